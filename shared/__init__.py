@@ -1,0 +1,1 @@
+"""What every service stands on: the model, the log, the bus and the runtime."""

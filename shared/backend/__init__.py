@@ -1,0 +1,1 @@
+"""The log, the bus and the vault: one interface each, on NATS and in memory."""

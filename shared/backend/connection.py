@@ -1,0 +1,154 @@
+"""One connection to NATS, with the client's sharp edges covered."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+import nats.errors
+import structlog
+from nats.aio.client import Client
+from nats.js.api import StreamConfig, StreamInfo
+from nats.js.errors import APIError, NotFoundError
+
+from tidelog.shared.backend.interface import TooLarge, Unavailable
+from tidelog.shared.model.base import Seconds
+
+logger = structlog.get_logger()
+
+T = TypeVar("T")
+
+REQUEST_TIMEOUT = 3.0
+RETRY_SECONDS = 0.1
+_HEADER_ROOM = 256
+_SAFE_SERVER = (2, 10, 27)
+
+
+class ConnectionEnded(Exception):
+    """NATS turned us away for good. Only a new start can help."""
+
+
+class Connection:
+    def __init__(self, url: str) -> None:
+        self.client = Client()
+        self.js = self.client.jetstream(timeout=REQUEST_TIMEOUT)
+        self.address = ",".join(urlsplit(u).netloc.rpartition("@")[2] for u in url.split(","))
+        """For messages: the URL without its password."""
+        self.on_reconnect: set[Callable[[], None]] = set()
+        self._url = url
+        self._ended: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._last_error = ""
+
+    async def call(self, action: Callable[[], Awaitable[T]]) -> T:
+        """Run one operation of the client. JetStream's own refusals pass through as APIError."""
+        # The client would buffer the message, and send it who knows how much later.
+        if not self.client.is_connected:
+            raise Unavailable(f"NATS at {self.address} is not reachable")
+        task = asyncio.current_task()
+        assert task
+        cancellations = task.cancelling()
+        try:
+            return await action()
+        except APIError as error:
+            if error.code == 503:
+                raise Unavailable(f"NATS at {self.address}: {error.description}") from error
+            raise
+        except (nats.errors.Error, OSError) as error:
+            raise Unavailable(f"NATS at {self.address} did not answer ({error})") from error
+        finally:
+            # Python 3.11's wait_for, which the client uses, can swallow a cancellation.
+            if task.cancelling() > cancellations:
+                raise asyncio.CancelledError
+
+    def check_size(self, data: bytes) -> None:
+        # The client's own check forgets headers, and the server then hangs up for good.
+        limit = self.client.max_payload - _HEADER_ROOM
+        if len(data) > limit:
+            raise TooLarge(len(data), limit)
+
+    async def ensure_stream(self, config: StreamConfig) -> StreamInfo:
+        """Create the stream if it is missing. One that exists is left as its operator has it."""
+        try:
+            return await self.call(lambda: self.js.stream_info(config.name or ""))
+        except NotFoundError:
+            return await self.call(lambda: self.js.add_stream(config))
+
+    async def ended(self) -> None:
+        """Wait for the connection to end for good, then raise."""
+        reason = await asyncio.shield(self._ended)
+        raise ConnectionEnded(f"NATS at {self.address} closed the connection: {reason}")
+
+    async def open(self, name: str, tls: ssl.SSLContext | None, patience: Seconds | None) -> None:
+        connecting = asyncio.ensure_future(
+            self.client.connect(
+                self._url.split(","),
+                name=name,
+                tls=tls,
+                max_reconnect_attempts=-1,
+                reconnect_time_wait=RETRY_SECONDS,  # type: ignore[arg-type]
+                ping_interval=3,
+                error_cb=self._error,
+                closed_cb=self._closed,
+                reconnected_cb=self._reconnected,
+            )
+        )
+        try:
+            await asyncio.wait(
+                (connecting, self._ended), timeout=patience, return_when=asyncio.FIRST_COMPLETED
+            )
+            if self._ended.done():
+                await self.ended()
+            if not connecting.done():
+                raise Unavailable(f"NATS at {self.address} is not reachable ({self._last_error})")
+            connecting.result()
+        finally:
+            while not connecting.done():
+                connecting.cancel()
+                await asyncio.wait((connecting,), timeout=RETRY_SECONDS)
+        version = self.client.connected_server_version
+        if (version.major, version.minor, version.patch) < _SAFE_SERVER:
+            logger.warning(
+                "this nats-server cannot sync each write, so a power cut can lose commits; "
+                "use 2.10.27 or newer",
+                version=f"{version.major}.{version.minor}.{version.patch}",
+            )
+
+    async def _error(self, error: Exception) -> None:
+        text = str(error) or type(error).__name__
+        if "authorization violation" in text.lower() or isinstance(
+            error, ssl.SSLCertVerificationError
+        ):
+            self._end(text)
+        elif text != self._last_error:
+            logger.warning("trouble with NATS", address=self.address, error=text)
+        self._last_error = text
+
+    async def _reconnected(self) -> None:
+        logger.info("reconnected to NATS", address=self.address)
+        self._last_error = ""
+        for callback in list(self.on_reconnect):
+            callback()
+
+    async def _closed(self) -> None:
+        self._end(str(self.client.last_error))
+
+    def _end(self, reason: str) -> None:
+        if not self._ended.done():
+            self._ended.set_result(reason)
+
+
+@asynccontextmanager
+async def connect(
+    url: str, *, name: str, tls: ssl.SSLContext | None = None, patience: Seconds | None = None
+) -> AsyncIterator[Connection]:
+    """Connect, waiting for the server for ever unless given a patience."""
+    connection = Connection(url)
+    await connection.open(name, tls, patience)
+    try:
+        yield connection
+    finally:
+        with suppress(nats.errors.Error, OSError):
+            async with asyncio.timeout(1):
+                await connection.client.close()

@@ -1,0 +1,120 @@
+"""Read a JetStream stream without losing a message.
+
+The client's ordered consumer drops messages when its queue overflows, and takes 19 s to resume
+after a server restart. So this pulls bounded batches from an ephemeral consumer with no acks,
+checks the delivery count for gaps, and after any doubt makes a new consumer from the last message.
+"""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from functools import partial
+
+from nats.aio.msg import Msg
+from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy
+from nats.js.errors import APIError
+
+from tidelog.shared.backend.connection import REQUEST_TIMEOUT, RETRY_SECONDS, Connection
+from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES, Record, Unavailable
+
+_BATCH = 512
+_PULL_SECONDS = 5
+_PULL = json.dumps(
+    {"batch": _BATCH, "max_bytes": 2 * MAX_MESSAGE_BYTES, "expires": _PULL_SECONDS * 10**9}
+).encode()
+
+Delivery = tuple[Record, int]
+"""A message, and when the server stored it, in nanoseconds since the epoch."""
+
+
+async def follow(
+    connection: Connection, stream: str, after: int
+) -> AsyncGenerator[list[Delivery], None]:
+    """Every message after a position, for ever, through restarts of the server."""
+    while True:
+        with suppress(Unavailable, APIError):
+            async with aclosing(consume(connection, stream, after)) as batches:
+                async for batch in batches:
+                    after = batch[-1][0].position
+                    yield batch
+        await asyncio.sleep(RETRY_SECONDS)
+
+
+async def consume(
+    connection: Connection, stream: str, after: int
+) -> AsyncGenerator[list[Delivery], None]:
+    """Every message after a position, until a reconnect, a gap or a silence ends it."""
+    mailbox = _Mailbox()
+    client, inbox = connection.client, connection.client.new_inbox()
+    config = ConsumerConfig(
+        deliver_policy=DeliverPolicy.BY_START_SEQUENCE,
+        opt_start_seq=after + 1,
+        ack_policy=AckPolicy.NONE,
+        inactive_threshold=2 * _PULL_SECONDS,
+        mem_storage=True,
+        num_replicas=1,
+    )
+    consumer = await connection.call(lambda: connection.js.add_consumer(stream, config))
+    subscription = await connection.call(lambda: client.subscribe(f"{inbox}.*", cb=mailbox.put))
+    connection.on_reconnect.add(mailbox.close)
+    subject = f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer.name}"
+    pulls, delivered, awaited = 0, 0, 0
+    try:
+        while True:
+            if awaited <= 0:
+                pulls, awaited = pulls + 1, _BATCH
+                await connection.call(partial(client.publish, subject, _PULL, f"{inbox}.{pulls}"))
+            messages, batch = await mailbox.take(_PULL_SECONDS + REQUEST_TIMEOUT), []
+            for message in messages:
+                if message.reply:
+                    *_, position, count, time, _ = message.reply.split(".")[:9]
+                    delivered, awaited = delivered + 1, awaited - 1
+                    if int(count) != delivered:
+                        return
+                    batch.append((Record(int(position), message.data), int(time)))
+                elif not _ends_pull(message):
+                    return
+                elif message.subject == f"{inbox}.{pulls}":
+                    awaited = 0
+            if not messages:
+                return
+            if batch:
+                yield batch
+    finally:
+        connection.on_reconnect.discard(mailbox.close)
+        with suppress(Exception):
+            await subscription.unsubscribe()
+            await client.publish(f"$JS.API.CONSUMER.DELETE.{stream}.{consumer.name}")
+
+
+def _ends_pull(status: Msg) -> bool:
+    """Whether a status only says that a pull has run out of time, messages or bytes."""
+    headers = status.headers or {}
+    description = headers.get("Description", "")
+    return headers.get("Status") == "408" or "MaxBytes" in description or "Batch" in description
+
+
+class _Mailbox:
+    def __init__(self) -> None:
+        self._messages: list[Msg] = []
+        self._stirred = asyncio.Event()
+        self._closed = False
+
+    async def put(self, message: Msg) -> None:
+        self._messages.append(message)
+        self._stirred.set()
+
+    def close(self) -> None:
+        self._closed = True
+        self._stirred.set()
+
+    async def take(self, timeout: float) -> list[Msg]:
+        """All that has come. Nothing, if it is closed or nothing comes in time."""
+        if not self._closed:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(timeout):
+                    await self._stirred.wait()
+        self._stirred.clear()
+        messages, self._messages = self._messages, []
+        return messages

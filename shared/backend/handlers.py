@@ -1,0 +1,33 @@
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any
+
+import structlog
+
+logger = structlog.get_logger()
+
+Spawn = Callable[[Coroutine[Any, Any, None]], None]
+
+
+@asynccontextmanager
+async def handler_tasks(subject: str) -> AsyncIterator[Spawn]:
+    """A task for each message, so that neither a slow one nor a bad one holds up the rest."""
+    tasks: set[asyncio.Task[None]] = set()
+
+    def spawn(handling: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(handling)
+        tasks.add(task)
+        task.add_done_callback(finished)
+
+    def finished(task: asyncio.Task[None]) -> None:
+        tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            logger.error("a message could not be handled", subject=subject, exc_info=error)
+
+    try:
+        yield spawn
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,204 @@
+"""The backend of a running Tidelog."""
+
+import hmac
+import secrets
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import dataclass
+
+import msgspec
+import nats.errors
+from nats.aio.msg import Msg
+from nats.js.api import DiscardPolicy, StorageType, StreamConfig
+from nats.js.errors import APIError, NotFoundError
+
+from tidelog.shared.backend import subjects
+from tidelog.shared.backend.connection import Connection
+from tidelog.shared.backend.follow import follow
+from tidelog.shared.backend.handlers import handler_tasks
+from tidelog.shared.backend.interface import (
+    Backend,
+    Fenced,
+    Handler,
+    NoResponder,
+    Record,
+    Unavailable,
+)
+from tidelog.shared.model.base import Seconds
+
+LOG_STREAM = "TIDELOG_LOG"
+VAULT_BUCKET = "tidelog-secrets"
+
+_WRONG_LAST_SEQUENCE = {10071, 10164}
+
+
+@dataclass(frozen=True)
+class NatsBackend(Backend):
+    connection: Connection
+
+
+async def nats_backend(connection: Connection) -> NatsBackend:
+    """Create the log and the vault if this is the first start."""
+    log, vault = JetStreamLog(connection), JetStreamVault(connection)
+    for stream in (log.STREAM, vault.STREAM):
+        await connection.ensure_stream(stream)
+    return NatsBackend(log, NatsBus(connection), vault, time.time, connection)
+
+
+async def _store(connection: Connection, subject: str, data: bytes, previous: int | None) -> int:
+    """Publish to a stream, fenced by the subject's last position if that is given.
+
+    There is no message id: the fence already stops a repeat, and does so for ever.
+    """
+    connection.check_size(data)
+    headers = None if previous is None else {"Nats-Expected-Last-Subject-Sequence": str(previous)}
+    try:
+        stored = await connection.call(
+            lambda: connection.js.publish(subject, data, headers=headers)
+        )
+    except APIError as error:
+        if error.err_code in _WRONG_LAST_SEQUENCE:
+            raise Fenced from error
+        raise Unavailable(f"NATS at {connection.address}: {error.description}") from error
+    return stored.seq
+
+
+class JetStreamLog:
+    STREAM = StreamConfig(
+        name=LOG_STREAM,
+        subjects=[subjects.log(">")],
+        storage=StorageType.FILE,
+        discard=DiscardPolicy.NEW,
+        deny_delete=True,
+        deny_purge=True,
+    )
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    async def append(self, writer: str, data: bytes, previous: int) -> int:
+        return await _store(self._connection, subjects.log(writer), data, previous)
+
+    async def follow(self, after: int) -> AsyncGenerator[list[Record], None]:
+        async with aclosing(follow(self._connection, LOG_STREAM, after)) as batches:
+            async for batch in batches:
+                yield [record for record, _ in batch]
+
+    async def read(self, position: int) -> bytes:
+        js = self._connection.js
+        if position >= 1:
+            with suppress(NotFoundError):
+                message = await self._connection.call(lambda: js.get_msg(LOG_STREAM, position))
+                return message.data or b""
+        raise KeyError(position)
+
+    async def end(self) -> int:
+        info = await self._connection.call(lambda: self._connection.js.stream_info(LOG_STREAM))
+        return info.state.last_seq
+
+
+class NatsBus:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._client = connection.client
+
+    async def publish(self, subject: str, data: bytes) -> None:
+        self._connection.check_size(data)
+        await self._connection.call(lambda: self._client.publish(subject, data))
+
+    async def request(self, subject: str, data: bytes, timeout: Seconds) -> bytes:
+        self._connection.check_size(data)
+        try:
+            reply = await self._connection.call(
+                lambda: self._client.request(subject, data, timeout)
+            )
+        except Unavailable as error:
+            if isinstance(error.__cause__, nats.errors.NoRespondersError):
+                raise NoResponder(subject) from None
+            if isinstance(error.__cause__, nats.errors.TimeoutError) and self._client.is_connected:
+                raise TimeoutError from None
+            raise
+        return reply.data
+
+    @asynccontextmanager
+    async def serve(self, subject: str, handler: Handler) -> AsyncIterator[None]:
+        async def handle(message: Msg) -> None:
+            answer = await handler(message.data)
+            if answer is not None and message.reply:
+                with suppress(Unavailable):
+                    await self.publish(message.reply, answer)
+
+        async def receive(message: Msg) -> None:
+            spawn(handle(message))
+
+        async with handler_tasks(subject) as spawn:
+            subscription = await self._client.subscribe(subject, cb=receive)
+            try:
+                yield
+            finally:
+                with suppress(nats.errors.Error):
+                    await subscription.unsubscribe()
+
+
+class _Kept(msgspec.Struct):
+    values: dict[str, bytes]
+    written: float
+
+
+class JetStreamVault:
+    """A key-value bucket. A reference is a keyed hash, so the log cannot confirm a guess."""
+
+    STREAM = StreamConfig(
+        name=f"KV_{VAULT_BUCKET}",
+        subjects=[f"$KV.{VAULT_BUCKET}.>"],
+        storage=StorageType.FILE,
+        max_msgs_per_subject=1,
+        discard=DiscardPolicy.NEW,
+        allow_rollup_hdrs=True,
+    )
+    _NAME = f"KV_{VAULT_BUCKET}"
+    _KEY = f"$KV.{VAULT_BUCKET}.key"
+    _VALUES = f"$KV.{VAULT_BUCKET}.values."
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._js = connection.js
+
+    async def put(self, values: dict[str, bytes]) -> str:
+        with suppress(Fenced):
+            await _store(self._connection, self._KEY, secrets.token_bytes(32), previous=0)
+        _, key = await self._read(self._KEY)
+        reference = hmac.digest(key, msgspec.json.encode(values, order="sorted"), "sha256").hex()
+        kept = msgspec.json.encode(_Kept(values, time.time()))
+        await _store(self._connection, self._VALUES + reference, kept, previous=None)
+        return reference
+
+    async def get(self, reference: str) -> dict[str, bytes]:
+        _, data = await self._read(self._VALUES + reference)
+        return msgspec.json.decode(data, type=_Kept).values
+
+    async def sweep(self, keep: Callable[[str], bool], older_than: Seconds) -> None:
+        info = await self._connection.call(
+            lambda: self._js.stream_info(self._NAME, subjects_filter=f"{self._VALUES}>")
+        )
+        for subject in info.state.subjects or ():
+            if not keep(subject.removeprefix(self._VALUES)):
+                with suppress(KeyError):
+                    await self._erase(subject, written_before=time.time() - older_than)
+
+    async def _erase(self, subject: str, written_before: float) -> None:
+        position, data = await self._read(subject)
+        if msgspec.json.decode(data, type=_Kept).written <= written_before:
+            # By position, so that values put again a moment ago stay.
+            with suppress(APIError):
+                await self._connection.call(lambda: self._js.delete_msg(self._NAME, position))
+
+    async def _read(self, subject: str) -> Record:
+        try:
+            message = await self._connection.call(
+                lambda: self._js.get_last_msg(self._NAME, subject)
+            )
+        except NotFoundError:
+            raise KeyError(subject) from None
+        return Record(message.seq or 0, message.data or b"")

@@ -1,0 +1,29 @@
+"""NATS subjects. Only SAMPLES is public.
+
+A writer is a service's name, or `agent.<host>`. A host's name is a DNS name, so it is safe here.
+"""
+
+SAMPLES = "tidelog.metrics"
+"""Anyone may publish below this."""
+
+HEARTBEAT = "tidelog.heartbeat"
+"""Each agent publishes its host's name here, every HEARTBEAT_SECONDS."""
+
+HEARTBEAT_SECONDS = 1.0
+
+
+def log(writer: str) -> str:
+    return f"tidelog.log.{writer}"
+
+
+def inbox(writer: str) -> str:
+    """Where the acting copy takes commands and signals."""
+    return f"tidelog.inbox.{writer}"
+
+
+def health(writer: str) -> str:
+    return f"tidelog.health.{writer}"
+
+
+def agent(host: str) -> str:
+    return f"agent.{host}"

@@ -1,0 +1,123 @@
+"""An alarm watches one series, and fires actions as its state changes."""
+
+from typing import Literal
+
+from tidelog.shared.model.base import EventId, Instant, Number, Resource, Spec, Target, Value
+
+AlarmState = Literal["OK", "ALARM", "INSUFFICIENT_DATA"]
+Statistic = Literal["Average", "Sum", "Minimum", "Maximum", "SampleCount"]
+Comparison = Literal[
+    "GreaterThanThreshold",
+    "GreaterThanOrEqualToThreshold",
+    "LessThanThreshold",
+    "LessThanOrEqualToThreshold",
+]
+SIGNS: dict[Comparison, str] = {
+    "GreaterThanThreshold": ">",
+    "GreaterThanOrEqualToThreshold": ">=",
+    "LessThanThreshold": "<",
+    "LessThanOrEqualToThreshold": "<=",
+}
+
+
+class Action(Value):
+    policy: str
+    target: Target | None = None
+    """Needed only where policies of several targets share the name."""
+
+
+class AlarmSpec(Spec):
+    metric_name: str
+    statistic: Statistic
+    period: int
+    evaluation_periods: int
+    comparison_operator: Comparison
+    threshold: float
+    namespace: str = "default"
+    """The metric's namespace, not the alarm's."""
+    dimensions: dict[str, str] = {}
+    unit: str | None = None
+    datapoints_to_alarm: int | None = None
+    treat_missing_data: Literal["missing", "ignore", "breaching", "notBreaching"] = "missing"
+    actions_enabled: bool = True
+    alarm_actions: tuple[Action, ...] = ()
+    ok_actions: tuple[Action, ...] = ()
+    insufficient_data_actions: tuple[Action, ...] = ()
+    alarm_description: str = ""
+
+    @property
+    def interval(self) -> int:
+        """Seconds between evaluations. A longer period slides along a minute at a time."""
+        return min(self.period, 60)
+
+    @property
+    def range_periods(self) -> int:
+        """How many periods a reading holds. The spare ones stand in for any that are missing."""
+        return self.evaluation_periods + 2
+
+    @property
+    def breaches_needed(self) -> int:
+        return self.datapoints_to_alarm or self.evaluation_periods
+
+    @property
+    def all_actions(self) -> tuple[Action, ...]:
+        return (*self.alarm_actions, *self.ok_actions, *self.insufficient_data_actions)
+
+    def actions(self, state: AlarmState) -> tuple[Action, ...]:
+        if not self.actions_enabled:
+            return ()
+        return {
+            "ALARM": self.alarm_actions,
+            "OK": self.ok_actions,
+            "INSUFFICIENT_DATA": self.insufficient_data_actions,
+        }[state]
+
+
+class Datapoint(Value):
+    """The statistic of one period that had samples."""
+
+    start: Instant
+    value: Number
+    samples: int
+
+
+class Evaluation(Value):
+    """What an alarm judged, and by what rule."""
+
+    time: Instant
+    metric: str
+    statistic: Statistic
+    period: int
+    comparison: Comparison
+    threshold: float
+    periods: int
+    needed: int
+    datapoints: tuple[Datapoint, ...]
+    breaching: int
+    missing_treated_as: str = "missing"
+
+    def __str__(self) -> str:
+        series = f"{self.statistic} of {self.metric}"
+        if self.datapoints:
+            values = ", ".join(f"{point.value:.6g}" for point in self.datapoints)
+            words = (
+                f"{series} was {values}; {self.breaching} of {self.periods} "
+                f"{SIGNS[self.comparison]} {self.threshold:g}, {self.needed} needed"
+            )
+        else:
+            words = f"{series} had no data"
+        missing = self.periods - len(self.datapoints)
+        if missing and self.missing_treated_as in {"breaching", "notBreaching"}:
+            words += f" ({missing} missing, treated as {self.missing_treated_as})"
+        return words
+
+
+class Alarm(Resource, kw_only=True):
+    spec: AlarmSpec
+    state: AlarmState = "INSUFFICIENT_DATA"
+    evaluation: Evaluation | None = None
+    """The one that put it in this state. None until it has first been evaluated."""
+    changed_by: EventId | None = None
+
+    def uses(self) -> tuple[Target, ...]:
+        return tuple(Target("ScalingPolicy", action.policy) for action in self.spec.all_actions)

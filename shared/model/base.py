@@ -1,0 +1,132 @@
+"""The few words that the rest of the model is written in."""
+
+from hashlib import blake2b
+from typing import Any, dataclass_transform
+
+from msgspec import Struct, field
+
+Instant = float
+"""Seconds since the epoch."""
+
+Seconds = float
+Uid = str
+Labels = dict[str, str]
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+class Value(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """Immutable data. Defaults are left out when it is stored, so a default can never change."""
+
+
+class Number(float):
+    """A measurement. Unlike a plain float, it is stored faithfully when it is NaN or infinite."""
+
+
+class Ref(Value):
+    """Users know a resource by its kind, namespace and name. Events know it by its uid."""
+
+    kind: str
+    namespace: str
+    name: str
+    uid: Uid
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.name}"
+
+
+class Target(Value):
+    """A resource as a spec names it, in the spec's own namespace."""
+
+    kind: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.name}"
+
+
+class EventId(Value, order=True):
+    position: int
+    index: int
+
+
+THIS_COMMIT = 0
+"""Stands for a commit's own position, which nobody knows until it is written."""
+
+Cause = EventId | str
+"""An earlier event or, for a first cause, who gave the command or made the observation."""
+
+
+class Stamp(Value):
+    """Where and when an event was written."""
+
+    id: EventId
+    time: Instant
+
+
+class Spec(Value, tag=True, tag_field="type"):
+    """What a user asked for."""
+
+
+IndexKey = tuple[str | None, ...]
+
+
+class Resource(Value, kw_only=True):
+    ref: Ref
+    created: Instant
+    labels: Labels = {}
+    annotations: Labels = {}
+    owner: Ref | None = None
+    spec: Any
+    generation: int = 1
+    applied: EventId
+    """The event that gave it its current spec."""
+    labelled_by: EventId | None = None
+    because: EventId
+    """The event that best explains how it stands now. `why` starts here."""
+
+    @property
+    def uid(self) -> Uid:
+        return self.ref.uid
+
+    @property
+    def kind(self) -> str:
+        return self.ref.kind
+
+    @property
+    def namespace(self) -> str:
+        return self.ref.namespace
+
+    @property
+    def name(self) -> str:
+        return self.ref.name
+
+    def index_keys(self) -> tuple[IndexKey, ...]:
+        """Where the world files it, so that no rule has to scan."""
+        ref = self.ref
+        return (
+            ("kind", ref.kind),
+            ("name", ref.kind, ref.namespace, ref.name),
+            ("owner", self.owner.uid) if self.owner else ("ownerless", ref.kind, ref.namespace),
+            *(("uses", used.kind, ref.namespace, used.name) for used in self.uses()),
+        )
+
+    def uses(self) -> tuple[Target, ...]:
+        """The resources that its spec names."""
+        return ()
+
+
+def derive_uid(*parts: object) -> Uid:
+    """A uid that looks random, and comes out the same when a decision is replayed."""
+    return blake2b(repr(parts).encode(), digest_size=8).hexdigest()
+
+
+_NO_VOWELS = "bcdfghjklmnpqrstvwxz2456789"
+
+
+def name_suffix(uid: Uid, length: int) -> str:
+    """Characters for a generated name. With no vowels, they spell nothing rude."""
+    number, characters = int(uid, 16), []
+    for _ in range(length):
+        number, digit = divmod(number, len(_NO_VOWELS))
+        characters.append(_NO_VOWELS[digit])
+    return "".join(characters)

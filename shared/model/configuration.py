@@ -1,0 +1,52 @@
+"""Resources that run nothing themselves."""
+
+from tidelog.shared.model.base import Resource, Seconds, Spec
+
+
+class NamespaceSpec(Spec):
+    pass
+
+
+class Namespace(Resource, kw_only=True):
+    spec: NamespaceSpec
+
+
+class ConfigMapSpec(Spec):
+    data: dict[str, str] = {}
+    binary_data: dict[str, bytes] = {}
+
+
+class ConfigMap(Resource, kw_only=True):
+    spec: ConfigMapSpec
+
+
+class SecretSpec(Spec):
+    """A Secret's keys. Its values never enter the log."""
+
+    keys: tuple[str, ...]
+    reference: str
+    """Where the vault has the values."""
+    secret_type: str = "Opaque"  # noqa: S105
+
+
+class Secret(Resource, kw_only=True):
+    spec: SecretSpec
+
+
+SETTINGS_NAME = "tidelog"
+
+
+class SettingsSpec(Spec):
+    """Limits and timings. They affect decisions, so they live in the log."""
+
+    max_file_bytes: int = 4 * 2**20
+    max_file_depth: int = 100
+    max_pods_per_group: int = 5000
+    max_samples_per_message: int = 1000
+    max_dimensions: int = 30
+    max_series: int = 50_000
+    host_timeout: Seconds = 30
+
+
+class Settings(Resource, kw_only=True):
+    spec: SettingsSpec

@@ -1,0 +1,15 @@
+"""Every event. Each says in one place what it holds, what it changes, and how it reads."""
+
+from tidelog.shared.model.events import agent, alarms, groups, hosts, registry, rollouts, sizes
+from tidelog.shared.model.events.writers import TookOver
+
+AnyEvent = (
+    TookOver
+    | registry.Events
+    | sizes.Events
+    | alarms.Events
+    | rollouts.Events
+    | groups.Events
+    | hosts.Events
+    | agent.Events
+)

@@ -1,0 +1,62 @@
+"""What the alarms service writes."""
+
+from msgspec.structs import replace
+
+from tidelog.shared.model.alarms import Alarm, AlarmState, Evaluation
+from tidelog.shared.model.base import Ref, Stamp
+from tidelog.shared.model.events.base import Event
+from tidelog.shared.model.policies import Firing, Policy, Trigger
+from tidelog.shared.model.world import World
+
+
+class AlarmChanged(Event[Alarm]):
+    old: AlarmState
+    new: AlarmState
+    evaluation: Evaluation
+
+    def words(self) -> str:
+        move = (
+            f"Is in {self.new}" if self.old == self.new else f"Went from {self.old} to {self.new}"
+        )
+        return f"{move}: {self.evaluation}."
+
+    def change(self, alarm: Alarm, at: Stamp) -> Alarm:
+        return replace(
+            alarm, state=self.new, evaluation=self.evaluation, changed_by=at.id, because=at.id
+        )
+
+
+class ActionFired(Event[Alarm]):
+    """The action stays pending on its policy until an outcome cites this event."""
+
+    policy: Ref
+
+    def words(self) -> str:
+        return f"Fired {self.policy}."
+
+    def ripple(self, world: World, alarm: Alarm, at: Stamp) -> None:
+        policy = world.get(Policy, self.policy.uid)
+        if policy and alarm.evaluation:
+            firing = Firing(at.id, Trigger(alarm.ref, alarm.state, alarm.evaluation))
+            world.put(replace(policy, pending=(*policy.pending, firing)))
+
+    @property
+    def related(self) -> tuple[Ref, ...]:
+        return (self.policy,)
+
+
+class ActionFailed(Event[Alarm]):
+    policy: str
+    matches: int
+    """How many policies have that name: none, or too many."""
+
+    def words(self) -> str:
+        problem = "several have that name" if self.matches else "there is none of that name"
+        return f"Could not fire ScalingPolicy/{self.policy}: {problem}."
+
+    @property
+    def is_warning(self) -> bool:
+        return True
+
+
+Events = AlarmChanged | ActionFired | ActionFailed

@@ -1,0 +1,47 @@
+from typing import Generic, TypeVar, cast
+
+from tidelog.shared.model.base import Cause, Ref, Resource, Stamp, Value
+from tidelog.shared.model.world import World
+
+R = TypeVar("R", bound=Resource)
+
+
+class Event(Value, Generic[R], kw_only=True, tag=True, tag_field="type"):
+    """A fact about one resource, with its cause and its evidence.
+
+    The name of a subclass and its fields are the log's format.
+    """
+
+    resource: Ref
+    cause: Cause
+
+    def words(self) -> str:
+        """What happened, as a sentence about the resource. Every view of the log uses this."""
+        raise NotImplementedError
+
+    def fold(self, world: World, at: Stamp) -> None:
+        # A writer's view may be a moment old, so an event about a uid that is gone does nothing.
+        if subject := cast("R | None", world.resources.get(self.resource.uid)):
+            world.put(self.change(subject, at))
+            self.ripple(world, subject, at)
+
+    def change(self, subject: R, at: Stamp, /) -> R:
+        """The resource after this event."""
+        return subject
+
+    def ripple(self, world: World, before: R, at: Stamp, /) -> None:
+        """Anything else that the event does to the world."""
+
+    @property
+    def is_warning(self) -> bool:
+        return False
+
+    @property
+    def related(self) -> tuple[Ref, ...]:
+        """Other resources in whose history this event belongs."""
+        return ()
+
+
+def name_is_taken(world: World, ref: Ref) -> bool:
+    """Two writers may pick one name at once. The first in the log gets it."""
+    return bool(world.named(Resource, ref.kind, ref.namespace, ref.name))

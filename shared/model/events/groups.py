@@ -1,0 +1,246 @@
+"""What the group manager writes: which pods exist, whose they are, and where."""
+
+from typing import Literal
+
+from msgspec.structs import replace
+
+from tidelog.shared.model.base import Ref, Resource, Seconds, Stamp
+from tidelog.shared.model.events.base import Event, name_is_taken
+from tidelog.shared.model.pods import Pod, Source, Stop
+from tidelog.shared.model.template import TemplateSpec
+from tidelog.shared.model.text import duration
+from tidelog.shared.model.workloads import Group
+from tidelog.shared.model.world import World
+
+
+class OwnedPodEvent(Event[Pod], kw_only=True):
+    """An event that belongs in the history of the pod's group, too."""
+
+    owner: Ref | None = None
+
+    @property
+    def related(self) -> tuple[Ref, ...]:
+        return (self.owner,) if self.owner else ()
+
+
+class PodCreated(OwnedPodEvent):
+    """The pod takes its template from `source`, and the event does not copy it."""
+
+    source: Source
+    serial: int
+    host: str | None = None
+    zone: str | None = None
+    home: str | None = None
+    unplaced: str = ""
+    replaces: Ref | None = None
+    failures: int = 0
+
+    def words(self) -> str:
+        words = f"Created for {self.owner}"
+        if self.replaces:
+            words += f", to replace {self.replaces}"
+        return f"{words}, on {self.host}." if self.host else f"{words}. It waits: {self.unplaced}."
+
+    def fold(self, world: World, at: Stamp) -> None:
+        group = self.owner and world.get(Group, self.owner.uid)
+        if not group:
+            return
+        world.put(replace(group, launched=self.serial))
+        source = world.get(Resource, self.source.ref.uid)
+        # If the template changed a moment ago, the group manager will see that and try again.
+        if not source or source.generation != self.source.generation:
+            return
+        if name_is_taken(world, self.resource):
+            return
+        template = source.spec.template
+        pod = Pod(
+            ref=self.resource,
+            created=at.time,
+            labels=template.metadata.labels,
+            annotations=template.metadata.annotations,
+            owner=self.owner,
+            spec=TemplateSpec(template),
+            applied=at.id,
+            because=at.id,
+            source=self.source,
+            host=self.host,
+            zone=self.zone,
+            home=self.home,
+            unplaced=self.unplaced,
+            replaces=self.replaces,
+            failures=self.failures,
+            protected=group.spec.protects_new_pods,
+        )
+        world.put(pod)
+        _settle_in(world, pod)
+
+
+class PodPlaced(Event[Pod]):
+    host: str
+    zone: str | None = None
+
+    def words(self) -> str:
+        return f"Placed on {self.host}."
+
+    def change(self, pod: Pod, _: Stamp) -> Pod:
+        return replace(pod, host=self.host, zone=self.zone, unplaced="")
+
+    def ripple(self, world: World, pod: Pod, at: Stamp) -> None:
+        _settle_in(world, self.change(pod, at))
+
+
+class PodUnplaced(Event[Pod]):
+    reason: str
+
+    def words(self) -> str:
+        return f"Waits: {self.reason}."
+
+    def change(self, pod: Pod, _: Stamp) -> Pod:
+        return replace(pod, unplaced=self.reason)
+
+    @property
+    def is_warning(self) -> bool:
+        return True
+
+
+class PodAdopted(OwnedPodEvent):
+    def words(self) -> str:
+        return f"Adopted by {self.owner}, whose selector it matches."
+
+    def change(self, pod: Pod, at: Stamp) -> Pod:
+        return replace(pod, owner=self.owner, because=at.id)
+
+    def fold(self, world: World, at: Stamp) -> None:
+        # Adoption by a group that is gone would get the pod collected as garbage.
+        if self.owner and self.owner.uid in world.resources:
+            super().fold(world, at)
+
+    def ripple(self, world: World, _: Pod, at: Stamp) -> None:
+        _upset(world, self.owner, at)
+
+
+class PodReleased(OwnedPodEvent):
+    def words(self) -> str:
+        return f"Released by {self.owner}, whose selector it no longer matches."
+
+    def change(self, pod: Pod, at: Stamp) -> Pod:
+        return replace(pod, owner=None, because=at.id)
+
+    def ripple(self, world: World, _: Pod, at: Stamp) -> None:
+        _upset(world, self.owner, at)
+
+
+StopReason = Literal["Surplus", "Deleted", "OwnerGone", "Unhealthy", "Moved", "Drained", "HostLost"]
+_STOP_WORDS: dict[StopReason, str] = {
+    "Surplus": "its group has too many",
+    "Deleted": "it was deleted",
+    "OwnerGone": "its group was deleted",
+    "Unhealthy": "it is unhealthy",
+    "Moved": "its replacement is ready",
+    "Drained": "its host is being drained",
+    "HostLost": "its host is lost",
+}
+
+
+class PodStopRequested(OwnedPodEvent):
+    """The group manager or the registry asks. The agent answers with PodStopped."""
+
+    reason: StopReason
+    grace: Seconds
+    force: bool = False
+    detail: str = ""
+
+    def words(self) -> str:
+        detail = f" ({self.detail})" if self.detail else ""
+        return f"To stop within {duration(self.grace)}, as {_STOP_WORDS[self.reason]}{detail}."
+
+    def change(self, pod: Pod, at: Stamp) -> Pod:
+        if pod.stop is None:
+            return replace(pod, stop=Stop(at.time, self.grace, self.force), because=at.id)
+        # Asking again can only hurry it.
+        grace, force = min(pod.stop.grace, self.grace), pod.stop.force or self.force
+        return replace(pod, stop=Stop(pod.stop.asked, grace, force))
+
+    def ripple(self, world: World, pod: Pod, at: Stamp) -> None:
+        if pod.stop is None and self.reason not in {"Surplus", "Moved"}:
+            _upset(world, pod.owner, at)
+            _move_out(world, pod)
+
+
+class PodRemoved(Event[Pod]):
+    def words(self) -> str:
+        return "Removed."
+
+    def ripple(self, world: World, pod: Pod, _: Stamp) -> None:
+        world.drop(pod)
+
+
+class PodProtected(Event[Pod]):
+    protected: bool
+
+    def words(self) -> str:
+        return f"{'Protected' if self.protected else 'No longer protected'} from scale-in."
+
+    def change(self, pod: Pod, _: Stamp) -> Pod:
+        return replace(pod, protected=self.protected)
+
+
+class PodMarked(Event[Pod]):
+    healthy: bool
+
+    def words(self) -> str:
+        return f"Marked {'healthy' if self.healthy else 'unhealthy'}."
+
+    def change(self, pod: Pod, at: Stamp) -> Pod:
+        return replace(pod, unhealthy=not self.healthy, because=at.id)
+
+
+class GroupBlocked(Event[Group]):
+    """The group cannot reach its size or, with no reason, can again."""
+
+    reason: str
+
+    def words(self) -> str:
+        return f"Cannot reach its size: {self.reason}." if self.reason else "No longer held back."
+
+    def change(self, group: Group, _: Stamp) -> Group:
+        return replace(group, blocked=self.reason)
+
+    @property
+    def is_warning(self) -> bool:
+        return bool(self.reason)
+
+
+def _upset(world: World, owner: Ref | None, at: Stamp) -> None:
+    if owner and (group := world.get(Group, owner.uid)):
+        world.put(replace(group, upset_by=at.id))
+
+
+def _settle_in(world: World, pod: Pod) -> None:
+    """Remember a host that holds data for the first time."""
+    group = pod.owner and world.get(Group, pod.owner.uid)
+    if group and pod.host and not pod.home and pod.template.spec.writes_to_host:
+        top = world.top(group)
+        world.put(replace(top, homes=(*top.homes, pod.host)))
+
+
+def _move_out(world: World, pod: Pod) -> None:
+    """Put the pod's home first in line, for its replacement."""
+    group = pod.owner and world.get(Group, pod.owner.uid)
+    if group and pod.host in (top := world.top(group)).homes:
+        homes = sorted(top.homes, key=lambda home: home != pod.host)
+        world.put(replace(top, homes=tuple(homes)))
+
+
+Events = (
+    PodCreated
+    | PodPlaced
+    | PodUnplaced
+    | PodAdopted
+    | PodReleased
+    | PodStopRequested
+    | PodRemoved
+    | PodProtected
+    | PodMarked
+    | GroupBlocked
+)

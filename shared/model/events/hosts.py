@@ -1,0 +1,68 @@
+"""A host's agent says what it is. The group manager says whether it is there, and in use."""
+
+from msgspec.structs import replace
+
+from tidelog.shared.model.base import Seconds, Stamp
+from tidelog.shared.model.events.base import Event
+from tidelog.shared.model.hosts import Host, HostSpec
+from tidelog.shared.model.world import World
+
+
+class HostJoined(Event[Host]):
+    """Also written when what the agent declares has changed."""
+
+    spec: HostSpec
+
+    def words(self) -> str:
+        spec = self.spec
+        return (
+            f"Joined at {spec.address}, with {spec.cpus:g} CPUs and "
+            f"{spec.memory_bytes / 2**30:.1f} GiB, for {' and '.join(spec.drivers)} pods."
+        )
+
+    def fold(self, world: World, at: Stamp) -> None:
+        if host := world.get(Host, self.resource.uid):
+            host = replace(host, spec=self.spec, generation=host.generation + 1, applied=at.id)
+        else:
+            host = Host(
+                ref=self.resource, created=at.time, spec=self.spec, applied=at.id, because=at.id
+            )
+        world.put(host)
+
+
+class HostLost(Event[Host]):
+    silence: Seconds
+
+    def words(self) -> str:
+        return f"Lost: no heartbeat for {self.silence:.0f}s."
+
+    def change(self, host: Host, at: Stamp) -> Host:
+        return replace(host, lost=True, because=at.id)
+
+    @property
+    def is_warning(self) -> bool:
+        return True
+
+
+class HostReturned(Event[Host]):
+    def words(self) -> str:
+        return "Returned."
+
+    def change(self, host: Host, at: Stamp) -> Host:
+        return replace(host, lost=False, because=at.id)
+
+
+class HostCordoned(Event[Host]):
+    cordoned: bool
+    draining: bool = False
+
+    def words(self) -> str:
+        if self.draining:
+            return "Draining: it takes no new pods, and its pods move away."
+        return "Cordoned: it takes no new pods." if self.cordoned else "Uncordoned."
+
+    def change(self, host: Host, at: Stamp) -> Host:
+        return replace(host, cordoned=self.cordoned, draining=self.draining, because=at.id)
+
+
+Events = HostJoined | HostLost | HostReturned | HostCordoned

@@ -1,0 +1,103 @@
+"""What users ask for."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from tidelog.shared.model.base import Labels, Resource, Stamp
+from tidelog.shared.model.events.base import Event, name_is_taken
+from tidelog.shared.model.kinds import KINDS, AnySpec
+from tidelog.shared.model.policies import PolicySpec
+from tidelog.shared.model.text import count
+from tidelog.shared.model.workloads import GroupSpec, WorkloadSpec
+from tidelog.shared.model.world import World
+
+
+class Created(Event[Resource]):
+    spec: AnySpec
+    labels: Labels = {}
+    annotations: Labels = {}
+
+    def words(self) -> str:
+        if isinstance(self.spec, WorkloadSpec):
+            return f"Created, with a size of {count(self.spec.first_size.desired, 'pod')}."
+        return "Created."
+
+    def fold(self, world: World, at: Stamp) -> None:
+        if isinstance(self.spec, PolicySpec) or not name_is_taken(world, self.resource):
+            world.put(self.create(at))
+
+    def create(self, at: Stamp) -> Resource:
+        sizes: dict[str, Any] = {}
+        if isinstance(self.spec, WorkloadSpec):
+            sizes |= {"size": self.spec.first_size, "sized_by": at.id}
+        if isinstance(self.spec, GroupSpec):
+            sizes |= {"upset_by": at.id}
+        return KINDS[self.resource.kind].resource(
+            ref=self.resource,
+            created=at.time,
+            labels=self.labels,
+            annotations=self.annotations,
+            spec=self.spec,
+            applied=at.id,
+            because=at.id,
+            **sizes,
+        )
+
+
+class Updated(Event[Resource]):
+    spec: AnySpec
+    fields: tuple[str, ...]
+    """The parts of the spec that differ."""
+
+    def words(self) -> str:
+        return f"Updated: {', '.join(self.fields)} changed."
+
+    def change(self, resource: Resource, at: Stamp) -> Resource:
+        generation = resource.generation + 1
+        return replace(
+            resource, spec=self.spec, generation=generation, applied=at.id, because=at.id
+        )
+
+
+class Labelled(Event[Resource]):
+    """Labels and annotations were set, or with None removed."""
+
+    labels: dict[str, str | None] = {}
+    annotations: dict[str, str | None] = {}
+
+    def words(self) -> str:
+        changes = (
+            f"{key}-" if value is None else f"{key}={value}"
+            for key, value in (self.labels | self.annotations).items()
+        )
+        return f"{'Labelled' if self.labels else 'Annotated'} {', '.join(changes)}."
+
+    def change(self, resource: Resource, at: Stamp) -> Resource:
+        return replace(
+            resource,
+            labels=_edited(resource.labels, self.labels),
+            annotations=_edited(resource.annotations, self.annotations),
+            labelled_by=at.id,
+        )
+
+
+def _edited(old: Labels, changes: dict[str, str | None]) -> Labels:
+    return {key: value for key, value in (old | changes).items() if value is not None}
+
+
+class Deleted(Event[Resource]):
+    """It is gone at once. Whoever manages what it owned then finds that without an owner."""
+
+    orphan: bool = False
+
+    def words(self) -> str:
+        return "Deleted, leaving what it owned." if self.orphan else "Deleted."
+
+    def ripple(self, world: World, resource: Resource, at: Stamp) -> None:
+        world.drop(resource)
+        for child in world.children(Resource, resource.uid):
+            world.put(replace(child, owner=None if self.orphan else child.owner, because=at.id))
+
+
+Events = Created | Updated | Labelled | Deleted

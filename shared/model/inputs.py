@@ -1,0 +1,135 @@
+"""All that a decision may know beyond the world. A commit stores the input that it came from."""
+
+from typing import Literal
+
+from tidelog.shared.model.alarms import Datapoint
+from tidelog.shared.model.base import EventId, Instant, Labels, Ref, Seconds, Uid, Value
+from tidelog.shared.model.kinds import AnySpec
+from tidelog.shared.model.policies import Trigger
+from tidelog.shared.model.workloads import Resize
+
+
+class Input(Value, tag=True, tag_field="type"):
+    pass
+
+
+class TakeOver(Input):
+    writer: str
+    instance: str
+
+
+class Look(Input):
+    """Compare one resource with what it should be. It may be gone by now."""
+
+    uid: Uid
+
+
+class RollCall(Input):
+    """For each host, how long the group manager has listened for it in vain."""
+
+    silence: dict[str, Seconds]
+    heard: tuple[str, ...]
+    """The hosts whose heartbeats are arriving."""
+
+
+class Signal(Input, kw_only=True):
+    """A message that is soon sent again, so only the newest on a topic counts, while fresh."""
+
+    uid: Uid
+    generation: int
+    time: Instant
+
+    @property
+    def topic(self) -> str:
+        return ""
+
+    def is_fresh(self, interval: Seconds, now: Instant) -> bool:
+        """Fresh until its successor is overdue, with slack for clocks that differ."""
+        return now - self.time <= interval + 5
+
+
+class AlarmReading(Signal):
+    """An alarm's whole evaluation range, up to `time`: oldest first, empty periods left out."""
+
+    datapoints: tuple[Datapoint, ...]
+
+
+class Repeat(Signal):
+    """The alarm `uid` still stands, and calls on a policy again."""
+
+    policy: Uid
+    trigger: Trigger
+    since: EventId
+
+    @property
+    def topic(self) -> str:
+        return self.policy
+
+
+class Command(Input, kw_only=True):
+    id: str
+    """A repeat of the id gets the first answer."""
+    who: str
+    after: int = 0
+    """The log position that the sender had seen. The receiver catches up with it first."""
+
+
+class Document(Value):
+    """One resource of a manifest, translated."""
+
+    kind: str
+    namespace: str
+    name: str
+    spec: AnySpec
+    labels: Labels = {}
+    annotations: Labels = {}
+
+
+class Apply(Command):
+    documents: tuple[Document, ...]
+    dry_run: bool = False
+    only_create: bool = False
+
+
+class Delete(Command):
+    resources: tuple[Ref, ...]
+    orphan: bool = False
+    force: bool = False
+    grace: Seconds | None = None
+
+
+class Label(Command):
+    """Set labels and annotations. None removes one."""
+
+    resource: Ref
+    labels: dict[str, str | None] = {}
+    annotations: dict[str, str | None] = {}
+
+
+class Scale(Command):
+    resource: Ref
+    resize: Resize
+
+
+class Execute(Command):
+    resource: Ref
+    honor_cooldown: bool = False
+
+
+class Cordon(Command):
+    resource: Ref
+    mode: Literal["cordon", "drain", "uncordon"]
+
+
+class Protect(Command):
+    resource: Ref
+    protected: bool
+
+
+class SetHealth(Command):
+    resource: Ref
+    healthy: bool
+    respect_grace: bool = True
+
+
+Commands = Apply | Delete | Label | Scale | Execute | Cordon | Protect | SetHealth

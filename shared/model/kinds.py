@@ -1,0 +1,86 @@
+"""Every kind of resource, and the names that users call it by."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from tidelog.shared.model.alarms import Alarm, AlarmSpec
+from tidelog.shared.model.base import Resource
+from tidelog.shared.model.configuration import (
+    ConfigMap,
+    ConfigMapSpec,
+    Namespace,
+    NamespaceSpec,
+    Secret,
+    SecretSpec,
+    Settings,
+    SettingsSpec,
+)
+from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.policies import Policy, PolicySpec
+from tidelog.shared.model.template import TemplateSpec
+from tidelog.shared.model.workloads import (
+    Deployment,
+    DeploymentSpec,
+    Group,
+    GroupSpec,
+    LaunchConfiguration,
+)
+
+AnySpec = (
+    AlarmSpec
+    | ConfigMapSpec
+    | DeploymentSpec
+    | GroupSpec
+    | NamespaceSpec
+    | PolicySpec
+    | SecretSpec
+    | SettingsSpec
+    | TemplateSpec
+)
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    api_version: str
+    resource: type[Resource]
+    plural: str
+    short_names: tuple[str, ...] = ()
+    namespaced: bool = True
+    """A resource of any other kind has the empty namespace."""
+
+
+OWN = "tidelog/v1"
+KINDS = {
+    kind.name: kind
+    for kind in (
+        Kind("Alarm", OWN, Alarm, "alarms"),
+        Kind("AutoScalingGroup", OWN, Group, "autoscalinggroups", ("asg", "asgs")),
+        Kind("ConfigMap", "v1", ConfigMap, "configmaps", ("cm",)),
+        Kind("Deployment", "apps/v1", Deployment, "deployments", ("deploy",)),
+        Kind("Host", OWN, Host, "hosts", ("node", "nodes", "no"), namespaced=False),
+        Kind("LaunchConfiguration", OWN, LaunchConfiguration, "launchconfigurations", ("lc",)),
+        Kind("Namespace", "v1", Namespace, "namespaces", ("ns",), namespaced=False),
+        Kind("Pod", "v1", Pod, "pods", ("po",)),
+        Kind("ReplicaSet", "apps/v1", Group, "replicasets", ("rs",)),
+        Kind("ScalingPolicy", OWN, Policy, "scalingpolicies", ("policy", "policies")),
+        Kind("Secret", "v1", Secret, "secrets"),
+        Kind("Settings", OWN, Settings, "settings", namespaced=False),
+    )
+}
+_BY_ANY_NAME = {
+    name: kind
+    for kind in KINDS.values()
+    for name in (kind.name.lower(), kind.plural, *kind.short_names)
+}
+
+
+def find_kind(word: str) -> Kind:
+    """The kind that a user means by `rs`, `ReplicaSets` or `replicaset.apps`."""
+    name = word.lower().partition(".")[0]
+    if kind := _BY_ANY_NAME.get(name):
+        return kind
+    near = get_close_matches(name, _BY_ANY_NAME, n=1)
+    hint = f"Did you mean {near[0]}?" if near else f"The kinds are {', '.join(KINDS)}."
+    raise ValueError(f"there is no kind {word!r}. {hint}")

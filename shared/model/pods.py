@@ -1,0 +1,152 @@
+"""One running copy of an application."""
+
+from typing import Literal
+
+from tidelog.shared.model.base import EventId, IndexKey, Instant, Ref, Resource, Seconds, Value
+from tidelog.shared.model.template import PodTemplate, TemplateSpec
+
+Phase = Literal["Pending", "Running", "Succeeded", "Failed"]
+
+
+class Exit(Value):
+    reason: Literal["Completed", "Error", "OOMKilled", "StartError", "Lost"]
+    time: Instant
+    code: int | None = None
+    signal: int | None = None
+    message: str = ""
+
+    def __str__(self) -> str:
+        if self.reason == "OOMKilled":
+            what = "ran out of memory and was killed"
+        elif self.reason == "StartError":
+            what = "could not start"
+        elif self.signal is not None:
+            what = f"was killed by signal {self.signal}"
+        elif self.code is not None:
+            what = f"exited with status {self.code}"
+        else:
+            what = "was found gone"
+        return f"{what}: {self.message}" if self.message else what
+
+
+class Waiting(Value):
+    """Why a container is not running, in Kubernetes' words, such as CrashLoopBackOff."""
+
+    reason: str
+    message: str = ""
+
+
+class ContainerStatus(Value):
+    started: Instant | None = None
+    """When its latest run began."""
+    running: bool = False
+    restarts: int = 0
+    pid: int | None = None
+    container_id: str | None = None
+    waiting: Waiting | None = None
+    last_exit: Exit | None = None
+
+
+class PodStatus(Value):
+    """What the agent has seen."""
+
+    phase: Phase = "Pending"
+    address: str | None = None
+    """host:port of its first port."""
+    ports: dict[int, int] = {}
+    """For each containerPort, the port on the host's address that reaches it."""
+    containers: dict[str, ContainerStatus] = {}
+    """By name, init containers too."""
+    ready_since: Instant | None = None
+    was_ready: bool = False
+    unready: str = ""
+    """What made it unready. Empty while it is ready, or still starting."""
+    stopped: bool = False
+    because: EventId | None = None
+
+
+class Source(Value):
+    """The resource whose template a pod was made from, as it was then."""
+
+    ref: Ref
+    generation: int
+
+
+class Stop(Value):
+    """A wish for a pod to end."""
+
+    asked: Instant
+    grace: Seconds
+    force: bool = False
+    """Forget the pod without waiting to hear that it has ended."""
+
+
+class Pod(Resource, kw_only=True):
+    spec: TemplateSpec
+    source: Source | None = None
+    host: str | None = None
+    zone: str | None = None
+    home: str | None = None
+    """The only host that it may run on, as its predecessor's data is there."""
+    unplaced: str = ""
+    """Why it has no host."""
+    replaces: Ref | None = None
+    failures: int = 0
+    """How many of its predecessors in a row died young."""
+    protected: bool = False
+    unhealthy: bool = False
+    """Marked so by hand."""
+    stop: Stop | None = None
+    status: PodStatus = PodStatus()
+
+    @property
+    def template(self) -> PodTemplate:
+        return self.spec.template
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in {"Succeeded", "Failed"}
+
+    @property
+    def active(self) -> bool:
+        """Only an active pod counts toward a group's size."""
+        return self.stop is None and not self.finished
+
+    @property
+    def ready(self) -> bool:
+        return self.status.ready_since is not None
+
+    @property
+    def restarts(self) -> int:
+        return sum(container.restarts for container in self.status.containers.values())
+
+    @property
+    def started(self) -> Instant | None:
+        """When the last of its containers started, if all of them have."""
+        times = [
+            status.started
+            for container in self.template.spec.containers
+            if (status := self.status.containers.get(container.name)) and status.started is not None
+        ]
+        return max(times) if len(times) == len(self.template.spec.containers) else None
+
+    @property
+    def launching(self) -> bool:
+        """On its way up, with no sign yet of success or of trouble."""
+        status = self.status
+        troubled = (
+            self.unplaced
+            or status.unready
+            or any(
+                c.waiting or (c.last_exit and c.last_exit.reason != "Completed")
+                for c in status.containers.values()
+            )
+        )
+        return self.active and not status.was_ready and not troubled
+
+    def available_from(self, min_ready: Seconds) -> Instant | None:
+        since = self.status.ready_since
+        return None if since is None or not self.active else since + min_ready
+
+    def index_keys(self) -> tuple[IndexKey, ...]:
+        return (*super().index_keys(), ("host", self.host))

@@ -1,0 +1,178 @@
+"""Things that have a size: groups of pods, and Deployments, which own groups."""
+
+from typing import Literal
+
+from tidelog.shared.model.base import EventId, Instant, Resource, Seconds, Spec, Target, Value
+from tidelog.shared.model.selector import Selector
+from tidelog.shared.model.template import PodTemplate, TemplateSpec
+
+
+class Size(Value):
+    desired: int
+    minimum: int = 0
+    maximum: int | None = None
+
+
+class Resize(Value):
+    """A change to a size. What it does not give stays as it is."""
+
+    desired: int | None = None
+    minimum: int | None = None
+    maximum: int | None = None
+
+    def of(self, size: Size) -> Size:
+        """The new size. The bounds have the last word, and drag the count along."""
+        minimum = size.minimum if self.minimum is None else self.minimum
+        maximum = size.maximum if self.maximum is None else self.maximum
+        desired = max(minimum, size.desired if self.desired is None else self.desired)
+        return Size(desired if maximum is None else min(desired, maximum), minimum, maximum)
+
+
+class Request(Value):
+    """A resize that the size's owner has yet to answer."""
+
+    event: EventId
+    resize: Resize
+    cooldown: Seconds = 0
+
+
+class Activity(Value):
+    """A change of size that the pods have yet to catch up with."""
+
+    event: EventId
+    started: Instant
+    cooldown: Seconds = 0
+
+
+class WorkloadSpec(Spec, kw_only=True):
+    size: Resize = Resize()
+    """The count and bounds that the file gave. The live ones are in `Workload.size`."""
+    min_ready_seconds: int = 0
+    default_cooldown: Seconds = 300
+
+    @property
+    def first_size(self) -> Size:
+        """A group with bounds starts at its minimum, any other at one."""
+        return self.size.of(Size(desired=1 if self.size.minimum is None else 0))
+
+
+class Workload(Resource, kw_only=True):
+    spec: WorkloadSpec
+    size: Size
+    sized_by: EventId
+    requests: tuple[Request, ...] = ()
+    activity: Activity | None = None
+    cooldown_ends: Instant = 0
+    homes: tuple[str, ...] = ()
+    """A host for each pod that has written to a hostPath, the latest to be left first."""
+
+    @property
+    def requested_size(self) -> Size:
+        """The size that it will have once its owner has answered every request."""
+        size = self.size
+        for request in self.requests:
+            size = request.resize.of(size)
+        return size
+
+
+TerminationPolicy = Literal[
+    "Default",
+    "OldestInstance",
+    "NewestInstance",
+    "OldestLaunchConfiguration",
+    "OldestLaunchTemplate",
+    "ClosestToNextInstanceHour",
+    "AllocationStrategy",
+]
+Process = Literal[
+    "Launch",
+    "Terminate",
+    "AddToLoadBalancer",
+    "AlarmNotification",
+    "AZRebalance",
+    "HealthCheck",
+    "InstanceRefresh",
+    "ReplaceUnhealthy",
+    "ScheduledActions",
+]
+
+
+class HealthCheck(Value):
+    """Replace a pod that has ended or is marked unhealthy and, with `readiness`, an unready one."""
+
+    grace: Seconds = 0
+    readiness: bool = False
+
+
+class GroupSpec(WorkloadSpec):
+    """A ReplicaSet or an AutoScalingGroup. Each way in which they differ is a field."""
+
+    template: PodTemplate | None = None
+    launch_configuration: str | None = None
+    selector: Selector | None = None
+    """With none, the group neither adopts nor releases pods."""
+    zones: tuple[str, ...] = ()
+    health_check: HealthCheck | None = None
+    termination_policies: tuple[TerminationPolicy, ...] = ()
+    """With none, pods are stopped in a ReplicaSet's order."""
+    protects_new_pods: bool = False
+    suspended: tuple[Process, ...] = ()
+    guards_deletion: bool = False
+    """Refuse to delete the group while it has pods."""
+
+
+class Revision(Value):
+    """What a Deployment keeps on each of its ReplicaSets."""
+
+    number: int
+    replicas: int
+    """The Deployment's size when it last sized this set."""
+    max_replicas: int
+    """The same, with its surge."""
+    earlier_numbers: tuple[int, ...] = ()
+
+
+class Group(Workload, kw_only=True):
+    spec: GroupSpec
+    launched: int = 0
+    """How many pods it has ever made. The next one's name comes from this."""
+    upset_by: EventId
+    """The latest event to put its size and its pods out of step."""
+    blocked: str = ""
+    """What keeps it from reaching its size."""
+    revision: Revision | None = None
+
+    def uses(self) -> tuple[Target, ...]:
+        name = self.spec.launch_configuration
+        return (Target("LaunchConfiguration", name),) if name else ()
+
+
+class LaunchConfiguration(Resource, kw_only=True):
+    spec: TemplateSpec
+
+
+TEMPLATE_HASH_LABEL = "pod-template-hash"
+
+
+class RollingUpdate(Value):
+    """Each is a number of pods, or a percentage such as "25%"."""
+
+    max_surge: int | str = "25%"
+    max_unavailable: int | str = "25%"
+
+
+class DeploymentSpec(WorkloadSpec):
+    template: PodTemplate
+    selector: Selector
+    rolling_update: RollingUpdate | None = RollingUpdate()
+    """None is the Recreate strategy."""
+    revision_history_limit: int = 10
+    paused: bool = False
+
+
+class Deployment(Workload, kw_only=True):
+    spec: DeploymentSpec
+    revision: int = 0
+    """The highest number that it has given out."""
+    rolled_out: int = 0
+    """The latest revision to have replaced all the others."""

@@ -1,0 +1,128 @@
+"""Every resource, as of one position in the log.
+
+Only the fold changes a world. Resources are immutable, so a change replaces one, and whoever
+holds the old one keeps a consistent picture.
+"""
+
+from typing import TypeVar
+
+from tidelog.shared.model.base import IndexKey, Resource, Target, Uid, Value
+from tidelog.shared.model.configuration import SETTINGS_NAME, Settings, SettingsSpec
+from tidelog.shared.model.kinds import KINDS
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.workloads import Group, Workload
+
+R = TypeVar("R", bound=Resource)
+
+_DEFAULT_SETTINGS = SettingsSpec()
+
+
+class Head(Value):
+    """A writer's latest commit."""
+
+    position: int = 0
+    id: str = ""
+    checksum: str = ""
+
+
+class Holder(Value):
+    """The copy of a service that may act."""
+
+    epoch: int = 0
+    instance: str = ""
+
+
+class World:
+    def __init__(self) -> None:
+        self.position = 0
+        self.resources: dict[Uid, Resource] = {}
+        self.heads: dict[str, Head] = {}
+        self.holders: dict[str, Holder] = {}
+        self.answered: dict[str, int] = {}
+        """The position of each recent command's commit, by the command's id."""
+        self._index: dict[IndexKey, dict[Uid, None]] = {}
+        self._changed: list[Resource] = []
+
+    def get(self, cls: type[R], uid: Uid) -> R | None:
+        resource = self.resources.get(uid)
+        return resource if isinstance(resource, cls) else None
+
+    def all(self, cls: type[R]) -> list[R]:
+        kinds = (kind.name for kind in KINDS.values() if issubclass(kind.resource, cls))
+        return [resource for kind in kinds for resource in self.of_kind(cls, kind)]
+
+    def of_kind(self, cls: type[R], kind: str) -> list[R]:
+        return self._filed(cls, "kind", kind)
+
+    def named(self, cls: type[R], kind: str, namespace: str, name: str) -> list[R]:
+        """At most one, except that policies of different targets may share a name."""
+        return self._filed(cls, "name", kind, namespace, name)
+
+    def find(self, cls: type[R], namespace: str, target: Target) -> R | None:
+        return next(iter(self.named(cls, target.kind, namespace, target.name)), None)
+
+    def children(self, cls: type[R], owner: Uid) -> list[R]:
+        return self._filed(cls, "owner", owner)
+
+    def ownerless(self, cls: type[R], kind: str, namespace: str) -> list[R]:
+        return self._filed(cls, "ownerless", kind, namespace)
+
+    def users(self, cls: type[R], used: Resource) -> list[R]:
+        """The resources whose specs name this one."""
+        return self._filed(cls, "uses", used.kind, used.namespace, used.name)
+
+    def pods_on(self, host: str | None) -> list[Pod]:
+        return self._filed(Pod, "host", host)
+
+    def count_pods_on(self, host: str) -> int:
+        return len(self._index.get(("host", host), ()))
+
+    def pods_of(self, workload: Workload) -> list[Pod]:
+        """Its own pods, or those of its ReplicaSets."""
+        owners = [workload] if isinstance(workload, Group) else self.children(Group, workload.uid)
+        return [pod for owner in owners for pod in self.children(Pod, owner.uid)]
+
+    def top(self, workload: Workload) -> Workload:
+        """The workload that users manage this one through: its Deployment, or itself."""
+        return (workload.owner and self.get(Workload, workload.owner.uid)) or workload
+
+    @property
+    def settings(self) -> SettingsSpec:
+        settings = self.find(Settings, "", Target("Settings", SETTINGS_NAME))
+        return settings.spec if settings else _DEFAULT_SETTINGS
+
+    def _filed(self, cls: type[R], *key: str | None) -> list[R]:
+        found = map(self.resources.__getitem__, self._index.get(key, ()))
+        return [resource for resource in found if isinstance(resource, cls)]
+
+    # The rest is for the fold.
+
+    def put(self, resource: Resource) -> None:
+        old = self.resources.get(resource.uid)
+        if old is resource:
+            return
+        old_keys, keys = old.index_keys() if old else (), resource.index_keys()
+        if old_keys != keys:
+            self._refile(resource.uid, old_keys, keys)
+            if old:
+                # Whoever found it under its old keys, such as its last owner, has to hear too.
+                self._changed.append(old)
+        self.resources[resource.uid] = resource
+        self._changed.append(resource)
+
+    def drop(self, resource: Resource) -> None:
+        self._refile(resource.uid, resource.index_keys(), ())
+        del self.resources[resource.uid]
+        self._changed.append(resource)
+
+    def take_changed(self) -> list[Resource]:
+        changed, self._changed = self._changed, []
+        return changed
+
+    def _refile(self, uid: Uid, old: tuple[IndexKey, ...], new: tuple[IndexKey, ...]) -> None:
+        for key in set(old).difference(new):
+            del self._index[key][uid]
+            if not self._index[key]:
+                del self._index[key]
+        for key in new:
+            self._index.setdefault(key, {})[uid] = None

@@ -1,0 +1,49 @@
+"""The shape of a service's pure part."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from tidelog.shared.model.answers import Answer
+from tidelog.shared.model.base import Instant, Ref, Resource, Uid
+from tidelog.shared.model.events import AnyEvent
+from tidelog.shared.model.events.writers import TookOver
+from tidelog.shared.model.inputs import Input, Signal, TakeOver
+from tidelog.shared.model.world import Holder, World
+
+
+@dataclass(frozen=True)
+class Decision:
+    events: Sequence[AnyEvent] = ()
+    wake_at: Instant | None = None
+    """When to look at the same resource again, if nothing about it changes before."""
+    answer: Answer | None = None
+    signals: Sequence[tuple[str, Signal]] = ()
+    """What to send to which service. Signals may be lost, and are not stored."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    decide: Callable[[World, Input, Instant], Decision]
+    """No I/O, no clock and no randomness. It raises Refused to turn a command down."""
+    wakes: Callable[[World, Resource], Iterable[Uid]] = lambda _world, _resource: ()
+    """Which resources to look at, now that this one has changed or gone."""
+
+    def run(self, world: World, given: Input, now: Instant) -> Decision:
+        if isinstance(given, TakeOver):
+            return _take_over(world, given)
+        return self.decide(world, given, now)
+
+
+NO_RULES = Rules(decide=lambda _world, _input, _now: Decision())
+"""For a service that decides nothing, but of which only one copy may act."""
+
+
+def _take_over(world: World, claim: TakeOver) -> Decision:
+    epoch = world.holders.get(claim.writer, Holder()).epoch + 1
+    writer = Ref("Writer", "", claim.writer, claim.writer)
+    return Decision([TookOver(epoch, claim.instance, resource=writer, cause=claim.writer)])
+
+
+def earliest(times: Iterable[Instant | None], after: Instant) -> Instant | None:
+    """The next of these times that is still to come, for `wake_at`."""
+    return min((time for time in times if time is not None and time > after), default=None)

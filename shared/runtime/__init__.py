@@ -1,0 +1,1 @@
+"""Following, committing, timers, commands and health, written once for every service."""

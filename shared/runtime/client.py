@@ -1,0 +1,66 @@
+"""Sending to a service's inbox."""
+
+import asyncio
+from contextlib import suppress
+
+from tidelog.shared.backend import subjects
+from tidelog.shared.backend.interface import Bus, NoResponder, Unavailable
+from tidelog.shared.config import GROUP_MANAGER, POLICY, REGISTRY, ROLLOUT_CONTROLLER
+from tidelog.shared.model import codec
+from tidelog.shared.model.answers import Answer
+from tidelog.shared.model.base import Seconds
+from tidelog.shared.model.inputs import Apply, Command, Delete, Execute, Label, Scale, Signal
+
+_ATTEMPT_SECONDS = 1.5
+_RETRY_SECONDS = 0.1
+_decode_answer = codec.decoder(Answer)
+
+
+class NoAnswer(Exception):
+    def __init__(self, problem: str, *, delivered: bool) -> None:
+        outcome = (
+            "The command may still take effect; check before you repeat it."
+            if delivered
+            else "Nothing was changed."
+        )
+        super().__init__(f"{problem}. {outcome}")
+
+
+def receiver(command: Command) -> str:
+    """A command goes straight to the owner of what it changes."""
+    match command:
+        case Apply() | Delete() | Label():
+            return REGISTRY
+        case Execute():
+            return POLICY
+        case Scale(resource=resource) if resource.kind == "Deployment":
+            return ROLLOUT_CONTROLLER
+        case _:
+            return GROUP_MANAGER
+
+
+async def send_command(bus: Bus, command: Command, patience: Seconds = 4) -> Answer:
+    """Send until it is answered, which rides out a restart. Its id makes repeats harmless."""
+    service, data = receiver(command), codec.encode(command)
+    loop = asyncio.get_running_loop()
+    deadline, delivered = loop.time() + patience, False
+    while True:
+        try:
+            return _decode_answer(
+                await bus.request(subjects.inbox(service), data, _ATTEMPT_SECONDS)
+            )
+        except NoResponder:
+            problem = f"the {service} service is not running"
+        except TimeoutError:
+            problem, delivered = f"the {service} service is not answering", True
+        except Unavailable as error:
+            problem, delivered = str(error), delivered or error.__cause__ is not None
+        if loop.time() >= deadline:
+            raise NoAnswer(problem, delivered=delivered)
+        await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def send_signal(bus: Bus, service: str, signal: Signal) -> None:
+    """Send it once. If it is lost, its successor will do."""
+    with suppress(Unavailable):
+        await bus.publish(subjects.inbox(service), codec.encode(signal))

@@ -1,0 +1,31 @@
+"""How a service is doing, in its own words."""
+
+from typing import Any
+
+import msgspec
+
+from tidelog.shared.backend import subjects
+from tidelog.shared.backend.interface import Bus, NoResponder
+from tidelog.shared.model.base import Seconds
+
+
+class Health(msgspec.Struct, frozen=True):
+    ready: bool
+    pid: int | None = None
+    position: int = 0
+    problem: str = ""
+    """Why it is not ready."""
+    faults: dict[str, str] = {}
+    """The resources whose rule raises, each with the error."""
+    details: dict[str, Any] = {}
+
+
+async def ask_health(bus: Bus, writer: str, timeout: Seconds = 1) -> Health:
+    """Only a copy that acts answers. Raises Unavailable if NATS itself is away."""
+    try:
+        reply = await bus.request(subjects.health(writer), b"", timeout)
+    except NoResponder:
+        return Health(ready=False, problem="not running")
+    except TimeoutError:
+        return Health(ready=False, problem="not answering")
+    return msgspec.json.decode(reply, type=Health)

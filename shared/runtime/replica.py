@@ -1,0 +1,54 @@
+"""A private copy of the world, kept current by following the log."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, contextmanager
+
+from tidelog.shared.backend.interface import Log
+from tidelog.shared.model.base import Resource
+from tidelog.shared.model.commit import Entry, unseal
+from tidelog.shared.model.fold import fold
+from tidelog.shared.model.world import World
+
+Listener = Callable[[Entry, list[Resource]], None]
+"""Called after each commit is folded, with the resources that it changed or removed."""
+
+
+class Replica:
+    def __init__(self, log: Log) -> None:
+        self.world = World()
+        self._log = log
+        self._listeners: list[Listener] = []
+        self._moved = asyncio.Event()
+
+    async def follow(self) -> None:
+        """Runs for ever, unless it meets a commit that it cannot read."""
+        async with aclosing(self._log.follow(after=self.world.position)) as batches:
+            async for batch in batches:
+                for position, data in batch:
+                    entry = unseal(position, data)
+                    changed = fold(self.world, entry)
+                    for listener in self._listeners:
+                        listener(entry, changed)
+                self._moved.set()
+                self._moved.clear()
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """Wait for a condition on the world."""
+        while not condition():
+            await self._moved.wait()
+
+    async def reach(self, position: int) -> None:
+        await self.until(lambda: self.world.position >= position)
+
+    async def catch_up(self) -> None:
+        """Wait until the world holds every commit made before this call."""
+        await self.reach(await self._log.end())
+
+    @contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)

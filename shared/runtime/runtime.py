@@ -1,0 +1,218 @@
+"""The loop that every writing service runs: follow the log, take over, decide, commit."""
+
+import asyncio
+import os
+import secrets
+from collections import OrderedDict
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+import structlog
+from msgspec.structs import replace
+
+from tidelog.shared.backend import subjects
+from tidelog.shared.backend.interface import Backend, TooLarge, Unavailable
+from tidelog.shared.model import codec
+from tidelog.shared.model.answers import Answer, Refused, Remark
+from tidelog.shared.model.base import Instant, Resource, Uid
+from tidelog.shared.model.commit import AnyInput, Entry, unseal
+from tidelog.shared.model.inputs import AlarmReading, Command, Commands, Look, Repeat, TakeOver
+from tidelog.shared.rules import Rules
+from tidelog.shared.runtime.agenda import Agenda
+from tidelog.shared.runtime.client import send_signal
+from tidelog.shared.runtime.health import Health, ask_health
+from tidelog.shared.runtime.replica import Replica
+from tidelog.shared.runtime.tasks import run_together
+from tidelog.shared.runtime.writer import RETRY_SECONDS, Deposed, Writer
+
+SILENCE_SECONDS = 5.0
+"""How long the acting copy may fail to answer before another takes over."""
+
+_STANDBY_SECONDS = 1.0
+_FAULT_RETRY_SECONDS = 10.0
+_REMEMBERED_ANSWERS = 1000
+_decode_message = codec.decoder(Commands | AlarmReading | Repeat)
+
+Work = Callable[["Runtime"], Coroutine[Any, Any, None]]
+"""A service's effects. They run only while this copy acts, and so only once it has caught up."""
+
+
+class Runtime:
+    def __init__(self, name: str, rules: Rules, backend: Backend, work: Work | None = None) -> None:
+        self.name = name
+        self.backend = backend
+        self.replica = Replica(backend.log)
+        self.world = self.replica.world
+        self.details: dict[str, Any] = {}
+        """Whatever else the service wants `status` to show."""
+        self.problem = ""
+        """Set by its work, for as long as that keeps the service from being ready."""
+        self._rules = rules
+        self._work = work
+        self._instance = secrets.token_hex(4)
+        self._writer = Writer(name, backend.log, self.replica)
+        self._agenda = Agenda(backend.clock)
+        self._idle_because = "catching up with the log"
+        self._faults: dict[Uid, tuple[str, str]] = {}
+        self._unwritten_answers: OrderedDict[str, Answer] = OrderedDict()
+        self._logger = structlog.get_logger().bind(service=name)
+
+    def now(self) -> Instant:
+        return round(self.backend.clock(), 3)
+
+    def health(self) -> Health:
+        problem = self._idle_because or self._writer.trouble or self.problem
+        faults = dict(self._faults.values())
+        return Health(not problem, os.getpid(), self.world.position, problem, faults, self.details)
+
+    async def submit(self, given: AnyInput) -> Answer:
+        """Decide on an input, and return once the world shows the outcome."""
+        return await self._agenda.submit(given)
+
+    async def run(self) -> None:
+        """Runs until it is cancelled, or meets something that it must not carry on past."""
+        await run_together(self.replica.follow(), self._take_turns())
+
+    async def _take_turns(self) -> None:
+        while True:
+            await self._wait_for_vacancy()
+            with suppress(Deposed):
+                await self._carry_out(TakeOver(self.name, self._instance))
+                await self._act()
+            self._idle_because = "standing by"
+            self._logger.info("standing by, as another copy has taken over")
+            await asyncio.sleep(_STANDBY_SECONDS)
+
+    async def _wait_for_vacancy(self) -> None:
+        while True:
+            try:
+                await self.replica.catch_up()
+                holder = self.world.holders.get(self.name)
+                health = await ask_health(self.backend.bus, self.name, SILENCE_SECONDS)
+                await self.replica.catch_up()
+            except Unavailable:
+                await asyncio.sleep(RETRY_SECONDS)
+                continue
+            if health.pid is None and holder == self.world.holders.get(self.name):
+                return
+            self._idle_because = "standing by"
+            await asyncio.sleep(_STANDBY_SECONDS)
+
+    async def _act(self) -> None:
+        bus, work = self.backend.bus, [self._work(self)] if self._work else []
+        try:
+            with self.replica.listening(self._wake):
+                for resource in self.world.resources.values():
+                    self._wake_for(resource)
+                async with (
+                    bus.serve(subjects.inbox(self.name), self._receive),
+                    bus.serve(subjects.health(self.name), self._report_health),
+                ):
+                    self._idle_because = ""
+                    self._logger.info("ready", position=self.world.position)
+                    await run_together(self._until_deposed(), self._work_through_agenda(), *work)
+        finally:
+            self._agenda.clear()
+
+    @property
+    def _deposed(self) -> bool:
+        return self.world.holders[self.name].instance != self._instance
+
+    async def _until_deposed(self) -> None:
+        await self.replica.until(lambda: self._deposed)
+        raise Deposed
+
+    def _wake(self, _: Entry, changed: list[Resource]) -> None:
+        for resource in changed:
+            self._wake_for(resource)
+            if resource.uid not in self.world.resources:
+                self._agenda.forget(resource.uid)
+                self._faults.pop(resource.uid, None)
+
+    def _wake_for(self, resource: Resource) -> None:
+        for uid in self._rules.wakes(self.world, resource):
+            self._agenda.look(uid)
+
+    async def _report_health(self, _: bytes) -> bytes:
+        return codec.encode(self.health())
+
+    async def _receive(self, data: bytes) -> bytes | None:
+        try:
+            message = _decode_message(data)
+        except codec.UNREADABLE as error:
+            self._logger.warning("dropped a garbled message", error=str(error))
+            return codec.encode(Refused(f"{self.name} cannot read the message: {error}").answer)
+        if isinstance(message, AlarmReading | Repeat):
+            if message.uid in self.world.resources:
+                self._agenda.signal(message)
+            return None
+        await self.replica.reach(message.after)
+        return codec.encode(await self.submit(message))
+
+    async def _work_through_agenda(self) -> None:
+        while True:
+            given, done = await self._agenda.next()
+            if isinstance(given, Command):
+                answer = await self._first_answer(given) or await self._obey(given)
+            else:
+                answer = await self._attempt(given)
+            if done and not done.done():
+                done.set_result(answer)
+
+    async def _first_answer(self, command: Command) -> Answer | None:
+        while position := self.world.answered.get(command.id):
+            with suppress(Unavailable):
+                commit = unseal(position, await self.backend.log.read(position)).commit
+                return replace(commit.answer or Answer(), position=position)
+            await asyncio.sleep(RETRY_SECONDS)
+        return self._unwritten_answers.get(command.id)
+
+    async def _obey(self, command: Commands) -> Answer:
+        answer = await self._attempt(command)
+        if command.id not in self.world.answered:
+            # A command that changes nothing writes nothing, so its answer is only remembered.
+            self._unwritten_answers[command.id] = answer
+            if len(self._unwritten_answers) > _REMEMBERED_ANSWERS:
+                self._unwritten_answers.popitem(last=False)
+        return answer
+
+    async def _attempt(self, given: AnyInput) -> Answer:
+        if self._deposed:
+            raise Deposed
+        try:
+            return await self._carry_out(given)
+        except Refused as refusal:
+            return refusal.answer
+        except Deposed:
+            raise
+        except Exception as error:  # noqa: BLE001 - one resource's fault must not stop the others
+            return self._note_fault(given, error)
+
+    async def _carry_out(self, given: AnyInput) -> Answer:
+        now = self.now()
+        decision = self._rules.run(self.world, given, now)
+        position = self.world.position
+        if decision.events:
+            position = await self._writer.commit(given, decision, now)
+            for event in decision.events:
+                self._logger.info(event.words(), resource=str(event.resource), position=position)
+        if isinstance(given, Look):
+            self._agenda.look_at(given.uid, decision.wake_at)
+        if isinstance(given, Look | AlarmReading | Repeat):
+            self._faults.pop(given.uid, None)
+        for service, signal in decision.signals:
+            await send_signal(self.backend.bus, service, signal)
+        return replace(decision.answer or Answer(), position=position)
+
+    def _note_fault(self, given: AnyInput, error: Exception) -> Answer:
+        """Nothing was written. Show the fault in `status`, and try the resource again later."""
+        if isinstance(error, TooLarge) and isinstance(given, Command):
+            return Refused(f"the change is too large for one commit: {error}").answer
+        self._logger.error("a rule failed", input=type(given).__name__, exc_info=error)
+        if isinstance(given, Look | AlarmReading | Repeat):
+            resource = self.world.resources.get(given.uid)
+            self._faults[given.uid] = (str(resource.ref) if resource else given.uid, repr(error))
+        if isinstance(given, Look):
+            self._agenda.look_at(given.uid, self.now() + _FAULT_RETRY_SECONDS)
+        return Answer(errors=(Remark(f"a fault in {self.name}: {error!r}"),), failure="fault")

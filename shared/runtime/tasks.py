@@ -1,0 +1,16 @@
+import asyncio
+from collections.abc import Coroutine
+from typing import Any
+
+
+async def run_together(*coroutines: Coroutine[Any, Any, object]) -> None:
+    """Run them all. If one fails, cancel the rest and raise its error, not a group of errors."""
+    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in done:
+        task.result()

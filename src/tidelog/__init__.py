@@ -1,0 +1,1 @@
+"""Autoscaling and safe rollouts on your own hosts, with a log that says why."""

@@ -1,0 +1,1 @@
+"""Running Tidelog on this machine: its home, its credentials, and its processes."""

@@ -1,0 +1,39 @@
+import logging
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.nats import NatsServer
+from tidelog.local.programs import find_nats_server
+from tidelog.shared.backend.connection import connect
+from tidelog.shared.backend.jetstream import nats_backend
+from tidelog.shared.runtime.logs import configure_logging
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _quiet_logs():
+    configure_logging("text", logging.WARNING)
+
+
+@pytest.fixture(scope="session")
+def nats_program():
+    return find_nats_server()
+
+
+@pytest.fixture
+def nats_server(nats_program, tmp_path_factory):
+    server = NatsServer(nats_program, tmp_path_factory.mktemp("nats"))
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+async def nats(nats_server):
+    """A backend on a nats-server of this test's own."""
+    async with connect(nats_server.url, name="test") as connection:
+        yield await nats_backend(connection)

@@ -1,0 +1,39 @@
+import socket
+import subprocess
+
+from tests.support.waiting import wait_for
+from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class NatsServer:
+    """A real nats-server on loopback, which a test may kill and start again."""
+
+    def __init__(self, program, directory):
+        self.port = free_port()
+        self.url = f"nats://127.0.0.1:{self.port}"
+        config = directory / "nats.conf"
+        config.write_text(
+            f"listen: 127.0.0.1:{self.port}\nmax_payload: {MAX_MESSAGE_BYTES}\n"
+            f'jetstream {{ store_dir: "{directory}", sync_interval: always }}\n'
+        )
+        self._command = [program, "-c", config]
+        self.start()
+
+    def start(self):
+        self.process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL)
+        wait_for(lambda: is_listening(self.port))
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()

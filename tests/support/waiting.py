@@ -1,0 +1,37 @@
+"""Tests wait for a condition, never for a fixed time."""
+
+import asyncio
+import inspect
+import time
+
+
+def wait_for(condition, timeout=30):
+    """Return the condition's first true value. A failed assertion in it counts as "not yet"."""
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            value = condition()
+            assert value, f"still {value!r} after {timeout} s"
+        except AssertionError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+        else:
+            return value
+
+
+async def eventually(condition, timeout=30):
+    """The same, inside an event loop. The condition may be async."""
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + timeout
+    while True:
+        try:
+            value = condition()
+            value = await value if inspect.isawaitable(value) else value
+            assert value, f"still {value!r} after {timeout} s"
+        except AssertionError:
+            if clock() > deadline:
+                raise
+            await asyncio.sleep(0.02)
+        else:
+            return value
