@@ -1,21 +1,46 @@
-"""A published measurement, and the series that Tidelog publishes itself."""
+"""A published measurement, how it is checked, and the series that Tidelog publishes itself."""
+
+import json
+import re
+from contextlib import suppress
+from datetime import datetime
+from difflib import get_close_matches
+from typing import Annotated, Any
 
 import msgspec
+from msgspec.structs import force_setattr
 
 from tidelog.shared.model.base import Instant
+from tidelog.shared.model.configuration import SettingsSpec
 
 OWN_NAMESPACE = "tidelog"
 EC2_NAMESPACE = "AWS/EC2"
 
+MAX_BYTES = 4 * 2**20
+MAX_TEXT = 255
+MAX_VALUE = 2.0**360
+"""Far enough below the largest float that no sum can overflow."""
+MAX_AGE = 14 * 86400
+MAX_LEAD = 2 * 3600
 
-class Sample(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    name: str
+_Text = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_TEXT)]
+
+
+class Sample(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    name: _Text
     value: float
-    namespace: str = "default"
-    dimensions: dict[str, str] = {}
-    unit: str | None = None
+    namespace: _Text = "default"
+    dimensions: dict[_Text, _Text] = {}
+    unit: _Text | None = None
     time: Instant | str | None = None
     """Epoch seconds or RFC 3339. With none, the time of arrival."""
+
+
+class Rejection(msgspec.Struct, frozen=True):
+    index: int | None
+    """The sample's place in its message, from 0. None if the whole message is refused."""
+    reason: str
+    """It holds no value or time, so that the repeats of one mistake can be counted together."""
 
 
 def scoped(dimensions: dict[str, str], namespace: str) -> dict[str, str]:
@@ -24,3 +49,150 @@ def scoped(dimensions: dict[str, str], namespace: str) -> dict[str, str]:
     Groups in two namespaces may share a name, and must not share a series.
     """
     return dimensions if namespace == "default" else {"namespace": namespace, **dimensions}
+
+
+class _Bad(Exception):
+    pass
+
+
+def read_samples(
+    data: bytes, arrival: Instant, settings: SettingsSpec
+) -> tuple[list[Sample], list[Rejection]]:
+    """The good samples of a message, each with its time in epoch seconds. It never raises."""
+    try:
+        items = _parse(data, settings.max_samples_per_message)
+    except _Bad as bad:
+        return [], [Rejection(None, str(bad))]
+    good, rejections = [], []
+    for index, item in enumerate(items):
+        try:
+            sample = item if type(item) is Sample else _to_sample(item)
+            good.append(_checked(sample, arrival, settings))
+        except _Bad as bad:
+            rejections.append(Rejection(index, f"{_label(item)}{bad}"))
+    return good, rejections
+
+
+def _checked(sample: Sample, arrival: Instant, settings: SettingsSpec) -> Sample:
+    if not -MAX_VALUE <= sample.value <= MAX_VALUE:
+        raise _Bad("value: must be a finite number within ±2^360, not NaN or Infinity")
+    if len(sample.dimensions) > settings.max_dimensions:
+        raise _Bad(f"dimensions: over the limit of {settings.max_dimensions} (maxDimensions)")
+    time = arrival if sample.time is None else _to_instant(sample.time, arrival)
+    force_setattr(sample, "time", time)  # Nobody else has it yet, and a copy is slow.
+    return sample
+
+
+_decode_well_formed = msgspec.json.Decoder(Sample | list[Sample]).decode
+# Unlike msgspec, it gets past NaN, a huge number or a stray byte, to the samples beside them.
+_decode_anything = json.JSONDecoder(parse_int=float, strict=False).decode
+
+
+def _parse(data: bytes, limit: int) -> list[Any]:
+    if len(data) > MAX_BYTES:
+        raise _Bad(f"the message is over {MAX_BYTES >> 20} MiB; split it")
+    parsed = _decode(data)
+    items = parsed if isinstance(parsed, list) else [parsed]
+    if len(items) > limit:
+        raise _Bad(f"the message has over {limit:,} samples (maxSamplesPerMessage); split it")
+    return items
+
+
+def _decode(data: bytes) -> Any:
+    """Samples, if that is quick and all are well formed. Otherwise plain JSON, to go through."""
+    # Bytes like these cannot spell a control character, so the types check all that is left.
+    if data.isascii() and b"\\" not in data and b"\x7f" not in data:
+        with suppress(msgspec.DecodeError):
+            return _decode_well_formed(data)
+    try:
+        return _decode_anything(data.decode("utf-8-sig", "surrogateescape"))
+    except json.JSONDecodeError as error:
+        problem = error.msg.removesuffix(" at").lower()
+    except RecursionError:
+        problem = "nested too deeply"
+    raise _Bad(f"the message is not JSON ({problem}); send {_EXAMPLE}, or an array of such objects")
+
+
+_EXAMPLE = '{"name": "QueueDepth", "value": 91}'
+_FIELDS = Sample.__struct_fields__
+_JSON_TYPES = {
+    str: "a string",
+    float: "a number",
+    bool: "a boolean",
+    list: "an array",
+    dict: "an object",
+    type(None): "null",
+}
+# Control characters, those that break or reorder a line, and bytes that were not UTF-8.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def _to_sample(item: Any) -> Sample:
+    _expect("a sample", item, dict)
+    for field in item:
+        if field not in _FIELDS:
+            near = get_close_matches(field[:40].lower(), _FIELDS, n=1)
+            hint = f"did you mean {near[0]}?" if near else f"the fields are {', '.join(_FIELDS)}"
+            raise _Bad(f"{_quoted(field)}: unknown field; {hint}")
+    fields = {field: value for field, value in item.items() if value is not None}
+    for field in ("name", "value"):
+        if field not in fields:
+            raise _Bad(f"{field}: is missing or null; the least to send is {_EXAMPLE}")
+    for field in ("name", "namespace", "unit"):
+        if field in fields:
+            _expect_text(field, fields[field])
+    _expect("value", fields["value"], float)
+    _expect("time", fields.get("time", 0.0), float, str)
+    _expect("dimensions", fields.get("dimensions", {}), dict)
+    for name, value in fields.get("dimensions", {}).items():
+        _expect_text("a dimension's name", name)
+        _expect_text(f"dimensions.{name}", value)
+    return Sample(**fields)
+
+
+def _expect(field: str, value: object, *types: type) -> None:
+    if type(value) not in types:
+        wanted = " or ".join(_JSON_TYPES[kind] for kind in types)
+        raise _Bad(f"{field}: must be {wanted}, not {_JSON_TYPES[type(value)]}")
+
+
+def _expect_text(field: str, text: Any) -> None:
+    _expect(field, text, str)
+    if not 1 <= len(text) <= MAX_TEXT:
+        problem = "too long" if text else "empty"
+        raise _Bad(f"{field}: is {problem}; use 1 to {MAX_TEXT} characters")
+    if _UNSAFE.search(text):
+        raise _Bad(f"{field}: has a control character, or is not UTF-8; use plain text")
+
+
+def _to_instant(time: Instant | str, arrival: Instant) -> Instant:
+    if isinstance(time, str):
+        time = _from_rfc_3339(time)
+    if arrival - MAX_AGE <= time <= arrival + MAX_LEAD:
+        return time
+    for unit, scale in (("milliseconds", 10**3), ("microseconds", 10**6), ("nanoseconds", 10**9)):
+        if arrival / 2 < time / scale < arrival * 2:
+            raise _Bad(f"time: looks like epoch {unit}; divide it by {scale:,} to give seconds")
+    problem = "over 14 days old" if time < arrival else "not within the next 2 hours"
+    raise _Bad(f"time: is {problem}; check the sender's clock, or leave the time out")
+
+
+def _from_rfc_3339(text: str) -> Instant:
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text.upper())
+        if moment.tzinfo:
+            return moment.timestamp()
+    raise _Bad(
+        "time: must be epoch seconds as a number, or RFC 3339 with a time zone, "
+        'such as "2026-12-25T04:00:00Z"'
+    )
+
+
+def _label(item: object) -> str:
+    name = item.get("name") if isinstance(item, dict) else getattr(item, "name", None)
+    return f"{_quoted(name)}: " if name and isinstance(name, str) else ""
+
+
+def _quoted(text: str) -> str:
+    """Short, and safe to print."""
+    return repr(text if len(text) <= 60 else f"{text[:60]}…")
