@@ -1,0 +1,128 @@
+"""Unpacking a distribution's package into a folder, with no root and no change to the system.
+
+apt does the work, and checks the signatures. It keeps the machine's own settings, such as a proxy,
+but is given sources, lists and a cache of its own.
+"""
+
+import os
+import platform
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+MIRROR_SETTING = "TIDELOG_DEBIAN_MIRROR"
+
+_PATIENCE_SECONDS = 600
+_CONFIGURATION = """
+#clear APT::Update::Pre-Invoke;
+#clear APT::Update::Post-Invoke;
+#clear APT::Update::Post-Invoke-Success;
+#clear APT::Default-Release;
+APT::Get::AllowUnauthenticated "false";
+Acquire::AllowInsecureRepositories "false";
+"""
+
+
+class FetchFailed(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Release:
+    title: str
+    suite: str
+    components: str
+    keyring: Path
+
+
+_KEYRINGS = Path("/usr/share/keyrings")
+DEBIAN = Release("Debian 13", "trixie", "main", _KEYRINGS / "debian-archive-keyring.gpg")
+# An Ubuntu machine knows neither a Debian mirror nor Debian's keys, but its own mirror has
+# Debian's packages, rebuilt.
+UBUNTU = Release("Ubuntu 26.04", "resolute", "universe", _KEYRINGS / "ubuntu-archive-keyring.gpg")
+
+
+def find_mirrors() -> tuple[Release, list[str]]:
+    """The release to fetch from, and the mirrors that may have it."""
+    if not (shutil.which("apt-get") and shutil.which("dpkg-deb")):
+        raise FetchFailed("this machine has no apt")
+    if mirror := os.environ.get(MIRROR_SETTING, "").strip():
+        return DEBIAN, [mirror]
+    targets = _run(
+        "apt-get", "indextargets", "--no-release-info",
+        "--format", "$(REPO_URI) $(RELEASE) $(COMPONENT)",
+    )  # fmt: skip
+    try:
+        system = platform.freedesktop_os_release()
+    except OSError:
+        system = {}
+    return choose_mirrors(system, targets)
+
+
+def choose_mirrors(system: dict[str, str], targets: str) -> tuple[Release, list[str]]:
+    """Of apt's sources, those that carry the system itself."""
+    if "UBUNTU_CODENAME" in system:
+        release, suites = UBUNTU, [system["UBUNTU_CODENAME"]]
+    else:
+        codename = system.get("DEBIAN_CODENAME") or system.get("VERSION_CODENAME", "")
+        release, suites = DEBIAN, [codename, "oldstable", "stable", "testing", "unstable", "sid"]
+    sources = [line.split() for line in targets.splitlines()]
+    mirrors = [source[0] for suite in suites for source in sources if source[1:] == [suite, "main"]]
+    if not mirrors:
+        raise FetchFailed(f"apt names no mirror of the system, and {MIRROR_SETTING} is not set")
+    return release, list(dict.fromkeys(mirrors))
+
+
+def unpack(package: str, release: Release, mirror: str, destination: Path) -> None:
+    """The destination appears whole, or not at all."""
+    if not release.keyring.exists():
+        raise FetchFailed(f"{release.keyring} is missing, so no signature can be checked")
+    with TemporaryDirectory(dir=destination.parent, prefix="fetching-") as scratch:
+        work = Path(scratch)
+        (work / "lists/partial").mkdir(parents=True)
+        (work / "empty").mkdir()
+        (work / "status").touch()
+        (work / "apt.conf").write_text(_CONFIGURATION)
+        (work / "sources.list").write_text(
+            f"deb [signed-by={release.keyring} target=Packages] "
+            f"{mirror} {release.suite} {release.components}\n"
+        )
+        places = {
+            "Etc::SourceList": "sources.list",
+            "Etc::SourceParts": "empty",
+            "Etc::Preferences": "status",
+            "Etc::PreferencesParts": "empty",
+            "State::Lists": "lists",
+            "State::status": "status",
+            "Cache": ".",
+        }
+        apt = ["apt-get", "-qq", "-c", str(work / "apt.conf")]
+        apt += [f"-oDir::{setting}={work / name}" for setting, name in places.items()]
+        _run(*apt, "-oAPT::Update::Error-Mode=any", "update")
+        _run(*apt, "download", package, directory=work)
+        (archive,) = work.glob("*.deb")
+        _run("dpkg-deb", "--extract", str(archive), str(work / "root"))
+        shutil.rmtree(destination, ignore_errors=True)
+        (work / "root").rename(destination)
+
+
+def _run(*command: str, directory: Path | None = None) -> str:
+    try:
+        done = subprocess.run(
+            command,
+            cwd=directory,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_PATIENCE_SECONDS,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise FetchFailed(f"{command[0]} did not finish in {_PATIENCE_SECONDS} s") from None
+    if done.returncode:
+        errors = [line[3:] for line in done.stderr.splitlines() if line.startswith("E: ")]
+        raise FetchFailed(errors[0] if errors else done.stderr.strip())
+    return done.stdout

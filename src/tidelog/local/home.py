@@ -1,0 +1,207 @@
+"""The folder in which one Tidelog keeps everything: its credentials, its log and its pods."""
+
+import os
+import re
+import secrets
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Self
+
+import click
+import msgspec
+from msgspec.structs import replace
+
+from tidelog.local.locks import exclusively, holder
+from tidelog.local.ports import LOOPBACK, pick_port
+
+FORMAT = 1
+DEFAULT_NATS_PORT = 4222
+DEFAULT_API_PORT = 7420
+NATS_USER = "tidelog"
+METRICS_USER = "metrics"
+
+# The processes that `up` starts beside the services.
+NATS = "nats"
+SUPERVISOR = "supervisor"
+
+_PROFILE = "home.json"
+_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+HOST_NAME = rf"^(?=.{{1,253}}$){_LABEL}(\.{_LABEL})*\Z"
+
+_Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
+_Credential = Annotated[str, msgspec.Meta(pattern=r"^[-_A-Za-z0-9]+\Z")]
+"""It needs no quoting in a URL or a header."""
+
+
+class _Versioned(msgspec.Struct, frozen=True):
+    format: int
+
+
+class Profile(_Versioned, frozen=True):
+    """What is settled at first start."""
+
+    host: Annotated[str, msgspec.Meta(pattern=HOST_NAME)]
+    """Kept, since a machine's own name changes with its network, or its container."""
+    nats_port: _Port
+    api_port: _Port
+    nats_password: _Credential
+    token: _Credential
+    metrics_token: _Credential
+
+
+def home_path() -> Path:
+    data = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
+    return Path(os.environ.get("TIDELOG_HOME") or f"{data}/tidelog").expanduser().resolve()
+
+
+class NoHome(click.ClickException):
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"Tidelog has never been started in {path}. Run `tidelog up --detach`, "
+            "or set TIDELOG_API_URL and TIDELOG_TOKEN to drive one that runs elsewhere."
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Home:
+    path: Path
+    profile: Profile
+
+    @classmethod
+    def open(cls, path: Path | None = None) -> Self:
+        path = (path or home_path()).resolve()
+        file = path / _PROFILE
+        try:
+            data = file.read_bytes()
+            found = msgspec.json.decode(data, type=_Versioned).format
+            if found > FORMAT:
+                raise click.ClickException(
+                    f"{file} is in format {found}, and this Tidelog reads up to format {FORMAT}. "
+                    "Upgrade Tidelog."
+                )
+            return cls(path, msgspec.json.decode(data, type=Profile))
+        except FileNotFoundError:
+            raise NoHome(path) from None
+        except OSError as error:
+            raise _unusable(path, error) from error
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise click.ClickException(
+                f"{file}: {error}. Correct it, or delete it to get new credentials; the log stays."
+            ) from error
+
+    @classmethod
+    def prepare(
+        cls, path: Path | None = None, *, nats_port: int | None = None, api_port: int | None = None
+    ) -> Self:
+        """Open the home, or make it. A port that is given is kept, unless the home is up."""
+        path = (path or home_path()).resolve()
+        try:
+            path.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with exclusively(path):
+                # A folder that holds other things may be shared, and is not ours to close.
+                if not any(path.iterdir()):
+                    path.chmod(0o700)
+                if not (path / _PROFILE).exists():
+                    cls(path, _first_profile(nats_port, api_port))._save()
+                home = cls.open(path)
+                for directory in (home.nats_directory, home.agent_directory, home.run_directory):
+                    directory.mkdir(exist_ok=True, mode=0o700)
+                old = home.profile
+                new = replace(
+                    old, nats_port=nats_port or old.nats_port, api_port=api_port or old.api_port
+                )
+                if new != old and not home.pid(SUPERVISOR):
+                    home = cls(path, new)
+                    home._save()
+                return home
+        except OSError as error:
+            raise _unusable(path, error) from error
+
+    @property
+    def nats_directory(self) -> Path:
+        return self.path / "nats"
+
+    @property
+    def agent_directory(self) -> Path:
+        return self.path / "agent"
+
+    @property
+    def run_directory(self) -> Path:
+        return self.path / "run"
+
+    @property
+    def log_file(self) -> Path:
+        return self.path / "tidelog.log"
+
+    @property
+    def nats_url(self) -> str:
+        profile = self.profile
+        return f"nats://{NATS_USER}:{profile.nats_password}@{LOOPBACK}:{profile.nats_port}"
+
+    @property
+    def metrics_url(self) -> str:
+        profile = self.profile
+        return f"nats://{METRICS_USER}:{profile.metrics_token}@{LOOPBACK}:{profile.nats_port}"
+
+    @property
+    def api_url(self) -> str:
+        return f"http://{LOOPBACK}:{self.profile.api_port}"
+
+    def environment(self) -> dict[str, str]:
+        return {
+            "TIDELOG_NATS_URL": self.nats_url,
+            "TIDELOG_METRICS_URL": self.metrics_url,
+            "TIDELOG_API_URL": self.api_url,
+            "TIDELOG_TOKEN": self.profile.token,
+        }
+
+    def lock(self, name: str) -> Path:
+        return self.run_directory / f"{name}.lock"
+
+    def pid(self, name: str) -> int | None:
+        """Of a service, NATS or the supervisor, if `up` started it and it is alive."""
+        return holder(self.lock(name))
+
+    def _save(self) -> None:
+        data = msgspec.json.format(msgspec.json.encode(self.profile))
+        write_privately(self.path / _PROFILE, data + b"\n")
+
+
+def open_privately(path: str, flags: int) -> int:
+    """An opener, for files that only their owner may read."""
+    return os.open(path, flags, 0o600)
+
+
+def write_privately(path: Path, data: bytes) -> None:
+    """A reader, or a crash, sees all of the old file or all of the new."""
+    draft = path.with_name(f"{path.name}.new")
+    with open(draft, "wb", opener=open_privately) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file)
+    draft.replace(path)
+
+
+def host_name(machine: str) -> str:
+    """A DNS label that is as close as can be to a machine's own name."""
+    label = re.sub(r"[^a-z0-9]+", "-", machine.lower().partition(".")[0])
+    return label[:63].strip("-") or "local"
+
+
+def _first_profile(nats_port: int | None, api_port: int | None) -> Profile:
+    return Profile(
+        format=FORMAT,
+        host=host_name(socket.gethostname()),
+        nats_port=nats_port or pick_port(DEFAULT_NATS_PORT),
+        api_port=api_port or pick_port(DEFAULT_API_PORT),
+        nats_password=secrets.token_hex(24),
+        token=secrets.token_hex(24),
+        metrics_token=secrets.token_hex(24),
+    )
+
+
+def _unusable(path: Path, error: OSError) -> click.ClickException:
+    return click.ClickException(
+        f"{path} cannot be Tidelog's home: {error.strerror}. Set TIDELOG_HOME to a folder of yours."
+    )
