@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from tidelog.shared.model.answers import Answer
+from tidelog.shared.model.answers import Answer, Refused, Result
 from tidelog.shared.model.base import Instant, Ref, Resource, Uid
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.writers import TookOver
 from tidelog.shared.model.inputs import Input, Signal, TakeOver
-from tidelog.shared.model.world import Holder, World
+from tidelog.shared.model.world import Holder, R, World
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,21 @@ def _take_over(world: World, claim: TakeOver) -> Decision:
     epoch = world.holders.get(claim.writer, Holder()).epoch + 1
     writer = Ref("Writer", "", claim.writer, claim.writer)
     return Decision([TookOver(epoch, claim.instance, resource=writer, cause=claim.writer)])
+
+
+def subject(world: World, cls: type[R], ref: Ref) -> R:
+    """The resource that a command is about."""
+    resource = world.resources.get(ref.uid)
+    if resource is None:
+        raise Refused(f"{ref} no longer exists", gone=True)
+    if not isinstance(resource, cls):
+        raise Refused(f"that cannot be done to {ref}")
+    return resource
+
+
+def done(resource: Ref, verb: str, events: Sequence[AnyEvent], note: str = "") -> Decision:
+    """The decision for a command that succeeded on one resource."""
+    return Decision(events, answer=Answer(results=(Result(resource, verb, note),)))
 
 
 def earliest(times: Iterable[Instant | None], after: Instant) -> Instant | None:

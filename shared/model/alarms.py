@@ -25,6 +25,9 @@ class Action(Value):
     target: Target | None = None
     """Needed only where policies of several targets share the name."""
 
+    def means(self, policy: str, target: Target) -> bool:
+        return self.policy == policy and self.target in {None, target}
+
 
 class AlarmSpec(Spec):
     metric_name: str

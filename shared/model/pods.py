@@ -131,18 +131,20 @@ class Pod(Resource, kw_only=True):
         return max(times) if len(times) == len(self.template.spec.containers) else None
 
     @property
+    def failing(self) -> bool:
+        """Whether a container cannot start, or has crashed."""
+        return any(
+            container.waiting or (container.last_exit and container.last_exit.reason != "Completed")
+            for container in self.status.containers.values()
+        )
+
+    @property
     def launching(self) -> bool:
         """On its way up, with no sign yet of success or of trouble."""
         status = self.status
-        troubled = (
-            self.unplaced
-            or status.unready
-            or any(
-                c.waiting or (c.last_exit and c.last_exit.reason != "Completed")
-                for c in status.containers.values()
-            )
+        return self.active and not (
+            status.was_ready or status.unready or self.unplaced or self.failing
         )
-        return self.active and not status.was_ready and not troubled
 
     def available_from(self, min_ready: Seconds) -> Instant | None:
         since = self.status.ready_since

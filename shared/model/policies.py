@@ -122,9 +122,16 @@ class Disabled(Reason):
         return "the policy is disabled"
 
 
+class Managed(Reason):
+    owner: Ref
+
+    def __str__(self) -> str:
+        return f"{self.owner} sets its size"
+
+
 class Outdated(Reason):
     def __str__(self) -> str:
         return "the alarm had moved on by the time that its action was taken up"
 
 
-AnyReason = CoolingDown | StillScaling | NoChange | Suspended | Disabled | Outdated
+AnyReason = CoolingDown | StillScaling | NoChange | Suspended | Disabled | Managed | Outdated

@@ -6,10 +6,13 @@ holds the old one keeps a consistent picture.
 
 from typing import TypeVar
 
+from tidelog.shared.model.alarms import Action, Alarm
 from tidelog.shared.model.base import IndexKey, Resource, Target, Uid, Value
 from tidelog.shared.model.configuration import SETTINGS_NAME, Settings, SettingsSpec
+from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.kinds import KINDS
 from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.policies import Policy
 from tidelog.shared.model.workloads import Group, Workload
 
 R = TypeVar("R", bound=Resource)
@@ -70,6 +73,14 @@ class World:
     def users(self, cls: type[R], used: Resource) -> list[R]:
         """The resources whose specs name this one."""
         return self._filed(cls, "uses", used.kind, used.namespace, used.name)
+
+    def host(self, name: str) -> Host | None:
+        return self.find(Host, "", Target("Host", name))
+
+    def policies_for(self, alarm: Alarm, action: Action) -> list[Policy]:
+        """The policies that an action could mean. It fires only if there is exactly one."""
+        named = self.named(Policy, "ScalingPolicy", alarm.namespace, action.policy)
+        return [policy for policy in named if action.means(policy.name, policy.spec.target)]
 
     def pods_on(self, host: str | None) -> list[Pod]:
         return self._filed(Pod, "host", host)

@@ -130,14 +130,13 @@ class PodReleased(OwnedPodEvent):
         _upset(world, self.owner, at)
 
 
-StopReason = Literal["Surplus", "Deleted", "OwnerGone", "Unhealthy", "Moved", "Drained", "HostLost"]
+StopReason = Literal["Surplus", "Deleted", "OwnerGone", "Unhealthy", "Moved", "HostLost"]
 _STOP_WORDS: dict[StopReason, str] = {
     "Surplus": "its group has too many",
     "Deleted": "it was deleted",
     "OwnerGone": "its group was deleted",
     "Unhealthy": "it is unhealthy",
     "Moved": "its replacement is ready",
-    "Drained": "its host is being drained",
     "HostLost": "its host is lost",
 }
 
@@ -219,7 +218,7 @@ def _upset(world: World, owner: Ref | None, at: Stamp) -> None:
 def _settle_in(world: World, pod: Pod) -> None:
     """Remember a host that holds data for the first time."""
     group = pod.owner and world.get(Group, pod.owner.uid)
-    if group and pod.host and not pod.home and pod.template.spec.writes_to_host:
+    if group and pod.host and pod.host != pod.home and pod.template.spec.writes_to_host:
         top = world.top(group)
         world.put(replace(top, homes=(*top.homes, pod.host)))
 

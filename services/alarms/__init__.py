@@ -1,0 +1,1 @@
+"""Judges each reading, keeps each alarm's state, and fires its actions."""

@@ -1,0 +1,49 @@
+"""CloudWatch's rule: M breaches in N periods, with four ways to treat a period that has no data."""
+
+import operator
+
+from tidelog.shared.model.alarms import AlarmSpec, AlarmState, Datapoint, Evaluation
+from tidelog.shared.model.base import Instant
+
+_COMPARISONS = {
+    "GreaterThanThreshold": operator.gt,
+    "GreaterThanOrEqualToThreshold": operator.ge,
+    "LessThanThreshold": operator.lt,
+    "LessThanOrEqualToThreshold": operator.le,
+}
+
+
+def evaluate(spec: AlarmSpec, datapoints: tuple[Datapoint, ...], time: Instant) -> Evaluation:
+    """Take the newest N real points, reaching into the spare periods if there are gaps."""
+    points = datapoints[-spec.evaluation_periods :]
+    breaches = _COMPARISONS[spec.comparison_operator]
+    return Evaluation(
+        time=time,
+        metric=spec.metric_name,
+        statistic=spec.statistic,
+        period=spec.period,
+        comparison=spec.comparison_operator,
+        threshold=spec.threshold,
+        periods=spec.evaluation_periods,
+        needed=spec.breaches_needed,
+        datapoints=points,
+        breaching=sum(breaches(point.value, spec.threshold) for point in points),
+        missing_treated_as=spec.treat_missing_data,
+    )
+
+
+def judge(evaluation: Evaluation) -> AlarmState | None:
+    """The state that follows, or None to keep the one that it has."""
+    points, treatment = evaluation.datapoints, evaluation.missing_treated_as
+    missing = evaluation.periods - len(points)
+    if evaluation.breaching + (missing if treatment == "breaching" else 0) >= evaluation.needed:
+        return "ALARM"
+    if treatment in {"breaching", "notBreaching"} or evaluation.breaching < len(points):
+        return "OK"
+    if treatment == "ignore":
+        return None
+    if not points:
+        return "INSUFFICIENT_DATA"
+    # There are only breaches, but too few. Wait until the first is old enough to have had company.
+    age_in_periods = (evaluation.time - points[0].start) / evaluation.period
+    return "ALARM" if age_in_periods >= evaluation.needed else None

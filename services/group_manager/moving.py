@@ -1,0 +1,53 @@
+"""Moving a pod, off a draining host or to an emptier zone: launch first, and stop it after."""
+
+from collections import Counter
+
+from tidelog.services.group_manager.launching import Launcher
+from tidelog.services.group_manager.pods import can_move, stop
+from tidelog.services.group_manager.roster import Roster
+from tidelog.services.group_manager.victims import victims
+from tidelog.shared.model.events import AnyEvent
+from tidelog.shared.model.hosts import Host
+
+
+def finish_moves(roster: Roster) -> list[AnyEvent]:
+    if not roster.allows("Terminate"):
+        return []
+    min_ready = roster.group.spec.min_ready_seconds
+    return [
+        stop(pod, "Moved", successor.applied)
+        for pod, successor in roster.leaving
+        if pod.finished
+        or ((since := successor.available_from(min_ready)) is not None and since <= roster.now)
+    ]
+
+
+def start_move(roster: Roster, launcher: Launcher) -> list[AnyEvent]:
+    """One pod a decision, so that each choice sees the one before."""
+    busy = roster.shortfall or len(roster.leaving) >= roster.batch
+    if busy or roster.template is None or not roster.allows("Launch"):
+        return []
+    hosts = roster.world.all(Host)
+    draining = {host.name: host for host in hosts if host.draining}
+    zones = roster.group.spec.zones if roster.allows("AZRebalance") else ()
+    if not draining and not zones:
+        return []
+    # A successor that is still awaited must not be moved on in its turn.
+    settled = {pod.uid for pod in roster.members if pod.host and can_move(pod)}
+    settled -= {successor.uid for _, successor in roster.leaving}
+    destination = launcher.placer.find(roster.template.spec)
+    if destination.host is None:
+        return []
+    for pod in roster.members:
+        if pod.host in draining and pod.uid in settled:
+            return [launcher.launch(draining[pod.host].because, replaces=pod.ref)]
+    sizes = Counter(pod.zone for pod in roster.members)
+    crowded = {
+        z for z in sizes if zones and (z not in zones or sizes[z] > sizes[destination.zone] + 1)
+    }
+    for pod in victims(roster) if crowded else ():
+        if pod.zone in crowded and pod.uid in settled:
+            # The balance was upset by a change to the group's zones, or to the hosts.
+            cause = max(roster.group.applied, *(host.because for host in hosts))
+            return [launcher.launch(cause, replaces=pod.ref)]
+    return []

@@ -1,0 +1,63 @@
+"""What happens to any pod, whether or not it is in a group."""
+
+from tidelog.services.group_manager.placement import Placement, Placer
+from tidelog.shared.model.base import Cause
+from tidelog.shared.model.events import AnyEvent
+from tidelog.shared.model.events.groups import (
+    PodPlaced,
+    PodRemoved,
+    PodStopRequested,
+    PodUnplaced,
+    StopReason,
+)
+from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.world import World
+
+BURST = 500
+"""The most pods that one commit creates, stops or otherwise changes."""
+
+
+def stop(pod: Pod, reason: StopReason, cause: Cause, detail: str = "") -> PodStopRequested:
+    grace = pod.template.spec.termination_grace_period_seconds
+    return PodStopRequested(
+        reason, grace, detail=detail, resource=pod.ref, owner=pod.owner, cause=cause
+    )
+
+
+def tend(world: World, pods: list[Pod]) -> list[AnyEvent]:
+    """Stop the pods whose group or host is gone, and forget those that have stopped."""
+    hosts = {host.name: host for host in world.all(Host)}
+    events: list[AnyEvent] = []
+    for pod in pods:
+        host = hosts.get(pod.host or "")
+        if pod.stop:
+            # If a lost host returns, its agent stops whatever the world no longer has.
+            if pod.status.stopped or pod.stop.force or host is None or host.lost:
+                events.append(PodRemoved(resource=pod.ref, cause=pod.because))
+        elif pod.owner and pod.owner.uid not in world.resources:
+            events.append(stop(pod, "OwnerGone", pod.because))
+        elif pod.host and host is None:
+            events.append(stop(pod, "HostLost", f"the deletion of Host/{pod.host}"))
+        elif host and host.lost and can_move(pod):
+            events.append(stop(pod, "HostLost", host.because))
+    return events[:BURST]
+
+
+def can_move(pod: Pod) -> bool:
+    """Nothing would replace a bare pod, and one with data on its host has to wait for that host."""
+    return pod.owner is not None and not pod.template.spec.writes_to_host
+
+
+def place_bare_pod(world: World, pod: Pod) -> list[AnyEvent]:
+    if pod.host or not pod.active:
+        return []
+    return record_placement(pod, Placer(world).place(pod.template.spec, pod.home))
+
+
+def record_placement(pod: Pod, placement: Placement) -> list[AnyEvent]:
+    if placement.host:
+        return [PodPlaced(placement.host, placement.zone, resource=pod.ref, cause=pod.because)]
+    if placement.unplaced != pod.unplaced:
+        return [PodUnplaced(placement.unplaced, resource=pod.ref, cause=pod.because)]
+    return []

@@ -1,0 +1,101 @@
+"""The control loop of every group, ReplicaSet and AutoScalingGroup alike.
+
+Each decision takes the first step that has anything to do. Its commit wakes the group again,
+so the next step always starts from what the log says.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from tidelog.services.group_manager.health import diagnose, replace_unhealthy
+from tidelog.services.group_manager.launching import Launcher, proven_at
+from tidelog.services.group_manager.moving import finish_moves, start_move
+from tidelog.services.group_manager.pods import BURST, stop, tend
+from tidelog.services.group_manager.roster import Roster
+from tidelog.services.group_manager.victims import victims
+from tidelog.shared import sizing
+from tidelog.shared.model.base import Instant
+from tidelog.shared.model.events import AnyEvent
+from tidelog.shared.model.events.groups import GroupBlocked, PodAdopted, PodReleased
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.workloads import Group
+from tidelog.shared.model.world import World
+from tidelog.shared.rules import Decision, earliest
+
+
+def reconcile(world: World, group: Group, now: Instant) -> Decision:
+    if group.requests:
+        return sizing.answer_request(group)
+    roster = Roster(world, group, now)
+    launcher = Launcher(roster)
+    if events := (
+        tend(world, roster.pods)
+        or _claim(roster)
+        or _shrink(roster)
+        or replace_unhealthy(roster, launcher)
+        or finish_moves(roster)
+        or launcher.place_waiting()
+        or launcher.grow()
+        or start_move(roster, launcher)
+        or _note_obstacle(roster, launcher)
+    ):
+        return Decision(events)
+    sized = roster.shortfall == 0 or bool(group.blocked)
+    rest = sizing.finish_activity(group, roster.pods, now, sized=sized)
+    return Decision(rest.events, earliest([rest.wake_at, *_deadlines(roster, launcher)], now))
+
+
+def _claim(roster: Roster) -> list[AnyEvent]:
+    """Release the pods that no longer match, and adopt the ownerless ones that do."""
+    group, selector = roster.group, roster.group.spec.selector
+    if selector is None:
+        return []
+    events: list[AnyEvent] = [
+        PodReleased(resource=pod.ref, owner=group.ref, cause=pod.labelled_by or group.applied)
+        for pod in roster.pods
+        if pod.active and not selector.matches(pod.labels)
+    ]
+    strays = roster.world.ownerless(Pod, "Pod", group.namespace)
+    for pod in sorted(strays, key=lambda pod: pod.uid):
+        if pod.active and selector.matches(pod.labels):
+            cause = max(group.applied, pod.because, pod.labelled_by or pod.because)
+            events.append(PodAdopted(resource=pod.ref, owner=group.ref, cause=cause))
+    return events[:BURST]
+
+
+def _shrink(roster: Roster) -> list[AnyEvent]:
+    if roster.shortfall >= 0 or not roster.allows("Terminate"):
+        return []
+    surplus = islice(victims(roster), min(-roster.shortfall, BURST))
+    return [stop(pod, "Surplus", roster.group.upset_by) for pod in surplus]
+
+
+def _note_obstacle(roster: Roster, launcher: Launcher) -> list[AnyEvent]:
+    group, obstacle = roster.group, _obstacle(roster, launcher)
+    if obstacle == group.blocked:
+        return []
+    return [GroupBlocked(obstacle, resource=group.ref, cause=group.upset_by)]
+
+
+def _obstacle(roster: Roster, launcher: Launcher) -> str:
+    """Why the group is not at its size, when no step could do anything about it."""
+    if roster.shortfall < 0:
+        if not roster.allows("Terminate"):
+            return "its Terminate process is suspended"
+        return "its remaining pods are protected from scale-in"
+    if roster.shortfall > 0:
+        if not roster.allows("Launch"):
+            return "its Launch process is suspended"
+        if roster.template is None:
+            return f"there is no LaunchConfiguration/{roster.group.spec.launch_configuration}"
+        if all(pod.failing or pod.failures for pod in launcher.unproven):
+            return "its newest pods are failing, so no more are launched until they run"
+    return ""
+
+
+def _deadlines(roster: Roster, launcher: Launcher) -> Iterator[Instant | None]:
+    yield from (diagnosis.due for diagnosis in diagnose(roster))
+    for _, successor in roster.leaving:
+        yield successor.available_from(roster.group.spec.min_ready_seconds)
+    if roster.shortfall > 0 or any(pod.host is None for pod in roster.members):
+        yield from map(proven_at, launcher.unproven)

@@ -1,0 +1,81 @@
+from collections.abc import Iterable, Iterator
+
+from tidelog.services.group_manager import health, hosts
+from tidelog.services.group_manager.pods import place_bare_pod, tend
+from tidelog.services.group_manager.reconcile import reconcile
+from tidelog.shared import sizing
+from tidelog.shared.model.answers import Refused
+from tidelog.shared.model.base import Instant, Resource, Uid
+from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.inputs import Cordon, Input, Look, Protect, RollCall, Scale, SetHealth
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.workloads import Group, LaunchConfiguration
+from tidelog.shared.model.world import World
+from tidelog.shared.rules import Decision, Rules
+
+
+def decide(world: World, given: Input, now: Instant) -> Decision:
+    match given:
+        case Look():
+            return _look(world, given.uid, now)
+        case Scale():
+            return sizing.scale(world, given)
+        case RollCall():
+            return hosts.call_the_roll(world, given)
+        case Cordon():
+            return hosts.cordon(world, given)
+        case Protect():
+            return health.protect(world, given)
+        case SetHealth():
+            return health.set_health(world, given, now)
+    raise Refused(f"the group manager does not take {type(given).__name__}")
+
+
+def _look(world: World, uid: Uid, now: Instant) -> Decision:
+    match world.resources.get(uid):
+        case Group() as group:
+            return reconcile(world, group, now)
+        case Pod(owner=None) as pod:
+            return Decision(tend(world, [pod]) or place_bare_pod(world, pod))
+        case _:
+            # A group that is gone may have left pods behind.
+            return Decision(tend(world, world.children(Pod, uid)))
+
+
+def wakes(world: World, resource: Resource) -> Iterator[Uid]:
+    match resource:
+        case Group():
+            yield resource.uid
+        case LaunchConfiguration():
+            yield from (group.uid for group in world.users(Group, resource))
+        case Host():
+            yield from _keepers([*world.pods_on(resource.name), *world.pods_on(None)])
+            yield from (group.uid for group in world.all(Group) if group.spec.zones)
+            for host in world.all(Host):
+                if host.draining:
+                    yield from _keepers(world.pods_on(host.name))
+        case Pod() as pod:
+            yield from _keepers([pod])
+            if pod.owner is None:
+                yield from _would_adopt(world, pod)
+            if pod.host and (pod.finished or pod.uid not in world.resources) and _takes_room(pod):
+                yield from _keepers(world.pods_on(None))
+
+
+def _keepers(pods: Iterable[Pod]) -> Iterator[Uid]:
+    """A pod is looked after as part of its group, unless it has none."""
+    return (pod.owner.uid if pod.owner else pod.uid for pod in pods)
+
+
+def _would_adopt(world: World, pod: Pod) -> Iterator[Uid]:
+    for group in world.all(Group):
+        selector = group.spec.selector
+        if selector and group.namespace == pod.namespace and selector.matches(pod.labels):
+            yield group.uid
+
+
+def _takes_room(pod: Pod) -> bool:
+    return any(pod.template.spec.request(resource) for resource in ("cpu", "memory"))
+
+
+RULES = Rules(decide, wakes)

@@ -1,0 +1,1 @@
+"""Checks what users ask for against the world, and commits it whole or not at all."""

@@ -1,0 +1,95 @@
+"""An apply: every document is checked first, and then all are committed together."""
+
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import fields, replace
+
+from tidelog.services.registry import checks
+from tidelog.services.registry.plan import Plan
+from tidelog.shared.model.answers import Answer, Refused, Remark, Result
+from tidelog.shared.model.base import Labels, Ref, Resource, Target, derive_uid
+from tidelog.shared.model.configuration import NamespaceSpec
+from tidelog.shared.model.events import AnyEvent
+from tidelog.shared.model.events.registry import Created, Labelled, Updated
+from tidelog.shared.model.events.sizes import SizeApplied
+from tidelog.shared.model.inputs import Apply, Document
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.workloads import Workload, WorkloadSpec
+from tidelog.shared.model.world import World
+from tidelog.shared.rules import Decision
+
+
+def apply(world: World, command: Apply) -> Decision:
+    plan = Plan(world, command.documents)
+
+    def remarks(check: Callable[[Plan, Document], Iterator[checks.Finding]]) -> tuple[Remark, ...]:
+        return tuple(
+            Remark(message, index, field)
+            for index, document in enumerate(command.documents)
+            for field, message in check(plan, document)
+        )
+
+    if errors := remarks(checks.errors) + (remarks(_already_there) if command.only_create else ()):
+        raise Refused(*errors)
+    events: list[AnyEvent] = list(_new_namespaces(plan, command))
+    results = []
+    for index, document in enumerate(command.documents):
+        if old := plan.existing(document):
+            changes, note = _update(plan, old, document, command.who)
+            events += changes
+            results.append(Result(old.ref, "configured" if changes else "unchanged", note))
+        else:
+            events.append(_create(document, derive_uid(command.id, index), command.who))
+            results.append(Result(events[-1].resource, "created"))
+    answer = Answer(tuple(results), remarks(checks.warnings))
+    return Decision([] if command.dry_run else events, answer=answer)
+
+
+def _already_there(plan: Plan, document: Document) -> Iterator[checks.Finding]:
+    if old := plan.existing(document):
+        yield "metadata.name", f"{old.ref} already exists"
+
+
+def _new_namespaces(plan: Plan, command: Apply) -> Iterator[Created]:
+    """A namespace comes to be by being used."""
+    for name in sorted({document.namespace for document in command.documents} - {""}):
+        if not plan.has("", Target("Namespace", name)):
+            document = Document("Namespace", "", name, NamespaceSpec())
+            yield _create(document, derive_uid(command.id, name), command.who)
+
+
+def _create(document: Document, uid: str, who: str) -> Created:
+    ref = Ref(document.kind, document.namespace, document.name, uid)
+    return Created(document.spec, document.labels, document.annotations, resource=ref, cause=who)
+
+
+def _update(plan: Plan, old: Resource, document: Document, who: str) -> tuple[list[AnyEvent], str]:
+    events: list[AnyEvent] = []
+    spec, note = document.spec, ""
+    changed = tuple(
+        field.encode_name
+        for field in fields(spec)
+        if getattr(spec, field.name) != getattr(old.spec, field.name)
+    )
+    # Only a pod's labels can differ by now, and those are set below.
+    if changed and not isinstance(old, Pod):
+        events.append(Updated(spec, changed, resource=old.ref, cause=who))
+    labels = _edits(old.labels, document.labels)
+    annotations = _edits(old.annotations, document.annotations)
+    if labels or annotations:
+        events.append(Labelled(labels, annotations, resource=old.ref, cause=who))
+    if isinstance(old, Workload) and isinstance(spec, WorkloadSpec):
+        live, resize = old.requested_size, spec.size
+        if plan.is_autoscaled(old):
+            resize = replace(resize, desired=None)
+        if resize.of(live) != live:
+            events.append(SizeApplied(resize, resource=old.ref, cause=who))
+        if (kept := resize.of(live).desired) == live.desired != spec.first_size.desired:
+            why = "the file gives none" if spec.size.desired is None else "a policy scales it"
+            note = f"keeps its live count of {kept}, as {why}"
+    return events, note
+
+
+def _edits(old: Labels, new: Labels) -> dict[str, str | None]:
+    """The file has the last word: what it does not give is removed."""
+    return {key: new.get(key) for key in old | new if old.get(key) != new.get(key)}

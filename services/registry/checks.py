@@ -1,0 +1,110 @@
+"""What can be wrong with a document, given the world. The manifest reader has checked the rest."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from tidelog.services.registry.plan import Plan
+from tidelog.shared.model.alarms import AlarmSpec
+from tidelog.shared.model.base import Resource, Target
+from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.inputs import Document
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.policies import PolicySpec
+from tidelog.shared.model.template import TemplateSpec
+from tidelog.shared.model.text import count
+from tidelog.shared.model.workloads import DeploymentSpec, GroupSpec, WorkloadSpec
+
+Finding = tuple[str, str]
+"""A field, and what is wrong with it."""
+
+
+def errors(plan: Plan, document: Document) -> Iterator[Finding]:
+    spec, namespace = document.spec, document.namespace
+    if plan.is_repeated(document):
+        yield "metadata.name", f"{document.kind}/{document.name} is given twice"
+    if old := plan.existing(document):
+        yield from _forbidden_changes(old, document)
+    if isinstance(spec, WorkloadSpec):
+        yield from _workload_errors(plan, namespace, spec)
+    if isinstance(spec, PolicySpec):
+        yield from _missing(plan, "spec.target", namespace, spec.target)
+        if (target := plan.world.find(Resource, namespace, spec.target)) and target.owner:
+            yield (
+                "spec.target",
+                f"{target.owner} sets the size of {target.ref}. Target that instead",
+            )
+    if isinstance(spec, AlarmSpec):
+        for field, name, targets in _actions(plan, namespace, spec):
+            if len(targets) > 1:
+                listed = " and ".join(sorted(map(str, targets)))
+                yield field, f"{listed} each have a policy {name}. Give the action a target"
+
+
+def warnings(plan: Plan, document: Document) -> Iterator[Finding]:
+    spec = document.spec
+    if isinstance(spec, AlarmSpec):
+        for field, name, targets in _actions(plan, document.namespace, spec):
+            if not targets:
+                absent = _absence(plan, document.namespace, Target("ScalingPolicy", name))
+                yield field, f"{absent}. Until there is, this action does nothing"
+    if isinstance(spec, GroupSpec):
+        declared = {host.spec.zone for host in plan.world.all(Host)}
+        for index, zone in enumerate(spec.zones):
+            if zone not in declared:
+                yield (
+                    f"spec.availabilityZones[{index}]",
+                    f"no host is in {zone}. It is kept as a label, and its pods run on any host",
+                )
+
+
+def _forbidden_changes(old: Resource, document: Document) -> Iterator[Finding]:
+    spec = document.spec
+    if isinstance(old, Pod) and isinstance(spec, TemplateSpec):
+        if old.stop:
+            yield "metadata.name", f"{old.ref} is still stopping. Apply it again once it is gone"
+        elif spec.template.spec != old.template.spec:
+            yield "spec", f"what a pod runs cannot change. Delete {old.ref} first"
+    elif old.owner:
+        yield "metadata.name", f"{old.ref} belongs to {old.owner}. Apply that instead"
+    elif isinstance(spec, GroupSpec | DeploymentSpec) and spec.selector != old.spec.selector:
+        yield (
+            "spec.selector",
+            f"it cannot change from {old.spec.selector}. Delete {old.ref} first, or use a new name",
+        )
+
+
+def _workload_errors(plan: Plan, namespace: str, spec: WorkloadSpec) -> Iterator[Finding]:
+    limit = plan.settings.max_pods_per_group
+    if max(spec.size.desired or 0, spec.size.maximum or 0) > limit:
+        field = "spec.replicas" if spec.size.maximum is None else "spec.maxSize"
+        yield field, f"at most {count(limit, 'pod')} are allowed (the setting maxPodsPerGroup)"
+    if isinstance(spec, GroupSpec) and spec.launch_configuration:
+        used = Target("LaunchConfiguration", spec.launch_configuration)
+        yield from _missing(plan, "spec.launchConfigurationName", namespace, used)
+
+
+def _missing(plan: Plan, field: str, namespace: str, used: Target) -> Iterator[Finding]:
+    if not plan.has(namespace, used):
+        yield field, _absence(plan, namespace, used)
+
+
+def _absence(plan: Plan, namespace: str, used: Target) -> str:
+    near = get_close_matches(used.name, plan.names(namespace, used.kind), n=1)
+    hint = f" (did you mean {near[0]}?)" if near else ""
+    return f"there is no {used} in the namespace {namespace}, nor in these files{hint}"
+
+
+def _actions(plan: Plan, namespace: str, spec: AlarmSpec) -> Iterator[tuple[str, str, set[Target]]]:
+    """Each action's field and policy name, with the targets of the policies that it could mean."""
+    for field, actions in (
+        ("alarmActions", spec.alarm_actions),
+        ("okActions", spec.ok_actions),
+        ("insufficientDataActions", spec.insufficient_data_actions),
+    ):
+        for index, action in enumerate(actions):
+            targets = {
+                policy.target
+                for policy in plan.specs(namespace, Target("ScalingPolicy", action.policy))
+                if isinstance(policy, PolicySpec) and action.means(action.policy, policy.target)
+            }
+            yield f"spec.{field}[{index}].policy", action.policy, targets

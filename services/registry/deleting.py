@@ -1,0 +1,117 @@
+"""A delete: it takes along what makes no sense alone, and refuses what would break the rest."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from tidelog.shared.model.alarms import Action, Alarm
+from tidelog.shared.model.answers import Answer, Refused, Result
+from tidelog.shared.model.base import Resource, Uid
+from tidelog.shared.model.configuration import Namespace
+from tidelog.shared.model.events import AnyEvent
+from tidelog.shared.model.events.groups import PodStopRequested
+from tidelog.shared.model.events.registry import Deleted, Updated
+from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.inputs import Delete
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.policies import Policy
+from tidelog.shared.model.text import count
+from tidelog.shared.model.workloads import Group, LaunchConfiguration
+from tidelog.shared.model.world import World
+from tidelog.shared.rules import Decision, subject
+
+Doomed = dict[Uid, Resource]
+
+
+def delete(world: World, command: Delete) -> Decision:
+    if command.grace is not None and command.grace < 0:
+        raise Refused("a grace period cannot be negative")
+    named = {ref.uid: subject(world, Resource, ref) for ref in command.resources}
+    doomed = named | {r.uid: r for resource in named.values() for r in _contents(world, resource)}
+    if not command.force and (objections := list(_objections(world, doomed, command.orphan))):
+        raise Refused(*objections)
+    # As in AWS, a target takes along its policies, and the alarms that are left with no action.
+    along: Doomed = {
+        policy.uid: policy
+        for resource in doomed.values()
+        for policy in world.users(Policy, resource)
+    }
+    alarms = {alarm.uid: alarm for policy in along.values() for alarm in world.users(Alarm, policy)}
+    events: list[AnyEvent] = []
+    for alarm in (alarm for alarm in alarms.values() if alarm.uid not in doomed):
+        updated = _without_actions(world, alarm, along, command.who)
+        if updated is None:
+            along[alarm.uid] = alarm
+        elif updated.fields:
+            events.append(updated)
+    everything = (doomed | along).values()
+    events += (_deletion(resource, command) for resource in everything)
+    results = tuple(Result(resource.ref, "deleted") for resource in everything)
+    return Decision(events, answer=Answer(results))
+
+
+def _contents(world: World, resource: Resource) -> list[Resource]:
+    """What is in a namespace, less what will go with its owner."""
+    if not isinstance(resource, Namespace):
+        return []
+    return [r for r in world.all(Resource) if r.namespace == resource.name and not r.owner]
+
+
+def _objections(world: World, doomed: Doomed, orphan: bool) -> Iterator[str]:
+    for resource in doomed.values():
+        if isinstance(resource, Group) and resource.spec.guards_deletion and not orphan:
+            pods = sum(pod.stop is None for pod in world.children(Pod, resource.uid))
+            if pods and resource.requested_size.desired == 0 and not resource.blocked:
+                continue  # They are as good as stopped.
+            if pods:
+                where = "" if resource.namespace == "default" else f" -n {resource.namespace}"
+                yield (
+                    f"{resource.ref} still has {count(pods, 'pod')}. First run `tidelog scale asg "
+                    f"{resource.name}{where} --min 0 --replicas 0`, then delete the group, then "
+                    "its launch configuration; or use --force"
+                )
+        elif isinstance(resource, LaunchConfiguration):
+            for group in world.users(Group, resource):
+                if group.uid not in doomed:
+                    yield (
+                        f"{resource.ref} is in use by {group.ref}. First scale the group to 0 and "
+                        "delete it, or give it another launch configuration; or use --force"
+                    )
+        elif isinstance(resource, Host) and not resource.lost:
+            yield (
+                f"{resource.ref} is not lost. First drain it and stop its agent, or it will join "
+                "again; or use --force"
+            )
+
+
+def _without_actions(world: World, alarm: Alarm, gone: Doomed, who: str) -> Updated | None:
+    """The alarm less its actions on these policies, or None if that leaves it none."""
+
+    def kept(actions: tuple[Action, ...]) -> tuple[Action, ...]:
+        meant = ((action, world.policies_for(alarm, action)) for action in actions)
+        return tuple(a for a, policies in meant if {p.uid in gone for p in policies} != {True})
+
+    old = alarm.spec
+    new = replace(
+        old,
+        alarm_actions=kept(old.alarm_actions),
+        ok_actions=kept(old.ok_actions),
+        insufficient_data_actions=kept(old.insufficient_data_actions),
+    )
+    if not new.all_actions:
+        return None
+    return Updated(new, ("actions",) if new != old else (), resource=alarm.ref, cause=who)
+
+
+def _deletion(resource: Resource, command: Delete) -> AnyEvent:
+    if not isinstance(resource, Pod):
+        return Deleted(command.orphan, resource=resource.ref, cause=command.who)
+    usual = 0 if command.force else resource.template.spec.termination_grace_period_seconds
+    return PodStopRequested(
+        "Deleted",
+        grace=usual if command.grace is None else command.grace,
+        force=command.force,
+        resource=resource.ref,
+        owner=resource.owner,
+        cause=command.who,
+    )

@@ -1,0 +1,56 @@
+"""The world as it would be after an apply, so that a file may refer to its own resources."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from tidelog.shared.model.base import Resource, Target
+from tidelog.shared.model.configuration import SettingsSpec
+from tidelog.shared.model.inputs import Document
+from tidelog.shared.model.policies import PolicySpec
+from tidelog.shared.model.world import World
+
+
+class Plan:
+    def __init__(self, world: World, documents: tuple[Document, ...]) -> None:
+        self.world = world
+        self.settings = next(
+            (d.spec for d in documents if isinstance(d.spec, SettingsSpec)), world.settings
+        )
+        self._named: dict[tuple[str, str, str], list[Document]] = defaultdict(list)
+        self._scaled: set[tuple[str, Target]] = set()
+        for document in documents:
+            self._named[document.kind, document.namespace, document.name].append(document)
+            if isinstance(document.spec, PolicySpec):
+                self._scaled.add((document.namespace, document.spec.target))
+
+    def existing(self, document: Document) -> Resource | None:
+        """The resource that this document updates. A policy is known by its target, too."""
+        named = self.world.named(Resource, document.kind, document.namespace, document.name)
+        return next((r for r in named if _target(r.spec) == _target(document.spec)), None)
+
+    def is_repeated(self, document: Document) -> bool:
+        namesakes = self._named[document.kind, document.namespace, document.name]
+        return sum(_target(d.spec) == _target(document.spec) for d in namesakes) > 1
+
+    def specs(self, namespace: str, target: Target) -> Iterator[object]:
+        """The specs under a name, the file's before the world's."""
+        for document in self._named.get((target.kind, namespace, target.name), ()):
+            yield document.spec
+        for resource in self.world.named(Resource, target.kind, namespace, target.name):
+            yield resource.spec
+
+    def has(self, namespace: str, target: Target) -> bool:
+        return any(True for _ in self.specs(namespace, target))
+
+    def names(self, namespace: str, kind: str) -> list[str]:
+        in_world = (r.name for r in self.world.of_kind(Resource, kind) if r.namespace == namespace)
+        return [*in_world, *(name for *key, name in self._named if key == [kind, namespace])]
+
+    def is_autoscaled(self, workload: Resource) -> bool:
+        in_file = (workload.namespace, Target(workload.kind, workload.name)) in self._scaled
+        users = self.world.users(Resource, workload)
+        return in_file or any(isinstance(user.spec, PolicySpec) for user in users)
+
+
+def _target(spec: object) -> Target | None:
+    return spec.target if isinstance(spec, PolicySpec) else None

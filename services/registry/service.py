@@ -1,0 +1,25 @@
+import asyncio
+from contextlib import suppress
+
+from tidelog.services.registry.rules import RULES
+from tidelog.shared.backend.interface import Backend, Unavailable
+from tidelog.shared.config import REGISTRY
+from tidelog.shared.model.configuration import Secret
+from tidelog.shared.runtime.runtime import Runtime
+
+# Values reach the vault a moment before the Secret that refers to them reaches the log.
+SWEEP_SECONDS = 600
+
+
+def build(backend: Backend) -> Runtime:
+    return Runtime(REGISTRY, RULES, backend, _sweep_vault)
+
+
+async def _sweep_vault(runtime: Runtime) -> None:
+    """Erase the values of Secrets that were deleted, changed or refused."""
+    while True:
+        with suppress(Unavailable):
+            await runtime.replica.catch_up()
+            in_use = {secret.spec.reference for secret in runtime.world.all(Secret)}
+            await runtime.backend.vault.sweep(in_use.__contains__, older_than=SWEEP_SECONDS)
+        await asyncio.sleep(SWEEP_SECONDS)

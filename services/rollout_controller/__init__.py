@@ -1,0 +1,1 @@
+"""Moves a Deployment from one template to the next, by sizing a ReplicaSet for each."""
