@@ -1,0 +1,162 @@
+"""LaunchConfiguration and AutoScalingGroup, in AWS's field names."""
+
+from typing import Literal, Self
+
+from msgspec.structs import replace
+
+from tidelog.shared.manifests.metadata import Body, own_name
+from tidelog.shared.manifests.report import Place
+from tidelog.shared.manifests.values import choice, duration, list_of
+from tidelog.shared.manifests.walk import ignored, quiet, refused, rules
+from tidelog.shared.model.base import Seconds, Value
+from tidelog.shared.model.template import TemplateSpec
+from tidelog.shared.model.workloads import (
+    GroupSpec,
+    HealthCheck,
+    Process,
+    Resize,
+    TerminationPolicy,
+)
+
+NAMED_BY_METADATA = "the name is metadata.name"
+
+
+class LaunchConfiguration(Body):
+    spec: TemplateSpec
+
+    def to_spec(self) -> TemplateSpec:
+        return self.spec
+
+    @classmethod
+    def from_spec(cls, spec: TemplateSpec) -> Self:
+        return cls(spec)
+
+
+def _finish_launch_configuration(spec: TemplateSpec, at: Place) -> TemplateSpec:
+    """As on AWS, an instance that stops is replaced, unless the file says to restart it."""
+    policy = at["template"]["spec"]["restartPolicy"]
+    if policy.text == "OnFailure":
+        policy.error("OnFailure is not for a group's pods. Write Never or Always")
+    if policy.given:
+        return spec
+    pod = replace(spec.template.spec, restart_policy="Never")
+    return TemplateSpec(replace(spec.template, spec=pod))
+
+
+rules(
+    TemplateSpec,
+    others=ignored("launchConfigurationName", NAMED_BY_METADATA)
+    | ignored("imageId instanceId kernelId ramdiskId userData", "the template says what runs")
+    | ignored(
+        "instanceType keyName iamInstanceProfile instanceMonitoring spotPrice ebsOptimized "
+        "associatePublicIpAddress placementTenancy metadataOptions classicLinkVPCId",
+        "pods are not EC2 instances",
+        unless=False,
+    )
+    | refused(
+        "securityGroups classicLinkVPCSecurityGroups",
+        "Guard the hosts with a firewall, then remove it",
+    )
+    | refused("blockDeviceMappings", "Give the template a hostPath volume for data that must last")
+    | quiet("launchConfigurationARN createdTime"),
+    finish=_finish_launch_configuration,
+)
+
+
+class _GroupFields(Value):
+    launch_configuration_name: str
+    min_size: int
+    max_size: int
+    desired_capacity: int | None = None
+    availability_zones: tuple[str, ...] = ()
+    default_cooldown: Seconds = 300
+    health_check_type: Literal["EC2", "ELB"] = "EC2"
+    health_check_grace_period: Seconds = 0
+    termination_policies: tuple[TerminationPolicy, ...] = ()
+    new_instances_protected_from_scale_in: bool = False
+    suspended_processes: tuple[Process, ...] = ()
+
+
+class AutoScalingGroup(Body):
+    spec: _GroupFields
+
+    def to_spec(self) -> GroupSpec:
+        spec = self.spec
+        return GroupSpec(
+            launch_configuration=spec.launch_configuration_name,
+            size=Resize(spec.desired_capacity, spec.min_size, spec.max_size),
+            zones=tuple(dict.fromkeys(spec.availability_zones)),
+            default_cooldown=spec.default_cooldown,
+            health_check=HealthCheck(
+                grace=spec.health_check_grace_period, readiness=spec.health_check_type == "ELB"
+            ),
+            termination_policies=spec.termination_policies or ("Default",),
+            protects_new_pods=spec.new_instances_protected_from_scale_in,
+            suspended=tuple(dict.fromkeys(spec.suspended_processes)),
+            guards_deletion=True,
+        )
+
+    @classmethod
+    def from_spec(cls, spec: GroupSpec) -> Self:
+        health = spec.health_check or HealthCheck()
+        return cls(
+            _GroupFields(
+                launch_configuration_name=spec.launch_configuration or "",
+                min_size=spec.size.minimum or 0,
+                max_size=spec.size.maximum or 0,
+                desired_capacity=spec.size.desired,
+                availability_zones=spec.zones,
+                default_cooldown=spec.default_cooldown,
+                health_check_type="ELB" if health.readiness else "EC2",
+                health_check_grace_period=health.grace,
+                termination_policies=spec.termination_policies,
+                new_instances_protected_from_scale_in=spec.protects_new_pods,
+                suspended_processes=spec.suspended,
+            )
+        )
+
+
+def _check_sizes(spec: _GroupFields, at: Place) -> None:
+    least, most, desired = spec.min_size, spec.max_size, spec.desired_capacity
+    if least > most:
+        at["minSize"].error(f"{least} is above maxSize ({most}). Lower it, or raise maxSize")
+    elif desired is not None and not least <= desired <= most:
+        at["desiredCapacity"].error(
+            f"{desired} is outside minSize and maxSize. Write {least} to {most}, or leave it out"
+        )
+
+
+rules(
+    _GroupFields,
+    {
+        "launchConfigurationName": own_name,
+        "availabilityZones": list_of(own_name),
+        "defaultCooldown": duration,
+        "healthCheckType": choice("EC2", "ELB", unsupported=("EBS", "VPC_LATTICE")),
+        "healthCheckGracePeriod": duration,
+    },
+    others=refused(
+        "launchTemplate mixedInstancesPolicy instanceId", "Use launchConfigurationName instead"
+    )
+    | refused("desiredCapacityType", "Sizes are numbers of pods", unless="units")
+    | refused("cooldown", "A group's is called defaultCooldown")
+    | refused("deletionProtection", "Remove it if `delete --force` may work", unless="none")
+    | ignored("autoScalingGroupName", NAMED_BY_METADATA)
+    | ignored("tags", "use metadata.labels")
+    | ignored("loadBalancerNames targetGroupARNs trafficSources", "pods join no AWS load balancer")
+    | ignored("lifecycleHookSpecificationList", "only a container's preStop hook is run")
+    | ignored("maxInstanceLifetime", "a pod is not replaced for its age", unless=0)
+    | ignored("defaultInstanceWarmup", "simple policies have no warm-up", unless=-1)
+    | ignored("metricsCollection enabledMetrics", "a group's metrics are always published")
+    | ignored("notificationConfigurations", "`tidelog log` shows what a group does")
+    | ignored(
+        "vpcZoneIdentifier availabilityZoneIds placementGroup serviceLinkedRoleARN context "
+        "capacityRebalance capacityReservationSpecification instanceMaintenancePolicy "
+        "instanceLifecyclePolicy availabilityZoneDistribution availabilityZoneImpairmentPolicy "
+        "skipZonalShiftValidation warmPoolConfiguration",
+        "pods are not EC2 instances",
+        unless=False,
+    )
+    | quiet("autoScalingGroupARN createdTime instances"),
+    finish=_check_sizes,
+)

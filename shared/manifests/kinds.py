@@ -1,0 +1,105 @@
+"""The kinds that a manifest can hold."""
+
+from typing import Any
+
+from tidelog.shared.manifests.configuration import ConfigMap, Namespace, Secret, Settings
+from tidelog.shared.manifests.groups import AutoScalingGroup, LaunchConfiguration
+from tidelog.shared.manifests.metadata import Body, Metadata
+from tidelog.shared.manifests.pods import Pod
+from tidelog.shared.manifests.report import Place, nearest, quote
+from tidelog.shared.manifests.scaling import Alarm, ScalingPolicy
+from tidelog.shared.manifests.values import Reported, entries, read, text
+from tidelog.shared.manifests.walk import write
+from tidelog.shared.manifests.workloads import Deployment, ReplicaSet
+from tidelog.shared.model.inputs import Document
+from tidelog.shared.model.kinds import KINDS, Kind
+
+BODIES: dict[str, type[Body]] = {
+    body.__name__: body
+    for body in (
+        Alarm,
+        AutoScalingGroup,
+        ConfigMap,
+        Deployment,
+        LaunchConfiguration,
+        Namespace,
+        Pod,
+        ReplicaSet,
+        ScalingPolicy,
+        Secret,
+        Settings,
+    )
+}
+
+# Real kinds, which must not be taken for misspellings of those above.
+_OTHER_KINDS = """
+    Binding CompositeAlarm ControllerRevision CronJob DaemonSet DeploymentConfig Endpoints Event
+    HorizontalPodAutoscaler Host Ingress Job LimitRange List MachineImage Node PersistentVolume
+    PersistentVolumeClaim PodTemplate ReplicationController ResourceQuota Rollout ScheduledAction
+    Service ServiceAccount StatefulSet
+"""
+_OTHER_FORMATS = {
+    "Resources": "a CloudFormation template",
+    "heat_template_version": "a Heat template",
+    "services": "a Compose file",
+}
+
+
+def to_manifest(document: Document) -> dict[str, Any]:
+    """A document as a user would write it, with defaults filled in and no secret value."""
+    metadata = Metadata(document.name, document.namespace, document.labels, document.annotations)
+    return {
+        "apiVersion": KINDS[document.kind].api_version,
+        "kind": document.kind,
+        "metadata": write(metadata),
+        **write(BODIES[document.kind].from_spec(document.spec)),
+    }
+
+
+def read_kind(at: Place) -> Kind | None:
+    """A resource's kind, or None for one that is skipped."""
+    _check_header(at)
+    name, version = read(at["kind"], text), read(at["apiVersion"], text)
+    if name in BODIES and version == KINDS[name].api_version:
+        return KINDS[name]
+    if not _is_foreign(version):
+        if name in BODIES:
+            right = KINDS[name].api_version
+            at["apiVersion"].error(f"{quote(version)} has no {name} in Tidelog. Write {right}")
+            raise Reported
+        if (meant := _meant_kind(name)) not in {None, name}:
+            at["kind"].error(f"{quote(name)} is not a known kind. Did you mean {meant}?")
+            raise Reported
+    at["kind"].warn(
+        f"{quote(name)} of {quote(version)} is skipped: Tidelog cannot apply that kind. "
+        "Remove it to silence this"
+    )
+    return None
+
+
+def _check_header(at: Place) -> None:
+    keys = entries(at)
+    missing = [field for field in ("apiVersion", "kind") if not at[field].given]
+    other = next((name for key, name in _OTHER_FORMATS.items() if key in keys), None)
+    if other and len(missing) == 2:
+        raise ValueError(f"this looks like {other}, which Tidelog cannot read. Write a manifest")
+    for field in missing:
+        if (near := nearest(field, keys, 0.75)) and near != field:
+            at[near].error(f"unknown field. Did you mean {field}?")
+        else:
+            at[field].error("is required. A resource starts as `apiVersion: v1`, `kind: Pod` does")
+    if missing:
+        raise Reported
+
+
+def _is_foreign(version: str) -> bool:
+    """Whether it is of some other project's group, whose kinds may be called anything."""
+    group = version.partition("/")[0]
+    return "/" in version and "." in group and not group.startswith(("tidelog.", "apps.k8s."))
+
+
+def _meant_kind(name: str) -> str | None:
+    for kind in KINDS.values():
+        if name.lower() in {kind.plural, *kind.short_names} and name != "Node":
+            return kind.name
+    return nearest(name, [*BODIES, *_OTHER_KINDS.split()], 0.65 if len(name) < 5 else 0.8)

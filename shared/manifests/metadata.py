@@ -1,0 +1,127 @@
+"""What every resource has: a name, labels and annotations, and a body."""
+
+from typing import Any, Self
+
+from tidelog.shared.manifests.report import Place
+from tidelog.shared.manifests.values import choice, map_of, matching, text
+from tidelog.shared.manifests.walk import ignored, quiet, rules
+from tidelog.shared.model.base import Labels, Value
+from tidelog.shared.model.kinds import AnySpec
+from tidelog.shared.model.selector import Requirement, Selector, check_label
+from tidelog.shared.model.template import PodMetadata
+
+_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_ENDS = "with a letter or digit at each end"
+dns_label = matching(
+    rf"(?=.{{1,63}}\Z){_LABEL}", f"at most 63 lower-case letters, digits or '-', {_ENDS}"
+)
+dns_name = matching(
+    rf"(?=.{{1,253}}\Z){_LABEL}(?:\.{_LABEL})*",
+    f"at most 253 lower-case letters, digits, '-' or '.', {_ENDS}",
+)
+own_name = matching(
+    r"[A-Za-z0-9](?:[-.\w]{0,251}[A-Za-z0-9])?",
+    f"at most 253 letters, digits, '-', '_' or '.', {_ENDS}",
+)
+
+# The first holds a copy of the whole resource, with a Secret's values.
+_SERVER_ANNOTATIONS = {
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "deployment.kubernetes.io/revision",
+}
+_CONFINING_ANNOTATIONS = (
+    "container.apparmor.security.beta.kubernetes.io/",
+    "container.seccomp.security.alpha.kubernetes.io/",
+    "seccomp.security.alpha.kubernetes.io/",
+)
+_MOST_ANNOTATION_BYTES = 256 * 2**10
+_SERVER_FIELDS = quiet(
+    "uid resourceVersion generation creationTimestamp deletionTimestamp selfLink managedFields "
+    "deletionGracePeriodSeconds ownerReferences generateName clusterName"
+)
+
+
+def _check_label(key: str, value: str = "") -> None:
+    # Anything cut short here is still too long, and the error stays readable.
+    check_label(key[:320], value[:80])
+
+
+def _label(key: str, at: Place) -> str:
+    value = text(at) if at.given else ""
+    _check_label(key, value)
+    return value
+
+
+def _annotation(key: str, at: Place) -> str:
+    _check_label(key.lower())
+    if key.startswith(_CONFINING_ANNOTATIONS) and at.text != "unconfined":
+        raise ValueError("is not supported. Remove it only if the pod is safe without the profile")
+    return text(at) if at.given else ""
+
+
+labels = map_of(_label)
+
+
+def _annotations(at: Place) -> Labels:
+    given = map_of(_annotation)(at)
+    kept = {key: value for key, value in given.items() if key not in _SERVER_ANNOTATIONS}
+    if sum(len(key) + len(value.encode()) for key, value in kept.items()) > _MOST_ANNOTATION_BYTES:
+        raise ValueError("are over the limit of 256 KiB. Move the large ones to a ConfigMap")
+    return kept
+
+
+class Metadata(Value):
+    name: str
+    namespace: str = ""
+    labels: Labels = {}
+    annotations: Labels = {}
+
+
+rules(
+    Metadata,
+    {"labels": labels, "annotations": _annotations},
+    others=_SERVER_FIELDS | ignored("finalizers", "nothing holds up a deletion"),
+)
+rules(
+    PodMetadata,
+    {"labels": labels, "annotations": _annotations},
+    others=_SERVER_FIELDS
+    | ignored("name namespace", "a pod takes these from its owner")
+    | ignored("finalizers", "nothing holds up a deletion"),
+)
+
+
+class Body(Value):
+    """A kind's manifest, less the fields that all kinds share."""
+
+    def to_spec(self) -> AnySpec:
+        raise NotImplementedError
+
+    @classmethod
+    def from_spec(cls, spec: Any) -> Self:
+        raise NotImplementedError
+
+
+rules(Body, others=quiet("apiVersion kind metadata status"))
+
+
+def _check_requirement(requirement: Requirement, at: Place) -> None:
+    for value in requirement.values or ("",):
+        _check_label(requirement.key, value)
+    if requirement.operator in {"In", "NotIn"} and not requirement.values:
+        at["values"].error(f"{requirement.operator} needs at least one value. Add one")
+    if requirement.operator in {"Exists", "DoesNotExist"} and requirement.values:
+        at["values"].error(f"{requirement.operator} takes no values. Remove them")
+
+
+def _check_selector(selector: Selector, _: Place) -> None:
+    if selector == Selector():
+        raise ValueError("is empty, and would select every pod. Give it matchLabels")
+
+
+rules(
+    Requirement,
+    {"operator": choice("In", "NotIn", "Exists", "DoesNotExist", unsupported=("Gt", "Lt"))},
+    finish=_check_requirement,
+)
+rules(Selector, {"matchLabels": labels}, finish=_check_selector)

@@ -1,0 +1,182 @@
+"""Alarm and ScalingPolicy, in AWS's field names."""
+
+from typing import Self
+
+from tidelog.shared.manifests.groups import NAMED_BY_METADATA
+from tidelog.shared.manifests.metadata import Body, own_name
+from tidelog.shared.manifests.report import Place, quote
+from tidelog.shared.manifests.values import (
+    INT32,
+    choice,
+    duration,
+    integer,
+    list_of,
+    map_of,
+    text,
+    unique,
+)
+from tidelog.shared.manifests.walk import ignored, quiet, read_struct, reader_of, refused, rules
+from tidelog.shared.model.alarms import SIGNS, Action, AlarmSpec
+from tidelog.shared.model.base import Target, Value
+from tidelog.shared.model.policies import PolicySpec
+
+_MOST_PERIODS = 1440
+_HOUR, _DAY, _WEEK = 3600, 86_400, 604_800
+_ANOMALY_OPERATORS = (
+    "LessThanLowerOrGreaterThanUpperThreshold",
+    "LessThanLowerThreshold",
+    "GreaterThanUpperThreshold",
+)
+
+
+class Alarm(Body):
+    spec: AlarmSpec
+
+    def to_spec(self) -> AlarmSpec:
+        return self.spec
+
+    @classmethod
+    def from_spec(cls, spec: AlarmSpec) -> Self:
+        return cls(spec)
+
+
+class _Dimension(Value):
+    name: str
+    value: str
+
+
+def _check_metric_text(word: str) -> str:
+    if not (0 < len(word) <= 255 and word.isprintable()):
+        raise ValueError(f"{quote(word)} is not allowed. Write 1 to 255 printable characters")
+    return word
+
+
+def _metric_text(at: Place) -> str:
+    return _check_metric_text(text(at))
+
+
+def _dimensions(at: Place) -> dict[str, str]:
+    if isinstance(at.node.value, list):
+        listed = list_of(reader_of(_Dimension))(at)
+        unique(at, [dimension.name for dimension in listed], "name")
+        return {dimension.name: dimension.value for dimension in listed}
+    return map_of(lambda name, value: _check_metric_text(name) and _metric_text(value))(at)
+
+
+def _period(at: Place) -> int:
+    seconds = duration(at)
+    if not seconds or seconds % (1 if seconds < 60 else 60):
+        raise ValueError(
+            f"{quote(at.text)} is not allowed. Write 1 to 59 seconds, or whole minutes"
+        )
+    return int(seconds)
+
+
+def _action(at: Place) -> Action:
+    if at.text:
+        raise ValueError("is not an action. Write {policy: NAME}, with a ScalingPolicy's name")
+    return read_struct(Action, at)
+
+
+def _check_alarm(spec: AlarmSpec, at: Place) -> None:
+    longest, name = (_WEEK, "a week") if spec.period >= _HOUR else (_DAY, "a day")
+    if spec.period * spec.evaluation_periods > longest:
+        at["evaluationPeriods"].error(
+            f"{spec.evaluation_periods} x {spec.period}s is longer than {name}, "
+            "the most for this period. Lower either"
+        )
+    if spec.breaches_needed > spec.evaluation_periods:
+        at["datapointsToAlarm"].error(
+            f"{spec.datapoints_to_alarm} is above evaluationPeriods ({spec.evaluation_periods}), "
+            "so the alarm could never fire. Lower it"
+        )
+
+
+rules(_Dimension, {"name": _metric_text, "value": _metric_text})
+rules(Action, {"policy": own_name}, others=refused("webhook", "An action can only run a policy"))
+rules(
+    AlarmSpec,
+    {
+        "metricName": _metric_text,
+        "namespace": _metric_text,
+        "unit": _metric_text,
+        "dimensions": _dimensions,
+        "period": _period,
+        "evaluationPeriods": integer(1, _MOST_PERIODS),
+        "datapointsToAlarm": integer(1, _MOST_PERIODS),
+        "comparisonOperator": choice(*SIGNS, unsupported=_ANOMALY_OPERATORS),
+        "alarmActions": list_of(_action),
+        "okActions": list_of(_action),
+        "insufficientDataActions": list_of(_action),
+    },
+    others=refused("extendedStatistic", "Use statistic, such as Average or Maximum")
+    | refused(
+        "metrics thresholdMetricId alarmRule evaluationCriteria",
+        "Watch one series, with metricName, statistic and threshold",
+    )
+    | refused("evaluationWindow evaluationInterval", "The window always slides, so remove it")
+    | refused("warmUpConfiguration", "Remove it if a new alarm may act at once")
+    | ignored("evaluateLowSampleCountPercentile", "it is for percentiles", unless="evaluate")
+    | ignored("alarmName", NAMED_BY_METADATA)
+    | ignored("tags", "use metadata.labels")
+    | quiet(
+        "alarmArn alarmConfigurationUpdatedTimestamp stateValue stateReason stateReasonData "
+        "stateUpdatedTimestamp stateTransitionedTimestamp evaluationState"
+    ),
+    finish=_check_alarm,
+)
+
+
+class ScalingPolicy(Body):
+    spec: PolicySpec
+
+    def to_spec(self) -> PolicySpec:
+        return self.spec
+
+    @classmethod
+    def from_spec(cls, spec: PolicySpec) -> Self:
+        return cls(spec)
+
+
+def _check_policy(spec: PolicySpec, at: Place) -> None:
+    if spec.adjustment_type == "ExactCapacity" and spec.scaling_adjustment < 0:
+        at["scalingAdjustment"].error("is the new size, with ExactCapacity. Write 0 or more")
+    if spec.min_adjustment_magnitude and spec.adjustment_type != "PercentChangeInCapacity":
+        at["minAdjustmentMagnitude"].error("goes only with PercentChangeInCapacity. Remove it")
+    least, most = spec.min_replicas, spec.max_replicas
+    if least is not None and most is not None and least > most:
+        at["minReplicas"].error(f"{least} is above maxReplicas ({most}). Lower it")
+
+
+def _policy_type(at: Place) -> None:
+    later = ("StepScaling", "TargetTrackingScaling", "PredictiveScaling")
+    choice("SimpleScaling", unsupported=later)(at)
+
+
+rules(
+    Target,
+    {
+        "kind": choice("AutoScalingGroup", "ReplicaSet", "Deployment", unsupported=("Rollout",)),
+        "name": own_name,
+    },
+    others=quiet("apiVersion"),
+)
+rules(
+    PolicySpec,
+    {
+        "scalingAdjustment": integer(-INT32),
+        "minAdjustmentMagnitude": integer(1),
+        "cooldown": duration,
+    },
+    others={"policyType": _policy_type}
+    | refused(
+        "stepAdjustments targetTrackingConfiguration predictiveScalingConfiguration",
+        "Write a simple policy, with adjustmentType and scalingAdjustment",
+    )
+    | refused("autoScalingGroupName", "Write target: {kind: AutoScalingGroup, name: NAME}")
+    | refused("minAdjustmentStep", "It is now called minAdjustmentMagnitude")
+    | ignored("estimatedInstanceWarmup metricAggregationType", "simple policies do not use it")
+    | ignored("policyName", NAMED_BY_METADATA)
+    | quiet("policyARN alarms"),
+    finish=_check_policy,
+)

@@ -1,0 +1,223 @@
+"""Bytes to trees of text that know their lines.
+
+The trees are built from libyaml's events, not by a loader. So a scalar keeps its spelling until a
+field's type says what it is, and the limits hold while a file is still being read. libyaml's
+messages never quote the input, and nor do these: any of it may be a secret.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+import yaml
+
+from tidelog.shared.model.codec import UNREADABLE
+from tidelog.shared.model.configuration import SettingsSpec
+
+_NULLS = {"", "~", "null", "Null", "NULL"}
+_STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(?:str|int|float|bool|null|timestamp|map|seq)")
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
+_ONLY_JSON = re.compile(
+    r"\\\\|\\ud[89ab]..\\ud[c-f]..|[\x7f-\x9f\u2028\u2029\ufffe\uffff]", re.IGNORECASE
+)
+_ODD_SPACE = r"[\xa0\u2000-\u200b\u202f\u3000\ufeff]"
+_CURLY = r"[\u2018\u2019\u201c-\u201e]"
+_RETYPE_SPACE = "this line has a non-breaking or invisible space. Retype it with plain spaces"
+_RETYPE_QUOTE = "this line has curly quotes. Retype them as \", or put the whole text inside '...'"
+# A word processor's doing, in unquoted text that YAML would take without complaint.
+_PASTED = re.compile(rf"(?P<quote>^{_CURLY})|(?:^-?|:){_ODD_SPACE}|{_ODD_SPACE}$")
+_LIKELY_CAUSES = (
+    (r"^ *\t", "this line is indented with a tab. Use spaces"),
+    (_ODD_SPACE, _RETYPE_SPACE),
+    (_CURLY, _RETYPE_QUOTE),
+    (r"\{\{", "this line looks like a template. Render it first, as `helm template` does"),
+    (r"^(?:<{7}|={7}|>{7})", "this line marks a merge conflict. Resolve it"),
+)
+
+
+class Unreadable(Exception):
+    def __init__(self, line: int, message: str) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+@dataclass(slots=True)
+class Node:
+    value: "str | list[Node] | dict[str, Node] | None"
+    line: int
+    """In a map, the line of its key."""
+    quoted: bool = False
+    tag: str | None = None
+    """One that YAML does not define, such as !Ref."""
+    repeats: int | None = None
+    """The line on which its map already had this key."""
+
+
+def parse(data: bytes, settings: SettingsSpec) -> list[Node]:
+    """The documents of a YAML or JSON file, less the empty ones."""
+    if len(data) > settings.max_file_bytes:
+        raise Unreadable(1, f"the file is {_too_large(settings)}")
+    text = _decode(data)
+    events = yaml.parse(text, yaml.CBaseLoader)
+    try:
+        return list(_Builder(events, settings).documents())
+    except yaml.MarkedYAMLError as error:
+        raise _explain(error, text.split("\n")) from None
+    except UnicodeError:
+        raise Unreadable(1, "a tag holds an escape that is not UTF-8. Remove it") from None
+
+
+def _too_large(settings: SettingsSpec) -> str:
+    return (
+        f"over the limit of {settings.max_file_bytes:,} bytes. "
+        "Split it, or raise maxFileBytes in the Settings"
+    )
+
+
+def _decode(data: bytes) -> str:
+    encoding = json.detect_encoding(data)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Unreadable(line, "this line is not UTF-8 text. Save the file as UTF-8") from None
+    # Files that were joined with `cat` have a byte-order mark each.
+    text = re.sub(r"\r\n?", "\n", text).replace("\n\ufeff", "\n")
+    if _is_json(text):
+        text = _ONLY_JSON.sub(_as_yaml_escape, text).replace("\t", " ")
+    if control := _CONTROL.search(text):
+        line = text.count("\n", 0, control.start()) + 1
+        raise Unreadable(line, "this line has a control character. Remove it, or write an escape")
+    return text
+
+
+def _is_json(text: str) -> bool:
+    try:
+        msgspec.json.decode(text, type=msgspec.Raw)
+    except UNREADABLE:
+        return False
+    return True
+
+
+def _as_yaml_escape(match: re.Match[str]) -> str:
+    """JSON is YAML, but for surrogate pairs and a few characters that YAML wants escaped."""
+    character = json.loads(f'"{match[0]}"')
+    return f"\\U{ord(character):08x}" if len(character) == 1 else match[0]
+
+
+def _explain(error: yaml.MarkedYAMLError, lines: list[str]) -> Unreadable:
+    marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
+    numbers = [min(mark.line + 1, len(lines)) for mark in marks] or [1]
+    for number in numbers:
+        for pattern, cause in _LIKELY_CAUSES:
+            if re.search(pattern, lines[number - 1]):
+                return Unreadable(number, cause)
+    context = f" {error.context} from line {numbers[-1]}" if error.context else ""
+    return Unreadable(
+        numbers[0],
+        f"this is not YAML or JSON: {error.problem}{context}. "
+        "Check the indentation, quotes and brackets here and just above",
+    )
+
+
+class _Builder:
+    def __init__(self, events: Iterator[Any], settings: SettingsSpec) -> None:
+        self._events = events
+        self._settings = settings
+        self._anchors: dict[str, tuple[Node, int, int] | None] = {}
+        """Each with its size and height, or None while it is still being read."""
+        self._size = 0
+        """Of all so far, with aliases expanded."""
+
+    def documents(self) -> Iterator[Node]:
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                node, _ = self._node(next(self._events), depth=0)
+                if node.value is not None:
+                    yield node
+
+    def _node(self, event: Any, depth: int) -> tuple[Node, int]:
+        """The node that starts with this event, and how many levels it has."""
+        line = event.start_mark.line + 1
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event.anchor or "", line, depth)
+        if event.anchor:
+            self._anchors[event.anchor] = None
+        size_before = self._size
+        if isinstance(event, yaml.ScalarEvent):
+            self._size += len(event.value) + 1
+            node, height = _scalar(event, line), 0
+        else:
+            self._size += 2
+            node, height = self._collection(event, line, depth + 1)
+        if event.tag and not _STANDARD_TAG.fullmatch(event.tag):
+            node.tag = event.tag
+            node.value = "" if node.value is None else node.value
+        if event.anchor:
+            self._anchors[event.anchor] = (node, self._size - size_before, height)
+        return node, height
+
+    def _collection(self, start: Any, line: int, depth: int) -> tuple[Node, int]:
+        self._check_depth(depth, line)
+        children, tallest = [], 0
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            child, height = self._node(event, depth)
+            children.append(child)
+            tallest = max(tallest, height)
+        is_map = isinstance(start, yaml.MappingStartEvent)
+        return Node(_entries(children) if is_map else children, line), tallest + 1
+
+    def _alias(self, name: str, line: int, depth: int) -> tuple[Node, int]:
+        if name not in self._anchors:
+            raise Unreadable(line, "this alias has no anchor above. Quote text that starts with *")
+        anchored = self._anchors[name]
+        if anchored is None:
+            raise Unreadable(line, "this alias is inside its own anchor, so never ends. Remove it")
+        node, size, height = anchored
+        self._size += size
+        if self._size > self._settings.max_file_bytes:
+            limit = _too_large(self._settings)
+            raise Unreadable(line, f"with its aliases expanded, the file is {limit}")
+        self._check_depth(depth + height, line)
+        return replace(node, line=line, repeats=None), height
+
+    def _check_depth(self, depth: int, line: int) -> None:
+        if depth > (limit := self._settings.max_file_depth):
+            raise Unreadable(
+                line,
+                f"the nesting is over the limit of {limit} levels. "
+                "Flatten it, or raise maxFileDepth in the Settings",
+            )
+
+
+def _scalar(event: yaml.ScalarEvent, line: int) -> Node:
+    if event.style or event.tag == "tag:yaml.org,2002:str":
+        return Node(event.value, line, quoted=True)
+    if not event.value.isascii() and (pasted := _PASTED.search(event.value)):
+        raise Unreadable(line, _RETYPE_QUOTE if pasted["quote"] else _RETYPE_SPACE)
+    return Node(None if event.value in _NULLS else event.value, line)
+
+
+def _entries(keys_and_values: list[Node]) -> dict[str, Node]:
+    own: dict[str, Node] = {}
+    merged: dict[str, Node] = {}
+    for key, node in zip(keys_and_values[::2], keys_and_values[1::2], strict=True):
+        if not isinstance(key.value, str) or key.tag:
+            raise Unreadable(
+                key.line,
+                "a key must be text. Quote it or, if this is a {{ template }}, render it first",
+            )
+        if key.value == "<<" and not key.quoted:
+            for source in node.value if isinstance(node.value, list) else [node]:
+                if not isinstance(source.value, dict):
+                    raise Unreadable(key.line, "<< merges maps only. Give it one, as in <<: *base")
+                for name, value in source.value.items():
+                    merged.setdefault(name, value)
+        else:
+            node.line = key.line
+            node.repeats = own[key.value].line if key.value in own else None
+            own[key.value] = node
+    return merged | own

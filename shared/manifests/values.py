@@ -1,0 +1,182 @@
+"""Readers of text, numbers, lists and maps.
+
+A reader takes a place and returns its value, or raises ValueError with what is wrong there.
+"""
+
+import math
+import re
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from tidelog.shared.manifests.report import Place, nearest, quote
+
+T = TypeVar("T")
+Reader = Callable[[Place], T]
+
+INT32 = 2**31 - 1
+BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+_NUMBER = re.compile(r"[-+]?(?:\d+(?:_\d+)*(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_DURATION_PART = re.compile(r"(\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h)", re.ASCII)
+
+
+class Reported(Exception):
+    """A value could not be read, and the report already says why."""
+
+
+def read(at: Place, reader: Reader[T]) -> T:
+    if at.node.repeats:
+        at.error(
+            f"is also given on line {at.node.repeats}. Remove one, or put --- between resources"
+        )
+    try:
+        if not at.node.tag:
+            return reader(at)
+        at.error("has a YAML tag, which means nothing here. Quote text that starts with !")
+    except ValueError as error:
+        at.error(str(error))
+    raise Reported
+
+
+def _wrong_shape(at: Place, wanted: str) -> ValueError:
+    found = {str: "a single value", list: "a list", dict: "a map"}.get(type(at.node.value), "empty")
+    return ValueError(f"is {found}, and must be {wanted}")
+
+
+def entries(at: Place) -> Collection[str]:
+    if not isinstance(at.node.value, dict):
+        raise _wrong_shape(at, "a map. Write `name: value`, with a space, indented below it")
+    return at.node.value
+
+
+def items(at: Place) -> list[Place]:
+    if not isinstance(at.node.value, list):
+        raise _wrong_shape(at, "a list. Write [a, b], or start each item with `- `")
+    return [at[index] for index in range(len(at.node.value))]
+
+
+def any_text(at: Place) -> str:
+    if not isinstance(at.node.value, str):
+        raise _wrong_shape(at, "a single value. If it is text, put it in quotes")
+    return at.node.value
+
+
+def text(at: Place) -> str:
+    if "\0" in any_text(at):
+        raise ValueError("has a NUL character, which no program can be given. Remove it")
+    return at.text
+
+
+def matching(pattern: str, rule: str) -> Reader[str]:
+    form = re.compile(pattern, re.ASCII)
+
+    def reader(at: Place) -> str:
+        if not form.fullmatch(text(at)):
+            raise ValueError(f"{quote(at.text)} is not allowed. Write {rule}")
+        return at.text
+
+    return reader
+
+
+def choice(*options: str, unsupported: Collection[str] = ()) -> Reader[str]:
+    """One of the options. Upstream also has the unsupported ones."""
+    named = ", ".join(option for option in options if option)
+
+    def reader(at: Place) -> str:
+        word = text(at)
+        if word in options:
+            return word
+        if word in unsupported:
+            raise ValueError(f"{word} is not supported. Tidelog has {named}")
+        near = nearest(word, options, 0.6)
+        hint = f"Did you mean {near}?" if near else f"Write one of {named}"
+        raise ValueError(f"{quote(word)} is not a known value. {hint}")
+
+    return reader
+
+
+def boolean(at: Place) -> bool:
+    if text(at).lower() not in BOOLEANS:
+        raise ValueError(f"{quote(at.text)} is neither true nor false. Write one of those")
+    return BOOLEANS[at.text.lower()]
+
+
+def is_number(at: Place) -> bool:
+    return bool(_NUMBER.fullmatch(at.text))
+
+
+def number(at: Place) -> float:
+    word = text(at)
+    if not is_number(at) or not math.isfinite(float(word)):
+        raise ValueError(
+            f"{quote(word)} is not a finite number. Write it as 3 or 0.5, with no unit"
+        )
+    if re.fullmatch(r"[-+]?0\d+", word) and abs(float(word)) > 7:
+        raise ValueError(f"{quote(word)} is octal to some tools. Write it with no leading zero")
+    return float(word)
+
+
+def integer(least: int = 0, most: int = INT32) -> Reader[int]:
+    def reader(at: Place) -> int:
+        value = number(at) if is_number(at) else math.nan
+        if not (value.is_integer() and least <= value <= most):
+            raise ValueError(
+                f"{quote(text(at))} is not allowed. Write a whole number from {least} to {most}"
+            )
+        return int(value)
+
+    return reader
+
+
+def duration(at: Place) -> float:
+    word = text(at)
+    if word and len(word) < 80 and not _DURATION_PART.sub("", word):
+        parts = _DURATION_PART.findall(word)
+        seconds = round(sum(float(amount) * _UNITS[unit] for amount, unit in parts), 9)
+    else:
+        seconds = number(at) if is_number(at) else math.nan
+    if not 0 <= seconds <= INT32:
+        raise ValueError(
+            f"{quote(word)} is not a duration. Write seconds from 0 to {INT32}, or 90s, 2m or 1h30m"
+        )
+    return seconds
+
+
+def list_of(reader: Reader[T]) -> Reader[tuple[T, ...]]:
+    def read_list(at: Place) -> tuple[T, ...]:
+        places, values = items(at), []
+        for place in places:
+            with suppress(Reported):
+                values.append(read(place, reader))
+        if len(values) < len(places):
+            raise Reported
+        return tuple(values)
+
+    return read_list
+
+
+def map_of(reader: Callable[[str, Place], T]) -> Reader[dict[str, T]]:
+    """The reader is given each key too."""
+
+    def read_map(at: Place) -> dict[str, T]:
+        keys, values = entries(at), {}
+        for key in keys:
+            with suppress(Reported):
+                values[key] = read(at[key], partial(reader, key))
+        if len(values) < len(keys):
+            raise Reported
+        return values
+
+    return read_map
+
+
+def unique(at: Place, names: list[str], field: str) -> None:
+    """Report each item of a list whose field repeats an earlier item's."""
+    seen = set()
+    for index, name in enumerate(names):
+        if name and name in seen:
+            at[index][field].error(f"{quote(name)} is used twice. Give each its own")
+        seen.add(name)
