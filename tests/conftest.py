@@ -1,9 +1,11 @@
 import logging
+import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.nats import NatsServer
+from tests.support.tidelog import stopped_tidelog, tidelog  # noqa: F401 - fixtures
 from tidelog.local.programs import find_nats_server
 from tidelog.shared.backend.connection import connect
 from tidelog.shared.backend.jetstream import nats_backend
@@ -13,6 +15,22 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    need_docker = [item for item in items if item.get_closest_marker("docker")]
+    if need_docker and not _docker_answers():
+        for item in need_docker:
+            item.add_marker(pytest.mark.skip(reason="no Docker engine answers"))
+
+
+def _docker_answers():
+    try:
+        subprocess.run(["docker", "version"], capture_output=True, timeout=30, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return False
+    return True
 
 
 @pytest.fixture(autouse=True)

@@ -75,10 +75,20 @@ def choose_mirrors(system: dict[str, str], targets: str) -> tuple[Release, list[
     return release, list(dict.fromkeys(mirrors))
 
 
-def unpack(package: str, release: Release, mirror: str, destination: Path) -> None:
-    """The destination appears whole, or not at all."""
+def unpack(package: str, release: Release, mirrors: list[str], destination: Path) -> None:
+    """From the first mirror that has it. The destination appears whole, or not at all."""
     if not release.keyring.exists():
         raise FetchFailed(f"{release.keyring} is missing, so no signature can be checked")
+    failures = []
+    for mirror in mirrors:
+        try:
+            return _unpack(package, release, mirror, destination)
+        except FetchFailed as failure:
+            failures.append(failure)
+    raise failures[0]
+
+
+def _unpack(package: str, release: Release, mirror: str, destination: Path) -> None:
     with TemporaryDirectory(dir=destination.parent, prefix="fetching-") as scratch:
         work = Path(scratch)
         (work / "lists/partial").mkdir(parents=True)

@@ -103,7 +103,7 @@ class Home:
                 if not any(path.iterdir()):
                     path.chmod(0o700)
                 if not (path / _PROFILE).exists():
-                    cls(path, _first_profile(nats_port, api_port))._save()
+                    cls(path, _first_profile(nats_port, api_port)).save()
                 home = cls.open(path)
                 for directory in (home.nats_directory, home.agent_directory, home.run_directory):
                     directory.mkdir(exist_ok=True, mode=0o700)
@@ -113,7 +113,7 @@ class Home:
                 )
                 if new != old and not home.pid(SUPERVISOR):
                     home = cls(path, new)
-                    home._save()
+                    home.save()
                 return home
         except OSError as error:
             raise _unusable(path, error) from error
@@ -148,6 +148,13 @@ class Home:
     def api_url(self) -> str:
         return f"http://{LOOPBACK}:{self.profile.api_port}"
 
+    def signed_in(self, nats_url: str | None) -> str:
+        """A NATS URL, with this home's credential if it has none. With no URL, the home's own."""
+        if not nats_url:
+            return self.nats_url
+        user = f"://{NATS_USER}:{self.profile.nats_password}@"
+        return ",".join(u if "@" in u else u.replace("://", user, 1) for u in nats_url.split(","))
+
     def environment(self) -> dict[str, str]:
         return {
             "TIDELOG_NATS_URL": self.nats_url,
@@ -163,7 +170,7 @@ class Home:
         """Of a service, NATS or the supervisor, if `up` started it and it is alive."""
         return holder(self.lock(name))
 
-    def _save(self) -> None:
+    def save(self) -> None:
         data = msgspec.json.format(msgspec.json.encode(self.profile))
         write_privately(self.path / _PROFILE, data + b"\n")
 

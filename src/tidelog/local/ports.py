@@ -1,7 +1,10 @@
 """Choosing the ports that a home keeps."""
 
+import os
 import secrets
 import socket
+
+import click
 
 LOOPBACK = "127.0.0.1"
 
@@ -10,18 +13,26 @@ _SPARE = range(10_000, 20_000)
 _reservations: list[socket.socket] = []
 
 
-def is_free(port: int, address: str = LOOPBACK) -> bool:
+def require_free(port: int, purpose: str, setting: str) -> None:
+    if problem := _obstacle(port):
+        raise click.ClickException(
+            f"Port {port}, which this home keeps for {purpose}, cannot be used: {problem}. "
+            f"Free it, or move to another by starting once with {setting} set."
+        )
+
+
+def _obstacle(port: int) -> str:
     try:
-        socket.create_server((address, port)).close()
-    except OSError:
-        return False
-    return True
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError as error:
+        return os.strerror(error.errno or 0).lower()
+    return ""
 
 
 def pick_port(preferred: int | None = None) -> int:
     """The preferred port if it is free, or else a spare one."""
     port = preferred or secrets.choice(_SPARE)
-    while not (is_free(port) and _reserve(port)):
+    while _obstacle(port) or not _reserve(port):
         port = secrets.choice(_SPARE)
     return port
 

@@ -80,13 +80,7 @@ def find(program: Program) -> Path:
 def _fetch(program: Program, destination: Path, problem: str) -> None:
     release, mirrors = apt.find_mirrors()
     click.echo(f"{problem}. Fetching {release.title}'s build into {destination}", err=True)
-    failures = []
-    for mirror in mirrors:
-        try:
-            return apt.unpack(program.name, release, mirror, destination)
-        except apt.FetchFailed as failure:
-            failures.append(failure)
-    raise failures[0]
+    apt.unpack(program.name, release, mirrors, destination)
 
 
 def _version(path: Path) -> Version:

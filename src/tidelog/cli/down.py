@@ -1,0 +1,22 @@
+import click
+
+from tidelog.local.home import Home, NoHome
+
+
+@click.command()
+@click.option("--keep-pods", is_flag=True, help="Leave the pods running, for `up` to find again.")
+def down(keep_pods: bool) -> None:
+    """Stop Tidelog and its pods. The log stays.
+
+    The next `up` starts the pods again.
+    """
+    from tidelog.local.control import stop
+
+    try:
+        home = Home.open()
+    except NoHome:
+        click.echo("Tidelog is not up.")
+        return
+    state = "is down" if stop(home, keep_pods=keep_pods) else "was not up"
+    pods = "Its pods were left as they are" if keep_pods else "Its pods are stopped"
+    click.echo(f"Tidelog {state}. {pods}, and the log stays in {home.path}.")

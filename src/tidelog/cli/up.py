@@ -1,0 +1,93 @@
+import os
+import shlex
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import click
+
+from tidelog.local.home import SUPERVISOR, Home
+
+PORT = click.IntRange(1, 65535)
+
+
+@click.command()
+@click.option("-d", "--detach", is_flag=True, help="Return once ready, and log to a file.")
+@click.option("--one-process", is_flag=True, help="Run every service in one process.")
+@click.option("--nats-port", type=PORT, envvar="TIDELOG_NATS_PORT", help="Move NATS to this port.")
+@click.option("--api-port", type=PORT, envvar="TIDELOG_API_PORT", help="Move the API to this port.")
+def up(detach: bool, one_process: bool, nats_port: int | None, api_port: int | None) -> None:
+    """Start Tidelog on this machine.
+
+    It starts a private NATS and a process for each service, and restarts any that dies. All that it
+    keeps is in TIDELOG_HOME. Without --detach, Ctrl-C does what `down` does.
+    """
+    from tidelog.local.control import launch
+
+    home = Home.prepare(nats_port=nats_port, api_port=api_port)
+    if detach or home.pid(SUPERVISOR):
+        started = launch(home, one_process=one_process)
+        _announce(home, "is ready" if started else "is already up", attached=False)
+    else:
+        _run_attached(home, one_process=one_process)
+
+
+def _run_attached(home: Home, *, one_process: bool) -> None:
+    from tidelog.local.control import launch, stop
+
+    # A closed terminal is a Ctrl-C too, unless `nohup` says otherwise.
+    hang_up = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL else []
+    endings = [signal.SIGINT, signal.SIGTERM, *hang_up]
+    for number in endings:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        supervisor = launch(home, one_process=one_process, attached=True)
+        if supervisor is None:
+            _announce(home, "is already up", attached=False)
+            return
+        try:
+            _announce(home, "is ready", attached=True)
+        except click.ClickException as error:
+            error.show()
+        if supervisor.wait():
+            raise click.ClickException(
+                "The supervisor has died, so nothing restarts a service. "
+                "`tidelog up` starts afresh with the same pods, and `tidelog down` stops them."
+            )
+    except KeyboardInterrupt:
+        for number in endings:
+            signal.signal(number, signal.SIG_IGN)
+        stop(home)
+    click.echo(f"Tidelog is down. The log stays in {home.path}.")
+
+
+def _announce(home: Home, state: str, *, attached: bool) -> None:
+    from tidelog.local.readiness import wait_until_ready
+
+    wait_until_ready(home)
+    tidelog = _own_name()
+    steps = {
+        f"{tidelog} apply -f FILE": "run what a manifest describes",
+        f"{tidelog} get pods": "see it running",
+        f"{tidelog} why KIND/NAME": "ask how it came to be so",
+        f"{tidelog} env": "get the credential that publishes metrics",
+        "Ctrl-C" if attached else f"{tidelog} down": "stop Tidelog and its pods",
+    }
+    width = max(map(len, steps))
+    click.echo(f"Tidelog {state} at {home.api_url}, with its home in {home.path}. Next:")
+    for command, purpose in steps.items():
+        click.echo(f"  {command:{width}}   {purpose}")
+    if os.environ.get("TIDELOG_API_URL", "") not in ("", home.api_url):
+        click.echo(
+            "Warning: commands go to another Tidelog while TIDELOG_API_URL is set.", err=True
+        )
+
+
+def _own_name() -> str:
+    """What to type to run this command again."""
+    on_path = shutil.which("tidelog")
+    program = Path(sys.argv[0])
+    if program.name != "tidelog" or (on_path and program.exists() and program.samefile(on_path)):
+        return "tidelog"
+    return shlex.quote(sys.argv[0])

@@ -1,0 +1,120 @@
+"""Starting and stopping the Tidelog in a home. These functions are `tidelog up` and `down`."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from threading import Thread
+
+import click
+
+from tidelog.local import restarts
+from tidelog.local.home import NATS, SUPERVISOR, Home, open_privately
+from tidelog.local.locks import exclusively
+from tidelog.local.ports import require_free
+from tidelog.local.programs import find_nats_server
+from tidelog.local.supervisor import GRACE_SECONDS
+from tidelog.shared.config import SERVICES, AgentConfig
+
+_LAUNCH_SECONDS = 60
+
+
+def start(path: Path | None = None, *, one_process: bool = False) -> Home:
+    """Start a Tidelog in the background, unless it is up already, and wait until it is ready."""
+    home = Home.prepare(path)
+    launch(home, one_process=one_process)
+    from tidelog.local.readiness import wait_until_ready  # noqa: PLC0415 - while the services load
+
+    wait_until_ready(home)
+    return home
+
+
+def launch(
+    home: Home, *, one_process: bool = False, attached: bool = False
+) -> subprocess.Popen[bytes] | None:
+    """Start a home's supervisor, and return it. None if the home already has one.
+
+    An attached one logs to this process's standard error, and any other to the home's file.
+    """
+    with exclusively(home.run_directory), ExitStack() as files:
+        if home.pid(SUPERVISOR):
+            return None
+        program = find_nats_server()
+        # What a killed supervisor left behind is nobody's child, so nobody would restart it.
+        _stop_processes(home)
+        require_free(home.profile.nats_port, "NATS", "TIDELOG_NATS_PORT")
+        require_free(home.profile.api_port, "the API", "TIDELOG_API_PORT")
+        log = None
+        if not attached:
+            log = files.enter_context(open(home.log_file, "ab", opener=open_privately))
+        command = [sys.executable, "-P", "-m", "tidelog.local.daemon", str(home.path), str(program)]
+        daemon = subprocess.Popen(
+            [*command, "--one-process"] if one_process else command,
+            cwd=home.path,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=log,
+            start_new_session=True,
+        )
+        with ExitStack() as on_failure:
+            on_failure.callback(daemon.terminate)
+            _wait(lambda: home.pid(SUPERVISOR) or daemon.poll() is not None, _LAUNCH_SECONDS)
+            if not home.pid(SUPERVISOR):
+                raise click.ClickException(f"The supervisor did not start. See {home.log_file}.")
+            on_failure.pop_all()
+        # It outlives this process; but while this one lives, it must not linger as a zombie.
+        Thread(target=daemon.wait, daemon=True).start()
+        return daemon
+
+
+def stop(home: Home, *, keep_pods: bool = False) -> bool:
+    """Stop the services and NATS, then the pods. Returns whether any service was running."""
+    with exclusively(home.run_directory):
+        was_up = _stop_processes(home)
+        if not keep_pods:
+            from tidelog.services.agent.service import stop_all_pods  # noqa: PLC0415 - it is slow
+
+            asyncio.run(stop_all_pods(AgentConfig(home.profile.host, home.agent_directory)))
+        return was_up
+
+
+def _stop_processes(home: Home) -> bool:
+    # A supervisor stops its own children. The later steps are for one that was killed.
+    found = [
+        _end(home, [SUPERVISOR], 2 * GRACE_SECONDS + 2),
+        _end(home, SERVICES, GRACE_SECONDS),
+        _end(home, [NATS], GRACE_SECONDS),
+    ]
+    restarts.forget(home)
+    return any(found)
+
+
+def _end(home: Home, names: Sequence[str], grace: float) -> bool:
+    def alive() -> set[int]:
+        return {pid for name in names if (pid := home.pid(name))}
+
+    if not alive():
+        return False
+    # CONT, since a process that is paused cannot act on TERM.
+    for numbers in ((signal.SIGTERM, signal.SIGCONT), (signal.SIGKILL,)):
+        for number in numbers:
+            for pid in alive():
+                with suppress(ProcessLookupError):
+                    os.kill(pid, number)
+        if _wait(lambda: not alive(), grace):
+            return True
+    raise click.ClickException(f"Process {min(alive())} has not ended, even after KILL.")
+
+
+def _wait(condition: Callable[[], object], patience: float) -> bool:
+    deadline = time.monotonic() + patience
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.01)
+    return True

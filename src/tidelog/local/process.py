@@ -1,0 +1,145 @@
+"""What a process that runs services does, whoever started it."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol
+
+import structlog
+
+from tidelog.local.supervisor import STOP_SIGNALS, Supervisor
+from tidelog.shared.backend import subjects
+from tidelog.shared.backend.connection import RETRY_SECONDS, Connection, ConnectionEnded, connect
+from tidelog.shared.backend.interface import Bus, Unavailable
+from tidelog.shared.backend.jetstream import NatsBackend, nats_backend
+from tidelog.shared.config import AGENT, GATEWAY, AgentConfig, GatewayConfig
+from tidelog.shared.model import codec
+from tidelog.shared.model.commit import Damaged
+from tidelog.shared.runtime.health import Health
+from tidelog.shared.runtime.logs import configure_logging
+from tidelog.shared.runtime.tasks import run_together
+
+logger = structlog.get_logger()
+
+_READY_FILE_SECONDS = 1.0
+_LAST_WORD_SECONDS = 0.3
+
+
+@dataclass(frozen=True)
+class Setup:
+    nats_url: str = field(repr=False)
+    agent: AgentConfig
+    gateway: GatewayConfig
+    ready_file: Path | None = None
+    """Touched every second while all is well, so that a health check need not start Python."""
+
+
+class Service(Protocol):
+    async def run(self) -> None: ...
+    def health(self) -> Health: ...
+
+
+def load(name: str) -> Callable[..., Service]:
+    """Import a service, and return its `build`."""
+    module = import_module(f"tidelog.services.{name.replace('-', '_')}.service")
+    build: Callable[..., Service] = module.build
+    return build
+
+
+def start_logging() -> None:
+    configure_logging("text" if sys.stderr.isatty() else "json")
+
+
+def serve(names: Sequence[str], setup: Setup) -> None:
+    """Run services until a signal stops them. If one fails, log why and exit with status 1."""
+    start_logging()
+    structlog.contextvars.bind_contextvars(service=",".join(names))
+    try:
+        asyncio.run(_until_signalled(names, setup))
+    except (ConnectionEnded, OSError) as error:
+        logger.error("failed", error=str(error))  # noqa: TRY400 - its surroundings, not our code
+        sys.exit(1)
+    except Exception:
+        logger.exception("failed")
+        sys.exit(1)
+    logger.info("stopped")
+
+
+def serve_supervised(names: Sequence[str], setup: Setup) -> None:
+    """The same in a child, so that a container, and the pods in it, outlive the services' death."""
+    start_logging()
+    for name in names:
+        load(name)
+    with Supervisor() as supervisor:
+        supervisor.start(",".join(names), partial(serve, names, setup))
+        while supervisor.wait():
+            pass
+
+
+async def _until_signalled(names: Sequence[str], setup: Setup) -> None:
+    task = asyncio.create_task(_run_all(names, setup))
+    for number in STOP_SIGNALS:
+        # Only the first counts: a second would cut short the tidying up.
+        asyncio.get_running_loop().add_signal_handler(
+            number, lambda: task.cancelling() or task.cancel()
+        )
+    with suppress(asyncio.CancelledError):
+        await task
+
+
+async def _run_all(names: Sequence[str], setup: Setup) -> None:
+    async with connect(setup.nats_url, name=",".join(names)) as connection:
+        await run_together(_run_connected(names, setup, connection), connection.ended())
+
+
+async def _run_connected(names: Sequence[str], setup: Setup, connection: Connection) -> None:
+    backend = await _backend(connection)
+    configs: dict[str, list[object]] = {AGENT: [setup.agent], GATEWAY: [setup.gateway]}
+    services = {name: load(name)(backend, *configs.get(name, ())) for name in names}
+
+    async def run(name: str) -> None:
+        structlog.contextvars.bind_contextvars(service=name)
+        try:
+            await services[name].run()
+        except Damaged as damage:
+            logger.critical("stopped, and will not skip a commit", error=str(damage))
+            del services[name]
+            writer = subjects.agent(setup.agent.host) if name == AGENT else name
+            await _explain(damage, writer, backend.bus)
+
+    async def show_readiness(file: Path) -> None:
+        while True:
+            ready = [service for service in services.values() if service.health().ready]
+            if len(ready) == len(names) and connection.client.is_connected:
+                file.touch()  # noqa: ASYNC240 - quicker than handing it to a thread
+            await asyncio.sleep(_READY_FILE_SECONDS)
+
+    readiness = [show_readiness(setup.ready_file)] if setup.ready_file else []
+    await run_together(*map(run, names), *readiness)
+
+
+async def _backend(connection: Connection) -> NatsBackend:
+    while True:
+        with suppress(Unavailable):
+            return await nats_backend(connection)
+        await asyncio.sleep(RETRY_SECONDS)
+
+
+async def _explain(damage: Damaged, writer: str, bus: Bus) -> None:
+    """A restart would only meet the same commit, so the process stays to tell `status` where."""
+    health = Health(
+        ready=False, position=damage.position - 1, problem=str(damage), details={"halted": True}
+    )
+
+    async def answer(_: bytes) -> bytes:
+        # With no pid it holds no post, and by waiting it lets any copy that works answer first.
+        await asyncio.sleep(_LAST_WORD_SECONDS)
+        return codec.encode(health)
+
+    async with bus.serve(subjects.health(writer), answer):
+        await asyncio.Event().wait()

@@ -1,0 +1,155 @@
+"""Starting child processes, and starting them again when they die.
+
+A supervisor has no threads and no event loop, so that it is safe to fork.
+"""
+
+import gc
+import multiprocessing
+import select
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Self
+
+import structlog
+
+logger = structlog.get_logger(service="supervisor")
+
+GRACE_SECONDS = 5.0
+"""Between TERM and KILL."""
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+_SIGNALS = (*STOP_SIGNALS, signal.SIGCHLD)
+_STEADY_SECONDS = 10.0
+_LONGEST_DELAY_SECONDS = 5.0
+_TICK_SECONDS = 1.0
+
+# Forked children share the imported code, which more than halves their memory. On macOS the
+# system's own libraries do not survive a fork, so there each child is a new interpreter.
+FORKS = sys.platform == "linux"
+
+
+@dataclass
+class Child:
+    name: str
+    main: Callable[[], object]
+    """It must be picklable."""
+    process: BaseProcess | None = None
+    starts_at: float = 0
+    early_exits: int = 0
+    restarts: int = 0
+    last_exit: str = ""
+
+
+def restart_delay(early_exits: int) -> float:
+    """At once the first time, then ever more slowly."""
+    if early_exits <= 1:
+        return 0
+    return min(0.05 * 2.0 ** min(early_exits - 1, 10), _LONGEST_DELAY_SECONDS)
+
+
+class Supervisor:
+    """Leaving its `with` block stops every child."""
+
+    def __init__(self) -> None:
+        self.children: list[Child] = []
+        self._stopping = False
+        self._alarm, self._alarm_trigger = socket.socketpair()
+
+    def __enter__(self) -> Self:
+        self._alarm_trigger.setblocking(False)  # noqa: FBT003
+        signal.set_wakeup_fd(self._alarm_trigger.fileno(), warn_on_full_buffer=False)
+        for number in _SIGNALS:
+            signal.signal(number, self._note_signal)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # The first child is the one that the others depend on.
+        _stop(self.children[1:])
+        _stop(self.children[:1])
+
+    def start(self, name: str, main: Callable[[], object]) -> None:
+        child = Child(name, main)
+        self.children.append(child)
+        _start(child)
+
+    def wait(self) -> bool:
+        """Restart what has died, then sleep for a second at most. False once told to stop."""
+        if self._stopping:
+            return False
+        for child in self.children:
+            if child.process and child.process.exitcode is not None:
+                _bury(child, child.process)
+            if child.process is None and child.starts_at <= time.monotonic():
+                _start(child)
+        delays = [c.starts_at - time.monotonic() for c in self.children if c.process is None]
+        if select.select([self._alarm], [], [], max(0, min([_TICK_SECONDS, *delays])))[0]:
+            self._alarm.recv(4096)
+        return True
+
+    def _note_signal(self, number: int, _: object) -> None:
+        self._stopping |= number in STOP_SIGNALS
+
+
+def _start(child: Child) -> None:
+    context = multiprocessing.get_context("fork") if FORKS else multiprocessing.get_context("spawn")
+    process = context.Process(target=_enter, args=(child.name, child.main), name=child.name)
+    # Otherwise a child's first collection would write to, and so copy, every shared page.
+    gc.freeze()
+    # A signal must not reach the child while it still has the supervisor's handlers.
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+    try:
+        process.start()
+    except OSError as error:
+        _postpone(child, f"could not be started: {error}")
+    else:
+        child.process, child.starts_at = process, time.monotonic()
+    finally:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
+
+
+def _enter(name: str, main: Callable[[], object]) -> None:
+    signal.set_wakeup_fd(-1)
+    for number in _SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
+    with suppress(OSError):
+        Path("/proc/self/comm").write_text(name)  # What `top` calls it.
+    main()
+
+
+def _bury(child: Child, process: BaseProcess) -> None:
+    code = process.exitcode or 0
+    process.close()
+    if time.monotonic() - child.starts_at > _STEADY_SECONDS:
+        child.early_exits = 0
+    _postpone(child, f"was killed by signal {-code}" if code < 0 else f"exited with status {code}")
+
+
+def _postpone(child: Child, what_happened: str) -> None:
+    child.early_exits += 1
+    child.restarts += 1
+    delay = restart_delay(child.early_exits)
+    child.process, child.starts_at, child.last_exit = None, time.monotonic() + delay, what_happened
+    # A full disk is no reason to stop restarting.
+    with suppress(OSError):
+        logger.warning(f"{child.name} {what_happened}", restart_in_seconds=delay)  # noqa: G004
+
+
+def _stop(children: Sequence[Child]) -> None:
+    processes = [child.process for child in children if child.process]
+    for process in processes:
+        process.terminate()
+    deadline = time.monotonic() + GRACE_SECONDS
+    while any(p.is_alive() for p in processes) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    for process in processes:
+        process.kill()
+        process.join()

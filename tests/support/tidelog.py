@@ -1,0 +1,83 @@
+"""A real `tidelog up`, in a home of its own, driven through the CLI."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tidelog.local.ports import pick_port
+
+TIDELOG = Path(sys.executable).with_name("tidelog")
+
+
+def clean_environment():
+    """The tests' environment, less whatever would point a command at the user's own Tidelog."""
+    kept = ("TIDELOG_CACHE", "TIDELOG_DEBIAN_MIRROR")
+    return {k: v for k, v in os.environ.items() if k in kept or not k.startswith("TIDELOG_")}
+
+
+class Tidelog:
+    def __init__(self, home):
+        self.home = Path(home)
+        # Ports of its own: the default ones may be another test's while that one is down.
+        self.environ = clean_environment() | {
+            "TIDELOG_HOME": str(home),
+            "TIDELOG_NATS_PORT": str(pick_port()),
+            "TIDELOG_API_PORT": str(pick_port()),
+        }
+        """What its commands run in."""
+
+    def run(self, *args, input=None, check=True):  # noqa: A002 - as subprocess calls it
+        done = subprocess.run(
+            [TIDELOG, *map(str, args)],
+            input=input or "",
+            env=self.environ,
+            capture_output=True,
+            text=True,
+            timeout=90,
+            check=False,
+        )
+        # An assertion, so that `wait_for` takes a failure as "not yet".
+        assert not check or done.returncode == 0, f"{args}: {done.stdout}{done.stderr}"
+        return done
+
+    def popen(self, *args, **options):
+        """For a command that keeps running. The caller ends it."""
+        return subprocess.Popen([TIDELOG, *map(str, args)], env=self.environ, text=True, **options)
+
+    def json(self, *args, check=True):
+        return json.loads(self.run(*args, "-o", "json", check=check).stdout)
+
+    def apply(self, text):
+        return self.run("apply", "-f", "-", input=text)
+
+    @property
+    def env(self):
+        """What `tidelog env` prints: its addresses and credentials."""
+        return self.json("env")
+
+    def up(self, *flags):
+        return self.run("up", "--detach", *flags)
+
+    def down(self, *flags):
+        return self.run("down", *flags)
+
+
+@pytest.fixture
+def stopped_tidelog(nats_program, tmp_path_factory):
+    """One that has never been up. Whatever the test starts in it is stopped afterwards."""
+    tidelog = Tidelog(tmp_path_factory.mktemp("home"))
+    yield tidelog
+    tidelog.down()
+    log = tidelog.home / "tidelog.log"
+    if log.exists():
+        print(log.read_text()[-20_000:])  # pytest shows it if the test has failed.
+
+
+@pytest.fixture
+def tidelog(stopped_tidelog):
+    stopped_tidelog.up()
+    return stopped_tidelog
