@@ -1,0 +1,1 @@
+"""Takes samples in, keeps their history, and sends each alarm its readings."""

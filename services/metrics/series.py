@@ -1,0 +1,54 @@
+"""What names a series, and which series are live."""
+
+from tidelog.shared.model.base import Instant, Labels
+
+Series = str
+"""A line each for the namespace, the name, every dimension in order, and last the unit.
+
+A sample's text has no control character, so this is unambiguous. One string is also the smallest
+and quickest key that Python has.
+"""
+
+LIVE_SECONDS = 15 * 60
+_BYTES_PER_SERIES = 1024
+
+
+def series_of(namespace: str, name: str, dimensions: Labels, unit: str | None) -> Series:
+    pairs = map("\t".join, sorted(dimensions.items()))
+    # As in CloudWatch, the unit "None" is no unit.
+    return "\n".join((namespace, name, *pairs, unit if unit and unit != "None" else ""))
+
+
+def without_unit(series: Series) -> Series:
+    return series[: series.rindex("\n") + 1]
+
+
+class LiveSeries:
+    """The series that had a sample lately. Limiting them bounds all that is kept for each."""
+
+    def __init__(self) -> None:
+        self.expires: Instant | None = None
+        """When one may next stop being live."""
+        self._heard: dict[Series, Instant] = {}
+        self._bytes = 0
+
+    def __len__(self) -> int:
+        return len(self._heard)
+
+    def admit(self, series: Series, now: Instant, limit: int) -> bool:
+        """Note a sample, unless its series is new and there is no room."""
+        if series not in self._heard:
+            if len(self._heard) >= limit or self._bytes >= limit * _BYTES_PER_SERIES:
+                return False
+            self._bytes += len(series)
+            self.expires = self.expires or now + LIVE_SECONDS
+        self._heard[series] = now
+        return True
+
+    def expire(self, now: Instant) -> None:
+        """It goes through them all, so it does that at most once a minute."""
+        if self.expires is not None and now >= self.expires:
+            self._heard = {s: time for s, time in self._heard.items() if now < time + LIVE_SECONDS}
+            self._bytes = sum(map(len, self._heard))
+            oldest = min(self._heard.values(), default=None)
+            self.expires = None if oldest is None else max(oldest + LIVE_SECONDS, now + 60)

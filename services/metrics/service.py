@@ -1,0 +1,71 @@
+"""The metrics service decides nothing. The runtime gives it a world, and lets one copy act."""
+
+import asyncio
+
+import structlog
+from msgspec.structs import replace
+
+from tidelog.services.metrics.checking import Tally
+from tidelog.services.metrics.history import History
+from tidelog.services.metrics.memory import memory_store
+from tidelog.services.metrics.readings import Readings
+from tidelog.services.metrics.recorder import Recorder
+from tidelog.services.metrics.store import Store
+from tidelog.services.metrics.streams import stream_store
+from tidelog.shared.backend.interface import Backend, Fenced, Unavailable
+from tidelog.shared.backend.jetstream import NatsBackend
+from tidelog.shared.config import METRICS
+from tidelog.shared.rules import NO_RULES
+from tidelog.shared.runtime.health import Health
+from tidelog.shared.runtime.runtime import Runtime
+from tidelog.shared.runtime.tasks import run_together
+from tidelog.shared.runtime.writer import RETRY_SECONDS
+
+logger = structlog.get_logger()
+
+
+def build(backend: NatsBackend) -> Runtime:
+    return _Metrics(backend, stream_store(backend.connection))
+
+
+def build_in_memory(backend: Backend, store: Store | None = None) -> Runtime:
+    """Give it the same `memory_store(backend)` each time, and history survives a restart."""
+    return _Metrics(backend, store or memory_store(backend))
+
+
+class _Metrics(Runtime):
+    def __init__(self, backend: Backend, store: Store) -> None:
+        super().__init__(METRICS, NO_RULES, backend, lambda _: self._measure())
+        self._store = store
+        self._tally = Tally()
+        self._parts: tuple[History | Readings, ...] = ()
+        self.problem = "reading its history"
+        self.details.update(samples=self._tally.shown(), series=0)
+
+    def health(self) -> Health:
+        health = super().health()
+        problem = health.problem or next((part.trouble for part in self._parts if part.trouble), "")
+        return replace(health, ready=not problem, problem=problem)
+
+    async def _measure(self) -> None:
+        while True:
+            try:
+                await self._measure_from_store()
+            except Unavailable as error:
+                self.problem = str(error)
+            except Fenced:
+                # The last append of a copy that is gone can land late. The intake has the rest.
+                logger.info("metric history has moved on, so it is read again")
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _measure_from_store(self) -> None:
+        history = History(self._store, self.backend.clock)
+        recorder = Recorder(self, self._store.intake, history, self._tally)
+        readings = Readings(self, history, recorder.catch_up)
+        async with self._store.intake.open():
+            await recorder.recover()
+            self.problem, self._parts = "", (history, readings)
+            try:
+                await run_together(recorder.run(), readings.run())
+            finally:
+                self.problem, self._parts = "reading its history", ()
