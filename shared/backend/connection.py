@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 
 import nats.errors
 import structlog
-from nats.aio.client import Client
 from nats.js.api import StreamConfig, StreamInfo
 from nats.js.errors import APIError, NotFoundError
 
+from tidelog.shared.backend.client import Client
 from tidelog.shared.backend.interface import TooLarge, Unavailable
 from tidelog.shared.model.base import Seconds
 

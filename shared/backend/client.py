@@ -1,0 +1,30 @@
+"""The NATS client, made to survive whatever a publisher of samples puts in a subject or header.
+
+The server passes such bytes on, and the client's reader then stops for good. A stream delivers
+the same message again after each restart, so one of them would end all measuring.
+"""
+
+import re
+
+from nats.aio import client
+from nats.aio.msg import Msg
+from nats.protocol import parser
+
+# The server separates the words of a line by spaces and tabs; the parser, also by \f and \v.
+parser.MSG_RE = re.compile(parser.MSG_RE.pattern.replace(rb"[^\s]", rb"[^ \t\r\n]"))
+parser.HMSG_RE = re.compile(parser.HMSG_RE.pattern.replace(rb"[^\s]", rb"[^ \t\r\n]"))
+
+
+class Client(client.Client):
+    async def _process_headers(self, headers: bytes | None) -> dict[str, str] | None:
+        try:
+            return await super()._process_headers(headers)
+        except (IndexError, UnicodeError):
+            return None
+
+    def _build_message(
+        self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: dict[str, str] | None
+    ) -> Msg:
+        readable = subject.decode(errors="replace").encode()
+        message: Msg = super()._build_message(sid, readable, reply, data, headers)
+        return message
