@@ -45,6 +45,8 @@ class ContainerStatus(Value):
     container_id: str | None = None
     waiting: Waiting | None = None
     last_exit: Exit | None = None
+    exited_by: EventId | None = None
+    """The event that recorded `last_exit`, and so the cause of a restart."""
 
 
 class PodStatus(Value):

@@ -59,7 +59,9 @@ class ContainerExited(Event[Pod]):
             running=False,
             restarts=self.restarts,
             pid=None,
+            waiting=None,
             last_exit=self.exit,
+            exited_by=at.id,
         )
 
     @property
@@ -105,16 +107,17 @@ class PodReady(Event[Pod]):
 
 class PodUnready(Event[Pod]):
     reason: str
+    """Empty if nothing is wrong, and it is only starting again."""
 
     def words(self) -> str:
-        return f"Not ready: {self.reason}."
+        return f"Not ready: {self.reason or 'it is starting again'}."
 
     def change(self, pod: Pod, at: Stamp) -> Pod:
         return _status(pod, at, ready_since=None, unready=self.reason)
 
     @property
     def is_warning(self) -> bool:
-        return True
+        return bool(self.reason)
 
 
 class PodFinished(Event[Pod]):

@@ -1,0 +1,1 @@
+"""What really runs on one host: it starts, probes, measures and stops pods."""

@@ -1,0 +1,202 @@
+"""From a container's spec to just what it is started with. No I/O."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from tidelog.shared.model.base import Target
+from tidelog.shared.model.pods import Pod, Waiting
+from tidelog.shared.model.template import Container, EnvVar, Identity, PodSpec, Volume
+
+Contents = Mapping[Target, Mapping[str, bytes]]
+"""The ConfigMaps and Secrets that a pod names, as far as they exist."""
+
+_REFERENCE = re.compile(r"\$(?:\$|\(([^)]*)\))")
+_SUBSCRIPT = re.compile(r"metadata\.(labels|annotations)\['(.*)'\]")
+
+
+class Blocked(Exception):
+    """The container cannot start until something changes."""
+
+    def __init__(self, message: str, reason: str = "CreateContainerConfigError") -> None:
+        super().__init__(message)
+        self.waiting = Waiting(reason, message)
+
+
+class File(NamedTuple):
+    data: bytes
+    mode: int
+
+
+@dataclass(frozen=True, repr=False)
+class Launch:
+    """It holds secrets, so it is never stored or printed."""
+
+    command: tuple[str, ...]
+    args: tuple[str, ...]
+    env: dict[str, str]
+    files: dict[str, dict[str, File]]
+    """By path, for each ConfigMap or Secret volume that it mounts."""
+    logins: tuple[Mapping[str, bytes], ...]
+    """The pod's imagePullSecrets."""
+    secrets: tuple[str, ...]
+
+    def redact(self, text: str) -> str:
+        for secret in sorted(self.secrets, key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return text
+
+    def expand_openly(self, words: tuple[str, ...]) -> tuple[str, ...]:
+        """For a probe's command line, which any user of the host can see."""
+        public = {name: value for name, value in self.env.items() if self.redact(value) == value}
+        return tuple(expand(word, public) for word in words)
+
+
+def expand(text: str, env: Mapping[str, str]) -> str:
+    """`$(NAME)` gives the variable, an unknown name stays as written, and `$$` gives `$`."""
+    return _REFERENCE.sub(lambda m: "$" if m[1] is None else env.get(m[1], m[0]), text)
+
+
+def sources(spec: PodSpec) -> set[Target]:
+    """The ConfigMaps and Secrets that a pod names."""
+    named = {Target("Secret", secret.name) for secret in spec.image_pull_secrets}
+    named |= {source for volume in spec.volumes if (source := _source_of(volume))}
+    for container in (*spec.init_containers, *spec.containers):
+        pairs = [(e.config_map_ref, e.secret_ref) for e in container.env_from]
+        keyed = [
+            (s.config_map_key_ref, s.secret_key_ref) for e in container.env if (s := e.value_from)
+        ]
+        for config_map, secret in (*pairs, *keyed):
+            named |= {Target("ConfigMap", config_map.name)} if config_map else set()
+            named |= {Target("Secret", secret.name)} if secret else set()
+    return named
+
+
+def plan(
+    pod: Pod, container: Container, contents: Contents, address: str, given: Mapping[str, str]
+) -> Launch:
+    """`given` is the driver's own variables, such as PORT, which a manifest cannot override."""
+    spec = pod.template.spec
+    env = dict(_imported(container, contents)) | dict(given)
+    for variable in container.env:
+        value = _value(variable, env, pod, address, contents)
+        if value is not None and variable.name not in given:
+            env[variable.name] = value
+    mounted = {mount.name for mount in container.volume_mounts}
+    logins = [Target("Secret", secret.name) for secret in spec.image_pull_secrets]
+    return Launch(
+        command=tuple(expand(word, env) for word in container.command),
+        args=tuple(expand(word, env) for word in container.args),
+        env=env,
+        files={
+            volume.name: _files(volume, contents)
+            for volume in spec.volumes
+            if volume.name in mounted and _source_of(volume)
+        },
+        logins=tuple(contents[login] for login in logins if login in contents),
+        secrets=tuple(
+            text
+            for source, values in contents.items()
+            if source.kind == "Secret"
+            for value in values.values()
+            if (text := value.decode(errors="replace").strip())
+        ),
+    )
+
+
+def identity(spec: PodSpec, container: Container) -> Identity:
+    """Who the container runs as. Its own securityContext wins over the pod's."""
+    contexts = [c for c in (spec.security_context, container.security_context) if c]
+    settings = ((name, getattr(c, name)) for c in contexts for name in Identity.__struct_fields__)
+    return Identity(**{name: value for name, value in settings if value is not None})
+
+
+def inner_path(path: str) -> PurePosixPath:
+    """A path that stays inside whatever it is joined to."""
+    inner = PurePosixPath(path)
+    if inner.is_absolute() or ".." in inner.parts:
+        raise Blocked(f"the path {path!r} must be relative, and have no '..'")
+    return inner
+
+
+def _imported(container: Container, contents: Contents) -> Iterator[tuple[str, str]]:
+    for entry in container.env_from:
+        for kind, ref in (("ConfigMap", entry.config_map_ref), ("Secret", entry.secret_ref)):
+            if ref:
+                source = Target(kind, ref.name)
+                for key, value in _values(source, contents, optional=ref.optional).items():
+                    yield entry.prefix + key, _text(source, key, value)
+
+
+def _value(
+    variable: EnvVar, env: Mapping[str, str], pod: Pod, address: str, contents: Contents
+) -> str | None:
+    origin = variable.value_from
+    if origin is None:
+        return expand(variable.value, env)
+    if origin.field_ref:
+        return _field(origin.field_ref.field_path, pod, address)
+    ref = origin.secret_key_ref or origin.config_map_key_ref
+    assert ref
+    source = Target("Secret" if origin.secret_key_ref else "ConfigMap", ref.name)
+    value = _key(source, ref.key, contents, optional=ref.optional)
+    return None if value is None else _text(source, ref.key, value)
+
+
+def _field(path: str, pod: Pod, address: str) -> str:
+    if match := _SUBSCRIPT.fullmatch(path):
+        return (pod.labels if match[1] == "labels" else pod.annotations).get(match[2], "")
+    fields = {
+        "metadata.name": pod.name,
+        "metadata.namespace": pod.namespace,
+        "metadata.uid": pod.uid,
+        "spec.nodeName": pod.host or "",
+        "spec.serviceAccountName": "default",
+        **{f"status.{name}": address for name in ("hostIP", "hostIPs", "podIP", "podIPs")},
+    }
+    if path not in fields:
+        raise Blocked(f"a pod has no field {path!r}; use one of {', '.join(fields)}")
+    return fields[path]
+
+
+def _source_of(volume: Volume) -> Target | None:
+    if volume.secret:
+        return Target("Secret", volume.secret.secret_name)
+    return Target("ConfigMap", volume.config_map.name) if volume.config_map else None
+
+
+def _files(volume: Volume, contents: Contents) -> dict[str, File]:
+    source, spec = _source_of(volume), volume.secret or volume.config_map
+    assert source
+    assert spec
+    mode = 0o644 if spec.default_mode is None else spec.default_mode
+    values = _values(source, contents, optional=spec.optional)
+    if not spec.items:
+        return {str(inner_path(key)): File(data, mode) for key, data in values.items()}
+    return {
+        str(inner_path(item.path)): File(data, mode if item.mode is None else item.mode)
+        for item in spec.items
+        if (data := _key(source, item.key, contents, optional=spec.optional)) is not None
+    }
+
+
+def _values(source: Target, contents: Contents, *, optional: bool) -> Mapping[str, bytes]:
+    if source not in contents and not optional:
+        raise Blocked(f"{source} does not exist; create it in the pod's namespace")
+    return contents.get(source, {})
+
+
+def _key(source: Target, key: str, contents: Contents, *, optional: bool) -> bytes | None:
+    values = _values(source, contents, optional=optional)
+    if key not in values and not optional:
+        raise Blocked(f"{source} has no key {key!r}; add it")
+    return values.get(key)
+
+
+def _text(source: Target, key: str, value: bytes) -> str:
+    text = value.decode(errors="replace")
+    if "\0" in text or text.encode() != value:
+        raise Blocked(f"the key {key!r} of {source} is not text; mount it as a file")
+    return text

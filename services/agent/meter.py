@@ -1,0 +1,46 @@
+"""What pods use, as the samples that alarms and autoscalers read. No I/O."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from tidelog.services.agent.driver import Usage
+from tidelog.services.agent.store import Run
+from tidelog.shared.model.base import Instant, Uid
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.quantity import parse_quantity
+from tidelog.shared.model.world import World
+from tidelog.shared.samples import EC2_NAMESPACE, OWN_NAMESPACE, Sample, scoped
+
+
+def samples(world: World, usage: Mapping[Run, Usage], now: Instant) -> list[Sample]:
+    by_pod: dict[Uid, list[Usage]] = defaultdict(list)
+    for run, used in usage.items():
+        by_pod[run.home.record.ref.uid].append(used)
+    return [
+        sample
+        for uid, parts in by_pod.items()
+        if (pod := world.get(Pod, uid))
+        for sample in pod_samples(
+            pod, Usage(sum(p.cores for p in parts), sum(p.memory_bytes for p in parts)), now
+        )
+    ]
+
+
+def pod_samples(pod: Pod, used: Usage, now: Instant) -> list[Sample]:
+    own = scoped({"pod": pod.name}, pod.namespace)
+    found = [
+        Sample("cpu", round(used.cores, 4), OWN_NAMESPACE, own, time=now),
+        Sample("memory", used.memory_bytes, OWN_NAMESPACE, own, "Bytes", now),
+    ]
+    if pod.ready and pod.active and pod.owner and pod.owner.kind == "AutoScalingGroup":
+        group = scoped({"AutoScalingGroupName": pod.owner.name}, pod.namespace)
+        percent = round(100 * used.cores / _allowance(pod), 2)
+        found.append(Sample("CPUUtilization", percent, EC2_NAMESPACE, group, "Percent", now))
+    return found
+
+
+def _allowance(pod: Pod) -> float:
+    """The cores that count as 100%: its limit, else its request, else one."""
+    given = (container.resources for container in pod.template.spec.containers)
+    cores = sum(parse_quantity(r.limits.get("cpu") or r.requests.get("cpu") or "0") for r in given)
+    return float(cores) or 1

@@ -1,0 +1,74 @@
+"""A process has no file system of its own, so each mount is a link under its POD_DIR."""
+
+import shutil
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from tidelog.services.agent.launch import Blocked, File, Launch, inner_path
+from tidelog.services.agent.store import Home, Run, write_whole
+from tidelog.shared.model.template import HostPath
+
+_TYPES = {
+    "Directory": stat.S_ISDIR,
+    "File": stat.S_ISREG,
+    "Socket": stat.S_ISSOCK,
+    "CharDevice": stat.S_ISCHR,
+    "BlockDevice": stat.S_ISBLK,
+}
+
+
+def pod_dir(home: Home) -> Path:
+    return home.path / "work"
+
+
+def mount_all(run: Run, launch: Launch) -> None:
+    volumes = {volume.name: volume for volume in run.home.spec.volumes}
+    pod_dir(run.home).mkdir(parents=True, exist_ok=True)
+    for mount in sorted(run.container.volume_mounts, key=lambda mount: mount.mount_path):
+        try:
+            if host_path := volumes[mount.name].host_path:
+                root = _on_host(host_path)
+            else:
+                root = run.home.path / "volumes" / mount.name
+                root.mkdir(parents=True, exist_ok=True)
+                if mount.name in launch.files:
+                    _fill(root, launch.files[mount.name])
+            source = root / inner_path(mount.sub_path)
+            if not source.exists():
+                source.mkdir(parents=True)
+            link = pod_dir(run.home) / inner_path(mount.mount_path)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            if not link.is_symlink() or link.readlink() != source:
+                link.symlink_to(source)
+        except OSError as error:
+            problem = f"the volume {mount.name} cannot be mounted at {mount.mount_path}: {error}"
+            raise Blocked(problem, "FailedMount") from error
+
+
+def remove_all(home: Home) -> None:
+    """Links are not followed, so a hostPath's data stays."""
+    for folder in (pod_dir(home), home.path / "volumes"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _fill(root: Path, files: dict[str, File]) -> None:
+    for old in root.rglob("*"):
+        if old.is_file() and str(old.relative_to(root)) not in files:
+            old.unlink()
+    for name, file in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        # The process runs as the agent's user, so nobody else needs to read them.
+        write_whole(root / name, file.data, file.mode & 0o700)
+
+
+def _on_host(volume: HostPath) -> Path:
+    path, wanted = Path(volume.path), volume.type.removesuffix("OrCreate")
+    with suppress(FileExistsError):
+        if volume.type == "FileOrCreate":
+            path.touch(exist_ok=False)
+        elif volume.type in {"", "DirectoryOrCreate"}:
+            path.mkdir(parents=True)
+    if wanted and not _TYPES[wanted](path.stat().st_mode):
+        raise Blocked(f"the hostPath {path} is not a {wanted}", "FailedMount")
+    return path

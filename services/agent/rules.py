@@ -1,0 +1,130 @@
+"""Record how what an agent sees differs from the world. Seeing the same again writes nothing."""
+
+from tidelog.shared.model.base import THIS_COMMIT, Cause, EventId, Instant, Ref, Target, derive_uid
+from tidelog.shared.model.events import AnyEvent
+from tidelog.shared.model.events.agent import (
+    ContainerExited,
+    ContainerStarted,
+    ContainerWaiting,
+    PodFinished,
+    PodReady,
+    PodRunning,
+    PodStopped,
+    PodUnready,
+)
+from tidelog.shared.model.events.hosts import HostJoined
+from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.inputs import Input
+from tidelog.shared.model.pods import ContainerStatus, Pod
+from tidelog.shared.model.reports import HostReport, PodReport, Sighting
+from tidelog.shared.model.world import World
+from tidelog.shared.rules import Decision, Rules
+
+_UNSEEN = ContainerStatus()
+
+
+def decide(world: World, given: Input, _: Instant) -> Decision:
+    events: list[AnyEvent] = []
+    if isinstance(given, HostReport):
+        events += _join(world, given)
+    elif isinstance(given, PodReport):
+        for uid, seen in given.pods.items():
+            pod = world.get(Pod, uid)
+            if pod and not pod.status.stopped and not _is_late(pod, seen):
+                _Account(pod, events).record(seen)
+    return Decision(events)
+
+
+RULES = Rules(decide)
+
+
+def _join(world: World, report: HostReport) -> list[AnyEvent]:
+    host = world.find(Host, "", Target("Host", report.name))
+    if host and host.spec == report.spec:
+        return []
+    ref = host.ref if host else Ref("Host", "", report.name, derive_uid("Host", report.name))
+    return [HostJoined(report.spec, resource=ref, cause=f"host {report.name}")]
+
+
+def _is_late(pod: Pod, seen: Sighting) -> bool:
+    return not seen.stopped and any(
+        _progress(seen.containers.get(name, _UNSEEN)) < _progress(known)
+        for name, known in pod.status.containers.items()
+    )
+
+
+def _progress(status: ContainerStatus) -> tuple[int, Instant, Instant]:
+    return status.restarts, status.started or 0, status.last_exit.time if status.last_exit else 0
+
+
+class _Account:
+    """One pod's part of a commit, in which an event may be the cause of the next."""
+
+    def __init__(self, pod: Pod, events: list[AnyEvent]) -> None:
+        self._pod = pod
+        self._events = events
+        self._observer = f"host {pod.host}"
+        self._latest: Cause = pod.status.because or pod.because
+        self._exit: Cause | None = None
+
+    def record(self, seen: Sighting) -> None:
+        pod, status = self._pod, self._pod.status
+        if not pod.finished:
+            for name, container in seen.containers.items():
+                self._container(name, status.containers.get(name, _UNSEEN), container)
+        if seen.stopped:
+            if pod.stop:
+                self._add(PodStopped(resource=pod.ref, cause=pod.because))
+        elif pod.finished:
+            return
+        elif seen.phase in {"Succeeded", "Failed"}:
+            self._add(PodFinished(seen.phase, resource=pod.ref, cause=self._latest))
+        else:
+            known = (status.phase, status.address, status.ports)
+            if seen.phase == "Running" and (seen.phase, seen.address, seen.ports) != known:
+                self._add(
+                    PodRunning(seen.address, seen.ports, resource=pod.ref, cause=self._latest)
+                )
+            self._readiness(seen)
+
+    def _container(self, name: str, known: ContainerStatus, seen: ContainerStatus) -> None:
+        ref, exited_by = self._pod.ref, known.exited_by
+        ended = seen.last_exit if seen.last_exit != known.last_exit else None
+        started = seen.started if seen.started != known.started else None
+
+        def note_exit(restarts: int) -> EventId:
+            assert ended
+            cause = self._pod.because if self._pod.stop else self._observer
+            self._exit = self._add(
+                ContainerExited(name, ended, restarts, resource=ref, cause=cause)
+            )
+            return self._exit
+
+        # A whole run may fall between two reports, so the start and the exit come in either order.
+        if ended and seen.running:
+            exited_by = note_exit(max(known.restarts, seen.restarts - 1))
+        if started is not None and (seen.running or ended):
+            identity = (seen.restarts, seen.pid, seen.container_id)
+            cause = exited_by or self._pod.because
+            self._add(ContainerStarted(name, started, *identity, resource=ref, cause=cause))
+        if ended and not seen.running:
+            exited_by = note_exit(seen.restarts)
+        if seen.waiting and (ended or seen.waiting != known.waiting):
+            crashed = seen.waiting.reason == "CrashLoopBackOff" and exited_by
+            cause_of_wait = crashed or self._observer
+            self._add(ContainerWaiting(name, seen.waiting, resource=ref, cause=cause_of_wait))
+
+    def _readiness(self, seen: Sighting) -> None:
+        pod = self._pod
+        if seen.ready:
+            # Ready before an exit and after it is not ready without a break.
+            if not pod.ready or self._exit:
+                self._add(PodReady(resource=pod.ref, cause=self._latest))
+        elif pod.ready or seen.unready not in {"", pod.status.unready}:
+            cause = self._exit or self._observer
+            self._add(PodUnready(seen.unready, resource=pod.ref, cause=cause))
+
+    def _add(self, event: AnyEvent) -> EventId:
+        self._latest = added = EventId(THIS_COMMIT, len(self._events))
+        self._events.append(event)
+        return added
