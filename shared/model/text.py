@@ -19,3 +19,20 @@ def duration(length: Seconds) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def age(length: Seconds) -> str:
+    """As kubectl shows one: the older, the coarser."""
+    seconds = max(0, int(length))
+    minutes, hours, days = seconds // 60, seconds // 3600, seconds // 86400
+    for below, parts in (
+        (120, ((seconds, "s"),)),
+        (600, ((minutes, "m"), (seconds % 60, "s"))),
+        (3 * 3600, ((minutes, "m"),)),
+        (8 * 3600, ((hours, "h"), (minutes % 60, "m"))),
+        (2 * 86400, ((hours, "h"),)),
+        (8 * 86400, ((days, "d"), (hours % 24, "h"))),
+    ):
+        if seconds < below:
+            return "".join(f"{number}{unit}" for number, unit in parts if number) or "0s"
+    return f"{days}d"

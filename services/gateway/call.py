@@ -1,0 +1,89 @@
+"""One HTTP request, as a route sees it."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any, TypeVar, get_origin
+
+import msgspec
+from aiohttp import web
+
+from tidelog.services.gateway.problems import BadRequest, Problem
+from tidelog.services.gateway.state import State
+from tidelog.shared.backend.interface import Unavailable
+from tidelog.shared.model import codec
+
+T = TypeVar("T")
+Q = TypeVar("Q", bound=msgspec.Struct)
+
+MAX_JSON_BYTES = 2**20
+_HEARTBEAT_SECONDS = 5
+_UPLOAD_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Call:
+    request: web.Request
+    state: State
+
+    def query(self, kind: type[Q]) -> Q:
+        """The query string as a struct. A field that is a tuple can be given more than once."""
+        query, fields = self.request.query, msgspec.structs.fields(kind)
+        repeated = {field.encode_name for field in fields if get_origin(field.type) is tuple}
+        given = {key: query.getall(key) if key in repeated else query[key] for key in query}
+        try:
+            return msgspec.convert(given, kind, strict=False)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            known = ", ".join(field.encode_name for field in fields)
+            raise BadRequest(f"in the query: {error}. This route takes {known}.") from None
+
+    async def body(self, limit: int) -> bytes:
+        """The limit holds after decompression too."""
+        data = bytearray()
+        try:
+            async with asyncio.timeout(_UPLOAD_SECONDS):
+                while len(data) <= limit and (chunk := await self.request.content.read(2**16)):
+                    data += chunk
+        except TimeoutError:
+            raise Problem(HTTPStatus.REQUEST_TIMEOUT, "the body came too slowly.") from None
+        except web.RequestPayloadError:
+            raise BadRequest("the body is not in the encoding that its headers give.") from None
+        if len(data) > limit:
+            raise Problem(
+                HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+                f"the request is over the limit of {limit:,} bytes. Send less at a time.",
+            )
+        return bytes(data)
+
+    async def json(self, kind: type[T], limit: int = MAX_JSON_BYTES) -> T:
+        try:
+            return codec.decoder(kind)(await self.body(limit))
+        except codec.UNREADABLE as error:
+            raise BadRequest(f"in the body: {error}.") from None
+
+    async def stream(self, lines: AsyncGenerator[Any, None]) -> web.StreamResponse:
+        """Send JSON lines, as fast as the reader takes them. An empty line is a heartbeat."""
+        response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
+        await response.prepare(self.request)
+        heartbeat = asyncio.create_task(_beat(response))
+        try:
+            async with aclosing(lines):
+                async for line in lines:
+                    await response.write(codec.encode(line) + b"\n")
+        except Unavailable as error:
+            problem = Problem(HTTPStatus.SERVICE_UNAVAILABLE, f"{error}.")
+            await response.write(codec.encode({"problem": problem.as_json()}) + b"\n")
+        except ConnectionError:
+            pass
+        finally:
+            heartbeat.cancel()
+            await asyncio.gather(heartbeat, return_exceptions=True)
+        return response
+
+
+async def _beat(response: web.StreamResponse) -> None:
+    while True:
+        await asyncio.sleep(_HEARTBEAT_SECONDS)
+        await response.write(b"\n")

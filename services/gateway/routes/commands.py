@@ -1,0 +1,184 @@
+"""Each route turns a request into one command. The service that owns the resource decides."""
+
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from tidelog.services.gateway.call import Call
+from tidelog.services.gateway.problems import BadRequest
+from tidelog.services.gateway.relay import Sender, outcome, relay
+from tidelog.services.gateway.uploads import read_upload
+from tidelog.services.gateway.views.selection import Query, Selection, Wanted, one_term, pick, terms
+from tidelog.shared.model.base import Ref
+from tidelog.shared.model.inputs import (
+    Apply,
+    Command,
+    Cordon,
+    Delete,
+    Document,
+    Execute,
+    Label,
+    Protect,
+    Scale,
+    SetHealth,
+)
+from tidelog.shared.model.kinds import KINDS
+from tidelog.shared.model.policies import PolicySpec
+from tidelog.shared.model.workloads import Resize
+from tidelog.shared.model.world import World
+
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
+
+
+class ApplyQuery(Query, frozen=True, kw_only=True):
+    namespace: str | None = None
+    dry_run: bool = False
+    only_create: bool = False
+
+
+class DeleteQuery(Selection, frozen=True, kw_only=True):
+    all: bool = False
+    orphan: bool = False
+    force: bool = False
+    grace_period: Count | None = None
+
+
+class LabelQuery(Selection, frozen=True, kw_only=True):
+    overwrite: bool = False
+
+
+class LabelBody(Struct, forbid_unknown_fields=True):
+    labels: dict[str, str | None] = {}
+    annotations: dict[str, str | None] = {}
+
+
+class ScaleQuery(Selection, frozen=True, kw_only=True):
+    replicas: Count | None = None
+    min: Count | None = None
+    max: Count | None = None
+
+
+class ExecuteQuery(Selection, frozen=True, kw_only=True):
+    honor_cooldown: bool = False
+
+
+class CordonQuery(Selection, frozen=True, kw_only=True):
+    mode: Literal["cordon", "drain", "uncordon"] = "cordon"
+
+
+class ProtectQuery(Selection, frozen=True, kw_only=True):
+    protected: bool = True
+
+
+class HealthQuery(Selection, frozen=True, kw_only=True):
+    healthy: bool
+    respect_grace_period: bool = True
+
+
+async def apply(call: Call) -> object:
+    query = call.query(ApplyQuery)
+    manifests = await read_upload(call, query.namespace)
+    documents = list(manifests.documents)
+    # In a dry run too, since only the reference can tell whether the values would change.
+    for index, values in manifests.secrets.items():
+        reference = await call.state.backend.vault.put(values)
+        spec = replace(documents[index].spec, reference=reference)
+        documents[index] = replace(documents[index], spec=spec)
+    answer = await relay(
+        call, lambda _, sender: Apply(tuple(documents), query.dry_run, query.only_create, **sender)
+    )
+    return outcome(answer, manifests.locate, manifests.warnings)
+
+
+async def delete(call: Call) -> object:
+    """What the query selects or, if it selects nothing, what the manifests in the body name."""
+    query = call.query(DeleteQuery)
+    if query.resource or not call.request.body_exists:
+        wanted = terms(query)
+        if not query.all and not all(t.name or t.selector.match_expressions for t in wanted):
+            raise BadRequest("give a name or a selector (-l), or ask for all of them (--all).")
+    else:
+        manifests = await read_upload(call, call.request.query.get("namespace"))
+        wanted = [_named_by(document) for document in manifests.documents]
+
+    def make(world: World, sender: Sender) -> Delete | None:
+        found = pick(world, wanted, ignore_not_found=query.ignore_not_found)
+        refs = tuple(resource.ref for resource in found)
+        return (
+            Delete(refs, query.orphan, query.force, query.grace_period, **sender) if refs else None
+        )
+
+    return outcome(await relay(call, make))
+
+
+def _named_by(document: Document) -> Wanted:
+    target = document.spec.target if isinstance(document.spec, PolicySpec) else None
+    return Wanted(KINDS[document.kind], document.name, document.namespace, target=target)
+
+
+async def label(call: Call) -> object:
+    query, body = call.query(LabelQuery), await call.json(LabelBody)
+
+    def make(world: World, sender: Sender) -> Label:
+        [found] = pick(world, [one_term(query)])
+        for old, changes in ((found.labels, body.labels), (found.annotations, body.annotations)):
+            for key, value in changes.items():
+                if value is not None and old.get(key, value) != value and not query.overwrite:
+                    raise BadRequest(
+                        f"{found.ref} already has {key}={old[key]}. Add --overwrite to change it."
+                    )
+        return Label(found.ref, body.labels, body.annotations, **sender)
+
+    return outcome(await relay(call, make))
+
+
+async def scale(call: Call) -> object:
+    query = call.query(ScaleQuery)
+    resize = Resize(query.replicas, query.min, query.max)
+    if resize == Resize():
+        raise BadRequest("give replicas, min or max.")
+    kinds = ("AutoScalingGroup", "Deployment", "ReplicaSet")
+    return await _about_one(call, query, kinds, lambda ref, sender: Scale(ref, resize, **sender))
+
+
+async def execute(call: Call) -> object:
+    query = call.query(ExecuteQuery)
+    return await _about_one(
+        call,
+        query,
+        ("ScalingPolicy",),
+        lambda ref, sender: Execute(ref, query.honor_cooldown, **sender),
+    )
+
+
+async def cordon(call: Call) -> object:
+    query = call.query(CordonQuery)
+    return await _about_one(
+        call, query, ("Host",), lambda ref, sender: Cordon(ref, query.mode, **sender)
+    )
+
+
+async def protect(call: Call) -> object:
+    query = call.query(ProtectQuery)
+    return await _about_one(
+        call, query, ("Pod",), lambda ref, sender: Protect(ref, query.protected, **sender)
+    )
+
+
+async def set_health(call: Call) -> object:
+    query = call.query(HealthQuery)
+    return await _about_one(
+        call,
+        query,
+        ("Pod",),
+        lambda ref, sender: SetHealth(ref, query.healthy, query.respect_grace_period, **sender),
+    )
+
+
+async def _about_one(
+    call: Call, selection: Selection, kinds: tuple[str, ...], make: Callable[[Ref, Sender], Command]
+) -> object:
+    term = one_term(selection, *kinds)
+    return outcome(await relay(call, lambda world, by: make(pick(world, [term])[0].ref, by)))

@@ -1,0 +1,127 @@
+"""A pod's logs, and commands run in it. Each request is one exchange with its host's agent."""
+
+from http import HTTPStatus
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from tidelog.services.gateway.call import Call
+from tidelog.services.gateway.problems import BadRequest, NotFound, Problem
+from tidelog.services.gateway.views.pods import status_of, unscheduled
+from tidelog.services.gateway.views.selection import Query, Selection, select, terms
+from tidelog.shared import pod_access
+from tidelog.shared.backend.interface import NoResponder
+from tidelog.shared.model import codec
+from tidelog.shared.model.base import Resource
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.world import World
+
+_ANSWER_SECONDS = 5
+_WRITE_SECONDS = 3600
+"""A write lasts until the command has taken the input, and a slow one may be long about it."""
+_decode_reply = codec.decoder(pod_access.Reply)
+
+Wait = Annotated[float, Meta(ge=0, le=10)]
+Extent = Annotated[int, Meta(ge=0, lt=2**16)]
+
+
+class LogsQuery(Query, frozen=True, kw_only=True):
+    container: str
+    previous: bool = False
+    tail: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
+    cursor: str = ""
+    wait: Wait = 0
+
+
+class ReadQuery(Query, frozen=True, kw_only=True):
+    wait: Wait = 0
+
+
+class StartBody(Struct, forbid_unknown_fields=True):
+    container: str
+    command: Annotated[tuple[str, ...], Meta(min_length=1)]
+    stdin: bool = False
+    tty: tuple[Extent, Extent] | None = None
+
+
+class WriteBody(Struct, rename="camel", forbid_unknown_fields=True):
+    stdin: Annotated[bytes, Meta(max_length=pod_access.MAX_CHUNK_BYTES)] = b""
+    close_stdin: bool = False
+    resize: tuple[Extent, Extent] | None = None
+    kill: bool = False
+
+
+async def containers(call: Call) -> object:
+    """The pods that a selection stands for, with what `logs` and `exec` need to know of each."""
+    query, world = call.query(Selection), await call.state.world()
+    for term in terms(query):
+        if not issubclass(term.kind.resource, Pod | Workload):
+            raise BadRequest(f"a {term.kind.name} has no pods.")
+    found = select(world, query, call.state.history.gone)
+    pods = {pod.uid: pod for resource in found for pod in _pods(world, resource)}
+    return {"items": [_about(world, pod) for pod in pods.values()]}
+
+
+def _pods(world: World, resource: Resource) -> list[Pod]:
+    if isinstance(resource, Workload):
+        return sorted(world.pods_of(resource), key=lambda pod: pod.name)
+    return [resource] if isinstance(resource, Pod) else []
+
+
+def _about(world: World, pod: Pod) -> object:
+    spec = pod.template.spec
+    every = (*spec.init_containers, *spec.containers)
+    return {
+        "name": pod.name,
+        "uid": pod.uid,
+        "ready": pod.ready and pod.active and pod.uid in world.resources,
+        "containers": [container.name for container in spec.containers],
+        "initContainers": [container.name for container in spec.init_containers],
+        "started": [c.name for c in every if (s := status_of(pod, c)).started or s.last_exit],
+    }
+
+
+async def read_logs(call: Call) -> object:
+    query, uid = call.query(LogsQuery), call.request.match_info["uid"]
+    request = pod_access.ReadLogs(
+        uid, query.container, query.previous, query.tail, query.cursor, query.wait
+    )
+    return await _ask(call, request, query.wait)
+
+
+async def start_exec(call: Call) -> object:
+    body, uid = await call.json(StartBody), call.request.match_info["uid"]
+    request = pod_access.StartExec(uid, body.container, body.command, body.stdin, body.tty)
+    return await _ask(call, request)
+
+
+async def read_exec(call: Call) -> object:
+    wait = call.query(ReadQuery).wait
+    return await _ask(call, pod_access.ReadExec(call.request.match_info["session"], wait), wait)
+
+
+async def write_exec(call: Call) -> object:
+    body, session = await call.json(WriteBody), call.request.match_info["session"]
+    request = pod_access.WriteExec(session, body.stdin, body.close_stdin, body.resize, body.kill)
+    return await _ask(call, request, _WRITE_SECONDS)
+
+
+async def _ask(call: Call, request: pod_access.Request, wait: float = 0) -> object:
+    state, uid = call.state, call.request.match_info["uid"]
+    if not isinstance(pod := state.history.known(uid), Pod):
+        raise NotFound("there is no such pod, or it is long gone.")
+    if not pod.host:
+        raise Problem(HTTPStatus.CONFLICT, f"{pod.ref} has no host yet: {unscheduled(pod)}.")
+    try:
+        data = await state.backend.bus.request(
+            pod_access.subject(pod.host), codec.encode(request), wait + _ANSWER_SECONDS
+        )
+    except (NoResponder, TimeoutError) as error:
+        trouble = "running" if isinstance(error, NoResponder) else "answering"
+        words = f"the agent of {pod.host}, where {pod.ref} is, is not {trouble}."
+        raise Problem(HTTPStatus.SERVICE_UNAVAILABLE, words) from None
+    reply = _decode_reply(data)
+    if isinstance(reply, pod_access.Declined):
+        raise Problem(HTTPStatus.CONFLICT, f"{pod.ref}: {reply.reason}")
+    return reply

@@ -1,0 +1,113 @@
+"""Reading resources, once or as they change."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from typing import Literal
+
+from tidelog.services.gateway.call import Call
+from tidelog.services.gateway.problems import BadRequest
+from tidelog.services.gateway.state import State
+from tidelog.services.gateway.views.descriptions import activity_lines, as_page, event_lines
+from tidelog.services.gateway.views.objects import as_object
+from tidelog.services.gateway.views.pods import Json
+from tidelog.services.gateway.views.selection import Selection, pick, select, terms
+from tidelog.services.gateway.views.tables import as_row
+from tidelog.services.replay.activities import Activity, activities
+from tidelog.services.replay.records import Reader
+from tidelog.shared.model.base import Resource, Uid
+from tidelog.shared.model.commit import Entry
+from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.world import World
+
+_VIEWS = {"object": as_object, "row": as_row}
+_ACTIVITIES_ON_A_PAGE = 10
+
+
+class ResourcesQuery(Selection, frozen=True, kw_only=True):
+    view: Literal["object", "row", "page", "detail"] = "object"
+    watch: bool = False
+
+
+async def resources(call: Call) -> object:
+    query, state = call.query(ResourcesQuery), call.state
+    world = await state.world()
+    found, position = select(world, query), world.position
+    if query.watch:
+        if query.view not in _VIEWS:
+            raise BadRequest("only objects and rows can be watched.")
+        return await call.stream(_watch(state, query))
+    if query.view not in _VIEWS:
+        describe = _page if query.view == "page" else _detail
+        return {"items": [await describe(state, each) for each in found], "position": position}
+    show, now = _VIEWS[query.view], state.backend.clock()
+    return {"items": [show(world, each, now) for each in found], "position": position}
+
+
+async def _page(state: State, resource: Resource) -> Json:
+    now = state.backend.clock()
+    lines = as_page(state.replica.world, resource, now)
+    events = event_lines(resource, state.history.events(resource.uid), now)
+    if resource.kind == "AutoScalingGroup":
+        lines += activity_lines(await _activities(state, resource))
+    return {"resource": str(resource.ref), "lines": lines + events}
+
+
+async def _detail(state: State, resource: Resource) -> Json:
+    """What a page says, for scripts."""
+    detail = as_object(state.replica.world, resource, state.backend.clock())
+    detail["events"] = [note.as_json() for note in state.history.events(resource.uid)]
+    if resource.kind == "AutoScalingGroup":
+        detail["activities"] = await _activities(state, resource)
+    return detail
+
+
+async def _activities(state: State, group: Resource) -> list[Activity]:
+    reader = Reader(state.backend.log)
+    return await activities(reader, state.history, group, _ACTIVITIES_ON_A_PAGE)
+
+
+async def _watch(state: State, query: ResourcesQuery) -> AsyncGenerator[Json, None]:
+    """The whole list, then whatever has changed. A slow reader skips to how things are now."""
+    world, wanted, show = state.replica.world, terms(query), _VIEWS[query.view]
+    shown = {each.uid: each for each in pick(world, wanted, ignore_not_found=True)}
+    stale, stirred, whole = dict(shown), asyncio.Event(), True
+
+    def matches(resource: Resource) -> bool:
+        return resource.uid in world.resources and any(term.matches(resource) for term in wanted)
+
+    def note(_: Entry, changed: list[Resource]) -> None:
+        for resource in (each for one in changed for each in _showing(world, one)):
+            if matches(resource) or resource.uid in shown:
+                stale[resource.uid] = resource
+                stirred.set()
+            else:
+                stale.pop(resource.uid, None)
+
+    with state.replica.listening(note):
+        while True:
+            now, items, gone = state.backend.clock(), [], []
+            for uid, resource in stale.items():
+                if matches(resource):
+                    shown[uid] = resource
+                    items.append(show(world, resource, now))
+                elif shown.pop(uid, None):
+                    gone.append(show(world, resource, now))
+            stale.clear()
+            stirred.clear()
+            yield {"items": items, "gone": gone, "whole": whole, "position": world.position}
+            whole = False
+            await stirred.wait()
+
+
+def _showing(world: World, changed: Resource) -> list[Resource]:
+    """It, and the others in whose status it shows."""
+    found: dict[Uid, Resource] = {}
+    for start in (changed, *(world.pods_on(changed.name) if isinstance(changed, Host) else ())):
+        resource: Resource | None = start
+        while resource:
+            found[resource.uid] = resource
+            resource = world.resources.get(resource.owner.uid) if resource.owner else None
+    if isinstance(changed, Pod) and changed.host and (host := world.host(changed.host)):
+        found[host.uid] = host
+    return list(found.values())

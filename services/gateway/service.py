@@ -1,0 +1,72 @@
+"""Follows the log, and serves HTTP."""
+
+import asyncio
+import os
+
+import structlog
+from aiohttp import web
+
+from tidelog.services.gateway.app import application
+from tidelog.services.gateway.problems import Problem
+from tidelog.services.gateway.state import State
+from tidelog.shared.backend import subjects
+from tidelog.shared.backend.interface import Backend
+from tidelog.shared.config import GATEWAY, GatewayConfig
+from tidelog.shared.model import codec
+from tidelog.shared.runtime.health import Health
+from tidelog.shared.runtime.tasks import run_together
+
+_MAX_URL_BYTES = 2**17
+"""A command can name a few thousand pods."""
+
+
+class Gateway:
+    """It writes nothing, so any number of copies can serve at once."""
+
+    def __init__(self, backend: Backend, config: GatewayConfig) -> None:
+        self._state = State(backend, config)
+        self._logger = structlog.get_logger().bind(service=GATEWAY)
+
+    def health(self) -> Health:
+        state = self._state
+        return Health(not state.problem, os.getpid(), state.replica.world.position, state.problem)
+
+    async def run(self) -> None:
+        state = self._state
+        with state.replica.listening(state.history.record):
+            await run_together(state.replica.follow(), self._serve())
+
+    async def _serve(self) -> None:
+        state, config = self._state, self._state.config
+        runner = web.AppRunner(
+            application(state),
+            access_log=None,
+            handler_cancellation=True,
+            max_line_size=_MAX_URL_BYTES,
+            # Streams never end by themselves, and a client repeats a command that was cut off.
+            shutdown_timeout=0.05,
+        )
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, config.listen, config.port).start()
+            async with state.backend.bus.serve(subjects.health(GATEWAY), self._report_health):
+                await self._catch_up()
+                self._logger.info("ready", address=f"{config.listen}:{config.port}")
+                await asyncio.Event().wait()
+        finally:
+            await runner.cleanup()
+
+    async def _catch_up(self) -> None:
+        while self._state.problem:
+            try:
+                await self._state.world()
+                self._state.problem = ""
+            except Problem as problem:
+                self._state.problem = str(problem)
+
+    async def _report_health(self, _: bytes) -> bytes:
+        return codec.encode(self.health())
+
+
+def build(backend: Backend, config: GatewayConfig) -> Gateway:
+    return Gateway(backend, config)

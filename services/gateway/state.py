@@ -1,0 +1,45 @@
+"""All that the gateway knows."""
+
+import asyncio
+from http import HTTPStatus
+
+from tidelog.services.gateway.problems import Problem
+from tidelog.services.replay.history import History
+from tidelog.shared.backend.interface import Backend, Unavailable
+from tidelog.shared.config import GatewayConfig
+from tidelog.shared.model.world import World
+from tidelog.shared.runtime.replica import Replica
+
+PATIENCE_SECONDS = 3.0
+"""Long enough to ride out a restart of NATS, and short enough for someone who is waiting."""
+
+_RETRY_SECONDS = 0.1
+
+
+class State:
+    def __init__(self, backend: Backend, config: GatewayConfig) -> None:
+        self.backend = backend
+        self.config = config
+        self.replica = Replica(backend.log)
+        self.history = History(self.replica.world)
+        self.problem = "catching up with the log"
+        """Why the gateway is not ready."""
+
+    async def world(self) -> World:
+        """The world with every write that came before this call."""
+        problem = "NATS is not answering"
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                while True:
+                    try:
+                        end = await self.backend.log.end()
+                        break
+                    except Unavailable as error:
+                        problem = str(error)
+                        await asyncio.sleep(_RETRY_SECONDS)
+            problem = "the gateway is still reading the log from NATS. Try again in a moment"
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                await self.replica.reach(end)
+        except TimeoutError:
+            raise Problem(HTTPStatus.SERVICE_UNAVAILABLE, f"{problem}.") from None
+        return self.replica.world

@@ -1,0 +1,40 @@
+"""How every service is doing."""
+
+import asyncio
+from typing import Any
+
+import msgspec
+
+from tidelog.shared.backend import subjects
+from tidelog.shared.backend.interface import Bus, Log, Unavailable
+from tidelog.shared.config import AGENT, SERVICES
+from tidelog.shared.runtime.health import Health, ask_health
+
+
+async def survey(bus: Bus, log: Log, agents: dict[str, str]) -> dict[str, Any]:
+    """Ask them all at once. `agents` maps the name to show to the host. It never raises."""
+    writers: dict[str, str] = {}
+    for service in SERVICES:
+        if service == AGENT:
+            writers |= {shown: subjects.agent(host) for shown, host in agents.items()}
+        else:
+            writers[service] = service
+    end, healths = await asyncio.gather(
+        _end(log), asyncio.gather(*(_health(bus, writer) for writer in writers.values()))
+    )
+    services = dict(zip(writers, healths, strict=True))
+    return {"log": {"position": end}, "services": msgspec.to_builtins(services)}
+
+
+async def _end(log: Log) -> int | None:
+    try:
+        return await log.end()
+    except Unavailable:
+        return None
+
+
+async def _health(bus: Bus, writer: str) -> Health:
+    try:
+        return await ask_health(bus, writer)
+    except Unavailable as error:
+        return Health(ready=False, problem=str(error))

@@ -1,0 +1,104 @@
+"""A resource as `{apiVersion, kind, metadata, spec, status}`, in upstream's field names."""
+
+from tidelog.services.gateway.views.pods import Json, condition, pod_status, without_blanks
+from tidelog.services.gateway.views.selection import labels_of
+from tidelog.services.gateway.views.workloads import revision_annotations, workload_status
+from tidelog.shared.manifests import to_manifest
+from tidelog.shared.model import codec
+from tidelog.shared.model.alarms import Alarm
+from tidelog.shared.model.base import Instant, Labels, Resource
+from tidelog.shared.model.configuration import Namespace
+from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.inputs import Document
+from tidelog.shared.model.kinds import KINDS
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.policies import Policy
+from tidelog.shared.model.text import timestamp
+from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.world import World
+
+
+def as_object(world: World, resource: Resource, now: Instant) -> Json:
+    manifest = _manifest(resource)
+    manifest["metadata"] = _metadata(resource)
+    manifest["spec"] = manifest.get("spec", {}) | _live_spec(resource)
+    manifest["status"] = _status(world, resource, now)
+    return manifest
+
+
+def annotations_of(resource: Resource) -> Labels:
+    kept = revision_annotations(resource) if isinstance(resource, Workload) else {}
+    return resource.annotations | kept
+
+
+def alarm_reason(alarm: Alarm) -> str:
+    return str(alarm.evaluation or "it has not been evaluated yet")
+
+
+def _manifest(resource: Resource) -> Json:
+    if isinstance(resource, Host):
+        spec = {key: value for key, value in codec.plain(resource.spec).items() if key != "type"}
+        version = KINDS[resource.kind].api_version
+        return {"apiVersion": version, "kind": resource.kind, "metadata": {}, "spec": spec}
+    return to_manifest(Document(resource.kind, resource.namespace, resource.name, resource.spec))
+
+
+def _metadata(resource: Resource) -> Json:
+    metadata = {
+        "name": resource.name,
+        "namespace": resource.namespace,
+        "uid": resource.uid,
+        "generation": resource.generation,
+        "creationTimestamp": timestamp(resource.created),
+        "labels": labels_of(resource),
+        "annotations": annotations_of(resource),
+    }
+    if owner := resource.owner:
+        reference = {"kind": owner.kind, "name": owner.name, "uid": owner.uid, "controller": True}
+        metadata["ownerReferences"] = [{"apiVersion": KINDS[owner.kind].api_version, **reference}]
+    if isinstance(resource, Pod) and (stop := resource.stop):
+        metadata["deletionTimestamp"] = timestamp(stop.asked + stop.grace)
+        metadata["deletionGracePeriodSeconds"] = int(stop.grace)
+    return without_blanks(metadata)
+
+
+def _live_spec(resource: Resource) -> Json:
+    """What has been decided since the file was applied, where upstream keeps it in the spec."""
+    match resource:
+        case Workload(kind="AutoScalingGroup", requested_size=size):
+            return {
+                "desiredCapacity": size.desired,
+                "minSize": size.minimum,
+                "maxSize": size.maximum,
+            }
+        case Workload(requested_size=size):
+            return {"replicas": size.desired}
+        case Pod(host=str(host)):
+            return {"nodeName": host}
+        case Host():
+            return {"unschedulable": resource.cordoned}
+        case _:
+            return {}
+
+
+def _status(world: World, resource: Resource, now: Instant) -> Json:
+    match resource:
+        case Pod():
+            return pod_status(world, resource)
+        case Workload():
+            return workload_status(world, resource, now)
+        case Alarm(evaluation=evaluation):
+            since = timestamp(evaluation.time if evaluation else resource.created)
+            return {"state": resource.state, "reason": alarm_reason(resource), "since": since}
+        case Policy():
+            last = timestamp(resource.acted_on) if resource.acted_on else None
+            return without_blanks({"lastScaleTime": last, "heldFor": resource.held_for})
+        case Host(lost=lost):
+            return {
+                "ready": not lost,
+                "draining": resource.draining,
+                "pods": world.count_pods_on(resource.name),
+                "conditions": [condition("Ready", not lost, "HostLost" if lost else "")],
+            }
+        case _:
+            return {"phase": "Active"} if isinstance(resource, Namespace) else {}

@@ -1,0 +1,39 @@
+"""What a `describe` page is made of: lines of cells, which the CLI lines up as tab stops would."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+NONE = "<none>"
+
+Line = list[str]
+Page = list[Line]
+
+
+def field(name: str, value: object) -> Line:
+    return [f"{name}:", NONE if value is None or value == "" else str(value)]
+
+
+def optional(name: str, value: object) -> Page:
+    return [field(name, value)] if value else []
+
+
+def listed(name: str, values: Iterable[str]) -> Page:
+    """The first beside the name, and the rest below it."""
+    first, *rest = list(values) or [NONE]
+    return [field(name, first), *(["", value] for value in rest)]
+
+
+def pairs(name: str, mapping: Mapping[str, str], sign: str = "=") -> Page:
+    return listed(name, (f"{key}{sign}{value}" for key, value in sorted(mapping.items())))
+
+
+def indent(lines: Page, by: int = 2) -> Page:
+    return [[" " * by + first, *rest] for first, *rest in lines]
+
+
+def section(name: str, lines: Page) -> Page:
+    return [[f"{name}:"], *indent(lines)] if lines else [field(name, None)]
+
+
+def table(name: str, titles: Sequence[str], rows: Iterable[Sequence[object]]) -> Page:
+    lines = [[str(cell) for cell in row] for row in rows]
+    return section(name, lines and [list(titles), ["-" * len(title) for title in titles], *lines])

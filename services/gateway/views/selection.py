@@ -1,0 +1,167 @@
+"""Which resources a user means."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from http import HTTPStatus
+
+from msgspec import Struct
+
+from tidelog.services.gateway.problems import BadRequest, NotFound, Problem
+from tidelog.shared.model.base import Labels, Ref, Resource, Target, Uid
+from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.kinds import KINDS, Kind, find_kind
+from tidelog.shared.model.policies import Policy
+from tidelog.shared.model.selector import Selector, parse_selector
+from tidelog.shared.model.world import World
+
+DEFAULT_NAMESPACE = "default"
+ALL = ("Pod", "Deployment", "ReplicaSet", "AutoScalingGroup", "ScalingPolicy", "Alarm")
+"""What `all` means: as in kubectl, what runs and scales, and not what configures it."""
+
+_NAMES_COMPARED = 2000
+_EVERYTHING = Selector()
+
+
+class Query(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
+    """The parameters of a route."""
+
+
+class Selection(Query, frozen=True, kw_only=True):
+    resource: tuple[str, ...] = ()
+    """Each is KIND or KIND/NAME."""
+    namespace: str = DEFAULT_NAMESPACE
+    all_namespaces: bool = False
+    selector: str = ""
+    target: str = ""
+    """KIND/NAME, to tell apart policies that share a name."""
+    ignore_not_found: bool = False
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """One term of a selection, checked."""
+
+    kind: Kind
+    name: str | None
+    namespace: str | None
+    selector: Selector = _EVERYTHING
+    target: Target | None = None
+
+    def names(self, ref: Ref) -> bool:
+        return (
+            ref.kind == self.kind.name
+            and self.name in {None, ref.name}
+            and self.namespace in {None, ref.namespace}
+        )
+
+    def matches(self, resource: Resource) -> bool:
+        return (
+            self.names(resource.ref)
+            and self.selector.matches(labels_of(resource))
+            and (not isinstance(resource, Policy) or self.target in {None, resource.spec.target})
+        )
+
+
+def labels_of(resource: Resource) -> Labels:
+    return resource.all_labels if isinstance(resource, Host) else resource.labels
+
+
+def terms(selection: Selection) -> list[Wanted]:
+    if not selection.resource:
+        raise BadRequest("say which resources, with resource=KIND or resource=KIND/NAME.")
+    try:
+        selector = parse_selector(selection.selector)
+        target = _target(selection.target) if selection.target else None
+        named = [each for text in selection.resource for each in _kinds_and_name(text)]
+    except ValueError as error:
+        raise BadRequest(str(error)) from None
+    if any(name for _, name in named) and (selector.match_expressions or selection.all_namespaces):
+        raise BadRequest("a name cannot go with a selector, or with all namespaces.")
+    namespace = None if selection.all_namespaces else selection.namespace
+    return [
+        Wanted(kind, name, namespace if kind.namespaced else "", selector, target)
+        for kind, name in named
+    ]
+
+
+def _kinds_and_name(text: str) -> list[tuple[Kind, str | None]]:
+    if text == "all":
+        return [(KINDS[kind], None) for kind in ALL]
+    word, slash, name = text.partition("/")
+    if slash and not name:
+        raise ValueError(f"{text!r} lacks a name. Write KIND/NAME.")
+    return [(find_kind(word), name or None)]
+
+
+def _target(text: str) -> Target:
+    word, _, name = text.partition("/")
+    if not name:
+        raise ValueError(f"the target {text!r} is not KIND/NAME, such as asg/web.")
+    return Target(find_kind(word).name, name)
+
+
+def select(
+    world: World, selection: Selection, gone: Mapping[Uid, Resource] | None = None
+) -> list[Resource]:
+    """Each once, by term and then by name. A name can also mean one of the `gone`."""
+    return pick(world, terms(selection), gone, ignore_not_found=selection.ignore_not_found)
+
+
+def pick(
+    world: World,
+    wanted: Iterable[Wanted],
+    gone: Mapping[Uid, Resource] | None = None,
+    *,
+    ignore_not_found: bool = False,
+) -> list[Resource]:
+    picked: dict[Uid, Resource] = {}
+    for term in wanted:
+        found = _matching(world, term)
+        if term.name and not found and gone:
+            found = [resource for resource in gone.values() if term.matches(resource)][-1:]
+        if term.name and not found and not ignore_not_found:
+            raise _not_found(world, term)
+        if term.name and len(found) > 1:
+            targets = " or ".join(f"--target {policy.spec.target}" for policy in found)
+            raise Problem(
+                HTTPStatus.CONFLICT,
+                f"{len(found)} policies are named {term.name}. Pick one with {targets}.",
+            )
+        picked |= {resource.uid: resource for resource in found}
+    return list(picked.values())
+
+
+def one_term(selection: Selection, *kinds: str) -> Wanted:
+    """For a route that is about a single resource, of any kind or of one of these."""
+    term, *others = terms(selection)
+    if others or not term.name:
+        raise BadRequest("name one resource, as KIND/NAME.")
+    if kinds and term.kind.name not in kinds:
+        raise BadRequest(f"this works on {' or '.join(kinds)}, and not on {term.kind.name}.")
+    return term
+
+
+def _matching(world: World, term: Wanted) -> list[Resource]:
+    if term.name and term.namespace is not None:
+        candidates = world.named(Resource, term.kind.name, term.namespace, term.name)
+    else:
+        candidates = world.of_kind(Resource, term.kind.name)
+    return sorted(filter(term.matches, candidates), key=lambda each: (each.namespace, each.name))
+
+
+def _not_found(world: World, term: Wanted) -> NotFound:
+    kind, name = term.kind.name, term.name or ""
+    words = f'{kind.lower()} "{name}" not found'
+    if term.target and kind == "ScalingPolicy":
+        words += f" for {term.target}"
+    if term.namespace:
+        words += f" in namespace {term.namespace}"
+    others = world.of_kind(Resource, kind)
+    if elsewhere := [r for r in others if r.name == name and r.namespace != term.namespace]:
+        return NotFound(f"{words}. There is one in another: add -n {elsewhere[0].namespace}.")
+    here = [r.name for r in others if r.namespace == term.namespace and r.name != name]
+    names = {each.lower(): each for each in here[:_NAMES_COMPARED]}
+    near = get_close_matches(name.lower(), names, n=1)
+    near = near or [each for each in names if each.startswith(name.lower())]
+    return NotFound(f"{words}. Did you mean {names[near[0]]}?" if near else f"{words}.")

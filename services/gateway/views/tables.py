@@ -1,0 +1,160 @@
+"""A resource as a row of `get`. The CLI lines the rows up."""
+
+from tidelog.services.gateway.views.page import NONE
+from tidelog.services.gateway.views.pods import Json, is_ready, summary, unscheduled
+from tidelog.services.gateway.views.selection import labels_of
+from tidelog.services.gateway.views.workloads import counts, template_of, updated
+from tidelog.shared.model.alarms import SIGNS, Action, Alarm, AlarmSpec
+from tidelog.shared.model.base import Instant, Resource
+from tidelog.shared.model.configuration import ConfigMap, Namespace, Secret
+from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.policies import Policy, PolicySpec
+from tidelog.shared.model.template import PodTemplate
+from tidelog.shared.model.text import age, duration
+from tidelog.shared.model.workloads import Deployment, Group, LaunchConfiguration
+from tidelog.shared.model.world import World
+
+Cells = dict[str, object]
+
+
+def as_row(world: World, resource: Resource, now: Instant) -> Json:
+    """`cells` are its columns, in order, and `wide` those that `-o wide` adds."""
+    cells, wide = _cells(world, resource, now)
+    return {
+        "kind": resource.kind,
+        "namespace": resource.namespace,
+        "name": resource.name,
+        "uid": resource.uid,
+        "labels": labels_of(resource),
+        "cells": _as_text(cells | {"AGE": age(now - resource.created)}),
+        "wide": _as_text(wide),
+    }
+
+
+def _as_text(cells: Cells) -> dict[str, str]:
+    return {title: NONE if cell in (None, "") else str(cell) for title, cell in cells.items()}
+
+
+def _cells(world: World, resource: Resource, now: Instant) -> tuple[Cells, Cells]:
+    match resource:
+        case Pod():
+            return _pod(world, resource, now)
+        case Group() | Deployment():
+            return _workload(world, resource, now)
+        case Alarm(spec=spec):
+            cells: Cells = {"STATE": resource.state, "CONDITION": alarm_rule(spec)}
+            return cells, {"METRIC": series(spec), "ACTIONS": actions(spec.all_actions)}
+        case Policy(spec=spec):
+            cooldown = None if spec.cooldown is None else duration(spec.cooldown)
+            cells = {"TARGET": spec.target, "ADJUSTMENT": adjustment(spec)}
+            return cells, {"COOLDOWN": cooldown, "ENABLED": str(spec.enabled).lower()}
+        case Host():
+            return _host(world, resource)
+        case LaunchConfiguration():
+            users = ",".join(group.name for group in world.users(Group, resource))
+            return {"USED-BY": users}, _containers(resource.spec.template)
+        case _:
+            return _configuration(resource), {}
+
+
+def _pod(world: World, pod: Pod, now: Instant) -> tuple[Cells, Cells]:
+    total = len(pod.template.spec.containers)
+    restarts = str(pod.restarts)
+    exits = [c.last_exit.time for c in pod.status.containers.values() if c.restarts and c.last_exit]
+    if exits:
+        restarts += f" ({age(now - max(exits))} ago)"
+    return {
+        "READY": f"{total if is_ready(world, pod) else 0}/{total}",
+        "STATUS": summary(world, pod),
+        "RESTARTS": restarts,
+    }, {
+        "ADDRESS": pod.status.address,
+        "NODE": pod.host,
+        "ZONE": pod.zone,
+        "MESSAGE": unscheduled(pod) or pod.status.unready,
+    }
+
+
+def _workload(world: World, workload: Group | Deployment, now: Instant) -> tuple[Cells, Cells]:
+    have, wide = counts(world, workload, now), _containers(template_of(world, workload))
+    if isinstance(workload, Deployment):
+        return {
+            "READY": f"{have.ready}/{have.desired}",
+            "UP-TO-DATE": updated(world, workload),
+            "AVAILABLE": have.available,
+        }, wide | {"SELECTOR": workload.spec.selector}
+    cells: Cells = {"DESIRED": have.desired, "CURRENT": have.current, "READY": have.ready}
+    spec, size = workload.spec, workload.requested_size
+    if workload.kind == "ReplicaSet":
+        return cells, wide | {"SELECTOR": spec.selector}
+    wide |= {"LAUNCH-CONFIGURATION": spec.launch_configuration, "ZONES": ",".join(spec.zones)}
+    return cells | {"MIN": size.minimum, "MAX": size.maximum}, wide
+
+
+def _containers(template: PodTemplate | None) -> Cells:
+    containers = template.spec.containers if template else ()
+    return {
+        "CONTAINERS": ",".join(container.name for container in containers),
+        "IMAGES": ",".join(container.image for container in containers if container.image),
+    }
+
+
+def _host(world: World, host: Host) -> tuple[Cells, Cells]:
+    spec = host.spec
+    return {
+        "STATUS": host_state(host),
+        "ZONE": spec.zone,
+        "PODS": world.count_pods_on(host.name),
+    }, {
+        "ADDRESS": spec.address,
+        "CPUS": f"{spec.cpus:g}",
+        "MEMORY": memory(spec.memory_bytes),
+        "DRIVERS": ",".join(spec.drivers),
+    }
+
+
+def _configuration(resource: Resource) -> Cells:
+    match resource:
+        case ConfigMap(spec=spec):
+            return {"DATA": len(spec.data) + len(spec.binary_data)}
+        case Secret():
+            return {"TYPE": resource.spec.secret_type, "DATA": len(resource.spec.keys)}
+        case Namespace():
+            return {"STATUS": "Active"}
+        case _:
+            return {}
+
+
+def host_state(host: Host) -> str:
+    flags = {"SchedulingDisabled": host.cordoned, "Draining": host.draining}
+    return ",".join(["NotReady" if host.lost else "Ready", *(f for f, on in flags.items() if on)])
+
+
+def memory(size: float) -> str:
+    return f"{size / 2**30:.1f}Gi" if size >= 2**30 else f"{size / 2**20:.0f}Mi"
+
+
+def series(spec: AlarmSpec) -> str:
+    dimensions = ",".join(f"{key}={value}" for key, value in sorted(spec.dimensions.items()))
+    return f"{spec.namespace}/{spec.metric_name}" + (f"{{{dimensions}}}" if dimensions else "")
+
+
+def alarm_rule(spec: AlarmSpec) -> str:
+    needed, periods = spec.breaches_needed, spec.evaluation_periods
+    return (
+        f"{spec.statistic}({spec.metric_name}) {SIGNS[spec.comparison_operator]} "
+        f"{spec.threshold:g} for {needed if needed == periods else f'{needed} of {periods}'} "
+        f"x {duration(spec.period)}"
+    )
+
+
+def actions(listed: tuple[Action, ...]) -> str:
+    return ",".join(action.policy for action in listed)
+
+
+def adjustment(spec: PolicySpec) -> str:
+    if spec.adjustment_type == "ExactCapacity":
+        return f"={spec.scaling_adjustment}"
+    percent = spec.adjustment_type == "PercentChangeInCapacity"
+    return f"{spec.scaling_adjustment:+}{'%' if percent else ''}"

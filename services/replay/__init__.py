@@ -1,0 +1,1 @@
+"""Reading the log for people: what happened, and why. A library, and not a process."""

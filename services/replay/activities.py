@@ -1,0 +1,64 @@
+"""A group's launches and terminations, each with its cause."""
+
+from typing import Literal
+
+from tidelog.services.replay.history import ACTIVITIES_KEPT, History
+from tidelog.services.replay.records import Note, Reader
+from tidelog.services.replay.why import chain
+from tidelog.shared.model.base import Resource, Value
+from tidelog.shared.model.events.groups import PodCreated
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.text import timestamp
+
+Status = Literal["InProgress", "Successful", "Failed", "Cancelled"]
+
+
+class Activity(Value):
+    position: int
+    time: str
+    group: str
+    namespace: str
+    action: Literal["Launch", "Terminate"]
+    pod: str
+    status: Status
+    cause: tuple[str, ...]
+    """Sentences, from the activity itself back to its first cause."""
+
+
+async def activities(
+    reader: Reader, history: History, group: Resource, latest: int = ACTIVITIES_KEPT
+) -> list[Activity]:
+    """The oldest is first."""
+    found = []
+    for note in history.activities(group.uid)[-latest:]:
+        links = [link.note() for link in await chain(reader, note.id)]
+        cause = [f"{link.resource}: {link.message}" for link in links]
+        if isinstance(links[-1].cause, str):
+            cause.append(f"By {links[-1].cause}.")
+        launch = note.type == PodCreated.__name__
+        found.append(
+            Activity(
+                position=note.id.position,
+                time=timestamp(note.time),
+                group=str(group.ref),
+                namespace=group.namespace,
+                action="Launch" if launch else "Terminate",
+                pod=note.resource.name,
+                status=_status(history, note, launch=launch),
+                cause=tuple(cause),
+            )
+        )
+    return found
+
+
+def _status(history: History, note: Note, *, launch: bool) -> Status:
+    pod = history.known(note.resource.uid)
+    if not isinstance(pod, Pod):
+        return "Successful"
+    if not launch:
+        return "Successful" if pod.uid in history.gone else "InProgress"
+    if pod.status.was_ready:
+        return "Successful"
+    if pod.active:
+        return "InProgress"
+    return "Failed" if pod.failing or pod.finished else "Cancelled"

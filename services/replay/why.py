@@ -1,0 +1,60 @@
+"""From an effect back to its first cause, by following each event's link to the one before."""
+
+from collections.abc import Callable
+from contextlib import aclosing
+
+from tidelog.services.replay.history import History
+from tidelog.services.replay.records import Reader, Recorded, scan
+from tidelog.shared.backend.interface import Log
+from tidelog.shared.model.base import EventId, Ref, Resource
+from tidelog.shared.model.events.groups import PodStopRequested
+from tidelog.shared.model.events.registry import Deleted, Updated
+from tidelog.shared.model.events.rollouts import RevisionStarted
+from tidelog.shared.model.workloads import Group, Workload
+from tidelog.shared.model.world import World
+
+LONGEST_CHAIN = 200
+
+
+async def chain(reader: Reader, start: EventId) -> list[Recorded]:
+    """The last link's cause is who began it all, unless the chain was too long to finish."""
+    links = [await reader.event(start)]
+    while isinstance(cause := links[-1].cause, EventId) and len(links) < LONGEST_CHAIN:
+        links.append(await reader.event(cause))
+    return links
+
+
+async def effect(reader: Reader, world: World, history: History, resource: Resource) -> EventId:
+    """The event that someone who asks about this resource wants explained."""
+    if resource.uid not in world.resources:
+        notes = history.events(resource.uid)
+        own = (note for note in notes if note.resource == resource.ref)
+        return next((note.id for note in own if note.type == Deleted.__name__), resource.because)
+    if not isinstance(resource, Workload):
+        return resource.because
+    specs = [resource.applied, *(group.applied for group in world.children(Group, resource.uid))]
+    for applied in sorted(specs, reverse=True):
+        if applied > resource.sized_by and _changes_template(await reader.event(applied)):
+            return applied
+    return resource.sized_by
+
+
+def _changes_template(recorded: Recorded) -> bool:
+    match recorded.event:
+        case Updated(fields=fields):
+            return any(word in field for field in fields for word in ("template", "launch"))
+        case event:
+            return isinstance(event, RevisionStarted)
+
+
+async def find_end(log: Log, wanted: Callable[[Ref], bool]) -> Recorded | None:
+    """What ended a resource that the history has forgotten. This alone reads the whole log."""
+    end = None
+    async with aclosing(scan(log)) as events:
+        async for recorded in events:
+            event = recorded.event
+            ends = isinstance(event, Deleted | PodStopRequested) and wanted(event.resource)
+            # Asking a pod to stop again only hurries it, so the first time is the reason.
+            if ends and (end is None or end.event.resource != event.resource):
+                end = recorded
+    return end

@@ -1,0 +1,45 @@
+import click
+
+from tidelog.cli import options
+from tidelog.cli.client import Client
+from tidelog.cli.listings import nothing_found
+from tidelog.cli.terminal import print_data, print_rows, say
+
+
+@click.command(cls=options.Verb)
+@options.resources("KIND [NAME...]")
+@options.selector
+@options.all_namespaces
+@options.target
+@options.namespace
+@options.output("json")
+def describe(
+    *,
+    words: tuple[str, ...],
+    selector: str | None,
+    all_namespaces: bool,
+    target: str | None,
+    namespace: str | None,
+    output: str | None,
+) -> None:
+    """Show resources in detail, with their recent events."""
+    terms, client = options.terms(words), Client()
+    query = {
+        "resource": terms,
+        "selector": selector,
+        "allNamespaces": all_namespaces,
+        "target": target,
+        "namespace": namespace,
+    }
+    if output:
+        items = client.get("resources", query | {"view": "detail"})["items"]
+        print_data(items[0] if options.is_single(terms) else {"items": items}, output)
+        return
+    pages = client.get("resources", query | {"view": "page"})["items"]
+    if not pages:
+        nothing_found(query)
+    for number, page in enumerate(pages):
+        if number:
+            say()
+            say()
+        print_rows(page["lines"], gap=2)

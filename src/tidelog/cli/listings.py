@@ -1,0 +1,84 @@
+"""The tables of `get`."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import groupby
+
+from tidelog.cli.client import Json, Query
+from tidelog.cli.terminal import GrowingTable, note, say
+
+
+def nothing_found(query: Query, what: str = "resources") -> None:
+    namespace = query["namespace"] or "default"
+    note(f"No {what} found{'' if query['allNamespaces'] else f' in {namespace} namespace'}.")
+
+
+@dataclass
+class Listing:
+    """Prints the gateway's rows: a table for each kind, to which more can be added."""
+
+    output: str | None
+    namespaces: bool
+    labels: bool
+    headers: bool
+    prefixed: bool = False
+    """With several kinds, each name says which it is."""
+    _tables: dict[str, GrowingTable] = field(default_factory=dict)
+
+    def add(self, rows: Sequence[Json]) -> None:
+        for kind, run in groupby(rows, key=lambda row: row["kind"]):
+            if self.output == "name":
+                for row in run:
+                    say(f"{kind.lower()}/{row['name']}")
+                continue
+            lines = [self._cells(row) for row in run]
+            if kind not in self._tables:
+                if self._tables and self.headers:
+                    say()
+                self._tables[kind] = GrowingTable(list(lines[0]), headers=self.headers)
+            self._tables[kind].add([list(line.values()) for line in lines])
+
+    def _cells(self, row: Json) -> dict[str, str]:
+        cells = {}
+        if self.namespaces and (row["namespace"] or "name" not in row):
+            cells["NAMESPACE"] = row["namespace"] or "<none>"
+        if "name" in row:
+            cells["NAME"] = f"{row['kind'].lower()}/{row['name']}" if self.prefixed else row["name"]
+        cells |= row["cells"] | (row.get("wide", {}) if self.output == "wide" else {})
+        if self.labels and "labels" in row:
+            listed = ",".join(f"{key}={value}" for key, value in sorted(row["labels"].items()))
+            cells["LABELS"] = listed or "<none>"
+        return cells
+
+
+def event_row(event: Json) -> Json:
+    kind, _, name = event["resource"].partition("/")
+    cells = {
+        "LAST SEEN": _age(event["time"]),
+        "TYPE": "Warning" if event["warning"] else "Normal",
+        "REASON": event["type"],
+        "OBJECT": f"{kind.lower()}/{name}",
+        "MESSAGE": event["message"],
+    }
+    return {"kind": "Event", "namespace": event["namespace"], "cells": cells}
+
+
+def activity_row(activity: Json) -> Json:
+    cells = {
+        "AGE": _age(activity["time"]),
+        "GROUP": activity["group"].partition("/")[2],
+        "ACTION": activity["action"],
+        "POD": activity["pod"],
+        "STATUS": activity["status"],
+        # The first sentence is the activity itself.
+        "CAUSE": " ".join(activity["cause"][1:]),
+    }
+    return {"kind": "Activity", "namespace": activity["namespace"], "cells": cells}
+
+
+def _age(timestamp: str) -> str:
+    from tidelog.shared.model.text import age
+
+    return age(time.time() - datetime.fromisoformat(timestamp).timestamp())

@@ -1,0 +1,138 @@
+"""How the verbs read their arguments: in kubectl's habits, and all alike."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+from tidelog.cli.client import Json
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_INTERRUPTED = 130
+
+
+class Verb(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        return super().parse_args(ctx, [*_as_click_has_them(args[:end]), *args[end:]])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
+
+
+def _as_click_has_them(args: list[str]) -> list[str]:
+    """Take `-o=json` and `--dry-run=client`, too."""
+    words = []
+    for word in args:
+        if re.match(r"-[a-z]=", word):
+            words += word.split("=", 1)
+        elif word in {"--dry-run=client", "--dry-run=server"}:
+            words.append("--dry-run")
+        elif word != "--dry-run=none":
+            words.append(word)
+    return words
+
+
+def _complete(kind: str | None) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    def complete(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+        from tidelog.cli.suggestions import suggest
+
+        before = ctx.params.get(param.name or "") if param.nargs == -1 else None
+        return suggest(before or (), typed, kind, ctx.params.get("namespace"))
+
+    return complete
+
+
+def resources(metavar: str, kind: str | None = None) -> Callable[[F], F]:
+    """The words that name resources. With a kind, a bare name is one of that kind."""
+    return click.argument("words", nargs=-1, metavar=metavar, shell_complete=_complete(kind))
+
+
+def output(*forms: str) -> Callable[[F], F]:
+    return click.option("-o", "--output", type=click.Choice(forms), help="The form to print in.")
+
+
+def files(*, required: bool) -> Callable[[F], F]:
+    return click.option(
+        "-f",
+        "--filename",
+        "paths",
+        multiple=True,
+        required=required,
+        type=click.Path(allow_dash=True, readable=False),
+        metavar="FILE|DIR|-",
+        help="A file, a folder of them, or - for standard input. May be repeated.",
+    )
+
+
+namespace = click.option(
+    "-n", "--namespace", help="The namespace.  [default: default]", shell_complete=_complete("ns")
+)
+all_namespaces = click.option("-A", "--all-namespaces", is_flag=True, help="In every namespace.")
+selector = click.option("-l", "--selector", help="By labels, such as 'app=web,tier in (a,b)'.")
+target = click.option(
+    "--target", metavar="KIND/NAME", help="Which of the policies that share a name is meant."
+)
+dry_run = click.option("--dry-run", is_flag=True, help="Check it all, and change nothing.")
+results = output("json", "name")
+
+
+def terms(words: Sequence[str]) -> list[str]:
+    """From `KIND[,KIND] [NAME...]` or `KIND/NAME...`, the API's `KIND` and `KIND/NAME`."""
+    if not words:
+        raise click.UsageError("Say which resources, such as `pods`, `deploy web` or `asg/web`.")
+    if "/" in words[0]:
+        if bare := [word for word in words if "/" not in word]:
+            raise click.UsageError(f"{bare[0]!r} lacks a kind. Write every one as KIND/NAME.")
+        return list(words)
+    kinds, names = words[0].split(","), words[1:]
+    return [f"{kind}/{name}" for kind in kinds for name in names] if names else kinds
+
+
+def named(words: Sequence[str], kind: str | None = None) -> list[str]:
+    """Resources that must each have a name. With a kind, that can be left out."""
+    if kind and words and not (len(words) > 1 and _means(words[0], kind)):
+        return [word if "/" in word else f"{kind}/{word}" for word in words]
+    found = terms(words) if words or not kind else []
+    if not found or not all("/" in term for term in found):
+        raise click.UsageError(f"Name a {kind}." if kind else "Give KIND NAME, or KIND/NAME.")
+    return found
+
+
+def _means(word: str, kind: str) -> bool:
+    from tidelog.shared.model.kinds import find_kind
+
+    try:
+        return "/" not in word and find_kind(word) is find_kind(kind)
+    except ValueError:
+        return False
+
+
+def one(words: Sequence[str], kind: str | None = None) -> str:
+    first, *others = named(words, kind)
+    if others:
+        raise click.UsageError(f"Name only one resource, and not {others[0]!r} as well.")
+    return first
+
+
+def pairs(given: Sequence[str], option: str) -> Json:
+    """From `KEY=VALUE`. An error never shows the text, which may be a secret."""
+    found: Json = {}
+    for number, text in enumerate(given, 1):
+        key, sign, value = text.partition("=")
+        if not sign or not key:
+            raise click.UsageError(f"{option} takes KEY=VALUE, and number {number} is not that.")
+        if key in found:
+            raise click.UsageError(f"{option} gives {key!r} twice.")
+        found[key] = value
+    return found
+
+
+def is_single(found: Sequence[str]) -> bool:
+    """Whether the JSON is one resource, and not `{"items": [...]}`."""
+    return len(found) == 1 and "/" in found[0]

@@ -1,0 +1,41 @@
+import click
+
+from tidelog.cli import options
+from tidelog.cli.client import Body, Client, Refusal
+from tidelog.cli.terminal import print_data, say
+
+
+# Unknown options are left as arguments, so that -5 is a value.
+@click.command(cls=options.Verb, context_settings={"ignore_unknown_options": True})
+@click.argument("name")
+@click.argument("value", type=float)
+@click.option("--metric-namespace", default="default", show_default=True, metavar="NS")
+@click.option("-d", "--dimension", multiple=True, metavar="KEY=VALUE", help="May be repeated.")
+@click.option("--unit", help="Such as Count or Percent.")
+@options.output("json")
+def publish(
+    *,
+    name: str,
+    value: float,
+    metric_namespace: str,
+    dimension: tuple[str, ...],
+    unit: str | None,
+    output: str | None,
+) -> None:
+    """Publish one sample of a metric."""
+    if name.startswith("-"):
+        raise click.NoSuchOption(name)
+    dimensions = options.pairs(dimension, "-d")
+    sample = {"namespace": metric_namespace, "name": name, "dimensions": dimensions}
+    try:
+        answer = Client().once(
+            "POST", "metrics", {}, Body.of(sample | {"value": value, "unit": unit})
+        )
+    except Refusal as refusal:
+        refusal.errors = [error.removeprefix("sample 0: ") for error in refusal.errors]
+        raise
+    if output:
+        print_data(answer, output)
+    else:
+        listed = ",".join(f"{key}={text}" for key, text in dimensions.items())
+        say(f"{metric_namespace}/{name}{f'{{{listed}}}' if listed else ''} {value:.15g} published")

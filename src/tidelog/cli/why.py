@@ -1,0 +1,61 @@
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterator
+
+import click
+
+from tidelog.cli import options
+from tidelog.cli.client import Client, Json
+from tidelog.cli.terminal import print_data, safe
+
+_SEARCH_SECONDS = 600
+"""For a resource that is long gone, the gateway has to read the whole log."""
+
+
+@click.command(cls=options.Verb)
+@options.resources("KIND/NAME")
+@options.target
+@options.namespace
+@options.output("json")
+def why(
+    words: tuple[str, ...], target: str | None, namespace: str | None, output: str | None
+) -> None:
+    """Explain a resource, from its latest change back to the first cause.
+
+    It also says why one is gone.
+    """
+    query = {"resource": options.one(words), "namespace": namespace, "target": target}
+    client = Client()
+    # Quick, so that a gateway that hangs is not taken for one that is searching.
+    client.get("resources", query | {"view": "row", "ignoreNotFound": True})
+    answer = client.get("why", query, silence=_SEARCH_SECONDS)
+    if output:
+        print_data(answer, output)
+    else:
+        # In a pipe, a sentence stays on one line for grep.
+        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+        click.echo("\n".join(_lines(answer, width)))
+
+
+def _lines(answer: Json, width: int) -> Iterator[str]:
+    if answer["gone"]:
+        yield from (safe(f"{answer['resource']} is gone."), "")
+    lead = " " * len("because ")
+    for number, event in enumerate(answer["chain"]):
+        when = click.style(f"{event['time'][:19]}Z  #{event['position']}", dim=True)
+        resource = click.style(safe(event["resource"]), bold=True)
+        yield f"{'because ' if number else lead}{resource}  {when}"
+        yield from textwrap.wrap(
+            safe(event["message"]),
+            max(width, 40),
+            initial_indent=f"{lead}  ",
+            subsequent_indent=f"{lead}  ",
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    cause = answer["chain"][-1]["cause"]
+    if isinstance(cause, str):
+        yield f"{'by':>7} {click.style(safe(cause), bold=True)}"
+    else:
+        yield f"because of earlier events, from #{cause['position']} back."
