@@ -109,6 +109,19 @@ async def test_a_changed_alarm_gets_a_reading_at_once_and_a_deleted_one_no_more(
 
 
 @in_virtual_time
+async def test_a_restart_counts_no_sample_twice_before_or_after_its_rollup(around):
+    store = memory_store(around.backend)
+    for pause in (1, 70, 1):
+        async with running(build_in_memory(around.backend, store)):
+            await publish(around)
+            await asyncio.sleep(pause)
+    await around.add_alarm("depth", period=300)
+
+    async with running(build_in_memory(around.backend, store)):
+        assert total(await around.next_reading("depth", since=START + 120)) == 3
+
+
+@in_virtual_time
 async def test_no_reading_is_sent_before_history_is_loaded(around):
     store = memory_store(around.backend)
     async with running(build_in_memory(around.backend, store)):
