@@ -19,7 +19,7 @@ from tidelog.shared.manifests.values import (
     matching,
     read,
 )
-from tidelog.shared.manifests.walk import ignored, quiet, rules
+from tidelog.shared.manifests.walk import ignored, quiet, refused, rules
 from tidelog.shared.model.base import Value
 from tidelog.shared.model.configuration import (
     ConfigMapSpec,
@@ -30,15 +30,17 @@ from tidelog.shared.model.configuration import (
 
 T = TypeVar("T")
 
-LARGEST_FILE_BYTES = 32 * 2**20
-"""The most that maxFileBytes can be."""
+LARGEST_FILE_BYTES = 8 * 2**20
+"""The most that maxFileBytes can be. A commit holds an apply twice, and must fit one message."""
 HIDDEN = "<hidden>"
 """Shown for each of a Secret's values. It is not base64, so no tool can take it for one."""
 
 _MOST_DATA_BYTES = 2**20
 _KEY = re.compile(r"(?!\.\Z|.*\.\.)[-.\w]{1,253}", re.ASCII)
 _KEY_RULE = "at most 253 letters, digits, '-', '_' or '.', and no '..'"
-_IMMUTABLE = ignored("immutable", "a later apply can still change it", unless=False)
+_OTHERS = refused("spec", "Put the data beside metadata, not in a spec") | ignored(
+    "immutable", "a later apply can still change it", unless=False
+)
 data_key = matching(_KEY.pattern, _KEY_RULE)
 
 
@@ -106,7 +108,7 @@ def _check_config_map(config: ConfigMap, at: Place) -> None:
 rules(
     ConfigMap,
     {"data": _config_entries(any_text, ""), "binaryData": _config_entries(_base64, b"")},
-    others=_IMMUTABLE,
+    others=_OTHERS,
     finish=_check_config_map,
 )
 
@@ -158,7 +160,7 @@ rules(
         "data": _secret_entries(_base64),
         "stringData": _secret_entries(lambda at: any_text(at).encode()),
     },
-    others=_IMMUTABLE,
+    others=_OTHERS,
     finish=lambda secret, at: _check_size(secret.values.values(), at),
     secret=True,
 )
@@ -176,8 +178,8 @@ class Settings(Body):
 
 
 def _host_timeout(at: Place) -> float:
-    if (seconds := duration(at)) < 1:
-        raise ValueError("is so short that healthy hosts would be lost. Write 1s or more")
+    if (seconds := duration(at)) < 2:
+        raise ValueError("is so short that healthy hosts would be lost. Write 2s or more")
     return seconds
 
 

@@ -9,6 +9,7 @@ from tidelog.shared.manifests.configuration import data_key
 from tidelog.shared.manifests.metadata import dns_label, dns_name
 from tidelog.shared.manifests.report import Place, nearest
 from tidelog.shared.manifests.values import choice, list_of, map_of, matching, text, unique
+from tidelog.shared.manifests.volumes import less_cluster_token
 from tidelog.shared.manifests.walk import ignored, quiet, refused, rules
 from tidelog.shared.model.quantity import parse_quantity
 from tidelog.shared.model.template import (
@@ -25,6 +26,7 @@ from tidelog.shared.model.template import (
     Resources,
     SeccompProfile,
     SecurityContext,
+    VolumeMount,
 )
 
 _ENV_NAME = "printable ASCII, with no '='"
@@ -150,6 +152,7 @@ rules(
     Container,
     {
         "name": dns_label,
+        "volumeMounts": less_cluster_token(VolumeMount),
         "image": matching(r"(?:\w[-\w.:/@+\[\]]*)?", "an image, such as nginx:1.27"),
     },
     others=refused("restartPolicy restartPolicyRules", "Put a sidecar among the containers")

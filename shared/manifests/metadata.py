@@ -28,6 +28,9 @@ own_name = matching(
 _SERVER_ANNOTATIONS = {
     "kubectl.kubernetes.io/last-applied-configuration",
     "deployment.kubernetes.io/revision",
+    "deployment.kubernetes.io/revision-history",
+    "deployment.kubernetes.io/desired-replicas",
+    "deployment.kubernetes.io/max-replicas",
 }
 _CONFINING_ANNOTATIONS = (
     "container.apparmor.security.beta.kubernetes.io/",

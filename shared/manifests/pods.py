@@ -1,13 +1,15 @@
 """The Pod, and the checks that span a pod's containers and volumes."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Self
 
-from tidelog.shared.manifests import containers, probes, volumes  # noqa: F401 (for their rules)
+from tidelog.shared.manifests import containers, probes  # noqa: F401 (for their rules)
 from tidelog.shared.manifests.metadata import Body, labels
 from tidelog.shared.manifests.report import Place, nearest, quote
 from tidelog.shared.manifests.values import Reported, unique
+from tidelog.shared.manifests.volumes import less_cluster_token
 from tidelog.shared.manifests.walk import ignored, quiet, refused, rules, write
 from tidelog.shared.model.template import (
     DOCKER_NETWORK,
@@ -78,6 +80,7 @@ def _check_pod(pod: PodSpec, at: Place) -> None:
             place.error("is not for an init container, which just runs to its end. Remove it")
     if pod.driver == "process" and pod.containers[0].command:
         _check_process_security(pod.security_context, at["securityContext"])
+        _check_shared_directory(pod, at)
 
 
 def _check_ports(container: Container, at: Place) -> None:
@@ -131,11 +134,35 @@ def _check_process(container: Container, at: Place, by_name: dict[str, Volume]) 
         volume = by_name.get(mount.name)
         if mount.read_only and volume and (volume.host_path or volume.empty_dir):
             place["readOnly"].error(_NEEDS_DOCKER)
+    words = (*container.command, *container.args, *(variable.value for variable in container.env))
+    elsewhere = container.working_dir.startswith("/") and container.volume_mounts
+    if elsewhere and not any("POD_DIR" in word for word in words):
+        at["workingDir"].warn("is not where the mounts appear. Reach them through $(POD_DIR)")
     if container.resources.limits:
         at["resources"]["limits"].warn(
             "are not enforced on a process. Give the container an image, or use requests"
         )
     _check_process_security(container.security_context, at["securityContext"])
+
+
+def _check_shared_directory(pod: PodSpec, at: Place) -> None:
+    """A process pod's mounts are links in one directory. One inside another would write to it."""
+    mounts = [
+        (
+            PurePosixPath(mount.mount_path),
+            (mount.name, mount.sub_path),
+            place["volumeMounts"][index],
+        )
+        for container, place in _every_container(pod, at)
+        for index, mount in enumerate(container.volume_mounts)
+    ]
+    mounts.sort(key=lambda mount: mount[0].parts)
+    for (outer, source, first), (path, other_source, place) in pairwise(mounts):
+        if outer.name and path.is_relative_to(outer) and (path, other_source) != (outer, source):
+            place["mountPath"].error(
+                f"overlaps the mount on line {first.node.line}, and a pod's processes share "
+                "one directory. Give each volume a path of its own"
+            )
 
 
 def _check_process_security(context: Identity | None, at: Place) -> None:
@@ -157,7 +184,7 @@ rules(Pod, finish=_check_network)
 rules(PodTemplate, finish=_check_network)
 rules(
     PodSpec,
-    {"nodeSelector": labels},
+    {"nodeSelector": labels, "volumes": less_cluster_token(Volume)},
     # No host has a taint, so every pod tolerates every host.
     others=quiet("tolerations")
     | refused("runtimeClassName", "Remove it only if the pod is safe in Docker's usual runtime")

@@ -22,6 +22,7 @@ from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.kinds import OWN, Kind
 from tidelog.shared.model.policies import PolicySpec
 
+_LISTS = {"List", *(f"{kind}List" for kind in BODIES)}
 _NAME_READERS: dict[str, Reader[str]] = {"Namespace": dns_label, "Settings": choice(SETTINGS_NAME)}
 
 
@@ -58,6 +59,8 @@ def read_manifests(
     reading = _Reading(namespace, settings)
     with suppress(Enough):
         reading.read_files(files)
+    # A field that all kinds share is looked at twice.
+    reading.result.errors = list(dict.fromkeys(reading.result.errors))
     return reading.result
 
 
@@ -104,7 +107,7 @@ class _Reading:
             list_of(self._read_resources)(at)
         elif not isinstance(value, dict):
             at.error("this is not a resource. Write apiVersion, kind, metadata and spec")
-        elif at["kind"].text == "List" or ("items" in value and not at["kind"].given):
+        elif at["kind"].text in _LISTS or ("items" in value and not at["kind"].given):
             read_struct(_List, at)
             if at["items"].given:
                 read(at["items"], list_of(self._read_resources))

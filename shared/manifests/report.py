@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from unicodedata import normalize
 
 from tidelog.shared.manifests.syntax import Node
 
@@ -85,5 +86,7 @@ def quote(text: str) -> str:
 
 def nearest(word: str, names: Iterable[str], likeness: float = 0.7) -> str | None:
     by_lower_case = {name.lower(): name for name in names}
-    near = get_close_matches(word[:80].lower(), by_lower_case, n=1, cutoff=likeness)
+    near = get_close_matches(
+        normalize("NFKC", word[:80]).lower(), by_lower_case, n=1, cutoff=likeness
+    )
     return by_lower_case[near[0]] if near else None

@@ -34,6 +34,8 @@ _LIKELY_CAUSES = (
     (_ODD_SPACE, _RETYPE_SPACE),
     (_CURLY, _RETYPE_QUOTE),
     (r"\{\{", "this line looks like a template. Render it first, as `helm template` does"),
+    (r"^\s*```", "this line is a Markdown fence. Remove it"),
+    (r"^\s*/[/*]", "this line is a comment that neither YAML nor JSON has. Start it with #"),
     (r"^(?:<{7}|={7}|>{7})", "this line marks a merge conflict. Resolve it"),
 )
 
@@ -65,7 +67,7 @@ def parse(data: bytes, settings: SettingsSpec) -> list[Node]:
     try:
         return list(_Builder(events, settings).documents())
     except yaml.MarkedYAMLError as error:
-        raise _explain(error, text.split("\n")) from None
+        raise _explain(error, text.split("\n"), settings) from None
     except UnicodeError:
         raise Unreadable(1, "a tag holds an escape that is not UTF-8. Remove it") from None
 
@@ -74,6 +76,13 @@ def _too_large(settings: SettingsSpec) -> str:
     return (
         f"over the limit of {settings.max_file_bytes:,} bytes. "
         "Split it, or raise maxFileBytes in the Settings"
+    )
+
+
+def _too_deep(settings: SettingsSpec) -> str:
+    return (
+        f"the nesting is over the limit of {settings.max_file_depth} levels. "
+        "Flatten it, or raise maxFileDepth in the Settings"
     )
 
 
@@ -108,10 +117,14 @@ def _as_yaml_escape(match: re.Match[str]) -> str:
     return f"\\U{ord(character):08x}" if len(character) == 1 else match[0]
 
 
-def _explain(error: yaml.MarkedYAMLError, lines: list[str]) -> Unreadable:
+def _explain(error: yaml.MarkedYAMLError, lines: list[str], settings: SettingsSpec) -> Unreadable:
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
     numbers = [min(mark.line + 1, len(lines)) for mark in marks] or [1]
-    for number in numbers:
+    # libyaml looks ahead, and can meet a limit of its own before the builder meets ours.
+    if "nesting depth" in (error.problem or ""):
+        return Unreadable(numbers[0], _too_deep(settings))
+    # What went wrong is often only noticed on the next line.
+    for number in (*numbers, max(numbers[0] - 1, 1)):
         for pattern, cause in _LIKELY_CAUSES:
             if re.search(pattern, lines[number - 1]):
                 return Unreadable(number, cause)
@@ -185,12 +198,8 @@ class _Builder:
         return replace(node, line=line, repeats=None), height
 
     def _check_depth(self, depth: int, line: int) -> None:
-        if depth > (limit := self._settings.max_file_depth):
-            raise Unreadable(
-                line,
-                f"the nesting is over the limit of {limit} levels. "
-                "Flatten it, or raise maxFileDepth in the Settings",
-            )
+        if depth > self._settings.max_file_depth:
+            raise Unreadable(line, _too_deep(self._settings))
 
 
 def _scalar(event: yaml.ScalarEvent, line: int) -> Node:

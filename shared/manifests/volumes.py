@@ -2,14 +2,15 @@
 
 import re
 from pathlib import PurePosixPath
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from tidelog.shared.manifests.configuration import data_key
 from tidelog.shared.manifests.metadata import dns_label, dns_name
 from tidelog.shared.manifests.report import Place, quote
-from tidelog.shared.manifests.values import text
-from tidelog.shared.manifests.walk import ignored, refused, rules
+from tidelog.shared.manifests.values import Reader, list_of, text
+from tidelog.shared.manifests.walk import ignored, read_struct, refused, rules
 from tidelog.shared.model.template import (
     ConfigMapVolume,
     EmptyDir,
@@ -19,6 +20,8 @@ from tidelog.shared.model.template import (
     Volume,
     VolumeMount,
 )
+
+T = TypeVar("T", Volume, VolumeMount)
 
 _OTHER_SOURCES = """
     awsElasticBlockStore azureDisk azureFile cephfs cinder csi downwardAPI ephemeral fc flexVolume
@@ -60,6 +63,16 @@ def _mode(at: Place) -> int:
         if mode <= 0o777:
             return mode
     raise ValueError(f"{quote(at.text)} is not a file mode. Write it as 0644, with the leading 0")
+
+
+def less_cluster_token(struct: type[T]) -> Reader[tuple[T, ...]]:
+    """Volumes or mounts, less the credential that a Kubernetes server appends to every pod's."""
+
+    def reader(at: Place) -> T | None:
+        is_token = re.fullmatch(r"kube-api-access-[a-z0-9]{5}", at["name"].text)
+        return None if is_token else read_struct(struct, at)
+
+    return lambda at: tuple(item for item in list_of(reader)(at) if item)
 
 
 def _refuse_source(_: Place) -> None:
