@@ -161,9 +161,10 @@ class PodStopRequested(OwnedPodEvent):
         return replace(pod, stop=Stop(pod.stop.asked, grace, force))
 
     def ripple(self, world: World, pod: Pod, at: Stamp) -> None:
-        if pod.stop is None and self.reason not in {"Surplus", "Moved"}:
-            _upset(world, pod.owner, at)
+        if pod.stop is None:
             _move_out(world, pod)
+            if self.reason not in {"Surplus", "Moved"}:
+                _upset(world, pod.owner, at)
 
 
 class PodRemoved(Event[Pod]):

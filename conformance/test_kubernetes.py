@@ -1,0 +1,123 @@
+from fractions import Fraction
+
+import pytest
+
+from tests.support.documents import WEB, deployment, pod, replica_set, version_of
+from tidelog.services.group_manager.victims import DELETION_COST
+from tidelog.services.replay.model_host import Fate
+from tidelog.services.rollout_controller.arithmetic import resolve
+from tidelog.shared.model.events.rollouts import SetScaled
+from tidelog.shared.model.quantity import parse_quantity
+from tidelog.shared.model.selector import parse_selector
+from tidelog.shared.model.workloads import RollingUpdate
+
+
+def vectors(*kinds):
+    return pytest.mark.vectors("kubernetes", *kinds)
+
+
+def apply(scene, given, version):
+    scene.apply(
+        deployment(given["replicas"], version, given["maxSurge"], given["maxUnavailable"]), wait=10
+    )
+
+
+def roll_out_v1_and_no_more(scene, given):
+    apply(scene, given, "v1")
+    scene.set_fate(lambda _: Fate(gets_ready=False))
+
+
+@vectors("label_selector")
+def test_label_selector(given, expected):
+    try:
+        selector = parse_selector(given["selector"])
+    except ValueError:
+        found = {"error": True}
+    else:
+        found = {
+            "matches": [
+                n for n, labels in enumerate(given["label_sets"]) if selector.matches(labels)
+            ]
+        }
+    assert found == expected
+
+
+@vectors("quantity")
+def test_quantity(given, expected):
+    if "exact" in expected:
+        assert parse_quantity(given) == Fraction(expected["exact"])
+    else:
+        with pytest.raises(ValueError, match="not a quantity"):
+            parse_quantity(given)
+
+
+@vectors("scale_down_order")
+def test_scale_down_order(scene, given, expected):
+    scene.set_fate(lambda pod: Fate(starts_after=10**9 if pod.name in pending else 0.1))
+    pending = {each["id"] for each in given["pods"] if each.get("phase") == "Pending"}
+    oldest_first = sorted(given["pods"], key=lambda each: -each.get("since", 3600))
+    ages = [each.get("since", 3600) for each in oldest_first]
+    for each, age, next_age in zip(oldest_first, ages, [*ages[1:], 0], strict=True):
+        scene.apply(pod(each["id"], WEB, {DELETION_COST: str(each.get("cost", 0))}))
+        made = scene.get(f"pod/{each['id']}")
+        for _ in range(each.get("restarts", 0)):
+            scene.kill_pod(made)
+        scene.set_ready(made, ready=each.get("ready", True))
+        scene.run_for(age - next_age)
+    order = []
+    for size in reversed(range(len(expected) + 1)):
+        before = {pod.name for pod in scene.pods}
+        scene.apply(replica_set(size))
+        order += before - {pod.name for pod in scene.pods}
+    assert order == expected
+
+
+@vectors("fenceposts")
+def test_fenceposts(given, expected):
+    limits = resolve(RollingUpdate(given["maxSurge"], given["maxUnavailable"]), given["replicas"])
+    assert {"surge": limits.surge, "unavailable": limits.unavailable} == expected
+
+
+@vectors("rolling_waves")
+def test_rolling_waves(scene, given, expected):
+    roll_out_v1_and_no_more(scene, given)
+    apply(scene, given, "v2")
+    waves = [list(scene.sets.values())]
+    while waves[-1][0] and len(waves) <= len(expected):
+        scene.set_ready(*scene.pods)
+        scene.run_for(10)
+        waves.append(list(scene.sets.values()))
+    assert waves == expected
+
+
+@vectors("rollover")
+def test_rollover(scene, given, expected):
+    roll_out_v1_and_no_more(scene, given)
+    for version, sizes in zip(given["apply"], expected, strict=True):
+        apply(scene, given, version)
+        assert scene.sets == sizes
+
+
+@vectors("proportional_scaling")
+def test_proportional_scaling(scene, given, expected):
+    roll_out_v1_and_no_more(scene, given)
+    apply(scene, given, "v2")
+    assert scene.sets == given["before"]
+    position = scene.world.position
+    scene.scale("deploy/web", given["scale_to"], wait=10)
+    commits = (entry.commit.events for entry in scene.entries[position:])
+    first = next(events for events in commits if isinstance(events[0], SetScaled))
+    written = {version_of(scene.get(str(e.resource)).spec.template): e.new for e in first}
+    assert {"first_write": given["before"] | written, "settled": scene.sets} == expected
+
+
+@vectors("revisions")
+def test_revisions(scene, given, expected):
+    for version in given["apply"]:
+        scene.apply(deployment(1, version, revision_history_limit=given["revisionHistoryLimit"]))
+    assert {version_of(g.spec.template): g.revision.number for g in scene.all("rs")} == expected
+
+
+@vectors()
+def test_the_rest(given, expected):
+    pytest.skip("Tidelog lacks this feature")

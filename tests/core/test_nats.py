@@ -1,0 +1,73 @@
+"""What only the real server can show."""
+
+import asyncio
+from contextlib import aclosing, suppress
+
+import pytest
+
+from tests.support.nats import free_port
+from tests.support.waiting import eventually
+from tidelog.shared.backend.connection import connect
+from tidelog.shared.backend.interface import Fenced, Unavailable
+from tidelog.shared.backend.jetstream import LOG_STREAM
+
+
+async def follow_into(records, log):
+    async with aclosing(log.follow(0)) as batches:
+        async for batch in batches:
+            records += batch
+
+
+async def test_a_writer_and_a_follower_stay_exact_through_kills_of_the_server(nats, nats_server):
+    records = []
+
+    async def write():
+        for position in range(300):
+            with suppress(Fenced):
+                while True:
+                    with suppress(Unavailable):
+                        await nats.log.append("a", b"%d" % position, position)
+                    await asyncio.sleep(0.005)
+
+    follower, writer = (
+        asyncio.create_task(follow_into(records, nats.log)),
+        asyncio.create_task(write()),
+    )
+    for progress in (50, 150):
+        await eventually(lambda progress=progress: len(records) >= progress)
+        nats_server.kill()
+        await asyncio.to_thread(nats_server.start)
+    await writer
+    await eventually(lambda: len(records) >= 300)
+    follower.cancel()
+    assert records == [(n + 1, b"%d" % n) for n in range(300)]
+
+
+async def test_a_follower_whose_consumer_is_deleted_carries_on(nats):
+    records = []
+    follower = asyncio.create_task(follow_into(records, nats.log))
+    await nats.log.append("a", b"1", 0)
+    await eventually(lambda: records)
+    [consumer] = await nats.connection.js.consumers_info(LOG_STREAM)
+    await nats.connection.js.delete_consumer(LOG_STREAM, consumer.name)
+    await nats.log.append("a", b"2", 1)
+    await eventually(lambda: records == [(1, b"1"), (2, b"2")])
+    follower.cancel()
+
+
+async def test_nothing_is_queued_for_later_while_the_server_is_away(nats, nats_server):
+    nats_server.kill()
+    await eventually(lambda: not nats.connection.client.is_connected)
+    with pytest.raises(Unavailable, match=f"NATS at 127.0.0.1:{nats_server.port}"):
+        await nats.log.append("a", b"late", 0)
+    await asyncio.to_thread(nats_server.start)
+    await eventually(lambda: nats.connection.client.is_connected)
+    assert await nats.log.end() == 0
+
+
+async def test_an_error_names_the_server_but_not_the_password():
+    url = f"nats://user:hunter2@127.0.0.1:{free_port()}"
+    with pytest.raises(Unavailable, match="is not reachable") as error:
+        async with connect(url, name="test", patience=0.2):
+            pass
+    assert "hunter2" not in str(error.value)

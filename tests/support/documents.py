@@ -1,0 +1,110 @@
+"""One-line builders for what a manifest would be translated to."""
+
+from tidelog.shared.model.alarms import Action, AlarmSpec
+from tidelog.shared.model.base import Target
+from tidelog.shared.model.configuration import SETTINGS_NAME, SettingsSpec
+from tidelog.shared.model.inputs import Document
+from tidelog.shared.model.policies import PolicySpec
+from tidelog.shared.model.selector import Selector
+from tidelog.shared.model.template import (
+    Container,
+    HostPath,
+    PodMetadata,
+    PodSpec,
+    PodTemplate,
+    Resources,
+    TemplateSpec,
+    Volume,
+    VolumeMount,
+)
+from tidelog.shared.model.workloads import (
+    DeploymentSpec,
+    GroupSpec,
+    HealthCheck,
+    Resize,
+    RollingUpdate,
+)
+
+WEB = {"app": "web"}
+
+
+def template(version="v1", labels=WEB, *, image="", requests=None, host_path=False, **pod_spec):
+    container = Container(
+        "app",
+        image,
+        command=("app", version),
+        resources=Resources(requests=requests or {}),
+        volume_mounts=(VolumeMount("data", "data"),) * host_path,
+    )
+    volumes = (Volume("data", host_path=HostPath("/srv/data")),) * host_path
+    return PodTemplate(PodSpec((container,), volumes=volumes, **pod_spec), PodMetadata(labels))
+
+
+def version_of(pod_or_template):
+    return getattr(pod_or_template, "template", pod_or_template).spec.containers[0].command[1]
+
+
+def document(kind, name, spec, namespace="default", **metadata):
+    return Document(kind, namespace, name, spec, **metadata)
+
+
+def pod(name, labels=WEB, annotations=None, **pod_spec):
+    spec = TemplateSpec(template(labels=labels, **pod_spec))
+    return document("Pod", name, spec, labels=labels, annotations=annotations or {})
+
+
+def replica_set(replicas=3, name="web", runs=None, selector=WEB, namespace="default"):
+    spec = GroupSpec(runs or template(), selector=Selector(selector), size=Resize(replicas))
+    return document("ReplicaSet", name, spec, namespace)
+
+
+def deployment(replicas=3, version="v1", surge="25%", unavailable="25%", runs=None, **spec):
+    spec = {"rolling_update": RollingUpdate(surge, unavailable), **spec}
+    runs = runs or template(version)
+    return document(
+        "Deployment", "web", DeploymentSpec(runs, Selector(WEB), size=Resize(replicas), **spec)
+    )
+
+
+def launch_configuration(version="v1", name="lc", **pod_spec):
+    runs = template(version, restart_policy="Never", **pod_spec)
+    return document("LaunchConfiguration", name, TemplateSpec(runs))
+
+
+def auto_scaling_group(desired=None, minimum=1, maximum=5, name="asg", **spec):
+    usual = {
+        "launch_configuration": "lc",
+        "health_check": HealthCheck(),
+        "termination_policies": ("Default",),
+        "guards_deletion": True,
+    }
+    size = Resize(desired, minimum, maximum)
+    return document("AutoScalingGroup", name, GroupSpec(size=size, **usual | spec))
+
+
+def policy(name, amount, by="ChangeInCapacity", target="AutoScalingGroup/asg", **spec):
+    return document(
+        "ScalingPolicy", name, PolicySpec(Target(*target.split("/")), by, amount, **spec)
+    )
+
+
+def alarm(name="high", sign=">=", threshold=80, fires=(), **spec):
+    usual = {
+        "metric_name": "load",
+        "statistic": "Average",
+        "period": 1,
+        "evaluation_periods": 2,
+        "comparison_operator": {
+            ">": "GreaterThanThreshold",
+            ">=": "GreaterThanOrEqualToThreshold",
+            "<": "LessThanThreshold",
+            "<=": "LessThanOrEqualToThreshold",
+        }[sign],
+        "threshold": threshold,
+        "alarm_actions": tuple(map(Action, fires)),
+    }
+    return document("Alarm", name, AlarmSpec(**usual | spec))
+
+
+def settings(**spec):
+    return document("Settings", SETTINGS_NAME, SettingsSpec(**spec), namespace="")
