@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from itertools import islice
 from unicodedata import normalize
 
 from tidelog.shared.manifests.syntax import Node
@@ -85,7 +86,8 @@ def quote(text: str) -> str:
 
 
 def nearest(word: str, names: Iterable[str], likeness: float = 0.7) -> str | None:
-    by_lower_case = {name.lower(): name for name in names}
+    # Comparing is slow, and the names may be the file's own.
+    by_lower_case = {name.lower(): name for name in islice(names, 100)}
     near = get_close_matches(
         normalize("NFKC", word[:80]).lower(), by_lower_case, n=1, cutoff=likeness
     )
