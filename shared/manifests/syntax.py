@@ -123,8 +123,8 @@ def _explain(error: yaml.MarkedYAMLError, lines: list[str], settings: SettingsSp
     # libyaml looks ahead, and can meet a limit of its own before the builder meets ours.
     if "nesting depth" in (error.problem or ""):
         return Unreadable(numbers[0], _too_deep(settings))
-    # What went wrong is often only noticed on the next line.
-    for number in (*numbers, max(numbers[0] - 1, 1)):
+    # What went wrong is often only noticed a line or two later.
+    for number in (*numbers, max(numbers[0] - 1, 1), max(numbers[0] - 2, 1)):
         for pattern, cause in _LIKELY_CAUSES:
             if re.search(pattern, lines[number - 1]):
                 return Unreadable(number, cause)

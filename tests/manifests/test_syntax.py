@@ -70,6 +70,7 @@ def test_a_quoted_number_is_a_number():
         (b"data:\n  a: {{ .Values.a }}", 5, "template"),
         (b"```", 4, "Markdown fence"),
         (b"// why\ndata: {}", 4, "Start it with #"),
+        (b'---\n// why\n{\n  "kind": 1}', 5, "Start it with #"),
         (b"data: *missing", 4, "no anchor"),
         (b"data: &a {b: *a}", 4, "inside its own anchor"),
         (b"data: {<<: text}", 4, "merges maps only"),
