@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tidelog.local.ports import pick_port
@@ -17,6 +18,14 @@ def clean_environment():
     """The tests' environment, less whatever would point a command at the user's own Tidelog."""
     kept = ("TIDELOG_CACHE", "TIDELOG_DEBIAN_MIRROR")
     return {k: v for k, v in os.environ.items() if k in kept or not k.startswith("TIDELOG_")}
+
+
+def is_alive(pid):
+    """A zombie is not: where nothing reaps orphans, one may stay for good."""
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 class Tidelog:
@@ -58,6 +67,12 @@ class Tidelog:
     def env(self):
         """What `tidelog env` prints: its addresses and credentials."""
         return self.json("env")
+
+    def pids(self):
+        """Of NATS, the supervisor and each service. It fails unless they are all ready."""
+        status = self.json("status")
+        parts = {"nats": status["nats"], "supervisor": status["supervisor"], **status["services"]}
+        return {name: part["pid"] for name, part in parts.items()}
 
     def up(self, *flags):
         return self.run("up", "--detach", *flags)

@@ -3,11 +3,12 @@ import shlex
 
 import click
 
+from tidelog.cli import options
 from tidelog.local.home import Home
 
 
-@click.command()
-@click.option("-o", "--output", type=click.Choice(["json"]), help="Print JSON.")
+@click.command(cls=options.Verb)
+@options.output("json")
 def env(output: str | None) -> None:
     """Print this Tidelog's addresses and credentials.
 

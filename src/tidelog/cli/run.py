@@ -75,7 +75,7 @@ _option = partial(click.option, show_envvar=True)
     help="Touch this file every second while ready.",
 )
 @click.option("--supervise", is_flag=True, help="Run in a child process, restarted if it dies.")
-def run(  # noqa: PLR0913
+def run(
     *,
     services: tuple[str, ...],
     nats_url: str | None,

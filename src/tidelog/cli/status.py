@@ -1,46 +1,47 @@
-import json
 import os
-from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 import click
 
+from tidelog.cli import options
+from tidelog.cli.client import Client, Json
+from tidelog.cli.terminal import Failure, print_data, print_rows, say, warn
 from tidelog.local.access import api_access
-from tidelog.local.home import Home, NoHome
+from tidelog.local.home import NATS, Home, NoHome
+from tidelog.shared.config import AGENT, GATEWAY, METRICS
+
+_SILENCE_SECONDS = 5
 
 
-@click.command()
-@click.option("-o", "--output", type=click.Choice(["json"]), help="Print JSON.")
+@click.command(cls=options.Verb)
+@options.output("json")
 def status(output: str | None) -> None:
     """Show how NATS and each service are doing.
 
     The exit status is 1 if any of them is not ready.
     """
-    from tidelog.local.readiness import api_status, home_status, not_ready
+    from tidelog.local.readiness import UNKNOWN, not_ready, parts
 
     home = _own_home()
-    if home:
-        report = home_status(home, os.environ.get("TIDELOG_NATS_URL"))
+    report = _from_home(home) if home else _from_api()
+    if output:
+        print_data(report, output)
     else:
-        report = api_status(api_access())
-    lines = [json.dumps(report, indent=2)] if output else map(_printable, _lines(report))
-    click.echo("\n".join(lines))
+        _print_parts(parts(report))
+        _print_details(report)
     problems = not_ready(report)
     if home and not report["supervisor"]["pid"]:
-        if any(map(home.pid, ("nats", *report["services"]))):
-            click.echo("Warning: the supervisor has died. Run `tidelog up` again.", err=True)
-        elif "nats" in problems and "TIDELOG_NATS_URL" not in os.environ:
-            raise click.ClickException("NATS is down, as Tidelog is not up. Run `tidelog up`.")
+        if any(map(home.pid, (NATS, *report["services"]))):
+            warn(["the supervisor has died, so nothing restarts a service. Run `tidelog up`."])
+        elif NATS in problems and os.environ.get("TIDELOG_NATS_URL") in (None, home.nats_url):
+            raise Failure("NATS is down, as Tidelog is not up. Run `tidelog up`.")
     if problems:
-        causes = [name for name, why in problems.items() if not why.startswith("unknown")]
-        raise click.ClickException(f"Not ready: {_printable(', '.join(causes))}.")
+        causes = [name for name, problem in problems.items() if not problem.startswith(UNKNOWN)]
+        raise Failure(f"not ready: {', '.join(causes)}.")
 
 
 def _own_home() -> Home | None:
     """A home can say more than its API, so it is asked even after `eval "$(tidelog env)"`."""
-    if not os.environ.get("TIDELOG_API_URL", "").strip():
-        return Home.open()
     access = api_access()
     with suppress(NoHome):
         home = Home.open()
@@ -49,28 +50,46 @@ def _own_home() -> Home | None:
     return None
 
 
-def _lines(report: dict[str, Any]) -> Iterator[str]:
-    parts = {"nats": report["nats"], **report["services"]}
-    width = max(map(len, parts))
-    yield f"{'NAME':{width}}   {'PID':7}   RESTARTS   STATUS"
-    for name, part in parts.items():
-        state = "ready" if part["ready"] else part["problem"]
-        yield f"{name:{width}}   {part['pid'] or '-':<7}   {part.get('restarts', '-'):<8}   {state}"
+def _from_home(home: Home) -> Json:
+    from tidelog.local.readiness import home_status
+
+    report = home_status(home, os.environ.get("TIDELOG_NATS_URL"))
+    # Only the gateway knows of further hosts.
+    if report["services"][GATEWAY]["ready"]:
+        seen = _from_api()["services"]
+        report["services"] |= {name: seen[name] for name in seen if name.startswith(f"{AGENT}.")}
+    return report
+
+
+def _from_api() -> Json:
+    from tidelog.local.readiness import nothing_known, with_nats
+
+    try:
+        return with_nats(Client(patience=0).get("status", {}, silence=_SILENCE_SECONDS))
+    except Failure as failure:
+        return nothing_known(GATEWAY, failure.message)
+
+
+def _print_parts(parts: dict[str, Json]) -> None:
+    rows = [
+        (name, str(part["pid"] or "-"), str(part.get("restarts", "-")), part["problem"] or "ready")
+        for name, part in parts.items()
+    ]
+    print_rows([("NAME", "PID", "RESTARTS", "STATUS"), *rows])
+
+
+def _print_details(report: Json) -> None:
     if (position := report["log"]["position"]) is not None:
-        yield from ("", f"The log is at position {position}.")
-    details = report["services"]["metrics"]["details"]
+        say()
+        say(f"The log is at position {position}.")
+    details = report["services"][METRICS]["details"]
     if samples := details.get("samples"):
-        yield (
-            f"Samples: {samples['accepted']} accepted, {samples['rejected']} rejected, "
-            f"in {details['series']} series."
+        say(
+            f"Samples: {samples['accepted']} accepted, in {details['series']} series; "
+            f"{samples['rejected']} rejected."
         )
-        for kind in samples["rejections"]:
-            yield f"  {kind['count']} rejected: {kind['reason']}. Last: {kind['last']}"
+        for each in samples["rejections"]:
+            say(f"  {each['count']} rejected, last at {each['last']}: {each['reason']}")
     for name, service in report["services"].items():
         for resource, error in service["faults"].items():
-            yield f"A fault in {name}, on {resource}: {error}"
-
-
-def _printable(line: str) -> str:
-    """A publisher's text must not be able to drive the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+            say(f"A fault in {name}, on {resource}: {error}")

@@ -2,11 +2,12 @@ import json
 
 import click
 
+from tidelog.cli import options
 from tidelog.shared.version import VERSION
 
 
-@click.command()
-@click.option("-o", "--output", type=click.Choice(["json"]), help="Print JSON.")
+@click.command(cls=options.Verb)
+@options.output("json")
 def version(output: str | None) -> None:
     """Print Tidelog's version."""
     click.echo(json.dumps({"version": VERSION}) if output else f"tidelog {VERSION}")
