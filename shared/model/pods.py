@@ -115,6 +115,11 @@ class Pod(Resource, kw_only=True):
         return self.stop is None and not self.finished
 
     @property
+    def movable(self) -> bool:
+        """Nothing would replace a bare pod, and one with data on its host has to stay there."""
+        return self.owner is not None and not self.template.spec.writes_to_host
+
+    @property
     def ready(self) -> bool:
         return self.status.ready_since is not None
 

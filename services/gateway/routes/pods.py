@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from tidelog.services.gateway.call import Call
 from tidelog.services.gateway.problems import BadRequest, NotFound, Problem
-from tidelog.services.gateway.views.pods import status_of, unscheduled
+from tidelog.services.gateway.views.pods import summary, unscheduled
 from tidelog.services.gateway.views.selection import Query, Selection, select, terms
 from tidelog.shared import pod_access
 from tidelog.shared.backend.interface import NoResponder
@@ -60,7 +60,11 @@ async def containers(call: Call) -> object:
             raise BadRequest(f"a {term.kind.name} has no pods.")
     found = select(world, query, call.state.history.gone)
     pods = {pod.uid: pod for resource in found for pod in _pods(world, resource)}
-    return {"items": [_about(world, pod) for pod in pods.values()]}
+    return {
+        "items": [_about(world, pod) for pod in pods.values()],
+        "kind": terms(query)[0].kind.name,
+        "gone": any(resource.uid not in world.resources for resource in found),
+    }
 
 
 def _pods(world: World, resource: Resource) -> list[Pod]:
@@ -70,15 +74,22 @@ def _pods(world: World, resource: Resource) -> list[Pod]:
 
 
 def _about(world: World, pod: Pod) -> object:
+    """`started` has the restarts of each container that has run, and `why` explains the rest."""
     spec = pod.template.spec
-    every = (*spec.init_containers, *spec.containers)
+    waiting = (status.waiting for status in pod.status.containers.values())
+    waits = (f"{each.reason}: {each.message}" for each in waiting if each)
     return {
         "name": pod.name,
         "uid": pod.uid,
         "ready": pod.ready and pod.active and pod.uid in world.resources,
         "containers": [container.name for container in spec.containers],
         "initContainers": [container.name for container in spec.init_containers],
-        "started": [c.name for c in every if (s := status_of(pod, c)).started or s.last_exit],
+        "started": {
+            name: status.restarts
+            for name, status in pod.status.containers.items()
+            if status.started or status.last_exit
+        },
+        "why": unscheduled(pod) or next(waits, summary(world, pod)),
     }
 
 

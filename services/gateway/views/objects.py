@@ -21,7 +21,8 @@ from tidelog.shared.model.world import World
 def as_object(world: World, resource: Resource, now: Instant) -> Json:
     manifest = _manifest(resource)
     manifest["metadata"] = _metadata(resource)
-    manifest["spec"] = manifest.get("spec", {}) | _live_spec(resource)
+    if live := _live_spec(resource):
+        manifest["spec"] |= live
     manifest["status"] = _status(world, resource, now)
     return manifest
 
@@ -93,12 +94,22 @@ def _status(world: World, resource: Resource, now: Instant) -> Json:
         case Policy():
             last = timestamp(resource.acted_on) if resource.acted_on else None
             return without_blanks({"lastScaleTime": last, "heldFor": resource.held_for})
-        case Host(lost=lost):
-            return {
-                "ready": not lost,
-                "draining": resource.draining,
-                "pods": world.count_pods_on(resource.name),
-                "conditions": [condition("Ready", not lost, "HostLost" if lost else "")],
-            }
+        case Host():
+            return _host_status(world, resource)
+        case Namespace():
+            return {"phase": "Active"}
         case _:
-            return {"phase": "Active"} if isinstance(resource, Namespace) else {}
+            return {}
+
+
+def _host_status(world: World, host: Host) -> Json:
+    pods = world.pods_on(host.name)
+    # Nobody can say when a pod on a lost host has stopped, so there is no waiting for that.
+    leaving = (pod for pod in pods if (not host.lost if pod.stop else pod.active and pod.movable))
+    return {
+        "ready": not host.lost,
+        "draining": host.draining,
+        "pods": len(pods),
+        "podsToMove": sorted(f"{pod.namespace}/{pod.name}" for pod in leaving if host.draining),
+        "conditions": [condition("Ready", not host.lost, "HostLost" if host.lost else "")],
+    }

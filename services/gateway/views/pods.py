@@ -70,8 +70,9 @@ def _trouble(status: ContainerStatus) -> str:
     if status.running:
         return ""
     ended = status.last_exit.reason if status.last_exit else ""
-    # A back-off would hide the one reason that the pod's own logs never show.
-    if status.waiting and ended != "OOMKilled":
+    # A back-off would hide the two reasons that the pod's own logs never show.
+    hidden = ended in {"OOMKilled", "StartError"}
+    if status.waiting and not (hidden and status.waiting.reason == "CrashLoopBackOff"):
         return status.waiting.reason
     return "" if ended == "Completed" else ended
 

@@ -14,6 +14,7 @@ _SECTIONS = {
         "env": "env",
         "run": "run",
         "version": "version",
+        "completion": "completion",
     },
     "Resources": {
         "apply": "apply",
@@ -22,6 +23,19 @@ _SECTIONS = {
         "describe": "describe",
         "scale": "scale",
         "delete": "delete",
+        "create": "create",
+        "label": "label",
+        "annotate": "annotate",
+        "execute": "execute",
+    },
+    "Pods and hosts": {
+        "logs": "logs",
+        "exec": "exec",
+        "protect": "protect",
+        "set-health": "set_health",
+        "cordon": "cordon",
+        "uncordon": "uncordon",
+        "drain": "drain",
     },
     "Metrics and history": {
         "publish": "publish",
@@ -33,6 +47,14 @@ _MODULES = {verb: module for verbs in _SECTIONS.values() for verb, module in ver
 
 
 class _Verbs(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """As in kubectl, the namespace may come before the verb."""
+        if args and args[0].partition("=")[0] in {"-n", "--namespace"}:
+            length = 1 if "=" in args[0] else 2
+            end = args.index("--") if "--" in args else len(args)
+            args = [*args[length:end], *args[:length], *args[end:]]
+        return super().parse_args(ctx, args)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 

@@ -64,9 +64,11 @@ class Client:
         if not _is_loopback(address.hostname or ""):
             self._opener.add_handler(urllib.ProxyHandler())
 
-    def get(self, route: str, query: Query, *, silence: float = _SILENCE_SECONDS) -> Json:
+    def get(
+        self, route: str, query: Query, *, silence: float = _SILENCE_SECONDS, endless: bool = False
+    ) -> Json:
         request = self._request("GET", route, query)
-        return self._persist(lambda: self._exchange(request, silence), "")
+        return self._read(lambda: self._exchange(request, silence), endless=endless)
 
     def command(self, route: str, query: Query, body: Body | None = None) -> Json:
         """It is sent again if the gateway goes away. Its id makes that harmless."""
@@ -103,18 +105,18 @@ class Client:
                     yield from _lines(response)
             except _BROKEN:
                 time.sleep(_RETRY_SECONDS)
-                response = self.outlast(connect) if endless else self._persist(connect, "")
+                response = self._read(connect, endless=endless)
             else:
                 return
 
-    def outlast(self, attempt: Callable[[], T]) -> T:
-        """Try for as long as an outage lasts: whoever follows wants to see what comes after."""
+    def _read(self, attempt: Callable[[], T], *, endless: bool) -> T:
+        """An endless read outlasts any outage: whoever follows wants to see what comes after."""
         told = False
         while True:
             try:
                 return self._persist(attempt, "")
             except Failure as failure:
-                if isinstance(failure, Refusal) and failure.status != 503:
+                if not endless or (isinstance(failure, Refusal) and failure.status != 503):
                     raise
                 if not told:
                     note(f"Warning: {failure.message} Still trying; Ctrl-C stops.")

@@ -10,12 +10,16 @@ from tidelog.cli.client import Json
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+AFTER_DASHES = "tidelog.after-dashes"
+"""In a context's `meta`: the arguments after `--`, which click does not tell from the others."""
+
 _INTERRUPTED = 130
 
 
 class Verb(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)
+        ctx.meta[AFTER_DASHES] = args[end + 1 :]
         return super().parse_args(ctx, [*_as_click_has_them(args[:end]), *args[end:]])
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -118,6 +122,10 @@ def one(words: Sequence[str], kind: str | None = None) -> str:
     if others:
         raise click.UsageError(f"Name only one resource, and not {others[0]!r} as well.")
     return first
+
+
+def pod_or_workload(words: Sequence[str]) -> str:
+    return one(words, "pod" if len(words) < 2 else None)
 
 
 def pairs(given: Sequence[str], option: str) -> Json:

@@ -35,6 +35,10 @@ def whole_or_nothing(sentence: str) -> Iterator[None]:
 
 def print_results(answer: Json, output: str | None, suffix: str = "") -> None:
     warn(answer["warnings"])
+    print_outcome(answer, output, suffix)
+
+
+def print_outcome(answer: Json, output: str | None, suffix: str = "") -> None:
     if output == "json":
         print_data(answer, output)
         return

@@ -1,0 +1,79 @@
+"""Reads `KEY=VALUE` lines as kubectl and `docker run --env-file` do: a value is taken as it stands.
+
+Any line may hold a secret, so a message names a line and never shows it.
+"""
+
+import codecs
+import os
+import re
+
+from tidelog.cli.terminal import Failure
+
+_LINE = re.compile(r"(?:export[ \t]+)?(?P<key>[-.A-Za-z_][-.\w]*)(?:=(?P<value>.*))?", re.ASCII)
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_QUOTES = ('"', "'")
+
+
+def read_env_file(name: str, data: bytes) -> tuple[dict[str, str], list[str]]:
+    """Its values, and a warning for each that other tools would read differently."""
+    values: dict[str, str] = {}
+    warnings = []
+    for number, raw in enumerate(re.split(r"\r\n|\r|\n", _decode(name, data)), 1):
+        # Files that were joined have a byte-order mark in the middle.
+        line, where = raw.lstrip("\ufeff").lstrip(), f"{name}:{number}"
+        if not line or line.startswith("#"):
+            continue
+        key, value = _entry(where, line)
+        if key in values:
+            raise Failure(f"{where}: {key} is given twice. Remove one.")
+        values[key] = value
+        if surprise := _surprise(value):
+            warnings.append(
+                f"{where}: the value of {key} keeps {surprise}. Remove what is not meant"
+            )
+    return values, warnings
+
+
+def _decode(name: str, data: bytes) -> str:
+    encoding = next((each for mark, each in _MARKS if data.startswith(mark)), "utf-8")
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Failure(f"{name}:{line}: this is not UTF-8. Save the file as UTF-8.") from None
+    if "\0" in text:
+        raise Failure(f"{name}: this is not text in UTF-8. Save it as that, or use --from-file.")
+    # MS-DOS ends a file with Ctrl-Z.
+    return text.removesuffix("\x1a")
+
+
+def _entry(where: str, line: str) -> tuple[str, str]:
+    if not (match := _LINE.fullmatch(line if "=" in line else line.rstrip())):
+        raise Failure(
+            f"{where}: this is not KEY=VALUE. A key has letters, digits, '-', '_' and '.', "
+            "no digit first, and no space before the =."
+        )
+    key, value = match["key"], match["value"]
+    if value is None and key not in os.environ:
+        raise Failure(f"{where}: there is no =, and the environment has no variable of that name.")
+    if value is None:
+        return key, os.environ[key]
+    if value.startswith(_QUOTES) and value[0] not in value[1:]:
+        raise Failure(
+            f"{where}: a quote opens and does not close, but a value is one line. "
+            "Give this one with --from-file or --from-literal."
+        )
+    return key, value
+
+
+def _surprise(value: str) -> str:
+    if value.startswith(_QUOTES):
+        return "its quotes"
+    if re.search(r"\s#", value):
+        return "what looks like a comment"
+    return "the space at its start or end" if value != value.strip() else ""
