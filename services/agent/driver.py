@@ -86,9 +86,6 @@ class Driver(Protocol):
     async def accepts(self, run: Run, port: int) -> bool:
         """Whether something in the pod takes connections on this containerPort."""
 
-    def host_port(self, run: Run, port: int) -> int:
-        """The port on the pod's address that reaches this containerPort."""
-
     def execute(
         self,
         run: Run,

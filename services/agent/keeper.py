@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import structlog
+from msgspec.structs import replace
 
 from tidelog.services.agent import lifecycle, ports
 from tidelog.services.agent.container import ContainerKeeper
@@ -14,7 +15,7 @@ from tidelog.services.agent.launch import Blocked, Launch, plan
 from tidelog.services.agent.sources import Sources
 from tidelog.services.agent.store import Home, Run
 from tidelog.shared.model.base import Seconds
-from tidelog.shared.model.pods import ContainerStatus, Pod
+from tidelog.shared.model.pods import ContainerStatus, Pod, Waiting
 from tidelog.shared.model.reports import Sighting
 from tidelog.shared.runtime.tasks import run_together
 
@@ -62,11 +63,15 @@ class PodKeeper:
     def sighting(self) -> Sighting:
         record, spec = self.home.record, self.home.spec
         main = [self.containers[container.name] for container in spec.containers]
+        statuses = {name: life.status for name, life in record.lives.items()}
+        for name, keeper in self.containers.items():
+            if self.fault and not statuses[name].running and not keeper.done:
+                statuses[name] = replace(statuses[name], waiting=Waiting("HostError", self.fault))
         return Sighting(
             phase=lifecycle.phase(spec, record.lives),
             address=ports.pod_address(self.home),
             ports=ports.published(self.home),
-            containers={name: life.status for name, life in record.lives.items()},
+            containers=statuses,
             ready=all(keeper.ready for keeper in main),
             unready=next((keeper.unready for keeper in main if keeper.unready), ""),
             stopped=record.gone_since is not None,
@@ -108,6 +113,7 @@ class PodKeeper:
         await run_together(*(keeper.stop(deadline) for keeper in self.containers.values()))
         await self.driver.remove(self.home)
         self.home.save(gone_since=time.time())
+        self.fault = ""
         self._new_orders.set()
 
     async def _persist(self, task: Callable[[], Awaitable[None]]) -> None:
@@ -115,9 +121,11 @@ class PodKeeper:
             try:
                 await task()
             except Exception as error:  # One pod's trouble must not stop the others.
-                if self.fault != (fault := str(error) or type(error).__name__):
+                fault = getattr(error, "strerror", None) or str(error) or type(error).__name__
+                if fault != self.fault:
                     logger.exception("cannot look after a pod", pod=self.home.record.ref.name)
-                self.fault = fault
+                    self._note_change()
+                    self.fault = fault
                 await asyncio.sleep(_FAULT_RETRY_SECONDS)
             else:
                 self.fault = ""

@@ -26,8 +26,13 @@ def _candidates() -> Sequence[int]:
     return usual
 
 
-def assign(store: Store, home: Home, address: str, keys: Iterable[str], check_on: str) -> None:
-    """Give a pod that is not listening its ports: those that it had, where they are still free."""
+def assign(
+    store: Store, home: Home, address: str, keys: Iterable[str], check_on: str | None
+) -> None:
+    """Give a pod that is not listening its ports: those that it had, where they are still free.
+
+    With no address to check on, only the Docker engine can tell whether a port is free.
+    """
     taken = {p for other in store.present if other is not home for p in other.record.ports.values()}
     ports: dict[str, int] = {}
     for key in dict.fromkeys(keys):
@@ -35,7 +40,8 @@ def assign(store: Store, home: Home, address: str, keys: Iterable[str], check_on
         choices = random.sample(_candidates(), 200)
         if key in home.record.ports:
             choices.insert(0, home.record.ports[key])
-        port = next((p for p in choices if p not in taken and is_free(check_on, p)), None)
+        free = (p for p in choices if p not in taken and (not check_on or _is_free(check_on, p)))
+        port = next(free, None)
         if port is None:
             raise Blocked("the host has no free port", "CreateContainerError")
         ports[key] = port
@@ -44,7 +50,7 @@ def assign(store: Store, home: Home, address: str, keys: Iterable[str], check_on
         home.save(address=address, ports=ports)
 
 
-def is_free(address: str, port: int) -> bool:
+def _is_free(address: str, port: int) -> bool:
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
         with socket.socket(family, kind) as trial:

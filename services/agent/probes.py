@@ -79,7 +79,8 @@ class Prober:
     async def _get(self, get: HttpGet) -> str:
         if (number := ports.container_port(self.run, get.port)) is None:
             return f"the pod has no port named {get.port}"
-        address = ports.join(self.run.home.record.address, self.driver.host_port(self.run, number))
+        record = self.run.home.record
+        address = ports.join(record.address, record.ports[str(number)])
         path = "/" + get.path.removeprefix("/")
         try:
             async with (

@@ -2,20 +2,32 @@
 
 import asyncio
 import os
+import resource
+from contextlib import aclosing, suppress
 from functools import partial
 
 import psutil
+import structlog
 
+from tidelog.services.agent.access import Access
 from tidelog.services.agent.agent import Agent
+from tidelog.services.agent.docker.driver import DockerDriver
+from tidelog.services.agent.docker.engine import Engine
+from tidelog.services.agent.driver import Driver
 from tidelog.services.agent.keeper import PodKeeper
 from tidelog.services.agent.process.driver import ProcessDriver
 from tidelog.services.agent.rules import RULES
-from tidelog.services.agent.store import Store
+from tidelog.services.agent.store import Home, Store
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend
 from tidelog.shared.config import AgentConfig
 from tidelog.shared.model.hosts import HostSpec
 from tidelog.shared.runtime.runtime import Runtime
+from tidelog.shared.runtime.tasks import run_together
+
+_OPEN_FILES = 10240
+
+logger = structlog.get_logger()
 
 
 def build(backend: Backend, config: AgentConfig) -> Runtime:
@@ -27,15 +39,54 @@ def build(backend: Backend, config: AgentConfig) -> Runtime:
 async def stop_all_pods(config: AgentConfig) -> None:
     """End every pod gracefully, with no NATS. The agent itself must have been stopped."""
     store = Store(config.directory)
-    driver = ProcessDriver(store, config.address)
-    await asyncio.gather(
-        *(PodKeeper(home, driver, None, lambda: None).halt() for home in store.present)
-    )
+
+    async def halt(home: Home) -> None:
+        await PodKeeper(home, drivers[home.spec.driver], None, lambda: None).halt()
+
+    async with aclosing(Engine()) as engine:
+        drivers, homes = _drivers(engine, store, config), store.present
+        outcomes = await asyncio.gather(*map(halt, homes), return_exceptions=True)
+    for home, error in zip(homes, outcomes, strict=True):
+        if error:
+            logger.error("could not stop a pod", pod=home.record.ref.name, error=str(error))
 
 
 async def _work(config: AgentConfig, runtime: Runtime) -> None:
+    _allow_open_files()
     store = Store(config.directory)
-    cpus, memory = float(os.cpu_count() or 1), psutil.virtual_memory().total
-    spec = HostSpec(config.address, cpus, memory, ("process",), config.zone, config.labels)
-    drivers = {"process": ProcessDriver(store, config.address)}
-    await Agent(runtime, config.host, store, drivers, lambda: spec).run()
+    async with aclosing(Engine()) as engine:
+        await engine.check()
+        drivers = _drivers(engine, store, config)
+        agent = Agent(runtime, config.host, store, drivers, partial(_declare, config, engine))
+        await run_together(
+            agent.run(),
+            engine.watch(agent.host_changed),
+            Access(store, drivers, agent.keepers).serve(runtime.backend.bus, config.host),
+        )
+
+
+def _drivers(engine: Engine, store: Store, config: AgentConfig) -> dict[str, Driver]:
+    return {
+        "process": ProcessDriver(store, config.address),
+        "docker": DockerDriver(engine, store, config.address),
+    }
+
+
+def _declare(config: AgentConfig, engine: Engine) -> HostSpec:
+    return HostSpec(
+        address=config.address,
+        cpus=float(os.cpu_count() or 1),
+        memory_bytes=psutil.virtual_memory().total,
+        drivers=("process", "docker") if engine.answers else ("process",),
+        zone=config.zone,
+        labels=config.labels,
+    )
+
+
+def _allow_open_files() -> None:
+    """Each container takes a few, and macOS starts a process with 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        with suppress(ValueError, OSError):
+            wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -20,7 +20,7 @@ from tidelog.services.agent.lifecycle import Life
 from tidelog.shared.model import codec
 from tidelog.shared.model.base import Instant, Ref, Uid, Value
 from tidelog.shared.model.pods import ContainerStatus, Pod
-from tidelog.shared.model.template import Container, PodSpec, PodTemplate
+from tidelog.shared.model.template import DOCKER_NETWORK, Container, PodSpec, PodTemplate
 
 KEEP_LOGS_SECONDS = 3600
 KEEP_LOGS_OF_PODS = 100
@@ -32,6 +32,8 @@ class Record(Value):
     ref: Ref
     template: PodTemplate
     lives: dict[str, Life]
+    network: str = ""
+    """The Docker network that it joins."""
     address: str = ""
     ports: dict[str, int] = {}
     """The host's port for each containerPort or, by its name, for a process that declares none."""
@@ -112,7 +114,8 @@ class Store:
                 container.name: _life(pod.status.containers.get(container.name, ContainerStatus()))
                 for container in (*spec.init_containers, *spec.containers)
             }
-            self.homes[pod.uid] = Home(self._pods / pod.uid, Record(pod.ref, pod.template, lives))
+            record = Record(pod.ref, pod.template, lives, pod.annotations.get(DOCKER_NETWORK, ""))
+            self.homes[pod.uid] = Home(self._pods / pod.uid, record)
         return self.homes[pod.uid]
 
     def expire(self, now: Instant) -> None:

@@ -119,15 +119,12 @@ class ProcessDriver:
     async def accepts(self, run: Run, port: int) -> bool:
         try:
             _, writer = await asyncio.open_connection(
-                run.home.record.address, self.host_port(run, port)
+                run.home.record.address, run.home.record.ports[str(port)]
             )
         except OSError:
             return False
         writer.close()
         return True
-
-    def host_port(self, run: Run, port: int) -> int:
-        return run.home.record.ports[str(port)]
 
     @asynccontextmanager
     async def execute(

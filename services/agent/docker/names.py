@@ -1,0 +1,36 @@
+"""What a pod's parts are called in the engine. Each name is taken once, so none is made twice."""
+
+from typing import NamedTuple
+
+from tidelog.services.agent.store import Run
+from tidelog.shared.model.base import Ref
+
+AGENT_LABEL = "io.tidelog.agent"
+
+
+class Names(NamedTuple):
+    agent: str
+    pod: Ref
+
+    @property
+    def sandbox(self) -> str:
+        return self._name("POD")
+
+    def container(self, run: Run) -> str:
+        return self._name(f"{run.container.name}.{run.number}")
+
+    def volume(self, name: str) -> str:
+        return self._name(name)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        pod = f"{self.pod.namespace}/{self.pod.name}"
+        return {AGENT_LABEL: self.agent, "io.tidelog.uid": self.pod.uid, "io.tidelog.pod": pod}
+
+    @property
+    def filters(self) -> dict[str, list[str]]:
+        """Finds all that this agent made for this pod, and nothing else."""
+        return {"label": [f"{key}={value}" for key, value in self.labels.items()]}
+
+    def _name(self, part: str) -> str:
+        return f"tidelog_{self.pod.name[:63]}_{part}_{self.pod.uid}_{self.agent}"

@@ -1,0 +1,64 @@
+"""Reading a run's log, whichever driver wrote it."""
+
+import asyncio
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from tidelog.services.agent.driver import Driver
+from tidelog.services.agent.process.wrapper import segments
+from tidelog.services.agent.store import Run
+from tidelog.shared.pod_access import MAX_CHUNK_BYTES, Declined, Logs, ReadLogs
+
+_LONGEST_WAIT_SECONDS = 30
+_LOOK_AGAIN_SECONDS = 0.2
+
+
+async def read_logs(driver: Driver, latest: Run, request: ReadLogs) -> Logs | Declined:
+    """A cursor is a run's number and an offset, so whoever follows a run sees it to its end."""
+    name, offset = latest.container.name, None
+    if request.cursor:
+        if not (cursor := re.fullmatch(r"([0-9]{1,18}):([0-9]{1,18})", request.cursor)):
+            return Declined("that is not a cursor from an earlier answer")
+        number, offset = int(cursor[1]), int(cursor[2])
+    elif request.previous and latest.number == 0:
+        return Declined(f"{name} has not been restarted, so it has no previous log")
+    else:
+        between_runs = latest.number > 0 and not latest.path.exists()
+        number = latest.number - (request.previous or between_runs)
+    run, clock = Run(latest.home, latest.container, number), asyncio.get_running_loop().time
+    deadline = clock() + min(request.wait, _LONGEST_WAIT_SECONDS)
+    while True:
+        record = run.home.record
+        life = record.lives[name]
+        over = life.over or life.run != number or record.gone_since is not None
+        if not over:
+            await driver.collect_log(run)
+        if offset is None:
+            offset = 0 if request.tail is None else _tail(run.path, request.tail)
+        data, offset = _read(run.path, offset, MAX_CHUNK_BYTES)
+        more = len(data) == MAX_CHUNK_BYTES
+        if data or over or clock() >= deadline:
+            return Logs(data, f"{number}:{offset}", more, ended=over and not more)
+        await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+
+
+def _read(folder: Path, offset: int, size: int) -> tuple[bytes, int]:
+    """What the log still has from that offset on, and the offset after it."""
+    data = b""
+    for start in segments(str(folder)) if folder.exists() else ():
+        with suppress(FileNotFoundError), (folder / f"log.{start}").open("rb") as segment:
+            if len(data) < size:
+                offset = max(offset, start)
+                segment.seek(offset - start)
+                piece = segment.read(size - len(data))
+                data, offset = data + piece, offset + len(piece)
+    return data, offset
+
+
+def _tail(folder: Path, lines: int) -> int:
+    data, end = _read(folder, 0, 64 * MAX_CHUNK_BYTES)
+    if lines == 0:
+        return end
+    pieces = data.removesuffix(b"\n").rsplit(b"\n", lines)
+    return end - len(data) + (len(pieces[0]) + 1 if len(pieces) > lines else 0)
