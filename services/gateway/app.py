@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from tidelog.services.gateway.call import Call
-from tidelog.services.gateway.problems import Problem
+from tidelog.services.gateway.problems import Problem, as_problem
 from tidelog.services.gateway.routes import commands, health, history, metrics, pods, resources
 from tidelog.services.gateway.state import State
 from tidelog.shared.backend.interface import TooLarge, Unavailable
@@ -94,10 +94,8 @@ def _authorize(request: web.Request, config: GatewayConfig) -> None:
 def _failure(request: web.Request, error: Exception) -> web.Response:
     headers = {}
     match error:
-        case Problem():
-            problem = error
-        case Unavailable():
-            problem = Problem(HTTPStatus.SERVICE_UNAVAILABLE, f"{error}.")
+        case Problem() | Unavailable():
+            problem = as_problem(error)
         case TooLarge():
             problem = Problem(
                 HTTPStatus.REQUEST_ENTITY_TOO_LARGE,

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, get_origin
 import msgspec
 from aiohttp import web
 
-from tidelog.services.gateway.problems import BadRequest, Problem
+from tidelog.services.gateway.problems import BadRequest, Problem, as_problem
 from tidelog.services.gateway.state import State
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.model import codec
@@ -72,9 +72,8 @@ class Call:
             async with aclosing(lines):
                 async for line in lines:
                     await response.write(codec.encode(line) + b"\n")
-        except Unavailable as error:
-            problem = Problem(HTTPStatus.SERVICE_UNAVAILABLE, f"{error}.")
-            await response.write(codec.encode({"problem": problem.as_json()}) + b"\n")
+        except (Problem, Unavailable) as error:
+            await response.write(codec.encode({"problem": as_problem(error).as_json()}) + b"\n")
         except ConnectionError:
             pass
         finally:

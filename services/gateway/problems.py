@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
 
+from tidelog.shared.backend.interface import Unavailable
+
 
 class Problem(Exception):
     """Each error says where, what, and what to do."""
@@ -33,3 +35,9 @@ class BadRequest(Problem):
 class NotFound(Problem):
     def __init__(self, error: str) -> None:
         super().__init__(HTTPStatus.NOT_FOUND, error)
+
+
+def as_problem(error: Problem | Unavailable) -> Problem:
+    if isinstance(error, Problem):
+        return error
+    return Problem(HTTPStatus.SERVICE_UNAVAILABLE, f"{error}.")

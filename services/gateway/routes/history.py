@@ -25,6 +25,7 @@ from tidelog.services.replay.when import When, parse_when
 from tidelog.services.replay.why import chain, effect, find_end
 from tidelog.shared.model.base import Resource
 from tidelog.shared.model.events import AnyEvent
+from tidelog.shared.model.policies import Policy
 from tidelog.shared.model.workloads import Group
 
 _TYPES: dict[str, str] = {kind.__name__.lower(): kind.__name__ for kind in get_args(AnyEvent)}
@@ -68,27 +69,26 @@ async def log(call: Call) -> object:
     if query.selector:
         raise BadRequest("the log cannot be filtered by labels. Name a resource, or a kind.")
     wanted = terms(query) if query.resource else []
-    await state.world()
+    world, named = await state.world(), [term for term in wanted if term.name]
+    known = pick(world, named, state.history.gone, ignore_not_found=True)
+    forgotten = [term for term in named if not any(map(term.matches, known))]
     # Policies can share a name, and then only their uids tell them apart.
-    uids = set()
-    for term in (term for term in wanted if term.name):
-        found = await _find(state, term)
-        if isinstance(found, Resource) and found.kind == "ScalingPolicy" and term.target:
-            uids.add(found.uid)
+    policies = {each.uid for each in known if query.target and isinstance(each, Policy)}
 
     def concerns(recorded: Recorded) -> bool:
         if not wanted:
-            return query.all_namespaces or recorded.event.resource.namespace in {
-                query.namespace,
-                "",
-            }
+            namespace = recorded.event.resource.namespace
+            return query.all_namespaces or namespace in {query.namespace, ""}
         return any(
-            term.names(ref) and (not uids or ref.uid in uids)
+            term.names(ref) and (not policies or ref.uid in policies)
             for ref in recorded.subjects
             for term in wanted
         )
 
     async def lines() -> AsyncGenerator[Json, None]:
+        # It takes a search to tell these from misspellings, so it is done under the heartbeat.
+        for term in forgotten:
+            await _find(state, term)
         events = scan(
             state.backend.log, since=since, until=until, after=query.after, follow=query.follow
         )
