@@ -1,0 +1,1 @@
+"""`tidelog demo`: one story, told with the commands that a user would type."""

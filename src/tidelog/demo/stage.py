@@ -1,0 +1,142 @@
+"""What the story is told with: a Tidelog in a temporary home, a queue's depth, and a narrator."""
+
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from threading import Event, Thread
+from typing import Any, TypeVar
+
+import click
+
+from tidelog.local import control
+from tidelog.local.home import Home
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+_HERE = Path(__file__).parent
+_PATIENCE_SECONDS = 40
+_SAMPLE_SECONDS = 0.25
+
+
+class Stage:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.queue_depth: float | None = None
+        """Published four times a second, as an application would."""
+        self._environ = {k: v for k, v in os.environ.items() if not k.startswith("TIDELOG_")}
+        self._environ["TIDELOG_HOME"] = str(home.path)
+        self._chapter = 0
+
+    def chapter(self, title: str) -> None:
+        self._chapter += 1
+        click.secho(f"\n{self._chapter}. {title}", bold=True)
+
+    def say(self, text: str) -> None:
+        for line in text.splitlines():
+            click.echo(f"   {line}".rstrip())
+
+    def prompt(self, command: str) -> None:
+        self.say(click.style(f"$ {command}", fg="cyan"))
+
+    def tidelog(self, arguments: str) -> None:
+        """Show a command, run it, and show what it prints."""
+        self.prompt(f"tidelog {arguments}")
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", "tidelog", *shlex.split(arguments)],
+            cwd=self.home.path,
+            env=self._environ,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            check=False,
+        )
+        self.say(done.stdout)
+        if done.returncode:
+            raise click.ClickException("The demo stops here, as that command failed.")
+
+    def write_manifest(self, name: str, version: str = "v1") -> None:
+        command = json.dumps([sys.executable, "-I", str(_HERE / "app.py")])
+        text = (_HERE / name).read_text().replace("value: v1", f"value: {version}")
+        (self.home.path / name).write_text(text.replace("[PYTHON, APP]", command))
+
+    def curl(self, address: str) -> None:
+        self.prompt(f"curl {address}")
+        self.say(_fetch(address, "GET", "/").decode())
+
+    def read(self, route: str) -> Json:
+        answer: Json = json.loads(self._api("GET", route))
+        return answer
+
+    def get(self, kind: str) -> list[Json]:
+        return list(self.read(f"resources?resource={kind}")["items"])
+
+    def wait_for(self, what: str, condition: Callable[[], T | None]) -> T:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(OSError, HTTPException):
+                if outcome := condition():
+                    return outcome
+            time.sleep(0.05)
+        raise click.ClickException(f"The demo waited in vain for {what}.")
+
+    def publish_until(self, over: Event) -> None:
+        while not over.wait(_SAMPLE_SECONDS):
+            if self.queue_depth is not None:
+                sample = {"namespace": "shop", "name": "QueueDepth", "value": self.queue_depth}
+                with suppress(OSError, HTTPException):
+                    self._api("POST", "metrics", json.dumps(sample))
+
+    def _api(self, method: str, route: str, body: str | None = None) -> bytes:
+        address, token = self.home.api_url.removeprefix("http://"), self.home.profile.token
+        return _fetch(address, method, f"/api/v1/{route}", body, Authorization=f"Bearer {token}")
+
+
+def _fetch(address: str, method: str, path: str, body: str | None = None, **headers: str) -> bytes:
+    connection = HTTPConnection(address, timeout=10)
+    try:
+        connection.request(method, path, body, headers)
+        response = connection.getresponse()
+        if response.status >= 300:
+            raise HTTPException(response.status)
+        return response.read()
+    finally:
+        connection.close()
+
+
+@contextmanager
+def set_stage(*, keep: bool) -> Iterator[Stage]:
+    endings = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    for number in endings:
+        signal.signal(number, signal.default_int_handler)
+    home = Home.prepare(Path(tempfile.mkdtemp(prefix="tidelog-demo-")))
+    over, stays = Event(), False
+    try:
+        stage = Stage(control.start(home.path))
+        Thread(target=stage.publish_until, args=(over,), daemon=True).start()
+        yield stage
+        stays = keep
+    finally:
+        over.set()
+        if not stays:
+            for number in endings:
+                signal.signal(number, signal.SIG_IGN)
+            control.stop(home)
+            shutil.rmtree(home.path)
+    if stays:
+        click.echo("\nIt is still running, and its manifests are in its home. To explore:")
+        stage.say(f"export TIDELOG_HOME={shlex.quote(str(home.path))}")
+        for arguments in ("get all", "log", "down"):
+            stage.say(f"{shlex.quote(sys.argv[0])} {arguments}")
+    else:
+        click.echo("\nAll of it is stopped and cleaned up. With --keep it stays, to explore.")
