@@ -132,4 +132,5 @@ class SetHealth(Command):
     respect_grace: bool = True
 
 
+Signals = AlarmReading | Repeat
 Commands = Apply | Delete | Label | Scale | Execute | Cordon | Protect | SetHealth

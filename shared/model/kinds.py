@@ -18,6 +18,7 @@ from tidelog.shared.model.configuration import (
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.policies import Policy, PolicySpec
+from tidelog.shared.model.routing import Service, ServiceSpec
 from tidelog.shared.model.template import TemplateSpec
 from tidelog.shared.model.workloads import (
     Deployment,
@@ -35,6 +36,7 @@ AnySpec = (
     | NamespaceSpec
     | PolicySpec
     | SecretSpec
+    | ServiceSpec
     | SettingsSpec
     | TemplateSpec
 )
@@ -66,6 +68,7 @@ KINDS = {
         Kind("ReplicaSet", "apps/v1", Group, "replicasets", ("rs",)),
         Kind("ScalingPolicy", OWN, Policy, "scalingpolicies", ("policy", "policies")),
         Kind("Secret", "v1", Secret, "secrets"),
+        Kind("Service", "v1", Service, "services", ("svc",)),
         Kind("Settings", OWN, Settings, "settings", namespaced=False),
     )
 }

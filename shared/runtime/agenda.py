@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tidelog.shared.model.answers import Answer
 from tidelog.shared.model.base import Instant, Uid
 from tidelog.shared.model.commit import AnyInput
-from tidelog.shared.model.inputs import AlarmReading, Look, Repeat
+from tidelog.shared.model.inputs import Look, Signals
 
 # `now` is kept to the millisecond, so a timer has to outlast the rounding.
 _TIMER_SLACK = 0.001
@@ -41,7 +41,7 @@ class Agenda:
             delay = time - self._clock() + _TIMER_SLACK
             self._timers[uid] = asyncio.get_running_loop().call_later(delay, self.look, uid)
 
-    def signal(self, signal: AlarmReading | Repeat) -> None:
+    def signal(self, signal: Signals) -> None:
         """Take a signal in place of an older one, and drop one that is late or repeated."""
         newest, age = self._newest.setdefault(signal.uid, {}), (signal.generation, signal.time)
         last = newest.get(signal.topic)

@@ -17,7 +17,7 @@ from tidelog.shared.model import codec
 from tidelog.shared.model.answers import Answer, Refused, Remark
 from tidelog.shared.model.base import Instant, Resource, Uid
 from tidelog.shared.model.commit import AnyInput, Entry, unseal
-from tidelog.shared.model.inputs import AlarmReading, Command, Commands, Look, Repeat, TakeOver
+from tidelog.shared.model.inputs import Command, Commands, Look, Signals, TakeOver
 from tidelog.shared.rules import Rules
 from tidelog.shared.runtime.agenda import Agenda
 from tidelog.shared.runtime.client import send_signal
@@ -32,7 +32,7 @@ SILENCE_SECONDS = 5.0
 _STANDBY_SECONDS = 1.0
 _FAULT_RETRY_SECONDS = 10.0
 _REMEMBERED_ANSWERS = 1000
-_decode_message = codec.decoder(Commands | AlarmReading | Repeat)
+_decode_message = codec.decoder(Commands | Signals)
 
 Work = Callable[["Runtime"], Coroutine[Any, Any, None]]
 """A service's effects. They run only while this copy acts, and so only once it has caught up."""
@@ -143,7 +143,7 @@ class Runtime:
         except codec.UNREADABLE as error:
             self._logger.warning("dropped a garbled message", error=str(error))
             return codec.encode(Refused(f"{self.name} cannot read the message: {error}").answer)
-        if isinstance(message, AlarmReading | Repeat):
+        if isinstance(message, Signals):
             if message.uid in self.world.resources:
                 self._agenda.signal(message)
             return None
@@ -199,7 +199,7 @@ class Runtime:
                 self._logger.info(event.words(), resource=str(event.resource), position=position)
         if isinstance(given, Look):
             self._agenda.look_at(given.uid, decision.wake_at)
-        if isinstance(given, Look | AlarmReading | Repeat):
+        if isinstance(given, Look | Signals):
             self._faults.pop(given.uid, None)
         for service, signal in decision.signals:
             await send_signal(self.backend.bus, service, signal)
@@ -210,7 +210,7 @@ class Runtime:
         if isinstance(error, TooLarge) and isinstance(given, Command):
             return Refused(f"the change is too large for one commit: {error}").answer
         self._logger.error("a rule failed", input=type(given).__name__, exc_info=error)
-        if isinstance(given, Look | AlarmReading | Repeat):
+        if isinstance(given, Look | Signals):
             resource = self.world.resources.get(given.uid)
             self._faults[given.uid] = (str(resource.ref) if resource else given.uid, repr(error))
         if isinstance(given, Look):
