@@ -23,7 +23,7 @@ x-container: &container
     - home:/var/lib/tidelog
 
 x-healthcheck: &healthcheck
-  interval: 5s
+  interval: ${TIDELOG_HEALTH_INTERVAL:-5s}
   timeout: 5s
   start_period: 60s
 

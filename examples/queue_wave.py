@@ -19,7 +19,7 @@ WAVES = 10
 async def main() -> None:
     client = await nats.connect(os.environ["TIDELOG_METRICS_URL"])
     start = time.monotonic()
-    while (phase := (time.monotonic() - start) / WAVE_SECONDS + 0.25) < WAVES:
+    while (phase := (time.monotonic() - start) / WAVE_SECONDS + 0.35) < WAVES:
         depth = round(60 - 50 * math.cos(2 * math.pi * phase))
         sample = {"namespace": "shop", "name": "QueueDepth", "value": depth}
         await client.publish("tidelog.metrics.shop", json.dumps(sample).encode())

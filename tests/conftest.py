@@ -1,9 +1,9 @@
 import logging
-import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.docker import has_engine
 from tests.support.nats import NatsServer
 from tests.support.tidelog import stopped_tidelog, tidelog  # noqa: F401 - fixtures
 from tidelog.local.programs import find_nats_server
@@ -20,17 +20,9 @@ settings.load_profile("seeded")
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     need_docker = [item for item in items if item.get_closest_marker("docker")]
-    if need_docker and not _docker_answers():
+    if need_docker and not has_engine():
         for item in need_docker:
             item.add_marker(pytest.mark.skip(reason="no Docker engine answers"))
-
-
-def _docker_answers():
-    try:
-        subprocess.run(["docker", "version"], capture_output=True, timeout=30, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return False
-    return True
 
 
 @pytest.fixture(autouse=True)

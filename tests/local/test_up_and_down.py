@@ -6,11 +6,10 @@ import subprocess
 import sys
 
 import psutil
-import pytest
 
 from tests.support.tidelog import Tidelog, is_alive
 from tests.support.waiting import wait_for
-from tidelog.local.daemon import MAX_LOG_BYTES
+from tidelog.local.logs import MAX_LOG_BYTES
 from tidelog.local.supervisor import restart_delay
 from tidelog.shared.config import SERVICES
 

@@ -1,14 +1,16 @@
-"""Tidelog's image, and a base for it where Debian's cannot be pulled."""
+"""The base of Tidelog's image: Debian's own or, where that cannot be pulled, one made here."""
 
 import os
 import shutil
 import ssl
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from tests.support.docker import docker
 from tidelog.local import apt
 
 ROOT = Path(__file__).parents[2]
@@ -16,18 +18,13 @@ OFFICIAL_BASE = "debian:13-slim"
 BOOTSTRAPPED_BASE = "tidelog-test-base:13"
 
 
-def docker(*args, check=True):
-    done = subprocess.run(["docker", *map(str, args)], capture_output=True, text=True, check=False)
-    assert not check or done.returncode == 0, f"{args}: {done.stdout}{done.stderr}"
-    return done
-
-
 def base_image():
     """One that is made here is kept for next time."""
     for image in (OFFICIAL_BASE, BOOTSTRAPPED_BASE):
-        if docker("image", "inspect", image, check=False).returncode == 0:
+        if docker("images", "--quiet", image):
             return image
-    if docker("pull", OFFICIAL_BASE, check=False).returncode == 0:
+    with suppress(AssertionError):
+        docker("pull", OFFICIAL_BASE)
         return OFFICIAL_BASE
     if os.geteuid() != 0 or not shutil.which("debootstrap"):
         pytest.skip(f"{OFFICIAL_BASE} cannot be pulled, and making it takes root and debootstrap")

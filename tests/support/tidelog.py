@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support.docker import clean_up_after
 from tidelog.local.ports import pick_port
 
 TIDELOG = Path(sys.executable).with_name("tidelog")
@@ -87,6 +88,7 @@ def stopped_tidelog(nats_program, tmp_path_factory):
     tidelog = Tidelog(tmp_path_factory.mktemp("home"))
     yield tidelog
     tidelog.down()
+    clean_up_after(tidelog.home / "agent")
     log = tidelog.home / "tidelog.log"
     if log.exists():
         print(log.read_text()[-20_000:])  # pytest shows it if the test has failed.

@@ -16,6 +16,7 @@ import click
 from tidelog.local import restarts
 from tidelog.local.home import NATS, SUPERVISOR, Home, open_privately
 from tidelog.local.locks import exclusively
+from tidelog.local.logs import log_only_errors
 from tidelog.local.ports import require_free
 from tidelog.local.programs import find_nats_server
 from tidelog.local.supervisor import GRACE_SECONDS
@@ -79,6 +80,7 @@ def stop(home: Home, *, keep_pods: bool = False) -> bool:
         if not keep_pods:
             from tidelog.services.agent.service import stop_all_pods  # noqa: PLC0415 - it is slow
 
+            log_only_errors()
             asyncio.run(stop_all_pods(AgentConfig(home.profile.host, home.agent_directory)))
         return was_up
 

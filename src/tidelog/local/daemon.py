@@ -1,7 +1,5 @@
 """The process behind `tidelog up`: a supervisor of one home's NATS and services."""
 
-import os
-import shutil
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -11,13 +9,12 @@ from pathlib import Path
 from tidelog.local import restarts
 from tidelog.local.home import NATS, SUPERVISOR, Home
 from tidelog.local.locks import claim
+from tidelog.local.logs import bound, start_logging
 from tidelog.local.nats_server import become_nats_server
 from tidelog.local.ports import LOOPBACK
-from tidelog.local.process import Setup, load, serve, start_logging
+from tidelog.local.process import Setup, load, serve
 from tidelog.local.supervisor import Supervisor
 from tidelog.shared.config import SERVICES, AgentConfig, GatewayConfig
-
-MAX_LOG_BYTES = 8 * 2**20
 
 
 def supervise(home: Home, nats_program: Path, *, one_process: bool) -> None:
@@ -48,7 +45,7 @@ def supervise(home: Home, nats_program: Path, *, one_process: bool) -> None:
                 if child.restarts
             }
             with suppress(OSError):
-                _bound(home.log_file)
+                bound(home.log_file)
                 if current != recorded:
                     restarts.write(home, current)
                     recorded = current
@@ -59,19 +56,6 @@ def _known_as(home: Home, names: Sequence[str], main: Callable[[], object]) -> N
     for name in names:
         claim(home.lock(name))
     main()
-
-
-def _bound(log: Path) -> None:
-    """Copy and truncate, since each process appends by a descriptor of its own.
-
-    Through a pipe to the supervisor, they would all fail if it were killed.
-    """
-    with suppress(FileNotFoundError):
-        if log.stat().st_size > MAX_LOG_BYTES:
-            try:
-                shutil.copy(log, f"{log}.1")
-            finally:
-                os.truncate(log, 0)
 
 
 if __name__ == "__main__":

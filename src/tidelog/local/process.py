@@ -12,6 +12,7 @@ from typing import Protocol
 
 import structlog
 
+from tidelog.local.logs import start_logging
 from tidelog.local.supervisor import STOP_SIGNALS, Supervisor
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.connection import RETRY_SECONDS, Connection, ConnectionEnded, connect
@@ -21,7 +22,6 @@ from tidelog.shared.config import AGENT, GATEWAY, AgentConfig, GatewayConfig
 from tidelog.shared.model import codec
 from tidelog.shared.model.commit import Damaged
 from tidelog.shared.runtime.health import Health
-from tidelog.shared.runtime.logs import configure_logging
 from tidelog.shared.runtime.tasks import run_together
 
 logger = structlog.get_logger()
@@ -49,10 +49,6 @@ def load(name: str) -> Callable[..., Service]:
     module = import_module(f"tidelog.services.{name.replace('-', '_')}.service")
     build: Callable[..., Service] = module.build
     return build
-
-
-def start_logging() -> None:
-    configure_logging("text" if sys.stderr.isatty() else "json")
 
 
 def serve(names: Sequence[str], setup: Setup) -> None:

@@ -1,23 +1,21 @@
 """How a Tidelog is doing, even when the parts that would say so are down."""
 
 import asyncio
-import logging
 import time
 from typing import Any
 
 import click
 import msgspec
-import structlog
 
 from tidelog.local import nats_server, restarts
 from tidelog.local.home import NATS, SUPERVISOR, Home
+from tidelog.local.logs import log_only_errors
 from tidelog.services.gateway.status import survey
 from tidelog.shared.backend.connection import ConnectionEnded, connect
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.backend.jetstream import nats_backend
 from tidelog.shared.config import AGENT, SERVICES
 from tidelog.shared.runtime.health import Health
-from tidelog.shared.runtime.logs import configure_logging
 
 Status = dict[str, Any]
 """What `tidelog status -o json` prints."""
@@ -31,9 +29,7 @@ _HOPELESS_RESTARTS = 4
 
 def home_status(home: Home, nats_url: str | None = None) -> Status:
     """Ask over NATS, and add what the home knows of the processes that `up` started."""
-    if not structlog.is_configured():
-        # The connection would log each trouble that the status is about to show.
-        configure_logging("text", logging.ERROR)
+    log_only_errors()
     try:
         status = with_nats(asyncio.run(_ask_services(home.signed_in(nats_url), home.profile.host)))
     except (Unavailable, ConnectionEnded) as error:

@@ -1,0 +1,157 @@
+import asyncio
+import json
+import os
+
+import nats
+import pytest
+
+from tests.support.docker import docker, require_image
+from tests.support.images import ROOT
+from tests.support.waiting import eventually, wait_for
+from tidelog.services.agent.docker.names import AGENT_LABEL
+from tidelog.shared.config import SERVICES
+
+pytestmark = [pytest.mark.docker, pytest.mark.timeout(900)]
+
+
+def events(cli):
+    return [json.loads(line) for line in cli.run("log", "-o", "json").stdout.splitlines()]
+
+
+def sizes(cli):
+    steps = [event for event in events(cli) if event["type"] == "Scaled"]
+    return [steps[0]["old"]["desired"], *(step["new"]["desired"] for step in steps)]
+
+
+def ready_pods(cli):
+    pods = cli.json("get", "pods")["items"]
+    return {pod["metadata"]["name"]: pod["status"] for pod in pods if pod["status"]["ready"]}
+
+
+def resources(cli):
+    items = cli.json("get", "asg,lc,alarm,policy")["items"]
+    return [(item["metadata"], item["spec"]) for item in items]
+
+
+async def load_until(compose, depth, size):
+    """Publish from the host, with a plain NATS client, until the group has that many pods."""
+
+    async def publish():
+        sample = json.dumps({"namespace": "shop", "name": "QueueDepth", "value": depth})
+        while True:
+            await client.publish("tidelog.metrics.shop", sample.encode())
+            await asyncio.sleep(0.1)
+
+    async with await nats.connect(compose.env["TIDELOG_METRICS_URL"]) as client:
+        publishing = asyncio.create_task(publish())
+        try:
+            await eventually(
+                lambda: asyncio.to_thread(lambda: len(ready_pods(compose.cli)) == size), 60
+            )
+        finally:
+            publishing.cancel()
+
+
+def fetch(compose, address):
+    """From another of the project's containers."""
+    get = "import sys, urllib.request as u; sys.stdout.buffer.write(u.urlopen(sys.argv[1]).read())"
+    return compose.run("exec", "-T", "gateway", "python3", "-c", get, f"http://{address}")
+
+
+def check_containers(compose):
+    containers = json.loads(docker("inspect", *compose.run("ps", "-q").split()))
+    by_name = {c["Config"]["Labels"]["com.docker.compose.service"]: c for c in containers}
+    for name in ("nats", *SERVICES):
+        container = by_name[name]
+        assert container["State"]["Health"]["Status"] == "healthy"
+        assert container["Config"]["User"] == "10001"
+        assert container["HostConfig"]["RestartPolicy"]["Name"] == "unless-stopped"
+        for bindings in (container["HostConfig"]["PortBindings"] or {}).values():
+            assert {binding["HostIp"] for binding in bindings} == {"127.0.0.1"}
+    lines = compose.run("logs", "--no-color", "--no-log-prefix", *SERVICES).splitlines()
+    logged = [json.loads(line)["event"] for line in lines if not line.startswith("Attaching to")]
+    assert logged.count("ready") == len(SERVICES)
+    wait_for(lambda: "Tidelog is ready" in docker("logs", by_name["welcome"]["Id"]))
+
+
+def check_that_pods_outlive_the_agent(compose):
+    def agent_pid():
+        return compose.cli.json("status")["services"]["agent"]["pid"]
+
+    pods, first = ready_pods(compose.cli), agent_pid()
+    compose.run("exec", "-T", "agent", "kill", "-9", str(first))
+    assert wait_for(agent_pid) != first
+    assert ready_pods(compose.cli) == pods
+    assert "Directory listing" in fetch(compose, pods.popitem()[1]["address"])
+
+
+async def test_load_scales_a_group_and_all_is_the_same_after_down_and_up(compose):
+    """One story, since each start of the containers takes ten seconds."""
+    cli = compose.cli
+    compose.up("--build")
+    check_containers(compose)
+
+    compose.tidelog("apply", "-f", "-", stdin=(ROOT / "examples/queue-workers.yaml").read_text())
+    await load_until(compose, depth=95, size=5)
+    check_that_pods_outlive_the_agent(compose)
+    await load_until(compose, depth=5, size=1)
+    assert sizes(cli) == [1, 2, 3, 4, 5, 3, 1]
+    assert "queue-quiet" in compose.tidelog("why", "asg/workers")
+
+    env, applied, history = compose.env, resources(cli), events(cli)
+    compose.run("down")
+    compose.up()
+    assert (compose.env, resources(cli)) == (env, applied)
+    assert events(cli)[: len(history)] == history
+    wait_for(lambda: len(ready_pods(cli)) == 1)
+    assert sizes(cli) == [1, 2, 3, 4, 5, 3, 1]
+    assert len(cli.json("get", "hosts")["items"]) == 1
+
+    compose.run("--profile", "demo", "up", "--detach", "--no-deps", "demo")
+    wait_for(lambda: sizes(cli)[7:8] == [2], 60)
+
+
+WEB = """
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: site}
+data: {index.html: from a volume}
+---
+apiVersion: apps/v1
+kind: ReplicaSet
+metadata: {name: web}
+spec:
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      volumes: [{name: site, configMap: {name: site}}]
+      containers:
+        - name: web
+          image: IMAGE
+          ports: [{containerPort: 80}]
+          volumeMounts: [{name: site, mountPath: /www}]
+          readinessProbe: {httpGet: {path: /, port: 80}, periodSeconds: 1}
+"""
+
+
+def test_with_the_socket_docker_pods_run_and_outlast_the_agents_container(compose):
+    cli = compose.cli
+    compose.environ["COMPOSE_FILE"] += f"{os.pathsep}compose.docker.yaml"
+    compose.up("--build")
+    cli.apply(WEB.replace("IMAGE", require_image()))
+    agent = ("exec", "-T", "--user", "tidelog", "agent")
+    try:
+        (pod,) = wait_for(lambda: ready_pods(cli), 60).values()
+        assert fetch(compose, pod["address"]) == "from a volume"
+
+        compose.run("up", "--detach", "--no-deps", "--force-recreate", "agent")
+        wait_for(lambda: cli.run("status"))
+        assert [each["containerID"] for each in ready_pods(cli).values()] == [pod["containerID"]]
+    finally:
+        identity = compose.run(*agent, "cat", "/var/lib/tidelog/agent/identity")
+        compose.run("stop", "agent")
+        compose.run("run", "--rm", "-T", "--no-deps", "agent", "down")
+    its_own = f"--filter=label={AGENT_LABEL}={identity}"
+    assert not docker("ps", "--all", "--quiet", its_own)
+    assert not docker("volume", "ls", "--quiet", its_own)
