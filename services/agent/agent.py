@@ -26,7 +26,6 @@ from tidelog.shared.model.reports import HostReport, PodReport
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
 
-MEASURE_SECONDS = 1.0
 _PODS_PER_COMMIT = 200
 _GATHER_SECONDS = 0.005
 _RETRY_SECONDS = 1.0
@@ -133,8 +132,8 @@ class Agent:
 
     async def _measure(self) -> None:
         while True:
-            # Mid-period, so that each one-second period gets just one sample.
-            await asyncio.sleep(MEASURE_SECONDS - (time.time() - 0.5) % MEASURE_SECONDS)
+            # In the middle of each second, so that each one-second period gets just one sample.
+            await asyncio.sleep(1.5 - time.time() % 1)
             usage: dict[Run, Usage] = {}
             for driver in self._drivers.values():
                 try:

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from tidelog.services.agent import lifecycle
 from tidelog.services.agent.driver import Driver, Started, StartError
-from tidelog.services.agent.launch import Blocked, Launch
+from tidelog.services.agent.launch import UNKNOWN, Blocked, Launch
 from tidelog.services.agent.lifecycle import Life
-from tidelog.services.agent.probes import LISTEN_PATIENCE_SECONDS, Prober
+from tidelog.services.agent.probes import Prober
 from tidelog.services.agent.store import Home, Run
 from tidelog.shared.model.base import Instant, Seconds
 from tidelog.shared.model.pods import Exit, Waiting
@@ -64,11 +64,11 @@ class ContainerKeeper:
         if self._launch is None:
             with suppress(Blocked):
                 self._launch = await self._plan(self.run)
-        # A Secret may have gone since it started, and it is to be probed and stopped even so.
-        return self._launch or Launch((), (), self._driver.variables(self.run), {}, (), ("\0",))
+        return self._launch or UNKNOWN
 
     async def keep(self, pause: Callable[[Seconds], Awaitable[None]]) -> None:
         """Run it, and again, until its restart policy says no more."""
+        await self.launch()  # Its Secrets are fetched now, as NATS may be away at its restart.
         while not self.done:
             if self.life.over:
                 await self._back_off()
@@ -128,7 +128,6 @@ class ContainerKeeper:
             await pause(delay)
 
     async def _watch(self) -> Exit:
-        await self.launch()
         ending = asyncio.ensure_future(self._driver.wait(self.run))
         probing = asyncio.ensure_future(self._probe())
         try:
@@ -164,7 +163,7 @@ class ContainerKeeper:
         elif not self.ready:
             # Users expect a ready pod to answer. But a port may be declared and never opened.
             if port := next((p for p in self.container.ports if p.protocol == "TCP"), None):
-                await prober.until_listening(port.container_port, LISTEN_PATIENCE_SECONDS)
+                await prober.until_listening(port.container_port)
             self._set_ready("")
 
     async def _liveness(self, prober: Prober) -> None:

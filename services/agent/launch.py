@@ -42,16 +42,22 @@ class Launch:
     logins: tuple[Mapping[str, bytes], ...]
     """The pod's imagePullSecrets."""
     secrets: tuple[str, ...]
+    discreet: bool
+    """The pod may hold a Secret."""
 
     def redact(self, text: str) -> str:
         for secret in sorted(self.secrets, key=len, reverse=True):
             text = text.replace(secret, "***")
         return text
 
-    def expand_openly(self, words: tuple[str, ...]) -> tuple[str, ...]:
+    def expand_openly(self, words: tuple[str, ...], given: dict[str, str]) -> tuple[str, ...]:
         """For a probe's command line, which any user of the host can see."""
         public = {name: value for name, value in self.env.items() if self.redact(value) == value}
-        return tuple(expand(word, public) for word in words)
+        return tuple(expand(word, public | given) for word in words)
+
+
+UNKNOWN = Launch((), (), {}, {}, (), (), discreet=True)
+"""For a running container whose sources are out of reach. It is probed and stopped even so."""
 
 
 def expand(text: str, env: Mapping[str, str]) -> str:
@@ -103,6 +109,7 @@ def plan(
             for value in values.values()
             if (text := value.decode(errors="replace").strip())
         ),
+        discreet=any(source.kind == "Secret" for source in sources(spec)),
     )
 
 

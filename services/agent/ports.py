@@ -8,8 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from tidelog.services.agent.launch import Blocked
-from tidelog.services.agent.store import Home, Run, Store
-from tidelog.shared.model.template import Container
+from tidelog.services.agent.store import Home, Run, Store, main_port
 
 
 @cache
@@ -66,10 +65,6 @@ def _is_free(address: str, port: int) -> bool:
     return True
 
 
-def main_key(container: Container) -> str:
-    return str(container.ports[0].container_port) if container.ports else f"of {container.name}"
-
-
 def container_port(run: Run, port: int | str) -> int | None:
     """The number of a port that a probe or a hook names."""
     named = (p.container_port for c in run.home.containers for p in c.ports if p.name == port)
@@ -84,7 +79,7 @@ def pod_address(home: Home) -> str | None:
     """Its first declared port or, failing that, the one that a process is given anyway."""
     containers = home.spec.containers
     first = next((container for container in containers if container.ports), containers[0])
-    port = home.record.ports.get(main_key(first))
+    port = home.record.ports.get(main_port(first))
     return join(home.record.address, port) if port else None
 
 

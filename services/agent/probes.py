@@ -1,6 +1,7 @@
 """Asking a container how it is. A check returns what is wrong, or "" if nothing is."""
 
 import asyncio
+import math
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -31,8 +32,7 @@ class Prober:
         await asyncio.sleep(probe.initial_delay_seconds - max(0, age))
         if age < LISTEN_PATIENCE_SECONDS and (target := probe.http_get or probe.tcp_socket):
             # A first try that comes a moment too soon would cost a whole period.
-            patience = min(probe.period_seconds, LISTEN_PATIENCE_SECONDS)
-            await self.until_listening(target.port, patience)
+            await self.until_listening(target.port, probe.period_seconds)
         while True:
             due = clock() + probe.period_seconds
             problem = await self.check(probe)
@@ -41,10 +41,10 @@ class Prober:
                 yield problem
             await asyncio.sleep(due - clock())
 
-    async def until_listening(self, port: int | str, patience: Seconds) -> None:
+    async def until_listening(self, port: int | str, at_most: Seconds = math.inf) -> None:
         pause = 0.01
         with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(min(at_most, LISTEN_PATIENCE_SECONDS)):
                 while await self._connect(port):
                     await asyncio.sleep(pause)
                     pause = min(pause * 1.3, 0.2)
@@ -53,8 +53,8 @@ class Prober:
         try:
             async with asyncio.timeout(probe.timeout_seconds):
                 if probe.exec:
-                    launch = await self.launch()
-                    return await self._execute(launch.expand_openly(probe.exec.command))
+                    launch, own = await self.launch(), self.driver.variables(self.run)
+                    return await self._execute(launch.expand_openly(probe.exec.command, own))
                 if probe.http_get:
                     return await self._get(probe.http_get)
                 assert probe.tcp_socket
@@ -111,6 +111,6 @@ class Prober:
         if code == 0:
             return ""
         # A command that can read a Secret can print it in any form, so its output is left out.
-        text = "" if launch.secrets else " ".join(output.decode(errors="replace").split())
+        text = "" if launch.discreet else " ".join(output.decode(errors="replace").split())
         text = "".join(filter(str.isprintable, text))
         return f"{command[0]} exited with status {code}" + (f": {text}" if text else "")

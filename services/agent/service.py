@@ -26,6 +26,7 @@ from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
 
 _OPEN_FILES = 10240
+_SLACK_SECONDS = 120
 
 logger = structlog.get_logger()
 
@@ -41,14 +42,15 @@ async def stop_all_pods(config: AgentConfig) -> None:
     store = Store(config.directory)
 
     async def halt(home: Home) -> None:
-        await PodKeeper(home, drivers[home.spec.driver], None, lambda: None).halt()
+        async with asyncio.timeout(home.spec.termination_grace_period_seconds + _SLACK_SECONDS):
+            await PodKeeper(home, drivers[home.spec.driver], None, lambda: None).halt()
 
     async with aclosing(Engine()) as engine:
         drivers, homes = _drivers(engine, store, config), store.present
         outcomes = await asyncio.gather(*map(halt, homes), return_exceptions=True)
     for home, error in zip(homes, outcomes, strict=True):
         if error:
-            logger.error("could not stop a pod", pod=home.record.ref.name, error=str(error))
+            logger.error("could not stop a pod", pod=home.record.ref.name, error=repr(error))
 
 
 async def _work(config: AgentConfig, runtime: Runtime) -> None:

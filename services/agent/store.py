@@ -108,14 +108,16 @@ class Store:
 
     def home_for(self, pod: Pod) -> Home:
         """If its record was lost, it carries on from what the world knows."""
-        if pod.uid not in self.homes:
+        known = self.homes.get(pod.uid)
+        # A pod that was ended here is wanted again only in a log restored from before that.
+        if known is None or (known.record.gone_since and pod.stop is None):
             spec = pod.template.spec
             lives = {
                 container.name: _life(pod.status.containers.get(container.name, ContainerStatus()))
                 for container in (*spec.init_containers, *spec.containers)
             }
             record = Record(pod.ref, pod.template, lives, pod.annotations.get(DOCKER_NETWORK, ""))
-            self.homes[pod.uid] = Home(self._pods / pod.uid, record)
+            self.homes[pod.uid] = Home(self._pods / pod.uid, _with_ports(record, pod))
         return self.homes[pod.uid]
 
     def expire(self, now: Instant) -> None:
@@ -124,6 +126,20 @@ class Store:
         for newer, (since, uid) in enumerate(sorted(gone, reverse=True)):
             if newer >= KEEP_LOGS_OF_PODS or now - since > KEEP_LOGS_SECONDS:
                 shutil.rmtree(self.homes.pop(uid).path, ignore_errors=True)
+
+
+def _with_ports(record: Record, pod: Pod) -> Record:
+    if pod.status.address is None:
+        return record
+    address, _, first = pod.status.address.rpartition(":")
+    ports = {str(declared): port for declared, port in pod.status.ports.items()}
+    ports = ports or {main_port(pod.template.spec.containers[0]): int(first)}
+    return replace(record, address=address.strip("[]"), ports=ports)
+
+
+def main_port(container: Container) -> str:
+    """The key of a container's first port in `Record.ports`."""
+    return str(container.ports[0].container_port) if container.ports else f"of {container.name}"
 
 
 def _life(status: ContainerStatus) -> Life:

@@ -145,7 +145,8 @@ class Bench:
 
     async def logged(self, pod, text, **options):
         async def check():
-            assert text in (logs := await self.logs(pod, **options))
+            logs = await self.logs(pod, **options)
+            assert text in logs
             return logs
 
         return await eventually(check)

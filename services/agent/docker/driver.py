@@ -153,6 +153,8 @@ class DockerDriver:
         await self._clear(home, with_data=True)
 
     async def _clear(self, home: Home, *, with_data: bool) -> None:
+        if not home.record.address and not (home.path / "runs").exists():
+            return  # It never got as far as the engine, which may be the very reason.
         names = self._names(home)
         found = await self._engine.client.containers.list(all=1, filters=json.dumps(names.filters))
         for container in found:

@@ -55,7 +55,7 @@ class Engine:
 
     @property
     def volumes(self) -> Any:
-        """This part of aiodocker has no types."""
+        """aiodocker gives no types for this part."""
         return self.client.volumes
 
     async def check(self, patience: float = _FIRST_PATIENCE_SECONDS) -> None:

@@ -7,7 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from tidelog.services.agent import ports
@@ -22,7 +22,7 @@ from tidelog.services.agent.driver import (
 from tidelog.services.agent.launch import Blocked, Launch, identity
 from tidelog.services.agent.process import runs, trees, volumes, wrapper
 from tidelog.services.agent.process.session import open_session
-from tidelog.services.agent.store import Home, Run, Store
+from tidelog.services.agent.store import Home, Run, Store, main_port
 from tidelog.shared.model.pods import Exit
 from tidelog.shared.model.quantity import parse_quantity
 
@@ -33,10 +33,12 @@ class ProcessDriver:
         self._address = address
         self._census = trees.Census()
         self._wrappers: dict[Run, int] = {}
+        self._spawning: set[Path] = set()
 
     async def prepare(self, home: Home) -> None:
-        if not any(runs.is_held(home.latest_run(c).path) for c in home.containers):
-            keys = [ports.main_key(container) for container in home.containers]
+        folders = (home.latest_run(container).path for container in home.containers)
+        if not any(folder in self._spawning or runs.is_held(folder) for folder in folders):
+            keys = [main_port(container) for container in home.containers]
             keys += [str(port.container_port) for c in home.containers for port in c.ports]
             ports.assign(self._store, home, self._address, keys, check_on=self._address)
 
@@ -48,7 +50,7 @@ class ProcessDriver:
             for port in container.ports
             if port.name
         }
-        keys = {"PORT": ports.main_key(run.container), **named}
+        keys = {"PORT": main_port(run.container), **named}
         return {
             "HOST": record.address,
             "POD_DIR": str(volumes.pod_dir(run.home)),
@@ -61,10 +63,14 @@ class ProcessDriver:
         volumes.mount_all(run, launch)
         if not (directory := _working_dir(run)).is_dir():
             raise StartError(f"its workingDir, {directory}, is not a directory")
-        command, env = [*launch.command, *launch.args], self._environment(run, launch)
-        complaint = await uninterrupted(
-            asyncio.to_thread(runs.spawn, run.path, command, env, directory)
-        )
+        command, env = [*launch.command, *launch.args], self._environment(run, launch.env)
+        self._spawning.add(run.path)
+        try:
+            complaint = await uninterrupted(
+                asyncio.to_thread(runs.spawn, run.path, command, env, directory)
+            )
+        finally:
+            self._spawning.discard(run.path)
         if started := await self.find(run):
             return started
         if problem := runs.read(run.path / "failed"):
@@ -90,7 +96,7 @@ class ProcessDriver:
         finally:
             self._wrappers.pop(run, None)
         facts = runs.read(run.path / "exit").split()
-        if note and (not facts or sys.platform != "linux"):
+        if note and (not facts or sys.platform != "linux" or (run.path / "entered").exists()):
             await asyncio.to_thread(trees.kill_strays, self._mark(run), note)
         if not facts:
             return Exit(
@@ -136,7 +142,11 @@ class ProcessDriver:
         stdin: bool = False,
         tty: TerminalSize | None = None,
     ) -> AsyncIterator[Session]:
-        env = self._environment(run, launch)
+        # It is no descendant of the wrapper's, so whatever it leaves has to be looked for.
+        with suppress(OSError):
+            (run.path / "entered").touch()
+        known = launch.env or trees.environment(runs.read_note(run.path), self._mark(run))
+        env = self._environment(run, self.variables(run) | known)
         async with open_session(command, env, _working_dir(run), tty) as session:
             if not stdin and not tty:
                 await session.close_stdin()
@@ -163,12 +173,12 @@ class ProcessDriver:
     def _mark(self, run: Run) -> str:
         return f"{self._store.identity}.{run.home.record.ref.uid}.{run.path.name}"
 
-    def _environment(self, run: Run, launch: Launch) -> dict[str, str]:
+    def _environment(self, run: Run, given: dict[str, str]) -> dict[str, str]:
         return {
             "PATH": os.environ.get("PATH", os.defpath),
             "HOME": os.environ.get("HOME", str(volumes.pod_dir(run.home))),
             "LANG": os.environ.get("LANG", "C.UTF-8"),
-            **launch.env,
+            **given,
             trees.MARK: self._mark(run),
         }
 

@@ -7,9 +7,10 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from tidelog.services.agent.process import wrapper
 from tidelog.shared.model.base import Instant
@@ -25,10 +26,9 @@ def spawn(folder: Path, command: list[str], env: dict[str, str], directory: Path
     """Start the wrapper, unless somebody has. Returns whatever it had to complain of."""
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return ""
+        # Whoever has the lock is starting the run, or else only looking.
+        while not _take(lock, fcntl.LOCK_EX) and not read_note(folder):
+            time.sleep(0.005)
         if read_note(folder) or read(folder / "failed"):
             return ""
         return subprocess.run(
@@ -56,14 +56,17 @@ def read_note(folder: Path) -> Note | None:
 
 
 def is_held(folder: Path) -> bool:
-    try:
-        with (folder / "lock").open() as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
+    with suppress(FileNotFoundError), (folder / "lock").open() as lock:
+        return not _take(lock, fcntl.LOCK_SH)
     return False
+
+
+def _take(lock: IO[str], kind: int) -> bool:
+    try:
+        fcntl.flock(lock, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 async def released(folder: Path) -> None:

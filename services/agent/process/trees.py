@@ -91,6 +91,14 @@ def kill_strays(mark: str, note: Note) -> None:
         time.sleep(0.01)
 
 
+def environment(note: Note | None, mark: str) -> dict[str, str]:
+    """What a run was started with, if the system still shows it."""
+    with suppress(psutil.Error, OSError):
+        if note and (found := psutil.Process(note.pid).environ()).get(MARK) == mark:
+            return found
+    return {}
+
+
 def _processes() -> Iterator[psutil.Process]:
     for pid in psutil.pids():
         with suppress(psutil.Error):
