@@ -20,20 +20,48 @@ MAX_BYTES = 4 * 2**20
 MAX_TEXT = 255
 MAX_VALUE = 2.0**360
 """Far enough below the largest float that no sum can overflow."""
+MAX_VALUES = 1000
+MAX_COUNT = 2**40
 MAX_AGE = 14 * 86400
 MAX_LEAD = 2 * 3600
 
 _Text = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_TEXT)]
 
 
-class Sample(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+class _Published(
+    msgspec.Struct,
+    frozen=True,
+    omit_defaults=True,
+    forbid_unknown_fields=True,
+    rename="camel",
+    gc=False,
+):
+    pass
+
+
+class StatisticSet(_Published, frozen=True):
+    """Measurements that the sender has summed up. They give no percentiles, unless all equal."""
+
+    sample_count: float
+    sum: float
+    minimum: float
+    maximum: float
+
+
+class Sample(_Published, frozen=True):
+    """It has just one of `value`, `values` and `statistic_values`."""
+
     name: _Text
-    value: float
+    value: float | None = None
     namespace: _Text = "default"
     dimensions: dict[_Text, _Text] = {}
     unit: _Text | None = None
     time: Instant | str | None = None
     """Epoch seconds or RFC 3339. With none, the time of arrival."""
+    values: list[float] | None = None
+    counts: list[float] | None = None
+    """How often each of `values` was measured, which may be 0. With none, once each."""
+    statistic_values: StatisticSet | None = None
 
 
 class Rejection(msgspec.Struct, frozen=True):
@@ -74,13 +102,45 @@ def read_samples(
 
 
 def _checked(sample: Sample, arrival: Instant, settings: SettingsSpec) -> Sample:
-    if not -MAX_VALUE <= sample.value <= MAX_VALUE:
-        raise _Bad("value: must be a finite number within ±2^360, not NaN or Infinity")
+    _check_measurements(sample)
     if len(sample.dimensions) > settings.max_dimensions:
         raise _Bad(f"dimensions: over the limit of {settings.max_dimensions} (maxDimensions)")
     time = arrival if sample.time is None else _to_instant(sample.time, arrival)
     force_setattr(sample, "time", time)  # Nobody else has it yet, and a copy is slow.
     return sample
+
+
+def _check_measurements(sample: Sample) -> None:
+    value, values, summed = sample.value, sample.values, sample.statistic_values
+    if (value is None) + (values is None) + (summed is None) < 2:
+        raise _Bad("give only one of value, values and statisticValues")
+    if sample.counts is not None and (values is None or len(sample.counts) != len(values)):
+        raise _Bad("counts: must have one entry for each of values")
+    if value is not None:
+        _check_values("value", value)
+    elif values is not None:
+        if not 1 <= len(values) <= MAX_VALUES:
+            raise _Bad(f"values: must have 1 to {MAX_VALUES:,} entries")
+        _check_values("values", *values)
+        _check_counts("counts", 0, *sample.counts or ())
+    elif summed is not None:
+        _check_values("statisticValues", summed.sum, summed.minimum, summed.maximum)
+        _check_counts("statisticValues.sampleCount", 1, summed.sample_count)
+        if summed.minimum > summed.maximum:
+            raise _Bad("statisticValues: the minimum is above the maximum")
+    else:
+        raise _Bad(f"value: is missing or null; the least to send is {_EXAMPLE}")
+
+
+def _check_values(field: str, *values: float) -> None:
+    for value in values:
+        if not -MAX_VALUE <= value <= MAX_VALUE:
+            raise _Bad(f"{field}: must be a finite number within ±2^360, not NaN or Infinity")
+
+
+def _check_counts(field: str, least: int, *counts: float) -> None:
+    if not all(least <= count <= MAX_COUNT and count % 1 == 0 for count in counts):
+        raise _Bad(f"{field}: must be a whole number from {least} to 2^40")
 
 
 _decode_well_formed = msgspec.json.Decoder(Sample | list[Sample]).decode
@@ -114,7 +174,6 @@ def _decode(data: bytes) -> Any:
 
 
 _EXAMPLE = '{"name": "QueueDepth", "value": 91}'
-_FIELDS = Sample.__struct_fields__
 _JSON_TYPES = {
     str: "a string",
     float: "a number",
@@ -128,26 +187,44 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 
 
 def _to_sample(item: Any) -> Sample:
-    _expect("a sample", item, dict)
-    for field in item:
-        if field not in _FIELDS:
-            near = get_close_matches(field[:40].lower(), _FIELDS, n=1)
-            hint = f"did you mean {near[0]}?" if near else f"the fields are {', '.join(_FIELDS)}"
-            raise _Bad(f"{_quoted(field)}: unknown field; {hint}")
-    fields = {field: value for field, value in item.items() if value is not None}
-    for field in ("name", "value"):
-        if field not in fields:
-            raise _Bad(f"{field}: is missing or null; the least to send is {_EXAMPLE}")
+    fields = _fields("a sample", item, Sample)
+    if "name" not in fields:
+        raise _Bad(f"name: is missing or null; the least to send is {_EXAMPLE}")
     for field in ("name", "namespace", "unit"):
         if field in fields:
             _expect_text(field, fields[field])
-    _expect("value", fields["value"], float)
+    _expect("value", fields.get("value", 0.0), float)
     _expect("time", fields.get("time", 0.0), float, str)
     _expect("dimensions", fields.get("dimensions", {}), dict)
     for name, value in fields.get("dimensions", {}).items():
         _expect_text("a dimension's name", name)
         _expect_text(f"dimensions.{name}", value)
+    for field in ("values", "counts"):
+        _expect(field, fields.get(field, []), list)
+        for number in fields.get(field, ()):
+            _expect(f"each of {field}", number, float)
+    if "statisticValues" in fields:
+        fields["statistic_values"] = _to_statistic_set(fields.pop("statisticValues"))
     return Sample(**fields)
+
+
+def _to_statistic_set(item: Any) -> StatisticSet:
+    fields = _fields("statisticValues", item, StatisticSet)
+    for field in StatisticSet.__struct_encode_fields__:
+        _expect(f"statisticValues.{field}", fields.get(field), float)
+    return StatisticSet(*map(fields.__getitem__, StatisticSet.__struct_encode_fields__))
+
+
+def _fields(what: str, item: Any, kind: type[_Published]) -> dict[str, Any]:
+    """Those of an object that are not null."""
+    _expect(what, item, dict)
+    known = kind.__struct_encode_fields__
+    for field in item:
+        if field not in known:
+            near = get_close_matches(field[:40].lower(), known, n=1)
+            hint = f"did you mean {near[0]}?" if near else f"the fields are {', '.join(known)}"
+            raise _Bad(f"{_quoted(field)}: unknown field; {hint}")
+    return {field: value for field, value in item.items() if value is not None}
 
 
 def _expect(field: str, value: object, *types: type) -> None:

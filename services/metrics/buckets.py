@@ -1,21 +1,35 @@
 """Samples, and the summaries that every statistic is taken from."""
 
 from collections.abc import Iterable
+from itertools import repeat
 from math import inf
 
 from msgspec import Struct
 
 from tidelog.shared.model.alarms import Statistic
 from tidelog.shared.model.base import Instant
+from tidelog.shared.samples import Sample, StatisticSet
 
 MINUTE = 60
+
+Measured = float | list[tuple[float, int]] | StatisticSet
+"""One value, values with their counts, or a summary: as it was published."""
+
+
+def measured(sample: Sample) -> Measured:
+    if sample.value is not None:
+        return sample.value
+    if sample.statistic_values is not None:
+        return sample.statistic_values
+    pairs = zip(sample.values or (), sample.counts or repeat(1), strict=False)
+    return [(value, int(count)) for value, count in pairs if count]
 
 
 class Point(Struct, array_like=True, gc=False):
     """A sample of a known series. It counts at its time, and was known from its arrival."""
 
     time: Instant
-    value: float
+    value: Measured
     arrival: Instant
 
 
@@ -27,11 +41,15 @@ class Bucket(Struct, array_like=True, gc=False):
     least: float = inf
     greatest: float = -inf
 
-    def add(self, value: float) -> None:
-        self.count += 1
-        self.total += value
-        self.least = min(self.least, value)
-        self.greatest = max(self.greatest, value)
+    def add(self, given: Measured) -> None:
+        if isinstance(given, StatisticSet):
+            self.merge(Bucket(int(given.sample_count), given.sum, given.minimum, given.maximum))
+            return
+        for value, count in given if isinstance(given, list) else ((given, 1),):
+            self.count += count
+            self.total += value * count
+            self.least = min(self.least, value)
+            self.greatest = max(self.greatest, value)
 
     def merge(self, other: "Bucket") -> None:
         self.count += other.count
@@ -59,5 +77,5 @@ def bucket_at(buckets: Buckets, start: int) -> Bucket:
 
 def add_points(buckets: Buckets, width: int, points: Iterable[Point], since: Instant = 0) -> None:
     for point in points:
-        if point.time >= since:
+        if point.time >= since and point.value != []:
             bucket_at(buckets, int(point.time) // width * width).add(point.value)

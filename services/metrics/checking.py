@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, cast
 
-from tidelog.services.metrics.buckets import Point
+from tidelog.services.metrics.buckets import Point, measured
 from tidelog.services.metrics.series import LiveSeries, Series, series_of
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.configuration import SettingsSpec
@@ -40,7 +40,7 @@ def check(
             if live.admit(series, arrival, limit) or (
                 is_watched(series) and live.admit(series, arrival, 2 * limit)
             ):
-                point = Point(cast("Instant", sample.time), sample.value, arrival)
+                point = Point(cast("Instant", sample.time), measured(sample), arrival)
                 samples.setdefault(series, []).append(point)
             else:
                 rejected[

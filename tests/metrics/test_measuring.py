@@ -46,6 +46,21 @@ def test_an_average_is_never_a_mean_of_means():
     assert points(alarm(period=120, statistic="Average"), *samples) == [(-120, 3)]
 
 
+@pytest.mark.parametrize(
+    ("statistic", "expected"), [("Sum", 41), ("SampleCount", 10), ("Minimum", 1), ("Maximum", 9)]
+)
+def test_a_pre_aggregated_sample_counts_as_all_that_it_stands_for(statistic, expected):
+    summed = {"sampleCount": 3, "sum": 15, "minimum": 2, "maximum": 9}
+    samples = [
+        message(4),
+        message(None, values=[1, 2]),
+        message(None, values=[5, 4, 100], counts=[3, 1, 0]),
+        message(None, values=[100], counts=[0], time=NOW - 2),
+        message(None, statisticValues=summed),
+    ]
+    assert points(alarm(statistic=statistic), *samples) == [(-1, expected)]
+
+
 def test_a_series_is_its_namespace_its_name_and_all_its_dimensions():
     samples = [
         message(1, dimensions={"b": "2", "a": "1"}),

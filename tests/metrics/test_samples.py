@@ -11,6 +11,9 @@ from tidelog.shared.samples import MAX_BYTES, Sample, read_samples
 
 NOW = 1_798_171_200.0
 GOOD = b'{"name": "Depth", "value": 1}'
+SUMMED = (
+    b'{"name": "a", "statisticValues": {"sampleCount": %d, "sum": 4, "minimum": %d, "maximum": %d}}'
+)
 
 
 def read(body, **settings):
@@ -91,6 +94,18 @@ def test_a_time_becomes_epoch_seconds(time, expected):
         (b'{"name": "a", "value": 1, "time": "0001-01-01T00:00:00+23:00"}', "over 14 days old"),
         (b'{"name": "a", "value": 1, "time": "2026-12-25T04:00:00"}', "with a time zone"),
         (b'{"name": "a", "value": 1, "time": []}', "time: must be a number or a string"),
+        (b'{"name": "a", "value": 1, "values": [1]}', "give only one of"),
+        (b'{"name": "a", "value": 1, "counts": [1]}', "counts: must have one entry for each"),
+        (b'{"name": "a", "values": [1, 2], "counts": [1]}', "counts: must have one entry"),
+        (b'{"name": "a", "values": []}', "values: must have 1 to 1,000 entries"),
+        (b'{"name": "a", "values": [1, NaN]}', "values: must be a finite number"),
+        (b'{"name": "a", "values": ["1"]}', "each of values: must be a number"),
+        (b'{"name": "a", "values": [1], "counts": [0.5]}', "counts: must be a whole number"),
+        (b'{"name": "a", "values": [1], "counts": [-1]}', "counts: must be a whole number"),
+        (b'{"name": "a", "statisticValues": {"sum": 1}}', "sampleCount: must be a number"),
+        (b'{"name": "a", "statisticValues": {"Sum": 1}}', "did you mean sum?"),
+        (SUMMED % (0, 1, 1), "sampleCount: must be a whole number from 1"),
+        (SUMMED % (2, 3, 1), "the minimum is above the maximum"),
         (b"7", "a sample: must be an object, not a number"),
     ],
     ids=lambda case: repr(case[:50]),
