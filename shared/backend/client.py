@@ -6,6 +6,7 @@ the same message again after each restart, so one of them would end all measurin
 
 import re
 
+from nats import errors
 from nats.aio import client
 from nats.aio.msg import Msg
 from nats.protocol import parser
@@ -16,6 +17,12 @@ parser.HMSG_RE = re.compile(parser.HMSG_RE.pattern.replace(rb"[^\s]", rb"[^ \t\r
 
 
 class Client(client.Client):
+    def abandon_requests(self) -> None:
+        """Fail the requests in flight, whose replies were lost with the connection."""
+        for reply in list(self._resp_map.values()):
+            if not reply.done():
+                reply.set_exception(errors.ConnectionReconnectingError())
+
     async def _process_headers(self, headers: bytes | None) -> dict[str, str] | None:
         try:
             return await super()._process_headers(headers)

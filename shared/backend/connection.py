@@ -91,6 +91,7 @@ class Connection:
                 ping_interval=3,
                 error_cb=self._error,
                 closed_cb=self._closed,
+                disconnected_cb=self._disconnected,
                 reconnected_cb=self._reconnected,
             )
         )
@@ -124,6 +125,9 @@ class Connection:
         elif text != self._last_error:
             logger.warning("trouble with NATS", address=self.address, error=text)
         self._last_error = text
+
+    async def _disconnected(self) -> None:
+        self.client.abandon_requests()
 
     async def _reconnected(self) -> None:
         logger.info("reconnected to NATS", address=self.address)

@@ -65,6 +65,15 @@ async def test_nothing_is_queued_for_later_while_the_server_is_away(nats, nats_s
     assert await nats.log.end() == 0
 
 
+async def test_a_request_in_flight_fails_with_the_connection(nats, nats_server):
+    async def kill_the_server(_):
+        nats_server.kill()
+
+    async with nats.bus.serve("doom", kill_the_server):
+        with pytest.raises(Unavailable, match="reconnecting"):
+            await nats.bus.request("doom", b"", timeout=60)
+
+
 async def test_an_error_names_the_server_but_not_the_password():
     url = f"nats://user:hunter2@127.0.0.1:{free_port()}"
     with pytest.raises(Unavailable, match="is not reachable") as error:
