@@ -110,6 +110,10 @@ class Resource(Value, kw_only=True):
             *(("uses", used.kind, ref.namespace, used.name) for used in self.uses()),
         )
 
+    def may_have_moved(self, old: Any) -> bool:
+        """Whether anything that its keys come from has changed. Most events change only status."""
+        return self.spec is not old.spec or self.owner is not old.owner
+
     def uses(self) -> tuple[Target, ...]:
         """The resources that its spec names."""
         return ()

@@ -159,3 +159,6 @@ class Pod(Resource, kw_only=True):
 
     def index_keys(self) -> tuple[IndexKey, ...]:
         return (*super().index_keys(), ("host", self.host))
+
+    def may_have_moved(self, old: "Pod") -> bool:
+        return self.host != old.host or self.owner is not old.owner

@@ -109,16 +109,17 @@ class World:
     # The rest is for the fold.
 
     def put(self, resource: Resource) -> None:
-        old = self.resources.get(resource.uid)
+        uid = resource.ref.uid
+        old = self.resources.get(uid)
         if old is resource:
             return
-        old_keys, keys = old.index_keys() if old else (), resource.index_keys()
-        if old_keys != keys:
-            self._refile(resource.uid, old_keys, keys)
-            if old:
-                # Whoever found it under its old keys, such as its last owner, has to hear too.
-                self._changed.append(old)
-        self.resources[resource.uid] = resource
+        if old is None:
+            self._refile(uid, (), resource.index_keys())
+        elif resource.may_have_moved(old) and old.index_keys() != resource.index_keys():
+            self._refile(uid, old.index_keys(), resource.index_keys())
+            # Whoever found it under its old keys, such as its last owner, has to hear too.
+            self._changed.append(old)
+        self.resources[uid] = resource
         self._changed.append(resource)
 
     def drop(self, resource: Resource) -> None:

@@ -44,8 +44,15 @@ def assert_replays(entries):
             rules = RULES[commit.writer.partition(".")[0]]
             assert tuple(rules.run(world, commit.input, commit.now).events) == commit.events
             assert all(event.words() for event in commit.events)
-        fold(world, entry)
+        for resource in fold(world, entry):
+            assert_filed(world, resource.uid)
     return world
+
+
+def assert_filed(world, uid):
+    """A kind whose keys depend on more than `may_have_moved` looks at would be misfiled."""
+    if resource := world.resources.get(uid):
+        assert all(uid in world._index.get(key, ()) for key in resource.index_keys())  # noqa: SLF001
 
 
 class Scene(Harness):
