@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from tests.support.manifests import resource, workload
+from tests.support.nats import is_listening
 from tests.support.waiting import eventually
 from tidelog.services.gateway import state, uploads
 from tidelog.services.gateway.app import ROUTES
@@ -197,6 +198,24 @@ async def test_what_is_long_gone_is_found_in_the_log(api, monkeypatch):
     assert (await api.get("log", resource=f"pod/{pod}"))[-1]["type"] == "PodRemoved"
     [line] = await api.get("log", resource="pod/never")
     assert line["problem"]["status"] == 404
+
+
+async def test_a_gateway_that_is_still_replaying_does_not_call_a_pod_gone(api, monkeypatch):
+    await api.apply(WEB)
+    await api.ready_pods(2)
+    pod, _ = await api.items("pods", view="row")
+    await api.stop("gateway")
+
+    async def stalled(after):
+        yield await asyncio.Future()
+
+    monkeypatch.setattr(state, "PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(api.backend.log, "follow", stalled)
+    api.tasks["gateway"] = asyncio.create_task(api.builders["gateway"]().run())
+    await eventually(lambda: is_listening(api.port))
+    await api.get("/healthz", 503)
+    problem = await api.get(f"pods/{pod['uid']}/logs", 503, container="app")
+    assert "still reading the log" in problem["detail"]
 
 
 async def test_logs_say_so_when_the_pods_agent_is_down(api):

@@ -14,10 +14,12 @@ from tidelog.services.gateway.views.selection import Selection, select
 from tidelog.services.gateway.views.tables import as_row
 from tidelog.services.replay.model_host import Fate
 from tidelog.shared.config import ROLLOUT_CONTROLLER
+from tidelog.shared.manifests.kinds import BODIES
 from tidelog.shared.model.configuration import ConfigMapSpec, SecretSpec
 from tidelog.shared.model.inputs import Cordon
 from tidelog.shared.model.kinds import KINDS
 from tidelog.shared.model.pods import ContainerStatus, Exit, PodStatus, Waiting
+from tidelog.shared.model.routing import ServicePort, ServiceSpec
 from tidelog.shared.model.template import Container
 from tidelog.shared.model.text import age
 
@@ -49,14 +51,18 @@ def test_every_kind_has_an_object_a_row_and_a_page(scene):
         d.settings(),
         d.document("ConfigMap", "c", ConfigMapSpec({"k": "a\nb"}, {"raw": b"\0"})),
         d.document("Secret", "s", SecretSpec(("k",), "where")),
+        d.document("Service", "web", ServiceSpec(d.WEB, (ServicePort(80, node_port=30080),))),
         wait=630,
     )
     for kind in KINDS:
         name = f"{kind}/{scene.all(kind)[0].name}"
+        assert page(scene, name).split()[:2] == ["Name:", scene.get(name).name]
+        assert as_row(scene.world, scene.get(name), scene.now)["cells"]["AGE"] == "10m"
+    assert row(scene, "svc/web") == {"TYPE": "ClusterIP", "PORT(S)": "80:30080/TCP"}
+    for kind in [*BODIES, "Host"]:
+        name = f"{kind}/{scene.all(kind)[0].name}"
         shown = json.loads(json.dumps(view(scene, name)))
         assert f"{shown['kind']}/{shown['metadata']['name']}" == name
-        assert page(scene, name).split()[:2] == ["Name:", shown["metadata"]["name"]]
-        assert as_row(scene.world, scene.get(name), scene.now)["cells"]["AGE"] == "10m"
         if kind not in {"Host", "Secret"}:
             assert read(shown).errors == [], "what get prints can be applied"
 

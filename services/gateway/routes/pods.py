@@ -120,6 +120,9 @@ async def write_exec(call: Call) -> object:
 
 async def _ask(call: Call, request: pod_access.Request, wait: float = 0) -> object:
     state, uid = call.state, call.request.match_info["uid"]
+    # A pod never changes its host, so an exec's every keystroke need not wait for the log.
+    if not (isinstance(known := state.history.known(uid), Pod) and known.host):
+        await state.world()
     if not isinstance(pod := state.history.known(uid), Pod):
         raise NotFound("there is no such pod, or it is long gone.")
     if not pod.host:

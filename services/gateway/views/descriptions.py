@@ -20,10 +20,12 @@ from tidelog.services.replay.activities import Activity
 from tidelog.services.replay.records import Note
 from tidelog.shared.model.alarms import Alarm
 from tidelog.shared.model.base import Instant, Resource
-from tidelog.shared.model.configuration import ConfigMap, Secret, Settings
+from tidelog.shared.model.configuration import ConfigMap, Namespace, Secret, Settings
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.policies import Policy
+from tidelog.shared.model.routing import Service
+from tidelog.shared.model.selector import Selector
 from tidelog.shared.model.text import age, duration
 from tidelog.shared.model.workloads import Deployment, Group, LaunchConfiguration, Workload
 from tidelog.shared.model.world import World
@@ -79,6 +81,12 @@ def _body(world: World, resource: Resource, now: Instant) -> Page:
             return _policy(world, resource)
         case Host():
             return _host(world, resource, now)
+        case Service():
+            return [
+                field("Selector", Selector(resource.selector)),
+                field("Type", resource.spec.service_type),
+                field("Ports", tables.ports(resource)),
+            ]
         case LaunchConfiguration():
             users = (str(group.ref) for group in world.users(Group, resource))
             return [*listed("Used By", users), *template_lines(resource.spec.template)]
@@ -260,5 +268,7 @@ def _configuration(resource: Resource) -> Page:
         case Settings():
             names = zip(resource.spec.__struct_encode_fields__, astuple(resource.spec), strict=True)
             return section("Settings", [field(name, value) for name, value in names])
-        case _:
+        case Namespace():
             return [field("Status", "Active")]
+        case _:
+            return []

@@ -16,7 +16,7 @@ from tidelog.shared.model.selector import Selector, parse_selector
 from tidelog.shared.model.world import World
 
 DEFAULT_NAMESPACE = "default"
-ALL = ("Pod", "Deployment", "ReplicaSet", "AutoScalingGroup", "ScalingPolicy", "Alarm")
+ALL = ("Pod", "Service", "Deployment", "ReplicaSet", "AutoScalingGroup", "ScalingPolicy", "Alarm")
 """What `all` means: as in kubectl, what runs and scales, and not what configures it."""
 
 _NAMES_COMPARED = 2000
@@ -160,7 +160,9 @@ def _not_found(world: World, term: Wanted) -> NotFound:
     others = world.of_kind(Resource, kind)
     if elsewhere := [r for r in others if r.name == name and r.namespace != term.namespace]:
         return NotFound(f"{words}. There is one in another: add -n {elsewhere[0].namespace}.")
-    here = [r.name for r in others if r.namespace == term.namespace and r.name != name]
+    here = [each.name for each in others if each.namespace == term.namespace]
+    if name in here:
+        return NotFound(f"{words}. One of that name has another target.")
     names = {each.lower(): each for each in here[:_NAMES_COMPARED]}
     near = get_close_matches(name.lower(), names, n=1)
     near = near or [each for each in names if each.startswith(name.lower())]

@@ -10,6 +10,8 @@ from tidelog.shared.model.configuration import ConfigMap, Namespace, Secret
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.policies import Policy, PolicySpec
+from tidelog.shared.model.routing import Service
+from tidelog.shared.model.selector import Selector
 from tidelog.shared.model.template import PodTemplate
 from tidelog.shared.model.text import age, duration
 from tidelog.shared.model.workloads import Deployment, Group, LaunchConfiguration
@@ -51,6 +53,9 @@ def _cells(world: World, resource: Resource, now: Instant) -> tuple[Cells, Cells
             return cells, {"COOLDOWN": cooldown, "ENABLED": str(spec.enabled).lower()}
         case Host():
             return _host(world, resource)
+        case Service():
+            cells = {"TYPE": resource.spec.service_type, "PORT(S)": ports(resource)}
+            return cells, {"SELECTOR": Selector(resource.selector)}
         case LaunchConfiguration():
             users = ",".join(group.name for group in world.users(Group, resource))
             return {"USED-BY": users}, _containers(resource.spec.template)
@@ -129,6 +134,13 @@ def _configuration(resource: Resource) -> Cells:
 def host_state(host: Host) -> str:
     flags = {"SchedulingDisabled": host.cordoned, "Draining": host.draining}
     return ",".join(["NotReady" if host.lost else "Ready", *(f for f, on in flags.items() if on)])
+
+
+def ports(service: Service) -> str:
+    return ",".join(
+        f"{each.port}:{each.node_port}/TCP" if each.node_port else f"{each.port}/TCP"
+        for each in service.spec.ports
+    )
 
 
 def memory(size: float) -> str:

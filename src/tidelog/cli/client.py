@@ -8,7 +8,7 @@ import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from http.client import HTTPException, HTTPResponse, InvalidURL
+from http.client import BadStatusLine, HTTPException, HTTPResponse, InvalidURL
 from typing import Any, TypeVar
 from urllib import request as urllib
 from urllib.error import URLError
@@ -28,7 +28,9 @@ _RETRY_SECONDS = 0.1
 _SILENCE_SECONDS = 12
 """A gateway that is waiting for another service says so before this. A stream has heartbeats."""
 _SLOWEST_BYTES_A_SECOND = 50_000
+_OUTAGE = 503
 _BROKEN = (OSError, HTTPException)
+_UNSENT = (ConnectionRefusedError, socket.gaierror)
 
 
 class Refusal(Failure):
@@ -46,7 +48,10 @@ class Body:
 
     @classmethod
     def of(cls, value: object, content_type: str = "application/json") -> "Body":
-        return cls(json.dumps(value).encode(), content_type)
+        try:
+            return cls(json.dumps(value, ensure_ascii=False).encode(), content_type)
+        except UnicodeError:
+            raise Failure("an argument is not UTF-8. Check your terminal's encoding.") from None
 
 
 class Client:
@@ -55,13 +60,15 @@ class Client:
         self._patience = patience
         try:
             address = urlsplit(self._access.url)
+            # Reading the port checks it. The socket would take 99999 for some other port.
+            host, _ = address.hostname or "", address.port
         except ValueError as error:
             raise Failure(f"TIDELOG_API_URL is not a URL: {error}.") from None
         # No handler for redirects, which would take the token along to wherever they point.
         self._opener = urllib.OpenerDirector()
         secure = address.scheme == "https"
         self._opener.add_handler(urllib.HTTPSHandler() if secure else urllib.HTTPHandler())
-        if not _is_loopback(address.hostname or ""):
+        if not _is_loopback(host):
             self._opener.add_handler(urllib.ProxyHandler())
 
     def get(
@@ -103,11 +110,15 @@ class Client:
             try:
                 with response:
                     yield from _lines(response)
+            except Refusal as refusal:
+                if not endless or refusal.status != _OUTAGE:
+                    raise
             except _BROKEN:
-                time.sleep(_RETRY_SECONDS)
-                response = self._read(connect, endless=endless)
+                pass
             else:
                 return
+            time.sleep(_RETRY_SECONDS)
+            response = self._read(connect, endless=endless)
 
     def _read(self, attempt: Callable[[], T], *, endless: bool) -> T:
         """An endless read outlasts any outage: whoever follows wants to see what comes after."""
@@ -116,7 +127,7 @@ class Client:
             try:
                 return self._persist(attempt, "")
             except Failure as failure:
-                if not endless or (isinstance(failure, Refusal) and failure.status != 503):
+                if not endless or (isinstance(failure, Refusal) and failure.status != _OUTAGE):
                     raise
                 if not told:
                     note(f"Warning: {failure.message} Still trying; Ctrl-C stops.")
@@ -143,6 +154,8 @@ class Client:
             return f"{gateway} is not running. Try `tidelog status`, or `tidelog up`."
         if isinstance(cause, TimeoutError):
             return f"{gateway} is not answering. Try `tidelog status`."
+        if isinstance(cause, BadStatusLine) and not isinstance(cause, ConnectionError):
+            return f"{self._access.url} does not speak HTTP, so it is not Tidelog's gateway."
         return f"cannot reach {gateway}: {getattr(cause, 'strerror', None) or cause}."
 
     def _request(
@@ -178,9 +191,6 @@ class Client:
         with self._open(request, silence) as response:
             answer: Json = json.loads(response.read())
             return answer
-
-
-_UNSENT = (ConnectionRefusedError, socket.gaierror)
 
 
 def _lines(response: HTTPResponse) -> Iterator[Json]:

@@ -115,7 +115,7 @@ def namespace(words: tuple[str, ...], **given: Any) -> None:
 
 def _name(words: tuple[str, ...]) -> str:
     # Not left to click, which would show a stray word. That may be half of an unquoted secret.
-    if len(words) != 1 or "=" in words[0]:
+    if len(words) != 1 or "=" in words[0] or not words[0].isprintable():
         raise click.UsageError("Give one NAME. A value goes after --from-literal, in quotes.")
     return words[0]
 

@@ -38,7 +38,7 @@ def get(
     """List resources.
 
     KIND is pods (po), replicasets (rs), deployments (deploy), autoscalinggroups (asg),
-    launchconfigurations (lc), policies, alarms, configmaps (cm), secrets, hosts,
+    services (svc), launchconfigurations (lc), policies, alarms, configmaps (cm), secrets, hosts,
     namespaces (ns), settings, or all.
 
     There are also `get events [KIND/NAME]` and `get activities [GROUP]`.

@@ -55,6 +55,10 @@ def logs(
     single = found["kind"] == "Pod" and not selector and not all_containers
     if single:
         container = choose_container(found["items"][0], container)
+    elif container and found["items"]:
+        # During a rollout, only some of the pods may have it.
+        having = [pod for pod in found["items"] if container in every_container(pod)]
+        choose_container((having or found["items"])[0], container)
     reader = _Reader(
         client,
         container,
