@@ -37,8 +37,11 @@ def build(backend: Backend, config: AgentConfig) -> Runtime:
     return runtime
 
 
-async def stop_all_pods(config: AgentConfig) -> None:
-    """End every pod gracefully, with no NATS. The agent itself must have been stopped."""
+async def stop_all_pods(config: AgentConfig) -> list[str]:
+    """End every pod gracefully, with no NATS. The agent itself must have been stopped.
+
+    Returns the names of any that could not be stopped.
+    """
     store = Store(config.directory)
 
     async def halt(home: Home) -> None:
@@ -51,6 +54,7 @@ async def stop_all_pods(config: AgentConfig) -> None:
     for home, error in zip(homes, outcomes, strict=True):
         if error:
             logger.error("could not stop a pod", pod=home.record.ref.name, error=repr(error))
+    return [home.record.ref.name for home, error in zip(homes, outcomes, strict=True) if error]
 
 
 async def _work(config: AgentConfig, runtime: Runtime) -> None:

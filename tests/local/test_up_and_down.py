@@ -5,11 +5,16 @@ import socket
 import subprocess
 import sys
 
+import click
 import psutil
+import pytest
 
 from tests.support.tidelog import Tidelog, is_alive
 from tests.support.waiting import wait_for
+from tidelog.local.control import stop
+from tidelog.local.home import Home
 from tidelog.local.logs import MAX_LOG_BYTES
+from tidelog.local.ports import pick_port
 from tidelog.local.supervisor import restart_delay
 from tidelog.shared.config import SERVICES
 
@@ -97,6 +102,15 @@ def test_ctrl_c_of_an_attached_up_is_a_down(stopped_tidelog, start_pods):
             up.send_signal(signal.SIGINT)
         assert up.wait() == 0
     assert not any(map(is_alive, running))
+
+
+def test_down_fails_and_names_a_pod_that_it_could_not_stop(tmp_path, monkeypatch):
+    async def stop_all_pods(config):
+        return ["web-1"]
+
+    monkeypatch.setattr("tidelog.services.agent.service.stop_all_pods", stop_all_pods)
+    with pytest.raises(click.ClickException, match="may still be running: web-1"):
+        stop(Home.prepare(tmp_path, nats_port=pick_port(), api_port=pick_port()))
 
 
 def test_two_ups_at_once_start_one_tidelog(stopped_tidelog):

@@ -81,7 +81,12 @@ def stop(home: Home, *, keep_pods: bool = False) -> bool:
             from tidelog.services.agent.service import stop_all_pods  # noqa: PLC0415 - it is slow
 
             log_only_errors()
-            asyncio.run(stop_all_pods(AgentConfig(home.profile.host, home.agent_directory)))
+            agent = AgentConfig(home.profile.host, home.agent_directory)
+            if left := asyncio.run(stop_all_pods(agent)):
+                raise click.ClickException(
+                    f"Tidelog is down, but these pods may still be running: {', '.join(left)}. "
+                    "Run `tidelog down` again once the error above is put right."
+                )
         return was_up
 
 
