@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from tidelog.services.group_manager.placement import Placer
-from tidelog.services.group_manager.pods import can_move
 from tidelog.shared.model.answers import Answer, Remark, Result
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.hosts import HostCordoned, HostLost, HostReturned
@@ -56,7 +55,7 @@ def _staying(world: World, host: Host) -> Iterator[str]:
             continue
         if pod.owner is None:
             yield f"{pod.ref} stays: no group would replace it. Delete it to stop it"
-        elif not can_move(pod):
+        elif not pod.movable:
             yield f"{pod.ref} stays: it writes to a hostPath there"
         elif not placer.place(pod.template.spec).host:
             yield f"{pod.ref} stays until another host can take it"

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from tidelog.services.group_manager.launching import Launcher
-from tidelog.services.group_manager.pods import can_move, stop
+from tidelog.services.group_manager.pods import stop
 from tidelog.services.group_manager.roster import Roster
 from tidelog.services.group_manager.victims import victims
 from tidelog.shared.model.events import AnyEvent
@@ -33,7 +33,7 @@ def start_move(roster: Roster, launcher: Launcher) -> list[AnyEvent]:
     if not draining and not zones:
         return []
     # A successor that is still awaited must not be moved on in its turn.
-    settled = {pod.uid for pod in roster.members if pod.host and can_move(pod)}
+    settled = {pod.uid for pod in roster.members if pod.host and pod.movable}
     settled -= {successor.uid for _, successor in roster.leaving}
     destination = launcher.placer.find(roster.template.spec)
     if destination.host is None:

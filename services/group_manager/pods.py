@@ -39,14 +39,9 @@ def tend(world: World, pods: list[Pod]) -> list[AnyEvent]:
             events.append(stop(pod, "OwnerGone", pod.because))
         elif pod.host and host is None:
             events.append(stop(pod, "HostLost", f"the deletion of Host/{pod.host}"))
-        elif host and host.lost and can_move(pod):
+        elif host and host.lost and pod.movable:
             events.append(stop(pod, "HostLost", host.because))
     return events[:BURST]
-
-
-def can_move(pod: Pod) -> bool:
-    """Nothing would replace a bare pod, and one with data on its host has to wait for that host."""
-    return pod.owner is not None and not pod.template.spec.writes_to_host
 
 
 def place_bare_pod(world: World, pod: Pod) -> list[AnyEvent]:

@@ -74,8 +74,8 @@ def _update(plan: Plan, old: Resource, document: Document, who: str) -> tuple[li
     # Only a pod's labels can differ by now, and those are set below.
     if changed and not isinstance(old, Pod):
         events.append(Updated(spec, changed, resource=old.ref, cause=who))
-    labels = _edits(old.labels, document.labels)
-    annotations = _edits(old.annotations, document.annotations)
+    labels = _edits(old.labels, document.labels, old.keys_by_hand)
+    annotations = _edits(old.annotations, document.annotations, old.keys_by_hand)
     if labels or annotations:
         events.append(Labelled(labels, annotations, resource=old.ref, cause=who))
     if isinstance(old, Workload) and isinstance(spec, WorkloadSpec):
@@ -90,6 +90,7 @@ def _update(plan: Plan, old: Resource, document: Document, who: str) -> tuple[li
     return events, note
 
 
-def _edits(old: Labels, new: Labels) -> dict[str, str | None]:
-    """The file has the last word: what it does not give is removed."""
-    return {key: new.get(key) for key in old | new if old.get(key) != new.get(key)}
+def _edits(old: Labels, new: Labels, by_hand: tuple[str, ...]) -> dict[str, str | None]:
+    """As with kubectl, what the file no longer gives is removed, unless a command had set it."""
+    keys = (key for key in old | new if key in new or key not in by_hand)
+    return {key: new.get(key) for key in keys if old.get(key) != new.get(key)}

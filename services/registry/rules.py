@@ -33,7 +33,7 @@ def label(world: World, command: Label) -> Decision:
     annotations = _news(command.annotations, resource.annotations)
     if not labels and not annotations:
         return done(resource.ref, "unchanged", [])
-    event = Labelled(labels, annotations, resource=resource.ref, cause=command.who)
+    event = Labelled(labels, annotations, by_hand=True, resource=resource.ref, cause=command.who)
     return done(resource.ref, "labeled" if labels else "annotated", [event])
 
 

@@ -42,7 +42,8 @@ def read(at: Place, reader: Reader[T]) -> T:
 
 
 def _wrong_shape(at: Place, wanted: str) -> ValueError:
-    found = {str: "a single value", list: "a list", dict: "a map"}.get(type(at.node.value), "empty")
+    shapes: dict[type, str] = {str: "a single value", list: "a list", dict: "a map"}
+    found = shapes.get(type(at.node.value), "empty")
     return ValueError(f"is {found}, and must be {wanted}")
 
 

@@ -81,6 +81,8 @@ class Resource(Value, kw_only=True):
     applied: EventId
     """The event that gave it its current spec."""
     labelled_by: EventId | None = None
+    keys_by_hand: tuple[str, ...] = ()
+    """The labels and annotations that came from a command. A file that lacks them leaves them."""
     because: EventId
     """The event that best explains how it stands now. `why` starts here."""
 

@@ -162,6 +162,13 @@ def test_a_command_about_a_resource_that_is_gone_says_so(scene):
     assert len(scene.pods) == 3
 
 
+def test_a_file_removes_the_labels_that_it_once_gave_but_not_those_set_by_hand(scene):
+    scene.apply(pod("p", {"kept": "1", "dropped": "1"}))
+    scene.do(Label, scene.get("pod/p").ref, {"kept": "2", "mine": "1"})
+    scene.apply(pod("p", {"kept": "1"}))
+    assert scene.get("pod/p").labels == {"kept": "1", "mine": "1"}
+
+
 def test_a_bad_label_is_refused(scene):
     scene.apply(replica_set())
     assert "not a label's value" in scene.refusal(Label, scene.get("rs/web").ref, {"a": "b c"})

@@ -65,6 +65,7 @@ class Labelled(Event[Resource]):
 
     labels: dict[str, str | None] = {}
     annotations: dict[str, str | None] = {}
+    by_hand: bool = False
 
     def words(self) -> str:
         changes = (
@@ -74,10 +75,14 @@ class Labelled(Event[Resource]):
         return f"{'Labelled' if self.labels else 'Annotated'} {', '.join(changes)}."
 
     def change(self, resource: Resource, at: Stamp) -> Resource:
+        changes = self.labels | self.annotations
+        earlier = (key for key in resource.keys_by_hand if key not in changes)
+        added = (key for key, value in changes.items() if self.by_hand and value is not None)
         return replace(
             resource,
             labels=_edited(resource.labels, self.labels),
             annotations=_edited(resource.annotations, self.annotations),
+            keys_by_hand=(*earlier, *added),
             labelled_by=at.id,
         )
 
