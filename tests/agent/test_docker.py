@@ -1,11 +1,14 @@
 """What only a pod in Docker has."""
 
+import asyncio
 import base64
 import gzip
 import hashlib
 import json
 import os
 import secrets
+from contextlib import closing, suppress
+from functools import partial
 
 import pytest
 from aiohttp import web
@@ -15,9 +18,10 @@ from tests.support.docker import clean_up_after, docker, made_by, require_image,
 from tests.support.nats import free_port
 from tests.support.waiting import eventually
 from tidelog.services.agent import lifecycle
-from tidelog.services.agent.docker.engine import Engine
+from tidelog.services.agent.docker import engine
 from tidelog.shared.backend.memory import memory_backend
 from tidelog.shared.model.events.agent import ContainerWaiting
+from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.template import DOCKER_NETWORK
 
 pytestmark = pytest.mark.docker
@@ -125,7 +129,9 @@ async def test_containers_reach_each_other_on_localhost_and_a_network_by_name(im
     pod = await bench.run(*containers, annotations={DOCKER_NETWORK: network})
     await bench.waiting(pod, "NetworkNotFound")
     docker("network", "create", "--internal", network)
-    database = docker("run", "-d", "--network", network, "--network-alias", "db", image)
+    database = docker(
+        "run", "-d", "--pull=never", "--network", network, "--network-alias", "db", image
+    )
     try:
         assert await fetch((await bench.ready(pod)).status.address) == "hello\n"
         script = "wget -qO- 127.0.0.1; wget -qO- db; hostname"
@@ -197,12 +203,12 @@ async def test_a_pod_mends_itself_when_a_container_is_removed_by_hand(image, ben
 
 async def test_a_tcp_probe_sees_through_the_port_proxy(image, bench, monkeypatch):
     """As on Docker Desktop, where a container's own address is out of reach."""
-    publishing = Engine.publishing
+    publishing = engine.Engine.publishing
 
-    async def from_afar(engine, address):
-        return (await publishing(engine, address))._replace(direct=False)
+    async def from_afar(self, address):
+        return (await publishing(self, address))._replace(direct=False)
 
-    monkeypatch.setattr(Engine, "publishing", from_afar)
+    monkeypatch.setattr(engine.Engine, "publishing", from_afar)
     pod = await bench.run(shell(FOREVER, image=image, readinessProbe=quick(tcpSocket={"port": 80})))
     await bench.until(pod, lambda p: p.status.unready)
     await bench.output(pod, "httpd -p 80")
@@ -222,3 +228,41 @@ async def test_two_tidelogs_on_one_engine_leave_each_other_alone(image, bench, t
         clean_up_after(other.config.directory)
     assert await fetch(pod.status.address) == "hello\n"
     assert bench.find("Pod", "pod").status == pod.status
+
+
+async def test_a_pod_rides_out_an_engine_that_stops_answering(
+    image, bench, tmp_path_factory, monkeypatch
+):
+    real = docker("context", "inspect", "--format", "{{.Endpoints.docker.Host}}")
+    path, writers = tmp_path_factory.mktemp("s") / "docker.sock", []
+
+    async def copy(reader, writer):
+        writers.append(writer)
+        with suppress(OSError), closing(writer):
+            while data := await reader.read(2**16):
+                writer.write(data)
+
+    async def relay(reader, writer):
+        answers, requests = await asyncio.open_unix_connection(real.removeprefix("unix://"))
+        await asyncio.gather(copy(reader, requests), copy(answers, writer))
+
+    def offers_docker():
+        return "docker" in bench.world.all(Host)[0].spec.drivers
+
+    await bench.stop_agent()
+    with monkeypatch.context() as patch:
+        patch.setattr(engine, "_CHECK_SECONDS", 0.1)
+        patch.setattr(engine, "Docker", partial(engine.Docker, f"unix://{path}"))
+        with closing(await asyncio.start_unix_server(relay, path)):
+            await bench.start_agent()
+            pod = await bench.ready(await bench.run({"image": image, **WEB}))
+        for writer in writers:
+            writer.close()
+        await eventually(lambda: not offers_docker())
+        assert bench.find("Pod", "pod").status == pod.status
+
+        with closing(await asyncio.start_unix_server(relay, path)):
+            await eventually(offers_docker)
+            docker("kill", pod.status.containers["app"].container_id)
+            assert (await bench.ready(pod, restarts=1)).status.address == pod.status.address
+            await bench.stop_agent()

@@ -55,7 +55,7 @@ class Engine:
 
     @property
     def volumes(self) -> Any:
-        """aiodocker gives no types for this part."""
+        """The one part of aiodocker that has no types."""
         return self.client.volumes
 
     async def check(self, patience: float = _FIRST_PATIENCE_SECONDS) -> None:
