@@ -38,8 +38,10 @@ def _look(world: World, uid: Uid, now: Instant) -> Decision:
         case Pod(owner=None) as pod:
             return Decision(tend(world, [pod]) or place_bare_pod(world, pod))
         case _:
-            # A group that is gone may have left pods behind.
-            return Decision(tend(world, world.children(Pod, uid)))
+            # An analysis has pods of its own, and a group that is gone may have left some behind.
+            pods = sorted(world.children(Pod, uid), key=lambda pod: pod.uid)
+            placed = (event for pod in pods for event in place_bare_pod(world, pod))
+            return Decision(tend(world, pods) or list(placed))
 
 
 def wakes(world: World, resource: Resource) -> Iterator[Uid]:

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from tidelog.services.rollout_controller import analysis
 from tidelog.services.rollout_controller.deployment import reconcile
 from tidelog.shared import sizing
 from tidelog.shared.model.answers import Refused
@@ -13,6 +14,8 @@ from tidelog.shared.rules import Decision, Rules
 
 
 def decide(world: World, given: Input, now: Instant) -> Decision:
+    if analysis.concerns(world, given):
+        return analysis.decide(world, given, now)
     match given:
         case Look(uid) if deployment := world.get(Deployment, uid):
             return reconcile(world, deployment, now)
@@ -26,6 +29,7 @@ def decide(world: World, given: Input, now: Instant) -> Decision:
 
 
 def wakes(world: World, resource: Resource) -> Iterator[Uid]:
+    yield from analysis.wakes(world, resource)
     match resource:
         case Deployment():
             yield resource.uid

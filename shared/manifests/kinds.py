@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tidelog.shared.manifests.analysis import AnalysisTemplate, ClusterAnalysisTemplate
 from tidelog.shared.manifests.configuration import ConfigMap, Namespace, Secret, Settings
 from tidelog.shared.manifests.groups import AutoScalingGroup, LaunchConfiguration
 from tidelog.shared.manifests.metadata import Body, Metadata
@@ -18,7 +19,9 @@ BODIES: dict[str, type[Body]] = {
     body.__name__: body
     for body in (
         Alarm,
+        AnalysisTemplate,
         AutoScalingGroup,
+        ClusterAnalysisTemplate,
         ConfigMap,
         Deployment,
         LaunchConfiguration,

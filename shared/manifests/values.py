@@ -11,6 +11,7 @@ from functools import partial
 from typing import TypeVar
 
 from tidelog.shared.manifests.report import Place, nearest, quote
+from tidelog.shared.model.text import parse_duration
 
 T = TypeVar("T")
 Reader = Callable[[Place], T]
@@ -19,8 +20,6 @@ INT32 = 2**31 - 1
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:_\d+)*(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_DURATION_PART = re.compile(r"(\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h)", re.ASCII)
 
 
 class Reported(Exception):
@@ -134,12 +133,8 @@ def integer(least: int = 0, most: int = INT32) -> Reader[int]:
 
 def duration(at: Place) -> float:
     word = text(at)
-    if word and len(word) < 80 and not _DURATION_PART.sub("", word):
-        parts = _DURATION_PART.findall(word)
-        seconds = round(sum(float(amount) * _UNITS[unit] for amount, unit in parts), 9)
-    else:
-        seconds = number(at) if is_number(at) else math.nan
-    if not 0 <= seconds <= INT32:
+    seconds = number(at) if is_number(at) else parse_duration(word)
+    if seconds is None or not 0 <= seconds <= INT32:
         raise ValueError(
             f"{quote(word)} is not a duration. Write seconds from 0 to {INT32}, or 90s, 2m or 1h30m"
         )

@@ -175,5 +175,5 @@ def write(value: Any) -> Any:
 
 def _is_empty_default(field: structs.FieldInfo, value: object) -> bool:
     if value == {}:
-        return True
+        return field.default is not None
     return (value is False or value in (None, "", ())) and value == field.default

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from tidelog.shared.model.alarms import Alarm, AlarmSpec
+from tidelog.shared.model.analysis import AnalysisRun, AnalysisTemplate, AnalysisTemplateSpec
 from tidelog.shared.model.base import Resource
 from tidelog.shared.model.configuration import (
     ConfigMap,
@@ -30,6 +31,7 @@ from tidelog.shared.model.workloads import (
 
 AnySpec = (
     AlarmSpec
+    | AnalysisTemplateSpec
     | ConfigMapSpec
     | DeploymentSpec
     | GroupSpec
@@ -54,11 +56,22 @@ class Kind:
 
 
 OWN = "tidelog/v1"
+ARGO = "argoproj.io/v1alpha1"
 KINDS = {
     kind.name: kind
     for kind in (
         Kind("Alarm", OWN, Alarm, "alarms"),
+        Kind("AnalysisRun", ARGO, AnalysisRun, "analysisruns", ("ar",)),
+        Kind("AnalysisTemplate", ARGO, AnalysisTemplate, "analysistemplates", ("at",)),
         Kind("AutoScalingGroup", OWN, Group, "autoscalinggroups", ("asg", "asgs")),
+        Kind(
+            "ClusterAnalysisTemplate",
+            ARGO,
+            AnalysisTemplate,
+            "clusteranalysistemplates",
+            ("cat",),
+            namespaced=False,
+        ),
         Kind("ConfigMap", "v1", ConfigMap, "configmaps", ("cm",)),
         Kind("Deployment", "apps/v1", Deployment, "deployments", ("deploy",)),
         Kind("Host", OWN, Host, "hosts", ("node", "nodes", "no"), namespaced=False),

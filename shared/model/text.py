@@ -1,8 +1,12 @@
 """Times, lengths of time and counts, as people read them."""
 
+import re
 from datetime import UTC, datetime
 
 from tidelog.shared.model.base import Instant, Seconds
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_DURATION_PART = re.compile(r"(\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h)", re.ASCII)
 
 
 def timestamp(time: Instant, precision: str = "seconds") -> str:
@@ -15,6 +19,14 @@ def duration(length: Seconds) -> str:
         if length and length % size == 0:
             return f"{length / size:g}{unit}"
     return f"{length:g}s"
+
+
+def parse_duration(word: str) -> Seconds | None:
+    """The seconds in `90s` or `1h30m`. None for anything else."""
+    if not 0 < len(word) < 80 or _DURATION_PART.sub("", word):
+        return None
+    parts = _DURATION_PART.findall(word)
+    return round(sum(float(amount) * _UNITS[unit] for amount, unit in parts), 9)
 
 
 def count(number: int, noun: str) -> str:

@@ -38,6 +38,15 @@ VOLUMES = [
     },
 ]
 SELECTOR = {"matchExpressions": [{"key": "app", "operator": "In", "values": ["web"]}]}
+WEB = {"url": "http://a", "method": "PUT", "jsonBody": {"a": [1]}, "jsonPath": "{$.a}"}
+ANALYSIS = {
+    "args": [{"name": "n", "valueFrom": {"podTemplateHashValue": "Latest"}}],
+    "metrics": [
+        {"name": "a", "count": 1, "successCondition": "result", "provider": {"web": WEB}},
+        {"name": "b", "interval": "{{args.n}}", "provider": {"tidelog": {"timeout": "1m"}}},
+    ],
+    "dryRun": [{"metricName": "a"}],
+}
 SAMPLES = [
     make.pod(CONTAINER, volumes=VOLUMES, terminationGracePeriodSeconds=0),
     make.process_pod(
@@ -54,6 +63,8 @@ SAMPLES = [
     ),
     make.alarm(dimensions={"a": "b"}, actionsEnabled=False, okActions=[{"policy": "shrink"}]),
     make.policy(cooldown=0, enabled=False, minReplicas=0),
+    make.resource("AnalysisTemplate", spec=ANALYSIS),
+    make.resource("ClusterAnalysisTemplate", spec={"templates": [{"templateName": "a"}]}),
     make.resource("ConfigMap", data={"a": ""}, binaryData={"b": "AP8="}),
     make.resource("Secret", data={"a": "AP8="}, stringData={"b": "c"}),
     make.resource("Namespace") | {"metadata": {"name": "shop", "labels": {"a": ""}}},

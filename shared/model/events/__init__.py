@@ -1,6 +1,15 @@
 """Every event. Each says in one place what it holds, what it changes, and how it reads."""
 
-from tidelog.shared.model.events import agent, alarms, groups, hosts, registry, rollouts, sizes
+from tidelog.shared.model.events import (
+    agent,
+    alarms,
+    analysis,
+    groups,
+    hosts,
+    registry,
+    rollouts,
+    sizes,
+)
 from tidelog.shared.model.events.writers import TookOver
 
 AnyEvent = (
@@ -9,6 +18,7 @@ AnyEvent = (
     | sizes.Events
     | alarms.Events
     | rollouts.Events
+    | analysis.Events
     | groups.Events
     | hosts.Events
     | agent.Events

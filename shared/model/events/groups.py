@@ -130,14 +130,15 @@ class PodReleased(OwnedPodEvent):
         _upset(world, self.owner, at)
 
 
-StopReason = Literal["Surplus", "Deleted", "OwnerGone", "Unhealthy", "Moved", "HostLost"]
+StopReason = Literal["Surplus", "Deleted", "OwnerGone", "Unhealthy", "Moved", "HostLost", "Done"]
 _STOP_WORDS: dict[StopReason, str] = {
     "Surplus": "its group has too many",
     "Deleted": "it was deleted",
-    "OwnerGone": "its group was deleted",
+    "OwnerGone": "its owner was deleted",
     "Unhealthy": "it is unhealthy",
     "Moved": "its replacement is ready",
     "HostLost": "its host is lost",
+    "Done": "its analysis is done with it",
 }
 
 

@@ -1,0 +1,95 @@
+"""One bounded HTTP request to a server of the user's.
+
+An error never names the URL or a header, as either may hold a secret.
+"""
+
+import os
+import socket
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import aiohttp
+
+from tidelog.shared.model.base import Seconds
+from tidelog.shared.model.text import duration
+
+MOST_BYTES = 4 * 2**20
+
+
+class FetchError(Exception):
+    """No usable answer. `said` is the server's own text, whole, so it may echo a secret."""
+
+    def __init__(self, problem: str, said: str = "") -> None:
+        super().__init__(f"{problem}: {' '.join(said.split())[:200]}" if said.strip() else problem)
+        self.problem, self.said = problem, said
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str = field(repr=False)
+    timeout: Seconds = 30
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    insecure: bool = False
+    """Accept any certificate."""
+
+
+class Response(NamedTuple):
+    status: int
+    body: bytes
+
+    @property
+    def text(self) -> str:
+        return self.body.decode(errors="replace")
+
+    def raise_for_status(self) -> None:
+        if not 200 <= self.status < 300:
+            raise FetchError(f"it answered with status {self.status}", self.text)
+
+
+async def fetch(
+    server: Server,
+    method: str = "GET",
+    *,
+    params: Mapping[str, str] | None = None,
+    body: bytes | Mapping[str, str] | None = None,
+) -> Response:
+    """Each request has a connection of its own, so a slow server holds up no other."""
+    try:
+        async with aiohttp.request(
+            method,
+            server.url,
+            params=params,
+            data=body,
+            headers=server.headers,
+            ssl=not server.insecure,
+            # A redirect would hand them to whichever host it names.
+            allow_redirects=not server.headers and not body,
+            timeout=aiohttp.ClientTimeout(total=server.timeout),
+        ) as response:
+            data = bytearray()
+            async for chunk in response.content.iter_any():
+                data += chunk
+                if len(data) > MOST_BYTES:
+                    raise FetchError(f"its answer is over {MOST_BYTES // 2**20} MiB")
+            return Response(response.status, bytes(data))
+    except TimeoutError:
+        raise FetchError(f"it did not answer within {duration(server.timeout)}") from None
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        raise FetchError(_explain(error)) from None
+
+
+def _explain(error: Exception) -> str:
+    cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return "its certificate is not trusted"
+    if isinstance(cause, ssl.SSLError):
+        return "it does not speak TLS"
+    if isinstance(cause, socket.gaierror):
+        return "its host name is not known"
+    if isinstance(cause, OSError) and cause.errno:
+        return f"it cannot be reached ({os.strerror(cause.errno)})"
+    if isinstance(error, ValueError | aiohttp.NonHttpUrlClientError):
+        return "its URL or a header is not valid"
+    return f"it gave no proper answer ({type(error).__name__})"

@@ -1,0 +1,101 @@
+"""The job provider. What a pod does is in the log already, so it needs no reading."""
+
+from msgspec.structs import replace
+
+from tidelog.shared.analysis.arguments import fill, mentioned
+from tidelog.shared.model.analysis import AnalysisRun
+from tidelog.shared.model.base import Instant, Ref, derive_uid, name_suffix
+from tidelog.shared.model.events import AnyEvent
+from tidelog.shared.model.events.analysis import JobStarted, Measured
+from tidelog.shared.model.events.groups import PodStopRequested
+from tidelog.shared.model.measurements import Measurement, Verdict
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.providers import Job, JobSpec
+from tidelog.shared.model.template import Container, EnvSource, EnvVar, KeyRef
+from tidelog.shared.model.text import count, duration
+from tidelog.shared.model.world import World
+from tidelog.shared.rules import Decision, earliest
+
+_CANNOT_PULL = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
+
+
+def prepare(job: Job, secrets: dict[str, KeyRef]) -> Job:
+    """The job as its pod will run. Its agent does the retrying, and fills in the secrets."""
+    spec, pod = job.spec, job.spec.template.spec
+    pod = replace(
+        pod,
+        containers=tuple(_with_secrets(each, secrets) for each in pod.containers),
+        init_containers=tuple(_with_secrets(each, secrets) for each in pod.init_containers),
+        restart_policy="OnFailure" if spec.backoff_limit else "Never",
+    )
+    return Job(replace(spec, template=replace(spec.template, spec=pod)))
+
+
+def _with_secrets(container: Container, secrets: dict[str, KeyRef]) -> Container:
+    """A secret argument becomes a variable from its Secret, and `$(VARIABLE)` where it was."""
+    names = sorted(mentioned((container.command, container.args, container.env)))
+    variables = {name: f"TIDELOG_SECRET_{index}" for index, name in enumerate(names)}
+    filled = fill(container, {name: f"$({variable})" for name, variable in variables.items()})
+    added = (
+        EnvVar(variable, value_from=EnvSource(secret_key_ref=secrets[name]))
+        for name, variable in variables.items()
+    )
+    return replace(container, command=filled.command, args=filled.args, env=(*added, *filled.env))
+
+
+def tend(world: World, run: AnalysisRun, now: Instant) -> Decision:
+    """Start the pods that are due, judge those that have ended, and clear away the rest."""
+    events: list[AnyEvent] = []
+    times: list[Instant | None] = []
+    wanted = set()
+    for check, progress in run.pending:
+        if not check.provider.job:
+            continue
+        spec, ref = check.provider.job.spec, run.jobs.get(check.name)
+        if ref is None:
+            times.append(progress.due)
+            if now >= progress.due:
+                ref = _new_pod(run, check.name, progress.taken)
+                events.append(JobStarted(run.ref, check.name, resource=ref, cause=progress.because))
+            continue
+        wanted.add(ref.uid)
+        pod = world.get(Pod, ref.uid)
+        times.append(_deadline(spec, pod) if pod else None)
+        if judged := _judge(spec, pod, now):
+            measurement = Measurement(judged[0], now, f"the job {ref.name} {judged[1]}")
+            cause = (pod.status.because or pod.because) if pod else progress.because
+            events.append(Measured(check.name, measurement, resource=run.ref, cause=cause))
+    for pod in sorted(world.children(Pod, run.uid), key=lambda pod: pod.uid):
+        if pod.uid not in wanted and not pod.stop:
+            grace = pod.template.spec.termination_grace_period_seconds
+            events.append(
+                PodStopRequested("Done", grace, resource=pod.ref, owner=run.ref, cause=run.because)
+            )
+    return Decision(events, earliest(times, now))
+
+
+def _new_pod(run: AnalysisRun, metric: str, number: int) -> Ref:
+    uid = derive_uid(run.uid, metric, number)
+    return Ref("Pod", run.namespace, f"{run.name[:247]}-{name_suffix(uid, 5)}", uid)
+
+
+def _deadline(spec: JobSpec, pod: Pod) -> Instant | None:
+    return pod.created + spec.active_deadline_seconds if spec.active_deadline_seconds else None
+
+
+def _judge(spec: JobSpec, pod: Pod | None, now: Instant) -> tuple[Verdict, str] | None:
+    if pod and pod.status.phase == "Succeeded" and not pod.stop:
+        return "Successful", "completed"
+    if pod is None or pod.stop:
+        return "Error", "was stopped before it ended"
+    for _, status in sorted(pod.status.containers.items()):
+        if status.waiting and status.waiting.reason in _CANNOT_PULL:
+            return "Inconclusive", f"cannot get its image: {status.waiting.message}"
+        end = status.last_exit
+        out_of_tries = status.restarts >= spec.backoff_limit + status.running
+        if end and end.reason != "Completed" and (out_of_tries or pod.finished):
+            tries = f", after {count(status.restarts, 'restart')}" if status.restarts else ""
+            return "Failed", f"{end}{tries}"
+    if (deadline := _deadline(spec, pod)) and now >= deadline:
+        return "Failed", f"did not end within {duration(spec.active_deadline_seconds or 0)}"
+    return None

@@ -1,0 +1,68 @@
+"""From a metric whose arguments are filled in to what a run can act on."""
+
+import re
+
+from tidelog.shared.model.analysis import Metric
+from tidelog.shared.model.measurements import Check
+from tidelog.shared.model.text import parse_duration
+
+SHORTEST_INTERVAL = 1
+"""Every measurement is a commit."""
+
+
+def to_check(metric: Metric) -> Check:
+    """Raises ValueError if its numbers make no sense, alone or together."""
+    interval = _seconds("interval", metric.interval)
+    count = _whole("count", metric.count, 0)
+    failures = _whole("failureLimit", metric.failure_limit, 0, least=-1)
+    streak = _whole("consecutiveSuccessLimit", metric.consecutive_success_limit, 0)
+    inconclusive = _whole("inconclusiveLimit", metric.inconclusive_limit, 0)
+    if metric.interval and interval < SHORTEST_INTERVAL:
+        raise ValueError(f"the interval is {metric.interval}. Write {SHORTEST_INTERVAL}s or more")
+    if count > 1 and not interval:
+        raise ValueError(f"a count of {count} needs an interval. Add one")
+    if failures < 0 and not streak:
+        raise ValueError("with a failureLimit of -1 it cannot fail. Add a consecutiveSuccessLimit")
+    total = count or (None if interval else 1)
+    if total and streak > total:
+        raise ValueError(f"the count of {total} is below the consecutiveSuccessLimit. Raise it")
+    return Check(
+        metric.name,
+        metric.provider,
+        metric.success_condition,
+        metric.failure_condition,
+        initial_delay=_seconds("initialDelay", metric.initial_delay),
+        interval=interval,
+        count=total,
+        failure_limit=None if failures < 0 else failures,
+        inconclusive_limit=inconclusive,
+        consecutive_error_limit=_whole("consecutiveErrorLimit", metric.consecutive_error_limit, 4),
+        consecutive_success_limit=streak or None,
+    )
+
+
+def numbers_of(metric: Metric) -> tuple[int | str | None, ...]:
+    return (
+        metric.initial_delay,
+        metric.interval,
+        metric.count,
+        metric.failure_limit,
+        metric.inconclusive_limit,
+        metric.consecutive_error_limit,
+        metric.consecutive_success_limit,
+    )
+
+
+def _seconds(field: str, text: str) -> float:
+    seconds = parse_duration(f"{text}s" if text[-1:].isdigit() else text or "0s")
+    if seconds is None:
+        raise ValueError(f"{field} is {text[:40]!r}. Write a duration, such as 30s or 5m")
+    return seconds
+
+
+def _whole(field: str, given: int | str | None, default: int, least: int = 0) -> int:
+    if given is None:
+        return default
+    if not re.fullmatch(r"-?[0-9]{1,9}", str(given)) or int(given) < least:
+        raise ValueError(f"{field} is {str(given)[:40]!r}. Write a whole number, {least} or more")
+    return int(given)
