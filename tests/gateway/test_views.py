@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support import documents as d
+from tests.support.analysis import metric, template
 from tests.support.manifests import read
 from tidelog.cli.terminal import aligned
 from tidelog.services.gateway.problems import Problem
@@ -49,12 +50,14 @@ def test_every_kind_has_an_object_a_row_and_a_page(scene):
         d.policy("up", 1),
         d.alarm(fires=["up"]),
         d.settings(),
+        template(metric()),
+        template(metric(), cluster=True),
         d.document("ConfigMap", "c", ConfigMapSpec({"k": "a\nb"}, {"raw": b"\0"})),
         d.document("Secret", "s", SecretSpec(("k",), "where")),
         d.document("Service", "web", ServiceSpec(d.WEB, (ServicePort(80, node_port=30080),))),
         wait=630,
     )
-    for kind in KINDS:
+    for kind in KINDS.keys() - {"AnalysisRun"}:  # Runs are shown in tests/analysis.
         name = f"{kind}/{scene.all(kind)[0].name}"
         assert page(scene, name).split()[:2] == ["Name:", scene.get(name).name]
         assert as_row(scene.world, scene.get(name), scene.now)["cells"]["AGE"] == "10m"

@@ -6,7 +6,7 @@ from email.utils import formatdate
 
 from msgspec.structs import astuple
 
-from tidelog.services.gateway.views import tables, workloads
+from tidelog.services.gateway.views import analysis, tables, workloads
 from tidelog.services.gateway.views.containers import (
     container_lines,
     placement_lines,
@@ -19,6 +19,7 @@ from tidelog.services.gateway.views.selection import labels_of
 from tidelog.services.replay.activities import Activity
 from tidelog.services.replay.records import Note
 from tidelog.shared.model.alarms import Alarm
+from tidelog.shared.model.analysis import AnalysisRun, AnalysisTemplate
 from tidelog.shared.model.base import Instant, Resource
 from tidelog.shared.model.configuration import ConfigMap, Namespace, Secret, Settings
 from tidelog.shared.model.hosts import Host
@@ -79,6 +80,8 @@ def _body(world: World, resource: Resource, now: Instant) -> Page:
             return _alarm(resource)
         case Policy():
             return _policy(world, resource)
+        case AnalysisRun() | AnalysisTemplate():
+            return analysis.page(resource, now)
         case Host():
             return _host(world, resource, now)
         case Service():

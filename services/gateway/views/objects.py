@@ -1,11 +1,13 @@
 """A resource as `{apiVersion, kind, metadata, spec, status}`, in upstream's field names."""
 
+from tidelog.services.gateway.views import analysis
 from tidelog.services.gateway.views.pods import Json, condition, pod_status, without_blanks
 from tidelog.services.gateway.views.selection import labels_of
 from tidelog.services.gateway.views.workloads import revision_annotations, workload_status
 from tidelog.shared.manifests import to_manifest
 from tidelog.shared.model import codec
 from tidelog.shared.model.alarms import Alarm
+from tidelog.shared.model.analysis import AnalysisRun
 from tidelog.shared.model.base import Instant, Labels, Resource
 from tidelog.shared.model.configuration import Namespace
 from tidelog.shared.model.hosts import Host
@@ -37,6 +39,8 @@ def alarm_reason(alarm: Alarm) -> str:
 
 
 def _manifest(resource: Resource) -> Json:
+    if isinstance(resource, AnalysisRun):
+        return analysis.manifest(resource)
     if isinstance(resource, Host):
         spec = {key: value for key, value in codec.plain(resource.spec).items() if key != "type"}
         version = KINDS[resource.kind].api_version
@@ -96,6 +100,8 @@ def _status(world: World, resource: Resource, now: Instant) -> Json:
             return without_blanks({"lastScaleTime": last, "heldFor": resource.held_for})
         case Host():
             return _host_status(world, resource)
+        case AnalysisRun():
+            return analysis.status(resource)
         case Namespace():
             return {"phase": "Active"}
         case _:

@@ -1,10 +1,12 @@
 """A resource as a row of `get`. The CLI lines the rows up."""
 
+from tidelog.services.gateway.views import analysis
 from tidelog.services.gateway.views.page import NONE
 from tidelog.services.gateway.views.pods import Json, is_ready, summary, unscheduled
 from tidelog.services.gateway.views.selection import labels_of
 from tidelog.services.gateway.views.workloads import counts, template_of, updated
 from tidelog.shared.model.alarms import SIGNS, Action, Alarm, AlarmSpec
+from tidelog.shared.model.analysis import AnalysisRun, AnalysisTemplate
 from tidelog.shared.model.base import Instant, Resource
 from tidelog.shared.model.configuration import ConfigMap, Namespace, Secret
 from tidelog.shared.model.hosts import Host
@@ -51,6 +53,8 @@ def _cells(world: World, resource: Resource, now: Instant) -> tuple[Cells, Cells
             cooldown = None if spec.cooldown is None else duration(spec.cooldown)
             cells = {"TARGET": spec.target, "ADJUSTMENT": adjustment(spec)}
             return cells, {"COOLDOWN": cooldown, "ENABLED": str(spec.enabled).lower()}
+        case AnalysisRun() | AnalysisTemplate():
+            return analysis.cells(resource)
         case Host():
             return _host(world, resource)
         case Service():
