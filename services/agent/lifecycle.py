@@ -87,12 +87,18 @@ def is_done(spec: PodSpec, container: Container, life: Life) -> bool:
         return False
     if spec.restart_policy == "Never":
         return True
+    if spec.restart_policy == "OnReboot":
+        return not life.halted and not _ended_as(life, "Lost")
     once = spec.restart_policy == "OnFailure" or container in spec.init_containers
     return once and succeeded(life) and not life.halted
 
 
 def succeeded(life: Life) -> bool:
-    return life.status.last_exit is not None and life.status.last_exit.reason == "Completed"
+    return _ended_as(life, "Completed")
+
+
+def _ended_as(life: Life, reason: str) -> bool:
+    return life.status.last_exit is not None and life.status.last_exit.reason == reason
 
 
 def restart_delay(life: Life, now: Instant) -> Seconds:

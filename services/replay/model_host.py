@@ -119,7 +119,7 @@ class ModelHost:
             name: replace(container, running=False, pid=None, last_exit=how)
             for name, container in self.pods[pod.uid].containers.items()
         }
-        phase = "Failed" if pod.template.spec.restart_policy == "Never" else "Running"
+        phase = "Failed" if pod.template.spec.restart_policy in {"Never", "OnReboot"} else "Running"
         self._see(pod.uid, phase=phase, containers=containers, ready=False, unready=f"it {how}")
 
     def _stop(self, uid: Uid) -> None:

@@ -36,10 +36,10 @@ def _finish_launch_configuration(spec: TemplateSpec, at: Place) -> TemplateSpec:
     """As on AWS, an instance that stops is replaced, unless the file says to restart it."""
     policy = at["template"]["spec"]["restartPolicy"]
     if policy.text == "OnFailure":
-        policy.error("OnFailure is not for a group's pods. Write Never or Always")
+        policy.error("OnFailure is not for a group's pods. Write OnReboot or Always")
     if policy.given:
         return spec
-    pod = replace(spec.template.spec, restart_policy="Never")
+    pod = replace(spec.template.spec, restart_policy="OnReboot")
     return TemplateSpec(replace(spec.template, spec=pod))
 
 

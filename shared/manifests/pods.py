@@ -138,9 +138,9 @@ def _check_process(container: Container, at: Place, by_name: dict[str, Volume]) 
     elsewhere = container.working_dir.startswith("/") and container.volume_mounts
     if elsewhere and not any("POD_DIR" in word for word in words):
         at["workingDir"].warn("is not where the mounts appear. Reach them through $(POD_DIR)")
-    if container.resources.limits:
-        at["resources"]["limits"].warn(
-            "are not enforced on a process. Give the container an image, or use requests"
+    if "cpu" in container.resources.limits:
+        at["resources"]["limits"]["cpu"].warn(
+            "is not enforced on a process. Give the container an image, or use requests"
         )
     _check_process_security(container.security_context, at["securityContext"])
 

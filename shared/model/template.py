@@ -216,7 +216,8 @@ class PodSpec(Value):
     containers: tuple[Container, ...]
     init_containers: tuple[Container, ...] = ()
     volumes: tuple[Volume, ...] = ()
-    restart_policy: Literal["Always", "OnFailure", "Never"] = "Always"
+    restart_policy: Literal["Always", "OnFailure", "OnReboot", "Never"] = "Always"
+    """OnReboot is how a virtual machine behaves: it outlives a reboot, but not a crash."""
     termination_grace_period_seconds: int = 30
     node_name: str = ""
     node_selector: Labels = {}

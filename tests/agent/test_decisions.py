@@ -59,6 +59,8 @@ def test_a_clock_set_back_neither_reorders_a_run_nor_lengthens_its_back_off():
         ("OnFailure", "OOMKilled", "Running"),
         ("Never", "Completed", "Succeeded"),
         ("Never", "Lost", "Failed"),
+        ("OnReboot", "Lost", "Running"),
+        ("OnReboot", "Error", "Failed"),
     ],
 )
 def test_the_restart_policy_decides_what_an_exit_means(policy, reason, phase):

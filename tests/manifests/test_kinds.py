@@ -52,7 +52,7 @@ def test_an_auto_scaling_group_is_a_group_that_checks_health_and_guards_its_dele
     )
 
 
-@pytest.mark.parametrize(("written", "meant"), [(None, "Never"), ("Always", "Always")])
+@pytest.mark.parametrize(("written", "meant"), [(None, "OnReboot"), ("Always", "Always")])
 def test_an_instance_that_stops_is_not_restarted_unless_asked(written, meant):
     spec = document(launch_configuration(restartPolicy=written)).spec
     assert spec.template.spec.restart_policy == meant
@@ -119,7 +119,7 @@ def test_settings_have_one_name():
         (rolling(maxSurge="1"), "without quotes"),
         (workload("Deployment", strategy={"type": "Recreate", "rollingUpdate": {}}), "Recreate"),
         (workload("Deployment", minReadySeconds=9, progressDeadlineSeconds=9), "must be above"),
-        (launch_configuration(restartPolicy="OnFailure"), "Write Never or Always"),
+        (launch_configuration(restartPolicy="OnFailure"), "Write OnReboot or Always"),
         (group(maxSize=None), "maxSize: is required"),
         (group(minSize=6), "above maxSize"),
         (group(desiredCapacity=6), "Write 1 to 5"),

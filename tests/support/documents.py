@@ -67,7 +67,7 @@ def deployment(replicas=3, version="v1", surge="25%", unavailable="25%", runs=No
 
 
 def launch_configuration(version="v1", name="lc", **pod_spec):
-    runs = template(version, restart_policy="Never", **pod_spec)
+    runs = template(version, restart_policy="OnReboot", **pod_spec)
     return document("LaunchConfiguration", name, TemplateSpec(runs))
 
 
