@@ -20,7 +20,7 @@ def evaluate(spec: AlarmSpec, datapoints: tuple[Datapoint, ...], time: Instant) 
     return Evaluation(
         time=time,
         metric=spec.metric_name,
-        statistic=spec.statistic,
+        statistic=spec.any_statistic,
         period=spec.period,
         comparison=spec.comparison_operator,
         threshold=spec.threshold,

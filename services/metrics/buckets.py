@@ -1,12 +1,15 @@
 """Samples, and the summaries that every statistic is taken from."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from fractions import Fraction
 from itertools import repeat
-from math import inf
+from math import ceil, inf
 
 from msgspec import Struct
 
-from tidelog.shared.model.alarms import Statistic
+from tidelog.services.metrics.series import Series
+from tidelog.services.metrics.sketch import Sketch, bin_of, sketch_of, value_at
+from tidelog.shared.model.alarms import percentile_of
 from tidelog.shared.model.base import Instant
 from tidelog.shared.samples import Sample, StatisticSet
 
@@ -26,8 +29,9 @@ def measured(sample: Sample) -> Measured:
 
 
 class Point(Struct, array_like=True, gc=False):
-    """A sample of a known series. It counts at its time, and was known from its arrival."""
+    """A checked sample. It counts at its time, and was known from its arrival."""
 
+    series: Series
     time: Instant
     value: Measured
     arrival: Instant
@@ -40,24 +44,61 @@ class Bucket(Struct, array_like=True, gc=False):
     total: float = 0.0
     least: float = inf
     greatest: float = -inf
+    sketch: Sketch | None = None
+    """None if it gives no percentiles: they were not wanted, or cannot be known."""
+
+    @staticmethod
+    def empty(*, percentiles: bool) -> "Bucket":
+        return Bucket(sketch={} if percentiles else None)
+
+    @staticmethod
+    def of(values: Sequence[float]) -> "Bucket":
+        """As adding them one by one, but several times quicker."""
+        least = min(values)
+        sketch = sketch_of(values) if least >= 0 else None
+        return Bucket(len(values), sum(values), least, max(values), sketch)
 
     def add(self, given: Measured) -> None:
-        if isinstance(given, StatisticSet):
+        if isinstance(given, list):
+            for value, count in given:
+                self._add(value, count)
+        elif not isinstance(given, StatisticSet):
+            self._add(given, 1)
+        elif given.minimum == given.maximum:
+            self._add(given.minimum, int(given.sample_count))
+        elif given.sample_count == 1:
+            self._add(given.sum, 1)
+        else:
             self.merge(Bucket(int(given.sample_count), given.sum, given.minimum, given.maximum))
-            return
-        for value, count in given if isinstance(given, list) else ((given, 1),):
-            self.count += count
-            self.total += value * count
-            self.least = min(self.least, value)
-            self.greatest = max(self.greatest, value)
+
+    def _add(self, value: float, count: int) -> None:
+        self.count += count
+        self.total += value * count
+        self.least = min(self.least, value)
+        self.greatest = max(self.greatest, value)
+        if value < 0:
+            self.sketch = None  # As in CloudWatch.
+        elif value and self.sketch is not None:
+            key = bin_of(value)
+            self.sketch[key] = self.sketch.get(key, 0) + count
 
     def merge(self, other: "Bucket") -> None:
         self.count += other.count
         self.total += other.total
         self.least = min(self.least, other.least)
         self.greatest = max(self.greatest, other.greatest)
+        if self.sketch is None or other.sketch is None:
+            self.sketch = None
+        else:
+            for key, count in other.sketch.items():
+                self.sketch[key] = self.sketch.get(key, 0) + count
 
-    def statistic(self, name: Statistic) -> float:
+    def statistic(self, name: str) -> float | None:
+        """Such as `Average` or `p99.9`. None if it is empty, or gives no percentiles."""
+        if not self.count:
+            return None
+        if (share := percentile_of(name)) is not None:
+            return self._percentile(share)
         return {
             "Average": self.total / self.count,
             "Sum": self.total,
@@ -66,16 +107,21 @@ class Bucket(Struct, array_like=True, gc=False):
             "SampleCount": self.count,
         }[name]
 
+    def _percentile(self, share: Fraction) -> float | None:
+        """By nearest rank: the least value that this share of them do not exceed."""
+        if self.sketch is None:
+            return None
+        rank = ceil(share * self.count)
+        if rank <= 1:
+            return self.least
+        if rank == self.count:
+            return self.greatest
+        return min(max(value_at(self.sketch, self.count - rank), self.least), self.greatest)
+
 
 Buckets = dict[int, Bucket]
-"""By their start, a multiple of their width since the epoch. None is empty."""
+"""By their start, a multiple of their width since the epoch."""
 
 
-def bucket_at(buckets: Buckets, start: int) -> Bucket:
-    return buckets.get(start) or buckets.setdefault(start, Bucket())
-
-
-def add_points(buckets: Buckets, width: int, points: Iterable[Point], since: Instant = 0) -> None:
-    for point in points:
-        if point.time >= since and point.value != []:
-            bucket_at(buckets, int(point.time) // width * width).add(point.value)
+def bucket_at(buckets: Buckets, start: int, *, percentiles: bool) -> Bucket:
+    return buckets.get(start) or buckets.setdefault(start, Bucket.empty(percentiles=percentiles))

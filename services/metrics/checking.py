@@ -15,7 +15,7 @@ SHOWN_REASONS = 20
 
 
 class Checked(NamedTuple):
-    samples: dict[Series, list[Point]]
+    points: list[Point]
     rejected: Counter[str]
     """How many, by reason."""
 
@@ -27,7 +27,7 @@ def check(
     is_watched: Callable[[Series], object],
 ) -> Checked:
     """Messages, each with its time of arrival, become points of series."""
-    samples: dict[Series, list[Point]] = {}
+    points: list[Point] = []
     rejected: Counter[str] = Counter()
     limit = settings.max_series
     for arrival, data in messages:
@@ -40,14 +40,15 @@ def check(
             if live.admit(series, arrival, limit) or (
                 is_watched(series) and live.admit(series, arrival, 2 * limit)
             ):
-                point = Point(cast("Instant", sample.time), measured(sample), arrival)
-                samples.setdefault(series, []).append(point)
+                points.append(
+                    Point(series, cast("Instant", sample.time), measured(sample), arrival)
+                )
             else:
                 rejected[
                     f"{sample.name[:60]!r}: a new series, over the limit of {limit:,} live series "
                     "(maxSeries); drop a dimension that takes many values, or raise the limit"
                 ] += 1
-    return Checked(samples, rejected)
+    return Checked(points, rejected)
 
 
 class Tally:
@@ -58,7 +59,7 @@ class Tally:
         self._reasons: dict[str, tuple[int, Instant]] = {}
 
     def add(self, checked: Checked, now: Instant) -> None:
-        self._accepted += sum(map(len, checked.samples.values()))
+        self._accepted += len(checked.points)
         self._rejected += checked.rejected.total()
         for reason, count in checked.rejected.items():
             before, _ = self._reasons.pop(reason, (0, now))

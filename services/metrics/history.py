@@ -6,11 +6,12 @@ from contextlib import aclosing, suppress
 
 import structlog
 
-from tidelog.services.metrics.buckets import MINUTE, Buckets, Point, add_points
-from tidelog.services.metrics.measuring import Track, Tracks
+from tidelog.services.metrics.buckets import MINUTE, Point
+from tidelog.services.metrics.minutes import Minutes
 from tidelog.services.metrics.records import Batch, Mark, Rollup, S, Stored, pack, unpack
 from tidelog.services.metrics.series import Series
 from tidelog.services.metrics.store import Shelf, Store
+from tidelog.services.metrics.tracks import Track, Tracks
 from tidelog.shared.backend.interface import Fenced, TooLarge, Unavailable
 from tidelog.shared.model.base import Instant
 from tidelog.shared.runtime.writer import RETRY_SECONDS
@@ -19,7 +20,7 @@ logger = structlog.get_logger()
 
 _ROLLUP_BYTES = 8 * 2**20
 """A rollup that grows this large is written early, so that it always fits in one message."""
-_BUCKET_BYTES = 40
+_PRUNE_SECONDS = 10
 
 
 class History:
@@ -37,9 +38,9 @@ class History:
         self._clock = clock
         self._last_batch = self._last_rollup = 0
         self._latest: Instant = 0
-        self._minutes: dict[Series, Buckets] = {}
+        self._minutes = Minutes()
         """What the batches since the last rollup hold."""
-        self._minutes_bytes = 0
+        self._pruned: Instant = 0
 
     async def recover(self) -> set[Series]:
         """Carry on from the last rollup. Returns the series of the last minute or two stored."""
@@ -59,11 +60,11 @@ class History:
         ) as tail:
             async for batch in tail:
                 self._take(batch)
-        return {*rollup.minutes, *self._minutes}
+        return {*rollup.minutes, *self._minutes.series()}
 
-    async def append(self, samples: dict[Series, list[Point]], mark: Mark) -> None:
-        latest = max((point.time for points in samples.values() for point in points), default=0)
-        batch = Batch(max(latest, self._latest), mark, samples)
+    async def append(self, points: list[Point], mark: Mark) -> None:
+        latest = max([point.time for point in points], default=0)
+        batch = Batch(max(latest, self._latest), mark, points)
         await self._put(self._store.batches, pack(batch), self._last_batch + 1)
         self._last_batch += 1
         self._take(batch)
@@ -71,15 +72,16 @@ class History:
     async def roll_up(self) -> None:
         """Write a rollup, if one is due."""
         if self.rollup_due is not None and (
-            self._clock() >= self.rollup_due or self._minutes_bytes >= _ROLLUP_BYTES
+            self._clock() >= self.rollup_due or self._minutes.size >= _ROLLUP_BYTES
         ):
-            rollup = Rollup(self._latest, self._last_batch, self._minutes)
+            rollup = Rollup(self._latest, self._last_batch, self._minutes.buckets())
             try:
                 await self._put(self._store.rollups, pack(rollup), self._last_rollup + 1)
                 self._last_rollup += 1
             except TooLarge as error:
                 logger.warning("dropped a rollup; raise NATS's max_payload", error=str(error))
-            self._minutes, self._minutes_bytes, self.rollup_due = {}, 0, None
+            self._minutes, self.rollup_due = Minutes(), None
+            self.tracks.forget_routes()  # Or they would pile up, as series come and go.
 
     async def load(self, new: list[Track]) -> None:
         """Fill tracks with their past, and add them to `tracks`. Appends go on meanwhile.
@@ -90,12 +92,12 @@ class History:
         for track in new:
             (coarse if track.watch.by_the_minute else fine).add(track)
             self.tracks.add(track)
-        coarse.take_minutes(self._minutes)
+        coarse.take_minutes(self._minutes.buckets(coarse.of))
         last_batch, last_rollup = self._last_batch, self._last_rollup
         try:
             if starts := [track.since for track in new if not track.watch.by_the_minute]:
                 async for batch in _since(self._store.batches, min(starts), last_batch, Batch):
-                    fine.take_samples(batch.samples)
+                    fine.take_points(batch.points)
             if starts := [track.since for track in new if track.watch.by_the_minute]:
                 async for rollup in _since(self._store.rollups, min(starts), last_rollup, Rollup):
                     coarse.take_minutes(rollup.minutes)
@@ -106,16 +108,14 @@ class History:
 
     def _take(self, batch: Batch) -> None:
         self.mark, self._latest = batch.intake, max(batch.latest, self._latest)
-        self.tracks.take_samples(batch.samples)
-        for series, points in batch.samples.items():
-            buckets = self._minutes.get(series)
-            if buckets is None:
-                buckets = self._minutes[series] = {}
-                self._minutes_bytes += len(series.encode())
-            before = len(buckets)
-            add_points(buckets, MINUTE, points)
-            self._minutes_bytes += (len(buckets) - before) * _BUCKET_BYTES
-        self.rollup_due = self.rollup_due or (self._clock() // MINUTE + 1) * MINUTE
+        self.tracks.take_points(batch.points)
+        self._minutes.take(batch.points)
+        now = self._clock()
+        self.rollup_due = self.rollup_due or (now // MINUTE + 1) * MINUTE
+        if abs(now - self._pruned) >= _PRUNE_SECONDS:
+            self._pruned = now
+            # A reading that was held up for a moment still finds all of its range.
+            self.tracks.move_on(now - _PRUNE_SECONDS)
 
     async def _put(self, shelf: Shelf, data: bytes, position: int) -> None:
         """Return once it is stored. Raises Fenced if another copy's record got there first.

@@ -94,10 +94,10 @@ class Recorder:
         if history.mark.position and lost > 0:
             checked.rejected[OVERFLOW] += lost
         try:
-            await history.append(checked.samples, last)
+            await history.append(checked.points, last)
         except TooLarge:
-            await history.append({}, last)
+            await history.append([], last)
             reason = "the batch is too large for this NATS server; raise its max_payload"
-            checked.rejected[reason] += sum(map(len, checked.samples.values()))
-            checked.samples.clear()
+            checked.rejected[reason] += len(checked.points)
+            checked.points.clear()
         return checked

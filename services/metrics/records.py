@@ -36,7 +36,7 @@ class Stored(msgspec.Struct):
 class Batch(Stored):
     intake: Mark
     """The last message that it covers."""
-    samples: dict[Series, list[Point]]
+    points: list[Point]
 
 
 class Rollup(Stored):

@@ -1,5 +1,7 @@
 """What names a series, and which series are live."""
 
+from typing import NamedTuple
+
 from tidelog.shared.model.base import Instant, Labels
 
 Series = str
@@ -21,6 +23,23 @@ def series_of(namespace: str, name: str, dimensions: Labels, unit: str | None) -
 
 def without_unit(series: Series) -> Series:
     return series[: series.rindex("\n") + 1]
+
+
+def metric_of(series: Series) -> str:
+    """Its namespace and name."""
+    return series[: series.index("\n", series.index("\n") + 1)]
+
+
+class Parts(NamedTuple):
+    namespace: str
+    name: str
+    dimensions: Labels
+    unit: str | None
+
+
+def parse(series: Series) -> Parts:
+    namespace, name, *pairs, unit = series.split("\n")
+    return Parts(namespace, name, dict(pair.partition("\t")[::2] for pair in pairs), unit or None)
 
 
 class LiveSeries:

@@ -12,6 +12,7 @@ from tidelog.services.metrics.readings import Readings
 from tidelog.services.metrics.recorder import Recorder
 from tidelog.services.metrics.store import Store
 from tidelog.services.metrics.streams import stream_store
+from tidelog.services.metrics.watches import Watches
 from tidelog.shared.backend.interface import Backend, Fenced, Unavailable
 from tidelog.shared.backend.jetstream import NatsBackend
 from tidelog.shared.config import METRICS
@@ -38,7 +39,7 @@ class _Metrics(Runtime):
         super().__init__(METRICS, NO_RULES, backend, lambda _: self._measure())
         self._store = store
         self._tally = Tally()
-        self._parts: tuple[History | Readings, ...] = ()
+        self._parts: tuple[History | Watches, ...] = ()
         self.problem = "reading its history"
         self.details.update(samples=self._tally.shown(), series=0)
 
@@ -61,11 +62,16 @@ class _Metrics(Runtime):
     async def _measure_from_store(self) -> None:
         history = History(self._store, self.backend.clock)
         recorder = Recorder(self, self._store.intake, history, self._tally)
-        readings = Readings(self, history, recorder.catch_up)
+        watches = Watches(history, recorder.catch_up, self.backend.clock)
+        parts = (
+            recorder.run,
+            watches.run,
+            Readings(self, watches).run,
+        )
         async with self._store.intake.open():
             await recorder.recover()
-            self.problem, self._parts = "", (history, readings)
+            self.problem, self._parts = "", (history, watches)
             try:
-                await run_together(recorder.run(), readings.run())
+                await run_together(*(run() for run in parts))
             finally:
                 self.problem, self._parts = "reading its history", ()

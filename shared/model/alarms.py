@@ -1,5 +1,8 @@
 """An alarm watches one series, and fires actions as its state changes."""
 
+import re
+from fractions import Fraction
+from math import ceil
 from typing import Literal
 
 from tidelog.shared.model.base import EventId, Instant, Number, Resource, Spec, Target, Value
@@ -18,6 +21,13 @@ SIGNS: dict[Comparison, str] = {
     "LessThanThreshold": "<",
     "LessThanOrEqualToThreshold": "<=",
 }
+_PERCENTILE = re.compile(r"p(100(?:\.0{1,10})?|[0-9]{1,2}(?:\.[0-9]{1,10})?)")
+
+
+def percentile_of(statistic: str) -> Fraction | None:
+    """999/1000 for `p99.9`, and None for what is no percentile. Floats would miscount ranks."""
+    match = _PERCENTILE.fullmatch(statistic)
+    return Fraction(match[1]) / 100 if match else None
 
 
 class Action(Value):
@@ -31,11 +41,14 @@ class Action(Value):
 
 class AlarmSpec(Spec):
     metric_name: str
-    statistic: Statistic
     period: int
     evaluation_periods: int
     comparison_operator: Comparison
     threshold: float
+    statistic: Statistic | None = None
+    extended_statistic: str | None = None
+    """A percentile, such as `p99.9`, in place of `statistic`."""
+    evaluate_low_sample_count_percentile: Literal["evaluate", "ignore"] = "evaluate"
     namespace: str = "default"
     """The metric's namespace, not the alarm's."""
     dimensions: dict[str, str] = {}
@@ -47,6 +60,18 @@ class AlarmSpec(Spec):
     ok_actions: tuple[Action, ...] = ()
     insufficient_data_actions: tuple[Action, ...] = ()
     alarm_description: str = ""
+
+    @property
+    def any_statistic(self) -> str:
+        return self.extended_statistic or self.statistic or "Average"
+
+    @property
+    def samples_needed(self) -> int:
+        """A period with fewer is not judged: a percentile wants ten samples beyond it."""
+        share = percentile_of(self.any_statistic)
+        if self.evaluate_low_sample_count_percentile == "evaluate" or not share or share == 1:
+            return 0
+        return ceil(10 / min(share, 1 - share))
 
     @property
     def interval(self) -> int:
@@ -89,7 +114,7 @@ class Evaluation(Value):
 
     time: Instant
     metric: str
-    statistic: Statistic
+    statistic: str
     period: int
     comparison: Comparison
     threshold: float

@@ -9,12 +9,15 @@ from hypothesis import strategies as st
 from tests.support.metrics import alarm
 from tidelog.services.metrics.buckets import Bucket, Point
 from tidelog.services.metrics.history import History
-from tidelog.services.metrics.measuring import Track, latest_boundary, read_alarm, watch_of
+from tidelog.services.metrics.measuring import read_alarm, watch_of
 from tidelog.services.metrics.memory import memory_store
 from tidelog.services.metrics.records import Batch, Mark, NewerFormat, Rollup, pack, unpack
 from tidelog.services.metrics.series import series_of
+from tidelog.services.metrics.tracks import Track
+from tidelog.services.metrics.watches import latest_boundary
 from tidelog.shared.backend.interface import Fenced, Unavailable
 from tidelog.shared.backend.memory import memory_backend
+from tidelog.shared.samples import StatisticSet
 
 NOW = 1_798_171_200
 DEPTH = series_of("default", "Depth", {}, None)
@@ -35,7 +38,7 @@ class Bench:
     async def record(self, value=1, age=0):
         await self.history.roll_up()
         mark = Mark(int(self.now * 1e6), self.history.mark.position + 1)
-        await self.history.append({DEPTH: [Point(self.now - age, value, self.now)]}, mark)
+        await self.history.append([Point(DEPTH, self.now - age, float(value), self.now)], mark)
 
     async def record_for(self, seconds, every):
         for _ in range(seconds // every):
@@ -48,7 +51,7 @@ class Bench:
         return track
 
     async def total(self, **fields):
-        return sum(bucket.total for bucket in (await self.watch(alarm(**fields))).buckets.values())
+        return (await self.watch(alarm(**fields))).summary(0, 2 * NOW).total
 
     def count_scans(self, shelf):
         scanned, scan = [], shelf.scan
@@ -95,7 +98,6 @@ def test_readings_equal_a_naive_computation_through_lateness_and_restarts(watche
             time = latest_boundary(spec.interval, bench.now)
             points = read_alarm(watcher, track, time).datapoints
             assert [(p.start, p.value, p.samples) for p in points] == naive(spec, samples, time)
-            track.move_on(bench.now)
 
     asyncio.run(scenario())
 
@@ -124,6 +126,20 @@ async def test_a_sample_dated_ahead_is_found_however_long_ago_it_came():
     assert await bench.total(period=10, evaluation_periods=3) == 1006
 
 
+@pytest.mark.parametrize("period", [30, 3600])
+async def test_percentiles_survive_a_restart_in_samples_and_in_rollups(period):
+    bench = Bench()
+    for value in range(1, 201):
+        await bench.record(value)
+        bench.now += 1
+    await bench.restart()
+    fields = {"period": period, "evaluation_periods": 10}
+    with_sketch = await bench.watch(alarm(extended_statistic="p90", **fields))
+    without = await bench.watch(alarm(**fields))
+    assert with_sketch.summary(0, 2 * NOW).statistic("p90") == pytest.approx(180, rel=0.01)
+    assert without.summary(0, 2 * NOW).sketch is None
+
+
 async def test_rollups_outlive_the_samples():
     bench = Bench()
     await bench.record_for(3 * 86400, every=3600)
@@ -141,7 +157,7 @@ async def test_what_is_stored_during_a_load_counts_once(period):
         await asyncio.sleep(0)
         assert not loading.done()
         await bench.record_for(60, every=10)
-    assert sum(bucket.count for bucket in (await loading).buckets.values()) == 48
+    assert (await loading).summary(0, 2 * NOW).count == 48
 
 
 @pytest.mark.parametrize("landed", [True, False])
@@ -169,7 +185,7 @@ async def test_a_copy_that_is_behind_the_store_cannot_append():
     await bench.restart()
     await bench.record()
     with pytest.raises(Fenced):
-        await behind.append({}, Mark(1, 1))
+        await behind.append([], Mark(1, 1))
 
 
 def format_1(fields):
@@ -179,17 +195,23 @@ def format_1(fields):
 def test_format_1_stays_readable():
     series = "shop\nDepth\na\t1\nb\t2\nCount"
     assert series_of("shop", "Depth", {"b": "2", "a": "1"}, "Count") == series
-    batch = {"latest": 9.5, "intake": [10_000_000, 3], "samples": {series: [[9.5, 2.0, 10.0]]}}
+    summed = {"sampleCount": 2, "sum": 3, "minimum": 1, "maximum": 2}
+    points = [[series, 9.5, value, 10.0] for value in (2.0, [[2.0, 3]], summed)]
+    batch = {"latest": 9.5, "intake": [10_000_000, 3], "points": points}
     assert unpack(format_1(batch), Batch) == Batch(
         latest=9.5,
         intake=Mark(microseconds=10_000_000, position=3),
-        samples={series: [Point(time=9.5, value=2, arrival=10)]},
+        points=[
+            Point(series=series, time=9.5, value=value, arrival=10)
+            for value in (2, [(2, 3)], StatisticSet(2, 3, 1, 2))
+        ],
     )
-    rollup = {"latest": 69.5, "through": 4, "minutes": {series: {60: [2, 8.0, 3.0, 5.0]}}}
+    minutes = {series: {60: [2, 8.0, 3.0, 5.0, {57: 1, 83: 1}]}}
+    rollup = {"latest": 69.5, "through": 4, "minutes": minutes}
     assert unpack(format_1(rollup), Rollup) == Rollup(
         latest=69.5,
         through=4,
-        minutes={series: {60: Bucket(count=2, total=8, least=3, greatest=5)}},
+        minutes={series: {60: Bucket.of([3, 5])}},
     )
 
 

@@ -5,9 +5,12 @@ from hypothesis import strategies as st
 from tests.support.metrics import alarm, message
 from tidelog.services.metrics.buckets import Point
 from tidelog.services.metrics.checking import SHOWN_REASONS, Tally, check
-from tidelog.services.metrics.measuring import Track, Tracks, latest_boundary, read_alarm, watch_of
+from tidelog.services.metrics.measuring import read_alarm, watch_of
 from tidelog.services.metrics.series import LIVE_SECONDS, LiveSeries, series_of
+from tidelog.services.metrics.tracks import Track, Tracks, Watch
+from tidelog.services.metrics.watches import latest_boundary
 from tidelog.shared.model.configuration import SettingsSpec
+from tidelog.shared.model.selector import parse_selector
 
 NOW = 1_798_171_200
 
@@ -21,7 +24,7 @@ def points(watcher, *messages, time=NOW):
     """Each datapoint, as its start in seconds from the reading's time, and its value."""
     track, tracks = Track(watch_of(watcher), time), Tracks()
     tracks.add(track)
-    tracks.take_samples(checked(*messages, now=time - 0.5).samples)
+    tracks.take_points(checked(*messages, now=time - 0.5).points)
     return [(p.start - time, p.value) for p in read_alarm(watcher, track, time).datapoints]
 
 
@@ -105,15 +108,37 @@ def test_a_reading_waits_a_moment_for_samples_in_flight():
 def test_a_track_holds_no_more_than_its_span(period, periods):
     track, tracks = Track(watch_of(alarm(period=period, evaluation_periods=periods)), NOW), Tracks()
     tracks.add(track)
-    every = [Point(time, 1, time) for time in range(NOW - 2000, NOW + 2000, 7)]
-    tracks.take_samples({track.watch.series: every})
+    every = [
+        Point(track.watch.series, time, 1.0, time) for time in range(NOW - 2000, NOW + 2000, 7)
+    ]
+    tracks.take_points(every)
     track.move_on(NOW + 2000)
-    assert len(track.buckets) <= track.watch.span / track.watch.width + 1
+    assert len(track.periods(0, 2 * NOW, 1)) <= track.watch.span / track.watch.width + 2
+
+
+def test_a_selector_watches_every_series_that_matches_and_keeps_them_apart():
+    selector = parse_selector("queue in (a,b)")
+    track = Track(Watch.matching("default", "Depth", selector, width=1, span=10), NOW)
+    samples = [
+        message(1, dimensions={"queue": "a"}),
+        message(2, dimensions={"queue": "a"}, unit="Count"),
+        message(4, dimensions={"queue": "b", "host": "x"}),
+        message(8, dimensions={"queue": "c"}),
+        message(16, dimensions={"queue": "a"}, name="Other"),
+        message(32, dimensions={"queue": "a"}, time=NOW - 2),
+    ]
+    Tracks([track]).take_points(checked(*samples).points)
+    assert track.summary(NOW - 1, NOW + 1).total == 7
+    assert track.summary(NOW - 5, NOW + 1, {"queue": "a"}).total == 35
+    assert [(dimensions, bucket.total) for dimensions, bucket in track.each(NOW, NOW + 1)] == [
+        ({"host": "x", "queue": "b"}, 4),
+        ({"queue": "a"}, 3),
+    ]
 
 
 def test_a_new_series_over_the_limit_is_refused_and_the_live_ones_carry_on():
     samples, rejected = checked(*(message(name=name) for name in "abca"), max_series=2)
-    assert [len(points) for points in samples.values()] == [2, 1]
+    assert [point.series.split()[1] for point in samples] == ["a", "b", "a"]
     (reason,) = rejected
     assert reason.startswith("'c': a new series, over the limit of 2 live series (maxSeries)")
 
@@ -127,7 +152,7 @@ def test_a_flood_of_series_does_not_blind_an_alarm():
 def test_long_series_reach_the_limit_sooner():
     dimensions = {str(number): "x" * 255 for number in range(30)}
     messages = [message(name=f"m{number}", dimensions=dimensions) for number in range(10)]
-    assert len(checked(*messages, max_series=10).samples) == 2
+    assert len(checked(*messages, max_series=10).points) == 2
 
 
 def test_a_series_that_goes_silent_stops_being_live():

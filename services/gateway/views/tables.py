@@ -159,7 +159,7 @@ def series(spec: AlarmSpec) -> str:
 def alarm_rule(spec: AlarmSpec) -> str:
     needed, periods = spec.breaches_needed, spec.evaluation_periods
     return (
-        f"{spec.statistic}({spec.metric_name}) {SIGNS[spec.comparison_operator]} "
+        f"{spec.any_statistic}({spec.metric_name}) {SIGNS[spec.comparison_operator]} "
         f"{spec.threshold:g} for {needed if needed == periods else f'{needed} of {periods}'} "
         f"x {duration(spec.period)}"
     )

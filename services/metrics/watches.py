@@ -1,0 +1,147 @@
+"""How any part of this service watches series.
+
+A reader is a class with `async def run(self)`, built in service.py from the runtime and the one
+`Watches`. It holds a watch for as long as it needs it, and reads the watch's track:
+
+    watch = Watch.exactly("shop", "latency", {"app": "web"}, width=1, span=65, percentiles=True)
+    with watches.holding(watch):              # or hold(watch), and later release(watch)
+        track = await watches.loaded(watch)   # or track(watch), which is None until then
+        await watches.caught_up()             # before each round of readings
+        bucket = track.summary(end - 60, end)
+        bucket.statistic("p99"), bucket.count  # None and 0, if there were no samples
+
+`Watch.matching` takes a selector in place of dimensions. Then `track.each(since, until)` sums up
+every matching series apart, and `track.summary(since, until, {"pod": name})` just one.
+
+A track starts with the history that its span reaches back to, and drops what it has passed. Make
+`end` a `latest_boundary`, so that samples in flight count, and give `span` a few seconds to spare.
+The dimensions of a built-in series go through `shared.samples.scoped`. While a reader has nothing
+to watch, it must set no timer.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+
+from tidelog.services.metrics.history import History
+from tidelog.services.metrics.tracks import Track, Watch
+from tidelog.shared.backend.interface import Unavailable
+from tidelog.shared.model.base import Instant
+from tidelog.shared.runtime.tasks import run_together
+from tidelog.shared.runtime.writer import RETRY_SECONDS
+
+GRACE_SECONDS = 0.2
+"""How long after a period's end its reading waits for samples in flight."""
+
+BEHIND_SECONDS = 3.0
+
+
+def latest_boundary(interval: int, now: Instant) -> int:
+    """The time of the newest reading that is due."""
+    return int(now - GRACE_SECONDS) // interval * interval
+
+
+def next_reading(interval: int, now: Instant) -> Instant:
+    """When the one after that is due."""
+    return latest_boundary(interval, now) + interval + GRACE_SECONDS
+
+
+class Watches:
+    def __init__(
+        self,
+        history: History,
+        catch_up: Callable[[], Awaitable[None]],
+        clock: Callable[[], Instant],
+    ) -> None:
+        self.trouble = ""
+        """Why readings are being held back."""
+        self.on_change: list[Callable[[], None]] = []
+        """Called when tracks have been loaded, or one has gone."""
+        self._history = history
+        self._catch_up = catch_up
+        self._clock = clock
+        self._held: Counter[Watch] = Counter()
+        self._loaded: dict[Watch, Track] = {}
+        self._changed = asyncio.Event()
+        # Days of rollups take a while to read, so they have a loader of their own.
+        self._to_load = {by_the_minute: asyncio.Event() for by_the_minute in (False, True)}
+
+    async def run(self) -> None:
+        await run_together(*map(self._load_new, self._to_load))
+
+    def hold(self, watch: Watch) -> None:
+        """To swap one watch for another, hold the new one first: they may be the same."""
+        self._held[watch] += 1
+        if watch not in self._loaded:
+            self._to_load[watch.by_the_minute].set()
+
+    def release(self, watch: Watch) -> None:
+        self._held[watch] -= 1
+        if not self._held[watch]:
+            del self._held[watch]
+            if track := self._loaded.pop(watch, None):
+                self._history.tracks.remove(track)
+                self._announce()
+        if not self._held:
+            self.trouble = ""
+
+    @contextmanager
+    def holding(self, watch: Watch) -> Iterator[None]:
+        self.hold(watch)
+        try:
+            yield
+        finally:
+            self.release(watch)
+
+    def track(self, watch: Watch) -> Track | None:
+        return self._loaded.get(watch)
+
+    async def loaded(self, watch: Watch) -> Track:
+        while watch not in self._loaded:
+            await self._changed.wait()
+        return self._loaded[watch]
+
+    async def caught_up(self) -> None:
+        """Wait until the tracks hold all that was published, which would look like missing data."""
+        while True:
+            try:
+                async with asyncio.timeout(BEHIND_SECONDS):
+                    await self._catch_up()
+            except TimeoutError:
+                self.trouble = "behind with the published samples, so it sends no readings"
+            except Unavailable as error:
+                self.trouble = str(error)
+                await asyncio.sleep(RETRY_SECONDS)
+            else:
+                self.trouble = ""
+                return
+
+    async def _load_new(self, by_the_minute: bool) -> None:
+        asked = self._to_load[by_the_minute]
+        while True:
+            await asked.wait()
+            asked.clear()
+            new = [
+                Track(watch, self._clock())
+                for watch in self._held
+                if watch.by_the_minute == by_the_minute and watch not in self._loaded
+            ]
+            try:
+                await self._history.load(new)
+            except Unavailable:
+                await asyncio.sleep(RETRY_SECONDS)
+                asked.set()
+                continue
+            for track in new:
+                if track.watch in self._held:
+                    self._loaded[track.watch] = track
+                else:
+                    self._history.tracks.remove(track)
+            self._announce()
+
+    def _announce(self) -> None:
+        self._changed.set()
+        self._changed.clear()
+        for listener in self.on_change:
+            listener()
