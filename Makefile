@@ -22,7 +22,8 @@ demo: $(FOR_USE) ## Watch Tidelog scale, heal and explain real processes
 	@$(BIN)/tidelog demo
 
 test: $(FOR_DEVELOPMENT) ## Run the tests. Those that need Docker are skipped without it
-	$(BIN)/pytest
+	@# The slow ones mostly wait, so they gain from more workers than there are cores.
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: $(FOR_DEVELOPMENT) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

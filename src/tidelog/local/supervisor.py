@@ -81,7 +81,10 @@ class Supervisor:
         _start(child)
 
     def wait(self) -> bool:
-        """Restart what has died, then sleep for a second at most. False once told to stop."""
+        """Sleep for a second at most, then restart what has died. False once told to stop."""
+        delays = [c.starts_at - time.monotonic() for c in self.children if c.process is None]
+        if select.select([self._alarm], [], [], max(0, min([_TICK_SECONDS, *delays])))[0]:
+            self._alarm.recv(4096)
         if self._stopping:
             return False
         for child in self.children:
@@ -89,9 +92,6 @@ class Supervisor:
                 _bury(child, child.process)
             if child.process is None and child.starts_at <= time.monotonic():
                 _start(child)
-        delays = [c.starts_at - time.monotonic() for c in self.children if c.process is None]
-        if select.select([self._alarm], [], [], max(0, min([_TICK_SECONDS, *delays])))[0]:
-            self._alarm.recv(4096)
         return True
 
     def _note_signal(self, number: int, _: object) -> None:
