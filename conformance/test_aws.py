@@ -31,6 +31,18 @@ def test_alarm(given, expected):
         assert state != expected["state_not"]
 
 
+@vectors("low_sample")
+def test_low_sample(given, expected):
+    spec = alarm(
+        statistic=None,
+        extended_statistic=f"p{given['percentile']}",
+        evaluate_low_sample_count_percentile="ignore",
+        evaluation_periods=1,
+    ).spec
+    state = judge(evaluate(spec, (Datapoint(0, Number(100), given["samples"]),), time=1))
+    assert state == (None if expected["low"] else "ALARM")
+
+
 @vectors("percent_round")
 def test_percent_round(given, expected):
     assert whole_change(given["delta"]) == expected["delta"]

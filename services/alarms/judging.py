@@ -4,6 +4,7 @@ import operator
 
 from tidelog.shared.model.alarms import AlarmSpec, AlarmState, Datapoint, Evaluation
 from tidelog.shared.model.base import Instant
+from tidelog.shared.model.series import NearMiss
 
 _COMPARISONS = {
     "GreaterThanThreshold": operator.gt,
@@ -13,9 +14,15 @@ _COMPARISONS = {
 }
 
 
-def evaluate(spec: AlarmSpec, datapoints: tuple[Datapoint, ...], time: Instant) -> Evaluation:
+def evaluate(
+    spec: AlarmSpec,
+    datapoints: tuple[Datapoint, ...],
+    time: Instant,
+    near_miss: NearMiss | None = None,
+) -> Evaluation:
     """Take the newest N real points, reaching into the spare periods if there are gaps."""
-    points = datapoints[-spec.evaluation_periods :]
+    needed = spec.samples_needed
+    points = tuple(p for p in datapoints if p.samples >= needed)[-spec.evaluation_periods :]
     breaches = _COMPARISONS[spec.comparison_operator]
     return Evaluation(
         time=time,
@@ -29,11 +36,15 @@ def evaluate(spec: AlarmSpec, datapoints: tuple[Datapoint, ...], time: Instant) 
         datapoints=points,
         breaching=sum(breaches(point.value, spec.threshold) for point in points),
         missing_treated_as=spec.treat_missing_data,
+        near_miss=near_miss,
+        too_few_samples=bool(datapoints) and datapoints[-1].samples < needed,
     )
 
 
 def judge(evaluation: Evaluation) -> AlarmState | None:
     """The state that follows, or None to keep the one that it has."""
+    if evaluation.too_few_samples:
+        return None
     points, treatment = evaluation.datapoints, evaluation.missing_treated_as
     missing = evaluation.periods - len(points)
     if evaluation.breaching + (missing if treatment == "breaching" else 0) >= evaluation.needed:

@@ -1,3 +1,4 @@
+from tidelog.services.alarms.explaining import explain
 from tidelog.services.alarms.judging import evaluate, judge
 from tidelog.shared.config import POLICY
 from tidelog.shared.model.alarms import Alarm, AlarmState, Evaluation
@@ -17,13 +18,14 @@ def decide(world: World, reading: Input, now: Instant) -> Decision:
     alarm = world.get(Alarm, reading.uid)
     if alarm is None or not _counts(reading, alarm, now):
         return Decision()
-    evaluation = evaluate(alarm.spec, reading.datapoints, reading.time)
+    evaluation = evaluate(alarm.spec, reading.datapoints, reading.time, reading.near_miss)
     state = judge(evaluation) or alarm.state
     # A new alarm starts without data. If it has actions for that, they follow a first evaluation.
     owes_actions = alarm.evaluation is None and alarm.spec.actions(state)
     if state != alarm.state or owes_actions:
         return Decision(_enter(world, alarm, state, evaluation))
-    return Decision(signals=[(POLICY, repeat) for repeat in _repeats(world, alarm, evaluation)])
+    repeats = _repeats(world, alarm, evaluation)
+    return Decision(explain(alarm, evaluation), signals=[(POLICY, repeat) for repeat in repeats])
 
 
 def _counts(reading: AlarmReading, alarm: Alarm, now: Instant) -> bool:

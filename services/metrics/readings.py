@@ -3,16 +3,24 @@
 import asyncio
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from tidelog.services.metrics.measuring import read_alarm, watch_of
-from tidelog.services.metrics.tracks import Watch
+from tidelog.services.metrics.near_misses import flaw, nearest
+from tidelog.services.metrics.series import LiveSeries
+from tidelog.services.metrics.tracks import Track, Watch
 from tidelog.services.metrics.waiting import wait
 from tidelog.services.metrics.watches import BEHIND_SECONDS, Watches, latest_boundary, next_reading
 from tidelog.shared.config import ALARMS
 from tidelog.shared.model.alarms import Alarm
 from tidelog.shared.model.base import Instant, Resource, Uid
 from tidelog.shared.model.commit import Entry
+from tidelog.shared.model.series import NearMiss
 from tidelog.shared.runtime.client import send_signal
 from tidelog.shared.runtime.runtime import Runtime
+
+_SEARCHED_PER_SECOND = 200
+"""An alarm with no data may search this many series a second, on average, for its near miss."""
 
 
 @dataclass
@@ -21,13 +29,17 @@ class _Watcher:
     watch: Watch
     sent: int | None = None
     """The time of its last reading."""
+    nearest: NearMiss | None = None
+    searched: tuple[int, Instant] = (-1, 0)
+    """How often the live series had changed when `nearest` was sought, and the time."""
 
 
 class Readings:
-    def __init__(self, runtime: Runtime, watches: Watches) -> None:
+    def __init__(self, runtime: Runtime, watches: Watches, live: LiveSeries) -> None:
         self._runtime = runtime
         self._clock = runtime.backend.clock
         self._watches = watches
+        self._live = live
         self._watchers: dict[Uid, _Watcher] = {}
         self._stirred = asyncio.Event()
         watches.on_change.append(self._stirred.set)
@@ -78,4 +90,13 @@ class Readings:
         if track and self._watchers.get(alarm.uid) is watcher:
             watcher.sent = latest_boundary(alarm.spec.interval, now)
             reading = read_alarm(alarm, track, watcher.sent)
+            if not reading.datapoints:
+                reading = replace(reading, near_miss=self._near_miss(watcher, track, watcher.sent))
             await send_signal(self._runtime.backend.bus, ALARMS, reading)
+
+    def _near_miss(self, watcher: _Watcher, track: Track, time: int) -> NearMiss | None:
+        spec, live = watcher.alarm.spec, self._live
+        changes, searched = watcher.searched
+        if changes != live.changes and abs(time - searched) * _SEARCHED_PER_SECOND >= len(live):
+            watcher.nearest, watcher.searched = nearest(watcher.watch, live), (live.changes, time)
+        return flaw(track, time - spec.range_periods * spec.period, time) or watcher.nearest

@@ -30,7 +30,7 @@ class Recorder:
         self._intake = intake
         self._history = history
         self._tally = tally
-        self._live = LiveSeries()
+        self.live = LiveSeries()
         self._waiting: list[Message] = []
         self._waiting_bytes = 0
         self._stirred = asyncio.Event()
@@ -39,7 +39,7 @@ class Recorder:
 
     async def recover(self) -> None:
         for series in await self._history.recover():
-            self._live.admit(
+            self.live.admit(
                 series, self._history.mark.time, self._runtime.world.settings.max_series
             )
 
@@ -67,27 +67,27 @@ class Recorder:
         while True:
             next_batch = loop.time() + (BATCH_SECONDS if self._waiting else 0)
             await self._store()
-            chores = filter(None, (self._history.rollup_due, self._live.expires))
+            chores = filter(None, (self._history.rollup_due, self.live.expires))
             await wait(self._stirred, min(chores, default=None), self._clock)
             await asyncio.sleep(next_batch - loop.time())
 
     async def _store(self) -> None:
         async with self._storing:
-            self._live.expire(self._clock())
+            self.live.expire(self._clock())
             await self._history.roll_up()
             messages, self._waiting, self._waiting_bytes = self._waiting, [], 0
             if messages:
                 self._tally.add(await self._append(messages), self._clock())
                 self._stored.set()
                 self._stored.clear()
-            self._runtime.details.update(samples=self._tally.shown(), series=len(self._live))
+            self._runtime.details.update(samples=self._tally.shown(), series=len(self.live))
 
     async def _append(self, messages: list[Message]) -> Checked:
         history, last = self._history, messages[-1].mark
         checked = check(
             ((mark.time, data) for mark, data in messages),
             self._runtime.world.settings,
-            self._live,
+            self.live,
             history.tracks.of,
         )
         lost = last.position - history.mark.position - len(messages)

@@ -1,8 +1,7 @@
 """What names a series, and which series are live."""
 
-from typing import NamedTuple
-
 from tidelog.shared.model.base import Instant, Labels
+from tidelog.shared.model.series import SeriesName
 
 Series = str
 """A line each for the namespace, the name, every dimension in order, and last the unit.
@@ -30,16 +29,15 @@ def metric_of(series: Series) -> str:
     return series[: series.index("\n", series.index("\n") + 1)]
 
 
-class Parts(NamedTuple):
-    namespace: str
-    name: str
-    dimensions: Labels
-    unit: str | None
-
-
-def parse(series: Series) -> Parts:
+def parse(series: Series) -> SeriesName:
     namespace, name, *pairs, unit = series.split("\n")
-    return Parts(namespace, name, dict(pair.partition("\t")[::2] for pair in pairs), unit or None)
+    dimensions = dict(pair.partition("\t")[::2] for pair in pairs)
+    return SeriesName(namespace, name, dimensions, unit or None)
+
+
+def plain_name(name: str) -> str:
+    """The same for QueueDepth and queue_depth."""
+    return "".join(filter(str.isalnum, name.lower()))
 
 
 class LiveSeries:
@@ -48,6 +46,10 @@ class LiveSeries:
     def __init__(self) -> None:
         self.expires: Instant | None = None
         """When one may next stop being live."""
+        self.by_name: dict[str, list[Series]] = {}
+        """By `plain_name`."""
+        self.changes = 0
+        """It rises whenever one comes or goes."""
         self._heard: dict[Series, Instant] = {}
         self._bytes = 0
 
@@ -59,7 +61,7 @@ class LiveSeries:
         if series not in self._heard:
             if len(self._heard) >= limit or self._bytes >= limit * _BYTES_PER_SERIES:
                 return False
-            self._bytes += len(series)
+            self._file(series)
             self.expires = self.expires or now + LIVE_SECONDS
         self._heard[series] = now
         return True
@@ -68,6 +70,14 @@ class LiveSeries:
         """It goes through them all, so it does that at most once a minute."""
         if self.expires is not None and now >= self.expires:
             self._heard = {s: time for s, time in self._heard.items() if now < time + LIVE_SECONDS}
-            self._bytes = sum(map(len, self._heard))
+            self.by_name, self._bytes = {}, 0
+            self.changes += 1
+            for series in self._heard:
+                self._file(series)
             oldest = min(self._heard.values(), default=None)
             self.expires = None if oldest is None else max(oldest + LIVE_SECONDS, now + 60)
+
+    def _file(self, series: Series) -> None:
+        self.by_name.setdefault(plain_name(series.split("\n", 2)[1]), []).append(series)
+        self._bytes += len(series)
+        self.changes += 1

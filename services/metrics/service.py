@@ -66,7 +66,7 @@ class _Metrics(Runtime):
         parts = (
             recorder.run,
             watches.run,
-            Readings(self, watches).run,
+            Readings(self, watches, recorder.live).run,
         )
         async with self._store.intake.open():
             await recorder.recover()

@@ -83,7 +83,7 @@ class Track:
         """All that it watches, or only the series with just those dimensions. It may be empty."""
         if dimensions is None:
             return self._merged(self._buckets.values(), since, until)
-        namespace, name, *_ = parse(self.watch.series)
+        namespace, name, _ = self.watch.series.split("\n", 2)
         buckets = self._buckets.get(series_of(namespace, name, dimensions, None), {})
         return self._merged([buckets], since, until)
 

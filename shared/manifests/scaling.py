@@ -16,7 +16,7 @@ from tidelog.shared.manifests.values import (
     unique,
 )
 from tidelog.shared.manifests.walk import ignored, quiet, read_struct, reader_of, refused, rules
-from tidelog.shared.model.alarms import SIGNS, Action, AlarmSpec
+from tidelog.shared.model.alarms import SIGNS, Action, AlarmSpec, percentile_of
 from tidelog.shared.model.base import Target, Value
 from tidelog.shared.model.policies import PolicySpec
 
@@ -72,6 +72,12 @@ def _period(at: Place) -> int:
     return int(seconds)
 
 
+def _percentile(at: Place) -> str:
+    if percentile_of(text(at).lower()) is None:
+        raise ValueError(f"{quote(at.text)} is not a percentile. Write p0 to p100, such as p99.9")
+    return at.text.lower()
+
+
 def _action(at: Place) -> Action:
     if at.text:
         raise ValueError("is not an action. Write {policy: NAME}, with a ScalingPolicy's name")
@@ -79,6 +85,10 @@ def _action(at: Place) -> Action:
 
 
 def _check_alarm(spec: AlarmSpec, at: Place) -> None:
+    if spec.statistic and spec.extended_statistic:
+        at["extendedStatistic"].error("takes the place of statistic. Remove one")
+    elif not spec.statistic and not spec.extended_statistic:
+        at["statistic"].error("is required. Add it, or a percentile as extendedStatistic")
     longest, name = (_WEEK, "a week") if spec.period >= _HOUR else (_DAY, "a day")
     if spec.period * spec.evaluation_periods > longest:
         at["evaluationPeriods"].error(
@@ -102,6 +112,7 @@ rules(
         "unit": _metric_text,
         "dimensions": _dimensions,
         "period": _period,
+        "extendedStatistic": _percentile,
         "evaluationPeriods": integer(1, _MOST_PERIODS),
         "datapointsToAlarm": integer(1, _MOST_PERIODS),
         "comparisonOperator": choice(*SIGNS, unsupported=_ANOMALY_OPERATORS),
@@ -109,14 +120,12 @@ rules(
         "okActions": list_of(_action),
         "insufficientDataActions": list_of(_action),
     },
-    others=refused("extendedStatistic", "Use statistic, such as Average or Maximum")
-    | refused(
+    others=refused(
         "metrics thresholdMetricId alarmRule evaluationCriteria",
         "Watch one series, with metricName, statistic and threshold",
     )
     | refused("evaluationWindow evaluationInterval", "The window always slides, so remove it")
     | refused("warmUpConfiguration", "Remove it if a new alarm may act at once")
-    | ignored("evaluateLowSampleCountPercentile", "it is for percentiles", unless="evaluate")
     | ignored("alarmName", NAMED_BY_METADATA)
     | ignored("tags", "use metadata.labels")
     | quiet(

@@ -6,6 +6,7 @@ from math import ceil
 from typing import Literal
 
 from tidelog.shared.model.base import EventId, Instant, Number, Resource, Spec, Target, Value
+from tidelog.shared.model.series import NearMiss, SeriesName
 
 AlarmState = Literal["OK", "ALARM", "INSUFFICIENT_DATA"]
 Statistic = Literal["Average", "Sum", "Minimum", "Maximum", "SampleCount"]
@@ -60,6 +61,10 @@ class AlarmSpec(Spec):
     ok_actions: tuple[Action, ...] = ()
     insufficient_data_actions: tuple[Action, ...] = ()
     alarm_description: str = ""
+
+    @property
+    def series(self) -> SeriesName:
+        return SeriesName(self.namespace, self.metric_name, self.dimensions, self.unit)
 
     @property
     def any_statistic(self) -> str:
@@ -123,9 +128,14 @@ class Evaluation(Value):
     datapoints: tuple[Datapoint, ...]
     breaching: int
     missing_treated_as: str = "missing"
+    near_miss: NearMiss | None = None
+    too_few_samples: bool = False
+    """The newest period had too few for its percentile to be judged."""
 
     def __str__(self) -> str:
         series = f"{self.statistic} of {self.metric}"
+        if self.too_few_samples:
+            return f"{series} had too few samples to be judged"
         if self.datapoints:
             values = ", ".join(f"{point.value:.6g}" for point in self.datapoints)
             words = (
@@ -137,15 +147,16 @@ class Evaluation(Value):
         missing = self.periods - len(self.datapoints)
         if missing and self.missing_treated_as in {"breaching", "notBreaching"}:
             words += f" ({missing} missing, treated as {self.missing_treated_as})"
-        return words
+        return f"{words}; {self.near_miss}" if self.near_miss else words
 
 
 class Alarm(Resource, kw_only=True):
     spec: AlarmSpec
     state: AlarmState = "INSUFFICIENT_DATA"
     evaluation: Evaluation | None = None
-    """The one that put it in this state. None until it has first been evaluated."""
+    """The one that put it in this state, or a later one that explains it better. None at first."""
     changed_by: EventId | None = None
+    changed_at: Instant | None = None
 
     def uses(self) -> tuple[Target, ...]:
         return tuple(Target("ScalingPolicy", action.policy) for action in self.spec.all_actions)

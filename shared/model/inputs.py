@@ -6,6 +6,7 @@ from tidelog.shared.model.alarms import Datapoint
 from tidelog.shared.model.base import EventId, Instant, Labels, Ref, Seconds, Uid, Value
 from tidelog.shared.model.kinds import AnySpec
 from tidelog.shared.model.policies import Trigger
+from tidelog.shared.model.series import NearMiss
 from tidelog.shared.model.workloads import Resize
 
 
@@ -52,6 +53,7 @@ class AlarmReading(Signal):
     """An alarm's whole evaluation range, up to `time`: oldest first, empty periods left out."""
 
     datapoints: tuple[Datapoint, ...]
+    near_miss: NearMiss | None = None
 
 
 class Repeat(Signal):

@@ -92,8 +92,8 @@ def _status(world: World, resource: Resource, now: Instant) -> Json:
             return pod_status(world, resource)
         case Workload():
             return workload_status(world, resource, now)
-        case Alarm(evaluation=evaluation):
-            since = timestamp(evaluation.time if evaluation else resource.created)
+        case Alarm():
+            since = timestamp(resource.changed_at or resource.created)
             return {"state": resource.state, "reason": alarm_reason(resource), "since": since}
         case Policy():
             last = timestamp(resource.acted_on) if resource.acted_on else None

@@ -48,7 +48,7 @@ def _cells(world: World, resource: Resource, now: Instant) -> tuple[Cells, Cells
             return _workload(world, resource, now)
         case Alarm(spec=spec):
             cells: Cells = {"STATE": resource.state, "CONDITION": alarm_rule(spec)}
-            return cells, {"METRIC": series(spec), "ACTIONS": actions(spec.all_actions)}
+            return cells, {"METRIC": spec.series, "ACTIONS": actions(spec.all_actions)}
         case Policy(spec=spec):
             cooldown = None if spec.cooldown is None else duration(spec.cooldown)
             cells = {"TARGET": spec.target, "ADJUSTMENT": adjustment(spec)}
@@ -149,11 +149,6 @@ def ports(service: Service) -> str:
 
 def memory(size: float) -> str:
     return f"{size / 2**30:.1f}Gi" if size >= 2**30 else f"{size / 2**20:.0f}Mi"
-
-
-def series(spec: AlarmSpec) -> str:
-    dimensions = ",".join(f"{key}={value}" for key, value in sorted(spec.dimensions.items()))
-    return f"{spec.namespace}/{spec.metric_name}" + (f"{{{dimensions}}}" if dimensions else "")
 
 
 def alarm_rule(spec: AlarmSpec) -> str:

@@ -22,8 +22,30 @@ class AlarmChanged(Event[Alarm]):
 
     def change(self, alarm: Alarm, at: Stamp) -> Alarm:
         return replace(
-            alarm, state=self.new, evaluation=self.evaluation, changed_by=at.id, because=at.id
+            alarm,
+            state=self.new,
+            evaluation=self.evaluation,
+            changed_by=at.id,
+            changed_at=at.time,
+            because=at.id,
         )
+
+
+class AlarmExplained(Event[Alarm]):
+    """Its state stands, but there is a new reason why it has no data, or it has data again."""
+
+    state: AlarmState
+    evaluation: Evaluation
+
+    def words(self) -> str:
+        return f"Stays in {self.state}: {self.evaluation}."
+
+    def change(self, alarm: Alarm, at: Stamp) -> Alarm:
+        return replace(alarm, evaluation=self.evaluation, because=at.id)
+
+    @property
+    def is_warning(self) -> bool:
+        return self.evaluation.near_miss is not None
 
 
 class ActionFired(Event[Alarm]):
@@ -59,4 +81,4 @@ class ActionFailed(Event[Alarm]):
         return True
 
 
-Events = AlarmChanged | ActionFired | ActionFailed
+Events = AlarmChanged | AlarmExplained | ActionFired | ActionFailed
