@@ -17,7 +17,7 @@ from tidelog.services.agent.store import Home, Run, Store
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.model import codec
-from tidelog.shared.model.base import Resource, Uid
+from tidelog.shared.model.base import Resource, Seconds, Uid
 from tidelog.shared.model.commit import Entry
 from tidelog.shared.model.configuration import ConfigMap, Secret
 from tidelog.shared.model.hosts import Host, HostSpec
@@ -53,6 +53,7 @@ class Agent:
         self._declare = declare
         self._sources = Sources(runtime.world, runtime.backend.vault)
         self._tasks: dict[Uid, asyncio.Task[None]] = {}
+        self._drains: dict[Uid, asyncio.TimerHandle] = {}
         self._unreported: dict[Uid, PodKeeper] = {}
         self._news = asyncio.Event()
 
@@ -91,6 +92,20 @@ class Agent:
                 keeper.abandon()
         elif keeper or not pod.status.stopped:
             (keeper or self._adopt(self._store.home_for(pod))).follow(pod)
+            self._time_drain(pod)
+
+    def _time_drain(self, pod: Pod) -> None:
+        """The wait counts from when this agent saw it, so an outage does not use it up."""
+        if pod.draining and pod.uid not in self._drains:
+            patience, later = (
+                self._world.settings.drain_timeout,
+                asyncio.get_running_loop().call_later,
+            )
+            self._drains[pod.uid] = later(patience, self._give_up_drain, pod.uid, patience)
+
+    def _give_up_drain(self, uid: Uid, waited: Seconds) -> None:
+        self.keepers[uid].drain_waited = waited
+        self._mark(uid)
 
     def _adopt(self, home: Home) -> PodKeeper:
         uid, driver = home.record.ref.uid, self._drivers[home.spec.driver]
@@ -104,6 +119,8 @@ class Agent:
     async def _keep(self, uid: Uid) -> None:
         await self.keepers[uid].run()
         del self.keepers[uid], self._tasks[uid]
+        if timer := self._drains.pop(uid, None):
+            timer.cancel()
 
     def _mark(self, uid: Uid) -> None:
         self._unreported[uid] = self.keepers[uid]

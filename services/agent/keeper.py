@@ -34,6 +34,7 @@ class PodKeeper:
         self.driver = driver
         self.pod: Pod | None = None
         self.fault = ""
+        self.drain_waited: Seconds | None = None
         self.containers = {
             container.name: ContainerKeeper(home, container, driver, self._plan, self._note_change)
             for container in home.containers
@@ -52,7 +53,7 @@ class PodKeeper:
                 same_run = known.running and known.started == keeper.life.status.started
                 keeper.ready = pod.ready and same_run and keeper.life.status.running
         self.pod = pod
-        if pod.stop and (pod.stop.force or is_drained(pod)):
+        if pod.stop and not pod.draining:
             self._end_within(pod.stop.grace)
 
     def abandon(self) -> None:
@@ -74,6 +75,7 @@ class PodKeeper:
             containers=statuses,
             ready=all(keeper.ready for keeper in main),
             unready=next((keeper.unready for keeper in main if keeper.unready), ""),
+            drain_waited=self.drain_waited,
             stopped=record.gone_since is not None,
         )
 
@@ -151,14 +153,6 @@ class PodKeeper:
             raise Blocked("the pod is no longer known")
         contents, address = await self._sources.of(self.pod), self.home.record.address
         return plan(self.pod, run.container, contents, address, self.driver.variables(run))
-
-
-def is_drained(_: Pod) -> bool:
-    """Whether a pod that is to stop has no traffic left. Until then it is kept as it is.
-
-    Nothing routes traffic to pods, so there is nothing to wait for.
-    """
-    return True
 
 
 class _NewOrders(Exception):

@@ -6,6 +6,7 @@ from tidelog.shared.model.events.agent import (
     ContainerExited,
     ContainerStarted,
     ContainerWaiting,
+    DrainTimedOut,
     PodFinished,
     PodReady,
     PodRunning,
@@ -72,6 +73,9 @@ class _Account:
         if not pod.finished:
             for name, container in seen.containers.items():
                 self._container(name, status.containers.get(name, _UNSEEN), container)
+        if seen.drain_waited is not None and pod.draining:
+            waited = seen.drain_waited
+            self._add(DrainTimedOut(waited, pod.attachments, resource=pod.ref, cause=pod.because))
         if seen.stopped:
             if pod.stop:
                 self._add(PodStopped(resource=pod.ref, cause=pod.because))

@@ -1,6 +1,6 @@
 """A whole Tidelog in virtual time: the real runtime, rules and measuring, on the memory backend.
 
-Only the hosts are modelled. Time passes only inside `run_for`, and an hour takes a moment.
+Only the hosts and HAProxy are modelled. Time passes only inside `run_for`: an hour takes a moment.
 """
 
 import asyncio
@@ -17,6 +17,7 @@ from tidelog.services.metrics.memory import memory_store
 from tidelog.services.policy import service as policy
 from tidelog.services.registry import service as registry
 from tidelog.services.replay.model_host import ModelHost
+from tidelog.services.replay.model_router import ModelRouter
 from tidelog.services.replay.virtual_time import VirtualLoop
 from tidelog.services.rollout_controller import service as rollout_controller
 from tidelog.shared import config
@@ -44,6 +45,7 @@ class Harness:
         self._loop = VirtualLoop()
         self.backend = memory_backend(lambda: start + self._loop.time())
         self.hosts: dict[str, ModelHost] = {}
+        self.routers: dict[str, ModelRouter] = {}
         self.runtimes: dict[str, Runtime] = {}
         self.entries: list[Entry] = []
         self._replica = Replica(self.backend.log)
@@ -65,6 +67,7 @@ class Harness:
         self._tasks["observer"] = self._loop.create_task(self._observe())
         for service in self._builders:
             self.start(service)
+        self.add_router("edge")
         return self
 
     def __exit__(
@@ -99,6 +102,12 @@ class Harness:
         self._builders[subjects.agent(name)] = host.build
         self.start(subjects.agent(name))
         return host
+
+    def add_router(self, name: str) -> ModelRouter:
+        router = self.routers[name] = ModelRouter(name, self.backend)
+        self._builders[subjects.router(name)] = router.build
+        self.start(subjects.router(name))
+        return router
 
     def start(self, service: str) -> None:
         """Start a fresh copy, which knows only what the log tells it."""

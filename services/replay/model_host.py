@@ -15,6 +15,7 @@ from tidelog.shared.model.commit import Entry
 from tidelog.shared.model.hosts import HostSpec
 from tidelog.shared.model.pods import ContainerStatus, Exit, Pod
 from tidelog.shared.model.reports import HostReport, PodReport, Sighting
+from tidelog.shared.model.world import World
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
 
@@ -59,12 +60,12 @@ class ModelHost:
         def follow(_: Entry, changed: list[Resource]) -> None:
             for resource in changed:
                 if isinstance(resource, Pod) and resource.host == self.name:
-                    self._match(resource.uid, runtime.world.get(Pod, resource.uid))
+                    self._match(resource.uid, runtime.world)
 
         await runtime.submit(HostReport(self.name, self._spec))
         with runtime.replica.listening(follow):
             for uid in [*self.pods, *(pod.uid for pod in runtime.world.pods_on(self.name))]:
-                self._match(uid, runtime.world.get(Pod, uid))
+                self._match(uid, runtime.world)
             self._unreported.update(self.pods)
             await run_together(self._report(runtime), self._beat())
 
@@ -81,8 +82,9 @@ class ModelHost:
             await self._backend.bus.publish(subjects.HEARTBEAT, self.name.encode())
             await asyncio.sleep(subjects.HEARTBEAT_SECONDS)
 
-    def _match(self, uid: Uid, pod: Pod | None) -> None:
+    def _match(self, uid: Uid, world: World) -> None:
         later = asyncio.get_running_loop().call_later
+        pod, patience = world.get(Pod, uid), world.settings.drain_timeout
         if pod is None:
             self.pods.pop(uid, None)
             self._stopping.discard(uid)
@@ -90,7 +92,9 @@ class ModelHost:
         if uid not in self.pods:
             self.pods[uid] = Sighting()
             later(self.fate(pod).starts_after, self._start, pod)
-        if pod.stop and uid not in self._stopping:
+        if pod.draining:
+            later(patience, self._give_up_drain, uid, patience)
+        elif pod.stop and uid not in self._stopping:
             self._stopping.add(uid)
             later(min(self.fate(pod).stops_after, pod.stop.grace), self._stop, uid)
 
@@ -121,6 +125,10 @@ class ModelHost:
         }
         phase = "Failed" if pod.template.spec.restart_policy in {"Never", "OnReboot"} else "Running"
         self._see(pod.uid, phase=phase, containers=containers, ready=False, unready=f"it {how}")
+
+    def _give_up_drain(self, uid: Uid, waited: Seconds) -> None:
+        if uid in self.pods and uid not in self._stopping:
+            self._see(uid, drain_waited=waited)
 
     def _stop(self, uid: Uid) -> None:
         if uid in self.pods:

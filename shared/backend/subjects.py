@@ -1,6 +1,7 @@
 """NATS subjects. Only SAMPLES is public.
 
-A writer is a service's name, or `agent.<host>`. A host's name is a DNS name, so it is safe here.
+A writer is a service's name, `agent.<host>` or `router.<host>`. A host's name is a DNS name, so it
+is safe here.
 """
 
 SAMPLES = "tidelog.metrics"
@@ -27,3 +28,7 @@ def health(writer: str) -> str:
 
 def agent(host: str) -> str:
     return f"agent.{host}"
+
+
+def router(host: str) -> str:
+    return f"router.{host}"

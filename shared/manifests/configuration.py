@@ -194,5 +194,6 @@ rules(
         "maxDimensions": integer(1),
         "maxSeries": integer(1),
         "hostTimeout": _host_timeout,
+        "drainTimeout": duration,
     },
 )

@@ -8,6 +8,7 @@ from tidelog.shared.manifests.groups import AutoScalingGroup, LaunchConfiguratio
 from tidelog.shared.manifests.metadata import Body, Metadata
 from tidelog.shared.manifests.pods import Pod
 from tidelog.shared.manifests.report import Place, nearest, quote
+from tidelog.shared.manifests.routing import Service
 from tidelog.shared.manifests.scaling import Alarm, ScalingPolicy
 from tidelog.shared.manifests.values import Reported, entries, read, text
 from tidelog.shared.manifests.walk import write
@@ -30,6 +31,7 @@ BODIES: dict[str, type[Body]] = {
         ReplicaSet,
         ScalingPolicy,
         Secret,
+        Service,
         Settings,
     )
 }
@@ -39,7 +41,7 @@ _OTHER_KINDS = """
     Binding CompositeAlarm ControllerRevision CronJob DaemonSet DeploymentConfig Endpoints Event
     HorizontalPodAutoscaler Host Ingress Job LimitRange List MachineImage Node PersistentVolume
     PersistentVolumeClaim PodTemplate ReplicationController ResourceQuota Rollout ScheduledAction
-    Service ServiceAccount StatefulSet
+    ServiceAccount StatefulSet
 """
 _OTHER_FORMATS = {
     "Resources": "a CloudFormation template",

@@ -7,6 +7,7 @@ from tidelog.shared.manifests.values import choice, map_of, matching, text
 from tidelog.shared.manifests.walk import ignored, quiet, rules
 from tidelog.shared.model.base import Labels, Value
 from tidelog.shared.model.kinds import AnySpec
+from tidelog.shared.model.routing import MANAGED_BY_ANNOTATION
 from tidelog.shared.model.selector import Requirement, Selector, check_label
 from tidelog.shared.model.template import PodMetadata
 
@@ -27,6 +28,7 @@ own_name = matching(
 # The first holds a copy of the whole resource, with a Secret's values.
 _SERVER_ANNOTATIONS = {
     "kubectl.kubernetes.io/last-applied-configuration",
+    MANAGED_BY_ANNOTATION,
     "deployment.kubernetes.io/revision",
     "deployment.kubernetes.io/revision-history",
     "deployment.kubernetes.io/desired-replicas",

@@ -17,7 +17,7 @@ from tidelog.shared.model.template import (
     TcpSocket,
 )
 
-_port_number = integer(1, 65535)
+port_number = integer(1, 65535)
 _port_name = matching(
     r"(?=.{1,15}\Z)(?=.*[a-z])[a-z0-9]+(?:-[a-z0-9]+)*",
     "at most 15 lower-case letters, digits or inner '-', with at least one letter",
@@ -25,8 +25,8 @@ _port_name = matching(
 _OWN_HOST = ignored("host", "the pod's own address is used")
 
 
-def _port(at: Place) -> int | str:
-    return _port_number(at) if at.text.lstrip("-").isdecimal() else _port_name(at)
+def port_or_name(at: Place) -> int | str:
+    return port_number(at) if at.text.lstrip("-").isdecimal() else _port_name(at)
 
 
 def _url_path(at: Place) -> str:
@@ -80,7 +80,7 @@ def _finish_probe(probe: Probe, at: Place) -> Probe:
 rules(
     Port,
     {
-        "containerPort": _port_number,
+        "containerPort": port_number,
         "name": lambda at: text(at) and _port_name(at),
         "protocol": choice("TCP", "UDP", unsupported=("SCTP",)),
     },
@@ -92,9 +92,9 @@ rules(
     Header,
     {"name": matching(r"[-\w!#$%&'*+.^`|~]+", "an HTTP header's name"), "value": _header_value},
 )
-rules(HttpGet, {"port": _port, "path": _url_path}, others=_OWN_HOST)
-rules(TcpSocket, {"port": _port}, others=_OWN_HOST)
-rules(_Grpc, {"port": _port_number})
+rules(HttpGet, {"port": port_or_name, "path": _url_path}, others=_OWN_HOST)
+rules(TcpSocket, {"port": port_or_name}, others=_OWN_HOST)
+rules(_Grpc, {"port": port_number})
 rules(
     Probe,
     others=quiet("grpc") | ignored("terminationGracePeriodSeconds", "the pod's own is used"),

@@ -46,6 +46,7 @@ class SettingsSpec(Spec):
     max_dimensions: int = 30
     max_series: int = 50_000
     host_timeout: Seconds = 30
+    drain_timeout: Seconds = 30
 
 
 class Settings(Resource, kw_only=True):

@@ -63,6 +63,7 @@ class PodStatus(Value):
     was_ready: bool = False
     unready: str = ""
     """What made it unready. Empty while it is ready, or still starting."""
+    drain_timed_out: bool = False
     stopped: bool = False
     because: EventId | None = None
 
@@ -83,6 +84,16 @@ class Stop(Value):
     """Forget the pod without waiting to hear that it has ended."""
 
 
+class Attachment(Value):
+    """A router may be sending a pod the traffic of a Service."""
+
+    router: str
+    service: Ref
+
+    def __str__(self) -> str:
+        return f"{self.service} on {self.router}"
+
+
 class Pod(Resource, kw_only=True):
     spec: TemplateSpec
     source: Source | None = None
@@ -99,6 +110,7 @@ class Pod(Resource, kw_only=True):
     unhealthy: bool = False
     """Marked so by hand."""
     stop: Stop | None = None
+    attachments: tuple[Attachment, ...] = ()
     status: PodStatus = PodStatus()
 
     @property
@@ -122,6 +134,23 @@ class Pod(Resource, kw_only=True):
     @property
     def ready(self) -> bool:
         return self.status.ready_since is not None
+
+    @property
+    def draining(self) -> bool:
+        """It is to stop, but is kept as it is while it may still have requests."""
+        waits = self.stop and not self.stop.force and not self.status.drain_timed_out
+        return bool(waits and self.attachments)
+
+    def address_of(self, port: int | str) -> str | None:
+        """Where a port of its containers is reached, by its number or its name."""
+        status, spec = self.status, self.template.spec
+        if not any(container.ports for container in spec.containers) and spec.driver == "process":
+            # It listens on $PORT, whatever number others know that by.
+            return status.address
+        published = status.ports.get(spec.port_number(port) or 0)
+        if not published or not status.address:
+            return None
+        return f"{status.address.rpartition(':')[0]}:{published}"
 
     @property
     def restarts(self) -> int:
@@ -158,7 +187,14 @@ class Pod(Resource, kw_only=True):
         return None if since is None or not self.active else since + min_ready
 
     def index_keys(self) -> tuple[IndexKey, ...]:
-        return (*super().index_keys(), ("host", self.host))
+        labels = self.labels.items() if self.ready and self.active else ()
+        serving = (("serving", self.ref.namespace, *label) for label in labels)
+        return (*super().index_keys(), ("host", self.host), *serving)
 
     def may_have_moved(self, old: "Pod") -> bool:
-        return self.host != old.host or self.owner is not old.owner
+        return (
+            self.host != old.host
+            or self.owner is not old.owner
+            or self.labels is not old.labels
+            or (self.ready and self.active) != (old.ready and old.active)
+        )

@@ -1,9 +1,10 @@
-"""What an agent sees on its host: the inputs of its decisions."""
+"""What an agent or a router sees on its host: the inputs of its decisions."""
 
-from tidelog.shared.model.base import Uid, Value
+from tidelog.shared.model.base import Seconds, Uid, Value
 from tidelog.shared.model.hosts import HostSpec
 from tidelog.shared.model.inputs import Input
 from tidelog.shared.model.pods import ContainerStatus, Phase
+from tidelog.shared.model.routing import Listener
 
 
 class HostReport(Input):
@@ -20,6 +21,8 @@ class Sighting(Value):
     containers: dict[str, ContainerStatus] = {}
     ready: bool = False
     unready: str = ""
+    drain_waited: Seconds | None = None
+    """Set once the wait for its drain has run out."""
     stopped: bool = False
 
 
@@ -27,4 +30,15 @@ class PodReport(Input):
     pods: dict[Uid, Sighting]
 
 
-Reports = HostReport | PodReport
+Link = tuple[Uid, Uid]
+"""A Service, and a pod."""
+
+
+class RouterReport(Input):
+    router: str
+    to_attach: tuple[Link, ...] = ()
+    drained: tuple[Link, ...] = ()
+    listeners: dict[Uid, tuple[Listener, ...]] = {}
+
+
+Reports = HostReport | PodReport | RouterReport

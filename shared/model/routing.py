@@ -2,9 +2,10 @@
 
 from typing import Literal
 
-from tidelog.shared.model.base import EventId, Labels, Ref, Resource, Spec, Value
+from tidelog.shared.model.base import EventId, IndexKey, Labels, Ref, Resource, Spec, Value
 
 ROLLOUT_HASH_LABEL = "rollouts-pod-template-hash"
+MANAGED_BY_ANNOTATION = "argo-rollouts.argoproj.io/managed-by-rollouts"
 
 
 class ServicePort(Value):
@@ -13,6 +14,10 @@ class ServicePort(Value):
     target_port: int | str | None = None
     node_port: int | None = None
     app_protocol: str = ""
+
+    @property
+    def target(self) -> int | str:
+        return self.target_port or self.port
 
 
 class ServiceSpec(Spec):
@@ -47,12 +52,52 @@ class Steering(Value):
     routes: tuple[HeaderRoute, ...] = ()
 
 
+class Listener(Value):
+    """What one router has made of one of a Service's ports."""
+
+    port: int
+    node_port: int | None = None
+    protocol: Literal["HTTP", "TCP"] = "TCP"
+    kept: int | None = None
+    """The port that it was given on the router's host. It waits for that one if it is taken."""
+    address: str | None = None
+    """Where clients reach it. None while it does not listen."""
+    problem: str = ""
+
+    def __str__(self) -> str:
+        if self.address is None:
+            return f"port {self.port} does not listen: {self.problem}"
+        but = f", but {self.problem}" if self.problem else ""
+        return f"port {self.port} listens for {self.protocol} at {self.address}{but}"
+
+
 class Service(Resource, kw_only=True):
     spec: ServiceSpec
     steering: Steering | None = None
     steered_by: EventId | None = None
+    listeners: dict[str, tuple[Listener, ...]] = {}
+    """By router."""
 
     @property
     def selector(self) -> Labels:
         version = {ROLLOUT_HASH_LABEL: self.steering.version} if self.steering else {}
         return self.spec.selector | version
+
+    @property
+    def selectors(self) -> list[Labels]:
+        """One for each version that may get traffic. An empty selector selects nothing."""
+        if not self.spec.selector:
+            return []
+        if self.steering and self.steering.canary not in {None, self.steering.version}:
+            return [self.selector, self.selector | {ROLLOUT_HASH_LABEL: self.steering.canary or ""}]
+        return [self.selector]
+
+    def selects(self, labels: Labels) -> bool:
+        return any(selector.items() <= labels.items() for selector in self.selectors)
+
+    def index_keys(self) -> tuple[IndexKey, ...]:
+        firsts = (("selects", self.namespace, *min(each.items())) for each in self.selectors)
+        return (*super().index_keys(), *firsts)
+
+    def may_have_moved(self, old: "Service") -> bool:
+        return super().may_have_moved(old) or self.steering is not old.steering

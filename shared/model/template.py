@@ -239,6 +239,11 @@ class PodSpec(Value):
             for mount in container.volume_mounts
         )
 
+    def port_number(self, port: int | str) -> int | None:
+        """A port that is given by its number or by its name."""
+        named = (p.container_port for c in self.containers for p in c.ports if p.name == port)
+        return port if isinstance(port, int) else next(named, None)
+
     def request(self, resource: str) -> Fraction:
         """Init containers run one at a time, and before the others."""
         together = sum((c.resources.request(resource) for c in self.containers), Fraction())

@@ -13,6 +13,7 @@ from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.kinds import KINDS
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.policies import Policy
+from tidelog.shared.model.routing import Service
 from tidelog.shared.model.workloads import Group, Workload
 
 R = TypeVar("R", bound=Resource)
@@ -92,6 +93,26 @@ class World:
         """Its own pods, or those of its ReplicaSets."""
         owners = [workload] if isinstance(workload, Group) else self.children(Group, workload.uid)
         return [pod for owner in owners for pod in self.children(Pod, owner.uid)]
+
+    def serves(self, pod: Pod, service: Service) -> bool:
+        """Whether a pod should be getting a Service's traffic."""
+        if not (pod.ready and pod.active and service.selects(pod.labels)):
+            return False
+        host = self.host(pod.host or "")
+        return pod.namespace == service.namespace and host is not None and not host.lost
+
+    def pods_behind(self, service: Service) -> list[Pod]:
+        """Those that should be getting its traffic, whether or not a router has seen to it yet."""
+        found: dict[Uid, Pod] = {}
+        for selector in service.selectors:
+            keys = [("serving", service.namespace, *label) for label in selector.items()]
+            rarest = min(keys, key=lambda key: len(self._index.get(key, ())))
+            found |= {pod.uid: pod for pod in self._filed(Pod, *rarest)}
+        return [pod for pod in found.values() if self.serves(pod, service)]
+
+    def services_selecting(self, pod: Pod) -> list[Service]:
+        keys = (("selects", pod.namespace, *label) for label in pod.labels.items())
+        return [s for key in keys for s in self._filed(Service, *key) if s.selects(pod.labels)]
 
     def top(self, workload: Workload) -> Workload:
         """The workload that users manage this one through: its Deployment, or itself."""

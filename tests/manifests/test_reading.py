@@ -7,7 +7,7 @@ from tidelog.shared.manifests import ManifestFile, read_manifests
 from tidelog.shared.model.answers import Remark
 from tidelog.shared.model.configuration import SettingsSpec
 
-SERVICE = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}}
+ACCOUNT = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "web"}}
 
 
 def test_every_fault_is_reported_at_once_with_its_line_and_field():
@@ -73,18 +73,18 @@ def test_a_near_miss_is_an_error_and_never_skipped(header, advice):
     ],
 )
 def test_a_kind_that_tidelog_lacks_is_skipped_with_a_warning(header):
-    manifests = read([SERVICE | header, pod()])
+    manifests = read([ACCOUNT | header, pod()])
     assert (manifests.errors, [d.kind for d in manifests.documents]) == ([], ["Pod"])
     assert "is skipped" in manifests.warnings[0]
 
 
-@pytest.mark.parametrize("source", ["", "# nothing\n---\n", SERVICE, {"items": []}])
+@pytest.mark.parametrize("source", ["", "# nothing\n---\n", ACCOUNT, {"items": []}])
 def test_a_file_that_leaves_nothing_to_apply_is_an_error(source):
     assert "nothing to apply" in error(source)
 
 
 def test_a_file_of_skipped_kinds_does_not_hold_up_the_rest_of_its_folder():
-    files = [ManifestFile("f", json.dumps(source).encode()) for source in (SERVICE, pod())]
+    files = [ManifestFile("f", json.dumps(source).encode()) for source in (ACCOUNT, pod())]
     manifests = read_manifests(files, namespace=None, settings=SettingsSpec())
     assert (len(manifests.documents), len(manifests.warnings), manifests.errors) == (1, 1, [])
 

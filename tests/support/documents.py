@@ -5,6 +5,7 @@ from tidelog.shared.model.base import Target
 from tidelog.shared.model.configuration import SETTINGS_NAME, SettingsSpec
 from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.policies import PolicySpec
+from tidelog.shared.model.routing import ServicePort, ServiceSpec
 from tidelog.shared.model.selector import Selector
 from tidelog.shared.model.template import (
     Container,
@@ -64,6 +65,10 @@ def deployment(replicas=3, version="v1", surge="25%", unavailable="25%", runs=No
     return document(
         "Deployment", "web", DeploymentSpec(runs, Selector(WEB), size=Resize(replicas), **spec)
     )
+
+
+def service(name="web", selector=WEB, port=None):
+    return document("Service", name, ServiceSpec(selector, (port or ServicePort(80, "http"),)))
 
 
 def launch_configuration(version="v1", name="lc", **pod_spec):

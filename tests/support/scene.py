@@ -10,6 +10,7 @@ from tidelog.services.policy.rules import RULES as POLICY
 from tidelog.services.registry.rules import RULES as REGISTRY
 from tidelog.services.replay.harness import Harness
 from tidelog.services.rollout_controller.rules import RULES as ROLLOUT_CONTROLLER
+from tidelog.services.router.rules import RULES as ROUTER
 from tidelog.shared.model.base import THIS_COMMIT, EventId, Resource
 from tidelog.shared.model.events.sizes import Scaled
 from tidelog.shared.model.fold import fold
@@ -30,6 +31,7 @@ RULES = {
     "policy": POLICY,
     "registry": REGISTRY,
     "rollout-controller": ROLLOUT_CONTROLLER,
+    "router": ROUTER,
 }
 
 

@@ -15,6 +15,7 @@ from tidelog.services.gateway.views.containers import (
 from tidelog.services.gateway.views.objects import alarm_reason, annotations_of
 from tidelog.services.gateway.views.page import Page, field, listed, optional, pairs, section, table
 from tidelog.services.gateway.views.pods import Json, pod_status, summary
+from tidelog.services.gateway.views.routing import service_lines
 from tidelog.services.gateway.views.selection import labels_of
 from tidelog.services.replay.activities import Activity
 from tidelog.services.replay.records import Note
@@ -90,6 +91,8 @@ def _body(world: World, resource: Resource, now: Instant) -> Page:
                 field("Type", resource.spec.service_type),
                 field("Ports", tables.ports(resource)),
             ]
+        case Service():
+            return service_lines(world, resource)
         case LaunchConfiguration():
             users = (str(group.ref) for group in world.users(Group, resource))
             return [*listed("Used By", users), *template_lines(resource.spec.template)]
@@ -109,6 +112,9 @@ def _pod(world: World, pod: Pod) -> Page:
         *optional("Message", status.get("message")),
         *optional("Termination Grace Period", pod.stop and duration(pod.stop.grace)),
         field("Address", pod.status.address),
+        *optional(
+            "Draining From" if pod.stop else "Attached To", ", ".join(map(str, pod.attachments))
+        ),
         *optional("Protected From Scale-In", pod.protected),
         *optional("Health", pod.unhealthy and "Marked unhealthy"),
         *container_lines(spec, {container["name"]: container for container in containers}),

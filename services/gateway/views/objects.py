@@ -2,6 +2,7 @@
 
 from tidelog.services.gateway.views import analysis
 from tidelog.services.gateway.views.pods import Json, condition, pod_status, without_blanks
+from tidelog.services.gateway.views.routing import service_annotations, service_status
 from tidelog.services.gateway.views.selection import labels_of
 from tidelog.services.gateway.views.workloads import revision_annotations, workload_status
 from tidelog.shared.manifests import to_manifest
@@ -15,6 +16,7 @@ from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.kinds import KINDS
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.policies import Policy
+from tidelog.shared.model.routing import Service
 from tidelog.shared.model.text import timestamp
 from tidelog.shared.model.workloads import Workload
 from tidelog.shared.model.world import World
@@ -30,6 +32,8 @@ def as_object(world: World, resource: Resource, now: Instant) -> Json:
 
 
 def annotations_of(resource: Resource) -> Labels:
+    if isinstance(resource, Service):
+        return resource.annotations | service_annotations(resource)
     kept = revision_annotations(resource) if isinstance(resource, Workload) else {}
     return resource.annotations | kept
 
@@ -78,6 +82,8 @@ def _live_spec(resource: Resource) -> Json:
             }
         case Workload(requested_size=size):
             return {"replicas": size.desired}
+        case Service():
+            return without_blanks({"selector": resource.selector})
         case Pod(host=str(host)):
             return {"nodeName": host}
         case Host():
@@ -102,6 +108,8 @@ def _status(world: World, resource: Resource, now: Instant) -> Json:
             return _host_status(world, resource)
         case AnalysisRun():
             return analysis.status(resource)
+        case Service():
+            return service_status(world, resource)
         case Namespace():
             return {"phase": "Active"}
         case _:

@@ -3,6 +3,7 @@
 from tidelog.services.gateway.views import analysis
 from tidelog.services.gateway.views.page import NONE
 from tidelog.services.gateway.views.pods import Json, is_ready, summary, unscheduled
+from tidelog.services.gateway.views.routing import service_cells
 from tidelog.services.gateway.views.selection import labels_of
 from tidelog.services.gateway.views.workloads import counts, template_of, updated
 from tidelog.shared.model.alarms import SIGNS, Action, Alarm, AlarmSpec
@@ -60,6 +61,8 @@ def _cells(world: World, resource: Resource, now: Instant) -> tuple[Cells, Cells
         case Service():
             cells = {"TYPE": resource.spec.service_type, "PORT(S)": ports(resource)}
             return cells, {"SELECTOR": Selector(resource.selector)}
+        case Service():
+            return service_cells(world, resource)
         case LaunchConfiguration():
             users = ",".join(group.name for group in world.users(Group, resource))
             return {"USED-BY": users}, _containers(resource.spec.template)

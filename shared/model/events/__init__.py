@@ -8,6 +8,7 @@ from tidelog.shared.model.events import (
     hosts,
     registry,
     rollouts,
+    routing,
     sizes,
 )
 from tidelog.shared.model.events.writers import TookOver
@@ -22,4 +23,5 @@ AnyEvent = (
     | groups.Events
     | hosts.Events
     | agent.Events
+    | routing.Events
 )

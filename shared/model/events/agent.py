@@ -4,9 +4,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tidelog.shared.model.base import Instant, Stamp
+from tidelog.shared.model.base import Instant, Seconds, Stamp
 from tidelog.shared.model.events.base import Event
-from tidelog.shared.model.pods import ContainerStatus, Exit, Phase, Pod, Waiting
+from tidelog.shared.model.pods import Attachment, ContainerStatus, Exit, Phase, Pod, Waiting
+from tidelog.shared.model.text import duration
 
 
 def _status(pod: Pod, at: Stamp, **changes: Any) -> Pod:
@@ -136,6 +137,24 @@ class PodFinished(Event[Pod]):
         return self.phase == "Failed"
 
 
+class DrainTimedOut(Event[Pod]):
+    waited: Seconds
+    attachments: tuple[Attachment, ...]
+
+    def words(self) -> str:
+        return (
+            f"Not drained from {' and '.join(map(str, self.attachments))} within "
+            f"{duration(self.waited)} (the setting drainTimeout), so it is stopped anyway."
+        )
+
+    def change(self, pod: Pod, at: Stamp) -> Pod:
+        return _status(pod, at, drain_timed_out=True)
+
+    @property
+    def is_warning(self) -> bool:
+        return True
+
+
 class PodStopped(Event[Pod]):
     """It was asked to stop, and nothing of it is left on the host."""
 
@@ -154,5 +173,6 @@ Events = (
     | PodReady
     | PodUnready
     | PodFinished
+    | DrainTimedOut
     | PodStopped
 )

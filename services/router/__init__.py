@@ -1,0 +1,1 @@
+"""Which pods HAProxy sends traffic to."""

@@ -1,0 +1,161 @@
+"""Make a proxy match the world, in the order that loses no request.
+
+A pod is attached in the log before the proxy hears of it, and is drained in the log only after
+the proxy has let go of it. So whenever a pod may have a request, the world shows an attachment,
+and a router that is killed at any moment leaves nothing that the next cannot pick up.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple, Protocol
+
+from tidelog.services.router.routes import Route, routes_of
+from tidelog.shared.model.base import Resource, Seconds, Uid
+from tidelog.shared.model.commit import Entry
+from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.pods import Attachment, Pod
+from tidelog.shared.model.reports import Link, RouterReport
+from tidelog.shared.model.routing import Listener, Service
+from tidelog.shared.runtime.runtime import Runtime
+
+_PER_COMMIT = 500
+_SOONEST: Seconds = 0.01
+_WHILE_DRAINING: Seconds = 0.25
+_AT_REST: Seconds = 2.0
+
+
+class Applied(NamedTuple):
+    listeners: Sequence[Listener]
+    """What became of each route, in their order."""
+    in_use: set[Link]
+    """The pods that have requests, or can still get one."""
+
+
+class ProxyAway(Exception):
+    """The proxy may be serving, but cannot be asked or told anything just now."""
+
+
+class Proxy(Protocol):
+    async def apply(self, routes: Sequence[Route]) -> Applied:
+        """Send new requests by these routes alone. It is quick if nothing has changed."""
+
+
+class Router:
+    def __init__(self, runtime: Runtime, name: str, proxy: Proxy) -> None:
+        self.routes: list[Route] = []
+        self._runtime = runtime
+        self._world = runtime.world
+        self._name = name
+        self._proxy = proxy
+        self._by_service: dict[Uid, list[Route]] = {}
+        self._routed: dict[Uid, set[Uid]] = {}
+        self._attached: dict[Uid, set[Uid]] = defaultdict(set)
+        self._stale: set[Uid] = set()
+        self._stirred = asyncio.Event()
+
+    async def run(self) -> None:
+        with self._runtime.replica.listening(self._notice):
+            for resource in (*self._world.all(Service), *self._world.all(Pod)):
+                self._note(resource)
+            pause = _SOONEST
+            while True:
+                self._stirred.clear()
+                unsettled = await self._attempt()
+                pause = min(2 * pause, _WHILE_DRAINING) if unsettled else _SOONEST
+                # Even at rest it looks, since HAProxy can die and a taken port can come free.
+                rest = _AT_REST if self.routes else None
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(pause if unsettled else rest):
+                        await self._stirred.wait()
+
+    def _notice(self, _: Entry, changed: list[Resource]) -> None:
+        for resource in changed:
+            self._note(resource)
+        if self._stale:
+            self._stirred.set()
+
+    def _note(self, resource: Resource) -> None:
+        match resource:
+            case Service():
+                self._stale.add(resource.uid)
+            case Host():
+                for pod in self._world.pods_on(resource.name):
+                    self._note(pod)
+            case Pod():
+                if resource.ready:
+                    self._stale.update(s.uid for s in self._world.services_selecting(resource))
+                for attachment in resource.attachments:
+                    if attachment.router == self._name:
+                        self._attached[attachment.service.uid].add(resource.uid)
+                        self._stale.add(attachment.service.uid)
+
+    async def _attempt(self) -> bool:
+        """Returns whether there is something to wait for."""
+        await self._plan()
+        try:
+            applied = await self._proxy.apply(self.routes)
+        except ProxyAway as error:
+            self._runtime.problem = str(error)
+            return True
+        self._runtime.problem = ""
+        await self._record_listeners(applied.listeners)
+        return await self._record_drains(applied.in_use)
+
+    async def _plan(self) -> None:
+        """Attach first, so that a switch of versions never finds a Service with no pod."""
+        stale, self._stale = sorted(self._stale), set()
+        if not stale:
+            return
+        wanted = [
+            (service, self._world.pods_behind(service))
+            for uid in stale
+            if (service := self._world.get(Service, uid))
+        ]
+        new = [(s.uid, p.uid) for s, pods in wanted for p in pods if not self._is_attached(s, p)]
+        for first in range(0, len(new), _PER_COMMIT):
+            links = tuple(new[first : first + _PER_COMMIT])
+            await self._runtime.submit(RouterReport(self._name, to_attach=links))
+        for uid in stale:
+            self._routed.pop(uid, None)
+            if uid not in self._world.resources:
+                self._by_service.pop(uid, None)
+        for service, pods in wanted:
+            attached = [pod for pod in pods if self._is_attached(service, pod)]
+            self._routed[service.uid] = {pod.uid for pod in attached}
+            self._by_service[service.uid] = [*routes_of(self._world, self._name, service, attached)]
+        self.routes = [route for routes in self._by_service.values() for route in routes]
+
+    def _is_attached(self, service: Service, pod: Pod) -> bool:
+        current = self._world.get(Pod, pod.uid)
+        return current is not None and Attachment(self._name, service.ref) in current.attachments
+
+    async def _record_listeners(self, listeners: Sequence[Listener]) -> None:
+        found: dict[Uid, tuple[Listener, ...]] = dict.fromkeys(self._by_service, ())
+        for route, listener in zip(self.routes, listeners, strict=True):
+            found[route.service.uid] += (listener,)
+        changed = {
+            uid: own
+            for uid, own in found.items()
+            if (service := self._world.get(Service, uid))
+            and service.listeners.get(self._name, ()) != own
+        }
+        if changed:
+            await self._runtime.submit(RouterReport(self._name, listeners=changed))
+
+    async def _record_drains(self, in_use: set[Link]) -> bool:
+        """Returns whether any pod is still draining."""
+        leaving = sorted(
+            (service, pod)
+            for service, pods in self._attached.items()
+            for pod in pods - self._routed.get(service, set())
+        )
+        idle = tuple(link for link in leaving if link not in in_use)[:_PER_COMMIT]
+        if idle:
+            answer = await self._runtime.submit(RouterReport(self._name, drained=idle))
+            for service, pod in () if answer.errors else idle:
+                self._attached[service].discard(pod)
+                if not self._attached[service]:
+                    del self._attached[service]
+        return len(idle) < len(leaving)

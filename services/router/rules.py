@@ -1,0 +1,64 @@
+"""Record where a router listens, and whom it sends to. The same report again writes nothing."""
+
+from collections.abc import Iterator
+
+from tidelog.shared.model.base import EventId, Instant
+from tidelog.shared.model.events import AnyEvent
+from tidelog.shared.model.events.routing import ListenersChanged, PodAttached, PodDrained
+from tidelog.shared.model.inputs import Input
+from tidelog.shared.model.pods import Attachment, Pod
+from tidelog.shared.model.reports import RouterReport
+from tidelog.shared.model.routing import Service
+from tidelog.shared.model.world import World
+from tidelog.shared.rules import Decision, Rules
+
+
+def decide(world: World, given: Input, _: Instant) -> Decision:
+    if not isinstance(given, RouterReport):
+        return Decision()
+    return Decision([*_attach(world, given), *_drain(world, given), *_listen(world, given)])
+
+
+RULES = Rules(decide)
+
+
+def _attach(world: World, report: RouterReport) -> Iterator[AnyEvent]:
+    for service_uid, pod_uid in report.to_attach:
+        service, pod = world.get(Service, service_uid), world.get(Pod, pod_uid)
+        if service and pod and world.serves(pod, service):
+            attachment = Attachment(report.router, service.ref)
+            if attachment not in pod.attachments:
+                yield PodAttached(attachment, resource=pod.ref, cause=_latest(pod, service))
+
+
+def _drain(world: World, report: RouterReport) -> Iterator[AnyEvent]:
+    for service_uid, pod_uid in report.drained:
+        pod, service = world.get(Pod, pod_uid), world.get(Service, service_uid)
+        if pod is None:
+            continue
+        host = world.host(pod.host or "")
+        for attachment in pod.attachments:
+            if (attachment.router, attachment.service.uid) != (report.router, service_uid):
+                continue
+            cause: EventId | str
+            if pod.stop:
+                cause = pod.because
+            elif service is None:
+                cause = f"the deletion of {attachment.service}"
+            else:
+                cause = host.because if host and host.lost else _latest(pod, service)
+            yield PodDrained(attachment, resource=pod.ref, cause=cause)
+
+
+def _listen(world: World, report: RouterReport) -> Iterator[AnyEvent]:
+    for uid, listeners in report.listeners.items():
+        service = world.get(Service, uid)
+        if service and service.listeners.get(report.router, ()) != listeners:
+            cause = service.applied
+            yield ListenersChanged(report.router, listeners, resource=service.ref, cause=cause)
+
+
+def _latest(pod: Pod, service: Service) -> EventId:
+    """Of all that can bring a pod and a Service together, or part them."""
+    changes = (pod.status.because, pod.labelled_by, service.applied, service.steered_by)
+    return max(change for change in changes if change)
