@@ -109,9 +109,11 @@ class Bucket(Struct, array_like=True, gc=False):
 
     def _percentile(self, share: Fraction) -> float | None:
         """By nearest rank: the least value that this share of them do not exceed."""
-        if self.sketch is None:
-            return None
-        rank = ceil(share * self.count)
+        return None if self.sketch is None else self.at_rank(ceil(share * self.count))
+
+    def at_rank(self, rank: int) -> float:
+        """The value with this place in order, from 1."""
+        assert self.sketch is not None
         if rank <= 1:
             return self.least
         if rank == self.count:

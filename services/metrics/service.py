@@ -5,6 +5,8 @@ import asyncio
 import structlog
 from msgspec.structs import replace
 
+from tidelog.services.metrics.analysis import asking
+from tidelog.services.metrics.analysis.analyses import Analyses
 from tidelog.services.metrics.checking import Tally
 from tidelog.services.metrics.history import History
 from tidelog.services.metrics.memory import memory_store
@@ -26,18 +28,21 @@ logger = structlog.get_logger()
 
 
 def build(backend: NatsBackend) -> Runtime:
-    return _Metrics(backend, stream_store(backend.connection))
+    return _Metrics(backend, stream_store(backend.connection), asking.ask)
 
 
-def build_in_memory(backend: Backend, store: Store | None = None) -> Runtime:
+def build_in_memory(
+    backend: Backend, store: Store | None = None, ask: asking.Ask = asking.ask_nobody
+) -> Runtime:
     """Give it the same `memory_store(backend)` each time, and history survives a restart."""
-    return _Metrics(backend, store or memory_store(backend))
+    return _Metrics(backend, store or memory_store(backend), ask)
 
 
 class _Metrics(Runtime):
-    def __init__(self, backend: Backend, store: Store) -> None:
+    def __init__(self, backend: Backend, store: Store, ask: asking.Ask) -> None:
         super().__init__(METRICS, NO_RULES, backend, lambda _: self._measure())
         self._store = store
+        self._ask = ask
         self._tally = Tally()
         self._parts: tuple[History | Watches, ...] = ()
         self.problem = "reading its history"
@@ -66,6 +71,7 @@ class _Metrics(Runtime):
         parts = (
             recorder.run,
             watches.run,
+            Analyses(self, watches, self._ask).run,
             Readings(self, watches, recorder.live).run,
         )
         async with self._store.intake.open():

@@ -13,6 +13,7 @@ from typing import Any, Self, TypeVar
 from tidelog.services.alarms import service as alarms
 from tidelog.services.group_manager import service as group_manager
 from tidelog.services.metrics import service as metrics
+from tidelog.services.metrics.analysis.asking import Ask, ask_nobody
 from tidelog.services.metrics.memory import memory_store
 from tidelog.services.policy import service as policy
 from tidelog.services.registry import service as registry
@@ -41,7 +42,7 @@ _AN_INSTANT = 1e-4
 
 
 class Harness:
-    def __init__(self, start: Instant) -> None:
+    def __init__(self, start: Instant, ask: Ask = ask_nobody) -> None:
         self._loop = VirtualLoop()
         self.backend = memory_backend(lambda: start + self._loop.time())
         self.hosts: dict[str, ModelHost] = {}
@@ -55,7 +56,7 @@ class Harness:
         self._builders: dict[str, Callable[[], Runtime]] = {
             config.REGISTRY: partial(registry.build, self.backend),
             config.METRICS: partial(
-                metrics.build_in_memory, self.backend, memory_store(self.backend)
+                metrics.build_in_memory, self.backend, memory_store(self.backend), ask
             ),
             config.ALARMS: partial(alarms.build, self.backend),
             config.POLICY: partial(policy.build, self.backend),

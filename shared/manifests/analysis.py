@@ -5,10 +5,11 @@ from typing import Self
 
 from msgspec.structs import astuple
 
+from tidelog.shared.analysis import syntax
 from tidelog.shared.analysis.arguments import PLACEHOLDER, mentioned
 from tidelog.shared.analysis.checks import numbers_of, to_check
-from tidelog.shared.manifests import providers  # noqa: F401 (for its rules)
 from tidelog.shared.manifests.metadata import Body, dns_name
+from tidelog.shared.manifests.providers import checked
 from tidelog.shared.manifests.report import Place, quote
 from tidelog.shared.manifests.values import duration, integer, matching, text, unique
 from tidelog.shared.manifests.walk import rules
@@ -96,6 +97,8 @@ rules(
     Metric,
     {
         "name": matching(r"[ -~]{1,253}", "at most 253 plain characters"),
+        "successCondition": checked(syntax.parse),
+        "failureCondition": checked(syntax.parse),
         "interval": _duration,
         "initialDelay": _duration,
         **dict.fromkeys(_LIMITS.split(), _whole),

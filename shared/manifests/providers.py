@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec.structs import astuple
 
+from tidelog.shared.analysis import jsonpath, moments
 from tidelog.shared.analysis.arguments import PLACEHOLDER
 from tidelog.shared.manifests import pods  # noqa: F401 (for its rules)
 from tidelog.shared.manifests.report import Place, quote
@@ -28,6 +29,7 @@ from tidelog.shared.model.providers import (
     OAuth2,
     Prometheus,
     Provider,
+    RangeQuery,
     Web,
 )
 
@@ -108,10 +110,23 @@ rules(
 )
 rules(Authentication, others=refused("sigv4", "Put a signing proxy in front, and give its address"))
 rules(OAuth2, {"tokenUrl": checked(_check_url)})
+rules(
+    RangeQuery,
+    {
+        "start": checked(moments.moment),
+        "end": checked(moments.moment),
+        "step": checked(moments.step),
+    },
+)
 rules(Prometheus, {"address": checked(_check_url), "timeout": integer(1, 3600)})
 rules(
     Web,
-    {"url": checked(_check_url), "jsonBody": _json, "timeoutSeconds": integer(1, 3600)},
+    {
+        "url": checked(_check_url),
+        "jsonBody": _json,
+        "jsonPath": checked(jsonpath.parse),
+        "timeoutSeconds": integer(1, 3600),
+    },
     finish=_check_web,
 )
 rules(Job, others=ignored("metadata", "there is only a pod. Give its template the metadata"))

@@ -5,6 +5,7 @@ from typing import Literal
 from tidelog.shared.model.alarms import Datapoint
 from tidelog.shared.model.base import EventId, Instant, Labels, Ref, Seconds, Uid, Value
 from tidelog.shared.model.kinds import AnySpec
+from tidelog.shared.model.measurements import Result
 from tidelog.shared.model.policies import Trigger
 from tidelog.shared.model.series import NearMiss
 from tidelog.shared.model.workloads import Resize
@@ -54,6 +55,19 @@ class AlarmReading(Signal):
 
     datapoints: tuple[Datapoint, ...]
     near_miss: NearMiss | None = None
+
+
+class AnalysisReading(Signal):
+    """A result for one metric of the run `uid`. It counts only as that metric's next."""
+
+    metric: str
+    taken: int
+    """How many measurements the metric has had before."""
+    result: Result
+
+    @property
+    def topic(self) -> str:
+        return self.metric
 
 
 class Repeat(Signal):
@@ -134,5 +148,5 @@ class SetHealth(Command):
     respect_grace: bool = True
 
 
-Signals = AlarmReading | Repeat
+Signals = AlarmReading | AnalysisReading | Repeat
 Commands = Apply | Delete | Label | Scale | Execute | Cordon | Protect | SetHealth

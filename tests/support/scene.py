@@ -58,8 +58,8 @@ def assert_filed(world, uid):
 
 
 class Scene(Harness):
-    def __init__(self):
-        super().__init__(START)
+    def __init__(self, **options):
+        super().__init__(START, **options)
 
     def __exit__(self, kind, *rest):
         faults = {name: runtime.health().faults for name, runtime in self.runtimes.items()}

@@ -3,20 +3,37 @@
 from collections.abc import Iterator
 from typing import get_args
 
-from tidelog.services.rollout_controller.analysis import jobs
+from tidelog.services.rollout_controller.analysis import jobs, judging
 from tidelog.shared.model.analysis import AnalysisRun
 from tidelog.shared.model.base import Cause, Instant, Resource, Uid
-from tidelog.shared.model.events.analysis import AnalysisEnded
+from tidelog.shared.model.events import AnyEvent
+from tidelog.shared.model.events.analysis import AnalysisEnded, AnalysisWaits, Measured
 from tidelog.shared.model.events.registry import Deleted
-from tidelog.shared.model.inputs import Input, Look
-from tidelog.shared.model.measurements import Verdict
+from tidelog.shared.model.inputs import AnalysisReading, Input, Look
+from tidelog.shared.model.measurements import (
+    Comparison,
+    Fault,
+    Json,
+    Measurement,
+    Progress,
+    Scalar,
+    Vector,
+    Verdict,
+    Waiting,
+)
 from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.providers import Builtin
 from tidelog.shared.model.world import World
 from tidelog.shared.rules import Decision
+
+_FIRST_NOTE_SECONDS = 5
+_NOTE_SECONDS = 60
 
 
 def concerns(world: World, given: Input) -> bool:
     """Whether an input is for `decide`."""
+    if isinstance(given, AnalysisReading):
+        return True
     return isinstance(given, Look) and world.get(AnalysisRun, given.uid) is not None
 
 
@@ -28,6 +45,8 @@ def decide(world: World, given: Input, now: Instant) -> Decision:
             if ended := _conclude(run):
                 return Decision([ended])
             return jobs.tend(world, run, now)
+        case AnalysisReading(uid=uid) if run := world.get(AnalysisRun, uid):
+            return Decision(_take(run, given, now))
     return Decision()
 
 
@@ -47,6 +66,34 @@ def stop(run: AnalysisRun, cause: Cause) -> AnalysisEnded:
     return _conclude(run) or AnalysisEnded(
         verdict, run.summary, stopped=True, resource=run.ref, owner=run.owner, cause=cause
     )
+
+
+def _take(run: AnalysisRun, reading: AnalysisReading, now: Instant) -> list[AnyEvent]:
+    for check, progress in run.pending:
+        if (check.name, progress.taken) != (reading.metric, reading.taken):
+            continue
+        match reading.result, check.provider.tidelog:
+            case Fault(message), _:
+                measurement = Measurement("Error", now, message)
+            case Comparison() as seen, Builtin() as rule:
+                measurement = judging.by_comparison(rule, seen, now)
+                if measurement.verdict == "Inconclusive" and now < progress.due + rule.timeout:
+                    waiting = Waiting(now, seen.canary.requests, measurement.message)
+                    note = AnalysisWaits(check.name, waiting, resource=run.ref, cause=run.applied)
+                    return [note] if _is_news(progress, waiting) else []
+            case Scalar() | Vector() | Json() as result, None:
+                measurement = judging.by_conditions(check, result, now)
+            case _:
+                break
+        return [Measured(check.name, measurement, resource=run.ref, cause=run.applied)]
+    return []
+
+
+def _is_news(progress: Progress, waiting: Waiting) -> bool:
+    """A wait is written down once it is noticeable, and again only as requests come in."""
+    if (last := progress.waiting) is None:
+        return waiting.time >= progress.due + _FIRST_NOTE_SECONDS
+    return waiting.time >= last.time + _NOTE_SECONDS and waiting.requests != last.requests
 
 
 def _conclude(run: AnalysisRun) -> AnalysisEnded | None:

@@ -1,0 +1,70 @@
+"""The built-in provider: what the router has seen of a run's two versions."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from math import ceil
+
+from tidelog.services.metrics.analysis import confidence
+from tidelog.services.metrics.tracks import Watch
+from tidelog.services.metrics.watches import Watches
+from tidelog.shared.model.analysis import AnalysisRun
+from tidelog.shared.model.base import Instant
+from tidelog.shared.model.measurements import Comparison, Progress, Traffic
+from tidelog.shared.model.providers import Builtin
+from tidelog.shared.samples import OWN_NAMESPACE, scoped
+
+LOOK_BACK_SECONDS = 300
+_SPARE_SECONDS = 60
+_LOPSIDED = 20
+"""With this many times fewer requests than the canary, the stable version is as good as idle."""
+
+
+class Comparer:
+    def __init__(self, watches: Watches, run: AnalysisRun, rule: Builtin) -> None:
+        self._watches = watches
+        self._spec = run.spec
+        self._rule = rule
+        self._watched = {
+            (version, name): Watch.exactly(
+                OWN_NAMESPACE,
+                name,
+                scoped({"service": rule.service, "version": version}, run.namespace),
+                width=1,
+                span=ceil(rule.timeout) + 2 * LOOK_BACK_SECONDS + _SPARE_SECONDS,
+                percentiles=name == "latency",
+            )
+            for version in (run.spec.latest, run.spec.stable)
+            for name in ("error_rate", "latency")
+        }
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        with ExitStack() as held:
+            for watch in self._watched.values():
+                held.enter_context(self._watches.holding(watch))
+            yield
+
+    async def compare(self, progress: Progress, until: Instant) -> Comparison:
+        """Over the requests since the last measurement, so that none counts twice."""
+        await self._watches.caught_up()
+        last = progress.measurements[-1].time if progress.measurements else progress.due
+        since = max(last, progress.due - LOOK_BACK_SECONDS)
+        canary = await self._traffic(self._spec.latest, since, until)
+        stable = await self._traffic(self._spec.stable, since, until)
+        if stable.requests * _LOPSIDED < canary.requests:
+            # As after a blue/green switch. How it did just before is the next best thing.
+            stable = await self._traffic(self._spec.stable, since - LOOK_BACK_SECONDS, until)
+        return Comparison(canary, stable)
+
+    async def _traffic(self, version: str, since: Instant, until: Instant) -> Traffic:
+        outcomes, times = [
+            (await self._watches.loaded(self._watched[version, name])).summary(since, until)
+            for name in ("error_rate", "latency")
+        ]
+        errors = min(max(round(outcomes.total), 0), outcomes.count)
+        return Traffic(
+            outcomes.count,
+            errors,
+            confidence.rate(errors, outcomes.count),
+            confidence.percentile(times, self._rule.latency_percentile),
+        )

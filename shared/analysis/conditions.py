@@ -1,0 +1,250 @@
+"""Working out a condition, in a bounded number of steps.
+
+As in Argo, NaN makes every ordering false and `all` holds of an empty list. So an evaluation
+also notes whether it leant on NaN or on missing data, and whether the condition tested for that.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, Literal, TypeVar
+
+from tidelog.shared.analysis.syntax import (
+    AGGREGATES,
+    PREDICATES,
+    Apply,
+    ConditionError,
+    Constant,
+    Tree,
+    parse,
+)
+
+MOST_STEPS = 200_000
+
+T = TypeVar("T")
+Gap = Literal["NaN", "no data"]
+
+_TYPES = {bool: "true or false", float: "a number", str: "text", list: "a list", dict: "an object"}
+_TO_A_NUMBER: dict[type, str] = {list: ". Add [0] for its first", str: ". Convert it with asFloat"}
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_TEXT_TESTS: dict[str, Callable[[str, str], bool]] = {
+    "contains": operator.contains,
+    "startsWith": str.startswith,
+    "endsWith": str.endswith,
+}
+_ARITHMETIC: dict[str, Callable[[float, float], float]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": lambda a, b: a / b if b else a * math.copysign(math.inf, b),
+    "%": lambda a, b: math.fmod(a, b) if b and math.isfinite(a) else math.nan,
+}
+_NOTHING = (Constant(None), Apply("[]"))
+
+
+class Evaluation:
+    """Conditions on one result, which is JSON data whose numbers are all floats."""
+
+    def __init__(self, result: Any) -> None:
+        self._result = result
+        self._steps = 0
+        self._met: set[Gap] = set()
+        self._tested: set[Gap] = set()
+        if result is None or result in ([], {}):
+            self._met.add("no data")
+        elif all(map(_is_nan, result if isinstance(result, list) else [result])):
+            self._met.add("NaN")
+
+    @property
+    def gap(self) -> Gap | None:
+        """What the answers so far rest on, without having asked about it."""
+        return min(self._met - self._tested, default=None)
+
+    def holds(self, condition: str) -> bool:
+        """Raises ConditionError."""
+        return _as(bool, self.value(parse(condition)), "a condition")
+
+    def value(self, tree: Tree, item: Any = None) -> Any:
+        value = tree.value if isinstance(tree, Constant) else self._apply(tree, item)
+        self._spend(1 + len(value) // 100 if isinstance(value, str) else 1)
+        return value
+
+    def _spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > MOST_STEPS:
+            raise ConditionError(f"it takes more than {MOST_STEPS:,} steps")
+
+    def _apply(self, tree: Apply, item: Any) -> Any:  # noqa: PLR0911 - a case for each form
+        """The forms that do not simply work out all their arguments first."""
+        name = tree.name
+        match name, tree.arguments:
+            case "result", _:
+                return self._result
+            case "#", _:
+                return item
+            case "&&" | "||", (left, right):
+                first = _as(bool, self.value(left, item), name)
+                return (
+                    first if first == (name == "||") else _as(bool, self.value(right, item), name)
+                )
+            case "?:", (test, then, otherwise):
+                return self.value(
+                    then if _as(bool, self.value(test, item), "?") else otherwise, item
+                )
+            case "??", (left, right):
+                value = self.value(left, item)
+                return self.value(right, item) if self._test("no data", value is None) else value
+            # In Argo, these two look at the whole result, whatever they are given.
+            case "isNil", _:
+                return self._test("no data", self._result is None)
+            case "default", (_, fallback):
+                missing = self._test("no data", self._result is None)
+                return self.value(fallback, item) if missing else self._result
+            case _, (items, test) if name in PREDICATES:
+                return self._over(name, self._items(items, self.value(items, item), name), test)
+            case _, trees:
+                return self._call(name, trees, [self.value(each, item) for each in trees])
+
+    def _call(self, name: str, trees: tuple[Tree, ...], values: list[Any]) -> Any:  # noqa: PLR0911
+        match name, values:
+            case "[]", _:
+                return values
+            case "?.", [None, _]:
+                return None
+            case "." | "?.", [whole, key]:
+                return _part(whole, key)
+            case "len", [str() | list() | dict() as whole]:
+                self._test("no data", not whole and _is_data(trees[0]))
+                return float(len(whole))
+            case "isNaN", [number]:
+                return self._test("NaN", math.isnan(_as(float, number, name)))
+            case _, [list() as items] if name in AGGREGATES:
+                return _aggregate(name, self._items(trees[0], items, name))
+            case _ if name in AGGREGATES:
+                return _aggregate(name, values)
+            case _, [left, right] if name in _ARITHMETIC:
+                return _calculate(name, left, right)
+            case _, [left, right]:
+                self._note_gaps(trees, left, right)
+                return self._compare(name, left, right)
+            case _:
+                return _convert(name, values[0])
+
+    def _test(self, gap: Gap, found: bool) -> bool:
+        if found:
+            self._tested.add(gap)
+        return found
+
+    def _items(self, tree: Tree, value: Any, user: str) -> list[Any]:
+        items = _as(list, value, user)
+        self._spend(len(items))
+        if not items and _is_data(tree):
+            self._met.add("no data")
+        return items
+
+    def _over(self, name: str, items: list[Any], test: Tree) -> Any:
+        if name == "map":
+            return [self.value(test, item) for item in items]
+        kept = [item for item in items if _as(bool, self.value(test, item), name)]
+        return {
+            "all": len(kept) == len(items),
+            "any": bool(kept),
+            "none": not kept,
+            "one": len(kept) == 1,
+            "count": float(len(kept)),
+            "filter": kept,
+        }[name]
+
+    def _note_gaps(self, trees: tuple[Tree, ...], left: Any, right: Any) -> None:
+        if _is_nan(left) or _is_nan(right):
+            self._met.add("NaN")
+        if any(tree in _NOTHING for tree in trees):
+            self._test("no data", left in (None, []) and right in (None, []))
+        elif left is None or right is None:
+            self._met.add("no data")
+
+    def _compare(self, name: str, left: Any, right: Any) -> bool:
+        if name in {"==", "!="}:
+            return self._equal(left, right) == (name == "==")
+        if name in {"in", "not in"}:
+            among = list(right) if isinstance(right, dict) else _as(list, right, name)
+            self._spend(len(among))
+            return any(self._equal(left, each) for each in among) == (name == "in")
+        if name in _TEXT_TESTS:
+            return _TEXT_TESTS[name](_as(str, left, name), _as(str, right, name))
+        kind: type[Any] = str if isinstance(left, str) and isinstance(right, str) else float
+        return bool(_ORDERINGS[name](_as(kind, left, name), _as(kind, right, name)))
+
+    def _equal(self, left: Any, right: Any) -> bool:
+        """Unlike in Python, true is not 1."""
+        self._spend(1 + len(left) if isinstance(left, dict) else 1)
+        if type(left) is not type(right):
+            return False
+        if isinstance(left, dict):
+            return left.keys() == right.keys() and all(self._equal(left[k], right[k]) for k in left)
+        if isinstance(left, list):
+            return len(left) == len(right) and all(map(self._equal, left, right))
+        return bool(left == right)
+
+
+def _is_nan(value: object) -> bool:
+    return isinstance(value, float) and math.isnan(value)
+
+
+def _is_data(tree: Tree) -> bool:
+    """Whether it is a part of the result as it came. What a filter leaves may well be empty."""
+    return isinstance(tree, Apply) and tree.name in {"result", "#", ".", "?."}
+
+
+def _as(kind: type[T], value: Any, user: str) -> T:
+    if not isinstance(value, kind):
+        hint = _TO_A_NUMBER.get(type(value), "") if kind is float else ""
+        found = _TYPES.get(type(value), "nil")
+        raise ConditionError(f"{user} needs {_TYPES[kind]}, and got {found}{hint}")
+    return value
+
+
+def _part(whole: Any, key: Any) -> Any:
+    if isinstance(key, str):
+        return _as(dict, whole, f"the field {key[:40]!r}").get(key)
+    items, index = _as(list, whole, "an index"), _as(float, key, "an index")
+    if not (index.is_integer() and -len(items) <= index < len(items)):
+        raise ConditionError(f"there is no item {index:g} in a list of {len(items)}")
+    return items[int(index)]
+
+
+def _calculate(name: str, left: Any, right: Any) -> float | str:
+    if name == "+" and isinstance(left, str):
+        return left + _as(str, right, name)
+    return _ARITHMETIC[name](_as(float, left, name), _as(float, right, name))
+
+
+def _aggregate(name: str, items: list[Any]) -> float:
+    numbers = [_as(float, item, name) for item in items]
+    if not numbers and name != "sum":
+        raise ConditionError(f"an empty list has no {name}")
+    if name in {"max", "min"}:
+        return (
+            math.nan if any(map(math.isnan, numbers)) else (max if name == "max" else min)(numbers)
+        )
+    # Python's own sum rounds differently from one version to the next, and a replay must not.
+    total = reduce(operator.add, numbers, 0.0)
+    return total if name == "sum" else total / len(numbers)
+
+
+def _convert(name: str, value: Any) -> Any:
+    """The operators and functions of one argument."""
+    if name == "!":
+        return not _as(bool, value, name)
+    if name == "len":
+        return _as(list, value, name)
+    if name in {"asInt", "int", "asFloat", "float"} and isinstance(value, str):
+        try:
+            value = float(value)
+        except ValueError:
+            raise ConditionError(f"{name} cannot read {value[:40]!r} as a number") from None
+    number = _as(float, value, name)
+    if name in {"asInt", "int"}:
+        return math.modf(number)[1]
+    return {"-": -number, "abs": abs(number), "isInf": math.isinf(number)}.get(name, number)
