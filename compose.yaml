@@ -72,6 +72,21 @@ services:
       - home:/var/lib/tidelog
       - agent:/var/lib/tidelog/agent
 
+  router:
+    <<: *service
+    command: run router
+    environment:
+      <<: *environment
+      TIDELOG_ADDRESS: haproxy
+      TIDELOG_SERVICE_PORTS: ${TIDELOG_SERVICE_PORTS:-30000-30019}
+
+  # Nothing depends on it, so it keeps serving while any other container is replaced.
+  haproxy:
+    <<: *service
+    command: run haproxy
+    ports:
+      - ${TIDELOG_SERVICE_ADDRESS:-127.0.0.1}:${TIDELOG_SERVICE_PORTS:-30000-30019}:${TIDELOG_SERVICE_PORTS:-30000-30019}
+
   gateway:
     <<: *service
     command: run gateway
@@ -93,6 +108,7 @@ services:
       rollout-controller: *healthy
       group-manager: *healthy
       agent: *healthy
+      router: *healthy
       gateway: *healthy
     entrypoint:
       - bash

@@ -1,5 +1,6 @@
 """How one process is set up. Whatever affects decisions is a Settings resource instead."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,8 +13,23 @@ POLICY = "policy"
 ROLLOUT_CONTROLLER = "rollout-controller"
 GROUP_MANAGER = "group-manager"
 AGENT = "agent"
+ROUTER = "router"
 GATEWAY = "gateway"
-SERVICES = (REGISTRY, METRICS, ALARMS, POLICY, ROLLOUT_CONTROLLER, GROUP_MANAGER, AGENT, GATEWAY)
+SERVICES = (
+    REGISTRY,
+    METRICS,
+    ALARMS,
+    POLICY,
+    ROLLOUT_CONTROLLER,
+    GROUP_MANAGER,
+    AGENT,
+    ROUTER,
+    GATEWAY,
+)
+
+# In the router's folder, where HAProxy runs.
+HAPROXY_CONFIGURATION = "haproxy.cfg"
+HAPROXY_MASTER_SOCKET = "master.sock"
 
 
 @dataclass(frozen=True)
@@ -26,6 +42,21 @@ class AgentConfig:
     """Where its pods listen, and are reached."""
     zone: str | None = None
     labels: Labels = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RouterConfig:
+    host: str
+    directory: Path
+    """Where it keeps HAProxy's configuration and sockets."""
+    find_haproxy: Callable[[], Path]
+    """It may take long, and raises OSError with what to install."""
+    start_haproxy: Callable[[], None] | None
+    """None where HAProxy has a container of its own."""
+    address: str = "127.0.0.1"
+    """Where a Service that is not on loopback is reached."""
+    published: range | None = None
+    """The ports that HAProxy's container publishes, if it has one."""
 
 
 @dataclass(frozen=True)

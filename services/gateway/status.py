@@ -1,22 +1,34 @@
 """How every service is doing."""
 
 import asyncio
+from collections.abc import Container
 from typing import Any
 
 import msgspec
 
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Bus, Log, Unavailable
-from tidelog.shared.config import AGENT, SERVICES
+from tidelog.shared.config import AGENT, ROUTER, SERVICES
 from tidelog.shared.runtime.health import Health, ask_health
 
 
-async def survey(bus: Bus, log: Log, agents: dict[str, str]) -> dict[str, Any]:
-    """Ask them all at once. `agents` maps the name to show to the host. It never raises."""
+async def survey(
+    bus: Bus, log: Log, agents: dict[str, str], known: Container[str] = ()
+) -> dict[str, Any]:
+    """Ask them all at once. It never raises.
+
+    `agents` maps the name to show to the host. A further host has a router only if that is
+    among the `known` writers.
+    """
     writers: dict[str, str] = {}
     for service in SERVICES:
         if service == AGENT:
             writers |= {shown: subjects.agent(host) for shown, host in agents.items()}
+        elif service == ROUTER:
+            for shown, host in agents.items():
+                router = subjects.router(host)
+                if shown == AGENT or router in known:
+                    writers[ROUTER if shown == AGENT else router] = router
         else:
             writers[service] = service
     end, healths = await asyncio.gather(

@@ -40,6 +40,7 @@ class Compose:
             "TIDELOG_BASE_IMAGE": base_image(),
             "TIDELOG_NATS_PORT": str(pick_port()),
             "TIDELOG_API_PORT": str(pick_port()),
+            "TIDELOG_SERVICE_PORTS": "{0}-{0}".format(pick_port()),
         }
         self.cli = Tidelog(home)
         """The CLI on the host, which `up` points at this Tidelog."""

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import urllib.request
 
 import nats
 import pytest
@@ -61,7 +62,7 @@ def fetch(compose, address):
 def check_containers(compose):
     containers = json.loads(docker("inspect", *compose.run("ps", "-q").split()))
     by_name = {c["Config"]["Labels"]["com.docker.compose.service"]: c for c in containers}
-    for name in ("nats", *SERVICES):
+    for name in ("nats", "haproxy", *SERVICES):
         container = by_name[name]
         assert container["State"]["Health"]["Status"] == "healthy"
         assert container["Config"]["User"] == "10001"
@@ -85,6 +86,43 @@ def check_that_pods_outlive_the_agent(compose):
     assert "Directory listing" in fetch(compose, pods.popitem()[1]["address"])
 
 
+def service(selector, port):
+    spec = {"selector": selector, "ports": [{"name": "http", "port": port}]}
+    return json.dumps(
+        {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": spec}
+    )
+
+
+def through_service(cli):
+    """A function that asks from the host, at the published port."""
+
+    def get():
+        with urllib.request.urlopen(f"http://{address}", timeout=10) as response:
+            return response.read().decode()
+
+    def listening():
+        status = cli.json("get", "svc", "web")["status"]
+        return status.get("endpoints") and status.get("address")
+
+    address = wait_for(listening)
+    return get
+
+
+def check_that_haproxy_outlives_the_others(compose):
+    (name,) = ready_pods(compose.cli)
+    pod = compose.cli.json("get", "pod", name)
+    port = pod["spec"]["containers"][0].get("ports", [{"containerPort": 80}])[0]["containerPort"]
+    compose.cli.run("label", "pod", name, "served=yes")
+    compose.cli.apply(service({"served": "yes"}, port))
+    get = through_service(compose.cli)
+    assert "Directory listing" in get()
+    container = compose.run("ps", "-q", "haproxy")
+    compose.run("up", "--detach", "--no-deps", "--force-recreate", "nats", "router")
+    assert "Directory listing" in get()
+    assert compose.run("ps", "-q", "haproxy") == container
+    wait_for(lambda: compose.cli.run("status"))
+
+
 async def test_load_scales_a_group_and_all_is_the_same_after_down_and_up(compose):
     """One story, since each start of the containers takes ten seconds."""
     cli = compose.cli
@@ -97,6 +135,7 @@ async def test_load_scales_a_group_and_all_is_the_same_after_down_and_up(compose
     await load_until(compose, depth=5, size=1)
     assert sizes(cli) == [1, 2, 3, 4, 5, 3, 1]
     assert "queue-quiet" in compose.tidelog("why", "asg/workers")
+    check_that_haproxy_outlives_the_others(compose)
 
     env, applied, history = compose.env, resources(cli), events(cli)
     compose.run("down")
@@ -144,8 +183,12 @@ def test_with_the_socket_docker_pods_run_and_outlast_the_agents_container(compos
     try:
         (pod,) = wait_for(lambda: ready_pods(cli), 60).values()
         assert fetch(compose, pod["address"]) == "from a volume"
+        cli.apply(service({"app": "web"}, 80))
+        get = through_service(cli)
+        assert get() == "from a volume"
 
         compose.run("up", "--detach", "--no-deps", "--force-recreate", "agent")
+        assert get() == "from a volume"
         wait_for(lambda: cli.run("status"))
         assert [each["containerID"] for each in ready_pods(cli).values()] == [pod["containerID"]]
     finally:

@@ -20,4 +20,4 @@ async def status(call: Call) -> object:
     state, local = call.state, call.state.config.local_host
     hosts = sorted(host.name for host in state.replica.world.all(Host) if host.name != local)
     agents = ({AGENT: local} if local else {}) | {subjects.agent(host): host for host in hosts}
-    return await survey(state.backend.bus, state.backend.log, agents)
+    return await survey(state.backend.bus, state.backend.log, agents, state.replica.world.holders)

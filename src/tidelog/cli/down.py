@@ -4,7 +4,9 @@ from tidelog.local.home import Home, NoHome
 
 
 @click.command()
-@click.option("--keep-pods", is_flag=True, help="Leave the pods running, for `up` to find again.")
+@click.option(
+    "--keep-pods", is_flag=True, help="Leave the pods and HAProxy serving, for `up` to find."
+)
 def down(keep_pods: bool) -> None:
     """Stop Tidelog and its pods. The log stays.
 

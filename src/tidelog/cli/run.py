@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import click
 
 from tidelog.cli.up import PORT
-from tidelog.local.home import HOST_NAME, NATS, Home
+from tidelog.local.home import HAPROXY, HOST_NAME, NATS, Home
 from tidelog.local.ports import LOOPBACK
 from tidelog.shared.config import SERVICES, AgentConfig, GatewayConfig
 
@@ -37,12 +37,25 @@ def _labels(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> di
     return dict(pair.split("=") for pair in pairs)
 
 
+def _port_range(_: click.Context, __: click.Parameter, given: str | None) -> range | None:
+    if not given:
+        return None
+    ends = re.fullmatch(r"([0-9]{1,5})-([0-9]{1,5})", given)
+    if not ends or not 0 < int(ends[1]) <= int(ends[2]) <= 65535:
+        raise click.BadParameter(f"{given!r} is not a range of ports, such as 30000-30019.")
+    return range(int(ends[1]), int(ends[2]) + 1)
+
+
 _option = partial(click.option, show_envvar=True)
 
 
 @click.command()
 @click.argument(
-    "services", metavar="SERVICE...", nargs=-1, required=True, type=click.Choice([*SERVICES, NATS])
+    "services",
+    metavar="SERVICE...",
+    nargs=-1,
+    required=True,
+    type=click.Choice([*SERVICES, NATS, HAPROXY]),
 )
 @_option(
     "--nats-url",
@@ -69,6 +82,13 @@ _option = partial(click.option, show_envvar=True)
 @_option("--api-port", envvar="TIDELOG_API_PORT", type=PORT, help="The API's port.")
 @_option("--nats-port", envvar="TIDELOG_NATS_PORT", type=PORT, help="The home's NATS's port.")
 @_option(
+    "--service-ports",
+    envvar="TIDELOG_SERVICE_PORTS",
+    callback=_port_range,
+    metavar="FIRST-LAST",
+    help="HAProxy has a container of its own, which publishes these ports.",
+)
+@_option(
     "--ready-file",
     envvar="TIDELOG_READY_FILE",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -86,22 +106,31 @@ def run(
     listen: str,
     api_port: int | None,
     nats_port: int | None,
+    service_ports: range | None,
     ready_file: Path | None,
     supervise: bool,
 ) -> None:
     """Run services against an existing NATS.
 
     This is for Compose, systemd and further hosts. The services share one process: registry,
-    metrics, alarms, policy, rollout-controller, group-manager, agent, gateway.
+    metrics, alarms, policy, rollout-controller, group-manager, agent, router, gateway.
 
-    `run nats`, alone, becomes the home's nats-server.
+    `run nats`, alone, becomes the home's nats-server. `run haproxy`, alone, keeps HAProxy
+    running for a router that has --service-ports.
     """
     names = tuple(dict.fromkeys(services))
-    if NATS in names and (len(names) > 1 or supervise):
-        raise click.UsageError("nats runs alone, and without --supervise.")
+    for program in (NATS, HAPROXY):
+        if program in names and (len(names) > 1 or supervise):
+            raise click.UsageError(f"{program} runs alone, and without --supervise.")
     home = Home.prepare(nats_port=nats_port, api_port=api_port)
     if NATS in names:
         _run_nats(home, listen)
+
+    from tidelog.local import haproxy
+
+    if HAPROXY in names:
+        haproxy.supervise(home, ready_file)
+        return
 
     from tidelog.local.process import Setup, serve, serve_supervised
 
@@ -117,6 +146,7 @@ def run(
             listen,
             local_host=host,
         ),
+        haproxy.router_config(home, host, address, service_ports),
         ready_file,
     )
     (serve_supervised if supervise else serve)(names, setup)

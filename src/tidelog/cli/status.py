@@ -8,7 +8,7 @@ from tidelog.cli.client import Client, Json
 from tidelog.cli.terminal import Failure, print_data, print_rows, say, warn
 from tidelog.local.access import api_access
 from tidelog.local.home import NATS, Home, NoHome
-from tidelog.shared.config import AGENT, GATEWAY, METRICS
+from tidelog.shared.config import AGENT, GATEWAY, METRICS, ROUTER
 
 _SILENCE_SECONDS = 5
 
@@ -57,7 +57,8 @@ def _from_home(home: Home) -> Json:
     # Only the gateway knows of further hosts.
     if report["services"][GATEWAY]["ready"]:
         seen = _from_api()["services"]
-        report["services"] |= {name: seen[name] for name in seen if name.startswith(f"{AGENT}.")}
+        further = (f"{AGENT}.", f"{ROUTER}.")
+        report["services"] |= {name: seen[name] for name in seen if name.startswith(further)}
     return report
 
 
@@ -91,5 +92,7 @@ def _print_details(report: Json) -> None:
         for each in samples["rejections"]:
             say(f"  {each['count']} rejected, last at {each['last']}: {each['reason']}")
     for name, service in report["services"].items():
+        if haproxy := service["details"].get("haproxy"):
+            say(f"{name} drives HAProxy {haproxy['version']}, pid {haproxy['pid']}.")
         for resource, error in service["faults"].items():
             say(f"A fault in {name}, on {resource}: {error}")

@@ -8,6 +8,7 @@ import os
 import platform
 import shutil
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +16,7 @@ from tempfile import TemporaryDirectory
 MIRROR_SETTING = "TIDELOG_DEBIAN_MIRROR"
 
 _PATIENCE_SECONDS = 600
+_LIBRARIES = "root/**/lib*.so.*"
 _CONFIGURATION = """
 #clear APT::Update::Pre-Invoke;
 #clear APT::Update::Post-Invoke;
@@ -46,8 +48,7 @@ UBUNTU = Release("Ubuntu 26.04", "resolute", "universe", _KEYRINGS / "ubuntu-arc
 
 def find_mirrors() -> tuple[Release, list[str]]:
     """The release to fetch from, and the mirrors that may have it."""
-    if not (shutil.which("apt-get") and shutil.which("dpkg-deb")):
-        raise FetchFailed("this machine has no apt")
+    _require_apt()
     if mirror := os.environ.get(MIRROR_SETTING, "").strip():
         return DEBIAN, [mirror]
     targets = _run(
@@ -116,6 +117,39 @@ def _unpack(package: str, release: Release, mirror: str, destination: Path) -> N
         _run("dpkg-deb", "--extract", str(archive), str(work / "root"))
         shutil.rmtree(destination, ignore_errors=True)
         (work / "root").rename(destination)
+
+
+def unpack_with_libraries(package: str, destination: Path) -> None:
+    """From the machine's own sources, security updates too, with whatever else it lacks to run."""
+    _require_apt()
+    with TemporaryDirectory(dir=destination.parent, prefix="fetching-") as scratch:
+        work = Path(scratch)
+        for folder in ("lists", "archives"):
+            (work / folder / "partial").mkdir(parents=True)
+        (work / "apt.conf").write_text(_CONFIGURATION)
+        apt = ["apt-get", "-qq", "-c", str(work / "apt.conf"), "-oDebug::NoLocking=true"]
+        apt += [f"-oDir::State::Lists={work / 'lists'}", f"-oDir::Cache={work}"]
+        # One source that is away must not matter if another has the package.
+        with suppress(FetchFailed):
+            _run(*apt, "update")
+        _run(*apt, "install", "--download-only", "--reinstall", "--no-install-recommends", package)
+        for archive in work.glob("archives/*.deb"):
+            _run("dpkg-deb", "--extract", str(archive), str(work / "root"))
+        program = work / "root/usr/sbin" / package
+        program.rename(f"{program}.real")
+        folders = {library.parent.relative_to(work / "root") for library in work.glob(_LIBRARIES)}
+        path = ":".join(f"$root/{folder}" for folder in sorted(folders))
+        program.write_text(
+            f'#!/bin/sh\nroot=${{0%/usr/sbin/*}}\nLD_LIBRARY_PATH="{path}" exec "$0.real" "$@"\n'
+        )
+        program.chmod(0o755)
+        shutil.rmtree(destination, ignore_errors=True)
+        (work / "root").rename(destination)
+
+
+def _require_apt() -> None:
+    if not (shutil.which("apt-get") and shutil.which("dpkg-deb")):
+        raise FetchFailed("this machine has no apt")
 
 
 def _run(*command: str, directory: Path | None = None) -> str:

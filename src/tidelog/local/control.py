@@ -14,13 +14,13 @@ from threading import Thread
 import click
 
 from tidelog.local import restarts
-from tidelog.local.home import NATS, SUPERVISOR, Home, open_privately
+from tidelog.local.home import HAPROXY, HAPROXY_SUPERVISOR, NATS, SUPERVISOR, Home, open_privately
 from tidelog.local.locks import exclusively
 from tidelog.local.logs import log_only_errors
 from tidelog.local.ports import require_free
 from tidelog.local.programs import find_nats_server
 from tidelog.local.supervisor import GRACE_SECONDS
-from tidelog.shared.config import SERVICES, AgentConfig
+from tidelog.shared.config import HAPROXY_CONFIGURATION, SERVICES, AgentConfig
 
 _LAUNCH_SECONDS = 60
 
@@ -74,10 +74,11 @@ def launch(
 
 
 def stop(home: Home, *, keep_pods: bool = False) -> bool:
-    """Stop the services and NATS, then the pods. Returns whether any service was running."""
+    """Stop the services and NATS, then HAProxy and the pods. Returns whether a service ran."""
     with exclusively(home.run_directory):
         was_up = _stop_processes(home)
         if not keep_pods:
+            _stop_haproxy(home)
             from tidelog.services.agent.service import stop_all_pods  # noqa: PLC0415 - it is slow
 
             log_only_errors()
@@ -99,6 +100,12 @@ def _stop_processes(home: Home) -> bool:
     ]
     restarts.forget(home)
     return any(found)
+
+
+def _stop_haproxy(home: Home) -> None:
+    ended = [_end(home, [name], GRACE_SECONDS + 2) for name in (HAPROXY_SUPERVISOR, HAPROXY)]
+    if any(ended):
+        (home.router_directory / HAPROXY_CONFIGURATION).unlink(missing_ok=True)
 
 
 def _end(home: Home, names: Sequence[str], grace: float) -> bool:

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from tidelog.local import restarts
+from tidelog.local.haproxy import router_config
 from tidelog.local.home import NATS, SUPERVISOR, Home
 from tidelog.local.locks import claim
 from tidelog.local.logs import bound, start_logging
@@ -27,6 +28,7 @@ def supervise(home: Home, nats_program: Path, *, one_process: bool) -> None:
         GatewayConfig(
             profile.api_port, profile.token, profile.metrics_token, local_host=profile.host
         ),
+        router_config(home, profile.host, LOOPBACK, None),
     )
     jobs = {"services": SERVICES} if one_process else {name: (name,) for name in SERVICES}
     nats = partial(become_nats_server, nats_program, home, LOOPBACK, log_to_file=True)

@@ -24,6 +24,9 @@ METRICS_USER = "metrics"
 # The processes that `up` starts beside the services.
 NATS = "nats"
 SUPERVISOR = "supervisor"
+# And those that the router starts, once there is a Service.
+HAPROXY = "haproxy"
+HAPROXY_SUPERVISOR = "haproxy-supervisor"
 
 _PROFILE = "home.json"
 _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
@@ -105,7 +108,12 @@ class Home:
                 if not (path / _PROFILE).exists():
                     cls(path, _first_profile(nats_port, api_port)).save()
                 home = cls.open(path)
-                for directory in (home.nats_directory, home.agent_directory, home.run_directory):
+                for directory in (
+                    home.nats_directory,
+                    home.agent_directory,
+                    home.router_directory,
+                    home.run_directory,
+                ):
                     directory.mkdir(exist_ok=True, mode=0o700)
                 old = home.profile
                 new = replace(
@@ -125,6 +133,10 @@ class Home:
     @property
     def agent_directory(self) -> Path:
         return self.path / "agent"
+
+    @property
+    def router_directory(self) -> Path:
+        return self.path / "router"
 
     @property
     def run_directory(self) -> Path:

@@ -18,7 +18,7 @@ from tidelog.shared.backend import subjects
 from tidelog.shared.backend.connection import RETRY_SECONDS, Connection, ConnectionEnded, connect
 from tidelog.shared.backend.interface import Bus, Unavailable
 from tidelog.shared.backend.jetstream import NatsBackend, nats_backend
-from tidelog.shared.config import AGENT, GATEWAY, AgentConfig, GatewayConfig
+from tidelog.shared.config import AGENT, GATEWAY, ROUTER, AgentConfig, GatewayConfig, RouterConfig
 from tidelog.shared.model import codec
 from tidelog.shared.model.commit import Damaged
 from tidelog.shared.runtime.health import Health
@@ -35,6 +35,7 @@ class Setup:
     nats_url: str = field(repr=False)
     agent: AgentConfig
     gateway: GatewayConfig
+    router: RouterConfig
     ready_file: Path | None = None
     """Touched every second while all is well, so that a health check need not start Python."""
 
@@ -95,7 +96,11 @@ async def _run_all(names: Sequence[str], setup: Setup) -> None:
 
 async def _run_connected(names: Sequence[str], setup: Setup, connection: Connection) -> None:
     backend = await _backend(connection)
-    configs: dict[str, list[object]] = {AGENT: [setup.agent], GATEWAY: [setup.gateway]}
+    configs: dict[str, list[object]] = {
+        AGENT: [setup.agent],
+        GATEWAY: [setup.gateway],
+        ROUTER: [setup.router],
+    }
     services = {name: load(name)(backend, *configs.get(name, ())) for name in names}
 
     async def run(name: str) -> None:
@@ -105,7 +110,8 @@ async def _run_connected(names: Sequence[str], setup: Setup, connection: Connect
         except Damaged as damage:
             logger.critical("stopped, and will not skip a commit", error=str(damage))
             del services[name]
-            writer = subjects.agent(setup.agent.host) if name == AGENT else name
+            host = setup.agent.host
+            writer = {AGENT: subjects.agent(host), ROUTER: subjects.router(host)}.get(name, name)
             await _explain(damage, writer, backend.bus)
 
     async def show_readiness(file: Path) -> None:

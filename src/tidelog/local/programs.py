@@ -27,12 +27,15 @@ class Program:
     oldest: Version
     install_command: str
     """For a machine with neither apt nor Homebrew."""
+    needs_libraries: bool = False
+    """Then only a build for the machine's own release will run."""
 
 
 # Older ones cannot sync each write, so a power cut could lose commits.
 NATS_SERVER = Program(
     "nats-server", (2, 10, 27), "go install github.com/nats-io/nats-server/v2@latest"
 )
+HAPROXY = Program("haproxy", (2, 6), "sudo dnf install haproxy", needs_libraries=True)
 
 
 def find_nats_server() -> Path:
@@ -71,6 +74,8 @@ def find(program: Program) -> Path:
         reason = str(error)
     with_brew = sys.platform == "darwin" or shutil.which("brew")
     command = f"brew install {program.name}" if with_brew else program.install_command
+    if program.needs_libraries and not with_brew and shutil.which("apt-get"):
+        command = f"sudo apt-get install {program.name}"
     raise click.ClickException(
         f"{problem}, and Tidelog could not fetch it: {reason}\n"
         f"Install {_dotted(program.oldest)} or newer with:\n  {command}"
@@ -78,6 +83,10 @@ def find(program: Program) -> Path:
 
 
 def _fetch(program: Program, destination: Path, problem: str) -> None:
+    if program.needs_libraries:
+        click.echo(f"{problem}. Fetching this system's build into {destination}", err=True)
+        apt.unpack_with_libraries(program.name, destination)
+        return
     release, mirrors = apt.find_mirrors()
     click.echo(f"{problem}. Fetching {release.title}'s build into {destination}", err=True)
     apt.unpack(program.name, release, mirrors, destination)

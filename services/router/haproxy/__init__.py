@@ -1,0 +1,1 @@
+"""A real HAProxy, as the router's proxy."""

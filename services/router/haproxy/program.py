@@ -1,0 +1,73 @@
+"""The HAProxy program itself: having it run, and asking it what it would accept."""
+
+import asyncio
+import re
+import subprocess
+import time
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from tidelog.services.router.haproxy.config import header_rules
+from tidelog.shared.config import RouterConfig
+from tidelog.shared.model.routing import HeaderRoute
+
+_WAIT_SECONDS = 3
+_RETRY_SECONDS = 30
+_REMEMBERED_VERDICTS = 1000
+_TRIAL = "defaults\n mode http\nbackend b\nfrontend f\n bind 127.0.0.1:1\n"
+
+
+class Missing(Exception):
+    """HAProxy cannot be had, or not yet."""
+
+
+class Program:
+    def __init__(self, config: RouterConfig) -> None:
+        self._config = config
+        self._search: asyncio.Future[Path | str] | None = None
+        self._searched = 0.0
+        self._verdicts: dict[HeaderRoute, str] = {}
+
+    async def path(self) -> Path:
+        """Fetching may take long, or fail. The router carries on meanwhile, and says so."""
+        failed = self._search and self._search.done() and isinstance(self._search.result(), str)
+        if not self._search or (failed and time.monotonic() > self._searched + _RETRY_SECONDS):
+            self._searched = time.monotonic()
+            self._search = asyncio.ensure_future(asyncio.to_thread(self._find))
+            await asyncio.wait([self._search], timeout=_WAIT_SECONDS)
+            if failed and not self._search.done():
+                await self._search
+        if not self._search.done():
+            raise Missing("HAProxy is being fetched")
+        if isinstance(found := self._search.result(), str):
+            raise Missing(found)
+        return found
+
+    def _find(self) -> Path | str:
+        try:
+            return self._config.find_haproxy()
+        except OSError as error:
+            return " ".join(str(error).split())
+
+    async def objection(self, route: HeaderRoute) -> str:
+        """Only HAProxy can judge a regex, and one that it refuses must not stop a whole reload."""
+        if route not in self._verdicts:
+            if len(self._verdicts) > _REMEMBERED_VERDICTS:
+                self._verdicts.clear()
+            self._verdicts[route] = await asyncio.to_thread(_try, await self.path(), route)
+        return self._verdicts[route]
+
+
+def _try(program: Path, route: HeaderRoute) -> str:
+    try:
+        rules = "".join(f" {line}\n" for line in header_rules(route, "route", "b"))
+    except ValueError as error:
+        return str(error)
+    with NamedTemporaryFile("w", suffix=".cfg") as file:
+        file.write(_TRIAL + rules)
+        file.flush()
+        done = subprocess.run([program, "-c", "-f", file.name], capture_output=True, check=False)
+    if done.returncode == 0:
+        return ""
+    reason = re.search(rb"is invalid \(error=([ -~]*), erroffset", done.stderr)
+    return f"its regex is wrong: {reason[1].decode()}" if reason else "HAProxy refuses it"

@@ -1,0 +1,88 @@
+"""What the router has carried, as samples for alarms, autoscalers and analyses. No I/O."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from tidelog.services.router.routes import Route
+from tidelog.shared.model.base import Instant, Seconds, Uid
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.routing import ROLLOUT_HASH_LABEL, Service
+from tidelog.shared.model.workloads import TEMPLATE_HASH_LABEL
+from tidelog.shared.model.world import World
+from tidelog.shared.samples import MAX_VALUES, OWN_NAMESPACE, Sample, scoped
+
+
+@dataclass
+class Tally:
+    requests: int = 0
+    """That have ended."""
+    failed: int = 0
+    retried: int = 0
+    """Attempts that failed, where the client was spared by another."""
+    in_flight: int = 0
+    latencies: Counter[Seconds] = field(default_factory=Counter)
+
+    def add(self, other: "Tally", *, attempts: bool) -> None:
+        """A Service is judged by what its clients saw, and a version or a pod by each attempt."""
+        retried = other.retried if attempts else 0
+        self.requests += other.requests + retried
+        self.failed += other.failed + retried
+        self.in_flight += other.in_flight
+        self.latencies.update(other.latencies)
+
+
+Traffic = dict[tuple[Uid, Uid | None], Tally]
+"""By Service and pod. With no pod, the requests that reached none."""
+
+
+class Meter:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._pods: dict[Uid, Pod] = {}
+
+    def samples(
+        self, routes: Sequence[Route], traffic: Traffic, period: Seconds, now: Instant
+    ) -> list[Sample]:
+        idle = {
+            (route.service.uid, pod): Tally()
+            for route in routes
+            for pod in (None, *route.stable, *(route.canary or ()))
+        }
+        # A pod's last requests may be counted after it has left the world.
+        known, self._pods = self._pods, {}
+        series: dict[tuple[tuple[str, str], ...], Tally] = defaultdict(Tally)
+        for (service_uid, pod_uid), tally in (idle | traffic).items():
+            service = self._world.get(Service, service_uid)
+            if service is None:
+                continue
+            scopes = [{"service": service.name}]
+            if pod_uid and (pod := self._world.get(Pod, pod_uid) or known.get(pod_uid)):
+                self._pods[pod_uid] = pod
+                scopes.append({"pod": pod.name})
+                if version := pod.labels.get(ROLLOUT_HASH_LABEL) or pod.labels.get(
+                    TEMPLATE_HASH_LABEL
+                ):
+                    scopes.append({"service": service.name, "version": version})
+            for scope in scopes:
+                key = tuple(scoped(scope, service.namespace).items())
+                series[key].add(tally, attempts=scope is not scopes[0])
+        return [s for key, tally in series.items() for s in _samples(dict(key), tally, period, now)]
+
+
+def _samples(
+    dimensions: dict[str, str], tally: Tally, period: Seconds, now: Instant
+) -> Iterator[Sample]:
+    sample = partial(Sample, namespace=OWN_NAMESPACE, dimensions=dimensions, time=now)
+    yield sample("requests_per_second", round(tally.requests / period, 2))
+    yield sample("concurrency", tally.in_flight)
+    if tally.requests:
+        yield sample(
+            "error_rate", values=[0, 1], counts=[tally.requests - tally.failed, tally.failed]
+        )
+    latencies = list(tally.latencies)
+    for first in range(0, len(latencies), MAX_VALUES):
+        values = latencies[first : first + MAX_VALUES]
+        counts: list[float] = [tally.latencies[value] for value in values]
+        yield sample("latency", unit="Seconds", values=values, counts=counts)

@@ -1,0 +1,58 @@
+"""A real HAProxy in a home of its own, and small servers that stand for pods."""
+
+import asyncio
+import socket
+from contextlib import asynccontextmanager
+
+import click
+import pytest
+from aiohttp import web
+
+from tidelog.local import programs
+
+
+@pytest.fixture(scope="session")
+def haproxy_program():
+    try:
+        return programs.find(programs.HAPROXY)
+    except click.ClickException as error:
+        pytest.skip(error.message)
+
+
+class App:
+    """It answers with its name. /held waits for `release`, and /echo is a WebSocket."""
+
+    def __init__(self, name):
+        self.name = name
+        self.address = None
+        self.requests = []
+        self.release = asyncio.Event()
+        self.hangs_up = False
+        self.status = 200
+
+    async def handle(self, request):
+        self.requests.append(request)
+        if self.hangs_up:
+            request.transport.abort()
+        if request.path == "/echo":
+            echo = web.WebSocketResponse()
+            await echo.prepare(request)
+            async for message in echo:
+                await echo.send_str(message.data)
+            return echo
+        if request.path == "/held":
+            await self.release.wait()
+        return web.Response(text=self.name, status=self.status)
+
+
+@asynccontextmanager
+async def running(app):
+    runner = web.ServerRunner(web.Server(app.handle), shutdown_timeout=0.1)
+    await runner.setup()
+    listener = socket.create_server(("127.0.0.1", 0))
+    app.address = f"127.0.0.1:{listener.getsockname()[1]}"
+    await web.SockSite(runner, listener).start()
+    try:
+        yield app
+    finally:
+        await runner.cleanup()
