@@ -1,5 +1,6 @@
 from collections.abc import Iterable
 
+from tidelog.services.policy import schedules
 from tidelog.services.policy.arithmetic import wish
 from tidelog.shared.model.alarms import Alarm
 from tidelog.shared.model.answers import Refused
@@ -18,6 +19,7 @@ from tidelog.shared.model.policies import (
     Suspended,
     Trigger,
 )
+from tidelog.shared.model.schedules import Schedule
 from tidelog.shared.model.workloads import Group, Workload
 from tidelog.shared.model.world import World
 from tidelog.shared.rules import Decision, Rules, done, subject
@@ -28,6 +30,8 @@ QUIET_SECONDS = 60
 
 def decide(world: World, given: Input, now: Instant) -> Decision:
     match given:
+        case Look() if schedule := world.get(Schedule, given.uid):
+            return schedules.look(world, schedule, now)
         case Look():
             return _take_up_firing(world, given.uid, now)
         case Repeat():
@@ -38,6 +42,8 @@ def decide(world: World, given: Input, now: Instant) -> Decision:
 
 
 def wakes(_world: World, resource: Resource) -> Iterable[Uid]:
+    if isinstance(resource, Schedule):
+        return (resource.uid,)
     return (resource.uid,) if isinstance(resource, Policy) and resource.pending else ()
 
 

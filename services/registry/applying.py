@@ -5,24 +5,24 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import fields, replace
 
 from tidelog.services.registry import checks
-from tidelog.services.registry.plan import Plan
+from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.answers import Answer, Refused, Remark, Result
-from tidelog.shared.model.base import Labels, Ref, Resource, Target, derive_uid
+from tidelog.shared.model.base import Instant, Labels, Ref, Resource, Target, derive_uid
 from tidelog.shared.model.configuration import NamespaceSpec
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.registry import Created, Labelled, Updated
 from tidelog.shared.model.events.sizes import SizeApplied
 from tidelog.shared.model.inputs import Apply, Document
 from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.workloads import Workload, WorkloadSpec
+from tidelog.shared.model.workloads import Resize, Workload, WorkloadSpec
 from tidelog.shared.model.world import World
 from tidelog.shared.rules import Decision
 
 
-def apply(world: World, command: Apply) -> Decision:
-    plan = Plan(world, command.documents)
+def apply(world: World, command: Apply, now: Instant) -> Decision:
+    plan = Plan(world, command.documents, now)
 
-    def remarks(check: Callable[[Plan, Document], Iterator[checks.Finding]]) -> tuple[Remark, ...]:
+    def remarks(check: Callable[[Plan, Document], Iterator[Finding]]) -> tuple[Remark, ...]:
         return tuple(
             Remark(message, index, field)
             for index, document in enumerate(command.documents)
@@ -45,7 +45,7 @@ def apply(world: World, command: Apply) -> Decision:
     return Decision([] if command.dry_run else events, answer=answer)
 
 
-def _already_there(plan: Plan, document: Document) -> Iterator[checks.Finding]:
+def _already_there(plan: Plan, document: Document) -> Iterator[Finding]:
     if old := plan.existing(document):
         yield "metadata.name", f"{old.ref} already exists"
 
@@ -79,15 +79,25 @@ def _update(plan: Plan, old: Resource, document: Document, who: str) -> tuple[li
     if labels or annotations:
         events.append(Labelled(labels, annotations, resource=old.ref, cause=who))
     if isinstance(old, Workload) and isinstance(spec, WorkloadSpec):
-        live, resize = old.requested_size, spec.size
-        if plan.is_autoscaled(old):
-            resize = replace(resize, desired=None)
-        if resize.of(live) != live:
+        resize, note = _resize(plan, old, spec)
+        if resize.of(old.requested_size) != old.requested_size:
             events.append(SizeApplied(resize, resource=old.ref, cause=who))
-        if (kept := resize.of(live).desired) == live.desired != spec.first_size.desired:
-            why = "the file gives none" if spec.size.desired is None else "a policy scales it"
-            note = f"keeps its live count of {kept}, as {why}"
     return events, note
+
+
+def _resize(plan: Plan, old: Workload, spec: WorkloadSpec) -> tuple[Resize, str]:
+    """What the file may still set, and a note on what it may not."""
+    live, resize, why = old.requested_size, spec.size, "the file gives none"
+    if plan.schedules(old.namespace, Target(old.kind, old.name)):
+        resize, why = resize.changed_bounds(old.spec.size, live), "a schedule scales it"
+    elif plan.is_autoscaled(old) and resize.desired is not None:
+        resize, why = replace(resize, desired=None), "a policy scales it"
+    new, given, kept = resize.of(live), spec.first_size, []
+    if new.desired == live.desired != given.desired:
+        kept.append(f"count of {new.desired}")
+    if (new.minimum, new.maximum) != (given.minimum, given.maximum):
+        kept.append(f"bounds of {new.minimum} to {new.maximum}")
+    return resize, f"keeps its live {' and '.join(kept)}, as {why}" if kept else ""
 
 
 def _edits(old: Labels, new: Labels, by_hand: tuple[str, ...]) -> dict[str, str | None]:

@@ -3,19 +3,18 @@
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from tidelog.services.registry.plan import Plan
+from tidelog.services.registry import schedules
+from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.alarms import AlarmSpec
 from tidelog.shared.model.base import Resource, Target
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.policies import PolicySpec
+from tidelog.shared.model.schedules import ScheduleSpec
 from tidelog.shared.model.template import TemplateSpec
 from tidelog.shared.model.text import count
 from tidelog.shared.model.workloads import DeploymentSpec, GroupSpec, WorkloadSpec
-
-Finding = tuple[str, str]
-"""A field, and what is wrong with it."""
 
 
 def errors(plan: Plan, document: Document) -> Iterator[Finding]:
@@ -26,7 +25,9 @@ def errors(plan: Plan, document: Document) -> Iterator[Finding]:
         yield from _forbidden_changes(old, document)
     if isinstance(spec, WorkloadSpec):
         yield from _workload_errors(plan, namespace, spec)
-    if isinstance(spec, PolicySpec):
+    if isinstance(spec, ScheduleSpec):
+        yield from schedules.errors(plan, document, spec)
+    if isinstance(spec, PolicySpec | ScheduleSpec):
         yield from _missing(plan, "spec.target", namespace, spec.target)
         if (target := plan.world.find(Resource, namespace, spec.target)) and target.owner:
             yield (
@@ -47,6 +48,8 @@ def warnings(plan: Plan, document: Document) -> Iterator[Finding]:
             if not targets:
                 absent = _absence(plan, document.namespace, Target("ScalingPolicy", name))
                 yield field, f"{absent}. Until there is, this action does nothing"
+    if isinstance(spec, ScheduleSpec):
+        yield from schedules.warnings(plan, spec)
     if isinstance(spec, GroupSpec):
         declared = {host.spec.zone for host in plan.world.all(Host)}
         for index, zone in enumerate(spec.zones):

@@ -13,8 +13,8 @@ from tidelog.shared.model.events.groups import PodStopRequested
 from tidelog.shared.model.events.registry import Deleted, Updated
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.inputs import Delete
+from tidelog.shared.model.kinds import known_by
 from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.policies import Policy
 from tidelog.shared.model.text import count
 from tidelog.shared.model.workloads import Group, LaunchConfiguration
 from tidelog.shared.model.world import World
@@ -30,11 +30,12 @@ def delete(world: World, command: Delete) -> Decision:
     doomed = named | {r.uid: r for resource in named.values() for r in _contents(world, resource)}
     if not command.force and (objections := list(_objections(world, doomed, command.orphan))):
         raise Refused(*objections)
-    # As in AWS, a target takes along its policies, and the alarms that are left with no action.
+    # As in AWS, a target takes along its policies and schedules, and alarms left with no action.
     along: Doomed = {
-        policy.uid: policy
+        user.uid: user
         for resource in doomed.values()
-        for policy in world.users(Policy, resource)
+        for user in world.users(Resource, resource)
+        if known_by(user.spec)
     }
     alarms = {alarm.uid: alarm for policy in along.values() for alarm in world.users(Alarm, policy)}
     events: list[AnyEvent] = []

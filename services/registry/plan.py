@@ -3,34 +3,43 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tidelog.shared.model.base import Resource, Target
+from tidelog.shared.model.base import Instant, Resource, Target
 from tidelog.shared.model.configuration import SettingsSpec
 from tidelog.shared.model.inputs import Document
+from tidelog.shared.model.kinds import known_by
 from tidelog.shared.model.policies import PolicySpec
+from tidelog.shared.model.schedules import Schedule, ScheduleSpec
 from tidelog.shared.model.world import World
+
+Finding = tuple[str, str]
+"""A field, and what is wrong with it."""
 
 
 class Plan:
-    def __init__(self, world: World, documents: tuple[Document, ...]) -> None:
+    def __init__(self, world: World, documents: tuple[Document, ...], now: Instant) -> None:
         self.world = world
+        self.now = now
         self.settings = next(
             (d.spec for d in documents if isinstance(d.spec, SettingsSpec)), world.settings
         )
         self._named: dict[tuple[str, str, str], list[Document]] = defaultdict(list)
         self._scaled: set[tuple[str, Target]] = set()
+        self._schedules: dict[tuple[str, Target], dict[str, ScheduleSpec]] = defaultdict(dict)
         for document in documents:
             self._named[document.kind, document.namespace, document.name].append(document)
             if isinstance(document.spec, PolicySpec):
                 self._scaled.add((document.namespace, document.spec.target))
+            if isinstance(spec := document.spec, ScheduleSpec):
+                self._schedules[document.namespace, spec.target][document.name] = spec
 
     def existing(self, document: Document) -> Resource | None:
-        """The resource that this document updates. A policy is known by its target, too."""
+        """The resource that this document updates."""
         named = self.world.named(Resource, document.kind, document.namespace, document.name)
-        return next((r for r in named if _target(r.spec) == _target(document.spec)), None)
+        return next((r for r in named if known_by(r.spec) == known_by(document.spec)), None)
 
     def is_repeated(self, document: Document) -> bool:
         namesakes = self._named[document.kind, document.namespace, document.name]
-        return sum(_target(d.spec) == _target(document.spec) for d in namesakes) > 1
+        return sum(known_by(d.spec) == known_by(document.spec) for d in namesakes) > 1
 
     def specs(self, namespace: str, target: Target) -> Iterator[object]:
         """The specs under a name, the file's before the world's."""
@@ -51,6 +60,10 @@ class Plan:
         users = self.world.users(Resource, workload)
         return in_file or any(isinstance(user.spec, PolicySpec) for user in users)
 
-
-def _target(spec: object) -> Target | None:
-    return spec.target if isinstance(spec, PolicySpec) else None
+    def schedules(self, namespace: str, target: Target) -> dict[str, ScheduleSpec]:
+        """Those that a target would have, by name."""
+        live = self.world.find(Resource, namespace, target)
+        in_world = (
+            {each.name: each.spec for each in self.world.users(Schedule, live)} if live else {}
+        )
+        return in_world | self._schedules.get((namespace, target), {})

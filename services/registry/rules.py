@@ -9,10 +9,10 @@ from tidelog.shared.model.world import World
 from tidelog.shared.rules import Decision, Rules, done, subject
 
 
-def decide(world: World, given: Input, _now: Instant) -> Decision:
+def decide(world: World, given: Input, now: Instant) -> Decision:
     match given:
         case Apply():
-            return apply(world, given)
+            return apply(world, given, now)
         case Delete():
             return delete(world, given)
         case Label():

@@ -44,7 +44,8 @@ _AN_INSTANT = 1e-4
 class Harness:
     def __init__(self, start: Instant, ask: Ask = ask_nobody) -> None:
         self._loop = VirtualLoop()
-        self.backend = memory_backend(lambda: start + self._loop.time())
+        self._start = start
+        self.backend = memory_backend(lambda: self._start + self._loop.time())
         self.hosts: dict[str, ModelHost] = {}
         self.routers: dict[str, ModelRouter] = {}
         self.runtimes: dict[str, Runtime] = {}
@@ -85,6 +86,10 @@ class Harness:
 
     def run_for(self, seconds: Seconds) -> None:
         self.run(asyncio.sleep(seconds))
+
+    def jump(self, seconds: Seconds) -> None:
+        """Move the wall clock. As on a real machine, timers do not notice."""
+        self._start += seconds
 
     def command(self, kind: type[Command], *fields: Any, **named: Any) -> Answer:
         """Give a command, and let all happen that follows from it at once."""

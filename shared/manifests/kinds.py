@@ -10,6 +10,7 @@ from tidelog.shared.manifests.pods import Pod
 from tidelog.shared.manifests.report import Place, nearest, quote
 from tidelog.shared.manifests.routing import Service
 from tidelog.shared.manifests.scaling import Alarm, ScalingPolicy
+from tidelog.shared.manifests.schedules import ScheduledAction
 from tidelog.shared.manifests.values import Reported, entries, read, text
 from tidelog.shared.manifests.walk import write
 from tidelog.shared.manifests.workloads import Deployment, ReplicaSet
@@ -30,6 +31,7 @@ BODIES: dict[str, type[Body]] = {
         Pod,
         ReplicaSet,
         ScalingPolicy,
+        ScheduledAction,
         Secret,
         Service,
         Settings,
@@ -40,7 +42,7 @@ BODIES: dict[str, type[Body]] = {
 _OTHER_KINDS = """
     Binding CompositeAlarm ControllerRevision CronJob DaemonSet DeploymentConfig Endpoints Event
     HorizontalPodAutoscaler Host Ingress Job LimitRange List MachineImage Node PersistentVolume
-    PersistentVolumeClaim PodTemplate ReplicationController ResourceQuota Rollout ScheduledAction
+    PersistentVolumeClaim PodTemplate ReplicationController ResourceQuota Rollout
     ServiceAccount StatefulSet
 """
 _OTHER_FORMATS = {

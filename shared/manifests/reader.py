@@ -19,8 +19,7 @@ from tidelog.shared.model.answers import Remark
 from tidelog.shared.model.base import Value
 from tidelog.shared.model.configuration import SETTINGS_NAME, SettingsSpec
 from tidelog.shared.model.inputs import Document
-from tidelog.shared.model.kinds import OWN, Kind
-from tidelog.shared.model.policies import PolicySpec
+from tidelog.shared.model.kinds import OWN, Kind, known_by
 
 _LISTS = {"List", *(f"{kind}List" for kind in BODIES)}
 _NAME_READERS: dict[str, Reader[str]] = {"Namespace": dns_label, "Settings": choice(SETTINGS_NAME)}
@@ -122,7 +121,7 @@ class _Reading:
         if metadata is None:
             return
         spec = body.to_spec()
-        target = spec.target if isinstance(spec, PolicySpec) else None
+        target = known_by(spec)
         name = at["metadata"]["name"]
         first = self._seen.setdefault((kind.name, metadata.namespace, metadata.name, target), name)
         if first is not name:

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from tidelog.shared.model.alarms import Alarm, AlarmSpec
 from tidelog.shared.model.analysis import AnalysisRun, AnalysisTemplate, AnalysisTemplateSpec
-from tidelog.shared.model.base import Resource
+from tidelog.shared.model.base import Resource, Target
 from tidelog.shared.model.configuration import (
     ConfigMap,
     ConfigMapSpec,
@@ -20,6 +20,7 @@ from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.policies import Policy, PolicySpec
 from tidelog.shared.model.routing import Service, ServiceSpec
+from tidelog.shared.model.schedules import Schedule, ScheduleSpec
 from tidelog.shared.model.template import TemplateSpec
 from tidelog.shared.model.workloads import (
     Deployment,
@@ -37,6 +38,7 @@ AnySpec = (
     | GroupSpec
     | NamespaceSpec
     | PolicySpec
+    | ScheduleSpec
     | SecretSpec
     | ServiceSpec
     | SettingsSpec
@@ -80,6 +82,7 @@ KINDS = {
         Kind("Pod", "v1", Pod, "pods", ("po",)),
         Kind("ReplicaSet", "apps/v1", Group, "replicasets", ("rs",)),
         Kind("ScalingPolicy", OWN, Policy, "scalingpolicies", ("policy", "policies")),
+        Kind("ScheduledAction", OWN, Schedule, "scheduledactions", ("schedule", "schedules")),
         Kind("Secret", "v1", Secret, "secrets"),
         Kind("Service", "v1", Service, "services", ("svc",)),
         Kind("Settings", OWN, Settings, "settings", namespaced=False),
@@ -90,6 +93,11 @@ _BY_ANY_NAME = {
     for kind in KINDS.values()
     for name in (kind.name.lower(), kind.plural, *kind.short_names)
 }
+
+
+def known_by(spec: object) -> Target | None:
+    """A policy or a schedule is known by its target as well as its name, and goes with it."""
+    return spec.target if isinstance(spec, PolicySpec | ScheduleSpec) else None
 
 
 def find_kind(word: str) -> Kind:

@@ -20,12 +20,26 @@ class Resize(Value):
     minimum: int | None = None
     maximum: int | None = None
 
+    def __str__(self) -> str:
+        parts = {"size": self.desired, "minimum": self.minimum, "maximum": self.maximum}
+        return ", ".join(f"{name} {value}" for name, value in parts.items() if value is not None)
+
     def of(self, size: Size) -> Size:
         """The new size. The bounds have the last word, and drag the count along."""
         minimum = size.minimum if self.minimum is None else self.minimum
         maximum = size.maximum if self.maximum is None else self.maximum
         desired = max(minimum, size.desired if self.desired is None else self.desired)
         return Size(desired if maximum is None else min(desired, maximum), minimum, maximum)
+
+    def changed_bounds(self, before: "Resize", live: Size) -> "Resize":
+        """Only the bounds that differ from before, or both if one would cross the live other."""
+        changed = Resize(
+            minimum=None if self.minimum == before.minimum else self.minimum,
+            maximum=None if self.maximum == before.maximum else self.maximum,
+        )
+        new = changed.of(live)
+        crossed = new.maximum is not None and new.minimum > new.maximum
+        return Resize(None, self.minimum, self.maximum) if crossed else changed
 
 
 class Request(Value):

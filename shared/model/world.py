@@ -59,7 +59,7 @@ class World:
         return self._filed(cls, "kind", kind)
 
     def named(self, cls: type[R], kind: str, namespace: str, name: str) -> list[R]:
-        """At most one, except that policies of different targets may share a name."""
+        """At most one, except that policies or schedules of different targets may share a name."""
         return self._filed(cls, "name", kind, namespace, name)
 
     def find(self, cls: type[R], namespace: str, target: Target) -> R | None:

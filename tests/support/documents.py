@@ -6,6 +6,7 @@ from tidelog.shared.model.configuration import SETTINGS_NAME, SettingsSpec
 from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.policies import PolicySpec
 from tidelog.shared.model.routing import ServicePort, ServiceSpec
+from tidelog.shared.model.schedules import ScheduleSpec
 from tidelog.shared.model.selector import Selector
 from tidelog.shared.model.template import (
     Container,
@@ -91,6 +92,11 @@ def policy(name, amount, by="ChangeInCapacity", target="AutoScalingGroup/asg", *
     return document(
         "ScalingPolicy", name, PolicySpec(Target(*target.split("/")), by, amount, **spec)
     )
+
+
+def schedule(name, desired=None, target="AutoScalingGroup/asg", annotations=None, **spec):
+    spec = ScheduleSpec(Target(*target.split("/")), desired_capacity=desired, **spec)
+    return document("ScheduledAction", name, spec, annotations=annotations or {})
 
 
 def alarm(name="high", sign=">=", threshold=80, fires=(), **spec):

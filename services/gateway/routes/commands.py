@@ -24,8 +24,7 @@ from tidelog.shared.model.inputs import (
     Scale,
     SetHealth,
 )
-from tidelog.shared.model.kinds import KINDS
-from tidelog.shared.model.policies import PolicySpec
+from tidelog.shared.model.kinds import KINDS, known_by
 from tidelog.shared.model.workloads import Resize
 from tidelog.shared.model.world import World
 
@@ -114,7 +113,7 @@ async def delete(call: Call) -> object:
 
 
 def _named_by(document: Document) -> Wanted:
-    target = document.spec.target if isinstance(document.spec, PolicySpec) else None
+    target = known_by(document.spec)
     return Wanted(KINDS[document.kind], document.name, document.namespace, target=target)
 
 

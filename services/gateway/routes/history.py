@@ -25,7 +25,7 @@ from tidelog.services.replay.when import When, parse_when
 from tidelog.services.replay.why import chain, effect, find_end
 from tidelog.shared.model.base import Resource
 from tidelog.shared.model.events import AnyEvent
-from tidelog.shared.model.policies import Policy
+from tidelog.shared.model.kinds import known_by
 from tidelog.shared.model.workloads import Group
 
 _TYPES: dict[str, str] = {kind.__name__.lower(): kind.__name__ for kind in get_args(AnyEvent)}
@@ -72,15 +72,15 @@ async def log(call: Call) -> object:
     world, named = await state.world(), [term for term in wanted if term.name]
     known = pick(world, named, state.history.gone, ignore_not_found=True)
     forgotten = [term for term in named if not any(map(term.matches, known))]
-    # Policies can share a name, and then only their uids tell them apart.
-    policies = {each.uid for each in known if query.target and isinstance(each, Policy)}
+    # Policies and schedules can share a name, and then only their uids tell them apart.
+    meant = {each.uid for each in known if query.target and known_by(each.spec)}
 
     def concerns(recorded: Recorded) -> bool:
         if not wanted:
             namespace = recorded.event.resource.namespace
             return query.all_namespaces or namespace in {query.namespace, ""}
         return any(
-            term.names(ref) and (not policies or ref.uid in policies)
+            term.names(ref) and (not meant or ref.uid in meant)
             for ref in recorded.subjects
             for term in wanted
         )

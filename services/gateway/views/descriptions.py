@@ -6,7 +6,7 @@ from email.utils import formatdate
 
 from msgspec.structs import astuple
 
-from tidelog.services.gateway.views import analysis, tables, workloads
+from tidelog.services.gateway.views import analysis, schedules, tables, workloads
 from tidelog.services.gateway.views.containers import (
     container_lines,
     placement_lines,
@@ -27,6 +27,7 @@ from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.policies import Policy
 from tidelog.shared.model.routing import Service
+from tidelog.shared.model.schedules import Schedule
 from tidelog.shared.model.selector import Selector
 from tidelog.shared.model.text import age, duration
 from tidelog.shared.model.workloads import Deployment, Group, LaunchConfiguration, Workload
@@ -83,6 +84,8 @@ def _body(world: World, resource: Resource, now: Instant) -> Page:
             return _policy(world, resource)
         case AnalysisRun() | AnalysisTemplate():
             return analysis.page(resource, now)
+        case Schedule():
+            return schedules.page(resource, now)
         case Host():
             return _host(world, resource, now)
         case Service():
@@ -142,6 +145,7 @@ def _workload(world: World, workload: Group | Deployment, now: Instant) -> Page:
         *size,
         *optional("Held Back", workloads.held_back(world, workload)),
         *optional("Scaling Policies", ", ".join(policies)),
+        *schedules.on(world, workload, now),
         *optional("Cooldown Ends", workload.cooldown_ends > now and _date(workload.cooldown_ends)),
         *(template_lines(template) if template else ()),
         *_conditions(status),

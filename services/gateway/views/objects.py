@@ -1,6 +1,6 @@
 """A resource as `{apiVersion, kind, metadata, spec, status}`, in upstream's field names."""
 
-from tidelog.services.gateway.views import analysis
+from tidelog.services.gateway.views import analysis, schedules
 from tidelog.services.gateway.views.pods import Json, condition, pod_status, without_blanks
 from tidelog.services.gateway.views.routing import service_annotations, service_status
 from tidelog.services.gateway.views.selection import labels_of
@@ -17,6 +17,7 @@ from tidelog.shared.model.kinds import KINDS
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.policies import Policy
 from tidelog.shared.model.routing import Service
+from tidelog.shared.model.schedules import Schedule
 from tidelog.shared.model.text import timestamp
 from tidelog.shared.model.workloads import Workload
 from tidelog.shared.model.world import World
@@ -104,6 +105,8 @@ def _status(world: World, resource: Resource, now: Instant) -> Json:
         case Policy():
             last = timestamp(resource.acted_on) if resource.acted_on else None
             return without_blanks({"lastScaleTime": last, "heldFor": resource.held_for})
+        case Schedule():
+            return schedules.status(resource, now)
         case Host():
             return _host_status(world, resource)
         case AnalysisRun():

@@ -10,13 +10,22 @@ from msgspec import Struct
 from tidelog.services.gateway.problems import BadRequest, NotFound, Problem
 from tidelog.shared.model.base import Labels, Ref, Resource, Target, Uid
 from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.kinds import KINDS, Kind, find_kind
+from tidelog.shared.model.kinds import KINDS, Kind, find_kind, known_by
 from tidelog.shared.model.policies import Policy
 from tidelog.shared.model.selector import Selector, parse_selector
 from tidelog.shared.model.world import World
 
 DEFAULT_NAMESPACE = "default"
-ALL = ("Pod", "Service", "Deployment", "ReplicaSet", "AutoScalingGroup", "ScalingPolicy", "Alarm")
+ALL = (
+    "Pod",
+    "Service",
+    "Deployment",
+    "ReplicaSet",
+    "AutoScalingGroup",
+    "ScalingPolicy",
+    "ScheduledAction",
+    "Alarm",
+)
 """What `all` means: as in kubectl, what runs and scales, and not what configures it."""
 
 _NAMES_COMPARED = 2000
@@ -34,7 +43,7 @@ class Selection(Query, frozen=True, kw_only=True):
     all_namespaces: bool = False
     selector: str = ""
     target: str = ""
-    """KIND/NAME, to tell apart policies that share a name."""
+    """KIND/NAME, to tell apart policies or schedules that share a name."""
     ignore_not_found: bool = False
 
 
@@ -59,7 +68,7 @@ class Wanted:
         return (
             self.names(resource.ref)
             and self.selector.matches(labels_of(resource))
-            and (not isinstance(resource, Policy) or self.target in {None, resource.spec.target})
+            and (self.target is None or known_by(resource.spec) in {None, self.target})
         )
 
 
@@ -123,10 +132,11 @@ def pick(
         if term.name and not found and not ignore_not_found:
             raise _not_found(world, term)
         if term.name and len(found) > 1:
-            targets = " or ".join(f"--target {policy.spec.target}" for policy in found)
+            targets = " or ".join(f"--target {each.spec.target}" for each in found)
+            plural = "policies" if isinstance(found[0], Policy) else "schedules"
             raise Problem(
                 HTTPStatus.CONFLICT,
-                f"{len(found)} policies are named {term.name}. Pick one with {targets}.",
+                f"{len(found)} {plural} are named {term.name}. Pick one with {targets}.",
             )
         picked |= {resource.uid: resource for resource in found}
     return list(picked.values())
@@ -153,7 +163,7 @@ def _matching(world: World, term: Wanted) -> list[Resource]:
 def _not_found(world: World, term: Wanted) -> NotFound:
     kind, name = term.kind.name, term.name or ""
     words = f'{kind.lower()} "{name}" not found'
-    if term.target and kind == "ScalingPolicy":
+    if term.target and kind in {"ScalingPolicy", "ScheduledAction"}:
         words += f" for {term.target}"
     if term.namespace:
         words += f" in namespace {term.namespace}"

@@ -1,6 +1,6 @@
 """A resource as a row of `get`. The CLI lines the rows up."""
 
-from tidelog.services.gateway.views import analysis
+from tidelog.services.gateway.views import analysis, schedules
 from tidelog.services.gateway.views.page import NONE
 from tidelog.services.gateway.views.pods import Json, is_ready, summary, unscheduled
 from tidelog.services.gateway.views.routing import service_cells
@@ -14,6 +14,7 @@ from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.policies import Policy, PolicySpec
 from tidelog.shared.model.routing import Service
+from tidelog.shared.model.schedules import Schedule
 from tidelog.shared.model.selector import Selector
 from tidelog.shared.model.template import PodTemplate
 from tidelog.shared.model.text import age, duration
@@ -56,6 +57,8 @@ def _cells(world: World, resource: Resource, now: Instant) -> tuple[Cells, Cells
             return cells, {"COOLDOWN": cooldown, "ENABLED": str(spec.enabled).lower()}
         case AnalysisRun() | AnalysisTemplate():
             return analysis.cells(resource)
+        case Schedule():
+            return schedules.cells(resource, now)
         case Host():
             return _host(world, resource)
         case Service():

@@ -9,6 +9,7 @@ from tidelog.shared.model.events import (
     registry,
     rollouts,
     routing,
+    schedules,
     sizes,
 )
 from tidelog.shared.model.events.writers import TookOver
@@ -17,6 +18,7 @@ AnyEvent = (
     TookOver
     | registry.Events
     | sizes.Events
+    | schedules.Events
     | alarms.Events
     | rollouts.Events
     | analysis.Events

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from tidelog.shared.model.base import Labels, Resource, Stamp
 from tidelog.shared.model.events.base import Event, name_is_taken
-from tidelog.shared.model.kinds import KINDS, AnySpec
-from tidelog.shared.model.policies import PolicySpec
+from tidelog.shared.model.kinds import KINDS, AnySpec, known_by
+from tidelog.shared.model.schedules import Schedule, ScheduleSpec
 from tidelog.shared.model.text import count
 from tidelog.shared.model.workloads import GroupSpec, WorkloadSpec
 from tidelog.shared.model.world import World
@@ -24,7 +24,7 @@ class Created(Event[Resource]):
         return "Created."
 
     def fold(self, world: World, at: Stamp) -> None:
-        if isinstance(self.spec, PolicySpec) or not name_is_taken(world, self.resource):
+        if known_by(self.spec) or not name_is_taken(world, self.resource):
             world.put(self.create(at))
 
     def create(self, at: Stamp) -> Resource:
@@ -33,6 +33,8 @@ class Created(Event[Resource]):
             sizes |= {"size": self.spec.first_size, "sized_by": at.id}
         if isinstance(self.spec, GroupSpec):
             sizes |= {"upset_by": at.id}
+        if isinstance(self.spec, ScheduleSpec):
+            sizes |= {"settled": at.time}
         return KINDS[self.resource.kind].resource(
             ref=self.resource,
             created=at.time,
@@ -55,6 +57,8 @@ class Updated(Event[Resource]):
 
     def change(self, resource: Resource, at: Stamp) -> Resource:
         generation = resource.generation + 1
+        if isinstance(resource, Schedule) and isinstance(self.spec, ScheduleSpec):
+            resource = resource.retimed(self.spec, at.time)
         return replace(
             resource, spec=self.spec, generation=generation, applied=at.id, because=at.id
         )

@@ -16,10 +16,7 @@ class SizeApplied(Event[Workload]):
     resize: Resize
 
     def words(self) -> str:
-        asked = self.resize
-        parts = {"size": asked.desired, "minimum": asked.minimum, "maximum": asked.maximum}
-        given = ", ".join(f"{name} {value}" for name, value in parts.items() if value is not None)
-        return f"An applied file asks for {given}."
+        return f"An applied file asks for {self.resize}."
 
     def change(self, workload: Workload, at: Stamp) -> Workload:
         return replace(workload, requests=(*workload.requests, Request(at.id, self.resize)))

@@ -37,8 +37,8 @@ def get(
 ) -> None:
     """List resources.
 
-    KIND is pods (po), replicasets (rs), deployments (deploy), autoscalinggroups (asg),
-    services (svc), launchconfigurations (lc), policies, alarms, configmaps (cm), secrets, hosts,
+    KIND is pods (po), replicasets (rs), deployments (deploy), autoscalinggroups (asg), services
+    (svc), launchconfigurations (lc), policies, schedules, alarms, configmaps (cm), secrets, hosts,
     namespaces (ns), settings, or all.
 
     There are also `get events [KIND/NAME]` and `get activities [GROUP]`.

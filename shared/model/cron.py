@@ -1,0 +1,55 @@
+"""Five-field cron expressions, in a time zone."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
+
+from cronsim import CronSim, CronSimError
+
+from tidelog.shared.model.base import Instant
+
+_SOME_DAY = datetime(2000, 1, 1, tzinfo=UTC)
+_FORM = "Write minute, hour, day of month, month and weekday, as in '30 6 * * MON-FRI'"
+
+
+@cache
+def zone_names() -> list[str]:
+    """IANA's. `localtime` would mean something else on each host."""
+    return sorted(available_timezones() - {"localtime"})
+
+
+def check(expression: str) -> None:
+    """Raises ValueError with what is wrong."""
+    # Given a sixth field, cronsim would take the first for seconds.
+    if len(expression.split()) != 5:
+        raise ValueError(f"does not have five fields. {_FORM}")
+    try:
+        if next(CronSim(expression, _SOME_DAY), None) is None:
+            raise ValueError(f"names a day that never comes. {_FORM}")
+    except CronSimError as error:
+        raise ValueError(f"has a {str(error).lower()}. {_FORM}") from None
+
+
+def has_both_days(expression: str) -> bool:
+    """Then either one is enough, which few expect."""
+    return not CronSim(expression, _SOME_DAY).day_and
+
+
+def explain(expression: str) -> str:
+    return CronSim(expression, _SOME_DAY).explain()
+
+
+def times_after(expression: str, zone: str, after: Instant) -> Iterator[Instant]:
+    """When clocks change, a repeated time counts once, and a skipped one comes after the gap.
+
+    An expression for every hour goes on through a repeated hour, as through any other.
+    """
+    minute, hour, *days = expression.split()
+    if hour != "*":
+        # cronsim does so only if neither field starts with a star.
+        minute, hour = minute.replace("*", "0-59"), hour.replace("*", "0-23")
+    start = datetime.fromtimestamp(after, ZoneInfo(zone))
+    for match in CronSim(" ".join((minute, hour, *days)), start):
+        if match.timestamp() > after:
+            yield match.timestamp()

@@ -1,0 +1,91 @@
+"""What becomes of a scheduled action. The policy service writes these."""
+
+from msgspec.structs import replace
+
+from tidelog.shared.model.base import Instant, Ref, Stamp, Value
+from tidelog.shared.model.events.base import Event
+from tidelog.shared.model.policies import Managed, Suspended
+from tidelog.shared.model.schedules import Schedule
+from tidelog.shared.model.text import timestamp
+from tidelog.shared.model.workloads import Request, Resize, Workload
+from tidelog.shared.model.world import World
+
+
+class _Run(Event[Schedule]):
+    target: Ref
+    due: Instant
+
+    def change(self, schedule: Schedule, at: Stamp) -> Schedule:
+        return replace(schedule, settled=self.due, last_run=self.due, because=at.id)
+
+    @property
+    def related(self) -> tuple[Ref, ...]:
+        return (self.target,)
+
+
+class ScheduleRan(_Run):
+    wish: Resize
+    """What it gives, and what is left of the runs that it overtook."""
+    resize: Resize
+    """The same, within the bounds that stay in force."""
+    dry_run: bool = False
+
+    def words(self) -> str:
+        verb = "Dry run: would ask" if self.dry_run else "Asks"
+        words = f"{verb} {self.target} for {self.wish}, as was due at {timestamp(self.due)}."
+        if self.resize != self.wish:
+            words += f" The bounds in force make it {self.resize}."
+        return words
+
+    def ripple(self, world: World, _: Schedule, at: Stamp) -> None:
+        target = None if self.dry_run else world.resources.get(self.target.uid)
+        if isinstance(target, Workload):
+            world.put(replace(target, requests=(*target.requests, Request(at.id, self.resize))))
+
+
+class Overtaken(Value, tag=True, tag_field="type"):
+    by: Ref
+
+    def __str__(self) -> str:
+        return f"{self.by} is due too, and takes along whatever it does not override"
+
+
+class ScheduleSkipped(_Run):
+    reason: Overtaken | Suspended | Managed
+
+    def words(self) -> str:
+        return f"Skipped its run of {timestamp(self.due)} on {self.target}: {self.reason}."
+
+    @property
+    def is_warning(self) -> bool:
+        return True
+
+
+class ScheduleRewound(Event[Schedule]):
+    settled: Instant
+
+    def words(self) -> str:
+        return f"The clock went back from {timestamp(self.settled)}. Its runs count from now."
+
+    def change(self, schedule: Schedule, at: Stamp) -> Schedule:
+        return replace(schedule, settled=at.time, because=at.id)
+
+    @property
+    def is_warning(self) -> bool:
+        return True
+
+
+class ScheduleEnded(Event[Schedule]):
+    end_time: Instant
+
+    def words(self) -> str:
+        return f"Removed, as its end time of {timestamp(self.end_time)} has passed."
+
+    def change(self, schedule: Schedule, at: Stamp) -> Schedule:
+        return replace(schedule, because=at.id)
+
+    def ripple(self, world: World, schedule: Schedule, _: Stamp) -> None:
+        world.drop(world.resources[schedule.uid])
+
+
+Events = ScheduleRan | ScheduleSkipped | ScheduleRewound | ScheduleEnded
