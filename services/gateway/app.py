@@ -9,10 +9,18 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from tidelog.services.gateway.call import Call
-from tidelog.services.gateway.problems import Problem, as_problem
-from tidelog.services.gateway.routes import commands, health, history, metrics, pods, resources
+from tidelog.services.gateway.problems import EXPECTED, Problem, as_problem
+from tidelog.services.gateway.routes import (
+    commands,
+    health,
+    history,
+    metrics,
+    pods,
+    resources,
+    rewind,
+)
 from tidelog.services.gateway.state import State
-from tidelog.shared.backend.interface import TooLarge, Unavailable
+from tidelog.shared.backend.interface import TooLarge
 from tidelog.shared.config import GATEWAY, GatewayConfig
 from tidelog.shared.model import codec
 
@@ -30,6 +38,9 @@ ROUTES: dict[tuple[str, str], Route] = {
     ("GET", "/api/v1/activities"): history.group_activities,
     ("GET", "/api/v1/log"): history.log,
     ("GET", "/api/v1/why"): history.why,
+    ("GET", "/api/v1/diff"): rewind.diff,
+    ("GET", "/api/v1/commit"): rewind.commit,
+    ("GET", "/api/v1/export"): rewind.export,
     ("POST", "/api/v1/apply"): commands.apply,
     ("POST", "/api/v1/delete"): commands.delete,
     ("POST", "/api/v1/label"): commands.label,
@@ -94,7 +105,7 @@ def _authorize(request: web.Request, config: GatewayConfig) -> None:
 def _failure(request: web.Request, error: Exception) -> web.Response:
     headers = {}
     match error:
-        case Problem() | Unavailable():
+        case _ if isinstance(error, EXPECTED):
             problem = as_problem(error)
         case TooLarge():
             problem = Problem(

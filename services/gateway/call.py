@@ -10,9 +10,8 @@ from typing import Any, TypeVar, get_origin
 import msgspec
 from aiohttp import web
 
-from tidelog.services.gateway.problems import BadRequest, Problem, as_problem
+from tidelog.services.gateway.problems import EXPECTED, BadRequest, Problem, as_problem
 from tidelog.services.gateway.state import State
-from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.model import codec
 
 T = TypeVar("T")
@@ -72,7 +71,7 @@ class Call:
             async with aclosing(lines):
                 async for line in lines:
                     await response.write(codec.encode(line) + b"\n")
-        except (Problem, Unavailable) as error:
+        except EXPECTED as error:
             await response.write(codec.encode({"problem": as_problem(error).as_json()}) + b"\n")
         except ConnectionError:
             pass

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
 
+from tidelog.services.replay.past import NotYet
 from tidelog.shared.backend.interface import Unavailable
+from tidelog.shared.model.commit import Damaged
 
 
 class Problem(Exception):
@@ -37,7 +39,17 @@ class NotFound(Problem):
         super().__init__(HTTPStatus.NOT_FOUND, error)
 
 
-def as_problem(error: Problem | Unavailable) -> Problem:
+_STATUSES: dict[type[Exception], HTTPStatus] = {
+    Unavailable: HTTPStatus.SERVICE_UNAVAILABLE,
+    NotYet: HTTPStatus.BAD_REQUEST,
+    Damaged: HTTPStatus.INTERNAL_SERVER_ERROR,
+}
+EXPECTED: tuple[type[Exception], ...] = (Problem, *_STATUSES)
+"""The errors that say what is wrong in words for users."""
+
+
+def as_problem(error: Exception) -> Problem:
     if isinstance(error, Problem):
         return error
-    return Problem(HTTPStatus.SERVICE_UNAVAILABLE, f"{error}.")
+    status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+    return Problem(status, f"{error}.")

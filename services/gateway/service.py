@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 import structlog
 from aiohttp import web
@@ -9,11 +11,13 @@ from aiohttp import web
 from tidelog.services.gateway.app import application
 from tidelog.services.gateway.problems import Problem
 from tidelog.services.gateway.state import State
+from tidelog.services.replay.keeper import Keeper
 from tidelog.shared.backend import subjects
-from tidelog.shared.backend.interface import Backend
+from tidelog.shared.backend.interface import Backend, Unavailable
 from tidelog.shared.config import GATEWAY, GatewayConfig
 from tidelog.shared.model import codec
 from tidelog.shared.runtime.health import Health
+from tidelog.shared.runtime.snapshots import restore
 from tidelog.shared.runtime.tasks import run_together
 
 _MAX_URL_BYTES = 2**17
@@ -33,28 +37,25 @@ class Gateway:
 
     async def run(self) -> None:
         state = self._state
-        with state.replica.listening(state.history.record):
-            await run_together(state.replica.follow(), self._serve())
+        async with listening(state):
+            await run_together(self._follow(), self._serve())
+
+    async def _follow(self) -> None:
+        """It has the history as well as the world, so it is the one that takes snapshots."""
+        backend, replica, history = self._state.backend, self._state.replica, self._state.history
+        for bad in await restore(backend, replica.world, history):
+            with suppress(Unavailable):
+                await backend.snapshots.drop(str(bad))
+        keeper = Keeper(backend.snapshots, replica.world, history)
+        with replica.listening(history.record):
+            await replica.follow(keeper.save_if_due)
 
     async def _serve(self) -> None:
         state, config = self._state, self._state.config
-        runner = web.AppRunner(
-            application(state),
-            access_log=None,
-            handler_cancellation=True,
-            max_line_size=_MAX_URL_BYTES,
-            # Streams never end by themselves, and a client repeats a command that was cut off.
-            shutdown_timeout=0.05,
-        )
-        await runner.setup()
-        try:
-            await web.TCPSite(runner, config.listen, config.port).start()
-            async with state.backend.bus.serve(subjects.health(GATEWAY), self._report_health):
-                await self._catch_up()
-                self._logger.info("ready", address=f"{config.listen}:{config.port}")
-                await asyncio.Event().wait()
-        finally:
-            await runner.cleanup()
+        async with state.backend.bus.serve(subjects.health(GATEWAY), self._report_health):
+            await self._catch_up()
+            self._logger.info("ready", address=f"{config.listen}:{config.port}")
+            await asyncio.Event().wait()
 
     async def _catch_up(self) -> None:
         while self._state.problem:
@@ -66,6 +67,25 @@ class Gateway:
 
     async def _report_health(self, _: bytes) -> bytes:
         return codec.encode(self.health())
+
+
+@asynccontextmanager
+async def listening(state: State) -> AsyncIterator[int]:
+    """Serve the routes. It gives the port."""
+    runner = web.AppRunner(
+        application(state),
+        access_log=None,
+        handler_cancellation=True,
+        max_line_size=_MAX_URL_BYTES,
+        # Streams never end by themselves, and a client repeats a command that was cut off.
+        shutdown_timeout=0.05,
+    )
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, state.config.listen, state.config.port).start()
+        yield runner.addresses[0][1]
+    finally:
+        await runner.cleanup()
 
 
 def build(backend: Backend, config: GatewayConfig) -> Gateway:

@@ -3,8 +3,10 @@
 import asyncio
 from http import HTTPStatus
 
-from tidelog.services.gateway.problems import Problem
+from tidelog.services.gateway.problems import BadRequest, Problem
 from tidelog.services.replay.history import History
+from tidelog.services.replay.past import Moment, Past
+from tidelog.services.replay.when import When, parse_when
 from tidelog.shared.backend.interface import Backend, Unavailable
 from tidelog.shared.config import GatewayConfig
 from tidelog.shared.model.world import World
@@ -22,6 +24,7 @@ class State:
         self.config = config
         self.replica = Replica(backend.log)
         self.history = History(self.replica.world)
+        self.past = Past(backend)
         self.problem = "catching up with the log"
         """Why the gateway is not ready."""
 
@@ -43,3 +46,16 @@ class State:
         except TimeoutError:
             raise Problem(HTTPStatus.SERVICE_UNAVAILABLE, f"{problem}.") from None
         return self.replica.world
+
+    async def present(self) -> Moment:
+        return Moment(await self.world(), self.history, self.backend.clock())
+
+    async def moment(self, at: str) -> Moment:
+        """The one that a user names, or else the present."""
+        return await (self.past.at(self.when(at)) if at not in {"", "now"} else self.present())
+
+    def when(self, text: str) -> When:
+        try:
+            return parse_when(text, self.backend.clock())
+        except ValueError as error:
+            raise BadRequest(f"{error}.") from None

@@ -1,42 +1,75 @@
 """What lately happened to each resource. It is only an index: the log has the whole story."""
 
 from collections import OrderedDict, deque
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
 
+from msgspec.structs import replace
+
+from tidelog.services.replay.lifetimes import Lifetime, Lifetimes
 from tidelog.services.replay.records import Note, events_of
 from tidelog.shared.model.base import Resource, Uid
 from tidelog.shared.model.commit import Entry
 from tidelog.shared.model.events.groups import PodCreated, PodStopRequested
 from tidelog.shared.model.world import World
+from tidelog.shared.runtime.snapshots import fingerprint
 
 EVENTS_KEPT = 30
 ACTIVITIES_KEPT = 100
 GONE_KEPT = 1000
+AFTERMATH = 1000
+"""For this many commits, what follows from a resource's end counts as part of its story."""
 
 _MESSAGE_LENGTH = 1000
 
 
 class History:
+    code = fingerprint(Path(__file__).with_stem(s) for s in ("history", "lifetimes", "records"))
+
     def __init__(self, world: World) -> None:
         self.gone: OrderedDict[Uid, Resource] = OrderedDict()
         """The resources that went most recently, as they last stood. The oldest is first."""
+        self.lifetimes = Lifetimes()
+        self.length = 0
+        """How many events it has seen."""
         self._world = world
         self._events: dict[Uid, deque[Note]] = {}
         self._activities: dict[Uid, deque[Note]] = {}
 
+    @property
+    def state(self) -> Any:
+        """What a snapshot keeps of it."""
+        return self.gone, vars(self.lifetimes), self.length, self._events, self._activities
+
+    @state.setter
+    def state(self, saved: Any) -> None:
+        self.gone, lifetimes, self.length, self._events, self._activities = saved
+        vars(self.lifetimes).update(lifetimes)
+
     def record(self, entry: Entry, changed: list[Resource]) -> None:
         """A replica's listener."""
-        live = self._world.resources
-        self.gone.update((each.uid, each) for each in changed if each.uid not in live)
+        live, went = self._world.resources, {}
+        for resource in changed:
+            if (uid := resource.ref.uid) in live:
+                self.lifetimes.came.setdefault(uid, entry.position)
+            else:
+                went[uid] = resource
+        for resource in went.values():
+            self.lifetimes.end(resource.ref, entry.position)
+        self.gone.update(went)
+        self.length += len(entry.commit.events)
         for recorded in events_of(entry):
             event, note = recorded.event, recorded.note()
             if len(note.message) > _MESSAGE_LENGTH:
-                note = note._replace(message=f"{note.message[:_MESSAGE_LENGTH]}...")
+                note = replace(note, message=f"{note.message[:_MESSAGE_LENGTH]}...")
             for subject in recorded.subjects:
                 self._file(self._events, subject.uid, note, EVENTS_KEPT)
             # Kept apart, or a standing alarm's reports would push them out within the hour.
             if isinstance(event, PodCreated | PodStopRequested) and event.owner:
                 self._file(self._activities, event.owner.uid, note, ACTIVITIES_KEPT)
-        while len(self.gone) > GONE_KEPT:
+        # However many they are, those that went in this commit can be asked about at this moment.
+        while len(self.gone) > max(GONE_KEPT, len(went)):
             uid, _ = self.gone.popitem(last=False)
             self._events.pop(uid, None)
             self._activities.pop(uid, None)
@@ -51,6 +84,20 @@ class History:
     def known(self, uid: Uid) -> Resource | None:
         return self._world.resources.get(uid) or self.gone.get(uid)
 
+    def span(self, names: Iterable[tuple[str, str, str]]) -> tuple[int, int]:
+        """The positions between which all happened to whatever has had these names."""
+        end, lives = self._world.position, []
+        for name in names:
+            lives += self.lifetimes.of(*name)
+            living = self._world.named(Resource, *name)
+            lives += (Lifetime(self.lifetimes.came[each.uid], end) for each in living)
+        if not lives:
+            return 1, self.lifetimes.forgotten + AFTERMATH
+        first = 1 if self.lifetimes.forgotten else min(life.came for life in lives)
+        return first, max(life.went for life in lives) + AFTERMATH
+
     def _file(self, index: dict[Uid, deque[Note]], uid: Uid, note: Note, bound: int) -> None:
-        if self.known(uid):
-            index.setdefault(uid, deque(maxlen=bound)).append(note)
+        if uid in index:
+            index[uid].append(note)
+        elif self.known(uid):
+            index[uid] = deque((note,), bound)

@@ -1,15 +1,16 @@
 """Events, read back from the log with their places in it."""
 
 import asyncio
+from bisect import bisect_left
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from typing import Any, NamedTuple
 
 from tidelog.services.replay.when import When
-from tidelog.shared.backend.interface import Log, Unavailable
+from tidelog.shared.backend.interface import Log, Record, Unavailable
 from tidelog.shared.model import codec
-from tidelog.shared.model.base import THIS_COMMIT, Cause, EventId, Instant, Ref
-from tidelog.shared.model.commit import Entry, unseal
+from tidelog.shared.model.base import THIS_COMMIT, Cause, EventId, Instant, Ref, Value
+from tidelog.shared.model.commit import Damaged, Entry, unseal
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.text import timestamp
 
@@ -19,7 +20,7 @@ _CLOCK_SKEW_SECONDS = 60
 """Each writer stamps commits by its own clock, so times in the log are only nearly in order."""
 
 
-class Note(NamedTuple):
+class Note(Value):
     """What every event says, without its evidence. It is small enough to keep many."""
 
     id: EventId
@@ -94,7 +95,7 @@ class Reader:
 
     async def event(self, at: EventId) -> Recorded:
         if at.position not in self._commits:
-            entry = unseal(at.position, await self._log.read(at.position))
+            entry = await read_entry(self._log, at.position)
             self._commits[at.position] = list(events_of(entry))
         return self._commits[at.position][at.index]
 
@@ -105,21 +106,27 @@ async def scan(
     since: When | None = None,
     until: When | None = None,
     after: int = 0,
+    last: int | None = None,
     follow: bool = False,
 ) -> AsyncGenerator[Recorded, None]:
-    """The events from `since` to `until`, both included, in the commits after a position."""
+    """The events from `since` to `until`, both included, in the commits after a position.
+
+    Unless it follows, it reads no further than `last`.
+    """
     end = await log.end()
+    if last is not None and not follow:
+        end = min(end, last)
     if isinstance(since, int):
         after = max(after, since - 1)
     elif since is not None:
-        after = await _last_before(log, since - _CLOCK_SKEW_SECONDS, after, end)
+        after = await last_until(log, since - _CLOCK_SKEW_SECONDS, after, end)
     last = None if follow else end
     if isinstance(until, int):
         last = until if follow else min(until, end)
     elif until is not None and not follow:
-        last = await _last_before(log, until + _CLOCK_SKEW_SECONDS, after, end)
-    async with aclosing(_entries(log, after, last, patient=follow)) as entries:
-        async for entry in entries:
+        last = await last_until(log, until + _CLOCK_SKEW_SECONDS, after, end)
+    async with aclosing(entries(log, after, last, patient=follow)) as read:
+        async for entry in read:
             early = isinstance(since, float) and entry.commit.now < since
             late = isinstance(until, float) and entry.commit.now > until
             if late and entry.position > end:
@@ -129,31 +136,50 @@ async def scan(
                     yield recorded
 
 
-async def _last_before(log: Log, time: Instant, low: int, high: int) -> int:
+async def read_entry(log: Log, position: int) -> Entry:
+    try:
+        return unseal(position, await log.read(position))
+    except KeyError:
+        raise Damaged(position, "it is missing") from None
+
+
+async def last_until(log: Log, time: Instant, low: int, high: int) -> int:
+    """The position, from `low` to `high`, at which the log stood at that time."""
     while low < high:
         middle = (low + high + 1) // 2
-        if unseal(middle, await log.read(middle)).commit.now < time:
+        if (await read_entry(log, middle)).commit.now <= time:
             low = middle
         else:
             high = middle - 1
     return low
 
 
-async def _entries(
-    log: Log, after: int, last: int | None, *, patient: bool
+async def entries(
+    log: Log, after: int, last: int | None, *, patient: bool = False
 ) -> AsyncGenerator[Entry, None]:
-    if last is not None and after >= last:
-        return
-    async with aclosing(log.follow(after)) as batches:
-        while True:
-            try:
-                async with asyncio.timeout(None if patient else _STALL_SECONDS):
-                    batch = await anext(batches)
-            except TimeoutError:
-                raise Unavailable("NATS stopped sending the log") from None
+    async with aclosing(batches(log, after, last, patient=patient)) as read:
+        async for batch in read:
             for position, data in batch:
+                if position != (after := after + 1):
+                    raise Damaged(after, f"it is missing, and the next is {position}")
                 yield unseal(position, data)
-                if position == last:
-                    return
                 if position % _COMMITS_A_TURN == 0:
                     await asyncio.sleep(0)
+
+
+async def batches(
+    log: Log, after: int, last: int | None, *, patient: bool = False
+) -> AsyncGenerator[list[Record], None]:
+    """The records up to the last, as they are stored. A patient reader waits out an outage."""
+    async with aclosing(log.follow(after)) as read:
+        while last is None or after < last:
+            try:
+                async with asyncio.timeout(None if patient else _STALL_SECONDS):
+                    batch = await anext(read)
+            except TimeoutError:
+                raise Unavailable("NATS stopped sending the log") from None
+            if last is not None and batch[-1].position > last:
+                # The one that takes the place of a missing last one shows the gap.
+                batch = batch[: bisect_left(batch, last, key=lambda each: each.position) + 1]
+            after = batch[-1].position
+            yield batch

@@ -21,6 +21,8 @@ def parse_duration(text: str) -> float:
 def parse_when(text: str, now: float) -> When:
     if re.fullmatch(r"[0-9]{1,18}", text):
         return int(text)
+    if text == "now":
+        return now
     try:
         time = _parse_time(text) if text[4:5] == "-" else now - parse_duration(text)
     except ValueError:

@@ -1,13 +1,8 @@
 """From an effect back to its first cause, by following each event's link to the one before."""
 
-from collections.abc import Callable
-from contextlib import aclosing
-
 from tidelog.services.replay.history import History
-from tidelog.services.replay.records import Reader, Recorded, scan
-from tidelog.shared.backend.interface import Log
-from tidelog.shared.model.base import EventId, Ref, Resource
-from tidelog.shared.model.events.groups import PodStopRequested
+from tidelog.services.replay.records import Reader, Recorded
+from tidelog.shared.model.base import EventId, Resource
 from tidelog.shared.model.events.registry import Deleted, Updated
 from tidelog.shared.model.events.rollouts import RevisionStarted
 from tidelog.shared.model.workloads import Group, Workload
@@ -45,16 +40,3 @@ def _changes_template(recorded: Recorded) -> bool:
             return any(word in field for field in fields for word in ("template", "launch"))
         case event:
             return isinstance(event, RevisionStarted)
-
-
-async def find_end(log: Log, wanted: Callable[[Ref], bool]) -> Recorded | None:
-    """What ended a resource that the history has forgotten. This alone reads the whole log."""
-    end = None
-    async with aclosing(scan(log)) as events:
-        async for recorded in events:
-            event = recorded.event
-            ends = isinstance(event, Deleted | PodStopRequested) and wanted(event.resource)
-            # Asking a pod to stop again only hurries it, so the first time is the reason.
-            if ends and (end is None or end.event.resource != event.resource):
-                end = recorded
-    return end

@@ -80,9 +80,29 @@ class Vault(Protocol):
         """Forget the values that were last put that long ago, unless they are to be kept."""
 
 
+class Stock(NamedTuple):
+    names: list[str]
+    size: int
+    """Of them all, in bytes."""
+
+
+class Snapshots(Protocol):
+    """Saved states, by name. Losing any of them costs only time."""
+
+    async def stock(self) -> Stock: ...
+
+    async def get(self, name: str) -> bytes:
+        """Nothing, if there is none of that name."""
+
+    async def put(self, name: str, data: bytes) -> None: ...
+
+    async def drop(self, name: str) -> None: ...
+
+
 @dataclass(frozen=True)
 class Backend:
     log: Log
     bus: Bus
     vault: Vault
+    snapshots: Snapshots
     clock: Callable[[], Instant]

@@ -25,6 +25,7 @@ from tidelog.shared.backend.interface import (
     Record,
     Unavailable,
 )
+from tidelog.shared.backend.snapshots import JetStreamSnapshots
 from tidelog.shared.model.base import Seconds
 
 LOG_STREAM = "TIDELOG_LOG"
@@ -43,7 +44,8 @@ async def nats_backend(connection: Connection) -> NatsBackend:
     log, vault = JetStreamLog(connection), JetStreamVault(connection)
     for stream in (log.STREAM, vault.STREAM):
         await connection.ensure_stream(stream)
-    return NatsBackend(log, NatsBus(connection), vault, time.time, connection)
+    snapshots = JetStreamSnapshots(connection)
+    return NatsBackend(log, NatsBus(connection), vault, snapshots, time.time, connection)
 
 
 async def _store(connection: Connection, subject: str, data: bytes, previous: int | None) -> int:

@@ -13,13 +13,14 @@ from tidelog.shared.backend.interface import (
     Handler,
     NoResponder,
     Record,
+    Stock,
     TooLarge,
 )
 from tidelog.shared.model.base import Instant, Seconds
 
 
 def memory_backend(clock: Callable[[], Instant] = time.time) -> Backend:
-    return Backend(MemoryLog(), MemoryBus(), MemoryVault(clock), clock)
+    return Backend(MemoryLog(), MemoryBus(), MemoryVault(clock), MemorySnapshots(), clock)
 
 
 def _check_size(data: bytes) -> None:
@@ -121,3 +122,21 @@ class MemoryVault:
         for reference, (_, written) in list(self._entries.items()):
             if not keep(reference) and self._clock() - written >= older_than:
                 del self._entries[reference]
+
+
+class MemorySnapshots:
+    def __init__(self) -> None:
+        self._kept: dict[str, bytes] = {}
+
+    async def stock(self) -> Stock:
+        return Stock(list(self._kept), sum(map(len, self._kept.values())))
+
+    async def get(self, name: str) -> bytes:
+        return self._kept.get(name, b"")
+
+    async def put(self, name: str, data: bytes) -> None:
+        _check_size(data)
+        self._kept[name] = data
+
+    async def drop(self, name: str) -> None:
+        self._kept.pop(name, None)

@@ -1,7 +1,7 @@
 """A private copy of the world, kept current by following the log."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import aclosing, contextmanager
 
 from tidelog.shared.backend.interface import Log
@@ -21,7 +21,7 @@ class Replica:
         self._listeners: list[Listener] = []
         self._moved = asyncio.Event()
 
-    async def follow(self) -> None:
+    async def follow(self, between_batches: Callable[[], Awaitable[None]] | None = None) -> None:
         """Runs for ever, unless it meets a commit that it cannot read."""
         async with aclosing(self._log.follow(after=self.world.position)) as batches:
             async for batch in batches:
@@ -32,6 +32,8 @@ class Replica:
                         listener(entry, changed)
                 self._moved.set()
                 self._moved.clear()
+                if between_batches:
+                    await between_batches()
 
     async def until(self, condition: Callable[[], object]) -> None:
         """Wait for a condition on the world."""

@@ -23,6 +23,7 @@ from tidelog.shared.runtime.agenda import Agenda
 from tidelog.shared.runtime.client import send_signal
 from tidelog.shared.runtime.health import Health, ask_health
 from tidelog.shared.runtime.replica import Replica
+from tidelog.shared.runtime.snapshots import restore
 from tidelog.shared.runtime.tasks import run_together
 from tidelog.shared.runtime.writer import RETRY_SECONDS, Deposed, Writer
 
@@ -72,6 +73,7 @@ class Runtime:
 
     async def run(self) -> None:
         """Runs until it is cancelled, or meets something that it must not carry on past."""
+        await restore(self.backend, self.world)
         await run_together(self.replica.follow(), self._take_turns())
 
     async def _take_turns(self) -> None:

@@ -21,7 +21,7 @@ def shared_tidelog(nats_program, tmp_path_factory):
         tidelog.up()
         yield tidelog
     finally:
-        tidelog.down()
+        tidelog.finish()
 
 
 class Cli:

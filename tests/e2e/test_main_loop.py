@@ -16,7 +16,6 @@ from urllib.request import urlopen
 import psutil
 import pytest
 
-from tests.support.logs import assert_log_replays
 from tests.support.publisher import publishing
 from tests.support.waiting import wait_for
 from tidelog.local.home import NATS, Home
@@ -73,7 +72,6 @@ def test_samples_take_a_group_up_and_down_and_a_restart_forgets_nothing(tidelog)
     assert events(tidelog)[: len(history)] == history
     [back] = wait_for_pods(tidelog, 1)
     assert back["metadata"]["uid"] == survivor["metadata"]["uid"]
-    assert_log_replays(tidelog)
 
 
 def test_a_group_scales_on_its_real_cpu(tidelog, tmp_path):
@@ -152,4 +150,3 @@ def test_kills_at_any_moment_lose_no_acknowledged_command_and_start_no_pod_twice
     assert [int(pid) for _, pid in started if psutil.pid_exists(int(pid))] == [
         survivor["status"]["pid"]
     ]
-    assert_log_replays(tidelog)

@@ -196,8 +196,7 @@ async def test_what_is_long_gone_is_found_in_the_log(api, monkeypatch):
     assert answer["gone"]
     assert [event["type"] for event in answer["chain"]] == ["PodStopRequested", "Scaled"]
     assert (await api.get("log", resource=f"pod/{pod}"))[-1]["type"] == "PodRemoved"
-    [line] = await api.get("log", resource="pod/never")
-    assert line["problem"]["status"] == 404
+    await api.get("log", 404, resource="pod/never")
 
 
 async def test_a_gateway_that_is_still_replaying_does_not_call_a_pod_gone(api, monkeypatch):

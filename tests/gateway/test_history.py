@@ -9,7 +9,7 @@ from tidelog.services.replay.history import History
 from tidelog.services.replay.model_host import Fate
 from tidelog.services.replay.records import Reader, scan
 from tidelog.services.replay.when import parse_when
-from tidelog.services.replay.why import chain, effect, find_end
+from tidelog.services.replay.why import chain, effect
 from tidelog.shared.model.fold import fold
 from tidelog.shared.model.inputs import Label
 from tidelog.shared.model.world import World
@@ -83,8 +83,6 @@ def test_what_is_gone_is_explained_by_what_ended_it(scene):
     gone = history_of(scene).gone
     assert why(scene, gone[group.uid]) == ["Deleted", "user"]
     assert why(scene, gone[pod.uid]) == ["PodStopRequested", "Deleted", "user"]
-    end = scene.run(find_end(scene.backend.log, lambda ref: ref == pod.ref))
-    assert end.id == gone[pod.uid].because
 
 
 def test_the_history_is_bounded_for_each_resource_and_in_what_is_gone(scene, monkeypatch):
@@ -93,7 +91,8 @@ def test_the_history_is_bounded_for_each_resource_and_in_what_is_gone(scene, mon
     pods = scene.pods
     for number in range(bounds.EVENTS_KEPT):
         scene.do(Label, scene.get("rs/web").ref, {"n": str(number)}, wait=0)
-    scene.scale("rs/web", 0)
+    for size in reversed(range(5)):
+        scene.scale("rs/web", size)
     history = history_of(scene)
     assert len(history.events(scene.get("rs/web").uid)) == bounds.EVENTS_KEPT
     assert len(history.gone) == 2

@@ -25,7 +25,7 @@ def lasting_tidelog(nats_program, tmp_path_factory):
         tidelog.up()
         yield tidelog
     finally:
-        tidelog.down()
+        tidelog.finish()
 
 
 @pytest.fixture

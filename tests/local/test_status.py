@@ -60,11 +60,13 @@ async def test_services_that_meet_a_damaged_commit_stop_and_status_says_where(ti
     async with await nats.connect(tidelog.env["TIDELOG_NATS_URL"]) as client:
         stored = await client.jetstream().publish("tidelog.log.nobody", b"not a commit")
     where = f"the log cannot be read at position {stored.seq}"
+    tidelog.sound = False
 
     def all_say_where():
         services = tidelog.json("status", check=False)["services"]
         return all(where in service["problem"] for service in services.values())
 
     wait_for(all_say_where)
+    assert where in tidelog.run("verify", check=False).stdout
     tidelog.down()
     assert where in tidelog.run("up", "--detach", check=False).stderr

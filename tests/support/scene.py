@@ -1,60 +1,37 @@
 """The virtual-time harness, with the words that tests use."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 
 from tests.support.documents import version_of
-from tidelog.services.agent.rules import RULES as AGENT
-from tidelog.services.alarms.rules import RULES as ALARMS
-from tidelog.services.group_manager.rules import RULES as GROUP_MANAGER
-from tidelog.services.policy.rules import RULES as POLICY
-from tidelog.services.registry.rules import RULES as REGISTRY
 from tidelog.services.replay.harness import Harness
-from tidelog.services.rollout_controller.rules import RULES as ROLLOUT_CONTROLLER
-from tidelog.services.router.rules import RULES as ROUTER
+from tidelog.services.replay.verify import verify
 from tidelog.shared.model.base import THIS_COMMIT, EventId, Resource
 from tidelog.shared.model.events.sizes import Scaled
-from tidelog.shared.model.fold import fold
 from tidelog.shared.model.inputs import Apply, Delete, Scale
 from tidelog.shared.model.kinds import find_kind
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.workloads import Group, Resize
-from tidelog.shared.model.world import World
-from tidelog.shared.rules import NO_RULES
 from tidelog.shared.samples import Sample
 
 START = 1_800_000_000
-RULES = {
-    "agent": AGENT,
-    "alarms": ALARMS,
-    "group-manager": GROUP_MANAGER,
-    "metrics": NO_RULES,
-    "policy": POLICY,
-    "registry": REGISTRY,
-    "rollout-controller": ROLLOUT_CONTROLLER,
-    "router": ROUTER,
-}
 
 
 def assert_replays(entries):
     """Every commit, decided again on the world that it saw, gives the same events."""
-    decided_on = defaultdict(list)
-    for entry in entries:
-        decided_on[entry.commit.seen].append(entry.commit)
-    world = World()
-    for entry in entries:
-        for commit in decided_on[world.position]:
-            rules = RULES[commit.writer.partition(".")[0]]
-            assert tuple(rules.run(world, commit.input, commit.now).events) == commit.events
-            assert all(event.words() for event in commit.events)
-        for resource in fold(world, entry):
-            assert_filed(world, resource.uid)
-    return world
+    verdict = verify(lambda: entries, assert_filed)
+    assert not verdict.damage
+    for mismatch in verdict.mismatches:
+        assert (mismatch.error, tuple(mismatch.events)) == ("", mismatch.entry.commit.events)
+    assert verdict.passed
+    assert all(event.words() for entry in entries for event in entry.commit.events)
+    return verdict.world
 
 
-def assert_filed(world, uid):
+def assert_filed(world, changed):
     """A kind whose keys depend on more than `may_have_moved` looks at would be misfiled."""
-    if resource := world.resources.get(uid):
-        assert all(uid in world._index.get(key, ()) for key in resource.index_keys())  # noqa: SLF001
+    for resource in filter(None, (world.resources.get(each.uid) for each in changed)):
+        filed = (world._index.get(key, ()) for key in resource.index_keys())  # noqa: SLF001
+        assert all(resource.uid in uids for uids in filed)
 
 
 class Scene(Harness):

@@ -10,7 +10,9 @@ import psutil
 import pytest
 
 from tests.support.docker import clean_up_after
+from tests.support.logs import assert_log_replays
 from tidelog.local.ports import pick_port
+from tidelog.shared.backend.jetstream import LOG_STREAM
 
 TIDELOG = Path(sys.executable).with_name("tidelog")
 
@@ -39,6 +41,8 @@ class Tidelog:
             "TIDELOG_API_PORT": str(pick_port()),
         }
         """What its commands run in."""
+        self.sound = True
+        """A test that damages the log on purpose says so here."""
 
     def run(self, *args, input=None, check=True):  # noqa: A002 - as subprocess calls it
         done = subprocess.run(
@@ -81,17 +85,27 @@ class Tidelog:
     def down(self, *flags):
         return self.run("down", *flags)
 
+    def finish(self):
+        """Verify its log, if it has one, and stop it. Verifying is quicker while it runs."""
+        try:
+            if self.sound and any(self.home.glob(f"nats/**/{LOG_STREAM}")):
+                assert_log_replays(self)
+        finally:
+            self.down()
+
 
 @pytest.fixture
 def stopped_tidelog(nats_program, tmp_path_factory):
     """One that has never been up. Whatever the test starts in it is stopped afterwards."""
     tidelog = Tidelog(tmp_path_factory.mktemp("home"))
     yield tidelog
-    tidelog.down()
-    clean_up_after(tidelog.home / "agent")
-    log = tidelog.home / "tidelog.log"
-    if log.exists():
-        print(log.read_text()[-20_000:])  # pytest shows it if the test has failed.
+    try:
+        tidelog.finish()
+    finally:
+        clean_up_after(tidelog.home / "agent")
+        log = tidelog.home / "tidelog.log"
+        if log.exists():
+            print(log.read_text()[-20_000:])  # pytest shows it if the test has failed.
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from tidelog.services.gateway.state import State
 from tidelog.services.gateway.views.pods import Json
 from tidelog.services.gateway.views.selection import (
     Selection,
+    SelectionAt,
     Wanted,
     one_term,
     pick,
@@ -20,10 +21,11 @@ from tidelog.services.gateway.views.selection import (
     terms,
 )
 from tidelog.services.replay.activities import activities
+from tidelog.services.replay.past import Moment
 from tidelog.services.replay.records import Reader, Recorded, scan
-from tidelog.services.replay.when import When, parse_when
-from tidelog.services.replay.why import chain, effect, find_end
-from tidelog.shared.model.base import Resource
+from tidelog.services.replay.why import chain, effect
+from tidelog.shared.config import SERVICES
+from tidelog.shared.model.base import Resource, Uid
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.kinds import known_by
 from tidelog.shared.model.workloads import Group
@@ -35,47 +37,60 @@ class LogQuery(Selection, frozen=True, kw_only=True):
     since: str = ""
     until: str = ""
     type: tuple[str, ...] = ()
+    service: tuple[str, ...] = ()
     follow: bool = False
     after: Annotated[int, Meta(ge=0, lt=2**62)] = 0
     """To resume: only the commits after this position."""
 
 
 async def why(call: Call) -> object:
-    state, reader = call.state, Reader(call.state.backend.log)
-    found = await _find(state, one_term(call.query(Selection)))
-    if isinstance(found, Recorded):
-        ref, start = found.event.resource, found.id
-    else:
-        ref, start = found.ref, await effect(reader, state.replica.world, state.history, found)
-    gone = ref.uid not in state.replica.world.resources
-    links = await chain(reader, start)
-    return {"resource": str(ref), "gone": gone, "chain": [link.as_json() for link in links]}
+    query, reader = call.query(SelectionAt), Reader(call.state.backend.log)
+    asked = await call.state.moment(query.at)
+    moment, resource = await _find(call.state, asked, one_term(query))
+    answer = {
+        "resource": str(resource.ref),
+        "gone": resource.uid not in moment.world.resources,
+        **asked.as_json(),
+    }
+    links = await chain(reader, await effect(reader, moment.world, moment.history, resource))
+    return answer | {"chain": [link.as_json() for link in links]}
 
 
-async def _find(state: State, term: Wanted) -> Resource | Recorded:
-    """The resource or, if it is long gone, the event that ended it."""
+async def _find(state: State, moment: Moment, term: Wanted) -> tuple[Moment, Resource]:
+    """The resource, and a moment that knows it. For one that is long gone, that is when it went."""
     try:
-        return pick(await state.world(), [term], state.history.gone)[0]
+        return moment, pick(moment.world, [term], moment.history.gone)[0]
     except NotFound:
-        if end := await find_end(state.backend.log, term.names):
-            return end
+        if then := await state.past.last_with(moment, _name(term), term.matches):
+            return then, pick(then.world, [term], then.history.gone)[0]
         raise
+
+
+def _name(term: Wanted) -> tuple[str, str, str]:
+    return term.kind.name, term.namespace or "", term.name or ""
 
 
 async def log(call: Call) -> object:
     query, state = call.query(LogQuery), call.state
-    since, until = (_when(text, state.backend.clock()) for text in (query.since, query.until))
+    since, until = (state.when(text) if text else None for text in (query.since, query.until))
     types = {_type(name) for name in query.type}
     if query.selector:
         raise BadRequest("the log cannot be filtered by labels. Name a resource, or a kind.")
+    services = {_service(name) for name in query.service}
     wanted = terms(query) if query.resource else []
-    world, named = await state.world(), [term for term in wanted if term.name]
-    known = pick(world, named, state.history.gone, ignore_not_found=True)
-    forgotten = [term for term in named if not any(map(term.matches, known))]
-    # Policies and schedules can share a name, and then only their uids tell them apart.
-    meant = {each.uid for each in known if query.target and known_by(each.spec)}
+    after, last, meant = query.after, None, set[Uid]()
+    if named := [term for term in wanted if term.name]:
+        moment = await state.present()
+        known = [(await _find(state, moment, term))[1] for term in named]
+        # Policies and schedules can share a name, and then only their uids tell them apart.
+        meant = {each.uid for each in known if query.target and known_by(each.spec)}
+        if named == wanted:
+            first, last = moment.history.span(map(_name, named))
+            after = max(after, first - 1)
 
     def concerns(recorded: Recorded) -> bool:
+        if services and services.isdisjoint((recorded.service, recorded.service.split(".")[0])):
+            return False
         if not wanted:
             namespace = recorded.event.resource.namespace
             return query.all_namespaces or namespace in {query.namespace, ""}
@@ -86,11 +101,8 @@ async def log(call: Call) -> object:
         )
 
     async def lines() -> AsyncGenerator[Json, None]:
-        # It takes a search to tell these from misspellings, so it is done under the heartbeat.
-        for term in forgotten:
-            await _find(state, term)
         events = scan(
-            state.backend.log, since=since, until=until, after=query.after, follow=query.follow
+            state.backend.log, since=since, until=until, after=after, last=last, follow=query.follow
         )
         async with aclosing(events):
             async for recorded in events:
@@ -100,11 +112,10 @@ async def log(call: Call) -> object:
     return await call.stream(lines())
 
 
-def _when(text: str, now: float) -> When | None:
-    try:
-        return parse_when(text, now) if text else None
-    except ValueError as error:
-        raise BadRequest(f"{error}.") from None
+def _service(name: str) -> str:
+    if name.partition(".")[0] not in SERVICES:
+        raise BadRequest(f"there is no service {name!r}. They are {', '.join(SERVICES)}.")
+    return name
 
 
 def _type(name: str) -> str:
@@ -118,8 +129,9 @@ def _type(name: str) -> str:
 
 async def events(call: Call) -> object:
     """The recent ones, from the index. With no resource, those of the whole namespace."""
-    query, history = call.query(Selection), call.state.history
-    world = await call.state.world()
+    query = call.query(SelectionAt)
+    moment = await call.state.moment(query.at)
+    world, history = moment.world, moment.history
     if query.resource:
         subjects = select(world, query, history.gone)
     else:
@@ -129,13 +141,14 @@ async def events(call: Call) -> object:
             if query.all_namespaces or resource.namespace in {query.namespace, ""}
         ]
     notes = {note.id: note for subject in subjects for note in history.events(subject.uid)}
-    return {"items": [notes[at].as_json() for at in sorted(notes)], "position": world.position}
+    return {"items": [notes[at].as_json() for at in sorted(notes)], **moment.as_json()}
 
 
 async def group_activities(call: Call) -> object:
-    state, reader = call.state, Reader(call.state.backend.log)
-    groups = select(await state.world(), call.query(Selection), state.history.gone)
+    query, reader = call.query(SelectionAt), Reader(call.state.backend.log)
+    moment = await call.state.moment(query.at)
+    groups = select(moment.world, query, moment.history.gone)
     if stray := next((each for each in groups if not isinstance(each, Group)), None):
         raise BadRequest(f"{stray.ref} is not an AutoScalingGroup or a ReplicaSet.")
-    found = [each for group in groups for each in await activities(reader, state.history, group)]
-    return {"items": sorted(found, key=lambda activity: activity.position)}
+    found = [each for group in groups for each in await activities(reader, moment.history, group)]
+    return {"items": sorted(found, key=lambda activity: activity.position), **moment.as_json()}

@@ -10,9 +10,10 @@ from tidelog.services.gateway.state import State
 from tidelog.services.gateway.views.descriptions import activity_lines, as_page, event_lines
 from tidelog.services.gateway.views.objects import as_object
 from tidelog.services.gateway.views.pods import Json
-from tidelog.services.gateway.views.selection import Selection, pick, select, terms
+from tidelog.services.gateway.views.selection import SelectionAt, pick, select, terms
 from tidelog.services.gateway.views.tables import as_row
 from tidelog.services.replay.activities import Activity, activities
+from tidelog.services.replay.past import Moment
 from tidelog.services.replay.records import Reader
 from tidelog.shared.model.base import Resource, Uid
 from tidelog.shared.model.commit import Entry
@@ -24,47 +25,46 @@ _VIEWS = {"object": as_object, "row": as_row}
 _ACTIVITIES_ON_A_PAGE = 10
 
 
-class ResourcesQuery(Selection, frozen=True, kw_only=True):
+class ResourcesQuery(SelectionAt, frozen=True, kw_only=True):
     view: Literal["object", "row", "page", "detail"] = "object"
     watch: bool = False
 
 
 async def resources(call: Call) -> object:
     query, state = call.query(ResourcesQuery), call.state
-    world = await state.world()
-    found, position = select(world, query), world.position
+    moment = await state.moment(query.at)
+    found, place = select(moment.world, query), moment.as_json()
     if query.watch:
-        if query.view not in _VIEWS:
-            raise BadRequest("only objects and rows can be watched.")
+        if query.view not in _VIEWS or query.at:
+            raise BadRequest("only objects and rows of the present can be watched.")
         return await call.stream(_watch(state, query))
     if query.view not in _VIEWS:
         describe = _page if query.view == "page" else _detail
-        return {"items": [await describe(state, each) for each in found], "position": position}
-    show, now = _VIEWS[query.view], state.backend.clock()
-    return {"items": [show(world, each, now) for each in found], "position": position}
+        return {"items": [await describe(state, moment, each) for each in found], **place}
+    show = _VIEWS[query.view]
+    return {"items": [show(moment.world, each, moment.now) for each in found], **place}
 
 
-async def _page(state: State, resource: Resource) -> Json:
-    now = state.backend.clock()
-    lines = as_page(state.replica.world, resource, now)
-    events = event_lines(resource, state.history.events(resource.uid), now)
+async def _page(state: State, moment: Moment, resource: Resource) -> Json:
+    lines = as_page(moment.world, resource, moment.now)
+    events = event_lines(resource, moment.history.events(resource.uid), moment.now)
     if resource.kind == "AutoScalingGroup":
-        lines += activity_lines(await _activities(state, resource))
+        lines += activity_lines(await _activities(state, moment, resource))
     return {"resource": str(resource.ref), "lines": lines + events}
 
 
-async def _detail(state: State, resource: Resource) -> Json:
+async def _detail(state: State, moment: Moment, resource: Resource) -> Json:
     """What a page says, for scripts."""
-    detail = as_object(state.replica.world, resource, state.backend.clock())
-    detail["events"] = [note.as_json() for note in state.history.events(resource.uid)]
+    detail = as_object(moment.world, resource, moment.now)
+    detail["events"] = [note.as_json() for note in moment.history.events(resource.uid)]
     if resource.kind == "AutoScalingGroup":
-        detail["activities"] = await _activities(state, resource)
+        detail["activities"] = await _activities(state, moment, resource)
     return detail
 
 
-async def _activities(state: State, group: Resource) -> list[Activity]:
+async def _activities(state: State, moment: Moment, group: Resource) -> list[Activity]:
     reader = Reader(state.backend.log)
-    return await activities(reader, state.history, group, _ACTIVITIES_ON_A_PAGE)
+    return await activities(reader, moment.history, group, _ACTIVITIES_ON_A_PAGE)
 
 
 async def _watch(state: State, query: ResourcesQuery) -> AsyncGenerator[Json, None]:
@@ -77,7 +77,7 @@ async def _watch(state: State, query: ResourcesQuery) -> AsyncGenerator[Json, No
         return resource.uid in world.resources and any(term.matches(resource) for term in wanted)
 
     def note(_: Entry, changed: list[Resource]) -> None:
-        for resource in (each for one in changed for each in _showing(world, one)):
+        for resource in (each for one in changed for each in showing(world, one)):
             if matches(resource) or resource.uid in shown:
                 stale[resource.uid] = resource
                 stirred.set()
@@ -100,7 +100,7 @@ async def _watch(state: State, query: ResourcesQuery) -> AsyncGenerator[Json, No
             await stirred.wait()
 
 
-def _showing(world: World, changed: Resource) -> list[Resource]:
+def showing(world: World, changed: Resource) -> list[Resource]:
     """It, and the others in whose status it shows."""
     found: dict[Uid, Resource] = {}
     for start in (changed, *(world.pods_on(changed.name) if isinstance(changed, Host) else ())):

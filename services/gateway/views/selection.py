@@ -47,6 +47,11 @@ class Selection(Query, frozen=True, kw_only=True):
     ignore_not_found: bool = False
 
 
+class SelectionAt(Selection, frozen=True, kw_only=True):
+    at: str = ""
+    """A log position, a time or an age. With none, the present."""
+
+
 @dataclass(frozen=True)
 class Wanted:
     """One term of a selection, checked."""

@@ -41,6 +41,10 @@ _SECTIONS = {
         "publish": "publish",
         "log": "log",
         "why": "why",
+        "diff": "diff",
+        "replay": "replay",
+        "verify": "verify",
+        "export": "export",
     },
 }
 _MODULES = {verb: module for verbs in _SECTIONS.values() for verb, module in verbs.items()}

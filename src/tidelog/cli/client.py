@@ -6,7 +6,7 @@ import json
 import os
 import socket
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass
 from http.client import BadStatusLine, HTTPException, HTTPResponse, InvalidURL
 from typing import Any, TypeVar
@@ -15,7 +15,7 @@ from urllib.error import URLError
 from urllib.parse import quote, urlencode, urlsplit
 
 from tidelog.cli.terminal import Failure, note, warn
-from tidelog.local.access import api_access
+from tidelog.local.access import ApiAccess, api_access
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -55,8 +55,14 @@ class Body:
 
 
 class Client:
-    def __init__(self, patience: float = PATIENCE_SECONDS) -> None:
-        self._access = api_access()
+    def __init__(
+        self,
+        patience: float = PATIENCE_SECONDS,
+        access: ApiAccess | None = None,
+        silence: float = _SILENCE_SECONDS,
+    ) -> None:
+        self._access = access or api_access()
+        self._silence = silence
         self._patience = patience
         try:
             address = urlsplit(self._access.url)
@@ -72,10 +78,12 @@ class Client:
             self._opener.add_handler(urllib.ProxyHandler())
 
     def get(
-        self, route: str, query: Query, *, silence: float = _SILENCE_SECONDS, endless: bool = False
+        self, route: str, query: Query, *, silence: float | None = None, endless: bool = False
     ) -> Json:
         request = self._request("GET", route, query)
-        return self._read(lambda: self._exchange(request, silence), endless=endless)
+        return self._read(
+            lambda: self._exchange(request, silence or self._silence), endless=endless
+        )
 
     def command(self, route: str, query: Query, body: Body | None = None) -> Json:
         """It is sent again if the gateway goes away. Its id makes that harmless."""
@@ -99,17 +107,19 @@ class Client:
         doubt = " The request may or may not have arrived."
         return self._persist(lambda: self._exchange(request, silence), doubt, repeatable=False)
 
-    def stream(self, route: str, query: Callable[[], Query], *, endless: bool) -> Iterator[Json]:
+    def stream(
+        self, route: str, query: Callable[[], Query], *, endless: bool
+    ) -> Generator[Json, None, None]:
         """Its lines. After a break it asks again, with whatever the query is by then."""
 
         def connect() -> HTTPResponse:
-            return self._open(self._request("GET", route, query()), _SILENCE_SECONDS)
+            return self._open(self._request("GET", route, query()), self._silence)
 
         response = self._persist(connect, "")
         while True:
             try:
                 with response:
-                    yield from _lines(response)
+                    yield from map(json.loads, _lines(response))
             except Refusal as refusal:
                 if not endless or refusal.status != _OUTAGE:
                     raise
@@ -119,6 +129,15 @@ class Client:
                 return
             time.sleep(_RETRY_SECONDS)
             response = self._read(connect, endless=endless)
+
+    def lines(self, route: str, query: Query) -> Iterator[bytes]:
+        """A stream that cannot be resumed, exactly as it comes."""
+        request = self._request("GET", route, query)
+        try:
+            with self._persist(lambda: self._open(request, _SILENCE_SECONDS), "") as response:
+                yield from _lines(response)
+        except _BROKEN as error:
+            raise Failure(self._trouble(error)) from None
 
     def _read(self, attempt: Callable[[], T], *, endless: bool) -> T:
         """An endless read outlasts any outage: whoever follows wants to see what comes after."""
@@ -193,14 +212,14 @@ class Client:
             return answer
 
 
-def _lines(response: HTTPResponse) -> Iterator[Json]:
+def _lines(response: HTTPResponse) -> Iterator[bytes]:
     rest = b""
     # Unlike reading by lines, this raises if the stream is cut short.
     while chunk := response.read1(2**20):
         *whole, rest = (rest + chunk).split(b"\n")
-        for line in map(json.loads, filter(None, whole)):
-            if line.keys() == {"problem"}:
-                raise Refusal(line["problem"])
+        for line in filter(None, whole):
+            if line.startswith(b'{"problem":'):
+                raise Refusal(json.loads(line)["problem"])
             yield line
 
 

@@ -1,8 +1,10 @@
+from pathlib import Path
+
 import click
 
 from tidelog.cli import options
-from tidelog.cli.client import Client
 from tidelog.cli.listings import nothing_found
+from tidelog.cli.sources import client_for
 from tidelog.cli.terminal import print_data, print_rows, say
 
 
@@ -10,6 +12,8 @@ from tidelog.cli.terminal import print_data, print_rows, say
 @options.resources("KIND [NAME...]")
 @options.selector
 @options.all_namespaces
+@options.at
+@options.export
 @options.target
 @options.namespace
 @options.output("json")
@@ -18,16 +22,19 @@ def describe(
     words: tuple[str, ...],
     selector: str | None,
     all_namespaces: bool,
+    at: str | None,
+    export: Path | None,
     target: str | None,
     namespace: str | None,
     output: str | None,
 ) -> None:
     """Show resources in detail, with their recent events."""
-    terms, client = options.terms(words), Client()
+    terms, client = options.terms(words), client_for(at, export)
     query = {
         "resource": terms,
         "selector": selector,
         "allNamespaces": all_namespaces,
+        "at": at,
         "target": target,
         "namespace": namespace,
     }

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from pathlib import Path
 
 import click
 
@@ -6,6 +7,7 @@ from tidelog.cli import options
 from tidelog.cli.client import Client, Json
 from tidelog.cli.listings import Listing, activity_row, event_row, nothing_found
 from tidelog.cli.log import read_log
+from tidelog.cli.sources import client_for
 from tidelog.cli.terminal import print_data, print_json_line, say
 
 _DATA = ("json", "yaml")
@@ -19,6 +21,8 @@ _DATA = ("json", "yaml")
 @click.option("--show-labels", is_flag=True, help="Add a column of labels.")
 @click.option("--no-headers", is_flag=True, help="Leave out the columns' titles.")
 @click.option("--ignore-not-found", is_flag=True, help="Pass over names that do not exist.")
+@options.at
+@options.export
 @options.target
 @options.namespace
 @options.output("wide", "yaml", "json", "name")
@@ -31,6 +35,8 @@ def get(
     show_labels: bool,
     no_headers: bool,
     ignore_not_found: bool,
+    at: str | None,
+    export: Path | None,
     target: str | None,
     namespace: str | None,
     output: str | None,
@@ -47,21 +53,25 @@ def get(
         "selector": selector,
         "allNamespaces": all_namespaces,
         "namespace": namespace,
+        "at": at,
         "target": target,
         "ignoreNotFound": ignore_not_found,
     }
     listing = Listing(output, all_namespaces, show_labels, headers=not no_headers)
+    client = client_for(at, export, watch=watch)
     word = words[0].lower() if words else ""
     if word in {"events", "event", "ev"}:
-        _events(words[1:], query, listing, watch=watch)
+        _events(client, words[1:], query, listing, watch=watch)
     elif word in {"activities", "activity"}:
-        _activities(words[1:], query, listing, watch=watch)
+        _activities(client, words[1:], query, listing, watch=watch)
     else:
-        _resources(options.terms(words), query, listing, watch=watch)
+        _resources(client, options.terms(words), query, listing, watch=watch)
 
 
-def _resources(terms: list[str], query: Json, listing: Listing, *, watch: bool) -> None:
-    output, client = listing.output, Client()
+def _resources(
+    client: Client, terms: list[str], query: Json, listing: Listing, *, watch: bool
+) -> None:
+    output = listing.output
     query |= {"resource": terms, "view": "object" if output in _DATA else "row"}
     listing.prefixed = "all" in terms or len({term.partition("/")[0] for term in terms}) > 1
     if watch:
@@ -123,32 +133,37 @@ def _print_more(items: list[Json], listing: Listing) -> None:
             print_data(item, "yaml")
 
 
-def _events(words: tuple[str, ...], query: Json, listing: Listing, *, watch: bool) -> None:
+def _events(
+    client: Client, words: tuple[str, ...], query: Json, listing: Listing, *, watch: bool
+) -> None:
     if listing.output == "name" or (query["selector"] and (watch or not words)):
         raise click.UsageError("Events have neither names nor labels.")
-    client, as_data = Client(), listing.output in _DATA
+    as_data = listing.output in _DATA
     query |= {"resource": options.terms(words) if words else None}
     answer = client.get("events", query)
     events = answer["items"]
     if as_data and not watch:
         print_data({"items": events}, listing.output or "")
         return
-    _print_more(events if as_data else list(map(event_row, events)), listing)
+    _print_more(events if as_data else [event_row(e, answer["time"]) for e in events], listing)
     if watch:
         for event in read_log(client, query | {"follow": True}, after=answer["position"]):
-            _print_more([event if as_data else event_row(event)], listing)
+            _print_more([event if as_data else event_row(event, event["time"])], listing)
     elif not events:
         nothing_found(query, "events")
 
 
-def _activities(words: tuple[str, ...], query: Json, listing: Listing, *, watch: bool) -> None:
+def _activities(
+    client: Client, words: tuple[str, ...], query: Json, listing: Listing, *, watch: bool
+) -> None:
     if watch or listing.output == "name":
         raise click.UsageError("Activities have no names, and `log -f` is the way to watch them.")
     query |= {"resource": options.named(words, "asg") if words else "asg"}
-    items = Client().get("activities", query)["items"]
+    answer = client.get("activities", query)
+    items = answer["items"]
     if listing.output in _DATA:
         print_data({"items": items}, listing.output)
     elif items:
-        listing.add(list(map(activity_row, items)))
+        listing.add([activity_row(item, answer["time"]) for item in items])
     else:
         nothing_found(query, "activities")

@@ -1,6 +1,5 @@
 """The tables of `get`."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -53,10 +52,10 @@ class Listing:
         return cells
 
 
-def event_row(event: Json) -> Json:
+def event_row(event: Json, now: str) -> Json:
     kind, _, name = event["resource"].partition("/")
     cells = {
-        "LAST SEEN": _age(event["time"]),
+        "LAST SEEN": _age(event["time"], now),
         "TYPE": "Warning" if event["warning"] else "Normal",
         "REASON": event["type"],
         "OBJECT": f"{kind.lower()}/{name}",
@@ -65,9 +64,9 @@ def event_row(event: Json) -> Json:
     return {"kind": "Event", "namespace": event["namespace"], "cells": cells}
 
 
-def activity_row(activity: Json) -> Json:
+def activity_row(activity: Json, now: str) -> Json:
     cells = {
-        "AGE": _age(activity["time"]),
+        "AGE": _age(activity["time"], now),
         "GROUP": activity["group"].partition("/")[2],
         "ACTION": activity["action"],
         "POD": activity["pod"],
@@ -78,7 +77,7 @@ def activity_row(activity: Json) -> Json:
     return {"kind": "Activity", "namespace": activity["namespace"], "cells": cells}
 
 
-def _age(timestamp: str) -> str:
+def _age(then: str, now: str) -> str:
     from tidelog.shared.model.text import age
 
-    return age(time.time() - datetime.fromisoformat(timestamp).timestamp())
+    return age((datetime.fromisoformat(now) - datetime.fromisoformat(then)).total_seconds())

@@ -1,42 +1,52 @@
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from pathlib import Path
 
 import click
 
 from tidelog.cli import options
 from tidelog.cli.client import Client, Json, Query
+from tidelog.cli.diff import placed
+from tidelog.cli.sources import client_for, history_client
 from tidelog.cli.terminal import print_json_line, say
 from tidelog.services.replay.when import parse_when
 
 
-def _when(_ctx: click.Context, _param: click.Parameter, text: str | None) -> int | str | None:
-    """An age becomes a time here, so that it means the same if the stream has to be resumed."""
-    try:
-        when = None if text is None else parse_when(text, time.time())
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
+def _fixed(text: str | None) -> int | str | None:
+    """An age becomes a time, so that it means the same if the stream has to be resumed."""
+    when = None if text is None else parse_when(text, time.time())
     return datetime.fromtimestamp(when, UTC).isoformat() if isinstance(when, float) else when
 
 
 @click.command(cls=options.Verb)
 @options.resources("[KIND/NAME]")
-@click.option("--since", metavar="WHEN", callback=_when, help="From this moment on.")
-@click.option("--until", metavar="WHEN", callback=_when, help="Up to this moment.")
+@click.option("--since", metavar="WHEN", callback=options.check_when, help="From this moment on.")
+@click.option("--until", metavar="WHEN", callback=options.check_when, help="Up to this moment.")
 @click.option(
     "--type", "types", multiple=True, metavar="TYPE", help="Such as Scaled. May be repeated."
 )
+@click.option(
+    "--service",
+    "services",
+    multiple=True,
+    metavar="NAME",
+    help="Such as policy, or agent.HOST. May be repeated.",
+)
 @click.option("-f", "--follow", is_flag=True, help="Keep printing events as they come.")
+@options.export
 @options.target
 @click.option("-n", "--namespace", help="The resource's namespace, or the only one to show.")
 @options.output("json")
 def log(
     *,
     words: tuple[str, ...],
-    since: int | str | None,
-    until: int | str | None,
+    since: str | None,
+    until: str | None,
     types: tuple[str, ...],
+    services: tuple[str, ...],
     follow: bool,
+    export: Path | None,
     target: str | None,
     namespace: str | None,
     output: str | None,
@@ -50,21 +60,20 @@ def log(
         "namespace": namespace,
         "allNamespaces": not words and not namespace,
         "target": target,
-        "since": since,
-        "until": until,
+        "since": since if export else _fixed(since),
+        "until": until if export else _fixed(until),
         "type": [name for listed in types for name in listed.split(",")],
+        "service": [name for listed in services for name in listed.split(",")],
         "follow": follow,
     }
-    for event in read_log(Client(), query):
+    client = client_for(None, export, watch=True) if follow else history_client(export)
+    for event in read_log(client, query):
         if output:
             print_json_line(event)
         else:
-            where = (
-                f" (in {event['namespace']})" if event["namespace"] not in {"", "default"} else ""
-            )
             say(
                 f"{event['position']:>5}  {event['time']}  {event['type']:<16}  "
-                f"{event['resource']}{where}: {event['message']}"
+                f"{placed(event)}: {event['message']}"
             )
 
 

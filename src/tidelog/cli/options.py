@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from tidelog.cli.client import Json
+from tidelog.services.replay.when import parse_when
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -84,6 +86,30 @@ target = click.option(
 )
 dry_run = click.option("--dry-run", is_flag=True, help="Check it all, and change nothing.")
 results = output("json", "name")
+
+
+def check_when(_ctx: click.Context, _param: click.Parameter, text: str | None) -> str | None:
+    try:
+        if text is not None:
+            parse_when(text, 0)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    return text
+
+
+at = click.option(
+    "--at",
+    metavar="WHEN",
+    callback=check_when,
+    help="As it was at a log position (1234), an RFC 3339 time, or an age (10m).",
+)
+export = click.option(
+    "--from",
+    "export",
+    type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
+    metavar="FILE",
+    help="Read an export. Nothing needs to be running.",
+)
 
 
 def terms(words: Sequence[str]) -> list[str]:

@@ -2,34 +2,38 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterator
+from pathlib import Path
 
 import click
 
 from tidelog.cli import options
-from tidelog.cli.client import Client, Json
+from tidelog.cli.client import Json
+from tidelog.cli.sources import history_client
 from tidelog.cli.terminal import print_data, safe
-
-_SEARCH_SECONDS = 600
-"""For a resource that is long gone, the gateway has to read the whole log."""
 
 
 @click.command(cls=options.Verb)
 @options.resources("KIND/NAME")
+@options.at
+@options.export
 @options.target
 @options.namespace
 @options.output("json")
 def why(
-    words: tuple[str, ...], target: str | None, namespace: str | None, output: str | None
+    *,
+    words: tuple[str, ...],
+    at: str | None,
+    export: Path | None,
+    target: str | None,
+    namespace: str | None,
+    output: str | None,
 ) -> None:
     """Explain a resource, from its latest change back to the first cause.
 
     It also says why one is gone.
     """
     query = {"resource": options.one(words), "namespace": namespace, "target": target}
-    client = Client()
-    # Quick, so that a gateway that hangs is not taken for one that is searching.
-    client.get("resources", query | {"view": "row", "ignoreNotFound": True})
-    answer = client.get("why", query, silence=_SEARCH_SECONDS)
+    answer = history_client(export).get("why", query | {"at": at})
     if output:
         print_data(answer, output)
     else:

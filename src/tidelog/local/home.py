@@ -131,6 +131,10 @@ class Home:
         return self.path / "nats"
 
     @property
+    def streams_directory(self) -> Path:
+        return self.nats_directory / "jetstream/TIDELOG/streams"
+
+    @property
     def agent_directory(self) -> Path:
         return self.path / "agent"
 

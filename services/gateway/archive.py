@@ -1,0 +1,40 @@
+"""A gateway of one command's own, on a log that nothing writes to: an export, or a stopped home's.
+
+So whatever can be asked of a running Tidelog can be asked of those, by the same routes.
+"""
+
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+
+from tidelog.services.gateway.service import listening
+from tidelog.services.gateway.state import State
+from tidelog.services.replay.past import Moment, Past
+from tidelog.shared.backend.interface import Backend
+from tidelog.shared.config import GatewayConfig
+from tidelog.shared.model.world import World
+
+
+class _Archive(State):
+    """It folds only as far as it is asked about, so all before a damaged commit can be seen."""
+
+    def __init__(self, backend: Backend, config: GatewayConfig) -> None:
+        super().__init__(backend, config)
+        self.past = Past(backend, saves=True)
+
+    async def world(self) -> World:
+        return (await self.present()).world
+
+    async def present(self) -> Moment:
+        last = await self.past.at(await self.backend.log.end())
+        return Moment(last.world, last.history, self.backend.clock())
+
+
+@asynccontextmanager
+async def serve_archive(
+    opening: AbstractAsyncContextManager[Backend],
+) -> AsyncIterator[tuple[str, str]]:
+    """Gives its URL, which is on loopback, and its token."""
+    config = GatewayConfig(0, secrets.token_hex(24), secrets.token_hex(24))
+    async with opening as backend, listening(_Archive(backend, config)) as port:
+        yield f"http://{config.listen}:{port}", config.token

@@ -1,0 +1,111 @@
+"""Comparing moments, looking into one commit, and taking the log away."""
+
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+from typing import Annotated
+
+from msgspec import Meta, Raw
+
+from tidelog.services.gateway.call import Call
+from tidelog.services.gateway.problems import BadRequest
+from tidelog.services.gateway.routes.resources import showing
+from tidelog.services.gateway.views.objects import as_object
+from tidelog.services.gateway.views.pods import Json
+from tidelog.services.gateway.views.selection import Query, Selection, pick, terms
+from tidelog.services.replay.changes import changes
+from tidelog.services.replay.exports import write_export
+from tidelog.services.replay.past import Moment
+from tidelog.services.replay.records import events_of, read_entry
+from tidelog.shared.model import codec
+from tidelog.shared.model.base import Resource
+from tidelog.shared.model.text import timestamp
+
+
+class DiffQuery(Selection, frozen=True, kw_only=True):
+    since: str
+    until: str = ""
+
+
+class CommitQuery(Query, frozen=True, kw_only=True):
+    at: str = ""
+    step: Annotated[int, Meta(gt=-(2**62), lt=2**62)] = 0
+    """How many commits to go on from there, or back, as far as the log goes."""
+
+
+class ExportQuery(Query, frozen=True, kw_only=True):
+    metrics: bool = True
+
+
+async def diff(call: Call) -> object:
+    query = call.query(DiffQuery)
+    wanted = terms(query) if query.resource else []
+    if not query.since or (query.selector and not wanted):
+        raise BadRequest("give a moment to compare with, and a kind with a selector.")
+    old, new = await call.state.moment(query.since), await call.state.moment(query.until)
+    for term in wanted:
+        if term.name and not pick(old.world, [term], old.history.gone, ignore_not_found=True):
+            pick(new.world, [term], new.history.gone)
+
+    def concerns(resource: Resource) -> bool:
+        if wanted:
+            return any(term.matches(resource) for term in wanted)
+        return query.all_namespaces or resource.namespace in {query.namespace, ""}
+
+    items = [item for resource, item in _differences(old, new) if concerns(resource)]
+    return {"from": old.as_json(), "to": new.as_json(), "items": items}
+
+
+def _differences(old: Moment, new: Moment) -> Iterator[tuple[Resource, Json]]:
+    """As `get -o json` shows them, so that it reads in the names that users know."""
+    before, after = old.world.resources, new.world.resources
+    candidates = {
+        shown.uid: shown
+        for world, other in ((old.world, after), (new.world, before))
+        for uid, resource in world.resources.items()
+        if other.get(uid) != resource
+        for shown in showing(world, resource)
+    }
+    for resource in sorted(candidates.values(), key=lambda r: (r.kind, r.namespace, r.name)):
+        uid = resource.uid
+        item: Json = {"resource": str(resource.ref), "namespace": resource.namespace, "uid": uid}
+        if uid not in before or uid not in after:
+            yield resource, item | {"change": "added" if uid in after else "removed", "fields": []}
+        elif fields := list(changes(_shown(old, before[uid]), _shown(new, after[uid]))):
+            yield resource, item | {"change": "changed", "fields": fields}
+
+
+def _shown(moment: Moment, resource: Resource) -> Json:
+    shown: Json = codec.plain(as_object(moment.world, resource, moment.now))
+    return shown
+
+
+async def commit(call: Call) -> object:
+    """The last one at a moment, with the input that it was decided on."""
+    query, state = call.query(CommitQuery), call.state
+    end = await state.backend.log.end()
+    if not end:
+        raise BadRequest("the log is empty.")
+    position = await state.past.position(state.when(query.at)) if query.at else end
+    entry = await read_entry(state.backend.log, min(max(1, position + query.step), end))
+    return {
+        "position": entry.position,
+        "end": end,
+        "time": timestamp(entry.commit.now, "milliseconds"),
+        "service": entry.commit.writer,
+        "version": entry.commit.code,
+        "seen": entry.commit.seen,
+        "input": entry.commit.input,
+        "events": [recorded.as_json() for recorded in events_of(entry)],
+    }
+
+
+async def export(call: Call) -> object:
+    backend = call.state.backend
+    call.query(ExportQuery)
+
+    async def lines() -> AsyncGenerator[Raw, None]:
+        async with aclosing(write_export(backend.log, backend.clock())) as runs:
+            async for run in runs:
+                yield Raw(run)
+
+    return await call.stream(lines())

@@ -1,0 +1,122 @@
+"""An export on disk, as a log that can only be read."""
+
+import asyncio
+import codecs
+import gzip
+import io
+import os
+import shutil
+import zlib
+from array import array
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
+
+from tidelog.services.replay.exports import cut_off, is_trailer, read_export, read_header
+from tidelog.shared.backend.interface import Backend, Fenced, Record
+from tidelog.shared.backend.memory import MemoryBus, MemorySnapshots, MemoryVault
+from tidelog.shared.model.commit import Damaged
+
+_BATCH = 256
+_TAIL_BYTES = 4096
+
+
+@contextmanager
+def open_export(path: Path) -> Iterator[IO[bytes]]:
+    """As UTF-8 that can be read again and again, even from a pipe, gzip or PowerShell's UTF-16."""
+    with ExitStack() as files:
+        file: IO[bytes] = files.enter_context(path.open("rb"))
+        if not file.seekable():
+            file = files.enter_context(_spooled(file))
+        if _starts_with(file, b"\x1f\x8b"):
+            file = files.enter_context(_spooled(gzip.GzipFile(fileobj=file)))
+        if _starts_with(file, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            recoded = codecs.EncodedFile(file, "utf-8", "utf-16", errors="replace")
+            file = files.enter_context(_spooled(recoded))
+        yield file
+
+
+def lines_of(file: IO[bytes]) -> IO[bytes]:
+    """The file, from its first line."""
+    file.seek(len(codecs.BOM_UTF8) if _starts_with(file, codecs.BOM_UTF8) else 0)
+    return file
+
+
+def _starts_with(file: IO[bytes], *marks: bytes) -> bool:
+    file.seek(0)
+    start = file.read(4)
+    file.seek(0)
+    return start.startswith(marks)
+
+
+@contextmanager
+def _spooled(source: IO[bytes] | io.BufferedIOBase) -> Iterator[IO[bytes]]:
+    with TemporaryFile() as copy:
+        # As much as there is. Whoever reads it finds that it is cut off.
+        with suppress(EOFError, zlib.error, gzip.BadGzipFile):
+            shutil.copyfileobj(source, copy, io.DEFAULT_BUFFER_SIZE)
+        copy.flush()
+        yield copy
+
+
+class ExportLog:
+    """It keeps only each commit's place in the file."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.header = read_header(next(filter(None, map(bytes.strip, lines_of(file))), b""))
+        self.flaw: Damaged | None = None
+        """Why it may end before the log did."""
+        self._file = file
+        self._starts, self._ends = array("Q"), array("Q")
+        try:
+            self._index()
+        except Damaged as flaw:
+            self.flaw = flaw
+
+    def _index(self) -> None:
+        start = end = lines_of(self._file).tell()
+
+        def lines() -> Iterator[bytes]:
+            nonlocal start, end
+            for line in self._file:
+                start, end = end, end + len(line)
+                yield line
+
+        for kind, position, _ in read_export(lines()):
+            if kind == "commit":
+                self._starts.append(start)
+                self._ends.append(end)
+            elif position == self.header.commits:
+                # The rest is metric history, which can be far longer than the log.
+                self._file.seek(max(0, self._file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+                if not is_trailer(self._file.read().strip().rpartition(b"\n")[2]):
+                    raise cut_off(position, self.header)
+                return
+
+    def as_backend(self) -> Backend:
+        """Its clock stands at the time of the export."""
+
+        def clock() -> float:
+            return self.header.time
+
+        return Backend(self, MemoryBus(), MemoryVault(clock), MemorySnapshots(), clock)
+
+    async def append(self, writer: str, data: bytes, previous: int) -> int:
+        raise Fenced
+
+    async def follow(self, after: int) -> AsyncGenerator[list[Record], None]:
+        rest = range(after + 1, await self.end() + 1)
+        for index in range(0, len(rest), _BATCH):
+            yield [Record(each, await self.read(each)) for each in rest[index : index + _BATCH]]
+        await asyncio.Event().wait()
+
+    async def read(self, position: int) -> bytes:
+        if not 1 <= position <= len(self._starts):
+            raise KeyError(position)
+        start, end = self._starts[position - 1], self._ends[position - 1]
+        return os.pread(self._file.fileno(), end - start, start)
+
+    async def end(self) -> int:
+        return len(self._starts)

@@ -1,0 +1,55 @@
+"""Taking snapshots as the log grows, and thinning them."""
+
+import structlog
+
+from tidelog.services.replay.history import History
+from tidelog.shared.backend.interface import Snapshots, TooLarge, Unavailable
+from tidelog.shared.model.world import World
+from tidelog.shared.runtime.snapshots import MODEL_CODE, Name, pack, usable
+
+EVENTS_APART = 10_000
+MOST_KEPT = 128
+MOST_BYTES = 256 * 2**20
+
+_EVENTS_APART_FOR_EACH_RESOURCE = 4
+"""A larger world takes longer to save, so it is saved less often."""
+
+
+class Keeper:
+    """Only new events make a snapshot due, so an idle system writes none."""
+
+    def __init__(self, snapshots: Snapshots, world: World, history: History) -> None:
+        self._snapshots = snapshots
+        self._world = world
+        self._history = history
+        self._saved = history.length
+
+    async def save_if_due(self) -> None:
+        apart = max(EVENTS_APART, _EVENTS_APART_FOR_EACH_RESOURCE * len(self._world.resources))
+        if self._history.length - self._saved >= apart:
+            await self.save()
+
+    async def save(self) -> None:
+        self._saved = self._history.length
+        name = Name(self._world.position, self._saved, MODEL_CODE)
+        try:
+            await self._snapshots.put(str(name), pack(self._world, self._history))
+            await self._thin()
+        except (Unavailable, TooLarge) as error:
+            structlog.get_logger().warning("could not keep a snapshot", error=str(error))
+
+    async def _thin(self) -> None:
+        names = (await self._snapshots.stock()).names
+        kept = usable(names)
+        for outdated in set(names).difference(map(str, kept)):
+            await self._snapshots.drop(outdated)
+        while len(kept) > 1 and (
+            len(kept) > MOST_KEPT or (await self._snapshots.stock()).size > MOST_BYTES
+        ):
+            await self._snapshots.drop(str(kept.pop(least_missed(kept))))
+
+
+def least_missed(names: list[Name]) -> int:
+    """The index of the one that leaves the smallest gap. The newest always stays."""
+    marks = [0, *(name.events for name in names)]
+    return min(range(len(names) - 1), key=lambda index: marks[index + 2] - marks[index])

@@ -1,0 +1,60 @@
+"""Snapshots on NATS: a stream with a subject, and one message, for each."""
+
+from contextlib import suppress
+
+from nats.js.api import DiscardPolicy, StorageType, StreamConfig
+from nats.js.errors import APIError, NotFoundError
+
+from tidelog.shared.backend.connection import Connection
+from tidelog.shared.backend.interface import Stock, Unavailable
+
+SNAPSHOT_STREAM = "TIDELOG_SNAPSHOTS"
+
+_PREFIX = "tidelog.snapshot."
+_STREAM = StreamConfig(
+    name=SNAPSHOT_STREAM,
+    subjects=[f"{_PREFIX}>"],
+    storage=StorageType.FILE,
+    max_msgs_per_subject=1,
+    discard=DiscardPolicy.NEW,
+)
+
+
+class JetStreamSnapshots:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._js = connection.js
+
+    async def stock(self) -> Stock:
+        with suppress(APIError):
+            info = await self._connection.call(
+                lambda: self._js.stream_info(SNAPSHOT_STREAM, subjects_filter=f"{_PREFIX}>")
+            )
+            names = [subject.removeprefix(_PREFIX) for subject in info.state.subjects or ()]
+            return Stock(names, info.state.bytes)
+        return Stock([], 0)
+
+    async def get(self, name: str) -> bytes:
+        with suppress(APIError):
+            message = await self._connection.call(
+                lambda: self._js.get_last_msg(SNAPSHOT_STREAM, _PREFIX + name)
+            )
+            return message.data or b""
+        return b""
+
+    async def put(self, name: str, data: bytes) -> None:
+        self._connection.check_size(data)
+        try:
+            await self._connection.ensure_stream(_STREAM)
+            await self._connection.call(lambda: self._js.publish(_PREFIX + name, data))
+        except APIError as error:
+            raise Unavailable(f"NATS refuses a snapshot: {error.description}") from error
+
+    async def drop(self, name: str) -> None:
+        try:
+            with suppress(NotFoundError):
+                await self._connection.call(
+                    lambda: self._js.purge_stream(SNAPSHOT_STREAM, subject=_PREFIX + name)
+                )
+        except APIError as error:
+            raise Unavailable(f"NATS keeps a snapshot: {error.description}") from error

@@ -1,0 +1,81 @@
+"""Reading the log of a home whose gateway is not running.
+
+A nats-server of the reader's own opens a copy of the home's streams. So the home stays as it is,
+and any number of readers, and an `up`, can come at once. The copy is mostly hard links: a server
+appends only to a stream's newest block, and replaces or unlinks the others whole.
+"""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+import click
+
+from tidelog.local.home import NATS_USER, Home, write_privately
+from tidelog.local.ports import LOOPBACK, pick_port
+from tidelog.local.programs import find_nats_server
+from tidelog.shared.backend.connection import connect
+from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES, Unavailable
+from tidelog.shared.backend.jetstream import NatsBackend, nats_backend
+
+_START_SECONDS = 60
+# Standard input closes however the reader ends, even by KILL.
+_UNTIL_INPUT_ENDS = '"$0" --config "$1/nats.conf" & read -r _; kill -9 $!; wait; rm -rf "$1"'
+
+
+@asynccontextmanager
+async def stored_backend(home: Home) -> AsyncIterator[NatsBackend]:
+    try:
+        with _server(home) as url:
+            async with connect(url, name="reader", patience=_START_SECONDS) as connection:
+                yield await nats_backend(connection)
+    except (OSError, Unavailable) as error:
+        raise click.ClickException(f"the log in {home.path} cannot be opened: {error}.") from None
+
+
+@contextmanager
+def _server(home: Home) -> Iterator[str]:
+    program, port, password = find_nats_server(), pick_port(), secrets.token_hex(24)
+    beside = home.run_directory if os.access(home.run_directory, os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="reader-", dir=beside) as scratch:
+        for stream in home.streams_directory.glob("TIDELOG_*"):
+            _copy(stream, scratch / stream.relative_to(home.nats_directory))
+        user = {"user": NATS_USER, "password": password}
+        settings = {
+            "listen": f"{LOOPBACK}:{port}",
+            "max_payload": MAX_MESSAGE_BYTES,
+            "jetstream": {"store_dir": scratch, "max_file_store": 2**50},
+            "accounts": {"TIDELOG": {"jetstream": "enabled", "users": [user]}},
+        }
+        write_privately(
+            Path(scratch, "nats.conf"), json.dumps(settings, ensure_ascii=False).encode()
+        )
+        with subprocess.Popen(
+            ["sh", "-c", _UNTIL_INPUT_ENDS, program, scratch],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        ):
+            yield f"nats://{NATS_USER}:{password}@{LOOPBACK}:{port}"
+
+
+def _copy(stream: Path, copy: Path) -> None:
+    (copy / "msgs").mkdir(parents=True)
+    # The index is copied first: if the home is up, the blocks may be ahead of it, never behind.
+    files = [*stream.glob("meta.*"), *stream.glob("msgs/*.db")]
+    blocks = sorted(stream.glob("msgs/*.blk"), key=lambda block: int(block.stem))
+    for file in (*files, *blocks):
+        target = copy / file.relative_to(stream)
+        if file.suffix == ".blk" and file != blocks[-1]:
+            with suppress(OSError):
+                target.hardlink_to(file)
+                continue
+        with suppress(FileNotFoundError):
+            shutil.copyfile(file, target)
