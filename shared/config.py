@@ -42,6 +42,8 @@ class AgentConfig:
     """Where its pods listen, and are reached."""
     zone: str | None = None
     labels: Labels = field(default_factory=dict)
+    machine: str = ""
+    """Made by `join`, to tell this machine from another that is given the same name."""
 
 
 @dataclass(frozen=True)

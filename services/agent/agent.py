@@ -164,7 +164,7 @@ class Agent:
                 await self._publish(f"{subjects.SAMPLES}.agent", batch)
             self._store.expire(time.time())
             faults = {k.home.record.ref.name: k.fault for k in self.keepers.values() if k.fault}
-            self._runtime.details = {"pods": len(self.keepers), "troubled": faults}
+            self._runtime.details |= {"pods": len(self.keepers), "troubled": faults}
 
     async def _publish(self, subject: str, data: bytes) -> None:
         with suppress(Unavailable):

@@ -21,7 +21,9 @@ from tidelog.services.agent.store import Home, Store
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend
 from tidelog.shared.config import AgentConfig
-from tidelog.shared.model.hosts import HostSpec
+from tidelog.shared.model.base import Target
+from tidelog.shared.model.hosts import Host, HostSpec
+from tidelog.shared.model.world import World
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
 
@@ -34,6 +36,8 @@ logger = structlog.get_logger()
 def build(backend: Backend, config: AgentConfig) -> Runtime:
     runtime = Runtime(subjects.agent(config.host), RULES, backend, partial(_work, config))
     runtime.problem = "its host has not joined yet"
+    runtime.details["machine"] = config.machine
+    runtime.objection = partial(_namesake, config, runtime.world)
     return runtime
 
 
@@ -55,6 +59,12 @@ async def stop_all_pods(config: AgentConfig) -> list[str]:
         if error:
             logger.error("could not stop a pod", pod=home.record.ref.name, error=repr(error))
     return [home.record.ref.name for home, error in zip(homes, outcomes, strict=True) if error]
+
+
+def _namesake(config: AgentConfig, world: World) -> str:
+    """Two machines that join at once may both find a name free. The log gives it to one."""
+    host = world.find(Host, "", Target("Host", config.host))
+    return host.objection_to(config.machine) if host else ""
 
 
 async def _work(config: AgentConfig, runtime: Runtime) -> None:
@@ -86,6 +96,7 @@ def _declare(config: AgentConfig, engine: Engine) -> HostSpec:
         drivers=("process", "docker") if engine.answers else ("process",),
         zone=config.zone,
         labels=config.labels,
+        machine=config.machine,
     )
 
 

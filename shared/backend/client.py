@@ -4,12 +4,15 @@ The server passes such bytes on, and the client's reader then stops for good. A 
 the same message again after each restart, so one of them would end all measuring.
 """
 
+import asyncio
 import re
 
 from nats import errors
 from nats.aio import client
 from nats.aio.msg import Msg
 from nats.protocol import parser
+
+_CONNECT_SECONDS = 4
 
 # The server separates the words of a line by spaces and tabs; the parser, also by \f and \v.
 parser.MSG_RE = re.compile(parser.MSG_RE.pattern.replace(rb"[^\s]", rb"[^ \t\r\n]"))
@@ -22,6 +25,11 @@ class Client(client.Client):
         for reply in list(self._resp_map.values()):
             if not reply.done():
                 reply.set_exception(errors.ConnectionReconnectingError())
+
+    async def _connect_to_server(self, s: client.Srv) -> None:
+        # Over a WebSocket the client sets no limit, and TCP's own retries grow far apart.
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            await super()._connect_to_server(s)
 
     async def _process_headers(self, headers: bytes | None) -> dict[str, str] | None:
         try:

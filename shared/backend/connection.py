@@ -143,14 +143,21 @@ class Connection:
             self._ended.set_result(reason)
 
 
+def trusting(authority: str) -> ssl.SSLContext:
+    """It accepts what this one certificate has signed, and none of the system's authorities."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(cadata=authority)
+    return context
+
+
 @asynccontextmanager
 async def connect(
     url: str, *, name: str, tls: ssl.SSLContext | None = None, patience: Seconds | None = None
 ) -> AsyncIterator[Connection]:
     """Connect, waiting for the server for ever unless given a patience."""
     connection = Connection(url)
-    await connection.open(name, tls, patience)
     try:
+        await connection.open(name, tls, patience)
         yield connection
     finally:
         with suppress(nats.errors.Error, OSError):

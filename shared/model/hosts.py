@@ -17,6 +17,8 @@ class HostSpec(Spec):
     drivers: tuple[Driver, ...]
     zone: str | None = None
     labels: Labels = {}
+    machine: str = ""
+    """Tells a machine that has joined from another that is given the same name."""
 
 
 class Host(Resource, kw_only=True):
@@ -24,6 +26,12 @@ class Host(Resource, kw_only=True):
     lost: bool = False
     cordoned: bool = False
     draining: bool = False
+
+    def objection_to(self, machine: str) -> str:
+        """Why an agent on that machine may not act as this host, if it may not."""
+        if machine == self.spec.machine:
+            return ""
+        return f"the name {self.name} belongs to another machine, at {self.spec.address}"
 
     @property
     def all_labels(self) -> Labels:

@@ -6,7 +6,7 @@ import msgspec
 
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Bus, NoResponder
-from tidelog.shared.model.base import Seconds
+from tidelog.shared.model.base import Instant, Seconds
 
 
 class Health(msgspec.Struct, frozen=True):
@@ -18,6 +18,9 @@ class Health(msgspec.Struct, frozen=True):
     faults: dict[str, str] = {}
     """The resources whose rule raises, each with the error."""
     details: dict[str, Any] = {}
+    version: str = ""
+    time: Instant = 0
+    """By its own clock."""
 
 
 async def ask_health(bus: Bus, writer: str, timeout: Seconds = 1) -> Health:

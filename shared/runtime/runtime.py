@@ -26,6 +26,7 @@ from tidelog.shared.runtime.replica import Replica
 from tidelog.shared.runtime.snapshots import restore
 from tidelog.shared.runtime.tasks import run_together
 from tidelog.shared.runtime.writer import RETRY_SECONDS, Deposed, Writer
+from tidelog.shared.version import VERSION
 
 SILENCE_SECONDS = 5.0
 """How long the acting copy may fail to answer before another takes over."""
@@ -49,6 +50,8 @@ class Runtime:
         """Whatever else the service wants `status` to show."""
         self.problem = ""
         """Set by its work, for as long as that keeps the service from being ready."""
+        self.objection: Callable[[], str] = lambda: ""
+        """Why this copy must not take over, even if no other acts."""
         self._rules = rules
         self._work = work
         self._instance = secrets.token_hex(4)
@@ -65,7 +68,16 @@ class Runtime:
     def health(self) -> Health:
         problem = self._idle_because or self._writer.trouble or self.problem
         faults = dict(self._faults.values())
-        return Health(not problem, os.getpid(), self.world.position, problem, faults, self.details)
+        return Health(
+            not problem,
+            os.getpid(),
+            self.world.position,
+            problem,
+            faults,
+            self.details,
+            VERSION,
+            self.now(),
+        )
 
     async def submit(self, given: AnyInput) -> Answer:
         """Decide on an input, and return once the world shows the outcome."""
@@ -96,9 +108,12 @@ class Runtime:
             except Unavailable:
                 await asyncio.sleep(RETRY_SECONDS)
                 continue
-            if health.pid is None and holder == self.world.holders.get(self.name):
+            objection = self.objection()
+            if health.pid is None and holder == self.world.holders.get(self.name) and not objection:
                 return
-            self._idle_because = "standing by"
+            if objection and objection != self._idle_because:
+                self._logger.error("standing by", reason=objection)
+            self._idle_because = objection or "standing by"
             await asyncio.sleep(_STANDBY_SECONDS)
 
     async def _act(self) -> None:

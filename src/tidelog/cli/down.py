@@ -21,4 +21,7 @@ def down(keep_pods: bool) -> None:
         return
     state = "is down" if stop(home, keep_pods=keep_pods) else "was not up"
     pods = "Its pods were left as they are" if keep_pods else "Its pods are stopped"
-    click.echo(f"Tidelog {state}. {pods}, and the log stays in {home.path}.")
+    if home.profile.first_host:
+        click.echo(f"This host's agent {state}. {pods}.")
+    else:
+        click.echo(f"Tidelog {state}. {pods}, and the log stays in {home.path}.")

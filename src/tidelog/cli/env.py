@@ -16,6 +16,6 @@ def env(output: str | None) -> None:
 
     TIDELOG_METRICS_URL can only publish metrics, and is the one to give to an application.
     """
-    variables = Home.open().environment()
+    variables = Home.open().as_first_host().environment()
     exports = (f"export {name}={shlex.quote(value)}" for name, value in variables.items())
     click.echo(json.dumps(variables, indent=2) if output else "\n".join(exports))

@@ -1,15 +1,17 @@
 import os
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import click
 
-from tidelog.cli.up import PORT
-from tidelog.local.home import HAPROXY, HOST_NAME, NATS, Home
+from tidelog.cli import host_options
+from tidelog.cli.host_options import PORT
+from tidelog.local.home import HAPROXY, NATS, Home
 from tidelog.local.ports import LOOPBACK
-from tidelog.shared.config import SERVICES, AgentConfig, GatewayConfig
+from tidelog.shared.config import SERVICES, GatewayConfig
 
 
 def _nats_url(_: click.Context, __: click.Parameter, given: str | None) -> str | None:
@@ -21,20 +23,6 @@ def _nats_url(_: click.Context, __: click.Parameter, given: str | None) -> str |
         pass
     # The URL is left out, as it may hold a password.
     raise click.BadParameter("write it as nats://[USER:PASSWORD@]HOST[:PORT].")
-
-
-def _host(_: click.Context, __: click.Parameter, given: str | None) -> str | None:
-    if given and not re.match(HOST_NAME, given):
-        raise click.BadParameter(f"{given!r} is not a DNS name in lower case, such as web-1.")
-    return given
-
-
-def _labels(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    pairs = [pair for text in given for pair in text.split(",") if pair]
-    for pair in pairs:
-        if not re.fullmatch(r"[\w./-]+=[\w.-]*", pair, re.ASCII):
-            raise click.BadParameter(f"{pair!r} is not KEY=VALUE, such as disk=ssd.")
-    return dict(pair.split("=") for pair in pairs)
 
 
 def _port_range(_: click.Context, __: click.Parameter, given: str | None) -> range | None:
@@ -64,18 +52,12 @@ _option = partial(click.option, show_envvar=True)
     help="Give one that holds a password by the variable, where `ps` cannot show it. "
     "Without a password it gets the home's.  [default: the home's NATS]",
 )
-@_option("--host", envvar="TIDELOG_HOST", callback=_host, help="This host's name.")
-@_option("--address", envvar="TIDELOG_ADDRESS", default=LOOPBACK, help="Where its pods listen.")
-@_option("--zone", envvar="TIDELOG_ZONE", help="This host's zone.")
 @_option(
-    "--label",
-    "labels",
-    envvar="TIDELOG_LABELS",
-    multiple=True,
-    callback=_labels,
-    metavar="KEY=VALUE",
-    help="A label of this host, for nodeSelector.",
+    "--host", envvar="TIDELOG_HOST", callback=host_options.check_name, help="This host's name."
 )
+@host_options.address(envvar="TIDELOG_ADDRESS", show_envvar=True, help="Where its pods listen.")
+@host_options.zone(envvar="TIDELOG_ZONE", show_envvar=True)
+@host_options.labels(envvar="TIDELOG_LABELS", show_envvar=True)
 @_option(
     "--listen", envvar="TIDELOG_LISTEN", default=LOOPBACK, help="Where the API or NATS listens."
 )
@@ -100,9 +82,9 @@ def run(
     services: tuple[str, ...],
     nats_url: str | None,
     host: str | None,
-    address: str,
+    address: str | None,
     zone: str | None,
-    labels: dict[str, str],
+    labels: dict[str, str] | None,
     listen: str,
     api_port: int | None,
     nats_port: int | None,
@@ -112,7 +94,7 @@ def run(
 ) -> None:
     """Run services against an existing NATS.
 
-    This is for Compose, systemd and further hosts. The services share one process: registry,
+    This is for Compose, or a NATS of your own. The services share one process: registry,
     metrics, alarms, policy, rollout-controller, group-manager, agent, router, gateway.
 
     `run nats`, alone, becomes the home's nats-server. `run haproxy`, alone, keeps HAProxy
@@ -134,11 +116,11 @@ def run(
 
     from tidelog.local.process import Setup, serve, serve_supervised
 
-    profile = home.profile
+    profile = home.profile.placed(address, zone, labels)
     host = host or profile.host
     setup = Setup(
         home.signed_in(nats_url),
-        AgentConfig(host, home.agent_directory, address, zone, labels),
+        replace(Home(home.path, profile).agent, host=host),
         GatewayConfig(
             api_port or profile.api_port,
             os.environ.get("TIDELOG_TOKEN") or profile.token,
@@ -146,17 +128,20 @@ def run(
             listen,
             local_host=host,
         ),
-        haproxy.router_config(home, host, address, service_ports),
+        haproxy.router_config(home, host, profile.address, service_ports),
         ready_file,
+        None if nats_url else home.authority,
     )
     (serve_supervised if supervise else serve)(names, setup)
 
 
 def _run_nats(home: Home, listen: str) -> None:
-    from tidelog.local.nats_server import become_nats_server
+    from tidelog.local.nats_server import become_nats_server, keep_certificate_fresh
     from tidelog.local.ports import require_free
     from tidelog.local.programs import find_nats_server
 
     # A second server would open the log's files before it found its port taken.
     require_free(home.profile.nats_port, "NATS", "TIDELOG_NATS_PORT")
+    if home.door:
+        keep_certificate_fresh(home)
     become_nats_server(find_nats_server(), home, listen, log_to_file=False)

@@ -9,6 +9,7 @@ from tidelog.cli.terminal import Failure, print_data, print_rows, say, warn
 from tidelog.local.access import api_access
 from tidelog.local.home import NATS, Home, NoHome
 from tidelog.shared.config import AGENT, GATEWAY, METRICS, ROUTER
+from tidelog.shared.version import VERSION
 
 _SILENCE_SECONDS = 5
 
@@ -29,10 +30,17 @@ def status(output: str | None) -> None:
     else:
         _print_parts(parts(report))
         _print_details(report)
+    warn(
+        f"{name} runs Tidelog {service['version']}, and this is {VERSION}."
+        for name, service in report["services"].items()
+        if service.get("version") not in (None, "", VERSION)
+    )
     problems = not_ready(report)
     if home and not report["supervisor"]["pid"]:
         if any(map(home.pid, (NATS, *report["services"]))):
             warn(["the supervisor has died, so nothing restarts a service. Run `tidelog up`."])
+        elif home.profile.first_host and AGENT in problems:
+            raise Failure("this host's agent is not up. Run `tidelog up`.")
         elif NATS in problems and os.environ.get("TIDELOG_NATS_URL") in (None, home.nats_url):
             raise Failure("NATS is down, as Tidelog is not up. Run `tidelog up`.")
     if problems:
@@ -42,6 +50,8 @@ def status(output: str | None) -> None:
 
 def _own_home() -> Home | None:
     """A home can say more than its API, so it is asked even after `eval "$(tidelog env)"`."""
+    if not os.environ.get("TIDELOG_API_URL", "").strip():
+        return Home.open()
     access = api_access()
     with suppress(NoHome):
         home = Home.open()
@@ -55,7 +65,7 @@ def _from_home(home: Home) -> Json:
 
     report = home_status(home, os.environ.get("TIDELOG_NATS_URL"))
     # Only the gateway knows of further hosts.
-    if report["services"][GATEWAY]["ready"]:
+    if report["services"].get(GATEWAY, {}).get("ready"):
         seen = _from_api()["services"]
         further = (f"{AGENT}.", f"{ROUTER}.")
         report["services"] |= {name: seen[name] for name in seen if name.startswith(further)}
@@ -83,7 +93,7 @@ def _print_details(report: Json) -> None:
     if (position := report["log"]["position"]) is not None:
         say()
         say(f"The log is at position {position}.")
-    details = report["services"][METRICS]["details"]
+    details = report["services"].get(METRICS, {}).get("details", {})
     if samples := details.get("samples"):
         say(
             f"Samples: {samples['accepted']} accepted, in {details['series']} series; "

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
+from tidelog.cli import host_options
+from tidelog.cli.host_options import PORT
 from tidelog.local.home import SUPERVISOR, Home
-
-PORT = click.IntRange(1, 65535)
 
 
 @click.command()
@@ -17,23 +17,47 @@ PORT = click.IntRange(1, 65535)
 @click.option("--one-process", is_flag=True, help="Run every service in one process.")
 @click.option("--nats-port", type=PORT, envvar="TIDELOG_NATS_PORT", help="Move NATS to this port.")
 @click.option("--api-port", type=PORT, envvar="TIDELOG_API_PORT", help="Move the API to this port.")
-def up(detach: bool, one_process: bool, nats_port: int | None, api_port: int | None) -> None:
+@click.option(
+    "--join-port", type=PORT, envvar="TIDELOG_JOIN_PORT", help="Take further hosts in on this port."
+)
+@host_options.address(help="Where pods listen, and further hosts join.  [at first: 127.0.0.1]")
+@host_options.zone()
+@host_options.labels()
+@click.option("--keep-pods", is_flag=True, help="Leave the pods running on Ctrl-C or TERM.")
+def up(
+    *,
+    detach: bool,
+    one_process: bool,
+    nats_port: int | None,
+    api_port: int | None,
+    join_port: int | None,
+    address: str | None,
+    zone: str | None,
+    labels: dict[str, str] | None,
+    keep_pods: bool,
+) -> None:
     """Start Tidelog on this machine.
 
     It starts a private NATS and a process for each service, and restarts any that dies. All that it
-    keeps is in TIDELOG_HOME. Without --detach, Ctrl-C does what `down` does.
-    """
-    from tidelog.local.control import launch
+    keeps is in TIDELOG_HOME. Without --detach, Ctrl-C does what `down` does. On a host that has
+    joined another, it starts only the agent.
 
+    The address, zone and labels are kept. A change restarts the services, and no pod.
+    """
+    from tidelog.local.control import change, launch
+
+    if detach and keep_pods:
+        raise click.UsageError("with --detach, give --keep-pods to `down`.")
     home = Home.prepare(nats_port=nats_port, api_port=api_port)
+    home = change(home, home.profile.placed(address, zone, labels).with_door(join_port))
     if detach or home.pid(SUPERVISOR):
         started = launch(home, one_process=one_process)
         _announce(home, "is ready" if started else "is already up", attached=False)
     else:
-        _run_attached(home, one_process=one_process)
+        _run_attached(home, one_process=one_process, keep_pods=keep_pods)
 
 
-def _run_attached(home: Home, *, one_process: bool) -> None:
+def _run_attached(home: Home, *, one_process: bool, keep_pods: bool) -> None:
     from tidelog.local.control import launch, stop
 
     # A closed terminal is a Ctrl-C too, unless `nohup` says otherwise.
@@ -58,20 +82,27 @@ def _run_attached(home: Home, *, one_process: bool) -> None:
     except KeyboardInterrupt:
         for number in endings:
             signal.signal(number, signal.SIG_IGN)
-        stop(home)
-    click.echo(f"Tidelog is down. The log stays in {home.path}.")
+        stop(home, keep_pods=keep_pods)
+    if home.profile.first_host:
+        click.echo("This host's agent is down.")
+    else:
+        click.echo(f"Tidelog is down. The log stays in {home.path}.")
 
 
 def _announce(home: Home, state: str, *, attached: bool) -> None:
     from tidelog.local.readiness import wait_until_ready
 
     wait_until_ready(home)
-    tidelog = _own_name()
+    if first := home.profile.first_host:
+        click.echo(f"The agent of {home.profile.host} {state}. The first host is {first.address}.")
+        return
+    tidelog = own_name()
     steps = {
         f"{tidelog} apply -f FILE": "run what a manifest describes",
         f"{tidelog} get pods": "see it running",
         f"{tidelog} why KIND/NAME": "ask how it came to be so",
         f"{tidelog} env": "get the credential that publishes metrics",
+        **({f"{tidelog} invite": "let a further host join"} if home.door else {}),
         "Ctrl-C" if attached else f"{tidelog} down": "stop Tidelog and its pods",
     }
     width = max(map(len, steps))
@@ -84,7 +115,7 @@ def _announce(home: Home, state: str, *, attached: bool) -> None:
         )
 
 
-def _own_name() -> str:
+def own_name() -> str:
     """What to type to run this command again."""
     on_path = shutil.which("tidelog")
     program = Path(sys.argv[0])

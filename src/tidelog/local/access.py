@@ -19,7 +19,7 @@ def api_access() -> ApiAccess:
     url = os.environ.get("TIDELOG_API_URL", "").strip()
     token = os.environ.get("TIDELOG_TOKEN", "").strip()
     if not url:
-        home = Home.open()
+        home = Home.open().as_first_host()
         return ApiAccess(home.api_url, home.profile.token)
     if not url.startswith(("http://", "https://")):
         raise click.ClickException("TIDELOG_API_URL must start with http:// or https://.")

@@ -14,13 +14,22 @@ from threading import Thread
 import click
 
 from tidelog.local import restarts
-from tidelog.local.home import HAPROXY, HAPROXY_SUPERVISOR, NATS, SUPERVISOR, Home, open_privately
+from tidelog.local.home import (
+    HAPROXY,
+    HAPROXY_SUPERVISOR,
+    NATS,
+    SUPERVISOR,
+    Home,
+    Profile,
+    open_privately,
+)
 from tidelog.local.locks import exclusively
 from tidelog.local.logs import log_only_errors
-from tidelog.local.ports import require_free
+from tidelog.local.nats_server import keep_certificate_fresh
+from tidelog.local.ports import require_free, require_own
 from tidelog.local.programs import find_nats_server
 from tidelog.local.supervisor import GRACE_SECONDS
-from tidelog.shared.config import HAPROXY_CONFIGURATION, SERVICES, AgentConfig
+from tidelog.shared.config import HAPROXY_CONFIGURATION, SERVICES
 
 _LAUNCH_SECONDS = 60
 
@@ -45,15 +54,15 @@ def launch(
     with exclusively(home.run_directory), ExitStack() as files:
         if home.pid(SUPERVISOR):
             return None
-        program = find_nats_server()
+        program = None if home.profile.first_host else find_nats_server()
         # What a killed supervisor left behind is nobody's child, so nobody would restart it.
         _stop_processes(home)
-        require_free(home.profile.nats_port, "NATS", "TIDELOG_NATS_PORT")
-        require_free(home.profile.api_port, "the API", "TIDELOG_API_PORT")
+        _clear_the_way(home)
         log = None
         if not attached:
             log = files.enter_context(open(home.log_file, "ab", opener=open_privately))
-        command = [sys.executable, "-P", "-m", "tidelog.local.daemon", str(home.path), str(program)]
+        command = [sys.executable, "-P", "-m", "tidelog.local.daemon", str(home.path)]
+        command += [str(program)] if program else []
         daemon = subprocess.Popen(
             [*command, "--one-process"] if one_process else command,
             cwd=home.path,
@@ -73,6 +82,29 @@ def launch(
         return daemon
 
 
+def _clear_the_way(home: Home) -> None:
+    profile = home.profile
+    require_own(profile.address)
+    if not profile.first_host:
+        require_free(profile.nats_port, "NATS", "TIDELOG_NATS_PORT")
+        require_free(profile.api_port, "the API", "TIDELOG_API_PORT")
+    if door := home.door:
+        require_free(door.port, "further hosts", "TIDELOG_JOIN_PORT", profile.address)
+        keep_certificate_fresh(home)
+
+
+def change(home: Home, profile: Profile) -> Home:
+    """Keep a new profile. What runs on the old one is stopped, but for the pods."""
+    if profile == home.profile:
+        return home
+    require_own(profile.address)
+    with exclusively(home.run_directory):
+        _stop_processes(home)
+        changed = Home(home.path, profile)
+        changed.save()
+    return changed
+
+
 def stop(home: Home, *, keep_pods: bool = False) -> bool:
     """Stop the services and NATS, then HAProxy and the pods. Returns whether a service ran."""
     with exclusively(home.run_directory):
@@ -82,8 +114,7 @@ def stop(home: Home, *, keep_pods: bool = False) -> bool:
             from tidelog.services.agent.service import stop_all_pods  # noqa: PLC0415 - it is slow
 
             log_only_errors()
-            agent = AgentConfig(home.profile.host, home.agent_directory)
-            if left := asyncio.run(stop_all_pods(agent)):
+            if left := asyncio.run(stop_all_pods(home.agent)):
                 raise click.ClickException(
                     f"Tidelog is down, but these pods may still be running: {', '.join(left)}. "
                     "Run `tidelog down` again once the error above is put right."

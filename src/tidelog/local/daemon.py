@@ -1,6 +1,7 @@
 """The process behind `tidelog up`: a supervisor of one home's NATS and services."""
 
 import sys
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -11,34 +12,40 @@ from tidelog.local.haproxy import router_config
 from tidelog.local.home import NATS, SUPERVISOR, Home
 from tidelog.local.locks import claim
 from tidelog.local.logs import bound, start_logging
-from tidelog.local.nats_server import become_nats_server
+from tidelog.local.nats_server import become_nats_server, keep_certificate_fresh
 from tidelog.local.ports import LOOPBACK
 from tidelog.local.process import Setup, load, serve
 from tidelog.local.supervisor import Supervisor
-from tidelog.shared.config import SERVICES, AgentConfig, GatewayConfig
+from tidelog.shared.config import GatewayConfig
+
+_RENEWAL_CHECK_SECONDS = 3600
 
 
-def supervise(home: Home, nats_program: Path, *, one_process: bool) -> None:
+def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> None:
+    """A further host has no NATS of its own."""
     claim(home.lock(SUPERVISOR))
     start_logging()
     profile = home.profile
     setup = Setup(
         home.nats_url,
-        AgentConfig(profile.host, home.agent_directory),
+        home.agent,
         GatewayConfig(
             profile.api_port, profile.token, profile.metrics_token, local_host=profile.host
         ),
-        router_config(home, profile.host, LOOPBACK, None),
+        router_config(home, profile.host, profile.address, None),
+        authority=home.authority,
     )
-    jobs = {"services": SERVICES} if one_process else {name: (name,) for name in SERVICES}
-    nats = partial(become_nats_server, nats_program, home, LOOPBACK, log_to_file=True)
+    services = home.services
+    jobs = {"services": services} if one_process else {name: (name,) for name in services}
     with Supervisor() as supervisor:
-        supervisor.start(NATS, partial(_known_as, home, [NATS], nats))
-        for name in SERVICES:
+        if nats_program:
+            nats = partial(become_nats_server, nats_program, home, LOOPBACK, log_to_file=True)
+            supervisor.start(NATS, partial(_known_as, home, [NATS], nats))
+        for name in services:
             load(name)
         for job, names in jobs.items():
             supervisor.start(job, partial(_known_as, home, names, partial(serve, names, setup)))
-        recorded = restarts.Restarts()
+        recorded, checked = restarts.Restarts(), time.time()
         while supervisor.wait():
             current = {
                 name: restarts.Restart(child.restarts, child.last_exit)
@@ -51,6 +58,9 @@ def supervise(home: Home, nats_program: Path, *, one_process: bool) -> None:
                 if current != recorded:
                     restarts.write(home, current)
                     recorded = current
+                if home.door and abs(time.time() - checked) > _RENEWAL_CHECK_SECONDS:
+                    checked = time.time()
+                    keep_certificate_fresh(home)
 
 
 def _known_as(home: Home, names: Sequence[str], main: Callable[[], object]) -> None:
@@ -61,5 +71,5 @@ def _known_as(home: Home, names: Sequence[str], main: Callable[[], object]) -> N
 
 
 if __name__ == "__main__":
-    path, program, *flags = sys.argv[1:]
-    supervise(Home.open(Path(path)), Path(program), one_process="--one-process" in flags)
+    path, *program = (Path(word) for word in sys.argv[1:] if word != "--one-process")
+    supervise(Home.open(path), next(iter(program), None), one_process="--one-process" in sys.argv)

@@ -13,12 +13,15 @@ import msgspec
 from msgspec.structs import replace
 
 from tidelog.local.locks import exclusively, holder
-from tidelog.local.ports import LOOPBACK, pick_port
+from tidelog.local.ports import LOOPBACK, endpoint, pick_port
+from tidelog.shared.config import AGENT, SERVICES, AgentConfig
 
 FORMAT = 1
 DEFAULT_NATS_PORT = 4222
 DEFAULT_API_PORT = 7420
+DEFAULT_JOIN_PORT = 7421
 NATS_USER = "tidelog"
+AGENT_USER = "agent"
 METRICS_USER = "metrics"
 
 # The processes that `up` starts beside the services.
@@ -33,16 +36,44 @@ _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 HOST_NAME = rf"^(?=.{{1,253}}$){_LABEL}(\.{_LABEL})*\Z"
 
 _Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
-_Credential = Annotated[str, msgspec.Meta(pattern=r"^[-_A-Za-z0-9]+\Z")]
+_PASSWORD = r"^[-_A-Za-z0-9]+\Z"  # noqa: S105
+_Credential = Annotated[str, msgspec.Meta(pattern=_PASSWORD)]
 """It needs no quoting in a URL or a header."""
+
+
+class Door(msgspec.Struct, frozen=True):
+    """Where further hosts come in."""
+
+    port: _Port
+    password: _Credential
+
+
+class FirstHost(msgspec.Struct, frozen=True):
+    """How a further host reaches the first, and is known to it."""
+
+    address: str
+    port: _Port
+    password: _Credential
+    authority: str
+    """The only certificate that it trusts, in PEM."""
+    machine: str
+    """Tells this machine from another that is given the same name."""
+
+    @property
+    def url(self) -> str:
+        return f"wss://{AGENT_USER}:{self.password}@{endpoint(self.address, self.port)}"
+
+    @staticmethod
+    def is_password(text: str) -> bool:
+        return bool(re.match(_PASSWORD, text))
 
 
 class _Versioned(msgspec.Struct, frozen=True):
     format: int
 
 
-class Profile(_Versioned, frozen=True):
-    """What is settled at first start."""
+class Profile(_Versioned, frozen=True, omit_defaults=True):
+    """What is settled at first start, and what `up` and `join` have been told since."""
 
     host: Annotated[str, msgspec.Meta(pattern=HOST_NAME)]
     """Kept, since a machine's own name changes with its network, or its container."""
@@ -51,6 +82,28 @@ class Profile(_Versioned, frozen=True):
     nats_password: _Credential
     token: _Credential
     metrics_token: _Credential
+    address: str = LOOPBACK
+    zone: str | None = None
+    labels: dict[str, str] = {}
+    door: Door | None = None
+    first_host: FirstHost | None = None
+    """Set on a further host, which has no use for the ports and credentials above."""
+
+    def placed(self, address: str | None, zone: str | None, labels: dict[str, str] | None) -> Self:
+        """What is None stays as it is, and what is empty is taken away."""
+        return replace(
+            self,
+            address=address or self.address,
+            zone=self.zone if zone is None else zone or None,
+            labels=self.labels if labels is None else labels,
+        )
+
+    def with_door(self, port: int | None) -> Self:
+        """The first host gets one along with its address, and keeps it from then on."""
+        if self.first_host or (self.address == LOOPBACK and not port):
+            return self
+        door = self.door or Door(port or pick_port(DEFAULT_JOIN_PORT), secrets.token_hex(24))
+        return replace(self, door=replace(door, port=port or door.port))
 
 
 def home_path() -> Path:
@@ -147,12 +200,48 @@ class Home:
         return self.path / "run"
 
     @property
+    def certificate_file(self) -> Path:
+        """NATS's certificate and key share a file, so that they are replaced together."""
+        return self.path / "server.pem"
+
+    @property
     def log_file(self) -> Path:
         return self.path / "tidelog.log"
 
     @property
+    def services(self) -> tuple[str, ...]:
+        return (AGENT,) if self.profile.first_host else SERVICES
+
+    @property
+    def agent(self) -> AgentConfig:
+        own, first = self.profile, self.profile.first_host
+        machine = first.machine if first else ""
+        return AgentConfig(
+            own.host, self.agent_directory, own.address, own.zone, own.labels, machine
+        )
+
+    @property
+    def door(self) -> Door | None:
+        """It is open only while the host has an address."""
+        return None if self.profile.address == LOOPBACK else self.profile.door
+
+    @property
+    def authority(self) -> str | None:
+        """What a further host trusts."""
+        return self.profile.first_host.authority if self.profile.first_host else None
+
+    def as_first_host(self) -> Self:
+        if first := self.profile.first_host:
+            raise click.ClickException(
+                f"This host runs only an agent. Run that on the first host, {first.address}."
+            )
+        return self
+
+    @property
     def nats_url(self) -> str:
         profile = self.profile
+        if profile.first_host:
+            return profile.first_host.url
         return f"nats://{NATS_USER}:{profile.nats_password}@{LOOPBACK}:{profile.nats_port}"
 
     @property

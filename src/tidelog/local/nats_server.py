@@ -1,13 +1,23 @@
-"""The private nats-server that holds a home's log."""
+"""The private nats-server that holds a home's log.
+
+Its client port cannot require TLS of some clients and spare others, so that port stays on
+loopback. Further hosts come in by its WebSocket port, which speaks nothing but TLS.
+"""
 
 import json
 import os
+import signal
 from pathlib import Path
 from typing import NoReturn
 
-from tidelog.local.home import METRICS_USER, NATS_USER, Home, write_privately
+from tidelog.local.home import AGENT_USER, METRICS_USER, NATS, NATS_USER, Home, write_privately
+from tidelog.local.ports import endpoint
+from tidelog.shared import pod_access
+from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES
+from tidelog.shared.backend.jetstream import LOG_STREAM, VAULT_BUCKET
 from tidelog.shared.backend.subjects import SAMPLES
+from tidelog.shared.config import GROUP_MANAGER
 
 _LOG_FILE = "nats.log"
 
@@ -21,6 +31,14 @@ def become_nats_server(program: Path, home: Home, listen: str, *, log_to_file: b
     file = home.nats_directory / "nats.conf"
     write_privately(file, _configuration(home, listen, log_to_file=log_to_file).encode())
     os.execv(program, [program.name, "--config", str(file)])  # noqa: S606
+
+
+def keep_certificate_fresh(home: Home) -> None:
+    """NATS takes up a new certificate without dropping a connection."""
+    from tidelog.local import certificates  # noqa: PLC0415 - a lone host never needs it
+
+    if certificates.renew(home) and (pid := home.pid(NATS)):
+        os.kill(pid, signal.SIGHUP)
 
 
 def _configuration(home: Home, listen: str, *, log_to_file: bool) -> str:
@@ -37,10 +55,12 @@ def _configuration(home: Home, listen: str, *, log_to_file: bool) -> str:
             }
         ],
     }
+    everything = {"user": NATS_USER, "password": home.profile.nats_password}
+    users: list[object] = [everything | {"allowed_connection_types": ["STANDARD"]}]
     tidelog = {
         "jetstream": "enabled",
         "exports": [{"service": samples}],
-        "users": [{"user": NATS_USER, "password": home.profile.nats_password}],
+        "users": users,
     }
     settings = {
         "host": listen,
@@ -55,7 +75,38 @@ def _configuration(home: Home, listen: str, *, log_to_file: bool) -> str:
         },
         "accounts": {"TIDELOG": tidelog, "METRICS": metrics},
     }
+    if door := home.door:
+        users.append(_agents(door.password))
+        pem = str(home.certificate_file)
+        settings["websocket"] = {
+            "listen": endpoint(home.profile.address, door.port),
+            "tls": {"cert_file": pem, "key_file": pem},
+        }
     if log_to_file:
         settings |= {"log_file": str(log_file(home)), "logfile_size_limit": 2**22}
         settings |= {"logfile_max_num": 2}
     return json.dumps(settings, indent=2, ensure_ascii=False)
+
+
+def _agents(password: str) -> dict[str, object]:
+    """What an agent does. docs/hosts.md says how much that is."""
+    agents, replies = subjects.agent(">"), "_INBOX.>"
+    streams = (LOG_STREAM, f"KV_{VAULT_BUCKET}")
+    publish = [
+        subjects.log(agents),
+        subjects.health(agents),
+        subjects.health(GROUP_MANAGER),
+        subjects.HEARTBEAT,
+        f"{SAMPLES}.>",
+        replies,
+        *(f"$JS.API.STREAM.{verb}.{name}" for verb in ("INFO", "MSG.GET") for name in streams),
+        f"$JS.API.CONSUMER.CREATE.{LOG_STREAM}",
+        *(f"$JS.API.CONSUMER.{verb}.{LOG_STREAM}.>" for verb in ("CREATE", "MSG.NEXT", "DELETE")),
+    ]
+    subscribe = [subjects.inbox(agents), subjects.health(agents), pod_access.subject(">"), replies]
+    return {
+        "user": AGENT_USER,
+        "password": password,
+        "allowed_connection_types": ["WEBSOCKET"],
+        "permissions": {"publish": {"allow": publish}, "subscribe": {"allow": subscribe}},
+    }

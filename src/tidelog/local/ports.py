@@ -1,5 +1,6 @@
 """Choosing the ports that a home keeps."""
 
+import ipaddress
 import os
 import secrets
 import socket
@@ -13,17 +14,42 @@ _SPARE = range(10_000, 20_000)
 _reservations: list[socket.socket] = []
 
 
-def require_free(port: int, purpose: str, setting: str) -> None:
-    if problem := _obstacle(port):
+def endpoint(address: str, port: int) -> str:
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+
+
+def is_loopback(address: str) -> bool:
+    try:
+        found = socket.getaddrinfo(address, None)
+    except OSError:
+        return False
+    return all(ipaddress.ip_address(place[0]).is_loopback for *_, place in found)
+
+
+def require_own(address: str) -> None:
+    if problem := _obstacle(0, address):
+        raise click.ClickException(
+            f"Nothing can listen on {address}: {problem}. With --address, give one that this "
+            "machine has itself; behind NAT, that is its private address."
+        )
+
+
+def require_free(port: int, purpose: str, setting: str, address: str = LOOPBACK) -> None:
+    if problem := _obstacle(port, address):
         raise click.ClickException(
             f"Port {port}, which this home keeps for {purpose}, cannot be used: {problem}. "
             f"Free it, or move to another by starting once with {setting} set."
         )
 
 
-def _obstacle(port: int) -> str:
+def _obstacle(port: int, address: str = LOOPBACK) -> str:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
     try:
-        socket.create_server((LOOPBACK, port)).close()
+        socket.create_server(
+            (socket.getaddrinfo(address, 0, family)[0][4][0], port), family=family
+        ).close()
+    except socket.gaierror:
+        return "the name does not resolve"
     except OSError as error:
         return os.strerror(error.errno or 0).lower()
     return ""

@@ -15,7 +15,13 @@ import structlog
 from tidelog.local.logs import start_logging
 from tidelog.local.supervisor import STOP_SIGNALS, Supervisor
 from tidelog.shared.backend import subjects
-from tidelog.shared.backend.connection import RETRY_SECONDS, Connection, ConnectionEnded, connect
+from tidelog.shared.backend.connection import (
+    RETRY_SECONDS,
+    Connection,
+    ConnectionEnded,
+    connect,
+    trusting,
+)
 from tidelog.shared.backend.interface import Bus, Unavailable
 from tidelog.shared.backend.jetstream import NatsBackend, nats_backend
 from tidelog.shared.config import AGENT, GATEWAY, ROUTER, AgentConfig, GatewayConfig, RouterConfig
@@ -38,6 +44,8 @@ class Setup:
     router: RouterConfig
     ready_file: Path | None = None
     """Touched every second while all is well, so that a health check need not start Python."""
+    authority: str | None = None
+    """The certificate by which a further host knows the first."""
 
 
 class Service(Protocol):
@@ -90,7 +98,8 @@ async def _until_signalled(names: Sequence[str], setup: Setup) -> None:
 
 
 async def _run_all(names: Sequence[str], setup: Setup) -> None:
-    async with connect(setup.nats_url, name=",".join(names)) as connection:
+    tls = trusting(setup.authority) if setup.authority else None
+    async with connect(setup.nats_url, name=",".join(names), tls=tls) as connection:
         await run_together(_run_connected(names, setup, connection), connection.ended())
 
 

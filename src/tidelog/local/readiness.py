@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -11,11 +12,12 @@ from tidelog.local import nats_server, restarts
 from tidelog.local.home import NATS, SUPERVISOR, Home
 from tidelog.local.logs import log_only_errors
 from tidelog.services.gateway.status import survey
-from tidelog.shared.backend.connection import ConnectionEnded, connect
+from tidelog.shared.backend import subjects
+from tidelog.shared.backend.connection import ConnectionEnded, connect, trusting
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.backend.jetstream import nats_backend
 from tidelog.shared.config import AGENT, SERVICES
-from tidelog.shared.runtime.health import Health
+from tidelog.shared.runtime.health import Health, ask_health
 
 Status = dict[str, Any]
 """What `tidelog status -o json` prints."""
@@ -23,6 +25,7 @@ Status = dict[str, Any]
 UNKNOWN = "unknown"
 
 _CONNECT_SECONDS = 1.0
+_REACH_SECONDS = 3.0
 _START_SECONDS = 60.0
 _HOPELESS_RESTARTS = 4
 
@@ -31,9 +34,10 @@ def home_status(home: Home, nats_url: str | None = None) -> Status:
     """Ask over NATS, and add what the home knows of the processes that `up` started."""
     log_only_errors()
     try:
-        status = with_nats(asyncio.run(_ask_services(home.signed_in(nats_url), home.profile.host)))
+        asking = _ask_agent(home) if home.authority else _ask_services(home, nats_url)
+        status = with_nats(asyncio.run(asking))
     except (Unavailable, ConnectionEnded) as error:
-        status = nothing_known(NATS, str(error))
+        status = nothing_known(NATS, str(error), home.services)
     status["supervisor"] = {"pid": home.pid(SUPERVISOR)}
     died = restarts.read(home)
     for name, part in parts(status).items():
@@ -52,12 +56,12 @@ def with_nats(surveyed: Status) -> Status:
     return surveyed | {"nats": {"ready": answers, "pid": None, "problem": problem}}
 
 
-def nothing_known(culprit: str, problem: str) -> Status:
+def nothing_known(culprit: str, problem: str, services: Sequence[str] = SERVICES) -> Status:
     """The status when the part that everything is asked through is down."""
     unknown = Health(ready=False, problem=f"{UNKNOWN} while {culprit} is down")
     status = {
         "log": {"position": None},
-        "services": {name: msgspec.to_builtins(unknown) for name in SERVICES},
+        "services": {name: msgspec.to_builtins(unknown) for name in services},
         "nats": {"ready": False, "pid": None, "problem": unknown.problem},
     }
     parts(status)[culprit]["problem"] = problem
@@ -84,7 +88,7 @@ def wait_until_ready(home: Home) -> None:
             or _restart_count(home) >= restarts_before + _HOPELESS_RESTARTS
             or any("halted" in service["details"] for service in status["services"].values())
         ):
-            if not status["nats"]["ready"]:
+            if not status["nats"]["ready"] and not home.profile.first_host:
                 problems = {NATS: f"{problems[NATS]}. Its log is {nats_server.log_file(home)}"}
             lines = [f"  {name}: {problem}" for name, problem in problems.items()]
             advice = f"{_where_to_look(home)} `tidelog down` stops what is running."
@@ -100,7 +104,21 @@ def _restart_count(home: Home) -> int:
     return max((restart.count for restart in restarts.read(home).values()), default=0)
 
 
-async def _ask_services(nats_url: str, host: str) -> Status:
-    async with connect(nats_url, name="status", patience=_CONNECT_SECONDS) as connection:
+async def _ask_agent(home: Home) -> Status:
+    """On a further host, whose NATS is the first host's."""
+    tls = trusting(home.authority or "")
+    async with connect(home.nats_url, name="status", tls=tls, patience=_REACH_SECONDS) as link:
+        backend = await nats_backend(link)
+        health = await ask_health(backend.bus, subjects.agent(home.profile.host))
+        if health.details.get("machine", home.agent.machine) != home.agent.machine:
+            problem = f"another machine has the name {home.profile.host}"
+            health = Health(ready=False, problem=problem, details={"halted": True})
+        services = {AGENT: msgspec.to_builtins(health)}
+        return {"log": {"position": await backend.log.end()}, "services": services}
+
+
+async def _ask_services(home: Home, nats_url: str | None) -> Status:
+    url = home.signed_in(nats_url)
+    async with connect(url, name="status", patience=_CONNECT_SECONDS) as connection:
         backend = await nats_backend(connection)
-        return await survey(backend.bus, backend.log, {AGENT: host})
+        return await survey(backend.bus, backend.log, {AGENT: home.profile.host})

@@ -1,0 +1,107 @@
+"""The private authority that further hosts trust, and the certificate that it gives NATS."""
+
+import ipaddress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from tidelog.local.home import Home, write_privately
+
+LIFETIME = timedelta(days=365)
+RENEWAL = timedelta(days=90)
+"""How long before its end the server's certificate is replaced."""
+
+# So that a host whose clock is behind gets far enough to be told so.
+_BACKDATING = timedelta(days=30)
+# RFC 5280's "no end". A new authority would have to be carried to every host.
+_NEVER = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)
+_SIGNS_CERTIFICATES = x509.KeyUsage(
+    digital_signature=False,
+    content_commitment=False,
+    key_encipherment=False,
+    data_encipherment=False,
+    key_agreement=False,
+    key_cert_sign=True,
+    crl_sign=False,
+    encipher_only=False,
+    decipher_only=False,
+)
+
+
+def authority(home: Home) -> str:
+    """Its certificate, in PEM. It is made when it is first needed."""
+    return _authority(home)[0].public_bytes(serialization.Encoding.PEM).decode()
+
+
+def renew(home: Home, now: datetime | None = None) -> bool:
+    """See that NATS has a lasting certificate for its address. True if that took a new one."""
+    now, file = now or datetime.now(UTC), home.certificate_file
+    issuer, issuer_key = _authority(home)
+    names = x509.SubjectAlternativeName([_name(home.profile.address)])
+    signer = x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer_key.public_key())
+    if file.exists():
+        old = x509.load_pem_x509_certificate(file.read_bytes())
+        fits = {names, signer} <= {extension.value for extension in old.extensions}
+        if fits and old.not_valid_before_utc <= now < old.not_valid_after_utc - RENEWAL:
+            return False
+    key = ec.generate_private_key(ec.SECP256R1())
+    draft = (
+        _draft(_subject("Tidelog NATS"), issuer.subject, key, now, now + LIFETIME)
+        .add_extension(names, critical=False)
+        .add_extension(signer, critical=False)
+        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+    )
+    _keep(file, draft.sign(issuer_key, hashes.SHA256()), key)
+    return True
+
+
+def _authority(home: Home) -> tuple[x509.Certificate, ec.EllipticCurvePrivateKey]:
+    file = home.path / "authority.pem"
+    if not file.exists():
+        new, name = ec.generate_private_key(ec.SECP256R1()), _subject("Tidelog")
+        identifier = x509.SubjectKeyIdentifier.from_public_key(new.public_key())
+        draft = (
+            _draft(name, name, new, datetime.now(UTC), _NEVER)
+            .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+            .add_extension(_SIGNS_CERTIFICATES, critical=True)
+            .add_extension(identifier, critical=False)
+        )
+        _keep(file, draft.sign(new, hashes.SHA256()), new)
+    data = file.read_bytes()
+    key = serialization.load_pem_private_key(data, password=None)
+    assert isinstance(key, ec.EllipticCurvePrivateKey)
+    return x509.load_pem_x509_certificate(data), key
+
+
+def _draft(
+    subject: x509.Name,
+    issuer: x509.Name,
+    key: ec.EllipticCurvePrivateKey,
+    now: datetime,
+    end: datetime,
+) -> x509.CertificateBuilder:
+    serial = x509.random_serial_number()
+    return x509.CertificateBuilder(
+        issuer, subject, key.public_key(), serial, now - _BACKDATING, end
+    )
+
+
+def _subject(name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
+
+
+def _name(address: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(address))
+    except ValueError:
+        return x509.DNSName(address)
+
+
+def _keep(file: Path, certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> None:
+    pem = serialization.Encoding.PEM
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    write_privately(file, certificate.public_bytes(pem) + secret)
