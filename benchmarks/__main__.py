@@ -7,6 +7,7 @@ from importlib import import_module
 
 NAMES = [
     "restart",
+    "replay",
 ]
 
 chosen = sys.argv[1:] or NAMES

@@ -12,10 +12,13 @@ from tidelog.services.gateway.routes.resources import showing
 from tidelog.services.gateway.views.objects import as_object
 from tidelog.services.gateway.views.pods import Json
 from tidelog.services.gateway.views.selection import Query, Selection, pick, terms
+from tidelog.services.metrics.streams import stream_store
 from tidelog.services.replay.changes import changes
 from tidelog.services.replay.exports import write_export
+from tidelog.services.replay.metric_lines import metric_lines
 from tidelog.services.replay.past import Moment
 from tidelog.services.replay.records import events_of, read_entry
+from tidelog.shared.backend.jetstream import NatsBackend
 from tidelog.shared.model import codec
 from tidelog.shared.model.base import Resource
 from tidelog.shared.model.text import timestamp
@@ -100,11 +103,12 @@ async def commit(call: Call) -> object:
 
 
 async def export(call: Call) -> object:
-    backend = call.state.backend
-    call.query(ExportQuery)
+    query, backend, history = call.query(ExportQuery), call.state.backend, None
+    if query.metrics and isinstance(backend, NatsBackend):
+        history = metric_lines(stream_store(backend.connection))
 
     async def lines() -> AsyncGenerator[Raw, None]:
-        async with aclosing(write_export(backend.log, backend.clock())) as runs:
+        async with aclosing(write_export(backend.log, backend.clock(), history)) as runs:
             async for run in runs:
                 yield Raw(run)
 

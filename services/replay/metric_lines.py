@@ -1,0 +1,69 @@
+"""The metric history as an export has it, which owes nothing to how it is stored."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+from functools import lru_cache
+from typing import Any
+
+from tidelog.services.metrics.buckets import Point
+from tidelog.services.metrics.records import Batch, Rollup, unpack
+from tidelog.services.metrics.series import Series, parse
+from tidelog.services.metrics.sketch import value_at
+from tidelog.services.metrics.store import Store
+from tidelog.shared.model import codec
+from tidelog.shared.samples import StatisticSet
+
+
+async def metric_lines(store: Store) -> AsyncGenerator[tuple[str, list[bytes]], None]:
+    """Runs of lines, each with their type: the rollups, then the samples as they arrived."""
+    for kind, shelf, lines in (
+        ("rollup", store.rollups, _rollups),
+        ("sample", store.batches, _samples),
+    ):
+        async with aclosing(shelf.scan(await shelf.positions())) as stored:
+            async for data in stored:
+                yield kind, [codec.encode({"type": kind} | line) for line in lines(data)]
+                await asyncio.sleep(0)
+
+
+@lru_cache(maxsize=4096)
+def _name(series: Series) -> dict[str, Any]:
+    name = parse(series)
+    fields = {"namespace": name.namespace, "name": name.name, "dimensions": name.dimensions}
+    return fields | ({"unit": name.unit} if name.unit else {})
+
+
+def _samples(data: bytes) -> Iterator[dict[str, Any]]:
+    batch = unpack(data, Batch)
+    for point in batch.points if batch else ():
+        yield {"arrival": point.arrival, "time": point.time} | _name(point.series) | _value(point)
+
+
+def _value(point: Point) -> dict[str, Any]:
+    """As it was published."""
+    if isinstance(point.value, StatisticSet):
+        return {"statisticValues": point.value}
+    if isinstance(point.value, list):
+        return {"values": [v for v, _ in point.value], "counts": [n for _, n in point.value]}
+    return {"value": point.value}
+
+
+def _rollups(data: bytes) -> Iterator[dict[str, Any]]:
+    rollup = unpack(data, Rollup)
+    for series, minutes in rollup.minutes.items() if rollup else ():
+        for start, bucket in minutes.items():
+            if not bucket.count:
+                continue
+            summary = StatisticSet(
+                sample_count=bucket.count,
+                sum=bucket.total,
+                minimum=bucket.least,
+                maximum=bucket.greatest,
+            )
+            line = {"time": start} | _name(series) | {"statisticValues": summary}
+            if bucket.sketch is not None:
+                bins = [(value_at({key: 1}, 0), n) for key, n in sorted(bucket.sketch.items())]
+                zeros = bucket.count - sum(bucket.sketch.values())
+                line["histogram"] = [(0, zeros), *bins] if zeros else bins
+            yield line
