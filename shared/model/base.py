@@ -105,12 +105,14 @@ class Resource(Value, kw_only=True):
     def index_keys(self) -> tuple[IndexKey, ...]:
         """Where the world files it, so that no rule has to scan."""
         ref = self.ref
-        return (
+        keys = (
             ("kind", ref.kind),
             ("name", ref.kind, ref.namespace, ref.name),
             ("owner", self.owner.uid) if self.owner else ("ownerless", ref.kind, ref.namespace),
-            *(("uses", used.kind, ref.namespace, used.name) for used in self.uses()),
         )
+        if uses := self.uses():
+            return (*keys, *[("uses", used.kind, ref.namespace, used.name) for used in uses])
+        return keys
 
     def may_have_moved(self, old: Any) -> bool:
         """Whether anything that its keys come from has changed. Most events change only status."""

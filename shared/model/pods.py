@@ -187,9 +187,10 @@ class Pod(Resource, kw_only=True):
         return None if since is None or not self.active else since + min_ready
 
     def index_keys(self) -> tuple[IndexKey, ...]:
-        labels = self.labels.items() if self.ready and self.active else ()
-        serving = (("serving", self.ref.namespace, *label) for label in labels)
-        return (*super().index_keys(), ("host", self.host), *serving)
+        keys = (*super().index_keys(), ("host", self.host))
+        if self.ready and self.active:
+            return (*keys, *[("serving", self.ref.namespace, *kv) for kv in self.labels.items()])
+        return keys
 
     def may_have_moved(self, old: "Pod") -> bool:
         return (

@@ -136,8 +136,10 @@ class World:
             return
         if old is None:
             self._refile(uid, (), resource.index_keys())
-        elif resource.may_have_moved(old) and old.index_keys() != resource.index_keys():
-            self._refile(uid, old.index_keys(), resource.index_keys())
+        elif resource.may_have_moved(old) and (
+            (were := old.index_keys()) != (keys := resource.index_keys())
+        ):
+            self._refile(uid, were, keys)
             # Whoever found it under its old keys, such as its last owner, has to hear too.
             self._changed.append(old)
         self.resources[uid] = resource
@@ -153,9 +155,12 @@ class World:
         return changed
 
     def _refile(self, uid: Uid, old: tuple[IndexKey, ...], new: tuple[IndexKey, ...]) -> None:
+        index = self._index
         for key in set(old).difference(new):
-            del self._index[key][uid]
-            if not self._index[key]:
-                del self._index[key]
+            uids = index[key]
+            del uids[uid]
+            if not uids:
+                del index[key]
         for key in new:
-            self._index.setdefault(key, {})[uid] = None
+            if key not in old:
+                index.setdefault(key, {})[uid] = None
