@@ -39,7 +39,7 @@ from tidelog.shared.version import VERSION
 
 EVENTS = 1_000_000
 GROUPS = 40
-SIZES = (40, 15)
+SIZES = (30, 17)
 MOMENTS = 7
 AGENT = subjects.agent("bench")
 

@@ -1,15 +1,15 @@
 """What lately happened to each resource. It is only an index: the log has the whole story."""
 
-from collections import OrderedDict, deque
+from collections import OrderedDict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import astuple
 
 from tidelog.services.replay.lifetimes import Lifetime, Lifetimes
-from tidelog.services.replay.records import Note, events_of
-from tidelog.shared.model.base import Resource, Uid
+from tidelog.services.replay.records import Note
+from tidelog.shared.model.base import EventId, Ref, Resource, Uid
 from tidelog.shared.model.commit import Entry
 from tidelog.shared.model.events.groups import PodCreated, PodStopRequested
 from tidelog.shared.model.world import World
@@ -22,10 +22,14 @@ AFTERMATH = 1000
 """For this many commits, what follows from a resource's end counts as part of its story."""
 
 _MESSAGE_LENGTH = 1000
+_ACTIVITIES = (PodCreated, PodStopRequested)
+
+_Row = tuple[Any, ...]
+"""A note in plain tuples, which a snapshot saves and loads several times as quickly."""
 
 
 class History:
-    code = fingerprint(Path(__file__).with_stem(s) for s in ("history", "lifetimes", "records"))
+    code = fingerprint(Path(__file__).with_stem(s) for s in ("history", "lifetimes"))
 
     def __init__(self, world: World) -> None:
         self.gone: OrderedDict[Uid, Resource] = OrderedDict()
@@ -34,8 +38,8 @@ class History:
         self.length = 0
         """How many events it has seen."""
         self._world = world
-        self._events: dict[Uid, deque[Note]] = {}
-        self._activities: dict[Uid, deque[Note]] = {}
+        self._events: dict[Uid, list[_Row]] = {}
+        self._activities: dict[Uid, list[_Row]] = {}
 
     @property
     def state(self) -> Any:
@@ -59,15 +63,26 @@ class History:
             self.lifetimes.end(resource.ref, entry.position)
         self.gone.update(went)
         self.length += len(entry.commit.events)
-        for recorded in events_of(entry):
-            event, note = recorded.event, recorded.note()
-            if len(note.message) > _MESSAGE_LENGTH:
-                note = replace(note, message=f"{note.message[:_MESSAGE_LENGTH]}...")
-            for subject in recorded.subjects:
-                self._file(self._events, subject.uid, note, EVENTS_KEPT)
+        position, commit = entry.position, entry.commit
+        for index, event in enumerate(commit.events):
+            ref, cause, message = event.resource, event.cause, event.words()
+            if len(message) > _MESSAGE_LENGTH:
+                message = f"{message[:_MESSAGE_LENGTH]}..."
+            row: _Row = (
+                (position, index),
+                commit.now,
+                commit.writer,
+                type(event).__name__,
+                astuple(ref),
+                cause if isinstance(cause, str) else (cause.position or position, cause.index),
+                message,
+                event.is_warning,
+            )
+            for subject in (ref, *event.related):
+                self._file(self._events, subject.uid, row, EVENTS_KEPT)
             # Kept apart, or a standing alarm's reports would push them out within the hour.
-            if isinstance(event, PodCreated | PodStopRequested) and event.owner:
-                self._file(self._activities, event.owner.uid, note, ACTIVITIES_KEPT)
+            if isinstance(event, _ACTIVITIES) and event.owner:
+                self._file(self._activities, event.owner.uid, row, ACTIVITIES_KEPT)
         # However many they are, those that went in this commit can be asked about at this moment.
         while len(self.gone) > max(GONE_KEPT, len(went)):
             uid, _ = self.gone.popitem(last=False)
@@ -75,11 +90,11 @@ class History:
             self._activities.pop(uid, None)
 
     def events(self, uid: Uid) -> list[Note]:
-        return list(self._events.get(uid, ()))
+        return list(map(_note, self._events.get(uid, ())))
 
     def activities(self, group: Uid) -> list[Note]:
         """The events that launched or stopped its pods."""
-        return list(self._activities.get(group, ()))
+        return list(map(_note, self._activities.get(group, ())))
 
     def known(self, uid: Uid) -> Resource | None:
         return self._world.resources.get(uid) or self.gone.get(uid)
@@ -96,8 +111,16 @@ class History:
         first = 1 if self.lifetimes.forgotten else min(life.came for life in lives)
         return first, max(life.went for life in lives) + AFTERMATH
 
-    def _file(self, index: dict[Uid, deque[Note]], uid: Uid, note: Note, bound: int) -> None:
-        if uid in index:
-            index[uid].append(note)
+    def _file(self, index: dict[Uid, list[_Row]], uid: Uid, row: _Row, bound: int) -> None:
+        if rows := index.get(uid):
+            rows.append(row)
+            if len(rows) > bound:
+                del rows[0]
         elif self.known(uid):
-            index[uid] = deque((note,), bound)
+            index[uid] = [row]
+
+
+def _note(row: _Row) -> Note:
+    place, time, service, kind, ref, cause, message, warning = row
+    because = cause if isinstance(cause, str) else EventId(*cause)
+    return Note(EventId(*place), time, service, kind, Ref(*ref), because, message, warning)

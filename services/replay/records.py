@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tidelog.services.replay.when import When
 from tidelog.shared.backend.interface import Log, Record, Unavailable
 from tidelog.shared.model import codec
-from tidelog.shared.model.base import THIS_COMMIT, Cause, EventId, Instant, Ref, Value
+from tidelog.shared.model.base import THIS_COMMIT, Cause, EventId, Instant, Ref
 from tidelog.shared.model.commit import Damaged, Entry, unseal
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.text import timestamp
@@ -20,7 +20,7 @@ _CLOCK_SKEW_SECONDS = 60
 """Each writer stamps commits by its own clock, so times in the log are only nearly in order."""
 
 
-class Note(Value):
+class Note(NamedTuple):
     """What every event says, without its evidence. It is small enough to keep many."""
 
     id: EventId

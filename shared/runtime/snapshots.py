@@ -12,6 +12,7 @@ import pickle
 import re
 import sys
 import zlib
+from collections import OrderedDict
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -24,16 +25,18 @@ import structlog
 
 from tidelog.shared import model
 from tidelog.shared.backend.interface import Backend, Unavailable
-from tidelog.shared.model.base import Value
 from tidelog.shared.model.commit import unseal
 from tidelog.shared.model.world import World
 
 _CHECKSUM_BYTES = 16
-_CONTAINERS = {
-    ("collections", "OrderedDict"),
-    ("collections", "deque"),
-    ("msgspec._core", "_rebuild"),
-}
+
+
+class _Keywords(msgspec.Struct, kw_only=True):
+    field: None = None
+
+
+_BUILDERS = (OrderedDict, _Keywords().__reduce__()[0])
+"""The last is how msgspec builds a struct from keywords. Its name differs between versions."""
 
 
 class Name(NamedTuple):
@@ -153,9 +156,7 @@ class _DataOnly(pickle.Unpickler):
 @cache
 def _data_class(module: str, name: str) -> Any:
     found = vars(sys.modules[module])[name]
-    is_data = isinstance(found, type) and (
-        issubclass(found, Value) or found.__module__.startswith(f"{model.__name__}.")
-    )
-    if not is_data and (module, name) not in _CONTAINERS:
+    is_data = isinstance(found, type) and found.__module__.startswith(f"{model.__name__}.")
+    if not is_data and found not in _BUILDERS:
         raise pickle.UnpicklingError(f"{module}.{name} is not the model's data")
     return found
