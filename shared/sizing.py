@@ -5,7 +5,7 @@ from tidelog.shared.model.base import Instant
 from tidelog.shared.model.events.sizes import Scaled, ScalingFinished
 from tidelog.shared.model.inputs import Scale
 from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.policies import Policy
+from tidelog.shared.model.scalers import Scaler
 from tidelog.shared.model.text import count
 from tidelog.shared.model.workloads import Resize, Size, Workload
 from tidelog.shared.model.world import World
@@ -32,7 +32,7 @@ def scale(world: World, command: Scale) -> Decision:
     if problem := _problem(command.resize, old, new, world.settings.max_pods_per_group):
         raise Refused(f"{workload.ref}: {problem}")
     events = [Scaled(old, new, resource=workload.ref, cause=command.who)] if new != old else []
-    policies = ", ".join(str(policy.ref) for policy in world.users(Policy, workload))
+    policies = ", ".join(str(s.ref) for s in world.users(Scaler, workload) if not s.is_shadow)
     return done(workload.ref, "scaled", events, f"{policies} may change it again" * bool(policies))
 
 

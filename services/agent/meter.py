@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from tidelog.services.agent.driver import Usage
 from tidelog.services.agent.store import Run
-from tidelog.shared.model.base import Instant, Uid
+from tidelog.shared.model.base import Instant, Labels, Uid
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.quantity import parse_quantity
 from tidelog.shared.model.world import World
@@ -16,7 +16,7 @@ def samples(world: World, usage: Mapping[Run, Usage], now: Instant) -> list[Samp
     by_pod: dict[Uid, list[Usage]] = defaultdict(list)
     for run, used in usage.items():
         by_pod[run.home.record.ref.uid].append(used)
-    return [
+    found = [
         sample
         for uid, parts in by_pod.items()
         if (pod := world.get(Pod, uid))
@@ -24,14 +24,23 @@ def samples(world: World, usage: Mapping[Run, Usage], now: Instant) -> list[Samp
             pod, Usage(sum(p.cores for p in parts), sum(p.memory_bytes for p in parts)), now
         )
     ]
+    for run, used in usage.items():
+        pod = world.get(Pod, run.home.record.ref.uid)
+        if pod and len(pod.template.spec.containers) > 1:
+            found += _usage({"pod": pod.name, "container": run.container.name}, pod, used, now)
+    return found
 
 
-def pod_samples(pod: Pod, used: Usage, now: Instant) -> list[Sample]:
-    own = scoped({"pod": pod.name}, pod.namespace)
-    found = [
+def _usage(dimensions: Labels, pod: Pod, used: Usage, now: Instant) -> list[Sample]:
+    own = scoped(dimensions, pod.namespace)
+    return [
         Sample("cpu", round(used.cores, 4), OWN_NAMESPACE, own, time=now),
         Sample("memory", used.memory_bytes, OWN_NAMESPACE, own, "Bytes", now),
     ]
+
+
+def pod_samples(pod: Pod, used: Usage, now: Instant) -> list[Sample]:
+    found = _usage({"pod": pod.name}, pod, used, now)
     if pod.ready and pod.active and pod.owner and pod.owner.kind == "AutoScalingGroup":
         group = scoped({"AutoScalingGroupName": pod.owner.name}, pod.namespace)
         percent = round(100 * used.cores / _allowance(pod), 2)

@@ -2,11 +2,11 @@
 
 import math
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cmp_to_key
 
 from tidelog.services.group_manager.roster import Roster
-from tidelog.shared.model.base import Instant
+from tidelog.shared.model.base import Instant, Uid
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.workloads import TerminationPolicy
 
@@ -16,14 +16,26 @@ DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 def victims(roster: Roster) -> Iterator[Pod]:
     """The members that may be stopped, the first to go first."""
     pods = [pod for pod in roster.members if not pod.protected]
+    idlest = roster.world.top(roster.group).least_busy
     if roster.group.spec.termination_policies:
-        return _by_zone(roster, sorted(pods, key=lambda pod: _by_policies(roster, pod)))
+        lot = _lots(idlest)
+        return _by_zone(roster, sorted(pods, key=lambda p: (_by_policies(roster, p), lot(p))))
     family = roster.world.pods_of(roster.world.top(roster.group))
-    return iter(replica_set_order(pods, Counter(p.host for p in family if p.active), roster.now))
+    on_host = Counter(pod.host for pod in family if pod.active)
+    return iter(replica_set_order(pods, on_host, roster.now, idlest))
 
 
-def replica_set_order(pods: list[Pod], on_host: Counter[str | None], now: Instant) -> list[Pod]:
+def _lots(idlest: Sequence[Uid]) -> Callable[[Pod], tuple[int, Uid]]:
+    """Where upstream leaves the choice to chance, the idler pod goes."""
+    places = {uid: place for place, uid in enumerate(idlest)}
+    return lambda pod: (places.get(pod.uid, -1), pod.uid)
+
+
+def replica_set_order(
+    pods: list[Pod], on_host: Counter[str | None], now: Instant, idlest: Sequence[Uid] = ()
+) -> list[Pod]:
     """Kubernetes' order. The first rule that tells two pods apart decides."""
+    lot = _lots(idlest)
     ranks = {
         pod.uid: (
             pod.host is not None,
@@ -36,10 +48,10 @@ def replica_set_order(pods: list[Pod], on_host: Counter[str | None], now: Instan
     }
 
     def younger(a: Pod, a_time: Instant | None, b: Pod, b_time: Instant | None) -> int:
-        """Ages count by their power of two. Within one, the choice is as good as random."""
+        """Ages count by their power of two. Within one, lots are drawn."""
         if a_time is None or b_time is None or a_time == b_time:
             return 0
-        return _compare((_magnitude(now - a_time), a.uid), (_magnitude(now - b_time), b.uid))
+        return _compare((_magnitude(now - a_time), lot(a)), (_magnitude(now - b_time), lot(b)))
 
     def compare(a: Pod, b: Pod) -> int:
         return (
@@ -47,6 +59,7 @@ def replica_set_order(pods: list[Pod], on_host: Counter[str | None], now: Instan
             or younger(a, a.status.ready_since, b, b.status.ready_since)
             or _most_restarts(b) - _most_restarts(a)
             or younger(a, a.created, b, b.created)
+            or (_compare(lot(a), lot(b)) if idlest else 0)
         )
 
     return sorted(pods, key=cmp_to_key(compare))
@@ -89,7 +102,7 @@ def _by_policies(roster: Roster, pod: Pod) -> list[object]:
         "ClosestToNextInstanceHour": to_next_hour,
     }
     named = (keys[policy] for policy in roster.group.spec.termination_policies if policy in keys)
-    return [*named, configuration, to_next_hour, pod.uid]
+    return [*named, configuration, to_next_hour]
 
 
 def _by_zone(roster: Roster, ranked: list[Pod]) -> Iterator[Pod]:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from tidelog.services.metrics.analysis import asking
 from tidelog.services.metrics.analysis.analyses import Analyses
+from tidelog.services.metrics.autoscalers import Autoscalers
 from tidelog.services.metrics.checking import Tally
 from tidelog.services.metrics.history import History
 from tidelog.services.metrics.memory import memory_store
@@ -72,6 +73,7 @@ class _Metrics(Runtime):
             recorder.run,
             watches.run,
             Analyses(self, watches, self._ask).run,
+            Autoscalers(self, watches, recorder.live).run,
             Readings(self, watches, recorder.live).run,
         )
         async with self._store.intake.open():

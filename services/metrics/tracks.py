@@ -95,6 +95,14 @@ class Track:
             if (bucket := self._merged([buckets], since, until)).count
         ]
 
+    def newest(self, since: Instant, until: Instant) -> list[tuple[Labels, int, Bucket]]:
+        """The dimensions of every series with samples in the range, and its last bucket there."""
+        return [
+            (parse(series).dimensions, start, buckets[start])
+            for series, buckets in self._buckets.items()
+            if (start := max((s for s in buckets if since <= s < until), default=None)) is not None
+        ]
+
     def periods(self, since: int, until: int, period: int) -> Buckets:
         """Wider buckets, oldest first, none empty. They line up with `since`, not the clock."""
         periods: Buckets = {}

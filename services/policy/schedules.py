@@ -17,8 +17,8 @@ from tidelog.shared.model.events.schedules import (
     ScheduleRewound,
     ScheduleSkipped,
 )
-from tidelog.shared.model.policies import Managed, Suspended
 from tidelog.shared.model.schedules import Schedule
+from tidelog.shared.model.working import Managed, Suspended
 from tidelog.shared.model.workloads import Group, Resize, Size, Workload
 from tidelog.shared.model.world import World
 from tidelog.shared.rules import Decision, earliest

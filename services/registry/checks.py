@@ -11,6 +11,7 @@ from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.policies import PolicySpec
+from tidelog.shared.model.scalers import AutoscalerSpec
 from tidelog.shared.model.schedules import ScheduleSpec
 from tidelog.shared.model.template import TemplateSpec
 from tidelog.shared.model.text import count
@@ -29,11 +30,9 @@ def errors(plan: Plan, document: Document) -> Iterator[Finding]:
         yield from schedules.errors(plan, document, spec)
     if isinstance(spec, PolicySpec | ScheduleSpec):
         yield from _missing(plan, "spec.target", namespace, spec.target)
-        if (target := plan.world.find(Resource, namespace, spec.target)) and target.owner:
-            yield (
-                "spec.target",
-                f"{target.owner} sets the size of {target.ref}. Target that instead",
-            )
+        yield from _managed(plan, "spec.target", namespace, spec.target)
+    if isinstance(spec, AutoscalerSpec):
+        yield from _managed(plan, "spec.scaleTargetRef", namespace, spec.target)
     if isinstance(spec, AlarmSpec):
         for field, name, targets in _actions(plan, namespace, spec):
             if len(targets) > 1:
@@ -48,6 +47,9 @@ def warnings(plan: Plan, document: Document) -> Iterator[Finding]:
             if not targets:
                 absent = _absence(plan, document.namespace, Target("ScalingPolicy", name))
                 yield field, f"{absent}. Until there is, this action does nothing"
+    if isinstance(spec, AutoscalerSpec) and not plan.has(document.namespace, spec.target):
+        absent = _absence(plan, document.namespace, spec.target)
+        yield "spec.scaleTargetRef", f"{absent}. Until there is, it does nothing"
     if isinstance(spec, ScheduleSpec):
         yield from schedules.warnings(plan, spec)
     if isinstance(spec, GroupSpec):
@@ -84,6 +86,11 @@ def _workload_errors(plan: Plan, namespace: str, spec: WorkloadSpec) -> Iterator
     if isinstance(spec, GroupSpec) and spec.launch_configuration:
         used = Target("LaunchConfiguration", spec.launch_configuration)
         yield from _missing(plan, "spec.launchConfigurationName", namespace, used)
+
+
+def _managed(plan: Plan, field: str, namespace: str, used: Target) -> Iterator[Finding]:
+    if (target := plan.world.find(Resource, namespace, used)) and target.owner:
+        yield field, f"{target.owner} sets the size of {target.ref}. Target that instead"
 
 
 def _missing(plan: Plan, field: str, namespace: str, used: Target) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from tidelog.shared.model.base import Instant, Resource, Target
 from tidelog.shared.model.configuration import SettingsSpec
 from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.kinds import known_by
-from tidelog.shared.model.policies import PolicySpec
+from tidelog.shared.model.scalers import Scaler, ScalerSpec, is_shadow
 from tidelog.shared.model.schedules import Schedule, ScheduleSpec
 from tidelog.shared.model.world import World
 
@@ -24,10 +24,11 @@ class Plan:
         )
         self._named: dict[tuple[str, str, str], list[Document]] = defaultdict(list)
         self._scaled: set[tuple[str, Target]] = set()
+        self._replaced = {old.uid for d in documents if (old := self.existing(d))}
         self._schedules: dict[tuple[str, Target], dict[str, ScheduleSpec]] = defaultdict(dict)
         for document in documents:
             self._named[document.kind, document.namespace, document.name].append(document)
-            if isinstance(document.spec, PolicySpec):
+            if isinstance(document.spec, ScalerSpec) and not is_shadow(document.annotations):
                 self._scaled.add((document.namespace, document.spec.target))
             if isinstance(spec := document.spec, ScheduleSpec):
                 self._schedules[document.namespace, spec.target][document.name] = spec
@@ -57,8 +58,8 @@ class Plan:
 
     def is_autoscaled(self, workload: Resource) -> bool:
         in_file = (workload.namespace, Target(workload.kind, workload.name)) in self._scaled
-        users = self.world.users(Resource, workload)
-        return in_file or any(isinstance(user.spec, PolicySpec) for user in users)
+        users = self.world.users(Scaler, workload)
+        return in_file or any(not s.is_shadow and s.uid not in self._replaced for s in users)
 
     def schedules(self, namespace: str, target: Target) -> dict[str, ScheduleSpec]:
         """Those that a target would have, by name."""

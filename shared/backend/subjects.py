@@ -12,6 +12,9 @@ HEARTBEAT = "tidelog.heartbeat"
 
 HEARTBEAT_SECONDS = 1.0
 
+ASSESSMENTS = "tidelog.assessments"
+"""Ask with a list of uids, and the policy service says what those autoscalers make of the load."""
+
 
 def log(writer: str) -> str:
     return f"tidelog.log.{writer}"

@@ -70,6 +70,7 @@ class _GroupFields(Value):
     desired_capacity: int | None = None
     availability_zones: tuple[str, ...] = ()
     default_cooldown: Seconds = 300
+    default_instance_warmup: Seconds | None = None
     health_check_type: Literal["EC2", "ELB"] = "EC2"
     health_check_grace_period: Seconds = 0
     termination_policies: tuple[TerminationPolicy, ...] = ()
@@ -87,6 +88,7 @@ class AutoScalingGroup(Body):
             size=Resize(spec.desired_capacity, spec.min_size, spec.max_size),
             zones=tuple(dict.fromkeys(spec.availability_zones)),
             default_cooldown=spec.default_cooldown,
+            default_warmup=spec.default_instance_warmup,
             health_check=HealthCheck(
                 grace=spec.health_check_grace_period, readiness=spec.health_check_type == "ELB"
             ),
@@ -107,6 +109,7 @@ class AutoScalingGroup(Body):
                 desired_capacity=spec.size.desired,
                 availability_zones=spec.zones,
                 default_cooldown=spec.default_cooldown,
+                default_instance_warmup=spec.default_warmup,
                 health_check_type="ELB" if health.readiness else "EC2",
                 health_check_grace_period=health.grace,
                 termination_policies=spec.termination_policies,
@@ -132,6 +135,7 @@ rules(
         "launchConfigurationName": own_name,
         "availabilityZones": list_of(own_name),
         "defaultCooldown": duration,
+        "defaultInstanceWarmup": lambda at: None if at.text == "-1" else duration(at),
         "healthCheckType": choice("EC2", "ELB", unsupported=("EBS", "VPC_LATTICE")),
         "healthCheckGracePeriod": duration,
     },
@@ -146,7 +150,6 @@ rules(
     | ignored("loadBalancerNames targetGroupARNs trafficSources", "pods join no AWS load balancer")
     | ignored("lifecycleHookSpecificationList", "only a container's preStop hook is run")
     | ignored("maxInstanceLifetime", "a pod is not replaced for its age", unless=0)
-    | ignored("defaultInstanceWarmup", "simple policies have no warm-up", unless=-1)
     | ignored("metricsCollection enabledMetrics", "a group's metrics are always published")
     | ignored("notificationConfigurations", "`tidelog log` shows what a group does")
     | ignored(

@@ -3,13 +3,15 @@
 from typing import Any
 
 from tidelog.shared.manifests.analysis import AnalysisTemplate, ClusterAnalysisTemplate
+from tidelog.shared.manifests.autoscalers import HorizontalPodAutoscaler
 from tidelog.shared.manifests.configuration import ConfigMap, Namespace, Secret, Settings
 from tidelog.shared.manifests.groups import AutoScalingGroup, LaunchConfiguration
 from tidelog.shared.manifests.metadata import Body, Metadata
 from tidelog.shared.manifests.pods import Pod
+from tidelog.shared.manifests.policies import ScalingPolicy
 from tidelog.shared.manifests.report import Place, nearest, quote
 from tidelog.shared.manifests.routing import Service
-from tidelog.shared.manifests.scaling import Alarm, ScalingPolicy
+from tidelog.shared.manifests.scaling import Alarm
 from tidelog.shared.manifests.schedules import ScheduledAction
 from tidelog.shared.manifests.values import Reported, entries, read, text
 from tidelog.shared.manifests.walk import write
@@ -26,6 +28,7 @@ BODIES: dict[str, type[Body]] = {
         ClusterAnalysisTemplate,
         ConfigMap,
         Deployment,
+        HorizontalPodAutoscaler,
         LaunchConfiguration,
         Namespace,
         Pod,
@@ -41,10 +44,11 @@ BODIES: dict[str, type[Body]] = {
 # Real kinds, which must not be taken for misspellings of those above.
 _OTHER_KINDS = """
     Binding CompositeAlarm ControllerRevision CronJob DaemonSet DeploymentConfig Endpoints Event
-    HorizontalPodAutoscaler Host Ingress Job LimitRange List MachineImage Node PersistentVolume
+    Host Ingress Job LimitRange List MachineImage Node PersistentVolume
     PersistentVolumeClaim PodTemplate ReplicationController ResourceQuota Rollout
     ServiceAccount StatefulSet
 """
+_OLDER_VERSIONS = {"HorizontalPodAutoscaler": ("autoscaling/v1", "autoscaling/v2beta2")}
 _OTHER_FORMATS = {
     "Resources": "a CloudFormation template",
     "heat_template_version": "a Heat template",
@@ -67,7 +71,7 @@ def read_kind(at: Place) -> Kind | None:
     """A resource's kind, or None for one that is skipped."""
     _check_header(at)
     name, version = read(at["kind"], text), read(at["apiVersion"], text)
-    if name in BODIES and version == KINDS[name].api_version:
+    if name in BODIES and version in {KINDS[name].api_version, *_OLDER_VERSIONS.get(name, ())}:
         return KINDS[name]
     if not _is_foreign(version):
         if name in BODIES:

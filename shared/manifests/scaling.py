@@ -1,4 +1,4 @@
-"""Alarm and ScalingPolicy, in AWS's field names."""
+"""Alarm, and what it shares with a ScalingPolicy, in AWS's field names."""
 
 from typing import Self
 
@@ -6,7 +6,6 @@ from tidelog.shared.manifests.groups import NAMED_BY_METADATA
 from tidelog.shared.manifests.metadata import Body, own_name
 from tidelog.shared.manifests.report import Place, quote
 from tidelog.shared.manifests.values import (
-    INT32,
     choice,
     duration,
     integer,
@@ -18,7 +17,6 @@ from tidelog.shared.manifests.values import (
 from tidelog.shared.manifests.walk import ignored, quiet, read_struct, reader_of, refused, rules
 from tidelog.shared.model.alarms import SIGNS, Action, AlarmSpec, percentile_of
 from tidelog.shared.model.base import Target, Value
-from tidelog.shared.model.policies import PolicySpec
 
 _MOST_PERIODS = 1440
 _HOUR, _DAY, _WEEK = 3600, 86_400, 604_800
@@ -51,19 +49,19 @@ def _check_metric_text(word: str) -> str:
     return word
 
 
-def _metric_text(at: Place) -> str:
+def metric_text(at: Place) -> str:
     return _check_metric_text(text(at))
 
 
-def _dimensions(at: Place) -> dict[str, str]:
+def dimensions(at: Place) -> dict[str, str]:
     if isinstance(at.node.value, list):
         listed = list_of(reader_of(_Dimension))(at)
         unique(at, [dimension.name for dimension in listed], "name")
         return {dimension.name: dimension.value for dimension in listed}
-    return map_of(lambda name, value: _check_metric_text(name) and _metric_text(value))(at)
+    return map_of(lambda name, value: _check_metric_text(name) and metric_text(value))(at)
 
 
-def _period(at: Place) -> int:
+def period(at: Place) -> int:
     seconds = duration(at)
     if not seconds or seconds % (1 if seconds < 60 else 60):
         raise ValueError(
@@ -102,16 +100,16 @@ def _check_alarm(spec: AlarmSpec, at: Place) -> None:
         )
 
 
-rules(_Dimension, {"name": _metric_text, "value": _metric_text})
+rules(_Dimension, {"name": metric_text, "value": metric_text})
 rules(Action, {"policy": own_name}, others=refused("webhook", "An action can only run a policy"))
 rules(
     AlarmSpec,
     {
-        "metricName": _metric_text,
-        "namespace": _metric_text,
-        "unit": _metric_text,
-        "dimensions": _dimensions,
-        "period": _period,
+        "metricName": metric_text,
+        "namespace": metric_text,
+        "unit": metric_text,
+        "dimensions": dimensions,
+        "period": period,
         "extendedStatistic": _percentile,
         "evaluationPeriods": integer(1, _MOST_PERIODS),
         "datapointsToAlarm": integer(1, _MOST_PERIODS),
@@ -136,32 +134,6 @@ rules(
 )
 
 
-class ScalingPolicy(Body):
-    spec: PolicySpec
-
-    def to_spec(self) -> PolicySpec:
-        return self.spec
-
-    @classmethod
-    def from_spec(cls, spec: PolicySpec) -> Self:
-        return cls(spec)
-
-
-def _check_policy(spec: PolicySpec, at: Place) -> None:
-    if spec.adjustment_type == "ExactCapacity" and spec.scaling_adjustment < 0:
-        at["scalingAdjustment"].error("is the new size, with ExactCapacity. Write 0 or more")
-    if spec.min_adjustment_magnitude and spec.adjustment_type != "PercentChangeInCapacity":
-        at["minAdjustmentMagnitude"].error("goes only with PercentChangeInCapacity. Remove it")
-    least, most = spec.min_replicas, spec.max_replicas
-    if least is not None and most is not None and least > most:
-        at["minReplicas"].error(f"{least} is above maxReplicas ({most}). Lower it")
-
-
-def _policy_type(at: Place) -> None:
-    later = ("StepScaling", "TargetTrackingScaling", "PredictiveScaling")
-    choice("SimpleScaling", unsupported=later)(at)
-
-
 rules(
     Target,
     {
@@ -169,23 +141,4 @@ rules(
         "name": own_name,
     },
     others=quiet("apiVersion"),
-)
-rules(
-    PolicySpec,
-    {
-        "scalingAdjustment": integer(-INT32),
-        "minAdjustmentMagnitude": integer(1),
-        "cooldown": duration,
-    },
-    others={"policyType": _policy_type}
-    | refused(
-        "stepAdjustments targetTrackingConfiguration predictiveScalingConfiguration",
-        "Write a simple policy, with adjustmentType and scalingAdjustment",
-    )
-    | refused("autoScalingGroupName", "Write target: {kind: AutoScalingGroup, name: NAME}")
-    | refused("minAdjustmentStep", "It is now called minAdjustmentMagnitude")
-    | ignored("estimatedInstanceWarmup metricAggregationType", "simple policies do not use it")
-    | ignored("policyName", NAMED_BY_METADATA)
-    | quiet("policyARN alarms"),
-    finish=_check_policy,
 )

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from tidelog.shared.model.aims import Measure
 from tidelog.shared.model.alarms import Datapoint
 from tidelog.shared.model.base import EventId, Instant, Labels, Ref, Seconds, Uid, Value
 from tidelog.shared.model.kinds import AnySpec
@@ -82,6 +83,52 @@ class Repeat(Signal):
         return self.policy
 
 
+class Repeats(Signal):
+    """The repeats that came together for the policies of the workload `uid`."""
+
+    repeats: tuple[Repeat, ...]
+
+
+class Extreme(Value):
+    """The lowest or the highest size that an autoscaler has wished for within a window."""
+
+    size: int
+    until: Instant
+    """When it leaves the window."""
+
+
+class Recall(Value):
+    """What the policy service remembers of earlier wishes."""
+
+    lowest: Extreme | None = None
+    highest: Extreme | None = None
+    peers: dict[Uid, int] = {}
+    """The highest of each other autoscaler of the same target."""
+
+
+class ScalerReading(Signal):
+    """A measure for each of an autoscaler's aims."""
+
+    measures: tuple[Measure, ...]
+    least_busy: tuple[Uid, ...] = ()
+    """The target's pods, the idlest first."""
+    has_requests: bool | None = None
+    """For one that may sleep: whether its Services have any. None if that is not known."""
+    recall: Recall = Recall()
+    """The policy service adds this."""
+
+
+class Wake(Signal):
+    """A Service holds requests for the sleeping target of the autoscaler `uid`."""
+
+    service: Ref
+    held: int
+
+    @property
+    def topic(self) -> str:
+        return "wake"
+
+
 class Command(Input, kw_only=True):
     id: str
     """A repeat of the id gets the first answer."""
@@ -130,6 +177,8 @@ class Scale(Command):
 class Execute(Command):
     resource: Ref
     honor_cooldown: bool = False
+    metric_value: float | None = None
+    breach_threshold: float | None = None
 
 
 class Cordon(Command):
@@ -148,5 +197,5 @@ class SetHealth(Command):
     respect_grace: bool = True
 
 
-Signals = AlarmReading | AnalysisReading | Repeat
+Signals = AlarmReading | AnalysisReading | Repeat | Repeats | ScalerReading | Wake
 Commands = Apply | Delete | Label | Scale | Execute | Cordon | Protect | SetHealth

@@ -20,6 +20,7 @@ from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.policies import Policy, PolicySpec
 from tidelog.shared.model.routing import Service, ServiceSpec
+from tidelog.shared.model.scalers import Autoscaler, AutoscalerSpec
 from tidelog.shared.model.schedules import Schedule, ScheduleSpec
 from tidelog.shared.model.template import TemplateSpec
 from tidelog.shared.model.workloads import (
@@ -33,6 +34,7 @@ from tidelog.shared.model.workloads import (
 AnySpec = (
     AlarmSpec
     | AnalysisTemplateSpec
+    | AutoscalerSpec
     | ConfigMapSpec
     | DeploymentSpec
     | GroupSpec
@@ -76,6 +78,13 @@ KINDS = {
         ),
         Kind("ConfigMap", "v1", ConfigMap, "configmaps", ("cm",)),
         Kind("Deployment", "apps/v1", Deployment, "deployments", ("deploy",)),
+        Kind(
+            "HorizontalPodAutoscaler",
+            "autoscaling/v2",
+            Autoscaler,
+            "horizontalpodautoscalers",
+            ("hpa", "hpas"),
+        ),
         Kind("Host", OWN, Host, "hosts", ("node", "nodes", "no"), namespaced=False),
         Kind("LaunchConfiguration", OWN, LaunchConfiguration, "launchconfigurations", ("lc",)),
         Kind("Namespace", "v1", Namespace, "namespaces", ("ns",), namespaced=False),

@@ -1,25 +1,125 @@
-"""A policy turns an alarm's action into a size, and shows its working."""
+"""A ScalingPolicy: an alarm calls on a simple or a step one, and a tracking one runs itself."""
 
 from typing import Literal
 
-from tidelog.shared.model.alarms import AlarmState, Evaluation
-from tidelog.shared.model.base import EventId, Instant, Ref, Resource, Seconds, Spec, Target, Value
-from tidelog.shared.model.text import timestamp
-from tidelog.shared.model.workloads import Process
+from tidelog.shared.model.aims import PASS_SECONDS, Aim, Behavior, Pace
+from tidelog.shared.model.alarms import AlarmState, Evaluation, Statistic
+from tidelog.shared.model.base import EventId, Instant, Ref, Seconds, Value
+from tidelog.shared.model.scalers import SCALE_IN_WINDOW, Scaler, ScalerSpec
+from tidelog.shared.model.selector import Selector
+from tidelog.shared.model.working import AdjustmentType
 
-AdjustmentType = Literal["ChangeInCapacity", "ExactCapacity", "PercentChangeInCapacity"]
+PolicyType = Literal["SimpleScaling", "StepScaling", "TargetTrackingScaling"]
+
+_PERIODS_TO_SCALE_IN = 15
 
 
-class PolicySpec(Spec):
-    target: Target
-    adjustment_type: AdjustmentType
+class StepAdjustment(Value, kw_only=True):
+    """The bounds are offsets from the alarm's threshold. None is open."""
+
+    metric_interval_lower_bound: float | None = None
+    metric_interval_upper_bound: float | None = None
     scaling_adjustment: int
+
+    @property
+    def lower(self) -> float:
+        bound = self.metric_interval_lower_bound
+        return float("-inf") if bound is None else bound
+
+    @property
+    def upper(self) -> float:
+        bound = self.metric_interval_upper_bound
+        return float("inf") if bound is None else bound
+
+    def covers(self, offset: float) -> bool:
+        """A bound belongs to the step that is further from the threshold."""
+        further = self.upper if offset > 0 else self.lower
+        return self.lower <= offset <= self.upper and (offset == 0 or offset != further)
+
+
+class PredefinedMetric(Value):
+    predefined_metric_type: Literal["ASGAverageCPUUtilization", "ALBRequestCountPerTarget"]
+
+
+class CustomizedMetric(Value):
+    metric_name: str
+    namespace: str = "default"
+    dimensions: dict[str, str] = {}
+    statistic: Statistic = "Average"
+    unit: str | None = None
+    period: int = 60
+
+
+class Tracking(Value):
+    target_value: float
+    predefined_metric_specification: PredefinedMetric | None = None
+    customized_metric_specification: CustomizedMetric | None = None
+    disable_scale_in: bool = False
+    scale_in_cooldown: Seconds | None = None
+
+    @property
+    def aim(self) -> Aim:
+        if own := self.customized_metric_specification:
+            summed = own.statistic in {"Sum", "SampleCount"}
+            return Aim(
+                "External",
+                own.metric_name,
+                "Value",
+                self.target_value,
+                selector=Selector(own.dimensions),
+                namespace=own.namespace,
+                unit=own.unit,
+                statistic=own.statistic,
+                period=own.period if summed else min(own.period, PASS_SECONDS),
+            )
+        if self.predefined_metric_specification == PredefinedMetric("ALBRequestCountPerTarget"):
+            # AWS counts them by the minute.
+            return Aim("Pods", "requests_per_second", "AverageValue", self.target_value / 60)
+        return Aim("Resource", "cpu", "Utilization", self.target_value, of_limit=True)
+
+    @property
+    def scale_in_window(self) -> Seconds:
+        if self.scale_in_cooldown is not None:
+            return self.scale_in_cooldown
+        own = self.customized_metric_specification
+        return min(SCALE_IN_WINDOW, _PERIODS_TO_SCALE_IN * own.period) if own else SCALE_IN_WINDOW
+
+
+class PolicySpec(ScalerSpec):
+    adjustment_type: AdjustmentType | None = None
+    scaling_adjustment: int | None = None
+    step_adjustments: tuple[StepAdjustment, ...] = ()
+    target_tracking_configuration: Tracking | None = None
     min_adjustment_magnitude: int | None = None
+    zero_shrinks: bool = False
+    """As in Heat: a change of 0% is widened too, downward."""
+    metric_aggregation_type: Literal["Average", "Minimum", "Maximum"] | None = None
+    """With none, Average."""
     cooldown: Seconds | None = None
+    """With none, the target's default."""
+    estimated_instance_warmup: Seconds | None = None
     """With none, the target's default."""
     min_replicas: int | None = None
     max_replicas: int | None = None
     enabled: bool = True
+
+    @property
+    def policy_type(self) -> PolicyType:
+        if self.target_tracking_configuration:
+            return "TargetTrackingScaling"
+        return "StepScaling" if self.step_adjustments else "SimpleScaling"
+
+    @property
+    def aims(self) -> tuple[Aim, ...]:
+        tracking = self.target_tracking_configuration
+        return (tracking.aim,) if tracking else ()
+
+    @property
+    def paces(self) -> Behavior:
+        tracking = self.target_tracking_configuration
+        assert tracking
+        scale_in = Pace(tracking.scale_in_window)
+        return Behavior(Pace(), Pace(0, "Disabled") if tracking.disable_scale_in else scale_in)
 
 
 class Trigger(Value):
@@ -36,102 +136,11 @@ class Firing(Value):
 
     event: EventId
     trigger: Trigger
+    time: Instant
 
 
-class Policy(Resource, kw_only=True):
+class Policy(Scaler, kw_only=True):
     spec: PolicySpec
     pending: tuple[Firing, ...] = ()
     acted_on: Instant = 0
     """The time of the latest evaluation that it scaled on, so that none is used twice."""
-    held_for: str = ""
-    """The type of reason last recorded for not acting, if it has not acted since."""
-    held_at: Instant | None = None
-
-    def uses(self) -> tuple[Target, ...]:
-        return (self.spec.target,)
-
-
-class Step(Value, tag=True, tag_field="type"):
-    """One line of a policy's arithmetic."""
-
-    size: int
-    """The size after this step."""
-
-
-class Adjusted(Step):
-    by: AdjustmentType
-    amount: int
-    start: int
-
-    def __str__(self) -> str:
-        if self.by == "ExactCapacity":
-            return f"exactly {self.size}"
-        sign, unit = "-" if self.amount < 0 else "+", "%" * (self.by != "ChangeInCapacity")
-        return f"{self.start} {sign} {abs(self.amount)}{unit} is {self.size}"
-
-
-class Widened(Step):
-    magnitude: int
-
-    def __str__(self) -> str:
-        return f"a change of at least {self.magnitude} makes it {self.size}"
-
-
-class Bounded(Step):
-    bound: Literal["minimum", "maximum", "limit on pods"]
-
-    def __str__(self) -> str:
-        return f"the {self.bound} makes it {self.size}"
-
-
-Steps = tuple[Adjusted | Widened | Bounded, ...]
-
-
-class Reason(Value, tag=True, tag_field="type"):
-    """Why a policy did not act."""
-
-
-class CoolingDown(Reason):
-    until: Instant
-
-    def __str__(self) -> str:
-        return f"the cooldown lasts until {timestamp(self.until)}"
-
-
-class StillScaling(Reason):
-    def __str__(self) -> str:
-        return "pods from an earlier change are still starting or stopping"
-
-
-class NoChange(Reason):
-    steps: Steps
-
-    def __str__(self) -> str:
-        return ", and ".join(map(str, self.steps))
-
-
-class Suspended(Reason):
-    process: Process
-
-    def __str__(self) -> str:
-        return f"the group's {self.process} process is suspended"
-
-
-class Disabled(Reason):
-    def __str__(self) -> str:
-        return "the policy is disabled"
-
-
-class Managed(Reason):
-    owner: Ref
-
-    def __str__(self) -> str:
-        return f"{self.owner} sets its size"
-
-
-class Outdated(Reason):
-    def __str__(self) -> str:
-        return "the alarm had moved on by the time that its action was taken up"
-
-
-AnyReason = CoolingDown | StillScaling | NoChange | Suspended | Disabled | Managed | Outdated

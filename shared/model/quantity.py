@@ -27,3 +27,13 @@ def parse_quantity(text: str) -> Fraction:
     value = Fraction(digits) * scale
     rounded_up = Fraction(math.ceil(abs(value) * _FINEST), _FINEST)
     return rounded_up if value >= 0 else -rounded_up
+
+
+def as_quantity(value: float) -> str:
+    """The shortest of the usual ways to write it."""
+    if value and value % 2**20 == 0:
+        return f"{value / 2**20:.0f}Mi"
+    for suffix, scale in (("", 1), ("m", 10**3), ("u", 10**6)):
+        if round(value * scale) / scale == value:
+            return f"{value * scale:.0f}{suffix}"
+    return f"{value * _FINEST:.0f}n"

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from tidelog.shared.model import cron
 from tidelog.shared.model.base import Instant, Resource, Spec, Target
+from tidelog.shared.model.scalers import is_shadow
 from tidelog.shared.model.workloads import Resize
 
 
@@ -61,7 +62,7 @@ class Schedule(Resource, kw_only=True):
 
     @property
     def dry_run(self) -> bool:
-        return self.annotations.get("tidelog.io/dry-run") == "true"
+        return is_shadow(self.annotations)
 
     def uses(self) -> tuple[Target, ...]:
         return (self.spec.target,)

@@ -2,7 +2,17 @@
 
 from typing import Literal
 
-from tidelog.shared.model.base import EventId, Instant, Resource, Seconds, Spec, Target, Value
+from tidelog.shared.model.base import (
+    EventId,
+    Instant,
+    Ref,
+    Resource,
+    Seconds,
+    Spec,
+    Target,
+    Uid,
+    Value,
+)
 from tidelog.shared.model.selector import Selector
 from tidelog.shared.model.template import PodTemplate, TemplateSpec
 
@@ -48,6 +58,26 @@ class Request(Value):
     event: EventId
     resize: Resize
     cooldown: Seconds = 0
+    policy: Ref | None = None
+    warmup: Seconds = 0
+    least_busy: tuple[Uid, ...] = ()
+
+
+LONGEST_RATE_PERIOD = 1800
+
+
+class Change(Value):
+    """A change of size that a policy asked for. Rate limits and warm-ups count from these."""
+
+    time: Instant
+    pods: int
+    """How many it added, or if negative removed."""
+    warmup: Seconds = 0
+    finished: Instant | None = None
+
+    def warm_at(self, now: Instant) -> Instant:
+        """While its pods are still starting, the earliest that this can be."""
+        return (self.finished or now) + self.warmup if self.warmup else self.time
 
 
 class Activity(Value):
@@ -63,6 +93,7 @@ class WorkloadSpec(Spec, kw_only=True):
     """The count and bounds that the file gave. The live ones are in `Workload.size`."""
     min_ready_seconds: int = 0
     default_cooldown: Seconds = 300
+    default_warmup: Seconds | None = None
 
     @property
     def first_size(self) -> Size:
@@ -77,6 +108,10 @@ class Workload(Resource, kw_only=True):
     requests: tuple[Request, ...] = ()
     activity: Activity | None = None
     cooldown_ends: Instant = 0
+    changes: tuple[Change, ...] = ()
+    """The recent ones, oldest first."""
+    least_busy: tuple[Uid, ...] = ()
+    """Its pods, the idlest first, if the request that last shrank it knew."""
     homes: tuple[str, ...] = ()
     """A host for each pod that has written to a hostPath, the latest to be left first."""
 

@@ -8,7 +8,7 @@ from tidelog.shared.backend.interface import Bus, NoResponder, Unavailable
 from tidelog.shared.config import GROUP_MANAGER, POLICY, REGISTRY, ROLLOUT_CONTROLLER
 from tidelog.shared.model import codec
 from tidelog.shared.model.answers import Answer
-from tidelog.shared.model.base import Seconds
+from tidelog.shared.model.base import Ref, Seconds
 from tidelog.shared.model.inputs import Apply, Command, Delete, Execute, Label, Scale, Signal
 
 _ATTEMPT_SECONDS = 1.5
@@ -31,7 +31,7 @@ def receiver(command: Command) -> str:
     match command:
         case Apply() | Delete() | Label():
             return REGISTRY
-        case Execute():
+        case Execute() | Scale(resource=Ref(kind="HorizontalPodAutoscaler")):
             return POLICY
         case Scale(resource=resource) if resource.kind == "Deployment":
             return ROLLOUT_CONTROLLER

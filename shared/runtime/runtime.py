@@ -83,6 +83,10 @@ class Runtime:
         """Decide on an input, and return once the world shows the outcome."""
         return await self._agenda.submit(given)
 
+    def take(self, signal: Signals) -> None:
+        """Line a signal up. A service may override this, to add what it remembers."""
+        self._agenda.signal(signal)
+
     async def run(self) -> None:
         """Runs until it is cancelled, or meets something that it must not carry on past."""
         await restore(self.backend, self.world)
@@ -162,7 +166,7 @@ class Runtime:
             return codec.encode(Refused(f"{self.name} cannot read the message: {error}").answer)
         if isinstance(message, Signals):
             if message.uid in self.world.resources:
-                self._agenda.signal(message)
+                self.take(message)
             return None
         await self.replica.reach(message.after)
         return codec.encode(await self.submit(message))

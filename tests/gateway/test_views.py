@@ -48,6 +48,7 @@ def test_every_kind_has_an_object_a_row_and_a_page(scene):
         d.launch_configuration(),
         d.auto_scaling_group(),
         d.policy("up", 1),
+        d.hpa(),
         d.alarm(fires=["up"]),
         d.settings(),
         template(metric()),

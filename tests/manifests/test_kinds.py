@@ -149,7 +149,10 @@ def test_settings_have_one_name():
         (policy(adjustmentType="ExactCapacity"), "Write 0 or more"),
         (policy(minAdjustmentMagnitude=2), "only with PercentChangeInCapacity"),
         (policy(minReplicas=3, maxReplicas=2), "above maxReplicas"),
-        (policy(policyType="StepScaling", scalingAdjustment=None), "StepScaling is not supported"),
+        (
+            policy(policyType="PredictiveScaling", scalingAdjustment=None),
+            "PredictiveScaling is not supported",
+        ),
         (resource("Settings", "tidelog", spec={"maxFileBytes": 1}), "from 1024"),
         (resource("ConfigMap", data={"..data": "x"}), "this key is not allowed"),
         (resource("ConfigMap", data={"a": "x"}, binaryData={"a": "eA=="}), "also in data"),

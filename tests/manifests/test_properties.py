@@ -47,7 +47,23 @@ ANALYSIS = {
     ],
     "dryRun": [{"metricName": "a"}],
 }
+AIMS = [
+    {
+        "type": "Resource",
+        "resource": {"name": "memory", "target": {"type": "AverageValue", "averageValue": "1Gi"}},
+    },
+    {
+        "type": "External",
+        "external": {
+            "metric": {"name": "q", "selector": SELECTOR},
+            "target": {"type": "Value", "value": "1500m"},
+        },
+    },
+]
 SAMPLES = [
+    make.hpa(metrics=AIMS, minReplicas=0, behavior={"scaleUp": {"tolerance": 0}}),
+    make.step_policy((0, 10, 1), (10, None, 3), estimatedInstanceWarmup=0),
+    make.tracking_policy({"customizedMetricSpecification": {"metricName": "m", "period": 10}}),
     make.pod(CONTAINER, volumes=VOLUMES, terminationGracePeriodSeconds=0),
     make.process_pod(
         {"volumeMounts": [{"name": "data", "mountPath": "data"}], "securityContext": {}},

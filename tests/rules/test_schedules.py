@@ -21,8 +21,8 @@ from tidelog.shared.model.events.schedules import (
     ScheduleSkipped,
 )
 from tidelog.shared.model.inputs import Apply
-from tidelog.shared.model.policies import Suspended
 from tidelog.shared.model.text import timestamp
+from tidelog.shared.model.working import Suspended
 from tidelog.shared.model.workloads import Resize, Size
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400

@@ -1,11 +1,19 @@
 """One-line builders for what a manifest would be translated to."""
 
+from tidelog.shared.model.aims import Aim
 from tidelog.shared.model.alarms import Action, AlarmSpec
 from tidelog.shared.model.base import Target
 from tidelog.shared.model.configuration import SETTINGS_NAME, SettingsSpec
 from tidelog.shared.model.inputs import Document
-from tidelog.shared.model.policies import PolicySpec
+from tidelog.shared.model.policies import (
+    CustomizedMetric,
+    PolicySpec,
+    PredefinedMetric,
+    StepAdjustment,
+    Tracking,
+)
 from tidelog.shared.model.routing import ServicePort, ServiceSpec
+from tidelog.shared.model.scalers import AutoscalerSpec, Bounds
 from tidelog.shared.model.schedules import ScheduleSpec
 from tidelog.shared.model.selector import Selector
 from tidelog.shared.model.template import (
@@ -119,3 +127,34 @@ def alarm(name="high", sign=">=", threshold=80, fires=(), **spec):
 
 def settings(**spec):
     return document("Settings", SETTINGS_NAME, SettingsSpec(**spec), namespace="")
+
+
+def step_policy(name, *steps, by="ChangeInCapacity", **spec):
+    """Each step is its lower bound, its upper bound and its adjustment."""
+    listed = tuple(
+        StepAdjustment(
+            metric_interval_lower_bound=lower,
+            metric_interval_upper_bound=upper,
+            scaling_adjustment=amount,
+        )
+        for lower, upper, amount in steps
+    )
+    return policy(name, None, by, step_adjustments=listed, **spec)
+
+
+def tracking_policy(name, value, metric="ASGAverageCPUUtilization", tracking=None, **spec):
+    if isinstance(metric, CustomizedMetric):
+        chosen = {"customized_metric_specification": metric}
+    else:
+        chosen = {"predefined_metric_specification": PredefinedMetric(metric)}
+    configuration = Tracking(value, **chosen, **tracking or {})
+    return policy(name, None, None, target_tracking_configuration=configuration, **spec)
+
+
+HALF_THE_CPU = Aim("Resource", "cpu", "Utilization", 50)
+
+
+def hpa(*aims, minimum=1, maximum=20, behavior=None, target="Deployment/web", **metadata):
+    bounds, aims = Bounds(minimum, maximum), aims or (HALF_THE_CPU,)
+    spec = AutoscalerSpec(Target(*target.split("/")), bounds, aims, behavior)
+    return document("HorizontalPodAutoscaler", "web", spec, **metadata)

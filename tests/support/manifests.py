@@ -84,3 +84,20 @@ def policy(**spec):
         "scalingAdjustment": -2,
     }
     return resource("ScalingPolicy", spec=usual | spec)
+
+
+def step_policy(*steps, **spec):
+    """Each step is its lower bound, its upper bound and its adjustment."""
+    names = ("metricIntervalLowerBound", "metricIntervalUpperBound", "scalingAdjustment")
+    listed = [dict(zip(names, step, strict=True)) for step in steps]
+    return policy(scalingAdjustment=None, stepAdjustments=listed, **spec)
+
+
+def tracking_policy(tracking, **spec):
+    unused = {"adjustmentType": None, "scalingAdjustment": None}
+    return policy(targetTrackingConfiguration={"targetValue": 50, **tracking}, **unused | spec)
+
+
+def hpa(**spec):
+    usual = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "maxReplicas": 5}
+    return resource("HorizontalPodAutoscaler", spec=usual | spec)

@@ -29,6 +29,7 @@ from tidelog.shared.model.workloads import Resize
 from tidelog.shared.model.world import World
 
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
+Finite = Annotated[float, Meta(gt=-1e300, lt=1e300)]
 
 
 class ApplyQuery(Query, frozen=True, kw_only=True):
@@ -61,6 +62,8 @@ class ScaleQuery(Selection, frozen=True, kw_only=True):
 
 class ExecuteQuery(Selection, frozen=True, kw_only=True):
     honor_cooldown: bool = False
+    metric_value: Finite | None = None
+    breach_threshold: Finite | None = None
 
 
 class CordonQuery(Selection, frozen=True, kw_only=True):
@@ -138,7 +141,7 @@ async def scale(call: Call) -> object:
     resize = Resize(query.replicas, query.min, query.max)
     if resize == Resize():
         raise BadRequest("give replicas, min or max.")
-    kinds = ("AutoScalingGroup", "Deployment", "ReplicaSet")
+    kinds = ("AutoScalingGroup", "Deployment", "ReplicaSet", "HorizontalPodAutoscaler")
     return await _about_one(call, query, kinds, lambda ref, sender: Scale(ref, resize, **sender))
 
 
@@ -148,7 +151,9 @@ async def execute(call: Call) -> object:
         call,
         query,
         ("ScalingPolicy",),
-        lambda ref, sender: Execute(ref, query.honor_cooldown, **sender),
+        lambda ref, sender: Execute(
+            ref, query.honor_cooldown, query.metric_value, query.breach_threshold, **sender
+        ),
     )
 
 

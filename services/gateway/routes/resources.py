@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from typing import Literal
 
 from tidelog.services.gateway.call import Call
+from tidelog.services.gateway.live import is_live, with_live_figures
 from tidelog.services.gateway.problems import BadRequest
 from tidelog.services.gateway.state import State
 from tidelog.services.gateway.views.descriptions import activity_lines, as_page, event_lines
@@ -23,6 +25,7 @@ from tidelog.shared.model.world import World
 
 _VIEWS = {"object": as_object, "row": as_row}
 _ACTIVITIES_ON_A_PAGE = 10
+_REFRESH_SECONDS = 2
 
 
 class ResourcesQuery(SelectionAt, frozen=True, kw_only=True):
@@ -38,6 +41,8 @@ async def resources(call: Call) -> object:
         if query.view not in _VIEWS or query.at:
             raise BadRequest("only objects and rows of the present can be watched.")
         return await call.stream(_watch(state, query))
+    if not query.at:
+        found = await with_live_figures(state.backend.bus, found)
     if query.view not in _VIEWS:
         describe = _page if query.view == "page" else _detail
         return {"items": [await describe(state, moment, each) for each in found], **place}
@@ -86,18 +91,22 @@ async def _watch(state: State, query: ResourcesQuery) -> AsyncGenerator[Json, No
 
     with state.replica.listening(note):
         while True:
-            now, items, gone = state.backend.clock(), [], []
-            for uid, resource in stale.items():
-                if matches(resource):
-                    shown[uid] = resource
-                    items.append(show(world, resource, now))
-                elif shown.pop(uid, None):
-                    gone.append(show(world, resource, now))
+            changed = [*stale.values()]
             stale.clear()
             stirred.clear()
+            now, items, gone = state.backend.clock(), [], []
+            for resource in await with_live_figures(state.backend.bus, changed):
+                if matches(resource):
+                    shown[resource.uid] = resource
+                    items.append(show(world, resource, now))
+                elif shown.pop(resource.uid, None):
+                    gone.append(show(world, resource, now))
             yield {"items": items, "gone": gone, "whole": whole, "position": world.position}
             whole = False
-            await stirred.wait()
+            live = {uid: resource for uid, resource in shown.items() if is_live(resource)}
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stirred.wait(), _REFRESH_SECONDS if live else None)
+            stale.update({uid: world.resources[uid] for uid in live if uid in world.resources})
 
 
 def showing(world: World, changed: Resource) -> list[Resource]:

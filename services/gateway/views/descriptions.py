@@ -6,7 +6,7 @@ from email.utils import formatdate
 
 from msgspec.structs import astuple
 
-from tidelog.services.gateway.views import analysis, schedules, tables, workloads
+from tidelog.services.gateway.views import analysis, scalers, schedules, tables, workloads
 from tidelog.services.gateway.views.containers import (
     container_lines,
     placement_lines,
@@ -25,12 +25,12 @@ from tidelog.shared.model.base import Instant, Resource
 from tidelog.shared.model.configuration import ConfigMap, Namespace, Secret, Settings
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.policies import Policy
 from tidelog.shared.model.routing import Service
+from tidelog.shared.model.scalers import Scaler
 from tidelog.shared.model.schedules import Schedule
 from tidelog.shared.model.selector import Selector
 from tidelog.shared.model.text import age, duration
-from tidelog.shared.model.workloads import Deployment, Group, LaunchConfiguration, Workload
+from tidelog.shared.model.workloads import Deployment, Group, LaunchConfiguration
 from tidelog.shared.model.world import World
 
 
@@ -80,8 +80,8 @@ def _body(world: World, resource: Resource, now: Instant) -> Page:
             return _workload(world, resource, now)
         case Alarm():
             return _alarm(resource)
-        case Policy():
-            return _policy(world, resource)
+        case Scaler():
+            return scalers.page(world, resource, now)
         case AnalysisRun() | AnalysisTemplate():
             return analysis.page(resource, now)
         case Schedule():
@@ -135,7 +135,7 @@ def _conditions(status: Json) -> Page:
 def _workload(world: World, workload: Group | Deployment, now: Instant) -> Page:
     status = workloads.workload_status(world, workload, now)
     template = workloads.template_of(world, workload)
-    policies = (f"{p.name} ({tables.adjustment(p.spec)})" for p in world.users(Policy, workload))
+    policies = map(scalers.mention, world.users(Scaler, workload))
     if isinstance(workload, Group):
         size, sets = _group(world, workload, now), []
     else:
@@ -230,26 +230,6 @@ def _alarm(alarm: Alarm) -> Page:
         field("Alarm Actions", tables.actions(spec.alarm_actions)),
         field("OK Actions", tables.actions(spec.ok_actions)),
         field("Insufficient Data Actions", tables.actions(spec.insufficient_data_actions)),
-    ]
-
-
-def _policy(world: World, policy: Policy) -> Page:
-    spec = policy.spec
-    found = world.find(Workload, policy.namespace, spec.target)
-    alarms = (
-        f"{alarm.name} ({alarm.state})"
-        for alarm in world.users(Alarm, policy)
-        if any(action.means(policy.name, spec.target) for action in alarm.spec.all_actions)
-    )
-    return [
-        field("Target", spec.target if found else f"{spec.target} (not found)"),
-        field("Adjustment", f"{tables.adjustment(spec)} ({spec.adjustment_type})"),
-        *optional("Min Adjustment Magnitude", spec.min_adjustment_magnitude),
-        *optional("Min Replicas", spec.min_replicas),
-        *optional("Max Replicas", spec.max_replicas),
-        field("Cooldown", "the target's" if spec.cooldown is None else duration(spec.cooldown)),
-        field("Enabled", spec.enabled),
-        *listed("Alarms", alarms),
     ]
 
 

@@ -1,6 +1,6 @@
 """A resource as `{apiVersion, kind, metadata, spec, status}`, in upstream's field names."""
 
-from tidelog.services.gateway.views import analysis, schedules
+from tidelog.services.gateway.views import analysis, scalers, schedules
 from tidelog.services.gateway.views.pods import Json, condition, pod_status, without_blanks
 from tidelog.services.gateway.views.routing import service_annotations, service_status
 from tidelog.services.gateway.views.selection import labels_of
@@ -17,6 +17,7 @@ from tidelog.shared.model.kinds import KINDS
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.policies import Policy
 from tidelog.shared.model.routing import Service
+from tidelog.shared.model.scalers import Autoscaler, Scaler
 from tidelog.shared.model.schedules import Schedule
 from tidelog.shared.model.text import timestamp
 from tidelog.shared.model.workloads import Workload
@@ -85,6 +86,10 @@ def _live_spec(resource: Resource) -> Json:
             return {"replicas": size.desired}
         case Service():
             return without_blanks({"selector": resource.selector})
+        case Policy():
+            return {"policyType": resource.spec.policy_type}
+        case Autoscaler(bounds=bounds):
+            return {"minReplicas": bounds.minimum, "maxReplicas": bounds.maximum}
         case Pod(host=str(host)):
             return {"nodeName": host}
         case Host():
@@ -102,9 +107,8 @@ def _status(world: World, resource: Resource, now: Instant) -> Json:
         case Alarm():
             since = timestamp(resource.changed_at or resource.created)
             return {"state": resource.state, "reason": alarm_reason(resource), "since": since}
-        case Policy():
-            last = timestamp(resource.acted_on) if resource.acted_on else None
-            return without_blanks({"lastScaleTime": last, "heldFor": resource.held_for})
+        case Scaler():
+            return scalers.status(world, resource, now)
         case Schedule():
             return schedules.status(resource, now)
         case Host():

@@ -168,7 +168,7 @@ def _matching(world: World, term: Wanted) -> list[Resource]:
 def _not_found(world: World, term: Wanted) -> NotFound:
     kind, name = term.kind.name, term.name or ""
     words = f'{kind.lower()} "{name}" not found'
-    if term.target and kind in {"ScalingPolicy", "ScheduledAction"}:
+    if term.target and kind in {"HorizontalPodAutoscaler", "ScalingPolicy", "ScheduledAction"}:
         words += f" for {term.target}"
     if term.namespace:
         words += f" in namespace {term.namespace}"

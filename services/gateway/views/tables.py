@@ -1,6 +1,6 @@
 """A resource as a row of `get`. The CLI lines the rows up."""
 
-from tidelog.services.gateway.views import analysis, schedules
+from tidelog.services.gateway.views import analysis, scalers, schedules
 from tidelog.services.gateway.views.page import NONE
 from tidelog.services.gateway.views.pods import Json, is_ready, summary, unscheduled
 from tidelog.services.gateway.views.routing import service_cells
@@ -12,8 +12,8 @@ from tidelog.shared.model.base import Instant, Resource
 from tidelog.shared.model.configuration import ConfigMap, Namespace, Secret
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.policies import Policy, PolicySpec
 from tidelog.shared.model.routing import Service
+from tidelog.shared.model.scalers import Scaler
 from tidelog.shared.model.schedules import Schedule
 from tidelog.shared.model.selector import Selector
 from tidelog.shared.model.template import PodTemplate
@@ -51,10 +51,8 @@ def _cells(world: World, resource: Resource, now: Instant) -> tuple[Cells, Cells
         case Alarm(spec=spec):
             cells: Cells = {"STATE": resource.state, "CONDITION": alarm_rule(spec)}
             return cells, {"METRIC": spec.series, "ACTIONS": actions(spec.all_actions)}
-        case Policy(spec=spec):
-            cooldown = None if spec.cooldown is None else duration(spec.cooldown)
-            cells = {"TARGET": spec.target, "ADJUSTMENT": adjustment(spec)}
-            return cells, {"COOLDOWN": cooldown, "ENABLED": str(spec.enabled).lower()}
+        case Scaler():
+            return scalers.cells(world, resource)
         case AnalysisRun() | AnalysisTemplate():
             return analysis.cells(resource)
         case Schedule():
@@ -168,10 +166,3 @@ def alarm_rule(spec: AlarmSpec) -> str:
 
 def actions(listed: tuple[Action, ...]) -> str:
     return ",".join(action.policy for action in listed)
-
-
-def adjustment(spec: PolicySpec) -> str:
-    if spec.adjustment_type == "ExactCapacity":
-        return f"={spec.scaling_adjustment}"
-    percent = spec.adjustment_type == "PercentChangeInCapacity"
-    return f"{spec.scaling_adjustment:+}{'%' if percent else ''}"

@@ -59,7 +59,7 @@ class ActionFired(Event[Alarm]):
     def ripple(self, world: World, alarm: Alarm, at: Stamp) -> None:
         policy = world.get(Policy, self.policy.uid)
         if policy and alarm.evaluation:
-            firing = Firing(at.id, Trigger(alarm.ref, alarm.state, alarm.evaluation))
+            firing = Firing(at.id, Trigger(alarm.ref, alarm.state, alarm.evaluation), at.time)
             world.put(replace(policy, pending=(*policy.pending, firing)))
 
     @property

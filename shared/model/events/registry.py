@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from tidelog.shared.model.base import Labels, Resource, Stamp
 from tidelog.shared.model.events.base import Event, name_is_taken
 from tidelog.shared.model.kinds import KINDS, AnySpec, known_by
+from tidelog.shared.model.scalers import Autoscaler
 from tidelog.shared.model.schedules import Schedule, ScheduleSpec
 from tidelog.shared.model.text import count
 from tidelog.shared.model.workloads import GroupSpec, WorkloadSpec
@@ -59,6 +60,8 @@ class Updated(Event[Resource]):
         generation = resource.generation + 1
         if isinstance(resource, Schedule) and isinstance(self.spec, ScheduleSpec):
             resource = resource.retimed(self.spec, at.time)
+        if isinstance(resource, Autoscaler) and "bounds" in self.fields:
+            resource = replace(resource, moved_bounds=None, bounded_by=None)
         return replace(
             resource, spec=self.spec, generation=generation, applied=at.id, because=at.id
         )

@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from tidelog.shared.model.base import Instant, Ref, Stamp, Value
 from tidelog.shared.model.events.base import Event
-from tidelog.shared.model.policies import Managed, Suspended
 from tidelog.shared.model.schedules import Schedule
 from tidelog.shared.model.text import timestamp
+from tidelog.shared.model.working import Managed, Suspended
 from tidelog.shared.model.workloads import Request, Resize, Workload
 from tidelog.shared.model.world import World
 

@@ -2,11 +2,22 @@
 
 from msgspec.structs import replace
 
-from tidelog.shared.model.base import Cause, Instant, Ref, Seconds, Stamp
+from tidelog.shared.model.base import Cause, Instant, Ref, Seconds, Stamp, Uid
 from tidelog.shared.model.events.base import Event
-from tidelog.shared.model.policies import AnyReason, Policy, Steps, Trigger
+from tidelog.shared.model.policies import Policy, Trigger
+from tidelog.shared.model.scalers import Autoscaler, Bounds, Scaler
 from tidelog.shared.model.text import count, timestamp
-from tidelog.shared.model.workloads import Activity, Group, Request, Resize, Size, Workload
+from tidelog.shared.model.working import AnyReason, Steps, in_words
+from tidelog.shared.model.workloads import (
+    LONGEST_RATE_PERIOD,
+    Activity,
+    Change,
+    Group,
+    Request,
+    Resize,
+    Size,
+    Workload,
+)
 from tidelog.shared.model.world import World
 
 
@@ -23,31 +34,57 @@ class SizeApplied(Event[Workload]):
 
 
 class ScaleRequested(Event[Workload]):
-    """A policy asks for a size."""
+    """A policy or an autoscaler asks for a size."""
 
     policy: Ref
     old: int
     new: int
     steps: Steps
-    cooldown: Seconds
+    cooldown: Seconds = 0
     trigger: Trigger | None = None
+    warmup: Seconds = 0
+    least_busy: tuple[Uid, ...] = ()
+    """For a scale-in: the pods, the idlest first."""
 
     def words(self) -> str:
-        working = ", and ".join(map(str, self.steps))
-        words = f"{self.policy} asks for {count(self.new, 'pod')}: {working}."
-        if self.trigger and self.trigger.repeat:
-            alarm, state = self.trigger.alarm, self.trigger.state
-            words += f" {alarm} is still in {state}: {self.trigger.evaluation}."
-        return words
+        asks = f"{self.policy} asks for {count(self.new, 'pod')}"
+        return f"{asks}: {in_words(self.steps)}.{_repeated(self.trigger)}"
 
     def change(self, workload: Workload, at: Stamp) -> Workload:
-        request = Request(at.id, Resize(desired=self.new), self.cooldown)
+        request = Request(
+            at.id, Resize(self.new), self.cooldown, self.policy, self.warmup, self.least_busy
+        )
         return replace(workload, requests=(*workload.requests, request))
 
     def ripple(self, world: World, _: Workload, at: Stamp) -> None:
-        if policy := world.get(Policy, self.policy.uid):
-            acted_on = self.trigger.evaluation.time if self.trigger else policy.acted_on
-            world.put(replace(_cited(policy, self.cause, at), acted_on=acted_on, held_for=""))
+        if scaler := world.get(Scaler, self.policy.uid):
+            if isinstance(scaler, Policy) and self.trigger:
+                scaler = replace(scaler, acted_on=self.trigger.evaluation.time)
+            scaler = _cited(scaler, self.cause, at)
+            world.put(replace(scaler, scaled_at=at.time, slept=not self.new, held_for=""))
+
+    @property
+    def related(self) -> tuple[Ref, ...]:
+        return (self.policy,)
+
+
+class WouldScale(Event[Workload]):
+    """What a policy in shadow mode does in place of asking."""
+
+    policy: Ref
+    old: int
+    new: int
+    steps: Steps
+    trigger: Trigger | None = None
+
+    def words(self) -> str:
+        would = f"{self.policy} is a dry run, and would go from {self.old} to"
+        return f"{would} {count(self.new, 'pod')}: {in_words(self.steps)}.{_repeated(self.trigger)}"
+
+    def fold(self, world: World, at: Stamp) -> None:
+        if scaler := world.get(Scaler, self.policy.uid):
+            scaler = _cited(scaler, self.cause, at)
+            world.put(replace(scaler, would=(self.old, self.new), would_at=at.time))
 
     @property
     def related(self) -> tuple[Ref, ...]:
@@ -55,28 +92,53 @@ class ScaleRequested(Event[Workload]):
 
 
 class Held(Event[Workload]):
-    """A policy was called on, and did not act."""
+    """A policy had cause to act, and did not."""
 
     policy: Ref
     reason: AnyReason
-    trigger: Trigger
+    trigger: Trigger | None = None
 
     def words(self) -> str:
-        return f"{self.policy} did not scale it for {self.trigger.alarm}: {self.reason}."
+        called = f" for {self.trigger.alarm}" if self.trigger else ""
+        return f"{self.policy} did not scale it{called}: {self.reason}."
 
     def fold(self, world: World, at: Stamp) -> None:
-        if policy := world.get(Policy, self.policy.uid):
-            reason = type(self.reason).__name__
-            world.put(replace(_cited(policy, self.cause, at), held_for=reason, held_at=at.time))
+        if scaler := world.get(Scaler, self.policy.uid):
+            scaler = _cited(scaler, self.cause, at)
+            world.put(replace(scaler, would=None, held_for=self.reason.kind, held_at=at.time))
 
     @property
     def related(self) -> tuple[Ref, ...]:
         return (self.policy,)
 
 
-def _cited(policy: Policy, cause: Cause, at: Stamp) -> Policy:
-    pending = tuple(firing for firing in policy.pending if firing.event != cause)
-    return replace(policy, pending=pending, because=at.id)
+def _repeated(trigger: Trigger | None) -> str:
+    if trigger is None or not trigger.repeat:
+        return ""
+    return f" {trigger.alarm} is still in {trigger.state}: {trigger.evaluation}."
+
+
+def _cited(scaler: Scaler, cause: Cause, at: Stamp) -> Scaler:
+    if isinstance(scaler, Policy):
+        pending = tuple(firing for firing in scaler.pending if firing.event != cause)
+        scaler = replace(scaler, pending=pending)
+    return replace(scaler, because=at.id)
+
+
+class BoundsMoved(Event[Autoscaler]):
+    """The policy service moves an autoscaler's live bounds."""
+
+    old: Bounds
+    new: Bounds
+
+    def words(self) -> str:
+        return (
+            f"Has bounds of {self.new.minimum} to {self.new.maximum}, "
+            f"in place of {self.old.minimum} to {self.old.maximum}."
+        )
+
+    def change(self, autoscaler: Autoscaler, at: Stamp) -> Autoscaler:
+        return replace(autoscaler, moved_bounds=self.new, bounded_by=at.id, because=at.id)
 
 
 class Scaled(Event[Workload]):
@@ -95,6 +157,7 @@ class Scaled(Event[Workload]):
         return f"{words}."
 
     def change(self, workload: Workload, at: Stamp) -> Workload:
+        granted = next((each for each in workload.requests if each.event == self.cause), None)
         requests = tuple(request for request in workload.requests if request.event != self.cause)
         workload = replace(workload, size=self.new, requests=requests, because=at.id)
         if self.old.desired == self.new.desired:
@@ -103,7 +166,27 @@ class Scaled(Event[Workload]):
             workload = replace(workload, upset_by=at.id)
         # Scaling by hand must not cancel the cooldown of a policy's change that is under way.
         cooldown = max(self.cooldown, workload.activity.cooldown if workload.activity else 0)
-        return replace(workload, sized_by=at.id, activity=Activity(at.id, at.time, cooldown))
+        return replace(
+            workload,
+            sized_by=at.id,
+            activity=Activity(at.id, at.time, cooldown),
+            changes=self._changes(workload, granted, at.time),
+            least_busy=granted.least_busy if granted else (),
+        )
+
+    def _changes(
+        self, workload: Workload, granted: Request | None, now: Instant
+    ) -> tuple[Change, ...]:
+        pods = self.new.desired - self.old.desired
+        # A scale-in ends every warm-up, as the pods that were warming may be the ones to go.
+        changes = [
+            change if pods > 0 else replace(change, warmup=0)
+            for change in workload.changes
+            if now < max(change.time + LONGEST_RATE_PERIOD, change.warm_at(now))
+        ]
+        if granted and granted.policy:
+            changes.append(Change(now, pods, granted.warmup if pods > 0 else 0))
+        return tuple(changes)
 
 
 class ScalingFinished(Event[Workload]):
@@ -117,9 +200,10 @@ class ScalingFinished(Event[Workload]):
             words += f" The cooldown lasts until {timestamp(self.cooldown_ends)}."
         return words
 
-    def change(self, workload: Workload, _: Stamp) -> Workload:
+    def change(self, workload: Workload, at: Stamp) -> Workload:
+        changes = tuple(c if c.finished else replace(c, finished=at.time) for c in workload.changes)
         ends = max(workload.cooldown_ends, self.cooldown_ends or 0)
-        return replace(workload, activity=None, cooldown_ends=ends)
+        return replace(workload, activity=None, cooldown_ends=ends, changes=changes)
 
 
-Events = SizeApplied | ScaleRequested | Held | Scaled | ScalingFinished
+Events = SizeApplied | ScaleRequested | WouldScale | Held | BoundsMoved | Scaled | ScalingFinished

@@ -1,0 +1,72 @@
+"""Telling a change of load from noise, in one value a second. Pure.
+
+An average over a minute is calm and slow, and one over two seconds is quick and jumpy. So this
+averages only since the last jump, and says how far the noise leaves that average in doubt.
+"""
+
+from collections import deque
+from itertools import pairwise
+from math import sqrt
+from statistics import fmean
+
+Row = tuple[float, ...]
+"""One second's values: one for each pod, or just one. Their total is the load."""
+
+LONGEST_SECONDS = 60
+_JUMP_DEVIATIONS = 4
+_DOUBT_DEVIATIONS = 3
+_SMALLEST_JUMP = 0.1
+
+
+class Level:
+    def __init__(self) -> None:
+        self._rows: deque[Row] = deque(maxlen=LONGEST_SECONDS)
+        self._totals: deque[float] = deque(maxlen=LONGEST_SECONDS)
+        self._jumped = 0
+        """The direction of a jump that the latest second confirmed."""
+
+    def add(self, row: Row) -> None:
+        # The second in which the load jumped had only a part of it.
+        self._keep(1 if self._jumped else LONGEST_SECONDS)
+        self._rows.append(row)
+        self._totals.append(sum(row))
+        totals = list(self._totals)
+        sides = {_side(total, totals[:-2]) for total in totals[-2:]}
+        self._jumped = sides.pop() if len(sides) == 1 else 0
+        if self._jumped:
+            self._keep(2)
+
+    def estimate(self) -> tuple[Row, float]:
+        """The values, and the fraction by which their total could be off."""
+        rows, totals = self._rows, list(self._totals)
+        # A few seconds say little about their own noise.
+        doubt = 1 / len(rows) ** 2
+        if self._jumped:
+            return min(rows, key=lambda row: self._jumped * sum(row)), doubt
+        if mean := fmean(totals):
+            doubt += _DOUBT_DEVIATIONS * _noise(totals) / sqrt(len(totals)) / abs(mean)
+            if _side(totals[-1], totals[:-1]):  # The next second may show it to be a jump.
+                doubt = max(doubt, abs(totals[-1] / mean - 1))
+        return tuple(map(fmean, zip(*rows, strict=True))), doubt
+
+    def _keep(self, latest: int) -> None:
+        while len(self._rows) > latest:
+            self._rows.popleft()
+            self._totals.popleft()
+
+
+def _noise(totals: list[float]) -> float:
+    """Their standard deviation, from one second to the next, so that a trend is not noise."""
+    squares = [(later - earlier) ** 2 for earlier, later in pairwise(totals)]
+    return sqrt(fmean(squares) / 2) if squares else 0
+
+
+def _side(total: float, earlier: list[float]) -> int:
+    """1 if it is clearly above the earlier ones, -1 if clearly below, and otherwise 0."""
+    if not earlier:
+        return 0
+    mean = fmean(earlier)
+    least = abs(mean) * (_SMALLEST_JUMP + 0.5 / len(earlier))
+    if abs(total - mean) <= max(least, _JUMP_DEVIATIONS * _noise(earlier)):
+        return 0
+    return 1 if total > mean else -1

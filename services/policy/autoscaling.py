@@ -1,0 +1,213 @@
+"""What a HorizontalPodAutoscaler or a target-tracking policy does with a reading."""
+
+from tidelog.services.policy.arithmetic import WarmUp, bound, warm_up
+from tidelog.services.policy.outcomes import Outcome, barred, is_news, shadowed, warmup_of
+from tidelog.services.policy.pacing import limit_rate, stabilize
+from tidelog.services.policy.ratio import Fleet, propose
+from tidelog.shared.model.aims import PASS_SECONDS
+from tidelog.shared.model.answers import Refused
+from tidelog.shared.model.base import Instant
+from tidelog.shared.model.events.sizes import BoundsMoved, Held, ScaleRequested
+from tidelog.shared.model.inputs import Recall, Scale, ScalerReading, Wake
+from tidelog.shared.model.policies import Policy
+from tidelog.shared.model.scalers import Assessment, Autoscaler, Bounds, Scaler
+from tidelog.shared.model.working import (
+    Agreed,
+    AnyReason,
+    Awake,
+    Bounded,
+    Idle,
+    NoChange,
+    Steps,
+    SwitchedOff,
+    Tracked,
+    Unmeasured,
+    Woken,
+)
+from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.world import World
+from tidelog.shared.rules import Decision, done, subject
+from tidelog.shared.sleeping import bounds_of, can_wake, services_of
+
+
+def addressee(
+    world: World, signal: ScalerReading | Wake, now: Instant
+) -> tuple[Scaler, Workload] | None:
+    """The autoscaler and its target, if the signal still counts."""
+    scaler = world.get(Scaler, signal.uid)
+    target = scaler and world.find(Workload, scaler.namespace, scaler.spec.target)
+    if scaler and target and scaler.generation == signal.generation and signal.is_fresh(1, now):
+        return scaler, target
+    return None
+
+
+def take_up_reading(world: World, reading: ScalerReading, now: Instant) -> Decision:
+    found = addressee(world, reading, now)
+    # Limits count from the changes that were made, so the last request is answered first.
+    if found is None or found[1].requests:
+        return Decision()
+    scaler, target = found
+    assessment = assess(world, scaler, target, reading, now)
+    cause = scaler.applied
+    if isinstance(scaler, Autoscaler) and scaler.bounded_by and _is_bounded(assessment):
+        cause = scaler.bounded_by
+    outcome: Outcome
+    if assessment.size != assessment.start:
+        request = ScaleRequested(
+            policy=scaler.ref,
+            old=assessment.start,
+            new=assessment.size,
+            steps=assessment.steps,
+            warmup=warmup_of(scaler, target),
+            least_busy=reading.least_busy if assessment.size < assessment.start else (),
+            resource=target.ref,
+            cause=cause,
+        )
+        outcome = shadowed(scaler, request)
+    elif reason := _hold(world, scaler, target, assessment, now):
+        outcome = Held(scaler.ref, reason, resource=target.ref, cause=cause)
+    else:
+        return Decision()
+    return Decision([outcome] if is_news(world, outcome, scaler, target, now) else [])
+
+
+def _is_bounded(assessment: Assessment) -> bool:
+    return any(isinstance(step, Bounded) for step in assessment.steps)
+
+
+def _hold(
+    world: World, scaler: Scaler, target: Workload, assessment: Assessment, now: Instant
+) -> AnyReason | None:
+    """Why it did not act, if it had cause to. Being at the right size is no event."""
+    if assessment.barred:
+        return assessment.barred
+    if any(isinstance(step, Unmeasured) for step in assessment.steps):
+        # Whatever has just started has no samples, and that is no news.
+        starts = (scaler.created, *(pod.created for pod in world.pods_of(target)))
+        return NoChange(assessment.steps) if now - max(starts) >= PASS_SECONDS else None
+    return NoChange(assessment.steps) if assessment.wish != assessment.start else None
+
+
+def assess(
+    world: World, scaler: Scaler, target: Workload, reading: ScalerReading, now: Instant
+) -> Assessment:
+    size, limit = target.requested_size, world.settings.max_pods_per_group
+    start, paces = size.desired, scaler.spec.paces
+    lowest, highest = bounds_of(scaler, target)
+    if reason := barred(scaler, target) or _switched_off(scaler, start, lowest):
+        return Assessment(start, barred=reason)
+    if steps := bound(start, lowest, highest, size, limit):
+        return Assessment(start, steps)
+
+    warming = warm_up(target, now) if isinstance(scaler, Policy) else WarmUp()
+    steps = warming.leave_out(start) + _ask_metrics(world, scaler, target, reading, warming, now)
+    if lowest == 0:
+        steps += _sleep(world, scaler, target, reading, steps)
+
+    def wanted() -> int:
+        return steps[-1].size if steps else start
+
+    wish = wanted()
+    steps += warming.hold(wanted(), start)
+    steps += stabilize(wanted(), start, paces, reading.recall)
+    steps += _agree(world, wanted(), start, reading.recall)
+    steps += bound(wanted(), lowest, highest, size, limit)
+    if start:
+        steps += limit_rate(wanted(), start, paces, target.changes, now)
+    else:
+        steps += limit_rate(max(1, wanted()), 1, paces, (), now)
+    return Assessment(start, steps, wish)
+
+
+def _switched_off(scaler: Scaler, size: int, lowest: int) -> SwitchedOff | None:
+    """No pods means off, unless sleeping is what it does."""
+    may_sleep = isinstance(scaler, Autoscaler) and scaler.spec.bounds.minimum == 0
+    return SwitchedOff() if size == 0 < lowest and not (scaler.slept or may_sleep) else None
+
+
+def _ask_metrics(
+    world: World,
+    scaler: Scaler,
+    target: Workload,
+    reading: ScalerReading,
+    warming: WarmUp,
+    now: Instant,
+) -> Steps:
+    """What each metric asks for, the largest last."""
+    size = target.requested_size.desired
+    pods = sorted((pod for pod in world.pods_of(target) if pod.active), key=lambda p: p.created)
+    # Pods that are asked for and not made yet are among those in warm-up.
+    warm = pods[: max(0, max(len(pods), size) - warming.pods)]
+    changed = max((change.finished or now for change in target.changes[-1:]), default=None)
+    fleet = Fleet(
+        size - min(size - 1, warming.pods) if size else 0,
+        warm or pods,
+        since_change=float("inf") if changed is None else now - changed,
+    )
+    proposals = (
+        propose(aim, measure, fleet, scaler.spec.paces, now)
+        for aim, measure in zip(scaler.spec.aims, reading.measures, strict=True)
+        if size or not aim.is_per_pod
+    )
+    return tuple(sorted(proposals, key=lambda step: (step.size, isinstance(step, Tracked))))
+
+
+def _sleep(
+    world: World, scaler: Scaler, target: Workload, reading: ScalerReading, steps: Steps
+) -> Steps:
+    """Whether the last pod stays. Even an idle one uses something, so the ratio cannot say."""
+    if not steps or steps[-1].size > 1 or not target.requested_size.desired:
+        return ()
+    if any(isinstance(s, Unmeasured) for s in steps) or any(
+        isinstance(s, Tracked) and s.size and not s.aim.is_per_pod for s in steps
+    ):
+        return ()
+    if not services_of(world, target):
+        wakeable = not all(aim.is_per_pod for aim in scaler.spec.aims)
+        last: Idle | Awake = Idle(0) if wakeable else Awake(1, "unwakeable")
+    elif reading.has_requests is None:
+        last = Awake(1, "unknown")
+    else:
+        last = Awake(1, "requests") if reading.has_requests else Idle(0)
+    return () if last.size == steps[-1].size else (last,)
+
+
+def _agree(world: World, wish: int, size: int, recall: Recall) -> Steps:
+    needs = [(need, uid) for uid, need in recall.peers.items() if uid in world.resources]
+    need, uid = max(needs, default=(0, ""))
+    if wish < size and need > wish:
+        return (Agreed(min(size, need), world.resources[uid].ref),)
+    return ()
+
+
+def wake(world: World, signal: Wake, now: Instant) -> Decision:
+    """The first pod comes at once, whatever the limits. Readings ask for any more."""
+    found = addressee(world, signal, now)
+    if found is None or found[1].requested_size.desired or not can_wake(*found):
+        return Decision()
+    scaler, target = found
+    steps = (Woken(1, signal.service, signal.held),)
+    return Decision(
+        [ScaleRequested(scaler.ref, 0, 1, steps, resource=target.ref, cause=scaler.applied)]
+    )
+
+
+def move_bounds(world: World, command: Scale) -> Decision:
+    autoscaler = subject(world, Autoscaler, command.resource)
+    old, asked = autoscaler.bounds, command.resize
+    if asked.desired is not None:
+        raise Refused(
+            f"{autoscaler.ref} has only bounds. Give --min or --max, "
+            f"or scale {autoscaler.spec.target}"
+        )
+    new = Bounds(
+        old.minimum if asked.minimum is None else asked.minimum,
+        old.maximum if asked.maximum is None else asked.maximum,
+    )
+    if not 0 <= new.minimum <= new.maximum or new.maximum < 1:
+        raise Refused(
+            f"{autoscaler.ref} cannot have bounds of {new.minimum} to {new.maximum}. "
+            "The maximum must be at least 1, and at least the minimum"
+        )
+    moved = BoundsMoved(old, new, resource=autoscaler.ref, cause=command.who)
+    return done(autoscaler.ref, "scaled", [moved] if new != old else [])

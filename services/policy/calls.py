@@ -1,0 +1,210 @@
+"""Simple and step policies, which act when an alarm or a user calls on them."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tidelog.services.policy.arithmetic import step_wish, warm_up, wish
+from tidelog.services.policy.outcomes import Outcome, barred, is_news, shadowed, warmup_of
+from tidelog.shared.model.alarms import Alarm
+from tidelog.shared.model.answers import Refused
+from tidelog.shared.model.base import Cause, Instant, Number, Uid
+from tidelog.shared.model.events.sizes import Held, ScaleRequested
+from tidelog.shared.model.inputs import Execute, Repeat, Repeats
+from tidelog.shared.model.policies import Policy, Trigger
+from tidelog.shared.model.working import (
+    AnyReason,
+    CoolingDown,
+    NoChange,
+    NoStep,
+    Outbid,
+    Outdated,
+    StillScaling,
+)
+from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.world import World
+from tidelog.shared.rules import Decision, done, subject
+
+TOGETHER_SECONDS = 0.05
+"""How long a call waits for others on the same target. Alarms are judged one after another."""
+
+
+class Call(NamedTuple):
+    policy: Policy
+    trigger: Trigger
+    cause: Cause
+
+
+class Breach(NamedTuple):
+    """What a step policy picks its step by."""
+
+    value: float
+    threshold: float
+
+
+def take_up_firings(world: World, uid: Uid, now: Instant) -> Decision:
+    policy = world.get(Policy, uid)
+    target = policy and world.find(Workload, policy.namespace, policy.spec.target)
+    if not policy or not target or not policy.pending:
+        return Decision()
+    # Twice as long, so that repeats that are being gathered meanwhile take it along.
+    fired = policy.pending[0].time
+    if fired <= now < fired + 2 * TOGETHER_SECONDS:
+        return Decision(wake_at=fired + 2 * TOGETHER_SECONDS)
+    return _answer(world, target, (), now)
+
+
+def take_up_repeats(world: World, given: Repeats, now: Instant) -> Decision:
+    target = world.get(Workload, given.uid)
+    return _answer(world, target, given.repeats, now) if target else Decision()
+
+
+def _answer(world: World, target: Workload, repeats: Sequence[Repeat], now: Instant) -> Decision:
+    """Of the calls that came together, the largest result wins. A fired one always gets a word."""
+    calls = [*_fired(world, target), *_repeated(world, repeats, now)]
+    outcomes = [_respond(world, target, call, now) for call in calls]
+    requests = (outcome for outcome in outcomes if isinstance(outcome, ScaleRequested))
+    bids: list[ScaleRequested | Held] = [*requests, *_at_their_limit(calls, outcomes)]
+    best = max(bids, key=_size_asked, default=None)
+    events: list[Outcome] = []
+    for call, bid in zip(calls, outcomes, strict=True):
+        outcome = bid
+        if best and bid is not best and isinstance(bid, ScaleRequested):
+            lost = Outbid(bid.steps, best.policy, _size_asked(best))
+            outcome = _held(target, call, lost)
+        crowded = isinstance(outcome, Held) and any(isinstance(each, Held) for each in events)
+        if not call.trigger.repeat or (
+            not crowded and is_news(world, outcome, call.policy, target, now)
+        ):
+            events.append(outcome)
+    return Decision(events)
+
+
+def _at_their_limit(calls: list[Call], outcomes: list[Outcome]) -> Iterator[Held]:
+    """A policy whose result is the size as it is still outbids one that would scale in."""
+    for call, outcome in zip(calls, outcomes, strict=True):
+        if isinstance(outcome, Held) and isinstance(outcome.reason, NoChange):
+            yield from () if call.policy.is_shadow else (outcome,)
+
+
+def _size_asked(bid: ScaleRequested | Held) -> int:
+    if isinstance(bid, ScaleRequested):
+        return bid.new
+    assert isinstance(bid.reason, NoChange)
+    return bid.reason.steps[-1].size
+
+
+def _fired(world: World, target: Workload) -> Iterator[Call]:
+    for policy in world.users(Policy, target):
+        yield from (Call(policy, firing.trigger, firing.event) for firing in policy.pending)
+
+
+def _repeated(world: World, repeats: Sequence[Repeat], now: Instant) -> Iterator[Call]:
+    for repeat in repeats:
+        policy, alarm = world.get(Policy, repeat.policy), world.get(Alarm, repeat.uid)
+        if policy and alarm and not policy.pending:
+            stands = (alarm.generation, alarm.changed_by) == (repeat.generation, repeat.since)
+            used = repeat.time <= policy.acted_on <= now
+            if stands and not used and repeat.is_fresh(alarm.spec.interval, now):
+                yield Call(policy, repeat.trigger, repeat.since)
+
+
+def _respond(world: World, target: Workload, call: Call, now: Instant) -> Outcome:
+    """Run a policy once, for an alarm, as if it were the only one."""
+    policy, trigger = call.policy, call.trigger
+    alarm = world.get(Alarm, trigger.alarm.uid)
+    if not trigger.repeat and (alarm is None or alarm.evaluation != trigger.evaluation):
+        return _held(target, call, Outdated())
+    run = barred(policy, target) or _run(world, policy, _breach(policy, trigger), call.cause, now)
+    if not isinstance(run, ScaleRequested):
+        return _held(target, call, run)
+    if policy.spec.policy_type == "SimpleScaling" and (reason := _cooldown(world, target, now)):
+        return _held(target, call, reason)
+    return shadowed(policy, replace(run, trigger=trigger))
+
+
+def _held(target: Workload, call: Call, reason: AnyReason) -> Held:
+    return Held(call.policy.ref, reason, call.trigger, resource=target.ref, cause=call.cause)
+
+
+def _breach(policy: Policy, trigger: Trigger) -> Breach | None:
+    values = [point.value for point in trigger.evaluation.datapoints]
+    if not values:
+        return None
+    how = policy.spec.metric_aggregation_type
+    value = max(values) if how == "Maximum" else min(values) if how == "Minimum" else fmean(values)
+    return Breach(value, trigger.evaluation.threshold)
+
+
+def execute(world: World, command: Execute, now: Instant) -> Decision:
+    policy = subject(world, Policy, command.resource)
+    target = world.find(Workload, policy.namespace, policy.spec.target)
+    if target is None:
+        raise Refused(f"{policy.spec.target} no longer exists", gone=True)
+    breach = _given_breach(policy, command)
+    waiting = _cooldown(world, target, now) if command.honor_cooldown else None
+    stopped = barred(policy, target, by_hand=True) or waiting
+    run = stopped or _run(world, policy, breach, command.who, now)
+    if isinstance(run, NoChange):
+        return done(policy.ref, "executed", [], f"{target.ref} stays as it is: {run}")
+    if not isinstance(run, ScaleRequested):
+        raise Refused(f"{policy.ref} did not scale {target.ref}: {run}")
+    verb = "is in a dry run, and would go" if policy.is_shadow else "goes"
+    note = f"{target.ref} {verb} from {run.old} to {run.new}"
+    return done(policy.ref, "executed", [shadowed(policy, run)], note)
+
+
+def _given_breach(policy: Policy, command: Execute) -> Breach | None:
+    value, threshold = command.metric_value, command.breach_threshold
+    match policy.spec.policy_type:
+        case "SimpleScaling" if value is None and threshold is None:
+            return None
+        case "SimpleScaling":
+            problem = "is a simple policy, and takes no metric value or threshold"
+        case "StepScaling" if command.honor_cooldown:
+            problem = "is a step policy, and has no cooldown to honor"
+        case "StepScaling" if value is not None and threshold is not None:
+            return Breach(value, threshold)
+        case "StepScaling":
+            problem = "picks its step by a metric. Give --metric-value and --breach-threshold"
+        case _:
+            problem = "tracks a target, and runs by itself every second"
+    raise Refused(f"{policy.ref} {problem}")
+
+
+def _run(
+    world: World, policy: Policy, breach: Breach | None, cause: Cause, now: Instant
+) -> ScaleRequested | NoChange | NoStep:
+    target = world.find(Workload, policy.namespace, policy.spec.target)
+    assert target
+    spec, size, limit = policy.spec, target.requested_size, world.settings.max_pods_per_group
+    cooldown = 0.0
+    if spec.policy_type == "SimpleScaling":
+        steps = wish(spec, size, limit)
+        cooldown = target.spec.default_cooldown if spec.cooldown is None else spec.cooldown
+    elif breach is None:
+        return NoStep(None)
+    elif not (steps := step_wish(spec, size, limit, warm_up(target, now), *breach)):
+        return NoStep(Number(breach.value), breach.threshold)
+    if steps[-1].size == size.desired:
+        return NoChange(steps)
+    return ScaleRequested(
+        policy=policy.ref,
+        old=size.desired,
+        new=steps[-1].size,
+        steps=steps,
+        cooldown=cooldown,
+        warmup=warmup_of(policy, target),
+        resource=target.ref,
+        cause=cause,
+    )
+
+
+def _cooldown(world: World, target: Workload, now: Instant) -> AnyReason | None:
+    """One cooldown holds all of a target's simple policies, in both directions."""
+    if now < target.cooldown_ends:
+        return CoolingDown(target.cooldown_ends)
+    replacing = any(pod.replaces and pod.launching for pod in world.pods_of(target))
+    return StillScaling() if target.requests or target.activity or replacing else None

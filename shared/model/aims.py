@@ -1,0 +1,114 @@
+"""What an autoscaler aims for, how fast it may get there, and what was measured.
+
+A HorizontalPodAutoscaler and a target-tracking policy both come down to these.
+"""
+
+from typing import Literal
+
+from tidelog.shared.model.alarms import Statistic
+from tidelog.shared.model.base import Instant, Number, Seconds, Uid, Value
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.quantity import parse_quantity
+from tidelog.shared.model.selector import Selector
+
+Source = Literal["Resource", "ContainerResource", "Pods", "External"]
+Basis = Literal["Utilization", "AverageValue", "Value"]
+
+PASS_SECONDS = 15
+"""Kubernetes looks this often. Tidelog looks every second, with the same limits for this long."""
+
+_YOUNG_SECONDS = 300
+
+
+class Aim(Value):
+    """One metric, and the value to keep it at."""
+
+    source: Source
+    name: str
+    basis: Basis
+    target: float
+    container: str = ""
+    selector: Selector = Selector()
+    """Which series of that name, by their dimensions."""
+    namespace: str | None = None
+    """The metric's. With none, any."""
+    unit: str | None = None
+    statistic: Statistic = "Average"
+    period: int = PASS_SECONDS
+    """What a Sum covers, and how long a Value is given to show the effect of a change."""
+    of_limit: bool = False
+    """Utilization is of a pod's limit, else its request, else one core, as on a virtual machine."""
+
+    @property
+    def is_per_pod(self) -> bool:
+        return self.source != "External"
+
+    @property
+    def is_resource(self) -> bool:
+        return self.source in {"Resource", "ContainerResource"}
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.is_resource and self.name == "cpu"
+
+    def applies_to(self, pod: Pod, now: Instant) -> bool:
+        """Whether a pod's samples say anything. A young one's CPU does only while it is ready."""
+        if not pod.active or pod.started is None:
+            return False
+        lapsed = pod.status.was_ready and now - pod.started >= _YOUNG_SECONDS
+        return not self.is_cpu or pod.ready or lapsed
+
+    def whole(self, pod: Pod) -> float:
+        """What counts as 100% of this pod, or 0 if one of its containers does not say."""
+        containers = pod.template.spec.containers
+        given = [c.resources for c in containers if self.container in {"", c.name}]
+        if self.of_limit:
+            limits = (r.limits.get(self.name) or r.requests.get(self.name) or "0" for r in given)
+            return float(sum(map(parse_quantity, limits))) or 1
+        requests = [resources.request(self.name) for resources in given]
+        return float(sum(requests)) if all(requests) else 0
+
+    def target_for(self, pod: Pod) -> float:
+        """The target in the metric's own unit."""
+        return self.target * self.whole(pod) / 100 if self.basis == "Utilization" else self.target
+
+    def __str__(self) -> str:
+        return f"{self.name} of {self.container}" if self.container else self.name
+
+
+class Rate(Value):
+    """The most that a size may change in a period."""
+
+    type: Literal["Pods", "Percent"]
+    value: int
+    period_seconds: int
+
+
+class Pace(Value):
+    """How a size may move in one direction."""
+
+    stabilization_window_seconds: Seconds = 0
+    select_policy: Literal["Max", "Min", "Disabled"] = "Max"
+    policies: tuple[Rate, ...] = ()
+    """With none, at any rate."""
+    tolerance: float = 0.1
+    free_up_to: int = 0
+    """A size that no rate keeps it from."""
+
+
+class Behavior(Value):
+    scale_up: Pace
+    scale_down: Pace
+
+
+class Measure(Value):
+    """What one metric stands at, over the latest seconds that look alike."""
+
+    pods: dict[Uid, Number] = {}
+    """For a metric of pods: the value of each that has one."""
+    value: Number | None = None
+    """For an external one."""
+    doubt: float = 0
+    """The fraction by which noise could have moved it."""
+    problem: str = ""
+    """Why there is no value, if more is known than that."""
