@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 from tidelog.shared.manifests.metadata import Body, dns_label
 from tidelog.shared.manifests.report import Place, quote
 from tidelog.shared.manifests.scaling import metric_text
-from tidelog.shared.manifests.values import choice, entries, integer, text
+from tidelog.shared.manifests.values import Reported, choice, entries, integer, text
 from tidelog.shared.manifests.walk import read_struct, refused, rules
 from tidelog.shared.model.aims import Aim, Basis, Behavior, Pace, Rate, Source
 from tidelog.shared.model.base import Target, Value
@@ -202,6 +202,7 @@ def _check_metric(metric: _Metric, at: Place) -> None:
                 place.error(f"does not go with the type {metric.type}. Remove it")
         elif not place.given:
             place.error(f"is required with the type {source}. Add it")
+            raise Reported
         elif place["target"]["type"].text not in bases:
             place["target"]["type"].error(f"does not suit {source}. Write {' or '.join(bases)}")
 
