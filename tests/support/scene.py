@@ -1,10 +1,14 @@
 """The virtual-time harness, with the words that tests use."""
 
+import random
 from collections import Counter
+from contextlib import closing
 
 from tests.support.documents import version_of
+from tests.support.snapshots import assert_snapshot_serves
 from tidelog.services.replay.harness import Harness
 from tidelog.services.replay.verify import verify
+from tidelog.services.replay.virtual_time import VirtualLoop
 from tidelog.shared.model.base import THIS_COMMIT, EventId, Resource
 from tidelog.shared.model.events.sizes import Scaled
 from tidelog.shared.model.inputs import Apply, Delete, Scale
@@ -44,6 +48,9 @@ class Scene(Harness):
         assert not any(faults.values())
         if kind is None:
             assert assert_replays(self.entries).resources == self.world.resources
+            cut = random.Random(len(self.entries)).randint(1, len(self.entries))
+            with closing(VirtualLoop()) as loop:
+                loop.run_until_complete(assert_snapshot_serves(self.backend, self.entries, cut))
 
     def do(self, kind, *fields, wait=1, **named):
         answer = self.command(kind, *fields, **named)
