@@ -1,6 +1,7 @@
 """One connection to NATS, with the client's sharp edges covered."""
 
 import asyncio
+import re
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -117,7 +118,8 @@ class Connection:
             )
 
     async def _error(self, error: Exception) -> None:
-        text = str(error) or type(error).__name__
+        # Over a WebSocket, the text would show a Python object.
+        text = re.sub(r" ssl:<.*?>", "", str(error)) or type(error).__name__
         if "authorization violation" in text.lower() or isinstance(
             error, ssl.SSLCertVerificationError
         ):

@@ -22,10 +22,10 @@ from tidelog.shared.model.commit import Damaged
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.runtime.health import ask_health
 from tidelog.shared.runtime.replica import Replica
+from tidelog.shared.runtime.snapshots import restore
 from tidelog.shared.version import VERSION
 
-TOLERABLE_SKEW_SECONDS = 2.0
-
+_TOLERABLE_SKEW_SECONDS = 2.0
 _PATIENCE_SECONDS = 5.0
 _ASK_AGAIN = "Run `tidelog invite` on the first host, and use the whole command that it prints."
 
@@ -94,7 +94,7 @@ def introduce(first: FirstHost, name: str, home: Home | None) -> tuple[FirstHost
             f"Cannot join: {problem}. Give another with --name; or, if that machine is gone for "
             f"good, run `tidelog delete host {name}` on the first host."
         )
-    if abs(skew) <= TOLERABLE_SKEW_SECONDS:
+    if abs(skew) <= _TOLERABLE_SKEW_SECONDS:
         return first, []
     return first, [
         (
@@ -124,6 +124,7 @@ async def _look_around(first: FirstHost, name: str) -> tuple[float, Host | None]
         # It answered at some moment between the two readings.
         skew = min(max(health.time, asked), time.time()) - health.time
         replica = Replica(backend.log)
+        await restore(backend, replica.world)
         await _catch_up(replica)
         return skew, next((host for host in replica.world.all(Host) if host.name == name), None)
 

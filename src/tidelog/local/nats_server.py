@@ -16,6 +16,7 @@ from tidelog.shared import pod_access
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES
 from tidelog.shared.backend.jetstream import LOG_STREAM, VAULT_BUCKET
+from tidelog.shared.backend.snapshots import SNAPSHOT_STREAM
 from tidelog.shared.backend.subjects import SAMPLES
 from tidelog.shared.config import GROUP_MANAGER
 
@@ -91,7 +92,7 @@ def _configuration(home: Home, listen: str, *, log_to_file: bool) -> str:
 def _agents(password: str) -> dict[str, object]:
     """What an agent does. docs/hosts.md says how much that is."""
     agents, replies = subjects.agent(">"), "_INBOX.>"
-    streams = (LOG_STREAM, f"KV_{VAULT_BUCKET}")
+    streams = (LOG_STREAM, SNAPSHOT_STREAM, f"KV_{VAULT_BUCKET}")
     publish = [
         subjects.log(agents),
         subjects.health(agents),
