@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.docker import has_engine
 from tests.support.haproxy import haproxy_program  # noqa: F401 - a fixture
 from tests.support.nats import NatsServer
+from tests.support.network import network  # noqa: F401 - a fixture
 from tests.support.tidelog import stopped_tidelog, tidelog  # noqa: F401 - fixtures
 from tidelog.local.programs import find_nats_server
 from tidelog.shared.backend.connection import connect

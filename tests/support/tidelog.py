@@ -41,12 +41,14 @@ class Tidelog:
             "TIDELOG_API_PORT": str(pick_port()),
         }
         """What its commands run in."""
+        self.prefix = []
+        """What runs them on another machine."""
         self.sound = True
         """A test that damages the log on purpose says so here."""
 
     def run(self, *args, input=None, check=True):  # noqa: A002 - as subprocess calls it
         done = subprocess.run(
-            [TIDELOG, *map(str, args)],
+            [*self.prefix, TIDELOG, *map(str, args)],
             input=input or "",
             env=self.environ,
             capture_output=True,
@@ -60,7 +62,8 @@ class Tidelog:
 
     def popen(self, *args, **options):
         """For a command that keeps running. The caller ends it."""
-        return subprocess.Popen([TIDELOG, *map(str, args)], env=self.environ, text=True, **options)
+        command = [*self.prefix, TIDELOG, *map(str, args)]
+        return subprocess.Popen(command, env=self.environ, text=True, **options)
 
     def json(self, *args, check=True):
         return json.loads(self.run(*args, "-o", "json", check=check).stdout)

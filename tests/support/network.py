@@ -1,0 +1,104 @@
+"""Machines for tests: each has its own processes, host name and address, and shares the disk.
+
+Their switch is a namespace too, so nothing is added to the real machine's network, and nothing
+can reach it.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.support.tidelog import Tidelog
+
+# It reaps orphans, and ends with its standard input, so a test that dies leaves nothing behind.
+_INIT = """
+import signal, socket, sys
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+socket.sethostname(sys.argv[1])
+print(flush=True)
+sys.stdin.read()
+"""
+_UNSHARE = ["unshare", "--net", "--uts", "--pid", "--fork", "--mount-proc"]
+
+
+class Machine(Tidelog):
+    def __init__(self, name, address, home):
+        super().__init__(home)
+        self.name, self.address = name, address
+        # The engine's containers would be on the real machine.
+        self.environ["DOCKER_HOST"] = f"unix://{home}/no-docker.sock"
+        self._unshare = subprocess.Popen(
+            [*_UNSHARE, sys.executable, "-IS", "-c", _INIT, name],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        self._unshare.stdout.readline()
+        (self.init,) = psutil.Process(self._unshare.pid).children()
+        self.prefix = ["nsenter", f"--target={self.init.pid}", "--net", "--uts", "--pid", "--mount"]
+        self.ip("link set lo up")
+
+    def output(self, *command):
+        return subprocess.check_output([*self.prefix, *command], text=True, timeout=30)
+
+    def ip(self, *commands):
+        for command in commands:
+            self.output("ip", *command.split())
+
+    def processes(self):
+        """The command line of all that it runs in the background."""
+        return [process.cmdline() for process in self.init.children(recursive=True)]
+
+    def power_off(self):
+        """The kernel kills every process in it."""
+        if self._unshare.returncode is None:
+            self._unshare.communicate(timeout=30)
+
+
+class Network:
+    def __init__(self, directory):
+        self._directory = directory
+        self._switch = Machine("switch", None, directory / "switch")
+        self._switch.ip("link add name switch up type bridge")
+        self.machines = []
+
+    def add(self, name):
+        machine = Machine(name, f"10.77.0.{len(self.machines) + 1}", self._directory / name)
+        self.machines.append(machine)
+        veth = f"link add name {name} up type veth peer name eth0 netns /proc/self/fd/0"
+        with open(f"/proc/{machine.init.pid}/ns/net") as namespace:  # noqa: PTH123
+            subprocess.run([*self._switch.prefix, "ip", *veth.split()], stdin=namespace, check=True)
+        machine.ip(f"address add {machine.address}/24 dev eth0", "link set eth0 up")
+        self.connect(machine)
+        return machine
+
+    def connect(self, machine):
+        self._switch.ip(f"link set dev {machine.name} master switch")
+
+    def cut_off(self, machine):
+        """Its link stays up and its packets vanish, so neither side is told."""
+        self._switch.ip(f"link set dev {machine.name} nomaster")
+
+    def close(self):
+        for machine in (*self.machines, self._switch):
+            machine.power_off()
+
+
+@pytest.fixture
+def network(nats_program, tmp_path):
+    if sys.platform != "linux" or os.geteuid() or not all(map(shutil.which, ("ip", "nsenter"))):
+        pytest.skip("hosts in namespaces need Linux, root, iproute2 and util-linux")
+    pair = ("ip link add name one type bridge", "ip link add name two type veth")
+    trial = subprocess.run(
+        [*_UNSHARE, "sh", "-ec", ";".join(pair)], capture_output=True, check=False
+    )
+    if trial.returncode:
+        pytest.skip(f"hosts in namespaces cannot be made here: {trial.stderr.decode().strip()}")
+    network = Network(tmp_path)
+    yield network
+    network.close()
+    for log in tmp_path.glob("*/tidelog.log"):
+        print(log, log.read_text()[-8000:])  # pytest shows it if the test has failed.
