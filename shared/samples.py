@@ -5,16 +5,25 @@ import re
 from contextlib import suppress
 from datetime import datetime
 from difflib import get_close_matches
+from itertools import islice
 from typing import Annotated, Any
 
 import msgspec
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
+from tidelog.shared import influx
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.configuration import SettingsSpec
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.series import SeriesName
+from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.world import World
 
 OWN_NAMESPACE = "tidelog"
 EC2_NAMESPACE = "AWS/EC2"
+_HOST_NAMES = {"hosts_ready", "disk_free"}
+_ROUTER_NAMES = {"requests_per_second", "concurrency", "error_rate", "latency"}
+OWN_NAMES = {"cpu", "memory", "ready_pods", "restarts", *_HOST_NAMES, *_ROUTER_NAMES}
 
 MAX_BYTES = 4 * 2**20
 MAX_TEXT = 255
@@ -77,6 +86,25 @@ def scoped(dimensions: dict[str, str], namespace: str) -> dict[str, str]:
     Groups in two namespaces may share a name, and must not share a series.
     """
     return dimensions if namespace == "default" else {"namespace": namespace, **dimensions}
+
+
+def is_built_in(metric_namespace: str) -> bool:
+    return metric_namespace in {OWN_NAMESPACE, EC2_NAMESPACE}
+
+
+def as_seen_from(namespace: str, series: SeriesName) -> SeriesName:
+    """The series that a resource in that namespace means. Hosts are in none."""
+    if not is_built_in(series.namespace) or series.name in _HOST_NAMES:
+        return series
+    return replace(series, dimensions=scoped(series.dimensions, namespace))
+
+
+def workload_dimensions(world: World, pod: Pod) -> dict[str, str] | None:
+    """Of the series that a ready pod shares with the others of its Deployment or group."""
+    owner = pod.owner and world.get(Workload, pod.owner.uid)
+    if not (owner and pod.ready and pod.active):
+        return None
+    return scoped({"workload": str(world.top(owner).ref)}, pod.namespace)
 
 
 class _Bad(Exception):
@@ -151,7 +179,11 @@ _decode_anything = json.JSONDecoder(parse_int=float, strict=False).decode
 def _parse(data: bytes, limit: int) -> list[Any]:
     if len(data) > MAX_BYTES:
         raise _Bad(f"the message is over {MAX_BYTES >> 20} MiB; split it")
-    parsed = _decode(data)
+    if influx.is_line_protocol(data):
+        lines = influx.read_lines(data.decode("utf-8-sig", "surrogateescape"))
+        parsed = list(islice(lines, limit + 1))
+    else:
+        parsed = _decode(data)
     items = parsed if isinstance(parsed, list) else [parsed]
     if len(items) > limit:
         raise _Bad(f"the message has over {limit:,} samples (maxSamplesPerMessage); split it")
@@ -187,6 +219,8 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 
 
 def _to_sample(item: Any) -> Sample:
+    if isinstance(item, ValueError):
+        raise _Bad(item)
     fields = _fields("a sample", item, Sample)
     if "name" not in fields:
         raise _Bad(f"name: is missing or null; the least to send is {_EXAMPLE}")

@@ -158,6 +158,9 @@ class Agent:
                 except OSError as error:
                     logger.warning("cannot measure pods", error=str(error))
             samples = meter.samples(self._world, usage, self._runtime.now())
+            with suppress(OSError):
+                free = self._store.free_bytes
+                samples.append(meter.disk_sample(self._host, free, self._runtime.now()))
             size = min(1000, self._world.settings.max_samples_per_message)
             for first in range(0, len(samples), size):
                 batch = codec.encode(samples[first : first + size])

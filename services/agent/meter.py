@@ -9,7 +9,7 @@ from tidelog.shared.model.base import Instant, Labels, Uid
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.quantity import parse_quantity
 from tidelog.shared.model.world import World
-from tidelog.shared.samples import EC2_NAMESPACE, OWN_NAMESPACE, Sample, scoped
+from tidelog.shared.samples import EC2_NAMESPACE, OWN_NAMESPACE, Sample, scoped, workload_dimensions
 
 
 def samples(world: World, usage: Mapping[Run, Usage], now: Instant) -> list[Sample]:
@@ -21,7 +21,7 @@ def samples(world: World, usage: Mapping[Run, Usage], now: Instant) -> list[Samp
         for uid, parts in by_pod.items()
         if (pod := world.get(Pod, uid))
         for sample in pod_samples(
-            pod, Usage(sum(p.cores for p in parts), sum(p.memory_bytes for p in parts)), now
+            world, pod, Usage(sum(p.cores for p in parts), sum(p.memory_bytes for p in parts)), now
         )
     ]
     for run, used in usage.items():
@@ -39,13 +39,19 @@ def _usage(dimensions: Labels, pod: Pod, used: Usage, now: Instant) -> list[Samp
     ]
 
 
-def pod_samples(pod: Pod, used: Usage, now: Instant) -> list[Sample]:
+def pod_samples(world: World, pod: Pod, used: Usage, now: Instant) -> list[Sample]:
     found = _usage({"pod": pod.name}, pod, used, now)
+    if shared := workload_dimensions(world, pod):
+        found += _usage(shared, pod, used, now)
     if pod.ready and pod.active and pod.owner and pod.owner.kind == "AutoScalingGroup":
         group = scoped({"AutoScalingGroupName": pod.owner.name}, pod.namespace)
         percent = round(100 * used.cores / _allowance(pod), 2)
         found.append(Sample("CPUUtilization", percent, EC2_NAMESPACE, group, "Percent", now))
     return found
+
+
+def disk_sample(host: str, free_bytes: int, now: Instant) -> Sample:
+    return Sample("disk_free", free_bytes, OWN_NAMESPACE, {"host": host}, "Bytes", now)
 
 
 def _allowance(pod: Pod) -> float:

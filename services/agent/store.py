@@ -106,6 +106,10 @@ class Store:
     def present(self) -> list[Home]:
         return [home for home in self.homes.values() if home.record.gone_since is None]
 
+    @property
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self._pods).free
+
     def home_for(self, pod: Pod) -> Home:
         """If its record was lost, it carries on from what the world knows."""
         known = self.homes.get(pod.uid)

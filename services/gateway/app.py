@@ -32,6 +32,8 @@ _PUBLISH = ("POST", "/api/v1/metrics")
 ROUTES: dict[tuple[str, str], Route] = {
     _OPEN: health.healthz,
     _PUBLISH: metrics.publish,
+    ("GET", "/api/v1/metrics"): metrics.list_series,
+    ("GET", "/api/v1/metrics/statistics"): metrics.statistics,
     ("GET", "/api/v1/status"): health.status,
     ("GET", "/api/v1/resources"): resources.resources,
     ("GET", "/api/v1/events"): history.events,

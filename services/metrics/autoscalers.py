@@ -134,7 +134,9 @@ class Autoscalers:
         near = (
             series.split("\n", 2) for series in self._live.by_name.get(plain_name(aim.name), ())
         )
-        return sorted({where for where, name, _ in near if name == aim.name})
+        # A scraped counter gets its other names only once they are watched.
+        scraped = {OWN_NAMESPACE} if aim.is_per_pod else set()
+        return sorted({where for where, name, _ in near if name == aim.name} | scraped)
 
     def _look(
         self, watch: Watch, aim: Aim, now: Instant, by: str = "pod"

@@ -88,23 +88,29 @@ class History:
 
         They get what is stored now from here, and all later batches from `append`: each once.
         """
-        fine, coarse = Tracks(), Tracks()
         for track in new:
-            (coarse if track.watch.by_the_minute else fine).add(track)
             self.tracks.add(track)
-        coarse.take_minutes(self._minutes.buckets(coarse.of))
-        last_batch, last_rollup = self._last_batch, self._last_rollup
         try:
-            if starts := [track.since for track in new if not track.watch.by_the_minute]:
-                async for batch in _since(self._store.batches, min(starts), last_batch, Batch):
-                    fine.take_points(batch.points)
-            if starts := [track.since for track in new if track.watch.by_the_minute]:
-                async for rollup in _since(self._store.rollups, min(starts), last_rollup, Rollup):
-                    coarse.take_minutes(rollup.minutes)
+            await self.read(new)
         except Unavailable:
             for track in new:
                 self.tracks.remove(track)
             raise
+
+    async def read(self, tracks: list[Track]) -> None:
+        """Fill tracks with what is stored at the moment of this call."""
+        fine = [track for track in tracks if not track.watch.by_the_minute]
+        coarse = [track for track in tracks if track.watch.by_the_minute]
+        last_batch, last_rollup = self._last_batch, self._last_rollup
+        if coarse:
+            filled, since = Tracks(coarse), min(track.since for track in coarse)
+            filled.take_minutes(self._minutes.buckets(filled.of))
+            async for rollup in _since(self._store.rollups, since, last_rollup, Rollup):
+                filled.take_minutes(rollup.minutes)
+        if fine:
+            filled, since = Tracks(fine), min(track.since for track in fine)
+            async for batch in _since(self._store.batches, since, last_batch, Batch):
+                filled.take_points(batch.points)
 
     def _take(self, batch: Batch) -> None:
         self.mark, self._latest = batch.intake, max(batch.latest, self._latest)

@@ -6,17 +6,17 @@ from tidelog.services.metrics.tracks import Track, Watch
 from tidelog.shared.model.alarms import Alarm, Datapoint
 from tidelog.shared.model.base import Number
 from tidelog.shared.model.inputs import AlarmReading
-from tidelog.shared.samples import EC2_NAMESPACE, OWN_NAMESPACE, scoped
+from tidelog.shared.samples import as_seen_from
 
 
 def watch_of(alarm: Alarm) -> Watch:
     spec = alarm.spec
-    built_in = spec.namespace in {OWN_NAMESPACE, EC2_NAMESPACE}
+    series = as_seen_from(alarm.namespace, spec.series)
     return Watch.exactly(
-        spec.namespace,
-        spec.metric_name,
-        scoped(spec.dimensions, alarm.namespace) if built_in else spec.dimensions,
-        spec.unit,
+        series.namespace,
+        series.name,
+        series.dimensions,
+        series.unit,
         width=gcd(spec.period, spec.interval),
         # Its range ends at the latest boundary, which can be an interval and the grace ago.
         span=spec.range_periods * spec.period + spec.interval + 1,

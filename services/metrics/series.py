@@ -50,31 +50,32 @@ class LiveSeries:
         """By `plain_name`."""
         self.changes = 0
         """It rises whenever one comes or goes."""
-        self._heard: dict[Series, Instant] = {}
+        self.heard: dict[Series, Instant] = {}
+        """When each last had a sample."""
         self._bytes = 0
 
     def __len__(self) -> int:
-        return len(self._heard)
+        return len(self.heard)
 
     def admit(self, series: Series, now: Instant, limit: int) -> bool:
         """Note a sample, unless its series is new and there is no room."""
-        if series not in self._heard:
-            if len(self._heard) >= limit or self._bytes >= limit * _BYTES_PER_SERIES:
+        if series not in self.heard:
+            if len(self.heard) >= limit or self._bytes >= limit * _BYTES_PER_SERIES:
                 return False
             self._file(series)
             self.expires = self.expires or now + LIVE_SECONDS
-        self._heard[series] = now
+        self.heard[series] = now
         return True
 
     def expire(self, now: Instant) -> None:
         """It goes through them all, so it does that at most once a minute."""
         if self.expires is not None and now >= self.expires:
-            self._heard = {s: time for s, time in self._heard.items() if now < time + LIVE_SECONDS}
+            self.heard = {s: time for s, time in self.heard.items() if now < time + LIVE_SECONDS}
             self.by_name, self._bytes = {}, 0
             self.changes += 1
-            for series in self._heard:
+            for series in self.heard:
                 self._file(series)
-            oldest = min(self._heard.values(), default=None)
+            oldest = min(self.heard.values(), default=None)
             self.expires = None if oldest is None else max(oldest + LIVE_SECONDS, now + 60)
 
     def _file(self, series: Series) -> None:

@@ -1,6 +1,7 @@
 """The metrics service decides nothing. The runtime gives it a world, and lets one copy act."""
 
 import asyncio
+from functools import partial
 
 import structlog
 from msgspec.structs import replace
@@ -11,8 +12,13 @@ from tidelog.services.metrics.autoscalers import Autoscalers
 from tidelog.services.metrics.checking import Tally
 from tidelog.services.metrics.history import History
 from tidelog.services.metrics.memory import memory_store
+from tidelog.services.metrics.queries import Queries
 from tidelog.services.metrics.readings import Readings
 from tidelog.services.metrics.recorder import Recorder
+from tidelog.services.metrics.sources.census import Census
+from tidelog.services.metrics.sources.declared import plan_source
+from tidelog.services.metrics.sources.polling import Polling
+from tidelog.services.metrics.sources.scraping import plan_scrape
 from tidelog.services.metrics.store import Store
 from tidelog.services.metrics.streams import stream_store
 from tidelog.services.metrics.watches import Watches
@@ -26,6 +32,8 @@ from tidelog.shared.runtime.tasks import run_together
 from tidelog.shared.runtime.writer import RETRY_SECONDS
 
 logger = structlog.get_logger()
+
+_SHOWN_SOURCES = 20
 
 
 def build(backend: NatsBackend) -> Runtime:
@@ -45,6 +53,7 @@ class _Metrics(Runtime):
         self._store = store
         self._ask = ask
         self._tally = Tally()
+        self._polling = Polling(self)
         self._parts: tuple[History | Watches, ...] = ()
         self.problem = "reading its history"
         self.details.update(samples=self._tally.shown(), series=0)
@@ -52,7 +61,21 @@ class _Metrics(Runtime):
     def health(self) -> Health:
         health = super().health()
         problem = health.problem or next((part.trouble for part in self._parts if part.trouble), "")
-        return replace(health, ready=not problem, problem=problem)
+        troubled = [state for state in self._polling.states.values() if state.trouble]
+        sources = {
+            "polled": len(self._polling.states),
+            "troubled": len(troubled),
+            "troubles": [
+                {
+                    "resource": str(s.resource),
+                    "namespace": s.resource.namespace,
+                    "reason": s.trouble,
+                }
+                for s in troubled[:_SHOWN_SOURCES]
+            ],
+        }
+        details = health.details | {"sources": sources}
+        return replace(health, ready=not problem, problem=problem, details=details)
 
     async def _measure(self) -> None:
         while True:
@@ -69,9 +92,19 @@ class _Metrics(Runtime):
         history = History(self._store, self.backend.clock)
         recorder = Recorder(self, self._store.intake, history, self._tally)
         watches = Watches(history, recorder.catch_up, self.backend.clock)
+        # A simulation polls nothing: it must not reach the network, nor wake with nothing to do.
+        if isinstance(self.backend, NatsBackend):
+            self._polling = Polling(
+                self,
+                partial(plan_scrape, self, watches.is_watched),
+                partial(plan_source, self, self.backend.connection),
+            )
         parts = (
             recorder.run,
             watches.run,
+            self._polling.run,
+            Census(self, watches, for_the_record=isinstance(self.backend, NatsBackend)).run,
+            Queries(self.backend.bus, history, watches, recorder.live, self._polling).run,
             Analyses(self, watches, self._ask).run,
             Autoscalers(self, watches, recorder.live).run,
             Readings(self, watches, recorder.live).run,

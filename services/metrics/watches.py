@@ -25,6 +25,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
 from tidelog.services.metrics.history import History
+from tidelog.services.metrics.series import metric_of, series_of
 from tidelog.services.metrics.tracks import Track, Watch
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.model.base import Instant
@@ -62,6 +63,7 @@ class Watches:
         self._catch_up = catch_up
         self._clock = clock
         self._held: Counter[Watch] = Counter()
+        self._metrics: Counter[str] = Counter()
         self._loaded: dict[Watch, Track] = {}
         self._changed = asyncio.Event()
         # Days of rollups take a while to read, so they have a loader of their own.
@@ -73,11 +75,16 @@ class Watches:
     def hold(self, watch: Watch) -> None:
         """To swap one watch for another, hold the new one first: they may be the same."""
         self._held[watch] += 1
+        self._metrics[metric_of(watch.series)] += 1
         if watch not in self._loaded:
             self._to_load[watch.by_the_minute].set()
 
     def release(self, watch: Watch) -> None:
         self._held[watch] -= 1
+        metric = metric_of(watch.series)
+        self._metrics[metric] -= 1
+        if not self._metrics[metric]:
+            del self._metrics[metric]
         if not self._held[watch]:
             del self._held[watch]
             if track := self._loaded.pop(watch, None):
@@ -93,6 +100,10 @@ class Watches:
             yield
         finally:
             self.release(watch)
+
+    def is_watched(self, namespace: str, name: str) -> bool:
+        """Whether any series of that metric is."""
+        return metric_of(series_of(namespace, name, {}, None)) in self._metrics
 
     def track(self, watch: Watch) -> Track | None:
         return self._loaded.get(watch)

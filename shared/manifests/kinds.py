@@ -13,6 +13,7 @@ from tidelog.shared.manifests.report import Place, nearest, quote
 from tidelog.shared.manifests.routing import Service
 from tidelog.shared.manifests.scaling import Alarm
 from tidelog.shared.manifests.schedules import ScheduledAction
+from tidelog.shared.manifests.sources import MetricSource
 from tidelog.shared.manifests.values import Reported, entries, read, text
 from tidelog.shared.manifests.walk import write
 from tidelog.shared.manifests.workloads import Deployment, ReplicaSet
@@ -30,6 +31,7 @@ BODIES: dict[str, type[Body]] = {
         Deployment,
         HorizontalPodAutoscaler,
         LaunchConfiguration,
+        MetricSource,
         Namespace,
         Pod,
         ReplicaSet,

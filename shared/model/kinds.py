@@ -22,6 +22,7 @@ from tidelog.shared.model.policies import Policy, PolicySpec
 from tidelog.shared.model.routing import Service, ServiceSpec
 from tidelog.shared.model.scalers import Autoscaler, AutoscalerSpec
 from tidelog.shared.model.schedules import Schedule, ScheduleSpec
+from tidelog.shared.model.sources import MetricSource, MetricSourceSpec
 from tidelog.shared.model.template import TemplateSpec
 from tidelog.shared.model.workloads import (
     Deployment,
@@ -38,6 +39,7 @@ AnySpec = (
     | ConfigMapSpec
     | DeploymentSpec
     | GroupSpec
+    | MetricSourceSpec
     | NamespaceSpec
     | PolicySpec
     | ScheduleSpec
@@ -87,6 +89,7 @@ KINDS = {
         ),
         Kind("Host", OWN, Host, "hosts", ("node", "nodes", "no"), namespaced=False),
         Kind("LaunchConfiguration", OWN, LaunchConfiguration, "launchconfigurations", ("lc",)),
+        Kind("MetricSource", OWN, MetricSource, "metricsources", ("source", "sources")),
         Kind("Namespace", "v1", Namespace, "namespaces", ("ns",), namespaced=False),
         Kind("Pod", "v1", Pod, "pods", ("po",)),
         Kind("ReplicaSet", "apps/v1", Group, "replicasets", ("rs",)),

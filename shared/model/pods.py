@@ -153,6 +153,10 @@ class Pod(Resource, kw_only=True):
         return f"{status.address.rpartition(':')[0]}:{published}"
 
     @property
+    def scraped(self) -> bool:
+        return self.annotations.get("prometheus.io/scrape") == "true"
+
+    @property
     def restarts(self) -> int:
         return sum(container.restarts for container in self.status.containers.values())
 

@@ -15,6 +15,7 @@ from tidelog.services.agent.meter import pod_samples
 from tidelog.shared.model.base import EventId, Ref, Target
 from tidelog.shared.model.pods import Exit, Pod, PodStatus
 from tidelog.shared.model.template import Container, PodTemplate, Probe, TemplateSpec
+from tidelog.shared.model.world import World
 
 
 def pod_of(container, **fields):
@@ -164,8 +165,8 @@ def test_a_login_goes_only_to_its_own_registry(server, image, matches):
 def test_a_groups_utilization_is_of_the_limit_else_the_request_else_a_core(resources, percent):
     owner = Ref("AutoScalingGroup", "shop", "web", "g")
     pod = pod_of({"resources": resources}, owner=owner, status=PodStatus(ready_since=1))
-    cpu, memory, group = pod_samples(pod, Usage(0.25, 9), now=5)
+    cpu, memory, group = pod_samples(World(), pod, Usage(0.25, 9), now=5)
     assert (cpu.value, memory.value, group.value, group.unit) == (0.25, 9, percent, "Percent")
     assert cpu.dimensions == {"namespace": "shop", "pod": "web-1"}
     assert group.dimensions == {"namespace": "shop", "AutoScalingGroupName": "web"}
-    assert len(pod_samples(replace(pod, status=PodStatus()), Usage(0.25, 9), now=5)) == 2
+    assert len(pod_samples(World(), replace(pod, status=PodStatus()), Usage(0.25, 9), now=5)) == 2

@@ -21,6 +21,7 @@ from tidelog.shared.model.inputs import Cordon
 from tidelog.shared.model.kinds import KINDS
 from tidelog.shared.model.pods import ContainerStatus, Exit, PodStatus, Waiting
 from tidelog.shared.model.routing import ServicePort, ServiceSpec
+from tidelog.shared.model.sources import MetricSourceSpec, PromQuery
 from tidelog.shared.model.template import Container
 from tidelog.shared.model.text import age
 
@@ -54,6 +55,7 @@ def test_every_kind_has_an_object_a_row_and_a_page(scene):
         template(metric()),
         template(metric(), cluster=True),
         d.document("ConfigMap", "c", ConfigMapSpec({"k": "a\nb"}, {"raw": b"\0"})),
+        d.document("MetricSource", "m", MetricSourceSpec(PromQuery("http://p", "up"))),
         d.document("Secret", "s", SecretSpec(("k",), "where")),
         d.document("Service", "web", ServiceSpec(d.WEB, (ServicePort(80, node_port=30080),))),
         wait=630,

@@ -81,6 +81,7 @@ SAMPLES = [
     make.policy(cooldown=0, enabled=False, minReplicas=0),
     make.resource("AnalysisTemplate", spec=ANALYSIS),
     make.resource("ClusterAnalysisTemplate", spec={"templates": [{"templateName": "a"}]}),
+    make.resource("MetricSource", spec={"jetStream": {"stream": "A", "consumer": "b"}}),
     make.resource("ConfigMap", data={"a": ""}, binaryData={"b": "AP8="}),
     make.resource("Secret", data={"a": "AP8="}, stringData={"b": "c"}),
     make.resource("Namespace") | {"metadata": {"name": "shop", "labels": {"a": ""}}},

@@ -122,7 +122,7 @@ def test_a_bad_sample_says_why_and_stops_no_other(bad, reason):
     ("data", "reason"),
     [
         (b"", "not JSON"),
-        (b"Depth,queue=orders value=91", "not JSON"),
+        (b"Depth 91", "not JSON"),
         (GOOD + b"\n" + GOOD, "or an array"),
         (b"[" * 100_000, "nested too deeply"),
         (b" " * MAX_BYTES + GOOD, "over 4 MiB"),

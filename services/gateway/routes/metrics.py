@@ -1,9 +1,49 @@
+"""Samples in, and series and their statistics out."""
+
 from http import HTTPStatus
+from math import ceil
+from typing import Annotated, get_args
+
+from msgspec import Meta
 
 from tidelog.services.gateway.call import Call
-from tidelog.services.gateway.problems import Problem
+from tidelog.services.gateway.measured import ask
+from tidelog.services.gateway.problems import BadRequest, Problem
+from tidelog.services.gateway.views.pods import Json
+from tidelog.services.gateway.views.selection import Query
+from tidelog.shared import chart
+from tidelog.shared import metric_queries as q
 from tidelog.shared.backend import subjects
+from tidelog.shared.model.alarms import Statistic, percentile_of
+from tidelog.shared.model.base import Instant, Labels
+from tidelog.shared.model.series import SeriesName
+from tidelog.shared.model.text import parse_duration, timestamp
 from tidelog.shared.samples import MAX_BYTES, read_samples
+
+_FINE_SECONDS = 3 * 3600
+"""How far back periods under a minute reach. They are read from every sample since."""
+_USUAL_PERIODS = (1, 2, 5, 10, 15, 30)
+_LONGEST_PERIOD = 15 * 86400
+
+
+class SeriesQuery(Query, frozen=True, kw_only=True):
+    namespace: str | None = None
+    name: str | None = None
+    dimension: tuple[str, ...] = ()
+    scope: str | None = None
+    offset: Annotated[int, Meta(ge=0, lt=2**31)] = 0
+    limit: Annotated[int, Meta(ge=1, le=q.MOST_SERIES)] = q.MOST_SERIES
+
+
+class StatisticsQuery(Query, frozen=True, kw_only=True):
+    name: str
+    namespace: str = "default"
+    dimension: tuple[str, ...] = ()
+    unit: str | None = None
+    start: str = "10m"
+    end: str = "now"
+    period: str | None = None
+    statistic: tuple[str, ...] = ("Average",)
 
 
 async def publish(call: Call) -> object:
@@ -21,3 +61,95 @@ async def publish(call: Call) -> object:
             ),
         )
     return {"accepted": len(good), "rejected": rejections}
+
+
+async def list_series(call: Call) -> object:
+    query = call.query(SeriesQuery)
+    dimensions = _dimensions(query.dimension)
+    question = q.ListSeries(
+        query.namespace, query.name, dimensions, query.scope, query.offset, query.limit
+    )
+    found = await ask(call.state.backend.bus, question, q.SeriesList)
+    items = [_named(each.series) | {"lastSeen": timestamp(each.heard)} for each in found.items]
+    return {"items": items, "total": found.total, "time": timestamp(call.state.backend.clock())}
+
+
+async def statistics(call: Call) -> object:
+    query = call.query(StatisticsQuery)
+    series = SeriesName(query.namespace, query.name, _dimensions(query.dimension), query.unit)
+    if not f"{series} {series.unit}".isprintable():
+        raise BadRequest("no series has a control character in its name, dimensions or unit.")
+    starts = _periods(call, query)
+    question = q.GetStatistics(series, starts.start, starts.stop, starts.step, _statistics(query))
+    found = await ask(call.state.backend.bus, question, q.Statistics)
+    return _named(series) | {
+        "start": timestamp(starts.start),
+        "end": timestamp(starts.stop),
+        "period": starts.step,
+        "statistics": question.statistics,
+        "datapoints": [
+            {"time": timestamp(each.start), "sampleCount": each.samples, "values": each.values}
+            for each in found.periods
+        ],
+    }
+
+
+def _named(series: SeriesName) -> Json:
+    return {field: getattr(series, field) for field in series.__struct_fields__}
+
+
+def _dimensions(given: tuple[str, ...]) -> Labels:
+    if not all("=" in pair for pair in given):
+        raise BadRequest("a dimension is written KEY=VALUE.")
+    return dict(pair.partition("=")[::2] for pair in given)
+
+
+def _statistics(query: StatisticsQuery) -> tuple[str, ...]:
+    known = {name.lower(): name for name in get_args(Statistic)}
+    names = tuple(dict.fromkeys(known.get(n.lower(), n.lower()) for n in query.statistic))
+    for name in names:
+        if name.lower() not in known and percentile_of(name) is None:
+            listed = ", ".join(known.values())
+            raise BadRequest(f"{name[:40]!r} is not a statistic. Use {listed}, or p0 to p100.")
+    if len(names) > q.MOST_STATISTICS:
+        raise BadRequest(f"ask for at most {q.MOST_STATISTICS} statistics at a time.")
+    return names
+
+
+def _periods(call: Call, query: StatisticsQuery) -> range:
+    """Their starts. As in CloudWatch, the first rounds down to the period, or to a minute."""
+    start, end = _time(call, query.start), _time(call, query.end)
+    if start >= end:
+        raise BadRequest("the start must come before the end.")
+    fine = start >= call.state.backend.clock() - _FINE_SECONDS
+    if query.period is None:
+        least = round(end - start) / chart.COLUMNS
+        period = next(
+            (p for p in _USUAL_PERIODS if fine and p >= least), ceil(least / 60 or 1) * 60
+        )
+    else:
+        period = _period(query.period)
+    if period < 60 and not fine:
+        raise BadRequest("periods under a minute reach back 3 hours. Ask for whole minutes.")
+    step = min(period, 60)
+    if query.period is None:
+        # These just fit a chart, and end with the period under way.
+        last = int(end) // step * step + step
+        return range(last - ceil(round(end - start) / period or 1) * period, last, period)
+    starts = range(int(start) // step * step, ceil(end / step) * step, period)
+    if len(starts) > q.MOST_PERIODS:
+        raise BadRequest(f"that is over {q.MOST_PERIODS:,} periods. Ask for longer ones, or fewer.")
+    return starts
+
+
+def _period(text: str) -> int:
+    seconds = parse_duration(text) or parse_duration(f"{text}s")
+    if not seconds or seconds > _LONGEST_PERIOD or seconds % (1 if seconds < 60 else 60):
+        raise BadRequest("a period is 1 to 59 seconds, or whole minutes up to 15 days.")
+    return int(seconds)
+
+
+def _time(call: Call, text: str) -> Instant:
+    if isinstance(time := call.state.when(text), int):
+        raise BadRequest(f"{text} is a log position. Give an age (10m) or an RFC 3339 time.")
+    return min(time, call.state.backend.clock() + 86400)

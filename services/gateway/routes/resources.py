@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import suppress
+from functools import partial
 from typing import Literal
 
+from tidelog.services.gateway import measured
 from tidelog.services.gateway.call import Call
 from tidelog.services.gateway.live import is_live, with_live_figures
 from tidelog.services.gateway.problems import BadRequest
@@ -26,6 +28,8 @@ from tidelog.shared.model.world import World
 _VIEWS = {"object": as_object, "row": as_row}
 _ACTIVITIES_ON_A_PAGE = 10
 _REFRESH_SECONDS = 2
+_CHARTS = 5
+"""Each takes a search of the metric history, so more pages than this have none."""
 
 
 class ResourcesQuery(SelectionAt, frozen=True, kw_only=True):
@@ -44,14 +48,18 @@ async def resources(call: Call) -> object:
     if not query.at:
         found = await with_live_figures(state.backend.bus, found)
     if query.view not in _VIEWS:
-        describe = _page if query.view == "page" else _detail
+        describe = partial(_page, charts=len(found) <= _CHARTS) if query.view == "page" else _detail
         return {"items": [await describe(state, moment, each) for each in found], **place}
     show = _VIEWS[query.view]
     return {"items": [show(moment.world, each, moment.now) for each in found], **place}
 
 
-async def _page(state: State, moment: Moment, resource: Resource) -> Json:
+async def _page(state: State, moment: Moment, resource: Resource, *, charts: bool) -> Json:
     lines = as_page(moment.world, resource, moment.now)
+    if moment.world is state.replica.world:
+        lines += await measured.poll_lines(state.backend.bus, resource)
+    if charts:
+        lines += await measured.chart_lines(state.backend.bus, resource, moment.now)
     events = event_lines(resource, moment.history.events(resource.uid), moment.now)
     if resource.kind == "AutoScalingGroup":
         lines += activity_lines(await _activities(state, moment, resource))
@@ -64,6 +72,10 @@ async def _detail(state: State, moment: Moment, resource: Resource) -> Json:
     detail["events"] = [note.as_json() for note in moment.history.events(resource.uid)]
     if resource.kind == "AutoScalingGroup":
         detail["activities"] = await _activities(state, moment, resource)
+    if moment.world is state.replica.world and (
+        poll := await measured.last_poll(state.backend.bus, resource)
+    ):
+        detail["lastPoll"] = poll
     return detail
 
 

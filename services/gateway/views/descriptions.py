@@ -6,7 +6,7 @@ from email.utils import formatdate
 
 from msgspec.structs import astuple
 
-from tidelog.services.gateway.views import analysis, scalers, schedules, tables, workloads
+from tidelog.services.gateway.views import analysis, scalers, schedules, sources, tables, workloads
 from tidelog.services.gateway.views.containers import (
     container_lines,
     placement_lines,
@@ -29,6 +29,7 @@ from tidelog.shared.model.routing import Service
 from tidelog.shared.model.scalers import Scaler
 from tidelog.shared.model.schedules import Schedule
 from tidelog.shared.model.selector import Selector
+from tidelog.shared.model.sources import MetricSource
 from tidelog.shared.model.text import age, duration
 from tidelog.shared.model.workloads import Deployment, Group, LaunchConfiguration
 from tidelog.shared.model.world import World
@@ -86,6 +87,8 @@ def _body(world: World, resource: Resource, now: Instant) -> Page:
             return analysis.page(resource, now)
         case Schedule():
             return schedules.page(resource, now)
+        case MetricSource():
+            return sources.page(resource)
         case Host():
             return _host(world, resource, now)
         case Service():

@@ -1,6 +1,6 @@
 """A resource as a row of `get`. The CLI lines the rows up."""
 
-from tidelog.services.gateway.views import analysis, scalers, schedules
+from tidelog.services.gateway.views import analysis, scalers, schedules, sources
 from tidelog.services.gateway.views.page import NONE
 from tidelog.services.gateway.views.pods import Json, is_ready, summary, unscheduled
 from tidelog.services.gateway.views.routing import service_cells
@@ -16,6 +16,7 @@ from tidelog.shared.model.routing import Service
 from tidelog.shared.model.scalers import Scaler
 from tidelog.shared.model.schedules import Schedule
 from tidelog.shared.model.selector import Selector
+from tidelog.shared.model.sources import MetricSource
 from tidelog.shared.model.template import PodTemplate
 from tidelog.shared.model.text import age, duration
 from tidelog.shared.model.workloads import Deployment, Group, LaunchConfiguration
@@ -57,6 +58,8 @@ def _cells(world: World, resource: Resource, now: Instant) -> tuple[Cells, Cells
             return analysis.cells(resource)
         case Schedule():
             return schedules.cells(resource, now)
+        case MetricSource():
+            return sources.cells(resource)
         case Host():
             return _host(world, resource)
         case Service():

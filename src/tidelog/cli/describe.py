@@ -4,11 +4,12 @@ import click
 
 from tidelog.cli import options
 from tidelog.cli.listings import nothing_found
+from tidelog.cli.metrics import OrMetrics
 from tidelog.cli.sources import client_for
 from tidelog.cli.terminal import print_data, print_rows, say
 
 
-@click.command(cls=options.Verb)
+@click.command(cls=OrMetrics)
 @options.resources("KIND [NAME...]")
 @options.selector
 @options.all_namespaces
@@ -28,7 +29,10 @@ def describe(
     namespace: str | None,
     output: str | None,
 ) -> None:
-    """Show resources in detail, with their recent events."""
+    """Show resources in detail, with their recent events.
+
+    `describe metric NAME` draws a series.
+    """
     terms, client = options.terms(words), client_for(at, export)
     query = {
         "resource": terms,

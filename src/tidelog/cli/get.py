@@ -7,13 +7,14 @@ from tidelog.cli import options
 from tidelog.cli.client import Client, Json
 from tidelog.cli.listings import Listing, activity_row, event_row, nothing_found
 from tidelog.cli.log import read_log
+from tidelog.cli.metrics import OrMetrics
 from tidelog.cli.sources import client_for
 from tidelog.cli.terminal import print_data, print_json_line, say
 
 _DATA = ("json", "yaml")
 
 
-@click.command(cls=options.Verb)
+@click.command(cls=OrMetrics)
 @options.resources("KIND[,KIND] [NAME...]")
 @options.selector
 @options.all_namespaces
@@ -45,9 +46,9 @@ def get(
 
     KIND is pods (po), replicasets (rs), deployments (deploy), autoscalinggroups (asg), services
     (svc), launchconfigurations (lc), policies, schedules, alarms, configmaps (cm), secrets, hosts,
-    namespaces (ns), settings, or all.
+    metricsources, namespaces (ns), settings, or all.
 
-    There are also `get events [KIND/NAME]` and `get activities [GROUP]`.
+    There are also `get events [KIND/NAME]`, `get activities [GROUP]` and `get metrics [NAME]`.
     """
     query: Json = {
         "selector": selector,

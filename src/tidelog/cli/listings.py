@@ -55,7 +55,7 @@ class Listing:
 def event_row(event: Json, now: str) -> Json:
     kind, _, name = event["resource"].partition("/")
     cells = {
-        "LAST SEEN": _age(event["time"], now),
+        "LAST SEEN": time_ago(event["time"], now),
         "TYPE": "Warning" if event["warning"] else "Normal",
         "REASON": event["type"],
         "OBJECT": f"{kind.lower()}/{name}",
@@ -66,7 +66,7 @@ def event_row(event: Json, now: str) -> Json:
 
 def activity_row(activity: Json, now: str) -> Json:
     cells = {
-        "AGE": _age(activity["time"], now),
+        "AGE": time_ago(activity["time"], now),
         "GROUP": activity["group"].partition("/")[2],
         "ACTION": activity["action"],
         "POD": activity["pod"],
@@ -77,7 +77,7 @@ def activity_row(activity: Json, now: str) -> Json:
     return {"kind": "Activity", "namespace": activity["namespace"], "cells": cells}
 
 
-def _age(then: str, now: str) -> str:
+def time_ago(then: str, now: str) -> str:
     from tidelog.shared.model.text import age
 
     return age((datetime.fromisoformat(now) - datetime.fromisoformat(then)).total_seconds())

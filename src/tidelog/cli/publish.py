@@ -1,3 +1,5 @@
+import re
+
 import click
 
 from tidelog.cli import options
@@ -12,6 +14,7 @@ from tidelog.cli.terminal import print_data, say
 @click.option("--metric-namespace", default="default", show_default=True, metavar="NS")
 @click.option("-d", "--dimension", multiple=True, metavar="KEY=VALUE", help="May be repeated.")
 @click.option("--unit", help="Such as Count or Percent.")
+@click.option("--time", help="RFC 3339, or epoch seconds.  [default: now]")
 @options.output("json")
 def publish(
     *,
@@ -20,6 +23,7 @@ def publish(
     metric_namespace: str,
     dimension: tuple[str, ...],
     unit: str | None,
+    time: str | None,
     output: str | None,
 ) -> None:
     """Publish one sample of a metric."""
@@ -29,7 +33,10 @@ def publish(
     sample = {"namespace": metric_namespace, "name": name, "dimensions": dimensions}
     try:
         answer = Client().once(
-            "POST", "metrics", {}, Body.of(sample | {"value": value, "unit": unit})
+            "POST",
+            "metrics",
+            {},
+            Body.of(sample | {"value": value, "unit": unit, "time": _time(time)}),
         )
     except Refusal as refusal:
         refusal.errors = [error.removeprefix("sample 0: ") for error in refusal.errors]
@@ -39,3 +46,7 @@ def publish(
     else:
         listed = ",".join(f"{key}={text}" for key, text in dimensions.items())
         say(f"{metric_namespace}/{name}{f'{{{listed}}}' if listed else ''} {value:.15g} published")
+
+
+def _time(text: str | None) -> float | str | None:
+    return float(text) if text and re.fullmatch(r"[0-9]{1,20}(\.[0-9]*)?", text) else text

@@ -101,6 +101,10 @@ def _print_details(report: Json) -> None:
         )
         for each in samples["rejections"]:
             say(f"  {each['count']} rejected, last at {each['last']}: {each['reason']}")
+    if (sources := details.get("sources")) and sources["polled"]:
+        say(f"Metric sources: {sources['polled']} polled, {sources['troubled']} in trouble.")
+        for each in sources["troubles"]:
+            say(f"  {each['resource']} in {each['namespace']}: {each['reason']}")
     for name, service in report["services"].items():
         if haproxy := service["details"].get("haproxy"):
             say(f"{name} drives HAProxy {haproxy['version']}, pid {haproxy['pid']}.")

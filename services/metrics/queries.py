@@ -1,0 +1,111 @@
+"""Answers the gateway's questions: which series there are, and what one of them has been."""
+
+import asyncio
+from math import gcd
+
+from tidelog.services.metrics.buckets import MINUTE, Bucket
+from tidelog.services.metrics.history import History
+from tidelog.services.metrics.series import LiveSeries, Series, parse
+from tidelog.services.metrics.sources.polling import Polling
+from tidelog.services.metrics.tracks import Track, Watch
+from tidelog.services.metrics.watches import Watches
+from tidelog.shared import metric_queries as q
+from tidelog.shared.backend.interface import Bus, Unavailable
+from tidelog.shared.model import codec
+from tidelog.shared.model.alarms import percentile_of
+from tidelog.shared.samples import is_built_in
+
+_decode = codec.decoder(q.Question)
+_AT_ONCE = 2
+
+
+class Queries:
+    def __init__(
+        self, bus: Bus, history: History, watches: Watches, live: LiveSeries, polling: Polling
+    ) -> None:
+        self._bus = bus
+        self._history = history
+        self._watches = watches
+        self._live = live
+        self._polling = polling
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def run(self) -> None:
+        async with self._bus.serve(q.SUBJECT, self._receive):
+            await asyncio.Event().wait()
+
+    async def _receive(self, data: bytes) -> bytes:
+        try:
+            async with asyncio.timeout(q.PATIENCE_SECONDS), self._turns:
+                return codec.encode(await self._answer(_decode(data)))
+        except TimeoutError:
+            problem = "reading that history takes too long. Ask for less, or for whole minutes"
+        except (Unavailable, *codec.UNREADABLE) as error:
+            problem = str(error)
+        return codec.encode(q.Declined(problem))
+
+    async def _answer(self, question: q.Question) -> q.Answer:
+        if isinstance(question, q.GetSource):
+            return self._polling.states.get(question.uid) or q.Declined("none yet")
+        await self._watches.caught_up()
+        if isinstance(question, q.ListSeries):
+            return self._list(question)
+        return await self._statistics(question)
+
+    def _list(self, question: q.ListSeries) -> q.SeriesList:
+        # Text is quick to search, and only what is shown is parsed.
+        pairs = [f"\n{key}\t{value}\n" for key, value in question.dimensions.items()]
+        found = sorted(
+            series
+            for series in self._live.heard
+            if all(pair in series for pair in pairs) and _is_named(series, question)
+        )
+        page = found[question.offset : question.offset + question.limit]
+        return q.SeriesList([q.Listed(parse(s), self._live.heard[s]) for s in page], len(found))
+
+    async def _statistics(self, question: q.GetStatistics) -> q.Statistics:
+        track = _Range(question)
+        await self._history.read([track])
+        periods = track.periods(question.start, question.end, question.period)
+        return q.Statistics(
+            [_datapoint(start, bucket, question.statistics) for start, bucket in periods.items()]
+        )
+
+
+def _is_named(series: Series, question: q.ListSeries) -> bool:
+    namespace, name, _ = series.split("\n", 2)
+    if question.namespace not in {None, namespace} or question.name not in {None, name}:
+        return False
+    if question.scope in {None, namespace}:
+        return True
+    own = parse(series).dimensions.get("namespace", "default")
+    return is_built_in(namespace) and own == question.scope
+
+
+def _datapoint(start: int, bucket: Bucket, statistics: tuple[str, ...]) -> q.Period:
+    values = ((name, bucket.statistic(name)) for name in statistics)
+    return q.Period(start, bucket.count, {name: v for name, v in values if v is not None})
+
+
+class _Range(Track):
+    """It has a bucket only for each period that was asked for, however long ago."""
+
+    def __init__(self, question: q.GetStatistics) -> None:
+        series = question.series
+        watch = Watch.exactly(
+            series.namespace,
+            series.name,
+            series.dimensions,
+            series.unit,
+            width=gcd(question.period, question.start, MINUTE),
+            span=0,
+            percentiles=any(percentile_of(name) is not None for name in question.statistics),
+        )
+        super().__init__(watch, question.start)
+        self._question = question
+
+    def _bucket_for(self, series: Series, time: int) -> Bucket:
+        start, period = self._question.start, self._question.period
+        if time >= self._question.end:
+            return Bucket()
+        return super()._bucket_for(series, time - (time - start) % period)

@@ -1,0 +1,95 @@
+"""Asks each source in a task of its own, so that a slow or dead one delays nothing else."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Protocol
+
+import structlog
+
+from tidelog.services.metrics.fetching import FetchError
+from tidelog.shared.backend import subjects
+from tidelog.shared.backend.interface import TooLarge, Unavailable
+from tidelog.shared.metric_queries import SourceState
+from tidelog.shared.model import codec
+from tidelog.shared.model.base import Ref, Resource, Seconds, Uid
+from tidelog.shared.model.commit import Entry
+from tidelog.shared.runtime.runtime import Runtime
+from tidelog.shared.samples import Sample
+
+logger = structlog.get_logger()
+
+_SAMPLES_A_MESSAGE = 250
+"""Even with the most and longest dimensions, these fit in one."""
+
+
+class Source(Protocol):
+    async def poll(self) -> list[Sample]:
+        """Raises FetchError."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a resource is polled. While `settings` stay equal, its source lives on."""
+
+    settings: object
+    interval: Seconds
+    source: Source
+
+
+async def publish(runtime: Runtime, samples: list[Sample]) -> None:
+    size = min(_SAMPLES_A_MESSAGE, runtime.world.settings.max_samples_per_message)
+    for first in range(0, len(samples), size):
+        with suppress(Unavailable, TooLarge):
+            data = codec.encode(samples[first : first + size])
+            await runtime.backend.bus.publish(f"{subjects.SAMPLES}.sources", data)
+
+
+class Polling:
+    def __init__(self, runtime: Runtime, *planners: Callable[[Resource], Plan | None]) -> None:
+        self.states: dict[Uid, SourceState] = {}
+        """How each source's latest poll went."""
+        self._runtime = runtime
+        self._planners = planners
+        self._polled: dict[Uid, tuple[object, asyncio.Task[None]]] = {}
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+
+            def notice(_: Entry | None, changed: list[Resource]) -> None:
+                for resource in changed:
+                    self._review(resource.uid, tasks)
+
+            with self._runtime.replica.listening(notice):
+                notice(None, list(self._runtime.world.resources.values()))
+                await asyncio.Event().wait()
+
+    def _review(self, uid: Uid, tasks: asyncio.TaskGroup) -> None:
+        resource, old = self._runtime.world.resources.get(uid), self._polled.get(uid)
+        plans = (planner(resource) for planner in self._planners) if resource else ()
+        plan = next(filter(None, plans), None)
+        if old and not (plan and plan.settings == old[0]):
+            self._polled.pop(uid)[1].cancel()
+            self.states.pop(uid, None)
+        if resource and plan and uid not in self._polled:
+            self._polled[uid] = plan.settings, tasks.create_task(self._poll(resource.ref, plan))
+
+    async def _poll(self, ref: Ref, plan: Plan) -> None:
+        clock = self._runtime.backend.clock
+        # Each has its own moment of the interval, so that they do not all come at once.
+        offset = (0.2 + hash(ref.uid) % 600 / 1000) * plan.interval
+        while True:
+            samples, trouble = [], ""
+            try:
+                samples = await plan.source.poll()
+            except FetchError as error:
+                trouble = str(error)
+            except Exception as error:  # One source's fault must not stop the others.
+                trouble = f"a fault in the metrics service ({type(error).__name__})"
+                logger.exception("a source failed", resource=str(ref))
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError  # The NATS client can swallow a cancellation.
+            self.states[ref.uid] = SourceState(ref, clock(), len(samples), trouble)
+            await publish(self._runtime, samples)
+            await asyncio.sleep(plan.interval - (clock() - offset) % plan.interval)

@@ -1,0 +1,141 @@
+"""Scrapes the pods that are annotated `prometheus.io/scrape: "true"`."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+
+from tidelog.services.metrics.fetching import FetchError, Server, fetch
+from tidelog.services.metrics.sources.exposition import Figure, Figures, Page, figures, read_lines
+from tidelog.services.metrics.sources.polling import Plan
+from tidelog.shared.model.base import Instant, Labels, Resource
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.text import parse_duration
+from tidelog.shared.runtime.runtime import Runtime
+from tidelog.shared.samples import (
+    MAX_VALUES,
+    OWN_NAMES,
+    OWN_NAMESPACE,
+    Sample,
+    scoped,
+    workload_dimensions,
+)
+
+MOST_LINES = 5000
+_INTERVAL_SECONDS = 5.0
+_TIMEOUT_SECONDS = 10
+_LINES_AT_A_TIME = 200
+_OWN_DIMENSIONS = {"namespace", "pod", "workload"}
+
+IsWatched = Callable[[str, str], bool]
+
+
+def plan_scrape(runtime: Runtime, is_watched: IsWatched, pod: Resource) -> Plan | None:
+    if not (isinstance(pod, Pod) and pod.scraped and pod.ready and pod.active):
+        return None
+    every = parse_duration(pod.annotations.get("tidelog.io/scrape-interval", ""))
+    # A restart resets its counters, even where they have since passed their old values.
+    settings = (pod.annotations, pod.status.address, pod.status.ports, pod.restarts, pod.owner)
+    return Plan(settings, max(every or _INTERVAL_SECONDS, 1), _Scrape(runtime, is_watched, pod))
+
+
+class _Scrape:
+    def __init__(self, runtime: Runtime, is_watched: IsWatched, pod: Pod) -> None:
+        self._runtime = runtime
+        self._is_watched = is_watched
+        self._pod = pod
+        self._page: Page | None = None
+        self._scraped: Instant = 0
+
+    async def poll(self) -> list[Sample]:
+        response = await fetch(Server(_url(self._pod), _TIMEOUT_SECONDS, {"Accept": "text/plain"}))
+        now = self._runtime.now()
+        if response.status != 200:
+            raise FetchError(f"it answered with status {response.status}; check prometheus.io/path")
+        page = await _read(response.text)
+        found = figures(page, self._page, now - self._scraped)
+        self._page, self._scraped = page, now
+        return list(self._samples(found, now))
+
+    def _samples(self, found: Figures, now: Instant) -> Iterator[Sample]:
+        pod = scoped({"pod": self._pod.name}, self._pod.namespace)
+        workload = workload_dimensions(self._runtime.world, self._pod)
+
+        def places(figure: Figure) -> list[Labels]:
+            """Labels multiply series, so each pod's are kept only while the metric is watched."""
+            labels = {_label(key): value for key, value in figure.labels}
+            watched = any(self._is_watched(OWN_NAMESPACE, name) for name in self._names(figure))
+            owners = (workload, pod if watched or not (labels and workload) else None)
+            return [labels | owner for owner in owners if owner]
+
+        values, histograms = _with_totals(found)
+        for figure, value in values.items():
+            unit = "Count/Second" if figure.is_rate else None
+            for name in self._names(figure):
+                yield from (
+                    Sample(name, value, OWN_NAMESPACE, d, unit, now) for d in places(figure)
+                )
+        for figure, counts in histograms.items():
+            bounds, observed = list(counts)[:MAX_VALUES], list(counts.values())[:MAX_VALUES]
+            for place in places(figure) if counts else ():
+                name = self._names(figure)[0]
+                yield Sample(name, None, OWN_NAMESPACE, place, None, now, bounds, observed)
+
+    def _names(self, figure: Figure) -> list[str]:
+        """Manifests written for Kubernetes' adapters spell a counter's rate in three ways."""
+        others = [f"{figure.name}_total", f"{figure.name}_per_second"] if figure.is_rate else []
+        watched = (n for n in others if n not in OWN_NAMES and self._is_watched(OWN_NAMESPACE, n))
+        return [f"exported_{figure.name}" if figure.name in OWN_NAMES else figure.name, *watched]
+
+
+def _label(key: str) -> str:
+    return f"exported_{key}" if key in _OWN_DIMENSIONS else key
+
+
+def _with_totals(found: Figures) -> Figures:
+    """Add each metric's sum over its labels. A summary's quantiles cannot be summed."""
+    totals: dict[Figure, float] = defaultdict(float)
+    for figure, value in found.values.items():
+        if "quantile" not in dict(figure.labels):
+            totals[figure._replace(labels=())] += value
+    histograms: dict[Figure, Counter[float]] = defaultdict(Counter)
+    for figure, counts in found.histograms.items():
+        histograms[figure._replace(labels=())].update(counts)
+    return Figures(
+        found.values | totals,
+        found.histograms | {figure: dict(counts) for figure, counts in histograms.items()},
+    )
+
+
+def _url(pod: Pod) -> str:
+    def annotation(name: str, default: str) -> str:
+        return pod.annotations.get(f"prometheus.io/{name}", default)
+
+    if pod.status.address is None:
+        raise FetchError("it has no port. Give its container a containerPort")
+    host, _, port = pod.status.address.rpartition(":")
+    if wanted := annotation("port", ""):
+        declared = {str(key): reached for key, reached in pod.status.ports.items()}
+        declared |= {
+            each.name: pod.status.ports[each.container_port]
+            for container in pod.template.spec.containers
+            for each in container.ports
+            if each.name and each.container_port in pod.status.ports
+        }
+        if wanted not in declared:
+            raise FetchError("prometheus.io/port is not a containerPort. Add it to the ports")
+        port = str(declared[wanted])
+    return f"http://{host}:{port}/{annotation('path', 'metrics').lstrip('/')}"
+
+
+async def _read(text: str) -> Page:
+    page: Page = {}
+    if text.count("\n") > MOST_LINES:
+        raise FetchError(f"its page has over {MOST_LINES:,} lines, the limit for one pod")
+    try:
+        for count, (line, value) in enumerate(read_lines(text), 1):
+            page[line] = value
+            if count % _LINES_AT_A_TIME == 0:
+                await asyncio.sleep(0)
+    except ValueError as error:
+        raise FetchError(f"{error}; check prometheus.io/path") from None
+    return page

@@ -1,0 +1,47 @@
+"""A series drawn in text, for a terminal."""
+
+from collections.abc import Sequence
+from math import ceil
+
+from tidelog.shared.model.base import Instant
+from tidelog.shared.model.text import timestamp
+
+COLUMNS = 60
+_ROWS = 8
+_BLOCKS = " ▁▂▃▄▅▆▇█"
+
+
+def draw(
+    values: Sequence[float | None], start: Instant, end: Instant, threshold: float | None = None
+) -> list[str]:
+    """A column for each value, or for the greatest of several. One with no value stays blank."""
+    known = [value for value in (*values, threshold, 0) if value is not None]
+    low = min(known)
+    high = max(known) if max(known) > low else low + 1
+    columns = _fit(values)
+
+    def eighths(value: float) -> int:
+        """Even the least value shows, or it would look like no data."""
+        return max(1, round((value - low) / (high - low) * _ROWS * 8))
+
+    labels = {_ROWS - 1: f"{high:.4g}", 0: f"{low:.4g}"}
+    marked = None if threshold is None else (eighths(threshold) - 1) // 8
+    margin, lines = max(map(len, labels.values())), []
+    for row in reversed(range(_ROWS)):
+        fills = (0 if v is None else min(max(eighths(v) - 8 * row, 0), 8) for v in columns)
+        bars = "".join(_BLOCKS[fill] for fill in fills)
+        if row == marked:
+            bars = f"{bars.replace(' ', '╌')} threshold {threshold:g}"
+        lines.append(f"{labels.get(row, ''):>{margin}} {'┤' if row in labels else '│'}{bars}")
+    first, last = timestamp(start), timestamp(end)
+    lines.append(f"{'':{margin}} └{'─' * len(columns)}")
+    lines.append(f"{'':{margin}}  {first} {last:>{max(len(columns) - len(first) - 1, 0)}}")
+    return [line.rstrip() for line in lines]
+
+
+def _fit(values: Sequence[float | None]) -> list[float | None]:
+    if len(values) <= COLUMNS:
+        return [value for value in values for _ in range(COLUMNS // len(values))]
+    size = ceil(len(values) / COLUMNS)
+    groups = (values[first : first + size] for first in range(0, len(values), size))
+    return [max((v for v in group if v is not None), default=None) for group in groups]
