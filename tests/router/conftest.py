@@ -1,20 +1,33 @@
+import os
+import sys
 from contextlib import AsyncExitStack
 
 import aiohttp
 import pytest
 
-from tests.support.haproxy import App, running
+from tests.support.haproxy import App, running, unpack_the_images_haproxy
 from tidelog.local import control
 from tidelog.local.haproxy import router_config
 from tidelog.local.home import Home
 from tidelog.services.router.haproxy.proxy import HAProxy
 
+IN_THE_IMAGE = pytest.param("image", marks=[pytest.mark.docker, pytest.mark.timeout(900)])
 
-@pytest.fixture(scope="module")
-def home(haproxy_program, tmp_path_factory):
+
+@pytest.fixture(scope="module", params=["machine", IN_THE_IMAGE])
+def home(request, tmp_path_factory):
     """One HAProxy serves a module. The path is too long for a socket's, as a user's may be."""
-    home = Home.prepare(tmp_path_factory.mktemp("home") / ("long" * 20))
-    yield home
+    folder = tmp_path_factory.mktemp("home")
+    home = Home.prepare(folder / ("long" * 20))
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "machine":
+            request.getfixturevalue("haproxy_program")
+        elif sys.platform == "linux":
+            unpack_the_images_haproxy(folder)
+            patch.setenv("PATH", str(folder), prepend=os.pathsep)
+        else:
+            pytest.skip("the image's HAProxy runs only on Linux")
+        yield home
     control.stop(home)
 
 

@@ -2,12 +2,15 @@
 
 import asyncio
 import socket
+import subprocess
 from contextlib import asynccontextmanager
 
 import click
 import pytest
 from aiohttp import web
 
+from tests.support.docker import docker
+from tests.support.images import ROOT, base_image
 from tidelog.local import programs
 
 
@@ -17,6 +20,24 @@ def haproxy_program():
         return programs.find(programs.HAPROXY)
     except click.ClickException as error:
         pytest.skip(error.message)
+
+
+def unpack_the_images_haproxy(folder):
+    """Debian 13's, with its libraries and their loader, so that it runs on an older system too."""
+    base = f"--build-arg=BASE={base_image()}"
+    image = docker("build", "--quiet", "--target=system", base, str(ROOT)).split()[-1]
+    libraries = "$(ldd /usr/sbin/haproxy | grep -o '/[^ ]*')"
+    pack = f"tar -chf - --transform 's|.*/||' /usr/sbin/haproxy {libraries}"
+    archive = subprocess.check_output(["docker", "run", "--rm", image, "sh", "-c", pack])
+    files = folder / "files"
+    files.mkdir()
+    subprocess.run(["tar", "-xf", "-", "-C", files], input=archive, check=True)
+    (loader,) = files.glob("ld-*")
+    program = folder / "haproxy"
+    # A reload runs argv[0] again.
+    command = f'{loader} --library-path {files} --argv0 "$0" {files}/haproxy "$@"'
+    program.write_text(f"#!/bin/sh\nexec {command}\n")
+    program.chmod(0o755)
 
 
 class App:

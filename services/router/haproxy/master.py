@@ -2,8 +2,9 @@
 
 import asyncio
 import re
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,8 +15,10 @@ from tidelog.services.router.router import ProxyAway
 from tidelog.shared.config import HAPROXY_MASTER_SOCKET
 
 _PATIENCE_SECONDS = 5
+_SETTLE_SECONDS = 1
 _COMMANDS_A_LINE = 30
 _LONGEST_SOCKET_PATH = 100
+_NO_SUCH_WORKER = b"Can't find the target PID"
 # Replies have no status code. Success is silence, or one of these.
 _SUCCESS = {"", "New server registered.", "Server deleted."}
 
@@ -54,7 +57,15 @@ class Master:
         self._directory = directory
 
     async def survey(self) -> Survey | None:
-        """None if no HAProxy runs."""
+        """None if no HAProxy runs. It waits out a reload, or the exit of a worker."""
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(ProxyAway):
+                return await self._survey()
+            await asyncio.sleep(0.01)
+        return await self._survey()
+
+    async def _survey(self) -> Survey | None:
         try:
             listing = await self._ask("show proc")
         except ProxyAway:
@@ -64,12 +75,11 @@ class Master:
             return None
         master = re.search(r"^(\d+) +master .*failed: (\d+)", listing, re.MULTILINE)
         pids = re.findall(r"^(\d+) +worker ", listing, re.MULTILINE)
+        # The current one is listed first.
         workers = [await self._worker(int(pid)) for pid in pids]
-        # The current one is listed first. An old one may have ended since.
-        if not master or not workers or workers[0] is None or workers[0].stopping:
+        if not master or not workers or workers[0].stopping:
             raise ProxyAway("HAProxy is starting or stopping")
-        old = [worker for worker in workers[1:] if worker]
-        return Survey(int(master[1]), int(master[2]), workers[0], old)
+        return Survey(int(master[1]), int(master[2]), workers[0], workers[1:])
 
     async def tell(self, worker: Worker, commands: Sequence[str]) -> list[str]:
         """Returns its complaints."""
@@ -83,13 +93,11 @@ class Master:
     async def reload(self) -> None:
         await self._ask("reload")
 
-    async def _worker(self, pid: int) -> Worker | None:
+    async def _worker(self, pid: int) -> Worker:
         reply = await self._ask(f"@!{pid} show info; @!{pid} show stat")
         head, _, table = reply.partition("# pxname,")
-        if not table.endswith("\n\n"):
-            if f"{pid} " in await self._ask("show proc"):
-                raise ProxyAway("a worker of HAProxy is not answering")
-            return None
+        if not table.endswith("\n\n") or "Stopping: " not in head:
+            raise ProxyAway("a worker of HAProxy is not answering")
         return _read_worker(pid, head, table)
 
     async def _ask(self, line: str) -> str:
@@ -98,9 +106,16 @@ class Master:
                 with within_reach(self._directory / HAPROXY_MASTER_SOCKET) as path:
                     reader, writer = await asyncio.open_unix_connection(path)
                 with closing(writer):
-                    writer.write(f"{line}\n".encode())
-                    writer.write_eof()
-                    return (await reader.read()).decode(errors="replace")
+                    # A master takes ten connections. Ended in any other way than by `quit`, one
+                    # that was meant for a worker that has just exited stays open for good in 2.6.
+                    writer.write(f"{line}; quit\n".encode())
+                    reply = b""
+                    # After this reply, 3.0 does not hang up.
+                    while _NO_SUCH_WORKER not in reply[-200:] and (
+                        more := await reader.read(2**20)
+                    ):
+                        reply += more
+                    return reply.decode(errors="replace")
         except OSError as error:
             raise ProxyAway("HAProxy is not answering") from error
 
