@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from tidelog.services.registry import schedules
+from tidelog.services.registry import schedules, services
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.alarms import AlarmSpec
 from tidelog.shared.model.base import Resource, Target
@@ -12,6 +12,7 @@ from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.policies import PolicySpec
 from tidelog.shared.model.scalers import AutoscalerSpec
+from tidelog.shared.model.routing import ServiceSpec
 from tidelog.shared.model.schedules import ScheduleSpec
 from tidelog.shared.model.template import TemplateSpec
 from tidelog.shared.model.text import count
@@ -52,6 +53,8 @@ def warnings(plan: Plan, document: Document) -> Iterator[Finding]:
         yield "spec.scaleTargetRef", f"{absent}. Until there is, it does nothing"
     if isinstance(spec, ScheduleSpec):
         yield from schedules.warnings(plan, spec)
+    if isinstance(spec, ServiceSpec):
+        yield from services.warnings(plan, document.namespace, spec)
     if isinstance(spec, GroupSpec):
         declared = {host.spec.zone for host in plan.world.all(Host)}
         for index, zone in enumerate(spec.zones):

@@ -18,6 +18,7 @@ Finding = tuple[str, str]
 class Plan:
     def __init__(self, world: World, documents: tuple[Document, ...], now: Instant) -> None:
         self.world = world
+        self.documents = documents
         self.now = now
         self.settings = next(
             (d.spec for d in documents if isinstance(d.spec, SettingsSpec)), world.settings

@@ -103,10 +103,9 @@ def _probed(
 
 def _has_http_probe(spec: PodSpec, target: int | str) -> bool:
     """On that very port: a database with a sidecar that is probed over HTTP speaks none itself."""
-    declares = any(container.ports for container in spec.containers)
     return any(
         get.scheme == "HTTP"
-        and (not declares or spec.port_number(get.port) == spec.port_number(target))
+        and (spec.has_only_its_own_port or spec.port_number(get.port) == spec.port_number(target))
         for c in spec.containers
         for probe in (c.readiness_probe, c.liveness_probe, c.startup_probe)
         if probe and (get := probe.http_get)

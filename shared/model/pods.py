@@ -144,8 +144,7 @@ class Pod(Resource, kw_only=True):
     def address_of(self, port: int | str) -> str | None:
         """Where a port of its containers is reached, by its number or its name."""
         status, spec = self.status, self.template.spec
-        if not any(container.ports for container in spec.containers) and spec.driver == "process":
-            # It listens on $PORT, whatever number others know that by.
+        if spec.has_only_its_own_port:
             return status.address
         published = status.ports.get(spec.port_number(port) or 0)
         if not published or not status.address:

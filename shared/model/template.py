@@ -239,6 +239,15 @@ class PodSpec(Value):
             for mount in container.volume_mounts
         )
 
+    @property
+    def has_only_its_own_port(self) -> bool:
+        """A process that declares no port listens on $PORT, whatever others know that by."""
+        return self.driver == "process" and not any(c.ports for c in self.containers)
+
+    def serves_on(self, port: int | str) -> bool:
+        declared = {p.container_port for container in self.containers for p in container.ports}
+        return self.has_only_its_own_port or self.port_number(port) in declared
+
     def port_number(self, port: int | str) -> int | None:
         """A port that is given by its number or by its name."""
         named = (p.container_port for c in self.containers for p in c.ports if p.name == port)

@@ -42,6 +42,12 @@ def test_a_service_with_no_selector_reaches_no_pod(scene):
     assert routed(scene) == set()
 
 
+def test_a_target_port_that_the_pods_do_not_declare_gets_a_warning(scene):
+    assert not scene.apply(service(), pod("process")).warnings
+    [warning] = scene.apply(service(), pod("container", image="nginx")).warnings
+    assert "Pod/container declares no port 80" in warning.message
+
+
 def test_a_pod_is_stopped_only_after_its_last_request(scene):
     scene.routers["edge"].longest_request = 5
     scene.apply(service(), pod("a"))
