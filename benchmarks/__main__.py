@@ -8,6 +8,8 @@ from importlib import import_module
 NAMES = [
     "restart",
     "replay",
+    "no_drops",
+    "throughput",
 ]
 
 chosen = sys.argv[1:] or NAMES

@@ -11,8 +11,8 @@ from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.policies import PolicySpec
-from tidelog.shared.model.scalers import AutoscalerSpec
 from tidelog.shared.model.routing import ServiceSpec
+from tidelog.shared.model.scalers import AutoscalerSpec
 from tidelog.shared.model.schedules import ScheduleSpec
 from tidelog.shared.model.template import TemplateSpec
 from tidelog.shared.model.text import count
