@@ -10,7 +10,10 @@ _QUIET_SECONDS = 60
 def explain(alarm: Alarm, new: Evaluation) -> list[AnyEvent]:
     """For an evaluation that leaves the state as it is."""
     old = alarm.evaluation
-    if _is_news(old, new, new_spec=alarm.because == alarm.applied):
+    # A state that was set by hand rests on the metric again.
+    if not isinstance(old, Evaluation | None) or _is_news(
+        old, new, new_spec=alarm.because == alarm.applied
+    ):
         return [AlarmExplained(alarm.state, new, resource=alarm.ref, cause=alarm.applied)]
     return []
 

@@ -1,20 +1,42 @@
+from collections.abc import Iterator
+
+from tidelog.services.alarms import actions, composing
 from tidelog.services.alarms.explaining import explain
 from tidelog.services.alarms.judging import evaluate, judge
-from tidelog.shared.config import POLICY
-from tidelog.shared.model.alarms import Alarm, AlarmState, Evaluation
+from tidelog.shared.model.alarms import Alarm, BaseAlarm, ByHand
 from tidelog.shared.model.answers import Refused
-from tidelog.shared.model.base import THIS_COMMIT, EventId, Instant
-from tidelog.shared.model.events import AnyEvent
-from tidelog.shared.model.events.alarms import ActionFailed, ActionFired, AlarmChanged
-from tidelog.shared.model.inputs import AlarmReading, Input, Repeat
-from tidelog.shared.model.policies import Trigger
+from tidelog.shared.model.base import Instant, Resource, Uid
+from tidelog.shared.model.composites import Composite
+from tidelog.shared.model.inputs import AlarmReading, Input, Look, SetAlarmState, WebhookReport
 from tidelog.shared.model.world import World
-from tidelog.shared.rules import Decision, Rules
+from tidelog.shared.rules import Decision, Rules, done, subject
+
+BY_HAND_SECONDS = 1
+"""A state that was set by hand stands at least this long, so that its policies can act on it."""
 
 
-def decide(world: World, reading: Input, now: Instant) -> Decision:
-    if not isinstance(reading, AlarmReading):
-        raise Refused(f"the alarms service does not take {type(reading).__name__}")
+def decide(world: World, given: Input, now: Instant) -> Decision:
+    match given:
+        case AlarmReading():
+            return _take_reading(world, given, now)
+        case Look():
+            composite = world.get(Composite, given.uid)
+            return Decision(composing.look(world, composite, now) if composite else ())
+        case SetAlarmState():
+            return _set_state(world, given, now)
+        case WebhookReport():
+            return Decision(actions.settle(world, given))
+    raise Refused(f"the alarms service does not take {type(given).__name__}")
+
+
+def wakes(world: World, resource: Resource) -> Iterator[Uid]:
+    if isinstance(resource, Composite):
+        yield resource.uid
+    if isinstance(resource, BaseAlarm):
+        yield from (composite.uid for composite in world.users(Composite, resource))
+
+
+def _take_reading(world: World, reading: AlarmReading, now: Instant) -> Decision:
     alarm = world.get(Alarm, reading.uid)
     if alarm is None or not _counts(reading, alarm, now):
         return Decision()
@@ -23,18 +45,23 @@ def decide(world: World, reading: Input, now: Instant) -> Decision:
     # A new alarm starts without data. If it has actions for that, they follow a first evaluation.
     owes_actions = alarm.evaluation is None and alarm.spec.actions(state)
     if state != alarm.state or owes_actions:
-        return Decision(_enter(world, alarm, state, evaluation))
-    repeats = _repeats(world, alarm, evaluation)
-    return Decision(explain(alarm, evaluation), signals=[(POLICY, repeat) for repeat in repeats])
+        return Decision(actions.enter(world, alarm, state, evaluation, alarm.applied))
+    repeats = [
+        *actions.repeats(world, alarm, evaluation),
+        *composing.repeats_above(world, alarm, reading.time),
+    ]
+    return Decision(explain(alarm, evaluation), signals=repeats)
 
 
 def _counts(reading: AlarmReading, alarm: Alarm, now: Instant) -> bool:
+    last = alarm.evaluation
     # After a change of spec, the period that was last judged may be judged again.
     superseded = (
-        alarm.evaluation is not None
+        last is not None
         and alarm.changed_by is not None
         and alarm.changed_by > alarm.applied
-        and reading.time <= alarm.evaluation.time <= now
+        and last.time <= now
+        and reading.time <= last.time + BY_HAND_SECONDS * isinstance(last, ByHand)
     )
     return (
         reading.generation == alarm.generation
@@ -43,38 +70,13 @@ def _counts(reading: AlarmReading, alarm: Alarm, now: Instant) -> bool:
     )
 
 
-def _enter(world: World, alarm: Alarm, state: AlarmState, evaluation: Evaluation) -> list[AnyEvent]:
-    events: list[AnyEvent] = [
-        AlarmChanged(alarm.state, state, evaluation, resource=alarm.ref, cause=alarm.applied)
-    ]
-    change = EventId(THIS_COMMIT, 0)
-    for action in dict.fromkeys(alarm.spec.actions(state)):
-        policies = world.policies_for(alarm, action)
-        events.append(
-            ActionFired(policies[0].ref, resource=alarm.ref, cause=change)
-            if len(policies) == 1
-            else ActionFailed(action.policy, len(policies), resource=alarm.ref, cause=change)
-        )
-    return events
+def _set_state(world: World, command: SetAlarmState, now: Instant) -> Decision:
+    alarm, state = subject(world, BaseAlarm, command.resource), command.state
+    if alarm.state == state:
+        return done(alarm.ref, "unchanged", [], f"it is in {state} already, so no action runs")
+    events = actions.enter(world, alarm, state, ByHand(now, command.reason), command.who)
+    until = "a member changes" if isinstance(alarm, Composite) else "it is next evaluated"
+    return done(alarm.ref, "set", events, f"it is in {state} until {until}")
 
 
-def _repeats(world: World, alarm: Alarm, evaluation: Evaluation) -> list[Repeat]:
-    """While a state lasts, its actions repeat. A repeat is stored only if it causes a commit."""
-    if alarm.changed_by is None:
-        return []
-    trigger = Trigger(alarm.ref, alarm.state, evaluation, repeat=True)
-    return [
-        Repeat(
-            policies[0].uid,
-            trigger,
-            since=alarm.changed_by,
-            uid=alarm.uid,
-            generation=alarm.generation,
-            time=evaluation.time,
-        )
-        for action in alarm.spec.actions(alarm.state)
-        if len(policies := world.policies_for(alarm, action)) == 1
-    ]
-
-
-RULES = Rules(decide)
+RULES = Rules(decide, wakes)

@@ -48,6 +48,7 @@ ROUTES: dict[tuple[str, str], Route] = {
     ("POST", "/api/v1/label"): commands.label,
     ("POST", "/api/v1/scale"): commands.scale,
     ("POST", "/api/v1/execute"): commands.execute,
+    ("POST", "/api/v1/set-alarm-state"): commands.set_alarm_state,
     ("POST", "/api/v1/cordon"): commands.cordon,
     ("POST", "/api/v1/protect"): commands.protect,
     ("POST", "/api/v1/set-health"): commands.set_health,

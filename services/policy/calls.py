@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tidelog.services.policy.arithmetic import step_wish, warm_up, wish
 from tidelog.services.policy.outcomes import Outcome, barred, is_news, shadowed, warmup_of
-from tidelog.shared.model.alarms import Alarm
+from tidelog.shared.model.alarms import BaseAlarm, Evaluation
 from tidelog.shared.model.answers import Refused
 from tidelog.shared.model.base import Cause, Instant, Number, Uid
 from tidelog.shared.model.events.sizes import Held, ScaleRequested
@@ -103,7 +103,7 @@ def _fired(world: World, target: Workload) -> Iterator[Call]:
 
 def _repeated(world: World, repeats: Sequence[Repeat], now: Instant) -> Iterator[Call]:
     for repeat in repeats:
-        policy, alarm = world.get(Policy, repeat.policy), world.get(Alarm, repeat.uid)
+        policy, alarm = world.get(Policy, repeat.policy), world.get(BaseAlarm, repeat.uid)
         if policy and alarm and not policy.pending:
             stands = (alarm.generation, alarm.changed_by) == (repeat.generation, repeat.since)
             used = repeat.time <= policy.acted_on <= now
@@ -114,7 +114,7 @@ def _repeated(world: World, repeats: Sequence[Repeat], now: Instant) -> Iterator
 def _respond(world: World, target: Workload, call: Call, now: Instant) -> Outcome:
     """Run a policy once, for an alarm, as if it were the only one."""
     policy, trigger = call.policy, call.trigger
-    alarm = world.get(Alarm, trigger.alarm.uid)
+    alarm = world.get(BaseAlarm, trigger.alarm.uid)
     if not trigger.repeat and (alarm is None or alarm.evaluation != trigger.evaluation):
         return _held(target, call, Outdated())
     run = barred(policy, target) or _run(world, policy, _breach(policy, trigger), call.cause, now)
@@ -130,9 +130,9 @@ def _held(target: Workload, call: Call, reason: AnyReason) -> Held:
 
 
 def _breach(policy: Policy, trigger: Trigger) -> Breach | None:
-    values = [point.value for point in trigger.evaluation.datapoints]
-    if not values:
+    if not isinstance(trigger.evaluation, Evaluation) or not trigger.evaluation.datapoints:
         return None
+    values = [point.value for point in trigger.evaluation.datapoints]
     how = policy.spec.metric_aggregation_type
     value = max(values) if how == "Maximum" else min(values) if how == "Minimum" else fmean(values)
     return Breach(value, trigger.evaluation.threshold)

@@ -1,11 +1,10 @@
 """What can be wrong with a document, given the world. The manifest reader has checked the rest."""
 
 from collections.abc import Iterator
-from difflib import get_close_matches
 
-from tidelog.services.registry import schedules, services
+from tidelog.services.registry import alarms, schedules, services
 from tidelog.services.registry.plan import Finding, Plan
-from tidelog.shared.model.alarms import AlarmSpec
+from tidelog.shared.model.alarms import BaseAlarmSpec
 from tidelog.shared.model.base import Resource, Target
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.inputs import Document
@@ -34,22 +33,16 @@ def errors(plan: Plan, document: Document) -> Iterator[Finding]:
         yield from _managed(plan, "spec.target", namespace, spec.target)
     if isinstance(spec, AutoscalerSpec):
         yield from _managed(plan, "spec.scaleTargetRef", namespace, spec.target)
-    if isinstance(spec, AlarmSpec):
-        for field, name, targets in _actions(plan, namespace, spec):
-            if len(targets) > 1:
-                listed = " and ".join(sorted(map(str, targets)))
-                yield field, f"{listed} each have a policy {name}. Give the action a target"
+    if isinstance(spec, BaseAlarmSpec):
+        yield from alarms.errors(plan, document, spec)
 
 
 def warnings(plan: Plan, document: Document) -> Iterator[Finding]:
     spec = document.spec
-    if isinstance(spec, AlarmSpec):
-        for field, name, targets in _actions(plan, document.namespace, spec):
-            if not targets:
-                absent = _absence(plan, document.namespace, Target("ScalingPolicy", name))
-                yield field, f"{absent}. Until there is, this action does nothing"
+    if isinstance(spec, BaseAlarmSpec):
+        yield from alarms.warnings(plan, document, spec)
     if isinstance(spec, AutoscalerSpec) and not plan.has(document.namespace, spec.target):
-        absent = _absence(plan, document.namespace, spec.target)
+        absent = plan.absence(document.namespace, spec.target)
         yield "spec.scaleTargetRef", f"{absent}. Until there is, it does nothing"
     if isinstance(spec, ScheduleSpec):
         yield from schedules.warnings(plan, spec)
@@ -98,26 +91,4 @@ def _managed(plan: Plan, field: str, namespace: str, used: Target) -> Iterator[F
 
 def _missing(plan: Plan, field: str, namespace: str, used: Target) -> Iterator[Finding]:
     if not plan.has(namespace, used):
-        yield field, _absence(plan, namespace, used)
-
-
-def _absence(plan: Plan, namespace: str, used: Target) -> str:
-    near = get_close_matches(used.name, plan.names(namespace, used.kind), n=1)
-    hint = f" (did you mean {near[0]}?)" if near else ""
-    return f"there is no {used} in the namespace {namespace}, nor in these files{hint}"
-
-
-def _actions(plan: Plan, namespace: str, spec: AlarmSpec) -> Iterator[tuple[str, str, set[Target]]]:
-    """Each action's field and policy name, with the targets of the policies that it could mean."""
-    for field, actions in (
-        ("alarmActions", spec.alarm_actions),
-        ("okActions", spec.ok_actions),
-        ("insufficientDataActions", spec.insufficient_data_actions),
-    ):
-        for index, action in enumerate(actions):
-            targets = {
-                policy.target
-                for policy in plan.specs(namespace, Target("ScalingPolicy", action.policy))
-                if isinstance(policy, PolicySpec) and action.means(action.policy, policy.target)
-            }
-            yield f"spec.{field}[{index}].policy", action.policy, targets
+        yield field, plan.absence(namespace, used)

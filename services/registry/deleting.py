@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from tidelog.shared.model.alarms import Action, Alarm
+from tidelog.shared.model.alarms import Action, Alarm, BaseAlarm
 from tidelog.shared.model.answers import Answer, Refused, Result
 from tidelog.shared.model.base import Resource, Uid
+from tidelog.shared.model.composites import Composite
 from tidelog.shared.model.configuration import Namespace
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.groups import PodStopRequested
@@ -37,7 +38,9 @@ def delete(world: World, command: Delete) -> Decision:
         for user in world.users(Resource, resource)
         if known_by(user.spec)
     }
-    alarms = {alarm.uid: alarm for policy in along.values() for alarm in world.users(Alarm, policy)}
+    alarms = {
+        alarm.uid: alarm for policy in along.values() for alarm in world.users(BaseAlarm, policy)
+    }
     events: list[AnyEvent] = []
     for alarm in (alarm for alarm in alarms.values() if alarm.uid not in doomed):
         updated = _without_actions(world, alarm, along, command.who)
@@ -78,6 +81,13 @@ def _objections(world: World, doomed: Doomed, orphan: bool) -> Iterator[str]:
                         f"{resource.ref} is in use by {group.ref}. First scale the group to 0 and "
                         "delete it, or give it another launch configuration; or use --force"
                     )
+        elif isinstance(resource, BaseAlarm):
+            yield from (
+                f"{resource.ref} is in the rule of {user.ref}. First change or delete that; "
+                "or use --force"
+                for user in world.users(Composite, resource)
+                if user.uid not in doomed
+            )
         elif isinstance(resource, Host) and not resource.lost:
             yield (
                 f"{resource.ref} is not lost. First drain it and stop its agent, or it will join "
@@ -85,13 +95,14 @@ def _objections(world: World, doomed: Doomed, orphan: bool) -> Iterator[str]:
             )
 
 
-def _without_actions(world: World, alarm: Alarm, gone: Doomed, who: str) -> Updated | None:
-    """The alarm less its actions on these policies, or None if that leaves it none."""
+def _without_actions(world: World, alarm: BaseAlarm, gone: Doomed, who: str) -> Updated | None:
+    """The alarm less its actions on these policies, or None if that leaves it with no purpose."""
 
     def kept(actions: tuple[Action, ...]) -> tuple[Action, ...]:
         meant = ((action, world.policies_for(alarm, action)) for action in actions)
         return tuple(a for a, policies in meant if {p.uid in gone for p in policies} != {True})
 
+    assert isinstance(alarm, Alarm | Composite)
     old = alarm.spec
     new = replace(
         old,
@@ -99,7 +110,7 @@ def _without_actions(world: World, alarm: Alarm, gone: Doomed, who: str) -> Upda
         ok_actions=kept(old.ok_actions),
         insufficient_data_actions=kept(old.insufficient_data_actions),
     )
-    if not new.all_actions:
+    if not new.all_actions and not world.users(Composite, alarm):
         return None
     return Updated(new, ("actions",) if new != old else (), resource=alarm.ref, cause=who)
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from difflib import get_close_matches
 
 from tidelog.shared.model.base import Instant, Resource, Target
 from tidelog.shared.model.configuration import SettingsSpec
@@ -56,6 +57,11 @@ class Plan:
     def names(self, namespace: str, kind: str) -> list[str]:
         in_world = (r.name for r in self.world.of_kind(Resource, kind) if r.namespace == namespace)
         return [*in_world, *(name for *key, name in self._named if key == [kind, namespace])]
+
+    def absence(self, namespace: str, used: Target) -> str:
+        near = get_close_matches(used.name, self.names(namespace, used.kind), n=1)
+        hint = f" (did you mean {near[0]}?)" if near else ""
+        return f"there is no {used} in the namespace {namespace}, nor in these files{hint}"
 
     def is_autoscaled(self, workload: Resource) -> bool:
         in_file = (workload.namespace, Target(workload.kind, workload.name)) in self._scaled

@@ -11,6 +11,7 @@ from types import TracebackType
 from typing import Any, Self, TypeVar
 
 from tidelog.services.alarms import service as alarms
+from tidelog.services.alarms.deliveries import Send
 from tidelog.services.group_manager import service as group_manager
 from tidelog.services.metrics import service as metrics
 from tidelog.services.metrics.analysis.asking import Ask, ask_nobody
@@ -30,6 +31,7 @@ from tidelog.shared.model.base import Instant, Seconds
 from tidelog.shared.model.commit import Entry
 from tidelog.shared.model.hosts import HostSpec
 from tidelog.shared.model.inputs import Command
+from tidelog.shared.model.webhooks import Post
 from tidelog.shared.runtime.client import send_command
 from tidelog.shared.runtime.replica import Replica
 from tidelog.shared.runtime.runtime import Runtime
@@ -41,8 +43,12 @@ ROOMY_HOST = HostSpec("127.0.0.1", cpus=1024, memory_bytes=2**44, drivers=("proc
 _AN_INSTANT = 1e-4
 
 
+async def _page_nobody(_: Post) -> int:
+    return 200
+
+
 class Harness:
-    def __init__(self, start: Instant, ask: Ask = ask_nobody) -> None:
+    def __init__(self, start: Instant, ask: Ask = ask_nobody, send: Send = _page_nobody) -> None:
         self._loop = VirtualLoop()
         self._start = start
         self.backend = memory_backend(lambda: self._start + self._loop.time())
@@ -59,7 +65,7 @@ class Harness:
             config.METRICS: partial(
                 metrics.build_in_memory, self.backend, memory_store(self.backend), ask
             ),
-            config.ALARMS: partial(alarms.build, self.backend),
+            config.ALARMS: partial(alarms.build, self.backend, send),
             config.POLICY: partial(policy.build, self.backend),
             config.ROLLOUT_CONTROLLER: partial(rollout_controller.build, self.backend),
             config.GROUP_MANAGER: partial(group_manager.build, self.backend),

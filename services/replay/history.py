@@ -11,12 +11,14 @@ from tidelog.services.replay.lifetimes import Lifetime, Lifetimes
 from tidelog.services.replay.records import Note
 from tidelog.shared.model.base import EventId, Ref, Resource, Uid
 from tidelog.shared.model.commit import Entry
+from tidelog.shared.model.events.alarms import AlarmChanged
 from tidelog.shared.model.events.groups import PodCreated, PodStopRequested
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.snapshots import fingerprint
 
 EVENTS_KEPT = 30
 ACTIVITIES_KEPT = 100
+CHANGES_KEPT = 10
 GONE_KEPT = 1000
 AFTERMATH = 1000
 """For this many commits, what follows from a resource's end counts as part of its story."""
@@ -83,6 +85,8 @@ class History:
             # Kept apart, or a standing alarm's reports would push them out within the hour.
             if isinstance(event, _ACTIVITIES) and event.owner:
                 self._file(self._activities, event.owner.uid, row, ACTIVITIES_KEPT)
+            elif isinstance(event, AlarmChanged):
+                self._file(self._activities, event.resource.uid, row, CHANGES_KEPT)
         # However many they are, those that went in this commit can be asked about at this moment.
         while len(self.gone) > max(GONE_KEPT, len(went)):
             uid, _ = self.gone.popitem(last=False)
@@ -92,9 +96,9 @@ class History:
     def events(self, uid: Uid) -> list[Note]:
         return list(map(_note, self._events.get(uid, ())))
 
-    def activities(self, group: Uid) -> list[Note]:
-        """The events that launched or stopped its pods."""
-        return list(map(_note, self._activities.get(group, ())))
+    def activities(self, uid: Uid) -> list[Note]:
+        """The events that launched or stopped a group's pods, or changed an alarm's state."""
+        return list(map(_note, self._activities.get(uid, ())))
 
     def known(self, uid: Uid) -> Resource | None:
         return self._world.resources.get(uid) or self.gone.get(uid)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tidelog.shared.manifests.actions import CompositeAlarm
 from tidelog.shared.manifests.analysis import AnalysisTemplate, ClusterAnalysisTemplate
 from tidelog.shared.manifests.autoscalers import HorizontalPodAutoscaler
 from tidelog.shared.manifests.configuration import ConfigMap, Namespace, Secret, Settings
@@ -27,6 +28,7 @@ BODIES: dict[str, type[Body]] = {
         AnalysisTemplate,
         AutoScalingGroup,
         ClusterAnalysisTemplate,
+        CompositeAlarm,
         ConfigMap,
         Deployment,
         HorizontalPodAutoscaler,
@@ -45,7 +47,7 @@ BODIES: dict[str, type[Body]] = {
 
 # Real kinds, which must not be taken for misspellings of those above.
 _OTHER_KINDS = """
-    Binding CompositeAlarm ControllerRevision CronJob DaemonSet DeploymentConfig Endpoints Event
+    Binding ControllerRevision CronJob DaemonSet DeploymentConfig Endpoints Event
     Host Ingress Job LimitRange List MachineImage Node PersistentVolume
     PersistentVolumeClaim PodTemplate ReplicationController ResourceQuota Rollout
     ServiceAccount StatefulSet

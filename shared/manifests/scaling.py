@@ -2,7 +2,6 @@
 
 from typing import Self
 
-from tidelog.shared.manifests.groups import NAMED_BY_METADATA
 from tidelog.shared.manifests.metadata import Body, own_name
 from tidelog.shared.manifests.report import Place, quote
 from tidelog.shared.manifests.values import (
@@ -14,8 +13,8 @@ from tidelog.shared.manifests.values import (
     text,
     unique,
 )
-from tidelog.shared.manifests.walk import ignored, quiet, read_struct, reader_of, refused, rules
-from tidelog.shared.model.alarms import SIGNS, Action, AlarmSpec, percentile_of
+from tidelog.shared.manifests.walk import quiet, reader_of, refused, rules
+from tidelog.shared.model.alarms import SIGNS, AlarmSpec, percentile_of
 from tidelog.shared.model.base import Target, Value
 
 _MOST_PERIODS = 1440
@@ -76,12 +75,6 @@ def _percentile(at: Place) -> str:
     return at.text.lower()
 
 
-def _action(at: Place) -> Action:
-    if at.text:
-        raise ValueError("is not an action. Write {policy: NAME}, with a ScalingPolicy's name")
-    return read_struct(Action, at)
-
-
 def _check_alarm(spec: AlarmSpec, at: Place) -> None:
     if spec.statistic and spec.extended_statistic:
         at["extendedStatistic"].error("takes the place of statistic. Remove one")
@@ -101,7 +94,6 @@ def _check_alarm(spec: AlarmSpec, at: Place) -> None:
 
 
 rules(_Dimension, {"name": metric_text, "value": metric_text})
-rules(Action, {"policy": own_name}, others=refused("webhook", "An action can only run a policy"))
 rules(
     AlarmSpec,
     {
@@ -114,22 +106,13 @@ rules(
         "evaluationPeriods": integer(1, _MOST_PERIODS),
         "datapointsToAlarm": integer(1, _MOST_PERIODS),
         "comparisonOperator": choice(*SIGNS, unsupported=_ANOMALY_OPERATORS),
-        "alarmActions": list_of(_action),
-        "okActions": list_of(_action),
-        "insufficientDataActions": list_of(_action),
     },
     others=refused(
         "metrics thresholdMetricId alarmRule evaluationCriteria",
         "Watch one series, with metricName, statistic and threshold",
     )
     | refused("evaluationWindow evaluationInterval", "The window always slides, so remove it")
-    | refused("warmUpConfiguration", "Remove it if a new alarm may act at once")
-    | ignored("alarmName", NAMED_BY_METADATA)
-    | ignored("tags", "use metadata.labels")
-    | quiet(
-        "alarmArn alarmConfigurationUpdatedTimestamp stateValue stateReason stateReasonData "
-        "stateUpdatedTimestamp stateTransitionedTimestamp evaluationState"
-    ),
+    | refused("warmUpConfiguration", "Remove it if a new alarm may act at once"),
     finish=_check_alarm,
 )
 

@@ -1,12 +1,15 @@
 """An alarm watches one series, and fires actions as its state changes."""
 
 import re
+from collections.abc import Iterator
 from fractions import Fraction
 from math import ceil
 from typing import Literal
 
-from tidelog.shared.model.base import EventId, Instant, Number, Resource, Spec, Target, Value
+from tidelog.shared.model.base import EventId, Instant, Number, Resource, Spec, Stamp, Target, Value
 from tidelog.shared.model.series import NearMiss, SeriesName
+from tidelog.shared.model.text import timestamp
+from tidelog.shared.model.webhooks import Facts, Webhook
 
 AlarmState = Literal["OK", "ALARM", "INSUFFICIENT_DATA"]
 Statistic = Literal["Average", "Sum", "Minimum", "Maximum", "SampleCount"]
@@ -22,6 +25,7 @@ SIGNS: dict[Comparison, str] = {
     "LessThanThreshold": "<",
     "LessThanOrEqualToThreshold": "<=",
 }
+SLOWEST_INTERVAL = 60
 _PERCENTILE = re.compile(r"p(100(?:\.0{1,10})?|[0-9]{1,2}(?:\.[0-9]{1,10})?)")
 
 
@@ -32,15 +36,53 @@ def percentile_of(statistic: str) -> Fraction | None:
 
 
 class Action(Value):
-    policy: str
+    """It runs a policy, or calls a webhook."""
+
+    policy: str = ""
     target: Target | None = None
     """Needed only where policies of several targets share the name."""
+    webhook: Webhook | None = None
 
     def means(self, policy: str, target: Target) -> bool:
         return self.policy == policy and self.target in {None, target}
 
 
-class AlarmSpec(Spec):
+class BaseAlarmSpec(Spec, kw_only=True):
+    actions_enabled: bool = True
+    alarm_actions: tuple[Action, ...] = ()
+    ok_actions: tuple[Action, ...] = ()
+    insufficient_data_actions: tuple[Action, ...] = ()
+    alarm_description: str = ""
+
+    @property
+    def interval(self) -> int:
+        """Seconds between evaluations."""
+        raise NotImplementedError
+
+    @property
+    def all_actions(self) -> tuple[Action, ...]:
+        return (*self.alarm_actions, *self.ok_actions, *self.insufficient_data_actions)
+
+    def actions(self, state: AlarmState) -> tuple[Action, ...]:
+        if not self.actions_enabled:
+            return ()
+        return {
+            "ALARM": self.alarm_actions,
+            "OK": self.ok_actions,
+            "INSUFFICIENT_DATA": self.insufficient_data_actions,
+        }[state]
+
+    def fields_of_actions(self) -> Iterator[tuple[str, Action]]:
+        """Each action, with its place in a manifest."""
+        for field, actions in (
+            ("alarmActions", self.alarm_actions),
+            ("okActions", self.ok_actions),
+            ("insufficientDataActions", self.insufficient_data_actions),
+        ):
+            yield from ((f"spec.{field}[{n}]", action) for n, action in enumerate(actions))
+
+
+class AlarmSpec(BaseAlarmSpec):
     metric_name: str
     period: int
     evaluation_periods: int
@@ -56,11 +98,6 @@ class AlarmSpec(Spec):
     unit: str | None = None
     datapoints_to_alarm: int | None = None
     treat_missing_data: Literal["missing", "ignore", "breaching", "notBreaching"] = "missing"
-    actions_enabled: bool = True
-    alarm_actions: tuple[Action, ...] = ()
-    ok_actions: tuple[Action, ...] = ()
-    insufficient_data_actions: tuple[Action, ...] = ()
-    alarm_description: str = ""
 
     @property
     def series(self) -> SeriesName:
@@ -80,8 +117,8 @@ class AlarmSpec(Spec):
 
     @property
     def interval(self) -> int:
-        """Seconds between evaluations. A longer period slides along a minute at a time."""
-        return min(self.period, 60)
+        """A longer period slides along a minute at a time."""
+        return min(self.period, SLOWEST_INTERVAL)
 
     @property
     def range_periods(self) -> int:
@@ -92,19 +129,6 @@ class AlarmSpec(Spec):
     def breaches_needed(self) -> int:
         return self.datapoints_to_alarm or self.evaluation_periods
 
-    @property
-    def all_actions(self) -> tuple[Action, ...]:
-        return (*self.alarm_actions, *self.ok_actions, *self.insufficient_data_actions)
-
-    def actions(self, state: AlarmState) -> tuple[Action, ...]:
-        if not self.actions_enabled:
-            return ()
-        return {
-            "ALARM": self.alarm_actions,
-            "OK": self.ok_actions,
-            "INSUFFICIENT_DATA": self.insufficient_data_actions,
-        }[state]
-
 
 class Datapoint(Value):
     """The statistic of one period that had samples."""
@@ -114,10 +138,15 @@ class Datapoint(Value):
     samples: int
 
 
-class Evaluation(Value):
-    """What an alarm judged, and by what rule."""
+class _Evidence(Value, tag=True, tag_field="type"):
+    """Why an alarm is in its state."""
 
     time: Instant
+
+
+class Evaluation(_Evidence):
+    """What a metric alarm judged, and by what rule."""
+
     metric: str
     statistic: str
     period: int
@@ -150,13 +179,68 @@ class Evaluation(Value):
         return f"{words}; {self.near_miss}" if self.near_miss else words
 
 
-class Alarm(Resource, kw_only=True):
-    spec: AlarmSpec
+class RuleEvaluation(_Evidence):
+    rule: str
+    holds: bool
+    members: dict[str, AlarmState | None]
+    """The states that decide it. None is for an alarm that is gone."""
+
+    def __str__(self) -> str:
+        states = (
+            f"{name} is in {state}" if state else f"{name} is gone"
+            for name, state in self.members.items()
+        )
+        why = f", as {' and '.join(states)}" if self.members else ""
+        return f"{self.rule} is {str(self.holds).lower()}{why}"
+
+
+class ByHand(_Evidence):
+    reason: str = ""
+
+    def __str__(self) -> str:
+        return f"it was set by hand ({self.reason})" if self.reason else "it was set by hand"
+
+
+Evidence = Evaluation | RuleEvaluation | ByHand
+
+
+class Delivery(Value):
+    """A fired webhook that no outcome has cited yet."""
+
+    fired: Stamp
+    webhook: Webhook
+    previous: AlarmState
+    state: AlarmState
+    evidence: Evidence
+
+    def facts(self, alarm: "BaseAlarm") -> Facts:
+        return Facts(
+            alarm=alarm.name,
+            namespace=alarm.namespace,
+            description=alarm.spec.alarm_description,
+            state=self.state,
+            previous=self.previous,
+            reason=str(self.evidence),
+            time=timestamp(self.fired.time),
+            key=f"{alarm.uid}-{self.fired.id.position}-{self.fired.id.index}",
+        )
+
+
+class BaseAlarm(Resource, kw_only=True):
+    """A metric alarm or a composite one."""
+
+    spec: BaseAlarmSpec
     state: AlarmState = "INSUFFICIENT_DATA"
-    evaluation: Evaluation | None = None
+    evaluation: Evidence | None = None
     """The one that put it in this state, or a later one that explains it better. None at first."""
     changed_by: EventId | None = None
     changed_at: Instant | None = None
+    deliveries: tuple[Delivery, ...] = ()
 
     def uses(self) -> tuple[Target, ...]:
-        return tuple(Target("ScalingPolicy", action.policy) for action in self.spec.all_actions)
+        names = (action.policy for action in self.spec.all_actions if action.policy)
+        return tuple(Target("ScalingPolicy", name) for name in names)
+
+
+class Alarm(BaseAlarm, kw_only=True):
+    spec: AlarmSpec

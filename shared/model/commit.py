@@ -8,13 +8,13 @@ from tidelog.shared.model import codec
 from tidelog.shared.model.answers import Answer
 from tidelog.shared.model.base import Instant, Value
 from tidelog.shared.model.events import AnyEvent
-from tidelog.shared.model.inputs import Commands, Look, RollCall, Signals, TakeOver
+from tidelog.shared.model.inputs import Commands, Look, RollCall, Signals, TakeOver, WebhookReport
 from tidelog.shared.model.reports import Reports
 from tidelog.shared.version import VERSION
 
 FORMAT = 1
 
-AnyInput = TakeOver | Look | RollCall | Signals | Commands | Reports
+AnyInput = TakeOver | Look | RollCall | WebhookReport | Signals | Commands | Reports
 
 
 class Commit(Value):

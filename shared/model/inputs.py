@@ -3,7 +3,7 @@
 from typing import Literal
 
 from tidelog.shared.model.aims import Measure
-from tidelog.shared.model.alarms import Datapoint
+from tidelog.shared.model.alarms import AlarmState, Datapoint
 from tidelog.shared.model.base import EventId, Instant, Labels, Ref, Seconds, Uid, Value
 from tidelog.shared.model.kinds import AnySpec
 from tidelog.shared.model.measurements import Result
@@ -33,6 +33,16 @@ class RollCall(Input):
     silence: dict[str, Seconds]
     heard: tuple[str, ...]
     """The hosts whose heartbeats are arriving."""
+
+
+class WebhookReport(Input):
+    """What came of a delivery of the alarm `uid`."""
+
+    uid: Uid
+    fired: EventId
+    delivered: bool
+    attempts: int
+    result: str
 
 
 class Signal(Input, kw_only=True):
@@ -181,6 +191,12 @@ class Execute(Command):
     breach_threshold: float | None = None
 
 
+class SetAlarmState(Command):
+    resource: Ref
+    state: AlarmState
+    reason: str = ""
+
+
 class Cordon(Command):
     resource: Ref
     mode: Literal["cordon", "drain", "uncordon"]
@@ -198,4 +214,4 @@ class SetHealth(Command):
 
 
 Signals = AlarmReading | AnalysisReading | Repeat | Repeats | ScalerReading | Wake
-Commands = Apply | Delete | Label | Scale | Execute | Cordon | Protect | SetHealth
+Commands = Apply | Delete | Label | Scale | Execute | SetAlarmState | Cordon | Protect | SetHealth

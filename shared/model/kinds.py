@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from tidelog.shared.model.alarms import Alarm, AlarmSpec
 from tidelog.shared.model.analysis import AnalysisRun, AnalysisTemplate, AnalysisTemplateSpec
 from tidelog.shared.model.base import Resource, Target
+from tidelog.shared.model.composites import Composite, CompositeSpec
 from tidelog.shared.model.configuration import (
     ConfigMap,
     ConfigMapSpec,
@@ -36,6 +37,7 @@ AnySpec = (
     AlarmSpec
     | AnalysisTemplateSpec
     | AutoscalerSpec
+    | CompositeSpec
     | ConfigMapSpec
     | DeploymentSpec
     | GroupSpec
@@ -78,6 +80,7 @@ KINDS = {
             ("cat",),
             namespaced=False,
         ),
+        Kind("CompositeAlarm", OWN, Composite, "compositealarms"),
         Kind("ConfigMap", "v1", ConfigMap, "configmaps", ("cm",)),
         Kind("Deployment", "apps/v1", Deployment, "deployments", ("deploy",)),
         Kind(

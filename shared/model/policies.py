@@ -3,7 +3,7 @@
 from typing import Literal
 
 from tidelog.shared.model.aims import PASS_SECONDS, Aim, Behavior, Pace
-from tidelog.shared.model.alarms import AlarmState, Evaluation, Statistic
+from tidelog.shared.model.alarms import AlarmState, Evidence, Statistic
 from tidelog.shared.model.base import EventId, Instant, Ref, Seconds, Value
 from tidelog.shared.model.scalers import SCALE_IN_WINDOW, Scaler, ScalerSpec
 from tidelog.shared.model.selector import Selector
@@ -127,7 +127,7 @@ class Trigger(Value):
 
     alarm: Ref
     state: AlarmState
-    evaluation: Evaluation
+    evaluation: Evidence
     repeat: bool = False
 
 

@@ -6,8 +6,9 @@ holds the old one keeps a consistent picture.
 
 from typing import TypeVar
 
-from tidelog.shared.model.alarms import Action, Alarm
+from tidelog.shared.model.alarms import Action, BaseAlarm
 from tidelog.shared.model.base import IndexKey, Resource, Target, Uid, Value
+from tidelog.shared.model.composites import ALARM_KINDS
 from tidelog.shared.model.configuration import SETTINGS_NAME, Settings, SettingsSpec
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.kinds import KINDS
@@ -78,7 +79,11 @@ class World:
     def host(self, name: str) -> Host | None:
         return self.find(Host, "", Target("Host", name))
 
-    def policies_for(self, alarm: Alarm, action: Action) -> list[Policy]:
+    def alarm(self, namespace: str, name: str) -> BaseAlarm | None:
+        found = (self.find(BaseAlarm, namespace, Target(kind, name)) for kind in ALARM_KINDS)
+        return next(filter(None, found), None)
+
+    def policies_for(self, alarm: BaseAlarm, action: Action) -> list[Policy]:
         """The policies that an action could mean. It fires only if there is exactly one."""
         named = self.named(Policy, "ScalingPolicy", alarm.namespace, action.policy)
         return [policy for policy in named if action.means(policy.name, policy.spec.target)]

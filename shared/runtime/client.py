@@ -5,11 +5,20 @@ from contextlib import suppress
 
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Bus, NoResponder, Unavailable
-from tidelog.shared.config import GROUP_MANAGER, POLICY, REGISTRY, ROLLOUT_CONTROLLER
+from tidelog.shared.config import ALARMS, GROUP_MANAGER, POLICY, REGISTRY, ROLLOUT_CONTROLLER
 from tidelog.shared.model import codec
 from tidelog.shared.model.answers import Answer
 from tidelog.shared.model.base import Ref, Seconds
-from tidelog.shared.model.inputs import Apply, Command, Delete, Execute, Label, Scale, Signal
+from tidelog.shared.model.inputs import (
+    Apply,
+    Command,
+    Delete,
+    Execute,
+    Label,
+    Scale,
+    SetAlarmState,
+    Signal,
+)
 
 _ATTEMPT_SECONDS = 1.5
 _RETRY_SECONDS = 0.1
@@ -31,6 +40,8 @@ def receiver(command: Command) -> str:
     match command:
         case Apply() | Delete() | Label():
             return REGISTRY
+        case SetAlarmState():
+            return ALARMS
         case Execute() | Scale(resource=Ref(kind="HorizontalPodAutoscaler")):
             return POLICY
         case Scale(resource=resource) if resource.kind == "Deployment":

@@ -51,6 +51,8 @@ def test_every_kind_has_an_object_a_row_and_a_page(scene):
         d.policy("up", 1),
         d.hpa(),
         d.alarm(fires=["up"]),
+        d.composite("both", "ALARM(high)"),
+        d.schedule("daily", 1, recurrence="0 0 * * *"),
         d.settings(),
         template(metric()),
         template(metric(), cluster=True),

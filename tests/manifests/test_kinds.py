@@ -143,7 +143,7 @@ def test_settings_have_one_name():
         (alarm(extendedStatistic="p99"), "takes the place of statistic"),
         (alarm(statistic=None), "statistic: is required"),
         (alarm(metricName=None, metrics=[{"id": "m"}]), "metrics: is not supported"),
-        (alarm(alarmActions=[{"webhook": {"url": "x"}}]), "webhook: is not supported"),
+        (alarm(alarmActions=[{"webhook": {"url": "x"}}]), "url: is not a URL"),
         (alarm(alarmActions=["grow"]), "Write {policy: NAME}"),
         (policy(target={"kind": "Pod", "name": "web"}), "Write one of AutoScalingGroup"),
         (policy(adjustmentType="ExactCapacity"), "Write 0 or more"),

@@ -3,6 +3,7 @@
 from tidelog.shared.model.aims import Aim
 from tidelog.shared.model.alarms import Action, AlarmSpec
 from tidelog.shared.model.base import Target
+from tidelog.shared.model.composites import CompositeSpec
 from tidelog.shared.model.configuration import SETTINGS_NAME, SettingsSpec
 from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.policies import (
@@ -123,6 +124,11 @@ def alarm(name="high", sign=">=", threshold=80, fires=(), **spec):
         "alarm_actions": tuple(map(Action, fires)),
     }
     return document("Alarm", name, AlarmSpec(**usual | spec))
+
+
+def composite(name, rule, fires=(), **spec):
+    spec = {"alarm_actions": tuple(map(Action, fires)), **spec}
+    return document("CompositeAlarm", name, CompositeSpec(rule, **spec))
 
 
 def settings(**spec):

@@ -11,7 +11,9 @@ from tidelog.services.gateway.problems import BadRequest
 from tidelog.services.gateway.relay import Sender, outcome, relay
 from tidelog.services.gateway.uploads import read_upload
 from tidelog.services.gateway.views.selection import Query, Selection, Wanted, one_term, pick, terms
+from tidelog.shared.model.alarms import AlarmState
 from tidelog.shared.model.base import Ref
+from tidelog.shared.model.composites import ALARM_KINDS
 from tidelog.shared.model.inputs import (
     Apply,
     Command,
@@ -22,6 +24,7 @@ from tidelog.shared.model.inputs import (
     Label,
     Protect,
     Scale,
+    SetAlarmState,
     SetHealth,
 )
 from tidelog.shared.model.kinds import KINDS, known_by
@@ -64,6 +67,11 @@ class ExecuteQuery(Selection, frozen=True, kw_only=True):
     honor_cooldown: bool = False
     metric_value: Finite | None = None
     breach_threshold: Finite | None = None
+
+
+class AlarmStateQuery(Selection, frozen=True, kw_only=True):
+    state: AlarmState
+    reason: Annotated[str, Meta(max_length=1023)] = ""
 
 
 class CordonQuery(Selection, frozen=True, kw_only=True):
@@ -154,6 +162,16 @@ async def execute(call: Call) -> object:
         lambda ref, sender: Execute(
             ref, query.honor_cooldown, query.metric_value, query.breach_threshold, **sender
         ),
+    )
+
+
+async def set_alarm_state(call: Call) -> object:
+    query = call.query(AlarmStateQuery)
+    return await _about_one(
+        call,
+        query,
+        ALARM_KINDS,
+        lambda ref, sender: SetAlarmState(ref, query.state, query.reason, **sender),
     )
 
 

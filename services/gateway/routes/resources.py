@@ -11,6 +11,7 @@ from tidelog.services.gateway.call import Call
 from tidelog.services.gateway.live import is_live, with_live_figures
 from tidelog.services.gateway.problems import BadRequest
 from tidelog.services.gateway.state import State
+from tidelog.services.gateway.views.alarms import history_lines
 from tidelog.services.gateway.views.descriptions import activity_lines, as_page, event_lines
 from tidelog.services.gateway.views.objects import as_object
 from tidelog.services.gateway.views.pods import Json
@@ -19,6 +20,7 @@ from tidelog.services.gateway.views.tables import as_row
 from tidelog.services.replay.activities import Activity, activities
 from tidelog.services.replay.past import Moment
 from tidelog.services.replay.records import Reader
+from tidelog.shared.model.alarms import BaseAlarm
 from tidelog.shared.model.base import Resource, Uid
 from tidelog.shared.model.commit import Entry
 from tidelog.shared.model.hosts import Host
@@ -63,6 +65,8 @@ async def _page(state: State, moment: Moment, resource: Resource, *, charts: boo
     events = event_lines(resource, moment.history.events(resource.uid), moment.now)
     if resource.kind == "AutoScalingGroup":
         lines += activity_lines(await _activities(state, moment, resource))
+    if isinstance(resource, BaseAlarm):
+        lines += history_lines(moment.history.activities(resource.uid))
     return {"resource": str(resource.ref), "lines": lines + events}
 
 
@@ -72,6 +76,8 @@ async def _detail(state: State, moment: Moment, resource: Resource) -> Json:
     detail["events"] = [note.as_json() for note in moment.history.events(resource.uid)]
     if resource.kind == "AutoScalingGroup":
         detail["activities"] = await _activities(state, moment, resource)
+    if isinstance(resource, BaseAlarm):
+        detail["history"] = [note.as_json() for note in moment.history.activities(resource.uid)]
     if moment.world is state.replica.world and (
         poll := await measured.last_poll(state.backend.bus, resource)
     ):

@@ -6,20 +6,28 @@ from email.utils import formatdate
 
 from msgspec.structs import astuple
 
-from tidelog.services.gateway.views import analysis, scalers, schedules, sources, tables, workloads
+from tidelog.services.gateway.views import (
+    alarms,
+    analysis,
+    scalers,
+    schedules,
+    sources,
+    tables,
+    workloads,
+)
 from tidelog.services.gateway.views.containers import (
     container_lines,
     placement_lines,
     template_lines,
 )
-from tidelog.services.gateway.views.objects import alarm_reason, annotations_of
+from tidelog.services.gateway.views.objects import annotations_of
 from tidelog.services.gateway.views.page import Page, field, listed, optional, pairs, section, table
 from tidelog.services.gateway.views.pods import Json, pod_status, summary
 from tidelog.services.gateway.views.routing import service_lines
 from tidelog.services.gateway.views.selection import labels_of
 from tidelog.services.replay.activities import Activity
 from tidelog.services.replay.records import Note
-from tidelog.shared.model.alarms import Alarm
+from tidelog.shared.model.alarms import BaseAlarm
 from tidelog.shared.model.analysis import AnalysisRun, AnalysisTemplate
 from tidelog.shared.model.base import Instant, Resource
 from tidelog.shared.model.configuration import ConfigMap, Namespace, Secret, Settings
@@ -79,8 +87,8 @@ def _body(world: World, resource: Resource, now: Instant) -> Page:
             return _pod(world, resource)
         case Group() | Deployment():
             return _workload(world, resource, now)
-        case Alarm():
-            return _alarm(resource)
+        case BaseAlarm():
+            return alarms.page(world, resource)
         case Scaler():
             return scalers.page(world, resource, now)
         case AnalysisRun() | AnalysisTemplate():
@@ -214,25 +222,6 @@ def _sets(world: World, deployment: Deployment, now: Instant) -> Page:
     return [
         field("OldReplicaSets", ", ".join(map(words, older))),
         field("NewReplicaSet", newest and words(newest)),
-    ]
-
-
-def _alarm(alarm: Alarm) -> Page:
-    spec = alarm.spec
-    return [
-        *optional("Description", spec.alarm_description),
-        field("State", alarm.state),
-        field("Reason", alarm_reason(alarm)),
-        *optional("Since", alarm.changed_at and _date(alarm.changed_at)),
-        field("Metric", spec.series),
-        *optional("Unit", spec.unit),
-        field("Condition", tables.alarm_rule(spec)),
-        field("Treat Missing Data", spec.treat_missing_data),
-        *optional("Samples Needed", spec.samples_needed),
-        field("Actions Enabled", spec.actions_enabled),
-        field("Alarm Actions", tables.actions(spec.alarm_actions)),
-        field("OK Actions", tables.actions(spec.ok_actions)),
-        field("Insufficient Data Actions", tables.actions(spec.insufficient_data_actions)),
     ]
 
 

@@ -1,13 +1,13 @@
 """A resource as `{apiVersion, kind, metadata, spec, status}`, in upstream's field names."""
 
-from tidelog.services.gateway.views import analysis, scalers, schedules
+from tidelog.services.gateway.views import alarms, analysis, scalers, schedules
 from tidelog.services.gateway.views.pods import Json, condition, pod_status, without_blanks
 from tidelog.services.gateway.views.routing import service_annotations, service_status
 from tidelog.services.gateway.views.selection import labels_of
 from tidelog.services.gateway.views.workloads import revision_annotations, workload_status
 from tidelog.shared.manifests import to_manifest
 from tidelog.shared.model import codec
-from tidelog.shared.model.alarms import Alarm
+from tidelog.shared.model.alarms import BaseAlarm
 from tidelog.shared.model.analysis import AnalysisRun
 from tidelog.shared.model.base import Instant, Labels, Resource
 from tidelog.shared.model.configuration import Namespace
@@ -38,10 +38,6 @@ def annotations_of(resource: Resource) -> Labels:
         return resource.annotations | service_annotations(resource)
     kept = revision_annotations(resource) if isinstance(resource, Workload) else {}
     return resource.annotations | kept
-
-
-def alarm_reason(alarm: Alarm) -> str:
-    return str(alarm.evaluation or "it has not been evaluated yet")
 
 
 def _manifest(resource: Resource) -> Json:
@@ -104,9 +100,8 @@ def _status(world: World, resource: Resource, now: Instant) -> Json:
             return pod_status(world, resource)
         case Workload():
             return workload_status(world, resource, now)
-        case Alarm():
-            since = timestamp(resource.changed_at or resource.created)
-            return {"state": resource.state, "reason": alarm_reason(resource), "since": since}
+        case BaseAlarm():
+            return alarms.status(resource)
         case Scaler():
             return scalers.status(world, resource, now)
         case Schedule():

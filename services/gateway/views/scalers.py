@@ -6,7 +6,7 @@ from tidelog.services.gateway.views.page import Page, field, indent, listed, opt
 from tidelog.services.gateway.views.pods import Json, without_blanks
 from tidelog.shared.model import codec
 from tidelog.shared.model.aims import PASS_SECONDS, Aim, Pace
-from tidelog.shared.model.alarms import Alarm
+from tidelog.shared.model.alarms import BaseAlarm
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.policies import Policy, PolicySpec, StepAdjustment
 from tidelog.shared.model.quantity import as_quantity
@@ -252,7 +252,7 @@ def _policy(world: World, policy: Policy) -> Page:
     wait = spec.cooldown if simple else spec.estimated_instance_warmup
     alarms = (
         f"{alarm.name} ({alarm.state})"
-        for alarm in world.users(Alarm, policy)
+        for alarm in world.users(BaseAlarm, policy)
         if any(action.means(policy.name, spec.target) for action in alarm.spec.all_actions)
     )
     return [

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from tidelog.services.gateway.problems import BadRequest, NotFound, Problem
 from tidelog.shared.model.base import Labels, Ref, Resource, Target, Uid
+from tidelog.shared.model.composites import ALARM_KINDS
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.kinds import KINDS, Kind, find_kind, known_by
 from tidelog.shared.model.policies import Policy
@@ -62,9 +63,14 @@ class Wanted:
     selector: Selector = _EVERYTHING
     target: Target | None = None
 
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """An alarm is one of either kind."""
+        return ALARM_KINDS if self.kind.name == "Alarm" else (self.kind.name,)
+
     def names(self, ref: Ref) -> bool:
         return (
-            ref.kind == self.kind.name
+            ref.kind in self.kinds
             and self.name in {None, ref.name}
             and self.namespace in {None, ref.namespace}
         )
@@ -158,11 +164,14 @@ def one_term(selection: Selection, *kinds: str) -> Wanted:
 
 
 def _matching(world: World, term: Wanted) -> list[Resource]:
-    if term.name and term.namespace is not None:
-        candidates = world.named(Resource, term.kind.name, term.namespace, term.name)
-    else:
-        candidates = world.of_kind(Resource, term.kind.name)
-    return sorted(filter(term.matches, candidates), key=lambda each: (each.namespace, each.name))
+    found: list[Resource] = []
+    for kind in term.kinds:
+        if term.name and term.namespace is not None:
+            candidates = world.named(Resource, kind, term.namespace, term.name)
+        else:
+            candidates = world.of_kind(Resource, kind)
+        found += sorted(filter(term.matches, candidates), key=lambda r: (r.namespace, r.name))
+    return found
 
 
 def _not_found(world: World, term: Wanted) -> NotFound:
@@ -172,7 +181,7 @@ def _not_found(world: World, term: Wanted) -> NotFound:
         words += f" for {term.target}"
     if term.namespace:
         words += f" in namespace {term.namespace}"
-    others = world.of_kind(Resource, kind)
+    others = [other for each in term.kinds for other in world.of_kind(Resource, each)]
     if elsewhere := [r for r in others if r.name == name and r.namespace != term.namespace]:
         return NotFound(f"{words}. There is one in another: add -n {elsewhere[0].namespace}.")
     here = [each.name for each in others if each.namespace == term.namespace]

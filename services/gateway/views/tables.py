@@ -1,12 +1,12 @@
 """A resource as a row of `get`. The CLI lines the rows up."""
 
-from tidelog.services.gateway.views import analysis, scalers, schedules, sources
+from tidelog.services.gateway.views import alarms, analysis, scalers, schedules, sources
 from tidelog.services.gateway.views.page import NONE
 from tidelog.services.gateway.views.pods import Json, is_ready, summary, unscheduled
 from tidelog.services.gateway.views.routing import service_cells
 from tidelog.services.gateway.views.selection import labels_of
 from tidelog.services.gateway.views.workloads import counts, template_of, updated
-from tidelog.shared.model.alarms import SIGNS, Action, Alarm, AlarmSpec
+from tidelog.shared.model.alarms import BaseAlarm
 from tidelog.shared.model.analysis import AnalysisRun, AnalysisTemplate
 from tidelog.shared.model.base import Instant, Resource
 from tidelog.shared.model.configuration import ConfigMap, Namespace, Secret
@@ -18,7 +18,7 @@ from tidelog.shared.model.schedules import Schedule
 from tidelog.shared.model.selector import Selector
 from tidelog.shared.model.sources import MetricSource
 from tidelog.shared.model.template import PodTemplate
-from tidelog.shared.model.text import age, duration
+from tidelog.shared.model.text import age
 from tidelog.shared.model.workloads import Deployment, Group, LaunchConfiguration
 from tidelog.shared.model.world import World
 
@@ -49,9 +49,8 @@ def _cells(world: World, resource: Resource, now: Instant) -> tuple[Cells, Cells
             return _pod(world, resource, now)
         case Group() | Deployment():
             return _workload(world, resource, now)
-        case Alarm(spec=spec):
-            cells: Cells = {"STATE": resource.state, "CONDITION": alarm_rule(spec)}
-            return cells, {"METRIC": spec.series, "ACTIONS": actions(spec.all_actions)}
+        case BaseAlarm():
+            return alarms.cells(resource)
         case Scaler():
             return scalers.cells(world, resource)
         case AnalysisRun() | AnalysisTemplate():
@@ -63,7 +62,7 @@ def _cells(world: World, resource: Resource, now: Instant) -> tuple[Cells, Cells
         case Host():
             return _host(world, resource)
         case Service():
-            cells = {"TYPE": resource.spec.service_type, "PORT(S)": ports(resource)}
+            cells: Cells = {"TYPE": resource.spec.service_type, "PORT(S)": ports(resource)}
             return cells, {"SELECTOR": Selector(resource.selector)}
         case Service():
             return service_cells(world, resource)
@@ -156,16 +155,3 @@ def ports(service: Service) -> str:
 
 def memory(size: float) -> str:
     return f"{size / 2**30:.1f}Gi" if size >= 2**30 else f"{size / 2**20:.0f}Mi"
-
-
-def alarm_rule(spec: AlarmSpec) -> str:
-    needed, periods = spec.breaches_needed, spec.evaluation_periods
-    return (
-        f"{spec.any_statistic}({spec.metric_name}) {SIGNS[spec.comparison_operator]} "
-        f"{spec.threshold:g} for {needed if needed == periods else f'{needed} of {periods}'} "
-        f"x {duration(spec.period)}"
-    )
-
-
-def actions(listed: tuple[Action, ...]) -> str:
-    return ",".join(action.policy for action in listed)

@@ -11,6 +11,7 @@ from tidelog.shared.model.events import (
     routing,
     schedules,
     sizes,
+    webhooks,
 )
 from tidelog.shared.model.events.writers import TookOver
 
@@ -20,6 +21,7 @@ AnyEvent = (
     | sizes.Events
     | schedules.Events
     | alarms.Events
+    | webhooks.Events
     | rollouts.Events
     | analysis.Events
     | groups.Events

@@ -2,17 +2,17 @@
 
 from msgspec.structs import replace
 
-from tidelog.shared.model.alarms import Alarm, AlarmState, Evaluation
+from tidelog.shared.model.alarms import AlarmState, BaseAlarm, Evaluation, Evidence
 from tidelog.shared.model.base import Ref, Stamp
 from tidelog.shared.model.events.base import Event
 from tidelog.shared.model.policies import Firing, Policy, Trigger
 from tidelog.shared.model.world import World
 
 
-class AlarmChanged(Event[Alarm]):
+class AlarmChanged(Event[BaseAlarm]):
     old: AlarmState
     new: AlarmState
-    evaluation: Evaluation
+    evaluation: Evidence
 
     def words(self) -> str:
         move = (
@@ -20,7 +20,7 @@ class AlarmChanged(Event[Alarm]):
         )
         return f"{move}: {self.evaluation}."
 
-    def change(self, alarm: Alarm, at: Stamp) -> Alarm:
+    def change(self, alarm: BaseAlarm, at: Stamp) -> BaseAlarm:
         return replace(
             alarm,
             state=self.new,
@@ -31,7 +31,7 @@ class AlarmChanged(Event[Alarm]):
         )
 
 
-class AlarmExplained(Event[Alarm]):
+class AlarmExplained(Event[BaseAlarm]):
     """Its state stands, but there is a new reason why it has no data, or it has data again."""
 
     state: AlarmState
@@ -40,7 +40,7 @@ class AlarmExplained(Event[Alarm]):
     def words(self) -> str:
         return f"Stays in {self.state}: {self.evaluation}."
 
-    def change(self, alarm: Alarm, at: Stamp) -> Alarm:
+    def change(self, alarm: BaseAlarm, at: Stamp) -> BaseAlarm:
         return replace(alarm, evaluation=self.evaluation, because=at.id)
 
     @property
@@ -48,7 +48,7 @@ class AlarmExplained(Event[Alarm]):
         return self.evaluation.near_miss is not None
 
 
-class ActionFired(Event[Alarm]):
+class ActionFired(Event[BaseAlarm]):
     """The action stays pending on its policy until an outcome cites this event."""
 
     policy: Ref
@@ -56,7 +56,7 @@ class ActionFired(Event[Alarm]):
     def words(self) -> str:
         return f"Fired {self.policy}."
 
-    def ripple(self, world: World, alarm: Alarm, at: Stamp) -> None:
+    def ripple(self, world: World, alarm: BaseAlarm, at: Stamp) -> None:
         policy = world.get(Policy, self.policy.uid)
         if policy and alarm.evaluation:
             firing = Firing(at.id, Trigger(alarm.ref, alarm.state, alarm.evaluation), at.time)
@@ -67,7 +67,7 @@ class ActionFired(Event[Alarm]):
         return (self.policy,)
 
 
-class ActionFailed(Event[Alarm]):
+class ActionFailed(Event[BaseAlarm]):
     policy: str
     matches: int
     """How many policies have that name: none, or too many."""

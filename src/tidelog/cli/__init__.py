@@ -30,6 +30,7 @@ _SECTIONS = {
         "label": "label",
         "annotate": "annotate",
         "execute": "execute",
+        "set-alarm-state": "set_alarm_state",
     },
     "Pods and hosts": {
         "logs": "logs",

@@ -1,0 +1,53 @@
+"""An alarm's webhooks. The alarms service writes these, and no secret is ever in one."""
+
+from msgspec.structs import replace
+
+from tidelog.shared.model.alarms import AlarmState, BaseAlarm, Delivery
+from tidelog.shared.model.base import Stamp
+from tidelog.shared.model.events.base import Event
+from tidelog.shared.model.text import count
+from tidelog.shared.model.webhooks import Webhook
+
+
+class WebhookFired(Event[BaseAlarm]):
+    """It stays pending on its alarm until an outcome cites this event."""
+
+    webhook: Webhook
+    previous: AlarmState
+
+    def words(self) -> str:
+        return f"Fired {self.webhook}."
+
+    def change(self, alarm: BaseAlarm, at: Stamp) -> BaseAlarm:
+        assert alarm.evaluation
+        delivery = Delivery(at, self.webhook, self.previous, alarm.state, alarm.evaluation)
+        return replace(alarm, deliveries=(*alarm.deliveries, delivery))
+
+
+class _Outcome(Event[BaseAlarm]):
+    receiver: str
+    attempts: int
+    """Since the alarms service last started."""
+    result: str
+
+    def change(self, alarm: BaseAlarm, _: Stamp) -> BaseAlarm:
+        pending = tuple(each for each in alarm.deliveries if each.fired.id != self.cause)
+        return replace(alarm, deliveries=pending)
+
+
+class WebhookDelivered(_Outcome):
+    def words(self) -> str:
+        return f"Told {self.receiver} in {count(self.attempts, 'attempt')}: {self.result}."
+
+
+class WebhookFailed(_Outcome):
+    def words(self) -> str:
+        tried = f" after {count(self.attempts, 'attempt')}" if self.attempts else ""
+        return f"Gave up on {self.receiver}{tried}: {self.result}."
+
+    @property
+    def is_warning(self) -> bool:
+        return True
+
+
+Events = WebhookFired | WebhookDelivered | WebhookFailed
