@@ -118,7 +118,8 @@ def test_a_group_explains_each_pod_that_it_launches_and_stops(cli):
     lines = cli.out("why", "asg", "group").splitlines()
     assert lines[1].strip() == "Scaled from 1 to 2 pods."
     assert lines[2].startswith("because AutoScalingGroup/group ")
-    assert re.fullmatch(r" +by \S.*@\S+", lines[-1])
+    assert re.fullmatch(r" +by \S.*@\S+", lines[lines.index("") - 1])
+    assert "- Wants 2 pods, and has 2, with 2 ready." in lines
     assert cli.out("why", f"pod/{second}").startswith(f"Pod/{second} is gone.")
     done = cli.json("get", "activities", "group")["items"]
     [stop] = (each for each in done if each["action"] == "Terminate")

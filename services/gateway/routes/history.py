@@ -8,6 +8,7 @@ from typing import Annotated, get_args
 from msgspec import Meta
 
 from tidelog.services.gateway.call import Call
+from tidelog.services.gateway.live import with_live_figures
 from tidelog.services.gateway.problems import BadRequest, NotFound
 from tidelog.services.gateway.state import State
 from tidelog.services.gateway.views.pods import Json
@@ -20,6 +21,7 @@ from tidelog.services.gateway.views.selection import (
     select,
     terms,
 )
+from tidelog.services.gateway.views.standing import scalers_of, standing
 from tidelog.services.replay.activities import activities
 from tidelog.services.replay.past import Moment
 from tidelog.services.replay.records import Reader, Recorded, scan
@@ -47,13 +49,19 @@ async def why(call: Call) -> object:
     query, reader = call.query(SelectionAt), Reader(call.state.backend.log)
     asked = await call.state.moment(query.at)
     moment, resource = await _find(call.state, asked, one_term(query))
-    answer = {
-        "resource": str(resource.ref),
-        "gone": resource.uid not in moment.world.resources,
-        **asked.as_json(),
-    }
+    gone = resource.uid not in moment.world.resources
     links = await chain(reader, await effect(reader, moment.world, moment.history, resource))
-    return answer | {"chain": [link.as_json() for link in links]}
+    scalers = scalers_of(moment.world, resource)
+    if not query.at:
+        scalers = await with_live_figures(call.state.backend.bus, scalers)
+    findings = () if gone else standing(moment, resource, scalers)
+    return {
+        "resource": str(resource.ref),
+        "gone": gone,
+        **asked.as_json(),
+        "chain": [link.as_json() for link in links],
+        "standing": [finding.as_json() for finding in findings],
+    }
 
 
 async def _find(state: State, moment: Moment, term: Wanted) -> tuple[Moment, Resource]:

@@ -30,7 +30,7 @@ def why(
 ) -> None:
     """Explain a resource, from its latest change back to the first cause.
 
-    It also says why one is gone.
+    It also says why one is gone, and what keeps a workload from scaling or rolling out.
     """
     query = {"resource": options.one(words), "namespace": namespace, "target": target}
     answer = history_client(export).get("why", query | {"at": at})
@@ -50,16 +50,27 @@ def _lines(answer: Json, width: int) -> Iterator[str]:
         when = click.style(f"{event['time'][:19]}Z  #{event['position']}", dim=True)
         resource = click.style(safe(event["resource"]), bold=True)
         yield f"{'because ' if number else lead}{resource}  {when}"
-        yield from textwrap.wrap(
-            safe(event["message"]),
-            max(width, 40),
-            initial_indent=f"{lead}  ",
-            subsequent_indent=f"{lead}  ",
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
+        yield from _wrapped(event["message"], width, f"{lead}  ", f"{lead}  ")
     cause = answer["chain"][-1]["cause"]
     if isinstance(cause, str):
         yield f"{'by':>7} {click.style(safe(cause), bold=True)}"
     else:
         yield f"because of earlier events, from #{cause['position']} back."
+    if answer["standing"]:
+        yield from ("", f"As things stand at {answer['time']} (#{answer['position']}):")
+    for finding in answer["standing"]:
+        about = "" if finding["resource"] == answer["resource"] else f"{finding['resource']}: "
+        obstacle = finding["obstacle"]
+        for line in _wrapped(about + finding["message"], width, "! " if obstacle else "- ", "  "):
+            yield click.style(line, fg="yellow") if obstacle else line
+
+
+def _wrapped(text: str, width: int, first: str, others: str) -> list[str]:
+    return textwrap.wrap(
+        safe(text),
+        max(width, 40),
+        initial_indent=first,
+        subsequent_indent=others,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
