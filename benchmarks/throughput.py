@@ -1,7 +1,8 @@
 """Requests a second through a Service, metrics on, beside a HAProxy configured by hand.
 
-Both send to the same two pods, which are HAProxies too, so that the pods limit neither. The one
-by hand only balances: it logs nothing, retries nothing and adds no header. They take turns.
+The target is set against a bare one, which logs nothing, retries nothing and adds no header. A
+second has the safe retry and X-Forwarded-For, and shows how much of the difference those are. All
+take turns on the same two pods, which are HAProxies too, so that the pods limit none of them.
 """
 
 import subprocess
@@ -34,11 +35,21 @@ frontend app
     bind "$HOST:$PORT"
     http-request return status 200 content-type text/plain string hello
 """
+DUTIES = """
+    option redispatch 1
+    retry-on conn-failure empty-response
+    http-request disable-l7-retry unless { method GET HEAD OPTIONS }
+    option forwardfor
+"""
 
 
-def by_hand(address, pods):
+def by_hand(bare, dutiful, pods):
     servers = "".join(f"    server pod{index} {pod}\n" for index, pod in enumerate(pods))
-    return f"global\n    maxconn 1000\n{DEFAULTS}listen web\n    bind {address}\n{servers}"
+    return (
+        f"global\n    maxconn 1000\n{DEFAULTS}"
+        f"listen bare\n    bind {bare}\n{servers}"
+        f"listen dutiful\n    bind {dutiful}{DUTIES}{servers}"
+    )
 
 
 def run(address):
@@ -47,22 +58,26 @@ def run(address):
 
 
 def measure():
-    haproxy, plain = str(programs.find(programs.HAPROXY)), f"127.0.0.1:{pick_port()}"
+    haproxy = str(programs.find(programs.HAPROXY))
+    others = [f"127.0.0.1:{pick_port()}" for _ in range(2)]
     with tempfile.TemporaryDirectory() as scratch, running_tidelog() as tidelog:
         pod, own = Path(scratch, "pod.cfg"), Path(scratch, "own.cfg")
         pod.write_text(POD)
         tidelog.apply(workload("Deployment", "web", [haproxy, "-f", str(pod)], 2))
         tidelog.apply(service("web", "web"))
         status = serving(tidelog, "web", 2)
-        own.write_text(by_hand(plain, status["endpoints"]))
+        own.write_text(by_hand(*others, status["endpoints"]))
         with subprocess.Popen([haproxy, "-f", own]) as baseline:
             try:
-                rounds = [(run(status["address"]), run(plain)) for _ in range(ROUNDS)]
+                rounds = [
+                    [run(each) for each in (status["address"], *others)] for _ in range(ROUNDS)
+                ]
             finally:
                 baseline.terminate()
-    ours, theirs = zip(*rounds, strict=True)
-    yield Figure("Through a Service, median", median(r.per_second for r in ours), "req/s")
-    yield Figure("Through a HAProxy by hand, median", median(r.per_second for r in theirs), "req/s")
-    ratio = median(a.per_second / b.per_second for a, b in rounds)
-    yield Figure(f"Their ratio, median of {ROUNDS} rounds", ratio, at_least=0.8)
-    yield Figure("Failed requests", sum(r.failed for r in (*ours, *theirs)), at_most=0)
+    names = ("a Service", "a bare HAProxy", "a HAProxy with retries and X-Forwarded-For")
+    for name, runs in zip(names, zip(*rounds, strict=True), strict=True):
+        yield Figure(f"Through {name}", median(each.per_second for each in runs), "req/s")
+    for column, name, target in ((1, "bare", 0.8), (2, "with retries", None)):
+        ratio = median(runs[0].per_second / runs[column].per_second for runs in rounds)
+        yield Figure(f"The Service over {name}, median of {ROUNDS} rounds", ratio, at_least=target)
+    yield Figure("Failed requests", sum(each.failed for runs in rounds for each in runs), at_most=0)

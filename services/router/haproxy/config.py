@@ -140,7 +140,7 @@ def _sections(frontend: Frontend, servers: dict[str, dict[str, str]]) -> str:
     lines += _indent(["retry-on conn-failure", f"server successor unix@{name}.sock send-proxy"])
     for backend in (f"{name}-{STABLE}", f"{name}-{CANARY}"):
         own = (f"server {each} {rest}" for each, rest in servers.get(backend, {}).items())
-        lines += [f"backend {backend} from {mode}", *_indent([*_backend(route), *own])]
+        lines += [f"backend {backend} from {mode}", *_indent([*_backend(frontend), *own])]
     return "\n".join(lines) + "\n"
 
 
@@ -168,7 +168,8 @@ def _frontend(frontend: Frontend) -> Iterator[str]:
     yield f"default_backend {name}-{STABLE}"
 
 
-def _backend(route: Route) -> Iterator[str]:
+def _backend(frontend: Frontend) -> Iterator[str]:
+    route, bind = frontend
     yield "option tcp-check"
     yield "tcp-check connect linger"
     if route.listener.protocol == "TCP":
@@ -181,7 +182,7 @@ def _backend(route: Route) -> Iterator[str]:
     for header, value in (
         ("Proto", "http"),
         ("Host", "%[req.fhdr(host)]"),
-        ("Port", "%[dst_port]"),
+        ("Port", bind.port),
     ):
         name = f"X-Forwarded-{header}"
         yield f"http-request add-header {name} {value} unless {{ req.fhdr({name}) -m found }}"
