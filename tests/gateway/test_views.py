@@ -66,7 +66,6 @@ def test_every_kind_has_an_object_a_row_and_a_page(scene):
         name = f"{kind}/{scene.all(kind)[0].name}"
         assert page(scene, name).split()[:2] == ["Name:", scene.get(name).name]
         assert as_row(scene.world, scene.get(name), scene.now)["cells"]["AGE"] == "10m"
-    assert row(scene, "svc/web") == {"TYPE": "ClusterIP", "PORT(S)": "80:30080/TCP"}
     for kind in [*BODIES, "Host"]:
         name = f"{kind}/{scene.all(kind)[0].name}"
         shown = json.loads(json.dumps(view(scene, name)))

@@ -1,7 +1,15 @@
+import asyncio
+import socket
 from collections import Counter
+
+import pytest
 
 from tests.support.documents import deployment, service
 from tests.support.scene import Scene
+from tests.support.waiting import eventually
+from tidelog.services.router.haproxy.config import LOG_SOCKET
+from tidelog.services.router.haproxy.master import within_reach
+from tidelog.services.router.haproxy.traffic import TrafficLog
 from tidelog.services.router.meter import Meter, Tally
 from tidelog.shared.model import codec
 from tidelog.shared.samples import read_samples
@@ -32,3 +40,18 @@ def test_traffic_is_published_for_each_service_version_and_pod():
     assert found["requests_per_second", busy.name] == 9
     assert found["requests_per_second", idle.name] == found["concurrency", idle.name] == 0
     assert ("error_rate", idle.name) not in found
+
+
+async def test_latencies_are_kept_within_a_percent_among_haproxys_other_lines(tmp_path):
+    log, times = TrafficLog(tmp_path), [120, 4_321, 87_654, 2_000_001]
+    lines = [f"web-80-stable/pod-ab/200/-- {time}" for time in times]
+    lines[2:2] = ["Proxy web stopped (conns: 7).", "web-80_127.0.0.1_80/<NOSRV>/400/PR -"]
+    listening = asyncio.create_task(log.listen())
+    await eventually((tmp_path / LOG_SOCKET).exists)
+    with within_reach(tmp_path / LOG_SOCKET) as path, socket.socket(socket.AF_UNIX) as haproxy:
+        haproxy.connect(path)
+        haproxy.sendall("".join(f"{line}\n" for line in lines).encode())
+    traffic = await eventually(lambda: log.take(None))
+    listening.cancel()
+    assert traffic.keys() == {("web", "pod")}
+    assert [*traffic["web", "pod"].latencies] == pytest.approx([t / 1e6 for t in times], rel=0.003)

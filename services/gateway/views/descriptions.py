@@ -36,7 +36,6 @@ from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.routing import Service
 from tidelog.shared.model.scalers import Scaler
 from tidelog.shared.model.schedules import Schedule
-from tidelog.shared.model.selector import Selector
 from tidelog.shared.model.sources import MetricSource
 from tidelog.shared.model.text import age, duration
 from tidelog.shared.model.workloads import Deployment, Group, LaunchConfiguration
@@ -99,12 +98,6 @@ def _body(world: World, resource: Resource, now: Instant) -> Page:
             return sources.page(resource)
         case Host():
             return _host(world, resource, now)
-        case Service():
-            return [
-                field("Selector", Selector(resource.selector)),
-                field("Type", resource.spec.service_type),
-                field("Ports", tables.ports(resource)),
-            ]
         case Service():
             return service_lines(world, resource)
         case LaunchConfiguration():

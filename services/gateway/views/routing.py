@@ -3,6 +3,7 @@
 from tidelog.services.gateway.views.page import Page, field, listed, optional
 from tidelog.services.gateway.views.pods import Json, condition, without_blanks
 from tidelog.shared.model.base import Labels
+from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.routing import MANAGED_BY_ANNOTATION, Listener, Service, ServicePort
 from tidelog.shared.model.selector import Selector
 from tidelog.shared.model.world import World
@@ -53,7 +54,7 @@ def service_cells(world: World, service: Service) -> tuple[dict[str, object], di
         "TYPE": service.spec.service_type,
         "ADDRESS": ",".join(addresses) or "<pending>",
         "PORT(S)": ",".join(ports),
-        "PODS": sum(bool(pod.attachments) for pod in world.pods_behind(service)),
+        "PODS": len(_attached(world, service)),
     }, {
         "SELECTOR": Selector(service.selector),
         "MESSAGE": "; ".join(listener.problem for listener in listeners if listener.problem),
@@ -98,10 +99,10 @@ def _listeners(service: Service) -> list[tuple[str, Listener]]:
     return [(router, each) for router, own in service.listeners.items() for each in own]
 
 
+def _attached(world: World, service: Service) -> list[Pod]:
+    pods = world.pods_behind(service)
+    return [pod for pod in pods if any(each.service == service.ref for each in pod.attachments)]
+
+
 def _endpoints(world: World, service: Service, port: ServicePort) -> list[str]:
-    attached = (
-        pod
-        for pod in world.pods_behind(service)
-        if any(attachment.service == service.ref for attachment in pod.attachments)
-    )
-    return [address for pod in attached if (address := pod.address_of(port.target))]
+    return [at for pod in _attached(world, service) if (at := pod.address_of(port.target))]

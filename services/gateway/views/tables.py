@@ -15,7 +15,6 @@ from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.routing import Service
 from tidelog.shared.model.scalers import Scaler
 from tidelog.shared.model.schedules import Schedule
-from tidelog.shared.model.selector import Selector
 from tidelog.shared.model.sources import MetricSource
 from tidelog.shared.model.template import PodTemplate
 from tidelog.shared.model.text import age
@@ -61,9 +60,6 @@ def _cells(world: World, resource: Resource, now: Instant) -> tuple[Cells, Cells
             return sources.cells(resource)
         case Host():
             return _host(world, resource)
-        case Service():
-            cells: Cells = {"TYPE": resource.spec.service_type, "PORT(S)": ports(resource)}
-            return cells, {"SELECTOR": Selector(resource.selector)}
         case Service():
             return service_cells(world, resource)
         case LaunchConfiguration():
@@ -144,13 +140,6 @@ def _configuration(resource: Resource) -> Cells:
 def host_state(host: Host) -> str:
     flags = {"SchedulingDisabled": host.cordoned, "Draining": host.draining}
     return ",".join(["NotReady" if host.lost else "Ready", *(f for f, on in flags.items() if on)])
-
-
-def ports(service: Service) -> str:
-    return ",".join(
-        f"{each.port}:{each.node_port}/TCP" if each.node_port else f"{each.port}/TCP"
-        for each in service.spec.ports
-    )
 
 
 def memory(size: float) -> str:

@@ -1,6 +1,7 @@
 """What HAProxy has carried: a line of its log for each request, and its counters."""
 
 import asyncio
+import re
 import socket
 from collections import Counter, defaultdict
 from contextlib import suppress
@@ -16,6 +17,7 @@ from tidelog.services.router.meter import Tally, Traffic
 _STEP = 0.004
 """Latencies are rounded to steps of this ratio, and so are off by half of it at most."""
 
+_LINE = re.compile(rb"^\S+/\S+/\S+/\S\S \d+$", re.MULTILINE)
 _CHUNK_BYTES = 2**18
 _GATHER_SECONDS = 0.05
 
@@ -44,15 +46,18 @@ class TrafficLog:
         with connection, suppress(OSError):
             while data := await asyncio.get_running_loop().sock_recv(connection, _CHUNK_BYTES):
                 whole, _, rest = (rest + data).rpartition(b"\n")
-                with suppress(ValueError):
-                    self._count(whole)
+                self._count(whole)
                 # Waking for each line would cost more than HAProxy spends on the request.
                 await asyncio.sleep(_GATHER_SECONDS if len(data) < _CHUNK_BYTES / 4 else 0)
 
     def _count(self, lines: bytes) -> None:
         """A line is `backend/server/status/ending microseconds`. No Python runs for each."""
-        # What is not a request has no time, and a clock that is set back gives a negative one.
-        words = lines.replace(b" -", b" 0").split()
+        # A bad request has no time, and a clock that is set back gives a negative one.
+        lines = lines.replace(b" -", b" 0")
+        words = lines.split()
+        if len(words) != 2 * (lines.count(b"\n") + 1):
+            # HAProxy has put in a remark of its own.
+            words = b" ".join(_LINE.findall(lines)).split()
         steps = map(round, map(mul, map(log1p, map(int, words[1::2])), repeat(1 / _STEP)))
         self._lines.update(zip(words[::2], steps, strict=True))
 
