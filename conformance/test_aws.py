@@ -1,11 +1,20 @@
 import pytest
 
-from tests.support.documents import alarm, auto_scaling_group, launch_configuration, policy
+from tests.support import manifests
+from tests.support.documents import (
+    alarm,
+    auto_scaling_group,
+    launch_configuration,
+    policy,
+    step_policy,
+    tracking_policy,
+)
 from tidelog.services.alarms.judging import evaluate, judge
-from tidelog.services.policy.arithmetic import whole_change, wish
+from tidelog.services.policy.arithmetic import WarmUp, step_wish, whole_change, wish
 from tidelog.shared.model.alarms import Datapoint
 from tidelog.shared.model.base import Number
-from tidelog.shared.model.inputs import Scale
+from tidelog.shared.model.inputs import Execute, Scale
+from tidelog.shared.model.policies import CustomizedMetric
 from tidelog.shared.model.workloads import Resize, Size
 
 
@@ -48,12 +57,56 @@ def test_percent_round(given, expected):
     assert whole_change(given["delta"]) == expected["delta"]
 
 
-@vectors("adjust")
+@vectors("adjust", "heat_adjust")
 def test_adjust(given, expected):
-    magnitude = given["min_magnitude"]
-    spec = policy("p", given["adjustment"], given["type"], min_adjustment_magnitude=magnitude).spec
+    is_heat = given["type"].islower()
+    by = given["type"].title().replace("_", "") if is_heat else given["type"]
+    options = {"min_adjustment_magnitude": given["min_magnitude"], "zero_shrinks": is_heat}
+    spec = policy("p", given["adjustment"], by, **options).spec
     steps = wish(spec, Size(given["current"], given["min"], given["max"]), limit=5000)
     assert steps[-1].size == expected["desired"]
+
+
+@vectors("step")
+def test_step(given, expected):
+    spec = step_policy("p", *given["steps"], by=given["type"]).spec
+    size, warming = Size(given["desired"]), WarmUp(given["warming"])
+    steps = step_wish(spec, size, 5000, warming, given["metric"], given["threshold"])
+    assert (steps[-1].size if steps else size.desired) == expected["desired"]
+    assert bool(steps) == ("error" not in expected)
+
+
+@vectors("step_valid")
+def test_step_valid(given, expected):
+    errors = manifests.read(manifests.step_policy(*given["steps"])).errors
+    assert (not errors) == expected["valid"]
+
+
+@vectors("target_tracking")
+def test_target_tracking(scene, given, expected):
+    tracking = {"disable_scale_in": given.get("disable_scale_in", False), "scale_in_cooldown": 0}
+    scene.apply(
+        launch_configuration(),
+        auto_scaling_group(given["current"], maximum=100),
+        step_policy("warm", (0, None, given["desired"] - given["current"])),
+    )
+    scene.do(Execute, scene.get("policy/warm").ref, metric_value=1, breach_threshold=0, wait=20)
+    scene.apply(tracking_policy("p", given["target"], CustomizedMetric("load"), tracking))
+    if given["metric"] is None:
+        scene.run_for(10)
+    else:
+        scene.load(given["metric"], seconds=10)
+    assert scene.get("asg/asg").size.desired == expected["desired"]
+
+
+@vectors("policy_conflict")
+def test_policy_conflict(scene, given, expected):
+    policies = [policy(f"p{size}", size, "ExactCapacity") for size in given["proposed"]]
+    alarms = [alarm(f"a{each.name}", fires=[each.name]) for each in policies]
+    group = auto_scaling_group(given["current"], maximum=100)
+    scene.apply(launch_configuration(), group, *policies, *alarms)
+    scene.load(95, seconds=10)
+    assert scene.sizes == [expected["desired"]]
 
 
 @vectors("group_update")

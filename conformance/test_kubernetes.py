@@ -1,12 +1,21 @@
 from fractions import Fraction
 
 import pytest
+from msgspec.structs import replace
 
-from tests.support.documents import WEB, deployment, pod, replica_set, version_of
+from tests.support import manifests
+from tests.support.documents import WEB, deployment, pod, replica_set, template, version_of
+from tidelog.services.gateway.views.scalers import conditions
 from tidelog.services.group_manager.victims import DELETION_COST
+from tidelog.services.policy.autoscaling import assess
+from tidelog.services.policy.wishes import Wishes
 from tidelog.services.replay.model_host import Fate
 from tidelog.services.rollout_controller.arithmetic import resolve
+from tidelog.shared.config import POLICY
+from tidelog.shared.model.aims import Measure
+from tidelog.shared.model.base import Number
 from tidelog.shared.model.events.rollouts import SetScaled
+from tidelog.shared.model.inputs import Recall, ScalerReading
 from tidelog.shared.model.quantity import parse_quantity
 from tidelog.shared.model.selector import parse_selector
 from tidelog.shared.model.workloads import RollingUpdate
@@ -116,6 +125,72 @@ def test_revisions(scene, given, expected):
     for version in given["apply"]:
         scene.apply(deployment(1, version, revision_history_limit=given["revisionHistoryLimit"]))
     assert {version_of(g.spec.template): g.revision.number for g in scene.all("rs")} == expected
+
+
+def hpa_manifest(given):
+    def metric(each):
+        names = {
+            "Utilization": "averageUtilization",
+            "AverageValue": "averageValue",
+            "Value": "value",
+        }
+        target = {"type": each["type"], names[each["type"]]: each["target"]}
+        if each["metric"] == "external":
+            return {"type": "External", "external": {"metric": {"name": "x"}, "target": target}}
+        return {"type": "Resource", "resource": {"name": each["metric"], "target": target}}
+
+    behavior = given["behavior"]
+    if behavior == "open":
+        rates = [{"type": "Pods", "value": 1000, "periodSeconds": 1}]
+        pace = {"stabilizationWindowSeconds": 0, "policies": rates}
+        behavior = {"scaleUp": pace, "scaleDown": pace}
+    bounds = {name: given[name] for name in ("minReplicas", "maxReplicas")}
+    return manifests.hpa(metrics=[*map(metric, given["metrics"])], behavior=behavior, **bounds)
+
+
+def hpa_measure(metric, pods, given):
+    if metric["metric"] == "external":
+        value = metric["value"]
+        return Measure(value=None if value is None else Number(parse_quantity(str(value))))
+    unit = {"cpu": 0.001, "memory": 2**20}[metric["metric"]]
+    # The measuring leaves out the CPU of a pod that is warming up.
+    return Measure(
+        {
+            each.uid: Number(told["usage"] * unit)
+            for each, told in zip(pods, given, strict=True)
+            if told["usage"] is not None and (told["state"], metric["metric"]) != ("warming", "cpu")
+        }
+    )
+
+
+@vectors("hpa_first_decision")
+def test_hpa_first_decision(scene, given, expected):
+    states, fates = iter(each["state"] for each in given["pods"]), {}
+    unusual = {"pending": Fate(starts_after=1e6), "unready": Fate(gets_ready=False)}
+
+    def fate(each):
+        return fates.get(each.uid) or fates.setdefault(each.uid, unusual.get(next(states), Fate()))
+
+    requests = {"cpu": "1", "memory": "1000Mi"} if given["has_requests"] else {}
+    scene.set_fate(fate)
+    scene.apply(deployment(len(given["pods"]), runs=template(requests=requests)), wait=400)
+    pods = [scene.world.resources[uid] for uid in fates]
+    told = zip(pods, given["pods"], strict=True)
+    scene.set_ready(*(each for each, its in told if its["state"] == "lapsed"), ready=False)
+    scene.kill(POLICY)
+    scene.apply(manifests.document(hpa_manifest(given)))
+
+    hpa, target = scene.get("hpa/web"), scene.get("deploy/web")
+    reading = ScalerReading(
+        tuple(hpa_measure(metric, pods, given["pods"]) for metric in given["metrics"]),
+        recall=Recall(*Wishes(hpa.spec.paces).extremes(len(pods), scene.now)),
+        uid=hpa.uid,
+        generation=1,
+        time=scene.now,
+    )
+    live = assess(scene.world, hpa, target, reading, scene.now)
+    found = conditions(scene.world, replace(hpa, live=live), scene.now)
+    assert {"replicas": live.size, "reasons": {c[0]: c[2] for c in found}} == expected
 
 
 @vectors()

@@ -18,24 +18,31 @@ def bounds_of(scaler: Scaler, target: Workload) -> tuple[int, int | None]:
     return max(lowest, target.size.minimum), scaler.spec.max_replicas
 
 
+def leaves_zero(scaler: Scaler, target: Workload) -> bool:
+    """No pods means that autoscaling is off, unless sleeping is what it does."""
+    by_file = isinstance(scaler, Autoscaler) and scaler.spec.bounds.minimum == 0
+    return by_file or scaler.slept or bounds_of(scaler, target)[0] == 0
+
+
 def can_wake(scaler: Scaler, target: Workload) -> bool:
     if not scaler.spec.aims or scaler.is_shadow or target.owner:
         return False
-    lowest, highest = bounds_of(scaler, target)
     enabled = not isinstance(scaler, Policy) or scaler.spec.enabled
     suspended = target.spec.suspended if isinstance(target, Group) else ()
     launches = {"Launch", "AlarmNotification"}.isdisjoint(suspended)
-    return enabled and launches and lowest == 0 and 0 not in {highest, target.size.maximum}
+    has_room = 0 not in {bounds_of(scaler, target)[1], target.size.maximum}
+    return enabled and launches and has_room and leaves_zero(scaler, target)
+
+
+def selects(world: World, service: Service, target: Workload) -> bool:
+    """Whether it would send requests to the target's pods, if there were any."""
+    selector = service.spec.selector
+    return bool(selector) and selector.items() <= _pod_labels(world, target).items()
 
 
 def services_of(world: World, target: Workload) -> list[Service]:
-    """The Services that would send requests to its pods, if it had any."""
-    labels = _pod_labels(world, target)
-    return [
-        service
-        for service in world.ownerless(Service, "Service", target.namespace)
-        if service.spec.selector and service.spec.selector.items() <= labels.items()
-    ]
+    services = world.ownerless(Service, "Service", target.namespace)
+    return [service for service in services if selects(world, service, target)]
 
 
 def _pod_labels(world: World, target: Workload) -> Labels:

@@ -49,6 +49,8 @@ class Autoscalers:
         self._used: set[Watch] = set()
         self._latest: dict[tuple[Watch, str, int, str], dict[str, list[Latest]]] = {}
         """What this round has looked up. Autoscalers share most of it."""
+        self._is_loading = False
+        """Whether the reading in hand lacks a track, which would look like missing data."""
 
     async def run(self) -> None:
         clock = self._runtime.backend.clock
@@ -73,7 +75,10 @@ class Autoscalers:
                 self._gauges[key] = earlier.get(key) or [
                     Gauge(aim, built_in=_is_own(aim)) for aim in scaler.spec.aims
                 ]
-                readings.append(self._read(scaler, target, self._gauges[key], now))
+                self._is_loading = False
+                reading = self._read(scaler, target, self._gauges[key], now)
+                if not self._is_loading:
+                    readings.append(reading)
         self._release_unused()
         return readings
 
@@ -145,6 +150,7 @@ class Autoscalers:
         if watch not in self._held and watch not in self._used:
             self._watches.hold(watch)
         self._used.add(watch)
+        self._is_loading |= self._watches.track(watch) is None
         key = watch, aim.statistic, aim.period, by
         if key not in self._latest:
             self._latest[key] = by_dimension(self._newest(watch, aim, now), by)

@@ -6,7 +6,7 @@ from tidelog.services.policy.pacing import limit_rate, stabilize
 from tidelog.services.policy.ratio import Fleet, propose
 from tidelog.shared.model.aims import PASS_SECONDS
 from tidelog.shared.model.answers import Refused
-from tidelog.shared.model.base import Instant
+from tidelog.shared.model.base import Instant, Seconds
 from tidelog.shared.model.events.sizes import BoundsMoved, Held, ScaleRequested
 from tidelog.shared.model.inputs import Recall, Scale, ScalerReading, Wake
 from tidelog.shared.model.policies import Policy
@@ -27,7 +27,10 @@ from tidelog.shared.model.working import (
 from tidelog.shared.model.workloads import Workload
 from tidelog.shared.model.world import World
 from tidelog.shared.rules import Decision, done, subject
-from tidelog.shared.sleeping import bounds_of, can_wake, services_of
+from tidelog.shared.sleeping import bounds_of, can_wake, leaves_zero, services_of
+
+_SHORTEST_WAKE_SECONDS = 3
+"""By then, the request that woke it shows in the readings."""
 
 
 def addressee(
@@ -94,15 +97,17 @@ def assess(
     size, limit = target.requested_size, world.settings.max_pods_per_group
     start, paces = size.desired, scaler.spec.paces
     lowest, highest = bounds_of(scaler, target)
-    if reason := barred(scaler, target) or _switched_off(scaler, start, lowest):
+    if reason := barred(scaler, target):
         return Assessment(start, barred=reason)
+    if start == 0 and not leaves_zero(scaler, target):
+        return Assessment(start, barred=SwitchedOff())
     if steps := bound(start, lowest, highest, size, limit):
         return Assessment(start, steps)
 
     warming = warm_up(target, now) if isinstance(scaler, Policy) else WarmUp()
     steps = warming.leave_out(start) + _ask_metrics(world, scaler, target, reading, warming, now)
     if lowest == 0:
-        steps += _sleep(world, scaler, target, reading, steps)
+        steps += _sleep(world, scaler, target, reading, steps, now)
 
     def wanted() -> int:
         return steps[-1].size if steps else start
@@ -119,12 +124,6 @@ def assess(
     return Assessment(start, steps, wish)
 
 
-def _switched_off(scaler: Scaler, size: int, lowest: int) -> SwitchedOff | None:
-    """No pods means off, unless sleeping is what it does."""
-    may_sleep = isinstance(scaler, Autoscaler) and scaler.spec.bounds.minimum == 0
-    return SwitchedOff() if size == 0 < lowest and not (scaler.slept or may_sleep) else None
-
-
 def _ask_metrics(
     world: World,
     scaler: Scaler,
@@ -138,11 +137,10 @@ def _ask_metrics(
     pods = sorted((pod for pod in world.pods_of(target) if pod.active), key=lambda p: p.created)
     # Pods that are asked for and not made yet are among those in warm-up.
     warm = pods[: max(0, max(len(pods), size) - warming.pods)]
-    changed = max((change.finished or now for change in target.changes[-1:]), default=None)
     fleet = Fleet(
         size - min(size - 1, warming.pods) if size else 0,
         warm or pods,
-        since_change=float("inf") if changed is None else now - changed,
+        since_change=_since_change(target, now),
     )
     proposals = (
         propose(aim, measure, fleet, scaler.spec.paces, now)
@@ -152,24 +150,40 @@ def _ask_metrics(
     return tuple(sorted(proposals, key=lambda step: (step.size, isinstance(step, Tracked))))
 
 
+def _since_change(target: Workload, now: Instant) -> Seconds:
+    return now - (target.changes[-1].finished or now) if target.changes else float("inf")
+
+
 def _sleep(
-    world: World, scaler: Scaler, target: Workload, reading: ScalerReading, steps: Steps
+    world: World,
+    scaler: Scaler,
+    target: Workload,
+    reading: ScalerReading,
+    steps: Steps,
+    now: Instant,
 ) -> Steps:
-    """Whether the last pod stays. Even an idle one uses something, so the ratio cannot say."""
-    if not steps or steps[-1].size > 1 or not target.requested_size.desired:
+    """Whether it has a last pod. Even an idle one uses something, so the ratio cannot say."""
+    wish = steps[-1].size if steps else 0
+    if not target.requested_size.desired:
+        return (Awake(1, "requests"),) if reading.has_requests and not wish else ()
+    is_needed = (
+        isinstance(step, Unmeasured)
+        or (isinstance(step, Tracked) and step.size and not step.aim.is_per_pod)
+        for step in steps
+    )
+    if wish > 1 or any(is_needed):
         return ()
-    if any(isinstance(s, Unmeasured) for s in steps) or any(
-        isinstance(s, Tracked) and s.size and not s.aim.is_per_pod for s in steps
-    ):
-        return ()
+    last: Idle | Awake = Idle(0)
     if not services_of(world, target):
-        wakeable = not all(aim.is_per_pod for aim in scaler.spec.aims)
-        last: Idle | Awake = Idle(0) if wakeable else Awake(1, "unwakeable")
+        if all(aim.is_per_pod for aim in scaler.spec.aims):
+            last = Awake(1, "unwakeable")
     elif reading.has_requests is None:
         last = Awake(1, "unknown")
-    else:
-        last = Awake(1, "requests") if reading.has_requests else Idle(0)
-    return () if last.size == steps[-1].size else (last,)
+    elif reading.has_requests:
+        last = Awake(1, "requests")
+    elif _since_change(target, now) < _SHORTEST_WAKE_SECONDS:
+        last = Awake(1, "scaling")
+    return () if last.size == wish else (last,)
 
 
 def _agree(world: World, wish: int, size: int, recall: Recall) -> Steps:
@@ -186,7 +200,7 @@ def wake(world: World, signal: Wake, now: Instant) -> Decision:
     if found is None or found[1].requested_size.desired or not can_wake(*found):
         return Decision()
     scaler, target = found
-    steps = (Woken(1, signal.service, signal.held),)
+    steps = (Woken(1, signal.service),)
     return Decision(
         [ScaleRequested(scaler.ref, 0, 1, steps, resource=target.ref, cause=scaler.applied)]
     )

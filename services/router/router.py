@@ -18,7 +18,10 @@ from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.pods import Attachment, Pod
 from tidelog.shared.model.reports import Link, RouterReport
 from tidelog.shared.model.routing import Listener, Service
+from tidelog.shared.model.scalers import Scaler
+from tidelog.shared.model.workloads import Workload
 from tidelog.shared.runtime.runtime import Runtime
+from tidelog.shared.sleeping import services_of
 
 _PER_COMMIT = 500
 _SOONEST: Seconds = 0.01
@@ -80,6 +83,12 @@ class Router:
         match resource:
             case Service():
                 self._stale.add(resource.uid)
+            case Scaler():
+                # It may have been given another target, so any Service can have stopped holding.
+                services = self._world.ownerless(Service, "Service", resource.namespace)
+                self._stale.update(service.uid for service in services)
+            case Workload() if self._world.users(Scaler, resource):
+                self._stale.update(service.uid for service in services_of(self._world, resource))
             case Host():
                 for pod in self._world.pods_on(resource.name):
                     self._note(pod)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from tidelog.services.router.waking import sleepers
 from tidelog.shared.model.base import Ref, Uid
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.routing import (
@@ -39,6 +40,8 @@ class Route:
     share: int = 0
     """The canary's, out of WHOLE."""
     headers: tuple[HeaderRoute, ...] = ()
+    holds: bool = False
+    """Whether a request that finds no pod waits for one, as it can wake them."""
 
     @property
     def name(self) -> str:
@@ -68,6 +71,7 @@ def routes_of(world: World, router: str, service: Service, pods: Sequence[Pod]) 
             canary=canary if splits else None,
             share=round(WHOLE * splits.weight / splits.out_of) if splits else 0,
             headers=splits.routes if splits and protocol == "HTTP" else (),
+            holds=any(sleepers(world, service)),
         )
 
 

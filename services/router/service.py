@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from functools import partial
 
+from tidelog.services.router.haproxy.holding import answer_holds
 from tidelog.services.router.haproxy.proxy import HAProxy
 from tidelog.services.router.haproxy.traffic import TrafficLog
 from tidelog.services.router.meter import Meter
@@ -30,7 +31,12 @@ def build(backend: Backend, config: RouterConfig) -> Runtime:
 async def _work(config: RouterConfig, runtime: Runtime) -> None:
     proxy, log = HAProxy(config), TrafficLog(config.directory)
     router = Router(runtime, config.host, proxy)
-    await run_together(log.listen(), router.run(), _measure(runtime, router, proxy, log))
+    await run_together(
+        log.listen(),
+        answer_holds(runtime, config.directory),
+        router.run(),
+        _measure(runtime, router, proxy, log),
+    )
 
 
 async def _measure(runtime: Runtime, router: Router, proxy: HAProxy, log: TrafficLog) -> None:

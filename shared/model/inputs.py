@@ -132,7 +132,6 @@ class Wake(Signal):
     """A Service holds requests for the sleeping target of the autoscaler `uid`."""
 
     service: Ref
-    held: int
 
     @property
     def topic(self) -> str:

@@ -138,11 +138,12 @@ class Idle(Step):
 
 
 class Awake(Step):
-    why: Literal["requests", "unknown", "unwakeable"]
+    why: Literal["requests", "scaling", "unknown", "unwakeable"]
 
     def __str__(self) -> str:
         why = {
             "requests": "having requests",
+            "scaling": "having only just scaled",
             "unknown": "having no word from the router",
             "unwakeable": "having no Service or external metric to wake it",
         }[self.why]
@@ -151,10 +152,9 @@ class Awake(Step):
 
 class Woken(Step):
     service: Ref
-    held: int
 
     def __str__(self) -> str:
-        return f"{self.service} holds {count(self.held, 'request')} for it"
+        return f"{self.service} holds a request for it"
 
 
 class Stabilized(Step):

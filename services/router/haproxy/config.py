@@ -17,6 +17,9 @@ from tidelog.shared.model.routing import HeaderMatch, HeaderRoute
 SHARES = "shares.map"
 WORKER_SOCKET = "worker.sock"
 LOG_SOCKET = "log.sock"
+HOLD_SOCKET = "hold.sock"
+HOLD_SCRIPT = "hold.lua"
+HOLD_SECONDS = 60
 
 STABLE, CANARY = "stable", "canary"
 
@@ -125,6 +128,8 @@ def shape(frontends: Sequence[Frontend]) -> str:
 def configuration(frontends: Sequence[Frontend]) -> str:
     head = f"# Tidelog's router writes this file.\nglobal\n    description {shape(frontends)}\n"
     sections = (_sections(frontend, backends(frontend.route)) for frontend in frontends)
+    if any(route.holds for route, _ in frontends):
+        head += f"    lua-load {HOLD_SCRIPT}\n"
     return "\n".join((head + _PREAMBLE, *sections))
 
 
@@ -154,6 +159,12 @@ def _frontend(frontend: Frontend) -> Iterator[str]:
     status = "%ST" if route.listener.protocol == "HTTP" else "tcp"
     yield f'log-format "%b/%s/{status}/%ts %[date(0,us),sub(txn.began)]"'
     yield f"{rule} set-var(txn.began) date(0,us)"
+    if route.holds:
+        backend = f"{name}-{STABLE}"
+        if route.listener.protocol == "TCP":
+            yield f"tcp-request inspect-delay {HOLD_SECONDS + 5}s"
+        hold = f"lua.hold {backend} {HOLD_SOCKET} {HOLD_SECONDS}"
+        yield f"{rule} {hold} if {{ nbsrv({backend}) eq 0 }}"
     yield f"{rule} set-var(txn.share) str({name}),map_str_int({SHARES},0)"
     yield "stick-table type integer size 1 store gpc0"
     yield f"{rule} track-sc0 int(0) if {{ var(txn.share) -m int gt 0 }}"

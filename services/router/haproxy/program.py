@@ -27,6 +27,7 @@ class Program:
         self._search: asyncio.Future[Path | str] | None = None
         self._searched = 0.0
         self._verdicts: dict[HeaderRoute, str] = {}
+        self._lua: bool | None = None
 
     async def path(self) -> Path:
         """Fetching may take long, or fail. The router carries on meanwhile, and says so."""
@@ -48,6 +49,13 @@ class Program:
             return self._config.find_haproxy()
         except OSError as error:
             return " ".join(str(error).split())
+
+    async def has_lua(self) -> bool:
+        if self._lua is None:
+            command = [str(await self.path()), "-vv"]
+            build = await asyncio.to_thread(lambda: subprocess.check_output(command))
+            self._lua = b"+LUA" in build
+        return self._lua
 
     async def objection(self, route: HeaderRoute) -> str:
         """Only HAProxy can judge a regex, and one that it refuses must not stop a whole reload."""

@@ -10,6 +10,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from importlib.resources import files
 
 import structlog
 from msgspec.structs import replace
@@ -29,6 +30,7 @@ from tidelog.shared.model.routing import Listener
 _START_SECONDS = 5.0
 # HAProxy 2.6 can crash if a server is deleted while the end of a response still refers to it.
 _LINGER_SECONDS = 60.0
+_HOLD_SCRIPT = files(__package__).joinpath(text.HOLD_SCRIPT).read_text()
 
 logger = structlog.get_logger()
 
@@ -83,8 +85,14 @@ class HAProxy:
                 problems.append(f"the header route {each.name!r} is left out: {objection}")
             else:
                 headers.append(each)
+        holds = False
+        with suppress(Missing):
+            holds = route.holds and await self._program.has_lua()
+            if route.holds and not holds:
+                problems.append("this HAProxy lacks Lua, so a request that wakes it gets a 503")
         usable = dataclasses.replace(
             route,
+            holds=holds,
             stable=await self._names.resolve(route.stable),
             canary=route.canary and await self._names.resolve(route.canary),
             headers=tuple(headers),
@@ -140,6 +148,7 @@ class HAProxy:
             return
         self._written = None
         for name, content in (
+            (text.HOLD_SCRIPT, _HOLD_SCRIPT),
             (text.SHARES, text.shares(frontends)),
             (HAPROXY_CONFIGURATION, text.configuration(frontends)),
         ):
