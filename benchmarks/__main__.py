@@ -7,6 +7,7 @@ from importlib import import_module
 
 NAMES = [
     "restart",
+    "scaling",
     "replay",
     "no_drops",
     "throughput",

@@ -14,6 +14,7 @@ def test_a_sleeping_service_holds_requests_and_wakes(haproxy_program, tidelog):
     off = deploy(tidelog, "off", replicas=0)
     broken = deploy(tidelog, "broken", command=["false"], replicas=0, **SLEEPY)
 
+    assert "requests_per_second: " in tidelog.run("get", "hpa", "web").stdout
     assert fetch(off)[0] == 503
     assert fetch(broken)[0] == 503  # Within the client's patience, which is shorter than the hold.
     assert fetch(raw)[0] == 200
@@ -21,6 +22,5 @@ def test_a_sleeping_service_holds_requests_and_wakes(haproxy_program, tidelog):
     wait_for(lambda: is_asleep(tidelog, "web"))
     assert fetch_together(web, 100, "POST") == [200] * 100
     asked = tidelog.run("log", "deploy/web", "--type", "ScaleRequested").stdout
-    assert "having no request makes it 0" in asked
+    assert "asks for 0 pods" in asked
     assert "Service/web holds a request for it" in asked
-    wait_for(lambda: "<unknown>" not in tidelog.run("get", "hpa", "web").stdout)
