@@ -77,23 +77,26 @@ def test_a_mirror_without_debians_signature_is_refused(tmp_path):
 
 # It gives up root only after the imports, as this Python may be in root's own folder.
 FETCH = """
-import encodings.utf_8, os
+import encodings.utf_8, os, sys
 from tidelog.local import programs
 programs._USUAL_PLACES = ()
 if os.getuid() == 0:
     os.setgroups([]), os.setgid(65534), os.setuid(65534)
-print(programs.find_nats_server())
+print(programs.find(getattr(programs, sys.argv[1])))
 """
 
 
 @needs_debian
 @pytest.mark.timeout(600)
-def test_two_commands_at_once_fetch_the_server_once_and_without_root():
+@pytest.mark.parametrize(
+    ("which", "banner"), [("NATS_SERVER", "nats-server: v2."), ("HAPROXY", "HAProxy version")]
+)
+def test_two_commands_at_once_fetch_a_program_once_and_without_root(which, banner):
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch).chmod(0o777)
         env = os.environ | {"TIDELOG_CACHE": f"{scratch}/cache", "PATH": "/usr/bin:/bin"}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        command = [sys.executable, "-c", FETCH]
+        command = [sys.executable, "-c", FETCH, which]
         runs = [subprocess.Popen(command, env=env, cwd=scratch, **pipes) for _ in range(2)]
         (first, said), (second, also_said) = (run.communicate() for run in runs)
 
@@ -103,4 +106,4 @@ def test_two_commands_at_once_fetch_the_server_once_and_without_root():
         assert first == second
         assert program.is_relative_to(scratch)
         assert program.stat().st_uid != 0
-        assert "nats-server: v2." in subprocess.check_output([program, "-v"], text=True)
+        assert banner in subprocess.check_output([program, "-v"], text=True)
