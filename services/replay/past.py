@@ -58,11 +58,12 @@ class Past:
     async def at(self, when: When) -> Moment:
         """A position means just after that commit. A time to come means now."""
         position, log, now = await self.position(when), self._backend.log, self._backend.clock()
+        world, history = await self._state(position)
         if isinstance(when, float):
             now = min(when, now)
         elif position or await log.end():
             now = (await read_entry(log, position or 1)).commit.now
-        return Moment(*await self._state(position), now)
+        return Moment(world, history, now)
 
     async def last_with(
         self, moment: Moment, name: tuple[str, str, str], wanted: Callable[[Resource], bool]

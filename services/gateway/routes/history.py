@@ -1,7 +1,7 @@
 """Reading what happened."""
 
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from difflib import get_close_matches
 from typing import Annotated, get_args
 
@@ -28,6 +28,7 @@ from tidelog.services.replay.records import Reader, Recorded, scan
 from tidelog.services.replay.why import chain, effect
 from tidelog.shared.config import SERVICES
 from tidelog.shared.model.base import Resource, Uid
+from tidelog.shared.model.commit import Damaged
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.kinds import known_by
 from tidelog.shared.model.workloads import Group
@@ -88,13 +89,15 @@ async def log(call: Call) -> object:
     wanted = terms(query) if query.resource else []
     after, last, meant = query.after, None, set[Uid]()
     if named := [term for term in wanted if term.name]:
-        moment = await state.present()
-        known = [(await _find(state, moment, term))[1] for term in named]
-        # Policies and schedules can share a name, and then only their uids tell them apart.
-        meant = {each.uid for each in known if query.target and known_by(each.spec)}
-        if named == wanted:
-            first, last = moment.history.span(map(_name, named))
-            after = max(after, first - 1)
+        # Names cannot be looked up in a damaged log, but what comes before the damage can be read.
+        with suppress(Damaged):
+            moment = await state.present()
+            known = [(await _find(state, moment, term))[1] for term in named]
+            # Policies and schedules can share a name, and then only their uids tell them apart.
+            meant = {each.uid for each in known if query.target and known_by(each.spec)}
+            if named == wanted:
+                first, last = moment.history.span(map(_name, named))
+                after = max(after, first - 1)
 
     def concerns(recorded: Recorded) -> bool:
         if services and services.isdisjoint((recorded.service, recorded.service.split(".")[0])):

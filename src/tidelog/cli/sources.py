@@ -3,20 +3,17 @@
 For the last two the command runs a gateway of its own, so a verb need not know which it has.
 """
 
-import os
-import socket
 from collections.abc import Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 import click
 
-from tidelog.cli.client import Client
+from tidelog.cli.client import PATIENCE_SECONDS, Client
 from tidelog.cli.terminal import Failure, note, warn
 from tidelog.local.access import ApiAccess, api_access
 from tidelog.local.home import SUPERVISOR, Home
-from tidelog.local.ports import LOOPBACK
 
 if TYPE_CHECKING:
     from tidelog.shared.backend.interface import Backend
@@ -58,8 +55,6 @@ def export_file(path: Path) -> Iterator[IO[bytes]]:
 @contextmanager
 def _access(export: Path | None) -> Iterator[ApiAccess]:
     if export:
-        from contextlib import nullcontext
-
         from tidelog.services.replay.export_file import ExportLog
 
         with export_file(export) as file:
@@ -68,32 +63,31 @@ def _access(export: Path | None) -> Iterator[ApiAccess]:
                 warn([f"{export}: {log.flaw}. Only what comes before that is shown."])
             with _own_gateway(nullcontext(log.as_backend())) as access:
                 yield access
-    elif home := _stopped_home():
+    elif home := _home_without_gateway():
         from tidelog.local.stored import stored_backend
 
-        what = "The gateway" if home.pid(SUPERVISOR) else "Tidelog"
-        note(f"{what} is not running, so this is from the log in {home.path}.")
+        what = "The gateway does not answer" if home.pid(SUPERVISOR) else "Tidelog is not running"
+        note(f"{what}, so this is from the log in {home.path}.")
         with _own_gateway(stored_backend(home)) as access:
             yield access
     else:
-        # A quick question first, so that a gateway that hangs is not taken for one that rewinds.
-        Client().get("resources", {"resource": "settings"})
         yield api_access()
 
 
-def _stopped_home() -> Home | None:
-    """The home that the CLI is pointed at, if it has a log and its gateway does not listen."""
-    url = os.environ.get("TIDELOG_API_URL", "").strip().rstrip("/")
-    try:
+def _home_without_gateway() -> Home | None:
+    """None if the gateway answers. If it does not, and there is no log here either, that fails."""
+    url, home = api_access().url, None
+    with suppress(click.ClickException):
         home = Home.open()
-    except click.ClickException:
-        return None
-    if url not in {"", home.api_url} or not home.streams_directory.is_dir():
-        return None
+    if home and (url != home.api_url or not home.streams_directory.is_dir()):
+        home = None
     try:
-        socket.create_connection((LOOPBACK, home.profile.api_port), timeout=1).close()
-    except OSError as error:
-        return home if isinstance(error, ConnectionRefusedError) else None
+        # A quick question, so that a gateway that hangs is not taken for one that rewinds.
+        Client(0 if home else PATIENCE_SECONDS).get("resources", {"resource": "settings"})
+    except Failure:
+        if home is None:
+            raise
+        return home
     return None
 
 

@@ -1,6 +1,5 @@
 """The commands of `replay`: a place in the log, and ways to move it."""
 
-import json
 import shlex
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -136,7 +135,7 @@ class Stepper:
             return
         title = f"#{here} of {commit['end']}  {commit['time']}  {commit['service']}"
         click.secho(safe(title), bold=True)
-        say(f"Decided on the world at #{commit['seen']}, and {_summary(commit)}")
+        say(f"Decided on the world at #{commit['seen']}, and {_summary(commit['input'])}.")
         events = [safe(f"{e['type']}  {placed(e)}: {e['message']}") for e in commit["events"]]
         for heading, lines in (("Events:", events), ("Changes:", list(diff_lines(changes)))):
             for line in [heading, *(f"  {line}" for line in lines[:most])] if lines else ():
@@ -177,12 +176,7 @@ def _is_kind(word: str) -> bool:
     return False
 
 
-def _summary(commit: Json) -> str:
-    given = dict(commit["input"])
-    kind = given.pop("type")
+def _summary(given: Json) -> str:
     if "who" in given:
-        return f"the command {kind}, by {given['who']}."
-    if kind == "Look":
-        return "nothing else."
-    details = json.dumps(given, ensure_ascii=False)
-    return f"{kind} {details if len(details) <= 120 else f'{details[:120]}... (see `input`)'}"
+        return f"the command {given['type']}, by {given['who']}"
+    return "nothing else" if given["type"] == "Look" else f"an input of type {given['type']}"
