@@ -1,24 +1,43 @@
+from dataclasses import dataclass
 from fractions import Fraction
+from types import SimpleNamespace
 
 import pytest
+from msgspec import convert
 from msgspec.structs import replace
 
 from tests.support import manifests
-from tests.support.documents import WEB, deployment, pod, replica_set, template, version_of
+from tests.support.documents import (
+    WEB,
+    deployment,
+    pod,
+    replica_set,
+    rollout,
+    routed,
+    service,
+    template,
+    version_of,
+)
 from tidelog.services.gateway.views.scalers import conditions
 from tidelog.services.group_manager.victims import DELETION_COST
 from tidelog.services.policy.autoscaling import assess
 from tidelog.services.policy.wishes import Wishes
 from tidelog.services.replay.model_host import Fate
-from tidelog.services.rollout_controller.arithmetic import resolve
+from tidelog.services.rollout_controller.strategies import canary
 from tidelog.shared.config import POLICY
 from tidelog.shared.model.aims import Measure
 from tidelog.shared.model.base import Number
 from tidelog.shared.model.events.rollouts import SetScaled
-from tidelog.shared.model.inputs import Recall, ScalerReading
+from tidelog.shared.model.inputs import Abort, Promote, Recall, ScalerReading
 from tidelog.shared.model.quantity import parse_quantity
 from tidelog.shared.model.selector import parse_selector
-from tidelog.shared.model.workloads import RollingUpdate
+from tidelog.shared.model.strategies import CanaryScale, Limits, RollingUpdate, Step, Wait
+
+
+@dataclass(eq=False)
+class Counted:
+    size: int
+    available: int
 
 
 def vectors(*kinds):
@@ -83,7 +102,7 @@ def test_scale_down_order(scene, given, expected):
 
 @vectors("fenceposts")
 def test_fenceposts(given, expected):
-    limits = resolve(RollingUpdate(given["maxSurge"], given["maxUnavailable"]), given["replicas"])
+    limits = RollingUpdate(given["maxSurge"], given["maxUnavailable"]).limits(given["replicas"])
     assert {"surge": limits.surge, "unavailable": limits.unavailable} == expected
 
 
@@ -191,6 +210,41 @@ def test_hpa_first_decision(scene, given, expected):
     live = assess(scene.world, hpa, target, reading, scene.now)
     found = conditions(scene.world, replace(hpa, live=live), scene.now)
     assert {"replicas": live.size, "reasons": {c[0]: c[2] for c in found}} == expected
+
+
+@vectors("canary_basic_target")
+def test_canary_basic_target(given, expected):
+    sizes = canary.split(Limits(given["replicas"], given["surge"]), given["weight"])
+    assert sizes == (expected["canary"], expected["stable"])
+
+
+@vectors("canary_basic_step")
+def test_canary_basic_step(given, expected):
+    sets = {name: Counted(*given[name]) for name in ("older", "stable", "canary") if name in given}
+    limits = RollingUpdate(given["maxSurge"], given["maxUnavailable"]).limits(given["replicas"])
+    new, stable = canary.split(limits, 100 if given.get("promoteFull") else given["setWeight"])
+    family = SimpleNamespace(versions=list(sets.values()), limits=limits)
+    sizes = canary.approach(family, {sets["stable"]: stable, sets["canary"]: new})
+    assert {name: sizes[sets[name]] for name in expected} == expected
+
+
+@vectors("canary_routed")
+def test_canary_routed(scene, given, expected):
+    scale = given.get("setCanaryScale")
+    strategy = routed(
+        Step(given["setWeight"]),
+        *([Step(set_canary_scale=convert(scale, CanaryScale))] if scale else []),
+        Step(pause=Wait()),
+        min_pods_per_replica_set=given.get("minPodsPerReplicaSet", 1),
+        abort_scale_down_delay_seconds=given.get("abortScaleDownDelaySeconds"),
+    )
+    scene.apply(service(), service("trial"), rollout(strategy, given["replicas"]), wait=10)
+    scene.apply(rollout(strategy, given["replicas"], "v2"), wait=10)
+    if given.get("aborted"):
+        scene.do(Abort, scene.get("ro/web").ref, wait=60)
+    if given.get("promoteFull"):
+        scene.do(Promote, scene.get("ro/web").ref, full=True)
+    assert scene.sets == {"v1": expected["stable"], "v2": expected["canary"]}
 
 
 @vectors()

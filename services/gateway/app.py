@@ -18,6 +18,7 @@ from tidelog.services.gateway.routes import (
     pods,
     resources,
     rewind,
+    rollouts,
 )
 from tidelog.services.gateway.state import State
 from tidelog.shared.backend.interface import TooLarge
@@ -47,6 +48,9 @@ ROUTES: dict[tuple[str, str], Route] = {
     ("POST", "/api/v1/delete"): commands.delete,
     ("POST", "/api/v1/label"): commands.label,
     ("POST", "/api/v1/scale"): commands.scale,
+    ("GET", "/api/v1/rollout"): rollouts.progress,
+    ("POST", "/api/v1/rollout"): rollouts.act,
+    ("POST", "/api/v1/set-image"): rollouts.set_image,
     ("POST", "/api/v1/execute"): commands.execute,
     ("POST", "/api/v1/set-alarm-state"): commands.set_alarm_state,
     ("POST", "/api/v1/cordon"): commands.cordon,

@@ -35,12 +35,18 @@ class Sender(TypedDict):
     after: int
 
 
-async def relay(call: Call, make: Callable[[World, Sender], Command | None]) -> Answer:
-    """`make` resolves names on a current world. It gives None if there is nothing to do."""
+async def relay(
+    call: Call, make: Callable[[World, Sender], Command | None], part: str = ""
+) -> Answer:
+    """`make` resolves names on a current world. It gives None if there is nothing to do.
+
+    `part` tells apart the commands of a request that has several.
+    """
     backend, headers = call.state.backend, call.request.headers
     key = headers.get("Idempotency-Key") or secrets.token_hex(16)
     if not _KEY.fullmatch(key):
         raise BadRequest("an Idempotency-Key is 1 to 128 visible ASCII characters, such as a UUID.")
+    key += part
     who = "".join(filter(str.isprintable, unquote(headers.get("Tidelog-User", ""))))
     world = await call.state.world()
     # Before any name is resolved: the first attempt may be why that name is gone.

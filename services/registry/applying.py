@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import fields, replace
 
-from tidelog.services.registry import checks
+from tidelog.services.registry import checks, deployments
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.answers import Answer, Refused, Remark, Result
 from tidelog.shared.model.base import Instant, Labels, Ref, Resource, Target, derive_uid
 from tidelog.shared.model.configuration import NamespaceSpec
+from tidelog.shared.model.deployments import Deployment, DeploymentSpec
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.registry import Created, Labelled, Updated
 from tidelog.shared.model.events.sizes import SizeApplied
@@ -20,6 +21,7 @@ from tidelog.shared.rules import Decision
 
 
 def apply(world: World, command: Apply, now: Instant) -> Decision:
+    command = replace(command, documents=deployments.complete(world, command.documents, now))
     plan = Plan(world, command.documents, now)
 
     def remarks(check: Callable[[Plan, Document], Iterator[Finding]]) -> tuple[Remark, ...]:
@@ -82,6 +84,9 @@ def _update(plan: Plan, old: Resource, document: Document, who: str) -> tuple[li
         resize, note = _resize(plan, old, spec)
         if resize.of(old.requested_size) != old.requested_size:
             events.append(SizeApplied(resize, resource=old.ref, cause=who))
+    if isinstance(old, Deployment) and isinstance(spec, DeploymentSpec):
+        events += deployments.followers(plan, old, spec, who)
+        note = "; ".join(filter(None, (note, deployments.remark(plan, old, spec))))
     return events, note
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from tidelog.services.registry import alarms, schedules, services
+from tidelog.services.registry import alarms, deployments, schedules, services
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.alarms import BaseAlarmSpec
 from tidelog.shared.model.base import Resource, Target
+from tidelog.shared.model.deployments import DeploymentSpec
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.pods import Pod
@@ -15,7 +16,7 @@ from tidelog.shared.model.scalers import AutoscalerSpec
 from tidelog.shared.model.schedules import ScheduleSpec
 from tidelog.shared.model.template import TemplateSpec
 from tidelog.shared.model.text import count
-from tidelog.shared.model.workloads import DeploymentSpec, GroupSpec, WorkloadSpec
+from tidelog.shared.model.workloads import GroupSpec, WorkloadSpec
 
 
 def errors(plan: Plan, document: Document) -> Iterator[Finding]:
@@ -26,6 +27,8 @@ def errors(plan: Plan, document: Document) -> Iterator[Finding]:
         yield from _forbidden_changes(old, document)
     if isinstance(spec, WorkloadSpec):
         yield from _workload_errors(plan, namespace, spec)
+    if isinstance(spec, DeploymentSpec):
+        yield from deployments.errors(plan, document, spec)
     if isinstance(spec, ScheduleSpec):
         yield from schedules.errors(plan, document, spec)
     if isinstance(spec, PolicySpec | ScheduleSpec):
@@ -44,6 +47,8 @@ def warnings(plan: Plan, document: Document) -> Iterator[Finding]:
     if isinstance(spec, AutoscalerSpec) and not plan.has(document.namespace, spec.target):
         absent = plan.absence(document.namespace, spec.target)
         yield "spec.scaleTargetRef", f"{absent}. Until there is, it does nothing"
+    if isinstance(spec, DeploymentSpec):
+        yield from deployments.warnings(plan, document, spec)
     if isinstance(spec, ScheduleSpec):
         yield from schedules.warnings(plan, spec)
     if isinstance(spec, ServiceSpec):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from tidelog.shared.model.base import Instant, Resource, Target
+from tidelog.shared.model.base import Instant, Ref, Resource, Target
 from tidelog.shared.model.configuration import SettingsSpec
 from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.kinds import known_by
@@ -50,6 +50,10 @@ class Plan:
             yield document.spec
         for resource in self.world.named(Resource, target.kind, namespace, target.name):
             yield resource.spec
+
+    def gives(self, ref: Ref) -> bool:
+        """Whether the files have a document for a resource."""
+        return bool(self._named.get((ref.kind, ref.namespace, ref.name)))
 
     def has(self, namespace: str, target: Target) -> bool:
         return any(True for _ in self.specs(namespace, target))

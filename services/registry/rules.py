@@ -1,9 +1,10 @@
+from tidelog.services.registry import editing
 from tidelog.services.registry.applying import apply
 from tidelog.services.registry.deleting import delete
 from tidelog.shared.model.answers import Refused
 from tidelog.shared.model.base import Instant, Labels, Resource
 from tidelog.shared.model.events.registry import Labelled
-from tidelog.shared.model.inputs import Apply, Delete, Input, Label
+from tidelog.shared.model.inputs import Apply, Delete, Input, Label, Pause, Restart, SetImage, Undo
 from tidelog.shared.model.selector import check_label
 from tidelog.shared.model.world import World
 from tidelog.shared.rules import Decision, Rules, done, subject
@@ -15,6 +16,8 @@ def decide(world: World, given: Input, now: Instant) -> Decision:
             return apply(world, given, now)
         case Delete():
             return delete(world, given)
+        case Pause() | Undo() | Restart() | SetImage():
+            return editing.edit(world, given, now)
         case Label():
             return label(world, given)
     raise Refused(f"the registry does not take {type(given).__name__}")

@@ -3,6 +3,7 @@
 from tidelog.services.replay.history import History
 from tidelog.services.replay.records import Reader, Recorded
 from tidelog.shared.model.base import EventId, Resource
+from tidelog.shared.model.deployments import Deployment
 from tidelog.shared.model.events.registry import Deleted, Updated
 from tidelog.shared.model.events.rollouts import RevisionStarted
 from tidelog.shared.model.workloads import Group, Workload
@@ -27,6 +28,11 @@ async def effect(reader: Reader, world: World, history: History, resource: Resou
         return next((note.id for note in own if note.type == Deleted.__name__), resource.because)
     if not isinstance(resource, Workload):
         return resource.because
+    if isinstance(resource, Deployment) and (progress := resource.progress):
+        # While a rollout is stopped, that matters more than any scaling since.
+        stopped = progress.aborted or progress.stalled
+        if progress.by > resource.applied and (stopped or progress.by > resource.sized_by):
+            return progress.by
     specs = [resource.applied, *(group.applied for group in world.children(Group, resource.uid))]
     for applied in sorted(specs, reverse=True):
         if applied > resource.sized_by and _changes_template(await reader.event(applied)):

@@ -1,1 +1,1 @@
-"""Moves a Deployment from one template to the next, by sizing a ReplicaSet for each."""
+"""Moves a Deployment or a Rollout from one template to the next, with a ReplicaSet for each."""

@@ -1,47 +1,38 @@
-"""One ReplicaSet for each template that a Deployment has had."""
+"""One ReplicaSet for each template that a Deployment or a Rollout has had."""
 
 from itertools import count
 
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from tidelog.services.rollout_controller.arithmetic import Limits
-from tidelog.shared.model.base import Ref, derive_uid, name_suffix
+from tidelog.services.rollout_controller.strategies.move import lingering
+from tidelog.services.rollout_controller.strategies.recreate import waits_for_old_pods
+from tidelog.shared.family import Family, Version
+from tidelog.shared.model.base import THIS_COMMIT, EventId, Ref, derive_uid, name_suffix
+from tidelog.shared.model.deployments import CHANGE_CAUSE, Deployment
 from tidelog.shared.model.events import AnyEvent
+from tidelog.shared.model.events.progress import Shortcut, StartedOver, StepsSkipped
 from tidelog.shared.model.events.registry import Deleted
-from tidelog.shared.model.events.rollouts import RevisionStarted, SetAdopted
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.workloads import (
-    TEMPLATE_HASH_LABEL,
-    Deployment,
-    Group,
-    GroupSpec,
-    Revision,
-)
+from tidelog.shared.model.events.rollouts import ChangeCauseNoted, RevisionStarted, SetAdopted
+from tidelog.shared.model.routing import ROLLOUT_HASH_LABEL
+from tidelog.shared.model.strategies import BlueGreen
+from tidelog.shared.model.workloads import Group, GroupSpec, Revision
 from tidelog.shared.model.world import World
 
 _KEPT_NUMBERS = 10
 
 
-def number(group: Group) -> int:
-    return group.revision.number if group.revision else 0
+def would_adopt(deployment: Deployment, group: Group) -> bool:
+    """A Deployment and a Rollout may share their labels, and never take each other's sets."""
+    same_kind = (ROLLOUT_HASH_LABEL in group.labels) == (deployment.kind == "Rollout")
+    here = deployment.namespace == group.namespace
+    return here and same_kind and deployment.spec.selector.matches(group.labels)
 
 
-def is_current(group: Group, deployment: Deployment) -> bool:
-    """The templates are compared, hash label aside. The hash itself only names the set."""
-    ours, theirs = deployment.spec.template, group.spec.template
-    if theirs is None:
-        return False
-    unhashed = {TEMPLATE_HASH_LABEL: ""}
-    return (
-        theirs.spec == ours.spec
-        and theirs.metadata.annotations == ours.metadata.annotations
-        and theirs.metadata.labels | unhashed == ours.metadata.labels | unhashed
-    )
-
-
-def adopt(world: World, deployment: Deployment, limits: Limits) -> list[AnyEvent]:
+def adopt(family: Family) -> list[AnyEvent]:
     """Take up the sets that an orphaning delete left behind, with their pods."""
+    deployment, limits = family.deployment, family.limits
+    strays = family.world.ownerless(Group, "ReplicaSet", deployment.namespace)
     return [
         SetAdopted(
             group.revision or Revision(0, limits.replicas, limits.most),
@@ -49,25 +40,47 @@ def adopt(world: World, deployment: Deployment, limits: Limits) -> list[AnyEvent
             owner=deployment.ref,
             cause=max(deployment.applied, group.because),
         )
-        for group in sorted(world.ownerless(Group, "ReplicaSet", deployment.namespace), key=number)
-        if deployment.spec.selector.matches(group.labels)
+        for group in sorted(strays, key=lambda group: group.applied)
+        if would_adopt(deployment, group)
     ]
 
 
-def start(world: World, deployment: Deployment, group: Group | None, limits: Limits) -> AnyEvent:
-    """Give the current template the next number: in its old set, if it still has one."""
-    revision = Revision(deployment.revision + 1, limits.replicas, limits.most)
-    if group is None:
-        ref, spec = _new_set(world, deployment)
-        return RevisionStarted(
-            revision, spec, resource=ref, owner=deployment.ref, cause=deployment.applied
-        )
-    if old := group.revision:
-        earlier = (*old.earlier_numbers, old.number)[-_KEPT_NUMBERS:] if old.number else ()
-        revision = replace(old, number=revision.number, earlier_numbers=earlier)
-    return RevisionStarted(
-        revision, resource=group.ref, owner=deployment.ref, cause=deployment.applied
+def start(family: Family) -> list[AnyEvent]:
+    """Give the spec's template the next number: in its old set, if it still has one."""
+    deployment, wanted, course = family.deployment, family.wanted, family.spec.course
+    if family.is_current or family.spec.paused or waits_for_old_pods(family, wanted):
+        return []
+    owner, cause, number = deployment.ref, deployment.applied, deployment.revision
+    if wanted and wanted is family.latest:
+        return [StartedOver(course, retried=False, revision=number, resource=owner, cause=cause)]
+    change_cause = deployment.annotations.get(CHANGE_CAUSE, "")
+    revision = Revision(number + 1, family.replicas, family.limits.most, change_cause=change_cause)
+    if wanted is None:
+        ref, spec = _new_set(family.world, deployment)
+        return [RevisionStarted(revision, course, spec, resource=ref, owner=owner, cause=cause)]
+    old = wanted.revision
+    earlier = (*old.earlier_numbers, old.number)[-_KEPT_NUMBERS:] if old.number else ()
+    revision = replace(
+        old, number=number + 1, earlier_numbers=earlier, change_cause=change_cause, retired=None
     )
+    events: list[AnyEvent] = [
+        RevisionStarted(revision, course, resource=wanted.group.ref, owner=owner, cause=cause)
+    ]
+    if reason := _shortcut(family, wanted):
+        started = EventId(THIS_COMMIT, 0)
+        events.append(StepsSkipped(reason, revision=number + 1, resource=owner, cause=started))
+    return events
+
+
+def _shortcut(family: Family, version: Version) -> Shortcut | None:
+    """Going back to an earlier version takes every step again, except in these cases."""
+    strategy, stable, by_age = family.strategy, family.stable, family.versions
+    was_active = isinstance(strategy, BlueGreen) and version in lingering(family, strategy)
+    if was_active and version.revision.retired:
+        return "StillRunning"
+    if stable and 0 < by_age.index(stable) - by_age.index(version) <= family.spec.rollback_window:
+        return "RollbackWindow"
+    return None
 
 
 def _new_set(world: World, deployment: Deployment) -> tuple[Ref, GroupSpec]:
@@ -75,8 +88,8 @@ def _new_set(world: World, deployment: Deployment) -> tuple[Ref, GroupSpec]:
     for collisions in count():
         # The hash covers the owner's kind, so that owners of two kinds may share a name and labels.
         digest = derive_uid(deployment.kind, encode(template, order="sorted"), collisions)
-        label = {TEMPLATE_HASH_LABEL: name_suffix(digest, 10)}
-        name = f"{deployment.name}-{label[TEMPLATE_HASH_LABEL]}"
+        label = {deployment.hash_label: name_suffix(digest, 10)}
+        name = f"{deployment.name}-{label[deployment.hash_label]}"
         if not world.named(Group, "ReplicaSet", deployment.namespace, name):
             break
     metadata = replace(template.metadata, labels=template.metadata.labels | label)
@@ -89,11 +102,24 @@ def _new_set(world: World, deployment: Deployment) -> tuple[Ref, GroupSpec]:
     return Ref("ReplicaSet", deployment.namespace, name, uid), spec
 
 
-def prune(world: World, deployment: Deployment, old: list[Group]) -> list[AnyEvent]:
+def note_change_cause(family: Family) -> list[AnyEvent]:
+    """As with kubectl, the annotation may also be set after the change that it is about."""
+    deployment, latest = family.deployment, family.latest
+    given = deployment.annotations.get(CHANGE_CAUSE, "")
+    if not (latest and family.is_current and given) or given == latest.revision.change_cause:
+        return []
+    cause = deployment.labelled_by or deployment.applied
+    return [ChangeCauseNoted(given, resource=latest.group.ref, owner=deployment.ref, cause=cause)]
+
+
+def prune(family: Family) -> list[AnyEvent]:
     """Keep the history to its limit: the lowest numbers go first, and only when empty."""
-    excess = max(0, len(old) - deployment.spec.revision_history_limit)
+    if family.under_way or not family.is_current:
+        return []
+    old = [version for version in family.versions if version not in {family.latest, family.stable}]
+    excess = max(0, len(old) - family.spec.revision_history_limit)
     return [
-        Deleted(resource=group.ref, cause=deployment.because)
-        for group in sorted(old, key=number)[:excess]
-        if group.size.desired == 0 and not world.children(Pod, group.uid)
+        Deleted(resource=version.group.ref, cause=family.deployment.because)
+        for version in sorted(old, key=lambda version: version.revision.number)[:excess]
+        if not version.size and not version.pods
     ]

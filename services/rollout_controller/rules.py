@@ -1,14 +1,16 @@
 from collections.abc import Iterator
 
-from tidelog.services.rollout_controller import analysis
-from tidelog.services.rollout_controller.deployment import reconcile
+from tidelog.services.rollout_controller import analysis, revisions, steering, steps
+from tidelog.services.rollout_controller.reconcile import reconcile
 from tidelog.shared import sizing
 from tidelog.shared.model.answers import Refused
 from tidelog.shared.model.base import Instant, Resource, Uid
+from tidelog.shared.model.deployments import Deployment
 from tidelog.shared.model.events.registry import Deleted
-from tidelog.shared.model.inputs import Input, Look, Scale
+from tidelog.shared.model.inputs import Abort, Input, Look, Promote, Retry, Scale
 from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.workloads import Deployment, Group
+from tidelog.shared.model.routing import Service
+from tidelog.shared.model.workloads import Group
 from tidelog.shared.model.world import World
 from tidelog.shared.rules import Decision, Rules
 
@@ -17,15 +19,29 @@ def decide(world: World, given: Input, now: Instant) -> Decision:
     if analysis.concerns(world, given):
         return analysis.decide(world, given, now)
     match given:
-        case Look(uid) if deployment := world.get(Deployment, uid):
-            return reconcile(world, deployment, now)
         case Look(uid):
+            return _look(world, uid, now)
+        case Scale():
+            return sizing.scale(world, given)
+        case Promote():
+            return steps.promote(world, given, now)
+        case Abort():
+            return steps.abort(world, given, now)
+        case Retry():
+            return steps.retry(world, given, now)
+    raise Refused(f"the rollout controller does not take {type(given).__name__}")
+
+
+def _look(world: World, uid: Uid, now: Instant) -> Decision:
+    match world.resources.get(uid):
+        case Deployment() as deployment:
+            return reconcile(world, deployment, now)
+        case Service() as service:
+            return Decision(steering.let_go(world, service))
+        case _:
             # A Deployment that is gone may have left sets behind.
             left = sorted(world.children(Group, uid), key=lambda group: group.uid)
             return Decision([Deleted(resource=group.ref, cause=group.because) for group in left])
-        case Scale():
-            return sizing.scale(world, given)
-    raise Refused(f"the rollout controller does not take {type(given).__name__}")
 
 
 def wakes(world: World, resource: Resource) -> Iterator[Uid]:
@@ -33,12 +49,18 @@ def wakes(world: World, resource: Resource) -> Iterator[Uid]:
     match resource:
         case Deployment():
             yield resource.uid
+            for used in resource.uses():
+                if service := world.find(Service, resource.namespace, used):
+                    yield service.uid
+            yield from (rollout.uid for rollout in world.users(Deployment, resource))
+        case Service():
+            if resource.steering:
+                yield resource.uid
+            yield from (rollout.uid for rollout in world.users(Deployment, resource))
         case Group(owner=owner) if owner:
             yield owner.uid
         case Group() if resource.kind == "ReplicaSet" and resource.labels:
-            for deployment in world.ownerless(Deployment, "Deployment", resource.namespace):
-                if deployment.spec.selector.matches(resource.labels):
-                    yield deployment.uid
+            yield from (d.uid for d in world.all(Deployment) if revisions.would_adopt(d, resource))
         case Pod(owner=owner) if owner and (group := world.get(Group, owner.uid)) and group.owner:
             yield group.owner.uid
 

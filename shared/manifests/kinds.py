@@ -11,6 +11,7 @@ from tidelog.shared.manifests.metadata import Body, Metadata
 from tidelog.shared.manifests.pods import Pod
 from tidelog.shared.manifests.policies import ScalingPolicy
 from tidelog.shared.manifests.report import Place, nearest, quote
+from tidelog.shared.manifests.rollouts import Rollout
 from tidelog.shared.manifests.routing import Service
 from tidelog.shared.manifests.scaling import Alarm
 from tidelog.shared.manifests.schedules import ScheduledAction
@@ -37,6 +38,7 @@ BODIES: dict[str, type[Body]] = {
         Namespace,
         Pod,
         ReplicaSet,
+        Rollout,
         ScalingPolicy,
         ScheduledAction,
         Secret,
@@ -49,7 +51,7 @@ BODIES: dict[str, type[Body]] = {
 _OTHER_KINDS = """
     Binding ControllerRevision CronJob DaemonSet DeploymentConfig Endpoints Event
     Host Ingress Job LimitRange List MachineImage Node PersistentVolume
-    PersistentVolumeClaim PodTemplate ReplicationController ResourceQuota Rollout
+    PersistentVolumeClaim PodTemplate ReplicationController ResourceQuota
     ServiceAccount StatefulSet
 """
 _OLDER_VERSIONS = {"HorizontalPodAutoscaler": ("autoscaling/v1", "autoscaling/v2beta2")}

@@ -29,6 +29,7 @@ own_name = matching(
 _SERVER_ANNOTATIONS = {
     "kubectl.kubernetes.io/last-applied-configuration",
     MANAGED_BY_ANNOTATION,
+    "rollout.argoproj.io/revision",
     "deployment.kubernetes.io/revision",
     "deployment.kubernetes.io/revision-history",
     "deployment.kubernetes.io/desired-replicas",

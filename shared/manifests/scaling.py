@@ -120,7 +120,7 @@ rules(
 rules(
     Target,
     {
-        "kind": choice("AutoScalingGroup", "ReplicaSet", "Deployment", unsupported=("Rollout",)),
+        "kind": choice("AutoScalingGroup", "ReplicaSet", "Deployment", "Rollout"),
         "name": own_name,
     },
     others=quiet("apiVersion"),

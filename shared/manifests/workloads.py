@@ -5,12 +5,14 @@ from typing import Literal, Self
 
 from tidelog.shared.manifests.metadata import Body
 from tidelog.shared.manifests.report import Place, quote
-from tidelog.shared.manifests.values import integer, is_number, read, text
-from tidelog.shared.manifests.walk import ignored, rules
+from tidelog.shared.manifests.values import integer, is_number, text
+from tidelog.shared.manifests.walk import rules
 from tidelog.shared.model.base import Value
+from tidelog.shared.model.deployments import DeploymentSpec
 from tidelog.shared.model.selector import Selector
+from tidelog.shared.model.strategies import Canary, Recreate, RollingUpdate
 from tidelog.shared.model.template import PodTemplate
-from tidelog.shared.model.workloads import DeploymentSpec, GroupSpec, Resize, RollingUpdate
+from tidelog.shared.model.workloads import GroupSpec, Resize
 
 
 class _Replicas(Value, kw_only=True):
@@ -20,18 +22,18 @@ class _Replicas(Value, kw_only=True):
     min_ready_seconds: int = 0
 
 
-def _check_replicas(spec: _Replicas, at: Place) -> None:
-    labels = spec.template.metadata.labels
-    if not spec.selector.matches(labels):
+def check_template(selector: Selector, template: PodTemplate, at: Place) -> None:
+    labels = template.metadata.labels
+    if not selector.matches(labels):
         listed = ",".join(f"{key}={value}" for key, value in sorted(labels.items())) or "none"
         at["selector"].error(
-            f"{spec.selector} does not match the template's labels ({listed}). Make them agree"
+            f"{selector} does not match the template's labels ({listed}). Make them agree"
         )
-    if spec.template.spec.restart_policy != "Always":
+    if template.spec.restart_policy != "Always":
         at["template"]["spec"]["restartPolicy"].error("must be Always here. Remove it")
 
 
-rules(_Replicas, finish=_check_replicas)
+rules(_Replicas, finish=lambda spec, at: check_template(spec.selector, spec.template, at))
 
 
 class ReplicaSet(Body):
@@ -68,7 +70,8 @@ class _Strategy(Value):
 class _DeploymentFields(_Replicas, kw_only=True):
     strategy: _Strategy = _Strategy()
     revision_history_limit: int = 10
-    paused: bool = False
+    progress_deadline_seconds: int = 600
+    paused: bool | None = None
 
 
 class Deployment(Body):
@@ -82,14 +85,15 @@ class Deployment(Body):
             selector=spec.selector,
             size=Resize(desired=spec.replicas),
             min_ready_seconds=spec.min_ready_seconds,
-            rolling_update=(spec.strategy.rolling_update or RollingUpdate()) if rolls else None,
+            strategy=(spec.strategy.rolling_update or RollingUpdate()) if rolls else Recreate(),
             revision_history_limit=spec.revision_history_limit,
+            progress_deadline_seconds=spec.progress_deadline_seconds,
             paused=spec.paused,
         )
 
     @classmethod
     def from_spec(cls, spec: DeploymentSpec) -> Self:
-        rolling = spec.rolling_update
+        rolling = spec.strategy if isinstance(spec.strategy, RollingUpdate) else None
         return cls(
             _DeploymentFields(
                 replicas=spec.size.desired,
@@ -98,12 +102,13 @@ class Deployment(Body):
                 min_ready_seconds=spec.min_ready_seconds,
                 strategy=_Strategy("RollingUpdate" if rolling else "Recreate", rolling),
                 revision_history_limit=spec.revision_history_limit,
+                progress_deadline_seconds=spec.progress_deadline_seconds,
                 paused=spec.paused,
             )
         )
 
 
-def _pods_or_percent(at: Place) -> int | str:
+def pods_or_percent(at: Place) -> int | str:
     if re.fullmatch(r"[0-9]{1,9}%", text(at)):
         return f"{int(at.text[:-1])}%"
     if at.node.quoted or not is_number(at):
@@ -113,7 +118,7 @@ def _pods_or_percent(at: Place) -> int | str:
     return integer()(at)
 
 
-def _check_rolling_update(limits: RollingUpdate, at: Place) -> None:
+def check_limits(limits: RollingUpdate | Canary, at: Place) -> None:
     unavailable = limits.max_unavailable
     if isinstance(unavailable, str) and int(unavailable[:-1]) > 100:
         at["maxUnavailable"].error(f"{unavailable} is more than all the pods. Write at most 100%")
@@ -126,22 +131,22 @@ def _check_strategy(strategy: _Strategy, at: Place) -> None:
         at["rollingUpdate"].error("does not go with the type Recreate. Remove one of them")
 
 
+def check_deadline(deadline: int, min_ready: int, at: Place) -> None:
+    if deadline <= min_ready:
+        at["progressDeadlineSeconds"].error(
+            f"must be above minReadySeconds ({min_ready}). Raise it"
+        )
+
+
 def _check_deployment(spec: _DeploymentFields, at: Place) -> None:
-    _check_replicas(spec, at)
-    deadline = at["progressDeadlineSeconds"]
-    if deadline.given and read(deadline, integer()) <= spec.min_ready_seconds:
-        deadline.error(f"must be above minReadySeconds ({spec.min_ready_seconds}). Raise it")
+    check_template(spec.selector, spec.template, at)
+    check_deadline(spec.progress_deadline_seconds, spec.min_ready_seconds, at)
 
 
 rules(
     RollingUpdate,
-    {"maxSurge": _pods_or_percent, "maxUnavailable": _pods_or_percent},
-    finish=_check_rolling_update,
+    {"maxSurge": pods_or_percent, "maxUnavailable": pods_or_percent},
+    finish=check_limits,
 )
 rules(_Strategy, finish=_check_strategy)
-rules(
-    _DeploymentFields,
-    # A server fills in 600.
-    others=ignored("progressDeadlineSeconds", "a stalled rollout is not reported yet", unless=600),
-    finish=_check_deployment,
-)
+rules(_DeploymentFields, finish=_check_deployment)

@@ -183,6 +183,39 @@ class Scale(Command):
     resize: Resize
 
 
+class Promote(Command):
+    resource: Ref
+    full: bool = False
+
+
+class Abort(Command):
+    resource: Ref
+
+
+class Retry(Command):
+    resource: Ref
+
+
+class Pause(Command):
+    resource: Ref
+    paused: bool
+
+
+class Undo(Command):
+    resource: Ref
+    to_revision: int | None = None
+
+
+class Restart(Command):
+    resource: Ref
+
+
+class SetImage(Command):
+    resource: Ref
+    images: dict[str, str]
+    """By the container's name, or `*` for all."""
+
+
 class Execute(Command):
     resource: Ref
     honor_cooldown: bool = False
@@ -213,4 +246,16 @@ class SetHealth(Command):
 
 
 Signals = AlarmReading | AnalysisReading | Repeat | Repeats | ScalerReading | Wake
-Commands = Apply | Delete | Label | Scale | Execute | SetAlarmState | Cordon | Protect | SetHealth
+_RolloutCommands = Promote | Abort | Retry | Pause | Undo | Restart | SetImage
+Commands = (
+    Apply
+    | Delete
+    | Label
+    | _RolloutCommands
+    | Scale
+    | Execute
+    | SetAlarmState
+    | Cordon
+    | Protect
+    | SetHealth
+)

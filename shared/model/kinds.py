@@ -17,6 +17,7 @@ from tidelog.shared.model.configuration import (
     Settings,
     SettingsSpec,
 )
+from tidelog.shared.model.deployments import Deployment, DeploymentSpec
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.policies import Policy, PolicySpec
@@ -26,8 +27,6 @@ from tidelog.shared.model.schedules import Schedule, ScheduleSpec
 from tidelog.shared.model.sources import MetricSource, MetricSourceSpec
 from tidelog.shared.model.template import TemplateSpec
 from tidelog.shared.model.workloads import (
-    Deployment,
-    DeploymentSpec,
     Group,
     GroupSpec,
     LaunchConfiguration,
@@ -96,6 +95,7 @@ KINDS = {
         Kind("Namespace", "v1", Namespace, "namespaces", ("ns",), namespaced=False),
         Kind("Pod", "v1", Pod, "pods", ("po",)),
         Kind("ReplicaSet", "apps/v1", Group, "replicasets", ("rs",)),
+        Kind("Rollout", "argoproj.io/v1alpha1", Deployment, "rollouts", ("ro",)),
         Kind("ScalingPolicy", OWN, Policy, "scalingpolicies", ("policy", "policies")),
         Kind("ScheduledAction", OWN, Schedule, "scheduledactions", ("schedule", "schedules")),
         Kind("Secret", "v1", Secret, "secrets"),

@@ -1,4 +1,4 @@
-"""Things that have a size: groups of pods, and Deployments, which own groups."""
+"""Things that have a size, and the simplest of them: a group of pods."""
 
 from typing import Literal
 
@@ -14,7 +14,7 @@ from tidelog.shared.model.base import (
     Value,
 )
 from tidelog.shared.model.selector import Selector
-from tidelog.shared.model.template import PodTemplate, TemplateSpec
+from tidelog.shared.model.template import PodMetadata, PodTemplate, TemplateSpec
 
 
 class Size(Value):
@@ -170,6 +170,9 @@ class GroupSpec(WorkloadSpec):
     """Refuse to delete the group while it has pods."""
 
 
+TEMPLATE_HASH_LABEL = "pod-template-hash"
+
+
 class Revision(Value):
     """What a Deployment keeps on each of its ReplicaSets."""
 
@@ -179,6 +182,11 @@ class Revision(Value):
     max_replicas: int
     """The same, with its surge."""
     earlier_numbers: tuple[int, ...] = ()
+    change_cause: str = ""
+    stable: bool = False
+    """It was the last to be rolled out, so an abort comes back to it."""
+    retired: Instant | None = None
+    """When another set took its place as the stable one."""
 
 
 class Group(Workload, kw_only=True):
@@ -190,6 +198,8 @@ class Group(Workload, kw_only=True):
     blocked: str = ""
     """What keeps it from reaching its size."""
     revision: Revision | None = None
+    role: PodMetadata = PodMetadata()
+    """What its pods carry beyond their template, for as long as it is the canary, say."""
 
     def uses(self) -> tuple[Target, ...]:
         name = self.spec.launch_configuration
@@ -198,30 +208,3 @@ class Group(Workload, kw_only=True):
 
 class LaunchConfiguration(Resource, kw_only=True):
     spec: TemplateSpec
-
-
-TEMPLATE_HASH_LABEL = "pod-template-hash"
-
-
-class RollingUpdate(Value):
-    """Each is a number of pods, or a percentage such as "25%"."""
-
-    max_surge: int | str = "25%"
-    max_unavailable: int | str = "25%"
-
-
-class DeploymentSpec(WorkloadSpec):
-    template: PodTemplate
-    selector: Selector
-    rolling_update: RollingUpdate | None = RollingUpdate()
-    """None is the Recreate strategy."""
-    revision_history_limit: int = 10
-    paused: bool = False
-
-
-class Deployment(Workload, kw_only=True):
-    spec: DeploymentSpec
-    revision: int = 0
-    """The highest number that it has given out."""
-    rolled_out: int = 0
-    """The latest revision to have replaced all the others."""

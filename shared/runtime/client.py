@@ -10,14 +10,21 @@ from tidelog.shared.model import codec
 from tidelog.shared.model.answers import Answer
 from tidelog.shared.model.base import Ref, Seconds
 from tidelog.shared.model.inputs import (
+    Abort,
     Apply,
     Command,
     Delete,
     Execute,
     Label,
+    Pause,
+    Promote,
+    Restart,
+    Retry,
     Scale,
     SetAlarmState,
+    SetImage,
     Signal,
+    Undo,
 )
 
 _ATTEMPT_SECONDS = 1.5
@@ -38,13 +45,15 @@ class NoAnswer(Exception):
 def receiver(command: Command) -> str:
     """A command goes straight to the owner of what it changes."""
     match command:
-        case Apply() | Delete() | Label():
+        case Apply() | Delete() | Label() | Pause() | Undo() | Restart() | SetImage():
             return REGISTRY
         case SetAlarmState():
             return ALARMS
         case Execute() | Scale(resource=Ref(kind="HorizontalPodAutoscaler")):
             return POLICY
-        case Scale(resource=resource) if resource.kind == "Deployment":
+        case Scale(resource=resource) if resource.kind in {"Deployment", "Rollout"}:
+            return ROLLOUT_CONTROLLER
+        case Promote() | Abort() | Retry():
             return ROLLOUT_CONTROLLER
         case _:
             return GROUP_MANAGER

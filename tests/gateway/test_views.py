@@ -46,6 +46,7 @@ def picked(scene, *resources, **options):
 def test_every_kind_has_an_object_a_row_and_a_page(scene):
     scene.apply(
         d.deployment(1),
+        d.rollout(d.routed(), 1, name="staged"),
         d.launch_configuration(),
         d.auto_scaling_group(),
         d.policy("up", 1),

@@ -8,11 +8,11 @@ from tests.support.manifests import (
     launch_configuration,
     policy,
     resource,
-    warning,
     workload,
 )
 from tidelog.shared.model.configuration import SettingsSpec
-from tidelog.shared.model.workloads import GroupSpec, HealthCheck, Resize, RollingUpdate
+from tidelog.shared.model.strategies import Recreate, RollingUpdate
+from tidelog.shared.model.workloads import GroupSpec, HealthCheck, Resize
 
 
 def rolling(**limits):
@@ -59,14 +59,15 @@ def test_an_instance_that_stops_is_not_restarted_unless_asked(written, meant):
 
 
 def test_a_deployment_rolls_unless_told_to_recreate():
-    assert document(workload("Deployment")).spec.rolling_update == RollingUpdate("25%", "25%")
-    assert document(rolling(maxUnavailable=0)).spec.rolling_update == RollingUpdate("25%", 0)
+    assert document(workload("Deployment")).spec.strategy == RollingUpdate("25%", "25%")
+    assert document(rolling(maxUnavailable=0)).spec.strategy == RollingUpdate("25%", 0)
     recreate = workload("Deployment", strategy={"type": "Recreate"})
-    assert document(recreate).spec.rolling_update is None
+    assert document(recreate).spec.strategy == Recreate()
 
 
-def test_a_progress_deadline_is_not_acted_on():
-    assert "is ignored" in warning(workload("Deployment", progressDeadlineSeconds=60))
+def test_a_progress_deadline_is_kept():
+    spec = document(workload("Deployment", progressDeadlineSeconds=60)).spec
+    assert spec.progress_deadline_seconds == 60
 
 
 @pytest.mark.parametrize(

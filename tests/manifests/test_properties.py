@@ -73,6 +73,36 @@ SAMPLES = [
     make.workload("Deployment", paused=True, strategy={"rollingUpdate": {"maxSurge": 0}}),
     make.workload("Deployment", revisionHistoryLimit=0, strategy={"type": "Recreate"}),
     make.launch_configuration(restartPolicy="Always"),
+    make.workload(
+        "Rollout",
+        restartAt="2030-01-31T09:00:00Z",
+        strategy={
+            "canary": {
+                "stableService": "a",
+                "canaryService": "b",
+                "trafficRouting": {"managedRoutes": [{"name": "r"}]},
+                "steps": [
+                    {"setWeight": 0},
+                    {"pause": {}},
+                    {"setCanaryScale": {"replicas": 0}},
+                    {
+                        "setHeaderRoute": {
+                            "name": "r",
+                            "match": [{"headerName": "x", "headerValue": {"exact": "1"}}],
+                        }
+                    },
+                    {"analysis": {}},
+                ],
+            }
+        },
+    ),
+    make.resource(
+        "Rollout",
+        spec={
+            "workloadRef": {"name": "web"},
+            "strategy": {"blueGreen": {"activeService": "a", "autoPromotionEnabled": False}},
+        },
+    ),
     make.launch_configuration(),
     make.group(
         desiredCapacity=2, defaultCooldown=0, healthCheckType="ELB", availabilityZones=["a"]

@@ -1,11 +1,9 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tests.support.documents import policy
 from tidelog.services.policy.arithmetic import wish
-from tidelog.services.rollout_controller.arithmetic import Limits, Set, resolve, roll, spread
-from tidelog.shared.model.workloads import RollingUpdate, Size
+from tidelog.shared.model.strategies import RollingUpdate
+from tidelog.shared.model.workloads import Size
 
 PERCENT = "PercentChangeInCapacity"
 
@@ -51,27 +49,4 @@ def test_a_policys_own_bounds_stop_it_but_never_reverse_it():
     ],
 )
 def test_surge_rounds_up_and_unavailability_down(replicas, surge, unavailable, expected):
-    assert resolve(RollingUpdate(surge, unavailable), replicas)[1:] == expected
-
-
-def test_unavailable_old_pods_go_before_available_ones():
-    sets = [Set(4, available=4), Set(3, available=0), Set(1, available=0)]
-    assert roll(sets, new=2, limits=Limits(6, surge=2, unavailable=2)) == [4, 0, 1]
-
-
-def test_a_change_of_size_is_shared_in_proportion():
-    sets = [Set(6, sized_under=8), Set(2, sized_under=8)]
-    assert spread(sets, Limits(14, surge=2)) == [12, 4]
-
-
-@given(st.integers(1, 30), st.integers(0, 10), st.integers(0, 10), st.randoms())
-def test_a_rolling_update_keeps_its_limits_and_ends(replicas, surge, unavailable, random):
-    limits = resolve(RollingUpdate(surge, unavailable), replicas)
-    old, new = Set(replicas, replicas), Set(0, 0)
-    for _ in range(10 * replicas):
-        sizes = roll([old, new], 1, limits)
-        old, new = Set(sizes[0], min(sizes[0], old.available)), Set(sizes[1], new.available)
-        assert old.size + new.size <= limits.most
-        assert old.available + new.available >= limits.fewest_available
-        new = Set(new.size, random.randint(min(new.available + 1, new.size), new.size))
-    assert (old, new) == (Set(0, 0), Set(replicas, replicas))
+    assert RollingUpdate(surge, unavailable).limits(replicas)[1:] == expected

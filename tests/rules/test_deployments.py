@@ -4,10 +4,11 @@ from tests.support.documents import deployment, version_of
 from tidelog.services.replay.model_host import Fate
 from tidelog.shared.config import GROUP_MANAGER, ROLLOUT_CONTROLLER
 from tidelog.shared.model.events.groups import PodCreated
-from tidelog.shared.model.events.rollouts import RolledOut
+from tidelog.shared.model.events.progress import RolledOut
 from tidelog.shared.model.fold import fold
 from tidelog.shared.model.inputs import Scale
 from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.strategies import Recreate
 from tidelog.shared.model.workloads import TEMPLATE_HASH_LABEL, Resize
 from tidelog.shared.model.world import World
 
@@ -96,12 +97,12 @@ def test_a_pod_counts_only_once_it_has_been_ready_for_min_ready_seconds(scene):
 
 def test_recreate_starts_nothing_until_the_last_old_pod_is_gone(scene):
     scene.set_fate(lambda _: Fate(stops_after=10))
-    scene.apply(deployment(3, rolling_update=None))
-    scene.apply(deployment(3, "v2", rolling_update=None), wait=9)
+    scene.apply(deployment(3, strategy=Recreate()))
+    scene.apply(deployment(3, "v2", strategy=Recreate()), wait=9)
     assert scene.sets == {"v1": 0}
     scene.scale("deploy/web", 4, wait=2)
     assert (scene.sets, len(scene.all("pods"))) == ({"v1": 0, "v2": 4}, 4)
-    scene.apply(deployment(4, "v1", rolling_update=None), wait=12)
+    scene.apply(deployment(4, "v1", strategy=Recreate()), wait=12)
     assert scene.sets == {"v1": 4, "v2": 0}
     assert all(len(set(map(version_of, pods))) <= 1 for pods in pods_after_each_commit(scene, 0))
 

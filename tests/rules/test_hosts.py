@@ -7,6 +7,7 @@ from tidelog.services.replay.model_host import Fate
 from tidelog.shared.config import GROUP_MANAGER
 from tidelog.shared.model.events.hosts import HostLost
 from tidelog.shared.model.inputs import Cordon, Delete, Label
+from tidelog.shared.model.strategies import Recreate
 
 
 @pytest.fixture
@@ -164,7 +165,7 @@ def test_such_a_pod_waits_for_a_lost_host(scene):
     assert scene.pods == [before]
 
 
-@pytest.mark.parametrize("strategy", [{}, {"rolling_update": None}])
+@pytest.mark.parametrize("strategy", [{}, {"strategy": Recreate()}])
 def test_such_a_pod_keeps_its_host_through_a_rollout(scene, strategy):
     scene.apply(deployment(3, runs=template(host_path=True), **strategy))
     scene.scale("deploy/web", 1)

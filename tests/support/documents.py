@@ -5,6 +5,7 @@ from tidelog.shared.model.alarms import Action, AlarmSpec
 from tidelog.shared.model.base import Target
 from tidelog.shared.model.composites import CompositeSpec
 from tidelog.shared.model.configuration import SETTINGS_NAME, SettingsSpec
+from tidelog.shared.model.deployments import DeploymentSpec
 from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.policies import (
     CustomizedMetric,
@@ -17,6 +18,7 @@ from tidelog.shared.model.routing import ServicePort, ServiceSpec
 from tidelog.shared.model.scalers import AutoscalerSpec, Bounds
 from tidelog.shared.model.schedules import ScheduleSpec
 from tidelog.shared.model.selector import Selector
+from tidelog.shared.model.strategies import Canary, ManagedRoute, RollingUpdate, TrafficRouting
 from tidelog.shared.model.template import (
     Container,
     HostPath,
@@ -29,11 +31,9 @@ from tidelog.shared.model.template import (
     VolumeMount,
 )
 from tidelog.shared.model.workloads import (
-    DeploymentSpec,
     GroupSpec,
     HealthCheck,
     Resize,
-    RollingUpdate,
 )
 
 WEB = {"app": "web"}
@@ -70,10 +70,23 @@ def replica_set(replicas=3, name="web", runs=None, selector=WEB, namespace="defa
 
 
 def deployment(replicas=3, version="v1", surge="25%", unavailable="25%", runs=None, **spec):
-    spec = {"rolling_update": RollingUpdate(surge, unavailable), **spec}
+    spec = {"strategy": RollingUpdate(surge, unavailable), **spec}
     runs = runs or template(version)
     return document(
         "Deployment", "web", DeploymentSpec(runs, Selector(WEB), size=Resize(replicas), **spec)
+    )
+
+
+def rollout(strategy, replicas=4, version="v1", name="web", **spec):
+    spec = DeploymentSpec(template(version), Selector(WEB), strategy, size=Resize(replicas), **spec)
+    return document("Rollout", name, spec)
+
+
+def routed(*steps, managed=(), **fields):
+    """A canary whose traffic is split on the Service `web`."""
+    routing = TrafficRouting(tuple(map(ManagedRoute, managed)))
+    return Canary(
+        steps, stable_service="web", canary_service="trial", traffic_routing=routing, **fields
     )
 
 

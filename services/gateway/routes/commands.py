@@ -149,13 +149,13 @@ async def scale(call: Call) -> object:
     resize = Resize(query.replicas, query.min, query.max)
     if resize == Resize():
         raise BadRequest("give replicas, min or max.")
-    kinds = ("AutoScalingGroup", "Deployment", "ReplicaSet", "HorizontalPodAutoscaler")
-    return await _about_one(call, query, kinds, lambda ref, sender: Scale(ref, resize, **sender))
+    kinds = ("AutoScalingGroup", "Deployment", "ReplicaSet", "Rollout", "HorizontalPodAutoscaler")
+    return await about_one(call, query, kinds, lambda ref, sender: Scale(ref, resize, **sender))
 
 
 async def execute(call: Call) -> object:
     query = call.query(ExecuteQuery)
-    return await _about_one(
+    return await about_one(
         call,
         query,
         ("ScalingPolicy",),
@@ -167,7 +167,7 @@ async def execute(call: Call) -> object:
 
 async def set_alarm_state(call: Call) -> object:
     query = call.query(AlarmStateQuery)
-    return await _about_one(
+    return await about_one(
         call,
         query,
         ALARM_KINDS,
@@ -177,21 +177,21 @@ async def set_alarm_state(call: Call) -> object:
 
 async def cordon(call: Call) -> object:
     query = call.query(CordonQuery)
-    return await _about_one(
+    return await about_one(
         call, query, ("Host",), lambda ref, sender: Cordon(ref, query.mode, **sender)
     )
 
 
 async def protect(call: Call) -> object:
     query = call.query(ProtectQuery)
-    return await _about_one(
+    return await about_one(
         call, query, ("Pod",), lambda ref, sender: Protect(ref, query.protected, **sender)
     )
 
 
 async def set_health(call: Call) -> object:
     query = call.query(HealthQuery)
-    return await _about_one(
+    return await about_one(
         call,
         query,
         ("Pod",),
@@ -199,7 +199,7 @@ async def set_health(call: Call) -> object:
     )
 
 
-async def _about_one(
+async def about_one(
     call: Call, selection: Selection, kinds: tuple[str, ...], make: Callable[[Ref, Sender], Command]
 ) -> object:
     term = one_term(selection, *kinds)

@@ -9,6 +9,7 @@ from msgspec.structs import astuple
 from tidelog.services.gateway.views import (
     alarms,
     analysis,
+    rollouts,
     scalers,
     schedules,
     sources,
@@ -27,18 +28,21 @@ from tidelog.services.gateway.views.routing import service_lines
 from tidelog.services.gateway.views.selection import labels_of
 from tidelog.services.replay.activities import Activity
 from tidelog.services.replay.records import Note
+from tidelog.shared.family import Family
 from tidelog.shared.model.alarms import BaseAlarm
 from tidelog.shared.model.analysis import AnalysisRun, AnalysisTemplate
 from tidelog.shared.model.base import Instant, Resource
 from tidelog.shared.model.configuration import ConfigMap, Namespace, Secret, Settings
+from tidelog.shared.model.deployments import Deployment
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.routing import Service
 from tidelog.shared.model.scalers import Scaler
 from tidelog.shared.model.schedules import Schedule
 from tidelog.shared.model.sources import MetricSource
+from tidelog.shared.model.strategies import RollingUpdate
 from tidelog.shared.model.text import age, duration
-from tidelog.shared.model.workloads import Deployment, Group, LaunchConfiguration
+from tidelog.shared.model.workloads import Group, LaunchConfiguration
 from tidelog.shared.model.world import World
 
 
@@ -189,19 +193,21 @@ def _group(world: World, group: Group, now: Instant) -> Page:
 
 
 def _deployment(world: World, deployment: Deployment, now: Instant) -> Page:
-    have, rolling = workloads.counts(world, deployment, now), deployment.spec.rolling_update
+    have, family = workloads.counts(world, deployment, now), Family(world, deployment, now)
+    rolling = family.strategy if isinstance(family.strategy, RollingUpdate) else None
     return [
         field(
             "Replicas",
-            f"{have.desired} desired | {workloads.updated(world, deployment)} updated | "
+            f"{have.desired} desired | {workloads.updated(family)} updated | "
             f"{have.current} total | {have.available} available | {have.unavailable} unavailable",
         ),
-        field("StrategyType", "RollingUpdate" if rolling else "Recreate"),
+        field("StrategyType", rollouts.strategy_name(family)),
         field("MinReadySeconds", deployment.spec.min_ready_seconds),
         *optional(
             "RollingUpdateStrategy",
             rolling and f"{rolling.max_unavailable} max unavailable, {rolling.max_surge} max surge",
         ),
+        *rollouts.rollout_lines(family),
     ]
 
 
@@ -210,7 +216,8 @@ def _sets(world: World, deployment: Deployment, now: Instant) -> Page:
         have = workloads.counts(world, group, now)
         return f"{group.name} ({have.current}/{have.desired} replicas created)"
 
-    newest = workloads.newest_set(world, deployment)
+    wanted = Family(world, deployment, now).wanted
+    newest = wanted.group if wanted else None
     older = (group for group in world.children(Group, deployment.uid) if group is not newest)
     return [
         field("OldReplicaSets", ", ".join(map(words, older))),

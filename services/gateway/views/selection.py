@@ -21,6 +21,7 @@ ALL = (
     "Pod",
     "Service",
     "Deployment",
+    "Rollout",
     "ReplicaSet",
     "AutoScalingGroup",
     "ScalingPolicy",

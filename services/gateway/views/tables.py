@@ -3,13 +3,16 @@
 from tidelog.services.gateway.views import alarms, analysis, scalers, schedules, sources
 from tidelog.services.gateway.views.page import NONE
 from tidelog.services.gateway.views.pods import Json, is_ready, summary, unscheduled
+from tidelog.services.gateway.views.rollouts import rollout_cells
 from tidelog.services.gateway.views.routing import service_cells
 from tidelog.services.gateway.views.selection import labels_of
 from tidelog.services.gateway.views.workloads import counts, template_of, updated
+from tidelog.shared.family import Family
 from tidelog.shared.model.alarms import BaseAlarm
 from tidelog.shared.model.analysis import AnalysisRun, AnalysisTemplate
 from tidelog.shared.model.base import Instant, Resource
 from tidelog.shared.model.configuration import ConfigMap, Namespace, Secret
+from tidelog.shared.model.deployments import Deployment
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.routing import Service
@@ -18,7 +21,7 @@ from tidelog.shared.model.schedules import Schedule
 from tidelog.shared.model.sources import MetricSource
 from tidelog.shared.model.template import PodTemplate
 from tidelog.shared.model.text import age
-from tidelog.shared.model.workloads import Deployment, Group, LaunchConfiguration
+from tidelog.shared.model.workloads import Group, LaunchConfiguration
 from tidelog.shared.model.world import World
 
 Cells = dict[str, object]
@@ -90,10 +93,12 @@ def _pod(world: World, pod: Pod, now: Instant) -> tuple[Cells, Cells]:
 def _workload(world: World, workload: Group | Deployment, now: Instant) -> tuple[Cells, Cells]:
     have, wide = counts(world, workload, now), _containers(template_of(world, workload))
     if isinstance(workload, Deployment):
+        family = Family(world, workload, now)
         return {
             "READY": f"{have.ready}/{have.desired}",
-            "UP-TO-DATE": updated(world, workload),
+            "UP-TO-DATE": updated(family),
             "AVAILABLE": have.available,
+            **(rollout_cells(family) if workload.kind == "Rollout" else {}),
         }, wide | {"SELECTOR": workload.spec.selector}
     cells: Cells = {"DESIRED": have.desired, "CURRENT": have.current, "READY": have.ready}
     spec, size = workload.spec, workload.requested_size

@@ -3,20 +3,20 @@
 from typing import NamedTuple
 
 from tidelog.services.gateway.views.pods import Json, condition, is_ready, without_blanks
+from tidelog.services.gateway.views.rollouts import rollout_status, standing
+from tidelog.shared.family import Family
 from tidelog.shared.model.base import Instant, Labels, Target
-from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.deployments import Deployment
 from tidelog.shared.model.template import PodTemplate
 from tidelog.shared.model.text import timestamp
 from tidelog.shared.model.workloads import (
-    TEMPLATE_HASH_LABEL,
-    Deployment,
     Group,
     LaunchConfiguration,
     Workload,
 )
 from tidelog.shared.model.world import World
 
-_PREFIX = "deployment.kubernetes.io"
+_PREFIXES = {"Deployment": "deployment.kubernetes.io", "Rollout": "rollout.argoproj.io"}
 
 
 class Counts(NamedTuple):
@@ -47,37 +47,22 @@ def template_of(world: World, workload: Group | Deployment) -> PodTemplate | Non
     return workload.spec.template
 
 
-def newest_set(world: World, deployment: Deployment) -> Group | None:
-    """The set that has the Deployment's template. There is none just after that has changed."""
-
-    def essence(template: PodTemplate | None) -> object:
-        return template and (
-            template.spec,
-            template.metadata.annotations,
-            template.metadata.labels | {TEMPLATE_HASH_LABEL: ""},
-        )
-
-    wanted = essence(deployment.spec.template)
-    sets = [s for s in world.children(Group, deployment.uid) if essence(s.spec.template) == wanted]
-    return max(sets, key=lambda each: each.revision.number if each.revision else 0, default=None)
-
-
-def updated(world: World, deployment: Deployment) -> int:
-    newest = newest_set(world, deployment)
-    return sum(pod.active for pod in world.children(Pod, newest.uid)) if newest else 0
+def updated(family: Family) -> int:
+    return family.wanted.active if family.wanted else 0
 
 
 def revision_annotations(workload: Workload) -> Labels:
     if isinstance(workload, Deployment) and workload.revision:
-        return {f"{_PREFIX}/revision": str(workload.revision)}
+        return {f"{_PREFIXES[workload.kind]}/revision": str(workload.revision)}
     if not isinstance(workload, Group) or not (revision := workload.revision):
         return {}
+    prefix = _PREFIXES[workload.owner.kind if workload.owner else "Deployment"]
     return without_blanks(
         {
-            f"{_PREFIX}/desired-replicas": str(revision.replicas),
-            f"{_PREFIX}/max-replicas": str(revision.max_replicas),
-            f"{_PREFIX}/revision": str(revision.number),
-            f"{_PREFIX}/revision-history": ",".join(map(str, revision.earlier_numbers)),
+            f"{prefix}/desired-replicas": str(revision.replicas),
+            f"{prefix}/max-replicas": str(revision.max_replicas),
+            f"{prefix}/revision": str(revision.number),
+            f"{prefix}/revision-history": ",".join(map(str, revision.earlier_numbers)),
         }
     )
 
@@ -92,10 +77,12 @@ def workload_status(world: World, workload: Workload, now: Instant) -> Json:
         "cooldownEnds": timestamp(workload.cooldown_ends) if workload.cooldown_ends > now else None,
     }
     if isinstance(workload, Deployment):
+        family = Family(world, workload, now)
+        status |= rollout_status(family) if workload.kind == "Rollout" else {}
         status |= {
-            "updatedReplicas": updated(world, workload),
+            "updatedReplicas": updated(family),
             "unavailableReplicas": have.unavailable,
-            "conditions": [_available(workload, have), _progressing(world, workload)],
+            "conditions": [_available(workload, have), _progressing(family)],
         }
     if blocked := held_back(world, workload):
         failure = condition("ReplicaFailure", holds=True, reason="HeldBack", message=blocked)
@@ -109,18 +96,18 @@ def held_back(world: World, workload: Workload) -> str:
 
 
 def _available(deployment: Deployment, have: Counts) -> Json:
-    rolling = deployment.spec.rolling_update
-    spare = rolling.max_unavailable if rolling else 0
-    if isinstance(spare, str):
-        spare = have.desired * int(spare.removesuffix("%")) // 100
-    enough = have.available >= have.desired - spare
+    enough = have.available >= deployment.spec.strategy.limits(have.desired).fewest_available
     reason = "MinimumReplicasAvailable" if enough else "MinimumReplicasUnavailable"
     return condition("Available", enough, reason)
 
 
-def _progressing(world: World, deployment: Deployment) -> Json:
-    if deployment.spec.paused:
-        return condition("Progressing", holds=None, reason="DeploymentPaused")
-    done = deployment.rolled_out == deployment.revision and newest_set(world, deployment)
+def _progressing(family: Family) -> Json:
+    kind, (phase, message) = family.deployment.kind, standing(family)
+    if phase == "Degraded":
+        reason = "ProgressDeadlineExceeded" if family.progress.stalled else "RolloutAborted"
+        return condition("Progressing", holds=False, reason=reason, message=message)
+    if phase == "Paused" or family.spec.paused:
+        return condition("Progressing", holds=None, reason=f"{kind}Paused", message=message)
+    done = family.is_current and family.finished
     reason = "NewReplicaSetAvailable" if done else "ReplicaSetUpdated"
-    return condition("Progressing", holds=True, reason=reason)
+    return condition("Progressing", holds=True, reason=reason, message=message)

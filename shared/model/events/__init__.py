@@ -6,6 +6,7 @@ from tidelog.shared.model.events import (
     analysis,
     groups,
     hosts,
+    progress,
     registry,
     rollouts,
     routing,
@@ -23,6 +24,7 @@ AnyEvent = (
     | alarms.Events
     | webhooks.Events
     | rollouts.Events
+    | progress.Events
     | analysis.Events
     | groups.Events
     | hosts.Events

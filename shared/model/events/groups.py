@@ -56,8 +56,8 @@ class PodCreated(OwnedPodEvent):
         pod = Pod(
             ref=self.resource,
             created=at.time,
-            labels=template.metadata.labels,
-            annotations=template.metadata.annotations,
+            labels=template.metadata.labels | group.role.labels,
+            annotations=template.metadata.annotations | group.role.annotations,
             owner=self.owner,
             spec=TemplateSpec(template),
             applied=at.id,
@@ -130,7 +130,9 @@ class PodReleased(OwnedPodEvent):
         _upset(world, self.owner, at)
 
 
-StopReason = Literal["Surplus", "Deleted", "OwnerGone", "Unhealthy", "Moved", "HostLost", "Done"]
+StopReason = Literal[
+    "Surplus", "Deleted", "OwnerGone", "Unhealthy", "Moved", "HostLost", "Restarted", "Done"
+]
 _STOP_WORDS: dict[StopReason, str] = {
     "Surplus": "its group has too many",
     "Deleted": "it was deleted",
@@ -138,12 +140,13 @@ _STOP_WORDS: dict[StopReason, str] = {
     "Unhealthy": "it is unhealthy",
     "Moved": "its replacement is ready",
     "HostLost": "its host is lost",
+    "Restarted": "its Rollout is being restarted",
     "Done": "its analysis is done with it",
 }
 
 
 class PodStopRequested(OwnedPodEvent):
-    """The group manager or the registry asks. The agent answers with PodStopped."""
+    """Whoever wants it gone asks. The agent answers with PodStopped."""
 
     reason: StopReason
     grace: Seconds

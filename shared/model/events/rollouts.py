@@ -1,11 +1,16 @@
-"""What the rollout controller writes: a Deployment's ReplicaSets, and their sizes."""
+"""What the rollout controller writes about ReplicaSets, and the Services that lead to them."""
 
 from msgspec.structs import replace
 
-from tidelog.shared.model.base import Ref, Stamp
+from tidelog.shared.model.base import Labels, Ref, Stamp
+from tidelog.shared.model.deployments import Deployment, Progress
 from tidelog.shared.model.events.base import Event, name_is_taken
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.routing import Service, Steering
+from tidelog.shared.model.strategies import percent
+from tidelog.shared.model.template import PodMetadata
 from tidelog.shared.model.text import count
-from tidelog.shared.model.workloads import Deployment, Group, GroupSpec, Revision, Size
+from tidelog.shared.model.workloads import Group, GroupSpec, Revision, Size
 from tidelog.shared.model.world import World
 
 
@@ -21,6 +26,7 @@ class RevisionStarted(SetEvent):
     """A template became the current one. It gets a new, empty set, or its old one back."""
 
     revision: Revision
+    course: str
     spec: GroupSpec | None = None
 
     def words(self) -> str:
@@ -32,7 +38,9 @@ class RevisionStarted(SetEvent):
         group = world.get(Group, self.resource.uid) or self._create(world, at)
         if deployment and group:
             world.put(replace(group, revision=self.revision, applied=at.id, because=at.id))
-            world.put(replace(deployment, revision=self.revision.number, because=at.id))
+            number = self.revision.number
+            progress = Progress(self.course, at.time, at.id, at.time, at.time)
+            world.put(replace(deployment, revision=number, progress=progress, because=at.id))
 
     def _create(self, world: World, at: Stamp) -> Group | None:
         if not self.spec or not self.spec.template or name_is_taken(world, self.resource):
@@ -94,14 +102,68 @@ class SetScaled(SetEvent):
         )
 
 
-class RolledOut(Event[Deployment]):
-    revision: int
+class ChangeCauseNoted(SetEvent):
+    change_cause: str
 
     def words(self) -> str:
-        return f"Revision {self.revision} is rolled out: all its pods are available, and no others."
+        return f"Its change cause is now: {self.change_cause or 'none'}."
 
-    def change(self, deployment: Deployment, at: Stamp) -> Deployment:
-        return replace(deployment, rolled_out=self.revision, because=at.id)
+    def change(self, group: Group, _: Stamp) -> Group:
+        revision = group.revision and replace(group.revision, change_cause=self.change_cause)
+        return replace(group, revision=revision)
 
 
-Events = RevisionStarted | SetAdopted | SetScaled | RolledOut
+class RoleGiven(SetEvent):
+    """Its pods change their labels and annotations in place, and new ones are born with them."""
+
+    role: PodMetadata
+
+    def words(self) -> str:
+        carried = (self.role.labels | self.role.annotations).items()
+        listed = ", ".join(f"{key}={value}" for key, value in carried)
+        return f"For their role, its pods now carry {listed or 'nothing'}."
+
+    def change(self, group: Group, _: Stamp) -> Group:
+        return replace(group, role=self.role)
+
+    def ripple(self, world: World, group: Group, _: Stamp) -> None:
+        old, new = group.role, self.role
+        for pod in world.children(Pod, group.uid):
+            own = pod.template.metadata
+            labels = _without(pod.labels, old.labels, own.labels) | new.labels
+            notes = _without(pod.annotations, old.annotations, own.annotations) | new.annotations
+            world.put(replace(pod, labels=labels, annotations=notes))
+
+
+def _without(carried: Labels, role: Labels, own: Labels) -> Labels:
+    kept = {key: value for key, value in carried.items() if key not in role}
+    return kept | {key: value for key, value in own.items() if key in role}
+
+
+class Steered(Event[Service]):
+    """A Rollout took a Service, moved its traffic or, with no steering, let it go."""
+
+    rollout: Ref
+    steering: Steering | None = None
+
+    def words(self) -> str:
+        steering = self.steering
+        if steering is None:
+            return f"Let go by {self.rollout}, so it selects every version again."
+        words = f"Steered by {self.rollout} to version {steering.version}"
+        if steering.canary:
+            share = percent(steering.weight, steering.out_of)
+            words += f", with {share} of its traffic for {steering.canary}"
+        if steering.routes:
+            words += f", and all that matches {', '.join(r.name for r in steering.routes)}"
+        return f"{words}."
+
+    def change(self, service: Service, at: Stamp) -> Service:
+        return replace(service, steering=self.steering, steered_by=at.id, because=at.id)
+
+    @property
+    def related(self) -> tuple[Ref, ...]:
+        return (self.rollout,)
+
+
+Events = RevisionStarted | SetAdopted | SetScaled | ChangeCauseNoted | RoleGiven | Steered

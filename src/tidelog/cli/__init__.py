@@ -25,6 +25,8 @@ _SECTIONS = {
         "get": "get",
         "describe": "describe",
         "scale": "scale",
+        "rollout": "rollout",
+        "set": "set",
         "delete": "delete",
         "create": "create",
         "label": "label",

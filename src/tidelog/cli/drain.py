@@ -1,4 +1,3 @@
-import math
 import time
 
 import click
@@ -7,29 +6,14 @@ from tidelog.cli import options
 from tidelog.cli.client import Client
 from tidelog.cli.results import print_outcome
 from tidelog.cli.terminal import Failure, note, warn
-from tidelog.services.replay.when import parse_duration
 
 _POLL_SECONDS = 0.2
 _NAMES_SHOWN = 5
 
 
-def _seconds(_ctx: click.Context, _param: click.Parameter, text: str) -> float:
-    try:
-        return parse_duration(f"{text}s" if text.isdecimal() else text) or math.inf
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
-
-
 @click.command(cls=options.Verb)
 @options.resources("HOST", "host")
-@click.option(
-    "--timeout",
-    default="5m",
-    show_default=True,
-    callback=_seconds,
-    metavar="LENGTH",
-    help="How long to wait for the pods to move. 0 is for ever.",
-)
+@options.timeout("5m", "How long to wait for the pods to move.")
 @options.results
 def drain(words: tuple[str, ...], timeout: float, output: str | None) -> None:
     """Move a host's pods to other hosts, and wait for that.

@@ -1,5 +1,6 @@
 """How the verbs read their arguments: in kubectl's habits, and all alike."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -61,6 +62,25 @@ def resources(metavar: str, kind: str | None = None) -> Callable[[F], F]:
 
 def output(*forms: str) -> Callable[[F], F]:
     return click.option("-o", "--output", type=click.Choice(forms), help="The form to print in.")
+
+
+def timeout(default: str, summary: str) -> Callable[[F], F]:
+    def seconds(_ctx: click.Context, _param: click.Parameter, text: str) -> float:
+        from tidelog.services.replay.when import parse_duration
+
+        try:
+            return parse_duration(f"{text}s" if text.isdecimal() else text) or math.inf
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return click.option(
+        "--timeout",
+        default=default,
+        show_default=True,
+        callback=seconds,
+        metavar="LENGTH",
+        help=f"{summary} 0 is for ever.",
+    )
 
 
 def files(*, required: bool) -> Callable[[F], F]:

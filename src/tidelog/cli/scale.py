@@ -22,7 +22,7 @@ def scale(
     namespace: str | None,
     output: str | None,
 ) -> None:
-    """Set the size of a group or a Deployment."""
+    """Set the size of a group, a Deployment or a Rollout."""
     resources, size = options.named(words), {"replicas": replicas, "min": minimum, "max": maximum}
     if set(size.values()) == {None}:
         raise click.UsageError("Give --replicas, --min or --max.")

@@ -1,0 +1,124 @@
+"""The commands that edit the spec of a Deployment or a Rollout. Its controller does the rest."""
+
+from msgspec.structs import replace
+
+from tidelog.services.registry.deployments import pass_on, restarted_at
+from tidelog.shared.family import Family
+from tidelog.shared.model.answers import Refused
+from tidelog.shared.model.base import Instant
+from tidelog.shared.model.deployments import CHANGE_CAUSE, Deployment
+from tidelog.shared.model.events import AnyEvent
+from tidelog.shared.model.events.registry import Labelled, Updated
+from tidelog.shared.model.inputs import Pause, Restart, SetImage, Undo
+from tidelog.shared.model.template import Container, PodTemplate
+from tidelog.shared.model.text import timestamp
+from tidelog.shared.model.world import World
+from tidelog.shared.rules import Decision, done, subject
+
+
+def edit(world: World, command: Pause | Undo | Restart | SetImage, now: Instant) -> Decision:
+    match command:
+        case Pause():
+            return _pause(world, command)
+        case Undo():
+            return _undo(world, command, now)
+        case Restart():
+            return _restart(world, command, now)
+        case SetImage():
+            return _set_image(world, command)
+
+
+def _pause(world: World, command: Pause) -> Decision:
+    deployment = subject(world, Deployment, command.resource)
+    ref, paused = deployment.ref, command.paused
+    if bool(deployment.spec.paused) == paused:
+        return done(ref, "unchanged", [], "it is paused already" if paused else "it is not paused")
+    spec = replace(deployment.spec, paused=paused or None, paused_by_command=paused)
+    updated = Updated(spec, ("paused",), resource=ref, cause=command.who)
+    return done(ref, "paused" if paused else "resumed", [updated])
+
+
+def _undo(world: World, command: Undo, now: Instant) -> Decision:
+    deployment = _unpaused(subject(world, Deployment, command.resource))
+    family, ref = Family(world, deployment, now), deployment.ref
+    by_number = {v.revision.number: v for v in family.versions if v.revision.number}
+    earlier = [number for number, version in by_number.items() if version is not family.wanted]
+    number = command.to_revision or max(earlier, default=0)
+    if not number:
+        raise Refused(f"{ref} has no earlier revision to go back to")
+    if number not in by_number:
+        kept = ", ".join(map(str, sorted(by_number))) or "none"
+        raise Refused(f"{ref} has no revision {number}. Those that it keeps: {kept}")
+    version = by_number[number]
+    if version is family.wanted:
+        return done(ref, "unchanged", [], f"it already has the template of revision {number}")
+    template = version.group.spec.template
+    assert template
+    labels = {k: v for k, v in template.metadata.labels.items() if k != deployment.hash_label}
+    template = replace(template, metadata=replace(template.metadata, labels=labels))
+    events = _set_template(world, deployment, template, command.who)
+    if (cause := version.revision.change_cause or None) != deployment.annotations.get(CHANGE_CAUSE):
+        events.append(Labelled({}, {CHANGE_CAUSE: cause}, resource=ref, cause=command.who))
+    return done(ref, "rolled back", events, f"to the template of revision {number}")
+
+
+def _restart(world: World, command: Restart, now: Instant) -> Decision:
+    """A Deployment gets an ordinary revision. A Rollout's pods are replaced in place."""
+    deployment = _unpaused(subject(world, Deployment, command.resource))
+    ref, spec = deployment.ref, deployment.spec
+    if deployment.kind == "Rollout":
+        spec = replace(spec, restart_at=now)
+        updated = Updated(spec, ("restartAt",), resource=ref, cause=command.who)
+        return done(ref, "restarted", [updated])
+    if Family(world, deployment, now).stays_aborted:
+        raise Refused(
+            f"a restart would roll out the aborted template of {ref}. First use `rollout undo`"
+        )
+    template = restarted_at(spec.template, timestamp(now, "milliseconds"))
+    return done(ref, "restarted", _set_template(world, deployment, template, command.who))
+
+
+def _set_image(world: World, command: SetImage) -> Decision:
+    deployment, images = subject(world, Deployment, command.resource), command.images
+    ref, template = deployment.ref, deployment.spec.template
+    names = [each.name for each in (*template.spec.init_containers, *template.spec.containers)]
+    if template.spec.driver == "process":
+        raise Refused(f"{ref} runs processes, which have no image. Change its file, and apply that")
+    for name, image in images.items():
+        if name not in {*names, "*"}:
+            raise Refused(f"{ref} has no container {name!r}. It has {', '.join(names)}")
+        if not image.isprintable() or image.split() != [image]:
+            raise Refused(f"{image!r} is not an image. Write one such as nginx:1.27")
+
+    def changed(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+        return tuple(
+            replace(each, image=images.get(each.name) or images.get("*", each.image))
+            for each in containers
+        )
+
+    pod = template.spec
+    pod = replace(
+        pod, containers=changed(pod.containers), init_containers=changed(pod.init_containers)
+    )
+    events = _set_template(world, deployment, replace(template, spec=pod), command.who)
+    return done(ref, "image updated" if events else "unchanged", events)
+
+
+def _unpaused(deployment: Deployment) -> Deployment:
+    if deployment.spec.paused and deployment.kind == "Deployment":
+        raise Refused(f"{deployment.ref} is paused. First use `rollout resume`")
+    return deployment
+
+
+def _set_template(
+    world: World, deployment: Deployment, template: PodTemplate, who: str
+) -> list[AnyEvent]:
+    """With a workloadRef it is that Deployment's template which changes, while there is one."""
+    if template == deployment.spec.template:
+        return []
+    reference = deployment.spec.workload_ref
+    source = world.find(Deployment, deployment.namespace, reference.target) if reference else None
+    owner = source or deployment
+    spec = replace(owner.spec, template=template)
+    updated = Updated(spec, ("template",), resource=owner.ref, cause=who)
+    return [updated, *pass_on(world, owner, template, who)]

@@ -1,0 +1,103 @@
+"""A canary with traffic routing: the router splits the requests, and the sizes follow from that.
+
+Each version is sized for the larger of the share that it should have and the share that it has.
+So pods come before their traffic does, and go after it.
+"""
+
+from tidelog.services.rollout_controller.strategies import canary
+from tidelog.services.rollout_controller.strategies.move import (
+    Move,
+    fixed_size,
+    has_its_pods,
+    kept_sizes,
+    lingering,
+    pods_for,
+    point,
+)
+from tidelog.shared.family import Family, Version
+from tidelog.shared.model.routing import HeaderRoute, Steering
+from tidelog.shared.model.strategies import Canary
+
+
+def move(family: Family, strategy: Canary, stable: Version) -> Move:
+    new, wanted, fixed = family.candidate, family.weight, fixed_size(family)
+    serving, share = _second_version(family, strategy, stable)
+    ends = lingering(family, strategy)
+    sizes = kept_sizes(family, ends)
+    if serving:
+        sizes[serving] = max(sizes.get(serving, 0), _size_for(family, strategy, share))
+    if new:
+        most = max(wanted, share if serving is new else 0)
+        sizes[new] = _size_for(family, strategy, most) if fixed is None else fixed
+    least = min(wanted, share if serving is new else 0) if strategy.dynamic_stable_scale else 0
+    sizes[stable] = _size_for(family, strategy, strategy.out_of - least)
+
+    ready = new is not None and has_its_pods(family, strategy, new, sizes[new])
+    second: Version | None
+    if serving and serving is not new:
+        # An aborted or overtaken canary gives all its traffic back before another gets any.
+        second, weight = serving, _lower(family, strategy, stable, share, 0)
+    elif wanted < share:
+        second, weight = new, _lower(family, strategy, stable, share, wanted)
+    else:
+        second, weight = new, wanted if ready else _while_it_grows(family, strategy, share)
+    routes = _routes(family, strategy) if second is new else ()
+
+    steering = point(
+        family, stableService=stable, canaryService=canary.tried(family, strategy, stable)
+    )
+    if second and second.available and (weight or routes):
+        steering[strategy.stable_service] = Steering(
+            family.deployment.ref, stable.hash, second.hash, weight, strategy.out_of, routes
+        )
+    if new:
+        has_its_traffic = share == wanted or not sizes[new]
+        arrived = ready and has_its_traffic and serving in {new, None}
+    else:
+        arrived = family.is_full(stable) and serving is None
+    roles = canary.roles(family, strategy, stable)
+    return Move(sizes, arrived, steering, roles, tuple(ends.values()))
+
+
+def _second_version(
+    family: Family, strategy: Canary, stable: Version
+) -> tuple[Version | None, int]:
+    """Which version has traffic beside the stable one now, and its weight."""
+    steering = family.steering(strategy.stable_service)
+    if steering is None or not steering.weight:
+        return None, 0
+    second, weight = family.version(steering.canary), steering.weight
+    if second in {None, stable}:
+        return None, 0
+    return second, weight * strategy.out_of // steering.out_of
+
+
+def _size_for(family: Family, strategy: Canary, weight: int) -> int:
+    pods = pods_for(family, weight)
+    return pods and max(pods, min(strategy.min_pods_per_replica_set, family.replicas))
+
+
+def _lower(family: Family, strategy: Canary, stable: Version, share: int, goal: int) -> int:
+    """Traffic goes back as the stable version can carry it, by way of the steps' weights."""
+    if not strategy.dynamic_stable_scale:
+        # It has kept its size. One unready pod must not leave requests with a bad canary.
+        return goal if stable.available else share
+    stops = {goal, *(step.set_weight or 0 for step in strategy.steps)}
+    carried = (w for w in stops if stable.available >= pods_for(family, strategy.out_of - w))
+    return min([share, *(weight for weight in carried if weight >= goal)])
+
+
+def _while_it_grows(family: Family, strategy: Canary, share: int) -> int:
+    """The weight holds. After the last step, it follows the pods if the stable set is to shrink."""
+    new = family.candidate
+    if not (new and strategy.dynamic_stable_scale and family.replicas) or family.step:
+        return share
+    return max(share, min(new.available, family.replicas) * strategy.out_of // family.replicas)
+
+
+def _routes(family: Family, strategy: Canary) -> tuple[HeaderRoute, ...]:
+    """The latest word on each header route, in the order of managedRoutes."""
+    steps = reversed(family.steps_reached)
+    latest = {route.name: route for step in steps if (route := step.set_header_route)}
+    managed = strategy.traffic_routing.managed_routes if strategy.traffic_routing else ()
+    return tuple(route for each in managed if (route := latest.get(each.name)) and route.matches)

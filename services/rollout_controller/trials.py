@@ -1,0 +1,74 @@
+"""When a Rollout's analyses run, and what their outcome does to it."""
+
+from tidelog.services.rollout_controller import analysis
+from tidelog.services.rollout_controller.steps import aborting
+from tidelog.shared.family import Family
+from tidelog.shared.model.analysis import AnalysisRequest
+from tidelog.shared.model.events import AnyEvent
+from tidelog.shared.model.events.registry import Deleted
+from tidelog.shared.model.strategies import Canary
+
+
+def judge(family: Family) -> list[AnyEvent]:
+    """A run that fails, or cannot measure, aborts the rollout. An inconclusive one halts it."""
+    for run in family.deciding_runs:
+        if run.phase in {"Failed", "Error"}:
+            outcome = "failed" if run.phase == "Failed" else "could not measure"
+            return aborting(family, f"{run.ref} {outcome}: {run.summary}", run.because)
+    return []
+
+
+def run(family: Family) -> list[AnyEvent]:
+    """Stop the runs that have no say any more, and start those that are due."""
+    rollout, wanted, stable, new = family.deployment, _wanted(family), family.stable, family.latest
+    cause = family.progress.by
+    if stale := [r for r in family.runs.values() if r.phase == "Running" and r.key not in wanted]:
+        return [analysis.stop(each, rollout.because) for each in stale]
+    if not (stable and new and family.is_current) or family.spec.paused:
+        return []
+    return [
+        analysis.start(
+            family.world,
+            rollout,
+            request,
+            key=key,
+            stable=stable.hash,
+            latest=new.hash,
+            service=_entrance(family),
+            cause=cause,
+            background=key == family.run_key(None),
+        )
+        for key, request in wanted.items()
+        if key not in family.runs
+    ]
+
+
+def prune(family: Family) -> list[AnyEvent]:
+    """Keep the latest few runs of either outcome, and always those of the latest revision."""
+    spec, current = family.spec, f"{family.deployment.revision}-{family.progress.attempt}-"
+    ended = [each for each in reversed(family.runs.values()) if each.phase != "Running"]
+    good = [each for each in ended if each.phase == "Successful"]
+    bad = [each for each in ended if each.phase != "Successful"]
+    return [
+        Deleted(resource=each.ref, cause=family.deployment.because)
+        for each in good[spec.successful_runs_kept :] + bad[spec.unsuccessful_runs_kept :]
+        if not each.key.startswith(current)
+    ]
+
+
+def _wanted(family: Family) -> dict[str, AnalysisRequest]:
+    wanted: dict[str, AnalysisRequest] = {}
+    if not family.candidate or family.progress.hurried:
+        return wanted
+    if family.step and family.step.analysis:
+        wanted[family.run_key(family.step_index)] = family.step.analysis
+    background = family.strategy.analysis if isinstance(family.strategy, Canary) else None
+    if background and family.step_index >= (background.starting_step or 0):
+        wanted[family.run_key(None)] = background
+    return wanted
+
+
+def _entrance(family: Family) -> str | None:
+    """The Service by which users reach both versions. Without routing, a named one leads to one."""
+    services = family.strategy.services.values()
+    return next(iter(services)) if family.strategy.splits_traffic else None

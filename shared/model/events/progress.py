@@ -1,0 +1,174 @@
+"""What the rollout controller writes about how far a revision has come."""
+
+from typing import Literal
+
+from msgspec.structs import replace
+
+from tidelog.shared.model.base import Instant, Ref, Seconds, Stamp
+from tidelog.shared.model.deployments import Deployment, Progress
+from tidelog.shared.model.events.base import Event
+from tidelog.shared.model.strategies import Step
+from tidelog.shared.model.text import count, duration
+from tidelog.shared.model.workloads import Group
+from tidelog.shared.model.world import World
+
+
+class ProgressEvent(Event[Deployment], kw_only=True):
+    revision: int
+
+    def change(self, deployment: Deployment, at: Stamp) -> Deployment:
+        # One that has adopted its sets has no progress yet.
+        before = deployment.progress or Progress("", at.time, at.id, at.time, at.time)
+        return replace(deployment, progress=self.advance(before, at), because=at.id)
+
+    def advance(self, progress: Progress, at: Stamp, /) -> Progress:
+        raise NotImplementedError
+
+
+def _reach(progress: Progress, step: int, at: Stamp) -> Progress:
+    return replace(
+        progress, step=step, by=at.id, since=at.time, moved=at.time, most_ready=0, stalled=False
+    )
+
+
+class StepFinished(ProgressEvent):
+    index: int
+    of: int
+    out_of: int
+    step: Step | None
+    """None past the last step, where only a background analysis can have been in the way."""
+    promoted: bool = False
+    overruled: Ref | None = None
+    """An inconclusive run. If it was in the background, a fresh one takes its place."""
+
+    def words(self) -> str:
+        words = f"Revision {self.revision} {'was promoted past' if self.promoted else 'finished'}"
+        if self.step:
+            words += f" step {self.index + 1} of {self.of}: {self.step.words(self.out_of)}"
+        else:
+            words += " its background analysis"
+        return f"{words} ({self.overruled} was inconclusive)." if self.overruled else f"{words}."
+
+    def advance(self, progress: Progress, at: Stamp) -> Progress:
+        attempt = progress.attempt + bool(self.overruled)
+        return replace(_reach(progress, self.index + 1, at), attempt=attempt, hurried=not self.step)
+
+
+Shortcut = Literal["Promoted", "RollbackWindow", "StillRunning"]
+_SHORTCUT_WORDS: dict[Shortcut, str] = {
+    "Promoted": "it was promoted in full",
+    "RollbackWindow": "it is within the rollback window",
+    "StillRunning": "it was active a moment ago, and still has its pods",
+}
+
+
+class StepsSkipped(ProgressEvent):
+    reason: Shortcut
+
+    def words(self) -> str:
+        reason = _SHORTCUT_WORDS[self.reason]
+        return f"Revision {self.revision} skips its remaining steps and analysis, as {reason}."
+
+    def advance(self, progress: Progress, at: Stamp) -> Progress:
+        return replace(_reach(progress, progress.step, at), hurried=True, aborted="")
+
+
+class StartedOver(ProgressEvent):
+    course: str
+    retried: bool
+
+    def words(self) -> str:
+        why = "it was retried" if self.retried else "its steps have changed"
+        return f"Revision {self.revision} starts from the beginning, as {why}."
+
+    def advance(self, progress: Progress, at: Stamp) -> Progress:
+        attempt = progress.attempt + 1
+        return Progress(self.course, progress.started, at.id, at.time, at.time, attempt=attempt)
+
+
+class PauseChanged(ProgressEvent):
+    paused: bool
+
+    def words(self) -> str:
+        return f"The rollout of revision {self.revision} {'halts' if self.paused else 'goes on'}."
+
+    def advance(self, progress: Progress, at: Stamp) -> Progress:
+        return replace(progress, paused=self.paused, by=at.id, moved=at.time, stalled=False)
+
+
+class Progressed(ProgressEvent):
+    """Written only once the deadline would have passed, so a brisk rollout has none."""
+
+    ready: int
+    moved: Instant
+
+    def words(self) -> str:
+        return f"Revision {self.revision} is gaining ground, with {count(self.ready, 'pod')} ready."
+
+    def advance(self, progress: Progress, at: Stamp) -> Progress:
+        return replace(progress, by=at.id, moved=self.moved, most_ready=self.ready, stalled=False)
+
+
+class DeadlineExceeded(ProgressEvent):
+    deadline: Seconds
+    available: int
+    size: int
+
+    def words(self) -> str:
+        return (
+            f"Revision {self.revision} made no progress for {duration(self.deadline)}, "
+            f"with {self.available} of {count(self.size, 'pod')} available."
+        )
+
+    def advance(self, progress: Progress, at: Stamp) -> Progress:
+        return replace(progress, by=at.id, stalled=True)
+
+    @property
+    def is_warning(self) -> bool:
+        return True
+
+
+class Aborted(ProgressEvent):
+    """Traffic and pods go back to the stable version. The spec still names the aborted one."""
+
+    stable: int
+    reason: str
+
+    def words(self) -> str:
+        return f"Revision {self.revision} is aborted, back to {self.stable}: {self.reason}."
+
+    def advance(self, progress: Progress, at: Stamp) -> Progress:
+        return replace(progress, by=at.id, since=at.time, aborted=self.reason)
+
+    @property
+    def is_warning(self) -> bool:
+        return True
+
+
+class RolledOut(Event[Deployment]):
+    revision: int
+
+    def words(self) -> str:
+        return f"Revision {self.revision} is rolled out: its pods are up, and have the traffic."
+
+    def change(self, deployment: Deployment, at: Stamp) -> Deployment:
+        progress = deployment.progress and replace(deployment.progress, stalled=False)
+        return replace(deployment, rolled_out=self.revision, progress=progress, because=at.id)
+
+    def ripple(self, world: World, deployment: Deployment, at: Stamp) -> None:
+        for group in world.children(Group, deployment.uid):
+            if (old := group.revision) and old.stable != (old.number == self.revision):
+                new = replace(old, stable=not old.stable, retired=at.time if old.stable else None)
+                world.put(replace(group, revision=new))
+
+
+Events = (
+    StepFinished
+    | StepsSkipped
+    | StartedOver
+    | PauseChanged
+    | Progressed
+    | DeadlineExceeded
+    | Aborted
+    | RolledOut
+)
