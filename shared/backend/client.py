@@ -26,6 +26,13 @@ class Client(client.Client):
             if not reply.done():
                 reply.set_exception(errors.ConnectionReconnectingError())
 
+    async def close(self) -> None:
+        await super().close()
+        # An attempt that was given up halfway counts as closed, with its socket still open.
+        if self._transport:
+            self._transport.close()  # type: ignore[no-untyped-call]
+            await self._transport.wait_closed()  # type: ignore[no-untyped-call]
+
     async def _connect_to_server(self, s: client.Srv) -> None:
         # Over a WebSocket the client sets no limit, and TCP's own retries grow far apart.
         async with asyncio.timeout(_CONNECT_SECONDS):
