@@ -76,10 +76,12 @@ def test_a_host_joins_keeps_its_settings_and_has_its_name_to_itself(
     assert "two belongs to another machine" in other.run(*join, check=False).stderr
     assert not other.home.exists()
 
-    further.up("--zone", "c")
+    further.up("--zone", "c", "--address", "localhost")
     further.run("join", invitation.server, "--token", invitation.token)
     places = [(host["spec"]["zone"], host["spec"]["labels"]) for host in hosts(first).values()]
     assert sorted(places) == [("a", {"disk": "ssd"}), ("c", {"gpu": "1"})]
+
+    assert hosts(first)["two"]["spec"]["address"] == "localhost"
 
     # As if both had found the name free at the same moment.
     further.down()

@@ -60,7 +60,8 @@ def join(
     earlier = joining.earlier_home()
     name = name or (earlier.profile.host if earlier else host_name(socket.gethostname()))
     route = joining.own_address(first)
-    require_own(address := address or route)
+    address = address or (earlier.profile.address if earlier else route)
+    require_own(address)
     first, warnings = joining.introduce(first, name, earlier)
     warn(warnings)
 
