@@ -8,6 +8,7 @@ from importlib import import_module
 NAMES = [
     "restart",
     "scaling",
+    "ingest",
     "replay",
     "no_drops",
     "throughput",

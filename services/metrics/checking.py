@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, cast
 
 from tidelog.services.metrics.buckets import Point, measured
 from tidelog.services.metrics.series import LiveSeries, Series, series_of
+from tidelog.services.metrics.shortcut import Shortcut
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.configuration import SettingsSpec
 from tidelog.shared.model.text import timestamp
@@ -31,9 +32,14 @@ def check(
     rejected: Counter[str] = Counter()
     limit = settings.max_series
     for arrival, data in messages:
+        shortcut = Shortcut(data, live, settings)
+        if known := shortcut.points(arrival):
+            points += known
+            continue
         good, rejections = read_samples(data, arrival, settings)
         for rejection in rejections:
             rejected[rejection.reason] += 1
+        first = len(points)
         for sample in good:
             series = series_of(sample.namespace, sample.name, sample.dimensions, sample.unit)
             # A flood of new series must not blind an alarm, so a watched one has room to spare.
@@ -48,6 +54,7 @@ def check(
                     f"{sample.name[:60]!r}: a new series, over the limit of {limit:,} live series "
                     "(maxSeries); drop a dimension that takes many values, or raise the limit"
                 ] += 1
+        shortcut.learn(points[first:])
     return Checked(points, rejected)
 
 

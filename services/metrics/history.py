@@ -3,12 +3,22 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
+from functools import lru_cache
 
 import structlog
 
 from tidelog.services.metrics.buckets import MINUTE, Point
 from tidelog.services.metrics.minutes import Minutes
-from tidelog.services.metrics.records import Batch, Mark, Rollup, S, Stored, pack, unpack
+from tidelog.services.metrics.records import (
+    Batch,
+    LazyRollup,
+    Mark,
+    Rollup,
+    S,
+    Stored,
+    pack,
+    unpack,
+)
 from tidelog.services.metrics.series import Series
 from tidelog.services.metrics.store import Shelf, Store
 from tidelog.services.metrics.tracks import Track, Tracks
@@ -104,9 +114,10 @@ class History:
         last_batch, last_rollup = self._last_batch, self._last_rollup
         if coarse:
             filled, since = Tracks(coarse), min(track.since for track in coarse)
-            filled.take_minutes(self._minutes.buckets(filled.of))
-            async for rollup in _since(self._store.rollups, since, last_rollup, Rollup):
-                filled.take_minutes(rollup.minutes)
+            wanted = lru_cache(maxsize=2**16)(filled.of)
+            filled.take_minutes(self._minutes.buckets(wanted))
+            async for rollup in _since(self._store.rollups, since, last_rollup, LazyRollup):
+                filled.take_minutes(rollup.of(wanted))
         if fine:
             filled, since = Tracks(fine), min(track.since for track in fine)
             async for batch in _since(self._store.batches, since, last_batch, Batch):

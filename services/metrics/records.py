@@ -3,10 +3,11 @@
 A new field gets a default, and older versions ignore it. Any other change needs a new format.
 """
 
-import zlib
+from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import msgspec
+import zstandard
 
 from tidelog.services.metrics.buckets import Buckets, Point
 from tidelog.services.metrics.series import Series
@@ -15,6 +16,7 @@ from tidelog.shared.version import VERSION
 
 FORMAT = 1
 _MAGIC = b"TLM"
+_compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
 
 
 class Mark(NamedTuple):
@@ -47,6 +49,17 @@ class Rollup(Stored):
     minutes: dict[Series, Buckets]
 
 
+class LazyRollup(Stored):
+    """A reader wants few of a rollup's series, and sketches are slow to decode."""
+
+    minutes: dict[Series, msgspec.Raw]
+
+    def of(self, wanted: Callable[[Series], object]) -> dict[Series, Buckets]:
+        return {series: _buckets(self.minutes[series]) for series in filter(wanted, self.minutes)}
+
+
+_buckets = msgspec.msgpack.Decoder(Buckets).decode
+
 S = TypeVar("S", bound=Stored)
 
 
@@ -59,7 +72,7 @@ class NewerFormat(Exception):
 
 
 def pack(record: Stored) -> bytes:
-    return _MAGIC + bytes([FORMAT]) + zlib.compress(msgspec.msgpack.encode(record), level=1)
+    return _MAGIC + bytes([FORMAT]) + _compress(msgspec.msgpack.encode(record))
 
 
 def unpack(data: bytes, kind: type[S]) -> S | None:
@@ -69,6 +82,6 @@ def unpack(data: bytes, kind: type[S]) -> S | None:
     if data[3] > FORMAT:
         raise NewerFormat(data[3])
     try:
-        return msgspec.msgpack.decode(zlib.decompress(data[4:]), type=kind)
-    except (zlib.error, msgspec.DecodeError):
+        return msgspec.msgpack.decode(zstandard.decompress(data[4:]), type=kind)
+    except (zstandard.ZstdError, msgspec.DecodeError):
         return None

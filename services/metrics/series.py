@@ -1,6 +1,7 @@
 """What names a series, and which series are live."""
 
 from tidelog.shared.model.base import Instant, Labels
+from tidelog.shared.model.configuration import SettingsSpec
 from tidelog.shared.model.series import SeriesName
 
 Series = str
@@ -52,6 +53,9 @@ class LiveSeries:
         """It rises whenever one comes or goes."""
         self.heard: dict[Series, Instant] = {}
         """When each last had a sample."""
+        self.spellings: dict[bytes, Series] = {}
+        """Some of them, by how a sender wrote them in JSON. See shortcut.py."""
+        self.spelled_under: SettingsSpec | None = None
         self._bytes = 0
 
     def __len__(self) -> int:
@@ -71,7 +75,7 @@ class LiveSeries:
         """It goes through them all, so it does that at most once a minute."""
         if self.expires is not None and now >= self.expires:
             self.heard = {s: time for s, time in self.heard.items() if now < time + LIVE_SECONDS}
-            self.by_name, self._bytes = {}, 0
+            self.by_name, self.spellings, self._bytes = {}, {}, 0
             self.changes += 1
             for series in self.heard:
                 self._file(series)

@@ -5,24 +5,24 @@ This is DDSketch's scheme in a form of our own, as stored rollups must stay read
 
 from collections import Counter
 from collections.abc import Iterable
-from math import ceil, exp, log
+from math import ceil, exp2, log2
 
-BINS_PER_E = 51
-"""Bin k holds the values above e^((k-1)/51), up to e^(k/51). It is part of the stored format."""
+BINS_PER_DOUBLING = 35
+"""Bin k holds the values above 2^((k-1)/35), up to 2^(k/35). It is part of the stored format."""
 
-_MIDDLE = 2 / (1 + exp(1 / BINS_PER_E))
-"""Of a bin's top: the value that is within 0.99% of both its ends."""
+_MIDDLE = 2 / (1 + exp2(1 / BINS_PER_DOUBLING))
+"""Of a bin's top: the value that is within 1% of both its ends."""
 
 Sketch = dict[int, int]
 """How many values each bin holds. Zeros have no bin."""
 
 
 def bin_of(value: float) -> int:
-    return ceil(log(value) * BINS_PER_E)
+    return ceil(log2(value) * BINS_PER_DOUBLING)
 
 
 def sketch_of(values: Iterable[float]) -> Sketch:
-    return Counter([ceil(log(value) * BINS_PER_E) for value in values if value])
+    return Counter([ceil(log2(value) * BINS_PER_DOUBLING) for value in values if value])
 
 
 def value_at(sketch: Sketch, from_top: int) -> float:
@@ -30,5 +30,5 @@ def value_at(sketch: Sketch, from_top: int) -> float:
     for key in sorted(sketch, reverse=True):
         from_top -= sketch[key]
         if from_top < 0:
-            return exp(key / BINS_PER_E) * _MIDDLE
+            return exp2(key / BINS_PER_DOUBLING) * _MIDDLE
     return 0.0

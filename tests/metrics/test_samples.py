@@ -6,6 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tidelog.services.metrics.checking import check
+from tidelog.services.metrics.series import LiveSeries
+from tidelog.services.metrics.shortcut import Shortcut
 from tidelog.shared.model.configuration import SettingsSpec
 from tidelog.shared.samples import MAX_BYTES, Sample, read_samples
 
@@ -173,3 +176,42 @@ def test_no_bytes_make_it_raise(batch, noise, at):
     good, rejections = read(data[:at] + noise + data[at:])
     assert all(math.isfinite(sample.value + sample.time) for sample in good)
     assert all(r.reason.isprintable() and len(r.reason) < 500 for r in rejections)
+
+
+def assert_shortcut_agrees(earlier, message, **limits):
+    live, settings = LiveSeries(), SettingsSpec(**limits)
+    check([(NOW - 1, each) for each in earlier], settings, live, bool)
+    expected = check([(NOW, message)], settings, LiveSeries(), bool)
+    assert check([(NOW, message)], settings, live, bool) == expected
+    assert all(live.heard[point.series] == NOW for point in expected.points)
+    return bool(Shortcut(message, live, settings).points(NOW))
+
+
+@given(st.lists(nearly_right, max_size=3))
+def test_a_message_fares_the_same_once_its_series_are_known(batch):
+    earlier = [json.dumps(sample | {"value": 1, "time": None}).encode() for sample in batch]
+    assert_shortcut_agrees(earlier, json.dumps(batch).encode())
+
+
+@pytest.mark.parametrize(
+    ("more", "is_quick"),
+    [
+        ({"value": 2.5, "time": NOW - 5}, True),
+        ({"value": 1e200}, False),
+        ({"value": True}, False),
+        ({"time": 0}, False),
+        ({"time": NOW + 7201}, False),
+        ({"time": NOW - 15 * 86400}, False),
+        ({"counts": [1]}, False),
+    ],
+)
+def test_a_known_series_is_spared_no_check_of_its_value_or_time(more, is_quick):
+    message = json.dumps(json.loads(GOOD) | more).encode()
+    assert assert_shortcut_agrees([GOOD], message) == is_quick
+
+
+def test_a_known_series_is_spared_no_limit():
+    assert not assert_shortcut_agrees([GOOD], b"[%b,%b]" % (GOOD, GOOD), max_samples_per_message=1)
+    live, wide = LiveSeries(), b'{"name": "a", "value": 1, "dimensions": {"x": "1", "y": "2"}}'
+    assert check([(NOW, wide)], SettingsSpec(), live, bool).points
+    assert not check([(NOW, wide)], SettingsSpec(max_dimensions=1), live, bool).points
