@@ -28,6 +28,8 @@ class Fate:
     gets_ready: bool = True
     crashes: bool = False
     """At every start, at once."""
+    completes: bool = False
+    """As soon as it has started."""
     stops_after: Seconds = 0.1
 
 
@@ -117,6 +119,9 @@ class ModelHost:
         )
         if fate.crashes:
             self._exit(pod, Exit("Error", self._now(), code=1))
+        elif fate.completes:
+            self._exit(pod, Exit("Completed", self._now(), code=0))
+            self._see(pod.uid, phase="Succeeded")
 
     def _exit(self, pod: Pod, how: Exit) -> None:
         containers = {

@@ -1,10 +1,11 @@
 """How often the built-in comparison is wrong, when it is looked at again and again."""
 
-from collections import Counter
 from functools import cache
 from math import log
 from random import Random
 from statistics import median
+
+import pytest
 
 from tidelog.services.metrics.analysis import confidence
 from tidelog.services.metrics.buckets import Bucket
@@ -45,32 +46,22 @@ def release(random, canary, stable):
     return verdict, seen.canary.requests
 
 
-def releases(canary, stable, count=200):
+@pytest.mark.parametrize(
+    ("canary", "stable", "verdict", "requests"),
+    [
+        (0.2, 0, "Failed", 54),
+        (0.05, 0, "Failed", 407),
+        (0.01, 0, "Inconclusive", LOOKS[-1]),
+        (0, 0, "Successful", 942),
+        (0.001, 0.001, "Successful", 1246),
+        (0.05, 0.05, "Inconclusive", LOOKS[-1]),
+    ],
+)
+def test_chance_decides_none_of_200_releases(canary, stable, verdict, requests):
+    """This is the table in docs/analysis.md."""
     random = Random(1)
-    outcomes = [release(random, canary, stable) for _ in range(count)]
-    return Counter(verdict for verdict, _ in outcomes), median(n for _, n in outcomes)
-
-
-def test_a_canary_that_fails_a_fifth_of_its_requests_is_caught_within_a_hundred():
-    verdicts, requests = releases(0.2, 0)
-    assert verdicts == {"Failed": 200}
-    assert requests < 100
-
-
-def test_a_flawless_canary_passes_but_not_before_it_could_have_shown_a_flaw():
-    verdicts, requests = releases(0, 0, count=1)
-    assert verdicts == {"Successful": 1}
-    assert 800 < requests < 1000
-
-
-def test_a_canary_as_good_as_a_flawed_stable_version_is_never_failed():
-    assert releases(0.001, 0.001)[0] == {"Successful": 200}
-    assert releases(0.05, 0.05, count=50)[0]["Failed"] == 0
-
-
-def test_right_at_the_tolerance_chance_gives_a_verdict_in_under_one_release_in_fifty():
-    verdicts, _ = releases(0.01, 0, count=500)
-    assert verdicts["Successful"] + verdicts["Failed"] < 10
+    verdicts, needed = zip(*(release(random, canary, stable) for _ in range(200)), strict=True)
+    assert (set(verdicts), median(needed)) == ({verdict}, requests)
 
 
 def test_a_range_holds_the_true_rate_at_every_look_where_a_usual_interval_does_not():

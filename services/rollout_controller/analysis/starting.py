@@ -25,8 +25,9 @@ from tidelog.shared.model.events.analysis import AnalysisStarted
 from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.measurements import Check
 from tidelog.shared.model.providers import Builtin, Provider
-from tidelog.shared.model.routing import ROLLOUT_HASH_LABEL
+from tidelog.shared.model.routing import ROLLOUT_HASH_LABEL, Service
 from tidelog.shared.model.template import KeyRef
+from tidelog.shared.model.workloads import Group
 from tidelog.shared.model.world import World
 
 _COMPARISON = Metric("errors-and-latency", Provider(tidelog=Builtin()))
@@ -47,17 +48,18 @@ def start(  # noqa: PLR0913
 ) -> AnalysisStarted:
     """A new run, which is in Error if the request cannot be met.
 
-    `stable` and `latest` are template hashes, and users' traffic comes in by `service`.
-    In the `background`, the built-in comparison is repeated until the run is stopped.
+    `stable` and `latest` are template hashes, and users' traffic comes in by `service`, if
+    the Rollout names one. In the `background`, the built-in comparison is repeated until the run is stopped.
     """
     uid = derive_uid(rollout.uid, key, world.position)
     name = f"{rollout.name}-{latest}-{name_suffix(uid, 5)}"
     spec, error = AnalysisRunSpec(key, stable, latest), ""
-    default = replace(_COMPARISON, interval="1s") if background else _COMPARISON
+    default = replace(_COMPARISON, interval="10s") if background else _COMPARISON
+    services = [service] if service else _services(world, rollout, latest)
     try:
         templates = _gather(world, rollout.namespace, request.templates)
         spec = _plan(
-            spec, rollout, request, templates or [AnalysisTemplateSpec((default,))], service
+            spec, rollout, request, templates or [AnalysisTemplateSpec((default,))], services
         )
     except ValueError as problem:
         error = str(problem)
@@ -95,7 +97,7 @@ def _plan(
     rollout: Resource,
     request: AnalysisRequest,
     templates: list[AnalysisTemplateSpec],
-    service: str | None,
+    services: list[str],
 ) -> AnalysisRunSpec:
     values: dict[str, str] = {}
     secrets: dict[str, KeyRef] = {}
@@ -110,7 +112,7 @@ def _plan(
     checks: dict[str, Check] = {}
     for metric in (metric for template in templates for metric in template.metrics):
         try:
-            check = _check(fill(metric, values), secrets, service)
+            check = _check(fill(metric, values), secrets, services)
         except ValueError as error:
             raise ValueError(f"the metric {metric.name}: {error}") from None
         if check.name in checks:
@@ -173,16 +175,37 @@ def _field(rollout: Resource, spec: AnalysisRunSpec, path: str) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _check(metric: Metric, secrets: dict[str, KeyRef], service: str | None) -> Check:
+def _services(world: World, rollout: Resource, latest: str) -> list[str]:
+    """The Services that lead to the new version, and are not tied to any one version."""
+    return sorted(
+        service.name
+        for group in world.children(Group, rollout.uid)
+        if group.labels.get(ROLLOUT_HASH_LABEL) == latest
+        for service in world.of_kind(Service, "Service")
+        if service.namespace == rollout.namespace
+        and service.selector
+        and not service.steering
+        and service.selector.items() <= group.labels.items()
+    )
+
+
+def _only(services: list[str]) -> str:
+    if not services:
+        raise ValueError("no Service leads to both versions, so the router sees nothing. Add one")
+    if len(services) > 1:
+        listed = " and ".join(services)
+        raise ValueError(f"the Services {listed} each lead here. Name one in a tidelog provider")
+    return services[0]
+
+
+def _check(metric: Metric, secrets: dict[str, KeyRef], services: list[str]) -> Check:
     if unknown := mentioned(metric) - secrets.keys():
         raise ValueError(f"{placeholder(min(unknown))} has no value. Add it to the args")
     provider = metric.provider
     if provider.job:
         provider = Provider(job=jobs.prepare(provider.job, secrets))
     if builtin := provider.tidelog:
-        if not (name := builtin.service or service):
-            raise ValueError("no Service sends requests to these pods. Add one, or name it")
-        provider = Provider(tidelog=replace(builtin, service=name))
+        provider = Provider(tidelog=replace(builtin, service=builtin.service or _only(services)))
     conditions = (metric.success_condition, metric.failure_condition)
     if exposed := mentioned((metric.name, conditions, numbers_of(metric), provider.job, builtin)):
         raise ValueError(
