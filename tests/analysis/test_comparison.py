@@ -28,11 +28,11 @@ def test_a_failing_canary_is_aborted_with_its_figures(scene):
     release(scene, service())
     traffic(scene, 5, failing=(0.2, 0))
     assert the_run(scene).summary == (
-        "errors-and-latency: the canary failed 20 of 100 requests (20.0%) and the stable version "
-        "0 of 100 (0.0%): more than 1% worse, beyond chance"
+        "errors-and-latency: the canary failed 40 of 200 requests (20.0%) and the stable version "
+        "0 of 200 (0.0%): more than 1% worse, beyond chance"
     )
     [measured] = scene.events(Measured)
-    assert measured.measurement.comparison.canary.errors == 20
+    assert measured.measurement.comparison.canary.errors == 40
     assert scene.sets == {"v1": 2, "v2": 0}
 
 

@@ -58,7 +58,7 @@ def release(random, canary, stable):
     ],
 )
 def test_chance_decides_none_of_200_releases(canary, stable, verdict, requests):
-    """This is the table in docs/analysis.md."""
+    """The table in docs/analysis.md."""
     random = Random(1)
     verdicts, needed = zip(*(release(random, canary, stable) for _ in range(200)), strict=True)
     assert (set(verdicts), median(needed)) == ({verdict}, requests)

@@ -219,6 +219,7 @@ def test_each_measurement_of_a_job_is_a_pod_that_is_cleared_away(scene):
 def test_a_job_fails_once_it_is_out_of_tries(scene):
     release(scene, template(job(backoffLimit=1)))
     scene.kill_pod(*job_pods(scene))
+    scene.run_for(1)
     assert the_run(scene).phase == "Running"
     scene.kill_pod(*job_pods(scene))
     scene.run_for(1)

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -36,6 +37,7 @@ def test_a_wheel_installed_elsewhere_tells_the_story_and_leaves_nothing(nats_pro
     steps = [line.split(": ")[1] for line in story.splitlines() if line.startswith("   workers: ")]
     assert steps == ["1 -> 2", "2 -> 3", "3 -> 4", "4 -> 5", "5 -> 3", "3 -> 1"]
     assert "ScalingPolicy/shrink asks for 1 pod: 3 - 2 is 1." in story
+    assert re.search(r"the canary failed \d+ of \d+ requests", story)
     assert list(scratch.iterdir()) == []
     commands = (" ".join(p.info["cmdline"] or ()) for p in psutil.process_iter(["cmdline"]))
     assert [command for command in commands if str(tmp_path) in command] == []

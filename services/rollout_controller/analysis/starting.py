@@ -48,8 +48,8 @@ def start(  # noqa: PLR0913
 ) -> AnalysisStarted:
     """A new run, which is in Error if the request cannot be met.
 
-    `stable` and `latest` are template hashes, and users' traffic comes in by `service`, if
-    the Rollout names one. In the `background`, the built-in comparison is repeated until the run is stopped.
+    `stable` and `latest` are template hashes. Users reach both by `service`, if the Rollout names
+    one. In the `background`, the built-in comparison is repeated until the run is stopped.
     """
     uid = derive_uid(rollout.uid, key, world.position)
     name = f"{rollout.name}-{latest}-{name_suffix(uid, 5)}"

@@ -1,13 +1,17 @@
-"""The demo's application. It says which pod it is, and which version."""
+"""The demo's application. It says which pod it is, and which version. One version is broken."""
 
 import os
 from http.server import BaseHTTPRequestHandler
+from itertools import count
 from socketserver import TCPServer
+
+_requests = count(1)
 
 
 class Greeter(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
-        self.send_response(200)
+        fails = os.environ["VERSION"] == "broken" and next(_requests) % 5 == 0
+        self.send_response(500 if fails else 200)
         self.end_headers()
         self.wfile.write(f"Hello from {os.environ['POD']}, {os.environ['VERSION']}\n".encode())
 

@@ -74,6 +74,12 @@ class Stage:
         self.prompt(f"curl {address}")
         self.say(_fetch(address, "GET", "/").decode())
 
+    def send_requests(self, address: str, number: int) -> None:
+        """As users would, who get what they get."""
+        for _ in range(number):
+            with suppress(OSError, HTTPException):
+                _fetch(address, "GET", "/")
+
     def read(self, route: str) -> Json:
         answer: Json = json.loads(self._api("GET", route))
         return answer

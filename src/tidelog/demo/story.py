@@ -14,7 +14,7 @@ QUIET, STEADY, BUSY = 10, 60, 95
 
 def tell(stage: Stage) -> None:
     click.echo(f"A Tidelog of the demo's own is up at {stage.home.api_url}.")
-    for chapter in (_begin, _grow, _answer, _heal, _roll, _recover, _shrink, _explain):
+    for chapter in (_begin, _grow, _answer, _heal, _roll, _catch, _recover, _shrink, _explain):
         chapter(stage)
 
 
@@ -60,6 +60,28 @@ def _roll(stage: Stage) -> None:
         stage.tidelog("apply -f web.yaml")
         stage.curl(_wait_for_pods(stage, "web", 3, version)[0]["status"]["address"])
     stage.tidelog("get rs")
+
+
+def _catch(stage: Stage) -> None:
+    stage.chapter("A canary fails one request in five. It is caught, and rolled back unaided")
+    stage.write_manifest("shop.yaml")
+    stage.tidelog("apply -f shop.yaml")
+    _wait_for_pods(stage, "shop", 2)
+    address = stage.wait_for(
+        "the Service", lambda: stage.get("svc/shop")[0]["status"].get("address")
+    )
+    stage.write_manifest("shop.yaml", "broken")
+    stage.say("Its VERSION is changed to broken, and requests keep coming.")
+    stage.tidelog("apply -f shop.yaml")
+
+    def is_aborted() -> bool:
+        stage.send_requests(address, 20)
+        return bool(stage.get("rollout/shop")[0]["status"]["phase"] == "Degraded")
+
+    stage.wait_for("the canary to be caught", is_aborted)
+    stage.tidelog("why rollout/shop")
+    _wait_for_pods(stage, "shop", 2)
+    stage.curl(address)
 
 
 def _recover(stage: Stage) -> None:
