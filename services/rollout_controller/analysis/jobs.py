@@ -12,7 +12,7 @@ from tidelog.shared.model.measurements import Measurement, Verdict
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.providers import Job, JobSpec
 from tidelog.shared.model.template import Container, EnvSource, EnvVar, KeyRef
-from tidelog.shared.model.text import count, duration
+from tidelog.shared.model.text import duration
 from tidelog.shared.model.world import World
 from tidelog.shared.rules import Decision, earliest
 
@@ -89,13 +89,15 @@ def _judge(spec: JobSpec, pod: Pod | None, now: Instant) -> tuple[Verdict, str] 
     if pod is None or pod.stop:
         return "Error", "was stopped before it ended"
     for _, status in sorted(pod.status.containers.items()):
-        if status.waiting and status.waiting.reason in _CANNOT_PULL:
+        waits_for = status.waiting and status.waiting.reason
+        if status.waiting and waits_for in _CANNOT_PULL:
             return "Inconclusive", f"cannot get its image: {status.waiting.message}"
-        end = status.last_exit
-        out_of_tries = status.restarts >= spec.backoff_limit + status.running
-        if end and end.reason != "Completed" and (out_of_tries or pod.finished):
-            tries = f", after {count(status.restarts, 'restart')}" if status.restarts else ""
-            return "Failed", f"{end}{tries}"
+        end, limit = status.last_exit, spec.backoff_limit
+        # A restart is counted before it runs, so the last one has failed only once another is due.
+        restarts_due = status.restarts + (waits_for == "CrashLoopBackOff")
+        if end and end.reason != "Completed" and (not limit or restarts_due > limit):
+            tries = f", the last of {limit + 1} tries" if limit else ""
+            return "Error" if end.reason == "Lost" else "Failed", f"{end}{tries}"
     if (deadline := _deadline(spec, pod)) and now >= deadline:
         return "Failed", f"did not end within {duration(spec.active_deadline_seconds or 0)}"
     return None
