@@ -10,7 +10,8 @@ from tests.support.documents import (
     tracking_policy,
 )
 from tidelog.services.alarms.judging import evaluate, judge
-from tidelog.services.policy.arithmetic import WarmUp, step_wish, whole_change, wish
+from tidelog.services.policy.arithmetic import WarmUp, step_wish, wish
+from tidelog.shared.adjusting import whole_change
 from tidelog.shared.model.alarms import Datapoint
 from tidelog.shared.model.base import Number
 from tidelog.shared.model.inputs import Execute, Scale

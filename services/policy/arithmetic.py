@@ -2,16 +2,15 @@
 
 from typing import NamedTuple
 
+from tidelog.shared.adjusting import adjust
 from tidelog.shared.model.base import Instant, Number
 from tidelog.shared.model.policies import PolicySpec
 from tidelog.shared.model.working import (
-    Adjusted,
     Bounded,
     Matched,
     Steps,
     Warmed,
     Warming,
-    Widened,
 )
 from tidelog.shared.model.workloads import Size, Workload
 
@@ -40,14 +39,9 @@ def warm_up(target: Workload, now: Instant) -> WarmUp:
     return WarmUp(sum(pods for pods, _ in warming), max((until for _, until in warming), default=0))
 
 
-def whole_change(change: float) -> int:
-    """Round toward zero, but never to nothing."""
-    return int(change) or (change > 0) - (change < 0)
-
-
 def wish(policy: PolicySpec, size: Size, limit: int) -> Steps:
     """The working of one run of a simple policy. The last step has the size to ask for."""
-    steps = _adjust(policy, policy.scaling_adjustment or 0, size.desired)
+    steps = adjust(policy, policy.scaling_adjustment or 0, size.desired)
     return steps + _bound(policy, steps[-1].size, size, limit)
 
 
@@ -62,23 +56,9 @@ def step_wish(
     bounds = step.metric_interval_lower_bound, step.metric_interval_upper_bound
     steps: Steps = (Matched(size.desired, Number(value), threshold, *bounds),)
     steps += warming.leave_out(size.desired)
-    steps += _adjust(policy, step.scaling_adjustment, steps[-1].size)
+    steps += adjust(policy, step.scaling_adjustment, steps[-1].size)
     steps += warming.hold(steps[-1].size, size.desired)
     return steps + _bound(policy, steps[-1].size, size, limit)
-
-
-def _adjust(policy: PolicySpec, amount: int, start: int) -> Steps:
-    assert policy.adjustment_type
-    change = {
-        "ChangeInCapacity": amount,
-        "ExactCapacity": amount - start,
-        "PercentChangeInCapacity": whole_change(start * amount / 100),
-    }[policy.adjustment_type]
-    steps: Steps = (Adjusted(start + change, policy.adjustment_type, amount, start),)
-    magnitude = policy.min_adjustment_magnitude or 0
-    if (amount or policy.zero_shrinks) and abs(change) < magnitude:
-        steps += (Widened(start + (magnitude if amount > 0 else -magnitude), magnitude),)
-    return steps
 
 
 def _bound(policy: PolicySpec, wanted: int, size: Size, limit: int) -> Steps:

@@ -10,7 +10,7 @@ from tidelog.shared.model.base import Instant, Seconds
 from tidelog.shared.model.events.sizes import BoundsMoved, Held, ScaleRequested
 from tidelog.shared.model.inputs import Recall, Scale, ScalerReading, Wake
 from tidelog.shared.model.policies import Policy
-from tidelog.shared.model.scalers import Assessment, Autoscaler, Bounds, Scaler
+from tidelog.shared.model.scalers import Assessment, Autoscaler, Scaler
 from tidelog.shared.model.working import (
     Agreed,
     AnyReason,
@@ -214,10 +214,7 @@ def move_bounds(world: World, command: Scale) -> Decision:
             f"{autoscaler.ref} has only bounds. Give --min or --max, "
             f"or scale {autoscaler.spec.target}"
         )
-    new = Bounds(
-        old.minimum if asked.minimum is None else asked.minimum,
-        old.maximum if asked.maximum is None else asked.maximum,
-    )
+    new = old.resized(asked)
     if not 0 <= new.minimum <= new.maximum or new.maximum < 1:
         raise Refused(
             f"{autoscaler.ref} cannot have bounds of {new.minimum} to {new.maximum}. "

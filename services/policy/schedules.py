@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import astuple
 
-from tidelog.shared.model.base import Instant, Resource
+from tidelog.shared.model.base import THIS_COMMIT, EventId, Instant, Resource
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.schedules import (
     Overtaken,
@@ -17,6 +17,8 @@ from tidelog.shared.model.events.schedules import (
     ScheduleRewound,
     ScheduleSkipped,
 )
+from tidelog.shared.model.events.sizes import BoundsMoved
+from tidelog.shared.model.scalers import Autoscaler
 from tidelog.shared.model.schedules import Schedule
 from tidelog.shared.model.working import Managed, Suspended
 from tidelog.shared.model.workloads import Group, Resize, Size, Workload
@@ -36,8 +38,8 @@ def look(world: World, schedule: Schedule, now: Instant) -> Decision:
     ref, cause, ends = schedule.ref, schedule.applied, schedule.spec.ends
     if schedule.settled - now > LONGEST_WAIT:
         return Decision([ScheduleRewound(schedule.settled, resource=ref, cause=cause)])
-    target = world.find(Workload, schedule.namespace, schedule.spec.target)
-    if target and schedule.owed(now) is not None:
+    target = world.find(Resource, schedule.namespace, schedule.spec.target)
+    if isinstance(target, Workload | Autoscaler) and schedule.owed(now) is not None:
         return Decision(list(_run(target, _due(world, target, schedule, now))))
     if ends is not None and ends <= now:
         return Decision([ScheduleEnded(ends, resource=ref, cause=cause)])
@@ -56,25 +58,26 @@ def _due(world: World, target: Resource, schedule: Schedule, now: Instant) -> Du
     return sorted(due, key=lambda run: (run[0], run[1].name))
 
 
-def _run(target: Workload, due: Due) -> Iterator[AnyEvent]:
-    barred, (latest_time, latest) = _barred(target), due[-1]
-    for time, each in due if barred else due[:-1]:
+def _run(target: Workload | Autoscaler, due: Due) -> Iterator[AnyEvent]:
+    barred, (time, latest) = _barred(target), due[-1]
+    for missed, each in due if barred else due[:-1]:
         reason = barred or Overtaken(latest.ref)
-        yield ScheduleSkipped(target.ref, time, reason, resource=each.ref, cause=each.applied)
-    if not barred:
-        wish, resize = _in_order([each.spec.resize for _, each in due], target.requested_size)
-        yield ScheduleRan(
-            target.ref,
-            latest_time,
-            wish,
-            resize,
-            dry_run=latest.dry_run,
-            resource=latest.ref,
-            cause=latest.applied,
-        )
+        yield ScheduleSkipped(target.ref, missed, reason, resource=each.ref, cause=each.applied)
+    if barred:
+        return
+    size = target.requested_size if isinstance(target, Workload) else target.bounds.as_size
+    wish, resize = _in_order([each.spec.resize for _, each in due], size)
+    yield ScheduleRan(
+        target.ref, time, wish, resize, latest.dry_run, resource=latest.ref, cause=latest.applied
+    )
+    # This service owns an autoscaler's bounds, so there is nobody to ask.
+    if isinstance(target, Autoscaler) and not latest.dry_run:
+        ran, new = EventId(THIS_COMMIT, len(due) - 1), target.bounds.resized(resize)
+        if new != target.bounds:
+            yield BoundsMoved(target.bounds, new, resource=target.ref, cause=ran)
 
 
-def _barred(target: Workload) -> Managed | Suspended | None:
+def _barred(target: Resource) -> Managed | Suspended | None:
     if target.owner:
         return Managed(target.owner)
     if isinstance(target, Group) and "ScheduledActions" in target.spec.suspended:

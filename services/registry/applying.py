@@ -6,6 +6,7 @@ from msgspec.structs import fields, replace
 
 from tidelog.services.registry import checks, deployments
 from tidelog.services.registry.plan import Finding, Plan
+from tidelog.shared.advice import advise
 from tidelog.shared.model.answers import Answer, Refused, Remark, Result
 from tidelog.shared.model.base import Instant, Labels, Ref, Resource, Target, derive_uid
 from tidelog.shared.model.configuration import NamespaceSpec
@@ -43,7 +44,7 @@ def apply(world: World, command: Apply, now: Instant) -> Decision:
         else:
             events.append(_create(document, derive_uid(command.id, index), command.who))
             results.append(Result(events[-1].resource, "created"))
-    answer = Answer(tuple(results), remarks(checks.warnings))
+    answer = Answer(tuple(results), remarks(checks.warnings) + advise(command.documents, world))
     return Decision([] if command.dry_run else events, answer=answer)
 
 
@@ -93,7 +94,7 @@ def _update(plan: Plan, old: Resource, document: Document, who: str) -> tuple[li
 def _resize(plan: Plan, old: Workload, spec: WorkloadSpec) -> tuple[Resize, str]:
     """What the file may still set, and a note on what it may not."""
     live, resize, why = old.requested_size, spec.size, "the file gives none"
-    if plan.schedules(old.namespace, Target(old.kind, old.name)):
+    if plan.is_scheduled(old):
         resize, why = resize.changed_bounds(old.spec.size, live), "a schedule scales it"
     elif plan.is_autoscaled(old) and resize.desired is not None:
         resize, why = replace(resize, desired=None), "a policy scales it"

@@ -26,6 +26,7 @@ class Plan:
         )
         self._named: dict[tuple[str, str, str], list[Document]] = defaultdict(list)
         self._scaled: set[tuple[str, Target]] = set()
+        self._scheduled: set[tuple[str, Target]] = set()
         self._replaced = {old.uid for d in documents if (old := self.existing(d))}
         self._schedules: dict[tuple[str, Target], dict[str, ScheduleSpec]] = defaultdict(dict)
         for document in documents:
@@ -34,6 +35,8 @@ class Plan:
                 self._scaled.add((document.namespace, document.spec.target))
             if isinstance(spec := document.spec, ScheduleSpec):
                 self._schedules[document.namespace, spec.target][document.name] = spec
+                if not is_shadow(document.annotations):
+                    self._scheduled.add((document.namespace, spec.target))
 
     def existing(self, document: Document) -> Resource | None:
         """The resource that this document updates."""
@@ -72,10 +75,12 @@ class Plan:
         users = self.world.users(Scaler, workload)
         return in_file or any(not s.is_shadow and s.uid not in self._replaced for s in users)
 
+    def is_scheduled(self, workload: Resource) -> bool:
+        in_file = (workload.namespace, Target(workload.kind, workload.name)) in self._scheduled
+        users = self.world.users(Schedule, workload)
+        return in_file or any(not s.dry_run and s.uid not in self._replaced for s in users)
+
     def schedules(self, namespace: str, target: Target) -> dict[str, ScheduleSpec]:
         """Those that a target would have, by name."""
-        live = self.world.find(Resource, namespace, target)
-        in_world = (
-            {each.name: each.spec for each in self.world.users(Schedule, live)} if live else {}
-        )
+        in_world = {each.name: each.spec for each in self.world.naming(Schedule, namespace, target)}
         return in_world | self._schedules.get((namespace, target), {})

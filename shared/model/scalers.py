@@ -3,6 +3,7 @@
 from tidelog.shared.model.aims import PASS_SECONDS, Aim, Behavior, Pace, Rate
 from tidelog.shared.model.base import EventId, Instant, Labels, Resource, Spec, Target, Value
 from tidelog.shared.model.working import AnyReason, Steps
+from tidelog.shared.model.workloads import Resize, Size
 
 DRY_RUN = "tidelog.io/dry-run"
 SCALE_IN_WINDOW = 300
@@ -68,6 +69,20 @@ class Scaler(Resource, kw_only=True):
 class Bounds(Value):
     minimum: int
     maximum: int
+
+    @property
+    def as_size(self) -> Size:
+        return Size(self.minimum, self.minimum, self.maximum)
+
+    @property
+    def as_resize(self) -> Resize:
+        return Resize(None, self.minimum, self.maximum)
+
+    def resized(self, resize: Resize) -> "Bounds":
+        return Bounds(
+            self.minimum if resize.minimum is None else resize.minimum,
+            self.maximum if resize.maximum is None else resize.maximum,
+        )
 
 
 DOUBLING = Rate("Percent", 100, PASS_SECONDS)

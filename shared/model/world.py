@@ -76,6 +76,10 @@ class World:
         """The resources whose specs name this one."""
         return self._filed(cls, "uses", used.kind, used.namespace, used.name)
 
+    def naming(self, cls: type[R], namespace: str, target: Target) -> list[R]:
+        """The same, for one that need not exist yet."""
+        return self._filed(cls, "uses", target.kind, namespace, target.name)
+
     def host(self, name: str) -> Host | None:
         return self.find(Host, "", Target("Host", name))
 

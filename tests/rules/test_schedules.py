@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from tests.support.documents import (
     auto_scaling_group,
     deployment,
+    hpa,
     launch_configuration,
     replica_set,
     schedule,
@@ -21,6 +22,7 @@ from tidelog.shared.model.events.schedules import (
     ScheduleSkipped,
 )
 from tidelog.shared.model.inputs import Apply
+from tidelog.shared.model.scalers import Bounds
 from tidelog.shared.model.text import timestamp
 from tidelog.shared.model.working import Suspended
 from tidelog.shared.model.workloads import Resize, Size
@@ -199,6 +201,9 @@ def test_a_dry_run_records_what_it_would_do_and_disturbs_no_other(group):
     assert size(group) == Size(2, 1, 10)
     [would] = [event for event in group.events(ScheduleRan) if event.dry_run]
     assert would.resize == Resize(9, None, 9)
+    group.delete("schedule/real")
+    group.apply(auto_scaling_group(3, maximum=10))
+    assert size(group).desired == 3
 
 
 def test_applying_the_file_again_changes_only_the_bounds_that_it_has_changed(group):
@@ -211,6 +216,24 @@ def test_applying_the_file_again_changes_only_the_bounds_that_it_has_changed(gro
     assert apply(1, 10) == (Size(6, 4, 8), note)
     assert apply(1, 12)[0] == Size(6, 4, 12)
     assert apply(1, 3) == (Size(3, 1, 3), "")
+
+
+def test_it_moves_an_autoscalers_bounds_which_an_apply_leaves_unless_it_changes_them(scene):
+    target = "HorizontalPodAutoscaler/web"
+    morning = schedule("s", target=target, min_size=4, max_size=8, start_time=at(5))
+    scene.apply(deployment(1), hpa(), morning, wait=10)
+    assert (scene.get("hpa/web").bounds, scene.get("deploy/web").size.desired) == (Bounds(4, 8), 4)
+    assert scene.why(scene.get("deploy/web"))[-4:] == [
+        "BoundsMoved",
+        "ScheduleRan",
+        "Created",
+        "user",
+    ]
+    for maximum, live in ((20, Bounds(4, 8)), (30, Bounds(4, 30)), (2, Bounds(1, 2))):
+        scene.apply(hpa(maximum=maximum))
+        assert scene.get("hpa/web").bounds == live
+    scene.delete("hpa/web")
+    assert scene.all("schedule") == []
 
 
 @pytest.mark.parametrize(

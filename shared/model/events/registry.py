@@ -66,6 +66,17 @@ class Updated(Event[Resource]):
             resource, spec=self.spec, generation=generation, applied=at.id, because=at.id
         )
 
+    def ripple(self, world: World, before: Resource, _: Stamp) -> None:
+        """A bound that a schedule has moved, and that the file has not changed, stays."""
+        after = world.get(Autoscaler, before.uid)
+        if after and isinstance(before, Autoscaler) and before.moved_bounds:
+            live, given = before.moved_bounds, after.spec.bounds.as_resize
+            if any(not each.dry_run for each in world.users(Schedule, before)):
+                kept = live.resized(
+                    given.changed_bounds(before.spec.bounds.as_resize, live.as_size)
+                )
+                world.put(replace(after, moved_bounds=kept, bounded_by=before.bounded_by))
+
 
 class Labelled(Event[Resource]):
     """Labels and annotations were set, or with None removed."""

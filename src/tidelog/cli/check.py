@@ -3,9 +3,11 @@ import click
 from tidelog.cli import options
 from tidelog.cli.files import read_files
 from tidelog.cli.terminal import print_data
+from tidelog.shared.advice import advise
 from tidelog.shared.manifests import read_manifests, to_manifest
 from tidelog.shared.model.configuration import SettingsSpec
 from tidelog.shared.model.text import count
+from tidelog.shared.model.world import World
 
 
 @click.command(cls=options.Verb)
@@ -19,7 +21,8 @@ def check(paths: tuple[str, ...], namespace: str | None, output: str | None) -> 
     `apply --dry-run`.
     """
     manifests = read_manifests(read_files(paths), namespace=namespace, settings=SettingsSpec())
-    for warning in manifests.warnings:
+    advice = () if manifests.errors else advise(manifests.documents, World())
+    for warning in (*manifests.warnings, *map(manifests.locate, advice)):
         click.echo(f"Warning: {warning}", err=True)
     if manifests.errors:
         for error in manifests.errors:
