@@ -122,7 +122,7 @@ def read_samples(
     good, rejections = [], []
     for index, item in enumerate(items):
         try:
-            sample = item if type(item) is Sample else _to_sample(item)
+            sample = item if type(item) is Sample else _to_sample(item, settings)
             good.append(_checked(sample, arrival, settings))
         except _Bad as bad:
             rejections.append(Rejection(index, f"{_label(item)}{bad}"))
@@ -130,12 +130,16 @@ def read_samples(
 
 
 def _checked(sample: Sample, arrival: Instant, settings: SettingsSpec) -> Sample:
+    _check_dimensions(sample.dimensions, settings)
     _check_measurements(sample)
-    if len(sample.dimensions) > settings.max_dimensions:
-        raise _Bad(f"dimensions: over the limit of {settings.max_dimensions} (maxDimensions)")
     time = arrival if sample.time is None else _to_instant(sample.time, arrival)
     force_setattr(sample, "time", time)  # Nobody else has it yet, and a copy is slow.
     return sample
+
+
+def _check_dimensions(dimensions: dict[str, str], settings: SettingsSpec) -> None:
+    if len(dimensions) > settings.max_dimensions:
+        raise _Bad(f"dimensions: over the limit of {settings.max_dimensions} (maxDimensions)")
 
 
 def _check_measurements(sample: Sample) -> None:
@@ -218,7 +222,7 @@ _JSON_TYPES = {
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def _to_sample(item: Any) -> Sample:
+def _to_sample(item: Any, settings: SettingsSpec) -> Sample:
     if isinstance(item, ValueError):
         raise _Bad(item)
     fields = _fields("a sample", item, Sample)
@@ -230,6 +234,8 @@ def _to_sample(item: Any) -> Sample:
     _expect("value", fields.get("value", 0.0), float)
     _expect("time", fields.get("time", 0.0), float, str)
     _expect("dimensions", fields.get("dimensions", {}), dict)
+    # Before going through them: every field of an Influx line has all of its tags.
+    _check_dimensions(fields.get("dimensions", {}), settings)
     for name, value in fields.get("dimensions", {}).items():
         _expect_text("a dimension's name", name)
         _expect_text(f"dimensions.{name}", value)

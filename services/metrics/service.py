@@ -96,7 +96,7 @@ class _Metrics(Runtime):
         if isinstance(self.backend, NatsBackend):
             self._polling = Polling(
                 self,
-                partial(plan_scrape, self, watches.is_watched),
+                partial(plan_scrape, self, watches.is_watched, asyncio.Lock()),
                 partial(plan_source, self, self.backend.connection),
             )
         parts = (

@@ -55,11 +55,10 @@ class Watches:
         catch_up: Callable[[], Awaitable[None]],
         clock: Callable[[], Instant],
     ) -> None:
-        self.trouble = ""
-        """Why readings are being held back."""
         self.on_change: list[Callable[[], None]] = []
         """Called when tracks have been loaded, or one has gone."""
         self._history = history
+        self._troubles: dict[object, str] = {}
         self._catch_up = catch_up
         self._clock = clock
         self._held: Counter[Watch] = Counter()
@@ -68,6 +67,11 @@ class Watches:
         self._changed = asyncio.Event()
         # Days of rollups take a while to read, so they have a loader of their own.
         self._to_load = {by_the_minute: asyncio.Event() for by_the_minute in (False, True)}
+
+    @property
+    def trouble(self) -> str:
+        """Why readings are being held back."""
+        return next(iter(self._troubles.values()), "")
 
     async def run(self) -> None:
         await run_together(*map(self._load_new, self._to_load))
@@ -90,8 +94,6 @@ class Watches:
             if track := self._loaded.pop(watch, None):
                 self._history.tracks.remove(track)
                 self._announce()
-        if not self._held:
-            self.trouble = ""
 
     @contextmanager
     def holding(self, watch: Watch) -> Iterator[None]:
@@ -115,18 +117,23 @@ class Watches:
 
     async def caught_up(self) -> None:
         """Wait until the tracks hold all that was published, which would look like missing data."""
-        while True:
-            try:
-                async with asyncio.timeout(BEHIND_SECONDS):
-                    await self._catch_up()
-            except TimeoutError:
-                self.trouble = "behind with the published samples, so it sends no readings"
-            except Unavailable as error:
-                self.trouble = str(error)
-                await asyncio.sleep(RETRY_SECONDS)
-            else:
-                self.trouble = ""
-                return
+        waiter = object()
+        try:
+            while trouble := await self._try_to_catch_up():
+                self._troubles[waiter] = trouble
+        finally:
+            self._troubles.pop(waiter, None)
+
+    async def _try_to_catch_up(self) -> str:
+        try:
+            async with asyncio.timeout(BEHIND_SECONDS):
+                await self._catch_up()
+        except TimeoutError:
+            return "behind with the published samples, so it sends no readings"
+        except Unavailable as error:
+            await asyncio.sleep(RETRY_SECONDS)
+            return str(error)
+        return ""
 
     async def _load_new(self, by_the_minute: bool) -> None:
         asked = self._to_load[by_the_minute]

@@ -10,6 +10,7 @@ class Page(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.send_response(200 if self.path == "/stats" else 404)
         self.end_headers()
+        self.wfile.write(b"# A long page.\\n" * 600)
         self.wfile.write(
             b'jobs{kind="a"} 3\\njobs{kind="b"} 4\\nhits_total %f\\n' % (100 * time.monotonic())
         )
@@ -49,6 +50,20 @@ def test_an_annotated_pod_is_scraped_and_its_trouble_is_shown(cli):
     assert latest("jobs", f"pod={pod}") == 7
     assert latest("jobs", "workload=Deployment/web", "kind=a") == 3
     assert 20 < latest("hits", "workload=Deployment/web") < 500
+
+    metric = {
+        "metric": {"name": "hits_per_second"},
+        "target": {"type": "AverageValue", "averageValue": 10},
+    }
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    spec = {
+        "scaleTargetRef": target,
+        "maxReplicas": 2,
+        "metrics": [{"type": "Pods", "pods": metric}],
+    }
+    cli.apply(resource("HorizontalPodAutoscaler", spec=spec))
+    wait_for(lambda: cli.json("get", "deploy/web")["spec"]["replicas"] == 2)
+
     wait_for(lambda: "status 404" in cli.out("describe", "pods", "-l", "app=lost"))
     assert "check prometheus.io/path" in cli.tidelog.run("status").stdout
     assert "disk_free" in cli.tidelog.run("get", "metrics").stdout

@@ -5,7 +5,10 @@ import asyncio
 from tests.support.metrics import SUBJECT, counts, message, running, surroundings, total
 from tidelog.services.metrics.memory import memory_store
 from tidelog.services.metrics.service import build_in_memory
+from tidelog.shared import metric_queries as q
 from tidelog.shared.backend.memory import memory_backend
+from tidelog.shared.model import codec
+from tidelog.shared.model.series import SeriesName
 
 START = 1_798_171_200
 
@@ -149,6 +152,37 @@ async def test_no_reading_is_sent_while_it_is_behind_and_its_health_says_so(arou
         assert "behind" in service.health().problem
         assert total(await around.next_reading("depth")) == 7
         assert service.health().ready
+
+
+async def query(around, question):
+    data = await around.backend.bus.request(q.SUBJECT, codec.encode(question), 60)
+    return codec.decoder(q.Answer)(data)
+
+
+@in_virtual_time
+async def test_a_query_that_gives_up_leaves_the_service_ready(around):
+    store = memory_store(around.backend)
+    store.batches.append = slowed(store.batches.append, 20)
+    async with running(build_in_memory(around.backend, store)) as service:
+        await publish(around)
+        await asyncio.sleep(1)
+        assert "too long" in (await query(around, q.ListSeries())).reason
+        assert service.health().ready
+
+
+@in_virtual_time
+async def test_the_periods_of_a_query_line_up_with_its_start(around):
+    async with running(build_in_memory(around.backend)):
+        for minute in range(10):
+            await publish(around, minute, dimensions={"a": "b"})
+            await asyncio.sleep(60)
+        series = SeriesName("default", "Depth", {"a": "b"})
+        for start in (START + 60, START + 30):  # From rollups, and from samples.
+            question = q.GetStatistics(series, start, start + 360, 180, ("Sum", "p100"))
+            assert (await query(around, question)).periods == [
+                q.Period(start, 3, {"Sum": 6, "p100": 3}),
+                q.Period(start + 180, 3, {"Sum": 15, "p100": 6}),
+            ]
 
 
 def slowed(action, seconds):

@@ -7,7 +7,7 @@ from math import floor
 from tidelog.services.metrics.sources.polling import publish
 from tidelog.services.metrics.waiting import wait
 from tidelog.services.metrics.watches import Watches
-from tidelog.shared.model.base import Resource, Uid
+from tidelog.shared.model.base import Labels, Resource, Uid
 from tidelog.shared.model.commit import Entry
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.pods import Pod
@@ -64,9 +64,10 @@ class Census:
 
     def _count(self) -> list[Sample]:
         world, now = self._world, self._runtime.now()
-        figures = [
-            ("hosts_ready", sum(not host.lost for host in world.all(Host)), dict[str, str]())
-        ]
+        figures: list[tuple[str, int, Labels]] = []
+        hosts = world.all(Host)
+        if hosts or self._watches.is_watched(OWN_NAMESPACE, "hosts_ready"):
+            figures.append(("hosts_ready", sum(not host.lost for host in hosts), {}))
         for workload in world.all(Workload):
             if workload.owner is None:
                 own = scoped({"workload": str(workload.ref)}, workload.namespace)

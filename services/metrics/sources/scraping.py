@@ -24,24 +24,32 @@ MOST_LINES = 5000
 _INTERVAL_SECONDS = 5.0
 _TIMEOUT_SECONDS = 10
 _LINES_AT_A_TIME = 200
+_SHORT_PAGE_LINES = 500
+_LINES_A_SECOND = 25_000
 _OWN_DIMENSIONS = {"namespace", "pod", "workload"}
 
 IsWatched = Callable[[str, str], bool]
 
 
-def plan_scrape(runtime: Runtime, is_watched: IsWatched, pod: Resource) -> Plan | None:
+def plan_scrape(
+    runtime: Runtime, is_watched: IsWatched, turns: asyncio.Lock, pod: Resource
+) -> Plan | None:
     if not (isinstance(pod, Pod) and pod.scraped and pod.ready and pod.active):
         return None
     every = parse_duration(pod.annotations.get("tidelog.io/scrape-interval", ""))
     # A restart resets its counters, even where they have since passed their old values.
     settings = (pod.annotations, pod.status.address, pod.status.ports, pod.restarts, pod.owner)
-    return Plan(settings, max(every or _INTERVAL_SECONDS, 1), _Scrape(runtime, is_watched, pod))
+    scrape = _Scrape(runtime, is_watched, turns, pod)
+    return Plan(settings, max(every or _INTERVAL_SECONDS, 1), scrape)
 
 
 class _Scrape:
-    def __init__(self, runtime: Runtime, is_watched: IsWatched, pod: Pod) -> None:
+    def __init__(
+        self, runtime: Runtime, is_watched: IsWatched, turns: asyncio.Lock, pod: Pod
+    ) -> None:
         self._runtime = runtime
         self._is_watched = is_watched
+        self._turns = turns
         self._pod = pod
         self._page: Page | None = None
         self._scraped: Instant = 0
@@ -51,7 +59,18 @@ class _Scrape:
         now = self._runtime.now()
         if response.status != 200:
             raise FetchError(f"it answered with status {response.status}; check prometheus.io/path")
-        page = await _read(response.text)
+        text = response.text
+        if (lines := text.count("\n")) > MOST_LINES:
+            raise FetchError(f"its page has over {MOST_LINES:,} lines, the limit for one pod")
+        if lines <= _SHORT_PAGE_LINES:
+            return await self._take(text, now)
+        # Long pages take turns, at a pace that leaves the service time for all else.
+        async with self._turns:
+            await asyncio.sleep(lines / _LINES_A_SECOND)
+            return await self._take(text, now)
+
+    async def _take(self, text: str, now: Instant) -> list[Sample]:
+        page = await _read(text)
         found = figures(page, self._page, now - self._scraped)
         self._page, self._scraped = page, now
         return list(self._samples(found, now))
@@ -129,8 +148,6 @@ def _url(pod: Pod) -> str:
 
 async def _read(text: str) -> Page:
     page: Page = {}
-    if text.count("\n") > MOST_LINES:
-        raise FetchError(f"its page has over {MOST_LINES:,} lines, the limit for one pod")
     try:
         for count, (line, value) in enumerate(read_lines(text), 1):
             page[line] = value
