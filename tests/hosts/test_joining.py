@@ -167,10 +167,9 @@ async def test_the_join_port_takes_metrics_and_never_the_full_credential(first, 
             await client.flush()
 
     def accepted():
-        status = first.json("status", check=False)
-        return status["services"]["metrics"]["details"]["samples"]["accepted"]
+        return sum(p["sampleCount"] for p in first.json("describe", "metric", "a")["datapoints"])
 
-    await asyncio.to_thread(wait_for, lambda: accepted() >= 2)
+    await asyncio.to_thread(wait_for, lambda: accepted() == 2)
 
 
 @pytest.mark.parametrize(
