@@ -13,8 +13,8 @@ def due(family: Family) -> Instant | None:
     """The clock does not run while a rollout waits on purpose."""
     step = family.step
     waits = family.spec.paused or family.inconclusive or (step and (step.pause or step.analysis))
-    pods_are_up = all(version.available == version.size for version in family.versions)
-    if waits or (family.unproven and pods_are_up) or not family.under_way:
+    on_trial = family.unproven and family.latest and family.latest.available
+    if waits or on_trial or not family.under_way:
         return None
     return family.progress.moved + family.spec.progress_deadline_seconds
 

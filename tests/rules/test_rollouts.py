@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from tests.support.documents import deployment, policy, rollout, routed, service, version_of
+from tests.support.documents import deployment, policy, rollout, routed, service
+from tests.support.rollouts import HOLD, family, phase, release, tell, traffic
 from tidelog.services.gateway.views.rollouts import standing
 from tidelog.services.replay.model_host import Fate
 from tidelog.shared.config import ROLLOUT_CONTROLLER
@@ -17,7 +18,6 @@ from tidelog.shared.model.strategies import BlueGreen, Canary, CanaryScale, Step
 from tidelog.shared.model.template import PodMetadata
 from tidelog.shared.model.world import World
 
-HOLD = Step(pause=Wait())
 STEPS = (Step(25), HOLD, Step(50), Step(pause=Wait(20)))
 BLUE_GREEN = BlueGreen("web", "trial", auto_promotion_enabled=False)
 STRATEGIES = {
@@ -27,34 +27,6 @@ STRATEGIES = {
     "dynamic": routed(*STEPS, dynamic_stable_scale=True),
     "blue/green": BlueGreen("web", "trial", 1, auto_promotion_enabled=False),
 }
-
-
-def release(scene, strategy, *versions, replicas=4, **spec):
-    for version in versions:
-        documents = service(), service("trial"), rollout(strategy, replicas, version, **spec)
-        scene.apply(*documents, wait=5)
-
-
-def tell(scene, command, *fields, wait=5, **named):
-    return scene.do(command, scene.get("ro/web").ref, *fields, wait=wait, **named)
-
-
-def family(scene):
-    return Family(scene.world, scene.get("ro/web"), scene.now)
-
-
-def phase(scene):
-    return standing(family(scene)).phase
-
-
-def traffic(scene, name="web"):
-    """Each version's weight on a Service."""
-    steering, runs = scene.get(f"svc/{name}").steering, family(scene)
-    weights = {
-        steering.version: steering.out_of - steering.weight,
-        steering.canary: steering.weight,
-    }
-    return {version_of(runs.version(h).group.spec.template): w for h, w in weights.items() if w}
 
 
 def families(scene, since):

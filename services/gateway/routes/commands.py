@@ -10,6 +10,7 @@ from tidelog.services.gateway.call import Call
 from tidelog.services.gateway.problems import BadRequest
 from tidelog.services.gateway.relay import Sender, outcome, relay
 from tidelog.services.gateway.uploads import read_upload
+from tidelog.services.gateway.views.pods import Json
 from tidelog.services.gateway.views.selection import Query, Selection, Wanted, one_term, pick, terms
 from tidelog.shared.model.alarms import AlarmState
 from tidelog.shared.model.base import Ref
@@ -201,6 +202,6 @@ async def set_health(call: Call) -> object:
 
 async def about_one(
     call: Call, selection: Selection, kinds: tuple[str, ...], make: Callable[[Ref, Sender], Command]
-) -> object:
+) -> Json:
     term = one_term(selection, *kinds)
     return outcome(await relay(call, lambda world, by: make(pick(world, [term])[0].ref, by)))

@@ -62,11 +62,12 @@ async def act(call: Call) -> object:
         return Pause(rollout.ref, paused=False, **sender) if rollout.spec.paused else None
 
     result = await about_one(call, query, _KINDS, make)
-    if query.action == "promote":
-        # A promotion ends `rollout pause` too. That is part of the spec, and so the registry's.
-        resumed = outcome(await relay(call, resume, part=" resume"))
-        return resumed if resumed["results"] else result
-    return result
+    if query.action != "promote":
+        return result
+    # A promotion ends `rollout pause` too. That is part of the spec, and so the registry's.
+    resumed = outcome(await relay(call, resume, part=" resume"))
+    promoted = [each for each in result["results"] if each["result"] != "unchanged"]
+    return resumed | {"results": promoted + resumed["results"] or result["results"]}
 
 
 async def set_image(call: Call) -> object:

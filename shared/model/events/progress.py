@@ -78,7 +78,7 @@ class StartedOver(ProgressEvent):
     retried: bool
 
     def words(self) -> str:
-        why = "it was retried" if self.retried else "its steps have changed"
+        why = "it was retried" if self.retried else "its steps are new"
         return f"Revision {self.revision} starts from the beginning, as {why}."
 
     def advance(self, progress: Progress, at: Stamp) -> Progress:

@@ -1,0 +1,29 @@
+from tests.support.manifests import workload
+
+
+def rollout(version):
+    container = {"image": None, "command": ["sh", "-c", f"exec sleep 600 # {version}"]}
+    strategy = {"canary": {"steps": [{"setWeight": 50}, {"pause": {}}]}}
+    return workload("Rollout", {"container": container}, strategy=strategy)
+
+
+def test_a_deploy_script_learns_the_outcome_from_the_exit_status(cli):
+    def status(*options):
+        done = cli.run("rollout", "status", "ro/web", *options, check=False)
+        return done.returncode, done.stdout.splitlines()[-1]
+
+    cli.apply(rollout("v1"))
+    assert status() == (0, "Healthy: revision 1 is rolled out")
+    cli.apply(rollout("v2"))
+    assert status("--timeout", "1s")[0] == 1
+    assert cli.out("rollout", "abort", "ro/web") == "rollout/web aborted\n"
+    code, line = status()
+    assert (code, line.partition(":")[0]) == (1, "Degraded")
+    cli.run("rollout", "promote", "--full", "ro/web")
+    assert status() == (0, "Healthy: revision 2 is rolled out")
+    assert status("--revision", "1")[0] == 1
+    assert "Those that it keeps: 1, 2" in cli.error("rollout", "undo", "ro/web", "--to-revision=9")
+    assert [each["role"] for each in cli.json("rollout", "history", "ro/web")["items"]] == [
+        "old",
+        "stable",
+    ]

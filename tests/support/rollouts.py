@@ -1,0 +1,36 @@
+"""The words that tests use about the Rollout `web`, on a scene."""
+
+from tests.support.documents import rollout, service, version_of
+from tidelog.services.gateway.views.rollouts import standing
+from tidelog.shared.family import Family
+from tidelog.shared.model.strategies import Step, Wait
+
+HOLD = Step(pause=Wait())
+
+
+def release(scene, strategy, *versions, replicas=4, **spec):
+    for version in versions:
+        documents = service(), service("trial"), rollout(strategy, replicas, version, **spec)
+        scene.apply(*documents, wait=5)
+
+
+def tell(scene, command, *fields, wait=5, **named):
+    return scene.do(command, scene.get("ro/web").ref, *fields, wait=wait, **named)
+
+
+def family(scene):
+    return Family(scene.world, scene.get("ro/web"), scene.now)
+
+
+def phase(scene):
+    return standing(family(scene)).phase
+
+
+def traffic(scene, name="web"):
+    """Each version's weight on a Service."""
+    steering, runs = scene.get(f"svc/{name}").steering, family(scene)
+    weights = {
+        steering.version: steering.out_of - steering.weight,
+        steering.canary: steering.weight,
+    }
+    return {version_of(runs.version(h).group.spec.template): w for h, w in weights.items() if w}
