@@ -1,5 +1,6 @@
 """An alarm that cannot be judged says why: once for each reason, and at most once a minute."""
 
+from tidelog.services.alarms.judging import judge
 from tidelog.shared.model.alarms import Alarm, Evaluation
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.alarms import AlarmExplained
@@ -10,12 +11,12 @@ _QUIET_SECONDS = 60
 def explain(alarm: Alarm, new: Evaluation) -> list[AnyEvent]:
     """For an evaluation that leaves the state as it is."""
     old = alarm.evaluation
-    # A state that was set by hand rests on the metric again.
-    if not isinstance(old, Evaluation | None) or _is_news(
-        old, new, new_spec=alarm.because == alarm.applied
-    ):
-        return [AlarmExplained(alarm.state, new, resource=alarm.ref, cause=alarm.applied)]
-    return []
+    if isinstance(old, Evaluation | None):
+        news = _is_news(old, new, new_spec=alarm.because == alarm.applied)
+    else:
+        news = judge(new) is not None  # It was set by hand, and now the metric bears it out.
+    explained = AlarmExplained(alarm.state, new, resource=alarm.ref, cause=alarm.applied)
+    return [explained] if news else []
 
 
 def _is_news(old: Evaluation | None, new: Evaluation, *, new_spec: bool) -> bool:

@@ -6,10 +6,13 @@ from tests.support.documents import (
     composite,
     launch_configuration,
     policy,
+    step_policy,
 )
 from tidelog.shared.model.alarms import Evaluation
 from tidelog.shared.model.events.alarms import ActionFired, AlarmChanged
+from tidelog.shared.model.events.sizes import Held
 from tidelog.shared.model.inputs import Apply, Delete, SetAlarmState
+from tidelog.shared.model.working import NoStep
 
 GROUP = (launch_configuration(), auto_scaling_group(), policy("out", 1, cooldown=0))
 # No sample ever reaches it, so it stays as it is set.
@@ -64,6 +67,12 @@ def test_why_leads_to_the_datapoints_of_the_member_that_decided(scene):
     assert (member.resource.name, member.evaluation.datapoints[-1].value) == ("high", 90)
 
 
+def test_a_step_policy_holds_for_it_as_there_is_no_datapoint(scene):
+    steps = step_policy("steps", (0, None, 1))
+    scene.apply(*GROUP, steps, composite("c", "TRUE", fires=["steps"]))
+    assert [event.reason for event in scene.events(Held)] == [NoStep(None)]
+
+
 def test_a_change_that_a_crash_kept_from_it_is_caught_up_with(scene):
     scene.apply(SWITCH, composite("c", "ALARM(switch)"))
     scene.kill("alarms")
@@ -114,10 +123,12 @@ def test_a_state_set_by_hand_runs_its_actions_and_yields_to_the_next_evaluation(
 
 
 def test_a_state_set_by_hand_that_the_metric_bears_out_rests_on_the_metric(scene):
-    scene.apply(alarm(evaluation_periods=1, period=10))
+    scene.apply(SWITCH, alarm(evaluation_periods=1, period=10))
     set_state(scene, "high", "ALARM")
+    set_state(scene, "switch", "ALARM")
     scene.load(90, 12)
     assert isinstance(scene.get("alarm/high").evaluation, Evaluation)
+    assert scene.why(scene.get("alarm/switch")) == ["AlarmChanged", "user"]
 
 
 @pytest.mark.parametrize("release", ["member", "update"])

@@ -10,6 +10,7 @@ from tests.support.documents import (
     hpa,
     launch_configuration,
     replica_set,
+    rollout,
     schedule,
     template,
 )
@@ -23,6 +24,7 @@ from tidelog.shared.model.events.schedules import (
 )
 from tidelog.shared.model.inputs import Apply
 from tidelog.shared.model.scalers import Bounds
+from tidelog.shared.model.strategies import Canary
 from tidelog.shared.model.text import timestamp
 from tidelog.shared.model.working import Suspended
 from tidelog.shared.model.workloads import Resize, Size
@@ -118,6 +120,12 @@ def test_it_is_known_by_its_target_and_goes_with_it(hostless):
     assert [hostless.get(name).size.desired for name in ("deploy/web", "rs/other")] == [2, 4]
     hostless.delete("deploy/web")
     assert hostless.get("schedule/up").spec.target.name == "other"
+
+
+def test_it_sizes_a_rollout_whose_file_then_leaves_the_count_alone(scene):
+    scene.apply(rollout(Canary(), 2), schedule("up", 5, "Rollout/web", start_time=at(5)), wait=10)
+    scene.apply(rollout(Canary(), 2))
+    assert len(scene.pods) == 5
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tidelog.services.gateway.views.pods import Json, is_ready, pod_status
 from tidelog.services.gateway.views.scalers import conditions
 from tidelog.services.replay.past import Moment
-from tidelog.shared.model.alarms import Alarm
+from tidelog.shared.model.alarms import BaseAlarm
 from tidelog.shared.model.base import Resource
 from tidelog.shared.model.events.sizes import Held, WouldScale
 from tidelog.shared.model.pods import Pod
@@ -159,7 +159,7 @@ def _scaler(moment: Moment, scaler: Scaler) -> Iterator[Finding]:
 
 def _alarms(world: World, policy: Policy) -> Iterator[Finding]:
     called = False
-    for alarm in world.users(Alarm, policy):
+    for alarm in world.users(BaseAlarm, policy):
         spec = alarm.spec
         by_state = {
             "ALARM": spec.alarm_actions,
