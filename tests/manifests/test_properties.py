@@ -109,6 +109,34 @@ SAMPLES = [
     ),
     make.alarm(dimensions={"a": "b"}, actionsEnabled=False, okActions=[{"policy": "shrink"}]),
     make.policy(cooldown=0, enabled=False, minReplicas=0),
+    make.resource(
+        "CompositeAlarm",
+        spec={
+            "alarmRule": "NOT OK(a)",
+            "okActions": [
+                {
+                    "webhook": {
+                        "url": "$(secret.url)/$(alarm)",
+                        "secretName": "pager",
+                        "headers": {"X-Why": "$(reason)"},
+                        "body": '["$(state)"]',
+                    }
+                }
+            ],
+        },
+    ),
+    make.resource(
+        "ScheduledAction",
+        spec={
+            "target": {"kind": "AutoScalingGroup", "name": "web"},
+            "startTime": "2030-01-01T00:00:00Z",
+            "endTime": "2031-01-01T00:00:00+01:00",
+            "recurrence": "0 9 * * MON",
+            "timeZone": "Europe/Paris",
+            "minSize": 0,
+        },
+    ),
+    make.resource("Service", spec={"selector": {"app": "web"}, "ports": [{"port": 80}]}),
     make.resource("AnalysisTemplate", spec=ANALYSIS),
     make.resource("ClusterAnalysisTemplate", spec={"templates": [{"templateName": "a"}]}),
     make.resource("MetricSource", spec={"jetStream": {"stream": "A", "consumer": "b"}}),

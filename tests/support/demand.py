@@ -18,7 +18,7 @@ def cpu(scene, seconds, cores_of):
     def samples():
         for pod in scene.pods:
             if pod.started:
-                yield from pod_samples(pod, Usage(cores_of(pod), 2**20), scene.now)
+                yield from pod_samples(scene.world, pod, Usage(cores_of(pod), 2**20), scene.now)
 
     drive(scene, seconds, samples)
 
