@@ -33,7 +33,7 @@ spec:
       canaryService: shop-canary
       trafficRouting: {}
       steps:
-        - setWeight: 30
+        - setWeight: 50
         - analysis: {}  # With no template, it compares the two versions.
   template:
     metadata:

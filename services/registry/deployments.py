@@ -6,12 +6,14 @@ from msgspec.structs import replace
 
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.family import Family
+from tidelog.shared.model.analysis import TemplateRef
 from tidelog.shared.model.base import Instant, Target
 from tidelog.shared.model.deployments import RESTARTED_AT, Deployment, DeploymentSpec
 from tidelog.shared.model.events.registry import Updated
 from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.routing import ServiceSpec
 from tidelog.shared.model.selector import Selector
+from tidelog.shared.model.strategies import Canary
 from tidelog.shared.model.template import PodTemplate
 from tidelog.shared.model.world import World
 
@@ -98,6 +100,17 @@ def warnings(plan: Plan, document: Document, spec: DeploymentSpec) -> Iterator[F
         if not plan.has(document.namespace, Target("Service", name)):
             absent = plan.absence(document.namespace, Target("Service", name))
             yield field, f"{absent}. Until there is, no new version gets traffic"
+    for ref in _analysis_templates(spec):
+        namespace = "" if ref.cluster_scope else document.namespace
+        if not plan.has(namespace, target := Target(ref.kind, ref.template_name)):
+            yield "spec.strategy", f"there is no {target}. Until there is, a release is aborted"
+
+
+def _analysis_templates(spec: DeploymentSpec) -> list[TemplateRef]:
+    strategy = spec.strategy
+    requests = [step.analysis for step in strategy.all_steps]
+    requests.append(strategy.analysis if isinstance(strategy, Canary) else None)
+    return list(dict.fromkeys(ref for each in requests if each for ref in each.templates))
 
 
 def _service_fields(spec: DeploymentSpec) -> Iterator[tuple[str, str]]:

@@ -67,6 +67,12 @@ def test_a_few_requests_neither_pass_nor_fail_it_and_waiting_writes_little(scene
     assert (the_run(scene).phase, scene.sets) == ("Inconclusive", {"v1": 1, "v2": 1})
 
 
+def test_the_first_requests_replace_the_note_that_there_are_none(scene):
+    release(scene, service(), wait=10)
+    traffic(scene, 3, canary=5)
+    assert "failed 0 of 5 requests" in the_run(scene).summary
+
+
 def test_with_no_requests_it_never_passes(scene):
     release(scene, service(), template(metric(provider={"tidelog": {"timeout": "20s"}})), wait=30)
     assert the_run(scene).phase == "Inconclusive"
@@ -104,3 +110,11 @@ def test_in_the_background_it_catches_a_canary_that_goes_bad_later(scene):
 def test_of_several_services_one_has_to_be_named(scene):
     release(scene, service(), service("admin"))
     assert "the Services admin and web each lead here" in the_run(scene).summary
+
+
+def test_a_rollout_does_not_finish_on_a_background_run_that_has_seen_nothing(scene):
+    strategy = {"canary": {"analysis": {}, "steps": [{"setWeight": 50}]}}
+    release(scene, service(), strategy=strategy, wait=30)
+    assert scene.sets == {"v1": 1, "v2": 1}
+    traffic(scene, 13)
+    assert (the_run(scene).phase, scene.sets) == ("Successful", {"v1": 0, "v2": 2})

@@ -258,3 +258,10 @@ def test_a_run_has_an_object_a_row_and_a_page(scene):
     assert (first["measurements"][0]["value"], second["phase"]) == ("1", "Running")
     assert as_row(*seen)["cells"]["STATUS"] == "Running"
     assert "the result is 1, so `result == 1` holds" in str(as_page(*seen))
+
+
+def test_apply_warns_of_a_template_that_is_not_there(scene):
+    strategy = {"canary": {"analysis": {"templates": [{"templateName": "checks"}]}}}
+    [warning] = scene.apply(rollout("v1", strategy)).warnings
+    assert "there is no AnalysisTemplate/checks" in warning.message
+    assert scene.apply(rollout("v1", strategy), template(web())).warnings == ()

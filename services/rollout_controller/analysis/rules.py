@@ -93,7 +93,8 @@ def _is_news(progress: Progress, waiting: Waiting) -> bool:
     """A wait is written down once it is noticeable, and again only as requests come in."""
     if (last := progress.waiting) is None:
         return waiting.time >= progress.due + _FIRST_NOTE_SECONDS
-    return waiting.time >= last.time + _NOTE_SECONDS and waiting.requests != last.requests
+    is_time = not last.requests or waiting.time >= last.time + _NOTE_SECONDS
+    return is_time and waiting.requests != last.requests
 
 
 def _conclude(run: AnalysisRun) -> AnalysisEnded | None:
