@@ -1,11 +1,11 @@
 """Sends each HorizontalPodAutoscaler and target-tracking policy a reading, every second."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from tidelog.services.metrics.gauges import Gauge, Latest, by_dimension, pick
+from tidelog.services.metrics.gauges import Gauge, Latest, by_dimension
 from tidelog.services.metrics.series import LiveSeries, parse, plain_name
 from tidelog.services.metrics.tracks import Watch
 from tidelog.services.metrics.watches import GRACE_SECONDS, Watches
@@ -31,10 +31,8 @@ _FRESH_SECONDS = 3
 _HELD_SECONDS = 120
 """For any other. One that comes each minute can be late."""
 
-_AGENTS, _ROUTERS = (
-    ("cpu", "memory"),
-    ("requests_per_second", "concurrency", "error_rate", "latency"),
-)
+_AGENTS = ("cpu", "memory")
+_ROUTERS = ("requests_per_second", "concurrency", "error_rate", "latency")
 _SUMMED = {"Sum", "SampleCount"}
 
 
@@ -95,7 +93,7 @@ class Autoscalers:
         may_sleep = bounds_of(scaler, target)[0] == 0
         return ScalerReading(
             tuple(self._measure(gauge, scaler.namespace, pods, now) for gauge in gauges),
-            self._least_busy(pods, now),
+            self._least_busy(pods, scaler.namespace, now),
             self._has_requests(target, now) if may_sleep else None,
             uid=scaler.uid,
             generation=scaler.generation,
@@ -168,32 +166,32 @@ class Autoscalers:
                 if (value := bucket.statistic(aim.statistic)) is not None:
                     yield Latest(dimensions, start, value)
 
-    def _own(self, name: str, by: str, of: str, namespace: str, now: Instant) -> float | None:
-        """One of Tidelog's own series, for one pod or Service."""
+    def _own(
+        self, name: str, by: str, namespace: str, now: Instant
+    ) -> Callable[[str], float | None]:
+        """One of Tidelog's own metrics, by the name of a pod or of a Service."""
         aim = Aim("Pods", name, "AverageValue", 0)
         [watch] = self._watches_of(aim, namespace)
-        named = self._look(watch, aim, now, by).get(of, ())
-        own = pick(
-            (s for s in named if s.dimensions.get("namespace", "default") == namespace), [by]
-        )
-        return sum(sample.value for sample in own) if own else None
+        filed = self._look(watch, aim, now, by)
 
-    def _least_busy(self, pods: list[Pod], now: Instant) -> tuple[Uid, ...]:
+        def value(of: str) -> float | None:
+            wanted = scoped({by: of}, namespace)
+            return next((s.value for s in filed.get(of, ()) if s.dimensions == wanted), None)
+
+        return value
+
+    def _least_busy(self, pods: list[Pod], namespace: str, now: Instant) -> tuple[Uid, ...]:
         """By the requests that each is serving, then by its CPU."""
-
-        def busyness(pod: Pod) -> list[float]:
-            names = ("concurrency", "cpu")
-            return [self._own(name, "pod", pod.name, pod.namespace, now) or 0 for name in names]
-
-        return tuple(pod.uid for pod in sorted(pods, key=busyness))
+        metrics = [self._own(name, "pod", namespace, now) for name in ("concurrency", "cpu")]
+        ranked = sorted(pods, key=lambda pod: [value(pod.name) or 0 for value in metrics])
+        return tuple(pod.uid for pod in ranked)
 
     def _has_requests(self, target: Workload, now: Instant) -> bool | None:
         """Silence is not idleness: HAProxy serves on while the router service is down."""
-        figures = [
-            self._own(name, "service", service.name, service.namespace, now)
-            for service in services_of(self._world, target)
-            for name in ("requests_per_second", "concurrency")
-        ]
+        names = ("requests_per_second", "concurrency")
+        metrics = [self._own(name, "service", target.namespace, now) for name in names]
+        services = services_of(self._world, target)
+        figures = [value(service.name) for service in services for value in metrics]
         return any(figures) or (None if None in figures else False)
 
     def _lack(self, aim: Aim) -> str:

@@ -81,14 +81,15 @@ def _is_bounded(assessment: Assessment) -> bool:
 def _hold(
     world: World, scaler: Scaler, target: Workload, assessment: Assessment, now: Instant
 ) -> AnyReason | None:
-    """Why it did not act, if it had cause to. Being at the right size is no event."""
+    """Why it did not act, if it had cause to. Resting at its size or its minimum is no event."""
     if assessment.barred:
         return assessment.barred
     if any(isinstance(step, Unmeasured) for step in assessment.steps):
         # Whatever has just started has no samples, and that is no news.
         starts = (scaler.created, *(pod.created for pod in world.pods_of(target)))
         return NoChange(assessment.steps) if now - max(starts) >= PASS_SECONDS else None
-    return NoChange(assessment.steps) if assessment.wish != assessment.start else None
+    wish = max(assessment.wish or 0, bounds_of(scaler, target)[0])
+    return NoChange(assessment.steps) if wish != assessment.start else None
 
 
 def assess(

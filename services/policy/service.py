@@ -53,7 +53,9 @@ class _Policies(Runtime):
                 self._read(signal)
             case Wake():
                 if found := addressee(self.world, signal, self.now()):
-                    self._memory(found[0]).wishes.note(1, self.now())
+                    scaler, target = found
+                    wish = max(1, target.requested_size.desired)
+                    self._memory(scaler).wishes.note(wish, self.now())
                     super().take(signal)
             case _:
                 super().take(signal)

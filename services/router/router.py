@@ -83,12 +83,8 @@ class Router:
         match resource:
             case Service():
                 self._stale.add(resource.uid)
-            case Scaler():
-                # It may have been given another target, so any Service can have stopped holding.
-                services = self._world.ownerless(Service, "Service", resource.namespace)
-                self._stale.update(service.uid for service in services)
-            case Workload() if self._world.users(Scaler, resource):
-                self._stale.update(service.uid for service in services_of(self._world, resource))
+            case Scaler() | Workload():
+                self._note_sleeper(resource)
             case Host():
                 for pod in self._world.pods_on(resource.name):
                     self._note(pod)
@@ -99,6 +95,16 @@ class Router:
                     if attachment.router == self._name:
                         self._attached[attachment.service.uid].add(resource.uid)
                         self._stale.add(attachment.service.uid)
+
+    def _note_sleeper(self, resource: Scaler | Workload) -> None:
+        """Either can change whether a Service holds its requests."""
+        target: Resource | None = resource
+        if isinstance(resource, Scaler):
+            # It may have had another target before.
+            self._stale.update(route.service.uid for route in self.routes if route.holds)
+            target = self._world.find(Workload, resource.namespace, resource.spec.target)
+        if isinstance(target, Workload) and self._world.users(Scaler, target):
+            self._stale.update(service.uid for service in services_of(self._world, target))
 
     async def _attempt(self) -> bool:
         """Returns whether there is something to wait for."""

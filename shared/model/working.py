@@ -147,7 +147,7 @@ class Awake(Step):
             "unknown": "having no word from the router",
             "unwakeable": "having no Service or external metric to wake it",
         }[self.why]
-        return f"{why} keeps it at {self.size}"
+        return f"{why} calls for {self.size}"
 
 
 class Woken(Step):

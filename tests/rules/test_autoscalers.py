@@ -268,6 +268,16 @@ def test_it_does_not_sleep_if_it_could_miss_a_request(scene, services, why):
     assert why in working(scene)
 
 
+def test_a_held_request_does_not_cut_short_the_window_after_a_restart(scene):
+    scene.apply(web(4), SERVICE, hpa(minimum=0))
+    shared_cpu(scene, 5, cores=0.1)
+    scene.kill(POLICY)
+    scene.start(POLICY)
+    wake(scene)
+    shared_cpu(scene, 10, cores=0.1)
+    assert scene.sizes == []
+
+
 def test_a_queue_worker_sleeps_and_wakes_on_its_queue(scene):
     scene.apply(web(), hpa(QUEUE, minimum=0, behavior=QUICK))
     depth(scene, 5, 1)

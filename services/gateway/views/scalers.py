@@ -80,7 +80,12 @@ def _tracked(scaler: Scaler, aim: Aim) -> Tracked | None:
 
 def _current(scaler: Scaler, aim: Aim) -> str:
     tracked = _tracked(scaler, aim)
-    return amount(aim, tracked.value) if tracked else "<unknown>"
+    if tracked:
+        return amount(aim, tracked.value)
+    live = scaler.live
+    return (
+        "<asleep>" if live and not (live.start or live.barred) and aim.is_per_pod else "<unknown>"
+    )
 
 
 def _target(world: World, scaler: Scaler) -> Workload | None:
