@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.demand import cpu, drive, requests, shared_cpu
-from tests.support.documents import WEB, deployment, document, hpa, template, version_of
+from tests.support.documents import deployment, hpa, service, template, version_of
 from tidelog.services.gateway.live import with_live_figures
 from tidelog.services.gateway.views.objects import as_object
 from tidelog.services.gateway.views.tables import as_row
@@ -15,7 +15,6 @@ from tidelog.shared.config import METRICS, POLICY
 from tidelog.shared.model.aims import Aim, Behavior, Pace, Rate
 from tidelog.shared.model.events.sizes import Held, Scaled, ScaleRequested
 from tidelog.shared.model.inputs import Wake
-from tidelog.shared.model.routing import ServicePort, ServiceSpec
 from tidelog.shared.model.scalers import DRY_RUN, Bounds
 from tidelog.shared.model.selector import Selector
 from tidelog.shared.runtime.client import send_signal
@@ -24,7 +23,7 @@ from tidelog.shared.samples import OWN_NAMESPACE, Sample
 QUICK = Behavior(Pace(), Pace(10))
 RPS = Aim("Pods", "requests_per_second", "AverageValue", 10)
 QUEUE = Aim("External", "depth", "AverageValue", 10, selector=Selector({"queue": "orders"}))
-SERVICE = document("Service", "web", ServiceSpec(WEB, (ServicePort(80),)))
+SERVICE = service()
 
 
 def web(replicas=1, version="v1", **spec):
@@ -122,13 +121,13 @@ def test_a_rate_limit_outlives_a_restart(scene):
     assert scene.sizes == [3, 5]
 
 
-@pytest.mark.parametrize("service", [POLICY, METRICS])
-def test_after_an_outage_a_whole_window_passes_before_it_scales_in(scene, service):
+@pytest.mark.parametrize("name", [POLICY, METRICS])
+def test_after_an_outage_a_whole_window_passes_before_it_scales_in(scene, name):
     scene.apply(web(4), hpa(behavior=Behavior(Pace(), Pace(60))))
     shared_cpu(scene, 50, cores=0.1)
-    scene.kill(service)
+    scene.kill(name)
     shared_cpu(scene, 30, cores=0.1)
-    scene.start(service)
+    scene.start(name)
     shared_cpu(scene, 55, cores=0.1)
     assert scene.sizes == []
     [held] = scene.events(Held)

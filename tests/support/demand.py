@@ -28,11 +28,12 @@ def shared_cpu(scene, seconds, cores):
     cpu(scene, seconds, lambda pod: pod.ready and cores / sum(p.ready for p in scene.pods))
 
 
-def requests(scene, seconds, rate, service="web"):
+def requests(scene, seconds, rate):
     def samples():
         ready = [pod for pod in scene.pods if pod.ready]
         shares = [({"pod": pod.name}, rate / len(ready)) for pod in ready]
-        for dimensions, value in [({"service": service}, rate), *shares]:
+        shares += [({"service": service.name}, rate) for service in scene.all("svc")]
+        for dimensions, value in shares:
             yield Sample("requests_per_second", value, OWN_NAMESPACE, dimensions)
             yield Sample("concurrency", 0, OWN_NAMESPACE, dimensions)
 
