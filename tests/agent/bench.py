@@ -20,7 +20,7 @@ from tidelog.shared.model.base import Resource, Target
 from tidelog.shared.model.commit import unseal
 from tidelog.shared.model.configuration import ConfigMapSpec, SecretSpec
 from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.inputs import Apply, Delete, Document
+from tidelog.shared.model.inputs import Apply, Delete, Document, RollCall
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.template import PodSpec, PodTemplate, TemplateSpec
 from tidelog.shared.runtime.client import send_command
@@ -52,10 +52,8 @@ class Bench:
         self.config = AgentConfig(HOST, directory)
         registry = build_registry(backend)
         self.replica, self.world = registry.replica, registry.world
-        self._services = [
-            asyncio.create_task(runtime.run())
-            for runtime in (registry, build_group_manager(backend))
-        ]
+        self._manager = build_group_manager(backend)
+        self._services = [asyncio.create_task(each.run()) for each in (registry, self._manager)]
         self._agent = None
 
     async def start_agent(self):
@@ -66,6 +64,13 @@ class Bench:
     async def stop_agent(self):
         if self._agent:
             await cancel(self._agent)
+
+    async def lose_host(self):
+        """Its agent falls silent, and a roll call finds it so, without the wait."""
+        await self.stop_agent()
+        answer = await self._manager.submit(RollCall({HOST: 3600}, heard=("elsewhere",)))
+        await self.replica.reach(answer.position)
+        assert self.world.host(HOST).lost
 
     async def close(self):
         await self.stop_agent()

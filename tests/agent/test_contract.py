@@ -5,12 +5,15 @@ import os
 
 import pytest
 
-from tests.agent.bench import FOREVER, SERVE, fetch, quick, shell
+from tests.agent.bench import FOREVER, SERVE, fetch, is_alive, pod_spec, quick, shell
 from tests.support.docker import made_by, require_image
+from tests.support.documents import WEB, replica_set
 from tests.support.waiting import eventually
 from tidelog.services.agent.service import stop_all_pods
 from tidelog.shared.backend import subjects
 from tidelog.shared.model.events.agent import ContainerExited, ContainerStarted, PodReady
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.template import PodMetadata, PodTemplate
 from tidelog.shared.pod_access import Declined, ReadExec, ReadLogs, StartExec, WriteExec
 
 DATA = [{"name": "data", "emptyDir": {}}]
@@ -253,6 +256,28 @@ async def test_a_new_agent_adopts_a_pod_and_stops_one_that_was_deleted_meanwhile
         return (await bench.ask(ReadLogs(other.uid, "app"))).ended
 
     await eventually(ended)
+
+
+async def test_a_host_that_was_lost_removes_what_was_replaced_when_it_returns(bench, kit):
+    runs = PodTemplate(pod_spec(kit.server(), volumes=DATA), PodMetadata(WEB))
+    await bench.apply("ReplicaSet", "web", replica_set(1, runs=runs).spec)
+    [old] = await eventually(lambda: bench.world.all(Pod))
+    old = await bench.ready(old)
+    await bench.lose_host()
+    await bench.gone(old)
+    assert await fetch(old.status.address)
+    left = {kind: set(made_by(bench.config.directory, kind)) for kind in ("container", "volume")}
+    assert all(left.values()) == bool(kit.image)
+
+    await bench.start_agent()
+    [new] = await eventually(lambda: bench.world.all(Pod))
+    await bench.ready(new)
+
+    def nothing_is_left():
+        assert not any(left[kind] & {*made_by(bench.config.directory, kind)} for kind in left)
+        return kit.image or not is_alive(old.status.containers["app"].pid)
+
+    await eventually(nothing_is_left)
 
 
 async def test_after_down_a_pod_comes_back_without_having_crashed(bench, kit):
