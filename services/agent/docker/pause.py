@@ -12,15 +12,24 @@ from tidelog.services.agent.launch import Blocked
 
 IMAGE = "tidelog-pause:1"
 
-# For each architecture: its number in ELF, and a loop round one system call that never returns.
-_PROGRAMS = {
-    "amd64": (62, bytes.fromhex("b822000000 0f05 ebf7")),  # eax = pause; syscall; again
-    "arm64": (
-        183,
-        # x0..x3 = 0; x8 = ppoll; svc; again
-        struct.pack("<7I", *range(0xD2800000, 0xD2800004), 0xD2800928, 0xD4000001, 0x17FFFFFA),
-    ),
-}
+# The whole program: a loop round one system call that never returns. It is assembled by hand,
+# as a host need have no compiler.
+_AMD64 = (
+    "b8 22 00 00 00",  # start: mov eax, 34   the number of pause()
+    "0f 05",           #        syscall
+    "eb f7",           #        jmp start
+)  # fmt: skip
+_ARM64 = (
+    "00 00 80 d2",  # start: mov x0, #0   no files,
+    "01 00 80 d2",  #        mov x1, #0
+    "02 00 80 d2",  #        mov x2, #0   no timeout,
+    "03 00 80 d2",  #        mov x3, #0   no signal mask
+    "28 09 80 d2",  #        mov x8, #73  the number of ppoll(), as arm64 has no pause()
+    "01 00 00 d4",  #        svc #0
+    "fa ff ff 17",  #        b start
+)
+_PROGRAMS = {"amd64": (62, _AMD64), "arm64": (183, _ARM64)}
+"""For each architecture, its number in ELF and its instructions."""
 
 
 async def ensure(engine: Engine) -> None:
@@ -36,15 +45,20 @@ async def ensure(engine: Engine) -> None:
 
 def executable(architecture: str) -> bytes:
     """A 64-bit ELF file with one segment, which is the whole file."""
-    machine, code = _PROGRAMS[architecture]
+    machine, instructions = _PROGRAMS[architecture]
+    code = bytes.fromhex("".join(instructions))
     base, header_size, segment_size = 0x400000, 64, 56
     start = header_size + segment_size
     size = start + len(code)
-    header = b"\x7fELF\x02\x01\x01".ljust(16, b"\0") + struct.pack(
-        "<HHIQQQI6H", 2, machine, 1, base + start, header_size, 0, 0, header_size, segment_size,
-        1, 0, 0, 0,
-    )  # fmt: skip
-    return header + struct.pack("<II6Q", 1, 0b101, 0, base, base, size, size, 0x10000) + code
+    fields = (
+        b"\x7fELF\x02\x01\x01".ljust(16, b"\0"),  # 64 bits, little-endian, version 1
+        struct.pack("<HHI", 2, machine, 1),  # an executable for that machine, version 1
+        struct.pack("<QQQI", base + start, header_size, 0, 0),  # its entry, and its segments' place
+        struct.pack("<6H", header_size, segment_size, 1, 0, 0, 0),  # one segment, and no section
+        struct.pack("<II", 1, 0b101),  # the segment is loaded, to be read and executed
+        struct.pack("<6Q", 0, base, base, size, size, 0x10000),  # from where, to where, how much
+    )
+    return b"".join(fields) + code
 
 
 def _image(architecture: str) -> bytes:
