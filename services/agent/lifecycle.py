@@ -24,6 +24,8 @@ class Life(Value):
     """The number of its latest run, which may not have started yet."""
     over: bool = False
     """That run has ended."""
+    restart: bool = False
+    """That run counts as a restart, from when it starts or fails to."""
     crashes: int = 0
     """How many runs in a row ended early."""
     halted: bool = False
@@ -42,11 +44,12 @@ def began(life: Life, time: Instant, pid: int | None, container_id: str | None) 
         life.status,
         started=_after(life.status, time),
         running=True,
+        restarts=life.status.restarts + life.restart,
         pid=pid,
         container_id=container_id,
         waiting=None,
     )
-    return replace(life, status=status)
+    return replace(life, status=status, restart=False)
 
 
 def ended(life: Life, how: Exit) -> Life:
@@ -54,13 +57,13 @@ def ended(life: Life, how: Exit) -> Life:
     how = replace(how, time=_after(status, how.time))
     lasted = how.time - (status.started or 0) if status.running else 0
     crashes = 0 if life.halted else 1 if lasted >= GOOD_RUN_SECONDS else life.crashes + 1
-    status = replace(status, running=False, waiting=None, last_exit=how)
-    return replace(life, status=status, over=True, crashes=crashes)
+    restarts = status.restarts + life.restart
+    status = replace(status, running=False, restarts=restarts, waiting=None, last_exit=how)
+    return replace(life, status=status, over=True, restart=False, crashes=crashes)
 
 
 def next_run(life: Life) -> Life:
-    status = replace(life.status, restarts=life.status.restarts + (not life.halted))
-    return Life(status, life.run + 1, crashes=life.crashes)
+    return Life(life.status, life.run + 1, restart=not life.halted, crashes=life.crashes)
 
 
 def _after(status: ContainerStatus, time: Instant) -> Instant:

@@ -42,6 +42,15 @@ def test_restarts_back_off_from_nothing_to_five_minutes():
     assert delays([1] * 9) == [0, 10, 20, 40, 80, 160, 300, 300, 300]
 
 
+def test_a_restart_counts_once_its_run_has_started_or_failed_to():
+    crashed = lifecycle.ended(lifecycle.began(Life(), 1, 1, None), Exit("Error", 2, 1))
+    waiting = lifecycle.next_run(crashed)
+    running = lifecycle.began(waiting, 3, 2, None)
+    failed = lifecycle.ended(waiting, Exit("StartError", 3))
+    over = lifecycle.ended(running, Exit("Error", 4, 1))
+    assert [life.status.restarts for life in (waiting, running, failed, over)] == [0, 1, 1, 1]
+
+
 def test_ten_good_minutes_reset_the_back_off():
     assert delays([1, 1, 599, 600, 1]) == [0, 10, 20, 0, 10]
 
