@@ -10,7 +10,7 @@ from tidelog.cli.terminal import aligned
 from tidelog.services.gateway.problems import Problem
 from tidelog.services.gateway.views.descriptions import as_page
 from tidelog.services.gateway.views.objects import as_object
-from tidelog.services.gateway.views.pods import summary
+from tidelog.services.gateway.views.pods import explanation, summary
 from tidelog.services.gateway.views.selection import Selection, select
 from tidelog.services.gateway.views.tables import as_row
 from tidelog.services.replay.model_host import Fate
@@ -177,6 +177,22 @@ def test_a_pods_status_gives_the_reason(scene, phase, init, app, expected):
     containers = {"app": ContainerStatus(**app)} | ({"init": init} if init else {})
     pod = replace(scene.get("pod/p"), status=PodStatus(phase, containers=containers))
     assert summary(scene.world, pod) == expected
+
+
+@pytest.mark.parametrize(
+    ("status", "expected"),
+    [
+        ({"waiting": Waiting("ErrImagePull", "cannot pull x")}, "app waits: cannot pull x"),
+        ({"waiting": BACKING_OFF, "last_exit": CRASHED}, "app exited with status 1"),
+        ({"running": True, "last_exit": CRASHED}, ""),
+    ],
+)
+def test_a_pods_message_explains_its_status(scene, status, expected):
+    scene.apply(d.pod("p"))
+    pod = replace(
+        scene.get("pod/p"), status=PodStatus(containers={"app": ContainerStatus(**status)})
+    )
+    assert explanation(scene.world, pod) == expected
 
 
 def test_a_pending_pod_says_why(scene):

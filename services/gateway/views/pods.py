@@ -35,6 +35,24 @@ def unscheduled(pod: Pod) -> str:
     return "it waits for the group manager to place it"
 
 
+def explanation(world: World, pod: Pod) -> str:
+    """The MESSAGE column: why it is not ready, if anything is wrong."""
+    if is_lost(world, pod):
+        return f"its host {pod.host} is lost"
+    waits = (
+        f"{name} waits: {status.waiting.message}"
+        for name, status in pod.status.containers.items()
+        # How it crashed says more than when it is tried again.
+        if status.waiting and status.waiting.reason != "CrashLoopBackOff"
+    )
+    crashes = (
+        f"{name} {status.last_exit}"
+        for name, status in pod.status.containers.items()
+        if status.last_exit and _trouble(status)
+    )
+    return unscheduled(pod) or next(waits, pod.status.unready) or next(crashes, "")
+
+
 def summary(world: World, pod: Pod) -> str:
     """The STATUS column."""
     if is_lost(world, pod):
@@ -95,7 +113,7 @@ def pod_status(world: World, pod: Pod) -> Json:
         {
             "phase": "Unknown" if lost else pod.status.phase,
             "reason": summary(world, pod),
-            "message": unscheduled(pod) or unready,
+            "message": explanation(world, pod),
             "ready": ready,
             "address": pod.status.address,
             "ports": {str(inner): outer for inner, outer in pod.status.ports.items()},

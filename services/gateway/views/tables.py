@@ -2,7 +2,7 @@
 
 from tidelog.services.gateway.views import alarms, analysis, scalers, schedules, sources
 from tidelog.services.gateway.views.page import NONE
-from tidelog.services.gateway.views.pods import Json, is_ready, summary, unscheduled
+from tidelog.services.gateway.views.pods import Json, explanation, is_ready, summary
 from tidelog.services.gateway.views.rollouts import rollout_cells
 from tidelog.services.gateway.views.routing import service_cells
 from tidelog.services.gateway.views.selection import labels_of
@@ -86,7 +86,7 @@ def _pod(world: World, pod: Pod, now: Instant) -> tuple[Cells, Cells]:
         "ADDRESS": pod.status.address,
         "NODE": pod.host,
         "ZONE": pod.zone,
-        "MESSAGE": unscheduled(pod) or pod.status.unready,
+        "MESSAGE": explanation(world, pod),
     }
 
 
