@@ -103,7 +103,8 @@ class Connection:
             if self._ended.done():
                 await self.ended()
             if not connecting.done():
-                raise Unavailable(f"NATS at {self.address} is not reachable ({self._last_error})")
+                reason = self._last_error or "it does not answer"
+                raise Unavailable(f"NATS at {self.address} is not reachable ({reason})")
             connecting.result()
         finally:
             while not connecting.done():
