@@ -1,5 +1,7 @@
 """How the owner of a size sets it. The group manager and the rollout controller share this."""
 
+from collections.abc import Iterator
+
 from tidelog.shared.model.answers import Refused
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.events.sizes import Scaled, ScalingFinished
@@ -16,22 +18,29 @@ ACTIVITY_PATIENCE = 300
 
 
 def answer_request(workload: Workload) -> Decision:
-    """Grant the oldest request, within the bounds as they are now."""
-    request, old = workload.requests[0], workload.size
-    new = request.resize.of(old)
-    return Decision(
-        [Scaled(old, new, request.cooldown, resource=workload.ref, cause=request.event)]
-    )
+    return Decision([next(_grants(workload))])
+
+
+def _grants(workload: Workload) -> Iterator[Scaled]:
+    """Each request, oldest first, is granted within the bounds as they are by then."""
+    size = workload.size
+    for request in workload.requests:
+        old, size = size, request.resize.of(size)
+        yield Scaled(old, size, request.cooldown, resource=workload.ref, cause=request.event)
 
 
 def scale(world: World, command: Scale) -> Decision:
     workload = subject(world, Workload, command.resource)
     if workload.owner:
         raise Refused(f"{workload.owner} sets the size of {workload.ref}. Scale that instead")
-    old, new = workload.size, command.resize.of(workload.size)
+    old = workload.requested_size
+    new = command.resize.of(old)
     if problem := _problem(command.resize, old, new, world.settings.max_pods_per_group):
         raise Refused(f"{workload.ref}: {problem}")
-    events = [Scaled(old, new, resource=workload.ref, cause=command.who)] if new != old else []
+    # What was asked for earlier goes first, or it would undo this a moment later.
+    events = list(_grants(workload))
+    if new != old:
+        events.append(Scaled(old, new, resource=workload.ref, cause=command.who))
     policies = ", ".join(str(s.ref) for s in world.users(Scaler, workload) if not s.is_shadow)
     return done(workload.ref, "scaled", events, f"{policies} may change it again" * bool(policies))
 

@@ -79,6 +79,7 @@ def replace_unhealthy(roster: Roster, launcher: Launcher) -> list[AnyEvent]:
     events: list[AnyEvent] = []
     for number, (pod, symptom, cause, _, failures, _) in enumerate(chosen[: BURST // 2], start=1):
         events.append(stop(pod, "Unhealthy", cause, symptom))
+        launcher.placer.discount(pod)
         if roster.shortfall + number > 0 and roster.template and roster.allows("Launch"):
             home = pod.host if roster.template.spec.writes_to_host else None
             replaced = predecessors.get(pod.uid, pod.ref)

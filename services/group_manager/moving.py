@@ -6,8 +6,10 @@ from tidelog.services.group_manager.launching import Launcher
 from tidelog.services.group_manager.pods import stop
 from tidelog.services.group_manager.roster import Roster
 from tidelog.services.group_manager.victims import victims
+from tidelog.shared.model.base import Cause
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.pods import Pod
 
 
 def finish_moves(roster: Roster) -> list[AnyEvent]:
@@ -33,14 +35,15 @@ def start_move(roster: Roster, launcher: Launcher) -> list[AnyEvent]:
     if not draining and not zones:
         return []
     # A successor that is still awaited must not be moved on in its turn.
-    settled = {pod.uid for pod in roster.members if pod.host and pod.movable}
+    # Nor must one that has ended, whose replacement waits for a back-off.
+    settled = {pod.uid for pod in roster.members if pod.host and pod.movable and pod.active}
     settled -= {successor.uid for _, successor in roster.leaving}
     destination = launcher.placer.find(roster.template.spec)
     if destination.host is None:
         return []
     for pod in roster.members:
         if pod.host in draining and pod.uid in settled:
-            return [launcher.launch(draining[pod.host].because, replaces=pod.ref)]
+            return [_successor(launcher, pod, draining[pod.host].because)]
     sizes = Counter(pod.zone for pod in roster.members)
     crowded = {
         z for z in sizes if zones and (z not in zones or sizes[z] > sizes[destination.zone] + 1)
@@ -49,5 +52,11 @@ def start_move(roster: Roster, launcher: Launcher) -> list[AnyEvent]:
         if pod.zone in crowded and pod.uid in settled:
             # The balance was upset by a change to the group's zones, or to the hosts.
             cause = max(roster.group.applied, *(host.because for host in hosts))
-            return [launcher.launch(cause, replaces=pod.ref)]
+            return [_successor(launcher, pod, cause)]
     return []
+
+
+def _successor(launcher: Launcher, pod: Pod, cause: Cause) -> AnyEvent:
+    """Moving a pod that has yet to come up must not wipe out its predecessors' back-off."""
+    failures = 0 if pod.status.was_ready else pod.failures
+    return launcher.launch(cause, replaces=pod.ref, failures=failures)

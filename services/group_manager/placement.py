@@ -48,6 +48,11 @@ class Placer:
                     self._room[placement.host, resource] -= request
         return placement
 
+    def discount(self, sibling: Pod) -> None:
+        """A pod that is to stop must not keep its replacement out of its zone, or off its host."""
+        self._on_host[sibling.host] -= 1
+        self._in_zone[sibling.zone] -= 1
+
     def find(self, spec: PodSpec, home: str | None = None) -> Placement:
         """Where the pod would go."""
         if not self._hosts:

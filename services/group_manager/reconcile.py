@@ -83,13 +83,19 @@ def _obstacle(roster: Roster, launcher: Launcher) -> str:
         if not roster.allows("Terminate"):
             return "its Terminate process is suspended"
         return "its remaining pods are protected from scale-in"
-    if roster.shortfall > 0:
-        if not roster.allows("Launch"):
-            return "its Launch process is suspended"
-        if roster.template is None:
-            return f"there is no LaunchConfiguration/{roster.group.spec.launch_configuration}"
-        if all(pod.failing or pod.failures for pod in launcher.unproven):
-            return "its newest pods are failing, so no more are launched until they run"
+    return _why_none_is_launched(roster, launcher) if roster.shortfall > 0 else ""
+
+
+def _why_none_is_launched(roster: Roster, launcher: Launcher) -> str:
+    spec = roster.group.spec
+    if not roster.allows("Launch"):
+        return "its Launch process is suspended"
+    if roster.source is None:
+        return f"there is no LaunchConfiguration/{spec.launch_configuration}"
+    if roster.template is None:
+        return f"its selector, {spec.selector}, does not match the labels that its pods would have"
+    if all(pod.failing or pod.failures for pod in launcher.unproven):
+        return "its newest pods are failing, so no more are launched until they run"
     return ""
 
 

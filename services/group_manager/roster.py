@@ -24,6 +24,10 @@ class Roster:
         if name := group.spec.launch_configuration:
             self.source = world.find(Resource, group.namespace, Target("LaunchConfiguration", name))
         self.template: PodTemplate | None = self.source.spec.template if self.source else None
+        """What it launches. None, if it has nothing that it could launch and keep."""
+        selector = group.spec.selector
+        if selector and self.template and not selector.matches(group.labels_for(self.template)):
+            self.template = None
 
     def allows(self, *processes: Process) -> bool:
         return not any(process in self.group.spec.suspended for process in processes)

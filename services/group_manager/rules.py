@@ -51,17 +51,23 @@ def wakes(world: World, resource: Resource) -> Iterator[Uid]:
         case LaunchConfiguration():
             yield from (group.uid for group in world.users(Group, resource))
         case Host():
-            yield from _keepers([*world.pods_on(resource.name), *world.pods_on(None)])
-            yield from (group.uid for group in world.all(Group) if group.spec.zones)
-            for host in world.all(Host):
-                if host.draining:
-                    yield from _keepers(world.pods_on(host.name))
+            yield from _keepers(world.pods_on(resource.name))
+            yield from _may_want_room(world)
         case Pod() as pod:
             yield from _keepers([pod])
             if pod.owner is None:
                 yield from _would_adopt(world, pod)
             if pod.host and (pod.finished or pod.uid not in world.resources) and _takes_room(pod):
-                yield from _keepers(world.pods_on(None))
+                yield from _may_want_room(world)
+
+
+def _may_want_room(world: World) -> Iterator[Uid]:
+    """Whoever has a pod to place, to move to another zone, or to move off a draining host."""
+    yield from _keepers(world.pods_on(None))
+    yield from (group.uid for group in world.all(Group) if group.spec.zones)
+    for host in world.all(Host):
+        if host.draining:
+            yield from _keepers(world.pods_on(host.name))
 
 
 def _keepers(pods: Iterable[Pod]) -> Iterator[Uid]:

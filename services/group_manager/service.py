@@ -7,6 +7,7 @@ from tidelog.shared.backend.subjects import HEARTBEAT, HEARTBEAT_SECONDS
 from tidelog.shared.config import GROUP_MANAGER
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.inputs import RollCall
+from tidelog.shared.model.world import World
 from tidelog.shared.runtime.runtime import Runtime
 
 _OWN_BEAT = ""
@@ -39,6 +40,8 @@ async def _call_the_roll(runtime: Runtime) -> None:
             if _OWN_BEAT not in beats:
                 missed.clear()
                 continue
+            if _outage_is_ending(runtime.world, missed, beats):
+                missed = {name: min(n, _BEATS_MISSED_BY_A_LIVE_HOST) for name, n in missed.items()}
             names = [host.name for host in runtime.world.all(Host)]
             missed = {name: 0 if name in beats else missed.get(name, 0) + 1 for name in names}
             silence = {
@@ -47,3 +50,15 @@ async def _call_the_roll(runtime: Runtime) -> None:
                 if count > _BEATS_MISSED_BY_A_LIVE_HOST
             }
             await runtime.submit(RollCall(silence, heard=tuple(n for n in names if n in beats)))
+
+
+def _outage_is_ending(world: World, missed: dict[str, int], beats: set[str]) -> bool:
+    """Whether a host is back that was spared only because most were silent.
+
+    The others reconnect at their own pace, so their wait starts again.
+    """
+    return any(
+        missed.get(host.name, 0) * HEARTBEAT_SECONDS >= world.settings.host_timeout
+        for host in world.all(Host)
+        if host.name in beats and not host.lost
+    )

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from tidelog.services.registry import alarms, deployments, schedules, services
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.alarms import BaseAlarmSpec
@@ -14,7 +16,7 @@ from tidelog.shared.model.policies import PolicySpec
 from tidelog.shared.model.routing import ServiceSpec
 from tidelog.shared.model.scalers import AutoscalerSpec
 from tidelog.shared.model.schedules import ScheduleSpec
-from tidelog.shared.model.template import TemplateSpec
+from tidelog.shared.model.template import PodSpec, TemplateSpec
 from tidelog.shared.model.text import count
 from tidelog.shared.model.workloads import GroupSpec, WorkloadSpec
 
@@ -68,7 +70,7 @@ def _forbidden_changes(old: Resource, document: Document) -> Iterator[Finding]:
     if isinstance(old, Pod) and isinstance(spec, TemplateSpec):
         if old.stop:
             yield "metadata.name", f"{old.ref} is still stopping. Apply it again once it is gone"
-        elif spec.template.spec != old.template.spec:
+        elif spec.template.spec not in (old.template.spec, _as_shown(old)):
             yield "spec", f"what a pod runs cannot change. Delete {old.ref} first"
     elif old.owner:
         yield "metadata.name", f"{old.ref} belongs to {old.owner}. Apply that instead"
@@ -77,6 +79,11 @@ def _forbidden_changes(old: Resource, document: Document) -> Iterator[Finding]:
             "spec.selector",
             f"it cannot change from {old.spec.selector}. Delete {old.ref} first, or use a new name",
         )
+
+
+def _as_shown(pod: Pod) -> PodSpec:
+    """`get -o yaml` adds the host, and what it prints can be applied."""
+    return replace(pod.template.spec, node_name=pod.host or "")
 
 
 def _workload_errors(plan: Plan, namespace: str, spec: WorkloadSpec) -> Iterator[Finding]:

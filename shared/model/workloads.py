@@ -5,6 +5,7 @@ from typing import Literal
 from tidelog.shared.model.base import (
     EventId,
     Instant,
+    Labels,
     Ref,
     Resource,
     Seconds,
@@ -200,6 +201,10 @@ class Group(Workload, kw_only=True):
     revision: Revision | None = None
     role: PodMetadata = PodMetadata()
     """What its pods carry beyond their template, for as long as it is the canary, say."""
+
+    def labels_for(self, template: PodTemplate) -> Labels:
+        """Those that a new pod gets."""
+        return template.metadata.labels | self.role.labels
 
     def uses(self) -> tuple[Target, ...]:
         name = self.spec.launch_configuration

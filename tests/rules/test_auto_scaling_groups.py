@@ -195,3 +195,19 @@ def test_a_group_whose_launch_configuration_is_gone_says_so_and_resumes_when_it_
     assert scene.get("asg/asg").blocked == "there is no LaunchConfiguration/lc"
     scene.apply(launch_configuration())
     assert len(scene.pods) == 2
+
+
+@pytest.mark.parametrize("zone", "ab")
+def test_a_replacement_takes_the_place_of_the_dead_pod_and_moves_no_other(scene, zone):
+    scene.apply(launch_configuration(), auto_scaling_group(2, zones=("a", "b")), wait=20)
+    [dead] = [pod for pod in scene.pods if pod.zone == zone]
+    scene.kill_pod(dead)
+    scene.run_for(10)
+    assert [created.zone for created in scene.events(PodCreated)] == ["a", "b", zone]
+
+
+@pytest.mark.parametrize("zones", [(), ("a", "b"), ("a", "b", "c")])
+def test_zones_do_not_defeat_the_back_off_of_a_broken_launch_configuration(scene, zones):
+    scene.set_fate(lambda _: Fate(crashes=True))
+    scene.apply(launch_configuration(), auto_scaling_group(2, zones=zones), wait=60)
+    assert len(scene.events(PodCreated)) <= 2 * 8

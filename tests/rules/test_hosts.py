@@ -1,7 +1,15 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.support.documents import deployment, pod, replica_set, settings, template
+from tests.support.documents import (
+    auto_scaling_group,
+    deployment,
+    launch_configuration,
+    pod,
+    replica_set,
+    settings,
+    template,
+)
 from tidelog.services.replay.harness import ROOMY_HOST
 from tidelog.services.replay.model_host import Fate
 from tidelog.shared.config import GROUP_MANAGER
@@ -99,6 +107,30 @@ def test_when_most_hosts_go_silent_at_once_the_wait_is_ten_times_as_long(scene):
     assert scene.spread() == {"c": 3}
 
 
+@pytest.mark.parametrize(("silent", "outage"), [("ab", 100), ("abc", 1000)])
+def test_hosts_that_went_silent_together_need_not_return_in_the_same_second(scene, silent, outage):
+    scene.apply(replica_set(3))
+    before = scene.pods
+    for name in silent:
+        scene.kill(f"agent.{name}")
+    scene.run_for(outage)
+    for name in silent:
+        scene.start(f"agent.{name}")
+        scene.run_for(10)
+    assert (scene.events(HostLost), scene.pods) == ([], before)
+
+
+def test_one_that_does_not_return_with_the_others_is_lost_a_timeout_later(scene):
+    scene.kill("agent.a")
+    scene.kill("agent.b")
+    scene.run_for(100)
+    scene.start("agent.a")
+    scene.run_for(25)
+    assert not scene.get("host/b").lost
+    scene.run_for(10)
+    assert scene.get("host/b").lost
+
+
 def test_when_every_host_is_silent_nothing_is_replaced(scene):
     scene.apply(replica_set(3))
     for name in "abc":
@@ -128,6 +160,27 @@ def test_a_drain_launches_each_replacement_before_it_stops_a_pod(scene):
     assert scene.spread() == {"b": 3, "c": 3}
 
 
+def test_a_drain_that_waits_for_room_goes_on_when_there_is_some(hostless):
+    for name in "ab":
+        hostless.add_host(name, replace(ROOMY_HOST, cpus=1))
+    hostless.apply(pod("hog", {}, requests={"cpu": "1"}, node_name="b"))
+    hostless.apply(replica_set(1, runs=template(requests={"cpu": "1"})))
+    cordon(hostless, "a", "drain")
+    hostless.delete("pod/hog", wait=5)
+    assert hostless.spread() == {"b": 1}
+
+
+def test_so_does_a_balancing_of_zones(hostless):
+    for name in "ab":
+        hostless.add_host(name, replace(ROOMY_HOST, cpus=2, zone=name))
+    hostless.apply(pod("hog", {}, requests={"cpu": "2"}, node_name="b"))
+    hostless.apply(
+        launch_configuration(requests={"cpu": "1"}), auto_scaling_group(2, zones=("a", "b")), wait=5
+    )
+    hostless.delete("pod/hog", wait=5)
+    assert hostless.spread() == {"a": 1, "b": 1}
+
+
 def test_a_drain_names_the_pods_that_stay(scene):
     scene.apply(
         pod("solo", {}, node_name="a"),
@@ -154,6 +207,26 @@ def test_a_pod_that_writes_to_its_host_is_replaced_only_there(scene):
     assert scene.pods[0].unplaced == f"its data is on {home}, which cannot take it (cordoned)"
     cordon(scene, home, "uncordon")
     assert scene.spread() == {home: 1}
+
+
+@pytest.mark.parametrize(
+    ("first", "name", "heirs"),
+    [
+        (replica_set, "rs/web", [replica_set]),
+        (deployment, "deploy/web", []),
+        (deployment, "deploy/web", [deployment]),
+    ],
+)
+def test_such_a_pod_keeps_its_host_when_it_changes_hands(scene, first, name, heirs):
+    runs = template(host_path=True)
+    scene.apply(first(1, runs=runs))
+    [before] = scene.pods
+    scene.delete(name, orphan=True)
+    for heir in heirs:
+        scene.apply(heir(1, runs=runs))
+    scene.apply(pod("crowd", {}, node_name=before.host))
+    scene.delete(str(before.ref), wait=5)
+    assert scene.spread() == {before.host: 2}
 
 
 def test_such_a_pod_waits_for_a_lost_host(scene):

@@ -1,12 +1,24 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.support.documents import WEB, pod, replica_set, template, version_of
+from tests.support.documents import (
+    WEB,
+    auto_scaling_group,
+    deployment,
+    launch_configuration,
+    pod,
+    replica_set,
+    template,
+    version_of,
+)
 from tidelog.services.group_manager.victims import DELETION_COST
 from tidelog.services.replay.model_host import Fate
+from tidelog.shared import sizing
+from tidelog.shared.config import GROUP_MANAGER
 from tidelog.shared.model.events.groups import PodCreated
-from tidelog.shared.model.inputs import Label
+from tidelog.shared.model.inputs import Apply, Label, Scale
 from tidelog.shared.model.selector import Requirement, Selector
+from tidelog.shared.model.workloads import Resize
 
 
 def names(pods):
@@ -165,3 +177,36 @@ def test_pods_that_wait_for_a_host_are_recorded_at_once_and_then_start_slowly(
     hostless.add_host("a").fate = lambda _: Fate(crashes=crashes)
     hostless.run_for(15)
     assert hostless.spread()["a"] == placed
+
+
+def test_an_adopted_pod_leaves_its_protection_behind(scene):
+    scene.apply(launch_configuration(), auto_scaling_group(1, protects_new_pods=True))
+    scene.delete("asg/asg", orphan=True)
+    scene.apply(replica_set(0))
+    assert scene.pods == []
+
+
+def test_a_set_makes_no_pod_that_it_would_release_at_once(scene):
+    shuns_its_own = Selector(WEB, (Requirement("pod-template-hash", "DoesNotExist"),))
+    web = deployment(1)
+    scene.apply(replace(web, spec=replace(web.spec, selector=shuns_its_own)))
+    assert scene.events(PodCreated) == []
+    assert "does not match the labels" in scene.all("rs")[0].blocked
+
+
+def test_a_scale_comes_after_the_files_that_were_applied_before_it(scene):
+    scene.apply(replica_set(1))
+    scene.kill(GROUP_MANAGER)
+    for count in (2, 3):
+        scene.apply(replica_set(count), wait=0)
+    command = Scale(scene.get("rs/web").ref, Resize(1), id="late", who="me")
+    events = sizing.scale(scene.world, command).events
+    assert [(e.old.desired, e.new.desired) for e in events] == [(1, 2), (2, 3), (3, 1)]
+    assert [e.cause for e in events[:-1]] == [r.event for r in scene.get("rs/web").requests]
+
+
+def test_a_pod_can_be_applied_as_it_is_shown_but_not_moved(scene):
+    scene.apply(pod("p"))
+    shown = pod("p", node_name=scene.get("pod/p").host)
+    assert [result.verb for result in scene.apply(shown).results] == ["unchanged"]
+    assert "cannot change" in scene.refusal(Apply, (pod("p", node_name="elsewhere"),))

@@ -1,10 +1,11 @@
 """What the group manager writes: which pods exist, whose they are, and where."""
 
+from collections import Counter
 from typing import Literal
 
 from msgspec.structs import replace
 
-from tidelog.shared.model.base import Ref, Resource, Seconds, Stamp
+from tidelog.shared.model.base import Ref, Resource, Seconds, Stamp, Uid
 from tidelog.shared.model.events.base import Event, name_is_taken
 from tidelog.shared.model.pods import Pod, Source, Stop
 from tidelog.shared.model.template import TemplateSpec
@@ -56,7 +57,7 @@ class PodCreated(OwnedPodEvent):
         pod = Pod(
             ref=self.resource,
             created=at.time,
-            labels=template.metadata.labels | group.role.labels,
+            labels=group.labels_for(template),
             annotations=template.metadata.annotations | group.role.annotations,
             owner=self.owner,
             spec=TemplateSpec(template),
@@ -108,15 +109,18 @@ class PodAdopted(OwnedPodEvent):
         return f"Adopted by {self.owner}, whose selector it matches."
 
     def change(self, pod: Pod, at: Stamp) -> Pod:
-        return replace(pod, owner=self.owner, because=at.id)
+        # Protection was its last group's promise, and this one could not lift it.
+        return replace(pod, owner=self.owner, protected=False, because=at.id)
 
     def fold(self, world: World, at: Stamp) -> None:
         # Adoption by a group that is gone would get the pod collected as garbage.
         if self.owner and self.owner.uid in world.resources:
             super().fold(world, at)
 
-    def ripple(self, world: World, _: Pod, at: Stamp) -> None:
+    def ripple(self, world: World, pod: Pod, at: Stamp) -> None:
         _upset(world, self.owner, at)
+        if pod.template.spec.writes_to_host and self.owner:
+            inherit_homes(world, self.owner.uid)
 
 
 class PodReleased(OwnedPodEvent):
@@ -226,6 +230,15 @@ def _settle_in(world: World, pod: Pod) -> None:
     if group and pod.host and pod.host != pod.home and pod.template.spec.writes_to_host:
         top = world.top(group)
         world.put(replace(top, homes=(*top.homes, pod.host)))
+
+
+def inherit_homes(world: World, uid: Uid) -> None:
+    """After a group or its pods change hands, remember again where their data is."""
+    if group := world.get(Group, uid):
+        top, pods = world.top(group), world.children(Pod, uid)
+        hosts = (pod.host for pod in pods if pod.active and pod.template.spec.writes_to_host)
+        if unknown := Counter(filter(None, hosts)) - Counter(top.homes):
+            world.put(replace(top, homes=(*top.homes, *sorted(unknown.elements()))))
 
 
 def _move_out(world: World, pod: Pod) -> None:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from tidelog.shared.model.base import Labels, Resource, Stamp
 from tidelog.shared.model.events.base import Event, name_is_taken
+from tidelog.shared.model.events.groups import inherit_homes
 from tidelog.shared.model.kinds import KINDS, AnySpec, known_by
 from tidelog.shared.model.scalers import Autoscaler
 from tidelog.shared.model.schedules import Schedule, ScheduleSpec
@@ -121,6 +122,8 @@ class Deleted(Event[Resource]):
         world.drop(resource)
         for child in world.children(Resource, resource.uid):
             world.put(replace(child, owner=None if self.orphan else child.owner, because=at.id))
+            if self.orphan:
+                inherit_homes(world, child.uid)
 
 
 Events = Created | Updated | Labelled | Deleted
