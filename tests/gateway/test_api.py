@@ -38,7 +38,7 @@ async def test_every_route_but_the_health_check_needs_the_token(api):
 async def test_the_metrics_token_can_only_publish(api):
     sample = '{"name": "load", "value": 1}'
     for method, path in GUARDED:
-        status = 200 if path == "/api/v1/metrics" else 403
+        status = 200 if (method, path) == ("POST", "/api/v1/metrics") else 403
         await api.call(method, path, status, token=api.metrics_token, data=sample)
 
 
