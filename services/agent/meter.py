@@ -7,7 +7,8 @@ from tidelog.services.agent.driver import Usage
 from tidelog.services.agent.store import Run
 from tidelog.shared.model.base import Instant, Labels, Uid
 from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.quantity import parse_quantity
+from tidelog.shared.model.template import allowance
+from tidelog.shared.model.workloads import Group
 from tidelog.shared.model.world import World
 from tidelog.shared.samples import EC2_NAMESPACE, OWN_NAMESPACE, Sample, scoped, workload_dimensions
 
@@ -43,19 +44,26 @@ def pod_samples(world: World, pod: Pod, used: Usage, now: Instant) -> list[Sampl
     found = _usage({"pod": pod.name}, pod, used, now)
     if shared := workload_dimensions(world, pod):
         found += _usage(shared, pod, used, now)
-    if pod.ready and pod.active and pod.owner and pod.owner.kind == "AutoScalingGroup":
+    if pod.owner and pod.owner.kind == "AutoScalingGroup" and _counts(world, pod, now):
         group = scoped({"AutoScalingGroupName": pod.owner.name}, pod.namespace)
-        percent = round(100 * used.cores / _allowance(pod), 2)
+        percent = round(100 * used.cores / allowance(pod.template.spec.containers, "cpu"), 2)
         found.append(Sample("CPUUtilization", percent, EC2_NAMESPACE, group, "Percent", now))
     return found
 
 
+def _counts(world: World, pod: Pod, now: Instant) -> bool:
+    """Toward its group's CPU. One in warm-up does not, unless there is no other to go by."""
+    group = pod.owner and world.get(Group, pod.owner.uid)
+    changes = group.changes if group else ()
+
+    def is_warm(each: Pod) -> bool:
+        warming = any(change.is_warming(each.created, now) for change in changes)
+        return each.ready and each.active and not warming
+
+    if not (pod.ready and pod.active):
+        return False
+    return is_warm(pod) or not (group and any(map(is_warm, world.pods_of(group))))
+
+
 def disk_sample(host: str, free_bytes: int, now: Instant) -> Sample:
     return Sample("disk_free", free_bytes, OWN_NAMESPACE, {"host": host}, "Bytes", now)
-
-
-def _allowance(pod: Pod) -> float:
-    """The cores that count as 100%: its limit, else its request, else one."""
-    given = (container.resources for container in pod.template.spec.containers)
-    cores = sum(parse_quantity(r.limits.get("cpu") or r.requests.get("cpu") or "0") for r in given)
-    return float(cores) or 1

@@ -44,7 +44,11 @@ def _candidates(wanted: SeriesName, live: LiveSeries) -> list[Series]:
 def _alike_in_name(name: str, live: LiveSeries) -> list[Series]:
     if name in live.by_name:
         return live.by_name[name]
-    # One slip of the hand leaves the start or the end as it was.
+    # Two letters that swap places are most of a short name, and leave it unlike by any ratio.
+    for at in range(len(name) - 1):
+        if (swapped := name[:at] + name[at + 1] + name[at] + name[at + 2 :]) in live.by_name:
+            return live.by_name[swapped]
+    # Any other slip of the hand leaves the start or the end as it was.
     alike = (other for other in live.by_name if other[:2] == name[:2] or other[-2:] == name[-2:])
     names = get_close_matches(name, list(islice(alike, 10 * _COMPARED)), n=1, cutoff=0.8)
     return live.by_name[names[0]] if names else []

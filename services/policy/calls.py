@@ -10,7 +10,7 @@ from tidelog.services.policy.arithmetic import step_wish, warm_up, wish
 from tidelog.services.policy.outcomes import Outcome, barred, is_news, shadowed, warmup_of
 from tidelog.shared.model.alarms import BaseAlarm, Evaluation
 from tidelog.shared.model.answers import Refused
-from tidelog.shared.model.base import Cause, Instant, Number, Uid
+from tidelog.shared.model.base import Cause, EventId, Instant, Number, Uid
 from tidelog.shared.model.events.sizes import Held, ScaleRequested
 from tidelog.shared.model.inputs import Execute, Repeat, Repeats
 from tidelog.shared.model.policies import Policy, Trigger
@@ -21,6 +21,7 @@ from tidelog.shared.model.working import (
     NoStep,
     Outbid,
     Outdated,
+    Steps,
     StillScaling,
 )
 from tidelog.shared.model.workloads import Workload
@@ -34,7 +35,8 @@ TOGETHER_SECONDS = 0.05
 class Call(NamedTuple):
     policy: Policy
     trigger: Trigger
-    cause: Cause
+    cause: EventId
+    """The firing, or for a repeat the alarm's change of state."""
 
 
 class Breach(NamedTuple):
@@ -115,12 +117,13 @@ def _respond(world: World, target: Workload, call: Call, now: Instant) -> Outcom
     """Run a policy once, for an alarm, as if it were the only one."""
     policy, trigger = call.policy, call.trigger
     alarm = world.get(BaseAlarm, trigger.alarm.uid)
-    if not trigger.repeat and (alarm is None or alarm.evaluation != trigger.evaluation):
+    if alarm is None or (alarm.changed_by and alarm.changed_by > call.cause):
         return _held(target, call, Outdated())
     run = barred(policy, target) or _run(world, policy, _breach(policy, trigger), call.cause, now)
     if not isinstance(run, ScaleRequested):
         return _held(target, call, run)
-    if policy.spec.policy_type == "SimpleScaling" and (reason := _cooldown(world, target, now)):
+    is_simple = policy.spec.policy_type == "SimpleScaling"
+    if is_simple and (reason := _cooldown(world, target, run.steps, now)):
         return _held(target, call, reason)
     return shadowed(policy, replace(run, trigger=trigger))
 
@@ -144,15 +147,16 @@ def execute(world: World, command: Execute, now: Instant) -> Decision:
     if target is None:
         raise Refused(f"{policy.spec.target} no longer exists", gone=True)
     breach = _given_breach(policy, command)
-    waiting = _cooldown(world, target, now) if command.honor_cooldown else None
+    waiting = _cooldown(world, target, (), now) if command.honor_cooldown else None
     stopped = barred(policy, target, by_hand=True) or waiting
     run = stopped or _run(world, policy, breach, command.who, now)
     if isinstance(run, NoChange):
         return done(policy.ref, "executed", [], f"{target.ref} stays as it is: {run}")
     if not isinstance(run, ScaleRequested):
         raise Refused(f"{policy.ref} did not scale {target.ref}: {run}")
-    verb = "is in a dry run, and would go" if policy.is_shadow else "goes"
+    verb = "would go" if policy.is_shadow else "goes"
     note = f"{target.ref} {verb} from {run.old} to {run.new}"
+    note += ", but this is a dry run" if policy.is_shadow else ""
     return done(policy.ref, "executed", [shadowed(policy, run)], note)
 
 
@@ -202,9 +206,9 @@ def _run(
     )
 
 
-def _cooldown(world: World, target: Workload, now: Instant) -> AnyReason | None:
+def _cooldown(world: World, target: Workload, steps: Steps, now: Instant) -> AnyReason | None:
     """One cooldown holds all of a target's simple policies, in both directions."""
     if now < target.cooldown_ends:
-        return CoolingDown(target.cooldown_ends)
+        return CoolingDown(target.cooldown_ends, steps)
     replacing = any(pod.replaces and pod.launching for pod in world.pods_of(target))
-    return StillScaling() if target.requests or target.activity or replacing else None
+    return StillScaling(steps) if target.requests or target.activity or replacing else None

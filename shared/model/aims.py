@@ -8,8 +8,8 @@ from typing import Literal
 from tidelog.shared.model.alarms import Statistic
 from tidelog.shared.model.base import Instant, Number, Seconds, Uid, Value
 from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.quantity import parse_quantity
 from tidelog.shared.model.selector import Selector
+from tidelog.shared.model.template import allowance
 
 Source = Literal["Resource", "ContainerResource", "Pods", "External"]
 Basis = Literal["Utilization", "AverageValue", "Value"]
@@ -60,12 +60,10 @@ class Aim(Value):
 
     def whole(self, pod: Pod) -> float:
         """What counts as 100% of this pod, or 0 if one of its containers does not say."""
-        containers = pod.template.spec.containers
-        given = [c.resources for c in containers if self.container in {"", c.name}]
+        containers = [c for c in pod.template.spec.containers if self.container in {"", c.name}]
         if self.of_limit:
-            limits = (r.limits.get(self.name) or r.requests.get(self.name) or "0" for r in given)
-            return float(sum(map(parse_quantity, limits))) or 1
-        requests = [resources.request(self.name) for resources in given]
+            return allowance(containers, self.name)
+        requests = [container.resources.request(self.name) for container in containers]
         return float(sum(requests)) if all(requests) else 0
 
     def target_for(self, pod: Pod) -> float:

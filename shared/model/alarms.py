@@ -237,6 +237,11 @@ class BaseAlarm(Resource, kw_only=True):
     changed_at: Instant | None = None
     deliveries: tuple[Delivery, ...] = ()
 
+    @property
+    def reason(self) -> str:
+        """Plain silence is not recorded, so a new alarm that meets it has no evaluation."""
+        return str(self.evaluation or "it has had no data yet")
+
     def uses(self) -> tuple[Target, ...]:
         names = (action.policy for action in self.spec.all_actions if action.policy)
         return tuple(Target("ScalingPolicy", name) for name in names)

@@ -1,5 +1,6 @@
 """What a pod runs: the part of Kubernetes' pod template that Tidelog acts on, in its own names."""
 
+from collections.abc import Iterable
 from fractions import Fraction
 from typing import Literal
 
@@ -257,6 +258,13 @@ class PodSpec(Value):
         """Init containers run one at a time, and before the others."""
         together = sum((c.resources.request(resource) for c in self.containers), Fraction())
         return max([together, *(c.resources.request(resource) for c in self.init_containers)])
+
+
+def allowance(containers: Iterable[Container], resource: str) -> float:
+    """What counts as 100%, as on a virtual machine: the limit, else the request, else one."""
+    given = (container.resources for container in containers)
+    limits = (each.limits.get(resource) or each.requests.get(resource) or "0" for each in given)
+    return float(sum(map(parse_quantity, limits))) or 1
 
 
 class PodMetadata(Value):

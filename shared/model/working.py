@@ -232,14 +232,22 @@ class Reason(Value, tag=True, tag_field="type"):
 
 class CoolingDown(Reason):
     until: Instant
+    steps: Steps = ()
 
     def __str__(self) -> str:
-        return f"the cooldown lasts until {timestamp(self.until)}"
+        return _but(self.steps, f"the cooldown lasts until {timestamp(self.until)}")
 
 
 class StillScaling(Reason):
+    steps: Steps = ()
+
     def __str__(self) -> str:
-        return "pods from an earlier change are still starting or stopping"
+        return _but(self.steps, "pods from an earlier change are still starting or stopping")
+
+
+def _but(steps: Steps, obstacle: str) -> str:
+    """What a policy would have asked for, and what stood in its way."""
+    return f"{in_words(steps)}, but {obstacle}" if steps else obstacle
 
 
 class NoChange(Reason):
@@ -269,7 +277,7 @@ class Outbid(Reason):
     size: int
 
     def __str__(self) -> str:
-        return f"{in_words(self.steps)}, but {self.winner} fired too, and asks for {self.size}"
+        return _but(self.steps, f"{self.winner} fired too, and asks for {self.size}")
 
 
 class Suspended(Reason):

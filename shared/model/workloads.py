@@ -80,6 +80,11 @@ class Change(Value):
         """While its pods are still starting, the earliest that this can be."""
         return (self.finished or now) + self.warmup if self.warmup else self.time
 
+    def is_warming(self, created: Instant, now: Instant) -> bool:
+        """Whether a pod that was made then is one that it added, and does not count yet."""
+        added = self.time <= created <= (self.finished or created)
+        return added and self.warmup > 0 and now < self.warm_at(now)
+
 
 class Activity(Value):
     """A change of size that the pods have yet to catch up with."""

@@ -345,20 +345,26 @@ async def _is_declined(bench, request):
     return isinstance(await bench.ask(request), Declined)
 
 
-async def test_a_pod_is_measured_with_its_children(bench, kit):
+async def test_a_pod_and_each_of_its_containers_is_measured_with_its_children(bench, kit):
     samples = []
 
     async def collect(data):
         samples.extend(json.loads(data))
 
-    def highest(name):
-        mine = (s for s in samples if s["dimensions"] == {"pod": "pod"} and s["name"] == name)
-        return max((sample["value"] for sample in mine), default=0)
+    def values(name, **dimensions):
+        wanted = name, {"pod": "pod", **dimensions}
+        return [s["value"] for s in samples if (s["name"], s["dimensions"]) == wanted]
 
+    def is_busy(**dimensions):
+        cpu, memory = (max(values(name, **dimensions), default=0) for name in ("cpu", "memory"))
+        return cpu > 0.05 and memory > 10_000
+
+    busy = kit.bare("trap exit TERM; sh -c 'while :; do :; done' & wait")
     async with bench.backend.bus.serve(f"{subjects.SAMPLES}.agent", collect):
-        await bench.run(kit.bare("trap exit TERM; sh -c 'while :; do :; done' & wait"))
-        await eventually(lambda: highest("cpu") > 0.05 and highest("memory") > 10_000)
-    assert highest("cpu") < 1.5
+        await bench.run(busy, kit.bare(FOREVER) | {"name": "idle"})
+        await eventually(lambda: is_busy() and is_busy(container="app"))
+        await eventually(lambda: min(values("cpu", container="idle"), default=1) < 0.05)
+    assert max(values("cpu")) < 1.5
 
 
 async def test_a_container_over_its_memory_limit_is_killed(bench, kit):

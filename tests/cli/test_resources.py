@@ -113,6 +113,9 @@ def test_a_group_explains_each_pod_that_it_launches_and_stops(cli):
     assert "from 1 to 2" in cli.out("execute", "up")
     [second] = set(cli.ready_pods(2)) - {first}
     assert "did not scale" in cli.error("execute", "policy/up", "--honor-cooldown")
+    assert "nan is not a finite number" in cli.error(
+        "execute", "up", "--metric-value=nan", status=2
+    )
     cli.run("set-health", second, "unhealthy")
     wait_for(lambda: second not in cli.ready_pods(2))
     lines = cli.out("why", "asg", "group").splitlines()

@@ -8,7 +8,7 @@ ORDERS = {"queue": "orders"}
 
 
 def reason(scene):
-    return str(scene.get("alarm/high").evaluation)
+    return scene.get("alarm/high").reason
 
 
 def send(scene, seconds, name="load", value=90, **fields):
@@ -31,6 +31,7 @@ def send(scene, seconds, name="load", value=90, **fields):
         ({"namespace": "shop"}, "has the namespace shop, not default"),
         ({"name": "Load"}, "has the name Load, not load"),
         ({"name": "loads"}, "has the name loads, not load"),
+        ({"name": "laod"}, "has the name laod, not load"),
     ],
 )
 def test_an_alarm_with_no_data_names_the_near_miss(scene, sample, words):
@@ -40,6 +41,11 @@ def test_an_alarm_with_no_data_names_the_near_miss(scene, sample, words):
     assert scene.get("alarm/high").state == "INSUFFICIENT_DATA"
     assert reason(scene).endswith(words)
     assert scene.why(scene.get("alarm/high")) == ["AlarmExplained", "Created", "user"]
+
+
+def test_an_alarm_that_has_only_met_silence_says_so(scene):
+    scene.apply(alarm(), wait=30)
+    assert reason(scene) == "it has had no data yet"
 
 
 def test_the_nearest_of_many_is_named(scene):

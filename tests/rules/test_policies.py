@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.support.demand import requests, shared_cpu
+from tests.support.demand import cpu, requests, shared_cpu
 from tests.support.documents import (
     alarm,
     auto_scaling_group,
@@ -55,6 +55,23 @@ def test_no_step_scales_in_during_a_warm_up(scene):
     assert "the warm-up keeps it at 5 until" in scene.events(Held)[0].words()
     scene.load(5, seconds=10)
     assert scene.sizes == [5, 4, 3, 2, 1]
+
+
+@pytest.mark.parametrize(("desired", "warming", "warm"), [(1, 10, 50), (0, 90, 90)])
+def test_a_groups_cpu_leaves_out_pods_in_warm_up_if_it_has_others(scene, desired, warming, warm):
+    series = {"namespace": "AWS/EC2", "dimensions": {"AutoScalingGroupName": "asg"}}
+    busy = alarm(threshold=0, metric_name="CPUUtilization", evaluation_periods=1, **series)
+    out = step_policy("out", *OUT, estimated_instance_warmup=20)
+    group(scene, out, desired=desired, minimum=0)
+    old = {pod.uid for pod in scene.pods}
+    scene.do(Execute, scene.get("policy/out").ref, metric_value=1, breach_threshold=0)
+
+    def percent_after(seconds):
+        cpu(scene, seconds, lambda pod: 0.1 if pod.uid in old else 0.9)
+        scene.apply(replace(busy, name=f"after-{seconds}"))
+        return scene.get(f"alarm/after-{seconds}").evaluation.datapoints[-1].value
+
+    assert (percent_after(15), percent_after(10)) == (warming, warm)
 
 
 def test_a_cooldown_does_not_hold_a_step_policy(scene):
@@ -155,7 +172,8 @@ def test_a_shadow_policy_records_what_it_would_do_once_and_does_nothing(scene):
         would.words()
         == "ScalingPolicy/grow is a dry run, and would go from 2 to 7 pods: 2 + 5 is 7."
     )
-    assert "would go from 2 to 7" in scene.do(Execute, scene.get("policy/grow").ref).results[0].note
+    [result] = scene.do(Execute, scene.get("policy/grow").ref).results
+    assert result.note == "AutoScalingGroup/asg would go from 2 to 7, but this is a dry run"
     assert scene.events(Scaled) == []
 
 

@@ -16,10 +16,11 @@ from tests.support.scene import START
 from tidelog.services.replay.model_host import Fate
 from tidelog.shared.config import ALARMS, GROUP_MANAGER, METRICS, POLICY, REGISTRY
 from tidelog.shared.model.alarms import Action
-from tidelog.shared.model.events.alarms import ActionFailed, AlarmChanged
+from tidelog.shared.model.events.alarms import ActionFailed, AlarmChanged, AlarmExplained
 from tidelog.shared.model.events.sizes import Held, Scaled, ScaleRequested
 from tidelog.shared.model.inputs import Execute, Scale
 from tidelog.shared.model.workloads import Resize, Size
+from tidelog.shared.samples import Sample
 
 
 def autoscaled(scene, cooldown=1, period=1, **group):
@@ -107,6 +108,30 @@ def test_repeats_record_a_hold_only_for_a_new_reason_and_at_most_once_a_minute(s
     scene.load(95, seconds=500)
     assert holds(scene) == ["StillScaling", "CoolingDown", "NoChange"]
     assert all(later - earlier >= 60 for earlier, later in pairwise(scene.times(Held)))
+
+
+def test_a_hold_gives_the_reading_the_wish_and_its_end(scene):
+    autoscaled(scene, cooldown=200)
+    scene.set_fate(lambda _: Fate(starts_after=5))
+    scene.load(95, seconds=70)
+    starting, cooling = (event.words() for event in scene.events(Held))
+    assert "2 + 30% is 3, but pods from an earlier change are still starting" in starting
+    assert "2 + 30% is 3, but the cooldown lasts until 2027-01-15T08:03:2" in cooling
+    assert "is still in ALARM: Average of load was 95, 95;" in cooling
+
+
+def test_an_action_is_run_if_its_alarm_has_only_been_explained_since(scene):
+    silent = alarm(fires=["grow"], treat_missing_data="breaching")
+    scene.apply(launch_configuration(), auto_scaling_group(), policy("grow", 1))
+    scene.kill(POLICY)
+    scene.apply(silent, wait=2)
+    scene.publish(Sample("load", 1, dimensions={"host": "a"}))
+    scene.run_for(3)
+    assert len(scene.events(AlarmExplained)) == len(scene.get("policy/grow").pending) == 1
+    scene.start(POLICY)
+    scene.run_for(1)
+    assert scene.events(ScaleRequested)[0].trigger.repeat is False
+    assert (scene.sizes, "Outdated" in holds(scene)) == ([2], False)
 
 
 def test_a_fired_action_waits_for_a_policy_service_that_is_down(scene):

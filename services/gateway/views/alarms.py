@@ -14,7 +14,7 @@ from tidelog.shared.model.world import World
 def status(alarm: BaseAlarm) -> Json:
     return {
         "state": alarm.state,
-        "reason": _reason(alarm),
+        "reason": alarm.reason,
         "since": timestamp(alarm.changed_at or alarm.created),
     } | ({"pendingWebhooks": len(alarm.deliveries)} if alarm.deliveries else {})
 
@@ -37,7 +37,7 @@ def page(world: World, alarm: BaseAlarm) -> Page:
     return [
         *optional("Description", spec.alarm_description),
         field("State", alarm.state),
-        field("Reason", _reason(alarm)),
+        field("Reason", alarm.reason),
         *optional("Since", alarm.changed_at and timestamp(alarm.changed_at)),
         *_what_it_judges(world, alarm),
         *optional("Member Of", ", ".join(each.name for each in world.users(Composite, alarm))),
@@ -68,10 +68,6 @@ def _what_it_judges(world: World, alarm: BaseAlarm) -> Page:
         field("Treat Missing Data", spec.treat_missing_data),
         *optional("Samples Needed", spec.samples_needed),
     ]
-
-
-def _reason(alarm: BaseAlarm) -> str:
-    return str(alarm.evaluation or "it has not been evaluated yet")
 
 
 def _condition(spec: AlarmSpec) -> str:

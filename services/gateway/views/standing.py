@@ -174,8 +174,7 @@ def _alarms(world: World, policy: Policy) -> Iterator[Finding]:
         if not states:
             continue
         called, since = True, timestamp(alarm.changed_at or alarm.created)
-        why = alarm.evaluation or "it has not been evaluated yet"
-        words = f"In {alarm.state} since {since} ({why})"
+        words = f"In {alarm.state} since {since} ({alarm.reason})"
         if not spec.actions_enabled:
             yield Finding(alarm, "ActionsDisabled", f"{words}, and its actions are disabled.")
         elif alarm.state in states:

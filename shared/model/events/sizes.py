@@ -100,7 +100,7 @@ class Held(Event[Workload]):
 
     def words(self) -> str:
         called = f" for {self.trigger.alarm}" if self.trigger else ""
-        return f"{self.policy} did not scale it{called}: {self.reason}."
+        return f"{self.policy} did not scale it{called}: {self.reason}.{_repeated(self.trigger)}"
 
     def fold(self, world: World, at: Stamp) -> None:
         if scaler := world.get(Scaler, self.policy.uid):

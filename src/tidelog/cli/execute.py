@@ -1,15 +1,31 @@
+from math import isfinite
+
 import click
 
 from tidelog.cli import options
 from tidelog.cli.results import command_each
 
 
+def _finite(_context: click.Context, _option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not isfinite(value):
+        raise click.BadParameter(f"{value} is not a finite number.")
+    return value
+
+
 @click.command(cls=options.Verb)
 @options.resources("POLICY", "policy")
 @click.option("--honor-cooldown", is_flag=True, help="Refuse while its target is cooling down.")
-@click.option("--metric-value", type=float, help="For a step policy: the value to pick a step by.")
 @click.option(
-    "--breach-threshold", type=float, help="For a step policy: what its steps start from."
+    "--metric-value",
+    type=float,
+    callback=_finite,
+    help="For a step policy: the value to pick a step by.",
+)
+@click.option(
+    "--breach-threshold",
+    type=float,
+    callback=_finite,
+    help="For a step policy: what its steps start from.",
 )
 @options.target
 @options.namespace
