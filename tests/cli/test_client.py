@@ -8,11 +8,13 @@ import threading
 from contextlib import contextmanager
 
 import pytest
+from click.testing import CliRunner
 
 from tests.support.manifests import resource
 from tests.support.nats import free_port
 from tidelog.cli.client import Client
 from tidelog.cli.log import read_log
+from tidelog.cli.rollout_status import status
 from tidelog.cli.terminal import Failure, aligned
 
 
@@ -66,6 +68,19 @@ def test_a_log_that_breaks_in_mid_commit_resumes_without_loss_or_repeats(monkeyp
         places = [tuple(event.values()) for event in read_log(Client(), {"follow": True})]
     assert places == [(1, 0), (2, 0), (2, 1), (3, 0)]
     assert "after=1 " in requests[1]
+
+
+def test_rollout_status_waits_out_an_outage_until_its_timeout(monkeypatch):
+    def progress(phase):
+        said = {"kind": "Rollout", "name": "web", "phase": phase, "message": "so it is"}
+        return chunked(json.dumps(said), whole=True)
+
+    problem = json.dumps({"status": 503, "errors": ["NATS is down."], "warnings": []})
+    outage = f"HTTP/1.1 503 No\r\nContent-Type: application/problem+json\r\n\r\n{problem}".encode()
+    with scripted_gateway(monkeypatch, progress("Paused"), outage, progress("Healthy")):
+        assert CliRunner().invoke(status, ["ro/web"]).exit_code == 0
+    with scripted_gateway(monkeypatch, outage), pytest.raises(Failure, match="NATS is down"):
+        Client().poll("rollout", {}, until=0)
 
 
 def test_a_proxy_is_not_used_for_loopback(monkeypatch):

@@ -3,6 +3,7 @@
 import getpass
 import ipaddress
 import json
+import math
 import os
 import socket
 import time
@@ -85,6 +86,11 @@ class Client:
             lambda: self._exchange(request, silence or self._silence), endless=endless
         )
 
+    def poll(self, route: str, query: Query, until: float) -> Json:
+        """A read that outlasts an outage, up to a time on the monotonic clock."""
+        request = self._request("GET", route, query)
+        return self._read(lambda: self._exchange(request, self._silence), endless=True, until=until)
+
     def command(self, route: str, query: Query, body: Body | None = None) -> Json:
         """It is sent again if the gateway goes away. Its id makes that harmless."""
         request = self._request("POST", route, query, body)
@@ -139,14 +145,15 @@ class Client:
         except _BROKEN as error:
             raise Failure(self._trouble(error)) from None
 
-    def _read(self, attempt: Callable[[], T], *, endless: bool) -> T:
+    def _read(self, attempt: Callable[[], T], *, endless: bool, until: float = math.inf) -> T:
         """An endless read outlasts any outage: whoever follows wants to see what comes after."""
         told = False
         while True:
             try:
                 return self._persist(attempt, "")
             except Failure as failure:
-                if not endless or (isinstance(failure, Refusal) and failure.status != _OUTAGE):
+                final = isinstance(failure, Refusal) and failure.status != _OUTAGE
+                if final or not endless or time.monotonic() >= until:
                     raise
                 if not told:
                     note(f"Warning: {failure.message} Still trying; Ctrl-C stops.")

@@ -39,8 +39,8 @@ def status(
     """
     client, query = Client(), {"resource": options.one(words), "namespace": namespace}
     deadline, screen = time.monotonic() + timeout, _Screen(whole=not watch)
+    progress = client.get("rollout", query)
     while True:
-        progress = client.get("rollout", query)
         name, phase = f"{progress['kind'].lower()}/{progress['name']}", progress["phase"]
         problem = ""
         if revision and progress["revision"] not in {None, revision}:
@@ -59,6 +59,8 @@ def status(
         if over:
             return
         time.sleep(_POLL_SECONDS)
+        # A restart of Tidelog does not end the rollout, so a script must not hear that it failed.
+        progress = client.poll("rollout", query, until=deadline)
 
 
 class _Screen:
