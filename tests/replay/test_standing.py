@@ -2,6 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support import documents as d
+from tests.support.rollouts import HOLD, release
 from tests.support.snapshots import folded
 from tidelog.services.gateway.views.standing import scalers_of, standing
 from tidelog.services.replay.model_host import Fate
@@ -70,6 +71,11 @@ def test_pods_with_one_trouble_are_told_of_together(scene):
     assert "is NotReady" in found(scene, "rs/web")["!PodsNotReady"]
     assert "and 2 more are Pending: " in found(scene, "rs/web")["!PodsPending"]
     assert "cordoned" in found(scene, f"pod/{scene.pods[-1].name}")["!PodsPending"]
+
+
+def test_a_rollout_says_what_it_waits_for(scene):
+    release(scene, d.routed(HOLD), "v1", "v2")
+    assert found(scene, "ro/web")["!Paused"] == "Is Paused: step 1 of 1: pause until promoted."
 
 
 def test_a_request_that_its_owner_has_not_answered_points_to_the_services(scene):

@@ -4,11 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from tidelog.services.gateway.views import rollouts
 from tidelog.services.gateway.views.pods import Json, is_ready, pod_status
 from tidelog.services.gateway.views.scalers import conditions
 from tidelog.services.replay.past import Moment
+from tidelog.shared.family import Family
 from tidelog.shared.model.alarms import BaseAlarm
 from tidelog.shared.model.base import Resource
+from tidelog.shared.model.deployments import Deployment
 from tidelog.shared.model.events.sizes import Held, WouldScale
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.policies import Policy
@@ -53,6 +56,10 @@ def standing(moment: Moment, resource: Resource, scalers: Sequence[Resource]) ->
     world = moment.world
     if isinstance(resource, Pod):
         yield from _pods(world, resource, [resource])
+    if isinstance(resource, Deployment):
+        phase, message = rollouts.standing(Family(world, resource, moment.now))
+        if phase != "Healthy":
+            yield Finding(resource, phase, f"Is {phase}: {message}.", phase != "Progressing")
     if isinstance(resource, Workload):
         yield from _size(moment, resource)
         yield from _pods(world, resource, world.pods_of(resource))
