@@ -6,7 +6,7 @@ from tidelog.shared.family import Family
 from tidelog.shared.model.analysis import AnalysisRequest
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.registry import Deleted
-from tidelog.shared.model.strategies import Canary
+from tidelog.shared.model.strategies import BlueGreen, Canary
 
 
 def judge(family: Family) -> list[AnyEvent]:
@@ -26,6 +26,7 @@ def run(family: Family) -> list[AnyEvent]:
         return [analysis.stop(each, rollout.because) for each in stale]
     if not (stable and new and family.is_current) or family.spec.paused:
         return []
+    entrance, preview = _entrances(family)
     return [
         analysis.start(
             family.world,
@@ -34,7 +35,8 @@ def run(family: Family) -> list[AnyEvent]:
             key=key,
             stable=stable.hash,
             latest=new.hash,
-            service=_entrance(family),
+            service=entrance,
+            preview=preview,
             cause=cause,
             background=key == family.run_key(None),
         )
@@ -68,7 +70,11 @@ def _wanted(family: Family) -> dict[str, AnalysisRequest]:
     return wanted
 
 
-def _entrance(family: Family) -> str | None:
-    """The Service by which users reach both versions. Without routing, a named one leads to one."""
-    services = family.strategy.services.values()
-    return next(iter(services)) if family.strategy.splits_traffic else None
+def _entrances(family: Family) -> tuple[str | None, str]:
+    """The Service that users come in by, and the new version's own while it has none of them."""
+    strategy = family.strategy
+    if isinstance(strategy, BlueGreen) and not family.weight:
+        preview = strategy.preview_service
+        return strategy.active_service if preview else None, preview
+    # Without routing, a Service that the Rollout names leads to one version only.
+    return next(iter(strategy.services.values())) if strategy.splits_traffic else None, ""

@@ -71,6 +71,8 @@ class Builtin(Value):
 
     service: str = ""
     """By default, the one that users' traffic comes in by."""
+    canary_service: str = ""
+    """Where the new version's requests are counted, if that is another Service."""
     error_tolerance: float = 0.01
     """What the canary may add to the stable version's share of errors."""
     latency_percentile: float = 95

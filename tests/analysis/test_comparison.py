@@ -5,14 +5,16 @@ from tidelog.shared.model.events.analysis import AnalysisWaits, Measured
 from tidelog.shared.samples import Sample
 
 
-def traffic(scene, seconds, *, canary=100, stable=100, failing=(0, 0), times=(0.01, 0.01)):
-    """Each second's requests. `failing` and `times` are the canary's, then the stable version's."""
+def traffic(
+    scene, seconds, *, canary=100, stable=100, failing=(0, 0), times=(0.01, 0.01), by=("web", "web")
+):
+    """Each second's requests. Each pair is the canary's, then the stable version's."""
     hashes = [group.name.removeprefix("web-") for group in reversed(scene.all("rs"))]
     for _ in range(seconds):
-        for version, requests, share, time in zip(
-            hashes, (canary, stable), failing, times, strict=True
+        for version, requests, share, time, door in zip(
+            hashes, (canary, stable), failing, times, by, strict=True
         ):
-            where = {"namespace": "tidelog", "dimensions": {"service": "web", "version": version}}
+            where = {"namespace": "tidelog", "dimensions": {"service": door, "version": version}}
             errors = round(requests * share)
             if requests:
                 scene.publish(
@@ -118,3 +120,11 @@ def test_a_rollout_does_not_finish_on_a_background_run_that_has_seen_nothing(sce
     assert scene.sets == {"v1": 1, "v2": 1}
     traffic(scene, 13)
     assert (the_run(scene).phase, scene.sets) == ("Successful", {"v1": 0, "v2": 2})
+
+
+def test_before_a_blue_green_switch_the_new_version_is_judged_by_its_preview(scene):
+    block = {"activeService": "web", "previewService": "next", "prePromotionAnalysis": {}}
+    release(scene, service(), service("next"), strategy={"blueGreen": block}, wait=10)
+    assert "no HTTP requests through Service/next" in the_run(scene).summary
+    traffic(scene, 5, failing=(0.2, 0), by=("next", "web"))
+    assert the_run(scene).phase == "Failed"

@@ -24,16 +24,20 @@ class Comparer:
         self._watches = watches
         self._spec = run.spec
         self._rule = rule
+        services = {
+            run.spec.latest: rule.canary_service or rule.service,
+            run.spec.stable: rule.service,
+        }
         self._watched = {
             (version, name): Watch.exactly(
                 OWN_NAMESPACE,
                 name,
-                scoped({"service": rule.service, "version": version}, run.namespace),
+                scoped({"service": service, "version": version}, run.namespace),
                 width=1,
                 span=ceil(rule.timeout) + 2 * LOOK_BACK_SECONDS + _SPARE_SECONDS,
                 percentiles=name == "latency",
             )
-            for version in (run.spec.latest, run.spec.stable)
+            for version, service in services.items()
             for name in ("error_rate", "latency")
         }
 

@@ -81,7 +81,8 @@ def by_comparison(rule: Builtin, seen: Comparison, now: Instant) -> Measurement:
     errors = _within(canary.error_rate, stable.error_rate, 1, rule.error_tolerance)
     latency = _within(canary.latency, stable.latency, rule.latency_factor, rule.latency_slack)
     if not canary.requests:
-        message = f"the canary has had no HTTP requests through Service/{rule.service}"
+        service = rule.canary_service or rule.service
+        message = f"the canary has had no HTTP requests through Service/{service}"
         return Measurement("Inconclusive", now, message, comparison=seen)
     error_words = (
         f"the canary failed {canary.errors} of {count(canary.requests, 'request')} "

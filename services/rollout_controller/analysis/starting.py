@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -34,6 +35,13 @@ _COMPARISON = Metric("errors-and-latency", Provider(tidelog=Builtin()))
 _PATH_STEP = re.compile(r"""\[['"]([^'"]*)['"]\]|([^.\[\]]+)""")
 
 
+class _Doors(NamedTuple):
+    """Where the built-in comparison may count requests, if it is not told."""
+
+    services: list[str]
+    preview: str
+
+
 def start(  # noqa: PLR0913
     world: World,
     rollout: Resource,
@@ -44,23 +52,23 @@ def start(  # noqa: PLR0913
     latest: str,
     service: str | None,
     cause: Cause,
+    preview: str = "",
     background: bool = False,
 ) -> AnalysisStarted:
     """A new run, which is in Error if the request cannot be met.
 
     `stable` and `latest` are template hashes. Users reach both by `service`, if the Rollout names
-    one. In the `background`, the built-in comparison is repeated until the run is stopped.
+    one, unless only `preview` leads to the latest. In the `background`, the built-in comparison is
+    repeated until the run is stopped.
     """
     uid = derive_uid(rollout.uid, key, world.position)
     name = f"{rollout.name}-{latest}-{name_suffix(uid, 5)}"
     spec, error = AnalysisRunSpec(key, stable, latest), ""
     default = replace(_COMPARISON, interval="10s") if background else _COMPARISON
-    services = [service] if service else _services(world, rollout, latest)
+    doors = _Doors([service] if service else _services(world, rollout, latest), preview)
     try:
         templates = _gather(world, rollout.namespace, request.templates)
-        spec = _plan(
-            spec, rollout, request, templates or [AnalysisTemplateSpec((default,))], services
-        )
+        spec = _plan(spec, rollout, request, templates or [AnalysisTemplateSpec((default,))], doors)
     except ValueError as problem:
         error = str(problem)
     metadata = request.analysis_run_metadata
@@ -97,7 +105,7 @@ def _plan(
     rollout: Resource,
     request: AnalysisRequest,
     templates: list[AnalysisTemplateSpec],
-    services: list[str],
+    doors: _Doors,
 ) -> AnalysisRunSpec:
     values: dict[str, str] = {}
     secrets: dict[str, KeyRef] = {}
@@ -112,7 +120,7 @@ def _plan(
     checks: dict[str, Check] = {}
     for metric in (metric for template in templates for metric in template.metrics):
         try:
-            check = _check(fill(metric, values), secrets, services)
+            check = _check(fill(metric, values), secrets, doors)
         except ValueError as error:
             raise ValueError(f"the metric {metric.name}: {error}") from None
         if check.name in checks:
@@ -198,14 +206,15 @@ def _only(services: list[str]) -> str:
     return services[0]
 
 
-def _check(metric: Metric, secrets: dict[str, KeyRef], services: list[str]) -> Check:
+def _check(metric: Metric, secrets: dict[str, KeyRef], doors: _Doors) -> Check:
     if unknown := mentioned(metric) - secrets.keys():
         raise ValueError(f"{placeholder(min(unknown))} has no value. Add it to the args")
     provider = metric.provider
     if provider.job:
         provider = Provider(job=jobs.prepare(provider.job, secrets))
-    if builtin := provider.tidelog:
-        provider = Provider(tidelog=replace(builtin, service=builtin.service or _only(services)))
+    if (builtin := provider.tidelog) and not builtin.service:
+        service, preview = _only(doors.services), builtin.canary_service or doors.preview
+        provider = Provider(tidelog=replace(builtin, service=service, canary_service=preview))
     conditions = (metric.success_condition, metric.failure_condition)
     if exposed := mentioned((metric.name, conditions, numbers_of(metric), provider.job, builtin)):
         raise ValueError(
