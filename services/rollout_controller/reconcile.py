@@ -107,13 +107,10 @@ def _wind_down_reference(family: Family) -> list[AnyEvent]:
         return []
     source = family.world.find(Deployment, rollout.namespace, reference.target)
     available = sum(version.available for version in family.versions)
-    if family.stable:
-        left = 0
-    elif reference.scale_down == "progressively" and available:
-        left = max(0, family.replicas - available)
-    else:
-        return []
-    if source is None or source.size.desired <= left:
+    left = max(0, family.replicas - available)
+    # A Rollout of no pods is rolled out at once, and has taken over nothing.
+    due = available and (reference.scale_down == "progressively" or (family.stable and not left))
+    if not due or source is None or source.size.desired <= left:
         return []
     return [Scaled(source.size, Size(left), resource=source.ref, cause=rollout.because)]
 

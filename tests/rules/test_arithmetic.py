@@ -1,9 +1,15 @@
+from dataclasses import dataclass
+from types import SimpleNamespace
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.support.documents import policy
 from tidelog.services.policy.arithmetic import wish
-from tidelog.shared.model.strategies import RollingUpdate
-from tidelog.shared.model.workloads import Size
+from tidelog.services.rollout_controller.strategies import rolling
+from tidelog.shared.model.strategies import Limits, RollingUpdate
+from tidelog.shared.model.workloads import Revision, Size
 
 PERCENT = "PercentChangeInCapacity"
 
@@ -50,3 +56,48 @@ def test_a_policys_own_bounds_stop_it_but_never_reverse_it():
 )
 def test_surge_rounds_up_and_unavailability_down(replicas, surge, unavailable, expected):
     assert RollingUpdate(surge, unavailable).limits(replicas)[1:] == expected
+
+
+@dataclass(eq=False)
+class Set:
+    size: int
+    available: int
+    revision: Revision | None = None
+
+
+def roll(sets, limits):
+    """The sizes after one pass toward the last set."""
+    for each in sets:
+        each.revision = each.revision or Revision(1, limits.replicas, limits.most)
+    family = SimpleNamespace(
+        versions=sets,
+        target=sets[-1],
+        limits=limits,
+        replicas=limits.replicas,
+        spec=SimpleNamespace(paused=False),
+        is_full=lambda _: False,
+    )
+    sizes = rolling.move(family).sizes
+    return [sizes.get(each, 0) for each in sets]
+
+
+def test_unavailable_old_pods_go_before_available_ones():
+    assert roll([Set(4, 4), Set(3, 0), Set(1, 0)], Limits(6, surge=2, unavailable=2)) == [4, 0, 1]
+
+
+def test_a_change_of_size_is_shared_in_proportion():
+    before = Revision(1, 6, 8)
+    assert roll([Set(6, 6, before), Set(2, 0, before)], Limits(14, surge=2)) == [12, 4]
+
+
+@given(st.integers(1, 30), st.integers(0, 10), st.integers(0, 10), st.randoms())
+def test_a_rolling_update_keeps_its_limits_and_ends(replicas, surge, unavailable, random):
+    limits = RollingUpdate(surge, unavailable).limits(replicas)
+    old, new = Set(replicas, replicas), Set(0, 0)
+    for _ in range(10 * replicas):
+        sizes = roll([old, new], limits)
+        old, new = Set(sizes[0], min(sizes[0], old.available)), Set(sizes[1], new.available)
+        assert old.size + new.size <= limits.most
+        assert old.available + new.available >= limits.fewest_available
+        new.available = random.randint(min(new.available + 1, new.size), new.size)
+    assert (old.size, new.size, new.available) == (0, replicas, replicas)

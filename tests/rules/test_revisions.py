@@ -16,6 +16,11 @@ def tell(scene, command, *fields, to="deploy/web", wait=5):
     return scene.do(command, scene.get(to).ref, *fields, wait=wait)
 
 
+def borrowing(replicas, scale_down):
+    document = rollout(Canary(), replicas, workload_ref=WorkloadRef("web", scale_down=scale_down))
+    return replace(document, spec=replace(document.spec, template=NO_TEMPLATE))
+
+
 def only_v1_works(pod):
     return Fate(gets_ready=version_of(pod) == "v1")
 
@@ -100,11 +105,26 @@ def test_set_image_starts_a_rollout(scene):
 
 @pytest.mark.parametrize(("scale_down", "left"), [("never", 2), ("onsuccess", 0)])
 def test_a_workload_ref_follows_its_deployment(scene, scale_down, left):
-    borrower = rollout(Canary(), 3, workload_ref=WorkloadRef("web", scale_down=scale_down))
-    borrower = replace(borrower, spec=replace(borrower.spec, template=NO_TEMPLATE))
+    borrower = borrowing(3, scale_down)
     assert "no Deployment/web" in scene.refusal(Apply, (borrower,))
     scene.apply(borrower, deployment(2), wait=5)
     scene.apply(deployment(None, "v2"), wait=5)
     assert [version_of(pod) for pod in scene.pods] == ["v2"] * (3 + left)
     tell(scene, Undo, to="ro/web")
     assert [version_of(pod) for pod in scene.pods] == ["v1"] * (3 + left)
+
+
+@pytest.mark.parametrize(
+    ("scale_down", "expected"), [("progressively", [3, 2, 1, 0]), ("onsuccess", [3, 3, 3, 0])]
+)
+@pytest.mark.parametrize("first_size", [3, 0])
+def test_a_deployment_loses_pods_only_to_available_ones(scene, scale_down, expected, first_size):
+    scene.apply(deployment(3), wait=5)
+    scene.set_fate(lambda _: Fate(gets_ready=False))
+    scene.apply(borrowing(first_size, scale_down), wait=5)
+    scene.scale("ro/web", 3)
+    sizes = [scene.get("deploy/web").size.desired]
+    for pod in scene.world.pods_of(scene.get("ro/web")):
+        scene.set_ready(pod)
+        sizes.append(scene.get("deploy/web").size.desired)
+    assert sizes == expected

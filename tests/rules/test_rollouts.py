@@ -1,8 +1,9 @@
 import random
+from functools import partial
 
 import pytest
 
-from tests.support.documents import deployment, policy, rollout, routed, service
+from tests.support.documents import deployment, policy, rollout, routed, service, version_of
 from tests.support.rollouts import HOLD, family, phase, release, tell, traffic
 from tidelog.services.gateway.views.rollouts import standing
 from tidelog.services.replay.model_host import Fate
@@ -114,6 +115,28 @@ def test_an_abort_with_a_shrunken_stable_set_walks_back_as_that_regrows(scene):
     assert (traffic(scene), scene.sets) == ({"v1": 100}, {"v1": 4, "v2": 0})
 
 
+def test_an_abort_gives_a_stable_pod_at_most_twice_its_usual_share(scene):
+    release(scene, routed(Step(90), HOLD), "v1", "v2", replicas=10)
+    stable = scene.pods[:10]
+    scene.set_ready(*stable[1:], ready=False)
+    tell(scene, Abort, wait=60)
+    assert (traffic(scene), scene.sets["v2"]) == ({"v1": 20, "v2": 80}, 8)
+    scene.set_ready(*stable[:5])
+    assert (traffic(scene), scene.sets["v2"]) == ({"v1": 100}, 0)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_broken_stable_version_does_not_hold_up_a_third_one(scene, dynamic):
+    strategy = routed(*STEPS, dynamic_stable_scale=dynamic)
+    release(scene, strategy, "v1", "v2")
+    scene.set_fate(lambda pod: Fate(gets_ready=version_of(pod) != "v1"))
+    scene.set_ready(*(pod for pod in scene.pods if version_of(pod) == "v1"), ready=False)
+    release(scene, strategy, "v3")
+    assert traffic(scene) == {"v1": 75, "v3": 25}
+    tell(scene, Promote, full=True)
+    assert (traffic(scene), phase(scene)) == ({"v3": 100}, "Healthy")
+
+
 def test_an_aborted_version_starts_again_only_on_retry(scene):
     release(scene, routed(*STEPS), "v1", "v2")
     tell(scene, Abort)
@@ -136,6 +159,28 @@ def test_blue_green_previews_then_switches_all_at_once(scene):
     assert (traffic(scene), phase(scene)) == ({"v1": 100}, "Healthy")
     scene.run_for(31)
     assert scene.sets == {"v1": 4, "v2": 0}
+
+
+@pytest.mark.parametrize(("enabled", "then"), [(True, "v2"), (False, "v1")])
+def test_auto_promotion_seconds_count_from_when_the_preview_is_available(scene, enabled, then):
+    strategy = BlueGreen("web", auto_promotion_enabled=enabled, auto_promotion_seconds=60)
+    release(scene, strategy, "v1")
+    scene.set_fate(lambda _: Fate(starts_after=20))
+    release(scene, strategy, "v2")
+    scene.run_for(74)
+    assert (traffic(scene), phase(scene)) == ({"v1": 100}, "Paused")
+    scene.run_for(2)
+    assert traffic(scene) == {then: 100}
+
+
+@pytest.mark.parametrize("kind", [routed, partial(BlueGreen, "web")])
+@pytest.mark.parametrize(("limit", "kept"), [(None, [2, 2]), (1, [0, 2]), (0, [0, 0])])
+def test_only_the_newest_old_versions_wait_out_their_delay(scene, kind, limit, kept):
+    strategy = kind(scale_down_delay_seconds=100, scale_down_delay_revision_limit=limit)
+    release(scene, strategy, "v1", "v2", "v3", replicas=2)
+    assert [scene.sets["v1"], scene.sets["v2"]] == kept
+    scene.run_for(100)
+    assert scene.sets == {"v1": 0, "v2": 0, "v3": 2}
 
 
 @pytest.mark.parametrize(("window", "expected"), [(0, "Paused"), (1, "Paused"), (2, "Healthy")])

@@ -8,7 +8,7 @@ from tests.support.rollouts import HOLD, family, phase, release, tell, traffic
 from tidelog.shared.config import METRICS, ROLLOUT_CONTROLLER
 from tidelog.shared.model.analysis import AnalysisRequest, TemplateRef
 from tidelog.shared.model.base import Number
-from tidelog.shared.model.inputs import AnalysisReading, Promote, Retry
+from tidelog.shared.model.inputs import Abort, AnalysisReading, Promote, Retry
 from tidelog.shared.model.measurements import Scalar
 from tidelog.shared.model.strategies import BlueGreen, Step
 from tidelog.shared.runtime.client import send_signal
@@ -95,3 +95,26 @@ def test_blue_green_switches_back_if_the_analysis_after_promotion_fails(scene):
     assert (traffic(scene), scene.sets) == ({"v2": 100}, {"v1": 4, "v2": 4})
     measure(scene, BAD)
     assert (traffic(scene), phase(scene)) == ({"v1": 100}, "Degraded")
+
+
+def test_blue_green_does_not_switch_back_to_a_last_pod(scene):
+    release(scene, BlueGreen("web", post_promotion_analysis=CHECKS), "v1", "v2")
+    stable = scene.pods[:4]
+    scene.set_ready(*stable[1:], ready=False)
+    tell(scene, Abort, wait=60)
+    assert (traffic(scene), scene.sets["v2"]) == ({"v2": 100}, 4)
+    scene.set_ready(stable[1])
+    assert (traffic(scene), scene.sets["v2"]) == ({"v1": 100}, 0)
+
+
+def test_the_comparison_counts_the_preview_service_until_the_switch(scene):
+    def counted():
+        [run] = running(scene)
+        rule = run.spec.checks[0].provider.tidelog
+        return rule.service, rule.canary_service
+
+    compare = AnalysisRequest()
+    release(scene, BlueGreen("web", "trial", pre_promotion_analysis=compare), "v1", "v2")
+    assert counted() == ("web", "trial")
+    release(scene, BlueGreen("web", "trial", post_promotion_analysis=compare), "v2")
+    assert counted() == ("web", "")

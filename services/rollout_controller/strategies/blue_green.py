@@ -5,6 +5,7 @@ Its order of events is `BlueGreen.all_steps`.
 
 from tidelog.services.rollout_controller.strategies.move import (
     Move,
+    can_take_back,
     fixed_size,
     kept_sizes,
     lingering,
@@ -26,7 +27,8 @@ def move(family: Family, strategy: BlueGreen, stable: Version) -> Move:
     sizes |= {stable: family.replicas, active: family.replicas}
 
     heir = new if new and family.weight else stable
-    if family.is_full(heir) or (heir is stable and stable.available):
+    fit = can_take_back(family, stable) == strategy.out_of or stable.available >= active.available
+    if family.is_full(heir) or (heir is stable and stable.available and fit):
         serving = heir
     elif stable.available and not active.available:
         serving = stable

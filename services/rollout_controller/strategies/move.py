@@ -12,6 +12,9 @@ from tidelog.shared.model.template import PodMetadata
 
 Sizes = dict[Version, int]
 
+_MOST_OVERLOAD = 2
+"""Traffic that goes back gives a pod at most this many times its usual share."""
+
 
 @dataclass(frozen=True)
 class Move:
@@ -28,6 +31,15 @@ class Move:
 def pods_for(family: Family, weight: int) -> int:
     """How many pods it takes to carry a share of the traffic."""
     return math.ceil(Fraction(family.replicas * weight, family.strategy.out_of))
+
+
+def can_take_back(family: Family, stable: Version) -> int:
+    """The weight that the stable version's available pods can be given at a pinch.
+
+    One unready pod must not leave requests with a bad version. Nor may a last one be sent them all.
+    """
+    out_of = family.strategy.out_of
+    return min(out_of, _MOST_OVERLOAD * stable.available * out_of // max(family.replicas, 1))
 
 
 def fixed_size(family: Family) -> int | None:

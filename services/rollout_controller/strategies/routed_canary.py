@@ -7,6 +7,7 @@ So pods come before their traffic does, and go after it.
 from tidelog.services.rollout_controller.strategies import canary
 from tidelog.services.rollout_controller.strategies.move import (
     Move,
+    can_take_back,
     fixed_size,
     has_its_pods,
     kept_sizes,
@@ -37,6 +38,9 @@ def move(family: Family, strategy: Canary, stable: Version) -> Move:
     if serving and serving is not new:
         # An aborted or overtaken canary gives all its traffic back before another gets any.
         second, weight = serving, _lower(family, strategy, stable, share, 0)
+        if new and new.available and ready and 0 < weight <= wanted:
+            # What the stable version cannot take back must not hold up the fix for it.
+            second, weight = new, wanted
     elif wanted < share:
         second, weight = new, _lower(family, strategy, stable, share, wanted)
     else:
@@ -80,8 +84,7 @@ def _size_for(family: Family, strategy: Canary, weight: int) -> int:
 def _lower(family: Family, strategy: Canary, stable: Version, share: int, goal: int) -> int:
     """Traffic goes back as the stable version can carry it, by way of the steps' weights."""
     if not strategy.dynamic_stable_scale:
-        # It has kept its size. One unready pod must not leave requests with a bad canary.
-        return goal if stable.available else share
+        return min(share, max(goal, strategy.out_of - can_take_back(family, stable)))
     stops = {goal, *(step.set_weight or 0 for step in strategy.steps)}
     carried = (w for w in stops if stable.available >= pods_for(family, strategy.out_of - w))
     return min([share, *(weight for weight in carried if weight >= goal)])
