@@ -145,8 +145,9 @@ async def on_nats(url, action):
 
 
 async def gateway_is_ready(backend):
-    while not (await ask_health(backend.bus, "gateway")).ready:  # noqa: ASYNC110
-        await asyncio.sleep(0.01)
+    async with asyncio.timeout(300):
+        while not (await ask_health(backend.bus, "gateway")).ready:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
 
 
 def measure():

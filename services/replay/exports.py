@@ -95,8 +95,8 @@ def _commit_line(record: Record) -> bytes:
 def read_header(line: bytes) -> Header:
     try:
         header = _decode_header(line)
-    except codec.UNREADABLE:
-        problem = "it is empty" if not line else "its first line is not an export's header"
+    except codec.UNREADABLE as error:
+        problem = f"its first line is not an export's header ({error})" if line else "it is empty"
         if line in {b"{", b"["}:
             problem = "it has been reformatted, and an export has one JSON object a line"
         raise NotAnExport(f"{problem}. Use the file as `tidelog export` wrote it") from None

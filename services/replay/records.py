@@ -94,10 +94,12 @@ class Reader:
         self._commits: dict[int, list[Recorded]] = {}
 
     async def event(self, at: EventId) -> Recorded:
-        if at.position not in self._commits:
-            entry = await read_entry(self._log, at.position)
-            self._commits[at.position] = list(events_of(entry))
-        return self._commits[at.position][at.index]
+        return (await self.events(at.position))[at.index]
+
+    async def events(self, position: int) -> list[Recorded]:
+        if position not in self._commits:
+            self._commits[position] = list(events_of(await read_entry(self._log, position)))
+        return self._commits[position]
 
 
 async def scan(

@@ -4,7 +4,8 @@ from tidelog.services.replay.history import History
 from tidelog.services.replay.records import Reader, Recorded
 from tidelog.shared.model.base import EventId, Resource
 from tidelog.shared.model.deployments import Deployment
-from tidelog.shared.model.events.registry import Deleted, Updated
+from tidelog.shared.model.events.groups import PodRemoved
+from tidelog.shared.model.events.registry import Updated
 from tidelog.shared.model.events.rollouts import RevisionStarted
 from tidelog.shared.model.workloads import Group, Workload
 from tidelog.shared.model.world import World
@@ -23,9 +24,7 @@ async def chain(reader: Reader, start: EventId) -> list[Recorded]:
 async def effect(reader: Reader, world: World, history: History, resource: Resource) -> EventId:
     """The event that someone who asks about this resource wants explained."""
     if resource.uid not in world.resources:
-        notes = history.events(resource.uid)
-        own = (note for note in notes if note.resource == resource.ref)
-        return next((note.id for note in own if note.type == Deleted.__name__), resource.because)
+        return await _ending(reader, history, resource)
     if not isinstance(resource, Workload):
         return resource.because
     if isinstance(resource, Deployment) and (progress := resource.progress):
@@ -38,6 +37,15 @@ async def effect(reader: Reader, world: World, history: History, resource: Resou
         if applied > resource.sized_by and _changes_template(await reader.event(applied)):
             return applied
     return resource.sized_by
+
+
+async def _ending(reader: Reader, history: History, resource: Resource) -> EventId:
+    """Its last event in the commit that removed it. But a pod goes because it was asked to stop."""
+    for lifetime in history.lifetimes.of(resource.kind, resource.namespace, resource.name):
+        for recorded in reversed(await reader.events(lifetime.went)):
+            if recorded.event.resource == resource.ref:
+                return resource.because if isinstance(recorded.event, PodRemoved) else recorded.id
+    return resource.because
 
 
 def _changes_template(recorded: Recorded) -> bool:

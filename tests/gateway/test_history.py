@@ -85,6 +85,13 @@ def test_what_is_gone_is_explained_by_what_ended_it(scene):
     assert why(scene, gone[pod.uid]) == ["PodStopRequested", "Deleted", "user"]
 
 
+def test_a_deletion_is_not_lost_among_the_pods_that_it_stops(scene):
+    scene.apply(d.replica_set(bounds.EVENTS_KEPT + 1), wait=5)
+    group = scene.get("rs/web")
+    scene.delete("rs/web")
+    assert why(scene, history_of(scene).gone[group.uid]) == ["Deleted", "user"]
+
+
 def test_the_history_is_bounded_for_each_resource_and_in_what_is_gone(scene, monkeypatch):
     monkeypatch.setattr(bounds, "GONE_KEPT", 2)
     scene.apply(d.replica_set(5))

@@ -11,6 +11,7 @@ from tidelog.services.gateway.call import Call
 from tidelog.services.gateway.live import with_live_figures
 from tidelog.services.gateway.problems import BadRequest, NotFound
 from tidelog.services.gateway.state import State
+from tidelog.services.gateway.views.findings import findings, scalers_of
 from tidelog.services.gateway.views.pods import Json
 from tidelog.services.gateway.views.selection import (
     Selection,
@@ -21,7 +22,6 @@ from tidelog.services.gateway.views.selection import (
     select,
     terms,
 )
-from tidelog.services.gateway.views.standing import scalers_of, standing
 from tidelog.services.replay.activities import activities
 from tidelog.services.replay.past import Moment
 from tidelog.services.replay.records import Reader, Recorded, scan
@@ -55,13 +55,13 @@ async def why(call: Call) -> object:
     scalers = scalers_of(moment.world, resource)
     if not query.at:
         scalers = await with_live_figures(call.state.backend.bus, scalers)
-    findings = () if gone else standing(moment, resource, scalers)
+    found = () if gone else findings(moment, resource, scalers)
     return {
         "resource": str(resource.ref),
         "gone": gone,
         **asked.as_json(),
         "chain": [link.as_json() for link in links],
-        "standing": [finding.as_json() for finding in findings],
+        "standing": [finding.as_json() for finding in found],
     }
 
 

@@ -92,6 +92,8 @@ def _lines(report: Json) -> Iterator[str]:
     if damage := report["damage"]:
         yield f"Damaged: {damage['problem']}."
         yield f"Before that come {size}."
+        if "checksum" in damage["problem"]:
+            yield "A checksum covers the very bytes, so a tool that rewrites JSON alters them too."
     elif not report["mismatches"]:
         yield f"Verified {size}: each is intact, and is decided the same way again."
         for version in report["versions"].keys() - {VERSION}:

@@ -45,13 +45,13 @@ class Finding(NamedTuple):
 
 
 def scalers_of(world: World, resource: Resource) -> list[Resource]:
-    """Those that its standing tells of."""
+    """Those that its findings tell of."""
     if isinstance(resource, Workload):
         return [*world.users(Scaler, resource)]
     return [resource] if isinstance(resource, Scaler) else []
 
 
-def standing(moment: Moment, resource: Resource, scalers: Sequence[Resource]) -> Iterator[Finding]:
+def findings(moment: Moment, resource: Resource, scalers: Sequence[Resource]) -> Iterator[Finding]:
     """`scalers` are its `scalers_of`, with their live figures if the moment is now."""
     world = moment.world
     if isinstance(resource, Pod):
@@ -94,8 +94,8 @@ def _size(moment: Moment, workload: Workload) -> Iterator[Finding]:
     policies = world.users(Policy, workload)
     if any(policy.spec.policy_type == "SimpleScaling" for policy in policies):
         if moment.now < workload.cooldown_ends:
-            words = "Simple policies wait until the cooldown ends, at "
-            yield Finding(workload, "CoolingDown", f"{words}{timestamp(workload.cooldown_ends)}.")
+            words = f"Simple policies are cooling down until {timestamp(workload.cooldown_ends)}."
+            yield Finding(workload, "CoolingDown", words)
         elif workload.activity:
             words = f"the change of {timestamp(workload.activity.started)}"
             yield Finding(workload, "StillScaling", f"Simple policies wait for {words} to finish.")

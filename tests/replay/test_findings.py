@@ -4,11 +4,12 @@ from msgspec.structs import replace
 from tests.support import documents as d
 from tests.support.rollouts import HOLD, release
 from tests.support.snapshots import folded
-from tidelog.services.gateway.views.standing import scalers_of, standing
+from tidelog.services.gateway.views.findings import findings, scalers_of
 from tidelog.services.replay.model_host import Fate
 from tidelog.services.replay.past import Moment
 from tidelog.shared.model.inputs import Cordon
 from tidelog.shared.model.scalers import Assessment
+from tidelog.shared.model.strategies import Canary, Step, Wait
 from tidelog.shared.model.working import Bounded
 
 
@@ -16,8 +17,8 @@ def found(scene, name="asg/asg", live=None):
     """What each finding says, by its reason. An obstacle's has a ! before it."""
     moment, resource = Moment(*folded(scene.entries), scene.now), scene.get(name)
     scalers = [replace(each, live=live) for each in scalers_of(moment.world, resource)]
-    findings = standing(moment, resource, scalers)
-    return {"!" * each.obstacle + each.reason: each.message for each in findings}
+    every = findings(moment, resource, scalers)
+    return {"!" * each.obstacle + each.reason: each.message for each in every}
 
 
 def group(scene, *others, **spec):
@@ -92,3 +93,20 @@ def test_an_autoscaler_gives_its_conditions_now_and_its_last_hold_in_the_past(sc
     assert past["!AtMaximum"] == "Allows no more than 2."
     now = found(scene, "deploy/web", live=Assessment(2, (Bounded(2, "maximum"),), wish=5))
     assert now["!TooManyReplicas"] == "ScalingLimited is True: the maximum makes it 2."
+
+
+def test_a_rollout_says_at_which_step_it_waits(scene):
+    canary = Canary((Step(set_weight=25), Step(pause=Wait())))
+    scene.apply(d.rollout(canary), wait=5)
+    assert list(found(scene, "ro/web")) == ["Size", "NoPolicy"]
+    scene.apply(d.rollout(canary, version="v2"), wait=5)
+    assert found(scene, "ro/web")["!Paused"] == "Is Paused: step 2 of 2: pause until promoted."
+
+
+def test_a_stalled_deployment_says_what_is_wrong_with_its_pods(scene):
+    scene.apply(d.deployment(2), wait=5)
+    scene.set_fate(lambda _: Fate(crashes=True))
+    scene.apply(d.deployment(2, "v2"), wait=700)
+    said = found(scene, "deploy/web")
+    assert "made no progress for 10m" in said["!Degraded"]
+    assert "exited with status 1" in said["!PodsNotReady"]
