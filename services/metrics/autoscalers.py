@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from tidelog.services.metrics.gauges import Gauge, Latest, by_dimension
-from tidelog.services.metrics.series import LiveSeries, parse, plain_name
+from tidelog.services.metrics.series import LiveSeries, metric_of, parse, plain_name
 from tidelog.services.metrics.tracks import Watch
 from tidelog.services.metrics.watches import GRACE_SECONDS, Watches
 from tidelog.shared.config import POLICY
@@ -102,7 +102,8 @@ class Autoscalers:
 
     def _measure(self, gauge: Gauge, namespace: str, pods: list[Pod], now: Instant) -> Measure:
         aim = gauge.aim
-        found = [self._look(watch, aim, now) for watch in self._watches_of(aim, namespace)]
+        watches = list(self._watches_of(aim, namespace))
+        found = [self._look(watch, aim, now) for watch in watches]
         if aim.is_per_pod:
             own = {pod.name: [s for f in found for s in f.get(pod.name, ())] for pod in pods}
             measure = gauge.of_pods(pods, own, now)
@@ -113,7 +114,8 @@ class Autoscalers:
             sampled = False
         if measure != Measure():
             return measure
-        return replace(measure, problem="its pods are starting" if sampled else self._lack(aim))
+        problem = "its pods are starting" if sampled else self._lack(aim, watches)
+        return replace(measure, problem=problem)
 
     def _watches_of(self, aim: Aim, namespace: str) -> Iterator[Watch]:
         span = (_FRESH_SECONDS if _is_own(aim) else _HELD_SECONDS) + 2
@@ -194,15 +196,23 @@ class Autoscalers:
         figures = [value(service.name) for service in services for value in metrics]
         return any(figures) or (None if None in figures else False)
 
-    def _lack(self, aim: Aim) -> str:
+    def _lack(self, aim: Aim, watches: list[Watch]) -> str:
         if _is_own(aim) and aim.is_per_pod:
             silent = "no Service sends requests to its pods"
             return "its pods have no sample yet" if aim.name in _AGENTS else silent
         wanted = f"{aim.name}{{{aim.selector}}}" if str(aim.selector) else aim.name
         lack = f"{wanted} has no sample in the last {duration(_HELD_SECONDS)}"
+        near = self._live.by_name.get(plain_name(aim.name), [])
         if aim.is_per_pod:
             lack += " with a dimension pod that names one of its pods"
-        near = self._live.by_name.get(plain_name(aim.name))
+        elif any(
+            metric_of(series) == metric_of(watch.series)
+            and watch.wants(series)
+            and aim.selector.matches(parse(series).dimensions)
+            for series in near
+            for watch in watches
+        ):
+            return lack  # The very series is there, and has only fallen silent.
         return f"{lack}; there is {parse(near[0])}" if near else lack
 
 

@@ -57,7 +57,8 @@ class Gauge:
             self._among = None
             return Measure()
         row, doubt = self._estimate(tuple(values), tuple(values.values()), newest)
-        return Measure({uid: _short(n) for uid, n in zip(values, row, strict=True)}, doubt=doubt)
+        each = {uid: _short(n) for uid, n in zip(values, row, strict=True)}
+        return Measure(each, doubt=doubt, sampled=None if self._built_in else newest)
 
     def of_series(self, pods: list[Pod], samples: list[Latest]) -> Measure:
         aim = self.aim
@@ -68,7 +69,7 @@ class Gauge:
         ready = sum(pod.ready for pod in pods) if aim.basis == "Value" else 0
         total, newest = sum(s.value for s in own), max(s.second for s in own)
         [value], doubt = self._estimate(ready, (total,), newest)
-        return Measure(value=_short(value), doubt=doubt)
+        return Measure(value=_short(value), sampled=newest, doubt=doubt)
 
     def _of_pod(self, pod: Pod, samples: list[Latest]) -> list[Latest]:
         aim = self.aim

@@ -45,12 +45,15 @@ def propose(
     else:
         pods, wish = size, ceil(_divide(value, aim.target))
         value, ratio = value / (size or 1), _divide(value, aim.target * (size or 1))
-    kept: Literal["", "tolerance", "noise", "settling"] = ""
+    kept: Literal["", "tolerance", "noise", "settling", "stale"] = ""
     if size:
         kept = _steady(ratio, measure.doubt, paces)
         # Such a value falls only as pods take effect. Acting on it again now would count it twice.
-        if not kept and aim.basis == "Value" and fleet.since_change < aim.period:
-            kept = "settling"
+        if not kept and aim.basis == "Value":
+            if fleet.since_change < aim.period:
+                kept = "settling"
+            elif _is_stale(measure, fleet, now):
+                kept = "stale"
     return Tracked(size if kept else wish, aim, Number(value), pods, 0, measure.doubt, kept)
 
 
@@ -79,7 +82,7 @@ def _over_pods(
     cautious = _divide(_value(aim, included), aim.target)
     wish = ceil(cautious * len(included))
 
-    kept: Literal["", "tolerance", "noise", "left out", "surplus"]
+    kept: Literal["", "tolerance", "noise", "left out", "surplus", "stale"]
     kept = _steady(ratio * surplus, measure.doubt, paces)
     reversed_ = rising != (cautious * surplus > 1) or (wish < size if rising else wish > size)
     if not kept and (reversed_ or _steady(cautious * surplus, measure.doubt, paces)):
@@ -87,6 +90,9 @@ def _over_pods(
     # Every pod costs something even when idle, and a rollout's extra ones must not look like load.
     if not kept and rising and surplus > 1 and not _overloads_a_version(aim, measured, paces):
         kept = "surplus"
+    # The pods that are left have taken on the others' load, and have yet to say so.
+    if not kept and not rising and _is_stale(measure, fleet, now):
+        kept = "stale"
     each = sum(used for _, used in measured) / len(measured)
     return Tracked(
         size if kept else wish,
@@ -98,6 +104,10 @@ def _over_pods(
         kept=kept,
         each=Number(each) if aim.basis == "Utilization" else None,
     )
+
+
+def _is_stale(measure: Measure, fleet: Fleet, now: Instant) -> bool:
+    return measure.sampled is not None and fleet.since_change < now - measure.sampled
 
 
 def _misfit(aim: Aim, pods: list[Pod]) -> str:

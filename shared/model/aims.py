@@ -110,3 +110,5 @@ class Measure(Value):
     """The fraction by which noise could have moved it."""
     problem: str = ""
     """Why there is no value, if more is known than that."""
+    sampled: Instant | None = None
+    """The second of its newest sample, if that can be an old one that still holds."""

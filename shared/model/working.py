@@ -84,7 +84,7 @@ class Tracked(Step):
     left_out: int = 0
     """The pods that are starting, or have no sample."""
     doubt: float = 0
-    kept: Literal["", "tolerance", "noise", "left out", "surplus", "settling"] = ""
+    kept: Literal["", "tolerance", "noise", "left out", "surplus", "settling", "stale"] = ""
     """What kept it from asking for another size."""
     each: Number | None = None
     """For a utilization: what a pod uses, on average."""
@@ -102,6 +102,7 @@ class Tracked(Step):
             "left out": "may not hold for them all and ",
             "surplus": "overloads no version of the rollout and ",
             "settling": f"has not had {duration(aim.period)} to show the last change and ",
+            "stale": "was sampled before the last change and ",
         }[self.kept]
         return f"{words}, which {why}asks for {self.size}"
 

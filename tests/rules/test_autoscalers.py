@@ -143,6 +143,32 @@ def test_a_value_is_given_time_to_show_a_change(scene):
     assert scene.sizes == [3]
 
 
+@pytest.mark.parametrize(("value", "sizes"), [(20, [8]), (5, [2])])
+def test_a_value_that_comes_seldom_is_acted_on_once(scene, value, sizes):
+    scene.apply(web(4), hpa(replace(QUEUE, basis="Value"), behavior=QUICK))
+    depth(scene, 1, value)
+    scene.run_for(100)
+    assert scene.sizes == sizes
+    assert "was sampled before the last change" in working(scene)
+    depth(scene, 1, value)
+    scene.run_for(20)
+    assert len(scene.sizes) == 2
+
+
+def test_what_pods_reported_before_a_scale_in_does_not_scale_in_again(scene):
+    scene.apply(web(4), hpa(Aim("Pods", "jobs", "AverageValue", 10), behavior=QUICK), wait=3)
+    drive(scene, 1, lambda: [Sample("jobs", 5, dimensions={"pod": p.name}) for p in scene.pods])
+    scene.run_for(100)
+    assert scene.sizes == [2]
+
+
+def test_a_series_that_has_fallen_silent_is_not_its_own_near_miss(scene):
+    scene.apply(web(), hpa(QUEUE))
+    depth(scene, 5, 10)
+    scene.run_for(130)
+    assert "(depth{queue=orders} has no sample in the last 2m)" in working(scene)
+
+
 def test_external_series_that_match_are_summed(scene):
     scene.apply(web(), hpa(QUEUE))
     parts = [Sample("depth", 14, dimensions={"queue": "orders", "shard": n}) for n in "ab"]
