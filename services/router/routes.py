@@ -37,8 +37,8 @@ class Route:
     stable: Pool
     canary: Pool | None = None
     """None unless a Rollout splits the traffic."""
-    share: int = 0
-    """The canary's, out of WHOLE."""
+    share: int | None = None
+    """The canary's, out of WHOLE. None unless a Rollout holds the Service, and so may split it."""
     headers: tuple[HeaderRoute, ...] = ()
     holds: bool = False
     """Whether a request that finds no pod waits for one, as it can wake them."""
@@ -53,6 +53,7 @@ def routes_of(world: World, router: str, service: Service, pods: Sequence[Pod]) 
     """`pods` are those that the router may send to."""
     steering = service.steering
     splits = steering if len(service.selectors) > 1 else None
+    share = round(WHOLE * splits.weight / splits.out_of) if splits else 0
     known = {listener.port: listener for listener in service.listeners.get(router, ())}
     for port in service.spec.ports:
         last = known.get(port.port)
@@ -69,7 +70,7 @@ def routes_of(world: World, router: str, service: Service, pods: Sequence[Pod]) 
             public=service.spec.service_type != "ClusterIP",
             stable=stable,
             canary=canary if splits else None,
-            share=round(WHOLE * splits.weight / splits.out_of) if splits else 0,
+            share=share if steering else None,
             headers=splits.routes if splits and protocol == "HTTP" else (),
             holds=any(sleepers(world, service)),
         )

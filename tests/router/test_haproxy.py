@@ -31,7 +31,7 @@ def pool(*apps):
 def route(*apps, protocol="HTTP", port=None, node_port=None, public=False, **rest):
     service = Ref("Service", "default", "web", secrets.token_hex(8))
     listener = Listener(port or pick_port(), node_port, protocol)
-    return Route(service, listener, public, pool(*apps), **rest)
+    return Route(service, listener, public, pool(*apps), **{"share": 0, **rest})
 
 
 def changed(given, **changes):

@@ -134,7 +134,7 @@ def configuration(frontends: Sequence[Frontend]) -> str:
 
 
 def shares(frontends: Sequence[Frontend]) -> str:
-    return "".join(f"{route.name} {route.share}\n" for route, _ in frontends)
+    return "".join(f"{route.name} {route.share or 0}\n" for route, _ in frontends)
 
 
 def _sections(frontend: Frontend, servers: dict[str, dict[str, str]]) -> str:
@@ -165,18 +165,25 @@ def _frontend(frontend: Frontend) -> Iterator[str]:
             yield f"tcp-request inspect-delay {HOLD_SECONDS + 5}s"
         hold = f"lua.hold {backend} {HOLD_SOCKET} {HOLD_SECONDS}"
         yield f"{rule} {hold} if {{ nbsrv({backend}) eq 0 }}"
-    yield f"{rule} set-var(txn.share) str({name}),map_str_int({SHARES},0)"
-    yield "stick-table type integer size 1 store gpc0"
-    yield f"{rule} track-sc0 int(0) if {{ var(txn.share) -m int gt 0 }}"
+    # Counting costs every request, so a Service that no Rollout holds goes without.
+    if route.share is not None:
+        yield from _counting(route, rule)
     # A worker that a reload has replaced can no longer be told of pods, so it passes whatever
     # still reaches it to the one that can.
     yield f"use_backend {name}-successor if {{ stopping }}"
     for number, header_route in enumerate(route.headers):
         yield from header_rules(header_route, f"route{number}", f"{name}-{CANARY}")
-    # Counted, and not drawn by lot: request n goes to the canary if n * share passes a whole.
-    turn = f"sc0_inc_gpc0,mul(txn.share),mod({WHOLE}),sub(txn.share)"
-    yield f"use_backend {name}-{CANARY} if {{ {turn} lt 0 }}"
+    if route.share is not None:
+        # Counted, and not drawn by lot: request n goes to the canary if n * share passes a whole.
+        turn = f"sc0_inc_gpc0,mul(txn.share),mod({WHOLE}),sub(txn.share)"
+        yield f"use_backend {name}-{CANARY} if {{ {turn} lt 0 }}"
     yield f"default_backend {name}-{STABLE}"
+
+
+def _counting(route: Route, rule: str) -> Iterator[str]:
+    yield f"{rule} set-var(txn.share) str({route.name}),map_str_int({SHARES},0)"
+    yield "stick-table type integer size 1 store gpc0"
+    yield f"{rule} track-sc0 int(0) if {{ var(txn.share) -m int gt 0 }}"
 
 
 def _backend(frontend: Frontend) -> Iterator[str]:

@@ -176,6 +176,7 @@ class HAProxy:
             (worker.pid, route.name): route.share
             for route, _ in frontends
             if f"{route.name}-{text.STABLE}" in worker.backends
+            if route.share is not None
         }
         # First in, then the shares, and last out: no request is sent where there is no server.
         arrivals = list(_arrivals(worker, wanted))
