@@ -31,7 +31,9 @@ class Client(client.Client):
         # An attempt that was given up halfway counts as closed, with its socket still open.
         if self._transport:
             self._transport.close()  # type: ignore[no-untyped-call]
-            await self._transport.wait_closed()  # type: ignore[no-untyped-call]
+            # If that attempt was cancelled as it waited here, this wait ends as cancelled too.
+            closing = self._transport.wait_closed()  # type: ignore[no-untyped-call]
+            await asyncio.gather(closing, return_exceptions=True)
 
     async def _connect_to_server(self, s: client.Srv) -> None:
         # Over a WebSocket the client sets no limit, and TCP's own retries grow far apart.
