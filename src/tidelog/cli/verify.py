@@ -120,7 +120,10 @@ def _mismatch_lines(mismatch: Json) -> Iterator[str]:
             "the rules have changed between the two."
         )
     else:
-        yield "This version decided it, so it was altered, or a rule is not deterministic."
+        yield (
+            "A Tidelog of this version number decided it. So it was altered, the code has changed "
+            "under that number, or a rule is not deterministic."
+        )
 
 
 def _some(lines: list[str]) -> Iterator[str]:
