@@ -10,11 +10,11 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 FOR_USE := .venv/.for-use
 FOR_DEVELOPMENT := .venv/.for-development
 
-.PHONY: help install demo test lint conformance bench lock
+.PHONY: help install demo test test-long lint conformance bench lock
 .NOTPARALLEL:
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
 
 install: $(FOR_USE) ## Install .venv/bin/tidelog
 
@@ -23,7 +23,10 @@ demo: $(FOR_USE) ## Watch Tidelog scale, heal and explain real processes
 
 test: $(FOR_DEVELOPMENT) ## Run the tests. Those that need Docker are skipped without it
 	@# The slow ones mostly wait, so they gain from more workers than there are cores.
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile -m 'not long'
+
+test-long: $(FOR_DEVELOPMENT) ## Run the long tests, which break real parts
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m long
 
 lint: $(FOR_DEVELOPMENT) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
