@@ -6,8 +6,8 @@ AWS still finds the resource of that name here.
 
 import re
 from hashlib import blake2b
+from itertools import pairwise
 from typing import NamedTuple
-from uuid import UUID
 
 PARTITION = "aws"
 REGION = "us-east-1"
@@ -28,7 +28,8 @@ class PolicyName(NamedTuple):
 
 def uuid_of(*parts: str) -> str:
     """An id in AWS's form that is always the same for these names."""
-    return str(UUID(bytes=blake2b(repr(parts).encode(), digest_size=16).digest(), version=4))
+    digits = blake2b(repr(parts).encode(), digest_size=16).hexdigest()
+    return "-".join(digits[start:end] for start, end in pairwise((0, 8, 12, 16, 20, 32)))
 
 
 def _auto_scaling(kind: str, path: str) -> str:
