@@ -79,14 +79,15 @@ def read_kind(at: Place) -> Kind | None:
     name, version = read(at["kind"], text), read(at["apiVersion"], text)
     if name in BODIES and version in {KINDS[name].api_version, *_OLDER_VERSIONS.get(name, ())}:
         return KINDS[name]
-    if not _is_foreign(version):
-        if name in BODIES:
-            right = KINDS[name].api_version
-            at["apiVersion"].error(f"{quote(version)} has no {name} in Tidelog. Write {right}")
-            raise Reported
-        if (meant := _meant_kind(name)) not in {None, name}:
-            at["kind"].error(f"{quote(name)} is not a known kind. Did you mean {meant}?")
-            raise Reported
+    if name in BODIES and not _is_foreign(version):
+        right = KINDS[name].api_version
+        at["apiVersion"].error(f"{quote(version)} has no {name} in Tidelog. Write {right}")
+        raise Reported
+    meant = _meant_kind(name)
+    is_ours = not _is_foreign(version) or (meant in BODIES and KINDS[meant].api_version == version)
+    if is_ours and meant not in {None, name}:
+        at["kind"].error(f"{quote(name)} is not a known kind. Did you mean {meant}?")
+        raise Reported
     at["kind"].warn(
         f"{quote(name)} of {quote(version)} is skipped: Tidelog cannot apply that kind. "
         "Remove it to silence this"

@@ -10,13 +10,13 @@ from msgspec.structs import asdict, replace
 
 from tidelog.shared.manifests.configuration import Secret
 from tidelog.shared.manifests.kinds import BODIES, read_kind
+from tidelog.shared.manifests.lists import read_list
 from tidelog.shared.manifests.metadata import Metadata, dns_label, dns_name, own_name
 from tidelog.shared.manifests.report import Enough, Place, Report
 from tidelog.shared.manifests.syntax import Node, Unreadable, parse
 from tidelog.shared.manifests.values import Reader, Reported, choice, list_of, read
-from tidelog.shared.manifests.walk import quiet, read_struct, rules
+from tidelog.shared.manifests.walk import read_struct
 from tidelog.shared.model.answers import Remark
-from tidelog.shared.model.base import Value
 from tidelog.shared.model.configuration import SETTINGS_NAME, SettingsSpec
 from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.kinds import OWN, Kind, known_by
@@ -107,9 +107,7 @@ class _Reading:
         elif not isinstance(value, dict):
             at.error("this is not a resource. Write apiVersion, kind, metadata and spec")
         elif at["kind"].text in _LISTS or ("items" in value and not at["kind"].given):
-            read_struct(_List, at)
-            if at["items"].given:
-                read(at["items"], list_of(self._read_resources))
+            read_list(at, self._read_resources)
         elif kind := read_kind(at):
             self._read_resource(kind, at)
 
@@ -148,10 +146,3 @@ class _Reading:
                     f"is {metadata.namespace}, but -n says {self._namespace}. Drop one of them"
                 )
         return replace(metadata, namespace=metadata.namespace or self._namespace or "default")
-
-
-class _List(Value):
-    pass
-
-
-rules(_List, others=quiet("apiVersion kind metadata items"))

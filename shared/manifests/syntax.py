@@ -8,6 +8,7 @@ messages never quote the input, and nor do these: any of it may be a secret.
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,6 +24,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
 _ONLY_JSON = re.compile(
     r"\\\\|\\ud[89ab]..\\ud[c-f]..|[\x7f-\x9f\u2028\u2029\ufffe\uffff]", re.IGNORECASE
 )
+_NEXT_OBJECT = re.compile(r"(?<=\})(?=[ \n]*\n\{)")
 _ODD_SPACE = r"[\xa0\u2000-\u200b\u202f\u3000\ufeff]"
 _CURLY = r"[\u2018\u2019\u201c-\u201e]"
 _RETYPE_SPACE = "this line has a non-breaking or invisible space. Retype it with plain spaces"
@@ -95,20 +97,21 @@ def _decode(data: bytes) -> str:
         raise Unreadable(line, "this line is not UTF-8 text. Save the file as UTF-8") from None
     # Files that were joined with `cat` have a byte-order mark each.
     text = re.sub(r"\r\n?", "\n", text).replace("\n\ufeff", "\n")
-    if _is_json(text):
-        text = _ONLY_JSON.sub(_as_yaml_escape, text).replace("\t", " ")
+    if (as_json := _as_json(text)) is not None:
+        text = _ONLY_JSON.sub(_as_yaml_escape, as_json).replace("\t", " ")
     if control := _CONTROL.search(text):
         line = text.count("\n", 0, control.start()) + 1
         raise Unreadable(line, "this line has a control character. Remove it, or write an escape")
     return text
 
 
-def _is_json(text: str) -> bool:
-    try:
-        msgspec.json.decode(text, type=msgspec.Raw)
-    except UNREADABLE:
-        return False
-    return True
+def _as_json(text: str) -> str | None:
+    """The text if it is JSON. Objects one after another, as `jq` prints them, become a list."""
+    for candidate in (text, f"[{_NEXT_OBJECT.sub(',', text)}]"):
+        with suppress(*UNREADABLE):
+            msgspec.json.decode(candidate, type=msgspec.Raw)
+            return candidate if text.lstrip().startswith(("{", "[")) else None
+    return None
 
 
 def _as_yaml_escape(match: re.Match[str]) -> str:

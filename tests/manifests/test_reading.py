@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.manifests import alarm, document, error, pod, policy, read, resource
+from tests.support.manifests import alarm, document, error, pod, policy, read, resource, workload
 from tidelog.shared.manifests import ManifestFile, read_manifests
 from tidelog.shared.model.answers import Remark
 from tidelog.shared.model.configuration import SettingsSpec
@@ -52,6 +52,7 @@ def test_every_fault_is_reported_at_once_with_its_line_and_field():
         ({"kind": "Deploymnet"}, "Did you mean Deployment?"),
         ({"kind": "pod"}, "Did you mean Pod?"),
         ({"kind": "\uff30\uff4f\uff44"}, "Did you mean Pod?"),
+        ({"kind": "ROLLOUT", "apiVersion": "argoproj.io/v1alpha1"}, "Did you mean Rollout?"),
         ({"kind": "asg"}, "Did you mean AutoScalingGroup?"),
         ({"kind": "Deployment", "apiVersion": "extensions/v1beta1"}, "Write apps/v1"),
         ({"kind": "Alarm", "apiVersion": "tidelog.io/v1"}, "Write tidelog/v1"),
@@ -69,6 +70,8 @@ def test_a_near_miss_is_an_error_and_never_skipped(header, advice):
         {},
         {"kind": "DaemonSet"},
         {"kind": "Node"},
+        {"kind": "ClusterWorkflowTemplate", "apiVersion": "argoproj.io/v1alpha1"},
+        {"kind": "AnalysisRun", "apiVersion": "argoproj.io/v1alpha1"},
         {"kind": "Alarm", "apiVersion": "example.com/v1"},
     ],
 )
@@ -184,3 +187,32 @@ def test_what_a_server_has_filled_in_is_passed_over_in_silence():
         "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "{}"},
     }
     assert document(served) == document(pod())
+
+
+def owned(child, name, kind, owner):
+    return child | {"metadata": {"name": name, "ownerReferences": [{"kind": kind, "name": owner}]}}
+
+
+@pytest.mark.parametrize("sets", [0, 1])
+def test_what_another_item_of_a_list_makes_is_skipped(sets):
+    listed = [
+        owned(pod(), "web-5d-x", "ReplicaSet", "web-5d"),
+        owned(pod(), "db-0", "StatefulSet", "db"),
+        workload("Deployment"),
+        *[owned(workload("ReplicaSet"), "web-5d", "Deployment", "web")] * sets,
+    ]
+    manifests = read({"apiVersion": "v1", "kind": "List", "items": listed})
+    assert [each.name for each in manifests.documents] == ["db-0", "web"]
+    assert len(manifests.warnings) == 1 + sets
+    assert "'Pod/web-5d-x' is skipped" in manifests.warnings[0]
+
+
+def test_the_items_of_a_servers_list_take_their_kind_from_it():
+    bare = {key: value for key, value in pod().items() if key not in {"apiVersion", "kind"}}
+    assert document({"apiVersion": "v1", "kind": "PodList", "items": [bare]}) == document(pod())
+
+
+@pytest.mark.parametrize("indent", [None, "\t"])
+def test_json_objects_may_follow_one_another(indent):
+    stream = "\n".join(json.dumps(each, indent=indent) for each in (pod(), alarm()))
+    assert read(stream.encode()).documents == read([pod(), alarm()]).documents != []
