@@ -1,7 +1,6 @@
-"""The routes, who may call them, and how their failures look."""
+"""Serves the table of routes: each behind the guard, and with its failures as problems."""
 
-import hmac
-from collections.abc import Awaitable, Callable
+from collections import defaultdict
 from http import HTTPStatus
 
 import structlog
@@ -9,104 +8,52 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from tidelog.services.gateway.call import Call
+from tidelog.services.gateway.guard import HEADERS, admit
 from tidelog.services.gateway.problems import EXPECTED, Problem, as_problem
-from tidelog.services.gateway.routes import (
-    commands,
-    health,
-    history,
-    metrics,
-    pods,
-    resources,
-    rewind,
-    rollouts,
-)
+from tidelog.services.gateway.route import Access, Route
 from tidelog.services.gateway.state import State
+from tidelog.services.gateway.table import ROUTES
 from tidelog.shared.backend.interface import TooLarge
-from tidelog.shared.config import GATEWAY, GatewayConfig
+from tidelog.shared.config import GATEWAY
 from tidelog.shared.model import codec
-
-Route = Callable[[Call], Awaitable[object]]
-"""It returns what to send as JSON, or a response of its own."""
-
-_OPEN = ("GET", "/healthz")
-_PUBLISH = ("POST", "/api/v1/metrics")
-ROUTES: dict[tuple[str, str], Route] = {
-    _OPEN: health.healthz,
-    _PUBLISH: metrics.publish,
-    ("GET", "/api/v1/metrics"): metrics.list_series,
-    ("GET", "/api/v1/metrics/statistics"): metrics.statistics,
-    ("GET", "/api/v1/status"): health.status,
-    ("GET", "/api/v1/resources"): resources.resources,
-    ("GET", "/api/v1/events"): history.events,
-    ("GET", "/api/v1/activities"): history.group_activities,
-    ("GET", "/api/v1/log"): history.log,
-    ("GET", "/api/v1/why"): history.why,
-    ("GET", "/api/v1/diff"): rewind.diff,
-    ("GET", "/api/v1/commit"): rewind.commit,
-    ("GET", "/api/v1/export"): rewind.export,
-    ("POST", "/api/v1/apply"): commands.apply,
-    ("POST", "/api/v1/delete"): commands.delete,
-    ("POST", "/api/v1/label"): commands.label,
-    ("POST", "/api/v1/scale"): commands.scale,
-    ("GET", "/api/v1/rollout"): rollouts.progress,
-    ("POST", "/api/v1/rollout"): rollouts.act,
-    ("POST", "/api/v1/set-image"): rollouts.set_image,
-    ("POST", "/api/v1/execute"): commands.execute,
-    ("POST", "/api/v1/set-alarm-state"): commands.set_alarm_state,
-    ("POST", "/api/v1/cordon"): commands.cordon,
-    ("POST", "/api/v1/protect"): commands.protect,
-    ("POST", "/api/v1/set-health"): commands.set_health,
-    ("GET", "/api/v1/containers"): pods.containers,
-    ("GET", "/api/v1/pods/{uid}/logs"): pods.read_logs,
-    ("POST", "/api/v1/pods/{uid}/exec"): pods.start_exec,
-    ("GET", "/api/v1/pods/{uid}/exec/{session}"): pods.read_exec,
-    ("POST", "/api/v1/pods/{uid}/exec/{session}"): pods.write_exec,
-}
 
 
 def application(state: State) -> web.Application:
     @web.middleware
-    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def answer(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            _authorize(request, state.config)
+            if request.match_info.http_exception:
+                admit(Call(request, state), Access.TOKEN)
             return await handler(request)
         except Exception as error:  # noqa: BLE001 - every failure is answered as a problem
             return _failure(request, error)
 
-    app = web.Application(middlewares=[guard])
-    for (method, path), route in ROUTES.items():
-        app.router.add_route(method, path, _handler(route, state))
+    app = web.Application(middlewares=[answer])
+    app.on_response_prepare.append(_add_headers)
+    places = defaultdict[tuple[str, str], list[Route]](list)
+    for route in ROUTES:
+        places[route.path, route.method].append(route)
+    # aiohttp gives a whole Allow header only if a path's methods are added together.
+    for (path, method), routes in sorted(places.items()):
+        app.router.add_route(method, path, _handler(routes, state))
     return app
 
 
-def _handler(route: Route, state: State) -> Handler:
+def _handler(routes: list[Route], state: State) -> Handler:
     async def handle(request: web.Request) -> web.StreamResponse:
-        result = await route(Call(request, state))
-        if isinstance(result, web.StreamResponse):
-            return result
-        return web.Response(body=codec.encode(result), content_type="application/json")
+        call = Call(request, state)
+        route = next((route for route in routes if route.when(request)), None)
+        admit(call, route.access if route else Access.TOKEN)
+        if route is None:
+            raise web.HTTPNotFound
+        return await route.serve(call)
 
     return handle
 
 
-def _authorize(request: web.Request, config: GatewayConfig) -> None:
-    route = (request.method, request.path)
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    given = token.strip().encode(errors="replace") if scheme.lower() == "bearer" else b""
-
-    def holds(expected: str) -> bool:
-        return bool(given) and hmac.compare_digest(given, expected.encode())
-
-    if route == _OPEN or holds(config.token):
-        return
-    if not holds(config.metrics_token):
-        raise Problem(
-            HTTPStatus.UNAUTHORIZED,
-            "the token is missing or wrong. `tidelog env`, run where Tidelog runs, prints "
-            "TIDELOG_TOKEN; HTTP clients send it as `Authorization: Bearer TOKEN`.",
-        )
-    if route != _PUBLISH:
-        raise Problem(HTTPStatus.FORBIDDEN, "this token can only publish metrics.")
+async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    for name, value in HEADERS.items():
+        response.headers.setdefault(name, value)
 
 
 def _failure(request: web.Request, error: Exception) -> web.Response:

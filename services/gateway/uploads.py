@@ -22,6 +22,10 @@ class Files(Value):
     files: tuple[File, ...]
 
 
+MANIFESTS = {"application/yaml": str, FILES: Files}
+"""What a route takes that calls `read_upload`."""
+
+
 async def read_upload(call: Call, namespace: str | None) -> Manifests:
     if call.request.content_type == FILES:
         files = (await call.json(Files, MAX_MESSAGE_BYTES)).files

@@ -9,13 +9,18 @@ from tests.support.manifests import resource, workload
 from tests.support.nats import is_listening
 from tests.support.waiting import eventually
 from tidelog.services.gateway import state, uploads
-from tidelog.services.gateway.app import ROUTES
+from tidelog.services.gateway.route import Access
+from tidelog.services.gateway.table import ROUTES
 from tidelog.services.replay import history
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES, Unavailable
 from tidelog.shared.runtime import client
 
 WEB = workload("ReplicaSet", replicas=2)
-GUARDED = [(m, path.replace("{", "").replace("}", "")) for m, path in ROUTES if path != "/healthz"]
+GUARDED = [
+    (r.method, r.path.replace("{", "").replace("}", ""))
+    for r in ROUTES
+    if r.access is not Access.ANYONE
+]
 
 
 def config_map(name="c", value="v"):

@@ -11,6 +11,7 @@ _SECTIONS = {
         "up": "up",
         "down": "down",
         "status": "status",
+        "dashboard": "dashboard",
         "env": "env",
         "invite": "invite",
         "join": "join",

@@ -90,6 +90,8 @@ def _run_attached(home: Home, *, one_process: bool, keep_pods: bool) -> None:
 
 
 def _announce(home: Home, state: str, *, attached: bool) -> None:
+    from tidelog.cli.dashboard import invitation, sign_in_link
+    from tidelog.local.access import ApiAccess
     from tidelog.local.readiness import wait_until_ready
 
     wait_until_ready(home)
@@ -109,6 +111,7 @@ def _announce(home: Home, state: str, *, attached: bool) -> None:
     click.echo(f"Tidelog {state} at {home.api_url}, with its home in {home.path}. Next:")
     for command, purpose in steps.items():
         click.echo(f"  {command:{width}}   {purpose}")
+    click.echo(invitation(sign_in_link(ApiAccess(home.api_url, home.profile.token))))
     if os.environ.get("TIDELOG_API_URL", "") not in ("", home.api_url):
         click.echo(
             "Warning: commands go to another Tidelog while TIDELOG_API_URL is set.", err=True

@@ -1,0 +1,70 @@
+"""Signing a browser in and out."""
+
+from http import HTTPStatus
+from typing import Annotated, TypedDict
+
+from aiohttp import web
+from msgspec import Struct
+
+from tidelog.services.gateway.call import Call
+from tidelog.services.gateway.guard import require_own_page
+from tidelog.services.gateway.problems import Problem
+from tidelog.services.gateway.route import API
+from tidelog.services.gateway.sessions import SESSION_SECONDS, TICKET_SECONDS
+
+
+class Ticket(TypedDict):
+    """The link that signs in is /sign-in#TICKET."""
+
+    ticket: str
+    seconds: int
+
+
+class SignInBody(Struct, forbid_unknown_fields=True):
+    ticket: str
+
+
+class Proof(TypedDict):
+    proof: str
+
+
+class SignedIn(TypedDict):
+    signedIn: bool
+
+
+async def issue_ticket(call: Call) -> Ticket:
+    if not call.request.headers.get("Authorization", "").lower().startswith("bearer "):
+        raise Problem(HTTPStatus.FORBIDDEN, "a session cannot renew itself. Use the token.")
+    return {"ticket": call.state.sessions.ticket(), "seconds": TICKET_SECONDS}
+
+
+async def sign_in(call: Call, body: SignInBody) -> Annotated[web.Response, Proof]:
+    request, sessions = call.request, call.state.sessions
+    require_own_page(request)
+    if not (cookie := sessions.redeem(body.ticket, request.host)):
+        raise Problem(
+            HTTPStatus.UNAUTHORIZED,
+            "this link has been used, or is too old. `tidelog dashboard` gives a new one.",
+        )
+    response = web.json_response(Proof(proof=sessions.proof(cookie)))
+    response.set_cookie(
+        sessions.cookie_name,
+        cookie,
+        max_age=SESSION_SECONDS,
+        path=API,
+        httponly=True,
+        samesite="Strict",
+        # The origin tells of HTTPS that a proxy in between has ended.
+        secure=request.secure or request.headers.get("Origin", "").startswith("https:"),
+    )
+    return response
+
+
+async def check(_: Call) -> SignedIn:
+    return {"signedIn": True}
+
+
+async def sign_out(call: Call) -> Annotated[web.Response, SignedIn]:
+    response = web.json_response(SignedIn(signedIn=False))
+    response.del_cookie(call.state.sessions.cookie_name, path=API)
+    return response

@@ -1,0 +1,65 @@
+"""Every route. The gateway serves this table, and the OpenAPI document is made from it."""
+
+from functools import partial
+
+from tidelog.services.gateway.route import API, Access, Route
+from tidelog.services.gateway.routes import (
+    commands,
+    files,
+    health,
+    history,
+    metrics,
+    pods,
+    resources,
+    rewind,
+    rollouts,
+    sessions,
+)
+from tidelog.services.gateway.uploads import MANIFESTS
+
+get, post, delete = (partial(Route, method) for method in ("GET", "POST", "DELETE"))
+
+ROUTES: tuple[Route, ...] = (
+    get("/healthz", health.healthz, "Whether the gateway is ready", Access.ANYONE),
+    get(f"{API}/status", health.status, "How each service is doing"),
+    # Resources
+    get(f"{API}/resources", resources.resources, "Read or watch resources"),
+    post(f"{API}/apply", commands.apply, "Create or update resources", takes=MANIFESTS),
+    post(f"{API}/delete", commands.delete, "Delete resources", takes=MANIFESTS),
+    post(f"{API}/label", commands.label, "Change labels and annotations"),
+    post(f"{API}/scale", commands.scale, "Set a size, or its bounds"),
+    post(f"{API}/execute", commands.execute, "Run a scaling policy once"),
+    post(f"{API}/set-alarm-state", commands.set_alarm_state, "Put an alarm into a state"),
+    # Rollouts
+    get(f"{API}/rollout", rollouts.progress, "A rollout's progress"),
+    post(f"{API}/rollout", rollouts.act, "Steer a rollout"),
+    post(f"{API}/set-image", rollouts.set_image, "Change containers' images"),
+    # Pods and hosts
+    post(f"{API}/cordon", commands.cordon, "Cordon, drain or uncordon a host"),
+    post(f"{API}/protect", commands.protect, "Protect a pod from scale-in"),
+    post(f"{API}/set-health", commands.set_health, "Mark a pod healthy or unhealthy"),
+    get(f"{API}/containers", pods.containers, "The pods of a selection, with their containers"),
+    get(f"{API}/pods/{{uid}}/logs", pods.read_logs, "Read a container's output"),
+    post(f"{API}/pods/{{uid}}/exec", pods.start_exec, "Start a command in a container"),
+    get(f"{API}/pods/{{uid}}/exec/{{session}}", pods.read_exec, "Read a command's output"),
+    post(f"{API}/pods/{{uid}}/exec/{{session}}", pods.write_exec, "Feed, resize or kill a command"),
+    # Metrics
+    post(f"{API}/metrics", metrics.publish, "Publish samples", Access.PUBLISHER),
+    get(f"{API}/metrics", metrics.list_series, "List series"),
+    get(f"{API}/metrics/statistics", metrics.statistics, "A series' statistics, by period"),
+    # History
+    get(f"{API}/log", history.log, "Read or follow the log"),
+    get(f"{API}/events", history.events, "Recent events"),
+    get(f"{API}/activities", history.group_activities, "A group's launches and terminations"),
+    get(f"{API}/why", history.why, "How a resource came to be as it is"),
+    get(f"{API}/diff", rewind.diff, "What changed between two moments"),
+    get(f"{API}/commit", rewind.commit, "One commit, with its input"),
+    get(f"{API}/export", rewind.export, "The log and the metric history, as an export"),
+    # Browsers
+    post(f"{API}/tickets", sessions.issue_ticket, "Make a ticket that signs one browser in"),
+    post(f"{API}/session", sessions.sign_in, "Trade a ticket for a session", Access.ANYONE),
+    get(f"{API}/session", sessions.check, "Whether the caller is signed in"),
+    delete(f"{API}/session", sessions.sign_out, "Sign a browser out"),
+    # Last, so that any other route at the same path comes first.
+    *files.routes(),
+)
