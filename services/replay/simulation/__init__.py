@@ -1,0 +1,1 @@
+"""What would happen under a trace, or would have happened under other files."""

@@ -1,0 +1,82 @@
+"""What `simulate` and `what-if` answer. Every field is always in the JSON, if only as null."""
+
+from msgspec import Struct, field
+
+from tidelog.shared.model.alarms import AlarmState
+from tidelog.shared.model.base import Instant
+
+Steps = list[tuple[Instant, int]]
+"""Pairs of epoch seconds and a number of pods, which holds until the next pair or the end."""
+
+
+class _Shown(Struct, frozen=True, rename="camel"):
+    pass
+
+
+class Resizing(_Shown, frozen=True):
+    time: str
+    target: str
+    """Kind/name."""
+    namespace: str
+    old: int = field(name="from")
+    new: int = field(name="to")
+    reason: str
+
+
+class AlarmChange(_Shown, frozen=True):
+    time: str
+    name: str
+    namespace: str
+    state: AlarmState
+
+
+class Summary(_Shown, frozen=True):
+    """The last four are SPEC's measures of elasticity, as fractions. They need a known demand."""
+
+    pod_hours: float
+    scaling_actions: int
+    peak_pods: int
+    under_timeshare: float | None = None
+    """The share of the time with fewer pods ready than the demand."""
+    over_timeshare: float | None = None
+    under_accuracy: float | None = None
+    """The pods that were lacking, as a share of the demand, averaged over the whole time."""
+    over_accuracy: float | None = None
+
+
+class Course(_Shown, frozen=True):
+    """How one workload fared."""
+
+    target: str
+    namespace: str
+    summary: Summary
+    desired: Steps
+    ready: Steps
+    demand: Steps
+    """The pods that the load needed. Empty if it is not known what a pod can bear."""
+    demand_basis: str
+    """In words, how load was turned into pods."""
+
+
+class Outcome(_Shown, frozen=True):
+    start: str
+    end: str
+    summary: Summary
+    activities: list[Resizing]
+    alarms: list[AlarmChange]
+    targets: list[Course]
+    notes: list[str]
+    """What was assumed or estimated, in sentences."""
+
+
+class Comparison(_Shown, frozen=True):
+    """Both sides have the same targets, in the same order."""
+
+    actual: Outcome
+    proposed: Outcome
+    estimated: bool
+    """Whether more than the change itself can make them differ. The proposal's notes say what."""
+    resolution: int
+    """Of the coarsest metric history that was used, in seconds."""
+    warnings: list[str]
+    """About the files."""
