@@ -7,6 +7,7 @@ import msgspec
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Bus, NoResponder
 from tidelog.shared.model.base import Instant, Seconds
+from tidelog.shared.runtime.timings import Timings
 
 
 class Health(msgspec.Struct, frozen=True):
@@ -21,6 +22,8 @@ class Health(msgspec.Struct, frozen=True):
     version: str = ""
     time: Instant = 0
     """By its own clock."""
+    decisions: Timings | None = None
+    commits: Timings | None = None
 
 
 async def ask_health(bus: Bus, writer: str, timeout: Seconds = 1) -> Health:

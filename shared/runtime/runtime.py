@@ -6,6 +6,7 @@ import secrets
 from collections import OrderedDict
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from time import perf_counter
 from typing import Any
 
 import structlog
@@ -25,6 +26,7 @@ from tidelog.shared.runtime.health import Health, ask_health
 from tidelog.shared.runtime.replica import Replica
 from tidelog.shared.runtime.snapshots import restore
 from tidelog.shared.runtime.tasks import run_together
+from tidelog.shared.runtime.timings import Timings
 from tidelog.shared.runtime.writer import RETRY_SECONDS, Deposed, Writer
 from tidelog.shared.version import VERSION
 
@@ -60,6 +62,7 @@ class Runtime:
         self._idle_because = "catching up with the log"
         self._faults: dict[Uid, tuple[str, str]] = {}
         self._unwritten_answers: OrderedDict[str, Answer] = OrderedDict()
+        self._decisions, self._commits = Timings(), Timings()
         self._logger = structlog.get_logger().bind(service=name)
 
     def now(self) -> Instant:
@@ -77,6 +80,8 @@ class Runtime:
             self.details,
             VERSION,
             self.now(),
+            self._decisions,
+            self._commits,
         )
 
     async def submit(self, given: AnyInput) -> Answer:
@@ -211,11 +216,13 @@ class Runtime:
             return self._note_fault(given, error)
 
     async def _carry_out(self, given: AnyInput) -> Answer:
-        now = self.now()
+        now, began = self.now(), perf_counter()
         decision = self._rules.run(self.world, given, now)
+        decided = self._decisions.lap(began)
         position = self.world.position
         if decision.events:
             position = await self._writer.commit(given, decision, now)
+            self._commits.lap(decided)
             for event in decision.events:
                 self._logger.info(event.words(), resource=str(event.resource), position=position)
         if isinstance(given, Look):

@@ -1,0 +1,24 @@
+"""How long something has taken, each time since the process began, as a histogram."""
+
+from bisect import bisect_left
+from time import perf_counter
+
+import msgspec
+
+from tidelog.shared.model.base import Seconds
+
+BOUNDS: tuple[Seconds, ...] = (1e-4, 5e-4, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1, 5)
+
+
+class Timings(msgspec.Struct):
+    """The counts are of the times up to each bound, and then of those beyond the last."""
+
+    counts: list[int] = msgspec.field(default_factory=lambda: [0] * (len(BOUNDS) + 1))
+    seconds: Seconds = 0
+
+    def lap(self, began: float) -> float:
+        """Count the time since a reading of `perf_counter`, and give a new reading."""
+        now = perf_counter()
+        self.counts[bisect_left(BOUNDS, now - began)] += 1
+        self.seconds += now - began
+        return now
