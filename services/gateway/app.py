@@ -72,7 +72,9 @@ def _failure(request: web.Request, error: Exception) -> web.Response:
             headers = {key: value for key, value in error.headers.items() if key == "Allow"}
         case _:
             logger = structlog.get_logger().bind(service=GATEWAY)
-            logger.error("a request failed", path=request.rel_url.raw_path, exc_info=error)
+            # The route and not the path, which may hold a signal URL's key.
+            served = request.match_info.route.resource
+            logger.error("a request failed", route=served and served.canonical, exc_info=error)
             if request.writer.output_size and request.transport:
                 # A stream has begun, and only a broken connection can say that it is not whole.
                 request.transport.close()

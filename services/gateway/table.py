@@ -14,6 +14,7 @@ from tidelog.services.gateway.routes import (
     rewind,
     rollouts,
     sessions,
+    signals,
 )
 from tidelog.services.gateway.uploads import MANIFESTS
 
@@ -29,6 +30,7 @@ ROUTES: tuple[Route, ...] = (
     post(f"{API}/label", commands.label, "Change labels and annotations"),
     post(f"{API}/scale", commands.scale, "Set a size, or its bounds"),
     post(f"{API}/execute", commands.execute, "Run a scaling policy once"),
+    post(signals.PATH, signals.signal, "Run a policy by its signal URL", Access.ANYONE),
     post(f"{API}/set-alarm-state", commands.set_alarm_state, "Put an alarm into a state"),
     # Rollouts
     get(f"{API}/rollout", rollouts.progress, "A rollout's progress"),

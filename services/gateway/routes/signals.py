@@ -1,0 +1,67 @@
+"""Signal URLs. Each runs one policy, and is its own credential.
+
+The key in one is derived from the token and the policy's uid, so it is stored nowhere, and ends
+with either of them.
+"""
+
+import hmac
+import secrets
+from http import HTTPStatus
+from typing import Literal
+
+from tidelog.services.gateway.call import Call
+from tidelog.services.gateway.problems import Problem
+from tidelog.services.gateway.route import API
+from tidelog.services.gateway.sessions import same
+from tidelog.shared.model.base import Uid, Value
+from tidelog.shared.model.inputs import Execute
+from tidelog.shared.model.policies import Policy
+from tidelog.shared.runtime.client import NoAnswer, send_command
+
+PATH = f"{API}/policies/{{uid}}/{{key}}/signal"
+
+
+class Signalled(Value):
+    result: Literal["executed", "dropped"]
+    note: str
+
+
+def signal_path(token: str, policy: Uid) -> str:
+    return PATH.format(uid=policy, key=_key(token, policy))
+
+
+def _key(token: str, policy: str) -> str:
+    message = f"signal {policy}".encode(errors="replace")
+    return hmac.digest(token.encode(), message, "sha256")[:20].hex()
+
+
+async def signal(call: Call) -> Signalled:
+    """As in Heat, the body means nothing, and a signal during a cooldown is dropped.
+
+    No header is read either: with a command's id or a user's name of its choice, the caller could
+    read another command's answer, or pass for someone else in the log.
+    """
+    uid, key = call.request.match_info["uid"], call.request.match_info["key"]
+    if not same(key, _key(call.state.config.token, uid)):
+        raise Problem(
+            HTTPStatus.FORBIDDEN, "this is not a policy's signal URL. The stack's outputs have it."
+        )
+    world = await call.state.world()
+    policy = world.get(Policy, uid)
+    if policy is None:
+        raise Problem(HTTPStatus.NOT_FOUND, "the policy of this signal URL has been deleted.")
+    command = Execute(
+        policy.ref,
+        honor_cooldown=True,
+        id=secrets.token_hex(16),
+        who=f"a signal from {call.request.remote}",
+        after=world.position,
+    )
+    try:
+        answer = await send_command(call.state.backend.bus, command)
+    except NoAnswer as error:
+        raise Problem(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None
+    if answer.failure == "fault":
+        raise Problem(HTTPStatus.INTERNAL_SERVER_ERROR, *(each.message for each in answer.errors))
+    notes = [*(each.message for each in answer.errors), *(each.note for each in answer.results)]
+    return Signalled("dropped" if answer.errors else "executed", "; ".join(notes))
