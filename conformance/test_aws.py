@@ -41,6 +41,14 @@ def test_alarm(given, expected):
         assert state != expected["state_not"]
 
 
+@vectors("aodh")
+def test_aodh(given, expected):
+    spec = alarm(evaluation_periods=given["evaluation_periods"], evaluation_rule="Aodh").spec
+    points = (Datapoint(n, Number(100 * (c == "X")), 1) for n, c in enumerate(given["points"]))
+    before, after = (s.upper().replace(" ", "_") for s in (given["previous"], expected["state"]))
+    assert (judge(evaluate(spec, tuple(points), len(given["points"])), before) or before) == after
+
+
 @vectors("low_sample")
 def test_low_sample(given, expected):
     spec = alarm(

@@ -182,7 +182,8 @@ def _may_reach(call: _Call, step: StepAdjustment) -> bool:
     spec = call.alarm.spec
     if not isinstance(spec, AlarmSpec):
         return False
-    if not call.on_breach or spec.breaches_needed < spec.evaluation_periods:
+    all_breach = spec.breaches_needed == spec.evaluation_periods and spec.evaluation_rule != "Aodh"
+    if not (call.on_breach and all_breach and "Than" in spec.comparison_operator):
         return True
     return step.upper > 0 if Arm(spec, call.policy.spec).rises else step.lower < 0
 

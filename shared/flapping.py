@@ -52,7 +52,8 @@ def is_shared_by_pods(alarm: AlarmSpec, target: Target) -> bool:
     if target.kind == "AutoScalingGroup":
         per_pod += [(EC2_NAMESPACE, "CPUUtilization", {"AutoScalingGroupName": target.name})]
     series = (alarm.namespace, alarm.metric_name, alarm.dimensions)
-    return alarm.any_statistic == "Average" and series in per_pod
+    is_ordering = "Than" in alarm.comparison_operator
+    return is_ordering and alarm.any_statistic == "Average" and series in per_pod
 
 
 def find_flap(high: Arm, low: Arm, bounds: Size) -> Flap | None:

@@ -23,7 +23,8 @@ OWN_NAMESPACE = "tidelog"
 EC2_NAMESPACE = "AWS/EC2"
 _HOST_NAMES = {"hosts_ready", "disk_free"}
 _ROUTER_NAMES = {"requests_per_second", "concurrency", "error_rate", "latency"}
-OWN_NAMES = {"cpu", "memory", "ready_pods", "restarts", *_HOST_NAMES, *_ROUTER_NAMES}
+OWN_NAMES = {"cpu", "memory", "memory_utilization", "ready_pods", "restarts"}
+OWN_NAMES |= _HOST_NAMES | _ROUTER_NAMES
 
 MAX_BYTES = 4 * 2**20
 MAX_TEXT = 255

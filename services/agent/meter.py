@@ -48,7 +48,18 @@ def pod_samples(world: World, pod: Pod, used: Usage, now: Instant) -> list[Sampl
         group = scoped({"AutoScalingGroupName": pod.owner.name}, pod.namespace)
         percent = round(100 * used.cores / allowance(pod.template.spec.containers, "cpu"), 2)
         found.append(Sample("CPUUtilization", percent, EC2_NAMESPACE, group, "Percent", now))
+        if shared and (whole := _memory_of(world, pod)):
+            percent = round(100 * used.memory_bytes / whole, 2)
+            found.append(
+                Sample("memory_utilization", percent, OWN_NAMESPACE, shared, "Percent", now)
+            )
     return found
+
+
+def _memory_of(world: World, pod: Pod) -> float:
+    """What counts as all of it: the limit, else the request, else what the host has."""
+    own, host = allowance(pod.template.spec.containers, "memory"), world.host(pod.host or "")
+    return own if own > 1 else host.spec.memory_bytes if host else 0
 
 
 def _counts(world: World, pod: Pod, now: Instant) -> bool:

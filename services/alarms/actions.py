@@ -43,7 +43,7 @@ def _fire(world: World, alarm: BaseAlarm, action: Action) -> AnyEvent:
 
 def repeats(world: World, alarm: BaseAlarm, evidence: Evidence) -> list[tuple[str, Repeat]]:
     """While a state lasts, its policies are called again. That is stored only if one acts."""
-    if alarm.changed_by is None:
+    if alarm.changed_by is None or not alarm.spec.repeat_actions:
         return []
     trigger = Trigger(alarm.ref, alarm.state, evidence, repeat=True)
     return [

@@ -1,4 +1,8 @@
-"""CloudWatch's rule: M breaches in N periods, with four ways to treat a period that has no data."""
+"""The two rules by which datapoints decide an alarm's state.
+
+CloudWatch's is M breaches in N periods, with four ways to treat a period that has no data. Aodh's
+moves only when all N agree.
+"""
 
 import operator
 
@@ -11,6 +15,8 @@ _COMPARISONS = {
     "GreaterThanOrEqualToThreshold": operator.ge,
     "LessThanThreshold": operator.lt,
     "LessThanOrEqualToThreshold": operator.le,
+    "EqualToThreshold": operator.eq,
+    "NotEqualToThreshold": operator.ne,
 }
 
 
@@ -38,13 +44,28 @@ def evaluate(
         missing_treated_as=spec.treat_missing_data,
         near_miss=near_miss,
         too_few_samples=bool(datapoints) and datapoints[-1].samples < needed,
+        rule=spec.evaluation_rule,
     )
 
 
-def judge(evaluation: Evaluation) -> AlarmState | None:
+def judge(evaluation: Evaluation, state: AlarmState = "OK") -> AlarmState | None:
     """The state that follows, or None to keep the one that it has."""
     if evaluation.too_few_samples:
         return None
+    return _as_aodh(evaluation, state) if evaluation.rule == "Aodh" else _as_cloudwatch(evaluation)
+
+
+def _as_aodh(evaluation: Evaluation, state: AlarmState) -> AlarmState | None:
+    points = evaluation.datapoints
+    if len(points) < evaluation.periods:
+        return "INSUFFICIENT_DATA"
+    if 0 < evaluation.breaching < len(points) and state != "INSUFFICIENT_DATA":
+        return None
+    breaches = _COMPARISONS[evaluation.comparison]
+    return "ALARM" if breaches(points[-1].value, evaluation.threshold) else "OK"
+
+
+def _as_cloudwatch(evaluation: Evaluation) -> AlarmState | None:
     points, treatment = evaluation.datapoints, evaluation.missing_treated_as
     missing = evaluation.periods - len(points)
     if evaluation.breaching + (missing if treatment == "breaching" else 0) >= evaluation.needed:

@@ -41,7 +41,7 @@ def _take_reading(world: World, reading: AlarmReading, now: Instant) -> Decision
     if alarm is None or not _counts(reading, alarm, now):
         return Decision()
     evaluation = evaluate(alarm.spec, reading.datapoints, reading.time, reading.near_miss)
-    state = judge(evaluation) or alarm.state
+    state = judge(evaluation, alarm.state) or alarm.state
     # A new alarm starts without data. If it has actions for that, they follow a first evaluation.
     owes_actions = alarm.evaluation is None and alarm.spec.actions(state)
     if state != alarm.state or owes_actions:

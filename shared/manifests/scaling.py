@@ -80,6 +80,11 @@ def _check_alarm(spec: AlarmSpec, at: Place) -> None:
         at["extendedStatistic"].error("takes the place of statistic. Remove one")
     elif not spec.statistic and not spec.extended_statistic:
         at["statistic"].error("is required. Add it, or a percentile as extendedStatistic")
+    if spec.evaluation_rule == "Aodh":
+        if spec.breaches_needed < spec.evaluation_periods:
+            at["datapointsToAlarm"].error("has no place in Aodh's rule, which needs all. Remove it")
+        if spec.treat_missing_data != "missing":
+            at["treatMissingData"].error("has no place in Aodh's rule, which needs all. Remove it")
     longest, name = (_WEEK, "a week") if spec.period >= _HOUR else (_DAY, "a day")
     if spec.period * spec.evaluation_periods > longest:
         at["evaluationPeriods"].error(

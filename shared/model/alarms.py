@@ -18,12 +18,17 @@ Comparison = Literal[
     "GreaterThanOrEqualToThreshold",
     "LessThanThreshold",
     "LessThanOrEqualToThreshold",
+    "EqualToThreshold",
+    "NotEqualToThreshold",
 ]
+EvaluationRule = Literal["CloudWatch", "Aodh"]
 SIGNS: dict[Comparison, str] = {
     "GreaterThanThreshold": ">",
     "GreaterThanOrEqualToThreshold": ">=",
     "LessThanThreshold": "<",
     "LessThanOrEqualToThreshold": "<=",
+    "EqualToThreshold": "==",
+    "NotEqualToThreshold": "!=",
 }
 SLOWEST_INTERVAL = 60
 _PERCENTILE = re.compile(r"p(100(?:\.0{1,10})?|[0-9]{1,2}(?:\.[0-9]{1,10})?)")
@@ -53,6 +58,8 @@ class BaseAlarmSpec(Spec, kw_only=True):
     ok_actions: tuple[Action, ...] = ()
     insufficient_data_actions: tuple[Action, ...] = ()
     alarm_description: str = ""
+    repeat_actions: bool = True
+    """Whether a state's policies are called again at each evaluation, for as long as it lasts."""
 
     @property
     def interval(self) -> int:
@@ -98,6 +105,7 @@ class AlarmSpec(BaseAlarmSpec):
     unit: str | None = None
     datapoints_to_alarm: int | None = None
     treat_missing_data: Literal["missing", "ignore", "breaching", "notBreaching"] = "missing"
+    evaluation_rule: EvaluationRule = "CloudWatch"
 
     @property
     def series(self) -> SeriesName:
@@ -123,7 +131,7 @@ class AlarmSpec(BaseAlarmSpec):
     @property
     def range_periods(self) -> int:
         """How many periods a reading holds. The spare ones stand in for any that are missing."""
-        return self.evaluation_periods + 2
+        return self.evaluation_periods + (1 if self.evaluation_rule == "Aodh" else 2)
 
     @property
     def breaches_needed(self) -> int:
@@ -160,6 +168,7 @@ class Evaluation(_Evidence):
     near_miss: NearMiss | None = None
     too_few_samples: bool = False
     """The newest period had too few for its percentile to be judged."""
+    rule: EvaluationRule = "CloudWatch"
 
     def __str__(self) -> str:
         series = f"{self.statistic} of {self.metric}"
@@ -174,6 +183,11 @@ class Evaluation(_Evidence):
         else:
             words = f"{series} had no data"
         missing = self.periods - len(self.datapoints)
+        if self.rule == "Aodh" and self.datapoints:
+            if missing:
+                words += f" ({missing} missing, and Aodh's rule needs them all)"
+            elif 0 < self.breaching < self.periods:
+                words += " (mixed: the state stays, or after no data the newest decides)"
         if missing and self.missing_treated_as in {"breaching", "notBreaching"}:
             words += f" ({missing} missing, treated as {self.missing_treated_as})"
         return f"{words}; {self.near_miss}" if self.near_miss else words

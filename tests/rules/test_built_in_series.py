@@ -1,8 +1,15 @@
 from msgspec.structs import replace
 
-from tests.support.documents import alarm, deployment
+from tests.support.documents import (
+    alarm,
+    auto_scaling_group,
+    deployment,
+    launch_configuration,
+    template,
+)
 from tidelog.services.agent.driver import Usage
 from tidelog.services.agent.meter import pod_samples
+from tidelog.shared.model.template import TemplateSpec
 
 WEB = {"workload": "Deployment/web"}
 
@@ -48,3 +55,13 @@ def test_a_workloads_average_cpu_is_that_of_its_ready_pods(scene):
         scene.publish(*pod_samples(scene.world, pod, Usage(cores, 1), scene.now))
     scene.run_for(2)
     assert values(scene) == [0.5]
+
+
+def test_a_groups_memory_is_a_percentage_of_what_its_pods_ask_for(scene):
+    watching = built_in("memory_utilization", {"workload": "AutoScalingGroup/asg"})
+    runs = TemplateSpec(template(requests={"memory": "1000"}))
+    scene.apply(replace(launch_configuration(), spec=runs), auto_scaling_group(), wait=2)
+    scene.apply(replace(watching, spec=replace(watching.spec, evaluation_periods=1)), wait=1)
+    scene.publish(*pod_samples(scene.world, scene.pods[0], Usage(0, 250), scene.now))
+    scene.run_for(2)
+    assert values(scene) == [25]

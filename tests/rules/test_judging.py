@@ -24,7 +24,8 @@ def state(history, needed=4, periods=4, missing="missing", sign=">="):
 
 
 @pytest.mark.parametrize(
-    ("sign", "expected"), [(">=", "ALARM"), ("<=", "ALARM"), (">", "OK"), ("<", "OK")]
+    ("sign", "expected"),
+    [(">=", "ALARM"), ("<=", "ALARM"), ("==", "ALARM"), (">", "OK"), ("<", "OK"), ("!=", "OK")],
 )
 def test_a_value_on_the_threshold_breaches_only_if_the_comparison_says_so(sign, expected):
     assert state("====", sign=sign) == expected
@@ -61,3 +62,21 @@ def test_with_no_data_the_treatment_decides(missing, expected):
 def test_a_lone_breach_alarms_only_once_it_is_old_enough_to_have_had_company():
     assert state("...H..") is KEEP
     assert state("..H...") == "ALARM"
+
+
+@pytest.mark.parametrize(
+    ("history", "before", "after"),
+    [
+        ("LHHH", "OK", "ALARM"),
+        ("HLLL", "ALARM", "OK"),
+        ("HHHL", "ALARM", KEEP),
+        ("LLHH", "OK", KEEP),
+        ("LLLH", "INSUFFICIENT_DATA", "ALARM"),
+        ("HHHL", "INSUFFICIENT_DATA", "OK"),
+        ("HH", "ALARM", "INSUFFICIENT_DATA"),
+    ],
+)
+def test_by_aodhs_rule_mixed_datapoints_keep_the_state(history, before, after):
+    spec = alarm(threshold=80, evaluation_periods=3, evaluation_rule="Aodh").spec
+    points = (Datapoint(n, Number(90 if c == "H" else 10), 1) for n, c in enumerate(history))
+    assert judge(evaluate(spec, tuple(points), time=len(history)), before) == after

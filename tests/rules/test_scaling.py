@@ -250,3 +250,10 @@ def test_a_size_that_cannot_be_is_refused(scene, name, resize, problem):
     scene.apply(launch_configuration(), auto_scaling_group(), deployment())
     scene.run_for(5)
     assert problem in scene.refusal(Scale, scene.get(name).ref, resize)
+
+
+def test_an_alarm_that_does_not_repeat_calls_its_policy_once(scene):
+    once = alarm(fires=["grow"], repeat_actions=False)
+    scene.apply(launch_configuration(), auto_scaling_group(), policy("grow", 1, cooldown=0), once)
+    scene.load(95, seconds=20)
+    assert scene.sizes == [2]

@@ -1,7 +1,7 @@
 """One-line builders for what a manifest would be translated to."""
 
 from tidelog.shared.model.aims import Aim
-from tidelog.shared.model.alarms import Action, AlarmSpec
+from tidelog.shared.model.alarms import SIGNS, Action, AlarmSpec
 from tidelog.shared.model.base import Target
 from tidelog.shared.model.composites import CompositeSpec
 from tidelog.shared.model.configuration import SETTINGS_NAME, SettingsSpec
@@ -127,12 +127,7 @@ def alarm(name="high", sign=">=", threshold=80, fires=(), **spec):
         "statistic": "Average",
         "period": 1,
         "evaluation_periods": 2,
-        "comparison_operator": {
-            ">": "GreaterThanThreshold",
-            ">=": "GreaterThanOrEqualToThreshold",
-            "<": "LessThanThreshold",
-            "<=": "LessThanOrEqualToThreshold",
-        }[sign],
+        "comparison_operator": next(name for name, each in SIGNS.items() if each == sign),
         "threshold": threshold,
         "alarm_actions": tuple(map(Action, fires)),
     }

@@ -65,7 +65,9 @@ def _what_it_judges(world: World, alarm: BaseAlarm) -> Page:
         field("Metric", spec.series),
         *optional("Unit", spec.unit),
         field("Condition", _condition(spec)),
-        field("Treat Missing Data", spec.treat_missing_data),
+        field("Evaluation Rule", "Aodh")
+        if spec.evaluation_rule == "Aodh"
+        else field("Treat Missing Data", spec.treat_missing_data),
         *optional("Samples Needed", spec.samples_needed),
     ]
 
