@@ -12,6 +12,8 @@ NAMES = [
     "replay",
     "no_drops",
     "throughput",
+    "kubernetes",
+    "size",
 ]
 
 chosen = sys.argv[1:] or NAMES

@@ -1,0 +1,238 @@
+"""Tidelog and a Kubernetes control plane, driven alike: by HTTP, with a watch on new pods.
+
+The pods ask for a host that does not exist, so neither side starts one.
+"""
+
+import http.client
+import json
+import os
+import shutil
+import socket
+import ssl
+import subprocess
+import threading
+import time
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+import psutil
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from benchmarks.common import seconds_until
+from tests.support.tidelog import Tidelog
+from tidelog.local.home import SUPERVISOR, Home
+from tidelog.local.ports import pick_port
+
+_PATIENCE = 120
+
+
+def replica_set(name, replicas):
+    labels = {"app": name}
+    pod = {"nodeSelector": {"is": "nowhere"}, "containers": [{"name": "app", "image": "app"}]}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "ReplicaSet",
+        "metadata": {"name": name},
+        "spec": {
+            "replicas": replicas,
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": pod},
+        },
+    }
+
+
+class Plane(ExitStack):
+    """Entering one starts it in an empty folder, and returns once its API takes a ReplicaSet."""
+
+    WATCH: str
+    NEW_POD: bytes
+    token: str
+
+    def __init__(self, directory):
+        super().__init__()
+        self.directory = Path(directory)
+        self.pods = 0
+        """How many the watch has seen made."""
+        self._more = threading.Condition()
+
+    def __enter__(self):
+        try:
+            self.start()
+            self._client = self.enter_context(closing(self.connect()))
+            seconds_until(self._answers, _PATIENCE)
+            self._watch()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def seconds_to_record(self, pods, action):
+        start, total = time.perf_counter(), self.pods + pods
+        action()
+        with self._more:
+            assert self._more.wait_for(lambda: self.pods >= total, _PATIENCE)
+        return time.perf_counter() - start
+
+    def request(self, method, path, body=None, kind="application/json"):
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": kind}
+        self._client.request(method, path, body and json.dumps(body).encode(), headers)
+        response = self._client.getresponse()
+        text = response.read()
+        assert response.status < 300, text
+
+    def memory_mib(self):
+        return sum(each.memory_full_info().pss for each in self.processes()) / 2**20
+
+    def _answers(self):
+        with suppress(OSError, AssertionError):
+            self.create("first", 0)
+            return True
+        self._client.close()
+        time.sleep(0.02)
+        return False
+
+    def _watch(self):
+        connection = self.enter_context(closing(self.connect()))
+        connection.request("GET", self.WATCH, headers={"Authorization": f"Bearer {self.token}"})
+        self.callback(connection.sock.shutdown, socket.SHUT_RDWR)
+
+        def count():
+            with suppress(OSError, ValueError, AttributeError, http.client.HTTPException):
+                response, rest = connection.getresponse(), b""
+                while data := response.read1(2**20):
+                    lines, _, rest = (rest + data).rpartition(b"\n")
+                    with self._more:
+                        self.pods += lines.count(self.NEW_POD)
+                        self._more.notify()
+
+        threading.Thread(target=count, daemon=True).start()
+
+
+class TidelogPlane(Plane):
+    WATCH = "/api/v1/log?follow=true&type=PodCreated"
+    NEW_POD = b'"PodCreated"'
+
+    def __init__(self, directory, *flags):
+        super().__init__(directory)
+        self.tidelog, self._flags = Tidelog(directory), flags
+
+    def start(self):
+        self.callback(self.tidelog.down)
+        self.tidelog.up(*self._flags)
+        self._home = Home.open(self.directory)
+        self.token = self._home.profile.token
+
+    def connect(self):
+        return http.client.HTTPConnection("127.0.0.1", self._home.profile.api_port)
+
+    def create(self, name, replicas):
+        self.request("POST", "/api/v1/apply", replica_set(name, replicas))
+
+    def scale(self, name, replicas):
+        self.request("POST", f"/api/v1/scale?resource=rs/{name}&replicas={replicas}")
+
+    def processes(self):
+        supervisor = psutil.Process(self._home.pid(SUPERVISOR))
+        return [supervisor, *supervisor.children(recursive=True)]
+
+
+class KubernetesPlane(Plane):
+    """etcd, the API server and the controller manager. With no nodes, it needs no scheduler."""
+
+    WATCH = "/api/v1/namespaces/default/pods?watch=true"
+    NEW_POD = b'"type":"ADDED"'
+    _SETS = "/apis/apps/v1/namespaces/default/replicasets"
+
+    def __init__(self, directory, programs):
+        super().__init__(directory)
+        self._programs, self._children = programs, []
+        self._port, self.token = pick_port(), os.urandom(16).hex()
+        key = rsa.generate_private_key(65537, 2048).private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.TraditionalOpenSSL,
+            serialization.NoEncryption(),
+        )
+        server = {"server": f"https://127.0.0.1:{self._port}", "insecure-skip-tls-verify": True}
+        config = {
+            "clusters": [{"name": "it", "cluster": server}],
+            "users": [{"name": "it", "user": {"token": self.token}}],
+            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+            "current-context": "it",
+        }
+        (self.directory / "key").write_bytes(key)
+        (self.directory / "tokens").write_text(f"{self.token},admin,admin,system:masters\n")
+        (self.directory / "config").write_text(json.dumps(config))
+
+    def start(self):
+        store, peer = (f"http://127.0.0.1:{pick_port()}" for _ in range(2))
+        self._run(
+            "etcd",
+            f"--listen-client-urls={store}",
+            f"--advertise-client-urls={store}",
+            f"--listen-peer-urls={peer}",
+        )
+        # Too early, the API server would back off before it tried again.
+        seconds_until(lambda: _listens(int(store.rpartition(":")[2])))
+        self._run(
+            "kube-apiserver",
+            f"--etcd-servers={store}",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            f"--secure-port={self._port}",
+            "--cert-dir=.",
+            "--token-auth-file=tokens",
+            "--service-account-issuer=bench",
+            "--service-account-key-file=key",
+            "--service-account-signing-key-file=key",
+            "--service-cluster-ip-range=10.0.0.0/24",
+        )
+        seconds_until(lambda: _listens(self._port), _PATIENCE)
+        self._run(
+            "kube-controller-manager",
+            "--kubeconfig=config",
+            "--secure-port=0",
+            "--leader-elect=false",
+            "--kube-api-qps=10000",
+            "--kube-api-burst=10000",
+            f"--flex-volume-plugin-dir={self.directory}/volumes",
+        )
+
+    def connect(self):
+        context = ssl._create_unverified_context()  # noqa: SLF001 - it signs for itself
+        return http.client.HTTPSConnection("127.0.0.1", self._port, context=context)
+
+    def create(self, name, replicas):
+        self.request("POST", self._SETS, replica_set(name, replicas))
+
+    def scale(self, name, replicas):
+        patch = {"spec": {"replicas": replicas}}
+        self.request("PATCH", f"{self._SETS}/{name}/scale", patch, "application/merge-patch+json")
+
+    def processes(self):
+        return [psutil.Process(child.pid) for child in self._children]
+
+    def _run(self, name, *flags):
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        child = subprocess.Popen([self._programs / name, *flags], cwd=self.directory, **quiet)
+        self._children.append(self.enter_context(child))
+        self.callback(child.kill)
+
+
+def kubernetes_programs():
+    """The folder that has them: one on the PATH, or one that micromamba fills."""
+    if found := shutil.which("kube-apiserver"):
+        return Path(found).parent
+    prefix = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tidelog/kubernetes")
+    if not (prefix / "bin/kube-apiserver").exists():
+        if not shutil.which("micromamba"):
+            raise SystemExit("This needs micromamba, or etcd and Kubernetes' servers on the PATH.")
+        create = ["micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge"]
+        subprocess.run([*create, "-p", prefix, "etcd", "kubernetes-server=1.34"], check=True)
+    return prefix / "bin"
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
