@@ -60,6 +60,8 @@ class Period(Value):
 class Statistics(_Message):
     periods: list[Period]
     """Oldest first, and only those with samples."""
+    units: tuple[str | None, ...] = ()
+    """Those of the series that it read."""
 
 
 class SourceState(_Message):

@@ -74,7 +74,8 @@ def _set_state(world: World, command: SetAlarmState, now: Instant) -> Decision:
     alarm, state = subject(world, BaseAlarm, command.resource), command.state
     if alarm.state == state:
         return done(alarm.ref, "unchanged", [], f"it is in {state} already, so no action runs")
-    events = actions.enter(world, alarm, state, ByHand(now, command.reason), command.who)
+    evidence = ByHand(now, command.reason, command.data)
+    events = actions.enter(world, alarm, state, evidence, command.who)
     until = "a member changes" if isinstance(alarm, Composite) else "it is next evaluated"
     return done(alarm.ref, "set", events, f"it is in {state} until {until}")
 

@@ -1,6 +1,7 @@
 """One HTTP request, as a route sees it."""
 
 import asyncio
+import zlib
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ Q = TypeVar("Q", bound=msgspec.Struct)
 MAX_JSON_BYTES = 2**20
 _HEARTBEAT_SECONDS = 5
 _UPLOAD_SECONDS = 60
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+_MISENCODED = "the body is not in the encoding that its headers give."
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,10 @@ class Call:
             raise BadRequest(f"in the query: {error}. This route takes {known}.") from None
 
     async def body(self, limit: int) -> bytes:
-        """The limit holds after decompression too."""
+        return self.decompressed(await self.sent_body(limit), limit)
+
+    async def sent_body(self, limit: int) -> bytes:
+        """The bytes as they came, which is what a signature covers."""
         data = bytearray()
         try:
             async with asyncio.timeout(_UPLOAD_SECONDS):
@@ -48,13 +54,23 @@ class Call:
         except TimeoutError:
             raise Problem(HTTPStatus.REQUEST_TIMEOUT, "the body came too slowly.") from None
         except web.RequestPayloadError:
-            raise BadRequest("the body is not in the encoding that its headers give.") from None
-        if len(data) > limit:
-            raise Problem(
-                HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
-                f"the request is over the limit of {limit:,} bytes. Send less at a time.",
-            )
-        return bytes(data)
+            raise BadRequest(_MISENCODED) from None
+        return _within(limit, data)
+
+    def decompressed(self, sent: bytes, limit: int) -> bytes:
+        encoding = self.request.headers.get("Content-Encoding", "identity").lower()
+        if encoding == "identity" or not sent:
+            return sent
+        if encoding not in {"gzip", "deflate"}:
+            raise BadRequest("a body's Content-Encoding is gzip, deflate or none.")
+        inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+        try:
+            data = _within(limit, inflater.decompress(sent, limit + 1))
+        except zlib.error:
+            raise BadRequest(_MISENCODED) from None
+        if not inflater.eof or inflater.unused_data:
+            raise BadRequest(_MISENCODED)
+        return data
 
     async def json(self, kind: type[T], limit: int = MAX_JSON_BYTES) -> T:
         try:
@@ -79,6 +95,15 @@ class Call:
             heartbeat.cancel()
             await asyncio.gather(heartbeat, return_exceptions=True)
         return response
+
+
+def _within(limit: int, data: bytes | bytearray) -> bytes:
+    if len(data) > limit:
+        raise Problem(
+            HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+            f"the request is over the limit of {limit:,} bytes. Send less at a time.",
+        )
+    return bytes(data)
 
 
 async def _beat(response: web.StreamResponse) -> None:

@@ -75,6 +75,7 @@ async def listening(state: State) -> AsyncIterator[int]:
     runner = web.AppRunner(
         application(state),
         access_log=None,
+        auto_decompress=False,  # `Call` does it, once any signature has been checked.
         handler_cancellation=True,
         max_line_size=_MAX_URL_BYTES,
         # Streams never end by themselves, and a client repeats a command that was cut off.

@@ -5,14 +5,15 @@ from typing import NamedTuple
 from tidelog.services.group_manager.launching import Launcher
 from tidelog.services.group_manager.pods import BURST, stop
 from tidelog.services.group_manager.roster import Roster
+from tidelog.shared import sizing
 from tidelog.shared.model.answers import Refused
 from tidelog.shared.model.base import Cause, Instant, Ref
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.groups import PodMarked, PodProtected
-from tidelog.shared.model.inputs import Protect, SetHealth
+from tidelog.shared.model.inputs import Protect, Scale, SetHealth, Terminate
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.text import timestamp
-from tidelog.shared.model.workloads import Group, HealthCheck
+from tidelog.shared.model.workloads import Group, HealthCheck, Resize
 from tidelog.shared.model.world import World
 from tidelog.shared.rules import Decision, done, subject
 
@@ -102,6 +103,19 @@ def set_health(world: World, command: SetHealth, now: Instant) -> Decision:
     event = PodMarked(command.healthy, resource=pod.ref, cause=command.who)
     verb = "marked healthy" if command.healthy else "marked unhealthy"
     return done(pod.ref, verb, [event] if pod.unhealthy == command.healthy else [])
+
+
+def terminate(world: World, command: Terminate) -> Decision:
+    pod, _ = _checked_pod(world, command.resource)
+    assert pod.owner
+    size = subject(world, Group, pod.owner).requested_size
+    if pod.stop:
+        raise Refused(f"{pod.ref} is already stopping")
+    if size.desired <= size.minimum:
+        raise Refused(f"{pod.owner} is at its minimum of {size.minimum}. Lower that first")
+    smaller = Scale(pod.owner, Resize(size.desired - 1), id=command.id, who=command.who)
+    events = [*sizing.scale(world, smaller).events, stop(pod, "Deleted", command.who)]
+    return done(pod.ref, "terminated", events)
 
 
 def _checked_pod(world: World, ref: Ref) -> tuple[Pod, HealthCheck]:

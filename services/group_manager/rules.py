@@ -7,14 +7,23 @@ from tidelog.shared import sizing
 from tidelog.shared.model.answers import Refused
 from tidelog.shared.model.base import Instant, Resource, Uid
 from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.inputs import Cordon, Input, Look, Protect, RollCall, Scale, SetHealth
+from tidelog.shared.model.inputs import (
+    Cordon,
+    Input,
+    Look,
+    Protect,
+    RollCall,
+    Scale,
+    SetHealth,
+    Terminate,
+)
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.workloads import Group, LaunchConfiguration
 from tidelog.shared.model.world import World
 from tidelog.shared.rules import Decision, Rules
 
 
-def decide(world: World, given: Input, now: Instant) -> Decision:
+def decide(world: World, given: Input, now: Instant) -> Decision:  # noqa: PLR0911
     match given:
         case Look():
             return _look(world, given.uid, now)
@@ -28,6 +37,8 @@ def decide(world: World, given: Input, now: Instant) -> Decision:
             return health.protect(world, given)
         case SetHealth():
             return health.set_health(world, given, now)
+        case Terminate():
+            return health.terminate(world, given)
     raise Refused(f"the group manager does not take {type(given).__name__}")
 
 

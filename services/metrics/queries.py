@@ -68,7 +68,8 @@ class Queries:
         await self._history.read([track])
         periods = track.periods(question.start, question.end, question.period)
         return q.Statistics(
-            [_datapoint(start, bucket, question.statistics) for start, bucket in periods.items()]
+            [_datapoint(start, bucket, question.statistics) for start, bucket in periods.items()],
+            tuple(parse(series).unit for series in sorted(track.read)),
         )
 
 
@@ -103,9 +104,11 @@ class _Range(Track):
         )
         super().__init__(watch, question.start)
         self._question = question
+        self.read: set[Series] = set()
 
     def _bucket_for(self, series: Series, time: int) -> Bucket:
         start, period = self._question.start, self._question.period
         if time >= self._question.end:
             return Bucket()
+        self.read.add(series)
         return super()._bucket_for(series, time - (time - start) % period)

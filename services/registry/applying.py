@@ -1,6 +1,7 @@
 """An apply: every document is checked first, and then all are committed together."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from msgspec.structs import fields, replace
 
@@ -32,13 +33,15 @@ def apply(world: World, command: Apply, now: Instant) -> Decision:
             for field, message in check(plan, document)
         )
 
+    if command.amend and (stale := remarks(partial(_changed_since, command.after))):
+        raise Refused(*stale)
     if errors := remarks(checks.errors) + (remarks(_already_there) if command.only_create else ()):
         raise Refused(*errors)
     events: list[AnyEvent] = list(_new_namespaces(plan, command))
     results = []
     for index, document in enumerate(command.documents):
         if old := plan.existing(document):
-            changes, note = _update(plan, old, document, command.who)
+            changes, note = _update(plan, old, document, command)
             events += changes
             results.append(Result(old.ref, "configured" if changes else "unchanged", note))
         else:
@@ -51,6 +54,12 @@ def apply(world: World, command: Apply, now: Instant) -> Decision:
 def _already_there(plan: Plan, document: Document) -> Iterator[Finding]:
     if old := plan.existing(document):
         yield "metadata.name", f"{old.ref} already exists"
+
+
+def _changed_since(position: int, plan: Plan, document: Document) -> Iterator[Finding]:
+    old = plan.existing(document)
+    if not old or max(old.applied, old.labelled_by or old.applied).position > position:
+        yield "", f"{document.kind}/{document.name} has changed since it was read. Try again"
 
 
 def _new_namespaces(plan: Plan, command: Apply) -> Iterator[Created]:
@@ -66,9 +75,11 @@ def _create(document: Document, uid: str, who: str) -> Created:
     return Created(document.spec, document.labels, document.annotations, resource=ref, cause=who)
 
 
-def _update(plan: Plan, old: Resource, document: Document, who: str) -> tuple[list[AnyEvent], str]:
+def _update(
+    plan: Plan, old: Resource, document: Document, command: Apply
+) -> tuple[list[AnyEvent], str]:
     events: list[AnyEvent] = []
-    spec, note = document.spec, ""
+    spec, note, who = document.spec, "", command.who
     changed = tuple(
         field.encode_name
         for field in fields(spec)
@@ -77,11 +88,12 @@ def _update(plan: Plan, old: Resource, document: Document, who: str) -> tuple[li
     # Only a pod's labels can differ by now, and those are set below.
     if changed and not isinstance(old, Pod):
         events.append(Updated(spec, changed, resource=old.ref, cause=who))
-    labels = _edits(old.labels, document.labels, old.keys_by_hand)
-    annotations = _edits(old.annotations, document.annotations, old.keys_by_hand)
+    spared = () if command.amend else old.keys_by_hand
+    labels = _edits(old.labels, document.labels, spared)
+    annotations = _edits(old.annotations, document.annotations, spared)
     if labels or annotations:
-        events.append(Labelled(labels, annotations, resource=old.ref, cause=who))
-    if isinstance(old, Workload) and isinstance(spec, WorkloadSpec):
+        events.append(Labelled(labels, annotations, command.amend, resource=old.ref, cause=who))
+    if isinstance(old, Workload) and isinstance(spec, WorkloadSpec) and not command.amend:
         resize, note = _resize(plan, old, spec)
         if resize.of(old.requested_size) != old.requested_size:
             events.append(SizeApplied(resize, resource=old.ref, cause=who))

@@ -161,6 +161,9 @@ class Apply(Command):
     documents: tuple[Document, ...]
     dry_run: bool = False
     only_create: bool = False
+    amend: bool = False
+    """The documents are edits of resources as they stood at `after`. One that has changed since is
+    refused, so that neither change is lost. Sizes stay, and labels count as set by hand."""
 
 
 class Delete(Command):
@@ -227,6 +230,7 @@ class SetAlarmState(Command):
     resource: Ref
     state: AlarmState
     reason: str = ""
+    data: str = ""
 
 
 class Cordon(Command):
@@ -237,6 +241,12 @@ class Cordon(Command):
 class Protect(Command):
     resource: Ref
     protected: bool
+
+
+class Terminate(Command):
+    """Stop a pod and lower its group's size in one step, so that no other pod comes or goes."""
+
+    resource: Ref
 
 
 class SetHealth(Command):
@@ -258,4 +268,5 @@ Commands = (
     | Cordon
     | Protect
     | SetHealth
+    | Terminate
 )
