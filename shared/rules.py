@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from tidelog.shared.model.answers import Answer, Refused, Result
 from tidelog.shared.model.base import Instant, Ref, Resource, Uid
 from tidelog.shared.model.events import AnyEvent
-from tidelog.shared.model.events.writers import TookOver
-from tidelog.shared.model.inputs import Input, Signal, TakeOver
+from tidelog.shared.model.events.writers import RuleFailed, RuleRecovered, TookOver
+from tidelog.shared.model.inputs import FaultReport, Input, Signal, TakeOver
 from tidelog.shared.model.world import Holder, R, World
 
 
@@ -31,6 +31,8 @@ class Rules:
     def run(self, world: World, given: Input, now: Instant) -> Decision:
         if isinstance(given, TakeOver):
             return _take_over(world, given)
+        if isinstance(given, FaultReport):
+            return _mark(world, given)
         return self.decide(world, given, now)
 
 
@@ -42,6 +44,16 @@ def _take_over(world: World, claim: TakeOver) -> Decision:
     epoch = world.holders.get(claim.writer, Holder()).epoch + 1
     writer = Ref("Writer", "", claim.writer, claim.writer)
     return Decision([TookOver(epoch, claim.instance, resource=writer, cause=claim.writer)])
+
+
+def _mark(world: World, report: FaultReport) -> Decision:
+    """A mark stays as it is while the rule fails, as the error's words may differ each time."""
+    resource, writer = world.resources.get(report.uid), report.writer
+    if not resource or any(each.writer == writer for each in resource.faults) == bool(report.fault):
+        return Decision()
+    if report.fault:
+        return Decision([RuleFailed(report.fault, resource=resource.ref, cause=writer)])
+    return Decision([RuleRecovered(writer, resource=resource.ref, cause=writer)])
 
 
 def subject(world: World, cls: type[R], ref: Ref) -> R:

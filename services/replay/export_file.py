@@ -120,3 +120,7 @@ class ExportLog:
 
     async def end(self) -> int:
         return len(self._starts)
+
+    async def latest(self, writer: str) -> int:
+        """Only writers ask, and nobody writes here."""
+        return 0

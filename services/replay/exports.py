@@ -51,6 +51,7 @@ class Flawed(Damaged):
     def __init__(self, position: int, problem: str) -> None:
         Exception.__init__(self, problem)
         self.position = position
+        self.problem = problem
 
 
 _decode_line = codec.decoder(_Line)

@@ -17,6 +17,7 @@ from tidelog.shared.model.base import Resource
 from tidelog.shared.model.commit import Damaged, Entry
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.fold import fold
+from tidelog.shared.model.inputs import SetAside, Unreadable
 from tidelog.shared.model.world import World
 from tidelog.shared.rules import NO_RULES
 from tidelog.shared.version import VERSION
@@ -63,6 +64,7 @@ class Verdict:
     mismatches: list[Mismatch] = field(default_factory=list)
     """The first few."""
     damage: Damaged | None = None
+    set_aside: list[Unreadable] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:
@@ -87,7 +89,10 @@ def verify(
             _decide_again(world, waiting, verdict)
             watch(world, _fold(world, entry))
             verdict.events += len(entry.commit.events)
-            verdict.versions[entry.commit.code] += 1
+            if isinstance(given := entry.commit.input, SetAside):
+                verdict.set_aside += (r for r in given.records if r.position == entry.position)
+            else:
+                verdict.versions[entry.commit.code] += 1
     except Damaged as damage:
         verdict.damage = damage
     if late := [seen for seen in waiting if 0 <= seen < world.position]:
@@ -121,12 +126,7 @@ def _read_ahead(entries: Iterable[Entry], waiting: dict[int, list[Entry]]) -> It
 def _fold(world: World, entry: Entry) -> list[Resource]:
     if not entry.commit.previous <= entry.commit.seen < entry.position:
         raise Damaged(entry.position, f"it cannot have seen position {entry.commit.seen}")
-    try:
-        return fold(world, entry)
-    except Damaged:
-        raise
-    except Exception as error:
-        raise Damaged(entry.position, f"its events do not fit the world ({error!r})") from error
+    return fold(world, entry)
 
 
 def _decide_again(world: World, waiting: dict[int, list[Entry]], verdict: Verdict) -> None:
@@ -140,6 +140,8 @@ def _decide_again(world: World, waiting: dict[int, list[Entry]], verdict: Verdic
 
 def _compare(world: World, entry: Entry) -> Mismatch | None:
     commit = entry.commit
+    if isinstance(commit.input, SetAside):
+        return None  # A user's word, and no decision.
     rules = RULES.get(commit.writer.partition(".")[0])
     if rules is None:
         return Mismatch(entry, error=f"there is no service {commit.writer}")

@@ -51,6 +51,9 @@ class Log(Protocol):
     async def end(self) -> int:
         """The position of the latest record."""
 
+    async def latest(self, writer: str) -> int:
+        """The position of the writer's latest record, or 0."""
+
 
 Handler = Callable[[bytes], Awaitable[bytes | None]]
 

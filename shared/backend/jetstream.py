@@ -25,6 +25,7 @@ from tidelog.shared.backend.interface import (
     Record,
     Unavailable,
 )
+from tidelog.shared.backend.set_aside import MendedLog
 from tidelog.shared.backend.snapshots import JetStreamSnapshots
 from tidelog.shared.model.base import Seconds
 
@@ -45,7 +46,7 @@ async def nats_backend(connection: Connection) -> NatsBackend:
     for stream in (log.STREAM, vault.STREAM):
         await connection.ensure_stream(stream)
     snapshots = JetStreamSnapshots(connection)
-    return NatsBackend(log, NatsBus(connection), vault, snapshots, time.time, connection)
+    return NatsBackend(MendedLog(log), NatsBus(connection), vault, snapshots, time.time, connection)
 
 
 async def _store(connection: Connection, subject: str, data: bytes, previous: int | None) -> int:
@@ -98,6 +99,13 @@ class JetStreamLog:
     async def end(self) -> int:
         info = await self._connection.call(lambda: self._connection.js.stream_info(LOG_STREAM))
         return info.state.last_seq
+
+    async def latest(self, writer: str) -> int:
+        js, subject = self._connection.js, subjects.log(writer)
+        with suppress(NotFoundError):
+            message = await self._connection.call(lambda: js.get_last_msg(LOG_STREAM, subject))
+            return message.seq or 0
+        return 0
 
 
 class NatsBus:

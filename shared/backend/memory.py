@@ -60,6 +60,9 @@ class MemoryLog:
     async def end(self) -> int:
         return len(self._records)
 
+    async def latest(self, writer: str) -> int:
+        return self._latest.get(writer, 0)
+
 
 class MemoryBus:
     def __init__(self) -> None:

@@ -67,6 +67,18 @@ class Spec(Value, tag=True, tag_field="type"):
     """What a user asked for."""
 
 
+class RuleFault(Value):
+    """A service's rule raises for a resource, so that service decides nothing about it."""
+
+    writer: str
+    input: str
+    """The type of what it was deciding on."""
+    error: str
+
+    def __str__(self) -> str:
+        return f"the {self.writer} service fails to decide on it ({self.input}: {self.error})"
+
+
 IndexKey = tuple[str | None, ...]
 
 
@@ -85,6 +97,8 @@ class Resource(Value, kw_only=True):
     """The labels and annotations that came from a command. A file that lacks them leaves them."""
     because: EventId
     """The event that best explains how it stands now. `why` starts here."""
+    faults: tuple[RuleFault, ...] = ()
+    """At most one for each service."""
 
     @property
     def uid(self) -> Uid:

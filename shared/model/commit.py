@@ -8,13 +8,25 @@ from tidelog.shared.model import codec
 from tidelog.shared.model.answers import Answer
 from tidelog.shared.model.base import Instant, Value
 from tidelog.shared.model.events import AnyEvent
-from tidelog.shared.model.inputs import Commands, Look, RollCall, Signals, TakeOver, WebhookReport
+from tidelog.shared.model.inputs import (
+    Commands,
+    FaultReport,
+    Look,
+    RollCall,
+    SetAside,
+    Signals,
+    TakeOver,
+    WebhookReport,
+)
 from tidelog.shared.model.reports import Reports
 from tidelog.shared.version import VERSION
 
 FORMAT = 1
 
-AnyInput = TakeOver | Look | RollCall | WebhookReport | Signals | Commands | Reports
+UPGRADE = "Upgrade Tidelog"
+
+_Upkeep = TakeOver | FaultReport | SetAside
+AnyInput = _Upkeep | Look | RollCall | WebhookReport | Signals | Commands | Reports
 
 
 class Commit(Value):
@@ -58,6 +70,7 @@ class Damaged(Exception):
     def __init__(self, position: int, problem: str) -> None:
         super().__init__(f"the log cannot be read at position {position}: {problem}")
         self.position = position
+        self.problem = problem
 
 
 _decode_envelope = codec.decoder(_Envelope)
@@ -76,7 +89,7 @@ def unseal(position: int, data: bytes) -> Entry:
             raise Damaged(
                 position,
                 f"it is in format {envelope.format}, and Tidelog {VERSION} reads up to "
-                f"format {FORMAT}. Upgrade Tidelog",
+                f"format {FORMAT}. {UPGRADE}",
             )
         body = bytes(envelope.commit)
         return Entry(position, _decode_commit(body), envelope.checksum, body)

@@ -2,7 +2,7 @@
 
 from tidelog.shared.model.base import EventId, Resource, Stamp
 from tidelog.shared.model.commit import Damaged, Entry
-from tidelog.shared.model.inputs import Command
+from tidelog.shared.model.inputs import Command, SetAside
 from tidelog.shared.model.world import Head, World
 
 REMEMBERED_COMMANDS = 10_000
@@ -12,8 +12,11 @@ def fold(world: World, entry: Entry) -> list[Resource]:
     """Move the world on by one commit. Returns the resources that it changed or removed."""
     _check(world, entry)
     commit, position = entry.commit, entry.position
-    for index, event in enumerate(commit.events):
-        event.fold(world, Stamp(EventId(position, index), commit.now))
+    try:
+        for index, event in enumerate(commit.events):
+            event.fold(world, Stamp(EventId(position, index), commit.now))
+    except Exception as error:
+        raise Damaged(position, f"its events do not fit the world ({error!r})") from error
     if isinstance(commit.input, Command):
         world.answered[commit.input.id] = position
         if len(world.answered) > REMEMBERED_COMMANDS:
@@ -28,7 +31,14 @@ def _check(world: World, entry: Entry) -> None:
     head = world.heads.get(commit.writer) or Head()
     if position != world.position + 1:
         raise Damaged(world.position + 1, f"it is missing, and the next is {position}")
+    if isinstance(commit.input, SetAside):
+        head = Head()
+        for record in commit.input.records:
+            if record.position != position and record.position not in world.set_aside:
+                raise Damaged(position, f"it sets aside #{record.position}, which has been read")
     if commit.previous != head.position:
+        if head.position < commit.previous and commit.previous in world.set_aside:
+            return  # The checksum that it is chained to went with that record.
         raise Damaged(
             position,
             f"{commit.writer} forked: it follows {commit.previous}, not {head.position}",

@@ -4,7 +4,7 @@ from typing import Literal
 
 from tidelog.shared.model.aims import Measure
 from tidelog.shared.model.alarms import AlarmState, Datapoint
-from tidelog.shared.model.base import EventId, Instant, Labels, Ref, Seconds, Uid, Value
+from tidelog.shared.model.base import EventId, Instant, Labels, Ref, RuleFault, Seconds, Uid, Value
 from tidelog.shared.model.kinds import AnySpec
 from tidelog.shared.model.measurements import Result
 from tidelog.shared.model.policies import Trigger
@@ -19,6 +19,28 @@ class Input(Value, tag=True, tag_field="type"):
 class TakeOver(Input):
     writer: str
     instance: str
+
+
+class Unreadable(Value):
+    """A record of the log that a user has chosen to go on without."""
+
+    position: int
+    problem: str
+    time: Instant
+    """That of the last commit before it."""
+    who: str
+
+
+class SetAside(Input):
+    records: tuple[Unreadable, ...]
+
+
+class FaultReport(Input):
+    """A service's rule has raised for the resource `uid` or, with no fault, works again."""
+
+    writer: str
+    uid: Uid
+    fault: RuleFault | None = None
 
 
 class Look(Input):

@@ -45,6 +45,8 @@ class World:
         self.holders: dict[str, Holder] = {}
         self.answered: dict[str, int] = {}
         """The position of each recent command's commit, by the command's id."""
+        self.set_aside: list[int] = []
+        """The positions of the records that it has gone on without."""
         self._index: dict[IndexKey, dict[Uid, None]] = {}
         self._changed: list[Resource] = []
 

@@ -16,9 +16,9 @@ from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend, TooLarge, Unavailable
 from tidelog.shared.model import codec
 from tidelog.shared.model.answers import Answer, Refused, Remark
-from tidelog.shared.model.base import Instant, Resource, Uid
+from tidelog.shared.model.base import Instant, Resource, RuleFault, Uid
 from tidelog.shared.model.commit import AnyInput, Entry, unseal
-from tidelog.shared.model.inputs import Command, Commands, Look, Signals, TakeOver
+from tidelog.shared.model.inputs import Command, Commands, FaultReport, Look, Signals, TakeOver
 from tidelog.shared.rules import Rules
 from tidelog.shared.runtime.agenda import Agenda
 from tidelog.shared.runtime.client import send_signal
@@ -36,6 +36,8 @@ SILENCE_SECONDS = 5.0
 _STANDBY_SECONDS = 1.0
 _FAULT_RETRY_SECONDS = 10.0
 _REMEMBERED_ANSWERS = 1000
+_ERROR_LENGTH = 300
+_CHANGE = "a change"
 _decode_message = codec.decoder(Commands | Signals)
 
 Work = Callable[["Runtime"], Coroutine[Any, Any, None]]
@@ -60,7 +62,7 @@ class Runtime:
         self._writer = Writer(name, backend.log, self.replica)
         self._agenda = Agenda(backend.clock)
         self._idle_because = "catching up with the log"
-        self._faults: dict[Uid, tuple[str, str]] = {}
+        self._faults: dict[Uid, RuleFault] = {}
         self._unwritten_answers: OrderedDict[str, Answer] = OrderedDict()
         self._decisions, self._commits = Timings(), Timings()
         self._logger = structlog.get_logger().bind(service=name)
@@ -70,7 +72,10 @@ class Runtime:
 
     def health(self) -> Health:
         problem = self._idle_because or self._writer.trouble or self.problem
-        faults = dict(self._faults.values())
+        faults = {
+            str(resource.ref) if (resource := self.world.resources.get(uid)) else uid: fault.error
+            for uid, fault in self._faults.items()
+        }
         return Health(
             not problem,
             os.getpid(),
@@ -130,6 +135,9 @@ class Runtime:
         try:
             with self.replica.listening(self._wake):
                 for resource in self.world.resources.values():
+                    if resource.faults:
+                        # This copy may be the upgrade that mends it. If not, it is marked anew.
+                        self._agenda.submit(FaultReport(self.name, resource.uid))
                     self._wake_for(resource)
                 async with (
                     bus.serve(subjects.inbox(self.name), self._receive),
@@ -140,6 +148,7 @@ class Runtime:
                     await run_together(self._until_deposed(), self._work_through_agenda(), *work)
         finally:
             self._agenda.clear()
+            self._faults.clear()
 
     @property
     def _deposed(self) -> bool:
@@ -157,8 +166,13 @@ class Runtime:
                 self._faults.pop(resource.uid, None)
 
     def _wake_for(self, resource: Resource) -> None:
-        for uid in self._rules.wakes(self.world, resource):
-            self._agenda.look(uid)
+        try:
+            for uid in self._rules.wakes(self.world, resource):
+                self._agenda.look(uid)
+        except Exception as error:  # noqa: BLE001 - one resource's fault must not stop the others
+            self._mark(resource.uid, _CHANGE, error)
+        else:
+            self._unmark(resource.uid, _CHANGE)
 
     async def _report_health(self, _: bytes) -> bytes:
         return codec.encode(self.health())
@@ -228,19 +242,32 @@ class Runtime:
         if isinstance(given, Look):
             self._agenda.look_at(given.uid, decision.wake_at)
         if isinstance(given, Look | Signals):
-            self._faults.pop(given.uid, None)
+            self._unmark(given.uid, type(given).__name__)
         for service, signal in decision.signals:
             await send_signal(self.backend.bus, service, signal)
         return replace(decision.answer or Answer(), position=position)
 
     def _note_fault(self, given: AnyInput, error: Exception) -> Answer:
-        """Nothing was written. Show the fault in `status`, and try the resource again later."""
+        """Nothing was written. Mark the resource, and try it again later."""
         if isinstance(error, TooLarge) and isinstance(given, Command):
             return Refused(f"the change is too large for one commit: {error}").answer
-        self._logger.error("a rule failed", input=type(given).__name__, exc_info=error)
         if isinstance(given, Look | Signals):
-            resource = self.world.resources.get(given.uid)
-            self._faults[given.uid] = (str(resource.ref) if resource else given.uid, repr(error))
+            self._mark(given.uid, type(given).__name__, error)
+        else:
+            self._logger.error("a rule failed", input=type(given).__name__, exc_info=error)
         if isinstance(given, Look):
             self._agenda.look_at(given.uid, self.now() + _FAULT_RETRY_SECONDS)
         return Answer(errors=(Remark(f"a fault in {self.name}: {error!r}"),), failure="fault")
+
+    def _mark(self, uid: Uid, doing: str, error: Exception) -> None:
+        """Once, or a rule that fails on every reading would fill both logs."""
+        if uid not in self._faults:
+            self._logger.error("a rule failed", input=doing, uid=uid, exc_info=error)
+            fault = self._faults[uid] = RuleFault(self.name, doing, repr(error)[:_ERROR_LENGTH])
+            self._agenda.submit(FaultReport(self.name, uid, fault))
+
+    def _unmark(self, uid: Uid, done: str) -> None:
+        """Only by doing what had failed: a look that works says nothing about readings."""
+        if (fault := self._faults.get(uid)) and fault.input == done:
+            del self._faults[uid]
+            self._agenda.submit(FaultReport(self.name, uid))

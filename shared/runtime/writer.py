@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from tidelog.shared.backend.interface import Fenced, Log, Unavailable
 from tidelog.shared.model.base import Instant
-from tidelog.shared.model.commit import AnyInput, Commit, seal
+from tidelog.shared.model.commit import AnyInput, Commit, Damaged, seal, unseal
 from tidelog.shared.model.world import Head
 from tidelog.shared.rules import Decision
 from tidelog.shared.runtime.replica import Replica
@@ -41,27 +41,40 @@ class Writer:
             events=tuple(decision.events),
             answer=decision.answer,
         )
-        await self._append(seal(commit, head.checksum), head.position)
+        data = seal(commit, head.checksum)
+        try:
+            unseal(0, data)
+        except Damaged as damage:
+            # A rule's slip, such as None for a number. In the log it would stop every service.
+            raise TypeError(f"nobody could read the decision: {damage.problem}") from None
+        await self._append(data, head)
         await self._replica.until(lambda: self._head() != head)
         if self._head().id != commit.id:
             raise Deposed
         return self._head().position
 
-    async def _append(self, data: bytes, previous: int) -> None:
-        """Return once some commit follows `previous`. Only the log can tell whose it is.
+    async def _append(self, data: bytes, head: Head) -> None:
+        """Return once some commit follows the head. Only the log can tell whose it is.
 
         An append that timed out may still land, so the same bytes are sent until that is known.
         """
+        fence = head.position
         try:
             while True:
                 try:
                     with suppress(Fenced):
-                        await self._log.append(self._name, data, previous)
+                        await self._log.append(self._name, data, fence)
+                        return
+                    latest = await self._log.latest(self._name)
                 except Unavailable as error:
                     self.trouble = str(error)
-                    await asyncio.sleep(RETRY_SECONDS)
                 else:
-                    return
+                    await self._replica.reach(latest)
+                    if self._head() != head:
+                        return
+                    # What came after the head was no commit, and has been set aside.
+                    fence = latest
+                await asyncio.sleep(RETRY_SECONDS)
         finally:
             self.trouble = ""
 

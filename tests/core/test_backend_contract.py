@@ -43,6 +43,7 @@ async def test_positions_count_from_one_across_writers(backend):
     assert await backend.log.append("a", b"3", previous=1) == 3
     assert await backend.log.end() == 3
     assert await backend.log.read(2) == b"2"
+    assert [await backend.log.latest(w) for w in ("a", "agent.web.example", "b")] == [3, 2, 0]
 
 
 @pytest.mark.parametrize("position", [0, 2])

@@ -7,7 +7,6 @@ from dataclasses import replace
 import pytest
 
 from tests.support.documents import replica_set
-from tests.support.waiting import eventually
 from tidelog.services.registry.rules import RULES
 from tidelog.services.replay.virtual_time import VirtualLoop
 from tidelog.shared.backend import subjects
@@ -17,9 +16,10 @@ from tidelog.shared.model import codec
 from tidelog.shared.model.answers import Answer
 from tidelog.shared.model.commit import Damaged
 from tidelog.shared.model.configuration import ConfigMapSpec
+from tidelog.shared.model.events.groups import GroupBlocked
 from tidelog.shared.model.inputs import AlarmReading, Apply, Document, Look
 from tidelog.shared.model.workloads import Group
-from tidelog.shared.rules import Decision, Rules
+from tidelog.shared.rules import NO_RULES, Decision, Rules
 from tidelog.shared.runtime.client import NoAnswer, send_command, send_signal
 from tidelog.shared.runtime.runtime import Runtime
 
@@ -197,23 +197,66 @@ def watching_groups(decide):
     return Rules(decide, lambda _, resource: [resource.uid] if isinstance(resource, Group) else [])
 
 
+def marked(runtime):
+    return [resource.name for resource in runtime.world.resources.values() if resource.faults]
+
+
 @in_virtual_time
-async def test_a_rule_that_raises_shows_in_health_and_holds_up_no_other_resource(backend):
+async def test_a_rule_that_raises_marks_its_resource_once_and_holds_up_no_other(backend):
     looked_at, broken = set(), {"bad"}
 
     def decide(world, given, now):
         name = world.resources[given.uid].name
         looked_at.add(name)
-        return Decision(wake_at=now + 1 / (name not in broken))
+        if name in broken:
+            raise ValueError(now)
+        return Decision()
 
     async with running(backend), running(backend, watching_groups(decide), name="x") as runtime:
         await send_command(
             backend.bus, apply("1", replica_set(name="bad"), replica_set(name="good"))
         )
-        await eventually(lambda: looked_at == {"bad", "good"})
-        assert list(runtime.health().faults) == ["ReplicaSet/bad"]
+        await asyncio.sleep(600)
+        assert looked_at == {"bad", "good"}
+        assert (marked(runtime), list(runtime.health().faults)) == (["bad"], ["ReplicaSet/bad"])
+        assert await backend.log.end() == len(["took over", "took over", "applied", "marked"])
         broken.clear()
-        await eventually(lambda: not runtime.health().faults)
+        await asyncio.sleep(11)
+        assert (marked(runtime), runtime.health().faults) == ([], {})
+
+
+def raises(*_):
+    raise ValueError
+
+
+def writes_nonsense(world, given, now):
+    return Decision([GroupBlocked(None, resource=world.resources[given.uid].ref, cause="x")])
+
+
+@in_virtual_time
+async def test_no_slip_of_a_rule_stops_a_service_and_a_mended_one_clears_the_mark(backend):
+    async with running(backend) as registry:
+        await send_command(backend.bus, apply("1"))
+        for faulty in (Rules(raises, raises), watching_groups(writes_nonsense)):
+            async with running(backend, faulty, name="x") as runtime:
+                assert runtime.health().ready
+                assert "web" in marked(registry)
+            async with running(backend, NO_RULES, name="x"):
+                assert marked(registry) == []
+
+
+@in_virtual_time
+async def test_a_mark_for_readings_is_cleared_only_by_a_reading(backend):
+    def decide(world, given, now):
+        return raises() if getattr(given, "time", 0) == 1 else Decision()
+
+    async with running(backend), running(backend, watching_groups(decide), name="x") as runtime:
+        [result] = (await send_command(backend.bus, apply("1"))).results
+        for time, expected in ((1, ["web"]), (2, [])):
+            reading = AlarmReading((), uid=result.resource.uid, generation=1, time=time)
+            await send_signal(backend.bus, "x", reading)
+            await asyncio.sleep(1)
+            assert marked(runtime) == expected
 
 
 @in_virtual_time

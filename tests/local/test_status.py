@@ -56,17 +56,26 @@ async def test_status_shows_why_samples_were_rejected(lasting_tidelog):
     assert rejection["reason"] in tidelog.run("status").stdout
 
 
-async def test_services_that_meet_a_damaged_commit_stop_and_status_says_where(tidelog):
+async def test_services_stop_at_a_garbled_record_and_go_on_once_it_is_set_aside(tidelog):
+    tidelog.run("create", "configmap", "before")
     async with await nats.connect(tidelog.env["TIDELOG_NATS_URL"]) as client:
-        stored = await client.jetstream().publish("tidelog.log.nobody", b"not a commit")
+        stored = await client.jetstream().publish("tidelog.log.registry", b"not a commit")
     where = f"the log cannot be read at position {stored.seq}"
-    tidelog.sound = False
 
     def all_say_where():
-        services = tidelog.json("status", check=False)["services"]
-        return all(where in service["problem"] for service in services.values())
+        services = tidelog.json("status", check=False)["services"].values()
+        return all(where in each["problem"] and not each["restarts"] for each in services)
 
     wait_for(all_say_where)
+    assert where in (tidelog.home / "tidelog.log").read_text()
     assert where in tidelog.run("verify", check=False).stdout
     tidelog.down()
     assert where in tidelog.run("up", "--detach", check=False).stderr
+
+    assert "Nothing was set aside" in tidelog.run("set-aside", 1, check=False).stderr
+    assert f"tidelog set-aside {stored.seq}" in tidelog.run("set-aside").stdout
+    tidelog.run("set-aside", stored.seq)
+    wait_for(tidelog.pids)
+    tidelog.run("create", "configmap", "after")
+    assert len(tidelog.json("get", "configmaps")["items"]) == 2
+    assert f"Record #{stored.seq} was set aside by" in tidelog.run("verify").stdout

@@ -4,7 +4,12 @@ from msgspec.structs import replace
 from tests.support import documents as d
 from tests.support.rollouts import HOLD, release
 from tests.support.snapshots import folded
+from tidelog.services.gateway.views.descriptions import as_page
 from tidelog.services.gateway.views.findings import findings, scalers_of
+from tidelog.services.gateway.views.objects import as_object
+from tidelog.services.gateway.views.tables import as_row
+from tidelog.services.group_manager import rules
+from tidelog.services.group_manager.reconcile import reconcile
 from tidelog.services.replay.model_host import Fate
 from tidelog.services.replay.past import Moment
 from tidelog.shared.model.inputs import Cordon
@@ -110,3 +115,17 @@ def test_a_stalled_deployment_says_what_is_wrong_with_its_pods(scene):
     said = found(scene, "deploy/web")
     assert "made no progress for 10m" in said["!Degraded"]
     assert "exited with status 1" in said["!PodsNotReady"]
+
+
+def test_a_resource_whose_rule_raises_says_so_everywhere_until_it_recovers(scene, monkeypatch):
+    def shown():
+        view = scene.world, scene.get("rs/bad"), scene.now
+        places = as_row(*view), as_object(*view), as_page(*view), found(scene, "rs/bad")
+        return ["ZeroDivisionError" in str(place) for place in places]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(rules, "reconcile", lambda *a: 1 / (a[1].name != "bad") and reconcile(*a))
+        scene.apply(d.replica_set(2, "bad"), d.replica_set(2, "good"))
+        assert (all(shown()), len(scene.pods)) == (True, 2)
+    scene.run_for(15)
+    assert (any(shown()), len(scene.pods)) == (False, 4)

@@ -54,6 +54,7 @@ def as_page(world: World, resource: Resource, now: Instant) -> Page:
         *pairs("Labels", labels_of(resource)),
         *pairs("Annotations", annotations_of(resource), ": "),
         *optional("Controlled By", resource.owner),
+        *(field("Fault", fault) for fault in resource.faults),
         *_body(world, resource, now),
     ]
 

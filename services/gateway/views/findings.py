@@ -54,6 +54,9 @@ def scalers_of(world: World, resource: Resource) -> list[Resource]:
 def findings(moment: Moment, resource: Resource, scalers: Sequence[Resource]) -> Iterator[Finding]:
     """`scalers` are its `scalers_of`, with their live figures if the moment is now."""
     world = moment.world
+    for each in (resource, *world.children(Group, resource.uid), *scalers):
+        for fault in each.faults:
+            yield Finding(each, "RuleFails", f"Is marked, as {fault}. That is a bug in Tidelog.")
     if isinstance(resource, Pod):
         yield from _pods(world, resource, [resource])
     if isinstance(resource, Deployment):

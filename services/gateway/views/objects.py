@@ -30,6 +30,8 @@ def as_object(world: World, resource: Resource, now: Instant) -> Json:
     if live := _live_spec(resource):
         manifest["spec"] |= live
     manifest["status"] = _status(world, resource, now)
+    if resource.faults:
+        manifest["status"]["faults"] = codec.plain(resource.faults)
     return manifest
 
 

@@ -38,6 +38,7 @@ def as_row(world: World, resource: Resource, now: Instant) -> Json:
         "labels": labels_of(resource),
         "cells": _as_text(cells | {"AGE": age(now - resource.created)}),
         "wide": _as_text(wide),
+        "faults": list(map(str, resource.faults)),
     }
 
 

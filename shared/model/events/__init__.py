@@ -13,11 +13,11 @@ from tidelog.shared.model.events import (
     schedules,
     sizes,
     webhooks,
+    writers,
 )
-from tidelog.shared.model.events.writers import TookOver
 
 AnyEvent = (
-    TookOver
+    writers.Events
     | registry.Events
     | sizes.Events
     | schedules.Events

@@ -52,6 +52,7 @@ _SECTIONS = {
         "replay": "replay",
         "verify": "verify",
         "export": "export",
+        "set-aside": "set_aside",
     },
 }
 _MODULES = {verb: module for verbs in _SECTIONS.values() for verb, module in verbs.items()}

@@ -95,7 +95,7 @@ class Client:
         """It is sent again if the gateway goes away. Its id makes that harmless."""
         request = self._request("POST", route, query, body)
         request.add_header("Idempotency-Key", os.urandom(16).hex())
-        request.add_header("Tidelog-User", quote(_who(), safe="@", errors="replace"))
+        request.add_header("Tidelog-User", quote(who(), safe="@", errors="replace"))
         silence = _SILENCE_SECONDS + len(body.data if body else b"") / _SLOWEST_BYTES_A_SECOND
         doubt = " The command may still take effect; check before you repeat it."
         return self._persist(lambda: self._exchange(request, silence), doubt)
@@ -238,7 +238,7 @@ def _is_loopback(host: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
-def _who() -> str:
+def who() -> str:
     try:
         user = getpass.getuser()
     except (KeyError, OSError):

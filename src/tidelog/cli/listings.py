@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import groupby
 
 from tidelog.cli.client import Json, Query
-from tidelog.cli.terminal import GrowingTable, note, say
+from tidelog.cli.terminal import GrowingTable, note, say, warn
 
 
 def nothing_found(query: Query, what: str = "resources") -> None:
@@ -38,6 +38,7 @@ class Listing:
                     say()
                 self._tables[kind] = GrowingTable(list(lines[0]), headers=self.headers)
             self._tables[kind].add([list(line.values()) for line in lines])
+        warn(f"{r['kind']}/{r['name']}: {fault}." for r in rows for fault in r.get("faults", ()))
 
     def _cells(self, row: Json) -> dict[str, str]:
         cells = {}

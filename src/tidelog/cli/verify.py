@@ -44,6 +44,10 @@ def verify(export: Path | None, output: str | None) -> None:
         "differing": verdict.differing,
         "mismatches": list(map(_as_json, verdict.mismatches)),
         "damage": damage and {"position": damage.position, "problem": str(damage)},
+        "setAside": [
+            {"position": each.position, "problem": each.problem, "by": each.who}
+            for each in verdict.set_aside
+        ],
     }
     if output:
         print_data(report, output)
@@ -83,12 +87,16 @@ def _as_json(mismatch: "Mismatch") -> Json:
 
 def _lines(report: Json) -> Iterator[str]:
     size = f"{report['commits']:,} commits, with {report['events']:,} events"
+    for each in report["setAside"]:
+        yield f"Record #{each['position']} was set aside by {each['by']}: {each['problem']}."
     if report["mismatches"]:
         yield from _mismatch_lines(report["mismatches"][0])
         yield ""
         for version, number in report["differing"].items():
             who = "this version" if version == VERSION else f"Tidelog {version}"
             yield f"Commits by {who} that differ: {number:,} of {report['versions'][version]:,}."
+        if report["setAside"]:
+            yield "If what was set aside was a commit, later ones were decided with it in place."
     if damage := report["damage"]:
         yield f"Damaged: {damage['problem']}."
         yield f"Before that come {size}."

@@ -14,7 +14,7 @@ import structlog
 
 from tidelog.local.logs import start_logging
 from tidelog.local.supervisor import STOP_SIGNALS, Supervisor
-from tidelog.shared.backend import subjects
+from tidelog.shared.backend import set_aside, subjects
 from tidelog.shared.backend.connection import (
     RETRY_SECONDS,
     Connection,
@@ -22,11 +22,11 @@ from tidelog.shared.backend.connection import (
     connect,
     trusting,
 )
-from tidelog.shared.backend.interface import Bus, Unavailable
+from tidelog.shared.backend.interface import Backend, Unavailable
 from tidelog.shared.backend.jetstream import NatsBackend, nats_backend
 from tidelog.shared.config import AGENT, GATEWAY, ROUTER, AgentConfig, GatewayConfig, RouterConfig
 from tidelog.shared.model import codec
-from tidelog.shared.model.commit import Damaged
+from tidelog.shared.model.commit import UPGRADE, Damaged
 from tidelog.shared.runtime.health import Health
 from tidelog.shared.runtime.tasks import run_together
 
@@ -34,6 +34,7 @@ logger = structlog.get_logger()
 
 _READY_FILE_SECONDS = 1.0
 _LAST_WORD_SECONDS = 0.3
+_HALTED_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -110,18 +111,25 @@ async def _run_connected(names: Sequence[str], setup: Setup, connection: Connect
         GATEWAY: [setup.gateway],
         ROUTER: [setup.router],
     }
-    services = {name: load(name)(backend, *configs.get(name, ())) for name in names}
+
+    def build(name: str) -> Service:
+        return load(name)(backend, *configs.get(name, ()))
+
+    services = {name: build(name) for name in names}
 
     async def run(name: str) -> None:
         structlog.contextvars.bind_contextvars(service=name)
-        try:
-            await services[name].run()
-        except Damaged as damage:
-            logger.critical("stopped, and will not skip a commit", error=str(damage))
-            del services[name]
-            host = setup.agent.host
-            writer = {AGENT: subjects.agent(host), ROUTER: subjects.router(host)}.get(name, name)
-            await _explain(damage, writer, backend.bus)
+        host = setup.agent.host
+        writer = {AGENT: subjects.agent(host), ROUTER: subjects.router(host)}.get(name, name)
+        while True:
+            try:
+                await services[name].run()
+            except Damaged as damage:
+                logger.critical("stopped, and will not skip a commit", error=_advised(damage))
+                del services[name]
+                await _halt(damage, writer, backend)
+            logger.info("reading the log again, as a record has been set aside")
+            services[name] = build(name)
 
     async def show_readiness(file: Path) -> None:
         while True:
@@ -141,10 +149,17 @@ async def _backend(connection: Connection) -> NatsBackend:
         await asyncio.sleep(RETRY_SECONDS)
 
 
-async def _explain(damage: Damaged, writer: str, bus: Bus) -> None:
-    """A restart would only meet the same commit, so the process stays to tell `status` where."""
+def _advised(damage: Damaged) -> str:
+    return str(damage) if UPGRADE in damage.problem else f"{damage}. See `tidelog set-aside`"
+
+
+async def _halt(damage: Damaged, writer: str, backend: Backend) -> None:
+    """A restart would only meet the same commit, so stay and tell `status`, until that changes."""
     health = Health(
-        ready=False, position=damage.position - 1, problem=str(damage), details={"halted": True}
+        ready=False,
+        position=damage.position - 1,
+        problem=_advised(damage),
+        details={"halted": True},
     )
 
     async def answer(_: bytes) -> bytes:
@@ -152,5 +167,9 @@ async def _explain(damage: Damaged, writer: str, bus: Bus) -> None:
         await asyncio.sleep(_LAST_WORD_SECONDS)
         return codec.encode(health)
 
-    async with bus.serve(subjects.health(writer), answer):
-        await asyncio.Event().wait()
+    async with backend.bus.serve(subjects.health(writer), answer):
+        while True:
+            await asyncio.sleep(_HALTED_SECONDS)
+            with suppress(Unavailable):
+                if await set_aside.settles(backend.log, damage.position):
+                    return

@@ -1,0 +1,36 @@
+"""Finding every record that cannot be read, where a service stops at the first."""
+
+from contextlib import aclosing
+
+from tidelog.services.replay.records import batches
+from tidelog.shared.backend.interface import Log, Record
+from tidelog.shared.backend.set_aside import stand_in
+from tidelog.shared.model.commit import Damaged, unseal
+from tidelog.shared.model.fold import fold
+from tidelog.shared.model.inputs import Unreadable
+from tidelog.shared.model.world import World
+
+
+async def find_unreadable(log: Log, who: str) -> list[Unreadable]:
+    """Each is judged as it would be once those before it were set aside."""
+    world, time, found = World(), 0.0, list[Unreadable]()
+
+    def pass_over(problem: str) -> None:
+        found.append(Unreadable(world.position + 1, problem, time, who))
+        fold(world, unseal(*stand_in(found[-1])))
+
+    def take(record: Record) -> float:
+        entry = unseal(*record)
+        fold(world, entry)
+        return entry.commit.now
+
+    async with aclosing(batches(log, 0, await log.end())) as read:
+        async for batch in read:
+            for record in batch:
+                while world.position + 1 < record.position:
+                    pass_over("it is missing")
+                try:
+                    time = take(record)
+                except Damaged as damage:
+                    pass_over(damage.problem)
+    return found
