@@ -14,8 +14,11 @@ Labels = dict[str, str]
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
-class Value(Struct, frozen=True, omit_defaults=True, rename="camel"):
-    """Immutable data. Defaults are left out when it is stored, so a default can never change."""
+class Value(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
+    """Immutable data. Defaults are left out when it is stored, so a default can never change.
+
+    It can be in no cycle, so the garbage collector is spared looking at it.
+    """
 
 
 class Number(float):

@@ -190,15 +190,16 @@ class Pod(Resource, kw_only=True):
         return None if since is None or not self.active else since + min_ready
 
     def index_keys(self) -> tuple[IndexKey, ...]:
-        keys = (*super().index_keys(), ("host", self.host))
-        if self.ready and self.active:
-            return (*keys, *[("serving", self.ref.namespace, *kv) for kv in self.labels.items()])
-        return keys
+        ref, owner = self.ref, self.owner
+        keys: list[IndexKey] = [
+            ("kind", "Pod"),
+            ("name", "Pod", ref.namespace, ref.name),
+            ("owner", owner.uid) if owner else ("ownerless", "Pod", ref.namespace),
+            ("host", self.host),
+        ]
+        for key, value in self.labels.items():
+            keys.append(("label", ref.namespace, key, value))
+        return tuple(keys)
 
     def may_have_moved(self, old: "Pod") -> bool:
-        return (
-            self.host != old.host
-            or self.owner is not old.owner
-            or self.labels is not old.labels
-            or (self.ready and self.active) != (old.ready and old.active)
-        )
+        return self.host != old.host or self.owner is not old.owner or self.labels is not old.labels

@@ -233,6 +233,8 @@ class PodSpec(Value):
     @property
     def writes_to_host(self) -> bool:
         """Whether its data lives on the host, so that a replacement must run there too."""
+        if not self.volumes:
+            return False
         on_host = {v.name for v in self.volumes if v.host_path and v.host_path.type != "Socket"}
         return bool(on_host) and any(
             mount.name in on_host and not mount.read_only

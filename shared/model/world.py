@@ -4,10 +4,11 @@ Only the fold changes a world. Resources are immutable, so a change replaces one
 holds the old one keeps a consistent picture.
 """
 
+from collections.abc import Iterable
 from typing import TypeVar
 
 from tidelog.shared.model.alarms import Action, BaseAlarm
-from tidelog.shared.model.base import IndexKey, Resource, Target, Uid, Value
+from tidelog.shared.model.base import IndexKey, Ref, Resource, Target, Uid, Value
 from tidelog.shared.model.composites import ALARM_KINDS
 from tidelog.shared.model.configuration import SETTINGS_NAME, Settings, SettingsSpec
 from tidelog.shared.model.hosts import Host
@@ -65,6 +66,10 @@ class World:
         """At most one, except that policies or schedules of different targets may share a name."""
         return self._filed(cls, "name", kind, namespace, name)
 
+    def is_taken(self, ref: Ref) -> bool:
+        """Two writers may pick one name at once. The first in the log gets it."""
+        return ("name", ref.kind, ref.namespace, ref.name) in self._index
+
     def find(self, cls: type[R], namespace: str, target: Target) -> R | None:
         return next(iter(self.named(cls, target.kind, namespace, target.name)), None)
 
@@ -116,7 +121,7 @@ class World:
         """Those that should be getting its traffic, whether or not a router has seen to it yet."""
         found: dict[Uid, Pod] = {}
         for selector in service.selectors:
-            keys = [("serving", service.namespace, *label) for label in selector.items()]
+            keys = [("label", service.namespace, *label) for label in selector.items()]
             rarest = min(keys, key=lambda key: len(self._index.get(key, ())))
             found |= {pod.uid: pod for pod in self._filed(Pod, *rarest)}
         return [pod for pod in found.values() if self.serves(pod, service)]
@@ -143,35 +148,48 @@ class World:
     def put(self, resource: Resource) -> None:
         uid = resource.ref.uid
         old = self.resources.get(uid)
-        if old is resource:
-            return
         if old is None:
-            self._refile(uid, (), resource.index_keys())
+            self._file(uid, resource.index_keys())
+        elif old is resource:
+            return
         elif resource.may_have_moved(old) and (
             (were := old.index_keys()) != (keys := resource.index_keys())
         ):
-            self._refile(uid, were, keys)
+            self._unfile(uid, set(were).difference(keys))
+            self._file(uid, keys)
             # Whoever found it under its old keys, such as its last owner, has to hear too.
             self._changed.append(old)
         self.resources[uid] = resource
         self._changed.append(resource)
 
+    def restate(self, resource: Resource) -> None:
+        """A quicker `put`, for a change that cannot move a resource in the index."""
+        self.resources[resource.ref.uid] = resource
+        self._changed.append(resource)
+
     def drop(self, resource: Resource) -> None:
-        self._refile(resource.uid, resource.index_keys(), ())
-        del self.resources[resource.uid]
+        uid = resource.ref.uid
+        self._unfile(uid, resource.index_keys())
+        del self.resources[uid]
         self._changed.append(resource)
 
     def take_changed(self) -> list[Resource]:
         changed, self._changed = self._changed, []
         return changed
 
-    def _refile(self, uid: Uid, old: tuple[IndexKey, ...], new: tuple[IndexKey, ...]) -> None:
+    def _file(self, uid: Uid, keys: Iterable[IndexKey]) -> None:
         index = self._index
-        for key in set(old).difference(new):
-            uids = index[key]
-            del uids[uid]
-            if not uids:
-                del index[key]
-        for key in new:
-            if key not in old:
-                index.setdefault(key, {})[uid] = None
+        for key in keys:
+            if uids := index.get(key):
+                uids[uid] = None
+            else:
+                index[key] = {uid: None}
+
+    def _unfile(self, uid: Uid, keys: Iterable[IndexKey]) -> None:
+        index = self._index
+        for key in keys:
+            # A resource may give one key twice.
+            if uids := index.get(key):
+                uids.pop(uid, None)
+                if not uids:
+                    del index[key]

@@ -6,20 +6,35 @@ from msgspec.structs import replace
 
 from tidelog.shared.model.base import Instant, Seconds, Stamp
 from tidelog.shared.model.events.base import Event
-from tidelog.shared.model.pods import Attachment, ContainerStatus, Exit, Phase, Pod, Waiting
+from tidelog.shared.model.pods import (
+    Attachment,
+    ContainerStatus,
+    Exit,
+    Phase,
+    Pod,
+    PodStatus,
+    Waiting,
+)
 from tidelog.shared.model.text import duration
+from tidelog.shared.model.world import World
 
 
-def _status(pod: Pod, at: Stamp, **changes: Any) -> Pod:
-    return replace(pod, status=replace(pod.status, because=at.id, **changes))
+_NOT_STARTED = ContainerStatus()
 
 
-def _container(pod: Pod, at: Stamp, name: str, **changes: Any) -> Pod:
-    container = replace(pod.status.containers.get(name, ContainerStatus()), **changes)
-    return _status(pod, at, containers={**pod.status.containers, name: container})
+class PodSeen(Event[Pod], kw_only=True):
+    """It changes only a pod's status. Most of a log is these, so they take a short cut."""
+
+    def status(self, before: PodStatus, at: Stamp, /) -> PodStatus:
+        raise NotImplementedError
+
+    def fold(self, world: World, at: Stamp) -> None:
+        pod: Any = world.resources.get(self.resource.uid)
+        if pod is not None:
+            world.restate(replace(pod, status=self.status(pod.status, at)))
 
 
-class ContainerStarted(Event[Pod]):
+class ContainerStarted(PodSeen):
     container: str
     started: Instant
     restarts: int = 0
@@ -30,11 +45,9 @@ class ContainerStarted(Event[Pod]):
         identity = f"container {self.container_id[:12]}" if self.container_id else f"pid {self.pid}"
         return f"{'Restarted' if self.restarts else 'Started'} {self.container}, as {identity}."
 
-    def change(self, pod: Pod, at: Stamp) -> Pod:
-        return _container(
-            pod,
-            at,
-            self.container,
+    def status(self, before: PodStatus, at: Stamp) -> PodStatus:
+        container = replace(
+            before.containers.get(self.container, _NOT_STARTED),
             started=self.started,
             running=True,
             restarts=self.restarts,
@@ -42,9 +55,11 @@ class ContainerStarted(Event[Pod]):
             container_id=self.container_id,
             waiting=None,
         )
+        containers = {**before.containers, self.container: container}
+        return replace(before, containers=containers, because=at.id)
 
 
-class ContainerExited(Event[Pod]):
+class ContainerExited(PodSeen):
     container: str
     exit: Exit
     restarts: int = 0
@@ -52,11 +67,9 @@ class ContainerExited(Event[Pod]):
     def words(self) -> str:
         return f"Container {self.container} {self.exit}."
 
-    def change(self, pod: Pod, at: Stamp) -> Pod:
-        return _container(
-            pod,
-            at,
-            self.container,
+    def status(self, before: PodStatus, at: Stamp) -> PodStatus:
+        container = replace(
+            before.containers.get(self.container, _NOT_STARTED),
             running=False,
             restarts=self.restarts,
             pid=None,
@@ -64,28 +77,34 @@ class ContainerExited(Event[Pod]):
             last_exit=self.exit,
             exited_by=at.id,
         )
+        containers = {**before.containers, self.container: container}
+        return replace(before, containers=containers, because=at.id)
 
     @property
     def is_warning(self) -> bool:
         return self.exit.reason != "Completed"
 
 
-class ContainerWaiting(Event[Pod]):
+class ContainerWaiting(PodSeen):
     container: str
     waiting: Waiting
 
     def words(self) -> str:
         return f"Container {self.container} waits ({self.waiting.reason}): {self.waiting.message}."
 
-    def change(self, pod: Pod, at: Stamp) -> Pod:
-        return _container(pod, at, self.container, waiting=self.waiting)
+    def status(self, before: PodStatus, at: Stamp) -> PodStatus:
+        container = replace(
+            before.containers.get(self.container, _NOT_STARTED), waiting=self.waiting
+        )
+        containers = {**before.containers, self.container: container}
+        return replace(before, containers=containers, because=at.id)
 
     @property
     def is_warning(self) -> bool:
         return True
 
 
-class PodRunning(Event[Pod]):
+class PodRunning(PodSeen):
     """Its containers have started, or its address has changed."""
 
     address: str | None = None
@@ -94,34 +113,36 @@ class PodRunning(Event[Pod]):
     def words(self) -> str:
         return f"Running at {self.address}." if self.address else "Running."
 
-    def change(self, pod: Pod, at: Stamp) -> Pod:
-        return _status(pod, at, phase="Running", address=self.address, ports=self.ports)
+    def status(self, before: PodStatus, at: Stamp) -> PodStatus:
+        return replace(
+            before, phase="Running", address=self.address, ports=self.ports, because=at.id
+        )
 
 
-class PodReady(Event[Pod]):
+class PodReady(PodSeen):
     def words(self) -> str:
         return "Ready."
 
-    def change(self, pod: Pod, at: Stamp) -> Pod:
-        return _status(pod, at, ready_since=at.time, was_ready=True, unready="")
+    def status(self, before: PodStatus, at: Stamp) -> PodStatus:
+        return replace(before, ready_since=at.time, was_ready=True, unready="", because=at.id)
 
 
-class PodUnready(Event[Pod]):
+class PodUnready(PodSeen):
     reason: str
     """Empty if nothing is wrong, and it is only starting again."""
 
     def words(self) -> str:
         return f"Not ready: {self.reason or 'it is starting again'}."
 
-    def change(self, pod: Pod, at: Stamp) -> Pod:
-        return _status(pod, at, ready_since=None, unready=self.reason)
+    def status(self, before: PodStatus, at: Stamp) -> PodStatus:
+        return replace(before, ready_since=None, unready=self.reason, because=at.id)
 
     @property
     def is_warning(self) -> bool:
         return bool(self.reason)
 
 
-class PodFinished(Event[Pod]):
+class PodFinished(PodSeen):
     """Its containers have ended, and its restart policy starts none of them again."""
 
     phase: Phase
@@ -129,15 +150,15 @@ class PodFinished(Event[Pod]):
     def words(self) -> str:
         return f"{self.phase}, and will not be restarted."
 
-    def change(self, pod: Pod, at: Stamp) -> Pod:
-        return _status(pod, at, phase=self.phase, ready_since=None)
+    def status(self, before: PodStatus, at: Stamp) -> PodStatus:
+        return replace(before, phase=self.phase, ready_since=None, because=at.id)
 
     @property
     def is_warning(self) -> bool:
         return self.phase == "Failed"
 
 
-class DrainTimedOut(Event[Pod]):
+class DrainTimedOut(PodSeen):
     waited: Seconds
     attachments: tuple[Attachment, ...]
 
@@ -147,22 +168,22 @@ class DrainTimedOut(Event[Pod]):
             f"{duration(self.waited)} (the setting drainTimeout), so it is stopped anyway."
         )
 
-    def change(self, pod: Pod, at: Stamp) -> Pod:
-        return _status(pod, at, drain_timed_out=True)
+    def status(self, before: PodStatus, at: Stamp) -> PodStatus:
+        return replace(before, drain_timed_out=True, because=at.id)
 
     @property
     def is_warning(self) -> bool:
         return True
 
 
-class PodStopped(Event[Pod]):
+class PodStopped(PodSeen):
     """It was asked to stop, and nothing of it is left on the host."""
 
     def words(self) -> str:
         return "Stopped."
 
-    def change(self, pod: Pod, at: Stamp) -> Pod:
-        return _status(pod, at, stopped=True, ready_since=None)
+    def status(self, before: PodStatus, at: Stamp) -> PodStatus:
+        return replace(before, stopped=True, ready_since=None, because=at.id)
 
 
 Events = (

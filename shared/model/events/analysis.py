@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from tidelog.shared.model.analysis import AnalysisRun, AnalysisRunSpec
 from tidelog.shared.model.base import Labels, Ref, Stamp
-from tidelog.shared.model.events.base import Event, name_is_taken
+from tidelog.shared.model.events.base import Event
 from tidelog.shared.model.measurements import Measurement, Progress, Verdict, Waiting
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.template import TemplateSpec
@@ -35,7 +35,7 @@ class AnalysisStarted(RunEvent):
         return f"Started, to judge version {self.spec.latest} of {self.owner} by {names}."
 
     def fold(self, world: World, at: Stamp) -> None:
-        if name_is_taken(world, self.resource):
+        if world.is_taken(self.resource):
             return
         run = AnalysisRun(
             ref=self.resource,
@@ -108,7 +108,7 @@ class JobStarted(Event[Pod]):
             return
         world.put(replace(run, jobs=run.jobs | {self.metric: self.resource}))
         job = next(check.provider.job for check in run.spec.checks if check.name == self.metric)
-        if job and not name_is_taken(world, self.resource):
+        if job and not world.is_taken(self.resource):
             template = job.spec.template
             pod = Pod(
                 ref=self.resource,

@@ -1,4 +1,4 @@
-from typing import Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar
 
 from tidelog.shared.model.base import Cause, Ref, Resource, Stamp, Value
 from tidelog.shared.model.world import World
@@ -21,7 +21,8 @@ class Event(Value, Generic[R], kw_only=True, tag=True, tag_field="type"):
 
     def fold(self, world: World, at: Stamp) -> None:
         # A writer's view may be a moment old, so an event about a uid that is gone does nothing.
-        if subject := cast("R | None", world.resources.get(self.resource.uid)):
+        subject: Any = world.resources.get(self.resource.uid)
+        if subject is not None:
             world.put(self.change(subject, at))
             self.ripple(world, subject, at)
 
@@ -40,8 +41,3 @@ class Event(Value, Generic[R], kw_only=True, tag=True, tag_field="type"):
     def related(self) -> tuple[Ref, ...]:
         """Other resources in whose history this event belongs."""
         return ()
-
-
-def name_is_taken(world: World, ref: Ref) -> bool:
-    """Two writers may pick one name at once. The first in the log gets it."""
-    return bool(world.named(Resource, ref.kind, ref.namespace, ref.name))

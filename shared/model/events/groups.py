@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import Ref, Resource, Seconds, Stamp, Uid
-from tidelog.shared.model.events.base import Event, name_is_taken
+from tidelog.shared.model.events.base import Event
 from tidelog.shared.model.pods import Pod, Source, Stop
 from tidelog.shared.model.template import TemplateSpec
 from tidelog.shared.model.text import duration
@@ -46,12 +46,12 @@ class PodCreated(OwnedPodEvent):
         group = self.owner and world.get(Group, self.owner.uid)
         if not group:
             return
-        world.put(replace(group, launched=self.serial))
-        source = world.get(Resource, self.source.ref.uid)
+        world.restate(replace(group, launched=self.serial))
+        source = world.resources.get(self.source.ref.uid)
         # If the template changed a moment ago, the group manager will see that and try again.
         if not source or source.generation != self.source.generation:
             return
-        if name_is_taken(world, self.resource):
+        if world.is_taken(self.resource):
             return
         template = source.spec.template
         pod = Pod(
@@ -179,8 +179,9 @@ class PodRemoved(Event[Pod]):
     def words(self) -> str:
         return "Removed."
 
-    def ripple(self, world: World, pod: Pod, _: Stamp) -> None:
-        world.drop(pod)
+    def fold(self, world: World, _: Stamp) -> None:
+        if pod := world.resources.get(self.resource.uid):
+            world.drop(pod)
 
 
 class PodProtected(Event[Pod]):
@@ -226,8 +227,9 @@ def _upset(world: World, owner: Ref | None, at: Stamp) -> None:
 
 def _settle_in(world: World, pod: Pod) -> None:
     """Remember a host that holds data for the first time."""
-    group = pod.owner and world.get(Group, pod.owner.uid)
-    if group and pod.host and pod.host != pod.home and pod.template.spec.writes_to_host:
+    if not (pod.host and pod.host != pod.home and pod.spec.template.spec.writes_to_host):
+        return
+    if group := pod.owner and world.get(Group, pod.owner.uid):
         top = world.top(group)
         world.put(replace(top, homes=(*top.homes, pod.host)))
 
@@ -243,6 +245,8 @@ def inherit_homes(world: World, uid: Uid) -> None:
 
 def _move_out(world: World, pod: Pod) -> None:
     """Put the pod's home first in line, for its replacement."""
+    if not pod.spec.template.spec.writes_to_host:
+        return
     group = pod.owner and world.get(Group, pod.owner.uid)
     if group and pod.host in (top := world.top(group)).homes:
         homes = sorted(top.homes, key=lambda home: home != pod.host)

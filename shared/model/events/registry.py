@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import Labels, Resource, Stamp
-from tidelog.shared.model.events.base import Event, name_is_taken
+from tidelog.shared.model.events.base import Event
 from tidelog.shared.model.events.groups import inherit_homes
 from tidelog.shared.model.kinds import KINDS, AnySpec, known_by
 from tidelog.shared.model.scalers import Autoscaler
@@ -26,7 +26,7 @@ class Created(Event[Resource]):
         return "Created."
 
     def fold(self, world: World, at: Stamp) -> None:
-        if known_by(self.spec) or not name_is_taken(world, self.resource):
+        if known_by(self.spec) or not world.is_taken(self.resource):
             world.put(self.create(at))
 
     def create(self, at: Stamp) -> Resource:

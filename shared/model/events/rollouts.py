@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from tidelog.shared.model.base import Labels, Ref, Stamp
 from tidelog.shared.model.deployments import Deployment, Progress
-from tidelog.shared.model.events.base import Event, name_is_taken
+from tidelog.shared.model.events.base import Event
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.routing import Service, Steering
 from tidelog.shared.model.strategies import percent
@@ -43,7 +43,7 @@ class RevisionStarted(SetEvent):
             world.put(replace(deployment, revision=number, progress=progress, because=at.id))
 
     def _create(self, world: World, at: Stamp) -> Group | None:
-        if not self.spec or not self.spec.template or name_is_taken(world, self.resource):
+        if not self.spec or not self.spec.template or world.is_taken(self.resource):
             return None
         return Group(
             ref=self.resource,
