@@ -1,10 +1,12 @@
 """The control loop of every group, ReplicaSet and AutoScalingGroup alike.
 
 Each decision takes the first step that has anything to do. Its commit wakes the group again,
-so the next step always starts from what the log says.
+so the next step starts from what the log says. Only a new size shares its commit with the step
+that it calls for, since someone is waiting for those pods.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 from tidelog.services.group_manager.health import diagnose, replace_unhealthy
@@ -14,9 +16,10 @@ from tidelog.services.group_manager.pods import BURST, stop, tend
 from tidelog.services.group_manager.roster import Roster
 from tidelog.services.group_manager.victims import victims
 from tidelog.shared import sizing
-from tidelog.shared.model.base import Instant
+from tidelog.shared.model.base import THIS_COMMIT, EventId, Instant, Stamp
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.groups import GroupBlocked, PodAdopted, PodReleased
+from tidelog.shared.model.events.sizes import Scaled
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.workloads import Group
 from tidelog.shared.model.world import World
@@ -25,11 +28,29 @@ from tidelog.shared.rules import Decision, earliest
 
 def reconcile(world: World, group: Group, now: Instant) -> Decision:
     if group.requests:
-        return sizing.answer_request(group)
+        return with_first_step(world, group, sizing.answer_request(group), now)
     roster = Roster(world, group, now)
     launcher = Launcher(roster)
-    if events := (
-        tend(world, roster.pods)
+    if events := _step(roster, launcher):
+        return Decision(events)
+    sized = roster.shortfall == 0 or bool(group.blocked)
+    rest = sizing.finish_activity(group, roster.pods, now, sized=sized)
+    return Decision(rest.events, earliest([rest.wake_at, *_deadlines(roster, launcher)], now))
+
+
+def with_first_step(world: World, group: Group, resizing: Decision, now: Instant) -> Decision:
+    for index, event in enumerate(resizing.events):
+        assert isinstance(event, Scaled)
+        group = event.change(group, Stamp(EventId(THIS_COMMIT, index), now))
+    if group.requests or not resizing.events:
+        return resizing
+    roster = Roster(world, group, now)
+    return replace(resizing, events=[*resizing.events, *_step(roster, Launcher(roster))])
+
+
+def _step(roster: Roster, launcher: Launcher) -> list[AnyEvent]:
+    return (
+        tend(roster.world, roster.pods)
         or _claim(roster)
         or _shrink(roster)
         or replace_unhealthy(roster, launcher)
@@ -38,11 +59,7 @@ def reconcile(world: World, group: Group, now: Instant) -> Decision:
         or launcher.grow()
         or start_move(roster, launcher)
         or _note_obstacle(roster, launcher)
-    ):
-        return Decision(events)
-    sized = roster.shortfall == 0 or bool(group.blocked)
-    rest = sizing.finish_activity(group, roster.pods, now, sized=sized)
-    return Decision(rest.events, earliest([rest.wake_at, *_deadlines(roster, launcher)], now))
+    )
 
 
 def _claim(roster: Roster) -> list[AnyEvent]:

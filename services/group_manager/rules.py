@@ -2,7 +2,7 @@ from collections.abc import Iterable, Iterator
 
 from tidelog.services.group_manager import health, hosts
 from tidelog.services.group_manager.pods import place_bare_pod, tend
-from tidelog.services.group_manager.reconcile import reconcile
+from tidelog.services.group_manager.reconcile import reconcile, with_first_step
 from tidelog.shared import sizing
 from tidelog.shared.model.answers import Refused
 from tidelog.shared.model.base import Instant, Resource, Uid
@@ -20,7 +20,7 @@ from tidelog.shared.model.inputs import (
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.workloads import Group, LaunchConfiguration
 from tidelog.shared.model.world import World
-from tidelog.shared.rules import Decision, Rules
+from tidelog.shared.rules import Decision, Rules, subject
 
 
 def decide(world: World, given: Input, now: Instant) -> Decision:  # noqa: PLR0911
@@ -28,7 +28,8 @@ def decide(world: World, given: Input, now: Instant) -> Decision:  # noqa: PLR09
         case Look():
             return _look(world, given.uid, now)
         case Scale():
-            return sizing.scale(world, given)
+            group = subject(world, Group, given.resource)
+            return with_first_step(world, group, sizing.scale(world, given), now)
         case RollCall():
             return hosts.call_the_roll(world, given)
         case Cordon():

@@ -36,6 +36,7 @@ SILENCE_SECONDS = 5.0
 _STANDBY_SECONDS = 1.0
 _FAULT_RETRY_SECONDS = 10.0
 _REMEMBERED_ANSWERS = 1000
+_EVENTS_LOGGED = 10
 _ERROR_LENGTH = 300
 _CHANGE = "a change"
 _decode_message = codec.decoder(Commands | Signals)
@@ -237,8 +238,10 @@ class Runtime:
         if decision.events:
             position = await self._writer.commit(given, decision, now)
             self._commits.lap(decided)
-            for event in decision.events:
+            for event in decision.events[:_EVENTS_LOGGED]:
                 self._logger.info(event.words(), resource=str(event.resource), position=position)
+            if (more := len(decision.events) - _EVENTS_LOGGED) > 0:
+                self._logger.info("and more, which `tidelog log` shows", events=more)
         if isinstance(given, Look):
             self._agenda.look_at(given.uid, decision.wake_at)
         if isinstance(given, Look | Signals):

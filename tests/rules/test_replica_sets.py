@@ -210,3 +210,11 @@ def test_a_pod_can_be_applied_as_it_is_shown_but_not_moved(scene):
     shown = pod("p", node_name=scene.get("pod/p").host)
     assert [result.verb for result in scene.apply(shown).results] == ["unchanged"]
     assert "cannot change" in scene.refusal(Apply, (pod("p", node_name="elsewhere"),))
+
+
+def test_a_new_size_and_its_first_pods_share_a_commit(scene):
+    scene.apply(replica_set(0))
+    position = scene.scale("ReplicaSet/web", 2).position
+    events = scene.entries[position - 1].commit.events
+    assert [type(event).__name__ for event in events] == ["Scaled", "PodCreated", "PodCreated"]
+    assert scene.why(scene.pods[0]) == ["PodCreated", "Scaled", "user"]

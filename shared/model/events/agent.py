@@ -18,7 +18,6 @@ from tidelog.shared.model.pods import (
 from tidelog.shared.model.text import duration
 from tidelog.shared.model.world import World
 
-
 _NOT_STARTED = ContainerStatus()
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from tidelog.shared.model.base import Ref, Resource, Seconds, Stamp, Uid
+from tidelog.shared.model.base import Ref, Seconds, Stamp, Uid
 from tidelog.shared.model.events.base import Event
 from tidelog.shared.model.pods import Pod, Source, Stop
 from tidelog.shared.model.template import TemplateSpec
