@@ -1,6 +1,7 @@
 """Who may sleep, and who wakes whom. The policy service, the metrics and the router must agree."""
 
-from tidelog.shared.model.base import Labels, Resource, Target
+from tidelog.shared.model.base import Labels, Resource
+from tidelog.shared.model.launching import template_of
 from tidelog.shared.model.policies import Policy
 from tidelog.shared.model.routing import Service
 from tidelog.shared.model.scalers import Autoscaler, Scaler
@@ -46,10 +47,8 @@ def services_of(world: World, target: Workload) -> list[Service]:
 
 
 def _pod_labels(world: World, target: Workload) -> Labels:
-    source: Resource | None = target
-    if isinstance(target, Group) and (name := target.spec.launch_configuration):
-        source = world.find(Resource, target.namespace, Target("LaunchConfiguration", name))
-    elif sets := world.children(Group, target.uid):
+    source: Resource = target
+    if sets := world.children(Group, target.uid):
         source = max(sets, key=lambda group: group.revision.number if group.revision else 0)
-    template = source.spec.template if source else None
+    template = template_of(world, source)
     return template.metadata.labels if template else {}

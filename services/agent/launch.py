@@ -38,7 +38,7 @@ class Launch:
     args: tuple[str, ...]
     env: dict[str, str]
     files: dict[str, dict[str, File]]
-    """By path, for each ConfigMap or Secret volume that it mounts."""
+    """By path, for each volume that it mounts and that Tidelog fills."""
     logins: tuple[Mapping[str, bytes], ...]
     """The pod's imagePullSecrets."""
     secrets: tuple[str, ...]
@@ -99,7 +99,7 @@ def plan(
         files={
             volume.name: _files(volume, contents)
             for volume in spec.volumes
-            if volume.name in mounted and _source_of(volume)
+            if volume.name in mounted and (volume.files or _source_of(volume))
         },
         logins=tuple(contents[login] for login in logins if login in contents),
         secrets=tuple(
@@ -175,6 +175,8 @@ def _source_of(volume: Volume) -> Target | None:
 
 
 def _files(volume: Volume, contents: Contents) -> dict[str, File]:
+    if volume.files:
+        return {str(inner_path(name)): File(data, 0o644) for name, data in volume.files.items()}
     source, spec = _source_of(volume), volume.secret or volume.config_map
     assert source
     assert spec

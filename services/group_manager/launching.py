@@ -95,6 +95,7 @@ class Launcher:
             unplaced=placement.unplaced,
             replaces=replaces,
             failures=failures,
+            image=Source.of(self._roster.image),
             resource=Ref("Pod", group.namespace, name, uid),
             owner=group.ref,
             cause=cause,

@@ -20,6 +20,7 @@ from tidelog.shared.model.base import THIS_COMMIT, EventId, Instant, Stamp
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.groups import GroupBlocked, PodAdopted, PodReleased
 from tidelog.shared.model.events.sizes import Scaled
+from tidelog.shared.model.machines import MachineSpec
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.workloads import Group
 from tidelog.shared.model.world import World
@@ -109,6 +110,8 @@ def _why_none_is_launched(roster: Roster, launcher: Launcher) -> str:
         return "its Launch process is suspended"
     if roster.source is None:
         return f"there is no LaunchConfiguration/{spec.launch_configuration}"
+    if isinstance(roster.source.spec, MachineSpec) and roster.image is None:
+        return roster.source.spec.lack
     if roster.template is None:
         return f"its selector, {spec.selector}, does not match the labels that its pods would have"
     if all(pod.failing or pod.failures for pod in launcher.unproven):

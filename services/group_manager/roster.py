@@ -1,8 +1,8 @@
 """A group's pods at one moment, sorted into the ways that they count."""
 
-from tidelog.shared.model.base import Instant, Resource, Target
+from tidelog.shared.model.base import Instant
+from tidelog.shared.model.launching import blueprint
 from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.template import PodTemplate
 from tidelog.shared.model.workloads import Group, Process
 from tidelog.shared.model.world import World
 
@@ -20,11 +20,8 @@ class Roster:
         self.members = [pod for pod in counted if pod.uid not in successors]
         """The pods that count toward the size."""
         self.shortfall = group.size.desired - len(self.members)
-        self.source: Resource | None = group
-        if name := group.spec.launch_configuration:
-            self.source = world.find(Resource, group.namespace, Target("LaunchConfiguration", name))
-        self.template: PodTemplate | None = self.source.spec.template if self.source else None
-        """What it launches. None, if it has nothing that it could launch and keep."""
+        self.source, self.template, self.image = blueprint(world, group)
+        """The template is None if it has nothing that it could launch and keep."""
         selector = group.spec.selector
         if selector and self.template and not selector.matches(group.labels_for(self.template)):
             self.template = None

@@ -17,6 +17,7 @@ from tidelog.shared.model.inputs import (
     SetHealth,
     Terminate,
 )
+from tidelog.shared.model.machines import MachineImage
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.workloads import Group, LaunchConfiguration
 from tidelog.shared.model.world import World
@@ -62,6 +63,9 @@ def wakes(world: World, resource: Resource) -> Iterator[Uid]:
             yield resource.uid
         case LaunchConfiguration():
             yield from (group.uid for group in world.users(Group, resource))
+        case MachineImage():
+            for configuration in world.users(LaunchConfiguration, resource):
+                yield from wakes(world, configuration)
         case Host():
             yield from _keepers(world.pods_on(resource.name))
             yield from _may_want_room(world)

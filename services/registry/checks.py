@@ -11,6 +11,7 @@ from tidelog.shared.model.base import Resource, Target
 from tidelog.shared.model.deployments import DeploymentSpec
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.inputs import Document
+from tidelog.shared.model.machines import MachineSpec
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.policies import PolicySpec
 from tidelog.shared.model.routing import ServiceSpec
@@ -55,6 +56,10 @@ def warnings(plan: Plan, document: Document) -> Iterator[Finding]:
         yield from schedules.warnings(plan, spec)
     if isinstance(spec, ServiceSpec):
         yield from services.warnings(plan, document.namespace, spec)
+    if isinstance(spec, MachineSpec) and not any(
+        plan.has(document.namespace, image) for image in spec.images
+    ):
+        yield "spec.imageId", spec.lack
     if isinstance(spec, GroupSpec):
         declared = {host.spec.zone for host in plan.world.all(Host)}
         for index, zone in enumerate(spec.zones):

@@ -13,6 +13,7 @@ def warnings(plan: Plan, namespace: str, spec: ServiceSpec) -> Iterator[Finding]
         template = getattr(document.spec, "template", None)
         if (
             document.namespace == namespace
+            and document.kind != "MachineImage"
             and isinstance(template, PodTemplate)
             and spec.selector.items() <= template.metadata.labels.items()
         ):

@@ -6,6 +6,7 @@ from typing import Literal
 
 from tidelog.services.router.waking import sleepers
 from tidelog.shared.model.base import Ref, Uid
+from tidelog.shared.model.launching import template_of
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.routing import (
     ROLLOUT_HASH_LABEL,
@@ -14,7 +15,7 @@ from tidelog.shared.model.routing import (
     Service,
     ServicePort,
 )
-from tidelog.shared.model.template import PodSpec, PodTemplate
+from tidelog.shared.model.template import PodSpec
 from tidelog.shared.model.workloads import LaunchConfiguration, Workload
 from tidelog.shared.model.world import World
 
@@ -100,7 +101,7 @@ def _probed(
             template.spec
             for each in (*world.all(Workload), *world.all(LaunchConfiguration))
             if each.namespace == service.namespace
-            and isinstance(template := getattr(each.spec, "template", None), PodTemplate)
+            and (template := template_of(world, each))
             and service.selects(template.metadata.labels)
         ]
     return "HTTP" if any(_has_http_probe(spec, port.target) for spec in specs) else "TCP"

@@ -74,15 +74,18 @@ class ConfigMap(Body):
         return cls(spec.data, spec.binary_data)
 
 
-def _base64(at: Place) -> bytes:
+def base64(at: Place, advice: str) -> bytes:
     lines = any_text(at).split()
     try:
         return b64decode("".join(lines), validate=True)
     except ValueError:
-        raise ValueError(
-            "is not base64. Encode it, or give plain text under a Secret's stringData "
-            "or a ConfigMap's data"
-        ) from None
+        raise ValueError(f"is not base64. {advice}") from None
+
+
+def _base64(at: Place) -> bytes:
+    return base64(
+        at, "Encode it, or give plain text under a Secret's stringData or a ConfigMap's data"
+    )
 
 
 def _config_entries(reader: Reader[T], empty: T) -> Reader[dict[str, T]]:
@@ -92,6 +95,9 @@ def _config_entries(reader: Reader[T], empty: T) -> Reader[dict[str, T]]:
         return reader(at) if at.given else empty
 
     return map_of(entry)
+
+
+binary_files = _config_entries(_base64, b"")
 
 
 def _check_size(values: Iterable[bytes], at: Place) -> None:
@@ -107,7 +113,7 @@ def _check_config_map(config: ConfigMap, at: Place) -> None:
 
 rules(
     ConfigMap,
-    {"data": _config_entries(any_text, ""), "binaryData": _config_entries(_base64, b"")},
+    {"data": _config_entries(any_text, ""), "binaryData": binary_files},
     others=_OTHERS,
     finish=_check_config_map,
 )

@@ -1,15 +1,13 @@
-"""LaunchConfiguration and AutoScalingGroup, in AWS's field names."""
+"""AutoScalingGroup, in AWS's field names."""
 
 from typing import Literal, Self
 
-from msgspec.structs import replace
-
-from tidelog.shared.manifests.metadata import Body, own_name
+from tidelog.shared.manifests.metadata import Body, labels, own_name
 from tidelog.shared.manifests.report import Place
 from tidelog.shared.manifests.values import choice, duration, list_of
 from tidelog.shared.manifests.walk import ignored, quiet, refused, rules
-from tidelog.shared.model.base import Seconds, Value
-from tidelog.shared.model.template import TemplateSpec
+from tidelog.shared.model.base import Labels, Seconds, Value
+from tidelog.shared.model.template import Probe
 from tidelog.shared.model.workloads import (
     GroupSpec,
     HealthCheck,
@@ -19,48 +17,6 @@ from tidelog.shared.model.workloads import (
 )
 
 NAMED_BY_METADATA = "the name is metadata.name"
-
-
-class LaunchConfiguration(Body):
-    spec: TemplateSpec
-
-    def to_spec(self) -> TemplateSpec:
-        return self.spec
-
-    @classmethod
-    def from_spec(cls, spec: TemplateSpec) -> Self:
-        return cls(spec)
-
-
-def _finish_launch_configuration(spec: TemplateSpec, at: Place) -> TemplateSpec:
-    """As on AWS, an instance that stops is replaced, unless the file says to restart it."""
-    policy = at["template"]["spec"]["restartPolicy"]
-    if policy.text == "OnFailure":
-        policy.error("OnFailure is not for a group's pods. Write OnReboot or Always")
-    if policy.given:
-        return spec
-    pod = replace(spec.template.spec, restart_policy="OnReboot")
-    return TemplateSpec(replace(spec.template, spec=pod))
-
-
-rules(
-    TemplateSpec,
-    others=ignored("launchConfigurationName", NAMED_BY_METADATA)
-    | ignored("imageId instanceId kernelId ramdiskId userData", "the template says what runs")
-    | ignored(
-        "instanceType keyName iamInstanceProfile instanceMonitoring spotPrice ebsOptimized "
-        "associatePublicIpAddress placementTenancy metadataOptions classicLinkVPCId",
-        "pods are not EC2 instances",
-        unless=False,
-    )
-    | refused(
-        "securityGroups classicLinkVPCSecurityGroups",
-        "Guard the hosts with a firewall, then remove it",
-    )
-    | refused("blockDeviceMappings", "Give the template a hostPath volume for data that must last")
-    | quiet("launchConfigurationARN createdTime"),
-    finish=_finish_launch_configuration,
-)
 
 
 class _GroupFields(Value):
@@ -76,6 +32,8 @@ class _GroupFields(Value):
     termination_policies: tuple[TerminationPolicy, ...] = ()
     new_instances_protected_from_scale_in: bool = False
     suspended_processes: tuple[Process, ...] = ()
+    pod_labels: Labels = {}
+    readiness_probe: Probe | None = None
 
 
 class AutoScalingGroup(Body):
@@ -96,6 +54,8 @@ class AutoScalingGroup(Body):
             protects_new_pods=spec.new_instances_protected_from_scale_in,
             suspended=tuple(dict.fromkeys(spec.suspended_processes)),
             guards_deletion=True,
+            pod_labels=spec.pod_labels,
+            readiness_probe=spec.readiness_probe,
         )
 
     @classmethod
@@ -115,6 +75,8 @@ class AutoScalingGroup(Body):
                 termination_policies=spec.termination_policies,
                 new_instances_protected_from_scale_in=spec.protects_new_pods,
                 suspended_processes=spec.suspended,
+                pod_labels=spec.pod_labels,
+                readiness_probe=spec.readiness_probe,
             )
         )
 
@@ -138,6 +100,7 @@ rules(
         "defaultInstanceWarmup": lambda at: None if at.text == "-1" else duration(at),
         "healthCheckType": choice("EC2", "ELB", unsupported=("EBS", "VPC_LATTICE")),
         "healthCheckGracePeriod": duration,
+        "podLabels": labels,
     },
     others=refused(
         "launchTemplate mixedInstancesPolicy instanceId", "Use launchConfigurationName instead"

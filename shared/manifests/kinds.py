@@ -6,7 +6,8 @@ from tidelog.shared.manifests.actions import CompositeAlarm
 from tidelog.shared.manifests.analysis import AnalysisTemplate, ClusterAnalysisTemplate
 from tidelog.shared.manifests.autoscalers import HorizontalPodAutoscaler
 from tidelog.shared.manifests.configuration import ConfigMap, Namespace, Secret, Settings
-from tidelog.shared.manifests.groups import AutoScalingGroup, LaunchConfiguration
+from tidelog.shared.manifests.groups import AutoScalingGroup
+from tidelog.shared.manifests.machines import LaunchConfiguration, MachineImage
 from tidelog.shared.manifests.metadata import Body, Metadata
 from tidelog.shared.manifests.pods import Pod
 from tidelog.shared.manifests.policies import ScalingPolicy
@@ -34,6 +35,7 @@ BODIES: dict[str, type[Body]] = {
         Deployment,
         HorizontalPodAutoscaler,
         LaunchConfiguration,
+        MachineImage,
         MetricSource,
         Namespace,
         Pod,
@@ -50,7 +52,7 @@ BODIES: dict[str, type[Body]] = {
 # Real kinds, which must not be taken for misspellings of those above.
 _OTHER_KINDS = """
     Binding ControllerRevision CronJob DaemonSet DeploymentConfig Endpoints Event
-    Host Ingress Job LimitRange List MachineImage Node PersistentVolume
+    Host Ingress Job LimitRange List Node PersistentVolume
     PersistentVolumeClaim PodTemplate ReplicationController ResourceQuota
     ServiceAccount StatefulSet
 """

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from tidelog.shared.manifests.configuration import data_key
+from tidelog.shared.manifests.configuration import binary_files, data_key
 from tidelog.shared.manifests.metadata import dns_label, dns_name
 from tidelog.shared.manifests.report import Place, quote
 from tidelog.shared.manifests.values import Reader, list_of, text
@@ -81,8 +81,11 @@ def _refuse_source(_: Place) -> None:
     )
 
 
+_SOURCES = ("emptyDir", "configMap", "secret", "hostPath", "files")
+
+
 def _finish_volume(volume: Volume, at: Place) -> Volume:
-    sources = [name for name in ("emptyDir", "configMap", "secret", "hostPath") if at[name].given]
+    sources = [name for name in _SOURCES if at[name].given]
     if len(sources) > 1:
         at.error(f"has {' and '.join(sources)}. Keep one")
     return replace(volume, empty_dir=EmptyDir()) if volume == Volume(volume.name) else volume
@@ -90,7 +93,7 @@ def _finish_volume(volume: Volume, at: Place) -> Volume:
 
 rules(
     Volume,
-    {"name": dns_label},
+    {"name": dns_label, "files": binary_files},
     others=dict.fromkeys(_OTHER_SOURCES.split(), _refuse_source),
     finish=_finish_volume,
 )

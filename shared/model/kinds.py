@@ -19,6 +19,7 @@ from tidelog.shared.model.configuration import (
 )
 from tidelog.shared.model.deployments import Deployment, DeploymentSpec
 from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.machines import MachineImage, MachineSpec
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.policies import Policy, PolicySpec
 from tidelog.shared.model.routing import Service, ServiceSpec
@@ -40,6 +41,7 @@ AnySpec = (
     | ConfigMapSpec
     | DeploymentSpec
     | GroupSpec
+    | MachineSpec
     | MetricSourceSpec
     | NamespaceSpec
     | PolicySpec
@@ -91,6 +93,7 @@ KINDS = {
         ),
         Kind("Host", OWN, Host, "hosts", ("node", "nodes", "no"), namespaced=False),
         Kind("LaunchConfiguration", OWN, LaunchConfiguration, "launchconfigurations", ("lc",)),
+        Kind("MachineImage", OWN, MachineImage, "machineimages", ("ami", "image", "images")),
         Kind("MetricSource", OWN, MetricSource, "metricsources", ("source", "sources")),
         Kind("Namespace", "v1", Namespace, "namespaces", ("ns",), namespaced=False),
         Kind("Pod", "v1", Pod, "pods", ("po",)),

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from tidelog.shared.model.base import EventId, IndexKey, Instant, Ref, Resource, Seconds, Value
-from tidelog.shared.model.template import PodTemplate, TemplateSpec
+from tidelog.shared.model.template import MACHINE_IMAGE, PodTemplate, TemplateSpec
 
 Phase = Literal["Pending", "Running", "Succeeded", "Failed"]
 
@@ -73,6 +73,10 @@ class Source(Value):
 
     ref: Ref
     generation: int
+
+    @classmethod
+    def of(cls, resource: Resource | None) -> "Source | None":
+        return resource and cls(resource.ref, resource.generation)
 
 
 class Stop(Value):
@@ -148,7 +152,8 @@ class Pod(Resource, kw_only=True):
             return status.address
         published = status.ports.get(spec.port_number(port) or 0)
         if not published or not status.address:
-            return None
+            # A load balancer knows a machine by the port that it had elsewhere.
+            return status.address if MACHINE_IMAGE in self.template.metadata.annotations else None
         return f"{status.address.rpartition(':')[0]}:{published}"
 
     @property

@@ -9,6 +9,8 @@ from tidelog.shared.model.quantity import parse_quantity
 
 DOCKER_NETWORK = "tidelog.io/docker-network"
 """An annotation that names an existing Docker network for the pod to join."""
+MACHINE_IMAGE = "tidelog.io/image-id"
+"""An annotation on a pod that stands in for a virtual machine."""
 
 
 class Port(Value):
@@ -157,6 +159,8 @@ class Volume(Value):
     config_map: ConfigMapVolume | None = None
     secret: SecretVolume | None = None
     host_path: HostPath | None = None
+    files: dict[str, bytes] = {}
+    """Contents that the template itself holds, by name."""
 
 
 class Capabilities(Value):
@@ -280,6 +284,6 @@ class PodTemplate(Value):
 
 
 class TemplateSpec(Spec):
-    """The whole spec of a Pod, or of a LaunchConfiguration."""
+    """The whole spec of a Pod, a MachineImage or a LaunchConfiguration."""
 
     template: PodTemplate

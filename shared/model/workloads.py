@@ -14,8 +14,9 @@ from tidelog.shared.model.base import (
     Uid,
     Value,
 )
+from tidelog.shared.model.machines import MachineSpec
 from tidelog.shared.model.selector import Selector
-from tidelog.shared.model.template import PodMetadata, PodTemplate, TemplateSpec
+from tidelog.shared.model.template import PodMetadata, PodTemplate, Probe, TemplateSpec
 
 
 class Size(Value):
@@ -174,6 +175,10 @@ class GroupSpec(WorkloadSpec):
     suspended: tuple[Process, ...] = ()
     guards_deletion: bool = False
     """Refuse to delete the group while it has pods."""
+    pod_labels: Labels = {}
+    """Added to those of the LaunchConfiguration, which other groups may share."""
+    readiness_probe: Probe | None = None
+    """A load balancer's health check. It is for pods that have no such probe of their own."""
 
 
 TEMPLATE_HASH_LABEL = "pod-template-hash"
@@ -217,4 +222,7 @@ class Group(Workload, kw_only=True):
 
 
 class LaunchConfiguration(Resource, kw_only=True):
-    spec: TemplateSpec
+    spec: TemplateSpec | MachineSpec
+
+    def uses(self) -> tuple[Target, ...]:
+        return self.spec.images if isinstance(self.spec, MachineSpec) else ()

@@ -48,6 +48,7 @@ def test_every_kind_has_an_object_a_row_and_a_page(scene):
         d.deployment(1),
         d.rollout(d.routed(), 1, name="staged"),
         d.launch_configuration(),
+        d.machine_image(),
         d.auto_scaling_group(),
         d.policy("up", 1),
         d.hpa(),

@@ -73,6 +73,8 @@ SAMPLES = [
     make.workload("Deployment", paused=True, strategy={"rollingUpdate": {"maxSurge": 0}}),
     make.workload("Deployment", revisionHistoryLimit=0, strategy={"type": "Recreate"}),
     make.launch_configuration(restartPolicy="Always"),
+    make.launch_configuration() | {"kind": "MachineImage"},
+    make.resource("LaunchConfiguration", spec={"imageId": "ami-1", "userData": "aGk="}),
     make.workload(
         "Rollout",
         restartAt="2030-01-31T09:00:00Z",

@@ -99,6 +99,10 @@ def launch_configuration(version="v1", name="lc", **pod_spec):
     return document("LaunchConfiguration", name, TemplateSpec(runs))
 
 
+def machine_image(version="v1", name="default", **pod_spec):
+    return document("MachineImage", name, launch_configuration(version, **pod_spec).spec)
+
+
 def auto_scaling_group(desired=None, minimum=1, maximum=5, name="asg", **spec):
     usual = {
         "launch_configuration": "lc",

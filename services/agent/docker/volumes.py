@@ -60,7 +60,7 @@ async def mount_all(engine: Engine, run: Run, names: Names, launch: Launch) -> J
 
 
 def _is_filled(volume: Volume) -> bool:
-    return bool(volume.secret or volume.config_map)
+    return bool(volume.secret or volume.config_map or volume.files)
 
 
 def _may_create(volume: HostPath, mount: VolumeMount) -> bool:

@@ -132,6 +132,8 @@ def _value(variable: EnvVar) -> str:
 def _volume(volume: Volume) -> str:
     if volume.host_path:
         return f"HostPath {volume.host_path.path}"
+    if volume.files:
+        return f"Files {', '.join(volume.files)}"
     if volume.secret:
         return f"Secret {volume.secret.secret_name}"
     return f"ConfigMap {volume.config_map.name}" if volume.config_map else "EmptyDir"

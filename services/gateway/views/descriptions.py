@@ -9,6 +9,7 @@ from msgspec.structs import astuple
 from tidelog.services.gateway.views import (
     alarms,
     analysis,
+    machines,
     rollouts,
     scalers,
     schedules,
@@ -35,6 +36,8 @@ from tidelog.shared.model.base import Instant, Resource
 from tidelog.shared.model.configuration import ConfigMap, Namespace, Secret, Settings
 from tidelog.shared.model.deployments import Deployment
 from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.launching import template_of
+from tidelog.shared.model.machines import MachineImage
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.routing import Service
 from tidelog.shared.model.scalers import Scaler
@@ -105,9 +108,8 @@ def _body(world: World, resource: Resource, now: Instant) -> Page:
             return _host(world, resource, now)
         case Service():
             return service_lines(world, resource)
-        case LaunchConfiguration():
-            users = (str(group.ref) for group in world.users(Group, resource))
-            return [*listed("Used By", users), *template_lines(resource.spec.template)]
+        case LaunchConfiguration() | MachineImage():
+            return machines.page(world, resource)
         case _:
             return _configuration(resource)
 
@@ -143,7 +145,7 @@ def _conditions(status: Json) -> Page:
 
 def _workload(world: World, workload: Group | Deployment, now: Instant) -> Page:
     status = workloads.workload_status(world, workload, now)
-    template = workloads.template_of(world, workload)
+    template = template_of(world, workload)
     policies = map(scalers.mention, world.users(Scaler, workload))
     if isinstance(workload, Group):
         size, sets = _group(world, workload, now), []

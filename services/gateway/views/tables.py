@@ -1,12 +1,12 @@
 """A resource as a row of `get`. The CLI lines the rows up."""
 
-from tidelog.services.gateway.views import alarms, analysis, scalers, schedules, sources
+from tidelog.services.gateway.views import alarms, analysis, machines, scalers, schedules, sources
 from tidelog.services.gateway.views.page import NONE
 from tidelog.services.gateway.views.pods import Json, explanation, is_ready, summary
 from tidelog.services.gateway.views.rollouts import rollout_cells
 from tidelog.services.gateway.views.routing import service_cells
 from tidelog.services.gateway.views.selection import labels_of
-from tidelog.services.gateway.views.workloads import counts, template_of, updated
+from tidelog.services.gateway.views.workloads import counts, updated
 from tidelog.shared.family import Family
 from tidelog.shared.model.alarms import BaseAlarm
 from tidelog.shared.model.analysis import AnalysisRun, AnalysisTemplate
@@ -14,6 +14,8 @@ from tidelog.shared.model.base import Instant, Resource
 from tidelog.shared.model.configuration import ConfigMap, Namespace, Secret
 from tidelog.shared.model.deployments import Deployment
 from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.launching import template_of
+from tidelog.shared.model.machines import MachineImage
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.routing import Service
 from tidelog.shared.model.scalers import Scaler
@@ -66,9 +68,9 @@ def _cells(world: World, resource: Resource, now: Instant) -> tuple[Cells, Cells
             return _host(world, resource)
         case Service():
             return service_cells(world, resource)
-        case LaunchConfiguration():
-            users = ",".join(group.name for group in world.users(Group, resource))
-            return {"USED-BY": users}, _containers(resource.spec.template)
+        case LaunchConfiguration() | MachineImage():
+            users = ",".join(user.name for user in machines.users(world, resource))
+            return {"USED-BY": users}, _containers(template_of(world, resource))
         case _:
             return _configuration(resource), {}
 

@@ -5,13 +5,11 @@ from typing import NamedTuple
 from tidelog.services.gateway.views.pods import Json, condition, is_ready, without_blanks
 from tidelog.services.gateway.views.rollouts import rollout_status, standing
 from tidelog.shared.family import Family
-from tidelog.shared.model.base import Instant, Labels, Target
+from tidelog.shared.model.base import Instant, Labels
 from tidelog.shared.model.deployments import Deployment
-from tidelog.shared.model.template import PodTemplate
 from tidelog.shared.model.text import timestamp
 from tidelog.shared.model.workloads import (
     Group,
-    LaunchConfiguration,
     Workload,
 )
 from tidelog.shared.model.world import World
@@ -37,14 +35,6 @@ def counts(world: World, workload: Workload, now: Instant) -> Counts:
     # With no wait, a host whose clock runs ahead must not make a ready pod look unavailable.
     available = sum(not wait or (pod.available_from(wait) or 0) <= now for pod in ready)
     return Counts(workload.requested_size.desired, len(active), len(ready), available)
-
-
-def template_of(world: World, workload: Group | Deployment) -> PodTemplate | None:
-    if isinstance(workload, Group) and (name := workload.spec.launch_configuration):
-        target = Target("LaunchConfiguration", name)
-        configuration = world.find(LaunchConfiguration, workload.namespace, target)
-        return configuration.spec.template if configuration else None
-    return workload.spec.template
 
 
 def updated(family: Family) -> int:

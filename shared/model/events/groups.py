@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from tidelog.shared.model.base import Ref, Seconds, Stamp, Uid
 from tidelog.shared.model.events.base import Event
+from tidelog.shared.model.launching import blueprint
 from tidelog.shared.model.pods import Pod, Source, Stop
 from tidelog.shared.model.template import TemplateSpec
 from tidelog.shared.model.text import duration
@@ -35,6 +36,8 @@ class PodCreated(OwnedPodEvent):
     unplaced: str = ""
     replaces: Ref | None = None
     failures: int = 0
+    image: Source | None = None
+    """The MachineImage, where the source names an image."""
 
     def words(self) -> str:
         words = f"Created for {self.owner}"
@@ -47,13 +50,12 @@ class PodCreated(OwnedPodEvent):
         if not group:
             return
         world.restate(replace(group, launched=self.serial))
-        source = world.resources.get(self.source.ref.uid)
+        source, template, image = blueprint(world, group)
         # If the template changed a moment ago, the group manager will see that and try again.
-        if not source or source.generation != self.source.generation:
+        if not template or (Source.of(source), Source.of(image)) != (self.source, self.image):
             return
         if world.is_taken(self.resource):
             return
-        template = source.spec.template
         pod = Pod(
             ref=self.resource,
             created=at.time,
