@@ -20,6 +20,11 @@ parser.HMSG_RE = re.compile(parser.HMSG_RE.pattern.replace(rb"[^\s]", rb"[^ \t\r
 
 
 class Client(client.Client):
+    @property
+    def in_cluster(self) -> bool:
+        """Whether the server that it last reached is one of several."""
+        return bool(self._server_info.get("cluster"))
+
     def abandon_requests(self) -> None:
         """Fail the requests in flight, whose replies were lost with the connection."""
         for reply in list(self._resp_map.values()):

@@ -5,6 +5,7 @@ import re
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from typing import TypeVar
 from urllib.parse import urlsplit
 
@@ -23,12 +24,17 @@ T = TypeVar("T")
 
 REQUEST_TIMEOUT = 3.0
 RETRY_SECONDS = 0.1
+REPLICAS = 3
+"""Of each stream, in a cluster."""
+
+_CLUSTER_TIMEOUT = 1.5
 _HEADER_ROOM = 256
 _SAFE_SERVER = (2, 10, 27)
+_NO_SUITABLE_PEERS = 10005
 
 
 class ConnectionEnded(Exception):
-    """NATS turned us away for good. Only a new start can help."""
+    """NATS turned us away for good, or is not safe to use. Only a new start can help."""
 
 
 class Connection:
@@ -42,26 +48,37 @@ class Connection:
         self._ended: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._last_error = ""
 
+    @property
+    def timeout(self) -> Seconds:
+        """In a cluster, a request may have gone to a node that is dead, and the next will not."""
+        return _CLUSTER_TIMEOUT if self.client.in_cluster else REQUEST_TIMEOUT
+
     async def call(self, action: Callable[[], Awaitable[T]]) -> T:
         """Run one operation of the client. JetStream's own refusals pass through as APIError."""
         # The client would buffer the message, and send it who knows how much later.
         if not self.client.is_connected:
             raise Unavailable(f"NATS at {self.address} is not reachable")
+        if self._refuse_old_cluster():
+            raise Unavailable(self._ended.result())
         task = asyncio.current_task()
         assert task
         cancellations = task.cancelling()
         try:
             return await action()
         except APIError as error:
-            if error.code == 503:
-                raise Unavailable(f"NATS at {self.address}: {error.description}") from error
+            if error.code == 503 or error.err_code == _NO_SUITABLE_PEERS:
+                raise self._unavailable(f": {error.description}") from error
             raise
         except (nats.errors.Error, OSError) as error:
-            raise Unavailable(f"NATS at {self.address} did not answer ({error})") from error
+            raise self._unavailable(f" did not answer ({error})") from error
         finally:
             # Python 3.11's wait_for, which the client uses, can swallow a cancellation.
             if task.cancelling() > cancellations:
                 raise asyncio.CancelledError
+
+    def _unavailable(self, how: str) -> Unavailable:
+        why = "; its cluster is choosing a leader, or lacks the nodes to" * self.client.in_cluster
+        return Unavailable(f"NATS at {self.address}{how}{why}")
 
     def check_size(self, data: bytes) -> None:
         # The client's own check forgets headers, and the server then hangs up for good.
@@ -69,17 +86,25 @@ class Connection:
         if len(data) > limit:
             raise TooLarge(len(data), limit)
 
+    async def stream_info(self, name: str, subjects: str | None = None) -> StreamInfo:
+        info = await self.call(lambda: self.js.stream_info(name, subjects))
+        # With no leader any replica answers, however far behind it is.
+        if self.client.in_cluster and not (info.cluster and info.cluster.leader):
+            raise self._unavailable(f" has no leader for {name}")
+        return info
+
     async def ensure_stream(self, config: StreamConfig) -> StreamInfo:
         """Create the stream if it is missing. One that exists is left as its operator has it."""
         try:
-            return await self.call(lambda: self.js.stream_info(config.name or ""))
+            return await self.stream_info(config.name or "")
         except NotFoundError:
+            if self.client.in_cluster:
+                config = replace(config, num_replicas=REPLICAS)
             return await self.call(lambda: self.js.add_stream(config))
 
     async def ended(self) -> None:
         """Wait for the connection to end for good, then raise."""
-        reason = await asyncio.shield(self._ended)
-        raise ConnectionEnded(f"NATS at {self.address} closed the connection: {reason}")
+        raise ConnectionEnded(await asyncio.shield(self._ended))
 
     async def open(self, name: str, tls: ssl.SSLContext | None, patience: Seconds | None) -> None:
         connecting = asyncio.ensure_future(
@@ -110,13 +135,31 @@ class Connection:
             while not connecting.done():
                 connecting.cancel()
                 await asyncio.wait((connecting,), timeout=RETRY_SECONDS)
-        version = self.client.connected_server_version
-        if (version.major, version.minor, version.patch) < _SAFE_SERVER:
+        self.js = self.client.jetstream(timeout=self.timeout)
+        if self._refuse_old_cluster():
+            await self.ended()
+        if version := self._old_version():
             logger.warning(
                 "this nats-server cannot sync each write, so a power cut can lose commits; "
                 "use 2.10.27 or newer",
-                version=f"{version.major}.{version.minor}.{version.patch}",
+                version=version,
             )
+
+    def _old_version(self) -> str:
+        """The server's, if it is too old."""
+        version = self.client.connected_server_version
+        numbers = (version.major, version.minor, version.patch)
+        return ".".join(map(str, numbers)) if numbers < _SAFE_SERVER else ""
+
+    def _refuse_old_cluster(self) -> bool:
+        """It is asked before each operation, since a reconnect can lead to another server."""
+        if version := self.client.in_cluster and self._old_version():
+            self._end(
+                f"NATS at {self.address} is a cluster with nats-server {version}, which can "
+                "accept two commits in the same place and so fork the log. "
+                "Upgrade every node to 2.10.27 or newer."
+            )
+        return bool(version)
 
     async def _error(self, error: Exception) -> None:
         # Over a WebSocket, the text would show a Python object.
@@ -124,7 +167,7 @@ class Connection:
         if "authorization violation" in text.lower() or isinstance(
             error, ssl.SSLCertVerificationError
         ):
-            self._end(text)
+            self._turned_away(text)
         elif text != self._last_error:
             logger.warning("trouble with NATS", address=self.address, error=text)
         self._last_error = text
@@ -139,7 +182,10 @@ class Connection:
             callback()
 
     async def _closed(self) -> None:
-        self._end(str(self.client.last_error))
+        self._turned_away(str(self.client.last_error))
+
+    def _turned_away(self, reason: str) -> None:
+        self._end(f"NATS at {self.address} closed the connection: {reason}")
 
     def _end(self, reason: str) -> None:
         if not self._ended.done():

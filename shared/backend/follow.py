@@ -3,6 +3,9 @@
 The client's ordered consumer drops messages when its queue overflows, and takes 19 s to resume
 after a server restart. So this pulls bounded batches from an ephemeral consumer with no acks,
 checks the delivery count for gaps, and after any doubt makes a new consumer from the last message.
+
+In a cluster the consumer lives on any one node, whose death closes no connection of ours. So there
+it is asked for heartbeats, and a short silence is a doubt.
 """
 
 import asyncio
@@ -10,19 +13,19 @@ import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from functools import partial
+from itertools import filterfalse
 
 from nats.aio.msg import Msg
 from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy
 from nats.js.errors import APIError
 
-from tidelog.shared.backend.connection import REQUEST_TIMEOUT, RETRY_SECONDS, Connection
+from tidelog.shared.backend.connection import RETRY_SECONDS, Connection
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES, Record, Unavailable
 
 _BATCH = 512
 _PULL_SECONDS = 5
-_PULL = json.dumps(
-    {"batch": _BATCH, "max_bytes": 2 * MAX_MESSAGE_BYTES, "expires": _PULL_SECONDS * 10**9}
-).encode()
+_HEARTBEAT_SECONDS = 1
+_PULL = {"batch": _BATCH, "max_bytes": 2 * MAX_MESSAGE_BYTES, "expires": _PULL_SECONDS * 10**9}
 
 Delivery = tuple[Record, int]
 """A message, and when the server stored it, in nanoseconds since the epoch."""
@@ -59,14 +62,17 @@ async def consume(
     subscription = await connection.call(lambda: client.subscribe(f"{inbox}.*", cb=mailbox.put))
     connection.on_reconnect.add(mailbox.close)
     subject = f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer.name}"
+    beat = _HEARTBEAT_SECONDS if client.in_cluster else 0
+    pull = json.dumps(_PULL | {"idle_heartbeat": beat * 10**9}).encode()
+    silence = (beat or _PULL_SECONDS) + connection.timeout
     pulls, delivered, awaited = 0, 0, 0
     try:
         while True:
             if awaited <= 0:
                 pulls, awaited = pulls + 1, _BATCH
-                await connection.call(partial(client.publish, subject, _PULL, f"{inbox}.{pulls}"))
-            messages, batch = await mailbox.take(_PULL_SECONDS + REQUEST_TIMEOUT), []
-            for message in messages:
+                await connection.call(partial(client.publish, subject, pull, f"{inbox}.{pulls}"))
+            messages, batch = await mailbox.take(silence), []
+            for message in filterfalse(_is_heartbeat, messages):
                 if message.reply:
                     *_, position, count, time, _ = message.reply.split(".")[:9]
                     delivered, awaited = delivered + 1, awaited - 1
@@ -77,7 +83,8 @@ async def consume(
                     return
                 elif message.subject == f"{inbox}.{pulls}":
                     awaited = 0
-            if not messages:
+            # A replica that is still catching up starts from its own end, and not from ours.
+            if not messages or (batch and batch[0][0].position <= after):
                 return
             if batch:
                 yield batch
@@ -86,6 +93,10 @@ async def consume(
         with suppress(Exception):
             await subscription.unsubscribe()
             await client.publish(f"$JS.API.CONSUMER.DELETE.{stream}.{consumer.name}")
+
+
+def _is_heartbeat(message: Msg) -> bool:
+    return not message.reply and (message.headers or {}).get("Status") == "100"
 
 
 def _ends_pull(status: Msg) -> bool:

@@ -46,6 +46,9 @@ async def nats_backend(connection: Connection) -> NatsBackend:
     for stream in (log.STREAM, vault.STREAM):
         await connection.ensure_stream(stream)
     snapshots = JetStreamSnapshots(connection)
+    if connection.client.in_cluster:
+        # A cluster can make a stream only while it has every node.
+        await connection.ensure_stream(snapshots.STREAM)
     return NatsBackend(MendedLog(log), NatsBus(connection), vault, snapshots, time.time, connection)
 
 
@@ -97,8 +100,7 @@ class JetStreamLog:
         raise KeyError(position)
 
     async def end(self) -> int:
-        info = await self._connection.call(lambda: self._connection.js.stream_info(LOG_STREAM))
-        return info.state.last_seq
+        return (await self._connection.stream_info(LOG_STREAM)).state.last_seq
 
     async def latest(self, writer: str) -> int:
         js, subject = self._connection.js, subjects.log(writer)
@@ -189,9 +191,7 @@ class JetStreamVault:
         return msgspec.json.decode(data, type=_Kept).values
 
     async def sweep(self, keep: Callable[[str], bool], older_than: Seconds) -> None:
-        info = await self._connection.call(
-            lambda: self._js.stream_info(self._NAME, subjects_filter=f"{self._VALUES}>")
-        )
+        info = await self._connection.stream_info(self._NAME, f"{self._VALUES}>")
         for subject in info.state.subjects or ():
             if not keep(subject.removeprefix(self._VALUES)):
                 with suppress(KeyError):

@@ -11,25 +11,24 @@ from tidelog.shared.backend.interface import Stock, Unavailable
 SNAPSHOT_STREAM = "TIDELOG_SNAPSHOTS"
 
 _PREFIX = "tidelog.snapshot."
-_STREAM = StreamConfig(
-    name=SNAPSHOT_STREAM,
-    subjects=[f"{_PREFIX}>"],
-    storage=StorageType.FILE,
-    max_msgs_per_subject=1,
-    discard=DiscardPolicy.NEW,
-)
 
 
 class JetStreamSnapshots:
+    STREAM = StreamConfig(
+        name=SNAPSHOT_STREAM,
+        subjects=[f"{_PREFIX}>"],
+        storage=StorageType.FILE,
+        max_msgs_per_subject=1,
+        discard=DiscardPolicy.NEW,
+    )
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._js = connection.js
 
     async def stock(self) -> Stock:
         with suppress(APIError):
-            info = await self._connection.call(
-                lambda: self._js.stream_info(SNAPSHOT_STREAM, subjects_filter=f"{_PREFIX}>")
-            )
+            info = await self._connection.stream_info(SNAPSHOT_STREAM, f"{_PREFIX}>")
             names = [subject.removeprefix(_PREFIX) for subject in info.state.subjects or ()]
             return Stock(names, info.state.bytes)
         return Stock([], 0)
@@ -45,7 +44,7 @@ class JetStreamSnapshots:
     async def put(self, name: str, data: bytes) -> None:
         self._connection.check_size(data)
         try:
-            await self._connection.ensure_stream(_STREAM)
+            await self._connection.ensure_stream(self.STREAM)
             await self._connection.call(lambda: self._js.publish(_PREFIX + name, data))
         except APIError as error:
             raise Unavailable(f"NATS refuses a snapshot: {error.description}") from error

@@ -12,6 +12,9 @@ HEARTBEAT = "tidelog.heartbeat"
 
 HEARTBEAT_SECONDS = 1.0
 
+TRAFFIC = "tidelog.traffic"
+"""Where there are several routers, each tells the others here what it has just carried."""
+
 ASSESSMENTS = "tidelog.assessments"
 """Ask with a list of uids, and the policy service says what those autoscalers make of the load."""
 

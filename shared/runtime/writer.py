@@ -72,8 +72,9 @@ class Writer:
                     await self._replica.reach(latest)
                     if self._head() != head:
                         return
-                    # What came after the head was no commit, and has been set aside.
-                    fence = latest
+                    # What came after the head was no commit, and has been set aside. Or a
+                    # cluster's new leader is itself still behind, and the fence must not follow it.
+                    fence = max(latest, head.position)
                 await asyncio.sleep(RETRY_SECONDS)
         finally:
             self.trouble = ""

@@ -10,7 +10,7 @@ from tests.support.documents import replica_set
 from tidelog.services.registry.rules import RULES
 from tidelog.services.replay.virtual_time import VirtualLoop
 from tidelog.shared.backend import subjects
-from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES, Unavailable
+from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES, Fenced, Unavailable
 from tidelog.shared.backend.memory import MemoryBus, MemoryLog, memory_backend
 from tidelog.shared.model import codec
 from tidelog.shared.model.answers import Answer
@@ -96,6 +96,31 @@ async def test_a_commit_of_unknown_outcome_lands_once(backend):
         async with running(unsure):
             assert verbs(await send_command(unsure.bus, apply("1"))) == ["created"]
         assert await unsure.log.end() == len(["took over", "applied"])
+
+
+class NewlyLedLog(MemoryLog):
+    """As a cluster's new leader can, it refuses each append once, and names an older head."""
+
+    def __init__(self):
+        super().__init__()
+        self.fences = []
+
+    async def append(self, writer, data, previous):
+        self.fences.append(previous)
+        if len(self.fences) % 2:
+            raise Fenced
+        return await super().append(writer, data, previous)
+
+    async def latest(self, writer):
+        return 0
+
+
+@in_virtual_time
+async def test_a_commit_that_a_lagging_leader_refuses_is_sent_again_with_the_same_fence(backend):
+    lagging = replace(backend, log=NewlyLedLog())
+    async with running(lagging):
+        assert verbs(await send_command(lagging.bus, apply("1"))) == ["created"]
+    assert lagging.log.fences == [0, 0, 1, 1]
 
 
 @in_virtual_time
