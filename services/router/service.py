@@ -11,6 +11,7 @@ from tidelog.services.router.haproxy.traffic import TrafficLog
 from tidelog.services.router.meter import Meter
 from tidelog.services.router.router import ProxyAway, Router
 from tidelog.services.router.rules import RULES
+from tidelog.services.router.totals import Totals
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend, Unavailable
 from tidelog.shared.config import RouterConfig
@@ -30,16 +31,19 @@ def build(backend: Backend, config: RouterConfig) -> Runtime:
 
 async def _work(config: RouterConfig, runtime: Runtime) -> None:
     proxy, log = HAProxy(config), TrafficLog(config.directory)
-    router = Router(runtime, config.host, proxy)
+    router, totals = Router(runtime, config.host, proxy), Totals(runtime)
     await run_together(
         log.listen(),
         answer_holds(runtime, config.directory),
         router.run(),
-        _measure(runtime, router, proxy, log),
+        totals.listen(),
+        _measure(runtime, router, proxy, log, totals),
     )
 
 
-async def _measure(runtime: Runtime, router: Router, proxy: HAProxy, log: TrafficLog) -> None:
+async def _measure(
+    runtime: Runtime, router: Router, proxy: HAProxy, log: TrafficLog, totals: Totals
+) -> None:
     meter, last = Meter(runtime.world), time.monotonic()
     # HAProxy hands over what it logged while no router listened, which would read as a burst.
     trusted_from = last + _BACKLOG_SECONDS if runtime.world.all(Service) else last
@@ -50,12 +54,13 @@ async def _measure(runtime: Runtime, router: Router, proxy: HAProxy, log: Traffi
         with suppress(ProxyAway):
             survey = await proxy.master.survey()
             haproxy = survey and {"pid": survey.pid, "version": survey.current.version}
-            runtime.details = {"haproxy": haproxy}
+            runtime.details["haproxy"] = haproxy
         began, last = last, time.monotonic()
         traffic = log.take(survey)
         if began < trusted_from:
             continue
         samples = meter.samples(router.routes, traffic, last - began, runtime.now())
+        samples = await totals.share(samples)
         size = min(_SAMPLES_A_MESSAGE, runtime.world.settings.max_samples_per_message)
         for first in range(0, len(samples), size):
             with suppress(Unavailable):

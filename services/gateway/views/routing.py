@@ -14,7 +14,7 @@ def service_annotations(service: Service) -> Labels:
 
 
 def service_status(world: World, service: Service) -> Json:
-    listeners = _listeners(service)
+    listeners = _listeners(world, service)
     problem = "; ".join(str(listener) for _, listener in listeners if listener.problem)
     address = next((listener.address for _, listener in listeners if listener.address), None)
     ports = [
@@ -43,7 +43,7 @@ def service_status(world: World, service: Service) -> Json:
 
 
 def service_cells(world: World, service: Service) -> tuple[dict[str, object], dict[str, object]]:
-    listeners = [listener for _, listener in _listeners(service)]
+    listeners = [listener for _, listener in _listeners(world, service)]
     protocols = {listener.port: listener.protocol for listener in listeners}
     ports = (
         f"{p.port}{f':{p.node_port}' if p.node_port else ''}/{protocols.get(p.port, 'TCP')}"
@@ -67,7 +67,7 @@ def service_lines(world: World, service: Service) -> Page:
         field("Type", service.spec.service_type),
     ]
     for port in service.spec.ports:
-        own = [listener for _, listener in _listeners(service) if listener.port == port.port]
+        own = [listener for _, listener in _listeners(world, service) if listener.port == port.port]
         endpoints = _endpoints(world, service, port)
         unreachable = not endpoints and any(
             pod.address_of(port.target) is None for pod in world.pods_behind(service)
@@ -95,8 +95,11 @@ def service_lines(world: World, service: Service) -> Page:
     return lines
 
 
-def _listeners(service: Service) -> list[tuple[str, Listener]]:
-    return [(router, each) for router, own in service.listeners.items() for each in own]
+def _listeners(world: World, service: Service) -> list[tuple[str, Listener]]:
+    """A router that went with its host could not take its last word back."""
+    routers = sorted(service.listeners)
+    present = [name for name in routers if (host := world.host(name)) and not host.lost]
+    return [(router, each) for router in present or routers for each in service.listeners[router]]
 
 
 def _attached(world: World, service: Service) -> list[Pod]:

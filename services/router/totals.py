@@ -1,0 +1,85 @@
+"""One figure for what several routers carry between them.
+
+Samples of a latency or an error can be pooled. But each router sees only its part of a rate, and an
+average of the parts would be a fraction of the truth. So the routers tell each other their parts,
+and the first by name of those that are alive publishes the sums.
+"""
+
+import asyncio
+from collections import defaultdict
+from contextlib import suppress
+
+from tidelog.shared.backend import subjects
+from tidelog.shared.backend.interface import TooLarge, Unavailable
+from tidelog.shared.model import codec
+from tidelog.shared.model.base import Instant, Seconds, Value
+from tidelog.shared.model.hosts import Host
+from tidelog.shared.runtime.runtime import Runtime
+from tidelog.shared.samples import OWN_NAMESPACE, Sample
+
+_ADDED_UP = ("requests_per_second", "concurrency")
+_GATHERING: Seconds = 0.2
+"""The routers all measure at the same point of each second."""
+_FRESH: Seconds = 1.5
+
+_Series = tuple[str, tuple[tuple[str, str], ...]]
+
+
+class _Part(Value):
+    router: str
+    values: list[tuple[_Series, float]]
+
+
+_decode = codec.decoder(_Part)
+
+
+class Totals:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._heard: dict[str, tuple[Instant, _Part]] = {}
+
+    async def listen(self) -> None:
+        async with self._runtime.backend.bus.serve(subjects.TRAFFIC, self._hear):
+            await asyncio.Event().wait()
+
+    async def share(self, samples: list[Sample]) -> list[Sample]:
+        """Takes what this router has measured, and returns what it is to publish."""
+        runtime, measured = self._runtime, self._runtime.now()
+        routers = [name for name in runtime.world.holders if name.startswith(subjects.router(""))]
+        if len(routers) == 1 or not samples:
+            return samples
+        values = [
+            ((each.name, tuple(each.dimensions.items())), each.value or 0)
+            for each in samples
+            if each.name in _ADDED_UP
+        ]
+        own = _Part(runtime.name, values)
+        with suppress(Unavailable, TooLarge):
+            await runtime.backend.bus.publish(subjects.TRAFFIC, codec.encode(own))
+        await asyncio.sleep(_GATHERING)
+        others = [part for at, part in self._heard.values() if abs(runtime.now() - at) < _FRESH]
+        pooled = [each for each in samples if each.name not in _ADDED_UP]
+        if any(part.router < own.router for part in others):
+            return pooled
+        sums = _sums([own, *others], measured)
+        # A silent router's HAProxy may be busy, so nothing is called idle until its host is lost.
+        expected = {subjects.router(host.name) for host in runtime.world.all(Host) if not host.lost}
+        silent = expected.intersection(routers) - {part.router for part in (own, *others)}
+        return pooled + [each for each in sums if each.value or not silent]
+
+    async def _hear(self, data: bytes) -> None:
+        with suppress(*codec.UNREADABLE):
+            part = _decode(data)
+            if part.router != self._runtime.name and part.router in self._runtime.world.holders:
+                self._heard[part.router] = (self._runtime.now(), part)
+
+
+def _sums(parts: list[_Part], now: Instant) -> list[Sample]:
+    sums: dict[_Series, float] = defaultdict(float)
+    for part in parts:
+        for series, value in part.values:
+            sums[series] += value
+    return [
+        Sample(name, round(value, 2), namespace=OWN_NAMESPACE, dimensions=dict(pairs), time=now)
+        for (name, pairs), value in sums.items()
+    ]
