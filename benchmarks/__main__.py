@@ -14,6 +14,7 @@ NAMES = [
     "throughput",
     "kubernetes",
     "size",
+    "failover",
 ]
 
 chosen = sys.argv[1:] or NAMES

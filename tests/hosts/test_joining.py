@@ -41,7 +41,7 @@ def first(nats_program, tmp_path_factory):
 
 @pytest.fixture
 def way_in(first):
-    return joining.read_token(first.invitation.token, "localhost", first.port)
+    return joining.read_token(first.invitation.token, ["localhost"], first.port)
 
 
 def hosts(tidelog):
@@ -115,7 +115,7 @@ def test_a_wrong_token_server_or_version_is_refused_in_so_many_words(way_in, tmp
 @pytest.mark.parametrize("damage", [lambda t: t[:-9], lambda t: t[1:], lambda _: "", "é{}".format])
 def test_a_damaged_token_is_refused(first, damage):
     with pytest.raises(click.ClickException, match="tidelog invite"):
-        joining.read_token(damage(first.invitation.token), "localhost", first.port)
+        joining.read_token(damage(first.invitation.token), ["localhost"], first.port)
 
 
 def test_a_skewed_clock_gets_a_warning(way_in, monkeypatch):

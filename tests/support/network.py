@@ -4,10 +4,12 @@ Their switch is a namespace too, so nothing is added to the real machine's netwo
 can reach it.
 """
 
+import ctypes
 import os
 import shutil
 import subprocess
 import sys
+from itertools import count
 
 import psutil
 import pytest
@@ -31,8 +33,11 @@ class Machine(Tidelog):
         self.name, self.address = name, address
         # The engine's containers would be on the real machine.
         self.environ["DOCKER_HOST"] = f"unix://{home}/no-docker.sock"
+        self.boot()
+
+    def boot(self):
         self._unshare = subprocess.Popen(
-            [*_UNSHARE, sys.executable, "-IS", "-c", _INIT, name],
+            [*_UNSHARE, sys.executable, "-IS", "-c", _INIT, self.name],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
@@ -47,6 +52,11 @@ class Machine(Tidelog):
     def ip(self, *commands):
         for command in commands:
             self.output("ip", *command.split())
+
+    def enter(self):
+        """From now on, the calling thread's connections start on this machine."""
+        with open(f"/proc/{self.init.pid}/ns/net") as namespace:  # noqa: PTH123
+            assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
 
     def processes(self):
         """The command line of all that it runs in the background."""
@@ -64,39 +74,62 @@ class Network:
         self._switch = Machine("switch", None, directory / "switch")
         self._switch.ip("link add name switch up type bridge")
         self.machines = []
+        self._cables = count()
 
     def add(self, name):
         machine = Machine(name, f"10.77.0.{len(self.machines) + 1}", self._directory / name)
         self.machines.append(machine)
-        veth = f"link add name {name} up type veth peer name eth0 netns /proc/self/fd/0"
+        self._plug_in(machine)
+        return machine
+
+    def crash(self, machine):
+        """As in a power cut, nobody is told."""
+        self.cut_off(machine)
+        machine.power_off()
+
+    def power_on(self, machine):
+        machine.boot()
+        self._plug_in(machine)
+
+    def _plug_in(self, machine):
+        machine.cable = f"cable{next(self._cables)}"
+        mac = f"02:00:00:00:00:{self.machines.index(machine):02x}"
+        peer = f"name eth0 address {mac} netns /proc/self/fd/0"
+        veth = f"link add name {machine.cable} up type veth peer {peer}"
         with open(f"/proc/{machine.init.pid}/ns/net") as namespace:  # noqa: PTH123
             subprocess.run([*self._switch.prefix, "ip", *veth.split()], stdin=namespace, check=True)
         machine.ip(f"address add {machine.address}/24 dev eth0", "link set eth0 up")
         self.connect(machine)
-        return machine
 
     def connect(self, machine):
-        self._switch.ip(f"link set dev {machine.name} master switch")
+        self._switch.ip(f"link set dev {machine.cable} master switch")
 
     def cut_off(self, machine):
         """Its link stays up and its packets vanish, so neither side is told."""
-        self._switch.ip(f"link set dev {machine.name} nomaster")
+        self._switch.ip(f"link set dev {machine.cable} nomaster")
 
     def close(self):
         for machine in (*self.machines, self._switch):
             machine.power_off()
 
 
-@pytest.fixture
-def network(nats_program, tmp_path):
+def obstacle():
+    """Why no network can be made here."""
     if sys.platform != "linux" or os.geteuid() or not all(map(shutil.which, ("ip", "nsenter"))):
-        pytest.skip("hosts in namespaces need Linux, root, iproute2 and util-linux")
+        return "hosts in namespaces need Linux, root, iproute2 and util-linux"
     pair = ("ip link add name one type bridge", "ip link add name two type veth")
     trial = subprocess.run(
         [*_UNSHARE, "sh", "-ec", ";".join(pair)], capture_output=True, check=False
     )
     if trial.returncode:
-        pytest.skip(f"hosts in namespaces cannot be made here: {trial.stderr.decode().strip()}")
+        return f"hosts in namespaces cannot be made here: {trial.stderr.decode().strip()}"
+    return ""
+
+
+@pytest.fixture
+def network(nats_program, tmp_path):
+    if reason := obstacle():
+        pytest.skip(reason)
     network = Network(tmp_path)
     yield network
     network.close()

@@ -15,6 +15,7 @@ _SECTIONS = {
         "env": "env",
         "invite": "invite",
         "join": "join",
+        "cluster": "cluster",
         "systemd": "systemd",
         "run": "run",
         "version": "version",

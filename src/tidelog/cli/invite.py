@@ -28,7 +28,8 @@ def invite(output: str | None) -> None:
         warn(["Tidelog is not up, and no host can join until it is."])
     if is_loopback(profile.address):
         warn([f"{profile.address} is a loopback address here, so no other machine can reach it."])
-    server = endpoint(profile.address, door.port)
+    addresses = profile.cluster.nodes.values() if profile.cluster else [profile.address]
+    server = ",".join(endpoint(address, door.port) for address in addresses)
     token = joining.token(door.password, certificates.authority(home))
     command = shlex.join(["tidelog", "join", server, "--token", token])
     if output:

@@ -11,7 +11,14 @@ from tidelog.local.home import Home, host_name
 from tidelog.local.ports import require_own
 
 
-def _server(_: click.Context, __: click.Parameter, given: str) -> tuple[str, int]:
+def _servers(_: click.Context, __: click.Parameter, given: str) -> tuple[tuple[str, ...], int]:
+    addresses, ports = zip(*map(_server, given.split(",")), strict=True)
+    if len(set(ports)) > 1:
+        raise click.BadParameter("every node of a cluster has the same port.")
+    return addresses, ports[0]
+
+
+def _server(given: str) -> tuple[str, int]:
     try:
         url = urlsplit(f"//{given}")
         if url.hostname and url.port and url.netloc == given and "@" not in given:
@@ -22,7 +29,7 @@ def _server(_: click.Context, __: click.Parameter, given: str) -> tuple[str, int
 
 
 @click.command()
-@click.argument("server", callback=_server)
+@click.argument("server", callback=_servers)
 @click.option(
     "--token",
     envvar="TIDELOG_JOIN_TOKEN",
@@ -38,14 +45,16 @@ def _server(_: click.Context, __: click.Parameter, given: str) -> tuple[str, int
 )
 @host_options.zone()
 @host_options.labels()
+@click.option("--router", is_flag=True, help="Also serve every Service here. It is kept.")
 def join(
     *,
-    server: tuple[str, int],
+    server: tuple[tuple[str, ...], int],
     token: str,
     name: str | None,
     address: str | None,
     zone: str | None,
     labels: dict[str, str] | None,
+    router: bool,
 ) -> None:
     """Make this machine a further host of a Tidelog.
 
@@ -66,7 +75,9 @@ def join(
     warn(warnings)
 
     home = Home.prepare()
-    profile = replace(home.profile, host=name, first_host=first)
+    profile = replace(
+        home.profile, host=name, first_host=first, router=router or home.profile.router
+    )
     control.change(home, profile.placed(address, zone, labels))
     control.start()
     say(f"Host {name} has joined, at {address}, with its home in {home.path}.")

@@ -29,6 +29,7 @@ def status(output: str | None) -> None:
         print_data(report, output)
     else:
         _print_parts(parts(report))
+        _print_nodes(report)
         _print_details(report)
     warn(
         f"{name} runs Tidelog {service['version']}, and this is {VERSION}."
@@ -36,6 +37,7 @@ def status(output: str | None) -> None:
         if service.get("version") not in (None, "", VERSION)
     )
     problems = not_ready(report)
+    problems |= {name: "" for name, node in report.get("nodes", {}).items() if node["lacks"]}
     if home and not report["supervisor"]["pid"]:
         if any(map(home.pid, (NATS, *report["services"]))):
             warn(["the supervisor has died, so nothing restarts a service. Run `tidelog up`."])
@@ -87,6 +89,24 @@ def _print_parts(parts: dict[str, Json]) -> None:
         for name, part in parts.items()
     ]
     print_rows([("NAME", "PID", "RESTARTS", "STATUS"), *rows])
+
+
+def _print_nodes(report: Json) -> None:
+    def acting(node: str) -> str:
+        services = report["services"].items()
+        return ",".join(
+            name
+            for name, service in services
+            if service["details"].get("host") == node and name.split(".")[0] not in {AGENT, ROUTER}
+        )
+
+    rows = [
+        (name, f"{len(node['holds'])}/{len(node['holds'] + node['lacks'])}", acting(name) or "-")
+        for name, node in report.get("nodes", {}).items()
+    ]
+    if rows:
+        say()
+        print_rows([("NODE", "STREAMS", "ACTS FOR"), *rows])
 
 
 def _print_details(report: Json) -> None:

@@ -23,6 +23,12 @@ from tidelog.local.home import SUPERVISOR, Home
 @host_options.address(help="Where pods listen, and further hosts join.  [at first: 127.0.0.1]")
 @host_options.zone()
 @host_options.labels()
+@click.option(
+    "--cluster",
+    "cluster_file",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Be the node with this --address, of the cluster that `tidelog cluster` wrote there.",
+)
 @click.option("--keep-pods", is_flag=True, help="Leave the pods running on Ctrl-C or TERM.")
 def up(
     *,
@@ -34,6 +40,7 @@ def up(
     address: str | None,
     zone: str | None,
     labels: dict[str, str] | None,
+    cluster_file: Path | None,
     keep_pods: bool,
 ) -> None:
     """Start Tidelog on this machine.
@@ -49,6 +56,10 @@ def up(
     if detach and keep_pods:
         raise click.UsageError("with --detach, give --keep-pods to `down`.")
     home = Home.prepare(nats_port=nats_port, api_port=api_port)
+    if cluster_file:
+        from tidelog.local.cluster import enrol
+
+        home = enrol(home, cluster_file, address)
     home = change(home, home.profile.placed(address, zone, labels).with_door(join_port))
     if detach or home.pid(SUPERVISOR):
         started = launch(home, one_process=one_process)
@@ -94,6 +105,12 @@ def _announce(home: Home, state: str, *, attached: bool) -> None:
     from tidelog.local.access import ApiAccess
     from tidelog.local.readiness import wait_until_ready
 
+    if home.profile.cluster:
+        from tidelog.local.cluster import awaited
+
+        if absent := awaited(home):
+            click.echo(f"{home.profile.host} is up, and waits for {' and '.join(absent)}.")
+            return
     wait_until_ready(home)
     if first := home.profile.first_host:
         click.echo(f"The agent of {home.profile.host} {state}. The first host is {first.address}.")

@@ -2,7 +2,6 @@
 
 import ipaddress
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -37,6 +36,26 @@ def authority(home: Home) -> str:
     return _authority(home)[0].public_bytes(serialization.Encoding.PEM).decode()
 
 
+def new_authority() -> bytes:
+    """Its certificate and its key, in PEM."""
+    key, name = ec.generate_private_key(ec.SECP256R1()), _subject("Tidelog")
+    identifier = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
+    draft = (
+        _draft(name, name, key, datetime.now(UTC), _NEVER)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+        .add_extension(_SIGNS_CERTIFICATES, critical=True)
+        .add_extension(identifier, critical=False)
+    )
+    return _pem(draft.sign(key, hashes.SHA256()), key)
+
+
+def read_authority(pem: bytes) -> tuple[x509.Certificate, ec.EllipticCurvePrivateKey]:
+    key = serialization.load_pem_private_key(pem, password=None)
+    if not isinstance(key, ec.EllipticCurvePrivateKey):
+        raise ValueError("the key is of another kind")  # noqa: TRY004 - it is the file's fault
+    return x509.load_pem_x509_certificate(pem), key
+
+
 def renew(home: Home, now: datetime | None = None) -> bool:
     """See that NATS has a lasting certificate for its address. True if that took a new one."""
     now, file = now or datetime.now(UTC), home.certificate_file
@@ -49,32 +68,22 @@ def renew(home: Home, now: datetime | None = None) -> bool:
         if fits and old.not_valid_before_utc <= now < old.not_valid_after_utc - RENEWAL:
             return False
     key = ec.generate_private_key(ec.SECP256R1())
+    # A cluster's nodes show their certificates to each other both ways.
+    uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
     draft = (
         _draft(_subject("Tidelog NATS"), issuer.subject, key, now, now + LIFETIME)
         .add_extension(names, critical=False)
         .add_extension(signer, critical=False)
-        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+        .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
     )
-    _keep(file, draft.sign(issuer_key, hashes.SHA256()), key)
+    write_privately(file, _pem(draft.sign(issuer_key, hashes.SHA256()), key))
     return True
 
 
 def _authority(home: Home) -> tuple[x509.Certificate, ec.EllipticCurvePrivateKey]:
-    file = home.path / "authority.pem"
-    if not file.exists():
-        new, name = ec.generate_private_key(ec.SECP256R1()), _subject("Tidelog")
-        identifier = x509.SubjectKeyIdentifier.from_public_key(new.public_key())
-        draft = (
-            _draft(name, name, new, datetime.now(UTC), _NEVER)
-            .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-            .add_extension(_SIGNS_CERTIFICATES, critical=True)
-            .add_extension(identifier, critical=False)
-        )
-        _keep(file, draft.sign(new, hashes.SHA256()), new)
-    data = file.read_bytes()
-    key = serialization.load_pem_private_key(data, password=None)
-    assert isinstance(key, ec.EllipticCurvePrivateKey)
-    return x509.load_pem_x509_certificate(data), key
+    if not home.authority_file.exists():
+        write_privately(home.authority_file, new_authority())
+    return read_authority(home.authority_file.read_bytes())
 
 
 def _draft(
@@ -101,7 +110,7 @@ def _name(address: str) -> x509.GeneralName:
         return x509.DNSName(address)
 
 
-def _keep(file: Path, certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> None:
+def _pem(certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> bytes:
     pem = serialization.Encoding.PEM
     secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    write_privately(file, certificate.public_bytes(pem) + secret)
+    return certificate.public_bytes(pem) + secret

@@ -89,8 +89,11 @@ def _clear_the_way(home: Home) -> None:
         require_free(profile.nats_port, "NATS", "TIDELOG_NATS_PORT")
         require_free(profile.api_port, "the API", "TIDELOG_API_PORT")
     if door := home.door:
-        require_free(door.port, "further hosts", "TIDELOG_JOIN_PORT", profile.address)
+        setting = "" if profile.cluster else "TIDELOG_JOIN_PORT"
+        require_free(door.port, "further hosts", setting, profile.address)
         keep_certificate_fresh(home)
+    if cluster := profile.cluster:
+        require_free(cluster.port, "the cluster's other nodes", "", profile.address)
 
 
 def change(home: Home, profile: Profile) -> Home:

@@ -14,12 +14,13 @@ from msgspec.structs import replace
 
 from tidelog.local.locks import exclusively, holder
 from tidelog.local.ports import LOOPBACK, endpoint, pick_port
-from tidelog.shared.config import AGENT, SERVICES, AgentConfig
+from tidelog.shared.config import AGENT, ROUTER, SERVICES, AgentConfig
 
 FORMAT = 1
 DEFAULT_NATS_PORT = 4222
 DEFAULT_API_PORT = 7420
 DEFAULT_JOIN_PORT = 7421
+DEFAULT_PEER_PORT = 7422
 NATS_USER = "tidelog"
 AGENT_USER = "agent"
 METRICS_USER = "metrics"
@@ -37,7 +38,7 @@ HOST_NAME = rf"^(?=.{{1,253}}$){_LABEL}(\.{_LABEL})*\Z"
 
 _Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
 _PASSWORD = r"^[-_A-Za-z0-9]+\Z"  # noqa: S105
-_Credential = Annotated[str, msgspec.Meta(pattern=_PASSWORD)]
+Credential = Annotated[str, msgspec.Meta(pattern=_PASSWORD)]
 """It needs no quoting in a URL or a header."""
 
 
@@ -45,7 +46,16 @@ class Door(msgspec.Struct, frozen=True):
     """Where further hosts come in."""
 
     port: _Port
-    password: _Credential
+    password: Credential
+
+
+class Cluster(msgspec.Struct, frozen=True):
+    """The nodes that keep one log between them."""
+
+    nodes: dict[Annotated[str, msgspec.Meta(pattern=HOST_NAME)], str]
+    """The address of each, by its name."""
+    port: _Port
+    """Where they reach each other."""
 
 
 class FirstHost(msgspec.Struct, frozen=True):
@@ -53,15 +63,22 @@ class FirstHost(msgspec.Struct, frozen=True):
 
     address: str
     port: _Port
-    password: _Credential
+    password: Credential
     authority: str
     """The only certificate that it trusts, in PEM."""
     machine: str
     """Tells this machine from another that is given the same name."""
+    others: tuple[str, ...] = ()
+    """In a cluster, the other nodes' addresses. Any node will do."""
+
+    @property
+    def addresses(self) -> tuple[str, ...]:
+        return (self.address, *self.others)
 
     @property
     def url(self) -> str:
-        return f"wss://{AGENT_USER}:{self.password}@{endpoint(self.address, self.port)}"
+        servers = (endpoint(address, self.port) for address in self.addresses)
+        return ",".join(f"wss://{AGENT_USER}:{self.password}@{server}" for server in servers)
 
     @staticmethod
     def is_password(text: str) -> bool:
@@ -79,18 +96,26 @@ class Profile(_Versioned, frozen=True, omit_defaults=True):
     """Kept, since a machine's own name changes with its network, or its container."""
     nats_port: _Port
     api_port: _Port
-    nats_password: _Credential
-    token: _Credential
-    metrics_token: _Credential
+    nats_password: Credential
+    token: Credential
+    metrics_token: Credential
     address: str = LOOPBACK
     zone: str | None = None
     labels: dict[str, str] = {}
     door: Door | None = None
     first_host: FirstHost | None = None
     """Set on a further host, which has no use for the ports and credentials above."""
+    router: bool = False
+    """Whether a further host runs one."""
+    cluster: Cluster | None = None
 
     def placed(self, address: str | None, zone: str | None, labels: dict[str, str] | None) -> Self:
         """What is None stays as it is, and what is empty is taken away."""
+        if self.cluster and address not in (None, self.address):
+            raise click.ClickException(
+                f"This is {self.host} of a cluster, whose other nodes know it as {self.address}. "
+                "A node's address cannot change."
+            )
         return replace(
             self,
             address=address or self.address,
@@ -102,6 +127,8 @@ class Profile(_Versioned, frozen=True, omit_defaults=True):
         """The first host gets one along with its address, and keeps it from then on."""
         if self.first_host or (self.address == LOOPBACK and not port):
             return self
+        if self.cluster and self.door and port not in (None, self.door.port):
+            raise click.ClickException(f"Every node of this cluster has port {self.door.port}.")
         door = self.door or Door(port or pick_port(DEFAULT_JOIN_PORT), secrets.token_hex(24))
         return replace(self, door=replace(door, port=port or door.port))
 
@@ -205,12 +232,18 @@ class Home:
         return self.path / "server.pem"
 
     @property
+    def authority_file(self) -> Path:
+        return self.path / "authority.pem"
+
+    @property
     def log_file(self) -> Path:
         return self.path / "tidelog.log"
 
     @property
     def services(self) -> tuple[str, ...]:
-        return (AGENT,) if self.profile.first_host else SERVICES
+        if not self.profile.first_host:
+            return SERVICES
+        return (AGENT, ROUTER) if self.profile.router else (AGENT,)
 
     @property
     def agent(self) -> AgentConfig:

@@ -6,6 +6,7 @@ import secrets
 import socket
 import ssl
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def token(password: str, authority: str) -> str:
     return f"tl1.{password}.{certificate.rstrip('=')}"
 
 
-def read_token(text: str, address: str, port: int) -> FirstHost:
+def read_token(text: str, addresses: Sequence[str], port: int) -> FirstHost:
     try:
         version, password, certificate = text.strip().split(".")
         authority = ssl.DER_cert_to_PEM_cert(base64.urlsafe_b64decode(f"{certificate}=="))
@@ -45,17 +46,21 @@ def read_token(text: str, address: str, port: int) -> FirstHost:
         raise click.ClickException(f"The token is damaged or cut short. {_ASK_AGAIN}") from None
     if version != "tl1" or not FirstHost.is_password(password):
         raise click.ClickException(f"This Tidelog cannot read the token. {_ASK_AGAIN}")
-    return FirstHost(address, port, password, authority, machine=secrets.token_hex(8))
+    address, *others = addresses
+    return FirstHost(address, port, password, authority, secrets.token_hex(8), tuple(others))
 
 
 def own_address(first: FirstHost) -> str:
     """The address by which this machine reaches the first host."""
-    try:
-        with socket.create_connection((first.address, first.port), _PATIENCE_SECONDS) as probe:
-            address: str = probe.getsockname()[0]
-            return address
-    except OSError as error:
-        raise _unreachable(first, error.strerror or str(error)) from None
+    reason = ""
+    for server in first.addresses:
+        try:
+            with socket.create_connection((server, first.port), _PATIENCE_SECONDS) as probe:
+                address: str = probe.getsockname()[0]
+                return address
+        except OSError as error:
+            reason = error.strerror or str(error)
+    raise _unreachable(first, reason)
 
 
 def earlier_home(path: Path | None = None) -> Home | None:
@@ -108,7 +113,8 @@ def introduce(first: FirstHost, name: str, home: Home | None) -> tuple[FirstHost
 async def _look_around(first: FirstHost, name: str) -> tuple[float, Host | None]:
     """How far this machine's clock is ahead, and the host that has this name."""
     tls = trusting(first.authority)
-    async with connect(first.url, name="join", tls=tls, patience=_PATIENCE_SECONDS) as connection:
+    patience = _PATIENCE_SECONDS * len(first.addresses)
+    async with connect(first.url, name="join", tls=tls, patience=patience) as connection:
         backend = await nats_backend(connection)
         asked = time.time()
         health = await ask_health(backend.bus, GROUP_MANAGER, _PATIENCE_SECONDS)

@@ -1,7 +1,8 @@
 """The private nats-server that holds a home's log.
 
 Its client port cannot require TLS of some clients and spare others, so that port stays on
-loopback. Further hosts come in by its WebSocket port, which speaks nothing but TLS.
+loopback. Further hosts come in by its WebSocket port, which speaks nothing but TLS. A cluster's
+nodes reach each other on a third port, where each must show a certificate from their own authority.
 """
 
 import json
@@ -10,7 +11,15 @@ import signal
 from pathlib import Path
 from typing import NoReturn
 
-from tidelog.local.home import AGENT_USER, METRICS_USER, NATS, NATS_USER, Home, write_privately
+from tidelog.local.home import (
+    AGENT_USER,
+    METRICS_USER,
+    NATS,
+    NATS_USER,
+    Cluster,
+    Home,
+    write_privately,
+)
 from tidelog.local.ports import endpoint
 from tidelog.shared import pod_access
 from tidelog.shared.backend import subjects
@@ -18,7 +27,7 @@ from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES
 from tidelog.shared.backend.jetstream import LOG_STREAM, VAULT_BUCKET
 from tidelog.shared.backend.snapshots import SNAPSHOT_STREAM
 from tidelog.shared.backend.subjects import SAMPLES
-from tidelog.shared.config import GROUP_MANAGER
+from tidelog.shared.config import GROUP_MANAGER, POLICY
 
 _LOG_FILE = "nats.log"
 
@@ -83,28 +92,56 @@ def _configuration(home: Home, listen: str, *, log_to_file: bool) -> str:
             "listen": endpoint(home.profile.address, door.port),
             "tls": {"cert_file": pem, "key_file": pem},
         }
+    if cluster := home.profile.cluster:
+        settings |= _as_node(home, cluster)
     if log_to_file:
         settings |= {"log_file": str(log_file(home)), "logfile_size_limit": 2**22}
         settings |= {"logfile_max_num": 2}
     return json.dumps(settings, indent=2, ensure_ascii=False)
 
 
+def _as_node(home: Home, cluster: Cluster) -> dict[str, object]:
+    own, pem = home.profile, str(home.certificate_file)
+    others = (address for name, address in cluster.nodes.items() if name != own.host)
+    return {
+        "server_name": own.host,
+        # Until a silent node's connections are closed, requests for its services wait in vain.
+        "ping_interval": "1s",
+        "ping_max": 3,
+        "cluster": {
+            "name": "tidelog",
+            "listen": endpoint(own.address, cluster.port),
+            "routes": [f"nats://{endpoint(address, cluster.port)}" for address in others],
+            # Another node's client port is on its own loopback.
+            "no_advertise": True,
+            "tls": {"cert_file": pem, "key_file": pem, "ca_file": str(home.authority_file)},
+        },
+    }
+
+
 def _agents(password: str) -> dict[str, object]:
-    """What an agent does. docs/hosts.md says how much that is."""
-    agents, replies = subjects.agent(">"), "_INBOX.>"
+    """What a further host's agent and router do. docs/hosts.md says how much that is."""
+    writers, replies = (subjects.agent(">"), subjects.router(">")), "_INBOX.>"
     streams = (LOG_STREAM, SNAPSHOT_STREAM, f"KV_{VAULT_BUCKET}")
     publish = [
-        subjects.log(agents),
-        subjects.health(agents),
-        subjects.health(GROUP_MANAGER),
+        *map(subjects.log, writers),
+        *map(subjects.health, (*writers, GROUP_MANAGER)),
+        subjects.inbox(POLICY),
         subjects.HEARTBEAT,
+        subjects.TRAFFIC,
         f"{SAMPLES}.>",
         replies,
         *(f"$JS.API.STREAM.{verb}.{name}" for verb in ("INFO", "MSG.GET") for name in streams),
         f"$JS.API.CONSUMER.CREATE.{LOG_STREAM}",
         *(f"$JS.API.CONSUMER.{verb}.{LOG_STREAM}.>" for verb in ("CREATE", "MSG.NEXT", "DELETE")),
     ]
-    subscribe = [subjects.inbox(agents), subjects.health(agents), pod_access.subject(">"), replies]
+    subscribe = [
+        *map(subjects.inbox, writers),
+        *map(subjects.health, writers),
+        pod_access.subject(">"),
+        subjects.TRAFFIC,
+        replies,
+    ]
     return {
         "user": AGENT_USER,
         "password": password,

@@ -36,9 +36,10 @@ def require_own(address: str) -> None:
 
 def require_free(port: int, purpose: str, setting: str, address: str = LOOPBACK) -> None:
     if problem := _obstacle(port, address):
+        move = f", or move to another by starting once with {setting} set" if setting else ""
         raise click.ClickException(
             f"Port {port}, which this home keeps for {purpose}, cannot be used: {problem}. "
-            f"Free it, or move to another by starting once with {setting} set."
+            f"Free it{move}."
         )
 
 

@@ -28,6 +28,7 @@ from tidelog.shared.config import AGENT, GATEWAY, ROUTER, AgentConfig, GatewayCo
 from tidelog.shared.model import codec
 from tidelog.shared.model.commit import UPGRADE, Damaged
 from tidelog.shared.runtime.health import Health
+from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
 
 logger = structlog.get_logger()
@@ -113,7 +114,10 @@ async def _run_connected(names: Sequence[str], setup: Setup, connection: Connect
     }
 
     def build(name: str) -> Service:
-        return load(name)(backend, *configs.get(name, ()))
+        service = load(name)(backend, *configs.get(name, ()))
+        if isinstance(service, Runtime):
+            service.details["host"] = setup.agent.host
+        return service
 
     services = {name: build(name) for name in names}
 

@@ -13,10 +13,10 @@ from tidelog.local.home import NATS, SUPERVISOR, Home
 from tidelog.local.logs import log_only_errors
 from tidelog.services.gateway.status import survey
 from tidelog.shared.backend import subjects
-from tidelog.shared.backend.connection import ConnectionEnded, connect, trusting
+from tidelog.shared.backend.connection import Connection, ConnectionEnded, connect, trusting
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.backend.jetstream import nats_backend
-from tidelog.shared.config import AGENT, SERVICES
+from tidelog.shared.config import AGENT, ROUTER, SERVICES
 from tidelog.shared.runtime.health import Health, ask_health
 
 Status = dict[str, Any]
@@ -106,19 +106,41 @@ def _restart_count(home: Home) -> int:
 
 async def _ask_agent(home: Home) -> Status:
     """On a further host, whose NATS is the first host's."""
-    tls = trusting(home.authority or "")
-    async with connect(home.nats_url, name="status", tls=tls, patience=_REACH_SECONDS) as link:
+    tls, patience = trusting(home.authority or ""), _REACH_SECONDS * len(home.nats_url.split(","))
+    async with connect(home.nats_url, name="status", tls=tls, patience=patience) as link:
         backend = await nats_backend(link)
         health = await ask_health(backend.bus, subjects.agent(home.profile.host))
         if health.details.get("machine", home.agent.machine) != home.agent.machine:
             problem = f"another machine has the name {home.profile.host}"
             health = Health(ready=False, problem=problem, details={"halted": True})
-        services = {AGENT: msgspec.to_builtins(health)}
-        return {"log": {"position": await backend.log.end()}, "services": services}
+        services = {AGENT: health}
+        if ROUTER in home.services:
+            services[ROUTER] = await ask_health(backend.bus, subjects.router(home.profile.host))
+        position = await backend.log.end()
+        return {"log": {"position": position}, "services": msgspec.to_builtins(services)}
 
 
 async def _ask_services(home: Home, nats_url: str | None) -> Status:
     url = home.signed_in(nats_url)
     async with connect(url, name="status", patience=_CONNECT_SECONDS) as connection:
         backend = await nats_backend(connection)
-        return await survey(backend.bus, backend.log, {AGENT: home.profile.host})
+        status = await survey(backend.bus, backend.log, {AGENT: home.profile.host})
+        if connection.client.in_cluster:
+            status["nodes"] = await _nodes(connection)
+        return status
+
+
+async def _nodes(connection: Connection) -> dict[str, Any]:
+    """Which nodes have all of every stream of Tidelog's, and so could spare another."""
+    nodes: dict[str, Any] = {}
+    for stream in await connection.call(connection.js.streams_info):
+        name, group = stream.config.name or "", stream.cluster
+        if not group or "tidelog" not in name.lower():
+            continue
+        current = {peer.name: peer.current for peer in group.replicas or ()}
+        for node, is_current in ({group.leader: True} | current).items():
+            if node:
+                found = nodes.setdefault(node, {"leads": [], "holds": [], "lacks": []})
+                found["holds" if is_current else "lacks"].append(name)
+                found["leads"] += [name] * (node == group.leader)
+    return dict(sorted(nodes.items()))

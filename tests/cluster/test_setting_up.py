@@ -1,0 +1,146 @@
+"""The cluster file, the homes that it makes into nodes, and the servers that are refused."""
+
+import asyncio
+import json
+import socket
+import ssl
+from contextlib import asynccontextmanager, closing
+
+import click
+import pytest
+from click.testing import CliRunner
+
+from tests.support.tidelog import Tidelog
+from tests.support.waiting import wait_for
+from tidelog.cli import main
+from tidelog.local import certificates
+from tidelog.local.cluster import enrol, write_charter
+from tidelog.local.home import Home
+from tidelog.local.ports import pick_port
+from tidelog.shared.backend.connection import ConnectionEnded, connect, trusting
+from tidelog.shared.backend.jetstream import LOG_STREAM
+
+# Only the first is ever started, and the others are this machine's too.
+ADDRESSES = ["localhost", "127.0.0.2", "127.0.0.3"]
+
+
+@pytest.fixture
+def file(tmp_path):
+    write_charter(tmp_path / "cluster.json", ADDRESSES, pick_port(), pick_port())
+    return tmp_path / "cluster.json"
+
+
+@pytest.fixture
+def home(tmp_path):
+    return Home.prepare(tmp_path / "home", nats_port=pick_port(), api_port=pick_port())
+
+
+def test_the_file_is_private_and_is_never_replaced(tmp_path):
+    def write(*addresses):
+        return CliRunner().invoke(main, ["cluster", str(file), *addresses])
+
+    file = tmp_path / "cluster.json"
+    assert "--cluster cluster.json --address b\n" in write("a", "b", "c").stdout
+    written = file.read_bytes()
+    assert file.stat().st_mode & 0o777 == 0o600
+    assert write("a", "b", "c").exit_code == 0
+    assert "another cluster's keys" in write("a", "b", "d").stderr
+    assert "an address of its own" in write("a", "b", "b").stderr
+    assert file.read_bytes() == written
+
+
+def test_a_node_takes_its_name_and_credentials_from_the_file_and_keeps_its_address(home, file):
+    node = enrol(home, file, "localhost")
+    assert (node.profile.host, node.profile.token) == (
+        "node-1",
+        json.loads(file.read_text())["token"],
+    )
+    assert enrol(Home.open(home.path), file, None) == node
+    with pytest.raises(click.ClickException, match="address cannot change"):
+        node.profile.placed("127.0.0.2", None, None)
+
+
+def test_a_node_must_be_one_that_the_file_names(home, file):
+    with pytest.raises(click.ClickException, match=r"localhost, 127\.0\.0\.2, 127\.0\.0\.3"):
+        enrol(home, file, "127.0.0.4")
+
+
+def test_a_home_with_a_log_never_becomes_a_node(home, file):
+    (home.streams_directory / LOG_STREAM).mkdir(parents=True)
+    with pytest.raises(click.ClickException, match="would erase"):
+        enrol(home, file, "localhost")
+    assert Home.open(home.path) == home
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text[:-200],
+        lambda text: text.replace("PRIVATE KEY-----\\n", "PRIVATE KEY-----\\nx", 1),
+        lambda text: text.replace('"token": "', '"token": "a b'),
+        lambda _: "",
+    ],
+)
+def test_a_damaged_file_is_refused_and_not_quoted(home, file, damage):
+    token = json.loads(file.read_text())["token"]
+    file.write_text(damage(file.read_text()))
+    with pytest.raises(click.ClickException, match="Copy it again") as refusal:
+        enrol(home, file, "localhost")
+    assert token not in refusal.value.message
+
+
+def test_a_node_hears_only_peers_with_a_certificate_of_its_own_authority(
+    nats_program, file, tmp_path
+):
+    def stays_open(certificate):
+        tls = trusting(certificates.authority(home))
+        if certificate:
+            tls.load_cert_chain(certificate)
+        try:
+            with (
+                socket.create_connection(("localhost", home.profile.cluster.port), 10) as plain,
+                tls.wrap_socket(plain, server_hostname="localhost") as secure,
+            ):
+                return secure.recv(4) == b"INFO"
+        except (ssl.SSLError, ConnectionError):
+            return False
+
+    node = Tidelog(tmp_path / "node")
+    try:
+        assert (
+            "waits for"
+            in node.up("--one-process", "--cluster", file, "--address", "localhost").stdout
+        )
+        home = Home.open(node.home)
+        wait_for(lambda: stays_open(home.certificate_file))
+        assert not stays_open(None)
+    finally:
+        node.down()
+
+
+@asynccontextmanager
+async def server_that_says(**info):
+    """Just enough of NATS to be connected to."""
+
+    async def greet(reader, writer):
+        with closing(writer):
+            writer.write(f"INFO {json.dumps(info | {'max_payload': 2**20})}\r\n".encode())
+            async for line in reader:
+                writer.write(b"PONG\r\n" * line.startswith(b"PING"))
+
+    async with await asyncio.start_server(greet, "127.0.0.1", 0) as server:
+        yield f"nats://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+
+
+@pytest.mark.parametrize("version", ["2.9.10", "2.10.26"])
+async def test_a_server_too_old_to_fence_safely_is_refused_for_a_cluster(version):
+    async with server_that_says(version=version, cluster="theirs") as url:
+        with pytest.raises(ConnectionEnded, match=f"nats-server {version}.*2.10.27 or newer"):
+            async with connect(url, name="test"):
+                pass
+
+
+@pytest.mark.parametrize("info", [{"version": "2.9.10"}, {"version": "2.10.27", "cluster": "c"}])
+async def test_an_old_server_alone_and_a_new_one_in_a_cluster_are_taken(info):
+    async with server_that_says(**info) as url, connect(url, name="test") as connection:
+        assert connection.client.is_connected
