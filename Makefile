@@ -6,6 +6,8 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# pip does this for all but an editable package. Without it, a start can take twice as long.
+COMPILE := $(BIN)/python -m compileall -q src services shared
 # Empty files that record what is installed.
 FOR_USE := .venv/.for-use
 FOR_DEVELOPMENT := .venv/.for-development
@@ -53,9 +55,11 @@ $(BIN)/pip:
 $(FOR_USE): pyproject.toml requirements.lock | $(BIN)/pip
 	@echo "Installing Tidelog into .venv"
 	@$(INSTALL) --constraint requirements.lock --editable .
+	@$(COMPILE)
 	@touch $@
 
 $(FOR_DEVELOPMENT): pyproject.toml requirements.lock | $(BIN)/pip
 	@echo "Installing Tidelog and its development tools into .venv"
 	@$(INSTALL) --constraint requirements.lock --editable '.[dev]'
+	@$(COMPILE)
 	@touch $@ $(FOR_USE)

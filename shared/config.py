@@ -28,6 +28,9 @@ SERVICES = (
 )
 
 # In the router's folder, where HAProxy runs.
+GRACE_SECONDS = 5.0
+"""What a service has between TERM and KILL."""
+
 HAPROXY_CONFIGURATION = "haproxy.cfg"
 HAPROXY_MASTER_SOCKET = "master.sock"
 

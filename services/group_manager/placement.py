@@ -36,6 +36,7 @@ class Placer:
         self._zones: Sequence[str | None] = zones or [None]
         self._in_zone = Counter(pod.zone for pod in siblings)
         self._on_host = Counter(pod.host for pod in siblings)
+        self._refused: tuple[PodSpec, str | None, Placement] | None = None
         self._room: dict[tuple[str, str], Fraction] = {}
 
     def place(self, spec: PodSpec, home: str | None = None) -> Placement:
@@ -55,6 +56,15 @@ class Placer:
 
     def find(self, spec: PodSpec, home: str | None = None) -> Placement:
         """Where the pod would go."""
+        # Room only shrinks within a decision, so a refusal holds for the pod's like.
+        if self._refused and self._refused[0] is spec and self._refused[1] == home:
+            return self._refused[2]
+        placement = self._search(spec, home)
+        if not placement.host:
+            self._refused = (spec, home, placement)
+        return placement
+
+    def _search(self, spec: PodSpec, home: str | None) -> Placement:
         if not self._hosts:
             return Placement(unplaced="no host has joined")
         hosts = [host for host in self._hosts if host.name == home] or self._hosts

@@ -13,6 +13,7 @@ from nats.aio.msg import Msg
 from nats.protocol import parser
 
 _CONNECT_SECONDS = 4
+_FENCE = b"NATS/1.0\r\nNats-Expected-Last-Subject-Sequence:"
 
 # The server separates the words of a line by spaces and tabs; the parser, also by \f and \v.
 parser.MSG_RE = re.compile(parser.MSG_RE.pattern.replace(rb"[^\s]", rb"[^ \t\r\n]"))
@@ -46,6 +47,9 @@ class Client(client.Client):
             await super()._connect_to_server(s)
 
     async def _process_headers(self, headers: bytes | None) -> dict[str, str] | None:
+        # Every commit comes with the fence that it passed, which is slow to parse and of no use.
+        if headers and headers.startswith(_FENCE):
+            return None
         try:
             return await super()._process_headers(headers)
         except (IndexError, UnicodeError):

@@ -1,4 +1,7 @@
-"""Starting and stopping the Tidelog in a home. These functions are `tidelog up` and `down`."""
+"""Starting and stopping the Tidelog in a home. These functions are `tidelog up` and `down`.
+
+Slow imports wait until the supervisor has been started, and then run beside its own.
+"""
 
 import asyncio
 import os
@@ -24,12 +27,9 @@ from tidelog.local.home import (
     open_privately,
 )
 from tidelog.local.locks import exclusively
-from tidelog.local.logs import log_only_errors
-from tidelog.local.nats_server import keep_certificate_fresh
 from tidelog.local.ports import require_free, require_own
 from tidelog.local.programs import find_nats_server
-from tidelog.local.supervisor import GRACE_SECONDS
-from tidelog.shared.config import HAPROXY_CONFIGURATION, SERVICES
+from tidelog.shared.config import GRACE_SECONDS, HAPROXY_CONFIGURATION, SERVICES
 
 _LAUNCH_SECONDS = 60
 
@@ -38,7 +38,7 @@ def start(path: Path | None = None, *, one_process: bool = False) -> Home:
     """Start a Tidelog in the background, unless it is up already, and wait until it is ready."""
     home = Home.prepare(path)
     launch(home, one_process=one_process)
-    from tidelog.local.readiness import wait_until_ready  # noqa: PLC0415 - while the services load
+    from tidelog.local.readiness import wait_until_ready
 
     wait_until_ready(home)
     return home
@@ -91,6 +91,8 @@ def _clear_the_way(home: Home) -> None:
     if door := home.door:
         setting = "" if profile.cluster else "TIDELOG_JOIN_PORT"
         require_free(door.port, "further hosts", setting, profile.address)
+        from tidelog.local.nats_server import keep_certificate_fresh
+
         keep_certificate_fresh(home)
     if cluster := profile.cluster:
         require_free(cluster.port, "the cluster's other nodes", "", profile.address)
@@ -114,7 +116,8 @@ def stop(home: Home, *, keep_pods: bool = False) -> bool:
         was_up = _stop_processes(home)
         if not keep_pods:
             _stop_haproxy(home)
-            from tidelog.services.agent.service import stop_all_pods  # noqa: PLC0415 - it is slow
+            from tidelog.local.logs import log_only_errors
+            from tidelog.services.agent.service import stop_all_pods
 
             log_only_errors()
             if left := asyncio.run(stop_all_pods(home.agent)):

@@ -80,7 +80,11 @@ def not_ready(status: Status) -> dict[str, str]:
 def wait_until_ready(home: Home) -> None:
     """It gives up early if waiting cannot help, and leaves what does run running."""
     deadline, restarts_before = time.monotonic() + _START_SECONDS, _restart_count(home)
+    furthest = 0
     while problems := not_ready(status := home_status(home)):
+        # After an upgrade no snapshot serves, and a long log takes its time.
+        if (read := max(part["position"] or 0 for part in status["services"].values())) > furthest:
+            furthest, deadline = read, time.monotonic() + _START_SECONDS
         if not home.pid(SUPERVISOR):
             raise click.ClickException(f"The supervisor has ended. {_where_to_look(home)}")
         if (

@@ -19,10 +19,9 @@ from typing import Self
 
 import structlog
 
-logger = structlog.get_logger(service="supervisor")
+from tidelog.shared.config import GRACE_SECONDS
 
-GRACE_SECONDS = 5.0
-"""Between TERM and KILL."""
+logger = structlog.get_logger(service="supervisor")
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
