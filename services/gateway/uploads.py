@@ -8,6 +8,7 @@ from tidelog.services.gateway.problems import Problem
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES
 from tidelog.shared.manifests import ManifestFile, Manifests, read_manifests
 from tidelog.shared.model.base import Value
+from tidelog.shared.model.stacks import Stack
 
 FILES = "application/vnd.tidelog.files+json"
 """A body of any other type is one manifest, as it is."""
@@ -20,23 +21,29 @@ class File(Value):
 
 class Files(Value):
     files: tuple[File, ...]
+    parameters: dict[str, str] = {}
+    """A template's. They are not in the query, as some are secret."""
 
 
 MANIFESTS = {"application/yaml": str, FILES: Files}
 """What a route takes that calls `read_upload`."""
 
 
-async def read_upload(call: Call, namespace: str | None) -> Manifests:
+async def read_upload(call: Call, namespace: str | None, stack: str | None = None) -> Manifests:
     if call.request.content_type == FILES:
-        files = (await call.json(Files, MAX_MESSAGE_BYTES)).files
+        upload = await call.json(Files, MAX_MESSAGE_BYTES)
     else:
-        files = (File("body", await call.body(MAX_MESSAGE_BYTES)),)
-    settings = (await call.state.world()).settings
+        upload = Files((File("body", await call.body(MAX_MESSAGE_BYTES)),))
+    world = await call.state.world()
+    stacks = world.ownerless(Stack, "Stack", namespace or "default")
     manifests = await asyncio.to_thread(
         read_manifests,
-        [ManifestFile(file.name, file.data) for file in files],
+        [ManifestFile(file.name, file.data) for file in upload.files],
         namespace=namespace,
-        settings=settings,
+        settings=world.settings,
+        stack=stack,
+        parameters=upload.parameters,
+        exports={name: value for each in stacks for name, value in each.spec.exports.items()},
     )
     if manifests.errors:
         raise Problem(

@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec.structs import fields, replace
 
-from tidelog.services.registry import checks, deployments
+from tidelog.services.registry import checks, deleting, deployments
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.advice import advise
 from tidelog.shared.model.answers import Answer, Refused, Remark, Result
@@ -15,7 +15,7 @@ from tidelog.shared.model.deployments import Deployment, DeploymentSpec
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.registry import Created, Labelled, Updated
 from tidelog.shared.model.events.sizes import SizeApplied
-from tidelog.shared.model.inputs import Apply, Document
+from tidelog.shared.model.inputs import Apply, Delete, Document
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.workloads import Resize, Workload, WorkloadSpec
 from tidelog.shared.model.world import World
@@ -37,7 +37,13 @@ def apply(world: World, command: Apply, now: Instant) -> Decision:
         raise Refused(*stale)
     if errors := remarks(checks.errors) + (remarks(_already_there) if command.only_create else ()):
         raise Refused(*errors)
-    events: list[AnyEvent] = list(_new_namespaces(plan, command))
+    if errors := remarks(partial(checks.stack_errors, command.stack)):
+        raise Refused(*errors)
+    if objections := list(deleting.in_use(world, plan.leaving, plan.updated)):
+        raise Refused(*objections)
+    removal = Delete((), id=command.id, who=command.who)
+    events, removed = deleting.remove(world, plan.leaving, removal, plan.updated)
+    events += _new_namespaces(plan, command)
     results = []
     for index, document in enumerate(command.documents):
         if old := plan.existing(document):
@@ -47,7 +53,9 @@ def apply(world: World, command: Apply, now: Instant) -> Decision:
         else:
             events.append(_create(document, derive_uid(command.id, index), command.who))
             results.append(Result(events[-1].resource, "created"))
-    answer = Answer(tuple(results), remarks(checks.warnings) + advise(command.documents, world))
+    answer = Answer(
+        (*results, *removed), remarks(checks.warnings) + advise(command.documents, world)
+    )
     return Decision([] if command.dry_run else events, answer=answer)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from tidelog.services.registry import alarms, deployments, schedules, services
+from tidelog.services.registry import alarms, deployments, schedules, services, stacks
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.alarms import BaseAlarmSpec
 from tidelog.shared.model.base import Resource, Target
@@ -17,6 +17,7 @@ from tidelog.shared.model.policies import PolicySpec
 from tidelog.shared.model.routing import ServiceSpec
 from tidelog.shared.model.scalers import AutoscalerSpec
 from tidelog.shared.model.schedules import ScheduleSpec
+from tidelog.shared.model.stacks import Stack, StackSpec
 from tidelog.shared.model.template import PodSpec, TemplateSpec
 from tidelog.shared.model.text import count
 from tidelog.shared.model.workloads import GroupSpec, WorkloadSpec
@@ -43,8 +44,42 @@ def errors(plan: Plan, document: Document) -> Iterator[Finding]:
         yield from alarms.errors(plan, document, spec)
 
 
+def stack_errors(named: str, plan: Plan, document: Document) -> Iterator[Finding]:
+    old, spec = plan.existing(document), document.spec
+    if isinstance(spec, StackSpec):
+        yield from (("", rival) for rival in stacks.rivals(plan.world, document, spec))
+        # Many files are called template.yaml, and the second must not wipe out the first.
+        if (
+            isinstance(old, Stack)
+            and not named
+            and old.spec.keys
+            and old.spec.keys.isdisjoint(spec.keys)
+        ):
+            yield (
+                "",
+                (
+                    f"{old.ref} has none of these resources, and would lose all of its own. "
+                    f"Choose another name with --stack, or give --stack {old.name} if that is meant"
+                ),
+            )
+    elif old and (ours := plan.stack_of(document)):
+        theirs = stacks.holder(plan.world, old)
+        if theirs and ours != theirs.name:
+            yield "metadata.name", f"{old.ref} belongs to {theirs.ref}. Give it another name"
+
+
+def _stack_warnings(plan: Plan, document: Document) -> Iterator[Finding]:
+    if old := plan.existing(document):
+        ours, theirs = plan.stack_of(document), stacks.holder(plan.world, old)
+        if ours and not theirs:
+            yield "metadata.name", f"{old.ref} exists, and now belongs to the stack {ours}"
+        elif theirs and not ours and old.spec != document.spec:
+            yield "metadata.name", f"{old.ref} belongs to {theirs.ref}, whose next apply resets it"
+
+
 def warnings(plan: Plan, document: Document) -> Iterator[Finding]:
     spec = document.spec
+    yield from _stack_warnings(plan, document)
     if isinstance(spec, BaseAlarmSpec):
         yield from alarms.warnings(plan, document, spec)
     if isinstance(spec, AutoscalerSpec) and not plan.has(document.namespace, spec.target):

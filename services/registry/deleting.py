@@ -1,9 +1,11 @@
 """A delete: it takes along what makes no sense alone, and refuses what would break the rest."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from collections.abc import Set as AbstractSet
 
 from msgspec.structs import replace
 
+from tidelog.services.registry import stacks
 from tidelog.shared.model.alarms import Action, Alarm, BaseAlarm
 from tidelog.shared.model.answers import Answer, Refused, Result
 from tidelog.shared.model.base import Resource, Uid
@@ -16,6 +18,7 @@ from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.inputs import Delete
 from tidelog.shared.model.kinds import known_by
 from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.stacks import Stack
 from tidelog.shared.model.text import count
 from tidelog.shared.model.workloads import Group, LaunchConfiguration
 from tidelog.shared.model.world import World
@@ -29,8 +32,28 @@ def delete(world: World, command: Delete) -> Decision:
         raise Refused("a grace period cannot be negative")
     named = {ref.uid: subject(world, Resource, ref) for ref in command.resources}
     doomed = named | {r.uid: r for resource in named.values() for r in _contents(world, resource)}
-    if not command.force and (objections := list(_objections(world, doomed, command.orphan))):
+    stacked = {
+        resource.uid: resource
+        for stack in doomed.values()
+        if isinstance(stack, Stack) and not command.orphan
+        for resource in stacks.going_with(world, stack)
+    }
+    objections = [
+        *_still_running(
+            world, () if command.orphan else (r for r in doomed.values() if r.uid not in stacked)
+        ),
+        *(f"{objection}; or use --force" for objection in in_use(world, doomed | stacked)),
+    ]
+    if objections and not command.force:
         raise Refused(*objections)
+    events, results = remove(world, doomed | stacked, command)
+    return Decision(events, answer=Answer(results))
+
+
+def remove(
+    world: World, doomed: Doomed, command: Delete, updated: AbstractSet[Uid] = frozenset()
+) -> tuple[list[AnyEvent], tuple[Result, ...]]:
+    """`updated` are those that the same commit gives new specs, which are left to it."""
     # As in AWS, a target takes along its policies and schedules, and alarms left with no action.
     along: Doomed = {
         user.uid: user
@@ -42,16 +65,17 @@ def delete(world: World, command: Delete) -> Decision:
         alarm.uid: alarm for policy in along.values() for alarm in world.users(BaseAlarm, policy)
     }
     events: list[AnyEvent] = []
-    for alarm in (alarm for alarm in alarms.values() if alarm.uid not in doomed):
-        updated = _without_actions(world, alarm, along, command.who)
-        if updated is None:
+    for alarm in (
+        alarm for alarm in alarms.values() if alarm.uid not in doomed and alarm.uid not in updated
+    ):
+        change = _without_actions(world, alarm, along, command.who)
+        if change is None:
             along[alarm.uid] = alarm
-        elif updated.fields:
-            events.append(updated)
+        elif change.fields:
+            events.append(change)
     everything = (doomed | along).values()
     events += (_deletion(resource, command) for resource in everything)
-    results = tuple(Result(resource.ref, "deleted") for resource in everything)
-    return Decision(events, answer=Answer(results))
+    return events, tuple(Result(resource.ref, "deleted") for resource in everything)
 
 
 def _contents(world: World, resource: Resource) -> list[Resource]:
@@ -61,9 +85,9 @@ def _contents(world: World, resource: Resource) -> list[Resource]:
     return [r for r in world.all(Resource) if r.namespace == resource.name and not r.owner]
 
 
-def _objections(world: World, doomed: Doomed, orphan: bool) -> Iterator[str]:
-    for resource in doomed.values():
-        if isinstance(resource, Group) and resource.spec.guards_deletion and not orphan:
+def _still_running(world: World, doomed: Iterable[Resource]) -> Iterator[str]:
+    for resource in doomed:
+        if isinstance(resource, Group) and resource.spec.guards_deletion:
             pods = sum(pod.stop is None for pod in world.children(Pod, resource.uid))
             if pods and resource.requested_size.desired == 0 and not resource.blocked:
                 continue  # They are as good as stopped.
@@ -74,24 +98,28 @@ def _objections(world: World, doomed: Doomed, orphan: bool) -> Iterator[str]:
                     f"{resource.name}{where} --min 0 --replicas 0`, then delete the group, then "
                     "its launch configuration; or use --force"
                 )
-        elif isinstance(resource, LaunchConfiguration):
+
+
+def in_use(world: World, doomed: Doomed, updated: AbstractSet[Uid] = frozenset()) -> Iterator[str]:
+    excused = doomed.keys() | updated
+    for resource in doomed.values():
+        if isinstance(resource, LaunchConfiguration):
             for group in world.users(Group, resource):
-                if group.uid not in doomed:
+                if group.uid not in excused:
                     yield (
                         f"{resource.ref} is in use by {group.ref}. First scale the group to 0 and "
-                        "delete it, or give it another launch configuration; or use --force"
+                        "delete it, or give it another launch configuration"
                     )
         elif isinstance(resource, BaseAlarm):
             yield from (
-                f"{resource.ref} is in the rule of {user.ref}. First change or delete that; "
-                "or use --force"
+                f"{resource.ref} is in the rule of {user.ref}. First change or delete that"
                 for user in world.users(Composite, resource)
-                if user.uid not in doomed
+                if user.uid not in excused
             )
         elif isinstance(resource, Host) and not resource.lost:
             yield (
                 f"{resource.ref} is not lost. First drain it and stop its agent, or it will join "
-                "again; or use --force"
+                "again"
             )
 
 

@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from difflib import get_close_matches
 
+from tidelog.services.registry import stacks
 from tidelog.shared.model.base import Instant, Ref, Resource, Target
 from tidelog.shared.model.configuration import SettingsSpec
 from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.kinds import known_by
 from tidelog.shared.model.scalers import Scaler, ScalerSpec, is_shadow
 from tidelog.shared.model.schedules import Schedule, ScheduleSpec
+from tidelog.shared.model.stacks import StackSpec
 from tidelog.shared.model.world import World
 
 Finding = tuple[str, str]
@@ -27,8 +29,17 @@ class Plan:
         self._named: dict[tuple[str, str, str], list[Document]] = defaultdict(list)
         self._scaled: set[tuple[str, Target]] = set()
         self._scheduled: set[tuple[str, Target]] = set()
-        self._replaced = {old.uid for d in documents if (old := self.existing(d))}
+        self.updated = {old.uid for d in documents if (old := self.existing(d))}
+        self.leaving = {resource.uid: resource for resource in stacks.leaving(world, documents)}
+        """What has left a stack, and goes with this apply."""
+        self._replaced = self.updated | self.leaving.keys()
         self._schedules: dict[tuple[str, Target], dict[str, ScheduleSpec]] = defaultdict(dict)
+        self._stacks = {
+            (each.namespace, *key): each.name
+            for each in documents
+            if isinstance(each.spec, StackSpec)
+            for key in each.spec.keys
+        }
         for document in documents:
             self._named[document.kind, document.namespace, document.name].append(document)
             if isinstance(document.spec, ScalerSpec) and not is_shadow(document.annotations):
@@ -43,6 +54,11 @@ class Plan:
         named = self.world.named(Resource, document.kind, document.namespace, document.name)
         return next((r for r in named if known_by(r.spec) == known_by(document.spec)), None)
 
+    def stack_of(self, document: Document) -> str | None:
+        return self._stacks.get(
+            (document.namespace, document.kind, document.name, known_by(document.spec))
+        )
+
     def is_repeated(self, document: Document) -> bool:
         namesakes = self._named[document.kind, document.namespace, document.name]
         return sum(known_by(d.spec) == known_by(document.spec) for d in namesakes) > 1
@@ -52,7 +68,8 @@ class Plan:
         for document in self._named.get((target.kind, namespace, target.name), ()):
             yield document.spec
         for resource in self.world.named(Resource, target.kind, namespace, target.name):
-            yield resource.spec
+            if resource.uid not in self.leaving:
+                yield resource.spec
 
     def gives(self, ref: Ref) -> bool:
         """Whether the files have a document for a resource."""
@@ -62,7 +79,8 @@ class Plan:
         return any(True for _ in self.specs(namespace, target))
 
     def names(self, namespace: str, kind: str) -> list[str]:
-        in_world = (r.name for r in self.world.of_kind(Resource, kind) if r.namespace == namespace)
+        staying = (r for r in self.world.of_kind(Resource, kind) if r.uid not in self.leaving)
+        in_world = (r.name for r in staying if r.namespace == namespace)
         return [*in_world, *(name for *key, name in self._named if key == [kind, namespace])]
 
     def absence(self, namespace: str, used: Target) -> str:
@@ -82,5 +100,6 @@ class Plan:
 
     def schedules(self, namespace: str, target: Target) -> dict[str, ScheduleSpec]:
         """Those that a target would have, by name."""
-        in_world = {each.name: each.spec for each in self.world.naming(Schedule, namespace, target)}
+        named = self.world.naming(Schedule, namespace, target)
+        in_world = {each.name: each.spec for each in named if each.uid not in self.leaving}
         return in_world | self._schedules.get((namespace, target), {})

@@ -17,11 +17,12 @@ from tidelog.shared.manifests.routing import Service
 from tidelog.shared.manifests.scaling import Alarm
 from tidelog.shared.manifests.schedules import ScheduledAction
 from tidelog.shared.manifests.sources import MetricSource
+from tidelog.shared.manifests.stacks import Stack
 from tidelog.shared.manifests.values import Reported, entries, read, text
 from tidelog.shared.manifests.walk import write
 from tidelog.shared.manifests.workloads import Deployment, ReplicaSet
 from tidelog.shared.model.inputs import Document
-from tidelog.shared.model.kinds import KINDS, Kind
+from tidelog.shared.model.kinds import KINDS, OWN, Kind
 
 BODIES: dict[str, type[Body]] = {
     body.__name__: body
@@ -58,7 +59,6 @@ _OTHER_KINDS = """
 """
 _OLDER_VERSIONS = {"HorizontalPodAutoscaler": ("autoscaling/v1", "autoscaling/v2beta2")}
 _OTHER_FORMATS = {
-    "Resources": "a CloudFormation template",
     "heat_template_version": "a Heat template",
     "services": "a Compose file",
 }
@@ -71,7 +71,9 @@ def to_manifest(document: Document) -> dict[str, Any]:
         "apiVersion": KINDS[document.kind].api_version,
         "kind": document.kind,
         "metadata": write(metadata),
-        **write(BODIES[document.kind].from_spec(document.spec)),
+        **write(
+            (Stack if document.kind == "Stack" else BODIES[document.kind]).from_spec(document.spec)
+        ),
     }
 
 
@@ -81,6 +83,9 @@ def read_kind(at: Place) -> Kind | None:
     name, version = read(at["kind"], text), read(at["apiVersion"], text)
     if name in BODIES and version in {KINDS[name].api_version, *_OLDER_VERSIONS.get(name, ())}:
         return KINDS[name]
+    if (name, version) == ("Stack", OWN):
+        at["kind"].error("a Stack cannot be written by hand. Apply its resources with --stack NAME")
+        raise Reported
     if name in BODIES and not _is_foreign(version):
         right = KINDS[name].api_version
         at["apiVersion"].error(f"{quote(version)} has no {name} in Tidelog. Write {right}")

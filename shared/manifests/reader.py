@@ -1,7 +1,7 @@
 """Files to Documents."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,14 +12,15 @@ from tidelog.shared.manifests.configuration import Secret
 from tidelog.shared.manifests.kinds import BODIES, read_kind
 from tidelog.shared.manifests.lists import read_list
 from tidelog.shared.manifests.metadata import Metadata, dns_label, dns_name, own_name
-from tidelog.shared.manifests.report import Enough, Place, Report
+from tidelog.shared.manifests.report import Borrowed, Enough, Place, Report
 from tidelog.shared.manifests.syntax import Node, Unreadable, parse
 from tidelog.shared.manifests.values import Reader, Reported, choice, list_of, read
 from tidelog.shared.manifests.walk import read_struct
 from tidelog.shared.model.answers import Remark
 from tidelog.shared.model.configuration import SETTINGS_NAME, SettingsSpec
 from tidelog.shared.model.inputs import Document
-from tidelog.shared.model.kinds import OWN, Kind, known_by
+from tidelog.shared.model.kinds import KINDS, OWN, Kind, known_by
+from tidelog.shared.model.stacks import Member, StackSpec
 
 _LISTS = {"List", *(f"{kind}List" for kind in BODIES)}
 _NAME_READERS: dict[str, Reader[str]] = {"Namespace": dns_label, "Settings": choice(SETTINGS_NAME)}
@@ -52,32 +53,77 @@ class Manifests(Report):
 
 
 def read_manifests(
-    files: Iterable[ManifestFile], *, namespace: str | None, settings: SettingsSpec
+    files: Iterable[ManifestFile],
+    *,
+    namespace: str | None,
+    settings: SettingsSpec,
+    stack: str | None = None,
+    parameters: Mapping[str, str] | None = None,
+    exports: Mapping[str, str] | None = None,
 ) -> Manifests:
-    """Read the files of one apply. Whatever is wrong with them is in the result, never raised."""
-    reading = _Reading(namespace, settings)
+    """Read the files of one apply. Whatever is wrong with them is in the result, never raised.
+
+    Each template becomes a stack, with the `parameters` and the `exports` of other stacks. With no
+    template among them, the manifests become one if `stack` names it.
+    """
+    reading = _Reading(namespace, settings, stack, parameters or {}, exports or {})
     with suppress(Enough):
         reading.read_files(files)
     # A field that all kinds share is looked at twice.
     reading.result.errors = list(dict.fromkeys(reading.result.errors))
+    reading.result.warnings = list(dict.fromkeys(reading.result.warnings))
     return reading.result
 
 
+def _is_template(at: Place) -> bool:
+    if at["kind"].given or at[0]["kind"].given:
+        return False
+    # It builds on this package, and most applies never need it.
+    from tidelog.shared.templates.formats import is_template  # noqa: PLC0415
+
+    return is_template(at)
+
+
+def _member(document: Document, retained: bool) -> Member:
+    return Member(document.kind, document.name, known_by(document.spec), retained)
+
+
 class _Reading:
-    def __init__(self, namespace: str | None, settings: SettingsSpec) -> None:
+    def __init__(
+        self,
+        namespace: str | None,
+        settings: SettingsSpec,
+        stack: str | None,
+        parameters: Mapping[str, str],
+        exports: Mapping[str, str],
+    ) -> None:
         self.result = Manifests()
         self._namespace = namespace
         self._settings = settings
+        self._stack, self._parameters, self._exports = stack, parameters, exports
+        self._templates: list[Place] = []
         self._seen: dict[object, Place] = {}
 
     def read_files(self, files: Iterable[ManifestFile]) -> None:
-        if self._namespace:
+        for option, value, reader in (
+            ("--namespace", self._namespace, dns_label),
+            ("--stack", self._stack, own_name),
+        ):
             try:
-                dns_label(Place(self.result, "", Node(self._namespace, 1)))
+                if value:
+                    reader(Place(self.result, "", Node(value, 1)))
             except ValueError as error:
-                self.result.errors.append(f"--namespace: {error}")
+                self.result.errors.append(f"{option}: {error}")
                 return
         starts = [self._read_file(file) for file in files]
+        if self._templates:
+            self._read_templates()
+        elif self._parameters and not self.result.errors:
+            self.result.errors.append(
+                "-p is for a template's parameters, and no file is a template"
+            )
+        elif self._stack and self.result.documents:
+            self._stack_manifests(self._stack, starts[0])
         if not starts:
             self.result.errors.append("there is nothing to apply. Give a file")
         elif not self.result.documents and not self.result.errors:
@@ -95,9 +141,45 @@ class _Reading:
         if not nodes:
             start.error("the file is empty, so there is nothing to apply. Add a resource")
         for node in nodes:
+            if _is_template(at := Place(self.result, name, node)):
+                self._templates.append(at)
+                continue
             with suppress(Reported):
-                read(Place(self.result, name, node), self._read_resources)
+                read(at, self._read_resources)
         return start
+
+    def _read_templates(self) -> None:
+        from tidelog.shared.templates.formats import read_stacks  # noqa: PLC0415
+
+        given = self._stack, self._parameters, self._exports, self._settings
+        for stack in read_stacks(self._templates, *given):
+            members = []
+            for kind, at, retained in stack.manifests:
+                count = len(self.result.documents)
+                with suppress(Reported):
+                    read(at, partial(self._read_resource, KINDS[kind]))
+                members += [_member(each, retained) for each in self.result.documents[count:]]
+            self._add_stack(stack.name, self._namespace or "default", stack.spec(members), stack.at)
+
+    def _stack_manifests(self, name: str, start: Place) -> None:
+        """What has no namespace is shared, so no stack may take it along."""
+        documents, places = self.result.documents, self.result.places
+        inside = [(each, at) for each, at in zip(documents, places, strict=True) if each.namespace]
+        namespace = inside[0][0].namespace if inside else self._namespace or "default"
+        for document, at in inside:
+            if document.namespace != namespace:
+                at["metadata"]["namespace"].error(
+                    f"is {document.namespace}, but the stack is in {namespace}. Apply it by itself"
+                )
+        members = tuple(_member(document, retained=False) for document, _ in inside)
+        self._add_stack(name, namespace, StackSpec(resources=members), start)
+
+    def _add_stack(self, name: str, namespace: str, spec: StackSpec, at: Place) -> None:
+        at = Place(self.result, at.file, Borrowed(None, at.node.line))
+        if (first := self._seen.setdefault(("Stack", name), at)) is not at:
+            at.error(f"the stack {name} is also at {first.line}. Apply each with its own --stack")
+        self.result.places.append(at)
+        self.result.documents.append(Document("Stack", namespace, name, spec))
 
     def _read_resources(self, at: Place) -> None:
         """One resource, or a list of them."""

@@ -25,6 +25,14 @@ class Report:
 
 
 @dataclass(slots=True)
+class Borrowed(Node):
+    """A node of a manifest that was made from a template. It is reported as the template's."""
+
+    file: str = ""
+    path: str = ""
+
+
+@dataclass(slots=True)
 class Place:
     """A field of a file. One that the file leaves out has the line of the nearest that it gives."""
 
@@ -44,11 +52,19 @@ class Place:
             path = f"{self.path}.{step}".lstrip(".") if plain else f"{self.path}[{quote(step)}]"
             if isinstance(value, dict):
                 child = value.get(step)
+        if isinstance(child, Borrowed):
+            return Place(self.report, child.file, child, child.path)
+        if isinstance(self.node, Borrowed):
+            return Place(self.report, self.file, Borrowed(None, self.node.line), self.path)
         return Place(self.report, self.file, child or Node(None, self.node.line), path)
 
     def unnamed(self, key: str) -> "Place":
         """A key's line, under this place's name: the key may be a stray piece of a secret."""
         return Place(self.report, self.file, self[key].node, self.path)
+
+    def saying(self, text: str | None) -> "Place":
+        """The same place, with another value."""
+        return Place(self.report, self.file, Node(text, self.node.line, quoted=True), self.path)
 
     @property
     def given(self) -> bool:

@@ -183,6 +183,8 @@ class Apply(Command):
     documents: tuple[Document, ...]
     dry_run: bool = False
     only_create: bool = False
+    stack: str = ""
+    """The stack's name, if the user gave it. Otherwise it was taken from a file's."""
     amend: bool = False
     """The documents are edits of resources as they stood at `after`. One that has changed since is
     refused, so that neither change is lost. Sizes stay, and labels count as set by hand."""

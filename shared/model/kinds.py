@@ -26,6 +26,7 @@ from tidelog.shared.model.routing import Service, ServiceSpec
 from tidelog.shared.model.scalers import Autoscaler, AutoscalerSpec
 from tidelog.shared.model.schedules import Schedule, ScheduleSpec
 from tidelog.shared.model.sources import MetricSource, MetricSourceSpec
+from tidelog.shared.model.stacks import Stack, StackSpec
 from tidelog.shared.model.template import TemplateSpec
 from tidelog.shared.model.workloads import (
     Group,
@@ -49,6 +50,7 @@ AnySpec = (
     | SecretSpec
     | ServiceSpec
     | SettingsSpec
+    | StackSpec
     | TemplateSpec
 )
 
@@ -104,6 +106,7 @@ KINDS = {
         Kind("Secret", "v1", Secret, "secrets"),
         Kind("Service", "v1", Service, "services", ("svc",)),
         Kind("Settings", OWN, Settings, "settings", namespaced=False),
+        Kind("Stack", OWN, Stack, "stacks"),
     )
 }
 _BY_ANY_NAME = {

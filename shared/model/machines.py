@@ -2,7 +2,7 @@
 
 import re
 
-from tidelog.shared.model.base import Resource, Spec, Target
+from tidelog.shared.model.base import Resource, Spec, Target, derive_uid
 from tidelog.shared.model.template import TemplateSpec
 
 DEFAULT_IMAGE = "default"
@@ -11,6 +11,12 @@ DEFAULT_IMAGE = "default"
 def as_name(text: str) -> str:
     """The nearest that a resource's name can come to any text. It may be empty."""
     return re.sub(r"[^-.\w]+", "-", text, flags=re.ASCII)[:253].strip("-._")
+
+
+def as_dns_name(text: str, suffix: str = "") -> str:
+    """The same, for a Service or a Secret. A hash keeps two long names apart."""
+    name, room = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-"), 63 - len(suffix)
+    return (name if len(name) <= room else f"{name[: room - 9]}-{derive_uid(text)[:8]}") + suffix
 
 
 class MachineSpec(Spec):

@@ -76,7 +76,7 @@ class Source(Value):
 
     @classmethod
     def of(cls, resource: Resource | None) -> "Source | None":
-        return resource and cls(resource.ref, resource.generation)
+        return cls(resource.ref, resource.generation) if resource else None
 
 
 class Stop(Value):

@@ -22,6 +22,7 @@ from tidelog.shared.model.kinds import KINDS
 from tidelog.shared.model.pods import ContainerStatus, Exit, PodStatus, Waiting
 from tidelog.shared.model.routing import ServicePort, ServiceSpec
 from tidelog.shared.model.sources import MetricSourceSpec, PromQuery
+from tidelog.shared.model.stacks import StackSpec
 from tidelog.shared.model.template import Container
 from tidelog.shared.model.text import age
 
@@ -56,6 +57,7 @@ def test_every_kind_has_an_object_a_row_and_a_page(scene):
         d.composite("both", "ALARM(high)"),
         d.schedule("daily", 1, recurrence="0 0 * * *"),
         d.settings(),
+        d.document("Stack", "s", StackSpec()),
         template(metric()),
         template(metric(), cluster=True),
         d.document("ConfigMap", "c", ConfigMapSpec({"k": "a\nb"}, {"raw": b"\0"})),

@@ -29,6 +29,7 @@ from tidelog.shared.model.inputs import (
     SetHealth,
 )
 from tidelog.shared.model.kinds import KINDS, known_by
+from tidelog.shared.model.stacks import StackSpec
 from tidelog.shared.model.workloads import Resize
 from tidelog.shared.model.world import World
 
@@ -40,6 +41,7 @@ class ApplyQuery(Query, frozen=True, kw_only=True):
     namespace: str | None = None
     dry_run: bool = False
     only_create: bool = False
+    stack: str = ""
 
 
 class DeleteQuery(Selection, frozen=True, kw_only=True):
@@ -47,6 +49,7 @@ class DeleteQuery(Selection, frozen=True, kw_only=True):
     orphan: bool = False
     force: bool = False
     grace_period: Count | None = None
+    stack: str = ""
 
 
 class LabelQuery(Selection, frozen=True, kw_only=True):
@@ -90,7 +93,7 @@ class HealthQuery(Selection, frozen=True, kw_only=True):
 
 async def apply(call: Call) -> object:
     query = call.query(ApplyQuery)
-    manifests = await read_upload(call, query.namespace)
+    manifests = await read_upload(call, query.namespace, query.stack)
     documents = list(manifests.documents)
     # In a dry run too, since only the reference can tell whether the values would change.
     for index, values in manifests.secrets.items():
@@ -98,7 +101,10 @@ async def apply(call: Call) -> object:
         spec = replace(documents[index].spec, reference=reference)
         documents[index] = replace(documents[index], spec=spec)
     answer = await relay(
-        call, lambda _, sender: Apply(tuple(documents), query.dry_run, query.only_create, **sender)
+        call,
+        lambda _, sender: Apply(
+            tuple(documents), query.dry_run, query.only_create, query.stack, **sender
+        ),
     )
     return outcome(answer, manifests.locate, manifests.warnings)
 
@@ -111,8 +117,8 @@ async def delete(call: Call) -> object:
         if not query.all and not all(t.name or t.selector.match_expressions for t in wanted):
             raise BadRequest("give a name or a selector (-l), or ask for all of them (--all).")
     else:
-        manifests = await read_upload(call, call.request.query.get("namespace"))
-        wanted = [_named_by(document) for document in manifests.documents]
+        manifests = await read_upload(call, call.request.query.get("namespace"), query.stack)
+        wanted = [_named_by(document) for document in _outermost(manifests.documents)]
 
     def make(world: World, sender: Sender) -> Delete | None:
         found = pick(world, wanted, ignore_not_found=query.ignore_not_found)
@@ -122,6 +128,14 @@ async def delete(call: Call) -> object:
         )
 
     return outcome(await relay(call, make))
+
+
+def _outermost(documents: list[Document]) -> list[Document]:
+    """A stack knows best which of its members are to go with it."""
+    inside = {
+        key for each in documents if isinstance(each.spec, StackSpec) for key in each.spec.keys
+    }
+    return [each for each in documents if (each.kind, each.name, known_by(each.spec)) not in inside]
 
 
 def _named_by(document: Document) -> Wanted:

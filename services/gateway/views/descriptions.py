@@ -14,6 +14,7 @@ from tidelog.services.gateway.views import (
     scalers,
     schedules,
     sources,
+    stacks,
     tables,
     workloads,
 )
@@ -43,6 +44,7 @@ from tidelog.shared.model.routing import Service
 from tidelog.shared.model.scalers import Scaler
 from tidelog.shared.model.schedules import Schedule
 from tidelog.shared.model.sources import MetricSource
+from tidelog.shared.model.stacks import Stack
 from tidelog.shared.model.strategies import RollingUpdate
 from tidelog.shared.model.text import age, duration
 from tidelog.shared.model.workloads import Group, LaunchConfiguration
@@ -104,6 +106,8 @@ def _body(world: World, resource: Resource, now: Instant) -> Page:
             return schedules.page(resource, now)
         case MetricSource():
             return sources.page(resource)
+        case Stack():
+            return stacks.page(world, resource)
         case Host():
             return _host(world, resource, now)
         case Service():

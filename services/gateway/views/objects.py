@@ -1,6 +1,6 @@
 """A resource as `{apiVersion, kind, metadata, spec, status}`, in upstream's field names."""
 
-from tidelog.services.gateway.views import alarms, analysis, scalers, schedules
+from tidelog.services.gateway.views import alarms, analysis, scalers, schedules, stacks
 from tidelog.services.gateway.views.pods import Json, condition, pod_status, without_blanks
 from tidelog.services.gateway.views.routing import service_annotations, service_status
 from tidelog.services.gateway.views.selection import labels_of
@@ -19,6 +19,7 @@ from tidelog.shared.model.policies import Policy
 from tidelog.shared.model.routing import Service
 from tidelog.shared.model.scalers import Autoscaler, Scaler
 from tidelog.shared.model.schedules import Schedule
+from tidelog.shared.model.stacks import Stack
 from tidelog.shared.model.text import timestamp
 from tidelog.shared.model.workloads import Workload
 from tidelog.shared.model.world import World
@@ -114,6 +115,8 @@ def _status(world: World, resource: Resource, now: Instant) -> Json:
             return analysis.status(resource)
         case Service():
             return service_status(world, resource)
+        case Stack():
+            return stacks.status(world, resource)
         case Namespace():
             return {"phase": "Active"}
         case _:

@@ -1,6 +1,14 @@
 """A resource as a row of `get`. The CLI lines the rows up."""
 
-from tidelog.services.gateway.views import alarms, analysis, machines, scalers, schedules, sources
+from tidelog.services.gateway.views import (
+    alarms,
+    analysis,
+    machines,
+    scalers,
+    schedules,
+    sources,
+    stacks,
+)
 from tidelog.services.gateway.views.page import NONE
 from tidelog.services.gateway.views.pods import Json, explanation, is_ready, summary
 from tidelog.services.gateway.views.rollouts import rollout_cells
@@ -21,6 +29,7 @@ from tidelog.shared.model.routing import Service
 from tidelog.shared.model.scalers import Scaler
 from tidelog.shared.model.schedules import Schedule
 from tidelog.shared.model.sources import MetricSource
+from tidelog.shared.model.stacks import Stack
 from tidelog.shared.model.template import PodTemplate
 from tidelog.shared.model.text import age
 from tidelog.shared.model.workloads import Group, LaunchConfiguration
@@ -64,6 +73,8 @@ def _cells(world: World, resource: Resource, now: Instant) -> tuple[Cells, Cells
             return schedules.cells(resource, now)
         case MetricSource():
             return sources.cells(resource)
+        case Stack():
+            return stacks.cells(world, resource)
         case Host():
             return _host(world, resource)
         case Service():

@@ -12,15 +12,30 @@ from tidelog.shared.model.world import World
 
 @click.command(cls=options.Verb)
 @options.files(required=True)
+@options.stack
+@options.parameters
 @options.namespace
 @options.output("json", "yaml")
-def check(paths: tuple[str, ...], namespace: str | None, output: str | None) -> None:
-    """Check manifests, with no running Tidelog.
+def check(
+    *,
+    paths: tuple[str, ...],
+    stack: str | None,
+    parameters: dict[str, str],
+    namespace: str | None,
+    output: str | None,
+) -> None:
+    """Check manifests or templates, with no running Tidelog.
 
     What depends on a live system, such as whether a policy's target exists, is left to
     `apply --dry-run`.
     """
-    manifests = read_manifests(read_files(paths), namespace=namespace, settings=SettingsSpec())
+    manifests = read_manifests(
+        read_files(paths),
+        namespace=namespace,
+        settings=SettingsSpec(),
+        stack=stack,
+        parameters=parameters,
+    )
     advice = () if manifests.errors else advise(manifests.documents, World())
     for warning in (*manifests.warnings, *map(manifests.locate, advice)):
         click.echo(f"Warning: {warning}", err=True)

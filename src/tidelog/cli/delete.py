@@ -9,6 +9,8 @@ from tidelog.cli.terminal import note
 @click.command(cls=options.Verb)
 @options.resources("[KIND NAME... | KIND/NAME...]")
 @options.files(required=False)
+@options.stack
+@options.parameters
 @options.selector
 @click.option("--all", "everything", is_flag=True, help="Every one of the kind in the namespace.")
 @click.option(
@@ -33,6 +35,8 @@ def delete(
     *,
     words: tuple[str, ...],
     paths: tuple[str, ...],
+    stack: str | None,
+    parameters: dict[str, str],
     selector: str | None,
     everything: bool,
     cascade: str,
@@ -51,18 +55,21 @@ def delete(
     by_name = any("/" in term for term in terms)
     if sum(map(bool, (by_name, paths, selector, everything))) != 1 or (paths and words):
         raise click.UsageError("Say which to delete in one way: by names, -f, -l or --all.")
+    if (stack or parameters) and not paths:
+        raise click.UsageError("--stack and -p go with -f. Or write `tidelog delete stack NAME`.")
     query = {
         "resource": terms,
         "namespace": namespace,
         "selector": selector,
         "target": target,
+        "stack": stack,
         "all": everything,
         "orphan": cascade == "orphan",
         "force": force,
         "gracePeriod": None if grace_period < 0 else grace_period,
         "ignoreNotFound": ignore_not_found,
     }
-    body = upload_paths(paths) if paths else None
+    body = upload_paths(paths, parameters) if paths else None
     with whole_or_nothing("Nothing was deleted."):
         answer = Client().command("delete", query, body)
     print_results(answer, output)

@@ -10,7 +10,7 @@ import click
 from tidelog.shared.manifests import ManifestFile
 from tidelog.shared.manifests.configuration import LARGEST_FILE_BYTES
 
-_SUFFIXES = (".yaml", ".yml", ".json")
+_SUFFIXES = (".yaml", ".yml", ".json", ".template")
 
 
 def read_files(paths: Iterable[str]) -> list[ManifestFile]:
@@ -45,7 +45,8 @@ def _manifests_in(folder: Path) -> list[Path]:
     )
     if not found:
         raise click.ClickException(
-            f"{str(folder)!r} has no .yaml, .yml or .json file. Name each subfolder with its own -f"
+            f"{str(folder)!r} has no .yaml, .yml, .json or .template file. "
+            "Name each subfolder with its own -f"
         )
     return found
 

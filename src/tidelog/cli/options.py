@@ -96,6 +96,33 @@ def files(*, required: bool) -> Callable[[F], F]:
     )
 
 
+def _parameters(
+    _ctx: click.Context, _param: click.Parameter, words: tuple[str, ...]
+) -> dict[str, str]:
+    """An error never quotes one, as it may be a secret."""
+    given: dict[str, str] = {}
+    for word in words:
+        key, equals, value = word.partition("=")
+        if not key or not equals:
+            raise click.BadParameter("write it as KEY=VALUE.")
+        if word.encode(errors="replace").decode() != word:
+            raise click.BadParameter("it is not UTF-8 text.")
+        given[key] = value
+    return given
+
+
+parameters = click.option(
+    "-p",
+    "--parameter",
+    "parameters",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_parameters,
+    help="A template's parameter. May be repeated.",
+)
+stack = click.option(
+    "--stack", metavar="NAME", help="The stack's name.  [default: that of a template's file]"
+)
 namespace = click.option(
     "-n", "--namespace", help="The namespace.  [default: default]", shell_complete=_complete("ns")
 )

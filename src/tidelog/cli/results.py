@@ -10,15 +10,15 @@ from tidelog.cli.terminal import print_data, say, warn
 _FILES = "application/vnd.tidelog.files+json"
 
 
-def upload(files: Iterable[tuple[str, bytes]]) -> Body:
+def upload(files: Iterable[tuple[str, bytes]], parameters: dict[str, str] | None = None) -> Body:
     listed = [{"name": name, "data": b64encode(data).decode()} for name, data in files]
-    return Body.of({"files": listed}, _FILES)
+    return Body.of({"files": listed, "parameters": parameters or {}}, _FILES)
 
 
-def upload_paths(paths: Iterable[str]) -> Body:
+def upload_paths(paths: Iterable[str], parameters: dict[str, str] | None = None) -> Body:
     from tidelog.cli.files import read_files
 
-    return upload((file.name, file.data) for file in read_files(paths))
+    return upload(((file.name, file.data) for file in read_files(paths)), parameters)
 
 
 @contextmanager
