@@ -39,7 +39,7 @@ def test_with_any_error_no_result_is_printed():
     ("path", "words"),
     [
         ("missing.yaml", "cannot read 'missing.yaml': No such file"),
-        (".", "has no .yaml, .yml or .json file"),
+        (".", "has no .yaml, .yml, .json or .template file"),
         ("", "is not a path"),
         ("/dev/zero", f"over {LARGEST_FILE_BYTES:,} bytes"),
     ],
