@@ -5,6 +5,7 @@ from http import HTTPStatus
 
 from tidelog.services.gateway.problems import BadRequest, Problem
 from tidelog.services.gateway.sessions import Sessions
+from tidelog.services.gateway.views.dashboard.timeline import Stretches
 from tidelog.services.replay.history import History
 from tidelog.services.replay.past import Moment, Past
 from tidelog.services.replay.when import When, parse_when
@@ -26,6 +27,7 @@ class State:
         self.replica = Replica(backend.log)
         self.history = History(self.replica.world)
         self.past = Past(backend)
+        self.stretches = Stretches(backend)
         self.sessions = Sessions(config.token, backend.clock)
         self.problem = "catching up with the log"
         """Why the gateway is not ready."""

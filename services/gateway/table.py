@@ -5,6 +5,7 @@ from functools import partial
 from tidelog.services.gateway.route import API, Access, Route
 from tidelog.services.gateway.routes import (
     commands,
+    dashboard,
     files,
     health,
     history,
@@ -57,6 +58,12 @@ ROUTES: tuple[Route, ...] = (
     get(f"{API}/diff", rewind.diff, "What changed between two moments"),
     get(f"{API}/commit", rewind.commit, "One commit, with its input"),
     get(f"{API}/export", rewind.export, "The log and the metric history, as an export"),
+    # The dashboard
+    get(f"{API}/dashboard/overview", dashboard.read_overview, "Everything at a glance"),
+    get(f"{API}/dashboard/workload", dashboard.read_workload, "A workload and its pods"),
+    get(f"{API}/dashboard/timeline", dashboard.read_timeline, "Sizes and decisions over time"),
+    get(f"{API}/dashboard/causes", dashboard.read_causes, "One event's chain of causes"),
+    get(f"{API}/dashboard/policies", dashboard.read_policies, "What scales a workload, as YAML"),
     # Browsers
     post(f"{API}/tickets", sessions.issue_ticket, "Make a ticket that signs one browser in"),
     post(f"{API}/session", sessions.sign_in, "Trade a ticket for a session", Access.ANYONE),

@@ -1,0 +1,63 @@
+// Puts the page together: the header, one of the pages, the time bar, and whatever is open over them.
+
+import { h, mount, redraw } from "./dom.js";
+import { feed, followPlace, keepCurrent } from "./feed.js";
+import { overviewPage } from "./pages/overview.js";
+import { rolloutPage } from "./pages/rollout.js";
+import { whatIfPage } from "./pages/what_if.js";
+import { workloadPage } from "./pages/workload.js";
+import { empty } from "./parts/basics.js";
+import { header, notices } from "./parts/header.js";
+import { closeLogs, logsDrawer } from "./parts/logs.js";
+import { timeBar } from "./parts/time_bar.js";
+import { whyDrawer } from "./parts/why.js";
+import { address, nameOf, place, whenMoved } from "./place.js";
+
+const PAGES = { overview: overviewPage, workload: workloadPage, rollout: rolloutPage, "what-if": whatIfPage };
+
+let shown = "";
+
+function view() {
+  const busy = feed.page === undefined || feed.at !== place.at;
+  return [
+    h("div.top", header(), notices()),
+    h("main", { key: shown, tabindex: -1, "aria-busy": String(busy) }, content()),
+    timeBar(),
+    whyDrawer(),
+    logsDrawer(),
+  ];
+}
+
+function content() {
+  if (feed.page) return PAGES[place.page](feed.page);
+  if (feed.page === undefined) return !feed.trouble && h("p.loading", "Loading…");
+  const { kind, name, namespace } = place.ref;
+  return h(
+    "section.card",
+    empty(
+      `There ${feed.at ? "was" : "is"} no ${kind}/${name} in ${namespace}${feed.at ? " at this moment" : ""}.`,
+      "Move the slider to a time when there was, or ",
+      h("a", { href: address({ page: "overview" }) }, "see all workloads"),
+      ".",
+    ),
+  );
+}
+
+function arrive() {
+  const page = place.ref ? `${place.page} ${nameOf(place.ref)}` : place.page;
+  if (page !== shown && shown) {
+    closeLogs();
+    scrollTo(0, 0);
+    requestAnimationFrame(() => setTimeout(() => document.querySelector("main").focus({ preventScroll: true })));
+  }
+  shown = page;
+  document.title = [place.ref?.name, place.at && "the past", "Tidelog"].filter(Boolean).join(" · ");
+  document.body.classList.toggle("past", Boolean(place.at));
+  followPlace();
+}
+
+mount(document.querySelector("#app"), view);
+whenMoved(arrive);
+addEventListener("resize", redraw);
+arrive();
+keepCurrent();

@@ -1,0 +1,126 @@
+// Everything at a glance.
+
+import { h, redraw } from "../dom.js";
+import { feed } from "../feed.js";
+import { count, figure, sentence } from "../format.js";
+import { alarmList } from "../parts/alarms.js";
+import { badge, card, table } from "../parts/basics.js";
+import { decisionList } from "../parts/decisions.js";
+import { icon } from "../parts/icons.js";
+import { drawing, sizeLines } from "../parts/lines.js";
+import { split } from "../parts/split.js";
+import { bounds } from "../parts/workload_head.js";
+import { address, nameOf, place } from "../place.js";
+import { gettingStarted } from "./start.js";
+
+const byName = new Intl.Collator(undefined, { numeric: true }).compare;
+const isDegraded = (workload) => workload.health === "Degraded";
+
+let filter = "";
+
+export function overviewPage({ workloads, alarms, rollouts, hosts, decisions }) {
+  return [
+    h("h1.unseen", "Overview"),
+    workloads.length > 0 && totals(workloads, alarms, hosts),
+    h(
+      "div.columns",
+      h(
+        "div.stack",
+        workloads.length ? workloadTable(workloads) : gettingStarted(),
+        rollouts.length > 0 && card("Rollouts", null, h("ul.rows.scrolls", rollouts.map(rolloutEntry))),
+        h("div.pair", card("Alarms", null, alarmList(alarms)), card("Hosts", null, hostList(hosts))),
+      ),
+      card("Recent decisions", null, decisionList(decisions)),
+    ),
+  ];
+}
+
+function totals(workloads, alarms, hosts) {
+  const sum = (field) => workloads.reduce((total, each) => total + each[field], 0);
+  const degraded = workloads.filter(isDegraded).length;
+  const firing = alarms.filter((alarm) => alarm.state === "ALARM").length;
+  const lost = hosts.filter((host) => host.state === "Lost").length;
+  const lacking = workloads.reduce((total, each) => total + Math.max(0, each.desired - each.ready), 0);
+  const total = (name, number, amiss, word, tone = "bad") =>
+    h(
+      "div",
+      h("dt", name),
+      h(
+        "dd",
+        h("strong", number.toLocaleString()),
+        h("span", { class: amiss ? tone : "fine" }, icon(amiss ? "warning" : "check"), `${amiss || "none"} ${word}`),
+      ),
+    );
+  return h(
+    "dl.card.totals",
+    total("Workloads", workloads.length, degraded, "degraded"),
+    total("Ready pods", sum("ready"), lacking, "lacking", "warn"),
+    total("Alarms", alarms.length, firing, "firing"),
+    total("Hosts", hosts.length, lost, "lost"),
+  );
+}
+
+function workloadTable(workloads) {
+  const wanted = filter.trim().toLowerCase();
+  const shown = workloads
+    .filter((each) => `${nameOf(each.ref)} ${each.health}`.toLowerCase().includes(wanted))
+    .sort((a, b) => isDegraded(b) - isDegraded(a) || byName(a.ref.name, b.ref.name));
+  const search = h("input", {
+    type: "search",
+    placeholder: "Filter",
+    "aria-label": "Filter workloads",
+    value: filter,
+    oninput: (event) => ((filter = event.target.value), redraw()),
+  });
+  const rows = table("workloads", ["Name", "Health", "Ready", "Bounds", "Ready over time"], shown.map(workloadRow));
+  return card("Workloads", search, shown.length ? h("div.scrolls", rows) : h("p.nothing", "No workload matches."));
+}
+
+function workloadRow(workload) {
+  const { ref, health, message, ready, desired } = workload;
+  const where = ref.namespace === "default" ? ref.kind : `${ref.kind} in ${ref.namespace}`;
+  const trouble = isDegraded(workload) && h("span.wide", ` · ${message}`);
+  return h(
+    "tr",
+    { key: ref.uid, title: sentence(message) || null },
+    h("td", h("a.whole", { href: address({ page: "workload", ref }) }, ref.name), h("small.clipped", where, trouble)),
+    h("td", badge(health)),
+    h("td.size", h("strong", ready), ` / ${desired}`),
+    h("td", bounds(workload)),
+    h("td", sparkline(ref)),
+  );
+}
+
+function sparkline(ref) {
+  const axis = feed.timeline;
+  const sizes = axis?.sizes[nameOf(ref)] ?? [];
+  const most = Math.max(1, ...sizes.flatMap(([, ...both]) => both));
+  const end = Math.min(place.at ?? Infinity, axis?.until);
+  return h("div.sparkline", sizes.length > 0 && drawing(sizeLines(sizes).slice(0, 1), axis, end, 0, most));
+}
+
+const rolloutEntry = ({ ref, phase, message, revision, weight }) =>
+  h(
+    "li",
+    { key: ref.uid },
+    h(
+      "a.row.rollout",
+      { href: address({ page: "rollout", ref }) },
+      h("span.words", h("strong", ref.name, h("span.faint", ` revision ${revision}`)), h("small", sentence(message))),
+      split(weight, "Stable", "New"),
+      badge(phase),
+    ),
+  );
+
+function hostList(hosts) {
+  if (!hosts.length) return h("p.nothing", "No host has joined.");
+  const sorted = hosts.toSorted((a, b) => (a.state === "Ready") - (b.state === "Ready") || byName(a.ref.name, b.ref.name));
+  const entry = ({ ref, state, zone, cpus, memoryBytes, pods }) =>
+    h(
+      "li.row",
+      { key: ref.uid },
+      h("span.words", h("strong", ref.name), h("small", [zone, count(cpus, "CPU"), figure(memoryBytes, "Bytes")].filter(Boolean).join(" · "))),
+      h("span.aside", badge(state), h("small", count(pods, "pod"))),
+    );
+  return h("ul.rows.scrolls", sorted.map(entry));
+}

@@ -1,0 +1,110 @@
+// One workload: its metrics above its size, what has been decided, and its pods by version.
+
+import { h } from "../dom.js";
+import { feed } from "../feed.js";
+import { count, figure, localised, sentence } from "../format.js";
+import { alarmList } from "../parts/alarms.js";
+import { ago, badge, card, table } from "../parts/basics.js";
+import { chart } from "../parts/chart.js";
+import { decisionList, latestOf } from "../parts/decisions.js";
+import { icon } from "../parts/icons.js";
+import { sizeLines, valueAt } from "../parts/lines.js";
+import { openLogs } from "../parts/logs.js";
+import { workloadHead } from "../parts/workload_head.js";
+import { idOf, move, nameOf, place } from "../place.js";
+import { pointsOf } from "../series.js";
+
+const SIGNS = { ">=": "≥", "<=": "≤" };
+const STARTING = /^(Running|Pending|ContainerCreating|PodInitializing|Init:\d)/;
+
+export function workloadPage(page) {
+  const { workload, alarms, remarks, versions } = page;
+  return [
+    workloadHead(page),
+    h("section.card.charted", { "aria-label": "Chart" }, feed.timeline && scalingChart(page, feed.timeline)),
+    h(
+      "div.columns",
+      h(
+        "div.stack",
+        card("Pods", null, versions.filter((each) => each.total || each.role !== "old").map(version)),
+        h("div.pair", card("Standing", null, remarkList(remarks, workload.ref)), alarms.length > 0 && card("Alarms", null, alarmList(alarms))),
+      ),
+      card("Decisions", null, decisionList(latestOf(feed.timeline, place.at, 50), workload.ref)),
+    ),
+  ];
+}
+
+function scalingChart({ workload, gauges }, axis) {
+  const lines = sizeLines(axis.sizes[nameOf(workload.ref)]);
+  const peak = Math.max(1, ...lines[1].points.map(([, desired]) => desired));
+  // A maximum that is far away would only flatten the lines.
+  const limits = workload.maximum && workload.maximum <= 3 * peak ? [{ label: `maximum ${workload.maximum}`, value: workload.maximum, look: "quiet" }] : [];
+  const pods = { title: "Pods", unit: "Pods", lines, limits, vacant: "Loading…" };
+  return chart({ axis, panels: [...gauges.map((gauge) => gaugePanel(gauge, axis, lines[0])), pods], decisions: axis.decisions });
+}
+
+export function gaugePanel(gauge, axis, ready) {
+  const { points, trouble, loading } = pointsOf(gauge, axis);
+  const shared = ([time, value]) => [time, value / (valueAt(ready, time) || 1)];
+  const note = [gauge.perPod && "per ready pod", gauge.period && `per ${gauge.period} s`, gauge.unit === "Cores" && "cores"];
+  return {
+    title: gauge.name,
+    note: note.filter(Boolean).join(", "),
+    unit: gauge.unit,
+    lines: [{ name: gauge.statistic, look: "metric", filled: true, points: gauge.perPod ? points.map(shared) : points }],
+    limits: gauge.thresholds.map(({ name, sign, value }) => ({
+      label: `${sign === "=" ? "target" : `${name} ${SIGNS[sign] ?? sign}`} ${figure(value, gauge.unit)}`,
+      value,
+      look: sign.startsWith(">") ? "bad" : sign === "=" ? "quiet" : "warn",
+    })),
+    vacant: trouble ? sentence(trouble) : loading ? "Loading…" : undefined,
+  };
+}
+
+function version({ revision, role, runs, total, ready, pods }) {
+  const name = revision === null ? `${sentence(role)} template` : `Revision ${revision}`;
+  return h(
+    "div.version",
+    { key: name, role: "group", "aria-label": name },
+    h(
+      "header",
+      h("h3", name),
+      revision !== null && h("span.tag", { class: role }, role),
+      h("code.clipped", { title: runs.join("\n") }, runs.join(", ")),
+      h("span.faint", `${ready} of ${total} ready`),
+    ),
+    pods.length > 0 && h("div.scrolls", table("pods", ["Pod", "Status", "Restarts", "Host", "Age", h("span.unseen", "Actions")], pods.map(podRow))),
+    total > pods.length && h("p.nothing", `And ${count(total - pods.length, "more pod")}.`),
+  );
+}
+
+function podRow(pod) {
+  const { name, status, message, ready, restarts, host, created } = pod;
+  const like = ready ? "Ready" : STARTING.test(status) ? "Starting" : ["Terminating", "Completed"].includes(status) ? status : "Failed";
+  return h(
+    "tr",
+    { key: pod.uid },
+    h("td", h("code", name)),
+    h("td", badge(status === "Running" ? (ready ? "Ready" : "Not ready") : status, like), message && h("small.clipped", { title: message }, message)),
+    h("td", restarts),
+    h("td", host ?? "–"),
+    h("td", ago(created, "")),
+    h(
+      "td.actions",
+      h("button.plain", { "aria-label": `Why ${name}`, onclick: () => move({ why: idOf(pod.because) }) }, "Why"),
+      host && h("button.plain", { "aria-label": `Logs of ${name}`, onclick: () => openLogs(pod) }, "Logs"),
+    ),
+  );
+}
+
+const remarkList = (remarks, ref) =>
+  h(
+    "ul.remarks",
+    remarks.map(({ resource, message, obstacle }) =>
+      h(
+        "li",
+        h("span", { class: obstacle ? "warn" : "quiet" }, icon(obstacle ? "warning" : "info")),
+        h("p", resource !== `${ref.kind}/${ref.name}` && h("strong", resource), localised(message)),
+      ),
+    ),
+  );

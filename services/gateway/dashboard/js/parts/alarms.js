@@ -1,0 +1,22 @@
+import { h } from "../dom.js";
+import { sentence } from "../format.js";
+import { idOf, move } from "../place.js";
+import { ago, badge } from "./basics.js";
+
+const ORDER = ["ALARM", "INSUFFICIENT_DATA", "OK"];
+
+export function alarmList(alarms) {
+  if (!alarms.length) return h("p.nothing", "There are no alarms.");
+  const sorted = alarms.toSorted(
+    (a, b) => ORDER.indexOf(a.state) - ORDER.indexOf(b.state) || a.ref.name.localeCompare(b.ref.name),
+  );
+  return h("ul.rows.scrolls", sorted.map((alarm) => h("li", { key: alarm.ref.uid }, entry(alarm))));
+}
+
+const entry = ({ ref, state, rule, reason, since, because }) =>
+  h(
+    "button.row",
+    { title: sentence(reason), onclick: () => move({ why: idOf(because) }) },
+    h("span.words", h("strong", ref.name), h("small", rule)),
+    h("span.aside", badge(state), h("small", "for ", ago(since, ""))),
+  );

@@ -1,0 +1,57 @@
+// The small things that every page is made of.
+
+import { h } from "../dom.js";
+import { feed, now } from "../feed.js";
+import { age, moment, seconds } from "../format.js";
+import { icon } from "./icons.js";
+
+const STATES = {
+  good: ["ok", "Healthy", "OK", "Ready", "Running", "Successful"],
+  bad: ["warning", "Degraded", "ALARM", "Lost", "Failed", "Error"],
+  busy: ["moving", "Progressing", "Draining", "Starting"],
+  warn: ["paused", "Paused", "Cordoned", "Inconclusive"],
+};
+const QUIET = { Asleep: "moon", Stopped: "stopped", Terminating: "stopped", Completed: "stopped" };
+
+/** A state in a word, a shape and a colour. `like` is a known state that it looks like. */
+export function badge(state, like = state) {
+  const [tone, [shape]] = Object.entries(STATES).find(([, names]) => names.includes(like)) ?? [
+    "quiet",
+    [QUIET[like] ?? "unknown"],
+  ];
+  return h("span.badge", { class: tone }, icon(shape), state === "INSUFFICIENT_DATA" ? "No data" : state);
+}
+
+export const card = (title, aside, ...body) =>
+  h("section.card", { "aria-label": title, key: title }, h("header", h("h2", title), aside), body);
+
+export const empty = (title, ...advice) => h("div.empty", h("strong", title), h("p", advice));
+
+export const iconButton = (shape, label, onclick, props) =>
+  h("button.plain", { "aria-label": label, title: label, onclick, ...props }, icon(shape));
+
+/** How long before the moment on show. */
+export function ago(text, suffix = " ago") {
+  const time = seconds(text);
+  const length = age((feed.at ?? now()) - time);
+  return h("time", { datetime: text, title: moment(time) }, length + suffix);
+}
+
+export const table = (name, headings, rows) =>
+  h(
+    `table.${name}`,
+    h("thead", h("tr", headings.map((heading) => h("th", { scope: "col" }, heading)))),
+    h("tbody", rows),
+  );
+
+/** It is open for as long as it is drawn. */
+export function dialog(kind, title, close, ...body) {
+  const props = {
+    "aria-label": title,
+    drawn: (element) => element.open || element.showModal(),
+    oncancel: (event) => (event.preventDefault(), close()),
+    onmousedown: (event) => event.target === event.currentTarget && close(),
+  };
+  const head = h("header", h("h2", title), iconButton("close", "Close", close));
+  return h(`dialog.${kind}`, props, h("div.sheet", head, body));
+}

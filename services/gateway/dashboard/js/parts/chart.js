@@ -1,0 +1,125 @@
+// Panels stacked on one time axis, with a mark for each decision. In the past, they end at the moment.
+//
+// A panel is `{title, note, unit, lines, limits, vacant}`, a line `{name, look, points, stepped,
+// filled}`, and a limit `{label, value, look}`.
+
+import { h, redraw } from "../dom.js";
+import { clock, figure, percent } from "../format.js";
+import { idOf, move, place } from "../place.js";
+import { signOf } from "./decisions.js";
+import { drawing, valueAt } from "./lines.js";
+import { fractionOf, timeLabels, valueTicks } from "./scales.js";
+
+const MARK_PIXELS = 26;
+const LABEL_ROOM = 0.13; // Of a panel's height.
+
+let pointer = null;
+let width = 800;
+
+export function chart({ axis, panels, decisions, at = place.at }) {
+  const end = Math.min(at ?? axis.until, axis.until);
+  const pointed = pointer === null ? null : axis.since + pointer * (axis.until - axis.since);
+  const time = pointed !== null && pointed <= end ? pointed : null;
+  const left = (when) => ({ left: percent(Math.max(0, fractionOf(axis, when))) });
+  const chosen = decisions?.find((each) => idOf(each) === place.why);
+  const clusters = clustered(decisions ?? [], axis, end);
+  const overlay = () => [
+    clusters.map(([first]) => h("div.guide", { style: left(first.at) })),
+    at && h("div.future", { style: left(end) }),
+    chosen && h("div.cursor.chosen", { style: left(chosen.at) }),
+    time && h("div.cursor", { style: left(time) }),
+  ];
+  return h(
+    "div.chart",
+    { onpointermove: point, onpointerleave: () => ((pointer = null), redraw()), drawn: measure },
+    panels.map((each) => panel(each, axis, end, time, overlay())),
+    decisions && h("div.marks", { role: "group", "aria-label": "Decision marks" }, overlay(), marks(clusters, axis)),
+    h("div.time-axis", timeLabels(axis, width), time && h("span.chip", { style: left(time) }, clock(time))),
+  );
+}
+
+function point(event) {
+  const box = event.currentTarget.querySelector(".plot").getBoundingClientRect();
+  const fraction = (event.clientX - box.left) / box.width;
+  pointer = fraction >= 0 && fraction <= 1 ? fraction : null;
+  redraw();
+}
+
+/** Only labels and marks need the width, to keep apart. */
+function measure(element) {
+  const measured = element.querySelector(".plot").clientWidth;
+  if (measured && measured !== width) redraw();
+  width = measured || width;
+}
+
+function panel({ title, note, unit, lines, limits = [], vacant }, axis, end, time, overlay) {
+  const values = lines.flatMap((line) => line.points.map(([, value]) => value));
+  const ticks = valueTicks([...values, ...limits.map((limit) => limit.value)], unit);
+  const [low, high] = [ticks[0], ticks.at(-1)];
+  const height = (value) => (value - low) / (high - low);
+  const level = (value) => ({ bottom: percent(height(value)) });
+  const readings = lines.map((line) => [line, valueAt(line, time ?? end)]);
+  const sorted = limits.toSorted((a, b) => b.value - a.value);
+  const isCrowded = (n) => n > 0 && height(sorted[n - 1].value) - height(sorted[n].value) < LABEL_ROOM;
+  const said = readings.map(([line, value]) => `${line.name} ${figure(value, unit)}`).join(", ");
+  return h(
+    "figure",
+    { class: unit === "Pods" && "of-pods" },
+    h(
+      "figcaption",
+      h("h3", title, note && h("small", note)),
+      readings.map(([line, value]) =>
+        h("span.legend", { class: line.look }, h("i"), line.name, h("b", figure(value, unit))),
+      ),
+    ),
+    h(
+      "div.plot",
+      { role: "img", "aria-label": [`${title}: ${said}`, ...limits.map((limit) => limit.label)].join(". ") },
+      ticks.map((tick) => h("div.tick", { style: level(tick) }, h("span", figure(tick, unit)))),
+      drawing(lines, axis, end, low, high),
+      overlay,
+      sorted.map((limit, n) =>
+        h("div.limit", { class: `${limit.look} ${isCrowded(n) ? "under" : ""}`, style: level(limit.value) }, h("span", limit.label)),
+      ),
+      readings.map(
+        ([line, value]) =>
+          time && value !== undefined &&
+          h("i.spot", { class: line.look, style: { ...level(value), left: percent(fractionOf(axis, time)) } }),
+      ),
+      !values.length && h("p.vacant", vacant ?? "No samples in this time"),
+    ),
+  );
+}
+
+/** Marks that would overlap become one. */
+function clustered(decisions, axis, end) {
+  const clusters = [];
+  for (const decision of decisions.filter((each) => each.at <= end)) {
+    const open = clusters.at(-1);
+    const near = open && (fractionOf(axis, decision.at) - fractionOf(axis, open[0].at)) * width < MARK_PIXELS;
+    if (near) open.push(decision);
+    else clusters.push([decision]);
+  }
+  return clusters;
+}
+
+/** One that stands for several opens the first to have changed anything. */
+function marks(clusters, axis) {
+  return clusters.map((cluster) => {
+    const first = cluster.find((each) => each.sort === "trouble") ?? cluster.find((each) => each.sort !== "held") ?? cluster[0];
+    const more = cluster.length > 1 ? ` And ${cluster.length - 1} more.` : "";
+    const label = `${clock(first.at)} ${first.message}${more}`;
+    return h(
+      "button.mark",
+      {
+        key: idOf(cluster[0]),
+        style: { left: percent(fractionOf(axis, cluster[0].at)) },
+        title: label,
+        "aria-label": label,
+        onclick: () => move({ why: idOf(first) }),
+      },
+      signOf(first),
+      more && h("b", cluster.length),
+    );
+  });
+}

@@ -1,0 +1,46 @@
+// Decisions in plain words, each a way into its explanation.
+
+import { h } from "../dom.js";
+import { localised } from "../format.js";
+import { idOf, move } from "../place.js";
+import { ago } from "./basics.js";
+import { icon } from "./icons.js";
+
+const SIGNS = {
+  out: ["up", "busy"],
+  in: ["down", "good"],
+  held: ["dash", "quiet"],
+  heal: ["heal", "warn"],
+  alarm: ["bell", "warn"],
+  rollout: ["flag", "new"],
+  host: ["host", "quiet"],
+  trouble: ["warning", "bad"],
+  other: ["dot", "quiet"],
+};
+
+export function signOf(decision) {
+  const [shape, tone] = SIGNS[decision.sort];
+  return h("span.sign", { class: tone }, icon(shape));
+}
+
+/** `about` is the page's own workload, whose name need not be said again. */
+export function decisionList(decisions, about) {
+  if (!decisions.length) return h("p.nothing", "No decisions to show.");
+  return h("ol.rows.decisions.scrolls", decisions.map((each) => h("li", { key: idOf(each) }, entry(each, about))));
+}
+
+function entry(decision, about) {
+  const { resource, message, reason, time } = decision;
+  const name = resource.name !== about?.name && h("strong", resource.name);
+  return h(
+    "button.row",
+    { onclick: () => move({ why: idOf(decision) }) },
+    signOf(decision),
+    h("span.words", name, h("span", localised(message)), reason && h("small.clipped", reason)),
+    ago(time, ""),
+  );
+}
+
+/** A workload's decisions up to the moment on show, the newest first. */
+export const latestOf = (timeline, at, most, wanted = () => true) =>
+  (timeline?.decisions ?? []).filter((each) => wanted(each) && (!at || each.at <= at)).slice(-most).reverse();

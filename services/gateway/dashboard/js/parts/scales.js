@@ -1,0 +1,36 @@
+// Where a time or a value falls, and which ones to label. An axis is `{since, until}`.
+
+import { h } from "../dom.js";
+import { clock, day, minute, percent } from "../format.js";
+
+const TIME_STEPS = [5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400, 172_800];
+const LABEL_PIXELS = 90;
+
+export const fractionOf = ({ since, until }, time) => (time - since) / (until - since);
+
+/** Round times, in the local zone, with room for each in about this many pixels. */
+export function timeLabels(axis, width) {
+  const least = ((axis.until - axis.since) * LABEL_PIXELS) / width;
+  const step = TIME_STEPS.find((each) => each >= least) ?? TIME_STEPS.at(-1);
+  const zone = new Date(axis.until * 1000).getTimezoneOffset() * 60;
+  const labels = [];
+  for (let time = Math.ceil((axis.since - zone) / step) * step + zone; time < axis.until; time += step) {
+    const fraction = fractionOf(axis, time);
+    const words = step < 60 ? clock : (time - zone) % 86_400 ? minute : day;
+    if (Math.min(fraction, 1 - fraction) * width < LABEL_PIXELS / 4) continue;
+    labels.push(h("span", { key: time, style: { left: percent(fraction) } }, words(time)));
+  }
+  return h("div.times", labels);
+}
+
+/** Round values that take in zero and all of these. Pods come only whole, and bytes by 1,024. */
+export function valueTicks(values, unit) {
+  const [low, high] = [Math.min(0, ...values), Math.max(0, ...values)];
+  const rough = (high - low || 1) / 3.5;
+  const base = unit === "Bytes" ? 1024 ** Math.floor(Math.log2(rough) / 10) : 1;
+  const power = base * 10 ** Math.floor(Math.log10(rough / base));
+  const round = [1, 2, 5, 10].map((each) => each * power).find((each) => each >= rough);
+  const step = unit === "Pods" ? Math.max(1, round) : round;
+  const [first, last] = [Math.floor(low / step), Math.max(1, Math.ceil(high / step))];
+  return Array.from({ length: last - first + 1 }, (_, n) => (first + n) * step);
+}

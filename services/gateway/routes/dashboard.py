@@ -1,0 +1,142 @@
+"""What the dashboard reads. Each page takes one request, so it shows one moment throughout."""
+
+from collections import Counter
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from tidelog.services.gateway.call import Call
+from tidelog.services.gateway.live import with_live_figures
+from tidelog.services.gateway.problems import BadRequest, NotFound
+from tidelog.services.gateway.views.dashboard import decisions
+from tidelog.services.gateway.views.dashboard.gauges import gauges
+from tidelog.services.gateway.views.dashboard.overview import Overview, overview
+from tidelog.services.gateway.views.dashboard.policies import policies_as_yaml
+from tidelog.services.gateway.views.dashboard.timeline import MOST_COMMITS, Timeline
+from tidelog.services.gateway.views.dashboard.workload import WorkloadPage, workload_page
+from tidelog.services.gateway.views.findings import scalers_of
+from tidelog.services.gateway.views.selection import (
+    DEFAULT_NAMESPACE,
+    Query,
+    Selection,
+    one_term,
+    pick,
+)
+from tidelog.services.replay.records import Reader, read_entry
+from tidelog.services.replay.why import chain
+from tidelog.shared.model.base import EventId, Instant
+from tidelog.shared.model.deployments import Deployment
+from tidelog.shared.model.text import timestamp
+from tidelog.shared.model.workloads import Group
+from tidelog.shared.model.world import World
+
+_WORKLOADS = ("Deployment", "Rollout", "ReplicaSet", "AutoScalingGroup")
+_RECENT_DECISIONS = 15
+_SHORTEST_SECONDS = 60
+
+
+class At(Query, frozen=True, kw_only=True):
+    at: str = ""
+    """A log position, a time or an age. With none, the present."""
+
+
+class WorkloadQuery(At, frozen=True, kw_only=True):
+    resource: str
+    """KIND/NAME."""
+    namespace: str = DEFAULT_NAMESPACE
+
+
+class TimelineQuery(At, frozen=True, kw_only=True):
+    since: str = "15m"
+    workload: str = ""
+    """NAMESPACE/Kind/name. With none, all of them, and more coarsely."""
+
+
+class EventQuery(Query, frozen=True, kw_only=True):
+    position: Annotated[int, Meta(ge=1, lt=2**62)]
+    index: Annotated[int, Meta(ge=0, lt=2**31)] = 0
+
+
+class Causes(Struct):
+    chain: list[decisions.Told]
+    """From the event back to its first cause."""
+
+
+class Policies(Struct):
+    yaml: str
+
+
+async def read_overview(call: Call, query: At) -> Overview:
+    moment, reader = await call.state.moment(query.at), Reader(call.state.backend.log)
+    return overview(moment, await decisions.latest(reader, moment, _RECENT_DECISIONS))
+
+
+async def read_workload(call: Call, query: WorkloadQuery) -> WorkloadPage | None:
+    """Null if there is none at that moment, which is no error to someone who is rewinding."""
+    moment, bus = await call.state.moment(query.at), call.state.backend.bus
+    if not (workload := _named(moment.world, query)):
+        return None
+    lines, scalers = await gauges(bus, moment.world, workload), scalers_of(moment.world, workload)
+    if not query.at:
+        scalers = await with_live_figures(bus, scalers)
+    # The present has moved on while others were asked.
+    workload = _named(moment.world, query)
+    return workload_page(moment, workload, scalers, lines) if workload else None
+
+
+async def read_policies(call: Call, query: WorkloadQuery) -> Policies:
+    world = (await call.state.moment(query.at)).world
+    workload = _named(world, query)
+    return Policies(policies_as_yaml(world, workload) if workload else "")
+
+
+async def read_timeline(call: Call, query: TimelineQuery) -> Timeline:
+    state, log = call.state, call.state.backend.log
+    now, end = state.backend.clock(), (await state.world()).position
+    began = (await read_entry(log, 1)).commit.now if end else now
+    until, last = await _place(call, query.at, now) if query.at else (now, end)
+    since, first = await _place(call, query.since, now)
+    if since > until:
+        raise BadRequest("`since` must come before `at`.")
+    if last - first > MOST_COMMITS:
+        first = last - MOST_COMMITS
+        since = (await read_entry(log, first)).commit.now
+    since = min(max(since, began), until - _SHORTEST_SECONDS)
+    stretch = await state.stretches.covering(first, last)
+    told = stretch.decisions(query.workload, since, until)
+    parts, names = (600, [query.workload]) if query.workload else (30, stretch.workloads)
+    activity = Counter(min(119, int(120 * (time - since) / (until - since))) for time, _ in told)
+    return Timeline(
+        end=end,
+        now=timestamp(now, "milliseconds"),
+        since=timestamp(since, "milliseconds"),
+        until=timestamp(until, "milliseconds"),
+        sizes={name: stretch.sizes(name, since, until, parts) for name in names},
+        decisions=[decision for _, decision in told[-(1000 if query.workload else 200) :]],
+        activity=[activity[part] for part in range(120)],
+    )
+
+
+async def read_causes(call: Call, query: EventQuery) -> Causes:
+    world, reader = await call.state.world(), Reader(call.state.backend.log)
+    if query.position > world.position or query.index >= len(await reader.events(query.position)):
+        raise NotFound(f"there is no event {query.index} at position {query.position}.")
+    links = await chain(reader, EventId(query.position, query.index))
+    return Causes([decisions.tell(world, link) for link in links])
+
+
+def _named(world: World, query: WorkloadQuery) -> Group | Deployment | None:
+    selection = Selection(resource=(query.resource,), namespace=query.namespace)
+    found = pick(world, [one_term(selection, *_WORKLOADS)], ignore_not_found=True)
+    return next((each for each in found if isinstance(each, Group | Deployment)), None)
+
+
+async def _place(call: Call, text: str, now: Instant) -> tuple[Instant, int]:
+    """A moment, both as a time and as a position."""
+    when = call.state.when(text)
+    position = await call.state.past.position(when)
+    if isinstance(when, float):
+        return min(when, now), position
+    return (
+        await read_entry(call.state.backend.log, position)
+    ).commit.now if position else 0, position

@@ -1,0 +1,1 @@
+"""What the dashboard draws, a page to a request."""

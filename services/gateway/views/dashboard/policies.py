@@ -1,0 +1,23 @@
+"""What scales a workload, as a file to edit and try."""
+
+from tidelog.services.gateway.views.dashboard.gauges import alarms_of
+from tidelog.shared.manifests import to_manifest
+from tidelog.shared.model import codec
+from tidelog.shared.model.inputs import Document
+from tidelog.shared.model.scalers import Scaler
+from tidelog.shared.model.schedules import Schedule
+from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.world import World
+
+
+def policies_as_yaml(world: World, workload: Workload) -> str:
+    import yaml  # noqa: PLC0415 - few requests need it, and it is slow to import
+
+    scalers = world.users(Scaler, workload)
+    schedules = [each for target in (workload, *scalers) for each in world.users(Schedule, target)]
+    documents = (
+        Document(each.kind, each.namespace, each.name, each.spec, each.labels, each.annotations)
+        for each in (*scalers, *alarms_of(world, scalers), *schedules)
+    )
+    manifests = [codec.plain(to_manifest(document)) for document in documents]
+    return yaml.safe_dump_all(manifests, sort_keys=False, allow_unicode=True)

@@ -1,0 +1,170 @@
+"""One workload: how it stands, what scales it, and its pods by version."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from tidelog.services.gateway.views.dashboard.gauges import Gauge, alarms_of
+from tidelog.services.gateway.views.dashboard.overview import (
+    AlarmRow,
+    RolloutRow,
+    WorkloadRow,
+    alarm_row,
+    rollout_row,
+    workload_row,
+)
+from tidelog.services.gateway.views.findings import findings
+from tidelog.services.gateway.views.pods import explanation, is_ready, summary
+from tidelog.services.gateway.views.workloads import template_of
+from tidelog.services.replay.past import Moment
+from tidelog.shared.family import Family
+from tidelog.shared.model.base import EventId, Labels, Resource
+from tidelog.shared.model.deployments import Deployment
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.scalers import Scaler
+from tidelog.shared.model.template import PodTemplate
+from tidelog.shared.model.text import timestamp
+from tidelog.shared.model.workloads import Group
+from tidelog.shared.model.world import World
+from tidelog.shared.samples import scoped
+from tidelog.shared.sleeping import services_of
+
+_MOST_PODS = 200
+"""Of one version. Those that are not ready come first."""
+
+Role = Literal["stable", "new", "aborted", "current", "old"]
+
+
+class PodRow(Struct, rename="camel"):
+    name: str
+    uid: str
+    status: str
+    message: str
+    ready: bool
+    restarts: int
+    host: str | None
+    created: str
+    containers: list[str]
+    because: EventId
+
+
+class VersionRow(Struct, rename="camel"):
+    revision: int | None
+    role: Role
+    runs: list[str]
+    """Each container's image, or its command."""
+    change_cause: str
+    total: int
+    ready: int
+    pods: list[PodRow]
+    traffic: Labels | None = None
+    """The dimensions of the router's series for this version."""
+
+
+class Remark(Struct):
+    resource: str
+    message: str
+    obstacle: bool
+
+
+class AnalysisRow(Struct):
+    name: str
+    phase: str
+    summary: str
+
+
+class WorkloadPage(Struct, rename="camel"):
+    position: int
+    time: str
+    workload: WorkloadRow
+    labels: Labels
+    gauges: list[Gauge]
+    alarms: list[AlarmRow]
+    remarks: list[Remark]
+    """What `why` says of how it stands."""
+    versions: list[VersionRow]
+    rollout: RolloutRow | None
+    analyses: list[AnalysisRow]
+
+
+def workload_page(
+    moment: Moment, workload: Group | Deployment, scalers: list[Resource], gauges: list[Gauge]
+) -> WorkloadPage:
+    world, now = moment.world, moment.now
+    family = Family(world, workload, now) if isinstance(workload, Deployment) else None
+    return WorkloadPage(
+        position=world.position,
+        time=timestamp(now, "milliseconds"),
+        workload=workload_row(world, workload, now),
+        labels=workload.labels,
+        gauges=gauges,
+        alarms=list(map(alarm_row, alarms_of(world, world.users(Scaler, workload)))),
+        remarks=[
+            Remark(str(found.about.ref), found.message, found.obstacle)
+            for found in findings(moment, workload, scalers)
+        ],
+        versions=_revisions(family) if family else _templates(world, workload),
+        rollout=rollout_row(family) if family else None,
+        analyses=[
+            AnalysisRow(run.name, run.phase, run.summary)
+            for key, run in (family.runs if family else {}).items()
+            if family and key.startswith(f"{family.deployment.revision}-")
+        ],
+    )
+
+
+def _revisions(family: Family) -> list[VersionRow]:
+    world, deployment, rows = family.world, family.deployment, []
+    services = [*family.strategy.services.values()]
+    services += (service.name for service in services_of(world, deployment))
+    for version in sorted(family.versions, key=lambda version: -version.revision.number):
+        role: Role = "stable" if version is family.stable else "old"
+        if version is family.latest and role == "old":
+            role = "aborted" if family.aborted else "new"
+        row = _version(world, version.group.spec.template, role, version.pods)
+        row.revision, row.change_cause = version.revision.number, version.revision.change_cause
+        if services:
+            dimensions = {"service": services[0], "version": version.hash}
+            row.traffic = scoped(dimensions, deployment.namespace)
+        rows.append(row)
+    return rows
+
+
+def _templates(world: World, group: Group | Deployment) -> list[VersionRow]:
+    """A plain group has no revisions, but its pods keep the template that they were made from."""
+    current, pods = template_of(world, group), world.pods_of(group)
+    rows = [_version(world, current, "current", [p for p in pods if p.template == current])]
+    while pods := [pod for pod in pods if pod.template != current]:
+        current = pods[-1].template
+        rows.append(_version(world, current, "old", [p for p in pods if p.template == current]))
+    return rows
+
+
+def _version(world: World, template: PodTemplate | None, role: Role, pods: list[Pod]) -> VersionRow:
+    containers = template.spec.containers if template else ()
+    shown = sorted(pods, key=lambda pod: (is_ready(world, pod), -pod.created, pod.name))
+    return VersionRow(
+        revision=None,
+        role=role,
+        runs=[each.image or " ".join(each.command + each.args) for each in containers],
+        change_cause="",
+        total=len(pods),
+        ready=sum(pod.active and is_ready(world, pod) for pod in pods),
+        pods=[_pod(world, pod) for pod in shown[:_MOST_PODS]],
+    )
+
+
+def _pod(world: World, pod: Pod) -> PodRow:
+    spec = pod.template.spec
+    return PodRow(
+        name=pod.name,
+        uid=pod.uid,
+        status=summary(world, pod),
+        message=explanation(world, pod),
+        ready=pod.active and is_ready(world, pod),
+        restarts=pod.restarts,
+        host=pod.host,
+        created=timestamp(pod.created),
+        containers=[container.name for container in (*spec.containers, *spec.init_containers)],
+        because=pod.because,
+    )

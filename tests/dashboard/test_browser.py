@@ -1,0 +1,206 @@
+"""A real Chromium on a real Tidelog. Each test fails on any error in the browser's console."""
+
+import re
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import CHROMIUM, chromium, signed_in
+from tests.support.nats import free_port
+from tests.support.publisher import publishing
+from tests.support.tidelog import Tidelog
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+expect.set_options(timeout=30_000)
+
+WORKERS = (Path(__file__).parents[2] / "examples/queue-workers.yaml").read_text()
+HTML = "<img src=x onerror=alert(1)>"
+SHOP = """
+apiVersion: v1
+kind: Service
+metadata: {name: shop}
+spec: {selector: {app: shop}, ports: [{name: http, port: %d, targetPort: 8000}]}
+---
+apiVersion: argoproj.io/v1alpha1
+kind: Rollout
+metadata: {name: shop}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: shop}}
+  strategy: {canary: {steps: [{setWeight: 50}, {pause: {}}]}}
+  template:
+    metadata: {labels: {app: shop}}
+    spec: {containers: [{name: shop, command: [sleep, "60%d"]}]}
+"""
+
+
+@pytest.fixture(scope="module")
+def running(nats_program, tmp_path_factory):
+    tidelog = Tidelog(tmp_path_factory.mktemp("home"))
+    try:
+        tidelog.up("--one-process")
+        yield tidelog
+    finally:
+        tidelog.finish()
+
+
+@pytest.fixture(scope="module")
+def tab(running):
+    with chromium() as browser:
+        yield signed_in(browser, running, permissions=["clipboard-read", "clipboard-write"])
+
+
+@pytest.fixture
+def page(tab):
+    """A fresh page on the overview. `errors` has whatever went wrong, or went elsewhere."""
+    home, page = tab.url.partition("#")[0], tab.context.new_page()
+    page.errors = errors = []
+    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+    page.on("pageerror", lambda error: errors.append(error.stack))
+    page.on("request", lambda sent: sent.url.startswith(home) or errors.append(sent.url))
+    page.visit = lambda place: page.goto(f"{home}#{place}")
+    page.visit("/")
+    yield page
+    page.close()
+    assert not errors
+
+
+def fact(page, name):
+    return page.locator(".facts > div", has_text=name).locator("dd")
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def confirm(page, action):
+    button(page, action).click()
+    button(page.get_by_role("dialog"), action).click()
+
+
+def test_before_anything_runs_the_overview_shows_how_to_start(page):
+    expect(page.get_by_role("region", name="Hosts")).to_contain_text("Ready")
+    page.visit("/?at=2020-01-01T00:00:00Z")
+    expect(page.get_by_text("Nothing was running at this moment.")).to_be_visible()
+    button(page, "Go live").click()
+    expect(page.get_by_text("tidelog apply -f examples/queue-workers.yaml")).to_be_visible()
+
+
+def test_a_scale_out_appears_leads_to_its_cause_and_can_be_rewound(running, page):
+    page.evaluate("window.neverReloaded = true")
+    running.apply(WORKERS.replace("maxSize: 5", "maxSize: 2"))
+    row = page.get_by_role("row", name="workers")
+    expect(row).to_contain_text("1 / 1")
+    with publishing(running.env["TIDELOG_METRICS_URL"]) as depth:
+        depth.value = 95
+        expect(row).to_contain_text("2 / 2")
+    expect(page.get_by_role("region", name="Recent decisions")).to_contain_text("from 1 to 2 pods")
+
+    row.get_by_role("link").click()
+    expect(page.get_by_role("img", name=re.compile("Average 95.*queue-busy ≥ 80"))).to_be_visible()
+    expect(page.get_by_role("img", name="Ready 2, Desired 2")).to_be_visible()
+    mark = page.get_by_role("group", name="Decision marks").get_by_role("button", name="1 to 2")
+    mark.click()
+    why = page.get_by_role("dialog", name="Why")
+    causes = ["Scaled from 1 to 2", "grow asks for 2", "Fired ScalingPolicy/grow", "to ALARM"]
+    expect(why.get_by_role("listitem")).to_contain_text(causes)
+
+    button(why, "Rewind to just before").click()
+    expect(page.get_by_role("region", name="The past")).to_contain_text("read-only")
+    expect(page.get_by_role("group", name="Current template")).to_contain_text("1 of 1 ready")
+    expect(page.get_by_role("img", name="Ready 1, Desired 1")).to_be_visible()
+    expect(mark).to_have_count(0)
+    assert page.evaluate("window.neverReloaded")
+
+    button(page, "Copy link").click()
+    expect(button(page, "Copied")).to_be_visible()
+    link = page.evaluate("navigator.clipboard.readText()")
+    page.goto("about:blank")
+    page.goto(link)
+    expect(page.get_by_role("group", name="Current template")).to_contain_text("1 of 1 ready")
+
+    page.get_by_role("slider").press("Home")
+    expect(page.get_by_text("There was no AutoScalingGroup/workers")).to_be_visible()
+    page.get_by_role("slider").press("End")
+    expect(fact(page, "Ready")).to_have_text("2")
+    expect(page.get_by_role("region", name="The past")).to_have_count(0)
+
+
+def test_a_canary_is_steered_only_in_the_present_and_only_once_confirmed(running, page):
+    port, progress = free_port(), page.get_by_role("region", name="Progress")
+    running.apply(SHOP % (port, 1))
+    expect(page.get_by_role("row", name="shop")).to_contain_text("Healthy")
+    running.apply(SHOP % (port, 2))
+    page.get_by_role("region", name="Rollouts").get_by_role("link").click()
+    expect(progress.locator("[aria-current=step]")).to_contain_text("Pause until promoted")
+    expect(progress).to_contain_text(re.compile(r"New, revision 2\s*50%"))
+
+    button(page, "Previous decision").click()
+    expect(button(page, "Promote")).to_be_disabled()
+    button(page, "Go live").click()
+    button(page, "Promote").click()
+    page.keyboard.press("Escape")
+    expect(button(page, "Promote")).to_be_focused()
+    assert running.json("get", "ro/shop")["status"]["phase"] == "Paused"
+
+    confirm(page, "Abort")
+    expect(progress).to_contain_text("Revision 2 is aborted")
+    confirm(page, "Retry")
+    expect(progress.locator("[aria-current=step]")).to_contain_text("Pause until promoted")
+    confirm(page, "Promote")
+    expect(progress).to_contain_text("Revision 2 is rolled out")
+    confirm(page, "Undo")
+    expect(fact(page, "Revision")).to_have_text("3")
+    assert running.json("get", "ro/shop")["spec"]["template"]["spec"]["containers"][0][
+        "command"
+    ] == ["sleep", "601"]
+
+
+def test_names_labels_and_log_lines_that_hold_html_show_as_text(running, page):
+    hostile = (
+        WORKERS.replace("name: workers", f'name: "{HTML}"')
+        .replace("worker", "hostile")
+        .replace("name: queue-", f"name: {HTML}")
+        .replace("QueueDepth", HTML)
+        .replace("grow", "more")
+        .replace("shrink", "fewer")
+    )
+    hostile = re.sub(r"command: .*", f"""command: [sh, -c, "echo '{HTML}'; sleep 600"]""", hostile)
+    running.apply(hostile)
+    running.run("label", "asg", HTML, f"note={HTML}")
+    expect(page.get_by_role("region", name="Alarms")).to_contain_text(f"{HTML}busy")
+    page.get_by_role("link", name=HTML).click()
+    expect(page.get_by_role("heading", level=1)).to_have_text(HTML)
+    expect(page.get_by_text(f"note={HTML}")).to_be_visible()
+    expect(page.get_by_role("region", name="Chart")).to_contain_text(f"{HTML}busy ≥ 80")
+    expect(fact(page, "Ready")).to_have_text("1")
+    page.get_by_role("button", name="Logs of").click()
+    expect(page.get_by_label("Output")).to_contain_text(HTML)
+    expect(page.locator("img[src=x]")).to_have_count(0)
+
+
+def test_no_page_is_wider_than_a_phone(running, page):
+    running.apply(SHOP % (free_port(), 3))
+    page.set_viewport_size({"width": 360, "height": 740})
+    for place, landmark in (
+        ("/", ".workloads"),
+        ("/workload/default/Rollout/shop", ".plot"),
+        ("/rollout/default/Rollout/shop", ".compact .plot"),
+        ("/what-if/default/Rollout/shop", "textarea"),
+    ):
+        page.visit(place)
+        expect(page.locator(landmark).first).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_lost_connection_is_said_plainly_until_it_is_back(running, page):
+    expect(button(page, "Live")).to_be_visible()
+    running.down("--keep-pods")
+    expect(page.get_by_role("alert")).to_contain_text("Connection lost.")
+    expect(page.get_by_role("region", name="Hosts")).to_be_visible()
+    running.up("--one-process")
+    expect(button(page, "Live")).to_be_visible()
+    expect(page.get_by_role("alert")).to_be_empty()
+    # The browser itself reports each request that fails.
+    page.errors[:] = [each for each in page.errors if "Failed to load resource" not in each]
