@@ -8,13 +8,13 @@ from msgspec import Struct
 
 from tidelog.services.gateway.measured import ask
 from tidelog.services.gateway.problems import Problem
-from tidelog.services.gateway.views.workloads import template_of
 from tidelog.shared import metric_queries as q
 from tidelog.shared.backend.interface import Bus
 from tidelog.shared.model.aims import Aim
 from tidelog.shared.model.alarms import SIGNS, Alarm, BaseAlarm
 from tidelog.shared.model.composites import Composite
 from tidelog.shared.model.deployments import Deployment
+from tidelog.shared.model.launching import template_of
 from tidelog.shared.model.scalers import Scaler
 from tidelog.shared.model.series import SeriesName
 from tidelog.shared.model.template import allowance

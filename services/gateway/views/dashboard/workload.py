@@ -15,11 +15,11 @@ from tidelog.services.gateway.views.dashboard.overview import (
 )
 from tidelog.services.gateway.views.findings import findings
 from tidelog.services.gateway.views.pods import explanation, is_ready, summary
-from tidelog.services.gateway.views.workloads import template_of
 from tidelog.services.replay.past import Moment
 from tidelog.shared.family import Family
 from tidelog.shared.model.base import EventId, Labels, Resource
 from tidelog.shared.model.deployments import Deployment
+from tidelog.shared.model.launching import template_of
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.scalers import Scaler
 from tidelog.shared.model.template import PodTemplate
