@@ -26,6 +26,7 @@ from tidelog.shared.model.inputs import (
     Signal,
     Undo,
 )
+from tidelog.shared.runtime.health import ask_health
 
 _ATTEMPT_SECONDS = 1.5
 _RETRY_SECONDS = 0.1
@@ -72,12 +73,21 @@ async def send_command(bus: Bus, command: Command, patience: Seconds = 4) -> Ans
         except NoResponder:
             problem = f"the {service} service is not running"
         except TimeoutError:
-            problem, delivered = f"the {service} service is not answering", True
+            problem, delivered = await _why_silent(bus, service), True
         except Unavailable as error:
             problem, delivered = str(error), delivered or error.__cause__ is not None
         if loop.time() >= deadline:
             raise NoAnswer(problem, delivered=delivered)
         await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def _why_silent(bus: Bus, service: str) -> str:
+    """One that cannot commit, as on a full disk, can still say so."""
+    with suppress(Unavailable):
+        health = await ask_health(bus, service, _RETRY_SECONDS)
+        if health.pid and health.problem:
+            return f"the {service} service is held up: {health.problem}"
+    return f"the {service} service is not answering"
 
 
 async def send_signal(bus: Bus, service: str, signal: Signal) -> None:

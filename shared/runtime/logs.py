@@ -2,10 +2,21 @@
 
 import logging
 import sys
+from contextlib import suppress
 from typing import Literal
 
 import structlog
 from structlog.typing import Processor
+
+
+class _Logger(structlog.WriteLogger):
+    """A line that a full disk or a closed pipe will not take is no reason to stop."""
+
+    def msg(self, message: str) -> None:
+        with suppress(OSError):
+            super().msg(message)
+
+    debug = info = warning = error = exception = critical = msg
 
 
 def configure_logging(style: Literal["json", "text"], level: int = logging.INFO) -> None:
@@ -28,5 +39,5 @@ def configure_logging(style: Literal["json", "text"], level: int = logging.INFO)
             *renderers,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _Logger(sys.stderr),
     )

@@ -137,9 +137,7 @@ def _postpone(child: Child, what_happened: str) -> None:
     child.restarts += 1
     delay = restart_delay(child.early_exits)
     child.process, child.starts_at, child.last_exit = None, time.monotonic() + delay, what_happened
-    # A full disk is no reason to stop restarting.
-    with suppress(OSError):
-        logger.warning(f"{child.name} {what_happened}", restart_in_seconds=delay)  # noqa: G004
+    logger.warning(f"{child.name} {what_happened}", restart_in_seconds=delay)  # noqa: G004
 
 
 def _stop(children: Sequence[Child]) -> None:
