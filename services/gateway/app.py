@@ -9,7 +9,7 @@ from aiohttp.typedefs import Handler
 
 from tidelog.services.gateway.call import Call
 from tidelog.services.gateway.guard import HEADERS, admit
-from tidelog.services.gateway.problems import EXPECTED, Problem, as_problem
+from tidelog.services.gateway.problems import EXPECTED, PROBLEM, Problem, as_problem
 from tidelog.services.gateway.route import Access, Route
 from tidelog.services.gateway.state import State
 from tidelog.services.gateway.table import ROUTES
@@ -88,5 +88,5 @@ def _failure(request: web.Request, error: Exception) -> web.Response:
         status=problem.status,
         headers=headers,
         body=codec.encode(problem.as_json()),
-        content_type="application/problem+json",
+        content_type=PROBLEM,
     )

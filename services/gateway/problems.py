@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from http import HTTPStatus
-from typing import Any
 
+from tidelog.services.gateway.shapes import ProblemDetails
 from tidelog.services.replay.past import NotYet
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.model.commit import Damaged
+
+PROBLEM = "application/problem+json"
 
 
 class Problem(Exception):
@@ -18,14 +20,13 @@ class Problem(Exception):
         self.errors = errors
         self.warnings = warnings
 
-    def as_json(self) -> dict[str, Any]:
-        """RFC 9457's problem details."""
+    def as_json(self) -> ProblemDetails:
         return {
             "title": self.status.phrase,
             "status": self.status.value,
             "detail": str(self),
-            "errors": self.errors,
-            "warnings": self.warnings,
+            "errors": list(self.errors),
+            "warnings": list(self.warnings),
         }
 
 

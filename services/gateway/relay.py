@@ -11,14 +11,14 @@ from msgspec.structs import replace
 
 from tidelog.services.gateway.call import Call
 from tidelog.services.gateway.problems import BadRequest, Problem
-from tidelog.services.gateway.views.pods import Json, without_blanks
+from tidelog.services.gateway.shapes import Outcome, Result
 from tidelog.shared.model.answers import Answer, Remark
 from tidelog.shared.model.commit import unseal
 from tidelog.shared.model.inputs import Command
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.client import NoAnswer, send_command
 
-_KEY = re.compile(r"[!-~]{1,128}")
+KEY_PATTERN = r"[!-~]{1,128}"
 _WHO_LENGTH = 200
 _FAILURES = {
     "refused": HTTPStatus.UNPROCESSABLE_ENTITY,
@@ -44,7 +44,7 @@ async def relay(
     """
     backend, headers = call.state.backend, call.request.headers
     key = headers.get("Idempotency-Key") or secrets.token_hex(16)
-    if not _KEY.fullmatch(key):
+    if not re.fullmatch(KEY_PATTERN, key):
         raise BadRequest("an Idempotency-Key is 1 to 128 visible ASCII characters, such as a UUID.")
     key += part
     who = "".join(filter(str.isprintable, unquote(headers.get("Tidelog-User", ""))))
@@ -67,22 +67,18 @@ def outcome(
     answer: Answer,
     word: Callable[[Remark], str] = lambda remark: remark.message,
     warnings: Sequence[str] = (),
-) -> Json:
+) -> Outcome:
     """What every command's route returns."""
     warnings = [*warnings, *map(word, answer.warnings)]
     if answer.errors:
         status = _FAILURES[answer.failure or "refused"]
         raise Problem(status, *map(word, answer.errors), warnings=warnings)
-    results = [
-        without_blanks(
-            {
-                "kind": result.resource.kind,
-                "namespace": result.resource.namespace,
-                "name": result.resource.name,
-                "result": result.verb,
-                "note": result.note,
-            }
-        )
-        for result in answer.results
-    ]
+    results = []
+    for each in answer.results:
+        result = Result(kind=each.resource.kind, name=each.resource.name, result=each.verb)
+        if each.resource.namespace:
+            result["namespace"] = each.resource.namespace
+        if each.note:
+            result["note"] = each.note
+        results.append(result)
     return {"results": results, "warnings": warnings, "position": answer.position}

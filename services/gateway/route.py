@@ -3,7 +3,8 @@
     async def scale(call: Call, query: ScaleQuery, body: ScaleBody) -> Outcome: ...
 
 `query` and `body` are optional, and arrive checked. The result is sent as JSON, an async generator
-as JSON lines, and an aiohttp response as it is.
+as JSON lines, and an aiohttp response as it is. Where the type itself does not say what is sent,
+`Annotated` does: `Annotated[Json, Shape, OtherShape]`, or `Annotated[web.Response, "text/plain"]`.
 """
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
@@ -14,7 +15,7 @@ from typing import Any, get_type_hints
 
 from aiohttp import web
 
-from tidelog.services.gateway.call import Call
+from tidelog.services.gateway.call import JSON, Call
 from tidelog.shared.model import codec
 
 API = "/api/v1"
@@ -57,4 +58,4 @@ class Route:
             return await call.stream(result)
         if isinstance(result, web.StreamResponse):
             return result
-        return web.Response(body=codec.encode(result), content_type="application/json")
+        return web.Response(body=codec.encode(result), content_type=JSON)

@@ -1,7 +1,10 @@
 """Every route. The gateway serves this table, and the OpenAPI document is made from it."""
 
+import asyncio
 from functools import partial
+from typing import Any
 
+from tidelog.services.gateway.call import Call
 from tidelog.services.gateway.route import API, Access, Route
 from tidelog.services.gateway.routes import (
     commands,
@@ -21,9 +24,18 @@ from tidelog.services.gateway.uploads import MANIFESTS
 
 get, post, delete = (partial(Route, method) for method in ("GET", "POST", "DELETE"))
 
+
+async def openapi(_: Call) -> dict[str, Any]:
+    from tidelog.services.gateway.openapi import document  # noqa: PLC0415 - seldom asked for
+
+    return await asyncio.to_thread(document, ROUTES)
+
+
 ROUTES: tuple[Route, ...] = (
     get("/healthz", health.healthz, "Whether the gateway is ready", Access.ANYONE),
     get(f"{API}/status", health.status, "How each service is doing"),
+    get("/metrics", health.prometheus, "Tidelog's own health, for Prometheus"),
+    get(f"{API}/openapi.json", openapi, "This document"),
     # Resources
     get(f"{API}/resources", resources.resources, "Read or watch resources"),
     post(f"{API}/apply", commands.apply, "Create or update resources", takes=MANIFESTS),
@@ -47,7 +59,7 @@ ROUTES: tuple[Route, ...] = (
     get(f"{API}/pods/{{uid}}/exec/{{session}}", pods.read_exec, "Read a command's output"),
     post(f"{API}/pods/{{uid}}/exec/{{session}}", pods.write_exec, "Feed, resize or kill a command"),
     # Metrics
-    post(f"{API}/metrics", metrics.publish, "Publish samples", Access.PUBLISHER),
+    post(f"{API}/metrics", metrics.publish, "Publish samples", Access.PUBLISHER, metrics.SAMPLES),
     get(f"{API}/metrics", metrics.list_series, "List series"),
     get(f"{API}/metrics/statistics", metrics.statistics, "A series' statistics, by period"),
     # History

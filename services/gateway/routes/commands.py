@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from tidelog.services.gateway.call import Call
 from tidelog.services.gateway.problems import BadRequest
 from tidelog.services.gateway.relay import Sender, outcome, relay
+from tidelog.services.gateway.shapes import Outcome
 from tidelog.services.gateway.uploads import read_upload
-from tidelog.services.gateway.views.pods import Json
 from tidelog.services.gateway.views.selection import Query, Selection, Wanted, one_term, pick, terms
 from tidelog.shared.model.alarms import AlarmState
 from tidelog.shared.model.base import Ref
@@ -41,14 +41,18 @@ class ApplyQuery(Query, frozen=True, kw_only=True):
     namespace: str | None = None
     dry_run: bool = False
     only_create: bool = False
+    """Refuse to change a resource that exists."""
     stack: str = ""
 
 
 class DeleteQuery(Selection, frozen=True, kw_only=True):
     all: bool = False
+    """Needed for a kind with no name or selector."""
     orphan: bool = False
+    """Leave what it owns."""
     force: bool = False
     grace_period: Count | None = None
+    """In seconds."""
     stack: str = ""
 
 
@@ -57,6 +61,8 @@ class LabelQuery(Selection, frozen=True, kw_only=True):
 
 
 class LabelBody(Struct, forbid_unknown_fields=True):
+    """Null removes a key."""
+
     labels: dict[str, str | None] = {}
     annotations: dict[str, str | None] = {}
 
@@ -91,8 +97,7 @@ class HealthQuery(Selection, frozen=True, kw_only=True):
     respect_grace_period: bool = True
 
 
-async def apply(call: Call) -> object:
-    query = call.query(ApplyQuery)
+async def apply(call: Call, query: ApplyQuery) -> Outcome:
     manifests = await read_upload(call, query.namespace, query.stack)
     documents = list(manifests.documents)
     # In a dry run too, since only the reference can tell whether the values would change.
@@ -109,9 +114,8 @@ async def apply(call: Call) -> object:
     return outcome(answer, manifests.locate, manifests.warnings)
 
 
-async def delete(call: Call) -> object:
+async def delete(call: Call, query: DeleteQuery) -> Outcome:
     """What the query selects or, if it selects nothing, what the manifests in the body name."""
-    query = call.query(DeleteQuery)
     if query.resource or not call.request.body_exists:
         wanted = terms(query)
         if not query.all and not all(t.name or t.selector.match_expressions for t in wanted):
@@ -143,8 +147,7 @@ def _named_by(document: Document) -> Wanted:
     return Wanted(KINDS[document.kind], document.name, document.namespace, target=target)
 
 
-async def label(call: Call) -> object:
-    query, body = call.query(LabelQuery), await call.json(LabelBody)
+async def label(call: Call, query: LabelQuery, body: LabelBody) -> Outcome:
 
     def make(world: World, sender: Sender) -> Label:
         [found] = pick(world, [one_term(query)])
@@ -159,8 +162,7 @@ async def label(call: Call) -> object:
     return outcome(await relay(call, make))
 
 
-async def scale(call: Call) -> object:
-    query = call.query(ScaleQuery)
+async def scale(call: Call, query: ScaleQuery) -> Outcome:
     resize = Resize(query.replicas, query.min, query.max)
     if resize == Resize():
         raise BadRequest("give replicas, min or max.")
@@ -168,8 +170,7 @@ async def scale(call: Call) -> object:
     return await about_one(call, query, kinds, lambda ref, sender: Scale(ref, resize, **sender))
 
 
-async def execute(call: Call) -> object:
-    query = call.query(ExecuteQuery)
+async def execute(call: Call, query: ExecuteQuery) -> Outcome:
     return await about_one(
         call,
         query,
@@ -180,8 +181,7 @@ async def execute(call: Call) -> object:
     )
 
 
-async def set_alarm_state(call: Call) -> object:
-    query = call.query(AlarmStateQuery)
+async def set_alarm_state(call: Call, query: AlarmStateQuery) -> Outcome:
     return await about_one(
         call,
         query,
@@ -190,22 +190,19 @@ async def set_alarm_state(call: Call) -> object:
     )
 
 
-async def cordon(call: Call) -> object:
-    query = call.query(CordonQuery)
+async def cordon(call: Call, query: CordonQuery) -> Outcome:
     return await about_one(
         call, query, ("Host",), lambda ref, sender: Cordon(ref, query.mode, **sender)
     )
 
 
-async def protect(call: Call) -> object:
-    query = call.query(ProtectQuery)
+async def protect(call: Call, query: ProtectQuery) -> Outcome:
     return await about_one(
         call, query, ("Pod",), lambda ref, sender: Protect(ref, query.protected, **sender)
     )
 
 
-async def set_health(call: Call) -> object:
-    query = call.query(HealthQuery)
+async def set_health(call: Call, query: HealthQuery) -> Outcome:
     return await about_one(
         call,
         query,
@@ -216,6 +213,6 @@ async def set_health(call: Call) -> object:
 
 async def about_one(
     call: Call, selection: Selection, kinds: tuple[str, ...], make: Callable[[Ref, Sender], Command]
-) -> Json:
+) -> Outcome:
     term = one_term(selection, *kinds)
     return outcome(await relay(call, lambda world, by: make(pick(world, [term])[0].ref, by)))

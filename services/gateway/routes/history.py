@@ -1,15 +1,16 @@
 """Reading what happened."""
 
-from collections.abc import AsyncGenerator
+import re
 from contextlib import aclosing, suppress
 from difflib import get_close_matches
-from typing import Annotated, get_args
+from typing import Annotated, TypedDict, get_args
 
 from msgspec import Meta
 
-from tidelog.services.gateway.call import Call
+from tidelog.services.gateway.call import Call, Timeout, for_at_most
 from tidelog.services.gateway.live import with_live_figures
 from tidelog.services.gateway.problems import BadRequest, NotFound
+from tidelog.services.gateway.shapes import Event, Items, Lines, Place
 from tidelog.services.gateway.state import State
 from tidelog.services.gateway.views.findings import findings, scalers_of
 from tidelog.services.gateway.views.pods import Json
@@ -22,32 +23,53 @@ from tidelog.services.gateway.views.selection import (
     select,
     terms,
 )
-from tidelog.services.replay.activities import activities
+from tidelog.services.replay.activities import Activity, activities
 from tidelog.services.replay.past import Moment
 from tidelog.services.replay.records import Reader, Recorded, scan
 from tidelog.services.replay.why import chain, effect
 from tidelog.shared.config import SERVICES
-from tidelog.shared.model.base import Resource, Uid
+from tidelog.shared.model.base import EventId, Resource, Uid
 from tidelog.shared.model.commit import Damaged
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.kinds import known_by
 from tidelog.shared.model.workloads import Group
 
+_CURSOR = r"([0-9]{1,18})(?::([0-9]{1,9}))?"
 _TYPES: dict[str, str] = {kind.__name__.lower(): kind.__name__ for kind in get_args(AnyEvent)}
 
 
 class LogQuery(Selection, frozen=True, kw_only=True):
     since: str = ""
+    """A log position, a time or an age."""
     until: str = ""
     type: tuple[str, ...] = ()
     service: tuple[str, ...] = ()
     follow: bool = False
-    after: Annotated[int, Meta(ge=0, lt=2**62)] = 0
-    """To resume: only the commits after this position."""
+    """Go on with events as they come."""
+    timeout: Timeout | None = None
+    """End the stream after this many seconds."""
+    after: Annotated[str, Meta(pattern=f"^{_CURSOR}$")] = "0"
+    """To resume: the POSITION:INDEX of the last event seen, or the POSITION of a whole commit."""
 
 
-async def why(call: Call) -> object:
-    query, reader = call.query(SelectionAt), Reader(call.state.backend.log)
+class Finding(TypedDict):
+    resource: str
+    reason: str
+    message: str
+    obstacle: bool
+
+
+class Explanation(Place):
+    """`chain` runs from the effect back to its first cause. `standing` is what holds it there."""
+
+    resource: str
+    gone: bool
+    chain: list[Event]
+    standing: list[Finding]
+
+
+async def why(call: Call, query: SelectionAt) -> Annotated[Json, Explanation]:
+    reader = Reader(call.state.backend.log)
     asked = await call.state.moment(query.at)
     moment, resource = await _find(call.state, asked, one_term(query))
     gone = resource.uid not in moment.world.resources
@@ -79,15 +101,16 @@ def _name(term: Wanted) -> tuple[str, str, str]:
     return term.kind.name, term.namespace or "", term.name or ""
 
 
-async def log(call: Call) -> object:
-    query, state = call.query(LogQuery), call.state
+async def log(call: Call, query: LogQuery) -> Lines[Annotated[Json, Event]]:
+    """With `Accept: text/event-stream` it gives server-sent events, and heeds Last-Event-ID."""
+    state, start = call.state, await _start(call, query)
     since, until = (state.when(text) if text else None for text in (query.since, query.until))
     types = {_type(name) for name in query.type}
     if query.selector:
         raise BadRequest("the log cannot be filtered by labels. Name a resource, or a kind.")
     services = {_service(name) for name in query.service}
     wanted = terms(query) if query.resource else []
-    after, last, meant = query.after, None, set[Uid]()
+    after, last, meant = start.position - 1, None, set[Uid]()
     if named := [term for term in wanted if term.name]:
         # Names cannot be looked up in a damaged log, but what comes before the damage can be read.
         with suppress(Damaged):
@@ -111,16 +134,28 @@ async def log(call: Call) -> object:
             for term in wanted
         )
 
-    async def lines() -> AsyncGenerator[Json, None]:
+    async def lines() -> Lines[Json]:
         events = scan(
             state.backend.log, since=since, until=until, after=after, last=last, follow=query.follow
         )
         async with aclosing(events):
             async for recorded in events:
-                if (not types or recorded.type in types) and concerns(recorded):
+                of_type = not types or recorded.type in types
+                if recorded.id >= start and of_type and concerns(recorded):
                     yield recorded.as_json()
 
-    return await call.stream(lines())
+    return for_at_most(query.timeout, lines())
+
+
+async def _start(call: Call, query: LogQuery) -> EventId:
+    cursor = re.fullmatch(_CURSOR, call.request.headers.get("Last-Event-ID") or query.after)
+    if not cursor:
+        raise BadRequest("resume after POSITION:INDEX, or after POSITION.")
+    # A reader who is ahead, as after a restore, would otherwise miss events without a word.
+    position = int(cursor[1]) and await call.state.past.position(int(cursor[1]))
+    if position and cursor[2]:
+        return EventId(position, int(cursor[2]) + 1)
+    return EventId(position + 1, 0)
 
 
 def _service(name: str) -> str:
@@ -138,9 +173,8 @@ def _type(name: str) -> str:
     raise BadRequest(f"there is no type of event {name!r}. {hint}")
 
 
-async def events(call: Call) -> object:
+async def events(call: Call, query: SelectionAt) -> Annotated[Json, Items[Event]]:
     """The recent ones, from the index. With no resource, those of the whole namespace."""
-    query = call.query(SelectionAt)
     moment = await call.state.moment(query.at)
     world, history = moment.world, moment.history
     if query.resource:
@@ -155,8 +189,8 @@ async def events(call: Call) -> object:
     return {"items": [notes[at].as_json() for at in sorted(notes)], **moment.as_json()}
 
 
-async def group_activities(call: Call) -> object:
-    query, reader = call.query(SelectionAt), Reader(call.state.backend.log)
+async def group_activities(call: Call, query: SelectionAt) -> Annotated[Json, Items[Activity]]:
+    reader = Reader(call.state.backend.log)
     moment = await call.state.moment(query.at)
     groups = select(moment.world, query, moment.history.gone)
     if stray := next((each for each in groups if not isinstance(each, Group)), None):

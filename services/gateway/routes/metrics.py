@@ -2,13 +2,14 @@
 
 from http import HTTPStatus
 from math import ceil
-from typing import Annotated, get_args
+from typing import Annotated, TypedDict, get_args
 
 from msgspec import Meta
 
-from tidelog.services.gateway.call import Call
+from tidelog.services.gateway.call import JSON, Call
 from tidelog.services.gateway.measured import ask
 from tidelog.services.gateway.problems import BadRequest, Problem
+from tidelog.services.gateway.shapes import Time
 from tidelog.services.gateway.views.pods import Json
 from tidelog.services.gateway.views.selection import Query
 from tidelog.shared import chart
@@ -18,7 +19,10 @@ from tidelog.shared.model.alarms import Statistic, percentile_of
 from tidelog.shared.model.base import Instant, Labels
 from tidelog.shared.model.series import SeriesName
 from tidelog.shared.model.text import parse_duration, timestamp
-from tidelog.shared.samples import MAX_BYTES, read_samples
+from tidelog.shared.samples import MAX_BYTES, Rejection, Sample, read_samples
+
+SAMPLES = {JSON: Annotated[bytes, Sample, list[Sample]], "text/plain": str}
+"""What `publish` takes. Text is InfluxDB's line protocol."""
 
 _FINE_SECONDS = 3 * 3600
 """How far back periods under a minute reach. They are read from every sample since."""
@@ -30,7 +34,9 @@ class SeriesQuery(Query, frozen=True, kw_only=True):
     namespace: str | None = None
     name: str | None = None
     dimension: tuple[str, ...] = ()
+    """Each is KEY=VALUE. A series may have further ones."""
     scope: str | None = None
+    """A namespace of metrics or, for built-in series, of resources."""
     offset: Annotated[int, Meta(ge=0, lt=2**31)] = 0
     limit: Annotated[int, Meta(ge=1, le=q.MOST_SERIES)] = q.MOST_SERIES
 
@@ -39,18 +45,62 @@ class StatisticsQuery(Query, frozen=True, kw_only=True):
     name: str
     namespace: str = "default"
     dimension: tuple[str, ...] = ()
+    """Each is KEY=VALUE. Give all that the series has."""
     unit: str | None = None
     start: str = "10m"
+    """An age or an RFC 3339 time."""
     end: str = "now"
     period: str | None = None
     statistic: tuple[str, ...] = ("Average",)
+    """Average, Sum, Minimum, Maximum, SampleCount, or p0 to p100."""
 
 
-async def publish(call: Call) -> object:
-    """The whole body goes on, so that the metrics service counts the bad samples, too."""
+class Published(TypedDict):
+    accepted: int
+    rejected: list[Rejection]
+
+
+class Series(TypedDict):
+    namespace: str
+    name: str
+    dimensions: Labels
+    unit: str | None
+
+
+class LiveSeries(Series):
+    lastSeen: Time
+
+
+class SeriesList(TypedDict):
+    items: list[LiveSeries]
+    total: int
+    time: Time
+
+
+class Datapoint(TypedDict):
+    """`values` are by statistic. One too large for a number is null."""
+
+    time: Time
+    sampleCount: int
+    values: dict[str, float | None]
+
+
+class Statistics(Series):
+    """`period` is in seconds. Only periods with samples have a datapoint."""
+
+    start: Time
+    end: Time
+    period: int
+    statistics: list[str]
+    datapoints: list[Datapoint]
+
+
+async def publish(call: Call) -> Published:
+    """Good samples are taken even if others are bad. With no good one, the answer is 400."""
     backend, body = call.state.backend, await call.body(MAX_BYTES)
     settings = (await call.state.world()).settings
     good, rejections = read_samples(body, backend.clock(), settings)
+    # The whole body goes on, so that the metrics service counts the bad samples, too.
     await backend.bus.publish(f"{subjects.SAMPLES}.api", body)
     if rejections and not good:
         raise Problem(
@@ -63,8 +113,7 @@ async def publish(call: Call) -> object:
     return {"accepted": len(good), "rejected": rejections}
 
 
-async def list_series(call: Call) -> object:
-    query = call.query(SeriesQuery)
+async def list_series(call: Call, query: SeriesQuery) -> Annotated[Json, SeriesList]:
     dimensions = _dimensions(query.dimension)
     question = q.ListSeries(
         query.namespace, query.name, dimensions, query.scope, query.offset, query.limit
@@ -74,8 +123,7 @@ async def list_series(call: Call) -> object:
     return {"items": items, "total": found.total, "time": timestamp(call.state.backend.clock())}
 
 
-async def statistics(call: Call) -> object:
-    query = call.query(StatisticsQuery)
+async def statistics(call: Call, query: StatisticsQuery) -> Annotated[Json, Statistics]:
     series = SeriesName(query.namespace, query.name, _dimensions(query.dimension), query.unit)
     if not f"{series} {series.unit}".isprintable():
         raise BadRequest("no series has a control character in its name, dimensions or unit.")

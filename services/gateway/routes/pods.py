@@ -1,7 +1,7 @@
 """A pod's logs, and commands run in it. Each request is one exchange with its host's agent."""
 
 from http import HTTPStatus
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 from msgspec import Meta, Struct
 
@@ -31,7 +31,9 @@ class LogsQuery(Query, frozen=True, kw_only=True):
     previous: bool = False
     tail: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
     cursor: str = ""
+    """From the answer before, to go on from there."""
     wait: Wait = 0
+    """How many seconds to wait, if there is nothing new."""
 
 
 class ReadQuery(Query, frozen=True, kw_only=True):
@@ -52,9 +54,27 @@ class WriteBody(Struct, rename="camel", forbid_unknown_fields=True):
     kill: bool = False
 
 
-async def containers(call: Call) -> object:
+class PodContainers(TypedDict):
+    """`started` has the restarts of each container that has run, and `why` explains the rest."""
+
+    name: str
+    uid: str
+    ready: bool
+    containers: list[str]
+    initContainers: list[str]
+    started: dict[str, int]
+    why: str
+
+
+class Containers(TypedDict):
+    items: list[PodContainers]
+    kind: str
+    gone: bool
+
+
+async def containers(call: Call, query: Selection) -> Containers:
     """The pods that a selection stands for, with what `logs` and `exec` need to know of each."""
-    query, world = call.query(Selection), await call.state.world()
+    world = await call.state.world()
     for term in terms(query):
         if not issubclass(term.kind.resource, Pod | Workload):
             raise BadRequest(f"a {term.kind.name} has no pods.")
@@ -73,8 +93,7 @@ def _pods(world: World, resource: Resource) -> list[Pod]:
     return [resource] if isinstance(resource, Pod) else []
 
 
-def _about(world: World, pod: Pod) -> object:
-    """`started` has the restarts of each container that has run, and `why` explains the rest."""
+def _about(world: World, pod: Pod) -> PodContainers:
     spec = pod.template.spec
     waiting = (status.waiting for status in pod.status.containers.values())
     waits = (f"{each.reason}: {each.message}" for each in waiting if each)
@@ -93,32 +112,38 @@ def _about(world: World, pod: Pod) -> object:
     }
 
 
-async def read_logs(call: Call) -> object:
-    query, uid = call.query(LogsQuery), call.request.match_info["uid"]
+async def read_logs(call: Call, query: LogsQuery) -> Annotated[pod_access.Reply, pod_access.Logs]:
+    uid = call.request.match_info["uid"]
     request = pod_access.ReadLogs(
         uid, query.container, query.previous, query.tail, query.cursor, query.wait
     )
     return await _ask(call, request, query.wait)
 
 
-async def start_exec(call: Call) -> object:
-    body, uid = await call.json(StartBody), call.request.match_info["uid"]
+async def start_exec(
+    call: Call, body: StartBody
+) -> Annotated[pod_access.Reply, pod_access.ExecStarted]:
+    uid = call.request.match_info["uid"]
     request = pod_access.StartExec(uid, body.container, body.command, body.stdin, body.tty)
     return await _ask(call, request)
 
 
-async def read_exec(call: Call) -> object:
-    wait = call.query(ReadQuery).wait
-    return await _ask(call, pod_access.ReadExec(call.request.match_info["session"], wait), wait)
+async def read_exec(
+    call: Call, query: ReadQuery
+) -> Annotated[pod_access.Reply, pod_access.ExecOutput]:
+    request = pod_access.ReadExec(call.request.match_info["session"], query.wait)
+    return await _ask(call, request, query.wait)
 
 
-async def write_exec(call: Call) -> object:
-    body, session = await call.json(WriteBody), call.request.match_info["session"]
+async def write_exec(
+    call: Call, body: WriteBody
+) -> Annotated[pod_access.Reply, pod_access.ExecOutput]:
+    session = call.request.match_info["session"]
     request = pod_access.WriteExec(session, body.stdin, body.close_stdin, body.resize, body.kill)
     return await _ask(call, request, _WRITE_SECONDS)
 
 
-async def _ask(call: Call, request: pod_access.Request, wait: float = 0) -> object:
+async def _ask(call: Call, request: pod_access.Request, wait: float = 0) -> pod_access.Reply:
     state, uid = call.state, call.request.match_info["uid"]
     # A pod never changes its host, so an exec's every keystroke need not wait for the log.
     if not (isinstance(known := state.history.known(uid), Pod) and known.host):
@@ -135,7 +160,7 @@ async def _ask(call: Call, request: pod_access.Request, wait: float = 0) -> obje
         trouble = "running" if isinstance(error, NoResponder) else "answering"
         words = f"the agent of {pod.host}, where {pod.ref} is, is not {trouble}."
         raise Problem(HTTPStatus.SERVICE_UNAVAILABLE, words) from None
-    reply = _decode_reply(data)
+    reply: pod_access.Reply = _decode_reply(data)
     if isinstance(reply, pod_access.Declined):
         raise Problem(HTTPStatus.CONFLICT, f"{pod.ref}: {reply.reason}")
     return reply

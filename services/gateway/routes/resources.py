@@ -1,15 +1,15 @@
 """Reading resources, once or as they change."""
 
 import asyncio
-from collections.abc import AsyncGenerator
 from contextlib import suppress
 from functools import partial
-from typing import Literal
+from typing import Annotated, Generic, Literal, TypedDict
 
 from tidelog.services.gateway import measured
-from tidelog.services.gateway.call import Call
+from tidelog.services.gateway.call import Call, Timeout, for_at_most
 from tidelog.services.gateway.live import is_live, with_live_figures
 from tidelog.services.gateway.problems import BadRequest
+from tidelog.services.gateway.shapes import Description, Items, Lines, Object, Row, T
 from tidelog.services.gateway.state import State
 from tidelog.services.gateway.views.alarms import history_lines
 from tidelog.services.gateway.views.descriptions import activity_lines, as_page, event_lines
@@ -36,17 +36,35 @@ _CHARTS = 5
 
 class ResourcesQuery(SelectionAt, frozen=True, kw_only=True):
     view: Literal["object", "row", "page", "detail"] = "object"
+    """As `get -o json`, `get`, `describe` and `describe -o json` show it."""
     watch: bool = False
+    """Stream the list, and then what changes."""
+    timeout: Timeout | None = None
+    """End a watch after this many seconds."""
 
 
-async def resources(call: Call) -> object:
-    query, state = call.query(ResourcesQuery), call.state
+class Changes(TypedDict, Generic[T]):
+    """The first line of a watch is `whole`. A slow reader skips to how things are now."""
+
+    items: list[T]
+    gone: list[T]
+    whole: bool
+    position: int
+
+
+Listing = Annotated[Json, Items[Object], Items[Row], Items[Description]]
+
+
+async def resources(
+    call: Call, query: ResourcesQuery
+) -> Listing | Lines[Annotated[Json, Changes[Object], Changes[Row]]]:
+    state = call.state
     moment = await state.moment(query.at)
     found, place = select(moment.world, query), moment.as_json()
     if query.watch:
         if query.view not in _VIEWS or query.at:
             raise BadRequest("only objects and rows of the present can be watched.")
-        return await call.stream(_watch(state, query))
+        return for_at_most(query.timeout, _watch(state, query))
     if not query.at:
         found = await with_live_figures(state.backend.bus, found)
     if query.view not in _VIEWS:
@@ -90,8 +108,7 @@ async def _activities(state: State, moment: Moment, group: Resource) -> list[Act
     return await activities(reader, moment.history, group, _ACTIVITIES_ON_A_PAGE)
 
 
-async def _watch(state: State, query: ResourcesQuery) -> AsyncGenerator[Json, None]:
-    """The whole list, then whatever has changed. A slow reader skips to how things are now."""
+async def _watch(state: State, query: ResourcesQuery) -> Lines[Json]:
     world, wanted, show = state.replica.world, terms(query), _VIEWS[query.view]
     shown = {each.uid: each for each in pick(world, wanted, ignore_not_found=True)}
     stale, stirred, whole = dict(shown), asyncio.Event(), True

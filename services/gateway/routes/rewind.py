@@ -1,14 +1,15 @@
 """Comparing moments, looking into one commit, and taking the log away."""
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import Iterator
 from contextlib import aclosing
-from typing import Annotated
+from typing import Annotated, Any, Literal, TypedDict
 
 from msgspec import Meta, Raw
 
 from tidelog.services.gateway.call import Call
 from tidelog.services.gateway.problems import BadRequest
 from tidelog.services.gateway.routes.resources import showing
+from tidelog.services.gateway.shapes import Event, Lines, Place, Time
 from tidelog.services.gateway.views.objects import as_object
 from tidelog.services.gateway.views.pods import Json
 from tidelog.services.gateway.views.selection import Query, Selection, pick, terms
@@ -26,7 +27,9 @@ from tidelog.shared.model.text import timestamp
 
 class DiffQuery(Selection, frozen=True, kw_only=True):
     since: str
+    """A log position, a time or an age."""
     until: str = ""
+    """With none, the present."""
 
 
 class CommitQuery(Query, frozen=True, kw_only=True):
@@ -39,8 +42,38 @@ class ExportQuery(Query, frozen=True, kw_only=True):
     metrics: bool = True
 
 
-async def diff(call: Call) -> object:
-    query = call.query(DiffQuery)
+FieldChange = TypedDict("FieldChange", {"field": str, "from": Any, "to": Any})
+
+
+class Difference(TypedDict):
+    resource: str
+    namespace: str
+    uid: str
+    change: Literal["added", "removed", "changed"]
+    fields: list[FieldChange]
+
+
+Diff = TypedDict("Diff", {"from": Place, "to": Place, "items": list[Difference]})
+
+
+class CommitDetails(TypedDict):
+    """`end` is the log's. `seen` is the position of the world that it was decided on."""
+
+    position: int
+    end: int
+    time: Time
+    service: str
+    version: str
+    seen: int
+    input: Json
+    events: list[Event]
+
+
+class ExportLine(TypedDict):
+    type: Literal["header", "commit", "rollup", "sample", "trailer"]
+
+
+async def diff(call: Call, query: DiffQuery) -> Annotated[Json, Diff]:
     wanted = terms(query) if query.resource else []
     if not query.since or (query.selector and not wanted):
         raise BadRequest("give a moment to compare with, and a kind with a selector.")
@@ -82,9 +115,9 @@ def _shown(moment: Moment, resource: Resource) -> Json:
     return shown
 
 
-async def commit(call: Call) -> object:
+async def commit(call: Call, query: CommitQuery) -> Annotated[Json, CommitDetails]:
     """The last one at a moment, with the input that it was decided on."""
-    query, state = call.query(CommitQuery), call.state
+    state = call.state
     end = await state.backend.log.end()
     if not end:
         raise BadRequest("the log is empty.")
@@ -102,14 +135,14 @@ async def commit(call: Call) -> object:
     }
 
 
-async def export(call: Call) -> object:
-    query, backend, history = call.query(ExportQuery), call.state.backend, None
+async def export(call: Call, query: ExportQuery) -> Lines[Annotated[Raw, ExportLine]]:
+    backend, history = call.state.backend, None
     if query.metrics and isinstance(backend, NatsBackend):
         history = metric_lines(stream_store(backend.connection))
 
-    async def lines() -> AsyncGenerator[Raw, None]:
+    async def lines() -> Lines[Raw]:
         async with aclosing(write_export(backend.log, backend.clock(), history)) as runs:
             async for run in runs:
                 yield Raw(run)
 
-    return await call.stream(lines())
+    return lines()

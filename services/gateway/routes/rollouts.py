@@ -1,14 +1,16 @@
 """The progress of a Deployment or a Rollout, and the commands that bear on it."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from msgspec import Struct
 
 from tidelog.services.gateway.call import Call
 from tidelog.services.gateway.relay import Sender, outcome, relay
 from tidelog.services.gateway.routes.commands import Count, about_one
+from tidelog.services.gateway.shapes import Outcome, Progress
+from tidelog.services.gateway.views.pods import Json
 from tidelog.services.gateway.views.rollouts import as_progress
-from tidelog.services.gateway.views.selection import Selection, one_term, pick
+from tidelog.services.gateway.views.selection import Selection, SelectionAt, one_term, pick
 from tidelog.shared.family import Family
 from tidelog.shared.model.base import Ref
 from tidelog.shared.model.deployments import Deployment
@@ -34,16 +36,17 @@ class ActionQuery(Selection, frozen=True, kw_only=True):
 
 
 class ImagesBody(Struct, forbid_unknown_fields=True):
+    """By the container's name."""
+
     images: dict[str, str]
 
 
-async def progress(call: Call) -> object:
-    query, world = call.query(Selection), await call.state.world()
-    return as_progress(Family(world, _named(world, query), call.state.backend.clock()))
+async def progress(call: Call, query: SelectionAt) -> Annotated[Json, Progress]:
+    moment = await call.state.moment(query.at)
+    return as_progress(Family(moment.world, _named(moment.world, query), moment.now))
 
 
-async def act(call: Call) -> object:
-    query = call.query(ActionQuery)
+async def act(call: Call, query: ActionQuery) -> Outcome:
 
     def make(ref: Ref, sender: Sender) -> Command:
         commands: dict[str, Command] = {
@@ -70,8 +73,7 @@ async def act(call: Call) -> object:
     return resumed | {"results": promoted + resumed["results"] or result["results"]}
 
 
-async def set_image(call: Call) -> object:
-    query, body = call.query(Selection), await call.json(ImagesBody)
+async def set_image(call: Call, query: Selection, body: ImagesBody) -> Outcome:
     return await about_one(call, query, _KINDS, lambda ref, by: SetImage(ref, body.images, **by))
 
 

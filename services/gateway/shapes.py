@@ -1,0 +1,159 @@
+"""The JSON that several routes give. Later versions add fields, so a client ignores unknown ones.
+
+Views build plain dicts. A handler says which shape they have with `Annotated[Json, Shape]`.
+"""
+
+from collections.abc import AsyncGenerator
+from typing import Annotated, Any, Generic, Literal, NotRequired, TypedDict, TypeVar
+
+from msgspec import Meta
+
+from tidelog.shared.model.base import Cause, Labels
+
+T = TypeVar("T")
+
+Lines = AsyncGenerator[T, None]
+Time = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
+
+
+class Place(TypedDict):
+    """The moment that an answer is about."""
+
+    position: int
+    time: Time
+
+
+class Items(Place, Generic[T]):
+    items: list[T]
+
+
+class Result(TypedDict):
+    kind: str
+    namespace: NotRequired[str]
+    name: str
+    result: str
+    note: NotRequired[str]
+
+
+class Outcome(TypedDict):
+    """What a command did. Every later read sees the log up to `position`, at least."""
+
+    results: list[Result]
+    warnings: list[str]
+    position: int
+
+
+class Event(TypedDict):
+    """From the log, it also has the evidence that its type holds."""
+
+    position: int
+    index: int
+    time: Time
+    service: str
+    type: str
+    resource: str
+    namespace: str
+    uid: str
+    cause: Cause
+    message: str
+    warning: bool
+
+
+class Metadata(TypedDict):
+    name: str
+    namespace: NotRequired[str]
+    uid: str
+    generation: int
+    creationTimestamp: Time
+    labels: NotRequired[Labels]
+    annotations: NotRequired[Labels]
+
+
+class Object(TypedDict):
+    """A resource in its manifest's field names, with its status."""
+
+    apiVersion: str
+    kind: str
+    metadata: Metadata
+    spec: NotRequired[dict[str, Any]]
+    status: dict[str, Any]
+
+
+class Row(TypedDict):
+    """A resource as `get` shows it. `cells` are its columns, and `wide` those of `-o wide`."""
+
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+    labels: Labels
+    cells: dict[str, str]
+    wide: dict[str, str]
+
+
+class Description(TypedDict):
+    """A resource as `describe` shows it: lines of cells."""
+
+    resource: str
+    lines: list[list[str]]
+
+
+class Step(TypedDict):
+    state: Literal["done", "skipped", "current", "waiting"]
+    action: str
+
+
+class RunSummary(TypedDict):
+    name: str
+    phase: str
+    summary: str
+
+
+class PodSummary(TypedDict):
+    name: str
+    status: str
+    ready: bool
+
+
+class Revision(TypedDict):
+    revision: int
+    changeCause: NotRequired[str]
+    replicaSet: str
+    role: Literal["stable", "new", "aborted", "old"]
+    runs: list[str]
+    replicas: int
+    availableReplicas: int
+    pods: list[PodSummary]
+
+
+class Progress(TypedDict):
+    """How far a Deployment or a Rollout has come. Weights are percentages."""
+
+    kind: str
+    namespace: str
+    name: str
+    phase: Literal["Progressing", "Paused", "Healthy", "Degraded"]
+    message: str
+    revision: int | None
+    strategy: str
+    setWeight: float
+    actualWeight: float
+    steps: list[Step]
+    analysisRuns: list[RunSummary]
+    revisions: list[Revision]
+
+
+class ProblemDetails(TypedDict):
+    """As in RFC 9457. Each error says where, what, and what to do."""
+
+    title: str
+    status: int
+    detail: str
+    errors: list[str]
+    warnings: list[str]
+
+
+class Break(TypedDict):
+    """The last line of a stream that has failed."""
+
+    problem: ProblemDetails
