@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import ClassVar
 
 from tidelog.shared import arns
@@ -42,6 +43,8 @@ class CloudFormation(Template):
         self.load(stack.given)
         self.record_parameters()
         self.translate_resources()
+        if len(stack.skipped) == len(self.resources):
+            at["Resources"].warn("none of them becomes anything here, so the stack is empty")
         for name, output in unrolled(self, at["Outputs"]).items():
             self.record_output(name, output, output["Export"]["Name"])
 
@@ -80,7 +83,7 @@ class CloudFormation(Template):
     def ref(self, name: str) -> Data:
         if name in self.parameters:
             return self.parameter(name)
-        if name in (pseudo := self._pseudo_parameters()):
+        if name in (pseudo := self._pseudo_parameters):
             return pseudo[name]
         if name not in self.resources:
             raise absent(
@@ -88,6 +91,7 @@ class CloudFormation(Template):
             )
         return self.resources[name].ref()
 
+    @cached_property
     def _pseudo_parameters(self) -> dict[str, Data]:
         name, given = self.stack.name, self.stack.given
         region = given.get("AWS::Region", arns.REGION)

@@ -16,7 +16,7 @@ Data = str | list["Data"] | dict[str, "Data"] | None
 Function = Callable[[Any, Place], Data | Place]
 """It gets the evaluator and its own argument, unevaluated, and may hand back a part of that."""
 
-_STEP = 16
+_STEP = 64
 """What one node costs of the budget, in bytes."""
 
 
@@ -52,7 +52,7 @@ class Budget:
     """A few lines of functions can double a text without end, as aliases can."""
 
     def __init__(self, size: int) -> None:
-        self._left = size
+        self.size = self._left = size
 
     def spend(self, size: int) -> None:
         self._left -= size + _STEP

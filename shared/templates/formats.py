@@ -53,6 +53,8 @@ def read_stacks(
         stack = Stack(name or _name_of(at), at, given, exports, settings)
         if _translate(stack, translate):
             stacks.append(stack)
+        else:
+            stack.report_missing()
     if stacks and len(stacks) == len(templates) and not stacks[0].at.report.errors:
         _check_given(given, stacks)
     for stack in stacks:
@@ -70,7 +72,7 @@ def _translate(stack: Stack, translate: Translate) -> bool:
     except Reported:
         return False
     except TooLarge:
-        limit = 4 * stack.settings.max_file_bytes
+        limit = stack.budget.size
         stack.at.error(
             f"with its functions worked out, the template is over the limit of {limit:,} bytes. "
             "Split it, or raise maxFileBytes in the Settings"

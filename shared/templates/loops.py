@@ -20,9 +20,8 @@ def unrolled(template: Template, at: Place) -> dict[str, Place]:
             place.warn("is ignored: only AWS can run a macro, so what it would add is missing")
         elif key.startswith("Fn::ForEach::"):
             name, over, body = read(place, lambda loop: arguments(loop, _FORM, 3))
-            if not (listed := template.need(over)).given:
-                template.stack.report_missing()
-                over.error("has no value, so the loop cannot be unrolled")
+            listed = template.need(over)
+            if template.stack.missing:
                 raise Reported
             for item in read(listed, items):
                 node = _filled(body.node, read(name, text), read(item, text), template.budget)

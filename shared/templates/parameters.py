@@ -10,7 +10,8 @@ from tidelog.shared.templates.evaluation import Data, plain
 from tidelog.shared.templates.patterns import matches
 from tidelog.shared.templates.template import Parameter, shown
 
-_LIST = re.compile(r"(?:AWS::SSM::Parameter::Value<)?(?:List<|CommaDelimitedList)")
+_STORED = "AWS::SSM::Parameter::Value<"
+_LIST = re.compile(rf"(?:{_STORED})?(?:List<|CommaDelimitedList)")
 
 
 def read_parameter(at: Place, given: str | None) -> Parameter:
@@ -23,7 +24,6 @@ def read_parameter(at: Place, given: str | None) -> Parameter:
         word = word.lower()
     is_list = _LIST.match(at["Type"].text)
     words = [each.strip() for each in word.split(",")] if is_list else [word]
-    # Such a value names an entry of AWS's parameter store, and the constraints are on that name.
     if fault := next(filter(None, (_fault(each, at) for each in words)), ""):
         if given is None:
             return Parameter(at, None, secret)  # Such a default says that one has to be given.
@@ -33,7 +33,11 @@ def read_parameter(at: Place, given: str | None) -> Parameter:
             + (f". The template says: {quote(advice)}" if advice else "")
         )
     value: Data = [*words] if is_list else word
-    return Parameter(at, value, secret)
+    # Such a default names an entry of AWS's parameter store. An image can go by that name here.
+    stored = (
+        given is None and at["Type"].text.startswith(_STORED) and "Image" not in at["Type"].text
+    )
+    return Parameter(at, value, secret, stand_in=stored)
 
 
 def _fault(word: str, at: Place) -> str:

@@ -1,11 +1,15 @@
-"""A template's own regular expressions."""
+"""A template's own regular expressions. RE2 runs them, as Python's engine can take for ever."""
 
-import re
+import re2  # type: ignore[import-untyped]
+
+_QUIET = re2.Options()
+_QUIET.log_errors = False
+_QUIET.max_mem = 2**20
 
 
 def matches(pattern: str, word: str) -> bool:
-    """A pattern that Python cannot read is not checked."""
+    """A pattern that RE2 cannot run, such as one that looks ahead, is not checked."""
     try:
-        return bool(re.fullmatch(pattern, word))
-    except (re.error, OverflowError):
+        return bool(re2.fullmatch(pattern, word, _QUIET))
+    except (re2.error, UnicodeError):
         return True

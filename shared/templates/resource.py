@@ -61,6 +61,10 @@ class Properties:
         """Needed properties, under the names that a manifest has for them."""
         return {lower_camel(name): self.need(name) for name in names.split()}
 
+    def accept(self, names: str) -> None:
+        """These ask for nothing, or another resource acts on them."""
+        self._asked.update(names.split())
+
     def finish(self, ignored: Mapping[str, str] | None = None, others: str = "") -> None:
         """Account for the rest. `ignored` gives a reason for names, and `others` for any name."""
         reasons = {name: why for names, why in (ignored or {}).items() for name in names.split()}
@@ -158,9 +162,9 @@ class Resource:
     def exists(self) -> bool:
         """Whether its condition holds. That is needed only for a resource that is not skipped."""
         outcome = self.template.holds(self.at[self.template.key("Condition")])
-        if not self.why_skipped:
-            return self.template.insist(outcome).text == "true"
-        return outcome.at.text != "false"
+        if outcome.at.text == "false":
+            return False
+        return bool(self.why_skipped) or self.template.insist(outcome).text == "true"
 
     def translate_or_skip(self) -> None:
         if not self.exists():

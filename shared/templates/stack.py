@@ -44,7 +44,7 @@ class Stack:
     """What is needed and was not given."""
 
     def __post_init__(self) -> None:
-        self.budget = Budget(4 * self.settings.max_file_bytes)
+        self.budget = Budget(4 * max(self.settings.max_file_bytes, 2**20))
 
     def spec(self, members: list[Member]) -> StackSpec:
         return StackSpec(

@@ -2,17 +2,18 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 from tidelog.shared import arns
-from tidelog.shared.manifests.report import Place, nearest, quote
+from tidelog.shared.manifests.report import Enough, Place, nearest, quote
 from tidelog.shared.manifests.values import BOOLEANS, Reported, entries, items, read, text
 from tidelog.shared.model.stacks import MASK, Output
 from tidelog.shared.templates.evaluation import Data, Evaluator, Gap, Outcome, plain
 from tidelog.shared.templates.resource import Resource
 from tidelog.shared.templates.stack import Fields, Stack
+
+MOST_RESOURCES = 1000
 
 
 class Parameter(NamedTuple):
@@ -20,6 +21,8 @@ class Parameter(NamedTuple):
     value: Data
     """None if it was not given, and has no default."""
     secret: bool = False
+    stand_in: bool = False
+    """The value only says where the real one is kept."""
 
 
 class Template(Evaluator):
@@ -49,6 +52,9 @@ class Template(Evaluator):
 
     def declare(self, name: str, at: Place) -> None:
         """Add a resource. Nothing of it is evaluated yet."""
+        if len(self.resources) == MOST_RESOURCES:
+            at.error(f"is past the limit of {MOST_RESOURCES:,} resources. Split the template")
+            raise Enough
         read(at, entries)
         if not (kind := at[self.key("Type")]).given:
             kind.error("is required. Add it")
@@ -69,7 +75,9 @@ class Template(Evaluator):
 
     def record_output(self, name: str, at: Place, export: Place | None = None) -> None:
         """An output never makes a parameter needed. It goes without a value, and says why."""
-        with suppress(Reported):
+        report = at.report
+        errors = len(report.errors)
+        try:
             read(at, entries)
             if self.holds(at[self.key("Condition")]).at.text == "false":
                 return
@@ -84,6 +92,11 @@ class Template(Evaluator):
             description = self.wish(at[self.key("Description")]).text
             exported = self.wish(export).text if export and not outcome.gaps else ""
             self.stack.outputs[name] = Output(value, description, exported, message)
+        except Reported:
+            # Nothing that runs depends on it, so a fault here is no reason to refuse the rest.
+            report.warnings += report.errors[errors:]
+            del report.errors[errors:]
+            self.stack.outputs[name] = Output(message="it cannot be worked out")
 
     # For functions.
 
@@ -93,6 +106,8 @@ class Template(Evaluator):
             self.note(Gap("missing", name, parameter.at))
         if parameter.secret and parameter.value:
             self.note(Gap("secret", name, parameter.at))
+        if parameter.stand_in:
+            self.note(Gap("stand-in", name, parameter.at))
         return parameter.value
 
     def resource(self, name: str) -> Resource:

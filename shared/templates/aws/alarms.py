@@ -13,7 +13,10 @@ from tidelog.shared.templates.evaluation import Data
 from tidelog.shared.templates.resource import Resource, lower_camel
 from tidelog.shared.templates.stack import Fields
 
-_NO_TAGS = {"Tags": "an alarm's tags are not kept"}
+_IGNORED = {
+    "Tags": "an alarm's tags are not kept",
+    "ActionConfiguration": "Tidelog has no such setting",
+}
 _MEMBER = re.compile(r'\b(ALARM|OK|INSUFFICIENT_DATA) ?\( ?("[^"]*"|[^()]*)')
 
 
@@ -47,7 +50,7 @@ class Alarm(_BaseAlarm):
 
     def translate(self) -> None:
         self.add("Alarm", self.spec())
-        self.properties.finish(_NO_TAGS)
+        self.properties.finish(_IGNORED)
 
     def spec(self) -> Fields:
         given = self.properties
@@ -95,7 +98,7 @@ class CompositeAlarm(_BaseAlarm):
             {"alarmRule": at.saying(rule) if at.text else at} | self.common_fields(),
         )
         periods = "ActionsSuppressorWaitPeriod ActionsSuppressorExtensionPeriod"
-        given.finish(_NO_TAGS | {periods: "a suppressor acts at once, and ends at once"})
+        given.finish(_IGNORED | {periods: "a suppressor acts at once, and ends at once"})
 
 
 def _member(match: re.Match[str]) -> str:

@@ -3,6 +3,7 @@
 import re
 
 from tidelog.shared.manifests.report import Place, quote
+from tidelog.shared.manifests.values import Reported
 from tidelog.shared.model.base import Target
 from tidelog.shared.model.machines import as_dns_name
 from tidelog.shared.model.stacks import live
@@ -48,7 +49,7 @@ def _port(port: Place, protocol: Place, target: Place, target_protocol: Place) -
     if (outer in _TLS) != (inner in _TLS):
         protocol.warn(f"the router adds and ends no TLS, so this port speaks {quote(inner)}")
     return {
-        "name": port.saying(f"port-{port.text}"),
+        "name": f"port-{port.text}" if port.text.isascii() and port.text.isdigit() else None,
         "port": port,
         "targetPort": target,
         "appProtocol": "http" if inner == "HTTP" else "tcp",
@@ -95,6 +96,9 @@ class ClassicLoadBalancer(Balancer):
             names = ("LoadBalancerPort", "Protocol", "InstancePort", "InstanceProtocol")
             ports.append(_port(*map(listener.need, names)))
             listener.finish({"SSLCertificateId PolicyNames": _NOT_ROUTER})
+        if not ports:
+            self.properties["Listeners"].error("is required. Add a listener")
+            raise Reported
         self.health_check()
         self.add_service(ports)
         self.properties.finish(
@@ -163,7 +167,14 @@ class TargetGroup(Balancer):
 
 
 def _listeners(resource: Resource) -> list["Listener"]:
-    return [each for each in resource.template.resources.values() if isinstance(each, Listener)]
+    """Less those whose condition is known to be false."""
+    template = resource.template
+    return [
+        each
+        for each in template.resources.values()
+        if isinstance(each, Listener)
+        and template.holds(each.at[template.key("Condition")]).at.text != "false"
+    ]
 
 
 class Listener(Resource):
@@ -192,8 +203,7 @@ class Listener(Resource):
             _check_action(action)
         if len({self.template.wish(at).text for at in self._targets()} - {""}) > 1:
             given["DefaultActions"].warn("all its traffic goes to the first target group")
-        given.fields("Port Protocol")
-        given["LoadBalancerArn"]
+        given.accept("LoadBalancerArn Port Protocol")
         given.finish(others=_NOT_ROUTER)
 
 
@@ -227,5 +237,5 @@ class LoadBalancer(Resource):
         if not self._first():
             self.skip("none of its listeners forwards to a target group that Tidelog has")
             return
-        self.properties["Type"]
+        self.properties.accept("Type")
         self.properties.finish({"SecurityGroups Scheme": _LOOPBACK}, others=_NOT_ROUTER)

@@ -90,10 +90,13 @@ class AutoScalingGroup(Resource):
 
     def _termination_policies(self) -> list[Place]:
         listed = self.template.items(self.properties.need("TerminationPolicies"))
+        kept = []
         for at in listed:
-            if at.text.startswith("arn:") or at.text.startswith(f"{self.stack.name}-"):
+            if at.text.startswith(("arn:", f"{self.stack.name}-")):
                 at.warn("is ignored: Tidelog cannot call a Lambda function")
-        return [at for at in listed if not at.text.startswith(("arn:", f"{self.stack.name}-"))]
+            else:
+                kept.append(at)
+        return kept
 
     def _zones(self) -> Place | None:
         """They are never needed, as a group with none runs anywhere."""

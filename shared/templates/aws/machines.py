@@ -19,9 +19,12 @@ def user_data(resource: Resource, at: Place, name: str, *, encoded: bool = True)
     """A LaunchConfiguration's fields for it. With a secret inside, it becomes a Secret."""
     outcome = resource.template.evaluate(at)
     at = resource.template.insist(outcome, may_be_secret=True)
-    value: object = at
-    if at.text and not (encoded and _is_base64(at.text)):
-        value = b64encode(at.text.encode(errors="replace")).decode()
+    value = at
+    if (data := _decoded(at.text) if encoded else None) is None:
+        data = at.text.encode(errors="replace")
+        value = at.saying(b64encode(data).decode()) if data else at
+    if b"{{resolve:" in data:
+        at.warn("has a {{resolve:...}}, which is left as it is. Use a NoEcho parameter instead")
     if not outcome.names("secret"):
         return {"userData": value}
     secret = as_dns_name(name, f"-{USER_DATA}")
@@ -29,12 +32,11 @@ def user_data(resource: Resource, at: Place, name: str, *, encoded: bool = True)
     return {"userDataSecretName": secret}
 
 
-def _is_base64(text: str) -> bool:
+def _decoded(text: str) -> bytes | None:
     try:
-        b64decode("".join(text.split()), validate=True)
+        return b64decode("".join(text.split()), validate=True)
     except ValueError:
-        return False
-    return True
+        return None
 
 
 class _Machine(Resource):
