@@ -98,7 +98,6 @@ services:
   welcome:
     <<: *container
     restart: "no"
-    volumes: []
     depends_on:
       nats: *healthy
       registry: *healthy
@@ -124,6 +123,9 @@ services:
           docker compose --profile demo up --detach
           docker compose exec gateway tidelog log --follow
         END
+        eval "$$(tidelog env | sed '/API/s/127.0.0.1/gateway/')"
+        tidelog dashboard | sed 's|//gateway:|//127.0.0.1:|'
+        echo "For another: docker compose exec gateway tidelog dashboard"
         sleep infinity & wait
 
   # A group that follows ten minutes of made-up load.

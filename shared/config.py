@@ -65,6 +65,15 @@ class RouterConfig:
 
 
 @dataclass(frozen=True)
+class Https:
+    address: str
+    port: int
+    certificate: str
+    """The name of a file, as is the key."""
+    key: str
+
+
+@dataclass(frozen=True)
 class GatewayConfig:
     port: int
     token: str = field(repr=False)
@@ -73,3 +82,5 @@ class GatewayConfig:
     listen: str = "127.0.0.1"
     local_host: str | None = None
     """The host whose agent `status` calls simply "agent"."""
+    https: Https | None = None
+    """Where it listens as well."""

@@ -1,16 +1,20 @@
 """Follows the log, and serves HTTP."""
 
 import asyncio
+import logging
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 import structlog
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.log import server_logger
 
 from tidelog.services.gateway.app import application
 from tidelog.services.gateway.problems import Problem
 from tidelog.services.gateway.state import State
+from tidelog.services.gateway.tls import server_context
 from tidelog.services.replay.keeper import Keeper
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend, Unavailable
@@ -72,6 +76,7 @@ class Gateway:
 @asynccontextmanager
 async def listening(state: State) -> AsyncIterator[int]:
     """Serve the routes. It gives the port."""
+    server_logger.addFilter(_is_our_fault)
     runner = web.AppRunner(
         application(state),
         access_log=None,
@@ -84,9 +89,18 @@ async def listening(state: State) -> AsyncIterator[int]:
     await runner.setup()
     try:
         await web.TCPSite(runner, state.config.listen, state.config.port).start()
-        yield runner.addresses[0][1]
+        port = runner.addresses[0][1]
+        if https := state.config.https:
+            tls = server_context(https)
+            await web.TCPSite(runner, https.address, https.port, ssl_context=tls).start()
+        yield port
     finally:
         await runner.cleanup()
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """Anyone can send what is not HTTP, and the error would quote it, credentials and all."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 def build(backend: Backend, config: GatewayConfig) -> Gateway:

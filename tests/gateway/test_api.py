@@ -229,3 +229,11 @@ async def test_logs_say_so_when_the_pods_agent_is_down(api):
     pod, _ = (await api.get("containers", resource="rs/web"))["items"]
     problem = await api.get(f"pods/{pod['uid']}/logs", 503, container="app")
     assert problem["detail"] == f"the agent of a, where Pod/{pod['name']} is, is not running."
+
+
+async def test_a_request_that_is_not_http_is_not_quoted_in_the_gateways_log(api, caplog):
+    reader, writer = await asyncio.open_connection("127.0.0.1", api.port)
+    writer.write(b"GET / HTTP/1.1\r\nAuthorization: Bearer the-token\0\r\n\r\n")
+    assert b" 400 " in await reader.read()
+    writer.close()
+    assert "the-token" not in caplog.text

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import click
 
-from tidelog.cli import host_options
+from tidelog.cli import host_options, https_options
 from tidelog.cli.host_options import PORT
 from tidelog.local.home import HAPROXY, NATS, Home
 from tidelog.local.ports import LOOPBACK
@@ -76,6 +76,7 @@ _option = partial(click.option, show_envvar=True)
     type=click.Path(dir_okay=False, path_type=Path),
     help="Touch this file every second while ready.",
 )
+@https_options.options
 @click.option("--supervise", is_flag=True, help="Run in a child process, restarted if it dies.")
 def run(
     *,
@@ -90,6 +91,9 @@ def run(
     nats_port: int | None,
     service_ports: range | None,
     ready_file: Path | None,
+    https: str | None,
+    tls_certificate: Path | None,
+    tls_key: Path | None,
     supervise: bool,
 ) -> None:
     """Run services against an existing NATS.
@@ -127,6 +131,7 @@ def run(
             profile.metrics_token,
             listen,
             local_host=host,
+            https=https_options.read(https, tls_certificate, tls_key, kept=None),
         ),
         haproxy.router_config(home, host, profile.address, service_ports),
         ready_file,

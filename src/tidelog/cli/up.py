@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
-from tidelog.cli import host_options
+from tidelog.cli import host_options, https_options
 from tidelog.cli.host_options import PORT
 from tidelog.local.home import SUPERVISOR, Home
+from tidelog.local.ports import endpoint
 
 
 @click.command()
@@ -29,6 +31,7 @@ from tidelog.local.home import SUPERVISOR, Home
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Be the node with this --address, of the cluster that `tidelog cluster` wrote there.",
 )
+@https_options.options
 @click.option("--keep-pods", is_flag=True, help="Leave the pods running on Ctrl-C or TERM.")
 def up(
     *,
@@ -41,6 +44,9 @@ def up(
     zone: str | None,
     labels: dict[str, str] | None,
     cluster_file: Path | None,
+    https: str | None,
+    tls_certificate: Path | None,
+    tls_key: Path | None,
     keep_pods: bool,
 ) -> None:
     """Start Tidelog on this machine.
@@ -49,7 +55,7 @@ def up(
     keeps is in TIDELOG_HOME. Without --detach, Ctrl-C does what `down` does. On a host that has
     joined another, it starts only the agent.
 
-    The address, zone and labels are kept. A change restarts the services, and no pod.
+    The address, zone, labels and HTTPS are kept. A change restarts the services, and no pod.
     """
     from tidelog.local.control import change, launch
 
@@ -60,7 +66,9 @@ def up(
         from tidelog.local.cluster import enrol
 
         home = enrol(home, cluster_file, address)
-    home = change(home, home.profile.placed(address, zone, labels).with_door(join_port))
+    profile = home.profile.placed(address, zone, labels).with_door(join_port)
+    served = https_options.read(https, tls_certificate, tls_key, kept=profile.https)
+    home = change(home, replace(profile, https=served))
     if detach or home.pid(SUPERVISOR):
         started = launch(home, one_process=one_process)
         _announce(home, "is ready" if started else "is already up", attached=False)
@@ -128,6 +136,8 @@ def _announce(home: Home, state: str, *, attached: bool) -> None:
     click.echo(f"Tidelog {state} at {home.api_url}, with its home in {home.path}. Next:")
     for command, purpose in steps.items():
         click.echo(f"  {command:{width}}   {purpose}")
+    if https := home.profile.https:
+        click.echo(f"It serves HTTPS on {endpoint(https.address, https.port)}.")
     click.echo(invitation(sign_in_link(ApiAccess(home.api_url, home.profile.token))))
     if os.environ.get("TIDELOG_API_URL", "") not in ("", home.api_url):
         click.echo(

@@ -88,6 +88,8 @@ def _clear_the_way(home: Home) -> None:
     if not profile.first_host:
         require_free(profile.nats_port, "NATS", "TIDELOG_NATS_PORT")
         require_free(profile.api_port, "the API", "TIDELOG_API_PORT")
+        if https := profile.https:
+            require_free(https.port, "HTTPS", "--https", https.address)
     if door := home.door:
         setting = "" if profile.cluster else "TIDELOG_JOIN_PORT"
         require_free(door.port, "further hosts", setting, profile.address)

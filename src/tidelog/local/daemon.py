@@ -30,7 +30,11 @@ def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> No
         home.nats_url,
         home.agent,
         GatewayConfig(
-            profile.api_port, profile.token, profile.metrics_token, local_host=profile.host
+            profile.api_port,
+            profile.token,
+            profile.metrics_token,
+            local_host=profile.host,
+            https=profile.https,
         ),
         router_config(home, profile.host, profile.address, None),
         authority=home.authority,

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from tidelog.local.locks import exclusively, holder
 from tidelog.local.ports import LOOPBACK, endpoint, pick_port
-from tidelog.shared.config import AGENT, ROUTER, SERVICES, AgentConfig
+from tidelog.shared.config import AGENT, ROUTER, SERVICES, AgentConfig, Https
 
 FORMAT = 1
 DEFAULT_NATS_PORT = 4222
@@ -108,6 +108,7 @@ class Profile(_Versioned, frozen=True, omit_defaults=True):
     router: bool = False
     """Whether a further host runs one."""
     cluster: Cluster | None = None
+    https: Https | None = None
 
     def placed(self, address: str | None, zone: str | None, labels: dict[str, str] | None) -> Self:
         """What is None stays as it is, and what is empty is taken away."""

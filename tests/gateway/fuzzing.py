@@ -1,0 +1,49 @@
+"""schemathesis loads this, to read streams, to end them, and to ask about things that exist."""
+
+import json
+import os
+import random
+
+import schemathesis
+
+KNOWN = json.loads(os.environ["KNOWN"])
+_NARROWING = ("namespace", "allNamespaces", "selector", "target", "type", "service", "stack")
+
+
+@schemathesis.deserializer("application/x-ndjson")
+def lines(_, response):
+    return [json.loads(line) for line in response.content.splitlines() if line]
+
+
+@schemathesis.hook
+def before_call(_, case, __):
+    """Most valid requests are aimed at what exists. The same request always fares the same."""
+    query, valid = case.query, case.meta and case.meta.generation.mode.is_positive
+    chance = random.Random(ascii(query))
+    if not isinstance(query, dict):
+        return
+    if valid and (len(query) < 3 or chance.random() < 0.7):
+        _aim(case, KNOWN["*"] | KNOWN.get(case.operation.path.rpartition("/")[2], {}), chance)
+    if {"follow", "watch"} & set(query) and _is_timeout(query.get("timeout", 0)):
+        query["timeout"] = 0.02
+
+
+def _aim(case, known, chance):
+    takes = {each.name: each.definition["schema"] for each in case.operation.query}
+    for name in _NARROWING:
+        case.query.pop(name, None)
+    for name, values in known.items():
+        value = chance.choice(values)
+        if name == "body":
+            case.body, case.media_type = value, "application/yaml"
+        elif name in (case.path_parameters or ()):
+            case.path_parameters[name] = value
+        elif name in case.query or (name in takes and name in {"resource", "replicas"}):
+            case.query[name] = [value] if takes[name].get("type") == "array" else value
+
+
+def _is_timeout(value):
+    try:
+        return 0 <= float(value[0] if isinstance(value, list) and value else value) <= 86400
+    except (TypeError, ValueError, OverflowError):
+        return value == "null"
