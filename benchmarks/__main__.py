@@ -10,6 +10,8 @@ NAMES = [
     "scaling",
     "ingest",
     "replay",
+    "simulate",
+    "what_if",
     "no_drops",
     "throughput",
     "kubernetes",

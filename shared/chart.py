@@ -1,6 +1,7 @@
 """A series drawn in text, for a terminal."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from math import ceil
 
 from tidelog.shared.model.base import Instant
@@ -12,10 +13,19 @@ _BLOCKS = " ▁▂▃▄▅▆▇█"
 
 
 def draw(
-    values: Sequence[float | None], start: Instant, end: Instant, threshold: float | None = None
+    values: Sequence[float | None],
+    start: Instant,
+    end: Instant,
+    threshold: float | None = None,
+    *,
+    top: float | None = None,
+    marks: Sequence[float | None] = (),
 ) -> list[str]:
-    """A column for each value, or for the greatest of several. One with no value stays blank."""
-    known = [value for value in (*values, threshold, 0) if value is not None]
+    """A column for each value, or for the greatest of several. One with no value stays blank.
+
+    `marks` is a second series, drawn as dots. Charts with the same `top` have the same scale.
+    """
+    known = [value for value in (*values, *marks, threshold, top, 0) if value is not None]
     low = min(known)
     high = max(known) if max(known) > low else low + 1
     columns = _fit(values)
@@ -26,10 +36,13 @@ def draw(
 
     labels = {_ROWS - 1: f"{high:.4g}", 0: f"{low:.4g}"}
     marked = None if threshold is None else (eighths(threshold) - 1) // 8
+    dots = [None if mark is None else (eighths(mark) - 1) // 8 for mark in _fit(marks)]
     margin, lines = max(map(len, labels.values())), []
     for row in reversed(range(_ROWS)):
         fills = (0 if v is None else min(max(eighths(v) - 8 * row, 0), 8) for v in columns)
-        bars = "".join(_BLOCKS[fill] for fill in fills)
+        bars = "".join(
+            "•" if dot == row else _BLOCKS[fill] for fill, dot in zip_longest(fills, dots)
+        )
         if row == marked:
             bars = f"{bars.replace(' ', '╌')} threshold {threshold:g}"
         lines.append(f"{labels.get(row, ''):>{margin}} {'┤' if row in labels else '│'}{bars}")

@@ -6,6 +6,7 @@ So whatever can be asked of a running Tidelog can be asked of those, by the same
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from math import inf
 
 from tidelog.services.gateway.service import listening
 from tidelog.services.gateway.state import State
@@ -21,6 +22,7 @@ class _Archive(State):
     def __init__(self, backend: Backend, config: GatewayConfig) -> None:
         super().__init__(backend, config)
         self.past = Past(backend, saves=True)
+        self.what_if_seconds = inf
 
     async def world(self) -> World:
         return (await self.present()).world

@@ -29,6 +29,9 @@ class State:
         self.past = Past(backend)
         self.stretches = Stretches(backend)
         self.sessions = Sessions(config.token, backend.clock)
+        self.what_ifs: set[asyncio.Task[object]] = set()
+        self.what_if_seconds: float = 600
+        """The longest that one may take."""
         self.problem = "catching up with the log"
         """Why the gateway is not ready."""
 

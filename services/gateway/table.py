@@ -19,6 +19,7 @@ from tidelog.services.gateway.routes import (
     rollouts,
     sessions,
     signals,
+    what_if,
 )
 from tidelog.services.gateway.uploads import MANIFESTS
 
@@ -70,6 +71,7 @@ ROUTES: tuple[Route, ...] = (
     get(f"{API}/diff", rewind.diff, "What changed between two moments"),
     get(f"{API}/commit", rewind.commit, "One commit, with its input"),
     get(f"{API}/export", rewind.export, "The log and the metric history, as an export"),
+    post(f"{API}/what-if", what_if.what_if, "Try changed files on history", takes=MANIFESTS),
     # The dashboard
     get(f"{API}/dashboard/overview", dashboard.read_overview, "Everything at a glance"),
     get(f"{API}/dashboard/workload", dashboard.read_workload, "A workload and its pods"),

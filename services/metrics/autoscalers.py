@@ -23,17 +23,17 @@ from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.samples import EC2_NAMESPACE, OWN_NAMESPACE, scoped
 from tidelog.shared.sleeping import bounds_of, services_of
 
-_READ_AT = 0.5 + GRACE_SECONDS
+READ_AT = 0.5 + GRACE_SECONDS
 """Where in the second. The agent and the router publish at its middle."""
 
 _FRESH_SECONDS = 3
 """For Tidelog's own series, which come every second."""
-_HELD_SECONDS = 120
+HELD_SECONDS = 120
 """For any other. One that comes each minute can be late."""
 
 _AGENTS = ("cpu", "memory")
 _ROUTERS = ("requests_per_second", "concurrency", "error_rate", "latency")
-_SUMMED = {"Sum", "SampleCount"}
+SUMMED = {"Sum", "SampleCount"}
 
 
 class Autoscalers:
@@ -57,7 +57,7 @@ class Autoscalers:
                 self._release_unused()
                 await self._runtime.replica.until(self._scalers)
             else:
-                await asyncio.sleep(1 - (clock() - _READ_AT) % 1 + 0.001)
+                await asyncio.sleep(1 - (clock() - READ_AT) % 1 + 0.001)
                 await self._watches.caught_up()
             for reading in self._read_all(self._runtime.now()):
                 await send_signal(self._runtime.backend.bus, POLICY, reading)
@@ -71,7 +71,7 @@ class Autoscalers:
             if target := self._world.find(Workload, scaler.namespace, scaler.spec.target):
                 key = scaler.uid, scaler.generation
                 self._gauges[key] = earlier.get(key) or [
-                    Gauge(aim, built_in=_is_own(aim)) for aim in scaler.spec.aims
+                    Gauge(aim, built_in=is_own(aim)) for aim in scaler.spec.aims
                 ]
                 self._is_loading = False
                 reading = self._read(scaler, target, self._gauges[key], now)
@@ -118,8 +118,8 @@ class Autoscalers:
         return replace(measure, problem=problem)
 
     def _watches_of(self, aim: Aim, namespace: str) -> Iterator[Watch]:
-        span = (_FRESH_SECONDS if _is_own(aim) else _HELD_SECONDS) + 2
-        if aim.statistic in _SUMMED:
+        span = (_FRESH_SECONDS if is_own(aim) else HELD_SECONDS) + 2
+        if aim.statistic in SUMMED:
             span += aim.period
         for where in self._namespaces_of(aim):
             labels = {} if aim.is_per_pod else aim.selector.match_labels
@@ -134,7 +134,7 @@ class Autoscalers:
 
     def _namespaces_of(self, aim: Aim) -> list[str]:
         """An HPA names no metric namespace, so it reads whichever has the metric."""
-        if aim.namespace or _is_own(aim):
+        if aim.namespace or is_own(aim):
             return [aim.namespace or OWN_NAMESPACE]
         near = (
             series.split("\n", 2) for series in self._live.by_name.get(plain_name(aim.name), ())
@@ -159,7 +159,7 @@ class Autoscalers:
     def _newest(self, watch: Watch, aim: Aim, now: Instant) -> Iterator[Latest]:
         if track := self._watches.track(watch):
             second = int(now)
-            if aim.statistic in _SUMMED:
+            if aim.statistic in SUMMED:
                 each = track.each(second - aim.period, second)
                 newest = [(dimensions, second, bucket) for dimensions, bucket in each]
             else:
@@ -197,11 +197,11 @@ class Autoscalers:
         return any(figures) or (None if None in figures else False)
 
     def _lack(self, aim: Aim, watches: list[Watch]) -> str:
-        if _is_own(aim) and aim.is_per_pod:
+        if is_own(aim) and aim.is_per_pod:
             silent = "no Service sends requests to its pods"
             return "its pods have no sample yet" if aim.name in _AGENTS else silent
         wanted = f"{aim.name}{{{aim.selector}}}" if str(aim.selector) else aim.name
-        lack = f"{wanted} has no sample in the last {duration(_HELD_SECONDS)}"
+        lack = f"{wanted} has no sample in the last {duration(HELD_SECONDS)}"
         near = self._live.by_name.get(plain_name(aim.name), [])
         if aim.is_per_pod:
             lack += " with a dimension pod that names one of its pods"
@@ -216,7 +216,7 @@ class Autoscalers:
         return f"{lack}; there is {parse(near[0])}" if near else lack
 
 
-def _is_own(aim: Aim) -> bool:
+def is_own(aim: Aim) -> bool:
     """Whether it is one of the series that the agent and the router publish."""
     own_name = aim.name in _AGENTS + _ROUTERS
     return own_name and (aim.namespace == OWN_NAMESPACE or (aim.is_per_pod and not aim.namespace))

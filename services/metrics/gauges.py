@@ -39,7 +39,7 @@ class Gauge:
         self.aim = aim
         self._built_in = built_in
         """Such a series comes every second. Of any other, a value holds until the next."""
-        self._level = Level()
+        self.level = Level()
         self._among: Hashable = None
         self._newest = 0
         self._started_up: set[tuple[Uid, Instant | None]] = set()
@@ -54,7 +54,7 @@ class Gauge:
             if own and self.aim.applies_to(pod, now) and self._has_started_up(pod, value, second):
                 values[pod.uid], newest = value, max(newest, second)
         if not values:
-            self._among = None
+            self.level, self._among = Level(), None
             return Measure()
         row, doubt = self._estimate(tuple(values), tuple(values.values()), newest)
         each = {uid: _short(n) for uid, n in zip(values, row, strict=True)}
@@ -64,7 +64,7 @@ class Gauge:
         aim = self.aim
         matching = (sample for sample in samples if aim.selector.matches(sample.dimensions))
         if not (own := pick(matching, aim.selector.match_labels)):
-            self._among = None
+            self.level, self._among = Level(), None
             return Measure()
         ready = sum(pod.ready for pod in pods) if aim.basis == "Value" else 0
         total, newest = sum(s.value for s in own), max(s.second for s in own)
@@ -99,11 +99,11 @@ class Gauge:
     def _estimate(self, among: Hashable, row: Row, second: int) -> tuple[Row, float]:
         """Once the load is shared among other pods, the earlier seconds say nothing."""
         if among != self._among:
-            self._level, self._among, self._newest = Level(), among, 0
+            self.level, self._among, self._newest = Level(), among, 0
         if second != self._newest or not self._built_in:
-            self._level.add(row)
+            self.level.add(row)
         self._newest = second
-        row, doubt = self._level.estimate()
+        row, doubt = self.level.estimate()
         return row, round(doubt, 3)
 
 

@@ -163,7 +163,7 @@ async def _newest(shelf: Shelf, positions: range, kind: type[S]) -> S | None:
     return None
 
 
-async def _since(shelf: Shelf, time: Instant, last: int, kind: type[S]) -> AsyncGenerator[S, None]:
+async def positions_since(shelf: Shelf, time: Instant, last: int) -> range:
     """The records up to `last`, less the older ones that hold no sample of that time or later."""
     low, high = (await shelf.positions()).start, last + 1
     while low < high:
@@ -173,7 +173,11 @@ async def _since(shelf: Shelf, time: Instant, last: int, kind: type[S]) -> Async
             low = middle + 1
         else:
             high = middle
-    async with aclosing(_scan(shelf, range(low, last + 1), kind)) as records:
+    return range(low, last + 1)
+
+
+async def _since(shelf: Shelf, time: Instant, last: int, kind: type[S]) -> AsyncGenerator[S, None]:
+    async with aclosing(_scan(shelf, await positions_since(shelf, time, last), kind)) as records:
         async for found in records:
             yield found
 

@@ -36,6 +36,21 @@ class Level:
         if self._jumped:
             self._keep(2)
 
+    @property
+    def is_flat(self) -> bool:
+        """Whether more of the latest row would change nothing but the doubt."""
+        return not self._rows or self._rows.count(self._rows[-1]) == len(self._rows)
+
+    def repeat(self, seconds: int) -> None:
+        """As adding the latest row that many times, but quick once it is flat."""
+        while seconds and (self._jumped or not self.is_flat):
+            self.add(self._rows[-1])
+            seconds -= 1
+        if self._rows:
+            seconds = min(seconds, LONGEST_SECONDS)
+            self._rows.extend([self._rows[-1]] * seconds)
+            self._totals.extend([self._totals[-1]] * seconds)
+
     def estimate(self) -> tuple[Row, float]:
         """The values, and the fraction by which their total could be off."""
         rows, totals = self._rows, list(self._totals)

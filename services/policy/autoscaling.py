@@ -29,7 +29,7 @@ from tidelog.shared.model.world import World
 from tidelog.shared.rules import Decision, done, subject
 from tidelog.shared.sleeping import bounds_of, can_wake, leaves_zero, services_of
 
-_SHORTEST_WAKE_SECONDS = 3
+SHORTEST_WAKE_SECONDS = 3
 """By then, the request that woke it shows in the readings."""
 
 
@@ -46,11 +46,22 @@ def addressee(
 
 def take_up_reading(world: World, reading: ScalerReading, now: Instant) -> Decision:
     found = addressee(world, reading, now)
-    # Limits count from the changes that were made, so the last request is answered first.
-    if found is None or found[1].requests:
+    if found is None:
         return Decision()
-    scaler, target = found
-    assessment = assess(world, scaler, target, reading, now)
+    return act_on(world, *found, reading, assess(world, *found, reading, now), now)
+
+
+def act_on(
+    world: World,
+    scaler: Scaler,
+    target: Workload,
+    reading: ScalerReading,
+    assessment: Assessment,
+    now: Instant,
+) -> Decision:
+    # Limits count from the changes that were made, so the last request is answered first.
+    if target.requests:
+        return Decision()
     cause = scaler.applied
     if isinstance(scaler, Autoscaler) and scaler.bounded_by and _is_bounded(assessment):
         cause = scaler.bounded_by
@@ -182,7 +193,7 @@ def _sleep(
         last = Awake(1, "unknown")
     elif reading.has_requests:
         last = Awake(1, "requests")
-    elif _since_change(target, now) < _SHORTEST_WAKE_SECONDS:
+    elif _since_change(target, now) < SHORTEST_WAKE_SECONDS:
         last = Awake(1, "scaling")
     return () if last.size == wish else (last,)
 

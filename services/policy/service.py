@@ -14,7 +14,7 @@ from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend
 from tidelog.shared.config import POLICY
 from tidelog.shared.model import codec
-from tidelog.shared.model.base import Resource, Uid
+from tidelog.shared.model.base import Instant, Resource, Uid
 from tidelog.shared.model.commit import Entry
 from tidelog.shared.model.inputs import Recall, Repeat, Repeats, ScalerReading, Signals, Wake
 from tidelog.shared.model.policies import Policy
@@ -26,7 +26,7 @@ _decode_uids = codec.decoder(list[Uid])
 
 
 def build(backend: Backend) -> Runtime:
-    return _Policies(backend)
+    return Policies(backend)
 
 
 @dataclass
@@ -39,7 +39,7 @@ class _Memory:
     assessment: Assessment | None = None
 
 
-class _Policies(Runtime):
+class Policies(Runtime):
     def __init__(self, backend: Backend) -> None:
         super().__init__(POLICY, RULES, backend, lambda _: self._remember())
         self._memories: dict[Uid, _Memory] = {}
@@ -91,10 +91,15 @@ class _Policies(Runtime):
             if peer is not scaler and _has_a_say(peer, target)
         }
         memory.reading = replace(reading, recall=Recall(*memory.wishes.extremes(size, now), peers))
-        super().take(memory.reading)
-        memory.assessment = assess(self.world, scaler, target, memory.reading, now)
+        memory.assessment = self._assess(scaler, target, memory.reading, now)
         wish = memory.assessment.wish
         memory.wishes.note(memory.assessment.size if wish is None else wish, now)
+
+    def _assess(
+        self, scaler: Scaler, target: Workload, reading: ScalerReading, now: Instant
+    ) -> Assessment:
+        super().take(reading)
+        return assess(self.world, scaler, target, reading, now)
 
     def _memory(self, scaler: Scaler) -> _Memory:
         memory = self._memories.get(scaler.uid)

@@ -21,6 +21,7 @@ from tidelog.shared.model.commit import Damaged
 
 _BATCH = 256
 _TAIL_BYTES = 4096
+_RUN_BYTES = 2**18
 
 
 @contextmanager
@@ -94,6 +95,17 @@ class ExportLog:
                 if not is_trailer(self._file.read().strip().rpartition(b"\n")[2]):
                     raise cut_off(position, self.header)
                 return
+
+    def metric_lines(self, from_end: int | None = None) -> Iterator[bytes]:
+        """Runs of the whole lines after the last commit, or of those in its last bytes."""
+        descriptor, rest = self._file.fileno(), b""
+        offset = self._ends[-1] if self._ends else 0
+        if from_end:
+            offset = max(offset, os.fstat(descriptor).st_size - from_end)
+        while chunk := os.pread(descriptor, _RUN_BYTES, offset):
+            offset += len(chunk)
+            lines, _, rest = (rest + chunk).rpartition(b"\n")
+            yield lines
 
     def as_backend(self) -> Backend:
         """Its clock stands at the time of the export."""

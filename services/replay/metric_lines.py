@@ -6,9 +6,11 @@ from contextlib import aclosing
 from functools import lru_cache
 from typing import Any
 
+import msgspec
+
 from tidelog.services.metrics.buckets import Point
 from tidelog.services.metrics.records import Batch, Rollup, unpack
-from tidelog.services.metrics.series import Series, parse
+from tidelog.services.metrics.series import Series, parse, series_of
 from tidelog.services.metrics.sketch import value_at
 from tidelog.services.metrics.store import Store
 from tidelog.shared.model import codec
@@ -47,6 +49,36 @@ def _value(point: Point) -> dict[str, Any]:
     if isinstance(point.value, list):
         return {"values": [v for v, _ in point.value], "counts": [n for _, n in point.value]}
     return {"value": point.value}
+
+
+class _Line(msgspec.Struct, rename="camel"):
+    type: str
+    name: str = ""
+    namespace: str = ""
+    dimensions: dict[str, str] = {}
+    unit: str | None = None
+    time: float = 0
+    arrival: float = 0
+    value: float = 0
+    values: list[float] | None = None
+    counts: list[int] = []
+    statistic_values: StatisticSet | None = None
+
+
+_decode_line = codec.decoder(_Line)
+
+
+def read_lines(lines: bytes, kind: str) -> Iterator[Point]:
+    """The way back. A rollup comes as a sample at the start of its minute, with no histogram."""
+    for text in lines.splitlines() if kind.encode() in lines else ():
+        try:
+            line = _decode_line(text)
+        except codec.UNREADABLE:
+            continue  # Unlike the log, history is still of use with a line missing.
+        if line.type == kind:
+            series = series_of(line.namespace, line.name, line.dimensions, line.unit)
+            value = line.statistic_values or list(zip(line.values or (), line.counts, strict=False))
+            yield Point(series, line.time, value or line.value, line.arrival or line.time)
 
 
 def _rollups(data: bytes) -> Iterator[dict[str, Any]]:

@@ -39,6 +39,7 @@ class ModelHost:
         self.fate: Callable[[Pod], Fate] = lambda _: Fate()
         self.pods: dict[Uid, Sighting] = {}
         """What is really here. Like real pods, it outlives the agent."""
+        self.beats = True
         self._spec = spec
         self._backend = backend
         self._pids = count(1000)
@@ -48,6 +49,13 @@ class ModelHost:
 
     def build(self) -> Runtime:
         return Runtime(subjects.agent(self.name), RULES, self._backend, self._work)
+
+    def adopt(self, pod: Pod) -> None:
+        """Before it starts: have a pod running already, as the world shows it."""
+        was = pod.status
+        self.pods[pod.uid] = Sighting(
+            was.phase, was.address, was.ports, was.containers, pod.ready, was.unready
+        )
 
     def kill(self, pod: Pod, signal: int = 9) -> None:
         """End its processes. Its restart policy says whether they start again."""
@@ -80,7 +88,7 @@ class ModelHost:
             await self._stirred.wait()
 
     async def _beat(self) -> None:
-        while True:
+        while self.beats:
             await self._backend.bus.publish(subjects.HEARTBEAT, self.name.encode())
             await asyncio.sleep(subjects.HEARTBEAT_SECONDS)
 

@@ -21,6 +21,8 @@ class ModelRouter:
         self.routes: Sequence[Route] = ()
         """Where requests really go. Like HAProxy's, they outlive the router service."""
         self.longest_request: Seconds = 0
+        self.looks_every: Seconds | None = 2
+        """At rest. The real router does, as its proxy can die."""
         self._backend = backend
         self._last_request_ends: dict[Link, Seconds] = {}
 
@@ -38,7 +40,7 @@ class ModelRouter:
             subjects.router(self.name),
             RULES,
             self._backend,
-            lambda runtime: Router(runtime, self.name, self).run(),
+            lambda runtime: Router(runtime, self.name, self, self.looks_every).run(),
         )
 
     async def apply(self, routes: Sequence[Route]) -> Applied:

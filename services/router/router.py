@@ -46,7 +46,10 @@ class Proxy(Protocol):
 
 
 class Router:
-    def __init__(self, runtime: Runtime, name: str, proxy: Proxy) -> None:
+    def __init__(
+        self, runtime: Runtime, name: str, proxy: Proxy, at_rest: Seconds | None = _AT_REST
+    ) -> None:
+        self._at_rest = at_rest
         self.routes: list[Route] = []
         self._runtime = runtime
         self._world = runtime.world
@@ -68,7 +71,7 @@ class Router:
                 unsettled = await self._attempt()
                 pause = min(2 * pause, _WHILE_DRAINING) if unsettled else _SOONEST
                 # Even at rest it looks, since HAProxy can die and a taken port can come free.
-                rest = _AT_REST if self.routes else None
+                rest = self._at_rest if self.routes else None
                 with suppress(TimeoutError):
                     async with asyncio.timeout(pause if unsettled else rest):
                         await self._stirred.wait()

@@ -3,11 +3,13 @@
 A HorizontalPodAutoscaler and a target-tracking policy both come down to these.
 """
 
+from functools import lru_cache
 from typing import Literal
 
 from tidelog.shared.model.alarms import Statistic
 from tidelog.shared.model.base import Instant, Number, Seconds, Uid, Value
 from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.quantity import parse_quantity
 from tidelog.shared.model.selector import Selector
 from tidelog.shared.model.template import allowance
 
@@ -18,6 +20,13 @@ PASS_SECONDS = 15
 """Kubernetes looks this often. Tidelog looks every second, with the same limits for this long."""
 
 _YOUNG_SECONDS = 300
+
+
+@lru_cache(maxsize=1024)
+def _total(*requests: str) -> float:
+    """Asked several times a second for each pod, and fractions are slow."""
+    amounts = [parse_quantity(request) for request in requests]
+    return float(sum(amounts)) if all(amounts) else 0
 
 
 class Aim(Value):
@@ -63,8 +72,7 @@ class Aim(Value):
         containers = [c for c in pod.template.spec.containers if self.container in {"", c.name}]
         if self.of_limit:
             return allowance(containers, self.name)
-        requests = [container.resources.request(self.name) for container in containers]
-        return float(sum(requests)) if all(requests) else 0
+        return _total(*[container.resources.requested(self.name) for container in containers])
 
     def target_for(self, pod: Pod) -> float:
         """The target in the metric's own unit."""

@@ -103,9 +103,12 @@ class Resources(Value):
     requests: dict[str, str] = {}
     limits: dict[str, str] = {}
 
-    def request(self, resource: str) -> Fraction:
+    def requested(self, resource: str) -> str:
         """As in Kubernetes, a limit stands in for a missing request."""
-        return parse_quantity(self.requests.get(resource) or self.limits.get(resource) or "0")
+        return self.requests.get(resource) or self.limits.get(resource) or "0"
+
+    def request(self, resource: str) -> Fraction:
+        return parse_quantity(self.requested(resource))
 
 
 class VolumeMount(Value):

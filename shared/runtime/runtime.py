@@ -68,6 +68,10 @@ class Runtime:
         self._decisions, self._commits = Timings(), Timings()
         self._logger = structlog.get_logger().bind(service=name)
 
+    def share(self, replica: Replica, writer: Writer) -> None:
+        """Before it runs: use a world that other services have too, as a simulation does."""
+        self.replica, self.world, self._writer = replica, replica.world, writer
+
     def now(self) -> Instant:
         return round(self.backend.clock(), 3)
 

@@ -1,9 +1,27 @@
-"""Trying changed files on recorded history.
+"""Trying changed files on recorded history. The body is manifests, as for an apply."""
 
-The body is manifests, as for an apply. The answer is a `Comparison`.
-"""
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from http import HTTPStatus
+from typing import TYPE_CHECKING, Annotated
 
+from msgspec import Meta
+
+from tidelog.services.gateway.call import Call
+from tidelog.services.gateway.problems import BadRequest, Problem
+from tidelog.services.gateway.uploads import read_upload
 from tidelog.services.gateway.views.selection import Query
+from tidelog.services.replay.simulation.results import Comparison, Update
+from tidelog.shared.model.base import Target
+from tidelog.shared.model.kinds import find_kind
+from tidelog.shared.model.text import duration
+
+if TYPE_CHECKING:
+    from tidelog.services.replay.simulation.asking import Asked
+
+AT_ONCE = 2
+_WATCH_SECONDS = 0.25
 
 
 class WhatIfQuery(Query, frozen=True, kw_only=True):
@@ -11,5 +29,84 @@ class WhatIfQuery(Query, frozen=True, kw_only=True):
     since: str = ""
     """By default, 24 hours before the end."""
     until: str = ""
+    without: tuple[str, ...] = ()
+    """KIND/NAME of a resource to do without."""
+    pod_capacity: Annotated[float, Meta(ge=1e-9, le=1e30)] | None = None
     progress: bool = False
     """Answer in JSON lines: any number of `{"progress": 0.4}`, then `{"result": ...}`."""
+
+
+async def what_if(call: Call, query: WhatIfQuery) -> Comparison | AsyncGenerator[Update, None]:
+    from tidelog.services.replay.simulation.asking import Asked  # Most gateways never need it.
+
+    since, until = (call.state.when(text) if text else None for text in (query.since, query.until))
+    without = tuple(_named(word, query.namespace or "default") for word in query.without)
+    manifests = await read_upload(call, query.namespace)
+    updates = _updates(call, Asked(manifests, since, until, without, query.pod_capacity))
+    if query.progress:
+        return updates
+    async with aclosing(updates):
+        [result] = [update.result async for update in updates if update.result]
+    return result
+
+
+def _named(word: str, namespace: str) -> tuple[str, Target]:
+    kind, _, name = word.partition("/")
+    if not name:
+        raise BadRequest(f"{word!r} is not KIND/NAME.")
+    try:
+        found = find_kind(kind)
+    except ValueError as error:
+        raise BadRequest(str(error)) from None
+    return namespace if found.namespaced else "", Target(found.name, name)
+
+
+async def _updates(call: Call, asked: "Asked") -> AsyncGenerator[Update, None]:
+    """The work is a task of its own, so that it can be ended even while it says nothing."""
+    state, loop = call.state, asyncio.get_running_loop()
+    if len(state.what_ifs) >= AT_ONCE:
+        raise Problem(
+            HTTPStatus.TOO_MANY_REQUESTS,
+            f"{AT_ONCE} what-ifs are running already, which is the most. Try again in a moment.",
+        )
+    done: list[float] = []
+    work, deadline = loop.create_task(_work(call, asked, done)), loop.time() + state.what_if_seconds
+    state.what_ifs.add(work)
+    work.add_done_callback(state.what_ifs.discard)
+    try:
+        while not (await asyncio.wait([work], timeout=_WATCH_SECONDS))[0]:
+            if (transport := call.request.transport) is None or transport.is_closing():
+                raise BadRequest("the client has left.")
+            if loop.time() > deadline:
+                raise Problem(
+                    HTTPStatus.UNPROCESSABLE_ENTITY,
+                    f"it was ended after {duration(state.what_if_seconds)}, which is the most. "
+                    "Ask about a shorter time, or run it on an export, where there is no limit.",
+                )
+            yield Update(done[-1] if done else 0)
+        yield Update(result=work.result())
+    finally:
+        work.cancel()
+        await asyncio.gather(work, return_exceptions=True)
+
+
+async def _work(call: Call, asked: "Asked", done: list[float]) -> Comparison:
+    from tidelog.services.replay.simulation import asking, spool
+
+    backend = call.state.backend
+    updates = asking.answer(asked, backend, call.state.past, spool.source_of(backend))
+    try:
+        async with aclosing(updates):
+            async for update in updates:
+                if update.result:
+                    return update.result
+                if update.errors:
+                    raise Problem(HTTPStatus.UNPROCESSABLE_ENTITY, *update.errors)
+                done.append(update.progress or 0)
+    except asking.NothingRecorded as error:
+        raise BadRequest(f"{error}.") from None
+    raise Problem(
+        HTTPStatus.INTERNAL_SERVER_ERROR,
+        "the simulation ended with no result. It may have run out of memory; "
+        "otherwise the gateway's own log has the details.",
+    )

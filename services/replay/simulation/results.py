@@ -80,3 +80,12 @@ class Comparison(_Shown, frozen=True):
     """Of the coarsest metric history that was used, in seconds."""
     warnings: list[str]
     """About the files."""
+
+
+class Update(_Shown, frozen=True, omit_defaults=True):
+    """A line of a what-if's answer. It has one of these."""
+
+    progress: float | None = None
+    """The share that is done."""
+    result: Comparison | None = None
+    errors: list[str] = []

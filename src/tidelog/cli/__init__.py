@@ -53,6 +53,8 @@ _SECTIONS = {
         "replay": "replay",
         "verify": "verify",
         "export": "export",
+        "what-if": "what_if",
+        "simulate": "simulate",
         "set-aside": "set_aside",
     },
 }

@@ -136,9 +136,9 @@ class Client:
             time.sleep(_RETRY_SECONDS)
             response = self._read(connect, endless=endless)
 
-    def lines(self, route: str, query: Query) -> Iterator[bytes]:
+    def lines(self, route: str, query: Query, body: Body | None = None) -> Iterator[bytes]:
         """A stream that cannot be resumed, exactly as it comes."""
-        request = self._request("GET", route, query)
+        request = self._request("POST" if body else "GET", route, query, body)
         try:
             with self._persist(lambda: self._open(request, _SILENCE_SECONDS), "") as response:
                 yield from _lines(response)

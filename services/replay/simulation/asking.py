@@ -1,0 +1,113 @@
+"""Puts a what-if to a process of its own, so that it holds up nobody and can be ended."""
+
+import asyncio
+import sys
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from tempfile import TemporaryFile
+from typing import IO
+
+from tidelog.services.metrics.levels import LONGEST_SECONDS
+from tidelog.services.replay.past import Past
+from tidelog.services.replay.records import read_entry
+from tidelog.services.replay.simulation.results import Update
+from tidelog.services.replay.simulation.spool import Question, Source, Spool, last_arrival
+from tidelog.services.replay.simulation.watching import Watchers
+from tidelog.services.replay.when import When
+from tidelog.shared.backend.interface import Backend
+from tidelog.shared.manifests import Manifests
+from tidelog.shared.model import codec
+from tidelog.shared.model.base import Instant, Target
+from tidelog.shared.model.scalers import Scaler
+from tidelog.shared.model.text import timestamp
+from tidelog.shared.model.world import World
+
+USUAL_SECONDS = 24 * 3600
+_SILENT_SECONDS = 30
+_LONGEST_LINE_BYTES = 2**28
+_decode_update = codec.decoder(Update)
+
+
+class NothingRecorded(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Asked:
+    manifests: Manifests
+    since: When | None = None
+    until: When | None = None
+    without: tuple[tuple[str, Target], ...] = ()
+    pod_capacity: float | None = None
+
+
+async def answer(
+    asked: Asked, backend: Backend, past: Past, source: Source
+) -> AsyncGenerator[Update, None]:
+    """The last has the result, or errors. Closing it early ends the process."""
+    with TemporaryFile() as file:
+        await fill(Spool(file), asked, backend, past, source)
+        file.flush()
+        process = await _start(file)
+        assert process.stdout
+        try:
+            while line := await process.stdout.readline():
+                yield _decode_update(line)
+        finally:
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.communicate()
+
+
+async def _start(spool: IO[bytes]) -> asyncio.subprocess.Process:
+    return await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", f"{__package__}.worker"),
+        stdin=spool,
+        stdout=asyncio.subprocess.PIPE,
+        limit=_LONGEST_LINE_BYTES,
+        start_new_session=True,  # Ctrl-C is for whoever asked.
+    )
+
+
+async def fill(spool: Spool, asked: Asked, backend: Backend, past: Past, source: Source) -> None:
+    """Raises NothingRecorded."""
+    log = backend.log
+    if not (last := await log.end()):
+        raise NothingRecorded("the log is empty")
+    first_time, last_time = [(await read_entry(log, at)).commit.now for at in (1, last)]
+    # A Tidelog that was stopped has recorded nothing since.
+    heard, end = max(last_time, await last_arrival(source)), backend.clock()
+    end = heard if end > heard + _SILENT_SECONDS else end
+    recorded = f"History runs from {timestamp(first_time)} to {timestamp(end)}"
+
+    async def place(when: When) -> tuple[int, Instant]:
+        position = await past.position(when)
+        if isinstance(when, int):
+            return position, (await read_entry(log, position or 1)).commit.now
+        return position, max(first_time, when)
+
+    if asked.until is not None:
+        last, until = await place(asked.until)
+        end = min(end, until)
+    after, start = await place(end - USUAL_SECONDS if asked.since is None else asked.since)
+    if start >= end:
+        raise NothingRecorded(f"nothing is recorded in the time that was asked for. {recorded}")
+    world = (await past.at(after)).world
+    watchers = Watchers.among([*world.resources.values(), *asked.manifests.documents])
+    before, lead_in = await place(start - memory) if (memory := _memory(world)) else (after, start)
+    # The values of Secrets stay in this process.
+    manifests, since = replace(asked.manifests, secrets={}), lead_in - watchers.look_back
+    question = Question(
+        manifests, lead_in, since, after, start, end, asked.without, asked.pod_capacity
+    )
+    spool.put("question", (question, (await past.at(min(before, after))).world))
+    await spool.put_commits(backend, min(before, after), last)
+    await spool.put_metrics(source, since)
+
+
+def _memory(world: World) -> float:
+    """How far back the autoscalers remember."""
+    paces = [scaler.spec.paces for scaler in world.all(Scaler) if scaler.spec.aims]
+    windows = [p.stabilization_window_seconds for b in paces for p in (b.scale_up, b.scale_down)]
+    return max(windows) + LONGEST_SECONDS if windows else 0

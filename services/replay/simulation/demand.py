@@ -1,0 +1,101 @@
+"""A workload's total load, and what its pods would report under it. Pure."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tidelog.services.agent.driver import Usage
+from tidelog.services.agent.meter import pod_samples
+from tidelog.shared.model.base import Instant, Target
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.quantity import parse_quantity
+from tidelog.shared.model.template import allowance
+from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.world import World
+from tidelog.shared.samples import OWN_NAMESPACE, Sample, scoped
+from tidelog.shared.sleeping import services_of
+
+
+class Name(NamedTuple):
+    """A workload, in a way that holds across worlds."""
+
+    namespace: str
+    target: Target
+
+    @staticmethod
+    def of(workload: Workload) -> "Name":
+        return Name(workload.namespace, Target(workload.kind, workload.name))
+
+    @staticmethod
+    def behind(world: World, pod: Pod) -> "Name | None":
+        """The one that users manage a pod through."""
+        owner = pod.owner and world.get(Workload, pod.owner.uid)
+        return Name.of(world.top(owner)) if owner else None
+
+    def find(self, world: World) -> Workload | None:
+        return world.find(Workload, self.namespace, self.target)
+
+
+class Metric(NamedTuple):
+    """One that each pod has."""
+
+    name: str
+    namespace: str = OWN_NAMESPACE
+    dimensions: tuple[tuple[str, str], ...] = ()
+    """Beyond the pod's name."""
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether more pods mean less for each."""
+        return self.name not in {"memory", "latency", "error_rate"}
+
+
+CPU, MEMORY = Metric("cpu"), Metric("memory")
+REQUESTS, CONCURRENCY = Metric("requests_per_second"), Metric("concurrency")
+
+Load = dict[Metric, float]
+"""The total of each metric that pods share, and of any other what each pod has."""
+
+
+class Demand(NamedTuple):
+    """It holds until the workload's next."""
+
+    arrival: Instant
+    workload: Name
+    load: Load
+    borne_by: frozenset[str] | None = None
+    """The pods that really bore it, if their own samples are at hand."""
+
+
+def serving(world: World, workload: Workload) -> list[Pod]:
+    return [pod for pod in world.pods_of(workload) if pod.ready and pod.active]
+
+
+def spread(world: World, workload: Workload, load: Load, now: Instant) -> Iterator[Sample]:
+    """One second's samples, with the load shared evenly among the pods that are ready."""
+    pods = serving(world, workload)
+    each = {m: total / (len(pods) or 1) if m.is_shared else total for m, total in load.items()}
+    cores = each.pop(CPU, None)
+    memory = 0 if cores is None else int(each.pop(MEMORY, 0))
+    for pod in pods:
+        if cores is not None:
+            yield from pod_samples(world, pod, Usage(min(cores, _most_cores(pod)), memory), now)
+        own = scoped({"pod": pod.name}, pod.namespace)
+        for metric, value in each.items():
+            yield Sample(metric.name, value, metric.namespace, own | dict(metric.dimensions))
+
+
+def at_services(world: World, workload: Workload, load: Load) -> Iterator[Sample]:
+    """The router counts requests even while there is no pod, and that wakes a sleeper."""
+    for service in services_of(world, workload):
+        own = scoped({"service": service.name}, service.namespace)
+        for metric in (REQUESTS, CONCURRENCY):
+            yield Sample(metric.name, load.get(metric, 0), OWN_NAMESPACE, own)
+
+
+def _most_cores(pod: Pod) -> float:
+    """An overloaded pod cannot say by how much. A group's instance stops at 100%."""
+    containers = pod.template.spec.containers
+    if pod.owner and pod.owner.kind == "AutoScalingGroup":
+        return allowance(containers, "cpu")
+    limits = [container.resources.limits.get("cpu") for container in containers]
+    return sum(float(parse_quantity(limit)) if limit else float("inf") for limit in limits)

@@ -1,0 +1,174 @@
+"""Gives the real measuring its samples, only when somebody is about to look.
+
+A sample has no effect until a reading, so none needs a timer. And the samples that pods would send
+each second go into a bucket all at once, for as long as they stay the same.
+"""
+
+from collections.abc import Callable, Iterator
+from math import floor, inf
+from typing import NamedTuple
+
+from tidelog.services.metrics.buckets import Point
+from tidelog.services.metrics.history import History
+from tidelog.services.metrics.records import Mark
+from tidelog.services.metrics.series import LiveSeries, Series, series_of
+from tidelog.services.metrics.tracks import Track
+from tidelog.services.metrics.watches import Watches
+from tidelog.services.replay.simulation.demand import Demand, Name, at_services, serving, spread
+from tidelog.shared.model.base import Instant, Resource
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.world import World
+from tidelog.shared.samples import OWN_NAMESPACE, Sample, scoped
+
+_KEPT_LONGER_SECONDS = 2
+
+
+class Borne(NamedTuple):
+    """A recorded sample that is true only while the workload has the pods that it had then."""
+
+    arrival: Instant
+    workload: Name
+    point: Point
+
+
+Arrival = Point | Borne | Demand
+
+
+def held(series: Series, value: float, time: Instant, end: Instant, every: int) -> Iterator[Point]:
+    """A value that is published again and again, for as long as it holds."""
+    while time < end:
+        yield Point(series, time, value, time)
+        time += every
+
+
+class Feed:
+    def __init__(
+        self,
+        arrivals: Iterator[Arrival],
+        world: World,
+        history: History,
+        clock: Callable[[], Instant],
+    ) -> None:
+        self.live = LiveSeries()
+        self.watches = Watches(history, self.catch_up, clock)
+        self.watches.on_change.append(self._forget)
+        self._arrivals = arrivals
+        self._next = next(arrivals, None)
+        self._world = world
+        self._history = history
+        self._clock = clock
+        self._demands: dict[Name, Demand] = {}
+        self._arrived: list[Point] = []
+        self._second = _second_after(clock())
+        """The first that pods have not reported on."""
+        self._each_second: list[tuple[Series, float, tuple[Track, ...]]] | None = None
+        self._good_until: Instant = inf
+        """When a warm-up ends, and so those may change with no commit."""
+
+    @property
+    def next_change(self) -> Instant:
+        return min(self._next.arrival if self._next else inf, self._good_until)
+
+    @property
+    def is_unreported(self) -> bool:
+        """Whether something has changed since pods last reported."""
+        return self._each_second is None
+
+    def notice(self, changed: list[Resource]) -> None:
+        if any(isinstance(resource, Pod | Workload) for resource in changed):
+            self._forget()
+
+    def advance(self) -> None:
+        """Up to now. It is called before each change of the world, which the past must not see."""
+        now = self._clock()
+        while (arrival := self._next) and arrival.arrival <= now:
+            if isinstance(arrival, Demand):
+                self._report(until=arrival.arrival)
+                self._demands[arrival.workload] = arrival
+                self._forget()
+            elif isinstance(arrival, Point):
+                self._arrived.append(arrival)
+            elif self._is_as_recorded(self._demands.get(arrival.workload)):
+                self._arrived.append(arrival.point)
+            self._next = next(self._arrivals, None)
+        self._report(until=now)
+
+    async def catch_up(self) -> None:
+        self.advance()
+        now, history = self._clock(), self._history
+        self.live.expire(now)
+        if self._arrived:
+            points, self._arrived = self._arrived, []
+            for point in points:
+                self.live.admit(point.series, now, self._world.settings.max_series)
+            await history.roll_up()
+            await history.append(points, Mark())
+        history.tracks.move_on(now - _KEPT_LONGER_SECONDS)
+
+    def _forget(self) -> None:
+        self._each_second = None
+
+    def _is_as_recorded(self, demand: Demand | None) -> bool:
+        if demand is None:
+            return True
+        workload = demand.workload.find(self._world)
+        pods = serving(self._world, workload) if workload else ()
+        return demand.borne_by == frozenset(pod.name for pod in pods)
+
+    def _report(self, until: Instant) -> None:
+        """What pods report in the middle of each second."""
+        end = _second_after(until)
+        while self._second < end:
+            first = self._second
+            if self._each_second is None or first + 0.5 >= self._good_until:
+                self._each_second = self._survey(first + 0.5)
+            self._second = max(first + 1, _second_after(min(until, self._good_until)))
+            for series, value, tracks in self._each_second:
+                for track in tracks:
+                    _fill(track, series, value, first, self._second)
+
+    def _survey(self, now: Instant) -> list[tuple[Series, float, tuple[Track, ...]]]:
+        found, self._good_until = [], inf
+        for sample in self._samples(now):
+            is_of_pod = "pod" in sample.dimensions
+            if is_of_pod and not self.watches.is_watched(sample.namespace, sample.name):
+                continue
+            series = series_of(sample.namespace, sample.name, sample.dimensions, sample.unit)
+            if not is_of_pod:
+                self.live.admit(series, inf, self._world.settings.max_series)
+            if tracks := self._history.tracks.of(series):
+                found.append((series, sample.value or 0, tracks))
+        return found
+
+    def _samples(self, now: Instant) -> Iterator[Sample]:
+        world = self._world
+        for name, demand in self._demands.items():
+            if (workload := name.find(world)) is None or self._is_as_recorded(demand):
+                continue
+            warm = (change.warm_at(now) for change in workload.changes if change.finished)
+            self._good_until = min([self._good_until, *(time for time in warm if time > now)])
+            yield from spread(world, workload, demand.load, now)
+            if demand.borne_by is None:
+                yield from at_services(world, workload, demand.load)
+        if self.watches.is_watched(OWN_NAMESPACE, "ready_pods"):
+            for workload in world.all(Workload):
+                if workload.owner is None:
+                    own = scoped({"workload": str(workload.ref)}, workload.namespace)
+                    ready = len(serving(world, workload))
+                    yield Sample("ready_pods", ready, OWN_NAMESPACE, own, "Count")
+
+
+def _second_after(time: Instant) -> int:
+    """The first whose middle is still to come."""
+    return floor(time + 0.5)
+
+
+def _fill(track: Track, series: Series, value: float, first: int, end: int) -> None:
+    width = track.watch.width
+    # Only autoscalers watch by a selector, and they take the newest second.
+    first = max(first, end - track.watch.span - width) if track.watch.selector is None else end - 1
+    while first < end:
+        last = min(end, first - first % width + width)
+        track.take(Point(series, first, [(value, last - first)], first))
+        first = last

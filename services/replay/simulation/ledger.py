@@ -1,0 +1,125 @@
+"""Keeps account of a run from its commits, whether it was recorded or simulated."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tidelog.services.replay.simulation import measures
+from tidelog.services.replay.simulation.demand import Name
+from tidelog.services.replay.simulation.results import AlarmChange, Course, Outcome, Resizing, Steps
+from tidelog.shared.model.base import EventId, Instant, Resource, Uid
+from tidelog.shared.model.commit import Entry
+from tidelog.shared.model.events import AnyEvent
+from tidelog.shared.model.events.alarms import AlarmChanged
+from tidelog.shared.model.events.sizes import Scaled
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.text import timestamp
+from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.world import World
+
+
+class Need(NamedTuple):
+    """The pods that a workload's load called for."""
+
+    steps: Steps
+    basis: str
+
+
+@dataclass
+class _Account:
+    desired: Steps = field(default_factory=list)
+    ready: Steps = field(default_factory=list)
+    running: Steps = field(default_factory=list)
+    """From when a pod has a host until it is gone, which is what would be paid for."""
+    ready_pods: set[Uid] = field(default_factory=set)
+    running_pods: set[Uid] = field(default_factory=set)
+    resizings: int = 0
+
+
+class Ledger:
+    def __init__(self, world: World, start: Instant) -> None:
+        self._world = world
+        self._start = start
+        self._accounts: dict[Name, _Account] = defaultdict(_Account)
+        self._owners: dict[Uid, Name] = {}
+        self._asked: dict[EventId, AnyEvent] = {}
+        self._resizings: list[Resizing] = []
+        self._alarms: list[AlarmChange] = []
+        self._count(list(world.resources.values()), start)
+
+    @property
+    def workloads(self) -> set[Name]:
+        return set(self._accounts)
+
+    def record(self, entry: Entry, changed: list[Resource]) -> None:
+        now = max(self._start, entry.commit.now)
+        for index, event in enumerate(entry.commit.events):
+            ref, at = event.resource, EventId(entry.position, index)
+            if isinstance(event, AlarmChanged) and event.old != event.new:
+                self._alarms.append(AlarmChange(_time(now), ref.name, ref.namespace, event.new))
+            elif (workload := self._world.get(Workload, ref.uid)) and workload.owner is None:
+                if isinstance(event, Scaled):
+                    self._note_resizing(workload, event, now)
+                elif any(request.event == at for request in workload.requests):
+                    self._asked[at] = event
+        self._count(changed, now)
+
+    def _note_resizing(self, workload: Workload, event: Scaled, now: Instant) -> None:
+        cause, old, new = event.cause, event.old.desired, event.new.desired
+        asked = self._asked.pop(cause, None) if isinstance(cause, EventId) else None
+        if old != new:
+            reason = asked.words() if asked else f"By {cause}." if isinstance(cause, str) else ""
+            self._accounts[Name.of(workload)].resizings += 1
+            self._resizings.append(
+                Resizing(_time(now), str(workload.ref), workload.namespace, old, new, reason)
+            )
+
+    def _count(self, changed: list[Resource], now: Instant) -> None:
+        world = self._world
+        for resource in changed:
+            if isinstance(resource, Workload) and resource.owner is None:
+                current = world.get(Workload, resource.uid)
+                size = current.size.desired if current else 0
+                measures.note(self._accounts[Name.of(resource)].desired, now, size)
+            elif isinstance(resource, Pod) and (name := self._owner(resource)):
+                account, pod = self._accounts[name], world.get(Pod, resource.uid)
+                for steps, pods, counts in (
+                    (account.ready, account.ready_pods, pod and pod.ready and pod.active),
+                    (account.running, account.running_pods, pod and pod.host and not pod.finished),
+                ):
+                    (pods.add if counts else pods.discard)(resource.uid)
+                    measures.note(steps, now, len(pods))
+                if pod is None:
+                    del self._owners[resource.uid]
+
+    def _owner(self, pod: Pod) -> Name | None:
+        if pod.uid not in self._owners and (name := Name.behind(self._world, pod)):
+            self._owners[pod.uid] = name
+        return self._owners.get(pod.uid)
+
+    def close(
+        self, end: Instant, workloads: set[Name], needs: Mapping[Name, Need], notes: list[str]
+    ) -> Outcome:
+        start, courses = self._start, []
+        for name in sorted(workloads, key=lambda name: (name.namespace, str(name.target))):
+            account, need = self._accounts[name], needs.get(name, Need([], ""))
+            summary = measures.summarize(
+                account.running, account.ready, need.steps, account.resizings, end
+            )
+            desired, ready = (measures.shown(s, start) for s in (account.desired, account.ready))
+            demand = measures.shown(need.steps, need.steps[0][0]) if need.steps else []
+            courses.append(
+                Course(
+                    str(name.target), name.namespace, summary, desired, ready, demand, need.basis
+                )
+            )
+        peak = measures.peak([self._accounts[name].running for name in workloads])
+        summary = measures.total([course.summary for course in courses], peak)
+        return Outcome(
+            _time(start), _time(end), summary, self._resizings, self._alarms, courses, notes
+        )
+
+
+def _time(time: Instant) -> str:
+    return timestamp(time, "milliseconds")

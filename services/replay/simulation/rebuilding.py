@@ -1,0 +1,175 @@
+"""From recorded metric history to what a simulation is fed.
+
+What was published is replayed as it came. What pods reported depends on how many there were, so it
+is also added up into their workload's demand, which other pods can then share.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain, dropwhile, groupby
+from math import ceil, inf
+from typing import NamedTuple
+
+from tidelog.services.metrics.buckets import MINUTE, Bucket, Point
+from tidelog.services.metrics.series import Series, parse
+from tidelog.services.replay.simulation.demand import (
+    CONCURRENCY,
+    CPU,
+    REQUESTS,
+    Demand,
+    Load,
+    Metric,
+    Name,
+)
+from tidelog.services.replay.simulation.feed import Arrival, Borne, held
+from tidelog.services.replay.simulation.recording import Recording
+from tidelog.services.replay.simulation.spool import Question, Spool
+from tidelog.services.replay.simulation.watching import Watchers
+from tidelog.shared.model.base import Instant, Target
+from tidelog.shared.samples import EC2_NAMESPACE, OWN_NAMES, OWN_NAMESPACE, StatisticSet
+
+_GROUP_CPU = (EC2_NAMESPACE, "CPUUtilization", "Percent")
+_SILENT_SECONDS = 30
+"""The metrics service counts the hosts every ten seconds, if nothing else."""
+
+
+class _Origin(NamedTuple):
+    """Of a series that pods report. With no metric, it is one that all of them share."""
+
+    workload: Name
+    pod: str = ""
+    metric: Metric | None = None
+
+
+class Rebuilt:
+    def __init__(
+        self, spool: Spool, recording: Recording, watchers: Watchers, question: Question
+    ) -> None:
+        self.heard: set[str] = set()
+        """The names of the metrics that have had a sample so far."""
+        self.replayed: set[str] = set()
+        """Those of them that are replayed as they were published."""
+        self.shared: set[str] = set()
+        """Those that pods reported."""
+        self.silence: tuple[Instant, Instant] | None = None
+        """The first stretch in which not even Tidelog's own samples came."""
+        self._spool, self._recording, self._watchers = spool, recording, watchers
+        self._since, self._start, self._end = question.since, question.start, question.end
+        self._names = watchers.names
+        if watchers.aims or "CPUUtilization" in self._names:
+            # An autoscaler also reads these to choose which pod goes, and whether to sleep.
+            self._names |= {CPU.name, CONCURRENCY.name, REQUESTS.name}
+        self._is_wanted = lru_cache(2**16)(lambda s: s.split("\n", 2)[1] in self._names)
+        self._origin = lru_cache(2**16)(self._find_origin)
+        first = next((point.arrival for point in spool.samples()), inf)
+        self._minutes = self._read_minutes(first) if first > self._since else {}
+        self.raw_from = first
+        """Before then, only rollups are left."""
+        if self._minutes and first < inf:
+            self.raw_from = ceil(first / MINUTE) * MINUTE
+
+    @property
+    def is_coarse(self) -> bool:
+        return any(minute + MINUTE > self._start for minute in self._minutes)
+
+    def arrivals(self) -> Iterator[Arrival]:
+        return chain(self._from_minutes(), self._from_samples())
+
+    def _samples(self) -> Iterator[Point]:
+        first = last = max(self._since, self.raw_from)
+        for point in dropwhile(lambda point: point.arrival < first, self._spool.samples()):
+            if point.arrival > self._end:
+                return
+            if point.arrival > max(last + _SILENT_SECONDS, self._start):
+                self.silence = self.silence or (last, point.arrival)
+            last = point.arrival
+            if self._is_wanted(point.series):
+                yield point
+
+    def _find_origin(self, series: Series) -> _Origin | None:
+        name = parse(series)
+        others = dict(name.dimensions)
+        namespace, pod = others.pop("namespace", "default"), others.pop("pod", "")
+        self.heard.add(name.name)
+        if workload := self._recording.owners.get(pod):
+            self.shared.add(name.name)
+            metric = Metric(name.name, name.namespace, tuple(others.items()))
+            return _Origin(workload, pod, metric)
+        if name.namespace == OWN_NAMESPACE and "workload" in others and name.name != "restarts":
+            kind, _, called = others["workload"].partition("/")
+            return _Origin(Name(namespace, Target(kind, called)))
+        group = others.get("AutoScalingGroupName")
+        if group and (name.namespace, name.name, name.unit) == _GROUP_CPU:
+            return _Origin(Name(namespace, Target("AutoScalingGroup", group)))
+        if name.name in self._watchers.names and not pod:
+            self.replayed.add(name.name)
+        return None
+
+    def _from_samples(self) -> Iterator[Arrival]:
+        shifts, owners = deque(self._recording.shifts), self._recording.owners
+        serving: dict[Name, set[str]] = defaultdict(set)
+        loads: dict[Name, Load] = defaultdict(dict)
+        for second, group in groupby(self._samples(), key=lambda point: int(point.arrival)):
+            reported: dict[Name, dict[Metric, Bucket]] = defaultdict(dict)
+            while shifts and shifts[0].time <= second + 0.5:
+                _, pod, is_serving = shifts.popleft()
+                (serving[owners[pod]].add if is_serving else serving[owners[pod]].discard)(pod)
+            points: list[Arrival] = []
+            for point in group:
+                if (origin := self._origin(point.series)) is None:
+                    points.append(point)
+                elif "\nready_pods\n" not in point.series:
+                    points.append(Borne(point.arrival, origin.workload, point))
+                    if origin.metric and origin.pod in serving[origin.workload]:
+                        buckets = reported[origin.workload]
+                        buckets.setdefault(origin.metric, Bucket()).add(point.value)
+            for workload, buckets in reported.items():
+                pods = serving[workload]
+                loads[workload] = loads[workload] | {
+                    metric: each.total / each.count * (len(pods) if metric.is_shared else 1)
+                    for metric, each in buckets.items()
+                    if each.count
+                }
+                yield Demand(second, workload, loads[workload], frozenset(pods))
+            yield from points
+
+    def _read_minutes(self, first_sample: Instant) -> dict[int, dict[Series, Bucket]]:
+        """Those that the samples do not cover. None, if no whole minute comes before them."""
+        minutes: dict[int, dict[Series, Bucket]] = defaultdict(dict)
+        for point in self._spool.minutes(self._is_wanted):
+            if self._since - MINUTE < point.time < min(first_sample, self._end):
+                minutes[int(point.time)].setdefault(point.series, Bucket()).add(point.value)
+        return minutes if minutes and min(minutes) + MINUTE <= first_sample else {}
+
+    def _from_minutes(self) -> Iterator[Arrival]:
+        for minute, buckets in sorted(self._minutes.items()):
+            reported: dict[Name, dict[Metric, list[Bucket]]] = defaultdict(dict)
+            points: list[Point] = []
+            for series, bucket in buckets.items():
+                if (origin := self._origin(series)) is None:
+                    points += self._published(series, minute, bucket)
+                elif origin.metric:
+                    reported[origin.workload].setdefault(origin.metric, []).append(bucket)
+            for workload, metrics in reported.items():
+                yield Demand(minute, workload, {m: _load(m, each) for m, each in metrics.items()})
+            yield from sorted(points, key=lambda point: point.arrival)
+
+    def _published(self, series: Series, minute: int, bucket: Bucket) -> Iterator[Point]:
+        name = parse(series)
+        if "service" in name.dimensions and name.name in {REQUESTS.name, CONCURRENCY.name}:
+            return  # Those follow from the demand.
+        if (every := self._watchers.repeat_of(name.name)) >= MINUTE:
+            whole = StatisticSet(bucket.count, bucket.total, bucket.least, bucket.greatest)
+            yield Point(series, minute, whole, minute)
+        else:
+            yield from held(series, bucket.total / bucket.count, minute, minute + MINUTE, every)
+
+
+def _load(metric: Metric, pods: list[Bucket]) -> float:
+    """Over a minute in which pods may have come and gone."""
+    total, count = sum(each.total for each in pods), sum(each.count for each in pods)
+    if not metric.is_shared:
+        return total / count
+    is_each_second = metric.namespace == OWN_NAMESPACE and metric.name in OWN_NAMES
+    return total / (MINUTE if is_each_second else max(each.count for each in pods))

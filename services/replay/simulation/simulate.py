@@ -1,0 +1,206 @@
+"""Manifests under a trace, from an empty world."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import inf
+from shlex import quote
+
+from msgspec.structs import replace
+
+from tidelog.services.metrics.buckets import Point
+from tidelog.services.metrics.series import series_of
+from tidelog.services.replay.harness import ROOMY_HOST
+from tidelog.services.replay.model_host import Fate
+from tidelog.services.replay.simulation import measures
+from tidelog.services.replay.simulation.demand import (
+    CONCURRENCY,
+    CPU,
+    REQUESTS,
+    Demand,
+    Load,
+    Metric,
+    Name,
+)
+from tidelog.services.replay.simulation.feed import Arrival, held
+from tidelog.services.replay.simulation.ledger import Need
+from tidelog.services.replay.simulation.results import Outcome, Steps
+from tidelog.services.replay.simulation.simulator import CannotSimulate, Progress, Simulator
+from tidelog.services.replay.simulation.traces import Trace
+from tidelog.services.replay.simulation.watching import Watchers, is_same, pods_for, reads
+from tidelog.shared.manifests import Manifests
+from tidelog.shared.model.base import Seconds
+from tidelog.shared.model.hosts import HostSpec
+from tidelog.shared.model.inputs import Apply, Document
+from tidelog.shared.model.series import SeriesName
+from tidelog.shared.model.template import PodTemplate, allowance
+from tidelog.shared.model.text import duration
+from tidelog.shared.model.workloads import WorkloadSpec
+from tidelog.shared.model.world import World
+from tidelog.shared.runtime.client import send_command
+from tidelog.shared.samples import is_built_in
+
+_VAST_HOST = replace(ROOMY_HOST, cpus=1e9, memory_bytes=2**62)
+_FIRST_PODS_SECONDS = 0.1
+"""Those that are made this soon were there before the trace began."""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    trace: Trace
+    subject: SeriesName | Name
+    """The series that the values are published as, or the workload whose load they are."""
+    pod_capacity: float | None = None
+    start_delay: Seconds = 30
+
+
+def simulate(
+    manifests: Manifests, scenario: Scenario, progress: Progress, *, skips: bool = True
+) -> Outcome:
+    """Raises CannotSimulate."""
+    documents, trace = manifests.documents, scenario.trace
+    start, watchers = trace.rows[0][0], Watchers.among(documents)
+    arrivals = _arrivals(documents, watchers, scenario)
+    with Simulator(World(), start, arrivals, inf if skips else start) as simulator:
+        first, later = Fate(starts_after=0), Fate(starts_after=scenario.start_delay)
+        simulator.fate = lambda pod: first if pod.created < start + _FIRST_PODS_SECONDS else later
+        simulator.play(_apply(simulator, manifests), trace.end, progress)
+    ledger = simulator.ledger
+    needs = dict(_needs(ledger.workloads, watchers, scenario))
+    notes = [*trace.notes, *_notes(watchers, scenario)]
+    return ledger.close(trace.end, ledger.workloads, needs, notes)
+
+
+async def _apply(simulator: Simulator, manifests: Manifests) -> None:
+    await simulator.take_over(_hosts(manifests.documents))
+    command = Apply(tuple(manifests.documents), id="simulation", who="the files")
+    if errors := (await send_command(simulator.backend.bus, command)).errors:
+        raise CannotSimulate(*map(manifests.locate, errors))
+
+
+def _templates(documents: Sequence[Document]) -> Iterator[tuple[Document, PodTemplate]]:
+    for document in documents:
+        if template := getattr(document.spec, "template", None):
+            yield document, template
+
+
+def _hosts(documents: Sequence[Document]) -> dict[str, HostSpec]:
+    """One for whatever each template asks of a host."""
+    hosts = {"host": _VAST_HOST}
+    for _, template in _templates(documents):
+        if template.spec.node_name or template.spec.node_selector:
+            name = template.spec.node_name or f"host-{len(hosts)}"
+            labels = hosts.get(name, _VAST_HOST).labels | template.spec.node_selector
+            hosts[name] = replace(_VAST_HOST, labels=labels)
+    return hosts
+
+
+def _arrivals(
+    documents: Sequence[Document], watchers: Watchers, scenario: Scenario
+) -> Iterator[Arrival]:
+    trace, subject = scenario.trace, scenario.subject
+    if isinstance(subject, SeriesName):
+        return _published(trace, subject, watchers)
+    each = _load_of_one(documents, watchers, subject, scenario.pod_capacity or 1)
+    return (
+        Demand(time, subject, {metric: max(0, value) * share for metric, share in each.items()})
+        for time, value in trace.rows
+    )
+
+
+def _published(trace: Trace, name: SeriesName, watchers: Watchers) -> Iterator[Point]:
+    units = [series.unit for series, _ in watchers.alarms if series.name == name.name]
+    units += [aim.unit for _, aim in watchers.aims if aim.name == name.name]
+    series = series_of(name.namespace, name.name, name.dimensions, next(filter(None, units), None))
+    every, ends = watchers.repeat_of(name.name), [time for time, _ in trace.rows[1:]]
+    for (time, value), end in zip(trace.rows, [*ends, trace.end], strict=True):
+        yield from held(series, value, time, end, every)
+
+
+def _load_of_one(
+    documents: Sequence[Document], watchers: Watchers, name: Name, capacity: float
+) -> Load:
+    """What one unit of demand adds to each metric. A pod at its capacity is at 100% of CPU."""
+    aims = [aim for target, aim in watchers.aims if target == name and aim.is_per_pod]
+    containers = _template_of(documents, name).spec.containers
+    cpu_aims = [aim.of_limit for aim in aims if aim.is_cpu]
+    of_limit = all(cpu_aims) if cpu_aims else name.target.kind == "AutoScalingGroup"
+    requests = {each.name: float(each.resources.request("cpu")) for each in containers}
+    cores = allowance(containers, "cpu") if of_limit else sum(requests.values()) or 1
+    load = {CPU: cores / capacity, REQUESTS: 1, CONCURRENCY: 1}
+    for aim in aims:
+        if aim.container and len(containers) > 1:
+            share = requests.get(aim.container, 0) / capacity * aim.is_cpu
+            load[Metric(aim.name, dimensions=(("container", aim.container),))] = share
+        elif not aim.is_resource and Metric(aim.name).is_shared:
+            load[Metric(aim.name, dimensions=tuple(aim.selector.match_labels.items()))] = 1
+    return load
+
+
+def _template_of(documents: Sequence[Document], name: Name) -> PodTemplate:
+    known = {(each.namespace, each.kind, each.name): each.spec for each in documents}
+    spec = known.get((name.namespace, name.target.kind, name.target.name))
+    if not isinstance(spec, WorkloadSpec):
+        there = [
+            f"{each.kind}/{each.name}"
+            + (f" (with -n {each.namespace})" if each.namespace != name.namespace else "")
+            for each in documents
+            if isinstance(each.spec, WorkloadSpec)
+        ]
+        raise CannotSimulate(
+            f"the files have no workload {name.target}. They have {', '.join(there) or 'none'}."
+        )
+    source = getattr(spec, "launch_configuration", None)
+    holder = known.get((name.namespace, "LaunchConfiguration", source)) if source else spec
+    template: PodTemplate | None = getattr(holder, "template", None)
+    if template is None:
+        raise CannotSimulate(f"the files lack the pod template of {name.target}. Add it with -f.")
+    return template
+
+
+def _needs(
+    workloads: set[Name], watchers: Watchers, scenario: Scenario
+) -> Iterator[tuple[Name, Need]]:
+    subject, given = scenario.subject, scenario.pod_capacity
+    capacities: dict[Name, float] = {}
+    if isinstance(subject, SeriesName):
+        averaged = ((name, aim) for name, aim in watchers.aims if aim.basis == "AverageValue")
+        capacities = {name: aim.target for name, aim in averaged if reads(aim, subject)}
+        capacities = dict.fromkeys(capacities or workloads, given) if given else capacities
+    elif given:
+        capacities = {subject: given}
+    for name, capacity in capacities.items():
+        steps: Steps = []
+        for time, value in scenario.trace.rows:
+            measures.note(steps, time, pods_for(value, capacity))
+        yield name, Need(steps, f"the trace, at {capacity:g} a pod")
+
+
+def _notes(watchers: Watchers, scenario: Scenario) -> Iterator[str]:
+    subject = scenario.subject
+    yield f"A new pod is ready after {duration(scenario.start_delay)}, and always finds a host."
+    if isinstance(subject, SeriesName):
+        yield f"{subject.name} is published as it is, and does not fall as pods are added."
+        unfed = [series for series, _ in watchers.alarms if not is_same(series, subject)]
+        aims = [(name, aim) for name, aim in watchers.aims if not reads(aim, subject)]
+    else:
+        unfed = [series for series, _ in watchers.alarms if not is_built_in(series.namespace)]
+        aims = [
+            (name, aim)
+            for name, aim in watchers.aims
+            if name != subject or not (aim.is_per_pod or is_built_in(aim.namespace or ""))
+        ]
+        if unmodelled := sorted(name for name in watchers.names if not Metric(name).is_shared):
+            yield f"Demand does not drive {' or '.join(unmodelled)}."
+    for flags, name in {_flags(series): series.name for series in unfed}.items():
+        yield f"An alarm gets no samples of {name}. It would with {flags}."
+    for target, aim in aims:
+        series = SeriesName(aim.namespace or "default", aim.name, aim.selector.match_labels)
+        flags = f"--demand {target.target}" if aim.is_per_pod else _flags(series)
+        yield f"The autoscaler of {target.target} gets no samples of {aim}. It would with {flags}."
+
+
+def _flags(series: SeriesName) -> str:
+    words = ["--metric", series.name]
+    words += ["--metric-namespace", series.namespace] * (series.namespace != "default")
+    words += [word for pair in series.dimensions.items() for word in ("-d", "=".join(pair))]
+    return " ".join(map(quote, words))

@@ -1,0 +1,136 @@
+"""The harness, set up for weeks of virtual time: nothing wakes unless it has something to do."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from functools import partial
+from math import inf
+from typing import Any, Self, TypeVar
+
+from tidelog.services.group_manager.rules import RULES as GROUP_RULES
+from tidelog.services.metrics.history import History
+from tidelog.services.metrics.memory import memory_store
+from tidelog.services.metrics.readings import Readings
+from tidelog.services.replay.harness import Harness
+from tidelog.services.replay.model_host import Fate, ModelHost
+from tidelog.services.replay.model_router import ModelRouter
+from tidelog.services.replay.simulation.feed import Arrival, Feed
+from tidelog.services.replay.simulation.ledger import Ledger
+from tidelog.services.replay.simulation.one_world import DirectWriter, OneWorld
+from tidelog.services.replay.simulation.passes import Passes, SkippingPolicies
+from tidelog.shared import config
+from tidelog.shared.backend import subjects
+from tidelog.shared.model.base import Instant, Resource
+from tidelog.shared.model.commit import Entry
+from tidelog.shared.model.hosts import HostSpec
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.world import World
+from tidelog.shared.rules import NO_RULES
+from tidelog.shared.runtime.runtime import Runtime
+from tidelog.shared.runtime.tasks import run_together
+
+R = TypeVar("R", bound=Runtime)
+
+Progress = Callable[[float], None]
+"""Told the share that is done."""
+
+_PROGRESS_STEPS = 500
+_AN_INSTANT = 1e-5
+
+
+class CannotSimulate(Exception):
+    """Each argument is an error, in words for users."""
+
+
+class Simulator(Harness):
+    """At first it only measures. The services decide once they are told to `take_over`."""
+
+    def __init__(
+        self, world: World, start: Instant, arrivals: Iterator[Arrival], skips_until: Instant = inf
+    ) -> None:
+        super().__init__(start)
+        self.world = world
+        self.fate: Callable[[Pod], Fate] = lambda _: Fate()
+        self.ledger = Ledger(world, start)
+        history = History(memory_store(self.backend), self.backend.clock)
+        self._feed = Feed(arrivals, world, history, self.backend.clock)
+        self._one_world = OneWorld(world, self._feed.advance)
+        self._policies = self._shared(SkippingPolicies(self.backend))
+        self._skips_until = skips_until
+        del self._builders[config.METRICS]
+        self._builders[config.POLICY] = lambda: self._policies
+        # No host is ever lost, so nobody calls the roll.
+        self._builders[config.GROUP_MANAGER] = partial(
+            Runtime, config.GROUP_MANAGER, GROUP_RULES, self.backend
+        )
+
+    def __enter__(self) -> Self:
+        self._tasks[config.METRICS] = self._loop.create_task(self._measure())
+        return self
+
+    async def relive(self, entries: Iterable[Entry]) -> None:
+        """Go through what really happened, so that the autoscalers remember what they did then."""
+        for entry in entries:
+            await self.until(entry.commit.now)
+            self._one_world.take(entry)
+
+    async def take_over(self, hosts: Mapping[str, HostSpec]) -> None:
+        self.ledger = Ledger(self.world, round(self.now, 3))
+        for service in list(self._builders):
+            self.start(service)
+        for name, spec in hosts.items():
+            self.join(name, spec)
+        await asyncio.sleep(_AN_INSTANT)
+
+    def start(self, service: str) -> None:
+        runtime = self.runtimes[service] = self._shared(self._builders[service]())
+        self._tasks[service] = self._loop.create_task(runtime.run())
+
+    def join(self, name: str, spec: HostSpec) -> None:
+        if name not in self.hosts:
+            host = self.hosts[name] = ModelHost(name, spec, self.backend)
+            host.beats, host.fate = False, lambda pod: self.fate(pod)  # noqa: PLW0108
+            for pod in self.world.pods_on(name):
+                if pod.status.was_ready or not pod.active:
+                    host.adopt(pod)
+            self._builders[subjects.agent(name)] = host.build
+            self.start(subjects.agent(name))
+
+    def route(self, name: str) -> None:
+        if name not in self.routers:
+            router = self.routers[name] = ModelRouter(name, self.backend)
+            router.looks_every = None
+            self._builders[subjects.router(name)] = router.build
+            self.start(subjects.router(name))
+
+    def play(self, script: Coroutine[Any, Any, None], end: Instant, progress: Progress) -> None:
+        """Run to the end, with whatever the script does on the way."""
+        start = self.now
+        self._tasks["script"] = self._loop.create_task(script)
+        for step in range(1, _PROGRESS_STEPS + 1):
+            self.run(self.until(start + (end - start) * step / _PROGRESS_STEPS))
+            progress(step / _PROGRESS_STEPS)
+        self._feed.advance()
+        for name, runtime in self.runtimes.items():
+            for resource, fault in runtime.health().faults.items():
+                raise CannotSimulate(f"the {name} service's rules failed on {resource}: {fault}.")
+
+    async def until(self, time: Instant) -> None:
+        await asyncio.sleep(time - self.now)
+
+    def _shared(self, runtime: R) -> R:
+        runtime.share(self._one_world, DirectWriter(runtime.name, self._one_world))
+        return runtime
+
+    async def _measure(self) -> None:
+        feed, runtime = self._feed, self._shared(Runtime(config.METRICS, NO_RULES, self.backend))
+        with self._one_world.listening(self._notice):
+            await feed.catch_up()
+            await run_together(
+                feed.watches.run(),
+                Readings(runtime, feed.watches, feed.live).run(),
+                Passes(runtime, feed, self._policies, self._skips_until).run(),
+            )
+
+    def _notice(self, entry: Entry, changed: list[Resource]) -> None:
+        self._feed.notice(changed)
+        self.ledger.record(entry, changed)

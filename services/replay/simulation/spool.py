@@ -1,0 +1,141 @@
+"""A stretch of history in a file: written by a gateway, and read by the process that simulates.
+
+The gateway only copies records as they are stored. Decoding them is the other's work.
+"""
+
+import asyncio
+import pickle
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import IO, Any, Literal
+
+from tidelog.services.metrics.buckets import Point
+from tidelog.services.metrics.history import positions_since
+from tidelog.services.metrics.records import Batch, LazyRollup, unpack
+from tidelog.services.metrics.series import Series
+from tidelog.services.metrics.store import Store
+from tidelog.services.metrics.streams import stream_store
+from tidelog.services.replay.export_file import ExportLog
+from tidelog.services.replay.metric_lines import read_lines
+from tidelog.services.replay.records import batches
+from tidelog.shared.backend.interface import Backend
+from tidelog.shared.backend.jetstream import NatsBackend
+from tidelog.shared.manifests import Manifests
+from tidelog.shared.model.base import Instant, Target
+from tidelog.shared.model.commit import Entry, unseal
+from tidelog.shared.model.world import World
+from tidelog.shared.samples import StatisticSet
+
+Kind = Literal["question", "commits", "rollup", "batch", "lines"]
+Source = Store | ExportLog | None
+"""Of the metric history."""
+
+_TAIL_BYTES = 2**16
+
+
+@dataclass(frozen=True)
+class Question:
+    """Files to try, from a start to an end."""
+
+    manifests: Manifests
+    lead_in: Instant
+    """From when the autoscalers have to watch, to remember at the start what they did."""
+    since: Instant
+    """From when the metric history is needed."""
+    after: int
+    """The position at the start."""
+    start: Instant
+    end: Instant
+    without: tuple[tuple[str, Target], ...] = ()
+    pod_capacity: float | None = None
+
+
+def source_of(backend: Backend) -> Source:
+    if isinstance(backend, NatsBackend):
+        return stream_store(backend.connection)
+    return backend.log if isinstance(backend.log, ExportLog) else None
+
+
+async def last_arrival(source: Source) -> Instant:
+    """Of a sample, or 0."""
+    if isinstance(source, ExportLog):
+        tail = b"\n".join(source.metric_lines(from_end=_TAIL_BYTES))
+        points = (point for kind in ("rollup", "sample") for point in read_lines(tail, kind))
+        return max((point.arrival for point in points), default=0)
+    if source and (held := await source.batches.positions()):
+        batch = unpack(await source.batches.read(held[-1]), Batch)
+        return batch.intake.time if batch else 0
+    return 0
+
+
+class Spool:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def put(self, kind: Kind, content: object) -> None:
+        pickle.dump((kind, content), self._file)
+
+    async def put_commits(self, backend: Backend, after: int, last: int) -> None:
+        async with aclosing(batches(backend.log, after, last)) as stored:
+            async for batch in stored:
+                self.put("commits", [tuple(record) for record in batch])
+                await asyncio.sleep(0)
+
+    async def put_metrics(self, source: Source, since: Instant) -> None:
+        async with aclosing(_metrics(source, since)) as stored:
+            async for kind, data in stored:
+                self.put(kind, data)
+                await asyncio.sleep(0)
+
+    def question(self) -> tuple[Question, World]:
+        """With a copy of the world at its lead-in."""
+        found: tuple[Question, World] = next(self._contents("question"))[1]
+        return found
+
+    def entries(self) -> Iterator[Entry]:
+        for _, records in self._contents("commits"):
+            yield from (unseal(position, data) for position, data in records)
+
+    def minutes(self, wanted: Callable[[Series], bool]) -> Iterator[Point]:
+        """Each is a StatisticSet at its minute's start. Several of one minute add up."""
+        for kind, data in self._contents("rollup", "lines"):
+            if kind == "lines":
+                yield from (point for point in read_lines(data, "rollup") if wanted(point.series))
+            elif rollup := unpack(data, LazyRollup):
+                for series, minutes in rollup.of(wanted).items():
+                    for start, each in minutes.items():
+                        summary = StatisticSet(each.count, each.total, each.least, each.greatest)
+                        yield from [Point(series, start, summary, start)] * bool(each.count)
+
+    def samples(self) -> Iterator[Point]:
+        """In the order in which they arrived."""
+        for kind, data in self._contents("batch", "lines"):
+            if kind == "lines":
+                yield from read_lines(data, "sample")
+            elif batch := unpack(data, Batch):
+                yield from batch.points
+
+    def _contents(self, *kinds: Kind) -> Iterator[tuple[Kind, Any]]:
+        offset = 0
+        while True:
+            self._file.seek(offset)
+            try:
+                kind, content = pickle.load(self._file)  # noqa: S301 - our own file, with no name
+            except EOFError:
+                return
+            offset = self._file.tell()
+            if kind in kinds:
+                yield kind, content
+
+
+async def _metrics(source: Source, since: Instant) -> AsyncGenerator[tuple[Kind, bytes], None]:
+    if isinstance(source, ExportLog):
+        for lines in source.metric_lines():
+            yield "lines", lines
+    elif source:
+        for shelf in (source.rollups, source.batches):
+            wanted = await positions_since(shelf, since, (await shelf.positions()).stop - 1)
+            async with aclosing(shelf.scan(wanted)) as stored:
+                async for data in stored:
+                    yield "rollup" if shelf is source.rollups else "batch", data

@@ -1,0 +1,150 @@
+"""Changed files on recorded history, beside what really happened."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from tidelog.services.replay.simulation.demand import Name
+from tidelog.services.replay.simulation.proposal import Proposal
+from tidelog.services.replay.simulation.rebuilding import Rebuilt
+from tidelog.services.replay.simulation.recording import UNKNOWN_START_SECONDS, Recording
+from tidelog.services.replay.simulation.results import Comparison
+from tidelog.services.replay.simulation.simulator import CannotSimulate, Progress, Simulator
+from tidelog.services.replay.simulation.spool import Question, Spool
+from tidelog.services.replay.simulation.watching import Watchers
+from tidelog.services.replay.simulation.yardsticks import Yardsticks
+from tidelog.shared.backend import subjects
+from tidelog.shared.config import POLICY, ROLLOUT_CONTROLLER
+from tidelog.shared.model.base import Instant, Resource, Target
+from tidelog.shared.model.commit import AnyInput
+from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.inputs import AnalysisReading, Apply, Command, TakeOver, Wake
+from tidelog.shared.model.reports import HostReport
+from tidelog.shared.model.text import count, timestamp
+from tidelog.shared.runtime.client import send_command, send_signal
+
+_ROUTER = subjects.router("")
+
+
+def what_if(spool: Spool, progress: Progress) -> Comparison:
+    """Raises CannotSimulate."""
+    question, world = spool.question()
+    manifests, start, end = question.manifests, question.start, question.end
+    recording = Recording(spool.question()[1], spool.entries(), question.after, start)
+    recorded = list(reversed(recording.specs.values()))
+    _check_known(question, recorded)
+    watchers = Watchers.among([*recorded, *manifests.documents])
+    rebuilt = Rebuilt(spool, recording, watchers, question)
+    yardsticks = Yardsticks(watchers, recording.examples, question.pod_capacity, start)
+    applies = [cue.input for cue in recording.cues if isinstance(cue.input, Apply)]
+    proposal = Proposal(manifests, question.without, applies)
+    arrivals = yardsticks.tap(rebuilt.arrivals())
+    with Simulator(world, question.lead_in, arrivals, rebuilt.raw_from) as simulator:
+        simulator.fate = lambda pod: recording.fate(Name.behind(world, pod), pod, simulator.now)
+        simulator.play(_replay(simulator, recording, proposal, start), end, progress)
+    if proposal.errors:
+        raise CannotSimulate(*proposal.errors)
+    workloads = recording.ledger.workloads | simulator.ledger.workloads
+    doubts = list(_doubts(recording, rebuilt, end))
+    notes = [*doubts, *_assumptions(recording, rebuilt, watchers, workloads)]
+    return Comparison(
+        recording.ledger.close(end, workloads, yardsticks.needs, []),
+        simulator.ledger.close(end, workloads, yardsticks.needs, notes),
+        estimated=bool(doubts),
+        resolution=60 if rebuilt.is_coarse else 1,
+        warnings=manifests.warnings,
+    )
+
+
+def _check_known(question: Question, recorded: list[Resource]) -> None:
+    known = {(each.namespace, Target(each.kind, each.name)) for each in recorded}
+    for namespace, target in question.without:
+        if (namespace, target) not in known:
+            raise CannotSimulate(f"there was no {target} in {namespace} then, to do without.")
+
+
+async def _replay(
+    simulator: Simulator, recording: Recording, proposal: Proposal, start: Instant
+) -> None:
+    world, bus = simulator.world, simulator.backend.bus
+    await simulator.relive(recording.lead_in)
+    await simulator.until(start)
+    await simulator.take_over({host.name: host.spec for host in world.all(Host) if not host.lost})
+    for writer in [writer for writer in world.holders if writer.startswith(_ROUTER)]:
+        simulator.route(writer.removeprefix(_ROUTER))
+    for command in proposal.opening(world):
+        await send_command(bus, command)
+    await send_command(bus, proposal.instead_of(None, world, simulator.now))
+    for time, given in recording.cues:
+        await simulator.until(time)
+        if isinstance(given, Apply):
+            await _give(simulator, recording, proposal.instead_of(given, world, time))
+        else:
+            await _give(simulator, recording, given)
+
+
+async def _give(simulator: Simulator, recording: Recording, given: AnyInput) -> None:
+    """One that no longer fits, as its pod was never made, is refused like any other."""
+    world, bus = simulator.world, simulator.backend.bus
+    match given:
+        case Command():
+            await send_command(bus, replace(given, after=0))
+        case HostReport():
+            simulator.join(given.name, given.spec)
+        case TakeOver() if given.writer.startswith(_ROUTER):
+            simulator.route(given.writer.removeprefix(_ROUTER))
+        case Wake() | AnalysisReading() if was := recording.specs.get(
+            (given.uid, given.generation)
+        ):
+            service = POLICY if isinstance(given, Wake) else ROLLOUT_CONTROLLER
+            for double in world.named(Resource, was.kind, was.namespace, was.name):
+                signal = replace(given, uid=double.uid, generation=double.generation)
+                await send_signal(bus, service, signal)
+
+
+def _doubts(recording: Recording, rebuilt: Rebuilt, end: Instant) -> Iterator[str]:
+    """What could make even unchanged files come out otherwise."""
+    if rebuilt.is_coarse:
+        yield (
+            f"Estimated from one-minute averages until {timestamp(min(rebuilt.raw_from, end))}, "
+            "as the samples are no longer kept. Shorter peaks do not show."
+        )
+    elif rebuilt.raw_from > end:
+        yield "Estimated with no metric history: none is kept for this time."
+    if restarts := recording.restarts:
+        services = ", ".join(sorted({name.partition(".")[0] for _, name in restarts}))
+        yield (
+            f"Estimated as if no service had been down, but some started again ({services}), "
+            f"the first at {timestamp(restarts[0][0])}."
+        )
+    elif rebuilt.silence:
+        first, last = map(timestamp, rebuilt.silence)
+        yield f"Estimated as if all services had run, but no sample came from {first} to {last}."
+    for noun, what in (("pod", "crashed or turned unready"), ("host", "went silent")):
+        if number := recording.troubles[noun]:
+            yield f"Estimated as if all had stayed healthy, but {count(number, noun)} {what}."
+    if any(isinstance(cue.input, AnalysisReading) for cue in recording.cues):
+        yield "Estimated with the recorded results of analyses, which were not measured again."
+
+
+def _assumptions(
+    recording: Recording, rebuilt: Rebuilt, watchers: Watchers, workloads: set[Name]
+) -> Iterator[str]:
+    if rebuilt.shared:
+        yield (
+            "Where the pods differ from the recorded ones, they share the recorded total evenly. "
+            "Load that overloaded pods turned away is not known."
+        )
+    if names := sorted(rebuilt.replayed - rebuilt.shared):
+        yield f"Replayed as recorded, whatever the number of pods: {', '.join(names)}."
+    if names := sorted(watchers.names - rebuilt.heard - {"ready_pods"}):
+        yield f"No sample is recorded of {', '.join(names)}."
+    for name in sorted(workloads, key=lambda name: str(name.target)):
+        if name not in recording.start_ups:
+            yield (
+                f"No start of a pod of {name.target} is recorded, "
+                f"so one is taken to be ready after {UNKNOWN_START_SECONDS}s."
+            )
+        elif any(target == name for _, target in watchers.policies):
+            seconds = recording.start_ups[name]
+            yield f"A new pod of {name.target} is ready after {seconds:.1f}s, the recorded median."

@@ -1,0 +1,37 @@
+"""Answers one what-if. Standard input is the spool, and standard output gets a line an update."""
+
+import logging
+import os
+import signal
+import sys
+
+from tidelog.services.replay.simulation.results import Update
+from tidelog.services.replay.simulation.simulator import CannotSimulate
+from tidelog.services.replay.simulation.spool import Spool
+from tidelog.services.replay.simulation.what_if import what_if
+from tidelog.shared.model import codec
+from tidelog.shared.model.commit import Damaged
+from tidelog.shared.runtime.logs import configure_logging
+
+_NICENESS = 10
+
+
+def _tell(update: Update) -> None:
+    sys.stdout.buffer.write(codec.encode(update) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def main() -> None:
+    os.nice(_NICENESS)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # It ends with whoever asked.
+    configure_logging("json", logging.ERROR)
+    try:
+        _tell(Update(result=what_if(Spool(sys.stdin.buffer), lambda done: _tell(Update(done)))))
+    except CannotSimulate as refusal:
+        _tell(Update(errors=list(refusal.args)))
+    except Damaged as damage:
+        _tell(Update(errors=[f"{damage}."]))
+
+
+if __name__ == "__main__":
+    main()

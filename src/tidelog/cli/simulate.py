@@ -1,0 +1,155 @@
+from datetime import tzinfo
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import click
+
+from tidelog.cli import options, outcomes
+from tidelog.cli.terminal import Failure, warn
+from tidelog.services.replay.when import parse_duration
+
+if TYPE_CHECKING:
+    from tidelog.services.replay.simulation.demand import Name
+    from tidelog.services.replay.simulation.traces import Hints, Trace
+    from tidelog.shared.model.series import SeriesName
+
+
+def _seconds(_ctx: click.Context, _param: click.Parameter, text: str) -> float:
+    try:
+        return parse_duration(f"{text}s" if text.isdecimal() else text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def _zone(_ctx: click.Context, _param: click.Parameter, name: str) -> tzinfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise click.BadParameter(f"{name!r} is not a time zone, such as Europe/Berlin") from None
+
+
+@click.command(cls=options.Verb)
+@options.files(required=True)
+@click.option(
+    "--trace",
+    required=True,
+    type=click.File("rb"),
+    metavar="CSV",
+    help="Rows of a time and a value, which holds until the next. - is standard input.",
+)
+@click.option("--metric", metavar="NAME", help="Publish the values as this metric, as they are.")
+@click.option("--metric-namespace", metavar="NS", help="The metric's.  [default: default]")
+@click.option("-d", "--dimension", multiple=True, metavar="KEY=VALUE", help="May be repeated.")
+@click.option("--demand", metavar="KIND/NAME", help="The values are this workload's total load.")
+@outcomes.pod_capacity("The load that takes one pod to 100% of its CPU.")
+@click.option(
+    "--start-delay",
+    default="30s",
+    show_default=True,
+    callback=_seconds,
+    metavar="LENGTH",
+    help="How long a new pod takes to be ready.",
+)
+@click.option("--column", metavar="TITLE|N", help="The column of values, if there are several.")
+@click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="For 01/02/2026.")
+@click.option("--decimal", type=click.Choice(["point", "comma"]), help="For 1,234.")
+@click.option(
+    "--time-zone",
+    default="UTC",
+    show_default=True,
+    callback=_zone,
+    metavar="ZONE",
+    help="Of times that give none.",
+)
+@outcomes.report
+@options.namespace
+@options.output("json")
+def simulate(
+    *,
+    paths: tuple[str, ...],
+    trace: IO[bytes],
+    metric: str | None,
+    metric_namespace: str | None,
+    dimension: tuple[str, ...],
+    demand: str | None,
+    pod_capacity: float | None,
+    start_delay: float,
+    column: str | None,
+    date_order: Literal["dmy", "mdy"] | None,
+    decimal: Literal["point", "comma"] | None,
+    time_zone: tzinfo,
+    report: Path | None,
+    namespace: str | None,
+    output: str | None,
+) -> None:
+    """Run manifests under a trace of load, in virtual time.
+
+    It needs no running Tidelog. With --demand, CPU and request metrics follow from the pods that
+    are ready, so scaling feeds back.
+    """
+    from tidelog.cli.files import read_files
+    from tidelog.local.logs import log_only_errors
+    from tidelog.services.replay.simulation import simulate as simulation
+    from tidelog.services.replay.simulation.simulator import CannotSimulate
+    from tidelog.services.replay.simulation.traces import Hints
+    from tidelog.shared.manifests import read_manifests
+    from tidelog.shared.model.codec import plain
+    from tidelog.shared.model.configuration import SettingsSpec
+
+    if bool(metric) == bool(demand):
+        raise click.UsageError("Give either --metric NAME or --demand KIND/NAME.")
+    if demand and (not pod_capacity or metric_namespace or dimension):
+        raise click.UsageError("--demand needs --pod-capacity, and takes no namespace or -d.")
+    if trace.name == "<stdin>" and "-" in paths:
+        raise click.UsageError("Only one of -f and --trace can be standard input.")
+    subject = (
+        _workload(demand, namespace)
+        if demand
+        else _series(metric_namespace or "default", metric or "", dimension)
+    )
+    manifests = read_manifests(read_files(paths), namespace=namespace, settings=SettingsSpec())
+    warn(manifests.warnings)
+    if manifests.errors:
+        raise Failure(*manifests.errors)
+    rows = _read(trace, Hints(column, date_order, decimal, time_zone))
+    scenario = simulation.Scenario(rows, subject, pod_capacity, start_delay)
+    log_only_errors()
+    try:
+        with outcomes.progress_bar() as progress:
+            result = plain(simulation.simulate(manifests, scenario, progress))
+    except CannotSimulate as refusal:
+        raise Failure(*refusal.args) from None
+    title = f"Simulation: {', '.join(paths)} under {trace.name}"
+    outcomes.present(result, {"simulated": result}, title, report, output)
+
+
+def _workload(word: str, namespace: str | None) -> "Name":
+    from tidelog.services.replay.simulation.demand import Name
+    from tidelog.shared.model.base import Target
+    from tidelog.shared.model.kinds import find_kind
+
+    kind, _, name = options.one([word]).partition("/")
+    try:
+        return Name(namespace or "default", Target(find_kind(kind).name, name))
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+
+
+def _series(namespace: str, name: str, pairs: tuple[str, ...]) -> "SeriesName":
+    from tidelog.shared.model.series import SeriesName
+
+    dimensions = options.pairs(pairs, "-d")
+    if not "".join([namespace, name, *dimensions, *dimensions.values()]).isprintable():
+        raise click.UsageError("A metric's name and dimensions cannot have control characters.")
+    return SeriesName(namespace, name, dimensions)
+
+
+def _read(file: IO[bytes], hints: "Hints") -> "Trace":
+    from tidelog.services.replay.simulation.cells import BadTrace
+    from tidelog.services.replay.simulation.traces import LARGEST_BYTES, read_trace
+
+    try:
+        return read_trace(file.read(LARGEST_BYTES + 1), hints)
+    except BadTrace as error:
+        raise Failure(f"{file.name}{f':{error.line}' if error.line else ''}: {error}.") from None
