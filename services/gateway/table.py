@@ -4,6 +4,7 @@ import asyncio
 from functools import partial
 from typing import Any
 
+from tidelog.services.gateway import aws
 from tidelog.services.gateway.call import Call
 from tidelog.services.gateway.route import API, Access, Route
 from tidelog.services.gateway.routes import (
@@ -83,6 +84,8 @@ ROUTES: tuple[Route, ...] = (
     post(f"{API}/session", sessions.sign_in, "Trade a ticket for a session", Access.ANYONE),
     get(f"{API}/session", sessions.check, "Whether the caller is signed in"),
     delete(f"{API}/session", sessions.sign_out, "Sign a browser out"),
+    # It checks a signature of its own, and has its own kind of errors.
+    post("/", aws.serve, access=Access.ANYONE),
     # Last, so that any other route at the same path comes first.
     *files.routes(),
 )

@@ -123,7 +123,7 @@ def _respond(world: World, target: Workload, call: Call, now: Instant) -> Outcom
     if not isinstance(run, ScaleRequested):
         return _held(target, call, run)
     is_simple = policy.spec.policy_type == "SimpleScaling"
-    if is_simple and (reason := _cooldown(world, target, run.steps, now)):
+    if is_simple and (reason := cooling(world, target, run.steps, now)):
         return _held(target, call, reason)
     return shadowed(policy, replace(run, trigger=trigger))
 
@@ -147,7 +147,7 @@ def execute(world: World, command: Execute, now: Instant) -> Decision:
     if target is None:
         raise Refused(f"{policy.spec.target} no longer exists", gone=True)
     breach = _given_breach(policy, command)
-    waiting = _cooldown(world, target, (), now) if command.honor_cooldown else None
+    waiting = cooling(world, target, (), now) if command.honor_cooldown else None
     stopped = barred(policy, target, by_hand=True) or waiting
     run = stopped or _run(world, policy, breach, command.who, now)
     if isinstance(run, NoChange):
@@ -206,7 +206,7 @@ def _run(
     )
 
 
-def _cooldown(world: World, target: Workload, steps: Steps, now: Instant) -> AnyReason | None:
+def cooling(world: World, target: Workload, steps: Steps, now: Instant) -> AnyReason | None:
     """One cooldown holds all of a target's simple policies, in both directions."""
     if now < target.cooldown_ends:
         return CoolingDown(target.cooldown_ends, steps)

@@ -29,26 +29,26 @@ async def activities(
     reader: Reader, history: History, group: Resource, latest: int = ACTIVITIES_KEPT
 ) -> list[Activity]:
     """The oldest is first."""
-    found = []
-    for note in history.activities(group.uid)[-latest:]:
-        links = [link.note() for link in await chain(reader, note.id)]
-        cause = [f"{link.resource}: {link.message}" for link in links]
-        if isinstance(links[-1].cause, str):
-            cause.append(f"By {links[-1].cause}.")
-        launch = note.type == PodCreated.__name__
-        found.append(
-            Activity(
-                position=note.id.position,
-                time=timestamp(note.time),
-                group=str(group.ref),
-                namespace=group.namespace,
-                action="Launch" if launch else "Terminate",
-                pod=note.resource.name,
-                status=_status(history, note, launch=launch),
-                cause=tuple(cause),
-            )
-        )
-    return found
+    notes = history.activities(group.uid)[-latest:]
+    return [await activity(reader, history, group, note) for note in notes]
+
+
+async def activity(reader: Reader, history: History, group: Resource, note: Note) -> Activity:
+    links = [link.note() for link in await chain(reader, note.id)]
+    cause = [f"{link.resource}: {link.message}" for link in links]
+    if isinstance(links[-1].cause, str):
+        cause.append(f"By {links[-1].cause}.")
+    launch = note.type == PodCreated.__name__
+    return Activity(
+        position=note.id.position,
+        time=timestamp(note.time),
+        group=str(group.ref),
+        namespace=group.namespace,
+        action="Launch" if launch else "Terminate",
+        pod=note.resource.name,
+        status=_status(history, note, launch=launch),
+        cause=tuple(cause),
+    )
 
 
 def _status(history: History, note: Note, *, launch: bool) -> Status:

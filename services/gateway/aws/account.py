@@ -1,0 +1,118 @@
+"""One namespace, as one call of the AWS API sees it and changes it."""
+
+import secrets
+from collections.abc import Callable, Iterable
+from http import HTTPStatus
+from itertools import count
+from typing import TypeVar
+
+from tidelog.services.gateway.aws.documents import aws_name, in_aws_words, local_name
+from tidelog.services.gateway.aws.errors import AwsError, Invalid
+from tidelog.services.gateway.relay import Sender
+from tidelog.services.gateway.state import State
+from tidelog.services.registry.plan import Plan
+from tidelog.shared.manifests.report import quote
+from tidelog.shared.model.answers import Answer
+from tidelog.shared.model.base import Instant, Resource, Target
+from tidelog.shared.model.inputs import Apply, Command, Document
+from tidelog.shared.model.kinds import known_by
+from tidelog.shared.model.workloads import Group
+from tidelog.shared.model.world import World
+from tidelog.shared.runtime.client import send_command
+
+R = TypeVar("R", bound=Resource)
+
+GROUP = "AutoScalingGroup"
+_ATTEMPTS = 20
+
+
+class Account:
+    def __init__(self, state: State, namespace: str, who: str, call_id: str) -> None:
+        """A client's retries have one `call_id`, so that its commands take effect once."""
+        self.state = state
+        self.namespace = namespace
+        self._who = who
+        self._ids = (f"aws-{call_id}-{number}" for number in count())
+
+    @property
+    def world(self) -> World:
+        return self.state.replica.world
+
+    @property
+    def now(self) -> Instant:
+        return self.state.backend.clock()
+
+    def all(self, cls: type[R], kind: str, names: Iterable[str] = ()) -> list[R]:
+        """With names, only those. As on AWS, one that nothing has is no error."""
+        wanted = set(map(local_name, names))
+        found = (each for each in self.world.of_kind(cls, kind) if each.namespace == self.namespace)
+        return [each for each in found if not wanted or each.name in wanted]
+
+    def find(self, cls: type[R], kind: str, name: str, group: Group | None = None) -> R | None:
+        """A policy or a schedule is known by its group as well."""
+        target = group and Target(GROUP, group.name)
+        named = self.world.named(cls, kind, self.namespace, local_name(name))
+        return next((each for each in named if known_by(each.spec) == target), None)
+
+    def get(self, cls: type[R], kind: str, name: str, group: Group | None = None) -> R:
+        if found := self.find(cls, kind, name, group):
+            return found
+        where = f" in the group {aws_name(group)}" if group else ""
+        raise Invalid(f"{kind} name not found - there is no {quote(name)}{where}.")
+
+    def group(self, name: str) -> Group:
+        return self.get(Group, GROUP, name)
+
+    def of_groups(self, cls: type[R], name: str | None) -> list[R]:
+        """The policies or the schedules of one group, or of all."""
+        groups = [self.group(name)] if name else self.all(Group, GROUP)
+        return [each for group in groups for each in self.world.users(cls, group)]
+
+    def require_free(self, kind: str, name: str) -> None:
+        if self.find(Resource, kind, name):
+            raise AwsError("AlreadyExists", f"The {kind} {quote(name)} already exists.")
+
+    def name_of(self, kind: str, name: str) -> str:
+        """What AWS's clients call the resource that a spec names."""
+        found = self.world.find(Resource, self.namespace, Target(kind, name))
+        return aws_name(found) if found else name
+
+    def sender(self) -> Sender:
+        return Sender(id=next(self._ids), who=self._who, after=self.world.position)
+
+    async def attempt(self, command: Command) -> Answer:
+        """Afterwards the world shows what it did."""
+        answer = await send_command(self.state.backend.bus, command)
+        if answer.failure == "fault":
+            raise AwsError("InternalFailure", refusal(answer), HTTPStatus.INTERNAL_SERVER_ERROR)
+        await self.state.world()
+        return answer
+
+    async def send(self, command: Command, code: str = "ValidationError") -> None:
+        answer = await self.attempt(command)
+        if answer.errors:
+            raise AwsError(code, refusal(answer))
+
+    async def write(self, make: Callable[[], Document]) -> None:
+        """Apply what `make` derives from the world. If another write came first, start again."""
+        for _ in range(_ATTEMPTS):
+            document = make()
+            before = self._version(document)
+            # Each attempt is a new command, and repeating a write is harmless.
+            sender = Sender(id=secrets.token_hex(16), who=self._who, after=self.world.position)
+            command = Apply((document,), only_create=not before, amend=bool(before), **sender)
+            answer = await self.attempt(command)
+            if not answer.errors:
+                return
+            if self._version(document) == before:
+                raise Invalid(refusal(answer))
+        message = "Too many other calls are changing it. Try again."
+        raise AwsError("ResourceContention", message, HTTPStatus.INTERNAL_SERVER_ERROR)
+
+    def _version(self, document: Document) -> object:
+        old = Plan(self.world, (), self.now).existing(document)
+        return old and (old.applied, old.labelled_by)
+
+
+def refusal(answer: Answer) -> str:
+    return " ".join(in_aws_words(each.field, each.message) for each in answer.errors)

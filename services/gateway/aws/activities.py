@@ -1,0 +1,113 @@
+"""A group's launches and terminations, with the causes that `tidelog why` gives."""
+
+from tidelog.services.gateway.aws.account import GROUP, Account
+from tidelog.services.gateway.aws.documents import aws_name, local_name
+from tidelog.services.gateway.aws.errors import Invalid
+from tidelog.services.gateway.aws.instances import instance, instance_id
+from tidelog.services.gateway.aws.paging import Paged
+from tidelog.services.gateway.aws.parameters import Name, Parameters, as_time
+from tidelog.services.gateway.aws.protocols import Data
+from tidelog.services.replay.activities import activity
+from tidelog.services.replay.records import Note, Reader
+from tidelog.shared import arns
+from tidelog.shared.model.base import Instant
+from tidelog.shared.model.events.agent import PodReady
+from tidelog.shared.model.events.groups import GroupBlocked
+from tidelog.shared.model.inputs import Delete, Terminate
+from tidelog.shared.model.workloads import Group
+
+
+class DescribeScalingActivities(Paged, kw_only=True):
+    auto_scaling_group_name: Name | None = None
+    activity_ids: tuple[Name, ...] = ()
+    include_deleted_groups: bool = False
+
+
+async def describe_scaling_activities(account: Account, given: DescribeScalingActivities) -> Data:
+    """The newest comes first."""
+    name, ids = given.auto_scaling_group_name, set(given.activity_ids)
+    groups = account.all(Group, GROUP, [name] if name else ())
+    if given.include_deleted_groups:
+        groups += (
+            each
+            for each in account.state.history.gone.values()
+            if isinstance(each, Group)
+            and (each.kind, each.namespace) == (GROUP, account.namespace)
+            and (not name or each.name == local_name(name))
+        )
+    found = (
+        (group, note)
+        for group in groups
+        for note in _notes(account, group)
+        if not ids or _activity_id(note) in ids
+    )
+    page, token = given.page(found, lambda each: ("", -each[1].id.position, -each[1].id.index))
+    reader = Reader(account.state.backend.log)
+    described = [await _described(account, reader, *each) for each in page]
+    return {"Activities": described, "NextToken": token}
+
+
+def _notes(account: Account, group: Group) -> list[Note]:
+    """As on AWS, what keeps a group from its size shows as an activity that failed."""
+    history = account.state.history
+    events = history.events(group.uid)
+    obstacles = (note for note in events if note.type == GroupBlocked.__name__ and note.warning)
+    return [*history.activities(group.uid), *obstacles]
+
+
+def _activity_id(note: Note) -> str:
+    return arns.uuid_of(note.resource.uid, str(note.id.position), str(note.id.index))
+
+
+async def _described(account: Account, reader: Reader, group: Group, note: Note) -> Data:
+    name, history = aws_name(group), account.state.history
+    common = {
+        "ActivityId": _activity_id(note),
+        "AutoScalingGroupName": name,
+        "AutoScalingGroupARN": arns.of_group(name),
+        "AutoScalingGroupState": "Deleted" if group.uid in history.gone else None,
+        "StartTime": as_time(note.time),
+    }
+    found = await activity(reader, history, group, note)
+    common["Cause"] = " ".join(reversed(found.cause))
+    if note.type == GroupBlocked.__name__:
+        said = dict.fromkeys(("Description", "StatusMessage"), note.message)
+        return (
+            common | said | {"StatusCode": "Failed", "EndTime": as_time(note.time), "Progress": 100}
+        )
+    verb = "Launching a new" if found.action == "Launch" else "Terminating"
+    done = found.status != "InProgress"
+    return common | {
+        "Description": f"{verb} EC2 instance: {instance_id(note.resource)}",
+        "Details": f'{{"Pod": "{found.pod}"}}',
+        "StatusCode": found.status,
+        "Progress": 100 if done else 0,
+        "EndTime": as_time(_end(account, note, launch=found.action == "Launch")) if done else None,
+    }
+
+
+def _end(account: Account, start: Note, *, launch: bool) -> Instant:
+    """When its pod was first ready, or else was last heard of."""
+    notes = account.state.history.events(start.resource.uid) or [start]
+    ready = (note for note in notes if launch and note.type == PodReady.__name__)
+    return next(ready, notes[-1]).time
+
+
+class TerminateInstance(Parameters):
+    instance_id: Name
+    should_decrement_desired_capacity: bool
+
+
+async def terminate_instance_in_auto_scaling_group(
+    account: Account, given: TerminateInstance
+) -> Data:
+    group, pod = instance(account, given.instance_id)
+    if pod.stop:
+        raise Invalid(f"{instance_id(pod.ref)} is already terminating.")
+    if given.should_decrement_desired_capacity:
+        await account.send(Terminate(pod.ref, **account.sender()))
+    else:
+        await account.send(Delete((pod.ref,), **account.sender()))
+    own = [note for note in _notes(account, group) if note.resource == pod.ref]
+    reader = Reader(account.state.backend.log)
+    return {"Activity": await _described(account, reader, group, own[-1]) if own else None}

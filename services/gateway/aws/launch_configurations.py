@@ -1,0 +1,153 @@
+"""Launch configurations. A MachineImage says what an ImageId runs."""
+
+from base64 import b64encode
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from tidelog.services.gateway.aws.account import Account
+from tidelog.services.gateway.aws.documents import (
+    UNUSED,
+    as_fields,
+    aws_name,
+    keeping,
+    revised,
+    unused,
+)
+from tidelog.services.gateway.aws.errors import AwsError, Invalid
+from tidelog.services.gateway.aws.paging import Paged, by_name
+from tidelog.services.gateway.aws.parameters import (
+    Count,
+    Name,
+    Parameters,
+    Text,
+    Texts,
+    as_time,
+    part_of,
+)
+from tidelog.services.gateway.aws.protocols import Data
+from tidelog.shared import arns
+from tidelog.shared.model.inputs import Delete, Document
+from tidelog.shared.model.machines import MachineSpec
+from tidelog.shared.model.workloads import Group, LaunchConfiguration
+
+KIND = "LaunchConfiguration"
+
+
+class Ebs(Parameters):
+    snapshot_id: Text | None = None
+    volume_size: Count | None = None
+    volume_type: Text | None = None
+    delete_on_termination: bool | None = None
+    iops: Count | None = None
+    encrypted: bool | None = None
+    throughput: Count | None = None
+
+
+class BlockDevice(Parameters):
+    device_name: Text
+    virtual_name: Text | None = None
+    ebs: Ebs | None = None
+    no_device: bool | None = None
+
+
+class Monitoring(Parameters):
+    enabled: bool | None = None
+
+
+class MetadataOptions(Parameters):
+    http_tokens: Text | None = None
+    http_put_response_hop_limit: Count | None = None
+    http_endpoint: Text | None = None
+
+
+class _Unused(Parameters, kw_only=True):
+    key_name: Text | None = None
+    security_groups: Texts | None = None
+    classic_link_id: Text | None = field(default=None, name="ClassicLinkVPCId")
+    classic_link_groups: Texts | None = field(default=None, name="ClassicLinkVPCSecurityGroups")
+    kernel_id: Text | None = None
+    ramdisk_id: Text | None = None
+    block_device_mappings: Annotated[tuple[BlockDevice, ...], Meta(max_length=30)] | None = None
+    instance_monitoring: Monitoring | None = None
+    spot_price: Text | None = None
+    iam_instance_profile: Text | None = None
+    ebs_optimized: bool | None = None
+    associate_public_ip_address: bool | None = None
+    placement_tenancy: Text | None = None
+    metadata_options: MetadataOptions | None = None
+
+
+class CreateLaunchConfiguration(_Unused, kw_only=True):
+    launch_configuration_name: Name
+    image_id: Name
+    instance_type: Name | None = None
+    user_data: str | None = None
+
+
+async def create_launch_configuration(account: Account, given: CreateLaunchConfiguration) -> None:
+    name = given.launch_configuration_name
+    for device in given.block_device_mappings or ():
+        if device.ebs and device.ebs.delete_on_termination is False:
+            raise Invalid(
+                "A volume that outlives its instance is not supported. "
+                "Give the MachineImage a hostPath volume for data that must last."
+            )
+    fields = as_fields(
+        {
+            "ImageId": given.image_id,
+            "InstanceType": given.instance_type,
+            "UserData": given.user_data,
+        }
+    )
+
+    def make() -> Document:
+        account.require_free(KIND, name)
+        document = revised(None, KIND, account.namespace, name, fields)
+        return keeping(document, UNUSED, part_of(given, _Unused))
+
+    await account.write(make)
+
+
+class DescribeLaunchConfigurations(Paged, kw_only=True):
+    launch_configuration_names: tuple[Name, ...] = ()
+
+
+async def describe_launch_configurations(
+    account: Account, given: DescribeLaunchConfigurations
+) -> Data:
+    found = account.all(LaunchConfiguration, KIND, given.launch_configuration_names)
+    page, token = given.page(found, lambda each: by_name(each.name))
+    return {"LaunchConfigurations": list(map(_described, page)), "NextToken": token}
+
+
+def _described(configuration: LaunchConfiguration) -> Data:
+    name, spec = aws_name(configuration), configuration.spec
+    if not isinstance(spec, MachineSpec):
+        spec = MachineSpec(spec.template.spec.containers[0].image or "")
+    return {
+        "LaunchConfigurationName": name,
+        "LaunchConfigurationARN": arns.of_launch_configuration(name),
+        "ImageId": spec.image_id,
+        "InstanceType": spec.instance_type,
+        "UserData": b64encode(spec.user_data).decode(),
+        "CreatedTime": as_time(configuration.created),
+        "SecurityGroups": [],
+        "BlockDeviceMappings": [],
+    } | unused(configuration, _Unused)
+
+
+class DeleteLaunchConfiguration(Parameters):
+    launch_configuration_name: Name
+
+
+async def delete_launch_configuration(account: Account, given: DeleteLaunchConfiguration) -> None:
+    name = given.launch_configuration_name
+    configuration = account.get(LaunchConfiguration, KIND, name)
+    for group in account.world.users(Group, configuration):
+        raise AwsError(
+            "ResourceInUse",
+            f"The launch configuration {name} is in use by the group {aws_name(group)}. "
+            "First delete the group, or give it another launch configuration.",
+        )
+    await account.send(Delete((configuration.ref,), **account.sender()), "ResourceInUse")

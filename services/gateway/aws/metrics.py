@@ -1,0 +1,293 @@
+"""CloudWatch's metrics: samples in, series and statistics out."""
+
+import json
+from datetime import datetime
+from math import ceil
+from typing import Annotated, Literal, get_args
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from tidelog.services.gateway.aws.account import Account
+from tidelog.services.gateway.aws.errors import AwsError, BadValue
+from tidelog.services.gateway.aws.paging import Continued
+from tidelog.services.gateway.aws.parameters import (
+    Dimension,
+    Name,
+    Parameters,
+    Text,
+    as_dimensions,
+    as_instant,
+    as_labels,
+    as_time,
+)
+from tidelog.services.gateway.aws.protocols import Data, Map
+from tidelog.services.gateway.measured import ask
+from tidelog.shared import metric_queries as q
+from tidelog.shared.backend import subjects
+from tidelog.shared.manifests.report import quote
+from tidelog.shared.model.alarms import Statistic, percentile_of
+from tidelog.shared.model.series import SeriesName
+from tidelog.shared.samples import as_seen_from, read_samples
+
+_SIZES = [
+    *("Bytes", "Kilobytes", "Megabytes", "Gigabytes", "Terabytes"),
+    *("Bits", "Kilobits", "Megabits", "Gigabits", "Terabits", "Count"),
+]
+_UNITS = {"Seconds", "Microseconds", "Milliseconds", "Percent", "None"}
+_UNITS |= {*_SIZES, *(f"{size}/Second" for size in _SIZES)}
+_DAY = 86_400
+_KEPT_SECONDS, _FINE_SECONDS = 16 * _DAY, 3 * 3600
+"""How far back there can be whole minutes, and shorter periods."""
+_MOST_DATAPOINTS = 100_800
+
+Period = Annotated[int, Meta(ge=1, le=455 * _DAY)]
+
+
+class StatisticSet(Parameters):
+    sample_count: float
+    sum: float
+    minimum: float
+    maximum: float
+
+
+class Datum(Parameters):
+    metric_name: Name
+    dimensions: tuple[Dimension, ...] = ()
+    timestamp: datetime | None = None
+    value: float | None = None
+    values: tuple[float, ...] | None = None
+    counts: tuple[float, ...] | None = None
+    statistic_values: StatisticSet | None = None
+    unit: str | None = None
+    storage_resolution: int = 60
+    """Every sample is stored to the second."""
+
+
+class PutMetricData(Parameters):
+    namespace: Name
+    metric_data: Annotated[tuple[Datum, ...], Meta(min_length=1)]
+
+
+async def put_metric_data(account: Account, given: PutMetricData) -> None:
+    """As in CloudWatch, one bad datum fails them all."""
+    samples = [_sample(account, given.namespace, datum) for datum in given.metric_data]
+    message = json.dumps(samples, ensure_ascii=False).encode()
+    _, rejections = read_samples(message, account.now, account.world.settings)
+    for index, reason in ((each.index, each.reason) for each in rejections):
+        where = "MetricData" if index is None else f"MetricData.member.{index + 1}"
+        raise BadValue(f"{where}: {reason}.")
+    await account.state.backend.bus.publish(f"{subjects.SAMPLES}.aws", message)
+
+
+def _sample(account: Account, namespace: str, datum: Datum) -> Data:
+    name, summed = quote(datum.metric_name), datum.statistic_values
+    measured = datum.value is not None or datum.values is not None
+    if summed and measured:
+        message = f"{name}: StatisticValues takes the place of Value and Values. Remove one."
+        raise AwsError("InvalidParameterCombination", message)
+    if not summed and not measured:
+        raise AwsError("MissingParameter", f"{name}: give Value, Values or StatisticValues.")
+    if datum.unit is not None and datum.unit not in _UNITS:
+        raise BadValue(f"{name}: the Unit is not one of {', '.join(sorted(_UNITS))}.")
+    if datum.storage_resolution not in {1, 60}:
+        raise BadValue(f"{name}: StorageResolution is 1 or 60.")
+    series = _series(account, Metric(namespace, datum.metric_name, datum.dimensions), datum.unit)
+    sample = {
+        "namespace": series.namespace,
+        "name": series.name,
+        "dimensions": series.dimensions,
+        "unit": series.unit,
+        "time": datum.timestamp and as_instant(datum.timestamp),
+        "value": datum.value,
+        "values": datum.values,
+        "counts": datum.counts,
+        "statisticValues": summed
+        and {
+            "sampleCount": summed.sample_count,
+            "sum": summed.sum,
+            "minimum": summed.minimum,
+            "maximum": summed.maximum,
+        },
+    }
+    return {field: value for field, value in sample.items() if value is not None}
+
+
+class Metric(Parameters):
+    namespace: Name
+    metric_name: Name
+    dimensions: tuple[Dimension, ...] = ()
+
+
+def _series(account: Account, metric: Metric, unit: str | None) -> SeriesName:
+    series = SeriesName(metric.namespace, metric.metric_name, as_labels(metric.dimensions), unit)
+    if not f"{series} {unit}".isprintable():
+        raise BadValue("No metric has a control character in its name, dimensions or unit.")
+    return as_seen_from(account.namespace, series)
+
+
+class DimensionFilter(Parameters):
+    name: Name
+    value: Name | None = None
+
+
+class ListMetrics(Continued, kw_only=True):
+    namespace: Name | None = None
+    metric_name: Name | None = None
+    dimensions: tuple[DimensionFilter, ...] = ()
+    recently_active: Literal["PT3H"] | None = None
+    """Only live series are listed anyway."""
+
+
+async def list_metrics(account: Account, given: ListMetrics) -> Data:
+    offset = max(given.place[1], 0) if given.place else 0
+    values = {each.name: each.value for each in given.dimensions if each.value}
+    question = q.ListSeries(given.namespace, given.metric_name, values, offset=offset)
+    found = await ask(account.state.backend.bus, question, q.SeriesList)
+    # One that has several units is one metric.
+    metrics = {
+        str(series): {
+            "Namespace": series.namespace,
+            "MetricName": series.name,
+            "Dimensions": as_dimensions(series.dimensions),
+        }
+        for series in (each.series for each in found.items)
+        if all(each.name in series.dimensions for each in given.dimensions)
+    }
+    end = offset + len(found.items)
+    token = given.token(("", end, 0)) if end < found.total else None
+    return {"Metrics": list(metrics.values()), "NextToken": token}
+
+
+class GetMetricStatistics(Metric, kw_only=True):
+    start_time: datetime
+    end_time: datetime
+    period: Period
+    statistics: Annotated[tuple[Statistic, ...], Meta(max_length=5)] = ()
+    extended_statistics: Annotated[tuple[Name, ...], Meta(max_length=10)] = ()
+    unit: Name | None = None
+
+
+async def get_metric_statistics(account: Account, given: GetMetricStatistics) -> Data:
+    statistics = (*given.statistics, *map(_statistic, given.extended_statistics))
+    if not statistics:
+        raise AwsError("InvalidParameterCombination", "Give Statistics or ExtendedStatistics.")
+    starts = _periods(given.start_time, given.end_time, given.period)
+    if len(starts) > q.MOST_PERIODS:
+        raise AwsError(
+            "InvalidParameterCombination",
+            f"That is {len(starts):,} datapoints, over the limit of {q.MOST_PERIODS:,}. "
+            "Raise Period, or ask for less time.",
+        )
+    series = _series(account, given, given.unit)
+    found = await _read(account, series, starts, statistics)
+    datapoints = []
+    # Each unit has datapoints of its own.
+    for unit in (unit or "None" for unit in found.units):
+        own = found
+        if len(found.units) > 1:
+            own = await _read(account, replace(series, unit=unit), starts, statistics)
+        datapoints += [_datapoint(period, unit, given) for period in own.periods]
+    return {"Label": given.metric_name, "Datapoints": datapoints}
+
+
+def _datapoint(period: q.Period, unit: str, given: GetMetricStatistics) -> Data:
+    values = period.values
+    extended = Map({name: values[name] for name in given.extended_statistics if name in values})
+    return {
+        "Timestamp": as_time(period.start),
+        **{name: values.get(name) for name in given.statistics},
+        "Unit": unit,
+        "ExtendedStatistics": extended or None,
+    }
+
+
+class MetricStat(Parameters):
+    metric: Metric
+    period: Period
+    stat: Name
+    unit: Name | None = None
+
+
+class MetricQuery(Parameters):
+    id: Name
+    metric_stat: MetricStat
+    label: Text | None = None
+    return_data: bool = True
+
+
+class GetMetricData(Continued, kw_only=True):
+    metric_data_queries: Annotated[tuple[MetricQuery, ...], Meta(min_length=1, max_length=500)]
+    start_time: datetime
+    end_time: datetime
+    scan_by: Literal["TimestampDescending", "TimestampAscending"] = "TimestampDescending"
+    max_datapoints: Annotated[int, Meta(ge=1)] = _MOST_DATAPOINTS
+
+
+async def get_metric_data(account: Account, given: GetMetricData) -> Data:
+    """A page ends within one query's datapoints, and the next takes up from there."""
+    queries = given.metric_data_queries
+    if len({query.id for query in queries}) < len(queries):
+        raise BadValue("Each of the MetricDataQueries needs an Id of its own.")
+    sign = 1 if given.scan_by == "TimestampAscending" else -1
+    resume, room = given.place, min(given.max_datapoints, _MOST_DATAPOINTS)
+    results, token = [], None
+    for number, query in enumerate(queries):
+        if not query.return_data or (resume and number < resume[1]):
+            continue
+        points = sorted(
+            (("", number, sign * start), start, value)
+            for start, value in (await _values(account, query.metric_stat, given)).items()
+        )
+        points = [point for point in points if not resume or point[0] >= resume]
+        page, rest = points[:room], points[room:]
+        results.append(
+            {
+                "Id": query.id,
+                "Label": query.label or query.metric_stat.metric.metric_name,
+                "Timestamps": [as_time(start) for _, start, _ in page],
+                "Values": [value for _, _, value in page],
+                "StatusCode": "PartialData" if rest else "Complete",
+            }
+        )
+        room -= len(page)
+        if rest:
+            token = given.token(rest[0][0])
+            break
+    return {"MetricDataResults": results, "NextToken": token, "Messages": []}
+
+
+async def _values(account: Account, stat: MetricStat, given: GetMetricData) -> dict[int, float]:
+    name, series = _statistic(stat.stat), _series(account, stat.metric, stat.unit)
+    starts = _periods(given.start_time, given.end_time, stat.period)
+    periods = (await _read(account, series, starts, (name,))).periods
+    return {period.start: period.values[name] for period in periods if name in period.values}
+
+
+def _statistic(name: str) -> str:
+    if name not in get_args(Statistic) and percentile_of(name) is None:
+        known = ", ".join(get_args(Statistic))
+        raise BadValue(f"The statistic {quote(name)} is not supported. Use {known}, or p0 to p100.")
+    return name
+
+
+def _periods(start_time: datetime, end_time: datetime, period: int) -> range:
+    """Their starts. The first rounds down to a minute, or to a period that is shorter."""
+    start, end, step = as_instant(start_time), as_instant(end_time), min(period, 60)
+    if start >= end:
+        raise BadValue("StartTime must come before EndTime.")
+    if period % step:
+        raise BadValue("Period is 1 to 59 seconds, or a multiple of 60.")
+    return range(int(start) // step * step, ceil(end / step) * step, period)
+
+
+async def _read(
+    account: Account, series: SeriesName, starts: range, statistics: tuple[str, ...]
+) -> q.Statistics:
+    """Periods from before what is kept are left out, which bounds the answer."""
+    oldest = int(account.now) - (_FINE_SECONDS if starts.step < 60 else _KEPT_SECONDS)
+    first = starts.start + max(0, oldest - starts.start) // starts.step * starts.step
+    if first >= starts.stop:
+        return q.Statistics([])
+    question = q.GetStatistics(series, first, starts.stop, starts.step, statistics)
+    return await ask(account.state.backend.bus, question, q.Statistics)

@@ -1,0 +1,127 @@
+"""Every operation. Its name is its function's, and its parameters are the type of `given`."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tidelog.services.gateway.aws import (
+    activities,
+    alarm_history,
+    alarms,
+    group_tags,
+    groups,
+    instances,
+    launch_configurations,
+    metrics,
+    policies,
+    schedules,
+)
+from tidelog.services.gateway.aws.account import Account
+from tidelog.services.gateway.aws.errors import AwsError
+from tidelog.services.gateway.aws.parameters import Parameters, read
+from tidelog.services.gateway.aws.protocols import Data
+from tidelog.shared.manifests.report import quote
+
+Operation = Callable[[Account, Any], Awaitable[Data | None]]
+
+
+@dataclass(frozen=True)
+class Service:
+    title: str
+    schema: str
+    missing: str
+    wrong: str
+    """Its codes for a parameter that is missing, and for one that is wrong."""
+    functions: tuple[Operation, ...]
+
+    @cached_property
+    def operations(self) -> dict[str, Operation]:
+        return {each.__name__.title().replace("_", ""): each for each in self.functions}
+
+    def prepare(self, name: str, given: Data) -> tuple[Operation, Parameters]:
+        if not (operation := self.operations.get(name)):
+            raise AwsError(
+                "InvalidAction",
+                f"Tidelog does not have {self.title}'s operation {quote(name)}, and did nothing. "
+                f"It has {', '.join(sorted(self.operations))}.",
+            )
+        _, kind, _ = operation.__annotations__.values()
+        return operation, read(kind, given, missing=self.missing, wrong=self.wrong)
+
+
+SERVICES = {
+    "autoscaling": Service(
+        "Auto Scaling",
+        "http://autoscaling.amazonaws.com/doc/2011-01-01/",
+        "ValidationError",
+        "ValidationError",
+        (
+            launch_configurations.create_launch_configuration,
+            launch_configurations.describe_launch_configurations,
+            launch_configurations.delete_launch_configuration,
+            groups.create_auto_scaling_group,
+            groups.update_auto_scaling_group,
+            groups.describe_auto_scaling_groups,
+            groups.delete_auto_scaling_group,
+            groups.set_desired_capacity,
+            groups.suspend_processes,
+            groups.resume_processes,
+            groups.describe_scaling_process_types,
+            groups.describe_termination_policy_types,
+            group_tags.create_or_update_tags,
+            group_tags.delete_tags,
+            group_tags.describe_tags,
+            instances.describe_auto_scaling_instances,
+            instances.set_instance_health,
+            instances.set_instance_protection,
+            activities.describe_scaling_activities,
+            activities.terminate_instance_in_auto_scaling_group,
+            policies.put_scaling_policy,
+            policies.describe_policies,
+            policies.delete_policy,
+            policies.execute_policy,
+            policies.describe_adjustment_types,
+            schedules.put_scheduled_update_group_action,
+            schedules.describe_scheduled_actions,
+            schedules.delete_scheduled_action,
+            schedules.batch_put_scheduled_update_group_action,
+            schedules.batch_delete_scheduled_action,
+        ),
+    ),
+    "monitoring": Service(
+        "CloudWatch",
+        "http://monitoring.amazonaws.com/doc/2010-08-01/",
+        "MissingParameter",
+        "InvalidParameterValue",
+        (
+            metrics.put_metric_data,
+            metrics.list_metrics,
+            metrics.get_metric_statistics,
+            metrics.get_metric_data,
+            alarms.put_metric_alarm,
+            alarms.put_composite_alarm,
+            alarms.describe_alarms,
+            alarms.describe_alarms_for_metric,
+            alarms.delete_alarms,
+            alarms.enable_alarm_actions,
+            alarms.disable_alarm_actions,
+            alarms.set_alarm_state,
+            alarms.list_tags_for_resource,
+            alarms.tag_resource,
+            alarms.untag_resource,
+            alarm_history.describe_alarm_history,
+        ),
+    ),
+}
+"""By the name that a request is signed for."""
+
+
+def service_named(name: str) -> Service:
+    if service := SERVICES.get(name):
+        return service
+    raise AwsError(
+        "InvalidAction",
+        f"This endpoint is Tidelog, which has Auto Scaling and CloudWatch, and not {quote(name)}. "
+        "To reach AWS itself, unset AWS_ENDPOINT_URL and Tidelog's credentials.",
+    )

@@ -1,0 +1,130 @@
+"""An operation's parameters are a struct. One that the struct lacks is refused, never dropped."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, TypeVar, Union, dataclass_transform, get_args, get_origin
+
+import msgspec
+from msgspec import Meta, Struct, field, structs
+
+from tidelog.services.gateway.aws.errors import AwsError, Invalid
+from tidelog.services.gateway.aws.protocols import Data
+from tidelog.shared.manifests.report import quote
+from tidelog.shared.model.base import Instant, Labels
+
+Name = Annotated[str, Meta(min_length=1, max_length=255)]
+NameOrArn = Annotated[str, Meta(min_length=1, max_length=1600)]
+Text = Annotated[str, Meta(max_length=2048)]
+Texts = Annotated[tuple[Text, ...], Meta(max_length=50)]
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
+Finite = Annotated[float, Meta(gt=-1e300, lt=1e300)]
+
+_UNKNOWN = re.compile(r"Object contains unknown field `(.*?)`(?: - at .*)?", re.DOTALL)
+_INSTEAD = {
+    "ActionsSuppressor": "Add `AND NOT ALARM(name)` to the rule.",
+    "Expression": "Tidelog has no metric math. Ask for each series with MetricStat.",
+    "InstanceId": "Use a launch configuration with an ImageId.",
+    "LaunchTemplate": "Use a launch configuration.",
+    "LifecycleHookSpecificationList": "Only a container's preStop hook is run.",
+    "Metrics": "Tidelog has no metric math. Name one series, with MetricName.",
+    "MixedInstancesPolicy": "Use a launch configuration.",
+    "PredictiveScalingConfiguration": "Track a target, or add a scheduled action.",
+}
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+class Parameters(
+    Struct, frozen=True, rename="pascal", omit_defaults=True, forbid_unknown_fields=True
+):
+    pass
+
+
+P = TypeVar("P", bound=Parameters)
+
+
+class Dimension(Parameters):
+    name: Name
+    value: Name
+
+
+class Filter(Parameters):
+    name: Name
+    values: tuple[Text, ...] = ()
+
+
+def read(kind: type[P], given: Data, *, missing: str, wrong: str) -> P:
+    """The two codes are those of the operation's service."""
+    try:
+        return msgspec.convert(_with_empty_lists(given, kind), kind, strict=False)
+    except msgspec.ValidationError as error:
+        problem = str(error)
+    if unknown := _UNKNOWN.fullmatch(problem):
+        instead = _INSTEAD.get(unknown[1], "Leave it out.")
+        raise AwsError(wrong, f"The parameter {quote(unknown[1])} is not supported. {instead}")
+    code = missing if problem.startswith("Object missing") else wrong
+    raise AwsError(code, f"{problem.replace('`$.', '`')[:400]}.")
+
+
+def _with_empty_lists(value: Any, kind: Any) -> Any:
+    """Query spells an empty list as it does empty text, so only the type tells them apart."""
+    kind = _bare(kind)
+    if get_origin(kind) is tuple and (value == "" or isinstance(value, list)):
+        return [_with_empty_lists(item, get_args(kind)[0]) for item in value]
+    if isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, Struct):
+        types = _types(kind)
+        return {name: _with_empty_lists(part, types.get(name)) for name, part in value.items()}
+    return value
+
+
+@cache
+def _bare(kind: Any) -> Any:
+    """Without its constraints, and without None."""
+    if get_origin(kind) in {Annotated, Union, UnionType}:
+        return _bare(next(each for each in get_args(kind) if each is not NoneType))
+    return kind
+
+
+@cache
+def _types(kind: type[Struct]) -> dict[str, Any]:
+    return {each.encode_name: each.type for each in structs.fields(kind)}
+
+
+def part_of(parameters: Parameters, kind: type[Parameters]) -> Data:
+    """Those that were given, of the ones that it inherits from `kind`."""
+    given: Data = msgspec.to_builtins(parameters)
+    return {name: given[name] for name in kind.__struct_encode_fields__ if name in given}
+
+
+def whole_of(
+    parameters: Parameters, kind: type[Parameters], less: type[Parameters] = Parameters
+) -> Data:
+    """The same, with None for those that were not given, as a Put resets them."""
+    given, others = part_of(parameters, kind), less.__struct_encode_fields__
+    return {name: given.get(name) for name in kind.__struct_encode_fields__ if name not in others}
+
+
+def as_labels(dimensions: Iterable[Dimension]) -> Labels:
+    labels: Labels = {}
+    for dimension in dimensions:
+        if dimension.name in labels:
+            raise Invalid(f"The dimension {quote(dimension.name)} is given twice.")
+        labels[dimension.name] = dimension.value
+    return labels
+
+
+def as_dimensions(labels: Labels) -> list[Data]:
+    return [{"Name": name, "Value": value} for name, value in labels.items()]
+
+
+def as_instant(time: datetime) -> Instant:
+    """A time with no offset is in UTC."""
+    if not 1970 <= time.year < 9000:
+        raise Invalid(f"The year {time.year} is too far off.")
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+
+
+def as_time(instant: Instant) -> datetime:
+    return datetime.fromtimestamp(instant, UTC)

@@ -1,0 +1,62 @@
+"""Tags are labels. One that a label cannot hold is kept in an annotation."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
+
+from tidelog.services.gateway.aws.documents import keeping, kept
+from tidelog.services.gateway.aws.errors import AwsError
+from tidelog.services.gateway.aws.parameters import Parameters
+from tidelog.shared.model.base import Resource
+from tidelog.shared.model.inputs import Document
+from tidelog.shared.model.selector import check_label
+
+_ANNOTATION = "tidelog.io/aws-tags"
+_MOST_TAGS = 50
+
+
+class Tag(Parameters):
+    key: Annotated[str, Meta(min_length=1, max_length=128)]
+    value: Annotated[str, Meta(max_length=256)] = ""
+
+
+class GroupTag(Tag):
+    propagate_at_launch: bool = True
+    """Only kept, as there is no call that would show an instance's tags."""
+    resource_id: str | None = None
+    resource_type: str | None = None
+
+
+class _Kept(Parameters):
+    tags: dict[str, str] = {}
+    propagated: tuple[str, ...] = ()
+
+
+def tags_of(owner: Resource | Document) -> list[GroupTag]:
+    others = kept(owner.annotations, _ANNOTATION, _Kept)
+    pairs = sorted((others.tags | owner.labels).items())
+    return [GroupTag(key, value, key in others.propagated) for key, value in pairs]
+
+
+def tagged(document: Document, added: Iterable[Tag] = (), removed: Iterable[str] = ()) -> Document:
+    gone, before = set(removed), tags_of(document)
+    tags = {tag.key: tag for tag in (*before, *added) if tag.key not in gone}.values()
+    if len(tags) > max(_MOST_TAGS, len(before)):
+        raise AwsError("LimitExceeded", f"A resource can have at most {_MOST_TAGS} tags.")
+    labels = {tag.key: tag.value for tag in tags if _is_label(tag)}
+    others = _Kept(
+        {tag.key: tag.value for tag in tags if tag.key not in labels},
+        tuple(sorted(t.key for t in tags if isinstance(t, GroupTag) and t.propagate_at_launch)),
+    )
+    return keeping(replace(document, labels=labels), _ANNOTATION, msgspec.to_builtins(others))
+
+
+def _is_label(tag: Tag) -> bool:
+    try:
+        check_label(tag.key, tag.value)
+    except ValueError:
+        return False
+    return True
