@@ -6,6 +6,7 @@ import urllib.request
 import nats
 import pytest
 
+from tests.support.aws import client
 from tests.support.docker import docker, require_image
 from tests.support.images import ROOT
 from tests.support.waiting import eventually, wait_for
@@ -123,6 +124,13 @@ def check_that_haproxy_outlives_the_others(compose):
     wait_for(lambda: compose.cli.run("status"))
 
 
+def check_that_aws_clients_reach_it(compose):
+    env = json.loads(compose.tidelog("env", "--aws", "-o", "json"))
+    keys = (env[f"AWS_{name}"] for name in ("ENDPOINT_URL", "ACCESS_KEY_ID", "SECRET_ACCESS_KEY"))
+    (group,) = client("autoscaling", *keys).describe_auto_scaling_groups()["AutoScalingGroups"]
+    assert group["AutoScalingGroupName"] == "workers"
+
+
 async def test_load_scales_a_group_and_all_is_the_same_after_down_and_up(compose):
     """One story, since each start of the containers takes ten seconds."""
     cli = compose.cli
@@ -130,6 +138,7 @@ async def test_load_scales_a_group_and_all_is_the_same_after_down_and_up(compose
     check_containers(compose)
 
     compose.tidelog("apply", "-f", "-", stdin=(ROOT / "examples/queue-workers.yaml").read_text())
+    check_that_aws_clients_reach_it(compose)
     await load_until(compose, depth=95, size=5)
     check_that_pods_outlive_the_agent(compose)
     await load_until(compose, depth=5, size=1)

@@ -21,6 +21,7 @@ from tidelog.shared.model.configuration import SettingsSpec
 from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.kinds import OWN
 from tidelog.shared.model.machines import as_name
+from tidelog.shared.templates.resource import lower_camel
 
 P = TypeVar("P", bound=Parameters)
 
@@ -65,7 +66,7 @@ def fields_of(resource: Resource | None) -> Data:
 def as_fields(parameters: Any) -> Any:
     """A manifest's names are AWS's, with a small first letter."""
     if isinstance(parameters, dict):
-        return {name[0].lower() + name[1:]: as_fields(part) for name, part in parameters.items()}
+        return {lower_camel(name): as_fields(part) for name, part in parameters.items()}
     return list(map(as_fields, parameters)) if isinstance(parameters, list | tuple) else parameters
 
 
