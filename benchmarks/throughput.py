@@ -67,7 +67,8 @@ def measure():
         tidelog.apply(service("web", "web"))
         status = serving(tidelog, "web", 2)
         own.write_text(by_hand(*others, status["endpoints"]))
-        with subprocess.Popen([haproxy, "-f", own]) as baseline:
+        # Linux shares the CPU out by session, and the Service's HAProxy has one of its own.
+        with subprocess.Popen([haproxy, "-f", own], start_new_session=True) as baseline:
             try:
                 rounds = [
                     [run(each) for each in (status["address"], *others)] for _ in range(ROUNDS)
