@@ -16,6 +16,7 @@ NAMES = [
     "throughput",
     "kubernetes",
     "size",
+    "resume",
     "failover",
 ]
 
