@@ -30,7 +30,7 @@ from tidelog.shared.runtime.health import ask_health
 from tidelog.shared.version import VERSION
 
 GROUPS = 40
-SIZES = (30, 17)
+SIZES = (30, 21)
 AGENT = subjects.agent("bench")
 
 
