@@ -11,11 +11,12 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 import msgspec
 
-from tidelog.services.gateway.call import JSON, JSON_LINES
+from tidelog.services.gateway.call import JSON
 from tidelog.services.gateway.problems import PROBLEM
 from tidelog.services.gateway.relay import KEY_PATTERN
 from tidelog.services.gateway.route import Access, Route
 from tidelog.services.gateway.shapes import Break, Outcome, ProblemDetails
+from tidelog.services.gateway.streaming import JSON_LINES
 from tidelog.shared.model.base import Number
 from tidelog.shared.version import VERSION
 

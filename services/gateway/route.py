@@ -16,6 +16,7 @@ from typing import Any, get_type_hints
 from aiohttp import web
 
 from tidelog.services.gateway.call import JSON, Call
+from tidelog.services.gateway.streaming import stream
 from tidelog.shared.model import codec
 
 API = "/api/v1"
@@ -55,7 +56,7 @@ class Route:
             arguments["body"] = await call.json(self.types["body"])
         result = await self.handler(call, **arguments)
         if isinstance(result, AsyncGenerator):
-            return await call.stream(result)
+            return await stream(call.request, result)
         if isinstance(result, web.StreamResponse):
             return result
         return web.Response(body=codec.encode(result), content_type=JSON)

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from tidelog.shared.model.base import Instant, Seconds
 
@@ -9,6 +10,7 @@ _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = re.compile(r"(\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h)", re.ASCII)
 
 
+@lru_cache(maxsize=16)  # A commit's events share one.
 def timestamp(time: Instant, precision: str = "seconds") -> str:
     """RFC 3339, in UTC."""
     return datetime.fromtimestamp(time, UTC).isoformat(timespec=precision).replace("+00:00", "Z")

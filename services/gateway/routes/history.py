@@ -7,11 +7,12 @@ from typing import Annotated, TypedDict, get_args
 
 from msgspec import Meta
 
-from tidelog.services.gateway.call import Call, Timeout, for_at_most
+from tidelog.services.gateway.call import Call, Timeout
 from tidelog.services.gateway.live import with_live_figures
 from tidelog.services.gateway.problems import BadRequest, NotFound
 from tidelog.services.gateway.shapes import Event, Items, Lines, Place
 from tidelog.services.gateway.state import State
+from tidelog.services.gateway.streaming import for_at_most
 from tidelog.services.gateway.views.findings import findings, scalers_of
 from tidelog.services.gateway.views.pods import Json
 from tidelog.services.gateway.views.selection import (

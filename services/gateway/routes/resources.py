@@ -6,11 +6,12 @@ from functools import partial
 from typing import Annotated, Generic, Literal, TypedDict
 
 from tidelog.services.gateway import measured
-from tidelog.services.gateway.call import Call, Timeout, for_at_most
+from tidelog.services.gateway.call import Call, Timeout
 from tidelog.services.gateway.live import is_live, with_live_figures
 from tidelog.services.gateway.problems import BadRequest
 from tidelog.services.gateway.shapes import Description, Items, Lines, Object, Row, T
 from tidelog.services.gateway.state import State
+from tidelog.services.gateway.streaming import for_at_most
 from tidelog.services.gateway.views.alarms import history_lines
 from tidelog.services.gateway.views.descriptions import activity_lines, as_page, event_lines
 from tidelog.services.gateway.views.objects import as_object
