@@ -1,16 +1,19 @@
 """Simple and step policies, which act when an alarm or a user calls on them."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from statistics import fmean
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+from msgspec import Meta
 from msgspec.structs import replace
 
 from tidelog.services.policy.arithmetic import step_wish, warm_up, wish
 from tidelog.services.policy.outcomes import Outcome, barred, is_news, shadowed, warmup_of
-from tidelog.shared.model.alarms import BaseAlarm, Evaluation
+from tidelog.shared.model import codec
+from tidelog.shared.model.alarms import BaseAlarm, ByHand, Evaluation, Evidence
 from tidelog.shared.model.answers import Refused
-from tidelog.shared.model.base import Cause, EventId, Instant, Number, Uid
+from tidelog.shared.model.base import Cause, EventId, Instant, Number, Uid, Value
 from tidelog.shared.model.events.sizes import Held, ScaleRequested
 from tidelog.shared.model.inputs import Execute, Repeat, Repeats
 from tidelog.shared.model.policies import Policy, Trigger
@@ -133,12 +136,31 @@ def _held(target: Workload, call: Call, reason: AnyReason) -> Held:
 
 
 def _breach(policy: Policy, trigger: Trigger) -> Breach | None:
-    if not isinstance(trigger.evaluation, Evaluation) or not trigger.evaluation.datapoints:
+    values, threshold = _judged(trigger.evaluation)
+    if not values:
         return None
-    values = [point.value for point in trigger.evaluation.datapoints]
     how = policy.spec.metric_aggregation_type
     value = max(values) if how == "Maximum" else min(values) if how == "Minimum" else fmean(values)
-    return Breach(value, trigger.evaluation.threshold)
+    return Breach(value, threshold)
+
+
+_Finite = Annotated[float, Meta(gt=-1e300, lt=1e300)]
+
+
+class _ReasonData(Value):
+    recent_datapoints: tuple[_Finite, ...]
+    threshold: _Finite
+
+
+def _judged(evidence: Evidence) -> tuple[Sequence[float], float]:
+    """The datapoints and the threshold. As on AWS, a state that is set by hand may bring them."""
+    if isinstance(evidence, Evaluation):
+        return [point.value for point in evidence.datapoints], evidence.threshold
+    if isinstance(evidence, ByHand):
+        with suppress(*codec.UNREADABLE):
+            data = codec.decoder(_ReasonData)(evidence.data.encode())
+            return data.recent_datapoints, data.threshold
+    return (), 0
 
 
 def execute(world: World, command: Execute, now: Instant) -> Decision:

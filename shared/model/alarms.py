@@ -211,7 +211,7 @@ class RuleEvaluation(_Evidence):
 class ByHand(_Evidence):
     reason: str = ""
     data: str = ""
-    """JSON that an AWS client gave with it. It is only given back."""
+    """CloudWatch's StateReasonData: JSON, which may hold datapoints for a step policy."""
 
     def __str__(self) -> str:
         return f"it was set by hand ({self.reason})" if self.reason else "it was set by hand"

@@ -347,3 +347,12 @@ def test_a_page_takes_up_where_the_last_ended_whatever_was_deleted(aws):
     for wrong in (token, "junk", "é"):
         with pytest.raises(aws.scaling.exceptions.InvalidNextToken):
             aws.scaling.describe_policies(NextToken=wrong)
+
+
+def test_a_long_message_is_cut_to_what_the_model_allows(aws):
+    aws.scaling.create_launch_configuration(LaunchConfigurationName="web", ImageId="a" * 250)
+    aws.scaling.create_auto_scaling_group(
+        **WEB, LaunchConfigurationName="web", MinSize=1, MaxSize=1
+    )
+    (failed,) = wait_for(lambda: activities(aws))
+    assert len(failed["StatusMessage"]) == 255 < len(failed["Description"])

@@ -256,3 +256,20 @@ def test_a_composite_alarm_follows_its_members_and_holds_them(watch, condition):
         "ValidationError", watch.put_composite_alarm, AlarmName="x", AlarmRule="OK("
     )
     assert len(names(watch, AlarmTypes=["MetricAlarm", "CompositeAlarm"])) == 3
+
+
+def test_a_state_that_is_set_brings_the_datapoints_that_pick_a_step(aws, condition):
+    aws.create_group(image=False)
+    steps = [
+        {"MetricIntervalUpperBound": 10, "ScalingAdjustment": 1},
+        {"MetricIntervalLowerBound": 10, "ScalingAdjustment": 4},
+    ]
+    arn = aws.put_policy(
+        PolicyType="StepScaling", AdjustmentType="ExactCapacity", StepAdjustments=steps
+    )
+    aws.watch.put_metric_alarm(AlarmName="busy", AlarmActions=[arn], **condition)
+    data = json.dumps({"version": "1.0", "recentDatapoints": [85, 99], "threshold": 80})
+    aws.watch.set_alarm_state(
+        AlarmName="busy", StateValue="ALARM", StateReason="", StateReasonData=data
+    )
+    wait_for(lambda: aws.group()["DesiredCapacity"] == 4)

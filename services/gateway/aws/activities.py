@@ -5,7 +5,7 @@ from tidelog.services.gateway.aws.documents import aws_name, local_name
 from tidelog.services.gateway.aws.errors import Invalid
 from tidelog.services.gateway.aws.instances import instance, instance_id
 from tidelog.services.gateway.aws.paging import Paged
-from tidelog.services.gateway.aws.parameters import Name, Parameters, as_time
+from tidelog.services.gateway.aws.parameters import Name, Parameters, as_time, clipped
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.services.replay.activities import activity
 from tidelog.services.replay.records import Note, Reader
@@ -69,9 +69,9 @@ async def _described(account: Account, reader: Reader, group: Group, note: Note)
         "StartTime": as_time(note.time),
     }
     found = await activity(reader, history, group, note)
-    common["Cause"] = " ".join(reversed(found.cause))
+    common["Cause"] = clipped(" ".join(reversed(found.cause)), 1023)
     if note.type == GroupBlocked.__name__:
-        said = dict.fromkeys(("Description", "StatusMessage"), note.message)
+        said = {"Description": note.message, "StatusMessage": clipped(note.message, 255)}
         return (
             common | said | {"StatusCode": "Failed", "EndTime": as_time(note.time), "Progress": 100}
         )

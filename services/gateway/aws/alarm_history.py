@@ -8,7 +8,7 @@ from tidelog.services.gateway.aws.account import Account
 from tidelog.services.gateway.aws.alarms import AlarmType, state_reason, type_of
 from tidelog.services.gateway.aws.documents import aws_name, local_name
 from tidelog.services.gateway.aws.paging import Paged, Place
-from tidelog.services.gateway.aws.parameters import Name, as_instant, as_time
+from tidelog.services.gateway.aws.parameters import Name, as_instant, as_time, clipped
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.services.replay.records import Note, Reader
 from tidelog.shared.model.alarms import BaseAlarm
@@ -79,6 +79,6 @@ async def _item(reader: Reader, alarm: BaseAlarm, note: Note) -> Data:
         "AlarmType": type_of(alarm.kind),
         "Timestamp": as_time(note.time),
         "HistoryItemType": _ITEM_TYPES[note.type],
-        "HistorySummary": summary,
+        "HistorySummary": clipped(summary, 255),
         "HistoryData": json.dumps({"version": "1.0", **data}),
     }

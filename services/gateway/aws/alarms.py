@@ -35,6 +35,7 @@ from tidelog.services.gateway.aws.parameters import (
     as_dimensions,
     as_labels,
     as_time,
+    clipped,
     whole_of,
 )
 from tidelog.services.gateway.aws.protocols import Data
@@ -250,7 +251,8 @@ def _what_it_judges(account: Account, alarm: BaseAlarm) -> Data:
 
 
 def state_reason(evidence: Evidence) -> str:
-    return evidence.reason if isinstance(evidence, ByHand) and evidence.reason else str(evidence)
+    by_hand = isinstance(evidence, ByHand) and evidence.reason
+    return by_hand or clipped(str(evidence), 1023)
 
 
 def _reason_data(evidence: Evidence | None) -> str | None:
@@ -261,7 +263,7 @@ def _reason_data(evidence: Evidence | None) -> str | None:
         "queryDate": timestamp(evidence.time),
         "statistic": evidence.statistic,
         "period": evidence.period,
-        "recentDatapoints": [float(point.value) for point in evidence.datapoints],
+        "recentDatapoints": [float(point.value) for point in evidence.datapoints[-100:]],
         "threshold": evidence.threshold,
     }
     return json.dumps(data)

@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from tidelog.services.gateway.aws.errors import AwsError
-from tidelog.services.gateway.aws.parameters import Parameters, Text
+from tidelog.services.gateway.aws.parameters import Parameters
 from tidelog.shared.model.codec import UNREADABLE
 
 T = TypeVar("T")
@@ -18,7 +18,7 @@ _Small = Annotated[int, msgspec.Meta(gt=-(2**53), lt=2**53)]
 
 
 class Continued(Parameters, kw_only=True):
-    next_token: Text | None = None
+    next_token: Annotated[str, msgspec.Meta(max_length=4096)] | None = None
 
     @property
     def place(self) -> Place | None:

@@ -128,3 +128,9 @@ def as_instant(time: datetime) -> Instant:
 
 def as_time(instant: Instant) -> datetime:
     return datetime.fromtimestamp(instant, UTC)
+
+
+def clipped(text: str, most: int) -> str:
+    """To the length that AWS's model allows. Both ends stay, as they say the most."""
+    half = (most - 3) // 2
+    return text if len(text) <= most else f"{text[:half]}...{text[-half:]}"
