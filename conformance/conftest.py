@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.scene import Scene
+from tests.support.tidelog import stopped_tidelog, tidelog  # noqa: F401 - fixtures
+from tidelog.local.programs import find_nats_server
 from tidelog.shared.runtime.logs import configure_logging
 
 REFERENCE = Path(os.environ.get("TIDELOG_REFERENCE", Path(__file__).parents[2] / "shared"))
@@ -52,3 +54,8 @@ def scene():
     with Scene() as scene:
         scene.add_host("a")
         yield scene
+
+
+@pytest.fixture(scope="session")
+def nats_program():
+    return find_nats_server()

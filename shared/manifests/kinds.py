@@ -59,7 +59,6 @@ _OTHER_KINDS = """
 """
 _OLDER_VERSIONS = {"HorizontalPodAutoscaler": ("autoscaling/v1", "autoscaling/v2beta2")}
 _OTHER_FORMATS = {
-    "heat_template_version": "a Heat template",
     "services": "a Compose file",
 }
 

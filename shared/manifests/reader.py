@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from posixpath import normpath
 
 from msgspec.structs import asdict, replace
 
+from tidelog.shared.manifests.attachments import attached
 from tidelog.shared.manifests.configuration import Secret
 from tidelog.shared.manifests.kinds import BODIES, read_kind
 from tidelog.shared.manifests.lists import read_list
@@ -102,6 +104,7 @@ class _Reading:
         self._settings = settings
         self._stack, self._parameters, self._exports = stack, parameters, exports
         self._templates: list[Place] = []
+        self._files: dict[str, bytes] = {}
         self._seen: dict[object, Place] = {}
 
     def read_files(self, files: Iterable[ManifestFile]) -> None:
@@ -115,7 +118,10 @@ class _Reading:
             except ValueError as error:
                 self.result.errors.append(f"{option}: {error}")
                 return
-        starts = [self._read_file(file) for file in files]
+        files = list(files)
+        self._files = {normpath(file.name): file.data for file in files}
+        others = attached(self._files, self._settings) if len(files) > 1 else set()
+        starts = [self._read_file(file) for file in files if normpath(file.name) not in others]
         if self._templates:
             self._read_templates()
         elif self._parameters and not self.result.errors:
@@ -152,7 +158,7 @@ class _Reading:
         from tidelog.shared.templates.formats import read_stacks  # noqa: PLC0415
 
         given = self._stack, self._parameters, self._exports, self._settings
-        for stack in read_stacks(self._templates, *given):
+        for stack in read_stacks(self._templates, *given, files=self._files):
             members = []
             for kind, at, retained in stack.manifests:
                 count = len(self.result.documents)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import PurePath
 
 from tidelog.shared.manifests.report import Place, nearest, quote
@@ -10,25 +11,34 @@ from tidelog.shared.model.configuration import SettingsSpec
 from tidelog.shared.model.machines import as_name
 from tidelog.shared.templates import cloudformation
 from tidelog.shared.templates.evaluation import TooLarge
+from tidelog.shared.templates.heat import dialects as heat
+from tidelog.shared.templates.heat.environment import Environment, is_environment, read_environments
 from tidelog.shared.templates.stack import Stack
 
 Translate = Callable[[Stack], None]
 
-_FORMATS: dict[str, Translate] = {
-    "AWSTemplateFormatVersion": cloudformation.translate,
-    "Resources": cloudformation.translate,
-}
-"""By a top-level key that gives the format away. The first that a document has decides."""
+_HEATS = {"heat_template_version", "HeatTemplateFormatVersion"}
+_CLOUDFORMATIONS = {"AWSTemplateFormatVersion", "Resources"}
 
 
-def format_of(at: Place) -> Translate | None:
-    keys = at.node.value if isinstance(at.node.value, dict) else {}
-    return next((translate for key, translate in _FORMATS.items() if key in keys), None)
+def _has_any(at: Place, keys: set[str]) -> bool:
+    return isinstance(at.node.value, dict) and not keys.isdisjoint(at.node.value)
+
+
+def _is_whole_template(at: Place) -> bool:
+    return _has_any(at, _HEATS | _CLOUDFORMATIONS)
 
 
 def is_template(at: Place) -> bool:
     """Whether a document is for `read_stacks`."""
-    return bool(format_of(at)) or cloudformation.is_parameter_file(at)
+    return _is_whole_template(at) or cloudformation.is_parameter_file(at) or is_environment(at)
+
+
+def _format_of(at: Place, environment: Environment) -> Translate:
+    is_heats = _has_any(at, _HEATS) or environment != Environment() or heat.speaks_heat(at.node)
+    return (
+        partial(heat.translate, environment=environment) if is_heats else cloudformation.translate
+    )
 
 
 def read_stacks(
@@ -37,9 +47,15 @@ def read_stacks(
     given: Mapping[str, str],
     exports: Mapping[str, str],
     settings: SettingsSpec,
+    *,
+    files: Mapping[str, bytes],
 ) -> list[Stack]:
     """A stack for each template. Whatever is wrong is in the documents' report."""
-    templates = [(at, translate) for at in documents if (translate := format_of(at))]
+    environments = [at for at in documents if is_environment(at) and not _is_whole_template(at)]
+    environment = read_environments(environments)
+    templates = [(at, _format_of(at, environment)) for at in documents if _is_whole_template(at)]
+    if environments and not templates:
+        environments[0].error("this is a Heat environment file. Add the template, with another -f")
     for at in filter(cloudformation.is_parameter_file, documents):
         if not templates:
             at.error("this gives a template's parameters. Add the template, with another -f")
@@ -50,7 +66,7 @@ def read_stacks(
         return []
     stacks = []
     for at, translate in templates:
-        stack = Stack(name or _name_of(at), at, given, exports, settings)
+        stack = Stack(name or _name_of(at), at, given, exports, settings, files)
         if _translate(stack, translate):
             stacks.append(stack)
         else:

@@ -30,6 +30,8 @@ class Stack:
     exports: Mapping[str, str]
     """Those of the namespace's other stacks."""
     settings: SettingsSpec
+    files: Mapping[str, bytes] = field(repr=False)
+    """All that came with the template, by path."""
 
     format: str = ""
     description: str = ""

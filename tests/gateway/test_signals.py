@@ -1,7 +1,9 @@
 import pytest
 
 from tests.gateway.conftest import TOKEN
+from tests.support import heat
 from tests.support import manifests as make
+from tests.support.waiting import eventually
 from tidelog.services.gateway.routes.signals import signal_path
 
 
@@ -41,3 +43,16 @@ async def test_a_signal_leaves_neither_its_key_nor_words_of_its_senders_in_the_l
     assert "a signal from 127.0.0.1" in written
     assert "chosen" not in written
     assert url.split("/")[-2] not in written
+
+
+async def test_a_stacks_outputs_have_its_policies_urls_and_its_groups_size(api):
+    size = {"value": {"get_attr": ["web", "current_size"]}}
+    await api.apply(heat.scaled({"outputs": {"up": {"value": heat.GROW}, "size": size}}), stack="s")
+    url = (await api.items("stack/s"))[0]["status"]["outputs"]["up"]
+    async with api.session.post(url) as response:
+        assert (await response.json())["result"] == "executed"
+
+    async def has_grown():
+        return (await api.items("stack/s"))[0]["status"]["outputs"]["size"] == "2"
+
+    await eventually(has_grown)

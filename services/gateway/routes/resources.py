@@ -9,6 +9,7 @@ from tidelog.services.gateway import measured
 from tidelog.services.gateway.call import Call, Timeout
 from tidelog.services.gateway.live import is_live, with_live_figures
 from tidelog.services.gateway.problems import BadRequest
+from tidelog.services.gateway.routes.signals import with_signal_urls
 from tidelog.services.gateway.shapes import Description, Items, Lines, Object, Row, T
 from tidelog.services.gateway.state import State
 from tidelog.services.gateway.streaming import for_at_most
@@ -65,9 +66,10 @@ async def resources(
     if query.watch:
         if query.view not in _VIEWS or query.at:
             raise BadRequest("only objects and rows of the present can be watched.")
-        return for_at_most(query.timeout, _watch(state, query))
+        return for_at_most(query.timeout, _watch(call, query))
     if not query.at:
         found = await with_live_figures(state.backend.bus, found)
+        found = [with_signal_urls(call, moment.world, each) for each in found]
     if query.view not in _VIEWS:
         describe = partial(_page, charts=len(found) <= _CHARTS) if query.view == "page" else _detail
         return {"items": [await describe(state, moment, each) for each in found], **place}
@@ -109,7 +111,8 @@ async def _activities(state: State, moment: Moment, group: Resource) -> list[Act
     return await activities(reader, moment.history, group, _ACTIVITIES_ON_A_PAGE)
 
 
-async def _watch(state: State, query: ResourcesQuery) -> Lines[Json]:
+async def _watch(call: Call, query: ResourcesQuery) -> Lines[Json]:
+    state = call.state
     world, wanted, show = state.replica.world, terms(query), _VIEWS[query.view]
     shown = {each.uid: each for each in pick(world, wanted, ignore_not_found=True)}
     stale, stirred, whole = dict(shown), asyncio.Event(), True
@@ -134,7 +137,7 @@ async def _watch(state: State, query: ResourcesQuery) -> Lines[Json]:
             for resource in await with_live_figures(state.backend.bus, changed):
                 if matches(resource):
                     shown[resource.uid] = resource
-                    items.append(show(world, resource, now))
+                    items.append(show(world, with_signal_urls(call, world, resource), now))
                 elif shown.pop(resource.uid, None):
                     gone.append(show(world, resource, now))
             yield {"items": items, "gone": gone, "whole": whole, "position": world.position}

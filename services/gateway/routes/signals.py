@@ -5,17 +5,22 @@ with either of them.
 """
 
 import hmac
+import re
 import secrets
 from http import HTTPStatus
 from typing import Literal
+
+from msgspec.structs import replace
 
 from tidelog.services.gateway.call import Call
 from tidelog.services.gateway.problems import Problem
 from tidelog.services.gateway.route import API
 from tidelog.services.gateway.sessions import same
-from tidelog.shared.model.base import Uid, Value
+from tidelog.shared.model.base import Resource, Uid, Value
 from tidelog.shared.model.inputs import Execute
 from tidelog.shared.model.policies import Policy
+from tidelog.shared.model.stacks import LIVE, Stack
+from tidelog.shared.model.world import World
 from tidelog.shared.runtime.client import NoAnswer, send_command
 
 PATH = f"{API}/policies/{{uid}}/{{key}}/signal"
@@ -28,6 +33,26 @@ class Signalled(Value):
 
 def signal_path(token: str, policy: Uid) -> str:
     return PATH.format(uid=policy, key=_key(token, policy))
+
+
+def with_signal_urls(call: Call, world: World, resource: Resource) -> Resource:
+    """A stack with its policies' URLs in its outputs, at the address that the caller used."""
+    if not isinstance(resource, Stack):
+        return resource
+    request, token = call.request, call.state.config.token
+    own = {member.name: member.target for member in resource.spec.resources if member.target}
+
+    def url(match: re.Match[str]) -> str:
+        for policy in world.named(Policy, match[1], resource.namespace, match[2]):
+            if policy.spec.target == own.get(policy.name):
+                return f"{request.scheme}://{request.host}{signal_path(token, policy.uid)}"
+        return match[0]
+
+    outputs = {
+        name: replace(output, value=output.value and LIVE.sub(url, output.value))
+        for name, output in resource.spec.outputs.items()
+    }
+    return replace(resource, spec=replace(resource.spec, outputs=outputs))
 
 
 def _key(token: str, policy: str) -> str:

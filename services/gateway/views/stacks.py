@@ -9,16 +9,20 @@ from tidelog.shared.model.base import Resource, Target
 from tidelog.shared.model.kinds import known_by
 from tidelog.shared.model.routing import Service
 from tidelog.shared.model.stacks import LIVE, Member, Stack
+from tidelog.shared.model.workloads import Workload
 from tidelog.shared.model.world import World
 
 _WIDEST_CELL = 120
 
 
 def outputs(world: World, stack: Stack) -> dict[str, str]:
-    """Those that have a value, with today's addresses filled in."""
+    """Those that have a value, with today's addresses and sizes filled in."""
 
     def address(match: re.Match[str]) -> str:
-        service = world.find(Service, stack.namespace, Target(match[1], match[2]))
+        named = Target(match[1], match[2])
+        if group := world.find(Workload, stack.namespace, named):
+            return str(group.size.desired)
+        service = world.find(Service, stack.namespace, named)
         return service_status(world, service).get("address", "<pending>") if service else match[0]
 
     given = stack.spec.outputs.items()

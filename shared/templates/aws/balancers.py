@@ -11,7 +11,7 @@ from tidelog.shared.templates.evaluation import Data, Gap
 from tidelog.shared.templates.resource import Properties, Resource
 from tidelog.shared.templates.stack import Fields
 
-_NOT_ROUTER = "Tidelog's router has no such setting"
+NOT_ROUTER = "Tidelog's router has no such setting"
 _LOOPBACK = "a stack's Service listens only on loopback, since no security group guards it here"
 _CLASSIC_CHECK = re.compile(r"(HTTPS?|TCP|SSL):([0-9]+)(/.*)?", re.IGNORECASE)
 _TLS = {"HTTPS", "SSL", "TLS"}
@@ -42,7 +42,7 @@ class Balancer(Resource):
         self.add("Service", {"selector": label_of(self.name), "ports": ports})
 
 
-def _port(port: Place, protocol: Place, target: Place, target_protocol: Place) -> Fields:
+def service_port(port: Place, protocol: Place, target: Place, target_protocol: Place) -> Fields:
     """The router ends no TLS. It passes it through to pods that do, or else serves plain text."""
     outer = protocol.text.upper()
     inner = target_protocol.text.upper() or ("HTTP" if outer.startswith("HTTP") else "TCP")
@@ -56,7 +56,7 @@ def _port(port: Place, protocol: Place, target: Place, target_protocol: Place) -
     }
 
 
-def _probe(protocol: str, port: Place, path: Place | str, timings: Fields) -> Fields:
+def probe(protocol: str, port: Place, path: Place | str, timings: Fields) -> Fields:
     """One success makes a pod ready: AWS's threshold would keep a new one waiting for minutes."""
     if protocol.upper().startswith("HTTP"):
         return {"httpGet": {"port": port, "path": path, "scheme": protocol.upper()}, **timings}
@@ -77,7 +77,7 @@ class ClassicLoadBalancer(Balancer):
             ports = [
                 listener.need("InstancePort") for listener in self.properties.each("Listeners")
             ]
-            return _probe("TCP", ports[0], "", {"periodSeconds": 30}) if ports else None
+            return probe("TCP", ports[0], "", {"periodSeconds": 30}) if ports else None
         target = check.need("Target")
         timings = {
             "periodSeconds": check.need("Interval"),
@@ -88,14 +88,14 @@ class ClassicLoadBalancer(Balancer):
         if not (match := _CLASSIC_CHECK.fullmatch(target.text)):
             target.error(f"{quote(target.text)} is not a check. Write as HTTP:80/ or TCP:80 does")
             return None
-        return _probe(match[1], target.saying(match[2]), target.saying(match[3] or "/"), timings)
+        return probe(match[1], target.saying(match[2]), target.saying(match[3] or "/"), timings)
 
     def translate(self) -> None:
         ports = []
         for listener in self.properties.each("Listeners"):
             names = ("LoadBalancerPort", "Protocol", "InstancePort", "InstanceProtocol")
-            ports.append(_port(*map(listener.need, names)))
-            listener.finish({"SSLCertificateId PolicyNames": _NOT_ROUTER})
+            ports.append(service_port(*map(listener.need, names)))
+            listener.finish({"SSLCertificateId PolicyNames": NOT_ROUTER})
         if not ports:
             self.properties["Listeners"].error("is required. Add a listener")
             raise Reported
@@ -107,7 +107,7 @@ class ClassicLoadBalancer(Balancer):
                 "LoadBalancerName": f"it becomes Service/{self.name}",
                 "ConnectionDrainingPolicy": "a pod is drained for up to the drainTimeout setting",
             },
-            others=_NOT_ROUTER,
+            others=NOT_ROUTER,
         )
 
 
@@ -132,7 +132,7 @@ class TargetGroup(Balancer):
             given.need,
             ("HealthCheckIntervalSeconds", "HealthCheckTimeoutSeconds", "UnhealthyThresholdCount"),
         )
-        return _probe(
+        return probe(
             given.need("HealthCheckProtocol").text or usual,
             own if port.text in {"", "traffic-port"} else port,
             given.need("HealthCheckPath"),
@@ -150,11 +150,13 @@ class TargetGroup(Balancer):
         for listener in _listeners(self):
             if listener.target_group() is self and listener.exists():
                 port = listener.properties.need("Port")
-                ports.setdefault(port.text, _port(port, listener.properties.need("Protocol"), *own))
+                ports.setdefault(
+                    port.text, service_port(port, listener.properties.need("Protocol"), *own)
+                )
         if given.need("Protocol").text.upper() == "TCP_UDP":
             given["Protocol"].warn("the router carries only TCP")
         self.health_check()
-        self.add_service(list(ports.values()) or [_port(*own, *own)])
+        self.add_service(list(ports.values()) or [service_port(*own, *own)])
         given.finish(
             {
                 "Name": f"it becomes Service/{self.name}",
@@ -162,7 +164,7 @@ class TargetGroup(Balancer):
                 "Matcher": "any status from 200 to 399 passes a check",
                 "Targets": "only a group's pods can join",
             },
-            others=_NOT_ROUTER,
+            others=NOT_ROUTER,
         )
 
 
@@ -204,7 +206,7 @@ class Listener(Resource):
         if len({self.template.wish(at).text for at in self._targets()} - {""}) > 1:
             given["DefaultActions"].warn("all its traffic goes to the first target group")
         given.accept("LoadBalancerArn Port Protocol")
-        given.finish(others=_NOT_ROUTER)
+        given.finish(others=NOT_ROUTER)
 
 
 def _check_action(action: Properties) -> None:
@@ -238,4 +240,4 @@ class LoadBalancer(Resource):
             self.skip("none of its listeners forwards to a target group that Tidelog has")
             return
         self.properties.accept("Type")
-        self.properties.finish({"SecurityGroups Scheme": _LOOPBACK}, others=_NOT_ROUTER)
+        self.properties.finish({"SecurityGroups Scheme": _LOOPBACK}, others=NOT_ROUTER)

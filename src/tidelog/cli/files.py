@@ -2,19 +2,26 @@
 
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
+from posixpath import normpath
 from typing import BinaryIO
 
 import click
 
 from tidelog.shared.manifests import ManifestFile
+from tidelog.shared.manifests.attachments import named_by, reach
 from tidelog.shared.manifests.configuration import LARGEST_FILE_BYTES
+from tidelog.shared.model.configuration import SettingsSpec
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".template")
 
 
 def read_files(paths: Iterable[str]) -> list[ManifestFile]:
-    """Each file, each folder's manifests in name order, and standard input for `-`."""
+    """Each file, each folder's manifests in name order, and standard input for `-`.
+
+    After them come the files that Heat templates among them name.
+    """
     files = []
     for path in dict.fromkeys(paths):
         if path == "-":
@@ -33,7 +40,29 @@ def read_files(paths: Iterable[str]) -> list[ManifestFile]:
                 f"cannot read {str(error.filename or path)!r}: {error.strerror}. "
                 "Check the path and its permissions"
             ) from None
-    return files
+    return files + _named_in(files)
+
+
+def _named_in(files: list[ManifestFile]) -> list[ManifestFile]:
+    """What Heat templates name. One that cannot be read is an error only if it is needed."""
+    given = {normpath(file.name): file for file in files}
+    found: dict[str, ManifestFile] = {}
+
+    def names_in(path: str) -> set[str]:
+        with suppress(OSError):
+            if path not in given and Path(path).is_file():
+                with Path(path).open("rb") as stream:
+                    found[path] = _bounded(path, stream)
+                if sum(len(file.data) for file in found.values()) > LARGEST_FILE_BYTES:
+                    raise click.ClickException(
+                        f"with {path!r}, the files that the templates name are over "
+                        f"{LARGEST_FILE_BYTES:,} bytes. Move the bulk of them into the image"
+                    )
+        file = given.get(path) or found.get(path)
+        return named_by(path, file.data, SettingsSpec()) if file else set()
+
+    reach(given, names_in)
+    return list(found.values())
 
 
 def _manifests_in(folder: Path) -> list[Path]:
