@@ -14,6 +14,7 @@ NAMES = [
     "what_if",
     "no_drops",
     "throughput",
+    "dashboard",
     "kubernetes",
     "size",
     "resume",

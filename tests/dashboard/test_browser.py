@@ -1,15 +1,24 @@
 """A real Chromium on a real Tidelog. Each test fails on any error in the browser's console."""
 
+import asyncio
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.support import documents
 from tests.support.browser import CHROMIUM, chromium, signed_in
 from tests.support.nats import free_port
 from tests.support.publisher import publishing
 from tests.support.tidelog import Tidelog
+from tidelog.shared.backend.connection import connect
+from tidelog.shared.backend.jetstream import nats_backend
+from tidelog.shared.model.inputs import Apply
+from tidelog.shared.model.template import Container, PodSpec, PodTemplate
+from tidelog.shared.model.workloads import GroupSpec, Resize
+from tidelog.shared.runtime.client import send_command
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 expect.set_options(timeout=30_000)
@@ -64,6 +73,11 @@ def page(tab):
     yield page
     page.close()
     assert not errors
+
+
+async def command(tidelog, given):
+    async with connect(tidelog.env["TIDELOG_NATS_URL"], name="test") as connection:
+        return await send_command((await nats_backend(connection)).bus, given)
 
 
 def fact(page, name):
@@ -152,29 +166,34 @@ def test_a_canary_is_steered_only_in_the_present_and_only_once_confirmed(running
     expect(progress).to_contain_text("Revision 2 is rolled out")
     confirm(page, "Undo")
     expect(fact(page, "Revision")).to_have_text("3")
-    assert running.json("get", "ro/shop")["spec"]["template"]["spec"]["containers"][0][
-        "command"
-    ] == ["sleep", "601"]
+    latest = page.get_by_role("region", name="Revisions").get_by_role("listitem").first
+    expect(latest).to_contain_text("sleep 601")
 
 
 def test_names_labels_and_log_lines_that_hold_html_show_as_text(running, page):
-    hostile = (
-        WORKERS.replace("name: workers", f'name: "{HTML}"')
-        .replace("worker", "hostile")
-        .replace("name: queue-", f"name: {HTML}")
-        .replace("QueueDepth", HTML)
-        .replace("grow", "more")
-        .replace("shrink", "fewer")
+    # A file may not have such names, so these go straight to the registry.
+    runs = PodTemplate(
+        PodSpec((Container("app", command=("sh", "-c", f"echo '{HTML}'; sleep 60")),))
     )
-    hostile = re.sub(r"command: .*", f"""command: [sh, -c, "echo '{HTML}'; sleep 600"]""", hostile)
-    running.apply(hostile)
-    running.run("label", "asg", HTML, f"note={HTML}")
+    group = GroupSpec(runs, size=Resize(1, 1, 1))
+    hostile = (
+        documents.document("AutoScalingGroup", HTML, group, labels={"note": HTML}),
+        documents.policy("more", 1, target=f"AutoScalingGroup/{HTML}"),
+        documents.alarm(f"{HTML}busy", fires=["more"], metric_name=HTML),
+    )
+    with ThreadPoolExecutor() as apart:
+        apply = Apply(hostile, id="hostile", who=HTML)
+        assert not apart.submit(asyncio.run, command(running, apply)).result().errors
     expect(page.get_by_role("region", name="Alarms")).to_contain_text(f"{HTML}busy")
     page.get_by_role("link", name=HTML).click()
     expect(page.get_by_role("heading", level=1)).to_have_text(HTML)
     expect(page.get_by_text(f"note={HTML}")).to_be_visible()
     expect(page.get_by_role("region", name="Chart")).to_contain_text(f"{HTML}busy ≥ 80")
     expect(fact(page, "Ready")).to_have_text("1")
+    page.get_by_role("button", name="Why").click()
+    expect(page.get_by_role("dialog")).to_contain_text(f"by {HTML}")
+    expect(page.locator("img[src=x]")).to_have_count(0)
+    page.keyboard.press("Escape")
     page.get_by_role("button", name="Logs of").click()
     expect(page.get_by_label("Output")).to_contain_text(HTML)
     expect(page.locator("img[src=x]")).to_have_count(0)

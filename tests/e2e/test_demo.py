@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from zipfile import ZipFile
 
 import psutil
 import pytest
@@ -27,6 +28,9 @@ def test_a_wheel_installed_elsewhere_tells_the_story_and_leaves_nothing(nats_pro
 
     run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=PROJECT)
     [wheel], environment, scratch = tmp_path.glob("*.whl"), tmp_path / "env", tmp_path / "tmp"
+    pages = (PROJECT / "services/gateway/dashboard").rglob("*.*")
+    packed = {name.removeprefix("tidelog/") for name in ZipFile(wheel).namelist()}
+    assert set() < {page.relative_to(PROJECT).as_posix() for page in pages} <= packed
     run(sys.executable, "-m", "venv", "--without-pip", environment)
     pip = (sys.executable, "-m", "pip", "--python", environment)
     run(*pip, "install", "--quiet", "--constraint", PROJECT / "requirements.lock", wheel)

@@ -55,7 +55,8 @@ function update(node, key, child) {
   const classes = [...child.selector.split(".").slice(1), child.props.class].filter(Boolean);
   const props = { ...child.props, class: classes.join(" ") || null };
   drawn.set(node, { key, props });
-  for (const name in { ...before, ...props }) {
+  for (const name in before) if (!(name in props)) set(node, name, null);
+  for (const name in props) {
     if (name === "value" || props[name] !== before[name]) set(node, name, props[name]);
   }
   patch(node, child.children);

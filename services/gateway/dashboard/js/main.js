@@ -3,9 +3,6 @@
 import { h, mount, redraw } from "./dom.js";
 import { feed, followPlace, keepCurrent } from "./feed.js";
 import { overviewPage } from "./pages/overview.js";
-import { rolloutPage } from "./pages/rollout.js";
-import { whatIfPage } from "./pages/what_if.js";
-import { workloadPage } from "./pages/workload.js";
 import { empty } from "./parts/basics.js";
 import { header, notices } from "./parts/header.js";
 import { closeLogs, logsDrawer } from "./parts/logs.js";
@@ -13,24 +10,37 @@ import { timeBar } from "./parts/time_bar.js";
 import { whyDrawer } from "./parts/why.js";
 import { address, nameOf, place, whenMoved } from "./place.js";
 
-const PAGES = { overview: overviewPage, workload: workloadPage, rollout: rolloutPage, "what-if": whatIfPage };
+const pages = { overview: overviewPage };
+let fetching = null;
+
+/** The overview does not wait for the other pages. They follow it, and so are there in an outage. */
+async function fetchOtherPages() {
+  const [{ workloadPage }, { rolloutPage }, { whatIfPage }] = await Promise.all(
+    ["workload", "rollout", "what_if"].map((name) => import(`./pages/${name}.js`)),
+  );
+  Object.assign(pages, { workload: workloadPage, rollout: rolloutPage, "what-if": whatIfPage });
+  redraw();
+}
 
 let shown = "";
 
 function view() {
-  const busy = feed.page === undefined || feed.at !== place.at;
+  if (place.ref || feed.page) fetching ??= setTimeout(fetchOtherPages);
+  const loading = feed.page === undefined || !pages[place.page];
+  const busy = loading || feed.at !== place.at;
   return [
     h("div.top", header(), notices()),
-    h("main", { key: shown, tabindex: -1, "aria-busy": String(busy) }, content()),
+    h("main", { key: shown, tabindex: -1, "aria-busy": String(busy) }, loading ? waiting() : content()),
     timeBar(),
     whyDrawer(),
     logsDrawer(),
   ];
 }
 
+const waiting = () => !feed.trouble && h("p.loading", "Loading…");
+
 function content() {
-  if (feed.page) return PAGES[place.page](feed.page);
-  if (feed.page === undefined) return !feed.trouble && h("p.loading", "Loading…");
+  if (feed.page) return pages[place.page](feed.page);
   const { kind, name, namespace } = place.ref;
   return h(
     "section.card",

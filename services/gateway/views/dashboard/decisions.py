@@ -99,7 +99,7 @@ async def latest(reader: Reader, moment: Moment, most: int) -> list[Told]:
         if note.type in _NEWS
     }
     # A large change of size pushes itself out of the index, by the events of its pods.
-    ids.update(workload.sized_by for workload in workloads if workload.changes)
+    ids.update(each.sized_by for each in workloads if each.sized_by != each.applied)
     ids.update(pod.applied for pod in world.all(Pod) if pod.replaces)
     newest = sorted(ids, reverse=True)[:most]
     found = await asyncio.gather(*(_with_reason(reader, world, at) for at in newest))

@@ -7,7 +7,7 @@ from msgspec import Struct
 from tidelog.services.gateway.views import rollouts
 from tidelog.services.gateway.views.dashboard.decisions import Told
 from tidelog.services.gateway.views.pods import explanation, is_lost
-from tidelog.services.gateway.views.workloads import counts, held_back
+from tidelog.services.gateway.views.workloads import Counts, counts, held_back
 from tidelog.services.replay.past import Moment
 from tidelog.shared.family import Family
 from tidelog.shared.model.alarms import SIGNS, Alarm, AlarmState, BaseAlarm
@@ -104,7 +104,7 @@ def workload_row(world: World, workload: Workload, now: float) -> WorkloadRow:
     bounds = [(workload.size.minimum, workload.size.maximum)]
     # A policy that alarms call on has no least size of its own, unless it says so.
     bounds += (bounds_of(s, workload) for s in scalers if s.spec.aims and not s.is_shadow)
-    health, message = _trouble(world, workload, now) or _size(workload, scalers, have.ready)
+    health, message = _trouble(world, workload, have, now) or _size(workload, scalers, have.ready)
     return WorkloadRow(
         ref=workload.ref,
         health=health,
@@ -117,7 +117,9 @@ def workload_row(world: World, workload: Workload, now: float) -> WorkloadRow:
     )
 
 
-def _trouble(world: World, workload: Workload, now: float) -> tuple[Health, str] | None:
+def _trouble(
+    world: World, workload: Workload, have: Counts, now: float
+) -> tuple[Health, str] | None:
     standing = None
     if isinstance(workload, Deployment):
         standing = rollouts.standing(Family(world, workload, now))
@@ -125,7 +127,7 @@ def _trouble(world: World, workload: Workload, now: float) -> tuple[Health, str]
             return standing
     if blocked := held_back(world, workload):
         return "Degraded", blocked
-    for pod in world.pods_of(workload):
+    for pod in world.pods_of(workload) if have.ready < have.current else ():
         if pod.active and (is_lost(world, pod) or not (pod.ready or _starting(pod))):
             return "Degraded", f"{pod.ref}: {explanation(world, pod) or 'it is not ready'}"
     return standing if standing and standing.phase != "Healthy" else None

@@ -4,7 +4,7 @@ import { h, redraw } from "../dom.js";
 import { feed } from "../feed.js";
 import { count, figure, sentence } from "../format.js";
 import { alarmList } from "../parts/alarms.js";
-import { badge, card, table } from "../parts/basics.js";
+import { badge, card, list, scrolling, table } from "../parts/basics.js";
 import { decisionList } from "../parts/decisions.js";
 import { icon } from "../parts/icons.js";
 import { drawing, sizeLines } from "../parts/lines.js";
@@ -27,7 +27,7 @@ export function overviewPage({ workloads, alarms, rollouts, hosts, decisions }) 
       h(
         "div.stack",
         workloads.length ? workloadTable(workloads) : gettingStarted(),
-        rollouts.length > 0 && card("Rollouts", null, h("ul.rows.scrolls", rollouts.map(rolloutEntry))),
+        rollouts.length > 0 && card("Rollouts", null, list("rollouts", rollouts, rolloutEntry)),
         h("div.pair", card("Alarms", null, alarmList(alarms)), card("Hosts", null, hostList(hosts))),
       ),
       card("Recent decisions", null, decisionList(decisions)),
@@ -72,8 +72,8 @@ function workloadTable(workloads) {
     value: filter,
     oninput: (event) => ((filter = event.target.value), redraw()),
   });
-  const rows = table("workloads", ["Name", "Health", "Ready", "Bounds", "Ready over time"], shown.map(workloadRow));
-  return card("Workloads", search, shown.length ? h("div.scrolls", rows) : h("p.nothing", "No workload matches."));
+  const rows = (some) => table("workloads", ["Name", "Health", "Ready", "Bounds", "Ready over time"], some.map(workloadRow));
+  return card("Workloads", search, shown.length ? scrolling("workloads", shown, rows) : h("p.nothing", "No workload matches."));
 }
 
 function workloadRow(workload) {
@@ -122,5 +122,5 @@ function hostList(hosts) {
       h("span.words", h("strong", ref.name), h("small", [zone, count(cpus, "CPU"), figure(memoryBytes, "Bytes")].filter(Boolean).join(" · "))),
       h("span.aside", badge(state), h("small", count(pods, "pod"))),
     );
-  return h("ul.rows.scrolls", sorted.map(entry));
+  return list("hosts", sorted, entry);
 }

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { feed } from "../feed.js";
 import { count, figure, localised, sentence } from "../format.js";
 import { alarmList } from "../parts/alarms.js";
-import { ago, badge, card, table } from "../parts/basics.js";
+import { ago, badge, card, scrolling, table } from "../parts/basics.js";
 import { chart } from "../parts/chart.js";
 import { decisionList, latestOf } from "../parts/decisions.js";
 import { icon } from "../parts/icons.js";
@@ -73,10 +73,13 @@ function version({ revision, role, runs, total, ready, pods }) {
       h("code.clipped", { title: runs.join("\n") }, runs.join(", ")),
       h("span.faint", `${ready} of ${total} ready`),
     ),
-    pods.length > 0 && h("div.scrolls", table("pods", ["Pod", "Status", "Restarts", "Host", "Age", h("span.unseen", "Actions")], pods.map(podRow))),
+    pods.length > 0 && scrolling(name, pods, podTable),
     total > pods.length && h("p.nothing", `And ${count(total - pods.length, "more pod")}.`),
   );
 }
+
+const podTable = (pods) =>
+  table("pods", ["Pod", "Status", "Restarts", "Host", "Age", h("span.unseen", "Actions")], pods.map(podRow));
 
 function podRow(pod) {
   const { name, status, message, ready, restarts, host, created } = pod;

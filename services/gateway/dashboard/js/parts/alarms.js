@@ -1,7 +1,7 @@
 import { h } from "../dom.js";
 import { sentence } from "../format.js";
 import { idOf, move } from "../place.js";
-import { ago, badge } from "./basics.js";
+import { ago, badge, list } from "./basics.js";
 
 const ORDER = ["ALARM", "INSUFFICIENT_DATA", "OK"];
 
@@ -10,7 +10,7 @@ export function alarmList(alarms) {
   const sorted = alarms.toSorted(
     (a, b) => ORDER.indexOf(a.state) - ORDER.indexOf(b.state) || a.ref.name.localeCompare(b.ref.name),
   );
-  return h("ul.rows.scrolls", sorted.map((alarm) => h("li", { key: alarm.ref.uid }, entry(alarm))));
+  return list("alarms", sorted, (alarm) => h("li", { key: alarm.ref.uid }, entry(alarm)));
 }
 
 const entry = ({ ref, state, rule, reason, since, because }) =>

@@ -1,6 +1,6 @@
 // The small things that every page is made of.
 
-import { h } from "../dom.js";
+import { h, redraw } from "../dom.js";
 import { feed, now } from "../feed.js";
 import { age, moment, seconds } from "../format.js";
 import { icon } from "./icons.js";
@@ -55,3 +55,19 @@ export function dialog(kind, title, close, ...body) {
   const head = h("header", h("h2", title), iconButton("close", "Close", close));
   return h(`dialog.${kind}`, props, h("div.sheet", head, body));
 }
+
+const BATCH = 20;
+const lengths = new Map();
+
+/** A box that scrolls. Only the items that have been scrolled near to are passed to `draw`. */
+export function scrolling(name, items, draw) {
+  const length = lengths.get(name) ?? BATCH;
+  const onscroll = ({ target }) => {
+    if (length >= items.length || target.scrollTop < target.scrollHeight - 1.5 * target.clientHeight) return;
+    lengths.set(name, length + 2 * BATCH);
+    redraw();
+  };
+  return h("div.scrolls", { onscroll }, draw(items.slice(0, length)));
+}
+
+export const list = (name, items, entry) => scrolling(name, items, (some) => h("ul.rows", some.map(entry)));
