@@ -43,10 +43,14 @@ class Call:
         lists = {key: query.getall(key) for key in set(query)}
         given = {k: v if k in repeated or len(v) > 1 else v[0] for k, v in lists.items()}
         try:
-            return msgspec.convert(given, kind, strict=False)
+            parsed = msgspec.convert(given, kind, strict=False)
         except (msgspec.ValidationError, UnicodeError) as error:
             known = ", ".join(field.encode_name for field in fields)
             raise BadRequest(f"in the query: {error}. This route takes {known}.") from None
+        for field in fields:
+            if field.encode_name in given and getattr(parsed, field.name) is None:
+                raise BadRequest(f"in the query: {field.encode_name} cannot be null. Leave it out.")
+        return parsed
 
     async def body(self, limit: int) -> bytes:
         return self.decompressed(await self.sent_body(limit), limit)

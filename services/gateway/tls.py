@@ -20,7 +20,7 @@ def server_context(https: Https) -> ssl.SSLContext:
         connection.context = current
 
     first = current
-    first.sni_callback = choose  # type: ignore[assignment]
+    first.sni_callback = choose
     return first
 
 

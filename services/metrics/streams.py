@@ -94,7 +94,9 @@ class StreamIntake(_Stream):
                 reading = consume(self._connection, self._name, max(start - 1, 0))
                 async with aclosing(reading) as batches:
                     async for batch in batches:
-                        messages = [Message(Mark(t // 1000, r.position), r.data) for r, t in batch]
+                        messages = [
+                            Message(Mark(t // 1000, r.position), r.data) for r, t, _ in batch
+                        ]
                         if messages[0].mark.position == start and messages.pop(0).mark != after:
                             after = Mark()
                             break
@@ -151,7 +153,7 @@ class StreamShelf(_Stream):
                         # What it waits for may have expired meanwhile.
                         async with asyncio.timeout(REQUEST_TIMEOUT):
                             batch = await anext(batches)
-                        for (after, data), _ in batch:
+                        for (after, data), _, _ in batch:
                             if after <= last:
                                 yield data
                     return

@@ -27,8 +27,8 @@ _PULL_SECONDS = 5
 _HEARTBEAT_SECONDS = 1
 _PULL = {"batch": _BATCH, "max_bytes": 2 * MAX_MESSAGE_BYTES, "expires": _PULL_SECONDS * 10**9}
 
-Delivery = tuple[Record, int]
-"""A message, and when the server stored it, in nanoseconds since the epoch."""
+Delivery = tuple[Record, int, str]
+"""A message, when the server stored it, in nanoseconds since the epoch, and its subject."""
 
 
 async def follow(
@@ -78,7 +78,7 @@ async def consume(
                     delivered, awaited = delivered + 1, awaited - 1
                     if int(count) != delivered:
                         return
-                    batch.append((Record(int(position), message.data), int(time)))
+                    batch.append((Record(int(position), message.data), int(time), message.subject))
                 elif not _ends_pull(message):
                     return
                 elif message.subject == f"{inbox}.{pulls}":

@@ -31,6 +31,9 @@ from tidelog.shared.model.base import Seconds
 
 LOG_STREAM = "TIDELOG_LOG"
 VAULT_BUCKET = "tidelog-secrets"
+VAULT_STREAM = f"KV_{VAULT_BUCKET}"
+RESTORING = "being restored"
+"""The log's description until a restore has finished. The part that is there would pass for all."""
 
 _WRONG_LAST_SEQUENCE = {10071, 10164}
 
@@ -43,8 +46,9 @@ class NatsBackend(Backend):
 async def nats_backend(connection: Connection) -> NatsBackend:
     """Create the log and the vault if this is the first start."""
     log, vault = JetStreamLog(connection), JetStreamVault(connection)
-    for stream in (log.STREAM, vault.STREAM):
-        await connection.ensure_stream(stream)
+    if (await connection.ensure_stream(log.STREAM)).config.description == RESTORING:
+        raise Unavailable("a restore has not finished. Wait for it, or run `tidelog restore` again")
+    await connection.ensure_stream(vault.STREAM)
     snapshots = JetStreamSnapshots(connection)
     if connection.client.in_cluster:
         # A cluster can make a stream only while it has every node.
@@ -89,7 +93,7 @@ class JetStreamLog:
     async def follow(self, after: int) -> AsyncGenerator[list[Record], None]:
         async with aclosing(follow(self._connection, LOG_STREAM, after)) as batches:
             async for batch in batches:
-                yield [record for record, _ in batch]
+                yield [record for record, _, _ in batch]
 
     async def read(self, position: int) -> bytes:
         js = self._connection.js
@@ -162,14 +166,13 @@ class JetStreamVault:
     """A key-value bucket. A reference is a keyed hash, so the log cannot confirm a guess."""
 
     STREAM = StreamConfig(
-        name=f"KV_{VAULT_BUCKET}",
+        name=VAULT_STREAM,
         subjects=[f"$KV.{VAULT_BUCKET}.>"],
         storage=StorageType.FILE,
         max_msgs_per_subject=1,
         discard=DiscardPolicy.NEW,
         allow_rollup_hdrs=True,
     )
-    _NAME = f"KV_{VAULT_BUCKET}"
     _KEY = f"$KV.{VAULT_BUCKET}.key"
     _VALUES = f"$KV.{VAULT_BUCKET}.values."
 
@@ -191,7 +194,7 @@ class JetStreamVault:
         return msgspec.json.decode(data, type=_Kept).values
 
     async def sweep(self, keep: Callable[[str], bool], older_than: Seconds) -> None:
-        info = await self._connection.stream_info(self._NAME, f"{self._VALUES}>")
+        info = await self._connection.stream_info(VAULT_STREAM, f"{self._VALUES}>")
         for subject in info.state.subjects or ():
             if not keep(subject.removeprefix(self._VALUES)):
                 with suppress(KeyError):
@@ -202,12 +205,12 @@ class JetStreamVault:
         if msgspec.json.decode(data, type=_Kept).written <= written_before:
             # By position, so that values put again a moment ago stay.
             with suppress(APIError):
-                await self._connection.call(lambda: self._js.delete_msg(self._NAME, position))
+                await self._connection.call(lambda: self._js.delete_msg(VAULT_STREAM, position))
 
     async def _read(self, subject: str) -> Record:
         try:
             message = await self._connection.call(
-                lambda: self._js.get_last_msg(self._NAME, subject)
+                lambda: self._js.get_last_msg(VAULT_STREAM, subject)
             )
         except NotFoundError:
             raise KeyError(subject) from None

@@ -46,4 +46,4 @@ def _is_timeout(value):
     try:
         return 0 <= float(value[0] if isinstance(value, list) and value else value) <= 86400
     except (TypeError, ValueError, OverflowError):
-        return value == "null"
+        return False

@@ -62,6 +62,8 @@ async def test_the_metrics_token_can_only_publish(api):
         ("GET", "containers", {"resource": "cm/x"}, 400, "has no pods"),
         ("GET", "pods/x/logs", {"container": "app"}, 404, "no such pod"),
         ("POST", "scale", {"resource": "rs/web", "replicas": -1}, 400, ">= 0"),
+        ("POST", "scale", {"resource": "rs/web", "min": "null"}, 400, "cannot be null"),
+        ("POST", "scale", {"resource": "rs/web", "min": [1, 2]}, 400, "got `array`"),
         ("POST", "scale", {"resource": "cm/x", "replicas": 1}, 400, "not on ConfigMap"),
         ("POST", "delete", {"resource": "po"}, 400, "--all"),
         ("POST", "delete", {"resource": "po", "selector": " "}, 400, "--all"),

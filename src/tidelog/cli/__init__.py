@@ -13,6 +13,8 @@ _SECTIONS = {
         "status": "status",
         "dashboard": "dashboard",
         "env": "env",
+        "backup": "backup",
+        "restore": "restore",
         "invite": "invite",
         "join": "join",
         "cluster": "cluster",

@@ -1,11 +1,12 @@
 import gzip
 import os
+import stat
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import click
 
@@ -29,16 +30,11 @@ def export(path: str, *, no_metrics: bool, output: str | None) -> None:
     from tidelog.services.replay.exports import is_trailer
 
     last = b""
-    try:
-        with _destination(path) as file:
-            for last in history_client(None).lines("export", {"metrics": not no_metrics}):
-                file.write(last + b"\n")
-            if not is_trailer(last):
-                raise Failure("the gateway broke the export off. Try again.")
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise Failure(f"{path} cannot be written: {error.strerror}.") from None
+    with destination(path, packs=path.endswith(".gz")) as file:
+        for last in history_client(None).lines("export", {"metrics": not no_metrics}):
+            file.write(last + b"\n")
+        if not is_trailer(last):
+            raise Failure("the gateway broke the export off. Try again.")
     lines = Counter(json.loads(last)["lines"])
     counts = {f"{kind}s": lines[kind] for kind in ("commit", "sample", "rollup")}
     if path == "-":
@@ -50,20 +46,30 @@ def export(path: str, *, no_metrics: bool, output: str | None) -> None:
 
 
 @contextmanager
-def _destination(name: str) -> Iterator[IO[bytes] | gzip.GzipFile]:
+def destination(name: str, *, packs: bool) -> Iterator[IO[bytes]]:
     """A file is replaced whole or not at all, and only its owner can read it."""
     path = Path(name)
-    if name == "-" or (path.exists() and not path.is_file()):
-        with click.open_file(name, "wb") as stream:
-            yield stream
-        return
-    path = path.resolve()
+    try:
+        is_stream = name == "-" or (path.exists() and not path.is_file())
+        with click.open_file(name, "wb") if is_stream else _draft_of(path.resolve()) as file:
+            # The shell may have opened a file for standard output.
+            with suppress(OSError):
+                if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                    os.fchmod(file.fileno(), 0o600)
+            with gzip.GzipFile("", "wb", 6, file) if packs else nullcontext(file) as writer:
+                yield cast("IO[bytes]", writer)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Failure(f"{name} cannot be written: {error.strerror}.") from None
+
+
+@contextmanager
+def _draft_of(path: Path) -> Iterator[IO[bytes]]:
     descriptor, draft = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
     try:
         with os.fdopen(descriptor, "wb") as file:
-            packs = name.endswith(".gz")
-            with gzip.GzipFile("", "wb", 6, file) if packs else nullcontext(file) as writer:
-                yield writer
+            yield file
             file.flush()
             os.fsync(file)
         Path(draft).replace(path)

@@ -20,44 +20,51 @@ import click
 from tidelog.local.home import NATS_USER, Home, write_privately
 from tidelog.local.ports import LOOPBACK, pick_port
 from tidelog.local.programs import find_nats_server
-from tidelog.shared.backend.connection import connect
+from tidelog.shared.backend.connection import Connection, connect
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES, Unavailable
 from tidelog.shared.backend.jetstream import NatsBackend, nats_backend
 
 _START_SECONDS = 60
 # Standard input closes however the reader ends, even by KILL.
-_UNTIL_INPUT_ENDS = '"$0" --config "$1/nats.conf" & read -r _; kill -9 $!; wait; rm -rf "$1"'
+_UNTIL_INPUT_ENDS = '"$0" --config "$1/nats.conf" & read -r _; kill "$2" $!; wait; rm -rf "$1"'
 
 
 @asynccontextmanager
 async def stored_backend(home: Home) -> AsyncIterator[NatsBackend]:
     try:
-        with _server(home) as url:
-            async with connect(url, name="reader", patience=_START_SECONDS) as connection:
-                yield await nats_backend(connection)
+        async with private_nats(home) as connection:
+            yield await nats_backend(connection)
     except (OSError, Unavailable) as error:
         raise click.ClickException(f"the log in {home.path} cannot be opened: {error}.") from None
 
 
+@asynccontextmanager
+async def private_nats(home: Home, store: Path | None = None) -> AsyncIterator[Connection]:
+    """A server that nobody else knows of, on a store or else on a copy of the home's."""
+    with _server(home, store) as url:
+        async with connect(url, name="reader", patience=_START_SECONDS) as connection:
+            yield connection
+
+
 @contextmanager
-def _server(home: Home) -> Iterator[str]:
+def _server(home: Home, store: Path | None) -> Iterator[str]:
     program, port, password = find_nats_server(), pick_port(), secrets.token_hex(24)
     beside = home.run_directory if os.access(home.run_directory, os.W_OK) else None
     with tempfile.TemporaryDirectory(prefix="reader-", dir=beside) as scratch:
-        for stream in home.streams_directory.glob("TIDELOG_*"):
+        for stream in () if store else home.streams_directory.glob("*"):
             _copy(stream, scratch / stream.relative_to(home.nats_directory))
         user = {"user": NATS_USER, "password": password}
         settings = {
             "listen": f"{LOOPBACK}:{port}",
             "max_payload": MAX_MESSAGE_BYTES,
-            "jetstream": {"store_dir": scratch, "max_file_store": 2**50},
+            "jetstream": {"store_dir": str(store or scratch), "max_file_store": 2**50},
             "accounts": {"TIDELOG": {"jetstream": "enabled", "users": [user]}},
         }
         write_privately(
             Path(scratch, "nats.conf"), json.dumps(settings, ensure_ascii=False).encode()
         )
         with subprocess.Popen(
-            ["sh", "-c", _UNTIL_INPUT_ENDS, program, scratch],
+            ["sh", "-c", _UNTIL_INPUT_ENDS, program, scratch, "-TERM" if store else "-KILL"],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
