@@ -24,6 +24,9 @@ class _Archive(State):
         self.past = Past(backend, saves=True)
         self.what_if_seconds = inf
 
+    def is_live(self, at: str) -> bool:
+        return False
+
     async def world(self) -> World:
         return (await self.present()).world
 

@@ -26,4 +26,4 @@ async def with_live_figures(bus: Bus, resources: Sequence[Resource]) -> list[Res
         with suppress(NoResponder, TimeoutError, Unavailable):
             question = codec.encode(uids)
             figures = _decode(await bus.request(subjects.ASSESSMENTS, question, _PATIENCE_SECONDS))
-    return [replace(r, live=figures[r.uid]) if r.uid in figures else r for r in resources]
+    return [replace(r, live=figures.get(r.uid), asked=True) if is_live(r) else r for r in resources]

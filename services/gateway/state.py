@@ -61,6 +61,10 @@ class State:
         """The one that a user names, or else the present."""
         return await (self.past.at(self.when(at)) if at not in {"", "now"} else self.present())
 
+    def is_live(self, at: str) -> bool:
+        """Whether that moment is one that the running services can be asked about."""
+        return at in {"", "now"}
+
     def when(self, text: str) -> When:
         try:
             return parse_when(text, self.backend.clock())

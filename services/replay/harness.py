@@ -52,6 +52,7 @@ class Harness:
         self._loop = VirtualLoop()
         self._start = start
         self.backend = memory_backend(lambda: self._start + self._loop.time())
+        self.store = memory_store(self.backend)
         self.hosts: dict[str, ModelHost] = {}
         self.routers: dict[str, ModelRouter] = {}
         self.runtimes: dict[str, Runtime] = {}
@@ -62,9 +63,7 @@ class Harness:
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._builders: dict[str, Callable[[], Runtime]] = {
             config.REGISTRY: partial(registry.build, self.backend),
-            config.METRICS: partial(
-                metrics.build_in_memory, self.backend, memory_store(self.backend), ask
-            ),
+            config.METRICS: partial(metrics.build_in_memory, self.backend, self.store, ask),
             config.ALARMS: partial(alarms.build, self.backend, send),
             config.POLICY: partial(policy.build, self.backend),
             config.ROLLOUT_CONTROLLER: partial(rollout_controller.build, self.backend),

@@ -56,6 +56,8 @@ class Scaler(Resource, kw_only=True):
     would_at: Instant | None = None
     live: Assessment | None = None
     """Never in the world, as it changes every second. The gateway asks, and fills it in."""
+    asked: bool = False
+    """Whether it did ask. Of a past moment, it cannot."""
 
     @property
     def is_shadow(self) -> bool:

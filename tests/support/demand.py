@@ -2,7 +2,14 @@
 
 from tidelog.services.agent.driver import Usage
 from tidelog.services.agent.meter import pod_samples
-from tidelog.shared.samples import OWN_NAMESPACE, Sample
+from tidelog.services.replay.simulation.demand import (
+    CONCURRENCY,
+    CPU,
+    REQUESTS,
+    at_services,
+    spread,
+)
+from tidelog.shared.model.workloads import Workload
 
 
 def drive(scene, seconds, samples):
@@ -15,6 +22,8 @@ def drive(scene, seconds, samples):
 
 
 def cpu(scene, seconds, cores_of):
+    """For pods that differ, or that work before they are ready."""
+
     def samples():
         for pod in scene.pods:
             if pod.started:
@@ -23,18 +32,22 @@ def cpu(scene, seconds, cores_of):
     drive(scene, seconds, samples)
 
 
+def under(scene, seconds, load):
+    """Each workload bears that load, as it would in a simulation."""
+
+    def samples():
+        for workload in scene.world.all(Workload):
+            if workload.owner is None:
+                yield from spread(scene.world, workload, load, scene.now)
+                if REQUESTS in load:
+                    yield from at_services(scene.world, workload, load)
+
+    drive(scene, seconds, samples)
+
+
 def shared_cpu(scene, seconds, cores):
-    """A total that the ready pods share evenly."""
-    cpu(scene, seconds, lambda pod: pod.ready and cores / sum(p.ready for p in scene.pods))
+    under(scene, seconds, {CPU: cores})
 
 
 def requests(scene, seconds, rate):
-    def samples():
-        ready = [pod for pod in scene.pods if pod.ready]
-        shares = [({"pod": pod.name}, rate / len(ready)) for pod in ready]
-        shares += [({"service": service.name}, rate) for service in scene.all("svc")]
-        for dimensions, value in shares:
-            yield Sample("requests_per_second", value, OWN_NAMESPACE, dimensions)
-            yield Sample("concurrency", 0, OWN_NAMESPACE, dimensions)
-
-    drive(scene, seconds, samples)
+    under(scene, seconds, {REQUESTS: rate, CONCURRENCY: 0})

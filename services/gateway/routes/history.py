@@ -76,7 +76,7 @@ async def why(call: Call, query: SelectionAt) -> Annotated[Json, Explanation]:
     gone = resource.uid not in moment.world.resources
     links = await chain(reader, await effect(reader, moment.world, moment.history, resource))
     scalers = scalers_of(moment.world, resource)
-    if not query.at:
+    if call.state.is_live(query.at):
         scalers = await with_live_figures(call.state.backend.bus, scalers)
     found = () if gone else findings(moment, resource, scalers)
     return {

@@ -67,8 +67,9 @@ async def resources(
         if query.view not in _VIEWS or query.at:
             raise BadRequest("only objects and rows of the present can be watched.")
         return for_at_most(query.timeout, _watch(call, query))
-    if not query.at:
+    if state.is_live(query.at):
         found = await with_live_figures(state.backend.bus, found)
+    if not query.at:
         found = [with_signal_urls(call, moment.world, each) for each in found]
     if query.view not in _VIEWS:
         describe = partial(_page, charts=len(found) <= _CHARTS) if query.view == "page" else _detail

@@ -4,21 +4,21 @@ import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from tidelog.services.gateway.call import Call
 from tidelog.services.gateway.problems import BadRequest, Problem
+from tidelog.services.gateway.state import State
 from tidelog.services.gateway.uploads import read_upload
 from tidelog.services.gateway.views.selection import Query
 from tidelog.services.replay.simulation.results import Comparison, Update
+from tidelog.shared.manifests import Manifests
 from tidelog.shared.model.base import Target
 from tidelog.shared.model.kinds import find_kind
 from tidelog.shared.model.text import duration
-
-if TYPE_CHECKING:
-    from tidelog.services.replay.simulation.asking import Asked
 
 AT_ONCE = 2
 _WATCH_SECONDS = 0.25
@@ -26,6 +26,7 @@ _WATCH_SECONDS = 0.25
 
 class WhatIfQuery(Query, frozen=True, kw_only=True):
     namespace: str | None = None
+    stack: str = ""
     since: str = ""
     """By default, 24 hours before the end."""
     until: str = ""
@@ -37,12 +38,7 @@ class WhatIfQuery(Query, frozen=True, kw_only=True):
 
 
 async def what_if(call: Call, query: WhatIfQuery) -> Comparison | AsyncGenerator[Update, None]:
-    from tidelog.services.replay.simulation.asking import Asked  # Most gateways never need it.
-
-    since, until = (call.state.when(text) if text else None for text in (query.since, query.until))
-    without = tuple(_named(word, query.namespace or "default") for word in query.without)
-    manifests = await read_upload(call, query.namespace)
-    updates = _updates(call, Asked(manifests, since, until, without, query.pod_capacity))
+    updates = _updates(call, query, await read_upload(call, query.namespace, query.stack))
     if query.progress:
         return updates
     async with aclosing(updates):
@@ -61,7 +57,9 @@ def _named(word: str, namespace: str) -> tuple[str, Target]:
     return namespace if found.namespaced else "", Target(found.name, name)
 
 
-async def _updates(call: Call, asked: "Asked") -> AsyncGenerator[Update, None]:
+async def _updates(
+    call: Call, query: WhatIfQuery, manifests: Manifests
+) -> AsyncGenerator[Update, None]:
     """The work is a task of its own, so that it can be ended even while it says nothing."""
     state, loop = call.state, asyncio.get_running_loop()
     if len(state.what_ifs) >= AT_ONCE:
@@ -70,7 +68,8 @@ async def _updates(call: Call, asked: "Asked") -> AsyncGenerator[Update, None]:
             f"{AT_ONCE} what-ifs are running already, which is the most. Try again in a moment.",
         )
     done: list[float] = []
-    work, deadline = loop.create_task(_work(call, asked, done)), loop.time() + state.what_if_seconds
+    work = loop.create_task(_work(state, query, manifests, done))
+    deadline = loop.time() + state.what_if_seconds
     state.what_ifs.add(work)
     work.add_done_callback(state.what_ifs.discard)
     try:
@@ -90,19 +89,24 @@ async def _updates(call: Call, asked: "Asked") -> AsyncGenerator[Update, None]:
         await asyncio.gather(work, return_exceptions=True)
 
 
-async def _work(call: Call, asked: "Asked", done: list[float]) -> Comparison:
-    from tidelog.services.replay.simulation import asking, spool
+async def _work(
+    state: State, query: WhatIfQuery, manifests: Manifests, done: list[float]
+) -> Comparison:
+    from tidelog.services.replay.simulation import asking, spool  # noqa: PLC0415 - seldom needed
 
-    backend = call.state.backend
-    updates = asking.answer(asked, backend, call.state.past, spool.source_of(backend))
+    since, until = (state.when(text) if text else None for text in (query.since, query.until))
+    without = tuple(_named(word, query.namespace or "default") for word in query.without)
+    asked = asking.Asked(manifests.documents, since, until, without, query.pod_capacity)
+    replies = asking.answer(asked, state.backend, state.past, spool.source_of(state.backend))
     try:
-        async with aclosing(updates):
-            async for update in updates:
-                if update.result:
-                    return update.result
-                if update.errors:
-                    raise Problem(HTTPStatus.UNPROCESSABLE_ENTITY, *update.errors)
-                done.append(update.progress or 0)
+        async with aclosing(replies):
+            async for reply in replies:
+                if result := reply.result:
+                    return replace(result, warnings=[*manifests.warnings, *result.warnings])
+                if reply.errors:
+                    errors = map(manifests.locate, reply.errors)
+                    raise Problem(HTTPStatus.UNPROCESSABLE_ENTITY, *errors)
+                done.append(reply.progress or 0)
     except asking.NothingRecorded as error:
         raise BadRequest(f"{error}.") from None
     raise Problem(

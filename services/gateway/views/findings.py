@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tidelog.services.gateway.views import rollouts
 from tidelog.services.gateway.views.pods import Json, is_ready, pod_status
-from tidelog.services.gateway.views.scalers import conditions
+from tidelog.services.gateway.views.scalers import conditions, no_reading
 from tidelog.services.replay.past import Moment
 from tidelog.shared.family import Family
 from tidelog.shared.model.alarms import BaseAlarm
@@ -159,7 +159,7 @@ def _scaler(moment: Moment, scaler: Scaler) -> Iterator[Finding]:
                 yield Finding(scaler, reason, f"{kind} is {holds}: {message}.", obstacle)
         return
     else:
-        words = "Has no live reading, as this is the past or the policy service is not answering."
+        words = f"Its working is not shown: {no_reading(scaler)}."
         yield Finding(scaler, "NoReading", words, obstacle=False)
     for note in moment.history.events(scaler.uid):
         if note.id == scaler.because and note.type in {Held.__name__, WouldScale.__name__}:

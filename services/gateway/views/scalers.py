@@ -1,6 +1,7 @@
 """Policies and HorizontalPodAutoscalers, as `get` and `describe` show them."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from tidelog.services.gateway.views.page import Page, field, indent, listed, optional, table
 from tidelog.services.gateway.views.pods import Json, without_blanks
@@ -24,7 +25,7 @@ from tidelog.shared.model.working import (
 from tidelog.shared.model.workloads import Workload
 from tidelog.shared.model.world import World
 
-Condition = tuple[str, bool, str, str]
+Condition = tuple[str, bool | Literal["Unknown"], str, str]
 """Its type, whether it holds, the reason, and a message."""
 
 
@@ -129,6 +130,12 @@ def _metric_status(step: Tracked) -> Json:
     return {"type": aim.source, aim.source[0].lower() + aim.source[1:]: source}
 
 
+def no_reading(scaler: Scaler) -> str:
+    if scaler.asked:
+        return "there is no live reading. `tidelog status` shows whether metrics and policy run"
+    return "this is the past, and only the readings that led to a decision are kept"
+
+
 def conditions(world: World, scaler: Scaler, now: Instant) -> Iterator[Condition]:
     """In Kubernetes' types and reasons."""
     live, target = scaler.live, scaler.spec.target
@@ -138,8 +145,7 @@ def conditions(world: World, scaler: Scaler, now: Instant) -> Iterator[Condition
     found = "AbleToScale", True, "SucceededGetScale", f"it has found {target}"
     if live is None:
         yield found
-        why = "there is no live reading. `tidelog status` shows whether metrics and policy run"
-        yield "ScalingActive", False, "NoReading", why
+        yield "ScalingActive", False if scaler.asked else "Unknown", "NoReading", no_reading(scaler)
         return
     if live.barred:
         yield from (found, ("ScalingActive", False, "ScalingDisabled", str(live.barred)))

@@ -4,21 +4,20 @@ import asyncio
 import sys
 from collections.abc import AsyncGenerator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from tempfile import TemporaryFile
 from typing import IO
 
 from tidelog.services.metrics.levels import LONGEST_SECONDS
 from tidelog.services.replay.past import Past
 from tidelog.services.replay.records import read_entry
-from tidelog.services.replay.simulation.results import Update
-from tidelog.services.replay.simulation.spool import Question, Source, Spool, last_arrival
+from tidelog.services.replay.simulation.spool import Question, Reply, Source, Spool, last_arrival
 from tidelog.services.replay.simulation.watching import Watchers
 from tidelog.services.replay.when import When
 from tidelog.shared.backend.interface import Backend
-from tidelog.shared.manifests import Manifests
 from tidelog.shared.model import codec
 from tidelog.shared.model.base import Instant, Target
+from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.scalers import Scaler
 from tidelog.shared.model.text import timestamp
 from tidelog.shared.model.world import World
@@ -26,7 +25,7 @@ from tidelog.shared.model.world import World
 USUAL_SECONDS = 24 * 3600
 _SILENT_SECONDS = 30
 _LONGEST_LINE_BYTES = 2**28
-_decode_update = codec.decoder(Update)
+_decode_reply = codec.decoder(Reply)
 
 
 class NothingRecorded(Exception):
@@ -35,7 +34,7 @@ class NothingRecorded(Exception):
 
 @dataclass(frozen=True)
 class Asked:
-    manifests: Manifests
+    documents: list[Document]
     since: When | None = None
     until: When | None = None
     without: tuple[tuple[str, Target], ...] = ()
@@ -44,7 +43,7 @@ class Asked:
 
 async def answer(
     asked: Asked, backend: Backend, past: Past, source: Source
-) -> AsyncGenerator[Update, None]:
+) -> AsyncGenerator[Reply, None]:
     """The last has the result, or errors. Closing it early ends the process."""
     with TemporaryFile() as file:
         await fill(Spool(file), asked, backend, past, source)
@@ -53,7 +52,7 @@ async def answer(
         assert process.stdout
         try:
             while line := await process.stdout.readline():
-                yield _decode_update(line)
+                yield _decode_reply(line)
         finally:
             with suppress(ProcessLookupError):
                 process.kill()
@@ -94,12 +93,11 @@ async def fill(spool: Spool, asked: Asked, backend: Backend, past: Past, source:
     if start >= end:
         raise NothingRecorded(f"nothing is recorded in the time that was asked for. {recorded}")
     world = (await past.at(after)).world
-    watchers = Watchers.among([*world.resources.values(), *asked.manifests.documents])
+    watchers = Watchers.among([*world.resources.values(), *asked.documents])
     before, lead_in = await place(start - memory) if (memory := _memory(world)) else (after, start)
-    # The values of Secrets stay in this process.
-    manifests, since = replace(asked.manifests, secrets={}), lead_in - watchers.look_back
+    since = lead_in - watchers.look_back
     question = Question(
-        manifests, lead_in, since, after, start, end, asked.without, asked.pod_capacity
+        asked.documents, lead_in, since, after, start, end, asked.without, asked.pod_capacity
     )
     spool.put("question", (question, (await past.at(min(before, after))).world))
     await spool.put_commits(backend, min(before, after), last)

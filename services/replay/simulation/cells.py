@@ -37,10 +37,11 @@ _SWAP = str.maketrans(".,", ",.")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCK = r"(?P<h>\d\d?):(?P<m>\d\d)(?::(?P<s>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap]\.?m\.?)?"
 _ZONE = r"(?P<utc>z|utc|gmt)?\s*(?P<offset>[-+]\d\d?(?::?\d\d)?)?(?: utc)?"
-_PART = r"(?:\d{1,4}|[a-z]{3,9})"
+_PART, _SHORT = r"(?:\d{4}|\d\d?|[a-z]{3,9})", r"(?:\d\d?|[a-z]{3,9})"
 _DATE = re.compile(
     rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    rf"(?P<a>{_PART})(?:st|nd|rd|th)?(?P<mark>[-/. ]) ?(?P<b>{_PART})(?:st|nd|rd|th)?[-/., ]{{1,2}}"
+    rf"(?P<a>{_PART})(?:st|nd|rd|th)?(?P<mark>[-/. ]) ?"
+    rf"(?P<b>{_SHORT})(?:st|nd|rd|th)?[-/., ]{{1,2}}"
     rf"(?P<c>\d{{1,4}})(?:(?:t|,? +(?:@ |at )?){_CLOCK}\s*{_ZONE})?",
     re.ASCII,
 )

@@ -1,6 +1,7 @@
 """A workload's total load, and what its pods would report under it. Pure."""
 
 from collections.abc import Iterator
+from math import inf
 from typing import NamedTuple
 
 from tidelog.services.agent.driver import Usage
@@ -8,7 +9,6 @@ from tidelog.services.agent.meter import pod_samples
 from tidelog.shared.model.base import Instant, Target
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.quantity import parse_quantity
-from tidelog.shared.model.template import allowance
 from tidelog.shared.model.workloads import Workload
 from tidelog.shared.model.world import World
 from tidelog.shared.samples import OWN_NAMESPACE, Sample, scoped
@@ -93,9 +93,8 @@ def at_services(world: World, workload: Workload, load: Load) -> Iterator[Sample
 
 
 def _most_cores(pod: Pod) -> float:
-    """An overloaded pod cannot say by how much. A group's instance stops at 100%."""
-    containers = pod.template.spec.containers
-    if pod.owner and pod.owner.kind == "AutoScalingGroup":
-        return allowance(containers, "cpu")
-    limits = [container.resources.limits.get("cpu") for container in containers]
-    return sum(float(parse_quantity(limit)) if limit else float("inf") for limit in limits)
+    """A pod that is held to a limit cannot say by how much it is overloaded."""
+    if pod.template.spec.driver != "docker":
+        return inf
+    limits = [container.resources.limits.get("cpu") for container in pod.template.spec.containers]
+    return sum(float(parse_quantity(limit)) if limit else inf for limit in limits)

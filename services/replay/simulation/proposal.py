@@ -1,15 +1,15 @@
 """Changed files, put in the place of what was really applied."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from tidelog.services.registry.rules import RULES
-from tidelog.shared.manifests import Manifests
 from tidelog.shared.model.answers import Refused, Remark
 from tidelog.shared.model.base import Instant, Resource, Target
 from tidelog.shared.model.inputs import Apply, Command, Delete, Document
 from tidelog.shared.model.kinds import known_by
+from tidelog.shared.model.stacks import StackSpec
 from tidelog.shared.model.world import World
 
 _WHO = "the proposal"
@@ -24,18 +24,20 @@ class Proposal:
     """Each document takes effect at the start, or as soon after as it could have."""
 
     def __init__(
-        self, manifests: Manifests, without: Sequence[tuple[str, Target]], applies: Sequence[Apply]
+        self,
+        documents: Sequence[Document],
+        without: Sequence[tuple[str, Target]],
+        applies: Sequence[Apply],
     ) -> None:
-        self._manifests = manifests
+        self._given = list(documents)
         self._without = set(without)
-        # A Secret's values scale nothing, and are not at hand.
-        self._documents = {_identity(d): d for d in manifests.documents if d.kind != "Secret"}
-        self._to_come = {_identity(d) for command in applies for d in command.documents}
+        self._documents = {_identity(each): each for each in self._kept(documents)}
+        self._to_come = {_identity(each) for command in applies for each in command.documents}
         self._waiting = dict(self._documents)
-        self._refusal: list[str] = []
+        self._refusal: list[Remark] = []
 
     @property
-    def errors(self) -> list[str]:
+    def errors(self) -> list[Remark]:
         """Why some of it never took effect."""
         return self._refusal if self._waiting else []
 
@@ -50,20 +52,19 @@ class Proposal:
 
     def instead_of(self, command: Apply | None, world: World, now: Instant) -> Apply:
         """The most that the registry would accept: with all that waits, or only with its own."""
-        command = command or Apply((), id="proposal", who=_WHO)
-        recorded = [each for each in command.documents if not self._is_left_out(each)]
-        own = [self._documents.get(_identity(each), each) for each in recorded]
-        taken = set(map(_identity, own))
-        self._to_come -= taken
-        others = [d for key, d in self._waiting.items() if key not in taken | self._to_come]
+        command = replace(command or Apply((), id="proposal", who=_WHO), after=world.position)
+        recorded = self._kept(command.documents)
+        self._to_come -= set(map(_identity, recorded))
+        others = [each for key, each in self._waiting.items() if key not in self._to_come]
         changed = [d for d in others if world.named(Resource, d.kind, d.namespace, d.name)]
         refusals = []
-        for documents in (own + others, own + changed, own):
-            attempt = replace(command, documents=tuple(documents), only_create=False)
+        for more in (others, changed, []):
+            documents = self._merged(recorded, more, world)
+            attempt = replace(command, documents=documents, only_create=False)
             try:
                 RULES.run(world, attempt, now)
             except Refused as refusal:
-                refusals.append([self._locate(error, documents) for error in refusal.answer.errors])
+                refusals.append([self._placed(error, documents) for error in refusal.answer.errors])
                 continue
             for document in documents:
                 self._waiting.pop(_identity(document), None)
@@ -73,16 +74,44 @@ class Proposal:
         self._refusal = next(iter(refusals), self._refusal)
         return attempt
 
+    def _merged(
+        self, recorded: list[Document], more: list[Document], world: World
+    ) -> tuple[Document, ...]:
+        """The recorded keep their places, from which their uids are derived."""
+        was = {_identity(each): each for each in recorded}
+        merged = {key: self._documents.get(key, each) for key, each in was.items()}
+        merged |= {_identity(each): each for each in more}
+        # A stack loses whatever is not applied along with it.
+        for key in [key for key in merged if key[0] == "Stack" and key in self._documents]:
+            own = _members(merged[key])
+            for gone in set(_members(was.get(key))).difference(own):
+                merged.pop(gone, None)
+            merged |= {each: self._documents[each] for each in own if each in self._documents}
+        # A Secret's values scale nothing, and are not at hand.
+        for key in [key for key in merged if key[0] == "Secret"]:
+            if old := was.get(key) or next(iter(world.named(Resource, *key[:3])), None):
+                merged[key] = replace(merged[key], spec=old.spec)
+        return tuple(merged.values())
+
+    def _kept(self, documents: Iterable[Document]) -> list[Document]:
+        return [each for each in documents if not self._is_left_out(each)]
+
     def _is_left_out(self, thing: Document | Resource) -> bool:
         return (thing.namespace, Target(thing.kind, thing.name)) in self._without
 
-    def _locate(self, remark: Remark, documents: list[Document]) -> str:
+    def _placed(self, remark: Remark, documents: Sequence[Document]) -> Remark:
+        """By its document's place among those that were given."""
         if remark.document is None:
-            return remark.message
-        document, own = documents[remark.document], self._manifests.documents
-        if document in own:
-            return self._manifests.locate(replace(remark, document=own.index(document)))
-        return f"{document.kind}/{document.name}, as it was recorded: {remark.message}"
+            return remark
+        if (document := documents[remark.document]) in self._given:
+            return replace(remark, document=self._given.index(document))
+        return Remark(f"{document.kind}/{document.name}, as it was recorded: {remark.message}")
+
+
+def _members(stack: Document | None) -> list[_Identity]:
+    if not (stack and isinstance(stack.spec, StackSpec)):
+        return []
+    return [(each.kind, stack.namespace, each.name, each.target) for each in stack.spec.resources]
 
 
 def _is_as(document: Document, resource: Resource) -> bool:

@@ -88,4 +88,3 @@ class Update(_Shown, frozen=True, omit_defaults=True):
     progress: float | None = None
     """The share that is done."""
     result: Comparison | None = None
-    errors: list[str] = []

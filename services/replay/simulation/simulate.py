@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from tidelog.services.metrics.buckets import Point
 from tidelog.services.metrics.series import series_of
+from tidelog.services.registry.rules import RULES
 from tidelog.services.replay.harness import ROOMY_HOST
 from tidelog.services.replay.model_host import Fate
 from tidelog.services.replay.simulation import measures
@@ -23,23 +24,28 @@ from tidelog.services.replay.simulation.demand import (
 )
 from tidelog.services.replay.simulation.feed import Arrival, held
 from tidelog.services.replay.simulation.ledger import Need
+from tidelog.services.replay.simulation.one_world import OneWorld
 from tidelog.services.replay.simulation.results import Outcome, Steps
 from tidelog.services.replay.simulation.simulator import CannotSimulate, Progress, Simulator
 from tidelog.services.replay.simulation.traces import Trace
 from tidelog.services.replay.simulation.watching import Watchers, is_same, pods_for, reads
-from tidelog.shared.manifests import Manifests
-from tidelog.shared.model.base import Seconds
+from tidelog.shared.config import REGISTRY
+from tidelog.shared.model.answers import Refused
+from tidelog.shared.model.base import Instant, Seconds
 from tidelog.shared.model.hosts import HostSpec
 from tidelog.shared.model.inputs import Apply, Document
+from tidelog.shared.model.launching import template_of
+from tidelog.shared.model.machines import DEFAULT_IMAGE, MachineSpec
 from tidelog.shared.model.series import SeriesName
-from tidelog.shared.model.template import PodTemplate, allowance
+from tidelog.shared.model.template import Container, PodSpec, PodTemplate, TemplateSpec, allowance
 from tidelog.shared.model.text import duration
-from tidelog.shared.model.workloads import WorkloadSpec
+from tidelog.shared.model.workloads import Workload
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.client import send_command
 from tidelog.shared.samples import is_built_in
 
 _VAST_HOST = replace(ROOMY_HOST, cpus=1e9, memory_bytes=2**62)
+_ANY = TemplateSpec(PodTemplate(PodSpec((Container("app", command=("app",)),))))
 _FIRST_PODS_SECONDS = 0.1
 """Those that are made this soon were there before the trace began."""
 
@@ -54,53 +60,62 @@ class Scenario:
 
 
 def simulate(
-    manifests: Manifests, scenario: Scenario, progress: Progress, *, skips: bool = True
+    given: Sequence[Document], scenario: Scenario, progress: Progress, *, skips: bool = True
 ) -> Outcome:
     """Raises CannotSimulate."""
-    documents, trace = manifests.documents, scenario.trace
+    command, trace = Apply(_completed(given), id="simulation", who="the files"), scenario.trace
+    documents = command.documents
     start, watchers = trace.rows[0][0], Watchers.among(documents)
-    arrivals = _arrivals(documents, watchers, scenario)
+    arrivals = _arrivals(_preview(command, start), watchers, scenario)
     with Simulator(World(), start, arrivals, inf if skips else start) as simulator:
         first, later = Fate(starts_after=0), Fate(starts_after=scenario.start_delay)
         simulator.fate = lambda pod: first if pod.created < start + _FIRST_PODS_SECONDS else later
-        simulator.play(_apply(simulator, manifests), trace.end, progress)
+        simulator.play(_apply(simulator, command), trace.end, progress)
     ledger = simulator.ledger
     needs = dict(_needs(ledger.workloads, watchers, scenario))
-    notes = [*trace.notes, *_notes(watchers, scenario)]
+    notes = [*trace.notes, *_notes(watchers, scenario), *simulator.hindrances.values()]
     return ledger.close(trace.end, ledger.workloads, needs, notes)
 
 
-async def _apply(simulator: Simulator, manifests: Manifests) -> None:
-    await simulator.take_over(_hosts(manifests.documents))
-    command = Apply(tuple(manifests.documents), id="simulation", who="the files")
-    if errors := (await send_command(simulator.backend.bus, command)).errors:
-        raise CannotSimulate(*map(manifests.locate, errors))
+def _completed(documents: Sequence[Document]) -> tuple[Document, ...]:
+    """What a virtual machine runs has no part in scaling, so the files need not say."""
+    machines = {each.namespace for each in documents if isinstance(each.spec, MachineSpec)}
+    said = {d.namespace for d in documents if (d.kind, d.name) == ("MachineImage", DEFAULT_IMAGE)}
+    images = (Document("MachineImage", each, DEFAULT_IMAGE, _ANY) for each in machines - said)
+    return (*documents, *sorted(images, key=lambda image: image.namespace))
 
 
-def _templates(documents: Sequence[Document]) -> Iterator[tuple[Document, PodTemplate]]:
-    for document in documents:
-        if template := getattr(document.spec, "template", None):
-            yield document, template
+def _preview(command: Apply, now: Instant) -> World:
+    """The world with nothing but the files in it."""
+    scratch = OneWorld(World(), lambda: None)
+    try:
+        scratch.commit(REGISTRY, command, RULES.run(scratch.world, command, now), now)
+    except Refused as refusal:
+        raise CannotSimulate(*refusal.answer.errors) from None
+    return scratch.world
+
+
+async def _apply(simulator: Simulator, command: Apply) -> None:
+    await simulator.take_over(_hosts(command.documents))
+    await send_command(simulator.backend.bus, command)
 
 
 def _hosts(documents: Sequence[Document]) -> dict[str, HostSpec]:
     """One for whatever each template asks of a host."""
     hosts = {"host": _VAST_HOST}
-    for _, template in _templates(documents):
-        if template.spec.node_name or template.spec.node_selector:
+    for template in (getattr(document.spec, "template", None) for document in documents):
+        if template and (template.spec.node_name or template.spec.node_selector):
             name = template.spec.node_name or f"host-{len(hosts)}"
             labels = hosts.get(name, _VAST_HOST).labels | template.spec.node_selector
             hosts[name] = replace(_VAST_HOST, labels=labels)
     return hosts
 
 
-def _arrivals(
-    documents: Sequence[Document], watchers: Watchers, scenario: Scenario
-) -> Iterator[Arrival]:
+def _arrivals(world: World, watchers: Watchers, scenario: Scenario) -> Iterator[Arrival]:
     trace, subject = scenario.trace, scenario.subject
     if isinstance(subject, SeriesName):
         return _published(trace, subject, watchers)
-    each = _load_of_one(documents, watchers, subject, scenario.pod_capacity or 1)
+    each = _load_of_one(world, watchers, subject, scenario.pod_capacity or 1)
     return (
         Demand(time, subject, {metric: max(0, value) * share for metric, share in each.items()})
         for time, value in trace.rows
@@ -116,12 +131,10 @@ def _published(trace: Trace, name: SeriesName, watchers: Watchers) -> Iterator[P
         yield from held(series, value, time, end, every)
 
 
-def _load_of_one(
-    documents: Sequence[Document], watchers: Watchers, name: Name, capacity: float
-) -> Load:
+def _load_of_one(world: World, watchers: Watchers, name: Name, capacity: float) -> Load:
     """What one unit of demand adds to each metric. A pod at its capacity is at 100% of CPU."""
     aims = [aim for target, aim in watchers.aims if target == name and aim.is_per_pod]
-    containers = _template_of(documents, name).spec.containers
+    containers = _template_of(world, name).spec.containers
     cpu_aims = [aim.of_limit for aim in aims if aim.is_cpu]
     of_limit = all(cpu_aims) if cpu_aims else name.target.kind == "AutoScalingGroup"
     requests = {each.name: float(each.resources.request("cpu")) for each in containers}
@@ -136,23 +149,16 @@ def _load_of_one(
     return load
 
 
-def _template_of(documents: Sequence[Document], name: Name) -> PodTemplate:
-    known = {(each.namespace, each.kind, each.name): each.spec for each in documents}
-    spec = known.get((name.namespace, name.target.kind, name.target.name))
-    if not isinstance(spec, WorkloadSpec):
+def _template_of(world: World, name: Name) -> PodTemplate:
+    if (workload := name.find(world)) is None:
         there = [
-            f"{each.kind}/{each.name}"
-            + (f" (with -n {each.namespace})" if each.namespace != name.namespace else "")
-            for each in documents
-            if isinstance(each.spec, WorkloadSpec)
+            f"{each.ref}{f' (with -n {each.namespace})' * (each.namespace != name.namespace)}"
+            for each in world.all(Workload)
         ]
         raise CannotSimulate(
             f"the files have no workload {name.target}. They have {', '.join(there) or 'none'}."
         )
-    source = getattr(spec, "launch_configuration", None)
-    holder = known.get((name.namespace, "LaunchConfiguration", source)) if source else spec
-    template: PodTemplate | None = getattr(holder, "template", None)
-    if template is None:
+    if (template := template_of(world, workload)) is None:
         raise CannotSimulate(f"the files lack the pod template of {name.target}. Add it with -f.")
     return template
 

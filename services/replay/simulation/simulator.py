@@ -8,17 +8,18 @@ from typing import Any, Self, TypeVar
 
 from tidelog.services.group_manager.rules import RULES as GROUP_RULES
 from tidelog.services.metrics.history import History
-from tidelog.services.metrics.memory import memory_store
 from tidelog.services.metrics.readings import Readings
 from tidelog.services.replay.harness import Harness
 from tidelog.services.replay.model_host import Fate, ModelHost
 from tidelog.services.replay.model_router import ModelRouter
+from tidelog.services.replay.simulation.demand import Name
 from tidelog.services.replay.simulation.feed import Arrival, Feed
 from tidelog.services.replay.simulation.ledger import Ledger
 from tidelog.services.replay.simulation.one_world import DirectWriter, OneWorld
 from tidelog.services.replay.simulation.passes import Passes, SkippingPolicies
 from tidelog.shared import config
 from tidelog.shared.backend import subjects
+from tidelog.shared.model.answers import Remark
 from tidelog.shared.model.base import Instant, Resource
 from tidelog.shared.model.commit import Entry
 from tidelog.shared.model.hosts import HostSpec
@@ -38,7 +39,10 @@ _AN_INSTANT = 1e-5
 
 
 class CannotSimulate(Exception):
-    """Each argument is an error, in words for users."""
+    def __init__(self, *errors: str | Remark) -> None:
+        """A remark's document is one of those that the user gave."""
+        self.errors = [Remark(error) if isinstance(error, str) else error for error in errors]
+        super().__init__(*(error.message for error in self.errors))
 
 
 class Simulator(Harness):
@@ -51,7 +55,9 @@ class Simulator(Harness):
         self.world = world
         self.fate: Callable[[Pod], Fate] = lambda _: Fate()
         self.ledger = Ledger(world, start)
-        history = History(memory_store(self.backend), self.backend.clock)
+        self.hindrances: dict[str, str] = {}
+        """For each workload, the first thing that kept it from its size."""
+        history = History(self.store, self.backend.clock)
         self._feed = Feed(arrivals, world, history, self.backend.clock)
         self._one_world = OneWorld(world, self._feed.advance)
         self._policies = self._shared(SkippingPolicies(self.backend))
@@ -75,6 +81,7 @@ class Simulator(Harness):
 
     async def take_over(self, hosts: Mapping[str, HostSpec]) -> None:
         self.ledger = Ledger(self.world, round(self.now, 3))
+        self.hindrances.clear()
         for service in list(self._builders):
             self.start(service)
         for name, spec in hosts.items():
@@ -133,4 +140,12 @@ class Simulator(Harness):
 
     def _notice(self, entry: Entry, changed: list[Resource]) -> None:
         self._feed.notice(changed)
+        for resource in changed:
+            if trouble := getattr(resource, "unplaced", "") or getattr(resource, "blocked", ""):
+                self._note_hindrance(resource, trouble)
         self.ledger.record(entry, changed)
+
+    def _note_hindrance(self, resource: Resource, trouble: str) -> None:
+        name = Name.behind(self.world, resource) if isinstance(resource, Pod) else None
+        held = str(name.target if name else resource.ref)
+        self.hindrances.setdefault(held, f"{held} could not have all its pods: {trouble}.")

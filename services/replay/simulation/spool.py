@@ -19,11 +19,13 @@ from tidelog.services.metrics.streams import stream_store
 from tidelog.services.replay.export_file import ExportLog
 from tidelog.services.replay.metric_lines import read_lines
 from tidelog.services.replay.records import batches
+from tidelog.services.replay.simulation.results import Update
 from tidelog.shared.backend.interface import Backend
 from tidelog.shared.backend.jetstream import NatsBackend
-from tidelog.shared.manifests import Manifests
+from tidelog.shared.model.answers import Remark
 from tidelog.shared.model.base import Instant, Target
 from tidelog.shared.model.commit import Entry, unseal
+from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.world import World
 from tidelog.shared.samples import StatisticSet
 
@@ -38,7 +40,7 @@ _TAIL_BYTES = 2**16
 class Question:
     """Files to try, from a start to an end."""
 
-    manifests: Manifests
+    documents: list[Document]
     lead_in: Instant
     """From when the autoscalers have to watch, to remember at the start what they did."""
     since: Instant
@@ -49,6 +51,12 @@ class Question:
     end: Instant
     without: tuple[tuple[str, Target], ...] = ()
     pod_capacity: float | None = None
+
+
+class Reply(Update, frozen=True):
+    """From the process that simulates."""
+
+    errors: list[Remark] = []
 
 
 def source_of(backend: Backend) -> Source:

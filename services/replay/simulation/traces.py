@@ -65,6 +65,8 @@ def read_trace(data: bytes, hints: Hints = Hints()) -> Trace:
     if gaps := sum(row.at(values_at).lower() in _NO_VALUE for row in rows):
         notes.append(f"Left out {count(gaps, 'row')} with no value: the one before holds.")
         rows = [row for row in rows if row.at(values_at).lower() not in _NO_VALUE]
+    if not rows:
+        raise BadTrace(f"no row has a value. {_EXAMPLE}")
     times, values = ([Cell(row.line, row.at(at)) for row in rows] for at in (times_at, values_at))
     points = zip(
         cells.read_times(times, header.at(times_at), hints.date_order, hints.zone, notes),

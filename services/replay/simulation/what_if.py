@@ -29,15 +29,15 @@ _ROUTER = subjects.router("")
 def what_if(spool: Spool, progress: Progress) -> Comparison:
     """Raises CannotSimulate."""
     question, world = spool.question()
-    manifests, start, end = question.manifests, question.start, question.end
+    documents, start, end = question.documents, question.start, question.end
     recording = Recording(spool.question()[1], spool.entries(), question.after, start)
     recorded = list(reversed(recording.specs.values()))
     _check_known(question, recorded)
-    watchers = Watchers.among([*recorded, *manifests.documents])
+    watchers = Watchers.among([*recorded, *documents])
     rebuilt = Rebuilt(spool, recording, watchers, question)
     yardsticks = Yardsticks(watchers, recording.examples, question.pod_capacity, start)
     applies = [cue.input for cue in recording.cues if isinstance(cue.input, Apply)]
-    proposal = Proposal(manifests, question.without, applies)
+    proposal = Proposal(documents, question.without, applies)
     arrivals = yardsticks.tap(rebuilt.arrivals())
     with Simulator(world, question.lead_in, arrivals, rebuilt.raw_from) as simulator:
         simulator.fate = lambda pod: recording.fate(Name.behind(world, pod), pod, simulator.now)
@@ -47,12 +47,13 @@ def what_if(spool: Spool, progress: Progress) -> Comparison:
     workloads = recording.ledger.workloads | simulator.ledger.workloads
     doubts = list(_doubts(recording, rebuilt, end))
     notes = [*doubts, *_assumptions(recording, rebuilt, watchers, workloads)]
+    notes += simulator.hindrances.values()
     return Comparison(
         recording.ledger.close(end, workloads, yardsticks.needs, []),
         simulator.ledger.close(end, workloads, yardsticks.needs, notes),
         estimated=bool(doubts),
         resolution=60 if rebuilt.is_coarse else 1,
-        warnings=manifests.warnings,
+        warnings=list(_strangers(question, recorded)),
     )
 
 
@@ -61,6 +62,17 @@ def _check_known(question: Question, recorded: list[Resource]) -> None:
     for namespace, target in question.without:
         if (namespace, target) not in known:
             raise CannotSimulate(f"there was no {target} in {namespace} then, to do without.")
+
+
+def _strangers(question: Question, recorded: list[Resource]) -> Iterator[str]:
+    """A changed copy of a template has another file name, and so would be a second stack."""
+    stacks = dict.fromkeys(each.name for each in recorded if each.kind == "Stack")
+    for document in question.documents:
+        if document.kind == "Stack" and stacks and document.name not in stacks:
+            yield (
+                f"Stack/{document.name} is new, so it runs beside what was recorded. "
+                f"To try it in the place of {' or '.join(stacks)}, give --stack"
+            )
 
 
 async def _replay(
@@ -88,7 +100,7 @@ async def _give(simulator: Simulator, recording: Recording, given: AnyInput) -> 
     world, bus = simulator.world, simulator.backend.bus
     match given:
         case Command():
-            await send_command(bus, replace(given, after=0))
+            await send_command(bus, replace(given, after=world.position))
         case HostReport():
             simulator.join(given.name, given.spec)
         case TakeOver() if given.writer.startswith(_ROUTER):

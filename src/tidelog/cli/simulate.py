@@ -1,6 +1,6 @@
 from datetime import tzinfo
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import click
@@ -31,10 +31,12 @@ def _zone(_ctx: click.Context, _param: click.Parameter, name: str) -> tzinfo:
 
 @click.command(cls=options.Verb)
 @options.files(required=True)
+@options.stack
+@options.parameters
 @click.option(
     "--trace",
     required=True,
-    type=click.File("rb"),
+    type=click.Path(exists=True, dir_okay=False, allow_dash=True),
     metavar="CSV",
     help="Rows of a time and a value, which holds until the next. - is standard input.",
 )
@@ -68,7 +70,9 @@ def _zone(_ctx: click.Context, _param: click.Parameter, name: str) -> tzinfo:
 def simulate(
     *,
     paths: tuple[str, ...],
-    trace: IO[bytes],
+    stack: str | None,
+    parameters: dict[str, str],
+    trace: str,
     metric: str | None,
     metric_namespace: str | None,
     dimension: tuple[str, ...],
@@ -101,14 +105,20 @@ def simulate(
         raise click.UsageError("Give either --metric NAME or --demand KIND/NAME.")
     if demand and (not pod_capacity or metric_namespace or dimension):
         raise click.UsageError("--demand needs --pod-capacity, and takes no namespace or -d.")
-    if trace.name == "<stdin>" and "-" in paths:
+    if trace == "-" and "-" in paths:
         raise click.UsageError("Only one of -f and --trace can be standard input.")
     subject = (
         _workload(demand, namespace)
         if demand
         else _series(metric_namespace or "default", metric or "", dimension)
     )
-    manifests = read_manifests(read_files(paths), namespace=namespace, settings=SettingsSpec())
+    manifests = read_manifests(
+        read_files(paths),
+        namespace=namespace,
+        settings=SettingsSpec(),
+        stack=stack,
+        parameters=parameters,
+    )
     warn(manifests.warnings)
     if manifests.errors:
         raise Failure(*manifests.errors)
@@ -117,10 +127,10 @@ def simulate(
     log_only_errors()
     try:
         with outcomes.progress_bar() as progress:
-            result = plain(simulation.simulate(manifests, scenario, progress))
+            result = plain(simulation.simulate(manifests.documents, scenario, progress))
     except CannotSimulate as refusal:
-        raise Failure(*refusal.args) from None
-    title = f"Simulation: {', '.join(paths)} under {trace.name}"
+        raise Failure(*map(manifests.locate, refusal.errors)) from None
+    title = f"Simulation: {', '.join(paths)} under {trace}"
     outcomes.present(result, {"simulated": result}, title, report, output)
 
 
@@ -145,11 +155,15 @@ def _series(namespace: str, name: str, pairs: tuple[str, ...]) -> "SeriesName":
     return SeriesName(namespace, name, dimensions)
 
 
-def _read(file: IO[bytes], hints: "Hints") -> "Trace":
+def _read(path: str, hints: "Hints") -> "Trace":
     from tidelog.services.replay.simulation.cells import BadTrace
     from tidelog.services.replay.simulation.traces import LARGEST_BYTES, read_trace
 
+    name = "<stdin>" if path == "-" else click.format_filename(path)
     try:
-        return read_trace(file.read(LARGEST_BYTES + 1), hints)
+        with click.open_file(path, "rb") as file:
+            return read_trace(file.read(LARGEST_BYTES + 1), hints)
+    except OSError as error:
+        raise Failure(f"{name} cannot be read: {error.strerror}.") from None
     except BadTrace as error:
-        raise Failure(f"{file.name}{f':{error.line}' if error.line else ''}: {error}.") from None
+        raise Failure(f"{name}{f':{error.line}' if error.line else ''}: {error}.") from None

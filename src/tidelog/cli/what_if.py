@@ -11,6 +11,8 @@ from tidelog.cli.terminal import Failure, warn
 
 @click.command("what-if", cls=options.Verb)
 @options.files(required=True)
+@options.stack
+@options.parameters
 @click.option(
     "--since",
     metavar="WHEN",
@@ -29,6 +31,8 @@ from tidelog.cli.terminal import Failure, warn
 def what_if(
     *,
     paths: tuple[str, ...],
+    stack: str | None,
+    parameters: dict[str, str],
     since: str | None,
     until: str | None,
     without: tuple[str, ...],
@@ -44,9 +48,9 @@ def what_if(
     """
     if str(export) == "-" and "-" in paths:
         raise click.UsageError("Only one of -f and --from can be standard input.")
-    body, result = upload_paths(paths), None
+    body, result = upload_paths(paths, parameters), None
     query = {"since": since, "until": until, "without": without, "podCapacity": pod_capacity}
-    query |= {"namespace": namespace, "progress": True}
+    query |= {"namespace": namespace, "stack": stack, "progress": True}
     with outcomes.progress_bar() as progress:
         for update in map(json.loads, history_client(export).lines("what-if", query, body)):
             progress(update.get("progress", 1))

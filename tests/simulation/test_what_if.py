@@ -1,0 +1,186 @@
+"""History is made in the harness, with noise in its load, and then asked about."""
+
+import random
+from dataclasses import replace
+from io import BytesIO
+from tempfile import TemporaryFile
+
+import pytest
+
+from tests.support import documents as d
+from tests.support.demand import cpu, under
+from tests.support.scene import START, Scene
+from tidelog.services.metrics.memory import MemoryShelf
+from tidelog.services.replay.export_file import ExportLog
+from tidelog.services.replay.exports import write_export
+from tidelog.services.replay.metric_lines import metric_lines
+from tidelog.services.replay.model_host import Fate
+from tidelog.services.replay.past import Past
+from tidelog.services.replay.simulation.asking import Asked, NothingRecorded, fill
+from tidelog.services.replay.simulation.demand import CPU
+from tidelog.services.replay.simulation.simulator import CannotSimulate
+from tidelog.services.replay.simulation.spool import Spool
+from tidelog.services.replay.simulation.what_if import what_if
+from tidelog.shared.config import POLICY
+from tidelog.shared.model.aims import Aim, Behavior, Pace
+from tidelog.shared.model.base import Target
+from tidelog.shared.model.kinds import known_by
+from tidelog.shared.model.stacks import Member, StackSpec
+from tidelog.shared.samples import Sample
+
+WEB = d.deployment(1, runs=d.template(requests={"cpu": "1"}))
+WAVE = ((20, 0.4), (60, 2.2), (25, 3.1), (75, 0.9))
+QUEUE = (
+    d.launch_configuration(),
+    d.auto_scaling_group(default_cooldown=4),
+    d.policy("grow", 1),
+    d.alarm(fires=["grow"]),
+)
+
+
+def hpa(percent):
+    return d.hpa(
+        Aim("Resource", "cpu", "Utilization", percent), behavior=Behavior(Pace(), Pace(30))
+    )
+
+
+def live_through_the_wave(scene, percent):
+    chance = random.Random(1)
+    scene.add_host("a").fate = lambda pod: Fate(starts_after=2 + int(pod.uid, 16) % 400 / 100)
+    scene.apply(WEB, hpa(percent))
+    for seconds, cores in WAVE:
+
+        def share(pod, cores=cores):
+            return pod.ready and cores * chance.gauss(1, 0.1) / sum(p.ready for p in scene.pods)
+
+        cpu(scene, seconds, share)
+
+
+@pytest.fixture(scope="module")
+def past():
+    with Scene() as scene:
+        live_through_the_wave(scene, 50)
+        yield scene
+
+
+@pytest.fixture
+def scene():
+    with Scene() as scene:
+        scene.add_host("a")
+        yield scene
+
+
+def ask(scene, *documents, backend=None, source=None, **more):
+    spool, backend = Spool(BytesIO()), backend or scene.backend
+    asked = Asked(list(documents), **more)
+    scene.run(fill(spool, asked, backend, Past(backend), source or scene.store))
+    return what_if(spool, lambda _: None)
+
+
+def moves(outcome):
+    return [(each.time[:19], each.old, each.new) for each in outcome.activities]
+
+
+def sizes(outcome):
+    return [each.new for each in outcome.activities]
+
+
+def stack(*documents):
+    members = tuple(Member(each.kind, each.name, known_by(each.spec)) for each in documents)
+    return (*documents, d.document("Stack", "shop", StackSpec(resources=members)))
+
+
+@pytest.mark.parametrize("since", [None, START + 23.5, START + 120.0, 30])
+def test_unchanged_files_give_the_recorded_activities_from_any_start(past, since):
+    result = ask(past, WEB, hpa(50), since=since)
+    assert moves(result.proposed) == moves(result.actual) != []
+    assert result.proposed.summary.pod_hours == pytest.approx(result.actual.summary.pod_hours, 1e-3)
+    assert (result.estimated, result.resolution) == (False, 1)
+
+
+@pytest.mark.parametrize("percent", [30, 85])
+def test_a_changed_target_comes_close_to_a_second_run_under_the_same_load(past, percent):
+    result = ask(past, hpa(percent))
+    with Scene() as second:
+        live_through_the_wave(second, percent)
+        truth = ask(second, hpa(percent)).actual.summary.pod_hours
+    assert abs(result.actual.summary.pod_hours / truth - 1) > 0.25
+    assert result.proposed.summary.pod_hours == pytest.approx(truth, rel=0.1)
+    assert result.proposed.targets[0].demand == result.actual.targets[0].demand != []
+
+
+def test_an_export_gives_the_same_answer(past):
+    async def export():
+        lines = write_export(past.backend.log, past.now, metric_lines(past.store))
+        return b"".join([run + b"\n" async for run in lines])
+
+    with TemporaryFile() as file:
+        file.write(past.run(export()))
+        log = ExportLog(file)
+        assert ask(past, hpa(70), backend=log.as_backend(), source=log) == ask(past, hpa(70))
+
+
+def test_once_the_samples_are_gone_it_estimates_from_minutes_and_says_so(scene):
+    scene.apply(WEB, hpa(50))
+    under(scene, 59, {CPU: 0.4})
+    under(scene, 120, {CPU: 1.9})
+    under(scene, 125, {CPU: 0.4})
+    result = ask(scene, hpa(50), source=replace(scene.store, batches=MemoryShelf(None, 0)))
+    assert (result.estimated, result.resolution) == (True, 60)
+    assert "one-minute averages" in result.proposed.notes[0]
+    assert result.proposed.summary.peak_pods == result.actual.summary.peak_pods == 4
+    assert result.proposed.summary.pod_hours == pytest.approx(result.actual.summary.pod_hours, 0.1)
+
+
+def test_a_sample_counts_only_from_when_it_arrived(scene):
+    scene.apply(*QUEUE)
+    scene.run_for(20)
+    scene.publish(*(Sample("load", 99, time=scene.now - age) for age in range(8, 18)))
+    scene.load(10, 5)
+    assert ask(scene, *QUEUE).proposed.activities == []
+
+
+def test_what_users_did_is_done_again_and_a_published_metric_is_replayed(scene):
+    scene.apply(*QUEUE)
+    scene.load(90, 8)
+    scene.scale("asg/asg", 1)
+    scene.load(70, 10)
+    same, keener = ask(scene, *QUEUE), ask(scene, d.alarm(threshold=60, fires=["grow"]))
+    assert moves(same.proposed) == moves(same.actual)
+    assert same.proposed.alarms[0].state == same.actual.alarms[0].state == "ALARM"
+    assert (sizes(keener.actual), sizes(keener.proposed)) == ([2, 3, 1], [2, 3, 1, 2, 3])
+    assert keener.proposed.activities[2].reason == "By user."
+    assert "Replayed as recorded, whatever the number of pods: load." in keener.proposed.notes
+
+
+@pytest.mark.parametrize("since", [None, START + 3.0])
+def test_policies_can_be_added_and_done_without(scene, since):
+    scene.apply(*stack(*QUEUE))
+    scene.run_for(3)
+    scene.load(90, 4)
+    leap = (d.policy("leap", 4), d.alarm("higher", fires=["leap"]))
+    assert sizes(ask(scene, *leap, since=since).proposed) == [5]
+    assert sizes(ask(scene, *stack(*QUEUE[:2]), since=since).proposed) == []
+    without = (("default", Target("Alarm", "high")),)
+    assert sizes(ask(scene, QUEUE[2], without=without, since=since).proposed) == []
+    assert sizes(ask(scene, *stack(*QUEUE), since=since).proposed) == [2]
+
+
+def test_it_says_that_it_estimates_where_a_service_was_down_or_a_pod_crashed(scene):
+    scene.apply(*QUEUE)
+    scene.kill(POLICY)
+    scene.load(90, 10)
+    scene.kill_pod(scene.pods[0])
+    scene.start(POLICY)
+    result = ask(scene, *QUEUE)
+    assert result.estimated
+    assert "some started again (policy)" in result.proposed.notes[0]
+    assert "1 pod crashed" in result.proposed.notes[1]
+
+
+def test_what_could_never_have_been_applied_is_refused(past):
+    with pytest.raises(CannotSimulate) as caught:
+        ask(past, hpa(50), d.policy("grow", 1), since=START + 170.0)
+    assert [(each.document, each.field) for each in caught.value.errors] == [(1, "spec.target")]
+    with pytest.raises(NothingRecorded, match="History runs from"):
+        ask(past, hpa(50), since=START + 1e6)
