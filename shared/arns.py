@@ -9,6 +9,12 @@ from hashlib import blake2b
 from itertools import pairwise
 from typing import NamedTuple
 
+from tidelog.shared.model.base import derive_uid, name_suffix
+from tidelog.shared.model.machines import as_name
+
+AWS_NAME = "tidelog.io/aws-name"
+"""An annotation with the name that AWS clients know a resource by, where that is another."""
+
 PARTITION = "aws"
 REGION = "us-east-1"
 ACCOUNT = "000000000000"
@@ -24,6 +30,14 @@ _POLICY = re.compile(
 class PolicyName(NamedTuple):
     group: str
     policy: str
+
+
+def local_name(name: str) -> str:
+    """AWS allows any name. One that Tidelog does not gets a stand-in that no other has."""
+    near = as_name(name)
+    if near == name:
+        return name
+    return f"{near[:200] or 'aws'}-{name_suffix(derive_uid(name), 8)}"
 
 
 def uuid_of(*parts: str) -> str:

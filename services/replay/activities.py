@@ -6,7 +6,7 @@ from tidelog.services.replay.history import ACTIVITIES_KEPT, History
 from tidelog.services.replay.records import Note, Reader
 from tidelog.services.replay.why import chain
 from tidelog.shared.model.base import Resource, Value
-from tidelog.shared.model.events.groups import PodCreated
+from tidelog.shared.model.events.groups import GroupBlocked, PodCreated
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.text import timestamp
 
@@ -18,18 +18,26 @@ class Activity(Value):
     time: str
     group: str
     namespace: str
-    action: Literal["Launch", "Terminate"]
+    action: Literal["Launch", "Terminate", "Resize"]
     pod: str
+    """Empty for a Resize, which is listed only if something held the group back."""
     status: Status
     cause: tuple[str, ...]
     """Sentences, from the activity itself back to its first cause."""
+
+
+def activity_notes(history: History, group: Resource) -> list[Note]:
+    """As on AWS, what keeps a group from its size shows as an activity that failed."""
+    events = history.events(group.uid)
+    obstacles = (note for note in events if note.type == GroupBlocked.__name__ and note.warning)
+    return sorted([*history.activities(group.uid), *obstacles], key=lambda note: note.id)
 
 
 async def activities(
     reader: Reader, history: History, group: Resource, latest: int = ACTIVITIES_KEPT
 ) -> list[Activity]:
     """The oldest is first."""
-    notes = history.activities(group.uid)[-latest:]
+    notes = activity_notes(history, group)[-latest:]
     return [await activity(reader, history, group, note) for note in notes]
 
 
@@ -38,15 +46,15 @@ async def activity(reader: Reader, history: History, group: Resource, note: Note
     cause = [f"{link.resource}: {link.message}" for link in links]
     if isinstance(links[-1].cause, str):
         cause.append(f"By {links[-1].cause}.")
-    launch = note.type == PodCreated.__name__
+    launch, held_back = note.type == PodCreated.__name__, note.type == GroupBlocked.__name__
     return Activity(
         position=note.id.position,
         time=timestamp(note.time),
         group=str(group.ref),
         namespace=group.namespace,
-        action="Launch" if launch else "Terminate",
-        pod=note.resource.name,
-        status=_status(history, note, launch=launch),
+        action="Resize" if held_back else "Launch" if launch else "Terminate",
+        pod="" if held_back else note.resource.name,
+        status="Failed" if held_back else _status(history, note, launch=launch),
         cause=tuple(cause),
     )
 

@@ -64,7 +64,7 @@ def _same(word: str, allowed: str) -> bool:
 def _beyond(size: float, at: Place, measure: str) -> str:
     least, most = at[f"Min{measure}"], at[f"Max{measure}"]
     if least.given and size < read(least, number):
-        return f"is below its Min{measure} of {least.text}"
+        return f"is below its Min{measure} of {number(least):g}"
     if most.given and size > read(most, number):
-        return f"is above its Max{measure} of {most.text}"
+        return f"is above its Max{measure} of {number(most):g}"
     return ""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
+from tidelog.shared.arns import AWS_NAME, local_name
 from tidelog.shared.manifests.report import Place, nearest, quote
 from tidelog.shared.model.machines import as_name
 from tidelog.shared.templates.evaluation import Data, Gap
@@ -120,7 +121,7 @@ class Resource:
             if self.named_by:
                 properties = self.template.follow(self.at[self.template.key("Properties")])
                 given = self.template.text(properties[self.named_by])
-            return as_name(given) or as_name(f"{self.stack.name}-{self.id}")
+            return local_name(given) or as_name(f"{self.stack.name}-{self.id}")
 
         return self.template.once(f"the name of {quote(self.id)}", compute)
 
@@ -155,9 +156,13 @@ class Resource:
         at = self.properties[self.named_by] if self.named_by else self.at
         template = self.template
         name = template.insist(template.attempt(at, lambda: at.saying(self.name)))
-        if self.named_by and (given := template.wish(at).text) not in {"", name.text}:
+        if (given := self._given_name) not in {"", name.text}:
             at.warn(f"{quote(given)} has characters that a name cannot. It is {name.text} here")
         return name.text
+
+    @property
+    def _given_name(self) -> str:
+        return self.template.wish(self.properties[self.named_by]).text if self.named_by else ""
 
     def exists(self) -> bool:
         """Whether its condition holds. That is needed only for a resource that is not skipped."""
@@ -183,5 +188,7 @@ class Resource:
         """Add a manifest to the stack, as something that this resource becomes."""
         policy = self.template.need(self.at[self.template.key("DeletionPolicy")])
         retained = policy.text.lower() in _RETAINING
-        fields = {"spec": spec, **body} if spec else body
+        fields: Fields = {"spec": spec, **body} if spec else body
+        if not name and (given := self._given_name) not in {"", self.needed_name}:
+            fields["metadata"] = {"annotations": {AWS_NAME: given}, **fields.get("metadata", {})}
         self.stack.add(kind, name or self.needed_name, self.at, fields, retained=retained)

@@ -163,6 +163,7 @@ def test_a_composite_finds_its_members_by_arn_or_by_a_name_with_spaces():
     )
     *_, high, low, calm, composite, _ = t.documents(source)
     assert set(composite.spec.members) == {high.name, low.name, calm.name}
+    assert high.annotations == {"tidelog.io/aws-name": "CPU high"}
 
 
 def test_a_trigger_is_two_alarms_and_their_policies():
@@ -197,7 +198,7 @@ def test_a_trigger_is_two_alarms_and_their_policies():
     ],
 )
 def test_a_classic_load_balancer_is_a_service_with_its_health_check(check, probe):
-    listeners = [{"LoadBalancerPort": "80", "InstancePort": "8000", "Protocol": "HTTP"}]
+    listeners = [{"LoadBalancerPort": "80", "InstancePort": 8000.0, "Protocol": "HTTP"}]
     front = aws("ElasticLoadBalancing::LoadBalancer", Listeners=listeners, HealthCheck=check)
     specs = t.specs(t.template(Front=front, Group=t.group(LoadBalancerNames=[ref("Front")])))
     service, group = specs["front"], specs["Group"]

@@ -6,11 +6,12 @@ from http import HTTPStatus
 from itertools import count
 from typing import TypeVar
 
-from tidelog.services.gateway.aws.documents import aws_name, in_aws_words, local_name
+from tidelog.services.gateway.aws.documents import aws_name, in_aws_words
 from tidelog.services.gateway.aws.errors import AwsError, Invalid
 from tidelog.services.gateway.relay import Sender
 from tidelog.services.gateway.state import State
 from tidelog.services.registry.plan import Plan
+from tidelog.shared.arns import local_name
 from tidelog.shared.manifests.report import quote
 from tidelog.shared.model.answers import Answer
 from tidelog.shared.model.base import Instant, Resource, Target

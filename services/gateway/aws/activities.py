@@ -1,15 +1,16 @@
 """A group's launches and terminations, with the causes that `tidelog why` gives."""
 
 from tidelog.services.gateway.aws.account import GROUP, Account
-from tidelog.services.gateway.aws.documents import aws_name, local_name
+from tidelog.services.gateway.aws.documents import aws_name
 from tidelog.services.gateway.aws.errors import Invalid
 from tidelog.services.gateway.aws.instances import instance, instance_id
 from tidelog.services.gateway.aws.paging import Paged
 from tidelog.services.gateway.aws.parameters import Name, Parameters, as_time, clipped
 from tidelog.services.gateway.aws.protocols import Data
-from tidelog.services.replay.activities import activity
+from tidelog.services.replay.activities import activity, activity_notes
 from tidelog.services.replay.records import Note, Reader
 from tidelog.shared import arns
+from tidelog.shared.arns import local_name
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.events.agent import PodReady
 from tidelog.shared.model.events.groups import GroupBlocked
@@ -38,21 +39,13 @@ async def describe_scaling_activities(account: Account, given: DescribeScalingAc
     found = (
         (group, note)
         for group in groups
-        for note in _notes(account, group)
+        for note in activity_notes(account.state.history, group)
         if not ids or _activity_id(note) in ids
     )
     page, token = given.page(found, lambda each: ("", -each[1].id.position, -each[1].id.index))
     reader = Reader(account.state.backend.log)
     described = [await _described(account, reader, *each) for each in page]
     return {"Activities": described, "NextToken": token}
-
-
-def _notes(account: Account, group: Group) -> list[Note]:
-    """As on AWS, what keeps a group from its size shows as an activity that failed."""
-    history = account.state.history
-    events = history.events(group.uid)
-    obstacles = (note for note in events if note.type == GroupBlocked.__name__ and note.warning)
-    return [*history.activities(group.uid), *obstacles]
 
 
 def _activity_id(note: Note) -> str:
@@ -108,6 +101,8 @@ async def terminate_instance_in_auto_scaling_group(
         await account.send(Terminate(pod.ref, **account.sender()))
     else:
         await account.send(Delete((pod.ref,), **account.sender()))
-    own = [note for note in _notes(account, group) if note.resource == pod.ref]
+    own = [
+        note for note in activity_notes(account.state.history, group) if note.resource == pod.ref
+    ]
     reader = Reader(account.state.backend.log)
     return {"Activity": await _described(account, reader, group, own[-1]) if own else None}

@@ -9,12 +9,13 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from tidelog.services.gateway.aws.account import GROUP, Account
-from tidelog.services.gateway.aws.documents import UNUSED, kept, local_name
+from tidelog.services.gateway.aws.documents import UNUSED, kept
 from tidelog.services.gateway.aws.errors import Invalid
 from tidelog.services.gateway.aws.parameters import NameOrArn, Parameters
 from tidelog.services.gateway.aws.policies import KIND as POLICY
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.shared import arns
+from tidelog.shared.arns import local_name
 from tidelog.shared.manifests.report import quote
 from tidelog.shared.manifests.walk import write
 from tidelog.shared.model.alarms import Action, BaseAlarm

@@ -6,11 +6,12 @@ from typing import Literal
 
 from tidelog.services.gateway.aws.account import Account
 from tidelog.services.gateway.aws.alarms import AlarmType, state_reason, type_of
-from tidelog.services.gateway.aws.documents import aws_name, local_name
+from tidelog.services.gateway.aws.documents import aws_name
 from tidelog.services.gateway.aws.paging import Paged, Place
 from tidelog.services.gateway.aws.parameters import Name, as_instant, as_time, clipped
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.services.replay.records import Note, Reader
+from tidelog.shared.arns import local_name
 from tidelog.shared.model.alarms import BaseAlarm
 from tidelog.shared.model.events.alarms import ActionFailed, ActionFired, AlarmChanged
 from tidelog.shared.model.events.registry import Created, Deleted, Updated

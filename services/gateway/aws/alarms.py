@@ -18,7 +18,6 @@ from tidelog.services.gateway.aws.documents import (
     as_fields,
     aws_name,
     keeping,
-    local_name,
     revised,
 )
 from tidelog.services.gateway.aws.errors import AwsError, BadValue
@@ -42,6 +41,7 @@ from tidelog.services.gateway.aws.protocols import Data
 from tidelog.services.gateway.aws.tagging import Tag, tagged, tags_of
 from tidelog.services.replay.records import Reader
 from tidelog.shared import arns
+from tidelog.shared.arns import local_name
 from tidelog.shared.manifests.report import quote
 from tidelog.shared.model import alarm_rule, inputs
 from tidelog.shared.model.alarms import Alarm, AlarmState, BaseAlarm, ByHand, Evaluation, Evidence

@@ -14,18 +14,17 @@ from msgspec.structs import replace
 from tidelog.services.gateway.aws.errors import Invalid
 from tidelog.services.gateway.aws.parameters import Parameters
 from tidelog.services.gateway.aws.protocols import Data
+from tidelog.shared.arns import AWS_NAME, local_name
 from tidelog.shared.manifests import ManifestFile, read_manifests, to_manifest
-from tidelog.shared.model.base import Labels, Resource, derive_uid, name_suffix
+from tidelog.shared.model.base import Labels, Resource
 from tidelog.shared.model.codec import UNREADABLE
 from tidelog.shared.model.configuration import SettingsSpec
 from tidelog.shared.model.inputs import Document
 from tidelog.shared.model.kinds import OWN
-from tidelog.shared.model.machines import as_name
 from tidelog.shared.templates.resource import lower_camel
 
 P = TypeVar("P", bound=Parameters)
 
-_NAME = "tidelog.io/aws-name"
 UNUSED = "tidelog.io/aws-unused"
 _FILE = "request"
 _WORDS = {
@@ -37,16 +36,8 @@ _WORDS = {
 """Where a refusal speaks of files or of Tidelog's CLI."""
 
 
-def local_name(name: str) -> str:
-    """AWS allows any name. One that Tidelog does not gets a stand-in that no other has."""
-    near = as_name(name)
-    if near == name:
-        return name
-    return f"{near[:200] or 'aws'}-{name_suffix(derive_uid(name), 8)}"
-
-
 def aws_name(resource: Resource) -> str:
-    name = resource.annotations.get(_NAME, resource.name)
+    name = resource.annotations.get(AWS_NAME, resource.name)
     return name if local_name(name) == resource.name else resource.name
 
 
@@ -82,7 +73,9 @@ def revised(old: Resource | None, kind: str, namespace: str, name: str, fields: 
         raise Invalid(" ".join(in_aws_words(field, message) for field, _, message in errors))
     if old:
         return replace(as_document(old), spec=read.documents[0].spec)
-    return replace(read.documents[0], annotations={} if name == metadata["name"] else {_NAME: name})
+    return replace(
+        read.documents[0], annotations={} if name == metadata["name"] else {AWS_NAME: name}
+    )
 
 
 def in_aws_words(field: str, message: str) -> str:

@@ -15,7 +15,6 @@ from tidelog.services.gateway.aws.documents import (
     as_fields,
     aws_name,
     keeping,
-    local_name,
     revised,
     unused,
 )
@@ -37,6 +36,7 @@ from tidelog.services.gateway.aws.protocols import Data
 from tidelog.services.gateway.aws.tagging import GroupTag, tagged
 from tidelog.services.policy.calls import cooling
 from tidelog.shared import arns, sizing
+from tidelog.shared.arns import local_name
 from tidelog.shared.model.answers import Refused
 from tidelog.shared.model.inputs import Delete, Document, Scale
 from tidelog.shared.model.text import count

@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from tidelog.services.gateway.aws.account import GROUP, Account
-from tidelog.services.gateway.aws.documents import aws_name, local_name, revised
+from tidelog.services.gateway.aws.documents import aws_name, revised
 from tidelog.services.gateway.aws.errors import AwsError, Invalid
 from tidelog.services.gateway.aws.paging import Paged, by_name
 from tidelog.services.gateway.aws.parameters import (
@@ -21,6 +21,7 @@ from tidelog.services.gateway.aws.parameters import (
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.services.registry.schedules import MOST_SCHEDULES
 from tidelog.shared import arns
+from tidelog.shared.arns import local_name
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.inputs import Delete, Document
 from tidelog.shared.model.schedules import Schedule

@@ -81,7 +81,8 @@ def event_lines(resource: Resource, notes: Sequence[Note], now: Instant) -> Page
 def activity_lines(activities: Sequence[Activity]) -> Page:
     lines: Page = []
     for activity in activities:
-        lines.append([f"{activity.time}  {activity.action} {activity.pod}: {activity.status}"])
+        what = f"{activity.action} {activity.pod}".strip()
+        lines.append([f"{activity.time}  {what}: {activity.status}"])
         lines += ([f"  {sentence}"] for sentence in activity.cause)
     return section("Activities", lines)
 

@@ -6,7 +6,6 @@ from math import ceil
 from tidelog.shared import arns
 from tidelog.shared.manifests.report import Place
 from tidelog.shared.manifests.values import integer, read
-from tidelog.shared.model.machines import as_name
 from tidelog.shared.templates.aws.scaling import OfGroup
 from tidelog.shared.templates.aws.series import dimensions, one_series, warn_if_unfed
 from tidelog.shared.templates.evaluation import Data
@@ -83,7 +82,7 @@ class CompositeAlarm(_BaseAlarm):
             for each in self.template.resources.values()
             if isinstance(each, Alarm)
             and each.why_skipped
-            and as_name(self.template.wish(each.properties["AlarmName"]).text) in members
+            and arns.local_name(self.template.wish(each.properties["AlarmName"]).text) in members
         ]
 
     def translate(self) -> None:
@@ -106,7 +105,7 @@ def _member(match: re.Match[str]) -> str:
 
 
 def _alarm_name(name_or_arn: str) -> str:
-    return as_name(arns.alarm_in(name_or_arn) or name_or_arn)
+    return arns.local_name(arns.alarm_in(name_or_arn) or name_or_arn)
 
 
 class Trigger(OfGroup):

@@ -42,9 +42,14 @@ class Balancer(Resource):
         self.add("Service", {"selector": label_of(self.name), "ports": ports})
 
 
+def _whole(port: Place) -> Place:
+    """A generator may write 80.0, which a manifest would take for a port's name."""
+    return port.saying(port.text.removesuffix(".0")) if port.text else port
+
+
 def service_port(port: Place, protocol: Place, target: Place, target_protocol: Place) -> Fields:
     """The router ends no TLS. It passes it through to pods that do, or else serves plain text."""
-    outer = protocol.text.upper()
+    port, target, outer = _whole(port), _whole(target), protocol.text.upper()
     inner = target_protocol.text.upper() or ("HTTP" if outer.startswith("HTTP") else "TCP")
     if (outer in _TLS) != (inner in _TLS):
         protocol.warn(f"the router adds and ends no TLS, so this port speaks {quote(inner)}")
@@ -58,6 +63,7 @@ def service_port(port: Place, protocol: Place, target: Place, target_protocol: P
 
 def probe(protocol: str, port: Place, path: Place | str, timings: Fields) -> Fields:
     """One success makes a pod ready: AWS's threshold would keep a new one waiting for minutes."""
+    port = _whole(port)
     if protocol.upper().startswith("HTTP"):
         return {"httpGet": {"port": port, "path": path, "scheme": protocol.upper()}, **timings}
     return {"tcpSocket": {"port": port}, **timings}

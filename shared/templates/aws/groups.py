@@ -2,7 +2,6 @@
 
 from tidelog.shared import arns
 from tidelog.shared.manifests.report import Place, quote
-from tidelog.shared.model.machines import as_name
 from tidelog.shared.model.selector import check_label
 from tidelog.shared.templates.aws.balancers import Balancer, label_of
 from tidelog.shared.templates.aws.machines import NOT_EC2
@@ -28,7 +27,7 @@ _IGNORED_POLICIES = {
 
 def named(at: Place) -> Place | str:
     """Another resource's name, as Tidelog spells it."""
-    return at if as_name(at.text) in {at.text, ""} else as_name(at.text)
+    return at.saying(arns.local_name(at.text)) if at.text else at
 
 
 class AutoScalingGroup(Resource):

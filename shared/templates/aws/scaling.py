@@ -2,7 +2,6 @@
 
 from tidelog.shared import arns
 from tidelog.shared.manifests.report import Place
-from tidelog.shared.model.machines import as_name
 from tidelog.shared.templates.aws.groups import named
 from tidelog.shared.templates.aws.series import dimensions, one_series, warn_if_unfed
 from tidelog.shared.templates.evaluation import Data
@@ -17,7 +16,7 @@ class OfGroup(Resource):
     def group(self) -> str:
         """For functions."""
         properties = self.template.follow(self.at[self.template.key("Properties")])
-        return as_name(self.template.text(properties["AutoScalingGroupName"]))
+        return arns.local_name(self.template.text(properties["AutoScalingGroupName"]))
 
     def group_obstacle(self) -> str:
         outcome = self.template.evaluate(self.properties["AutoScalingGroupName"])

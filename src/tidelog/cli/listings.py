@@ -70,10 +70,10 @@ def activity_row(activity: Json, now: str) -> Json:
         "AGE": time_ago(activity["time"], now),
         "GROUP": activity["group"].partition("/")[2],
         "ACTION": activity["action"],
-        "POD": activity["pod"],
+        "POD": activity["pod"] or "<none>",
         "STATUS": activity["status"],
-        # The first sentence is the activity itself.
-        "CAUSE": " ".join(activity["cause"][1:]),
+        # The first sentence is the activity itself. With no pod, it says what is in the way.
+        "CAUSE": " ".join(activity["cause"][1 if activity["pod"] else 0 :]),
     }
     return {"kind": "Activity", "namespace": activity["namespace"], "cells": cells}
 
