@@ -206,8 +206,8 @@ class ContainerKeeper:
 
     async def _end(self, how: Exit) -> None:
         how = lifecycle.as_halted(self._home.spec, how) if self.life.halted else how
+        self.ready = False  # First, since a full disk may refuse the record.
         self._save(lifecycle.ended(self.life, how))
-        self.ready = False
         # One crash is mended at once, and is no reason to call the pod unhealthy.
         if self.done or lifecycle.back_off(self.life.crashes):
             self.unready = f"{self.container.name} {how}"

@@ -122,8 +122,12 @@ class Policies(Runtime):
             if resource.uid not in self.world.resources:
                 self._memories.pop(resource.uid, None)
 
-    async def _tell(self, question: bytes) -> bytes:
-        memories = ((uid, self._memories.get(uid)) for uid in _decode_uids(question))
+    async def _tell(self, question: bytes) -> bytes | None:
+        try:
+            uids = _decode_uids(question)
+        except codec.UNREADABLE:
+            return None
+        memories = ((uid, self._memories.get(uid)) for uid in uids)
         return codec.encode(
             {
                 uid: memory.assessment

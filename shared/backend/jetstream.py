@@ -27,6 +27,7 @@ from tidelog.shared.backend.interface import (
 )
 from tidelog.shared.backend.set_aside import MendedLog
 from tidelog.shared.backend.snapshots import JetStreamSnapshots
+from tidelog.shared.model import codec
 from tidelog.shared.model.base import Seconds
 
 LOG_STREAM = "TIDELOG_LOG"
@@ -162,6 +163,14 @@ class _Kept(msgspec.Struct):
     written: float
 
 
+def _read_kept(data: bytes) -> _Kept | None:
+    """What is garbled is as good as gone. Applying the Secret again puts it back."""
+    try:
+        return msgspec.json.decode(data, type=_Kept)
+    except codec.UNREADABLE:
+        return None
+
+
 class JetStreamVault:
     """A key-value bucket. A reference is a keyed hash, so the log cannot confirm a guess."""
 
@@ -191,7 +200,9 @@ class JetStreamVault:
 
     async def get(self, reference: str) -> dict[str, bytes]:
         _, data = await self._read(self._VALUES + reference)
-        return msgspec.json.decode(data, type=_Kept).values
+        if kept := _read_kept(data):
+            return kept.values
+        raise KeyError(reference)
 
     async def sweep(self, keep: Callable[[str], bool], older_than: Seconds) -> None:
         info = await self._connection.stream_info(VAULT_STREAM, f"{self._VALUES}>")
@@ -202,7 +213,7 @@ class JetStreamVault:
 
     async def _erase(self, subject: str, written_before: float) -> None:
         position, data = await self._read(subject)
-        if msgspec.json.decode(data, type=_Kept).written <= written_before:
+        if (kept := _read_kept(data)) is None or kept.written <= written_before:
             # By position, so that values put again a moment ago stay.
             with suppress(APIError):
                 await self._connection.call(lambda: self._js.delete_msg(VAULT_STREAM, position))

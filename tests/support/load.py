@@ -24,8 +24,8 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     def do_POST(self):
         time.sleep(float(self.path[1:]))
-        head = b"HTTP/1.1 200 OK\\r\\nContent-Length: 2\\r\\n\\r\\n"
-        self.wfile.write(head + sys.argv[1].encode())
+        head = f"HTTP/1.1 200 OK\\r\\nContent-Length: {len(sys.argv[1])}\\r\\n\\r\\n"
+        self.wfile.write((head + sys.argv[1]).encode())
     def log_message(self, *_):
         pass
 

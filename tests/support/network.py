@@ -9,6 +9,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from itertools import count
 
 import psutil
@@ -57,6 +58,19 @@ class Machine(Tidelog):
         """From now on, the calling thread's connections start on this machine."""
         with open(f"/proc/{self.init.pid}/ns/net") as namespace:  # noqa: PTH123
             assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+
+    def mount_small_disk(self):
+        """For its home. Only this machine sees it, and it goes when the power does."""
+        self.home.mkdir()
+        self.output("mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", str(self.home))
+
+    @contextmanager
+    def disk_full(self):
+        filler = str(self.home / "filler")
+        assert self.output("stat", "-fc", "%T", str(self.home)) == "tmpfs\n"
+        self.output("sh", "-c", '! head -c 33M /dev/zero >"$0" 2>/dev/null', filler)
+        yield
+        self.output("rm", filler)
 
     def processes(self):
         """The command line of all that it runs in the background."""

@@ -5,6 +5,7 @@ change in the running HAProxy, and are written here too, for the next one to sta
 """
 
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
 from typing import NamedTuple
@@ -31,7 +32,14 @@ _CHECKS = (
 )
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 
-_ANY_MODE = """\
+# A host that loses power closes no connection, and its requests would wait for an hour.
+_DEAD_HOSTS = """\
+    srvtcpka-idle 5s
+    srvtcpka-intvl 2s
+    srvtcpka-cnt 5
+"""
+_ANY_MODE = f"""\
+{_DEAD_HOSTS if sys.platform == "linux" else ""}\
     balance leastconn
     retries 3
     option redispatch 1

@@ -6,6 +6,7 @@ import click
 from tidelog.cli import options
 from tidelog.cli.client import Client, Json
 from tidelog.cli.terminal import Failure, print_data, print_rows, say, warn
+from tidelog.local import disk
 from tidelog.local.access import api_access
 from tidelog.local.home import NATS, Home, NoHome
 from tidelog.shared.config import AGENT, GATEWAY, METRICS, ROUTER
@@ -36,6 +37,8 @@ def status(output: str | None) -> None:
         for name, service in report["services"].items()
         if service.get("version") not in (None, "", VERSION)
     )
+    if home and (full := disk.shortage(home)):
+        warn([f"{full}. Make room: what is held up then carries on by itself."])
     problems = not_ready(report)
     problems |= {name: "" for name, node in report.get("nodes", {}).items() if node["lacks"]}
     if home and not report["supervisor"]["pid"]:

@@ -16,7 +16,7 @@ from threading import Thread
 
 import click
 
-from tidelog.local import restarts
+from tidelog.local import disk, restarts
 from tidelog.local.home import (
     HAPROXY,
     HAPROXY_SUPERVISOR,
@@ -84,6 +84,8 @@ def launch(
 
 def _clear_the_way(home: Home) -> None:
     profile = home.profile
+    if problem := disk.shortage(home):
+        raise click.ClickException(f"Tidelog cannot start, as {problem}. Make room, and try again.")
     require_own(profile.address)
     if not profile.first_host:
         require_free(profile.nats_port, "NATS", "TIDELOG_NATS_PORT")

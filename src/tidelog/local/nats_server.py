@@ -8,9 +8,13 @@ nodes reach each other on a third port, where each must show a certificate from 
 import json
 import os
 import signal
+import socket
+import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+from tidelog.local import disk
 from tidelog.local.home import (
     AGENT_USER,
     METRICS_USER,
@@ -20,7 +24,7 @@ from tidelog.local.home import (
     Home,
     write_privately,
 )
-from tidelog.local.ports import endpoint
+from tidelog.local.ports import LOOPBACK, endpoint
 from tidelog.shared import pod_access
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES
@@ -39,7 +43,10 @@ def log_file(home: Home) -> Path:
 def become_nats_server(program: Path, home: Home, listen: str, *, log_to_file: bool) -> NoReturn:
     """Replace this process. The passwords go in a file, since anyone can read a command line."""
     file = home.nats_directory / "nats.conf"
-    write_privately(file, _configuration(home, listen, log_to_file=log_to_file).encode())
+    try:
+        write_privately(file, _configuration(home, listen, log_to_file=log_to_file).encode())
+    except OSError as error:
+        sys.exit(f"NATS cannot start, as {file} cannot be written: {error.strerror}.")
     os.execv(program, [program.name, "--config", str(file)])  # noqa: S606
 
 
@@ -49,6 +56,17 @@ def keep_certificate_fresh(home: Home) -> None:
 
     if certificates.renew(home) and (pid := home.pid(NATS)):
         os.kill(pid, signal.SIGHUP)
+
+
+def restart_if_disabled(home: Home) -> None:
+    """A cluster's server gives its streams up for good at the first write that fails."""
+    address = (LOOPBACK, home.profile.nats_port)
+    with socket.create_connection(address, timeout=0.5) as probe, probe.makefile("rb") as lines:
+        greeting = lines.readline().removeprefix(b"INFO")
+    with suppress(ValueError):
+        disabled = not json.loads(greeting).get("jetstream")
+        if disabled and not disk.shortage(home) and (pid := home.pid(NATS)):
+            os.kill(pid, signal.SIGTERM)
 
 
 def _configuration(home: Home, listen: str, *, log_to_file: bool) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 import msgspec
+from nats.js.errors import NotFoundError
 
 from tidelog.local import nats_server, restarts
 from tidelog.local.home import NATS, SUPERVISOR, Home
@@ -15,7 +16,7 @@ from tidelog.services.gateway.status import survey
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.connection import Connection, ConnectionEnded, connect, trusting
 from tidelog.shared.backend.interface import Unavailable
-from tidelog.shared.backend.jetstream import nats_backend
+from tidelog.shared.backend.jetstream import LOG_STREAM, nats_backend
 from tidelog.shared.config import AGENT, ROUTER, SERVICES
 from tidelog.shared.runtime.health import Health, ask_health
 
@@ -137,10 +138,18 @@ async def _ask_services(home: Home, nats_url: str | None) -> Status:
 async def _nodes(connection: Connection) -> dict[str, Any]:
     """Which nodes have all of every stream of Tidelog's, and so could spare another."""
     nodes: dict[str, Any] = {}
-    for stream in await connection.call(connection.js.streams_info):
-        name, group = stream.config.name or "", stream.cluster
-        if not group or "tidelog" not in name.lower():
+    # Listing the streams themselves would wait for a node that is away.
+    listing = await connection.call(
+        lambda: connection.client.request("$JS.API.STREAM.NAMES", timeout=connection.timeout)
+    )
+    for name in msgspec.json.decode(listing.data).get("streams") or [LOG_STREAM]:
+        if "tidelog" not in name.lower():
             continue
+        try:
+            group = (await connection.stream_info(name)).cluster
+        except NotFoundError:
+            raise Unavailable("the cluster has not made its streams yet") from None
+        assert group
         current = {peer.name: peer.current for peer in group.replicas or ()}
         for node, is_current in ({group.leader: True} | current).items():
             if node:
