@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.images import ROOT, base_image
+from tests.support.logs import assert_log_replays
 from tests.support.tidelog import Tidelog, clean_environment
 from tidelog.local.ports import pick_port
 
@@ -68,12 +69,28 @@ class Compose:
         self.cli.environ |= self.env
 
 
+def project(command, home):
+    """Whatever a test has done to it, its log must verify."""
+    compose = Compose(command, home)
+    yield compose
+    try:
+        print(compose.run("logs", "--no-color", "--tail", "20"))  # pytest shows it on a failure.
+        assert_log_replays(compose.cli)
+    finally:
+        compose.run("--profile", "demo", "down", "--volumes", "--remove-orphans")
+
+
 @pytest.fixture(params=["1.29", "current"])
 def compose(request, tmp_path):
     command = find_compose(request.param)
     if command is None:
         pytest.skip(f"Compose {request.param} is not installed")
-    compose = Compose(command, tmp_path)
-    yield compose
-    print(compose.run("logs", "--no-color", "--tail", "20"))  # pytest shows it on a failure.
-    compose.run("--profile", "demo", "down", "--volumes", "--remove-orphans")
+    yield from project(command, tmp_path)
+
+
+@pytest.fixture
+def any_compose(tmp_path):
+    command = find_compose("current") or find_compose("1.29")
+    if command is None:
+        pytest.skip("Compose is not installed")
+    yield from project(command, tmp_path)

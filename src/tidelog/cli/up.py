@@ -67,6 +67,11 @@ def up(
 
         home = enrol(home, cluster_file, address)
     profile = home.profile.placed(address, zone, labels).with_door(join_port)
+    if profile.cluster and https not in (None, "off") and not tls_certificate:
+        from tidelog.local.nats_server import keep_certificate_fresh
+
+        keep_certificate_fresh(home)
+        tls_certificate = home.certificate_file
     served = https_options.read(https, tls_certificate, tls_key, kept=profile.https)
     home = change(home, replace(profile, https=served))
     if detach or home.pid(SUPERVISOR):

@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from tidelog.local.home import Home, write_privately
+from tidelog.local.ports import LOOPBACK
 
 LIFETIME = timedelta(days=365)
 RENEWAL = timedelta(days=90)
@@ -60,7 +61,9 @@ def renew(home: Home, now: datetime | None = None) -> bool:
     """See that NATS has a lasting certificate for its address. True if that took a new one."""
     now, file = now or datetime.now(UTC), home.certificate_file
     issuer, issuer_key = _authority(home)
-    names = x509.SubjectAlternativeName([_name(home.profile.address)])
+    # A node can serve the API with it too, which is often reached by a forwarded port.
+    addresses = [home.profile.address, *(["localhost", LOOPBACK] if home.profile.cluster else ())]
+    names = x509.SubjectAlternativeName(map(_name, dict.fromkeys(addresses)))
     signer = x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer_key.public_key())
     if file.exists():
         old = x509.load_pem_x509_certificate(file.read_bytes())
