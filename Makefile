@@ -12,7 +12,7 @@ COMPILE := $(BIN)/python -m compileall -q src services shared
 FOR_USE := .venv/.for-use
 FOR_DEVELOPMENT := .venv/.for-development
 
-.PHONY: help install demo test test-long lint conformance bench lock
+.PHONY: help install demo test test-long lint conformance bench record lock
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -41,6 +41,9 @@ conformance: $(FOR_DEVELOPMENT) ## Check the rules against upstream's behaviour
 
 bench: $(FOR_DEVELOPMENT) ## Measure
 	$(BIN)/python -m benchmarks
+
+record: $(FOR_DEVELOPMENT) ## Record what this version stores, for later versions to be tested on
+	$(BIN)/python -m tests.format.record
 
 lock: | $(BIN)/pip ## Update requirements.lock from pyproject.toml; UPGRADE=1 takes the newest
 	$(INSTALL) uv

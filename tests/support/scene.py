@@ -54,7 +54,7 @@ class Scene(Harness):
 
     def do(self, kind, *fields, wait=1, **named):
         answer = self.command(kind, *fields, **named)
-        assert not answer.errors
+        assert not answer.errors, answer.errors
         self.run_for(wait)
         return answer
 
