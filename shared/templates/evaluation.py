@@ -47,6 +47,12 @@ class Outcome(NamedTuple):
     def names(self, *kinds: str) -> list[str]:
         return list(dict.fromkeys(gap.name for gap in self.gaps if gap.kind in kinds))
 
+    @property
+    def why_unusable(self) -> str:
+        if names := self.names("missing", "stand-in", "live"):
+            return f"there is no value for {', '.join(names)}"
+        return f"it would put the secret value of {', '.join(self.names('secret'))} into the log"
+
 
 class Budget:
     """A few lines of functions can double a text without end, as aliases can."""

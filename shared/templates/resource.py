@@ -41,8 +41,7 @@ class Properties:
     def wish(self, name: str) -> Place:
         outcome = self._template.evaluate(self[name])
         if outcome.gaps:
-            names = ", ".join(dict.fromkeys(gap.name for gap in outcome.gaps))
-            self[name].warn(f"is left out, as Tidelog has no value for {names} that it may keep")
+            self[name].warn(f"is left out, as {outcome.why_unusable}")
         return self._template.wish(self[name])
 
     def within(self, name: str) -> "Properties":

@@ -62,6 +62,17 @@ def test_a_policy_can_move_to_a_new_group_with_its_alarm(scene):
     assert [pod.owner.name for pod in scene.pods] == ["s-Other"] * 2
 
 
+def test_running_pods_follow_their_group_to_another_load_balancer(scene):
+    listeners = [{"LoadBalancerPort": 80, "InstancePort": 80, "Protocol": "HTTP"}]
+    balancer = t.aws("ElasticLoadBalancing::LoadBalancer", Listeners=listeners)
+    scene.apply(*stack(A=balancer, B=balancer, Group=t.group(LoadBalancerNames=[ref("A")])), wait=5)
+    [pod] = scene.pods
+    joined = t.group(TrafficSources=[{"Identifier": ref("B"), "Type": "elb"}])
+    scene.apply(*stack(A=balancer, B=balancer, Group=joined))
+    behind = [scene.world.pods_behind(scene.get(f"svc/s-{name}")) for name in "ab"]
+    assert [[each.uid for each in pods] for pods in behind] == [[], [pod.uid]]
+
+
 def test_an_update_cannot_remove_what_is_still_used(scene):
     scene.apply(*stack())
     dangling = stack(Launch=None, Group=t.group(LaunchConfigurationName="s-Launch"))

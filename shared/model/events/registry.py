@@ -8,6 +8,7 @@ from tidelog.shared.model.base import Labels, Resource, Stamp
 from tidelog.shared.model.events.base import Event
 from tidelog.shared.model.events.groups import inherit_homes
 from tidelog.shared.model.kinds import KINDS, AnySpec, known_by
+from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.scalers import Autoscaler
 from tidelog.shared.model.schedules import Schedule, ScheduleSpec
 from tidelog.shared.model.text import count
@@ -68,7 +69,12 @@ class Updated(Event[Resource]):
         )
 
     def ripple(self, world: World, before: Resource, _: Stamp) -> None:
-        """A bound that a schedule has moved, and that the file has not changed, stays."""
+        if "podLabels" in self.fields and isinstance(self.spec, GroupSpec):
+            # Running pods join a new load balancer at once, and leave an old one.
+            changes: dict[str, str | None] = dict.fromkeys(before.spec.pod_labels)
+            for pod in world.children(Pod, before.uid):
+                world.put(replace(pod, labels=_edited(pod.labels, changes | self.spec.pod_labels)))
+        # A bound that a schedule has moved, and that the file has not changed, stays.
         after = world.get(Autoscaler, before.uid)
         if after and isinstance(before, Autoscaler) and before.moved_bounds:
             live, given = before.moved_bounds, after.spec.bounds.as_resize

@@ -17,7 +17,7 @@ _IGNORED = {
     "AvailabilityZoneDistribution AvailabilityZoneIds AvailabilityZoneImpairmentPolicy "
     "CapacityRebalance CapacityReservationSpecification Context InstanceLifecyclePolicy "
     "InstanceMaintenancePolicy PlacementGroup ServiceLinkedRoleARN SkipZonalShiftValidation "
-    "TrafficSources VPCZoneIdentifier": NOT_EC2,
+    "VPCZoneIdentifier": NOT_EC2,
 }
 _IGNORED_POLICIES = {
     "CreationPolicy": "an apply does not wait for pods, or for their signals",
@@ -97,24 +97,27 @@ class AutoScalingGroup(Resource):
                 kept.append(at)
         return kept
 
-    def _zones(self) -> Place | None:
+    def _zones(self) -> Place | list[Place] | None:
         """They are never needed, as a group with none runs anywhere."""
         at = self.properties["AvailabilityZones"]
         if at.node.tag == "!GetAZs" or at["Fn::GetAZs"].given:
             return None
         zones = self.properties.wish("AvailabilityZones")
-        return zones if isinstance(zones.node.value, list) else None
+        if not isinstance(zones.node.value, list):
+            return zones
+        return [zone for zone in self.template.items(zones) if zone.node.value]
 
     def _balancers(self) -> Fields:
         """Pods join a Service by a label, and take its health check as their readiness probe."""
         labels: dict[str, str] = {}
         probe = None
-        for field in ("LoadBalancerNames", "TargetGroupARNs"):
+        for field in ("LoadBalancerNames", "TargetGroupARNs", "TrafficSources"):
             for at in self.properties.optional_items(field):
-                outcome = self.template.evaluate(at)
+                member = at["Identifier"] if at["Identifier"].given else at
+                outcome = self.template.evaluate(member)
                 balancer = self.template.by_name(outcome.at.text)
                 if outcome.gaps or not isinstance(balancer, Balancer):
-                    if outcome.gaps or outcome.at.text:
+                    if outcome.gaps or outcome.at.node.value:
                         at.warn("is ignored: pods join only a load balancer of the same template")
                     continue
                 labels |= label_of(outcome.at.text)
@@ -129,7 +132,7 @@ class AutoScalingGroup(Resource):
         for at in self.properties.optional_items("Tags"):
             outcome = self.template.evaluate(at)
             if outcome.gaps:
-                at.warn(f"is left out, as Tidelog has no value for {outcome.gaps[0].name} to keep")
+                at.warn(f"is left out, as {outcome.why_unusable}")
             elif outcome.at.given:
                 tag = Properties(self.template, outcome.at)
                 key, value = tag["Key"].text, tag["Value"].text
