@@ -1,4 +1,4 @@
-"""The stored form of metric history. docs/metrics.md describes it, and it stays readable for good.
+"""The stored form of metric history. docs/format.md describes it, and it stays readable for good.
 
 A new field gets a default, and older versions ignore it. Any other change needs a new format.
 """
