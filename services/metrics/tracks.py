@@ -1,6 +1,7 @@
 """What a watcher wants kept of some series, and the buckets that are kept for it. Pure."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from tidelog.services.metrics.buckets import MINUTE, Bucket, Buckets, Point, bucket_at
@@ -61,7 +62,7 @@ class Watch(NamedTuple):
     def wants(self, series: Series) -> bool:
         """Asked only of a series with the right namespace and name."""
         if self.selector is not None:
-            dimensions = parse(series).dimensions
+            dimensions = _dimensions_of(series)
             return all(requirement.matches(dimensions) for requirement in self.selector)
         return self.series == (without_unit(series) if self.any_unit else series)
 
@@ -97,11 +98,11 @@ class Track:
 
     def newest(self, since: Instant, until: Instant) -> list[tuple[Labels, int, Bucket]]:
         """The dimensions of every series with samples in the range, and its last bucket there."""
-        return [
-            (parse(series).dimensions, start, buckets[start])
-            for series, buckets in self._buckets.items()
-            if (start := max((s for s in buckets if since <= s < until), default=None)) is not None
-        ]
+        found = []
+        for series, buckets in self._buckets.items():
+            if starts := [start for start in buckets if since <= start < until]:
+                found.append((_dimensions_of(series), last := max(starts), buckets[last]))
+        return found
 
     def periods(self, since: int, until: int, period: int) -> Buckets:
         """Wider buckets, oldest first, none empty. They line up with `since`, not the clock."""
@@ -191,6 +192,12 @@ class Tracks:
         for tracks in self._filed.values():
             for track in tracks:
                 track.move_on(now)
+
+
+@lru_cache(maxsize=4096)
+def _dimensions_of(series: Series) -> Labels:
+    """Autoscalers ask every second, and only read them."""
+    return parse(series).dimensions
 
 
 def _key(watch: Watch) -> str:

@@ -167,12 +167,14 @@ class Pod(Resource, kw_only=True):
     @property
     def started(self) -> Instant | None:
         """When the last of its containers started, if all of them have."""
-        times = [
-            status.started
-            for container in self.template.spec.containers
-            if (status := self.status.containers.get(container.name)) and status.started is not None
-        ]
-        return max(times) if len(times) == len(self.template.spec.containers) else None
+        latest = None
+        for container in self.spec.template.spec.containers:
+            status = self.status.containers.get(container.name)
+            if status is None or status.started is None:
+                return None
+            if latest is None or status.started > latest:
+                latest = status.started
+        return latest
 
     @property
     def failing(self) -> bool:

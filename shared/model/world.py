@@ -5,6 +5,7 @@ holds the old one keeps a consistent picture.
 """
 
 from collections.abc import Iterable
+from functools import cache
 from typing import TypeVar
 
 from tidelog.shared.model.alarms import Action, BaseAlarm
@@ -21,6 +22,11 @@ from tidelog.shared.model.workloads import Group, Workload
 R = TypeVar("R", bound=Resource)
 
 _DEFAULT_SETTINGS = SettingsSpec()
+
+
+@cache
+def _kinds_of(cls: type) -> tuple[str, ...]:
+    return tuple(kind.name for kind in KINDS.values() if issubclass(kind.resource, cls))
 
 
 class Head(Value):
@@ -56,8 +62,7 @@ class World:
         return resource if isinstance(resource, cls) else None
 
     def all(self, cls: type[R]) -> list[R]:
-        kinds = (kind.name for kind in KINDS.values() if issubclass(kind.resource, cls))
-        return [resource for kind in kinds for resource in self.of_kind(cls, kind)]
+        return [resource for kind in _kinds_of(cls) for resource in self.of_kind(cls, kind)]
 
     def of_kind(self, cls: type[R], kind: str) -> list[R]:
         return self._filed(cls, "kind", kind)

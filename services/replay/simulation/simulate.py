@@ -139,7 +139,9 @@ def _load_of_one(world: World, watchers: Watchers, name: Name, capacity: float) 
     of_limit = all(cpu_aims) if cpu_aims else name.target.kind == "AutoScalingGroup"
     requests = {each.name: float(each.resources.request("cpu")) for each in containers}
     cores = allowance(containers, "cpu") if of_limit else sum(requests.values()) or 1
-    load = {CPU: cores / capacity, REQUESTS: 1, CONCURRENCY: 1}
+    load = {CPU: cores / capacity, REQUESTS: 1}
+    if CONCURRENCY.name in watchers.names:
+        load[CONCURRENCY] = 1
     for aim in aims:
         if aim.container and len(containers) > 1:
             share = requests.get(aim.container, 0) / capacity * aim.is_cpu

@@ -89,6 +89,10 @@ def present(result: Json, sides: Sides, title: str, page: Path | None, output: s
         note(f"Wrote {page}.")
 
 
+def listed(*paths: str) -> str:
+    return ", ".join("standard input" if path == "-" else path for path in paths)
+
+
 def span_of(outcome: Json) -> tuple[float, float]:
     start, end = (datetime.fromisoformat(outcome[key]).timestamp() for key in ("start", "end"))
     return start, end
@@ -190,13 +194,13 @@ def _print_activities(sides: Sides) -> None:
             for each in outcome["activities"]
         ]
 
-    listed = {side: rows(outcome) for side, outcome in sides.items()}
-    moves = [sorted((row[2:] for row in each), key=lambda row: row[0]) for each in listed.values()]
+    every = {side: rows(outcome) for side, outcome in sides.items()}
+    moves = [sorted((row[2:] for row in each), key=lambda row: row[0]) for each in every.values()]
     if len(moves) == 2 and moves[0] == moves[1] and moves[0]:
-        del listed["actual"]
+        del every["actual"]
         say()
         say("The proposal takes the same scaling actions, in the same order.")
-    for side, each in listed.items():
+    for side, each in every.items():
         if each:
             say()
             say(f"Scaling actions{f', {side}' * (len(sides) > 1)}:")

@@ -32,7 +32,7 @@ td:not(:last-child) { white-space: nowrap; } .figures :is(td, th) + * { text-ali
 summary { cursor: pointer; } details { overflow-x: auto; margin: .5rem 0; }
 svg { width: 100%; } svg text { fill: var(--dim); font-size: 12px; } line { stroke: var(--rule); }
 path { fill: none; stroke: currentColor; stroke-width: 1.75; stroke-linejoin: round; }
-path.demand { fill: currentColor; stroke: none; } path.actual { stroke-width: 3; }
+path.demand { fill: currentColor; stroke: none; } path.actual { stroke-width: 5; opacity: .55; }
 .demand { color: var(--demand); } .actual { color: var(--actual); }
 .proposed { color: var(--proposed); } .simulated { color: var(--simulated); }
 i { display: inline-block; width: 1rem; height: .5rem; margin-right: .4rem;

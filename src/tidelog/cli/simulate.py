@@ -130,7 +130,7 @@ def simulate(
             result = plain(simulation.simulate(manifests.documents, scenario, progress))
     except CannotSimulate as refusal:
         raise Failure(*map(manifests.locate, refusal.errors)) from None
-    title = f"Simulation: {', '.join(paths)} under {trace}"
+    title = f"Simulation: {outcomes.listed(*paths)} under {outcomes.listed(trace)}"
     outcomes.present(result, {"simulated": result}, title, report, output)
 
 

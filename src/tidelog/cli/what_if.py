@@ -59,4 +59,4 @@ def what_if(
         raise Failure("the gateway broke its answer off. Try again.")
     warn(result["warnings"])
     sides = {"actual": result["actual"], "proposed": result["proposed"]}
-    outcomes.present(result, sides, f"What if: {', '.join(paths)}", report, output)
+    outcomes.present(result, sides, f"What if: {outcomes.listed(*paths)}", report, output)
