@@ -22,7 +22,7 @@ class Version:
         self.size = group.size.desired
         self.pods = world.children(Pod, group.uid)
         self.active = sum(pod.active for pod in self.pods)
-        times = (pod.available_from(deployment.spec.min_ready_seconds) for pod in self.pods)
+        times = (pod.available_from(deployment.spec.min_ready_seconds, now) for pod in self.pods)
         self.available_times = [time for time in times if time is not None]
         # Pods beyond a set's size are about to be stopped, and must not be counted on.
         self.available = min(self.size, sum(time <= now for time in self.available_times))

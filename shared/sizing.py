@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tidelog.shared.model.answers import Refused
 from tidelog.shared.model.base import Instant
+from tidelog.shared.model.clocks import is_ahead
 from tidelog.shared.model.events.sizes import Scaled, ScalingFinished
 from tidelog.shared.model.inputs import Scale
 from tidelog.shared.model.pods import Pod
@@ -78,7 +79,7 @@ def finish_activity(workload: Workload, pods: list[Pod], now: Instant, *, sized:
         for pod in pods
     )
     deadline = activity.started + ACTIVITY_PATIENCE
-    if (on_the_move or not sized) and now < deadline:
+    if (on_the_move or not sized) and now < deadline and not is_ahead(activity.started, now):
         return Decision(wake_at=deadline)
     finished = ScalingFinished(
         ready=sum(pod.ready and pod.active for pod in pods),

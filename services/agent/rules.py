@@ -54,8 +54,9 @@ def _is_late(pod: Pod, seen: Sighting) -> bool:
     )
 
 
-def _progress(status: ContainerStatus) -> tuple[int, Instant, Instant]:
-    return status.restarts, status.started or 0, status.last_exit.time if status.last_exit else 0
+def _progress(status: ContainerStatus) -> tuple[int, Instant, bool]:
+    """Not by the time of its exit, which is before the last one's if the clock was set back."""
+    return status.restarts, status.started or 0, bool(status.last_exit) and not status.running
 
 
 class _Account:

@@ -38,13 +38,13 @@ def diagnose(roster: Roster) -> list[Diagnosis]:
     findings = (
         Diagnosis(pod, "marked so by hand", pod.because, due=0)
         if pod.unhealthy
-        else roster.allows("HealthCheck") and _examine(pod, check)
+        else roster.allows("HealthCheck") and _examine(pod, check, roster.now)
         for pod in roster.members
     )
     return [finding for finding in findings if finding]
 
 
-def _examine(pod: Pod, check: HealthCheck) -> Diagnosis | None:
+def _examine(pod: Pod, check: HealthCheck, now: Instant) -> Diagnosis | None:
     status, started = pod.status, pod.started or pod.created
     cause = status.because or pod.because
     if pod.finished:
@@ -53,10 +53,11 @@ def _examine(pod: Pod, check: HealthCheck) -> Diagnosis | None:
         ended = last.time if last else started
         failures = pod.failures + 1 if ended - started < YOUNG_SECONDS else 0
         symptom = f"it {last}" if last else "it has ended"
-        return Diagnosis(pod, symptom, cause, ended + _back_off(failures), failures)
+        due = pod.wait_ends(ended, _back_off(failures), now)
+        return Diagnosis(pod, symptom, cause, due, failures)
     if check.readiness and status.unready and not pod.ready:
         failures = 0 if status.was_ready else pod.failures + 1
-        due = started + check.grace + _back_off(failures)
+        due = pod.wait_ends(started, check.grace + _back_off(failures), now)
         # A replacement that never came up makes way at once, or it would hold up its batch.
         return Diagnosis(pod, status.unready, cause, due, failures, urgent=_is_awaited(pod))
     return None
@@ -97,7 +98,7 @@ def protect(world: World, command: Protect) -> Decision:
 
 def set_health(world: World, command: SetHealth, now: Instant) -> Decision:
     pod, check = _checked_pod(world, command.resource)
-    grace_ends = (pod.started or now) + check.grace
+    grace_ends = pod.wait_ends(pod.started or now, check.grace, now)
     if command.respect_grace and not command.healthy and now < grace_ends:
         raise Refused(f"{pod.ref} is in its grace period until {timestamp(grace_ends)}")
     event = PodMarked(command.healthy, resource=pod.ref, cause=command.who)

@@ -18,12 +18,13 @@ PROOF_SECONDS_AFTER_A_CRASH = 10
 _WAITS_ITS_TURN = Placement(unplaced="the pods before it have yet to show that they can run")
 
 
-def proven_at(pod: Pod) -> Instant | None:
+def proven_at(pod: Pod, now: Instant) -> Instant | None:
     """When it will have run long enough to vouch for its template, if it keeps running."""
     containers = (pod.status.containers.get(c.name) for c in pod.template.spec.containers)
     if pod.started is None or not all(status and status.running for status in containers):
         return None
-    return pod.started + (PROOF_SECONDS_AFTER_A_CRASH if pod.failing else PROOF_SECONDS)
+    proof = PROOF_SECONDS_AFTER_A_CRASH if pod.failing else PROOF_SECONDS
+    return pod.wait_ends(pod.started, proof, now)
 
 
 class Launcher:
@@ -40,7 +41,7 @@ class Launcher:
     @cached_property
     def unproven(self) -> list[Pod]:
         now = self._roster.now
-        return [pod for pod in self._alike if (time := proven_at(pod)) is None or time > now]
+        return [pod for pod in self._alike if (time := proven_at(pod, now)) is None or time > now]
 
     @cached_property
     def allowance(self) -> int:

@@ -15,12 +15,13 @@ from tidelog.shared.model.pods import Pod
 def finish_moves(roster: Roster) -> list[AnyEvent]:
     if not roster.allows("Terminate"):
         return []
-    min_ready = roster.group.spec.min_ready_seconds
+    min_ready, now = roster.group.spec.min_ready_seconds, roster.now
     return [
         stop(pod, "Moved", successor.applied)
         for pod, successor in roster.leaving
-        if pod.finished
-        or ((since := successor.available_from(min_ready)) is not None and since <= roster.now)
+        # One that serves nobody has no reason to wait, and its successor may never be ready either.
+        if not (pod.ready or pod.launching)
+        or ((since := successor.available_from(min_ready, now)) is not None and since <= now)
     ]
 
 

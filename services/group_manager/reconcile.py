@@ -57,7 +57,7 @@ def _step(roster: Roster, launcher: Launcher) -> list[AnyEvent]:
         or replace_unhealthy(roster, launcher)
         or finish_moves(roster)
         or launcher.place_waiting()
-        or launcher.grow()
+        or _grow(roster, launcher)
         or start_move(roster, launcher)
         or _note_obstacle(roster, launcher)
     )
@@ -86,6 +86,16 @@ def _shrink(roster: Roster) -> list[AnyEvent]:
         return []
     surplus = islice(victims(roster), min(-roster.shortfall, BURST))
     return [stop(pod, "Surplus", roster.group.upset_by) for pod in surplus]
+
+
+def _grow(roster: Roster, launcher: Launcher) -> list[AnyEvent]:
+    """A Deployment's other sets shrink first. This one may have been given the room that makes."""
+    created, world, owner = launcher.grow(), roster.world, roster.group.owner
+    others = world.children(Group, owner.uid) if created and owner else ()
+    rosters = (
+        Roster(world, other, roster.now) for other in others if other.uid != roster.group.uid
+    )
+    return [event for other in rosters for event in _shrink(other)] + created
 
 
 def _note_obstacle(roster: Roster, launcher: Launcher) -> list[AnyEvent]:
@@ -122,6 +132,6 @@ def _why_none_is_launched(roster: Roster, launcher: Launcher) -> str:
 def _deadlines(roster: Roster, launcher: Launcher) -> Iterator[Instant | None]:
     yield from (diagnosis.due for diagnosis in diagnose(roster))
     for _, successor in roster.leaving:
-        yield successor.available_from(roster.group.spec.min_ready_seconds)
+        yield successor.available_from(roster.group.spec.min_ready_seconds, roster.now)
     if roster.shortfall > 0 or any(pod.host is None for pod in roster.members):
-        yield from map(proven_at, launcher.unproven)
+        yield from (proven_at(pod, roster.now) for pod in launcher.unproven)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tidelog.services.metrics.levels import Level, Row
 from tidelog.shared.model.aims import Aim, Measure
 from tidelog.shared.model.base import Instant, Labels, Number, Uid
+from tidelog.shared.model.clocks import is_ahead
 from tidelog.shared.model.pods import Pod
 
 START_UP_SECONDS = 10
@@ -87,7 +88,12 @@ class Gauge:
 
     def _has_started_up(self, pod: Pod, value: float, second: int) -> bool:
         ready, run = pod.status.ready_since, (pod.uid, pod.started)
-        if not self.aim.is_cpu or ready is None or run in self._started_up:
+        if (
+            not self.aim.is_cpu
+            or ready is None
+            or run in self._started_up
+            or is_ahead(ready, second)
+        ):
             return True
         # A sample is taken in the middle of its second, and covers the second before that.
         if second - 0.5 >= ready and (

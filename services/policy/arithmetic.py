@@ -30,7 +30,8 @@ class WarmUp(NamedTuple):
 
 
 def warm_up(target: Workload, now: Instant) -> WarmUp:
-    warming = [(change.pods, change.warm_at(now)) for change in target.changes if change.warmup]
+    changes = target.changes_until(now)
+    warming = [(change.pods, change.warm_at(now)) for change in changes if change.warmup]
     size = target.size
     for request in target.requests:
         old, size = size, request.resize.of(size)

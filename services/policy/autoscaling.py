@@ -130,7 +130,7 @@ def assess(
     steps += _agree(world, wanted(), start, reading.recall)
     steps += bound(wanted(), lowest, highest, size, limit)
     if start:
-        steps += limit_rate(wanted(), start, paces, target.changes, now)
+        steps += limit_rate(wanted(), start, paces, target.changes_until(now), now)
     else:
         steps += limit_rate(max(1, wanted()), 1, paces, (), now)
     return Assessment(start, steps, wish)
@@ -163,7 +163,8 @@ def _ask_metrics(
 
 
 def _since_change(target: Workload, now: Instant) -> Seconds:
-    return now - (target.changes[-1].finished or now) if target.changes else float("inf")
+    changes = target.changes_until(now)
+    return now - (changes[-1].finished or now) if changes else float("inf")
 
 
 def _sleep(

@@ -230,7 +230,7 @@ def _run(
 
 def cooling(world: World, target: Workload, steps: Steps, now: Instant) -> AnyReason | None:
     """One cooldown holds all of a target's simple policies, in both directions."""
-    if now < target.cooldown_ends:
-        return CoolingDown(target.cooldown_ends, steps)
+    if ends := target.cools_until(now):
+        return CoolingDown(ends, steps)
     replacing = any(pod.replaces and pod.launching for pod in world.pods_of(target))
     return StillScaling(steps) if target.requests or target.activity or replacing else None

@@ -54,11 +54,11 @@ def is_news(world: World, outcome: Outcome, scaler: Scaler, target: Workload, no
     if isinstance(outcome, ScaleRequested):
         return True
     if isinstance(outcome, WouldScale):
-        rested = scaler.would_at is None or now - scaler.would_at >= QUIET_SECONDS
+        rested = scaler.would_at is None or abs(now - scaler.would_at) >= QUIET_SECONDS
         return scaler.would != (outcome.old, outcome.new) and rested
     # Trying a policy out must not crowd out the word of those that act, nor the reverse.
     siblings = [s for s in world.users(Scaler, target) if not s.is_shadow]
     return outcome.reason.kind != scaler.held_for and not any(
-        sibling.held_at is not None and now - sibling.held_at < QUIET_SECONDS
+        sibling.held_at is not None and abs(now - sibling.held_at) < QUIET_SECONDS
         for sibling in ([scaler] if scaler.is_shadow else siblings)
     )

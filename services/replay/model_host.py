@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from tidelog.services.agent.rules import RULES
 from tidelog.shared.backend import subjects
-from tidelog.shared.backend.interface import Backend
+from tidelog.shared.backend.interface import Backend, Unavailable
 from tidelog.shared.model.base import Instant, Resource, Seconds, Uid
 from tidelog.shared.model.commit import Entry
 from tidelog.shared.model.hosts import HostSpec
@@ -89,7 +90,8 @@ class ModelHost:
 
     async def _beat(self) -> None:
         while self.beats:
-            await self._backend.bus.publish(subjects.HEARTBEAT, self.name.encode())
+            with suppress(Unavailable):
+                await self._backend.bus.publish(subjects.HEARTBEAT, self.name.encode())
             await asyncio.sleep(subjects.HEARTBEAT_SECONDS)
 
     def _match(self, uid: Uid, world: World) -> None:

@@ -3,9 +3,10 @@
 from tidelog.services.rollout_controller.steps import aborting
 from tidelog.shared.family import Family
 from tidelog.shared.model.base import Instant
+from tidelog.shared.model.clocks import is_ahead
 from tidelog.shared.model.deployments import AUTO_ROLLBACK
 from tidelog.shared.model.events import AnyEvent
-from tidelog.shared.model.events.progress import DeadlineExceeded, Progressed
+from tidelog.shared.model.events.progress import DeadlineExceeded, Progressed, ProgressRewound
 from tidelog.shared.model.text import duration
 
 
@@ -17,6 +18,15 @@ def due(family: Family) -> Instant | None:
     if waits or on_trial or not family.under_way:
         return None
     return family.progress.moved + family.spec.progress_deadline_seconds
+
+
+def rewind(family: Family) -> list[AnyEvent]:
+    """Nobody knows how much of a pause had passed, so it is neither cut short nor waited out."""
+    deployment, since = family.deployment, max(family.progress.since, family.progress.started)
+    if not is_ahead(since, family.now):
+        return []
+    number, cause = deployment.revision, family.progress.by
+    return [ProgressRewound(since, revision=number, resource=deployment.ref, cause=cause)]
 
 
 def watch(family: Family) -> list[AnyEvent]:

@@ -32,7 +32,12 @@ def reconcile(world: World, deployment: Deployment, now: Instant) -> Decision:
     if deployment.requests:
         return sizing.answer_request(deployment)
     family = Family(world, deployment, now)
-    if events := revisions.adopt(family) or revisions.start(family) or trials.judge(family):
+    if events := (
+        revisions.adopt(family)
+        or revisions.start(family)
+        or trials.judge(family)
+        or deadline.rewind(family)
+    ):
         return Decision(events)
     move = next_move(family)
     if events := (

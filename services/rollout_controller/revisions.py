@@ -2,13 +2,13 @@
 
 from itertools import count
 
-from msgspec.json import encode
 from msgspec.structs import replace
 
 from tidelog.services.rollout_controller.strategies.move import lingering
 from tidelog.services.rollout_controller.strategies.recreate import waits_for_old_pods
 from tidelog.shared.family import Family, Version
 from tidelog.shared.model.base import THIS_COMMIT, EventId, Ref, derive_uid, name_suffix
+from tidelog.shared.model.codec import canonical
 from tidelog.shared.model.deployments import CHANGE_CAUSE, Deployment
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.progress import Shortcut, StartedOver, StepsSkipped
@@ -87,7 +87,7 @@ def _new_set(world: World, deployment: Deployment) -> tuple[Ref, GroupSpec]:
     template, selector = deployment.spec.template, deployment.spec.selector
     for collisions in count():
         # The hash covers the owner's kind, so that owners of two kinds may share a name and labels.
-        digest = derive_uid(deployment.kind, encode(template, order="sorted"), collisions)
+        digest = derive_uid(deployment.kind, canonical(template), collisions)
         label = {deployment.hash_label: name_suffix(digest, 10)}
         name = f"{deployment.name}-{label[deployment.hash_label]}"
         if not world.named(Group, "ReplicaSet", deployment.namespace, name):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar, overload
 
 import msgspec
@@ -41,3 +42,28 @@ def decoder(kind: Any) -> Callable[[bytes], Any]:
 def plain(value: object) -> Any:
     """The dicts and lists that `encode` would write."""
     return msgspec.json.decode(encode(value))
+
+
+def canonical(value: object) -> bytes:
+    """Equal values give equal bytes, so these can be hashed.
+
+    msgspec leaves a field out only if it is the very object that is its default. Whether it is
+    depends on where the value came from: a file, the log or a snapshot.
+    """
+    return msgspec.json.encode(_with_own_defaults(value), order="sorted")
+
+
+def _with_own_defaults(value: Any) -> Any:
+    if isinstance(value, msgspec.Struct):
+        given = {
+            name: _with_own_defaults(each)
+            for name, default in _defaults(type(value))
+            if (each := getattr(value, name)) is not default and each != default
+        }
+        return type(value)(**given)
+    return tuple(map(_with_own_defaults, value)) if isinstance(value, tuple) else value
+
+
+@cache
+def _defaults(kind: type[msgspec.Struct]) -> list[tuple[str, Any]]:
+    return [(field.name, field.default) for field in msgspec.structs.fields(kind)]

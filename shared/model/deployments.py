@@ -2,9 +2,8 @@
 
 from typing import Literal
 
-from msgspec.json import encode
-
 from tidelog.shared.model.base import EventId, Instant, Target, Value, derive_uid
+from tidelog.shared.model.codec import canonical
 from tidelog.shared.model.routing import ROLLOUT_HASH_LABEL
 from tidelog.shared.model.selector import Selector
 from tidelog.shared.model.strategies import AnyStrategy, RollingUpdate
@@ -51,7 +50,7 @@ class DeploymentSpec(WorkloadSpec):
     @property
     def course(self) -> str:
         """Stands for the template and the steps. A change to either starts a rollout over."""
-        return derive_uid(encode((self.template, self.strategy.all_steps), order="sorted"))
+        return derive_uid(canonical((self.template, self.strategy.all_steps)))
 
 
 class Progress(Value):

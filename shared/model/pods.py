@@ -3,6 +3,7 @@
 from typing import Literal
 
 from tidelog.shared.model.base import EventId, IndexKey, Instant, Ref, Resource, Seconds, Value
+from tidelog.shared.model.clocks import is_ahead
 from tidelog.shared.model.template import MACHINE_IMAGE, PodTemplate, TemplateSpec
 
 Phase = Literal["Pending", "Running", "Succeeded", "Failed"]
@@ -192,9 +193,16 @@ class Pod(Resource, kw_only=True):
             status.was_ready or status.unready or self.unplaced or self.failing
         )
 
-    def available_from(self, min_ready: Seconds) -> Instant | None:
+    def wait_ends(self, since: Instant, length: Seconds, now: Instant) -> Instant:
+        """For a wait that began by its host's clock. Where that is wrong, its age has to do."""
+        began = max((t for t in (since, self.created) if not is_ahead(t, now)), default=None)
+        if began is None:
+            return now
+        return began + length if length else min(began, now)
+
+    def available_from(self, min_ready: Seconds, now: Instant) -> Instant | None:
         since = self.status.ready_since
-        return None if since is None or not self.active else since + min_ready
+        return None if since is None or not self.active else self.wait_ends(since, min_ready, now)
 
     def index_keys(self) -> tuple[IndexKey, ...]:
         ref, owner = self.ref, self.owner

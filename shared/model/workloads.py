@@ -14,6 +14,7 @@ from tidelog.shared.model.base import (
     Uid,
     Value,
 )
+from tidelog.shared.model.clocks import is_ahead
 from tidelog.shared.model.machines import MachineSpec
 from tidelog.shared.model.selector import Selector
 from tidelog.shared.model.template import PodMetadata, PodTemplate, Probe, TemplateSpec
@@ -114,6 +115,7 @@ class Workload(Resource, kw_only=True):
     sized_by: EventId
     requests: tuple[Request, ...] = ()
     activity: Activity | None = None
+    cooldown_began: Instant = 0
     cooldown_ends: Instant = 0
     changes: tuple[Change, ...] = ()
     """The recent ones, oldest first."""
@@ -121,6 +123,14 @@ class Workload(Resource, kw_only=True):
     """Its pods, the idlest first, if the request that last shrank it knew."""
     homes: tuple[str, ...] = ()
     """A host for each pod that has written to a hostPath, the latest to be left first."""
+
+    def cools_until(self, now: Instant) -> Instant | None:
+        """None, unless it is cooling down."""
+        cooling = now < self.cooldown_ends and not is_ahead(self.cooldown_began, now)
+        return self.cooldown_ends if cooling else None
+
+    def changes_until(self, now: Instant) -> list[Change]:
+        return [each for each in self.changes if not is_ahead(each.finished or each.time, now)]
 
     @property
     def requested_size(self) -> Size:

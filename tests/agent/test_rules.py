@@ -72,6 +72,12 @@ def test_a_repeated_or_late_report_writes_nothing(world):
     assert commit(world, {"gone": story[0]}) == []
 
 
+def test_an_exit_is_recorded_even_if_the_clock_has_gone_back(world):
+    commit(world, {"a": seen(SECOND, ready=True)})
+    ended = replace(SECOND, running=False, last_exit=replace(SECOND.last_exit, time=-3600))
+    assert types(commit(world, {"a": seen(ended)})) == "ContainerExited PodUnready"
+
+
 def test_an_exit_is_observed_and_is_the_cause_of_the_restart(world):
     commit(world, {"a": seen(FIRST, ready=True)})
     exited, unready = commit(world, {"a": seen(CRASHED)})

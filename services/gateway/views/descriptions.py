@@ -162,7 +162,7 @@ def _workload(world: World, workload: Group | Deployment, now: Instant) -> Page:
         *optional("Held Back", workloads.held_back(world, workload)),
         *optional("Scaling Policies", ", ".join(policies)),
         *schedules.on(world, workload, now),
-        *optional("Cooldown Ends", workload.cooldown_ends > now and _date(workload.cooldown_ends)),
+        *optional("Cooldown Ends", (ends := workload.cools_until(now)) and _date(ends)),
         *(template_lines(template) if template else ()),
         *_conditions(status),
         *sets,

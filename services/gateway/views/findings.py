@@ -96,7 +96,7 @@ def _size(moment: Moment, workload: Workload) -> Iterator[Finding]:
             yield Finding(group, "Suspended", f"{process} is suspended, so {_SUSPENDED[process]}.")
     policies = world.users(Policy, workload)
     if any(policy.spec.policy_type == "SimpleScaling" for policy in policies):
-        if moment.now < workload.cooldown_ends:
+        if workload.cools_until(moment.now):
             words = f"Simple policies are cooling down until {timestamp(workload.cooldown_ends)}."
             yield Finding(workload, "CoolingDown", words)
         elif workload.activity:

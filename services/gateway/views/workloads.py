@@ -33,7 +33,7 @@ def counts(world: World, workload: Workload, now: Instant) -> Counts:
     ready = [pod for pod in active if is_ready(world, pod)]
     wait = world.top(workload).spec.min_ready_seconds
     # With no wait, a host whose clock runs ahead must not make a ready pod look unavailable.
-    available = sum(not wait or (pod.available_from(wait) or 0) <= now for pod in ready)
+    available = sum(not wait or (pod.available_from(wait, now) or 0) <= now for pod in ready)
     return Counts(workload.requested_size.desired, len(active), len(ready), available)
 
 
@@ -64,7 +64,7 @@ def workload_status(world: World, workload: Workload, now: Instant) -> Json:
         "readyReplicas": have.ready,
         "availableReplicas": have.available,
         "terminatingReplicas": sum(pod.stop is not None for pod in world.pods_of(workload)),
-        "cooldownEnds": timestamp(workload.cooldown_ends) if workload.cooldown_ends > now else None,
+        "cooldownEnds": timestamp(ends) if (ends := workload.cools_until(now)) else None,
     }
     if isinstance(workload, Deployment):
         family = Family(world, workload, now)

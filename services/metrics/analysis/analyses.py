@@ -95,7 +95,9 @@ class _Measurer:
     async def _whenever_due(self, measure: Callable[[Progress], Awaitable[None]]) -> None:
         while True:
             progress = self._progress
-            await asyncio.sleep(progress.due - self._clock())
+            # No longer than the wait itself, in case the clock that it began by was ahead.
+            began = progress.measurements[-1].time if progress.measurements else self._run.created
+            await asyncio.sleep(progress.due - max(began, self._clock()))
             try:
                 await measure(progress)
             except Exception as error:  # noqa: BLE001 - one metric's fault must not stop the service

@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from tidelog.shared.family import Family, Version
 from tidelog.shared.model.base import Instant
+from tidelog.shared.model.clocks import is_ahead
 from tidelog.shared.model.routing import Steering
 from tidelog.shared.model.strategies import USUAL_DELAY, BlueGreen, Canary, CanaryScale
 from tidelog.shared.model.template import PodMetadata
@@ -66,6 +67,7 @@ def lingering(family: Family, strategy: Canary | BlueGreen) -> dict[Version, Ins
     ends = {
         version: retired[version] + (usual if delay is None else delay)
         for version in newest[: strategy.scale_down_delay_revision_limit]
+        if not is_ahead(retired[version], family.now)
     }
     if family.aborted and family.latest:
         kept = usual if abort_delay is None else abort_delay or math.inf

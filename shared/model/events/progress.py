@@ -8,7 +8,7 @@ from tidelog.shared.model.base import Instant, Ref, Seconds, Stamp
 from tidelog.shared.model.deployments import Deployment, Progress
 from tidelog.shared.model.events.base import Event
 from tidelog.shared.model.strategies import Step
-from tidelog.shared.model.text import count, duration
+from tidelog.shared.model.text import count, duration, timestamp
 from tidelog.shared.model.workloads import Group
 from tidelog.shared.model.world import World
 
@@ -109,6 +109,24 @@ class Progressed(ProgressEvent):
         return replace(progress, by=at.id, moved=self.moved, most_ready=self.ready, stalled=False)
 
 
+class ProgressRewound(ProgressEvent):
+    since: Instant
+
+    def words(self) -> str:
+        return (
+            f"The clock went back from {timestamp(self.since)}. "
+            f"Any pause or analysis of revision {self.revision} begins again."
+        )
+
+    def advance(self, progress: Progress, at: Stamp) -> Progress:
+        started, attempt = min(progress.started, at.time), progress.attempt + 1
+        return replace(progress, started=started, since=at.time, moved=at.time, attempt=attempt)
+
+    @property
+    def is_warning(self) -> bool:
+        return True
+
+
 class DeadlineExceeded(ProgressEvent):
     deadline: Seconds
     available: int
@@ -168,6 +186,7 @@ Events = (
     | StartedOver
     | PauseChanged
     | Progressed
+    | ProgressRewound
     | DeadlineExceeded
     | Aborted
     | RolledOut

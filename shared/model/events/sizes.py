@@ -181,7 +181,7 @@ class Scaled(Event[Workload]):
         # A scale-in ends every warm-up, as the pods that were warming may be the ones to go.
         changes = [
             change if pods > 0 else replace(change, warmup=0)
-            for change in workload.changes
+            for change in workload.changes_until(now)
             if now < max(change.time + LONGEST_RATE_PERIOD, change.warm_at(now))
         ]
         if granted and granted.policy:
@@ -202,8 +202,9 @@ class ScalingFinished(Event[Workload]):
 
     def change(self, workload: Workload, at: Stamp) -> Workload:
         changes = tuple(c if c.finished else replace(c, finished=at.time) for c in workload.changes)
-        ends = max(workload.cooldown_ends, self.cooldown_ends or 0)
-        return replace(workload, activity=None, cooldown_ends=ends, changes=changes)
+        if self.cooldown_ends and self.cooldown_ends > (workload.cools_until(at.time) or 0):
+            workload = replace(workload, cooldown_began=at.time, cooldown_ends=self.cooldown_ends)
+        return replace(workload, activity=None, changes=changes)
 
 
 Events = SizeApplied | ScaleRequested | WouldScale | Held | BoundsMoved | Scaled | ScalingFinished

@@ -1,0 +1,116 @@
+"""What the fault simulator has found, each in the fewest steps."""
+
+import pytest
+
+from tests.support import documents as d
+from tests.support.analysis import metric, template
+from tests.support.demand import cpu
+from tests.support.rollouts import HOLD, family, phase, release, tell
+from tests.support.scene import Scene
+from tests.support.snapshots import save
+from tidelog.services.replay.model_host import Fate
+from tidelog.shared.config import GROUP_MANAGER, ROLLOUT_CONTROLLER
+from tidelog.shared.model.analysis import AnalysisRequest, TemplateRef
+from tidelog.shared.model.base import Number
+from tidelog.shared.model.events.groups import PodCreated, PodStopRequested
+from tidelog.shared.model.inputs import Cordon, Promote
+from tidelog.shared.model.measurements import Scalar
+from tidelog.shared.model.strategies import Canary, Step, Wait
+
+YEAR = 365 * 86_400
+
+
+def test_a_canary_keeps_its_step_when_the_controller_starts_from_a_snapshot(scene):
+    release(scene, Canary((Step(25), HOLD, Step(50), HOLD)), "v1", "v2")
+    tell(scene, Promote)
+    scene.run(save(scene.backend, scene.entries))
+    scene.kill(ROLLOUT_CONTROLLER)
+    scene.start(ROLLOUT_CONTROLLER)
+    scene.run_for(5)
+    assert (family(scene).step_index, scene.sets) == (3, {"v1": 2, "v2": 2})
+
+
+def test_old_pods_go_before_new_ones_come_in_whichever_order_the_sets_are_seen(scene):
+    for version in ("v1", "v2"):
+        scene.apply(d.deployment(2, version, surge=0, unavailable=2), wait=5)
+    scene.kill(GROUP_MANAGER)
+    scene.apply(d.deployment(2, "v1", surge=0, unavailable=2))
+    scene.start(GROUP_MANAGER)
+    scene.run_for(5)
+    last = [type(event) for event in scene.events(PodCreated | PodStopRequested)[-4:]]
+    assert last == [PodStopRequested] * 2 + [PodCreated] * 2
+
+
+def test_a_pod_that_crashes_everywhere_does_not_hold_up_a_drain(scene):
+    scene.add_host("b")
+    scene.set_fate(lambda _: Fate(crashes=True))
+    scene.apply(d.replica_set(1))
+    scene.do(Cordon, scene.get("host/a").ref, "drain", wait=5)
+    assert scene.spread() == {"b": 1}
+
+
+@pytest.mark.parametrize("min_ready", [0, 2])
+def test_pods_stay_available_when_the_clock_goes_back(scene, min_ready):
+    scene.apply(d.rollout(Canary((Step(25), HOLD)), min_ready_seconds=min_ready), wait=5)
+    scene.jump(-YEAR)
+    release(scene, Canary((Step(25), HOLD)), "v2", min_ready_seconds=min_ready)
+    assert (phase(scene), family(scene).stable.available) == ("Paused", 3)
+
+
+def test_a_pause_begins_again_when_the_clock_goes_back(scene):
+    release(scene, Canary((Step(25), Step(pause=Wait(20)))), "v1", "v2")
+    scene.jump(-YEAR)
+    scene.run_for(30)
+    assert phase(scene) == "Paused"
+    scene.run_for(10)
+    assert phase(scene) == "Healthy"
+
+
+def test_an_analysis_goes_on_measuring_when_the_clock_goes_back():
+    async def ask(*_):
+        return Scalar(Number(0))
+
+    provider = {"prometheus": {"address": "http://127.0.0.1:9090", "query": "errors"}}
+    check = metric("errors", provider, successCondition="result < 1", interval="10s", count=3)
+    with Scene(ask=ask) as scene:
+        scene.add_host("a")
+        scene.apply(template(check))
+        release(
+            scene, Canary((Step(analysis=AnalysisRequest((TemplateRef("checks"),))),)), "v1", "v2"
+        )
+        scene.jump(-YEAR)
+        scene.kill("metrics")
+        scene.start("metrics")
+        scene.run_for(60)
+        assert phase(scene) == "Healthy"
+
+
+def test_a_cooldown_does_not_wait_for_a_clock_that_has_gone_back(scene):
+    group = d.launch_configuration(), d.auto_scaling_group()
+    scene.apply(*group, d.policy("up", 1, cooldown=10), d.alarm(fires=["up"]))
+    scene.load(90, 5)
+    scene.jump(-YEAR)
+    scene.load(90, 18)
+    assert scene.sizes == [2, 3, 4]
+
+
+def test_an_autoscaler_measures_and_moves_when_the_clock_has_gone_back(scene):
+    scene.apply(d.deployment(2, runs=d.template(requests={"cpu": "1"})), d.hpa(maximum=8))
+    cpu(scene, 3, lambda _: 0.5)
+    cpu(scene, 8, lambda _: 2)
+    assert scene.sizes == [4]
+    scene.jump(-YEAR)
+    scene.kill("metrics")
+    scene.start("metrics")
+    cpu(scene, 10, lambda _: 2)
+    assert scene.sizes == [4, 8]
+
+
+def test_a_group_grows_and_heals_when_the_clock_has_gone_back(scene):
+    scene.apply(d.launch_configuration(), d.auto_scaling_group(8, maximum=20), wait=20)
+    scene.kill(GROUP_MANAGER)
+    scene.kill_pod(scene.pods[0])
+    scene.jump(-YEAR)
+    scene.start(GROUP_MANAGER)
+    scene.scale("asg/asg", 12, wait=5)
+    assert sum(pod.ready for pod in scene.pods) == 12
