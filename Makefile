@@ -12,7 +12,7 @@ COMPILE := $(BIN)/python -m compileall -q src services shared
 FOR_USE := .venv/.for-use
 FOR_DEVELOPMENT := .venv/.for-development
 
-.PHONY: help install demo test test-long lint conformance bench record lock
+.PHONY: help install demo test test-long soak lint conformance bench record lock
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -29,6 +29,9 @@ test: $(FOR_DEVELOPMENT) ## Run the tests. Those that need Docker are skipped wi
 
 test-long: $(FOR_DEVELOPMENT) ## Run the long tests, which break real parts
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m long
+
+soak: $(FOR_DEVELOPMENT) ## Run 10,000 seeds of the fault simulator, or SEEDS=FIRST:END
+	$(BIN)/python -m tests.faults $(or $(SEEDS),0:10000)
 
 lint: $(FOR_DEVELOPMENT) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

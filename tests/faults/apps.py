@@ -1,0 +1,196 @@
+"""What a seed deploys, and what its users do to that. Each app has a namespace to itself."""
+
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from tests.support import analysis
+from tests.support import documents as d
+from tidelog.shared.model import inputs
+from tidelog.shared.model.aims import Aim, Behavior, Pace, Rate
+from tidelog.shared.model.alarms import Action
+from tidelog.shared.model.analysis import AnalysisRequest, TemplateRef
+from tidelog.shared.model.base import Resource, Target
+from tidelog.shared.model.deployments import AUTO_ROLLBACK
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.strategies import BlueGreen, Canary, Recreate, RollingUpdate, Step, Wait
+from tidelog.shared.model.webhooks import Webhook
+from tidelog.shared.model.workloads import HealthCheck, Resize, Workload
+
+SHAPES = (
+    "replica set",
+    "auto scaling group",
+    "rolling",
+    "recreate",
+    "canary",
+    "routed canary",
+    "dynamic canary",
+    "blue/green",
+)
+SCALERS = ("none", "simple", "step", "composite", "tracking", "hpa", "queue hpa", "schedule")
+BROKEN_VERSIONS = ("unready", "crashing")
+MOST = 6
+"""Pods, for any scaler."""
+
+_CHECKS = AnalysisRequest((TemplateRef("checks"),))
+_RUNS = {"cpu": "1"}
+
+
+class App:
+    def __init__(self, dice, namespace, shape, scaler):
+        self.dice, self.namespace, self.shape, self.scaler = dice, namespace, shape, scaler
+        kinds = {"replica set": "ReplicaSet", "auto scaling group": "AutoScalingGroup"}
+        kind = kinds.get(shape, "Deployment" if shape in {"rolling", "recreate"} else "Rollout")
+        self.target = Target(kind, "web")
+        self.limits = dice.choice([(1, 0), (0, 1), (2, 1), ("25%", "25%"), ("50%", 0)])
+        self.version, self.replicas = "v1", dice.randint(2, 5)
+        self._min_ready = dice.choice([0, 0, 1])
+        self._zones = dice.choice([(), ("east", "west")])
+        self._rolls_back = dice.choice(["true", "false"])
+        self._strategy = self._choose_strategy()
+        self._extras = [*self._scalers(), d.service(), *self._for_rollouts()]
+
+    def __str__(self):
+        return f"{self.namespace}: {self.shape}, scaled by {self.scaler}"
+
+    @property
+    def documents(self):
+        every = (*self._workload(), *self._extras)
+        return tuple(replace(each, namespace=self.namespace) for each in every)
+
+    @property
+    def lasting_documents(self):
+        """Without the one that is refused once its time has passed."""
+        return tuple(each for each in self.documents if each.name != "once")
+
+    def workload(self, world):
+        return world.find(Workload, self.namespace, self.target)
+
+    def command(self, world):
+        """Something that a user might ask for, as its type and fields. It may well be refused."""
+        dice, workload = self.dice, self.workload(world)
+        if workload is None or dice.random() < 0.3:
+            self.version = dice.choice(["v1", "v2", "v2", "v3", "v3", dice.choice(BROKEN_VERSIONS)])
+            self.replicas = dice.choice([self.replicas, self.replicas, dice.randint(1, MOST)])
+            return inputs.Apply, self.lasting_documents
+        own = [each for each in world.resources.values() if each.namespace == self.namespace]
+        choices = [(inputs.Scale, workload.ref, Resize(dice.randint(0, MOST)))] * 2
+        choices += self._on_workload(workload.ref)
+        if pods := [each for each in own if isinstance(each, Pod)]:
+            choices += self._on_pod(dice.choice(pods).ref)
+        if others := [each for each in own if not isinstance(each, Pod)]:
+            choices += self._on_other(dice.choice(others))
+        return dice.choice(choices)
+
+    def _on_workload(self, ref):
+        dice = self.dice
+        if self.shape == "replica set":
+            rival = d.replica_set(dice.randint(0, 2), "rival"), d.pod(f"bare-{dice.randint(1, 2)}")
+            return [(inputs.Apply, (replace(each, namespace=self.namespace),)) for each in rival]
+        if self.shape == "auto scaling group":
+            return [(inputs.Scale, ref, Resize(None, dice.randint(0, 2), dice.randint(2, MOST)))]
+        return [
+            (inputs.Promote, ref, dice.random() < 0.3),
+            (dice.choice([inputs.Abort, inputs.Retry]), ref),
+            (inputs.Pause, ref, dice.random() < 0.4),
+            (dice.choice([inputs.Undo, inputs.Restart]), ref),
+        ]
+
+    def _on_pod(self, ref):
+        choices = [(inputs.Delete, (ref,))]
+        if self.shape == "replica set":
+            choices += [(inputs.Label, ref, {"app": self.dice.choice(["web", "other"])})]
+        if self.shape == "auto scaling group":
+            choices += [(inputs.Protect, ref, self.dice.random() < 0.5)]
+            choices += [(inputs.SetHealth, ref, False, False)]
+        return choices
+
+    def _on_other(self, resource: Resource):
+        dice, ref = self.dice, resource.ref
+        if dice.random() < 0.4:
+            return [(inputs.Delete, (ref,), dice.random() < 0.4, True)]
+        return {
+            "ScalingPolicy": [(inputs.Execute, ref)],
+            "Alarm": [(inputs.SetAlarmState, ref, dice.choice(["ALARM", "OK"]))],
+            "HorizontalPodAutoscaler": [
+                (inputs.Scale, ref, Resize(None, 2, dice.randint(2, MOST)))
+            ],
+        }.get(ref.kind, [])
+
+    def _workload(self):
+        runs = d.template(self.version, requests=_RUNS)
+        if self.shape == "replica set":
+            return [d.replica_set(self.replicas, runs=runs)]
+        if self.shape == "auto scaling group":
+            spec = {"zones": self._zones, "health_check": HealthCheck(2, readiness=True)}
+            group = d.auto_scaling_group(self.replicas, 1, MOST, "web", **spec)
+            return [d.launch_configuration(self.version, requests=_RUNS), group]
+        made = d.deployment(
+            self.replicas,
+            runs=runs,
+            strategy=self._strategy,
+            min_ready_seconds=self._min_ready,
+            progress_deadline_seconds=12,
+            revision_history_limit=1,
+        )
+        return [replace(made, kind=self.target.kind, annotations={AUTO_ROLLBACK: self._rolls_back})]
+
+    def _choose_strategy(self):
+        dice, (surge, unavailable) = self.dice, self.limits
+        gate = dice.choice([Step(pause=Wait(2)), Step(pause=Wait()), Step(analysis=_CHECKS)])
+        steps = (Step(dice.choice([10, 25, 50])), gate, Step(75))
+        delays = {"scale_down_delay_seconds": 2, "abort_scale_down_delay_seconds": 2}
+        background = dice.choice([None, None, _CHECKS])
+        return {
+            "rolling": RollingUpdate(surge, unavailable),
+            "recreate": Recreate(),
+            "canary": Canary(steps, background, surge, unavailable),
+            "routed canary": d.routed(*steps, analysis=background, **delays),
+            "dynamic canary": d.routed(*steps, dynamic_stable_scale=True, **delays),
+            "blue/green": BlueGreen(
+                "web",
+                "trial",
+                dice.choice([None, 1]),
+                auto_promotion_enabled=dice.random() < 0.7,
+                pre_promotion_analysis=gate.analysis,
+                post_promotion_analysis=background,
+                **delays,
+            ),
+        }.get(self.shape)
+
+    def _for_rollouts(self):
+        if self.target.kind != "Rollout":
+            return []
+        provider = {"prometheus": {"address": "http://127.0.0.1:9090", "query": "errors"}}
+        check = analysis.metric(
+            "errors", provider, successCondition="result < 1", interval="1s", count=2
+        )
+        return [d.service("trial"), analysis.template(check)]
+
+    def _scalers(self):
+        target = str(self.target)
+        bounded = {"target": target, "min_replicas": 1, "max_replicas": MOST}
+        warming = {"estimated_instance_warmup": 1, **bounded}
+        simple = [d.policy(n, by, cooldown=1, **bounded) for n, by in (("up", 2), ("down", -2))]
+        steps = d.step_policy("up", (0, 10, 1), (10, None, 3), **warming)
+        page = Action(webhook=Webhook("http://127.0.0.1:9/page"))
+        high, low = d.alarm(alarm_actions=(Action("up"), page)), d.alarm("low", "<", 20, ["down"])
+        pace = Pace(self.dice.choice([0, 2]), policies=(Rate("Pods", 3, 2),))
+        hpa = {"maximum": MOST, "behavior": Behavior(pace, pace), "target": target}
+        queue = Aim("External", "load", "AverageValue", 10)
+        soon = datetime.fromtimestamp(1_800_000_054, UTC).isoformat()
+        return {
+            "none": [],
+            "simple": [*simple, high, low],
+            "step": [steps, simple[1], high, low],
+            "composite": [*simple, d.alarm(), low, d.composite("both", "ALARM(high)", ["up"])],
+            "tracking": [
+                d.tracking_policy("cpu", 50, tracking={"scale_in_cooldown": 2}, **warming)
+            ],
+            "hpa": [d.hpa(**hpa)],
+            "queue hpa": [d.hpa(queue, minimum=self.dice.randint(0, 1), **hpa)],
+            "schedule": [
+                d.schedule("each-minute", 4, target, recurrence="* * * * *"),
+                d.schedule("once", 1, target, start_time=soon),
+            ],
+        }[self.scaler]

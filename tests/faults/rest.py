@@ -1,0 +1,131 @@
+"""What must hold once the faults have stopped for long enough."""
+
+from tests.faults.apps import MOST
+from tests.faults.invariants import KEPT, NO_FAULT, REPLAY, is_up, require
+from tidelog.services.replay.verify import RULES, verify
+from tidelog.shared.family import Family
+from tidelog.shared.model.alarms import BaseAlarm
+from tidelog.shared.model.deployments import Deployment
+from tidelog.shared.model.events.groups import PodUnplaced
+from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.inputs import Look
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.policies import Policy
+from tidelog.shared.model.routing import Service
+from tidelog.shared.model.scalers import Autoscaler
+from tidelog.shared.model.workloads import Group, Workload
+
+_LOOKING = ("group-manager", "rollout-controller", "policy", "alarms")
+
+
+def unrest(stage, apps, busy):
+    """All that is not yet as it should end. `busy` is whether the load is high, or else low."""
+    world = stage.world
+    for service in stage.services:
+        if sum(copy.runtime.health().ready for copy in stage.copies_of(service)) != 1:
+            yield f"{service} has not just one copy that is ready"
+    for resource in world.resources.values():
+        if problem := _problem(world, resource, stage.now):
+            yield f"{resource.ref} {problem}"
+    for app in apps:
+        size, due = app.workload(world).size.desired, _size_for_load(world, app, busy)
+        if due and size not in due:
+            yield f"{app} has {size} pods, under {'high' if busy else 'low'} load"
+    yield from _untruths(stage)
+    for service in _LOOKING:
+        for uid, resource in world.resources.items():
+            if uid in RULES[service].wakes(world, resource):
+                events = RULES[service].decide(world, Look(uid), stage.now - 0.01).events
+                # Why a pod waits may be out of date, as long as it has to wait all the same.
+                if not all(isinstance(event, PodUnplaced) for event in events):
+                    yield f"{service} has yet to see to {resource.ref}: {events[0].words()}"
+
+
+def _problem(world, resource, now):
+    match resource:
+        case Host(lost=True):
+            return "is lost"
+        case Policy(pending=[_, *_]) | Workload(requests=[_, *_]):
+            return "has a call to answer"
+        case Workload(activity=activity) if activity:
+            return "is still scaling"
+        case BaseAlarm(deliveries=[_, *_]):
+            return "has a webhook to call"
+        case Pod() if resource.stop or not (resource.host or resource.unplaced):
+            return "is coming or going"
+        case _ if resource.owner and resource.owner.uid not in world.resources:
+            return "has outlived its owner"
+        case Group():
+            return _group_problem(world, resource)
+        case Deployment():
+            return _rollout_problem(Family(world, resource, now))
+    return ""
+
+
+def _group_problem(world, group):
+    pods = [pod for pod in world.children(Pod, group.uid) if pod.active]
+    kept = len(pods) > group.size.desired and all(pod.protected for pod in pods)
+    # A pod that serves stays for as long as the one that is to take its place is not ready.
+    waiting = [
+        p for p in pods if p.replaces and not p.ready and is_up(world.get(Pod, p.replaces.uid))
+    ]
+    if len(pods) - len(waiting) != group.size.desired and not kept:
+        return f"has {len(pods)} of {group.size.desired} pods"
+    return ""
+
+
+def _rollout_problem(family):
+    step, target = family.step, family.target
+    if family.spec.paused or (step and step.pause and step.pause.duration is None):
+        return ""
+    if not (family.is_current and (family.finished or family.aborted)):
+        return f"has not finished revision {family.deployment.revision}"
+    if not family.is_full(target) or any(v.size for v in family.versions if v is not target):
+        return "has not got all its pods from one version"
+    return ""
+
+
+def _size_for_load(world, app, busy):
+    workload = app.workload(world)
+    if app.scaler in {"none", "schedule"} or not workload.size.desired:
+        return None
+    least, most = max(1, workload.size.minimum), workload.size.maximum or MOST
+    for scaler in world.users(Autoscaler, workload):
+        least, most = max(least, scaler.bounds.minimum), min(most, scaler.bounds.maximum)
+    return range(most, MOST + 1) if busy else range(least + 1)
+
+
+def _untruths(stage):
+    """Where the world is not what is really there."""
+    world = stage.world
+    real = {uid: seen for host in stage.hosts.values() for uid, seen in host.pods.items()}
+    if real.keys() != {pod.uid for pod in world.all(Pod) if pod.host}:
+        yield "the hosts have other pods than the world"
+        return
+    for pod in world.all(Pod):
+        if pod.host and pod.active and pod.ready != real[pod.uid].ready:
+            yield f"the world is wrong about whether {pod.ref} is ready"
+    wanted = {
+        (service.uid, pod.uid)
+        for service in world.all(Service)
+        for pod in world.all(Pod)
+        if is_up(pod) and pod.namespace == service.namespace and service.selects(pod.labels)
+    }
+    attached = {(a.service.uid, pod.uid) for pod in world.all(Pod) for a in pod.attachments}
+    if not stage.routers["edge"].links == attached == wanted:
+        yield "traffic does not go to just the pods that are ready"
+
+
+def check_the_record(stage, answers):
+    for command, answer in answers:
+        written = stage.world.answered.get(command.id)
+        changed = any(r.verb in {"created", "configured", "deleted"} for r in answer.results)
+        require(not changed or written == answer.position, KEPT, f"{command.id} got {answer}")
+        require(answer.failure != "fault", NO_FAULT, f"{command.id} got {answer}")
+    verdict = verify(lambda: stage.entries)
+    require(not verdict.damage, REPLAY, verdict.damage)
+    differing = [each.entry.position for each in verdict.mismatches]
+    require(not differing, REPLAY, f"the commits {differing} are decided otherwise")
+    for copy in stage.copies:
+        same = vars(copy.runtime.world) == vars(verdict.world)
+        require(same, REPLAY, f"{copy.service} has another world")

@@ -1,0 +1,83 @@
+"""The harness, with what it takes to be cruel to it."""
+
+from contextvars import copy_context
+from functools import partial
+
+from tests.faults.network import CALLER, Copy, FaultyBus, FaultyLog, Network, PausableQueue
+from tidelog.services.replay.harness import Harness
+
+START = 1_800_000_050
+"""Ten seconds before a full minute, when schedules run."""
+
+
+class Stage(Harness):
+    def __init__(self, dice, **options):
+        super().__init__(START, **options)
+        self.network = network = Network(dice)
+        self.copies = []
+        """The living ones."""
+        self.sound_log = self.backend.log
+        # Every service has been given this very backend. Only the observer keeps the sound log.
+        vars(self.backend).update(
+            log=FaultyLog(self.backend.log, network),
+            bus=FaultyBus(self.backend.bus, network),
+            clock=network.clock(self.backend.clock),
+        )
+        self._loop._ready = PausableQueue(self._loop._ready)
+        self._strays = []
+
+    def __exit__(self, *details):
+        for copy in list(self.copies):
+            self.crash(copy)
+        for number, task in enumerate(self._strays + self.network.in_flight):
+            self._tasks[f"leftover {number}"] = task
+        super().__exit__(*details)
+
+    @property
+    def services(self):
+        return list(self._builders)
+
+    @property
+    def elapsed(self):
+        return self._loop.time()
+
+    def listening(self, listener):
+        """What it raises stops the world, as services that fight may let no more time pass."""
+
+        def listen(*news):
+            try:
+                listener(*news)
+            except Exception:
+                for copy in self.copies:
+                    copy.paused = True
+                raise
+
+        return self._replica.listening(listen)
+
+    def copies_of(self, service):
+        return [copy for copy in self.copies if copy.service == service]
+
+    def start(self, service):
+        """One more copy, beside any that there are."""
+        copy, context = Copy(service), copy_context()
+        context.run(CALLER.set, copy)
+        copy.runtime, copy.crash = context.run(self._builders[service]), partial(self.crash, copy)
+        self._tasks[copy] = self._loop.create_task(copy.runtime.run(), context=context)
+        self.copies.append(copy)
+
+    def crash(self, copy):
+        if not copy.dead:
+            copy.dead = True
+            self.resume(copy)
+            self.copies.remove(copy)
+            self._strays.append(self._tasks.pop(copy))
+            self._strays[-1].cancel()
+
+    def resume(self, copy):
+        copy.paused = False
+        self._loop._ready.extend(copy.postponed)
+        copy.postponed.clear()
+
+    def spawn(self, coroutine):
+        self._strays.append(self._loop.create_task(coroutine))
+        return self._strays[-1]

@@ -1,0 +1,111 @@
+"""Each invariant can fail: a bug is planted in the real code, and some seed has to find it."""
+
+import asyncio
+from contextlib import suppress
+from itertools import count
+
+import pytest
+
+from tests.faults import invariants
+from tests.faults.__main__ import attempt
+from tests.faults.storm import seeds_of
+from tidelog.services.group_manager import launching, reconcile
+from tidelog.services.policy import arithmetic
+from tidelog.services.router.router import Router
+from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.strategies import Limits, RollingUpdate
+from tidelog.shared.model.world import World
+from tidelog.shared.runtime.agenda import Agenda
+from tidelog.shared.runtime.runtime import Runtime
+from tidelog.shared.runtime.writer import Writer
+
+BUGS = []
+
+
+def planted(owner, name, breaks, shape="rolling", scaler="none"):
+    """The function takes the place of `owner.name`, and is given the real one first."""
+
+    def register(bug):
+        BUGS.append(pytest.param(owner, name, bug, breaks, (shape, scaler), id=bug.__name__))
+
+    return register
+
+
+@planted(arithmetic, "_bound", invariants.BOUNDS, scaler="simple")
+def a_policy_forgets_its_bounds(real, *_):
+    return ()
+
+
+@planted(RollingUpdate, "limits", invariants.SURGE)
+def one_pod_too_many_may_surge(real, *given):
+    replicas, surge, unavailable = real(*given)
+    return Limits(replicas, surge + 1, unavailable)
+
+
+@planted(RollingUpdate, "limits", invariants.AVAILABILITY)
+def one_pod_too_many_may_be_away(real, *given):
+    replicas, surge, unavailable = real(*given)
+    return Limits(replicas, surge, unavailable + 1)
+
+
+@planted(World, "ownerless", invariants.ONE_OWNER, "replica set")
+def a_set_adopts_pods_that_have_an_owner(real, world, cls, kind, namespace):
+    return world.all(Pod) if cls is Pod else real(world, cls, kind, namespace)
+
+
+@planted(Router, "_note", invariants.TRAFFIC)
+def the_router_overlooks_a_failed_probe(real, router, resource):
+    if not (isinstance(resource, Pod) and resource.status.unready):
+        real(router, resource)
+
+
+@planted(Runtime, "_first_answer", invariants.ONCE)
+async def a_repeated_command_is_obeyed_again(real, *_):
+    return None
+
+
+@planted(Runtime, "_deposed", invariants.ONE_COPY)
+def a_copy_never_notices_its_successor(real, runtime):
+    return False
+
+
+@planted(Writer, "commit", invariants.KEPT)
+async def a_time_out_is_taken_for_success(real, writer, given, *rest):
+    with suppress(TimeoutError):
+        async with asyncio.timeout(
+            0.5 if writer._name == "registry" and hasattr(given, "who") else None
+        ):
+            return await real(writer, given, *rest)
+    return writer._replica.world.position
+
+
+@planted(Agenda, "look_at", invariants.SETTLES, "blue/green")
+def timers_are_lost(real, *_):
+    pass
+
+
+_serials = count()
+
+
+@planted(launching, "name_suffix", invariants.REPLAY)
+def a_rule_is_not_pure(real, *_):
+    return str(next(_serials))
+
+
+@planted(reconcile, "_shrink", invariants.NO_FAULT)
+def a_rule_raises_for_an_empty_set(real, roster):
+    return real(roster) if roster.pods or roster.shortfall else roster.pods[0]
+
+
+@pytest.mark.parametrize(("owner", "name", "bug", "invariant", "app"), BUGS)
+def test_a_planted_bug_is_found(monkeypatch, owner, name, bug, invariant, app):
+    real = getattr(owner, name)
+
+    def buggy(*given):
+        return bug(real, *given)
+
+    monkeypatch.setattr(owner, name, property(buggy) if isinstance(real, property) else buggy)
+    failures = ((seed, attempt(seed)) for seed in seeds_of(*app)[:40])
+    seed, failure = next(each for each in failures if f": {invariant}: " in each[1])
+    assert failure.startswith(f"Seed {seed}: ")
+    assert failure.endswith(f"python -m tests.faults {seed}")
