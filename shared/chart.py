@@ -41,7 +41,8 @@ def draw(
     for row in reversed(range(_ROWS)):
         fills = (0 if v is None else min(max(eighths(v) - 8 * row, 0), 8) for v in columns)
         bars = "".join(
-            "•" if dot == row else _BLOCKS[fill] for fill, dot in zip_longest(fills, dots)
+            "•◘"[fill > 4] if dot == row else _BLOCKS[fill]
+            for fill, dot in zip_longest(fills, dots)
         )
         if row == marked:
             bars = f"{bars.replace(' ', '╌')} threshold {threshold:g}"

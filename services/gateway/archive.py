@@ -19,10 +19,11 @@ from tidelog.shared.model.world import World
 class _Archive(State):
     """It folds only as far as it is asked about, so all before a damaged commit can be seen."""
 
+    what_if_seconds = inf
+
     def __init__(self, backend: Backend, config: GatewayConfig) -> None:
         super().__init__(backend, config)
         self.past = Past(backend, saves=True)
-        self.what_if_seconds = inf
 
     def is_live(self, at: str) -> bool:
         return False

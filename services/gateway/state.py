@@ -21,6 +21,9 @@ _RETRY_SECONDS = 0.1
 
 
 class State:
+    what_if_seconds: float = 600
+    """The longest that one may take."""
+
     def __init__(self, backend: Backend, config: GatewayConfig) -> None:
         self.backend = backend
         self.config = config
@@ -30,8 +33,6 @@ class State:
         self.stretches = Stretches(backend)
         self.sessions = Sessions(config.token, backend.clock)
         self.what_ifs: set[asyncio.Task[object]] = set()
-        self.what_if_seconds: float = 600
-        """The longest that one may take."""
         self.problem = "catching up with the log"
         """Why the gateway is not ready."""
 

@@ -202,7 +202,7 @@ def test_the_report_loads_nothing_and_keeps_text_as_text(tmp_path):
     load = ("--demand", "deploy/web", "--pod-capacity", 50)
     shown = command("-f", manifests, *load, "--report", page).stdout
     assert "Deployment/web  1 -> 4" in shown
-    assert "•" in shown.partition("┤")[2]
+    assert {"•", "◘", "█"} <= set(shown.partition("┤")[2])
     html = page.read_text()
     assert "&lt;script&gt;.yaml" in html
     assert "cpu is 190% against a target of 60%" in html

@@ -142,7 +142,7 @@ def _doubts(recording: Recording, rebuilt: Rebuilt, end: Instant) -> Iterator[st
 def _assumptions(
     recording: Recording, rebuilt: Rebuilt, watchers: Watchers, workloads: set[Name]
 ) -> Iterator[str]:
-    if rebuilt.shared:
+    if rebuilt.shared & watchers.names or (rebuilt.shared and "CPUUtilization" in watchers.names):
         yield (
             "Where the pods differ from the recorded ones, they share the recorded total evenly. "
             "Load that overloaded pods turned away is not known."

@@ -120,7 +120,7 @@ def figures(summaries: list[Json]) -> Iterator[list[str]]:
 
 
 def _change(key: str, form: str, old: float, new: float) -> str:
-    if format(old, form) == format(new, form):
+    if format(abs(new - old), form) == format(0, form):
         return ""
     if form.endswith("%"):
         return f"{100 * (new - old):+.1f} points"
