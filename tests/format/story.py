@@ -102,11 +102,12 @@ def schedules(scene):
     scene.run_for(75)
     # A clock that was years ahead is put right.
     scene.jump(10**8)
-    scene.apply(d.schedule("yearly", 1, recurrence="0 0 1 1 *"))
+    scene.apply(d.schedule("yearly", 1, recurrence="0 0 1 1 *"), d.deployment(0))
     scene.jump(-(10**8))
+    scene.apply(d.deployment(0, min_ready_seconds=1))
     scene.kill(POLICY)
     scene.start(POLICY)
-    clear(scene, "schedule/yearly", "asg/asg")
+    clear(scene, "schedule/yearly", "deploy/web", "asg/asg")
 
 
 def pods(scene):
