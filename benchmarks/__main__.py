@@ -19,6 +19,7 @@ NAMES = [
     "size",
     "resume",
     "failover",
+    "growth",
 ]
 
 chosen = sys.argv[1:] or NAMES

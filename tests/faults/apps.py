@@ -132,6 +132,8 @@ class App:
             min_ready_seconds=self._min_ready,
             progress_deadline_seconds=12,
             revision_history_limit=1,
+            successful_runs_kept=1,
+            unsuccessful_runs_kept=1,
         )
         return [replace(made, kind=self.target.kind, annotations={AUTO_ROLLBACK: self._rolls_back})]
 

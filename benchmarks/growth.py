@@ -1,0 +1,71 @@
+"""How fast the log grows under an autoscaler whose load is noisy.
+
+The real services run in virtual time, so the figures do not depend on the machine. One Deployment
+behind a Service is under an HPA, which aims for 10 a pod, of a load around 100. An hour is run,
+after five minutes to settle in, and scaled to a day. Sizes are of the commits alone.
+"""
+
+import logging
+import math
+import random
+
+from benchmarks.common import Figure
+from tests.support import documents as d
+from tests.support.scene import START
+from tidelog.services.replay.harness import Harness
+from tidelog.shared.model.aims import Aim, Behavior, Pace
+from tidelog.shared.model.events.sizes import Scaled
+from tidelog.shared.model.inputs import Apply
+from tidelog.shared.runtime.logs import configure_logging
+from tidelog.shared.samples import Sample
+
+SETTLING, SECONDS, DAY = 300, 3600, 86_400
+AIM = Aim("External", "load", "AverageValue", 10)
+
+
+def steady(*_):
+    return 100
+
+
+def noisy(second, dice):
+    """Each second is off by a random 30%, and the whole drifts by as much over half an hour."""
+    level = 100 + 30 * math.sin(2 * math.pi * second / 1800)
+    return max(0, dice.gauss(level, 0.3 * level))
+
+
+def leaping(second, _):
+    return 150 if second // 15 % 2 else 50
+
+
+CASES = {
+    "steady load": (steady, None),
+    "noisy load": (noisy, None),
+    "load that leaps every 15 s, undamped": (leaping, Behavior(Pace(), Pace())),
+}
+
+
+def growth(load, behavior):
+    """The commits, bytes and changes of size of a day."""
+    dice = random.Random(0)
+    with Harness(START) as harness:
+        harness.add_host("a")
+        scaler = d.hpa(AIM, maximum=50, behavior=behavior)
+        harness.command(Apply, (d.deployment(10), d.service(), scaler))
+        for second in range(-SETTLING, SECONDS):
+            if second == 0:
+                first = len(harness.entries)
+            harness.publish(Sample("load", load(second, dice)))
+            harness.run_for(1)
+        entries = harness.entries[first:]
+        size = sum(len(harness.run(harness.backend.log.read(e.position))) for e in entries)
+    changes = sum(isinstance(event, Scaled) for e in entries for event in e.commit.events)
+    return [total * DAY / SECONDS for total in (len(entries), size, changes)]
+
+
+def measure():
+    configure_logging("text", logging.WARNING)
+    for case, (load, behavior) in CASES.items():
+        commits, size, changes = growth(load, behavior)
+        yield Figure(f"{case}: changes of size a day", changes)
+        yield Figure(f"{case}: commits a day", commits, at_most=0 if load is steady else None)
+        yield Figure(f"{case}: the log's growth a day", size / 2**20, "MiB")
