@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from http import HTTPStatus
-from typing import Annotated, Any, TypeVar, get_origin
+from typing import Annotated, Any, TypeVar, cast, get_origin
 
 import msgspec
 from aiohttp import web
@@ -85,7 +85,7 @@ class Call:
 
     async def json(self, kind: type[T], limit: int = MAX_JSON_BYTES) -> T:
         try:
-            return _decoder(kind)(await self.body(limit))
+            return cast("T", _decoder(kind)(await self.body(limit)))
         except codec.UNREADABLE as error:
             raise BadRequest(f"in the body: {error}.") from None
 

@@ -8,6 +8,7 @@ that it calls for, since someone is waiting for those pods.
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
+from typing import cast
 
 from tidelog.services.group_manager.health import diagnose, replace_unhealthy
 from tidelog.services.group_manager.launching import Launcher, proven_at
@@ -42,7 +43,7 @@ def reconcile(world: World, group: Group, now: Instant) -> Decision:
 def with_first_step(world: World, group: Group, resizing: Decision, now: Instant) -> Decision:
     for index, event in enumerate(resizing.events):
         assert isinstance(event, Scaled)
-        group = event.change(group, Stamp(EventId(THIS_COMMIT, index), now))
+        group = cast("Group", event.change(group, Stamp(EventId(THIS_COMMIT, index), now)))
     if group.requests or not resizing.events:
         return resizing
     roster = Roster(world, group, now)
