@@ -57,7 +57,9 @@ def outage(cluster, name, acknowledged):
         waiting = there.submit(seconds_until, lambda: decides(client, name), 120)
         leader.power_off()
         seconds = waiting.result()
-    cluster.revive(leader)
+    cluster.network.power_on(leader)
+    cluster.start(leader)
+    cluster.until_whole()
     return seconds
 
 

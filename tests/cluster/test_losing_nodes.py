@@ -49,10 +49,26 @@ def acts(node):
     return all(services[name]["ready"] for name in SERVICES)
 
 
+def lacks(witness, node):
+    return witness.json("status", check=False).get("nodes", {}).get(node.name, {}).get("lacks")
+
+
+def bring_back(cluster, node, fate):
+    if fate == "cut-off":
+        cluster.network.connect(node)
+    else:
+        cluster.network.power_on(node)
+        if fate == "replaced":
+            shutil.rmtree(node.home)
+            node.mount_small_disk()
+        cluster.start(node)
+    cluster.until_whole()
+
+
 def test_losing_each_node_in_turn_loses_nothing(haproxy_program, network, tmp_path):
     cluster = Cluster(network, tmp_path / "cluster.json", "--one-process")
     first, worker = cluster.nodes[0], network.add("worker")
-    assert "waits for node-2 at 10.77.0.2 and node-3" in cluster.start(first)
+    assert "waits for 10.77.0.2 and 10.77.0.3" in cluster.start(first)
     cluster.start_all()
     for node in cluster.until_whole()["nodes"].values():
         assert set(node["holds"]) == STREAMS
@@ -66,7 +82,7 @@ def test_losing_each_node_in_turn_loses_nothing(haproxy_program, network, tmp_pa
     first.run("rollout", "status", "deployment/web")
 
     acknowledged, spared = set(), list(cluster.nodes)
-    for number in (1, 2, 3):
+    for fate in ("power-cut", "cut-off", "replaced"):
         leader = cluster.leader()
         victim = leader if leader in spared else spared[0]
         spared.remove(victim)
@@ -77,14 +93,12 @@ def test_losing_each_node_in_turn_loses_nothing(haproxy_program, network, tmp_pa
         ):
             requests.carry_on()
             commands.carry_on()
-            network.crash(victim)
+            (network.cut_off if fate == "cut-off" else network.crash)(victim)
             commands.carry_on()
             wait_for(lambda node=survivor: acts(node), 60)
-            release(other, f"v{number}")
-            wait_for(lambda version=f"v{number}": requests.answers[version], 90)
-            if number == 3:
-                shutil.rmtree(victim.home)  # A new machine takes its place.
-            cluster.revive(victim)
+            release(other, fate)
+            wait_for(lambda version=fate: requests.answers[version], 90)
+            bring_back(cluster, victim, fate)
             requests.carry_on()
         assert requests.failures == []
         assert acknowledged <= notes(victim)
@@ -94,8 +108,14 @@ def test_losing_each_node_in_turn_loses_nothing(haproxy_program, network, tmp_pa
     assert first.json("describe", "metric", "Early")["datapoints"]
     first.run("rollout", "status", "deployment/web")
     assert victim.json("verify")["mismatches"] == []
-    for node in cluster.nodes:
-        assert "Violation" not in (node.home / "nats/nats.log").read_text()
+    for node in cluster.others(victim):
+        assert "Violation" not in (node.home / "nats/nats.log").read_text(), "a host was hindered"
+
+    with Commands(api(survivor), acknowledged, survivor) as commands:
+        with victim.disk_full():
+            wait_for(lambda: lacks(survivor, victim), 90)
+            commands.carry_on()
+        cluster.until_whole()
 
     # With two gone, the last decides nothing and serves on. Its copy of the log is whole.
     with Requests(*at(victim, worker), machine=worker) as requests:

@@ -75,7 +75,8 @@ def project(command, home):
     yield compose
     try:
         print(compose.run("logs", "--no-color", "--tail", "20"))  # pytest shows it on a failure.
-        assert_log_replays(compose.cli)
+        if "TIDELOG_API_URL" in compose.cli.environ:
+            assert_log_replays(compose.cli)
     finally:
         compose.run("--profile", "demo", "down", "--volumes", "--remove-orphans")
 

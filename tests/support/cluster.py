@@ -37,8 +37,3 @@ class Cluster:
 
     def others(self, node):
         return [other for other in self.nodes if other is not node]
-
-    def revive(self, node):
-        self.network.power_on(node)
-        self.start(node)
-        self.until_whole()

@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from functools import partial
+from pathlib import Path
 
 import click
 
@@ -50,6 +51,13 @@ def _labels(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> di
 
 
 address = partial(click.option, "--address", callback=_address)
+cluster = partial(
+    click.option,
+    "--cluster",
+    "cluster_file",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Be the node with this --address, of the cluster that `tidelog cluster` wrote there.",
+)
 zone = partial(click.option, "--zone", callback=_zone, help="This host's zone.")
 labels = partial(
     click.option,

@@ -58,6 +58,7 @@ _option = partial(click.option, show_envvar=True)
 @host_options.address(envvar="TIDELOG_ADDRESS", show_envvar=True, help="Where its pods listen.")
 @host_options.zone(envvar="TIDELOG_ZONE", show_envvar=True)
 @host_options.labels(envvar="TIDELOG_LABELS", show_envvar=True)
+@host_options.cluster()
 @_option(
     "--listen", envvar="TIDELOG_LISTEN", default=LOOPBACK, help="Where the API or NATS listens."
 )
@@ -86,6 +87,7 @@ def run(
     address: str | None,
     zone: str | None,
     labels: dict[str, str] | None,
+    cluster_file: Path | None,
     listen: str,
     api_port: int | None,
     nats_port: int | None,
@@ -109,6 +111,10 @@ def run(
         if program in names and (len(names) > 1 or supervise):
             raise click.UsageError(f"{program} runs alone, and without --supervise.")
     home = Home.prepare(nats_port=nats_port, api_port=api_port)
+    if cluster_file:
+        from tidelog.local.cluster import enrol
+
+        home = enrol(home, cluster_file, address)
     if NATS in names:
         _run_nats(home, listen)
 

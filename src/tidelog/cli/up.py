@@ -25,12 +25,7 @@ from tidelog.local.ports import endpoint
 @host_options.address(help="Where pods listen, and further hosts join.  [at first: 127.0.0.1]")
 @host_options.zone()
 @host_options.labels()
-@click.option(
-    "--cluster",
-    "cluster_file",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Be the node with this --address, of the cluster that `tidelog cluster` wrote there.",
-)
+@host_options.cluster()
 @https_options.options
 @click.option("--keep-pods", is_flag=True, help="Leave the pods running on Ctrl-C or TERM.")
 def up(

@@ -105,11 +105,11 @@ def enrol(home: Home, file: Path, address: str | None) -> Home:
 
 
 def awaited(home: Home) -> list[str]:
-    """The nodes that are away, if this one cannot become ready without them."""
+    """The addresses of the nodes that are away, if this one cannot be ready without them."""
     cluster = home.profile.cluster
     assert cluster
-    others = {name: at for name, at in cluster.nodes.items() if name != home.profile.host}
-    away = [f"{name} at {at}" for name, at in others.items() if not _listens(at, cluster.port)]
+    others = [address for name, address in cluster.nodes.items() if name != home.profile.host]
+    away = [address for address in others if not _listens(address, cluster.port)]
     # Making the log takes every node. From then on, two will do.
     needs_all = not (home.streams_directory / LOG_STREAM).exists()
     return away if needs_all or len(away) == len(others) else []

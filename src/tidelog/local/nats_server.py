@@ -132,7 +132,12 @@ def _as_node(home: Home, cluster: Cluster) -> dict[str, object]:
             "routes": [f"nats://{endpoint(address, cluster.port)}" for address in others],
             # Another node's client port is on its own loopback.
             "no_advertise": True,
-            "tls": {"cert_file": pem, "key_file": pem, "ca_file": str(home.authority_file)},
+            "tls": {
+                "cert_file": pem,
+                "key_file": pem,
+                "ca_file": str(home.authority_file),
+                "timeout": 10,
+            },
         },
     }
 
