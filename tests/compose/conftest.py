@@ -53,7 +53,7 @@ class Compose:
             env=self.environ,
             input=stdin,
             capture_output=True,
-            text=True,
+            text=isinstance(stdin, str),
             check=False,
         )
         assert done.returncode == 0, f"{args}: {done.stdout}{done.stderr}"

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import re
 import urllib.request
 
 import nats
@@ -73,7 +74,11 @@ def check_containers(compose):
     lines = compose.run("logs", "--no-color", "--no-log-prefix", *SERVICES).splitlines()
     logged = [json.loads(line)["event"] for line in lines if not line.startswith("Attaching to")]
     assert logged.count("ready") == len(SERVICES)
-    wait_for(lambda: "Tidelog is ready" in docker("logs", by_name["welcome"]["Id"]))
+    printed = wait_for(lambda: re.search(r"(\S+)/sign-in#(\S+)", compose.run("logs", "welcome")))
+    assert printed[1] == compose.env["TIDELOG_API_URL"]
+    ticket = json.dumps({"ticket": printed[2]}).encode()
+    urllib.request.urlopen(f"{printed[1]}/api/v1/session", ticket, timeout=10).close()
+    assert compose.env["TIDELOG_TOKEN"] not in compose.run("logs")
 
 
 def check_that_pods_outlive_the_agent(compose):
@@ -131,6 +136,12 @@ def check_that_aws_clients_reach_it(compose):
     assert group["AutoScalingGroupName"] == "workers"
 
 
+def lose_every_volume_and_restore(compose):
+    backup = compose.run("exec", "-T", "gateway", "tidelog", "backup", "-", stdin=b"")
+    compose.run("down", "--volumes")
+    compose.run("run", "--rm", "-T", "nats", "restore", "-", stdin=backup)
+
+
 async def test_load_scales_a_group_and_all_is_the_same_after_down_and_up(compose):
     """One story, since each start of the containers takes ten seconds."""
     cli = compose.cli
@@ -147,6 +158,10 @@ async def test_load_scales_a_group_and_all_is_the_same_after_down_and_up(compose
     check_that_haproxy_outlives_the_others(compose)
 
     env, applied, history = compose.env, resources(cli), events(cli)
+    lose_every_volume_and_restore(compose)
+    compose.up()
+    assert compose.env["TIDELOG_TOKEN"] == env["TIDELOG_TOKEN"]
+    env = compose.env
     compose.run("down")
     compose.up()
     assert (compose.env, resources(cli)) == (env, applied)

@@ -7,7 +7,16 @@ import random
 import schemathesis
 
 KNOWN = json.loads(os.environ["KNOWN"])
-_NARROWING = ("namespace", "allNamespaces", "selector", "target", "type", "service", "stack")
+_NARROWING = (
+    "namespace",
+    "allNamespaces",
+    "selector",
+    "target",
+    "type",
+    "service",
+    "stack",
+    "without",
+)
 
 
 @schemathesis.deserializer("application/x-ndjson")
@@ -18,6 +27,7 @@ def lines(_, response):
 @schemathesis.hook
 def before_call(_, case, __):
     """Most valid requests are aimed at what exists. The same request always fares the same."""
+    case.query = case.query or {}
     query, valid = case.query, case.meta and case.meta.generation.mode.is_positive
     chance = random.Random(ascii(query))
     if not isinstance(query, dict):
@@ -35,7 +45,7 @@ def _aim(case, known, chance):
     for name, values in known.items():
         value = chance.choice(values)
         if name == "body":
-            case.body, case.media_type = value, "application/yaml"
+            case.body, case.media_type = value.encode(), "application/yaml"
         elif name in (case.path_parameters or ()):
             case.path_parameters[name] = value
         elif name in case.query or (name in takes and name in {"resource", "replicas"}):

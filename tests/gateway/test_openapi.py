@@ -101,6 +101,7 @@ async def test_generated_requests_meet_no_server_error_and_no_mismatch(tmp_path,
         api.backend.bus.serve(pod_access.subject("a"), model_pod),
     ):
         known = await furnish(api)
+        answered.clear()
         fuzzer = await asyncio.create_subprocess_exec(
             *(Path(sys.executable).with_name("schemathesis"), "run", "--no-color"),
             f"http://127.0.0.1:{api.port}/api/v1/openapi.json",
