@@ -1,12 +1,15 @@
 import json
 from copy import deepcopy
+from random import Random
 
+import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import manifests as make
 from tests.support.manifests import read
+from tests.support.mutations import ROUNDS, Mutator, slots
 from tidelog.shared.manifests import to_manifest
 from tidelog.shared.manifests.kinds import BODIES
 from tidelog.shared.model import codec
@@ -165,14 +168,6 @@ NOISE = st.binary(max_size=4) | st.sampled_from(
 )
 
 
-def slots(value):
-    """Every place in a manifest, as a container and a key."""
-    if isinstance(value, dict | list):
-        for key in list(value) if isinstance(value, dict) else range(len(value)):
-            yield value, key
-            yield from slots(value[key])
-
-
 def assert_sound(source):
     """It is refused in words that are safe to print, or it survives the log and the way back."""
     manifests = read(source)
@@ -226,3 +221,12 @@ def test_no_damage_to_a_file_crashes_the_reader(sample, dump, data):
 @given(st.binary() | st.lists(NOISE).map(b"".join))
 def test_no_bytes_crash_the_reader(data):
     assert_sound(data)
+
+
+@pytest.mark.timeout(120 + ROUNDS)
+def test_no_grafting_of_one_manifest_onto_another_crashes_the_reader():
+    random = Random(0)
+    mutator = Mutator(random, SAMPLES)
+    for _ in range(3 * ROUNDS):
+        listed = {"apiVersion": "v1", "kind": "List", "items": random.sample(SAMPLES, 1)}
+        assert_sound(mutator.damaged(listed))

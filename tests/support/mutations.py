@@ -1,10 +1,13 @@
 """Seeded damage to valid documents: to their structure, their size and their bytes."""
 
 import json
+import os
 from copy import deepcopy
 
 import yaml
 
+ROUNDS = int(os.environ.get("TIDELOG_ROUNDS", "150"))
+"""Of each search. Set it higher for a long one."""
 ODD = (
     *(None, True, 0, -1, 0.5, 2**31, 10**400, 1e308, float("nan"), [], {}, [None], [[]], {"": ""}),
     *("", " ", "-", ".", "..", "/", "a,b", "null", "*", "%", "${", "$(", "{{", "\\", "(", "[", "{"),
