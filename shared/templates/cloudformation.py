@@ -54,7 +54,7 @@ class CloudFormation(Template):
         self._check_sections()
         for name, place in self.section(at["Parameters"]).items():
             with suppress(Reported):
-                self.parameters[name] = read_parameter(place, given.get(name))
+                self.parameters[name] = read_parameter(place, given.get(name), self.budget)
         self.conditions = unrolled(self, at["Conditions"])
         for name, place in unrolled(self, at["Resources"]).items():
             with suppress(Reported):

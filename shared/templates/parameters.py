@@ -6,15 +6,15 @@ from contextlib import suppress
 from tidelog.shared.manifests.report import Place, quote
 from tidelog.shared.manifests.syntax import Node
 from tidelog.shared.manifests.values import BOOLEANS, entries, is_number, items, number, read
-from tidelog.shared.templates.evaluation import Data, plain
-from tidelog.shared.templates.patterns import matches
+from tidelog.shared.templates.evaluation import Budget, Data, plain
+from tidelog.shared.templates.patterns import COST_OF_A_CHECK, matches
 from tidelog.shared.templates.template import Parameter, shown
 
 _STORED = "AWS::SSM::Parameter::Value<"
 _LIST = re.compile(rf"(?:{_STORED})?(?:List<|CommaDelimitedList)")
 
 
-def read_parameter(at: Place, given: str | None) -> Parameter:
+def read_parameter(at: Place, given: str | None, budget: Budget) -> Parameter:
     read(at, entries)
     secret = BOOLEANS.get(at["NoEcho"].text.lower(), False)
     word = shown(plain(at["Default"].node)) if given is None else given
@@ -24,6 +24,8 @@ def read_parameter(at: Place, given: str | None) -> Parameter:
         word = word.lower()
     is_list = _LIST.match(at["Type"].text)
     words = [each.strip() for each in word.split(",")] if is_list else [word]
+    allowed = at["AllowedValues"].node.value or ()
+    budget.spend(COST_OF_A_CHECK + 20 * len(words) * (1 + len(allowed)))
     if fault := next(filter(None, (_fault(each, at) for each in words)), ""):
         if given is None:
             return Parameter(at, None, secret)  # Such a default says that one has to be given.

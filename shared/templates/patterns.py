@@ -2,6 +2,9 @@
 
 import re2  # type: ignore[import-untyped]
 
+COST_OF_A_CHECK = 4000
+"""Of a template's budget, as compiling a pattern can take milliseconds."""
+
 _QUIET = re2.Options()
 _QUIET.log_errors = False
 _QUIET.max_mem = 2**20

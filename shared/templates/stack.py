@@ -11,6 +11,8 @@ from tidelog.shared.model.configuration import SettingsSpec
 from tidelog.shared.model.stacks import Member, Output, StackSpec
 from tidelog.shared.templates.evaluation import Budget, Gap
 
+_COST_OF_A_MANIFEST = 2000
+
 Fields = dict[str, Any]
 """Part of a manifest. A value is a Place of the template, or plain data that may hold those."""
 
@@ -59,6 +61,7 @@ class Stack:
         )
 
     def add(self, kind: str, name: str, at: Place, body: Fields, *, retained: bool = False) -> None:
+        self.budget.spend(_COST_OF_A_MANIFEST)
         metadata = {"name": name, **body.get("metadata", {})}
         node = borrow({**body, "metadata": metadata}, at)
         self.manifests.append(Manifest(kind, Place(at.report, at.file, node, at.path), retained))

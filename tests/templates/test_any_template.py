@@ -77,7 +77,9 @@ CLOUDFORMATION = templates.template(
         "AutoScaling::Trigger",
         AutoScalingGroupName=ref("Group"),
         **SERIES | {"Statistic": "Average", "Period": 60, "BreachDuration": 120},
-        UpperThreshold=9, LowerThreshold=1, UpperBreachScaleIncrement="10%",
+        UpperThreshold=9,
+        LowerThreshold=1,
+        UpperBreachScaleIncrement="10%",
     ),
     Classic=aws(
         "ElasticLoadBalancing::LoadBalancer",
@@ -220,3 +222,29 @@ def test_no_damage_to_a_template_crashes_the_reader(name):
         accepted += not assert_sound(files | {file: mutator.damaged(files[file])}).errors
     # Damage that is always refused at the door would test little.
     assert ROUNDS / 10 < accepted < ROUNDS
+
+
+ALIASES = ", ".join(f"&l{n + 1} [{', '.join([f'*l{n}'] * 10)}]" for n in range(5))
+MANY_CHECKS = {"type": "json", "constraints": [{"allowed_values": ["a"]}] * 300}
+MANY_WORDS = {"Type": "CommaDelimitedList", "Default": "a," * 999, "AllowedValues": ["a"] * 999}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"s.yaml": heat.hot({f"r{n}": resource("s.yaml") for n in range(40)})}
+        | {"env.yaml": {"resource_registry": {"s.yaml": "inner.yaml"}}}
+        | {"inner.yaml": heat.hot({f"r{n}": resource("A::B") for n in range(40)})},
+        {"s.yaml": heat.hot(parameters={"p": MANY_CHECKS})}
+        | {"env.yaml": {"parameters": {"p": ["a"] * 40_000}}},
+        {"s.yaml": templates.template({"Parameters": {"p": MANY_WORDS}})},
+    ],
+    ids=["nesting", "constraints", "allowed values"],
+)
+def test_work_that_multiplies_is_refused_at_a_limit(files):
+    assert "the limit of" in assert_sound(files).errors[0]
+
+
+def test_text_that_is_read_as_json_cannot_swell_by_aliases():
+    template = heat.hot(parameters={"p": {"type": "json"}})
+    assert "not a JSON" in heat.read(template, p=f"[&l0 [1], {ALIASES}]").errors[0]

@@ -13,6 +13,7 @@ _IGNORED = {
     "parameter_merge_strategies": "a later file's value replaces an earlier one's",
 }
 _LONGEST_CHAIN = 10
+_LONGEST_NAME = 255
 
 
 @dataclass
@@ -35,9 +36,9 @@ class Environment:
     def _lookup(self, name: str) -> Place | None:
         if name in self.registry:
             return self.registry[name]
-        for end in range(min(len(name), 255), -1, -1):
+        for end in range(min(len(name), _LONGEST_NAME), -1, -1):
             if meant := self.registry.get(f"{name[:end]}*"):
-                return meant.saying(meant.text.replace("*", name[end:], 1))
+                return meant.saying(meant.text[:_LONGEST_NAME].replace("*", name[end:], 1))
         return None
 
 

@@ -64,7 +64,7 @@ class Hot(Heat):
         secret, settings = BOOLEANS.get(at["hidden"].text.lower(), False), self.stack.settings
         if (value := self.from_environment(name) if given is None else given) is not None:
             value = as_declared(value, at, settings)
-            check_constraints(value, at)
+            check_constraints(value, at, self.budget)
             return Parameter(at, value, secret)
         # A default that is not of its type only says that a value has to be given.
         with suppress(ValueError):

@@ -1,11 +1,13 @@
 """HOT's parameters, with their types and constraints."""
 
+from msgspec.structs import replace
+
 from tidelog.shared.manifests.report import Place, quote
 from tidelog.shared.manifests.syntax import Unreadable, parse
 from tidelog.shared.manifests.values import BOOLEANS, is_number, number, read
 from tidelog.shared.model.configuration import SettingsSpec
-from tidelog.shared.templates.evaluation import Data, plain
-from tidelog.shared.templates.patterns import matches
+from tidelog.shared.templates.evaluation import Budget, Data, plain
+from tidelog.shared.templates.patterns import COST_OF_A_CHECK, matches
 from tidelog.shared.templates.template import shown
 
 _BOOLEANS = BOOLEANS | {"t": True, "y": True, "1": True, "f": False, "n": False, "0": False}
@@ -13,8 +15,10 @@ _BOOLEANS = BOOLEANS | {"t": True, "y": True, "1": True, "f": False, "n": False,
 
 def decoded(text: str, settings: SettingsSpec) -> Data:
     """JSON, or the YAML that people write in its place. None if it is neither."""
+    data = text.encode(errors="replace")
     try:
-        nodes = parse(text.encode(errors="replace"), settings)
+        # No alias may make it much larger than it is.
+        nodes = parse(data, replace(settings, max_file_bytes=4 * len(data) + 100))
     except Unreadable:
         return None
     return plain(nodes[0]) if len(nodes) == 1 else None
@@ -40,10 +44,11 @@ def as_declared(value: Data, at: Place, settings: SettingsSpec) -> Data:
     return value
 
 
-def check_constraints(value: Data, at: Place) -> None:
+def check_constraints(value: Data, at: Place, budget: Budget) -> None:
     """A custom constraint asks OpenStack, so it is left out."""
     listed = at["constraints"]
     for index in range(len(listed.node.value) if isinstance(listed.node.value, list) else 0):
+        budget.spend(COST_OF_A_CHECK + 20 * len(shown(value)))
         if fault := _fault(value, listed[index]):
             advice = " ".join(listed[index]["description"].text.split())
             said = f". The template says: {quote(advice)}" if advice else ""

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from tidelog.shared import arns
 from tidelog.shared.manifests.attachments import is_template_file, path_of
-from tidelog.shared.manifests.report import Place, quote
+from tidelog.shared.manifests.report import Enough, Place, quote
 from tidelog.shared.manifests.syntax import Node, Unreadable, parse
 from tidelog.shared.manifests.values import Reported, entries, read, text
 from tidelog.shared.model.stacks import LIVE
@@ -16,13 +16,11 @@ from tidelog.shared.templates.evaluation import Data, Gap, Outcome, plain
 from tidelog.shared.templates.heat.environment import Environment
 from tidelog.shared.templates.resource import Resource
 from tidelog.shared.templates.stack import Fields, Stack
-from tidelog.shared.templates.template import Parameter, Template, absent
+from tidelog.shared.templates.template import MOST_RESOURCES, Parameter, Template, absent
 
 R = TypeVar("R", bound=Resource)
 
 _MOST_LEVELS = 5
-_COST_OF_A_RESOURCE = 2000
-"""Of the budget. Templates that each nest the next many times have very many."""
 _SIGNAL_URL = re.compile(r"/signal\b")
 
 
@@ -33,6 +31,7 @@ class Family:
     environment: Environment
     dialects: Mapping[str, type["Heat"]]
     """By a top-level key that gives the dialect away."""
+    size: int = 0
     documents: dict[str, list[Node]] = field(default_factory=dict)
     by_type: dict[type, list[Resource]] = field(default_factory=dict)
 
@@ -103,7 +102,11 @@ class Heat(Template):
         self.resources[name] = self.make(self.prefix + name, at)
 
     def make(self, logical_id: str, at: Place) -> Resource:
-        self.budget.spend(_COST_OF_A_RESOURCE + len(logical_id))
+        self.budget.spend(len(logical_id))
+        self.family.size += 1
+        if self.family.size > MOST_RESOURCES:
+            at.error(f"is past the limit of {MOST_RESOURCES:,} resources, nested ones included")
+            raise Enough
         read(at, entries)
         if not (written := at[self.key("Type")]).given:
             written.error("is required. Add it")
