@@ -1,5 +1,6 @@
 """What only a process pod has to cope with."""
 
+import errno
 import os
 import shutil
 import signal
@@ -138,6 +139,20 @@ async def test_a_pod_that_its_host_cannot_store_says_so_and_starts_once_it_can(b
     assert (await bench.waiting(pod, "HostError")).waiting.message == "No such file or directory"
     pods.mkdir()
     await bench.ready(pod)
+
+
+async def test_a_pod_that_dies_on_a_full_disk_is_unready_and_restarts_once_there_is_room(
+    bench, monkeypatch
+):
+    def no_room(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    pod = await bench.ready(await bench.run(shell(FOREVER)))
+    with monkeypatch.context() as disk:
+        disk.setattr(store, "write_whole", no_room)
+        os.kill(pid_of(pod), signal.SIGKILL)
+        await eventually(lambda: not bench.world.resources[pod.uid].ready)
+    await bench.ready(pod, restarts=1)
 
 
 async def test_logs_are_dropped_a_while_after_their_pod(bench, monkeypatch):

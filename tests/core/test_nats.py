@@ -9,7 +9,7 @@ from tests.support.nats import free_port
 from tests.support.waiting import eventually
 from tidelog.shared.backend.connection import connect
 from tidelog.shared.backend.interface import Fenced, Unavailable
-from tidelog.shared.backend.jetstream import LOG_STREAM
+from tidelog.shared.backend.jetstream import LOG_STREAM, VAULT_BUCKET
 
 
 async def follow_into(records, log):
@@ -53,6 +53,25 @@ async def test_a_follower_whose_consumer_is_deleted_carries_on(nats):
     await nats.log.append("a", b"2", 1)
     await eventually(lambda: records == [(1, b"1"), (2, b"2")])
     follower.cancel()
+
+
+async def test_a_follower_that_is_ahead_of_its_server_is_sent_nothing_twice(nats):
+    """As when its consumer lands on a replica that is still catching up."""
+    async with aclosing(nats.log.follow(after=2)) as batches:
+        first = asyncio.ensure_future(anext(batches))
+        await eventually(lambda: nats.connection.js.consumers_info(LOG_STREAM))
+        for previous in range(3):
+            await nats.log.append("a", b"x", previous)
+        assert await first == [(3, b"x")]
+
+
+async def test_a_garbled_secret_counts_as_missing_and_is_swept(nats):
+    reference = await nats.vault.put({"word": b"sesame"})
+    await nats.connection.js.publish(f"$KV.{VAULT_BUCKET}.values.{reference}", b"[1]")
+    with pytest.raises(KeyError):
+        await nats.vault.get(reference)
+    await nats.vault.sweep(lambda _: False, older_than=3600)
+    assert await nats.vault.get(await nats.vault.put({"word": b"sesame"})) == {"word": b"sesame"}
 
 
 async def test_nothing_is_queued_for_later_while_the_server_is_away(nats, nats_server):

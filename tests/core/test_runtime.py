@@ -1,10 +1,13 @@
 """The runtime's promises, each under the fault that it is there for."""
 
 import asyncio
+import errno
+import io
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
 import pytest
+import structlog
 
 from tests.support.documents import replica_set
 from tidelog.services.registry.rules import RULES
@@ -21,6 +24,7 @@ from tidelog.shared.model.inputs import AlarmReading, Apply, Document, Look
 from tidelog.shared.model.workloads import Group
 from tidelog.shared.rules import NO_RULES, Decision, Rules
 from tidelog.shared.runtime.client import NoAnswer, send_command, send_signal
+from tidelog.shared.runtime.logs import configure_logging
 from tidelog.shared.runtime.runtime import Runtime
 
 
@@ -96,6 +100,31 @@ async def test_a_commit_of_unknown_outcome_lands_once(backend):
         async with running(unsure):
             assert verbs(await send_command(unsure.bus, apply("1"))) == ["created"]
         assert await unsure.log.end() == len(["took over", "applied"])
+
+
+@in_virtual_time
+async def test_a_command_that_cannot_be_committed_is_told_why(backend):
+    async def no_room(*_):
+        raise Unavailable("no space left on device")
+
+    async with running(backend):
+        backend.log.append = no_room
+        with pytest.raises(NoAnswer, match=r"held up: no space left on device\. .* may still"):
+            await send_command(backend.bus, apply("1"))
+
+
+def test_a_diagnostic_line_that_cannot_be_written_is_dropped(monkeypatch):
+    class Full(io.StringIO):
+        tries = 0
+
+        def flush(self):
+            self.tries += 1
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("sys.stderr", full := Full())
+    configure_logging("json")
+    structlog.get_logger().warning("lost")
+    assert full.tries == 1
 
 
 class NewlyLedLog(MemoryLog):
