@@ -29,9 +29,10 @@ def on_requests(rate):
 
 
 PAIRS = {
-    # A request to /work takes 20 ms of CPU, and a pod asks for 100m.
-    "cpu": ("/work", 15, on_cpu(90), on_cpu(55)),
-    "requests": ("/", 60, on_requests(11), on_requests(25)),
+    # A request to /work takes 20 ms of CPU, and a pod asks for 100m. All of them together fit on
+    # two cores, or a proposal would find no room beside its own second run.
+    "cpu": ("/work", 12, on_cpu(90), on_cpu(55)),
+    "requests": ("/", 60, on_requests(17), on_requests(33)),
 }
 
 

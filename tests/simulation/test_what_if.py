@@ -109,6 +109,16 @@ def test_a_changed_target_comes_close_to_a_second_run_under_the_same_load(past, 
     assert result.proposed.targets[0].demand == result.actual.targets[0].demand != []
 
 
+def test_a_new_pod_that_worked_hard_to_start_makes_no_false_peak(scene):
+    scene.apply(WEB, hpa(50))
+    under(scene, 3, {CPU: 0.5})
+    first = scene.pods[0].uid
+    scene.scale("deploy/web", 4, wait=0.3)
+    cpu(scene, 1, lambda pod: 0.5 if pod.uid == first else 3)
+    under(scene, 3, {CPU: 0.5})
+    assert [pods for _, pods in ask(scene, hpa(50)).actual.targets[0].demand] == [1]
+
+
 def test_an_export_gives_the_same_answer(past):
     async def export():
         lines = write_export(past.backend.log, past.now, metric_lines(past.store))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from math import floor, inf
 from typing import NamedTuple
 
-from tidelog.services.metrics.buckets import Point
+from tidelog.services.metrics.buckets import Bucket, Measured, Point
 from tidelog.services.metrics.history import History
 from tidelog.services.metrics.records import Mark
 from tidelog.services.metrics.series import LiveSeries, Series, series_of
@@ -33,6 +33,13 @@ class Borne(NamedTuple):
 
 
 Arrival = Point | Borne | Demand
+
+
+def mean_of(value: Measured) -> float:
+    if isinstance(value, float):
+        return value
+    (bucket := Bucket()).add(value)
+    return bucket.total / (bucket.count or 1)
 
 
 def held(series: Series, value: float, time: Instant, end: Instant, every: int) -> Iterator[Point]:

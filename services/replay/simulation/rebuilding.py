@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain, dropwhile, groupby
 from math import ceil, inf
+from statistics import fmean
 from typing import NamedTuple
 
 from tidelog.services.metrics.buckets import MINUTE, Bucket, Point
@@ -22,14 +23,16 @@ from tidelog.services.replay.simulation.demand import (
     Metric,
     Name,
 )
-from tidelog.services.replay.simulation.feed import Arrival, Borne, held
-from tidelog.services.replay.simulation.recording import Recording
+from tidelog.services.replay.simulation.feed import Arrival, Borne, held, mean_of
+from tidelog.services.replay.simulation.recording import Recording, Shift
 from tidelog.services.replay.simulation.spool import Question, Spool
 from tidelog.services.replay.simulation.watching import Watchers
 from tidelog.shared.model.base import Instant, Target
 from tidelog.shared.samples import EC2_NAMESPACE, OWN_NAMES, OWN_NAMESPACE, StatisticSet
 
 _GROUP_CPU = (EC2_NAMESPACE, "CPUUtilization", "Percent")
+_SAMPLE_SECONDS = 1.2
+_PASSED_OVER_SECONDS = 3
 _SILENT_SECONDS = 30
 """The metrics service counts the hosts every ten seconds, if nothing else."""
 
@@ -40,6 +43,38 @@ class _Origin(NamedTuple):
     workload: Name
     pod: str = ""
     metric: Metric | None = None
+
+
+class _Crew:
+    """The pods that served a workload, with what each last reported."""
+
+    def __init__(self) -> None:
+        self.latest: dict[str, dict[Metric, float]] = {}
+        self._changed = self._counted = -inf
+        self._load: Load = {}
+
+    def change(self, shift: Shift) -> None:
+        self._changed = shift.time
+        if shift.is_serving:
+            self.latest[shift.pod] = {}
+        else:
+            del self.latest[shift.pod]
+
+    def load(self, now: Instant) -> Load:
+        """A second in which pods came or went adds up to a false peak or dip, so it is passed over.
+
+        An autoscaler would take that for noise, and be slow to act for a minute.
+        """
+        if now > min(self._changed + _SAMPLE_SECONDS, self._counted + _PASSED_OVER_SECONDS):
+            values: dict[Metric, list[float]] = defaultdict(list)
+            for reported in self.latest.values():
+                for metric, value in reported.items():
+                    values[metric].append(value)
+            self._load = {
+                m: sum(each) if m.is_shared else fmean(each) for m, each in values.items()
+            }
+            self._counted = now
+        return self._load
 
 
 class Rebuilt:
@@ -108,30 +143,24 @@ class Rebuilt:
 
     def _from_samples(self) -> Iterator[Arrival]:
         shifts, owners = deque(self._recording.shifts), self._recording.owners
-        serving: dict[Name, set[str]] = defaultdict(set)
-        loads: dict[Name, Load] = defaultdict(dict)
+        crews: dict[Name, _Crew] = defaultdict(_Crew)
         for second, group in groupby(self._samples(), key=lambda point: int(point.arrival)):
-            reported: dict[Name, dict[Metric, Bucket]] = defaultdict(dict)
             while shifts and shifts[0].time <= second + 0.5:
-                _, pod, is_serving = shifts.popleft()
-                (serving[owners[pod]].add if is_serving else serving[owners[pod]].discard)(pod)
+                shift = shifts.popleft()
+                crews[owners[shift.pod]].change(shift)
             points: list[Arrival] = []
+            reported: dict[Name, _Crew] = {}
             for point in group:
                 if (origin := self._origin(point.series)) is None:
                     points.append(point)
                 elif "\nready_pods\n" not in point.series:
                     points.append(Borne(point.arrival, origin.workload, point))
-                    if origin.metric and origin.pod in serving[origin.workload]:
-                        buckets = reported[origin.workload]
-                        buckets.setdefault(origin.metric, Bucket()).add(point.value)
-            for workload, buckets in reported.items():
-                pods = serving[workload]
-                loads[workload] = loads[workload] | {
-                    metric: each.total / each.count * (len(pods) if metric.is_shared else 1)
-                    for metric, each in buckets.items()
-                    if each.count
-                }
-                yield Demand(second, workload, loads[workload], frozenset(pods))
+                    crew = crews[origin.workload]
+                    if origin.metric and origin.pod in crew.latest:
+                        crew.latest[origin.pod][origin.metric] = mean_of(point.value)
+                        reported[origin.workload] = crew
+            for workload, crew in reported.items():
+                yield Demand(second, workload, crew.load(second + 0.5), frozenset(crew.latest))
             yield from points
 
     def _read_minutes(self, first_sample: Instant) -> dict[int, dict[Series, Bucket]]:

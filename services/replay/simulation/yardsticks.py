@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
 
-from tidelog.services.metrics.buckets import Bucket, Point
+from tidelog.services.metrics.buckets import Point
 from tidelog.services.metrics.series import Series, parse
 from tidelog.services.replay.simulation import measures
 from tidelog.services.replay.simulation.demand import CPU, Demand, Metric, Name
-from tidelog.services.replay.simulation.feed import Arrival
+from tidelog.services.replay.simulation.feed import Arrival, mean_of
 from tidelog.services.replay.simulation.ledger import Need
 from tidelog.services.replay.simulation.results import Steps
 from tidelog.services.replay.simulation.watching import Watchers, is_same, pods_for, reads
@@ -57,8 +57,7 @@ class Yardsticks:
                     self._note(stick, arrival.arrival, arrival.load[stick.metric])
             elif isinstance(arrival, Point):
                 for stick in self._wanting(arrival.series):
-                    (bucket := Bucket()).add(arrival.value)
-                    stick.latest[arrival.series] = bucket.total / (bucket.count or 1)
+                    stick.latest[arrival.series] = mean_of(arrival.value)
                     self._note(stick, arrival.arrival, sum(stick.latest.values()))
             yield arrival
 
