@@ -107,6 +107,11 @@ def _check_header(at: Place) -> None:
     other = next((name for key, name in _OTHER_FORMATS.items() if key in keys), None)
     if other and len(missing) == 2:
         raise ValueError(f"this looks like {other}, which Tidelog cannot read. Write a manifest")
+    if "resources" in keys and len(missing) == 2:
+        raise ValueError(
+            "this is not a manifest. If it is a Heat template, add heat_template_version. "
+            "If it is Kustomize's, render it first"
+        )
     for field in missing:
         if (near := nearest(field, keys, 0.75)) and near != field:
             at[near].error(f"unknown field. Did you mean {field}?")

@@ -72,6 +72,7 @@ def test_an_environment_gives_values_and_types_and_p_wins_over_it():
         (member("absent.yaml"), "there is no file 'absent.yaml'"),
         (member("http://127.0.0.1:9/member.yaml"), "fetches none"),
         (member("My::Server"), "Add the environment file"),
+        (member("OS::Nova::Server::Cirros"), "Add the environment file"),
         (member(imge="x"), "Did you mean 'image'?"),
     ],
 )
@@ -106,6 +107,17 @@ def test_a_secret_stays_one_through_a_nested_template(secret):
     assert "sesame" not in repr(manifests.documents)
 
 
+def test_a_signal_url_that_is_given_for_user_data_is_kept_as_a_secret():
+    template = scaled(web=group(server(user_data=GROW)))
+    assert "add -p grow.alarm_url=VALUE" in read(template).warnings[0]
+    manifests = read(template, **{"grow.alarm_url": "sesame"})
+    assert list(manifests.secrets.values()) == [{"user-data": b"sesame"}]
+
+
+def test_a_template_that_lacks_its_version_is_told_so():
+    assert "add heat_template_version" in read({"resources": {"web": group()}}).errors[0]
+
+
 def test_a_cloud_config_becomes_the_user_data_with_its_types():
     config = resource("OS::Heat::CloudConfig", cloud_config={"package_update": True, "a": "1"})
     template = scaled(web=group(server(user_data={"get_resource": "c"})), c=config)
@@ -136,6 +148,11 @@ def test_a_pool_that_members_join_becomes_a_service_with_its_monitor():
     assert service.selector.items() < web.pod_labels.items()
     assert (web.readiness_probe.http_get.path, web.health_check.readiness) == ("/up", True)
     assert spec_of(manifests, "Stack").outputs["address"].value == "{{Service/s-pool}}"
+
+
+def test_a_misspelt_type_is_an_error_and_never_skipped():
+    misspelt = scaled(web=group() | {"type": "OS::Heat::AutoscalingGroup"})
+    assert "Did you mean OS::Heat::AutoScalingGroup?" in read(misspelt).errors[0]
 
 
 def test_a_misspelt_property_is_an_error_at_its_line():

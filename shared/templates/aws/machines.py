@@ -48,7 +48,7 @@ class _Machine(Resource):
             **user_data(self, given["UserData"], self.needed_name),
         }
         self._check_disks(given["BlockDeviceMappings"])
-        if (init := self.at["Metadata"]["AWS::CloudFormation::Init"]).given:
+        if (init := self.at[self.template.key("Metadata")]["AWS::CloudFormation::Init"]).given:
             init.warn("is ignored: cfn-init has nothing to ask. Install it all in the MachineImage")
         self.add("LaunchConfiguration", spec)
 

@@ -1,18 +1,17 @@
 """Scaling groups, and the server that each member of one is."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 
 from tidelog.shared.manifests.report import Place, quote
 from tidelog.shared.manifests.values import BOOLEANS, Reported, entries, read
-from tidelog.shared.model.base import Target
 from tidelog.shared.model.machines import DEFAULT_IMAGE
 from tidelog.shared.model.selector import check_label
-from tidelog.shared.model.stacks import live
 from tidelog.shared.templates.aws import groups as aws_groups
 from tidelog.shared.templates.aws.balancers import label_of
 from tidelog.shared.templates.aws.machines import NO_FIREWALL, user_data
-from tidelog.shared.templates.evaluation import Data, Gap
+from tidelog.shared.templates.evaluation import Data
 from tidelog.shared.templates.heat.balancers import Joiner, Pool, PoolMember
 from tidelog.shared.templates.heat.resource import HeatResource
 from tidelog.shared.templates.heat.template import Nested, may_exist
@@ -22,6 +21,8 @@ from tidelog.shared.templates.stack import Fields
 
 SERVER = "OS::Nova::Server"
 
+_OWN_TYPE = re.compile(r"(?:OS|AWS)::\w+::(?:LBaaS::)?\w+")
+"""Any other, such as OS::Nova::Server::Cirros, is a name that an environment gives."""
 _AS_IN_HEAT = {"terminationPolicies": ["OldestInstance"]}
 _DISKS = ("block_device_mapping_v2", "block_device_mapping")
 _SECONDS_BEFORE_A_MEMBER_IS_JUDGED = 120
@@ -56,7 +57,7 @@ class AutoScalingGroup(Group, Joiner):
         member = self.template.make(f"{self.id}.member", at)
         if isinstance(member, Nested):
             member.child  # noqa: B018 - a URL is refused here, where elsewhere it is skipped
-        elif not member.type.startswith(("OS::", "AWS::")):
+        elif not _OWN_TYPE.fullmatch(member.type):
             at[self.template.key("Type")].error(
                 f"{quote(member.type)} is no type of Heat's. "
                 "Add the environment file that maps it, with another -f"
@@ -79,11 +80,7 @@ class AutoScalingGroup(Group, Joiner):
         return super().obstacle() or ("" if self._server else f"its members have no {SERVER}")
 
     def own_attribute(self, name: str) -> Data:
-        if name != "current_size":
-            return None
-        self.stack.accepts.add(key := f"{self.id}.{name}")
-        self.template.note(Gap("live", key, self.at))
-        return live(Target("AutoScalingGroup", self.name))
+        return self.live(name, "AutoScalingGroup") if name == "current_size" else None
 
     def tags(self) -> dict[str, str]:
         if not (server := self._server):

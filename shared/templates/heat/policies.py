@@ -1,11 +1,9 @@
 """Scaling policies, in both of Heat's spellings."""
 
 from tidelog.shared.manifests.values import choice, read
-from tidelog.shared.model.base import Target
-from tidelog.shared.model.stacks import live
 from tidelog.shared.templates.aws import scaling as aws_scaling
 from tidelog.shared.templates.aws.groups import named
-from tidelog.shared.templates.evaluation import Data, Gap
+from tidelog.shared.templates.evaluation import Data
 from tidelog.shared.templates.heat.resource import HeatResource
 from tidelog.shared.templates.stack import Fields
 
@@ -17,14 +15,13 @@ _ADJUSTMENTS = {
 
 
 class Policy(HeatResource):
+    has_secrets = True
     group_property = ""
 
     def own_attribute(self, name: str) -> Data:
         if name not in {"alarm_url", "signal_url", "AlarmUrl"}:
             return super().own_attribute(name)
-        self.stack.accepts.add(key := f"{self.id}.{name}")
-        self.template.note(Gap("live", key, self.at))
-        return live(Target("ScalingPolicy", self.name))
+        return self.live(name, "ScalingPolicy")
 
 
 class ScalingPolicy(Policy):

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from tidelog.shared import arns
 from tidelog.shared.manifests.attachments import is_template_file, path_of
-from tidelog.shared.manifests.report import Enough, Place, quote
+from tidelog.shared.manifests.report import Enough, Place, nearest, quote
 from tidelog.shared.manifests.syntax import Node, Unreadable, parse
 from tidelog.shared.manifests.values import Reported, entries, read, text
 from tidelog.shared.model.stacks import LIVE
@@ -117,6 +117,11 @@ class Heat(Template):
         if is_template_file(meant.text) and written.text not in self.types:
             return Nested(self, logical_id, meant, at)
         type_name = meant.text if meant.text in self.types else written.text
+        if type_name not in self.types and type_name == meant.text:
+            own = (name for name in self.types if name.startswith("OS::"))
+            if near := nearest(type_name, own, 0.96):
+                written.error(f"{quote(type_name)} is not a known type. Did you mean {near}?")
+                raise Reported
         return self.types.get(type_name, Resource)(self, logical_id, type_name, at)
 
     def all(self, kind: type[R]) -> list[R]:

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 
 from tidelog.shared.manifests.syntax import Node
-from tidelog.shared.templates.evaluation import Data, Gap
+from tidelog.shared.templates.evaluation import Data
 from tidelog.shared.templates.heat.resource import HeatResource
 
 
@@ -55,13 +55,10 @@ def _typed(node: Node) -> object:
 
 
 class RandomString(HeatResource):
+    has_secrets = True
+
     def obstacle(self) -> str:
         return "Tidelog makes up no secrets. Where one is used, a warning says how to give it"
 
     def ref(self) -> Data:
         return self.attribute("value")
-
-    def attribute(self, name: str) -> Data:
-        if (key := f"{self.id}.{name}") in self.stack.given:
-            self.template.note(Gap("secret", key, self.at))
-        return super().attribute(name)
