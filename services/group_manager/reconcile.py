@@ -18,11 +18,13 @@ from tidelog.services.group_manager.roster import Roster
 from tidelog.services.group_manager.victims import victims
 from tidelog.shared import sizing
 from tidelog.shared.model.base import THIS_COMMIT, EventId, Instant, Stamp
+from tidelog.shared.model.deployments import Deployment
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.groups import GroupBlocked, PodAdopted, PodReleased
 from tidelog.shared.model.events.sizes import Scaled
 from tidelog.shared.model.machines import MachineSpec
 from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.strategies import Recreate
 from tidelog.shared.model.workloads import Group
 from tidelog.shared.model.world import World
 from tidelog.shared.rules import Decision, earliest
@@ -91,12 +93,29 @@ def _shrink(roster: Roster) -> list[AnyEvent]:
 
 def _grow(roster: Roster, launcher: Launcher) -> list[AnyEvent]:
     """A Deployment's other sets shrink first. This one may have been given the room that makes."""
+    if roster.shortfall <= 0 or _awaits_old_pods(roster):
+        return []
     created, world, owner = launcher.grow(), roster.world, roster.group.owner
     others = world.children(Group, owner.uid) if created and owner else ()
     rosters = (
         Roster(world, other, roster.now) for other in others if other.uid != roster.group.uid
     )
     return [event for other in rosters for event in _shrink(other)] + created
+
+
+def recreated_with(world: World, group: Group) -> list[Group]:
+    """The sets whose pods must never run beside this one's."""
+    top = world.top(group)
+    if not (isinstance(top, Deployment) and isinstance(top.spec.strategy, Recreate)):
+        return []
+    return [other for other in world.children(Group, top.uid) if other.uid != group.uid]
+
+
+def _awaits_old_pods(roster: Roster) -> bool:
+    """The rollout controller waits too, but cannot know of pods that were on their way."""
+    world = roster.world
+    emptied = (other for other in recreated_with(world, roster.group) if not other.size.desired)
+    return any(not pod.finished for other in emptied for pod in world.pods_of(other))
 
 
 def _note_obstacle(roster: Roster, launcher: Launcher) -> list[AnyEvent]:
@@ -112,6 +131,8 @@ def _obstacle(roster: Roster, launcher: Launcher) -> str:
         if not roster.allows("Terminate"):
             return "its Terminate process is suspended"
         return "its remaining pods are protected from scale-in"
+    if roster.shortfall > 0 and _awaits_old_pods(roster):
+        return "pods of another version have yet to stop"
     return _why_none_is_launched(roster, launcher) if roster.shortfall > 0 else ""
 
 

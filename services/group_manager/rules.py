@@ -2,7 +2,7 @@ from collections.abc import Iterable, Iterator
 
 from tidelog.services.group_manager import health, hosts
 from tidelog.services.group_manager.pods import place_bare_pod, tend
-from tidelog.services.group_manager.reconcile import reconcile, with_first_step
+from tidelog.services.group_manager.reconcile import reconcile, recreated_with, with_first_step
 from tidelog.shared import sizing
 from tidelog.shared.model.answers import Refused
 from tidelog.shared.model.base import Instant, Resource, Uid
@@ -61,6 +61,7 @@ def wakes(world: World, resource: Resource) -> Iterator[Uid]:
     match resource:
         case Group():
             yield resource.uid
+            yield from (other.uid for other in recreated_with(world, resource) if other.blocked)
         case LaunchConfiguration():
             yield from (group.uid for group in world.users(Group, resource))
         case MachineImage():
@@ -73,6 +74,8 @@ def wakes(world: World, resource: Resource) -> Iterator[Uid]:
             yield from _keepers([pod])
             if pod.owner is None:
                 yield from _would_adopt(world, pod)
+            elif not pod.active and (group := world.get(Group, pod.owner.uid)):
+                yield from (other.uid for other in recreated_with(world, group) if other.blocked)
             if pod.host and (pod.finished or pod.uid not in world.resources) and _takes_room(pod):
                 yield from _may_want_room(world)
 

@@ -72,7 +72,7 @@ class Policies(Runtime):
         gathered[repeat.uid, repeat.policy] = max(repeat, other, key=lambda each: each.time)
 
     def _hand_on(self, target: Uid) -> None:
-        if repeats := self._gathering.pop(target, None):
+        if (repeats := self._gathering.pop(target, None)) and target in self.world.resources:
             super().take(
                 Repeats(tuple(repeats.values()), uid=target, generation=0, time=self.now())
             )

@@ -6,12 +6,13 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from tidelog.shared.model.answers import Answer
-from tidelog.shared.model.base import Instant, Uid
+from tidelog.shared.model.base import Instant, Seconds, Uid
 from tidelog.shared.model.commit import AnyInput
 from tidelog.shared.model.inputs import Look, Signals
 
 # `now` is kept to the millisecond, so a timer has to outlast the rounding.
 _TIMER_SLACK = 0.001
+_NAP_SECONDS = 60
 
 
 class Job(NamedTuple):
@@ -38,8 +39,15 @@ class Agenda:
         if timer := self._timers.pop(uid, None):
             timer.cancel()
         if time is not None:
-            delay = time - self._clock() + _TIMER_SLACK
-            self._timers[uid] = asyncio.get_running_loop().call_later(delay, self.look, uid)
+            self._sleep(uid, time, time - self._clock())
+
+    def _sleep(self, uid: Uid, time: Instant, longest: Seconds) -> None:
+        """In naps, as a timer does not notice when the clock jumps or the machine has slept."""
+        later, left = asyncio.get_running_loop().call_later, min(longest, time - self._clock())
+        if left > _NAP_SECONDS:
+            self._timers[uid] = later(_NAP_SECONDS, self._sleep, uid, time, left - _NAP_SECONDS)
+        else:
+            self._timers[uid] = later(left + _TIMER_SLACK, self.look, uid)
 
     def signal(self, signal: Signals) -> None:
         """Take a signal in place of an older one, and drop one that is late or repeated."""

@@ -1,5 +1,7 @@
 """What the fault simulator has found, each in the fewest steps."""
 
+import asyncio
+
 import pytest
 
 from tests.support import documents as d
@@ -15,7 +17,7 @@ from tidelog.shared.model.base import Number
 from tidelog.shared.model.events.groups import PodCreated, PodStopRequested
 from tidelog.shared.model.inputs import Cordon, Promote
 from tidelog.shared.model.measurements import Scalar
-from tidelog.shared.model.strategies import Canary, Step, Wait
+from tidelog.shared.model.strategies import Canary, Recreate, Step, Wait
 
 YEAR = 365 * 86_400
 
@@ -39,6 +41,31 @@ def test_old_pods_go_before_new_ones_come_in_whichever_order_the_sets_are_seen(s
     scene.run_for(5)
     last = [type(event) for event in scene.events(PodCreated | PodStopRequested)[-4:]]
     assert last == [PodStopRequested] * 2 + [PodCreated] * 2
+
+
+def test_recreate_waits_even_for_old_pods_that_were_recorded_late(scene, monkeypatch):
+    append = scene.backend.log.append
+
+    async def slow_for_pods(writer, *rest):
+        await asyncio.sleep(3 * (writer == GROUP_MANAGER))
+        return await append(writer, *rest)
+
+    scene.set_fate(lambda _: Fate(stops_after=10))
+    with monkeypatch.context() as patch:
+        patch.setattr(scene.backend.log, "append", slow_for_pods)
+        for version in ("v1", "v2"):
+            scene.apply(d.deployment(2, version, strategy=Recreate()))
+    scene.run_for(5)
+    assert [d.version_of(pod) for pod in scene.all("pods")] == ["v1", "v1"]
+    scene.run_for(10)
+    assert [d.version_of(pod) for pod in scene.all("pods")] == ["v2", "v2"]
+
+
+def test_a_pause_ends_soon_after_the_clock_has_jumped_past_it(scene):
+    release(scene, Canary((Step(25), Step(pause=Wait(3600)))), "v1", "v2")
+    scene.jump(3600)
+    scene.run_for(65)
+    assert phase(scene) == "Healthy"
 
 
 def test_a_pod_that_crashes_everywhere_does_not_hold_up_a_drain(scene):
