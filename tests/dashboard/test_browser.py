@@ -80,6 +80,11 @@ async def command(tidelog, given):
         return await send_command((await nats_backend(connection)).bus, given)
 
 
+def forgive_failed_requests(page):
+    """The browser itself reports each one, even where a test means it to fail."""
+    page.errors[:] = [each for each in page.errors if "Failed to load resource" not in each]
+
+
 def fact(page, name):
     return page.locator(".facts > div", has_text=name).locator("dd")
 
@@ -139,6 +144,28 @@ def test_a_scale_out_appears_leads_to_its_cause_and_can_be_rewound(running, page
     page.get_by_role("slider").press("End")
     expect(fact(page, "Ready")).to_have_text("2")
     expect(page.get_by_role("region", name="The past")).to_have_count(0)
+
+
+def test_a_changed_policy_is_drawn_over_the_real_one_and_not_applied(running, page):
+    running.apply(WORKERS.replace("maxSize: 5", "maxSize: 2"))
+    with publishing(running.env["TIDELOG_METRICS_URL"]) as depth:
+        depth.value = 95
+        page.visit("/what-if/default/AutoScalingGroup/workers")
+        expect(fact(page, "Ready")).to_have_text("2")
+    editor = page.get_by_role("textbox", name="Policies")
+    expect(editor).to_have_value(re.compile("threshold: 80"))
+    real = editor.input_value()
+
+    editor.fill(real.replace("threshold: 80", "threshold: 99"))
+    editor.press("Control+Enter")
+    expect(page.get_by_role("img", name="Real 2, Proposed 1")).to_be_visible()
+    expect(page.get_by_role("row", name="Most pods")).to_contain_text("21\N{MINUS SIGN}1")
+    assert running.json("get", "alarm/queue-busy")["spec"]["threshold"] == 80
+
+    editor.fill(real.replace("threshold: 80", "treshold: 99"))
+    button(page, "Try it on history").click()
+    expect(page.get_by_role("region", name="Policies")).to_contain_text("Did you mean")
+    forgive_failed_requests(page)
 
 
 def test_a_canary_is_steered_only_in_the_present_and_only_once_confirmed(running, page):
@@ -221,5 +248,4 @@ def test_a_lost_connection_is_said_plainly_until_it_is_back(running, page):
     running.up("--one-process")
     expect(button(page, "Live")).to_be_visible()
     expect(page.get_by_role("alert")).to_be_empty()
-    # The browser itself reports each request that fails.
-    page.errors[:] = [each for each in page.errors if "Failed to load resource" not in each]
+    forgive_failed_requests(page)

@@ -18,7 +18,6 @@ const FIGURES = [
   { title: "Errors", name: "error_rate", statistic: "Average", unit: "Percent", scale: 100 },
   { title: "Latency", note: "95th percentile", name: "latency", statistic: "p95", unit: "Seconds" },
 ];
-const FINEST_SECONDS = 5; // A canary gets few requests, so any less is mostly noise.
 const STATES = { done: "Done", current: "Now", waiting: "Waiting", skipped: "Skipped" };
 
 const isAboutRollout = (decision) => ["rollout", "trouble"].includes(decision.sort);
@@ -66,10 +65,12 @@ function comparison(stable, canary) {
   const sides = [["Stable", "stable", stable], ["New", "canary", canary]].filter(([, , version]) => version?.traffic);
   if (!sides.length) return h("p.nothing", "No Service leads to it, so there are no requests to compare.");
   if (!axis) return h("p.nothing", "Loading…");
+  // A canary gets few requests, so short periods are mostly noise.
+  const finest = Math.max(5, (axis.until - axis.since) / 90);
   const panels = FIGURES.map((each) => {
     const lines = sides.map(([name, look, { traffic }]) => {
       const series = [{ namespace: "tidelog", name: each.name, dimensions: traffic }];
-      return { name, look, ...pointsOf({ ...each, series }, axis, FINEST_SECONDS) };
+      return { name, look, ...pointsOf({ ...each, series }, axis, finest) };
     });
     return { ...each, lines, vacant: lines[0].trouble ?? (lines[0].loading ? "Loading…" : "No requests in this time") };
   });

@@ -3,7 +3,7 @@
 import { get, lines } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { feed } from "../feed.js";
-import { clock, figure, iso, seconds, sentence } from "../format.js";
+import { clock, figure, iso, localised, seconds, sentence } from "../format.js";
 import { card, empty, table } from "../parts/basics.js";
 import { chart } from "../parts/chart.js";
 import { icon } from "../parts/icons.js";
@@ -66,9 +66,11 @@ async function run(draft, ref) {
 function editor(draft, ref) {
   const reset = () => (Object.assign(draft, { edited: false, at: undefined, trouble: null }), redraw());
   const stop = () => (draft.running.abort(), (draft.running = null), redraw());
+  const numbers = draft.text.split("\n").map((_, n) => n + 1);
   const text = h("textarea", {
+    rows: numbers.length + 1,
     "aria-label": "Policies",
-    placeholder: "Nothing scales this workload. Paste a policy or an autoscaler to try.",
+    placeholder: "Paste a policy or an autoscaler to try.",
     spellcheck: "false",
     autocapitalize: "off",
     wrap: "off",
@@ -79,7 +81,7 @@ function editor(draft, ref) {
   return card(
     "Policies",
     h("span.faint", "Nothing is applied"),
-    text,
+    h("div.editor", h("pre", { "aria-hidden": "true" }, numbers.join("\n")), text),
     h("div", { role: "alert" }, draft.trouble && h("p.refusal", draft.trouble)),
     h(
       "footer",
@@ -112,12 +114,12 @@ function outcome({ result }, { workload: { ref }, gauges }) {
   const panels = [...gauges.map((gauge) => gaugePanel(gauge, axis, ready)), pods];
   const notes = [...result.warnings, ...result.proposed.notes];
   return [
-    card(result.estimated ? "Proposed against real, estimated" : "Proposed against real", h("span.faint", `${clock(axis.since)} – ${clock(axis.until)}`), chart({ axis, panels, at: null })),
+    card(result.estimated ? "Proposed against real, estimated" : "Proposed against real", h("span.faint", `${clock(axis.since)} – ${clock(axis.until)}`), chart({ axis, panels })),
     h(
       "section.card",
       { "aria-label": "Summary" },
       table("summary", [h("span.unseen", "Measure"), "Real", "Proposed", "Change"], MEASURES.map((each) => measure(each, actual.summary, proposed.summary))),
-      notes.length > 0 && h("ul.remarks", notes.map((note) => h("li", h("span.quiet", icon("info")), h("p", note)))),
+      notes.length > 0 && h("ul.remarks", notes.map((note) => h("li", h("span.quiet", icon("info")), h("p", localised(note))))),
     ),
   ];
 }

@@ -11,18 +11,22 @@ import { drawing, valueAt } from "./lines.js";
 import { fractionOf, timeLabels, valueTicks } from "./scales.js";
 
 const MARK_PIXELS = 26;
-const LABEL_ROOM = 0.13; // Of a panel's height.
+const LABEL_ROOM = 0.12; // Of a panel's height.
+
+const isHeld = (decision) => decision.sort === "held";
 
 let pointer = null;
 let width = 800;
 
-export function chart({ axis, panels, decisions, at = place.at }) {
+export function chart({ axis, panels, decisions }) {
+  const { at } = place;
   const end = Math.min(at ?? axis.until, axis.until);
   const pointed = pointer === null ? null : axis.since + pointer * (axis.until - axis.since);
   const time = pointed !== null && pointed <= end ? pointed : null;
   const left = (when) => ({ left: percent(Math.max(0, fractionOf(axis, when))) });
   const chosen = decisions?.find((each) => idOf(each) === place.why);
-  const clusters = clustered(decisions ?? [], axis, end);
+  const made = (decisions ?? []).filter((each) => each.at <= end);
+  const clusters = clustered(made.filter((each) => !isHeld(each)), axis);
   const overlay = () => [
     clusters.map(([first]) => h("div.guide", { style: left(first.at) })),
     at && h("div.future", { style: left(end) }),
@@ -33,7 +37,7 @@ export function chart({ axis, panels, decisions, at = place.at }) {
     "div.chart",
     { onpointermove: point, onpointerleave: () => ((pointer = null), redraw()), drawn: measure },
     panels.map((each) => panel(each, axis, end, time, overlay())),
-    decisions && h("div.marks", { role: "group", "aria-label": "Decision marks" }, overlay(), marks(clusters, axis)),
+    decisions && h("div.marks", { role: "group", "aria-label": "Decision marks" }, [...clusters, ...clustered(made.filter(isHeld), axis)].map((each) => mark(each, axis))),
     h("div.time-axis", timeLabels(axis, width), time && h("span.chip", { style: left(time) }, clock(time))),
   );
 }
@@ -61,6 +65,8 @@ function panel({ title, note, unit, lines, limits = [], vacant }, axis, end, tim
   const readings = lines.map((line) => [line, valueAt(line, time ?? end)]);
   const sorted = limits.toSorted((a, b) => b.value - a.value);
   const isCrowded = (n) => n > 0 && height(sorted[n - 1].value) - height(sorted[n].value) < LABEL_ROOM;
+  const isByLimit = (tick) => limits.some((limit) => Math.abs(height(limit.value) - height(tick)) < LABEL_ROOM);
+  const isBare = !values.length && !limits.length;
   const said = readings.map(([line, value]) => `${line.name} ${figure(value, unit)}`).join(", ");
   return h(
     "figure",
@@ -68,18 +74,20 @@ function panel({ title, note, unit, lines, limits = [], vacant }, axis, end, tim
     h(
       "figcaption",
       h("h3", title, note && h("small", note)),
-      readings.map(([line, value]) =>
-        h("span.legend", { class: line.look }, h("i"), line.name, h("b", figure(value, unit))),
+      h(
+        "div.legends",
+        readings.map(([line, value]) => h("span.legend", { class: line.look }, h("i"), line.name, h("b", figure(value, unit)))),
+        sorted.map((limit) => h("span.legend.of-limit", { class: limit.look }, h("i"), limit.label)),
       ),
     ),
     h(
       "div.plot",
       { role: "img", "aria-label": [`${title}: ${said}`, ...limits.map((limit) => limit.label)].join(". ") },
-      ticks.map((tick) => h("div.tick", { style: level(tick) }, h("span", figure(tick, unit)))),
+      ticks.map((tick) => h("div.tick", { style: level(tick) }, !isBare && !isByLimit(tick) && h("span", figure(tick, unit)))),
       drawing(lines, axis, end, low, high),
       overlay,
       sorted.map((limit, n) =>
-        h("div.limit", { class: `${limit.look} ${isCrowded(n) ? "under" : ""}`, style: level(limit.value) }, h("span", limit.label)),
+        h("div.limit", { class: limit.look, style: level(limit.value) }, !isCrowded(n) && h("span", figure(limit.value, unit))),
       ),
       readings.map(
         ([line, value]) =>
@@ -92,9 +100,9 @@ function panel({ title, note, unit, lines, limits = [], vacant }, axis, end, tim
 }
 
 /** Marks that would overlap become one. */
-function clustered(decisions, axis, end) {
+function clustered(decisions, axis) {
   const clusters = [];
-  for (const decision of decisions.filter((each) => each.at <= end)) {
+  for (const decision of decisions) {
     const open = clusters.at(-1);
     const near = open && (fractionOf(axis, decision.at) - fractionOf(axis, open[0].at)) * width < MARK_PIXELS;
     if (near) open.push(decision);
@@ -103,23 +111,17 @@ function clustered(decisions, axis, end) {
   return clusters;
 }
 
-/** One that stands for several opens the first to have changed anything. */
-function marks(clusters, axis) {
-  return clusters.map((cluster) => {
-    const first = cluster.find((each) => each.sort === "trouble") ?? cluster.find((each) => each.sort !== "held") ?? cluster[0];
-    const more = cluster.length > 1 ? ` And ${cluster.length - 1} more.` : "";
-    const label = `${clock(first.at)} ${first.message}${more}`;
-    return h(
-      "button.mark",
-      {
-        key: idOf(cluster[0]),
-        style: { left: percent(fractionOf(axis, cluster[0].at)) },
-        title: label,
-        "aria-label": label,
-        onclick: () => move({ why: idOf(first) }),
-      },
-      signOf(first),
-      more && h("b", cluster.length),
-    );
-  });
+/** A decision not to act gets only a dot. */
+function mark(cluster, axis) {
+  const shown = cluster.find((each) => each.sort === "trouble") ?? cluster[0];
+  const more = cluster.length > 1 ? ` And ${cluster.length - 1} more.` : "";
+  const label = `${clock(shown.at)} ${shown.message}${more}`;
+  const props = {
+    key: idOf(cluster[0]),
+    style: { left: percent(fractionOf(axis, cluster[0].at)) },
+    title: label,
+    "aria-label": label,
+    onclick: () => move({ why: idOf(shown) }),
+  };
+  return isHeld(shown) ? h("button.held", props) : h("button.mark", props, signOf(shown), more && h("b", cluster.length));
 }

@@ -25,7 +25,7 @@ export function signOf(decision) {
 
 /** `about` is the page's own workload, whose name need not be said again. */
 export function decisionList(decisions, about) {
-  if (!decisions.length) return h("p.nothing", "No decisions to show.");
+  if (!decisions.length) return h("p.nothing", about ? "None in the slider's range." : "None yet.");
   return h("ol.rows.decisions.scrolls", decisions.map((each) => h("li", { key: idOf(each) }, entry(each, about))));
 }
 

@@ -25,8 +25,8 @@ export function timeLabels(axis, width) {
 
 /** Round values that take in zero and all of these. Pods come only whole, and bytes by 1,024. */
 export function valueTicks(values, unit) {
-  const [low, high] = [Math.min(0, ...values), Math.max(0, ...values)];
-  const rough = (high - low || 1) / 3.5;
+  const [low, high] = [Math.min(0, ...values), Math.max(0, ...values) || Number(!values.some(Boolean))];
+  const rough = (high - low) / 3.5;
   const base = unit === "Bytes" ? 1024 ** Math.floor(Math.log2(rough) / 10) : 1;
   const power = base * 10 ** Math.floor(Math.log10(rough / base));
   const round = [1, 2, 5, 10].map((each) => each * power).find((each) => each >= rough);

@@ -1,6 +1,6 @@
 // The slider that rewinds the whole view. Its bars show when decisions were made.
 
-import { h } from "../dom.js";
+import { h, redraw } from "../dom.js";
 import { feed, now } from "../feed.js";
 import { clock, day, moment, percent } from "../format.js";
 import { RANGES, move, place } from "../place.js";
@@ -10,6 +10,13 @@ import { fractionOf, timeLabels } from "./scales.js";
 
 const STEPS = 1000;
 const KEY_STEPS = { ArrowLeft: -10, ArrowDown: -10, ArrowRight: 10, ArrowUp: 10 };
+
+let width = 800;
+
+function measure(track) {
+  if (track.clientWidth !== width) redraw();
+  width = track.clientWidth;
+}
 
 export function timeBar() {
   const axis = feed.timeline ?? { since: now() - 60, until: now(), decisions: [], activity: [], reachesNow: true };
@@ -79,11 +86,11 @@ function slider(axis, fraction) {
     }),
     h(
       "div.track",
-      { "aria-hidden": "true" },
+      { "aria-hidden": "true", drawn: measure },
       h("div.activity", axis.activity.map(bar)),
       h("div.rail", h("i", { style: { width: percent(fraction) } })),
       h("div.thumb", { style: { left: percent(fraction) } }),
-      timeLabels(axis, innerWidth - (innerWidth > 720 ? 400 : 40)),
+      timeLabels(axis, width),
     ),
   );
 }

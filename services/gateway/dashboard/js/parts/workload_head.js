@@ -21,8 +21,8 @@ export function workloadHead({ workload, labels, rollout }) {
         "p",
         h("span", `${ref.kind} in ${ref.namespace}`),
         Object.entries(labels).map((pair) => h("code.tag", pair.join("="))),
+        message && place.page !== "rollout" && h("span.faint", sentence(message)),
       ),
-      message && place.page !== "rollout" && h("p", sentence(message)),
     ),
     h(
       "dl.facts",
