@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Make the README's picture from a real run: `.venv/bin/python -m scripts.screenshot`.
 
 It needs Chromium, and takes two minutes. The page is set in Inter where that is installed.

@@ -164,7 +164,7 @@ def test_a_changed_policy_is_drawn_over_the_real_one_and_not_applied(running, pa
 
     editor.fill(real.replace("threshold: 80", "treshold: 99"))
     button(page, "Try it on history").click()
-    expect(page.get_by_role("region", name="Policies")).to_contain_text("Did you mean")
+    expect(page.get_by_role("main").get_by_role("alert")).to_contain_text("Did you mean")
     forgive_failed_requests(page)
 
 
@@ -240,6 +240,7 @@ def test_no_page_is_wider_than_a_phone(running, page):
         assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+@pytest.mark.long
 def test_a_lost_connection_is_said_plainly_until_it_is_back(running, page):
     expect(button(page, "Live")).to_be_visible()
     running.down("--keep-pods")

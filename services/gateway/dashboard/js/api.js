@@ -17,7 +17,10 @@ export class Problem extends Error {
 
 async function send(route, query, options) {
   const pairs = Object.entries(query).flatMap(([name, values]) =>
-    [values].flat().filter((value) => value != null).map((value) => [name, value]),
+    [values]
+      .flat()
+      .filter((value) => value != null)
+      .map((value) => [name, value]),
   );
   const response = await reaching(fetch(`/api/v1/${route}?${new URLSearchParams(pairs)}`, options));
   if (response.ok) return response;

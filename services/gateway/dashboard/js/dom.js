@@ -65,9 +65,10 @@ function update(node, key, child) {
 function set(node, name, value) {
   if (name === "key" || name === "drawn") return;
   if (name === "style") Object.assign(node.style, value);
-  else if (name.startsWith("on")) node[name] = value;
-  else if (name === "value") node.value === String(value) || (node.value = value);
-  else if (value === false || value == null) node.removeAttribute(name);
+  else if (name.startsWith("on") || name === "selected") node[name] = value;
+  else if (name === "value") {
+    if (node.value !== String(value)) node.value = value; // Setting it would move the caret.
+  } else if (value === false || value == null) node.removeAttribute(name);
   else node.setAttribute(name, value === true ? "" : value);
 }
 

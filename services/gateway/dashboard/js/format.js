@@ -17,12 +17,19 @@ export const moment = timeFormat({ ...DAY, ...CLOCK, timeZoneName: "short" });
 
 export function age(length) {
   const whole = Math.max(0, Math.floor(length));
-  const [size, unit] = [[86_400, "d"], [3600, "h"], [60, "m"]].find(([s]) => whole >= 2 * s) ?? [1, "s"];
+  const [size, unit] = [
+    [86_400, "d"],
+    [3600, "h"],
+    [60, "m"],
+  ].find(([s]) => whole >= 2 * s) ?? [1, "s"];
   return `${Math.floor(whole / size)}${unit}`;
 }
 
 const plain = new Intl.NumberFormat(undefined, { maximumSignificantDigits: 3 });
-const compact = new Intl.NumberFormat(undefined, { maximumSignificantDigits: 3, notation: "compact" });
+const compact = new Intl.NumberFormat(undefined, {
+  maximumSignificantDigits: 3,
+  notation: "compact",
+});
 
 export function figure(value, unit) {
   if (!Number.isFinite(value)) return "–";
@@ -36,7 +43,8 @@ export function figure(value, unit) {
   return Math.abs(value) >= 1000 ? Math.round(value).toLocaleString() : plain.format(value);
 }
 
-export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
+export const count = (number, noun) =>
+  `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 export const sentence = (words) => words.charAt(0).toUpperCase() + words.slice(1);
 /** Tidelog's sentences give times in UTC, and all else on the page is local. */
 export const localised = (words) =>

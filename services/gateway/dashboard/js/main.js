@@ -30,7 +30,11 @@ function view() {
   const busy = loading || feed.at !== place.at;
   return [
     h("div.top", header(), notices()),
-    h("main", { key: shown, tabindex: -1, "aria-busy": String(busy) }, loading ? waiting() : content()),
+    h(
+      "main",
+      { key: shown, tabindex: -1, "aria-busy": String(busy) },
+      loading ? waiting() : content(),
+    ),
     timeBar(),
     whyDrawer(),
     logsDrawer(),
@@ -58,7 +62,9 @@ function arrive() {
   if (page !== shown && shown) {
     closeLogs();
     scrollTo(0, 0);
-    requestAnimationFrame(() => setTimeout(() => document.querySelector("main").focus({ preventScroll: true })));
+    requestAnimationFrame(() =>
+      setTimeout(() => document.querySelector("main").focus({ preventScroll: true })),
+    );
   }
   shown = page;
   document.title = [place.ref?.name, place.at && "the past", "Tidelog"].filter(Boolean).join(" · ");

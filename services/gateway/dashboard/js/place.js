@@ -3,7 +3,14 @@
 
 import { iso } from "./format.js";
 
-export const RANGES = { "5m": 300, "15m": 900, "1h": 3600, "6h": 21_600, "24h": 86_400, "7d": 604_800 };
+export const RANGES = {
+  "5m": 300,
+  "15m": 900,
+  "1h": 3600,
+  "6h": 21_600,
+  "24h": 86_400,
+  "7d": 604_800,
+};
 const USUAL_RANGE = "15m";
 const PAGES = ["workload", "rollout", "what-if"];
 const SETTLE_MS = 150; // Browsers refuse to change the address as fast as a slider moves.
@@ -36,10 +43,16 @@ function decode(part) {
 
 /** The address of this place with some changes. Any other page keeps the moment and the range. */
 export function address(changes) {
-  const { page, ref, at, range, why } = { ...place, ...("page" in changes && { why: null }), ...changes };
+  const { page, ref, at, range, why } = {
+    ...place,
+    ...("page" in changes && { why: null }),
+    ...changes,
+  };
   const parts = page === "overview" ? [] : [page, ref.namespace, ref.kind, ref.name];
   const given = { at: at && iso(at), range: range !== USUAL_RANGE && range, why };
-  const query = Object.entries(given).filter(([, value]) => value).map((pair) => pair.join("="));
+  const query = Object.entries(given)
+    .filter(([, value]) => value)
+    .map((pair) => pair.join("="));
   return `#/${parts.map(encodeURIComponent).join("/")}${query.length ? "?" : ""}${query.join("&")}`;
 }
 
@@ -61,5 +74,8 @@ export function whenMoved(listener) {
 }
 
 export const nameOf = (ref) => `${ref.namespace}/${ref.kind}/${ref.name}`;
-export const queryFor = (ref) => ({ resource: `${ref.kind}/${ref.name}`, namespace: ref.namespace });
+export const queryFor = (ref) => ({
+  resource: `${ref.kind}/${ref.name}`,
+  namespace: ref.namespace,
+});
 export const idOf = (event) => `${event.position}.${event.index}`;

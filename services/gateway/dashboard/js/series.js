@@ -24,7 +24,8 @@ let reading = 0;
 export function pointsOf(gauge, axis, finest = 1) {
   const least = Math.max((axis.until - axis.since) / POINTS, gauge.period ?? finest);
   const minutes = 60 * 2 ** Math.max(0, Math.ceil(Math.log2(least / 60)));
-  const fine = axis.since > now() - FINE_REACH_SECONDS && FINE_PERIODS.find((each) => each >= least);
+  const fine =
+    axis.since > now() - FINE_REACH_SECONDS && FINE_PERIODS.find((each) => each >= least);
   const tracksAt = (period) => gauge.series.map((series) => track(series, gauge.statistic, period));
   const areRead = (period) => tracksAt(period).every((each) => carriesOn(each, axis));
 
@@ -37,7 +38,10 @@ export function pointsOf(gauge, axis, finest = 1) {
 }
 
 function combined(gauge, tracks, period, axis) {
-  const byStart = Map.groupBy(tracks.flatMap((each) => [...each.values]), ([start]) => start);
+  const byStart = Map.groupBy(
+    tracks.flatMap((each) => [...each.values]),
+    ([start]) => start,
+  );
   const scale = (gauge.scale ?? 1) * (gauge.period ? gauge.period / period : 1);
   const last = axis.until - (gauge.period ? period : 0); // A sum is short until its period is over.
   return [...byStart]
@@ -60,10 +64,12 @@ function track(series, statistic, period) {
 }
 
 /** Whether what has been read reaches from the start of the axis. */
-const carriesOn = ({ since, until, period }, axis) => since <= axis.since + period && axis.since <= until;
+const carriesOn = ({ since, until, period }, axis) =>
+  since <= axis.since + period && axis.since <= until;
 
 function isDue(track, axis) {
-  const lacking = !carriesOn(track, axis) || track.until < axis.until - Math.max(1, track.period / 10);
+  const lacking =
+    !carriesOn(track, axis) || track.until < axis.until - Math.max(1, track.period / 10);
   return lacking && !track.reading && reading < AT_ONCE && now() >= track.retry;
 }
 

@@ -28,7 +28,11 @@ export function overviewPage({ workloads, alarms, rollouts, hosts, decisions }) 
         "div.stack",
         workloads.length ? workloadTable(workloads) : gettingStarted(),
         rollouts.length > 0 && card("Rollouts", null, list("rollouts", rollouts, rolloutEntry)),
-        h("div.pair", card("Alarms", null, alarmList(alarms)), card("Hosts", null, hostList(hosts))),
+        h(
+          "div.pair",
+          card("Alarms", null, alarmList(alarms)),
+          card("Hosts", null, hostList(hosts)),
+        ),
       ),
       card("Recent decisions", null, decisionList(decisions)),
     ),
@@ -40,7 +44,10 @@ function totals(workloads, alarms, hosts) {
   const degraded = workloads.filter(isDegraded).length;
   const firing = alarms.filter((alarm) => alarm.state === "ALARM").length;
   const lost = hosts.filter((host) => host.state === "Lost").length;
-  const lacking = workloads.reduce((total, each) => total + Math.max(0, each.desired - each.ready), 0);
+  const lacking = workloads.reduce(
+    (total, each) => total + Math.max(0, each.desired - each.ready),
+    0,
+  );
   const total = (name, number, amiss, word, tone = "bad") =>
     h(
       "div",
@@ -48,7 +55,12 @@ function totals(workloads, alarms, hosts) {
       h(
         "dd",
         h("strong", number.toLocaleString()),
-        h("span", { class: amiss ? tone : "fine" }, icon(amiss ? "warning" : "check"), `${amiss || "none"} ${word}`),
+        h(
+          "span",
+          { class: amiss ? tone : "fine" },
+          icon(amiss ? "warning" : "check"),
+          `${amiss || "none"} ${word}`,
+        ),
       ),
     );
   return h(
@@ -70,10 +82,22 @@ function workloadTable(workloads) {
     placeholder: "Filter",
     "aria-label": "Filter workloads",
     value: filter,
-    oninput: (event) => ((filter = event.target.value), redraw()),
+    oninput: (event) => {
+      filter = event.target.value;
+      redraw();
+    },
   });
-  const rows = (some) => table("workloads", ["Name", "Health", "Ready", "Bounds", "Ready over time"], some.map(workloadRow));
-  return card("Workloads", search, shown.length ? scrolling("workloads", shown, rows) : h("p.nothing", "No workload matches."));
+  const rows = (some) =>
+    table(
+      "workloads",
+      ["Name", "Health", "Ready", "Bounds", "Ready over time"],
+      some.map(workloadRow),
+    );
+  return card(
+    "Workloads",
+    search,
+    shown.length ? scrolling("workloads", shown, rows) : h("p.nothing", "No workload matches."),
+  );
 }
 
 function workloadRow(workload) {
@@ -83,7 +107,11 @@ function workloadRow(workload) {
   return h(
     "tr",
     { key: ref.uid, title: sentence(message) || null },
-    h("td", h("a.whole", { href: address({ page: "workload", ref }) }, ref.name), h("small.clipped", where, trouble)),
+    h(
+      "td",
+      h("a.whole", { href: address({ page: "workload", ref }) }, ref.name),
+      h("small.clipped", where, trouble),
+    ),
     h("td", badge(health)),
     h("td.size", h("strong", ready), ` / ${desired}`),
     h("td", bounds(workload)),
@@ -96,7 +124,10 @@ function sparkline(ref) {
   const sizes = axis?.sizes[nameOf(ref)] ?? [];
   const most = Math.max(1, ...sizes.flatMap(([, ...both]) => both));
   const end = Math.min(place.at ?? Infinity, axis?.until);
-  return h("div.sparkline", sizes.length > 0 && drawing(sizeLines(sizes).slice(0, 1), axis, end, 0, most));
+  return h(
+    "div.sparkline",
+    sizes.length > 0 && drawing(sizeLines(sizes).slice(0, 1), axis, end, 0, most),
+  );
 }
 
 const rolloutEntry = ({ ref, phase, message, revision, weight }) =>
@@ -106,7 +137,11 @@ const rolloutEntry = ({ ref, phase, message, revision, weight }) =>
     h(
       "a.row.rollout",
       { href: address({ page: "rollout", ref }) },
-      h("span.words", h("strong", ref.name, h("span.faint", ` revision ${revision}`)), h("small", sentence(message))),
+      h(
+        "span.words",
+        h("strong", ref.name, h("span.faint", ` revision ${revision}`)),
+        h("small", sentence(message)),
+      ),
       split(weight, "Stable", "New"),
       badge(phase),
     ),
@@ -114,12 +149,21 @@ const rolloutEntry = ({ ref, phase, message, revision, weight }) =>
 
 function hostList(hosts) {
   if (!hosts.length) return h("p.nothing", "No host has joined.");
-  const sorted = hosts.toSorted((a, b) => (a.state === "Ready") - (b.state === "Ready") || byName(a.ref.name, b.ref.name));
+  const sorted = hosts.toSorted(
+    (a, b) => (a.state === "Ready") - (b.state === "Ready") || byName(a.ref.name, b.ref.name),
+  );
   const entry = ({ ref, state, zone, cpus, memoryBytes, pods }) =>
     h(
       "li.row",
       { key: ref.uid },
-      h("span.words", h("strong", ref.name), h("small", [zone, count(cpus, "CPU"), figure(memoryBytes, "Bytes")].filter(Boolean).join(" · "))),
+      h(
+        "span.words",
+        h("strong", ref.name),
+        h(
+          "small",
+          [zone, count(cpus, "CPU"), figure(memoryBytes, "Bytes")].filter(Boolean).join(" · "),
+        ),
+      ),
       h("span.aside", badge(state), h("small", count(pods, "pod"))),
     );
   return list("hosts", sorted, entry);

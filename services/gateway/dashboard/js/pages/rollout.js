@@ -25,28 +25,47 @@ const isAboutRollout = (decision) => ["rollout", "trouble"].includes(decision.so
 export function rolloutPage(page) {
   const { rollout, versions, analyses, workload } = page;
   if (!rollout) {
-    return [workloadHead(page), h("section.card", empty("It has no rollouts.", "Only a Deployment or a Rollout does."))];
+    return [
+      workloadHead(page),
+      h("section.card", empty("It has no rollouts.", "Only a Deployment or a Rollout does.")),
+    ];
   }
   const stable = versions.find((each) => each.role === "stable");
   const canary = versions.find((each) => ["new", "aborted"].includes(each.role));
-  const names = [stable ? `Stable, revision ${stable.revision}` : "Stable", canary ? `New, revision ${canary.revision}` : "New"];
+  const names = [
+    stable ? `Stable, revision ${stable.revision}` : "Stable",
+    canary ? `New, revision ${canary.revision}` : "New",
+  ];
   return [
     workloadHead(page),
     h(
       "section.card.progress",
       { "aria-label": "Progress" },
-      h("div.standing", h("div", h("h2", sentence(rollout.message)), h("p.faint", `${rollout.strategy} strategy`)), controls(page)),
-      rollout.steps.length > 0 && canary && h("ol.steps", { "aria-label": "Steps" }, rollout.steps.map(step)),
+      h(
+        "div.standing",
+        h("div", h("h2", sentence(rollout.message)), h("p.faint", `${rollout.strategy} strategy`)),
+        controls(page),
+      ),
+      rollout.steps.length > 0 &&
+        canary &&
+        h("ol.steps", { "aria-label": "Steps" }, rollout.steps.map(step)),
       split(canary ? rollout.weight : 0, ...names),
     ),
     h(
       "div.columns",
-      h("div.stack", card(canary ? "New against stable" : "Traffic", null, comparison(stable, canary))),
+      h(
+        "div.stack",
+        card(canary ? "New against stable" : "Traffic", null, comparison(stable, canary)),
+      ),
       h(
         "div.stack",
         analyses.length > 0 && card("Analysis", null, h("ul.rows", analyses.map(analysis))),
         card("Revisions", null, h("ul.rows.scrolls", versions.map(revision))),
-        card("Decisions", null, decisionList(latestOf(feed.timeline, place.at, 50, isAboutRollout), workload.ref)),
+        card(
+          "Decisions",
+          null,
+          decisionList(latestOf(feed.timeline, place.at, 50, isAboutRollout), workload.ref),
+        ),
       ),
     ),
   ];
@@ -62,8 +81,12 @@ const step = ({ state, action }, n) =>
 
 function comparison(stable, canary) {
   const axis = feed.timeline;
-  const sides = [["Stable", "stable", stable], ["New", "canary", canary]].filter(([, , version]) => version?.traffic);
-  if (!sides.length) return h("p.nothing", "No Service leads to it, so there are no requests to compare.");
+  const sides = [
+    ["Stable", "stable", stable],
+    ["New", "canary", canary],
+  ].filter(([, , version]) => version?.traffic);
+  if (!sides.length)
+    return h("p.nothing", "No Service leads to it, so there are no requests to compare.");
   if (!axis) return h("p.nothing", "Loading…");
   // A canary gets few requests, so short periods are mostly noise.
   const finest = Math.max(5, (axis.until - axis.since) / 90);
@@ -72,13 +95,24 @@ function comparison(stable, canary) {
       const series = [{ namespace: "tidelog", name: each.name, dimensions: traffic }];
       return { name, look, ...pointsOf({ ...each, series }, axis, finest) };
     });
-    return { ...each, lines, vacant: lines[0].trouble ?? (lines[0].loading ? "Loading…" : "No requests in this time") };
+    return {
+      ...each,
+      lines,
+      vacant: lines[0].trouble ?? (lines[0].loading ? "Loading…" : "No requests in this time"),
+    };
   });
-  return h("div.compact", chart({ axis, panels, decisions: axis.decisions.filter(isAboutRollout) }));
+  return h(
+    "div.compact",
+    chart({ axis, panels, decisions: axis.decisions.filter(isAboutRollout) }),
+  );
 }
 
 const analysis = ({ name, phase, summary }) =>
-  h("li.row", h("span.words", h("strong", name), h("small", sentence(summary))), badge(phase, phase === "Running" ? "Progressing" : phase));
+  h(
+    "li.row",
+    h("span.words", h("strong", name), h("small", sentence(summary))),
+    badge(phase, phase === "Running" ? "Progressing" : phase),
+  );
 
 const revision = ({ revision: number, role, runs, changeCause, total, ready }) =>
   h(

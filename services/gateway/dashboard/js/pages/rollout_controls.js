@@ -15,13 +15,39 @@ function actionsFor({ rollout, versions }) {
   const stable = versions.find((each) => each.role === "stable")?.revision;
   const before = versions.find((each) => each.revision < revision)?.revision;
   const step = steps.findIndex((each) => each.state === "current");
-  const past = step < 0 ? "what it waits for" : `step ${step + 1} of ${steps.length} (${steps[step].action})`;
+  const past =
+    step < 0 ? "what it waits for" : `step ${step + 1} of ${steps.length} (${steps[step].action})`;
   const all = [
-    before && { name: "Undo", query: { action: "undo", toRevision: before }, words: `Revision ${before} is rolled out again, in place of revision ${revision}.` },
-    underWay && { name: "Abort", look: "danger", query: { action: "abort" }, words: `Revision ${revision} stops, and all traffic goes back to revision ${stable}.` },
-    aborted && { name: "Retry", look: "primary", query: { action: "retry" }, words: `Revision ${revision} starts again from its first step.` },
-    underWay && step >= 0 && { name: "Promote fully", query: { action: "promote", full: true }, words: `Revision ${revision} skips its remaining steps and all analysis, and takes all the traffic.` },
-    underWay && (step >= 0 || rollout.phase === "Paused") && { name: "Promote", look: "primary", query: { action: "promote" }, words: `Revision ${revision} moves past ${past}.` },
+    before && {
+      name: "Undo",
+      query: { action: "undo", toRevision: before },
+      words: `Revision ${before} is rolled out again, in place of revision ${revision}.`,
+    },
+    underWay && {
+      name: "Abort",
+      look: "danger",
+      query: { action: "abort" },
+      words: `Revision ${revision} stops, and all traffic goes back to revision ${stable}.`,
+    },
+    aborted && {
+      name: "Retry",
+      look: "primary",
+      query: { action: "retry" },
+      words: `Revision ${revision} starts again from its first step.`,
+    },
+    underWay &&
+      step >= 0 && {
+        name: "Promote fully",
+        query: { action: "promote", full: true },
+        words: `Revision ${revision} skips its remaining steps and all analysis, and takes all the traffic.`,
+      },
+    underWay &&
+      (step >= 0 || rollout.phase === "Paused") && {
+        name: "Promote",
+        look: "primary",
+        query: { action: "promote" },
+        words: `Revision ${revision} moves past ${past}.`,
+      },
   ];
   return all.filter(Boolean);
 }
@@ -34,7 +60,13 @@ export function controls(page) {
   const button = (action) =>
     h(
       "button",
-      { key: action.name, class: action.look, disabled: locked, title: locked && "The past is read-only", onclick: () => ask({ ...action }) },
+      {
+        key: action.name,
+        class: action.look,
+        disabled: locked,
+        title: locked && "The past is read-only",
+        onclick: () => ask({ ...action }),
+      },
       action.name,
     );
   return [h("div.buttons", actions.map(button)), asking && question(asking, page.workload.ref)];
@@ -58,7 +90,11 @@ function question(action, ref) {
     h(
       "footer",
       h("button", { autofocus: true, onclick: () => ask(null) }, "Cancel"),
-      h("button", { class: look ?? "primary", disabled: sending, onclick: () => send(action, ref) }, name),
+      h(
+        "button",
+        { class: look ?? "primary", disabled: sending, onclick: () => send(action, ref) },
+        name,
+      ),
     ),
   );
 }

@@ -27,7 +27,18 @@ export function whatIfPage(page) {
   if (!drafts.has(nameOf(ref))) drafts.set(nameOf(ref), { text: "", at: undefined });
   const draft = drafts.get(nameOf(ref));
   if (draft.at !== feed.at && !draft.edited) load(draft, ref);
-  return [workloadHead(page), h("div.trial", editor(draft, ref), h("div.stack", outcome(draft, page)))];
+  return [
+    workloadHead(page),
+    h(
+      "div.trial",
+      editor(draft, ref),
+      h(
+        "div.stack",
+        draft.trouble && h("p.card.refusal", { role: "alert" }, draft.trouble),
+        outcome(draft, page),
+      ),
+    ),
+  ];
 }
 
 async function load(draft, ref) {
@@ -47,8 +58,14 @@ async function run(draft, ref) {
   const running = new AbortController();
   Object.assign(draft, { running, progress: 0, trouble: null });
   redraw();
-  const query = { namespace: ref.namespace, since: iso(feed.timeline.since), until: place.at && iso(place.at), progress: true };
-  let result, trouble = "The answer was cut off. Try again.";
+  const query = {
+    namespace: ref.namespace,
+    since: iso(feed.timeline.since),
+    until: place.at && iso(place.at),
+    progress: true,
+  };
+  let result;
+  let trouble = "The answer was cut off. Try again.";
   try {
     for await (const batch of lines("what-if", query, running.signal, draft.text)) {
       draft.progress = batch.at(-1)?.progress ?? draft.progress;
@@ -64,8 +81,15 @@ async function run(draft, ref) {
 }
 
 function editor(draft, ref) {
-  const reset = () => (Object.assign(draft, { edited: false, at: undefined, trouble: null }), redraw());
-  const stop = () => (draft.running.abort(), (draft.running = null), redraw());
+  const change = (changes) => {
+    Object.assign(draft, changes);
+    redraw();
+  };
+  const reset = () => change({ edited: false, at: undefined, trouble: null });
+  const stop = () => {
+    draft.running?.abort();
+    change({ running: null });
+  };
   const numbers = draft.text.split("\n").map((_, n) => n + 1);
   const text = h("textarea", {
     rows: numbers.length + 1,
@@ -75,32 +99,44 @@ function editor(draft, ref) {
     autocapitalize: "off",
     wrap: "off",
     value: draft.text,
-    oninput: (event) => (Object.assign(draft, { text: event.target.value, edited: true }), redraw()),
-    onkeydown: (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && run(draft, ref),
+    oninput: (event) => change({ text: event.target.value, edited: true }),
+    onkeydown: (event) =>
+      event.key === "Enter" && (event.ctrlKey || event.metaKey) && run(draft, ref),
   });
   return card(
     "Policies",
     h("span.faint", "Nothing is applied"),
     h("div.editor", h("pre", { "aria-hidden": "true" }, numbers.join("\n")), text),
-    h("div", { role: "alert" }, draft.trouble && h("p.refusal", draft.trouble)),
     h(
       "footer",
       h("button", { disabled: !draft.edited, onclick: reset }, "Reset"),
       draft.running
         ? h("button", { onclick: stop }, `Stop (${Math.round(100 * draft.progress)}%)`)
-        : h("button.primary", { disabled: !draft.text.trim(), title: "Ctrl+Enter", onclick: () => run(draft, ref) }, "Try it on history"),
+        : h(
+            "button.primary",
+            { disabled: !draft.text.trim(), title: "Ctrl+Enter", onclick: () => run(draft, ref) },
+            "Try it on history",
+          ),
     ),
   );
 }
 
 function outcome({ result }, { workload: { ref }, gauges }) {
   if (!result) {
-    const advice = "Change a threshold, a target or a cooldown. The real rules then run again on the recorded metrics, over the slider's range.";
+    const advice =
+      "Change a threshold, a target or a cooldown. The real rules then run again on the recorded metrics, over the slider's range.";
     return h("section.card.waiting", empty("What would another policy have done?", advice));
   }
-  const isOurs = (course) => course.namespace === ref.namespace && course.target === `${ref.kind}/${ref.name}`;
-  const [actual, proposed] = [result.actual, result.proposed].map((side) => side.targets.find(isOurs));
-  if (!actual) return h("section.card.waiting", empty("These files do not bear on this workload.", "Check their targets."));
+  const isOurs = (course) =>
+    course.namespace === ref.namespace && course.target === `${ref.kind}/${ref.name}`;
+  const [actual, proposed] = [result.actual, result.proposed].map((side) =>
+    side.targets.find(isOurs),
+  );
+  if (!actual)
+    return h(
+      "section.card.waiting",
+      empty("These files do not bear on this workload.", "Check their targets."),
+    );
   const axis = { since: seconds(result.actual.start), until: seconds(result.actual.end) };
   const pods = {
     title: "Desired pods",
@@ -114,12 +150,24 @@ function outcome({ result }, { workload: { ref }, gauges }) {
   const panels = [...gauges.map((gauge) => gaugePanel(gauge, axis, ready)), pods];
   const notes = [...result.warnings, ...result.proposed.notes];
   return [
-    card(result.estimated ? "Proposed against real, estimated" : "Proposed against real", h("span.faint", `${clock(axis.since)} – ${clock(axis.until)}`), chart({ axis, panels })),
+    card(
+      result.estimated ? "Proposed against real, estimated" : "Proposed against real",
+      h("span.faint", `${clock(axis.since)} – ${clock(axis.until)}`),
+      chart({ axis, panels }),
+    ),
     h(
       "section.card",
       { "aria-label": "Summary" },
-      table("summary", [h("span.unseen", "Measure"), "Real", "Proposed", "Change"], MEASURES.map((each) => measure(each, actual.summary, proposed.summary))),
-      notes.length > 0 && h("ul.remarks", notes.map((note) => h("li", h("span.quiet", icon("info")), h("p", localised(note))))),
+      table(
+        "summary",
+        [h("span.unseen", "Measure"), "Real", "Proposed", "Change"],
+        MEASURES.map((each) => measure(each, actual.summary, proposed.summary)),
+      ),
+      notes.length > 0 &&
+        h(
+          "ul.remarks",
+          notes.map((note) => h("li", h("span.quiet", icon("info")), h("p", localised(note)))),
+        ),
     ),
   ];
 }
@@ -127,6 +175,13 @@ function outcome({ result }, { workload: { ref }, gauges }) {
 function measure([name, field, unit, scale = 1], actual, proposed) {
   if (actual[field] === null || proposed[field] === null) return null;
   const [real, other] = [scale * actual[field], scale * proposed[field]];
-  const change = other === real ? "None" : `${other > real ? "+" : "−"}${figure(Math.abs(other - real), unit)}`;
-  return h("tr", h("th", { scope: "row" }, name), h("td", figure(real, unit)), h("td", figure(other, unit)), h("td", change));
+  const change =
+    other === real ? "None" : `${other > real ? "+" : "−"}${figure(Math.abs(other - real), unit)}`;
+  return h(
+    "tr",
+    h("th", { scope: "row" }, name),
+    h("td", figure(real, unit)),
+    h("td", figure(other, unit)),
+    h("td", change),
+  );
 }

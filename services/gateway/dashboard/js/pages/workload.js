@@ -21,13 +21,25 @@ export function workloadPage(page) {
   const { workload, alarms, remarks, versions } = page;
   return [
     workloadHead(page),
-    h("section.card.charted", { "aria-label": "Chart" }, feed.timeline && scalingChart(page, feed.timeline)),
+    h(
+      "section.card.charted",
+      { "aria-label": "Chart" },
+      feed.timeline && scalingChart(page, feed.timeline),
+    ),
     h(
       "div.columns",
       h(
         "div.stack",
-        card("Pods", null, versions.filter((each) => each.total || each.role !== "old").map(version)),
-        h("div.pair", card("Standing", null, remarkList(remarks, workload.ref)), alarms.length > 0 && card("Alarms", null, alarmList(alarms))),
+        card(
+          "Pods",
+          null,
+          versions.filter((each) => each.total || each.role !== "old").map(version),
+        ),
+        h(
+          "div.pair",
+          card("Standing", null, remarkList(remarks, workload.ref)),
+          alarms.length > 0 && card("Alarms", null, alarmList(alarms)),
+        ),
       ),
       card("Decisions", null, decisionList(latestOf(feed.timeline, place.at, 50), workload.ref)),
     ),
@@ -38,20 +50,38 @@ function scalingChart({ workload, gauges }, axis) {
   const lines = sizeLines(axis.sizes[nameOf(workload.ref)]);
   const peak = Math.max(1, ...lines[1].points.map(([, desired]) => desired));
   // A maximum that is far away would only flatten the lines.
-  const limits = workload.maximum && workload.maximum <= 3 * peak ? [{ label: `maximum ${workload.maximum}`, value: workload.maximum, look: "quiet" }] : [];
+  const limits =
+    workload.maximum && workload.maximum <= 3 * peak
+      ? [{ label: `maximum ${workload.maximum}`, value: workload.maximum, look: "quiet" }]
+      : [];
   const pods = { title: "Pods", unit: "Pods", lines, limits, vacant: "Loading…" };
-  return chart({ axis, panels: [...gauges.map((gauge) => gaugePanel(gauge, axis, lines[0])), pods], decisions: axis.decisions });
+  return chart({
+    axis,
+    panels: [...gauges.map((gauge) => gaugePanel(gauge, axis, lines[0])), pods],
+    decisions: axis.decisions,
+  });
 }
 
 export function gaugePanel(gauge, axis, ready) {
   const { points, trouble, loading } = pointsOf(gauge, axis);
   const shared = ([time, value]) => [time, value / (valueAt(ready, time) || 1)];
-  const note = [gauge.perPod && "per ready pod", gauge.period && `per ${gauge.period} s`, gauge.unit === "Cores" && "cores"];
+  const note = [
+    gauge.perPod && "per ready pod",
+    gauge.period && `per ${gauge.period} s`,
+    gauge.unit === "Cores" && "cores",
+  ];
   return {
     title: gauge.name,
     note: note.filter(Boolean).join(", "),
     unit: gauge.unit,
-    lines: [{ name: gauge.statistic, look: "metric", filled: true, points: gauge.perPod ? points.map(shared) : points }],
+    lines: [
+      {
+        name: gauge.statistic,
+        look: "metric",
+        filled: true,
+        points: gauge.perPod ? points.map(shared) : points,
+      },
+    ],
     limits: gauge.thresholds.map(({ name, sign, value }) => ({
       label: `${sign === "=" ? "target" : `${name} ${SIGNS[sign] ?? sign}`} ${figure(value, gauge.unit)}`,
       value,
@@ -79,23 +109,46 @@ function version({ revision, role, runs, total, ready, pods }) {
 }
 
 const podTable = (pods) =>
-  table("pods", ["Pod", "Status", "Restarts", "Host", "Age", h("span.unseen", "Actions")], pods.map(podRow));
+  table(
+    "pods",
+    ["Pod", "Status", "Restarts", "Host", "Age", h("span.unseen", "Actions")],
+    pods.map(podRow),
+  );
 
 function podRow(pod) {
   const { name, status, message, ready, restarts, host, created } = pod;
-  const like = ready ? "Ready" : STARTING.test(status) ? "Starting" : ["Terminating", "Completed"].includes(status) ? status : "Failed";
+  const like = ready
+    ? "Ready"
+    : STARTING.test(status)
+      ? "Starting"
+      : ["Terminating", "Completed"].includes(status)
+        ? status
+        : "Failed";
   return h(
     "tr",
     { key: pod.uid },
     h("td", h("code", name)),
-    h("td", badge(status === "Running" ? (ready ? "Ready" : "Not ready") : status, like), message && h("small.clipped", { title: message }, message)),
+    h(
+      "td",
+      badge(status === "Running" ? (ready ? "Ready" : "Not ready") : status, like),
+      message && h("small.clipped", { title: message }, message),
+    ),
     h("td", restarts),
     h("td", host ?? "–"),
     h("td", ago(created, "")),
     h(
       "td.actions",
-      h("button.plain", { "aria-label": `Why ${name}`, onclick: () => move({ why: idOf(pod.because) }) }, "Why"),
-      host && h("button.plain", { "aria-label": `Logs of ${name}`, onclick: () => openLogs(pod) }, "Logs"),
+      h(
+        "button.plain",
+        { "aria-label": `Why ${name}`, onclick: () => move({ why: idOf(pod.because) }) },
+        "Why",
+      ),
+      host &&
+        h(
+          "button.plain",
+          { "aria-label": `Logs of ${name}`, onclick: () => openLogs(pod) },
+          "Logs",
+        ),
     ),
   );
 }

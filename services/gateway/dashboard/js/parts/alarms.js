@@ -8,7 +8,8 @@ const ORDER = ["ALARM", "INSUFFICIENT_DATA", "OK"];
 export function alarmList(alarms) {
   if (!alarms.length) return h("p.nothing", "There are no alarms.");
   const sorted = alarms.toSorted(
-    (a, b) => ORDER.indexOf(a.state) - ORDER.indexOf(b.state) || a.ref.name.localeCompare(b.ref.name),
+    (a, b) =>
+      ORDER.indexOf(a.state) - ORDER.indexOf(b.state) || a.ref.name.localeCompare(b.ref.name),
   );
   return list("alarms", sorted, (alarm) => h("li", { key: alarm.ref.uid }, entry(alarm)));
 }

@@ -19,7 +19,12 @@ export function badge(state, like = state) {
     "quiet",
     [QUIET[like] ?? "unknown"],
   ];
-  return h("span.badge", { class: tone }, icon(shape), state === "INSUFFICIENT_DATA" ? "No data" : state);
+  return h(
+    "span.badge",
+    { class: tone },
+    icon(shape),
+    state === "INSUFFICIENT_DATA" ? "No data" : state,
+  );
 }
 
 export const card = (title, aside, ...body) =>
@@ -40,7 +45,13 @@ export function ago(text, suffix = " ago") {
 export const table = (name, headings, rows) =>
   h(
     `table.${name}`,
-    h("thead", h("tr", headings.map((heading) => h("th", { scope: "col" }, heading)))),
+    h(
+      "thead",
+      h(
+        "tr",
+        headings.map((heading) => h("th", { scope: "col" }, heading)),
+      ),
+    ),
     h("tbody", rows),
   );
 
@@ -49,7 +60,10 @@ export function dialog(kind, title, close, ...body) {
   const props = {
     "aria-label": title,
     drawn: (element) => element.open || element.showModal(),
-    oncancel: (event) => (event.preventDefault(), close()),
+    oncancel: (event) => {
+      event.preventDefault();
+      close();
+    },
     onmousedown: (event) => event.target === event.currentTarget && close(),
   };
   const head = h("header", h("h2", title), iconButton("close", "Close", close));
@@ -63,11 +77,16 @@ const lengths = new Map();
 export function scrolling(name, items, draw) {
   const length = lengths.get(name) ?? BATCH;
   const onscroll = ({ target }) => {
-    if (length >= items.length || target.scrollTop < target.scrollHeight - 1.5 * target.clientHeight) return;
+    if (
+      length >= items.length ||
+      target.scrollTop < target.scrollHeight - 1.5 * target.clientHeight
+    )
+      return;
     lengths.set(name, length + 2 * BATCH);
     redraw();
   };
   return h("div.scrolls", { onscroll }, draw(items.slice(0, length)));
 }
 
-export const list = (name, items, entry) => scrolling(name, items, (some) => h("ul.rows", some.map(entry)));
+export const list = (name, items, entry) =>
+  scrolling(name, items, (some) => h("ul.rows", some.map(entry)));

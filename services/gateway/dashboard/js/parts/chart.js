@@ -26,7 +26,10 @@ export function chart({ axis, panels, decisions }) {
   const left = (when) => ({ left: percent(Math.max(0, fractionOf(axis, when))) });
   const chosen = decisions?.find((each) => idOf(each) === place.why);
   const made = (decisions ?? []).filter((each) => each.at <= end);
-  const clusters = clustered(made.filter((each) => !isHeld(each)), axis);
+  const clusters = clustered(
+    made.filter((each) => !isHeld(each)),
+    axis,
+  );
   const overlay = () => [
     clusters.map(([first]) => h("div.guide", { style: left(first.at) })),
     at && h("div.future", { style: left(end) }),
@@ -35,17 +38,26 @@ export function chart({ axis, panels, decisions }) {
   ];
   return h(
     "div.chart",
-    { onpointermove: point, onpointerleave: () => ((pointer = null), redraw()), drawn: measure },
+    { onpointermove: point, onpointerleave: point, drawn: measure },
     panels.map((each) => panel(each, axis, end, time, overlay())),
-    decisions && h("div.marks", { role: "group", "aria-label": "Decision marks" }, [...clusters, ...clustered(made.filter(isHeld), axis)].map((each) => mark(each, axis))),
-    h("div.time-axis", timeLabels(axis, width), time && h("span.chip", { style: left(time) }, clock(time))),
+    decisions &&
+      h(
+        "div.marks",
+        { role: "group", "aria-label": "Decision marks" },
+        [...clusters, ...clustered(made.filter(isHeld), axis)].map((each) => mark(each, axis)),
+      ),
+    h(
+      "div.time-axis",
+      timeLabels(axis, width),
+      time && h("span.chip", { style: left(time) }, clock(time)),
+    ),
   );
 }
 
 function point(event) {
   const box = event.currentTarget.querySelector(".plot").getBoundingClientRect();
   const fraction = (event.clientX - box.left) / box.width;
-  pointer = fraction >= 0 && fraction <= 1 ? fraction : null;
+  pointer = event.type === "pointermove" && fraction >= 0 && fraction <= 1 ? fraction : null;
   redraw();
 }
 
@@ -64,8 +76,10 @@ function panel({ title, note, unit, lines, limits = [], vacant }, axis, end, tim
   const level = (value) => ({ bottom: percent(height(value)) });
   const readings = lines.map((line) => [line, valueAt(line, time ?? end)]);
   const sorted = limits.toSorted((a, b) => b.value - a.value);
-  const isCrowded = (n) => n > 0 && height(sorted[n - 1].value) - height(sorted[n].value) < LABEL_ROOM;
-  const isByLimit = (tick) => limits.some((limit) => Math.abs(height(limit.value) - height(tick)) < LABEL_ROOM);
+  const isCrowded = (n) =>
+    n > 0 && height(sorted[n - 1].value) - height(sorted[n].value) < LABEL_ROOM;
+  const isByLimit = (tick) =>
+    limits.some((limit) => Math.abs(height(limit.value) - height(tick)) < LABEL_ROOM);
   const isBare = !values.length && !limits.length;
   const said = readings.map(([line, value]) => `${line.name} ${figure(value, unit)}`).join(", ");
   return h(
@@ -76,23 +90,44 @@ function panel({ title, note, unit, lines, limits = [], vacant }, axis, end, tim
       h("h3", title, note && h("small", note)),
       h(
         "div.legends",
-        readings.map(([line, value]) => h("span.legend", { class: line.look }, h("i"), line.name, h("b", figure(value, unit)))),
-        sorted.map((limit) => h("span.legend.of-limit", { class: limit.look }, h("i"), limit.label)),
+        readings.map(([line, value]) =>
+          h("span.legend", { class: line.look }, h("i"), line.name, h("b", figure(value, unit))),
+        ),
+        sorted.map((limit) =>
+          h("span.legend.of-limit", { class: limit.look }, h("i"), limit.label),
+        ),
       ),
     ),
     h(
       "div.plot",
-      { role: "img", "aria-label": [`${title}: ${said}`, ...limits.map((limit) => limit.label)].join(". ") },
-      ticks.map((tick) => h("div.tick", { style: level(tick) }, !isBare && !isByLimit(tick) && h("span", figure(tick, unit)))),
+      {
+        role: "img",
+        "aria-label": [`${title}: ${said}`, ...limits.map((limit) => limit.label)].join(". "),
+      },
+      (isBare ? [low, high] : ticks).map((tick) =>
+        h(
+          "div.tick",
+          { style: level(tick) },
+          !isBare && !isByLimit(tick) && h("span", figure(tick, unit)),
+        ),
+      ),
       drawing(lines, axis, end, low, high),
       overlay,
       sorted.map((limit, n) =>
-        h("div.limit", { class: limit.look, style: level(limit.value) }, !isCrowded(n) && h("span", figure(limit.value, unit))),
+        h(
+          "div.limit",
+          { class: limit.look, style: level(limit.value) },
+          !isCrowded(n) && h("span", figure(limit.value, unit)),
+        ),
       ),
       readings.map(
         ([line, value]) =>
-          time && value !== undefined &&
-          h("i.spot", { class: line.look, style: { ...level(value), left: percent(fractionOf(axis, time)) } }),
+          time &&
+          value !== undefined &&
+          h("i.spot", {
+            class: line.look,
+            style: { ...level(value), left: percent(fractionOf(axis, time)) },
+          }),
       ),
       !values.length && h("p.vacant", vacant ?? "No samples in this time"),
     ),
@@ -104,7 +139,8 @@ function clustered(decisions, axis) {
   const clusters = [];
   for (const decision of decisions) {
     const open = clusters.at(-1);
-    const near = open && (fractionOf(axis, decision.at) - fractionOf(axis, open[0].at)) * width < MARK_PIXELS;
+    const near =
+      open && (fractionOf(axis, decision.at) - fractionOf(axis, open[0].at)) * width < MARK_PIXELS;
     if (near) open.push(decision);
     else clusters.push([decision]);
   }
@@ -123,5 +159,7 @@ function mark(cluster, axis) {
     "aria-label": label,
     onclick: () => move({ why: idOf(shown) }),
   };
-  return isHeld(shown) ? h("button.held", props) : h("button.mark", props, signOf(shown), more && h("b", cluster.length));
+  return isHeld(shown)
+    ? h("button.held", props)
+    : h("button.mark", props, signOf(shown), more && h("b", cluster.length));
 }

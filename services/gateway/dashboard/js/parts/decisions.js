@@ -26,7 +26,10 @@ export function signOf(decision) {
 /** `about` is the page's own workload, whose name need not be said again. */
 export function decisionList(decisions, about) {
   if (!decisions.length) return h("p.nothing", about ? "None in the slider's range." : "None yet.");
-  return h("ol.rows.decisions.scrolls", decisions.map((each) => h("li", { key: idOf(each) }, entry(each, about))));
+  return h(
+    "ol.rows.decisions.scrolls",
+    decisions.map((each) => h("li", { key: idOf(each) }, entry(each, about))),
+  );
 }
 
 function entry(decision, about) {
@@ -43,4 +46,7 @@ function entry(decision, about) {
 
 /** A workload's decisions up to the moment on show, the newest first. */
 export const latestOf = (timeline, at, most, wanted = () => true) =>
-  (timeline?.decisions ?? []).filter((each) => wanted(each) && (!at || each.at <= at)).slice(-most).reverse();
+  (timeline?.decisions ?? [])
+    .filter((each) => wanted(each) && (!at || each.at <= at))
+    .slice(-most)
+    .reverse();

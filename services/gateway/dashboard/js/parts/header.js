@@ -29,14 +29,23 @@ export function header() {
   const home = address({ page: "overview" });
   return h(
     "header.masthead",
-    h("a.brand", { href: home }, h("img", { src: "/icon.svg", alt: "", width: 24, height: 24 }), "Tidelog"),
+    h(
+      "a.brand",
+      { href: home },
+      h("img", { src: "/icon.svg", alt: "", width: 24, height: 24 }),
+      "Tidelog",
+    ),
     h(
       "nav.crumbs",
       { "aria-label": "Where you are" },
       h("a", { href: home, "aria-current": !ref && "page" }, "Overview"),
       ref && h("span", { "aria-current": "page" }, ref.name),
     ),
-    iconButton(isDark() ? "sun" : "moon", `Switch to the ${isDark() ? "light" : "dark"} theme`, switchTheme),
+    iconButton(
+      isDark() ? "sun" : "moon",
+      `Switch to the ${isDark() ? "light" : "dark"} theme`,
+      switchTheme,
+    ),
     iconButton("leave", "Sign out", () => signOut().catch(() => {})),
   );
 }
@@ -71,7 +80,17 @@ const past = (at) =>
     "div.notice.warn",
     { role: "region", "aria-label": "The past" },
     icon("history"),
-    h("p", h("strong", "The past, read-only."), ` ${moment(at)}`, h("span.wide", `, ${age(now() - at)} ago`)),
-    h("button", { onclick: copyLink }, icon(copied === at ? "check" : "link"), copied === at ? "Copied" : "Copy link"),
+    h(
+      "p",
+      h("strong", "The past, read-only."),
+      ` ${moment(at)}`,
+      h("span.wide", `, ${age(now() - at)} ago`),
+    ),
+    h(
+      "button",
+      { onclick: copyLink },
+      icon(copied === at ? "check" : "link"),
+      copied === at ? "Copied" : "Copy link",
+    ),
     h("button.wide", { onclick: () => move({ at: null }) }, "Back to now"),
   );

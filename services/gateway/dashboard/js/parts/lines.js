@@ -24,11 +24,18 @@ export function drawing(lines, axis, end, low, high) {
       h("path.line", { d: traced.map(([path]) => path).join("") }),
     );
   });
-  return h("svg.drawing", { viewBox: `0 0 ${SIDE} ${SIDE}`, preserveAspectRatio: "none", "aria-hidden": "true" }, paths);
+  return h(
+    "svg.drawing",
+    { viewBox: `0 0 ${SIDE} ${SIDE}`, preserveAspectRatio: "none", "aria-hidden": "true" },
+    paths,
+  );
 }
 
 const corners = (points, end) =>
-  points.flatMap(([time, value], n) => [[time, value], [points[n + 1]?.[0] ?? end, value]]);
+  points.flatMap(([time, value], n) => [
+    [time, value],
+    [points[n + 1]?.[0] ?? end, value],
+  ]);
 
 function longestGap(points) {
   const gaps = points.slice(1).map(([time], n) => time - points[n][0]);
@@ -47,11 +54,24 @@ function unbroken(points) {
 /** What a line stands at, if it has anything to say about that time. */
 export function valueAt(line, time) {
   const point = line.points.findLast(([start]) => start <= time);
-  return point && (line.stepped || time - point[0] <= longestGap(line.points)) ? point[1] : undefined;
+  return point && (line.stepped || time - point[0] <= longestGap(line.points))
+    ? point[1]
+    : undefined;
 }
 
 /** The two lines of a timeline's `[time, desired, ready]` points. */
 export const sizeLines = (sizes = []) => [
-  { name: "Ready", look: "ready", stepped: true, filled: true, points: sizes.map(([time, , ready]) => [time, ready]) },
-  { name: "Desired", look: "desired", stepped: true, points: sizes.map(([time, desired]) => [time, desired]) },
+  {
+    name: "Ready",
+    look: "ready",
+    stepped: true,
+    filled: true,
+    points: sizes.map(([time, , ready]) => [time, ready]),
+  },
+  {
+    name: "Desired",
+    look: "desired",
+    stepped: true,
+    points: sizes.map(([time, desired]) => [time, desired]),
+  },
 ];

@@ -15,7 +15,15 @@ let open = null;
 
 export function openLogs(pod, container = pod.containers[0], previous = false) {
   closeLogs();
-  open = { pod, container, previous, text: "", state: "Loading…", follows: true, stop: new AbortController() };
+  open = {
+    pod,
+    container,
+    previous,
+    text: "",
+    state: "Loading…",
+    follows: true,
+    stop: new AbortController(),
+  };
   follow(open);
 }
 
@@ -30,7 +38,11 @@ async function follow(reading) {
   const decoder = new TextDecoder();
   try {
     for (let from = { tail: TAIL_LINES }; from; redraw()) {
-      const chunk = await get(`pods/${pod.uid}/logs`, { container, previous, ...from }, stop.signal);
+      const chunk = await get(
+        `pods/${pod.uid}/logs`,
+        { container, previous, ...from },
+        stop.signal,
+      );
       const bytes = Uint8Array.from(atob(chunk.data), (character) => character.charCodeAt(0));
       const text = reading.text + decoder.decode(bytes, { stream: true });
       reading.text = text.replace(TERMINAL_CODES, "").slice(-MOST_CHARACTERS);
@@ -51,14 +63,19 @@ export function logsDrawer() {
     tabindex: 0,
     "aria-label": "Output",
     drawn: (element) => reading.follows && element.scrollTo(0, element.scrollHeight),
-    onscroll: ({ target }) => (reading.follows = target.scrollHeight - target.scrollTop - target.clientHeight < 24),
+    onscroll: ({ target }) =>
+      (reading.follows = target.scrollHeight - target.scrollTop - target.clientHeight < 24),
   };
   const containers = h(
     "select",
     { "aria-label": "Container", onchange: (event) => openLogs(pod, event.target.value) },
     pod.containers.map((name) => h("option", { selected: name === container }, name)),
   );
-  const run = h("button", { onclick: () => openLogs(pod, container, !previous) }, previous ? "Latest run" : "Previous run");
+  const run = h(
+    "button",
+    { onclick: () => openLogs(pod, container, !previous) },
+    previous ? "Latest run" : "Previous run",
+  );
   return dialog(
     "drawer.logs",
     `Logs of ${pod.name}`,

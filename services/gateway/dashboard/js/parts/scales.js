@@ -3,7 +3,9 @@
 import { h } from "../dom.js";
 import { clock, day, minute, percent } from "../format.js";
 
-const TIME_STEPS = [5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400, 172_800];
+const TIME_STEPS = [
+  5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400, 172_800,
+];
 const LABEL_PIXELS = 90;
 
 export const fractionOf = ({ since, until }, time) => (time - since) / (until - since);
@@ -14,7 +16,11 @@ export function timeLabels(axis, width) {
   const step = TIME_STEPS.find((each) => each >= least) ?? TIME_STEPS.at(-1);
   const zone = new Date(axis.until * 1000).getTimezoneOffset() * 60;
   const labels = [];
-  for (let time = Math.ceil((axis.since - zone) / step) * step + zone; time < axis.until; time += step) {
+  for (
+    let time = Math.ceil((axis.since - zone) / step) * step + zone;
+    time < axis.until;
+    time += step
+  ) {
     const fraction = fractionOf(axis, time);
     const words = step < 60 ? clock : (time - zone) % 86_400 ? minute : day;
     if (Math.min(fraction, 1 - fraction) * width < LABEL_PIXELS / 4) continue;
@@ -25,7 +31,10 @@ export function timeLabels(axis, width) {
 
 /** Round values that take in zero and all of these. Pods come only whole, and bytes by 1,024. */
 export function valueTicks(values, unit) {
-  const [low, high] = [Math.min(0, ...values), Math.max(0, ...values) || Number(!values.some(Boolean))];
+  const [low, high] = [
+    Math.min(0, ...values),
+    Math.max(0, ...values) || Number(!values.some(Boolean)),
+  ];
   const rough = (high - low) / 3.5;
   const base = unit === "Bytes" ? 1024 ** Math.floor(Math.log2(rough) / 10) : 1;
   const power = base * 10 ** Math.floor(Math.log10(rough / base));

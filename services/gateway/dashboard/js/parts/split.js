@@ -4,7 +4,8 @@ import { h } from "../dom.js";
 import { figure, percent } from "../format.js";
 
 export function split(weight, stable = "Stable", canary = "Canary") {
-  const side = (look, name, share) => h("span.legend", { class: look }, h("i"), name, h("b", figure(share, "Percent")));
+  const side = (look, name, share) =>
+    h("span.legend", { class: look }, h("i"), name, h("b", figure(share, "Percent")));
   return h(
     "div.split",
     h("div.shares", side("stable", stable, 100 - weight), side("canary", canary, weight)),

@@ -19,7 +19,13 @@ function measure(track) {
 }
 
 export function timeBar() {
-  const axis = feed.timeline ?? { since: now() - 60, until: now(), decisions: [], activity: [], reachesNow: true };
+  const axis = feed.timeline ?? {
+    since: now() - 60,
+    until: now(),
+    decisions: [],
+    activity: [],
+    reachesNow: true,
+  };
   const at = place.at ?? axis.until;
   const fraction = Math.min(1, Math.max(0, fractionOf(axis, at)));
   const earlier = axis.decisions.findLast((each) => each.at < at);
@@ -30,7 +36,9 @@ export function timeBar() {
     { "aria-label": "Time" },
     h(
       "div.moment",
-      iconButton("earlier", "Previous decision", () => goTo(earlier), { "aria-disabled": String(!earlier) }),
+      iconButton("earlier", "Previous decision", () => goTo(earlier), {
+        "aria-disabled": String(!earlier),
+      }),
       h("div.reading", h("strong", clock(place.at ?? now())), h("span", day(place.at ?? now()))),
       iconButton("later", "Next decision", () => goTo(later), { "aria-disabled": String(!later) }),
     ),
@@ -51,13 +59,19 @@ function liveButton() {
   const props = { "aria-pressed": String(!place.at), onclick: () => move({ at: null }) };
   if (place.at) return h("button.live", props, icon("later"), "Go live");
   const isOffline = feed.trouble?.isOutage;
-  return h("button.live", { ...props, class: isOffline ? "bad" : "good" }, h("i"), isOffline ? "Offline" : "Live");
+  return h(
+    "button.live",
+    { ...props, class: isOffline ? "bad" : "good" },
+    h("i"),
+    isOffline ? "Offline" : "Live",
+  );
 }
 
 function slider(axis, fraction) {
   const value = Math.round(fraction * STEPS);
   const slideTo = (step) => {
-    const time = axis.since + ((axis.until - axis.since) * Math.min(STEPS, Math.max(0, step))) / STEPS;
+    const time =
+      axis.since + ((axis.until - axis.since) * Math.min(STEPS, Math.max(0, step))) / STEPS;
     move({ at: step >= STEPS && axis.reachesNow ? null : Math.round(time * 1000) / 1000 });
   };
   const onkeydown = (event) => {

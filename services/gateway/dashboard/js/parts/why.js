@@ -25,7 +25,10 @@ async function ask(id) {
 }
 
 export function whyDrawer() {
-  if (!place.why) return void (asked = { id: null });
+  if (!place.why) {
+    asked = { id: null };
+    return null;
+  }
   if (asked.id !== place.why) ask(place.why);
   const { chain, trouble } = asked;
   const body = chain ? explanation(chain) : h("p.nothing", trouble ?? "Loading…");
@@ -35,12 +38,19 @@ export function whyDrawer() {
 function explanation(chain) {
   const { by } = chain.at(-1);
   const time = seconds(chain[0].time);
-  const person = by && h("li", h("span.sign.quiet", icon("person")), h("div", h("p.lead", "by ", h("strong", by))));
+  const person =
+    by &&
+    h("li", h("span.sign.quiet", icon("person")), h("div", h("p.lead", "by ", h("strong", by))));
   return [
     h("ol.chain", chain.map(link), person),
     h(
       "footer",
-      h("button", { onclick: () => move({ at: time - JUST_BEFORE, why: null }) }, icon("history"), "Rewind to just before"),
+      h(
+        "button",
+        { onclick: () => move({ at: time - JUST_BEFORE, why: null }) },
+        icon("history"),
+        "Rewind to just before",
+      ),
       neighbours(),
     ),
   ];
@@ -49,7 +59,9 @@ function explanation(chain) {
 function link(event, n) {
   const { resource, workload } = event;
   const name = `${resource.kind}/${resource.name}`;
-  const subject = workload ? h("a", { href: address({ page: "workload", ref: workload }) }, name) : name;
+  const subject = workload
+    ? h("a", { href: address({ page: "workload", ref: workload }) }, name)
+    : name;
   return h(
     "li",
     signOf(event),
@@ -64,9 +76,18 @@ function link(event, n) {
 
 /** One mark can stand for several decisions, and these reach the others. */
 function neighbours() {
-  const decisions = (feed.timeline?.decisions ?? []).filter((each) => !place.at || each.at <= place.at);
+  const decisions = (feed.timeline?.decisions ?? []).filter(
+    (each) => !place.at || each.at <= place.at,
+  );
   const index = decisions.findIndex((each) => idOf(each) === place.why);
   const button = (words, other) =>
-    h("button", { "aria-disabled": String(!other), onclick: () => other && move({ why: idOf(other) }) }, words);
-  return index >= 0 && h("div.buttons", button("Earlier", decisions[index - 1]), button("Later", decisions[index + 1]));
+    h(
+      "button",
+      { "aria-disabled": String(!other), onclick: () => other && move({ why: idOf(other) }) },
+      words,
+    );
+  return (
+    index >= 0 &&
+    h("div.buttons", button("Earlier", decisions[index - 1]), button("Later", decisions[index + 1]))
+  );
 }

@@ -10,7 +10,8 @@ export const bounds = ({ minimum, maximum }) =>
 
 export function workloadHead({ workload, labels, rollout }) {
   const { ref, health, message, ready, desired } = workload;
-  const tab = (page, words) => h("a", { href: address({ page }), "aria-current": page === place.page && "page" }, words);
+  const tab = (page, words) =>
+    h("a", { href: address({ page }), "aria-current": page === place.page && "page" }, words);
   const fact = (name, value) => h("div", h("dt", name), h("dd", value));
   return h(
     "div.head",
@@ -31,6 +32,12 @@ export function workloadHead({ workload, labels, rollout }) {
       fact("Bounds", bounds(workload)),
       rollout && fact("Revision", rollout.revision),
     ),
-    h("nav.tabs", { "aria-label": "Views" }, tab("workload", "Scaling"), rollout && tab("rollout", "Rollout"), tab("what-if", "What if")),
+    h(
+      "nav.tabs",
+      { "aria-label": "Views" },
+      tab("workload", "Scaling"),
+      rollout && tab("rollout", "Rollout"),
+      tab("what-if", "What if"),
+    ),
   );
 }
