@@ -1,6 +1,8 @@
 """What the fault simulator has found, each in the fewest steps."""
 
 import asyncio
+from contextlib import contextmanager
+from unittest.mock import patch
 
 import pytest
 
@@ -32,27 +34,32 @@ def test_a_canary_keeps_its_step_when_the_controller_starts_from_a_snapshot(scen
     assert (family(scene).step_index, scene.sets) == (3, {"v1": 2, "v2": 2})
 
 
+@contextmanager
+def slow_group_manager(scene):
+    """Each of its commits takes 3 s to land."""
+    append = scene.backend.log.append
+
+    async def slowly(writer, *rest):
+        await asyncio.sleep(3 * (writer == GROUP_MANAGER))
+        return await append(writer, *rest)
+
+    with patch.object(scene.backend.log, "append", slowly):
+        yield
+
+
 def test_old_pods_go_before_new_ones_come_in_whichever_order_the_sets_are_seen(scene):
-    for version in ("v1", "v2"):
-        scene.apply(d.deployment(2, version, surge=0, unavailable=2), wait=5)
-    scene.kill(GROUP_MANAGER)
-    scene.apply(d.deployment(2, "v1", surge=0, unavailable=2))
-    scene.start(GROUP_MANAGER)
+    scene.apply(d.deployment(2, surge=0, unavailable=2), wait=5)
+    with slow_group_manager(scene):
+        scene.apply(d.replica_set(1, "busy", d.template(labels={"a": "b"}), {"a": "b"}))
+        scene.apply(d.deployment(2, "v2", surge=0, unavailable=2))
     scene.run_for(5)
     last = [type(event) for event in scene.events(PodCreated | PodStopRequested)[-4:]]
     assert last == [PodStopRequested] * 2 + [PodCreated] * 2
 
 
-def test_recreate_waits_even_for_old_pods_that_were_recorded_late(scene, monkeypatch):
-    append = scene.backend.log.append
-
-    async def slow_for_pods(writer, *rest):
-        await asyncio.sleep(3 * (writer == GROUP_MANAGER))
-        return await append(writer, *rest)
-
+def test_recreate_waits_even_for_old_pods_that_were_recorded_late(scene):
     scene.set_fate(lambda _: Fate(stops_after=10))
-    with monkeypatch.context() as patch:
-        patch.setattr(scene.backend.log, "append", slow_for_pods)
+    with slow_group_manager(scene):
         for version in ("v1", "v2"):
             scene.apply(d.deployment(2, version, strategy=Recreate()))
     scene.run_for(5)
