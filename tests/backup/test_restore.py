@@ -1,9 +1,13 @@
 import stat
+import subprocess
+import sys
 
 import pytest
 
+from tests.format import recordings
 from tests.support.tidelog import Tidelog
 from tests.support.waiting import wait_for
+from tidelog.local.ports import pick_port
 
 MANIFEST = """
 apiVersion: v1
@@ -51,6 +55,8 @@ def test_a_backup_brings_pods_secrets_and_metrics_back_in_an_empty_home(stopped_
     new.run("restore", stopped)
     try:
         new.up("--one-process")
+        link = new.run("dashboard").stdout.splitlines()[-1].strip()
+        assert link.startswith(f"{new.env['TIDELOG_API_URL']}/sign-in#")
         assert new.env["TIDELOG_TOKEN"] == old.env["TIDELOG_TOKEN"]
         assert new.run("log", "-o", "json").stdout.startswith(events)
         assert total(new) == 7
@@ -58,3 +64,25 @@ def test_a_backup_brings_pods_secrets_and_metrics_back_in_an_empty_home(stopped_
         assert "unchanged" in new.apply(MANIFEST).stdout.splitlines()[0]
     finally:
         new.finish()
+
+
+@pytest.mark.long
+@pytest.mark.skipif(sys.platform != "linux", reason="it takes three loopback addresses")
+def test_a_cluster_takes_a_backup_and_one_stopped_node_gives_it_back(nats_program, tmp_path):
+    nodes = {f"127.0.0.{n}": Tidelog(tmp_path / str(n)) for n in (2, 3, 4)}
+    first, file = nodes["127.0.0.2"], tmp_path / "cluster.json"
+    first.run("cluster", file, *nodes, "--peer-port", pick_port(), "--join-port", pick_port())
+    servers = [
+        node.popen("run", "nats", "--cluster", file, "--address", at, stderr=subprocess.DEVNULL)
+        for at, node in nodes.items()
+    ]
+    try:
+        wait_for(lambda: all((node.home / "nats/nats.conf").exists() for node in nodes.values()))
+        recorded = min(recordings.FOLDER.iterdir()) / recordings.BACKUP
+        restored = wait_for(lambda: first.json("restore", recorded), 60)
+    finally:
+        for server in servers:
+            server.terminate()
+            server.wait()
+    assert first.json("backup", tmp_path / "again")["commits"] == restored["commits"] > 0
+    assert first.json("verify", check=False)["commits"] == restored["commits"]

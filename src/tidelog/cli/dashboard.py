@@ -2,7 +2,7 @@ import click
 
 from tidelog.cli import options
 from tidelog.cli.client import Client, Json
-from tidelog.cli.terminal import print_data, say
+from tidelog.cli.terminal import print_data
 from tidelog.local.access import ApiAccess, api_access
 
 
@@ -17,7 +17,7 @@ def dashboard(output: str | None) -> None:
     if output:
         print_data(link, output)
     else:
-        say(invitation(link))
+        click.echo(invitation(link))
 
 
 def sign_in_link(access: ApiAccess) -> Json:

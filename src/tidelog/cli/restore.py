@@ -33,5 +33,5 @@ def restore(
         print_data({**counts, "credentials": adopted}, output)
     else:
         say(f"Restored {in_words(counts)}.")
-        whose = "The credentials are as they were" if adopted else "The credentials are new"
+        whose = "The credentials are the backup's" if adopted else "This home keeps its credentials"
         say(f"{whose}. Start Tidelog, and it starts the pods.")

@@ -95,18 +95,17 @@ async def _messages(
 
 async def copy_in(connection: Connection, header: Header, messages: Iterable[Message]) -> Counts:
     """Into a NATS with no log. No service takes up the new one until `release`."""
-    js, stored = connection.js, Counter[str]()
-    for name in (*_CONFIGS, SNAPSHOT_STREAM):
-        with suppress(NotFoundError):
-            await connection.call(partial(js.delete_stream, name))
+    stored = Counter[str]()
     for name, config in _CONFIGS.items():
+        await _drop(connection, name)
         first, _ = header.spans.get(name, (1, 0))
         mark = RESTORING if name == LOG_STREAM else None
         start = first if first > 1 else None
-        await connection.ensure_stream(
-            replace(config, description=mark, deny_delete=False, first_seq=start)
-        )
+        wanted = replace(config, description=mark, deny_delete=False, first_seq=start)
+        if ((await connection.ensure_stream(wanted)).config.description or None) != mark:
+            raise Unavailable("a service has begun a log of its own. Restore with none running")
         stored[name] = first - 1
+    await _drop(connection, SNAPSHOT_STREAM)
     for name, run in groupby(messages, key=lambda message: message.stream):
         while batch := list(islice(run, _IN_FLIGHT)):
             await connection.call(partial(_append, connection, batch, stored[name]))
@@ -120,6 +119,11 @@ async def release(connection: Connection) -> None:
     config = (await connection.stream_info(LOG_STREAM)).config
     whole = replace(config, description=None, deny_delete=True)
     await connection.call(partial(connection.js.update_stream, whole))
+
+
+async def _drop(connection: Connection, name: str) -> None:
+    with suppress(NotFoundError):
+        await connection.call(partial(connection.js.delete_stream, name))
 
 
 async def _append(connection: Connection, batch: list[Message], after: int) -> None:

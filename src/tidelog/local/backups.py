@@ -72,6 +72,8 @@ async def restore(
                 if running:
                     if await has_log(running):
                         raise _occupied(f"The Tidelog whose NATS is at {running.address}")
+                    if home.pid(SUPERVISOR):
+                        raise Unavailable("Tidelog is up. Run `tidelog down` first")
                     counts = await copy_in(running, header, messages)
                     await release(running)
                     return counts, False

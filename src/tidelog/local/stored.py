@@ -16,6 +16,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import click
+from nats.js.api import StreamConfig
 
 from tidelog.local.home import NATS_USER, Home, write_privately
 from tidelog.local.ports import LOOPBACK, pick_port
@@ -41,42 +42,60 @@ async def stored_backend(home: Home) -> AsyncIterator[NatsBackend]:
 @asynccontextmanager
 async def private_nats(home: Home, store: Path | None = None) -> AsyncIterator[Connection]:
     """A server that nobody else knows of, on a store or else on a copy of the home's."""
-    with _server(home, store) as url:
-        async with connect(url, name="reader", patience=_START_SECONDS) as connection:
-            yield connection
+    beside = home.run_directory if os.access(home.run_directory, os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="reader-", dir=beside) as name:
+        scratch = Path(name)
+        if store is None:
+            await _copy_store(home, scratch)
+        with _server(scratch, store) as url:
+            async with connect(url, name="reader", patience=_START_SECONDS) as connection:
+                yield connection
+
+
+async def _copy_store(home: Home, scratch: Path) -> None:
+    streams = list(home.streams_directory.glob("*"))
+    if home.profile.cluster:
+        # A lone server ignores a stream that has replicas, and its settings have a checksum.
+        async with private_nats(home, scratch) as lone:
+            for stream in streams:
+                await lone.ensure_stream(StreamConfig(name=stream.name, subjects=_subjects(stream)))
+    for stream in streams:
+        _copy(stream, scratch / stream.relative_to(home.nats_directory))
 
 
 @contextmanager
-def _server(home: Home, store: Path | None) -> Iterator[str]:
+def _server(scratch: Path, store: Path | None) -> Iterator[str]:
     program, port, password = find_nats_server(), pick_port(), secrets.token_hex(24)
-    beside = home.run_directory if os.access(home.run_directory, os.W_OK) else None
-    with tempfile.TemporaryDirectory(prefix="reader-", dir=beside) as scratch:
-        for stream in () if store else home.streams_directory.glob("*"):
-            _copy(stream, scratch / stream.relative_to(home.nats_directory))
-        user = {"user": NATS_USER, "password": password}
-        settings = {
-            "listen": f"{LOOPBACK}:{port}",
-            "max_payload": MAX_MESSAGE_BYTES,
-            "jetstream": {"store_dir": str(store or scratch), "max_file_store": 2**50},
-            "accounts": {"TIDELOG": {"jetstream": "enabled", "users": [user]}},
-        }
-        write_privately(
-            Path(scratch, "nats.conf"), json.dumps(settings, ensure_ascii=False).encode()
-        )
-        with subprocess.Popen(
-            ["sh", "-c", _UNTIL_INPUT_ENDS, program, scratch, "-TERM" if store else "-KILL"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        ):
-            yield f"nats://{NATS_USER}:{password}@{LOOPBACK}:{port}"
+    user = {"user": NATS_USER, "password": password}
+    settings = {
+        "listen": f"{LOOPBACK}:{port}",
+        "max_payload": MAX_MESSAGE_BYTES,
+        "jetstream": {"store_dir": str(store or scratch), "max_file_store": 2**50},
+        "accounts": {"TIDELOG": {"jetstream": "enabled", "users": [user]}},
+    }
+    write_privately(scratch / "nats.conf", json.dumps(settings, ensure_ascii=False).encode())
+    with subprocess.Popen(
+        ["sh", "-c", _UNTIL_INPUT_ENDS, program, scratch, "-TERM" if store else "-KILL"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ):
+        yield f"nats://{NATS_USER}:{password}@{LOOPBACK}:{port}"
+
+
+def _subjects(stream: Path) -> list[str] | None:
+    subjects: list[str] | None = json.loads((stream / "meta.inf").read_bytes()).get("subjects")
+    return subjects
 
 
 def _copy(stream: Path, copy: Path) -> None:
+    """Settings that are there already stay."""
+    settings = () if copy.exists() else stream.glob("meta.*")
+    shutil.rmtree(copy / "msgs", ignore_errors=True)
     (copy / "msgs").mkdir(parents=True)
     # The index is copied first: if the home is up, the blocks may be ahead of it, never behind.
-    files = [*stream.glob("meta.*"), *stream.glob("msgs/*.db")]
+    files = [*settings, *stream.glob("msgs/*.db")]
     blocks = sorted(stream.glob("msgs/*.blk"), key=lambda block: int(block.stem))
     for file in (*files, *blocks):
         target = copy / file.relative_to(stream)
