@@ -196,6 +196,12 @@ def test_a_template_is_simulated_with_its_parameters_and_needs_no_image():
     assert result["summary"]["peakPods"] == 2
 
 
+def test_a_heat_template_is_simulated_under_demand():
+    load = ("--demand", "asg/blog-web", "--pod-capacity", 10, "--stack", "blog")
+    done = command("-f", EXAMPLES / "heat.yaml", *load, "-o", "json", trace="0,25\n900,25")
+    assert [each["to"] for each in json.loads(done.stdout)["activities"]] == [2, 3]
+
+
 def test_the_report_loads_nothing_and_keeps_text_as_text(tmp_path):
     manifests, page = tmp_path / "<script>.yaml", tmp_path / "report.html"
     manifests.write_bytes((EXAMPLES / "busy-web.yaml").read_bytes())

@@ -188,6 +188,16 @@ def test_it_says_that_it_estimates_where_a_service_was_down_or_a_pod_crashed(sce
     assert "1 pod crashed" in result.proposed.notes[1]
 
 
+def test_it_says_so_too_where_a_decision_came_late(scene):
+    scene.apply(*QUEUE)
+    scene.load(10, 4)
+    assert not ask(scene, *QUEUE).estimated
+    scene.load(999, 2)
+    scene.jump(0.7)  # As if the machine had stood still.
+    scene.load(999, 2)
+    assert "half a second late" in ask(scene, *QUEUE).proposed.notes[0]
+
+
 def test_what_could_never_have_been_applied_is_refused(past):
     with pytest.raises(CannotSimulate) as caught:
         ask(past, hpa(50), d.policy("grow", 1), since=START + 170.0)

@@ -28,7 +28,7 @@ class WhatIfQuery(Query, frozen=True, kw_only=True):
     namespace: str | None = None
     stack: str = ""
     since: str = ""
-    """By default, 24 hours before the end."""
+    """By default, an hour before the end."""
     until: str = ""
     without: tuple[str, ...] = ()
     """KIND/NAME of a resource to do without."""

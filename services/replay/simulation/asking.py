@@ -22,7 +22,7 @@ from tidelog.shared.model.scalers import Scaler
 from tidelog.shared.model.text import timestamp
 from tidelog.shared.model.world import World
 
-USUAL_SECONDS = 24 * 3600
+USUAL_SECONDS = 3600
 _SILENT_SECONDS = 30
 _LONGEST_LINE_BYTES = 2**28
 _decode_reply = codec.decoder(Reply)

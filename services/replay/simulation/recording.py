@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
+from tidelog.services.metrics.autoscalers import READ_AT
+from tidelog.services.metrics.watches import GRACE_SECONDS
 from tidelog.services.replay.model_host import Fate
 from tidelog.services.replay.simulation.demand import Name
 from tidelog.services.replay.simulation.ledger import Ledger
@@ -14,13 +16,22 @@ from tidelog.shared.model.commit import AnyInput, Entry
 from tidelog.shared.model.events.hosts import HostLost
 from tidelog.shared.model.events.writers import TookOver
 from tidelog.shared.model.fold import fold
-from tidelog.shared.model.inputs import AnalysisReading, Command, TakeOver, Wake
+from tidelog.shared.model.inputs import (
+    AlarmReading,
+    AnalysisReading,
+    Command,
+    ScalerReading,
+    TakeOver,
+    Wake,
+)
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.reports import HostReport
 from tidelog.shared.model.world import World
 
 UNKNOWN_START_SECONDS = 30
 _SAME_LAUNCH_SECONDS = 5
+_LATE_SECONDS = 0.5
+_FIRST_READING_SECONDS = 2
 
 
 class Cue(NamedTuple):
@@ -59,6 +70,7 @@ class Recording:
         self.shifts: list[Shift] = []
         self.restarts: list[tuple[Instant, str]] = []
         self.troubles = Counter[str]()
+        self._changed: dict[Uid, Instant] = {}
         self._lives: dict[Uid, _Life] = {}
         self._note(list(world.resources.values()), 0)
         ledger = None
@@ -105,6 +117,10 @@ class Recording:
         commit = entry.commit
         if isinstance(commit.input, Command | HostReport | TakeOver | Wake | AnalysisReading):
             self.cues.append(Cue(commit.now, commit.input))
+        # A new autoscaler or alarm is read at once, and not on the beat.
+        watcher = self.world.resources.get(getattr(commit.input, "uid", ""))
+        if watcher and commit.now > self._changed.get(watcher.uid, 0) + _FIRST_READING_SECONDS:
+            self.troubles["decision"] += _lateness(commit.input, commit.now) > _LATE_SECONDS
         for event in commit.events:
             if isinstance(event, TookOver) and event.epoch > 1:
                 self.restarts.append((commit.now, event.resource.name))
@@ -114,8 +130,9 @@ class Recording:
         for resource in changed:
             if isinstance(resource, Pod):
                 self._note_pod(resource, now)
-            else:
-                self.specs.setdefault((resource.uid, resource.generation), resource)
+            elif (resource.uid, resource.generation) not in self.specs:
+                self.specs[resource.uid, resource.generation] = resource
+                self._changed[resource.uid] = now
 
     def _note_pod(self, last_seen: Pod, now: Instant) -> None:
         pod, life = self.world.get(Pod, last_seen.uid), self._lives.get(last_seen.uid)
@@ -135,6 +152,13 @@ class Recording:
             life.is_troubled = True
         elif life.ready is None and not pod.restarts:
             life.ready = pod.status.ready_since
+
+
+def _lateness(given: AnyInput, now: Instant) -> Seconds:
+    """A simulation is never late, but a Tidelog on an overloaded machine is."""
+    if isinstance(given, ScalerReading):
+        return now - given.time + round(given.time - READ_AT, 2) % 1
+    return now - given.time - GRACE_SECONDS if isinstance(given, AlarmReading) else 0
 
 
 def _has_lapsed(pod: Pod) -> bool:

@@ -24,6 +24,11 @@ from tidelog.shared.model.text import count, timestamp
 from tidelog.shared.runtime.client import send_command, send_signal
 
 _ROUTER = subjects.router("")
+_TROUBLES = {
+    "pod": "crashed or turned unready",
+    "host": "went silent",
+    "decision": "came over half a second late",
+}
 
 
 def what_if(spool: Spool, progress: Progress) -> Comparison:
@@ -132,9 +137,9 @@ def _doubts(recording: Recording, rebuilt: Rebuilt, end: Instant) -> Iterator[st
     elif rebuilt.silence:
         first, last = map(timestamp, rebuilt.silence)
         yield f"Estimated as if all services had run, but no sample came from {first} to {last}."
-    for noun, what in (("pod", "crashed or turned unready"), ("host", "went silent")):
+    for noun, what in _TROUBLES.items():
         if number := recording.troubles[noun]:
-            yield f"Estimated as if all had stayed healthy, but {count(number, noun)} {what}."
+            yield f"Estimated as if all had gone well, but {count(number, noun)} {what}."
     if any(isinstance(cue.input, AnalysisReading) for cue in recording.cues):
         yield "Estimated with the recorded results of analyses, which were not measured again."
 

@@ -61,7 +61,7 @@ def progress_bar() -> Iterator[Callable[[float], None]]:
     def show(done: float) -> None:
         nonlocal shown
         if (taken := time.monotonic() - began) >= _QUIET_SECONDS and sys.stderr.isatty():
-            left = f", about {age(taken / done - taken)} left" if done >= 0.02 else ""
+            left = f", about {age(taken / done - taken)} left" if 0.02 <= done < 1 else ""
             line = f"Simulating [{'#' * int(done * _BAR):-<{_BAR}}] {done:.0%}{left}"
             if line != shown:
                 click.echo(f"\r{line:{len(shown)}}", err=True, nl=False)
@@ -180,7 +180,7 @@ def _print_charts(sides: dict[str, Json], start: float, end: float) -> None:
     for side, values in ready.items():
         legend = f", with • for demand ({course['demandBasis']})" if course["demand"] else ""
         say()
-        say(f"{name_of(course)}: ready pods{f', {side}' * (len(sides) > 1)}{legend}")
+        say(f"{name_of(course)}: mean ready pods{f', {side}' * (len(sides) > 1)}{legend}")
         for line in chart.draw(
             [value or None for value in values], start, end, top=top, marks=demand
         ):

@@ -17,7 +17,7 @@ from tidelog.cli.terminal import Failure, warn
     "--since",
     metavar="WHEN",
     callback=options.check_when,
-    help="A log position, an RFC 3339 time, or an age.  [default: the last 24 hours recorded]",
+    help="A log position, an RFC 3339 time, or an age.  [default: the last hour recorded]",
 )
 @click.option("--until", metavar="WHEN", callback=options.check_when, help="The same, for the end.")
 @click.option(
