@@ -25,7 +25,7 @@ class Files(Value):
     """A template's. They are not in the query, as some are secret."""
 
 
-MANIFESTS = {"application/yaml": dict[str, object], FILES: Files}
+MANIFESTS = {"application/yaml": dict, FILES: Files}
 """What a route takes that calls `read_upload`."""
 
 
