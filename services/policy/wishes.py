@@ -4,6 +4,7 @@ from collections import deque
 
 from tidelog.shared.model.aims import Behavior
 from tidelog.shared.model.base import Instant, Seconds
+from tidelog.shared.model.clocks import is_ahead
 from tidelog.shared.model.inputs import Extreme
 
 _GAP_SECONDS = 10
@@ -57,6 +58,9 @@ class _Window:
         self.latest = wish
 
     def extreme(self, now: Instant) -> Extreme | None:
-        while self._wishes and self._wishes[0].until <= now:
+        # One from before the clock was set back would never leave.
+        while self._wishes and (
+            self._wishes[0].until <= now or is_ahead(self._wishes[0].until - self._length, now)
+        ):
             self._wishes.popleft()
         return self._wishes[0] if self._wishes else None

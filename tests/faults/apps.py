@@ -85,7 +85,10 @@ class App:
     def _on_workload(self, ref):
         dice = self.dice
         if self.shape == "replica set":
-            rival = d.replica_set(dice.randint(0, 2), "rival"), d.pod(f"bare-{dice.randint(1, 2)}")
+            rival = (
+                d.replica_set(dice.randint(0, 2), "rival", d.template(requests=_RUNS)),
+                d.pod(f"bare-{dice.randint(1, 2)}", requests=_RUNS),
+            )
             return [(inputs.Apply, (replace(each, namespace=self.namespace),)) for each in rival]
         if self.shape == "auto scaling group":
             return [(inputs.Scale, ref, Resize(None, dice.randint(0, 2), dice.randint(2, MOST)))]

@@ -87,7 +87,8 @@ def _rollout_problem(family):
 
 def _size_for_load(world, app, busy):
     workload = app.workload(world)
-    if app.scaler in {"none", "schedule"} or not workload.size.desired:
+    # With no pods it is switched off, or has lost its set while it is paused.
+    if app.scaler in {"none", "schedule"} or not world.pods_of(workload):
         return None
     least, most = max(1, workload.size.minimum), workload.size.maximum or MOST
     for scaler in world.users(Autoscaler, workload):

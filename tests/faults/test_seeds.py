@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 from tests.faults.__main__ import attempt
+from tests.faults.storm import QUICK_SEEDS
 
-SEEDS = 200
 _AT_A_TIME = 10
 
 
-@pytest.mark.parametrize("first", range(0, SEEDS, _AT_A_TIME))
+@pytest.mark.parametrize("first", range(0, QUICK_SEEDS, _AT_A_TIME))
 def test_every_invariant_holds_through_the_faults_of_a_seed(first):
     if failures := list(filter(None, map(attempt, range(first, first + _AT_A_TIME)))):
         pytest.fail("\n".join(failures), pytrace=False)
@@ -22,7 +22,7 @@ def test_every_invariant_holds_through_the_faults_of_a_seed(first):
 def test_a_seed_tells_the_same_story_in_any_process():
     def story(hash_seed):
         return subprocess.run(
-            [sys.executable, "-m", "tests.faults", "13"],
+            [sys.executable, "-m", "tests.faults", "213"],
             cwd=Path(__file__).parents[2],
             env=os.environ | {"PYTHONHASHSEED": hash_seed},
             capture_output=True,

@@ -14,6 +14,7 @@ from tests.support.scene import Scene
 from tests.support.snapshots import save
 from tidelog.services.replay.model_host import Fate
 from tidelog.shared.config import GROUP_MANAGER, ROLLOUT_CONTROLLER
+from tidelog.shared.model.aims import Aim, Behavior, Pace
 from tidelog.shared.model.analysis import AnalysisRequest, TemplateRef
 from tidelog.shared.model.base import Number
 from tidelog.shared.model.events.groups import PodCreated, PodStopRequested
@@ -138,6 +139,16 @@ def test_an_autoscaler_measures_and_moves_when_the_clock_has_gone_back(scene):
     scene.start("metrics")
     cpu(scene, 10, lambda _: 2)
     assert scene.sizes == [4, 8]
+
+
+def test_a_wish_leaves_its_window_on_time_when_the_clock_has_gone_back(scene):
+    aim, slow = Aim("External", "load", "AverageValue", 10), Behavior(Pace(), Pace(10))
+    scene.apply(d.deployment(4), d.hpa(aim, behavior=slow))
+    scene.load(90, 5)
+    scene.scale("deploy/web", 4, wait=0)
+    scene.jump(-YEAR)
+    scene.load(10, 30)
+    assert scene.sizes[-1] == 1
 
 
 def test_a_group_grows_and_heals_when_the_clock_has_gone_back(scene):
