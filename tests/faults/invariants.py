@@ -264,7 +264,8 @@ class Watcher:
             )
             words = f"{deployment.ref} is left with {up} pods up, and needs {least}"
             self._require(up >= least or not whole, AVAILABILITY, words)
-        promises[:] = [promise for promise in promises if self._has_surplus(promise[0])]
+        if not any(self._has_surplus(uid) for uid, _, _ in promises):
+            promises.clear()
 
     def _has_surplus(self, uid):
         group = self.after.get(uid)

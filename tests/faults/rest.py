@@ -78,6 +78,8 @@ def _rollout_problem(family):
     step, target = family.step, family.target
     if family.spec.paused or (step and step.pause and step.pause.duration is None):
         return ""
+    if family.stays_aborted and target is None:
+        return ""  # A user has deleted the set to go back to, and has to say what is to run.
     if not (family.is_current and (family.finished or family.aborted)):
         return f"has not finished revision {family.deployment.revision}"
     if not family.is_full(target) or any(v.size for v in family.versions if v is not target):

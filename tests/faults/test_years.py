@@ -27,7 +27,7 @@ ROUNDS = 8
 
 _STORES = (MemoryLog, MemoryIntake, MemoryShelf)
 """These stand for NATS, and its disk."""
-_NOT_DATA = (type, ModuleType, BuiltinFunctionType, Harness, asyncio.AbstractEventLoop)
+_NOT_DATA = (int, type, ModuleType, BuiltinFunctionType, Harness, asyncio.AbstractEventLoop)
 
 
 def retained(scene):

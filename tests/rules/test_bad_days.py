@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import contextmanager
+from itertools import product
 from unittest.mock import patch
 
 import pytest
@@ -13,6 +14,7 @@ from tests.support.rollouts import HOLD, family, phase, release, tell
 from tests.support.scene import Scene
 from tests.support.snapshots import save
 from tidelog.services.replay.model_host import Fate
+from tidelog.services.rollout_controller.strategies.canary import split
 from tidelog.shared.config import GROUP_MANAGER, ROLLOUT_CONTROLLER
 from tidelog.shared.model.aims import Aim, Behavior, Pace
 from tidelog.shared.model.analysis import AnalysisRequest, TemplateRef
@@ -20,7 +22,7 @@ from tidelog.shared.model.base import Number
 from tidelog.shared.model.events.groups import PodCreated, PodStopRequested
 from tidelog.shared.model.inputs import Cordon, Promote
 from tidelog.shared.model.measurements import Scalar
-from tidelog.shared.model.strategies import Canary, Recreate, Step, Wait
+from tidelog.shared.model.strategies import Canary, Limits, Recreate, Step, Wait
 
 YEAR = 365 * 86_400
 
@@ -74,6 +76,12 @@ def test_a_pause_ends_soon_after_the_clock_has_jumped_past_it(scene):
     scene.jump(3600)
     scene.run_for(65)
     assert phase(scene) == "Healthy"
+
+
+def test_every_weight_has_a_split_even_with_no_surge():
+    for replicas, surge, weight in product(range(1, 21), range(2), range(101)):
+        assert replicas <= sum(split(Limits(replicas, surge, 1), weight)) <= replicas + surge
+    assert split(Limits(2, 0, 1), 75) == (1, 1)
 
 
 def test_a_pod_that_crashes_everywhere_does_not_hold_up_a_drain(scene):

@@ -52,6 +52,8 @@ def split(limits: Limits, weight: int) -> tuple[int, int]:
             options.append((high, total))
         if (low > 0 or may_be_empty) and total * share % 1 != Fraction(1, 2):
             options.append((low, total))
+    # A tie rounds up, unless that would leave the stable version no pod and there is no surge.
+    options = options or [(low, replicas)]
     canary, total = min(options, key=lambda option: abs(Fraction(*option) - share))
     return canary, total - canary
 
