@@ -7,7 +7,7 @@ from tidelog.shared.manifests.report import Place, quote
 from tidelog.shared.manifests.syntax import Node
 from tidelog.shared.manifests.values import BOOLEANS, entries, is_number, items, number, read
 from tidelog.shared.templates.evaluation import Budget, Data, plain
-from tidelog.shared.templates.patterns import COST_OF_A_CHECK, matches
+from tidelog.shared.templates.patterns import COST_OF_A_PATTERN, matches
 from tidelog.shared.templates.template import Parameter, shown
 
 _STORED = "AWS::SSM::Parameter::Value<"
@@ -25,7 +25,8 @@ def read_parameter(at: Place, given: str | None, budget: Budget) -> Parameter:
     is_list = _LIST.match(at["Type"].text)
     words = [each.strip() for each in word.split(",")] if is_list else [word]
     allowed = at["AllowedValues"].node.value or ()
-    budget.spend(COST_OF_A_CHECK + 20 * len(words) * (1 + len(allowed)))
+    budget.spend(COST_OF_A_PATTERN * at["AllowedPattern"].given)
+    budget.spend(20 * len(words) * (1 + len(allowed)))
     if fault := next(filter(None, (_fault(each, at) for each in words)), ""):
         if given is None:
             return Parameter(at, None, secret)  # Such a default says that one has to be given.

@@ -2,7 +2,7 @@
 
 import re2  # type: ignore[import-untyped]
 
-COST_OF_A_CHECK = 4000
+COST_OF_A_PATTERN = 16_000
 """Of a template's budget, as compiling a pattern can take milliseconds."""
 
 _QUIET = re2.Options()

@@ -7,7 +7,7 @@ from tidelog.shared.manifests.syntax import Unreadable, parse
 from tidelog.shared.manifests.values import BOOLEANS, is_number, number, read
 from tidelog.shared.model.configuration import SettingsSpec
 from tidelog.shared.templates.evaluation import Budget, Data, plain
-from tidelog.shared.templates.patterns import COST_OF_A_CHECK, matches
+from tidelog.shared.templates.patterns import COST_OF_A_PATTERN, matches
 from tidelog.shared.templates.template import shown
 
 _BOOLEANS = BOOLEANS | {"t": True, "y": True, "1": True, "f": False, "n": False, "0": False}
@@ -48,7 +48,8 @@ def check_constraints(value: Data, at: Place, budget: Budget) -> None:
     """A custom constraint asks OpenStack, so it is left out."""
     listed = at["constraints"]
     for index in range(len(listed.node.value) if isinstance(listed.node.value, list) else 0):
-        budget.spend(COST_OF_A_CHECK + 20 * len(shown(value)))
+        budget.spend(COST_OF_A_PATTERN * listed[index]["allowed_pattern"].given)
+        budget.spend(20 * len(shown(value)))
         if fault := _fault(value, listed[index]):
             advice = " ".join(listed[index]["description"].text.split())
             said = f". The template says: {quote(advice)}" if advice else ""
