@@ -80,7 +80,9 @@ class Place:
         return f"{self.file}:{self.node.line}"
 
     def say(self, message: str) -> str:
-        return ": ".join(part for part in (self.line, self.path, message) if part)
+        """One line that is safe for a terminal, whichever of a file's names it has."""
+        words = ": ".join(part for part in (self.line, self.path, message) if part)
+        return words if words.isprintable() else "".join(map(_escaped, words))
 
     def error(self, message: str) -> None:
         if len(self.report.errors) == MOST_ERRORS:
@@ -94,6 +96,10 @@ class Place:
             warnings.append(self.say(message))
         elif len(warnings) == MOST_WARNINGS:
             warnings.append(f"{self.line}: there are more warnings. Check fewer files at a time")
+
+
+def _escaped(character: str) -> str:
+    return character if character.isprintable() else repr(character)[1:-1]
 
 
 def quote(text: str) -> str:

@@ -248,3 +248,9 @@ def test_work_that_multiplies_is_refused_at_a_limit(files):
 def test_text_that_is_read_as_json_cannot_swell_by_aliases():
     template = heat.hot(parameters={"p": {"type": "json"}})
     assert "not a JSON" in heat.read(template, p=f"[&l0 [1], {ALIASES}]").errors[0]
+
+
+def test_a_name_with_a_control_character_is_escaped_in_a_warning():
+    web = heat.group(heat.server(user_data={"get_attr": ["db", "\x1b[2J"]}))
+    manifests = assert_sound({"s.yaml": heat.hot({"web": web, "db": heat.server()})})
+    assert "db.\\x1b[2J" in manifests.warnings[0]
