@@ -1,8 +1,8 @@
 import pytest
 
-from tests.gateway.conftest import TOKEN
 from tests.support import heat
 from tests.support import manifests as make
+from tests.support.api import TOKEN
 from tests.support.waiting import eventually
 from tidelog.services.gateway.routes.signals import signal_path
 
