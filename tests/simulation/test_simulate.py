@@ -79,6 +79,17 @@ def test_a_published_value_holds_until_the_next_row_and_does_not_feed_back():
     assert outcome.summary.under_timeshare is None
 
 
+def test_an_autoscaler_never_lacks_a_value_that_holds():
+    queue = d.hpa(Aim("External", "load", "AverageValue", 10))
+    outcome = run([DEPLOYMENT, queue], [(0.9, 40), (1000.2, 10)], 2000, LOAD)
+    assert moves(outcome) == [(3, 4), (1300, 1)]
+
+
+def test_a_schedule_runs_by_the_times_of_the_trace():
+    nightly = d.schedule("night", 7, recurrence="0 22 * * *")
+    assert moves(run([*GROUP, nightly], [(0, 1)], 86400, LOAD)) == [(14 * 3600, 7)]
+
+
 def test_a_sum_counts_a_row_once_if_it_is_as_long_as_the_period():
     alarm = d.alarm(statistic="Sum", period=300, evaluation_periods=1)
     outcome = run([alarm], [(0, 70), (300, 70), (600, 70)], 900, LOAD)

@@ -24,8 +24,10 @@ from tidelog.services.replay.simulation.what_if import what_if
 from tidelog.shared.config import POLICY
 from tidelog.shared.model.aims import Aim, Behavior, Pace
 from tidelog.shared.model.base import Target
+from tidelog.shared.model.inputs import Promote
 from tidelog.shared.model.kinds import known_by
 from tidelog.shared.model.stacks import Member, StackSpec
+from tidelog.shared.model.strategies import Canary, Step, Wait
 from tidelog.shared.samples import Sample
 
 WEB = d.deployment(1, runs=d.template(requests={"cpu": "1"}))
@@ -204,3 +206,15 @@ def test_what_could_never_have_been_applied_is_refused(past):
     assert [(each.document, each.field) for each in caught.value.errors] == [(1, "spec.target")]
     with pytest.raises(NothingRecorded, match="History runs from"):
         ask(past, hpa(50), since=START + 1e6)
+
+
+def test_a_rollout_that_was_promoted_by_hand_is_promoted_again(scene):
+    canary = Canary((Step(set_weight=25), Step(pause=Wait())))
+    scene.apply(d.rollout(canary), d.service())
+    scene.apply(d.rollout(canary, version="v2"), wait=5)
+    scene.do(Promote, scene.get("ro/web").ref, wait=5)
+    for since in (None, START + 3.0):
+        result = ask(scene, d.service(), since=since)
+        assert result.actual.summary.peak_pods == result.proposed.summary.peak_pods > 4
+        real, again = (side.targets[0].ready for side in (result.actual, result.proposed))
+        assert [pods for _, pods in again] == [pods for _, pods in real]

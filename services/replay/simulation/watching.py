@@ -53,12 +53,15 @@ class Watchers(NamedTuple):
     def repeat_of(self, name: str) -> int:
         """How often a value that holds has to be published, so that none of them lacks data."""
         periods = [spec.period for series, spec in self.alarms if series.name == name]
-        periods += [
-            aim.period if aim.statistic in SUMMED else SLOWEST_INTERVAL
-            for _, aim in self.aims
-            if aim.name == name
-        ]
+        periods += [_repeat_for(aim) for _, aim in self.aims if aim.name == name]
         return min(periods, default=SLOWEST_INTERVAL)
+
+
+def _repeat_for(aim: Aim) -> int:
+    if aim.statistic in SUMMED:
+        return aim.period
+    # Each sample of a Value may scale once more. Any other only has to be kept from lapsing.
+    return SLOWEST_INTERVAL if aim.basis == "Value" else HELD_SECONDS
 
 
 def reads(aim: Aim, series: SeriesName) -> bool:
