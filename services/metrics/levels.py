@@ -82,6 +82,6 @@ def _side(total: float, earlier: list[float]) -> int:
         return 0
     mean = fmean(earlier)
     least = abs(mean) * (_SMALLEST_JUMP + 0.5 / len(earlier))
-    if abs(total - mean) <= max(least, _JUMP_DEVIATIONS * _noise(earlier)):
+    if (gap := abs(total - mean)) <= least or gap <= _JUMP_DEVIATIONS * _noise(earlier):
         return 0
     return 1 if total > mean else -1

@@ -82,6 +82,11 @@ class Feed:
         """Whether something has changed since pods last reported."""
         return self._each_second is None
 
+    @property
+    def has_real_pods(self) -> bool:
+        """Whether pods' own recorded samples are at hand."""
+        return any(demand.borne_by for demand in self._demands.values())
+
     def notice(self, changed: list[Resource]) -> None:
         if any(isinstance(resource, Pod | Workload) for resource in changed):
             self._forget()

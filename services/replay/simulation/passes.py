@@ -18,7 +18,7 @@ from tidelog.services.policy.autoscaling import SHORTEST_WAKE_SECONDS, act_on, a
 from tidelog.services.policy.service import Policies
 from tidelog.services.replay.simulation.feed import Feed
 from tidelog.shared.model.aims import Aim, Measure
-from tidelog.shared.model.base import Instant, Resource
+from tidelog.shared.model.base import Instant, Resource, Uid
 from tidelog.shared.model.commit import Entry
 from tidelog.shared.model.events.sizes import Held, WouldScale
 from tidelog.shared.model.inputs import ScalerReading
@@ -132,6 +132,10 @@ class Passes(autoscalers.Autoscalers):
                 readings, last = self._read_all(self._runtime.now()), second
                 for reading in readings:
                     self._policies.take(reading)
+
+    def _least_busy(self, pods: list[Pod], namespace: str, now: Instant) -> tuple[Uid, ...]:
+        """Modelled pods are all alike."""
+        return super()._least_busy(pods, namespace, now) if self._feed.has_real_pods else ()
 
     def _notice(self, entry: Entry, _: list[Resource]) -> None:
         if not all(isinstance(event, Held | WouldScale) for event in entry.commit.events):
