@@ -70,7 +70,7 @@ def test_the_same_questions_get_the_same_answers_running_stopped_and_exported(ti
     entries = list(entries_of(lines))
     commit = entries[scaled - 1].commit
     event = replace(commit.events[0], new=replace(commit.events[0].new, desired=3))
-    for entry in resealed(entries, {scaled: replace(commit, events=(event,))}):
+    for entry in resealed(entries, {scaled: replace(commit, events=(event, *commit.events[1:]))}):
         forged = {"checksum": entry.checksum, "commit": Raw(entry.body)}
         lines[entry.position] = encode(json.loads(lines[entry.position]) | forged)
     checksum = blake2b(b"\n".join([*lines[:-1], b""]), digest_size=16).hexdigest()

@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.support.api import TOKEN, serving
 from tests.support.manifests import resource
@@ -28,6 +29,10 @@ from tidelog.shared.model.configuration import SETTINGS_NAME
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SIZE = os.environ.get("TIDELOG_FUZZ_EXAMPLES")
 SEED = os.environ.get("TIDELOG_FUZZ_SEED", "1")
+SETTINGS = """
+[checks]
+negative_data_rejection.expected-statuses = ["4xx"]  # Its own list lacks 413.
+"""
 
 
 def sealed_off(api):
@@ -56,6 +61,10 @@ async def furnish(api):
     rows = await api.items(["all", "hosts"], view="row")
     [policy, *_] = (row for row in rows if row["kind"] == "ScalingPolicy")
 
+    lists = [
+        {"apiVersion": "v1", "kind": "List", "items": [*yaml.safe_load_all(m)]} for m in manifests
+    ]
+
     def named(*kinds):
         return {"resource": [f"{r['kind']}/{r['name']}" for r in rows if r["kind"] in kinds]}
 
@@ -70,8 +79,8 @@ async def furnish(api):
         "execute": named("ScalingPolicy"),
         "set-alarm-state": named("Alarm"),
         "cordon": named("Host"),
-        "apply": {"body": manifests},
-        "what-if": {"body": manifests},
+        "apply": {"body": lists},
+        "what-if": {"body": lists},
         "delete": {"resource": ["cm/spare"]},
         **dict.fromkeys(("rollout", "set-image"), named("Rollout")),
         **dict.fromkeys(("protect", "set-health"), named("Pod")),
@@ -96,6 +105,7 @@ def answered(monkeypatch):
 
 
 async def test_generated_requests_meet_no_server_error_and_no_mismatch(tmp_path, answered):
+    (tmp_path / "schemathesis.toml").write_text(SETTINGS)
     async with (
         serving(sealed_off) as api,
         api.backend.bus.serve(pod_access.subject("a"), model_pod),
