@@ -16,7 +16,7 @@ from tests.support.tidelog import Tidelog
 
 ROOT = Path(__file__).parent.parent
 TRACE = "files/traces/elb_request_count_8c0756.csv"
-ROWS, ROW_SECONDS = 14 * 288, 300
+ROWS, ROW_SECONDS, PEAK = 14 * 288, 300, 656
 POD_CAPACITY = 50
 """The real trace's median is 48 and its peak 656, so at a target of 60% it spans 1 to 20 pods."""
 
@@ -25,7 +25,8 @@ def generated():
     chance = random.Random(1)
     for row in range(ROWS):
         daily = 1 + 0.4 * math.sin(2 * math.pi * row / 288)
-        yield f"{row * ROW_SECONDS},{math.ceil(chance.expovariate(1 / 62) * daily)}\n"
+        value = PEAK if row == ROWS // 2 else math.ceil(chance.expovariate(1 / 62) * daily)
+        yield f"{row * ROW_SECONDS},{value}\n"
 
 
 def measure():
