@@ -130,7 +130,7 @@ class Workload(Resource, kw_only=True):
         return self.cooldown_ends if cooling else None
 
     def changes_until(self, now: Instant) -> list[Change]:
-        return [each for each in self.changes if not is_ahead(each.finished or each.time, now)]
+        return [c for c in self.changes if not is_ahead(max(c.time, c.finished or 0), now)]
 
     @property
     def requested_size(self) -> Size:

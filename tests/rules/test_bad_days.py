@@ -16,7 +16,7 @@ from tests.support.snapshots import save
 from tidelog.services.replay.model_host import Fate
 from tidelog.services.rollout_controller.strategies.canary import split
 from tidelog.shared.config import GROUP_MANAGER, ROLLOUT_CONTROLLER
-from tidelog.shared.model.aims import Aim, Behavior, Pace
+from tidelog.shared.model.aims import Aim, Behavior, Pace, Rate
 from tidelog.shared.model.analysis import AnalysisRequest, TemplateRef
 from tidelog.shared.model.base import Number
 from tidelog.shared.model.events.groups import PodCreated, PodStopRequested
@@ -157,6 +157,19 @@ def test_a_wish_leaves_its_window_on_time_when_the_clock_has_gone_back(scene):
     scene.jump(-YEAR)
     scene.load(10, 30)
     assert scene.sizes[-1] == 1
+
+
+def test_a_change_that_the_clock_went_back_in_the_middle_of_limits_no_rate(scene):
+    aim, paced = Aim("External", "load", "AverageValue", 10), Pace(policies=(Rate("Pods", 1, 5),))
+    scene.set_fate(lambda _: Fate(starts_after=3))
+    scene.apply(d.deployment(1), d.hpa(aim, behavior=Behavior(paced, paced)), wait=5)
+    scene.load(30, 2)
+    scene.jump(-YEAR)
+    scene.kill("policy")
+    scene.run_for(5)
+    scene.start("policy")
+    scene.load(30, 20)
+    assert scene.sizes == [2, 3]
 
 
 def test_a_group_grows_and_heals_when_the_clock_has_gone_back(scene):
