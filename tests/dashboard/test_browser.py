@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import documents
-from tests.support.browser import CHROMIUM, chromium, signed_in
+from tests.support.browser import CHROMIUM, NETWORK_CHANGED, chromium, open_page, signed_in
 from tests.support.nats import free_port
 from tests.support.publisher import publishing
 from tests.support.tidelog import Tidelog
@@ -63,7 +63,7 @@ def tab(running):
 @pytest.fixture
 def page(tab):
     """A fresh page on the overview. `errors` has whatever went wrong, or went elsewhere."""
-    home, page = tab.url.partition("#")[0], tab.context.new_page()
+    home, page = tab.url.partition("#")[0], open_page(tab.context)
     page.errors = errors = []
     page.on("console", lambda message: message.type == "error" and errors.append(message.text))
     page.on("pageerror", lambda error: errors.append(error.stack))
@@ -72,7 +72,7 @@ def page(tab):
     page.visit("/")
     yield page
     page.close()
-    assert not errors
+    assert [error for error in errors if NETWORK_CHANGED not in error] == []
 
 
 async def command(tidelog, given):
@@ -107,10 +107,10 @@ def test_before_anything_runs_the_overview_shows_how_to_start(page):
 
 
 def test_a_scale_out_appears_leads_to_its_cause_and_can_be_rewound(running, page):
-    page.evaluate("window.neverReloaded = true")
     running.apply(WORKERS.replace("maxSize: 5", "maxSize: 2"))
     row = page.get_by_role("row", name="workers")
     expect(row).to_contain_text("1 / 1")
+    page.evaluate("window.neverReloaded = true")
     with publishing(running.env["TIDELOG_METRICS_URL"]) as depth:
         depth.value = 95
         expect(row).to_contain_text("2 / 2")

@@ -22,7 +22,9 @@ async function send(route, query, options) {
       .filter((value) => value != null)
       .map((value) => [name, value]),
   );
-  const response = await reaching(fetch(`/api/v1/${route}?${new URLSearchParams(pairs)}`, options));
+  const attempt = () => fetch(`/api/v1/${route}?${new URLSearchParams(pairs)}`, options);
+  // A browser drops its requests when any network changes, even one of Docker's.
+  const response = await reaching(attempt().catch(attempt));
   if (response.ok) return response;
   if (response.status === 401) location.replace("/sign-in");
   const problem = await response.json().catch(() => ({}));
@@ -36,6 +38,7 @@ const asCommand = (body) => ({
   method: "POST",
   body,
   headers: {
+    "Idempotency-Key": crypto.getRandomValues(new Uint32Array(4)).join("-"),
     "Tidelog-Proof": localStorage.getItem("tidelog-proof") ?? "",
     "Tidelog-User": "the dashboard",
     ...(body && { "Content-Type": "application/yaml" }),

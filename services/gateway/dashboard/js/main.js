@@ -12,6 +12,7 @@ import { address, nameOf, place, whenMoved } from "./place.js";
 
 const pages = { overview: overviewPage };
 let fetching = null;
+let isIncomplete = false;
 
 /** The overview does not wait for the other pages. They follow it, and so are there in an outage. */
 async function fetchOtherPages() {
@@ -22,10 +23,16 @@ async function fetchOtherPages() {
   redraw();
 }
 
+/** A browser never asks again for a module that it once failed to get. */
+function giveUp() {
+  isIncomplete = true;
+  redraw();
+}
+
 let shown = "";
 
 function view() {
-  if (place.ref || feed.page) fetching ??= setTimeout(fetchOtherPages);
+  if (place.ref || feed.page) fetching ??= setTimeout(() => fetchOtherPages().catch(giveUp));
   const loading = feed.page === undefined || !pages[place.page];
   const busy = loading || feed.at !== place.at;
   return [
@@ -41,7 +48,11 @@ function view() {
   ];
 }
 
-const waiting = () => !feed.trouble && h("p.loading", "Loading…");
+function waiting() {
+  if (isIncomplete && !pages[place.page])
+    return empty("This page did not arrive.", "Reload to try again.");
+  return !feed.trouble && h("p.loading", "Loading…");
+}
 
 function content() {
   if (feed.page) return pages[place.page](feed.page);
