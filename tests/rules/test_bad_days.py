@@ -163,7 +163,8 @@ def test_a_change_that_the_clock_went_back_in_the_middle_of_limits_no_rate(scene
     aim, paced = Aim("External", "load", "AverageValue", 10), Pace(policies=(Rate("Pods", 1, 5),))
     scene.set_fate(lambda _: Fate(starts_after=3))
     scene.apply(d.deployment(1), d.hpa(aim, behavior=Behavior(paced, paced)), wait=5)
-    scene.load(30, 2)
+    while not scene.sizes:
+        scene.load(30, 1)
     scene.jump(-YEAR)
     scene.kill("policy")
     scene.run_for(5)
