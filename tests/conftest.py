@@ -3,6 +3,7 @@ import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
+from xdist.scheduler import LoadFileScheduling
 
 from tests.support.docker import has_engine
 from tests.support.haproxy import haproxy_program  # noqa: F401 - a fixture
@@ -29,6 +30,17 @@ def pytest_collection_modifyitems(items):
     if need_docker and not has_engine():
         for item in need_docker:
             item.add_marker(pytest.mark.skip(reason="no Docker engine answers"))
+
+
+class _ByTidelog(LoadFileScheduling):
+    """The files of tests/aws share a Tidelog, so they go to one worker."""
+
+    def _split_scope(self, nodeid):
+        return "tests/aws" if nodeid.startswith("tests/aws/") else super()._split_scope(nodeid)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return _ByTidelog(config, log) if config.getvalue("dist") == "loadfile" else None
 
 
 @pytest.fixture(autouse=True)

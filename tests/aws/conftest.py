@@ -19,7 +19,7 @@ spec: {template: {spec: {containers: [{name: main, command: [sleep, "600"]}]}}}
 """
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def one_tidelog(nats_program, tmp_path_factory):
     tidelog = Tidelog(tmp_path_factory.mktemp("home"))
     try:
