@@ -16,11 +16,12 @@ from tidelog.shared.model.inputs import ScalerReading
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.scalers import Scaler
 from tidelog.shared.model.selector import Requirement, Selector
+from tidelog.shared.model.series import SeriesName
 from tidelog.shared.model.text import duration
 from tidelog.shared.model.workloads import Workload
 from tidelog.shared.runtime.client import send_signal
 from tidelog.shared.runtime.runtime import Runtime
-from tidelog.shared.samples import EC2_NAMESPACE, OWN_NAMESPACE, scoped
+from tidelog.shared.samples import EC2_NAMESPACE, OWN_NAMESPACE, as_seen_from, scoped
 from tidelog.shared.sleeping import bounds_of, services_of
 
 READ_AT = 0.5 + GRACE_SECONDS
@@ -125,7 +126,7 @@ class Autoscalers:
             labels = {} if aim.is_per_pod else aim.selector.match_labels
             apart: tuple[Requirement, ...] = ()
             if where in {OWN_NAMESPACE, EC2_NAMESPACE} and not aim.is_per_pod:
-                labels = scoped(labels, namespace)
+                labels = as_seen_from(namespace, SeriesName(where, aim.name, labels)).dimensions
                 apart = () if "namespace" in labels else (Requirement("namespace", "DoesNotExist"),)
             if aim.namespace:
                 yield Watch.exactly(where, aim.name, labels, aim.unit, width=1, span=span)

@@ -95,6 +95,29 @@ def test_statistics_are_by_period_and_by_unit(aws, watch, publish, depth, start)
     assert listed["Metrics"] == [depth | {"Dimensions": QUEUE}]
 
 
+def test_a_groups_cpu_goes_by_the_name_that_aws_clients_know(aws):
+    aws.create_group("my web", image=False)
+    stored = aws.get("asg")[0]["metadata"]["name"]
+    samples = [
+        {"namespace": "AWS/EC2", "name": "CPUUtilization", "value": 90, "dimensions": dimensions}
+        | {"time": datetime.now(UTC).timestamp() - 5}
+        for dimensions in (
+            {"AutoScalingGroupName": stored, "namespace": aws.namespace},
+            {"AutoScalingGroupName": "elsewhere"},
+        )
+    ]
+    aws.api("metrics", json.dumps(samples).encode())
+    own = [{"Name": "AutoScalingGroupName", "Value": "my web"}]
+    cpu = {"Namespace": "AWS/EC2", "MetricName": "CPUUtilization", "Dimensions": own}
+    for given in (cpu, {"Namespace": "AWS/EC2"}):
+        assert aws.watch.list_metrics(**given)["Metrics"] == [cpu]
+    judging = {"Statistic": "Average", "Period": 1, "EvaluationPeriods": 60, "DatapointsToAlarm": 1}
+    aws.watch.put_metric_alarm(
+        AlarmName="busy", **cpu, **judging, ComparisonOperator="GreaterThanThreshold", Threshold=80
+    )
+    wait_for(lambda: names(aws.watch, StateValue="ALARM"))
+
+
 def test_a_large_batch_comes_gzipped_and_is_listed_in_pages(aws, watch, publish):
     sent = []
     watch.meta.events.register("before-send", lambda request, **_: sent.append(request.headers))

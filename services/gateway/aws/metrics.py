@@ -8,7 +8,7 @@ from typing import Annotated, Literal, get_args
 from msgspec import Meta
 from msgspec.structs import replace
 
-from tidelog.services.gateway.aws.account import Account
+from tidelog.services.gateway.aws.account import GROUP, Account
 from tidelog.services.gateway.aws.errors import AwsError, BadValue
 from tidelog.services.gateway.aws.paging import Continued
 from tidelog.services.gateway.aws.parameters import (
@@ -27,8 +27,9 @@ from tidelog.shared import metric_queries as q
 from tidelog.shared.backend import subjects
 from tidelog.shared.manifests.report import quote
 from tidelog.shared.model.alarms import Statistic, percentile_of
+from tidelog.shared.model.base import Labels
 from tidelog.shared.model.series import SeriesName
-from tidelog.shared.samples import as_seen_from, read_samples
+from tidelog.shared.samples import GROUP_DIMENSION, as_seen_from, is_built_in, read_samples
 
 _SIZES = [
     *("Bytes", "Kilobytes", "Megabytes", "Gigabytes", "Terabytes"),
@@ -130,6 +131,9 @@ class DimensionFilter(Parameters):
     name: Name
     value: Name | None = None
 
+    def is_in(self, dimensions: Labels) -> bool:
+        return self.name in dimensions and self.value in {None, dimensions[self.name]}
+
 
 class ListMetrics(Continued, kw_only=True):
     namespace: Name | None = None
@@ -141,7 +145,9 @@ class ListMetrics(Continued, kw_only=True):
 
 async def list_metrics(account: Account, given: ListMetrics) -> Data:
     offset = max(given.place[1], 0) if given.place else 0
-    values = {each.name: each.value for each in given.dimensions if each.value}
+    wanted = given.dimensions
+    # A group's series may be stored under another name, so that dimension is matched only here.
+    values = {d.name: d.value for d in wanted if d.value and d.name != GROUP_DIMENSION}
     question = q.ListSeries(given.namespace, given.metric_name, values, offset=offset)
     found = await ask(account.state.backend.bus, question, q.SeriesList)
     # One that has several units is one metric.
@@ -151,12 +157,23 @@ async def list_metrics(account: Account, given: ListMetrics) -> Data:
             "MetricName": series.name,
             "Dimensions": as_dimensions(series.dimensions),
         }
-        for series in (each.series for each in found.items)
-        if all(each.name in series.dimensions for each in given.dimensions)
+        for series in filter(None, (_as_named(account, each.series) for each in found.items))
+        if all(each.is_in(series.dimensions) for each in wanted)
     }
     end = offset + len(found.items)
     token = given.token(("", end, 0)) if end < found.total else None
     return {"Metrics": list(metrics.values()), "NextToken": token}
+
+
+def _as_named(account: Account, series: SeriesName) -> SeriesName | None:
+    """As this client would ask for it. None if it is about another namespace's resources."""
+    if not is_built_in(series.namespace):
+        return series
+    dimensions = {key: value for key, value in series.dimensions.items() if key != "namespace"}
+    if series.name == "CPUUtilization" and (group := dimensions.get(GROUP_DIMENSION)):
+        dimensions[GROUP_DIMENSION] = account.name_of(GROUP, group)
+    named = replace(series, dimensions=dimensions)
+    return named if as_seen_from(account.namespace, named) == series else None
 
 
 class GetMetricStatistics(Metric, kw_only=True):
