@@ -14,6 +14,8 @@ from tidelog.shared.model.machines import as_name
 
 AWS_NAME = "tidelog.io/aws-name"
 """An annotation with the name that AWS clients know a resource by, where that is another."""
+AWS_UNUSED = "tidelog.io/aws-unused"
+"""One with the parameters that have no effect here. An alarm's are actions."""
 
 PARTITION = "aws"
 REGION = "us-east-1"

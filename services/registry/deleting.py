@@ -6,6 +6,7 @@ from collections.abc import Set as AbstractSet
 from msgspec.structs import replace
 
 from tidelog.services.registry import stacks
+from tidelog.shared.arns import AWS_UNUSED
 from tidelog.shared.model.alarms import Action, Alarm, BaseAlarm
 from tidelog.shared.model.answers import Answer, Refused, Result
 from tidelog.shared.model.base import Resource, Uid
@@ -138,7 +139,7 @@ def _without_actions(world: World, alarm: BaseAlarm, gone: Doomed, who: str) -> 
         ok_actions=kept(old.ok_actions),
         insufficient_data_actions=kept(old.insufficient_data_actions),
     )
-    if not new.all_actions and not world.users(Composite, alarm):
+    if not (new.all_actions or AWS_UNUSED in alarm.annotations or world.users(Composite, alarm)):
         return None
     return Updated(new, ("actions",) if new != old else (), resource=alarm.ref, cause=who)
 

@@ -224,6 +224,16 @@ def test_an_alarm_is_described_as_it_was_put(aws, watch, condition):
     assert aws.get("alarms")[0]["spec"]["actionsEnabled"]
 
 
+def test_a_deleted_group_takes_only_the_alarms_that_have_no_other_action(aws, condition):
+    aws.create_group(image=False)
+    arn = aws.put_policy()
+    aws.watch.put_metric_alarm(AlarmName="scales", AlarmActions=[arn], **condition)
+    aws.watch.put_metric_alarm(AlarmName="pages", AlarmActions=[arn, TOPIC], **condition)
+    aws.scaling.delete_auto_scaling_group(AutoScalingGroupName="web")
+    (alarm,) = aws.watch.describe_alarms()["MetricAlarms"]
+    assert (alarm["AlarmName"], alarm["AlarmActions"]) == ("pages", [TOPIC])
+
+
 def test_an_alarm_that_is_put_again_keeps_what_only_a_manifest_can_set(aws, condition):
     aws.create_group(image=False)
     arn = aws.put_policy()

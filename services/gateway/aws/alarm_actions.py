@@ -9,13 +9,13 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from tidelog.services.gateway.aws.account import GROUP, Account
-from tidelog.services.gateway.aws.documents import UNUSED, kept
+from tidelog.services.gateway.aws.documents import kept
 from tidelog.services.gateway.aws.errors import Invalid
 from tidelog.services.gateway.aws.parameters import NameOrArn, Parameters
 from tidelog.services.gateway.aws.policies import KIND as POLICY
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.shared import arns
-from tidelog.shared.arns import local_name
+from tidelog.shared.arns import AWS_UNUSED, local_name
 from tidelog.shared.manifests.report import quote
 from tidelog.shared.manifests.walk import write
 from tidelog.shared.model.alarms import Action, BaseAlarm
@@ -66,7 +66,7 @@ def _foreign(arn: str) -> str:
 
 
 def described_actions(account: Account, alarm: BaseAlarm) -> dict[str, list[str]]:
-    unused = kept(alarm.annotations, UNUSED, Actions)
+    unused = kept(alarm.annotations, AWS_UNUSED, Actions)
     return {
         parameter: [
             *filter(None, (_arn(account, alarm, each) for each in getattr(alarm.spec, attribute))),

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from tidelog.services.gateway.aws.account import Account
 from tidelog.services.gateway.aws.alarm_actions import Actions, described_actions, translated
 from tidelog.services.gateway.aws.documents import (
-    UNUSED,
     as_document,
     as_fields,
     aws_name,
@@ -41,7 +40,7 @@ from tidelog.services.gateway.aws.protocols import Data
 from tidelog.services.gateway.aws.tagging import Tag, tagged, tags_of
 from tidelog.services.replay.records import Reader
 from tidelog.shared import arns
-from tidelog.shared.arns import local_name
+from tidelog.shared.arns import AWS_UNUSED, local_name
 from tidelog.shared.manifests.report import quote
 from tidelog.shared.model import alarm_rule, inputs
 from tidelog.shared.model.alarms import Alarm, AlarmState, BaseAlarm, ByHand, Evaluation, Evidence
@@ -86,7 +85,7 @@ async def _put(account: Account, kind: str, given: _PutAlarm, fields: Data) -> N
         document = revised(
             old, kind, account.namespace, given.alarm_name, fields | common | actions
         )
-        return tagged(keeping(document, UNUSED, unused), given.tags)
+        return tagged(keeping(document, AWS_UNUSED, unused), given.tags)
 
     await account.write(make)
 

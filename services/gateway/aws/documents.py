@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from tidelog.services.gateway.aws.errors import Invalid
 from tidelog.services.gateway.aws.parameters import Parameters
 from tidelog.services.gateway.aws.protocols import Data
-from tidelog.shared.arns import AWS_NAME, local_name
+from tidelog.shared.arns import AWS_NAME, AWS_UNUSED, local_name
 from tidelog.shared.manifests import ManifestFile, read_manifests, to_manifest
 from tidelog.shared.model.base import Labels, Resource
 from tidelog.shared.model.codec import UNREADABLE
@@ -25,7 +25,6 @@ from tidelog.shared.templates.resource import lower_camel
 
 P = TypeVar("P", bound=Parameters)
 
-UNUSED = "tidelog.io/aws-unused"
 _FILE = "request"
 _WORDS = {
     ", nor in these files": "",
@@ -101,5 +100,7 @@ def kept(annotations: Labels, annotation: str, kind: type[P]) -> P:
 
 
 def unused(resource: Resource | None, kind: type[Parameters]) -> Data:
-    found: Data = msgspec.to_builtins(kept(resource.annotations if resource else {}, UNUSED, kind))
+    found: Data = msgspec.to_builtins(
+        kept(resource.annotations if resource else {}, AWS_UNUSED, kind)
+    )
     return found

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from tidelog.services.gateway.aws import launch_configurations
 from tidelog.services.gateway.aws.account import GROUP, Account, refusal
 from tidelog.services.gateway.aws.documents import (
-    UNUSED,
     as_document,
     as_fields,
     aws_name,
@@ -36,7 +35,7 @@ from tidelog.services.gateway.aws.protocols import Data
 from tidelog.services.gateway.aws.tagging import GroupTag, tagged
 from tidelog.services.policy.calls import cooling
 from tidelog.shared import arns, sizing
-from tidelog.shared.arns import local_name
+from tidelog.shared.arns import AWS_UNUSED, local_name
 from tidelog.shared.model.answers import Refused
 from tidelog.shared.model.inputs import Delete, Document, Scale
 from tidelog.shared.model.text import count
@@ -94,7 +93,7 @@ def _revised(account: Account, old: Group | None, given: UpdateAutoScalingGroup)
     if name := given.launch_configuration_name:
         fields["launchConfigurationName"] = local_name(name)
     document = revised(old, GROUP, account.namespace, given.auto_scaling_group_name, fields)
-    return keeping(document, UNUSED, unused(old, _Unused) | part_of(given, _Unused))
+    return keeping(document, AWS_UNUSED, unused(old, _Unused) | part_of(given, _Unused))
 
 
 async def create_auto_scaling_group(account: Account, given: CreateAutoScalingGroup) -> None:

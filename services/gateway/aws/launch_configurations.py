@@ -7,7 +7,6 @@ from msgspec import Meta, field
 
 from tidelog.services.gateway.aws.account import Account
 from tidelog.services.gateway.aws.documents import (
-    UNUSED,
     as_fields,
     aws_name,
     keeping,
@@ -27,6 +26,7 @@ from tidelog.services.gateway.aws.parameters import (
 )
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.shared import arns
+from tidelog.shared.arns import AWS_UNUSED
 from tidelog.shared.model.inputs import Delete, Document
 from tidelog.shared.model.machines import MachineSpec
 from tidelog.shared.model.workloads import Group, LaunchConfiguration
@@ -104,7 +104,7 @@ async def create_launch_configuration(account: Account, given: CreateLaunchConfi
     def make() -> Document:
         account.require_free(KIND, name)
         document = revised(None, KIND, account.namespace, name, fields)
-        return keeping(document, UNUSED, part_of(given, _Unused))
+        return keeping(document, AWS_UNUSED, part_of(given, _Unused))
 
     await account.write(make)
 

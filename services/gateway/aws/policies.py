@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from tidelog.services.gateway.aws.account import GROUP, Account, refusal
 from tidelog.services.gateway.aws.documents import (
-    UNUSED,
     as_document,
     as_fields,
     aws_name,
@@ -32,6 +31,7 @@ from tidelog.services.gateway.aws.parameters import (
 )
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.shared import arns
+from tidelog.shared.arns import AWS_UNUSED
 from tidelog.shared.model.alarms import Action, BaseAlarm
 from tidelog.shared.model.base import Seconds
 from tidelog.shared.model.inputs import Delete, Document, Execute
@@ -114,7 +114,7 @@ def _revised(account: Account, given: PutScalingPolicy) -> Document:
         if before := old and old.spec.target_tracking_configuration:
             fields["targetTrackingConfiguration"]["scaleInCooldown"] = before.scale_in_cooldown
     document = revised(old, KIND, account.namespace, given.policy_name, fields)
-    return keeping(document, UNUSED, {"ResourceLabel": label} if label else {})
+    return keeping(document, AWS_UNUSED, {"ResourceLabel": label} if label else {})
 
 
 def _policy(account: Account, group: str | None, name: str) -> Policy:
