@@ -217,6 +217,7 @@ def test_instances_are_protected_marked_and_terminated_by_their_ids(aws):
         "AutoScalingInstances"
     ]
     assert (found["ProtectedFromScaleIn"], found["AvailabilityZone"]) == (True, "a")
+    assert found["HealthStatus"] == "HEALTHY"
 
     shrink = {"InstanceId": kept, "ShouldDecrementDesiredCapacity": True}
     assert "minimum" in refusal("ValidationError", terminate, **shrink)
@@ -316,6 +317,9 @@ def test_a_scheduled_action_is_listed_by_its_next_run(aws):
     assert aws.get("schedule/daily")[0]["spec"]["recurrence"] == "0 9 * * *"
     with pytest.raises(aws.scaling.exceptions.AlreadyExistsFault):
         put(**WEB, ScheduledActionName="twin", StartTime=start, MaxSize=1)
+
+    said = refusal("ValidationError", put, **WEB, ScheduledActionName="idle", MinSize=1)
+    assert said.startswith("It never runs.")
 
     actions = [
         {"ScheduledActionName": "past", "StartTime": now - timedelta(days=1), "MaxSize": 1},

@@ -95,6 +95,26 @@ def test_statistics_are_by_period_and_by_unit(aws, watch, publish, depth, start)
     assert listed["Metrics"] == [depth | {"Dimensions": QUEUE}]
 
 
+def test_the_last_day_can_be_read_by_the_minute(aws, depth, start):
+    aws.watch.put_metric_data(
+        Namespace=aws.namespace,
+        MetricData=[{"MetricName": "Depth", "Value": 3, "Timestamp": start}],
+    )
+    end = start + MINUTE / 2
+    found = aws.watch.get_metric_statistics(
+        **depth, StartTime=end - timedelta(1), EndTime=end, Period=60, Statistics=["Sum"]
+    )
+    assert found["Datapoints"] == [{"Timestamp": start, "Sum": 3, "Unit": "None"}]
+
+
+def test_an_alarm_with_a_misspelt_word_is_refused(aws, condition):
+    def put(**given):
+        aws.watch.put_metric_alarm(AlarmName="busy", **condition | given)
+
+    assert "Percent" in refusal("InvalidParameterValue", put, Unit="percent")
+    assert refusal("ValidationError", put, Statistic="avg").endswith("Did you mean Average?")
+
+
 def test_a_groups_cpu_goes_by_the_name_that_aws_clients_know(aws):
     aws.create_group("my web", image=False)
     stored = aws.get("asg")[0]["metadata"]["name"]

@@ -20,7 +20,7 @@ from tidelog.services.gateway.aws.documents import (
     revised,
 )
 from tidelog.services.gateway.aws.errors import AwsError, BadValue
-from tidelog.services.gateway.aws.metrics import Metric
+from tidelog.services.gateway.aws.metrics import Metric, check_unit
 from tidelog.services.gateway.aws.paging import Paged, by_name
 from tidelog.services.gateway.aws.parameters import (
     Count,
@@ -107,6 +107,7 @@ class PutMetricAlarm(_PutAlarm, kw_only=True):
 
 
 async def put_metric_alarm(account: Account, given: PutMetricAlarm) -> None:
+    check_unit(given.metric_name, given.unit)  # With a misspelt one, it would never have data.
     await _put(account, "Alarm", given, as_fields(whole_of(given, PutMetricAlarm, less=_PutAlarm)))
 
 

@@ -82,8 +82,10 @@ def in_aws_words(field: str, message: str) -> str:
     path = re.sub(r"(?:^|\.)[a-z]", lambda start: start[0].upper(), field).removeprefix("Spec")
     for own, theirs in _WORDS.items():
         message = message.replace(own, theirs)
-    message = message.rstrip(".")
-    return f"{path.lstrip('.')}: {message}." if path else f"{message}."
+    message += "" if message.endswith((".", "?")) else "."
+    if path:
+        return f"{path.lstrip('.')}: {message}"
+    return f"It {message}" if field == "spec" else message
 
 
 def keeping(document: Document, annotation: str, kept: Data) -> Document:

@@ -43,8 +43,10 @@ from tidelog.shared.model.workloads import Group, HealthCheck, Process, Resize, 
 
 
 class MaintenancePolicy(Parameters):
-    min_healthy_percentage: Count | None = None
-    max_healthy_percentage: Count | None = None
+    """-1 clears either."""
+
+    min_healthy_percentage: Annotated[int, Meta(ge=-1, le=100)] | None = None
+    max_healthy_percentage: Annotated[int, Meta(ge=-1, le=200)] | None = None
 
 
 class _Unused(Parameters, kw_only=True):

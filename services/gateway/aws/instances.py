@@ -73,11 +73,14 @@ async def describe_auto_scaling_instances(
         if not wanted or wanted & {instance_id(pod.ref), pod.name}
     )
     page, token = given.page(found, lambda each: by_name(each[1].uid))
-    described = [
-        described_instance(account, group, pod) | {"AutoScalingGroupName": aws_name(group)}
-        for group, pod in page
-    ]
-    return {"AutoScalingInstances": described, "NextToken": token}
+    return {"AutoScalingInstances": [_listed(account, *each) for each in page], "NextToken": token}
+
+
+def _listed(account: Account, group: Group, pod: Pod) -> Data:
+    """AWS gives the health in capitals here, and not within a group."""
+    described = described_instance(account, group, pod)
+    health = described["HealthStatus"].upper()
+    return described | {"AutoScalingGroupName": aws_name(group), "HealthStatus": health}
 
 
 class SetInstanceHealth(Parameters):

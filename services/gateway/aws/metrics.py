@@ -68,6 +68,8 @@ class Datum(Parameters):
 class PutMetricData(Parameters):
     namespace: Name
     metric_data: Annotated[tuple[Datum, ...], Meta(min_length=1)]
+    strict_entity_validation: bool = False
+    """There are no entities to validate."""
 
 
 async def put_metric_data(account: Account, given: PutMetricData) -> None:
@@ -89,8 +91,7 @@ def _sample(account: Account, namespace: str, datum: Datum) -> Data:
         raise AwsError("InvalidParameterCombination", message)
     if not summed and not measured:
         raise AwsError("MissingParameter", f"{name}: give Value, Values or StatisticValues.")
-    if datum.unit is not None and datum.unit not in _UNITS:
-        raise BadValue(f"{name}: the Unit is not one of {', '.join(sorted(_UNITS))}.")
+    check_unit(datum.metric_name, datum.unit)
     if datum.storage_resolution not in {1, 60}:
         raise BadValue(f"{name}: StorageResolution is 1 or 60.")
     series = _series(account, Metric(namespace, datum.metric_name, datum.dimensions), datum.unit)
@@ -112,6 +113,12 @@ def _sample(account: Account, namespace: str, datum: Datum) -> Data:
         },
     }
     return {field: value for field, value in sample.items() if value is not None}
+
+
+def check_unit(metric_name: str, unit: str | None) -> None:
+    if unit is not None and unit not in _UNITS:
+        known = ", ".join(sorted(_UNITS))
+        raise BadValue(f"{quote(metric_name)}: the Unit is not one of {known}.")
 
 
 class Metric(Parameters):
@@ -141,6 +148,8 @@ class ListMetrics(Continued, kw_only=True):
     dimensions: tuple[DimensionFilter, ...] = ()
     recently_active: Literal["PT3H"] | None = None
     """Only live series are listed anyway."""
+    include_linked_accounts: bool = False
+    """No account is linked."""
 
 
 async def list_metrics(account: Account, given: ListMetrics) -> Data:
@@ -190,10 +199,12 @@ async def get_metric_statistics(account: Account, given: GetMetricStatistics) ->
     if not statistics:
         raise AwsError("InvalidParameterCombination", "Give Statistics or ExtendedStatistics.")
     starts = _periods(given.start_time, given.end_time, given.period)
-    if len(starts) > q.MOST_PERIODS:
+    # Counted before rounding, or "the last day, by the minute" would be one too many.
+    asked = int((as_instant(given.end_time) - as_instant(given.start_time)) / given.period)
+    if asked > q.MOST_PERIODS:
         raise AwsError(
             "InvalidParameterCombination",
-            f"That is {len(starts):,} datapoints, over the limit of {q.MOST_PERIODS:,}. "
+            f"That is {asked:,} datapoints, over the limit of {q.MOST_PERIODS:,}. "
             "Raise Period, or ask for less time.",
         )
     series = _series(account, given, given.unit)
