@@ -213,6 +213,12 @@ def _check_autoscaler(body: HorizontalPodAutoscaler, at: Place) -> None:
         if at["spec"][name].given:
             other = "autoscaling/v2" if old else "autoscaling/v1"
             at["spec"][name].error(f"belongs to {other}. Change apiVersion, or remove it")
+    for name in ("metrics", "behavior") if old else ():
+        if (place := at["metadata"]["annotations"][f"autoscaling.alpha.kubernetes.io/{name}"]).text:
+            place.error(
+                f"holds the {name} that autoscaling/v1 has no field for, and is not read. Write "
+                "the autoscaler in autoscaling/v2, as `kubectl get hpa.v2.autoscaling` prints it"
+            )
     if spec.min_replicas > spec.max_replicas:
         at["spec"]["minReplicas"].error(
             f"{spec.min_replicas} is above maxReplicas ({spec.max_replicas}). Lower it"

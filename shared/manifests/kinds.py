@@ -80,6 +80,10 @@ def read_kind(at: Place) -> Kind | None:
     """A resource's kind, or None for one that is skipped."""
     _check_header(at)
     name, version = read(at["kind"], text), read(at["apiVersion"], text)
+    if name == "HorizontalPodAutoscaler" and _is_skipped(target := at["spec"]["scaleTargetRef"]):
+        kind = quote(target["kind"].text)
+        at["kind"].warn(f"this autoscaler is skipped: Tidelog has no {kind} for it to scale")
+        return None
     if name in BODIES and version in {KINDS[name].api_version, *_OLDER_VERSIONS.get(name, ())}:
         return KINDS[name]
     if (name, version) == ("Stack", OWN):
@@ -119,6 +123,13 @@ def _check_header(at: Place) -> None:
             at[field].error("is required. A resource starts as `apiVersion: v1`, `kind: Pod` does")
     if missing:
         raise Reported
+
+
+def _is_skipped(reference: Place) -> bool:
+    kind, version = reference["kind"].text, reference["apiVersion"].text
+    return kind in _OTHER_KINDS.split() or (
+        _is_foreign(version) and _meant_kind(kind) not in BODIES
+    )
 
 
 def _is_foreign(version: str) -> bool:

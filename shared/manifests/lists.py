@@ -9,7 +9,7 @@ from tidelog.shared.manifests.values import Reader, Reported, items, read
 from tidelog.shared.manifests.walk import quiet, read_struct, rules
 from tidelog.shared.model.base import Value
 
-_OWNERS = {"Deployment", "Rollout", "ReplicaSet", "AutoScalingGroup"}
+_MADE = {"Pod", "ReplicaSet"}
 
 
 class _List(Value):
@@ -20,18 +20,20 @@ rules(_List, others=quiet("apiVersion kind metadata items"))
 
 
 def read_list(at: Place, reader: Reader[None]) -> None:
-    """Read each item but those that another item makes, which would then exist twice."""
+    """Read each item but those that another item makes.
+
+    They would exist twice or, if their maker is skipped as a Job is, run with nothing in charge.
+    """
     read_struct(_List, at)
     members = [_typed(item, at) for item in read(at["items"], items)] if at["items"].given else []
     owners = {
         (item["kind"].text, item["metadata"]["namespace"].text, item["metadata"]["name"].text)
         for item in members
-        if item["kind"].text in _OWNERS
     }
     for item in members:
-        if owner := _maker(item, owners):
+        if item["kind"].text in _MADE and (owner := _maker(item, owners)):
             name = quote(f"{item['kind'].text}/{item['metadata']['name'].text}")
-            item["kind"].warn(f"{name} is skipped: {quote(owner)} makes its own")
+            item["kind"].warn(f"{name} is skipped: it is for {quote(owner)} to make")
         else:
             with suppress(Reported):
                 read(item, reader)

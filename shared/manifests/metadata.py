@@ -29,6 +29,8 @@ own_name = matching(
 _SERVER_ANNOTATIONS = {
     "kubectl.kubernetes.io/last-applied-configuration",
     MANAGED_BY_ANNOTATION,
+    "autoscaling.alpha.kubernetes.io/conditions",
+    "autoscaling.alpha.kubernetes.io/current-metrics",
     "rollout.argoproj.io/revision",
     "deployment.kubernetes.io/revision",
     "deployment.kubernetes.io/revision-history",

@@ -207,6 +207,14 @@ def test_what_another_item_of_a_list_makes_is_skipped(sets):
     assert "'Pod/web-5d-x' is skipped" in manifests.warnings[0]
 
 
+def test_a_pod_is_not_run_in_place_of_its_job():
+    job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "migrate"}}
+    listed = [owned(pod(), "migrate-x", "Job", "migrate"), job, workload("Deployment")]
+    manifests = read({"apiVersion": "v1", "kind": "List", "items": listed})
+    assert [each.name for each in manifests.documents] == ["web"]
+    assert "'Pod/migrate-x' is skipped" in manifests.warnings[0]
+
+
 def test_the_items_of_a_servers_list_take_their_kind_from_it():
     bare = {key: value for key, value in pod().items() if key not in {"apiVersion", "kind"}}
     assert document({"apiVersion": "v1", "kind": "PodList", "items": [bare]}) == document(pod())

@@ -30,6 +30,21 @@ def test_either_version_of_an_hpa_defaults_to_cpu():
     assert document(old(targetCPUUtilizationPercentage=50)).spec.metrics[0].target == 50
 
 
+@pytest.mark.parametrize("name", ["metrics", "behavior"])
+def test_an_old_hpa_whose_real_settings_are_in_an_annotation_is_refused(name):
+    served = old()
+    served["metadata"]["annotations"] = {f"autoscaling.alpha.kubernetes.io/{name}": "[{}]"}
+    assert "hpa.v2.autoscaling" in error(served)
+
+
+@pytest.mark.parametrize(("version", "kind"), [("apps/v1", "StatefulSet"), ("a.io/v1", "Fleet")])
+def test_an_hpa_is_skipped_with_the_kind_that_it_scales(version, kind):
+    other = hpa(scaleTargetRef={"apiVersion": version, "kind": kind, "name": "db"})
+    manifests = read([other, hpa()])
+    assert (manifests.errors, manifests.documents) == ([], [document(hpa())])
+    assert f"is skipped: Tidelog has no '{kind}'" in manifests.warnings[0]
+
+
 def test_a_behavior_takes_the_usual_for_what_it_leaves_out():
     assert document(hpa(behavior={})).spec.paces == USUAL_BEHAVIOR != document(hpa()).spec.paces
     rates = [{"type": "Pods", "value": 1, "periodSeconds": 60}]
