@@ -53,9 +53,16 @@ class Properties:
 
     def optional_items(self, name: str) -> list[Place]:
         """The items, unevaluated, of a list that can be done without."""
-        template, at = self._template, self[name]
-        outcome = template.attempt(at, lambda: template.follow(at))
-        return template.items(self.wish(name) if outcome.gaps else outcome.at)
+        outcome = self._template.peek(self[name])
+        return self._template.items(self.wish(name) if outcome.gaps else outcome.at)
+
+    def links(self, name: str) -> list[Place]:
+        """The same, of a list of other resources. Whatever decides on one that runs is needed."""
+        template, listed = self._template, self.optional_items(name)
+        for at in (self[name], *listed):
+            if template.mentions_what_runs(at.node):
+                template.stack.require(template.peek(at))
+        return listed
 
     def fields(self, names: str) -> Fields:
         """Needed properties, under the names that a manifest has for them."""

@@ -9,7 +9,7 @@ from tidelog.shared.manifests.report import Borrowed, Place
 from tidelog.shared.manifests.values import Reported
 from tidelog.shared.model.configuration import SettingsSpec
 from tidelog.shared.model.stacks import Member, Output, StackSpec
-from tidelog.shared.templates.evaluation import Budget, Gap
+from tidelog.shared.templates.evaluation import Budget, Gap, Outcome
 
 _COST_OF_A_MANIFEST = 2000
 
@@ -65,6 +65,9 @@ class Stack:
         metadata = {"name": name, **body.get("metadata", {})}
         node = borrow({**body, "metadata": metadata}, at)
         self.manifests.append(Manifest(kind, Place(at.report, at.file, node, at.path), retained))
+
+    def require(self, outcome: Outcome) -> None:
+        self.missing += (gap for gap in outcome.gaps if gap.kind == "missing")
 
     @contextmanager
     def one_resource(self) -> Iterator[None]:

@@ -1,12 +1,14 @@
 """What every format has: parameters, conditions, resources and outputs."""
 
 import json
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 from tidelog.shared import arns
 from tidelog.shared.manifests.report import Enough, Place, nearest, quote
+from tidelog.shared.manifests.syntax import Node
 from tidelog.shared.manifests.values import BOOLEANS, Reported, entries, items, read, text
 from tidelog.shared.model.stacks import MASK, Output
 from tidelog.shared.templates.evaluation import Data, Evaluator, Gap, Outcome, plain
@@ -156,9 +158,13 @@ class Template(Evaluator):
         outcome = self.evaluate(at)
         return outcome.at if not outcome.gaps else at.saying(None)
 
+    def peek(self, at: Place) -> Outcome:
+        """A map or a list that can be done without. Its parts may still be functions."""
+        return self.attempt(at, lambda: self.follow(at))
+
     def open(self, at: Place) -> Place:
         """A map or a list of which only some parts will be needed."""
-        return self.insist(self.attempt(at, lambda: self.follow(at)))
+        return self.insist(self.peek(at))
 
     def items(self, at: Place) -> list[Place]:
         """The items of a list, unevaluated."""
@@ -166,7 +172,7 @@ class Template(Evaluator):
         return read(at, items) if at.given else []
 
     def insist(self, outcome: Outcome, *, may_be_secret: bool = False) -> Place:
-        self.stack.missing += (gap for gap in outcome.gaps if gap.kind == "missing")
+        self.stack.require(outcome)
         at = outcome.at
         if (names := outcome.names("secret")) and not may_be_secret:
             at.error(
@@ -181,12 +187,22 @@ class Template(Evaluator):
             )
         return at
 
+    def mentions_what_runs(self, node: Node) -> bool:
+        """Whether any branch of an unevaluated value names a resource that is not skipped."""
+        self.budget.spend(0)
+        value = node.value
+        if isinstance(value, list | dict):
+            parts = value.values() if isinstance(value, dict) else value
+            return any(map(self.mentions_what_runs, parts))
+        words = (value or "", *re.split(r"[${}.]", value or ""))
+        return any(not self.resources[word].why_skipped for word in words if word in self.resources)
+
     def action(self, at: Place) -> Fields | None:
         """What an alarm does. None, with a warning, if it is nothing that Tidelog can do."""
         outcome = self.evaluate(at)
         if policy := not outcome.gaps and arns.policy_in(outcome.at.text):
-            target = {"kind": "AutoScalingGroup", "name": policy.group}
-            return {"policy": policy.policy, "target": target}
+            target = {"kind": "AutoScalingGroup", "name": arns.local_name(policy.group)}
+            return {"policy": arns.local_name(policy.policy), "target": target}
         if names := outcome.names("missing"):
             at.warn(f"is ignored, as there is no value for {', '.join(names)}")
         elif outcome.at.text:

@@ -33,6 +33,7 @@ def query(text):
     "alarm",
     [
         meter_alarm(),
+        meter_alarm(meter_name=None, counter_name="cpu_util"),
         meter_alarm(matching_metadata={"metering.stack": STACK_ID}) | {"type": "OS::Aodh::Alarm"},
         meter_alarm(
             matching_metadata=None,
@@ -71,6 +72,15 @@ def test_tags_tell_two_groups_apart():
     other = group(server(metadata={"metering.tier": "db"}))
     manifests = read(scaled(db=other, high=meter_alarm(matching_metadata={"tier": "db"})))
     assert spec_of(manifests, "Alarm").dimensions == {"AutoScalingGroupName": "s-db"}
+
+
+def test_of_a_servers_metadata_only_the_metering_tags_are_needed():
+    def errors(key):
+        web = group(server(metadata={"metering.stack": STACK_ID, key: {"get_param": "net"}}))
+        return read(scaled({"parameters": {"net": {}}}, web=web, high=meter_alarm())).errors
+
+    assert errors("network") == []
+    assert errors("metering.network")[0].endswith("Add -p net=VALUE")
 
 
 def test_of_two_groups_with_the_same_tags_an_alarm_reads_the_one_that_it_scales():

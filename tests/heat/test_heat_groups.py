@@ -1,3 +1,4 @@
+import email
 import json
 
 import pytest
@@ -123,6 +124,18 @@ def test_a_cloud_config_becomes_the_user_data_with_its_types():
     template = scaled(web=group(server(user_data={"get_resource": "c"})), c=config)
     head, _, body = spec_of(read(template), "LaunchConfiguration").user_data.partition(b"\n")
     assert (head, json.loads(body)) == (b"#cloud-config", {"package_update": True, "a": "1"})
+
+
+def test_a_multipart_config_becomes_one_message_with_each_part():
+    script = resource("OS::Heat::SoftwareConfig", config="#!/bin/sh\necho é\n")
+    parts = [{"config": {"get_resource": "a"}, "filename": "a.sh"}, {"config": "b", "subtype": "x"}]
+    whole = resource("OS::Heat::MultipartMime", parts=parts)
+    template = scaled(web=group(server(user_data={"get_resource": "m"})), a=script, m=whole)
+    message = email.message_from_bytes(spec_of(read(template), "LaunchConfiguration").user_data)
+    assert [
+        (part.get_content_type(), part.get_filename(), part.get_payload(decode=True).decode())
+        for part in message.get_payload()
+    ] == [("text/plain", "a.sh", "#!/bin/sh\necho é\n"), ("text/x", None, "b")]
 
 
 def test_a_pool_that_members_join_becomes_a_service_with_its_monitor():

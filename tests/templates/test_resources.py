@@ -71,7 +71,8 @@ def test_a_launch_template_is_a_launch_configuration_also_in_a_mixed_group():
 
 def test_a_disk_that_should_outlive_its_instance_is_refused():
     disks = [{"DeviceName": "/dev/sdb", "Ebs": {"DeleteOnTermination": False}}]
-    assert "hostPath" in t.error(t.template(Launch=t.launch(BlockDeviceMappings=disks)))
+    for written in (disks, {"Fn::If": [True, disks, []]}, [{"Fn::If": [True, *disks, {}]}]):
+        assert "hostPath" in t.error(t.template(Launch=t.launch(BlockDeviceMappings=written)))
 
 
 def test_nothing_is_dropped_without_a_word():
@@ -111,6 +112,43 @@ def test_an_alarm_runs_a_policy_by_its_ref_or_by_an_arn_from_aws():
     assert spec.alarm_actions == (Action("s-Up", GROUP),) * 2
     assert spec.ok_actions == (Action("p", Target("AutoScalingGroup", "g")),)
     assert spec.dimensions == {"AutoScalingGroupName": "s-Group"}
+
+
+def test_a_group_that_is_renamed_here_is_still_found_by_its_written_name():
+    arn = "arn:aws:autoscaling:::scalingPolicy:9:autoScalingGroupName/my web/blue:policyName/s-Up"
+    high = t.alarm(
+        Namespace="AWS/EC2",
+        MetricName="CPUUtilization",
+        Dimensions=[{"Name": "AutoScalingGroupName", "Value": "my web/blue"}],
+        AlarmActions=[arn],
+    )
+    group = t.group(AutoScalingGroupName="my web/blue")
+    specs = t.specs(t.template(Group=group, Up=t.policy(), High=high))
+    target = specs["Up"].target
+    assert specs["High"].dimensions == {"AutoScalingGroupName": target.name}
+    assert specs["High"].alarm_actions == (Action("s-Up", target),)
+
+
+def test_a_parameter_is_needed_if_it_decides_on_a_policy_or_a_balancer_but_not_on_a_topic():
+    def template(**resources):
+        sections = {
+            "Parameters": {"Mode": {"Type": "String"}},
+            "Conditions": {"On": {"Fn::Equals": [ref("Mode"), "on"]}},
+        }
+        pool = aws("ElasticLoadBalancingV2::TargetGroup", Port=80, Protocol="HTTP")
+        return t.template(sections, Up=t.policy(), Topic=aws("SNS::Topic"), Pool=pool, **resources)
+
+    def perhaps(value):
+        return {"Fn::If": ["On", value, ref("AWS::NoValue")]}
+
+    for resources in (
+        {"High": t.alarm(AlarmActions=[perhaps(ref("Up"))])},
+        {"High": t.alarm(AlarmActions=perhaps([{"Fn::Sub": "${Up.Arn}"}, ref("Topic")]))},
+        {"Group": t.group(TargetGroupARNs=perhaps([ref("Pool")]))},
+    ):
+        assert t.error(template(**resources)).endswith("Add -p Mode=VALUE")
+    high = t.alarm(AlarmActions=[ref("Up"), perhaps(ref("Topic"))])
+    assert t.specs(template(High=high))["High"].alarm_actions == (Action("s-Up", GROUP),)
 
 
 def test_step_and_tracking_policies_and_schedules_carry_over():

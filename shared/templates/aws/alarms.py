@@ -30,7 +30,7 @@ class _BaseAlarm(Resource):
         fields = given.fields("ActionsEnabled")
         fields["alarmDescription"] = given.wish("AlarmDescription")
         for name in ("AlarmActions", "OKActions", "InsufficientDataActions"):
-            actions = map(self.template.action, given.optional_items(name))
+            actions = map(self.template.action, given.links(name))
             fields[lower_camel(name)] = list(filter(None, actions))
         return fields
 

@@ -112,7 +112,7 @@ class AutoScalingGroup(Resource):
         labels: dict[str, str] = {}
         probe = None
         for field in ("LoadBalancerNames", "TargetGroupARNs", "TrafficSources"):
-            for at in self.properties.optional_items(field):
+            for at in self.properties.links(field):
                 member = at["Identifier"] if at["Identifier"].given else at
                 outcome = self.template.evaluate(member)
                 balancer = self.template.by_name(outcome.at.text)

@@ -53,8 +53,10 @@ class _Machine(Resource):
         self.add("LaunchConfiguration", spec)
 
     def _check_disks(self, at: Place) -> None:
-        for index in range(len(at.node.value) if isinstance(at.node.value, list) else 0):
-            deleted = at[index]["Ebs"]["DeleteOnTermination"]
+        peek = self.template.peek
+        disks = peek(at).at
+        for index in range(len(disks.node.value) if isinstance(disks.node.value, list) else 0):
+            deleted = peek(peek(disks[index]).at["Ebs"]).at["DeleteOnTermination"]
             if BOOLEANS.get(self.template.wish(deleted).text.lower()) is False:
                 deleted.error(
                     "asks for a disk that outlives its instance, and a pod's files go with it. "

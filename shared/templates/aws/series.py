@@ -4,16 +4,22 @@ import shlex
 
 from tidelog.shared.manifests.report import Place
 from tidelog.shared.model.alarms import percentile_of
+from tidelog.shared.samples import EC2_NAMESPACE
+from tidelog.shared.templates.aws.groups import named
 from tidelog.shared.templates.resource import Properties
 from tidelog.shared.templates.stack import Fields
 
-_BUILT_IN = ("AWS/EC2", "CPUUtilization", ["AutoScalingGroupName"])
+_GROUP = "AutoScalingGroupName"
+_BUILT_IN = (EC2_NAMESPACE, "CPUUtilization", [_GROUP])
 
 
 def dimensions(given: Properties) -> list[Fields]:
     listed = []
     for dimension in given.each("Dimensions"):
-        listed.append(dimension.fields("Name Value"))
+        pair = dimension.fields("Name Value")
+        if (given.need("Namespace").text, pair["name"].text) == (EC2_NAMESPACE, _GROUP):
+            pair["value"] = named(pair["value"])
+        listed.append(pair)
         dimension.finish()
     return listed
 

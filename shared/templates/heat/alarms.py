@@ -60,7 +60,7 @@ class _Alarm(HeatResource):
             "alarmDescription": given.wish("description"),
         }
         for field, name in _ACTIONS.items():
-            actions = (self._action(at, hooks) for at in given.optional_items(name))
+            actions = (self._action(at, hooks) for at in given.links(name))
             fields[field] = list(filter(None, actions))
         return fields
 
@@ -92,7 +92,9 @@ class _Alarm(HeatResource):
             meter, how = self._metric(given), given.need("aggregation_method")
             given.accept("resource_type")
         else:
-            meter, how = given.need("meter_name"), given.need("statistic")
+            # The first version called a meter a counter.
+            meter = given.need("counter_name" if "counter_name" in given else "meter_name")
+            how = given.need("statistic")
         if how.text.startswith("rate:"):
             how = how.saying(how.text.removeprefix("rate:"))
             meter = meter.saying(CPU_TIME) if meter.text == "cpu" else meter

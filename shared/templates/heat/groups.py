@@ -85,10 +85,15 @@ class AutoScalingGroup(Group, Joiner):
     def tags(self) -> dict[str, str]:
         if not (server := self._server):
             return {}
-        outcome = server.template.evaluate(server.properties["metadata"])
-        self.stack.missing += (gap for gap in outcome.gaps if gap.kind == "missing")
-        at = outcome.at
-        return {key: at[key].text for key in read(at, entries)} if at.node.value else {}
+        template, tags = server.template, {}
+        whole = template.peek(server.properties["metadata"])
+        self.stack.require(whole)
+        for key in read(whole.at, entries) if whole.at.node.value else ():
+            outcome = template.evaluate(whole.at[key])
+            tags[key] = outcome.at.text
+            if key.startswith("metering."):  # Ceilometer sees no others.
+                self.stack.require(outcome)
+        return tags
 
     def _labels(self, server: Resource) -> dict[str, str]:
         at, labels = server.properties.wish("metadata"), {}
@@ -142,7 +147,8 @@ class AutoScalingGroup(Group, Joiner):
 
     def _machine(self, server: Resource) -> Fields:
         given, wish = server.properties, server.template.wish
-        disks = [disk for name in _DISKS for disk in given.optional_items(name)]
+        listed = (disk for name in _DISKS for disk in given.optional_items(name))
+        disks = [server.template.peek(disk).at for disk in listed]
         images = [wish(disk[key]) for disk in disks for key in ("image", "image_id")]
         image = next((at for at in (given.need("image"), *images) if at.text), None)
         for disk in disks:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from tidelog.shared.arns import local_name
 from tidelog.shared.manifests.report import Place, quote
 from tidelog.shared.manifests.values import number, read
 from tidelog.shared.samples import EC2_NAMESPACE, OWN_NAMESPACE
@@ -82,7 +83,7 @@ def _text(value: object) -> str:
     return value.text if isinstance(value, Place) else str(value)
 
 
-def _group(template: Heat, meter: Meter, actions: list[Fields]) -> str | None:
+def _group(template: Heat, meter: Meter, actions: list[Fields]) -> str:
     """The one whose members have the tags. Of several, the one that the alarm scales."""
     names = [
         group.needed_name
@@ -90,7 +91,7 @@ def _group(template: Heat, meter: Meter, actions: list[Fields]) -> str | None:
         if not group.why_skipped and meter.tags.items() <= bare(group.tags().items()).items()
     ]
     if not names:
-        return meter.tags.get("AutoScalingGroupName")
+        return local_name(meter.tags.get("AutoScalingGroupName", ""))
     called = {action.get("policy") for action in actions}
     scaled = {p.word(p.group_property) for p in template.all(Policy) if p.needed_name in called}
     name = next((name for name in names if name in scaled), names[0])

@@ -44,6 +44,7 @@ TYPES: dict[str, type[Resource]] = {
     "OS::Heat::AutoScalingGroup": groups.AutoScalingGroup,
     "OS::Heat::CloudConfig": values.CloudConfig,
     "OS::Heat::CWLiteAlarm": watches.LiteAlarm,
+    "OS::Heat::MultipartMime": values.MultipartMime,
     "OS::Heat::None": values.Nothing,
     "OS::Heat::RandomString": values.RandomString,
     "OS::Heat::ScalingPolicy": policies.ScalingPolicy,

@@ -2,9 +2,10 @@
 
 import json
 from contextlib import suppress
+from hashlib import sha256
 
 from tidelog.shared.manifests.syntax import Node
-from tidelog.shared.templates.evaluation import Data
+from tidelog.shared.templates.evaluation import Data, as_list, as_text
 from tidelog.shared.templates.heat.resource import HeatResource
 
 
@@ -41,6 +42,34 @@ class CloudConfig(SoftwareConfig):
             return f"#cloud-config\n{json.dumps(_typed(outcome.at.node), indent=2)}\n"
 
         return self.template.once(f"the value of {self.id!r}", compute)
+
+
+class MultipartMime(SoftwareConfig):
+    """Several configs as one, in the form that cloud-init reads."""
+
+    def own_ref(self) -> Data:
+        return self.template.once(f"the value of {self.id!r}", self._message)
+
+    def _message(self) -> str:
+        listed = self.template.value(self.properties["parts"])
+        parts = [part for part in as_list(listed or []) if isinstance(part, dict)]
+        # It is the same each time, so that an update with no change changes nothing.
+        boundary = sha256(repr(parts).encode()).hexdigest()[:32]
+        lines = [f'Content-Type: multipart/mixed; boundary="{boundary}"', "MIME-Version: 1.0", ""]
+        for part in parts:
+            lines += [f"--{boundary}", _mime_part(part)]
+        return self.template.join([*lines, f"--{boundary}--", ""], "\n")
+
+
+def _mime_part(part: dict[str, Data]) -> str:
+    config, subtype, name = (as_text(part.get(key)) for key in ("config", "subtype", "filename"))
+    if part.get("type") == "multipart":
+        return config
+    # From text/plain, cloud-init tells the type by the first line.
+    headers = f'Content-Type: text/{subtype or "plain"}; charset="utf-8"\n'
+    if name:
+        headers += f"Content-Disposition: attachment; filename={json.dumps(name)}\n"
+    return f"{headers}\n{config}"
 
 
 def _typed(node: Node) -> object:
