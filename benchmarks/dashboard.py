@@ -19,7 +19,7 @@ from urllib.request import Request, urlopen
 from msgspec.structs import replace
 
 from benchmarks.common import Figure, running_tidelog
-from tests.support.browser import chromium, signed_in
+from tests.support.browser import chromium, open_page, signed_in
 from tidelog.services.replay.harness import ROOMY_HOST
 from tidelog.services.replay.model_host import ModelHost
 from tidelog.shared.backend.connection import connect
@@ -32,7 +32,8 @@ LOADS = 5
 MOVES = 12
 
 UNTIL_DRAWN = f"""
-window.drawn = () => new Promise(function look(done) {{
+window.drawn = () => new Promise(function look(done, fail) {{
+  if (fail) setTimeout(fail, 60_000, "the overview was not drawn");
   const total = document.querySelector("main[aria-busy=false]:has(.workloads) .totals strong");
   if (total?.textContent === "{WORKLOADS}") setTimeout(() => done(performance.now()));
   else requestAnimationFrame(() => look(done));
@@ -128,9 +129,10 @@ def in_browser(browser, tidelog, first, last):
     for _ in range(LOADS):
         # A new context has an empty cache.
         page.context.close()
-        page = browser.new_context(storage_state=cookies, **window).new_page()
+        page = open_page(browser.new_context(storage_state=cookies, **window))
         page.add_init_script(UNTIL_DRAWN)
         page.goto(home)
+        page.wait_for_selector(".workloads")
         loads.append(page.evaluate("firstDrawn") / 1000)
     listing = statistics.median(page.evaluate(LIST_PODS, "") for _ in range(LOADS)) / 1000
     yield Figure("baseline: fetching the list of pods, median", listing, "s")
