@@ -1,5 +1,6 @@
 """Five-field cron expressions, in a time zone."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cache
@@ -19,13 +20,18 @@ def zone_names() -> list[str]:
     return sorted(available_timezones() - {"localtime"})
 
 
+def _parsed(expression: str, start: datetime = _SOME_DAY) -> CronSim:
+    """At the end of a range, as in SAT-SUN, Sunday is day 7. cronsim knows it only as day 0."""
+    return CronSim(re.sub(r"(?i)(?<!SUN)(?<!0)-SUN", "-7", expression), start)
+
+
 def check(expression: str) -> None:
     """Raises ValueError with what is wrong."""
     # Given a sixth field, cronsim would take the first for seconds.
     if len(expression.split()) != 5:
         raise ValueError(f"does not have five fields. {_FORM}")
     try:
-        if next(CronSim(expression, _SOME_DAY), None) is None:
+        if next(_parsed(expression), None) is None:
             raise ValueError(f"names a day that never comes. {_FORM}")
     except CronSimError as error:
         raise ValueError(f"has a {str(error).lower()}. {_FORM}") from None
@@ -33,11 +39,11 @@ def check(expression: str) -> None:
 
 def has_both_days(expression: str) -> bool:
     """Then either one is enough, which few expect."""
-    return not CronSim(expression, _SOME_DAY).day_and
+    return not _parsed(expression).day_and
 
 
 def explain(expression: str) -> str:
-    return CronSim(expression, _SOME_DAY).explain()
+    return _parsed(expression).explain()
 
 
 def times_after(expression: str, zone: str, after: Instant) -> Iterator[Instant]:
@@ -50,6 +56,6 @@ def times_after(expression: str, zone: str, after: Instant) -> Iterator[Instant]
         # cronsim does so only if neither field starts with a star.
         minute, hour = minute.replace("*", "0-59"), hour.replace("*", "0-23")
     start = datetime.fromtimestamp(after, ZoneInfo(zone))
-    for match in CronSim(" ".join((minute, hour, *days)), start):
+    for match in _parsed(" ".join((minute, hour, *days)), start):
         if match.timestamp() > after:
             yield match.timestamp()

@@ -1,11 +1,13 @@
 import os
 import subprocess
 import sys
+from itertools import islice
 
 import pytest
 
 from tests.support.manifests import document, error, resource, warning
 from tidelog.shared.manifests import to_manifest
+from tidelog.shared.model.cron import times_after
 
 HPA = {"kind": "HorizontalPodAutoscaler", "name": "web"}
 
@@ -17,6 +19,13 @@ def action(**spec):
         "desiredCapacity": 3,
     }
     return resource("ScheduledAction", spec=usual | spec)
+
+
+@pytest.mark.parametrize(("written", "meant"), [("SAT-SUN", "6,0"), ("mon-sun", "*")])
+def test_a_range_of_weekdays_may_end_on_sunday(written, meant):
+    recurrence = document(action(recurrence=f"0 9 * * {written}")).spec.recurrence
+    given, wanted = (times_after(each, "UTC", 0) for each in (recurrence, f"0 9 * * {meant}"))
+    assert list(islice(given, 9)) == list(islice(wanted, 9))
 
 
 def test_times_are_kept_in_utc_and_read_back_the_same():
