@@ -3,6 +3,7 @@
 import asyncio
 import os
 import resource
+import sys
 from contextlib import aclosing, suppress
 from functools import partial
 
@@ -21,7 +22,7 @@ from tidelog.services.agent.store import Home, Store
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend
 from tidelog.shared.config import AgentConfig
-from tidelog.shared.model.base import Target
+from tidelog.shared.model.base import Labels, Target
 from tidelog.shared.model.hosts import Host, HostSpec
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.runtime import Runtime
@@ -29,6 +30,7 @@ from tidelog.shared.runtime.tasks import run_together
 
 _OPEN_FILES = 10240
 _SLACK_SECONDS = 120
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 logger = structlog.get_logger()
 
@@ -95,9 +97,18 @@ def _declare(config: AgentConfig, engine: Engine) -> HostSpec:
         memory_bytes=psutil.virtual_memory().total,
         drivers=("process", "docker") if engine.answers else ("process",),
         zone=config.zone,
-        labels=config.labels,
+        labels=_platform_labels(engine) | config.labels,
         machine=config.machine,
     )
+
+
+def _platform_labels(engine: Engine) -> Labels:
+    """Kubernetes gives every node these, and many manifests select on them."""
+    system = "linux" if engine.answers else sys.platform  # Docker runs Linux, also on a Mac.
+    machine = os.uname().machine
+    values = {"os": system, "arch": _ARCHITECTURES.get(machine, machine)}
+    prefixes = ("kubernetes.io", "beta.kubernetes.io")
+    return {f"{prefix}/{key}": value for prefix in prefixes for key, value in values.items()}
 
 
 def _allow_open_files() -> None:

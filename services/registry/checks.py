@@ -18,7 +18,7 @@ from tidelog.shared.model.routing import ServiceSpec
 from tidelog.shared.model.scalers import AutoscalerSpec
 from tidelog.shared.model.schedules import ScheduleSpec
 from tidelog.shared.model.stacks import Stack, StackSpec
-from tidelog.shared.model.template import PodSpec, TemplateSpec
+from tidelog.shared.model.template import PodSpec, PodTemplate, TemplateSpec
 from tidelog.shared.model.text import count
 from tidelog.shared.model.workloads import GroupSpec, WorkloadSpec
 
@@ -80,6 +80,7 @@ def _stack_warnings(plan: Plan, document: Document) -> Iterator[Finding]:
 def warnings(plan: Plan, document: Document) -> Iterator[Finding]:
     spec = document.spec
     yield from _stack_warnings(plan, document)
+    yield from _placement_warnings(plan, document)
     if isinstance(spec, BaseAlarmSpec):
         yield from alarms.warnings(plan, document, spec)
     if isinstance(spec, AutoscalerSpec) and not plan.has(document.namespace, spec.target):
@@ -103,6 +104,20 @@ def warnings(plan: Plan, document: Document) -> Iterator[Finding]:
                     f"spec.availabilityZones[{index}]",
                     f"no host is in {zone}. It is kept as a label, and its pods run on any host",
                 )
+
+
+def _placement_warnings(plan: Plan, document: Document) -> Iterator[Finding]:
+    """A manifest from a cluster may well ask for that cluster's nodes."""
+    if not isinstance(template := getattr(document.spec, "template", None), PodTemplate):
+        return
+    pod, hosts = template.spec, plan.world.all(Host)
+    path = "spec" if document.kind == "Pod" else "spec.template.spec"
+    waits = "so its pods wait until one does. Remove it, or see `tidelog get hosts --show-labels`"
+    if pod.node_name and all(host.name != pod.node_name for host in hosts):
+        yield f"{path}.nodeName", f"no host has that name, {waits}"
+    wanted = pod.node_selector.items()
+    if wanted and not any(wanted <= host.all_labels.items() for host in hosts):
+        yield f"{path}.nodeSelector", f"no host has those labels, {waits}"
 
 
 def _forbidden_changes(old: Resource, document: Document) -> Iterator[Finding]:

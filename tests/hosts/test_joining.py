@@ -78,7 +78,11 @@ def test_a_host_joins_keeps_its_settings_and_has_its_name_to_itself(
 
     further.up("--zone", "c", "--address", "localhost")
     further.run("join", invitation.server, "--token", invitation.token)
-    places = [(host["spec"]["zone"], host["spec"]["labels"]) for host in hosts(first).values()]
+    specs = [host["spec"] for host in hosts(first).values()]
+    places = [
+        (spec["zone"], {k: v for k, v in spec["labels"].items() if "kubernetes.io/" not in k})
+        for spec in specs
+    ]
     assert sorted(places) == [("a", {"disk": "ssd"}), ("c", {"gpu": "1"})]
 
     assert hosts(first)["two"]["spec"]["address"] == "localhost"

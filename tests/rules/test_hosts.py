@@ -38,6 +38,15 @@ def test_a_group_is_spread_over_the_hosts(scene):
     assert sorted(scene.spread().values()) == [2, 2, 3]
 
 
+def test_an_apply_warns_of_a_node_that_no_host_is(scene):
+    def warned(name, **asked):
+        return [warning.field for warning in scene.apply(pod(name, **asked)).warnings]
+
+    assert warned("p", node_name="ip-10-0-0-1") == ["spec.nodeName"]
+    assert warned("q", node_selector={"pool": "web"}) == ["spec.nodeSelector"]
+    assert warned("r", node_name="a", node_selector={"kubernetes.io/hostname": "a"}) == []
+
+
 def test_a_pod_waits_for_a_host_that_matches_and_says_why(scene):
     cordon(scene, "a")
     scene.apply(pod("picky", node_selector={"disk": "ssd"}))
