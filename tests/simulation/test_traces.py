@@ -69,6 +69,7 @@ def test_what_is_ambiguous_is_refused_with_the_option_that_settles_it():
         assert second[0] - first[0] == days * 86400
 
     assert "--decimal" in refusal("0;1.234\n60;7")
+    assert "--decimal" in refusal("01.03.2026\t1.200\n02.03.2026\t950")
     assert "--decimal" in refusal('0,"1,234"\n60,7')
     assert read("0;1.234\n60;7", decimal="comma").rows[0] == (0, 1234)
     assert read("0,1.234\n60,7").rows[0] == (0, 1.234)
@@ -112,6 +113,14 @@ def test_the_hour_that_comes_twice_is_told_apart_by_the_order_of_the_rows():
     text = "".join(f"2026-10-25 {time},{n}\n" for n, time in enumerate(times))
     rows = read(text, zone=ZoneInfo("Europe/Berlin")).rows
     assert rows == [(rows[0][0] + 1800 * n, n) for n in range(6)]
+
+
+def test_a_zones_abbreviation_counts_only_in_a_zone_that_goes_by_it():
+    text = "2026-10-25 02:30 CET,2\n2026-10-25 02:30 CEST,1"
+    assert "times in CET, which UTC was not in then. Give --time-zone" in refusal(text)
+    first, second = read(text, zone=ZoneInfo("Europe/Berlin")).rows
+    assert (first[1], second[0] - first[0]) == (1, 3600)
+    assert read("2026-03-14 14:05:00 +0100 CET,1").rows == [(AT, 1)]
 
 
 NUMBERS = ["", "0", "7", "1,5", "1.2.3", "-", "NaN", "1e9", "٣", "."]

@@ -36,7 +36,7 @@ _SWAP = str.maketrans(".,", ",.")
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCK = r"(?P<h>\d\d?):(?P<m>\d\d)(?::(?P<s>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap]\.?m\.?)?"
-_ZONE = r"(?P<utc>z|utc|gmt)?\s*(?P<offset>[-+]\d\d?(?::?\d\d)?)?(?: utc)?"
+_ZONE = r"(?P<utc>z|utc|gmt)?\s*(?P<offset>[-+]\d\d?(?::?\d\d)?)?(?: ?(?P<name>[a-z]{3,4}))?"
 _PART, _SHORT = r"(?:\d{4}|\d\d?|[a-z]{3,9})", r"(?:\d\d?|[a-z]{3,9})"
 _DATE = re.compile(
     rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -219,10 +219,23 @@ def _date_reader(order: DateOrder, zone: tzinfo) -> Callable[[str], float | None
             first, second = moment.timestamp(), moment.replace(fold=1).timestamp()
         except (ValueError, OverflowError):
             return None
+        if match["name"] and not _zone(match):
+            return _by_name(moment, match["name"].upper())
         last = second if first <= last < second else first
         return last
 
     return read
+
+
+def _by_name(moment: datetime, name: str) -> float:
+    """CST is three zones, so an abbreviation counts only if the user's zone goes by it."""
+    for each in (moment, moment.replace(fold=1)):
+        if each.tzname() == name:
+            return each.timestamp()
+    raise BadTrace(
+        f"it has times in {name}, which {moment.tzinfo} was not in then. "
+        "Give --time-zone, with a name such as Europe/Berlin"
+    )
 
 
 def _year_month_day(match: re.Match[str], order: DateOrder) -> tuple[int, int, int]:

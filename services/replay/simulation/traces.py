@@ -70,7 +70,7 @@ def read_trace(data: bytes, hints: Hints = Hints()) -> Trace:
     times, values = ([Cell(row.line, row.at(at)) for row in rows] for at in (times_at, values_at))
     points = zip(
         cells.read_times(times, header.at(times_at), hints.date_order, hints.zone, notes),
-        cells.read_numbers(values, hints.decimal, usual=separator != ";"),
+        cells.read_numbers(values, hints.decimal, usual=separator == ","),
         strict=True,
     )
     return _trace(_in_order(list(points), times, notes), notes)
