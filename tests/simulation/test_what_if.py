@@ -17,7 +17,7 @@ from tidelog.services.replay.metric_lines import metric_lines
 from tidelog.services.replay.model_host import Fate
 from tidelog.services.replay.past import Past
 from tidelog.services.replay.simulation.asking import Asked, NothingRecorded, fill
-from tidelog.services.replay.simulation.demand import CPU
+from tidelog.services.replay.simulation.demand import CPU, spread
 from tidelog.services.replay.simulation.simulator import CannotSimulate
 from tidelog.services.replay.simulation.spool import Spool
 from tidelog.services.replay.simulation.what_if import what_if
@@ -108,6 +108,7 @@ def test_a_changed_target_comes_close_to_a_second_run_under_the_same_load(past, 
         truth = ask(second, hpa(percent)).actual.summary.pod_hours
     assert abs(result.actual.summary.pod_hours / truth - 1) > 0.25
     assert result.proposed.summary.pod_hours == pytest.approx(truth, rel=0.1)
+    assert not result.estimated
     assert result.proposed.targets[0].demand == result.actual.targets[0].demand != []
 
 
@@ -119,6 +120,21 @@ def test_a_new_pod_that_worked_hard_to_start_makes_no_false_peak(scene):
     cpu(scene, 1, lambda pod: 0.5 if pod.uid == first else 3)
     under(scene, 3, {CPU: 0.5})
     assert [pods for _, pods in ask(scene, hpa(50)).actual.targets[0].demand] == [1]
+
+
+@pytest.mark.parametrize("has_samples", [True, False])
+def test_demand_ends_with_its_workload(scene, has_samples):
+    scene.apply(WEB, hpa(50))
+    under(scene, 59, {CPU: 0.4})
+    scene.delete("deploy/web")
+    for _ in range(4):
+        scene.publish(Sample("unrelated", 1))
+        scene.run_for(20)
+    scene.apply(d.service())
+    source = scene.store if has_samples else replace(scene.store, batches=MemoryShelf(None, 0))
+    result = ask(scene, hpa(50), source=source)
+    assert result.actual.targets[0].demand[-1][1] == 0
+    assert result.actual.summary.under_timeshare < 0.02
 
 
 def test_an_export_gives_the_same_answer(past):
@@ -198,6 +214,20 @@ def test_it_says_so_too_where_a_decision_came_late(scene):
     scene.jump(0.7)  # As if the machine had stood still.
     scene.load(999, 2)
     assert "half a second late" in ask(scene, *QUEUE).proposed.notes[0]
+
+
+def test_it_says_so_whenever_unchanged_files_do_not_give_the_record(scene):
+    scene.apply(WEB, hpa(50))
+    under(scene, 5, {CPU: 0.5})
+    for _ in range(4):  # A peak in which the autoscaler stood still. The log shows no sign of it.
+        scene.publish(*spread(scene.world, scene.get("deploy/web"), {CPU: 2}, scene.now))
+        scene.jump(1)
+    under(scene, 5, {CPU: 0.5})
+    result = ask(scene, WEB, hpa(50))
+    assert sizes(result.actual) != sizes(result.proposed)
+    assert result.estimated
+    assert "even with nothing changed, Deployment/web" in result.proposed.notes[0]
+    assert ask(scene, hpa(20)).estimated
 
 
 def test_what_could_never_have_been_applied_is_refused(past):

@@ -44,7 +44,7 @@ class Ledger:
         self._accounts: dict[Name, _Account] = defaultdict(_Account)
         self._owners: dict[Uid, Name] = {}
         self._asked: dict[EventId, AnyEvent] = {}
-        self._resizings: list[Resizing] = []
+        self.resizings: list[Resizing] = []
         self._alarms: list[AlarmChange] = []
         self._count(list(world.resources.values()), start)
 
@@ -71,7 +71,7 @@ class Ledger:
         if old != new:
             reason = asked.words() if asked else f"By {cause}." if isinstance(cause, str) else ""
             self._accounts[Name.of(workload)].resizings += 1
-            self._resizings.append(
+            self.resizings.append(
                 Resizing(_time(now), str(workload.ref), workload.namespace, old, new, reason)
             )
 
@@ -117,7 +117,7 @@ class Ledger:
         peak = measures.peak([self._accounts[name].running for name in workloads])
         summary = measures.total([course.summary for course in courses], peak)
         return Outcome(
-            _time(start), _time(end), summary, self._resizings, self._alarms, courses, notes
+            _time(start), _time(end), summary, self.resizings, self._alarms, courses, notes
         )
 
 

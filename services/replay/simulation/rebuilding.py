@@ -60,6 +60,10 @@ class _Crew:
         else:
             del self.latest[shift.pod]
 
+    def rest(self) -> Load:
+        self._load = _idle(self._load)
+        return self._load
+
     def load(self, now: Instant) -> Load:
         """A second in which pods came or went adds up to a false peak or dip, so it is passed over.
 
@@ -144,10 +148,18 @@ class Rebuilt:
     def _from_samples(self) -> Iterator[Arrival]:
         shifts, owners = deque(self._recording.shifts), self._recording.owners
         crews: dict[Name, _Crew] = defaultdict(_Crew)
-        for second, group in groupby(self._samples(), key=lambda point: int(point.arrival)):
+
+        def change_crews(second: float) -> Iterator[Demand]:
+            """The load of pods that failed holds. That of a workload with no use for any ends."""
             while shifts and shifts[0].time <= second + 0.5:
                 shift = shifts.popleft()
-                crews[owners[shift.pod]].change(shift)
+                crew = crews[workload := owners[shift.pod]]
+                crew.change(shift)
+                if not (shift.is_wanted or crew.latest):
+                    yield Demand(min(shift.time, second), workload, crew.rest(), frozenset())
+
+        for second, group in groupby(self._samples(), key=lambda point: int(point.arrival)):
+            yield from change_crews(second)
             points: list[Arrival] = []
             reported: dict[Name, _Crew] = {}
             for point in group:
@@ -162,6 +174,7 @@ class Rebuilt:
             for workload, crew in reported.items():
                 yield Demand(second, workload, crew.load(second + 0.5), frozenset(crew.latest))
             yield from points
+        yield from change_crews(self._end)
 
     def _read_minutes(self, first_sample: Instant) -> dict[int, dict[Series, Bucket]]:
         """Those that the samples do not cover. None, if no whole minute comes before them."""
@@ -172,16 +185,21 @@ class Rebuilt:
         return minutes if minutes and min(minutes) + MINUTE <= first_sample else {}
 
     def _from_minutes(self) -> Iterator[Arrival]:
-        for minute, buckets in sorted(self._minutes.items()):
+        loads: dict[Name, Load] = {}
+        end = ceil(min(self.raw_from, self._end))
+        for minute in range(min(self._minutes, default=end), end, MINUTE):
             reported: dict[Name, dict[Metric, list[Bucket]]] = defaultdict(dict)
             points: list[Point] = []
-            for series, bucket in buckets.items():
+            for series, bucket in self._minutes.get(minute, {}).items():
                 if (origin := self._origin(series)) is None:
                     points += self._published(series, minute, bucket)
                 elif origin.metric:
                     reported[origin.workload].setdefault(origin.metric, []).append(bucket)
+            for workload in [each for each in loads if each not in reported]:
+                yield Demand(minute, workload, _idle(loads.pop(workload)))
             for workload, metrics in reported.items():
-                yield Demand(minute, workload, {m: _load(m, each) for m, each in metrics.items()})
+                loads[workload] = {m: _load(m, each) for m, each in metrics.items()}
+                yield Demand(minute, workload, loads[workload])
             yield from sorted(points, key=lambda point: point.arrival)
 
     def _published(self, series: Series, minute: int, bucket: Bucket) -> Iterator[Point]:
@@ -193,6 +211,10 @@ class Rebuilt:
             yield Point(series, minute, whole, minute)
         else:
             yield from held(series, bucket.total / bucket.count, minute, minute + MINUTE, every)
+
+
+def _idle(load: Load) -> Load:
+    return {metric: 0 if metric.is_shared else value for metric, value in load.items()}
 
 
 def _load(metric: Metric, pods: list[Bucket]) -> float:

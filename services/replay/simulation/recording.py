@@ -45,6 +45,8 @@ class Shift(NamedTuple):
     time: Instant
     pod: str
     is_serving: bool
+    is_wanted: bool
+    """Whether its workload was meant to have any pod then."""
 
 
 @dataclass
@@ -144,7 +146,9 @@ class Recording:
         is_serving = bool(pod and pod.ready and pod.active)
         if is_serving != life.is_serving:
             life.is_serving = is_serving
-            self.shifts.append(Shift(now, last_seen.name, is_serving))
+            owner = life.workload.find(self.world)
+            is_wanted = bool(owner and owner.size.desired)
+            self.shifts.append(Shift(now, last_seen.name, is_serving, is_wanted))
         if pod is None:
             life.stopping = now - last_seen.stop.asked if last_seen.stop else None
         elif pod.stop is None and (pod.failing or pod.finished or _has_lapsed(pod)):

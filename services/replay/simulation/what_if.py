@@ -1,14 +1,19 @@
 """Changed files on recorded history, beside what really happened."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from datetime import datetime, timedelta
+from itertools import zip_longest
 
 from msgspec.structs import replace
 
 from tidelog.services.replay.simulation.demand import Name
+from tidelog.services.replay.simulation.feed import Arrival
+from tidelog.services.replay.simulation.ledger import Ledger
 from tidelog.services.replay.simulation.proposal import Proposal
 from tidelog.services.replay.simulation.rebuilding import Rebuilt
 from tidelog.services.replay.simulation.recording import UNKNOWN_START_SECONDS, Recording
-from tidelog.services.replay.simulation.results import Comparison
+from tidelog.services.replay.simulation.results import Comparison, Resizing
 from tidelog.services.replay.simulation.simulator import CannotSimulate, Progress, Simulator
 from tidelog.services.replay.simulation.spool import Question, Spool
 from tidelog.services.replay.simulation.watching import Watchers
@@ -24,6 +29,7 @@ from tidelog.shared.model.text import count, timestamp
 from tidelog.shared.runtime.client import send_command, send_signal
 
 _ROUTER = subjects.router("")
+_SAME_TIME = timedelta(seconds=1)
 _TROUBLES = {
     "pod": "crashed or turned unready",
     "host": "went silent",
@@ -34,23 +40,44 @@ _TROUBLES = {
 def what_if(spool: Spool, progress: Progress) -> Comparison:
     """Raises CannotSimulate."""
     question, world = spool.question()
-    documents, start, end = question.documents, question.start, question.end
-    recording = Recording(spool.question()[1], spool.entries(), question.after, start)
+    start, end = question.start, question.end
+    recording = Recording(world, spool.entries(), question.after, start)
     recorded = list(reversed(recording.specs.values()))
     _check_known(question, recorded)
-    watchers = Watchers.among([*recorded, *documents])
+    watchers = Watchers.among([*recorded, *question.documents])
     rebuilt = Rebuilt(spool, recording, watchers, question)
     yardsticks = Yardsticks(watchers, recording.examples, question.pod_capacity, start)
     applies = [cue.input for cue in recording.cues if isinstance(cue.input, Apply)]
-    proposal = Proposal(documents, question.without, applies)
-    arrivals = yardsticks.tap(rebuilt.arrivals())
-    with Simulator(world, question.lead_in, arrivals, rebuilt.raw_from) as simulator:
-        simulator.fate = lambda pod: recording.fate(Name.behind(world, pod), pod, simulator.now)
-        simulator.play(_replay(simulator, recording, proposal, start), end, progress)
-    if proposal.errors:
-        raise CannotSimulate(*proposal.errors)
+
+    def run(proposal: Proposal, arrivals: Iterator[Arrival], progress: Progress) -> Simulator:
+        world = spool.question()[1]
+        with Simulator(world, question.lead_in, arrivals, rebuilt.raw_from) as simulator:
+            simulator.fate = lambda pod: recording.fate(Name.behind(world, pod), pod, simulator.now)
+            simulator.play(_replay(simulator, recording, proposal, start), end, progress)
+        if proposal.errors:
+            raise CannotSimulate(*proposal.errors)
+        return simulator
+
+    share = 1 if any(_doubts(recording, rebuilt, end)) else 0.5
+    simulator = run(
+        Proposal(question.documents, question.without, applies),
+        yardsticks.tap(rebuilt.arrivals()),
+        lambda done: progress(done * share),
+    )
     workloads = recording.ledger.workloads | simulator.ledger.workloads
     doubts = list(_doubts(recording, rebuilt, end))
+    if not doubts and _departure(recording.ledger, simulator.ledger):
+        # Readings that caused nothing are not recorded, nor how late they were. So only a run
+        # with no change can show that the difference is the proposal's own.
+        control = run(
+            Proposal((), (), applies), rebuilt.arrivals(), lambda done: progress(0.5 + done / 2)
+        )
+        if first := _departure(recording.ledger, control.ledger):
+            doubts.append(
+                f"Estimated: even with nothing changed, {first.target} scales otherwise than it "
+                f"did, from {first.time[:19]}Z. A sample or a reading that came a moment late "
+                "can do that."
+            )
     notes = [*doubts, *_assumptions(recording, rebuilt, watchers, workloads)]
     notes += simulator.hindrances.values()
     return Comparison(
@@ -60,6 +87,23 @@ def what_if(spool: Spool, progress: Progress) -> Comparison:
         resolution=60 if rebuilt.is_coarse else 1,
         warnings=list(_strangers(question, recorded)),
     )
+
+
+def _departure(real: Ledger, simulated: Ledger) -> Resizing | None:
+    """The first scaling action that only one of them took, or took at another time."""
+    sides: dict[tuple[str, str], tuple[list[Resizing], ...]] = defaultdict(lambda: ([], []))
+    for side, ledger in enumerate((real, simulated)):
+        for each in ledger.resizings:
+            sides[each.namespace, each.target][side].append(each)
+    pairs = (pair for both in sides.values() for pair in zip_longest(*both))
+    odd = (each for pair in pairs if not _is_alike(*pair) for each in pair if each)
+    return min(odd, key=lambda each: each.time, default=None)
+
+
+def _is_alike(one: Resizing | None, other: Resizing | None) -> bool:
+    if not (one and other and (one.old, one.new) == (other.old, other.new)):
+        return False
+    return abs(datetime.fromisoformat(one.time) - datetime.fromisoformat(other.time)) <= _SAME_TIME
 
 
 def _check_known(question: Question, recorded: list[Resource]) -> None:
