@@ -16,6 +16,7 @@ from typing import Any, get_type_hints
 from aiohttp import web
 
 from tidelog.services.gateway.call import JSON, Call
+from tidelog.services.gateway.problems import BadRequest
 from tidelog.services.gateway.streaming import stream
 from tidelog.shared.model import codec
 
@@ -52,6 +53,8 @@ class Route:
         arguments = {}
         if "query" in self.types:
             arguments["query"] = call.query(self.types["query"])
+        elif call.request.query and self.access is not Access.ANYONE:
+            raise BadRequest("this route takes no options in the query.")
         if "body" in self.types:
             arguments["body"] = await call.json(self.types["body"])
         result = await self.handler(call, **arguments)

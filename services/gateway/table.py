@@ -35,6 +35,7 @@ async def openapi(_: Call) -> dict[str, Any]:
 
 ROUTES: tuple[Route, ...] = (
     get("/healthz", health.healthz, "Whether the gateway is ready", Access.ANYONE),
+    Route("HEAD", "/healthz", health.healthz, access=Access.ANYONE),  # As many monitors ask.
     get(f"{API}/status", health.status, "How each service is doing"),
     get("/metrics", health.prometheus, "Tidelog's own health, for Prometheus"),
     get(f"{API}/openapi.json", openapi, "This document"),

@@ -34,7 +34,9 @@ async def next_line(response):
 
 
 async def test_every_route_but_the_health_check_needs_the_token(api):
-    await api.get("/healthz", token=None)
+    for method in ("GET", "HEAD"):
+        async with api.open(method, "/healthz", token=None) as response:
+            assert response.status == 200
     for method, path in [*GUARDED, ("GET", "/nowhere")]:
         for token in (None, "wrong", "the-toke", "the-tokén", " "):
             await api.call(method, path, 401, token=token)
@@ -67,6 +69,9 @@ async def test_the_metrics_token_can_only_publish(api):
         ("POST", "scale", {"resource": "cm/x", "replicas": 1}, 400, "not on ConfigMap"),
         ("POST", "delete", {"resource": "po"}, 400, "--all"),
         ("POST", "delete", {"resource": "po", "selector": " "}, 400, "--all"),
+        ("POST", "delete", {"selector": "a=b", "data": json.dumps(config_map())}, 400, "one way"),
+        ("POST", "delete", {"resource": "cm/x", "data": json.dumps(config_map())}, 400, "one way"),
+        ("POST", "metrics", {"namespace": "shop", "data": "load value=1"}, 400, "no options"),
         ("POST", "label", {"resource": "po/x", "data": "{"}, 400, "in the body"),
         ("POST", "apply", {"data": "kind: [Pod"}, 422, "body:1"),
     ],

@@ -115,11 +115,13 @@ async def apply(call: Call, query: ApplyQuery) -> Outcome:
 
 
 async def delete(call: Call, query: DeleteQuery) -> Outcome:
-    """What the query selects or, if it selects nothing, what the manifests in the body name."""
-    if query.resource or not call.request.body_exists:
+    """Either what the query selects, or what the manifests in the body name."""
+    if not call.request.body_exists:
         wanted = terms(query)
         if not query.all and not all(t.name or t.selector.match_expressions for t in wanted):
             raise BadRequest("give a name or a selector (-l), or ask for all of them (--all).")
+    elif query.resource or query.selector or query.target or query.all_namespaces:
+        raise BadRequest("say which to delete in one way: by a selection, or by manifests.")
     else:
         manifests = await read_upload(call, call.request.query.get("namespace"), query.stack)
         wanted = [_named_by(document) for document in _outermost(manifests.documents)]
