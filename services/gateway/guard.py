@@ -29,25 +29,37 @@ def admit(call: Call, access: Access) -> None:
     if access is Access.ANYONE:
         return
     config = call.state.config
-    scheme, _, token = call.request.headers.get("Authorization", "").partition(" ")
-    # Another scheme may be meant for a proxy in between.
-    if scheme.lower() != "bearer":
+    if (token := bearer(call.request)) is None:
         _admit_browser(call)
-    elif not same(token.strip(), config.token):
-        if not same(token.strip(), config.metrics_token):
+    elif not same(token, config.token):
+        if not same(token, config.metrics_token):
             raise _unknown()
         if access is not Access.PUBLISHER:
             raise Problem(HTTPStatus.FORBIDDEN, "this token can only publish metrics.")
 
 
+def bearer(request: web.Request) -> str | None:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    # Another scheme may be meant for a proxy in between.
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
+def may_command(call: Call) -> bool:
+    """Of a caller who has been admitted. It is false for one who has only a cookie."""
+    proof = call.request.headers.get(PROOF_HEADER, "")
+    return bearer(call.request) is not None or same(proof, call.state.sessions.proof(_cookie(call)))
+
+
+def _cookie(call: Call) -> str:
+    return call.request.cookies.get(call.state.sessions.cookie_name, "")
+
+
 def _admit_browser(call: Call) -> None:
-    request, sessions = call.request, call.state.sessions
-    cookie = request.cookies.get(sessions.cookie_name, "")
-    if not sessions.is_open(cookie, request.host):
+    request = call.request
+    if not call.state.sessions.is_open(_cookie(call), request.host):
         raise _unknown()
     require_own_page(request)
-    proof = request.headers.get(PROOF_HEADER, "")
-    if request.method != "GET" and not same(proof, sessions.proof(cookie)):
+    if request.method != "GET" and not may_command(call):
         raise Problem(
             HTTPStatus.UNAUTHORIZED,
             f"a session's commands need the header {PROOF_HEADER}, with what signing in left in "

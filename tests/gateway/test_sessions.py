@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support import heat
 from tidelog.services.gateway.sessions import SESSION_SECONDS, TICKET_SECONDS, Sessions
 
 
@@ -22,6 +23,14 @@ async def test_a_cookie_reads_and_only_with_its_proof_commands(api):
     await api.post("delete", 401, headers=other | alone, **nothing)
     await api.post("delete", headers=headers, **nothing)
     await api.post("tickets", 403, token=None, headers=headers)
+
+
+async def test_a_cookie_alone_is_shown_no_signal_url(api):
+    await api.apply(heat.scaled({"outputs": {"up": {"value": heat.GROW}}}), stack="s")
+    headers, _ = await sign_in(api)
+    for given, is_shown in [(headers, True), ({"Cookie": headers["Cookie"]}, False)]:
+        [stack] = await api.items("stack/s", token=None, headers=given)
+        assert stack["status"]["outputs"]["up"].endswith("/signal") == is_shown
 
 
 async def test_a_cookie_is_hidden_from_scripts_and_other_sites(api):

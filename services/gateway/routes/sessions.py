@@ -7,7 +7,7 @@ from aiohttp import web
 from msgspec import Struct
 
 from tidelog.services.gateway.call import Call
-from tidelog.services.gateway.guard import require_own_page
+from tidelog.services.gateway.guard import bearer, require_own_page
 from tidelog.services.gateway.problems import Problem
 from tidelog.services.gateway.route import API
 from tidelog.services.gateway.sessions import SESSION_SECONDS, TICKET_SECONDS
@@ -33,7 +33,7 @@ class SignedIn(TypedDict):
 
 
 async def issue_ticket(call: Call) -> Ticket:
-    if not call.request.headers.get("Authorization", "").lower().startswith("bearer "):
+    if bearer(call.request) is None:
         raise Problem(HTTPStatus.FORBIDDEN, "a session cannot renew itself. Use the token.")
     return {"ticket": call.state.sessions.ticket(), "seconds": TICKET_SECONDS}
 

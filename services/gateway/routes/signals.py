@@ -13,6 +13,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from tidelog.services.gateway.call import Call
+from tidelog.services.gateway.guard import may_command
 from tidelog.services.gateway.problems import Problem
 from tidelog.services.gateway.route import API
 from tidelog.services.gateway.sessions import same
@@ -36,8 +37,11 @@ def signal_path(token: str, policy: Uid) -> str:
 
 
 def with_signal_urls(call: Call, world: World, resource: Resource) -> Resource:
-    """A stack with its policies' URLs in its outputs, at the address that the caller used."""
-    if not isinstance(resource, Stack):
+    """A stack with its policies' URLs in its outputs, at the address that the caller used.
+
+    Each is a credential for a command, so a caller who can only read gets none.
+    """
+    if not isinstance(resource, Stack) or not may_command(call):
         return resource
     request, token = call.request, call.state.config.token
     own = {member.name: member.target for member in resource.spec.resources if member.target}
