@@ -11,7 +11,7 @@ EVENTS_APART = 10_000
 MOST_KEPT = 128
 MOST_BYTES = 256 * 2**20
 
-_EVENTS_APART_FOR_EACH_RESOURCE = 4
+_EVENTS_APART_FOR_EACH_RESOURCE = 2
 """A larger world takes longer to save, so it is saved less often."""
 
 
