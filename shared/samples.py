@@ -12,17 +12,15 @@ import msgspec
 from msgspec.structs import force_setattr, replace
 
 from tidelog.shared import influx
-from tidelog.shared.arns import local_name
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.configuration import SettingsSpec
 from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.series import SeriesName
+from tidelog.shared.model.series import SeriesName, stored_dimensions
 from tidelog.shared.model.workloads import Workload
 from tidelog.shared.model.world import World
 
 OWN_NAMESPACE = "tidelog"
 EC2_NAMESPACE = "AWS/EC2"
-GROUP_DIMENSION = "AutoScalingGroupName"
 _HOST_NAMES = {"hosts_ready", "disk_free"}
 _ROUTER_NAMES = {"requests_per_second", "concurrency", "error_rate", "latency"}
 OWN_NAMES = {"cpu", "memory", "memory_utilization", "ready_pods", "restarts"}
@@ -96,15 +94,10 @@ def is_built_in(metric_namespace: str) -> bool:
 
 
 def as_seen_from(namespace: str, series: SeriesName) -> SeriesName:
-    """The series that a resource in that namespace means. Hosts are in none.
-
-    A group may be given by the name that AWS's clients know it by.
-    """
+    """The series that a resource in that namespace means. Hosts are in none."""
     if not is_built_in(series.namespace) or series.name in _HOST_NAMES:
         return series
-    dimensions = series.dimensions
-    if series.name == "CPUUtilization" and (group := dimensions.get(GROUP_DIMENSION)):
-        dimensions = dimensions | {GROUP_DIMENSION: local_name(group)}
+    dimensions = stored_dimensions(series.namespace, series.name, series.dimensions)
     return replace(series, dimensions=scoped(dimensions, namespace))
 
 

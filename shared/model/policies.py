@@ -7,6 +7,7 @@ from tidelog.shared.model.alarms import AlarmState, Evidence, Statistic
 from tidelog.shared.model.base import EventId, Instant, Ref, Seconds, Value
 from tidelog.shared.model.scalers import SCALE_IN_WINDOW, Scaler, ScalerSpec
 from tidelog.shared.model.selector import Selector
+from tidelog.shared.model.series import stored_dimensions
 from tidelog.shared.model.working import AdjustmentType
 
 PolicyType = Literal["SimpleScaling", "StepScaling", "TargetTrackingScaling"]
@@ -66,7 +67,9 @@ class Tracking(Value):
                 own.metric_name,
                 "Value",
                 self.target_value,
-                selector=Selector(own.dimensions),
+                selector=Selector(
+                    stored_dimensions(own.namespace, own.metric_name, own.dimensions)
+                ),
                 namespace=own.namespace,
                 unit=own.unit,
                 statistic=own.statistic,

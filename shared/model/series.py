@@ -2,8 +2,11 @@
 
 from typing import Literal
 
+from tidelog.shared.arns import local_name
 from tidelog.shared.model.base import Labels, Seconds, Value
 from tidelog.shared.model.text import age
+
+GROUP_DIMENSION = "AutoScalingGroupName"
 
 
 class SeriesName(Value):
@@ -15,6 +18,13 @@ class SeriesName(Value):
     def __str__(self) -> str:
         pairs = ",".join(f"{key}={value}" for key, value in sorted(self.dimensions.items()))
         return f"{self.namespace}/{self.name}" + (f"{{{pairs}}}" if pairs else "")
+
+
+def stored_dimensions(namespace: str, name: str, dimensions: Labels) -> Labels:
+    """A group's CPU may be asked for by the name that AWS's clients know the group by."""
+    if (namespace, name) == ("AWS/EC2", "CPUUtilization") and GROUP_DIMENSION in dimensions:
+        return dimensions | {GROUP_DIMENSION: local_name(dimensions[GROUP_DIMENSION])}
+    return dimensions
 
 
 class Difference(Value):

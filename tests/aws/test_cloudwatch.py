@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.aws import refusal
 from tests.support.waiting import wait_for
+from tidelog.shared.model.policies import CustomizedMetric, Tracking
 
 MINUTE = timedelta(minutes=1)
 QUEUE = [{"Name": "queue", "Value": "a&b <c>"}]
@@ -136,6 +137,11 @@ def test_a_groups_cpu_goes_by_the_name_that_aws_clients_know(aws):
         AlarmName="busy", **cpu, **judging, ComparisonOperator="GreaterThanThreshold", Threshold=80
     )
     wait_for(lambda: names(aws.watch, StateValue="ALARM"))
+    tracked = CustomizedMetric(
+        "CPUUtilization", "AWS/EC2", dimensions={"AutoScalingGroupName": "my web"}
+    )
+    aim = Tracking(target_value=50, customized_metric_specification=tracked).aim
+    assert aim.selector.matches(samples[0]["dimensions"])
 
 
 def test_a_large_batch_comes_gzipped_and_is_listed_in_pages(aws, watch, publish):

@@ -28,8 +28,8 @@ from tidelog.shared.backend import subjects
 from tidelog.shared.manifests.report import quote
 from tidelog.shared.model.alarms import Statistic, percentile_of
 from tidelog.shared.model.base import Labels
-from tidelog.shared.model.series import SeriesName
-from tidelog.shared.samples import GROUP_DIMENSION, as_seen_from, is_built_in, read_samples
+from tidelog.shared.model.series import GROUP_DIMENSION, SeriesName
+from tidelog.shared.samples import as_seen_from, is_built_in, read_samples
 
 _SIZES = [
     *("Bytes", "Kilobytes", "Megabytes", "Gigabytes", "Terabytes"),
