@@ -143,6 +143,8 @@ def read_export(lines: Iterable[bytes]) -> Iterator[tuple[str, int, bytes]]:
                 raise Flawed(position + 1, f"line {extra[0]} comes after the export's end")
             return
         if head.type == "commit" and head.position != (position := position + 1):
+            if head.position < position:
+                raise Damaged(position, f"line {number} has position {head.position} again")
             raise Damaged(position, f"it is missing, and line {number} has {head.position}")
         checksum.update(line + b"\n")
         yield head.type, position, line

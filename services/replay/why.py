@@ -5,6 +5,7 @@ from tidelog.services.replay.records import Reader, Recorded
 from tidelog.shared.model.base import EventId, Resource
 from tidelog.shared.model.deployments import Deployment
 from tidelog.shared.model.events.groups import PodRemoved
+from tidelog.shared.model.events.progress import DeadlineExceeded
 from tidelog.shared.model.events.registry import Updated
 from tidelog.shared.model.events.rollouts import RevisionStarted
 from tidelog.shared.model.workloads import Group, Workload
@@ -30,7 +31,11 @@ async def effect(reader: Reader, world: World, history: History, resource: Resou
     if isinstance(resource, Deployment) and (progress := resource.progress):
         # While a rollout is stopped, that matters more than any scaling since.
         stopped = progress.aborted or progress.stalled
-        if progress.by > resource.applied and (stopped or progress.by > resource.sized_by):
+        is_latest = progress.by > resource.applied and (stopped or progress.by > resource.sized_by)
+        # One that finished after its deadline is no longer explained by having missed it.
+        if is_latest and (
+            stopped or not isinstance((await reader.event(progress.by)).event, DeadlineExceeded)
+        ):
             return progress.by
     specs = [resource.applied, *(group.applied for group in world.children(Group, resource.uid))]
     for applied in sorted(specs, reverse=True):

@@ -66,6 +66,14 @@ def test_a_deployment_is_explained_by_its_latest_size_or_template_not_by_bookkee
     assert why(scene, scene.get("deploy/web")) == ["RevisionStarted", "Updated", "user"]
 
 
+def test_a_missed_deadline_explains_a_rollout_only_until_it_finishes(scene):
+    scene.set_fate(lambda _: Fate(starts_after=700))
+    scene.apply(d.deployment(1), wait=650)
+    assert why(scene, scene.get("deploy/web"))[0] == "DeadlineExceeded"
+    scene.run_for(100)
+    assert why(scene, scene.get("deploy/web")) == ["RevisionStarted", "Created", "user"]
+
+
 def test_a_group_is_explained_by_a_new_launch_configuration(scene):
     scene.apply(
         d.launch_configuration(), d.launch_configuration(name="new"), d.auto_scaling_group()

@@ -35,6 +35,7 @@ async def test_a_diff_names_what_came_went_and_changed_in_either_direction(api, 
     [back] = (await api.get("diff", since="now", until=scaled - 1, resource="po"))["items"]
     assert (back["change"], back["uid"]) == ("added", gone["uid"])
     assert (await api.get("diff", since=scaled, until=scaled))["items"] == []
+    assert "comes after" in str(await api.get("log", 400, since="1m", until="10m"))
 
 
 async def test_a_commit_shows_its_input_and_steps_stop_at_the_ends(api, scaled):

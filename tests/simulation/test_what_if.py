@@ -127,10 +127,9 @@ def test_demand_ends_with_its_workload(scene, has_samples):
     scene.apply(WEB, hpa(50))
     under(scene, 59, {CPU: 0.4})
     scene.delete("deploy/web")
-    for _ in range(4):
+    for _ in range(7):  # With no commit, so that only the metric history says how long it ran.
         scene.publish(Sample("unrelated", 1))
         scene.run_for(20)
-    scene.apply(d.service())
     source = scene.store if has_samples else replace(scene.store, batches=MemoryShelf(None, 0))
     result = ask(scene, hpa(50), source=source)
     assert result.actual.targets[0].demand[-1][1] == 0
@@ -204,6 +203,14 @@ def test_it_says_that_it_estimates_where_a_service_was_down_or_a_pod_crashed(sce
     assert result.estimated
     assert "some started again (policy)" in result.proposed.notes[0]
     assert "1 pod crashed" in result.proposed.notes[1]
+
+
+def test_it_says_so_where_the_samples_end_before_the_time_asked_about(scene):
+    scene.apply(*QUEUE)
+    scene.load(10, 4)
+    scene.run_for(40)
+    scene.scale("asg/asg", 2)
+    assert "no sample came" in ask(scene, *QUEUE).proposed.notes[0]
 
 
 def test_it_says_so_too_where_a_decision_came_late(scene):

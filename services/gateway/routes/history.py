@@ -27,6 +27,7 @@ from tidelog.services.gateway.views.selection import (
 from tidelog.services.replay.activities import Activity, activities
 from tidelog.services.replay.past import Moment
 from tidelog.services.replay.records import Reader, Recorded, scan
+from tidelog.services.replay.when import When
 from tidelog.services.replay.why import chain, effect
 from tidelog.shared.config import SERVICES
 from tidelog.shared.model.base import EventId, Resource, Uid
@@ -102,10 +103,17 @@ def _name(term: Wanted) -> tuple[str, str, str]:
     return term.kind.name, term.namespace or "", term.name or ""
 
 
+def _window(state: State, query: LogQuery) -> tuple[When | None, When | None]:
+    since, until = (state.when(text) if text else None for text in (query.since, query.until))
+    if since is not None and until is not None and type(since) is type(until) and since > until:
+        raise BadRequest("`since` comes after `until`. The longer age is the earlier moment.")
+    return since, until
+
+
 async def log(call: Call, query: LogQuery) -> Lines[Annotated[Json, Event]]:
     """With `Accept: text/event-stream` it gives server-sent events, and heeds Last-Event-ID."""
     state, start = call.state, await _start(call, query)
-    since, until = (state.when(text) if text else None for text in (query.since, query.until))
+    since, until = _window(state, query)
     types = {_type(name) for name in query.type}
     if query.selector:
         raise BadRequest("the log cannot be filtered by labels. Name a resource, or a kind.")

@@ -119,12 +119,16 @@ class Rebuilt:
         first = last = max(self._since, self.raw_from)
         for point in dropwhile(lambda point: point.arrival < first, self._spool.samples()):
             if point.arrival > self._end:
-                return
-            if point.arrival > max(last + _SILENT_SECONDS, self._start):
-                self.silence = self.silence or (last, point.arrival)
+                break
+            self._note_gap(last, point.arrival)
             last = point.arrival
             if self._is_wanted(point.series):
                 yield point
+        self._note_gap(last, self._end)
+
+    def _note_gap(self, since: Instant, until: Instant) -> None:
+        if until > max(since + _SILENT_SECONDS, self._start):
+            self.silence = self.silence or (since, until)
 
     def _find_origin(self, series: Series) -> _Origin | None:
         name = parse(series)

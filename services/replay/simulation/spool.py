@@ -66,7 +66,7 @@ def source_of(backend: Backend) -> Source:
 
 
 async def last_arrival(source: Source) -> Instant:
-    """Of a sample, or 0."""
+    """Of a sample, or 0. After a day down, only rollups are left to tell."""
     if isinstance(source, ExportLog):
         tail = b"\n".join(source.metric_lines(from_end=_TAIL_BYTES))
         points = (point for kind in ("rollup", "sample") for point in read_lines(tail, kind))
@@ -74,6 +74,9 @@ async def last_arrival(source: Source) -> Instant:
     if source and (held := await source.batches.positions()):
         batch = unpack(await source.batches.read(held[-1]), Batch)
         return batch.intake.time if batch else 0
+    if source and (held := await source.rollups.positions()):
+        rollup = unpack(await source.rollups.read(held[-1]), LazyRollup)
+        return rollup.latest if rollup else 0
     return 0
 
 

@@ -54,6 +54,7 @@ def _page(title: str, sides: Sides) -> Iterator[str]:
     yield f"<title>{title}</title><style>{_STYLE}</style><main><h1>{title}</h1>"
     times = " to ".join(to_the_second(last[key]) for key in ("start", "end"))
     yield f"<p>{age(end - start)}, from {times}</p>"
+    yield from (f"<p>{escape(line)}</p>" for line in last["notes"] if line.startswith("Estimated"))
     yield _figures(sides, [outcome["summary"] for outcome in sides.values()])
     for each in courses(sides):
         yield f"<h2>{escape(name_of(each[0]))}</h2>"
