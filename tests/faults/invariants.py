@@ -202,12 +202,9 @@ class Watcher:
         total = sum(new.values())
         fits = total <= max(most, sum(old.values()))
         self._require(fits, SURGE, f"{deployment.ref} asks for {total} pods, and may have {most}")
-        # As upstream, a change of size is shared among the sets whether or not their pods are up.
-        resized = any(old[g.uid] and g.revision.replicas != deployment.size.desired for g in sets)
         up = sum(min(old[group.uid], self._available(deployment, group)) for group in sets)
         for uid in (uid for uid in new if new[uid] < old[uid]):
-            promise = 0 if resized else min(fewest, up)
-            self._promises[deployment.uid].append((uid, promise, self.commit.seen))
+            self._promises[deployment.uid].append((uid, min(fewest, up), self.commit.seen))
 
     def _available(self, deployment, group):
         wait = deployment.spec.min_ready_seconds

@@ -71,6 +71,15 @@ def test_recreate_waits_even_for_old_pods_that_were_recorded_late(scene):
     assert [d.version_of(pod) for pod in scene.all("pods")] == ["v2", "v2"]
 
 
+def test_scaling_in_during_a_broken_rollout_keeps_enough_pods_available(scene):
+    scene.set_fate(lambda pod: Fate(gets_ready=d.version_of(pod) == "v1"))
+    for version in ("v1", "v2"):
+        scene.apply(d.deployment(4, version, surge=1, unavailable=1), wait=5)
+    assert scene.sets == {"v1": 3, "v2": 2}
+    scene.apply(d.deployment(3, "v2", surge=1, unavailable=0), wait=5)
+    assert scene.sets == {"v1": 3, "v2": 1}
+
+
 def test_a_pause_ends_soon_after_the_clock_has_jumped_past_it(scene):
     release(scene, Canary((Step(25), Step(pause=Wait(3600)))), "v1", "v2")
     scene.jump(3600)

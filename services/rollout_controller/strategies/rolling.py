@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from itertools import permutations
 
 from tidelog.services.rollout_controller.strategies.move import Move, Sizes
 from tidelog.shared.family import Family, Version
@@ -58,7 +59,17 @@ def _follow_size(family: Family) -> Sizes:
         return {in_use[0]: replicas}
     if target and family.is_full(target):
         return {target: replicas}
-    return _spread(in_use, family.limits.most)
+    return _spare_the_available(_spread(in_use, family.limits.most), family.limits.fewest_available)
+
+
+def _spare_the_available(sizes: Sizes, fewest: int) -> Sizes:
+    """Where a fair share would leave too few pods available, unavailable ones go instead."""
+    short = fewest - sum(min(size, version.available) for version, size in sizes.items())
+    for keeper, giver in permutations(sizes, 2):
+        moved = max(0, min(short, keeper.available - sizes[keeper], sizes[giver] - giver.available))
+        sizes[keeper], sizes[giver] = sizes[keeper] + moved, sizes[giver] - moved
+        short -= moved
+    return sizes
 
 
 def _spread(in_use: list[Version], most: int) -> Sizes:
