@@ -7,11 +7,13 @@ from msgspec.structs import replace
 
 from tidelog.services.registry import stacks
 from tidelog.shared.arns import AWS_UNUSED
+from tidelog.shared.family import Family
 from tidelog.shared.model.alarms import Action, Alarm, BaseAlarm
 from tidelog.shared.model.answers import Answer, Refused, Result
 from tidelog.shared.model.base import Resource, Uid
 from tidelog.shared.model.composites import Composite
 from tidelog.shared.model.configuration import Namespace
+from tidelog.shared.model.deployments import Deployment
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.groups import PodStopRequested
 from tidelog.shared.model.events.registry import Deleted, Updated
@@ -117,11 +119,30 @@ def in_use(world: World, doomed: Doomed, updated: AbstractSet[Uid] = frozenset()
                 for user in world.users(Composite, resource)
                 if user.uid not in excused
             )
+        elif isinstance(resource, Group) and resource.owner and resource.owner.uid not in doomed:
+            yield from _needed_to_go_back(world, resource, resource.owner.uid)
         elif isinstance(resource, Host) and not resource.lost:
             yield (
                 f"{resource.ref} is not lost. First drain it and stop its agent, or it will join "
                 "again"
             )
+
+
+def _needed_to_go_back(world: World, group: Group, owner: Uid) -> Iterator[str]:
+    deployment = world.get(Deployment, owner)
+    if deployment is None:
+        return
+    family = Family(world, deployment, now=0)
+    if not family.stable or family.stable.group is not group or family.wanted is family.stable:
+        return
+    what = f"{group.ref} is the stable version of {deployment.ref}"
+    if family.stays_aborted:
+        yield f"{what}, which is aborted and has no other to run. First apply one that works"
+    elif deployment.kind == "Rollout":
+        yield (
+            f"{what}. Without it, the new version takes over with no steps and no analysis. "
+            "First let the rollout finish, or undo it"
+        )
 
 
 def _without_actions(world: World, alarm: BaseAlarm, gone: Doomed, who: str) -> Updated | None:

@@ -13,7 +13,7 @@ from tidelog.shared.model.base import Target
 from tidelog.shared.model.deployments import Deployment
 from tidelog.shared.model.events.progress import Aborted
 from tidelog.shared.model.fold import fold
-from tidelog.shared.model.inputs import Abort, Apply, Execute, Promote, Retry, Undo
+from tidelog.shared.model.inputs import Abort, Apply, Delete, Execute, Promote, Retry, Undo
 from tidelog.shared.model.routing import HeaderMatch, HeaderRoute
 from tidelog.shared.model.strategies import BlueGreen, Canary, CanaryScale, Step, Threshold, Wait
 from tidelog.shared.model.template import PodMetadata
@@ -135,6 +135,47 @@ def test_a_broken_stable_version_does_not_hold_up_a_third_one(scene, dynamic):
     assert traffic(scene) == {"v1": 75, "v3": 25}
     tell(scene, Promote, full=True)
     assert (traffic(scene), phase(scene)) == ({"v3": 100}, "Healthy")
+
+
+def break_stable_at_75(scene, dynamic=False):
+    strategy = routed(Step(75), HOLD, dynamic_stable_scale=dynamic)
+    release(scene, strategy, "v1", "v2")
+    scene.set_fate(lambda pod: Fate(gets_ready=version_of(pod) != "v1"))
+    scene.set_ready(*(pod for pod in scene.pods if version_of(pod) == "v1"), ready=False)
+    tell(scene, Abort)
+
+
+@pytest.mark.parametrize(("dynamic", "version"), [(False, "v3"), (True, "v3"), (False, "v2")])
+def test_a_step_waits_half_the_deadline_for_traffic_to_go_back(scene, dynamic, version):
+    break_stable_at_75(scene, dynamic)
+    release(scene, routed(*STEPS, dynamic_stable_scale=dynamic), version)
+    scene.run_for(290)
+    assert (traffic(scene), phase(scene)) == ({"v1": 25, "v2": 75}, "Progressing")
+    scene.run_for(15)
+    assert (traffic(scene), phase(scene)) == ({"v1": 25, version: 75}, "Paused")
+    assert scene.sets[version] == 3
+    scene.set_ready(*(pod for pod in scene.pods if version_of(pod) == "v1"))
+    assert traffic(scene) == {"v1": 75, version: 25}
+
+
+@pytest.mark.parametrize(("version", "pods"), [("v3", 1), ("v2", 3)])
+def test_a_step_with_no_weight_moves_no_traffic_even_past_a_broken_stable_one(scene, version, pods):
+    break_stable_at_75(scene)
+    release(scene, routed(Step(set_canary_scale=CanaryScale(1)), HOLD), version)
+    scene.run_for(300)
+    assert (traffic(scene), phase(scene)) == ({"v1": 25, "v2": 75}, "Paused")
+    assert scene.sets[version] == pods
+
+
+def test_the_stable_set_is_not_deleted_while_another_version_is_on_trial(scene):
+    release(scene, Canary(STEPS), "v1", "v2")
+    stable = (family(scene).stable.group.ref,)
+    assert "no steps and no analysis" in scene.refusal(Delete, stable)
+    tell(scene, Abort)
+    assert "has no other to run" in scene.refusal(Delete, stable)
+    release(scene, Canary(STEPS), "v1")
+    scene.do(Delete, stable, wait=5)
+    assert (scene.sets, phase(scene)) == ({"v1": 4, "v2": 0}, "Healthy")
 
 
 def test_an_aborted_version_starts_again_only_on_retry(scene):

@@ -23,14 +23,23 @@ from tidelog.shared.model.strategies import Canary
 def move(family: Family, strategy: Canary, stable: Version) -> Move:
     new, wanted, fixed = family.candidate, family.weight, fixed_size(family)
     serving, share = _second_version(family, strategy, stable)
+    held = share if serving is new else 0
+    # A broken stable version must not hold up its own fix for ever.
+    patience_ends = family.progress.since + family.spec.progress_deadline_seconds / 2
+    left_over = _lower(family, strategy, stable, share, wanted)
+    stuck = new is not None and left_over > wanted and not family.spec.paused
+    given_up = stuck and family.now >= patience_ends
+    if given_up and wanted:
+        wanted, fixed = left_over, fixed and max(fixed, pods_for(family, left_over))
     ends = lingering(family, strategy)
     sizes = kept_sizes(family, ends)
     if serving:
         sizes[serving] = max(sizes.get(serving, 0), _size_for(family, strategy, share))
     if new:
-        most = max(wanted, share if serving is new else 0)
-        sizes[new] = _size_for(family, strategy, most) if fixed is None else fixed
-    least = min(wanted, share if serving is new else 0) if strategy.dynamic_stable_scale else 0
+        sizes[new] = _size_for(family, strategy, max(wanted, held)) if fixed is None else fixed
+        if held > wanted:
+            sizes[new] = max(sizes[new], min(new.size, pods_for(family, held)))
+    least = min(family.weight, held) if strategy.dynamic_stable_scale else 0
     sizes[stable] = _size_for(family, strategy, strategy.out_of - least)
 
     ready = new is not None and has_its_pods(family, strategy, new, sizes[new])
@@ -56,11 +65,12 @@ def move(family: Family, strategy: Canary, stable: Version) -> Move:
         )
     if new:
         has_its_traffic = share == wanted or not sizes[new]
-        arrived = ready and has_its_traffic and serving in {new, None}
+        needs_none = given_up and not wanted
+        arrived = ready and (needs_none or (has_its_traffic and serving in {new, None}))
     else:
         arrived = family.is_full(stable) and serving is None
     roles = canary.roles(family, strategy, stable)
-    return Move(sizes, arrived, steering, roles, tuple(ends.values()))
+    return Move(sizes, arrived, steering, roles, (*ends.values(), *[patience_ends] * stuck))
 
 
 def _second_version(
