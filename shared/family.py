@@ -49,11 +49,12 @@ class Family:
     @cached_property
     def is_current(self) -> bool:
         """Whether the progress on record is about the spec as it is now."""
-        same_course = self.progress.course == self.spec.course
         if self.latest is None:
             # Deleting an aborted version's set must not start that version again.
-            return same_course and self.aborted
-        return self.latest is self.wanted and (same_course or self.finished)
+            return self.aborted and self.progress.course == self.spec.course
+        if self.latest is not self.wanted:
+            return False
+        return self.finished or self.progress.course == self.spec.course
 
     @property
     def finished(self) -> bool:

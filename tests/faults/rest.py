@@ -6,7 +6,6 @@ from tidelog.services.replay.verify import RULES, verify
 from tidelog.shared.family import Family
 from tidelog.shared.model.alarms import BaseAlarm
 from tidelog.shared.model.deployments import Deployment
-from tidelog.shared.model.events.groups import PodUnplaced
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.inputs import Look
 from tidelog.shared.model.pods import Pod
@@ -35,10 +34,8 @@ def unrest(stage, apps, busy):
     for service in _LOOKING:
         for uid, resource in world.resources.items():
             if uid in RULES[service].wakes(world, resource):
-                events = RULES[service].decide(world, Look(uid), stage.now - 0.01).events
-                # Why a pod waits may be out of date, as long as it has to wait all the same.
-                if not all(isinstance(event, PodUnplaced) for event in events):
-                    yield f"{service} has yet to see to {resource.ref}: {events[0].words()}"
+                for event in RULES[service].decide(world, Look(uid), stage.now - 0.01).events[:1]:
+                    yield f"{service} has yet to see to {resource.ref}: {event.words()}"
 
 
 def _problem(world, resource, now):
@@ -51,7 +48,7 @@ def _problem(world, resource, now):
             return "is still scaling"
         case BaseAlarm(deliveries=[_, *_]):
             return "has a webhook to call"
-        case Pod() if resource.stop or not (resource.host or resource.unplaced):
+        case Pod() if resource.stop or not resource.host:
             return "is coming or going"
         case _ if resource.owner and resource.owner.uid not in world.resources:
             return "has outlived its owner"
@@ -76,10 +73,12 @@ def _group_problem(world, group):
 
 def _rollout_problem(family):
     step, target = family.step, family.target
+    if target is None and (family.stays_aborted or family.spec.paused):
+        return ""  # A user has deleted the set that was to run, and has to say what is.
     if family.spec.paused or (step and step.pause and step.pause.duration is None):
-        return ""
-    if family.stays_aborted and target is None:
-        return ""  # A user has deleted the set to go back to, and has to say what is to run.
+        pods = sum(version.size for version in family.versions)
+        enough = pods >= family.limits.fewest_available and bool(pods) == bool(family.replicas)
+        return "" if enough else f"waits with {pods} of {family.replicas} pods"
     if not (family.is_current and (family.finished or family.aborted)):
         return f"has not finished revision {family.deployment.revision}"
     if not family.is_full(target) or any(v.size for v in family.versions if v is not target):

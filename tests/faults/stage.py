@@ -1,10 +1,13 @@
 """The harness, with what it takes to be cruel to it."""
 
 from contextvars import copy_context
-from functools import partial
+from functools import cache, partial
+from unittest.mock import patch
 
-from tests.faults.network import CALLER, Copy, FaultyBus, FaultyLog, Network, PausableQueue
+from tests.faults.network import CALLER, USER, Copy, FaultyBus, FaultyLog, Network, PausableQueue
 from tidelog.services.replay.harness import Harness
+from tidelog.shared.model.commit import unseal
+from tidelog.shared.runtime import replica
 
 START = 1_800_000_050
 """Ten seconds before a full minute, when schedules run."""
@@ -53,6 +56,15 @@ class Stage(Harness):
                 raise
 
         return self._replica.listening(listen)
+
+    def decoding_once(self):
+        """The copies share what they decode. The observer does not, so a change to it shows."""
+        shared = cache(unseal)
+
+        def decode(position, data):
+            return (unseal if CALLER.get() is USER else shared)(position, data)
+
+        return patch.object(replica, "unseal", decode)
 
     def copies_of(self, service):
         return [copy for copy in self.copies if copy.service == service]

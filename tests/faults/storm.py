@@ -77,6 +77,7 @@ class Storm:
         ids = count(1)
         with (
             patch("secrets.token_hex", lambda _: f"{next(ids):x}"),
+            self.stage.decoding_once(),
             self.stage.listening(self._watcher),
             self.stage,
         ):
