@@ -43,8 +43,6 @@ class Tidelog:
         """What its commands run in."""
         self.prefix = []
         """What runs them on another machine."""
-        self.sound = True
-        """A test that damages the log on purpose says so here."""
 
     def run(self, *args, input=None, check=True):  # noqa: A002 - as subprocess calls it
         done = subprocess.run(
@@ -91,7 +89,7 @@ class Tidelog:
     def finish(self):
         """Verify its log, if it has one, and stop it. Verifying is quicker while it runs."""
         try:
-            if self.sound and any(self.home.glob(f"nats/**/{LOG_STREAM}")):
+            if any(self.home.glob(f"nats/**/{LOG_STREAM}")):
                 assert_log_replays(self)
         finally:
             self.down()
