@@ -1,5 +1,6 @@
 """Run seeds: `python -m tests.faults 17` tells the story of one, and `0:10000` runs many."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -33,15 +34,18 @@ def story(storm):
     return "\n".join(text for *_, text in sorted(lines, key=lambda line: line[:2]))
 
 
-def _quietly():
+def _prepare():
     configure_logging("text", logging.ERROR)
+    # A seed's garbage is best collected once, when it is over.
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 @click.command(help=__doc__)
 @click.argument("seeds", metavar="SEED|FIRST:END")
 @click.option("--jobs", default=os.cpu_count(), help="How many processes to use.")
 def main(seeds, jobs):
-    _quietly()
+    _prepare()
     first, _, end = seeds.partition(":")
     if not first.isdigit() or not (end or "0").isdigit():
         raise click.BadParameter("give a seed, such as 17, or a range, such as 0:10000.")
@@ -53,7 +57,7 @@ def main(seeds, jobs):
             print(story(storm))
         return
     chosen, failures = range(int(first), int(end)), 0
-    with multiprocessing.Pool(jobs, _quietly) as pool:
+    with multiprocessing.Pool(jobs, _prepare) as pool:
         for done, failure in enumerate(pool.imap(attempt, chosen, chunksize=5), start=1):
             if failure:
                 failures += 1
