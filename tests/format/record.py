@@ -20,8 +20,8 @@ from tests.format.recordings import (
 )
 from tests.support.scene import Scene
 from tidelog.local.backup_file import Header, Identity, Message, Writer
-from tidelog.local.home import Door
 from tidelog.local.logs import log_only_errors
+from tidelog.local.profile import Door
 from tidelog.services.metrics.streams import BATCHES, ROLLUPS
 from tidelog.services.replay.exports import write_export
 from tidelog.services.replay.metric_lines import metric_lines

@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 
 from tests.support.tidelog import is_alive
 from tests.support.waiting import wait_for
-from tidelog.local import home as home_module
+from tidelog.local import profile
 from tidelog.local.access import api_access
-from tidelog.local.home import HOST_NAME, Home, host_name
+from tidelog.local.home import Home
 from tidelog.local.ports import pick_port
+from tidelog.local.profile import HOST_NAME, host_name
 
 
 @pytest.fixture
@@ -22,8 +23,8 @@ def path(tmp_path, monkeypatch):
     monkeypatch.setenv("TIDELOG_HOME", str(tmp_path / "home"))
     monkeypatch.delenv("TIDELOG_API_URL", raising=False)
     monkeypatch.delenv("TIDELOG_TOKEN", raising=False)
-    monkeypatch.setattr(home_module, "DEFAULT_NATS_PORT", None)
-    monkeypatch.setattr(home_module, "DEFAULT_API_PORT", None)
+    monkeypatch.setattr(profile, "DEFAULT_NATS_PORT", None)
+    monkeypatch.setattr(profile, "DEFAULT_API_PORT", None)
     return tmp_path / "home"
 
 
@@ -38,7 +39,7 @@ def test_what_is_settled_at_first_start_stays(path, monkeypatch):
 def test_a_default_port_that_is_taken_gives_way(path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as other:
         taken = other.getsockname()[1]
-        monkeypatch.setattr(home_module, "DEFAULT_API_PORT", taken)
+        monkeypatch.setattr(profile, "DEFAULT_API_PORT", taken)
         assert Home.prepare().profile.api_port != taken
 
 

@@ -5,8 +5,8 @@ import click
 
 from tidelog.cli.host_options import PORT, read_address
 from tidelog.cli.terminal import note, say
-from tidelog.local.home import DEFAULT_JOIN_PORT, DEFAULT_PEER_PORT
 from tidelog.local.ports import LOOPBACK
+from tidelog.local.profile import DEFAULT_JOIN_PORT, DEFAULT_PEER_PORT
 
 
 def _addresses(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[str]:

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from tidelog.cli import host_options
 from tidelog.cli.terminal import say, warn
-from tidelog.local.home import Home, host_name
+from tidelog.local.home import Home
 from tidelog.local.ports import require_own
+from tidelog.local.profile import host_name
 
 
 def _servers(_: click.Context, __: click.Parameter, given: str) -> tuple[tuple[str, ...], int]:

@@ -12,7 +12,7 @@ from typing import IO
 import msgspec
 import zstandard
 
-from tidelog.local.home import Door
+from tidelog.local.profile import Door
 from tidelog.shared.model.base import Instant
 from tidelog.shared.version import VERSION
 

@@ -14,9 +14,10 @@ from msgspec.structs import replace
 from tidelog.local import backup_file
 from tidelog.local.backup_file import Identity
 from tidelog.local.backup_streams import Counts, copy_in, copy_out, has_log, release
-from tidelog.local.home import SUPERVISOR, Home, NoHome, write_privately
+from tidelog.local.home import SUPERVISOR, Home, NoHome
 from tidelog.local.locks import exclusively
 from tidelog.local.ports import pick_port
+from tidelog.local.private_files import write_privately
 from tidelog.local.stored import private_nats
 from tidelog.shared.backend.connection import Connection, connect
 from tidelog.shared.backend.interface import Unavailable

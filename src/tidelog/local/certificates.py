@@ -8,8 +8,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from tidelog.local.home import Home, write_privately
+from tidelog.local.home import Home
 from tidelog.local.ports import LOOPBACK
+from tidelog.local.private_files import write_privately
 
 LIFETIME = timedelta(days=365)
 RENEWAL = timedelta(days=90)

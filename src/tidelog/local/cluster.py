@@ -14,16 +14,10 @@ import click
 import msgspec
 from msgspec.structs import replace
 
-from tidelog.local.home import (
-    FORMAT,
-    SUPERVISOR,
-    Cluster,
-    Credential,
-    Door,
-    Home,
-    write_privately,
-)
+from tidelog.local.home import SUPERVISOR, Home
 from tidelog.local.ports import require_own
+from tidelog.local.private_files import write_privately
+from tidelog.local.profile import FORMAT, Cluster, Credential, Door
 from tidelog.shared.backend.jetstream import LOG_STREAM
 
 _PROBE_SECONDS = 2.0

@@ -17,17 +17,11 @@ from threading import Thread
 import click
 
 from tidelog.local import disk, restarts
-from tidelog.local.home import (
-    HAPROXY,
-    HAPROXY_SUPERVISOR,
-    NATS,
-    SUPERVISOR,
-    Home,
-    Profile,
-    open_privately,
-)
+from tidelog.local.home import HAPROXY, HAPROXY_SUPERVISOR, NATS, SUPERVISOR, Home
 from tidelog.local.locks import exclusively
 from tidelog.local.ports import require_free, require_own
+from tidelog.local.private_files import open_privately
+from tidelog.local.profile import Profile
 from tidelog.local.programs import find_nats_server
 from tidelog.shared.config import GRACE_SECONDS, HAPROXY_CONFIGURATION, SERVICES
 

@@ -16,9 +16,10 @@ from typing import NoReturn
 import click
 
 from tidelog.local import programs
-from tidelog.local.home import HAPROXY, HAPROXY_SUPERVISOR, Home, open_privately
+from tidelog.local.home import HAPROXY, HAPROXY_SUPERVISOR, Home
 from tidelog.local.locks import claim
 from tidelog.local.logs import bound, start_logging
+from tidelog.local.private_files import open_privately
 from tidelog.local.supervisor import Supervisor
 from tidelog.shared.config import HAPROXY_CONFIGURATION, HAPROXY_MASTER_SOCKET, RouterConfig
 

@@ -13,8 +13,9 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from tidelog.local.home import FirstHost, Home, NoHome
+from tidelog.local.home import Home, NoHome
 from tidelog.local.ports import endpoint
+from tidelog.local.profile import FirstHost
 from tidelog.shared.backend.connection import ConnectionEnded, connect, trusting
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.backend.jetstream import nats_backend

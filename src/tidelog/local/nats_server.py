@@ -15,16 +15,10 @@ from pathlib import Path
 from typing import NoReturn
 
 from tidelog.local import disk
-from tidelog.local.home import (
-    AGENT_USER,
-    METRICS_USER,
-    NATS,
-    NATS_USER,
-    Cluster,
-    Home,
-    write_privately,
-)
+from tidelog.local.home import NATS, Home
 from tidelog.local.ports import LOOPBACK, endpoint
+from tidelog.local.private_files import write_privately
+from tidelog.local.profile import AGENT_USER, METRICS_USER, NATS_USER, Cluster
 from tidelog.shared import pod_access
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES

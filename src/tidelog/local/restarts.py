@@ -4,7 +4,8 @@ from pathlib import Path
 
 import msgspec
 
-from tidelog.local.home import Home, write_privately
+from tidelog.local.home import Home
+from tidelog.local.private_files import write_privately
 
 
 class Restart(msgspec.Struct, frozen=True):

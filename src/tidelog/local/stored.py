@@ -18,8 +18,10 @@ from pathlib import Path
 import click
 from nats.js.api import StreamConfig
 
-from tidelog.local.home import NATS_USER, Home, write_privately
+from tidelog.local.home import Home
 from tidelog.local.ports import LOOPBACK, pick_port
+from tidelog.local.private_files import write_privately
+from tidelog.local.profile import NATS_USER
 from tidelog.local.programs import find_nats_server
 from tidelog.shared.backend.connection import Connection, connect
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES, Unavailable
