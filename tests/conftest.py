@@ -9,6 +9,7 @@ from tests.support.docker import has_engine
 from tests.support.haproxy import haproxy_program  # noqa: F401 - a fixture
 from tests.support.nats import NatsServer
 from tests.support.network import network  # noqa: F401 - a fixture
+from tests.support.scene import Scene
 from tests.support.tidelog import stopped_tidelog, tidelog  # noqa: F401 - fixtures
 from tidelog.local.programs import find_nats_server
 from tidelog.shared.backend.connection import connect
@@ -46,6 +47,18 @@ def pytest_xdist_make_scheduler(config, log):
 @pytest.fixture(autouse=True)
 def _quiet_logs():
     configure_logging("text", logging.WARNING)
+
+
+@pytest.fixture
+def hostless():
+    with Scene() as scene:
+        yield scene
+
+
+@pytest.fixture
+def scene(hostless):
+    hostless.add_host("a")
+    return hostless
 
 
 @pytest.fixture(scope="session")

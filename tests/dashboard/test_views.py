@@ -2,12 +2,10 @@
 
 from itertools import pairwise
 
-import pytest
-
 from tests.support import documents as d
 from tests.support.demand import drive
 from tests.support.manifests import read
-from tests.support.scene import START, Scene
+from tests.support.scene import START
 from tidelog.services.gateway.views.dashboard import decisions
 from tidelog.services.gateway.views.dashboard.gauges import gauges
 from tidelog.services.gateway.views.dashboard.overview import workload_row
@@ -22,13 +20,6 @@ from tidelog.shared.model.aims import Aim
 from tidelog.shared.samples import Sample
 
 WEB = "default/Deployment/web"
-
-
-@pytest.fixture
-def scene():
-    with Scene() as scene:
-        scene.add_host("a")
-        yield scene
 
 
 def stretch(scene, stretches=None):

@@ -19,7 +19,6 @@ class Stage(Harness):
         self.network = network = Network(dice)
         self.copies = []
         """The living ones."""
-        self.sound_log = self.backend.log
         # Every service has been given this very backend. Only the observer keeps the sound log.
         vars(self.backend).update(
             log=FaultyLog(self.backend.log, network),

@@ -1,14 +1,6 @@
 import pytest
 
 from tests.support import documents as d
-from tests.support.scene import Scene
-
-
-@pytest.fixture
-def scene():
-    with Scene() as scene:
-        scene.add_host("a")
-        yield scene
 
 
 @pytest.fixture

@@ -65,13 +65,6 @@ def past():
         yield scene
 
 
-@pytest.fixture
-def scene():
-    with Scene() as scene:
-        scene.add_host("a")
-        yield scene
-
-
 def ask(scene, *documents, backend=None, source=None, **more):
     spool, backend = Spool(BytesIO()), backend or scene.backend
     asked = Asked(list(documents), **more)

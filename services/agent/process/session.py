@@ -30,7 +30,6 @@ class ProcessSession:
     def __init__(
         self, process: asyncio.subprocess.Process, stdin: int, outputs: dict[int, int]
     ) -> None:
-        self._process = process
         self._stdin = stdin
         self._outputs = outputs
         self._ended = asyncio.ensure_future(process.wait())
