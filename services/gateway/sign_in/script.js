@@ -1,6 +1,9 @@
 // The ticket is in the fragment, which reaches no server's log and no referrer.
 const SESSION = "/api/v1/session";
 const PROOF = "tidelog-proof";
+const WANTED = "tidelog-wanted";
+
+document.documentElement.dataset.theme = localStorage.getItem("tidelog-theme") ?? "";
 
 async function signIn() {
   const ticket = location.hash.slice(1);
@@ -10,8 +13,16 @@ async function signIn() {
     if (answer.ok) localStorage.setItem(PROOF, (await answer.json()).proof);
   }
   // A link that this browser has used before still leads to the dashboard.
-  if (localStorage.getItem(PROOF) && (await fetch(SESSION)).ok) return location.replace("/");
+  if (localStorage.getItem(PROOF) && (await fetch(SESSION)).ok) return enter();
   explain(ticket ? "This link has been used, or is too old." : "");
+}
+
+/** At the place that this browser was turned away from, such as a link that someone shared. */
+function enter() {
+  const url = new URL("/", location);
+  url.hash = localStorage.getItem(WANTED) ?? "";
+  localStorage.removeItem(WANTED);
+  location.replace(url);
 }
 
 function explain(trouble) {

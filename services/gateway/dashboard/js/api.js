@@ -26,7 +26,10 @@ async function send(route, query, options) {
   // A browser drops its requests when any network changes, even one of Docker's.
   const response = await reaching(attempt().catch(attempt));
   if (response.ok) return response;
-  if (response.status === 401) location.replace("/sign-in");
+  if (response.status === 401) {
+    localStorage.setItem("tidelog-wanted", location.hash); // Signing in leads back here.
+    location.replace("/sign-in");
+  }
   const problem = await response.json().catch(() => ({}));
   throw new Problem(response.status, problem.detail ?? response.statusText);
 }
