@@ -139,6 +139,9 @@ def test_a_scale_out_appears_leads_to_its_cause_and_can_be_rewound(running, page
     page.goto(link)
     expect(page.get_by_role("group", name="Current template")).to_contain_text("1 of 1 ready")
 
+    page.evaluate("scrollTo(0, 0)")
+    page.get_by_role("slider").focus()
+    assert page.evaluate("scrollY") == 0
     page.get_by_role("slider").press("Home")
     expect(page.get_by_text("There was no AutoScalingGroup/workers")).to_be_visible()
     page.get_by_role("slider").press("End")
@@ -224,6 +227,16 @@ def test_names_labels_and_log_lines_that_hold_html_show_as_text(running, page):
     page.get_by_role("button", name="Logs of").click()
     expect(page.get_by_label("Output")).to_contain_text(HTML)
     expect(page.locator("img[src=x]")).to_have_count(0)
+
+
+def test_a_shared_link_outlasts_signing_in(running, tab):
+    link = f"{tab.url.partition('#')[0]}#/?at=2020-01-01T00:00:00Z"
+    with tab.context.browser.new_context() as stranger:
+        page = open_page(stranger)
+        page.goto(link)
+        expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+        page.goto(running.json("dashboard")["url"])
+        expect(page).to_have_url(link)
 
 
 def test_no_page_is_wider_than_a_phone(running, page):

@@ -51,4 +51,5 @@ export const localised = (words) =>
   words.replace(/\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ/g, (text) =>
     seconds(text) ? `${day(seconds(text))}, ${clock(seconds(text))}` : text,
   );
+export const withSigns = (words) => words.replaceAll(">=", "≥").replaceAll("<=", "≤");
 export const percent = (fraction) => `${(100 * fraction).toFixed(3)}%`;

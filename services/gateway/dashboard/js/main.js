@@ -37,12 +37,12 @@ function view() {
   const busy = loading || feed.at !== place.at;
   return [
     h("div.top", header(), notices()),
+    timeBar(), // Before the page, so that the keyboard need not cross all of that to reach it.
     h(
       "main",
       { key: shown, tabindex: -1, "aria-busy": String(busy) },
       loading ? waiting() : content(),
     ),
-    timeBar(),
     whyDrawer(),
     logsDrawer(),
   ];

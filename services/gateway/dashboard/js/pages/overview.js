@@ -103,18 +103,18 @@ function workloadTable(workloads) {
 function workloadRow(workload) {
   const { ref, health, message, ready, desired } = workload;
   const where = ref.namespace === "default" ? ref.kind : `${ref.kind} in ${ref.namespace}`;
-  const trouble = isDegraded(workload) && h("span.wide", ` · ${message}`);
   return h(
     "tr",
     { key: ref.uid, title: sentence(message) || null },
     h(
       "td",
       h("a.whole", { href: address({ page: "workload", ref }) }, ref.name),
-      h("small.clipped", where, trouble),
+      h("small.clipped", where),
+      isDegraded(workload) && h("small.trouble", sentence(message)),
     ),
     h("td", badge(health)),
     h("td.size", h("strong", ready), ` / ${desired}`),
-    h("td", bounds(workload)),
+    bounds(workload) ? h("td.bounds", bounds(workload)) : h("td.unbounded", "–"),
     h("td", sparkline(ref)),
   );
 }

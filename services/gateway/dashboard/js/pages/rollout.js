@@ -36,6 +36,8 @@ export function rolloutPage(page) {
     stable ? `Stable, revision ${stable.revision}` : "Stable",
     canary ? `New, revision ${canary.revision}` : "New",
   ];
+  const [, headline, detail] = rollout.message.match(/^(.*?)(?: \((AnalysisRun.*)\))?$/s);
+  const about = [`${rollout.strategy} strategy`, detail].filter(Boolean).join(" · ");
   return [
     workloadHead(page),
     h(
@@ -43,7 +45,7 @@ export function rolloutPage(page) {
       { "aria-label": "Progress" },
       h(
         "div.standing",
-        h("div", h("h2", sentence(rollout.message)), h("p.faint", `${rollout.strategy} strategy`)),
+        h("div", h("h2", sentence(headline)), h("p.faint", about)),
         controls(page),
       ),
       rollout.steps.length > 0 &&

@@ -3,8 +3,8 @@
 import { get, lines } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { feed } from "../feed.js";
-import { clock, figure, iso, localised, seconds, sentence } from "../format.js";
-import { card, empty, table } from "../parts/basics.js";
+import { clock, figure, iso, seconds, sentence } from "../format.js";
+import { card, empty, prose, table } from "../parts/basics.js";
 import { chart } from "../parts/chart.js";
 import { icon } from "../parts/icons.js";
 import { workloadHead } from "../parts/workload_head.js";
@@ -166,7 +166,7 @@ function outcome({ result }, { workload: { ref }, gauges }) {
       notes.length > 0 &&
         h(
           "ul.remarks",
-          notes.map((note) => h("li", h("span.quiet", icon("info")), h("p", localised(note)))),
+          notes.map((note) => h("li", h("span.quiet", icon("info")), h("p", prose(note)))),
         ),
     ),
   ];

@@ -2,9 +2,9 @@
 
 import { h } from "../dom.js";
 import { feed } from "../feed.js";
-import { count, figure, localised, sentence } from "../format.js";
+import { count, figure, sentence, withSigns } from "../format.js";
 import { alarmList } from "../parts/alarms.js";
-import { ago, badge, card, scrolling, table } from "../parts/basics.js";
+import { ago, badge, card, prose, scrolling, table } from "../parts/basics.js";
 import { chart } from "../parts/chart.js";
 import { decisionList, latestOf } from "../parts/decisions.js";
 import { icon } from "../parts/icons.js";
@@ -14,7 +14,6 @@ import { workloadHead } from "../parts/workload_head.js";
 import { idOf, move, nameOf, place } from "../place.js";
 import { pointsOf } from "../series.js";
 
-const SIGNS = { ">=": "≥", "<=": "≤" };
 const STARTING = /^(Running|Pending|ContainerCreating|PodInitializing|Init:\d)/;
 
 export function workloadPage(page) {
@@ -83,7 +82,7 @@ export function gaugePanel(gauge, axis, ready) {
       },
     ],
     limits: gauge.thresholds.map(({ name, sign, value }) => ({
-      label: `${sign === "=" ? "target" : `${name} ${SIGNS[sign] ?? sign}`} ${figure(value, gauge.unit)}`,
+      label: `${sign === "=" ? "target" : `${name} ${withSigns(sign)}`} ${figure(value, gauge.unit)}`,
       value,
       look: sign.startsWith(">") ? "bad" : sign === "=" ? "quiet" : "warn",
     })),
@@ -160,7 +159,7 @@ const remarkList = (remarks, ref) =>
       h(
         "li",
         h("span", { class: obstacle ? "warn" : "quiet" }, icon(obstacle ? "warning" : "info")),
-        h("p", resource !== `${ref.kind}/${ref.name}` && h("strong", resource), localised(message)),
+        h("p", resource !== `${ref.kind}/${ref.name}` && h("strong", resource), prose(message)),
       ),
     ),
   );

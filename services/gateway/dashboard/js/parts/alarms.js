@@ -1,5 +1,5 @@
 import { h } from "../dom.js";
-import { sentence } from "../format.js";
+import { sentence, withSigns } from "../format.js";
 import { idOf, move } from "../place.js";
 import { ago, badge, list } from "./basics.js";
 
@@ -18,6 +18,6 @@ const entry = ({ ref, state, rule, reason, since, because }) =>
   h(
     "button.row",
     { title: sentence(reason), onclick: () => move({ why: idOf(because) }) },
-    h("span.words", h("strong", ref.name), h("small", rule)),
+    h("span.words", h("strong", ref.name), h("small", withSigns(rule))),
     h("span.aside", badge(state), h("small", "for ", ago(since, ""))),
   );

@@ -2,7 +2,7 @@
 
 import { h, redraw } from "../dom.js";
 import { feed, now } from "../feed.js";
-import { age, moment, seconds } from "../format.js";
+import { age, localised, moment, seconds } from "../format.js";
 import { icon } from "./icons.js";
 
 const STATES = {
@@ -41,6 +41,12 @@ export function ago(text, suffix = " ago") {
   const length = age((feed.at ?? now()) - time);
   return h("time", { datetime: text, title: moment(time) }, length + suffix);
 }
+
+/** One of Tidelog's sentences, in which a command is between backticks. */
+export const prose = (words) =>
+  localised(words)
+    .split(/`([^`]+)`/)
+    .map((part, n) => (n % 2 ? h("code", part) : part));
 
 export const table = (name, headings, rows) =>
   h(

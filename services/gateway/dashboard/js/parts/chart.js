@@ -17,6 +17,7 @@ const isHeld = (decision) => decision.sort === "held";
 
 let pointer = null;
 let width = 800;
+let focused = null;
 
 export function chart({ axis, panels, decisions }) {
   const { at } = place;
@@ -150,6 +151,8 @@ function clustered(decisions, axis) {
 /** A decision not to act gets only a dot. */
 function mark(cluster, axis) {
   const shown = cluster.find((each) => each.sort === "trouble") ?? cluster[0];
+  const has = (sort) => cluster.some((each) => each.sort === sort);
+  const sort = !has("trouble") && has("out") && has("in") ? "both" : shown.sort;
   const more = cluster.length > 1 ? ` And ${cluster.length - 1} more.` : "";
   const label = `${clock(shown.at)} ${shown.message}${more}`;
   const props = {
@@ -158,8 +161,17 @@ function mark(cluster, axis) {
     title: label,
     "aria-label": label,
     onclick: () => move({ why: idOf(shown) }),
+    onfocus: ({ target }) => (focused = { element: target, id: idOf(shown) }),
+    drawn: (element) => inheritFocus(element, cluster),
   };
   return isHeld(shown)
     ? h("button.held", props)
-    : h("button.mark", props, signOf(shown), more && h("b", cluster.length));
+    : h("button.mark", props, signOf({ sort }), more && h("b", cluster.length));
+}
+
+/** Marks merge and part as time passes and as the width changes. The focus stays with its decision. */
+function inheritFocus(element, cluster) {
+  const isLost = focused && !focused.element.isConnected && document.activeElement === document.body;
+  if (isLost && cluster.some((each) => idOf(each) === focused.id))
+    element.focus({ preventScroll: true });
 }

@@ -9,6 +9,7 @@ import { icon } from "./icons.js";
 const SIGNS = {
   out: ["up", "busy"],
   in: ["down", "good"],
+  both: ["upAndDown", "busy"], // A mark that stands for changes each way.
   held: ["dash", "quiet"],
   heal: ["heal", "warn"],
   alarm: ["bell", "warn"],

@@ -56,7 +56,7 @@ export const notices = () => [
 ];
 
 function trouble(problem) {
-  const stale = feed.heard && !place.at ? ` This is how things stood at ${clock(feed.heard)}.` : "";
+  const stale = feed.page && !place.at ? ` This is how things stood at ${clock(feed.heard)}.` : "";
   const title = problem.isOutage ? "Connection lost." : "This page cannot be read.";
   const words = ` ${sentence(problem.message)}${stale} Trying again…`;
   return h("div.notice.bad", icon("warning"), h("p", h("strong", title), words));

@@ -4,15 +4,18 @@ import { h } from "../dom.js";
 import { clock, day, minute, percent } from "../format.js";
 
 const TIME_STEPS = [
-  5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400, 172_800,
+  5, 10, 15, 30, 60, 120, 180, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400,
+  172_800,
 ];
 const LABEL_PIXELS = 90;
+const NARROW_PIXELS = 400;
 
 export const fractionOf = ({ since, until }, time) => (time - since) / (until - since);
 
 /** Round times, in the local zone, with room for each in about this many pixels. */
 export function timeLabels(axis, width) {
-  const least = ((axis.until - axis.since) * LABEL_PIXELS) / width;
+  const room = width < NARROW_PIXELS ? 54 : LABEL_PIXELS; // Or a phone may get only one.
+  const least = ((axis.until - axis.since) * room) / width;
   const step = TIME_STEPS.find((each) => each >= least) ?? TIME_STEPS.at(-1);
   const zone = new Date(axis.until * 1000).getTimezoneOffset() * 60;
   const labels = [];

@@ -3,9 +3,9 @@
 import { get } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { feed } from "../feed.js";
-import { localised, moment, seconds, sentence } from "../format.js";
+import { moment, seconds, sentence } from "../format.js";
 import { address, idOf, move, place } from "../place.js";
-import { dialog } from "./basics.js";
+import { dialog, prose } from "./basics.js";
 import { signOf } from "./decisions.js";
 import { icon } from "./icons.js";
 
@@ -68,7 +68,7 @@ function link(event, n) {
     h(
       "div",
       h("p.lead", n > 0 && "because ", h("strong", subject)),
-      h("p.said", localised(event.message)),
+      h("p.said", prose(event.message)),
       h("small", `${moment(seconds(event.time))} · ${event.type} · #${event.position}`),
     ),
   );

@@ -6,7 +6,7 @@ import { address, place } from "../place.js";
 import { badge } from "./basics.js";
 
 export const bounds = ({ minimum, maximum }) =>
-  maximum !== null ? `${minimum} – ${maximum}` : minimum ? `${minimum} or more` : "None";
+  maximum !== null ? `${minimum} – ${maximum}` : minimum ? `${minimum} or more` : null;
 
 export function workloadHead({ workload, labels, rollout }) {
   const { ref, health, message, ready, desired } = workload;
@@ -22,14 +22,14 @@ export function workloadHead({ workload, labels, rollout }) {
         "p",
         h("span", `${ref.kind} in ${ref.namespace}`),
         Object.entries(labels).map((pair) => h("code.tag", pair.join("="))),
-        message && place.page !== "rollout" && h("span.faint", sentence(message)),
       ),
+      message && place.page !== "rollout" && h("p.faint", sentence(message)),
     ),
     h(
       "dl.facts",
       fact("Ready", ready),
       fact("Desired", desired),
-      fact("Bounds", bounds(workload)),
+      bounds(workload) && fact("Bounds", bounds(workload)),
       rollout && fact("Revision", rollout.revision),
     ),
     h(
