@@ -27,6 +27,13 @@ class Version:
         # Pods beyond a set's size are about to be stopped, and must not be counted on.
         self.available = min(self.size, sum(time <= now for time in self.available_times))
 
+    @property
+    def has_surplus(self) -> bool:
+        """A pod and the one that is to take its place count as one."""
+        active = {pod.uid: pod for pod in self.pods if pod.active}
+        replaced = {pod.replaces.uid for pod in active.values() if pod.replaces}
+        return len(active.keys() - replaced) > self.size
+
 
 class Family:
     def __init__(self, world: World, deployment: Deployment, now: Instant) -> None:

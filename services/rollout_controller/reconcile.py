@@ -61,6 +61,8 @@ def reconcile(world: World, deployment: Deployment, now: Instant) -> Decision:
 
 
 def _resize(family: Family, move: Move) -> list[AnyEvent]:
+    if _regrows_too_soon(family, move):
+        return []
     replicas, most = family.replicas, family.limits.most
     return [
         SetScaled(
@@ -76,6 +78,14 @@ def _resize(family: Family, move: Move) -> list[AnyEvent]:
         if (size := move.sizes.get(version, 0)) != version.size
         or (size and version.revision.replicas != replicas)
     ]
+
+
+def _regrows_too_soon(family: Family, move: Move) -> bool:
+    """The stop of a surplus pod may be on its way to the log. No other set may rely on that pod."""
+    in_use = [version for version in family.versions if version.size or move.sizes.get(version)]
+    return len(in_use) > 1 and any(
+        move.sizes.get(version, 0) > version.size and version.has_surplus for version in in_use
+    )
 
 
 def _give_roles(family: Family, move: Move) -> list[AnyEvent]:

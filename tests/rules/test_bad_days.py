@@ -20,7 +20,7 @@ from tidelog.shared.model.aims import Aim, Behavior, Pace, Rate
 from tidelog.shared.model.analysis import AnalysisRequest, TemplateRef
 from tidelog.shared.model.base import Number
 from tidelog.shared.model.events.groups import PodCreated, PodStopRequested
-from tidelog.shared.model.inputs import Cordon, Promote
+from tidelog.shared.model.inputs import Abort, Cordon, Promote
 from tidelog.shared.model.measurements import Scalar
 from tidelog.shared.model.strategies import Canary, Limits, Recreate, Step, Wait
 
@@ -78,6 +78,19 @@ def test_scaling_in_during_a_broken_rollout_keeps_enough_pods_available(scene):
     assert scene.sets == {"v1": 3, "v2": 2}
     scene.apply(d.deployment(3, "v2", surge=1, unavailable=0), wait=5)
     assert scene.sets == {"v1": 3, "v2": 1}
+
+
+def test_an_abort_does_not_count_on_a_pod_whose_stop_is_on_its_way(scene):
+    scene.apply(d.deployment(1, surge=1, unavailable=0), wait=5)
+    scene.set_fate(lambda _: Fate(starts_after=4))
+    scene.apply(d.deployment(1, "v2", surge=1, unavailable=0), wait=0)
+    with slow_group_manager(scene):
+        scene.run_for(5)
+        scene.do(Abort, scene.get("deploy/web").ref, wait=0)
+    for _ in range(15):
+        scene.run_for(1)
+        assert any(pod.ready for pod in scene.pods)
+    assert scene.sets == {"v1": 1, "v2": 0}
 
 
 def test_a_pause_ends_soon_after_the_clock_has_jumped_past_it(scene):
