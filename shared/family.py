@@ -163,7 +163,10 @@ class Family:
         if time is None or not self.progress.started <= time <= self.now:
             return []
         order = sorted(self.versions, key=lambda v: (v is not self.stable, v is not self.latest))
-        return [pod for v in order for pod in v.pods if pod.active and pod.created < time]
+        old = [pod for v in order for pod in v.pods if pod.active and pod.created < time]
+        if (begun := self.deployment.restarting) and begun.time == time:
+            return [pod for pod in old if pod.applied < begun.first_stop]
+        return old
 
     @property
     def missing_services(self) -> list[str]:

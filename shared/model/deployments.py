@@ -77,6 +77,13 @@ class Progress(Value):
     """Why, if it is."""
 
 
+class Restarting(Value):
+    time: Instant
+    """The spec's restartAt."""
+    first_stop: EventId
+    """A pod that the log shows after this is new, whatever its maker's clock said."""
+
+
 class Deployment(Workload, kw_only=True):
     spec: DeploymentSpec
     revision: int = 0
@@ -84,6 +91,7 @@ class Deployment(Workload, kw_only=True):
     rolled_out: int = 0
     """The latest revision to have replaced all the others."""
     progress: Progress | None = None
+    restarting: Restarting | None = None
 
     @property
     def hash_label(self) -> str:

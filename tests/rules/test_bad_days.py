@@ -11,7 +11,7 @@ from tests.support import documents as d
 from tests.support.analysis import metric, template
 from tests.support.demand import cpu
 from tests.support.rollouts import HOLD, family, phase, release, tell
-from tests.support.scene import Scene
+from tests.support.scene import START, Scene
 from tests.support.snapshots import save
 from tidelog.services.replay.model_host import Fate
 from tidelog.services.rollout_controller.strategies.canary import split
@@ -20,7 +20,7 @@ from tidelog.shared.model.aims import Aim, Behavior, Pace, Rate
 from tidelog.shared.model.analysis import AnalysisRequest, TemplateRef
 from tidelog.shared.model.base import Number
 from tidelog.shared.model.events.groups import PodCreated, PodStopRequested
-from tidelog.shared.model.inputs import Abort, Cordon, Promote
+from tidelog.shared.model.inputs import Abort, Cordon, Promote, Restart
 from tidelog.shared.model.measurements import Scalar
 from tidelog.shared.model.strategies import Canary, Limits, Recreate, Step, Wait
 
@@ -91,6 +91,14 @@ def test_an_abort_does_not_count_on_a_pod_whose_stop_is_on_its_way(scene):
         scene.run_for(1)
         assert any(pod.ready for pod in scene.pods)
     assert scene.sets == {"v1": 1, "v2": 0}
+
+
+def test_a_restart_replaces_each_pod_once_though_the_group_manager_s_clock_is_behind(scene):
+    release(scene, Canary(), "v1", replicas=2)
+    with patch.object(scene.runtimes[GROUP_MANAGER], "now", lambda: START):
+        for created in (4, 6):
+            tell(scene, Restart)
+            assert (len(scene.events(PodCreated)), phase(scene)) == (created, "Healthy")
 
 
 def test_a_pause_ends_soon_after_the_clock_has_jumped_past_it(scene):

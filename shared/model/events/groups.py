@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import Ref, Seconds, Stamp, Uid
+from tidelog.shared.model.deployments import Deployment, Restarting
 from tidelog.shared.model.events.base import Event
 from tidelog.shared.model.launching import blueprint
 from tidelog.shared.model.pods import Pod, Source, Stop
@@ -175,6 +176,17 @@ class PodStopRequested(OwnedPodEvent):
             _move_out(world, pod)
             if self.reason not in {"Surplus", "Moved"}:
                 _upset(world, pod.owner, at)
+        if self.reason == "Restarted" and pod.owner:
+            _note_restart(world, pod.owner, at)
+
+
+def _note_restart(world: World, owner: Ref, at: Stamp) -> None:
+    group = world.get(Group, owner.uid)
+    rollout = group and world.top(group)
+    if not isinstance(rollout, Deployment) or (time := rollout.spec.restart_at) is None:
+        return
+    if rollout.restarting is None or rollout.restarting.time != time:
+        world.put(replace(rollout, restarting=Restarting(time, at.id)))
 
 
 class PodRemoved(Event[Pod]):
