@@ -61,7 +61,7 @@ def reconcile(world: World, deployment: Deployment, now: Instant) -> Decision:
 
 
 def _resize(family: Family, move: Move) -> list[AnyEvent]:
-    if _regrows_too_soon(family, move):
+    if _comes_too_soon(family, move):
         return []
     replicas, most = family.replicas, family.limits.most
     return [
@@ -80,11 +80,17 @@ def _resize(family: Family, move: Move) -> list[AnyEvent]:
     ]
 
 
-def _regrows_too_soon(family: Family, move: Move) -> bool:
-    """The stop of a surplus pod may be on its way to the log. No other set may rely on that pod."""
-    in_use = [version for version in family.versions if version.size or move.sizes.get(version)]
-    return len(in_use) > 1 and any(
-        move.sizes.get(version, 0) > version.size and version.has_surplus for version in in_use
+def _comes_too_soon(family: Family, move: Move) -> bool:
+    """Stops for a set's surplus may be on their way to the log, and nobody knows for which pods.
+
+    Until they land, that set does not grow, and none shrinks on the strength of its pods.
+    """
+    sizes = {v: move.sizes.get(v, 0) for v in family.versions if v.size or move.sizes.get(v)}
+    unsure = [version for version, size in sizes.items() if size and version.has_surplus]
+    return len(sizes) > 1 and any(
+        size > version.size if version is doubted else size < version.size
+        for doubted in unsure
+        for version, size in sizes.items()
     )
 
 

@@ -77,7 +77,7 @@ def _rollout_problem(family):
         return ""  # A user has deleted the set that was to run, and has to say what is.
     if family.spec.paused or (step and step.pause and step.pause.duration is None):
         pods = sum(version.size for version in family.versions)
-        enough = pods >= family.limits.fewest_available and bool(pods) == bool(family.replicas)
+        enough = pods >= max(family.limits.fewest_available, min(family.replicas, 1))
         return "" if enough else f"waits with {pods} of {family.replicas} pods"
     if not (family.is_current and (family.finished or family.aborted)):
         return f"has not finished revision {family.deployment.revision}"

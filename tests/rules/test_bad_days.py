@@ -20,7 +20,7 @@ from tidelog.shared.model.aims import Aim, Behavior, Pace, Rate
 from tidelog.shared.model.analysis import AnalysisRequest, TemplateRef
 from tidelog.shared.model.base import Number
 from tidelog.shared.model.events.groups import PodCreated, PodStopRequested
-from tidelog.shared.model.inputs import Abort, Cordon, Promote, Restart
+from tidelog.shared.model.inputs import Abort, Cordon, Delete, Pause, Promote, Restart
 from tidelog.shared.model.measurements import Scalar
 from tidelog.shared.model.strategies import Canary, Limits, Recreate, Step, Wait
 
@@ -91,6 +91,30 @@ def test_an_abort_does_not_count_on_a_pod_whose_stop_is_on_its_way(scene):
         scene.run_for(1)
         assert any(pod.ready for pod in scene.pods)
     assert scene.sets == {"v1": 1, "v2": 0}
+
+
+def test_no_set_shrinks_on_the_strength_of_a_pod_whose_stop_is_on_its_way(scene):
+    scene.apply(d.deployment(4, surge=2, unavailable=0), wait=5)
+    scene.set_fate(lambda _: Fate(gets_ready=False))
+    scene.apply(d.deployment(4, "v2", surge=2, unavailable=0))
+    scene.apply(d.deployment(4, "v2", surge=1, unavailable=0))
+    scene.kill(GROUP_MANAGER)
+    scene.scale("deploy/web", 3)
+    assert scene.sets == {"v1": 3, "v2": 1}
+    scene.set_ready(scene.pods[-1])
+    assert scene.sets == {"v1": 3, "v2": 1}
+    scene.start(GROUP_MANAGER)
+    scene.run_for(1)
+    assert scene.sets == {"v1": 2, "v2": 2}
+
+
+def test_a_paused_deployment_makes_up_for_a_set_that_is_deleted(scene):
+    scene.apply(d.deployment(4, surge=1, unavailable=1), wait=5)
+    scene.set_fate(lambda _: Fate(gets_ready=False))
+    scene.apply(d.deployment(4, "v2", surge=1, unavailable=1))
+    scene.do(Pause, scene.get("deploy/web").ref, True)
+    scene.do(Delete, (scene.pods[-1].owner,))
+    assert scene.sets == {"v1": 4}
 
 
 def test_a_restart_replaces_each_pod_once_though_the_group_manager_s_clock_is_behind(scene):

@@ -12,13 +12,23 @@ def move(family: Family) -> Move:
     target = family.target
     if rescaled := _follow_size(family):
         return Move(rescaled)
-    if target is None or (family.spec.paused and not family.aborted):
+    if family.spec.paused and not family.aborted:
+        return Move(_hold(family))
+    if target is None:
         return Move({version: version.size for version in family.versions})
     return Move(_roll(family, target), arrived=has_replaced_the_rest(family, target))
 
 
 def has_replaced_the_rest(family: Family, new: Version) -> bool:
     return family.is_full(new) and not any(v.active for v in family.versions if v is not new)
+
+
+def _hold(family: Family) -> Sizes:
+    """A pause keeps the sizes, but the largest set makes up for one that has been deleted."""
+    sizes = {version: version.size for version in family.versions}
+    if total := sum(sizes.values()):
+        sizes[max(sizes, key=sizes.__getitem__)] += max(0, family.replicas - total)
+    return sizes
 
 
 def _roll(family: Family, new: Version) -> Sizes:
