@@ -6,6 +6,7 @@ from tidelog.services.replay.verify import RULES, verify
 from tidelog.shared.family import Family
 from tidelog.shared.model.alarms import BaseAlarm
 from tidelog.shared.model.deployments import Deployment
+from tidelog.shared.model.events.progress import ProgressRewound
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.inputs import Look
 from tidelog.shared.model.pods import Pod
@@ -35,7 +36,9 @@ def unrest(stage, apps, busy):
         for uid, resource in world.resources.items():
             if uid in RULES[service].wakes(world, resource):
                 for event in RULES[service].decide(world, Look(uid), stage.now - 0.01).events[:1]:
-                    yield f"{service} has yet to see to {resource.ref}: {event.words()}"
+                    # A rollout that waits for no timer hears of a clock's jump at its next change.
+                    if not isinstance(event, ProgressRewound):
+                        yield f"{service} has yet to see to {resource.ref}: {event.words()}"
 
 
 def _problem(world, resource, now):
