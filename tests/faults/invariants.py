@@ -136,7 +136,9 @@ class Watcher:
         uid, seen = event.resource.uid, self.seen.get(event.resource.uid)
         match event:
             case sizes.ScaleRequested(trigger=trigger) if trigger:
-                self._once("evaluation", event.policy, trigger.alarm, trigger.evaluation.time)
+                # A period that the clock passes through again is judged again.
+                period = trigger.evaluation.time, self.stage.setbacks
+                self._once("evaluation", event.policy, trigger.alarm, period)
             case sizes.Scaled(cause=EventId()):
                 self._once("request", uid, event.cause)
             case schedules.ScheduleRan():

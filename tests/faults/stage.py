@@ -27,6 +27,8 @@ class Stage(Harness):
         )
         self._loop._ready = PausableQueue(self._loop._ready)
         self._strays = []
+        self.setbacks = 0
+        """How often all clocks have gone back."""
 
     def __exit__(self, *details):
         for copy in list(self.copies):
@@ -64,6 +66,10 @@ class Stage(Harness):
             return (unseal if CALLER.get() is USER else shared)(position, data)
 
         return patch.object(replica, "unseal", decode)
+
+    def jump(self, seconds):
+        self.setbacks += seconds < 0
+        super().jump(seconds)
 
     def copies_of(self, service):
         return [copy for copy in self.copies if copy.service == service]
