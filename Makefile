@@ -8,6 +8,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # pip does this for all but an editable package. Without it, a start can take twice as long.
 COMPILE := $(BIN)/python -m compileall -q src services shared
+IN_PARALLEL := --dist loadfile --no-loadscope-reorder --numprocesses
 # Empty files that record what is installed.
 FOR_USE := .venv/.for-use
 FOR_DEVELOPMENT := .venv/.for-development
@@ -25,10 +26,10 @@ demo: $(FOR_USE) ## Watch Tidelog scale, heal and explain real processes
 
 test: $(FOR_DEVELOPMENT) ## Run the tests. Those that need Docker are skipped without it
 	@# The slow ones mostly wait, so they gain from more workers than there are cores.
-	$(BIN)/pytest --numprocesses 3 --dist loadfile -m 'not long'
+	$(BIN)/pytest $(IN_PARALLEL) 4 -m 'not long'
 
 test-long: $(FOR_DEVELOPMENT) ## Run the long tests, which break real parts
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m long
+	$(BIN)/pytest $(IN_PARALLEL) 2 -m long
 
 soak: $(FOR_DEVELOPMENT) ## Run 10,000 seeds of the fault simulator, or SEEDS=FIRST:END
 	$(BIN)/python -m tests.faults $(or $(SEEDS),0:10000)

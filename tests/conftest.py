@@ -27,6 +27,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
+    # The slowest go first, so that no worker is left with one at the end.
+    order = {name: place for place, name in enumerate(("compose", "cluster", "hosts", "e2e"))}
+    items.sort(key=lambda item: order.get(item.path.parent.name, len(order)))
     need_docker = [item for item in items if item.get_closest_marker("docker")]
     if need_docker and not has_engine():
         for item in need_docker:
