@@ -61,7 +61,9 @@ class Account:
             return response.status, response.read().decode()
 
     def api(self, route, data=None, **query):
-        path = f"/api/v1/{route}?{urlencode({'namespace': self.namespace} | query)}"
+        # A sample names its own namespace.
+        scope = {} if (route, bool(data)) == ("metrics", True) else {"namespace": self.namespace}
+        path = f"/api/v1/{route}?{urlencode(scope | query)}"
         status, text = self.send(path, data, {"Authorization": f"Bearer {self.token}"})
         assert status == 200, text
         return json.loads(text)
