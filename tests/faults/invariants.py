@@ -258,9 +258,8 @@ class Watcher:
             mishaps = sum(position > since for position in self._mishaps[deployment.namespace])
             up = sum(map(is_up, pods_of(self.after, deployment)))
             least = min(promise for _, promise, _ in promises) - mishaps
-            whole = len(children(self.past[since], Group, deployment)) <= len(
-                children(self.after, Group, deployment)
-            )
+            had = children(self.past[since], Group, deployment)
+            whole = all(each.uid in self.after for each in had if each.size.desired)
             words = f"{deployment.ref} is left with {up} pods up, and needs {least}"
             self._require(up >= least or not whole, AVAILABILITY, words)
         if not any(self._has_surplus(uid) for uid, _, _ in promises):
