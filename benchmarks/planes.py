@@ -54,14 +54,15 @@ class Plane(ExitStack):
         self.directory = Path(directory)
         self.pods = 0
         """How many the watch has seen made."""
-        self._more = threading.Condition()
+        self._more, self._ended = threading.Condition(), threading.Event()
 
     def __enter__(self):
         try:
             self.start()
             self._client = self.enter_context(closing(self.connect()))
             seconds_until(self._answers, _PATIENCE)
-            self._watch()
+            self.callback(self._ended.set)
+            threading.Thread(target=self._watch, daemon=True).start()
         except BaseException:
             self.close()
             raise
@@ -93,20 +94,17 @@ class Plane(ExitStack):
         return False
 
     def _watch(self):
-        connection = self.enter_context(closing(self.connect()))
-        connection.request("GET", self.WATCH, headers={"Authorization": f"Bearer {self.token}"})
-        self.callback(connection.sock.shutdown, socket.SHUT_RDWR)
-
-        def count():
-            with suppress(OSError, ValueError, AttributeError, http.client.HTTPException):
-                response, rest = connection.getresponse(), b""
+        """Kubernetes refuses a watch while it warms up. Each new one tells of every pod again."""
+        while not self._ended.wait(0.02):
+            with closing(self.connect()) as link, suppress(OSError, http.client.HTTPException):
+                link.request("GET", self.WATCH, headers={"Authorization": f"Bearer {self.token}"})
+                response, rest, seen = link.getresponse(), b"", 0
                 while data := response.read1(2**20):
                     lines, _, rest = (rest + data).rpartition(b"\n")
+                    seen += lines.count(self.NEW_POD)
                     with self._more:
-                        self.pods += lines.count(self.NEW_POD)
+                        self.pods = max(self.pods, seen)
                         self._more.notify()
-
-        threading.Thread(target=count, daemon=True).start()
 
 
 class TidelogPlane(Plane):

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import astuple
+from msgspec import msgpack
 
 from tidelog.services.replay.lifetimes import Lifetime, Lifetimes
-from tidelog.services.replay.records import Note
-from tidelog.shared.model.base import EventId, Ref, Resource, Uid
+from tidelog.services.replay.records import Note, Recorded
+from tidelog.shared.model.base import EventId, Resource, Uid
 from tidelog.shared.model.commit import Entry
 from tidelog.shared.model.events.alarms import AlarmChanged
 from tidelog.shared.model.events.groups import PodCreated, PodStopRequested
@@ -26,12 +26,15 @@ AFTERMATH = 1000
 _MESSAGE_LENGTH = 1000
 _ACTIVITIES = (PodCreated, PodStopRequested)
 
-_Row = tuple[Any, ...]
-"""A note in plain tuples, which a snapshot saves and loads several times as quickly."""
+_Row = list[Any] | bytes
+"""Few are ever read. So at first it is a list that holds the event, and in a snapshot it is a note
+in bytes, which are saved and loaded many times as quickly as the note's own objects."""
+
+_pack, _unpack = msgpack.Encoder().encode, msgpack.Decoder(Note).decode
 
 
 class History:
-    code = fingerprint(Path(__file__).with_stem(s) for s in ("history", "lifetimes"))
+    code = fingerprint(Path(__file__).with_stem(s) for s in ("history", "lifetimes", "records"))
 
     def __init__(self, world: World) -> None:
         self.gone: OrderedDict[Uid, Resource] = OrderedDict()
@@ -46,6 +49,10 @@ class History:
     @property
     def state(self) -> Any:
         """What a snapshot keeps of it."""
+        for rows in (*self._events.values(), *self._activities.values()):
+            # The unpacked are the newest.
+            if isinstance(rows[-1], list):
+                rows[:] = map(_packed, rows)
         return self.gone, vars(self.lifetimes), self.length, self._events, self._activities
 
     @state.setter
@@ -67,20 +74,9 @@ class History:
         self.length += len(entry.commit.events)
         position, commit = entry.position, entry.commit
         for index, event in enumerate(commit.events):
-            ref, cause, message = event.resource, event.cause, event.words()
-            if len(message) > _MESSAGE_LENGTH:
-                message = f"{message[:_MESSAGE_LENGTH]}..."
-            row: _Row = (
-                (position, index),
-                commit.now,
-                commit.writer,
-                type(event).__name__,
-                astuple(ref),
-                cause if isinstance(cause, str) else (cause.position or position, cause.index),
-                message,
-                event.is_warning,
-            )
-            for subject in (ref, *event.related):
+            row = [position, index, commit.now, commit.writer, event]
+            self._file(self._events, event.resource.uid, row, EVENTS_KEPT)
+            for subject in event.related:
                 self._file(self._events, subject.uid, row, EVENTS_KEPT)
             # Kept apart, or a standing alarm's reports would push them out within the hour.
             if isinstance(event, _ACTIVITIES) and event.owner:
@@ -124,7 +120,21 @@ class History:
             index[uid] = [row]
 
 
+def _packed(row: _Row) -> bytes:
+    if isinstance(row, bytes):
+        return row
+    if len(row) > 1:
+        # Kept in the list, which is in the history of each of the event's subjects.
+        row[:] = [_pack(_note(row))]
+    packed: bytes = row[0]
+    return packed
+
+
 def _note(row: _Row) -> Note:
-    place, time, service, kind, ref, cause, message, warning = row
-    because = cause if isinstance(cause, str) else EventId(*cause)
-    return Note(EventId(*place), time, service, kind, Ref(*ref), because, message, warning)
+    if isinstance(row, bytes) or len(row) == 1:
+        return _unpack(_packed(row))
+    position, index, time, service, event = row
+    note = Recorded(EventId(position, index), time, service, event).note()
+    if len(note.message) > _MESSAGE_LENGTH:
+        return note._replace(message=f"{note.message[:_MESSAGE_LENGTH]}...")
+    return note

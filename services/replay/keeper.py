@@ -7,12 +7,9 @@ from tidelog.shared.backend.interface import Snapshots, TooLarge, Unavailable
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.snapshots import MODEL_CODE, Name, pack, usable
 
-EVENTS_APART = 10_000
+EVENTS_APART = 8_000
 MOST_KEPT = 128
 MOST_BYTES = 256 * 2**20
-
-_EVENTS_APART_FOR_EACH_RESOURCE = 2
-"""A larger world takes longer to save, so it is saved less often."""
 
 
 class Keeper:
@@ -25,7 +22,8 @@ class Keeper:
         self._saved = history.length
 
     async def save_if_due(self) -> None:
-        apart = max(EVENTS_APART, _EVENTS_APART_FOR_EACH_RESOURCE * len(self._world.resources))
+        # A larger world takes longer to save, so it is saved less often.
+        apart = max(EVENTS_APART, len(self._world.resources))
         if self._history.length - self._saved >= apart:
             await self.save()
 

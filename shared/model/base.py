@@ -124,7 +124,6 @@ class Resource(Value, kw_only=True):
         ref = self.ref
         keys = (
             ("kind", ref.kind),
-            ("name", ref.kind, ref.namespace, ref.name),
             ("owner", self.owner.uid) if self.owner else ("ownerless", ref.kind, ref.namespace),
         )
         if uses := self.uses():

@@ -79,6 +79,11 @@ class Source(Value):
     def of(cls, resource: Resource | None) -> "Source | None":
         return cls(resource.ref, resource.generation) if resource else None
 
+    def is_still(self, resource: Resource | None) -> bool:
+        if resource is None:
+            return False
+        return resource.generation == self.generation and resource.ref.uid == self.ref.uid
+
 
 class Stop(Value):
     """A wish for a pod to end."""
@@ -208,7 +213,6 @@ class Pod(Resource, kw_only=True):
         ref, owner = self.ref, self.owner
         keys: list[IndexKey] = [
             ("kind", "Pod"),
-            ("name", "Pod", ref.namespace, ref.name),
             ("owner", owner.uid) if owner else ("ownerless", "Pod", ref.namespace),
             ("host", self.host),
         ]

@@ -6,7 +6,7 @@ holds the old one keeps a consistent picture.
 
 from collections.abc import Iterable
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tidelog.shared.model.alarms import Action, BaseAlarm
 from tidelog.shared.model.base import IndexKey, Ref, Resource, Target, Uid, Value
@@ -20,6 +20,8 @@ from tidelog.shared.model.routing import Service
 from tidelog.shared.model.workloads import Group, Workload
 
 R = TypeVar("R", bound=Resource)
+
+_Index = dict[IndexKey, dict[Uid, None]]
 
 _DEFAULT_SETTINGS = SettingsSpec()
 
@@ -54,8 +56,24 @@ class World:
         """The position of each recent command's commit, by the command's id."""
         self.set_aside: list[int] = []
         """The positions of the records that it has gone on without."""
-        self._index: dict[IndexKey, dict[Uid, None]] = {}
+        self._names: dict[tuple[str, str, str], tuple[Uid, ...]] = {}
+        self._filing: _Index = {}
+        self._unfiled: dict[Uid, None] = {}
         self._changed: list[Resource] = []
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """All that it holds, whatever it has been asked."""
+        return vars(self) | {"_filing": self._index}
+
+    @property
+    def _index(self) -> _Index:
+        """A resource is filed only once somebody looks, so in a replay most never are."""
+        if self._unfiled:
+            for uid in self._unfiled:
+                _file(self._filing, uid, self.resources[uid].index_keys())
+            self._unfiled.clear()
+        return self._filing
 
     def get(self, cls: type[R], uid: Uid) -> R | None:
         resource = self.resources.get(uid)
@@ -69,11 +87,12 @@ class World:
 
     def named(self, cls: type[R], kind: str, namespace: str, name: str) -> list[R]:
         """At most one, except that policies or schedules of different targets may share a name."""
-        return self._filed(cls, "name", kind, namespace, name)
+        found = map(self.resources.__getitem__, self._names.get((kind, namespace, name), ()))
+        return [resource for resource in found if isinstance(resource, cls)]
 
     def is_taken(self, ref: Ref) -> bool:
         """Two writers may pick one name at once. The first in the log gets it."""
-        return ("name", ref.kind, ref.namespace, ref.name) in self._index
+        return (ref.kind, ref.namespace, ref.name) in self._names
 
     def find(self, cls: type[R], namespace: str, target: Target) -> R | None:
         return next(iter(self.named(cls, target.kind, namespace, target.name)), None)
@@ -151,17 +170,20 @@ class World:
     # The rest is for the fold.
 
     def put(self, resource: Resource) -> None:
-        uid = resource.ref.uid
-        old = self.resources.get(uid)
+        ref = resource.ref
+        old = self.resources.get(uid := ref.uid)
         if old is None:
-            self._file(uid, resource.index_keys())
+            name = (ref.kind, ref.namespace, ref.name)
+            self._names[name] = (*self._names.get(name, ()), uid)
+            self._unfiled[uid] = None
         elif old is resource:
             return
         elif resource.may_have_moved(old) and (
             (were := old.index_keys()) != (keys := resource.index_keys())
         ):
-            self._unfile(uid, set(were).difference(keys))
-            self._file(uid, keys)
+            # Through `_index`, so that those who came before it are filed before it.
+            _unfile(self._index, uid, set(were).difference(keys))
+            _file(self._filing, uid, keys)
             # Whoever found it under its old keys, such as its last owner, has to hear too.
             self._changed.append(old)
         self.resources[uid] = resource
@@ -173,8 +195,14 @@ class World:
         self._changed.append(resource)
 
     def drop(self, resource: Resource) -> None:
-        uid = resource.ref.uid
-        self._unfile(uid, resource.index_keys())
+        ref, uid = resource.ref, resource.ref.uid
+        if uid in self._unfiled:
+            del self._unfiled[uid]
+        else:
+            _unfile(self._filing, uid, resource.index_keys())
+        name = (ref.kind, ref.namespace, ref.name)
+        if len(namesakes := self._names.pop(name)) > 1:
+            self._names[name] = tuple(other for other in namesakes if other != uid)
         del self.resources[uid]
         self._changed.append(resource)
 
@@ -182,19 +210,19 @@ class World:
         changed, self._changed = self._changed, []
         return changed
 
-    def _file(self, uid: Uid, keys: Iterable[IndexKey]) -> None:
-        index = self._index
-        for key in keys:
-            if uids := index.get(key):
-                uids[uid] = None
-            else:
-                index[key] = {uid: None}
 
-    def _unfile(self, uid: Uid, keys: Iterable[IndexKey]) -> None:
-        index = self._index
-        for key in keys:
-            # A resource may give one key twice.
-            if uids := index.get(key):
-                uids.pop(uid, None)
-                if not uids:
-                    del index[key]
+def _file(index: _Index, uid: Uid, keys: Iterable[IndexKey]) -> None:
+    for key in keys:
+        if uids := index.get(key):
+            uids[uid] = None
+        else:
+            index[key] = {uid: None}
+
+
+def _unfile(index: _Index, uid: Uid, keys: Iterable[IndexKey]) -> None:
+    for key in keys:
+        # A resource may give one key twice.
+        if uids := index.get(key):
+            uids.pop(uid, None)
+            if not uids:
+                del index[key]

@@ -83,7 +83,7 @@ def usable(names: Iterable[str]) -> list[Name]:
 
 def pack(world: World, companion: Companion) -> bytes:
     head = max(world.heads.values(), key=lambda head: head.position)
-    parts = (_dump(vars(world)), companion.code, _dump(companion.state))
+    parts = (_dump(world.state), companion.code, _dump(companion.state))
     body = msgspec.msgpack.encode(_Snapshot(MODEL_CODE, world.position, head.checksum, *parts))
     return _checksum(body) + body
 

@@ -8,12 +8,13 @@ from tests.support.manifests import read
 from tests.support.scene import START
 from tidelog.services.gateway.views.dashboard import decisions
 from tidelog.services.gateway.views.dashboard.gauges import gauges
-from tidelog.services.gateway.views.dashboard.overview import workload_row
+from tidelog.services.gateway.views.dashboard.overview import overview
 from tidelog.services.gateway.views.dashboard.policies import policies_as_yaml
 from tidelog.services.gateway.views.dashboard.timeline import Stretches
 from tidelog.services.gateway.views.dashboard.workload import workload_page
+from tidelog.services.replay.history import History
 from tidelog.services.replay.model_host import Fate
-from tidelog.services.replay.past import Past
+from tidelog.services.replay.past import Moment, Past
 from tidelog.services.replay.records import Reader
 from tidelog.shared.backend import subjects
 from tidelog.shared.model.aims import Aim
@@ -36,7 +37,8 @@ def present(scene):
 
 
 def row(scene, name="deploy/web"):
-    return workload_row(scene.world, scene.get(name), scene.now)
+    rows = overview(Moment(scene.world, History(scene.world), scene.now), []).workloads
+    return next(row for row in rows if row.ref == scene.get(name).ref)
 
 
 def lines(scene, name="deploy/web"):

@@ -132,5 +132,5 @@ def check_the_record(stage, answers):
     differing = [each.entry.position for each in verdict.mismatches]
     require(not differing, REPLAY, f"the commits {differing} are decided otherwise")
     for copy in stage.copies:
-        same = vars(copy.runtime.world) == vars(verdict.world)
+        same = copy.runtime.world.state == verdict.world.state
         require(same, REPLAY, f"{copy.service} has another world")

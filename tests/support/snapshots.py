@@ -20,7 +20,7 @@ def folded(entries, world=None, history=None):
 
 def in_full(world, history):
     """As text, in which order counts, 0 is not 0.0, and NaN equals itself."""
-    return repr((vars(world), history.state))
+    return repr((world.state, history.state))
 
 
 async def save(backend, entries):

@@ -47,13 +47,15 @@ class PodCreated(OwnedPodEvent):
         return f"{words}, on {self.host}." if self.host else f"{words}. It waits: {self.unplaced}."
 
     def fold(self, world: World, at: Stamp) -> None:
-        group = self.owner and world.get(Group, self.owner.uid)
-        if not group:
+        group = self.owner and world.resources.get(self.owner.uid)
+        if not isinstance(group, Group):
             return
         world.restate(replace(group, launched=self.serial))
         source, template, image = blueprint(world, group)
         # If the template changed a moment ago, the group manager will see that and try again.
-        if not template or (Source.of(source), Source.of(image)) != (self.source, self.image):
+        if not (template and self.source.is_still(source)):
+            return
+        if not (self.image.is_still(image) if self.image else image is None):
             return
         if world.is_taken(self.resource):
             return

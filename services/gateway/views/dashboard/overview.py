@@ -87,24 +87,31 @@ class Overview(Struct, rename="camel"):
 def overview(moment: Moment, decisions: list[Told]) -> Overview:
     world, now = moment.world, moment.now
     tops = [workload for workload in world.all(Workload) if not workload.owner]
-    changing = (w for w in tops if isinstance(w, Deployment) and w.revision != w.rolled_out > 0)
+    families = {w.uid: Family(world, w, now) for w in tops if isinstance(w, Deployment)}
+    changing = (
+        f for f in families.values() if f.deployment.revision != f.deployment.rolled_out > 0
+    )
     return Overview(
         position=world.position,
         time=timestamp(now, "milliseconds"),
-        workloads=[workload_row(world, workload, now) for workload in tops],
+        workloads=[workload_row(world, each, now, families.get(each.uid)) for each in tops],
         alarms=[alarm_row(alarm) for alarm in world.all(BaseAlarm)],
-        rollouts=[rollout_row(Family(world, each, now)) for each in changing],
+        rollouts=[rollout_row(family) for family in changing],
         hosts=[_host_row(world, host) for host in world.all(Host)],
         decisions=decisions,
     )
 
 
-def workload_row(world: World, workload: Workload, now: float) -> WorkloadRow:
+def workload_row(
+    world: World, workload: Workload, now: float, family: Family | None
+) -> WorkloadRow:
     have, scalers = counts(world, workload, now), world.users(Scaler, workload)
     bounds = [(workload.size.minimum, workload.size.maximum)]
     # A policy that alarms call on has no least size of its own, unless it says so.
     bounds += (bounds_of(s, workload) for s in scalers if s.spec.aims and not s.is_shadow)
-    health, message = _trouble(world, workload, have, now) or _size(workload, scalers, have.ready)
+    health, message = _trouble(world, workload, have, family) or _size(
+        workload, scalers, have.ready
+    )
     return WorkloadRow(
         ref=workload.ref,
         health=health,
@@ -118,11 +125,11 @@ def workload_row(world: World, workload: Workload, now: float) -> WorkloadRow:
 
 
 def _trouble(
-    world: World, workload: Workload, have: Counts, now: float
+    world: World, workload: Workload, have: Counts, family: Family | None
 ) -> tuple[Health, str] | None:
     standing = None
-    if isinstance(workload, Deployment):
-        standing = rollouts.standing(Family(world, workload, now))
+    if family:
+        standing = rollouts.standing(family)
         if standing.phase == "Degraded":
             return standing
     if blocked := held_back(world, workload):

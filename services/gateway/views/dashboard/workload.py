@@ -95,7 +95,7 @@ def workload_page(
     return WorkloadPage(
         position=world.position,
         time=timestamp(now, "milliseconds"),
-        workload=workload_row(world, workload, now),
+        workload=workload_row(world, workload, now, family),
         labels=workload.labels,
         gauges=gauges,
         alarms=list(map(alarm_row, alarms_of(world, world.users(Scaler, workload)))),
