@@ -11,6 +11,9 @@ EVENTS_APART = 8_000
 MOST_KEPT = 128
 MOST_BYTES = 256 * 2**20
 
+_EVENTS_APART_FOR_EACH_RESOURCE = 1
+"""A larger world takes longer to save, so it is saved less often."""
+
 
 class Keeper:
     """Only new events make a snapshot due, so an idle system writes none."""
@@ -22,8 +25,7 @@ class Keeper:
         self._saved = history.length
 
     async def save_if_due(self) -> None:
-        # A larger world takes longer to save, so it is saved less often.
-        apart = max(EVENTS_APART, len(self._world.resources))
+        apart = max(EVENTS_APART, _EVENTS_APART_FOR_EACH_RESOURCE * len(self._world.resources))
         if self._history.length - self._saved >= apart:
             await self.save()
 
