@@ -26,9 +26,9 @@ demo: $(FOR_USE) ## Watch Tidelog scale, heal and explain real processes
 
 test: $(FOR_DEVELOPMENT) ## Run the tests. Those that need Docker are skipped without it
 	@# The slow ones mostly wait, so they gain from more workers than there are cores.
-	$(BIN)/pytest $(IN_PARALLEL) 4 -m 'not long'
+	$(BIN)/pytest $(IN_PARALLEL) 3 -m 'not long'
 
-test-long: $(FOR_DEVELOPMENT) ## Run the long tests, which break real parts
+test-long: $(FOR_DEVELOPMENT) ## Run the long tests, which start, stop and break real parts
 	$(BIN)/pytest $(IN_PARALLEL) 2 -m long
 
 soak: $(FOR_DEVELOPMENT) ## Run 10,000 seeds of the fault simulator, or SEEDS=FIRST:END

@@ -24,7 +24,7 @@ from tidelog.shared.model.events.agent import ContainerWaiting
 from tidelog.shared.model.hosts import Host
 from tidelog.shared.model.template import DOCKER_NETWORK
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.long]
 
 PASSWORD = "pl4nted-passw0rd"
 LOGIN = base64.b64encode(f"me:{PASSWORD}".encode()).decode()

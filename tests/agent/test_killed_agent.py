@@ -10,6 +10,8 @@ from tidelog.shared.backend import subjects
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.runtime.health import ask_health
 
+pytestmark = pytest.mark.long
+
 AGENT = """
 import asyncio, pathlib, sys
 from tidelog.services.agent.service import build

@@ -81,7 +81,7 @@ def project(command, home):
         compose.run("--profile", "demo", "down", "--volumes", "--remove-orphans")
 
 
-@pytest.fixture(params=["1.29", "current"])
+@pytest.fixture(params=[pytest.param("1.29", marks=pytest.mark.long), "current"])
 def compose(request, tmp_path):
     command = find_compose(request.param)
     if command is None:

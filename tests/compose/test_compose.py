@@ -198,6 +198,7 @@ spec:
 """
 
 
+@pytest.mark.long
 def test_with_the_socket_docker_pods_run_and_outlast_the_agents_container(compose):
     cli = compose.cli
     compose.environ["COMPOSE_FILE"] += f"{os.pathsep}compose.docker.yaml"

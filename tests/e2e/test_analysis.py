@@ -15,6 +15,8 @@ from tests.support.docker import require_image
 from tests.support.manifests import resource
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.long
+
 EXAMPLE = (Path(__file__).parents[2] / "examples/canary.yaml").read_text()
 
 

@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.tidelog import clean_environment
 
+pytestmark = pytest.mark.long
+
 PROJECT = Path(__file__).parents[2]
 
 

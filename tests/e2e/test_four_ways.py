@@ -3,9 +3,13 @@
 import json
 import time
 
+import pytest
+
 from tests.support.receiver import receiving
 from tests.support.waiting import wait_for
 from tidelog.shared.model.text import timestamp
+
+pytestmark = pytest.mark.long
 
 GROUP = """
 apiVersion: tidelog/v1

@@ -5,8 +5,12 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.support.tidelog import TIDELOG, Tidelog
 from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.long
 
 ROOT = Path(__file__).parents[2]
 VARYING = re.compile(

@@ -25,6 +25,8 @@ from tidelog.shared.backend.connection import ConnectionEnded, connect, trusting
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES
 from tidelog.shared.backend.jetstream import nats_backend
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def first(nats_program, tmp_path_factory):

@@ -9,6 +9,8 @@ import pytest
 from tests.support.tidelog import Tidelog
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.long
+
 
 @contextmanager
 def paused(pid):

@@ -18,6 +18,8 @@ from tidelog.local.ports import pick_port
 from tidelog.local.supervisor import restart_delay
 from tidelog.shared.config import SERVICES
 
+pytestmark = pytest.mark.long
+
 
 def test_up_starts_a_process_for_each_service_and_down_ends_them_all(stopped_tidelog, start_pods):
     tidelog = stopped_tidelog
