@@ -20,6 +20,7 @@ from tidelog.shared.model import fold
 from tidelog.shared.model.base import Number
 from tidelog.shared.model.inputs import Apply, Delete, Promote
 from tidelog.shared.model.measurements import Scalar
+from tidelog.shared.model.world import World
 from tidelog.shared.runtime import runtime
 from tidelog.shared.runtime.agenda import Agenda
 
@@ -39,6 +40,8 @@ def retained(scene):
         if id(each) in seen or isinstance(each, (*_NOT_DATA, *_STORES)):
             continue
         seen[id(each)] = each
+        if isinstance(each, World):
+            each.pods_on(None)  # It files its resources only once it is asked about them.
         if isinstance(each, FunctionType):
             waiting.extend(each.__closure__ or ())
         elif not (isinstance(each, dict) and "__builtins__" in each):
