@@ -63,7 +63,9 @@ def test_the_same_questions_get_the_same_answers_running_stopped_and_exported(ti
     lines = export.read_bytes().splitlines()
     assert b"hunter2" not in b"".join(lines)
     assert stat.S_IMODE(export.stat().st_mode) == 0o600
-    assert [line["value"] for line in map(json.loads, lines) if line.get("name") == "load"] == [7]
+    # If a minute has ended meanwhile, it has a rollup too, which has no one value.
+    of_load = [line for line in map(json.loads, lines) if line.get("name") == "load"]
+    assert [line["value"] for line in of_load if "value" in line] == [7]
     verified = laptop.json("verify", "--from", export)
     assert (verified["commits"], verified["mismatches"]) == (counts["commits"], [])
 
