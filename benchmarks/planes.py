@@ -45,7 +45,6 @@ def replica_set(name, replicas):
 class Plane(ExitStack):
     """Entering one starts it in an empty folder, and returns once its API takes a ReplicaSet."""
 
-    WATCH: str
     NEW_POD: bytes
     token: str
 
@@ -72,7 +71,8 @@ class Plane(ExitStack):
         start, total = time.perf_counter(), self.pods + pods
         action()
         with self._more:
-            assert self._more.wait_for(lambda: self.pods >= total, _PATIENCE)
+            seen = self._more.wait_for(lambda: self.pods >= total, _PATIENCE)
+        assert seen, f"the watch saw {self.pods} of {total} pods.{self._last_words()}"
         return time.perf_counter() - start
 
     def request(self, method, path, body=None, kind="application/json"):
@@ -94,21 +94,30 @@ class Plane(ExitStack):
         return False
 
     def _watch(self):
-        """Kubernetes refuses a watch while it warms up. Each new one tells of every pod again."""
-        while not self._ended.wait(0.02):
+        """Kubernetes ends a watch that falls behind. As its own clients do, this one resumes."""
+        last = None
+        while not self._ended.is_set():
+            before, rest = last, b""
             with closing(self.connect()) as link, suppress(OSError, http.client.HTTPException):
-                link.request("GET", self.WATCH, headers={"Authorization": f"Bearer {self.token}"})
-                response, rest, seen = link.getresponse(), b"", 0
+                path = self.watch_after(last and json.loads(last))
+                link.request("GET", path, headers={"Authorization": f"Bearer {self.token}"})
+                response = link.getresponse()
                 while data := response.read1(2**20):
-                    lines, _, rest = (rest + data).rpartition(b"\n")
-                    seen += lines.count(self.NEW_POD)
-                    with self._more:
-                        self.pods = max(self.pods, seen)
-                        self._more.notify()
+                    *lines, rest = (rest + data).split(b"\n")
+                    if new := [line for line in lines if self.NEW_POD in line]:
+                        last = new[-1]
+                        with self._more:
+                            self.pods += len(new)
+                            self._more.notify()
+            if last == before:
+                time.sleep(0.02)  # It was refused, as it is while the server warms up.
+
+    def _last_words(self):
+        logs = sorted(self.directory.glob("*.log"))
+        return "".join(f"\n{log.name}: ...{log.read_text()[-2000:]}" for log in logs)
 
 
 class TidelogPlane(Plane):
-    WATCH = "/api/v1/log?follow=true&type=PodCreated"
     NEW_POD = b'"PodCreated"'
 
     def __init__(self, directory, *flags):
@@ -124,6 +133,10 @@ class TidelogPlane(Plane):
     def connect(self):
         return http.client.HTTPConnection("127.0.0.1", self._home.profile.api_port)
 
+    def watch_after(self, event):
+        after = f"{event['position']}:{event['index']}" if event else 0
+        return f"/api/v1/log?follow=true&type=PodCreated&after={after}"
+
     def create(self, name, replicas):
         self.request("POST", "/api/v1/apply", replica_set(name, replicas))
 
@@ -138,7 +151,6 @@ class TidelogPlane(Plane):
 class KubernetesPlane(Plane):
     """etcd, the API server and the controller manager. With no nodes, it needs no scheduler."""
 
-    WATCH = "/api/v1/namespaces/default/pods?watch=true"
     NEW_POD = b'"type":"ADDED"'
     _SETS = "/apis/apps/v1/namespaces/default/replicasets"
 
@@ -201,6 +213,12 @@ class KubernetesPlane(Plane):
         context = ssl._create_unverified_context()  # noqa: SLF001 - it signs for itself
         return http.client.HTTPSConnection("127.0.0.1", self._port, context=context)
 
+    def watch_after(self, event):
+        # Given no version, the server waits for its cache to reach etcd's latest. conda-forge's
+        # etcd 3.4.16 cannot tell it so, and the watch then fails until a pod next changes.
+        version = event["object"]["metadata"]["resourceVersion"] if event else 0
+        return f"/api/v1/namespaces/default/pods?watch=true&resourceVersion={version}"
+
     def create(self, name, replicas):
         self.request("POST", self._SETS, replica_set(name, replicas))
 
@@ -212,8 +230,10 @@ class KubernetesPlane(Plane):
         return [psutil.Process(child.pid) for child in self._children]
 
     def _run(self, name, *flags):
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        child = subprocess.Popen([self._programs / name, *flags], cwd=self.directory, **quiet)
+        with (self.directory / f"{name}.log").open("wb") as log:
+            child = subprocess.Popen(
+                [self._programs / name, *flags], cwd=self.directory, stdout=log, stderr=log
+            )
         self._children.append(self.enter_context(child))
         self.callback(child.kill)
 
