@@ -159,14 +159,16 @@ class Family:
     @property
     def due_for_restart(self) -> list[Pod]:
         """A later change of template cancels a restart, as that replaces the pods anyway."""
-        time = self.spec.restart_at
-        if time is None or not self.progress.started <= time <= self.now:
+        time, begun = self.spec.restart_at, self.deployment.restarting
+        if time is None:
             return []
         order = sorted(self.versions, key=lambda v: (v is not self.stable, v is not self.latest))
-        old = [pod for v in order for pod in v.pods if pod.active and pod.created < time]
-        if (begun := self.deployment.restarting) and begun.time == time:
-            return [pod for pod in old if pod.applied < begun.first_stop]
-        return old
+        pods = [pod for version in order for pod in version.pods if pod.active]
+        old = [pod for pod in pods if pod.created < time]
+        if not begun or begun.time != time:
+            return old if self.progress.started <= time <= self.now else []
+        due = pods if begun.by_command else old
+        return [] if begun.cancelled else [pod for pod in due if pod.applied < begun.began]
 
     @property
     def missing_services(self) -> list[str]:

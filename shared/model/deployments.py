@@ -78,10 +78,15 @@ class Progress(Value):
 
 
 class Restarting(Value):
+    """A restart that has begun. From then on it goes by the log's order, which no clock upsets."""
+
     time: Instant
     """The spec's restartAt."""
-    first_stop: EventId
-    """A pod that the log shows after this is new, whatever its maker's clock said."""
+    began: EventId
+    """The command, or else the first stop. A pod that the log shows after this is new."""
+    by_command: bool = False
+    """So it is for every pod that there was, and not only for those older than `time`."""
+    cancelled: bool = False
 
 
 class Deployment(Workload, kw_only=True):

@@ -125,6 +125,34 @@ def test_a_restart_replaces_each_pod_once_though_the_group_manager_s_clock_is_be
             assert (len(scene.events(PodCreated)), phase(scene)) == (created, "Healthy")
 
 
+@pytest.mark.parametrize("seconds", [20, YEAR])
+def test_a_restart_replaces_every_pod_though_the_clock_has_gone_back(scene, seconds):
+    release(scene, Canary(), "v1", replicas=2)
+    scene.jump(-seconds)
+    tell(scene, Restart)
+    assert (len(scene.events(PodCreated)), phase(scene)) == (4, "Healthy")
+
+
+def test_a_restart_goes_on_when_the_clock_goes_back_in_the_middle_of_it(scene):
+    release(scene, Canary(), "v1", replicas=2)
+    scene.set_fate(lambda _: Fate(starts_after=20))
+    tell(scene, Restart)
+    scene.jump(-YEAR)
+    scene.run_for(45)
+    assert (len(scene.events(PodCreated)), phase(scene)) == (4, "Healthy")
+
+
+def test_a_new_template_cancels_a_restart_for_good_though_the_clock_has_gone_back(scene):
+    steps = Canary((Step(25), HOLD))
+    release(scene, steps, "v1")
+    scene.set_fate(lambda _: Fate(starts_after=20))
+    tell(scene, Restart)
+    scene.jump(-60)
+    release(scene, steps, "v2")
+    scene.run_for(120)
+    assert [stop.reason for stop in scene.events(PodStopRequested)].count("Restarted") == 1
+
+
 def test_a_pause_ends_soon_after_the_clock_has_jumped_past_it(scene):
     release(scene, Canary((Step(25), Step(pause=Wait(3600)))), "v1", "v2")
     scene.jump(3600)

@@ -4,7 +4,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tidelog.shared.model.base import Labels, Resource, Stamp
+from tidelog.shared.model.base import Instant, Labels, Resource, Stamp
+from tidelog.shared.model.deployments import Deployment, DeploymentSpec, Restarting
 from tidelog.shared.model.events.base import Event
 from tidelog.shared.model.events.groups import inherit_homes
 from tidelog.shared.model.kinds import KINDS, AnySpec, known_by
@@ -64,9 +65,15 @@ class Updated(Event[Resource]):
             resource = resource.retimed(self.spec, at.time)
         if isinstance(resource, Autoscaler) and "bounds" in self.fields:
             resource = replace(resource, moved_bounds=None, bounded_by=None)
+        if isinstance(resource, Deployment) and self._restarts_at(at.time):
+            resource = replace(resource, restarting=Restarting(at.time, at.id, by_command=True))
         return replace(
             resource, spec=self.spec, generation=generation, applied=at.id, because=at.id
         )
+
+    def _restarts_at(self, time: Instant) -> bool:
+        asked = self.spec.restart_at if isinstance(self.spec, DeploymentSpec) else None
+        return "restartAt" in self.fields and asked == time
 
     def ripple(self, world: World, before: Resource, _: Stamp) -> None:
         if "podLabels" in self.fields and isinstance(self.spec, GroupSpec):

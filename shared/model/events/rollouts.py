@@ -40,6 +40,8 @@ class RevisionStarted(SetEvent):
             world.put(replace(group, revision=self.revision, applied=at.id, because=at.id))
             number = self.revision.number
             progress = Progress(self.course, at.time, at.id, at.time, at.time)
+            if restarting := deployment.restarting:
+                deployment = replace(deployment, restarting=replace(restarting, cancelled=True))
             world.put(replace(deployment, revision=number, progress=progress, because=at.id))
 
     def _create(self, world: World, at: Stamp) -> Group | None:
