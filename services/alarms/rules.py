@@ -6,6 +6,7 @@ from tidelog.services.alarms.judging import evaluate, judge
 from tidelog.shared.model.alarms import Alarm, BaseAlarm, ByHand
 from tidelog.shared.model.answers import Refused
 from tidelog.shared.model.base import Instant, Resource, Uid
+from tidelog.shared.model.clocks import is_ahead
 from tidelog.shared.model.composites import Composite
 from tidelog.shared.model.inputs import AlarmReading, Input, Look, SetAlarmState, WebhookReport
 from tidelog.shared.model.world import World
@@ -60,7 +61,7 @@ def _counts(reading: AlarmReading, alarm: Alarm, now: Instant) -> bool:
         last is not None
         and alarm.changed_by is not None
         and alarm.changed_by > alarm.applied
-        and last.time <= now
+        and not is_ahead(last.time, now)
         and reading.time <= last.time + BY_HAND_SECONDS * isinstance(last, ByHand)
     )
     return (

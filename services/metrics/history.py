@@ -24,6 +24,7 @@ from tidelog.services.metrics.store import Shelf, Store
 from tidelog.services.metrics.tracks import Track, Tracks
 from tidelog.shared.backend.interface import Fenced, TooLarge, Unavailable
 from tidelog.shared.model.base import Instant
+from tidelog.shared.model.clocks import is_ahead
 from tidelog.shared.runtime.writer import RETRY_SECONDS
 
 logger = structlog.get_logger()
@@ -50,6 +51,7 @@ class History:
         self._latest: Instant = 0
         self._minutes = Minutes()
         """What the batches since the last rollup hold."""
+        self._taken: Instant = 0
         self._pruned: Instant = 0
 
     async def recover(self) -> set[Series]:
@@ -125,9 +127,13 @@ class History:
 
     def _take(self, batch: Batch) -> None:
         self.mark, self._latest = batch.intake, max(batch.latest, self._latest)
+        now = self._clock()
+        if is_ahead(self._taken, now):
+            # The clock has gone back. What it left behind must not count again when it gets there.
+            self.tracks.forget_from(now)
+        self._taken = now
         self.tracks.take_points(batch.points)
         self._minutes.take(batch.points)
-        now = self._clock()
         self.rollup_due = self.rollup_due or (now // MINUTE + 1) * MINUTE
         if abs(now - self._pruned) >= _PRUNE_SECONDS:
             self._pruned = now

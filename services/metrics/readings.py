@@ -14,6 +14,7 @@ from tidelog.services.metrics.watches import BEHIND_SECONDS, Watches, latest_bou
 from tidelog.shared.config import ALARMS
 from tidelog.shared.model.alarms import Alarm
 from tidelog.shared.model.base import Instant, Resource, Uid
+from tidelog.shared.model.clocks import is_ahead
 from tidelog.shared.model.commit import Entry
 from tidelog.shared.model.series import NearMiss
 from tidelog.shared.runtime.client import send_signal
@@ -81,9 +82,10 @@ class Readings:
             await wait(self._stirred, min(times, default=None), self._clock)
 
     def _is_due(self, watcher: _Watcher, now: Instant) -> bool:
-        # Not "later than": if the clock is set back, readings must go on.
-        boundary = latest_boundary(watcher.alarm.spec.interval, now)
-        return boundary != watcher.sent and self._watches.track(watcher.watch) is not None
+        # A period is read once, unless the clock has gone back too far to be waited for.
+        boundary, sent = latest_boundary(watcher.alarm.spec.interval, now), watcher.sent
+        is_new = sent is None or boundary > sent or is_ahead(sent, now)
+        return is_new and self._watches.track(watcher.watch) is not None
 
     async def _send(self, watcher: _Watcher, now: Instant) -> None:
         track, alarm = self._watches.track(watcher.watch), watcher.alarm

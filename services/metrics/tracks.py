@@ -131,6 +131,11 @@ class Track:
             if not buckets:
                 del self._buckets[series]
 
+    def forget_from(self, time: Instant) -> None:
+        for buckets in self._buckets.values():
+            for start in [start for start in buckets if start >= time]:
+                del buckets[start]
+
     def _bucket_for(self, series: Series, time: int) -> Bucket:
         buckets = self._buckets.setdefault(without_unit(series), {})
         return self._at(buckets, time - time % self.watch.width)
@@ -192,6 +197,11 @@ class Tracks:
         for tracks in self._filed.values():
             for track in tracks:
                 track.move_on(now)
+
+    def forget_from(self, time: Instant) -> None:
+        for tracks in self._filed.values():
+            for track in tracks:
+                track.forget_from(time)
 
 
 @lru_cache(maxsize=4096)

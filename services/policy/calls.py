@@ -14,6 +14,7 @@ from tidelog.shared.model import codec
 from tidelog.shared.model.alarms import BaseAlarm, ByHand, Evaluation, Evidence
 from tidelog.shared.model.answers import Refused
 from tidelog.shared.model.base import Cause, EventId, Instant, Number, Uid, Value
+from tidelog.shared.model.clocks import is_ahead
 from tidelog.shared.model.events.sizes import Held, ScaleRequested
 from tidelog.shared.model.inputs import Execute, Repeat, Repeats
 from tidelog.shared.model.policies import Policy, Trigger
@@ -111,7 +112,7 @@ def _repeated(world: World, repeats: Sequence[Repeat], now: Instant) -> Iterator
         policy, alarm = world.get(Policy, repeat.policy), world.get(BaseAlarm, repeat.uid)
         if policy and alarm and not policy.pending:
             stands = (alarm.generation, alarm.changed_by) == (repeat.generation, repeat.since)
-            used = repeat.time <= policy.acted_on <= now
+            used = repeat.time <= policy.acted_on and not is_ahead(policy.acted_on, now)
             if stands and not used and repeat.is_fresh(alarm.spec.interval, now):
                 yield Call(policy, repeat.trigger, repeat.since)
 

@@ -136,7 +136,7 @@ class Watcher:
         uid, seen = event.resource.uid, self.seen.get(event.resource.uid)
         match event:
             case sizes.ScaleRequested(trigger=trigger) if trigger:
-                # A period that the clock passes through again is judged again.
+                # A clock that goes far back passes through periods again, with new samples.
                 period = trigger.evaluation.time, self.stage.setbacks
                 self._once("evaluation", event.policy, trigger.alarm, period)
             case sizes.Scaled(cause=EventId()):

@@ -12,6 +12,8 @@ from tidelog.shared.runtime import replica
 START = 1_800_000_050
 """Ten seconds before a full minute, when schedules run."""
 
+_WAITED_FOR = 30
+
 
 class Stage(Harness):
     def __init__(self, dice, **options):
@@ -28,7 +30,8 @@ class Stage(Harness):
         self._loop._ready = PausableQueue(self._loop._ready)
         self._strays = []
         self.setbacks = 0
-        """How often all clocks have gone back."""
+        """How often all clocks have gone back too far to be waited for."""
+        self._furthest = self.now
 
     def __exit__(self, *details):
         for copy in list(self.copies):
@@ -68,8 +71,9 @@ class Stage(Harness):
         return patch.object(replica, "unseal", decode)
 
     def jump(self, seconds):
-        self.setbacks += seconds < 0
+        self._furthest = max(self._furthest, self.now)
         super().jump(seconds)
+        self.setbacks += seconds < 0 and self.now < self._furthest - _WAITED_FOR
 
     def copies_of(self, service):
         return [copy for copy in self.copies if copy.service == service]

@@ -263,3 +263,34 @@ def test_a_group_grows_and_heals_when_the_clock_has_gone_back(scene):
     scene.start(GROUP_MANAGER)
     scene.scale("asg/asg", 12, wait=5)
     assert sum(pod.ready for pod in scene.pods) == 12
+
+
+def _scaling_at_each_breach(scene):
+    group = d.launch_configuration(), d.auto_scaling_group(maximum=50)
+    scene.apply(*group, d.policy("up", 1, cooldown=0), d.alarm(fires=["up"]))
+    scene.load(10, 40)
+    scene.load(95, 5)
+    assert scene.sizes
+
+
+@pytest.mark.parametrize("restarted", [(), ("metrics", "alarms", "policy")])
+def test_no_period_is_acted_on_again_when_the_clock_goes_back_a_little(scene, restarted):
+    _scaling_at_each_breach(scene)
+    before = scene.sizes
+    scene.jump(-20)
+    for service in restarted:
+        scene.kill(service)
+        scene.start(service)
+    scene.run_for(19.5)
+    assert scene.sizes == before
+    scene.load(95, 5)
+    assert scene.sizes != before
+
+
+def test_samples_do_not_count_again_when_a_clock_that_was_far_ahead_gets_there(scene):
+    _scaling_at_each_breach(scene)
+    scene.load(10, 3)
+    before = scene.sizes
+    scene.jump(-120)
+    scene.load(75, 130)
+    assert scene.sizes == before
