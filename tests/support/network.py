@@ -147,5 +147,5 @@ def network(nats_program, tmp_path):
     network = Network(tmp_path)
     yield network
     network.close()
-    for log in tmp_path.glob("*/tidelog.log"):
+    for log in (*tmp_path.glob("*/tidelog.log"), *tmp_path.glob("*/nats/nats.log")):
         print(log, log.read_text()[-8000:])  # pytest shows it if the test has failed.

@@ -5,9 +5,7 @@ between them, and of each service's three copies the runtime lets one act.
 """
 
 import secrets
-import socket
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -15,12 +13,10 @@ import msgspec
 from msgspec.structs import replace
 
 from tidelog.local.home import SUPERVISOR, Home
-from tidelog.local.ports import require_own
+from tidelog.local.ports import listens, require_own
 from tidelog.local.private_files import write_privately
 from tidelog.local.profile import FORMAT, Cluster, Credential, Door
 from tidelog.shared.backend.jetstream import LOG_STREAM
-
-_PROBE_SECONDS = 2.0
 
 
 class Charter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -103,16 +99,10 @@ def awaited(home: Home) -> list[str]:
     cluster = home.profile.cluster
     assert cluster
     others = [address for name, address in cluster.nodes.items() if name != home.profile.host]
-    away = [address for address in others if not _listens(address, cluster.port)]
+    away = [address for address in others if not listens(address, cluster.port)]
     # Making the log takes every node. From then on, two will do.
     needs_all = not (home.streams_directory / LOG_STREAM).exists()
     return away if needs_all or len(away) == len(others) else []
-
-
-def _listens(address: str, port: int) -> bool:
-    with suppress(OSError), socket.create_connection((address, port), _PROBE_SECONDS):
-        return True
-    return False
 
 
 def _read(file: Path) -> Charter:

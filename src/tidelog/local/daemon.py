@@ -12,11 +12,8 @@ from tidelog.local.haproxy import router_config
 from tidelog.local.home import NATS, SUPERVISOR, Home
 from tidelog.local.locks import claim
 from tidelog.local.logs import bound, start_logging
-from tidelog.local.nats_server import (
-    become_nats_server,
-    keep_certificate_fresh,
-    restart_if_disabled,
-)
+from tidelog.local.nats_minder import mind_nats
+from tidelog.local.nats_server import become_nats_server, keep_certificate_fresh
 from tidelog.local.ports import LOOPBACK
 from tidelog.local.process import Setup, load, serve
 from tidelog.local.supervisor import Supervisor
@@ -53,6 +50,8 @@ def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> No
             load(name)
         for job, names in jobs.items():
             supervisor.start(job, partial(_known_as, home, names, partial(serve, names, setup)))
+        if profile.cluster:
+            supervisor.start("nats-minder", partial(mind_nats, home))
         recorded, checked = restarts.Restarts(), time.time()
         while supervisor.wait():
             current = {
@@ -69,8 +68,6 @@ def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> No
                 if home.door and abs(time.time() - checked) > _RENEWAL_CHECK_SECONDS:
                     checked = time.time()
                     keep_certificate_fresh(home)
-                if profile.cluster:
-                    restart_if_disabled(home)
 
 
 def _known_as(home: Home, names: Sequence[str], main: Callable[[], object]) -> None:

@@ -8,15 +8,12 @@ nodes reach each other on a third port, where each must show a certificate from 
 import json
 import os
 import signal
-import socket
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from tidelog.local import disk
 from tidelog.local.home import NATS, Home
-from tidelog.local.ports import LOOPBACK, endpoint
+from tidelog.local.ports import endpoint
 from tidelog.local.private_files import write_privately
 from tidelog.local.profile import AGENT_USER, METRICS_USER, NATS_USER, Cluster
 from tidelog.shared import pod_access
@@ -50,17 +47,6 @@ def keep_certificate_fresh(home: Home) -> None:
 
     if certificates.renew(home) and (pid := home.pid(NATS)):
         os.kill(pid, signal.SIGHUP)
-
-
-def restart_if_disabled(home: Home) -> None:
-    """A cluster's server gives its streams up for good at the first write that fails."""
-    address = (LOOPBACK, home.profile.nats_port)
-    with socket.create_connection(address, timeout=0.5) as probe, probe.makefile("rb") as lines:
-        greeting = lines.readline().removeprefix(b"INFO")
-    with suppress(ValueError):
-        disabled = not json.loads(greeting).get("jetstream")
-        if disabled and not disk.shortage(home) and (pid := home.pid(NATS)):
-            os.kill(pid, signal.SIGTERM)
 
 
 def _configuration(home: Home, listen: str, *, log_to_file: bool) -> str:

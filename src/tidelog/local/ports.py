@@ -4,11 +4,13 @@ import ipaddress
 import os
 import secrets
 import socket
+from contextlib import suppress
 
 import click
 
 LOOPBACK = "127.0.0.1"
 
+_PROBE_SECONDS = 2.0
 # Below the ports that the system lends to outgoing connections, one of which could take ours.
 _SPARE = range(10_000, 20_000)
 _reservations: list[socket.socket] = []
@@ -24,6 +26,12 @@ def is_loopback(address: str) -> bool:
     except OSError:
         return False
     return all(ipaddress.ip_address(place[0]).is_loopback for *_, place in found)
+
+
+def listens(address: str, port: int) -> bool:
+    with suppress(OSError), socket.create_connection((address, port), _PROBE_SECONDS):
+        return True
+    return False
 
 
 def require_own(address: str) -> None:
