@@ -2,14 +2,20 @@
 
 The server passes such bytes on, and the client's reader then stops for good. A stream delivers
 the same message again after each restart, so one of them would end all measuring.
+
+It also takes short cuts. The client passes each message, coming or going, through a queue and a
+task, and a command's way to its commit has eight such messages.
 """
 
 import asyncio
 import re
+from itertools import count
+from typing import Any
 
 from nats import errors
 from nats.aio import client
 from nats.aio.msg import Msg
+from nats.aio.transport import TcpTransport
 from nats.protocol import parser
 
 _CONNECT_SECONDS = 4
@@ -21,6 +27,12 @@ parser.HMSG_RE = re.compile(parser.HMSG_RE.pattern.replace(rb"[^\s]", rb"[^ \t\r
 
 
 class Client(client.Client):
+    """A subscription's callback is run by the reader itself, so it must neither wait nor raise."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._tokens = map(str, count())
+
     @property
     def in_cluster(self) -> bool:
         """Whether the server that it last reached is one of several."""
@@ -31,6 +43,16 @@ class Client(client.Client):
         for reply in list(self._resp_map.values()):
             if not reply.done():
                 reply.set_exception(errors.ConnectionReconnectingError())
+
+    def send_now(self) -> None:
+        """Write what has been published, without waiting for the flusher's turn."""
+        transport = self._transport
+        if isinstance(transport, TcpTransport) and transport._io_writer and self.is_connected:  # noqa: SLF001
+            socket = transport._io_writer.transport  # noqa: SLF001
+            # Only the flusher waits for a full socket, and notices a broken one.
+            if not socket.is_closing() and not socket.get_write_buffer_size():
+                socket.writelines(self._pending)
+                self._pending, self._pending_data_size = [], 0
 
     async def close(self) -> None:
         await super().close()
@@ -45,6 +67,37 @@ class Client(client.Client):
         # Over a WebSocket the client sets no limit, and TCP's own retries grow far apart.
         async with asyncio.timeout(_CONNECT_SECONDS):
             await super()._connect_to_server(s)
+
+    async def _request_new_style(
+        self,
+        subject: str,
+        payload: bytes,
+        timeout: float = 1,
+        headers: dict[str, Any] | None = None,
+    ) -> Msg:
+        if not self._resp_sub_prefix:
+            await self._init_request_sub()
+        assert self._resp_sub_prefix
+        loop, token = asyncio.get_running_loop(), next(self._tokens)
+        reply: asyncio.Future[Msg] = loop.create_future()
+        self._resp_map[token] = reply
+        timer = loop.call_later(timeout, _give_up, reply)
+        try:
+            await self.publish(subject, payload, self._resp_sub_prefix.decode() + token, headers)
+            self.send_now()
+            return await reply
+        finally:
+            timer.cancel()
+            self._resp_map.pop(token, None)
+
+    async def _process_msg(
+        self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes
+    ) -> None:
+        if (subscription := self._subs.get(sid)) and (take := subscription._cb):  # noqa: SLF001
+            parsed = await self._process_headers(headers) if headers else None
+            await take(self._build_message(sid, subject, reply, data, parsed))
+        else:
+            await super()._process_msg(sid, subject, reply, data, headers)
 
     async def _process_headers(self, headers: bytes | None) -> dict[str, str] | None:
         # Every commit comes with the fence that it passed, which is slow to parse and of no use.
@@ -61,3 +114,8 @@ class Client(client.Client):
         readable = subject.decode(errors="replace").encode()
         message: Msg = super()._build_message(sid, readable, reply, data, headers)
         return message
+
+
+def _give_up(reply: asyncio.Future[Msg]) -> None:
+    if not reply.done():
+        reply.set_exception(errors.TimeoutError())

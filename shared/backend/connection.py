@@ -6,9 +6,10 @@ import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+import msgspec
 import nats.errors
 import structlog
 from nats.js.api import StreamConfig, StreamInfo
@@ -35,6 +36,26 @@ _NO_SUITABLE_PEERS = 10005
 
 class ConnectionEnded(Exception):
     """NATS turned us away for good, or is not safe to use. Only a new start can help."""
+
+
+class _Cluster(msgspec.Struct):
+    leader: str = ""
+
+
+class _State(msgspec.Struct):
+    last_seq: int = 0
+
+
+class _Reply(msgspec.Struct):
+    """What is needed of JetStream's two most frequent replies. The client is slow to read them."""
+
+    error: dict[str, Any] | None = None
+    seq: int = 0
+    state: _State = msgspec.field(default_factory=_State)
+    cluster: _Cluster = msgspec.field(default_factory=_Cluster)
+
+
+_decode_reply = msgspec.json.Decoder(_Reply).decode
 
 
 class Connection:
@@ -88,10 +109,32 @@ class Connection:
 
     async def stream_info(self, name: str, subjects: str | None = None) -> StreamInfo:
         info = await self.call(lambda: self.js.stream_info(name, subjects))
-        # With no leader any replica answers, however far behind it is.
-        if self.client.in_cluster and not (info.cluster and info.cluster.leader):
-            raise self._unavailable(f" has no leader for {name}")
+        self._require_leader(name, info.cluster.leader if info.cluster else None)
         return info
+
+    async def last_position(self, stream: str) -> int:
+        reply = await self.call(lambda: self._ask(f"$JS.API.STREAM.INFO.{stream}"))
+        self._require_leader(stream, reply.cluster.leader)
+        return reply.state.last_seq
+
+    async def store(self, subject: str, data: bytes, headers: dict[str, str] | None) -> int:
+        """Publish to a stream. It gives the message's position."""
+        self.check_size(data)
+        return (await self.call(lambda: self._ask(subject, data, headers))).seq
+
+    async def _ask(
+        self, subject: str, data: bytes = b"", headers: dict[str, str] | None = None
+    ) -> _Reply:
+        message = await self.client.request(subject, data, self.timeout, headers=headers)
+        reply = _decode_reply(message.data)
+        if reply.error:
+            APIError.from_error(reply.error)  # It raises.
+        return reply
+
+    def _require_leader(self, stream: str, leader: str | None) -> None:
+        """With none, any replica answers, however far behind it is."""
+        if self.client.in_cluster and not leader:
+            raise self._unavailable(f" has no leader for {stream}")
 
     async def ensure_stream(self, config: StreamConfig) -> StreamInfo:
         """Create the stream if it is missing. One that exists is left as its operator has it."""

@@ -122,10 +122,12 @@ class _Mailbox:
 
     async def take(self, timeout: float) -> list[Msg]:
         """All that has come. Nothing, if it is closed or nothing comes in time."""
-        if not self._closed:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(timeout):
-                    await self._stirred.wait()
+        if not self._closed and not self._messages:
+            timer = asyncio.get_running_loop().call_later(timeout, self._stirred.set)
+            try:
+                await self._stirred.wait()
+            finally:
+                timer.cancel()
         self._stirred.clear()
         messages, self._messages = self._messages, []
         return messages

@@ -1,6 +1,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
+from contextvars import copy_context
 from typing import Any
 
 import structlog
@@ -14,9 +15,10 @@ Spawn = Callable[[Coroutine[Any, Any, None]], None]
 async def handler_tasks(subject: str) -> AsyncIterator[Spawn]:
     """A task for each message, so that neither a slow one nor a bad one holds up the rest."""
     tasks: set[asyncio.Task[None]] = set()
+    context = copy_context()  # It names the service in diagnostics, and the caller's may not.
 
     def spawn(handling: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(handling)
+        task = asyncio.create_task(handling, context=context.copy())
         tasks.add(task)
         task.add_done_callback(finished)
 

@@ -62,17 +62,13 @@ async def _store(connection: Connection, subject: str, data: bytes, previous: in
 
     There is no message id: the fence already stops a repeat, and does so for ever.
     """
-    connection.check_size(data)
     headers = None if previous is None else {"Nats-Expected-Last-Subject-Sequence": str(previous)}
     try:
-        stored = await connection.call(
-            lambda: connection.js.publish(subject, data, headers=headers)
-        )
+        return await connection.store(subject, data, headers)
     except APIError as error:
         if error.err_code in _WRONG_LAST_SEQUENCE:
             raise Fenced from error
         raise Unavailable(f"NATS at {connection.address}: {error.description}") from error
-    return stored.seq
 
 
 class JetStreamLog:
@@ -105,7 +101,7 @@ class JetStreamLog:
         raise KeyError(position)
 
     async def end(self) -> int:
-        return (await self._connection.stream_info(LOG_STREAM)).state.last_seq
+        return await self._connection.last_position(LOG_STREAM)
 
     async def latest(self, writer: str) -> int:
         js, subject = self._connection.js, subjects.log(writer)
@@ -145,6 +141,7 @@ class NatsBus:
             if answer is not None and message.reply:
                 with suppress(Unavailable):
                     await self.publish(message.reply, answer)
+                    self._client.send_now()
 
         async def receive(message: Msg) -> None:
             spawn(handle(message))
