@@ -26,7 +26,6 @@ _UPLOAD_SECONDS = 60
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _MISENCODED = "the body is not in the encoding that its headers give."
 
-_fields = cache(msgspec.structs.fields)
 _decoder: Callable[[type], Callable[[bytes], Any]] = cache(codec.decoder)
 
 
@@ -37,19 +36,18 @@ class Call:
 
     def query(self, kind: type[Q]) -> Q:
         """The query string as a struct. A field that is a tuple can be given more than once."""
-        query, fields = self.request.query, _fields(kind)
-        repeated = {field.encode_name for field in fields if get_origin(field.type) is tuple}
+        query, (names, repeated) = self.request.query, _fields(kind)
         # Several values for any other field stay a list, and so are refused.
-        lists = {key: query.getall(key) for key in set(query)}
+        lists = {key: query.getall(key) for key in dict.fromkeys(query)}
         given = {k: v if k in repeated or len(v) > 1 else v[0] for k, v in lists.items()}
         try:
             parsed = msgspec.convert(given, kind, strict=False)
         except (msgspec.ValidationError, UnicodeError) as error:
-            known = ", ".join(field.encode_name for field in fields)
+            known = ", ".join(names)
             raise BadRequest(f"in the query: {error}. This route takes {known}.") from None
-        for field in fields:
-            if field.encode_name in given and getattr(parsed, field.name) is None:
-                raise BadRequest(f"in the query: {field.encode_name} cannot be null. Leave it out.")
+        for key in given:
+            if key in names and getattr(parsed, names[key]) is None:
+                raise BadRequest(f"in the query: {key} cannot be null. Leave it out.")
         return parsed
 
     async def body(self, limit: int) -> bytes:
@@ -88,6 +86,14 @@ class Call:
             return cast("T", _decoder(kind)(await self.body(limit)))
         except codec.UNREADABLE as error:
             raise BadRequest(f"in the body: {error}.") from None
+
+
+@cache
+def _fields(kind: type[msgspec.Struct]) -> tuple[dict[str, str], set[str]]:
+    """Each field's name, by its key in a query; and the keys that can be repeated."""
+    fields = msgspec.structs.fields(kind)
+    repeated = {field.encode_name for field in fields if get_origin(field.type) is tuple}
+    return {field.encode_name: field.name for field in fields}, repeated
 
 
 def _within(limit: int, data: bytes | bytearray) -> bytes:

@@ -49,8 +49,9 @@ class State:
                         problem = str(error)
                         await asyncio.sleep(_RETRY_SECONDS)
             problem = "the gateway is still reading the log from NATS. Try again in a moment"
-            async with asyncio.timeout(PATIENCE_SECONDS):
-                await self.replica.reach(end)
+            if self.replica.world.position < end:
+                async with asyncio.timeout(PATIENCE_SECONDS):
+                    await self.replica.reach(end)
         except TimeoutError:
             raise Problem(HTTPStatus.SERVICE_UNAVAILABLE, f"{problem}.") from None
         return self.replica.world

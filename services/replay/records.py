@@ -13,6 +13,7 @@ from tidelog.shared.model.base import THIS_COMMIT, Cause, EventId, Instant, Ref
 from tidelog.shared.model.commit import Damaged, Entry, unseal
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.text import timestamp
+from tidelog.shared.runtime.replica import Replica
 
 _STALL_SECONDS = 5
 _COMMITS_A_TURN = 100
@@ -109,11 +110,11 @@ async def scan(
     until: When | None = None,
     after: int = 0,
     last: int | None = None,
-    follow: bool = False,
+    follow: bool | Replica = False,
 ) -> AsyncGenerator[Recorded, None]:
     """The events from `since` to `until`, both included, in the commits after a position.
 
-    Unless it follows, it reads no further than `last`.
+    Unless it follows, it reads no further than `last`. It can follow by way of a running replica.
     """
     end = await log.end()
     if last is not None and not follow:
@@ -127,7 +128,12 @@ async def scan(
         last = until if follow else min(until, end)
     elif until is not None and not follow:
         last = await last_until(log, until + _CLOCK_SKEW_SECONDS, after, end)
-    async with aclosing(entries(log, after, last, patient=follow)) as read:
+    read = (
+        _beside(follow, log, after)
+        if isinstance(follow, Replica) and last is None
+        else entries(log, after, last, patient=bool(follow))
+    )
+    async with aclosing(read):
         async for entry in read:
             early = isinstance(since, float) and entry.commit.now < since
             late = isinstance(until, float) and entry.commit.now > until
@@ -136,6 +142,31 @@ async def scan(
             if not early and not late:
                 for recorded in events_of(entry):
                     yield recorded
+
+
+async def _beside(replica: Replica, log: Log, after: int) -> AsyncGenerator[Entry, None]:
+    """Each later commit as the replica reads it, so that many followers cost no more reading.
+
+    Nothing is kept for one that falls behind. It reads what it has missed from the log.
+    """
+    fresh: list[Entry] = []
+
+    def note(entry: Entry, _: object) -> None:
+        if entry.position == after + len(fresh) + 1:
+            fresh.append(entry)
+
+    while True:
+        while after < replica.world.position:
+            async with aclosing(entries(log, after, replica.world.position, patient=True)) as read:
+                async for entry in read:
+                    after = entry.position
+                    yield entry
+        with replica.listening(note):
+            await replica.reach(after + 1)
+        for entry in fresh:
+            yield entry
+        after += len(fresh)
+        fresh.clear()
 
 
 async def read_entry(log: Log, position: int) -> Entry:

@@ -1,3 +1,4 @@
+import asyncio
 from dataclasses import dataclass
 
 import pytest
@@ -13,6 +14,7 @@ from tidelog.services.replay.why import chain, effect
 from tidelog.shared.model.fold import fold
 from tidelog.shared.model.inputs import Label
 from tidelog.shared.model.world import World
+from tidelog.shared.runtime.replica import Replica
 
 
 def history_of(scene):
@@ -147,3 +149,28 @@ def test_a_moment_is_a_position_a_time_or_an_age():
     for text in ("", "-5", "2026-01-01T10:00:00", "10 m", "yesterday"):
         with pytest.raises(ValueError, match="log position"):
             parse_when(text, 100.0)
+
+
+def test_a_follower_beside_a_replica_misses_nothing_however_late_it_reads(scene):
+    log, replica = scene.backend.log, Replica(scene.backend.log)
+    events, seen = scan(log, follow=replica), []
+
+    async def read_all():
+        while not seen or seen[-1].id.position < await log.end():
+            seen.append(await anext(events))
+
+    async def start(work):
+        return asyncio.ensure_future(work)
+
+    scene.apply(d.deployment(1))
+    following = scene.run(start(replica.follow()))
+    for size in (2, 3):
+        scene.scale("deploy/web", size)  # While it is not reading.
+        scene.run(read_all())
+        waiting = scene.run(start(anext(events)))
+        scene.scale("deploy/web", 2 * size)
+        seen.append(waiting.result())
+    scene.run(read_all())
+    following.cancel()
+    scene.run(events.aclose())
+    assert seen == scanned(scene)

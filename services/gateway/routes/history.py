@@ -144,8 +144,9 @@ async def log(call: Call, query: LogQuery) -> Lines[Annotated[Json, Event]]:
         )
 
     async def lines() -> Lines[Json]:
+        follow = query.follow and (state.replica if state.is_live("now") else True)
         events = scan(
-            state.backend.log, since=since, until=until, after=after, last=last, follow=query.follow
+            state.backend.log, since=since, until=until, after=after, last=last, follow=follow
         )
         async with aclosing(events):
             async for recorded in events:
@@ -153,7 +154,7 @@ async def log(call: Call, query: LogQuery) -> Lines[Annotated[Json, Event]]:
                 if recorded.id >= start and of_type and concerns(recorded):
                     yield recorded.as_json()
 
-    return for_at_most(query.timeout, lines())
+    return lines() if query.timeout is None else for_at_most(query.timeout, lines())
 
 
 async def _start(call: Call, query: LogQuery) -> EventId:
