@@ -53,6 +53,7 @@ class Plane(ExitStack):
         self.directory = Path(directory)
         self.pods = 0
         """How many the watch has seen made."""
+        self._seen_at = 0.0
         self._more, self._ended = threading.Condition(), threading.Event()
 
     def __enter__(self):
@@ -73,7 +74,7 @@ class Plane(ExitStack):
         with self._more:
             seen = self._more.wait_for(lambda: self.pods >= total, _PATIENCE)
         assert seen, f"the watch saw {self.pods} of {total} pods.{self._last_words()}"
-        return time.perf_counter() - start
+        return self._seen_at - start
 
     def request(self, method, path, body=None, kind="application/json"):
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": kind}
@@ -107,7 +108,7 @@ class Plane(ExitStack):
                     if new := [line for line in lines if self.NEW_POD in line]:
                         last = new[-1]
                         with self._more:
-                            self.pods += len(new)
+                            self.pods, self._seen_at = self.pods + len(new), time.perf_counter()
                             self._more.notify()
             if last == before:
                 time.sleep(0.02)  # It was refused, as it is while the server warms up.
