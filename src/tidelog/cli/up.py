@@ -3,6 +3,8 @@ import shlex
 import shutil
 import signal
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -12,6 +14,8 @@ from tidelog.cli import host_options, https_options
 from tidelog.cli.host_options import PORT
 from tidelog.local.home import SUPERVISOR, Home
 from tidelog.local.ports import endpoint
+
+_USUAL_START_SECONDS = 3
 
 
 @click.command()
@@ -111,7 +115,6 @@ def _run_attached(home: Home, *, one_process: bool, keep_pods: bool) -> None:
 def _announce(home: Home, state: str, *, attached: bool) -> None:
     from tidelog.cli.dashboard import invitation, sign_in_link
     from tidelog.local.access import ApiAccess
-    from tidelog.local.readiness import wait_until_ready
 
     if home.profile.cluster:
         from tidelog.local.cluster import awaited
@@ -119,7 +122,10 @@ def _announce(home: Home, state: str, *, attached: bool) -> None:
         if absent := awaited(home):
             click.echo(f"{home.profile.host} is up, and waits for {' and '.join(absent)}.")
             return
-    wait_until_ready(home)
+    if not _is_soon_ready(home):
+        from tidelog.local.readiness import wait_until_ready
+
+        wait_until_ready(home)
     if first := home.profile.first_host:
         click.echo(f"The agent of {home.profile.host} {state}. The first host is {first.address}.")
         return
@@ -143,6 +149,26 @@ def _announce(home: Home, state: str, *, attached: bool) -> None:
         click.echo(
             "Warning: commands go to another Tidelog while TIDELOG_API_URL is set.", err=True
         )
+
+
+def _is_soon_ready(home: Home) -> bool:
+    """Ask the gateway. NATS can say more of what is wrong, but its client is slow to load."""
+    from tidelog.cli.client import Client
+    from tidelog.cli.terminal import Failure
+    from tidelog.local.access import ApiAccess
+
+    if home.profile.first_host or home.profile.cluster:
+        return False
+    access = ApiAccess(home.api_url, home.profile.token)
+    gateway = Client(patience=0, access=access, silence=_USUAL_START_SECONDS)
+    deadline = time.monotonic() + _USUAL_START_SECONDS
+    while time.monotonic() < deadline and home.pid(SUPERVISOR):
+        with suppress(Failure):
+            services = gateway.get("status", {})["services"]
+            if all(services[name]["ready"] for name in home.services):
+                return True
+        time.sleep(0.01)
+    return False
 
 
 def own_name() -> str:

@@ -3,7 +3,6 @@
 Slow imports wait until the supervisor has been started, and then run beside its own.
 """
 
-import asyncio
 import os
 import signal
 import subprocess
@@ -114,6 +113,8 @@ def stop(home: Home, *, keep_pods: bool = False) -> bool:
         was_up = _stop_processes(home)
         if not keep_pods:
             _stop_haproxy(home)
+            import asyncio
+
             from tidelog.local.logs import log_only_errors
             from tidelog.services.agent.service import stop_all_pods
 

@@ -1,82 +1,17 @@
-"""The process behind `tidelog up`: a supervisor of one home's NATS and services."""
+"""The process behind `tidelog up`. Most of its start is imports, so it prepares for those first."""
 
+import gc
 import sys
-import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
-from tidelog.local import restarts
-from tidelog.local.haproxy import router_config
-from tidelog.local.home import NATS, SUPERVISOR, Home
-from tidelog.local.locks import claim
-from tidelog.local.logs import bound, start_logging
-from tidelog.local.nats_minder import mind_nats
-from tidelog.local.nats_server import become_nats_server, keep_certificate_fresh
-from tidelog.local.ports import LOOPBACK
-from tidelog.local.process import Setup, load, serve
-from tidelog.local.supervisor import Supervisor
-from tidelog.shared.config import GatewayConfig
-
-_RENEWAL_CHECK_SECONDS = 3600
-
-
-def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> None:
-    """A further host has no NATS of its own."""
-    claim(home.lock(SUPERVISOR))
-    start_logging()
-    profile = home.profile
-    setup = Setup(
-        home.nats_url,
-        home.agent,
-        GatewayConfig(
-            profile.api_port,
-            profile.token,
-            profile.metrics_token,
-            local_host=profile.host,
-            https=profile.https,
-        ),
-        router_config(home, profile.host, profile.address, None),
-        authority=home.authority,
-    )
-    services = home.services
-    jobs = {"services": services} if one_process else {name: (name,) for name in services}
-    with Supervisor() as supervisor:
-        if nats_program:
-            nats = partial(become_nats_server, nats_program, home, LOOPBACK, log_to_file=True)
-            supervisor.start(NATS, partial(_known_as, home, [NATS], nats))
-        for name in services:
-            load(name)
-        for job, names in jobs.items():
-            supervisor.start(job, partial(_known_as, home, names, partial(serve, names, setup)))
-        if profile.cluster:
-            supervisor.start("nats-minder", partial(mind_nats, home))
-        recorded, checked = restarts.Restarts(), time.time()
-        while supervisor.wait():
-            current = {
-                name: restarts.Restart(child.restarts, child.last_exit)
-                for child in supervisor.children
-                for name in jobs.get(child.name, (child.name,))
-                if child.restarts
-            }
-            with suppress(OSError):
-                bound(home.log_file)
-                if current != recorded:
-                    restarts.write(home, current)
-                    recorded = current
-                if home.door and abs(time.time() - checked) > _RENEWAL_CHECK_SECONDS:
-                    checked = time.time()
-                    keep_certificate_fresh(home)
-
-
-def _known_as(home: Home, names: Sequence[str], main: Callable[[], object]) -> None:
-    """By these locks, `status` and `down` find a process even if its supervisor is gone."""
-    for name in names:
-        claim(home.lock(name))
-    main()
-
-
 if __name__ == "__main__":
+    # Imports leave next to no garbage. Collection is turned on again once they are done.
+    gc.disable()
+    # structlog imports rich wherever that is installed, for tracebacks that we never print.
+    sys.modules["rich"] = None  # type: ignore[assignment]
+
+    from tidelog.local.home import Home
+    from tidelog.local.supervising import supervise
+
     path, *program = (Path(word) for word in sys.argv[1:] if word != "--one-process")
     supervise(Home.open(path), next(iter(program), None), one_process="--one-process" in sys.argv)
