@@ -13,6 +13,12 @@ def tidelog(lasting_tidelog):
     return lasting_tidelog
 
 
+async def subscribed(client):
+    """The first flush's ping can overtake the subscriptions."""
+    await client.flush()
+    await client.flush()
+
+
 async def test_the_metrics_credential_can_publish_samples_and_nothing_else(tidelog):
     env, refusals, heard = tidelog.env, [], []
 
@@ -29,7 +35,7 @@ async def test_the_metrics_credential_can_publish_samples_and_nothing_else(tidel
     ):
         for subject in (*forbidden, "tidelog.metrics.x"):
             await inside.subscribe(subject, cb=hear)
-        await inside.flush()
+        await subscribed(inside)
 
         for subject in forbidden:
             await publisher.publish(subject, SAMPLE)
@@ -53,7 +59,7 @@ async def test_the_reply_to_a_sample_never_reaches_the_log(tidelog):
         await nats.connect(env["TIDELOG_METRICS_URL"]) as publisher,
     ):
         await inside.subscribe("tidelog.metrics.x", cb=answer)
-        await inside.flush()
+        await subscribed(inside)
         await publisher.publish("tidelog.metrics.x", SAMPLE, reply="tidelog.log.x")
         await eventually(lambda: replies)
         info = await inside.jetstream().stream_info(LOG_STREAM, subjects_filter=">")
