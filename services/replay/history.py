@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from msgspec import msgpack
+from msgspec import Struct, msgpack
 
 from tidelog.services.replay.lifetimes import Lifetime, Lifetimes
 from tidelog.services.replay.records import Note, Recorded
-from tidelog.shared.model.base import EventId, Resource, Uid
+from tidelog.shared.model.base import EventId, Instant, Resource, Uid
 from tidelog.shared.model.commit import Entry
+from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.alarms import AlarmChanged
 from tidelog.shared.model.events.groups import PodCreated, PodStopRequested
 from tidelog.shared.model.world import World
@@ -26,11 +27,34 @@ AFTERMATH = 1000
 _MESSAGE_LENGTH = 1000
 _ACTIVITIES = (PodCreated, PodStopRequested)
 
-_Row = list[Any] | bytes
-"""Few are ever read. So at first it is a list that holds the event, and in a snapshot it is a note
-in bytes, which are saved and loaded many times as quickly as the note's own objects."""
-
 _pack, _unpack = msgpack.Encoder().encode, msgpack.Decoder(Note).decode
+
+
+class _Fresh(Struct, gc=False):
+    """An event since the last snapshot. Few are ever read, so none is put into words before."""
+
+    position: int
+    index: int
+    time: Instant
+    service: str
+    event: AnyEvent
+    _packed: bytes = b""
+
+    def note(self) -> Note:
+        at = EventId(self.position, self.index)
+        note = Recorded(at, self.time, self.service, self.event).note()
+        if len(note.message) > _MESSAGE_LENGTH:
+            return note._replace(message=f"{note.message[:_MESSAGE_LENGTH]}...")
+        return note
+
+    def packed(self) -> bytes:
+        """Made once, for the histories of all the event's subjects."""
+        self._packed = self._packed or _pack(self.note())
+        return self._packed
+
+
+_Row = _Fresh | bytes
+"""A snapshot keeps a note in bytes, which it saves and loads many times as quickly as objects."""
 
 
 class History:
@@ -50,9 +74,9 @@ class History:
     def state(self) -> Any:
         """What a snapshot keeps of it."""
         for rows in (*self._events.values(), *self._activities.values()):
-            # The unpacked are the newest.
-            if isinstance(rows[-1], list):
-                rows[:] = map(_packed, rows)
+            # The fresh ones are at the end.
+            if not isinstance(rows[-1], bytes):
+                rows[:] = [row if isinstance(row, bytes) else row.packed() for row in rows]
         return self.gone, vars(self.lifetimes), self.length, self._events, self._activities
 
     @state.setter
@@ -74,7 +98,7 @@ class History:
         self.length += len(entry.commit.events)
         position, commit = entry.position, entry.commit
         for index, event in enumerate(commit.events):
-            row = [position, index, commit.now, commit.writer, event]
+            row = _Fresh(position, index, commit.now, commit.writer, event)
             self._file(self._events, event.resource.uid, row, EVENTS_KEPT)
             for subject in event.related:
                 self._file(self._events, subject.uid, row, EVENTS_KEPT)
@@ -120,21 +144,5 @@ class History:
             index[uid] = [row]
 
 
-def _packed(row: _Row) -> bytes:
-    if isinstance(row, bytes):
-        return row
-    if len(row) > 1:
-        # Kept in the list, which is in the history of each of the event's subjects.
-        row[:] = [_pack(_note(row))]
-    packed: bytes = row[0]
-    return packed
-
-
 def _note(row: _Row) -> Note:
-    if isinstance(row, bytes) or len(row) == 1:
-        return _unpack(_packed(row))
-    position, index, time, service, event = row
-    note = Recorded(EventId(position, index), time, service, event).note()
-    if len(note.message) > _MESSAGE_LENGTH:
-        return note._replace(message=f"{note.message[:_MESSAGE_LENGTH]}...")
-    return note
+    return _unpack(row) if isinstance(row, bytes) else row.note()

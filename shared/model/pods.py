@@ -210,15 +210,9 @@ class Pod(Resource, kw_only=True):
         return None if since is None or not self.active else self.wait_ends(since, min_ready, now)
 
     def index_keys(self) -> tuple[IndexKey, ...]:
-        ref, owner = self.ref, self.owner
-        keys: list[IndexKey] = [
-            ("kind", "Pod"),
-            ("owner", owner.uid) if owner else ("ownerless", "Pod", ref.namespace),
-            ("host", self.host),
-        ]
-        for key, value in self.labels.items():
-            keys.append(("label", ref.namespace, key, value))
-        return tuple(keys)
+        namespace = self.ref.namespace
+        labels = [("label", namespace, key, value) for key, value in self.labels.items()]
+        return (*super().index_keys(), ("host", self.host), *labels)
 
     def may_have_moved(self, old: "Pod") -> bool:
         return self.host != old.host or self.owner is not old.owner or self.labels is not old.labels
