@@ -1,6 +1,6 @@
 """A commit is one decision, whole, in one message: what went in, and the events that came out."""
 
-from hashlib import blake2b
+from hashlib import sha256
 
 import msgspec
 
@@ -98,4 +98,5 @@ def unseal(position: int, data: bytes) -> Entry:
 
 
 def _checksum(previous: str, body: bytes) -> str:
-    return blake2b(previous.encode() + body, digest_size=16).hexdigest()
+    # Most processors have instructions for this hash, which makes it the quickest sound one.
+    return sha256(previous.encode() + body).hexdigest()[:32]
