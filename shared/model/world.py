@@ -4,6 +4,7 @@ Only the fold changes a world. Resources are immutable, so a change replaces one
 holds the old one keeps a consistent picture.
 """
 
+from collections import OrderedDict
 from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeVar
@@ -52,7 +53,7 @@ class World:
         self.resources: dict[Uid, Resource] = {}
         self.heads: dict[str, Head] = {}
         self.holders: dict[str, Holder] = {}
-        self.answered: dict[str, int] = {}
+        self.answered: OrderedDict[str, int] = OrderedDict()
         """The position of each recent command's commit, by the command's id."""
         self.set_aside: list[int] = []
         """The positions of the records that it has gone on without."""
@@ -188,6 +189,17 @@ class World:
             self._changed.append(old)
         self.resources[uid] = resource
         self._changed.append(resource)
+
+    def add(self, resource: Resource) -> bool:
+        """A quicker `put`, for a new resource. It does nothing if the name is taken."""
+        ref = resource.ref
+        uids = (uid := ref.uid,)
+        if self._names.setdefault((ref.kind, ref.namespace, ref.name), uids) is not uids:
+            return False
+        self.resources[uid] = resource
+        self._unfiled[uid] = None
+        self._changed.append(resource)
+        return True
 
     def restate(self, resource: Resource) -> None:
         """A quicker `put`, for a change that cannot move a resource in the index."""

@@ -1,14 +1,17 @@
 import math
+import random
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
-from tests.support.documents import replica_set
+from tests.support.documents import replica_set, template
 from tidelog.shared.model import codec
 from tidelog.shared.model.alarms import Datapoint
-from tidelog.shared.model.base import EventId, Number, Ref
+from tidelog.shared.model.base import EventId, Number, Ref, Stamp
 from tidelog.shared.model.commit import Commit, Damaged, seal, unseal
-from tidelog.shared.model.events.groups import PodCreated
+from tidelog.shared.model.events.agent import ContainerStarted, PodReady, PodUnready
+from tidelog.shared.model.events.groups import PodCreated, PodRemoved
 from tidelog.shared.model.events.registry import Created, Deleted, Updated
 from tidelog.shared.model.events.sizes import Scaled
 from tidelog.shared.model.fold import fold
@@ -95,3 +98,30 @@ def test_a_pod_is_not_made_from_a_template_that_changed_a_moment_before():
 def test_of_two_pods_with_one_name_the_first_gets_it():
     world = given(created(), pod_created(uid="2"), pod_created(uid="3"))
     assert [pod.uid for pod in world.all(Pod)] == ["2"]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_events_folded_in_runs_give_the_same_world_as_one_by_one(seed):
+    chance, other, gone = random.Random(seed), *(replace(WEB, name=n, uid=n) for n in "ab")
+    with_data = replica_set(runs=template(host_path=True)).spec
+    groups = [created(), Created(with_data, resource=other, cause="user")]
+    pods = [Ref("Pod", "default", f"web-{number % 5}", f"pod-{number}") for number in range(7)]
+
+    def any_event(serial):
+        about = {"resource": chance.choice(pods), "cause": "user"}
+        owner, generation = chance.choice([WEB, other, other, gone]), chance.choice([1, 1, 1, 2])
+        launched = PodCreated(Source(owner, generation), serial, f"h{serial}", owner=owner, **about)
+        seen = [
+            ContainerStarted("app", serial, **about),
+            PodReady(**about),
+            PodUnready("", **about),
+        ]
+        return chance.choices([launched, PodRemoved(**about), *seen], [8, 1, 3, 3, 3])[0]
+
+    events = list(map(any_event, range(200)))
+    in_runs, one_by_one = given(*groups), given(*groups)
+    changed = fold(in_runs, unseal(3, sealed(in_runs, *events)))
+    for index, event in enumerate(events):
+        event.fold(one_by_one, Stamp(EventId(3, index), 0))
+    assert list(in_runs.resources.items()) == list(one_by_one.resources.items())
+    assert {each.uid for each in changed} == {each.uid for each in one_by_one.take_changed()}

@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tidelog.shared.model.base import Instant, Seconds, Stamp
-from tidelog.shared.model.events.base import Event
+from tidelog.shared.model.base import EventId, Instant, Seconds, Stamp
+from tidelog.shared.model.events.base import Event, Run
 from tidelog.shared.model.pods import (
     Attachment,
     ContainerStatus,
@@ -22,15 +22,29 @@ _NOT_STARTED = ContainerStatus()
 
 
 class PodSeen(Event[Pod], kw_only=True):
-    """It changes only a pod's status. Most of a log is these, so they take a short cut."""
+    """It changes only a pod's status."""
 
-    def status(self, before: PodStatus, at: Stamp, /) -> PodStatus:
+    def status(self, before: PodStatus, because: EventId, now: Instant, /) -> PodStatus:
         raise NotImplementedError
 
-    def fold(self, world: World, at: Stamp) -> None:
-        pod: Any = world.resources.get(self.resource.uid)
+    def change(self, pod: Pod, at: Stamp) -> Pod:
+        return replace(pod, status=self.status(pod.status, at.id, at.time))
+
+    @staticmethod
+    def fold_run(world: World, run: Run["PodSeen"], now: Instant) -> None:
+        """A pod is copied once, however many events in a row are about it."""
+        pod: Any = None
+        uid = status = None
+        for event, event_id in run:
+            if event.resource.uid != uid:
+                if pod is not None:
+                    world.restate(replace(pod, status=status))
+                pod = world.resources.get(uid := event.resource.uid)
+                status = pod and pod.status
+            if status is not None:
+                status = event.status(status, event_id, now)
         if pod is not None:
-            world.restate(replace(pod, status=self.status(pod.status, at)))
+            world.restate(replace(pod, status=status))
 
 
 class ContainerStarted(PodSeen):
@@ -44,7 +58,7 @@ class ContainerStarted(PodSeen):
         identity = f"container {self.container_id[:12]}" if self.container_id else f"pid {self.pid}"
         return f"{'Restarted' if self.restarts else 'Started'} {self.container}, as {identity}."
 
-    def status(self, before: PodStatus, at: Stamp) -> PodStatus:
+    def status(self, before: PodStatus, because: EventId, _: Instant) -> PodStatus:
         container = replace(
             before.containers.get(self.container, _NOT_STARTED),
             started=self.started,
@@ -55,7 +69,7 @@ class ContainerStarted(PodSeen):
             waiting=None,
         )
         containers = {**before.containers, self.container: container}
-        return replace(before, containers=containers, because=at.id)
+        return replace(before, containers=containers, because=because)
 
 
 class ContainerExited(PodSeen):
@@ -66,7 +80,7 @@ class ContainerExited(PodSeen):
     def words(self) -> str:
         return f"Container {self.container} {self.exit}."
 
-    def status(self, before: PodStatus, at: Stamp) -> PodStatus:
+    def status(self, before: PodStatus, because: EventId, _: Instant) -> PodStatus:
         container = replace(
             before.containers.get(self.container, _NOT_STARTED),
             running=False,
@@ -74,10 +88,10 @@ class ContainerExited(PodSeen):
             pid=None,
             waiting=None,
             last_exit=self.exit,
-            exited_by=at.id,
+            exited_by=because,
         )
         containers = {**before.containers, self.container: container}
-        return replace(before, containers=containers, because=at.id)
+        return replace(before, containers=containers, because=because)
 
     @property
     def is_warning(self) -> bool:
@@ -91,12 +105,12 @@ class ContainerWaiting(PodSeen):
     def words(self) -> str:
         return f"Container {self.container} waits ({self.waiting.reason}): {self.waiting.message}."
 
-    def status(self, before: PodStatus, at: Stamp) -> PodStatus:
+    def status(self, before: PodStatus, because: EventId, _: Instant) -> PodStatus:
         container = replace(
             before.containers.get(self.container, _NOT_STARTED), waiting=self.waiting
         )
         containers = {**before.containers, self.container: container}
-        return replace(before, containers=containers, because=at.id)
+        return replace(before, containers=containers, because=because)
 
     @property
     def is_warning(self) -> bool:
@@ -112,9 +126,9 @@ class PodRunning(PodSeen):
     def words(self) -> str:
         return f"Running at {self.address}." if self.address else "Running."
 
-    def status(self, before: PodStatus, at: Stamp) -> PodStatus:
+    def status(self, before: PodStatus, because: EventId, _: Instant) -> PodStatus:
         return replace(
-            before, phase="Running", address=self.address, ports=self.ports, because=at.id
+            before, phase="Running", address=self.address, ports=self.ports, because=because
         )
 
 
@@ -122,8 +136,8 @@ class PodReady(PodSeen):
     def words(self) -> str:
         return "Ready."
 
-    def status(self, before: PodStatus, at: Stamp) -> PodStatus:
-        return replace(before, ready_since=at.time, was_ready=True, unready="", because=at.id)
+    def status(self, before: PodStatus, because: EventId, now: Instant) -> PodStatus:
+        return replace(before, ready_since=now, was_ready=True, unready="", because=because)
 
 
 class PodUnready(PodSeen):
@@ -133,8 +147,8 @@ class PodUnready(PodSeen):
     def words(self) -> str:
         return f"Not ready: {self.reason or 'it is starting again'}."
 
-    def status(self, before: PodStatus, at: Stamp) -> PodStatus:
-        return replace(before, ready_since=None, unready=self.reason, because=at.id)
+    def status(self, before: PodStatus, because: EventId, _: Instant) -> PodStatus:
+        return replace(before, ready_since=None, unready=self.reason, because=because)
 
     @property
     def is_warning(self) -> bool:
@@ -149,8 +163,8 @@ class PodFinished(PodSeen):
     def words(self) -> str:
         return f"{self.phase}, and will not be restarted."
 
-    def status(self, before: PodStatus, at: Stamp) -> PodStatus:
-        return replace(before, phase=self.phase, ready_since=None, because=at.id)
+    def status(self, before: PodStatus, because: EventId, _: Instant) -> PodStatus:
+        return replace(before, phase=self.phase, ready_since=None, because=because)
 
     @property
     def is_warning(self) -> bool:
@@ -167,8 +181,8 @@ class DrainTimedOut(PodSeen):
             f"{duration(self.waited)} (the setting drainTimeout), so it is stopped anyway."
         )
 
-    def status(self, before: PodStatus, at: Stamp) -> PodStatus:
-        return replace(before, drain_timed_out=True, because=at.id)
+    def status(self, before: PodStatus, because: EventId, _: Instant) -> PodStatus:
+        return replace(before, drain_timed_out=True, because=because)
 
     @property
     def is_warning(self) -> bool:
@@ -181,8 +195,8 @@ class PodStopped(PodSeen):
     def words(self) -> str:
         return "Stopped."
 
-    def status(self, before: PodStatus, at: Stamp) -> PodStatus:
-        return replace(before, stopped=True, ready_since=None, because=at.id)
+    def status(self, before: PodStatus, because: EventId, _: Instant) -> PodStatus:
+        return replace(before, stopped=True, ready_since=None, because=because)
 
 
 Events = (

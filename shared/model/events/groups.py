@@ -1,13 +1,14 @@
 """What the group manager writes: which pods exist, whose they are, and where."""
 
 from collections import Counter
+from itertools import groupby
 from typing import Literal
 
 from msgspec.structs import replace
 
-from tidelog.shared.model.base import Ref, Seconds, Stamp, Uid
+from tidelog.shared.model.base import EventId, Instant, Ref, Seconds, Stamp, Uid
 from tidelog.shared.model.deployments import Deployment, Restarting
-from tidelog.shared.model.events.base import Event
+from tidelog.shared.model.events.base import Event, Run
 from tidelog.shared.model.launching import blueprint
 from tidelog.shared.model.pods import Pod, Source, Stop
 from tidelog.shared.model.template import TemplateSpec
@@ -47,38 +48,54 @@ class PodCreated(OwnedPodEvent):
         return f"{words}, on {self.host}." if self.host else f"{words}. It waits: {self.unplaced}."
 
     def fold(self, world: World, at: Stamp) -> None:
-        group = self.owner and world.resources.get(self.owner.uid)
-        if not isinstance(group, Group):
-            return
-        world.restate(replace(group, launched=self.serial))
-        source, template, image = blueprint(world, group)
-        # If the template changed a moment ago, the group manager will see that and try again.
-        if not (template and self.source.is_still(source)):
-            return
-        if not (self.image.is_still(image) if self.image else image is None):
-            return
-        if world.is_taken(self.resource):
-            return
-        pod = Pod(
-            ref=self.resource,
-            created=at.time,
-            labels=group.labels_for(template),
-            annotations=template.metadata.annotations | group.role.annotations,
-            owner=self.owner,
-            spec=TemplateSpec(template),
-            applied=at.id,
-            because=at.id,
-            source=self.source,
-            host=self.host,
-            zone=self.zone,
-            home=self.home,
-            unplaced=self.unplaced,
-            replaces=self.replaces,
-            failures=self.failures,
-            protected=group.spec.protects_new_pods,
+        _launch(world, [(self, at.id)], at.time)
+
+    @staticmethod
+    def fold_run(world: World, run: Run["PodCreated"], now: Instant) -> None:
+        for _, alike in groupby(run, lambda each: (each[0].owner, each[0].source, each[0].image)):
+            _launch(world, list(alike), now)
+
+
+def _launch(world: World, alike: list[tuple[PodCreated, EventId]], now: Instant) -> None:
+    """Make pods of one group and one template. They share all that they can."""
+    last, event_id = alike[-1]
+    if not (group := last.owner and world.get(Group, last.owner.uid)):
+        return
+    world.restate(replace(group, launched=last.serial))
+    source, template, image = blueprint(world, group)
+    # If the template changed a moment ago, the group manager will see that and try again.
+    if not (template and last.source.is_still(source)):
+        return
+    if not (last.image.is_still(image) if last.image else image is None):
+        return
+    model = Pod(
+        ref=last.resource,
+        created=now,
+        labels=group.labels_for(template),
+        annotations=template.metadata.annotations | group.role.annotations,
+        owner=group.ref,
+        spec=TemplateSpec(template),
+        applied=event_id,
+        because=event_id,
+        source=last.source,
+        protected=group.spec.protects_new_pods,
+    )
+    keeps_data = template.spec.writes_to_host
+    for event, event_id in alike:
+        pod = replace(
+            model,
+            ref=event.resource,
+            applied=event_id,
+            because=event_id,
+            host=event.host,
+            zone=event.zone,
+            home=event.home,
+            unplaced=event.unplaced,
+            replaces=event.replaces,
+            failures=event.failures,
         )
-        world.put(pod)
-        _settle_in(world, pod)
+        if world.add(pod) and keeps_data:
+            _settle_in(world, pod)
 
 
 class PodPlaced(Event[Pod]):
@@ -166,18 +183,21 @@ class PodStopRequested(OwnedPodEvent):
         detail = f" ({self.detail})" if self.detail else ""
         return f"To stop within {duration(self.grace)}, as {_STOP_WORDS[self.reason]}{detail}."
 
-    def change(self, pod: Pod, at: Stamp) -> Pod:
+    def fold(self, world: World, at: Stamp) -> None:
+        pod = world.resources.get(self.resource.uid)
+        if not isinstance(pod, Pod):
+            return
         if pod.stop is None:
-            return replace(pod, stop=Stop(at.time, self.grace, self.force), because=at.id)
-        # Asking again can only hurry it.
-        grace, force = min(pod.stop.grace, self.grace), pod.stop.force or self.force
-        return replace(pod, stop=Stop(pod.stop.asked, grace, force))
-
-    def ripple(self, world: World, pod: Pod, at: Stamp) -> None:
-        if pod.stop is None:
-            _move_out(world, pod)
+            stop = Stop(at.time, self.grace, self.force)
+            world.restate(replace(pod, stop=stop, because=at.id))
+            if pod.spec.template.spec.writes_to_host:
+                _move_out(world, pod)
             if self.reason not in {"Surplus", "Moved"}:
                 _upset(world, pod.owner, at)
+        else:
+            # Asking again can only hurry it.
+            grace, force = min(pod.stop.grace, self.grace), pod.stop.force or self.force
+            world.restate(replace(pod, stop=Stop(pod.stop.asked, grace, force)))
         if self.reason == "Restarted" and pod.owner:
             _note_restart(world, pod.owner, at)
 
@@ -261,8 +281,6 @@ def inherit_homes(world: World, uid: Uid) -> None:
 
 def _move_out(world: World, pod: Pod) -> None:
     """Put the pod's home first in line, for its replacement."""
-    if not pod.spec.template.spec.writes_to_host:
-        return
     group = pod.owner and world.get(Group, pod.owner.uid)
     if group and pod.host in (top := world.top(group)).homes:
         homes = sorted(top.homes, key=lambda home: home != pod.host)

@@ -157,8 +157,10 @@ class Scaled(Event[Workload]):
         return f"{words}."
 
     def change(self, workload: Workload, at: Stamp) -> Workload:
-        granted = next((each for each in workload.requests if each.event == self.cause), None)
-        requests = tuple(request for request in workload.requests if request.event != self.cause)
+        granted = None
+        if requests := workload.requests:
+            granted = next((each for each in requests if each.event == self.cause), None)
+            requests = tuple(each for each in requests if each.event != self.cause)
         workload = replace(workload, size=self.new, requests=requests, because=at.id)
         if self.old.desired == self.new.desired:
             return workload
@@ -177,6 +179,8 @@ class Scaled(Event[Workload]):
     def _changes(
         self, workload: Workload, granted: Request | None, now: Instant
     ) -> tuple[Change, ...]:
+        if not (granted or workload.changes):
+            return ()
         pods = self.new.desired - self.old.desired
         # A scale-in ends every warm-up, as the pods that were warming may be the ones to go.
         changes = [
@@ -201,7 +205,8 @@ class ScalingFinished(Event[Workload]):
         return words
 
     def change(self, workload: Workload, at: Stamp) -> Workload:
-        changes = tuple(c if c.finished else replace(c, finished=at.time) for c in workload.changes)
+        if changes := workload.changes:
+            changes = tuple(c if c.finished else replace(c, finished=at.time) for c in changes)
         if self.cooldown_ends and self.cooldown_ends > (workload.cools_until(at.time) or 0):
             workload = replace(workload, cooldown_began=at.time, cooldown_ends=self.cooldown_ends)
         return replace(workload, activity=None, changes=changes)
