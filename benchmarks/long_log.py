@@ -1,12 +1,16 @@
 """A long log: what the real rules decide as 40 groups grow and shrink, ten events to a commit."""
 
 import asyncio
+import atexit
 import json
+import os
+import shutil
 import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
-from itertools import count, cycle
+from functools import cache
+from itertools import count
 from pathlib import Path
 
 from benchmarks.common import seconds_until
@@ -77,11 +81,11 @@ class Story:
         for name in (f"web-{number}" for number in range(GROUPS)):
             runs = documents.template(labels={"app": name})
             self.command("registry", Apply, (documents.replica_set(0, name, runs, {"app": name}),))
-        for size in cycle(SIZES):
-            for group in self.world.all(Group):
-                self.resize(group, size)
-                if self.events >= events:
-                    return
+        # In whole rounds, so that a story of any length leaves as many pods.
+        while self.events < events:
+            for size in SIZES:
+                for group in self.world.all(Group):
+                    self.resize(group, size)
 
 
 @contextmanager
@@ -125,14 +129,25 @@ async def gateway_is_ready(backend):
             await asyncio.sleep(0.01)
 
 
+@cache
+def _told(events):
+    """Once for all the benchmarks of a run, as a million events take over a minute to decide."""
+    story, directory = Story(), Path(tempfile.mkdtemp(prefix="tidelog-bench-"))
+    atexit.register(shutil.rmtree, directory)
+    story.tell(events)
+    asyncio.run(store(story.records, directory))
+    story.records.clear()
+    return story, directory
+
+
 @contextmanager
-def stored(story):
-    """A home that holds the story, stored with fsync off."""
+def stored(events):
+    """A story of at least so many events, and a new home that holds it, stored with fsync off."""
+    story, directory = _told(events)
     with tempfile.TemporaryDirectory(prefix="tidelog-bench-") as home:
-        (directory := Path(home, "nats")).mkdir()
-        asyncio.run(store(story.records, directory))
-        story.records.clear()
-        yield Tidelog(home)
+        shutil.copytree(directory, Path(home, "nats"))
+        os.sync()  # Or the copy would be written out in the middle of a measurement.
+        yield story, Tidelog(home)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import time
 from contextlib import aclosing
 
 from benchmarks.common import Figure, seconds_until
-from benchmarks.long_log import Story, gateway_is_ready, on_nats, only, stored
+from benchmarks.long_log import gateway_is_ready, on_nats, only, stored
 from tidelog.shared.model.commit import unseal
 from tidelog.shared.runtime.logs import configure_logging
 from tidelog.shared.runtime.replica import Replica
@@ -39,12 +39,10 @@ async def replay(log, end):
 
 def measure():
     configure_logging("text", 40)
-    story = Story()
-    story.tell(EVENTS)
-    events, end, first_gone = story.events, story.world.position, story.first_gone
-    yield Figure("events", events)
-    yield Figure("events to a commit", events / end)
-    with stored(story) as tidelog, only(tidelog, "nats"):
+    with stored(EVENTS) as (story, tidelog), only(tidelog, "nats"):
+        events, end, first_gone = story.events, story.world.position, story.first_gone
+        yield Figure("events", events)
+        yield Figure("events to a commit", events / end)
         url = tidelog.env["TIDELOG_NATS_URL"]
 
         def rate(reader):

@@ -1,7 +1,9 @@
-"""`tidelog up` on a log of a million events, beside one of 100,000 with the same live resources.
+"""`tidelog up` on a log of a million events, beside one of 100,000 with as many live resources.
 
-A gateway has read each before, and so has left snapshots. The two then start in turn, and a time is
-from the command to every service being ready.
+Each has the snapshots that a gateway would have taken, and one more at its very end. Otherwise
+chance would decide which has more left to fold, and that work would hide what grows with the log.
+The two start in turn, after a clean stop and with the files in the page cache. A time is from the
+command to every service being ready. The 840 pods are on a host that is away, and none is run.
 """
 
 import asyncio
@@ -9,20 +11,32 @@ from contextlib import contextmanager
 from statistics import median
 
 from benchmarks.common import Figure, seconds_until
-from benchmarks.long_log import Story, gateway_is_ready, on_nats, only, stored
+from benchmarks.long_log import on_nats, only, stored
+from tidelog.services.replay.history import History
+from tidelog.services.replay.keeper import Keeper
+from tidelog.services.replay.records import entries
+from tidelog.shared.model.fold import fold
+from tidelog.shared.model.world import World
 from tidelog.shared.runtime.logs import configure_logging
 
 LENGTHS = (100_000, 1_000_000)
 ROUNDS = 5
 
 
+async def take_snapshots(backend):
+    history = History(world := World())
+    keeper = Keeper(backend.snapshots, world, history)
+    async for entry in entries(backend.log, 0, await backend.log.end()):
+        await keeper.save_if_due()
+        history.record(entry, fold(world, entry))
+    await keeper.save()
+
+
 @contextmanager
 def with_snapshots(events):
-    story = Story()
-    story.tell(events)
-    with stored(story) as tidelog:
-        with only(tidelog, "nats"), only(tidelog, "gateway"):
-            asyncio.run(on_nats(tidelog.env["TIDELOG_NATS_URL"], gateway_is_ready))
+    with stored(events) as (_, tidelog):
+        with only(tidelog, "nats"):
+            asyncio.run(on_nats(tidelog.env["TIDELOG_NATS_URL"], take_snapshots))
         yield tidelog
 
 
