@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from tidelog.cli import host_options, https_options
 from tidelog.cli.host_options import PORT
 from tidelog.local.home import SUPERVISOR, Home
-from tidelog.local.ports import endpoint
+from tidelog.local.ports import LOOPBACK, endpoint, listens
 
 _USUAL_START_SECONDS = 3
 
@@ -164,9 +164,10 @@ def _is_soon_ready(home: Home) -> bool:
     deadline = time.monotonic() + _USUAL_START_SECONDS
     while time.monotonic() < deadline and home.pid(SUPERVISOR):
         with suppress(Failure):
-            services = gateway.get("status", {})["services"]
-            if all(services[name]["ready"] for name in home.services):
-                return True
+            if listens(LOOPBACK, home.profile.api_port):
+                services = gateway.get("status", {})["services"]
+                if all(services[name]["ready"] for name in home.services):
+                    return True
         time.sleep(0.01)
     return False
 
