@@ -44,16 +44,6 @@ class Client(client.Client):
             if not reply.done():
                 reply.set_exception(errors.ConnectionReconnectingError())
 
-    def send_now(self) -> None:
-        """Write what has been published, without waiting for the flusher's turn."""
-        transport = self._transport
-        if isinstance(transport, TcpTransport) and transport._io_writer and self.is_connected:  # noqa: SLF001
-            socket = transport._io_writer.transport  # noqa: SLF001
-            # Only the flusher waits for a full socket, and notices a broken one.
-            if not socket.is_closing() and not socket.get_write_buffer_size():
-                socket.writelines(self._pending)
-                self._pending, self._pending_data_size = [], 0
-
     async def close(self) -> None:
         await super().close()
         # An attempt that was given up halfway counts as closed, with its socket still open.
@@ -67,6 +57,21 @@ class Client(client.Client):
         # Over a WebSocket the client sets no limit, and TCP's own retries grow far apart.
         async with asyncio.timeout(_CONNECT_SECONDS):
             await super()._connect_to_server(s)
+
+    async def _flush_pending(self, force_flush: bool = False) -> None:  # noqa: FBT002
+        """Write at once. The flusher is left to wait for a full socket, and for a WebSocket."""
+        tcp = self._transport if isinstance(self._transport, TcpTransport) else None
+        socket = tcp and tcp._io_writer and tcp._io_writer.transport  # noqa: SLF001
+        if (
+            not socket
+            or not self.is_connected
+            or socket.is_closing()
+            or socket.get_write_buffer_size()
+        ):
+            await super()._flush_pending(force_flush)
+        else:
+            socket.writelines(self._pending)
+            self._pending, self._pending_data_size = [], 0
 
     async def _request_new_style(
         self,
@@ -84,7 +89,6 @@ class Client(client.Client):
         timer = loop.call_later(timeout, _give_up, reply)
         try:
             await self.publish(subject, payload, self._resp_sub_prefix.decode() + token, headers)
-            self.send_now()
             return await reply
         finally:
             timer.cancel()

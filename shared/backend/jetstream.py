@@ -141,7 +141,6 @@ class NatsBus:
             if answer is not None and message.reply:
                 with suppress(Unavailable):
                     await self.publish(message.reply, answer)
-                    self._client.send_now()
 
         async def receive(message: Msg) -> None:
             spawn(handle(message))
