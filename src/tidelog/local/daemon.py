@@ -17,7 +17,7 @@ def authorities_in_background() -> Iterator[None]:
     """
     read = ssl.SSLContext.set_default_verify_paths
     with ThreadPoolExecutor(1) as pool:
-        ssl.SSLContext.set_default_verify_paths = lambda self: pool.submit(read, self)  # type: ignore[method-assign, assignment, return-value]
+        ssl.SSLContext.set_default_verify_paths = lambda self: pool.submit(read, self)  # type: ignore[method-assign, assignment]
         try:
             yield
         finally:
