@@ -144,7 +144,8 @@ async def log(call: Call, query: LogQuery) -> Lines[Annotated[Json, Event]]:
         )
 
     async def lines() -> Lines[Json]:
-        follow = query.follow and (state.replica if state.is_live("now") else True)
+        # A replica that has not caught up would hold the follower back. An archive's never has.
+        follow = query.follow and (True if state.problem else state.replica)
         events = scan(
             state.backend.log, since=since, until=until, after=after, last=last, follow=follow
         )
