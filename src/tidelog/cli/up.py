@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from tidelog.cli import host_options, https_options
 from tidelog.cli.host_options import PORT
+from tidelog.local import restarts
 from tidelog.local.home import SUPERVISOR, Home
 from tidelog.local.ports import LOOPBACK, endpoint, listens
 
@@ -162,7 +163,7 @@ def _is_soon_ready(home: Home) -> bool:
     access = ApiAccess(home.api_url, home.profile.token)
     gateway = Client(patience=0, access=access, silence=_USUAL_START_SECONDS)
     deadline = time.monotonic() + _USUAL_START_SECONDS
-    while time.monotonic() < deadline and home.pid(SUPERVISOR):
+    while time.monotonic() < deadline and home.pid(SUPERVISOR) and not restarts.read(home):
         with suppress(Failure):
             if listens(LOOPBACK, home.profile.api_port):
                 services = gateway.get("status", {})["services"]
