@@ -63,8 +63,9 @@ def pod_hours(outcome, name):
     return course["summary"]["podHours"]
 
 
-def sizes(outcome, name):
-    return [each["to"] for each in outcome["activities"] if each["target"] == f"Deployment/{name}"]
+def activities(outcome, name):
+    """With their times, to the millisecond, and their reasons."""
+    return [each for each in outcome["activities"] if each["target"] == f"Deployment/{name}"]
 
 
 def now():
@@ -86,7 +87,7 @@ def measure():
         for what, (_, _, recorded, changed) in PAIRS.items():
             first, second = f"{what}-1", f"{what}-2"
             same = what_if(tidelog, first, recorded, since, until)
-            real, again = sizes(same["actual"], first), sizes(same["proposed"], first)
+            real, again = (activities(same[side], first) for side in ("actual", "proposed"))
             yield Figure(f"{what}: recorded scaling actions", len(real), at_least=3)
             yield Figure(f"{what}: unchanged files give the same", int(real == again), at_least=1)
             result = what_if(tidelog, first, changed, since, until)

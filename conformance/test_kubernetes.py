@@ -207,7 +207,7 @@ def test_hpa_first_decision(scene, given, expected):
         generation=1,
         time=scene.now,
     )
-    live = assess(scene.world, hpa, target, reading, scene.now)
+    live = assess(scene.world, hpa, target, reading)
     found = conditions(scene.world, replace(hpa, live=live), scene.now)
     assert {"replicas": live.size, "reasons": {c[0]: c[2] for c in found}} == expected
 

@@ -1,14 +1,19 @@
-"""Sends each HorizontalPodAutoscaler and target-tracking policy a reading, every second."""
+"""Sends each HorizontalPodAutoscaler and target-tracking policy a reading, every second.
+
+A reading is of the instant at which it was due, however late it is made: of the samples that had
+arrived by then, and of the pods that were known to be up. So a replay makes the same one.
+"""
 
 import asyncio
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from tidelog.services.metrics.gauges import Gauge, Latest, by_dimension
 from tidelog.services.metrics.series import LiveSeries, metric_of, parse, plain_name
-from tidelog.services.metrics.tracks import Watch
-from tidelog.services.metrics.watches import GRACE_SECONDS, Watches
+from tidelog.services.metrics.tracks import Beat, Watch
+from tidelog.services.metrics.watches import BEHIND_SECONDS, GRACE_SECONDS, Watches
 from tidelog.shared.config import POLICY
 from tidelog.shared.model.aims import Aim, Measure
 from tidelog.shared.model.base import Instant, Uid
@@ -24,8 +29,11 @@ from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.samples import EC2_NAMESPACE, OWN_NAMESPACE, as_seen_from, scoped
 from tidelog.shared.sleeping import bounds_of, services_of
 
-READ_AT = 0.5 + GRACE_SECONDS
-"""Where in the second. The agent and the router publish at its middle."""
+BEAT = Beat(1, 0.5 + GRACE_SECONDS)
+"""The agent and the router publish in the middle of each second."""
+
+_LOADING_SECONDS = 0.3
+"""How long a pass waits for the history of what has only now come to be watched."""
 
 _FRESH_SECONDS = 3
 """For Tidelog's own series, which come every second."""
@@ -35,6 +43,8 @@ HELD_SECONDS = 120
 _AGENTS = ("cpu", "memory")
 _ROUTERS = ("requests_per_second", "concurrency", "error_rate", "latency")
 SUMMED = {"Sum", "SampleCount"}
+
+_Filed = dict[str, list[Latest]]
 
 
 class Autoscalers:
@@ -46,40 +56,57 @@ class Autoscalers:
         self._gauges: dict[tuple[Uid, int], list[Gauge]] = {}
         self._held: set[Watch] = set()
         self._used: set[Watch] = set()
-        self._latest: dict[tuple[Watch, str, int, str], dict[str, list[Latest]]] = {}
+        self._latest: dict[tuple[Watch, str, int, str], _Filed] = {}
         """What this round has looked up. Autoscalers share most of it."""
         self._is_loading = False
         """Whether the reading in hand lacks a track, which would look like missing data."""
 
     async def run(self) -> None:
         clock = self._runtime.backend.clock
+        last = BEAT.latest(clock())
         while True:
             if not self._scalers():
                 self._release_unused()
                 await self._runtime.replica.until(self._scalers)
-            else:
-                await asyncio.sleep(1 - (clock() - READ_AT) % 1 + 0.001)
-                await self._watches.caught_up()
-            for reading in self._read_all(self._runtime.now()):
-                await send_signal(self._runtime.backend.bus, POLICY, reading)
+                last = BEAT.latest(clock())
+            if BEAT.latest(clock()) == last:
+                await asyncio.sleep(BEAT.after(clock()) - clock() + 0.001)
+            due = BEAT.latest(clock())
+            await self._watches.caught_up()
+            # Passes that were missed are made up for, unless they are stale or the clock was set.
+            for second in range(last + 1 if 0 <= due - last <= BEHIND_SECONDS else due, due + 1):
+                await self._make_pass(second)
+            last = due
 
     def _scalers(self) -> list[Scaler]:
         return [scaler for scaler in self._world.all(Scaler) if scaler.spec.aims]
 
-    def _read_all(self, now: Instant) -> list[ScalerReading]:
-        earlier, self._gauges, readings = self._gauges, {}, []
-        for scaler in self._scalers():
-            if target := self._world.find(Workload, scaler.namespace, scaler.spec.target):
-                key = scaler.uid, scaler.generation
-                self._gauges[key] = earlier.get(key) or [
-                    Gauge(aim, built_in=is_own(aim)) for aim in scaler.spec.aims
-                ]
-                self._is_loading = False
-                reading = self._read(scaler, target, self._gauges[key], now)
-                if not self._is_loading:
-                    readings.append(reading)
+    async def _make_pass(self, second: int) -> None:
+        now, scalers = round(second + BEAT.delay, 3), self._scalers()
+        keys = [(scaler.uid, scaler.generation) for scaler in scalers]
+        self._gauges = {key: self._gauges[key] for key in keys if key in self._gauges}
+        if unread := await self._read_each(scalers, now):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_LOADING_SECONDS):
+                    for watch in self._used - self._held:
+                        await self._watches.loaded(watch)
+            self._latest.clear()
+            await self._read_each(unread, now)
         self._release_unused()
-        return readings
+
+    async def _read_each(self, scalers: list[Scaler], now: Instant) -> list[Scaler]:
+        """Returns those whose history is still being loaded."""
+        unread = []
+        for scaler in scalers:
+            if target := self._world.find(Workload, scaler.namespace, scaler.spec.target):
+                if reading := self._read(scaler, target, now):
+                    await self._send(reading)
+                else:
+                    unread.append(scaler)
+        return unread
+
+    async def _send(self, reading: ScalerReading) -> None:
+        await send_signal(self._runtime.backend.bus, POLICY, reading)
 
     def _release_unused(self) -> None:
         for watch in self._held - self._used:
@@ -87,35 +114,46 @@ class Autoscalers:
         self._held, self._used = self._used, set()
         self._latest.clear()
 
-    def _read(
-        self, scaler: Scaler, target: Workload, gauges: list[Gauge], now: Instant
-    ) -> ScalerReading:
+    def _read(self, scaler: Scaler, target: Workload, now: Instant) -> ScalerReading | None:
+        self._is_loading = False
+        aims, namespace = scaler.spec.aims, scaler.namespace
         pods = [pod for pod in self._world.pods_of(target) if pod.active]
+        found = [
+            {watch: self._look(watch, aim, now) for watch in self._watches_of(aim, namespace)}
+            for aim in aims
+        ]
+        least_busy = self._least_busy(pods, namespace, now)
         may_sleep = bounds_of(scaler, target)[0] == 0
+        has_requests = self._has_requests(target, now) if may_sleep else None
+        if self._is_loading:
+            return None
+        if (key := (scaler.uid, scaler.generation)) not in self._gauges:
+            self._gauges[key] = [Gauge(aim, built_in=is_own(aim)) for aim in aims]
+        gauges = zip(self._gauges[key], found, strict=True)
         return ScalerReading(
-            tuple(self._measure(gauge, scaler.namespace, pods, now) for gauge in gauges),
-            self._least_busy(pods, scaler.namespace, now),
-            self._has_requests(target, now) if may_sleep else None,
+            tuple(self._measure(gauge, each, pods, now) for gauge, each in gauges),
+            least_busy,
+            has_requests,
             uid=scaler.uid,
             generation=scaler.generation,
             time=now,
         )
 
-    def _measure(self, gauge: Gauge, namespace: str, pods: list[Pod], now: Instant) -> Measure:
-        aim = gauge.aim
-        watches = list(self._watches_of(aim, namespace))
-        found = [self._look(watch, aim, now) for watch in watches]
+    def _measure(
+        self, gauge: Gauge, watched: dict[Watch, _Filed], pods: list[Pod], now: Instant
+    ) -> Measure:
+        aim, found = gauge.aim, watched.values()
         if aim.is_per_pod:
             own = {pod.name: [s for f in found for s in f.get(pod.name, ())] for pod in pods}
             measure = gauge.of_pods(pods, own, now)
             sampled = any(own.values())
         else:
             samples = [sample for filed in found for each in filed.values() for sample in each]
-            measure = gauge.of_series(pods, samples)
+            measure = gauge.of_series(pods, samples, now)
             sampled = False
         if measure != Measure():
             return measure
-        problem = "its pods are starting" if sampled else self._lack(aim, watches)
+        problem = "its pods are starting" if sampled else self._lack(aim, list(watched))
         return replace(measure, problem=problem)
 
     def _watches_of(self, aim: Aim, namespace: str) -> Iterator[Watch]:
@@ -129,9 +167,10 @@ class Autoscalers:
                 labels = as_seen_from(namespace, SeriesName(where, aim.name, labels)).dimensions
                 apart = () if "namespace" in labels else (Requirement("namespace", "DoesNotExist"),)
             if aim.namespace:
-                yield Watch.exactly(where, aim.name, labels, aim.unit, width=1, span=span)
+                watch = Watch.exactly(where, aim.name, labels, aim.unit, width=1, span=span)
             else:
-                yield Watch.matching(where, aim.name, Selector(labels, apart), width=1, span=span)
+                watch = Watch.matching(where, aim.name, Selector(labels, apart), width=1, span=span)
+            yield watch._replace(beat=BEAT)
 
     def _namespaces_of(self, aim: Aim) -> list[str]:
         """An HPA names no metric namespace, so it reads whichever has the metric."""
@@ -144,9 +183,7 @@ class Autoscalers:
         scraped = {OWN_NAMESPACE} if aim.is_per_pod else set()
         return sorted({where for where, name, _ in near if name == aim.name} | scraped)
 
-    def _look(
-        self, watch: Watch, aim: Aim, now: Instant, by: str = "pod"
-    ) -> dict[str, list[Latest]]:
+    def _look(self, watch: Watch, aim: Aim, now: Instant, by: str = "pod") -> _Filed:
         """The latest of each series of a watch, by one of their dimensions."""
         if watch not in self._held and watch not in self._used:
             self._watches.hold(watch)
@@ -159,6 +196,7 @@ class Autoscalers:
 
     def _newest(self, watch: Watch, aim: Aim, now: Instant) -> Iterator[Latest]:
         if track := self._watches.track(watch):
+            track.admit(now, self._runtime.backend.clock())
             second = int(now)
             if aim.statistic in SUMMED:
                 each = track.each(second - aim.period, second)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from tidelog.services.metrics.levels import Level, Row
-from tidelog.shared.model.aims import Aim, Measure
+from tidelog.shared.model.aims import Aim, Measure, is_ready
 from tidelog.shared.model.base import Instant, Labels, Number, Uid
 from tidelog.shared.model.clocks import is_ahead
 from tidelog.shared.model.pods import Pod
@@ -61,13 +61,13 @@ class Gauge:
         each = {uid: _short(n) for uid, n in zip(values, row, strict=True)}
         return Measure(each, doubt=doubt, sampled=None if self._built_in else newest)
 
-    def of_series(self, pods: list[Pod], samples: list[Latest]) -> Measure:
+    def of_series(self, pods: list[Pod], samples: list[Latest], now: Instant) -> Measure:
         aim = self.aim
         matching = (sample for sample in samples if aim.selector.matches(sample.dimensions))
         if not (own := pick(matching, aim.selector.match_labels)):
             self.level, self._among = Level(), None
             return Measure()
-        ready = sum(pod.ready for pod in pods) if aim.basis == "Value" else 0
+        ready = sum(is_ready(pod, now) for pod in pods) if aim.basis == "Value" else 0
         total, newest = sum(s.value for s in own), max(s.second for s in own)
         [value], doubt = self._estimate(ready, (total,), newest)
         return Measure(value=_short(value), sampled=newest, doubt=doubt)

@@ -2,11 +2,16 @@
 
 from math import gcd
 
-from tidelog.services.metrics.tracks import Track, Watch
+from tidelog.services.metrics.tracks import Beat, Track, Watch
+from tidelog.services.metrics.watches import GRACE_SECONDS
 from tidelog.shared.model.alarms import Alarm, Datapoint
 from tidelog.shared.model.base import Number
 from tidelog.shared.model.inputs import AlarmReading
 from tidelog.shared.samples import as_seen_from
+
+
+def beat_of(alarm: Alarm) -> Beat:
+    return Beat(alarm.spec.interval, GRACE_SECONDS)
 
 
 def watch_of(alarm: Alarm) -> Watch:

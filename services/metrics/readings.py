@@ -5,17 +5,18 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from tidelog.services.metrics.measuring import read_alarm, watch_of
+from tidelog.services.metrics.measuring import beat_of, read_alarm, watch_of
 from tidelog.services.metrics.near_misses import flaw, nearest
 from tidelog.services.metrics.series import LiveSeries
-from tidelog.services.metrics.tracks import Track, Watch
+from tidelog.services.metrics.tracks import Beat, Track, Watch
 from tidelog.services.metrics.waiting import wait
-from tidelog.services.metrics.watches import BEHIND_SECONDS, Watches, latest_boundary, next_reading
+from tidelog.services.metrics.watches import BEHIND_SECONDS, Watches
 from tidelog.shared.config import ALARMS
 from tidelog.shared.model.alarms import Alarm
 from tidelog.shared.model.base import Instant, Resource, Uid
 from tidelog.shared.model.clocks import is_ahead
 from tidelog.shared.model.commit import Entry
+from tidelog.shared.model.inputs import AlarmReading
 from tidelog.shared.model.series import NearMiss
 from tidelog.shared.runtime.client import send_signal
 from tidelog.shared.runtime.runtime import Runtime
@@ -27,6 +28,7 @@ _SEARCHED_PER_SECOND = 200
 @dataclass
 class _Watcher:
     alarm: Alarm
+    beat: Beat
     watch: Watch
     sent: int | None = None
     """The time of its last reading."""
@@ -62,7 +64,9 @@ class Readings:
             return
         self._watchers.pop(uid, None)
         if alarm:
-            watcher = self._watchers[uid] = _Watcher(alarm, watch_of(alarm))
+            beat = beat_of(alarm)
+            watcher = _Watcher(alarm, beat, watch_of(alarm)._replace(beat=beat))
+            self._watchers[uid] = watcher
             self._watches.hold(watcher.watch)
         if old:
             self._watches.release(old.watch)
@@ -75,26 +79,33 @@ class Readings:
                 await self._watches.caught_up()
                 if self._clock() - now > BEHIND_SECONDS:
                     continue  # What was due has gone stale.
-                for watcher in due:
-                    await self._send(watcher, now)
-            intervals = {watcher.alarm.spec.interval for watcher in self._watchers.values()}
-            times = (next_reading(interval, now) for interval in intervals)
+                for reading in self._read_all(due, now):
+                    await send_signal(self._runtime.backend.bus, ALARMS, reading)
+            times = (beat.after(now) for beat in {each.beat for each in self._watchers.values()})
             await wait(self._stirred, min(times, default=None), self._clock)
 
     def _is_due(self, watcher: _Watcher, now: Instant) -> bool:
         # A period is read once, unless the clock has gone back too far to be waited for.
-        boundary, sent = latest_boundary(watcher.alarm.spec.interval, now), watcher.sent
+        boundary, sent = watcher.beat.latest(now), watcher.sent
         is_new = sent is None or boundary > sent or is_ahead(sent, now)
         return is_new and self._watches.track(watcher.watch) is not None
 
-    async def _send(self, watcher: _Watcher, now: Instant) -> None:
-        track, alarm = self._watches.track(watcher.watch), watcher.alarm
-        if track and self._watchers.get(alarm.uid) is watcher:
-            watcher.sent = latest_boundary(alarm.spec.interval, now)
-            reading = read_alarm(alarm, track, watcher.sent)
-            if not reading.datapoints:
-                reading = replace(reading, near_miss=self._near_miss(watcher, track, watcher.sent))
-            await send_signal(self._runtime.backend.bus, ALARMS, reading)
+    def _read_all(self, due: list[_Watcher], now: Instant) -> list[AlarmReading]:
+        current = [each for each in due if self._watchers.get(each.alarm.uid) is each]
+        tracks = [(each, track) for each in current if (track := self._watches.track(each.watch))]
+        readings = [self._read(watcher, track, now) for watcher, track in tracks]
+        for watcher, track in tracks:
+            track.admit(watcher.beat.after(now), self._clock())
+        return readings
+
+    def _read(self, watcher: _Watcher, track: Track, now: Instant) -> AlarmReading:
+        time = watcher.beat.latest(now)
+        # A new alarm is read at once, and not on the beat.
+        track.admit(now if watcher.sent is None else time + watcher.beat.delay, self._clock())
+        watcher.sent, reading = time, read_alarm(watcher.alarm, track, time)
+        if reading.datapoints:
+            return reading
+        return replace(reading, near_miss=self._near_miss(watcher, track, time))
 
     def _near_miss(self, watcher: _Watcher, track: Track, time: int) -> NearMiss | None:
         spec, live = watcher.alarm.spec, self._live

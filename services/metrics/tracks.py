@@ -2,12 +2,30 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from math import inf
 from typing import NamedTuple
 
 from tidelog.services.metrics.buckets import MINUTE, Bucket, Buckets, Point, bucket_at
 from tidelog.services.metrics.series import Series, metric_of, parse, series_of, without_unit
 from tidelog.shared.model.base import Instant, Labels, Seconds
 from tidelog.shared.model.selector import Requirement, Selector
+
+_ROUNDING_SECONDS = 0.001
+
+
+class Beat(NamedTuple):
+    """When readings are due: a moment after each multiple of an interval since the epoch."""
+
+    interval: int
+    delay: Seconds
+
+    def latest(self, now: Instant) -> int:
+        """The multiple whose reading was the last to fall due."""
+        return int(now - self.delay) // self.interval * self.interval
+
+    def after(self, now: Instant) -> Instant:
+        """When the next is due."""
+        return self.latest(now) + self.interval + self.delay
 
 
 class Watch(NamedTuple):
@@ -22,6 +40,8 @@ class Watch(NamedTuple):
     span: int
     """How many seconds are kept, back from now."""
     percentiles: bool
+    beat: Beat | None = None
+    """With one, its track holds only what had arrived by the time that its reader last gave."""
 
     @staticmethod
     def exactly(  # noqa: PLR0913
@@ -79,6 +99,21 @@ class Track:
         self.lateness: Seconds = 0
         """How long after its own time the latest sample came."""
         self._buckets: dict[Series, Buckets] = {}
+        self._horizon = now - watch.beat.interval if watch.beat else inf
+        self._early: list[Point] = []
+        """Those that arrived after the horizon, and so belong to a later reading."""
+
+    def admit(self, horizon: Instant, now: Instant) -> None:
+        """Count what arrives up to then, and no more. So a late reading is still the same reading.
+
+        An arrival that is still to come was timed by another clock, and is not kept waiting.
+        """
+        early, self._early, self._horizon = self._early, [], horizon
+        for point in early:
+            if horizon < point.arrival <= now + _ROUNDING_SECONDS:
+                self._early.append(point)
+            else:
+                self._count(point)
 
     def summary(self, since: Instant, until: Instant, dimensions: Labels | None = None) -> Bucket:
         """All that it watches, or only the series with just those dimensions. It may be empty."""
@@ -114,6 +149,12 @@ class Track:
         return dict(sorted(periods.items()))
 
     def take(self, point: Point) -> None:
+        if point.arrival > self._horizon:
+            self._early.append(point)
+        else:
+            self._count(point)
+
+    def _count(self, point: Point) -> None:
         self.lateness = point.arrival - point.time
         if point.time >= self.since:
             self._bucket_for(point.series, int(point.time)).add(point.value)
@@ -124,6 +165,8 @@ class Track:
                 self._bucket_for(series, start).merge(bucket)
 
     def move_on(self, now: Instant) -> None:
+        if self._horizon < now:
+            self.admit(now, inf)  # Or samples would pile up while its reader is held up.
         self.since = now - self.watch.span
         for series, buckets in list(self._buckets.items()):
             for start in [start for start in buckets if start + self.watch.width <= self.since]:
@@ -132,6 +175,7 @@ class Track:
                 del self._buckets[series]
 
     def forget_from(self, time: Instant) -> None:
+        self._early = [point for point in self._early if point.time < time]
         for buckets in self._buckets.values():
             for start in [start for start in buckets if start >= time]:
                 del buckets[start]

@@ -14,7 +14,7 @@ A reader is a class with `async def run(self)`, built in service.py from the run
 every matching series apart, and `track.summary(since, until, {"pod": name})` just one.
 
 A track starts with the history that its span reaches back to, and drops what it has passed. Make
-`end` a `latest_boundary`, so that samples in flight count, and give `span` a few seconds to spare.
+`end` the `latest` of a `Beat`, so that samples in flight count, and give `span` a few to spare.
 The dimensions of a built-in series go through `shared.samples.scoped`. While a reader has nothing
 to watch, it must set no timer.
 """
@@ -36,16 +36,6 @@ GRACE_SECONDS = 0.2
 """How long after a period's end its reading waits for samples in flight."""
 
 BEHIND_SECONDS = 3.0
-
-
-def latest_boundary(interval: int, now: Instant) -> int:
-    """The time of the newest reading that is due."""
-    return int(now - GRACE_SECONDS) // interval * interval
-
-
-def next_reading(interval: int, now: Instant) -> Instant:
-    """When the one after that is due."""
-    return latest_boundary(interval, now) + interval + GRACE_SECONDS
 
 
 class Watches:

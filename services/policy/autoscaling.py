@@ -48,7 +48,7 @@ def take_up_reading(world: World, reading: ScalerReading, now: Instant) -> Decis
     found = addressee(world, reading, now)
     if found is None:
         return Decision()
-    return act_on(world, *found, reading, assess(world, *found, reading, now), now)
+    return act_on(world, *found, reading, assess(world, *found, reading), now)
 
 
 def act_on(
@@ -103,9 +103,9 @@ def _hold(
     return NoChange(assessment.steps) if wish != assessment.start else None
 
 
-def assess(
-    world: World, scaler: Scaler, target: Workload, reading: ScalerReading, now: Instant
-) -> Assessment:
+def assess(world: World, scaler: Scaler, target: Workload, reading: ScalerReading) -> Assessment:
+    """At the reading's own time, or its lateness would decide in which pass a window ends."""
+    now = reading.time
     size, limit = target.requested_size, world.settings.max_pods_per_group
     start, paces = size.desired, scaler.spec.paces
     lowest, highest = bounds_of(scaler, target)

@@ -34,6 +34,7 @@ from tidelog.shared.rules import Decision, done, subject
 
 TOGETHER_SECONDS = 0.05
 """How long a call waits for others on the same target. Alarms are judged one after another."""
+_PROMPT_SECONDS = 1
 
 
 class Call(NamedTuple):
@@ -120,6 +121,9 @@ def _repeated(world: World, repeats: Sequence[Repeat], now: Instant) -> Iterator
 def _respond(world: World, target: Workload, call: Call, now: Instant) -> Outcome:
     """Run a policy once, for an alarm, as if it were the only one."""
     policy, trigger = call.policy, call.trigger
+    # Whether a cooldown or a warm-up is over must not hang on how quickly the call came.
+    if 0 < now - trigger.evaluation.time < _PROMPT_SECONDS:
+        now = trigger.evaluation.time
     alarm = world.get(BaseAlarm, trigger.alarm.uid)
     if alarm is None or (alarm.changed_by and alarm.changed_by > call.cause):
         return _held(target, call, Outdated())
@@ -234,4 +238,6 @@ def cooling(world: World, target: Workload, steps: Steps, now: Instant) -> AnyRe
     if ends := target.cools_until(now):
         return CoolingDown(ends, steps)
     replacing = any(pod.replaces and pod.launching for pod in world.pods_of(target))
-    return StillScaling(steps) if target.requests or target.activity or replacing else None
+    unfinished = any((change.finished or 0) > now for change in target.changes_until(now))
+    is_scaling = target.requests or target.activity or unfinished or replacing
+    return StillScaling(steps) if is_scaling else None

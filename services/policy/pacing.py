@@ -41,11 +41,16 @@ def limit_rate(
     return (RateLimited(allowed, direction, until),) if sign * wish > sign * allowed else ()
 
 
+def limits_until(change: Change, rate: Rate) -> Instant:
+    """To the nearest pass, as a change comes a moment after the pass that asked for it."""
+    return change.time + rate.period_seconds - 0.5
+
+
 def _reach(
     rate: Rate, sign: int, size: int, changes: Sequence[Change], now: Instant
 ) -> tuple[int, Instant]:
     """The furthest size that one rate allows, and when that next moves on."""
-    recent = [change for change in changes if now < change.time + rate.period_seconds]
+    recent = [change for change in changes if now < limits_until(change, rate)]
     # Any percentage of no pods is none, so a target that has just woken counts from one.
     base = max(1, size - sum(change.pods for change in recent))
     until = (recent[0].time if recent else now) + rate.period_seconds

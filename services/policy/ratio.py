@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from math import ceil
 from typing import Literal
 
-from tidelog.shared.model.aims import Aim, Behavior, Measure
+from tidelog.shared.model.aims import Aim, Behavior, Measure, is_ready
 from tidelog.shared.model.base import Instant, Number, Uid
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.working import Tracked, Unmeasured
@@ -37,7 +37,7 @@ def propose(
         return Unmeasured(fleet.size, aim, measure.problem or "it has no recent sample")
     value, size = max(0.0, measure.value), fleet.size
     if aim.basis == "Value":
-        pods = min(size, sum(pod.ready for pod in fleet.pods))
+        pods = min(size, sum(is_ready(pod, now) for pod in fleet.pods))
         if size and not pods:
             return Unmeasured(size, aim, "no pod is ready and warm")
         ratio = _divide(value, aim.target)

@@ -14,7 +14,7 @@ from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend
 from tidelog.shared.config import POLICY
 from tidelog.shared.model import codec
-from tidelog.shared.model.base import Instant, Resource, Uid
+from tidelog.shared.model.base import Resource, Uid
 from tidelog.shared.model.commit import Entry
 from tidelog.shared.model.inputs import Recall, Repeat, Repeats, ScalerReading, Signals, Wake
 from tidelog.shared.model.policies import Policy
@@ -78,28 +78,26 @@ class Policies(Runtime):
             )
 
     def _read(self, reading: ScalerReading) -> None:
-        now = self.now()
-        if not (found := addressee(self.world, reading, now)):
+        if not (found := addressee(self.world, reading, self.now())):
             return
         scaler, target = found
         memory, size = self._memory(scaler), target.requested_size.desired
-        if memory.reading and reading.time <= memory.reading.time <= now:
+        if memory.reading and reading.time <= memory.reading.time <= self.now():
             return
+        now = reading.time
         peers = {
             peer.uid: self._memory(peer).wishes.need(size, now)
             for peer in self.world.users(Scaler, target)
             if peer is not scaler and _has_a_say(peer, target)
         }
         memory.reading = replace(reading, recall=Recall(*memory.wishes.extremes(size, now), peers))
-        memory.assessment = self._assess(scaler, target, memory.reading, now)
+        memory.assessment = self._assess(scaler, target, memory.reading)
         wish = memory.assessment.wish
         memory.wishes.note(memory.assessment.size if wish is None else wish, now)
 
-    def _assess(
-        self, scaler: Scaler, target: Workload, reading: ScalerReading, now: Instant
-    ) -> Assessment:
+    def _assess(self, scaler: Scaler, target: Workload, reading: ScalerReading) -> Assessment:
         super().take(reading)
-        return assess(self.world, scaler, target, reading, now)
+        return assess(self.world, scaler, target, reading)
 
     def _memory(self, scaler: Scaler) -> _Memory:
         memory = self._memories.get(scaler.uid)

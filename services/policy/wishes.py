@@ -40,7 +40,7 @@ class Wishes:
         return highest.size if highest else self._highest.latest
 
     def _is_current(self, now: Instant) -> bool:
-        return self._noted is not None and 0 <= now - self._noted <= _GAP_SECONDS
+        return self._noted is not None and abs(now - self._noted) <= _GAP_SECONDS
 
 
 class _Window:

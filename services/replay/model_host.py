@@ -27,6 +27,8 @@ class Fate:
 
     starts_after: Seconds = 0.1
     gets_ready: bool = True
+    ready_after: Seconds = 0
+    """From when it has started."""
     crashes: bool = False
     """At every start, at once."""
     completes: bool = False
@@ -124,14 +126,19 @@ class ModelHost:
             )
             for container in pod.template.spec.containers
         }
-        self._see(
-            pod.uid, phase="Running", containers=containers, ready=fate.gets_ready, unready=""
-        )
+        is_ready = fate.gets_ready and not fate.ready_after
+        self._see(pod.uid, phase="Running", containers=containers, ready=is_ready, unready="")
+        if fate.gets_ready and fate.ready_after:
+            asyncio.get_running_loop().call_later(fate.ready_after, self._get_ready, pod.uid)
         if fate.crashes:
             self._exit(pod, Exit("Error", self._now(), code=1))
         elif fate.completes:
             self._exit(pod, Exit("Completed", self._now(), code=0))
             self._see(pod.uid, phase="Succeeded")
+
+    def _get_ready(self, uid: Uid) -> None:
+        if uid in self.pods and uid not in self._stopping:
+            self._see(uid, ready=True)
 
     def _exit(self, pod: Pod, how: Exit) -> None:
         containers = {

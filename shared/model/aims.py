@@ -8,6 +8,7 @@ from typing import Literal
 
 from tidelog.shared.model.alarms import Statistic
 from tidelog.shared.model.base import Instant, Number, Seconds, Uid, Value
+from tidelog.shared.model.clocks import is_ahead
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.quantity import parse_quantity
 from tidelog.shared.model.selector import Selector
@@ -19,7 +20,19 @@ Basis = Literal["Utilization", "AverageValue", "Value"]
 PASS_SECONDS = 15
 """Kubernetes looks this often. Tidelog looks every second, with the same limits for this long."""
 
+NEWS_SECONDS = 0.5
+"""A pod's start counts once it is this old. Which services have heard of a newer one is chance."""
+
 _YOUNG_SECONDS = 300
+
+
+def is_ready(pod: Pod, now: Instant) -> bool:
+    """As far as an autoscaler's pass at that time knows."""
+    return _is_known(pod.status.ready_since, now)
+
+
+def _is_known(time: Instant | None, now: Instant) -> bool:
+    return time is not None and (time + NEWS_SECONDS <= now or is_ahead(time, now))
 
 
 @lru_cache(maxsize=1024)
@@ -62,10 +75,10 @@ class Aim(Value):
 
     def applies_to(self, pod: Pod, now: Instant) -> bool:
         """Whether a pod's samples say anything. A young one's CPU does only while it is ready."""
-        if not pod.active or pod.started is None:
+        if not pod.active or pod.started is None or not _is_known(pod.started, now):
             return False
         lapsed = pod.status.was_ready and now - pod.started >= _YOUNG_SECONDS
-        return not self.is_cpu or pod.ready or lapsed
+        return not self.is_cpu or is_ready(pod, now) or lapsed
 
     def whole(self, pod: Pod) -> float:
         """What counts as 100% of this pod, or 0 if one of its containers does not say."""

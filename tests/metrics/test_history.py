@@ -9,12 +9,11 @@ from hypothesis import strategies as st
 from tests.support.metrics import alarm
 from tidelog.services.metrics.buckets import Bucket, Point
 from tidelog.services.metrics.history import History
-from tidelog.services.metrics.measuring import read_alarm, watch_of
+from tidelog.services.metrics.measuring import beat_of, read_alarm, watch_of
 from tidelog.services.metrics.memory import memory_store
 from tidelog.services.metrics.records import Batch, Mark, NewerFormat, Rollup, pack, unpack
 from tidelog.services.metrics.series import series_of
 from tidelog.services.metrics.tracks import Track
-from tidelog.services.metrics.watches import latest_boundary
 from tidelog.shared.backend.interface import Fenced, Unavailable
 from tidelog.shared.backend.memory import memory_backend
 from tidelog.shared.samples import StatisticSet
@@ -95,7 +94,7 @@ def test_readings_equal_a_naive_computation_through_lateness_and_restarts(watche
             if restart:
                 await bench.restart()
                 track = await bench.watch(watcher)
-            time = latest_boundary(spec.interval, bench.now)
+            time = beat_of(watcher).latest(bench.now)
             points = read_alarm(watcher, track, time).datapoints
             assert [(p.start, p.value, p.samples) for p in points] == naive(spec, samples, time)
 

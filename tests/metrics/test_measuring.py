@@ -5,10 +5,9 @@ from hypothesis import strategies as st
 from tests.support.metrics import alarm, message
 from tidelog.services.metrics.buckets import Point
 from tidelog.services.metrics.checking import SHOWN_REASONS, Tally, check
-from tidelog.services.metrics.measuring import read_alarm, watch_of
+from tidelog.services.metrics.measuring import beat_of, read_alarm, watch_of
 from tidelog.services.metrics.series import LIVE_SECONDS, LiveSeries, series_of
-from tidelog.services.metrics.tracks import Track, Tracks, Watch
-from tidelog.services.metrics.watches import latest_boundary
+from tidelog.services.metrics.tracks import Beat, Track, Tracks, Watch
 from tidelog.shared.model.configuration import SettingsSpec
 from tidelog.shared.model.selector import parse_selector
 
@@ -100,8 +99,8 @@ def test_buckets_are_no_finer_than_the_alarm_needs(period, width):
 
 
 def test_a_reading_waits_a_moment_for_samples_in_flight():
-    assert latest_boundary(10, NOW + 0.1) == NOW - 10
-    assert latest_boundary(10, NOW + 0.3) == NOW
+    assert beat_of(alarm(period=10)).latest(NOW + 0.1) == NOW - 10
+    assert beat_of(alarm(period=10)).latest(NOW + 0.3) == NOW
 
 
 @given(st.integers(1, 200), st.integers(1, 4))
@@ -179,3 +178,14 @@ def test_only_the_latest_reasons_are_kept():
     shown = tally.shown()
     assert (shown["rejected"], len(shown["rejections"])) == (100, SHOWN_REASONS)
     assert shown["rejections"][0]["reason"].startswith("'m99'")
+
+
+@pytest.mark.parametrize(("arrival", "counts"), [(0.7, True), (0.701, False), (9, True)])
+def test_a_late_reading_holds_what_had_arrived_and_what_another_clock_timed(arrival, counts):
+    watch = Watch.exactly("default", "Depth", {}, width=1, span=10)._replace(beat=Beat(1, 0.7))
+    track = Track(watch, NOW)
+    track.take(Point(watch.series, NOW, 1.0, NOW + arrival))
+    track.admit(NOW + 0.7, now=NOW + 0.9)
+    assert track.summary(NOW, NOW + 1).count == counts
+    track.admit(NOW + 1.7, now=NOW + 1.7)
+    assert track.summary(NOW, NOW + 1).count == 1

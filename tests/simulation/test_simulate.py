@@ -82,7 +82,7 @@ def test_a_published_value_holds_until_the_next_row_and_does_not_feed_back():
 def test_an_autoscaler_never_lacks_a_value_that_holds():
     queue = d.hpa(Aim("External", "load", "AverageValue", 10))
     outcome = run([DEPLOYMENT, queue], [(0.9, 40), (1000.2, 10)], 2000, LOAD)
-    assert moves(outcome) == [(3, 4), (1300, 1)]
+    assert moves(outcome) == [(2, 4), (1300, 1)]
 
 
 def test_a_schedule_runs_by_the_times_of_the_trace():
@@ -171,8 +171,8 @@ def jumpy(seed, rows):
 def test_skipping_passes_changes_no_result(name, seed, rows, monkeypatch):
     documents, subject = SET_UPS[name]
     *trace, (end, _) = jumpy(f"{name}{seed}", rows)
-    passes, read_all = [], Passes._read_all  # noqa: SLF001
-    monkeypatch.setattr(Passes, "_read_all", lambda *a: passes.append(1) or read_all(*a))
+    passes, make = [], Passes._make_pass  # noqa: SLF001
+    monkeypatch.setattr(Passes, "_make_pass", lambda *a: passes.append(1) or make(*a))
     skipping = run(documents, trace, end, subject)
     made = len(passes)
     assert skipping == run(documents, trace, end, subject, skips=False)

@@ -21,7 +21,7 @@ from tidelog.services.replay.simulation.demand import CPU, spread
 from tidelog.services.replay.simulation.simulator import CannotSimulate
 from tidelog.services.replay.simulation.spool import Spool
 from tidelog.services.replay.simulation.what_if import what_if
-from tidelog.shared.config import POLICY
+from tidelog.shared.config import GROUP_MANAGER, METRICS, POLICY, ROLLOUT_CONTROLLER
 from tidelog.shared.model.aims import Aim, Behavior, Pace
 from tidelog.shared.model.base import Target
 from tidelog.shared.model.inputs import Promote
@@ -204,6 +204,51 @@ def test_it_says_so_where_the_samples_end_before_the_time_asked_about(scene):
     scene.run_for(40)
     scene.scale("asg/asg", 2)
     assert "no sample came" in ask(scene, *QUEUE).proposed.notes[0]
+
+
+def test_it_says_so_where_the_first_samples_are_gone_and_so_are_their_minutes(scene):
+    scene.apply(*QUEUE)
+    scene.load(10, 40)
+    batches = scene.store.batches
+    gone = scene.run(batches.positions())
+    scene.load(10, 5)
+    kept = MemoryShelf(scene.backend.clock, 60)
+    for position in range(gone.stop, scene.run(batches.positions()).stop):
+        scene.run(kept.append(scene.run(batches.read(position)), position - len(gone)))
+    assert not ask(scene, *QUEUE).estimated
+    result = ask(scene, *QUEUE, source=replace(scene.store, batches=kept))
+    assert result.estimated
+    assert "no sample came" in result.proposed.notes[0]
+
+
+def test_it_says_so_where_no_metric_history_is_kept(scene):
+    scene.apply(*QUEUE)
+    scene.load(90, 5)
+    scene.scale("asg/asg", 1)
+    result = ask(scene, *QUEUE, source=replace(scene.store, batches=MemoryShelf(None, 0)))
+    assert result.estimated
+    assert "no metric history" in result.proposed.notes[0]
+
+
+@pytest.mark.parametrize("service", [METRICS, POLICY, ROLLOUT_CONTROLLER, GROUP_MANAGER])
+def test_it_says_so_where_a_service_went_down_and_never_came_back(scene, service):
+    scene.apply(WEB, hpa(50))
+    under(scene, 3, {CPU: 0.5})
+    scene.kill(service)
+    under(scene, 35, {CPU: 2})
+    scene.apply(d.settings())
+    assert ask(scene, WEB, hpa(50)).estimated
+
+
+def test_it_says_so_where_a_restart_before_the_start_cost_an_autoscaler_its_memory(scene):
+    scene.apply(WEB, hpa(50))
+    under(scene, 2, {CPU: 0.4})
+    under(scene, 4, {CPU: 2})
+    under(scene, 15, {CPU: 0.4})
+    scene.kill(POLICY)
+    scene.start(POLICY)
+    under(scene, 40, {CPU: 0.4})
+    assert ask(scene, WEB, hpa(50), since=START + 25.0).estimated
 
 
 def test_it_says_so_too_where_a_decision_came_late(scene):

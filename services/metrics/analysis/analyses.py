@@ -13,7 +13,8 @@ import structlog
 
 from tidelog.services.metrics.analysis.asking import Ask
 from tidelog.services.metrics.analysis.comparing import Comparer
-from tidelog.services.metrics.watches import Watches, latest_boundary, next_reading
+from tidelog.services.metrics.tracks import Beat
+from tidelog.services.metrics.watches import GRACE_SECONDS, Watches
 from tidelog.shared.analysis.arguments import mentioned
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.config import ROLLOUT_CONTROLLER
@@ -31,6 +32,7 @@ from tidelog.shared.runtime.writer import RETRY_SECONDS
 logger = structlog.get_logger()
 
 _RESEND_SECONDS = 1
+_BEAT = Beat(1, GRACE_SECONDS)
 _LOOKS_TO_DOUBLE = 70
 """A long comparison has more to add up, and changes more slowly, so it is looked at less often."""
 
@@ -115,9 +117,9 @@ class _Measurer:
 
     async def _compare_until_judged(self, comparer: Comparer, progress: Progress) -> None:
         while True:
-            seen = await comparer.compare(progress, latest_boundary(1, self._clock()))
+            seen = await comparer.compare(progress, _BEAT.latest(self._clock()))
             now = self._clock()
-            next_look = next_reading(1, now + (now - progress.due) / _LOOKS_TO_DOUBLE)
+            next_look = _BEAT.after(now + (now - progress.due) / _LOOKS_TO_DOUBLE)
             if await self._offer(progress, seen, next_look - now + 0.001):
                 return
 

@@ -89,12 +89,14 @@ async def fill(spool: Spool, asked: Asked, backend: Backend, past: Past, source:
     if asked.until is not None:
         last, until = await place(asked.until)
         end = min(end, until)
-    after, start = await place(end - USUAL_SECONDS if asked.since is None else asked.since)
+    first = end - USUAL_SECONDS if asked.since is None else asked.since
+    # On a whole second, no reading is on its way to a decision.
+    after, start = await place(first if isinstance(first, int) else first // 1)
     if start >= end:
         raise NothingRecorded(f"nothing is recorded in the time that was asked for. {recorded}")
     world = (await past.at(after)).world
     watchers = Watchers.among([*world.resources.values(), *asked.documents])
-    before, lead_in = await place(start - memory) if (memory := _memory(world)) else (after, start)
+    before, lead_in = await place(start - _memory(world))
     since = lead_in - watchers.look_back
     question = Question(
         asked.documents, lead_in, since, after, start, end, asked.without, asked.pod_capacity
@@ -105,7 +107,8 @@ async def fill(spool: Spool, asked: Asked, backend: Backend, past: Past, source:
 
 
 def _memory(world: World) -> float:
-    """How far back the autoscalers remember."""
+    """How far back the autoscalers remember. Where an average begins depends on the one before."""
     paces = [scaler.spec.paces for scaler in world.all(Scaler) if scaler.spec.aims]
     windows = [p.stabilization_window_seconds for b in paces for p in (b.scale_up, b.scale_down)]
-    return max(windows) + LONGEST_SECONDS if windows else 0
+    # With none, there is still the reading that each alarm gets at once, and did not get then.
+    return max(windows) + 2 * LONGEST_SECONDS if windows else 1

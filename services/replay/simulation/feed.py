@@ -66,8 +66,10 @@ class Feed:
         self._history = history
         self._clock = clock
         self._demands: dict[Name, Demand] = {}
+        self._departed: set[Name] = set()
+        """The workloads whose pods, when they last reported, were not those of the record."""
         self._arrived: list[Point] = []
-        self._second = _second_after(clock())
+        self._second = second_after(clock())
         """The first that pods have not reported on."""
         self._each_second: list[tuple[Series, float, tuple[Track, ...]]] | None = None
         self._good_until: Instant = inf
@@ -101,8 +103,10 @@ class Feed:
                 self._forget()
             elif isinstance(arrival, Point):
                 self._arrived.append(arrival)
-            elif self._is_as_recorded(self._demands.get(arrival.workload)):
-                self._arrived.append(arrival.point)
+            else:
+                self._report(until=arrival.arrival)
+                if arrival.workload not in self._departed:
+                    self._arrived.append(arrival.point)
             self._next = next(self._arrivals, None)
         self._report(until=now)
 
@@ -121,27 +125,26 @@ class Feed:
     def _forget(self) -> None:
         self._each_second = None
 
-    def _is_as_recorded(self, demand: Demand | None) -> bool:
-        if demand is None:
-            return True
+    def _is_as_recorded(self, demand: Demand) -> bool:
         workload = demand.workload.find(self._world)
         pods = serving(self._world, workload) if workload else ()
         return demand.borne_by == frozenset(pod.name for pod in pods)
 
     def _report(self, until: Instant) -> None:
         """What pods report in the middle of each second."""
-        end = _second_after(until)
+        end = second_after(until)
         while self._second < end:
             first = self._second
             if self._each_second is None or first + 0.5 >= self._good_until:
                 self._each_second = self._survey(first + 0.5)
-            self._second = max(first + 1, _second_after(min(until, self._good_until)))
+            self._second = max(first + 1, second_after(min(until, self._good_until)))
             for series, value, tracks in self._each_second:
                 for track in tracks:
                     _fill(track, series, value, first, self._second)
 
     def _survey(self, now: Instant) -> list[tuple[Series, float, tuple[Track, ...]]]:
         found, self._good_until = [], inf
+        self._departed = {n for n, each in self._demands.items() if not self._is_as_recorded(each)}
         for sample in self._samples(now):
             is_of_pod = "pod" in sample.dimensions
             if is_of_pod and not self.watches.is_watched(sample.namespace, sample.name):
@@ -156,7 +159,7 @@ class Feed:
     def _samples(self, now: Instant) -> Iterator[Sample]:
         world = self._world
         for name, demand in self._demands.items():
-            if (workload := name.find(world)) is None or self._is_as_recorded(demand):
+            if name not in self._departed or (workload := name.find(world)) is None:
                 continue
             warm = (change.warm_at(now) for change in workload.changes if change.finished)
             self._good_until = min([self._good_until, *(time for time in warm if time > now)])
@@ -171,7 +174,7 @@ class Feed:
                     yield Sample("ready_pods", ready, OWN_NAMESPACE, own, "Count")
 
 
-def _second_after(time: Instant) -> int:
+def second_after(time: Instant) -> int:
     """The first whose middle is still to come."""
     return floor(time + 0.5)
 

@@ -26,6 +26,14 @@ class Need(NamedTuple):
     basis: str
 
 
+class Move(NamedTuple):
+    """A workload's change of size, or its new pod."""
+
+    time: Instant
+    workload: Name
+    what: tuple[int, int] | Uid
+
+
 @dataclass
 class _Account:
     desired: Steps = field(default_factory=list)
@@ -44,7 +52,8 @@ class Ledger:
         self._accounts: dict[Name, _Account] = defaultdict(_Account)
         self._owners: dict[Uid, Name] = {}
         self._asked: dict[EventId, AnyEvent] = {}
-        self.resizings: list[Resizing] = []
+        self.moves: list[Move] = []
+        self._resizings: list[Resizing] = []
         self._alarms: list[AlarmChange] = []
         self._count(list(world.resources.values()), start)
 
@@ -71,7 +80,8 @@ class Ledger:
         if old != new:
             reason = asked.words() if asked else f"By {cause}." if isinstance(cause, str) else ""
             self._accounts[Name.of(workload)].resizings += 1
-            self.resizings.append(
+            self.moves.append(Move(now, Name.of(workload), (old, new)))
+            self._resizings.append(
                 Resizing(_time(now), str(workload.ref), workload.namespace, old, new, reason)
             )
 
@@ -82,7 +92,7 @@ class Ledger:
                 current = world.get(Workload, resource.uid)
                 size = current.size.desired if current else 0
                 measures.note(self._accounts[Name.of(resource)].desired, now, size)
-            elif isinstance(resource, Pod) and (name := self._owner(resource)):
+            elif isinstance(resource, Pod) and (name := self._owner(resource, now)):
                 account, pod = self._accounts[name], world.get(Pod, resource.uid)
                 for steps, pods, counts in (
                     (account.ready, account.ready_pods, pod and pod.ready and pod.active),
@@ -93,9 +103,11 @@ class Ledger:
                 if pod is None:
                     del self._owners[resource.uid]
 
-    def _owner(self, pod: Pod) -> Name | None:
+    def _owner(self, pod: Pod, now: Instant) -> Name | None:
         if pod.uid not in self._owners and (name := Name.behind(self._world, pod)):
             self._owners[pod.uid] = name
+            if pod.uid in self._world.resources:
+                self.moves.append(Move(now, name, pod.uid))
         return self._owners.get(pod.uid)
 
     def close(
@@ -117,7 +129,7 @@ class Ledger:
         peak = measures.peak([self._accounts[name].running for name in workloads])
         summary = measures.total([course.summary for course in courses], peak)
         return Outcome(
-            _time(start), _time(end), summary, self.resizings, self._alarms, courses, notes
+            _time(start), _time(end), summary, self._resizings, self._alarms, courses, notes
         )
 
 

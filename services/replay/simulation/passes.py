@@ -15,9 +15,10 @@ from msgspec.structs import replace
 from tidelog.services.metrics import autoscalers
 from tidelog.services.metrics.gauges import START_UP_SECONDS
 from tidelog.services.policy.autoscaling import SHORTEST_WAKE_SECONDS, act_on, addressee, assess
+from tidelog.services.policy.pacing import limits_until
 from tidelog.services.policy.service import Policies
 from tidelog.services.replay.simulation.feed import Feed
-from tidelog.shared.model.aims import Aim, Measure
+from tidelog.shared.model.aims import NEWS_SECONDS, Aim, Measure
 from tidelog.shared.model.base import Instant, Resource, Uid
 from tidelog.shared.model.commit import Entry
 from tidelog.shared.model.events.sizes import Held, WouldScale
@@ -28,16 +29,14 @@ from tidelog.shared.model.working import RateLimited, Tracked
 from tidelog.shared.model.workloads import Workload
 from tidelog.shared.runtime.runtime import Runtime
 
-_PASS_AT = autoscalers.READ_AT + 0.001
+_PASS_AT = autoscalers.BEAT.delay
 _ROUNDING_SECONDS = 0.01
 
 
 class SkippingPolicies(Policies):
-    def _assess(
-        self, scaler: Scaler, target: Workload, reading: ScalerReading, now: Instant
-    ) -> Assessment:
+    def _assess(self, scaler: Scaler, target: Workload, reading: ScalerReading) -> Assessment:
         """Most readings lead to nothing, and need not be worked out twice."""
-        assessment = assess(self.world, scaler, target, reading, now)
+        assessment, now = assess(self.world, scaler, target, reading), self.now()
         is_acting = not self._idle_because
         if is_acting and act_on(self.world, scaler, target, reading, assessment, now).events:
             Runtime.take(self, reading)
@@ -58,7 +57,7 @@ class SkippingPolicies(Policies):
         wish, has_peers = _wish(assessment), len(self.world.users(Scaler, target)) > 1
         if _is_in_doubt(assessment):
             sure = tuple(replace(measure, doubt=0) for measure in reading.measures)
-            later = assess(self.world, scaler, target, replace(memory.reading, measures=sure), now)
+            later = assess(self.world, scaler, target, replace(memory.reading, measures=sure))
             if _wish(later) != wish:
                 yield now + 1
         if has_peers and (recall.highest is None or recall.highest.size < wish):
@@ -69,9 +68,11 @@ class SkippingPolicies(Policies):
         if any(isinstance(step, RateLimited) for step in assessment.steps):
             paces = scaler.spec.paces
             for rate in (*paces.scale_up.policies, *paces.scale_down.policies):
-                yield from (change.time + rate.period_seconds for change in target.changes)
+                yield from (limits_until(change, rate) for change in target.changes)
         yield from (change.warm_at(now) for change in target.changes if change.warmup)
         pods = self.world.pods_of(target)
+        for pod in pods:
+            yield from (t + NEWS_SECONDS for t in (pod.started, pod.status.ready_since) if t)
         for aim, measure in zip(scaler.spec.aims, reading.measures, strict=True):
             yield from _ageing(aim, measure, pods, now)
             yield from _settling(aim, target, may_sleep=reading.has_requests is not None)
@@ -116,22 +117,26 @@ class Passes(autoscalers.Autoscalers):
         self._feed = feed
         self._policies = policies
         self._skips_until = skips_until
+        self._readings: list[ScalerReading] = []
+        """Those of the latest pass."""
         self._stirred = asyncio.Event()
         feed.watches.on_change.append(self._stirred.set)
 
     async def run(self) -> None:
-        readings: list[ScalerReading] = []
         last = -inf
         with self._runtime.replica.listening(self._notice):
             while True:
-                second = await self._until_next(last, self._next_change(readings))
-                if readings and second > last + 1:
-                    self._make_up_for(readings, int(second - last) - 1, second - 1)
+                second = await self._until_next(last, self._next_change())
+                if self._readings and second > last + 1:
+                    self._make_up_for(int(second - last) - 1, second - 1)
                 await self._feed.catch_up()
                 self._stirred.clear()
-                readings, last = self._read_all(self._runtime.now()), second
-                for reading in readings:
-                    self._policies.take(reading)
+                self._readings, last = [], second
+                await self._make_pass(second)
+
+    async def _send(self, reading: ScalerReading) -> None:
+        self._readings.append(reading)
+        self._policies.take(reading)
 
     def _least_busy(self, pods: list[Pod], namespace: str, now: Instant) -> tuple[Uid, ...]:
         """Modelled pods are all alike."""
@@ -141,8 +146,8 @@ class Passes(autoscalers.Autoscalers):
         if not all(isinstance(event, Held | WouldScale) for event in entry.commit.events):
             self._stirred.set()
 
-    def _next_change(self, readings: list[ScalerReading]) -> Instant:
-        now = self._runtime.now()
+    def _next_change(self) -> Instant:
+        now, readings = self._runtime.now(), self._readings
         if not self._scalers():
             return inf
         levels = (gauge.level for gauges in self._gauges.values() for gauge in gauges)
@@ -163,11 +168,11 @@ class Passes(autoscalers.Autoscalers):
         await asyncio.sleep(second + _PASS_AT - clock())
         return second
 
-    def _make_up_for(self, readings: list[ScalerReading], skipped: int, last: int) -> None:
+    def _make_up_for(self, skipped: int, last: int) -> None:
         for gauges in self._gauges.values():
             for gauge in gauges:
                 gauge.level.repeat(skipped)
-        for reading in readings:
+        for reading in self._readings:
             self._policies.wish_again(reading, round(last + _PASS_AT, 3))
 
 

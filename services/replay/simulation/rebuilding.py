@@ -23,7 +23,7 @@ from tidelog.services.replay.simulation.demand import (
     Metric,
     Name,
 )
-from tidelog.services.replay.simulation.feed import Arrival, Borne, held, mean_of
+from tidelog.services.replay.simulation.feed import Arrival, Borne, held, mean_of, second_after
 from tidelog.services.replay.simulation.recording import Recording, Shift
 from tidelog.services.replay.simulation.spool import Question, Spool
 from tidelog.services.replay.simulation.watching import Watchers
@@ -53,15 +53,15 @@ class _Crew:
         self._changed = self._counted = -inf
         self._load: Load = {}
 
-    def change(self, shift: Shift) -> None:
+    def change(self, shift: Shift) -> Load:
+        """The load of pods that failed holds. That of a workload with no use for any ends."""
         self._changed = shift.time
         if shift.is_serving:
             self.latest[shift.pod] = {}
         else:
             del self.latest[shift.pod]
-
-    def rest(self) -> Load:
-        self._load = _idle(self._load)
+        if not (shift.is_wanted or self.latest):
+            self._load = _idle(self._load)
         return self._load
 
     def load(self, now: Instant) -> Load:
@@ -116,7 +116,8 @@ class Rebuilt:
         return chain(self._from_minutes(), self._from_samples())
 
     def _samples(self) -> Iterator[Point]:
-        first = last = max(self._since, self.raw_from)
+        first = max(self._since, self.raw_from)
+        last = first if self._minutes else max(self._since, self._start)
         for point in dropwhile(lambda point: point.arrival < first, self._spool.samples()):
             if point.arrival > self._end:
                 break
@@ -152,15 +153,13 @@ class Rebuilt:
     def _from_samples(self) -> Iterator[Arrival]:
         shifts, owners = deque(self._recording.shifts), self._recording.owners
         crews: dict[Name, _Crew] = defaultdict(_Crew)
+        first = int(min(max(self._since, self.raw_from), self._end + 1))
 
-        def change_crews(second: float) -> Iterator[Demand]:
-            """The load of pods that failed holds. That of a workload with no use for any ends."""
-            while shifts and shifts[0].time <= second + 0.5:
+        def change_crews(until: float) -> Iterator[Demand]:
+            while shifts and (second := max(first, second_after(shifts[0].time))) <= until:
                 shift = shifts.popleft()
                 crew = crews[workload := owners[shift.pod]]
-                crew.change(shift)
-                if not (shift.is_wanted or crew.latest):
-                    yield Demand(min(shift.time, second), workload, crew.rest(), frozenset())
+                yield Demand(second, workload, crew.change(shift), frozenset(crew.latest))
 
         for second, group in groupby(self._samples(), key=lambda point: int(point.arrival)):
             yield from change_crews(second)

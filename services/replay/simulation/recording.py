@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
-from tidelog.services.metrics.autoscalers import READ_AT
 from tidelog.services.metrics.watches import GRACE_SECONDS
 from tidelog.services.replay.model_host import Fate
 from tidelog.services.replay.simulation.demand import Name
 from tidelog.services.replay.simulation.ledger import Ledger
+from tidelog.services.replay.simulation.tempo import LATE_SECONDS, Tempo
 from tidelog.shared.model.base import Instant, Resource, Seconds, Uid
 from tidelog.shared.model.commit import AnyInput, Entry
 from tidelog.shared.model.events.hosts import HostLost
@@ -30,7 +30,6 @@ from tidelog.shared.model.world import World
 
 UNKNOWN_START_SECONDS = 30
 _SAME_LAUNCH_SECONDS = 5
-_LATE_SECONDS = 0.5
 _FIRST_READING_SECONDS = 2
 
 
@@ -53,6 +52,7 @@ class Shift(NamedTuple):
 class _Life:
     workload: Name
     created: Instant
+    started: Instant | None = None
     ready: Instant | None = None
     stopping: Seconds | None = None
     is_serving: bool = False
@@ -72,6 +72,7 @@ class Recording:
         self.shifts: list[Shift] = []
         self.restarts: list[tuple[Instant, str]] = []
         self.troubles = Counter[str]()
+        self.tempo = Tempo()
         self._changed: dict[Uid, Instant] = {}
         self._lives: dict[Uid, _Life] = {}
         self._note(list(world.resources.values()), 0)
@@ -103,8 +104,11 @@ class Recording:
         life = self._lives.get(pod.uid)
         if life is None or abs(life.created - pod.created) > _SAME_LAUNCH_SECONDS:
             return usual
+        ready = now + usual.starts_after if life.ready is None else max(now, life.ready)
+        started = min(ready, max(now, life.started or ready))
         return Fate(
-            starts_after=usual.starts_after if life.ready is None else max(0, life.ready - now),
+            starts_after=started - now,
+            ready_after=ready - started,
             gets_ready=life.ready is not None or not life.is_troubled,
             stops_after=usual.stops_after if life.stopping is None else life.stopping,
         )
@@ -117,12 +121,13 @@ class Recording:
 
     def _note_commit(self, entry: Entry) -> None:
         commit = entry.commit
+        self.tempo.note(commit)
         if isinstance(commit.input, Command | HostReport | TakeOver | Wake | AnalysisReading):
             self.cues.append(Cue(commit.now, commit.input))
         # A new autoscaler or alarm is read at once, and not on the beat.
         watcher = self.world.resources.get(getattr(commit.input, "uid", ""))
         if watcher and commit.now > self._changed.get(watcher.uid, 0) + _FIRST_READING_SECONDS:
-            self.troubles["decision"] += _lateness(commit.input, commit.now) > _LATE_SECONDS
+            self.troubles["decision"] += _lateness(commit.input, commit.now) > LATE_SECONDS
         for event in commit.events:
             if isinstance(event, TookOver) and event.epoch > 1:
                 self.restarts.append((commit.now, event.resource.name))
@@ -149,19 +154,20 @@ class Recording:
             owner = life.workload.find(self.world)
             is_wanted = bool(owner and owner.size.desired)
             self.shifts.append(Shift(now, last_seen.name, is_serving, is_wanted))
-        if pod is None:
-            life.stopping = now - last_seen.stop.asked if last_seen.stop else None
+        if pod is None or pod.status.stopped:
+            if last_seen.stop and life.stopping is None:
+                life.stopping = now - last_seen.stop.asked
         elif pod.stop is None and (pod.failing or pod.finished or _has_lapsed(pod)):
             self.troubles["pod"] += bool(now) and not life.is_troubled
             life.is_troubled = True
         elif life.ready is None and not pod.restarts:
-            life.ready = pod.status.ready_since
+            life.started, life.ready = pod.started, pod.status.ready_since
 
 
 def _lateness(given: AnyInput, now: Instant) -> Seconds:
     """A simulation is never late, but a Tidelog on an overloaded machine is."""
     if isinstance(given, ScalerReading):
-        return now - given.time + round(given.time - READ_AT, 2) % 1
+        return now - given.time
     return now - given.time - GRACE_SECONDS if isinstance(given, AlarmReading) else 0
 
 

@@ -27,6 +27,7 @@ from tidelog.services.replay.simulation.ledger import Need
 from tidelog.services.replay.simulation.one_world import OneWorld
 from tidelog.services.replay.simulation.results import Outcome, Steps
 from tidelog.services.replay.simulation.simulator import CannotSimulate, Progress, Simulator
+from tidelog.services.replay.simulation.tempo import Tempo
 from tidelog.services.replay.simulation.traces import Trace
 from tidelog.services.replay.simulation.watching import Watchers, is_same, pods_for, reads
 from tidelog.shared.config import REGISTRY
@@ -67,7 +68,7 @@ def simulate(
     documents = command.documents
     start, watchers = trace.rows[0][0], Watchers.among(documents)
     arrivals = _arrivals(_preview(command, start), watchers, scenario)
-    with Simulator(World(), start, arrivals, inf if skips else start) as simulator:
+    with Simulator(World(), start, arrivals, inf if skips else start, Tempo()) as simulator:
         first, later = Fate(starts_after=0), Fate(starts_after=scenario.start_delay)
         simulator.fate = lambda pod: first if pod.created < start + _FIRST_PODS_SECONDS else later
         simulator.play(_apply(simulator, command), trace.end, progress)

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from functools import partial
-from math import inf
 from typing import Any, Self, TypeVar
 
 from tidelog.services.group_manager.rules import RULES as GROUP_RULES
@@ -17,6 +16,8 @@ from tidelog.services.replay.simulation.feed import Arrival, Feed
 from tidelog.services.replay.simulation.ledger import Ledger
 from tidelog.services.replay.simulation.one_world import DirectWriter, OneWorld
 from tidelog.services.replay.simulation.passes import Passes, SkippingPolicies
+from tidelog.services.replay.simulation.tempo import Tempo
+from tidelog.services.rollout_controller.rules import RULES as ROLLOUT_RULES
 from tidelog.shared import config
 from tidelog.shared.backend import subjects
 from tidelog.shared.model.answers import Remark
@@ -34,6 +35,7 @@ R = TypeVar("R", bound=Runtime)
 Progress = Callable[[float], None]
 """Told the share that is done."""
 
+_CONTROLLERS = {config.GROUP_MANAGER: GROUP_RULES, config.ROLLOUT_CONTROLLER: ROLLOUT_RULES}
 _PROGRESS_STEPS = 500
 _AN_INSTANT = 1e-5
 
@@ -49,7 +51,12 @@ class Simulator(Harness):
     """At first it only measures. The services decide once they are told to `take_over`."""
 
     def __init__(
-        self, world: World, start: Instant, arrivals: Iterator[Arrival], skips_until: Instant = inf
+        self,
+        world: World,
+        start: Instant,
+        arrivals: Iterator[Arrival],
+        skips_until: Instant,
+        tempo: Tempo,
     ) -> None:
         super().__init__(start)
         self.world = world
@@ -65,9 +72,8 @@ class Simulator(Harness):
         del self._builders[config.METRICS]
         self._builders[config.POLICY] = lambda: self._policies
         # No host is ever lost, so nobody calls the roll.
-        self._builders[config.GROUP_MANAGER] = partial(
-            Runtime, config.GROUP_MANAGER, GROUP_RULES, self.backend
-        )
+        for name, rules in _CONTROLLERS.items():
+            self._builders[name] = partial(Runtime, name, tempo.slow(rules), self.backend)
 
     def __enter__(self) -> Self:
         self._tasks[config.METRICS] = self._loop.create_task(self._measure())

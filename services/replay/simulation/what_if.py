@@ -2,20 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime, timedelta
 from itertools import zip_longest
 
 from msgspec.structs import replace
 
 from tidelog.services.replay.simulation.demand import Name
 from tidelog.services.replay.simulation.feed import Arrival
-from tidelog.services.replay.simulation.ledger import Ledger
+from tidelog.services.replay.simulation.ledger import Ledger, Move
 from tidelog.services.replay.simulation.proposal import Proposal
 from tidelog.services.replay.simulation.rebuilding import Rebuilt
 from tidelog.services.replay.simulation.recording import UNKNOWN_START_SECONDS, Recording
-from tidelog.services.replay.simulation.results import Comparison, Resizing
+from tidelog.services.replay.simulation.results import Comparison
 from tidelog.services.replay.simulation.simulator import CannotSimulate, Progress, Simulator
 from tidelog.services.replay.simulation.spool import Question, Spool
+from tidelog.services.replay.simulation.tempo import LATE_SECONDS
 from tidelog.services.replay.simulation.watching import Watchers
 from tidelog.services.replay.simulation.yardsticks import Yardsticks
 from tidelog.shared.backend import subjects
@@ -29,7 +29,6 @@ from tidelog.shared.model.text import count, timestamp
 from tidelog.shared.runtime.client import send_command, send_signal
 
 _ROUTER = subjects.router("")
-_SAME_TIME = timedelta(seconds=1)
 _TROUBLES = {
     "pod": "crashed or turned unready",
     "host": "went silent",
@@ -51,7 +50,8 @@ def what_if(spool: Spool, progress: Progress) -> Comparison:
 
     def run(proposal: Proposal, arrivals: Iterator[Arrival], progress: Progress) -> Simulator:
         world = spool.question()[1]
-        with Simulator(world, question.lead_in, arrivals, rebuilt.raw_from) as simulator:
+        simulator = Simulator(world, question.lead_in, arrivals, rebuilt.raw_from, recording.tempo)
+        with simulator:
             simulator.fate = lambda pod: recording.fate(Name.behind(world, pod), pod, simulator.now)
             simulator.play(_replay(simulator, recording, proposal, start), end, progress)
         if proposal.errors:
@@ -74,9 +74,9 @@ def what_if(spool: Spool, progress: Progress) -> Comparison:
         )
         if first := _departure(recording.ledger, control.ledger):
             doubts.append(
-                f"Estimated: even with nothing changed, {first.target} scales otherwise than it "
-                f"did, from {first.time[:19]}Z. A sample or a reading that came a moment late "
-                "can do that."
+                f"Estimated: even with nothing changed, {first.workload.target} scales otherwise "
+                f"than it did, from {timestamp(first.time)}. A service that was down or stood "
+                "still can do that, as can a command that came just as a reading was due."
             )
     notes = [*doubts, *_assumptions(recording, rebuilt, watchers, workloads)]
     notes += simulator.hindrances.values()
@@ -89,21 +89,19 @@ def what_if(spool: Spool, progress: Progress) -> Comparison:
     )
 
 
-def _departure(real: Ledger, simulated: Ledger) -> Resizing | None:
-    """The first scaling action that only one of them took, or took at another time."""
-    sides: dict[tuple[str, str], tuple[list[Resizing], ...]] = defaultdict(lambda: ([], []))
+def _departure(real: Ledger, simulated: Ledger) -> Move | None:
+    """The first move that only one of them made, or made at another time."""
+    sides: dict[object, tuple[list[Move], ...]] = defaultdict(lambda: ([], []))
     for side, ledger in enumerate((real, simulated)):
-        for each in ledger.resizings:
-            sides[each.namespace, each.target][side].append(each)
+        for move in ledger.moves:
+            sides[move.workload, move.what][side].append(move)
     pairs = (pair for both in sides.values() for pair in zip_longest(*both))
     odd = (each for pair in pairs if not _is_alike(*pair) for each in pair if each)
     return min(odd, key=lambda each: each.time, default=None)
 
 
-def _is_alike(one: Resizing | None, other: Resizing | None) -> bool:
-    if not (one and other and (one.old, one.new) == (other.old, other.new)):
-        return False
-    return abs(datetime.fromisoformat(one.time) - datetime.fromisoformat(other.time)) <= _SAME_TIME
+def _is_alike(one: Move | None, other: Move | None) -> bool:
+    return bool(one and other and abs(one.time - other.time) <= LATE_SECONDS)
 
 
 def _check_known(question: Question, recorded: list[Resource]) -> None:
