@@ -26,14 +26,17 @@ class Replica:
         async with aclosing(self._log.follow(after=self.world.position)) as batches:
             async for batch in batches:
                 for position, data in batch:
-                    entry = unseal(position, data)
-                    changed = fold(self.world, entry)
-                    for listener in self._listeners:
-                        listener(entry, changed)
+                    self._fold(unseal(position, data))
                 self._moved.set()
                 self._moved.clear()
                 if between_batches:
                     await between_batches()
+
+    def _fold(self, entry: Entry) -> None:
+        """The commit is freed on return, so the next is decoded into memory that is in cache."""
+        changed = fold(self.world, entry)
+        for listener in self._listeners:
+            listener(entry, changed)
 
     async def until(self, condition: Callable[[], object]) -> None:
         """Wait for a condition on the world."""
