@@ -23,14 +23,18 @@ class Replica:
 
     async def follow(self, between_batches: Callable[[], Awaitable[None]] | None = None) -> None:
         """Runs for ever, unless it meets a commit that it cannot read."""
+        self._wake()  # A snapshot may have moved the world, and no commit need follow it.
         async with aclosing(self._log.follow(after=self.world.position)) as batches:
             async for batch in batches:
                 for position, data in batch:
                     self._fold(unseal(position, data))
-                self._moved.set()
-                self._moved.clear()
+                self._wake()
                 if between_batches:
                     await between_batches()
+
+    def _wake(self) -> None:
+        self._moved.set()
+        self._moved.clear()
 
     def _fold(self, entry: Entry) -> None:
         """The commit is freed on return, so the next is decoded into memory that is in cache."""

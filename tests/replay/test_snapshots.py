@@ -1,3 +1,4 @@
+import asyncio
 import os
 import pickle
 import random
@@ -17,7 +18,8 @@ from tidelog.services.replay.past import NotYet, Past
 from tidelog.shared.backend.memory import MemorySnapshots
 from tidelog.shared.model.pods import Pod
 from tidelog.shared.runtime import snapshots
-from tidelog.shared.runtime.snapshots import Name, usable
+from tidelog.shared.runtime.replica import Replica
+from tidelog.shared.runtime.snapshots import Name, restore, usable
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -52,6 +54,27 @@ def test_a_service_starts_from_the_newest_snapshot(incident, monkeypatch):
     scene.scale("asg/asg", 2)
     assert asked == [20]
     assert scene.runtimes["group-manager"].world.resources == scene.world.resources
+
+
+def test_whoever_waits_for_a_replica_is_woken_by_a_snapshot_of_the_whole_log(scene):
+    scene.apply(d.replica_set(1))
+    scene.run(save(scene.backend, scene.entries))
+    replica = Replica(scene.backend.log)
+
+    async def start_late():
+        await asyncio.sleep(1)
+        await restore(scene.backend, replica.world)
+        await replica.follow()
+
+    async def wait():
+        following = asyncio.create_task(start_late())
+        try:
+            await asyncio.wait_for(replica.catch_up(), 2)
+        finally:
+            following.cancel()
+
+    scene.run(wait())
+    assert replica.world.position == len(scene.entries)
 
 
 class Exploit:
