@@ -1,6 +1,7 @@
 """What only the real server can show."""
 
 import asyncio
+import signal
 from contextlib import aclosing, suppress
 
 import pytest
@@ -91,6 +92,45 @@ async def test_a_request_in_flight_fails_with_the_connection(nats, nats_server):
     async with nats.bus.serve("doom", kill_the_server):
         with pytest.raises(Unavailable, match="reconnecting"):
             await nats.bus.request("doom", b"", timeout=60)
+
+
+async def test_what_is_sent_into_a_full_socket_arrives_once_and_in_order(nats, nats_server):
+    """The first messages are written at once, and the rest by the client's flusher."""
+    sent, seen = [b"%04d" % number * 2**16 for number in range(64)], []
+
+    async def note(data):
+        seen.append(data)
+
+    async def send():
+        for data in sent:
+            await nats.bus.publish("flood", data)
+
+    async with nats.bus.serve("flood", note):
+        nats_server.process.send_signal(signal.SIGSTOP)
+        sending = asyncio.create_task(send())
+        await asyncio.sleep(0)  # It runs until it has to wait for room.
+        nats_server.process.send_signal(signal.SIGCONT)
+        await sending
+        await eventually(lambda: len(seen) >= len(sent))
+    assert [data[:4] for data in seen] == [data[:4] for data in sent]
+
+
+async def test_the_late_answer_to_a_cancelled_request_goes_to_no_other(nats):
+    asked, release = asyncio.Event(), asyncio.Event()
+
+    async def echo(data):
+        asked.set()
+        await release.wait()
+        return data
+
+    async with nats.bus.serve("echo", echo):
+        first = asyncio.create_task(nats.bus.request("echo", b"first", timeout=60))
+        await asked.wait()
+        first.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await first
+        release.set()
+        assert await nats.bus.request("echo", b"second", timeout=60) == b"second"
 
 
 async def test_an_error_names_the_server_but_not_the_password():
