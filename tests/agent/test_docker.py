@@ -15,8 +15,8 @@ from aiohttp import web
 
 from tests.agent.bench import FOREVER, Bench, fetch, quick, shell
 from tests.support.docker import clean_up_after, docker, made_by, require_image, root_archive
-from tests.support.nats import free_port
 from tests.support.waiting import eventually
+from tidelog.local.ports import pick_port
 from tidelog.services.agent import lifecycle
 from tidelog.services.agent.docker import engine
 from tidelog.shared.backend.memory import memory_backend
@@ -70,7 +70,7 @@ async def private_image(image):
         kind, data = blobs.get(request.path.rpartition("/")[2], ("application/json", b"{}"))
         return web.Response(body=data, content_type=kind)
 
-    runner, port = web.ServerRunner(web.Server(serve, access_log=None)), free_port()
+    runner, port = web.ServerRunner(web.Server(serve, access_log=None)), pick_port()
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", port).start()
     yield (name := f"127.0.0.1:{port}/team/app:1")
@@ -106,7 +106,7 @@ async def test_the_users_own_login_is_used(private_image, bench, kept_in, tmp_pa
 async def test_a_pull_that_keeps_failing_is_recorded_twice(image, bench, monkeypatch):
     failures = []
     monkeypatch.setattr(lifecycle, "back_off", lambda count: failures.append(count) or 0.01)
-    pod = await bench.run({"image": f"127.0.0.1:{free_port()}/missing:1"})
+    pod = await bench.run({"image": f"127.0.0.1:{pick_port()}/missing:1"})
     await eventually(lambda: len(failures) > 5)
     reasons = [event.waiting.reason for event in await bench.events(pod, ContainerWaiting)]
     assert reasons == ["ErrImagePull", "ImagePullBackOff"]

@@ -12,8 +12,8 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from tests.support.analysis import metric, template
-from tests.support.nats import free_port
 from tests.support.prometheus import prometheus
+from tidelog.local.ports import pick_port
 from tidelog.services.metrics.analysis.asking import ask
 from tidelog.shared.model import codec
 from tidelog.shared.model.measurements import Fault, Json, Scalar, Vector
@@ -148,7 +148,7 @@ async def test_a_bad_answer_is_a_short_fault(serve, answer, words):
 async def test_a_server_that_is_dead_or_silent_or_not_prometheus_is_a_fault(serve):
     silent = await serve(lambda _: asyncio.Event().wait())
     assert "within 1s" in (await measure("web", url=silent, timeoutSeconds=1)).message
-    dead = f"http://127.0.0.1:{free_port()}"
+    dead = f"http://127.0.0.1:{pick_port()}"
     assert await measure("web", url=dead) == Fault(
         f"asking {dead} failed: it cannot be reached (Connection refused)"
     )
@@ -184,7 +184,7 @@ async def test_a_secret_reaches_the_server_and_does_not_come_back(serve, status)
 
 @pytest.mark.parametrize("url", ["s3cret", "http://[s3cret", "http://127.0.0.1:{port}/s3cret"])
 async def test_a_secret_url_that_does_not_work_is_not_named(url):
-    fault = await measure("web", {"url": url.format(port=free_port())}, url="{{args.url}}")
+    fault = await measure("web", {"url": url.format(port=pick_port())}, url="{{args.url}}")
     assert fault.message.startswith("asking {{args.url}} failed: ")
     assert "s3cret" not in fault.message
 

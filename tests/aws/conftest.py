@@ -8,7 +8,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 
 from tests.support.aws import client
-from tests.support.tidelog import Tidelog
+from tests.support.tidelog import kept_up
 from tests.support.waiting import wait_for
 
 IMAGE = """
@@ -21,13 +21,9 @@ spec: {template: {spec: {containers: [{name: main, command: [sleep, "600"]}]}}}
 
 @pytest.fixture(scope="package")
 def one_tidelog(nats_program, tmp_path_factory):
-    tidelog = Tidelog(tmp_path_factory.mktemp("home"))
-    try:
-        tidelog.up()
+    with kept_up(tmp_path_factory.mktemp("home")) as tidelog:
         tidelog.exports = tidelog.json("env", "--aws")
         yield tidelog
-    finally:
-        tidelog.finish()
 
 
 class Account:

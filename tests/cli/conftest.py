@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 from tests.support.manifests import resource
-from tests.support.tidelog import Tidelog
+from tests.support.tidelog import kept_up
 from tests.support.waiting import wait_for
 
 _numbers = count(1)
@@ -16,12 +16,8 @@ _numbers = count(1)
 
 @pytest.fixture(scope="session")
 def shared_tidelog(nats_program, tmp_path_factory):
-    tidelog = Tidelog(tmp_path_factory.mktemp("home"))
-    try:
-        tidelog.up()
+    with kept_up(tmp_path_factory.mktemp("home")) as tidelog:
         yield tidelog
-    finally:
-        tidelog.finish()
 
 
 class Cli:

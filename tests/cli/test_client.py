@@ -11,11 +11,11 @@ import pytest
 from click.testing import CliRunner
 
 from tests.support.manifests import resource
-from tests.support.nats import free_port
 from tidelog.cli.client import Client
 from tidelog.cli.log import read_log
 from tidelog.cli.rollout_status import status
 from tidelog.cli.terminal import Failure, aligned
+from tidelog.local.ports import pick_port
 
 
 @contextmanager
@@ -84,7 +84,7 @@ def test_rollout_status_waits_out_an_outage_until_its_timeout(monkeypatch):
 
 
 def test_a_proxy_is_not_used_for_loopback(monkeypatch):
-    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{pick_port()}")
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
     with scripted_gateway(monkeypatch, chunked("{}", whole=True)):

@@ -6,8 +6,8 @@ from contextlib import aclosing, suppress
 
 import pytest
 
-from tests.support.nats import free_port
 from tests.support.waiting import eventually
+from tidelog.local.ports import pick_port
 from tidelog.shared.backend.connection import connect
 from tidelog.shared.backend.interface import Fenced, Unavailable
 from tidelog.shared.backend.jetstream import LOG_STREAM, VAULT_BUCKET
@@ -134,7 +134,7 @@ async def test_the_late_answer_to_a_cancelled_request_goes_to_no_other(nats):
 
 
 async def test_an_error_names_the_server_but_not_the_password():
-    url = f"nats://user:hunter2@127.0.0.1:{free_port()}"
+    url = f"nats://user:hunter2@127.0.0.1:{pick_port()}"
     with pytest.raises(Unavailable, match="is not reachable") as error:
         async with connect(url, name="test", patience=0.2):
             pass

@@ -10,9 +10,9 @@ from playwright.sync_api import expect
 
 from tests.support import documents
 from tests.support.browser import CHROMIUM, NETWORK_CHANGED, chromium, open_page, signed_in
-from tests.support.nats import free_port
 from tests.support.publisher import publishing
-from tests.support.tidelog import Tidelog
+from tests.support.tidelog import kept_up
+from tidelog.local.ports import pick_port
 from tidelog.shared.backend.connection import connect
 from tidelog.shared.backend.jetstream import nats_backend
 from tidelog.shared.model.inputs import Apply
@@ -46,12 +46,8 @@ spec:
 
 @pytest.fixture(scope="module")
 def running(nats_program, tmp_path_factory):
-    tidelog = Tidelog(tmp_path_factory.mktemp("home"))
-    try:
-        tidelog.up("--one-process")
+    with kept_up(tmp_path_factory.mktemp("home"), "--one-process") as tidelog:
         yield tidelog
-    finally:
-        tidelog.finish()
 
 
 @pytest.fixture(scope="module")
@@ -172,7 +168,7 @@ def test_a_changed_policy_is_drawn_over_the_real_one_and_not_applied(running, pa
 
 
 def test_a_canary_is_steered_only_in_the_present_and_only_once_confirmed(running, page):
-    port, progress = free_port(), page.get_by_role("region", name="Progress")
+    port, progress = pick_port(), page.get_by_role("region", name="Progress")
     running.apply(SHOP % (port, 1))
     expect(page.get_by_role("row", name="shop")).to_contain_text("Healthy")
     running.apply(SHOP % (port, 2))
@@ -240,7 +236,7 @@ def test_a_shared_link_outlasts_signing_in(running, tab):
 
 
 def test_no_page_is_wider_than_a_phone(running, page):
-    running.apply(SHOP % (free_port(), 3))
+    running.apply(SHOP % (pick_port(), 3))
     page.set_viewport_size({"width": 360, "height": 740})
     for place, landmark in (
         ("/", ".workloads"),

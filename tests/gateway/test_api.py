@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from tests.support.manifests import resource, workload
-from tests.support.nats import is_listening
 from tests.support.waiting import eventually
+from tidelog.local.ports import LOOPBACK, listens
 from tidelog.services.gateway import state, uploads
 from tidelog.services.gateway.route import Access
 from tidelog.services.gateway.table import ROUTES
@@ -223,7 +223,7 @@ async def test_a_gateway_that_is_still_replaying_does_not_call_a_pod_gone(api, m
     monkeypatch.setattr(state, "PATIENCE_SECONDS", 0.2)
     monkeypatch.setattr(api.backend.log, "follow", stalled)
     api.tasks["gateway"] = asyncio.create_task(api.builders["gateway"]().run())
-    await eventually(lambda: is_listening(api.port))
+    await eventually(lambda: listens(LOOPBACK, api.port))
     await api.get("/healthz", 503)
     problem = await api.get(f"pods/{pod['uid']}/logs", 503, container="app")
     assert "still reading the log" in problem["detail"]

@@ -6,10 +6,10 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.api import TOKEN, serving
-from tests.support.nats import free_port
 from tidelog.cli import https_options
 from tidelog.local import certificates
 from tidelog.local.home import Home
+from tidelog.local.ports import pick_port
 
 
 def certified(folder):
@@ -22,7 +22,7 @@ def certified(folder):
 
 async def test_https_takes_up_a_renewed_certificate_and_outlasts_a_broken_one(tmp_path):
     (file, old), (renewed, new) = certified(tmp_path / "old"), certified(tmp_path / "new")
-    https = https_options.read(f"127.0.0.1:{free_port()}", file, None, kept=None)
+    https = https_options.read(f"127.0.0.1:{pick_port()}", file, None, kept=None)
 
     async def status(trust):
         url, headers = (

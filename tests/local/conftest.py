@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.tidelog import Tidelog, is_alive
+from tests.support.tidelog import is_alive, kept_up
 from tests.support.waiting import wait_for
 
 SLEEPERS = """
@@ -20,12 +20,8 @@ spec:
 @pytest.fixture(scope="module")
 def lasting_tidelog(nats_program, tmp_path_factory):
     """One for all of a module's tests that leave it in working order."""
-    tidelog = Tidelog(tmp_path_factory.mktemp("home"))
-    try:
-        tidelog.up()
+    with kept_up(tmp_path_factory.mktemp("home")) as tidelog:
         yield tidelog
-    finally:
-        tidelog.finish()
 
 
 @pytest.fixture

@@ -8,9 +8,10 @@ from aiohttp.test_utils import RawTestServer
 
 from tests.support.manifests import read, resource
 from tests.support.metrics import running, surroundings
-from tests.support.nats import NatsServer, free_port
+from tests.support.nats import NatsServer
 from tests.support.prometheus import prometheus
 from tests.support.waiting import eventually
+from tidelog.local.ports import pick_port
 from tidelog.services.gateway.measured import ask
 from tidelog.services.metrics.service import build
 from tidelog.shared.backend.connection import connect
@@ -88,7 +89,7 @@ async def test_another_nats_is_asked_with_a_secrets_credentials(bench, nats_prog
             await bench.add_secret(f"{name}-login", username="shop", password=password)
             wanted = ConsumerDepth("JOBS", "workers", server.url)
             await bench.add(name, MetricSourceSpec(None, wanted, f"{name}-login"))
-        nowhere = ConsumerDepth("JOBS", "workers", f"nats://127.0.0.1:{free_port()}")
+        nowhere = ConsumerDepth("JOBS", "workers", f"nats://127.0.0.1:{pick_port()}")
         await bench.add("dead", MetricSourceSpec(jet_stream=nowhere))
         assert await bench.value("right") == 6
         assert await bench.trouble("wrong") == "it refused the credentials"

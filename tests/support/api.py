@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 import aiohttp
 import pytest
 
-from tests.support.nats import free_port, is_listening
 from tests.support.waiting import eventually
+from tidelog.local.ports import LOOPBACK, listens, pick_port
 from tidelog.services.gateway import service as gateway
 from tidelog.services.group_manager import service as group_manager
 from tidelog.services.policy import service as policy
@@ -28,7 +28,7 @@ class Api:
     def __init__(self, session, **settings):
         self.session = session
         self.backend = memory_backend()
-        self.port = free_port()
+        self.port = pick_port()
         config = GatewayConfig(self.port, TOKEN, self.metrics_token, local_host="a", **settings)
         self.builders = {
             "registry": lambda: registry.build(self.backend),
@@ -100,4 +100,4 @@ async def serving(prepare=lambda _: None, **settings):
         finally:
             for name in list(api.tasks):
                 await api.stop(name)
-    assert not is_listening(api.port)
+    assert not listens(LOOPBACK, api.port)

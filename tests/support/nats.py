@@ -1,26 +1,17 @@
-import socket
 import subprocess
 
 from tests.support.waiting import wait_for
+from tidelog.local.ports import LOOPBACK, listens, pick_port
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES
 
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+free_port = pick_port  # As some benchmarks call it.
 
 
 class NatsServer:
     """A real nats-server on loopback, which a test may kill and start again."""
 
     def __init__(self, program, directory):
-        self.port = free_port()
+        self.port = pick_port()
         self.url = f"nats://127.0.0.1:{self.port}"
         config = directory / "nats.conf"
         config.write_text(
@@ -32,7 +23,7 @@ class NatsServer:
 
     def start(self):
         self.process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL)
-        wait_for(lambda: is_listening(self.port))
+        wait_for(lambda: listens(LOOPBACK, self.port))
 
     def kill(self):
         self.process.kill()

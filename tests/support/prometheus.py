@@ -9,10 +9,10 @@ from http.client import HTTPConnection
 
 import pytest
 
-from tests.support.nats import free_port
 from tests.support.waiting import wait_for
 from tidelog.local import apt
 from tidelog.local.locks import exclusively
+from tidelog.local.ports import pick_port
 from tidelog.local.programs import cache_path
 
 
@@ -35,7 +35,7 @@ def find_prometheus():
 @contextmanager
 def prometheus(directory):
     """Its URL, once it has scraped itself. It does so as two jobs, `a` and `b`."""
-    address = f"127.0.0.1:{free_port()}"
+    address = f"127.0.0.1:{pick_port()}"
     jobs = [{"job_name": job, "static_configs": [{"targets": [address]}]} for job in "ab"]
     config = {"global": {"scrape_interval": "500ms"}, "scrape_configs": jobs}
     (directory / "prometheus.yml").write_text(json.dumps(config))

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -93,6 +94,17 @@ class Tidelog:
                 assert_log_replays(self)
         finally:
             self.down()
+
+
+@contextmanager
+def kept_up(home, *flags):
+    """For a fixture that several tests share."""
+    tidelog = Tidelog(home)
+    try:
+        tidelog.up(*flags)
+        yield tidelog
+    finally:
+        tidelog.finish()
 
 
 @pytest.fixture
