@@ -41,6 +41,13 @@ def refusal(text, **hints):
         "# by hand\n20260314T130500Z,1234.5\n# a lull\n20260314T131000Z,7\n",
         f"{AT:.0f},1234.5\n{AT + 300},7\n",
         f"value,Time\n1234.5,{AT * 1000:.0f}\n7,{(AT + 300) * 1000:.0f}\n",
+        "Time,Date,Load\n13:05,2026-03-14,1234.5\n13:10,2026-03-14,7\n",
+        "Took,At,Load\n5s,2026-03-14 13:05,1234.5\n6s,2026-03-14 13:10,7\n",
+        f"timeouts,when\n1234.5,{AT:.0f}\n7,{AT + 300:.0f}\n",
+        f"Time,Load,Window\n{AT:.0f},1234.5,5m\n{AT + 300:.0f},7,10m\n",
+        "20260314 13:05:00,1234.5\n20260314 13:10:00,7\n",
+        "Sat Mar 14 13:05:00 UTC 2026,1234.5\nSat Mar 14 01:10:00 PM UTC 2026,7\n",
+        "14/Mar/2026:13:05:00 +0000,1234.5\n14/Mar/2026:14:10:00 +0100,7\n",
         "Date,Load\n46095.5451389,1234.5\n46095.5486111,7\n",
     ],
 )
@@ -55,7 +62,17 @@ def test_it_is_read_in_any_usual_encoding(encoding):
 
 
 @pytest.mark.parametrize(
-    "text", ["0,5\n90,6", "0s,5\n1m30s,6", "minutes,load\n0,5\n1.5,6", "00:00:00,5\n00:01:30,6"]
+    "text",
+    [
+        "0,5\n90,6",
+        "0s,5\n1m30s,6",
+        "00:00:00,5\n00:01:30,6",
+        "minutes,load\n0,5\n1.5,6",
+        "time (m),load\n0,5\n1.5,6",
+        "elapsed (hrs),load\n0,5\n0.025,6",
+        "second of day,load\n0,5\n90,6",
+        "response time,seconds\n5,0\n6,90",
+    ],
 )
 def test_times_can_count_from_the_start(text):
     assert read(text).rows == [(0, 5), (90, 6)]
@@ -93,6 +110,10 @@ def test_what_is_ambiguous_is_refused_with_the_option_that_settles_it():
         (f"{PLAIN}2062-03-14 13:15:00,1", "over 400 days"),
         (f"{PLAIN}2026-03-14 13:05:00,1", "comes again with another value"),
         ("0;1,5\n60;2.5", "Write them all in one way"),
+        ("14. März 2026 13:05;5\n15. März 2026 13:10;6", "no row can be read"),
+        ("offset,updates\n0,50\n60,70\n120,55", "1: the times could be column 2, or column 1"),
+        ("50,0\n70,60\n55,120", "1: the times could be column 1, or column 2"),
+        ("#,5m,1e9\n-,2026-03-14", "no row can be read"),
         ("0,1e999", "too large"),
         ("-5,1\n0,2", "not between 1970 and 3000"),
         ("PK\x03\x04", "Save it as CSV"),
@@ -106,6 +127,16 @@ def test_a_row_with_no_value_is_left_out_and_counted():
     trace = read("t,v\n0,1\n60,\n120,NaN\n180,2")
     assert trace.rows == [(0, 1), (180, 2)]
     assert trace.notes == ["Left out 2 rows with no value: the one before holds."]
+
+
+def test_a_column_that_is_mostly_empty_is_not_passed_over_for_another():
+    assert read("t,cpu,value\n0,1,\n60,2,\n120,3,7").rows == [(120, 7)]
+    assert "one of 'cpu', 'load'" in refusal("t,cpu,load\n0,1,\n60,2,\n120,3,7")
+
+
+def test_a_first_row_with_no_time_is_not_left_out_in_silence():
+    trace = read("t,v\nstart,4\n60,5\n120,6")
+    assert trace.notes == ["Left out what comes before the first time, from line 2."]
 
 
 def test_the_hour_that_comes_twice_is_told_apart_by_the_order_of_the_rows():

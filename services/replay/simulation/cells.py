@@ -42,14 +42,22 @@ _DATE = re.compile(
     rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     rf"(?P<a>{_PART})(?:st|nd|rd|th)?(?P<mark>[-/. ]) ?"
     rf"(?P<b>{_SHORT})(?:st|nd|rd|th)?[-/., ]{{1,2}}"
-    rf"(?P<c>\d{{1,4}})(?:(?:t|,? +(?:@ |at )?){_CLOCK}\s*{_ZONE})?",
+    rf"(?P<c>\d{{1,4}})(?:(?:t|:|,? +(?:@ |at )?){_CLOCK}\s*{_ZONE})?",
     re.ASCII,
 )
 _COMPACT = re.compile(
-    r"((?:19|20)\d\d)(0\d|1[012])([0-3]\d)(?:t?(\d\d)(\d\d)(\d\d)?(z?))?", re.ASCII
+    r"((?:19|20)\d\d)(0\d|1[012])([0-3]\d)(?:[t ]?(\d\d):?(\d\d)(?::?(\d\d))?(z?))?", re.ASCII
 )
+_YEAR_LAST = re.compile(r"([a-z]{3} [a-z]{3}) +(\d\d?) (\d\d:.+) (\d{4})", re.ASCII)
 _TIME_OF_DAY = re.compile(_CLOCK, re.ASCII)
-_UNITS = {"ms|millis(econds?)?": 0.001, "min(ute)?s?": 60, "h|hours?": 3600, "days?": 86400}
+_UNITS = {
+    "ms|msecs?|millis(econds?)?": 0.001,
+    "s|sec(ond)?s?": 1,
+    "m|min(ute)?s?": 60,
+    "h|hrs?|hours?": 3600,
+    "d|days?": 86400,
+    "weeks?": 7 * 86400,
+}
 _SPREADSHEET_DAYS = (20_000, 80_000)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001 - it is in the trace's zone
 _YEAR_3000 = 32_503_680_000
@@ -59,13 +67,19 @@ def _bare(text: str) -> str:
     return _GROUPED.sub("", text.replace("\u2212", "-").removesuffix("%").strip().lstrip("'"))
 
 
+def _plain(date: str) -> str:
+    """In lower case, and with the year before the time, which is not where `date` prints it."""
+    date = date.lower()
+    return match.expand(r"\1 \2 \4 \3") if (match := _YEAR_LAST.fullmatch(date)) else date
+
+
 def is_number(text: str) -> bool:
     return bool(_NUMBER.fullmatch(_bare(text))) and text.count(".") * text.count(",") < 4
 
 
 def is_date(text: str) -> bool:
-    text = text.lower()
-    return bool(_DATE.fullmatch(text) or ("t" in text and _COMPACT.fullmatch(text)))
+    text = _plain(text)
+    return bool(_DATE.fullmatch(text) or (not text.isdigit() and _COMPACT.fullmatch(text)))
 
 
 def is_time_of_day(text: str) -> bool:
@@ -114,7 +128,7 @@ def read_numbers(cells: Sequence[Cell], decimal: Decimal | None, *, usual: bool)
 def read_times(
     cells: Sequence[Cell], title: str, order: DateOrder | None, zone: tzinfo, notes: list[str]
 ) -> list[Instant]:
-    texts = [Cell(cell.line, cell.text.lower()) for cell in cells]
+    texts = [Cell(cell.line, _plain(cell.text)) for cell in cells]
     if all(_COMPACT.fullmatch(cell.text) for cell in texts):
         texts = [Cell(cell.line, _spelled_out(cell.text)) for cell in texts]
     read: Callable[[str], float | None]
@@ -164,7 +178,7 @@ def _counted(numbers: list[float], title: str, zone: tzinfo, notes: list[str]) -
         notes.append("The times were read as a spreadsheet's count of days.")
         days = (timedelta(seconds=round(number * 86400)) for number in numbers)
         return [(_SPREADSHEET_EPOCH + each).replace(tzinfo=zone).timestamp() for each in days]
-    named = (size for unit, size in _UNITS.items() for word in words if re.fullmatch(unit, word))
+    named = (size for word in words for unit, size in _UNITS.items() if re.fullmatch(unit, word))
     size = next(named, 1) if low < 1e8 else 1
     return [number * size for number in numbers]
 

@@ -24,7 +24,12 @@ _SEPARATORS = "\t;|, "
 _ROWS_LOOKED_AT = 300
 _ONLY_ROW_SECONDS = 60
 _NO_VALUE = {"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none", "undefined"}
-_TIME_TITLE = re.compile(r"time|date|epoch|elapsed|^(t|ts|s|secs?|seconds?|minutes?|hours?)$")
+_PLAIN_TIME_TITLE = re.compile(
+    r"((date|unix)[ _]?)?time([ _]?stamp)?|date|epoch|elapsed|when"
+    r"|t|ts|s|secs?|seconds?|minutes?|hours?|days?|weeks?"
+)
+_TIME_TITLE = re.compile(rf"time|date|epoch|elapsed|^({_PLAIN_TIME_TITLE.pattern})$")
+"""It also fits `updates` and `response time`."""
 _EXAMPLE = "Each row needs a time and a number, such as 2026-01-31 09:00:00,94"
 
 
@@ -106,7 +111,8 @@ def _split(text: str, separator: str) -> list[_Row]:
 
 def _joined(row: list[str]) -> list[str]:
     """A date and a time of day in two cells are one. Empty cells at the end are none."""
-    for index, (day, clock) in enumerate(pairwise(row)):
+    pairs = [(index, one, other) for index, (one, other) in enumerate(pairwise(row))]
+    for index, day, clock in [*pairs, *((index, other, one) for index, one, other in pairs)]:
         if ":" in clock and ":" not in day and cells.is_date(f"{day} {clock}"):
             row[index : index + 2] = f"{day} {clock}", ""
             break
@@ -116,15 +122,25 @@ def _joined(row: list[str]) -> list[str]:
 
 
 def _is_data(row: _Row) -> bool:
+    if row.at(0).startswith("#"):
+        return False
     numbers = sum(map(cells.is_number, row.cells))
     return numbers > 1 or (numbers == 1 and any(map(cells.is_time, row.cells)))
 
 
 def _fit(text: str, separator: str) -> int:
     try:
-        return sum(map(_is_data, _split(text, separator)[:_ROWS_LOOKED_AT]))
+        rows = _split(text, separator)[:_ROWS_LOOKED_AT]
     except BadTrace:
         return 0
+    if separator == " ":
+        # Or a date that cannot be read would pass for several numbers.
+        rows = [row for row in rows if not any(map(_has_separator, row.cells))]
+    return sum(map(_is_data, rows))
+
+
+def _has_separator(cell: str) -> bool:
+    return bool(re.search("[;|,]", cell)) and not (cells.is_number(cell) or cells.is_date(cell))
 
 
 def _layout(rows: list[_Row], wanted: str | None) -> tuple[_Row, int, int]:
@@ -135,14 +151,17 @@ def _layout(rows: list[_Row], wanted: str | None) -> tuple[_Row, int, int]:
         raise BadTrace(f"{'no row can be read' if rows else 'it is empty'}. {_EXAMPLE}", line)
     width = Counter(len(row.cells) for row in data).most_common(1)[0][0]
 
-    def columns(test: Callable[[str], bool]) -> list[int]:
-        return [at for at in range(width) if 2 * sum(test(r.at(at)) for r in data) >= len(data)]
-
-    dated, numeric = columns(cells.is_time), columns(cells.is_number)
     first = next(r for r in data if len(r.cells) == width)
     above = [r for r in takewhile(lambda r: r is not first, rows) if _could_be_titles(r, width)]
     titled = (r for r in above if any(_TIME_TITLE.search(cell.lower()) for cell in r.cells))
     header = ([_Row(0, []), *above, *titled])[-1]
+    dated = [at for at in range(width) if _mostly(cells.is_time, [r.at(at) for r in data])]
+    # A column of values may have more gaps than numbers.
+    numeric = [
+        at
+        for at in range(max(width, len(header.cells)))
+        if _mostly(cells.is_number, [r.at(at) for r in data if r.at(at).lower() not in _NO_VALUE])
+    ]
     # A column with no title, or that counts the rows, is an index that some tool has added.
     numeric = [
         at
@@ -150,11 +169,47 @@ def _layout(rows: list[_Row], wanted: str | None) -> tuple[_Row, int, int]:
         if at not in dated
         and not (at == 0 and len(numeric) + bool(dated) > 2 and _is_index(header, data))
     ]
-    named = [at for at in numeric if _TIME_TITLE.search(header.at(at).lower())]
     if not (dated or numeric):
         raise BadTrace(f"no column holds the times. {_EXAMPLE}", first.line)
-    times_at = (dated or named or numeric)[0]
+    times_at = _times_among(dated, numeric, header, data)
     return header, times_at, _pick(header, [at for at in numeric if at != times_at], wanted)
+
+
+def _mostly(test: Callable[[str], bool], texts: list[str]) -> bool:
+    return 2 * sum(map(test, texts)) >= len(texts) > 0
+
+
+def _times_among(dated: list[int], numeric: list[int], header: _Row, data: list[_Row]) -> int:
+    def likeness(at: int) -> tuple[bool, ...]:
+        title = header.at(at).lower()
+        return (
+            _mostly(cells.is_date, [row.at(at) for row in data]),
+            bool(_PLAIN_TIME_TITLE.fullmatch(title)),
+            at in dated,
+            bool(_TIME_TITLE.search(title)),
+        )
+
+    best = max([*dated, *numeric], key=likeness)
+    if any(likeness(best)[:-1]) or _is_in_order(best, data):
+        return best
+    for other in numeric:
+        if _is_in_order(other, data):
+            raise BadTrace(
+                f"the times could be column {best + 1}, or column {other + 1}, which is in order. "
+                "Give one of them the title 'time'",
+                header.line or data[0].line,
+            )
+    return best
+
+
+def _is_in_order(column: int, data: list[_Row]) -> bool:
+    filled = [Cell(row.line, row.at(column)) for row in data if cells.is_number(row.at(column))]
+    try:
+        numbers = cells.read_numbers(filled, None, usual=True)
+    except BadTrace:
+        return False
+    ordered = sorted(numbers)
+    return numbers in (ordered, ordered[::-1]) and 2 * len(set(numbers)) > len(numbers)
 
 
 def _could_be_titles(row: _Row, width: int) -> bool:
@@ -201,6 +256,8 @@ def _body(rows: list[_Row], header: _Row, times_at: int, notes: list[str]) -> li
     timed = [index for index, row in enumerate(body) if has_time(row)]
     if not timed:
         raise BadTrace(f"no row can be read. {_EXAMPLE}", header.line)
+    if timed[0]:
+        notes.append(f"Left out what comes before the first time, from line {body[0].line}.")
     if foot := body[timed[-1] + 1 :]:
         notes.append(f"Left out what follows the last time, from line {foot[0].line}.")
     return body[timed[0] : timed[-1] + 1]
@@ -210,7 +267,8 @@ def _check_width(rows: list[_Row], header: _Row, separator: str) -> None:
     """Or the cell after a decimal comma would be dropped, and the rest taken for the value."""
     if separator != ",":
         return
-    width = len(header.cells) or min(len(row.cells) for row in rows if _is_data(row))
+    widths = (len(row.cells) for row in rows if _is_data(row))
+    width = len(header.cells) or min(widths, default=2)
     for row in rows:
         if len(row.cells) > width and cells.is_number(row.at(width)):
             raise BadTrace(
