@@ -122,6 +122,20 @@ def test_a_start_between_a_reading_and_its_decision_neither_loses_nor_repeats_it
             assert result.proposed.activities == result.actual.activities
 
 
+@pytest.mark.parametrize("name", ["queue", "simple"])
+def test_an_end_between_a_request_and_its_answer_makes_up_no_difference(name):
+    documents, chance = SET_UPS[name], random.Random(name)
+    with Scene() as scene:
+        make_busy(scene, chance)
+        scene.apply(*documents, wait=0)
+        scene.run(bear_the_wave(scene, chance))
+        requests = [e for e in scene.entries if isinstance(e.commit.events[0], ScaleRequested)]
+        for until in (requests[0].position, requests[1].commit.now):
+            result = ask(scene, *documents, until=until)
+            assert result.proposed.activities == result.actual.activities != []
+            assert not result.estimated
+
+
 def test_passes_that_came_seconds_late_are_made_as_they_were_due(scene):
     documents = SET_UPS["queue"]
     scene.apply(*documents)

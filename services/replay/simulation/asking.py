@@ -5,6 +5,7 @@ import sys
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import dataclass
+from math import ceil
 from tempfile import TemporaryFile
 from typing import IO
 
@@ -86,11 +87,12 @@ async def fill(spool: Spool, asked: Asked, backend: Backend, past: Past, source:
             return position, (await read_entry(log, position or 1)).commit.now
         return position, max(first_time, when)
 
+    # On a whole second, no reading is on its way to a decision, nor a request to its answer.
     if asked.until is not None:
-        last, until = await place(asked.until)
+        until = (await place(asked.until))[1] if isinstance(asked.until, int) else asked.until
+        last, until = await place(float(ceil(until)))
         end = min(end, until)
     first = end - USUAL_SECONDS if asked.since is None else asked.since
-    # On a whole second, no reading is on its way to a decision.
     after, start = await place(first if isinstance(first, int) else first // 1)
     if start >= end:
         raise NothingRecorded(f"nothing is recorded in the time that was asked for. {recorded}")

@@ -122,6 +122,7 @@ class Simulator(Harness):
         for step in range(1, _PROGRESS_STEPS + 1):
             self.run(self.until(start + (end - start) * step / _PROGRESS_STEPS))
             progress(step / _PROGRESS_STEPS)
+        self.kill("script")  # Or it could start a service while the others are being ended.
         self._feed.advance()
         for name, runtime in self.runtimes.items():
             for resource, fault in runtime.health().faults.items():
