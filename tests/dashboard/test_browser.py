@@ -102,6 +102,14 @@ def test_before_anything_runs_the_overview_shows_how_to_start(page):
     expect(page.get_by_text("tidelog apply -f examples/queue-workers.yaml")).to_be_visible()
 
 
+def test_a_time_to_come_is_the_present(page):
+    home = page.url
+    page.visit("/?at=2999-01-01T00:00:00Z")
+    expect(page).to_have_url(home)
+    expect(button(page, "Live")).to_be_visible()
+    expect(page.get_by_role("region", name="The past")).to_have_count(0)
+
+
 def test_a_scale_out_appears_leads_to_its_cause_and_can_be_rewound(running, page):
     running.apply(WORKERS.replace("maxSize: 5", "maxSize: 2"))
     row = page.get_by_role("row", name="workers")

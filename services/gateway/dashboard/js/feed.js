@@ -4,7 +4,7 @@
 import { Problem, get, lines } from "./api.js";
 import { redraw } from "./dom.js";
 import { iso, seconds } from "./format.js";
-import { RANGES, nameOf, place, queryFor } from "./place.js";
+import { RANGES, move, nameOf, place, queryFor } from "./place.js";
 
 const TICK_MS = 2000; // Metrics and ages move on with nothing in the log.
 const REST_MS = 250;
@@ -51,6 +51,8 @@ const readTimeline = oneAtATime(async () => {
   if (at && at < seconds(found.since)) found = await ending(at);
   if (asked !== subject) return;
   skew = seconds(found.now) - Date.now() / 1000;
+  // A time to come means now. Only Tidelog's clock can tell that it is one.
+  if (place.at === at && at > seconds(found.now)) move({ at: null });
   covered = range;
   feed.timeline = {
     ...found,
