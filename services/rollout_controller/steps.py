@@ -70,8 +70,11 @@ def promote(world: World, command: Promote, now: Instant) -> Decision:
 
 
 def abort(world: World, command: Abort, now: Instant) -> Decision:
-    family = _started(world, command.resource, now)
+    family = Family(world, subject(world, Deployment, command.resource), now)
     ref = family.deployment.ref
+    # A paused Rollout starts no change, and its candidate has users whatever waits behind it.
+    if not (ref.kind == "Rollout" and family.spec.paused):
+        family = _started(world, ref, now)
     if family.aborted:
         return done(ref, "unchanged", [], "it is aborted already")
     if family.stable is None:

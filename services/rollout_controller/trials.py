@@ -10,9 +10,15 @@ from tidelog.shared.model.strategies import BlueGreen, Canary
 
 
 def judge(family: Family) -> list[AnyEvent]:
-    """A run that fails, or cannot measure, aborts the rollout. An inconclusive one halts it."""
-    for run in family.deciding_runs:
-        if run.phase in {"Failed", "Error"}:
+    """A run that fails, or cannot measure, aborts the rollout. An inconclusive one halts it.
+
+    That holds while a pause keeps the next change waiting, as the candidate still has its traffic.
+    """
+    if not family.candidate or family.progress.hurried:
+        return []
+    for step in (family.step_index, None):
+        run = family.runs.get(family.run_key(step))
+        if run and run.phase in {"Failed", "Error"}:
             outcome = "failed" if run.phase == "Failed" else "could not measure"
             return aborting(family, f"{run.ref} {outcome}: {run.summary}", run.because)
     return []

@@ -2,6 +2,7 @@ import random
 from functools import partial
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.documents import deployment, policy, rollout, routed, service, version_of
 from tests.support.rollouts import HOLD, family, phase, release, tell, traffic
@@ -13,7 +14,7 @@ from tidelog.shared.model.base import Target
 from tidelog.shared.model.deployments import Deployment
 from tidelog.shared.model.events.progress import Aborted
 from tidelog.shared.model.fold import fold
-from tidelog.shared.model.inputs import Abort, Apply, Delete, Execute, Promote, Retry, Undo
+from tidelog.shared.model.inputs import Abort, Apply, Delete, Execute, Pause, Promote, Retry, Undo
 from tidelog.shared.model.routing import HeaderMatch, HeaderRoute
 from tidelog.shared.model.strategies import BlueGreen, Canary, CanaryScale, Step, Threshold, Wait
 from tidelog.shared.model.template import PodMetadata
@@ -241,6 +242,51 @@ def test_a_missed_deadline_aborts_only_where_asked_and_never_in_a_pause(scene):
     assert phase(scene) == "Progressing"
     scene.run_for(2)
     assert (traffic(scene), len(scene.events(Aborted))) == ({"v1": 100}, 1)
+
+
+@pytest.mark.parametrize("version", ["v2", "v3"])
+@pytest.mark.parametrize(
+    ("strategy", "bolder"),
+    [
+        (STRATEGIES["basic"], replace(STRATEGIES["basic"], steps=(Step(100), HOLD))),
+        (STRATEGIES["basic"], replace(STRATEGIES["basic"], steps=())),
+        (routed(*STEPS), routed(Step(75), HOLD)),
+        (routed(*STEPS), routed()),
+        (STRATEGIES["dynamic"], routed(dynamic_stable_scale=True)),
+        (BLUE_GREEN, BlueGreen("web", "trial")),
+    ],
+)
+def test_steps_applied_in_a_pause_give_the_candidate_nothing(scene, strategy, bolder, version):
+    release(scene, strategy, "v1", "v2")
+    tell(scene, Pause, paused=True)
+    before = scene.sets, traffic(scene)
+    release(scene, bolder, version)
+    scene.run_for(60)
+    assert (scene.sets, traffic(scene)) == before
+    tell(scene, Pause, paused=False)
+    tell(scene, Promote, full=True)
+    assert traffic(scene) == {version: 100}
+
+
+def test_a_pause_after_the_last_step_keeps_the_weight_where_it_is(scene):
+    release(scene, routed(Step(25), HOLD), "v1", "v2")
+    scene.set_fate(lambda _: Fate(starts_after=8))
+    tell(scene, Promote, wait=1)
+    tell(scene, Pause, paused=True, wait=60)
+    assert traffic(scene) == {"v1": 75, "v2": 25}
+    tell(scene, Pause, paused=False, wait=15)
+    assert (traffic(scene), phase(scene)) == ({"v2": 100}, "Healthy")
+
+
+@pytest.mark.parametrize("name", STRATEGIES)
+def test_a_paused_candidate_can_be_aborted_while_the_next_change_waits(scene, name):
+    release(scene, STRATEGIES[name], "v1", "v2")
+    tell(scene, Pause, paused=True)
+    release(scene, STRATEGIES[name], "v3")
+    tell(scene, Abort, wait=60)
+    assert scene.sets == {"v1": 4, "v2": 0}
+    tell(scene, Pause, paused=False)
+    assert (scene.sets["v2"], scene.sets["v3"]) == (0, 1)
 
 
 def test_pods_carry_the_labels_of_their_role_in_place(scene):

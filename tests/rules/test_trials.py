@@ -8,7 +8,7 @@ from tests.support.rollouts import HOLD, family, phase, release, tell, traffic
 from tidelog.shared.config import METRICS, ROLLOUT_CONTROLLER
 from tidelog.shared.model.analysis import AnalysisRequest, TemplateRef
 from tidelog.shared.model.base import Number
-from tidelog.shared.model.inputs import Abort, AnalysisReading, Promote, Retry
+from tidelog.shared.model.inputs import Abort, AnalysisReading, Pause, Promote, Retry
 from tidelog.shared.model.measurements import Scalar
 from tidelog.shared.model.strategies import BlueGreen, Step
 from tidelog.shared.runtime.client import send_signal
@@ -53,6 +53,17 @@ def test_a_failed_step_aborts_and_why_leads_to_the_figures(scene):
     tell(scene, Retry)
     measure(scene, GOOD)
     assert (traffic(scene), phase(scene)) == ({"v2": 100}, "Healthy")
+
+
+def test_a_failure_aborts_a_paused_candidate_while_the_next_change_waits(scene):
+    strategy = routed(Step(25), Step(analysis=CHECKS))
+    release(scene, strategy, "v1", "v2")
+    tell(scene, Pause, paused=True)
+    release(scene, strategy, "v3")
+    measure(scene, BAD)
+    assert traffic(scene) == {"v1": 100}
+    tell(scene, Pause, paused=False)
+    assert traffic(scene) == {"v1": 75, "v3": 25}
 
 
 def test_an_inconclusive_step_waits_to_be_promoted(scene):

@@ -7,6 +7,7 @@ from tidelog.services.rollout_controller.strategies.move import (
     Move,
     can_take_back,
     fixed_size,
+    is_halted,
     kept_sizes,
     lingering,
     point,
@@ -26,7 +27,7 @@ def move(family: Family, strategy: BlueGreen, stable: Version) -> Move:
     # The stable version stays whole until the very end, so that an abort is only a switch.
     sizes |= {stable: family.replicas, active: family.replicas}
 
-    heir = new if new and family.weight else stable
+    heir = new if new and family.weight and (active is new or not is_halted(family)) else stable
     fit = can_take_back(family, stable) == strategy.out_of or stable.available >= active.available
     if family.is_full(heir) or (heir is stable and stable.available and fit):
         serving = heir

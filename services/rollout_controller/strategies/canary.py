@@ -8,6 +8,7 @@ from tidelog.services.rollout_controller.strategies.move import (
     Move,
     Sizes,
     has_its_pods,
+    is_halted,
     point,
     served_by,
 )
@@ -19,6 +20,8 @@ from tidelog.shared.model.template import PodMetadata
 def move(family: Family, strategy: Canary, stable: Version) -> Move:
     new = family.latest or stable
     canary_size, stable_size = split(family.limits, family.weight)
+    if is_halted(family) and canary_size > new.size:
+        canary_size, stable_size = new.size, max(stable_size, family.replicas - new.size)
     if new is stable or (family.spec.paused and family.candidate and not family.step):
         sizes = rolling.move(family).sizes
     else:

@@ -43,6 +43,14 @@ def can_take_back(family: Family, stable: Version) -> int:
     return min(out_of, _MOST_OVERLOAD * stable.available * out_of // max(family.replicas, 1))
 
 
+def is_halted(family: Family) -> bool:
+    """Whether a pause has left the candidate no step to go by, so that it must gain no traffic.
+
+    It is past its last step, or the spec's steps are those of a change that waits for `resume`.
+    """
+    return bool(family.spec.paused and family.candidate) and not (family.is_current and family.step)
+
+
 def fixed_size(family: Family) -> int | None:
     """The size that the latest setCanaryScale gave the candidate, whatever its traffic."""
     scales = (step.set_canary_scale for step in family.steps_reached if step.set_canary_scale)

@@ -10,6 +10,7 @@ from tidelog.services.rollout_controller.strategies.move import (
     can_take_back,
     fixed_size,
     has_its_pods,
+    is_halted,
     kept_sizes,
     lingering,
     pods_for,
@@ -21,9 +22,10 @@ from tidelog.shared.model.strategies import Canary
 
 
 def move(family: Family, strategy: Canary, stable: Version) -> Move:
-    new, wanted, fixed = family.candidate, family.weight, fixed_size(family)
+    new, fixed = family.candidate, fixed_size(family)
     serving, share = _second_version(family, strategy, stable)
     held = share if serving is new else 0
+    wanted = min(family.weight, held) if is_halted(family) else family.weight
     # A broken stable version must not hold up its own fix for ever.
     patience_ends = family.progress.since + family.spec.progress_deadline_seconds / 2
     left_over = _lower(family, strategy, stable, share, wanted)
