@@ -140,3 +140,4 @@ def _timers(family: Family, move: Move) -> Iterator[Instant | None]:
     yield from (time for time in move.wake_at if math.isfinite(time))
     yield from (time for version in family.versions for time in version.available_times)
     yield from (steps.pause_ends(family), deadline.due(family), family.spec.restart_at)
+    yield trials.settled_at(family)

@@ -2,11 +2,15 @@
 
 from tidelog.services.rollout_controller import analysis
 from tidelog.services.rollout_controller.steps import aborting
-from tidelog.shared.family import Family
+from tidelog.shared.family import Family, Version
 from tidelog.shared.model.analysis import AnalysisRequest
+from tidelog.shared.model.base import Instant, Seconds
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.registry import Deleted
 from tidelog.shared.model.strategies import BlueGreen, Canary
+
+_SETTLING: Seconds = 1
+"""The log says that a router is about to send to a pod, and never that it has begun to."""
 
 
 def judge(family: Family) -> list[AnyEvent]:
@@ -33,6 +37,8 @@ def run(family: Family) -> list[AnyEvent]:
     if not (stable and new and family.is_current) or family.spec.paused:
         return []
     entrance, preview = _entrances(family)
+    if _is_too_early(family, new):
+        del wanted[family.run_key(family.step_index)]
     return [
         analysis.start(
             family.world,
@@ -49,6 +55,26 @@ def run(family: Family) -> list[AnyEvent]:
         for key, request in wanted.items()
         if key not in family.runs
     ]
+
+
+def settled_at(family: Family) -> Instant | None:
+    """A step's own checks may call the Services, so they give HAProxy a moment to follow."""
+    request = family.step and family.step.analysis
+    may_call = request and request.templates and family.strategy.services
+    return family.progress.since + _SETTLING if may_call else None
+
+
+def _is_too_early(family: Family, new: Version) -> bool:
+    """Until the router has caught up, a smoke test would get a 503, or pass on the old version."""
+    if (settled := settled_at(family)) is None:
+        return False
+    reached = {attachment.service.name for pod in new.pods for attachment in pod.attachments}
+    its_own = {
+        name
+        for name in family.strategy.services.values()
+        if (steering := family.steering(name)) and steering.version == new.hash
+    }
+    return family.now < settled or bool(new.available and its_own - reached)
 
 
 def prune(family: Family) -> list[AnyEvent]:

@@ -66,6 +66,30 @@ def test_a_failure_aborts_a_paused_candidate_while_the_next_change_waits(scene):
     assert traffic(scene) == {"v1": 75, "v3": 25}
 
 
+@pytest.mark.parametrize(
+    "strategy",
+    [
+        routed(Step(25), Step(analysis=CHECKS)),
+        BlueGreen("web", "trial", pre_promotion_analysis=CHECKS),
+        BlueGreen("web", post_promotion_analysis=CHECKS),
+    ],
+)
+def test_a_step_is_not_judged_before_its_services_lead_to_the_new_version(scene, strategy):
+    release(scene, strategy, "v1")
+    scene.kill("router.edge")
+    release(scene, strategy, "v2")
+    assert running(scene) == []
+    scene.start("router.edge")
+    scene.run_for(10)
+    assert len(running(scene)) == 1
+
+
+def test_a_step_gives_haproxy_a_second_before_it_is_judged(scene):
+    release(scene, routed(Step(25), Step(analysis=CHECKS)), "v1", "v2")
+    [run] = running(scene)
+    assert run.created - family(scene).progress.since == pytest.approx(1, abs=0.1)
+
+
 def test_an_inconclusive_step_waits_to_be_promoted(scene):
     release(scene, routed(Step(25), Step(analysis=CHECKS)), "v1", "v2")
     measure(scene, DOUBTFUL)
