@@ -15,8 +15,8 @@ from pathlib import Path
 
 from benchmarks.common import seconds_until
 from tests.support import documents
-from tests.support.nats import free_port
 from tests.support.tidelog import Tidelog
+from tidelog.local.ports import pick_port
 from tidelog.local.programs import find_nats_server
 from tidelog.services.replay.harness import ROOMY_HOST
 from tidelog.services.replay.verify import RULES
@@ -98,7 +98,7 @@ def running(process):
 
 
 async def store(records, directory):
-    port, user = free_port(), {"user": "bench", "password": "bench"}
+    port, user = pick_port(), {"user": "bench", "password": "bench"}
     settings = {
         "listen": f"127.0.0.1:{port}",
         "jetstream": {"store_dir": str(directory), "max_file_store": 2**50},

@@ -7,7 +7,6 @@ import http.client
 import json
 import os
 import shutil
-import socket
 import ssl
 import subprocess
 import threading
@@ -22,7 +21,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from benchmarks.common import seconds_until
 from tests.support.tidelog import Tidelog
 from tidelog.local.home import SUPERVISOR, Home
-from tidelog.local.ports import pick_port
+from tidelog.local.ports import LOOPBACK, listens, pick_port
 
 _PATIENCE = 120
 
@@ -184,7 +183,7 @@ class KubernetesPlane(Plane):
             f"--listen-peer-urls={peer}",
         )
         # Too early, the API server would back off before it tried again.
-        seconds_until(lambda: _listens(int(store.rpartition(":")[2])))
+        seconds_until(lambda: listens(LOOPBACK, int(store.rpartition(":")[2])))
         self._run(
             "kube-apiserver",
             f"--etcd-servers={store}",
@@ -199,7 +198,7 @@ class KubernetesPlane(Plane):
             "--service-account-signing-key-file=key",
             "--service-cluster-ip-range=10.0.0.0/24",
         )
-        seconds_until(lambda: _listens(self._port), _PATIENCE)
+        seconds_until(lambda: listens(LOOPBACK, self._port), _PATIENCE)
         self._run(
             "kube-controller-manager",
             "--kubeconfig=config",
@@ -250,8 +249,3 @@ def kubernetes_programs():
         create = ["micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge"]
         subprocess.run([*create, "-p", prefix, "etcd", "kubernetes-server=1.34"], check=True)
     return prefix / "bin"
-
-
-def _listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -16,8 +16,8 @@ from statistics import median
 from urllib.request import urlopen
 
 from benchmarks.common import Figure, running_tidelog, seconds_until
-from tests.support.nats import free_port
 from tests.support.waiting import wait_for
+from tidelog.local.ports import pick_port
 
 KILLS = 10
 APP = """
@@ -73,7 +73,7 @@ def measure():
         by_hand, started = [], []
 
         def start():
-            env = {"PORT": str(free_port())}
+            env = {"PORT": str(pick_port())}
             started.append(subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL))
 
         for _ in range(KILLS):

@@ -9,9 +9,9 @@ import time
 from statistics import median
 
 from benchmarks.common import Figure, running_tidelog, seconds_until
-from tests.support.nats import free_port
 from tests.support.scaled_app import COMMAND, REQUESTS, deploy, fetch, fetch_together, is_asleep
 from tests.support.waiting import wait_for
+from tidelog.local.ports import pick_port
 
 ROUNDS = 4
 LOADS = {
@@ -22,7 +22,7 @@ LOADS = {
 
 
 def seconds_to_start():
-    port = free_port()
+    port = pick_port()
     with subprocess.Popen(COMMAND, env={"HOST": "127.0.0.1", "PORT": str(port)}) as app:
         try:
             return seconds_until(lambda: fetch(f"127.0.0.1:{port}")[0] == 200)

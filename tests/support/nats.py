@@ -4,8 +4,6 @@ from tests.support.waiting import wait_for
 from tidelog.local.ports import LOOPBACK, listens, pick_port
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES
 
-free_port = pick_port  # As some benchmarks call it.
-
 
 class NatsServer:
     """A real nats-server on loopback, which a test may kill and start again."""
