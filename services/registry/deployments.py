@@ -15,6 +15,7 @@ from tidelog.shared.model.routing import ServiceSpec
 from tidelog.shared.model.selector import Selector
 from tidelog.shared.model.strategies import Canary
 from tidelog.shared.model.template import PodTemplate
+from tidelog.shared.model.text import count
 from tidelog.shared.model.world import World
 
 
@@ -104,6 +105,14 @@ def warnings(plan: Plan, document: Document, spec: DeploymentSpec) -> Iterator[F
         namespace = "" if ref.cluster_scope else document.namespace
         if not plan.has(namespace, target := Target(ref.kind, ref.template_name)):
             yield "spec.strategy", f"there is no {target}. Until there is, a release is aborted"
+    strategy = spec.strategy
+    if isinstance(strategy, Canary) and strategy.analysis:
+        first, steps = strategy.analysis.starting_step or 0, len(strategy.steps)
+        if first > steps:
+            yield (
+                "spec.strategy.canary.analysis.startingStep",
+                f"{first} is past the last of {count(steps, 'step')}, so the analysis never runs",
+            )
 
 
 def _analysis_templates(spec: DeploymentSpec) -> list[TemplateRef]:

@@ -59,7 +59,8 @@ def _undo(world: World, command: Undo, now: Instant) -> Decision:
     events = _set_template(world, deployment, template, command.who)
     if (cause := version.revision.change_cause or None) != deployment.annotations.get(CHANGE_CAUSE):
         events.append(Labelled({}, {CHANGE_CAUSE: cause}, resource=ref, cause=command.who))
-    return done(ref, "rolled back", events, f"to the template of revision {number}")
+    held = ", but it stays paused until `rollout resume`" if deployment.spec.paused else ""
+    return done(ref, "rolled back", events, f"to the template of revision {number}{held}")
 
 
 def _restart(world: World, command: Restart, now: Instant) -> Decision:

@@ -265,3 +265,15 @@ def test_apply_warns_of_a_template_that_is_not_there(scene):
     [warning] = scene.apply(rollout("v1", strategy)).warnings
     assert "there is no AnalysisTemplate/checks" in warning.message
     assert scene.apply(rollout("v1", strategy), template(web())).warnings == ()
+
+
+def test_apply_warns_of_a_background_analysis_that_no_step_starts(scene):
+    def warnings(first):
+        analysis = {"templates": [{"templateName": "checks"}], "startingStep": first}
+        canary = {"steps": [{"setWeight": 50}, {"pause": {}}], "analysis": analysis}
+        return scene.apply(rollout("v1", {"canary": canary}), template(web())).warnings
+
+    assert warnings(2) == ()
+    assert [each.message for each in warnings(3)] == [
+        "3 is past the last of 2 steps, so the analysis never runs"
+    ]

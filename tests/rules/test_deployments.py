@@ -1,6 +1,8 @@
 import pytest
 
 from tests.support.documents import deployment, version_of
+from tests.support.rollouts import family
+from tidelog.services.gateway.views.rollouts import standing
 from tidelog.services.replay.model_host import Fate
 from tidelog.shared.config import GROUP_MANAGER, ROLLOUT_CONTROLLER
 from tidelog.shared.model.events.groups import PodCreated
@@ -100,6 +102,7 @@ def test_recreate_starts_nothing_until_the_last_old_pod_is_gone(scene):
     scene.apply(deployment(3, strategy=Recreate()))
     scene.apply(deployment(3, "v2", strategy=Recreate()), wait=9)
     assert scene.sets == {"v1": 0}
+    assert standing(family(scene, "deploy/web")).message == "3 old pods yet to stop"
     scene.scale("deploy/web", 4, wait=2)
     assert (scene.sets, len(scene.all("pods"))) == ({"v1": 0, "v2": 4}, 4)
     scene.apply(deployment(4, "v1", strategy=Recreate()), wait=12)

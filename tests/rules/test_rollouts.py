@@ -289,6 +289,13 @@ def test_a_paused_candidate_can_be_aborted_while_the_next_change_waits(scene, na
     assert (scene.sets["v2"], scene.sets["v3"]) == (0, 1)
 
 
+def test_an_undo_in_a_pause_says_that_nothing_moves_yet(scene):
+    release(scene, routed(*STEPS), "v1", "v2")
+    tell(scene, Pause, paused=True)
+    [result] = tell(scene, Undo).results
+    assert result.note.endswith("revision 1, but it stays paused until `rollout resume`")
+
+
 def test_pods_carry_the_labels_of_their_role_in_place(scene):
     roles = {f"{r}_metadata": PodMetadata({"role": r, r: "yes"}) for r in ("stable", "canary")}
     release(scene, Canary(STEPS, **roles), "v1", "v2")

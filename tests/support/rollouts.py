@@ -18,8 +18,8 @@ def tell(scene, command, *fields, wait=5, **named):
     return scene.do(command, scene.get("ro/web").ref, *fields, wait=wait, **named)
 
 
-def family(scene):
-    return Family(scene.world, scene.get("ro/web"), scene.now)
+def family(scene, name="ro/web"):
+    return Family(scene.world, scene.get(name), scene.now)
 
 
 def phase(scene):

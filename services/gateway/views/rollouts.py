@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from tidelog.services.gateway.views.page import Page, field, optional, table
 from tidelog.services.gateway.views.pods import Json, is_ready, summary, without_blanks
 from tidelog.shared.family import Family, Version
-from tidelog.shared.model.strategies import BlueGreen, Canary, percent
+from tidelog.shared.model.strategies import BlueGreen, Canary, Recreate, percent
 from tidelog.shared.model.text import count, duration
 
 
@@ -22,7 +22,7 @@ def standing(family: Family) -> Standing:
     if family.spec.paused and not (family.is_current and family.finished):
         return Standing("Paused", "paused until `rollout resume`")
     if not family.is_current:
-        return Standing("Progressing", "waiting for the latest change to start")
+        return Standing("Progressing", _before_the_start(family))
     if run := family.inconclusive:
         return Standing("Paused", f"{run.ref} was inconclusive, so promote or abort: {run.summary}")
     awaited = _awaited(family)
@@ -38,6 +38,13 @@ def standing(family: Family) -> Standing:
     if awaited or not family.finished:
         return Standing("Progressing", awaited or f"finishing revision {number}")
     return Standing("Healthy", f"revision {number} is rolled out")
+
+
+def _before_the_start(family: Family) -> str:
+    old = sum(not pod.finished for v in family.versions if v is not family.wanted for pod in v.pods)
+    if old and isinstance(family.strategy, Recreate):
+        return f"{count(old, 'old pod')} yet to stop"
+    return "waiting for the latest change to start"
 
 
 def _awaited(family: Family) -> str:
