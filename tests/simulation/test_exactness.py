@@ -145,3 +145,13 @@ def test_passes_that_came_seconds_late_are_made_as_they_were_due(scene):
     result = ask(scene, *documents)
     assert result.actual.activities[-1].new == 1
     assert result.proposed.activities == result.actual.activities
+
+
+def test_a_log_that_has_just_stopped_ends_with_its_last_record(scene):
+    documents = SET_UPS["queue"]
+    scene.apply(*documents)
+    scene.load(40, 12)
+    at_once = ask(scene, *documents, live=False).actual.summary
+    scene.run_for(20)
+    assert ask(scene, *documents, live=False).actual.summary == at_once
+    assert ask(scene, *documents).actual.summary.pod_hours > at_once.pod_hours

@@ -137,7 +137,8 @@ def test_an_export_gives_the_same_answer(past):
     with TemporaryFile() as file:
         file.write(past.run(export()))
         log = ExportLog(file)
-        assert ask(past, hpa(70), backend=log.as_backend(), source=log) == ask(past, hpa(70))
+        exported = ask(past, hpa(70), backend=log.as_backend(), source=log, live=False)
+        assert exported == ask(past, hpa(70), live=False)
 
 
 def test_once_the_samples_are_gone_it_estimates_from_minutes_and_says_so(scene):
@@ -179,11 +180,12 @@ def test_policies_can_be_added_and_done_without(scene, since):
     scene.run_for(3)
     scene.load(90, 4)
     leap = (d.policy("leap", 4), d.alarm("higher", fires=["leap"]))
-    assert sizes(ask(scene, *leap, since=since).proposed) == [5]
-    assert sizes(ask(scene, *stack(*QUEUE[:2]), since=since).proposed) == []
+    span = {"since": since, "until": scene.now}
+    assert sizes(ask(scene, *leap, **span).proposed) == [5]
+    assert sizes(ask(scene, *stack(*QUEUE[:2]), **span).proposed) == []
     without = (("default", Target("Alarm", "high")),)
-    assert sizes(ask(scene, QUEUE[2], without=without, since=since).proposed) == []
-    assert sizes(ask(scene, *stack(*QUEUE), since=since).proposed) == [2]
+    assert sizes(ask(scene, QUEUE[2], without=without, **span).proposed) == []
+    assert sizes(ask(scene, *stack(*QUEUE), **span).proposed) == [2]
 
 
 def test_it_says_that_it_estimates_where_a_service_was_down_or_a_pod_crashed(scene):

@@ -96,7 +96,9 @@ async def _work(
 
     since, until = (state.when(text) if text else None for text in (query.since, query.until))
     without = tuple(_named(word, query.namespace or "default") for word in query.without)
-    asked = asking.Asked(manifests.documents, since, until, without, query.pod_capacity)
+    asked = asking.Asked(
+        manifests.documents, since, until, without, query.pod_capacity, live=state.is_live("now")
+    )
     replies = asking.answer(asked, state.backend, state.past, spool.source_of(state.backend))
     try:
         async with aclosing(replies):

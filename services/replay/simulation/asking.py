@@ -40,6 +40,8 @@ class Asked:
     until: When | None = None
     without: tuple[tuple[str, Target], ...] = ()
     pod_capacity: float | None = None
+    live: bool = True
+    """Whether the log is a running Tidelog's."""
 
 
 async def answer(
@@ -73,12 +75,16 @@ async def _start(spool: IO[bytes]) -> asyncio.subprocess.Process:
 async def fill(spool: Spool, asked: Asked, backend: Backend, past: Past, source: Source) -> None:
     """Raises NothingRecorded."""
     log = backend.log
+    # On a whole second, no reading is on its way to a decision, nor a request to its answer.
+    present = float(ceil(backend.clock()))
+    if asked.live:
+        await asyncio.sleep(present - backend.clock())
     if not (last := await log.end()):
         raise NothingRecorded("the log is empty")
     first_time, last_time = [(await read_entry(log, at)).commit.now for at in (1, last)]
     # A Tidelog that was stopped has recorded nothing since.
-    heard, end = max(last_time, await last_arrival(source)), backend.clock()
-    end = heard if end > heard + _SILENT_SECONDS else end
+    heard = max(last_time, await last_arrival(source))
+    end = present if asked.live and present <= heard + _SILENT_SECONDS else heard
     recorded = f"History runs from {timestamp(first_time)} to {timestamp(end)}"
 
     async def place(when: When) -> tuple[int, Instant]:
@@ -87,7 +93,6 @@ async def fill(spool: Spool, asked: Asked, backend: Backend, past: Past, source:
             return position, (await read_entry(log, position or 1)).commit.now
         return position, max(first_time, when)
 
-    # On a whole second, no reading is on its way to a decision, nor a request to its answer.
     if asked.until is not None:
         until = (await place(asked.until))[1] if isinstance(asked.until, int) else asked.until
         last, until = await place(float(ceil(until)))
