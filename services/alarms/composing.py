@@ -6,6 +6,7 @@ from tidelog.services.alarms.actions import enter, repeats
 from tidelog.shared.model.alarm_rule import holds, parse
 from tidelog.shared.model.alarms import AlarmState, BaseAlarm, ByHand, RuleEvaluation
 from tidelog.shared.model.base import EventId, Instant
+from tidelog.shared.model.clocks import is_ahead
 from tidelog.shared.model.composites import Composite
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.inputs import Repeat
@@ -25,7 +26,8 @@ def repeats_above(world: World, alarm: BaseAlarm, time: Instant) -> Iterator[tup
             if composite.uid not in seen:
                 seen.add(composite.uid)
                 state, evidence, _ = _judge(world, composite, time)
-                if state == composite.state and (composite.changed_at or time) < time:
+                changed = composite.changed_at or time
+                if state == composite.state and (changed < time or is_ahead(changed, time)):
                     below.append(composite)
                     yield from repeats(world, composite, evidence)
 

@@ -210,9 +210,14 @@ def test_an_analysis_goes_on_measuring_when_the_clock_goes_back():
         assert phase(scene) == "Healthy"
 
 
-def test_a_cooldown_does_not_wait_for_a_clock_that_has_gone_back(scene):
+@pytest.mark.parametrize(
+    "alarms",
+    [[d.alarm(fires=["up"])], [d.alarm(), d.composite("both", "ALARM(high)", fires=["up"])]],
+    ids=["metric", "composite"],
+)
+def test_cooldowns_and_repeats_do_not_wait_for_a_clock_that_has_gone_back(scene, alarms):
     group = d.launch_configuration(), d.auto_scaling_group()
-    scene.apply(*group, d.policy("up", 1, cooldown=10), d.alarm(fires=["up"]))
+    scene.apply(*group, d.policy("up", 1, cooldown=10), *alarms)
     scene.load(90, 5)
     scene.jump(-YEAR)
     scene.load(90, 18)
