@@ -210,14 +210,18 @@ def test_an_analysis_goes_on_measuring_when_the_clock_goes_back():
         assert phase(scene) == "Healthy"
 
 
-@pytest.mark.parametrize(
-    "alarms",
-    [[d.alarm(fires=["up"])], [d.alarm(), d.composite("both", "ALARM(high)", fires=["up"])]],
-    ids=["metric", "composite"],
-)
-def test_cooldowns_and_repeats_do_not_wait_for_a_clock_that_has_gone_back(scene, alarms):
+def test_a_composite_goes_on_repeating_when_the_clock_has_gone_back(scene):
+    group = d.launch_configuration(), d.auto_scaling_group(), d.policy("up", 1, cooldown=10)
+    steady = d.alarm(treat_missing_data="breaching")
+    scene.apply(*group, steady, d.composite("both", "ALARM(high)", fires=["up"]), wait=5)
+    scene.jump(-YEAR)
+    scene.run_for(18)
+    assert scene.sizes == [2, 3, 4]
+
+
+def test_a_cooldown_does_not_wait_for_a_clock_that_has_gone_back(scene):
     group = d.launch_configuration(), d.auto_scaling_group()
-    scene.apply(*group, d.policy("up", 1, cooldown=10), *alarms)
+    scene.apply(*group, d.policy("up", 1, cooldown=10), d.alarm(fires=["up"]))
     scene.load(90, 5)
     scene.jump(-YEAR)
     scene.load(90, 18)
