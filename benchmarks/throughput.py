@@ -15,8 +15,8 @@ from benchmarks.traffic import outcome, service, serving, workload, wrk_command
 from tidelog.local import programs
 from tidelog.local.ports import pick_port
 
-ROUNDS = 7
-SECONDS = 3
+ROUNDS = 15
+SECONDS = 2
 CONNECTIONS = 32
 
 DEFAULTS = """

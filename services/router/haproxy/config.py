@@ -30,6 +30,9 @@ _CHECKS = (
     "check inter 1h fastinter 100ms downinter 250ms rise 1 fall 1 "
     "observe layer4 error-limit 1 on-error mark-down"
 )
+# A thread takes over another's idle connection to a pod only once this many are idle. Taking
+# turns with a few costs a tenth of the throughput.
+_POOL = "pool-low-conn 16"
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 
 # A host that loses power closes no connection, and its requests would wait for an hour.
@@ -123,7 +126,7 @@ def backends(route: Route) -> dict[str, dict[str, str]]:
 def _servers(pool: Pool, role: str = "") -> dict[str, str]:
     """A server never changes: with another address or role, it has another name."""
     return {
-        f"{pod}-{_digest(address + role, 3)}": f"{address}{role} {_CHECKS}"
+        f"{pod}-{_digest(address + role, 3)}": f"{address}{role} {_POOL} {_CHECKS}"
         for pod, address in pool.items()
         if address
     }

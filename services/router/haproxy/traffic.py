@@ -3,6 +3,7 @@
 import asyncio
 import re
 import socket
+import time
 from collections import Counter, defaultdict
 from contextlib import suppress
 from itertools import repeat
@@ -19,7 +20,10 @@ _STEP = 0.004
 
 _LINE = re.compile(rb"^\S+/\S+/\S+/\S\S \d+$", re.MULTILINE)
 _CHUNK_BYTES = 2**18
-_GATHER_SECONDS = 0.05
+_CAUGHT_UP_BYTES = 2**13
+_GATHER_SECONDS = 0.25
+_GATHER_PHASE = 0.05
+"""It reads this long before each quarter second, so each measurement covers a whole second."""
 
 
 class TrafficLog:
@@ -47,8 +51,10 @@ class TrafficLog:
             while data := await asyncio.get_running_loop().sock_recv(connection, _CHUNK_BYTES):
                 whole, _, rest = (rest + data).rpartition(b"\n")
                 self._count(whole)
-                # Waking for each line would cost more than HAProxy spends on the request.
-                await asyncio.sleep(_GATHER_SECONDS if len(data) < _CHUNK_BYTES / 4 else 0)
+                # While the socket has room, HAProxy spends a system call on every few lines. Once
+                # it is full they gather in its ring, and then come by the hundred.
+                pause = -(time.time() + _GATHER_PHASE) % _GATHER_SECONDS
+                await asyncio.sleep(pause if len(data) < _CAUGHT_UP_BYTES else 0)
 
     def _count(self, lines: bytes) -> None:
         """A line is `backend/server/status/ending microseconds`. No Python runs for each."""
