@@ -1,6 +1,7 @@
 """Finding and measuring all the processes that descend from a pod's."""
 
 import os
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -72,9 +73,20 @@ class Census:
             seconds += sum(self._known[wrapper][0].cpu_times()[2:4])
         for process in self._below(wrapper):
             with suppress(psutil.Error):
-                seconds += sum(process.cpu_times()[:4])
+                seconds += cpu_seconds(process)
                 memory += process.memory_info().rss
         return seconds, memory
+
+
+def cpu_seconds(process: psutil.Process) -> float:
+    """Its own, and those of the children that it has reaped."""
+    times = process.cpu_times()
+    own: float = times.user + times.system
+    if sys.platform == "linux":
+        # Those come in ticks of 10 ms, and a tick a second is a tenth of a request of 100m.
+        with suppress(OSError):
+            own = time.clock_gettime(~process.pid << 3 | 2)  # As `clock_getcpuclockid` gives it.
+    return own + times.children_user + times.children_system
 
 
 def kill_strays(mark: str, note: Note) -> None:
