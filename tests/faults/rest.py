@@ -91,8 +91,9 @@ def _rollout_problem(family):
 
 def _size_for_load(world, app, busy):
     workload = app.workload(world)
-    # With no pods it is switched off, or has lost its set while it is paused.
-    if app.scaler in {"none", "schedule"} or not world.pods_of(workload):
+    # At 0 it is switched off, even with a preview's pod. With no pods, it lost its set in a pause.
+    runs = workload.size.desired and world.pods_of(workload)
+    if app.scaler in {"none", "schedule"} or not runs:
         return None
     least, most = max(1, workload.size.minimum), workload.size.maximum or MOST
     for scaler in world.users(Autoscaler, workload):
