@@ -258,7 +258,8 @@ class Watcher:
             mishaps = sum(position > since for position in self._mishaps[deployment.namespace])
             up = sum(map(is_up, pods_of(self.after, deployment)))
             least = min(promise for _, promise, _ in promises) - mishaps
-            had = children(self.past[since], Group, deployment)
+            worlds = (self.past[seen] for _, _, seen in promises)
+            had = (each for world in worlds for each in children(world, Group, deployment))
             whole = all(each.uid in self.after for each in had if each.size.desired)
             words = f"{deployment.ref} is left with {up} pods up, and needs {least}"
             self._require(up >= least or not whole, AVAILABILITY, words)
