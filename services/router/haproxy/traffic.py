@@ -6,9 +6,7 @@ import socket
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
-from itertools import repeat
 from math import expm1, log1p
-from operator import mul
 from pathlib import Path
 
 from tidelog.services.router.haproxy.config import LOG_SOCKET, owner
@@ -18,7 +16,8 @@ from tidelog.services.router.meter import Tally, Traffic
 _STEP = 0.004
 """Latencies are rounded to steps of this ratio, and so are off by half of it at most."""
 
-_LINE = re.compile(rb"^\S+/\S+/\S+/\S\S \d+$", re.MULTILINE)
+_LINE = re.compile(rb"([^/ ]+/[^/ ]+/[^/ ]+/\S\S) (?:(\d+)|-\d*)")
+"""A bad request has no time, and a clock that is set back gives a negative one."""
 _CHUNK_BYTES = 2**18
 _CAUGHT_UP_BYTES = 2**13
 _GATHER_SECONDS = 0.25
@@ -29,7 +28,7 @@ _GATHER_PHASE = 0.05
 class TrafficLog:
     def __init__(self, directory: Path) -> None:
         self._path = directory / LOG_SOCKET
-        self._lines: Counter[tuple[bytes, int]] = Counter()
+        self._lines: Counter[bytes] = Counter()
         self._retries: dict[tuple[int, str, str], int] = {}
 
     async def listen(self) -> None:
@@ -49,29 +48,27 @@ class TrafficLog:
         rest = b""
         with connection, suppress(OSError):
             while data := await asyncio.get_running_loop().sock_recv(connection, _CHUNK_BYTES):
-                whole, _, rest = (rest + data).rpartition(b"\n")
-                self._count(whole)
+                *lines, rest = (rest + data).split(b"\n")
+                # When there are many, most are alike, and so are parsed only once.
+                self._lines.update(lines)
                 # While the socket has room, HAProxy spends a system call on every few lines. Once
                 # it is full they gather in its ring, and then come by the hundred.
                 pause = -(time.time() + _GATHER_PHASE) % _GATHER_SECONDS
                 await asyncio.sleep(pause if len(data) < _CAUGHT_UP_BYTES else 0)
 
-    def _count(self, lines: bytes) -> None:
-        """A line is `backend/server/status/ending microseconds`. No Python runs for each."""
-        # A bad request has no time, and a clock that is set back gives a negative one.
-        lines = lines.replace(b" -", b" 0")
-        words = lines.split()
-        if len(words) != 2 * (lines.count(b"\n") + 1):
-            # HAProxy has put in a remark of its own.
-            words = b" ".join(_LINE.findall(lines)).split()
-        steps = map(round, map(mul, map(log1p, map(int, words[1::2])), repeat(1 / _STEP)))
-        self._lines.update(zip(words[::2], steps, strict=True))
+    def _in_steps(self) -> Counter[tuple[bytes, int]]:
+        """A line is `backend/server/status/ending microseconds`, or a remark of HAProxy's."""
+        lines, self._lines = self._lines, Counter()
+        steps: Counter[tuple[bytes, int]] = Counter()
+        for line, count in lines.items():
+            if found := _LINE.fullmatch(line):
+                steps[found[1], round(log1p(int(found[2] or 0)) / _STEP)] += count
+        return steps
 
     def take(self, survey: Survey | None) -> Traffic:
         """All since the last call."""
         traffic: Traffic = defaultdict(Tally)
-        lines, self._lines = self._lines, Counter()
-        for (what, step), count in lines.items():
+        for (what, step), count in self._in_steps().items():
             backend, server, status, ending = what.decode().split("/")
             # What an old worker passes on, the new one logs. A bad request reaches no backend.
             if backend.endswith("-successor") or "_" in backend:
