@@ -9,6 +9,7 @@ time is from its start to its exit, and is the slowest of several moments across
 import asyncio
 import time
 from contextlib import aclosing
+from statistics import median
 
 from benchmarks.common import Figure, seconds_until
 from benchmarks.long_log import gateway_is_ready, on_nats, only, stored
@@ -17,6 +18,7 @@ from tidelog.shared.runtime.logs import configure_logging
 from tidelog.shared.runtime.replica import Replica
 
 EVENTS = 1_000_000
+ROUNDS = 7
 MOMENTS = 7
 
 
@@ -48,12 +50,12 @@ def measure():
         def rate(reader):
             return events / asyncio.run(on_nats(url, lambda backend: reader(backend.log, end)))[1]
 
-        bare, folding = map(
-            max, zip(*((rate(decode_only), rate(replay)) for _ in "12"), strict=True)
-        )
-        yield Figure("following and decoding, the better of two", bare, "ev/s")
-        yield Figure("replaying, the better of two", folding, "ev/s")
-        yield Figure("replaying, to following and decoding", folding / bare, "x", at_least=0.5)
+        rounds = [(rate(decode_only), rate(replay)) for _ in range(ROUNDS)]
+        bare, folding = map(median, zip(*rounds, strict=True))
+        yield Figure("following and decoding", bare, "ev/s")
+        yield Figure("replaying", folding, "ev/s")
+        ratio = median(folding / bare for bare, folding in rounds)
+        yield Figure(f"the second over the first, median of {ROUNDS}", ratio, "x", at_least=0.5)
 
         with only(tidelog, "gateway"):
             _, first = asyncio.run(on_nats(url, gateway_is_ready))
