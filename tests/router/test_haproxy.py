@@ -124,6 +124,7 @@ async def test_a_pod_is_told_where_a_request_came_from(proxy, client, apps):
         url.rpartition(":")[2],
     ]
     assert proxied.getall("X-Forwarded-Proto") == ["https"]
+    assert "X-Forwarded-Port" not in proxied
     assert proxied.getall("X-Forwarded-For") == ["192.0.2.1", "127.0.0.1"]
 
 

@@ -208,13 +208,11 @@ def _backend(frontend: Frontend) -> Iterator[str]:
     if route.public:
         # Only a proxy on this host is believed about where a request comes from.
         yield "http-request del-header X-Forwarded- -m beg unless { src 127.0.0.1 }"
-    for header, value in (
-        ("Proto", "http"),
-        ("Host", "%[req.fhdr(host)]"),
-        ("Port", bind.port),
-    ):
-        name = f"X-Forwarded-{header}"
-        yield f"http-request add-header {name} {value} unless {{ req.fhdr({name}) -m found }}"
+    # A proxy in front has said where the client called, and our port would contradict it.
+    yield "http-request allow if { req.fhdr(X-Forwarded-Proto) -m found }"
+    yield "http-request add-header X-Forwarded-Proto http"
+    yield "http-request add-header X-Forwarded-Host %[req.fhdr(host)]"
+    yield f"http-request add-header X-Forwarded-Port {bind.port}"
 
 
 def header_rules(route: HeaderRoute, name: str, backend: str) -> Iterator[str]:
