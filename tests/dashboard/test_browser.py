@@ -89,6 +89,13 @@ def button(within, name):
     return within.get_by_role("button", name=name, exact=True)
 
 
+def dismiss(page):
+    """A dialog comes and goes with the next frame, and a test can be quicker than that."""
+    expect(page.get_by_role("dialog")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
 def confirm(page, action):
     button(page, action).click()
     button(page.get_by_role("dialog"), action).click()
@@ -188,7 +195,7 @@ def test_a_canary_is_steered_only_in_the_present_and_only_once_confirmed(running
     expect(button(page, "Promote")).to_be_disabled()
     button(page, "Go live").click()
     button(page, "Promote").click()
-    page.keyboard.press("Escape")
+    dismiss(page)
     expect(button(page, "Promote")).to_be_focused()
     assert running.json("get", "ro/shop")["status"]["phase"] == "Paused"
 
@@ -227,7 +234,7 @@ def test_names_labels_and_log_lines_that_hold_html_show_as_text(running, page):
     page.get_by_role("button", name="Why").click()
     expect(page.get_by_role("dialog")).to_contain_text(f"by {HTML}")
     expect(page.locator("img[src=x]")).to_have_count(0)
-    page.keyboard.press("Escape")
+    dismiss(page)
     page.get_by_role("button", name="Logs of").click()
     expect(page.get_by_label("Output")).to_contain_text(HTML)
     expect(page.locator("img[src=x]")).to_have_count(0)
