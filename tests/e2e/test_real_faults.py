@@ -34,10 +34,10 @@ GARBLED = (b"", b"\xff\x00\xfe", b"{}", b"[1]", b"null", b'{"type": "Apply"}', b
 
 
 def pods(tidelog):
-    """The status of each of web's, once they are all ready."""
+    """The status of each of web's, once they are all ready. A rollout ends before its old pods."""
     tidelog.run("rollout", "status", "deployment/web")
     found = [pod["status"] for pod in tidelog.json("get", "pods", "-l", "app=web")["items"]]
-    assert all(pod["ready"] for pod in found)
+    assert all(pod["ready"] and pod["reason"] != "Terminating" for pod in found)
     return found
 
 
