@@ -134,12 +134,17 @@ class Family:
         return f"{self.deployment.revision}-{self.progress.attempt}-{part}"
 
     @property
-    def deciding_runs(self) -> list[AnalysisRun]:
-        """The runs that have a say now."""
-        if not self.under_way or self.progress.hurried:
+    def current_runs(self) -> list[AnalysisRun]:
+        """The step's and the background's, unless `promote --full` overrules them."""
+        if self.progress.hurried:
             return []
         keys = (self.run_key(self.step_index), self.run_key(None))
         return [self.runs[key] for key in keys if key in self.runs]
+
+    @property
+    def deciding_runs(self) -> list[AnalysisRun]:
+        """The runs that have a say in whether it goes on."""
+        return self.current_runs if self.under_way else []
 
     @property
     def inconclusive(self) -> AnalysisRun | None:

@@ -18,11 +18,10 @@ def judge(family: Family) -> list[AnyEvent]:
 
     That holds while a pause keeps the next change waiting, as the candidate still has its traffic.
     """
-    if not family.candidate or family.progress.hurried:
+    if not family.candidate:
         return []
-    for step in (family.step_index, None):
-        run = family.runs.get(family.run_key(step))
-        if run and run.phase in {"Failed", "Error"}:
+    for run in family.current_runs:
+        if run.phase in {"Failed", "Error"}:
             outcome = "failed" if run.phase == "Failed" else "could not measure"
             return aborting(family, f"{run.ref} {outcome}: {run.summary}", run.because)
     return []
