@@ -5,6 +5,7 @@ There every commit, sample and reading is late by chance, and pods start at any 
 
 import asyncio
 import random
+from contextlib import contextmanager
 from functools import partial
 
 import pytest
@@ -93,6 +94,16 @@ async def bear_the_wave(scene, chance):
             deliveries.create_task(deliver([*samples, Sample("load", need * 10, time=scene.now)]))
 
 
+@contextmanager
+def after_the_wave(name):
+    documents, chance = SET_UPS[name], random.Random(name)
+    with Scene() as scene:
+        make_busy(scene, chance)
+        scene.apply(*documents, wait=0)
+        scene.run(bear_the_wave(scene, chance))
+        yield scene, documents
+
+
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.long) for n in (1, 2, 3))])
 @pytest.mark.parametrize("name", SET_UPS)
 def test_the_same_actions_are_taken_at_the_same_times_for_the_same_reasons(name, seed):
@@ -112,11 +123,7 @@ def test_the_same_actions_are_taken_at_the_same_times_for_the_same_reasons(name,
 
 @pytest.mark.parametrize("name", ["tracking", "simple"])
 def test_a_start_between_a_reading_and_its_decision_neither_loses_nor_repeats_it(name):
-    documents, chance = SET_UPS[name], random.Random(name)
-    with Scene() as scene:
-        make_busy(scene, chance)
-        scene.apply(*documents, wait=0)
-        scene.run(bear_the_wave(scene, chance))
+    with after_the_wave(name) as (scene, documents):
         for asked in scene.times(ScaleRequested)[:4]:
             result = ask(scene, *documents, since=START + asked - 0.001)
             assert result.proposed.activities == result.actual.activities
@@ -124,11 +131,7 @@ def test_a_start_between_a_reading_and_its_decision_neither_loses_nor_repeats_it
 
 @pytest.mark.parametrize("name", ["queue", "simple"])
 def test_an_end_between_a_request_and_its_answer_makes_up_no_difference(name):
-    documents, chance = SET_UPS[name], random.Random(name)
-    with Scene() as scene:
-        make_busy(scene, chance)
-        scene.apply(*documents, wait=0)
-        scene.run(bear_the_wave(scene, chance))
+    with after_the_wave(name) as (scene, documents):
         requests = [e for e in scene.entries if isinstance(e.commit.events[0], ScaleRequested)]
         for until in (requests[0].position, requests[1].commit.now):
             result = ask(scene, *documents, until=until)
