@@ -5,15 +5,14 @@ import os
 import shlex
 import shutil
 import signal
-from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 import tidelog as package
-from tests.support.load import Commands, Requests, api, apply, notes, web
+from tests.support.load import api, apply, web
+from tests.support.serving import pods, serve, serving_pids, under_load, whole
 from tests.support.tidelog import Tidelog
 from tests.support.waiting import wait_for
 from tidelog.local.home import NATS, Home
@@ -31,45 +30,6 @@ pytestmark = [pytest.mark.long, pytest.mark.timeout(600)]
 
 PARTS = (NATS, *SERVICES)
 GARBLED = (b"", b"\xff\x00\xfe", b"{}", b"[1]", b"null", b'{"type": "Apply"}', b"[" * 100_000)
-
-
-def pods(tidelog):
-    """The status of each of web's, once they are all ready. A rollout ends before its old pods."""
-    tidelog.run("rollout", "status", "deployment/web")
-    found = [pod["status"] for pod in tidelog.json("get", "pods", "-l", "app=web")["items"]]
-    assert all(pod["ready"] and pod["reason"] != "Terminating" for pod in found)
-    return found
-
-
-def serve(tidelog, port, **options):
-    def listens():
-        status = tidelog.json("get", "svc", "web")["status"]
-        return status.get("address") and len(status.get("endpoints", ())) == len(pods(tidelog))
-
-    tidelog.apply(web("v0", port, **options))
-    wait_for(listens, 60)
-
-
-def whole(tidelog):
-    return wait_for(lambda: tidelog.json("status"), 60)
-
-
-@contextmanager
-def under_load(tidelog, port, machine=None, may_fail=0):
-    acknowledged = set()
-    with (
-        Requests(f"127.0.0.1:{port}", machine=machine) as requests,
-        Commands(api(tidelog), acknowledged, machine) as commands,
-    ):
-        requests.carry_on()
-        yield SimpleNamespace(requests=requests, commands=commands)
-        whole(tidelog)
-        commands.carry_on()
-        requests.carry_on()
-    assert len(requests.failures) <= may_fail, requests.failures
-    assert acknowledged <= notes(tidelog)
-    assert tidelog.json("verify")["mismatches"] == []
-    assert "DrainTimedOut" not in tidelog.run("log", "-o", "json").stdout
 
 
 @pytest.fixture(scope="module")
@@ -169,13 +129,8 @@ def test_a_garbled_message_on_each_subject_stops_nothing(serving):
 
 
 def test_an_upgrade_in_place_disturbs_no_pod_and_no_haproxy(serving):
-    def serving_now():
-        haproxy = serving.json("status")["services"]["router"]["details"].get("haproxy")
-        assert haproxy
-        return haproxy["pid"], sorted(pod["pid"] for pod in pods(serving))
-
     with under_load(serving, serving.port) as load:
-        before = wait_for(serving_now)
+        before = serving_pids(serving)
         version = serving.code / "shared/version.py"
         version.write_text(version.read_text().replace(VERSION, "99.0.0"))
         # A change to the model also puts every snapshot out of date.
@@ -186,7 +141,7 @@ def test_an_upgrade_in_place_disturbs_no_pod_and_no_haproxy(serving):
         load.requests.carry_on()
         serving.up()
         assert whole(serving)["services"]["registry"]["version"] == "99.0.0"
-        assert wait_for(serving_now) == before
+        assert serving_pids(serving) == before
         release(serving, load.requests, "upgraded")
 
 

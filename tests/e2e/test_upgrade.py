@@ -1,0 +1,81 @@
+"""A running release, taken from git, is upgraded in place to the working tree."""
+
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import tidelog as package
+from tests.support.load import web
+from tests.support.serving import pods, serve, serving_pids, under_load, whole
+from tests.support.waiting import wait_for
+from tidelog.local.ports import pick_port
+from tidelog.shared.version import VERSION
+
+pytestmark = [pytest.mark.long, pytest.mark.timeout(300)]
+
+ROOT = Path(__file__).parents[2]
+RELEASES = {"0.1.0": "03c1fa0"}
+
+
+def check_out(commit, folder):
+    """The `tidelog` package as it was at a commit."""
+    archive = ["git", "-C", ROOT, "archive", commit, "src", "services", "shared"]
+    done = shutil.which("git") and subprocess.run(archive, capture_output=True, check=False)
+    if not done or done.returncode:
+        pytest.skip(f"this checkout's history lacks commit {commit}")
+    subprocess.run(["tar", "-x", "-C", folder], input=done.stdout, check=True)
+    return folder / "src/tidelog"
+
+
+def install(source, target):
+    """Replace the files under whatever is running, as `git pull` does."""
+    shutil.rmtree(target, ignore_errors=True)
+    shutil.copytree(source, target)
+
+
+def samples(tidelog):
+    datapoints = tidelog.json("describe", "metric", "Depth")["datapoints"]
+    return sum(point["sampleCount"] for point in datapoints)
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_running_release_is_upgraded_with_no_pod_restarted_and_no_request_lost(
+    release, stopped_tidelog, haproxy_program, tmp_path, tmp_path_factory
+):
+    tidelog, code, port = stopped_tidelog, tmp_path_factory.mktemp("code") / "tidelog", pick_port()
+    install(check_out(RELEASES[release], tmp_path), code)
+    tidelog.environ["PYTHONPATH"] = str(code.parent)
+    tidelog.up()
+    assert whole(tidelog)["services"]["registry"]["version"] == release
+    serve(tidelog, port)
+    tidelog.run("create", "secret", "generic", "words", "--from-literal", "word=sesame")
+    tidelog.run("publish", "Depth", 1)
+    wait_for(lambda: samples(tidelog) == 1)
+    secret = tidelog.json("get", "secret", "words")
+
+    with under_load(tidelog, port) as load:
+        before = serving_pids(tidelog)
+        install(Path(package.__file__).parent, code)
+        tidelog.down("--keep-pods")
+        load.requests.carry_on()
+        tidelog.up()
+        assert whole(tidelog)["services"]["registry"]["version"] == VERSION
+        assert serving_pids(tidelog) == before
+        assert tidelog.json("get", "secret", "words")["metadata"] == secret["metadata"]
+        assert samples(tidelog) == 1
+        # Applying the same file again makes no new revision, so the template's hash is unchanged.
+        tidelog.apply(web("v0", port))
+        assert len(tidelog.json("get", "rs")["items"]) == 1
+        assert serving_pids(tidelog) == before
+
+    # The new agent restarts and stops the processes that the old one started.
+    os.kill(before[1][0], signal.SIGKILL)
+    wait_for(lambda: before[1][0] not in [pod["pid"] for pod in pods(tidelog)])
+    with under_load(tidelog, port) as load:
+        tidelog.apply(web("upgraded", port))
+        wait_for(lambda: load.requests.answers["upgraded"], 90)
+        assert not set(before[1]) & set(serving_pids(tidelog)[1])
