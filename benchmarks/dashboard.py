@@ -20,8 +20,8 @@ from msgspec.structs import replace
 
 from benchmarks.common import Figure, running_tidelog
 from tests.support.browser import chromium, open_page, signed_in
-from tidelog.services.replay.harness import ROOMY_HOST
-from tidelog.services.replay.model_host import ModelHost
+from tidelog.services.replay.virtual.fake_host import ModelHost
+from tidelog.services.replay.virtual.harness import ROOMY_HOST
 from tidelog.shared.backend.connection import connect
 from tidelog.shared.backend.jetstream import nats_backend
 from tidelog.shared.runtime.logs import configure_logging

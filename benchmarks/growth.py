@@ -12,12 +12,12 @@ import random
 from benchmarks.common import Figure
 from tests.support import documents as d
 from tests.support.scene import START
-from tidelog.services.replay.harness import Harness
-from tidelog.shared.model.aims import Aim, Behavior, Pace
+from tidelog.services.replay.virtual.harness import Harness
+from tidelog.shared.messages.samples import Sample
 from tidelog.shared.model.events.sizes import Scaled
-from tidelog.shared.model.inputs import Apply
+from tidelog.shared.model.log.inputs import Apply
+from tidelog.shared.model.scaling.metric_targets import Aim, Behavior, Pace
 from tidelog.shared.runtime.logs import configure_logging
-from tidelog.shared.samples import Sample
 
 SETTLING, SECONDS, DAY = 300, 3600, 86_400
 AIM = Aim("External", "load", "AverageValue", 10)

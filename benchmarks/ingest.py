@@ -16,13 +16,13 @@ import psutil
 
 from benchmarks.common import Figure, running_tidelog
 from tests.support.waiting import eventually
-from tidelog.services.metrics.streams import ROLLUPS
+from tidelog.services.metrics.storage.jetstream import ROLLUPS
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.connection import connect
 from tidelog.shared.backend.jetstream import nats_backend
 from tidelog.shared.config import ALARMS, METRICS
-from tidelog.shared.model import codec
-from tidelog.shared.model.inputs import AlarmReading
+from tidelog.shared.model.log import codec
+from tidelog.shared.model.log.inputs import AlarmReading
 from tidelog.shared.runtime.health import ask_health
 
 SERIES = 10_000

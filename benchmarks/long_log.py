@@ -16,19 +16,19 @@ from pathlib import Path
 from benchmarks.common import seconds_until
 from tests.support import documents
 from tests.support.tidelog import Tidelog
-from tidelog.local.ports import pick_port
-from tidelog.local.programs import find_nats_server
-from tidelog.services.replay.harness import ROOMY_HOST
+from tidelog.local.home.ports import pick_port
+from tidelog.local.programs.lookup import find_nats_server
 from tidelog.services.replay.verify import RULES
+from tidelog.services.replay.virtual.harness import ROOMY_HOST
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.connection import connect
 from tidelog.shared.backend.jetstream import nats_backend
-from tidelog.shared.model.commit import Commit, seal, unseal
+from tidelog.shared.model.compute.pod import ContainerStatus, Pod
 from tidelog.shared.model.fold import fold
-from tidelog.shared.model.inputs import Apply, Look, Scale
-from tidelog.shared.model.pods import ContainerStatus, Pod
-from tidelog.shared.model.reports import HostReport, PodReport, Sighting
-from tidelog.shared.model.workloads import Group, Resize
+from tidelog.shared.model.log.commit import Commit, seal, unseal
+from tidelog.shared.model.log.host_reports import HostReport, PodReport, Sighting
+from tidelog.shared.model.log.inputs import Apply, Look, Scale
+from tidelog.shared.model.workloads.group import Group, Resize
 from tidelog.shared.model.world import Head, World
 from tidelog.shared.runtime.health import ask_health
 from tidelog.shared.version import VERSION

@@ -20,8 +20,8 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from benchmarks.common import seconds_until
 from tests.support.tidelog import Tidelog
-from tidelog.local.home import SUPERVISOR, Home
-from tidelog.local.ports import LOOPBACK, listens, pick_port
+from tidelog.local.home.folder import SUPERVISOR, Home
+from tidelog.local.home.ports import LOOPBACK, listens, pick_port
 
 _PATIENCE = 120
 

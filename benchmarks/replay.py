@@ -13,7 +13,7 @@ from statistics import median
 
 from benchmarks.common import Figure, seconds_until
 from benchmarks.long_log import gateway_is_ready, on_nats, only, stored
-from tidelog.shared.model.commit import unseal
+from tidelog.shared.model.log.commit import unseal
 from tidelog.shared.runtime.logs import configure_logging
 from tidelog.shared.runtime.replica import Replica
 

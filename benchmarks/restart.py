@@ -17,7 +17,7 @@ from urllib.request import urlopen
 
 from benchmarks.common import Figure, running_tidelog, seconds_until
 from tests.support.waiting import wait_for
-from tidelog.local.ports import pick_port
+from tidelog.local.home.ports import pick_port
 
 KILLS = 10
 APP = """

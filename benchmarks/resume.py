@@ -13,8 +13,8 @@ from statistics import median
 from benchmarks.common import Figure, seconds_until
 from benchmarks.long_log import on_nats, only, stored
 from tidelog.services.replay.history import History
-from tidelog.services.replay.keeper import Keeper
 from tidelog.services.replay.records import entries
+from tidelog.services.replay.snapshot_schedule import Keeper
 from tidelog.shared.model.fold import fold
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.logs import configure_logging

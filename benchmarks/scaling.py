@@ -11,7 +11,7 @@ from statistics import median
 from benchmarks.common import Figure, running_tidelog, seconds_until
 from tests.support.scaled_app import COMMAND, REQUESTS, deploy, fetch, fetch_together, is_asleep
 from tests.support.waiting import wait_for
-from tidelog.local.ports import pick_port
+from tidelog.local.home.ports import pick_port
 
 ROUNDS = 4
 LOADS = {

@@ -12,8 +12,8 @@ from statistics import median
 
 from benchmarks.common import Figure, running_tidelog
 from benchmarks.traffic import outcome, service, serving, workload, wrk_command
-from tidelog.local import programs
-from tidelog.local.ports import pick_port
+from tidelog.local.home.ports import pick_port
+from tidelog.local.programs import lookup
 
 ROUNDS = 15
 SECONDS = 2
@@ -58,7 +58,7 @@ def run(address):
 
 
 def measure():
-    haproxy = str(programs.find(programs.HAPROXY))
+    haproxy = str(lookup.find(lookup.HAPROXY))
     others = [f"127.0.0.1:{pick_port()}" for _ in range(2)]
     with tempfile.TemporaryDirectory() as scratch, running_tidelog() as tidelog:
         pod, own = Path(scratch, "pod.cfg"), Path(scratch, "own.cfg")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support.waiting import wait_for
-from tidelog.local.ports import pick_port
+from tidelog.local.home.ports import pick_port
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.scene import Scene
 from tests.support.tidelog import stopped_tidelog, tidelog  # noqa: F401 - fixtures
-from tidelog.local.programs import find_nats_server
+from tidelog.local.programs.lookup import find_nats_server
 from tidelog.shared.runtime.logs import configure_logging
 
 REFERENCE = Path(os.environ.get("TIDELOG_REFERENCE", Path(__file__).parents[2] / "shared"))

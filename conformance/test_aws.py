@@ -9,14 +9,14 @@ from tests.support.documents import (
     step_policy,
     tracking_policy,
 )
-from tidelog.services.alarms.judging import evaluate, judge
-from tidelog.services.policy.arithmetic import WarmUp, step_wish, wish
-from tidelog.shared.adjusting import whole_change
-from tidelog.shared.model.alarms import Datapoint
+from tidelog.services.alarms.evaluation import evaluate, judge
+from tidelog.services.policy.adjustment import WarmUp, step_wish, wish
+from tidelog.shared.model.alarms.alarm import Datapoint
 from tidelog.shared.model.base import Number
-from tidelog.shared.model.inputs import Execute, Scale
-from tidelog.shared.model.policies import CustomizedMetric
-from tidelog.shared.model.workloads import Resize, Size
+from tidelog.shared.model.log.inputs import Execute, Scale
+from tidelog.shared.model.scaling.policy import CustomizedMetric
+from tidelog.shared.model.workloads.group import Resize, Size
+from tidelog.shared.rules.adjustment import whole_change
 
 
 def vectors(*kinds):

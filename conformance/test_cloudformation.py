@@ -12,8 +12,8 @@ from conformance.conftest import REFERENCE
 from tests.support import documents as d
 from tests.support.tidelog import Tidelog, is_alive
 from tests.support.waiting import wait_for
-from tidelog.shared.manifests import ManifestFile, read_manifests
-from tidelog.shared.model.configuration import SettingsSpec
+from tidelog.shared.dialects.reader import ManifestFile, read_manifests
+from tidelog.shared.model.config.resources import SettingsSpec
 
 TEMPLATES = REFERENCE / "files" / "templates"
 IMAGE = Path(__file__).parents[1] / "examples" / "machine-image.yaml"

@@ -12,9 +12,9 @@ from tests.support import heat
 from tests.support import manifests as make
 from tests.support.tidelog import is_alive
 from tests.support.waiting import wait_for
-from tidelog.cli.files import read_files
-from tidelog.shared.manifests import read_manifests
-from tidelog.shared.model.configuration import SettingsSpec
+from tidelog.cli.input_files import read_files
+from tidelog.shared.dialects.reader import read_manifests
+from tidelog.shared.model.config.resources import SettingsSpec
 
 FOLDER = REFERENCE / "files/templates"
 FILES = sorted(

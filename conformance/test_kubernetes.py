@@ -18,20 +18,20 @@ from tests.support.documents import (
     template,
     version_of,
 )
-from tidelog.services.gateway.views.scalers import conditions
-from tidelog.services.group_manager.victims import DELETION_COST
-from tidelog.services.policy.autoscaling import assess
-from tidelog.services.policy.wishes import Wishes
-from tidelog.services.replay.model_host import Fate
+from tidelog.services.gateway.views.kinds.autoscaler import conditions
+from tidelog.services.group_manager.termination_order import DELETION_COST
+from tidelog.services.policy.hpa_and_target_tracking import assess
+from tidelog.services.policy.stabilization import Wishes
+from tidelog.services.replay.virtual.fake_host import Fate
 from tidelog.services.rollout_controller.strategies import canary
 from tidelog.shared.config import POLICY
-from tidelog.shared.model.aims import Measure
 from tidelog.shared.model.base import Number
+from tidelog.shared.model.common.quantity import parse_quantity
+from tidelog.shared.model.common.selector import parse_selector
 from tidelog.shared.model.events.rollouts import SetScaled
-from tidelog.shared.model.inputs import Abort, Promote, Recall, ScalerReading
-from tidelog.shared.model.quantity import parse_quantity
-from tidelog.shared.model.selector import parse_selector
-from tidelog.shared.model.strategies import CanaryScale, Limits, RollingUpdate, Step, Wait
+from tidelog.shared.model.log.inputs import Abort, Promote, Recall, ScalerReading
+from tidelog.shared.model.scaling.metric_targets import Measure
+from tidelog.shared.model.workloads.strategies import CanaryScale, Limits, RollingUpdate, Step, Wait
 
 
 @dataclass(eq=False)

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "src"))
 
-from tidelog.local import apt  # It needs only the standard library.
+from tidelog.local.programs import apt  # It needs only the standard library.
 
 
 def main(directory: Path) -> None:

@@ -11,7 +11,7 @@ from tests.support.nats import NatsServer
 from tests.support.network import network  # noqa: F401 - a fixture
 from tests.support.scene import Scene
 from tests.support.tidelog import stopped_tidelog, tidelog  # noqa: F401 - fixtures
-from tidelog.local.programs import find_nats_server
+from tidelog.local.programs.lookup import find_nats_server
 from tidelog.shared.backend.connection import connect
 from tidelog.shared.backend.jetstream import nats_backend
 from tidelog.shared.runtime.logs import configure_logging
@@ -37,10 +37,14 @@ def pytest_collection_modifyitems(items):
 
 
 class _ByTidelog(LoadFileScheduling):
-    """The files of tests/aws share a Tidelog, so they go to one worker."""
+    """The files of the AWS API share a Tidelog, so they go to one worker."""
 
     def _split_scope(self, nodeid):
-        return "tests/aws" if nodeid.startswith("tests/aws/") else super()._split_scope(nodeid)
+        return (
+            "tests/services/gateway/aws"
+            if nodeid.startswith("tests/services/gateway/aws/")
+            else super()._split_scope(nodeid)
+        )
 
 
 def pytest_xdist_make_scheduler(config, log):

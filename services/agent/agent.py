@@ -10,19 +10,19 @@ from itertools import islice
 import structlog
 
 from tidelog.services.agent import meter
+from tidelog.services.agent.config_sources import Sources
 from tidelog.services.agent.driver import Driver, Usage
-from tidelog.services.agent.keeper import PodKeeper
-from tidelog.services.agent.sources import Sources
+from tidelog.services.agent.pod_runner import PodKeeper
 from tidelog.services.agent.store import Home, Run, Store
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Unavailable
-from tidelog.shared.model import codec
 from tidelog.shared.model.base import Resource, Seconds, Uid
-from tidelog.shared.model.commit import Entry
-from tidelog.shared.model.configuration import ConfigMap, Secret
-from tidelog.shared.model.hosts import Host, HostSpec
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.reports import HostReport, PodReport
+from tidelog.shared.model.compute.host import Host, HostSpec
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.config.resources import ConfigMap, Secret
+from tidelog.shared.model.log import codec
+from tidelog.shared.model.log.commit import Entry
+from tidelog.shared.model.log.host_reports import HostReport, PodReport
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
 

@@ -17,8 +17,8 @@ from tidelog.services.agent.lifecycle import Life
 from tidelog.services.agent.probes import Prober
 from tidelog.services.agent.store import Home, Run
 from tidelog.shared.model.base import Instant, Seconds
-from tidelog.shared.model.pods import Exit, Waiting
-from tidelog.shared.model.template import Container, Hook
+from tidelog.shared.model.compute.pod import Exit, Waiting
+from tidelog.shared.model.compute.pod_template import Container, Hook
 from tidelog.shared.runtime.tasks import run_together
 
 _BLOCKED_RETRY_SECONDS = 2

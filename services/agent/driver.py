@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from tidelog.services.agent.launch import Launch
 from tidelog.services.agent.store import Home, Run
 from tidelog.shared.model.base import Instant
-from tidelog.shared.model.pods import Exit
+from tidelog.shared.model.compute.pod import Exit
 
 T = TypeVar("T")
 

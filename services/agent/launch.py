@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from tidelog.shared.model.base import Target
-from tidelog.shared.model.pods import Pod, Waiting
-from tidelog.shared.model.template import Container, EnvVar, Identity, PodSpec, Volume
+from tidelog.shared.model.compute.pod import Pod, Waiting
+from tidelog.shared.model.compute.pod_template import Container, EnvVar, Identity, PodSpec, Volume
 
 Contents = Mapping[Target, Mapping[str, bytes]]
 """The ConfigMaps and Secrets that a pod names, as far as they exist."""

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import Instant, Seconds, Value
-from tidelog.shared.model.pods import ContainerStatus, Exit, Phase, Waiting
-from tidelog.shared.model.template import Container, PodSpec, Probe
-from tidelog.shared.model.text import duration
+from tidelog.shared.model.common.formatting import duration
+from tidelog.shared.model.compute.pod import ContainerStatus, Exit, Phase, Waiting
+from tidelog.shared.model.compute.pod_template import Container, PodSpec, Probe
 
 GOOD_RUN_SECONDS = 600
 """A run this long wipes out the crashes before it."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from tidelog.services.agent.driver import Driver
 from tidelog.services.agent.process.wrapper import segments
 from tidelog.services.agent.store import Run
-from tidelog.shared.pod_access import MAX_CHUNK_BYTES, Declined, Logs, ReadLogs
+from tidelog.shared.messages.pod_access import MAX_CHUNK_BYTES, Declined, Logs, ReadLogs
 
 _LONGEST_WAIT_SECONDS = 30
 _LOOK_AGAIN_SECONDS = 0.2

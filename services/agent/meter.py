@@ -5,12 +5,18 @@ from collections.abc import Mapping
 
 from tidelog.services.agent.driver import Usage
 from tidelog.services.agent.store import Run
+from tidelog.shared.messages.samples import (
+    EC2_NAMESPACE,
+    OWN_NAMESPACE,
+    Sample,
+    scoped,
+    workload_dimensions,
+)
 from tidelog.shared.model.base import Instant, Labels, Uid
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.template import allowance
-from tidelog.shared.model.workloads import Group
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.compute.pod_template import allowance
+from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.world import World
-from tidelog.shared.samples import EC2_NAMESPACE, OWN_NAMESPACE, Sample, scoped, workload_dimensions
 
 
 def samples(world: World, usage: Mapping[Run, Usage], now: Instant) -> list[Sample]:

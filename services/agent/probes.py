@@ -14,7 +14,7 @@ from tidelog.services.agent.launch import Launch
 from tidelog.services.agent.lifecycle import Streak
 from tidelog.services.agent.store import Run
 from tidelog.shared.model.base import Seconds
-from tidelog.shared.model.template import Hook, HttpGet, Probe
+from tidelog.shared.model.compute.pod_template import Hook, HttpGet, Probe
 
 LISTEN_PATIENCE_SECONDS = 5
 _OUTPUT_BYTES = 200

@@ -1,6 +1,8 @@
 """Record how what an agent sees differs from the world. Seeing the same again writes nothing."""
 
 from tidelog.shared.model.base import THIS_COMMIT, Cause, EventId, Instant, Ref, Target, derive_uid
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.compute.pod import ContainerStatus, Pod
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.agent import (
     ContainerExited,
@@ -14,12 +16,10 @@ from tidelog.shared.model.events.agent import (
     PodUnready,
 )
 from tidelog.shared.model.events.hosts import HostJoined
-from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.inputs import Input
-from tidelog.shared.model.pods import ContainerStatus, Pod
-from tidelog.shared.model.reports import HostReport, PodReport, Sighting
+from tidelog.shared.model.log.host_reports import HostReport, PodReport, Sighting
+from tidelog.shared.model.log.inputs import Input
 from tidelog.shared.model.world import World
-from tidelog.shared.rules import Decision, Rules
+from tidelog.shared.rules.decision import Decision, Rules
 
 _UNSEEN = ContainerStatus()
 

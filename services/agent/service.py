@@ -10,12 +10,12 @@ from functools import partial
 import psutil
 import structlog
 
-from tidelog.services.agent.access import Access
 from tidelog.services.agent.agent import Agent
 from tidelog.services.agent.docker.driver import DockerDriver
 from tidelog.services.agent.docker.engine import Engine
 from tidelog.services.agent.driver import Driver
-from tidelog.services.agent.keeper import PodKeeper
+from tidelog.services.agent.logs_and_exec import Access
+from tidelog.services.agent.pod_runner import PodKeeper
 from tidelog.services.agent.process.driver import ProcessDriver
 from tidelog.services.agent.rules import RULES
 from tidelog.services.agent.store import Home, Store
@@ -23,7 +23,7 @@ from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend
 from tidelog.shared.config import AgentConfig
 from tidelog.shared.model.base import Labels, Target
-from tidelog.shared.model.hosts import Host, HostSpec
+from tidelog.shared.model.compute.host import Host, HostSpec
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together

@@ -17,10 +17,15 @@ import structlog
 from msgspec.structs import replace
 
 from tidelog.services.agent.lifecycle import Life
-from tidelog.shared.model import codec
 from tidelog.shared.model.base import Instant, Ref, Uid, Value
-from tidelog.shared.model.pods import ContainerStatus, Pod
-from tidelog.shared.model.template import DOCKER_NETWORK, Container, PodSpec, PodTemplate
+from tidelog.shared.model.compute.pod import ContainerStatus, Pod
+from tidelog.shared.model.compute.pod_template import (
+    DOCKER_NETWORK,
+    Container,
+    PodSpec,
+    PodTemplate,
+)
+from tidelog.shared.model.log import codec
 
 KEEP_LOGS_SECONDS = 3600
 KEEP_LOGS_OF_PODS = 100

@@ -1,13 +1,13 @@
 """What follows from an alarm's state, for either kind of alarm."""
 
 from tidelog.shared.config import POLICY
-from tidelog.shared.model.alarms import Action, AlarmState, BaseAlarm, Evidence
+from tidelog.shared.model.alarms.alarm import Action, AlarmState, BaseAlarm, Evidence
 from tidelog.shared.model.base import THIS_COMMIT, Cause, EventId
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.alarms import ActionFailed, ActionFired, AlarmChanged
 from tidelog.shared.model.events.webhooks import WebhookDelivered, WebhookFailed, WebhookFired
-from tidelog.shared.model.inputs import Repeat, WebhookReport
-from tidelog.shared.model.policies import Trigger
+from tidelog.shared.model.log.inputs import Repeat, WebhookReport
+from tidelog.shared.model.scaling.policy import Trigger
 from tidelog.shared.model.world import World
 
 MOST_DELIVERIES = 100

@@ -1,16 +1,17 @@
 from collections.abc import Iterator
 
-from tidelog.services.alarms import actions, composing
-from tidelog.services.alarms.explaining import explain
-from tidelog.services.alarms.judging import evaluate, judge
-from tidelog.shared.model.alarms import Alarm, BaseAlarm, ByHand
-from tidelog.shared.model.answers import Refused
+from tidelog.services.alarms import actions
+from tidelog.services.alarms import composite as composing
+from tidelog.services.alarms.evaluation import evaluate, judge
+from tidelog.services.alarms.no_data_reasons import explain
+from tidelog.shared.model.alarms.alarm import Alarm, BaseAlarm, ByHand
+from tidelog.shared.model.alarms.composite import Composite
 from tidelog.shared.model.base import Instant, Resource, Uid
-from tidelog.shared.model.clocks import is_ahead
-from tidelog.shared.model.composites import Composite
-from tidelog.shared.model.inputs import AlarmReading, Input, Look, SetAlarmState, WebhookReport
+from tidelog.shared.model.common.clock_skew import is_ahead
+from tidelog.shared.model.log.answers import Refused
+from tidelog.shared.model.log.inputs import AlarmReading, Input, Look, SetAlarmState, WebhookReport
 from tidelog.shared.model.world import World
-from tidelog.shared.rules import Decision, Rules, done, subject
+from tidelog.shared.rules.decision import Decision, Rules, done, subject
 
 BY_HAND_SECONDS = 1
 """A state that was set by hand stands at least this long, so that its policies can act on it."""

@@ -11,15 +11,15 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.log import server_logger
 
-from tidelog.services.gateway.app import application
-from tidelog.services.gateway.problems import Problem
+from tidelog.services.gateway.http.app import application
+from tidelog.services.gateway.http.errors import Problem
+from tidelog.services.gateway.http.tls import server_context
 from tidelog.services.gateway.state import State
-from tidelog.services.gateway.tls import server_context
-from tidelog.services.replay.keeper import Keeper
+from tidelog.services.replay.snapshot_schedule import Keeper
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend, Unavailable
 from tidelog.shared.config import GATEWAY, GatewayConfig
-from tidelog.shared.model import codec
+from tidelog.shared.model.log import codec
 from tidelog.shared.runtime.health import Health
 from tidelog.shared.runtime.snapshots import restore
 from tidelog.shared.runtime.tasks import run_together

@@ -3,8 +3,8 @@
 import asyncio
 from http import HTTPStatus
 
-from tidelog.services.gateway.problems import BadRequest, Problem
-from tidelog.services.gateway.sessions import Sessions
+from tidelog.services.gateway.http.errors import BadRequest, Problem
+from tidelog.services.gateway.http.sessions import Sessions
 from tidelog.services.gateway.views.dashboard.timeline import Stretches
 from tidelog.services.replay.history import History
 from tidelog.services.replay.past import Moment, Past

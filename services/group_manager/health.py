@@ -2,20 +2,20 @@
 
 from typing import NamedTuple
 
+from tidelog.services.group_manager.group_pods import Roster
 from tidelog.services.group_manager.launching import Launcher
 from tidelog.services.group_manager.pods import BURST, stop
-from tidelog.services.group_manager.roster import Roster
-from tidelog.shared import sizing
-from tidelog.shared.model.answers import Refused
 from tidelog.shared.model.base import Cause, Instant, Ref
+from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.groups import PodMarked, PodProtected
-from tidelog.shared.model.inputs import Protect, Scale, SetHealth, Terminate
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.text import timestamp
-from tidelog.shared.model.workloads import Group, HealthCheck, Resize
+from tidelog.shared.model.log.answers import Refused
+from tidelog.shared.model.log.inputs import Protect, Scale, SetHealth, Terminate
+from tidelog.shared.model.workloads.group import Group, HealthCheck, Resize
 from tidelog.shared.model.world import World
-from tidelog.shared.rules import Decision, done, subject
+from tidelog.shared.rules import resize
+from tidelog.shared.rules.decision import Decision, done, subject
 
 YOUNG_SECONDS = 10
 LONGEST_BACK_OFF = 300
@@ -115,7 +115,7 @@ def terminate(world: World, command: Terminate) -> Decision:
     if size.desired <= size.minimum:
         raise Refused(f"{pod.owner} is at its minimum of {size.minimum}. Lower that first")
     smaller = Scale(pod.owner, Resize(size.desired - 1), id=command.id, who=command.who)
-    events = [*sizing.scale(world, smaller).events, stop(pod, "Deleted", command.who)]
+    events = [*resize.scale(world, smaller).events, stop(pod, "Deleted", command.who)]
     return done(pod.ref, "terminated", events)
 
 

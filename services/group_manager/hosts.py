@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from tidelog.services.group_manager.placement import Placer
-from tidelog.shared.model.answers import Answer, Remark, Result
+from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.hosts import HostCordoned, HostLost, HostReturned
-from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.inputs import Cordon, RollCall
+from tidelog.shared.model.log.answers import Answer, Remark, Result
+from tidelog.shared.model.log.inputs import Cordon, RollCall
 from tidelog.shared.model.world import World
-from tidelog.shared.rules import Decision, subject
+from tidelog.shared.rules.decision import Decision, subject
 
 CAUTION = 10
 """How many times longer to wait when most hosts are silent: the fault is then likely our own."""

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
+from tidelog.services.group_manager.group_pods import Roster
 from tidelog.services.group_manager.placement import Placement, Placer
 from tidelog.services.group_manager.pods import BURST, record_placement
-from tidelog.services.group_manager.roster import Roster
 from tidelog.shared.model.base import Cause, Instant, Ref, derive_uid, name_suffix
+from tidelog.shared.model.compute.pod import Pod, Source
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.groups import PodCreated
-from tidelog.shared.model.pods import Pod, Source
 
 FIRST_WAVE = 8
 PROOF_SECONDS = 1

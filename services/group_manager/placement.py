@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.template import PodSpec
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.compute.pod_template import PodSpec
 from tidelog.shared.model.world import World
 
 _RESOURCES = {"cpu": "too little CPU left", "memory": "too little memory left"}

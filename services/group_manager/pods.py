@@ -2,6 +2,8 @@
 
 from tidelog.services.group_manager.placement import Placement, Placer
 from tidelog.shared.model.base import Cause
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.groups import (
     PodPlaced,
@@ -10,8 +12,6 @@ from tidelog.shared.model.events.groups import (
     PodUnplaced,
     StopReason,
 )
-from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.pods import Pod
 from tidelog.shared.model.world import World
 
 BURST = 500

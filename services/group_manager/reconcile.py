@@ -10,35 +10,35 @@ from dataclasses import replace
 from itertools import islice
 from typing import cast
 
+from tidelog.services.group_manager.group_pods import Roster
 from tidelog.services.group_manager.health import diagnose, replace_unhealthy
 from tidelog.services.group_manager.launching import Launcher, proven_at
-from tidelog.services.group_manager.moving import finish_moves, start_move
 from tidelog.services.group_manager.pods import BURST, stop, tend
-from tidelog.services.group_manager.roster import Roster
-from tidelog.services.group_manager.victims import victims
-from tidelog.shared import sizing
+from tidelog.services.group_manager.rebalance import finish_moves, start_move
+from tidelog.services.group_manager.termination_order import victims
 from tidelog.shared.model.base import THIS_COMMIT, EventId, Instant, Stamp
-from tidelog.shared.model.deployments import Deployment
+from tidelog.shared.model.compute.machine_image import MachineSpec
+from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.groups import GroupBlocked, PodAdopted, PodReleased
 from tidelog.shared.model.events.sizes import Scaled
-from tidelog.shared.model.machines import MachineSpec
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.strategies import Recreate
-from tidelog.shared.model.workloads import Group
+from tidelog.shared.model.workloads.deployment import Deployment
+from tidelog.shared.model.workloads.group import Group
+from tidelog.shared.model.workloads.strategies import Recreate
 from tidelog.shared.model.world import World
-from tidelog.shared.rules import Decision, earliest
+from tidelog.shared.rules import resize
+from tidelog.shared.rules.decision import Decision, earliest
 
 
 def reconcile(world: World, group: Group, now: Instant) -> Decision:
     if group.requests:
-        return with_first_step(world, group, sizing.answer_request(group), now)
+        return with_first_step(world, group, resize.answer_request(group), now)
     roster = Roster(world, group, now)
     launcher = Launcher(roster)
     if events := _step(roster, launcher):
         return Decision(events)
     sized = roster.shortfall == 0 or bool(group.blocked)
-    rest = sizing.finish_activity(group, roster.pods, now, sized=sized)
+    rest = resize.finish_activity(group, roster.pods, now, sized=sized)
     return Decision(rest.events, earliest([rest.wake_at, *_deadlines(roster, launcher)], now))
 
 

@@ -3,11 +3,12 @@ from collections.abc import Iterable, Iterator
 from tidelog.services.group_manager import health, hosts
 from tidelog.services.group_manager.pods import place_bare_pod, tend
 from tidelog.services.group_manager.reconcile import reconcile, recreated_with, with_first_step
-from tidelog.shared import sizing
-from tidelog.shared.model.answers import Refused
 from tidelog.shared.model.base import Instant, Resource, Uid
-from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.inputs import (
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.compute.machine_image import MachineImage
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.log.answers import Refused
+from tidelog.shared.model.log.inputs import (
     Cordon,
     Input,
     Look,
@@ -17,11 +18,10 @@ from tidelog.shared.model.inputs import (
     SetHealth,
     Terminate,
 )
-from tidelog.shared.model.machines import MachineImage
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.workloads import Group, LaunchConfiguration
+from tidelog.shared.model.workloads.group import Group, LaunchConfiguration
 from tidelog.shared.model.world import World
-from tidelog.shared.rules import Decision, Rules, subject
+from tidelog.shared.rules import resize
+from tidelog.shared.rules.decision import Decision, Rules, subject
 
 
 def decide(world: World, given: Input, now: Instant) -> Decision:  # noqa: PLR0911
@@ -30,7 +30,7 @@ def decide(world: World, given: Input, now: Instant) -> Decision:  # noqa: PLR09
             return _look(world, given.uid, now)
         case Scale():
             group = subject(world, Group, given.resource)
-            return with_first_step(world, group, sizing.scale(world, given), now)
+            return with_first_step(world, group, resize.scale(world, given), now)
         case RollCall():
             return hosts.call_the_roll(world, given)
         case Cordon():

@@ -5,8 +5,8 @@ from tidelog.services.group_manager.rules import RULES
 from tidelog.shared.backend.interface import Backend, Unavailable
 from tidelog.shared.backend.subjects import HEARTBEAT, HEARTBEAT_SECONDS
 from tidelog.shared.config import GROUP_MANAGER
-from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.inputs import RollCall
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.log.inputs import RollCall
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.runtime import Runtime
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import aiohttp
 
 from tidelog.shared.model.base import Seconds
-from tidelog.shared.model.text import duration
+from tidelog.shared.model.common.formatting import duration
 
 MOST_BYTES = 4 * 2**20
 

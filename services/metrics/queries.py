@@ -3,17 +3,17 @@
 import asyncio
 from math import gcd
 
-from tidelog.services.metrics.buckets import MINUTE, Bucket
-from tidelog.services.metrics.history import History
+from tidelog.services.metrics.readings.watches import Watches
 from tidelog.services.metrics.series import LiveSeries, Series, parse
 from tidelog.services.metrics.sources.polling import Polling
-from tidelog.services.metrics.tracks import Track, Watch
-from tidelog.services.metrics.watches import Watches
-from tidelog.shared import metric_queries as q
+from tidelog.services.metrics.storage.buckets import MINUTE, Bucket
+from tidelog.services.metrics.storage.history import History
+from tidelog.services.metrics.storage.windows import Track, Watch
 from tidelog.shared.backend.interface import Bus, Unavailable
-from tidelog.shared.model import codec
-from tidelog.shared.model.alarms import percentile_of
-from tidelog.shared.samples import is_built_in
+from tidelog.shared.messages import metric_queries as q
+from tidelog.shared.messages.samples import is_built_in
+from tidelog.shared.model.alarms.alarm import percentile_of
+from tidelog.shared.model.log import codec
 
 _decode = codec.decoder(q.Question)
 _AT_ONCE = 2

@@ -1,8 +1,8 @@
 """What names a series, and which series are live."""
 
 from tidelog.shared.model.base import Instant, Labels
-from tidelog.shared.model.configuration import SettingsSpec
-from tidelog.shared.model.series import SeriesName
+from tidelog.shared.model.common.series import SeriesName
+from tidelog.shared.model.config.resources import SettingsSpec
 
 Series = str
 """A line each for the namespace, the name, every dimension in order, and last the unit.

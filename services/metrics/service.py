@@ -6,26 +6,26 @@ from functools import partial
 import structlog
 from msgspec.structs import replace
 
-from tidelog.services.metrics.analysis import asking
+from tidelog.services.metrics.analysis import http_providers
 from tidelog.services.metrics.analysis.analyses import Analyses
-from tidelog.services.metrics.autoscalers import Autoscalers
-from tidelog.services.metrics.checking import Tally
-from tidelog.services.metrics.history import History
-from tidelog.services.metrics.memory import memory_store
+from tidelog.services.metrics.ingest.recorder import Recorder
+from tidelog.services.metrics.ingest.validation import Tally
 from tidelog.services.metrics.queries import Queries
-from tidelog.services.metrics.readings import Readings
-from tidelog.services.metrics.recorder import Recorder
-from tidelog.services.metrics.sources.census import Census
+from tidelog.services.metrics.readings.alarms import Readings
+from tidelog.services.metrics.readings.autoscalers import Autoscalers
+from tidelog.services.metrics.readings.watches import Watches
+from tidelog.services.metrics.sources.builtin import Census
 from tidelog.services.metrics.sources.declared import plan_source
 from tidelog.services.metrics.sources.polling import Polling
 from tidelog.services.metrics.sources.scraping import plan_scrape
-from tidelog.services.metrics.store import Store
-from tidelog.services.metrics.streams import stream_store
-from tidelog.services.metrics.watches import Watches
+from tidelog.services.metrics.storage.history import History
+from tidelog.services.metrics.storage.jetstream import stream_store
+from tidelog.services.metrics.storage.memory import memory_store
+from tidelog.services.metrics.storage.store import Store
 from tidelog.shared.backend.interface import Backend, Fenced, Unavailable
 from tidelog.shared.backend.jetstream import NatsBackend
 from tidelog.shared.config import METRICS
-from tidelog.shared.rules import NO_RULES
+from tidelog.shared.rules.decision import NO_RULES
 from tidelog.shared.runtime.health import Health
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
@@ -37,18 +37,20 @@ _SHOWN_SOURCES = 20
 
 
 def build(backend: NatsBackend) -> Runtime:
-    return _Metrics(backend, stream_store(backend.connection), asking.ask)
+    return _Metrics(backend, stream_store(backend.connection), http_providers.ask)
 
 
 def build_in_memory(
-    backend: Backend, store: Store | None = None, ask: asking.Ask = asking.ask_nobody
+    backend: Backend,
+    store: Store | None = None,
+    ask: http_providers.Ask = http_providers.ask_nobody,
 ) -> Runtime:
     """Give it the same `memory_store(backend)` each time, and history survives a restart."""
     return _Metrics(backend, store or memory_store(backend), ask)
 
 
 class _Metrics(Runtime):
-    def __init__(self, backend: Backend, store: Store, ask: asking.Ask) -> None:
+    def __init__(self, backend: Backend, store: Store, ask: http_providers.Ask) -> None:
         super().__init__(METRICS, NO_RULES, backend, lambda _: self._measure())
         self._store = store
         self._ask = ask

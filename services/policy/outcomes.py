@@ -2,10 +2,10 @@
 
 from tidelog.shared.model.base import Instant, Seconds
 from tidelog.shared.model.events.sizes import Held, ScaleRequested, WouldScale
-from tidelog.shared.model.policies import Policy
-from tidelog.shared.model.scalers import Scaler
-from tidelog.shared.model.working import AnyReason, Disabled, Managed, Suspended
-from tidelog.shared.model.workloads import Group, Workload
+from tidelog.shared.model.scaling.autoscaler import Scaler
+from tidelog.shared.model.scaling.policy import Policy
+from tidelog.shared.model.scaling.steps_and_reasons import AnyReason, Disabled, Managed, Suspended
+from tidelog.shared.model.workloads.group import Group, Workload
 from tidelog.shared.model.world import World
 
 QUIET_SECONDS = 60

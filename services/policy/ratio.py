@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from math import ceil
 from typing import Literal
 
-from tidelog.shared.model.aims import Aim, Behavior, Measure, is_ready
 from tidelog.shared.model.base import Instant, Number, Uid
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.working import Tracked, Unmeasured
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.scaling.metric_targets import Aim, Behavior, Measure, is_ready
+from tidelog.shared.model.scaling.steps_and_reasons import Tracked, Unmeasured
 
 Usage = list[tuple[Pod, float]]
 

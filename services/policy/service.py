@@ -5,21 +5,21 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from tidelog.services.policy.autoscaling import addressee, assess
-from tidelog.services.policy.calls import TOGETHER_SECONDS
+from tidelog.services.policy.hpa_and_target_tracking import addressee, assess
 from tidelog.services.policy.outcomes import barred
 from tidelog.services.policy.rules import RULES
-from tidelog.services.policy.wishes import Wishes
+from tidelog.services.policy.simple_and_step import TOGETHER_SECONDS
+from tidelog.services.policy.stabilization import Wishes
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend
 from tidelog.shared.config import POLICY
-from tidelog.shared.model import codec
 from tidelog.shared.model.base import Resource, Uid
-from tidelog.shared.model.commit import Entry
-from tidelog.shared.model.inputs import Recall, Repeat, Repeats, ScalerReading, Signals, Wake
-from tidelog.shared.model.policies import Policy
-from tidelog.shared.model.scalers import Assessment, Scaler
-from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.log import codec
+from tidelog.shared.model.log.commit import Entry
+from tidelog.shared.model.log.inputs import Recall, Repeat, Repeats, ScalerReading, Signals, Wake
+from tidelog.shared.model.scaling.autoscaler import Assessment, Scaler
+from tidelog.shared.model.scaling.policy import Policy
+from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.runtime.runtime import Runtime
 
 _decode_uids = codec.decoder(list[Uid])

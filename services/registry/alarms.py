@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from tidelog.services.registry.plan import Finding, Plan
-from tidelog.shared.model.alarms import BaseAlarmSpec
+from tidelog.shared.model.alarms.alarm import BaseAlarmSpec
+from tidelog.shared.model.alarms.composite import ALARM_KINDS, CompositeSpec
 from tidelog.shared.model.base import Target
-from tidelog.shared.model.composites import ALARM_KINDS, CompositeSpec
-from tidelog.shared.model.configuration import SecretSpec
-from tidelog.shared.model.inputs import Document
-from tidelog.shared.model.policies import PolicySpec
+from tidelog.shared.model.config.resources import SecretSpec
+from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.scaling.policy import PolicySpec
 
 
 def errors(plan: Plan, document: Document, spec: BaseAlarmSpec) -> Iterator[Finding]:

@@ -7,19 +7,19 @@ from msgspec.structs import fields, replace
 
 from tidelog.services.registry import checks, deleting, deployments
 from tidelog.services.registry.plan import Finding, Plan
-from tidelog.shared.advice import advise
-from tidelog.shared.model.answers import Answer, Refused, Remark, Result
 from tidelog.shared.model.base import Instant, Labels, Ref, Resource, Target, derive_uid
-from tidelog.shared.model.configuration import NamespaceSpec
-from tidelog.shared.model.deployments import Deployment, DeploymentSpec
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.config.resources import NamespaceSpec
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.registry import Created, Labelled, Updated
 from tidelog.shared.model.events.sizes import SizeApplied
-from tidelog.shared.model.inputs import Apply, Delete, Document
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.workloads import Resize, Workload, WorkloadSpec
+from tidelog.shared.model.log.answers import Answer, Refused, Remark, Result
+from tidelog.shared.model.log.inputs import Apply, Delete, Document
+from tidelog.shared.model.workloads.deployment import Deployment, DeploymentSpec
+from tidelog.shared.model.workloads.group import Resize, Workload, WorkloadSpec
 from tidelog.shared.model.world import World
-from tidelog.shared.rules import Decision
+from tidelog.shared.rules.decision import Decision
+from tidelog.shared.rules.scaling_warnings import advise
 
 
 def apply(world: World, command: Apply, now: Instant) -> Decision:

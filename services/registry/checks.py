@@ -6,21 +6,21 @@ from msgspec.structs import replace
 
 from tidelog.services.registry import alarms, deployments, schedules, services, stacks
 from tidelog.services.registry.plan import Finding, Plan
-from tidelog.shared.model.alarms import BaseAlarmSpec
+from tidelog.shared.model.alarms.alarm import BaseAlarmSpec
 from tidelog.shared.model.base import Resource, Target
-from tidelog.shared.model.deployments import DeploymentSpec
-from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.inputs import Document
-from tidelog.shared.model.machines import MachineSpec
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.policies import PolicySpec
-from tidelog.shared.model.routing import ServiceSpec
-from tidelog.shared.model.scalers import AutoscalerSpec
-from tidelog.shared.model.schedules import ScheduleSpec
-from tidelog.shared.model.stacks import Stack, StackSpec
-from tidelog.shared.model.template import PodSpec, PodTemplate, TemplateSpec
-from tidelog.shared.model.text import count
-from tidelog.shared.model.workloads import GroupSpec, WorkloadSpec
+from tidelog.shared.model.common.formatting import count
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.compute.machine_image import MachineSpec
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.compute.pod_template import PodSpec, PodTemplate, TemplateSpec
+from tidelog.shared.model.config.stack import Stack, StackSpec
+from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.network.service import ServiceSpec
+from tidelog.shared.model.scaling.autoscaler import AutoscalerSpec
+from tidelog.shared.model.scaling.policy import PolicySpec
+from tidelog.shared.model.scaling.scheduled_action import ScheduleSpec
+from tidelog.shared.model.workloads.deployment import DeploymentSpec
+from tidelog.shared.model.workloads.group import GroupSpec, WorkloadSpec
 
 
 def errors(plan: Plan, document: Document) -> Iterator[Finding]:

@@ -6,26 +6,26 @@ from collections.abc import Set as AbstractSet
 from msgspec.structs import replace
 
 from tidelog.services.registry import stacks
-from tidelog.shared.arns import AWS_UNUSED
-from tidelog.shared.family import Family
-from tidelog.shared.model.alarms import Action, Alarm, BaseAlarm
-from tidelog.shared.model.answers import Answer, Refused, Result
+from tidelog.shared.model.alarms.alarm import Action, Alarm, BaseAlarm
+from tidelog.shared.model.alarms.composite import Composite
 from tidelog.shared.model.base import Resource, Uid
-from tidelog.shared.model.composites import Composite
-from tidelog.shared.model.configuration import Namespace
-from tidelog.shared.model.deployments import Deployment
+from tidelog.shared.model.common.arns import AWS_UNUSED
+from tidelog.shared.model.common.formatting import count
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.config.resources import Namespace
+from tidelog.shared.model.config.stack import Stack
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.groups import PodStopRequested
 from tidelog.shared.model.events.registry import Deleted, Updated
-from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.inputs import Delete
 from tidelog.shared.model.kinds import known_by
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.stacks import Stack
-from tidelog.shared.model.text import count
-from tidelog.shared.model.workloads import Group, LaunchConfiguration
+from tidelog.shared.model.log.answers import Answer, Refused, Result
+from tidelog.shared.model.log.inputs import Delete
+from tidelog.shared.model.workloads.deployment import Deployment
+from tidelog.shared.model.workloads.group import Group, LaunchConfiguration
 from tidelog.shared.model.world import World
-from tidelog.shared.rules import Decision, subject
+from tidelog.shared.rules.decision import Decision, subject
+from tidelog.shared.rules.rollout_state import Family
 
 Doomed = dict[Uid, Resource]
 

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from tidelog.services.registry.plan import Finding, Plan
-from tidelog.shared.family import Family
-from tidelog.shared.model.analysis import TemplateRef
+from tidelog.shared.model.analysis.run import TemplateRef
 from tidelog.shared.model.base import Instant, Target
-from tidelog.shared.model.deployments import RESTARTED_AT, Deployment, DeploymentSpec
+from tidelog.shared.model.common.formatting import count
+from tidelog.shared.model.common.selector import Selector
+from tidelog.shared.model.compute.pod_template import PodTemplate
 from tidelog.shared.model.events.registry import Updated
-from tidelog.shared.model.inputs import Document
-from tidelog.shared.model.routing import ServiceSpec
-from tidelog.shared.model.selector import Selector
-from tidelog.shared.model.strategies import Canary
-from tidelog.shared.model.template import PodTemplate
-from tidelog.shared.model.text import count
+from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.network.service import ServiceSpec
+from tidelog.shared.model.workloads.deployment import RESTARTED_AT, Deployment, DeploymentSpec
+from tidelog.shared.model.workloads.strategies import Canary
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.rollout_state import Family
 
 
 def complete(world: World, documents: tuple[Document, ...], now: Instant) -> tuple[Document, ...]:

@@ -3,17 +3,17 @@
 from msgspec.structs import replace
 
 from tidelog.services.registry.deployments import pass_on, restarted_at
-from tidelog.shared.family import Family
-from tidelog.shared.model.answers import Refused
 from tidelog.shared.model.base import Instant
-from tidelog.shared.model.deployments import CHANGE_CAUSE, Deployment
+from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.compute.pod_template import Container, PodTemplate
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.registry import Labelled, Updated
-from tidelog.shared.model.inputs import Pause, Restart, SetImage, Undo
-from tidelog.shared.model.template import Container, PodTemplate
-from tidelog.shared.model.text import timestamp
+from tidelog.shared.model.log.answers import Refused
+from tidelog.shared.model.log.inputs import Pause, Restart, SetImage, Undo
+from tidelog.shared.model.workloads.deployment import CHANGE_CAUSE, Deployment
 from tidelog.shared.model.world import World
-from tidelog.shared.rules import Decision, done, subject
+from tidelog.shared.rules.decision import Decision, done, subject
+from tidelog.shared.rules.rollout_state import Family
 
 
 def edit(world: World, command: Pause | Undo | Restart | SetImage, now: Instant) -> Decision:

@@ -6,12 +6,12 @@ from difflib import get_close_matches
 
 from tidelog.services.registry import stacks
 from tidelog.shared.model.base import Instant, Ref, Resource, Target
-from tidelog.shared.model.configuration import SettingsSpec
-from tidelog.shared.model.inputs import Document
+from tidelog.shared.model.config.resources import SettingsSpec
+from tidelog.shared.model.config.stack import StackSpec
 from tidelog.shared.model.kinds import known_by
-from tidelog.shared.model.scalers import Scaler, ScalerSpec, is_shadow
-from tidelog.shared.model.schedules import Schedule, ScheduleSpec
-from tidelog.shared.model.stacks import StackSpec
+from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.scaling.autoscaler import Scaler, ScalerSpec, is_shadow
+from tidelog.shared.model.scaling.scheduled_action import Schedule, ScheduleSpec
 from tidelog.shared.model.world import World
 
 Finding = tuple[str, str]

@@ -1,13 +1,22 @@
 from tidelog.services.registry import editing
 from tidelog.services.registry.applying import apply
 from tidelog.services.registry.deleting import delete
-from tidelog.shared.model.answers import Refused
 from tidelog.shared.model.base import Instant, Labels, Resource
+from tidelog.shared.model.common.selector import check_label
 from tidelog.shared.model.events.registry import Labelled
-from tidelog.shared.model.inputs import Apply, Delete, Input, Label, Pause, Restart, SetImage, Undo
-from tidelog.shared.model.selector import check_label
+from tidelog.shared.model.log.answers import Refused
+from tidelog.shared.model.log.inputs import (
+    Apply,
+    Delete,
+    Input,
+    Label,
+    Pause,
+    Restart,
+    SetImage,
+    Undo,
+)
 from tidelog.shared.model.world import World
-from tidelog.shared.rules import Decision, Rules, done, subject
+from tidelog.shared.rules.decision import Decision, Rules, done, subject
 
 
 def decide(world: World, given: Input, now: Instant) -> Decision:

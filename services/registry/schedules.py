@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from tidelog.services.registry.plan import Finding, Plan
-from tidelog.shared.model.inputs import Document
-from tidelog.shared.model.schedules import ScheduleSpec
-from tidelog.shared.model.text import count, timestamp
+from tidelog.shared.model.common.formatting import count, timestamp
+from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.scaling.scheduled_action import ScheduleSpec
 
 MOST_SCHEDULES = 125
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from tidelog.services.registry.rules import RULES
 from tidelog.shared.backend.interface import Backend, Unavailable
 from tidelog.shared.config import REGISTRY
-from tidelog.shared.model.configuration import Secret
+from tidelog.shared.model.config.resources import Secret
 from tidelog.shared.runtime.runtime import Runtime
 
 # Values reach the vault a moment before the Secret that refers to them reaches the log.

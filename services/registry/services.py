@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from tidelog.services.registry.plan import Finding, Plan
-from tidelog.shared.model.routing import ServiceSpec
-from tidelog.shared.model.template import PodTemplate
+from tidelog.shared.model.compute.pod_template import PodTemplate
+from tidelog.shared.model.network.service import ServiceSpec
 
 
 def warnings(plan: Plan, namespace: str, spec: ServiceSpec) -> Iterator[Finding]:

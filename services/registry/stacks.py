@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from tidelog.shared.model.base import Resource, Target
-from tidelog.shared.model.inputs import Document
+from tidelog.shared.model.config.stack import Stack, StackSpec
 from tidelog.shared.model.kinds import known_by
-from tidelog.shared.model.stacks import Stack, StackSpec
+from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.world import World
 
 

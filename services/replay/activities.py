@@ -6,9 +6,9 @@ from tidelog.services.replay.history import ACTIVITIES_KEPT, History
 from tidelog.services.replay.records import Note, Reader
 from tidelog.services.replay.why import chain
 from tidelog.shared.model.base import Resource, Value
+from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events.groups import GroupBlocked, PodCreated
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.text import timestamp
 
 Status = Literal["InProgress", "Successful", "Failed", "Cancelled"]
 

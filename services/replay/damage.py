@@ -5,9 +5,9 @@ from contextlib import aclosing
 from tidelog.services.replay.records import batches
 from tidelog.shared.backend.interface import Log, Record
 from tidelog.shared.backend.set_aside import stand_in
-from tidelog.shared.model.commit import Damaged, unseal
 from tidelog.shared.model.fold import fold
-from tidelog.shared.model.inputs import Unreadable
+from tidelog.shared.model.log.commit import Damaged, unseal
+from tidelog.shared.model.log.inputs import Unreadable
 from tidelog.shared.model.world import World
 
 

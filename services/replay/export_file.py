@@ -17,7 +17,7 @@ from typing import IO
 from tidelog.services.replay.exports import cut_off, is_trailer, read_export, read_header
 from tidelog.shared.backend.interface import Backend, Fenced, Record
 from tidelog.shared.backend.memory import MemoryBus, MemorySnapshots, MemoryVault
-from tidelog.shared.model.commit import Damaged
+from tidelog.shared.model.log.commit import Damaged
 
 _BATCH = 256
 _TAIL_BYTES = 4096

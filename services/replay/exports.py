@@ -13,9 +13,9 @@ import msgspec
 
 from tidelog.services.replay.records import batches
 from tidelog.shared.backend.interface import Log, Record
-from tidelog.shared.model import codec
 from tidelog.shared.model.base import Instant
-from tidelog.shared.model.commit import Damaged, Entry, unseal
+from tidelog.shared.model.log import codec
+from tidelog.shared.model.log.commit import Damaged, Entry, unseal
 from tidelog.shared.version import VERSION
 
 FORMAT = 1

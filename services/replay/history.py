@@ -10,10 +10,10 @@ from msgspec import Struct, msgpack
 from tidelog.services.replay.lifetimes import Lifetime, Lifetimes
 from tidelog.services.replay.records import Note, Recorded
 from tidelog.shared.model.base import EventId, Instant, Resource, Uid
-from tidelog.shared.model.commit import Entry
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.alarms import AlarmChanged
 from tidelog.shared.model.events.groups import PodCreated, PodStopRequested
+from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.snapshots import fingerprint
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import msgspec
 
-from tidelog.services.metrics.buckets import Point
-from tidelog.services.metrics.records import Batch, Rollup, unpack
 from tidelog.services.metrics.series import Series, parse, series_of
-from tidelog.services.metrics.sketch import value_at
-from tidelog.services.metrics.store import Store
-from tidelog.shared.model import codec
-from tidelog.shared.samples import StatisticSet
+from tidelog.services.metrics.storage.buckets import Point
+from tidelog.services.metrics.storage.records import Batch, Rollup, unpack
+from tidelog.services.metrics.storage.sketch import value_at
+from tidelog.services.metrics.storage.store import Store
+from tidelog.shared.messages.samples import StatisticSet
+from tidelog.shared.model.log import codec
 
 
 async def metric_lines(store: Store) -> AsyncGenerator[tuple[str, list[bytes]], None]:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from tidelog.services.replay.history import History
-from tidelog.services.replay.keeper import Keeper
 from tidelog.services.replay.records import entries, last_until, read_entry
+from tidelog.services.replay.snapshot_schedule import Keeper
 from tidelog.services.replay.when import When
 from tidelog.shared.backend.interface import Backend
 from tidelog.shared.model.base import Instant, Resource
+from tidelog.shared.model.common.formatting import timestamp
 from tidelog.shared.model.fold import fold
-from tidelog.shared.model.text import timestamp
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.snapshots import restore
 

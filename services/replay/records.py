@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from tidelog.services.replay.when import When
 from tidelog.shared.backend.interface import Log, Record, Unavailable
-from tidelog.shared.model import codec
 from tidelog.shared.model.base import THIS_COMMIT, Cause, EventId, Instant, Ref
-from tidelog.shared.model.commit import Damaged, Entry, unseal
+from tidelog.shared.model.common.formatting import timestamp
 from tidelog.shared.model.events import AnyEvent
-from tidelog.shared.model.text import timestamp
+from tidelog.shared.model.log import codec
+from tidelog.shared.model.log.commit import Damaged, Entry, unseal
 from tidelog.shared.runtime.replica import Replica
 
 _STALL_SECONDS = 5

@@ -11,15 +11,15 @@ from tidelog.services.policy import rules as policy
 from tidelog.services.registry import rules as registry
 from tidelog.services.rollout_controller import rules as rollout_controller
 from tidelog.services.router import rules as router
-from tidelog.shared.model import codec
-from tidelog.shared.model.answers import Answer
 from tidelog.shared.model.base import Resource
-from tidelog.shared.model.commit import Damaged, Entry
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.fold import fold
-from tidelog.shared.model.inputs import SetAside, Unreadable
+from tidelog.shared.model.log import codec
+from tidelog.shared.model.log.answers import Answer
+from tidelog.shared.model.log.commit import Damaged, Entry
+from tidelog.shared.model.log.inputs import SetAside, Unreadable
 from tidelog.shared.model.world import World
-from tidelog.shared.rules import NO_RULES
+from tidelog.shared.rules.decision import NO_RULES
 from tidelog.shared.version import VERSION
 
 RULES = {

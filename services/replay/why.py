@@ -3,12 +3,12 @@
 from tidelog.services.replay.history import History
 from tidelog.services.replay.records import Reader, Recorded
 from tidelog.shared.model.base import EventId, Resource
-from tidelog.shared.model.deployments import Deployment
 from tidelog.shared.model.events.groups import PodRemoved
 from tidelog.shared.model.events.progress import DeadlineExceeded
 from tidelog.shared.model.events.registry import Updated
 from tidelog.shared.model.events.rollouts import RevisionStarted
-from tidelog.shared.model.workloads import Group, Workload
+from tidelog.shared.model.workloads.deployment import Deployment
+from tidelog.shared.model.workloads.group import Group, Workload
 from tidelog.shared.model.world import World
 
 LONGEST_CHAIN = 200

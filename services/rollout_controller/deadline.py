@@ -1,13 +1,13 @@
 """The progress deadline, and going back to the stable version when it is missed."""
 
 from tidelog.services.rollout_controller.steps import aborting
-from tidelog.shared.family import Family
 from tidelog.shared.model.base import Instant
-from tidelog.shared.model.clocks import is_ahead
-from tidelog.shared.model.deployments import AUTO_ROLLBACK
+from tidelog.shared.model.common.clock_skew import is_ahead
+from tidelog.shared.model.common.formatting import duration
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.progress import DeadlineExceeded, Progressed, ProgressRewound
-from tidelog.shared.model.text import duration
+from tidelog.shared.model.workloads.deployment import AUTO_ROLLBACK
+from tidelog.shared.rules.rollout_state import Family
 
 
 def due(family: Family) -> Instant | None:

@@ -9,42 +9,42 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from tidelog.services.rollout_controller import deadline, revisions, steering, steps, trials
+from tidelog.services.rollout_controller import analysis_gates, deadline, revisions, steps, traffic
 from tidelog.services.rollout_controller.strategies import next_move
 from tidelog.services.rollout_controller.strategies.move import Move
-from tidelog.shared import sizing
-from tidelog.shared.family import Family
 from tidelog.shared.model.base import Instant
-from tidelog.shared.model.deployments import Deployment
+from tidelog.shared.model.compute.pod_template import PodMetadata
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.groups import PodStopRequested
 from tidelog.shared.model.events.rollouts import RoleGiven, SetScaled
 from tidelog.shared.model.events.sizes import Scaled
-from tidelog.shared.model.template import PodMetadata
-from tidelog.shared.model.workloads import Size
+from tidelog.shared.model.workloads.deployment import Deployment
+from tidelog.shared.model.workloads.group import Size
 from tidelog.shared.model.world import World
-from tidelog.shared.rules import Decision, earliest
+from tidelog.shared.rules import resize
+from tidelog.shared.rules.decision import Decision, earliest
+from tidelog.shared.rules.rollout_state import Family
 
 _MOST_RESTARTED_AT_ONCE = 500
 
 
 def reconcile(world: World, deployment: Deployment, now: Instant) -> Decision:
     if deployment.requests:
-        return sizing.answer_request(deployment)
+        return resize.answer_request(deployment)
     family = Family(world, deployment, now)
     if events := (
         revisions.adopt(family)
         or revisions.start(family)
-        or trials.judge(family)
+        or analysis_gates.judge(family)
         or deadline.rewind(family)
     ):
         return Decision(events)
     move = next_move(family)
     if events := (
-        steering.steer(family, move.steering)
+        traffic.steer(family, move.steering)
         or _give_roles(family, move)
         or _resize(family, move)
-        or trials.run(family)
+        or analysis_gates.run(family)
         or steps.note_pause(family)
         or steps.advance(family, arrived=move.arrived)
         or deadline.watch(family)
@@ -52,11 +52,11 @@ def reconcile(world: World, deployment: Deployment, now: Instant) -> Decision:
         or _wind_down_reference(family)
         or revisions.note_change_cause(family)
         or revisions.prune(family)
-        or trials.prune(family)
+        or analysis_gates.prune(family)
     ):
         return Decision(events)
     sized = all(v.group.blocked or v.active == v.size for v in family.versions)
-    rest = sizing.finish_activity(deployment, family.pods, now, sized=sized)
+    rest = resize.finish_activity(deployment, family.pods, now, sized=sized)
     return Decision(rest.events, earliest([rest.wake_at, *_timers(family, move)], now))
 
 
@@ -140,4 +140,4 @@ def _timers(family: Family, move: Move) -> Iterator[Instant | None]:
     yield from (time for time in move.wake_at if math.isfinite(time))
     yield from (time for version in family.versions for time in version.available_times)
     yield from (steps.pause_ends(family), deadline.due(family), family.spec.restart_at)
-    yield trials.settled_at(family)
+    yield analysis_gates.settled_at(family)

@@ -6,18 +6,18 @@ from msgspec.structs import replace
 
 from tidelog.services.rollout_controller.strategies.move import lingering
 from tidelog.services.rollout_controller.strategies.recreate import waits_for_old_pods
-from tidelog.shared.family import Family, Version
 from tidelog.shared.model.base import THIS_COMMIT, EventId, Ref, derive_uid, name_suffix
-from tidelog.shared.model.codec import canonical
-from tidelog.shared.model.deployments import CHANGE_CAUSE, Deployment
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.progress import Shortcut, StartedOver, StepsSkipped
 from tidelog.shared.model.events.registry import Deleted
 from tidelog.shared.model.events.rollouts import ChangeCauseNoted, RevisionStarted, SetAdopted
-from tidelog.shared.model.routing import ROLLOUT_HASH_LABEL
-from tidelog.shared.model.strategies import BlueGreen
-from tidelog.shared.model.workloads import Group, GroupSpec, Revision
+from tidelog.shared.model.log.codec import canonical
+from tidelog.shared.model.network.service import ROLLOUT_HASH_LABEL
+from tidelog.shared.model.workloads.deployment import CHANGE_CAUSE, Deployment
+from tidelog.shared.model.workloads.group import Group, GroupSpec, Revision
+from tidelog.shared.model.workloads.strategies import BlueGreen
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.rollout_state import Family, Version
 
 _KEPT_NUMBERS = 10
 

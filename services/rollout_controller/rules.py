@@ -1,18 +1,18 @@
 from collections.abc import Iterator
 
-from tidelog.services.rollout_controller import analysis, revisions, steering, steps
+from tidelog.services.rollout_controller import analysis, revisions, steps, traffic
 from tidelog.services.rollout_controller.reconcile import reconcile
-from tidelog.shared import sizing
-from tidelog.shared.model.answers import Refused
 from tidelog.shared.model.base import Instant, Resource, Uid
-from tidelog.shared.model.deployments import Deployment
+from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events.registry import Deleted
-from tidelog.shared.model.inputs import Abort, Input, Look, Promote, Retry, Scale
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.routing import Service
-from tidelog.shared.model.workloads import Group
+from tidelog.shared.model.log.answers import Refused
+from tidelog.shared.model.log.inputs import Abort, Input, Look, Promote, Retry, Scale
+from tidelog.shared.model.network.service import Service
+from tidelog.shared.model.workloads.deployment import Deployment
+from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.world import World
-from tidelog.shared.rules import Decision, Rules
+from tidelog.shared.rules import resize
+from tidelog.shared.rules.decision import Decision, Rules
 
 
 def decide(world: World, given: Input, now: Instant) -> Decision:
@@ -22,7 +22,7 @@ def decide(world: World, given: Input, now: Instant) -> Decision:
         case Look(uid):
             return _look(world, uid, now)
         case Scale():
-            return sizing.scale(world, given)
+            return resize.scale(world, given)
         case Promote():
             return steps.promote(world, given, now)
         case Abort():
@@ -37,7 +37,7 @@ def _look(world: World, uid: Uid, now: Instant) -> Decision:
         case Deployment() as deployment:
             return reconcile(world, deployment, now)
         case Service() as service:
-            return Decision(steering.let_go(world, service))
+            return Decision(traffic.let_go(world, service))
         case _:
             # A Deployment that is gone may have left sets behind.
             left = sorted(world.children(Group, uid), key=lambda group: group.uid)

@@ -1,9 +1,6 @@
 """From one step to the next: by itself, or because somebody says so."""
 
-from tidelog.shared.family import Family
-from tidelog.shared.model.answers import Refused
 from tidelog.shared.model.base import Cause, Instant, Ref
-from tidelog.shared.model.deployments import Deployment
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.progress import (
     Aborted,
@@ -13,10 +10,13 @@ from tidelog.shared.model.events.progress import (
     StepFinished,
     StepsSkipped,
 )
-from tidelog.shared.model.inputs import Abort, Promote, Retry
-from tidelog.shared.model.strategies import BlueGreen
+from tidelog.shared.model.log.answers import Refused
+from tidelog.shared.model.log.inputs import Abort, Promote, Retry
+from tidelog.shared.model.workloads.deployment import Deployment
+from tidelog.shared.model.workloads.strategies import BlueGreen
 from tidelog.shared.model.world import World
-from tidelog.shared.rules import Decision, done, subject
+from tidelog.shared.rules.decision import Decision, done, subject
+from tidelog.shared.rules.rollout_state import Family
 
 
 def advance(family: Family, *, arrived: bool) -> list[AnyEvent]:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from tidelog.services.router.routes import Route
+from tidelog.shared.messages.samples import MAX_VALUES, OWN_NAMESPACE, Sample, scoped
 from tidelog.shared.model.base import Instant, Seconds, Uid
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.routing import ROLLOUT_HASH_LABEL, Service
-from tidelog.shared.model.workloads import TEMPLATE_HASH_LABEL
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.network.service import ROLLOUT_HASH_LABEL, Service
+from tidelog.shared.model.workloads.group import TEMPLATE_HASH_LABEL
 from tidelog.shared.model.world import World
-from tidelog.shared.samples import MAX_VALUES, OWN_NAMESPACE, Sample, scoped
 
 
 @dataclass

@@ -13,15 +13,15 @@ from typing import NamedTuple, Protocol
 
 from tidelog.services.router.routes import Route, routes_of
 from tidelog.shared.model.base import Resource, Seconds, Uid
-from tidelog.shared.model.commit import Entry
-from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.pods import Attachment, Pod
-from tidelog.shared.model.reports import Link, RouterReport
-from tidelog.shared.model.routing import Listener, Service
-from tidelog.shared.model.scalers import Scaler
-from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.compute.pod import Attachment, Pod
+from tidelog.shared.model.log.commit import Entry
+from tidelog.shared.model.log.host_reports import Link, RouterReport
+from tidelog.shared.model.network.service import Listener, Service
+from tidelog.shared.model.scaling.autoscaler import Scaler
+from tidelog.shared.model.workloads.group import Workload
+from tidelog.shared.rules.scale_to_zero import services_of
 from tidelog.shared.runtime.runtime import Runtime
-from tidelog.shared.sleeping import services_of
 
 _PER_COMMIT = 500
 _SOONEST: Seconds = 0.01

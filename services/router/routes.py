@@ -6,17 +6,17 @@ from typing import Literal
 
 from tidelog.services.router.waking import sleepers
 from tidelog.shared.model.base import Ref, Uid
-from tidelog.shared.model.launching import template_of
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.routing import (
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.compute.pod_template import PodSpec
+from tidelog.shared.model.compute.template_lookup import template_of
+from tidelog.shared.model.network.service import (
     ROLLOUT_HASH_LABEL,
     HeaderRoute,
     Listener,
     Service,
     ServicePort,
 )
-from tidelog.shared.model.template import PodSpec
-from tidelog.shared.model.workloads import LaunchConfiguration, Workload
+from tidelog.shared.model.workloads.group import LaunchConfiguration, Workload
 from tidelog.shared.model.world import World
 
 WHOLE = 1_000_000

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from tidelog.shared.model.base import EventId, Instant
+from tidelog.shared.model.compute.pod import Attachment, Pod
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.routing import ListenersChanged, PodAttached, PodDrained
-from tidelog.shared.model.inputs import Input
-from tidelog.shared.model.pods import Attachment, Pod
-from tidelog.shared.model.reports import RouterReport
-from tidelog.shared.model.routing import Service
+from tidelog.shared.model.log.host_reports import RouterReport
+from tidelog.shared.model.log.inputs import Input
+from tidelog.shared.model.network.service import Service
 from tidelog.shared.model.world import World
-from tidelog.shared.rules import Decision, Rules
+from tidelog.shared.rules.decision import Decision, Rules
 
 
 def decide(world: World, given: Input, _: Instant) -> Decision:

@@ -15,8 +15,8 @@ from tidelog.services.router.totals import Totals
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend, Unavailable
 from tidelog.shared.config import RouterConfig
-from tidelog.shared.model import codec
-from tidelog.shared.model.routing import Service
+from tidelog.shared.model.log import codec
+from tidelog.shared.model.network.service import Service
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
 

@@ -11,11 +11,11 @@ from contextlib import suppress
 
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import TooLarge, Unavailable
-from tidelog.shared.model import codec
+from tidelog.shared.messages.samples import OWN_NAMESPACE, Sample
 from tidelog.shared.model.base import Instant, Seconds, Value
-from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.log import codec
 from tidelog.shared.runtime.runtime import Runtime
-from tidelog.shared.samples import OWN_NAMESPACE, Sample
 
 _ADDED_UP = ("requests_per_second", "concurrency")
 _GATHERING: Seconds = 0.2

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from tidelog.shared.model.routing import Service
-from tidelog.shared.model.scalers import Scaler
-from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.network.service import Service
+from tidelog.shared.model.scaling.autoscaler import Scaler
+from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
-from tidelog.shared.sleeping import can_wake, selects
+from tidelog.shared.rules.scale_to_zero import can_wake, selects
 
 
 def sleepers(world: World, service: Service) -> Iterator[tuple[Scaler, Workload]]:

@@ -2,9 +2,9 @@
 
 import re
 
-from tidelog.shared.model.analysis import Metric
-from tidelog.shared.model.measurements import Check
-from tidelog.shared.model.text import parse_duration
+from tidelog.shared.model.analysis.measurements import Check
+from tidelog.shared.model.analysis.run import Metric
+from tidelog.shared.model.common.formatting import parse_duration
 
 SHORTEST_INTERVAL = 1
 """Every measurement is a commit."""

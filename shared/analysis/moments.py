@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from tidelog.shared.model.base import Instant, Seconds
-from tidelog.shared.model.text import parse_duration
+from tidelog.shared.model.common.formatting import parse_duration
 
 _MOMENT = re.compile(
     r"""(?:now\(\)|date\(["'](?P<date>[^"']*)["']\))

@@ -27,8 +27,8 @@ from tidelog.shared.backend.interface import (
 )
 from tidelog.shared.backend.set_aside import MendedLog
 from tidelog.shared.backend.snapshots import JetStreamSnapshots
-from tidelog.shared.model import codec
 from tidelog.shared.model.base import Seconds
+from tidelog.shared.model.log import codec
 
 LOG_STREAM = "TIDELOG_LOG"
 VAULT_BUCKET = "tidelog-secrets"

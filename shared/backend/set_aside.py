@@ -11,9 +11,9 @@ from contextlib import aclosing, suppress
 
 from tidelog.shared.backend.interface import Log, Record, Unavailable
 from tidelog.shared.model.base import Instant, Ref
-from tidelog.shared.model.commit import Commit, Damaged, seal, unseal
-from tidelog.shared.model.events.writers import RecordSetAside
-from tidelog.shared.model.inputs import SetAside, Unreadable
+from tidelog.shared.model.events.leadership import RecordSetAside
+from tidelog.shared.model.log.commit import Commit, Damaged, seal, unseal
+from tidelog.shared.model.log.inputs import SetAside, Unreadable
 
 WRITER = "set-aside"
 

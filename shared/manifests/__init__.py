@@ -1,10 +1,5 @@
-"""YAML and JSON in, Documents out, and the way back. Nothing here does I/O.
+"""YAML and JSON in, specs out, and the way back. Nothing here does I/O.
 
-`syntax` turns bytes into nodes that know their lines. `walk` reads nodes into structs, by their
-types and by the `rules` given for them. A kind is one `Body` struct, listed in `kinds.BODIES`.
+`syntax` turns bytes into nodes that know their lines. `struct_reader` reads nodes into structs, by
+their types and by the `rules` given for them. A kind is one `Body` struct, listed in `kinds.table`.
 """
-
-from tidelog.shared.manifests.kinds import to_manifest
-from tidelog.shared.manifests.reader import ManifestFile, Manifests, read_manifests
-
-__all__ = ["ManifestFile", "Manifests", "read_manifests", "to_manifest"]

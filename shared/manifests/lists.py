@@ -3,10 +3,10 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from tidelog.shared.manifests.report import Place, quote
+from tidelog.shared.manifests.diagnostics import Place, quote
+from tidelog.shared.manifests.struct_reader import quiet, read_struct, rules
 from tidelog.shared.manifests.syntax import Node
 from tidelog.shared.manifests.values import Reader, Reported, items, read
-from tidelog.shared.manifests.walk import quiet, read_struct, rules
 from tidelog.shared.model.base import Value
 
 _MADE = {"Pod", "ReplicaSet"}

@@ -2,14 +2,14 @@
 
 from typing import Any, Self
 
-from tidelog.shared.manifests.report import Place
+from tidelog.shared.manifests.diagnostics import Place
+from tidelog.shared.manifests.struct_reader import ignored, quiet, rules
 from tidelog.shared.manifests.values import choice, map_of, matching, text
-from tidelog.shared.manifests.walk import ignored, quiet, rules
 from tidelog.shared.model.base import Labels, Value
+from tidelog.shared.model.common.selector import Requirement, Selector, check_label
+from tidelog.shared.model.compute.pod_template import PodMetadata
 from tidelog.shared.model.kinds import AnySpec
-from tidelog.shared.model.routing import MANAGED_BY_ANNOTATION
-from tidelog.shared.model.selector import Requirement, Selector, check_label
-from tidelog.shared.model.template import PodMetadata
+from tidelog.shared.model.network.service import MANAGED_BY_ANNOTATION
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _ENDS = "with a letter or digit at each end"

@@ -15,8 +15,8 @@ from typing import Any
 import msgspec
 import yaml
 
-from tidelog.shared.model.codec import UNREADABLE
-from tidelog.shared.model.configuration import SettingsSpec
+from tidelog.shared.model.config.resources import SettingsSpec
+from tidelog.shared.model.log.codec import UNREADABLE
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(?:str|int|float|bool|null|timestamp|map|seq)")

@@ -10,8 +10,8 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from tidelog.shared.manifests.report import Place, nearest, quote
-from tidelog.shared.model.text import parse_duration
+from tidelog.shared.manifests.diagnostics import Place, nearest, quote
+from tidelog.shared.model.common.formatting import parse_duration
 
 T = TypeVar("T")
 Reader = Callable[[Place], T]

@@ -4,8 +4,8 @@ from itertools import count, groupby, repeat
 from operator import attrgetter
 
 from tidelog.shared.model.base import EventId, Resource
-from tidelog.shared.model.commit import Damaged, Entry
-from tidelog.shared.model.inputs import Command, SetAside
+from tidelog.shared.model.log.commit import Damaged, Entry
+from tidelog.shared.model.log.inputs import Command, SetAside
 from tidelog.shared.model.world import Head, World
 
 REMEMBERED_COMMANDS = 10_000

@@ -3,11 +3,16 @@
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from tidelog.shared.model.alarms import Alarm, AlarmSpec
-from tidelog.shared.model.analysis import AnalysisRun, AnalysisTemplate, AnalysisTemplateSpec
+from tidelog.shared.model.alarms.alarm import Alarm, AlarmSpec
+from tidelog.shared.model.alarms.composite import Composite, CompositeSpec
+from tidelog.shared.model.alarms.metric_source import MetricSource, MetricSourceSpec
+from tidelog.shared.model.analysis.run import AnalysisRun, AnalysisTemplate, AnalysisTemplateSpec
 from tidelog.shared.model.base import Resource, Target
-from tidelog.shared.model.composites import Composite, CompositeSpec
-from tidelog.shared.model.configuration import (
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.compute.machine_image import MachineImage, MachineSpec
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.compute.pod_template import TemplateSpec
+from tidelog.shared.model.config.resources import (
     ConfigMap,
     ConfigMapSpec,
     Namespace,
@@ -17,22 +22,13 @@ from tidelog.shared.model.configuration import (
     Settings,
     SettingsSpec,
 )
-from tidelog.shared.model.deployments import Deployment, DeploymentSpec
-from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.machines import MachineImage, MachineSpec
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.policies import Policy, PolicySpec
-from tidelog.shared.model.routing import Service, ServiceSpec
-from tidelog.shared.model.scalers import Autoscaler, AutoscalerSpec
-from tidelog.shared.model.schedules import Schedule, ScheduleSpec
-from tidelog.shared.model.sources import MetricSource, MetricSourceSpec
-from tidelog.shared.model.stacks import Stack, StackSpec
-from tidelog.shared.model.template import TemplateSpec
-from tidelog.shared.model.workloads import (
-    Group,
-    GroupSpec,
-    LaunchConfiguration,
-)
+from tidelog.shared.model.config.stack import Stack, StackSpec
+from tidelog.shared.model.network.service import Service, ServiceSpec
+from tidelog.shared.model.scaling.autoscaler import Autoscaler, AutoscalerSpec
+from tidelog.shared.model.scaling.policy import Policy, PolicySpec
+from tidelog.shared.model.scaling.scheduled_action import Schedule, ScheduleSpec
+from tidelog.shared.model.workloads.deployment import Deployment, DeploymentSpec
+from tidelog.shared.model.workloads.group import Group, GroupSpec, LaunchConfiguration
 
 AnySpec = (
     AlarmSpec

@@ -9,16 +9,16 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeVar
 
-from tidelog.shared.model.alarms import Action, BaseAlarm
+from tidelog.shared.model.alarms.alarm import Action, BaseAlarm
+from tidelog.shared.model.alarms.composite import ALARM_KINDS
 from tidelog.shared.model.base import IndexKey, Ref, Resource, Target, Uid, Value
-from tidelog.shared.model.composites import ALARM_KINDS
-from tidelog.shared.model.configuration import SETTINGS_NAME, Settings, SettingsSpec
-from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.config.resources import SETTINGS_NAME, Settings, SettingsSpec
 from tidelog.shared.model.kinds import KINDS
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.policies import Policy
-from tidelog.shared.model.routing import Service
-from tidelog.shared.model.workloads import Group, Workload
+from tidelog.shared.model.network.service import Service
+from tidelog.shared.model.scaling.policy import Policy
+from tidelog.shared.model.workloads.group import Group, Workload
 
 R = TypeVar("R", bound=Resource)
 

@@ -5,10 +5,10 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
-from tidelog.shared.model.answers import Answer
 from tidelog.shared.model.base import Instant, Seconds, Uid
-from tidelog.shared.model.commit import AnyInput
-from tidelog.shared.model.inputs import Look, Signals
+from tidelog.shared.model.log.answers import Answer
+from tidelog.shared.model.log.commit import AnyInput
+from tidelog.shared.model.log.inputs import Look, Signals
 
 # `now` is kept to the millisecond, so a timer has to outlast the rounding.
 _TIMER_SLACK = 0.001

@@ -6,10 +6,10 @@ from contextlib import suppress
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Bus, NoResponder, Unavailable
 from tidelog.shared.config import ALARMS, GROUP_MANAGER, POLICY, REGISTRY, ROLLOUT_CONTROLLER
-from tidelog.shared.model import codec
-from tidelog.shared.model.answers import Answer
 from tidelog.shared.model.base import Ref, Seconds
-from tidelog.shared.model.inputs import (
+from tidelog.shared.model.log import codec
+from tidelog.shared.model.log.answers import Answer
+from tidelog.shared.model.log.inputs import (
     Abort,
     Apply,
     Command,

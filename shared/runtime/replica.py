@@ -6,8 +6,8 @@ from contextlib import aclosing, contextmanager
 
 from tidelog.shared.backend.interface import Log
 from tidelog.shared.model.base import Resource
-from tidelog.shared.model.commit import Entry, unseal
 from tidelog.shared.model.fold import fold
+from tidelog.shared.model.log.commit import Entry, unseal
 from tidelog.shared.model.world import World
 
 Listener = Callable[[Entry, list[Resource]], None]

@@ -14,12 +14,12 @@ from msgspec.structs import replace
 
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend, TooLarge, Unavailable
-from tidelog.shared.model import codec
-from tidelog.shared.model.answers import Answer, Refused, Remark
 from tidelog.shared.model.base import Instant, Resource, RuleFault, Uid
-from tidelog.shared.model.commit import AnyInput, Entry, unseal
-from tidelog.shared.model.inputs import Command, Commands, FaultReport, Look, Signals, TakeOver
-from tidelog.shared.rules import Rules
+from tidelog.shared.model.log import codec
+from tidelog.shared.model.log.answers import Answer, Refused, Remark
+from tidelog.shared.model.log.commit import AnyInput, Entry, unseal
+from tidelog.shared.model.log.inputs import Command, Commands, FaultReport, Look, Signals, TakeOver
+from tidelog.shared.rules.decision import Rules
 from tidelog.shared.runtime.agenda import Agenda
 from tidelog.shared.runtime.client import send_signal
 from tidelog.shared.runtime.health import Health, ask_health

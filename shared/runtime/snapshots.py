@@ -25,7 +25,7 @@ import structlog
 
 from tidelog.shared import model
 from tidelog.shared.backend.interface import Backend, Unavailable
-from tidelog.shared.model.commit import unseal
+from tidelog.shared.model.log.commit import unseal
 from tidelog.shared.model.world import World
 
 _CHECKSUM_BYTES = 16

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from tidelog.shared.backend.interface import Fenced, Log, Unavailable
 from tidelog.shared.model.base import Instant
-from tidelog.shared.model.commit import AnyInput, Commit, Damaged, seal, unseal
+from tidelog.shared.model.log.commit import AnyInput, Commit, Damaged, seal, unseal
 from tidelog.shared.model.world import Head
-from tidelog.shared.rules import Decision
+from tidelog.shared.rules.decision import Decision
 from tidelog.shared.runtime.replica import Replica
 from tidelog.shared.version import VERSION
 

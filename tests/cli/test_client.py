@@ -12,10 +12,10 @@ from click.testing import CliRunner
 
 from tests.support.manifests import resource
 from tidelog.cli.client import Client
-from tidelog.cli.log import read_log
+from tidelog.cli.commands.log import read_log
 from tidelog.cli.rollout_status import status
 from tidelog.cli.terminal import Failure, aligned
-from tidelog.local.ports import pick_port
+from tidelog.local.home.ports import pick_port
 
 
 @contextmanager
@@ -114,7 +114,7 @@ def test_commands_and_a_followed_log_ride_out_a_killed_gateway(cli):
 def test_no_verb_loads_a_heavy_library_just_to_start():
     script = (
         "import sys; from tidelog.cli import main; main(['--help'], standalone_mode=False); "
-        "import tidelog.cli.files; "
+        "import tidelog.cli.input_files; "
         "sys.exit(sorted({'aiohttp', 'nats', 'structlog'} & {*sys.modules}) or 0)"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)

@@ -13,10 +13,10 @@ from click.testing import CliRunner
 from tests.support.tidelog import Tidelog
 from tests.support.waiting import wait_for
 from tidelog.cli import main
-from tidelog.local import certificates
-from tidelog.local.cluster import enrol, write_charter
-from tidelog.local.home import Home
-from tidelog.local.ports import pick_port
+from tidelog.local.home.folder import Home
+from tidelog.local.home.ports import pick_port
+from tidelog.local.hosts import certificates
+from tidelog.local.hosts.cluster import enrol, write_charter
 from tidelog.shared.backend.connection import ConnectionEnded, connect, trusting
 from tidelog.shared.backend.jetstream import LOG_STREAM
 

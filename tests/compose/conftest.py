@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.images import ROOT, base_image
+from tests.support.images import base_image
 from tests.support.logs import assert_log_replays
+from tests.support.paths import ROOT
 from tests.support.tidelog import Tidelog, clean_environment
-from tidelog.local.ports import pick_port
+from tidelog.local.home.ports import pick_port
 
 IMAGE = "tidelog:test"
 

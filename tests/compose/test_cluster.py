@@ -8,8 +8,8 @@ from tests.support.docker import docker
 from tests.support.load import Commands, Requests, notes, web
 from tests.support.waiting import wait_for
 from tidelog.cli.client import Client
-from tidelog.local.access import ApiAccess
-from tidelog.local.ports import pick_port
+from tidelog.local.home.access import ApiAccess
+from tidelog.local.home.ports import pick_port
 
 pytestmark = [pytest.mark.docker, pytest.mark.long, pytest.mark.timeout(900)]
 

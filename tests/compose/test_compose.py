@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.aws import client
 from tests.support.docker import docker, require_image
-from tests.support.images import ROOT
+from tests.support.paths import ROOT
 from tests.support.waiting import eventually, wait_for
 from tidelog.services.agent.docker.names import AGENT_LABEL
 from tidelog.shared.config import SERVICES

@@ -6,18 +6,18 @@ import sys
 from collections import Counter
 from contextlib import closing
 from http.client import HTTPConnection
-from pathlib import Path
 
 import pytest
 
 from tests.support.analysis import metric
 from tests.support.docker import require_image
 from tests.support.manifests import resource
+from tests.support.paths import ROOT
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.long
 
-EXAMPLE = (Path(__file__).parents[2] / "examples/canary.yaml").read_text()
+EXAMPLE = (ROOT / "examples/canary.yaml").read_text()
 
 
 def shop(version, failure_rate="0"):

@@ -1,17 +1,17 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 from zipfile import ZipFile
 
 import psutil
 import pytest
 
+from tests.support.paths import ROOT
 from tests.support.tidelog import clean_environment
 
 pytestmark = pytest.mark.long
 
-PROJECT = Path(__file__).parents[2]
+PROJECT = ROOT
 
 
 @pytest.mark.timeout(300)

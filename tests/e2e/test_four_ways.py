@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.receiver import receiving
 from tests.support.waiting import wait_for
-from tidelog.shared.model.text import timestamp
+from tidelog.shared.model.common.formatting import timestamp
 
 pytestmark = pytest.mark.long
 

@@ -3,16 +3,15 @@
 import os
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
+from tests.support.paths import ROOT
 from tests.support.tidelog import TIDELOG, Tidelog
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.long
 
-ROOT = Path(__file__).parents[2]
 VARYING = re.compile(
     r"\d{4}-\d\d-\d\dT[\d:.]+Z|#\d+|\b\d+s$|(?<=by )\S+@\S+|[-+]?\d+\.\d+%?(?: points)?",
     re.MULTILINE,

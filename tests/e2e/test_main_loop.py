@@ -9,19 +9,19 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
-from pathlib import Path
 from threading import Event
 from urllib.request import urlopen
 
 import psutil
 import pytest
 
+from tests.support.paths import ROOT
 from tests.support.publisher import publishing
 from tests.support.waiting import wait_for
-from tidelog.local.home import NATS, Home
+from tidelog.local.home.folder import NATS, Home
 from tidelog.shared.config import SERVICES
 
-EXAMPLE = (Path(__file__).parents[2] / "examples/queue-workers.yaml").read_text()
+EXAMPLE = (ROOT / "examples/queue-workers.yaml").read_text()
 SERVER = '[python3, -m, http.server, "$(PORT)", --bind, "$(HOST)"]'
 
 

@@ -15,14 +15,14 @@ from tests.support.load import api, apply, web
 from tests.support.serving import pods, serve, serving_pids, under_load, whole
 from tests.support.tidelog import Tidelog
 from tests.support.waiting import wait_for
-from tidelog.local.home import NATS, Home
-from tidelog.local.ports import pick_port
-from tidelog.services.metrics.streams import BATCHES, ROLLUPS
-from tidelog.shared import metric_queries, pod_access
+from tidelog.local.home.folder import NATS, Home
+from tidelog.local.home.ports import pick_port
+from tidelog.services.metrics.storage.jetstream import BATCHES, ROLLUPS
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.connection import connect
 from tidelog.shared.backend.jetstream import VAULT_BUCKET
 from tidelog.shared.config import AGENT, ROUTER, SERVICES
+from tidelog.shared.messages import metric_queries, pod_access
 from tidelog.shared.runtime.snapshots import MODEL_CODE
 from tidelog.shared.version import VERSION
 
@@ -81,7 +81,7 @@ def test_each_part_is_paused_until_it_is_missed(serving):
 
 
 def test_a_garbled_message_on_each_subject_stops_nothing(serving):
-    """But for the log's own, where it must: tests/core/test_set_aside.py has those."""
+    """But for the log's own, where it must: tests/shared/backend/test_set_aside.py has those."""
     home = Home.open(serving.home)
     host = home.profile.host
     on_host = {AGENT: subjects.agent(host), ROUTER: subjects.router(host)}

@@ -6,7 +6,7 @@ import signal
 from tests.support.load import Requests, web
 from tests.support.tidelog import is_alive
 from tests.support.waiting import wait_for
-from tidelog.local.ports import pick_port
+from tidelog.local.home.ports import pick_port
 
 
 def test_no_request_is_lost_to_a_rolling_update_a_killed_router_or_tidelog_being_down(

@@ -1,11 +1,11 @@
 """The example template, on real processes behind the real router."""
 
-from pathlib import Path
 from urllib.request import urlopen
 
+from tests.support.paths import ROOT
 from tests.support.waiting import wait_for
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 
 
 def test_a_stack_serves_its_secret_user_data_which_the_log_never_sees(

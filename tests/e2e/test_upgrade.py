@@ -10,14 +10,14 @@ import pytest
 
 import tidelog as package
 from tests.support.load import web
+from tests.support.paths import ROOT
 from tests.support.serving import pods, serve, serving_pids, under_load, whole
 from tests.support.waiting import wait_for
-from tidelog.local.ports import pick_port
+from tidelog.local.home.ports import pick_port
 from tidelog.shared.version import VERSION
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(300)]
 
-ROOT = Path(__file__).parents[2]
 RELEASES = {"0.1.0": "03c1fa0"}
 
 

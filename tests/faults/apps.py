@@ -6,16 +6,23 @@ from msgspec.structs import replace
 
 from tests.support import analysis
 from tests.support import documents as d
-from tidelog.shared.model import inputs
-from tidelog.shared.model.aims import Aim, Behavior, Pace, Rate
-from tidelog.shared.model.alarms import Action
-from tidelog.shared.model.analysis import AnalysisRequest, TemplateRef
+from tidelog.shared.model.alarms.alarm import Action
+from tidelog.shared.model.alarms.webhook import Webhook
+from tidelog.shared.model.analysis.run import AnalysisRequest, TemplateRef
 from tidelog.shared.model.base import Resource, Target
-from tidelog.shared.model.deployments import AUTO_ROLLBACK
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.strategies import BlueGreen, Canary, Recreate, RollingUpdate, Step, Wait
-from tidelog.shared.model.webhooks import Webhook
-from tidelog.shared.model.workloads import HealthCheck, Resize, Workload
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.log import inputs
+from tidelog.shared.model.scaling.metric_targets import Aim, Behavior, Pace, Rate
+from tidelog.shared.model.workloads.deployment import AUTO_ROLLBACK
+from tidelog.shared.model.workloads.group import HealthCheck, Resize, Workload
+from tidelog.shared.model.workloads.strategies import (
+    BlueGreen,
+    Canary,
+    Recreate,
+    RollingUpdate,
+    Step,
+    Wait,
+)
 
 SHAPES = (
     "replica set",

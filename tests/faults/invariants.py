@@ -8,16 +8,16 @@ import math
 from collections import defaultdict
 
 from tidelog.shared.model.base import EventId
-from tidelog.shared.model.deployments import Deployment
+from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events import analysis, groups, rollouts, schedules, sizes, webhooks
+from tidelog.shared.model.events.leadership import RuleFailed
 from tidelog.shared.model.events.progress import RolledOut, StepFinished
-from tidelog.shared.model.events.writers import RuleFailed
-from tidelog.shared.model.inputs import Command, TakeOver
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.routing import ROLLOUT_HASH_LABEL, Service
-from tidelog.shared.model.scalers import Autoscaler
-from tidelog.shared.model.strategies import Recreate
-from tidelog.shared.model.workloads import Group, Workload
+from tidelog.shared.model.log.inputs import Command, TakeOver
+from tidelog.shared.model.network.service import ROLLOUT_HASH_LABEL, Service
+from tidelog.shared.model.scaling.autoscaler import Autoscaler
+from tidelog.shared.model.workloads.deployment import Deployment
+from tidelog.shared.model.workloads.group import Group, Workload
+from tidelog.shared.model.workloads.strategies import Recreate
 
 BOUNDS = "sizes stay in bounds"
 SURGE = "surge holds"

@@ -3,17 +3,17 @@
 from tests.faults.apps import MOST
 from tests.faults.invariants import KEPT, NO_FAULT, REPLAY, is_up, require
 from tidelog.services.replay.verify import RULES, verify
-from tidelog.shared.family import Family
-from tidelog.shared.model.alarms import BaseAlarm
-from tidelog.shared.model.deployments import Deployment
+from tidelog.shared.model.alarms.alarm import BaseAlarm
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events.progress import ProgressRewound
-from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.inputs import Look
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.policies import Policy
-from tidelog.shared.model.routing import Service
-from tidelog.shared.model.scalers import Autoscaler
-from tidelog.shared.model.workloads import Group, Workload
+from tidelog.shared.model.log.inputs import Look
+from tidelog.shared.model.network.service import Service
+from tidelog.shared.model.scaling.autoscaler import Autoscaler
+from tidelog.shared.model.scaling.policy import Policy
+from tidelog.shared.model.workloads.deployment import Deployment
+from tidelog.shared.model.workloads.group import Group, Workload
+from tidelog.shared.rules.rollout_state import Family
 
 _LOOKING = ("group-manager", "rollout-controller", "policy", "alarms")
 

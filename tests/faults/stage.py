@@ -5,8 +5,8 @@ from functools import cache, partial
 from unittest.mock import patch
 
 from tests.faults.network import CALLER, USER, Copy, FaultyBus, FaultyLog, Network, PausableQueue
-from tidelog.services.replay.harness import Harness
-from tidelog.shared.model.commit import unseal
+from tidelog.services.replay.virtual.harness import Harness
+from tidelog.shared.model.log.commit import unseal
 from tidelog.shared.runtime import replica
 
 START = 1_800_000_050

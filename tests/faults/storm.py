@@ -20,15 +20,15 @@ from tests.support.documents import settings, version_of
 from tests.support.snapshots import save
 from tidelog.services.agent.driver import Usage
 from tidelog.services.agent.meter import pod_samples
-from tidelog.services.replay.harness import ROOMY_HOST
-from tidelog.services.replay.model_host import Fate
-from tidelog.shared.model import inputs
+from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.replay.virtual.harness import ROOMY_HOST
+from tidelog.shared.messages.samples import Sample
+from tidelog.shared.model.analysis.measurements import Scalar
 from tidelog.shared.model.base import Number
-from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.measurements import Scalar
-from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.log import inputs
 from tidelog.shared.runtime.client import NoAnswer, send_command
-from tidelog.shared.samples import Sample
 
 HOSTS = {"a": "east", "b": "west", "c": "east"}
 FAULTS = (

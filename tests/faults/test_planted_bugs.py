@@ -10,10 +10,10 @@ from tests.faults import invariants
 from tests.faults.__main__ import attempt
 from tests.faults.storm import seeds_of
 from tidelog.services.group_manager import launching, reconcile
-from tidelog.services.policy import arithmetic
+from tidelog.services.policy import adjustment
 from tidelog.services.router.router import Router
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.strategies import Limits, RollingUpdate
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.workloads.strategies import Limits, RollingUpdate
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.agenda import Agenda
 from tidelog.shared.runtime.runtime import Runtime
@@ -31,7 +31,7 @@ def planted(owner, name, breaks, shape="rolling", scaler="none"):
     return register
 
 
-@planted(arithmetic, "_bound", invariants.BOUNDS, scaler="simple")
+@planted(adjustment, "_bound", invariants.BOUNDS, scaler="simple")
 def a_policy_forgets_its_bounds(real, *_):
     return ()
 

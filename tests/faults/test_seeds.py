@@ -3,12 +3,12 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from tests.faults.__main__ import attempt
 from tests.faults.storm import QUICK_SEEDS
+from tests.support.paths import ROOT
 
 _AT_A_TIME = 10
 
@@ -23,7 +23,7 @@ def test_a_seed_tells_the_same_story_in_any_process():
     def story(hash_seed):
         return subprocess.run(
             [sys.executable, "-m", "tests.faults", "213"],
-            cwd=Path(__file__).parents[2],
+            cwd=ROOT,
             env=os.environ | {"PYTHONHASHSEED": hash_seed},
             capture_output=True,
             text=True,

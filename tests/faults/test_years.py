@@ -13,13 +13,13 @@ from tests.faults.apps import SCALERS, SHAPES, App
 from tests.support import documents as d
 from tests.support.demand import cpu
 from tests.support.scene import Scene
-from tidelog.services.metrics.memory import MemoryIntake, MemoryShelf
-from tidelog.services.replay.harness import Harness
+from tidelog.services.metrics.storage.memory import MemoryIntake, MemoryShelf
+from tidelog.services.replay.virtual.harness import Harness
 from tidelog.shared.backend.memory import MemoryLog
 from tidelog.shared.model import fold
+from tidelog.shared.model.analysis.measurements import Scalar
 from tidelog.shared.model.base import Number
-from tidelog.shared.model.inputs import Apply, Delete, Promote
-from tidelog.shared.model.measurements import Scalar
+from tidelog.shared.model.log.inputs import Apply, Delete, Promote
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime import runtime
 from tidelog.shared.runtime.agenda import Agenda

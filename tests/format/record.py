@@ -19,16 +19,16 @@ from tests.format.recordings import (
     unrecorded,
 )
 from tests.support.scene import Scene
-from tidelog.local.backup_file import Header, Identity, Message, Writer
-from tidelog.local.logs import log_only_errors
-from tidelog.local.profile import Door
-from tidelog.services.metrics.streams import BATCHES, ROLLUPS
+from tidelog.local.backup.file_format import Header, Identity, Message, Writer
+from tidelog.local.home.logs import log_only_errors
+from tidelog.local.home.profile import Door
+from tidelog.services.metrics.storage.jetstream import BATCHES, ROLLUPS
 from tidelog.services.replay.exports import write_export
 from tidelog.services.replay.metric_lines import metric_lines
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.jetstream import LOG_STREAM
 from tidelog.shared.backend.set_aside import WRITER, set_aside
-from tidelog.shared.model.inputs import Unreadable
+from tidelog.shared.model.log.inputs import Unreadable
 from tidelog.shared.version import VERSION
 
 IDENTITY = Identity("a", "rack-1", {}, 4222, 7420, "token", "metrics", Door(7421, "door"), None)

@@ -8,20 +8,20 @@ from typing import get_args
 
 import msgspec
 
-from tidelog.local import backup_file
-from tidelog.services.metrics.memory import memory_store
-from tidelog.services.metrics.streams import BATCHES, ROLLUPS
+from tidelog.local.backup import file_format
+from tidelog.services.metrics.storage.jetstream import BATCHES, ROLLUPS
+from tidelog.services.metrics.storage.memory import memory_store
 from tidelog.services.replay.metric_lines import metric_lines
 from tidelog.services.replay.records import entries
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.jetstream import LOG_STREAM
 from tidelog.shared.backend.memory import MemoryLog, memory_backend
 from tidelog.shared.backend.set_aside import MendedLog
-from tidelog.shared.model import codec
-from tidelog.shared.model.commit import AnyInput
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.fold import fold
 from tidelog.shared.model.kinds import AnySpec
+from tidelog.shared.model.log import codec
+from tidelog.shared.model.log.commit import AnyInput
 from tidelog.shared.model.world import World
 
 FOLDER = Path(__file__).with_name("recorded")
@@ -33,7 +33,7 @@ async def load(backup):
     """Its log and its metric history."""
     log, store = MemoryLog(), memory_store(memory_backend())
     shelves = {BATCHES.name: store.batches, ROLLUPS.name: store.rollups}
-    for message in backup_file.read(io.BytesIO(backup))[1]:
+    for message in file_format.read(io.BytesIO(backup))[1]:
         if message.stream == LOG_STREAM:
             writer = message.subject.removeprefix(subjects.log(""))
             await log.append(writer, message.data, await log.latest(writer))

@@ -3,30 +3,29 @@
 The real services live it in virtual time. A new type needs a few lines here.
 """
 
-from pathlib import Path
-
 from msgspec.structs import replace
 
 from tests.support import analysis, manifests
 from tests.support import documents as d
+from tests.support.paths import ROOT
 from tests.support.rollouts import HOLD, release, tell
-from tidelog.services.replay.model_host import Fate
+from tidelog.services.replay.virtual.fake_host import Fate
 from tidelog.shared.config import GROUP_MANAGER, POLICY
-from tidelog.shared.manifests import ManifestFile, read_manifests
-from tidelog.shared.model import inputs
-from tidelog.shared.model.alarms import Action
+from tidelog.shared.dialects.reader import ManifestFile, read_manifests
+from tidelog.shared.messages.samples import Sample, StatisticSet
+from tidelog.shared.model.alarms.alarm import Action
+from tidelog.shared.model.alarms.webhook import Webhook
 from tidelog.shared.model.base import RuleFault
-from tidelog.shared.model.configuration import SecretSpec
-from tidelog.shared.model.pods import Waiting
-from tidelog.shared.model.reports import PodReport
-from tidelog.shared.model.scalers import DRY_RUN
-from tidelog.shared.model.strategies import Step
-from tidelog.shared.model.template import PodMetadata
-from tidelog.shared.model.text import timestamp
-from tidelog.shared.model.webhooks import Webhook
-from tidelog.shared.samples import Sample, StatisticSet
+from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.compute.pod import Waiting
+from tidelog.shared.model.compute.pod_template import PodMetadata
+from tidelog.shared.model.config.resources import SecretSpec
+from tidelog.shared.model.log import inputs
+from tidelog.shared.model.log.host_reports import PodReport
+from tidelog.shared.model.scaling.autoscaler import DRY_RUN
+from tidelog.shared.model.workloads.strategies import Step
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 PAGER, NOBODY = "https://pager.example/", "https://nobody.example/"
 
 

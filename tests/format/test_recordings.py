@@ -6,13 +6,13 @@ import pytest
 
 from tests.format import recordings
 from tests.format.recordings import commits_in, differences, expected_of, metrics_in, spelled_out
-from tidelog.local import backup_file
-from tidelog.services.metrics.records import NewerFormat
+from tidelog.local.backup import file_format
+from tidelog.services.metrics.storage.records import NewerFormat
 from tidelog.services.replay.export_file import ExportLog, open_export
 from tidelog.services.replay.exports import NotAnExport, read_export
 from tidelog.shared.backend.memory import MemoryLog
 from tidelog.shared.model.base import Value
-from tidelog.shared.model.commit import Damaged
+from tidelog.shared.model.log.commit import Damaged
 
 EVERY = sorted(recordings.FOLDER.iterdir())
 NEWER = r"is in format 99, and Tidelog \S+ reads up to format \d+\. Upgrade Tidelog"
@@ -63,8 +63,8 @@ async def test_a_newer_format_is_refused_by_name():
     backup = (EVERY[0] / recordings.BACKUP).read_bytes()
     export = gzip.decompress((EVERY[0] / recordings.EXPORT).read_bytes())
     (log, store), newer = await recordings.load(backup), MemoryLog()
-    with pytest.raises(backup_file.BadBackup, match=NEWER):
-        backup_file.read(io.BytesIO(backup.replace(b"format 1", b"format 99", 1)))
+    with pytest.raises(file_format.BadBackup, match=NEWER):
+        file_format.read(io.BytesIO(backup.replace(b"format 1", b"format 99", 1)))
     with pytest.raises(NotAnExport, match=NEWER):
         ExportLog(io.BytesIO(export.replace(b'"export":1', b'"export":99', 1)))
     await newer.append("any", (await log.read(1)).replace(b'"format":1', b'"format":99'), 0)

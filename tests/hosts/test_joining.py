@@ -17,10 +17,10 @@ from msgspec.structs import replace
 
 from tests.support.tidelog import Tidelog
 from tests.support.waiting import eventually, wait_for
-from tidelog.local import certificates, joining
-from tidelog.local.home import Home
-from tidelog.local.nats_server import keep_certificate_fresh
-from tidelog.local.ports import pick_port
+from tidelog.local.home.folder import Home
+from tidelog.local.home.ports import pick_port
+from tidelog.local.hosts import certificates, joining
+from tidelog.local.programs.nats_server import keep_certificate_fresh
 from tidelog.shared.backend.connection import ConnectionEnded, connect, trusting
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES
 from tidelog.shared.backend.jetstream import nats_backend

@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.tidelog import is_alive
 from tests.support.waiting import wait_for
-from tidelog.local.home import Home
-from tidelog.local.systemd import unit
+from tidelog.local.home.folder import Home
+from tidelog.local.supervision.systemd import unit
 
 SLEEPER = """
 apiVersion: v1

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from tests.support.tidelog import is_alive
 from tests.support.waiting import wait_for
-from tidelog.local import profile
-from tidelog.local.access import api_access
-from tidelog.local.home import Home
-from tidelog.local.ports import pick_port
-from tidelog.local.profile import HOST_NAME, host_name
+from tidelog.local.home import profile
+from tidelog.local.home.access import api_access
+from tidelog.local.home.folder import Home
+from tidelog.local.home.ports import pick_port
+from tidelog.local.home.profile import HOST_NAME, host_name
 
 
 @pytest.fixture
@@ -97,7 +97,7 @@ def test_the_cli_drives_the_home_unless_told_of_another_tidelog(path, monkeypatc
 
 def test_a_pid_is_known_only_while_its_process_lives(path):
     home = Home.prepare()
-    holding = "import sys; from tidelog.local.locks import claim; claim(sys.argv[1]); input()"
+    holding = "import sys; from tidelog.local.home.locks import claim; claim(sys.argv[1]); input()"
     command = [sys.executable, "-c", holding, home.lock("agent")]
     with subprocess.Popen(command, stdin=subprocess.PIPE) as holder:
         wait_for(lambda: home.pid("agent") == holder.pid)

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import pytest
 
-from tidelog.local import apt, programs
+from tidelog.local.programs import apt, lookup
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def machine(tmp_path, monkeypatch):
     folder.mkdir()
     monkeypatch.setenv("PATH", str(folder))
     monkeypatch.setenv("TIDELOG_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(programs, "_USUAL_PLACES", ())
+    monkeypatch.setattr(lookup, "_USUAL_PLACES", ())
     return folder
 
 
@@ -32,7 +32,7 @@ def install(folder, version):
 @pytest.mark.parametrize("version", ["2.10.27", "2.11.0", "3.0.0-beta"])
 def test_the_machines_own_server_is_used_if_new_enough(machine, version):
     program = install(machine, version)
-    assert programs.find_nats_server() == program
+    assert lookup.find_nats_server() == program
 
 
 @pytest.mark.parametrize(("system", "command"), [("darwin", "brew install"), ("linux", "go inst")])
@@ -40,7 +40,7 @@ def test_without_apt_it_says_what_is_wrong_and_what_to_run(machine, monkeypatch,
     install(machine, "2.9.10")
     monkeypatch.setattr(sys, "platform", system)
     with pytest.raises(click.ClickException, match=rf"(?s)2\.9\.10, which is too old.*{command}"):
-        programs.find_nats_server()
+        lookup.find_nats_server()
 
 
 SOURCES = """

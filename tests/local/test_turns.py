@@ -8,7 +8,7 @@ import pytest
 SCHEDULING = Path("/proc/self/sched")
 PROGRAM = f"""
 import os, subprocess
-from tidelog.local.turns import give_way
+from tidelog.local.supervision.turns import give_way
 os.nice(1)
 print(open("{SCHEDULING}").read(), flush=True)
 give_way()

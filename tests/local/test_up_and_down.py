@@ -11,11 +11,11 @@ import pytest
 
 from tests.support.tidelog import Tidelog, is_alive
 from tests.support.waiting import wait_for
-from tidelog.local.control import stop
-from tidelog.local.home import Home
-from tidelog.local.logs import MAX_LOG_BYTES
-from tidelog.local.ports import pick_port
-from tidelog.local.supervisor import restart_delay
+from tidelog.local.home.folder import Home
+from tidelog.local.home.logs import MAX_LOG_BYTES
+from tidelog.local.home.ports import pick_port
+from tidelog.local.supervision.control import stop
+from tidelog.local.supervision.supervisor import restart_delay
 from tidelog.shared.config import SERVICES
 
 pytestmark = pytest.mark.long
@@ -170,7 +170,7 @@ def test_the_log_file_is_bounded(tidelog):
 
 def test_services_also_start_where_forking_is_not_safe(stopped_tidelog, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
-        "import tidelog.local.supervisor as supervisor\nsupervisor.FORKS = False\n"
+        "import tidelog.local.supervision.supervisor as supervisor\nsupervisor.FORKS = False\n"
     )
     stopped_tidelog.environ["PYTHONPATH"] = os.pathsep.join([str(tmp_path), *sys.path])
     stopped_tidelog.up("--one-process")

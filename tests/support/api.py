@@ -6,13 +6,13 @@ import aiohttp
 import pytest
 
 from tests.support.waiting import eventually
-from tidelog.local.ports import LOOPBACK, listens, pick_port
+from tidelog.local.home.ports import LOOPBACK, listens, pick_port
 from tidelog.services.gateway import service as gateway
 from tidelog.services.group_manager import service as group_manager
 from tidelog.services.policy import service as policy
 from tidelog.services.registry import service as registry
-from tidelog.services.replay.harness import ROOMY_HOST
-from tidelog.services.replay.model_host import ModelHost
+from tidelog.services.replay.virtual.fake_host import ModelHost
+from tidelog.services.replay.virtual.harness import ROOMY_HOST
 from tidelog.services.rollout_controller import service as rollout_controller
 from tidelog.shared.backend.memory import memory_backend
 from tidelog.shared.config import GatewayConfig

@@ -9,7 +9,7 @@ from tidelog.services.replay.simulation.demand import (
     at_services,
     spread,
 )
-from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.workloads.group import Workload
 
 
 def drive(scene, seconds, samples):

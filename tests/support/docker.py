@@ -12,9 +12,9 @@ from functools import cache
 
 import pytest
 
-from tidelog.local import apt
-from tidelog.local.locks import exclusively
-from tidelog.local.programs import cache_path
+from tidelog.local.home.locks import exclusively
+from tidelog.local.programs import apt
+from tidelog.local.programs.lookup import cache_path
 from tidelog.services.agent.docker.names import AGENT_LABEL
 
 IMAGE = "tidelog-test:1"

@@ -1,25 +1,10 @@
 """One-line builders for what a manifest would be translated to."""
 
-from tidelog.shared.model.aims import Aim
-from tidelog.shared.model.alarms import SIGNS, Action, AlarmSpec
+from tidelog.shared.model.alarms.alarm import SIGNS, Action, AlarmSpec
+from tidelog.shared.model.alarms.composite import CompositeSpec
 from tidelog.shared.model.base import Target
-from tidelog.shared.model.composites import CompositeSpec
-from tidelog.shared.model.configuration import SETTINGS_NAME, SettingsSpec
-from tidelog.shared.model.deployments import DeploymentSpec
-from tidelog.shared.model.inputs import Document
-from tidelog.shared.model.policies import (
-    CustomizedMetric,
-    PolicySpec,
-    PredefinedMetric,
-    StepAdjustment,
-    Tracking,
-)
-from tidelog.shared.model.routing import ServicePort, ServiceSpec
-from tidelog.shared.model.scalers import AutoscalerSpec, Bounds
-from tidelog.shared.model.schedules import ScheduleSpec
-from tidelog.shared.model.selector import Selector
-from tidelog.shared.model.strategies import Canary, ManagedRoute, RollingUpdate, TrafficRouting
-from tidelog.shared.model.template import (
+from tidelog.shared.model.common.selector import Selector
+from tidelog.shared.model.compute.pod_template import (
     Container,
     HostPath,
     PodMetadata,
@@ -30,10 +15,26 @@ from tidelog.shared.model.template import (
     Volume,
     VolumeMount,
 )
-from tidelog.shared.model.workloads import (
-    GroupSpec,
-    HealthCheck,
-    Resize,
+from tidelog.shared.model.config.resources import SETTINGS_NAME, SettingsSpec
+from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.network.service import ServicePort, ServiceSpec
+from tidelog.shared.model.scaling.autoscaler import AutoscalerSpec, Bounds
+from tidelog.shared.model.scaling.metric_targets import Aim
+from tidelog.shared.model.scaling.policy import (
+    CustomizedMetric,
+    PolicySpec,
+    PredefinedMetric,
+    StepAdjustment,
+    Tracking,
+)
+from tidelog.shared.model.scaling.scheduled_action import ScheduleSpec
+from tidelog.shared.model.workloads.deployment import DeploymentSpec
+from tidelog.shared.model.workloads.group import GroupSpec, HealthCheck, Resize
+from tidelog.shared.model.workloads.strategies import (
+    Canary,
+    ManagedRoute,
+    RollingUpdate,
+    TrafficRouting,
 )
 
 WEB = {"app": "web"}

@@ -1,4 +1,4 @@
-from tidelog.shared.model.commit import seal, unseal
+from tidelog.shared.model.log.commit import seal, unseal
 
 
 def resealed(entries, forged):

@@ -10,14 +10,15 @@ import pytest
 from aiohttp import web
 
 from tests.support.docker import docker
-from tests.support.images import ROOT, base_image
-from tidelog.local import programs
+from tests.support.images import base_image
+from tests.support.paths import ROOT
+from tidelog.local.programs import lookup
 
 
 @pytest.fixture(scope="session")
 def haproxy_program():
     try:
-        return programs.find(programs.HAPROXY)
+        return lookup.find(lookup.HAPROXY)
     except click.ClickException as error:
         pytest.skip(error.message)
 

@@ -2,8 +2,8 @@
 
 import json
 
-from tidelog.shared.manifests import ManifestFile, read_manifests
-from tidelog.shared.model.configuration import SettingsSpec
+from tidelog.shared.dialects.reader import ManifestFile, read_manifests
+from tidelog.shared.model.config.resources import SettingsSpec
 
 STACK_ID = {"get_param": "OS::stack_id"}
 GROW = {"get_attr": ["grow", "alarm_url"]}

@@ -11,9 +11,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.docker import docker
-from tidelog.local import apt
+from tidelog.local.programs import apt
 
-ROOT = Path(__file__).parents[2]
 OFFICIAL_BASE = "debian:13-slim"
 BOOTSTRAPPED_BASE = "tidelog-test-base:13"
 

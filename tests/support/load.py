@@ -13,7 +13,7 @@ from uuid import uuid4
 from tests.support.waiting import wait_for
 from tidelog.cli.client import Body, Client
 from tidelog.cli.terminal import Failure
-from tidelog.local.access import ApiAccess
+from tidelog.local.home.access import ApiAccess
 
 # TERM ends it at once, whatever it is doing. The path says how long a request takes.
 APP = """

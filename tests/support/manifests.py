@@ -3,8 +3,8 @@
 import json
 from textwrap import dedent
 
-from tidelog.shared.manifests import ManifestFile, read_manifests
-from tidelog.shared.model.configuration import SettingsSpec
+from tidelog.shared.dialects.reader import ManifestFile, read_manifests
+from tidelog.shared.model.config.resources import SettingsSpec
 from tidelog.shared.model.kinds import KINDS
 
 

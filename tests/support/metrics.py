@@ -7,12 +7,12 @@ from contextlib import asynccontextmanager, suppress
 from tests.support.waiting import eventually
 from tidelog.shared.backend import subjects
 from tidelog.shared.config import ALARMS
-from tidelog.shared.model import codec
-from tidelog.shared.model.alarms import Alarm, AlarmSpec
+from tidelog.shared.model.alarms.alarm import Alarm, AlarmSpec
 from tidelog.shared.model.base import EventId, Ref
 from tidelog.shared.model.events.registry import Created, Deleted, Updated
-from tidelog.shared.model.inputs import AlarmReading, Look
-from tidelog.shared.rules import Decision
+from tidelog.shared.model.log import codec
+from tidelog.shared.model.log.inputs import AlarmReading, Look
+from tidelog.shared.rules.decision import Decision
 from tidelog.shared.runtime.replica import Replica
 from tidelog.shared.runtime.writer import Writer
 

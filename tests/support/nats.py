@@ -1,7 +1,7 @@
 import subprocess
 
 from tests.support.waiting import wait_for
-from tidelog.local.ports import LOOPBACK, listens, pick_port
+from tidelog.local.home.ports import LOOPBACK, listens, pick_port
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES
 
 

@@ -10,10 +10,10 @@ from http.client import HTTPConnection
 import pytest
 
 from tests.support.waiting import wait_for
-from tidelog.local import apt
-from tidelog.local.locks import exclusively
-from tidelog.local.ports import pick_port
-from tidelog.local.programs import cache_path
+from tidelog.local.home.locks import exclusively
+from tidelog.local.home.ports import pick_port
+from tidelog.local.programs import apt
+from tidelog.local.programs.lookup import cache_path
 
 
 def find_prometheus():

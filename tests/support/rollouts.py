@@ -1,9 +1,9 @@
 """The words that tests use about the Rollout `web`, on a scene."""
 
 from tests.support.documents import rollout, service, version_of
-from tidelog.services.gateway.views.rollouts import standing
-from tidelog.shared.family import Family
-from tidelog.shared.model.strategies import Step, Wait
+from tidelog.services.gateway.views.kinds.rollout import standing
+from tidelog.shared.model.workloads.strategies import Step, Wait
+from tidelog.shared.rules.rollout_state import Family
 
 HOLD = Step(pause=Wait())
 

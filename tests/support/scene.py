@@ -6,16 +6,16 @@ from contextlib import closing
 
 from tests.support.documents import version_of
 from tests.support.snapshots import assert_snapshot_serves
-from tidelog.services.replay.harness import Harness
 from tidelog.services.replay.verify import verify
-from tidelog.services.replay.virtual_time import VirtualLoop
+from tidelog.services.replay.virtual.event_loop import VirtualLoop
+from tidelog.services.replay.virtual.harness import Harness
+from tidelog.shared.messages.samples import Sample
 from tidelog.shared.model.base import THIS_COMMIT, EventId, Resource
+from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events.sizes import Scaled
-from tidelog.shared.model.inputs import Apply, Delete, Scale
 from tidelog.shared.model.kinds import find_kind
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.workloads import Group, Resize
-from tidelog.shared.samples import Sample
+from tidelog.shared.model.log.inputs import Apply, Delete, Scale
+from tidelog.shared.model.workloads.group import Group, Resize
 
 START = 1_800_000_000
 

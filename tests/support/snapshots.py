@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tidelog.services.replay.history import History
-from tidelog.services.replay.keeper import Keeper
+from tidelog.services.replay.snapshot_schedule import Keeper
 from tidelog.shared.backend.memory import MemorySnapshots
 from tidelog.shared.model.fold import fold
 from tidelog.shared.model.world import World

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.docker import clean_up_after
 from tests.support.logs import assert_log_replays
-from tidelog.local.ports import pick_port
+from tidelog.local.home.ports import pick_port
 from tidelog.shared.backend.jetstream import LOG_STREAM
 
 TIDELOG = Path(sys.executable).with_name("tidelog")

@@ -4,8 +4,8 @@ import math
 
 from tidelog.services.agent.docker.engine import Json
 from tidelog.services.agent.launch import Blocked, Launch, identity
-from tidelog.shared.model.quantity import parse_quantity
-from tidelog.shared.model.template import Container, PodSpec, Resources, SecurityContext
+from tidelog.shared.model.common.quantity import parse_quantity
+from tidelog.shared.model.compute.pod_template import Container, PodSpec, Resources, SecurityContext
 
 _CPU_PERIOD_MICROSECONDS = 100_000
 _LOG = {"Type": "json-file", "Config": {"max-size": "2m", "max-file": "2"}}

@@ -31,7 +31,7 @@ from tidelog.services.agent.launch import Blocked, Launch
 from tidelog.services.agent.process.wrapper import append_log
 from tidelog.services.agent.store import Home, Run, Store, write_whole
 from tidelog.shared.model.base import Instant
-from tidelog.shared.model.pods import Exit
+from tidelog.shared.model.compute.pod import Exit
 
 _RETRY_SECONDS = 1
 _TROUBLE = (DockerError, aiohttp.ClientError)

@@ -12,7 +12,7 @@ from aiodocker import DockerError
 
 from tidelog.services.agent.docker.engine import AWAY, Engine, Json, unless
 from tidelog.services.agent.launch import Blocked, Launch
-from tidelog.shared.model.template import Container
+from tidelog.shared.model.compute.pod_template import Container
 
 HUB = "docker.io"
 _HUB_SERVER = "https://index.docker.io/v1/"

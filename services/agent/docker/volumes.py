@@ -9,7 +9,7 @@ from tidelog.services.agent.docker.names import Names
 from tidelog.services.agent.docker.pause import archive, entry
 from tidelog.services.agent.launch import Blocked, Launch, inner_path
 from tidelog.services.agent.store import Home, Run
-from tidelog.shared.model.template import HostPath, Volume, VolumeMount
+from tidelog.shared.model.compute.pod_template import HostPath, Volume, VolumeMount
 
 _ROOT = "/volumes"
 """Where the sandbox has them all."""

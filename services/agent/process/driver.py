@@ -23,8 +23,8 @@ from tidelog.services.agent.launch import Blocked, Launch, identity
 from tidelog.services.agent.process import runs, trees, volumes, wrapper
 from tidelog.services.agent.process.session import open_session
 from tidelog.services.agent.store import Home, Run, Store, main_port
-from tidelog.shared.model.pods import Exit
-from tidelog.shared.model.quantity import parse_quantity
+from tidelog.shared.model.common.quantity import parse_quantity
+from tidelog.shared.model.compute.pod import Exit
 
 
 class ProcessDriver:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tidelog.services.agent.launch import Blocked, File, Launch, inner_path
 from tidelog.services.agent.store import Home, Run, write_whole
-from tidelog.shared.model.template import HostPath
+from tidelog.shared.model.compute.pod_template import HostPath
 
 _TYPES = {
     "Directory": stat.S_ISDIR,

@@ -7,7 +7,7 @@ and sends the usual commands, so nothing here has state of its own.
 
 from aiohttp import web
 
-from tidelog.services.gateway.call import Call
+from tidelog.services.gateway.http.request import Call
 
 
 async def serve(call: Call) -> web.Response:

@@ -8,16 +8,16 @@ from typing import TypeVar
 
 from tidelog.services.gateway.aws.documents import aws_name, in_aws_words
 from tidelog.services.gateway.aws.errors import AwsError, Invalid
-from tidelog.services.gateway.relay import Sender
+from tidelog.services.gateway.http.relay import Sender
 from tidelog.services.gateway.state import State
 from tidelog.services.registry.plan import Plan
-from tidelog.shared.arns import local_name
-from tidelog.shared.manifests.report import quote
-from tidelog.shared.model.answers import Answer
+from tidelog.shared.manifests.diagnostics import quote
 from tidelog.shared.model.base import Instant, Resource, Target
-from tidelog.shared.model.inputs import Apply, Command, Document
+from tidelog.shared.model.common.arns import local_name
 from tidelog.shared.model.kinds import known_by
-from tidelog.shared.model.workloads import Group
+from tidelog.shared.model.log.answers import Answer
+from tidelog.shared.model.log.inputs import Apply, Command, Document
+from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.client import send_command
 

@@ -9,13 +9,13 @@ from tidelog.services.gateway.aws.parameters import Name, Parameters, as_time, c
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.services.replay.activities import activity, activity_notes
 from tidelog.services.replay.records import Note, Reader
-from tidelog.shared import arns
-from tidelog.shared.arns import local_name
 from tidelog.shared.model.base import Instant
+from tidelog.shared.model.common import arns
+from tidelog.shared.model.common.arns import local_name
 from tidelog.shared.model.events.agent import PodReady
 from tidelog.shared.model.events.groups import GroupBlocked
-from tidelog.shared.model.inputs import Delete, Terminate
-from tidelog.shared.model.workloads import Group
+from tidelog.shared.model.log.inputs import Delete, Terminate
+from tidelog.shared.model.workloads.group import Group
 
 
 class DescribeScalingActivities(Paged, kw_only=True):

@@ -14,13 +14,13 @@ from tidelog.services.gateway.aws.errors import Invalid
 from tidelog.services.gateway.aws.parameters import NameOrArn, Parameters
 from tidelog.services.gateway.aws.policies import KIND as POLICY
 from tidelog.services.gateway.aws.protocols import Data
-from tidelog.shared import arns
-from tidelog.shared.arns import AWS_UNUSED, local_name
-from tidelog.shared.manifests.report import quote
-from tidelog.shared.manifests.walk import write
-from tidelog.shared.model.alarms import Action, BaseAlarm
+from tidelog.shared.manifests.diagnostics import quote
+from tidelog.shared.manifests.struct_reader import write
+from tidelog.shared.model.alarms.alarm import Action, BaseAlarm
 from tidelog.shared.model.base import Target
-from tidelog.shared.model.policies import Policy
+from tidelog.shared.model.common import arns
+from tidelog.shared.model.common.arns import AWS_UNUSED, local_name
+from tidelog.shared.model.scaling.policy import Policy
 
 _Arns = Annotated[tuple[NameOrArn, ...], Meta(max_length=5)]
 

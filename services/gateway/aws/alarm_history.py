@@ -11,8 +11,8 @@ from tidelog.services.gateway.aws.paging import Paged, Place
 from tidelog.services.gateway.aws.parameters import Name, as_instant, as_time, clipped
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.services.replay.records import Note, Reader
-from tidelog.shared.arns import local_name
-from tidelog.shared.model.alarms import BaseAlarm
+from tidelog.shared.model.alarms.alarm import BaseAlarm
+from tidelog.shared.model.common.arns import local_name
 from tidelog.shared.model.events.alarms import ActionFailed, ActionFired, AlarmChanged
 from tidelog.shared.model.events.registry import Created, Deleted, Updated
 from tidelog.shared.model.events.webhooks import WebhookDelivered, WebhookFailed

@@ -39,14 +39,22 @@ from tidelog.services.gateway.aws.parameters import (
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.services.gateway.aws.tagging import Tag, tagged, tags_of
 from tidelog.services.replay.records import Reader
-from tidelog.shared import arns
-from tidelog.shared.arns import AWS_UNUSED, local_name
-from tidelog.shared.manifests.report import quote
-from tidelog.shared.model import alarm_rule, inputs
-from tidelog.shared.model.alarms import Alarm, AlarmState, BaseAlarm, ByHand, Evaluation, Evidence
-from tidelog.shared.model.composites import ALARM_KINDS, Composite
-from tidelog.shared.model.inputs import Delete, Document
-from tidelog.shared.model.text import timestamp
+from tidelog.shared.manifests.diagnostics import quote
+from tidelog.shared.model.alarms import composite_rule as alarm_rule
+from tidelog.shared.model.alarms.alarm import (
+    Alarm,
+    AlarmState,
+    BaseAlarm,
+    ByHand,
+    Evaluation,
+    Evidence,
+)
+from tidelog.shared.model.alarms.composite import ALARM_KINDS, Composite
+from tidelog.shared.model.common import arns
+from tidelog.shared.model.common.arns import AWS_UNUSED, local_name
+from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.log import inputs
+from tidelog.shared.model.log.inputs import Delete, Document
 
 AlarmType = Literal["MetricAlarm", "CompositeAlarm"]
 _Names = Annotated[tuple[Name, ...], Meta(max_length=100)]

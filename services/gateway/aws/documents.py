@@ -14,14 +14,15 @@ from msgspec.structs import replace
 from tidelog.services.gateway.aws.errors import Invalid
 from tidelog.services.gateway.aws.parameters import Parameters
 from tidelog.services.gateway.aws.protocols import Data
-from tidelog.shared.arns import AWS_NAME, AWS_UNUSED, local_name
-from tidelog.shared.manifests import ManifestFile, read_manifests, to_manifest
+from tidelog.shared.dialects.reader import ManifestFile, read_manifests
+from tidelog.shared.dialects.resource import lower_camel
+from tidelog.shared.manifests.kinds.table import to_manifest
 from tidelog.shared.model.base import Labels, Resource
-from tidelog.shared.model.codec import UNREADABLE
-from tidelog.shared.model.configuration import SettingsSpec
-from tidelog.shared.model.inputs import Document
+from tidelog.shared.model.common.arns import AWS_NAME, AWS_UNUSED, local_name
+from tidelog.shared.model.config.resources import SettingsSpec
 from tidelog.shared.model.kinds import OWN
-from tidelog.shared.templates.resource import lower_camel
+from tidelog.shared.model.log.codec import UNREADABLE
+from tidelog.shared.model.log.inputs import Document
 
 P = TypeVar("P", bound=Parameters)
 

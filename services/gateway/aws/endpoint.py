@@ -12,14 +12,14 @@ from tidelog.services.gateway.aws.errors import AwsError, Invalid
 from tidelog.services.gateway.aws.operations import service_named
 from tidelog.services.gateway.aws.protocols import Wire, wire_for
 from tidelog.services.gateway.aws.signature import GET_CREDENTIALS, Signature
-from tidelog.services.gateway.call import Call
-from tidelog.services.gateway.problems import EXPECTED, as_problem
-from tidelog.shared import arns
+from tidelog.services.gateway.http.errors import EXPECTED, as_problem
+from tidelog.services.gateway.http.request import Call
 from tidelog.shared.access_keys import namespace_of
 from tidelog.shared.backend.interface import TooLarge
 from tidelog.shared.config import GATEWAY
+from tidelog.shared.messages.samples import MAX_BYTES
+from tidelog.shared.model.common import arns
 from tidelog.shared.runtime.client import NoAnswer
-from tidelog.shared.samples import MAX_BYTES
 
 _CODES = {
     HTTPStatus.REQUEST_TIMEOUT: "RequestTimeout",

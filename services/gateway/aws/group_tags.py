@@ -11,9 +11,9 @@ from tidelog.services.gateway.aws.paging import Paged, by_name
 from tidelog.services.gateway.aws.parameters import Filter, Parameters
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.services.gateway.aws.tagging import GroupTag, tagged, tags_of
-from tidelog.shared.manifests.report import quote
-from tidelog.shared.model.inputs import Document
-from tidelog.shared.model.workloads import Group
+from tidelog.shared.manifests.diagnostics import quote
+from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.workloads.group import Group
 
 _RESOURCE_TYPE = "auto-scaling-group"
 _FILTERED = {

@@ -33,13 +33,20 @@ from tidelog.services.gateway.aws.parameters import (
 )
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.services.gateway.aws.tagging import GroupTag, tagged
-from tidelog.services.policy.calls import cooling
-from tidelog.shared import arns, sizing
-from tidelog.shared.arns import AWS_UNUSED, local_name
-from tidelog.shared.model.answers import Refused
-from tidelog.shared.model.inputs import Delete, Document, Scale
-from tidelog.shared.model.text import count
-from tidelog.shared.model.workloads import Group, HealthCheck, Process, Resize, TerminationPolicy
+from tidelog.services.policy.simple_and_step import cooling
+from tidelog.shared.model.common import arns
+from tidelog.shared.model.common.arns import AWS_UNUSED, local_name
+from tidelog.shared.model.common.formatting import count
+from tidelog.shared.model.log.answers import Refused
+from tidelog.shared.model.log.inputs import Delete, Document, Scale
+from tidelog.shared.model.workloads.group import (
+    Group,
+    HealthCheck,
+    Process,
+    Resize,
+    TerminationPolicy,
+)
+from tidelog.shared.rules import resize as sizing
 
 
 class MaintenancePolicy(Parameters):

@@ -11,12 +11,12 @@ from tidelog.services.gateway.aws.errors import Invalid
 from tidelog.services.gateway.aws.paging import Paged, by_name
 from tidelog.services.gateway.aws.parameters import Name, Parameters
 from tidelog.services.gateway.aws.protocols import Data
-from tidelog.shared.manifests.report import quote
+from tidelog.shared.manifests.diagnostics import quote
 from tidelog.shared.model.base import Ref
-from tidelog.shared.model.inputs import Protect, SetHealth
-from tidelog.shared.model.machines import MachineSpec
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.workloads import Group, LaunchConfiguration
+from tidelog.shared.model.compute.machine_image import MachineSpec
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.log.inputs import Protect, SetHealth
+from tidelog.shared.model.workloads.group import Group, LaunchConfiguration
 
 _PREFIX = "i-0"
 

@@ -25,11 +25,11 @@ from tidelog.services.gateway.aws.parameters import (
     part_of,
 )
 from tidelog.services.gateway.aws.protocols import Data
-from tidelog.shared import arns
-from tidelog.shared.arns import AWS_UNUSED
-from tidelog.shared.model.inputs import Delete, Document
-from tidelog.shared.model.machines import MachineSpec
-from tidelog.shared.model.workloads import Group, LaunchConfiguration
+from tidelog.shared.model.common import arns
+from tidelog.shared.model.common.arns import AWS_UNUSED
+from tidelog.shared.model.compute.machine_image import MachineSpec
+from tidelog.shared.model.log.inputs import Delete, Document
+from tidelog.shared.model.workloads.group import Group, LaunchConfiguration
 
 KIND = "LaunchConfiguration"
 

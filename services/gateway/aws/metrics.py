@@ -22,14 +22,14 @@ from tidelog.services.gateway.aws.parameters import (
     as_time,
 )
 from tidelog.services.gateway.aws.protocols import Data, Map
-from tidelog.services.gateway.measured import ask
-from tidelog.shared import metric_queries as q
+from tidelog.services.gateway.metric_queries import ask
 from tidelog.shared.backend import subjects
-from tidelog.shared.manifests.report import quote
-from tidelog.shared.model.alarms import Statistic, percentile_of
+from tidelog.shared.manifests.diagnostics import quote
+from tidelog.shared.messages import metric_queries as q
+from tidelog.shared.messages.samples import as_seen_from, is_built_in, read_samples
+from tidelog.shared.model.alarms.alarm import Statistic, percentile_of
 from tidelog.shared.model.base import Labels
-from tidelog.shared.model.series import GROUP_DIMENSION, SeriesName
-from tidelog.shared.samples import as_seen_from, is_built_in, read_samples
+from tidelog.shared.model.common.series import GROUP_DIMENSION, SeriesName
 
 _SIZES = [
     *("Bytes", "Kilobytes", "Megabytes", "Gigabytes", "Terabytes"),

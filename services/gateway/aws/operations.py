@@ -21,7 +21,7 @@ from tidelog.services.gateway.aws.account import Account
 from tidelog.services.gateway.aws.errors import AwsError
 from tidelog.services.gateway.aws.parameters import Parameters, read
 from tidelog.services.gateway.aws.protocols import Data
-from tidelog.shared.manifests.report import quote
+from tidelog.shared.manifests.diagnostics import quote
 
 Operation = Callable[[Account, Any], Awaitable[Data | None]]
 

@@ -8,7 +8,7 @@ import msgspec
 
 from tidelog.services.gateway.aws.errors import AwsError
 from tidelog.services.gateway.aws.parameters import Parameters
-from tidelog.shared.model.codec import UNREADABLE
+from tidelog.shared.model.log.codec import UNREADABLE
 
 T = TypeVar("T")
 Place = tuple[str, int, int]

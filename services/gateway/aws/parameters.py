@@ -12,7 +12,7 @@ from msgspec import Meta, Struct, field, structs
 
 from tidelog.services.gateway.aws.errors import AwsError, Invalid
 from tidelog.services.gateway.aws.protocols import Data
-from tidelog.shared.manifests.report import quote
+from tidelog.shared.manifests.diagnostics import quote
 from tidelog.shared.model.base import Instant, Labels
 
 Name = Annotated[str, Meta(min_length=1, max_length=255)]

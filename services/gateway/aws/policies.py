@@ -30,13 +30,13 @@ from tidelog.services.gateway.aws.parameters import (
     whole_of,
 )
 from tidelog.services.gateway.aws.protocols import Data
-from tidelog.shared import arns
-from tidelog.shared.arns import AWS_UNUSED
-from tidelog.shared.model.alarms import Action, BaseAlarm
+from tidelog.shared.model.alarms.alarm import Action, BaseAlarm
 from tidelog.shared.model.base import Seconds
-from tidelog.shared.model.inputs import Delete, Document, Execute
-from tidelog.shared.model.policies import Policy, PolicyType, Tracking
-from tidelog.shared.model.working import AdjustmentType
+from tidelog.shared.model.common import arns
+from tidelog.shared.model.common.arns import AWS_UNUSED
+from tidelog.shared.model.log.inputs import Delete, Document, Execute
+from tidelog.shared.model.scaling.policy import Policy, PolicyType, Tracking
+from tidelog.shared.model.scaling.steps_and_reasons import AdjustmentType
 
 KIND = "ScalingPolicy"
 

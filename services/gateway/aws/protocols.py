@@ -11,8 +11,8 @@ import msgspec
 from aiohttp import web
 
 from tidelog.services.gateway.aws.errors import AwsError
-from tidelog.shared.manifests.report import quote
-from tidelog.shared.model.codec import UNREADABLE
+from tidelog.shared.manifests.diagnostics import quote
+from tidelog.shared.model.log.codec import UNREADABLE
 
 Data = dict[str, Any]
 """In an answer, None is left out."""

@@ -20,12 +20,12 @@ from tidelog.services.gateway.aws.parameters import (
 )
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.services.registry.schedules import MOST_SCHEDULES
-from tidelog.shared import arns
-from tidelog.shared.arns import local_name
 from tidelog.shared.model.base import Instant
-from tidelog.shared.model.inputs import Delete, Document
-from tidelog.shared.model.schedules import Schedule
-from tidelog.shared.model.text import timestamp
+from tidelog.shared.model.common import arns
+from tidelog.shared.model.common.arns import local_name
+from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.log.inputs import Delete, Document
+from tidelog.shared.model.scaling.scheduled_action import Schedule
 
 KIND = "ScheduledAction"
 

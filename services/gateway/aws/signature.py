@@ -16,7 +16,7 @@ from aiohttp import web
 
 from tidelog.services.gateway.aws.errors import AwsError
 from tidelog.shared.model.base import Instant
-from tidelog.shared.model.text import timestamp
+from tidelog.shared.model.common.formatting import timestamp
 
 _ALGORITHM = "AWS4-HMAC-SHA256"
 _HEADER = re.compile(

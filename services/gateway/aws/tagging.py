@@ -11,8 +11,8 @@ from tidelog.services.gateway.aws.documents import keeping, kept
 from tidelog.services.gateway.aws.errors import AwsError
 from tidelog.services.gateway.aws.parameters import Parameters
 from tidelog.shared.model.base import Resource
-from tidelog.shared.model.inputs import Document
-from tidelog.shared.model.selector import check_label
+from tidelog.shared.model.common.selector import check_label
+from tidelog.shared.model.log.inputs import Document
 
 _ANNOTATION = "tidelog.io/aws-tags"
 _MOST_TAGS = 50

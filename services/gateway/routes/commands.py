@@ -6,16 +6,18 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from tidelog.services.gateway.call import Call
-from tidelog.services.gateway.problems import BadRequest
-from tidelog.services.gateway.relay import Sender, outcome, relay
-from tidelog.services.gateway.shapes import Outcome
-from tidelog.services.gateway.uploads import read_upload
+from tidelog.services.gateway.api_types import Outcome
+from tidelog.services.gateway.http.errors import BadRequest
+from tidelog.services.gateway.http.relay import Sender, outcome, relay
+from tidelog.services.gateway.http.request import Call
+from tidelog.services.gateway.http.uploads import read_upload
 from tidelog.services.gateway.views.selection import Query, Selection, Wanted, one_term, pick, terms
-from tidelog.shared.model.alarms import AlarmState
+from tidelog.shared.model.alarms.alarm import AlarmState
+from tidelog.shared.model.alarms.composite import ALARM_KINDS
 from tidelog.shared.model.base import Ref
-from tidelog.shared.model.composites import ALARM_KINDS
-from tidelog.shared.model.inputs import (
+from tidelog.shared.model.config.stack import StackSpec
+from tidelog.shared.model.kinds import KINDS, known_by
+from tidelog.shared.model.log.inputs import (
     Apply,
     Command,
     Cordon,
@@ -28,9 +30,7 @@ from tidelog.shared.model.inputs import (
     SetAlarmState,
     SetHealth,
 )
-from tidelog.shared.model.kinds import KINDS, known_by
-from tidelog.shared.model.stacks import StackSpec
-from tidelog.shared.model.workloads import Resize
+from tidelog.shared.model.workloads.group import Resize
 from tidelog.shared.model.world import World
 
 Count = Annotated[int, Meta(ge=0, lt=2**31)]

@@ -5,16 +5,15 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from tidelog.services.gateway.call import Call
-from tidelog.services.gateway.live import with_live_figures
-from tidelog.services.gateway.problems import BadRequest, NotFound
+from tidelog.services.gateway.autoscaler_queries import with_live_figures
+from tidelog.services.gateway.http.errors import BadRequest, NotFound
+from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.views.dashboard import decisions
 from tidelog.services.gateway.views.dashboard.gauges import gauges
 from tidelog.services.gateway.views.dashboard.overview import Overview, overview
 from tidelog.services.gateway.views.dashboard.policies import policies_as_yaml
 from tidelog.services.gateway.views.dashboard.timeline import MOST_COMMITS, Timeline
 from tidelog.services.gateway.views.dashboard.workload import WorkloadPage, workload_page
-from tidelog.services.gateway.views.findings import scalers_of
 from tidelog.services.gateway.views.selection import (
     DEFAULT_NAMESPACE,
     Query,
@@ -22,12 +21,13 @@ from tidelog.services.gateway.views.selection import (
     one_term,
     pick,
 )
+from tidelog.services.gateway.views.why_not import scalers_of
 from tidelog.services.replay.records import Reader, read_entry
 from tidelog.services.replay.why import chain
 from tidelog.shared.model.base import EventId, Instant
-from tidelog.shared.model.deployments import Deployment
-from tidelog.shared.model.text import timestamp
-from tidelog.shared.model.workloads import Group
+from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.workloads.deployment import Deployment
+from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.world import World
 
 _WORKLOADS = ("Deployment", "Rollout", "ReplicaSet", "AutoScalingGroup")

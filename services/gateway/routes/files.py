@@ -8,8 +8,8 @@ from pathlib import Path
 
 from aiohttp import web
 
-from tidelog.services.gateway.call import Call
-from tidelog.services.gateway.route import Access, Route
+from tidelog.services.gateway.http.request import Call
+from tidelog.services.gateway.http.route import Access, Route
 
 _GATEWAY = Path(__file__).parents[1]
 _FOLDERS = {"/": _GATEWAY / "dashboard", "/sign-in/": _GATEWAY / "sign_in"}

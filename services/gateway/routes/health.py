@@ -4,14 +4,14 @@ from typing import Annotated, TypedDict
 import msgspec
 from aiohttp import web
 
-from tidelog.services.gateway.call import Call
-from tidelog.services.gateway.problems import Problem
+from tidelog.services.gateway.http.errors import Problem
+from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.prometheus import exposition
 from tidelog.services.gateway.status import survey
-from tidelog.services.gateway.views.pods import Json
+from tidelog.services.gateway.views.kinds.pod import Json
 from tidelog.shared.backend import subjects
 from tidelog.shared.config import AGENT
-from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.compute.host import Host
 from tidelog.shared.runtime.health import Health
 
 

@@ -7,14 +7,13 @@ from typing import Annotated, TypedDict, get_args
 
 from msgspec import Meta
 
-from tidelog.services.gateway.call import Call, Timeout
-from tidelog.services.gateway.live import with_live_figures
-from tidelog.services.gateway.problems import BadRequest, NotFound
-from tidelog.services.gateway.shapes import Event, Items, Lines, Place
+from tidelog.services.gateway.api_types import Event, Items, Lines, Place
+from tidelog.services.gateway.autoscaler_queries import with_live_figures
+from tidelog.services.gateway.http.errors import BadRequest, NotFound
+from tidelog.services.gateway.http.request import Call, Timeout
+from tidelog.services.gateway.http.streaming import for_at_most
 from tidelog.services.gateway.state import State
-from tidelog.services.gateway.streaming import for_at_most
-from tidelog.services.gateway.views.findings import findings, scalers_of
-from tidelog.services.gateway.views.pods import Json
+from tidelog.services.gateway.views.kinds.pod import Json
 from tidelog.services.gateway.views.selection import (
     Selection,
     SelectionAt,
@@ -24,6 +23,7 @@ from tidelog.services.gateway.views.selection import (
     select,
     terms,
 )
+from tidelog.services.gateway.views.why_not import findings, scalers_of
 from tidelog.services.replay.activities import Activity, activities
 from tidelog.services.replay.past import Moment
 from tidelog.services.replay.records import Reader, Recorded, scan
@@ -31,10 +31,10 @@ from tidelog.services.replay.when import When
 from tidelog.services.replay.why import chain, effect
 from tidelog.shared.config import SERVICES
 from tidelog.shared.model.base import EventId, Resource, Uid
-from tidelog.shared.model.commit import Damaged
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.kinds import known_by
-from tidelog.shared.model.workloads import Group
+from tidelog.shared.model.log.commit import Damaged
+from tidelog.shared.model.workloads.group import Group
 
 _CURSOR = r"([0-9]{1,18})(?::([0-9]{1,9}))?"
 _TYPES: dict[str, str] = {kind.__name__.lower(): kind.__name__ for kind in get_args(AnyEvent)}

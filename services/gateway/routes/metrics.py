@@ -6,20 +6,20 @@ from typing import Annotated, TypedDict, get_args
 
 from msgspec import Meta
 
-from tidelog.services.gateway.call import JSON, Call
-from tidelog.services.gateway.measured import ask
-from tidelog.services.gateway.problems import BadRequest, Problem
-from tidelog.services.gateway.shapes import Time
-from tidelog.services.gateway.views.pods import Json
+from tidelog.services.gateway.api_types import Time
+from tidelog.services.gateway.http.errors import BadRequest, Problem
+from tidelog.services.gateway.http.request import JSON, Call
+from tidelog.services.gateway.metric_queries import ask
+from tidelog.services.gateway.views.kinds.pod import Json
 from tidelog.services.gateway.views.selection import Query
-from tidelog.shared import chart
-from tidelog.shared import metric_queries as q
+from tidelog.shared import text_chart
 from tidelog.shared.backend import subjects
-from tidelog.shared.model.alarms import Statistic, percentile_of
+from tidelog.shared.messages import metric_queries as q
+from tidelog.shared.messages.samples import MAX_BYTES, Rejection, Sample, read_samples
+from tidelog.shared.model.alarms.alarm import Statistic, percentile_of
 from tidelog.shared.model.base import Instant, Labels
-from tidelog.shared.model.series import SeriesName
-from tidelog.shared.model.text import parse_duration, timestamp
-from tidelog.shared.samples import MAX_BYTES, Rejection, Sample, read_samples
+from tidelog.shared.model.common.formatting import parse_duration, timestamp
+from tidelog.shared.model.common.series import SeriesName
 
 SAMPLES = {JSON: Annotated[bytes, Sample, list[Sample]], "text/plain": str}
 """What `publish` takes. Text is InfluxDB's line protocol."""
@@ -171,7 +171,7 @@ def _periods(call: Call, query: StatisticsQuery) -> range:
         raise BadRequest("the start must come before the end.")
     fine = start >= call.state.backend.clock() - _FINE_SECONDS
     if query.period is None:
-        least = round(end - start) / chart.COLUMNS
+        least = round(end - start) / text_chart.COLUMNS
         period = next(
             (p for p in _USUAL_PERIODS if fine and p >= least), ceil(least / 60 or 1) * 60
         )

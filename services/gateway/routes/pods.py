@@ -5,16 +5,16 @@ from typing import Annotated, TypedDict
 
 from msgspec import Meta, Struct
 
-from tidelog.services.gateway.call import Call
-from tidelog.services.gateway.problems import BadRequest, NotFound, Problem
-from tidelog.services.gateway.views.pods import summary, unscheduled
+from tidelog.services.gateway.http.errors import BadRequest, NotFound, Problem
+from tidelog.services.gateway.http.request import Call
+from tidelog.services.gateway.views.kinds.pod import summary, unscheduled
 from tidelog.services.gateway.views.selection import Query, Selection, select, terms
-from tidelog.shared import pod_access
 from tidelog.shared.backend.interface import NoResponder
-from tidelog.shared.model import codec
+from tidelog.shared.messages import pod_access
 from tidelog.shared.model.base import Resource
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.log import codec
+from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 
 _ANSWER_SECONDS = 5

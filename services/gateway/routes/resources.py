@@ -5,28 +5,28 @@ from contextlib import suppress
 from functools import partial
 from typing import Annotated, Generic, Literal, TypedDict
 
-from tidelog.services.gateway import measured
-from tidelog.services.gateway.call import Call, Timeout
-from tidelog.services.gateway.live import is_live, with_live_figures
-from tidelog.services.gateway.problems import BadRequest
+from tidelog.services.gateway import metric_queries
+from tidelog.services.gateway.api_types import Description, Items, Lines, Object, Row, T
+from tidelog.services.gateway.autoscaler_queries import is_live, with_live_figures
+from tidelog.services.gateway.http.errors import BadRequest
+from tidelog.services.gateway.http.request import Call, Timeout
+from tidelog.services.gateway.http.streaming import for_at_most
 from tidelog.services.gateway.routes.signals import with_signal_urls
-from tidelog.services.gateway.shapes import Description, Items, Lines, Object, Row, T
 from tidelog.services.gateway.state import State
-from tidelog.services.gateway.streaming import for_at_most
-from tidelog.services.gateway.views.alarms import history_lines
 from tidelog.services.gateway.views.descriptions import activity_lines, as_page, event_lines
+from tidelog.services.gateway.views.kinds.alarm import history_lines
+from tidelog.services.gateway.views.kinds.pod import Json
 from tidelog.services.gateway.views.objects import as_object
-from tidelog.services.gateway.views.pods import Json
 from tidelog.services.gateway.views.selection import SelectionAt, pick, select, terms
 from tidelog.services.gateway.views.tables import as_row
 from tidelog.services.replay.activities import Activity, activities
 from tidelog.services.replay.past import Moment
 from tidelog.services.replay.records import Reader
-from tidelog.shared.model.alarms import BaseAlarm
+from tidelog.shared.model.alarms.alarm import BaseAlarm
 from tidelog.shared.model.base import Resource, Uid
-from tidelog.shared.model.commit import Entry
-from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.world import World
 
 _VIEWS = {"object": as_object, "row": as_row}
@@ -81,9 +81,9 @@ async def resources(
 async def _page(state: State, moment: Moment, resource: Resource, *, charts: bool) -> Json:
     lines = as_page(moment.world, resource, moment.now)
     if moment.world is state.replica.world:
-        lines += await measured.poll_lines(state.backend.bus, resource)
+        lines += await metric_queries.poll_lines(state.backend.bus, resource)
     if charts:
-        lines += await measured.chart_lines(state.backend.bus, resource, moment.now)
+        lines += await metric_queries.chart_lines(state.backend.bus, resource, moment.now)
     events = event_lines(resource, moment.history.events(resource.uid), moment.now)
     if resource.kind == "AutoScalingGroup":
         lines += activity_lines(await _activities(state, moment, resource))
@@ -101,7 +101,7 @@ async def _detail(state: State, moment: Moment, resource: Resource) -> Json:
     if isinstance(resource, BaseAlarm):
         detail["history"] = [note.as_json() for note in moment.history.activities(resource.uid)]
     if moment.world is state.replica.world and (
-        poll := await measured.last_poll(state.backend.bus, resource)
+        poll := await metric_queries.last_poll(state.backend.bus, resource)
     ):
         detail["lastPoll"] = poll
     return detail

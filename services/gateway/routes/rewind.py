@@ -6,23 +6,23 @@ from typing import Annotated, Any, Literal, TypedDict
 
 from msgspec import Meta, Raw
 
-from tidelog.services.gateway.call import Call
-from tidelog.services.gateway.problems import BadRequest
+from tidelog.services.gateway.api_types import Event, Lines, Place, Time
+from tidelog.services.gateway.http.errors import BadRequest
+from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.routes.resources import showing
-from tidelog.services.gateway.shapes import Event, Lines, Place, Time
+from tidelog.services.gateway.views.kinds.pod import Json
 from tidelog.services.gateway.views.objects import as_object
-from tidelog.services.gateway.views.pods import Json
 from tidelog.services.gateway.views.selection import Query, Selection, pick, terms
-from tidelog.services.metrics.streams import stream_store
+from tidelog.services.metrics.storage.jetstream import stream_store
 from tidelog.services.replay.changes import changes
 from tidelog.services.replay.exports import write_export
 from tidelog.services.replay.metric_lines import metric_lines
 from tidelog.services.replay.past import Moment
 from tidelog.services.replay.records import events_of, read_entry
 from tidelog.shared.backend.jetstream import NatsBackend
-from tidelog.shared.model import codec
 from tidelog.shared.model.base import Resource
-from tidelog.shared.model.text import timestamp
+from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.log import codec
 
 
 class DiffQuery(Selection, frozen=True, kw_only=True):

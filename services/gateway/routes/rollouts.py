@@ -4,17 +4,15 @@ from typing import Annotated, Literal
 
 from msgspec import Struct
 
-from tidelog.services.gateway.call import Call
-from tidelog.services.gateway.relay import Sender, outcome, relay
+from tidelog.services.gateway.api_types import Outcome, Progress
+from tidelog.services.gateway.http.relay import Sender, outcome, relay
+from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.routes.commands import Count, about_one
-from tidelog.services.gateway.shapes import Outcome, Progress
-from tidelog.services.gateway.views.pods import Json
-from tidelog.services.gateway.views.rollouts import as_progress
+from tidelog.services.gateway.views.kinds.pod import Json
+from tidelog.services.gateway.views.kinds.rollout import as_progress
 from tidelog.services.gateway.views.selection import Selection, SelectionAt, one_term, pick
-from tidelog.shared.family import Family
 from tidelog.shared.model.base import Ref
-from tidelog.shared.model.deployments import Deployment
-from tidelog.shared.model.inputs import (
+from tidelog.shared.model.log.inputs import (
     Abort,
     Command,
     Pause,
@@ -24,7 +22,9 @@ from tidelog.shared.model.inputs import (
     SetImage,
     Undo,
 )
+from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.rollout_state import Family
 
 _KINDS = ("Deployment", "Rollout")
 

@@ -6,11 +6,11 @@ from typing import Annotated, TypedDict
 from aiohttp import web
 from msgspec import Struct
 
-from tidelog.services.gateway.call import Call
-from tidelog.services.gateway.guard import bearer, require_own_page
-from tidelog.services.gateway.problems import Problem
-from tidelog.services.gateway.route import API
-from tidelog.services.gateway.sessions import SESSION_SECONDS, TICKET_SECONDS
+from tidelog.services.gateway.http.auth import bearer, require_own_page
+from tidelog.services.gateway.http.errors import Problem
+from tidelog.services.gateway.http.request import Call
+from tidelog.services.gateway.http.route import API
+from tidelog.services.gateway.http.sessions import SESSION_SECONDS, TICKET_SECONDS
 
 
 class Ticket(TypedDict):

@@ -12,15 +12,15 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from tidelog.services.gateway.call import Call
-from tidelog.services.gateway.guard import may_command
-from tidelog.services.gateway.problems import Problem
-from tidelog.services.gateway.route import API
-from tidelog.services.gateway.sessions import same
+from tidelog.services.gateway.http.auth import may_command
+from tidelog.services.gateway.http.errors import Problem
+from tidelog.services.gateway.http.request import Call
+from tidelog.services.gateway.http.route import API
+from tidelog.services.gateway.http.sessions import same
 from tidelog.shared.model.base import Resource, Uid, Value
-from tidelog.shared.model.inputs import Execute
-from tidelog.shared.model.policies import Policy
-from tidelog.shared.model.stacks import LIVE, Stack
+from tidelog.shared.model.config.stack import LIVE, Stack
+from tidelog.shared.model.log.inputs import Execute
+from tidelog.shared.model.scaling.policy import Policy
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.client import NoAnswer, send_command
 

@@ -9,16 +9,16 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from tidelog.services.gateway.call import Call
-from tidelog.services.gateway.problems import BadRequest, Problem
+from tidelog.services.gateway.http.errors import BadRequest, Problem
+from tidelog.services.gateway.http.request import Call
+from tidelog.services.gateway.http.uploads import read_upload
 from tidelog.services.gateway.state import State
-from tidelog.services.gateway.uploads import read_upload
 from tidelog.services.gateway.views.selection import Query
 from tidelog.services.replay.simulation.results import Comparison, Update
-from tidelog.shared.manifests import Manifests
+from tidelog.shared.dialects.reader import Manifests
 from tidelog.shared.model.base import Target
+from tidelog.shared.model.common.formatting import duration
 from tidelog.shared.model.kinds import find_kind
-from tidelog.shared.model.text import duration
 
 AT_ONCE = 2
 _WATCH_SECONDS = 0.25
@@ -92,14 +92,16 @@ async def _updates(
 async def _work(
     state: State, query: WhatIfQuery, manifests: Manifests, done: list[float]
 ) -> Comparison:
-    from tidelog.services.replay.simulation import asking, spool  # noqa: PLC0415 - seldom needed
+    from tidelog.services.replay.simulation import spool, what_if_process  # noqa: PLC0415 - seldom needed
 
     since, until = (state.when(text) if text else None for text in (query.since, query.until))
     without = tuple(_named(word, query.namespace or "default") for word in query.without)
-    asked = asking.Asked(
+    asked = what_if_process.Asked(
         manifests.documents, since, until, without, query.pod_capacity, live=state.is_live("now")
     )
-    replies = asking.answer(asked, state.backend, state.past, spool.source_of(state.backend))
+    replies = what_if_process.answer(
+        asked, state.backend, state.past, spool.source_of(state.backend)
+    )
     try:
         async with aclosing(replies):
             async for reply in replies:
@@ -109,7 +111,7 @@ async def _work(
                     errors = map(manifests.locate, reply.errors)
                     raise Problem(HTTPStatus.UNPROCESSABLE_ENTITY, *errors)
                 done.append(reply.progress or 0)
-    except asking.NothingRecorded as error:
+    except what_if_process.NothingRecorded as error:
         raise BadRequest(f"{error}.") from None
     raise Problem(
         HTTPStatus.INTERNAL_SERVER_ERROR,

@@ -6,49 +6,49 @@ from email.utils import formatdate
 
 from msgspec.structs import astuple
 
-from tidelog.services.gateway.views import (
-    alarms,
+from tidelog.services.gateway.views import tables
+from tidelog.services.gateway.views.kinds import (
+    alarm,
     analysis,
-    machines,
-    rollouts,
-    scalers,
-    schedules,
-    sources,
-    stacks,
-    tables,
-    workloads,
+    autoscaler,
+    machine_image,
+    metric_source,
+    rollout,
+    scheduled_action,
 )
-from tidelog.services.gateway.views.containers import (
+from tidelog.services.gateway.views.kinds import stack as stacks
+from tidelog.services.gateway.views.kinds import workload as workloads
+from tidelog.services.gateway.views.kinds.pod import Json, pod_status, summary
+from tidelog.services.gateway.views.kinds.pod_template import (
     container_lines,
     placement_lines,
     template_lines,
 )
+from tidelog.services.gateway.views.kinds.service import service_lines
 from tidelog.services.gateway.views.objects import annotations_of
 from tidelog.services.gateway.views.page import Page, field, listed, optional, pairs, section, table
-from tidelog.services.gateway.views.pods import Json, pod_status, summary
-from tidelog.services.gateway.views.routing import service_lines
 from tidelog.services.gateway.views.selection import labels_of
 from tidelog.services.replay.activities import Activity
 from tidelog.services.replay.records import Note
-from tidelog.shared.family import Family
-from tidelog.shared.model.alarms import BaseAlarm
-from tidelog.shared.model.analysis import AnalysisRun, AnalysisTemplate
+from tidelog.shared.model.alarms.alarm import BaseAlarm
+from tidelog.shared.model.alarms.metric_source import MetricSource
+from tidelog.shared.model.analysis.run import AnalysisRun, AnalysisTemplate
 from tidelog.shared.model.base import Instant, Resource
-from tidelog.shared.model.configuration import ConfigMap, Namespace, Secret, Settings
-from tidelog.shared.model.deployments import Deployment
-from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.launching import template_of
-from tidelog.shared.model.machines import MachineImage
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.routing import Service
-from tidelog.shared.model.scalers import Scaler
-from tidelog.shared.model.schedules import Schedule
-from tidelog.shared.model.sources import MetricSource
-from tidelog.shared.model.stacks import Stack
-from tidelog.shared.model.strategies import RollingUpdate
-from tidelog.shared.model.text import age, duration
-from tidelog.shared.model.workloads import Group, LaunchConfiguration
+from tidelog.shared.model.common.formatting import age, duration
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.compute.machine_image import MachineImage
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.compute.template_lookup import template_of
+from tidelog.shared.model.config.resources import ConfigMap, Namespace, Secret, Settings
+from tidelog.shared.model.config.stack import Stack
+from tidelog.shared.model.network.service import Service
+from tidelog.shared.model.scaling.autoscaler import Scaler
+from tidelog.shared.model.scaling.scheduled_action import Schedule
+from tidelog.shared.model.workloads.deployment import Deployment
+from tidelog.shared.model.workloads.group import Group, LaunchConfiguration
+from tidelog.shared.model.workloads.strategies import RollingUpdate
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.rollout_state import Family
 
 
 def as_page(world: World, resource: Resource, now: Instant) -> Page:
@@ -98,15 +98,15 @@ def _body(world: World, resource: Resource, now: Instant) -> Page:
         case Group() | Deployment():
             return _workload(world, resource, now)
         case BaseAlarm():
-            return alarms.page(world, resource)
+            return alarm.page(world, resource)
         case Scaler():
-            return scalers.page(world, resource, now)
+            return autoscaler.page(world, resource, now)
         case AnalysisRun() | AnalysisTemplate():
             return analysis.page(resource, now)
         case Schedule():
-            return schedules.page(resource, now)
+            return scheduled_action.page(resource, now)
         case MetricSource():
-            return sources.page(resource)
+            return metric_source.page(resource)
         case Stack():
             return stacks.page(world, resource)
         case Host():
@@ -114,7 +114,7 @@ def _body(world: World, resource: Resource, now: Instant) -> Page:
         case Service():
             return service_lines(world, resource)
         case LaunchConfiguration() | MachineImage():
-            return machines.page(world, resource)
+            return machine_image.page(world, resource)
         case _:
             return _configuration(resource)
 
@@ -151,7 +151,7 @@ def _conditions(status: Json) -> Page:
 def _workload(world: World, workload: Group | Deployment, now: Instant) -> Page:
     status = workloads.workload_status(world, workload, now)
     template = template_of(world, workload)
-    policies = map(scalers.mention, world.users(Scaler, workload))
+    policies = map(autoscaler.mention, world.users(Scaler, workload))
     if isinstance(workload, Group):
         size, sets = _group(world, workload, now), []
     else:
@@ -161,7 +161,7 @@ def _workload(world: World, workload: Group | Deployment, now: Instant) -> Page:
         *size,
         *optional("Held Back", workloads.held_back(world, workload)),
         *optional("Scaling Policies", ", ".join(policies)),
-        *schedules.on(world, workload, now),
+        *scheduled_action.on(world, workload, now),
         *optional("Cooldown Ends", (ends := workload.cools_until(now)) and _date(ends)),
         *(template_lines(template) if template else ()),
         *_conditions(status),
@@ -209,13 +209,13 @@ def _deployment(world: World, deployment: Deployment, now: Instant) -> Page:
             f"{have.desired} desired | {workloads.updated(family)} updated | "
             f"{have.current} total | {have.available} available | {have.unavailable} unavailable",
         ),
-        field("StrategyType", rollouts.strategy_name(family)),
+        field("StrategyType", rollout.strategy_name(family)),
         field("MinReadySeconds", deployment.spec.min_ready_seconds),
         *optional(
             "RollingUpdateStrategy",
             rolling and f"{rolling.max_unavailable} max unavailable, {rolling.max_surge} max surge",
         ),
-        *rollouts.rollout_lines(family),
+        *rollout.rollout_lines(family),
     ]
 
 

@@ -1,27 +1,28 @@
 """A resource as `{apiVersion, kind, metadata, spec, status}`, in upstream's field names."""
 
-from tidelog.services.gateway.views import alarms, analysis, scalers, schedules, stacks
-from tidelog.services.gateway.views.pods import Json, condition, pod_status, without_blanks
-from tidelog.services.gateway.views.routing import service_annotations, service_status
+from tidelog.services.gateway.views.kinds import alarm, analysis, autoscaler, scheduled_action
+from tidelog.services.gateway.views.kinds import stack as stacks
+from tidelog.services.gateway.views.kinds.pod import Json, condition, pod_status, without_blanks
+from tidelog.services.gateway.views.kinds.service import service_annotations, service_status
+from tidelog.services.gateway.views.kinds.workload import revision_annotations, workload_status
 from tidelog.services.gateway.views.selection import labels_of
-from tidelog.services.gateway.views.workloads import revision_annotations, workload_status
-from tidelog.shared.manifests import to_manifest
-from tidelog.shared.model import codec
-from tidelog.shared.model.alarms import BaseAlarm
-from tidelog.shared.model.analysis import AnalysisRun
+from tidelog.shared.manifests.kinds.table import to_manifest
+from tidelog.shared.model.alarms.alarm import BaseAlarm
+from tidelog.shared.model.analysis.run import AnalysisRun
 from tidelog.shared.model.base import Instant, Labels, Resource
-from tidelog.shared.model.configuration import Namespace
-from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.inputs import Document
+from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.config.resources import Namespace
+from tidelog.shared.model.config.stack import Stack
 from tidelog.shared.model.kinds import KINDS
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.policies import Policy
-from tidelog.shared.model.routing import Service
-from tidelog.shared.model.scalers import Autoscaler, Scaler
-from tidelog.shared.model.schedules import Schedule
-from tidelog.shared.model.stacks import Stack
-from tidelog.shared.model.text import timestamp
-from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.log import codec
+from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.network.service import Service
+from tidelog.shared.model.scaling.autoscaler import Autoscaler, Scaler
+from tidelog.shared.model.scaling.policy import Policy
+from tidelog.shared.model.scaling.scheduled_action import Schedule
+from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 
 
@@ -104,11 +105,11 @@ def _status(world: World, resource: Resource, now: Instant) -> Json:
         case Workload():
             return workload_status(world, resource, now)
         case BaseAlarm():
-            return alarms.status(resource)
+            return alarm.status(resource)
         case Scaler():
-            return scalers.status(world, resource, now)
+            return autoscaler.status(world, resource, now)
         case Schedule():
-            return schedules.status(resource, now)
+            return scheduled_action.status(resource, now)
         case Host():
             return _host_status(world, resource)
         case AnalysisRun():

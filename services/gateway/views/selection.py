@@ -7,13 +7,13 @@ from http import HTTPStatus
 
 from msgspec import Struct
 
-from tidelog.services.gateway.problems import BadRequest, NotFound, Problem
+from tidelog.services.gateway.http.errors import BadRequest, NotFound, Problem
+from tidelog.shared.model.alarms.composite import ALARM_KINDS
 from tidelog.shared.model.base import Labels, Ref, Resource, Target, Uid
-from tidelog.shared.model.composites import ALARM_KINDS
-from tidelog.shared.model.hosts import Host
+from tidelog.shared.model.common.selector import Selector, parse_selector
+from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.kinds import KINDS, Kind, find_kind, known_by
-from tidelog.shared.model.policies import Policy
-from tidelog.shared.model.selector import Selector, parse_selector
+from tidelog.shared.model.scaling.policy import Policy
 from tidelog.shared.model.world import World
 
 DEFAULT_NAMESPACE = "default"

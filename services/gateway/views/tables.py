@@ -1,39 +1,39 @@
 """A resource as a row of `get`. The CLI lines the rows up."""
 
-from tidelog.services.gateway.views import (
-    alarms,
+from tidelog.services.gateway.views.kinds import (
+    alarm,
     analysis,
-    machines,
-    scalers,
-    schedules,
-    sources,
-    stacks,
+    autoscaler,
+    machine_image,
+    metric_source,
+    scheduled_action,
 )
+from tidelog.services.gateway.views.kinds import stack as stacks
+from tidelog.services.gateway.views.kinds.pod import Json, explanation, is_ready, summary
+from tidelog.services.gateway.views.kinds.rollout import rollout_cells
+from tidelog.services.gateway.views.kinds.service import service_cells
+from tidelog.services.gateway.views.kinds.workload import counts, updated
 from tidelog.services.gateway.views.page import NONE
-from tidelog.services.gateway.views.pods import Json, explanation, is_ready, summary
-from tidelog.services.gateway.views.rollouts import rollout_cells
-from tidelog.services.gateway.views.routing import service_cells
 from tidelog.services.gateway.views.selection import labels_of
-from tidelog.services.gateway.views.workloads import counts, updated
-from tidelog.shared.family import Family
-from tidelog.shared.model.alarms import BaseAlarm
-from tidelog.shared.model.analysis import AnalysisRun, AnalysisTemplate
+from tidelog.shared.model.alarms.alarm import BaseAlarm
+from tidelog.shared.model.alarms.metric_source import MetricSource
+from tidelog.shared.model.analysis.run import AnalysisRun, AnalysisTemplate
 from tidelog.shared.model.base import Instant, Resource
-from tidelog.shared.model.configuration import ConfigMap, Namespace, Secret
-from tidelog.shared.model.deployments import Deployment
-from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.launching import template_of
-from tidelog.shared.model.machines import MachineImage
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.routing import Service
-from tidelog.shared.model.scalers import Scaler
-from tidelog.shared.model.schedules import Schedule
-from tidelog.shared.model.sources import MetricSource
-from tidelog.shared.model.stacks import Stack
-from tidelog.shared.model.template import PodTemplate
-from tidelog.shared.model.text import age
-from tidelog.shared.model.workloads import Group, LaunchConfiguration
+from tidelog.shared.model.common.formatting import age
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.compute.machine_image import MachineImage
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.compute.pod_template import PodTemplate
+from tidelog.shared.model.compute.template_lookup import template_of
+from tidelog.shared.model.config.resources import ConfigMap, Namespace, Secret
+from tidelog.shared.model.config.stack import Stack
+from tidelog.shared.model.network.service import Service
+from tidelog.shared.model.scaling.autoscaler import Scaler
+from tidelog.shared.model.scaling.scheduled_action import Schedule
+from tidelog.shared.model.workloads.deployment import Deployment
+from tidelog.shared.model.workloads.group import Group, LaunchConfiguration
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.rollout_state import Family
 
 Cells = dict[str, object]
 
@@ -64,15 +64,15 @@ def _cells(world: World, resource: Resource, now: Instant) -> tuple[Cells, Cells
         case Group() | Deployment():
             return _workload(world, resource, now)
         case BaseAlarm():
-            return alarms.cells(resource)
+            return alarm.cells(resource)
         case Scaler():
-            return scalers.cells(world, resource)
+            return autoscaler.cells(world, resource)
         case AnalysisRun() | AnalysisTemplate():
             return analysis.cells(resource)
         case Schedule():
-            return schedules.cells(resource, now)
+            return scheduled_action.cells(resource, now)
         case MetricSource():
-            return sources.cells(resource)
+            return metric_source.cells(resource)
         case Stack():
             return stacks.cells(world, resource)
         case Host():
@@ -80,7 +80,7 @@ def _cells(world: World, resource: Resource, now: Instant) -> tuple[Cells, Cells
         case Service():
             return service_cells(world, resource)
         case LaunchConfiguration() | MachineImage():
-            users = ",".join(user.name for user in machines.users(world, resource))
+            users = ",".join(user.name for user in machine_image.users(world, resource))
             return {"USED-BY": users}, _containers(template_of(world, resource))
         case _:
             return _configuration(resource), {}

@@ -11,20 +11,20 @@ from functools import partial
 
 import structlog
 
-from tidelog.services.metrics.analysis.asking import Ask
 from tidelog.services.metrics.analysis.comparing import Comparer
-from tidelog.services.metrics.tracks import Beat
-from tidelog.services.metrics.watches import GRACE_SECONDS, Watches
+from tidelog.services.metrics.analysis.http_providers import Ask
+from tidelog.services.metrics.readings.watches import Watches
+from tidelog.services.metrics.storage.windows import GRACE_SECONDS, Beat
 from tidelog.shared.analysis.arguments import mentioned
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.config import ROLLOUT_CONTROLLER
-from tidelog.shared.model.analysis import AnalysisRun
+from tidelog.shared.model.analysis.measurements import Check, Fault, Progress, Result
+from tidelog.shared.model.analysis.providers import Prometheus, Web
+from tidelog.shared.model.analysis.run import AnalysisRun
 from tidelog.shared.model.base import Resource, Seconds, Target, Uid
-from tidelog.shared.model.commit import Entry
-from tidelog.shared.model.configuration import Secret
-from tidelog.shared.model.inputs import AnalysisReading
-from tidelog.shared.model.measurements import Check, Fault, Progress, Result
-from tidelog.shared.model.providers import Prometheus, Web
+from tidelog.shared.model.config.resources import Secret
+from tidelog.shared.model.log.commit import Entry
+from tidelog.shared.model.log.inputs import AnalysisReading
 from tidelog.shared.runtime.client import send_signal
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.writer import RETRY_SECONDS

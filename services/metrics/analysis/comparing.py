@@ -5,13 +5,13 @@ from contextlib import ExitStack, contextmanager
 from math import ceil
 
 from tidelog.services.metrics.analysis import confidence
-from tidelog.services.metrics.tracks import Watch
-from tidelog.services.metrics.watches import Watches
-from tidelog.shared.model.analysis import AnalysisRun
+from tidelog.services.metrics.readings.watches import Watches
+from tidelog.services.metrics.storage.windows import Watch
+from tidelog.shared.messages.samples import OWN_NAMESPACE, scoped
+from tidelog.shared.model.analysis.measurements import Comparison, Progress, Traffic
+from tidelog.shared.model.analysis.providers import Builtin
+from tidelog.shared.model.analysis.run import AnalysisRun
 from tidelog.shared.model.base import Instant
-from tidelog.shared.model.measurements import Comparison, Progress, Traffic
-from tidelog.shared.model.providers import Builtin
-from tidelog.shared.samples import OWN_NAMESPACE, scoped
 
 LOOK_BACK_SECONDS = 300
 _SPARE_SECONDS = 60

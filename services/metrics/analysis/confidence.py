@@ -10,9 +10,9 @@ from bisect import bisect_left
 from collections.abc import Callable
 from math import ceil, inf, lgamma, log, log1p, nan, pi
 
-from tidelog.services.metrics.buckets import Bucket
+from tidelog.services.metrics.storage.buckets import Bucket
+from tidelog.shared.model.analysis.measurements import Estimate
 from tidelog.shared.model.base import Number
-from tidelog.shared.model.measurements import Estimate
 
 RISK = 0.01
 """The chance that a range ever leaves out the true value, over any number of looks."""

@@ -9,18 +9,18 @@ import nats.errors
 from nats.js import JetStreamContext
 from nats.js.errors import APIError, NotFoundError, ServiceUnavailableError
 
-from tidelog.services.metrics import prometheus
+from tidelog.services.metrics import promql
 from tidelog.services.metrics.analysis.redacting import Redactor
 from tidelog.services.metrics.fetching import FetchError, Server
 from tidelog.services.metrics.sources.polling import Plan
 from tidelog.shared.backend.client import Client
 from tidelog.shared.backend.connection import Connection
 from tidelog.shared.backend.interface import Unavailable
+from tidelog.shared.messages.samples import Sample
+from tidelog.shared.model.alarms.metric_source import ConsumerDepth, MetricSource, PromQuery
 from tidelog.shared.model.base import Labels, Resource, Target
-from tidelog.shared.model.configuration import Secret
-from tidelog.shared.model.sources import ConsumerDepth, MetricSource, PromQuery
+from tidelog.shared.model.config.resources import Secret
 from tidelog.shared.runtime.runtime import Runtime
-from tidelog.shared.samples import Sample
 
 MOST_SERIES = 1000
 _TIMEOUT_SECONDS = 10
@@ -121,7 +121,7 @@ async def _ask_depth(js: JetStreamContext, wanted: ConsumerDepth) -> float:
 async def _query(wanted: PromQuery, login: Login) -> list[tuple[Labels, float]]:
     headers = {"Authorization": _authorization(login)} if login else {}
     try:
-        found = await prometheus.query(
+        found = await promql.query(
             Server(wanted.address, _TIMEOUT_SECONDS, headers, wanted.insecure), wanted.query
         )
     except FetchError as error:

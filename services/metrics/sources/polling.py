@@ -11,12 +11,12 @@ import structlog
 from tidelog.services.metrics.fetching import FetchError
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import TooLarge, Unavailable
-from tidelog.shared.metric_queries import SourceState
-from tidelog.shared.model import codec
+from tidelog.shared.messages.metric_queries import SourceState
+from tidelog.shared.messages.samples import Sample
 from tidelog.shared.model.base import Ref, Resource, Seconds, Uid
-from tidelog.shared.model.commit import Entry
+from tidelog.shared.model.log import codec
+from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.runtime.runtime import Runtime
-from tidelog.shared.samples import Sample
 
 logger = structlog.get_logger()
 

@@ -7,11 +7,7 @@ from collections.abc import Callable, Iterator
 from tidelog.services.metrics.fetching import FetchError, Server, fetch
 from tidelog.services.metrics.sources.exposition import Figure, Figures, Page, figures, read_lines
 from tidelog.services.metrics.sources.polling import Plan
-from tidelog.shared.model.base import Instant, Labels, Resource
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.text import parse_duration
-from tidelog.shared.runtime.runtime import Runtime
-from tidelog.shared.samples import (
+from tidelog.shared.messages.samples import (
     MAX_VALUES,
     OWN_NAMES,
     OWN_NAMESPACE,
@@ -19,6 +15,10 @@ from tidelog.shared.samples import (
     scoped,
     workload_dimensions,
 )
+from tidelog.shared.model.base import Instant, Labels, Resource
+from tidelog.shared.model.common.formatting import parse_duration
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.runtime.runtime import Runtime
 
 MOST_LINES = 5000
 _INTERVAL_SECONDS = 5.0

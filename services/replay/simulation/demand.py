@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from tidelog.services.agent.driver import Usage
 from tidelog.services.agent.meter import pod_samples
+from tidelog.shared.messages.samples import OWN_NAMESPACE, Sample, scoped
 from tidelog.shared.model.base import Instant, Target
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.quantity import parse_quantity
-from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.common.quantity import parse_quantity
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
-from tidelog.shared.samples import OWN_NAMESPACE, Sample, scoped
-from tidelog.shared.sleeping import services_of
+from tidelog.shared.rules.scale_to_zero import services_of
 
 
 class Name(NamedTuple):

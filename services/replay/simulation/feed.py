@@ -8,18 +8,18 @@ from collections.abc import Callable, Iterator
 from math import floor, inf
 from typing import NamedTuple
 
-from tidelog.services.metrics.buckets import Bucket, Measured, Point
-from tidelog.services.metrics.history import History
-from tidelog.services.metrics.records import Mark
+from tidelog.services.metrics.readings.watches import Watches
 from tidelog.services.metrics.series import LiveSeries, Series, series_of
-from tidelog.services.metrics.tracks import Track
-from tidelog.services.metrics.watches import Watches
+from tidelog.services.metrics.storage.buckets import Bucket, Measured, Point
+from tidelog.services.metrics.storage.history import History
+from tidelog.services.metrics.storage.records import Mark
+from tidelog.services.metrics.storage.windows import Track
 from tidelog.services.replay.simulation.demand import Demand, Name, at_services, serving, spread
+from tidelog.shared.messages.samples import OWN_NAMESPACE, Sample, scoped
 from tidelog.shared.model.base import Instant, Resource
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
-from tidelog.shared.samples import OWN_NAMESPACE, Sample, scoped
 
 _KEPT_LONGER_SECONDS = 2
 

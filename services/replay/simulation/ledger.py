@@ -9,13 +9,13 @@ from tidelog.services.replay.simulation import measures
 from tidelog.services.replay.simulation.demand import Name
 from tidelog.services.replay.simulation.results import AlarmChange, Course, Outcome, Resizing, Steps
 from tidelog.shared.model.base import EventId, Instant, Resource, Uid
-from tidelog.shared.model.commit import Entry
+from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.alarms import AlarmChanged
 from tidelog.shared.model.events.sizes import Scaled
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.text import timestamp
-from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.log.commit import Entry
+from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 
 

@@ -9,10 +9,10 @@ from collections.abc import Awaitable, Callable
 
 from tidelog.shared.backend.memory import MemoryLog
 from tidelog.shared.model.base import Instant
-from tidelog.shared.model.commit import AnyInput, Commit, Entry
 from tidelog.shared.model.fold import fold
+from tidelog.shared.model.log.commit import AnyInput, Commit, Entry
 from tidelog.shared.model.world import Head, World
-from tidelog.shared.rules import Decision
+from tidelog.shared.rules.decision import Decision
 from tidelog.shared.runtime.replica import Replica
 from tidelog.shared.runtime.writer import Writer
 from tidelog.shared.version import VERSION

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from tidelog.services.registry.rules import RULES
-from tidelog.shared.model.answers import Refused, Remark
 from tidelog.shared.model.base import Instant, Resource, Target
-from tidelog.shared.model.inputs import Apply, Command, Delete, Document
+from tidelog.shared.model.config.stack import StackSpec
 from tidelog.shared.model.kinds import known_by
-from tidelog.shared.model.stacks import StackSpec
+from tidelog.shared.model.log.answers import Refused, Remark
+from tidelog.shared.model.log.inputs import Apply, Command, Delete, Document
 from tidelog.shared.model.world import World
 
 _WHO = "the proposal"

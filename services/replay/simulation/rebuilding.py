@@ -12,8 +12,8 @@ from math import ceil, inf
 from statistics import fmean
 from typing import NamedTuple
 
-from tidelog.services.metrics.buckets import MINUTE, Bucket, Point
 from tidelog.services.metrics.series import Series, parse
+from tidelog.services.metrics.storage.buckets import MINUTE, Bucket, Point
 from tidelog.services.replay.simulation.demand import (
     CONCURRENCY,
     CPU,
@@ -26,9 +26,9 @@ from tidelog.services.replay.simulation.demand import (
 from tidelog.services.replay.simulation.feed import Arrival, Borne, held, mean_of, second_after
 from tidelog.services.replay.simulation.recording import Recording, Shift
 from tidelog.services.replay.simulation.spool import Question, Spool
-from tidelog.services.replay.simulation.watching import Watchers
+from tidelog.services.replay.simulation.watched_series import Watchers
+from tidelog.shared.messages.samples import EC2_NAMESPACE, OWN_NAMES, OWN_NAMESPACE, StatisticSet
 from tidelog.shared.model.base import Instant, Target
-from tidelog.shared.samples import EC2_NAMESPACE, OWN_NAMES, OWN_NAMESPACE, StatisticSet
 
 _GROUP_CPU = (EC2_NAMESPACE, "CPUUtilization", "Percent")
 _SAMPLE_SECONDS = 1.2

@@ -6,17 +6,19 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
-from tidelog.services.metrics.watches import GRACE_SECONDS
-from tidelog.services.replay.model_host import Fate
+from tidelog.services.metrics.storage.windows import GRACE_SECONDS
 from tidelog.services.replay.simulation.demand import Name
 from tidelog.services.replay.simulation.ledger import Ledger
-from tidelog.services.replay.simulation.tempo import LATE_SECONDS, Tempo
+from tidelog.services.replay.simulation.recorded_latency import LATE_SECONDS, Tempo
+from tidelog.services.replay.virtual.fake_host import Fate
 from tidelog.shared.model.base import Instant, Resource, Seconds, Uid
-from tidelog.shared.model.commit import AnyInput, Entry
+from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events.hosts import HostLost
-from tidelog.shared.model.events.writers import TookOver
+from tidelog.shared.model.events.leadership import TookOver
 from tidelog.shared.model.fold import fold
-from tidelog.shared.model.inputs import (
+from tidelog.shared.model.log.commit import AnyInput, Entry
+from tidelog.shared.model.log.host_reports import HostReport
+from tidelog.shared.model.log.inputs import (
     AlarmReading,
     AnalysisReading,
     Command,
@@ -24,8 +26,6 @@ from tidelog.shared.model.inputs import (
     TakeOver,
     Wake,
 )
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.reports import HostReport
 from tidelog.shared.model.world import World
 
 UNKNOWN_START_SECONDS = 30

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from tidelog.shared.model.alarms import AlarmState
+from tidelog.shared.model.alarms.alarm import AlarmState
 from tidelog.shared.model.base import Instant
 
 Steps = list[tuple[Instant, int]]

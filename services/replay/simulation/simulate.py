@@ -7,11 +7,9 @@ from shlex import quote
 
 from msgspec.structs import replace
 
-from tidelog.services.metrics.buckets import Point
 from tidelog.services.metrics.series import series_of
+from tidelog.services.metrics.storage.buckets import Point
 from tidelog.services.registry.rules import RULES
-from tidelog.services.replay.harness import ROOMY_HOST
-from tidelog.services.replay.model_host import Fate
 from tidelog.services.replay.simulation import measures
 from tidelog.services.replay.simulation.demand import (
     CONCURRENCY,
@@ -25,25 +23,33 @@ from tidelog.services.replay.simulation.demand import (
 from tidelog.services.replay.simulation.feed import Arrival, held
 from tidelog.services.replay.simulation.ledger import Need
 from tidelog.services.replay.simulation.one_world import OneWorld
+from tidelog.services.replay.simulation.recorded_latency import Tempo
 from tidelog.services.replay.simulation.results import Outcome, Steps
 from tidelog.services.replay.simulation.simulator import CannotSimulate, Progress, Simulator
-from tidelog.services.replay.simulation.tempo import Tempo
 from tidelog.services.replay.simulation.traces import Trace
-from tidelog.services.replay.simulation.watching import Watchers, is_same, pods_for, reads
+from tidelog.services.replay.simulation.watched_series import Watchers, is_same, pods_for, reads
+from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.replay.virtual.harness import ROOMY_HOST
 from tidelog.shared.config import REGISTRY
-from tidelog.shared.model.answers import Refused
+from tidelog.shared.messages.samples import is_built_in
 from tidelog.shared.model.base import Instant, Seconds
-from tidelog.shared.model.hosts import HostSpec
-from tidelog.shared.model.inputs import Apply, Document
-from tidelog.shared.model.launching import template_of
-from tidelog.shared.model.machines import DEFAULT_IMAGE, MachineSpec
-from tidelog.shared.model.series import SeriesName
-from tidelog.shared.model.template import Container, PodSpec, PodTemplate, TemplateSpec, allowance
-from tidelog.shared.model.text import duration
-from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.common.formatting import duration
+from tidelog.shared.model.common.series import SeriesName
+from tidelog.shared.model.compute.host import HostSpec
+from tidelog.shared.model.compute.machine_image import DEFAULT_IMAGE, MachineSpec
+from tidelog.shared.model.compute.pod_template import (
+    Container,
+    PodSpec,
+    PodTemplate,
+    TemplateSpec,
+    allowance,
+)
+from tidelog.shared.model.compute.template_lookup import template_of
+from tidelog.shared.model.log.answers import Refused
+from tidelog.shared.model.log.inputs import Apply, Document
+from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.client import send_command
-from tidelog.shared.samples import is_built_in
 
 _VAST_HOST = replace(ROOMY_HOST, cpus=1e9, memory_bytes=2**62)
 _ANY = TemplateSpec(PodTemplate(PodSpec((Container("app", command=("app",)),))))

@@ -6,27 +6,27 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 from tidelog.services.group_manager.rules import RULES as GROUP_RULES
-from tidelog.services.metrics.history import History
-from tidelog.services.metrics.readings import Readings
-from tidelog.services.replay.harness import Harness
-from tidelog.services.replay.model_host import Fate, ModelHost
-from tidelog.services.replay.model_router import ModelRouter
+from tidelog.services.metrics.readings.alarms import Readings
+from tidelog.services.metrics.storage.history import History
 from tidelog.services.replay.simulation.demand import Name
 from tidelog.services.replay.simulation.feed import Arrival, Feed
+from tidelog.services.replay.simulation.idle_skipping import Passes, SkippingPolicies
 from tidelog.services.replay.simulation.ledger import Ledger
 from tidelog.services.replay.simulation.one_world import DirectWriter, OneWorld
-from tidelog.services.replay.simulation.passes import Passes, SkippingPolicies
-from tidelog.services.replay.simulation.tempo import Tempo
+from tidelog.services.replay.simulation.recorded_latency import Tempo
+from tidelog.services.replay.virtual.fake_host import Fate, ModelHost
+from tidelog.services.replay.virtual.fake_router import ModelRouter
+from tidelog.services.replay.virtual.harness import Harness
 from tidelog.services.rollout_controller.rules import RULES as ROLLOUT_RULES
 from tidelog.shared import config
 from tidelog.shared.backend import subjects
-from tidelog.shared.model.answers import Remark
 from tidelog.shared.model.base import Instant, Resource
-from tidelog.shared.model.commit import Entry
-from tidelog.shared.model.hosts import HostSpec
-from tidelog.shared.model.pods import Pod
+from tidelog.shared.model.compute.host import HostSpec
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.log.answers import Remark
+from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.world import World
-from tidelog.shared.rules import NO_RULES
+from tidelog.shared.rules.decision import NO_RULES
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
 

@@ -10,24 +10,24 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import IO, Any, Literal
 
-from tidelog.services.metrics.buckets import Point
-from tidelog.services.metrics.history import positions_since
-from tidelog.services.metrics.records import Batch, LazyRollup, unpack
 from tidelog.services.metrics.series import Series
-from tidelog.services.metrics.store import Store
-from tidelog.services.metrics.streams import stream_store
+from tidelog.services.metrics.storage.buckets import Point
+from tidelog.services.metrics.storage.history import positions_since
+from tidelog.services.metrics.storage.jetstream import stream_store
+from tidelog.services.metrics.storage.records import Batch, LazyRollup, unpack
+from tidelog.services.metrics.storage.store import Store
 from tidelog.services.replay.export_file import ExportLog
 from tidelog.services.replay.metric_lines import read_lines
 from tidelog.services.replay.records import batches
 from tidelog.services.replay.simulation.results import Update
 from tidelog.shared.backend.interface import Backend
 from tidelog.shared.backend.jetstream import NatsBackend
-from tidelog.shared.model.answers import Remark
+from tidelog.shared.messages.samples import StatisticSet
 from tidelog.shared.model.base import Instant, Target
-from tidelog.shared.model.commit import Entry, unseal
-from tidelog.shared.model.inputs import Document
+from tidelog.shared.model.log.answers import Remark
+from tidelog.shared.model.log.commit import Entry, unseal
+from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.world import World
-from tidelog.shared.samples import StatisticSet
 
 Kind = Literal["question", "commits", "rollup", "batch", "lines"]
 Source = Store | ExportLog | None

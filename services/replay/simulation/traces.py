@@ -12,10 +12,10 @@ from itertools import pairwise, takewhile
 from statistics import median_low
 from typing import NamedTuple
 
-from tidelog.services.replay.simulation import cells
-from tidelog.services.replay.simulation.cells import BadTrace, Cell, DateOrder, Decimal
+from tidelog.services.replay.simulation import csv_values as cells
+from tidelog.services.replay.simulation.csv_values import BadTrace, Cell, DateOrder, Decimal
 from tidelog.shared.model.base import Instant
-from tidelog.shared.model.text import count, timestamp
+from tidelog.shared.model.common.formatting import count, timestamp
 
 LARGEST_BYTES = 64 * 2**20
 LONGEST_DAYS = 400

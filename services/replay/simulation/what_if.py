@@ -9,23 +9,23 @@ from msgspec.structs import replace
 from tidelog.services.replay.simulation.demand import Name
 from tidelog.services.replay.simulation.feed import Arrival
 from tidelog.services.replay.simulation.ledger import Ledger, Move
+from tidelog.services.replay.simulation.needed_pods import Yardsticks
 from tidelog.services.replay.simulation.proposal import Proposal
 from tidelog.services.replay.simulation.rebuilding import Rebuilt
+from tidelog.services.replay.simulation.recorded_latency import LATE_SECONDS
 from tidelog.services.replay.simulation.recording import UNKNOWN_START_SECONDS, Recording
 from tidelog.services.replay.simulation.results import Comparison
 from tidelog.services.replay.simulation.simulator import CannotSimulate, Progress, Simulator
 from tidelog.services.replay.simulation.spool import Question, Spool
-from tidelog.services.replay.simulation.tempo import LATE_SECONDS
-from tidelog.services.replay.simulation.watching import Watchers
-from tidelog.services.replay.simulation.yardsticks import Yardsticks
+from tidelog.services.replay.simulation.watched_series import Watchers
 from tidelog.shared.backend import subjects
 from tidelog.shared.config import POLICY, ROLLOUT_CONTROLLER
 from tidelog.shared.model.base import Instant, Resource, Target
-from tidelog.shared.model.commit import AnyInput
-from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.inputs import AnalysisReading, Apply, Command, TakeOver, Wake
-from tidelog.shared.model.reports import HostReport
-from tidelog.shared.model.text import count, timestamp
+from tidelog.shared.model.common.formatting import count, timestamp
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.log.commit import AnyInput
+from tidelog.shared.model.log.host_reports import HostReport
+from tidelog.shared.model.log.inputs import AnalysisReading, Apply, Command, TakeOver, Wake
 from tidelog.shared.runtime.client import send_command, send_signal
 
 _ROUTER = subjects.router("")

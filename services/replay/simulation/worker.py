@@ -8,9 +8,9 @@ import sys
 from tidelog.services.replay.simulation.simulator import CannotSimulate
 from tidelog.services.replay.simulation.spool import Reply, Spool
 from tidelog.services.replay.simulation.what_if import what_if
-from tidelog.shared.model import codec
-from tidelog.shared.model.answers import Remark
-from tidelog.shared.model.commit import Damaged
+from tidelog.shared.model.log import codec
+from tidelog.shared.model.log.answers import Remark
+from tidelog.shared.model.log.commit import Damaged
 from tidelog.shared.runtime.logs import configure_logging
 
 _NICENESS = 10

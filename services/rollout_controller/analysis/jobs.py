@@ -3,18 +3,18 @@
 from msgspec.structs import replace
 
 from tidelog.shared.analysis.arguments import fill, mentioned
-from tidelog.shared.model.analysis import AnalysisRun
+from tidelog.shared.model.analysis.measurements import Measurement, Verdict
+from tidelog.shared.model.analysis.providers import Job, JobSpec
+from tidelog.shared.model.analysis.run import AnalysisRun
 from tidelog.shared.model.base import Instant, Ref, derive_uid, name_suffix
+from tidelog.shared.model.common.formatting import duration
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.compute.pod_template import Container, EnvSource, EnvVar, KeyRef
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.analysis import JobStarted, Measured
 from tidelog.shared.model.events.groups import PodStopRequested
-from tidelog.shared.model.measurements import Measurement, Verdict
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.providers import Job, JobSpec
-from tidelog.shared.model.template import Container, EnvSource, EnvVar, KeyRef
-from tidelog.shared.model.text import duration
 from tidelog.shared.model.world import World
-from tidelog.shared.rules import Decision, earliest
+from tidelog.shared.rules.decision import Decision, earliest
 
 _CANNOT_PULL = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
 

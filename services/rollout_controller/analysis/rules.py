@@ -3,14 +3,9 @@
 from collections.abc import Iterator
 from typing import get_args
 
-from tidelog.services.rollout_controller.analysis import jobs, judging
-from tidelog.shared.model.analysis import AnalysisRun
-from tidelog.shared.model.base import Cause, Instant, Resource, Uid
-from tidelog.shared.model.events import AnyEvent
-from tidelog.shared.model.events.analysis import AnalysisEnded, AnalysisWaits, Measured
-from tidelog.shared.model.events.registry import Deleted
-from tidelog.shared.model.inputs import AnalysisReading, Input, Look
-from tidelog.shared.model.measurements import (
+from tidelog.services.rollout_controller.analysis import jobs
+from tidelog.services.rollout_controller.analysis import verdict as judging
+from tidelog.shared.model.analysis.measurements import (
     Comparison,
     Fault,
     Json,
@@ -21,10 +16,16 @@ from tidelog.shared.model.measurements import (
     Verdict,
     Waiting,
 )
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.providers import Builtin
+from tidelog.shared.model.analysis.providers import Builtin
+from tidelog.shared.model.analysis.run import AnalysisRun
+from tidelog.shared.model.base import Cause, Instant, Resource, Uid
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.events import AnyEvent
+from tidelog.shared.model.events.analysis import AnalysisEnded, AnalysisWaits, Measured
+from tidelog.shared.model.events.registry import Deleted
+from tidelog.shared.model.log.inputs import AnalysisReading, Input, Look
 from tidelog.shared.model.world import World
-from tidelog.shared.rules import Decision
+from tidelog.shared.rules.decision import Decision
 
 _FIRST_NOTE_SECONDS = 5
 _NOTE_SECONDS = 60

@@ -9,8 +9,10 @@ from msgspec.structs import replace
 from tidelog.services.rollout_controller.analysis import jobs
 from tidelog.shared.analysis.arguments import fill, mentioned, placeholder
 from tidelog.shared.analysis.checks import numbers_of, to_check
-from tidelog.shared.manifests import to_manifest
-from tidelog.shared.model.analysis import (
+from tidelog.shared.manifests.kinds.table import to_manifest
+from tidelog.shared.model.analysis.measurements import Check
+from tidelog.shared.model.analysis.providers import Builtin, Provider
+from tidelog.shared.model.analysis.run import (
     AnalysisRequest,
     AnalysisRunSpec,
     AnalysisTemplate,
@@ -22,13 +24,11 @@ from tidelog.shared.model.analysis import (
     TemplateRef,
 )
 from tidelog.shared.model.base import Cause, Ref, Resource, Target, derive_uid, name_suffix
+from tidelog.shared.model.compute.pod_template import KeyRef
 from tidelog.shared.model.events.analysis import AnalysisStarted
-from tidelog.shared.model.inputs import Document
-from tidelog.shared.model.measurements import Check
-from tidelog.shared.model.providers import Builtin, Provider
-from tidelog.shared.model.routing import ROLLOUT_HASH_LABEL, Service
-from tidelog.shared.model.template import KeyRef
-from tidelog.shared.model.workloads import Group
+from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.network.service import ROLLOUT_HASH_LABEL, Service
+from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.world import World
 
 _COMPARISON = Metric("errors-and-latency", Provider(tidelog=Builtin()))

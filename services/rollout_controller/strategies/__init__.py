@@ -8,8 +8,8 @@ from tidelog.services.rollout_controller.strategies import (
     routed_canary,
 )
 from tidelog.services.rollout_controller.strategies.move import Move
-from tidelog.shared.family import Family
-from tidelog.shared.model.strategies import BlueGreen, Canary, Recreate, RollingUpdate
+from tidelog.shared.model.workloads.strategies import BlueGreen, Canary, Recreate, RollingUpdate
+from tidelog.shared.rules.rollout_state import Family
 
 
 def next_move(family: Family) -> Move:

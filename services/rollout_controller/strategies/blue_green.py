@@ -13,8 +13,8 @@ from tidelog.services.rollout_controller.strategies.move import (
     point,
     served_by,
 )
-from tidelog.shared.family import Family, Version
-from tidelog.shared.model.strategies import BlueGreen
+from tidelog.shared.model.workloads.strategies import BlueGreen
+from tidelog.shared.rules.rollout_state import Family, Version
 
 
 def move(family: Family, strategy: BlueGreen, stable: Version) -> Move:

@@ -12,9 +12,9 @@ from tidelog.services.rollout_controller.strategies.move import (
     point,
     served_by,
 )
-from tidelog.shared.family import Family, Version
-from tidelog.shared.model.strategies import Canary, Limits
-from tidelog.shared.model.template import PodMetadata
+from tidelog.shared.model.compute.pod_template import PodMetadata
+from tidelog.shared.model.workloads.strategies import Canary, Limits
+from tidelog.shared.rules.rollout_state import Family, Version
 
 
 def move(family: Family, strategy: Canary, stable: Version) -> Move:

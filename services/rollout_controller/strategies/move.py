@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from tidelog.shared.family import Family, Version
 from tidelog.shared.model.base import Instant
-from tidelog.shared.model.clocks import is_ahead
-from tidelog.shared.model.routing import Steering
-from tidelog.shared.model.strategies import USUAL_DELAY, BlueGreen, Canary, CanaryScale
-from tidelog.shared.model.template import PodMetadata
+from tidelog.shared.model.common.clock_skew import is_ahead
+from tidelog.shared.model.compute.pod_template import PodMetadata
+from tidelog.shared.model.network.service import Steering
+from tidelog.shared.model.workloads.strategies import USUAL_DELAY, BlueGreen, Canary, CanaryScale
+from tidelog.shared.rules.rollout_state import Family, Version
 
 Sizes = dict[Version, int]
 

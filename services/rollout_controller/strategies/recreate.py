@@ -2,8 +2,8 @@
 
 from tidelog.services.rollout_controller.strategies import rolling
 from tidelog.services.rollout_controller.strategies.move import Move
-from tidelog.shared.family import Family, Version
-from tidelog.shared.model.strategies import Recreate
+from tidelog.shared.model.workloads.strategies import Recreate
+from tidelog.shared.rules.rollout_state import Family, Version
 
 
 def move(family: Family) -> Move:

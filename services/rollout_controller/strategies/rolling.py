@@ -5,7 +5,7 @@ from fractions import Fraction
 from itertools import permutations
 
 from tidelog.services.rollout_controller.strategies.move import Move, Sizes
-from tidelog.shared.family import Family, Version
+from tidelog.shared.rules.rollout_state import Family, Version
 
 
 def move(family: Family) -> Move:

@@ -16,9 +16,9 @@ from tidelog.services.rollout_controller.strategies.move import (
     pods_for,
     point,
 )
-from tidelog.shared.family import Family, Version
-from tidelog.shared.model.routing import HeaderRoute, Steering
-from tidelog.shared.model.strategies import Canary
+from tidelog.shared.model.network.service import HeaderRoute, Steering
+from tidelog.shared.model.workloads.strategies import Canary
+from tidelog.shared.rules.rollout_state import Family, Version
 
 
 def move(family: Family, strategy: Canary, stable: Version) -> Move:

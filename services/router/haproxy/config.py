@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tidelog.services.router.routes import WHOLE, Pool, Route
 from tidelog.shared.model.base import Uid
-from tidelog.shared.model.routing import HeaderMatch, HeaderRoute
+from tidelog.shared.model.network.service import HeaderMatch, HeaderRoute
 
 # HAProxy runs in the router's folder. Paths are relative to that, as a socket's must be short.
 SHARES = "shares.map"

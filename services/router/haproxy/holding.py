@@ -12,8 +12,8 @@ from tidelog.services.router.haproxy.config import HOLD_SOCKET, owner
 from tidelog.services.router.haproxy.master import within_reach
 from tidelog.services.router.waking import may_come_up, sleepers
 from tidelog.shared.config import POLICY
-from tidelog.shared.model.inputs import Wake
-from tidelog.shared.model.routing import Service
+from tidelog.shared.model.log.inputs import Wake
+from tidelog.shared.model.network.service import Service
 from tidelog.shared.runtime.client import send_signal
 from tidelog.shared.runtime.runtime import Runtime
 

@@ -11,7 +11,7 @@ from tidelog.services.router.haproxy.config import Bind
 from tidelog.services.router.routes import Route
 from tidelog.shared.config import RouterConfig
 from tidelog.shared.model.base import Ref
-from tidelog.shared.model.routing import Listener
+from tidelog.shared.model.network.service import Listener
 
 _LOOPBACK = "127.0.0.1"
 _EVERYWHERE = "0.0.0.0"  # noqa: S104 - for the types of Service that ask for it

@@ -9,7 +9,7 @@ from tempfile import NamedTemporaryFile
 
 from tidelog.services.router.haproxy.config import header_rules
 from tidelog.shared.config import RouterConfig
-from tidelog.shared.model.routing import HeaderRoute
+from tidelog.shared.model.network.service import HeaderRoute
 
 _WAIT_SECONDS = 3
 _RETRY_SECONDS = 30

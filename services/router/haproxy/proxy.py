@@ -24,8 +24,8 @@ from tidelog.services.router.haproxy.program import Missing, Program
 from tidelog.services.router.router import Applied, ProxyAway
 from tidelog.services.router.routes import Route
 from tidelog.shared.config import HAPROXY_CONFIGURATION, RouterConfig
-from tidelog.shared.model.reports import Link
-from tidelog.shared.model.routing import Listener
+from tidelog.shared.model.log.host_reports import Link
+from tidelog.shared.model.network.service import Listener
 
 _START_SECONDS = 5.0
 # HAProxy 2.6 can crash if a server is deleted while the end of a response still refers to it.

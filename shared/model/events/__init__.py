@@ -6,6 +6,7 @@ from tidelog.shared.model.events import (
     analysis,
     groups,
     hosts,
+    leadership,
     progress,
     registry,
     rollouts,
@@ -13,11 +14,10 @@ from tidelog.shared.model.events import (
     schedules,
     sizes,
     webhooks,
-    writers,
 )
 
 AnyEvent = (
-    writers.Events
+    leadership.Events
     | registry.Events
     | sizes.Events
     | schedules.Events

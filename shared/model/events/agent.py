@@ -5,8 +5,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import EventId, Instant, Seconds, Stamp
-from tidelog.shared.model.events.base import Event, Run
-from tidelog.shared.model.pods import (
+from tidelog.shared.model.common.formatting import duration
+from tidelog.shared.model.compute.pod import (
     Attachment,
     ContainerStatus,
     Exit,
@@ -15,7 +15,7 @@ from tidelog.shared.model.pods import (
     PodStatus,
     Waiting,
 )
-from tidelog.shared.model.text import duration
+from tidelog.shared.model.events.base import Event, Run
 from tidelog.shared.model.world import World
 
 _NOT_STARTED = ContainerStatus()

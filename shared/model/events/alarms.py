@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from tidelog.shared.model.alarms import AlarmState, BaseAlarm, Evaluation, Evidence
+from tidelog.shared.model.alarms.alarm import AlarmState, BaseAlarm, Evaluation, Evidence
 from tidelog.shared.model.base import Ref, Stamp
 from tidelog.shared.model.events.base import Event
-from tidelog.shared.model.policies import Firing, Policy, Trigger
+from tidelog.shared.model.scaling.policy import Firing, Policy, Trigger
 from tidelog.shared.model.world import World
 
 

@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from tidelog.shared.model.analysis import AnalysisRun, AnalysisRunSpec
+from tidelog.shared.model.analysis.measurements import Measurement, Progress, Verdict, Waiting
+from tidelog.shared.model.analysis.run import AnalysisRun, AnalysisRunSpec
 from tidelog.shared.model.base import Labels, Ref, Stamp
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.compute.pod_template import TemplateSpec
 from tidelog.shared.model.events.base import Event
-from tidelog.shared.model.measurements import Measurement, Progress, Verdict, Waiting
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.template import TemplateSpec
 from tidelog.shared.model.world import World
 
 

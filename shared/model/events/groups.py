@@ -7,13 +7,13 @@ from typing import Literal
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import EventId, Instant, Ref, Seconds, Stamp, Uid
-from tidelog.shared.model.deployments import Deployment, Restarting
+from tidelog.shared.model.common.formatting import duration
+from tidelog.shared.model.compute.pod import Pod, Source, Stop
+from tidelog.shared.model.compute.pod_template import TemplateSpec
+from tidelog.shared.model.compute.template_lookup import blueprint
 from tidelog.shared.model.events.base import Event, Run
-from tidelog.shared.model.launching import blueprint
-from tidelog.shared.model.pods import Pod, Source, Stop
-from tidelog.shared.model.template import TemplateSpec
-from tidelog.shared.model.text import duration
-from tidelog.shared.model.workloads import Group
+from tidelog.shared.model.workloads.deployment import Deployment, Restarting
+from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.world import World
 
 

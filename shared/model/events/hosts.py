@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import Seconds, Stamp
+from tidelog.shared.model.compute.host import Host, HostSpec
 from tidelog.shared.model.events.base import Event
-from tidelog.shared.model.hosts import Host, HostSpec
 from tidelog.shared.model.world import World
 
 

@@ -5,11 +5,11 @@ from typing import Literal
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import Instant, Ref, Seconds, Stamp
-from tidelog.shared.model.deployments import Deployment, Progress
+from tidelog.shared.model.common.formatting import count, duration, timestamp
 from tidelog.shared.model.events.base import Event
-from tidelog.shared.model.strategies import Step
-from tidelog.shared.model.text import count, duration, timestamp
-from tidelog.shared.model.workloads import Group
+from tidelog.shared.model.workloads.deployment import Deployment, Progress
+from tidelog.shared.model.workloads.group import Group
+from tidelog.shared.model.workloads.strategies import Step
 from tidelog.shared.model.world import World
 
 

@@ -5,15 +5,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import Instant, Labels, Resource, Stamp
-from tidelog.shared.model.deployments import Deployment, DeploymentSpec, Restarting
+from tidelog.shared.model.common.formatting import count
+from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events.base import Event
 from tidelog.shared.model.events.groups import inherit_homes
 from tidelog.shared.model.kinds import KINDS, AnySpec, known_by
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.scalers import Autoscaler
-from tidelog.shared.model.schedules import Schedule, ScheduleSpec
-from tidelog.shared.model.text import count
-from tidelog.shared.model.workloads import GroupSpec, WorkloadSpec
+from tidelog.shared.model.scaling.autoscaler import Autoscaler
+from tidelog.shared.model.scaling.scheduled_action import Schedule, ScheduleSpec
+from tidelog.shared.model.workloads.deployment import Deployment, DeploymentSpec, Restarting
+from tidelog.shared.model.workloads.group import GroupSpec, WorkloadSpec
 from tidelog.shared.model.world import World
 
 

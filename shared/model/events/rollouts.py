@@ -3,14 +3,14 @@
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import Labels, Ref, Stamp
-from tidelog.shared.model.deployments import Deployment, Progress
+from tidelog.shared.model.common.formatting import count
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.compute.pod_template import PodMetadata
 from tidelog.shared.model.events.base import Event
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.routing import Service, Steering
-from tidelog.shared.model.strategies import percent
-from tidelog.shared.model.template import PodMetadata
-from tidelog.shared.model.text import count
-from tidelog.shared.model.workloads import Group, GroupSpec, Revision, Size
+from tidelog.shared.model.network.service import Service, Steering
+from tidelog.shared.model.workloads.deployment import Deployment, Progress
+from tidelog.shared.model.workloads.group import Group, GroupSpec, Revision, Size
+from tidelog.shared.model.workloads.strategies import percent
 from tidelog.shared.model.world import World
 
 

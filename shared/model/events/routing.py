@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import Ref, Stamp
+from tidelog.shared.model.compute.pod import Attachment, Pod
 from tidelog.shared.model.events.base import Event
-from tidelog.shared.model.pods import Attachment, Pod
-from tidelog.shared.model.routing import Listener, Service
+from tidelog.shared.model.network.service import Listener, Service
 
 
 class ListenersChanged(Event[Service]):

@@ -3,11 +3,11 @@
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import Instant, Ref, Stamp, Value
+from tidelog.shared.model.common.formatting import timestamp
 from tidelog.shared.model.events.base import Event
-from tidelog.shared.model.schedules import Schedule
-from tidelog.shared.model.text import timestamp
-from tidelog.shared.model.working import Managed, Suspended
-from tidelog.shared.model.workloads import Request, Resize, Workload
+from tidelog.shared.model.scaling.scheduled_action import Schedule
+from tidelog.shared.model.scaling.steps_and_reasons import Managed, Suspended
+from tidelog.shared.model.workloads.group import Request, Resize, Workload
 from tidelog.shared.model.world import World
 
 

@@ -3,12 +3,12 @@
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import Cause, Instant, Ref, Seconds, Stamp, Uid
+from tidelog.shared.model.common.formatting import count, timestamp
 from tidelog.shared.model.events.base import Event
-from tidelog.shared.model.policies import Policy, Trigger
-from tidelog.shared.model.scalers import Autoscaler, Bounds, Scaler
-from tidelog.shared.model.text import count, timestamp
-from tidelog.shared.model.working import AnyReason, Steps, in_words
-from tidelog.shared.model.workloads import (
+from tidelog.shared.model.scaling.autoscaler import Autoscaler, Bounds, Scaler
+from tidelog.shared.model.scaling.policy import Policy, Trigger
+from tidelog.shared.model.scaling.steps_and_reasons import AnyReason, Steps, in_words
+from tidelog.shared.model.workloads.group import (
     LONGEST_RATE_PERIOD,
     Activity,
     Change,

@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from tidelog.shared.model.alarms import AlarmState, BaseAlarm, Delivery
+from tidelog.shared.model.alarms.alarm import AlarmState, BaseAlarm, Delivery
+from tidelog.shared.model.alarms.webhook import Webhook
 from tidelog.shared.model.base import Stamp
+from tidelog.shared.model.common.formatting import count
 from tidelog.shared.model.events.base import Event
-from tidelog.shared.model.text import count
-from tidelog.shared.model.webhooks import Webhook
 
 
 class WebhookFired(Event[BaseAlarm]):

@@ -4,63 +4,63 @@ from importlib import import_module
 
 import click
 
-# Each section of the help, with its verbs and the module under this package that has each.
+# Each section of the help, with its verbs. Each verb has a module in `commands`.
 _SECTIONS = {
-    "Running Tidelog": {
-        "demo": "demo",
-        "up": "up",
-        "down": "down",
-        "status": "status",
-        "dashboard": "dashboard",
-        "env": "env",
-        "backup": "backup",
-        "restore": "restore",
-        "invite": "invite",
-        "join": "join",
-        "cluster": "cluster",
-        "systemd": "systemd",
-        "run": "run",
-        "version": "version",
-        "completion": "completion",
-    },
-    "Resources": {
-        "apply": "apply",
-        "check": "check",
-        "get": "get",
-        "describe": "describe",
-        "scale": "scale",
-        "rollout": "rollout",
-        "set": "set",
-        "delete": "delete",
-        "create": "create",
-        "label": "label",
-        "annotate": "annotate",
-        "execute": "execute",
-        "set-alarm-state": "set_alarm_state",
-    },
-    "Pods and hosts": {
-        "logs": "logs",
-        "exec": "exec",
-        "protect": "protect",
-        "set-health": "set_health",
-        "cordon": "cordon",
-        "uncordon": "uncordon",
-        "drain": "drain",
-    },
-    "Metrics and history": {
-        "publish": "publish",
-        "log": "log",
-        "why": "why",
-        "diff": "diff",
-        "replay": "replay",
-        "verify": "verify",
-        "export": "export",
-        "what-if": "what_if",
-        "simulate": "simulate",
-        "set-aside": "set_aside",
-    },
+    "Running Tidelog": (
+        "demo",
+        "up",
+        "down",
+        "status",
+        "dashboard",
+        "env",
+        "backup",
+        "restore",
+        "invite",
+        "join",
+        "cluster",
+        "systemd",
+        "run",
+        "version",
+        "completion",
+    ),
+    "Resources": (
+        "apply",
+        "check",
+        "get",
+        "describe",
+        "scale",
+        "rollout",
+        "set",
+        "delete",
+        "create",
+        "label",
+        "annotate",
+        "execute",
+        "set-alarm-state",
+    ),
+    "Pods and hosts": (
+        "logs",
+        "exec",
+        "protect",
+        "set-health",
+        "cordon",
+        "uncordon",
+        "drain",
+    ),
+    "Metrics and history": (
+        "publish",
+        "log",
+        "why",
+        "diff",
+        "replay",
+        "verify",
+        "export",
+        "what-if",
+        "simulate",
+        "set-aside",
+    ),
 }
-_MODULES = {verb: module for verbs in _SECTIONS.values() for verb, module in verbs.items()}
+_VERBS = [verb for verbs in _SECTIONS.values() for verb in verbs]
 
 
 class _Verbs(click.Group):
@@ -73,13 +73,13 @@ class _Verbs(click.Group):
         return super().parse_args(ctx, args)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return _VERBS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
+        if cmd_name not in _VERBS:
             return None
-        module = import_module(f"{__name__}.{_MODULES[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        name = cmd_name.replace("-", "_")
+        command: click.Command = getattr(import_module(f"{__name__}.commands.{name}"), name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

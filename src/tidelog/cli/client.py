@@ -16,7 +16,7 @@ from urllib.error import URLError
 from urllib.parse import quote, urlencode, urlsplit
 
 from tidelog.cli.terminal import Failure, note, warn
-from tidelog.local.access import ApiAccess, api_access
+from tidelog.local.home.access import ApiAccess, api_access
 
 T = TypeVar("T")
 Json = dict[str, Any]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from tidelog.local.profile import HOST_NAME
+from tidelog.local.home.profile import HOST_NAME
 
 PORT = click.IntRange(1, 65535)
 

@@ -31,7 +31,7 @@ def read(
 ) -> Https | None:
     if where == "off" or not (where or certificate or key):
         return None if where else kept
-    from tidelog.services.gateway.tls import server_context
+    from tidelog.services.gateway.http.tls import server_context
 
     place = re.fullmatch(r"\[?([^\[\]\s]+?)\]?:([0-9]{1,5})", where or "")
     if not (place and certificate and 0 < int(place[2]) < 2**16):

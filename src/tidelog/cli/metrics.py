@@ -7,7 +7,7 @@ import click
 
 from tidelog.cli import options
 from tidelog.cli.client import Client, Json
-from tidelog.cli.listings import time_ago
+from tidelog.cli.tables import time_ago
 from tidelog.cli.terminal import note, print_data, print_rows, say
 
 _WORDS = {"metric", "metrics"}
@@ -144,9 +144,9 @@ def describe(
 
 
 def _page(answer: Json) -> list[list[str]]:
-    from tidelog.shared.chart import draw
-    from tidelog.shared.model.series import SeriesName
-    from tidelog.shared.model.text import duration
+    from tidelog.shared.model.common.formatting import duration
+    from tidelog.shared.model.common.series import SeriesName
+    from tidelog.shared.text_chart import draw
 
     def seconds(time: str) -> int:
         return int(datetime.fromisoformat(time).timestamp())

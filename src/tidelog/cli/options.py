@@ -47,7 +47,7 @@ def _as_click_has_them(args: list[str]) -> list[str]:
 
 def _complete(kind: str | None) -> Callable[[click.Context, click.Parameter, str], list[str]]:
     def complete(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-        from tidelog.cli.suggestions import suggest
+        from tidelog.cli.shell_completion import suggest
 
         before = ctx.params.get(param.name or "") if param.nargs == -1 else None
         return suggest(before or (), typed, kind, ctx.params.get("namespace"))

@@ -18,8 +18,8 @@ from typing import Any, TypeVar
 
 import click
 
-from tidelog.local import control
-from tidelog.local.home import Home
+from tidelog.local.home.folder import Home
+from tidelog.local.supervision import control
 
 T = TypeVar("T")
 Json = dict[str, Any]

@@ -6,7 +6,7 @@ import signal
 import click
 
 from tidelog.demo.stage import Json, Stage
-from tidelog.local.home import NATS
+from tidelog.local.home.folder import NATS
 from tidelog.shared.config import SERVICES
 
 QUIET, STEADY, BUSY = 10, 60, 95

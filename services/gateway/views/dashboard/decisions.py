@@ -7,13 +7,13 @@ from msgspec import Struct
 
 from tidelog.services.replay.past import Moment
 from tidelog.services.replay.records import Reader, Recorded
-from tidelog.shared.model.alarms import BaseAlarm
+from tidelog.shared.model.alarms.alarm import BaseAlarm
 from tidelog.shared.model.base import EventId, Ref
+from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events import alarms, analysis, groups, hosts, progress, rollouts, sizes
-from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.text import timestamp
-from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 
 Sort = Literal["out", "in", "held", "heal", "alarm", "rollout", "host", "trouble", "other"]

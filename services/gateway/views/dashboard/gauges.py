@@ -6,22 +6,22 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tidelog.services.gateway.measured import ask
-from tidelog.services.gateway.problems import Problem
-from tidelog.shared import metric_queries as q
+from tidelog.services.gateway.http.errors import Problem
+from tidelog.services.gateway.metric_queries import ask
 from tidelog.shared.backend.interface import Bus
-from tidelog.shared.model.aims import Aim
-from tidelog.shared.model.alarms import SIGNS, Alarm, BaseAlarm
-from tidelog.shared.model.composites import Composite
-from tidelog.shared.model.deployments import Deployment
-from tidelog.shared.model.launching import template_of
-from tidelog.shared.model.scalers import Scaler
-from tidelog.shared.model.series import SeriesName
-from tidelog.shared.model.template import allowance
-from tidelog.shared.model.workloads import Group
+from tidelog.shared.messages import metric_queries as q
+from tidelog.shared.messages.samples import OWN_NAMESPACE, as_seen_from, scoped
+from tidelog.shared.model.alarms.alarm import SIGNS, Alarm, BaseAlarm
+from tidelog.shared.model.alarms.composite import Composite
+from tidelog.shared.model.common.series import SeriesName
+from tidelog.shared.model.compute.pod_template import allowance
+from tidelog.shared.model.compute.template_lookup import template_of
+from tidelog.shared.model.scaling.autoscaler import Scaler
+from tidelog.shared.model.scaling.metric_targets import Aim
+from tidelog.shared.model.workloads.deployment import Deployment
+from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.world import World
-from tidelog.shared.samples import OWN_NAMESPACE, as_seen_from, scoped
-from tidelog.shared.sleeping import services_of
+from tidelog.shared.rules.scale_to_zero import services_of
 
 _MOST_SERIES = 8
 """Each takes a search of the metric history."""

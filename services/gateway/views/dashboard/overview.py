@@ -4,23 +4,23 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tidelog.services.gateway.views import rollouts
 from tidelog.services.gateway.views.dashboard.decisions import Told
-from tidelog.services.gateway.views.pods import explanation, is_lost
-from tidelog.services.gateway.views.workloads import Counts, counts, held_back
+from tidelog.services.gateway.views.kinds import rollout as rollouts
+from tidelog.services.gateway.views.kinds.pod import explanation, is_lost
+from tidelog.services.gateway.views.kinds.workload import Counts, counts, held_back
 from tidelog.services.replay.past import Moment
-from tidelog.shared.family import Family
-from tidelog.shared.model.alarms import SIGNS, Alarm, AlarmState, BaseAlarm
+from tidelog.shared.model.alarms.alarm import SIGNS, Alarm, AlarmState, BaseAlarm
+from tidelog.shared.model.alarms.composite import Composite
 from tidelog.shared.model.base import EventId, Ref
-from tidelog.shared.model.composites import Composite
-from tidelog.shared.model.deployments import Deployment
-from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.scalers import Scaler
-from tidelog.shared.model.text import timestamp
-from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.scaling.autoscaler import Scaler
+from tidelog.shared.model.workloads.deployment import Deployment
+from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
-from tidelog.shared.sleeping import bounds_of, can_wake
+from tidelog.shared.rules.rollout_state import Family
+from tidelog.shared.rules.scale_to_zero import bounds_of, can_wake
 
 Health = Literal["Healthy", "Progressing", "Paused", "Degraded", "Asleep", "Stopped"]
 

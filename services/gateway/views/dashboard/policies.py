@@ -1,12 +1,12 @@
 """What scales a workload, as a file to edit and try."""
 
 from tidelog.services.gateway.views.dashboard.gauges import alarms_of
-from tidelog.shared.manifests import to_manifest
-from tidelog.shared.model import codec
-from tidelog.shared.model.inputs import Document
-from tidelog.shared.model.scalers import Scaler
-from tidelog.shared.model.schedules import Schedule
-from tidelog.shared.model.workloads import Workload
+from tidelog.shared.manifests.kinds.table import to_manifest
+from tidelog.shared.model.log import codec
+from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.scaling.autoscaler import Scaler
+from tidelog.shared.model.scaling.scheduled_action import Schedule
+from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 
 

@@ -14,15 +14,15 @@ from operator import itemgetter
 from msgspec import Struct
 
 from tidelog.services.gateway.views.dashboard.decisions import Told, sort_of, tell
-from tidelog.services.gateway.views.pods import is_ready
+from tidelog.services.gateway.views.kinds.pod import is_ready
 from tidelog.services.replay.records import entries, events_of
 from tidelog.shared.backend.interface import Backend
 from tidelog.shared.model.base import Instant, Ref, Resource, Target, Uid
-from tidelog.shared.model.commit import Entry
+from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.fold import fold
-from tidelog.shared.model.hosts import Host
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.workloads import Workload
+from tidelog.shared.model.log.commit import Entry
+from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.snapshots import restore
 

@@ -13,21 +13,21 @@ from tidelog.services.gateway.views.dashboard.overview import (
     rollout_row,
     workload_row,
 )
-from tidelog.services.gateway.views.findings import findings
-from tidelog.services.gateway.views.pods import explanation, is_ready, summary
+from tidelog.services.gateway.views.kinds.pod import explanation, is_ready, summary
+from tidelog.services.gateway.views.why_not import findings
 from tidelog.services.replay.past import Moment
-from tidelog.shared.family import Family
+from tidelog.shared.messages.samples import scoped
 from tidelog.shared.model.base import EventId, Labels, Resource
-from tidelog.shared.model.deployments import Deployment
-from tidelog.shared.model.launching import template_of
-from tidelog.shared.model.pods import Pod
-from tidelog.shared.model.scalers import Scaler
-from tidelog.shared.model.template import PodTemplate
-from tidelog.shared.model.text import timestamp
-from tidelog.shared.model.workloads import Group
+from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.compute.pod_template import PodTemplate
+from tidelog.shared.model.compute.template_lookup import template_of
+from tidelog.shared.model.scaling.autoscaler import Scaler
+from tidelog.shared.model.workloads.deployment import Deployment
+from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.world import World
-from tidelog.shared.samples import scoped
-from tidelog.shared.sleeping import services_of
+from tidelog.shared.rules.rollout_state import Family
+from tidelog.shared.rules.scale_to_zero import services_of
 
 _MOST_PODS = 200
 """Of one version. Those that are not ready come first."""

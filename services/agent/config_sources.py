@@ -1,0 +1,55 @@
+"""The ConfigMaps and Secrets that pods are started with."""
+
+import asyncio
+from contextlib import suppress
+
+from tidelog.services.agent.launch import Blocked, Contents, sources
+from tidelog.shared.backend.interface import Unavailable, Vault
+from tidelog.shared.model.base import Resource, Seconds, Target, Uid
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.config.resources import ConfigMap, Secret
+from tidelog.shared.model.world import World
+
+
+class Sources:
+    """Secrets' values are remembered, in memory only, so that pods restart while NATS is away."""
+
+    def __init__(self, world: World, vault: Vault) -> None:
+        self._world = world
+        self._vault = vault
+        self._secrets: dict[Uid, tuple[str, dict[str, bytes]]] = {}
+        self._changed = asyncio.Event()
+
+    async def of(self, pod: Pod) -> Contents:
+        contents: dict[Target, dict[str, bytes]] = {}
+        for target in sources(pod.template.spec):
+            match self._world.find(Resource, pod.namespace, target):
+                case ConfigMap(spec=spec):
+                    text = {key: value.encode() for key, value in spec.data.items()}
+                    contents[target] = text | spec.binary_data
+                case Secret() as secret:
+                    contents[target] = await self._open(secret)
+        return contents
+
+    def notice(self, source: ConfigMap | Secret) -> None:
+        if source.uid not in self._world.resources:
+            self._secrets.pop(source.uid, None)
+        self._changed.set()
+        self._changed.clear()
+
+    async def until_changed(self, patience: Seconds) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                await self._changed.wait()
+
+    async def _open(self, secret: Secret) -> dict[str, bytes]:
+        reference, known = secret.spec.reference, self._secrets.get(secret.uid)
+        if known is None or known[0] != reference:
+            try:
+                known = self._secrets[secret.uid] = (reference, await self._vault.get(reference))
+            except KeyError:
+                raise Blocked(f"the values of {secret.ref} are gone; apply it again") from None
+            except Unavailable:
+                if known is None:
+                    raise Blocked(f"{secret.ref} cannot be read while NATS is away") from None
+        return known[1]

@@ -1,0 +1,1 @@
+"""Serving HTTP: requests, authentication, errors, streams and OpenAPI."""

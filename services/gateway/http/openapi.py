@@ -1,0 +1,186 @@
+"""The OpenAPI document, made from the table of routes and their handlers' types."""
+
+import ast
+import inspect
+import re
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from itertools import pairwise
+from textwrap import dedent
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+import msgspec
+
+from tidelog.services.gateway.api_types import Break, Outcome, ProblemDetails
+from tidelog.services.gateway.http.errors import PROBLEM
+from tidelog.services.gateway.http.relay import KEY_PATTERN
+from tidelog.services.gateway.http.request import JSON
+from tidelog.services.gateway.http.route import Access, Route
+from tidelog.services.gateway.http.streaming import JSON_LINES
+from tidelog.shared.model.base import Number
+from tidelog.shared.version import VERSION
+
+Json = dict[str, Any]
+
+_ABOUT = (
+    "Autoscaling and safe rollouts on your own hosts, with a log that says why. "
+    "A stream of JSON lines is described as an array of its lines."
+)
+_COMMAND_HEADERS = {
+    "Idempotency-Key": (
+        "A repeat with the same key gets the first answer.",
+        {"type": "string", "pattern": f"^{KEY_PATTERN}$"},
+    ),
+    "Tidelog-User": ("Who `why` will name, percent-encoded.", {"type": "string"}),
+}
+_SECURITY: dict[Access, list[Json]] = {
+    Access.TOKEN: [{"token": []}],
+    Access.PUBLISHER: [{"token": []}, {"metricsToken": []}],
+    Access.ANYONE: [],
+}
+_CREDENTIALS = {
+    "token": "TIDELOG_TOKEN, from `tidelog env`.",
+    "metricsToken": "The password in TIDELOG_METRICS_URL. It can only publish.",
+}
+
+
+def document(routes: Sequence[Route]) -> Json:
+    schemas, paths = _Schemas(), dict[str, Json]()
+    for route in routes:
+        if route.summary:
+            paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas)
+    problem = {
+        "description": "A problem",
+        "content": {PROBLEM: {"schema": schemas(ProblemDetails)}},
+    }
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Tidelog", "version": VERSION, "description": _ABOUT},
+        "paths": paths,
+        "components": {
+            "schemas": schemas.fill_in(),
+            "responses": {"Problem": problem},
+            "securitySchemes": {
+                name: {"type": "http", "scheme": "bearer", "description": about}
+                for name, about in _CREDENTIALS.items()
+            },
+        },
+    }
+
+
+class _Schemas:
+    """Names are only unique if all types are described at once, so each schema starts empty."""
+
+    def __init__(self) -> None:
+        self._wanted: list[tuple[Any, Json]] = []
+
+    def __call__(self, kind: Any) -> Json:
+        self._wanted.append((kind, {}))
+        return self._wanted[-1][1]
+
+    def fill_in(self) -> Json:
+        made, components = msgspec.json.schema_components(
+            [kind for kind, _ in self._wanted],
+            schema_hook=_custom,
+            ref_template="#/components/schemas/{name}",
+        )
+        for (_, empty), schema in zip(self._wanted, made, strict=True):
+            empty.update(schema)
+        return components
+
+
+def _custom(kind: type) -> Json:
+    if kind is not Number:
+        raise NotImplementedError
+    return {"anyOf": [{"type": "number"}, {"enum": ["nan", "inf", "-inf"]}]}
+
+
+def _operation(route: Route, schemas: _Schemas) -> Json:
+    group, problem = route.handler.__module__.rpartition(".")[2], "#/components/responses/Problem"
+    results = list(_results(route.types["return"]))
+    operation = {
+        "operationId": f"{group}_{route.handler.__name__}",
+        "tags": [group],
+        "summary": route.summary,
+        "description": inspect.getdoc(route.handler),
+        "security": _SECURITY[route.access],
+        "parameters": list(_parameters(route, schemas, is_command=(JSON, Outcome) in results)),
+        "requestBody": _body(route, schemas),
+        "responses": {
+            "200": {"description": "Done", "content": _content(results, schemas)},
+            "4XX": {"$ref": problem},
+            "5XX": {"$ref": problem},
+        },
+    }
+    return {key: value for key, value in operation.items() if value is not None}
+
+
+def _parameters(route: Route, schemas: _Schemas, *, is_command: bool) -> Iterator[Json]:
+    for name in re.findall(r"{(\w+)}", route.path):
+        yield {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+    if query := route.types.get("query"):
+        notes = _field_notes(query)
+        for field in msgspec.structs.fields(query):
+            # A parameter that is None is one that is left out.
+            [kind] = (each for each in _members(field.type) if each is not type(None))
+            schema = schemas(kind)
+            if field.default and not field.required:
+                schema["default"] = field.default
+            note = {"description": notes[field.name]} if field.name in notes else {}
+            place = {"name": field.encode_name, "in": "query", "required": field.required}
+            yield place | note | {"schema": schema}
+    if is_command:
+        for name, (about, schema) in _COMMAND_HEADERS.items():
+            yield {"name": name, "in": "header", "description": about, "schema": schema}
+
+
+def _field_notes(struct: type) -> dict[str, str]:
+    """The docstring under each field, which only the source has."""
+    notes = {}
+    for base in reversed(struct.__mro__[: struct.__mro__.index(msgspec.Struct)]):
+        [definition] = ast.parse(dedent(inspect.getsource(base))).body
+        for pair in pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(note))):
+                    notes[name] = inspect.cleandoc(note)
+    return notes
+
+
+def _body(route: Route, schemas: _Schemas) -> Json | None:
+    typed = "body" in route.types
+    takes = {JSON: route.types["body"]} if typed else route.takes
+    content = _content(
+        [(media, s) for media, kind in takes.items() for s in _shapes(kind)], schemas
+    )
+    return {"required": typed, "content": content} if content else None
+
+
+def _results(annotation: Any) -> Iterator[tuple[str, Any]]:
+    """Each media type that a handler may answer in, with a type that it may then hold."""
+    for member in _members(annotation):
+        if get_origin(member) is AsyncGenerator:
+            yield from ((JSON_LINES, line) for line in (*_shapes(get_args(member)[0]), Break))
+        else:
+            # A string among the shapes is a media type of text.
+            yield from ((s, str) if isinstance(s, str) else (JSON, s) for s in _shapes(member))
+
+
+def _members(kind: Any) -> tuple[Any, ...]:
+    return get_args(kind) if get_origin(kind) in {Union, UnionType} else (kind,)
+
+
+def _shapes(kind: Any) -> tuple[Any, ...]:
+    if get_origin(kind) is Annotated:
+        return get_args(kind)[1:]
+    return (Any if kind is object else kind,)
+
+
+def _content(kinds: list[tuple[str, Any]], schemas: _Schemas) -> Json:
+    content = {}
+    for media in dict(kinds):
+        options = [schemas(kind) for each, kind in kinds if each == media]
+        schema = options[0] if len(options) == 1 else {"anyOf": options}
+        content[media] = {
+            "schema": {"type": "array", "items": schema} if media == JSON_LINES else schema
+        }
+    return content

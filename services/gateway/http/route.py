@@ -1,0 +1,65 @@
+"""What a route is. Its handler's signature both serves it and describes it.
+
+    async def scale(call: Call, query: ScaleQuery, body: ScaleBody) -> Outcome: ...
+
+`query` and `body` are optional, and arrive checked. The result is sent as JSON, an async generator
+as JSON lines, and an aiohttp response as it is. Where the type itself does not say what is sent,
+`Annotated` does: `Annotated[Json, Shape, OtherShape]`, or `Annotated[web.Response, "text/plain"]`.
+"""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any, get_type_hints
+
+from aiohttp import web
+
+from tidelog.services.gateway.http.errors import BadRequest
+from tidelog.services.gateway.http.request import JSON, Call
+from tidelog.services.gateway.http.streaming import stream
+from tidelog.shared.model.log import codec
+
+API = "/api/v1"
+
+
+class Access(Enum):
+    TOKEN = auto()
+    """The token, or a browser's session."""
+    PUBLISHER = auto()
+    """The metrics credential will do, too."""
+    ANYONE = auto()
+    """It gives nothing away, or its handler checks a credential of its own."""
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    path: str
+    handler: Callable[..., Awaitable[Any]]
+    summary: str = ""
+    """For the OpenAPI document, which leaves out a route that has none."""
+    access: Access = Access.TOKEN
+    takes: Mapping[str, Any] = field(default_factory=dict)
+    """For a handler that reads the body itself: each media type, and the type of what it holds."""
+    when: Callable[[web.Request], bool] = lambda _: True
+    """Of routes that share a method and a path, the first for which this holds is taken."""
+
+    @cached_property
+    def types(self) -> dict[str, Any]:
+        return get_type_hints(self.handler, include_extras=True)
+
+    async def serve(self, call: Call) -> web.StreamResponse:
+        arguments = {}
+        if "query" in self.types:
+            arguments["query"] = call.query(self.types["query"])
+        elif call.request.query and self.access is not Access.ANYONE:
+            raise BadRequest("this route takes no options in the query.")
+        if "body" in self.types:
+            arguments["body"] = await call.json(self.types["body"])
+        result = await self.handler(call, **arguments)
+        if isinstance(result, AsyncGenerator):
+            return await stream(call.request, result)
+        if isinstance(result, web.StreamResponse):
+            return result
+        return web.Response(body=codec.encode(result), content_type=JSON)

@@ -1,0 +1,1 @@
+"""How `get` and `describe` show each kind."""

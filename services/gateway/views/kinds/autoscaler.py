@@ -1,0 +1,284 @@
+"""Policies and HorizontalPodAutoscalers, as `get` and `describe` show them."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from tidelog.services.gateway.views.kinds.pod import Json, without_blanks
+from tidelog.services.gateway.views.page import Page, field, indent, listed, optional, table
+from tidelog.shared.model.alarms.alarm import BaseAlarm
+from tidelog.shared.model.base import Instant
+from tidelog.shared.model.common.formatting import duration, timestamp
+from tidelog.shared.model.common.quantity import as_quantity
+from tidelog.shared.model.log import codec
+from tidelog.shared.model.scaling.autoscaler import Autoscaler, Scaler
+from tidelog.shared.model.scaling.metric_targets import PASS_SECONDS, Aim, Pace
+from tidelog.shared.model.scaling.policy import Policy, PolicySpec, StepAdjustment
+from tidelog.shared.model.scaling.steps_and_reasons import (
+    Bounded,
+    RateLimited,
+    Stabilized,
+    Tracked,
+    Unmeasured,
+    amount,
+    resource_amount,
+)
+from tidelog.shared.model.workloads.group import Workload
+from tidelog.shared.model.world import World
+
+Condition = tuple[str, bool | Literal["Unknown"], str, str]
+"""Its type, whether it holds, the reason, and a message."""
+
+
+def cells(world: World, scaler: Scaler) -> tuple[dict[str, object], dict[str, object]]:
+    wide: dict[str, object] = {"DRY-RUN": str(scaler.is_shadow).lower()}
+    if isinstance(scaler, Policy):
+        spec = scaler.spec
+        cooldown = None if spec.cooldown is None else duration(spec.cooldown)
+        wide = {"COOLDOWN": cooldown, "ENABLED": str(spec.enabled).lower(), **wide}
+        return {"TARGET": spec.target, "ADJUSTMENT": summary(scaler)}, wide
+    assert isinstance(scaler, Autoscaler)
+    return {
+        "REFERENCE": scaler.spec.target,
+        "TARGETS": summary(scaler),
+        "MINPODS": scaler.bounds.minimum,
+        "MAXPODS": scaler.bounds.maximum,
+        "REPLICAS": _sizes(world, scaler)[0],
+    }, wide
+
+
+def summary(scaler: Scaler) -> str:
+    if isinstance(scaler, Policy) and not scaler.spec.aims:
+        return _adjustment(scaler.spec)
+    return ", ".join(
+        f"{aim.name}: {_current(scaler, aim)}/{amount(aim, aim.target)}"
+        + " (avg)" * (aim.basis == "AverageValue" and not aim.is_per_pod)
+        for aim in scaler.spec.aims
+    )
+
+
+def mention(scaler: Scaler) -> str:
+    """On its target's page."""
+    aims = ", ".join(f"{aim} at {amount(aim, aim.target)}" for aim in scaler.spec.aims)
+    name = scaler.name if isinstance(scaler, Policy) else scaler.ref
+    return f"{name} ({aims or summary(scaler)})"
+
+
+def _adjustment(spec: PolicySpec) -> str:
+    amounts = [step.scaling_adjustment for step in spec.step_adjustments]
+    return ",".join(_change(spec, each) for each in amounts or [spec.scaling_adjustment or 0])
+
+
+def _change(spec: PolicySpec, by: int) -> str:
+    if spec.adjustment_type == "ExactCapacity":
+        return f"={by}"
+    return f"{by:+}{'%' if spec.adjustment_type == 'PercentChangeInCapacity' else ''}"
+
+
+def _tracked(scaler: Scaler, aim: Aim) -> Tracked | None:
+    steps = scaler.live.steps if scaler.live else ()
+    return next((step for step in steps if isinstance(step, Tracked) and step.aim == aim), None)
+
+
+def _current(scaler: Scaler, aim: Aim) -> str:
+    tracked = _tracked(scaler, aim)
+    if tracked:
+        return amount(aim, tracked.value)
+    live = scaler.live
+    return (
+        "<asleep>" if live and not (live.start or live.barred) and aim.is_per_pod else "<unknown>"
+    )
+
+
+def _target(world: World, scaler: Scaler) -> Workload | None:
+    return world.find(Workload, scaler.namespace, scaler.spec.target)
+
+
+def _sizes(world: World, scaler: Scaler) -> tuple[int, int]:
+    """Current, and desired."""
+    target = _target(world, scaler)
+    size = target.requested_size.desired if target else 0
+    current = min(size, sum(pod.active for pod in world.pods_of(target))) if target else 0
+    return current, scaler.live.size if scaler.live and scaler.is_shadow else size
+
+
+def status(world: World, scaler: Scaler, now: Instant) -> Json:
+    last = scaler.scaled_at and timestamp(scaler.scaled_at)
+    shown = without_blanks({"lastScaleTime": last, "heldFor": scaler.held_for})
+    if not scaler.spec.aims:
+        return shown
+    current, desired = _sizes(world, scaler)
+    tracked = (step for aim in scaler.spec.aims if (step := _tracked(scaler, aim)))
+    return shown | {
+        "currentReplicas": current,
+        "desiredReplicas": desired,
+        "currentMetrics": [_metric_status(step) for step in tracked],
+        "conditions": [
+            {"type": kind, "status": str(holds), "reason": reason, "message": message}
+            for kind, holds, reason, message in conditions(world, scaler, now)
+        ],
+        "working": codec.plain(scaler.live.steps if scaler.live else ()),
+    }
+
+
+def _metric_status(step: Tracked) -> Json:
+    aim, figure = step.aim, as_quantity(round(step.value if step.each is None else step.each, 3))
+    current: Json = {"value" if aim.basis == "Value" else "averageValue": figure}
+    if aim.basis == "Utilization":
+        current["averageUtilization"] = int(step.value)
+    names = {"name": aim.name} if aim.is_resource else {"metric": {"name": aim.name}}
+    source = without_blanks({**names, "container": aim.container, "current": current})
+    return {"type": aim.source, aim.source[0].lower() + aim.source[1:]: source}
+
+
+def no_reading(scaler: Scaler) -> str:
+    if scaler.asked:
+        return "there is no live reading. `tidelog status` shows whether metrics and policy run"
+    return "this is the past, and only the readings that led to a decision are kept"
+
+
+def conditions(world: World, scaler: Scaler, now: Instant) -> Iterator[Condition]:
+    """In Kubernetes' types and reasons."""
+    live, target = scaler.live, scaler.spec.target
+    if _target(world, scaler) is None:
+        yield "AbleToScale", False, "FailedGetScale", f"there is no {target}"
+        return
+    found = "AbleToScale", True, "SucceededGetScale", f"it has found {target}"
+    if live is None:
+        yield found
+        yield "ScalingActive", False if scaler.asked else "Unknown", "NoReading", no_reading(scaler)
+        return
+    if live.barred:
+        yield from (found, ("ScalingActive", False, "ScalingDisabled", str(live.barred)))
+        return
+    failed = next((step for step in live.steps if isinstance(step, Unmeasured)), None)
+    if failed and live.wish == live.start:
+        yield found
+        yield "ScalingActive", False, f"FailedGet{failed.aim.source}Metric", str(failed)
+        return
+    just_scaled = scaler.scaled_at is not None and now - scaler.scaled_at < PASS_SECONDS
+    if live.size != live.start and scaler.is_shadow:
+        yield "AbleToScale", True, "DryRun", f"it would set the size to {live.size}"
+    elif live.size != live.start or just_scaled:
+        yield "AbleToScale", True, "SucceededRescale", f"it has set the size to {live.size}"
+    elif held := next((step for step in live.steps if isinstance(step, Stabilized)), None):
+        yield "AbleToScale", True, f"Scale{held.direction.title()}Stabilized", str(held)
+    else:
+        yield "AbleToScale", True, "ReadyForNewScale", "nothing holds it back"
+    if live.wish is not None:
+        winner = [str(step) for step in live.steps if isinstance(step, Tracked)]
+        yield "ScalingActive", True, "ValidMetricFound", winner[-1] if winner else "it is asleep"
+        yield _limited(live.steps[-1] if live.steps else None)
+
+
+def _limited(last: object) -> Condition:
+    match last:
+        case RateLimited(direction=direction):
+            return "ScalingLimited", True, f"Scale{direction.title()}Limit", str(last)
+        case Bounded(bound=bound):
+            reason = "TooFewReplicas" if bound == "minimum" else "TooManyReplicas"
+            return "ScalingLimited", True, reason, str(last)
+    return "ScalingLimited", False, "DesiredWithinRange", "no bound or rate limits it"
+
+
+def page(world: World, scaler: Scaler, now: Instant) -> Page:
+    own = _policy(world, scaler) if isinstance(scaler, Policy) else _autoscaler(world, scaler)
+    own += optional("Dry Run", scaler.is_shadow and "it records what it would do, and does nothing")
+    if not scaler.spec.aims:
+        return own
+    return [
+        *own,
+        *listed("Working", map(str, scaler.live.steps if scaler.live else ())),
+        *table(
+            "Conditions", ("Type", "Status", "Reason", "Message"), conditions(world, scaler, now)
+        ),
+    ]
+
+
+def _metrics(scaler: Scaler) -> Page:
+    lines = []
+    for aim in scaler.spec.aims:
+        name = f'"{aim.name}"' + (f" {{{aim.selector}}}" if str(aim.selector) else "")
+        if aim.is_resource:
+            within = f' of container "{aim.container}"' if aim.container else ""
+            whole = "limit" if aim.of_limit else "request"
+            share = f"  (as a percentage of {whole})" if aim.basis == "Utilization" else ""
+            name = f"resource {aim.name}{within} on pods{share}"
+        elif aim.is_per_pod:
+            name += " on pods"
+        else:
+            name += " (target value)" if aim.basis == "Value" else " (target average value)"
+        tracked, current = _tracked(scaler, aim), _current(scaler, aim)
+        if tracked and tracked.each is not None:
+            current += f" ({resource_amount(aim.name, tracked.each)})"
+        lines.append(field(name, f"{current} / {amount(aim, aim.target)}"))
+    return [field("Metrics", "( current / target )"), *indent(lines)]
+
+
+def _autoscaler(world: World, scaler: Scaler) -> Page:
+    assert isinstance(scaler, Autoscaler)
+    spec, (current, desired) = scaler.spec, _sizes(world, scaler)
+    lines = [
+        field("Reference", spec.target),
+        *_metrics(scaler),
+        field("Min replicas", scaler.bounds.minimum),
+        field("Max replicas", scaler.bounds.maximum),
+    ]
+    if paces := spec.behavior:
+        lines.append(["Behavior:"])
+        lines += indent(
+            [*_pace("Scale Up", paces.scale_up), *_pace("Scale Down", paces.scale_down)]
+        )
+    return [*lines, field(f"{spec.target.kind} pods", f"{current} current / {desired} desired")]
+
+
+def _pace(title: str, pace: Pace) -> Page:
+    lines = [
+        f"Stabilization Window: {pace.stabilization_window_seconds:g} seconds",
+        f"Select Policy: {pace.select_policy}",
+        "Policies:",
+        *(
+            f"  - Type: {rate.type}  Value: {rate.value}  Period: {rate.period_seconds} seconds"
+            for rate in pace.policies
+        ),
+    ]
+    return [[f"{title}:"], *indent([[line] for line in lines])]
+
+
+def _policy(world: World, policy: Policy) -> Page:
+    spec = policy.spec
+    lines = [
+        field("Target", spec.target if _target(world, policy) else f"{spec.target} (not found)"),
+        field("Type", spec.policy_type),
+    ]
+    if spec.aims:
+        pace = spec.paces.scale_down
+        window = f"after {duration(pace.stabilization_window_seconds)} below the target"
+        scale_in = "disabled" if pace.select_policy == "Disabled" else window
+        lines += [*_metrics(policy), field("Scale In", scale_in)]
+    else:
+        lines.append(field("Adjustment", f"{_adjustment(spec)} ({spec.adjustment_type})"))
+    if spec.step_adjustments:
+        lines += listed("Steps", (_step(spec, step) for step in spec.step_adjustments))
+    simple = spec.policy_type == "SimpleScaling"
+    wait = spec.cooldown if simple else spec.estimated_instance_warmup
+    alarms = (
+        f"{alarm.name} ({alarm.state})"
+        for alarm in world.users(BaseAlarm, policy)
+        if any(action.means(policy.name, spec.target) for action in alarm.spec.all_actions)
+    )
+    return [
+        *lines,
+        *optional("Min Adjustment Magnitude", spec.min_adjustment_magnitude),
+        *optional("Min Replicas", spec.min_replicas is not None and str(spec.min_replicas)),
+        *optional("Max Replicas", spec.max_replicas),
+        field(
+            "Cooldown" if simple else "Warm-Up", "the target's" if wait is None else duration(wait)
+        ),
+        field("Enabled", spec.enabled),
+        *([] if spec.aims else listed("Alarms", alarms)),
+    ]
+
+
+def _step(spec: PolicySpec, step: StepAdjustment) -> str:
+    change = _change(spec, step.scaling_adjustment)
+    return f"{step.lower:+g} to {step.upper:+g} from the threshold: {change}"

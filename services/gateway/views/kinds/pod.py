@@ -1,0 +1,179 @@
+"""How a pod stands, in Kubernetes' words."""
+
+from typing import Any
+
+from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.compute.pod import ContainerStatus, Exit, Pod
+from tidelog.shared.model.compute.pod_template import Container
+from tidelog.shared.model.world import World
+
+Json = dict[str, Any]
+
+
+def is_lost(world: World, pod: Pod) -> bool:
+    host = world.host(pod.host) if pod.host else None
+    return bool(host and host.lost)
+
+
+def is_ready(world: World, pod: Pod) -> bool:
+    """What a lost host last said of its pods no longer counts."""
+    return pod.ready and not is_lost(world, pod)
+
+
+def status_of(pod: Pod, container: Container) -> ContainerStatus:
+    return pod.status.containers.get(container.name) or ContainerStatus()
+
+
+def unscheduled(pod: Pod) -> str:
+    """Why it has no host, or nothing if it has one."""
+    if pod.host:
+        return ""
+    if pod.unplaced:
+        return pod.unplaced
+    if pod.owner:
+        return "it waits its turn in a slow start, until the pods before it have started"
+    return "it waits for the group manager to place it"
+
+
+def explanation(world: World, pod: Pod) -> str:
+    """The MESSAGE column: why it is not ready, if anything is wrong."""
+    if is_lost(world, pod):
+        return f"its host {pod.host} is lost"
+    waits = (
+        f"{name} waits: {status.waiting.message}"
+        for name, status in pod.status.containers.items()
+        # How it crashed says more than when it is tried again.
+        if status.waiting and status.waiting.reason != "CrashLoopBackOff"
+    )
+    crashes = (
+        f"{name} {status.last_exit}"
+        for name, status in pod.status.containers.items()
+        if status.last_exit and _trouble(status)
+    )
+    return unscheduled(pod) or next(waits, pod.status.unready) or next(crashes, "")
+
+
+def summary(world: World, pod: Pod) -> str:
+    """The STATUS column."""
+    if is_lost(world, pod):
+        return "Unknown"
+    if pod.stop:
+        return "Terminating"
+    if not pod.host:
+        return "Pending"
+    spec = pod.template.spec
+    if (done := _initialized(pod)) < len(spec.init_containers):
+        trouble = _trouble(status_of(pod, spec.init_containers[done]))
+        return f"Init:{trouble or f'{done}/{len(spec.init_containers)}'}"
+    troubles = (_trouble(status_of(pod, container)) for container in spec.containers)
+    usual = {"Pending": _creating(pod), "Succeeded": "Completed", "Failed": "Error"}
+    return next(filter(None, troubles), usual.get(pod.status.phase, "Running"))
+
+
+def _creating(pod: Pod) -> str:
+    return "PodInitializing" if pod.template.spec.init_containers else "ContainerCreating"
+
+
+def _initialized(pod: Pod) -> int:
+    """How many init containers have done their work."""
+    containers = pod.template.spec.init_containers
+    for done, container in enumerate(containers):
+        status = status_of(pod, container)
+        if status.running or not status.last_exit or status.last_exit.reason != "Completed":
+            return done
+    return len(containers)
+
+
+def _trouble(status: ContainerStatus) -> str:
+    if status.running:
+        return ""
+    ended = status.last_exit.reason if status.last_exit else ""
+    # A back-off would hide the two reasons that the pod's own logs never show.
+    hidden = ended in {"OOMKilled", "StartError"}
+    if status.waiting and not (hidden and status.waiting.reason == "CrashLoopBackOff"):
+        return status.waiting.reason
+    return "" if ended == "Completed" else ended
+
+
+def condition(kind: str, holds: bool | None, reason: str = "", message: str = "") -> Json:
+    status = "Unknown" if holds is None else str(holds)
+    return without_blanks({"type": kind, "status": status, "reason": reason, "message": message})
+
+
+def without_blanks(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if value not in (None, "", [], {})}
+
+
+def pod_status(world: World, pod: Pod) -> Json:
+    spec, lost, ready = pod.template.spec, is_lost(world, pod), is_ready(world, pod)
+    first = status_of(pod, spec.containers[0])
+    unready = f"its host {pod.host} is lost" if lost else pod.status.unready
+    unplaced = "Unschedulable" if pod.unplaced else ""
+    return without_blanks(
+        {
+            "phase": "Unknown" if lost else pod.status.phase,
+            "reason": summary(world, pod),
+            "message": explanation(world, pod),
+            "ready": ready,
+            "address": pod.status.address,
+            "ports": {str(inner): outer for inner, outer in pod.status.ports.items()},
+            "pid": first.pid,
+            "containerID": first.container_id,
+            "startTime": pod.started and timestamp(pod.started),
+            "zone": pod.zone,
+            "protectedFromScaleIn": pod.protected,
+            "healthStatus": "Unhealthy" if pod.unhealthy else "Healthy",
+            "conditions": [
+                condition("PodScheduled", bool(pod.host), unplaced, unscheduled(pod)),
+                condition("Initialized", _initialized(pod) == len(spec.init_containers)),
+                condition("ContainersReady", ready),
+                condition("Ready", ready, message=unready),
+            ],
+            "initContainerStatuses": [
+                _container_status(pod, container, ready=index < _initialized(pod))
+                for index, container in enumerate(spec.init_containers)
+            ],
+            "containerStatuses": [
+                _container_status(pod, container, ready=ready) for container in spec.containers
+            ],
+        }
+    )
+
+
+def _container_status(pod: Pod, container: Container, *, ready: bool) -> Json:
+    status = status_of(pod, container)
+    last = {"terminated": _terminated(status.last_exit)} if status.last_exit else {}
+    state: Json
+    if status.running:
+        state = {"running": {"startedAt": timestamp(status.started or pod.created)}}
+    elif status.waiting:
+        state = {"waiting": {"reason": status.waiting.reason, "message": status.waiting.message}}
+    elif last:
+        state, last = last, {}
+    else:
+        state = {"waiting": {"reason": _creating(pod)}}
+    return without_blanks(
+        {
+            "name": container.name,
+            "image": container.image,
+            "ready": ready,
+            "started": status.running,
+            "restartCount": status.restarts,
+            "pid": status.pid,
+            "containerID": status.container_id,
+            "state": state,
+            "lastState": last,
+        }
+    )
+
+
+def _terminated(end: Exit) -> Json:
+    return without_blanks(
+        {
+            "reason": end.reason,
+            "message": end.message,
+            "exitCode": 128 + end.signal if end.code is None and end.signal else end.code,
+            "signal": end.signal,
+            "finishedAt": timestamp(end.time),
+        }
+    )

@@ -1,0 +1,116 @@
+"""A Service, as `get` and `describe` show it."""
+
+from tidelog.services.gateway.views.kinds.pod import Json, condition, without_blanks
+from tidelog.services.gateway.views.page import Page, field, listed, optional
+from tidelog.shared.model.base import Labels
+from tidelog.shared.model.common.selector import Selector
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.network.service import (
+    MANAGED_BY_ANNOTATION,
+    Listener,
+    Service,
+    ServicePort,
+)
+from tidelog.shared.model.world import World
+
+
+def service_annotations(service: Service) -> Labels:
+    return {MANAGED_BY_ANNOTATION: service.steering.rollout.name} if service.steering else {}
+
+
+def service_status(world: World, service: Service) -> Json:
+    listeners = _listeners(world, service)
+    problem = "; ".join(str(listener) for _, listener in listeners if listener.problem)
+    address = next((listener.address for _, listener in listeners if listener.address), None)
+    ports = [
+        without_blanks(
+            {
+                "port": listener.port,
+                "protocol": listener.protocol,
+                "address": listener.address,
+                "router": router,
+                "problem": listener.problem,
+            }
+        )
+        for router, listener in listeners
+    ]
+    return without_blanks(
+        {
+            "address": address,
+            "message": problem,
+            "ports": ports,
+            "endpoints": [
+                a for port in service.spec.ports for a in _endpoints(world, service, port)
+            ],
+            "conditions": [condition("Listening", bool(address) and not problem, message=problem)],
+        }
+    )
+
+
+def service_cells(world: World, service: Service) -> tuple[dict[str, object], dict[str, object]]:
+    listeners = [listener for _, listener in _listeners(world, service)]
+    protocols = {listener.port: listener.protocol for listener in listeners}
+    ports = (
+        f"{p.port}{f':{p.node_port}' if p.node_port else ''}/{protocols.get(p.port, 'TCP')}"
+        for p in service.spec.ports
+    )
+    addresses = dict.fromkeys(listener.address or "<failed>" for listener in listeners)
+    return {
+        "TYPE": service.spec.service_type,
+        "ADDRESS": ",".join(addresses) or "<pending>",
+        "PORT(S)": ",".join(ports),
+        "PODS": len(_attached(world, service)),
+    }, {
+        "SELECTOR": Selector(service.selector),
+        "MESSAGE": "; ".join(listener.problem for listener in listeners if listener.problem),
+    }
+
+
+def service_lines(world: World, service: Service) -> Page:
+    lines = [
+        field("Selector", Selector(service.selector)),
+        field("Type", service.spec.service_type),
+    ]
+    for port in service.spec.ports:
+        own = [listener for _, listener in _listeners(world, service) if listener.port == port.port]
+        endpoints = _endpoints(world, service, port)
+        unreachable = not endpoints and any(
+            pod.address_of(port.target) is None for pod in world.pods_behind(service)
+        )
+        lines += [
+            field(
+                "Port", f"{port.name or '<unset>'}  {port.port}/{own[0].protocol if own else 'TCP'}"
+            ),
+            field("TargetPort", port.target),
+            *optional("NodePort", port.node_port),
+            *listed("Address", (listener.address for listener in own if listener.address)),
+            *(field("Problem", listener.problem) for listener in own if listener.problem),
+            *optional("Problem", unreachable and f"its pods declare no port {port.target}"),
+            field("Endpoints", ",".join(endpoints)),
+        ]
+    if (steering := service.steering) and steering.canary:
+        share = 100 * steering.weight / steering.out_of
+        routes = (
+            f"{route.name}: "
+            + " and ".join(f"{m.header} {m.how} {m.value!r}" for m in route.matches)
+            for route in steering.routes
+        )
+        lines += [field("Canary", f"{steering.canary}, {share:g}% of requests")]
+        lines += listed("Header Routes", routes)
+    return lines
+
+
+def _listeners(world: World, service: Service) -> list[tuple[str, Listener]]:
+    """A router that went with its host could not take its last word back."""
+    routers = sorted(service.listeners)
+    present = [name for name in routers if (host := world.host(name)) and not host.lost]
+    return [(router, each) for router in present or routers for each in service.listeners[router]]
+
+
+def _attached(world: World, service: Service) -> list[Pod]:
+    pods = world.pods_behind(service)
+    return [pod for pod in pods if any(each.service == service.ref for each in pod.attachments)]
+
+
+def _endpoints(world: World, service: Service, port: ServicePort) -> list[str]:
+    return [at for pod in _attached(world, service) if (at := pod.address_of(port.target))]

@@ -1,0 +1,82 @@
+"""A Stack, as `get` and `describe` show it."""
+
+import re
+
+from tidelog.services.gateway.views.kinds.pod import Json, without_blanks
+from tidelog.services.gateway.views.kinds.service import service_status
+from tidelog.services.gateway.views.page import Page, field, optional, pairs, table
+from tidelog.shared.model.base import Resource, Target
+from tidelog.shared.model.config.stack import LIVE, Member, Stack
+from tidelog.shared.model.kinds import known_by
+from tidelog.shared.model.network.service import Service
+from tidelog.shared.model.workloads.group import Workload
+from tidelog.shared.model.world import World
+
+_WIDEST_CELL = 120
+
+
+def outputs(world: World, stack: Stack) -> dict[str, str]:
+    """Those that have a value, with today's addresses and sizes filled in."""
+
+    def address(match: re.Match[str]) -> str:
+        named = Target(match[1], match[2])
+        if group := world.find(Workload, stack.namespace, named):
+            return str(group.size.desired)
+        service = world.find(Service, stack.namespace, named)
+        return service_status(world, service).get("address", "<pending>") if service else match[0]
+
+    given = stack.spec.outputs.items()
+    return {name: LIVE.sub(address, each.value) for name, each in given if each.value is not None}
+
+
+def status(world: World, stack: Stack) -> Json:
+    gone = [f"{m.kind}/{m.name}" for m in stack.spec.resources if not _exists(world, stack, m)]
+    return {"outputs": outputs(world, stack)} | without_blanks({"missingResources": gone})
+
+
+def cells(world: World, stack: Stack) -> tuple[dict[str, object], dict[str, object]]:
+    spec = stack.spec
+    have = sum(_exists(world, stack, member) for member in spec.resources)
+    listed = " ".join(f"{name}={value}" for name, value in outputs(world, stack).items())
+    return {
+        "FORMAT": spec.format,
+        "RESOURCES": f"{have}/{len(spec.resources)}",
+        "SKIPPED": len(spec.skipped),
+        "OUTPUTS": _cut(listed),
+    }, {"DESCRIPTION": _cut(spec.description)}
+
+
+def page(world: World, stack: Stack) -> Page:
+    spec, values = stack.spec, outputs(world, stack)
+    shown = (
+        (name, values.get(name, f"<none: {output.message}>"), output.export)
+        for name, output in spec.outputs.items()
+    )
+    members = (
+        (f"{member.kind}/{member.name}", _standing(world, stack, member))
+        for member in spec.resources
+    )
+    return [
+        field("Format", spec.format),
+        *optional("Description", " ".join(spec.description.split())),
+        *pairs("Parameters", spec.parameters),
+        *table("Outputs", ("Name", "Value", "Export"), shown),
+        *table("Resources", ("Name", "Note"), members),
+        *table("Skipped", ("Name", "Reason"), spec.skipped.items()),
+    ]
+
+
+def _cut(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= _WIDEST_CELL else f"{line[: _WIDEST_CELL - 3]}..."
+
+
+def _exists(world: World, stack: Stack, member: Member) -> bool:
+    named = world.named(Resource, member.kind, stack.namespace, member.name)
+    return any(known_by(resource.spec) == member.target for resource in named)
+
+
+def _standing(world: World, stack: Stack, member: Member) -> str:
+    if not _exists(world, stack, member):
+        return "gone, until the stack is applied again"
+    return "stays if the stack is deleted" if member.retained else ""

@@ -1,0 +1,1 @@
+"""Validating published samples, and recording them."""

@@ -1,0 +1,103 @@
+"""From the intake to history, in batches."""
+
+import asyncio
+from contextlib import aclosing
+
+from tidelog.services.metrics.ingest.validation import Checked, Tally, check
+from tidelog.services.metrics.series import LiveSeries
+from tidelog.services.metrics.storage.history import History
+from tidelog.services.metrics.storage.store import Intake, Message
+from tidelog.services.metrics.waiting import wait
+from tidelog.shared.backend.interface import TooLarge
+from tidelog.shared.runtime.runtime import Runtime
+from tidelog.shared.runtime.tasks import run_together
+
+BATCH_SECONDS = 0.1
+_BATCH_BYTES = 2**19
+"""With this much waiting, a batch is stored at once, and the intake is read no further."""
+_MESSAGE_BYTES = 32
+
+OVERFLOW = (
+    "messages were lost unread, as the intake overflowed; "
+    "the metrics service was down for too long, or samples come faster than it can store them"
+)
+
+
+class Recorder:
+    def __init__(self, runtime: Runtime, intake: Intake, history: History, tally: Tally) -> None:
+        self._runtime = runtime
+        self._clock = runtime.backend.clock
+        self._intake = intake
+        self._history = history
+        self._tally = tally
+        self.live = LiveSeries()
+        self._waiting: list[Message] = []
+        self._waiting_bytes = 0
+        self._stirred = asyncio.Event()
+        self._stored = asyncio.Event()
+        self._storing = asyncio.Lock()
+
+    async def recover(self) -> None:
+        for series in await self._history.recover():
+            self.live.admit(
+                series, self._history.mark.time, self._runtime.world.settings.max_series
+            )
+
+    async def run(self) -> None:
+        await run_together(self._collect(), self._store_regularly())
+
+    async def catch_up(self) -> None:
+        """Wait until history holds every sample that was published before this call."""
+        end = await self._intake.end()
+        while self._history.mark < end:
+            await self._stored.wait()
+
+    async def _collect(self) -> None:
+        async with aclosing(self._intake.follow(self._history.mark)) as arrivals:
+            async for messages in arrivals:
+                for message in messages:
+                    self._waiting.append(message)
+                    self._waiting_bytes += len(message.data) + _MESSAGE_BYTES
+                    if self._waiting_bytes >= _BATCH_BYTES:
+                        await self._store()
+                self._stirred.set()
+
+    async def _store_regularly(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            next_batch = loop.time() + (BATCH_SECONDS if self._waiting else 0)
+            await self._store()
+            chores = filter(None, (self._history.rollup_due, self.live.expires))
+            await wait(self._stirred, min(chores, default=None), self._clock)
+            await asyncio.sleep(next_batch - loop.time())
+
+    async def _store(self) -> None:
+        async with self._storing:
+            self.live.expire(self._clock())
+            await self._history.roll_up()
+            messages, self._waiting, self._waiting_bytes = self._waiting, [], 0
+            if messages:
+                self._tally.add(await self._append(messages), self._clock())
+                self._stored.set()
+                self._stored.clear()
+            self._runtime.details.update(samples=self._tally.shown(), series=len(self.live))
+
+    async def _append(self, messages: list[Message]) -> Checked:
+        history, last = self._history, messages[-1].mark
+        checked = check(
+            ((mark.time, data) for mark, data in messages),
+            self._runtime.world.settings,
+            self.live,
+            history.tracks.of,
+        )
+        lost = last.position - history.mark.position - len(messages)
+        if history.mark.position and lost > 0:
+            checked.rejected[OVERFLOW] += lost
+        try:
+            await history.append(checked.points, last)
+        except TooLarge:
+            await history.append([], last)
+            reason = "the batch is too large for this NATS server; raise its max_payload"
+            checked.rejected[reason] += len(checked.points)
+            checked.points.clear()
+        return checked

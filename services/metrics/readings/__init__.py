@@ -1,0 +1,1 @@
+"""The readings that alarms and autoscalers are sent."""

@@ -1,0 +1,39 @@
+"""From a track to an alarm's reading. Pure: whoever calls it says what time it is."""
+
+from math import gcd
+
+from tidelog.services.metrics.storage.windows import GRACE_SECONDS, Beat, Track, Watch
+from tidelog.shared.messages.samples import as_seen_from
+from tidelog.shared.model.alarms.alarm import Alarm, Datapoint
+from tidelog.shared.model.base import Number
+from tidelog.shared.model.log.inputs import AlarmReading
+
+
+def beat_of(alarm: Alarm) -> Beat:
+    return Beat(alarm.spec.interval, GRACE_SECONDS)
+
+
+def watch_of(alarm: Alarm) -> Watch:
+    spec = alarm.spec
+    series = as_seen_from(alarm.namespace, spec.series)
+    return Watch.exactly(
+        series.namespace,
+        series.name,
+        series.dimensions,
+        series.unit,
+        width=gcd(spec.period, spec.interval),
+        # Its range ends at the latest boundary, which can be an interval and the grace ago.
+        span=spec.range_periods * spec.period + spec.interval + 1,
+        percentiles=spec.extended_statistic is not None,
+    )
+
+
+def read_alarm(alarm: Alarm, track: Track, time: int) -> AlarmReading:
+    spec = alarm.spec
+    periods = track.periods(time - spec.range_periods * spec.period, time, spec.period)
+    datapoints = tuple(
+        Datapoint(start, Number(value), bucket.count)
+        for start, bucket in periods.items()
+        if (value := bucket.statistic(spec.any_statistic)) is not None
+    )
+    return AlarmReading(datapoints, uid=alarm.uid, generation=alarm.generation, time=time)

@@ -1,0 +1,115 @@
+"""Holds a watch for each of the world's alarms, and sends their readings on time."""
+
+import asyncio
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from tidelog.services.metrics.readings.alarm_datapoints import beat_of, read_alarm, watch_of
+from tidelog.services.metrics.readings.watches import BEHIND_SECONDS, Watches
+from tidelog.services.metrics.series import LiveSeries
+from tidelog.services.metrics.similar_series import flaw, nearest
+from tidelog.services.metrics.storage.windows import Beat, Track, Watch
+from tidelog.services.metrics.waiting import wait
+from tidelog.shared.config import ALARMS
+from tidelog.shared.model.alarms.alarm import Alarm
+from tidelog.shared.model.base import Instant, Resource, Uid
+from tidelog.shared.model.common.clock_skew import is_ahead
+from tidelog.shared.model.common.series import NearMiss
+from tidelog.shared.model.log.commit import Entry
+from tidelog.shared.model.log.inputs import AlarmReading
+from tidelog.shared.runtime.client import send_signal
+from tidelog.shared.runtime.runtime import Runtime
+
+_SEARCHED_PER_SECOND = 200
+"""An alarm with no data may search this many series a second, on average, for its near miss."""
+
+
+@dataclass
+class _Watcher:
+    alarm: Alarm
+    beat: Beat
+    watch: Watch
+    sent: int | None = None
+    """The time of its last reading."""
+    nearest: NearMiss | None = None
+    searched: tuple[int, Instant] = (-1, 0)
+    """How often the live series had changed when `nearest` was sought, and the time."""
+
+
+class Readings:
+    def __init__(self, runtime: Runtime, watches: Watches, live: LiveSeries) -> None:
+        self._runtime = runtime
+        self._clock = runtime.backend.clock
+        self._watches = watches
+        self._live = live
+        self._watchers: dict[Uid, _Watcher] = {}
+        self._stirred = asyncio.Event()
+        watches.on_change.append(self._stirred.set)
+
+    async def run(self) -> None:
+        with self._runtime.replica.listening(self._notice):
+            for alarm in self._runtime.world.all(Alarm):
+                self._review(alarm.uid)
+            await self._send_when_due()
+
+    def _notice(self, _: Entry, changed: list[Resource]) -> None:
+        for resource in changed:
+            if isinstance(resource, Alarm):
+                self._review(resource.uid)
+
+    def _review(self, uid: Uid) -> None:
+        alarm, old = self._runtime.world.get(Alarm, uid), self._watchers.get(uid)
+        if alarm and old and alarm.generation == old.alarm.generation:
+            return
+        self._watchers.pop(uid, None)
+        if alarm:
+            beat = beat_of(alarm)
+            watcher = _Watcher(alarm, beat, watch_of(alarm)._replace(beat=beat))
+            self._watchers[uid] = watcher
+            self._watches.hold(watcher.watch)
+        if old:
+            self._watches.release(old.watch)
+        self._stirred.set()
+
+    async def _send_when_due(self) -> None:
+        while True:
+            now = self._clock()
+            if due := [each for each in self._watchers.values() if self._is_due(each, now)]:
+                await self._watches.caught_up()
+                if self._clock() - now > BEHIND_SECONDS:
+                    continue  # What was due has gone stale.
+                for reading in self._read_all(due, now):
+                    await send_signal(self._runtime.backend.bus, ALARMS, reading)
+            times = (beat.after(now) for beat in {each.beat for each in self._watchers.values()})
+            await wait(self._stirred, min(times, default=None), self._clock)
+
+    def _is_due(self, watcher: _Watcher, now: Instant) -> bool:
+        # A period is read once, unless the clock has gone back too far to be waited for.
+        boundary, sent = watcher.beat.latest(now), watcher.sent
+        is_new = sent is None or boundary > sent or is_ahead(sent, now)
+        return is_new and self._watches.track(watcher.watch) is not None
+
+    def _read_all(self, due: list[_Watcher], now: Instant) -> list[AlarmReading]:
+        current = [each for each in due if self._watchers.get(each.alarm.uid) is each]
+        tracks = [(each, track) for each in current if (track := self._watches.track(each.watch))]
+        readings = [self._read(watcher, track, now) for watcher, track in tracks]
+        for watcher, track in tracks:
+            track.admit(watcher.beat.after(now), self._clock())
+        return readings
+
+    def _read(self, watcher: _Watcher, track: Track, now: Instant) -> AlarmReading:
+        time = watcher.beat.latest(now)
+        # A new alarm is read at once, and not on the beat.
+        track.admit(now if watcher.sent is None else time + watcher.beat.delay, self._clock())
+        watcher.sent, reading = time, read_alarm(watcher.alarm, track, time)
+        if reading.datapoints:
+            return reading
+        return replace(reading, near_miss=self._near_miss(watcher, track, time))
+
+    def _near_miss(self, watcher: _Watcher, track: Track, time: int) -> NearMiss | None:
+        spec, live = watcher.alarm.spec, self._live
+        changes, searched = watcher.searched
+        if changes != live.changes and abs(time - searched) * _SEARCHED_PER_SECOND >= len(live):
+            watcher.nearest, watcher.searched = nearest(watcher.watch, live), (live.changes, time)
+        return flaw(track, time - spec.range_periods * spec.period, time) or watcher.nearest

@@ -1,0 +1,198 @@
+"""Stored samples and their rollups, and the tracks that are kept up to date with them."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
+from functools import lru_cache
+
+import structlog
+
+from tidelog.services.metrics.series import Series
+from tidelog.services.metrics.storage.buckets import MINUTE, Point
+from tidelog.services.metrics.storage.records import (
+    Batch,
+    LazyRollup,
+    Mark,
+    Rollup,
+    S,
+    Stored,
+    pack,
+    unpack,
+)
+from tidelog.services.metrics.storage.rollups import Minutes
+from tidelog.services.metrics.storage.store import Shelf, Store
+from tidelog.services.metrics.storage.windows import Track, Tracks
+from tidelog.shared.backend.interface import Fenced, TooLarge, Unavailable
+from tidelog.shared.model.base import Instant
+from tidelog.shared.model.common.clock_skew import is_ahead
+from tidelog.shared.runtime.writer import RETRY_SECONDS
+
+logger = structlog.get_logger()
+
+_ROLLUP_BYTES = 8 * 2**20
+"""A rollup that grows this large is written early, so that it always fits in one message."""
+_PRUNE_SECONDS = 10
+
+
+class History:
+    """Its one writer calls `recover`, and then `append` and `roll_up`, one call at a time."""
+
+    def __init__(self, store: Store, clock: Callable[[], Instant]) -> None:
+        self.tracks = Tracks()
+        """They get each batch as it is stored."""
+        self.mark = Mark()
+        """The last message of the intake that is stored."""
+        self.rollup_due: Instant | None = None
+        self.trouble = ""
+        """Why the record in hand is not stored yet."""
+        self._store = store
+        self._clock = clock
+        self._last_batch = self._last_rollup = 0
+        self._latest: Instant = 0
+        self._minutes = Minutes()
+        """What the batches since the last rollup hold."""
+        self._taken: Instant = 0
+        self._pruned: Instant = 0
+
+    async def recover(self) -> set[Series]:
+        """Carry on from the last rollup. Returns the series of the last minute or two stored."""
+        batches, rollups = (
+            await self._store.batches.positions(),
+            await self._store.rollups.positions(),
+        )
+        self._last_batch, self._last_rollup = batches.stop - 1, rollups.stop - 1
+        rollup = await _newest(self._store.rollups, rollups, Rollup) or Rollup(0, 0, {})
+        self._latest = rollup.latest
+        if newest := await _newest(self._store.batches, batches, Batch):
+            self.mark = newest.intake
+        # A rollup is ahead of the batches only if their stream was deleted, and began again.
+        rolled = rollup.through if rollup.through <= self._last_batch else 0
+        async with aclosing(
+            _scan(self._store.batches, range(rolled + 1, batches.stop), Batch)
+        ) as tail:
+            async for batch in tail:
+                self._take(batch)
+        return {*rollup.minutes, *self._minutes.series()}
+
+    async def append(self, points: list[Point], mark: Mark) -> None:
+        latest = max([point.time for point in points], default=0)
+        batch = Batch(max(latest, self._latest), mark, points)
+        await self._put(self._store.batches, pack(batch), self._last_batch + 1)
+        self._last_batch += 1
+        self._take(batch)
+
+    async def roll_up(self) -> None:
+        """Write a rollup, if one is due."""
+        if self.rollup_due is not None and (
+            self._clock() >= self.rollup_due or self._minutes.size >= _ROLLUP_BYTES
+        ):
+            rollup = Rollup(self._latest, self._last_batch, self._minutes.buckets())
+            try:
+                await self._put(self._store.rollups, pack(rollup), self._last_rollup + 1)
+                self._last_rollup += 1
+            except TooLarge as error:
+                logger.warning("dropped a rollup; raise NATS's max_payload", error=str(error))
+            self._minutes, self.rollup_due = Minutes(), None
+            self.tracks.forget_routes()  # Or they would pile up, as series come and go.
+
+    async def load(self, new: list[Track]) -> None:
+        """Fill tracks with their past, and add them to `tracks`. Appends go on meanwhile.
+
+        They get what is stored now from here, and all later batches from `append`: each once.
+        """
+        for track in new:
+            self.tracks.add(track)
+        try:
+            await self.read(new)
+        except Unavailable:
+            for track in new:
+                self.tracks.remove(track)
+            raise
+
+    async def read(self, tracks: list[Track]) -> None:
+        """Fill tracks with what is stored at the moment of this call."""
+        fine = [track for track in tracks if not track.watch.by_the_minute]
+        coarse = [track for track in tracks if track.watch.by_the_minute]
+        last_batch, last_rollup = self._last_batch, self._last_rollup
+        if coarse:
+            filled, since = Tracks(coarse), min(track.since for track in coarse)
+            wanted = lru_cache(maxsize=2**16)(filled.of)
+            filled.take_minutes(self._minutes.buckets(wanted))
+            async for rollup in _since(self._store.rollups, since, last_rollup, LazyRollup):
+                filled.take_minutes(rollup.of(wanted))
+        if fine:
+            filled, since = Tracks(fine), min(track.since for track in fine)
+            async for batch in _since(self._store.batches, since, last_batch, Batch):
+                filled.take_points(batch.points)
+
+    def _take(self, batch: Batch) -> None:
+        self.mark, self._latest = batch.intake, max(batch.latest, self._latest)
+        now = self._clock()
+        if is_ahead(self._taken, now):
+            # The clock has gone back. What it left behind must not count again when it gets there.
+            self.tracks.forget_from(now)
+        self._taken = now
+        self.tracks.take_points(batch.points)
+        self._minutes.take(batch.points)
+        self.rollup_due = self.rollup_due or (now // MINUTE + 1) * MINUTE
+        if abs(now - self._pruned) >= _PRUNE_SECONDS:
+            self._pruned = now
+            # A reading that was held up for a moment still finds all of its range.
+            self.tracks.move_on(now - _PRUNE_SECONDS)
+
+    async def _put(self, shelf: Shelf, data: bytes, position: int) -> None:
+        """Return once it is stored. Raises Fenced if another copy's record got there first.
+
+        An append that timed out may still land, so the same bytes are sent until that is known.
+        """
+        while True:
+            try:
+                try:
+                    await shelf.append(data, position)
+                except Fenced:
+                    if await shelf.read(position) != data:
+                        raise
+            except Unavailable as error:
+                self.trouble = str(error)
+                await asyncio.sleep(RETRY_SECONDS)
+                with suppress(Unavailable):
+                    await shelf.positions()  # It makes the stream again, if that was lost.
+            else:
+                self.trouble = ""
+                return
+
+
+async def _newest(shelf: Shelf, positions: range, kind: type[S]) -> S | None:
+    for position in reversed(positions):
+        if record := unpack(await shelf.read(position), kind):
+            return record
+    return None
+
+
+async def positions_since(shelf: Shelf, time: Instant, last: int) -> range:
+    """The records up to `last`, less the older ones that hold no sample of that time or later."""
+    low, high = (await shelf.positions()).start, last + 1
+    while low < high:
+        middle = (low + high) // 2
+        record = unpack(await shelf.read(middle), Stored)
+        if record and record.latest < time:
+            low = middle + 1
+        else:
+            high = middle
+    return range(low, last + 1)
+
+
+async def _since(shelf: Shelf, time: Instant, last: int, kind: type[S]) -> AsyncGenerator[S, None]:
+    async with aclosing(_scan(shelf, await positions_since(shelf, time, last), kind)) as records:
+        async for found in records:
+            yield found
+
+
+async def _scan(shelf: Shelf, positions: range, kind: type[S]) -> AsyncGenerator[S, None]:
+    async with aclosing(shelf.scan(positions)) as stored:
+        async for data in stored:
+            if record := unpack(data, kind):
+                yield record
+            else:
+                logger.warning("skipped a damaged record of metric history", kind=kind.__name__)
+            await asyncio.sleep(0)  # A long history must not hold up the readings of others.

@@ -1,0 +1,160 @@
+"""The store of a running Tidelog: three JetStream streams.
+
+The server syncs each write to disk, which single samples would swamp. So they land in memory,
+where they also wait out a restart of this service, and reach the disk in batches.
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+from nats.js.api import StorageType, StreamConfig, StreamState
+from nats.js.errors import APIError, NotFoundError
+
+from tidelog.services.metrics.storage.records import Mark
+from tidelog.services.metrics.storage.store import (
+    ROLLUPS_KEPT_SECONDS,
+    SAMPLES_KEPT_SECONDS,
+    Message,
+    Store,
+)
+from tidelog.shared.backend import subjects
+from tidelog.shared.backend.connection import REQUEST_TIMEOUT, RETRY_SECONDS, Connection
+from tidelog.shared.backend.follow import consume
+from tidelog.shared.backend.interface import Fenced, Unavailable
+
+INTAKE = StreamConfig(
+    name="TIDELOG_INTAKE",
+    subjects=[f"{subjects.SAMPLES}.>"],
+    storage=StorageType.MEMORY,
+    # An ack goes wherever the publisher says, even to a subject of the log.
+    no_ack=True,
+    max_bytes=32 * 2**20,
+    max_msgs=200_000,
+    # A message must not outlive the batch that says that it was stored.
+    max_age=SAMPLES_KEPT_SECONDS / 2,
+)
+BATCHES = StreamConfig(
+    name="TIDELOG_SAMPLES",
+    subjects=["tidelog.history.samples"],
+    storage=StorageType.FILE,
+    max_bytes=2**30,
+    max_age=SAMPLES_KEPT_SECONDS,
+)
+ROLLUPS = StreamConfig(
+    name="TIDELOG_ROLLUPS",
+    subjects=["tidelog.history.rollups"],
+    storage=StorageType.FILE,
+    max_bytes=2**30,
+    max_age=ROLLUPS_KEPT_SECONDS,
+)
+
+_WRONG_LAST_SEQUENCE = {10071, 10164}
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def stream_store(connection: Connection) -> Store:
+    return Store(
+        StreamIntake(connection, INTAKE),
+        StreamShelf(connection, BATCHES),
+        StreamShelf(connection, ROLLUPS),
+    )
+
+
+class _Stream:
+    def __init__(self, connection: Connection, config: StreamConfig) -> None:
+        self._connection = connection
+        self._config = config
+        self._name = config.name or ""
+
+    async def _state(self) -> StreamState:
+        """It makes the stream if that is missing, as the intake is after NATS restarts."""
+        try:
+            return (await self._connection.ensure_stream(self._config)).state
+        except APIError as error:
+            raise self._refusal(error) from error
+
+    def _refusal(self, error: APIError) -> Unavailable:
+        return Unavailable(f"NATS refuses the stream {self._name}: {error.description}")
+
+
+class StreamIntake(_Stream):
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[None]:
+        await self._state()
+        yield
+
+    async def follow(self, after: Mark) -> AsyncGenerator[list[Message], None]:
+        while True:
+            with suppress(Unavailable, APIError):
+                # The mark's own message, if it is there, tells whether this is the same stream.
+                start = after.position if after.position <= (await self._state()).last_seq else 0
+                reading = consume(self._connection, self._name, max(start - 1, 0))
+                async with aclosing(reading) as batches:
+                    async for batch in batches:
+                        messages = [
+                            Message(Mark(t // 1000, r.position), r.data) for r, t, _ in batch
+                        ]
+                        if messages[0].mark.position == start and messages.pop(0).mark != after:
+                            after = Mark()
+                            break
+                        if messages:
+                            after = messages[-1].mark
+                            yield messages
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def end(self) -> Mark:
+        # The client's own stream_info leaves out the last message's time.
+        client, subject = self._connection.client, f"$JS.API.STREAM.INFO.{self._name}"
+        reply = await self._connection.call(lambda: client.request(subject, b"", REQUEST_TIMEOUT))
+        state = msgspec.json.decode(reply.data).get("state")
+        if not state:
+            raise Unavailable(f"the stream {self._name} is missing")
+        if not state["messages"]:
+            return Mark()
+        age = datetime.fromisoformat(state["last_ts"]) - _EPOCH
+        return Mark(age // timedelta(microseconds=1), state["last_seq"])
+
+
+class StreamShelf(_Stream):
+    async def positions(self) -> range:
+        state = await self._state()
+        return range(state.first_seq if state.messages else state.last_seq + 1, state.last_seq + 1)
+
+    async def append(self, data: bytes, position: int) -> None:
+        self._connection.check_size(data)
+        js, subject = self._connection.js, "".join(self._config.subjects or ())
+        fence = {"Nats-Expected-Last-Sequence": str(position - 1)}
+        try:
+            await self._connection.call(lambda: js.publish(subject, data, headers=fence))
+        except APIError as error:
+            fenced = error.err_code in _WRONG_LAST_SEQUENCE
+            raise (Fenced() if fenced else self._refusal(error)) from error
+
+    async def read(self, position: int) -> bytes:
+        js = self._connection.js
+        try:
+            return (
+                await self._connection.call(lambda: js.get_msg(self._name, position))
+            ).data or b""
+        except NotFoundError:
+            return b""
+        except APIError as error:
+            raise self._refusal(error) from error
+
+    async def scan(self, positions: range) -> AsyncGenerator[bytes, None]:
+        after, last = positions.start - 1, positions.stop - 1
+        while after < last and (await self.positions()).start <= last:
+            with suppress(APIError, TimeoutError, StopAsyncIteration):
+                async with aclosing(consume(self._connection, self._name, after)) as batches:
+                    while after < last:
+                        # What it waits for may have expired meanwhile.
+                        async with asyncio.timeout(REQUEST_TIMEOUT):
+                            batch = await anext(batches)
+                        for (after, data), _, _ in batch:
+                            if after <= last:
+                                yield data
+                    return
+            await asyncio.sleep(RETRY_SECONDS)

@@ -1,0 +1,107 @@
+"""Scheduled actions. Each compares the clock with how far it has got, so no timer has to be right.
+
+All that are due on one target run as one request, so that catching up after an outage does not
+take the target through sizes that are no longer wanted.
+"""
+
+from collections.abc import Iterator
+
+from msgspec.structs import astuple
+
+from tidelog.shared.model.base import THIS_COMMIT, EventId, Instant, Resource
+from tidelog.shared.model.events import AnyEvent
+from tidelog.shared.model.events.schedules import (
+    Overtaken,
+    ScheduleEnded,
+    ScheduleRan,
+    ScheduleRewound,
+    ScheduleSkipped,
+)
+from tidelog.shared.model.events.sizes import BoundsMoved
+from tidelog.shared.model.scaling.autoscaler import Autoscaler
+from tidelog.shared.model.scaling.scheduled_action import Schedule
+from tidelog.shared.model.scaling.steps_and_reasons import Managed, Suspended
+from tidelog.shared.model.workloads.group import Group, Resize, Size, Workload
+from tidelog.shared.model.world import World
+from tidelog.shared.rules.decision import Decision, earliest
+
+LONGEST_SLEEP = 60
+"""Timers do not follow the wall clock when it jumps, or when the machine has been asleep."""
+
+LONGEST_WAIT = 86_400
+"""A clock that goes back by more was wrong before. It is not waited for."""
+
+Due = list[tuple[Instant, Schedule]]
+
+
+def look(world: World, schedule: Schedule, now: Instant) -> Decision:
+    ref, cause, ends = schedule.ref, schedule.applied, schedule.spec.ends
+    if schedule.settled - now > LONGEST_WAIT:
+        return Decision([ScheduleRewound(schedule.settled, resource=ref, cause=cause)])
+    target = world.find(Resource, schedule.namespace, schedule.spec.target)
+    if isinstance(target, Workload | Autoscaler) and schedule.owed(now) is not None:
+        return Decision(list(_run(target, _due(world, target, schedule, now))))
+    if ends is not None and ends <= now:
+        return Decision([ScheduleEnded(ends, resource=ref, cause=cause)])
+    times = (next(schedule.next_runs(now), None), ends, now + LONGEST_SLEEP)
+    return Decision(wake_at=earliest(times, now))
+
+
+def _due(world: World, target: Resource, schedule: Schedule, now: Instant) -> Due:
+    """Oldest first. A dry run stands alone, as it must not change what the others do."""
+    siblings = [each for each in world.users(Schedule, target) if not each.dry_run]
+    due = [
+        (time, each)
+        for each in ([schedule] if schedule.dry_run else siblings)
+        if (time := each.owed(now)) is not None
+    ]
+    return sorted(due, key=lambda run: (run[0], run[1].name))
+
+
+def _run(target: Workload | Autoscaler, due: Due) -> Iterator[AnyEvent]:
+    barred, (time, latest) = _barred(target), due[-1]
+    for missed, each in due if barred else due[:-1]:
+        reason = barred or Overtaken(latest.ref)
+        yield ScheduleSkipped(target.ref, missed, reason, resource=each.ref, cause=each.applied)
+    if barred:
+        return
+    size = target.requested_size if isinstance(target, Workload) else target.bounds.as_size
+    wish, resize = _in_order([each.spec.resize for _, each in due], size)
+    yield ScheduleRan(
+        target.ref, time, wish, resize, latest.dry_run, resource=latest.ref, cause=latest.applied
+    )
+    # This service owns an autoscaler's bounds, so there is nobody to ask.
+    if isinstance(target, Autoscaler) and not latest.dry_run:
+        ran, new = EventId(THIS_COMMIT, len(due) - 1), target.bounds.resized(resize)
+        if new != target.bounds:
+            yield BoundsMoved(target.bounds, new, resource=target.ref, cause=ran)
+
+
+def _barred(target: Resource) -> Managed | Suspended | None:
+    if target.owner:
+        return Managed(target.owner)
+    if isinstance(target, Group) and "ScheduledActions" in target.spec.suspended:
+        return Suspended("ScheduledActions")
+    return None
+
+
+def _in_order(resizes: list[Resize], size: Size) -> tuple[Resize, Resize]:
+    """The last word on each number, and what comes of it when they are taken in turn."""
+    wish: list[int | None] = [None, None, None]
+    for resize in resizes:
+        wish = [old if new is None else new for old, new in zip(wish, astuple(resize), strict=True)]
+        size = _uncrossed(resize, size).of(size)
+    result = (
+        None if asked is None else got for asked, got in zip(wish, astuple(size), strict=True)
+    )
+    return Resize(*wish), Resize(*result)
+
+
+def _uncrossed(resize: Resize, size: Size) -> Resize:
+    """A bound that is not given stays in force, and stops the other one."""
+    desired, minimum, maximum = astuple(resize)
+    if maximum is None and minimum is not None and size.maximum is not None:
+        minimum = min(minimum, size.maximum)
+    if minimum is None and maximum is not None:
+        maximum = max(maximum, size.minimum)
+    return Resize(desired, minimum, maximum)

@@ -1,0 +1,83 @@
+"""How many pods a recorded load needed. Both sides of a comparison are held to the same."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache, partial
+
+from tidelog.services.metrics.series import Series, parse
+from tidelog.services.metrics.storage.buckets import Point
+from tidelog.services.replay.simulation import measures
+from tidelog.services.replay.simulation.demand import CPU, Demand, Metric, Name
+from tidelog.services.replay.simulation.feed import Arrival, mean_of
+from tidelog.services.replay.simulation.ledger import Need
+from tidelog.services.replay.simulation.results import Steps
+from tidelog.services.replay.simulation.watched_series import Watchers, is_same, pods_for, reads
+from tidelog.shared.model.base import Instant
+from tidelog.shared.model.common.series import SeriesName
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.compute.pod_template import allowance
+
+
+@dataclass
+class _Yardstick:
+    name: str
+    capacity: float
+    metric: Metric | None = None
+    """One that pods report. With none, the published series that it wants are added up."""
+    wants: Callable[[SeriesName], bool] = lambda _: False
+    latest: dict[Series, float] = field(default_factory=dict)
+    steps: Steps = field(default_factory=list)
+
+
+class Yardsticks:
+    def __init__(
+        self, watchers: Watchers, examples: dict[Name, Pod], capacity: float | None, start: Instant
+    ) -> None:
+        found = {
+            name: next(_candidates(watchers, name, pod, capacity), None)
+            for name, pod in examples.items()
+        }
+        self._each = {name: stick for name, stick in found.items() if stick}
+        self._start = start
+        self._wanting = cache(lambda s: [y for y in self._each.values() if y.wants(parse(s))])
+
+    @property
+    def needs(self) -> dict[Name, Need]:
+        return {
+            name: Need(each.steps, f"{each.name}, at {each.capacity:g} a pod")
+            for name, each in self._each.items()
+            if each.steps
+        }
+
+    def tap(self, arrivals: Iterator[Arrival]) -> Iterator[Arrival]:
+        for arrival in arrivals:
+            if isinstance(arrival, Demand):
+                stick = self._each.get(arrival.workload)
+                if stick and stick.metric in arrival.load:
+                    self._note(stick, arrival.arrival, arrival.load[stick.metric])
+            elif isinstance(arrival, Point):
+                for stick in self._wanting(arrival.series):
+                    stick.latest[arrival.series] = mean_of(arrival.value)
+                    self._note(stick, arrival.arrival, sum(stick.latest.values()))
+            yield arrival
+
+    def _note(self, stick: _Yardstick, time: Instant, load: float) -> None:
+        measures.note(stick.steps, max(time, self._start), pods_for(load, stick.capacity))
+
+
+def _candidates(
+    watchers: Watchers, workload: Name, pod: Pod, given: float | None
+) -> Iterator[_Yardstick]:
+    """What scales it, the recorded before the proposed, and the newer before the older."""
+    for aim in (aim for target, aim in watchers.aims if target == workload):
+        capacity = given or (aim.whole(pod) if aim.basis == "Utilization" else aim.target)
+        if not aim.is_per_pod:
+            if capacity and (given or aim.basis == "AverageValue"):
+                yield _Yardstick(aim.name, capacity, wants=partial(reads, aim))
+        elif capacity and Metric(aim.name).is_shared and not aim.container:
+            yield _Yardstick(aim.name, capacity, Metric(aim.name))
+    for series in watchers.series_behind(workload):
+        if series.name in {"CPUUtilization", CPU.name}:
+            yield _Yardstick(CPU.name, given or allowance(pod.template.spec.containers, "cpu"), CPU)
+        elif given:
+            yield _Yardstick(series.name, given, wants=partial(is_same, series))

@@ -1,0 +1,121 @@
+"""Puts a what-if to a process of its own, so that it holds up nobody and can be ended."""
+
+import asyncio
+import sys
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from dataclasses import dataclass
+from math import ceil
+from tempfile import TemporaryFile
+from typing import IO
+
+from tidelog.services.metrics.readings.noise_filter import LONGEST_SECONDS
+from tidelog.services.replay.past import Past
+from tidelog.services.replay.records import read_entry
+from tidelog.services.replay.simulation.spool import Question, Reply, Source, Spool, last_arrival
+from tidelog.services.replay.simulation.watched_series import Watchers
+from tidelog.services.replay.when import When
+from tidelog.shared.backend.interface import Backend
+from tidelog.shared.model.base import Instant, Target
+from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.log import codec
+from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.scaling.autoscaler import Scaler
+from tidelog.shared.model.world import World
+
+USUAL_SECONDS = 3600
+_SILENT_SECONDS = 30
+_LONGEST_LINE_BYTES = 2**28
+_decode_reply = codec.decoder(Reply)
+
+
+class NothingRecorded(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Asked:
+    documents: list[Document]
+    since: When | None = None
+    until: When | None = None
+    without: tuple[tuple[str, Target], ...] = ()
+    pod_capacity: float | None = None
+    live: bool = True
+    """Whether the log is a running Tidelog's."""
+
+
+async def answer(
+    asked: Asked, backend: Backend, past: Past, source: Source
+) -> AsyncGenerator[Reply, None]:
+    """The last has the result, or errors. Closing it early ends the process."""
+    with TemporaryFile() as file:
+        await fill(Spool(file), asked, backend, past, source)
+        file.flush()
+        process = await _start(file)
+        assert process.stdout
+        try:
+            while line := await process.stdout.readline():
+                yield _decode_reply(line)
+        finally:
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.communicate()
+
+
+async def _start(spool: IO[bytes]) -> asyncio.subprocess.Process:
+    return await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", f"{__package__}.worker"),
+        stdin=spool,
+        stdout=asyncio.subprocess.PIPE,
+        limit=_LONGEST_LINE_BYTES,
+        start_new_session=True,  # Ctrl-C is for whoever asked.
+    )
+
+
+async def fill(spool: Spool, asked: Asked, backend: Backend, past: Past, source: Source) -> None:
+    """Raises NothingRecorded."""
+    log = backend.log
+    # On a whole second, no reading is on its way to a decision, nor a request to its answer.
+    present = float(ceil(backend.clock()))
+    if asked.live:
+        await asyncio.sleep(present - backend.clock())
+    if not (last := await log.end()):
+        raise NothingRecorded("the log is empty")
+    first_time, last_time = [(await read_entry(log, at)).commit.now for at in (1, last)]
+    # A Tidelog that was stopped has recorded nothing since.
+    heard = max(last_time, await last_arrival(source))
+    end = present if asked.live and present <= heard + _SILENT_SECONDS else heard
+    recorded = f"History runs from {timestamp(first_time)} to {timestamp(end)}"
+
+    async def place(when: When) -> tuple[int, Instant]:
+        position = await past.position(when)
+        if isinstance(when, int):
+            return position, (await read_entry(log, position or 1)).commit.now
+        return position, max(first_time, when)
+
+    if asked.until is not None:
+        until = (await place(asked.until))[1] if isinstance(asked.until, int) else asked.until
+        last, until = await place(float(ceil(until)))
+        end = min(end, until)
+    first = end - USUAL_SECONDS if asked.since is None else asked.since
+    after, start = await place(first if isinstance(first, int) else first // 1)
+    if start >= end:
+        raise NothingRecorded(f"nothing is recorded in the time that was asked for. {recorded}")
+    world = (await past.at(after)).world
+    watchers = Watchers.among([*world.resources.values(), *asked.documents])
+    before, lead_in = await place(start - _memory(world))
+    since = lead_in - watchers.look_back
+    question = Question(
+        asked.documents, lead_in, since, after, start, end, asked.without, asked.pod_capacity
+    )
+    spool.put("question", (question, (await past.at(min(before, after))).world))
+    await spool.put_commits(backend, min(before, after), last)
+    await spool.put_metrics(source, since)
+
+
+def _memory(world: World) -> float:
+    """How far back the autoscalers remember. Where an average begins depends on the one before."""
+    paces = [scaler.spec.paces for scaler in world.all(Scaler) if scaler.spec.aims]
+    windows = [p.stabilization_window_seconds for b in paces for p in (b.scale_up, b.scale_down)]
+    # With none, there is still the reading that each alarm gets at once, and did not get then.
+    return max(windows) + 2 * LONGEST_SECONDS if windows else 1

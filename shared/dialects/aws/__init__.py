@@ -1,0 +1,19 @@
+"""AWS's types of resource that become something in Tidelog."""
+
+from tidelog.shared.dialects.aws import alarms, balancers, groups, machines, scaling
+from tidelog.shared.dialects.resource import Resource
+
+TYPES: dict[str, type[Resource]] = {
+    "AWS::AutoScaling::AutoScalingGroup": groups.AutoScalingGroup,
+    "AWS::AutoScaling::LaunchConfiguration": machines.LaunchConfiguration,
+    "AWS::AutoScaling::ScalingPolicy": scaling.ScalingPolicy,
+    "AWS::AutoScaling::ScheduledAction": scaling.ScheduledAction,
+    "AWS::AutoScaling::Trigger": alarms.Trigger,
+    "AWS::CloudWatch::Alarm": alarms.Alarm,
+    "AWS::CloudWatch::CompositeAlarm": alarms.CompositeAlarm,
+    "AWS::EC2::LaunchTemplate": machines.LaunchTemplate,
+    "AWS::ElasticLoadBalancing::LoadBalancer": balancers.ClassicLoadBalancer,
+    "AWS::ElasticLoadBalancingV2::Listener": balancers.Listener,
+    "AWS::ElasticLoadBalancingV2::LoadBalancer": balancers.LoadBalancer,
+    "AWS::ElasticLoadBalancingV2::TargetGroup": balancers.TargetGroup,
+}

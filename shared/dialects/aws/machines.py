@@ -1,0 +1,96 @@
+"""Launch configurations and launch templates."""
+
+from base64 import b64decode, b64encode
+
+from tidelog.shared.dialects.evaluation import Data
+from tidelog.shared.dialects.resource import Properties, Resource
+from tidelog.shared.dialects.stack import Fields
+from tidelog.shared.manifests.diagnostics import Place
+from tidelog.shared.manifests.values import BOOLEANS
+from tidelog.shared.model.compute.machine_image import DEFAULT_IMAGE, as_dns_name
+from tidelog.shared.model.compute.template_lookup import USER_DATA
+
+NOT_EC2 = "pods are not EC2 instances"
+NO_FIREWALL = "Tidelog has no firewall. Guard the hosts with one"
+_GUARDS = {"SecurityGroups SecurityGroupIds ClassicLinkVPCSecurityGroups": NO_FIREWALL}
+
+
+def user_data(resource: Resource, at: Place, name: str, *, encoded: bool = True) -> Fields:
+    """A LaunchConfiguration's fields for it. With a secret inside, it becomes a Secret."""
+    outcome = resource.template.evaluate(at)
+    at = resource.template.insist(outcome, may_be_secret=True)
+    value = at
+    if (data := _decoded(at.text) if encoded else None) is None:
+        data = at.text.encode(errors="replace")
+        value = at.saying(b64encode(data).decode()) if data else at
+    if b"{{resolve:" in data:
+        at.warn("has a {{resolve:...}}, which is left as it is. Use a NoEcho parameter instead")
+    if not outcome.names("secret"):
+        return {"userData": value}
+    secret = as_dns_name(name, f"-{USER_DATA}")
+    resource.add("Secret", {}, secret, data={USER_DATA: value})
+    return {"userDataSecretName": secret}
+
+
+def _decoded(text: str) -> bytes | None:
+    try:
+        return b64decode("".join(text.split()), validate=True)
+    except ValueError:
+        return None
+
+
+class _Machine(Resource):
+    def add_machine(self, given: Properties) -> None:
+        image = given.need("ImageId")
+        spec = {
+            "imageId": image if image.node.value else DEFAULT_IMAGE,
+            "instanceType": self.template.wish(given["InstanceType"]),
+            **user_data(self, given["UserData"], self.needed_name),
+        }
+        self._check_disks(given["BlockDeviceMappings"])
+        if (init := self.at[self.template.key("Metadata")]["AWS::CloudFormation::Init"]).given:
+            init.warn("is ignored: cfn-init has nothing to ask. Install it all in the MachineImage")
+        self.add("LaunchConfiguration", spec)
+
+    def _check_disks(self, at: Place) -> None:
+        peek = self.template.peek
+        disks = peek(at).at
+        for index in range(len(disks.node.value) if isinstance(disks.node.value, list) else 0):
+            deleted = peek(peek(disks[index]).at["Ebs"]).at["DeleteOnTermination"]
+            if BOOLEANS.get(self.template.wish(deleted).text.lower()) is False:
+                deleted.error(
+                    "asks for a disk that outlives its instance, and a pod's files go with it. "
+                    "Give the MachineImage a hostPath volume, then remove this"
+                )
+        if at.node.value:
+            at.warn("is ignored: a pod has the volumes that its MachineImage gives")
+
+
+class LaunchConfiguration(_Machine):
+    named_by = "LaunchConfigurationName"
+
+    def translate(self) -> None:
+        self.add_machine(self.properties)
+        self.properties.finish(
+            _GUARDS
+            | {
+                "AssociatePublicIpAddress ClassicLinkVPCId EbsOptimized IamInstanceProfile "
+                "InstanceId InstanceMonitoring KernelId KeyName MetadataOptions "
+                "NovaSchedulerHints PlacementTenancy RamDiskId SpotPrice": NOT_EC2
+            }
+        )
+
+
+class LaunchTemplate(_Machine):
+    named_by = "LaunchTemplateName"
+
+    def own_attribute(self, name: str) -> Data:
+        if name in {"LatestVersionNumber", "DefaultVersionNumber"}:
+            return "1"
+        return self.name if name == "LaunchTemplateId" else None
+
+    def translate(self) -> None:
+        data = self.properties.within("LaunchTemplateData")
+        self.add_machine(data)
+        data.finish(_GUARDS, others=NOT_EC2)
+        self.properties.finish({"TagSpecifications VersionDescription": NOT_EC2})

@@ -1,0 +1,148 @@
+"""A CloudFormation template, in JSON or YAML."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import ClassVar
+
+from tidelog.shared.dialects.aws import TYPES
+from tidelog.shared.dialects.evaluation import Data
+from tidelog.shared.dialects.functions import FUNCTIONS
+from tidelog.shared.dialects.loops import unrolled
+from tidelog.shared.dialects.parameters import read_parameter
+from tidelog.shared.dialects.stack import Stack
+from tidelog.shared.dialects.template import Template, absent
+from tidelog.shared.manifests.diagnostics import Place, nearest
+from tidelog.shared.manifests.values import Reported, any_text, items, read
+from tidelog.shared.model.common import arns
+
+_RESOURCE_KEYS = (
+    *("Type", "Properties", "Condition", "DependsOn", "DeletionPolicy", "UpdateReplacePolicy"),
+    *("Metadata", "CreationPolicy", "UpdatePolicy", "Description", "Version"),
+)
+_IGNORED_SECTIONS = {
+    "Rules": "only each parameter's own constraints are checked",
+    "Hooks": "they run in AWS",
+    "Globals": "they are for serverless resources",
+}
+
+
+class CloudFormation(Template):
+    functions = FUNCTIONS
+    types = TYPES
+    format: ClassVar[str] = "CloudFormation"
+    sections: ClassVar[tuple[str, ...]] = (
+        *("AWSTemplateFormatVersion", "Description", "Metadata", "Transform"),
+        *("Parameters", "Mappings", "Conditions", "Resources", "Outputs"),
+    )
+
+    def translate(self) -> None:
+        at, stack = self.at, self.stack
+        stack.format, stack.description = self.format, at["Description"].text.strip()
+        self.load(stack.given)
+        self.record_parameters()
+        self.translate_resources()
+        if len(stack.skipped) == len(self.resources):
+            at["Resources"].warn("none of them becomes anything here, so the stack is empty")
+        for name, output in unrolled(self, at["Outputs"]).items():
+            self.record_output(name, output, output["Export"]["Name"])
+
+    def load(self, given: Mapping[str, str]) -> None:
+        """Fill the tables. Nothing is evaluated yet, but for what loops run over."""
+        at, errors = self.at, len(self.at.report.errors)
+        self._check_sections()
+        for name, place in self.section(at["Parameters"]).items():
+            with suppress(Reported):
+                self.parameters[name] = read_parameter(place, given.get(name), self.budget)
+        self.conditions = unrolled(self, at["Conditions"])
+        for name, place in unrolled(self, at["Resources"]).items():
+            with suppress(Reported):
+                self.declare(name, place)
+                if place["Type"].text in self.types:
+                    self._check_resource(place)
+        if len(at.report.errors) > errors:
+            raise Reported
+
+    def call_in(self, at: Place) -> tuple[str, Place] | None:
+        if tag := at.node.tag:
+            short = tag.removeprefix("!")
+            name = short if short in self.functions else f"Fn::{short}"
+            argument = replace(at, node=replace(at.node, tag=None))
+        elif isinstance(keys := at.node.value, dict) and len(keys) == 1 and not at.node.quoted:
+            (name,) = keys
+            argument = at[name]
+            if name not in self.functions and not name.startswith("Fn::"):
+                return None
+        else:
+            return None
+        if name not in self.functions:
+            raise absent("function", name, list(self.functions))
+        return name, argument
+
+    def ref(self, name: str) -> Data:
+        if name in self.parameters:
+            return self.parameter(name)
+        if name in (pseudo := self._pseudo_parameters):
+            return pseudo[name]
+        if name not in self.resources:
+            raise absent(
+                "parameter or resource", name, [*pseudo, *self.resources, *self.parameters]
+            )
+        return self.resources[name].ref()
+
+    @cached_property
+    def _pseudo_parameters(self) -> dict[str, Data]:
+        name, given = self.stack.name, self.stack.given
+        region = given.get("AWS::Region", arns.REGION)
+        account = given.get("AWS::AccountId", arns.ACCOUNT)
+        start = f"arn:{arns.PARTITION}:cloudformation:{region}:{account}"
+        return {
+            "AWS::AccountId": account,
+            "AWS::NotificationARNs": [],
+            "AWS::NoValue": None,
+            "AWS::Partition": arns.PARTITION,
+            "AWS::Region": region,
+            "AWS::StackId": f"{start}:stack/{name}/{arns.uuid_of('stack', name)}",
+            "AWS::StackName": name,
+            "AWS::URLSuffix": "amazonaws.com",
+        }
+
+    def _check_sections(self) -> None:
+        self.stack.accepts |= {"AWS::Region", "AWS::AccountId"}
+        for name, at in self.section(self.at).items():
+            if name in _IGNORED_SECTIONS:
+                at.warn(f"is ignored: {_IGNORED_SECTIONS[name]}")
+            elif name not in self.sections:
+                near = nearest(name, self.sections)
+                hint = f"Did you mean {near}?" if near else "Check its indentation, or remove it"
+                at.error(f"unknown section. {hint}")
+        macros = self.at["Transform"]
+        for at in items(macros) if isinstance(macros.node.value, list) else [macros]:
+            if at.given and at.text != "AWS::LanguageExtensions":
+                at.warn("is ignored: only AWS can run a macro. The template is read as it stands")
+        if not self.at["Resources"].node.value:
+            self.at["Resources"].error("is required. Add a resource")
+
+    def _check_resource(self, at: Place) -> None:
+        for name, place in self.section(at).items():
+            if name not in _RESOURCE_KEYS:
+                near = nearest(name, _RESOURCE_KEYS)
+                hint = f"Did you mean {near}?" if near else "Move it under Properties, or remove it"
+                place.error(f"unknown field. {hint}")
+
+
+def translate(stack: Stack) -> None:
+    CloudFormation(stack, stack.at).translate()
+
+
+def is_parameter_file(at: Place) -> bool:
+    """As `aws cloudformation create-stack --parameters file://...` takes."""
+    return isinstance(at.node.value, list) and at[0]["ParameterKey"].given
+
+
+def read_parameter_file(at: Place) -> dict[str, str]:
+    return {
+        read(each["ParameterKey"], any_text): read(each["ParameterValue"], any_text)
+        for each in read(at, items)
+    }

@@ -1,0 +1,193 @@
+"""Scaling groups, and the server that each member of one is."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from tidelog.shared.dialects.aws import groups as aws_groups
+from tidelog.shared.dialects.aws.balancers import label_of
+from tidelog.shared.dialects.aws.machines import NO_FIREWALL, user_data
+from tidelog.shared.dialects.evaluation import Data
+from tidelog.shared.dialects.heat.balancers import Joiner, Pool, PoolMember
+from tidelog.shared.dialects.heat.resource import HeatResource
+from tidelog.shared.dialects.heat.template import Nested, may_exist
+from tidelog.shared.dialects.heat.values import Nothing
+from tidelog.shared.dialects.resource import Resource
+from tidelog.shared.dialects.stack import Fields
+from tidelog.shared.manifests.diagnostics import Place, quote
+from tidelog.shared.manifests.values import BOOLEANS, Reported, entries, read
+from tidelog.shared.model.common.selector import check_label
+from tidelog.shared.model.compute.machine_image import DEFAULT_IMAGE
+
+SERVER = "OS::Nova::Server"
+
+_OWN_TYPE = re.compile(r"(?:OS|AWS)::\w+::(?:LBaaS::)?\w+")
+"""Any other, such as OS::Nova::Server::Cirros, is a name that an environment gives."""
+_AS_IN_HEAT = {"terminationPolicies": ["OldestInstance"]}
+_DISKS = ("block_device_mapping_v2", "block_device_mapping")
+_SECONDS_BEFORE_A_MEMBER_IS_JUDGED = 120
+
+
+class Group(HeatResource):
+    def tags(self) -> dict[str, str]:
+        """What alarms can pick out its members by."""
+        raise NotImplementedError
+
+
+class AwsGroup(aws_groups.AutoScalingGroup, Group):
+    def spec(self) -> Fields:
+        spec = super().spec()
+        cooldown = spec["defaultCooldown"]
+        spec["defaultCooldown"] = cooldown if cooldown.given else 0
+        return spec if spec["terminationPolicies"] else spec | _AS_IN_HEAT
+
+    def tags(self) -> dict[str, str]:
+        listed = map(self.template.wish, self.properties.optional_items("Tags"))
+        own = dict.fromkeys(("metering.groupname", "AutoScalingGroupName"), self.needed_name)
+        return own | {tag["Key"].text: tag["Value"].text for tag in listed}
+
+
+class AutoScalingGroup(Group, Joiner):
+    @cached_property
+    def _member(self) -> Resource:
+        at = self.template.open(self.properties["resource"])
+        if not at.given:
+            at.error("is required. Add it, with the members' type and properties")
+            raise Reported
+        member = self.template.make(f"{self.id}.member", at)
+        if isinstance(member, Nested):
+            member.child  # noqa: B018 - a URL is refused here, where elsewhere it is skipped
+        elif not _OWN_TYPE.fullmatch(member.type):
+            at[self.template.key("Type")].error(
+                f"{quote(member.type)} is no type of Heat's. "
+                "Add the environment file that maps it, with another -f"
+            )
+            raise Reported
+        return member
+
+    @cached_property
+    def _parts(self) -> list[Resource]:
+        """What one member is made of."""
+        member = self._member
+        inside = member.child.walk() if isinstance(member, Nested) else [member]
+        return [part for part in inside if may_exist(part)]
+
+    @property
+    def _server(self) -> Resource | None:
+        return next((part for part in self._parts if part.type == SERVER), None)
+
+    def obstacle(self) -> str:
+        return super().obstacle() or ("" if self._server else f"its members have no {SERVER}")
+
+    def own_attribute(self, name: str) -> Data:
+        return self.live(name, "AutoScalingGroup") if name == "current_size" else None
+
+    def tags(self) -> dict[str, str]:
+        if not (server := self._server):
+            return {}
+        template, tags = server.template, {}
+        whole = template.peek(server.properties["metadata"])
+        self.stack.require(whole)
+        for key in read(whole.at, entries) if whole.at.node.value else ():
+            outcome = template.evaluate(whole.at[key])
+            tags[key] = outcome.at.text
+            if key.startswith("metering."):  # Ceilometer sees no others.
+                self.stack.require(outcome)
+        return tags
+
+    def _labels(self, server: Resource) -> dict[str, str]:
+        at, labels = server.properties.wish("metadata"), {}
+        for key in read(at, entries) if at.node.value else ():
+            try:
+                check_label(key[:320], at[key].text[:80])
+                labels[key] = at[key].text
+            except ValueError:
+                at[key].warn("cannot be a label, so only the stack's alarms see it")
+        return labels
+
+    def memberships(self) -> Iterator[tuple[str, Place]]:
+        for part in self._parts:
+            if isinstance(part, PoolMember) and (pool := part.word("pool") or part.word("pool_id")):
+                yield pool, part.properties.need("protocol_port")
+
+    def translate(self) -> None:
+        given, server = self.properties, self._server
+        assert server
+        cooldown, desired = given.need("cooldown"), given.need("desired_capacity")
+        spec: Fields = {
+            "launchConfigurationName": self.needed_name,
+            "minSize": given.need("min_size"),
+            "maxSize": given.need("max_size"),
+            "desiredCapacity": None if desired.text == "0" else desired,
+            "defaultCooldown": cooldown if cooldown.given else 0,
+            **_AS_IN_HEAT,
+            **self._pools(),
+        }
+        spec["podLabels"] = self._labels(server) | spec["podLabels"]
+        if zone := server.template.wish(server.properties["availability_zone"]).text:
+            spec["availabilityZones"] = [aws_groups.named(self.at.saying(zone))]
+        self.add("LaunchConfiguration", self._machine(server))
+        self.add("AutoScalingGroup", spec)
+        given.finish({"rolling_updates": "after an update, only new pods get the new server"})
+        self._skip_the_rest(server)
+
+    def _pools(self) -> Fields:
+        joined = dict(self.memberships())
+        pools = [p for p in self.template.all(Pool) if p.name in joined and not p.why_skipped]
+        probes = (pool.check_of(joined[pool.name]) for pool in pools)
+        fields: Fields = {
+            "podLabels": {key: value for p in pools for key, value in label_of(p.name).items()},
+            "readinessProbe": next(filter(None, probes), None),
+        }
+        alarms = self.template.all(MemberHealthAlarm)
+        if any(alarm.word("autoscaling_group_id") == self.name for alarm in alarms):
+            fields["healthCheckType"] = "ELB"
+            fields["healthCheckGracePeriod"] = _SECONDS_BEFORE_A_MEMBER_IS_JUDGED
+        return fields
+
+    def _machine(self, server: Resource) -> Fields:
+        given, wish = server.properties, server.template.wish
+        listed = (disk for name in _DISKS for disk in given.optional_items(name))
+        disks = [server.template.peek(disk).at for disk in listed]
+        images = [wish(disk[key]) for disk in disks for key in ("image", "image_id")]
+        image = next((at for at in (given.need("image"), *images) if at.text), None)
+        for disk in disks:
+            kept = disk["delete_on_termination"]
+            if BOOLEANS.get(wish(kept).text.lower()) is False:
+                kept.error(
+                    "asks for a disk that outlives its server, and a pod's files go with it. "
+                    "Give the MachineImage a hostPath volume, then remove this"
+                )
+            disk.warn("is ignored: a pod has the volumes that its MachineImage gives")
+        spec = {
+            "imageId": image or DEFAULT_IMAGE,
+            "instanceType": wish(given["flavor"]).text or None,
+            **user_data(server, given["user_data"], self.needed_name, encoded=False),
+        }
+        given.accept("user_data_format")
+        given.finish({"security_groups": NO_FIREWALL}, others="pods are not virtual machines")
+        return spec
+
+    def _skip_the_rest(self, server: Resource) -> None:
+        pools = {pool.name for pool in self.template.all(Pool)}
+        for part in self._parts:
+            if isinstance(part, PoolMember):
+                if not pools & {part.word("pool"), part.word("pool_id")}:
+                    part.skip("pods join only a pool of the same stack")
+            elif isinstance(part, Nested) and part.why_skipped:
+                part.skip(part.why_skipped)
+            elif part is not server and not isinstance(part, Nested | Nothing):
+                part.skip(f"a member of a group is one pod, which stands for {quote(server.id)}")
+
+
+class MemberHealthAlarm(HeatResource):
+    """It becomes its group's health check."""
+
+    def obstacle(self) -> str:
+        name = self.word("autoscaling_group_id")
+        groups = self.template.all(AutoScalingGroup)
+        return "" if any(each.name == name for each in groups) else "its group is not in this stack"
+
+    def translate(self) -> None:
+        self.properties.accept("autoscaling_group_id pool stack")
+        self.properties.finish(others="the group itself replaces a pod that fails its check")

@@ -1,0 +1,67 @@
+"""Heat's types of resource that become something in Tidelog, or are skipped for a reason."""
+
+from tidelog.shared.dialects import aws
+from tidelog.shared.dialects.heat import alarms, balancers, groups, policies, values, watches
+from tidelog.shared.dialects.resource import Resource
+
+
+def _lacking(why: str) -> type[Resource]:
+    class Lacking(Resource):
+        def obstacle(self) -> str:
+            return why
+
+    return Lacking
+
+
+_ALARMS: dict[str, type[Resource]] = {
+    "Alarm": alarms.MeterAlarm,
+    "CombinationAlarm": alarms.CombinationAlarm,
+    "CompositeAlarm": alarms.CompositeAlarm,
+    "GnocchiAggregationByMetricsAlarm": alarms.GnocchiAlarm,
+    "GnocchiAggregationByResourcesAlarm": alarms.GnocchiAlarm,
+    "GnocchiResourcesAlarm": alarms.GnocchiAlarm,
+    "LBMemberHealthAlarm": groups.MemberHealthAlarm,
+    "EventAlarm": _lacking(
+        "there are no OpenStack events here. A group replaces a pod that ends by itself"
+    ),
+    "PrometheusAlarm": _lacking(
+        "its actions never run. Poll its query with a MetricSource, and watch that with an Alarm"
+    ),
+}
+_BALANCERS: dict[str, type[Resource]] = {
+    "HealthMonitor": balancers.HealthMonitor,
+    "Listener": balancers.Listener,
+    "LoadBalancer": balancers.LoadBalancer,
+    "Pool": balancers.Pool,
+    "PoolMember": balancers.PoolMember,
+}
+
+TYPES: dict[str, type[Resource]] = {
+    **aws.TYPES,
+    "AWS::AutoScaling::AutoScalingGroup": groups.AwsGroup,
+    "AWS::AutoScaling::ScalingPolicy": policies.AwsPolicy,
+    "AWS::CloudWatch::Alarm": watches.CloudWatchAlarm,
+    "OS::Heat::AutoScalingGroup": groups.AutoScalingGroup,
+    "OS::Heat::CloudConfig": values.CloudConfig,
+    "OS::Heat::CWLiteAlarm": watches.LiteAlarm,
+    "OS::Heat::MultipartMime": values.MultipartMime,
+    "OS::Heat::None": values.Nothing,
+    "OS::Heat::RandomString": values.RandomString,
+    "OS::Heat::ScalingPolicy": policies.ScalingPolicy,
+    "OS::Heat::SoftwareConfig": values.SoftwareConfig,
+    "OS::Heat::Value": values.Value,
+    "OS::Monasca::AlarmDefinition": _lacking(
+        "Tidelog does not read Monasca's expressions, so its actions never run. Write an Alarm"
+    ),
+    groups.SERVER: _lacking("Tidelog runs only the servers of a scaling group"),
+    **{
+        f"OS::{service}::{name}": kind
+        for service in ("Aodh", "Ceilometer", "Metering")
+        for name, kind in _ALARMS.items()
+    },
+    **{
+        f"OS::{service}::{name}": kind
+        for service in ("Octavia", "Neutron::LBaaS", "Neutron")
+        for name, kind in _BALANCERS.items()
+    },
+}

@@ -1,0 +1,124 @@
+"""An alarm's actions, and CompositeAlarm."""
+
+import json
+import re
+from typing import Self
+from urllib.parse import urlsplit
+
+from tidelog.shared.manifests.diagnostics import Place, nearest, quote
+from tidelog.shared.manifests.kinds.auto_scaling_group import NAMED_BY_METADATA
+from tidelog.shared.manifests.metadata import Body, dns_name, own_name
+from tidelog.shared.manifests.struct_reader import ignored, quiet, read_struct, refused, rules
+from tidelog.shared.manifests.values import list_of, map_of, text
+from tidelog.shared.model.alarms.alarm import Action, BaseAlarmSpec
+from tidelog.shared.model.alarms.composite import CompositeSpec
+from tidelog.shared.model.alarms.composite_rule import parse
+from tidelog.shared.model.alarms.webhook import SECRET, Facts, Webhook, placeholders
+
+_LONGEST_TEMPLATE = 65_536
+_FACTS = Facts.__struct_fields__
+_HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
+_FRAMING_HEADERS = {"content-length", "transfer-encoding", "connection"}
+_SECRET_URL = re.compile(r"\$\(secret\.[^()]+\)(?:[/?&].*)?")
+_HIDE_IT = "Put it in a Secret, and write $(secret.KEY) here"
+
+
+def _template(at: Place) -> str:
+    if len(text(at)) > _LONGEST_TEMPLATE:
+        raise ValueError(f"is over {_LONGEST_TEMPLATE:,} characters. Shorten it")
+    for name in placeholders(at.text):
+        if name not in _FACTS and not re.fullmatch(rf"{re.escape(SECRET)}[-.\w]+", name, re.ASCII):
+            near = nearest(name, _FACTS)
+            hint = f"Did you mean {near}?" if near else f"Use {', '.join(_FACTS)} or secret.KEY"
+            raise ValueError(f"{quote(name)} is not a placeholder. {hint}")
+    return at.text
+
+
+def _url(at: Place) -> str:
+    """No error quotes it, as it may hold a password."""
+    url = _template(at).strip()
+    if not url.isprintable() or " " in url:
+        raise ValueError("has a space or a control character. Percent-encode it")
+    if _SECRET_URL.fullmatch(url):
+        return url
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in {"http", "https"} and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or "$" in parts.netloc:
+        raise ValueError("is not a URL. Begin it with https://HOST, http://HOST or $(secret.KEY)")
+    if "@" in parts.netloc:
+        raise ValueError(f"has a password, which the log would keep for ever. {_HIDE_IT}")
+    return url
+
+
+def _header(name: str, at: Place) -> str:
+    if not _HEADER_NAME.fullmatch(name) or name.lower() in _FRAMING_HEADERS:
+        raise ValueError("is not a header that can be set. Rename or remove it")
+    if name.lower() == "authorization" and f"$({SECRET}" not in text(at):
+        at.warn(f"is kept in the log for ever. {_HIDE_IT}")
+    return _template(at).strip()
+
+
+def _check_webhook(webhook: Webhook, at: Place) -> None:
+    if webhook.secret_keys and not webhook.secret_name:
+        at["secretName"].error("is required with $(secret.KEY). Add it")
+    if webhook.body and "json" in webhook.content_type.lower():
+        trial = webhook.post(Facts(*"?" * len(_FACTS)), dict.fromkeys(webhook.secret_keys, "?"))
+        try:
+            json.loads(trial.body)
+        except (ValueError, RecursionError):
+            at["body"].error(
+                "is not JSON. Put each placeholder inside quotes, or give a Content-Type header"
+            )
+
+
+def _action(at: Place) -> Action:
+    action = Action() if at.text else read_struct(Action, at)
+    if bool(action.policy) == bool(action.webhook) or (action.webhook and action.target):
+        raise ValueError("is not an action. Write {policy: NAME} or {webhook: {url: URL}}")
+    return action
+
+
+class CompositeAlarm(Body):
+    spec: CompositeSpec
+
+    def to_spec(self) -> CompositeSpec:
+        return self.spec
+
+    @classmethod
+    def from_spec(cls, spec: CompositeSpec) -> Self:
+        return cls(spec)
+
+
+def _alarm_rule(at: Place) -> str:
+    rule = " ".join(text(at).split())
+    parse(rule)
+    return rule
+
+
+rules(
+    Webhook,
+    {"url": _url, "body": _template, "headers": map_of(_header), "secretName": dns_name},
+    finish=_check_webhook,
+)
+rules(Action, {"policy": own_name})
+rules(
+    BaseAlarmSpec,
+    dict.fromkeys(("alarmActions", "okActions", "insufficientDataActions"), list_of(_action)),
+    others=ignored("alarmName", NAMED_BY_METADATA)
+    | ignored("tags", "use metadata.labels")
+    | quiet(
+        "alarmArn alarmConfigurationUpdatedTimestamp stateValue stateReason stateReasonData "
+        "stateUpdatedTimestamp stateTransitionedTimestamp evaluationState"
+    ),
+)
+rules(
+    CompositeSpec,
+    {"alarmRule": _alarm_rule},
+    others=refused(
+        "actionsSuppressor actionsSuppressorWaitPeriod actionsSuppressorExtensionPeriod",
+        "Add `AND NOT ALARM(name)` to the rule",
+    ),
+)

@@ -1,0 +1,251 @@
+"""HorizontalPodAutoscaler. autoscaling/v1 is read too, and v2 is written."""
+
+from typing import Literal, Self
+
+from msgspec import field
+from msgspec.structs import asdict, replace
+
+from tidelog.shared.manifests.diagnostics import Place, quote
+from tidelog.shared.manifests.kinds.alarm import metric_text
+from tidelog.shared.manifests.metadata import Body, dns_label
+from tidelog.shared.manifests.struct_reader import read_struct, refused, rules
+from tidelog.shared.manifests.values import Reported, choice, entries, integer, text
+from tidelog.shared.model.base import Target, Value
+from tidelog.shared.model.common.quantity import as_quantity, parse_quantity
+from tidelog.shared.model.common.selector import Selector
+from tidelog.shared.model.kinds import KINDS
+from tidelog.shared.model.scaling.autoscaler import USUAL_BEHAVIOR, AutoscalerSpec, Bounds
+from tidelog.shared.model.scaling.metric_targets import Aim, Basis, Behavior, Pace, Rate, Source
+from tidelog.shared.model.workloads.group import LONGEST_RATE_PERIOD
+
+_USUAL_CPU_PERCENT = 80
+_BASES: dict[Source, tuple[Basis, ...]] = {
+    "Resource": ("Utilization", "AverageValue"),
+    "ContainerResource": ("Utilization", "AverageValue"),
+    "Pods": ("AverageValue",),
+    "External": ("Value", "AverageValue"),
+}
+_BASIS_FIELDS = {"Utilization": "averageUtilization", "AverageValue": "averageValue"}
+
+
+class _Reference(Value, kw_only=True):
+    api_version: str = ""
+    kind: str
+    name: str
+
+
+class _Goal(Value):
+    type: Basis
+    average_utilization: int | None = None
+    average_value: str | None = None
+    value: str | None = None
+
+    @property
+    def amount(self) -> float:
+        if self.type == "Utilization":
+            return self.average_utilization or 0
+        given = self.value if self.type == "Value" else self.average_value
+        return float(parse_quantity(given or "0"))
+
+
+class _Resource(Value):
+    name: Literal["cpu", "memory"]
+    target: _Goal
+
+
+class _ContainerResource(_Resource):
+    container: str
+
+
+class _Identifier(Value):
+    name: str
+    selector: Selector | None = None
+
+
+class _Custom(Value):
+    metric: _Identifier
+    target: _Goal
+
+
+class _Metric(Value):
+    type: Source
+    resource: _Resource | None = None
+    container_resource: _ContainerResource | None = None
+    pods: _Custom | None = None
+    external: _Custom | None = None
+
+    def to_aim(self) -> Aim:
+        source = self.resource or self.container_resource or self.pods or self.external
+        assert source
+        basis, target = source.target.type, source.target.amount
+        if isinstance(source, _Custom):
+            selector = source.metric.selector or Selector()
+            return Aim(self.type, source.metric.name, basis, target, selector=selector)
+        container = source.container if isinstance(source, _ContainerResource) else ""
+        return Aim(self.type, source.name, basis, target, container)
+
+    @classmethod
+    def from_aim(cls, aim: Aim) -> Self:
+        quantity = as_quantity(aim.target)
+        goal = {
+            "Utilization": _Goal(aim.basis, average_utilization=int(aim.target)),
+            "AverageValue": _Goal(aim.basis, average_value=quantity),
+            "Value": _Goal(aim.basis, value=quantity),
+        }[aim.basis]
+        if aim.is_resource:
+            name: Literal["cpu", "memory"] = "cpu" if aim.is_cpu else "memory"
+            if aim.container:
+                return cls(aim.source, None, _ContainerResource(name, goal, aim.container))
+            return cls(aim.source, _Resource(name, goal))
+        selector = None if aim.selector == Selector() else aim.selector
+        custom = _Custom(_Identifier(aim.name, selector), goal)
+        return cls(aim.source, pods=custom) if aim.is_per_pod else cls(aim.source, external=custom)
+
+
+class _Pace(Value):
+    stabilization_window_seconds: int | None = None
+    select_policy: Literal["Max", "Min", "Disabled"] | None = None
+    policies: tuple[Rate, ...] | None = None
+    tolerance: float | None = None
+
+    def over(self, usual: Pace) -> Pace:
+        given = {name: value for name, value in asdict(self).items() if value not in {None, ()}}
+        return replace(usual, **given)
+
+    @classmethod
+    def of(cls, pace: Pace) -> Self:
+        window = int(pace.stabilization_window_seconds)
+        return cls(window, pace.select_policy, pace.policies, pace.tolerance)
+
+
+class _Behavior(Value):
+    scale_up: _Pace = _Pace()
+    scale_down: _Pace = _Pace()
+
+
+class _Fields(Value, kw_only=True):
+    scale_target_ref: _Reference
+    min_replicas: int = 1
+    max_replicas: int
+    metrics: tuple[_Metric, ...] = ()
+    behavior: _Behavior | None = None
+    cpu_percent: int | None = field(default=None, name="targetCPUUtilizationPercentage")
+
+
+class HorizontalPodAutoscaler(Body):
+    spec: _Fields
+
+    def to_spec(self) -> AutoscalerSpec:
+        spec, behavior = self.spec, None
+        if spec.behavior:
+            behavior = Behavior(
+                spec.behavior.scale_up.over(USUAL_BEHAVIOR.scale_up),
+                spec.behavior.scale_down.over(USUAL_BEHAVIOR.scale_down),
+            )
+        cpu = Aim("Resource", "cpu", "Utilization", spec.cpu_percent or _USUAL_CPU_PERCENT)
+        return AutoscalerSpec(
+            Target(spec.scale_target_ref.kind, spec.scale_target_ref.name),
+            Bounds(spec.min_replicas, spec.max_replicas),
+            tuple(metric.to_aim() for metric in spec.metrics) or (cpu,),
+            behavior,
+        )
+
+    @classmethod
+    def from_spec(cls, spec: AutoscalerSpec) -> Self:
+        kind, paces = spec.target.kind, spec.behavior
+        behavior = None
+        if paces:
+            behavior = _Behavior(_Pace.of(paces.scale_up), _Pace.of(paces.scale_down))
+        version = KINDS[kind].api_version
+        return cls(
+            _Fields(
+                scale_target_ref=_Reference(api_version=version, kind=kind, name=spec.target.name),
+                min_replicas=spec.bounds.minimum,
+                max_replicas=spec.bounds.maximum,
+                metrics=tuple(map(_Metric.from_aim, spec.metrics)),
+                behavior=behavior,
+            )
+        )
+
+
+def _reference(at: Place) -> _Reference:
+    target = read_struct(Target, at)
+    return _Reference(kind=target.kind, name=target.name)
+
+
+def _positive(at: Place) -> str:
+    if parse_quantity(text(at)) <= 0:
+        raise ValueError(f"{quote(at.text)} is not allowed. The target must be above 0")
+    return at.text
+
+
+def _tolerance(at: Place) -> float:
+    if parse_quantity(text(at)) < 0:
+        raise ValueError(f"{quote(at.text)} is not allowed. Write a fraction, such as 0.05")
+    return float(parse_quantity(at.text))
+
+
+def _selector(at: Place) -> Selector | None:
+    return read_struct(Selector, at) if entries(at) else None
+
+
+def _check_goal(goal: _Goal, at: Place) -> None:
+    if not goal.amount:
+        at[_BASIS_FIELDS.get(goal.type, "value")].error(f"is required with {goal.type}. Add it")
+
+
+def _check_metric(metric: _Metric, at: Place) -> None:
+    for source, bases in _BASES.items():
+        place = at[source[0].lower() + source[1:]]
+        if source != metric.type:
+            if place.given:
+                place.error(f"does not go with the type {metric.type}. Remove it")
+        elif not place.given:
+            place.error(f"is required with the type {source}. Add it")
+            raise Reported
+        elif place["target"]["type"].text not in bases:
+            place["target"]["type"].error(f"does not suit {source}. Write {' or '.join(bases)}")
+
+
+def _check_autoscaler(body: HorizontalPodAutoscaler, at: Place) -> None:
+    spec, old = body.spec, at["apiVersion"].text == "autoscaling/v1"
+    for name in ("metrics", "behavior") if old else ("targetCPUUtilizationPercentage",):
+        if at["spec"][name].given:
+            other = "autoscaling/v2" if old else "autoscaling/v1"
+            at["spec"][name].error(f"belongs to {other}. Change apiVersion, or remove it")
+    for name in ("metrics", "behavior") if old else ():
+        if (place := at["metadata"]["annotations"][f"autoscaling.alpha.kubernetes.io/{name}"]).text:
+            place.error(
+                f"holds the {name} that autoscaling/v1 has no field for, and is not read. Write "
+                "the autoscaler in autoscaling/v2, as `kubectl get hpa.v2.autoscaling` prints it"
+            )
+    if spec.min_replicas > spec.max_replicas:
+        at["spec"]["minReplicas"].error(
+            f"{spec.min_replicas} is above maxReplicas ({spec.max_replicas}). Lower it"
+        )
+
+
+rules(
+    _Goal,
+    {"averageUtilization": integer(1), "averageValue": _positive, "value": _positive},
+    finish=_check_goal,
+)
+rules(_ContainerResource, {"container": dns_label})
+rules(_Identifier, {"name": metric_text, "selector": _selector})
+rules(
+    _Metric,
+    {"type": choice(*_BASES, unsupported=("Object",))},
+    others=refused("object", "Use an External metric, and pick the series with a selector"),
+    finish=_check_metric,
+)
+rules(Rate, {"value": integer(1), "periodSeconds": integer(1, LONGEST_RATE_PERIOD)})
+rules(_Pace, {"stabilizationWindowSeconds": integer(0, 3600), "tolerance": _tolerance})
+rules(
+    _Fields,
+    {
+        "scaleTargetRef": _reference,
+        "maxReplicas": integer(1),
+        "targetCPUUtilizationPercentage": integer(1),
+    },
+)
+rules(HorizontalPodAutoscaler, finish=_check_autoscaler)

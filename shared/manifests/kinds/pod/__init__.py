@@ -1,0 +1,1 @@
+"""A Pod's manifest, which is also the template of every workload."""

@@ -1,0 +1,165 @@
+"""One container: its command, environment, resources and privileges."""
+
+import re
+from pathlib import PurePosixPath
+
+from msgspec.structs import replace
+
+from tidelog.shared.manifests.diagnostics import Place, nearest
+from tidelog.shared.manifests.kinds.configuration import data_key
+from tidelog.shared.manifests.kinds.pod.volumes import less_cluster_token
+from tidelog.shared.manifests.metadata import dns_label, dns_name
+from tidelog.shared.manifests.struct_reader import ignored, quiet, refused, rules
+from tidelog.shared.manifests.values import choice, list_of, map_of, matching, text, unique
+from tidelog.shared.model.common.quantity import parse_quantity
+from tidelog.shared.model.compute.pod_template import (
+    Capabilities,
+    Container,
+    EnvFrom,
+    EnvSource,
+    EnvVar,
+    FieldRef,
+    Identity,
+    KeyRef,
+    NameRef,
+    PodSecurityContext,
+    Resources,
+    SeccompProfile,
+    SecurityContext,
+    VolumeMount,
+)
+
+_ENV_NAME = "printable ASCII, with no '='"
+_FIELD_PATHS = (
+    "metadata.name",
+    "metadata.namespace",
+    "metadata.uid",
+    "metadata.labels['KEY']",
+    "metadata.annotations['KEY']",
+    "spec.nodeName",
+    "status.podIP",
+    "status.hostIP",
+)
+_OTHER_FIELD_PATHS = ("spec.serviceAccountName", "status.podIPs", "status.hostIPs")
+_ONLY_IF_SAFE = "Remove it only if the pod is safe without it"
+
+
+def _field_path(at: Place) -> str:
+    if re.fullmatch(r"metadata\.(?:labels|annotations)\['[-./\w]+'\]", text(at), re.ASCII):
+        return at.text
+    return choice(*_FIELD_PATHS, unsupported=_OTHER_FIELD_PATHS)(at)
+
+
+def _check_one_of(at: Place, *sources: str) -> None:
+    if sum(at[name].given for name in sources) != 1:
+        at.error(f"needs exactly one source. Give it one of {', '.join(sources[:3])}")
+
+
+def _check_variable(variable: EnvVar, at: Place) -> None:
+    if variable.value and variable.value_from:
+        at.error("has both value and valueFrom. Keep one")
+
+
+rules(NameRef, {"name": dns_name})
+rules(KeyRef, {"name": dns_name, "key": data_key})
+rules(FieldRef, {"fieldPath": _field_path}, others=quiet("apiVersion"))
+rules(
+    EnvSource,
+    others=ignored("resourceFieldRef fileKeyRef", "the variable will not be set"),
+    finish=lambda _, at: _check_one_of(
+        at, "configMapKeyRef", "secretKeyRef", "fieldRef", "resourceFieldRef", "fileKeyRef"
+    ),
+)
+rules(EnvVar, {"name": matching(r"[ -<>-~]+", _ENV_NAME)}, finish=_check_variable)
+rules(
+    EnvFrom,
+    {"prefix": matching(r"[ -<>-~]*", _ENV_NAME)},
+    finish=lambda _, at: _check_one_of(at, "configMapRef", "secretRef"),
+)
+
+
+def _quantity(resource: str, at: Place) -> str:
+    """The amount as it is written, or nothing for a resource that Tidelog does not count."""
+    if resource == "ephemeral-storage" or resource.startswith("hugepages-") or "/" in resource:
+        at.warn("is ignored: only cpu and memory are counted. Remove it to silence this")
+        return ""
+    if resource not in {"cpu", "memory"}:
+        near = nearest(resource, ("cpu", "memory", "ephemeral-storage"), 0.6)
+        hint = f"Did you mean {near}?" if near else "Write cpu or memory"
+        raise ValueError(f"unknown resource. {hint}")
+    # No quantity is this long, and the error stays readable.
+    if parse_quantity(text(at)[:80]) < 0:
+        raise ValueError(f"{at.text} is negative. Write 0 or more")
+    return at.text
+
+
+def _quantities(at: Place) -> dict[str, str]:
+    return {resource: amount for resource, amount in map_of(_quantity)(at).items() if amount}
+
+
+def _check_resources(resources: Resources, at: Place) -> None:
+    for resource, request in resources.requests.items():
+        limit = resources.limits.get(resource)
+        if limit and parse_quantity(request) > parse_quantity(limit):
+            at["requests"][resource].error(f"{request} is above the limit of {limit}. Lower it")
+
+
+rules(
+    Resources,
+    {"requests": _quantities, "limits": _quantities},
+    others=ignored("claims", "Tidelog has no resource claims"),
+    finish=_check_resources,
+)
+
+_capabilities = list_of(matching(r"\w+", "a capability, such as NET_ADMIN or ALL"))
+rules(Capabilities, {"add": _capabilities, "drop": _capabilities})
+rules(
+    SeccompProfile,
+    {"type": choice("RuntimeDefault", "Unconfined", unsupported=("Localhost",))},
+    others=refused("localhostProfile", "Use the type RuntimeDefault, if that is strict enough"),
+)
+rules(
+    Identity,
+    others=refused("seLinuxOptions appArmorProfile", _ONLY_IF_SAFE)
+    | ignored("windowsOptions", "pods do not run on Windows"),
+)
+rules(SecurityContext, others=ignored("procMount", "/proc stays masked", unless="Default"))
+rules(
+    PodSecurityContext,
+    others=refused("supplementalGroupsPolicy", _ONLY_IF_SAFE, unless="Merge")
+    | ignored("sysctls", "kernel settings are left alone")
+    | ignored("fsGroupChangePolicy seLinuxChangePolicy", "it is for persistent volumes"),
+)
+
+
+def _finish_container(container: Container, at: Place) -> Container:
+    if not container.image and not container.command:
+        at.error("has nothing to run. Give it an image for Docker, or a command for a process")
+    if container.command and not container.command[0]:
+        at["command"][0].error("is empty. Name a program")
+    unique(at["ports"], [port.name for port in container.ports], "name")
+    paths = [str(PurePosixPath(mount.mount_path)) for mount in container.volume_mounts]
+    unique(at["volumeMounts"], paths, "mountPath")
+    for name in ("startup", "liveness"):
+        probe = getattr(container, f"{name}_probe")
+        if probe and probe.success_threshold != 1:
+            at[f"{name}Probe"]["successThreshold"].error(f"must be 1 in a {name} probe. Remove it")
+    # A variable whose source is ignored is left unset, which is not the same as empty.
+    return replace(container, env=tuple(v for v in container.env if v.value_from != EnvSource()))
+
+
+rules(
+    Container,
+    {
+        "name": dns_label,
+        "volumeMounts": less_cluster_token(VolumeMount),
+        "image": matching(r"(?:\w[-\w.:/@+\[\]]*)?", "an image, such as nginx:1.27"),
+    },
+    others=refused("restartPolicy restartPolicyRules", "Put a sidecar among the containers")
+    | refused("volumeDevices", "Mount a hostPath instead")
+    | ignored("stdin stdinOnce tty", "a container has no terminal or input", unless=False)
+    | ignored("resizePolicy", "a running container is never resized")
+    | ignored("terminationMessagePath", "no such file is read", unless="/dev/termination-log")
+    | ignored("terminationMessagePolicy", "no such message is kept", unless="File"),
+    finish=_finish_container,
+)

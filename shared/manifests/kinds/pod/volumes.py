@@ -1,0 +1,115 @@
+"""A pod's volumes, and the paths at which they appear."""
+
+import re
+from pathlib import PurePosixPath
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from tidelog.shared.manifests.diagnostics import Place, quote
+from tidelog.shared.manifests.kinds.configuration import binary_files, data_key
+from tidelog.shared.manifests.metadata import dns_label, dns_name
+from tidelog.shared.manifests.struct_reader import ignored, read_struct, refused, rules
+from tidelog.shared.manifests.values import Reader, list_of, text
+from tidelog.shared.model.compute.pod_template import (
+    ConfigMapVolume,
+    EmptyDir,
+    HostPath,
+    KeyToPath,
+    SecretVolume,
+    Volume,
+    VolumeMount,
+)
+
+T = TypeVar("T", Volume, VolumeMount)
+
+_OTHER_SOURCES = """
+    awsElasticBlockStore azureDisk azureFile cephfs cinder csi downwardAPI ephemeral fc flexVolume
+    flocker gcePersistentDisk gitRepo glusterfs image iscsi nfs persistentVolumeClaim
+    photonPersistentDisk portworxVolume projected quobyte rbd scaleIO storageos vsphereVolume
+"""
+
+
+def _path(at: Place) -> str:
+    if not text(at):
+        raise ValueError("is empty. Write a path")
+    if ".." in at.text.split("/"):
+        raise ValueError(f"{quote(at.text)} has '..' in it. Write the path without")
+    return at.text
+
+
+def _inner_path(at: Place) -> str:
+    if _path(at).startswith("/"):
+        raise ValueError(f"{quote(at.text)} is absolute. Write it relative to the volume")
+    return at.text
+
+
+def _file_path(at: Place) -> str:
+    if not PurePosixPath(_inner_path(at)).parts:
+        raise ValueError(f"{quote(at.text)} is the volume itself. Write a file's name")
+    return at.text
+
+
+def _host_path(at: Place) -> str:
+    if not _path(at).startswith("/"):
+        raise ValueError(f"{quote(at.text)} is relative. Write the whole path, from /")
+    return at.text
+
+
+def _mode(at: Place) -> int:
+    """As in Kubernetes, 0644 is octal and 420 is the same in decimal."""
+    if re.fullmatch(r"0o?[0-7]{1,4}|0|[1-9][0-9]{0,2}", text(at)):
+        mode = int(at.text, 8 if at.text.startswith("0") else 10)
+        if mode <= 0o777:
+            return mode
+    raise ValueError(f"{quote(at.text)} is not a file mode. Write it as 0644, with the leading 0")
+
+
+def less_cluster_token(struct: type[T]) -> Reader[tuple[T, ...]]:
+    """Volumes or mounts, less the credential that a Kubernetes server appends to every pod's."""
+
+    def reader(at: Place) -> T | None:
+        is_token = re.fullmatch(r"kube-api-access-[a-z0-9]{5}", at["name"].text)
+        return None if is_token else read_struct(struct, at)
+
+    return lambda at: tuple(item for item in list_of(reader)(at) if item)
+
+
+def _refuse_source(_: Place) -> None:
+    raise ValueError(
+        "is not supported. Use emptyDir, configMap or secret, or a hostPath for data that must last"
+    )
+
+
+_SOURCES = ("emptyDir", "configMap", "secret", "hostPath", "files")
+
+
+def _finish_volume(volume: Volume, at: Place) -> Volume:
+    sources = [name for name in _SOURCES if at[name].given]
+    if len(sources) > 1:
+        at.error(f"has {' and '.join(sources)}. Keep one")
+    return replace(volume, empty_dir=EmptyDir()) if volume == Volume(volume.name) else volume
+
+
+rules(
+    Volume,
+    {"name": dns_label, "files": binary_files},
+    others=dict.fromkeys(_OTHER_SOURCES.split(), _refuse_source),
+    finish=_finish_volume,
+)
+rules(
+    EmptyDir,
+    others=ignored("medium", "an emptyDir is on the host's disk")
+    | ignored("sizeLimit", "an emptyDir's size is not limited"),
+)
+rules(KeyToPath, {"key": data_key, "path": _file_path, "mode": _mode})
+rules(ConfigMapVolume, {"name": dns_name, "defaultMode": _mode})
+rules(SecretVolume, {"secretName": dns_name, "defaultMode": _mode})
+rules(HostPath, {"path": _host_path})
+rules(
+    VolumeMount,
+    {"mountPath": _path, "subPath": lambda at: text(at) and _inner_path(at)},
+    others=refused("subPathExpr", "Use subPath")
+    | refused("recursiveReadOnly", "Mount each path with readOnly instead", unless="Disabled")
+    | ignored("mountPropagation", "mounts are not propagated", unless="None"),
+)

@@ -1,0 +1,1 @@
+"""What travels beside the log: samples, metric queries, and access to pods."""

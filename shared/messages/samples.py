@@ -1,0 +1,317 @@
+"""A published measurement, how it is checked, and the series that Tidelog publishes itself."""
+
+import json
+import re
+from contextlib import suppress
+from datetime import datetime
+from difflib import get_close_matches
+from itertools import islice
+from typing import Annotated, Any
+
+import msgspec
+from msgspec.structs import force_setattr, replace
+
+from tidelog.shared.messages import influx
+from tidelog.shared.model.base import Instant
+from tidelog.shared.model.common.series import SeriesName, stored_dimensions
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.config.resources import SettingsSpec
+from tidelog.shared.model.workloads.group import Workload
+from tidelog.shared.model.world import World
+
+OWN_NAMESPACE = "tidelog"
+EC2_NAMESPACE = "AWS/EC2"
+_HOST_NAMES = {"hosts_ready", "disk_free"}
+_ROUTER_NAMES = {"requests_per_second", "concurrency", "error_rate", "latency"}
+OWN_NAMES = {"cpu", "memory", "memory_utilization", "ready_pods", "restarts"}
+OWN_NAMES |= _HOST_NAMES | _ROUTER_NAMES
+
+MAX_BYTES = 4 * 2**20
+MAX_TEXT = 255
+MAX_VALUE = 2.0**360
+"""Far enough below the largest float that no sum can overflow."""
+MAX_VALUES = 1000
+MAX_COUNT = 2**40
+MAX_AGE = 14 * 86400
+MAX_LEAD = 2 * 3600
+
+_Text = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_TEXT)]
+
+
+class _Published(
+    msgspec.Struct,
+    frozen=True,
+    omit_defaults=True,
+    forbid_unknown_fields=True,
+    rename="camel",
+    gc=False,
+):
+    pass
+
+
+class StatisticSet(_Published, frozen=True):
+    """Measurements that the sender has summed up. They give no percentiles, unless all equal."""
+
+    sample_count: float
+    sum: float
+    minimum: float
+    maximum: float
+
+
+class Sample(_Published, frozen=True):
+    """It has just one of `value`, `values` and `statistic_values`."""
+
+    name: _Text
+    value: float | None = None
+    namespace: _Text = "default"
+    dimensions: dict[_Text, _Text] = {}
+    unit: _Text | None = None
+    time: Instant | str | None = None
+    """Epoch seconds or RFC 3339. With none, the time of arrival."""
+    values: list[float] | None = None
+    counts: list[float] | None = None
+    """How often each of `values` was measured, which may be 0. With none, once each."""
+    statistic_values: StatisticSet | None = None
+
+
+class Rejection(msgspec.Struct, frozen=True):
+    index: int | None
+    """The sample's place in its message, from 0. None if the whole message is refused."""
+    reason: str
+    """It holds no value or time, so that the repeats of one mistake can be counted together."""
+
+
+def scoped(dimensions: dict[str, str], namespace: str) -> dict[str, str]:
+    """The dimensions of a built-in series about something in one of the user's namespaces.
+
+    Groups in two namespaces may share a name, and must not share a series.
+    """
+    return dimensions if namespace == "default" else {"namespace": namespace, **dimensions}
+
+
+def is_built_in(metric_namespace: str) -> bool:
+    return metric_namespace in {OWN_NAMESPACE, EC2_NAMESPACE}
+
+
+def as_seen_from(namespace: str, series: SeriesName) -> SeriesName:
+    """The series that a resource in that namespace means. Hosts are in none."""
+    if not is_built_in(series.namespace) or series.name in _HOST_NAMES:
+        return series
+    dimensions = stored_dimensions(series.namespace, series.name, series.dimensions)
+    return replace(series, dimensions=scoped(dimensions, namespace))
+
+
+def workload_dimensions(world: World, pod: Pod) -> dict[str, str] | None:
+    """Of the series that a ready pod shares with the others of its Deployment or group."""
+    owner = pod.owner and world.get(Workload, pod.owner.uid)
+    if not (owner and pod.ready and pod.active):
+        return None
+    return scoped({"workload": str(world.top(owner).ref)}, pod.namespace)
+
+
+class _Bad(Exception):
+    pass
+
+
+def read_samples(
+    data: bytes, arrival: Instant, settings: SettingsSpec
+) -> tuple[list[Sample], list[Rejection]]:
+    """The good samples of a message, each with its time in epoch seconds. It never raises."""
+    try:
+        items = _parse(data, settings.max_samples_per_message)
+    except _Bad as bad:
+        return [], [Rejection(None, str(bad))]
+    good, rejections = [], []
+    for index, item in enumerate(items):
+        try:
+            sample = item if type(item) is Sample else _to_sample(item, settings)
+            good.append(_checked(sample, arrival, settings))
+        except _Bad as bad:
+            rejections.append(Rejection(index, f"{_label(item)}{bad}"))
+    return good, rejections
+
+
+def _checked(sample: Sample, arrival: Instant, settings: SettingsSpec) -> Sample:
+    _check_dimensions(sample.dimensions, settings)
+    _check_measurements(sample)
+    time = arrival if sample.time is None else _to_instant(sample.time, arrival)
+    force_setattr(sample, "time", time)  # Nobody else has it yet, and a copy is slow.
+    return sample
+
+
+def _check_dimensions(dimensions: dict[str, str], settings: SettingsSpec) -> None:
+    if len(dimensions) > settings.max_dimensions:
+        raise _Bad(f"dimensions: over the limit of {settings.max_dimensions} (maxDimensions)")
+
+
+def _check_measurements(sample: Sample) -> None:
+    value, values, summed = sample.value, sample.values, sample.statistic_values
+    if (value is None) + (values is None) + (summed is None) < 2:
+        raise _Bad("give only one of value, values and statisticValues")
+    if sample.counts is not None and (values is None or len(sample.counts) != len(values)):
+        raise _Bad("counts: must have one entry for each of values")
+    if value is not None:
+        _check_values("value", value)
+    elif values is not None:
+        if not 1 <= len(values) <= MAX_VALUES:
+            raise _Bad(f"values: must have 1 to {MAX_VALUES:,} entries")
+        _check_values("values", *values)
+        _check_counts("counts", 0, *sample.counts or ())
+    elif summed is not None:
+        _check_values("statisticValues", summed.sum, summed.minimum, summed.maximum)
+        _check_counts("statisticValues.sampleCount", 1, summed.sample_count)
+        if summed.minimum > summed.maximum:
+            raise _Bad("statisticValues: the minimum is above the maximum")
+    else:
+        raise _Bad(f"value: is missing or null; the least to send is {_EXAMPLE}")
+
+
+def _check_values(field: str, *values: float) -> None:
+    for value in values:
+        if not -MAX_VALUE <= value <= MAX_VALUE:
+            raise _Bad(f"{field}: must be a finite number within ±2^360, not NaN or Infinity")
+
+
+def _check_counts(field: str, least: int, *counts: float) -> None:
+    if not all(least <= count <= MAX_COUNT and count % 1 == 0 for count in counts):
+        raise _Bad(f"{field}: must be a whole number from {least} to 2^40")
+
+
+_decode_well_formed = msgspec.json.Decoder(Sample | list[Sample]).decode
+# Unlike msgspec, it gets past NaN, a huge number or a stray byte, to the samples beside them.
+_decode_anything = json.JSONDecoder(parse_int=float, strict=False).decode
+
+
+def _parse(data: bytes, limit: int) -> list[Any]:
+    if len(data) > MAX_BYTES:
+        raise _Bad(f"the message is over {MAX_BYTES >> 20} MiB; split it")
+    if influx.is_line_protocol(data):
+        lines = influx.read_lines(data.decode("utf-8-sig", "surrogateescape"))
+        parsed = list(islice(lines, limit + 1))
+    else:
+        parsed = _decode(data)
+    items = parsed if isinstance(parsed, list) else [parsed]
+    if len(items) > limit:
+        raise _Bad(f"the message has over {limit:,} samples (maxSamplesPerMessage); split it")
+    return items
+
+
+def _decode(data: bytes) -> Any:
+    """Samples, if that is quick and all are well formed. Otherwise plain JSON, to go through."""
+    # Bytes like these cannot spell a control character, so the types check all that is left.
+    if data.isascii() and b"\\" not in data and b"\x7f" not in data:
+        with suppress(msgspec.DecodeError):
+            return _decode_well_formed(data)
+    try:
+        return _decode_anything(data.decode("utf-8-sig", "surrogateescape"))
+    except json.JSONDecodeError as error:
+        problem = error.msg.removesuffix(" at").lower()
+    except RecursionError:
+        problem = "nested too deeply"
+    raise _Bad(f"the message is not JSON ({problem}); send {_EXAMPLE}, or an array of such objects")
+
+
+_EXAMPLE = '{"name": "QueueDepth", "value": 91}'
+_JSON_TYPES = {
+    str: "a string",
+    float: "a number",
+    bool: "a boolean",
+    list: "an array",
+    dict: "an object",
+    type(None): "null",
+}
+# Control characters, those that break or reorder a line, and bytes that were not UTF-8.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def _to_sample(item: Any, settings: SettingsSpec) -> Sample:
+    if isinstance(item, ValueError):
+        raise _Bad(item)
+    fields = _fields("a sample", item, Sample)
+    if "name" not in fields:
+        raise _Bad(f"name: is missing or null; the least to send is {_EXAMPLE}")
+    for field in ("name", "namespace", "unit"):
+        if field in fields:
+            _expect_text(field, fields[field])
+    _expect("value", fields.get("value", 0.0), float)
+    _expect("time", fields.get("time", 0.0), float, str)
+    _expect("dimensions", fields.get("dimensions", {}), dict)
+    # Before going through them: every field of an Influx line has all of its tags.
+    _check_dimensions(fields.get("dimensions", {}), settings)
+    for name, value in fields.get("dimensions", {}).items():
+        _expect_text("a dimension's name", name)
+        _expect_text(f"dimensions.{name}", value)
+    for field in ("values", "counts"):
+        _expect(field, fields.get(field, []), list)
+        for number in fields.get(field, ()):
+            _expect(f"each of {field}", number, float)
+    if "statisticValues" in fields:
+        fields["statistic_values"] = _to_statistic_set(fields.pop("statisticValues"))
+    return Sample(**fields)
+
+
+def _to_statistic_set(item: Any) -> StatisticSet:
+    fields = _fields("statisticValues", item, StatisticSet)
+    for field in StatisticSet.__struct_encode_fields__:
+        _expect(f"statisticValues.{field}", fields.get(field), float)
+    return StatisticSet(*map(fields.__getitem__, StatisticSet.__struct_encode_fields__))
+
+
+def _fields(what: str, item: Any, kind: type[_Published]) -> dict[str, Any]:
+    """Those of an object that are not null."""
+    _expect(what, item, dict)
+    known = kind.__struct_encode_fields__
+    for field in item:
+        if field not in known:
+            near = get_close_matches(field[:40].lower(), known, n=1)
+            hint = f"did you mean {near[0]}?" if near else f"the fields are {', '.join(known)}"
+            raise _Bad(f"{_quoted(field)}: unknown field; {hint}")
+    return {field: value for field, value in item.items() if value is not None}
+
+
+def _expect(field: str, value: object, *types: type) -> None:
+    if type(value) not in types:
+        wanted = " or ".join(_JSON_TYPES[kind] for kind in types)
+        raise _Bad(f"{field}: must be {wanted}, not {_JSON_TYPES[type(value)]}")
+
+
+def _expect_text(field: str, text: Any) -> None:
+    _expect(field, text, str)
+    if not 1 <= len(text) <= MAX_TEXT:
+        problem = "too long" if text else "empty"
+        raise _Bad(f"{field}: is {problem}; use 1 to {MAX_TEXT} characters")
+    if _UNSAFE.search(text):
+        raise _Bad(f"{field}: has a control character, or is not UTF-8; use plain text")
+
+
+def _to_instant(time: Instant | str, arrival: Instant) -> Instant:
+    if isinstance(time, str):
+        time = _from_rfc_3339(time)
+    if arrival - MAX_AGE <= time <= arrival + MAX_LEAD:
+        return time
+    for unit, scale in (("milliseconds", 10**3), ("microseconds", 10**6), ("nanoseconds", 10**9)):
+        if arrival / 2 < time / scale < arrival * 2:
+            raise _Bad(f"time: looks like epoch {unit}; divide it by {scale:,} to give seconds")
+    problem = "over 14 days old" if time < arrival else "not within the next 2 hours"
+    raise _Bad(f"time: is {problem}; check the sender's clock, or leave the time out")
+
+
+def _from_rfc_3339(text: str) -> Instant:
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text.upper())
+        if moment.tzinfo:
+            return moment.timestamp()
+    raise _Bad(
+        "time: must be epoch seconds as a number, or RFC 3339 with a time zone, "
+        'such as "2026-12-25T04:00:00Z"'
+    )
+
+
+def _label(item: object) -> str:
+    name = item.get("name") if isinstance(item, dict) else getattr(item, "name", None)
+    return f"{_quoted(name)}: " if name and isinstance(name, str) else ""
+
+
+def _quoted(text: str) -> str:
+    """Short, and safe to print."""
+    return repr(text if len(text) <= 60 else f"{text[:60]}…")

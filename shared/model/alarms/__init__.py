@@ -1,0 +1,1 @@
+"""Alarms, their webhooks, and metric sources."""

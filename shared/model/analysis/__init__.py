@@ -1,0 +1,1 @@
+"""AnalysisTemplates and AnalysisRuns."""

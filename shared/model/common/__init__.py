@@ -1,0 +1,1 @@
+"""Small value types and helpers that belong to no one kind."""

@@ -1,0 +1,1 @@
+"""Pods, their templates, and the hosts that run them."""

@@ -1,0 +1,40 @@
+"""A machine with an agent on it."""
+
+from tidelog.shared.model.base import Labels, Resource, Spec
+from tidelog.shared.model.compute.pod_template import Driver
+
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+ZONE_LABEL = "topology.kubernetes.io/zone"
+
+
+class HostSpec(Spec):
+    """What a host's agent declares."""
+
+    address: str
+    """Where other hosts reach its pods."""
+    cpus: float
+    memory_bytes: int
+    drivers: tuple[Driver, ...]
+    zone: str | None = None
+    labels: Labels = {}
+    machine: str = ""
+    """Tells a machine that has joined from another that is given the same name."""
+
+
+class Host(Resource, kw_only=True):
+    spec: HostSpec
+    lost: bool = False
+    cordoned: bool = False
+    draining: bool = False
+
+    def objection_to(self, machine: str) -> str:
+        """Why an agent on that machine may not act as this host, if it may not."""
+        if machine == self.spec.machine:
+            return ""
+        return f"the name {self.name} belongs to another machine, at {self.spec.address}"
+
+    @property
+    def all_labels(self) -> Labels:
+        """What a nodeSelector sees: the agent's labels, then those given with `label`."""
+        zone = {ZONE_LABEL: self.spec.zone} if self.spec.zone else {}
+        return {HOSTNAME_LABEL: self.name, **zone, **self.spec.labels, **self.labels}

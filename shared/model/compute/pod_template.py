@@ -1,0 +1,292 @@
+"""What a pod runs: the part of Kubernetes' pod template that Tidelog acts on, in its own names."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import Literal
+
+from tidelog.shared.model.base import Labels, Spec, Value
+from tidelog.shared.model.common.quantity import parse_quantity
+
+DOCKER_NETWORK = "tidelog.io/docker-network"
+"""An annotation that names an existing Docker network for the pod to join."""
+MACHINE_IMAGE = "tidelog.io/image-id"
+"""An annotation on a pod that stands in for a virtual machine."""
+
+
+class Port(Value):
+    container_port: int
+    name: str = ""
+    protocol: Literal["TCP", "UDP"] = "TCP"
+
+
+class NameRef(Value):
+    name: str
+    optional: bool = False
+
+
+class KeyRef(Value):
+    name: str
+    key: str
+    optional: bool = False
+
+
+class FieldRef(Value):
+    field_path: str
+
+
+class EnvSource(Value):
+    config_map_key_ref: KeyRef | None = None
+    secret_key_ref: KeyRef | None = None
+    field_ref: FieldRef | None = None
+
+
+class EnvVar(Value):
+    name: str
+    value: str = ""
+    value_from: EnvSource | None = None
+
+
+class EnvFrom(Value):
+    prefix: str = ""
+    config_map_ref: NameRef | None = None
+    secret_ref: NameRef | None = None
+
+
+class Exec(Value):
+    command: tuple[str, ...]
+
+
+class Header(Value):
+    name: str
+    value: str
+
+
+class HttpGet(Value):
+    port: int | str
+    path: str = "/"
+    scheme: Literal["HTTP", "HTTPS"] = "HTTP"
+    http_headers: tuple[Header, ...] = ()
+
+
+class TcpSocket(Value):
+    port: int | str
+
+
+class Sleep(Value):
+    seconds: int
+
+
+class Probe(Value):
+    exec: Exec | None = None
+    http_get: HttpGet | None = None
+    tcp_socket: TcpSocket | None = None
+    initial_delay_seconds: int = 0
+    period_seconds: int = 10
+    timeout_seconds: int = 1
+    success_threshold: int = 1
+    failure_threshold: int = 3
+
+
+class Hook(Value):
+    exec: Exec | None = None
+    http_get: HttpGet | None = None
+    sleep: Sleep | None = None
+
+
+class Lifecycle(Value):
+    pre_stop: Hook | None = None
+
+
+class Resources(Value):
+    """Quantities of `cpu` and `memory`."""
+
+    requests: dict[str, str] = {}
+    limits: dict[str, str] = {}
+
+    def requested(self, resource: str) -> str:
+        """As in Kubernetes, a limit stands in for a missing request."""
+        return self.requests.get(resource) or self.limits.get(resource) or "0"
+
+    def request(self, resource: str) -> Fraction:
+        return parse_quantity(self.requested(resource))
+
+
+class VolumeMount(Value):
+    name: str
+    mount_path: str
+    sub_path: str = ""
+    read_only: bool = False
+
+
+class KeyToPath(Value):
+    key: str
+    path: str
+    mode: int | None = None
+
+
+class EmptyDir(Value):
+    pass
+
+
+class ConfigMapVolume(Value):
+    name: str
+    items: tuple[KeyToPath, ...] = ()
+    default_mode: int | None = None
+    optional: bool = False
+
+
+class SecretVolume(Value):
+    secret_name: str
+    items: tuple[KeyToPath, ...] = ()
+    default_mode: int | None = None
+    optional: bool = False
+
+
+class HostPath(Value):
+    path: str
+    type: Literal[
+        "",
+        "Directory",
+        "DirectoryOrCreate",
+        "File",
+        "FileOrCreate",
+        "Socket",
+        "CharDevice",
+        "BlockDevice",
+    ] = ""
+
+
+class Volume(Value):
+    name: str
+    empty_dir: EmptyDir | None = None
+    config_map: ConfigMapVolume | None = None
+    secret: SecretVolume | None = None
+    host_path: HostPath | None = None
+    files: dict[str, bytes] = {}
+    """Contents that the template itself holds, by name."""
+
+
+class Capabilities(Value):
+    add: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+
+
+class SeccompProfile(Value):
+    type: Literal["RuntimeDefault", "Unconfined"]
+
+
+class Identity(Value):
+    """What a pod's and a container's securityContext have in common. The container's wins."""
+
+    run_as_user: int | None = None
+    run_as_group: int | None = None
+    run_as_non_root: bool | None = None
+    seccomp_profile: SeccompProfile | None = None
+
+
+class SecurityContext(Identity):
+    read_only_root_filesystem: bool = False
+    allow_privilege_escalation: bool = True
+    privileged: bool = False
+    capabilities: Capabilities | None = None
+
+
+class PodSecurityContext(Identity):
+    supplemental_groups: tuple[int, ...] = ()
+    fs_group: int | None = None
+
+
+class Container(Value):
+    """With an image it runs in Docker. With only a command, as a process on the host."""
+
+    name: str
+    image: str = ""
+    image_pull_policy: Literal["Always", "IfNotPresent", "Never"] | None = None
+    command: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+    working_dir: str = ""
+    ports: tuple[Port, ...] = ()
+    env: tuple[EnvVar, ...] = ()
+    env_from: tuple[EnvFrom, ...] = ()
+    resources: Resources = Resources()
+    volume_mounts: tuple[VolumeMount, ...] = ()
+    startup_probe: Probe | None = None
+    readiness_probe: Probe | None = None
+    liveness_probe: Probe | None = None
+    lifecycle: Lifecycle | None = None
+    security_context: SecurityContext | None = None
+
+
+Driver = Literal["process", "docker"]
+
+
+class PodSpec(Value):
+    containers: tuple[Container, ...]
+    init_containers: tuple[Container, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    restart_policy: Literal["Always", "OnFailure", "OnReboot", "Never"] = "Always"
+    """OnReboot is how a virtual machine behaves: it outlives a reboot, but not a crash."""
+    termination_grace_period_seconds: int = 30
+    node_name: str = ""
+    node_selector: Labels = {}
+    image_pull_secrets: tuple[NameRef, ...] = ()
+    security_context: PodSecurityContext | None = None
+
+    @property
+    def driver(self) -> Driver:
+        """A pod's containers all have an image, or none has."""
+        return "docker" if self.containers[0].image else "process"
+
+    @property
+    def writes_to_host(self) -> bool:
+        """Whether its data lives on the host, so that a replacement must run there too."""
+        if not self.volumes:
+            return False
+        on_host = {v.name for v in self.volumes if v.host_path and v.host_path.type != "Socket"}
+        return bool(on_host) and any(
+            mount.name in on_host and not mount.read_only
+            for container in (*self.init_containers, *self.containers)
+            for mount in container.volume_mounts
+        )
+
+    @property
+    def has_only_its_own_port(self) -> bool:
+        """A process that declares no port listens on $PORT, whatever others know that by."""
+        return self.driver == "process" and not any(c.ports for c in self.containers)
+
+    def serves_on(self, port: int | str) -> bool:
+        declared = {p.container_port for container in self.containers for p in container.ports}
+        return self.has_only_its_own_port or self.port_number(port) in declared
+
+    def port_number(self, port: int | str) -> int | None:
+        """A port that is given by its number or by its name."""
+        named = (p.container_port for c in self.containers for p in c.ports if p.name == port)
+        return port if isinstance(port, int) else next(named, None)
+
+    def request(self, resource: str) -> Fraction:
+        """Init containers run one at a time, and before the others."""
+        together = sum((c.resources.request(resource) for c in self.containers), Fraction())
+        return max([together, *(c.resources.request(resource) for c in self.init_containers)])
+
+
+def allowance(containers: Iterable[Container], resource: str) -> float:
+    """What counts as 100%, as on a virtual machine: the limit, else the request, else one."""
+    given = (container.resources for container in containers)
+    limits = (each.limits.get(resource) or each.requests.get(resource) or "0" for each in given)
+    return float(sum(map(parse_quantity, limits))) or 1
+
+
+class PodMetadata(Value):
+    labels: Labels = {}
+    annotations: Labels = {}
+
+
+class PodTemplate(Value):
+    spec: PodSpec
+    metadata: PodMetadata = PodMetadata()
+
+
+class TemplateSpec(Spec):
+    """The whole spec of a Pod, a MachineImage or a LaunchConfiguration."""
+
+    template: PodTemplate

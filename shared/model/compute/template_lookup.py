@@ -1,0 +1,116 @@
+"""What a group's next pod would run."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tidelog.shared.model.base import Resource, Target
+from tidelog.shared.model.compute.machine_image import MachineImage, MachineSpec
+from tidelog.shared.model.compute.pod_template import (
+    MACHINE_IMAGE,
+    Container,
+    EnvVar,
+    KeyToPath,
+    PodSpec,
+    PodTemplate,
+    Port,
+    Probe,
+    SecretVolume,
+    Volume,
+    VolumeMount,
+)
+from tidelog.shared.model.workloads.group import Group, GroupSpec, LaunchConfiguration
+from tidelog.shared.model.world import World
+
+USER_DATA = "user-data"
+_OWN_VOLUME = "tidelog-user-data"
+
+
+class Blueprint(NamedTuple):
+    source: Group | LaunchConfiguration | None
+    """None if the group names a LaunchConfiguration that is not there."""
+    template: PodTemplate | None = None
+    image: MachineImage | None = None
+
+
+def blueprint(world: World, group: Group) -> Blueprint:
+    if not (name := group.spec.launch_configuration):
+        return Blueprint(group, group.spec.template)
+    source = world.find(LaunchConfiguration, group.namespace, Target("LaunchConfiguration", name))
+    if source is None:
+        return Blueprint(None)
+    _, template, image = configured(world, source)
+    return Blueprint(source, template and _in_group(template, group.spec), image)
+
+
+def template_of(world: World, resource: Resource) -> PodTemplate | None:
+    """What a workload, a LaunchConfiguration or a MachineImage runs."""
+    if isinstance(resource, Group):
+        return blueprint(world, resource).template
+    if isinstance(resource, LaunchConfiguration):
+        return configured(world, resource).template
+    template: PodTemplate | None = resource.spec.template
+    return template
+
+
+def configured(world: World, source: LaunchConfiguration) -> Blueprint:
+    """What a LaunchConfiguration runs, before a group has added anything."""
+    if not isinstance(machine := source.spec, MachineSpec):
+        return Blueprint(source, machine.template)
+    for target in machine.images:
+        if image := world.find(MachineImage, source.namespace, target):
+            return Blueprint(source, _booted(image.spec.template, machine), image)
+    return Blueprint(source)
+
+
+def _booted(template: PodTemplate, machine: MachineSpec) -> PodTemplate:
+    annotations = template.metadata.annotations | {MACHINE_IMAGE: machine.image_id}
+    pod = template.spec
+    if name := machine.user_data_secret_name:
+        secret = SecretVolume(name, (KeyToPath(USER_DATA, USER_DATA),))
+        pod = _with_user_data(pod, Volume(_OWN_VOLUME, secret=secret))
+    elif machine.user_data:
+        pod = _with_user_data(pod, Volume(_OWN_VOLUME, files={USER_DATA: machine.user_data}))
+    return PodTemplate(pod, replace(template.metadata, annotations=annotations))
+
+
+def _with_user_data(pod: PodSpec, volume: Volume) -> PodSpec:
+    """It is a file that each container is told of. Nothing runs it."""
+    folder = f"/run/{volume.name}" if pod.driver == "docker" else volume.name
+    start = "" if pod.driver == "docker" else "$(POD_DIR)/"
+    variable = EnvVar("USER_DATA_FILE", f"{start}{folder}/{USER_DATA}")
+
+    def told(container: Container) -> Container:
+        mounts = (*container.volume_mounts, VolumeMount(volume.name, folder))
+        return replace(container, env=(variable, *container.env), volume_mounts=mounts)
+
+    return replace(
+        pod,
+        containers=tuple(map(told, pod.containers)),
+        init_containers=tuple(map(told, pod.init_containers)),
+        volumes=(*pod.volumes, volume),
+    )
+
+
+def _in_group(template: PodTemplate, group: GroupSpec) -> PodTemplate:
+    if group.pod_labels:
+        labels = template.metadata.labels | group.pod_labels
+        template = replace(template, metadata=replace(template.metadata, labels=labels))
+    pod = template.spec
+    if group.readiness_probe and not any(each.readiness_probe for each in pod.containers):
+        server = next((each for each in pod.containers if each.ports), pod.containers[0])
+        probed = _probed(server, group.readiness_probe)
+        containers = tuple(probed if each is server else each for each in pod.containers)
+        template = replace(template, spec=replace(pod, containers=containers))
+    return template
+
+
+def _probed(container: Container, probe: Probe) -> Container:
+    """The probe was written for another machine, so a port that this one lacks means its first."""
+    field = "http_get" if probe.http_get else "tcp_socket"
+    action = probe.http_get or probe.tcp_socket
+    if action and not any(action.port in {p.container_port, p.name} for p in container.ports):
+        ports = container.ports or (Port(action.port if isinstance(action.port, int) else 80),)
+        probe = replace(probe, **{field: replace(action, port=ports[0].container_port)})
+        container = replace(container, ports=ports)
+    return replace(container, readiness_probe=probe)

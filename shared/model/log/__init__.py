@@ -1,0 +1,1 @@
+"""The log's records: commits, their inputs and answers, and their encoding."""

@@ -1,0 +1,44 @@
+"""What an agent or a router sees on its host: the inputs of its decisions."""
+
+from tidelog.shared.model.base import Seconds, Uid, Value
+from tidelog.shared.model.compute.host import HostSpec
+from tidelog.shared.model.compute.pod import ContainerStatus, Phase
+from tidelog.shared.model.log.inputs import Input
+from tidelog.shared.model.network.service import Listener
+
+
+class HostReport(Input):
+    name: str
+    spec: HostSpec
+
+
+class Sighting(Value):
+    """One pod as it is now. The agent's rules record how that differs from the world."""
+
+    phase: Phase = "Pending"
+    address: str | None = None
+    ports: dict[int, int] = {}
+    containers: dict[str, ContainerStatus] = {}
+    ready: bool = False
+    unready: str = ""
+    drain_waited: Seconds | None = None
+    """Set once the wait for its drain has run out."""
+    stopped: bool = False
+
+
+class PodReport(Input):
+    pods: dict[Uid, Sighting]
+
+
+Link = tuple[Uid, Uid]
+"""A Service, and a pod."""
+
+
+class RouterReport(Input):
+    router: str
+    to_attach: tuple[Link, ...] = ()
+    drained: tuple[Link, ...] = ()
+    listeners: dict[Uid, tuple[Listener, ...]] = {}
+
+
+Reports = HostReport | PodReport | RouterReport

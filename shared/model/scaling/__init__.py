@@ -1,0 +1,1 @@
+"""Scaling policies, HorizontalPodAutoscalers and scheduled actions."""

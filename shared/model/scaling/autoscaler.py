@@ -1,0 +1,124 @@
+"""What every policy and autoscaler has, and the HorizontalPodAutoscaler."""
+
+from tidelog.shared.model.base import EventId, Instant, Labels, Resource, Spec, Target, Value
+from tidelog.shared.model.scaling.metric_targets import PASS_SECONDS, Aim, Behavior, Pace, Rate
+from tidelog.shared.model.scaling.steps_and_reasons import AnyReason, Steps
+from tidelog.shared.model.workloads.group import Resize, Size
+
+DRY_RUN = "tidelog.io/dry-run"
+SCALE_IN_WINDOW = 300
+
+
+def is_shadow(annotations: Labels) -> bool:
+    """Only "false" turns it off, so that a slip of the pen changes no size."""
+    return annotations.get(DRY_RUN, "false").lower() != "false"
+
+
+class ScalerSpec(Spec):
+    target: Target
+
+    @property
+    def aims(self) -> tuple[Aim, ...]:
+        """The metrics that it follows by itself. A policy that alarms call on has none."""
+        raise NotImplementedError
+
+    @property
+    def paces(self) -> Behavior:
+        raise NotImplementedError
+
+
+class Assessment(Value):
+    """What an autoscaler makes of one reading."""
+
+    start: int
+    steps: Steps = ()
+    wish: int | None = None
+    """What the metrics ask for, before any limit. None if they were not looked at."""
+    barred: AnyReason | None = None
+
+    @property
+    def size(self) -> int:
+        return self.steps[-1].size if self.steps and not self.barred else self.start
+
+
+class Scaler(Resource, kw_only=True):
+    """Something that asks for sizes as load changes."""
+
+    spec: ScalerSpec
+    scaled_at: Instant | None = None
+    slept: bool = False
+    """Whether the last size that it asked for was 0."""
+    held_for: str = ""
+    """The kind of reason last recorded for not acting, if it has not acted since."""
+    held_at: Instant | None = None
+    would: tuple[int, int] | None = None
+    """In shadow mode, the last change that it recorded: from, and to."""
+    would_at: Instant | None = None
+    live: Assessment | None = None
+    """Never in the world, as it changes every second. The gateway asks, and fills it in."""
+    asked: bool = False
+    """Whether it did ask. Of a past moment, it cannot."""
+
+    @property
+    def is_shadow(self) -> bool:
+        """It records what it would have done, and does nothing."""
+        return is_shadow(self.annotations)
+
+    def uses(self) -> tuple[Target, ...]:
+        return (self.spec.target,)
+
+
+class Bounds(Value):
+    minimum: int
+    maximum: int
+
+    @property
+    def as_size(self) -> Size:
+        return Size(self.minimum, self.minimum, self.maximum)
+
+    @property
+    def as_resize(self) -> Resize:
+        return Resize(None, self.minimum, self.maximum)
+
+    def resized(self, resize: Resize) -> "Bounds":
+        return Bounds(
+            self.minimum if resize.minimum is None else resize.minimum,
+            self.maximum if resize.maximum is None else resize.maximum,
+        )
+
+
+DOUBLING = Rate("Percent", 100, PASS_SECONDS)
+USUAL_BEHAVIOR = Behavior(
+    scale_up=Pace(policies=(Rate("Pods", 4, PASS_SECONDS), DOUBLING)),
+    scale_down=Pace(SCALE_IN_WINDOW, policies=(DOUBLING,)),
+)
+"""What a `behavior` has for the parts that it leaves out."""
+_NO_BEHAVIOR = Behavior(Pace(policies=(DOUBLING,), free_up_to=4), Pace(SCALE_IN_WINDOW))
+
+
+class AutoscalerSpec(ScalerSpec):
+    bounds: Bounds
+    """As the file gave them. The live ones are `Autoscaler.bounds`."""
+    metrics: tuple[Aim, ...]
+    behavior: Behavior | None = None
+
+    @property
+    def aims(self) -> tuple[Aim, ...]:
+        return self.metrics
+
+    @property
+    def paces(self) -> Behavior:
+        return self.behavior or _NO_BEHAVIOR
+
+
+class Autoscaler(Scaler, kw_only=True):
+    """A HorizontalPodAutoscaler."""
+
+    spec: AutoscalerSpec
+    moved_bounds: Bounds | None = None
+    """The policy service's own fact. An apply that changes the spec's bounds clears it."""
+    bounded_by: EventId | None = None
+
+    @property
+    def bounds(self) -> Bounds:
+        return self.moved_bounds or self.spec.bounds

@@ -1,0 +1,86 @@
+"""A scheduled action sets a size or its bounds, once or by cron."""
+
+from collections import deque
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import takewhile
+from typing import Self
+
+from msgspec.structs import replace
+
+from tidelog.shared.model.base import Instant, Resource, Spec, Target
+from tidelog.shared.model.common import cron
+from tidelog.shared.model.scaling.autoscaler import is_shadow
+from tidelog.shared.model.workloads.group import Resize
+
+
+class ScheduleSpec(Spec):
+    target: Target
+    start_time: str | None = None
+    end_time: str | None = None
+    """Both are RFC 3339."""
+    recurrence: str | None = None
+    time_zone: str = "UTC"
+    """Of the recurrence alone."""
+    desired_capacity: int | None = None
+    min_size: int | None = None
+    max_size: int | None = None
+
+    @property
+    def resize(self) -> Resize:
+        return Resize(self.desired_capacity, self.min_size, self.max_size)
+
+    @property
+    def timing(self) -> tuple[str | None, ...]:
+        return (self.start_time, self.end_time, self.recurrence, self.time_zone)
+
+    @property
+    def starts(self) -> Instant | None:
+        return datetime.fromisoformat(self.start_time).timestamp() if self.start_time else None
+
+    @property
+    def ends(self) -> Instant | None:
+        return datetime.fromisoformat(self.end_time).timestamp() if self.end_time else None
+
+    def runs_after(self, time: Instant) -> Iterator[Instant]:
+        """As in AWS, it runs at its start time whether or not the recurrence names that."""
+        starts, ends = self.starts, self.ends
+        if starts is not None and starts > time:
+            yield starts
+            time = starts
+        if self.recurrence:
+            times = cron.times_after(self.recurrence, self.time_zone, time)
+            yield from takewhile(lambda run: ends is None or run <= ends, times)
+
+
+class Schedule(Resource, kw_only=True):
+    spec: ScheduleSpec
+    settled: Instant
+    """No run up to this time is owed."""
+    last_run: Instant | None = None
+    """When its latest run was due."""
+
+    @property
+    def dry_run(self) -> bool:
+        return is_shadow(self.annotations)
+
+    def uses(self) -> tuple[Target, ...]:
+        return (self.spec.target,)
+
+    def retimed(self, spec: ScheduleSpec, now: Instant) -> Self:
+        """New times count from now. Those before it were not missed."""
+        return self if spec.timing == self.spec.timing else replace(self, settled=now)
+
+    def next_runs(self, now: Instant) -> Iterator[Instant]:
+        return (run for run in self.spec.runs_after(max(self.settled, now)) if run != self.last_run)
+
+    def owed(self, now: Instant) -> Instant | None:
+        """The latest run that has come due."""
+        # Searching back from now, a long outage costs no more than a short one.
+        end, span = min(now, self.spec.ends or now), 60
+        while True:
+            start = max(self.settled, end - span)
+            due = deque(takewhile(lambda run: run <= end, self.next_runs(start)), maxlen=1)
+            if due or start == self.settled:
+                return due[0] if due else None
+            span *= 4

@@ -1,0 +1,324 @@
+"""How a policy shows its working: the steps to a size, and the reasons not to act."""
+
+from typing import Literal
+
+from tidelog.shared.model.base import Instant, Number, Ref, Seconds, Value
+from tidelog.shared.model.common.formatting import count, duration, timestamp
+from tidelog.shared.model.scaling.metric_targets import Aim
+from tidelog.shared.model.workloads.group import Process
+
+AdjustmentType = Literal["ChangeInCapacity", "ExactCapacity", "PercentChangeInCapacity"]
+
+
+class Step(Value, tag=True, tag_field="type"):
+    """One line of a policy's arithmetic."""
+
+    size: int
+    """The size after this step."""
+
+
+class Matched(Step):
+    """Which of a step policy's ranges the metric is in."""
+
+    value: Number
+    threshold: float
+    lower: float | None
+    upper: float | None
+
+    def __str__(self) -> str:
+        if self.lower is None or self.upper is None:
+            ends = f"up to {self.upper:g}" if self.lower is None else f"from {self.lower:g} up"
+        else:
+            ends = f"from {self.lower:g} to {self.upper:g}"
+        return f"{_offset(self.value, self.threshold)}, in the step {ends}"
+
+
+def _offset(value: float, threshold: float) -> str:
+    side = "below" if value < threshold else "above"
+    return f"{value:.6g} is {abs(value - threshold):.6g} {side} the threshold of {threshold:g}"
+
+
+class Adjusted(Step):
+    by: AdjustmentType
+    amount: int
+    start: int
+
+    def __str__(self) -> str:
+        if self.by == "ExactCapacity":
+            return f"exactly {self.size}"
+        sign, unit = "-" if self.amount < 0 else "+", "%" * (self.by != "ChangeInCapacity")
+        return f"{self.start} {sign} {abs(self.amount)}{unit} is {self.size}"
+
+
+class Widened(Step):
+    magnitude: int
+
+    def __str__(self) -> str:
+        return f"a change of at least {self.magnitude} makes it {self.size}"
+
+
+class Warming(Step):
+    pods: int
+    until: Instant
+
+    def __str__(self) -> str:
+        pods, until = count(self.pods, "pod"), timestamp(self.until)
+        return f"leaving out {pods} in warm-up until {until} makes it {self.size}"
+
+
+class Warmed(Step):
+    until: Instant
+
+    def __str__(self) -> str:
+        return f"the warm-up keeps it at {self.size} until {timestamp(self.until)}"
+
+
+class Tracked(Step):
+    """What one metric asks for. Of several, the last is the largest, and wins."""
+
+    aim: Aim
+    value: Number
+    """In the unit of the aim's target."""
+    pods: int
+    """How many pods that is over."""
+    left_out: int = 0
+    """The pods that are starting, or have no sample."""
+    doubt: float = 0
+    kept: Literal["", "tolerance", "noise", "left out", "surplus", "settling", "stale"] = ""
+    """What kept it from asking for another size."""
+    each: Number | None = None
+    """For a utilization: what a pod uses, on average."""
+
+    def __str__(self) -> str:
+        aim = self.aim
+        words = f"{aim} is {amount(aim, self.value)} against a target of {amount(aim, aim.target)}"
+        words += f" {'with' if aim.basis == 'Value' else 'on'} {count(self.pods, 'pod')}"
+        if self.left_out:
+            words += f" ({self.left_out} more not measured yet)"
+        why = {
+            "": "",
+            "tolerance": "is within the tolerance and ",
+            "noise": f"could be noise (±{self.doubt:.0%}) and ",
+            "left out": "may not hold for them all and ",
+            "surplus": "overloads no version of the rollout and ",
+            "settling": f"has not had {duration(aim.period)} to show the last change and ",
+            "stale": "was sampled before the last change and ",
+        }[self.kept]
+        return f"{words}, which {why}asks for {self.size}"
+
+
+def amount(aim: Aim, value: float) -> str:
+    """A metric's value as kubectl would write it."""
+    if aim.basis == "Utilization":
+        return f"{value:g}%"
+    if aim.is_resource:
+        return resource_amount(aim.name, value)
+    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def resource_amount(resource: str, value: float) -> str:
+    if resource == "memory":
+        return f"{value / 2**20:.0f}Mi" if value >= 2**20 else f"{value:.0f}"
+    millis = round(value * 1000)
+    return f"{millis}m" if millis % 1000 else str(millis // 1000)
+
+
+class Unmeasured(Step):
+    """A metric with no value lets the others scale out, but not in."""
+
+    aim: Aim
+    problem: str
+
+    def __str__(self) -> str:
+        return f"{self.aim} cannot be measured ({self.problem}), which keeps it at {self.size}"
+
+
+class Idle(Step):
+    def __str__(self) -> str:
+        return "having no request makes it 0"
+
+
+class Awake(Step):
+    why: Literal["requests", "scaling", "unknown", "unwakeable"]
+
+    def __str__(self) -> str:
+        why = {
+            "requests": "having requests",
+            "scaling": "having only just scaled",
+            "unknown": "having no word from the router",
+            "unwakeable": "having no Service or external metric to wake it",
+        }[self.why]
+        return f"{why} calls for {self.size}"
+
+
+class Woken(Step):
+    service: Ref
+
+    def __str__(self) -> str:
+        return f"{self.service} holds a request for it"
+
+
+class Stabilized(Step):
+    direction: Literal["up", "down"]
+    window: Seconds
+    until: Instant
+
+    def __str__(self) -> str:
+        extreme = "lowest" if self.direction == "up" else "highest"
+        return (
+            f"the {extreme} wish of the last {duration(self.window)} "
+            f"keeps it at {self.size} until {timestamp(self.until)}"
+        )
+
+
+class RateLimited(Step):
+    direction: Literal["up", "down"]
+    until: Instant | None
+    """None if it may not move that way at all."""
+
+    def __str__(self) -> str:
+        if self.until is None:
+            return f"scaling {self.direction} being disabled keeps it at {self.size}"
+        until = timestamp(self.until)
+        return f"the limit on scaling {self.direction} makes it {self.size} until {until}"
+
+
+class Agreed(Step):
+    """A target's autoscalers scale in only as far as all of them would."""
+
+    peer: Ref
+
+    def __str__(self) -> str:
+        return f"{self.peer} still needs {self.size}"
+
+
+class Bounded(Step):
+    bound: Literal["minimum", "maximum", "limit on pods"]
+
+    def __str__(self) -> str:
+        return f"the {self.bound} makes it {self.size}"
+
+
+Steps = tuple[
+    Matched
+    | Adjusted
+    | Widened
+    | Warming
+    | Warmed
+    | Tracked
+    | Unmeasured
+    | Idle
+    | Awake
+    | Woken
+    | Stabilized
+    | RateLimited
+    | Agreed
+    | Bounded,
+    ...,
+]
+
+
+def in_words(steps: Steps) -> str:
+    return ", and ".join(map(str, steps))
+
+
+class Reason(Value, tag=True, tag_field="type"):
+    """Why a policy did not act."""
+
+    @property
+    def kind(self) -> str:
+        """A hold is news only if this differs from the last one's."""
+        return type(self).__name__
+
+
+class CoolingDown(Reason):
+    until: Instant
+    steps: Steps = ()
+
+    def __str__(self) -> str:
+        return _but(self.steps, f"the cooldown lasts until {timestamp(self.until)}")
+
+
+class StillScaling(Reason):
+    steps: Steps = ()
+
+    def __str__(self) -> str:
+        return _but(self.steps, "pods from an earlier change are still starting or stopping")
+
+
+def _but(steps: Steps, obstacle: str) -> str:
+    """What a policy would have asked for, and what stood in its way."""
+    return f"{in_words(steps)}, but {obstacle}" if steps else obstacle
+
+
+class NoChange(Reason):
+    steps: Steps
+
+    @property
+    def kind(self) -> str:
+        return type(self.steps[-1]).__name__
+
+    def __str__(self) -> str:
+        return in_words(self.steps)
+
+
+class NoStep(Reason):
+    value: Number | None
+    threshold: float = 0
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return "there is no datapoint to pick a step by"
+        return f"{_offset(self.value, self.threshold)}, which no step covers"
+
+
+class Outbid(Reason):
+    steps: Steps
+    winner: Ref
+    size: int
+
+    def __str__(self) -> str:
+        return _but(self.steps, f"{self.winner} fired too, and asks for {self.size}")
+
+
+class Suspended(Reason):
+    process: Process
+
+    def __str__(self) -> str:
+        return f"the group's {self.process} process is suspended"
+
+
+class Disabled(Reason):
+    def __str__(self) -> str:
+        return "the policy is disabled"
+
+
+class Managed(Reason):
+    owner: Ref
+
+    def __str__(self) -> str:
+        return f"{self.owner} sets its size"
+
+
+class SwitchedOff(Reason):
+    def __str__(self) -> str:
+        return "it was set to 0 pods, which turns autoscaling off until it is scaled up"
+
+
+class Outdated(Reason):
+    def __str__(self) -> str:
+        return "the alarm had moved on by the time that its action was taken up"
+
+
+AnyReason = (
+    CoolingDown
+    | StillScaling
+    | NoChange
+    | NoStep
+    | Outbid
+    | Suspended
+    | Disabled
+    | Managed
+    | SwitchedOff
+    | Outdated
+)

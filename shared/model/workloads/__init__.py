@@ -1,0 +1,1 @@
+"""ReplicaSets, Auto Scaling groups, Deployments and Rollouts."""

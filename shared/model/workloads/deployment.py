@@ -1,0 +1,108 @@
+"""A Deployment or a Rollout: a workload with a ReplicaSet for each version, and a strategy."""
+
+from typing import Literal
+
+from tidelog.shared.model.base import EventId, Instant, Target, Value, derive_uid
+from tidelog.shared.model.common.selector import Selector
+from tidelog.shared.model.compute.pod_template import PodSpec, PodTemplate
+from tidelog.shared.model.log.codec import canonical
+from tidelog.shared.model.network.service import ROLLOUT_HASH_LABEL
+from tidelog.shared.model.workloads.group import TEMPLATE_HASH_LABEL, Workload, WorkloadSpec
+from tidelog.shared.model.workloads.strategies import AnyStrategy, RollingUpdate
+
+AUTO_ROLLBACK = "tidelog.io/auto-rollback"
+CHANGE_CAUSE = "kubernetes.io/change-cause"
+RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+
+NO_TEMPLATE = PodTemplate(PodSpec(containers=()))
+"""What a file with a workloadRef is read as. The registry copies the real one in."""
+
+
+class WorkloadRef(Value):
+    """The Deployment that a Rollout takes its template from."""
+
+    name: str
+    api_version: str = "apps/v1"
+    kind: Literal["Deployment"] = "Deployment"
+    scale_down: Literal["never", "onsuccess", "progressively"] = "never"
+
+    @property
+    def target(self) -> Target:
+        return Target(self.kind, self.name)
+
+
+class DeploymentSpec(WorkloadSpec):
+    template: PodTemplate
+    selector: Selector
+    strategy: AnyStrategy = RollingUpdate()
+    revision_history_limit: int = 10
+    progress_deadline_seconds: int = 600
+    progress_deadline_abort: bool = False
+    paused: bool | None = None
+    paused_by_command: bool = False
+    """So a file that does not mention `paused` leaves it so."""
+    restart_at: Instant | None = None
+    rollback_window: int = 0
+    workload_ref: WorkloadRef | None = None
+    successful_runs_kept: int = 5
+    unsuccessful_runs_kept: int = 5
+
+    @property
+    def course(self) -> str:
+        """Stands for the template and the steps. A change to either starts a rollout over."""
+        return derive_uid(canonical((self.template, self.strategy.all_steps)))
+
+
+class Progress(Value):
+    """How far the latest revision has come."""
+
+    course: str
+    started: Instant
+    by: EventId
+    """The latest event to move it on, or to stop it."""
+    since: Instant
+    """When it reached its step, or was aborted."""
+    moved: Instant
+    """When it last gained ground. The progress deadline counts from here."""
+    step: int = 0
+    """From 0. Past the last step, the new version takes over."""
+    attempt: int = 1
+    """An analysis is run once in each."""
+    most_ready: int = 0
+    hurried: bool = False
+    """Its remaining steps and all analysis are skipped."""
+    paused: bool = False
+    stalled: bool = False
+    aborted: str = ""
+    """Why, if it is."""
+
+
+class Restarting(Value):
+    """A restart that has begun. From then on it goes by the log's order, which no clock upsets."""
+
+    time: Instant
+    """The spec's restartAt."""
+    began: EventId
+    """The command, or else the first stop. A pod that the log shows after this is new."""
+    by_command: bool = False
+    """So it is for every pod that there was, and not only for those older than `time`."""
+    cancelled: bool = False
+
+
+class Deployment(Workload, kw_only=True):
+    spec: DeploymentSpec
+    revision: int = 0
+    """The highest number that it has given out."""
+    rolled_out: int = 0
+    """The latest revision to have replaced all the others."""
+    progress: Progress | None = None
+    restarting: Restarting | None = None
+
+    @property
+    def hash_label(self) -> str:
+        return ROLLOUT_HASH_LABEL if self.kind == "Rollout" else TEMPLATE_HASH_LABEL
+
+    def uses(self) -> tuple[Target, ...]:
+        services = (Target("Service", name) for name in self.spec.strategy.services.values())
+        reference = self.spec.workload_ref
+        return (*services, *([reference.target] if reference else ()))

@@ -1,0 +1,238 @@
+"""Things that have a size, and the simplest of them: a group of pods."""
+
+from typing import Literal
+
+from tidelog.shared.model.base import (
+    EventId,
+    Instant,
+    Labels,
+    Ref,
+    Resource,
+    Seconds,
+    Spec,
+    Target,
+    Uid,
+    Value,
+)
+from tidelog.shared.model.common.clock_skew import is_ahead
+from tidelog.shared.model.common.selector import Selector
+from tidelog.shared.model.compute.machine_image import MachineSpec
+from tidelog.shared.model.compute.pod_template import PodMetadata, PodTemplate, Probe, TemplateSpec
+
+
+class Size(Value):
+    desired: int
+    minimum: int = 0
+    maximum: int | None = None
+
+
+class Resize(Value):
+    """A change to a size. What it does not give stays as it is."""
+
+    desired: int | None = None
+    minimum: int | None = None
+    maximum: int | None = None
+
+    def __str__(self) -> str:
+        parts = {"size": self.desired, "minimum": self.minimum, "maximum": self.maximum}
+        return ", ".join(f"{name} {value}" for name, value in parts.items() if value is not None)
+
+    def of(self, size: Size) -> Size:
+        """The new size. The bounds have the last word, and drag the count along."""
+        minimum = size.minimum if self.minimum is None else self.minimum
+        maximum = size.maximum if self.maximum is None else self.maximum
+        desired = max(minimum, size.desired if self.desired is None else self.desired)
+        return Size(desired if maximum is None else min(desired, maximum), minimum, maximum)
+
+    def changed_bounds(self, before: "Resize", live: Size) -> "Resize":
+        """Only the bounds that differ from before, or both if one would cross the live other."""
+        changed = Resize(
+            minimum=None if self.minimum == before.minimum else self.minimum,
+            maximum=None if self.maximum == before.maximum else self.maximum,
+        )
+        new = changed.of(live)
+        crossed = new.maximum is not None and new.minimum > new.maximum
+        return Resize(None, self.minimum, self.maximum) if crossed else changed
+
+
+class Request(Value):
+    """A resize that the size's owner has yet to answer."""
+
+    event: EventId
+    resize: Resize
+    cooldown: Seconds = 0
+    policy: Ref | None = None
+    warmup: Seconds = 0
+    least_busy: tuple[Uid, ...] = ()
+
+
+LONGEST_RATE_PERIOD = 1800
+
+
+class Change(Value):
+    """A change of size that a policy asked for. Rate limits and warm-ups count from these."""
+
+    time: Instant
+    pods: int
+    """How many it added, or if negative removed."""
+    warmup: Seconds = 0
+    finished: Instant | None = None
+
+    def warm_at(self, now: Instant) -> Instant:
+        """While its pods are still starting, the earliest that this can be."""
+        return (self.finished or now) + self.warmup if self.warmup else self.time
+
+    def is_warming(self, created: Instant, now: Instant) -> bool:
+        """Whether a pod that was made then is one that it added, and does not count yet."""
+        added = self.time <= created <= (self.finished or created)
+        return added and self.warmup > 0 and now < self.warm_at(now)
+
+
+class Activity(Value):
+    """A change of size that the pods have yet to catch up with."""
+
+    event: EventId
+    started: Instant
+    cooldown: Seconds = 0
+
+
+class WorkloadSpec(Spec, kw_only=True):
+    size: Resize = Resize()
+    """The count and bounds that the file gave. The live ones are in `Workload.size`."""
+    min_ready_seconds: int = 0
+    default_cooldown: Seconds = 300
+    default_warmup: Seconds | None = None
+
+    @property
+    def first_size(self) -> Size:
+        """A group with bounds starts at its minimum, any other at one."""
+        return self.size.of(Size(desired=1 if self.size.minimum is None else 0))
+
+
+class Workload(Resource, kw_only=True):
+    spec: WorkloadSpec
+    size: Size
+    sized_by: EventId
+    requests: tuple[Request, ...] = ()
+    activity: Activity | None = None
+    cooldown_began: Instant = 0
+    cooldown_ends: Instant = 0
+    changes: tuple[Change, ...] = ()
+    """The recent ones, oldest first."""
+    least_busy: tuple[Uid, ...] = ()
+    """Its pods, the idlest first, if the request that last shrank it knew."""
+    homes: tuple[str, ...] = ()
+    """A host for each pod that has written to a hostPath, the latest to be left first."""
+
+    def cools_until(self, now: Instant) -> Instant | None:
+        """None, unless it is cooling down."""
+        cooling = now < self.cooldown_ends and not is_ahead(self.cooldown_began, now)
+        return self.cooldown_ends if cooling else None
+
+    def changes_until(self, now: Instant) -> list[Change]:
+        return [c for c in self.changes if not is_ahead(max(c.time, c.finished or 0), now)]
+
+    @property
+    def requested_size(self) -> Size:
+        """The size that it will have once its owner has answered every request."""
+        size = self.size
+        for request in self.requests:
+            size = request.resize.of(size)
+        return size
+
+
+TerminationPolicy = Literal[
+    "Default",
+    "OldestInstance",
+    "NewestInstance",
+    "OldestLaunchConfiguration",
+    "OldestLaunchTemplate",
+    "ClosestToNextInstanceHour",
+    "AllocationStrategy",
+]
+Process = Literal[
+    "Launch",
+    "Terminate",
+    "AddToLoadBalancer",
+    "AlarmNotification",
+    "AZRebalance",
+    "HealthCheck",
+    "InstanceRefresh",
+    "ReplaceUnhealthy",
+    "ScheduledActions",
+]
+
+
+class HealthCheck(Value):
+    """Replace a pod that has ended or is marked unhealthy and, with `readiness`, an unready one."""
+
+    grace: Seconds = 0
+    readiness: bool = False
+
+
+class GroupSpec(WorkloadSpec):
+    """A ReplicaSet or an AutoScalingGroup. Each way in which they differ is a field."""
+
+    template: PodTemplate | None = None
+    launch_configuration: str | None = None
+    selector: Selector | None = None
+    """With none, the group neither adopts nor releases pods."""
+    zones: tuple[str, ...] = ()
+    health_check: HealthCheck | None = None
+    termination_policies: tuple[TerminationPolicy, ...] = ()
+    """With none, pods are stopped in a ReplicaSet's order."""
+    protects_new_pods: bool = False
+    suspended: tuple[Process, ...] = ()
+    guards_deletion: bool = False
+    """Refuse to delete the group while it has pods."""
+    pod_labels: Labels = {}
+    """Added to those of the LaunchConfiguration, which other groups may share."""
+    readiness_probe: Probe | None = None
+    """A load balancer's health check. It is for pods that have no such probe of their own."""
+
+
+TEMPLATE_HASH_LABEL = "pod-template-hash"
+
+
+class Revision(Value):
+    """What a Deployment keeps on each of its ReplicaSets."""
+
+    number: int
+    replicas: int
+    """The Deployment's size when it last sized this set."""
+    max_replicas: int
+    """The same, with its surge."""
+    earlier_numbers: tuple[int, ...] = ()
+    change_cause: str = ""
+    stable: bool = False
+    """It was the last to be rolled out, so an abort comes back to it."""
+    retired: Instant | None = None
+    """When another set took its place as the stable one."""
+
+
+class Group(Workload, kw_only=True):
+    spec: GroupSpec
+    launched: int = 0
+    """How many pods it has ever made. The next one's name comes from this."""
+    upset_by: EventId
+    """The latest event to put its size and its pods out of step."""
+    blocked: str = ""
+    """What keeps it from reaching its size."""
+    revision: Revision | None = None
+    role: PodMetadata = PodMetadata()
+    """What its pods carry beyond their template, for as long as it is the canary, say."""
+
+    def labels_for(self, template: PodTemplate) -> Labels:
+        """Those that a new pod gets."""
+        return template.metadata.labels | self.role.labels
+
+    def uses(self) -> tuple[Target, ...]:
+        name = self.spec.launch_configuration
+        return (Target("LaunchConfiguration", name),) if name else ()
+
+
+class LaunchConfiguration(Resource, kw_only=True):
+    spec: TemplateSpec | MachineSpec
+
+    def uses(self) -> tuple[Target, ...]:
+        return self.spec.images if isinstance(self.spec, MachineSpec) else ()

@@ -1,0 +1,238 @@
+"""The ways to move from one version to the next, in Kubernetes' and Argo's own field names."""
+
+import math
+from fractions import Fraction
+from typing import NamedTuple
+
+from tidelog.shared.model.analysis.run import AnalysisRequest
+from tidelog.shared.model.base import Seconds, Value
+from tidelog.shared.model.common.formatting import count, duration
+from tidelog.shared.model.compute.pod_template import PodMetadata
+from tidelog.shared.model.network.service import HeaderRoute
+
+USUAL_DELAY = 30
+"""Seconds for which a version keeps its pods once it has lost its traffic."""
+
+
+class Limits(NamedTuple):
+    replicas: int
+    surge: int = 0
+    unavailable: int = 0
+
+    @property
+    def most(self) -> int:
+        return self.replicas + self.surge if self.replicas else 0
+
+    @property
+    def fewest_available(self) -> int:
+        return self.replicas - self.unavailable
+
+
+class Wait(Value):
+    duration: Seconds | None = None
+    """With none, it waits to be promoted."""
+
+
+class CanaryScale(Value):
+    replicas: int | None = None
+    weight: int | None = None
+    match_traffic_weight: bool = False
+
+
+class Step(Value):
+    """Exactly one field is given."""
+
+    set_weight: int | None = None
+    set_canary_scale: CanaryScale | None = None
+    set_header_route: HeaderRoute | None = None
+    """With no matches, it removes the route."""
+    pause: Wait | None = None
+    analysis: AnalysisRequest | None = None
+
+    def words(self, out_of: int) -> str:
+        if self.set_weight is not None:
+            return f"give the new version {percent(self.set_weight, out_of)} of the traffic"
+        if scale := self.set_canary_scale:
+            if scale.match_traffic_weight:
+                size = "its share of the traffic"
+            elif scale.replicas is not None:
+                size = count(scale.replicas, "pod")
+            else:
+                size = f"{percent(scale.weight or 0, out_of)} of the replicas"
+            return f"scale the new version to {size}"
+        if route := self.set_header_route:
+            return f"{'set' if route.matches else 'remove'} the header route {route.name}"
+        if self.pause:
+            length = self.pause.duration
+            return "pause until promoted" if length is None else f"pause for {duration(length)}"
+        return "run an analysis"
+
+
+class Strategy(Value, tag=True, tag_field="type"):
+    def limits(self, replicas: int) -> Limits:
+        return Limits(replicas)
+
+    @property
+    def all_steps(self) -> tuple[Step, ...]:
+        return ()
+
+    @property
+    def out_of(self) -> int:
+        """The weight that stands for all the traffic."""
+        return 100
+
+    @property
+    def services(self) -> dict[str, str]:
+        """The Services that it steers, by the field that names each. Users come in by the first."""
+        return {}
+
+    @property
+    def roles(self) -> tuple[PodMetadata, ...]:
+        """All that a pod may carry beyond its template."""
+        return (PodMetadata(),)
+
+    @property
+    def splits_traffic(self) -> bool:
+        """Whether the router decides each version's share, and not the number of its pods."""
+        return False
+
+
+class Recreate(Strategy):
+    pass
+
+
+class RollingUpdate(Strategy):
+    """Each is a number of pods, or a percentage such as "25%"."""
+
+    max_surge: int | str = "25%"
+    max_unavailable: int | str = "25%"
+
+    def limits(self, replicas: int) -> Limits:
+        """Surge rounds up and unavailability down. If both come to nothing, one pod may be away."""
+        surge = math.ceil(_pods(self.max_surge, replicas))
+        unavailable = math.floor(_pods(self.max_unavailable, replicas))
+        return Limits(replicas, surge, min(unavailable or int(surge == 0), replicas))
+
+
+class ManagedRoute(Value):
+    name: str
+
+
+class TrafficRouting(Value):
+    managed_routes: tuple[ManagedRoute, ...] = ()
+    max_traffic_weight: int = 100
+
+
+class Threshold(Value):
+    """How many of a canary's pods must be available for a step to be done."""
+
+    type: str
+    value: int
+
+    def of(self, size: int) -> int:
+        return min(size, self.value if self.type == "Pods" else math.ceil(size * self.value / 100))
+
+
+class Canary(Strategy):
+    steps: tuple[Step, ...] = ()
+    analysis: AnalysisRequest | None = None
+    max_surge: int | str = "25%"
+    max_unavailable: int | str = "25%"
+    stable_service: str = ""
+    canary_service: str = ""
+    traffic_routing: TrafficRouting | None = None
+    dynamic_stable_scale: bool = False
+    min_pods_per_replica_set: int = 1
+    replica_progress_threshold: Threshold | None = None
+    scale_down_delay_seconds: int | None = None
+    scale_down_delay_revision_limit: int | None = None
+    abort_scale_down_delay_seconds: int | None = None
+    stable_metadata: PodMetadata | None = None
+    canary_metadata: PodMetadata | None = None
+
+    def limits(self, replicas: int) -> Limits:
+        return RollingUpdate(self.max_surge, self.max_unavailable).limits(replicas)
+
+    @property
+    def all_steps(self) -> tuple[Step, ...]:
+        return self.steps
+
+    @property
+    def out_of(self) -> int:
+        return self.traffic_routing.max_traffic_weight if self.traffic_routing else 100
+
+    @property
+    def services(self) -> dict[str, str]:
+        named = {"stableService": self.stable_service, "canaryService": self.canary_service}
+        return {field: name for field, name in named.items() if name}
+
+    @property
+    def roles(self) -> tuple[PodMetadata, ...]:
+        return (self.stable_metadata or PodMetadata(), self.canary_metadata or PodMetadata())
+
+    @property
+    def splits_traffic(self) -> bool:
+        return self.traffic_routing is not None
+
+
+class BlueGreen(Strategy):
+    active_service: str
+    preview_service: str = ""
+    preview_replica_count: int | None = None
+    auto_promotion_enabled: bool = True
+    auto_promotion_seconds: int = 0
+    pre_promotion_analysis: AnalysisRequest | None = None
+    post_promotion_analysis: AnalysisRequest | None = None
+    max_unavailable: int | str = 0
+    scale_down_delay_seconds: int | None = None
+    scale_down_delay_revision_limit: int | None = None
+    abort_scale_down_delay_seconds: int | None = None
+    active_metadata: PodMetadata | None = None
+    preview_metadata: PodMetadata | None = None
+
+    def limits(self, replicas: int) -> Limits:
+        return RollingUpdate("100%", self.max_unavailable).limits(replicas)
+
+    @property
+    def all_steps(self) -> tuple[Step, ...]:
+        """Blue/green is a fixed list of steps, so it pauses, is promoted and aborts as a canary."""
+        full, few = Step(set_canary_scale=CanaryScale(weight=100)), self.preview_replica_count
+        steps = [full if few is None else Step(set_canary_scale=CanaryScale(few))]
+        if self.pre_promotion_analysis:
+            steps.append(Step(analysis=self.pre_promotion_analysis))
+        if not self.auto_promotion_enabled:
+            steps.append(Step(pause=Wait()))
+        elif self.auto_promotion_seconds:
+            steps.append(Step(pause=Wait(self.auto_promotion_seconds)))
+        if few is not None:
+            steps.append(full)
+        steps.append(Step(set_weight=100))
+        if self.post_promotion_analysis:
+            steps.append(Step(analysis=self.post_promotion_analysis))
+        return tuple(steps)
+
+    @property
+    def services(self) -> dict[str, str]:
+        named = {"activeService": self.active_service, "previewService": self.preview_service}
+        return {field: name for field, name in named.items() if name}
+
+    @property
+    def roles(self) -> tuple[PodMetadata, ...]:
+        return (self.active_metadata or PodMetadata(), self.preview_metadata or PodMetadata())
+
+    @property
+    def splits_traffic(self) -> bool:
+        return True
+
+
+AnyStrategy = RollingUpdate | Recreate | Canary | BlueGreen
+
+
+def percent(weight: int, out_of: int) -> str:
+    return f"{100 * weight / out_of:g}%"
+
+
+def _pods(amount: int | str, replicas: int) -> Fraction:
+    if isinstance(amount, int):
+        return Fraction(amount)
+    return Fraction(int(amount.removesuffix("%")) * replicas, 100)

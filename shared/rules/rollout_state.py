@@ -1,0 +1,205 @@
+"""A Deployment or Rollout at one moment: its sets, the part that each plays, and its step."""
+
+from functools import cached_property
+
+from tidelog.shared.model.analysis.run import AnalysisRun
+from tidelog.shared.model.base import EventId, Instant, Target
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.network.service import Service, Steering
+from tidelog.shared.model.workloads.deployment import Deployment, Progress
+from tidelog.shared.model.workloads.group import Group, Revision
+from tidelog.shared.model.workloads.strategies import Step
+from tidelog.shared.model.world import World
+
+
+class Version:
+    """One ReplicaSet, and its pods."""
+
+    def __init__(self, world: World, deployment: Deployment, group: Group, now: Instant) -> None:
+        self.group = group
+        self.revision = group.revision or Revision(0, 0, 0)
+        self.hash = group.labels.get(deployment.hash_label, "")
+        self.size = group.size.desired
+        self.pods = world.children(Pod, group.uid)
+        self.active = sum(pod.active for pod in self.pods)
+        times = (pod.available_from(deployment.spec.min_ready_seconds, now) for pod in self.pods)
+        self.available_times = [time for time in times if time is not None]
+        # Pods beyond a set's size are about to be stopped, and must not be counted on.
+        self.available = min(self.size, sum(time <= now for time in self.available_times))
+
+    @property
+    def has_surplus(self) -> bool:
+        """A pod and the one that is to take its place count as one."""
+        active = {pod.uid: pod for pod in self.pods if pod.active}
+        replaced = {pod.replaces.uid for pod in active.values() if pod.replaces}
+        return len(active.keys() - replaced) > self.size
+
+
+class Family:
+    def __init__(self, world: World, deployment: Deployment, now: Instant) -> None:
+        self.world, self.deployment, self.now = world, deployment, now
+        self.spec, self.strategy = deployment.spec, deployment.spec.strategy
+        self.replicas = deployment.size.desired
+        self.limits = self.strategy.limits(self.replicas)
+        self.steps = self.strategy.all_steps
+        self.progress = deployment.progress or Progress("", now, deployment.applied, now, now)
+        groups = world.children(Group, deployment.uid)
+        versions = (Version(world, deployment, group, now) for group in groups)
+        self.versions = sorted(versions, key=lambda v: (v.group.created, v.revision.number))
+        """Oldest first."""
+        self.wanted = next((v for v in self.versions if self._has_template(v)), None)
+        """The one with the spec's template. It is the latest, except just after a change."""
+        numbered = (v for v in self.versions if 0 < v.revision.number == deployment.revision)
+        self.latest = next(numbered, None)
+        self.stable = next((v for v in self.versions if v.revision.stable), None)
+
+    @cached_property
+    def is_current(self) -> bool:
+        """Whether the progress on record is about the spec as it is now."""
+        if self.latest is None:
+            # Deleting an aborted version's set must not start that version again.
+            return self.aborted and self.progress.course == self.spec.course
+        if self.latest is not self.wanted:
+            return False
+        return self.finished or self.progress.course == self.spec.course
+
+    @property
+    def finished(self) -> bool:
+        return 0 < self.deployment.revision == self.deployment.rolled_out
+
+    @property
+    def aborted(self) -> bool:
+        return bool(self.progress.aborted)
+
+    @property
+    def stays_aborted(self) -> bool:
+        """It is aborted, and nothing has been applied since that would start it again."""
+        return self.aborted and self.is_current
+
+    @property
+    def under_way(self) -> bool:
+        return self.is_current and not (self.finished or self.aborted)
+
+    @property
+    def target(self) -> Version | None:
+        """The version that is to have every pod in the end."""
+        return self.stable if self.aborted else self.latest
+
+    @property
+    def candidate(self) -> Version | None:
+        """The version that is on trial against the stable one. The very first never is."""
+        on_trial = self.stable and self.latest is not self.stable and not self.aborted
+        return self.latest if on_trial else None
+
+    @property
+    def step_index(self) -> int:
+        if self.aborted:
+            return 0
+        if self.progress.hurried or not self.candidate:
+            return len(self.steps)
+        return min(self.progress.step, len(self.steps))
+
+    @property
+    def step(self) -> Step | None:
+        on_steps = self.candidate and self.step_index < len(self.steps)
+        return self.steps[self.step_index] if on_steps else None
+
+    @property
+    def steps_reached(self) -> tuple[Step, ...]:
+        """Those that are in force, the current one first. None is, once all are done."""
+        return self.steps[self.step_index :: -1] if self.step else ()
+
+    @property
+    def weight(self) -> int:
+        """The share of the traffic that the candidate should have."""
+        if self.step is None:
+            return self.strategy.out_of if self.candidate else 0
+        return next((s.set_weight for s in self.steps_reached if s.set_weight is not None), 0)
+
+    @property
+    def cause(self) -> EventId:
+        """The latest event to bear on the sizes of the sets."""
+        moved = self.progress.by if self.is_current or self.spec.paused else self.deployment.applied
+        return max(moved, self.deployment.sized_by)
+
+    @cached_property
+    def runs(self) -> dict[str, AnalysisRun]:
+        """Its analysis runs by their keys, oldest first."""
+        runs = self.world.children(AnalysisRun, self.deployment.uid)
+        return {run.key: run for run in sorted(runs, key=lambda run: run.applied)}
+
+    def run_key(self, step: int | None) -> str:
+        """The key of a step's analysis in this attempt or, with no step, the background one's."""
+        part = "background" if step is None else f"step-{step + 1}"
+        return f"{self.deployment.revision}-{self.progress.attempt}-{part}"
+
+    @property
+    def current_runs(self) -> list[AnalysisRun]:
+        """The step's and the background's, unless `promote --full` overrules them."""
+        if self.progress.hurried:
+            return []
+        keys = (self.run_key(self.step_index), self.run_key(None))
+        return [self.runs[key] for key in keys if key in self.runs]
+
+    @property
+    def deciding_runs(self) -> list[AnalysisRun]:
+        """The runs that have a say in whether it goes on."""
+        return self.current_runs if self.under_way else []
+
+    @property
+    def inconclusive(self) -> AnalysisRun | None:
+        return next((run for run in self.deciding_runs if run.phase == "Inconclusive"), None)
+
+    @property
+    def unproven(self) -> AnalysisRun | None:
+        """A background run with no good measurement yet, at a point where all hangs on it."""
+        run = self.runs.get(self.run_key(None))
+        at_the_end = self.step_index >= len(self.steps) - 1 and run in self.deciding_runs
+        return run if run and at_the_end and run.phase == "Running" and not run.vouches else None
+
+    @property
+    def pods(self) -> list[Pod]:
+        return [pod for version in self.versions for pod in version.pods]
+
+    @property
+    def due_for_restart(self) -> list[Pod]:
+        """A later change of template cancels a restart, as that replaces the pods anyway."""
+        time, begun = self.spec.restart_at, self.deployment.restarting
+        if time is None:
+            return []
+        order = sorted(self.versions, key=lambda v: (v is not self.stable, v is not self.latest))
+        pods = [pod for version in order for pod in version.pods if pod.active]
+        old = [pod for pod in pods if pod.created < time]
+        if not begun or begun.time != time:
+            return old if self.progress.started <= time <= self.now else []
+        due = pods if begun.by_command else old
+        return [] if begun.cancelled else [pod for pod in due if pod.applied < begun.began]
+
+    @property
+    def missing_services(self) -> list[str]:
+        """Those that it names and does not hold. No new version moves on without them."""
+        return [name for name in self.strategy.services.values() if not self.steering(name)]
+
+    def is_full(self, version: Version) -> bool:
+        return version.size == version.available == self.replicas
+
+    def version(self, digest: str | None) -> Version | None:
+        return next((version for version in self.versions if version.hash == digest), None)
+
+    def service(self, name: str) -> Service | None:
+        return self.world.find(Service, self.deployment.namespace, Target("Service", name))
+
+    def steering(self, name: str) -> Steering | None:
+        """Its hold on a Service, if it has one."""
+        steering = service.steering if (service := self.service(name)) else None
+        return steering if steering and steering.rollout == self.deployment.ref else None
+
+    def _has_template(self, version: Version) -> bool:
+        """The templates are compared, hash label aside. The hash itself only names the set."""
+        ours, theirs = self.spec.template, version.group.spec.template
+        unhashed = {self.deployment.hash_label: ""}
+        return theirs is not None and (
+            theirs.spec == ours.spec
+            and theirs.metadata.annotations == ours.metadata.annotations
+            and theirs.metadata.labels | unhashed == ours.metadata.labels | unhashed
+        )

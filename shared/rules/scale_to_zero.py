@@ -1,0 +1,54 @@
+"""Who may sleep, and who wakes whom. The policy service, the metrics and the router must agree."""
+
+from tidelog.shared.model.base import Labels, Resource
+from tidelog.shared.model.compute.template_lookup import template_of
+from tidelog.shared.model.network.service import Service
+from tidelog.shared.model.scaling.autoscaler import Autoscaler, Scaler
+from tidelog.shared.model.scaling.policy import Policy
+from tidelog.shared.model.workloads.group import Group, Workload
+from tidelog.shared.model.world import World
+
+
+def bounds_of(scaler: Scaler, target: Workload) -> tuple[int, int | None]:
+    """An autoscaler's least and most. It goes to 0 only where a bound says so in as many words."""
+    if isinstance(scaler, Autoscaler):
+        return max(scaler.bounds.minimum, target.size.minimum), scaler.bounds.maximum
+    assert isinstance(scaler, Policy)
+    unsaid = 1 if target.size.maximum is None else 0
+    lowest = unsaid if scaler.spec.min_replicas is None else scaler.spec.min_replicas
+    return max(lowest, target.size.minimum), scaler.spec.max_replicas
+
+
+def leaves_zero(scaler: Scaler, target: Workload) -> bool:
+    """No pods means that autoscaling is off, unless sleeping is what it does."""
+    by_file = isinstance(scaler, Autoscaler) and scaler.spec.bounds.minimum == 0
+    return by_file or scaler.slept or bounds_of(scaler, target)[0] == 0
+
+
+def can_wake(scaler: Scaler, target: Workload) -> bool:
+    if not scaler.spec.aims or scaler.is_shadow or target.owner:
+        return False
+    enabled = not isinstance(scaler, Policy) or scaler.spec.enabled
+    suspended = target.spec.suspended if isinstance(target, Group) else ()
+    launches = {"Launch", "AlarmNotification"}.isdisjoint(suspended)
+    has_room = 0 not in {bounds_of(scaler, target)[1], target.size.maximum}
+    return enabled and launches and has_room and leaves_zero(scaler, target)
+
+
+def selects(world: World, service: Service, target: Workload) -> bool:
+    """Whether it would send requests to the target's pods, if there were any."""
+    selector = service.spec.selector
+    return bool(selector) and selector.items() <= _pod_labels(world, target).items()
+
+
+def services_of(world: World, target: Workload) -> list[Service]:
+    services = world.ownerless(Service, "Service", target.namespace)
+    return [service for service in services if selects(world, service, target)]
+
+
+def _pod_labels(world: World, target: Workload) -> Labels:
+    source: Resource = target
+    if sets := world.children(Group, target.uid):
+        source = max(sets, key=lambda group: group.revision.number if group.revision else 0)
+    template = template_of(world, source)
+    return template.metadata.labels if template else {}

@@ -1,0 +1,61 @@
+"""A series drawn in text, for a terminal."""
+
+from collections.abc import Sequence
+from itertools import zip_longest
+from math import ceil
+
+from tidelog.shared.model.base import Instant
+from tidelog.shared.model.common.formatting import timestamp
+
+COLUMNS = 60
+_ROWS = 8
+_BLOCKS = " ▁▂▃▄▅▆▇█"
+
+
+def draw(
+    values: Sequence[float | None],
+    start: Instant,
+    end: Instant,
+    threshold: float | None = None,
+    *,
+    top: float | None = None,
+    marks: Sequence[float | None] = (),
+) -> list[str]:
+    """A column for each value, or for the greatest of several. One with no value stays blank.
+
+    `marks` is a second series, drawn as dots. Charts with the same `top` have the same scale.
+    """
+    known = [value for value in (*values, *marks, threshold, top, 0) if value is not None]
+    low = min(known)
+    high = max(known) if max(known) > low else low + 1
+    columns = _fit(values)
+
+    def eighths(value: float) -> int:
+        """Even the least value shows, or it would look like no data."""
+        return max(1, round((value - low) / (high - low) * _ROWS * 8))
+
+    labels = {_ROWS - 1: f"{high:.4g}", 0: f"{low:.4g}"}
+    marked = None if threshold is None else (eighths(threshold) - 1) // 8
+    dots = [None if mark is None else (eighths(mark) - 1) // 8 for mark in _fit(marks)]
+    margin, lines = max(map(len, labels.values())), []
+    for row in reversed(range(_ROWS)):
+        fills = (0 if v is None else min(max(eighths(v) - 8 * row, 0), 8) for v in columns)
+        bars = "".join(
+            "•◘"[fill > 4] if dot == row else _BLOCKS[fill]
+            for fill, dot in zip_longest(fills, dots)
+        )
+        if row == marked:
+            bars = f"{bars.replace(' ', '╌')} threshold {threshold:g}"
+        lines.append(f"{labels.get(row, ''):>{margin}} {'┤' if row in labels else '│'}{bars}")
+    first, last = timestamp(start), timestamp(end)
+    lines.append(f"{'':{margin}} └{'─' * len(columns)}")
+    lines.append(f"{'':{margin}}  {first} {last:>{max(len(columns) - len(first) - 1, 0)}}")
+    return [line.rstrip() for line in lines]
+
+
+def _fit(values: Sequence[float | None]) -> list[float | None]:
+    if len(values) <= COLUMNS:
+        return [value for value in values for _ in range(COLUMNS // len(values))]
+    size = ceil(len(values) / COLUMNS)
+    groups = (values[first : first + size] for first in range(0, len(values), size))
+    return [max((v for v in group if v is not None), default=None) for group in groups]

@@ -1,3 +1,0 @@
-from tidelog.cli.label import editor
-
-annotate = editor("annotate", "annotations", "Set or remove a resource's annotations.")

@@ -1,0 +1,189 @@
+"""Each subcommand writes a manifest, and applies it unless the resource exists."""
+
+import json
+import os
+import re
+from base64 import b64encode
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tidelog.cli import options
+from tidelog.cli.client import Client, Json, Refusal
+from tidelog.cli.command_results import print_results, upload, whole_or_nothing
+from tidelog.cli.env_file import read_env_file
+from tidelog.cli.terminal import Failure, print_data, warn
+
+_MAX_BYTES = 2**20
+_SOURCE = "command"
+_DOCKER_HUB = "https://index.docker.io/v1/"
+_DOCKER_KEY = ".dockerconfigjson"
+
+
+class _Kinds(click.Group):
+    command_class = options.Verb
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return super().get_command(
+            ctx, {"cm": "configmap", "ns": "namespace"}.get(cmd_name, cmd_name)
+        )
+
+
+@click.group(cls=_Kinds)
+def create() -> None:
+    """Create a Secret, a ConfigMap or a Namespace.
+
+    With `--dry-run -o yaml` it only prints the manifest, values and all. Pipe that to
+    `tidelog apply -f -` to change one that exists.
+    """
+
+
+def _sources(command: options.F) -> options.F:
+    for name, metavar, summary in (
+        ("--from-literal", "KEY=VALUE", "One value."),
+        ("--from-file", "[KEY=]PATH", "A file, or each file of a folder, under its name."),
+        ("--from-env-file", "PATH", "A file of KEY=VALUE lines, or - for standard input."),
+    ):
+        kind = click.STRING if name == "--from-literal" else click.Path(readable=False)
+        command = click.option(name, multiple=True, type=kind, metavar=metavar, help=summary)(
+            command
+        )
+    return command
+
+
+_output = options.output("json", "yaml", "name")
+
+
+@create.command()
+@click.argument("words", nargs=-1, metavar="[generic|docker-registry] NAME")
+@_sources
+@click.option("--type", "secret_type", help="Its type.  [default: Opaque]")
+@click.option("--docker-server", default=_DOCKER_HUB, help="The registry.  [default: Docker Hub]")
+@click.option("--docker-username")
+@click.option("--docker-password")
+@click.option("--docker-email")
+@options.dry_run
+@options.namespace
+@_output
+def secret(words: tuple[str, ...], secret_type: str | None, **given: Any) -> None:
+    """Create a Secret. Its values never enter the log."""
+    form = words[0] if words and words[0] in {"generic", "docker-registry"} else ""
+    name, values = _name(words[1:] if form else words), _values(given)
+    login = {key: given[f"docker_{key}"] for key in ("username", "password", "email")}
+    if form == "docker-registry":
+        secret_type = "kubernetes.io/dockerconfigjson"  # noqa: S105
+        if _DOCKER_KEY not in values or any(login.values()):
+            values[_DOCKER_KEY] = _docker_config(given["docker_server"], login)
+    elif any(login.values()):
+        raise click.UsageError("The --docker options go with `create secret docker-registry`.")
+    data = {key: b64encode(value).decode() for key, value in values.items()}
+    _create("Secret", name, {"type": secret_type or "Opaque", "data": data}, given)
+
+
+@create.command()
+@click.argument("words", nargs=-1, metavar="NAME")
+@_sources
+@options.dry_run
+@options.namespace
+@_output
+def configmap(words: tuple[str, ...], **given: Any) -> None:
+    """Create a ConfigMap."""
+    name = _name(words)
+    body: dict[str, dict[str, str]] = {}
+    for key, value in _values(given).items():
+        try:
+            text = value.decode()
+        except UnicodeDecodeError:
+            text = None
+        if text is None or "\0" in text:
+            body.setdefault("binaryData", {})[key] = b64encode(value).decode()
+        else:
+            body.setdefault("data", {})[key] = text
+    _create("ConfigMap", name, body, given)
+
+
+@create.command()
+@click.argument("words", nargs=-1, metavar="NAME")
+@options.dry_run
+@_output
+def namespace(words: tuple[str, ...], **given: Any) -> None:
+    """Create a Namespace. Applying something to a new one creates it, too."""
+    _create("Namespace", _name(words), {}, given)
+
+
+def _name(words: tuple[str, ...]) -> str:
+    # Not left to click, which would show a stray word. That may be half of an unquoted secret.
+    if len(words) != 1 or "=" in words[0] or not words[0].isprintable():
+        raise click.UsageError("Give one NAME. A value goes after --from-literal, in quotes.")
+    return words[0]
+
+
+def _values(given: Json) -> dict[str, bytes]:
+    values: dict[str, bytes] = {}
+    for key, value in _entries(given):
+        if key in values:
+            raise Failure(f"the key {key!r} is given twice.")
+        values[key] = value
+    return values
+
+
+def _entries(given: Json) -> Iterator[tuple[str, bytes]]:
+    for key, text in options.pairs(given["from_literal"], "--from-literal").items():
+        yield key, os.fsencode(text)
+    for source in given["from_file"]:
+        key, _, path = source.partition("=") if "=" in source else ("", "", source)
+        if not key and path and Path(path).is_dir():
+            files = sorted(file for file in Path(path).iterdir() if file.is_file())
+            yield from ((file.name, _read(str(file))) for file in files)
+        else:
+            yield key or Path(path).name, _read(path)
+    for path in given["from_env_file"]:
+        found, warnings = read_env_file(path, _read(path))
+        warn(warnings)
+        yield from ((key, text.encode(errors="surrogateescape")) for key, text in found.items())
+
+
+def _read(path: str) -> bytes:
+    try:
+        with click.open_file(path, "rb") as file:
+            data: bytes = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise Failure(f"cannot read {path!r}: {error.strerror}.") from None
+    if len(data) > _MAX_BYTES:
+        raise Failure(f"{path!r} is over the limit of 1 MiB.")
+    return data
+
+
+def _docker_config(server: str, login: Json) -> bytes:
+    if not login["username"] or not login["password"]:
+        raise click.UsageError(
+            f"Give --docker-username and --docker-password, or --from-file {_DOCKER_KEY}=PATH."
+        )
+    auth = b64encode(os.fsencode(f"{login['username']}:{login['password']}")).decode()
+    entry = {key: value for key, value in login.items() if value} | {"auth": auth}
+    return json.dumps({"auths": {server: entry}}).encode()
+
+
+def _create(kind: str, name: str, body: Json, given: Json) -> None:
+    where, dry_run, output = given.get("namespace"), given["dry_run"], given["output"]
+    metadata = {"name": name} | ({"namespace": where} if where else {})
+    manifest = {"apiVersion": "v1", "kind": kind, "metadata": metadata, **body}
+    if dry_run and output in {"json", "yaml"}:
+        print_data(manifest, output)
+        return
+    client, files = Client(), upload([(_SOURCE, json.dumps(manifest).encode())])
+    try:
+        with whole_or_nothing("Nothing was created."):
+            answer = client.command("apply", {"onlyCreate": True, "dryRun": dry_run}, files)
+    except Refusal as refusal:
+        # The user never saw the manifest, so its lines would mean nothing.
+        lines = re.compile(rf"^{_SOURCE}(:\d+)?: | on this line")
+        refusal.errors = [lines.sub("", error) for error in refusal.errors]
+        raise
+    if output in {"json", "yaml"}:
+        query = {"resource": f"{kind}/{name}", "namespace": where}
+        print_data(client.get("resources", query)["items"][0], output)
+    else:
+        print_results(answer, output, " (dry run)" if dry_run else "")

@@ -1,0 +1,77 @@
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from tidelog.cli import options
+from tidelog.cli.client import Json
+from tidelog.cli.history_sources import history_client
+from tidelog.cli.terminal import print_data, safe, say
+
+_MARKS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow")}
+_LONGEST_VALUE = 100
+
+
+@click.command(cls=options.Verb)
+@click.argument("since", metavar="WHEN", callback=options.check_when)
+@click.argument("until", metavar="[WHEN]", required=False, callback=options.check_when)
+@options.resources("[KIND[/NAME]...]")
+@options.selector
+@options.export
+@click.option("-n", "--namespace", help="The resources' namespace, or the only one to show.")
+@options.output("json")
+def diff(
+    *,
+    since: str,
+    until: str | None,
+    words: tuple[str, ...],
+    selector: str | None,
+    export: Path | None,
+    namespace: str | None,
+    output: str | None,
+) -> None:
+    """Show what changed between two moments.
+
+    WHEN is a log position (1234), an RFC 3339 time, an age (10m), or now. The second is now,
+    unless it is given.
+    """
+    query = {
+        "since": since,
+        "until": until,
+        "resource": options.terms(words) if words else None,
+        "selector": selector,
+        "namespace": namespace,
+        "allNamespaces": not words and not namespace,
+    }
+    answer = history_client(export).get("diff", query)
+    if output:
+        print_data(answer, output)
+        return
+    old, new = (f"#{answer[end]['position']} ({answer[end]['time']})" for end in ("from", "to"))
+    say(f"From {old} to {new}{':' if answer['items'] else ', nothing changed.'}")
+    for line in diff_lines(answer["items"]):
+        click.echo(line)
+
+
+def diff_lines(items: list[Json]) -> Iterator[str]:
+    for item in items:
+        mark, colour = _MARKS[item["change"]]
+        yield click.style(safe(f"{mark} {placed(item)}"), fg=colour)
+        yield from (f"    {line}" for line in field_lines(item["fields"]))
+
+
+def field_lines(fields: list[Json]) -> Iterator[str]:
+    for field in fields:
+        yield safe(f"{field['field']}: {_value(field['from'])} -> {_value(field['to'])}")
+
+
+def placed(item: Json) -> str:
+    """A resource's name, with its namespace where that is not the usual one."""
+    where = f" (in {item['namespace']})" if item["namespace"] not in {"", "default"} else ""
+    return f"{item['resource']}{where}"
+
+
+def _value(value: object) -> str:
+    text = "(none)" if value is None else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."

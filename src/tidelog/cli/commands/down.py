@@ -1,0 +1,27 @@
+import click
+
+from tidelog.local.home.folder import Home, NoHome
+
+
+@click.command()
+@click.option(
+    "--keep-pods", is_flag=True, help="Leave the pods and HAProxy serving, for `up` to find."
+)
+def down(keep_pods: bool) -> None:
+    """Stop Tidelog and its pods. The log stays.
+
+    The next `up` starts the pods again.
+    """
+    from tidelog.local.supervision.control import stop
+
+    try:
+        home = Home.open()
+    except NoHome:
+        click.echo("Tidelog is not up.")
+        return
+    state = "is down" if stop(home, keep_pods=keep_pods) else "was not up"
+    pods = "Its pods were left as they are" if keep_pods else "Its pods are stopped"
+    if home.profile.first_host:
+        click.echo(f"This host's agent {state}. {pods}.")
+    else:
+        click.echo(f"Tidelog {state}. {pods}, and the log stays in {home.path}.")

@@ -1,0 +1,45 @@
+import time
+
+import click
+
+from tidelog.cli import options
+from tidelog.cli.client import Client
+from tidelog.cli.command_results import print_outcome
+from tidelog.cli.terminal import Failure, note, warn
+
+_POLL_SECONDS = 0.2
+_NAMES_SHOWN = 5
+
+
+@click.command(cls=options.Verb)
+@options.resources("HOST", "host")
+@options.timeout("5m", "How long to wait for the pods to move.")
+@options.results
+def drain(words: tuple[str, ...], timeout: float, output: str | None) -> None:
+    """Move a host's pods to other hosts, and wait for that.
+
+    Each is stopped once its replacement is ready. A pod that has no group, or that writes to a
+    hostPath, stays. The host takes no new pods until `uncordon`.
+    """
+    client, query = Client(), {"resource": options.one(words, "host")}
+    answer = client.command("cordon", query | {"mode": "drain"})
+    warn(answer["warnings"])
+    deadline, before = time.monotonic() + timeout, 0
+    while True:
+        status = client.get("resources", query)["items"][0]["status"]
+        if not status["draining"]:
+            raise Failure("the host was uncordoned before its pods had moved.")
+        if not (pods := status["podsToMove"]):
+            break
+        listed = ", ".join(pods[:_NAMES_SHOWN]) + (", ..." if len(pods) > _NAMES_SHOWN else "")
+        if time.monotonic() > deadline:
+            raise Failure(
+                f"timed out with {len(pods)} still to move: {listed}. The drain goes on; "
+                "`tidelog describe` says what holds a pod up, and `tidelog uncordon` ends it."
+            )
+        if len(pods) != before:
+            note(f"Waiting for {len(pods)} to move: {listed}")
+        before = len(pods)
+        time.sleep(_POLL_SECONDS)
+    answer["results"][0]["result"] = "drained"
+    print_outcome(answer, output)

@@ -1,0 +1,170 @@
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from tidelog.cli import options
+from tidelog.cli.client import Client, Json
+from tidelog.cli.commands.log import read_log
+from tidelog.cli.history_sources import client_for
+from tidelog.cli.metrics import OrMetrics
+from tidelog.cli.tables import Listing, activity_row, event_row, nothing_found
+from tidelog.cli.terminal import print_data, print_json_line, say
+
+_DATA = ("json", "yaml")
+
+
+@click.command(cls=OrMetrics)
+@options.resources("KIND[,KIND] [NAME...]")
+@options.selector
+@options.all_namespaces
+@click.option("-w", "--watch", is_flag=True, help="Keep printing them as they change.")
+@click.option("--show-labels", is_flag=True, help="Add a column of labels.")
+@click.option("--no-headers", is_flag=True, help="Leave out the columns' titles.")
+@click.option("--ignore-not-found", is_flag=True, help="Pass over names that do not exist.")
+@options.at
+@options.export
+@options.target
+@options.namespace
+@options.output("wide", "yaml", "json", "name")
+def get(
+    *,
+    words: tuple[str, ...],
+    selector: str | None,
+    all_namespaces: bool,
+    watch: bool,
+    show_labels: bool,
+    no_headers: bool,
+    ignore_not_found: bool,
+    at: str | None,
+    export: Path | None,
+    target: str | None,
+    namespace: str | None,
+    output: str | None,
+) -> None:
+    """List resources.
+
+    KIND is pods (po), replicasets (rs), deployments (deploy), autoscalinggroups (asg), services
+    (svc), launchconfigurations (lc), policies, schedules, alarms, configmaps (cm), secrets, hosts,
+    metricsources, namespaces (ns), settings, or all.
+
+    There are also `get events [KIND/NAME]`, `get activities [GROUP]` and `get metrics [NAME]`.
+    """
+    query: Json = {
+        "selector": selector,
+        "allNamespaces": all_namespaces,
+        "namespace": namespace,
+        "at": at,
+        "target": target,
+        "ignoreNotFound": ignore_not_found,
+    }
+    listing = Listing(output, all_namespaces, show_labels, headers=not no_headers)
+    client = client_for(at, export, watch=watch)
+    word = words[0].lower() if words else ""
+    if word in {"events", "event", "ev"}:
+        _events(client, words[1:], query, listing, watch=watch)
+    elif word in {"activities", "activity"}:
+        _activities(client, words[1:], query, listing, watch=watch)
+    else:
+        _resources(client, options.terms(words), query, listing, watch=watch)
+
+
+def _resources(
+    client: Client, terms: list[str], query: Json, listing: Listing, *, watch: bool
+) -> None:
+    output = listing.output
+    query |= {"resource": terms, "view": "object" if output in _DATA else "row"}
+    listing.prefixed = "all" in terms or len({term.partition("/")[0] for term in terms}) > 1
+    if watch:
+        for items in _changes(client, query):
+            _print_more(items, listing)
+        return
+    items = client.get("resources", query)["items"]
+    if output in _DATA and options.is_single(terms):
+        for item in items:
+            print_data(item, output)
+    elif output in _DATA:
+        print_data({"apiVersion": "v1", "kind": "List", "items": items}, output)
+    elif items or query["ignoreNotFound"] or output == "name":
+        listing.add(items)
+    else:
+        nothing_found(query)
+
+
+def _changes(client: Client, query: Json) -> Iterator[list[Json]]:
+    """Only what looks different, even though a resumed watch begins with the whole list."""
+    shown: dict[str, Json] = {}
+    for batch in client.stream("resources", lambda: query | {"watch": True}, endless=True):
+        # From here on, a name that is gone is no reason to give up after a break.
+        query["ignoreNotFound"] = True
+        present = {_uid(item): item for item in batch["items"]}
+        changed = [i for uid, i in present.items() if _essence(i) != _essence(shown.get(uid, {}))]
+        gone = batch["gone"]
+        if batch["whole"]:
+            gone = [item for uid, item in shown.items() if uid not in present]
+        shown |= present
+        for item in gone:
+            shown.pop(_uid(item), None)
+        yield changed + [_as_gone(item) for item in gone]
+
+
+def _uid(item: Json) -> str:
+    return str(item.get("metadata", item)["uid"])
+
+
+def _essence(item: Json) -> Json:
+    return item | {"cells": item.get("cells", {}) | {"AGE": ""}}
+
+
+def _as_gone(item: Json) -> Json:
+    if "STATUS" in item.get("cells", ()):
+        return item | {"cells": item["cells"] | {"STATUS": "Deleted"}}
+    return item if "cells" in item else item | {"deleted": True}
+
+
+def _print_more(items: list[Json], listing: Listing) -> None:
+    if listing.output not in _DATA:
+        listing.add(items)
+        return
+    for item in items:
+        if listing.output == "json":
+            print_json_line(item)
+        else:
+            say("---")
+            print_data(item, "yaml")
+
+
+def _events(
+    client: Client, words: tuple[str, ...], query: Json, listing: Listing, *, watch: bool
+) -> None:
+    if listing.output == "name" or (query["selector"] and (watch or not words)):
+        raise click.UsageError("Events have neither names nor labels.")
+    as_data = listing.output in _DATA
+    query |= {"resource": options.terms(words) if words else None}
+    answer = client.get("events", query)
+    events = answer["items"]
+    if as_data and not watch:
+        print_data({"items": events}, listing.output or "")
+        return
+    _print_more(events if as_data else [event_row(e, answer["time"]) for e in events], listing)
+    if watch:
+        for event in read_log(client, query | {"follow": True}, after=answer["position"]):
+            _print_more([event if as_data else event_row(event, event["time"])], listing)
+    elif not events:
+        nothing_found(query, "events")
+
+
+def _activities(
+    client: Client, words: tuple[str, ...], query: Json, listing: Listing, *, watch: bool
+) -> None:
+    if watch or listing.output == "name":
+        raise click.UsageError("Activities have no names, and `log -f` is the way to watch them.")
+    query |= {"resource": options.named(words, "asg") if words else "asg"}
+    answer = client.get("activities", query)
+    items = answer["items"]
+    if listing.output in _DATA:
+        print_data({"items": items}, listing.output)
+    elif items:
+        listing.add([activity_row(item, answer["time"]) for item in items])
+    else:
+        nothing_found(query, "activities")

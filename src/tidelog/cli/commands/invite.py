@@ -1,0 +1,39 @@
+import shlex
+
+import click
+
+from tidelog.cli import options
+from tidelog.cli.terminal import Failure, note, print_data, say, warn
+from tidelog.local.home.folder import SUPERVISOR, Home
+from tidelog.local.home.ports import endpoint, is_loopback
+
+
+@click.command(cls=options.Verb)
+@options.output("json")
+def invite(output: str | None) -> None:
+    """Print the command by which a further host joins.
+
+    It works for any number of hosts. Keep it as you would keep a root password.
+    """
+    from tidelog.local.hosts import certificates, joining
+
+    home = Home.open().as_first_host()
+    profile, door = home.profile, home.door
+    if door is None:
+        raise Failure(
+            "Tidelog listens only on loopback. First run `tidelog up --detach --address ADDRESS`, "
+            "with an address of this machine that the other hosts can reach."
+        )
+    if not home.pid(SUPERVISOR):
+        warn(["Tidelog is not up, and no host can join until it is."])
+    if is_loopback(profile.address):
+        warn([f"{profile.address} is a loopback address here, so no other machine can reach it."])
+    addresses = profile.cluster.nodes.values() if profile.cluster else [profile.address]
+    server = ",".join(endpoint(address, door.port) for address in addresses)
+    token = joining.token(door.password, certificates.authority(home))
+    command = shlex.join(["tidelog", "join", server, "--token", token])
+    if output:
+        print_data({"command": command, "server": server, "token": token}, output)
+    else:
+        note("Run this on each further host. Whoever has it can run code on every host.")
+        say(command)

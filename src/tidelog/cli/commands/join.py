@@ -1,0 +1,86 @@
+import socket
+import sys
+from urllib.parse import urlsplit
+
+import click
+from msgspec.structs import replace
+
+from tidelog.cli import host_options
+from tidelog.cli.terminal import say, warn
+from tidelog.local.home.folder import Home
+from tidelog.local.home.ports import require_own
+from tidelog.local.home.profile import host_name
+
+
+def _servers(_: click.Context, __: click.Parameter, given: str) -> tuple[tuple[str, ...], int]:
+    addresses, ports = zip(*map(_server, given.split(",")), strict=True)
+    if len(set(ports)) > 1:
+        raise click.BadParameter("every node of a cluster has the same port.")
+    return addresses, ports[0]
+
+
+def _server(given: str) -> tuple[str, int]:
+    try:
+        url = urlsplit(f"//{given}")
+        if url.hostname and url.port and url.netloc == given and "@" not in given:
+            return host_options.read_address(url.hostname), url.port
+    except ValueError:
+        pass
+    raise click.BadParameter("write it as ADDRESS:PORT, as `tidelog invite` prints it.")
+
+
+@click.command()
+@click.argument("server", callback=_servers)
+@click.option(
+    "--token",
+    envvar="TIDELOG_JOIN_TOKEN",
+    show_envvar=True,
+    required=True,
+    help="From `tidelog invite`. With -, it is read from standard input.",
+)
+@click.option(
+    "--name", callback=host_options.check_name, help="This host's name.  [default: the machine's]"
+)
+@host_options.address(
+    help="Where its pods listen.  [default: the address by which it reaches SERVER]"
+)
+@host_options.zone()
+@host_options.labels()
+@click.option("--router", is_flag=True, help="Also serve every Service here. It is kept.")
+def join(
+    *,
+    server: tuple[tuple[str, ...], int],
+    token: str,
+    name: str | None,
+    address: str | None,
+    zone: str | None,
+    labels: dict[str, str] | None,
+    router: bool,
+) -> None:
+    """Make this machine a further host of a Tidelog.
+
+    `tidelog invite`, on the first host, prints the whole command. It starts this host's agent.
+    From then on, `up`, `down` and `status` here are about that agent.
+    """
+    from tidelog.local.home.logs import log_only_errors
+    from tidelog.local.hosts import joining
+    from tidelog.local.supervision import control
+
+    log_only_errors()
+    first = joining.read_token(sys.stdin.readline() if token == "-" else token, *server)  # noqa: S105
+    earlier = joining.earlier_home()
+    name = name or (earlier.profile.host if earlier else host_name(socket.gethostname()))
+    route = joining.own_address(first)
+    address = address or (earlier.profile.address if earlier else route)
+    require_own(address)
+    first, warnings = joining.introduce(first, name, earlier)
+    warn(warnings)
+
+    home = Home.prepare()
+    profile = replace(
+        home.profile, host=name, first_host=first, router=router or home.profile.router
+    )
+    control.change(home, profile.placed(address, zone, labels))
+    control.start()
+    say(f"Host {name} has joined, at {address}, with its home in {home.path}.")
+    say("To bring it back after a reboot, see `tidelog systemd`.")

@@ -1,0 +1,168 @@
+import codecs
+import sys
+import time
+from base64 import b64decode
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import click
+
+from tidelog.cli import options
+from tidelog.cli.client import Client, Json, Query, Refusal
+from tidelog.cli.container_choice import choose_container, every_container
+from tidelog.cli.merge_streams import Stream, merged
+from tidelog.cli.terminal import Failure, note, safe_output
+
+_WAIT_SECONDS = 5
+_POLL_SECONDS = 0.5
+_LONGEST_LINE_BYTES = 2**20
+
+
+@click.command(cls=options.Verb)
+@options.resources("[POD | KIND/NAME]", "pod")
+@options.selector
+@click.option("-c", "--container", help="Which container.  [default: the first]")
+@click.option("--all-containers", is_flag=True, help="Every container, init containers too.")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing, also for new pods.")
+@click.option("-p", "--previous", is_flag=True, help="The run before the latest restart.")
+@click.option(
+    "--tail", type=click.IntRange(-1, 2**31 - 1), default=-1, metavar="N", help="The last N lines."
+)
+@click.option("--prefix/--no-prefix", default=None, help="Say on each line whose it is.")
+@options.namespace
+def logs(
+    *,
+    words: tuple[str, ...],
+    selector: str | None,
+    container: str | None,
+    all_containers: bool,
+    follow: bool,
+    previous: bool,
+    tail: int,
+    prefix: bool | None,
+    namespace: str | None,
+) -> None:
+    """Print what a pod has written, or all the pods of a workload.
+
+    It works for a while after a pod is gone.
+    """
+    if bool(words) == bool(selector):
+        raise click.UsageError("Name a pod or a workload, or give -l.")
+    resource = options.pod_or_workload(words) if words else "pods"
+    client, query = Client(), {"resource": resource, "selector": selector, "namespace": namespace}
+    found = client.get("containers", query)
+    single = found["kind"] == "Pod" and not selector and not all_containers
+    if single:
+        container = choose_container(found["items"][0], container)
+    elif container and found["items"]:
+        # During a rollout, only some of the pods may have it.
+        having = [pod for pod in found["items"] if container in every_container(pod)]
+        choose_container((having or found["items"])[0], container)
+    reader = _Reader(
+        client,
+        container,
+        all_containers,
+        single=single,
+        follow=follow and not previous,
+        previous=previous,
+        tail=None if tail < 0 else tail,
+        prefix=not single if prefix is None else prefix,
+    )
+    _print(merged(reader.streams(found, query)) if reader.follow else reader.in_turn(found))
+
+
+class _Run(NamedTuple):
+    """One life of a container."""
+
+    uid: str
+    pod: str
+    container: str
+    restarts: int
+
+
+@dataclass(frozen=True)
+class _Reader:
+    client: Client
+    container: str | None
+    all_containers: bool
+    single: bool
+    """One container of one pod. As in kubectl, following it ends when it does."""
+    follow: bool
+    previous: bool
+    tail: int | None
+    prefix: bool
+
+    def in_turn(self, found: Json) -> Iterator[bytes | Failure]:
+        runs = self._runs(found)
+        if not runs and self.single:
+            raise Failure(
+                f"container {self.container} has not started: {found['items'][0]['why']}."
+            )
+        if not runs:
+            note("No such container has started.")
+        for run in runs:
+            try:
+                yield from self._read(run, self.tail)
+            except Refusal as refusal:
+                yield refusal
+
+    def streams(self, found: Json, query: Query) -> Iterator[Stream]:
+        """One for each run, for as long as there can be new ones."""
+        seen: set[_Run] = set()
+        tail = self.tail
+        while True:
+            runs = self._runs(found)
+            yield from (self._read(run, tail) for run in runs if run not in seen)
+            if found["gone"] or (self.single and runs):
+                return
+            seen, tail = set(runs), None
+            time.sleep(_POLL_SECONDS)
+            found = self.client.get("containers", query, endless=True)
+
+    def _runs(self, found: Json) -> list[_Run]:
+        return [
+            _Run(pod["uid"], pod["name"], name, pod["started"][name])
+            for pod in found["items"]
+            for name in every_container(pod)
+            if name in pod["started"]
+            and (self.all_containers or name == (self.container or pod["containers"][0]))
+        ]
+
+    def _read(self, run: _Run, tail: int | None) -> Stream:
+        return _prefixed(run, self._chunks(run, tail)) if self.prefix else self._chunks(run, tail)
+
+    def _chunks(self, run: _Run, tail: int | None) -> Stream:
+        wait = _WAIT_SECONDS if self.follow else 0
+        query = {"container": run.container, "previous": self.previous, "tail": tail, "wait": wait}
+        while True:
+            answer = self.client.get(f"pods/{run.uid}/logs", query, endless=self.follow)
+            yield b64decode(answer["data"])
+            if not answer.get("more") and (answer.get("ended") or not self.follow):
+                return
+            query |= {"cursor": answer["cursor"], "tail": None}
+
+
+def _prefixed(run: _Run, chunks: Stream) -> Stream:
+    """Whole lines, so that those of several pods do not run into each other."""
+    prefix, rest = f"[pod/{run.pod}/{run.container}] ".encode(), b""
+    for chunk in chunks:
+        *lines, rest = (rest + chunk).split(b"\n")
+        if len(rest) > _LONGEST_LINE_BYTES:
+            lines, rest = [*lines, rest], b""
+        yield b"".join(prefix + line + b"\n" for line in lines)
+    if rest:
+        yield prefix + rest + b"\n"
+
+
+def _print(items: Iterable[bytes | Failure]) -> None:
+    """A pipe or a file gets the bytes as they are."""
+    decode, failed = codecs.getincrementaldecoder("utf-8")("replace").decode, False
+    for item in items:
+        if isinstance(item, Failure):
+            item.show()
+            failed = True
+        else:
+            click.echo(safe_output(decode(item)) if sys.stdout.isatty() else item, nl=False)
+    if failed:
+        raise click.exceptions.Exit(1)

@@ -1,0 +1,158 @@
+import os
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import click
+
+from tidelog.cli import host_options, https_options
+from tidelog.cli.host_options import PORT
+from tidelog.local.home.folder import HAPROXY, NATS, Home
+from tidelog.local.home.ports import LOOPBACK
+from tidelog.shared.config import SERVICES, GatewayConfig
+
+
+def _nats_url(_: click.Context, __: click.Parameter, given: str | None) -> str | None:
+    try:
+        urls = [urlsplit(url) for url in given.split(",")] if given else []
+        if all(url.scheme in ("nats", "tls") and url.hostname and url.port != 0 for url in urls):
+            return given
+    except ValueError:
+        pass
+    # The URL is left out, as it may hold a password.
+    raise click.BadParameter("write it as nats://[USER:PASSWORD@]HOST[:PORT].")
+
+
+def _port_range(_: click.Context, __: click.Parameter, given: str | None) -> range | None:
+    if not given:
+        return None
+    ends = re.fullmatch(r"([0-9]{1,5})-([0-9]{1,5})", given)
+    if not ends or not 0 < int(ends[1]) <= int(ends[2]) <= 65535:
+        raise click.BadParameter(f"{given!r} is not a range of ports, such as 30000-30019.")
+    return range(int(ends[1]), int(ends[2]) + 1)
+
+
+_option = partial(click.option, show_envvar=True)
+
+
+@click.command()
+@click.argument(
+    "services",
+    metavar="SERVICE...",
+    nargs=-1,
+    required=True,
+    type=click.Choice([*SERVICES, NATS, HAPROXY]),
+)
+@_option(
+    "--nats-url",
+    envvar="TIDELOG_NATS_URL",
+    callback=_nats_url,
+    help="Give one that holds a password by the variable, where `ps` cannot show it. "
+    "Without a password it gets the home's.  [default: the home's NATS]",
+)
+@_option(
+    "--host", envvar="TIDELOG_HOST", callback=host_options.check_name, help="This host's name."
+)
+@host_options.address(envvar="TIDELOG_ADDRESS", show_envvar=True, help="Where its pods listen.")
+@host_options.zone(envvar="TIDELOG_ZONE", show_envvar=True)
+@host_options.labels(envvar="TIDELOG_LABELS", show_envvar=True)
+@host_options.cluster()
+@_option(
+    "--listen", envvar="TIDELOG_LISTEN", default=LOOPBACK, help="Where the API or NATS listens."
+)
+@_option("--api-port", envvar="TIDELOG_API_PORT", type=PORT, help="The API's port.")
+@_option("--nats-port", envvar="TIDELOG_NATS_PORT", type=PORT, help="The home's NATS's port.")
+@_option(
+    "--service-ports",
+    envvar="TIDELOG_SERVICE_PORTS",
+    callback=_port_range,
+    metavar="FIRST-LAST",
+    help="HAProxy has a container of its own, which publishes these ports.",
+)
+@_option(
+    "--ready-file",
+    envvar="TIDELOG_READY_FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Touch this file every second while ready.",
+)
+@https_options.options
+@click.option("--supervise", is_flag=True, help="Run in a child process, restarted if it dies.")
+def run(
+    *,
+    services: tuple[str, ...],
+    nats_url: str | None,
+    host: str | None,
+    address: str | None,
+    zone: str | None,
+    labels: dict[str, str] | None,
+    cluster_file: Path | None,
+    listen: str,
+    api_port: int | None,
+    nats_port: int | None,
+    service_ports: range | None,
+    ready_file: Path | None,
+    https: str | None,
+    tls_certificate: Path | None,
+    tls_key: Path | None,
+    supervise: bool,
+) -> None:
+    """Run services against an existing NATS.
+
+    This is for Compose, or a NATS of your own. The services share one process: registry,
+    metrics, alarms, policy, rollout-controller, group-manager, agent, router, gateway.
+
+    `run nats`, alone, becomes the home's nats-server. `run haproxy`, alone, keeps HAProxy
+    running for a router that has --service-ports.
+    """
+    names = tuple(dict.fromkeys(services))
+    for program in (NATS, HAPROXY):
+        if program in names and (len(names) > 1 or supervise):
+            raise click.UsageError(f"{program} runs alone, and without --supervise.")
+    home = Home.prepare(nats_port=nats_port, api_port=api_port)
+    if cluster_file:
+        from tidelog.local.hosts.cluster import enrol
+
+        home = enrol(home, cluster_file, address)
+    if NATS in names:
+        _run_nats(home, listen)
+
+    from tidelog.local.programs import haproxy
+
+    if HAPROXY in names:
+        haproxy.supervise(home, ready_file)
+        return
+
+    from tidelog.local.supervision.process import Setup, serve, serve_supervised
+
+    profile = home.profile.placed(address, zone, labels)
+    host = host or profile.host
+    setup = Setup(
+        home.signed_in(nats_url),
+        replace(Home(home.path, profile).agent, host=host),
+        GatewayConfig(
+            api_port or profile.api_port,
+            os.environ.get("TIDELOG_TOKEN") or profile.token,
+            profile.metrics_token,
+            listen,
+            local_host=host,
+            https=https_options.read(https, tls_certificate, tls_key, kept=None),
+        ),
+        haproxy.router_config(home, host, profile.address, service_ports),
+        ready_file,
+        None if nats_url else home.authority,
+    )
+    (serve_supervised if supervise else serve)(names, setup)
+
+
+def _run_nats(home: Home, listen: str) -> None:
+    from tidelog.local.home.ports import require_free
+    from tidelog.local.programs.lookup import find_nats_server
+    from tidelog.local.programs.nats_server import become_nats_server, keep_certificate_fresh
+
+    # A second server would open the log's files before it found its port taken.
+    require_free(home.profile.nats_port, "NATS", "TIDELOG_NATS_PORT")
+    if home.door:
+        keep_certificate_fresh(home)
+    become_nats_server(find_nats_server(), home, listen, log_to_file=False)

@@ -1,0 +1,29 @@
+import click
+
+from tidelog.cli import options
+from tidelog.cli.command_results import command_each
+
+_COUNT = click.IntRange(0, 2**31 - 1)
+
+
+@click.command(cls=options.Verb)
+@options.resources("KIND NAME")
+@click.option("--replicas", type=_COUNT, metavar="N", help="How many pods it should have.")
+@click.option("--min", "minimum", type=_COUNT, metavar="N", help="An AutoScalingGroup's minimum.")
+@click.option("--max", "maximum", type=_COUNT, metavar="N", help="An AutoScalingGroup's maximum.")
+@options.namespace
+@options.results
+def scale(
+    *,
+    words: tuple[str, ...],
+    replicas: int | None,
+    minimum: int | None,
+    maximum: int | None,
+    namespace: str | None,
+    output: str | None,
+) -> None:
+    """Set the size of a group, a Deployment or a Rollout."""
+    resources, size = options.named(words), {"replicas": replicas, "min": minimum, "max": maximum}
+    if set(size.values()) == {None}:
+        raise click.UsageError("Give --replicas, --min or --max.")
+    command_each("scale", resources, {**size, "namespace": namespace}, output)

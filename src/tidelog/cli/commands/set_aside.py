@@ -1,0 +1,104 @@
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from tidelog.cli import options
+from tidelog.cli.terminal import Failure, print_data, say
+from tidelog.local.home.folder import Home
+
+if TYPE_CHECKING:
+    from tidelog.shared.backend.interface import Backend
+    from tidelog.shared.model.log.inputs import Unreadable
+
+_CONNECT_SECONDS = 3.0
+
+
+@click.command("set-aside", cls=options.Verb)
+@click.argument("positions", metavar="[POSITION]...", nargs=-1, type=click.IntRange(min=1))
+@click.option("--force", is_flag=True, help="Even a record that says it is in a newer format.")
+@options.output("json")
+def set_aside(*, positions: tuple[int, ...], force: bool, output: str | None) -> None:
+    """Go on without records of the log that cannot be read.
+
+    With no position it lists them, and changes nothing. Setting one aside cannot be undone: if it
+    was a commit, what it decided is lost. Services that had stopped at it carry on by themselves.
+
+    It talks to NATS, so run it on the first host, or with TIDELOG_NATS_URL.
+    """
+    import asyncio
+
+    from tidelog.local.home.logs import log_only_errors
+
+    log_only_errors()
+    chosen, left = asyncio.run(_on_nats(positions, force=force))
+    if output:
+        print_data({"setAside": _as_json(chosen), "unreadable": _as_json(left)}, output)
+        return
+    for each in chosen:
+        say(f"Set aside #{each.position}: {each.problem}.")
+    for each in left:
+        say(f"Cannot read #{each.position}: {each.problem}.")
+    if left:
+        numbers = " ".join(str(each.position) for each in left)
+        say(f"To go on without what cannot be read: tidelog set-aside {numbers}")
+    else:
+        say("The rest of the log can be read." if chosen else "The whole log can be read.")
+
+
+def _as_json(records: "Sequence[Unreadable]") -> list[dict[str, object]]:
+    return [{"position": each.position, "problem": each.problem} for each in records]
+
+
+async def _on_nats(
+    positions: Sequence[int], *, force: bool
+) -> "tuple[list[Unreadable], list[Unreadable]]":
+    from tidelog.shared.backend.connection import ConnectionEnded, connect
+    from tidelog.shared.backend.interface import Fenced, Unavailable
+    from tidelog.shared.backend.jetstream import nats_backend
+
+    home = Home.open()
+    if home.profile.first_host:
+        raise Failure("this is a further host. Run it on the first one, which has the log.")
+    url = home.signed_in(os.environ.get("TIDELOG_NATS_URL"))
+    try:
+        async with connect(url, name="set-aside", patience=_CONNECT_SECONDS) as connection:
+            return await _set_aside(await nats_backend(connection), positions, force=force)
+    except (Unavailable, ConnectionEnded) as error:
+        raise Failure(f"{error}. `tidelog up` starts NATS, even if services stop.") from None
+    except Fenced:
+        raise Failure("somebody else has just set a record aside. Run it again.") from None
+
+
+async def _set_aside(
+    backend: "Backend", positions: Sequence[int], *, force: bool
+) -> "tuple[list[Unreadable], list[Unreadable]]":
+    """Returns what it set aside, and what is left."""
+    from tidelog.cli.client import who
+    from tidelog.services.replay.damage import find_unreadable
+    from tidelog.shared.backend import set_aside as records
+    from tidelog.shared.model.log.commit import UPGRADE
+    from tidelog.shared.runtime.snapshots import usable
+
+    found = {each.position: each for each in await find_unreadable(backend.log, who())}
+    wanted = sorted(set(positions).difference(await records.listed(backend.log)))
+    for position in wanted:
+        if position not in found:
+            raise Failure(
+                f"#{position} is not a record that cannot be read. Nothing was set aside. "
+                "With no position, this command lists those that are."
+            )
+        if UPGRADE in found[position].problem and not force:
+            raise Failure(
+                f"#{position}: {found[position].problem}, or use --force if no Tidelog wrote it. "
+                "Nothing was set aside."
+            )
+    chosen = [found.pop(position) for position in wanted]
+    if chosen:
+        # One that was taken while the record could still be read has its effects in it.
+        for name in usable((await backend.snapshots.stock()).names):
+            if name.position >= wanted[0]:
+                await backend.snapshots.drop(str(name))
+        await records.set_aside(backend.log, chosen, round(backend.clock(), 3))
+    return chosen, list(found.values())

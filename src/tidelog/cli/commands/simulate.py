@@ -1,0 +1,171 @@
+from datetime import tzinfo
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import click
+
+from tidelog.cli import options, simulation_output
+from tidelog.cli.terminal import Failure, warn
+from tidelog.services.replay.when import parse_duration
+
+if TYPE_CHECKING:
+    from tidelog.services.replay.simulation.demand import Name
+    from tidelog.services.replay.simulation.traces import Hints, Trace
+    from tidelog.shared.model.common.series import SeriesName
+
+
+def _seconds(_ctx: click.Context, _param: click.Parameter, text: str) -> float:
+    try:
+        return parse_duration(f"{text}s" if text.isdecimal() else text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def _zone(_ctx: click.Context, _param: click.Parameter, name: str) -> tzinfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise click.BadParameter(f"{name!r} is not a time zone, such as Europe/Berlin") from None
+
+
+@click.command(cls=options.Verb)
+@options.files(required=True)
+@options.stack
+@options.parameters
+@click.option(
+    "--trace",
+    required=True,
+    type=click.Path(exists=True, dir_okay=False, allow_dash=True),
+    metavar="CSV",
+    help="Rows of a time and a value, which holds until the next. - is standard input.",
+)
+@click.option("--metric", metavar="NAME", help="Publish the values as this metric, as they are.")
+@click.option("--metric-namespace", metavar="NS", help="The metric's.  [default: default]")
+@click.option("-d", "--dimension", multiple=True, metavar="KEY=VALUE", help="May be repeated.")
+@click.option("--demand", metavar="KIND/NAME", help="The values are this workload's total load.")
+@simulation_output.pod_capacity("The load that takes one pod to 100% of its CPU.")
+@click.option(
+    "--start-delay",
+    default="30s",
+    show_default=True,
+    callback=_seconds,
+    metavar="LENGTH",
+    help="How long a new pod takes to be ready.",
+)
+@click.option("--column", metavar="TITLE|N", help="The column of values, if there are several.")
+@click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="For 01/02/2026.")
+@click.option("--decimal", type=click.Choice(["point", "comma"]), help="For 1,234.")
+@click.option(
+    "--time-zone",
+    default="UTC",
+    show_default=True,
+    callback=_zone,
+    metavar="ZONE",
+    help="Of times that give none.",
+)
+@simulation_output.report
+@options.namespace
+@options.output("json")
+def simulate(
+    *,
+    paths: tuple[str, ...],
+    stack: str | None,
+    parameters: dict[str, str],
+    trace: str,
+    metric: str | None,
+    metric_namespace: str | None,
+    dimension: tuple[str, ...],
+    demand: str | None,
+    pod_capacity: float | None,
+    start_delay: float,
+    column: str | None,
+    date_order: Literal["dmy", "mdy"] | None,
+    decimal: Literal["point", "comma"] | None,
+    time_zone: tzinfo,
+    report: Path | None,
+    namespace: str | None,
+    output: str | None,
+) -> None:
+    """Run manifests under a trace of load, in virtual time.
+
+    It needs no running Tidelog. With --demand, CPU and request metrics follow from the pods that
+    are ready, so scaling feeds back.
+    """
+    from tidelog.cli.input_files import read_files
+    from tidelog.local.home.logs import log_only_errors
+    from tidelog.services.replay.simulation import simulate as simulation
+    from tidelog.services.replay.simulation.simulator import CannotSimulate
+    from tidelog.services.replay.simulation.traces import Hints
+    from tidelog.shared.dialects.reader import read_manifests
+    from tidelog.shared.model.config.resources import SettingsSpec
+    from tidelog.shared.model.log.codec import plain
+
+    if bool(metric) == bool(demand):
+        raise click.UsageError("Give either --metric NAME or --demand KIND/NAME.")
+    if demand and (not pod_capacity or metric_namespace or dimension):
+        raise click.UsageError("--demand needs --pod-capacity, and takes no namespace or -d.")
+    if trace == "-" and "-" in paths:
+        raise click.UsageError("Only one of -f and --trace can be standard input.")
+    subject = (
+        _workload(demand, namespace)
+        if demand
+        else _series(metric_namespace or "default", metric or "", dimension)
+    )
+    manifests = read_manifests(
+        read_files(paths),
+        namespace=namespace,
+        settings=SettingsSpec(),
+        stack=stack,
+        parameters=parameters,
+    )
+    warn(manifests.warnings)
+    if manifests.errors:
+        raise Failure(*manifests.errors)
+    rows = _read(trace, Hints(column, date_order, decimal, time_zone))
+    scenario = simulation.Scenario(rows, subject, pod_capacity, start_delay)
+    log_only_errors()
+    try:
+        with simulation_output.progress_bar() as progress:
+            result = plain(simulation.simulate(manifests.documents, scenario, progress))
+    except CannotSimulate as refusal:
+        raise Failure(*map(manifests.locate, refusal.errors)) from None
+    title = (
+        f"Simulation: {simulation_output.listed(*paths)} under {simulation_output.listed(trace)}"
+    )
+    simulation_output.present(result, {"simulated": result}, title, report, output)
+
+
+def _workload(word: str, namespace: str | None) -> "Name":
+    from tidelog.services.replay.simulation.demand import Name
+    from tidelog.shared.model.base import Target
+    from tidelog.shared.model.kinds import find_kind
+
+    kind, _, name = options.one([word]).partition("/")
+    try:
+        return Name(namespace or "default", Target(find_kind(kind).name, name))
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+
+
+def _series(namespace: str, name: str, pairs: tuple[str, ...]) -> "SeriesName":
+    from tidelog.shared.model.common.series import SeriesName
+
+    dimensions = options.pairs(pairs, "-d")
+    if not "".join([namespace, name, *dimensions, *dimensions.values()]).isprintable():
+        raise click.UsageError("A metric's name and dimensions cannot have control characters.")
+    return SeriesName(namespace, name, dimensions)
+
+
+def _read(path: str, hints: "Hints") -> "Trace":
+    from tidelog.services.replay.simulation.csv_values import BadTrace
+    from tidelog.services.replay.simulation.traces import LARGEST_BYTES, read_trace
+
+    name = "<stdin>" if path == "-" else click.format_filename(path)
+    try:
+        with click.open_file(path, "rb") as file:
+            return read_trace(file.read(LARGEST_BYTES + 1), hints)
+    except OSError as error:
+        raise Failure(f"{name} cannot be read: {error.strerror}.") from None
+    except BadTrace as error:
+        raise Failure(f"{name}{f':{error.line}' if error.line else ''}: {error}.") from None

@@ -1,0 +1,135 @@
+import os
+from contextlib import suppress
+
+import click
+
+from tidelog.cli import options
+from tidelog.cli.client import Client, Json
+from tidelog.cli.terminal import Failure, print_data, print_rows, say, warn
+from tidelog.local.home import disk
+from tidelog.local.home.access import api_access
+from tidelog.local.home.folder import NATS, Home, NoHome
+from tidelog.shared.config import AGENT, GATEWAY, METRICS, ROUTER
+from tidelog.shared.version import VERSION
+
+_SILENCE_SECONDS = 5
+
+
+@click.command(cls=options.Verb)
+@options.output("json")
+def status(output: str | None) -> None:
+    """Show how NATS and each service are doing.
+
+    The exit status is 1 if any of them is not ready.
+    """
+    from tidelog.local.supervision.readiness import UNKNOWN, not_ready, parts
+
+    home = _own_home()
+    report = _from_home(home) if home else _from_api()
+    if output:
+        print_data(report, output)
+    else:
+        _print_parts(parts(report))
+        _print_nodes(report)
+        _print_details(report)
+    warn(
+        f"{name} runs Tidelog {service['version']}, and this is {VERSION}."
+        for name, service in report["services"].items()
+        if service.get("version") not in (None, "", VERSION)
+    )
+    if home and (full := disk.shortage(home)):
+        warn([f"{full}. Make room: what is held up then carries on by itself."])
+    problems = not_ready(report)
+    problems |= {name: "" for name, node in report.get("nodes", {}).items() if node["lacks"]}
+    if home and not report["supervisor"]["pid"]:
+        if any(map(home.pid, (NATS, *report["services"]))):
+            warn(["the supervisor has died, so nothing restarts a service. Run `tidelog up`."])
+        elif home.profile.first_host and AGENT in problems:
+            raise Failure("this host's agent is not up. Run `tidelog up`.")
+        elif NATS in problems and os.environ.get("TIDELOG_NATS_URL") in (None, home.nats_url):
+            raise Failure("NATS is down, as Tidelog is not up. Run `tidelog up`.")
+    if problems:
+        causes = [name for name, problem in problems.items() if not problem.startswith(UNKNOWN)]
+        raise Failure(f"not ready: {', '.join(causes)}.")
+
+
+def _own_home() -> Home | None:
+    """A home can say more than its API, so it is asked even after `eval "$(tidelog env)"`."""
+    if not os.environ.get("TIDELOG_API_URL", "").strip():
+        return Home.open()
+    access = api_access()
+    with suppress(NoHome):
+        home = Home.open()
+        if (home.api_url, home.profile.token) == (access.url, access.token):
+            return home
+    return None
+
+
+def _from_home(home: Home) -> Json:
+    from tidelog.local.supervision.readiness import home_status
+
+    report = home_status(home, os.environ.get("TIDELOG_NATS_URL"))
+    # Only the gateway knows of further hosts.
+    if report["services"].get(GATEWAY, {}).get("ready"):
+        seen = _from_api()["services"]
+        further = (f"{AGENT}.", f"{ROUTER}.")
+        report["services"] |= {name: seen[name] for name in seen if name.startswith(further)}
+    return report
+
+
+def _from_api() -> Json:
+    from tidelog.local.supervision.readiness import nothing_known, with_nats
+
+    try:
+        return with_nats(Client(patience=0).get("status", {}, silence=_SILENCE_SECONDS))
+    except Failure as failure:
+        return nothing_known(GATEWAY, failure.message)
+
+
+def _print_parts(parts: dict[str, Json]) -> None:
+    rows = [
+        (name, str(part["pid"] or "-"), str(part.get("restarts", "-")), part["problem"] or "ready")
+        for name, part in parts.items()
+    ]
+    print_rows([("NAME", "PID", "RESTARTS", "STATUS"), *rows])
+
+
+def _print_nodes(report: Json) -> None:
+    def acting(node: str) -> str:
+        services = report["services"].items()
+        return ",".join(
+            name
+            for name, service in services
+            if service["details"].get("host") == node and name.split(".")[0] not in {AGENT, ROUTER}
+        )
+
+    rows = [
+        (name, f"{len(node['holds'])}/{len(node['holds'] + node['lacks'])}", acting(name) or "-")
+        for name, node in report.get("nodes", {}).items()
+    ]
+    if rows:
+        say()
+        print_rows([("NODE", "STREAMS", "ACTS FOR"), *rows])
+
+
+def _print_details(report: Json) -> None:
+    if (position := report["log"]["position"]) is not None:
+        say()
+        say(f"The log is at position {position}.")
+    details = report["services"].get(METRICS, {}).get("details", {})
+    if samples := details.get("samples"):
+        say(
+            f"Samples: {samples['accepted']} accepted, in {details['series']} series; "
+            f"{samples['rejected']} rejected."
+        )
+        for each in samples["rejections"]:
+            say(f"  {each['count']} rejected, last at {each['last']}: {each['reason']}")
+    if (sources := details.get("sources")) and sources["polled"]:
+        say(f"Metric sources: {sources['polled']} polled, {sources['troubled']} in trouble.")
+        for each in sources["troubles"]:
+            say(f"  {each['resource']} in {each['namespace']}: {each['reason']}")
+    for name, service in report["services"].items():
+        if haproxy := service["details"].get("haproxy"):
+            say(f"{name} drives HAProxy {haproxy['version']}, pid {haproxy['pid']}.")
+        for resource, error in service["faults"].items():
+            say(f"A fault in {name}, on {resource}: {error}")

@@ -1,0 +1,12 @@
+import click
+
+from tidelog.cli import options
+from tidelog.cli.command_results import command_each
+
+
+@click.command(cls=options.Verb)
+@options.resources("HOST...", "host")
+@options.results
+def uncordon(words: tuple[str, ...], output: str | None) -> None:
+    """Let a host take new pods again, and end its drain."""
+    command_each("cordon", options.named(words, "host"), {"mode": "uncordon"}, output)

@@ -1,0 +1,182 @@
+import os
+import shlex
+import shutil
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from tidelog.cli import host_options, https_options
+from tidelog.cli.host_options import PORT
+from tidelog.local.home.folder import SUPERVISOR, Home
+from tidelog.local.home.ports import LOOPBACK, endpoint, listens
+from tidelog.local.supervision import restarts
+
+_USUAL_START_SECONDS = 3
+
+
+@click.command()
+@click.option("-d", "--detach", is_flag=True, help="Return once ready, and log to a file.")
+@click.option("--one-process", is_flag=True, help="Run every service in one process.")
+@click.option("--nats-port", type=PORT, envvar="TIDELOG_NATS_PORT", help="Move NATS to this port.")
+@click.option("--api-port", type=PORT, envvar="TIDELOG_API_PORT", help="Move the API to this port.")
+@click.option(
+    "--join-port", type=PORT, envvar="TIDELOG_JOIN_PORT", help="Take further hosts in on this port."
+)
+@host_options.address(help="Where pods listen, and further hosts join.  [at first: 127.0.0.1]")
+@host_options.zone()
+@host_options.labels()
+@host_options.cluster()
+@https_options.options
+@click.option("--keep-pods", is_flag=True, help="Leave the pods running on Ctrl-C or TERM.")
+def up(
+    *,
+    detach: bool,
+    one_process: bool,
+    nats_port: int | None,
+    api_port: int | None,
+    join_port: int | None,
+    address: str | None,
+    zone: str | None,
+    labels: dict[str, str] | None,
+    cluster_file: Path | None,
+    https: str | None,
+    tls_certificate: Path | None,
+    tls_key: Path | None,
+    keep_pods: bool,
+) -> None:
+    """Start Tidelog on this machine.
+
+    It starts a private NATS and a process for each service, and restarts any that dies. All that it
+    keeps is in TIDELOG_HOME. Without --detach, Ctrl-C does what `down` does. On a host that has
+    joined another, it starts only the agent.
+
+    The address, zone, labels and HTTPS are kept. A change restarts the services, and no pod.
+    """
+    from tidelog.local.supervision.control import change, launch
+
+    if detach and keep_pods:
+        raise click.UsageError("with --detach, give --keep-pods to `down`.")
+    home = Home.prepare(nats_port=nats_port, api_port=api_port)
+    if cluster_file:
+        from tidelog.local.hosts.cluster import enrol
+
+        home = enrol(home, cluster_file, address)
+    profile = home.profile.placed(address, zone, labels).with_door(join_port)
+    if profile.cluster and https not in (None, "off") and not tls_certificate:
+        from tidelog.local.programs.nats_server import keep_certificate_fresh
+
+        keep_certificate_fresh(home)
+        tls_certificate = home.certificate_file
+    served = https_options.read(https, tls_certificate, tls_key, kept=profile.https)
+    home = change(home, replace(profile, https=served))
+    if detach or home.pid(SUPERVISOR):
+        started = launch(home, one_process=one_process)
+        _announce(home, "is ready" if started else "is already up", attached=False)
+    else:
+        _run_attached(home, one_process=one_process, keep_pods=keep_pods)
+
+
+def _run_attached(home: Home, *, one_process: bool, keep_pods: bool) -> None:
+    from tidelog.local.supervision.control import launch, stop
+
+    # A closed terminal is a Ctrl-C too, unless `nohup` says otherwise.
+    hang_up = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL else []
+    endings = [signal.SIGINT, signal.SIGTERM, *hang_up]
+    for number in endings:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        supervisor = launch(home, one_process=one_process, attached=True)
+        if supervisor is None:
+            _announce(home, "is already up", attached=False)
+            return
+        try:
+            _announce(home, "is ready", attached=True)
+        except click.ClickException as error:
+            error.show()
+        if supervisor.wait():
+            raise click.ClickException(
+                "The supervisor has died, so nothing restarts a service. "
+                "`tidelog up` starts afresh with the same pods, and `tidelog down` stops them."
+            )
+    except KeyboardInterrupt:
+        for number in endings:
+            signal.signal(number, signal.SIG_IGN)
+        stop(home, keep_pods=keep_pods)
+    if home.profile.first_host:
+        click.echo("This host's agent is down.")
+    else:
+        click.echo(f"Tidelog is down. The log stays in {home.path}.")
+
+
+def _announce(home: Home, state: str, *, attached: bool) -> None:
+    from tidelog.cli.commands.dashboard import invitation, sign_in_link
+    from tidelog.local.home.access import ApiAccess
+
+    if home.profile.cluster:
+        from tidelog.local.hosts.cluster import awaited
+
+        if absent := awaited(home):
+            click.echo(f"{home.profile.host} is up, and waits for {' and '.join(absent)}.")
+            return
+    if not _is_soon_ready(home):
+        from tidelog.local.supervision.readiness import wait_until_ready
+
+        wait_until_ready(home)
+    if first := home.profile.first_host:
+        click.echo(f"The agent of {home.profile.host} {state}. The first host is {first.address}.")
+        return
+    tidelog = own_name()
+    steps = {
+        f"{tidelog} apply -f FILE": "run what a manifest describes",
+        f"{tidelog} get pods": "see it running",
+        f"{tidelog} why KIND/NAME": "ask how it came to be so",
+        f"{tidelog} env": "get the credential that publishes metrics",
+        **({f"{tidelog} invite": "let a further host join"} if home.door else {}),
+        "Ctrl-C" if attached else f"{tidelog} down": "stop Tidelog and its pods",
+    }
+    width = max(map(len, steps))
+    click.echo(f"Tidelog {state} at {home.api_url}, with its home in {home.path}. Next:")
+    for command, purpose in steps.items():
+        click.echo(f"  {command:{width}}   {purpose}")
+    if https := home.profile.https:
+        click.echo(f"It serves HTTPS on {endpoint(https.address, https.port)}.")
+    click.echo(invitation(sign_in_link(ApiAccess(home.api_url, home.profile.token))))
+    if os.environ.get("TIDELOG_API_URL", "") not in ("", home.api_url):
+        click.echo(
+            "Warning: commands go to another Tidelog while TIDELOG_API_URL is set.", err=True
+        )
+
+
+def _is_soon_ready(home: Home) -> bool:
+    """Ask the gateway. NATS can say more of what is wrong, but its client is slow to load."""
+    from tidelog.cli.client import Client
+    from tidelog.cli.terminal import Failure
+    from tidelog.local.home.access import ApiAccess
+
+    if home.profile.first_host or home.profile.cluster:
+        return False
+    access = ApiAccess(home.api_url, home.profile.token)
+    gateway = Client(patience=0, access=access, silence=_USUAL_START_SECONDS)
+    deadline = time.monotonic() + _USUAL_START_SECONDS
+    while time.monotonic() < deadline and home.pid(SUPERVISOR) and not restarts.read(home):
+        with suppress(Failure):
+            if listens(LOOPBACK, home.profile.api_port):
+                services = gateway.get("status", {})["services"]
+                if all(services[name]["ready"] for name in home.services):
+                    return True
+        time.sleep(0.01)
+    return False
+
+
+def own_name() -> str:
+    """What to type to run this command again."""
+    on_path = shutil.which("tidelog")
+    program = Path(sys.argv[0])
+    if program.name != "tidelog" or (on_path and program.exists() and program.samefile(on_path)):
+        return "tidelog"
+    return shlex.quote(sys.argv[0])

@@ -1,0 +1,66 @@
+import json
+from pathlib import Path
+
+import click
+
+from tidelog.cli import options, simulation_output
+from tidelog.cli.command_results import upload_paths
+from tidelog.cli.history_sources import history_client
+from tidelog.cli.terminal import Failure, warn
+
+
+@click.command("what-if", cls=options.Verb)
+@options.files(required=True)
+@options.stack
+@options.parameters
+@click.option(
+    "--since",
+    metavar="WHEN",
+    callback=options.check_when,
+    help="A log position, an RFC 3339 time, or an age.  [default: the last hour recorded]",
+)
+@click.option("--until", metavar="WHEN", callback=options.check_when, help="The same, for the end.")
+@click.option(
+    "--without", multiple=True, metavar="KIND/NAME", help="As if it were gone. May be repeated."
+)
+@simulation_output.pod_capacity(
+    "The load that one pod bears, in the unit of the metric that scales it."
+)
+@simulation_output.report
+@options.export
+@options.namespace
+@options.output("json")
+def what_if(
+    *,
+    paths: tuple[str, ...],
+    stack: str | None,
+    parameters: dict[str, str],
+    since: str | None,
+    until: str | None,
+    without: tuple[str, ...],
+    pod_capacity: float | None,
+    report: Path | None,
+    export: Path | None,
+    namespace: str | None,
+    output: str | None,
+) -> None:
+    """Try changed manifests on recorded history.
+
+    It shows what they would have done, beside what really happened. Nothing is changed.
+    """
+    if str(export) == "-" and "-" in paths:
+        raise click.UsageError("Only one of -f and --from can be standard input.")
+    body, result = upload_paths(paths, parameters), None
+    query = {"since": since, "until": until, "without": without, "podCapacity": pod_capacity}
+    query |= {"namespace": namespace, "stack": stack, "progress": True}
+    with simulation_output.progress_bar() as progress:
+        for update in map(json.loads, history_client(export).lines("what-if", query, body)):
+            progress(update.get("progress", 1))
+            result = update.get("result")
+    if result is None:
+        raise Failure("the gateway broke its answer off. Try again.")
+    warn(result["warnings"])
+    sides = {"actual": result["actual"], "proposed": result["proposed"]}
+    simulation_output.present(
+        result, sides, f"What if: {simulation_output.listed(*paths)}", report, output
+    )

@@ -1,0 +1,76 @@
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from tidelog.cli import options
+from tidelog.cli.client import Json
+from tidelog.cli.history_sources import history_client
+from tidelog.cli.terminal import print_data, safe
+
+
+@click.command(cls=options.Verb)
+@options.resources("KIND/NAME")
+@options.at
+@options.export
+@options.target
+@options.namespace
+@options.output("json")
+def why(
+    *,
+    words: tuple[str, ...],
+    at: str | None,
+    export: Path | None,
+    target: str | None,
+    namespace: str | None,
+    output: str | None,
+) -> None:
+    """Explain a resource, from its latest change back to the first cause.
+
+    It also says why one is gone, and what keeps a workload from scaling or rolling out.
+    """
+    query = {"resource": options.one(words), "namespace": namespace, "target": target}
+    answer = history_client(export).get("why", query | {"at": at})
+    if output:
+        print_data(answer, output)
+    else:
+        # In a pipe, a sentence stays on one line for grep.
+        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+        click.echo("\n".join(_lines(answer, width)))
+
+
+def _lines(answer: Json, width: int) -> Iterator[str]:
+    if answer["gone"]:
+        yield from (safe(f"{answer['resource']} is gone."), "")
+    lead = " " * len("because ")
+    for number, event in enumerate(answer["chain"]):
+        when = click.style(f"{event['time'][:19]}Z  #{event['position']}", dim=True)
+        resource = click.style(safe(event["resource"]), bold=True)
+        yield f"{'because ' if number else lead}{resource}  {when}"
+        yield from _wrapped(event["message"], width, f"{lead}  ", f"{lead}  ")
+    cause = answer["chain"][-1]["cause"]
+    if isinstance(cause, str):
+        yield f"{'by':>7} {click.style(safe(cause), bold=True)}"
+    else:
+        yield f"because of earlier events, from #{cause['position']} back."
+    if answer["standing"]:
+        yield from ("", f"As things stand at {answer['time']} (#{answer['position']}):")
+    for finding in answer["standing"]:
+        about = "" if finding["resource"] == answer["resource"] else f"{finding['resource']}: "
+        obstacle = finding["obstacle"]
+        for line in _wrapped(about + finding["message"], width, "! " if obstacle else "- ", "  "):
+            yield click.style(line, fg="yellow") if obstacle else line
+
+
+def _wrapped(text: str, width: int, first: str, others: str) -> list[str]:
+    return textwrap.wrap(
+        safe(text),
+        max(width, 40),
+        initial_indent=first,
+        subsequent_indent=others,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

@@ -1,0 +1,182 @@
+"""The commands of `replay`: a place in the log, and ways to move it."""
+
+import shlex
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from difflib import get_close_matches
+from functools import partial
+
+import click
+
+from tidelog.cli import options
+from tidelog.cli.client import Client, Json
+from tidelog.cli.commands.describe import describe
+from tidelog.cli.commands.diff import diff, diff_lines, placed
+from tidelog.cli.commands.get import get
+from tidelog.cli.commands.log import log
+from tidelog.cli.commands.why import why
+from tidelog.cli.terminal import note, print_data, print_json_line, safe, say
+
+HELP = """\
+next [N], n           Go forward a commit, or N
+back [N], b           Go back
+goto WHEN, g          Go to a position (1234), a time, an age (10m), start or end
+until WHAT..., u      Go forward to the next event of a resource (asg/web), of a
+                      kind (pods), of a type (Scaled), or of both
+back until WHAT...    The same, backward
+show                  This commit in full: its events, and what they changed
+input, i              All that it was decided on, beyond the world
+get, describe, why    As on the command line, at this moment
+log [KIND/NAME]       The events up to this moment
+diff WHEN [KIND]      What changed from then to this moment
+quit, q"""
+
+_LETTERS = {"n": "next", "b": "back", "g": "goto", "u": "until", "i": "input", "q": "quit"}
+_SHOWN = 20
+_FIRST_STRIDE = 256
+
+
+class Stepper:
+    def __init__(self, client: Client, namespace: str | None, *, as_json: bool) -> None:
+        self.last_move = "next"
+        self._client = client
+        self._namespace = namespace
+        self._as_json = as_json
+        self._commit: Json = {}
+
+    @property
+    def position(self) -> int:
+        return int(self._commit["position"])
+
+    def obey(self, word: str, *args: str) -> None:
+        here = str(self.position)
+        commands: dict[str, Callable[[], None]] = {
+            "next": partial(self._step, 1, args),
+            "back": partial(self._step, -1, args),
+            "until": partial(self._search, 1, args),
+            "goto": lambda: self.go(_one(args, "goto takes one WHEN, or start, or end.")),
+            "show": partial(self._show, most=None),
+            "input": lambda: self._print(self._commit["input"]),
+            "get": partial(self._invoke, get, *args, "--at", here),
+            "describe": partial(self._invoke, describe, *args, "--at", here),
+            "why": partial(self._invoke, why, *args, "--at", here),
+            "log": partial(self._invoke, log, *args, "--until", here),
+            "diff": partial(self._invoke, diff, *args[:1] or ["0"], here, *args[1:]),
+            "help": partial(click.echo, HELP),
+        }
+        name = _LETTERS.get(word, word)
+        if name not in commands:
+            near = get_close_matches(name, commands, n=1)
+            hint = f"Did you mean {near[0]}?" if near else "`help` lists them."
+            raise click.UsageError(f"there is no command {word!r}. {hint}")
+        commands[name]()
+        if name in {"next", "back", "until"}:
+            self.last_move = shlex.join((name, *args))
+
+    def go(self, when: str, step: int = 0, *, quietly: bool = False) -> None:
+        at = {"start": "1", "end": "now"}.get(when, when.removeprefix("#"))
+        self._commit = self._client.get("commit", {"at": at, "step": step})
+        if not quietly:
+            self._show(most=_SHOWN)
+
+    def _step(self, direction: int, args: Sequence[str]) -> None:
+        if args and _LETTERS.get(args[0], args[0]) == "until":
+            self._search(direction, args[1:])
+            return
+        usage = "give a number of commits, or `until` and what to look for."
+        number = _one(args or ["1"], usage)
+        if not (number.isascii() and number.isdigit() and len(number) < 18):
+            raise click.UsageError(usage)
+        before = self.position
+        self.go(str(before), direction * int(number), quietly=True)
+        if self.position == before and int(number):
+            note(f"This is the {'last' if direction > 0 else 'first'} commit.")
+        else:
+            self._show(most=_SHOWN)
+
+    def _search(self, direction: int, args: Sequence[str]) -> None:
+        if not args:
+            raise click.UsageError("say what to look for, such as asg/web, pods or Scaled.")
+        resources = [word for word in args if "/" in word or _is_kind(word)]
+        query = {
+            "resource": options.terms(resources) if resources else None,
+            "type": [word for word in args if word not in resources],
+            "namespace": self._namespace,
+            "allNamespaces": not resources and not self._namespace,
+        }
+        found = self._next(query) if direction > 0 else self._previous(query)
+        if found is None:
+            which = "later" if direction > 0 else "earlier"
+            raise click.ClickException(safe(f"no {which} event matches {' '.join(args)}."))
+        self.go(str(found["position"]))
+
+    def _next(self, query: Json) -> Json | None:
+        later = query | {"after": self.position}
+        with closing(self._client.stream("log", lambda: later, endless=False)) as events:
+            return next(events, None)
+
+    def _previous(self, query: Json) -> Json | None:
+        """The log reads only forward, so this reads ever longer stretches of it, further back."""
+        until, stride = self.position - 1, _FIRST_STRIDE
+        while until > 0:
+            stretch = query | {"after": max(0, until - stride), "until": until}
+            if last := deque(self._client.stream("log", stretch.copy, endless=False), maxlen=1):
+                return last[0]
+            until, stride = until - stride, stride * 2
+        return None
+
+    def _show(self, most: int | None) -> None:
+        commit, here = self._commit, self.position
+        span = {"since": here - 1, "until": here, "allNamespaces": True}
+        changes = self._client.get("diff", span)["items"]
+        if self._as_json:
+            print_json_line(commit | {"changes": changes})
+            return
+        title = f"#{here} of {commit['end']}  {commit['time']}  {commit['service']}"
+        click.secho(safe(title), bold=True)
+        say(f"Decided on the world at #{commit['seen']}, and {_summary(commit['input'])}.")
+        events = [safe(f"{e['type']}  {placed(e)}: {e['message']}") for e in commit["events"]]
+        for heading, lines in (("Events:", events), ("Changes:", list(diff_lines(changes)))):
+            for line in [heading, *(f"  {line}" for line in lines[:most])] if lines else ():
+                click.echo(line)
+            if most and len(lines) > most:
+                say(f"  ...and {len(lines) - most:,} more lines, which `show` prints.")
+
+    def _print(self, data: object) -> None:
+        if self._as_json:
+            print_json_line(data)
+        else:
+            print_data(data, "yaml")
+
+    def _invoke(self, verb: click.Command, *args: str) -> None:
+        usual = [*("-n", self._namespace or "") * bool(self._namespace)]
+        usual += ("-o", "json") * self._as_json
+        parent = click.get_current_context()
+        with (
+            suppress(click.exceptions.Exit),
+            verb.make_context(verb.name, [*usual, *args], parent) as context,
+        ):
+            if context.params["export"]:
+                raise click.UsageError("a replay reads one log. Start another for that file.")
+            verb.invoke(context)
+
+
+def _one(args: Sequence[str], usage: str) -> str:
+    if len(args) != 1:
+        raise click.UsageError(usage)
+    return args[0]
+
+
+def _is_kind(word: str) -> bool:
+    from tidelog.shared.model.kinds import find_kind
+
+    with suppress(ValueError):
+        return bool(find_kind(word))
+    return False
+
+
+def _summary(given: Json) -> str:
+    if "who" in given:
+        return f"the command {given['type']}, by {given['who']}"
+    return "nothing else" if given["type"] == "Look" else f"an input of type {given['type']}"

@@ -1,0 +1,1 @@
+"""Backup and restore, and reading the log of a stopped home."""

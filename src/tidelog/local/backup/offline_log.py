@@ -1,0 +1,109 @@
+"""Reading the log of a home whose gateway is not running.
+
+A nats-server of the reader's own opens a copy of the home's streams. So the home stays as it is,
+and any number of readers, and an `up`, can come at once. The copy is mostly hard links: a server
+appends only to a stream's newest block, and replaces or unlinks the others whole.
+"""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+import click
+from nats.js.api import StreamConfig
+
+from tidelog.local.home.folder import Home
+from tidelog.local.home.ports import LOOPBACK, pick_port
+from tidelog.local.home.private_files import write_privately
+from tidelog.local.home.profile import NATS_USER
+from tidelog.local.programs.lookup import find_nats_server
+from tidelog.shared.backend.connection import Connection, connect
+from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES, Unavailable
+from tidelog.shared.backend.jetstream import NatsBackend, nats_backend
+
+_START_SECONDS = 60
+# Standard input closes however the reader ends, even by KILL.
+_UNTIL_INPUT_ENDS = '"$0" --config "$1/nats.conf" & read -r _; kill "$2" $!; wait; rm -rf "$1"'
+
+
+@asynccontextmanager
+async def stored_backend(home: Home) -> AsyncIterator[NatsBackend]:
+    try:
+        async with private_nats(home) as connection:
+            yield await nats_backend(connection)
+    except (OSError, Unavailable) as error:
+        raise click.ClickException(f"the log in {home.path} cannot be opened: {error}.") from None
+
+
+@asynccontextmanager
+async def private_nats(home: Home, store: Path | None = None) -> AsyncIterator[Connection]:
+    """A server that nobody else knows of, on a store or else on a copy of the home's."""
+    beside = home.run_directory if os.access(home.run_directory, os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="reader-", dir=beside) as name:
+        scratch = Path(name)
+        if store is None:
+            await _copy_store(home, scratch)
+        with _server(scratch, store) as url:
+            async with connect(url, name="reader", patience=_START_SECONDS) as connection:
+                yield connection
+
+
+async def _copy_store(home: Home, scratch: Path) -> None:
+    streams = list(home.streams_directory.glob("*"))
+    if home.profile.cluster:
+        # A lone server ignores a stream that has replicas, and its settings have a checksum.
+        async with private_nats(home, scratch) as lone:
+            for stream in streams:
+                await lone.ensure_stream(StreamConfig(name=stream.name, subjects=_subjects(stream)))
+    for stream in streams:
+        _copy(stream, scratch / stream.relative_to(home.nats_directory))
+
+
+@contextmanager
+def _server(scratch: Path, store: Path | None) -> Iterator[str]:
+    program, port, password = find_nats_server(), pick_port(), secrets.token_hex(24)
+    user = {"user": NATS_USER, "password": password}
+    settings = {
+        "listen": f"{LOOPBACK}:{port}",
+        "max_payload": MAX_MESSAGE_BYTES,
+        "jetstream": {"store_dir": str(store or scratch), "max_file_store": 2**50},
+        "accounts": {"TIDELOG": {"jetstream": "enabled", "users": [user]}},
+    }
+    write_privately(scratch / "nats.conf", json.dumps(settings, ensure_ascii=False).encode())
+    with subprocess.Popen(
+        ["sh", "-c", _UNTIL_INPUT_ENDS, program, scratch, "-TERM" if store else "-KILL"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ):
+        yield f"nats://{NATS_USER}:{password}@{LOOPBACK}:{port}"
+
+
+def _subjects(stream: Path) -> list[str] | None:
+    subjects: list[str] | None = json.loads((stream / "meta.inf").read_bytes()).get("subjects")
+    return subjects
+
+
+def _copy(stream: Path, copy: Path) -> None:
+    """Settings that are there already stay."""
+    settings = () if copy.exists() else stream.glob("meta.*")
+    shutil.rmtree(copy / "msgs", ignore_errors=True)
+    (copy / "msgs").mkdir(parents=True)
+    # The index is copied first: if the home is up, the blocks may be ahead of it, never behind.
+    files = [*settings, *stream.glob("msgs/*.db")]
+    blocks = sorted(stream.glob("msgs/*.blk"), key=lambda block: int(block.stem))
+    for file in (*files, *blocks):
+        target = copy / file.relative_to(stream)
+        if file.suffix == ".blk" and file != blocks[-1]:
+            with suppress(OSError):
+                target.hardlink_to(file)
+                continue
+        with suppress(FileNotFoundError):
+            shutil.copyfile(file, target)

@@ -1,0 +1,1 @@
+"""The folder in which one Tidelog keeps everything."""

@@ -1,0 +1,219 @@
+"""The folder in which one Tidelog keeps everything: its credentials, its log and its pods."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import click
+import msgspec
+from msgspec.structs import replace
+
+from tidelog.local.home.locks import exclusively, holder
+from tidelog.local.home.ports import LOOPBACK
+from tidelog.local.home.private_files import write_privately
+from tidelog.local.home.profile import (
+    FORMAT,
+    METRICS_USER,
+    NATS_USER,
+    Door,
+    Profile,
+    Versioned,
+    first_profile,
+)
+from tidelog.shared.config import AGENT, ROUTER, SERVICES, AgentConfig
+
+# The processes that `up` starts beside the services.
+NATS = "nats"
+SUPERVISOR = "supervisor"
+# And those that the router starts, once there is a Service.
+HAPROXY = "haproxy"
+HAPROXY_SUPERVISOR = "haproxy-supervisor"
+
+_PROFILE = "home.json"
+
+
+def home_path() -> Path:
+    data = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
+    return Path(os.environ.get("TIDELOG_HOME") or f"{data}/tidelog").expanduser().resolve()
+
+
+class NoHome(click.ClickException):
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"Tidelog has never been started in {path}. Run `tidelog up --detach`, "
+            "or set TIDELOG_API_URL and TIDELOG_TOKEN to drive one that runs elsewhere."
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Home:
+    path: Path
+    profile: Profile
+
+    @classmethod
+    def open(cls, path: Path | None = None) -> Self:
+        path = (path or home_path()).resolve()
+        file = path / _PROFILE
+        try:
+            data = file.read_bytes()
+            found = msgspec.json.decode(data, type=Versioned).format
+            if found > FORMAT:
+                raise click.ClickException(
+                    f"{file} is in format {found}, and this Tidelog reads up to format {FORMAT}. "
+                    "Upgrade Tidelog."
+                )
+            return cls(path, msgspec.json.decode(data, type=Profile))
+        except FileNotFoundError:
+            raise NoHome(path) from None
+        except OSError as error:
+            raise _unusable(path, error) from error
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise click.ClickException(
+                f"{file}: {error}. Correct it, or delete it to get new credentials; the log stays."
+            ) from error
+
+    @classmethod
+    def prepare(
+        cls, path: Path | None = None, *, nats_port: int | None = None, api_port: int | None = None
+    ) -> Self:
+        """Open the home, or make it. A port that is given is kept, unless the home is up."""
+        path = (path or home_path()).resolve()
+        try:
+            path.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with exclusively(path):
+                # A folder that holds other things may be shared, and is not ours to close.
+                if not any(path.iterdir()):
+                    path.chmod(0o700)
+                if not (path / _PROFILE).exists():
+                    cls(path, first_profile(nats_port, api_port)).save()
+                home = cls.open(path)
+                for directory in (
+                    home.nats_directory,
+                    home.agent_directory,
+                    home.router_directory,
+                    home.run_directory,
+                ):
+                    directory.mkdir(exist_ok=True, mode=0o700)
+                old = home.profile
+                new = replace(
+                    old, nats_port=nats_port or old.nats_port, api_port=api_port or old.api_port
+                )
+                if new != old and not home.pid(SUPERVISOR):
+                    home = cls(path, new)
+                    home.save()
+                return home
+        except OSError as error:
+            raise _unusable(path, error) from error
+
+    @property
+    def nats_directory(self) -> Path:
+        return self.path / "nats"
+
+    @property
+    def streams_directory(self) -> Path:
+        return self.nats_directory / "jetstream/TIDELOG/streams"
+
+    @property
+    def agent_directory(self) -> Path:
+        return self.path / "agent"
+
+    @property
+    def router_directory(self) -> Path:
+        return self.path / "router"
+
+    @property
+    def run_directory(self) -> Path:
+        return self.path / "run"
+
+    @property
+    def certificate_file(self) -> Path:
+        """NATS's certificate and key share a file, so that they are replaced together."""
+        return self.path / "server.pem"
+
+    @property
+    def authority_file(self) -> Path:
+        return self.path / "authority.pem"
+
+    @property
+    def log_file(self) -> Path:
+        return self.path / "tidelog.log"
+
+    @property
+    def services(self) -> tuple[str, ...]:
+        if not self.profile.first_host:
+            return SERVICES
+        return (AGENT, ROUTER) if self.profile.router else (AGENT,)
+
+    @property
+    def agent(self) -> AgentConfig:
+        own, first = self.profile, self.profile.first_host
+        machine = first.machine if first else ""
+        return AgentConfig(
+            own.host, self.agent_directory, own.address, own.zone, own.labels, machine
+        )
+
+    @property
+    def door(self) -> Door | None:
+        """It is open only while the host has an address."""
+        return None if self.profile.address == LOOPBACK else self.profile.door
+
+    @property
+    def authority(self) -> str | None:
+        """What a further host trusts."""
+        return self.profile.first_host.authority if self.profile.first_host else None
+
+    def as_first_host(self) -> Self:
+        if first := self.profile.first_host:
+            raise click.ClickException(
+                f"This host runs only an agent. Run that on the first host, {first.address}."
+            )
+        return self
+
+    @property
+    def nats_url(self) -> str:
+        profile = self.profile
+        if profile.first_host:
+            return profile.first_host.url
+        return f"nats://{NATS_USER}:{profile.nats_password}@{LOOPBACK}:{profile.nats_port}"
+
+    @property
+    def metrics_url(self) -> str:
+        profile = self.profile
+        return f"nats://{METRICS_USER}:{profile.metrics_token}@{LOOPBACK}:{profile.nats_port}"
+
+    @property
+    def api_url(self) -> str:
+        return f"http://{LOOPBACK}:{self.profile.api_port}"
+
+    def signed_in(self, nats_url: str | None) -> str:
+        """A NATS URL, with this home's credential if it has none. With no URL, the home's own."""
+        if not nats_url:
+            return self.nats_url
+        user = f"://{NATS_USER}:{self.profile.nats_password}@"
+        return ",".join(u if "@" in u else u.replace("://", user, 1) for u in nats_url.split(","))
+
+    def environment(self) -> dict[str, str]:
+        return {
+            "TIDELOG_NATS_URL": self.nats_url,
+            "TIDELOG_METRICS_URL": self.metrics_url,
+            "TIDELOG_API_URL": self.api_url,
+            "TIDELOG_TOKEN": self.profile.token,
+        }
+
+    def lock(self, name: str) -> Path:
+        return self.run_directory / f"{name}.lock"
+
+    def pid(self, name: str) -> int | None:
+        """Of a service, NATS or the supervisor, if `up` started it and it is alive."""
+        return holder(self.lock(name))
+
+    def save(self) -> None:
+        data = msgspec.json.format(msgspec.json.encode(self.profile))
+        write_privately(self.path / _PROFILE, data + b"\n")
+
+
+def _unusable(path: Path, error: OSError) -> click.ClickException:
+    return click.ClickException(
+        f"{path} cannot be Tidelog's home: {error.strerror}. Set TIDELOG_HOME to a folder of yours."
+    )

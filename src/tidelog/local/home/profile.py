@@ -1,0 +1,140 @@
+"""What `home.json` holds: who this host is, its ports and credentials, and whom it has joined."""
+
+import re
+import secrets
+import socket
+from typing import Annotated, Self
+
+import click
+import msgspec
+from msgspec.structs import replace
+
+from tidelog.local.home.ports import LOOPBACK, endpoint, pick_port
+from tidelog.shared.config import Https
+
+FORMAT = 1
+DEFAULT_NATS_PORT = 4222
+DEFAULT_API_PORT = 7420
+DEFAULT_JOIN_PORT = 7421
+DEFAULT_PEER_PORT = 7422
+NATS_USER = "tidelog"
+AGENT_USER = "agent"
+METRICS_USER = "metrics"
+
+_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+HOST_NAME = rf"^(?=.{{1,253}}$){_LABEL}(\.{_LABEL})*\Z"
+
+_Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
+_PASSWORD = r"^[-_A-Za-z0-9]+\Z"  # noqa: S105
+Credential = Annotated[str, msgspec.Meta(pattern=_PASSWORD)]
+"""It needs no quoting in a URL or a header."""
+
+
+class Door(msgspec.Struct, frozen=True):
+    """Where further hosts come in."""
+
+    port: _Port
+    password: Credential
+
+
+class Cluster(msgspec.Struct, frozen=True):
+    """The nodes that keep one log between them."""
+
+    nodes: dict[Annotated[str, msgspec.Meta(pattern=HOST_NAME)], str]
+    """The address of each, by its name."""
+    port: _Port
+    """Where they reach each other."""
+
+
+class FirstHost(msgspec.Struct, frozen=True):
+    """How a further host reaches the first, and is known to it."""
+
+    address: str
+    port: _Port
+    password: Credential
+    authority: str
+    """The only certificate that it trusts, in PEM."""
+    machine: str
+    """Tells this machine from another that is given the same name."""
+    others: tuple[str, ...] = ()
+    """In a cluster, the other nodes' addresses. Any node will do."""
+
+    @property
+    def addresses(self) -> tuple[str, ...]:
+        return (self.address, *self.others)
+
+    @property
+    def url(self) -> str:
+        servers = (endpoint(address, self.port) for address in self.addresses)
+        return ",".join(f"wss://{AGENT_USER}:{self.password}@{server}" for server in servers)
+
+    @staticmethod
+    def is_password(text: str) -> bool:
+        return bool(re.match(_PASSWORD, text))
+
+
+class Versioned(msgspec.Struct, frozen=True):
+    format: int
+
+
+class Profile(Versioned, frozen=True, omit_defaults=True):
+    """What is settled at first start, and what `up` and `join` have been told since."""
+
+    host: Annotated[str, msgspec.Meta(pattern=HOST_NAME)]
+    """Kept, since a machine's own name changes with its network, or its container."""
+    nats_port: _Port
+    api_port: _Port
+    nats_password: Credential
+    token: Credential
+    metrics_token: Credential
+    address: str = LOOPBACK
+    zone: str | None = None
+    labels: dict[str, str] = {}
+    door: Door | None = None
+    first_host: FirstHost | None = None
+    """Set on a further host, which has no use for the ports and credentials above."""
+    router: bool = False
+    """Whether a further host runs one."""
+    cluster: Cluster | None = None
+    https: Https | None = None
+
+    def placed(self, address: str | None, zone: str | None, labels: dict[str, str] | None) -> Self:
+        """What is None stays as it is, and what is empty is taken away."""
+        if self.cluster and address not in (None, self.address):
+            raise click.ClickException(
+                f"This is {self.host} of a cluster, whose other nodes know it as {self.address}. "
+                "A node's address cannot change."
+            )
+        return replace(
+            self,
+            address=address or self.address,
+            zone=self.zone if zone is None else zone or None,
+            labels=self.labels if labels is None else labels,
+        )
+
+    def with_door(self, port: int | None) -> Self:
+        """The first host gets one along with its address, and keeps it from then on."""
+        if self.first_host or (self.address == LOOPBACK and not port):
+            return self
+        if self.cluster and self.door and port not in (None, self.door.port):
+            raise click.ClickException(f"Every node of this cluster has port {self.door.port}.")
+        door = self.door or Door(port or pick_port(DEFAULT_JOIN_PORT), secrets.token_hex(24))
+        return replace(self, door=replace(door, port=port or door.port))
+
+
+def host_name(machine: str) -> str:
+    """A DNS label that is as close as can be to a machine's own name."""
+    label = re.sub(r"[^a-z0-9]+", "-", machine.lower().partition(".")[0])
+    return label[:63].strip("-") or "local"
+
+
+def first_profile(nats_port: int | None, api_port: int | None) -> Profile:
+    return Profile(
+        format=FORMAT,
+        host=host_name(socket.gethostname()),
+        nats_port=nats_port or pick_port(DEFAULT_NATS_PORT),
+        api_port=api_port or pick_port(DEFAULT_API_PORT),
+        nats_password=secrets.token_hex(24),
+        token=secrets.token_hex(24),
+        metrics_token=secrets.token_hex(24),
+    )

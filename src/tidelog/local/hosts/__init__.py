@@ -1,0 +1,1 @@
+"""Further hosts, and a cluster of three."""

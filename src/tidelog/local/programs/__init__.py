@@ -1,0 +1,1 @@
+"""The programs that Tidelog runs: nats-server and HAProxy."""

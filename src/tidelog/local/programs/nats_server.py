@@ -1,0 +1,153 @@
+"""The private nats-server that holds a home's log.
+
+Its client port cannot require TLS of some clients and spare others, so that port stays on
+loopback. Further hosts come in by its WebSocket port, which speaks nothing but TLS. A cluster's
+nodes reach each other on a third port, where each must show a certificate from their own authority.
+"""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from tidelog.local.home.folder import NATS, Home
+from tidelog.local.home.ports import endpoint
+from tidelog.local.home.private_files import write_privately
+from tidelog.local.home.profile import AGENT_USER, METRICS_USER, NATS_USER, Cluster
+from tidelog.shared.backend import subjects
+from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES
+from tidelog.shared.backend.jetstream import LOG_STREAM, VAULT_BUCKET
+from tidelog.shared.backend.snapshots import SNAPSHOT_STREAM
+from tidelog.shared.backend.subjects import SAMPLES
+from tidelog.shared.config import GROUP_MANAGER, POLICY
+from tidelog.shared.messages import pod_access
+
+_LOG_FILE = "nats.log"
+
+
+def log_file(home: Home) -> Path:
+    return home.nats_directory / _LOG_FILE
+
+
+def become_nats_server(program: Path, home: Home, listen: str, *, log_to_file: bool) -> NoReturn:
+    """Replace this process. The passwords go in a file, since anyone can read a command line."""
+    file = home.nats_directory / "nats.conf"
+    try:
+        write_privately(file, _configuration(home, listen, log_to_file=log_to_file).encode())
+    except OSError as error:
+        sys.exit(f"NATS cannot start, as {file} cannot be written: {error.strerror}.")
+    os.execv(program, [program.name, "--config", str(file)])  # noqa: S606
+
+
+def keep_certificate_fresh(home: Home) -> None:
+    """NATS takes up a new certificate without dropping a connection."""
+    from tidelog.local.hosts import certificates  # noqa: PLC0415 - a lone host never needs it
+
+    if certificates.renew(home) and (pid := home.pid(NATS)):
+        os.kill(pid, signal.SIGHUP)
+
+
+def _configuration(home: Home, listen: str, *, log_to_file: bool) -> str:
+    samples = f"{SAMPLES}.>"
+    # A sample can name a subject for the server's reply. In an account of its own, whose only
+    # way out is this import, it cannot aim that reply at the log.
+    metrics = {
+        "imports": [{"service": {"account": "TIDELOG", "subject": samples}}],
+        "users": [
+            {
+                "user": METRICS_USER,
+                "password": home.profile.metrics_token,
+                "permissions": {"publish": {"allow": [samples]}, "subscribe": {"deny": [">"]}},
+            }
+        ],
+    }
+    everything = {"user": NATS_USER, "password": home.profile.nats_password}
+    users: list[object] = [everything | {"allowed_connection_types": ["STANDARD"]}]
+    tidelog = {
+        "jetstream": "enabled",
+        "exports": [{"service": samples}],
+        "users": users,
+    }
+    settings = {
+        "host": listen,
+        "port": home.profile.nats_port,
+        "max_payload": MAX_MESSAGE_BYTES,
+        "jetstream": {
+            "store_dir": str(home.nats_directory),
+            "sync_interval": "always",
+            # The default follows the disk's free space, and refuses streams that merely might
+            # outgrow it.
+            "max_file_store": 2**50,
+        },
+        "accounts": {"TIDELOG": tidelog, "METRICS": metrics},
+    }
+    if door := home.door:
+        users.append(_agents(door.password))
+        pem = str(home.certificate_file)
+        settings["websocket"] = {
+            "listen": endpoint(home.profile.address, door.port),
+            "tls": {"cert_file": pem, "key_file": pem},
+        }
+    if cluster := home.profile.cluster:
+        settings |= _as_node(home, cluster)
+    if log_to_file:
+        settings |= {"log_file": str(log_file(home)), "logfile_size_limit": 2**22}
+        settings |= {"logfile_max_num": 2}
+    return json.dumps(settings, indent=2, ensure_ascii=False)
+
+
+def _as_node(home: Home, cluster: Cluster) -> dict[str, object]:
+    own, pem = home.profile, str(home.certificate_file)
+    others = (address for name, address in cluster.nodes.items() if name != own.host)
+    return {
+        "server_name": own.host,
+        # Until a silent node's connections are closed, requests for its services wait in vain.
+        "ping_interval": "1s",
+        "ping_max": 3,
+        "cluster": {
+            "name": "tidelog",
+            "listen": endpoint(own.address, cluster.port),
+            "routes": [f"nats://{endpoint(address, cluster.port)}" for address in others],
+            # Another node's client port is on its own loopback.
+            "no_advertise": True,
+            "tls": {
+                "cert_file": pem,
+                "key_file": pem,
+                "ca_file": str(home.authority_file),
+                "timeout": 10,
+            },
+        },
+    }
+
+
+def _agents(password: str) -> dict[str, object]:
+    """What a further host's agent and router do. docs/hosts.md says how much that is."""
+    writers, replies = (subjects.agent(">"), subjects.router(">")), "_INBOX.>"
+    streams = (LOG_STREAM, SNAPSHOT_STREAM, f"KV_{VAULT_BUCKET}")
+    publish = [
+        *map(subjects.log, writers),
+        *map(subjects.health, (*writers, GROUP_MANAGER)),
+        subjects.inbox(POLICY),
+        subjects.HEARTBEAT,
+        subjects.TRAFFIC,
+        f"{SAMPLES}.>",
+        replies,
+        *(f"$JS.API.STREAM.{verb}.{name}" for verb in ("INFO", "MSG.GET") for name in streams),
+        f"$JS.API.CONSUMER.CREATE.{LOG_STREAM}",
+        *(f"$JS.API.CONSUMER.{verb}.{LOG_STREAM}.>" for verb in ("CREATE", "MSG.NEXT", "DELETE")),
+    ]
+    subscribe = [
+        *map(subjects.inbox, writers),
+        *map(subjects.health, writers),
+        pod_access.subject(">"),
+        subjects.TRAFFIC,
+        replies,
+    ]
+    return {
+        "user": AGENT_USER,
+        "password": password,
+        "allowed_connection_types": ["WEBSOCKET"],
+        "permissions": {"publish": {"allow": publish}, "subscribe": {"allow": subscribe}},
+    }

@@ -1,0 +1,171 @@
+"""Starting and stopping the Tidelog in a home. These functions are `tidelog up` and `down`.
+
+Slow imports wait until the supervisor has been started, and then run beside its own.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from threading import Thread
+
+import click
+
+from tidelog.local.home import disk
+from tidelog.local.home.folder import HAPROXY, HAPROXY_SUPERVISOR, NATS, SUPERVISOR, Home
+from tidelog.local.home.locks import exclusively
+from tidelog.local.home.ports import require_free, require_own
+from tidelog.local.home.private_files import open_privately
+from tidelog.local.home.profile import Profile
+from tidelog.local.programs.lookup import find_nats_server
+from tidelog.local.supervision import restarts
+from tidelog.shared.config import GRACE_SECONDS, HAPROXY_CONFIGURATION, SERVICES
+
+_LAUNCH_SECONDS = 60
+
+
+def start(path: Path | None = None, *, one_process: bool = False) -> Home:
+    """Start a Tidelog in the background, unless it is up already, and wait until it is ready."""
+    home = Home.prepare(path)
+    launch(home, one_process=one_process)
+    from tidelog.local.supervision.readiness import wait_until_ready
+
+    wait_until_ready(home)
+    return home
+
+
+def launch(
+    home: Home, *, one_process: bool = False, attached: bool = False
+) -> subprocess.Popen[bytes] | None:
+    """Start a home's supervisor, and return it. None if the home already has one.
+
+    An attached one logs to this process's standard error, and any other to the home's file.
+    """
+    with exclusively(home.run_directory), ExitStack() as files:
+        if home.pid(SUPERVISOR):
+            return None
+        program = None if home.profile.first_host else find_nats_server()
+        # What a killed supervisor left behind is nobody's child, so nobody would restart it.
+        _stop_processes(home)
+        _clear_the_way(home)
+        log = None
+        if not attached:
+            log = files.enter_context(open(home.log_file, "ab", opener=open_privately))
+        command = [sys.executable, "-P", "-m", "tidelog.local.supervision.daemon", str(home.path)]
+        command += [str(program)] if program else []
+        daemon = subprocess.Popen(
+            [*command, "--one-process"] if one_process else command,
+            cwd=home.path,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=log,
+            start_new_session=True,
+        )
+        with ExitStack() as on_failure:
+            on_failure.callback(daemon.terminate)
+            _wait(lambda: home.pid(SUPERVISOR) or daemon.poll() is not None, _LAUNCH_SECONDS)
+            if not home.pid(SUPERVISOR):
+                raise click.ClickException(f"The supervisor did not start. See {home.log_file}.")
+            on_failure.pop_all()
+        # It outlives this process; but while this one lives, it must not linger as a zombie.
+        Thread(target=daemon.wait, daemon=True).start()
+        return daemon
+
+
+def _clear_the_way(home: Home) -> None:
+    profile = home.profile
+    if problem := disk.shortage(home):
+        raise click.ClickException(f"Tidelog cannot start, as {problem}. Make room, and try again.")
+    require_own(profile.address)
+    if not profile.first_host:
+        require_free(profile.nats_port, "NATS", "TIDELOG_NATS_PORT")
+        require_free(profile.api_port, "the API", "TIDELOG_API_PORT")
+        if https := profile.https:
+            require_free(https.port, "HTTPS", "--https", https.address)
+    if door := home.door:
+        setting = "" if profile.cluster else "TIDELOG_JOIN_PORT"
+        require_free(door.port, "further hosts", setting, profile.address)
+        from tidelog.local.programs.nats_server import keep_certificate_fresh
+
+        keep_certificate_fresh(home)
+    if cluster := profile.cluster:
+        require_free(cluster.port, "the cluster's other nodes", "", profile.address)
+
+
+def change(home: Home, profile: Profile) -> Home:
+    """Keep a new profile. What runs on the old one is stopped, but for the pods."""
+    if profile == home.profile:
+        return home
+    require_own(profile.address)
+    with exclusively(home.run_directory):
+        _stop_processes(home)
+        changed = Home(home.path, profile)
+        changed.save()
+    return changed
+
+
+def stop(home: Home, *, keep_pods: bool = False) -> bool:
+    """Stop the services and NATS, then HAProxy and the pods. Returns whether a service ran."""
+    with exclusively(home.run_directory):
+        was_up = _stop_processes(home)
+        if not keep_pods:
+            _stop_haproxy(home)
+            import asyncio
+
+            from tidelog.local.home.logs import log_only_errors
+            from tidelog.services.agent.service import stop_all_pods
+
+            log_only_errors()
+            if left := asyncio.run(stop_all_pods(home.agent)):
+                raise click.ClickException(
+                    f"Tidelog is down, but these pods may still be running: {', '.join(left)}. "
+                    "Run `tidelog down` again once the error above is put right."
+                )
+        return was_up
+
+
+def _stop_processes(home: Home) -> bool:
+    # A supervisor stops its own children. The later steps are for one that was killed.
+    found = [
+        _end(home, [SUPERVISOR], 2 * GRACE_SECONDS + 2),
+        _end(home, SERVICES, GRACE_SECONDS),
+        _end(home, [NATS], GRACE_SECONDS),
+    ]
+    restarts.forget(home)
+    return any(found)
+
+
+def _stop_haproxy(home: Home) -> None:
+    ended = [_end(home, [name], GRACE_SECONDS + 2) for name in (HAPROXY_SUPERVISOR, HAPROXY)]
+    if any(ended):
+        (home.router_directory / HAPROXY_CONFIGURATION).unlink(missing_ok=True)
+
+
+def _end(home: Home, names: Sequence[str], grace: float) -> bool:
+    def alive() -> set[int]:
+        return {pid for name in names if (pid := home.pid(name))}
+
+    if not alive():
+        return False
+    # CONT, since a process that is paused cannot act on TERM.
+    for numbers in ((signal.SIGTERM, signal.SIGCONT), (signal.SIGKILL,)):
+        for number in numbers:
+            for pid in alive():
+                with suppress(ProcessLookupError):
+                    os.kill(pid, number)
+        if _wait(lambda: not alive(), grace):
+            return True
+    raise click.ClickException(f"Process {min(alive())} has not ended, even after KILL.")
+
+
+def _wait(condition: Callable[[], object], patience: float) -> bool:
+    deadline = time.monotonic() + patience
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.01)
+    return True

@@ -1,0 +1,160 @@
+"""How a Tidelog is doing, even when the parts that would say so are down."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import msgspec
+from nats.js.errors import NotFoundError
+
+from tidelog.local.home.folder import NATS, SUPERVISOR, Home
+from tidelog.local.home.logs import log_only_errors
+from tidelog.local.programs import nats_server
+from tidelog.local.supervision import restarts
+from tidelog.services.gateway.status import survey
+from tidelog.shared.backend import subjects
+from tidelog.shared.backend.connection import Connection, ConnectionEnded, connect, trusting
+from tidelog.shared.backend.interface import Unavailable
+from tidelog.shared.backend.jetstream import LOG_STREAM, nats_backend
+from tidelog.shared.config import AGENT, ROUTER, SERVICES
+from tidelog.shared.runtime.health import Health, ask_health
+
+Status = dict[str, Any]
+"""What `tidelog status -o json` prints."""
+
+UNKNOWN = "unknown"
+
+_CONNECT_SECONDS = 1.0
+_REACH_SECONDS = 3.0
+_START_SECONDS = 60.0
+_HOPELESS_RESTARTS = 4
+
+
+def home_status(home: Home, nats_url: str | None = None) -> Status:
+    """Ask over NATS, and add what the home knows of the processes that `up` started."""
+    log_only_errors()
+    try:
+        asking = _ask_agent(home) if home.authority else _ask_services(home, nats_url)
+        status = with_nats(asyncio.run(asking))
+    except (Unavailable, ConnectionEnded) as error:
+        status = nothing_known(NATS, str(error), home.services)
+    status["supervisor"] = {"pid": home.pid(SUPERVISOR)}
+    died = restarts.read(home)
+    for name, part in parts(status).items():
+        part["pid"] = part["pid"] or home.pid(name)
+        if status["supervisor"]["pid"]:
+            part["restarts"] = died[name].count if name in died else 0
+        if name in died and not part["ready"] and not part["pid"]:
+            part["problem"] = f"not running: it {died[name].last_exit}"
+    return status
+
+
+def with_nats(surveyed: Status) -> Status:
+    """Complete a survey of the services."""
+    answers = surveyed["log"]["position"] is not None
+    problem = "" if answers else "not answering"
+    return surveyed | {"nats": {"ready": answers, "pid": None, "problem": problem}}
+
+
+def nothing_known(culprit: str, problem: str, services: Sequence[str] = SERVICES) -> Status:
+    """The status when the part that everything is asked through is down."""
+    unknown = Health(ready=False, problem=f"{UNKNOWN} while {culprit} is down")
+    status = {
+        "log": {"position": None},
+        "services": {name: msgspec.to_builtins(unknown) for name in services},
+        "nats": {"ready": False, "pid": None, "problem": unknown.problem},
+    }
+    parts(status)[culprit]["problem"] = problem
+    return status
+
+
+def parts(status: Status) -> dict[str, dict[str, Any]]:
+    return {NATS: status["nats"], **status["services"]}
+
+
+def not_ready(status: Status) -> dict[str, str]:
+    """Each part that is not ready, and why."""
+    return {name: part["problem"] for name, part in parts(status).items() if not part["ready"]}
+
+
+def wait_until_ready(home: Home) -> None:
+    """It gives up early if waiting cannot help, and leaves what does run running."""
+    deadline, restarts_before = time.monotonic() + _START_SECONDS, _restart_count(home)
+    furthest = 0
+    while problems := not_ready(status := home_status(home)):
+        # After an upgrade no snapshot serves, and a long log takes its time.
+        if (read := max(part["position"] or 0 for part in status["services"].values())) > furthest:
+            furthest, deadline = read, time.monotonic() + _START_SECONDS
+        if not home.pid(SUPERVISOR):
+            raise click.ClickException(f"The supervisor has ended. {_where_to_look(home)}")
+        if (
+            time.monotonic() > deadline
+            or _restart_count(home) >= restarts_before + _HOPELESS_RESTARTS
+            or any("halted" in service["details"] for service in status["services"].values())
+        ):
+            if not status["nats"]["ready"] and not home.profile.first_host:
+                problems = {NATS: f"{problems[NATS]}. Its log is {nats_server.log_file(home)}"}
+            lines = [f"  {name}: {problem}" for name, problem in problems.items()]
+            advice = f"{_where_to_look(home)} `tidelog down` stops what is running."
+            raise click.ClickException("\n".join(["Tidelog is not ready.", *lines, advice]))
+        time.sleep(0.05)
+
+
+def _where_to_look(home: Home) -> str:
+    return f"A detached Tidelog logs to {home.log_file}."
+
+
+def _restart_count(home: Home) -> int:
+    return max((restart.count for restart in restarts.read(home).values()), default=0)
+
+
+async def _ask_agent(home: Home) -> Status:
+    """On a further host, whose NATS is the first host's."""
+    tls, patience = trusting(home.authority or ""), _REACH_SECONDS * len(home.nats_url.split(","))
+    async with connect(home.nats_url, name="status", tls=tls, patience=patience) as link:
+        backend = await nats_backend(link)
+        health = await ask_health(backend.bus, subjects.agent(home.profile.host))
+        if health.details.get("machine", home.agent.machine) != home.agent.machine:
+            problem = f"another machine has the name {home.profile.host}"
+            health = Health(ready=False, problem=problem, details={"halted": True})
+        services = {AGENT: health}
+        if ROUTER in home.services:
+            services[ROUTER] = await ask_health(backend.bus, subjects.router(home.profile.host))
+        position = await backend.log.end()
+        return {"log": {"position": position}, "services": msgspec.to_builtins(services)}
+
+
+async def _ask_services(home: Home, nats_url: str | None) -> Status:
+    url = home.signed_in(nats_url)
+    async with connect(url, name="status", patience=_CONNECT_SECONDS) as connection:
+        backend = await nats_backend(connection)
+        status = await survey(backend.bus, backend.log, {AGENT: home.profile.host})
+        if connection.client.in_cluster:
+            status["nodes"] = await _nodes(connection)
+        return status
+
+
+async def _nodes(connection: Connection) -> dict[str, Any]:
+    """Which nodes have all of every stream of Tidelog's, and so could spare another."""
+    nodes: dict[str, Any] = {}
+    # Listing the streams themselves would wait for a node that is away.
+    listing = await connection.call(
+        lambda: connection.client.request("$JS.API.STREAM.NAMES", timeout=connection.timeout)
+    )
+    for name in msgspec.json.decode(listing.data).get("streams") or [LOG_STREAM]:
+        if "tidelog" not in name.lower():
+            continue
+        try:
+            group = (await connection.stream_info(name)).cluster
+        except NotFoundError:
+            raise Unavailable("the cluster has not made its streams yet") from None
+        assert group
+        current = {peer.name: peer.current for peer in group.replicas or ()}
+        for node, is_current in ({group.leader: True} | current).items():
+            if node:
+                found = nodes.setdefault(node, {"leads": [], "holds": [], "lacks": []})
+                found["holds" if is_current else "lacks"].append(name)
+                found["leads"] += [name] * (node == group.leader)
+    return dict(sorted(nodes.items()))

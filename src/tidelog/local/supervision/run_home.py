@@ -1,0 +1,83 @@
+"""Supervising one home's NATS and services."""
+
+import gc
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from tidelog.local.home.folder import NATS, SUPERVISOR, Home
+from tidelog.local.home.locks import claim
+from tidelog.local.home.logs import bound, start_logging
+from tidelog.local.home.ports import LOOPBACK
+from tidelog.local.programs.haproxy import router_config
+from tidelog.local.programs.nats_server import become_nats_server, keep_certificate_fresh
+from tidelog.local.supervision import restarts
+from tidelog.local.supervision.nats_watchdog import mind_nats
+from tidelog.local.supervision.process import Setup, load, serve
+from tidelog.local.supervision.supervisor import Supervisor
+from tidelog.shared.config import GATEWAY, GatewayConfig
+
+_RENEWAL_CHECK_SECONDS = 3600
+
+
+def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> None:
+    """A further host has no NATS of its own."""
+    claim(home.lock(SUPERVISOR))
+    start_logging()
+    profile = home.profile
+    setup = Setup(
+        home.nats_url,
+        home.agent,
+        GatewayConfig(
+            profile.api_port,
+            profile.token,
+            profile.metrics_token,
+            local_host=profile.host,
+            https=profile.https,
+        ),
+        router_config(home, profile.host, profile.address, None),
+        authority=home.authority,
+    )
+    services = home.services
+    jobs = {"services": services} if one_process else {name: (name,) for name in services}
+    with Supervisor() as supervisor:
+        if nats_program:
+            nats = partial(become_nats_server, nats_program, home, LOOPBACK, log_to_file=True)
+            supervisor.start(NATS, partial(_known_as, home, [NATS], nats))
+        # The others share their code, and start while the gateway's is still being loaded.
+        for name in services:
+            if name != GATEWAY:
+                load(name)
+        for job, names in jobs.items():
+            if GATEWAY in names:
+                load(GATEWAY)
+            supervisor.start(job, partial(_known_as, home, names, partial(serve, names, setup)))
+        gc.enable()
+        if profile.cluster:
+            supervisor.start("nats-minder", partial(mind_nats, home))
+        recorded, checked = restarts.Restarts(), time.time()
+        while supervisor.wait():
+            current = {
+                name: restarts.Restart(child.restarts, child.last_exit)
+                for child in supervisor.children
+                for name in jobs.get(child.name, (child.name,))
+                if child.restarts
+            }
+            with suppress(OSError):
+                bound(home.log_file)
+                if current != recorded:
+                    restarts.write(home, current)
+                    recorded = current
+                if home.door and abs(time.time() - checked) > _RENEWAL_CHECK_SECONDS:
+                    checked = time.time()
+                    keep_certificate_fresh(home)
+
+
+def _known_as(home: Home, names: Sequence[str], main: Callable[[], object]) -> None:
+    """By these locks, `status` and `down` find a process even if its supervisor is gone."""
+    gc.enable()
+    for name in names:
+        claim(home.lock(name))
+    main()

@@ -1,0 +1,153 @@
+"""What the pages are given to draw, in virtual time."""
+
+from itertools import pairwise
+
+from tests.support import documents as d
+from tests.support.demand import drive
+from tests.support.manifests import read
+from tests.support.scene import START
+from tidelog.services.gateway.views.dashboard import decisions
+from tidelog.services.gateway.views.dashboard.gauges import gauges
+from tidelog.services.gateway.views.dashboard.overview import overview
+from tidelog.services.gateway.views.dashboard.policies import policies_as_yaml
+from tidelog.services.gateway.views.dashboard.timeline import Stretches
+from tidelog.services.gateway.views.dashboard.workload import workload_page
+from tidelog.services.replay.history import History
+from tidelog.services.replay.past import Moment, Past
+from tidelog.services.replay.records import Reader
+from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.shared.backend import subjects
+from tidelog.shared.messages.samples import Sample
+from tidelog.shared.model.scaling.metric_targets import Aim
+
+WEB = "default/Deployment/web"
+
+
+def stretch(scene, stretches=None):
+    return scene.run((stretches or Stretches(scene.backend)).covering(0, scene.world.position))
+
+
+def sizes(scene, stretches=None, name=WEB, parts=10_000):
+    points = stretch(scene, stretches).sizes(name, START, scene.now, parts)
+    return [(desired, ready) for _, desired, ready in points]
+
+
+def present(scene):
+    return scene.run(Past(scene.backend).at(scene.world.position))
+
+
+def row(scene, name="deploy/web"):
+    rows = overview(Moment(scene.world, History(scene.world), scene.now), []).workloads
+    return next(row for row in rows if row.ref == scene.get(name).ref)
+
+
+def lines(scene, name="deploy/web"):
+    return scene.run(gauges(scene.backend.bus, scene.world, scene.get(name)))
+
+
+def test_a_timeline_carries_on_to_what_a_fresh_one_finds(scene):
+    kept = Stretches(scene.backend)
+    scene.apply(d.deployment(2))
+    assert sizes(scene, kept)[-1] == (2, 2)
+    scene.scale("deploy/web", 4)
+    scene.apply(d.deployment(4, "v2"), wait=10)
+    assert sizes(scene, kept) == sizes(scene)
+    assert {(4, 2), (4, 4)} <= set(sizes(scene))
+    scene.delete("deploy/web")
+    assert sizes(scene, kept)[-1] == (0, 0)
+
+
+def test_the_pods_of_a_lost_host_are_not_ready(scene):
+    scene.apply(d.deployment(2))
+    scene.add_host("b")
+    scene.kill(subjects.agent("a"))
+    scene.run_for(120)
+    assert scene.spread() == {"b": 2}
+    assert (2, 0) in sizes(scene)[sizes(scene).index((2, 2)) :]
+    assert sizes(scene)[-1] == (2, 2)
+
+
+def test_a_coarse_timeline_is_short_and_still_ends_where_the_workload_stands(scene):
+    scene.apply(d.deployment(1))
+    for size in range(2, 20):
+        scene.scale("deploy/web", size)
+    points = stretch(scene).sizes(WEB, START + 5, scene.now, 3)
+    assert len(points) <= 7
+    assert (points[0][0], points[-1][1:]) == (START + 5, (19, 19))
+    assert all(a[0] <= b[0] for a, b in pairwise(points))
+
+
+def test_decisions_are_what_was_chosen_and_not_each_step_of_doing_it(scene):
+    scene.apply(d.launch_configuration(), d.auto_scaling_group(2), d.replica_set(0))
+    scene.scale("asg/asg", 3)
+    scene.kill_pod(scene.pods[0])
+    scene.run_for(60)
+    scene.scale("rs/web", 2)
+    scene.scale("asg/asg", 1)
+    found = stretch(scene).decisions("default/AutoScalingGroup/asg", START, scene.now)
+    assert [told.sort for _, told in found] == ["out", "heal", "in"]
+
+
+def test_a_large_scale_out_is_still_a_recent_decision_after_its_pods_events(scene):
+    scene.apply(d.replica_set(1))
+    scene.scale("rs/web", 60, wait=30)
+    [latest] = scene.run(decisions.latest(Reader(scene.backend.log), present(scene), 1))
+    assert (latest.message, latest.by) == ("Scaled from 1 to 60 pods.", "user")
+
+
+def test_a_slow_start_is_progress_and_a_crash_is_trouble(scene):
+    scene.set_fate(lambda _: Fate(starts_after=30))
+    scene.apply(d.replica_set(1))
+    assert row(scene, "rs/web").health == "Progressing"
+    scene.set_fate(lambda _: Fate(crashes=True))
+    scene.run_for(30)
+    assert row(scene, "rs/web").health == "Degraded"
+    assert "exited with status 1" in row(scene, "rs/web").message
+
+
+def test_a_workloads_bounds_are_its_autoscalers(scene):
+    scene.apply(d.deployment(3), d.hpa(minimum=2, maximum=7))
+    assert (row(scene).health, row(scene).minimum, row(scene).maximum) == ("Healthy", 2, 7)
+
+
+def test_a_groups_pods_are_told_apart_by_the_template_that_made_them(scene):
+    scene.apply(d.launch_configuration("v1"), d.auto_scaling_group(2))
+    scene.apply(d.launch_configuration("v2"))
+    scene.scale("asg/asg", 3)
+    moment = present(scene)
+    versions = workload_page(moment, scene.get("asg/asg"), [], []).versions
+    assert [(v.role, v.runs[0][-2:], v.ready) for v in versions] == [
+        ("current", "v2", 1),
+        ("old", "v1", 2),
+    ]
+
+
+def test_alarms_on_one_figure_share_a_line_even_through_a_composite(scene):
+    scene.apply(
+        d.launch_configuration(),
+        d.auto_scaling_group(),
+        d.policy("grow", 1),
+        d.alarm("high", fires=["grow"]),
+        d.alarm("low", "<", 20),
+        d.alarm("unrelated", ">", 5),
+        d.composite("quiet", "ALARM(low)", fires=["grow"]),
+    )
+    [line] = lines(scene, "asg/asg")
+    assert [(t.sign, t.value) for t in line.thresholds] == [(">=", 80), ("<", 20)]
+
+
+def test_an_autoscalers_metric_is_drawn_in_the_terms_of_its_target(scene):
+    runs = d.template(requests={"cpu": "250m"})
+    queue = Aim("External", "queue", "AverageValue", 30)
+    scene.apply(d.deployment(2, runs=runs), d.hpa(d.HALF_THE_CPU, queue))
+    drive(scene, 2, lambda: [Sample("queue", 60, "shop", {"kind": "orders"})])
+    cpu, waiting = lines(scene)
+    assert (0.125 * cpu.scale, cpu.unit) == (cpu.thresholds[0].value, "Percent")
+    assert (list(map(str, waiting.series)), waiting.per_pod) == (["shop/queue{kind=orders}"], True)
+
+
+def test_the_policies_offered_for_editing_read_back_as_they_are(scene):
+    scaling = (d.policy("grow", 1), d.alarm(fires=["grow"]))
+    scene.apply(d.launch_configuration(), d.auto_scaling_group(), *scaling)
+    text = policies_as_yaml(scene.world, scene.get("asg/asg"))
+    assert tuple(read(text).documents) == scaling

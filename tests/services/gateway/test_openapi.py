@@ -1,0 +1,157 @@
+"""schemathesis, on a Tidelog whose hosts are models, so that no request can run or reach anything.
+
+This run is short, and its requests fit the schemas. A long one also sends those that do not:
+ TIDELOG_FUZZ_EXAMPLES=500 TIDELOG_FUZZ_SEED=2 pytest --timeout 0 THIS_FILE
+"""
+
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support.api import TOKEN, serving
+from tests.support.manifests import resource
+from tests.support.paths import ROOT
+from tests.support.waiting import eventually
+from tidelog.services.alarms import service as alarms
+from tidelog.services.gateway.http.openapi import document
+from tidelog.services.gateway.http.route import Route
+from tidelog.services.gateway.routes.signals import signal_path
+from tidelog.services.gateway.routes.table import ROUTES
+from tidelog.services.metrics import service as metrics
+from tidelog.shared.messages import pod_access
+from tidelog.shared.model.config.resources import SETTINGS_NAME
+from tidelog.shared.model.log import codec
+
+EXAMPLES = ROOT / "examples"
+SIZE = os.environ.get("TIDELOG_FUZZ_EXAMPLES")
+SEED = os.environ.get("TIDELOG_FUZZ_SEED", "1")
+SETTINGS = """
+[checks]
+negative_data_rejection.expected-statuses = ["4xx"]  # Its own list lacks 413.
+"""
+
+
+def sealed_off(api):
+    async def page_nobody(_):
+        return 200
+
+    api.builders["metrics"] = lambda: metrics.build_in_memory(api.backend)
+    api.builders["alarms"] = lambda: alarms.build(api.backend, page_nobody)
+
+
+async def model_pod(data):
+    answers = {
+        "ReadLogs": pod_access.Logs(b"hello\n", "1"),
+        "StartExec": pod_access.ExecStarted("session"),
+    }
+    return codec.encode(answers.get(json.loads(data)["type"], pod_access.ExecOutput(b"", b"", 0)))
+
+
+async def furnish(api):
+    """Things for requests to be about, and their names. Made-up names would only meet 404."""
+    manifests = [(EXAMPLES / f"{n}.yaml").read_text() for n in ("queue-workers", "canary-steps")]
+    await api.apply(*manifests, resource("ConfigMap", "spare", data={}))
+    await api.apply(resource("Settings", SETTINGS_NAME, spec={"maxPodsPerGroup": 20}))
+    await api.post("metrics", data='{"name": "load", "value": 1}')
+    pod, *_ = await eventually(lambda: api.items("pods", view="row"))
+    rows = await api.items(["all", "hosts"], view="row")
+    [policy, *_] = (row for row in rows if row["kind"] == "ScalingPolicy")
+
+    lists = [
+        {"apiVersion": "v1", "kind": "List", "items": [*yaml.safe_load_all(m)]} for m in manifests
+    ]
+
+    def named(*kinds):
+        return {"resource": [f"{r['kind']}/{r['name']}" for r in rows if r["kind"] in kinds]}
+
+    return {
+        "*": named("Pod", "AutoScalingGroup", "Rollout", "Alarm", "ScalingPolicy", "Host")
+        | dict.fromkeys(("at", "since"), ("1", "20", "1s", "10m", "now"))
+        | {"uid": [pod["uid"]], "name": ["load"], "until": ["now"], "replicas": [2]},
+        "signal": {
+            "uid": [policy["uid"]],
+            "key": [signal_path(TOKEN, policy["uid"]).split("/")[-2]],
+        },
+        "execute": named("ScalingPolicy"),
+        "set-alarm-state": named("Alarm"),
+        "cordon": named("Host"),
+        "apply": {"body": lists},
+        "what-if": {"body": lists},
+        "delete": {"resource": ["cm/spare"]},
+        **dict.fromkeys(("rollout", "set-image"), named("Rollout")),
+        **dict.fromkeys(("protect", "set-health"), named("Pod")),
+        **dict.fromkeys(
+            ("scale", "activities", "containers", "workload", "policies"), named("AutoScalingGroup")
+        ),
+    }
+
+
+@pytest.fixture
+def answered(monkeypatch):
+    """The routes that have answered with no problem."""
+    found, serve = set(), Route.serve
+
+    async def noting(route, call):
+        response = await serve(route, call)
+        found.add(f"{route.method} {route.path}")
+        return response
+
+    monkeypatch.setattr(Route, "serve", noting)
+    return found
+
+
+async def test_generated_requests_meet_no_server_error_and_no_mismatch(tmp_path, answered):
+    (tmp_path / "schemathesis.toml").write_text(SETTINGS)
+    async with (
+        serving(sealed_off) as api,
+        api.backend.bus.serve(pod_access.subject("a"), model_pod),
+    ):
+        known = await furnish(api)
+        answered.clear()
+        fuzzer = await asyncio.create_subprocess_exec(
+            *(Path(sys.executable).with_name("schemathesis"), "run", "--no-color"),
+            f"http://127.0.0.1:{api.port}/api/v1/openapi.json",
+            *(
+                "--header",
+                f"Authorization: Bearer {TOKEN}",
+                "--seed",
+                SEED,
+                "--max-examples",
+                SIZE or "3",
+            ),
+            *(() if SIZE else ("--phases", "fuzzing", "--mode", "positive")),
+            *("--generation-database", "none", "--suppress-health-check", "all"),
+            # A schema cannot say which strings are a kind, a selector or a manifest.
+            *("--checks", "all", "--exclude-checks", "positive_data_acceptance"),
+            cwd=tmp_path,
+            env={
+                "SCHEMATHESIS_HOOKS": str(Path(__file__).with_name("fuzzing.py")),
+                "KNOWN": json.dumps(known),
+            },
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+        )
+        try:
+            report, _ = await fuzzer.communicate()
+        finally:
+            if fuzzer.returncode is None:
+                fuzzer.kill()
+    refused = {f"{route.method} {route.path}" for route in ROUTES if route.summary} - answered
+    print(report.decode(), "Never got past a refusal:", *sorted(refused), sep="\n")
+    assert fuzzer.returncode == 0
+    assert len(refused) < 8
+
+
+def test_every_route_under_the_api_is_described_with_a_result_and_a_name_of_its_own():
+    paths = document(ROUTES)["paths"]
+    operations = [operation for path in paths.values() for operation in path.values()]
+    assert {route.path for route in ROUTES if route.path.startswith("/api/")} <= set(paths)
+    assert len({operation["operationId"] for operation in operations}) == len(operations)
+    for operation in operations:
+        for content in operation["responses"]["200"]["content"].values():
+            assert content["schema"], operation["operationId"]

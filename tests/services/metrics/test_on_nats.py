@@ -1,0 +1,176 @@
+"""The service on a real nats-server, with a plain NATS client publishing."""
+
+import asyncio
+import json
+import time
+from dataclasses import replace
+
+import nats as nats_py
+import pytest
+
+from tests.support.metrics import SUBJECT, counts, message, running, surroundings, total
+from tests.support.waiting import eventually
+from tidelog.services.metrics.ingest.recorder import OVERFLOW
+from tidelog.services.metrics.service import build
+from tidelog.services.metrics.storage import jetstream
+from tidelog.shared.backend import subjects
+
+LONG = {"period": 1, "evaluation_periods": 300}
+
+
+@pytest.fixture
+async def client(nats_server):
+    client = await nats_py.connect(nats_server.url, reconnect_time_wait=0.05)
+    yield client
+    await client.close()
+
+
+@pytest.fixture
+async def around(nats):
+    async with surroundings(nats) as around:
+        yield around
+
+
+async def publish(client, times):
+    for _ in range(times):
+        await client.publish(SUBJECT, message())
+    await client.flush()
+
+
+async def sum_so_far(around):
+    return total(await around.next_reading("depth", since=time.time()))
+
+
+async def restart(server, *clients):
+    server.kill()
+    await eventually(lambda: not any(client.is_connected for client in clients))
+    server.start()
+    await eventually(lambda: all(client.is_connected for client in clients))
+
+
+async def has_intake(client):
+    return jetstream.INTAKE.name in [s.config.name for s in await client.jetstream().streams_info()]
+
+
+async def test_a_plain_client_feeds_an_alarm_and_its_mistakes_are_shown(nats, client, around):
+    async with running(build(nats)) as service:
+        await around.add_alarm("depth", **LONG)
+        samples = [{"name": "Depth", "value": value} for value in (40, float("nan"), 2)]
+        await client.publish(SUBJECT, json.dumps(samples).encode())
+        await client.flush()
+
+        assert await sum_so_far(around) == 42
+        shown = counts(service)
+        assert (shown["accepted"], shown["rejected"]) == (2, 1)
+        assert "NaN" in shown["rejections"][0]["reason"]
+        assert service.health().details["series"] == 1
+
+
+async def test_killing_the_service_loses_no_sample_and_doubles_none(nats, client, around):
+    await around.add_alarm("depth", **LONG)
+    for _ in range(4):
+        async with running(build(nats)) as service:
+            await publish(client, 500)
+            await eventually(lambda service=service: counts(service)["accepted"])
+            await publish(client, 500)
+        await publish(client, 250)
+
+    async with running(build(nats)):
+        assert await sum_so_far(around) == 5000
+
+
+@pytest.mark.parametrize("afterwards", [3, 10, 30])
+async def test_the_intakes_positions_begin_again_when_nats_restarts(
+    nats_server, nats, client, around, afterwards
+):
+    await around.add_alarm("depth", **LONG)
+    async with running(build(nats)) as service:
+        await publish(client, 10)
+        await eventually(lambda: counts(service)["accepted"] == 10)
+
+    await restart(nats_server, client, nats.connection.client)
+    await _make_intake(nats)
+    await publish(client, afterwards)
+
+    async with running(build(nats)) as service:
+        assert await sum_so_far(around) == 10 + afterwards
+        assert counts(service) == {"accepted": afterwards, "rejected": 0, "rejections": []}
+
+
+async def _make_intake(backend):
+    return await backend.connection.ensure_stream(jetstream.INTAKE)
+
+
+async def test_it_carries_on_through_a_restart_of_nats(nats_server, nats, client, around):
+    await around.add_alarm("depth", **LONG)
+    async with running(build(nats)) as service:
+        await publish(client, 10)
+        await eventually(lambda: counts(service)["accepted"] == 10)
+
+        await restart(nats_server, client, nats.connection.client)
+        await eventually(lambda: has_intake(client))
+        await publish(client, 25)
+
+        assert await sum_so_far(around) == 35
+        assert service.health().ready
+
+
+async def test_an_overflow_of_the_intake_is_shown(nats, client):
+    await nats.connection.ensure_stream(replace(jetstream.INTAKE, max_msgs=5))
+    async with running(build(nats)) as service:
+        await publish(client, 1)
+        await eventually(lambda: counts(service)["accepted"])
+    await publish(client, 12)
+    await eventually(lambda: _intake_has_reached(nats, 13))
+
+    async with running(build(nats)) as service:
+        await eventually(lambda: counts(service)["accepted"] == 5)
+        assert [(r["reason"], r["count"]) for r in counts(service)["rejections"]] == [(OVERFLOW, 7)]
+
+
+async def _intake_has_reached(backend, position):
+    return (await _make_intake(backend)).state.last_seq == position
+
+
+async def test_a_reply_subject_cannot_make_the_server_write_on_the_log(nats, client):
+    async with running(build(nats)) as service:
+        end = await nats.log.end()
+        await client.publish(SUBJECT, message(), reply=subjects.log("registry"))
+        await eventually(lambda: counts(service)["accepted"])
+        assert await nats.log.end() == end
+
+
+@pytest.mark.parametrize(
+    ("suffix", "headers"),
+    [
+        (b"caf\xe9", b""),
+        (b"form\x0cfeed", b""),
+        (b"x" * 4000, b""),
+        (b"short", b"NATS"),
+        (b"status", b"NATS/1.0 \xff\xff\xff \xff\r\n\r\n"),
+        (b"status", b"NATS/1.0 408 Request Timeout\r\n\r\n"),
+        (b"latin", b"NATS/1.0\r\nFrom: caf\xe9\r\n\r\n"),
+    ],
+    ids=lambda part: repr(part[:16]),
+)
+async def test_an_odd_subject_or_header_does_no_harm(nats_server, nats, suffix, headers):
+    subject, body = SUBJECT.encode() + b"." + suffix, headers + message()
+    verb = b"HPUB %b %d" % (subject, len(headers)) if headers else b"PUB " + subject
+    async with running(build(nats)) as service:
+        _, writer = await asyncio.open_connection("127.0.0.1", nats_server.port)
+        writer.write(b'CONNECT {"verbose": false, "pedantic": false, "headers": true}\r\n')
+        writer.write(b"%b %d\r\n%b\r\n" % (verb, len(body), body) * 2)
+        await eventually(lambda: counts(service)["accepted"] == 2, timeout=5)
+        writer.close()
+
+
+async def test_a_stray_message_in_the_history_is_passed_over(nats, client, around):
+    await around.add_alarm("depth", **LONG)
+    async with running(build(nats)) as service:
+        await publish(client, 2)
+        await eventually(lambda: counts(service)["accepted"] == 2)
+        for stream in (jetstream.BATCHES, jetstream.ROLLUPS):
+            await client.jetstream().publish(stream.subjects[0], b"garbled")
+        await publish(client, 3)
+
+        assert await sum_so_far(around) == 5
