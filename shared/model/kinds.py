@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 from difflib import get_close_matches
+from operator import attrgetter
+from typing import Literal
 
 from tidelog.shared.model.alarms.alarm import Alarm, AlarmSpec
 from tidelog.shared.model.alarms.composite import Composite, CompositeSpec
@@ -28,7 +30,7 @@ from tidelog.shared.model.scaling.autoscaler import Autoscaler, AutoscalerSpec
 from tidelog.shared.model.scaling.policy import Policy, PolicySpec
 from tidelog.shared.model.scaling.scheduled_action import Schedule, ScheduleSpec
 from tidelog.shared.model.workloads.deployment import Deployment, DeploymentSpec
-from tidelog.shared.model.workloads.group import Group, GroupSpec, LaunchConfiguration
+from tidelog.shared.model.workloads.group import Group, GroupSpec, LaunchConfiguration, Workload
 
 AnySpec = (
     AlarmSpec
@@ -59,7 +61,32 @@ class Kind:
     plural: str
     short_names: tuple[str, ...] = ()
     namespaced: bool = True
-    """A resource of any other kind has the empty namespace."""
+    """If not, its resources have the empty namespace."""
+    read_only: bool = False
+    """Only Tidelog creates it, so it has no manifest."""
+    rank_in_all: int | None = None
+    """Where `get all` lists it, lowest first. With None, `get all` leaves it out."""
+    size_owner: Literal["group-manager", "rollout-controller", "policy"] | None = None
+    """The service that handles `scale` for it."""
+
+    @property
+    def scalable(self) -> bool:
+        return self.size_owner is not None
+
+    @property
+    def is_workload(self) -> bool:
+        """Whether it keeps a number of pods running, so that a policy or an HPA can target it."""
+        return issubclass(self.resource, Workload)
+
+    @property
+    def has_rollouts(self) -> bool:
+        """Whether it has revisions, and the `rollout` commands apply to it."""
+        return issubclass(self.resource, Deployment)
+
+    @property
+    def has_target(self) -> bool:
+        """Whether it scales another resource, which its `spec.target` names."""
+        return issubclass(self.resource, Autoscaler | Policy | Schedule)
 
 
 OWN = "tidelog/v1"
@@ -67,10 +94,18 @@ ARGO = "argoproj.io/v1alpha1"
 KINDS = {
     kind.name: kind
     for kind in (
-        Kind("Alarm", OWN, Alarm, "alarms"),
-        Kind("AnalysisRun", ARGO, AnalysisRun, "analysisruns", ("ar",)),
+        Kind("Alarm", OWN, Alarm, "alarms", rank_in_all=90),
+        Kind("AnalysisRun", ARGO, AnalysisRun, "analysisruns", ("ar",), read_only=True),
         Kind("AnalysisTemplate", ARGO, AnalysisTemplate, "analysistemplates", ("at",)),
-        Kind("AutoScalingGroup", OWN, Group, "autoscalinggroups", ("asg", "asgs")),
+        Kind(
+            "AutoScalingGroup",
+            OWN,
+            Group,
+            "autoscalinggroups",
+            ("asg", "asgs"),
+            rank_in_all=60,
+            size_owner="group-manager",
+        ),
         Kind(
             "ClusterAnalysisTemplate",
             ARGO,
@@ -81,30 +116,76 @@ KINDS = {
         ),
         Kind("CompositeAlarm", OWN, Composite, "compositealarms"),
         Kind("ConfigMap", "v1", ConfigMap, "configmaps", ("cm",)),
-        Kind("Deployment", "apps/v1", Deployment, "deployments", ("deploy",)),
+        Kind(
+            "Deployment",
+            "apps/v1",
+            Deployment,
+            "deployments",
+            ("deploy",),
+            rank_in_all=30,
+            size_owner="rollout-controller",
+        ),
         Kind(
             "HorizontalPodAutoscaler",
             "autoscaling/v2",
             Autoscaler,
             "horizontalpodautoscalers",
             ("hpa", "hpas"),
+            size_owner="policy",
         ),
-        Kind("Host", OWN, Host, "hosts", ("node", "nodes", "no"), namespaced=False),
+        Kind("Host", OWN, Host, "hosts", ("node", "nodes", "no"), namespaced=False, read_only=True),
         Kind("LaunchConfiguration", OWN, LaunchConfiguration, "launchconfigurations", ("lc",)),
         Kind("MachineImage", OWN, MachineImage, "machineimages", ("ami", "image", "images")),
         Kind("MetricSource", OWN, MetricSource, "metricsources", ("source", "sources")),
         Kind("Namespace", "v1", Namespace, "namespaces", ("ns",), namespaced=False),
-        Kind("Pod", "v1", Pod, "pods", ("po",)),
-        Kind("ReplicaSet", "apps/v1", Group, "replicasets", ("rs",)),
-        Kind("Rollout", "argoproj.io/v1alpha1", Deployment, "rollouts", ("ro",)),
-        Kind("ScalingPolicy", OWN, Policy, "scalingpolicies", ("policy", "policies")),
-        Kind("ScheduledAction", OWN, Schedule, "scheduledactions", ("schedule", "schedules")),
+        Kind("Pod", "v1", Pod, "pods", ("po",), rank_in_all=10),
+        Kind(
+            "ReplicaSet",
+            "apps/v1",
+            Group,
+            "replicasets",
+            ("rs",),
+            rank_in_all=50,
+            size_owner="group-manager",
+        ),
+        Kind(
+            "Rollout",
+            ARGO,
+            Deployment,
+            "rollouts",
+            ("ro",),
+            rank_in_all=40,
+            size_owner="rollout-controller",
+        ),
+        Kind(
+            "ScalingPolicy", OWN, Policy, "scalingpolicies", ("policy", "policies"), rank_in_all=70
+        ),
+        Kind(
+            "ScheduledAction",
+            OWN,
+            Schedule,
+            "scheduledactions",
+            ("schedule", "schedules"),
+            rank_in_all=80,
+        ),
         Kind("Secret", "v1", Secret, "secrets"),
-        Kind("Service", "v1", Service, "services", ("svc",)),
+        Kind("Service", "v1", Service, "services", ("svc",), rank_in_all=20),
         Kind("Settings", OWN, Settings, "settings", namespaced=False),
         Kind("Stack", OWN, Stack, "stacks"),
     )
 }
+
+KINDS_IN_ALL = tuple(
+    sorted(
+        (kind for kind in KINDS.values() if kind.rank_in_all is not None),
+        key=attrgetter("rank_in_all"),
+    )
+)
+"""What `all` means: as in kubectl, what runs and scales, and not what configures it."""
+SCALABLE_KINDS = tuple(kind.name for kind in KINDS.values() if kind.scalable)
+WORKLOAD_KINDS = tuple(kind.name for kind in KINDS.values() if kind.is_workload)
+ROLLOUT_KINDS = tuple(kind.name for kind in KINDS.values() if kind.has_rollouts)
+
 _BY_ANY_NAME = {
     name: kind
     for kind in KINDS.values()
