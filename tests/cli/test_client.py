@@ -11,9 +11,9 @@ import pytest
 from click.testing import CliRunner
 
 from tests.support.manifests import resource
+from tidelog.cli.api.event_log import read_log
 from tidelog.cli.client import Client
-from tidelog.cli.commands.log import read_log
-from tidelog.cli.rollout_status import status
+from tidelog.cli.subcommands.rollout_status import status
 from tidelog.cli.terminal import Failure, aligned
 from tidelog.local.home.ports import pick_port
 

@@ -63,6 +63,12 @@ _SECTIONS = {
 _VERBS = [verb for verbs in _SECTIONS.values() for verb in verbs]
 
 
+def load_verb(verb: str) -> click.Command:
+    name = verb.replace("-", "_")
+    command: click.Command = getattr(import_module(f"{__name__}.commands.{name}"), name)
+    return command
+
+
 class _Verbs(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """As in kubectl, the namespace may come before the verb."""
@@ -76,11 +82,7 @@ class _Verbs(click.Group):
         return _VERBS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _VERBS:
-            return None
-        name = cmd_name.replace("-", "_")
-        command: click.Command = getattr(import_module(f"{__name__}.commands.{name}"), name)
-        return command
+        return load_verb(cmd_name) if cmd_name in _VERBS else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, verbs in _SECTIONS.items():

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.api import TOKEN, serving
-from tidelog.cli import https_options
+from tidelog.cli.hosting import https_options
 from tidelog.local.home.folder import Home
 from tidelog.local.home.ports import pick_port
 from tidelog.local.hosts import certificates

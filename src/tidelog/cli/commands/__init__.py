@@ -1,1 +1,1 @@
-"""A module for each verb."""
+"""A module for each verb. None imports another: what they share is in the folders beside this."""

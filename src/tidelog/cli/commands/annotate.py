@@ -1,3 +1,3 @@
-from tidelog.cli.commands.label import editor
+from tidelog.cli.metadata_verb import metadata_verb
 
-annotate = editor("annotate", "annotations", "Set or remove a resource's annotations.")
+annotate = metadata_verb("annotate", "annotations", "Set or remove a resource's annotations.")

@@ -1,8 +1,8 @@
 import click
 
 from tidelog.cli import options
+from tidelog.cli.api.changes import print_results, upload_paths, whole_or_nothing
 from tidelog.cli.client import Client
-from tidelog.cli.command_results import print_results, upload_paths, whole_or_nothing
 
 
 @click.command(cls=options.Verb)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from tidelog.cli.host_options import PORT, read_address
+from tidelog.cli.hosting.host_options import PORT, read_address
 from tidelog.cli.terminal import note, say
 from tidelog.local.home.ports import LOOPBACK
 from tidelog.local.home.profile import DEFAULT_JOIN_PORT, DEFAULT_PEER_PORT

@@ -11,8 +11,8 @@ from typing import Any
 import click
 
 from tidelog.cli import options
+from tidelog.cli.api.changes import print_results, upload, whole_or_nothing
 from tidelog.cli.client import Client, Json, Refusal
-from tidelog.cli.command_results import print_results, upload, whole_or_nothing
 from tidelog.cli.env_file import read_env_file
 from tidelog.cli.terminal import Failure, print_data, warn
 

@@ -1,9 +1,9 @@
 import click
 
 from tidelog.cli import options
-from tidelog.cli.client import Client, Json
+from tidelog.cli.api.sign_in import invitation, sign_in_link
 from tidelog.cli.terminal import print_data
-from tidelog.local.home.access import ApiAccess, api_access
+from tidelog.local.home.access import api_access
 
 
 @click.command(cls=options.Verb)
@@ -18,13 +18,3 @@ def dashboard(output: str | None) -> None:
         print_data(link, output)
     else:
         click.echo(invitation(link))
-
-
-def sign_in_link(access: ApiAccess) -> Json:
-    issued = Client(access=access).command("tickets", {})
-    return {"url": f"{access.url}/sign-in#{issued['ticket']}", "seconds": issued["seconds"]}
-
-
-def invitation(link: Json) -> str:
-    minutes = link["seconds"] // 60
-    return f"The dashboard (this link signs in once, within {minutes} minutes):\n  {link['url']}"

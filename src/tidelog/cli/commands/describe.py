@@ -3,9 +3,9 @@ from pathlib import Path
 import click
 
 from tidelog.cli import options
-from tidelog.cli.history_sources import client_for
-from tidelog.cli.metrics import OrMetrics
-from tidelog.cli.tables import nothing_found
+from tidelog.cli.api.history_sources import client_for
+from tidelog.cli.output.tables import nothing_found
+from tidelog.cli.subcommands.metrics import OrMetrics
 from tidelog.cli.terminal import print_data, print_rows, say
 
 

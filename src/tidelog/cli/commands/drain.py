@@ -3,8 +3,8 @@ import time
 import click
 
 from tidelog.cli import options
+from tidelog.cli.api.changes import print_outcome
 from tidelog.cli.client import Client
-from tidelog.cli.command_results import print_outcome
 from tidelog.cli.terminal import Failure, note, warn
 
 _POLL_SECONDS = 0.2

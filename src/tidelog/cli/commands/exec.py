@@ -12,8 +12,8 @@ from contextlib import contextmanager, nullcontext, suppress
 import click
 
 from tidelog.cli import options
+from tidelog.cli.api.container_choice import choose_container
 from tidelog.cli.client import Body, Client, Json, Refusal
-from tidelog.cli.container_choice import choose_container
 from tidelog.cli.terminal import Failure, warn
 
 _WAIT_SECONDS = 5

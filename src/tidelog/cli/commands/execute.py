@@ -3,7 +3,7 @@ from math import isfinite
 import click
 
 from tidelog.cli import options
-from tidelog.cli.command_results import command_each
+from tidelog.cli.api.changes import command_each
 
 
 def _finite(_context: click.Context, _option: click.Parameter, value: float | None) -> float | None:

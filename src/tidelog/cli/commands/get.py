@@ -4,11 +4,11 @@ from pathlib import Path
 import click
 
 from tidelog.cli import options
+from tidelog.cli.api.event_log import read_log
+from tidelog.cli.api.history_sources import client_for
 from tidelog.cli.client import Client, Json
-from tidelog.cli.commands.log import read_log
-from tidelog.cli.history_sources import client_for
-from tidelog.cli.metrics import OrMetrics
-from tidelog.cli.tables import Listing, activity_row, event_row, nothing_found
+from tidelog.cli.output.tables import Listing, activity_row, event_row, nothing_found
+from tidelog.cli.subcommands.metrics import OrMetrics
 from tidelog.cli.terminal import print_data, print_json_line, say
 
 _DATA = ("json", "yaml")

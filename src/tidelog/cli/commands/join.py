@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import click
 from msgspec.structs import replace
 
-from tidelog.cli import host_options
+from tidelog.cli.hosting import host_options
 from tidelog.cli.terminal import say, warn
 from tidelog.local.home.folder import Home
 from tidelog.local.home.ports import require_own

@@ -1,14 +1,13 @@
 import time
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 
 from tidelog.cli import options
-from tidelog.cli.client import Client, Json, Query
-from tidelog.cli.commands.diff import placed
-from tidelog.cli.history_sources import client_for, history_client
+from tidelog.cli.api.event_log import read_log
+from tidelog.cli.api.history_sources import client_for, history_client
+from tidelog.cli.output.diffs import placed
 from tidelog.cli.terminal import print_json_line, say
 from tidelog.services.replay.when import parse_when
 
@@ -75,16 +74,3 @@ def log(
                 f"{event['position']:>5}  {event['time']}  {event['type']:<16}  "
                 f"{placed(event)}: {event['message']}"
             )
-
-
-def read_log(client: Client, query: Query, after: int = 0) -> Iterator[Json]:
-    """Each event once, across breaks. One may come in the middle of a commit."""
-    last = (after + 1, -1)
-
-    def rest() -> Query:
-        return {**query, "after": last[0] - 1}
-
-    for event in client.stream("log", rest, endless=bool(query["follow"])):
-        if (place := (event["position"], event["index"])) > last:
-            last = place
-            yield event

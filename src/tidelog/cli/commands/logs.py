@@ -9,9 +9,9 @@ from typing import NamedTuple
 import click
 
 from tidelog.cli import options
+from tidelog.cli.api.container_choice import choose_container, every_container
+from tidelog.cli.api.merge_streams import Stream, merged
 from tidelog.cli.client import Client, Json, Query, Refusal
-from tidelog.cli.container_choice import choose_container, every_container
-from tidelog.cli.merge_streams import Stream, merged
 from tidelog.cli.terminal import Failure, note, safe_output
 
 _WAIT_SECONDS = 5

@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from tidelog.cli import options
-from tidelog.cli.history_sources import history_client
-from tidelog.cli.replay_shell import Stepper
+from tidelog.cli.api.history_sources import history_client
+from tidelog.cli.subcommands.replay_shell import Stepper
 
 _QUIT = {"quit", "q", "exit"}
 

@@ -3,8 +3,8 @@ from typing import IO
 import click
 
 from tidelog.cli import options
-from tidelog.cli.commands.backup import in_words, named_nats, on_nats
-from tidelog.cli.host_options import PORT
+from tidelog.cli.hosting.backups import in_words, named_nats, on_nats
+from tidelog.cli.hosting.host_options import PORT
 from tidelog.cli.terminal import Failure, print_data, say
 
 

@@ -1,9 +1,9 @@
 import click
 
 from tidelog.cli import options
+from tidelog.cli.api.changes import command_each
 from tidelog.cli.client import Client
-from tidelog.cli.command_results import command_each
-from tidelog.cli.rollout_status import status
+from tidelog.cli.subcommands.rollout_status import status
 from tidelog.cli.terminal import print_data, print_rows
 
 

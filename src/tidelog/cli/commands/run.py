@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 import click
 
-from tidelog.cli import host_options, https_options
-from tidelog.cli.host_options import PORT
+from tidelog.cli.hosting import host_options, https_options
+from tidelog.cli.hosting.host_options import PORT
 from tidelog.local.home.folder import HAPROXY, NATS, Home
 from tidelog.local.home.ports import LOOPBACK
 from tidelog.shared.config import SERVICES, GatewayConfig

@@ -1,8 +1,8 @@
 import click
 
 from tidelog.cli import options
+from tidelog.cli.api.changes import command_each
 from tidelog.cli.client import Body
-from tidelog.cli.command_results import command_each
 
 
 @click.group(name="set")

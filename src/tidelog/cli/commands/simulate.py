@@ -5,7 +5,10 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import click
 
-from tidelog.cli import options, simulation_output
+from tidelog.cli import options
+from tidelog.cli.simulation.options import pod_capacity_option, report_option
+from tidelog.cli.simulation.progress import progress_bar
+from tidelog.cli.simulation.report import listed, present
 from tidelog.cli.terminal import Failure, warn
 from tidelog.services.replay.when import parse_duration
 
@@ -44,7 +47,7 @@ def _zone(_ctx: click.Context, _param: click.Parameter, name: str) -> tzinfo:
 @click.option("--metric-namespace", metavar="NS", help="The metric's.  [default: default]")
 @click.option("-d", "--dimension", multiple=True, metavar="KEY=VALUE", help="May be repeated.")
 @click.option("--demand", metavar="KIND/NAME", help="The values are this workload's total load.")
-@simulation_output.pod_capacity("The load that takes one pod to 100% of its CPU.")
+@pod_capacity_option("The load that takes one pod to 100% of its CPU.")
 @click.option(
     "--start-delay",
     default="30s",
@@ -64,7 +67,7 @@ def _zone(_ctx: click.Context, _param: click.Parameter, name: str) -> tzinfo:
     metavar="ZONE",
     help="Of times that give none.",
 )
-@simulation_output.report
+@report_option
 @options.namespace
 @options.output("json")
 def simulate(
@@ -126,14 +129,12 @@ def simulate(
     scenario = simulation.Scenario(rows, subject, pod_capacity, start_delay)
     log_only_errors()
     try:
-        with simulation_output.progress_bar() as progress:
+        with progress_bar() as progress:
             result = plain(simulation.simulate(manifests.documents, scenario, progress))
     except CannotSimulate as refusal:
         raise Failure(*map(manifests.locate, refusal.errors)) from None
-    title = (
-        f"Simulation: {simulation_output.listed(*paths)} under {simulation_output.listed(trace)}"
-    )
-    simulation_output.present(result, {"simulated": result}, title, report, output)
+    title = f"Simulation: {listed(*paths)} under {listed(trace)}"
+    present(result, {"simulated": result}, title, report, output)
 
 
 def _workload(word: str, namespace: str | None) -> "Name":

@@ -3,7 +3,7 @@ import pwd
 
 import click
 
-from tidelog.cli.commands.up import own_name
+from tidelog.cli.hosting.program_name import own_name
 from tidelog.cli.terminal import note
 from tidelog.local.home.folder import Home
 from tidelog.local.supervision.systemd import unit

@@ -1,7 +1,7 @@
 import click
 
 from tidelog.cli import options
-from tidelog.cli.command_results import command_each
+from tidelog.cli.api.changes import command_each
 
 
 @click.command(cls=options.Verb)

@@ -1,8 +1,5 @@
 import os
-import shlex
-import shutil
 import signal
-import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -10,8 +7,9 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from tidelog.cli import host_options, https_options
-from tidelog.cli.host_options import PORT
+from tidelog.cli.hosting import host_options, https_options
+from tidelog.cli.hosting.host_options import PORT
+from tidelog.cli.hosting.program_name import own_name
 from tidelog.local.home.folder import SUPERVISOR, Home
 from tidelog.local.home.ports import LOOPBACK, endpoint, listens
 from tidelog.local.supervision import restarts
@@ -114,7 +112,7 @@ def _run_attached(home: Home, *, one_process: bool, keep_pods: bool) -> None:
 
 
 def _announce(home: Home, state: str, *, attached: bool) -> None:
-    from tidelog.cli.commands.dashboard import invitation, sign_in_link
+    from tidelog.cli.api.sign_in import invitation, sign_in_link
     from tidelog.local.home.access import ApiAccess
 
     if home.profile.cluster:
@@ -171,12 +169,3 @@ def _is_soon_ready(home: Home) -> bool:
                     return True
         time.sleep(0.01)
     return False
-
-
-def own_name() -> str:
-    """What to type to run this command again."""
-    on_path = shutil.which("tidelog")
-    program = Path(sys.argv[0])
-    if program.name != "tidelog" or (on_path and program.exists() and program.samefile(on_path)):
-        return "tidelog"
-    return shlex.quote(sys.argv[0])

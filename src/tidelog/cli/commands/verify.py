@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import click
 
 from tidelog.cli import options
+from tidelog.cli.api.history_sources import export_file, history_client
 from tidelog.cli.client import Json
-from tidelog.cli.commands.diff import field_lines
-from tidelog.cli.history_sources import export_file, history_client
+from tidelog.cli.output.diffs import field_lines
 from tidelog.cli.terminal import print_data, say
 from tidelog.shared.version import VERSION
 

@@ -3,9 +3,12 @@ from pathlib import Path
 
 import click
 
-from tidelog.cli import options, simulation_output
-from tidelog.cli.command_results import upload_paths
-from tidelog.cli.history_sources import history_client
+from tidelog.cli import options
+from tidelog.cli.api.changes import upload_paths
+from tidelog.cli.api.history_sources import history_client
+from tidelog.cli.simulation.options import pod_capacity_option, report_option
+from tidelog.cli.simulation.progress import progress_bar
+from tidelog.cli.simulation.report import listed, present
 from tidelog.cli.terminal import Failure, warn
 
 
@@ -23,10 +26,8 @@ from tidelog.cli.terminal import Failure, warn
 @click.option(
     "--without", multiple=True, metavar="KIND/NAME", help="As if it were gone. May be repeated."
 )
-@simulation_output.pod_capacity(
-    "The load that one pod bears, in the unit of the metric that scales it."
-)
-@simulation_output.report
+@pod_capacity_option("The load that one pod bears, in the unit of the metric that scales it.")
+@report_option
 @options.export
 @options.namespace
 @options.output("json")
@@ -53,7 +54,7 @@ def what_if(
     body, result = upload_paths(paths, parameters), None
     query = {"since": since, "until": until, "without": without, "podCapacity": pod_capacity}
     query |= {"namespace": namespace, "stack": stack, "progress": True}
-    with simulation_output.progress_bar() as progress:
+    with progress_bar() as progress:
         for update in map(json.loads, history_client(export).lines("what-if", query, body)):
             progress(update.get("progress", 1))
             result = update.get("result")
@@ -61,6 +62,4 @@ def what_if(
         raise Failure("the gateway broke its answer off. Try again.")
     warn(result["warnings"])
     sides = {"actual": result["actual"], "proposed": result["proposed"]}
-    simulation_output.present(
-        result, sides, f"What if: {simulation_output.listed(*paths)}", report, output
-    )
+    present(result, sides, f"What if: {listed(*paths)}", report, output)

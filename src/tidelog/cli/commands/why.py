@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from tidelog.cli import options
+from tidelog.cli.api.history_sources import history_client
 from tidelog.cli.client import Json
-from tidelog.cli.history_sources import history_client
 from tidelog.cli.terminal import print_data, safe
 
 

@@ -7,7 +7,7 @@ import click
 
 from tidelog.cli import options
 from tidelog.cli.client import Client, Json
-from tidelog.cli.tables import time_ago
+from tidelog.cli.output.tables import time_ago
 from tidelog.cli.terminal import note, print_data, print_rows, say
 
 _WORDS = {"metric", "metrics"}

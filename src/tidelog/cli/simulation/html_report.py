@@ -6,7 +6,7 @@ from html import escape
 from math import ceil
 
 from tidelog.cli.client import Json
-from tidelog.cli.simulation_output import (
+from tidelog.cli.simulation.results import (
     Sides,
     averages,
     courses,

@@ -9,13 +9,9 @@ from functools import partial
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import load_verb, options
 from tidelog.cli.client import Client, Json
-from tidelog.cli.commands.describe import describe
-from tidelog.cli.commands.diff import diff, diff_lines, placed
-from tidelog.cli.commands.get import get
-from tidelog.cli.commands.log import log
-from tidelog.cli.commands.why import why
+from tidelog.cli.output.diffs import diff_lines, placed
 from tidelog.cli.terminal import note, print_data, print_json_line, safe, say
 
 HELP = """\
@@ -58,11 +54,11 @@ class Stepper:
             "goto": lambda: self.go(_one(args, "goto takes one WHEN, or start, or end.")),
             "show": partial(self._show, most=None),
             "input": lambda: self._print(self._commit["input"]),
-            "get": partial(self._invoke, get, *args, "--at", here),
-            "describe": partial(self._invoke, describe, *args, "--at", here),
-            "why": partial(self._invoke, why, *args, "--at", here),
-            "log": partial(self._invoke, log, *args, "--until", here),
-            "diff": partial(self._invoke, diff, *args[:1] or ["0"], here, *args[1:]),
+            "get": partial(self._invoke, "get", *args, "--at", here),
+            "describe": partial(self._invoke, "describe", *args, "--at", here),
+            "why": partial(self._invoke, "why", *args, "--at", here),
+            "log": partial(self._invoke, "log", *args, "--until", here),
+            "diff": partial(self._invoke, "diff", *args[:1] or ["0"], here, *args[1:]),
             "help": partial(click.echo, HELP),
         }
         name = _LETTERS.get(word, word)
@@ -149,13 +145,16 @@ class Stepper:
         else:
             print_data(data, "yaml")
 
-    def _invoke(self, verb: click.Command, *args: str) -> None:
-        usual = [*("-n", self._namespace or "") * bool(self._namespace)]
-        usual += ("-o", "json") * self._as_json
+    def _invoke(self, name: str, *args: str) -> None:
+        """Run one of the CLI's own verbs, with the replay's namespace and output format."""
+        inherited = ["-n", self._namespace] if self._namespace else []
+        if self._as_json:
+            inherited += ["-o", "json"]
+        verb = load_verb(name)
         parent = click.get_current_context()
         with (
             suppress(click.exceptions.Exit),
-            verb.make_context(verb.name, [*usual, *args], parent) as context,
+            verb.make_context(verb.name, [*inherited, *args], parent) as context,
         ):
             if context.params["export"]:
                 raise click.UsageError("a replay reads one log. Start another for that file.")

@@ -1,0 +1,1 @@
+"""Tables, diffs and files that several verbs write."""

@@ -1,0 +1,1 @@
+"""The options and reports of `simulate` and `what-if`."""

@@ -1,0 +1,34 @@
+"""The options that `simulate` and `what-if` share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+
+def _writable(_ctx: click.Context, _param: click.Parameter, path: Path | None) -> Path | None:
+    """Better said before a long run than after it."""
+    if path and not path.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {str(path.parent)!r}")
+    if path and path.is_file() and path.suffix.lower() not in {".html", ".htm"}:
+        raise click.BadParameter(f"{str(path)!r} exists, and is no report. End the name in .html")
+    return path
+
+
+report_option = click.option(
+    "--report",
+    type=click.Path(dir_okay=False, writable=True, readable=False, path_type=Path),
+    callback=_writable,
+    metavar="FILE.html",
+    help="Also write a page with charts, which needs nothing else.",
+)
+
+
+def pod_capacity_option(summary: str) -> Callable[[Any], Any]:
+    def check(_ctx: click.Context, _param: click.Parameter, value: float | None) -> float | None:
+        if value is not None and not 1e-9 <= value <= 1e30:
+            raise click.BadParameter("it must be a number above 0")
+        return value
+
+    return click.option("--pod-capacity", type=float, callback=check, metavar="N", help=summary)
