@@ -1,4 +1,4 @@
-"""An export on disk, as a log that can only be read."""
+"""Reads a file made by `tidelog export` as a read-only log."""
 
 import asyncio
 import codecs
@@ -17,58 +17,59 @@ from typing import IO
 from tidelog.services.replay.exports import cut_off, is_trailer, read_export, read_header
 from tidelog.shared.backend.interface import Backend, Fenced, Record
 from tidelog.shared.backend.memory import MemoryBus, MemorySnapshots, MemoryVault
+from tidelog.shared.decoding import unicode_encoding
 from tidelog.shared.model.log.commit import Damaged
 
 _BATCH = 256
 _TAIL_BYTES = 4096
-_RUN_BYTES = 2**18
+_CHUNK_BYTES = 2**18
 
 
 @contextmanager
 def open_export(path: Path) -> Iterator[IO[bytes]]:
-    """As UTF-8 that can be read again and again, even from a pipe, gzip or PowerShell's UTF-16."""
+    """Open an export as seekable UTF-8, even if it is piped, gzipped or PowerShell's UTF-16."""
     with ExitStack() as files:
         file: IO[bytes] = files.enter_context(path.open("rb"))
         if not file.seekable():
-            file = files.enter_context(_spooled(file))
-        if _starts_with(file, b"\x1f\x8b"):
-            file = files.enter_context(_spooled(gzip.GzipFile(fileobj=file)))
-        if _starts_with(file, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-            recoded = codecs.EncodedFile(file, "utf-8", "utf-16", errors="replace")
-            file = files.enter_context(_spooled(recoded))
+            file = files.enter_context(_temporary_copy(file))
+        if _first_bytes(file).startswith(b"\x1f\x8b"):
+            file = files.enter_context(_temporary_copy(gzip.GzipFile(fileobj=file)))
+        if (encoding := unicode_encoding(_first_bytes(file))) != "utf-8":
+            recoded = codecs.EncodedFile(file, "utf-8", encoding, errors="surrogateescape")
+            file = files.enter_context(_temporary_copy(recoded))
         yield file
 
 
 def lines_of(file: IO[bytes]) -> IO[bytes]:
-    """The file, from its first line."""
-    file.seek(len(codecs.BOM_UTF8) if _starts_with(file, codecs.BOM_UTF8) else 0)
+    """Rewind the file, so that iterating over it starts at the first line."""
+    file.seek(0)
     return file
 
 
-def _starts_with(file: IO[bytes], *marks: bytes) -> bool:
+def _first_bytes(file: IO[bytes]) -> bytes:
     file.seek(0)
     start = file.read(4)
     file.seek(0)
-    return start.startswith(marks)
+    return start
 
 
 @contextmanager
-def _spooled(source: IO[bytes] | io.BufferedIOBase) -> Iterator[IO[bytes]]:
+def _temporary_copy(source: IO[bytes] | io.BufferedIOBase) -> Iterator[IO[bytes]]:
     with TemporaryFile() as copy:
-        # As much as there is. Whoever reads it finds that it is cut off.
-        with suppress(EOFError, zlib.error, gzip.BadGzipFile):
+        # Copy whatever precedes the damage. The reader then reports the export as cut off.
+        with suppress(EOFError, zlib.error, gzip.BadGzipFile, UnicodeError):
             shutil.copyfileobj(source, copy, io.DEFAULT_BUFFER_SIZE)
         copy.flush()
         yield copy
 
 
 class ExportLog:
-    """It keeps only each commit's place in the file."""
+    """A read-only log over an export. Only each commit's byte offsets are held in memory."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self.header = read_header(next(filter(None, map(bytes.strip, lines_of(file))), b""))
         self.flaw: Damaged | None = None
-        """Why it may end before the log did."""
+        """The damage that ends the export early, if there is any."""
         self._file = file
         self._starts, self._ends = array("Q"), array("Q")
         try:
@@ -97,18 +98,18 @@ class ExportLog:
                 return
 
     def metric_lines(self, from_end: int | None = None) -> Iterator[bytes]:
-        """Runs of the whole lines after the last commit, or of those in its last bytes."""
+        """The metric history in chunks of whole lines, or only its last `from_end` bytes."""
         descriptor, rest = self._file.fileno(), b""
         offset = self._ends[-1] if self._ends else 0
         if from_end:
             offset = max(offset, os.fstat(descriptor).st_size - from_end)
-        while chunk := os.pread(descriptor, _RUN_BYTES, offset):
+        while chunk := os.pread(descriptor, _CHUNK_BYTES, offset):
             offset += len(chunk)
             lines, _, rest = (rest + chunk).rpartition(b"\n")
             yield lines
 
     def as_backend(self) -> Backend:
-        """Its clock stands at the time of the export."""
+        """A backend over this log, whose clock is stopped at the time of the export."""
 
         def clock() -> float:
             return self.header.time
@@ -134,5 +135,5 @@ class ExportLog:
         return len(self._starts)
 
     async def latest(self, writer: str) -> int:
-        """Only writers ask, and nobody writes here."""
+        """Only writers call this, and an export has none."""
         return 0

@@ -1,21 +1,22 @@
-"""A moment, as a user names one."""
+"""Parses a point in history, as `--at` and `--since` take: a log position, an age or a time."""
 
 import re
 from datetime import datetime
 
+from tidelog.shared.model.common.formatting import parse_duration
+
 When = int | float
 """A log position, or seconds since the epoch."""
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)([smhd])")
 _YEAR_9999 = 253_370_764_800.0
 
 
-def parse_duration(text: str) -> float:
-    """Read `90s` or `1h30m`."""
-    if not text or _PART.sub("", text):
+def parse_duration_option(text: str) -> float:
+    """The seconds in an option such as `--timeout`, where a bare number means seconds."""
+    seconds = parse_duration(f"{text}s" if text.isdecimal() else text, allow_days=True)
+    if seconds is None:
         raise ValueError(f"{text!r} is not a length of time, such as 30s, 10m or 1h30m")
-    return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
+    return seconds
 
 
 def parse_when(text: str, now: float) -> When:
@@ -23,8 +24,9 @@ def parse_when(text: str, now: float) -> When:
         return int(text)
     if text == "now":
         return now
+    age = parse_duration(text, allow_days=True)
     try:
-        time = _parse_time(text) if text[4:5] == "-" else now - parse_duration(text)
+        time = _parse_time(text) if age is None else now - age
     except ValueError:
         raise ValueError(
             f"{text!r} is not a log position (1234), an age (10m) or an RFC 3339 time "
@@ -35,6 +37,6 @@ def parse_when(text: str, now: float) -> When:
 
 def _parse_time(text: str) -> float:
     time = datetime.fromisoformat(text.upper())
-    if time.tzinfo is None:
+    if time.tzinfo is None or text[4:5] != "-":
         raise ValueError(text)
     return time.timestamp()

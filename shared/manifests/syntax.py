@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 import yaml
 
+from tidelog.shared.decoding import NotUnicode, decode_unicode
 from tidelog.shared.model.config.resources import SettingsSpec
 from tidelog.shared.model.log.codec import UNREADABLE
 
@@ -64,7 +65,7 @@ def parse(data: bytes, settings: SettingsSpec) -> list[Node]:
     """The documents of a YAML or JSON file, less the empty ones."""
     if len(data) > settings.max_file_bytes:
         raise Unreadable(1, f"the file is {_too_large(settings)}")
-    text = _decode(data)
+    text = _yaml_text(data)
     events = yaml.parse(text, yaml.CBaseLoader)
     try:
         return list(_Builder(events, settings).documents())
@@ -88,13 +89,13 @@ def _too_deep(settings: SettingsSpec) -> str:
     )
 
 
-def _decode(data: bytes) -> str:
-    encoding = json.detect_encoding(data)
+def _yaml_text(data: bytes) -> str:
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise Unreadable(line, "this line is not UTF-8 text. Save the file as UTF-8") from None
+        text = decode_unicode(data)
+    except NotUnicode as error:
+        raise Unreadable(
+            error.line, "this line is not UTF-8 text. Save the file as UTF-8"
+        ) from None
     # Files that were joined with `cat` have a byte-order mark each.
     text = re.sub(r"\r\n?", "\n", text).replace("\n\ufeff", "\n")
     if (as_json := _as_json(text)) is not None:

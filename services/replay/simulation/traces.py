@@ -1,6 +1,5 @@
 """From a CSV file, however it was saved, to times and values. Pure."""
 
-import codecs
 import csv
 import io
 import re
@@ -14,6 +13,7 @@ from typing import NamedTuple
 
 from tidelog.services.replay.simulation import csv_values as cells
 from tidelog.services.replay.simulation.csv_values import BadTrace, Cell, DateOrder, Decimal
+from tidelog.shared.decoding import decode_csv
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.common.formatting import count, timestamp
 
@@ -61,7 +61,7 @@ class _Row(NamedTuple):
 
 def read_trace(data: bytes, hints: Hints = Hints()) -> Trace:
     """Raises BadTrace."""
-    text, notes = _decode(data), list[str]()
+    text, notes = _text_of(data), list[str]()
     separator = max(_SEPARATORS, key=lambda each: _fit(text[:100_000], each))
     rows = _split(text, separator)
     header, times_at, values_at = _layout(rows, hints.column)
@@ -81,20 +81,14 @@ def read_trace(data: bytes, hints: Hints = Hints()) -> Trace:
     return _trace(_in_order(list(points), times, notes), notes)
 
 
-def _decode(data: bytes) -> str:
+def _text_of(data: bytes) -> str:
     if len(data) > LARGEST_BYTES:
         raise BadTrace(f"it is over {LARGEST_BYTES // 2**20} MiB. Use a part of it, or fewer rows")
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise BadTrace("it is a spreadsheet or an archive. Save it as CSV, or unpack it")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    elif 0 in data[:2]:
-        text = data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", "replace")
-    else:
-        try:
-            text = data.decode()
-        except UnicodeError:
-            text = data.decode("cp1252", "replace")
+    text = decode_csv(data)
+    if text is None:
+        raise BadTrace("it is not text. Save it as CSV, in UTF-8")
     return re.sub("[\ufeff\u200b\x00\x1a]", "", re.sub("[\u00a0\u202f]", " ", text))
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote as percent_encode
 from urllib.parse import urlencode
 
+from tidelog.shared.decoding import NotUnicode, decode_unicode
 from tidelog.shared.dialects import functions as cloudformation
 from tidelog.shared.dialects.evaluation import Data, Function, Gap, arguments, as_list, as_text
 from tidelog.shared.manifests.diagnostics import Place, quote
@@ -81,8 +82,8 @@ def _get_attr(template: "Heat", at: Place) -> Data:
 def _get_file(template: "Heat", at: Place) -> Data:
     data = template.file(at)[1]
     try:
-        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
-    except UnicodeDecodeError:
+        return decode_unicode(data).replace("\r\n", "\n")
+    except NotUnicode:
         raise ValueError(f"{quote(at.text)} is not UTF-8 text. Save it as UTF-8") from None
 
 

@@ -1,4 +1,4 @@
-"""Times, lengths of time and counts, as people read them."""
+"""Formatting and parsing of timestamps, durations, ages and counts."""
 
 import re
 from datetime import UTC, datetime
@@ -6,11 +6,11 @@ from functools import lru_cache
 
 from tidelog.shared.model.base import Instant, Seconds
 
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_DURATION_PART = re.compile(r"(\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h)", re.ASCII)
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION_PART = re.compile(r"(\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h|d)", re.ASCII)
 
 
-@lru_cache(maxsize=16)  # A commit's events share one.
+@lru_cache(maxsize=16)  # All the events of a commit have the same time.
 def timestamp(time: Instant, precision: str = "seconds") -> str:
     """RFC 3339, in UTC."""
     return datetime.fromtimestamp(time, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
@@ -23,9 +23,14 @@ def duration(length: Seconds) -> str:
     return f"{length:g}s"
 
 
-def parse_duration(word: str) -> Seconds | None:
-    """The seconds in `90s` or `1h30m`. None for anything else."""
+def parse_duration(word: str, *, allow_days: bool = False) -> Seconds | None:
+    """The seconds in `500ms`, `90s` or `1h30m`, or None if it is not a duration.
+
+    Manifests follow Kubernetes and Argo, which have no `1d`. The command line allows it.
+    """
     if not 0 < len(word) < 80 or _DURATION_PART.sub("", word):
+        return None
+    if "d" in word and not allow_days:
         return None
     parts = _DURATION_PART.findall(word)
     return round(sum(float(amount) * _UNITS[unit] for amount, unit in parts), 9)
@@ -36,7 +41,7 @@ def count(number: int, noun: str) -> str:
 
 
 def age(length: Seconds) -> str:
-    """As kubectl shows one: the older, the coarser."""
+    """An age as in kubectl's AGE column, with coarser units for older things."""
     seconds = max(0, int(length))
     minutes, hours, days = seconds // 60, seconds // 3600, seconds // 86400
     for below, parts in (

@@ -3,27 +3,21 @@
 Any line may hold a secret, so a message names a line and never shows it.
 """
 
-import codecs
 import os
 import re
 
 from tidelog.cli.terminal import Failure
+from tidelog.shared.decoding import NotUnicode, decode_unicode
 
 _LINE = re.compile(r"(?:export[ \t]+)?(?P<key>[-.A-Za-z_][-.\w]*)(?:=(?P<value>.*))?", re.ASCII)
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _QUOTES = ('"', "'")
 
 
 def read_env_file(name: str, data: bytes) -> tuple[dict[str, str], list[str]]:
-    """Its values, and a warning for each that other tools would read differently."""
+    """The file's values, and a warning for each value that dotenv or a shell reads differently."""
     values: dict[str, str] = {}
     warnings = []
-    for number, raw in enumerate(re.split(r"\r\n|\r|\n", _decode(name, data)), 1):
+    for number, raw in enumerate(re.split(r"\r\n|\r|\n", _text_of(name, data)), 1):
         # Files that were joined have a byte-order mark in the middle.
         line, where = raw.lstrip("\ufeff").lstrip(), f"{name}:{number}"
         if not line or line.startswith("#"):
@@ -32,20 +26,18 @@ def read_env_file(name: str, data: bytes) -> tuple[dict[str, str], list[str]]:
         if key in values:
             raise Failure(f"{where}: {key} is given twice. Remove one.")
         values[key] = value
-        if surprise := _surprise(value):
+        if mistake := _likely_mistake(value):
             warnings.append(
-                f"{where}: the value of {key} keeps {surprise}. Remove what is not meant"
+                f"{where}: the value of {key} keeps {mistake}. Remove what is not meant"
             )
     return values, warnings
 
 
-def _decode(name: str, data: bytes) -> str:
-    encoding = next((each for mark, each in _MARKS if data.startswith(mark)), "utf-8")
+def _text_of(name: str, data: bytes) -> str:
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise Failure(f"{name}:{line}: this is not UTF-8. Save the file as UTF-8.") from None
+        text = decode_unicode(data)
+    except NotUnicode as error:
+        raise Failure(f"{name}:{error.line}: this is not UTF-8. Save the file as UTF-8.") from None
     if "\0" in text:
         raise Failure(f"{name}: this is not text in UTF-8. Save it as that, or use --from-file.")
     # MS-DOS ends a file with Ctrl-Z.
@@ -71,9 +63,11 @@ def _entry(where: str, line: str) -> tuple[str, str]:
     return key, value
 
 
-def _surprise(value: str) -> str:
+def _likely_mistake(value: str) -> str:
     if value.startswith(_QUOTES):
         return "its quotes"
     if re.search(r"\s#", value):
         return "what looks like a comment"
-    return "the space at its start or end" if value != value.strip() else ""
+    if value != value.strip():
+        return "the space at its start or end"
+    return ""

@@ -66,10 +66,10 @@ def output(*forms: str) -> Callable[[F], F]:
 
 def timeout(default: str, summary: str) -> Callable[[F], F]:
     def seconds(_ctx: click.Context, _param: click.Parameter, text: str) -> float:
-        from tidelog.services.replay.when import parse_duration
+        from tidelog.services.replay.when import parse_duration_option
 
         try:
-            return parse_duration(f"{text}s" if text.isdecimal() else text) or math.inf
+            return parse_duration_option(text) or math.inf
         except ValueError as error:
             raise click.BadParameter(str(error)) from None
 

@@ -10,7 +10,7 @@ from tidelog.cli.simulation.options import pod_capacity_option, report_option
 from tidelog.cli.simulation.progress import progress_bar
 from tidelog.cli.simulation.report import listed, present
 from tidelog.cli.terminal import Failure, warn
-from tidelog.services.replay.when import parse_duration
+from tidelog.services.replay.when import parse_duration_option
 
 if TYPE_CHECKING:
     from tidelog.services.replay.simulation.demand import Name
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def _seconds(_ctx: click.Context, _param: click.Parameter, text: str) -> float:
     try:
-        return parse_duration(f"{text}s" if text.isdecimal() else text)
+        return parse_duration_option(text)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
 
