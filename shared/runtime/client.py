@@ -1,29 +1,36 @@
-"""Sending to a service's inbox."""
+"""Sending commands and signals to the service that handles them."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Bus, NoResponder, Unavailable
 from tidelog.shared.config import ALARMS, GROUP_MANAGER, POLICY, REGISTRY, ROLLOUT_CONTROLLER
-from tidelog.shared.model.base import Ref, Seconds
+from tidelog.shared.model.base import Seconds
+from tidelog.shared.model.kinds import KINDS
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.answers import Answer
 from tidelog.shared.model.log.inputs import (
     Abort,
     Apply,
     Command,
+    Cordon,
     Delete,
     Execute,
     Label,
     Pause,
     Promote,
+    Protect,
     Restart,
     Retry,
     Scale,
     SetAlarmState,
+    SetHealth,
     SetImage,
     Signal,
+    Terminate,
     Undo,
 )
 from tidelog.shared.runtime.health import ask_health
@@ -43,25 +50,43 @@ class NoAnswer(Exception):
         super().__init__(f"{problem}. {outcome}")
 
 
+def _size_owner(command: Scale) -> str:
+    kind = KINDS.get(command.resource.kind)
+    if kind and kind.size_owner:
+        return kind.size_owner
+    # The resource has no size. The group manager's refusal tells the user so.
+    return GROUP_MANAGER
+
+
+RECEIVERS: dict[type[Command], str | Callable[[Any], str]] = {
+    Abort: ROLLOUT_CONTROLLER,
+    Apply: REGISTRY,
+    Cordon: GROUP_MANAGER,
+    Delete: REGISTRY,
+    Execute: POLICY,
+    Label: REGISTRY,
+    Pause: REGISTRY,
+    Promote: ROLLOUT_CONTROLLER,
+    Protect: GROUP_MANAGER,
+    Restart: REGISTRY,
+    Retry: ROLLOUT_CONTROLLER,
+    Scale: _size_owner,
+    SetAlarmState: ALARMS,
+    SetHealth: GROUP_MANAGER,
+    SetImage: REGISTRY,
+    Terminate: GROUP_MANAGER,
+    Undo: REGISTRY,
+}
+"""The service that owns what each command changes, or a function that picks it by the command."""
+
+
 def receiver(command: Command) -> str:
-    """A command goes straight to the owner of what it changes."""
-    match command:
-        case Apply() | Delete() | Label() | Pause() | Undo() | Restart() | SetImage():
-            return REGISTRY
-        case SetAlarmState():
-            return ALARMS
-        case Execute() | Scale(resource=Ref(kind="HorizontalPodAutoscaler")):
-            return POLICY
-        case Scale(resource=resource) if resource.kind in {"Deployment", "Rollout"}:
-            return ROLLOUT_CONTROLLER
-        case Promote() | Abort() | Retry():
-            return ROLLOUT_CONTROLLER
-        case _:
-            return GROUP_MANAGER
+    service = RECEIVERS[type(command)]
+    return service if isinstance(service, str) else service(command)
 
 
 async def send_command(bus: Bus, command: Command, patience: Seconds = 4) -> Answer:
-    """Send until it is answered, which rides out a restart. Its id makes repeats harmless."""
+    """Retry until the service answers, as it may be restarting. It deduplicates by command id."""
     service, data = receiver(command), codec.encode(command)
     loop = asyncio.get_running_loop()
     deadline, delivered = loop.time() + patience, False
@@ -82,7 +107,7 @@ async def send_command(bus: Bus, command: Command, patience: Seconds = 4) -> Ans
 
 
 async def _why_silent(bus: Bus, service: str) -> str:
-    """One that cannot commit, as on a full disk, can still say so."""
+    """A service that cannot commit, as on a full disk, still answers health checks with why."""
     with suppress(Unavailable):
         health = await ask_health(bus, service, _RETRY_SECONDS)
         if health.pid and health.problem:
@@ -91,6 +116,6 @@ async def _why_silent(bus: Bus, service: str) -> str:
 
 
 async def send_signal(bus: Bus, service: str, signal: Signal) -> None:
-    """Send it once. If it is lost, its successor will do."""
+    """Send without retrying. Signals are periodic, so the next one replaces a lost one."""
     with suppress(Unavailable):
         await bus.publish(subjects.inbox(service), codec.encode(signal))
