@@ -2,8 +2,9 @@
 
 The peer is etcd, kube-apiserver and kube-controller-manager on loopback, with the controller's rate
 limits raised. It has no kubelet, so on both sides the pods wait for a host. Both sync each write.
-They take turns, each from an empty folder. A time runs from the client's request, by HTTP, to its
-watch seeing the pods. Memory is the PSS of every process, after one pod and a rest.
+They run alternately, each from an empty folder, and serve HTTPS with the same kind of certificate.
+A time runs from the client's request to its watch seeing the pods. Kubernetes' watch carries whole
+Pods, and Tidelog's carries PodCreated events. Memory is the PSS of every process, once idle.
 """
 
 import tempfile
@@ -49,7 +50,7 @@ def measure():
         for runs in zip(*rounds, strict=True)
     )
     works = (
-        ("Scale request to pod recorded, p50", "ms", 0.5),
+        ("Scale request to pod recorded, p50", "ms", 0.9),
         (f"0 to {MANY:,} pods recorded", "s", 0.1),
         ("Cold start to first pod", "s", 0.5),
         ("Idle memory", "MiB", 0.5),

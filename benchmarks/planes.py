@@ -1,4 +1,4 @@
-"""Tidelog and a Kubernetes control plane, driven alike: by HTTP, with a watch on new pods.
+"""Tidelog and a Kubernetes control plane, driven alike: by HTTPS, with a watch on new pods.
 
 The pods ask for a host that does not exist, so neither side starts one.
 """
@@ -12,10 +12,13 @@ import subprocess
 import threading
 import time
 from contextlib import ExitStack, closing, suppress
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
 from pathlib import Path
 
 import psutil
-from cryptography.hazmat.primitives import serialization
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from benchmarks.common import seconds_until
@@ -23,7 +26,7 @@ from tests.support.tidelog import Tidelog
 from tidelog.local.home.folder import SUPERVISOR, Home
 from tidelog.local.home.ports import LOOPBACK, listens, pick_port
 
-_PATIENCE = 120
+_TIMEOUT_SECONDS = 120
 
 
 def replica_set(name, replicas):
@@ -41,6 +44,25 @@ def replica_set(name, replicas):
     }
 
 
+def write_certificate(directory):
+    """Write `key` and a self-signed `certificate` for loopback. Both sides serve with these."""
+    key, now = rsa.generate_private_key(65537, 2048), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string("CN=benchmark")
+    addresses = x509.SubjectAlternativeName([x509.IPAddress(ip_address(LOOPBACK))])
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + timedelta(days=1))
+        .add_extension(addresses, critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    pem = serialization.Encoding.PEM
+    (directory / "certificate").write_bytes(certificate.public_bytes(pem))
+    (directory / "key").write_bytes(
+        key.private_bytes(
+            pem, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+        )
+    )
+
+
 class Plane(ExitStack):
     """Entering one starts it in an empty folder, and returns once its API takes a ReplicaSet."""
 
@@ -50,8 +72,11 @@ class Plane(ExitStack):
     def __init__(self, directory):
         super().__init__()
         self.directory = Path(directory)
+        self.port = pick_port()
+        write_certificate(self.directory)
+        self._tls = ssl.create_default_context(cafile=self.directory / "certificate")
         self.pods = 0
-        """How many the watch has seen made."""
+        """How many new pods the watch has seen."""
         self._seen_at = 0.0
         self._more, self._ended = threading.Condition(), threading.Event()
 
@@ -59,7 +84,7 @@ class Plane(ExitStack):
         try:
             self.start()
             self._client = self.enter_context(closing(self.connect()))
-            seconds_until(self._answers, _PATIENCE)
+            seconds_until(self._accepts_requests, _TIMEOUT_SECONDS)
             self.callback(self._ended.set)
             threading.Thread(target=self._watch, daemon=True).start()
         except BaseException:
@@ -67,12 +92,15 @@ class Plane(ExitStack):
             raise
         return self
 
+    def connect(self):
+        return http.client.HTTPSConnection(LOOPBACK, self.port, context=self._tls)
+
     def seconds_to_record(self, pods, action):
         start, total = time.perf_counter(), self.pods + pods
         action()
         with self._more:
-            seen = self._more.wait_for(lambda: self.pods >= total, _PATIENCE)
-        assert seen, f"the watch saw {self.pods} of {total} pods.{self._last_words()}"
+            seen = self._more.wait_for(lambda: self.pods >= total, _TIMEOUT_SECONDS)
+        assert seen, f"the watch saw {self.pods} of {total} pods.{self._log_tails()}"
         return self._seen_at - start
 
     def request(self, method, path, body=None, kind="application/json"):
@@ -85,7 +113,7 @@ class Plane(ExitStack):
     def memory_mib(self):
         return sum(each.memory_full_info().pss for each in self.processes()) / 2**20
 
-    def _answers(self):
+    def _accepts_requests(self):
         with suppress(OSError, AssertionError):
             self.create("first", 0)
             return True
@@ -112,7 +140,7 @@ class Plane(ExitStack):
             if last == before:
                 time.sleep(0.02)  # It was refused, as it is while the server warms up.
 
-    def _last_words(self):
+    def _log_tails(self):
         logs = sorted(self.directory.glob("*.log"))
         return "".join(f"\n{log.name}: ...{log.read_text()[-2000:]}" for log in logs)
 
@@ -126,12 +154,14 @@ class TidelogPlane(Plane):
 
     def start(self):
         self.callback(self.tidelog.down)
-        self.tidelog.up(*self._flags)
+        self.tidelog.up(
+            f"--https={LOOPBACK}:{self.port}",
+            f"--tls-certificate={self.directory / 'certificate'}",
+            f"--tls-key={self.directory / 'key'}",
+            *self._flags,
+        )
         self._home = Home.open(self.directory)
         self.token = self._home.profile.token
-
-    def connect(self):
-        return http.client.HTTPConnection("127.0.0.1", self._home.profile.api_port)
 
     def watch_after(self, event):
         after = f"{event['position']}:{event['index']}" if event else 0
@@ -157,20 +187,14 @@ class KubernetesPlane(Plane):
     def __init__(self, directory, programs):
         super().__init__(directory)
         self._programs, self._children = programs, []
-        self._port, self.token = pick_port(), os.urandom(16).hex()
-        key = rsa.generate_private_key(65537, 2048).private_bytes(
-            serialization.Encoding.PEM,
-            serialization.PrivateFormat.TraditionalOpenSSL,
-            serialization.NoEncryption(),
-        )
-        server = {"server": f"https://127.0.0.1:{self._port}", "insecure-skip-tls-verify": True}
+        self.token = os.urandom(16).hex()
+        server = {"server": f"https://127.0.0.1:{self.port}", "insecure-skip-tls-verify": True}
         config = {
             "clusters": [{"name": "it", "cluster": server}],
             "users": [{"name": "it", "user": {"token": self.token}}],
             "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
             "current-context": "it",
         }
-        (self.directory / "key").write_bytes(key)
         (self.directory / "tokens").write_text(f"{self.token},admin,admin,system:masters\n")
         (self.directory / "config").write_text(json.dumps(config))
 
@@ -182,7 +206,7 @@ class KubernetesPlane(Plane):
             f"--advertise-client-urls={store}",
             f"--listen-peer-urls={peer}",
         )
-        # Too early, the API server would back off before it tried again.
+        # If the API server started before etcd listened, its retry backoff would add to the time.
         seconds_until(lambda: listens(LOOPBACK, int(store.rpartition(":")[2])))
         self._run(
             "kube-apiserver",
@@ -190,15 +214,16 @@ class KubernetesPlane(Plane):
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
-            f"--secure-port={self._port}",
-            "--cert-dir=.",
+            f"--secure-port={self.port}",
+            "--tls-cert-file=certificate",
+            "--tls-private-key-file=key",
             "--token-auth-file=tokens",
             "--service-account-issuer=bench",
             "--service-account-key-file=key",
             "--service-account-signing-key-file=key",
             "--service-cluster-ip-range=10.0.0.0/24",
         )
-        seconds_until(lambda: listens(LOOPBACK, self._port), _PATIENCE)
+        seconds_until(lambda: listens(LOOPBACK, self.port), _TIMEOUT_SECONDS)
         self._run(
             "kube-controller-manager",
             "--kubeconfig=config",
@@ -208,10 +233,6 @@ class KubernetesPlane(Plane):
             "--kube-api-burst=10000",
             f"--flex-volume-plugin-dir={self.directory}/volumes",
         )
-
-    def connect(self):
-        context = ssl._create_unverified_context()  # noqa: SLF001 - it signs for itself
-        return http.client.HTTPSConnection("127.0.0.1", self._port, context=context)
 
     def watch_after(self, event):
         # Given no version, the server waits for its cache to reach etcd's latest. conda-forge's
@@ -239,7 +260,7 @@ class KubernetesPlane(Plane):
 
 
 def kubernetes_programs():
-    """The folder that has them: one on the PATH, or one that micromamba fills."""
+    """The folder with etcd and Kubernetes' servers: on the PATH, or installed by micromamba."""
     if found := shutil.which("kube-apiserver"):
         return Path(found).parent
     prefix = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tidelog/kubernetes")

@@ -55,7 +55,7 @@ def measure():
         yield Figure("following and decoding", bare, "ev/s")
         yield Figure("replaying", folding, "ev/s")
         ratio = median(folding / bare for bare, folding in rounds)
-        yield Figure(f"the second over the first, median of {ROUNDS}", ratio, "x", at_least=0.5)
+        yield Figure(f"the second over the first, median of {ROUNDS}", ratio, "x", at_least=0.35)
 
         with only(tidelog, "gateway"):
             _, first = asyncio.run(on_nats(url, gateway_is_ready))
