@@ -95,7 +95,6 @@ async def test_a_request_in_flight_fails_with_the_connection(nats, nats_server):
 
 
 async def test_what_is_sent_into_a_full_socket_arrives_once_and_in_order(nats, nats_server):
-    """The first messages are written at once, and the rest by the client's flusher."""
     sent, seen = [b"%04d" % number * 2**16 for number in range(64)], []
 
     async def note(data):

@@ -14,7 +14,6 @@ import structlog
 
 from tidelog.local.home.logs import start_logging
 from tidelog.local.supervision.supervisor import STOP_SIGNALS, Supervisor
-from tidelog.local.supervision.turns import give_way
 from tidelog.shared.backend import set_aside, subjects
 from tidelog.shared.backend.connection import (
     RETRY_SECONDS,
@@ -67,8 +66,6 @@ def serve(names: Sequence[str], setup: Setup) -> None:
     """Run services until a signal stops them. If one fails, log why and exit with status 1."""
     start_logging()
     structlog.contextvars.bind_contextvars(service=",".join(names))
-    if GATEWAY not in names:
-        give_way()
     try:
         asyncio.run(_until_signalled(names, setup))
     except (ConnectionEnded, OSError) as error:

@@ -1,6 +1,5 @@
 """Supervising one home's NATS and services."""
 
-import gc
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -54,7 +53,6 @@ def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> No
             if GATEWAY in names:
                 load(GATEWAY)
             supervisor.start(job, partial(_known_as, home, names, partial(serve, names, setup)))
-        gc.enable()
         if profile.cluster:
             supervisor.start("nats-minder", partial(mind_nats, home))
         recorded, checked = restarts.Restarts(), time.time()
@@ -77,7 +75,6 @@ def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> No
 
 def _known_as(home: Home, names: Sequence[str], main: Callable[[], object]) -> None:
     """By these locks, `status` and `down` find a process even if its supervisor is gone."""
-    gc.enable()
     for name in names:
         claim(home.lock(name))
     main()
