@@ -1,1 +1,1 @@
-"""Checks what users ask for against the world, and commits it whole or not at all."""
+"""Apply, delete and other edits to resources. Each is validated, then committed atomically."""

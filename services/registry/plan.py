@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from tidelog.services.registry import stacks
+from tidelog.services.registry import stack_members
 from tidelog.shared.model.base import Instant, Ref, Resource, Target
 from tidelog.shared.model.config.resources import SettingsSpec
 from tidelog.shared.model.config.stack import StackSpec
@@ -16,6 +16,11 @@ from tidelog.shared.model.world import World
 
 Finding = tuple[str, str]
 """A field, and what is wrong with it."""
+
+
+def find_existing(world: World, document: Document) -> Resource | None:
+    named = world.named(Resource, document.kind, document.namespace, document.name)
+    return next((r for r in named if known_by(r.spec) == known_by(document.spec)), None)
 
 
 class Plan:
@@ -30,9 +35,11 @@ class Plan:
         self._scaled: set[tuple[str, Target]] = set()
         self._scheduled: set[tuple[str, Target]] = set()
         self.updated = {old.uid for d in documents if (old := self.existing(d))}
-        self.leaving = {resource.uid: resource for resource in stacks.leaving(world, documents)}
-        """What has left a stack, and goes with this apply."""
-        self._replaced = self.updated | self.leaving.keys()
+        self.pruned = {
+            resource.uid: resource for resource in stack_members.pruned_by(world, documents)
+        }
+        """Resources that were removed from a stack's template. This apply deletes them."""
+        self._replaced = self.updated | self.pruned.keys()
         self._schedules: dict[tuple[str, Target], dict[str, ScheduleSpec]] = defaultdict(dict)
         self._stacks = {
             (each.namespace, *key): each.name
@@ -51,39 +58,38 @@ class Plan:
 
     def existing(self, document: Document) -> Resource | None:
         """The resource that this document updates."""
-        named = self.world.named(Resource, document.kind, document.namespace, document.name)
-        return next((r for r in named if known_by(r.spec) == known_by(document.spec)), None)
+        return find_existing(self.world, document)
 
     def stack_of(self, document: Document) -> str | None:
         return self._stacks.get(
             (document.namespace, document.kind, document.name, known_by(document.spec))
         )
 
-    def is_repeated(self, document: Document) -> bool:
-        namesakes = self._named[document.kind, document.namespace, document.name]
-        return sum(known_by(d.spec) == known_by(document.spec) for d in namesakes) > 1
+    def is_duplicate(self, document: Document) -> bool:
+        same_name = self._named[document.kind, document.namespace, document.name]
+        return sum(known_by(d.spec) == known_by(document.spec) for d in same_name) > 1
 
     def specs(self, namespace: str, target: Target) -> Iterator[object]:
-        """The specs under a name, the file's before the world's."""
+        """The specs with this kind and name: first those being applied, then existing ones."""
         for document in self._named.get((target.kind, namespace, target.name), ()):
             yield document.spec
         for resource in self.world.named(Resource, target.kind, namespace, target.name):
-            if resource.uid not in self.leaving:
+            if resource.uid not in self.pruned:
                 yield resource.spec
 
-    def gives(self, ref: Ref) -> bool:
-        """Whether the files have a document for a resource."""
+    def has_document_for(self, ref: Ref) -> bool:
         return bool(self._named.get((ref.kind, ref.namespace, ref.name)))
 
     def has(self, namespace: str, target: Target) -> bool:
         return any(True for _ in self.specs(namespace, target))
 
     def names(self, namespace: str, kind: str) -> list[str]:
-        staying = (r for r in self.world.of_kind(Resource, kind) if r.uid not in self.leaving)
+        staying = (r for r in self.world.of_kind(Resource, kind) if r.uid not in self.pruned)
         in_world = (r.name for r in staying if r.namespace == namespace)
         return [*in_world, *(name for *key, name in self._named if key == [kind, namespace])]
 
-    def absence(self, namespace: str, used: Target) -> str:
+    def not_found(self, namespace: str, used: Target) -> str:
+        """The message for a reference to a resource that does not exist."""
         near = get_close_matches(used.name, self.names(namespace, used.kind), n=1)
         hint = f" (did you mean {near[0]}?)" if near else ""
         return f"there is no {used} in the namespace {namespace}, nor in these files{hint}"
@@ -99,7 +105,7 @@ class Plan:
         return in_file or any(not s.dry_run and s.uid not in self._replaced for s in users)
 
     def schedules(self, namespace: str, target: Target) -> dict[str, ScheduleSpec]:
-        """Those that a target would have, by name."""
+        """The scheduled actions that a target would have after the apply, by name."""
         named = self.world.naming(Schedule, namespace, target)
-        in_world = {each.name: each.spec for each in named if each.uid not in self.leaving}
+        in_world = {each.name: each.spec for each in named if each.uid not in self.pruned}
         return in_world | self._schedules.get((namespace, target), {})

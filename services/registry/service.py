@@ -7,7 +7,8 @@ from tidelog.shared.config import REGISTRY
 from tidelog.shared.model.config.resources import Secret
 from tidelog.shared.runtime.runtime import Runtime
 
-# Values reach the vault a moment before the Secret that refers to them reaches the log.
+# A Secret's values are stored in the vault just before the Secret is written to the log, so
+# only values older than this can safely be taken for unused.
 SWEEP_SECONDS = 600
 
 

@@ -19,7 +19,7 @@ from tidelog.services.gateway.aws.parameters import (
     as_time,
 )
 from tidelog.services.gateway.aws.protocols import Data
-from tidelog.services.registry.schedules import MOST_SCHEDULES
+from tidelog.services.registry.kinds.scheduled_action import MOST_SCHEDULES
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.common import arns
 from tidelog.shared.model.common.arns import local_name

@@ -1,8 +1,11 @@
-"""The commands that edit the spec of a Deployment or a Rollout. Its controller does the rest."""
+"""`rollout pause`, `resume`, `undo` and `restart`, and `set image`.
+
+Each only edits the spec of a Deployment or a Rollout. The rollout controller does the rest.
+"""
 
 from msgspec.structs import replace
 
-from tidelog.services.registry.deployments import pass_on, restarted_at
+from tidelog.services.registry.kinds.deployment import update_referring_rollouts, with_restarted_at
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.common.formatting import timestamp
 from tidelog.shared.model.compute.pod_template import Container, PodTemplate
@@ -16,19 +19,7 @@ from tidelog.shared.rules.decision import Decision, done, subject
 from tidelog.shared.rules.rollout_state import Family
 
 
-def edit(world: World, command: Pause | Undo | Restart | SetImage, now: Instant) -> Decision:
-    match command:
-        case Pause():
-            return _pause(world, command)
-        case Undo():
-            return _undo(world, command, now)
-        case Restart():
-            return _restart(world, command, now)
-        case SetImage():
-            return _set_image(world, command)
-
-
-def _pause(world: World, command: Pause) -> Decision:
+def pause(world: World, command: Pause) -> Decision:
     deployment = subject(world, Deployment, command.resource)
     ref, paused = deployment.ref, command.paused
     if bool(deployment.spec.paused) == paused:
@@ -38,8 +29,8 @@ def _pause(world: World, command: Pause) -> Decision:
     return done(ref, "paused" if paused else "resumed", [updated])
 
 
-def _undo(world: World, command: Undo, now: Instant) -> Decision:
-    deployment = _unpaused(subject(world, Deployment, command.resource))
+def undo(world: World, command: Undo, now: Instant) -> Decision:
+    deployment = _refuse_if_paused(subject(world, Deployment, command.resource))
     family, ref = Family(world, deployment, now), deployment.ref
     by_number = {v.revision.number: v for v in family.versions if v.revision.number}
     earlier = [number for number, version in by_number.items() if version is not family.wanted]
@@ -59,13 +50,13 @@ def _undo(world: World, command: Undo, now: Instant) -> Decision:
     events = _set_template(world, deployment, template, command.who)
     if (cause := version.revision.change_cause or None) != deployment.annotations.get(CHANGE_CAUSE):
         events.append(Labelled({}, {CHANGE_CAUSE: cause}, resource=ref, cause=command.who))
-    held = ", but it stays paused until `rollout resume`" if deployment.spec.paused else ""
-    return done(ref, "rolled back", events, f"to the template of revision {number}{held}")
+    still_paused = ", but it stays paused until `rollout resume`" if deployment.spec.paused else ""
+    return done(ref, "rolled back", events, f"to the template of revision {number}{still_paused}")
 
 
-def _restart(world: World, command: Restart, now: Instant) -> Decision:
+def restart(world: World, command: Restart, now: Instant) -> Decision:
     """A Deployment gets an ordinary revision. A Rollout's pods are replaced in place."""
-    deployment = _unpaused(subject(world, Deployment, command.resource))
+    deployment = _refuse_if_paused(subject(world, Deployment, command.resource))
     ref, spec = deployment.ref, deployment.spec
     if deployment.kind == "Rollout":
         spec = replace(spec, restart_at=now)
@@ -75,11 +66,11 @@ def _restart(world: World, command: Restart, now: Instant) -> Decision:
         raise Refused(
             f"a restart would roll out the aborted template of {ref}. First use `rollout undo`"
         )
-    template = restarted_at(spec.template, timestamp(now, "milliseconds"))
+    template = with_restarted_at(spec.template, timestamp(now, "milliseconds"))
     return done(ref, "restarted", _set_template(world, deployment, template, command.who))
 
 
-def _set_image(world: World, command: SetImage) -> Decision:
+def set_image(world: World, command: SetImage) -> Decision:
     deployment, images = subject(world, Deployment, command.resource), command.images
     ref, template = deployment.ref, deployment.spec.template
     names = [each.name for each in (*template.spec.init_containers, *template.spec.containers)]
@@ -105,7 +96,7 @@ def _set_image(world: World, command: SetImage) -> Decision:
     return done(ref, "image updated" if events else "unchanged", events)
 
 
-def _unpaused(deployment: Deployment) -> Deployment:
+def _refuse_if_paused(deployment: Deployment) -> Deployment:
     if deployment.spec.paused and deployment.kind == "Deployment":
         raise Refused(f"{deployment.ref} is paused. First use `rollout resume`")
     return deployment
@@ -114,7 +105,7 @@ def _unpaused(deployment: Deployment) -> Deployment:
 def _set_template(
     world: World, deployment: Deployment, template: PodTemplate, who: str
 ) -> list[AnyEvent]:
-    """With a workloadRef it is that Deployment's template which changes, while there is one."""
+    """If a Rollout has a workloadRef and that Deployment exists, change the template there."""
     if template == deployment.spec.template:
         return []
     reference = deployment.spec.workload_ref
@@ -122,4 +113,4 @@ def _set_template(
     owner = source or deployment
     spec = replace(owner.spec, template=template)
     updated = Updated(spec, ("template",), resource=owner.ref, cause=who)
-    return [updated, *pass_on(world, owner, template, who)]
+    return [updated, *update_referring_rollouts(world, owner, template, who)]

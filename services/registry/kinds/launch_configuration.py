@@ -1,0 +1,40 @@
+"""LaunchConfigurations, which have either a pod template or the id of a machine image."""
+
+from collections.abc import Iterator
+from collections.abc import Set as AbstractSet
+
+from tidelog.services.registry.kinds.base import Deletions, KindRules
+from tidelog.services.registry.plan import Finding, Plan
+from tidelog.shared.model.base import Uid
+from tidelog.shared.model.compute.machine_image import MachineSpec
+from tidelog.shared.model.compute.pod_template import PodTemplate, TemplateSpec
+from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.workloads.group import Group, LaunchConfiguration
+from tidelog.shared.model.world import World
+
+
+class LaunchConfigurationRules(KindRules[LaunchConfiguration, TemplateSpec | MachineSpec]):
+    def pod_template(self, spec: TemplateSpec | MachineSpec) -> PodTemplate | None:
+        return spec.template if isinstance(spec, TemplateSpec) else None
+
+    def warnings(
+        self, plan: Plan, document: Document, spec: TemplateSpec | MachineSpec
+    ) -> Iterator[Finding]:
+        if isinstance(spec, MachineSpec) and not any(
+            plan.has(document.namespace, image) for image in spec.images
+        ):
+            yield "spec.imageId", spec.lack
+
+    def in_use_errors(
+        self,
+        world: World,
+        resource: LaunchConfiguration,
+        deletions: Deletions,
+        updated: AbstractSet[Uid],
+    ) -> Iterator[str]:
+        for group in world.users(Group, resource):
+            if group.uid not in deletions and group.uid not in updated:
+                yield (
+                    f"{resource.ref} is in use by {group.ref}. First scale the group to 0 and "
+                    "delete it, or give it another launch configuration"
+                )

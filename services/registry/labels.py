@@ -1,0 +1,30 @@
+"""The `label` and `annotate` commands."""
+
+from tidelog.shared.model.base import Labels, Resource
+from tidelog.shared.model.common.selector import check_label
+from tidelog.shared.model.events.registry import Labelled
+from tidelog.shared.model.log.answers import Refused
+from tidelog.shared.model.log.inputs import Label
+from tidelog.shared.model.world import World
+from tidelog.shared.rules.decision import Decision, done, subject
+
+
+def label(world: World, command: Label) -> Decision:
+    resource = subject(world, Resource, command.resource)
+    try:
+        for key, value in command.labels.items():
+            check_label(key, value or "")
+        for key in command.annotations:
+            check_label(key)
+    except ValueError as error:
+        raise Refused(str(error)) from None
+    labels = _actual_changes(command.labels, resource.labels)
+    annotations = _actual_changes(command.annotations, resource.annotations)
+    if not labels and not annotations:
+        return done(resource.ref, "unchanged", [])
+    event = Labelled(labels, annotations, by_hand=True, resource=resource.ref, cause=command.who)
+    return done(resource.ref, "labeled" if labels else "annotated", [event])
+
+
+def _actual_changes(changes: dict[str, str | None], current: Labels) -> dict[str, str | None]:
+    return {key: value for key, value in changes.items() if current.get(key) != value}

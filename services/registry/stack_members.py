@@ -1,0 +1,40 @@
+"""Which resources belong to a stack."""
+
+from collections.abc import Sequence
+
+from tidelog.shared.model.base import Resource, Target
+from tidelog.shared.model.config.stack import Stack, StackSpec
+from tidelog.shared.model.kinds import known_by
+from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.world import World
+
+
+def deleted_with(world: World, stack: Stack) -> list[Resource]:
+    """The stack's members that still exist, except those whose deletion policy is Retain."""
+    return [
+        resource
+        for member in stack.spec.resources
+        if not member.retained
+        for resource in world.named(Resource, member.kind, stack.namespace, member.name)
+        if known_by(resource.spec) == member.target and not resource.owner
+    ]
+
+
+def pruned_by(world: World, documents: Sequence[Document]) -> list[Resource]:
+    """The members of the stacks being applied that are no longer among the documents."""
+    stacks = [
+        stack
+        for each in documents
+        if isinstance(each.spec, StackSpec)
+        and (stack := world.find(Stack, each.namespace, Target(each.kind, each.name)))
+    ]
+    if not stacks:
+        return []
+    applied = {(d.kind, d.namespace, d.name, known_by(d.spec)) for d in documents}
+    members = (resource for stack in stacks for resource in deleted_with(world, stack))
+    return [r for r in members if (r.kind, r.namespace, r.name, known_by(r.spec)) not in applied]
+
+
+def stack_of(world: World, resource: Resource) -> Stack | None:
+    key = (resource.kind, resource.name, known_by(resource.spec))
+    return next((stack for stack in world.users(Stack, resource) if key in stack.spec.keys), None)
