@@ -4,8 +4,8 @@ from http import HTTPStatus
 from typing import TypeVar
 
 from tidelog.services.gateway.http.errors import Problem
-from tidelog.services.gateway.views.kinds.pod import Json
 from tidelog.services.gateway.views.page import Page, field, section
+from tidelog.services.gateway.views.view import Json
 from tidelog.shared import text_chart
 from tidelog.shared.backend.interface import Bus, NoResponder, Unavailable
 from tidelog.shared.messages import metric_queries as q

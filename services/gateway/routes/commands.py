@@ -16,7 +16,7 @@ from tidelog.shared.model.alarms.alarm import AlarmState
 from tidelog.shared.model.alarms.composite import ALARM_KINDS
 from tidelog.shared.model.base import Ref
 from tidelog.shared.model.config.stack import StackSpec
-from tidelog.shared.model.kinds import KINDS, known_by
+from tidelog.shared.model.kinds import KINDS, SCALABLE_KINDS, known_by
 from tidelog.shared.model.log.inputs import (
     Apply,
     Command,
@@ -168,8 +168,9 @@ async def scale(call: Call, query: ScaleQuery) -> Outcome:
     resize = Resize(query.replicas, query.min, query.max)
     if resize == Resize():
         raise BadRequest("give replicas, min or max.")
-    kinds = ("AutoScalingGroup", "Deployment", "ReplicaSet", "Rollout", "HorizontalPodAutoscaler")
-    return await about_one(call, query, kinds, lambda ref, sender: Scale(ref, resize, **sender))
+    return await about_one(
+        call, query, SCALABLE_KINDS, lambda ref, sender: Scale(ref, resize, **sender)
+    )
 
 
 async def execute(call: Call, query: ExecuteQuery) -> Outcome:

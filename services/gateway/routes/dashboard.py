@@ -26,11 +26,11 @@ from tidelog.services.replay.records import Reader, read_entry
 from tidelog.services.replay.why import chain
 from tidelog.shared.model.base import EventId, Instant
 from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.kinds import WORKLOAD_KINDS
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.world import World
 
-_WORKLOADS = ("Deployment", "Rollout", "ReplicaSet", "AutoScalingGroup")
 _RECENT_DECISIONS = 15
 _SHORTEST_SECONDS = 60
 
@@ -127,7 +127,7 @@ async def read_causes(call: Call, query: EventQuery) -> Causes:
 
 def _named(world: World, query: WorkloadQuery) -> Group | Deployment | None:
     selection = Selection(resource=(query.resource,), namespace=query.namespace)
-    found = pick(world, [one_term(selection, *_WORKLOADS)], ignore_not_found=True)
+    found = pick(world, [one_term(selection, *WORKLOAD_KINDS)], ignore_not_found=True)
     return next((each for each in found if isinstance(each, Group | Deployment)), None)
 
 

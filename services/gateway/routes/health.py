@@ -8,7 +8,7 @@ from tidelog.services.gateway.http.errors import Problem
 from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.prometheus import exposition
 from tidelog.services.gateway.status import survey
-from tidelog.services.gateway.views.kinds.pod import Json
+from tidelog.services.gateway.views.view import Json
 from tidelog.shared.backend import subjects
 from tidelog.shared.config import AGENT
 from tidelog.shared.model.compute.host import Host

@@ -13,7 +13,6 @@ from tidelog.services.gateway.http.errors import BadRequest, NotFound
 from tidelog.services.gateway.http.request import Call, Timeout
 from tidelog.services.gateway.http.streaming import for_at_most
 from tidelog.services.gateway.state import State
-from tidelog.services.gateway.views.kinds.pod import Json
 from tidelog.services.gateway.views.selection import (
     Selection,
     SelectionAt,
@@ -23,6 +22,7 @@ from tidelog.services.gateway.views.selection import (
     select,
     terms,
 )
+from tidelog.services.gateway.views.view import Json
 from tidelog.services.gateway.views.why_not import findings, scalers_of
 from tidelog.services.replay.activities import Activity, activities
 from tidelog.services.replay.past import Moment

@@ -10,8 +10,8 @@ from tidelog.services.gateway.api_types import Time
 from tidelog.services.gateway.http.errors import BadRequest, Problem
 from tidelog.services.gateway.http.request import JSON, Call
 from tidelog.services.gateway.metric_queries import ask
-from tidelog.services.gateway.views.kinds.pod import Json
 from tidelog.services.gateway.views.selection import Query
+from tidelog.services.gateway.views.view import Json
 from tidelog.shared import text_chart
 from tidelog.shared.backend import subjects
 from tidelog.shared.messages import metric_queries as q

@@ -13,23 +13,25 @@ from tidelog.services.gateway.http.request import Call, Timeout
 from tidelog.services.gateway.http.streaming import for_at_most
 from tidelog.services.gateway.routes.signals import with_signal_urls
 from tidelog.services.gateway.state import State
-from tidelog.services.gateway.views.descriptions import activity_lines, as_page, event_lines
-from tidelog.services.gateway.views.kinds.alarm import history_lines
-from tidelog.services.gateway.views.kinds.pod import Json
+from tidelog.services.gateway.views.descriptions import (
+    activity_lines,
+    as_page,
+    event_lines,
+    history_lines,
+)
+from tidelog.services.gateway.views.kinds.table import VIEWS
 from tidelog.services.gateway.views.objects import as_object
 from tidelog.services.gateway.views.selection import SelectionAt, pick, select, terms
 from tidelog.services.gateway.views.tables import as_row
+from tidelog.services.gateway.views.view import Json
 from tidelog.services.replay.activities import Activity, activities
 from tidelog.services.replay.past import Moment
 from tidelog.services.replay.records import Reader
-from tidelog.shared.model.alarms.alarm import BaseAlarm
 from tidelog.shared.model.base import Resource, Uid
-from tidelog.shared.model.compute.host import Host
-from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.world import World
 
-_VIEWS = {"object": as_object, "row": as_row}
+_FORMATS = {"object": as_object, "row": as_row}
 _ACTIVITIES_ON_A_PAGE = 10
 _REFRESH_SECONDS = 2
 _CHARTS = 5
@@ -64,17 +66,17 @@ async def resources(
     moment = await state.moment(query.at)
     found, place = select(moment.world, query), moment.as_json()
     if query.watch:
-        if query.view not in _VIEWS or query.at:
+        if query.view not in _FORMATS or query.at:
             raise BadRequest("only objects and rows of the present can be watched.")
         return for_at_most(query.timeout, _watch(call, query))
     if state.is_live(query.at):
         found = await with_live_figures(state.backend.bus, found)
     if not query.at:
         found = [with_signal_urls(call, moment.world, each) for each in found]
-    if query.view not in _VIEWS:
+    if query.view not in _FORMATS:
         describe = partial(_page, charts=len(found) <= _CHARTS) if query.view == "page" else _detail
         return {"items": [await describe(state, moment, each) for each in found], **place}
-    show = _VIEWS[query.view]
+    show = _FORMATS[query.view]
     return {"items": [show(moment.world, each, moment.now) for each in found], **place}
 
 
@@ -85,9 +87,9 @@ async def _page(state: State, moment: Moment, resource: Resource, *, charts: boo
     if charts:
         lines += await metric_queries.chart_lines(state.backend.bus, resource, moment.now)
     events = event_lines(resource, moment.history.events(resource.uid), moment.now)
-    if resource.kind == "AutoScalingGroup":
+    if VIEWS[resource.kind].has_activities:
         lines += activity_lines(await _activities(state, moment, resource))
-    if isinstance(resource, BaseAlarm):
+    if VIEWS[resource.kind].has_state_history:
         lines += history_lines(moment.history.activities(resource.uid))
     return {"resource": str(resource.ref), "lines": lines + events}
 
@@ -96,9 +98,9 @@ async def _detail(state: State, moment: Moment, resource: Resource) -> Json:
     """What a page says, for scripts."""
     detail = as_object(moment.world, resource, moment.now)
     detail["events"] = [note.as_json() for note in moment.history.events(resource.uid)]
-    if resource.kind == "AutoScalingGroup":
+    if VIEWS[resource.kind].has_activities:
         detail["activities"] = await _activities(state, moment, resource)
-    if isinstance(resource, BaseAlarm):
+    if VIEWS[resource.kind].has_state_history:
         detail["history"] = [note.as_json() for note in moment.history.activities(resource.uid)]
     if moment.world is state.replica.world and (
         poll := await metric_queries.last_poll(state.backend.bus, resource)
@@ -114,7 +116,7 @@ async def _activities(state: State, moment: Moment, group: Resource) -> list[Act
 
 async def _watch(call: Call, query: ResourcesQuery) -> Lines[Json]:
     state = call.state
-    world, wanted, show = state.replica.world, terms(query), _VIEWS[query.view]
+    world, wanted, show = state.replica.world, terms(query), _FORMATS[query.view]
     shown = {each.uid: each for each in pick(world, wanted, ignore_not_found=True)}
     stale, stirred, whole = dict(shown), asyncio.Event(), True
 
@@ -152,11 +154,9 @@ async def _watch(call: Call, query: ResourcesQuery) -> Lines[Json]:
 def showing(world: World, changed: Resource) -> list[Resource]:
     """It, and the others in whose status it shows."""
     found: dict[Uid, Resource] = {}
-    for start in (changed, *(world.pods_on(changed.name) if isinstance(changed, Host) else ())):
+    for start in (changed, *VIEWS[changed.kind].dependents(world, changed)):
         resource: Resource | None = start
         while resource:
             found[resource.uid] = resource
             resource = world.resources.get(resource.owner.uid) if resource.owner else None
-    if isinstance(changed, Pod) and changed.host and (host := world.host(changed.host)):
-        found[host.uid] = host
     return list(found.values())

@@ -10,9 +10,9 @@ from tidelog.services.gateway.api_types import Event, Lines, Place, Time
 from tidelog.services.gateway.http.errors import BadRequest
 from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.routes.resources import showing
-from tidelog.services.gateway.views.kinds.pod import Json
 from tidelog.services.gateway.views.objects import as_object
 from tidelog.services.gateway.views.selection import Query, Selection, pick, terms
+from tidelog.services.gateway.views.view import Json
 from tidelog.services.metrics.storage.jetstream import stream_store
 from tidelog.services.replay.changes import changes
 from tidelog.services.replay.exports import write_export

@@ -8,10 +8,11 @@ from tidelog.services.gateway.api_types import Outcome, Progress
 from tidelog.services.gateway.http.relay import Sender, outcome, relay
 from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.routes.commands import Count, about_one
-from tidelog.services.gateway.views.kinds.pod import Json
 from tidelog.services.gateway.views.kinds.rollout import as_progress
 from tidelog.services.gateway.views.selection import Selection, SelectionAt, one_term, pick
+from tidelog.services.gateway.views.view import Json
 from tidelog.shared.model.base import Ref
+from tidelog.shared.model.kinds import ROLLOUT_KINDS
 from tidelog.shared.model.log.inputs import (
     Abort,
     Command,
@@ -25,8 +26,6 @@ from tidelog.shared.model.log.inputs import (
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.rollout_state import Family
-
-_KINDS = ("Deployment", "Rollout")
 
 
 class ActionQuery(Selection, frozen=True, kw_only=True):
@@ -64,7 +63,7 @@ async def act(call: Call, query: ActionQuery) -> Outcome:
         rollout = _named(world, query)
         return Pause(rollout.ref, paused=False, **sender) if rollout.spec.paused else None
 
-    result = await about_one(call, query, _KINDS, make)
+    result = await about_one(call, query, ROLLOUT_KINDS, make)
     if query.action != "promote":
         return result
     # A promotion ends `rollout pause` too. That is part of the spec, and so the registry's.
@@ -74,10 +73,12 @@ async def act(call: Call, query: ActionQuery) -> Outcome:
 
 
 async def set_image(call: Call, query: Selection, body: ImagesBody) -> Outcome:
-    return await about_one(call, query, _KINDS, lambda ref, by: SetImage(ref, body.images, **by))
+    return await about_one(
+        call, query, ROLLOUT_KINDS, lambda ref, by: SetImage(ref, body.images, **by)
+    )
 
 
 def _named(world: World, query: Selection) -> Deployment:
-    [found] = pick(world, [one_term(query, *_KINDS)])
+    [found] = pick(world, [one_term(query, *ROLLOUT_KINDS)])
     assert isinstance(found, Deployment)
     return found

@@ -1,6 +1,10 @@
-"""What a `describe` page is made of: lines of cells, which the CLI lines up as tab stops would."""
+"""The parts of a `describe` page. A page is lines of cells, which the CLI aligns in columns."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from email.utils import formatdate
+from typing import Any
+
+from tidelog.shared.model.base import Instant
 
 NONE = "<none>"
 
@@ -17,7 +21,7 @@ def optional(name: str, value: object) -> Page:
 
 
 def listed(name: str, values: Iterable[str]) -> Page:
-    """The first beside the name, and the rest below it."""
+    """The first value goes beside the name, and the rest below it."""
     first, *rest = list(values) or [NONE]
     return [field(name, first), *(["", value] for value in rest)]
 
@@ -36,4 +40,16 @@ def section(name: str, lines: Page) -> Page:
 
 def table(name: str, titles: Sequence[str], rows: Iterable[Sequence[object]]) -> Page:
     lines = [[str(cell) for cell in row] for row in rows]
-    return section(name, lines and [list(titles), ["-" * len(title) for title in titles], *lines])
+    if not lines:
+        return [field(name, None)]
+    return section(name, [list(titles), ["-" * len(title) for title in titles], *lines])
+
+
+def condition_table(status: Mapping[str, Any]) -> Page:
+    conditions = status.get("conditions", ())
+    rows = [(each["type"], each["status"], each.get("reason", "")) for each in conditions]
+    return table("Conditions", ("Type", "Status", "Reason"), rows) if rows else []
+
+
+def date(time: Instant) -> str:
+    return formatdate(time).replace("-0000", "+0000")

@@ -8,28 +8,15 @@ from http import HTTPStatus
 from msgspec import Struct
 
 from tidelog.services.gateway.http.errors import BadRequest, NotFound, Problem
+from tidelog.services.gateway.views.kinds.table import VIEWS
 from tidelog.shared.model.alarms.composite import ALARM_KINDS
-from tidelog.shared.model.base import Labels, Ref, Resource, Target, Uid
+from tidelog.shared.model.base import Ref, Resource, Target, Uid
 from tidelog.shared.model.common.selector import Selector, parse_selector
-from tidelog.shared.model.compute.host import Host
-from tidelog.shared.model.kinds import KINDS, Kind, find_kind, known_by
+from tidelog.shared.model.kinds import KINDS_IN_ALL, Kind, find_kind, known_by
 from tidelog.shared.model.scaling.policy import Policy
 from tidelog.shared.model.world import World
 
 DEFAULT_NAMESPACE = "default"
-ALL = (
-    "Pod",
-    "Service",
-    "Deployment",
-    "Rollout",
-    "ReplicaSet",
-    "AutoScalingGroup",
-    "ScalingPolicy",
-    "ScheduledAction",
-    "Alarm",
-)
-"""What `all` means: as in kubectl, what runs and scales, and not what configures it."""
-
 _NAMES_COMPARED = 2000
 _EVERYTHING = Selector()
 
@@ -79,13 +66,9 @@ class Wanted:
     def matches(self, resource: Resource) -> bool:
         return (
             self.names(resource.ref)
-            and self.selector.matches(labels_of(resource))
+            and self.selector.matches(VIEWS[resource.kind].labels(resource))
             and (self.target is None or known_by(resource.spec) in {None, self.target})
         )
-
-
-def labels_of(resource: Resource) -> Labels:
-    return resource.all_labels if isinstance(resource, Host) else resource.labels
 
 
 def terms(selection: Selection) -> list[Wanted]:
@@ -108,7 +91,7 @@ def terms(selection: Selection) -> list[Wanted]:
 
 def _kinds_and_name(text: str) -> list[tuple[Kind, str | None]]:
     if text == "all":
-        return [(KINDS[kind], None) for kind in ALL]
+        return [(kind, None) for kind in KINDS_IN_ALL]
     word, slash, name = text.partition("/")
     if slash and not name:
         raise ValueError(f"{text!r} lacks a name. Write KIND/NAME.")
@@ -178,7 +161,7 @@ def _matching(world: World, term: Wanted) -> list[Resource]:
 def _not_found(world: World, term: Wanted) -> NotFound:
     kind, name = term.kind.name, term.name or ""
     words = f'{kind.lower()} "{name}" not found'
-    if term.target and kind in {"HorizontalPodAutoscaler", "ScalingPolicy", "ScheduledAction"}:
+    if term.target and term.kind.has_target:
         words += f" for {term.target}"
     if term.namespace:
         words += f" in namespace {term.namespace}"

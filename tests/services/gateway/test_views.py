@@ -10,6 +10,7 @@ from tidelog.cli.terminal import aligned
 from tidelog.services.gateway.http.errors import Problem
 from tidelog.services.gateway.views.descriptions import as_page
 from tidelog.services.gateway.views.kinds.pod import explanation, summary
+from tidelog.services.gateway.views.kinds.table import VIEWS
 from tidelog.services.gateway.views.objects import as_object
 from tidelog.services.gateway.views.selection import Selection, select
 from tidelog.services.gateway.views.tables import as_row
@@ -42,6 +43,13 @@ def page(scene, name):
 
 def picked(scene, *resources, **options):
     return [each.name for each in select(scene.world, Selection(resource=resources, **options))]
+
+
+@pytest.mark.parametrize("kind", sorted(KINDS.keys() | VIEWS.keys()))
+def test_every_kind_has_a_view(kind):
+    assert kind in VIEWS, f"add {kind} to services/gateway/views/kinds/table.py"
+    assert kind in KINDS, f"{kind} has a view, but is not in shared/model/kinds.py"
+    assert VIEWS[kind].__abstractmethods__ == set()
 
 
 def test_every_kind_has_an_object_a_row_and_a_page(scene):

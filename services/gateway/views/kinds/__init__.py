@@ -1,1 +1,1 @@
-"""How `get` and `describe` show each kind."""
+"""The view of each kind: its status, its row, its `describe` page and its `why-not`."""

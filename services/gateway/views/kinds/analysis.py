@@ -1,9 +1,9 @@
-"""Analysis templates and runs, as objects, rows and pages."""
+"""AnalysisRun, AnalysisTemplate and ClusterAnalysisTemplate."""
 
 from msgspec.structs import asdict
 
-from tidelog.services.gateway.views.kinds.pod import Json, without_blanks
 from tidelog.services.gateway.views.page import Page, field, listed, optional, section, table
+from tidelog.services.gateway.views.view import Cells, Json, View, without_blanks
 from tidelog.shared.manifests.struct_reader import write
 from tidelog.shared.model.analysis.measurements import Check, Measurement, Progress
 from tidelog.shared.model.analysis.run import AnalysisRun, AnalysisTemplate, Argument, Metric, Phase
@@ -12,30 +12,69 @@ from tidelog.shared.model.common.formatting import age, timestamp
 from tidelog.shared.model.kinds import ARGO
 from tidelog.shared.model.log import codec
 
-Cells = dict[str, object]
 
-
-def manifest(run: AnalysisRun) -> Json:
-    spec = {
-        "metrics": [without_blanks(write(check)) for check in run.spec.checks],
-        "args": [
-            {"name": name, "valueFrom": {"secretKeyRef": write(ref)}}
-            for name, ref in run.spec.secrets.items()
-        ],
-    }
-    return {"apiVersion": ARGO, "kind": run.kind, "metadata": {}, "spec": without_blanks(spec)}
-
-
-def status(run: AnalysisRun) -> Json:
-    return without_blanks(
-        {
-            "phase": run.phase,
-            "message": run.summary,
-            "startedAt": timestamp(run.created),
-            "completedAt": run.ended and timestamp(run.ended),
-            "metricResults": [_result(run, check, progress) for check, progress in run.standings],
+class AnalysisRunView(View[AnalysisRun]):
+    def manifest(self) -> Json:
+        run = self.resource
+        spec = {
+            "metrics": [without_blanks(write(check)) for check in run.spec.checks],
+            "args": [
+                {"name": name, "valueFrom": {"secretKeyRef": write(ref)}}
+                for name, ref in run.spec.secrets.items()
+            ],
         }
-    )
+        return {"apiVersion": ARGO, "kind": run.kind, "metadata": {}, "spec": without_blanks(spec)}
+
+    def status(self) -> Json:
+        run = self.resource
+        return without_blanks(
+            {
+                "phase": run.phase,
+                "message": run.summary,
+                "startedAt": timestamp(run.created),
+                "completedAt": run.ended and timestamp(run.ended),
+                "metricResults": [
+                    _result(run, check, progress) for check, progress in run.standings
+                ],
+            }
+        )
+
+    def row(self) -> tuple[Cells, Cells]:
+        run = self.resource
+        rollout = run.owner.name if run.owner else None
+        return {"STATUS": run.phase, "ROLLOUT": rollout}, {"MESSAGE": run.summary}
+
+    def page(self) -> Page:
+        run = self.resource
+        return [
+            field("Phase", run.phase),
+            field("Message", run.summary),
+            field("Stable Version", run.spec.stable),
+            field("Latest Version", run.spec.latest),
+            *section("Metrics", _run_metrics(run, self.now)),
+        ]
+
+
+class AnalysisTemplateView(View[AnalysisTemplate]):
+    def status(self) -> Json:
+        return {}
+
+    def row(self) -> tuple[Cells, Cells]:
+        spec = self.resource.spec
+        return {"METRICS": ",".join(metric.name for metric in spec.metrics)}, {
+            "PROVIDERS": ",".join(map(_provider, spec.metrics)),
+            "ARGS": ",".join(argument.name for argument in spec.args),
+        }
+
+    def page(self) -> Page:
+        spec = self.resource.spec
+        metrics = [line for each in spec.metrics for line in section(each.name, _metric(each))]
+        return [
+            *listed("Args", map(_argument, spec.args)),
+            *optional("Templates", ", ".join(ref.template_name for ref in spec.templates)),
+            *optional("Dry Run", ", ".join(rule.metric_name for rule in spec.dry_run)),
+            *section("Metrics", metrics),
+        ]
 
 
 def _phase(run: AnalysisRun, check: Check, progress: Progress) -> Phase:
@@ -72,36 +111,6 @@ def _measurement(measurement: Measurement) -> Json:
             "comparison": codec.plain(measurement.comparison),
         }
     )
-
-
-def cells(resource: AnalysisRun | AnalysisTemplate) -> tuple[Cells, Cells]:
-    if isinstance(resource, AnalysisRun):
-        rollout = resource.owner and resource.owner.name
-        return {"STATUS": resource.phase, "ROLLOUT": rollout}, {"MESSAGE": resource.summary}
-    spec = resource.spec
-    return {"METRICS": ",".join(metric.name for metric in spec.metrics)}, {
-        "PROVIDERS": ",".join(map(_provider, spec.metrics)),
-        "ARGS": ",".join(argument.name for argument in spec.args),
-    }
-
-
-def page(resource: AnalysisRun | AnalysisTemplate, now: Instant) -> Page:
-    if isinstance(resource, AnalysisRun):
-        return [
-            field("Phase", resource.phase),
-            field("Message", resource.summary),
-            field("Stable Version", resource.spec.stable),
-            field("Latest Version", resource.spec.latest),
-            *section("Metrics", _run_metrics(resource, now)),
-        ]
-    spec = resource.spec
-    metrics = [line for each in spec.metrics for line in section(each.name, _metric(each))]
-    return [
-        *listed("Args", map(_argument, spec.args)),
-        *optional("Templates", ", ".join(ref.template_name for ref in spec.templates)),
-        *optional("Dry Run", ", ".join(rule.metric_name for rule in spec.dry_run)),
-        *section("Metrics", metrics),
-    ]
 
 
 def _run_metrics(run: AnalysisRun, now: Instant) -> Page:

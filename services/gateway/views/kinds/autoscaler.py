@@ -1,14 +1,17 @@
-"""Policies and HorizontalPodAutoscalers, as `get` and `describe` show them."""
+"""HorizontalPodAutoscaler and ScalingPolicy."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, TypeVar
 
-from tidelog.services.gateway.views.kinds.pod import Json, without_blanks
 from tidelog.services.gateway.views.page import Page, field, indent, listed, optional, table
+from tidelog.services.gateway.views.view import Cells, Finding, Json, View, without_blanks
+from tidelog.services.replay.history import History
 from tidelog.shared.model.alarms.alarm import BaseAlarm
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.common.formatting import duration, timestamp
 from tidelog.shared.model.common.quantity import as_quantity
+from tidelog.shared.model.events.sizes import Held, WouldScale
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.scaling.autoscaler import Autoscaler, Scaler
 from tidelog.shared.model.scaling.metric_targets import PASS_SECONDS, Aim, Pace
@@ -24,26 +27,182 @@ from tidelog.shared.model.scaling.steps_and_reasons import (
 )
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.scale_to_zero import bounds_of
+
+S = TypeVar("S", bound=Scaler)
 
 Condition = tuple[str, bool | Literal["Unknown"], str, str]
-"""Its type, whether it holds, the reason, and a message."""
+"""Type, status, reason and message."""
 
 
-def cells(world: World, scaler: Scaler) -> tuple[dict[str, object], dict[str, object]]:
-    wide: dict[str, object] = {"DRY-RUN": str(scaler.is_shadow).lower()}
-    if isinstance(scaler, Policy):
-        spec = scaler.spec
-        cooldown = None if spec.cooldown is None else duration(spec.cooldown)
-        wide = {"COOLDOWN": cooldown, "ENABLED": str(spec.enabled).lower(), **wide}
-        return {"TARGET": spec.target, "ADJUSTMENT": summary(scaler)}, wide
-    assert isinstance(scaler, Autoscaler)
-    return {
-        "REFERENCE": scaler.spec.target,
-        "TARGETS": summary(scaler),
-        "MINPODS": scaler.bounds.minimum,
-        "MAXPODS": scaler.bounds.maximum,
-        "REPLICAS": _sizes(world, scaler)[0],
-    }, wide
+class ScalerView(View[S]):
+    """What the two kinds share. A target tracking policy is shown much as an HPA is."""
+
+    @staticmethod
+    def scalers(_world: World, scaler: S, /) -> list[Scaler]:
+        return [scaler]
+
+    def status(self) -> Json:
+        world, scaler, now = self.world, self.resource, self.now
+        last = scaler.scaled_at and timestamp(scaler.scaled_at)
+        shown = without_blanks({"lastScaleTime": last, "heldFor": scaler.held_for})
+        if not scaler.spec.aims:
+            return shown
+        current, desired = _sizes(world, scaler)
+        tracked = (step for aim in scaler.spec.aims if (step := _tracked(scaler, aim)))
+        return shown | {
+            "currentReplicas": current,
+            "desiredReplicas": desired,
+            "currentMetrics": [_metric_status(step) for step in tracked],
+            "conditions": [
+                {"type": kind, "status": str(holds), "reason": reason, "message": message}
+                for kind, holds, reason, message in conditions(world, scaler, now)
+            ],
+            "working": codec.plain(scaler.live.steps if scaler.live else ()),
+        }
+
+    def page(self) -> Page:
+        scaler, lines = self.resource, self.spec_lines()
+        if scaler.is_shadow:
+            lines.append(field("Dry Run", "it records what it would do, and does nothing"))
+        if scaler.spec.aims:
+            rows = conditions(self.world, scaler, self.now)
+            lines += listed("Working", map(str, scaler.live.steps if scaler.live else ()))
+            lines += table("Conditions", ("Type", "Status", "Reason", "Message"), rows)
+        return lines
+
+    @abstractmethod
+    def spec_lines(self) -> Page:
+        """The top of the page."""
+
+    def why_not(self, history: History) -> Iterator[Finding]:
+        scaler, target = self.resource, _target(self.world, self.resource)
+        if target is None:
+            yield Finding(scaler, "NoTarget", f"There is no {scaler.spec.target}.")
+        else:
+            yield from self.target_findings(target, history)
+
+    def target_findings(self, target: Workload, history: History) -> Iterator[Finding]:
+        """Why it does not resize a target that exists."""
+        scaler = self.resource
+        if scaler.is_shadow:
+            yield Finding(scaler, "DryRun", "Is in a dry run: it only records what it would do.")
+        _, maximum = bounds_of(scaler, target)
+        if target.size.desired == maximum and maximum != target.size.maximum:
+            yield Finding(scaler, "AtMaximum", f"Allows no more than {target.size.desired}.")
+        yield from self.trigger_findings(history)
+
+    def trigger_findings(self, history: History) -> Iterator[Finding]:
+        """What its metrics say."""
+        scaler = self.resource
+        if not scaler.live:
+            words = f"Its working is not shown: {no_reading(scaler)}."
+            yield Finding(scaler, "NoReading", words, obstacle=False)
+            yield from _last_decision(scaler, history)
+            return
+        for kind, status, reason, message in conditions(self.world, scaler, self.now):
+            # ScalingLimited is an obstacle when it is True, and the others when they are False.
+            obstacle = status == (kind == "ScalingLimited") or reason.endswith("Stabilized")
+            if obstacle or kind == "ScalingActive":
+                yield Finding(scaler, reason, f"{kind} is {status}: {message}.", obstacle)
+
+
+class HorizontalPodAutoscalerView(ScalerView[Autoscaler]):
+    def live_spec(self) -> Json:
+        bounds = self.resource.bounds
+        return {"minReplicas": bounds.minimum, "maxReplicas": bounds.maximum}
+
+    def row(self) -> tuple[Cells, Cells]:
+        scaler = self.resource
+        current, _ = _sizes(self.world, scaler)
+        return {
+            "REFERENCE": scaler.spec.target,
+            "TARGETS": summary(scaler),
+            "MINPODS": scaler.bounds.minimum,
+            "MAXPODS": scaler.bounds.maximum,
+            "REPLICAS": current,
+        }, {"DRY-RUN": str(scaler.is_shadow).lower()}
+
+    def spec_lines(self) -> Page:
+        world, scaler = self.world, self.resource
+        spec, (current, desired) = scaler.spec, _sizes(world, scaler)
+        lines = [
+            field("Reference", spec.target),
+            *_metrics(scaler),
+            field("Min replicas", scaler.bounds.minimum),
+            field("Max replicas", scaler.bounds.maximum),
+        ]
+        if paces := spec.behavior:
+            lines.append(["Behavior:"])
+            lines += indent(
+                [*_pace("Scale Up", paces.scale_up), *_pace("Scale Down", paces.scale_down)]
+            )
+        return [*lines, field(f"{spec.target.kind} pods", f"{current} current / {desired} desired")]
+
+
+class ScalingPolicyView(ScalerView[Policy]):
+    def live_spec(self) -> Json:
+        return {"policyType": self.resource.spec.policy_type}
+
+    def row(self) -> tuple[Cells, Cells]:
+        policy, spec = self.resource, self.resource.spec
+        return {"TARGET": spec.target, "ADJUSTMENT": summary(policy)}, {
+            "COOLDOWN": None if spec.cooldown is None else duration(spec.cooldown),
+            "ENABLED": str(spec.enabled).lower(),
+            "DRY-RUN": str(policy.is_shadow).lower(),
+        }
+
+    def spec_lines(self) -> Page:
+        world, policy = self.world, self.resource
+        spec = policy.spec
+        lines = [
+            field(
+                "Target", spec.target if _target(world, policy) else f"{spec.target} (not found)"
+            ),
+            field("Type", spec.policy_type),
+        ]
+        if spec.aims:
+            pace = spec.paces.scale_down
+            window = f"after {duration(pace.stabilization_window_seconds)} below the target"
+            scale_in = "disabled" if pace.select_policy == "Disabled" else window
+            lines += [*_metrics(policy), field("Scale In", scale_in)]
+        else:
+            lines.append(field("Adjustment", f"{_adjustment(spec)} ({spec.adjustment_type})"))
+        if spec.step_adjustments:
+            lines += listed("Steps", (_step(spec, step) for step in spec.step_adjustments))
+        simple = spec.policy_type == "SimpleScaling"
+        wait = spec.cooldown if simple else spec.estimated_instance_warmup
+        alarms = (
+            f"{alarm.name} ({alarm.state})"
+            for alarm in world.users(BaseAlarm, policy)
+            if any(action.means(policy.name, spec.target) for action in alarm.spec.all_actions)
+        )
+        return [
+            *lines,
+            *optional("Min Adjustment Magnitude", spec.min_adjustment_magnitude),
+            *optional("Min Replicas", spec.min_replicas is not None and str(spec.min_replicas)),
+            *optional("Max Replicas", spec.max_replicas),
+            field(
+                "Cooldown" if simple else "Warm-Up",
+                "the target's" if wait is None else duration(wait),
+            ),
+            field("Enabled", spec.enabled),
+            *([] if spec.aims else listed("Alarms", alarms)),
+        ]
+
+    def target_findings(self, target: Workload, history: History) -> Iterator[Finding]:
+        if self.resource.spec.enabled:
+            yield from super().target_findings(target, history)
+        else:
+            yield Finding(self.resource, "Disabled", "Is disabled.")
+
+    def trigger_findings(self, history: History) -> Iterator[Finding]:
+        """Alarms trigger a simple or step policy, and metrics a target tracking one."""
+        if self.resource.spec.aims:
+            yield from super().trigger_findings(history)
+        else:
+            yield from _alarm_findings(self.world, self.resource)
+            yield from _last_decision(self.resource, history)
 
 
 def summary(scaler: Scaler) -> str:
@@ -99,25 +258,6 @@ def _sizes(world: World, scaler: Scaler) -> tuple[int, int]:
     size = target.requested_size.desired if target else 0
     current = min(size, sum(pod.active for pod in world.pods_of(target))) if target else 0
     return current, scaler.live.size if scaler.live and scaler.is_shadow else size
-
-
-def status(world: World, scaler: Scaler, now: Instant) -> Json:
-    last = scaler.scaled_at and timestamp(scaler.scaled_at)
-    shown = without_blanks({"lastScaleTime": last, "heldFor": scaler.held_for})
-    if not scaler.spec.aims:
-        return shown
-    current, desired = _sizes(world, scaler)
-    tracked = (step for aim in scaler.spec.aims if (step := _tracked(scaler, aim)))
-    return shown | {
-        "currentReplicas": current,
-        "desiredReplicas": desired,
-        "currentMetrics": [_metric_status(step) for step in tracked],
-        "conditions": [
-            {"type": kind, "status": str(holds), "reason": reason, "message": message}
-            for kind, holds, reason, message in conditions(world, scaler, now)
-        ],
-        "working": codec.plain(scaler.live.steps if scaler.live else ()),
-    }
 
 
 def _metric_status(step: Tracked) -> Json:
@@ -180,20 +320,6 @@ def _limited(last: object) -> Condition:
     return "ScalingLimited", False, "DesiredWithinRange", "no bound or rate limits it"
 
 
-def page(world: World, scaler: Scaler, now: Instant) -> Page:
-    own = _policy(world, scaler) if isinstance(scaler, Policy) else _autoscaler(world, scaler)
-    own += optional("Dry Run", scaler.is_shadow and "it records what it would do, and does nothing")
-    if not scaler.spec.aims:
-        return own
-    return [
-        *own,
-        *listed("Working", map(str, scaler.live.steps if scaler.live else ())),
-        *table(
-            "Conditions", ("Type", "Status", "Reason", "Message"), conditions(world, scaler, now)
-        ),
-    ]
-
-
 def _metrics(scaler: Scaler) -> Page:
     lines = []
     for aim in scaler.spec.aims:
@@ -214,23 +340,6 @@ def _metrics(scaler: Scaler) -> Page:
     return [field("Metrics", "( current / target )"), *indent(lines)]
 
 
-def _autoscaler(world: World, scaler: Scaler) -> Page:
-    assert isinstance(scaler, Autoscaler)
-    spec, (current, desired) = scaler.spec, _sizes(world, scaler)
-    lines = [
-        field("Reference", spec.target),
-        *_metrics(scaler),
-        field("Min replicas", scaler.bounds.minimum),
-        field("Max replicas", scaler.bounds.maximum),
-    ]
-    if paces := spec.behavior:
-        lines.append(["Behavior:"])
-        lines += indent(
-            [*_pace("Scale Up", paces.scale_up), *_pace("Scale Down", paces.scale_down)]
-        )
-    return [*lines, field(f"{spec.target.kind} pods", f"{current} current / {desired} desired")]
-
-
 def _pace(title: str, pace: Pace) -> Page:
     lines = [
         f"Stabilization Window: {pace.stabilization_window_seconds:g} seconds",
@@ -244,41 +353,45 @@ def _pace(title: str, pace: Pace) -> Page:
     return [[f"{title}:"], *indent([[line] for line in lines])]
 
 
-def _policy(world: World, policy: Policy) -> Page:
-    spec = policy.spec
-    lines = [
-        field("Target", spec.target if _target(world, policy) else f"{spec.target} (not found)"),
-        field("Type", spec.policy_type),
-    ]
-    if spec.aims:
-        pace = spec.paces.scale_down
-        window = f"after {duration(pace.stabilization_window_seconds)} below the target"
-        scale_in = "disabled" if pace.select_policy == "Disabled" else window
-        lines += [*_metrics(policy), field("Scale In", scale_in)]
-    else:
-        lines.append(field("Adjustment", f"{_adjustment(spec)} ({spec.adjustment_type})"))
-    if spec.step_adjustments:
-        lines += listed("Steps", (_step(spec, step) for step in spec.step_adjustments))
-    simple = spec.policy_type == "SimpleScaling"
-    wait = spec.cooldown if simple else spec.estimated_instance_warmup
-    alarms = (
-        f"{alarm.name} ({alarm.state})"
-        for alarm in world.users(BaseAlarm, policy)
-        if any(action.means(policy.name, spec.target) for action in alarm.spec.all_actions)
-    )
-    return [
-        *lines,
-        *optional("Min Adjustment Magnitude", spec.min_adjustment_magnitude),
-        *optional("Min Replicas", spec.min_replicas is not None and str(spec.min_replicas)),
-        *optional("Max Replicas", spec.max_replicas),
-        field(
-            "Cooldown" if simple else "Warm-Up", "the target's" if wait is None else duration(wait)
-        ),
-        field("Enabled", spec.enabled),
-        *([] if spec.aims else listed("Alarms", alarms)),
-    ]
-
-
 def _step(spec: PolicySpec, step: StepAdjustment) -> str:
     change = _change(spec, step.scaling_adjustment)
     return f"{step.lower:+g} to {step.upper:+g} from the threshold: {change}"
+
+
+def _last_decision(scaler: Scaler, history: History) -> Iterator[Finding]:
+    """Its latest event, if that was a decision to leave the size as it is."""
+    for note in history.events(scaler.uid):
+        if note.id == scaler.because and note.type in {Held.__name__, WouldScale.__name__}:
+            words = f"Its last word, at {timestamp(note.time)}: {note.message}"
+            yield Finding(scaler, note.type, words, obstacle=False)
+
+
+def _alarm_findings(world: World, policy: Policy) -> Iterator[Finding]:
+    called = False
+    for alarm in world.users(BaseAlarm, policy):
+        spec = alarm.spec
+        by_state = {
+            "ALARM": spec.alarm_actions,
+            "OK": spec.ok_actions,
+            "INSUFFICIENT_DATA": spec.insufficient_data_actions,
+        }
+        states = [
+            state
+            for state, actions in by_state.items()
+            if any(action.means(policy.name, policy.spec.target) for action in actions)
+        ]
+        if not states:
+            continue
+        called, since = True, timestamp(alarm.changed_at or alarm.created)
+        words = f"In {alarm.state} since {since} ({alarm.reason})"
+        if not spec.actions_enabled:
+            yield Finding(alarm, "ActionsDisabled", f"{words}, and its actions are disabled.")
+        elif alarm.state in states:
+            words += f", so it calls on {policy.ref}."
+            yield Finding(alarm, "Firing", words, obstacle=False)
+        else:
+            words += f". It calls on {policy.ref} only in {' or '.join(states)}."
+            blind = alarm.state == "INSUFFICIENT_DATA"
+            yield Finding(alarm, "NoData" if blind else "NotFiring", words, obstacle=blind)
+    if not called:
+        yield Finding(policy, "NoAlarm", "No alarm calls on it, so only `execute` runs it.")

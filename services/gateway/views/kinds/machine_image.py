@@ -1,32 +1,65 @@
-"""A LaunchConfiguration or a MachineImage, as `get` and `describe` show it."""
+"""LaunchConfiguration and MachineImage."""
 
-from tidelog.services.gateway.views.kinds.pod_template import template_lines
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import TypeVar
+
 from tidelog.services.gateway.views.page import Page, field, listed, optional
+from tidelog.services.gateway.views.pod_template import container_cells, template_lines
+from tidelog.services.gateway.views.view import Cells, Json, View
 from tidelog.shared.model.base import Resource
 from tidelog.shared.model.common.formatting import count
 from tidelog.shared.model.compute.machine_image import MachineImage, MachineSpec
 from tidelog.shared.model.compute.template_lookup import configured, template_of
 from tidelog.shared.model.workloads.group import Group, LaunchConfiguration
-from tidelog.shared.model.world import World
+
+T = TypeVar("T", bound=LaunchConfiguration | MachineImage)
 
 
-def users(world: World, used: LaunchConfiguration | MachineImage) -> list[Resource]:
-    if isinstance(used, LaunchConfiguration):
-        return [*world.users(Group, used)]
-    naming = world.users(LaunchConfiguration, used)
-    return [each for each in naming if configured(world, each).image == used]
+class TemplateSourceView(View[T]):
+    """A resource from which a group gets its pod template."""
+
+    @abstractmethod
+    def users(self) -> Sequence[Resource]: ...
+
+    def detail_lines(self) -> Page:
+        return []
+
+    def status(self) -> Json:
+        return {}
+
+    def row(self) -> tuple[Cells, Cells]:
+        users = ",".join(user.name for user in self.users())
+        return {"USED-BY": users}, container_cells(template_of(self.world, self.resource))
+
+    def page(self) -> Page:
+        template = template_of(self.world, self.resource)
+        return [
+            *listed("Used By", (str(user.ref) for user in self.users())),
+            *self.detail_lines(),
+            *(template_lines(template) if template else ()),
+        ]
 
 
-def page(world: World, resource: LaunchConfiguration | MachineImage) -> Page:
-    lines = listed("Used By", (str(user.ref) for user in users(world, resource)))
-    if isinstance(resource, LaunchConfiguration) and isinstance(spec := resource.spec, MachineSpec):
-        image = configured(world, resource).image
-        lines += [
+class LaunchConfigurationView(TemplateSourceView[LaunchConfiguration]):
+    def users(self) -> Sequence[Resource]:
+        return self.world.users(Group, self.resource)
+
+    def detail_lines(self) -> Page:
+        spec = self.resource.spec
+        if not isinstance(spec, MachineSpec):
+            return []
+        image = configured(self.world, self.resource).image
+        return [
             field("Image Id", spec.image_id),
             field("Runs", image.ref if image else spec.lack),
             *optional("Instance Type", spec.instance_type),
             *optional("User Data", spec.user_data and count(len(spec.user_data), "byte")),
             *optional("User Data Secret", spec.user_data_secret_name),
         ]
-    template = template_of(world, resource)
-    return [*lines, *(template_lines(template) if template else ())]
+
+
+class MachineImageView(TemplateSourceView[MachineImage]):
+    def users(self) -> Sequence[Resource]:
+        candidates = self.world.users(LaunchConfiguration, self.resource)
+        return [each for each in candidates if configured(self.world, each).image == self.resource]

@@ -1,13 +1,93 @@
-"""How a pod stands, in Kubernetes' words."""
+"""Pod, with Kubernetes' phases, reasons and conditions."""
 
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
-from tidelog.shared.model.common.formatting import timestamp
+from tidelog.services.gateway.views.page import Page, condition_table, field, optional
+from tidelog.services.gateway.views.pod_template import container_lines, placement_lines
+from tidelog.services.gateway.views.view import (
+    Cells,
+    Finding,
+    Json,
+    View,
+    condition,
+    without_blanks,
+)
+from tidelog.services.replay.history import History
+from tidelog.shared.model.base import Resource
+from tidelog.shared.model.common.formatting import age, duration, timestamp
 from tidelog.shared.model.compute.pod import ContainerStatus, Exit, Pod
 from tidelog.shared.model.compute.pod_template import Container
 from tidelog.shared.model.world import World
 
-Json = dict[str, Any]
+_REASONS_SHOWN = 5
+
+
+class PodView(View[Pod]):
+    def extra_metadata(self) -> Json:
+        if not (stop := self.resource.stop):
+            return {}
+        return {
+            "deletionTimestamp": timestamp(stop.asked + stop.grace),
+            "deletionGracePeriodSeconds": int(stop.grace),
+        }
+
+    def live_spec(self) -> Json:
+        return without_blanks({"nodeName": self.resource.host})
+
+    @staticmethod
+    def dependents(world: World, pod: Pod, /) -> Sequence[Resource]:
+        host = world.host(pod.host) if pod.host else None
+        return [host] if host else []
+
+    def status(self) -> Json:
+        return pod_status(self.world, self.resource)
+
+    def row(self) -> tuple[Cells, Cells]:
+        world, pod, now = self.world, self.resource, self.now
+        total = len(pod.template.spec.containers)
+        restarts = str(pod.restarts)
+        exits = [
+            c.last_exit.time for c in pod.status.containers.values() if c.restarts and c.last_exit
+        ]
+        if exits:
+            restarts += f" ({age(now - max(exits))} ago)"
+        return {
+            "READY": f"{total if is_ready(world, pod) else 0}/{total}",
+            "STATUS": summary(world, pod),
+            "RESTARTS": restarts,
+        }, {
+            "ADDRESS": pod.status.address,
+            "NODE": pod.host,
+            "ZONE": pod.zone,
+            "MESSAGE": explanation(world, pod),
+        }
+
+    def page(self) -> Page:
+        world, pod = self.world, self.resource
+        status, spec = pod_status(world, pod), pod.template.spec
+        containers = (*status.get("initContainerStatuses", ()), *status["containerStatuses"])
+        state = "Terminating" if pod.stop else status["phase"]
+        return [
+            field("Node", pod.host),
+            *optional("Zone", pod.zone),
+            field("Status", state),
+            *optional("Reason", status["reason"] != state and status["reason"]),
+            *optional("Message", status.get("message")),
+            *optional("Termination Grace Period", pod.stop and duration(pod.stop.grace)),
+            field("Address", pod.status.address),
+            *optional(
+                "Draining From" if pod.stop else "Attached To", ", ".join(map(str, pod.attachments))
+            ),
+            *optional("Protected From Scale-In", pod.protected),
+            *optional("Health", pod.unhealthy and "Marked unhealthy"),
+            *container_lines(spec, {container["name"]: container for container in containers}),
+            *condition_table(status),
+            *placement_lines(spec),
+        ]
+
+    def why_not(self, history: History) -> Iterator[Finding]:
+        return unready_pod_findings(self.world, self.resource, [self.resource])
 
 
 def is_lost(world: World, pod: Pod) -> bool:
@@ -95,15 +175,6 @@ def _trouble(status: ContainerStatus) -> str:
     return "" if ended == "Completed" else ended
 
 
-def condition(kind: str, holds: bool | None, reason: str = "", message: str = "") -> Json:
-    status = "Unknown" if holds is None else str(holds)
-    return without_blanks({"type": kind, "status": status, "reason": reason, "message": message})
-
-
-def without_blanks(fields: Json) -> Json:
-    return {key: value for key, value in fields.items() if value not in (None, "", [], {})}
-
-
 def pod_status(world: World, pod: Pod) -> Json:
     spec, lost, ready = pod.template.spec, is_lost(world, pod), is_ready(world, pod)
     first = status_of(pod, spec.containers[0])
@@ -177,3 +248,20 @@ def _terminated(end: Exit) -> Json:
             "finishedAt": timestamp(end.time),
         }
     )
+
+
+def unready_pod_findings(world: World, owner: Resource, pods: Sequence[Pod]) -> Iterator[Finding]:
+    """Those that are not ready, together where they have the same trouble."""
+    troubles = defaultdict(list)
+    for pod in pods:
+        if pod.active and not is_ready(world, pod):
+            status = pod_status(world, pod)
+            waits = (each.waiting for each in pod.status.containers.values() if each.waiting)
+            detail = next((wait.message for wait in waits), "") or status.get("message", "")
+            state = "NotReady" if status["reason"] == "Running" else status["reason"]
+            troubles[state, detail.removesuffix(".")].append(pod)
+    commonest = sorted(troubles.items(), key=lambda item: -len(item[1]))
+    for (state, detail), (first, *others) in commonest[:_REASONS_SHOWN]:
+        who = f"{first.ref} and {len(others)} more are" if others else f"{first.ref} is"
+        words = f"{'Is' if first is owner else who} {state}{f': {detail}' if detail else ''}."
+        yield Finding(owner, "PodsNotReady" if first.host else "PodsPending", words)

@@ -2,8 +2,9 @@
 
 from typing import Literal, NamedTuple
 
-from tidelog.services.gateway.views.kinds.pod import Json, is_ready, summary, without_blanks
+from tidelog.services.gateway.views.kinds.pod import is_ready, summary
 from tidelog.services.gateway.views.page import Page, field, optional, table
+from tidelog.services.gateway.views.view import Json, without_blanks
 from tidelog.shared.model.common.formatting import count, duration
 from tidelog.shared.model.workloads.strategies import BlueGreen, Canary, Recreate, percent
 from tidelog.shared.rules.rollout_state import Family, Version
@@ -16,7 +17,7 @@ class Standing(NamedTuple):
 
 def standing(family: Family) -> Standing:
     """It is always about the spec as it is now, however far behind the controller may be."""
-    progress, step, number = family.progress, family.step, family.deployment.revision
+    progress, number = family.progress, family.deployment.revision
     if family.stays_aborted:
         return Standing("Degraded", f"revision {number} is aborted: {progress.aborted}")
     if family.spec.paused and not (family.is_current and family.finished):
@@ -25,8 +26,12 @@ def standing(family: Family) -> Standing:
         return Standing("Progressing", _before_the_start(family))
     if run := family.inconclusive:
         return Standing("Paused", f"{run.ref} was inconclusive, so promote or abort: {run.summary}")
-    awaited = _awaited(family)
-    if progress.stalled:
+    return _while_running(family)
+
+
+def _while_running(family: Family) -> Standing:
+    step, number, awaited = family.step, family.deployment.revision, _awaited(family)
+    if family.progress.stalled:
         length = duration(family.spec.progress_deadline_seconds)
         return Standing("Degraded", f"revision {number} made no progress for {length}: {awaited}")
     if step:

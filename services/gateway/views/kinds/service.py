@@ -1,7 +1,7 @@
-"""A Service, as `get` and `describe` show it."""
+"""Service."""
 
-from tidelog.services.gateway.views.kinds.pod import Json, condition, without_blanks
 from tidelog.services.gateway.views.page import Page, field, listed, optional
+from tidelog.services.gateway.views.view import Cells, Json, View, condition, without_blanks
 from tidelog.shared.model.base import Labels
 from tidelog.shared.model.common.selector import Selector
 from tidelog.shared.model.compute.pod import Pod
@@ -14,8 +14,74 @@ from tidelog.shared.model.network.service import (
 from tidelog.shared.model.world import World
 
 
-def service_annotations(service: Service) -> Labels:
-    return {MANAGED_BY_ANNOTATION: service.steering.rollout.name} if service.steering else {}
+class ServiceView(View[Service]):
+    def annotations(self) -> Labels:
+        service = self.resource
+        if not service.steering:
+            return service.annotations
+        return service.annotations | {MANAGED_BY_ANNOTATION: service.steering.rollout.name}
+
+    def live_spec(self) -> Json:
+        return without_blanks({"selector": self.resource.selector})
+
+    def status(self) -> Json:
+        return service_status(self.world, self.resource)
+
+    def row(self) -> tuple[Cells, Cells]:
+        world, service = self.world, self.resource
+        listeners = [listener for _, listener in _listeners(world, service)]
+        protocols = {listener.port: listener.protocol for listener in listeners}
+        ports = (
+            f"{p.port}{f':{p.node_port}' if p.node_port else ''}/{protocols.get(p.port, 'TCP')}"
+            for p in service.spec.ports
+        )
+        addresses = dict.fromkeys(listener.address or "<failed>" for listener in listeners)
+        return {
+            "TYPE": service.spec.service_type,
+            "ADDRESS": ",".join(addresses) or "<pending>",
+            "PORT(S)": ",".join(ports),
+            "PODS": len(_attached(world, service)),
+        }, {
+            "SELECTOR": Selector(service.selector),
+            "MESSAGE": "; ".join(listener.problem for listener in listeners if listener.problem),
+        }
+
+    def page(self) -> Page:
+        world, service = self.world, self.resource
+        lines = [
+            field("Selector", Selector(service.selector)),
+            field("Type", service.spec.service_type),
+        ]
+        for port in service.spec.ports:
+            own = [
+                listener for _, listener in _listeners(world, service) if listener.port == port.port
+            ]
+            endpoints = _endpoints(world, service, port)
+            unreachable = not endpoints and any(
+                pod.address_of(port.target) is None for pod in world.pods_behind(service)
+            )
+            lines += [
+                field(
+                    "Port",
+                    f"{port.name or '<unset>'}  {port.port}/{own[0].protocol if own else 'TCP'}",
+                ),
+                field("TargetPort", port.target),
+                *optional("NodePort", port.node_port),
+                *listed("Address", (listener.address for listener in own if listener.address)),
+                *(field("Problem", listener.problem) for listener in own if listener.problem),
+                *optional("Problem", unreachable and f"its pods declare no port {port.target}"),
+                field("Endpoints", ",".join(endpoints)),
+            ]
+        if (steering := service.steering) and steering.canary:
+            share = 100 * steering.weight / steering.out_of
+            routes = (
+                f"{route.name}: "
+                + " and ".join(f"{m.header} {m.how} {m.value!r}" for m in route.matches)
+                for route in steering.routes
+            )
+            lines += [field("Canary", f"{steering.canary}, {share:g}% of requests")]
+            lines += listed("Header Routes", routes)
+        return lines
 
 
 def service_status(world: World, service: Service) -> Json:
@@ -45,59 +111,6 @@ def service_status(world: World, service: Service) -> Json:
             "conditions": [condition("Listening", bool(address) and not problem, message=problem)],
         }
     )
-
-
-def service_cells(world: World, service: Service) -> tuple[dict[str, object], dict[str, object]]:
-    listeners = [listener for _, listener in _listeners(world, service)]
-    protocols = {listener.port: listener.protocol for listener in listeners}
-    ports = (
-        f"{p.port}{f':{p.node_port}' if p.node_port else ''}/{protocols.get(p.port, 'TCP')}"
-        for p in service.spec.ports
-    )
-    addresses = dict.fromkeys(listener.address or "<failed>" for listener in listeners)
-    return {
-        "TYPE": service.spec.service_type,
-        "ADDRESS": ",".join(addresses) or "<pending>",
-        "PORT(S)": ",".join(ports),
-        "PODS": len(_attached(world, service)),
-    }, {
-        "SELECTOR": Selector(service.selector),
-        "MESSAGE": "; ".join(listener.problem for listener in listeners if listener.problem),
-    }
-
-
-def service_lines(world: World, service: Service) -> Page:
-    lines = [
-        field("Selector", Selector(service.selector)),
-        field("Type", service.spec.service_type),
-    ]
-    for port in service.spec.ports:
-        own = [listener for _, listener in _listeners(world, service) if listener.port == port.port]
-        endpoints = _endpoints(world, service, port)
-        unreachable = not endpoints and any(
-            pod.address_of(port.target) is None for pod in world.pods_behind(service)
-        )
-        lines += [
-            field(
-                "Port", f"{port.name or '<unset>'}  {port.port}/{own[0].protocol if own else 'TCP'}"
-            ),
-            field("TargetPort", port.target),
-            *optional("NodePort", port.node_port),
-            *listed("Address", (listener.address for listener in own if listener.address)),
-            *(field("Problem", listener.problem) for listener in own if listener.problem),
-            *optional("Problem", unreachable and f"its pods declare no port {port.target}"),
-            field("Endpoints", ",".join(endpoints)),
-        ]
-    if (steering := service.steering) and steering.canary:
-        share = 100 * steering.weight / steering.out_of
-        routes = (
-            f"{route.name}: "
-            + " and ".join(f"{m.header} {m.how} {m.value!r}" for m in route.matches)
-            for route in steering.routes
-        )
-        lines += [field("Canary", f"{steering.canary}, {share:g}% of requests")]
-        lines += listed("Header Routes", routes)
-    return lines
 
 
 def _listeners(world: World, service: Service) -> list[tuple[str, Listener]]:

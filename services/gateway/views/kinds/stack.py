@@ -1,10 +1,10 @@
-"""A Stack, as `get` and `describe` show it."""
+"""Stack."""
 
 import re
 
-from tidelog.services.gateway.views.kinds.pod import Json, without_blanks
 from tidelog.services.gateway.views.kinds.service import service_status
 from tidelog.services.gateway.views.page import Page, field, optional, pairs, table
+from tidelog.services.gateway.views.view import Cells, Json, View, without_blanks
 from tidelog.shared.model.base import Resource, Target
 from tidelog.shared.model.config.stack import LIVE, Member, Stack
 from tidelog.shared.model.kinds import known_by
@@ -13,6 +13,45 @@ from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 
 _WIDEST_CELL = 120
+
+
+class StackView(View[Stack]):
+    def status(self) -> Json:
+        world, stack = self.world, self.resource
+        gone = [f"{m.kind}/{m.name}" for m in stack.spec.resources if not _exists(world, stack, m)]
+        return {"outputs": outputs(world, stack)} | without_blanks({"missingResources": gone})
+
+    def row(self) -> tuple[Cells, Cells]:
+        world, stack = self.world, self.resource
+        spec = stack.spec
+        have = sum(_exists(world, stack, member) for member in spec.resources)
+        values = " ".join(f"{name}={value}" for name, value in outputs(world, stack).items())
+        return {
+            "FORMAT": spec.format,
+            "RESOURCES": f"{have}/{len(spec.resources)}",
+            "SKIPPED": len(spec.skipped),
+            "OUTPUTS": _cut(values),
+        }, {"DESCRIPTION": _cut(spec.description)}
+
+    def page(self) -> Page:
+        world, stack = self.world, self.resource
+        spec, values = stack.spec, outputs(world, stack)
+        shown = (
+            (name, values.get(name, f"<none: {output.message}>"), output.export)
+            for name, output in spec.outputs.items()
+        )
+        members = (
+            (f"{member.kind}/{member.name}", _standing(world, stack, member))
+            for member in spec.resources
+        )
+        return [
+            field("Format", spec.format),
+            *optional("Description", " ".join(spec.description.split())),
+            *pairs("Parameters", spec.parameters),
+            *table("Outputs", ("Name", "Value", "Export"), shown),
+            *table("Resources", ("Name", "Note"), members),
+            *table("Skipped", ("Name", "Reason"), spec.skipped.items()),
+        ]
 
 
 def outputs(world: World, stack: Stack) -> dict[str, str]:
@@ -27,43 +66,6 @@ def outputs(world: World, stack: Stack) -> dict[str, str]:
 
     given = stack.spec.outputs.items()
     return {name: LIVE.sub(address, each.value) for name, each in given if each.value is not None}
-
-
-def status(world: World, stack: Stack) -> Json:
-    gone = [f"{m.kind}/{m.name}" for m in stack.spec.resources if not _exists(world, stack, m)]
-    return {"outputs": outputs(world, stack)} | without_blanks({"missingResources": gone})
-
-
-def cells(world: World, stack: Stack) -> tuple[dict[str, object], dict[str, object]]:
-    spec = stack.spec
-    have = sum(_exists(world, stack, member) for member in spec.resources)
-    listed = " ".join(f"{name}={value}" for name, value in outputs(world, stack).items())
-    return {
-        "FORMAT": spec.format,
-        "RESOURCES": f"{have}/{len(spec.resources)}",
-        "SKIPPED": len(spec.skipped),
-        "OUTPUTS": _cut(listed),
-    }, {"DESCRIPTION": _cut(spec.description)}
-
-
-def page(world: World, stack: Stack) -> Page:
-    spec, values = stack.spec, outputs(world, stack)
-    shown = (
-        (name, values.get(name, f"<none: {output.message}>"), output.export)
-        for name, output in spec.outputs.items()
-    )
-    members = (
-        (f"{member.kind}/{member.name}", _standing(world, stack, member))
-        for member in spec.resources
-    )
-    return [
-        field("Format", spec.format),
-        *optional("Description", " ".join(spec.description.split())),
-        *pairs("Parameters", spec.parameters),
-        *table("Outputs", ("Name", "Value", "Export"), shown),
-        *table("Resources", ("Name", "Note"), members),
-        *table("Skipped", ("Name", "Reason"), spec.skipped.items()),
-    ]
 
 
 def _cut(text: str) -> str:

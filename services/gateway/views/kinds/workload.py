@@ -1,17 +1,42 @@
-"""How a group or a Deployment stands."""
+"""What the kinds that keep a number of pods running have in common."""
 
-from typing import NamedTuple
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple, TypeVar
 
-from tidelog.services.gateway.views.kinds.pod import Json, condition, is_ready, without_blanks
-from tidelog.services.gateway.views.kinds.rollout import rollout_status, standing
-from tidelog.shared.model.base import Instant, Labels
-from tidelog.shared.model.common.formatting import timestamp
+from tidelog.services.gateway.views.kinds import autoscaler, scheduled_action
+from tidelog.services.gateway.views.kinds.pod import is_ready, unready_pod_findings
+from tidelog.services.gateway.views.page import Page, condition_table, date, optional
+from tidelog.services.gateway.views.pod_template import container_cells, template_lines
+from tidelog.services.gateway.views.view import (
+    Cells,
+    Finding,
+    Json,
+    View,
+    condition,
+    without_blanks,
+)
+from tidelog.services.replay.history import History
+from tidelog.shared.model.base import Instant
+from tidelog.shared.model.common.formatting import count, timestamp
+from tidelog.shared.model.compute.template_lookup import template_of
+from tidelog.shared.model.scaling.autoscaler import Scaler
+from tidelog.shared.model.scaling.policy import Policy
+from tidelog.shared.model.scaling.scheduled_action import Schedule
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Group, Workload
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.rollout_state import Family
 
-_PREFIXES = {"Deployment": "deployment.kubernetes.io", "Rollout": "rollout.argoproj.io"}
+W = TypeVar("W", bound=Group | Deployment)
+
+REVISION_PREFIXES = {"Deployment": "deployment.kubernetes.io", "Rollout": "rollout.argoproj.io"}
+_SUSPENDED = {
+    "Launch": "no pod is launched",
+    "Terminate": "no pod is stopped",
+    "AlarmNotification": "its policies do not act",
+    "ScheduledActions": "its schedules do not run",
+}
 
 
 class Counts(NamedTuple):
@@ -34,67 +59,124 @@ def counts(world: World, workload: Workload, now: Instant) -> Counts:
     return Counts(workload.requested_size.desired, len(active), len(ready), available)
 
 
-def updated(family: Family) -> int:
-    return family.wanted.active if family.wanted else 0
+class WorkloadView(View[W]):
+    @cached_property
+    def pods(self) -> Counts:
+        return counts(self.world, self.resource, self.now)
 
+    @staticmethod
+    def scalers(world: World, workload: W, /) -> list[Scaler]:
+        return [*world.users(Scaler, workload)]
 
-def revision_annotations(workload: Workload) -> Labels:
-    if isinstance(workload, Deployment) and workload.revision:
-        return {f"{_PREFIXES[workload.kind]}/revision": str(workload.revision)}
-    if not isinstance(workload, Group) or not (revision := workload.revision):
+    def live_spec(self) -> Json:
+        return {"replicas": self.resource.requested_size.desired}
+
+    def status(self) -> Json:
+        world, workload = self.world, self.resource
+        cooldown_ends = workload.cools_until(self.now)
+        status: Json = {
+            "replicas": self.pods.current,
+            "readyReplicas": self.pods.ready,
+            "availableReplicas": self.pods.available,
+            "terminatingReplicas": sum(pod.stop is not None for pod in world.pods_of(workload)),
+            "cooldownEnds": timestamp(cooldown_ends) if cooldown_ends else None,
+            **self.extra_status(),
+        }
+        if blocked := held_back(world, workload):
+            failure = condition("ReplicaFailure", is_true=True, reason="HeldBack", message=blocked)
+            status["conditions"] = [*status.get("conditions", ()), failure]
+        return without_blanks(status)
+
+    def extra_status(self) -> Json:
         return {}
-    prefix = _PREFIXES[workload.owner.kind if workload.owner else "Deployment"]
-    return without_blanks(
-        {
-            f"{prefix}/desired-replicas": str(revision.replicas),
-            f"{prefix}/max-replicas": str(revision.max_replicas),
-            f"{prefix}/revision": str(revision.number),
-            f"{prefix}/revision-history": ",".join(map(str, revision.earlier_numbers)),
-        }
-    )
+
+    def template_cells(self) -> Cells:
+        return container_cells(template_of(self.world, self.resource))
+
+    def page(self) -> Page:
+        world, workload = self.world, self.resource
+        template, cooldown_ends = template_of(world, workload), workload.cools_until(self.now)
+        policies = map(autoscaler.mention, self.scalers(world, workload))
+        return [
+            *optional("Selector", workload.spec.selector),
+            *self.replica_lines(),
+            *optional("Held Back", held_back(world, workload)),
+            *optional("Scaling Policies", ", ".join(policies)),
+            *scheduled_action.upcoming_lines(world, workload, self.now),
+            *optional("Cooldown Ends", cooldown_ends and date(cooldown_ends)),
+            *(template_lines(template) if template else ()),
+            *condition_table(self.status()),
+        ]
+
+    @abstractmethod
+    def replica_lines(self) -> Page:
+        """The top of the page: how many pods it has, and how it manages them."""
+
+    def why_not(self, history: History) -> Iterator[Finding]:
+        world, workload = self.world, self.resource
+        yield from _size_findings(world, workload)
+        yield from _group_findings(world, workload)
+        yield from _cooldown_findings(world, workload, self.now)
+        yield from unready_pod_findings(world, workload, world.pods_of(workload))
+        yield from _schedule_findings(world, workload, self.now)
 
 
-def workload_status(world: World, workload: Workload, now: Instant) -> Json:
-    have = counts(world, workload, now)
-    status: Json = {
-        "replicas": have.current,
-        "readyReplicas": have.ready,
-        "availableReplicas": have.available,
-        "terminatingReplicas": sum(pod.stop is not None for pod in world.pods_of(workload)),
-        "cooldownEnds": timestamp(ends) if (ends := workload.cools_until(now)) else None,
-    }
-    if isinstance(workload, Deployment):
-        family = Family(world, workload, now)
-        status |= rollout_status(family) if workload.kind == "Rollout" else {}
-        status |= {
-            "updatedReplicas": updated(family),
-            "unavailableReplicas": have.unavailable,
-            "conditions": [_available(workload, have), _progressing(family)],
-        }
-    if blocked := held_back(world, workload):
-        failure = condition("ReplicaFailure", holds=True, reason="HeldBack", message=blocked)
-        status["conditions"] = [*status.get("conditions", ()), failure]
-    return without_blanks(status)
+def _groups(world: World, workload: Workload) -> Sequence[Group]:
+    """The groups that own its pods."""
+    return [workload] if isinstance(workload, Group) else world.children(Group, workload.uid)
 
 
 def held_back(world: World, workload: Workload) -> str:
-    groups = [workload] if isinstance(workload, Group) else world.children(Group, workload.uid)
-    return "; ".join(group.blocked for group in groups if group.blocked)
+    return "; ".join(group.blocked for group in _groups(world, workload) if group.blocked)
 
 
-def _available(deployment: Deployment, have: Counts) -> Json:
-    enough = have.available >= deployment.spec.strategy.limits(have.desired).fewest_available
-    reason = "MinimumReplicasAvailable" if enough else "MinimumReplicasUnavailable"
-    return condition("Available", enough, reason)
+def _size_findings(world: World, workload: Workload) -> Iterator[Finding]:
+    size = workload.size
+    pods = [pod for pod in world.pods_of(workload) if pod.active]
+    ready = sum(is_ready(world, pod) for pod in pods)
+    words = f"Wants {count(size.desired, 'pod')}, and has {len(pods)}, with {ready} ready."
+    yield Finding(workload, "Size", words, obstacle=False)
+    if workload.owner:
+        yield Finding(workload, "Managed", f"{workload.owner} sets its size.", obstacle=False)
+    if size.desired == size.maximum:
+        yield Finding(workload, "AtMaximum", f"Is at its maximum of {size.maximum}.")
+    if size.desired == size.minimum > 0:
+        words = f"Is at its minimum of {size.minimum}."
+        yield Finding(workload, "AtMinimum", words, obstacle=False)
+    if workload.requests:
+        words = f"A request for {workload.requested_size.desired} is not answered yet. "
+        yield Finding(workload, "Unanswered", f"{words}If that lasts, see `tidelog status`.")
 
 
-def _progressing(family: Family) -> Json:
-    kind, (phase, message) = family.deployment.kind, standing(family)
-    if phase == "Degraded":
-        reason = "ProgressDeadlineExceeded" if family.progress.stalled else "RolloutAborted"
-        return condition("Progressing", holds=False, reason=reason, message=message)
-    if phase == "Paused" or family.spec.paused:
-        return condition("Progressing", holds=None, reason=f"{kind}Paused", message=message)
-    done = family.is_current and family.finished
-    reason = "NewReplicaSetAvailable" if done else "ReplicaSetUpdated"
-    return condition("Progressing", holds=True, reason=reason, message=message)
+def _group_findings(world: World, workload: Workload) -> Iterator[Finding]:
+    for group in _groups(world, workload):
+        if group.blocked:
+            yield Finding(group, "Blocked", f"Cannot reach its size: {group.blocked}.")
+        for process in group.spec.suspended:
+            if effect := _SUSPENDED.get(process):
+                yield Finding(group, "Suspended", f"{process} is suspended, so {effect}.")
+
+
+def _cooldown_findings(world: World, workload: Workload, now: Instant) -> Iterator[Finding]:
+    policies = world.users(Policy, workload)
+    if any(policy.spec.policy_type == "SimpleScaling" for policy in policies):
+        if workload.cools_until(now):
+            words = f"Simple policies are cooling down until {timestamp(workload.cooldown_ends)}."
+            yield Finding(workload, "CoolingDown", words)
+        elif workload.activity:
+            words = f"the change of {timestamp(workload.activity.started)}"
+            yield Finding(workload, "StillScaling", f"Simple policies wait for {words} to finish.")
+
+
+def _schedule_findings(world: World, workload: Workload, now: Instant) -> Iterator[Finding]:
+    scalers = world.users(Scaler, workload)
+    schedules = [each for target in (workload, *scalers) for each in world.users(Schedule, target)]
+    if not schedules and not scalers and not workload.owner:
+        words = (
+            "No policy, autoscaler or schedule targets it, so only `scale` and `apply` resize it."
+        )
+        yield Finding(workload, "NoPolicy", words, obstacle=False)
+    for schedule in schedules:
+        run = next(schedule.next_runs(now), None)
+        words = f"Next sets {schedule.spec.resize} at {timestamp(run)}." if run else "Is finished."
+        yield Finding(schedule, "Scheduled", words, obstacle=False)

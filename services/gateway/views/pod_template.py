@@ -1,10 +1,10 @@
-"""The part of a `describe` page that shows a template, or a pod's own containers."""
+"""A pod template, or a pod's own containers, in `get` and `describe`."""
 
 import shlex
 from collections.abc import Iterator
 
-from tidelog.services.gateway.views.kinds.pod import Json
 from tidelog.services.gateway.views.page import Page, field, indent, optional, pairs, section
+from tidelog.services.gateway.views.view import Cells, Json
 from tidelog.shared.model.compute.pod_template import (
     Container,
     EnvVar,
@@ -13,6 +13,14 @@ from tidelog.shared.model.compute.pod_template import (
     Probe,
     Volume,
 )
+
+
+def container_cells(template: PodTemplate | None) -> Cells:
+    containers = template.spec.containers if template else ()
+    return {
+        "CONTAINERS": ",".join(container.name for container in containers),
+        "IMAGES": ",".join(container.image for container in containers if container.image),
+    }
 
 
 def template_lines(template: PodTemplate) -> Page:

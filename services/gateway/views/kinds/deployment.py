@@ -1,0 +1,120 @@
+"""Deployment and Rollout."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from tidelog.services.gateway.views.kinds.rollout import (
+    rollout_cells,
+    rollout_lines,
+    rollout_status,
+    standing,
+    strategy_name,
+)
+from tidelog.services.gateway.views.kinds.workload import (
+    REVISION_PREFIXES,
+    Counts,
+    WorkloadView,
+    counts,
+)
+from tidelog.services.gateway.views.page import Page, field
+from tidelog.services.gateway.views.view import Cells, Finding, Json, condition
+from tidelog.services.replay.history import History
+from tidelog.shared.model.base import Labels
+from tidelog.shared.model.workloads.deployment import Deployment
+from tidelog.shared.model.workloads.group import Group
+from tidelog.shared.model.workloads.strategies import RollingUpdate
+from tidelog.shared.rules.rollout_state import Family
+
+
+class DeploymentView(WorkloadView[Deployment]):
+    @cached_property
+    def family(self) -> Family:
+        return Family(self.world, self.resource, self.now)
+
+    @property
+    def updated_replicas(self) -> int:
+        return self.family.wanted.active if self.family.wanted else 0
+
+    def annotations(self) -> Labels:
+        deployment = self.resource
+        if not deployment.revision:
+            return deployment.annotations
+        key = f"{REVISION_PREFIXES[deployment.kind]}/revision"
+        return deployment.annotations | {key: str(deployment.revision)}
+
+    def extra_status(self) -> Json:
+        return {
+            "updatedReplicas": self.updated_replicas,
+            "unavailableReplicas": self.pods.unavailable,
+            "conditions": [_available(self.resource, self.pods), _progressing(self.family)],
+        }
+
+    def row(self) -> tuple[Cells, Cells]:
+        return {
+            "READY": f"{self.pods.ready}/{self.pods.desired}",
+            "UP-TO-DATE": self.updated_replicas,
+            "AVAILABLE": self.pods.available,
+        }, self.template_cells() | {"SELECTOR": self.resource.spec.selector}
+
+    def page(self) -> Page:
+        newest = self.family.wanted.group if self.family.wanted else None
+        older = (g for g in self.world.children(Group, self.resource.uid) if g is not newest)
+        return [
+            *super().page(),
+            field("OldReplicaSets", ", ".join(map(self._replica_set, older))),
+            field("NewReplicaSet", newest and self._replica_set(newest)),
+        ]
+
+    def _replica_set(self, group: Group) -> str:
+        pods = counts(self.world, group, self.now)
+        return f"{group.name} ({pods.current}/{pods.desired} replicas created)"
+
+    def replica_lines(self) -> Page:
+        pods, strategy = self.pods, self.family.strategy
+        lines = [
+            field(
+                "Replicas",
+                f"{pods.desired} desired | {self.updated_replicas} updated | {pods.current} total"
+                f" | {pods.available} available | {pods.unavailable} unavailable",
+            ),
+            field("StrategyType", strategy_name(self.family)),
+            field("MinReadySeconds", self.resource.spec.min_ready_seconds),
+        ]
+        if isinstance(strategy, RollingUpdate):
+            limits = f"{strategy.max_unavailable} max unavailable, {strategy.max_surge} max surge"
+            lines.append(field("RollingUpdateStrategy", limits))
+        return lines + rollout_lines(self.family)
+
+    def why_not(self, history: History) -> Iterator[Finding]:
+        phase, message = standing(self.family)
+        if phase != "Healthy":
+            obstacle = phase != "Progressing"
+            yield Finding(self.resource, phase, f"Is {phase}: {message}.", obstacle)
+        yield from super().why_not(history)
+
+
+class RolloutView(DeploymentView):
+    def extra_status(self) -> Json:
+        return rollout_status(self.family) | super().extra_status()
+
+    def row(self) -> tuple[Cells, Cells]:
+        cells, wide = super().row()
+        return cells | rollout_cells(self.family), wide
+
+
+def _available(deployment: Deployment, pods: Counts) -> Json:
+    enough = pods.available >= deployment.spec.strategy.limits(pods.desired).fewest_available
+    reason = "MinimumReplicasAvailable" if enough else "MinimumReplicasUnavailable"
+    return condition("Available", enough, reason)
+
+
+def _progressing(family: Family) -> Json:
+    kind, (phase, message) = family.deployment.kind, standing(family)
+    if phase == "Degraded":
+        reason = "ProgressDeadlineExceeded" if family.progress.stalled else "RolloutAborted"
+        return condition("Progressing", is_true=False, reason=reason, message=message)
+    if phase == "Paused" or family.spec.paused:
+        return condition("Progressing", is_true=None, reason=f"{kind}Paused", message=message)
+    done = family.is_current and family.finished
+    reason = "NewReplicaSetAvailable" if done else "ReplicaSetUpdated"
+    return condition("Progressing", is_true=True, reason=reason, message=message)

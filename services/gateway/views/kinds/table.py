@@ -1,0 +1,52 @@
+"""The view of each kind."""
+
+from typing import Any
+
+from tidelog.services.gateway.views.kinds import (
+    alarm,
+    analysis,
+    autoscaler,
+    config,
+    deployment,
+    group,
+    host,
+    machine_image,
+    metric_source,
+    pod,
+    scheduled_action,
+    service,
+    stack,
+)
+from tidelog.services.gateway.views.view import View
+from tidelog.shared.model.base import Instant, Resource
+from tidelog.shared.model.world import World
+
+VIEWS: dict[str, type[View[Any]]] = {
+    "Alarm": alarm.AlarmView,
+    "AnalysisRun": analysis.AnalysisRunView,
+    "AnalysisTemplate": analysis.AnalysisTemplateView,
+    "AutoScalingGroup": group.AutoScalingGroupView,
+    "ClusterAnalysisTemplate": analysis.AnalysisTemplateView,
+    "CompositeAlarm": alarm.CompositeAlarmView,
+    "ConfigMap": config.ConfigMapView,
+    "Deployment": deployment.DeploymentView,
+    "HorizontalPodAutoscaler": autoscaler.HorizontalPodAutoscalerView,
+    "Host": host.HostView,
+    "LaunchConfiguration": machine_image.LaunchConfigurationView,
+    "MachineImage": machine_image.MachineImageView,
+    "MetricSource": metric_source.MetricSourceView,
+    "Namespace": config.NamespaceView,
+    "Pod": pod.PodView,
+    "ReplicaSet": group.ReplicaSetView,
+    "Rollout": deployment.RolloutView,
+    "ScalingPolicy": autoscaler.ScalingPolicyView,
+    "ScheduledAction": scheduled_action.ScheduledActionView,
+    "Secret": config.SecretView,
+    "Service": service.ServiceView,
+    "Settings": config.SettingsView,
+    "Stack": stack.StackView,
+}
+
+
+def view_of(world: World, resource: Resource, now: Instant) -> View[Any]:
+    return VIEWS[resource.kind](world, resource, now)
