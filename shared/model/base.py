@@ -1,9 +1,11 @@
 """The few words that the rest of the model is written in."""
 
+from collections.abc import Iterable, Mapping
 from hashlib import blake2b
-from typing import Any, dataclass_transform
+from typing import Any, Protocol, Self, TypeVar, dataclass_transform
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 Instant = float
 """Seconds since the epoch."""
@@ -69,6 +71,20 @@ class Stamp(Value):
 class Spec(Value, tag=True, tag_field="type"):
     """What a user asked for."""
 
+    @property
+    def name_scope(self) -> Target | None:
+        """The resource within which its name is unique, and with which it is deleted.
+
+        None for most kinds, whose names are unique in the namespace.
+        """
+        return None
+
+    def creation_message(self) -> str:
+        return "Created."
+
+    def update_message(self, changed_fields: tuple[str, ...]) -> str:
+        return f"Updated: {', '.join(changed_fields)} changed."
+
 
 class RuleFault(Value):
     """A service's rule raises for a resource, so that service decides nothing about it."""
@@ -83,9 +99,20 @@ class RuleFault(Value):
 
 
 IndexKey = tuple[str | None, ...]
+R = TypeVar("R", bound="Resource")
+
+
+class Lookup(Protocol):
+    """The queries of `World` that a resource may make while it is updated."""
+
+    def children(self, cls: type[R], owner: Uid) -> list[R]: ...
+
+    def users(self, cls: type[R], used: "Resource") -> list[R]: ...
 
 
 class Resource(Value, kw_only=True):
+    """A kind overrides `initial_status`, `update`, `update_children` and `uses` as it needs to."""
+
     ref: Ref
     created: Instant
     labels: Labels = {}
@@ -102,6 +129,26 @@ class Resource(Value, kw_only=True):
     """The event that best explains how it stands now. `why` starts here."""
     faults: tuple[RuleFault, ...] = ()
     """At most one for each service."""
+
+    @classmethod
+    def create(cls, ref: Ref, spec: Spec, at: Stamp, **fields: Any) -> Self:
+        """A new resource, as the event `at` creates it."""
+        fields = cls.initial_status(spec, at) | fields
+        return cls(ref=ref, created=at.time, spec=spec, applied=at.id, because=at.id, **fields)
+
+    @classmethod
+    def initial_status(cls, _spec: Any, _at: Stamp, /) -> dict[str, Any]:
+        """The first values of the kind's own fields, where they depend on the spec or the event."""
+        return {}
+
+    def update(self, spec: Any, _changed: tuple[str, ...], at: Stamp, _world: Lookup, /) -> Self:
+        """The resource with a new spec, which differs from the old one in the `changed` fields."""
+        generation = self.generation + 1
+        return replace(self, spec=spec, generation=generation, applied=at.id, because=at.id)
+
+    def update_children(self, _spec: Any, _world: Lookup, /) -> Iterable["Resource"]:
+        """The children that a new spec changes in place, as they are afterwards."""
+        return ()
 
     @property
     def uid(self) -> Uid:
@@ -122,21 +169,28 @@ class Resource(Value, kw_only=True):
     def index_keys(self) -> tuple[IndexKey, ...]:
         """Where the world files it, so that no rule has to scan."""
         ref = self.ref
-        keys = (
+        return (
             ("kind", ref.kind),
             ("owner", self.owner.uid) if self.owner else ("ownerless", ref.kind, ref.namespace),
+            *[("uses", used.kind, ref.namespace, used.name) for used in self.uses()],
         )
-        if uses := self.uses():
-            return (*keys, *[("uses", used.kind, ref.namespace, used.name) for used in uses])
-        return keys
 
-    def may_have_moved(self, old: Any) -> bool:
-        """Whether anything that its keys come from has changed. Most events change only status."""
+    def index_keys_may_differ(self, old: Any) -> bool:
+        """Whether anything that `index_keys` reads has changed. Override the two together.
+
+        Most events change only a status. Without this check, replay misses its floor in
+        benchmarks/replay.py.
+        """
         return self.spec is not old.spec or self.owner is not old.owner
 
     def uses(self) -> tuple[Target, ...]:
         """The resources that its spec names."""
         return ()
+
+
+def edit_labels(labels: Labels, changes: Mapping[str, str | None]) -> Labels:
+    """Set labels or annotations. A value of None removes one."""
+    return {key: value for key, value in {**labels, **changes}.items() if value is not None}
 
 
 def derive_uid(*parts: object) -> Uid:

@@ -1,26 +1,20 @@
 """The one function from the log to the world."""
 
-from itertools import count, groupby, repeat
-from operator import attrgetter
-
-from tidelog.shared.model.base import EventId, Resource
+from tidelog.shared.model.base import EventId, Resource, Stamp
 from tidelog.shared.model.log.commit import Damaged, Entry
 from tidelog.shared.model.log.inputs import Command, SetAside
 from tidelog.shared.model.world import Head, World
 
 REMEMBERED_COMMANDS = 10_000
 
-_FOLD_RUN = attrgetter("fold_run")
-
 
 def fold(world: World, entry: Entry) -> list[Resource]:
     """Move the world on by one commit. Returns the resources that it changed or removed."""
     _check(world, entry)
     commit, position = entry.commit, entry.position
-    ids = map(EventId, repeat(position), count())
     try:
-        for fold_run, run in groupby(commit.events, _FOLD_RUN):
-            fold_run(world, zip(run, ids), commit.now)  # noqa: B905 - each run takes its share
+        for index, event in enumerate(commit.events):
+            event.fold(world, Stamp(EventId(position, index), commit.now))
     except Exception as error:
         raise Damaged(position, f"its events do not fit the world ({error!r})") from error
     if isinstance(commit.input, Command):

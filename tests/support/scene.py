@@ -32,7 +32,7 @@ def assert_replays(entries):
 
 
 def assert_filed(world, changed):
-    """A kind whose keys depend on more than `may_have_moved` looks at would be misfiled."""
+    """A kind whose keys depend on more than `index_keys_may_differ` checks is indexed wrongly."""
     for resource in filter(None, (world.resources.get(each.uid) for each in changed)):
         filed = (world._index.get(key, ()) for key in resource.index_keys())  # noqa: SLF001
         assert all(resource.uid in uids for uids in filed)

@@ -1,10 +1,10 @@
 """Analysis: templates and a Rollout's request, in Argo's names, and the run that comes of them."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from tidelog.shared.model.analysis.measurements import Check, Progress, Verdict
 from tidelog.shared.model.analysis.providers import Provider
-from tidelog.shared.model.base import Instant, Ref, Resource, Spec, Value
+from tidelog.shared.model.base import Instant, Ref, Resource, Spec, Stamp, Value
 from tidelog.shared.model.compute.pod_template import KeyRef, PodMetadata
 
 
@@ -111,6 +111,11 @@ class AnalysisRun(Resource, kw_only=True):
     """By the name of the metric."""
     jobs: dict[str, Ref] = {}
     """The pod that is taking a metric's next measurement."""
+
+    @classmethod
+    def initial_status(cls, spec: AnalysisRunSpec, at: Stamp) -> dict[str, Any]:
+        progress = {c.name: Progress(at.time + c.initial_delay, at.id) for c in spec.checks}
+        return {"progress": progress}
 
     @property
     def key(self) -> str:

@@ -214,5 +214,5 @@ class Pod(Resource, kw_only=True):
         labels = [("label", namespace, key, value) for key, value in self.labels.items()]
         return (*super().index_keys(), ("host", self.host), *labels)
 
-    def may_have_moved(self, old: "Pod") -> bool:
+    def index_keys_may_differ(self, old: "Pod") -> bool:
         return self.host != old.host or self.owner is not old.owner or self.labels is not old.labels

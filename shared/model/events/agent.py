@@ -1,7 +1,5 @@
 """What an agent writes: what really runs on its host."""
 
-from typing import Any
-
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import EventId, Instant, Seconds, Stamp
@@ -15,8 +13,7 @@ from tidelog.shared.model.compute.pod import (
     PodStatus,
     Waiting,
 )
-from tidelog.shared.model.events.base import Event, Run
-from tidelog.shared.model.world import World
+from tidelog.shared.model.events.base import Event
 
 _NOT_STARTED = ContainerStatus()
 
@@ -29,22 +26,6 @@ class PodSeen(Event[Pod], kw_only=True):
 
     def change(self, pod: Pod, at: Stamp) -> Pod:
         return replace(pod, status=self.status(pod.status, at.id, at.time))
-
-    @staticmethod
-    def fold_run(world: World, run: Run["PodSeen"], now: Instant) -> None:
-        """A pod is copied once, however many events in a row are about it."""
-        pod: Any = None
-        uid = status = None
-        for event, event_id in run:
-            if event.resource.uid != uid:
-                if pod is not None:
-                    world.restate(replace(pod, status=status))
-                pod = world.resources.get(uid := event.resource.uid)
-                status = pod and pod.status
-            if status is not None:
-                status = event.status(status, event_id, now)
-        if pod is not None:
-            world.restate(replace(pod, status=status))
 
 
 class ContainerStarted(PodSeen):

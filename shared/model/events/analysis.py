@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from tidelog.shared.model.analysis.measurements import Measurement, Progress, Verdict, Waiting
+from tidelog.shared.model.analysis.measurements import Measurement, Verdict, Waiting
 from tidelog.shared.model.analysis.run import AnalysisRun, AnalysisRunSpec
 from tidelog.shared.model.base import Labels, Ref, Stamp
 from tidelog.shared.model.compute.pod import Pod
@@ -37,19 +37,13 @@ class AnalysisStarted(RunEvent):
     def fold(self, world: World, at: Stamp) -> None:
         if world.is_taken(self.resource):
             return
-        run = AnalysisRun(
-            ref=self.resource,
-            created=at.time,
+        run = AnalysisRun.create(
+            self.resource,
+            self.spec,
+            at,
             labels=self.labels,
             annotations=self.annotations,
             owner=self.owner,
-            spec=self.spec,
-            applied=at.id,
-            because=at.id,
-            progress={
-                check.name: Progress(at.time + check.initial_delay, at.id)
-                for check in self.spec.checks
-            },
         )
         if self.error:
             run = replace(run, phase="Error", ended=at.time, conclusion=self.error)
@@ -110,15 +104,13 @@ class JobStarted(Event[Pod]):
         job = next(check.provider.job for check in run.spec.checks if check.name == self.metric)
         if job and not world.is_taken(self.resource):
             template = job.spec.template
-            pod = Pod(
-                ref=self.resource,
-                created=at.time,
+            pod = Pod.create(
+                self.resource,
+                TemplateSpec(template),
+                at,
                 labels=template.metadata.labels,
                 annotations=template.metadata.annotations,
                 owner=self.run,
-                spec=TemplateSpec(template),
-                applied=at.id,
-                because=at.id,
             )
             world.put(pod)
 

@@ -1,14 +1,9 @@
-from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
-from tidelog.shared.model.base import Cause, EventId, Instant, Ref, Resource, Stamp, Value
+from tidelog.shared.model.base import Cause, Ref, Resource, Stamp, Value
 from tidelog.shared.model.world import World
 
 R = TypeVar("R", bound=Resource)
-E = TypeVar("E")
-
-Run = Iterable[tuple[E, EventId]]
-"""Events that follow each other in a commit and have the same `fold_run`, each with its id."""
 
 
 class Event(Value, Generic[R], kw_only=True, tag=True, tag_field="type"):
@@ -30,12 +25,6 @@ class Event(Value, Generic[R], kw_only=True, tag=True, tag_field="type"):
         if subject is not None:
             world.put(self.change(subject, at))
             self.ripple(world, subject, at)
-
-    @staticmethod
-    def fold_run(world: World, run: Run[Any], now: Instant) -> None:
-        """Those that fill most of a log override this, to reach the same world with less work."""
-        for event, event_id in run:
-            event.fold(world, Stamp(event_id, now))
 
     def change(self, subject: R, at: Stamp, /) -> R:
         """The resource after this event."""

@@ -1,17 +1,16 @@
 """What the group manager writes: which pods exist, whose they are, and where."""
 
 from collections import Counter
-from itertools import groupby
 from typing import Literal
 
 from msgspec.structs import replace
 
-from tidelog.shared.model.base import EventId, Instant, Ref, Seconds, Stamp, Uid
+from tidelog.shared.model.base import Ref, Seconds, Stamp, Uid
 from tidelog.shared.model.common.formatting import duration
 from tidelog.shared.model.compute.pod import Pod, Source, Stop
-from tidelog.shared.model.compute.pod_template import TemplateSpec
+from tidelog.shared.model.compute.pod_template import PodTemplate, TemplateSpec
 from tidelog.shared.model.compute.template_lookup import blueprint
-from tidelog.shared.model.events.base import Event, Run
+from tidelog.shared.model.events.base import Event
 from tidelog.shared.model.workloads.deployment import Deployment, Restarting
 from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.world import World
@@ -48,54 +47,37 @@ class PodCreated(OwnedPodEvent):
         return f"{words}, on {self.host}." if self.host else f"{words}. It waits: {self.unplaced}."
 
     def fold(self, world: World, at: Stamp) -> None:
-        _launch(world, [(self, at.id)], at.time)
-
-    @staticmethod
-    def fold_run(world: World, run: Run["PodCreated"], now: Instant) -> None:
-        for _, alike in groupby(run, lambda each: (each[0].owner, each[0].source, each[0].image)):
-            _launch(world, list(alike), now)
-
-
-def _launch(world: World, alike: list[tuple[PodCreated, EventId]], now: Instant) -> None:
-    """Make pods of one group and one template. They share all that they can."""
-    last, event_id = alike[-1]
-    if not (group := last.owner and world.get(Group, last.owner.uid)):
-        return
-    world.restate(replace(group, launched=last.serial))
-    source, template, image = blueprint(world, group)
-    # If the template changed a moment ago, the group manager will see that and try again.
-    if not (template and last.source.is_still(source)):
-        return
-    if not (last.image.is_still(image) if last.image else image is None):
-        return
-    model = Pod(
-        ref=last.resource,
-        created=now,
-        labels=group.labels_for(template),
-        annotations=template.metadata.annotations | group.role.annotations,
-        owner=group.ref,
-        spec=TemplateSpec(template),
-        applied=event_id,
-        because=event_id,
-        source=last.source,
-        protected=group.spec.protects_new_pods,
-    )
-    keeps_data = template.spec.writes_to_host
-    for event, event_id in alike:
-        pod = replace(
-            model,
-            ref=event.resource,
-            applied=event_id,
-            because=event_id,
-            host=event.host,
-            zone=event.zone,
-            home=event.home,
-            unplaced=event.unplaced,
-            replaces=event.replaces,
-            failures=event.failures,
+        group = world.get(Group, self.owner.uid) if self.owner else None
+        if group is None:
+            return
+        world.put(replace(group, launched=self.serial))
+        template = self._template(world, group)
+        if template is None or world.is_taken(self.resource):
+            return
+        pod = Pod.create(
+            self.resource,
+            TemplateSpec(template),
+            at,
+            labels=group.labels_for(template),
+            annotations=template.metadata.annotations | group.role.annotations,
+            owner=group.ref,
+            source=self.source,
+            protected=group.spec.protects_new_pods,
+            host=self.host,
+            zone=self.zone,
+            home=self.home,
+            unplaced=self.unplaced,
+            replaces=self.replaces,
+            failures=self.failures,
         )
-        if world.add(pod) and keeps_data:
-            _settle_in(world, pod)
+        world.put(pod)
+        _settle_in(world, pod)
+
+    def _template(self, world: World, group: Group) -> PodTemplate | None:
+        """None if it has changed since the decision. The group manager then decides again."""
+        source, template, image = blueprint(world, group)
+        same_image = self.image.is_still(image) if self.image else image is None
+        return template if same_image and self.source.is_still(source) else None
 
 
 class PodPlaced(Event[Pod]):
@@ -189,7 +171,7 @@ class PodStopRequested(OwnedPodEvent):
             return
         if pod.stop is None:
             stop = Stop(at.time, self.grace, self.force)
-            world.restate(replace(pod, stop=stop, because=at.id))
+            world.put(replace(pod, stop=stop, because=at.id))
             if pod.spec.template.spec.writes_to_host:
                 _move_out(world, pod)
             if self.reason not in {"Surplus", "Moved"}:
@@ -197,7 +179,7 @@ class PodStopRequested(OwnedPodEvent):
         else:
             # Asking again can only hurry it.
             grace, force = min(pod.stop.grace, self.grace), pod.stop.force or self.force
-            world.restate(replace(pod, stop=Stop(pod.stop.asked, grace, force)))
+            world.put(replace(pod, stop=Stop(pod.stop.asked, grace, force)))
         if self.reason == "Restarted" and pod.owner:
             _note_restart(world, pod.owner, at)
 

@@ -24,9 +24,7 @@ class HostJoined(Event[Host]):
         if host := world.get(Host, self.resource.uid):
             host = replace(host, spec=self.spec, generation=host.generation + 1, applied=at.id)
         else:
-            host = Host(
-                ref=self.resource, created=at.time, spec=self.spec, applied=at.id, because=at.id
-            )
+            host = Host.create(self.resource, self.spec, at)
         world.put(host)
 
 

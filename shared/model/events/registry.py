@@ -1,19 +1,11 @@
 """What users ask for."""
 
-from typing import Any
-
 from msgspec.structs import replace
 
-from tidelog.shared.model.base import Instant, Labels, Resource, Stamp
-from tidelog.shared.model.common.formatting import count
-from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.base import Labels, Resource, Stamp, edit_labels
 from tidelog.shared.model.events.base import Event
 from tidelog.shared.model.events.groups import inherit_homes
-from tidelog.shared.model.kinds import KINDS, AnySpec, known_by
-from tidelog.shared.model.scaling.autoscaler import Autoscaler
-from tidelog.shared.model.scaling.scheduled_action import Schedule, ScheduleSpec
-from tidelog.shared.model.workloads.deployment import Deployment, DeploymentSpec, Restarting
-from tidelog.shared.model.workloads.group import GroupSpec, WorkloadSpec
+from tidelog.shared.model.kinds import KINDS, AnySpec
 from tidelog.shared.model.world import World
 
 
@@ -23,31 +15,16 @@ class Created(Event[Resource]):
     annotations: Labels = {}
 
     def words(self) -> str:
-        if isinstance(self.spec, WorkloadSpec):
-            return f"Created, with a size of {count(self.spec.first_size.desired, 'pod')}."
-        return "Created."
+        return self.spec.creation_message()
 
     def fold(self, world: World, at: Stamp) -> None:
-        if known_by(self.spec) or not world.is_taken(self.resource):
-            world.put(self.create(at))
-
-    def create(self, at: Stamp) -> Resource:
-        sizes: dict[str, Any] = {}
-        if isinstance(self.spec, WorkloadSpec):
-            sizes |= {"size": self.spec.first_size, "sized_by": at.id}
-        if isinstance(self.spec, GroupSpec):
-            sizes |= {"upset_by": at.id}
-        if isinstance(self.spec, ScheduleSpec):
-            sizes |= {"settled": at.time}
-        return KINDS[self.resource.kind].resource(
-            ref=self.resource,
-            created=at.time,
-            labels=self.labels,
-            annotations=self.annotations,
-            spec=self.spec,
-            applied=at.id,
-            because=at.id,
-            **sizes,
+        if world.is_taken(self.resource) and not self.spec.name_scope:
+            return
+        cls = KINDS[self.resource.kind].resource
+        world.put(
+            cls.create(
+                self.resource, self.spec, at, labels=self.labels, annotations=self.annotations
+            )
         )
 
 
@@ -57,39 +34,13 @@ class Updated(Event[Resource]):
     """The parts of the spec that differ."""
 
     def words(self) -> str:
-        return f"Updated: {', '.join(self.fields)} changed."
+        return self.spec.update_message(self.fields)
 
-    def change(self, resource: Resource, at: Stamp) -> Resource:
-        generation = resource.generation + 1
-        if isinstance(resource, Schedule) and isinstance(self.spec, ScheduleSpec):
-            resource = resource.retimed(self.spec, at.time)
-        if isinstance(resource, Autoscaler) and "bounds" in self.fields:
-            resource = replace(resource, moved_bounds=None, bounded_by=None)
-        if isinstance(resource, Deployment) and self._restarts_at(at.time):
-            resource = replace(resource, restarting=Restarting(at.time, at.id, by_command=True))
-        return replace(
-            resource, spec=self.spec, generation=generation, applied=at.id, because=at.id
-        )
-
-    def _restarts_at(self, time: Instant) -> bool:
-        asked = self.spec.restart_at if isinstance(self.spec, DeploymentSpec) else None
-        return "restartAt" in self.fields and asked == time
-
-    def ripple(self, world: World, before: Resource, _: Stamp) -> None:
-        if "podLabels" in self.fields and isinstance(self.spec, GroupSpec):
-            # Running pods join a new load balancer at once, and leave an old one.
-            changes: dict[str, str | None] = dict.fromkeys(before.spec.pod_labels)
-            for pod in world.children(Pod, before.uid):
-                world.put(replace(pod, labels=_edited(pod.labels, changes | self.spec.pod_labels)))
-        # A bound that a schedule has moved, and that the file has not changed, stays.
-        after = world.get(Autoscaler, before.uid)
-        if after and isinstance(before, Autoscaler) and before.moved_bounds:
-            live, given = before.moved_bounds, after.spec.bounds.as_resize
-            if any(not each.dry_run for each in world.users(Schedule, before)):
-                kept = live.resized(
-                    given.changed_bounds(before.spec.bounds.as_resize, live.as_size)
-                )
-                world.put(replace(after, moved_bounds=kept, bounded_by=before.bounded_by))
+    def fold(self, world: World, at: Stamp) -> None:
+        if resource := world.get(Resource, self.resource.uid):
+            world.put(resource.update(self.spec, self.fields, at, world))
+            for child in resource.update_children(self.spec, world):
+                world.put(child)
 
 
 class Labelled(Event[Resource]):
@@ -112,15 +63,11 @@ class Labelled(Event[Resource]):
         added = (key for key, value in changes.items() if self.by_hand and value is not None)
         return replace(
             resource,
-            labels=_edited(resource.labels, self.labels),
-            annotations=_edited(resource.annotations, self.annotations),
+            labels=edit_labels(resource.labels, self.labels),
+            annotations=edit_labels(resource.annotations, self.annotations),
             keys_by_hand=(*earlier, *added),
             labelled_by=at.id,
         )
-
-
-def _edited(old: Labels, changes: dict[str, str | None]) -> Labels:
-    return {key: value for key, value in (old | changes).items() if value is not None}
 
 
 class Deleted(Event[Resource]):

@@ -47,17 +47,9 @@ class RevisionStarted(SetEvent):
     def _create(self, world: World, at: Stamp) -> Group | None:
         if not self.spec or not self.spec.template or world.is_taken(self.resource):
             return None
-        return Group(
-            ref=self.resource,
-            created=at.time,
-            labels=self.spec.template.metadata.labels,
-            owner=self.owner,
-            spec=self.spec,
-            applied=at.id,
-            because=at.id,
-            size=Size(0),
-            sized_by=at.id,
-            upset_by=at.id,
+        labels = self.spec.template.metadata.labels
+        return Group.create(
+            self.resource, self.spec, at, labels=labels, owner=self.owner, size=Size(0)
         )
 
 

@@ -99,5 +99,5 @@ class Service(Resource, kw_only=True):
         firsts = (("selects", self.namespace, *min(each.items())) for each in self.selectors)
         return (*super().index_keys(), *firsts)
 
-    def may_have_moved(self, old: "Service") -> bool:
-        return super().may_have_moved(old) or self.steering is not old.steering
+    def index_keys_may_differ(self, old: "Service") -> bool:
+        return super().index_keys_may_differ(old) or self.steering is not old.steering

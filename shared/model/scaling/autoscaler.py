@@ -1,6 +1,20 @@
 """What every policy and autoscaler has, and the HorizontalPodAutoscaler."""
 
-from tidelog.shared.model.base import EventId, Instant, Labels, Resource, Spec, Target, Value
+from typing import Self
+
+from msgspec.structs import replace
+
+from tidelog.shared.model.base import (
+    EventId,
+    Instant,
+    Labels,
+    Lookup,
+    Resource,
+    Spec,
+    Stamp,
+    Target,
+    Value,
+)
 from tidelog.shared.model.scaling.metric_targets import PASS_SECONDS, Aim, Behavior, Pace, Rate
 from tidelog.shared.model.scaling.steps_and_reasons import AnyReason, Steps
 from tidelog.shared.model.workloads.group import Resize, Size
@@ -122,3 +136,21 @@ class Autoscaler(Scaler, kw_only=True):
     @property
     def bounds(self) -> Bounds:
         return self.moved_bounds or self.spec.bounds
+
+    def update(
+        self, spec: AutoscalerSpec, changed: tuple[str, ...], at: Stamp, world: Lookup
+    ) -> Self:
+        """A bound that a schedule has moved is kept, unless the new spec changes that bound."""
+        updated = super().update(spec, changed, at, world)
+        if (live := self.moved_bounds) and self._has_schedule(world):
+            edits = spec.bounds.as_resize.changed_bounds(self.spec.bounds.as_resize, live.as_size)
+            return replace(updated, moved_bounds=live.resized(edits))
+        if "bounds" in changed:
+            return replace(updated, moved_bounds=None, bounded_by=None)
+        return updated
+
+    def _has_schedule(self, world: Lookup) -> bool:
+        return any(
+            user.kind == "ScheduledAction" and not is_shadow(user.annotations)
+            for user in world.users(Resource, self)
+        )

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from tidelog.shared.model.alarms.alarm import AlarmState, Evidence, Statistic
-from tidelog.shared.model.base import EventId, Instant, Ref, Seconds, Value
+from tidelog.shared.model.base import EventId, Instant, Ref, Seconds, Target, Value
 from tidelog.shared.model.common.selector import Selector
 from tidelog.shared.model.common.series import stored_dimensions
 from tidelog.shared.model.scaling.autoscaler import SCALE_IN_WINDOW, Scaler, ScalerSpec
@@ -105,6 +105,10 @@ class PolicySpec(ScalerSpec):
     min_replicas: int | None = None
     max_replicas: int | None = None
     enabled: bool = True
+
+    @property
+    def name_scope(self) -> Target:
+        return self.target
 
     @property
     def policy_type(self) -> PolicyType:

@@ -4,11 +4,11 @@ from collections import deque
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import takewhile
-from typing import Self
+from typing import Any, Self
 
 from msgspec.structs import replace
 
-from tidelog.shared.model.base import Instant, Resource, Spec, Target
+from tidelog.shared.model.base import Instant, Lookup, Resource, Spec, Stamp, Target
 from tidelog.shared.model.common import cron
 from tidelog.shared.model.scaling.autoscaler import is_shadow
 from tidelog.shared.model.workloads.group import Resize
@@ -25,6 +25,10 @@ class ScheduleSpec(Spec):
     desired_capacity: int | None = None
     min_size: int | None = None
     max_size: int | None = None
+
+    @property
+    def name_scope(self) -> Target:
+        return self.target
 
     @property
     def resize(self) -> Resize:
@@ -60,16 +64,25 @@ class Schedule(Resource, kw_only=True):
     last_run: Instant | None = None
     """When its latest run was due."""
 
+    @classmethod
+    def initial_status(cls, _: ScheduleSpec, at: Stamp) -> dict[str, Any]:
+        return {"settled": at.time}
+
+    def update(
+        self, spec: ScheduleSpec, changed: tuple[str, ...], at: Stamp, world: Lookup
+    ) -> Self:
+        """New timing counts from now, so that its earlier occurrences are not run as missed."""
+        updated = super().update(spec, changed, at, world)
+        if spec.timing == self.spec.timing:
+            return updated
+        return replace(updated, settled=at.time)
+
     @property
     def dry_run(self) -> bool:
         return is_shadow(self.annotations)
 
     def uses(self) -> tuple[Target, ...]:
         return (self.spec.target,)
-
-    def retimed(self, spec: ScheduleSpec, now: Instant) -> Self:
-        """New times count from now. Those before it were not missed."""
-        return self if spec.timing == self.spec.timing else replace(self, settled=now)
 
     def next_runs(self, now: Instant) -> Iterator[Instant]:
         return (run for run in self.spec.runs_after(max(self.settled, now)) if run != self.last_run)

@@ -1,8 +1,10 @@
 """A Deployment or a Rollout: a workload with a ReplicaSet for each version, and a strategy."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from tidelog.shared.model.base import EventId, Instant, Target, Value, derive_uid
+from msgspec.structs import replace
+
+from tidelog.shared.model.base import EventId, Instant, Lookup, Stamp, Target, Value, derive_uid
 from tidelog.shared.model.common.selector import Selector
 from tidelog.shared.model.compute.pod_template import PodSpec, PodTemplate
 from tidelog.shared.model.log.codec import canonical
@@ -97,6 +99,15 @@ class Deployment(Workload, kw_only=True):
     """The latest revision to have replaced all the others."""
     progress: Progress | None = None
     restarting: Restarting | None = None
+
+    def update(
+        self, spec: DeploymentSpec, changed: tuple[str, ...], at: Stamp, world: Lookup
+    ) -> Self:
+        updated = super().update(spec, changed, at, world)
+        # `rollout restart` sets restartAt to the time of its own commit.
+        if "restartAt" in changed and spec.restart_at == at.time:
+            return replace(updated, restarting=Restarting(at.time, at.id, by_command=True))
+        return updated
 
     @property
     def hash_label(self) -> str:

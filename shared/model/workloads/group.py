@@ -1,22 +1,30 @@
 """Things that have a size, and the simplest of them: a group of pods."""
 
-from typing import Literal
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from tidelog.shared.model.base import (
     EventId,
     Instant,
     Labels,
+    Lookup,
     Ref,
     Resource,
     Seconds,
     Spec,
+    Stamp,
     Target,
     Uid,
     Value,
+    edit_labels,
 )
 from tidelog.shared.model.common.clock_skew import is_ahead
+from tidelog.shared.model.common.formatting import count
 from tidelog.shared.model.common.selector import Selector
 from tidelog.shared.model.compute.machine_image import MachineSpec
+from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.compute.pod_template import PodMetadata, PodTemplate, Probe, TemplateSpec
 
 
@@ -108,6 +116,9 @@ class WorkloadSpec(Spec, kw_only=True):
         """A group with bounds starts at its minimum, any other at one."""
         return self.size.of(Size(desired=1 if self.size.minimum is None else 0))
 
+    def creation_message(self) -> str:
+        return f"Created, with a size of {count(self.first_size.desired, 'pod')}."
+
 
 class Workload(Resource, kw_only=True):
     spec: WorkloadSpec
@@ -123,6 +134,10 @@ class Workload(Resource, kw_only=True):
     """Its pods, the idlest first, if the request that last shrank it knew."""
     homes: tuple[str, ...] = ()
     """A host for each pod that has written to a hostPath, the latest to be left first."""
+
+    @classmethod
+    def initial_status(cls, spec: WorkloadSpec, at: Stamp) -> dict[str, Any]:
+        return {"size": spec.first_size, "sized_by": at.id}
 
     def cools_until(self, now: Instant) -> Instant | None:
         """None, unless it is cooling down."""
@@ -221,6 +236,18 @@ class Group(Workload, kw_only=True):
     revision: Revision | None = None
     role: PodMetadata = PodMetadata()
     """What its pods carry beyond their template, for as long as it is the canary, say."""
+
+    @classmethod
+    def initial_status(cls, spec: WorkloadSpec, at: Stamp) -> dict[str, Any]:
+        return super().initial_status(spec, at) | {"upset_by": at.id}
+
+    def update_children(self, spec: GroupSpec, world: Lookup) -> Iterator[Pod]:
+        """Relabel the running pods, so that they join or leave a load balancer at once."""
+        if spec.pod_labels == self.spec.pod_labels:
+            return
+        changes = dict.fromkeys(self.spec.pod_labels) | spec.pod_labels
+        for pod in world.children(Pod, self.uid):
+            yield replace(pod, labels=edit_labels(pod.labels, changes))
 
     def labels_for(self, template: PodTemplate) -> Labels:
         """Those that a new pod gets."""

@@ -101,7 +101,7 @@ def test_of_two_pods_with_one_name_the_first_gets_it():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_events_folded_in_runs_give_the_same_world_as_one_by_one(seed):
+def test_events_in_one_commit_give_the_same_world_as_one_by_one(seed):
     chance, other, gone = random.Random(seed), *(replace(WEB, name=n, uid=n) for n in "ab")
     with_data = replica_set(runs=template(host_path=True)).spec
     groups = [created(), Created(with_data, resource=other, cause="user")]
@@ -119,9 +119,9 @@ def test_events_folded_in_runs_give_the_same_world_as_one_by_one(seed):
         return chance.choices([launched, PodRemoved(**about), *seen], [8, 1, 3, 3, 3])[0]
 
     events = list(map(any_event, range(200)))
-    in_runs, one_by_one = given(*groups), given(*groups)
-    changed = fold(in_runs, unseal(3, sealed(in_runs, *events)))
+    together, one_by_one = given(*groups), given(*groups)
+    changed = fold(together, unseal(3, sealed(together, *events)))
     for index, event in enumerate(events):
         event.fold(one_by_one, Stamp(EventId(3, index), 0))
-    assert list(in_runs.resources.items()) == list(one_by_one.resources.items())
+    assert list(together.resources.items()) == list(one_by_one.resources.items())
     assert {each.uid for each in changed} == {each.uid for each in one_by_one.take_changed()}
