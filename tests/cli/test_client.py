@@ -88,7 +88,7 @@ def test_a_proxy_is_not_used_for_loopback(monkeypatch):
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
     with scripted_gateway(monkeypatch, chunked("{}", whole=True)):
-        assert Client(patience=0).get("status", {}) == {}
+        assert Client(retry_seconds=0).get("status", {}) == {}
 
 
 def test_a_gateway_that_is_down_or_is_something_else_is_named(monkeypatch):
@@ -96,7 +96,7 @@ def test_a_gateway_that_is_down_or_is_something_else_is_named(monkeypatch):
     with scripted_gateway(monkeypatch, moved), pytest.raises(Failure, match="answered 302 Found"):
         Client().get("status", {})
     with pytest.raises(Failure, match=r"the gateway at \S+ is not running") as failure:
-        Client(patience=0).command("scale", {})
+        Client(retry_seconds=0).command("scale", {})
     assert "may still" not in failure.value.message
 
 

@@ -1,10 +1,20 @@
-"""The `tidelog` command: a module for each verb, loaded only when it is used."""
+"""The `tidelog` command. Each verb has a module in `commands`, imported only when it is used."""
 
 from importlib import import_module
 
 import click
 
-# Each section of the help, with its verbs. Each verb has a module in `commands`.
+_START_HERE = (
+    ("tidelog demo", "See it work, in under a minute."),
+    ("tidelog up --detach", "Start Tidelog on this machine."),
+    ("tidelog apply -f app.yaml", "Run what a manifest describes."),
+    ("tidelog get pods", "See what is running."),
+    ("tidelog why deploy/web", "Find out why something changed, or is stuck."),
+    ("tidelog down", "Stop Tidelog and its pods."),
+    ("tidelog COMMAND --help", "Show a command's options and examples."),
+)
+
+# The sections of --help, each with its verbs.
 _SECTIONS = {
     "Running Tidelog": (
         "demo",
@@ -71,7 +81,7 @@ def load_verb(verb: str) -> click.Command:
 
 class _Verbs(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """As in kubectl, the namespace may come before the verb."""
+        """Accept -n before the verb, as kubectl does, by moving it after the verb."""
         if args and args[0].partition("=")[0] in {"-n", "--namespace"}:
             length = 1 if "=" in args[0] else 2
             end = args.index("--") if "--" in args else len(args)
@@ -85,12 +95,18 @@ class _Verbs(click.Group):
         return load_verb(cmd_name) if cmd_name in _VERBS else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Start here"):
+            formatter.write_dl(_START_HERE)
         for title, verbs in _SECTIONS.items():
-            commands = ((verb, self.get_command(ctx, verb)) for verb in verbs)
+            rows = [(verb, load_verb(verb).get_short_help_str(70)) for verb in verbs]
             with formatter.section(title):
-                formatter.write_dl([(v, c.get_short_help_str(70)) for v, c in commands if c])
+                formatter.write_dl(rows)
 
 
 @click.group(cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"]})
 def main() -> None:
-    """Autoscaling and safe rollouts on your own hosts, with a log that says why."""
+    """Autoscaling and safe rollouts for containers and processes on your own hosts.
+
+    Most commands work as they do in kubectl. Every decision is recorded in an event log. Tidelog
+    keeps its state in its home directory, TIDELOG_HOME.
+    """

@@ -1,4 +1,4 @@
-"""The gateway's client. It keeps to the standard library, so that a command starts quickly."""
+"""HTTP client for the gateway's API. It uses only the standard library, to start quickly."""
 
 import getpass
 import ipaddress
@@ -22,20 +22,20 @@ T = TypeVar("T")
 Json = dict[str, Any]
 Query = Mapping[str, object]
 
-PATIENCE_SECONDS = 5
-"""How long a gateway that has gone away is given to come back."""
+RETRY_SECONDS = 5
+"""How long to keep retrying when the gateway cannot be reached."""
 
-_RETRY_SECONDS = 0.1
-_SILENCE_SECONDS = 12
-"""A gateway that is waiting for another service says so before this. A stream has heartbeats."""
-_SLOWEST_BYTES_A_SECOND = 50_000
-_OUTAGE = 503
-_BROKEN = (OSError, HTTPException)
-_UNSENT = (ConnectionRefusedError, socket.gaierror)
+_RETRY_INTERVAL_SECONDS = 0.1
+_READ_TIMEOUT_SECONDS = 12
+"""Longer than the gateway's own timeouts, and than the interval between a stream's heartbeats."""
+_MIN_UPLOAD_BYTES_PER_SECOND = 50_000
+_UNAVAILABLE = 503
+_CONNECTION_ERRORS = (OSError, HTTPException)
+_NOT_SENT_ERRORS = (ConnectionRefusedError, socket.gaierror)
 
 
 class Refusal(Failure):
-    """The gateway answered with a problem."""
+    """The gateway returned an error response (application/problem+json)."""
 
     def __init__(self, problem: Json) -> None:
         super().__init__(*problem["errors"])
@@ -58,20 +58,20 @@ class Body:
 class Client:
     def __init__(
         self,
-        patience: float = PATIENCE_SECONDS,
+        retry_seconds: float = RETRY_SECONDS,
         access: ApiAccess | None = None,
-        silence: float = _SILENCE_SECONDS,
+        timeout: float = _READ_TIMEOUT_SECONDS,
     ) -> None:
         self._access = access or api_access()
-        self._silence = silence
-        self._patience = patience
+        self._timeout = timeout
+        self._retry_seconds = retry_seconds
         try:
             address = urlsplit(self._access.url)
-            # Reading the port checks it. The socket would take 99999 for some other port.
+            # Reading `.port` validates it. A socket would wrap 99999 around to another port.
             host, _ = address.hostname or "", address.port
         except ValueError as error:
             raise Failure(f"TIDELOG_API_URL is not a URL: {error}.") from None
-        # No handler for redirects, which would take the token along to wherever they point.
+        # No redirect handler: following a redirect would send the token to another server.
         self._opener = urllib.OpenerDirector()
         secure = address.scheme == "https"
         self._opener.add_handler(urllib.HTTPSHandler() if secure else urllib.HTTPHandler())
@@ -79,26 +79,30 @@ class Client:
             self._opener.add_handler(urllib.ProxyHandler())
 
     def get(
-        self, route: str, query: Query, *, silence: float | None = None, endless: bool = False
+        self, route: str, query: Query, *, timeout: float | None = None, retry_forever: bool = False
     ) -> Json:
         request = self._request("GET", route, query)
         return self._read(
-            lambda: self._exchange(request, silence or self._silence), endless=endless
+            lambda: self._fetch_json(request, timeout or self._timeout), retry_forever=retry_forever
         )
 
     def poll(self, route: str, query: Query, until: float) -> Json:
-        """A read that outlasts an outage, up to a time on the monotonic clock."""
+        """A GET that retries through an outage, until a deadline on the monotonic clock."""
         request = self._request("GET", route, query)
-        return self._read(lambda: self._exchange(request, self._silence), endless=True, until=until)
+        return self._read(
+            lambda: self._fetch_json(request, self._timeout), retry_forever=True, until=until
+        )
 
     def command(self, route: str, query: Query, body: Body | None = None) -> Json:
-        """It is sent again if the gateway goes away. Its id makes that harmless."""
+        """POST a command. The idempotency key makes it safe to retry if the connection fails."""
         request = self._request("POST", route, query, body)
         request.add_header("Idempotency-Key", os.urandom(16).hex())
         request.add_header("Tidelog-User", quote(who(), safe="@", errors="replace"))
-        silence = _SILENCE_SECONDS + len(body.data if body else b"") / _SLOWEST_BYTES_A_SECOND
-        doubt = " The command may still take effect; check before you repeat it."
-        return self._persist(lambda: self._exchange(request, silence), doubt)
+        timeout = (
+            _READ_TIMEOUT_SECONDS + len(body.data if body else b"") / _MIN_UPLOAD_BYTES_PER_SECOND
+        )
+        if_sent = " The command may still take effect; check before you repeat it."
+        return self._retry(lambda: self._fetch_json(request, timeout), if_sent)
 
     def once(
         self,
@@ -106,75 +110,79 @@ class Client:
         route: str,
         query: Query,
         body: Body | None = None,
-        silence: float | None = _SILENCE_SECONDS,
+        timeout: float | None = _READ_TIMEOUT_SECONDS,
     ) -> Json:
-        """For what would count twice. It is only tried again if it cannot have arrived."""
+        """Send a request that is not idempotent. It is retried only if it was never sent."""
         request = self._request(method, route, query, body)
-        doubt = " The request may or may not have arrived."
-        return self._persist(lambda: self._exchange(request, silence), doubt, repeatable=False)
+        if_sent = " The request may or may not have arrived."
+        return self._retry(lambda: self._fetch_json(request, timeout), if_sent, idempotent=False)
 
     def stream(
-        self, route: str, query: Callable[[], Query], *, endless: bool
+        self, route: str, query: Callable[[], Query], *, retry_forever: bool
     ) -> Generator[Json, None, None]:
-        """Its lines. After a break it asks again, with whatever the query is by then."""
+        """Yield each JSON line. After a disconnect, reconnect with a fresh result of `query`."""
 
         def connect() -> HTTPResponse:
-            return self._open(self._request("GET", route, query()), self._silence)
+            return self._open(self._request("GET", route, query()), self._timeout)
 
-        response = self._persist(connect, "")
+        response = self._retry(connect, "")
         while True:
             try:
                 with response:
                     yield from map(json.loads, _lines(response))
             except Refusal as refusal:
-                if not endless or refusal.status != _OUTAGE:
+                if not retry_forever or refusal.status != _UNAVAILABLE:
                     raise
-            except _BROKEN:
+            except _CONNECTION_ERRORS:
                 pass
             else:
                 return
-            time.sleep(_RETRY_SECONDS)
-            response = self._read(connect, endless=endless)
+            time.sleep(_RETRY_INTERVAL_SECONDS)
+            response = self._read(connect, retry_forever=retry_forever)
 
     def lines(self, route: str, query: Query, body: Body | None = None) -> Iterator[bytes]:
-        """A stream that cannot be resumed, exactly as it comes."""
+        """Yield the raw lines of a stream that cannot be resumed."""
         request = self._request("POST" if body else "GET", route, query, body)
         try:
-            with self._persist(lambda: self._open(request, _SILENCE_SECONDS), "") as response:
+            with self._retry(lambda: self._open(request, _READ_TIMEOUT_SECONDS), "") as response:
                 yield from _lines(response)
-        except _BROKEN as error:
-            raise Failure(self._trouble(error)) from None
+        except _CONNECTION_ERRORS as error:
+            raise Failure(self._connection_error(error)) from None
 
-    def _read(self, attempt: Callable[[], T], *, endless: bool, until: float = math.inf) -> T:
-        """An endless read outlasts any outage: whoever follows wants to see what comes after."""
-        told = False
+    def _read(self, attempt: Callable[[], T], *, retry_forever: bool, until: float = math.inf) -> T:
+        """Run a read. With `retry_forever` (for --watch and --follow), retry through any outage."""
+        warned = False
         while True:
             try:
-                return self._persist(attempt, "")
+                return self._retry(attempt, "")
             except Failure as failure:
-                final = isinstance(failure, Refusal) and failure.status != _OUTAGE
-                if final or not endless or time.monotonic() >= until:
+                final = isinstance(failure, Refusal) and failure.status != _UNAVAILABLE
+                if final or not retry_forever or time.monotonic() >= until:
                     raise
-                if not told:
+                if not warned:
                     note(f"Warning: {failure.message} Still trying; Ctrl-C stops.")
-                told = True
-            time.sleep(_RETRY_SECONDS)
+                warned = True
+            time.sleep(_RETRY_INTERVAL_SECONDS)
 
-    def _persist(self, attempt: Callable[[], T], doubt: str, *, repeatable: bool = True) -> T:
+    def _retry(self, attempt: Callable[[], T], if_sent: str, *, idempotent: bool = True) -> T:
+        """Retry connection errors for a while. `if_sent` ends the error if the request was sent."""
         deadline, sent = None, False
         while True:
             try:
                 return attempt()
-            except _BROKEN as error:
+            except _CONNECTION_ERRORS as error:
                 cause = error.reason if isinstance(error, URLError) else error
-                sent = sent or not isinstance(cause, _UNSENT)
-                deadline = deadline or time.monotonic() + self._patience
-                passing = isinstance(cause, ConnectionError | HTTPException)
-                if not passing or time.monotonic() >= deadline or (sent and not repeatable):
-                    raise Failure(self._trouble(cause) + (doubt if sent else "")) from None
-            time.sleep(_RETRY_SECONDS)
+                sent = sent or not isinstance(cause, _NOT_SENT_ERRORS)
+                if deadline is None:
+                    deadline = time.monotonic() + self._retry_seconds
+                transient = isinstance(cause, ConnectionError | HTTPException)
+                if not transient or time.monotonic() >= deadline or (sent and not idempotent):
+                    raise Failure(
+                        self._connection_error(cause) + (if_sent if sent else "")
+                    ) from None
+            time.sleep(_RETRY_INTERVAL_SECONDS)
 
-    def _trouble(self, cause: object) -> str:
+    def _connection_error(self, cause: object) -> str:
         gateway = f"the gateway at {self._access.url}"
         if isinstance(cause, ConnectionRefusedError):
             return f"{gateway} is not running. Try `tidelog status`, or `tidelog up`."
@@ -195,9 +203,9 @@ class Client:
             headers["Content-Type"] = body.content_type
         return urllib.Request(url, body.data if body else None, headers, method=method)  # noqa: S310
 
-    def _open(self, request: urllib.Request, silence: float | None) -> HTTPResponse:
+    def _open(self, request: urllib.Request, timeout: float | None) -> HTTPResponse:
         try:
-            response: HTTPResponse = self._opener.open(request, timeout=silence)
+            response: HTTPResponse = self._opener.open(request, timeout=timeout)
         except (InvalidURL, UnicodeError) as error:
             raise Failure(f"TIDELOG_API_URL is not a URL: {error}.") from None
         if response.status == 200 and "json" in response.headers.get_content_type():
@@ -209,22 +217,24 @@ class Client:
                     warn(problem["warnings"])
                     raise Refusal(problem)
         raise Failure(
-            f"{self._access.url} answered {response.status} {response.reason}, and not as "
-            "Tidelog's gateway would. Check the address, and any proxy in between."
+            f"{self._access.url} answered {response.status} {response.reason}, which is not "
+            "a response from Tidelog's gateway. Check the address, and any proxy in between."
         )
 
-    def _exchange(self, request: urllib.Request, silence: float | None) -> Json:
-        with self._open(request, silence) as response:
+    def _fetch_json(self, request: urllib.Request, timeout: float | None) -> Json:
+        with self._open(request, timeout) as response:
             answer: Json = json.loads(response.read())
             return answer
 
 
 def _lines(response: HTTPResponse) -> Iterator[bytes]:
     rest = b""
-    # Unlike reading by lines, this raises if the stream is cut short.
+    # Unlike readline(), read1() raises if the stream is truncated.
     while chunk := response.read1(2**20):
         *whole, rest = (rest + chunk).split(b"\n")
-        for line in filter(None, whole):
+        for line in whole:
+            if not line:  # A heartbeat.
+                continue
             if line.startswith(b'{"problem":'):
                 raise Refusal(json.loads(line)["problem"])
             yield line
@@ -239,6 +249,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def who() -> str:
+    """The `user@host` that the event log records as a command's author."""
     try:
         user = getpass.getuser()
     except (KeyError, OSError):

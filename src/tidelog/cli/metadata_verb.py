@@ -12,12 +12,15 @@ from tidelog.cli.terminal import note
 
 def metadata_verb(verb: str, field: str, summary: str) -> click.Command:
     @click.command(
-        verb, cls=options.Verb, help=f"{summary}\n\nKEY=VALUE sets one, KEY- removes it."
+        verb,
+        cls=options.Verb,
+        help=f"{summary}\n\nKEY=VALUE sets one, and KEY- removes it.\n\n\b\nExamples:\n"
+        f"  tidelog {verb} deploy web team=shop\n  tidelog {verb} deploy web team-",
     )
     @options.resources("KIND NAME KEY=VALUE|KEY-...")
     @options.selector
-    @click.option("--all", "everything", is_flag=True, help="Every one of the kind.")
-    @click.option("--overwrite", is_flag=True, help="Replace a value that is already there.")
+    @click.option("--all", "everything", is_flag=True, help="Select all resources of the kind.")
+    @click.option("--overwrite", is_flag=True, help="Allow replacing an existing value.")
     @options.target
     @options.namespace
     @options.results
@@ -48,7 +51,7 @@ def metadata_verb(verb: str, field: str, summary: str) -> click.Command:
 
 
 def _split(words: Sequence[str]) -> tuple[list[str], Json]:
-    """No name has an = in it, or a - at its end."""
+    """Separate resource names from changes. A name never contains `=` or ends in `-`."""
     names = [word for word in words if "=" not in word and not word.endswith("-")]
     changes = options.pairs([word for word in words if "=" in word], "The command")
     for key in (word[:-1] for word in words if "=" not in word and word.endswith("-")):

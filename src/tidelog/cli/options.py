@@ -1,4 +1,4 @@
-"""How the verbs read their arguments: in kubectl's habits, and all alike."""
+"""Options and argument parsing that the verbs share, following kubectl's conventions."""
 
 import math
 import re
@@ -14,16 +14,18 @@ from tidelog.services.replay.when import parse_when
 F = TypeVar("F", bound=Callable[..., Any])
 
 AFTER_DASHES = "tidelog.after-dashes"
-"""In a context's `meta`: the arguments after `--`, which click does not tell from the others."""
+"""The key in `Context.meta` of the arguments after `--`, which click mixes with the others."""
 
 _INTERRUPTED = 130
 
 
 class Verb(click.Command):
+    """A command that accepts kubectl's spellings of flags, and exits with 130 on Ctrl-C."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)
         ctx.meta[AFTER_DASHES] = args[end + 1 :]
-        return super().parse_args(ctx, [*_as_click_has_them(args[:end]), *args[end:]])
+        return super().parse_args(ctx, [*_normalize_kubectl_flags(args[:end]), *args[end:]])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -32,8 +34,8 @@ class Verb(click.Command):
             ctx.exit(_INTERRUPTED)
 
 
-def _as_click_has_them(args: list[str]) -> list[str]:
-    """Take `-o=json` and `--dry-run=client`, too."""
+def _normalize_kubectl_flags(args: list[str]) -> list[str]:
+    """Rewrite kubectl's `-o=json` and `--dry-run=client` into forms that click accepts."""
     words = []
     for word in args:
         if re.match(r"-[a-z]=", word):
@@ -56,12 +58,12 @@ def _complete(kind: str | None) -> Callable[[click.Context, click.Parameter, str
 
 
 def resources(metavar: str, kind: str | None = None) -> Callable[[F], F]:
-    """The words that name resources. With a kind, a bare name is one of that kind."""
+    """The positional arguments that name resources. `kind` is the default for a bare name."""
     return click.argument("words", nargs=-1, metavar=metavar, shell_complete=_complete(kind))
 
 
 def output(*forms: str) -> Callable[[F], F]:
-    return click.option("-o", "--output", type=click.Choice(forms), help="The form to print in.")
+    return click.option("-o", "--output", type=click.Choice(forms), help="Output format.")
 
 
 def timeout(default: str, summary: str) -> Callable[[F], F]:
@@ -78,8 +80,8 @@ def timeout(default: str, summary: str) -> Callable[[F], F]:
         default=default,
         show_default=True,
         callback=seconds,
-        metavar="LENGTH",
-        help=f"{summary} 0 is for ever.",
+        metavar="DURATION",
+        help=f"{summary} Such as 30s or 5m; 0 waits forever.",
     )
 
 
@@ -92,14 +94,14 @@ def files(*, required: bool) -> Callable[[F], F]:
         required=required,
         type=click.Path(allow_dash=True, readable=False),
         metavar="FILE|DIR|-",
-        help="A file, a folder of them, or - for standard input. May be repeated.",
+        help="A manifest file, a directory of them, or - for standard input. May be repeated.",
     )
 
 
 def _parameters(
     _ctx: click.Context, _param: click.Parameter, words: tuple[str, ...]
 ) -> dict[str, str]:
-    """An error never quotes one, as it may be a secret."""
+    """Errors never quote a parameter, since it may be a secret."""
     given: dict[str, str] = {}
     for word in words:
         key, equals, value = word.partition("=")
@@ -118,20 +120,26 @@ parameters = click.option(
     multiple=True,
     metavar="KEY=VALUE",
     callback=_parameters,
-    help="A template's parameter. May be repeated.",
+    help="A parameter of a CloudFormation or Heat template. May be repeated.",
 )
 stack = click.option(
-    "--stack", metavar="NAME", help="The stack's name.  [default: that of a template's file]"
+    "--stack",
+    metavar="NAME",
+    help="Name of the stack that owns the resources.  [default: a template's file name]",
 )
 namespace = click.option(
     "-n", "--namespace", help="The namespace.  [default: default]", shell_complete=_complete("ns")
 )
-all_namespaces = click.option("-A", "--all-namespaces", is_flag=True, help="In every namespace.")
-selector = click.option("-l", "--selector", help="By labels, such as 'app=web,tier in (a,b)'.")
-target = click.option(
-    "--target", metavar="KIND/NAME", help="Which of the policies that share a name is meant."
+all_namespaces = click.option(
+    "-A", "--all-namespaces", is_flag=True, help="Look in all namespaces."
 )
-dry_run = click.option("--dry-run", is_flag=True, help="Check it all, and change nothing.")
+selector = click.option("-l", "--selector", help="Label selector, such as 'app=web,tier in (a,b)'.")
+target = click.option(
+    "--target",
+    metavar="KIND/NAME",
+    help="If several policies or schedules have this name, the workload that this one scales.",
+)
+dry_run = click.option("--dry-run", is_flag=True, help="Validate only, and change nothing.")
 results = output("json", "name")
 
 
@@ -148,32 +156,32 @@ at = click.option(
     "--at",
     metavar="WHEN",
     callback=check_when,
-    help="As it was at a log position (1234), an RFC 3339 time, or an age (10m).",
+    help="Show the state at a past log position (1234), an RFC 3339 time, or an age (10m).",
 )
 export = click.option(
     "--from",
     "export",
     type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
     metavar="FILE",
-    help="Read an export. Nothing needs to be running.",
+    help="Read a file from `tidelog export`. Tidelog need not be running.",
 )
 
 
 def terms(words: Sequence[str]) -> list[str]:
-    """From `KIND[,KIND] [NAME...]` or `KIND/NAME...`, the API's `KIND` and `KIND/NAME`."""
+    """Turn `KIND[,KIND] [NAME...]` or `KIND/NAME...` into the API's `KIND` or `KIND/NAME` terms."""
     if not words:
-        raise click.UsageError("Say which resources, such as `pods`, `deploy web` or `asg/web`.")
+        raise click.UsageError("Specify the resources, such as `pods`, `deploy web` or `asg/web`.")
     if "/" in words[0]:
         if bare := [word for word in words if "/" not in word]:
-            raise click.UsageError(f"{bare[0]!r} lacks a kind. Write every one as KIND/NAME.")
+            raise click.UsageError(f"{bare[0]!r} has no kind. Write each resource as KIND/NAME.")
         return list(words)
     kinds, names = words[0].split(","), words[1:]
     return [f"{kind}/{name}" for kind in kinds for name in names] if names else kinds
 
 
 def named(words: Sequence[str], kind: str | None = None) -> list[str]:
-    """Resources that must each have a name. With a kind, that can be left out."""
-    if kind and words and not (len(words) > 1 and _means(words[0], kind)):
+    """Like `terms`, but every resource needs a name. `kind` is the default for a bare name."""
+    if kind and words and not (len(words) > 1 and _is_name_of_kind(words[0], kind)):
         return [word if "/" in word else f"{kind}/{word}" for word in words]
     found = terms(words) if words or not kind else []
     if not found or not all("/" in term for term in found):
@@ -181,7 +189,7 @@ def named(words: Sequence[str], kind: str | None = None) -> list[str]:
     return found
 
 
-def _means(word: str, kind: str) -> bool:
+def _is_name_of_kind(word: str, kind: str) -> bool:
     from tidelog.shared.model.kinds import find_kind
 
     try:
@@ -191,9 +199,10 @@ def _means(word: str, kind: str) -> bool:
 
 
 def one(words: Sequence[str], kind: str | None = None) -> str:
+    """Like `named`, for exactly one resource."""
     first, *others = named(words, kind)
     if others:
-        raise click.UsageError(f"Name only one resource, and not {others[0]!r} as well.")
+        raise click.UsageError(f"Name only one resource. {others[0]!r} is a second.")
     return first
 
 
@@ -202,12 +211,14 @@ def pod_or_workload(words: Sequence[str]) -> str:
 
 
 def pairs(given: Sequence[str], option: str) -> Json:
-    """From `KEY=VALUE`. An error never shows the text, which may be a secret."""
+    """Parse `KEY=VALUE` arguments. Errors never quote a value, since it may be a secret."""
     found: Json = {}
     for number, text in enumerate(given, 1):
         key, sign, value = text.partition("=")
         if not sign or not key:
-            raise click.UsageError(f"{option} takes KEY=VALUE, and number {number} is not that.")
+            raise click.UsageError(
+                f"{option} takes KEY=VALUE, but value {number} is not in that form."
+            )
         if key in found:
             raise click.UsageError(f"{option} gives {key!r} twice.")
         found[key] = value
@@ -215,5 +226,5 @@ def pairs(given: Sequence[str], option: str) -> Json:
 
 
 def is_single(found: Sequence[str]) -> bool:
-    """Whether the JSON is one resource, and not `{"items": [...]}`."""
+    """Whether to print one resource as JSON, rather than `{"items": [...]}`."""
     return len(found) == 1 and "/" in found[0]

@@ -1,4 +1,4 @@
-"""All that the verbs print. Users' text passes through `safe`, so it cannot drive a terminal."""
+"""Printing to the terminal. Users' text goes through `safe`, which escapes control characters."""
 
 import json
 import re
@@ -12,22 +12,24 @@ _COLOUR = re.compile(r"(\x1b\[[0-9;]*m|\r?\n|\t)")
 
 
 def safe(text: str) -> str:
-    """One line, with each control character written as its escape."""
+    """Escape every control character, including newlines."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 def safe_output(text: str) -> str:
-    """The same for a program's output, which keeps its lines, tabs and colours."""
-    return "".join(part if odd % 2 else safe(part) for odd, part in enumerate(_COLOUR.split(text)))
+    """Like `safe`, but keep newlines, tabs and colours. For a pod's output."""
+    return "".join(part if _COLOUR.fullmatch(part) else safe(part) for part in _COLOUR.split(text))
 
 
 def say(line: str = "") -> None:
+    """Print a line to standard output."""
     click.echo(safe(line))
 
 
 def note(line: str) -> None:
+    """Print a line to standard error."""
     click.echo(safe(line), err=True)
 
 
@@ -37,13 +39,14 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 class Failure(click.ClickException):
-    """Exit status 1, with a line for each error."""
+    """Ends the command with exit status 1, and prints a line for each error."""
 
     def __init__(self, *errors: str) -> None:
         super().__init__("\n".join(errors))
         self.errors = list(errors)
 
     def conclude(self, sentence: str) -> None:
+        """Add a closing sentence: on the same line after one error, on its own after several."""
         if len(self.errors) > 1:
             self.errors.append(sentence)
         elif (error := self.errors[0]).endswith((".", "?")):
@@ -59,7 +62,7 @@ class Failure(click.ClickException):
 
 
 def print_data(data: object, form: str) -> None:
-    """As JSON or YAML. Both escape control characters themselves."""
+    """Print as JSON or YAML. Both formats escape control characters themselves."""
     if form == "json":
         click.echo(json.dumps(data, indent=2))
         return
@@ -68,7 +71,7 @@ def print_data(data: object, form: str) -> None:
     class Dumper(yaml.SafeDumper):
         pass
 
-    # Text that YAML 1.2 takes for a number, and that PyYAML's 1.1 would not think to quote.
+    # Quote strings that YAML 1.2 reads as numbers. PyYAML follows 1.1, and would leave them bare.
     Dumper.add_implicit_resolver(
         "!number", re.compile(r"[-+]?(\.?[0-9]|\.inf|\.nan)[\w.+-]*$"), None
     )
@@ -80,7 +83,7 @@ def print_json_line(data: object) -> None:
 
 
 def aligned(rows: Iterable[Sequence[str]], gap: int = 3) -> list[str]:
-    """Line cells up as elastic tab stops do: a column ends at a row that has no cell after it."""
+    """Align cells in columns, like elastic tab stops: a shorter row ends a column's block."""
     lines = [[safe(cell) for cell in row] for row in rows]
     for column in range(max(map(len, lines), default=0) - 1):
         for padded, run in groupby(lines, key=lambda line: len(line) > column + 1):
@@ -97,15 +100,15 @@ def print_rows(rows: Iterable[Sequence[str]], gap: int = 3) -> None:
 
 
 class GrowingTable:
-    """A table whose rows come over time. Its columns widen, and never shrink."""
+    """A table that is printed as its rows arrive. Columns can widen, but never shrink."""
 
     def __init__(self, titles: Sequence[str], *, headers: bool) -> None:
-        self._waiting = [titles] if headers else []
+        self._pending_headers = [titles] if headers else []
         self._widths = [0] * len(titles)
 
     def add(self, rows: Sequence[Sequence[str]]) -> None:
-        lines = [[safe(cell) for cell in row] for row in (*self._waiting, *rows)]
-        self._waiting = []
+        lines = [[safe(cell) for cell in row] for row in (*self._pending_headers, *rows)]
+        self._pending_headers = []
         for line in lines:
             self._widths = [max(w, len(cell)) for w, cell in zip(self._widths, line, strict=True)]
         for line in lines:

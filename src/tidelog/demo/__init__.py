@@ -1,1 +1,1 @@
-"""`tidelog demo`: one story, told with the commands that a user would type."""
+"""`tidelog demo`: a guided tour, which runs the commands that a user would type."""

@@ -1,4 +1,4 @@
-"""The demo's application. It says which pod it is, and which version. One version is broken."""
+"""The demo's web application. It replies with its pod's name and version. One version fails."""
 
 import os
 from http.server import BaseHTTPRequestHandler

@@ -1,4 +1,4 @@
-"""Sending commands, and printing what came of them."""
+"""Sending commands that change resources, and printing their results."""
 
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
@@ -22,8 +22,8 @@ def upload_paths(paths: Iterable[str], parameters: dict[str, str] | None = None)
 
 
 @contextmanager
-def whole_or_nothing(sentence: str) -> Iterator[None]:
-    """End a refusal by saying that it changed nothing, unless that is in doubt."""
+def all_or_nothing(sentence: str) -> Iterator[None]:
+    """Add `sentence` ("Nothing was applied.") to an error, unless the outcome is unknown."""
     try:
         yield
     except Refusal as refusal:
@@ -35,10 +35,10 @@ def whole_or_nothing(sentence: str) -> Iterator[None]:
 
 def print_results(answer: Json, output: str | None, suffix: str = "") -> None:
     warn(answer["warnings"])
-    print_outcome(answer, output, suffix)
+    print_result_lines(answer, output, suffix)
 
 
-def print_outcome(answer: Json, output: str | None, suffix: str = "") -> None:
+def print_result_lines(answer: Json, output: str | None, suffix: str = "") -> None:
     if output == "json":
         print_data(answer, output)
         return
@@ -51,7 +51,7 @@ def print_outcome(answer: Json, output: str | None, suffix: str = "") -> None:
 def command_each(
     route: str, resources: Iterable[str], query: Query, output: str | None, body: Body | None = None
 ) -> None:
-    """One command for each resource. If one is refused, those before it are still printed."""
+    """Send one command per resource. If one fails, the earlier results are still printed."""
     client = Client()
     total: Json = {"results": [], "warnings": []}
     try:

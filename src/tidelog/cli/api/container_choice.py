@@ -1,18 +1,20 @@
-"""Which container `logs` and `exec` mean."""
+"""Chooses the container for `logs` and `exec`."""
 
 from tidelog.cli.client import Json
 from tidelog.cli.terminal import Failure, note
 
 
-def every_container(pod: Json) -> list[str]:
+def container_names(pod: Json) -> list[str]:
     return [*pod["initContainers"], *pod["containers"]]
 
 
-def choose_container(pod: Json, asked: str | None) -> str:
-    every = every_container(pod)
-    if asked and asked not in every:
-        raise Failure(f"Pod/{pod['name']} has no container {asked!r}. It has {', '.join(every)}.")
-    chosen: str = asked or pod["containers"][0]
-    if not asked and len(every) > 1:
-        note(f'Defaulted container "{chosen}" out of: {", ".join(every)}')
+def choose_container(pod: Json, requested: str | None) -> str:
+    names = container_names(pod)
+    if requested and requested not in names:
+        raise Failure(
+            f"Pod/{pod['name']} has no container {requested!r}. It has {', '.join(names)}."
+        )
+    chosen: str = requested or pod["containers"][0]
+    if not requested and len(names) > 1:
+        note(f'Defaulted container "{chosen}" out of: {", ".join(names)}')
     return chosen

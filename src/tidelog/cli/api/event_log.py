@@ -6,13 +6,13 @@ from tidelog.cli.client import Client, Json, Query
 
 
 def read_log(client: Client, query: Query, after: int = 0) -> Iterator[Json]:
-    """Each event once, across breaks. One may come in the middle of a commit."""
+    """Yield each event exactly once, even if the stream reconnects in the middle of a commit."""
     last = (after + 1, -1)
 
-    def rest() -> Query:
+    def resume_query() -> Query:
         return {**query, "after": last[0] - 1}
 
-    for event in client.stream("log", rest, endless=bool(query["follow"])):
-        if (place := (event["position"], event["index"])) > last:
-            last = place
+    for event in client.stream("log", resume_query, retry_forever=bool(query["follow"])):
+        if (event_id := (event["position"], event["index"])) > last:
+            last = event_id
             yield event

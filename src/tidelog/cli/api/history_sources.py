@@ -1,6 +1,6 @@
-"""Where history is read from: a running gateway, a stopped home's log, or an export.
+"""Where history is read from: a running gateway, a stopped home's log, or an export file.
 
-For the last two the command runs a gateway of its own, so a verb need not know which it has.
+For the last two, the CLI starts a gateway in its own process, so verbs always talk to the API.
 """
 
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING
 
 import click
 
-from tidelog.cli.client import PATIENCE_SECONDS, Client
+from tidelog.cli.client import RETRY_SECONDS, Client
 from tidelog.cli.terminal import Failure, note, warn
 from tidelog.local.home.access import ApiAccess, api_access
 from tidelog.local.home.folder import SUPERVISOR, Home
@@ -18,25 +18,25 @@ from tidelog.local.home.folder import SUPERVISOR, Home
 if TYPE_CHECKING:
     from tidelog.shared.backend.interface import Backend
 
-_REWIND_SECONDS = 3600
-"""With no snapshot to start from, an answer takes as long as reading the log up to there."""
+_HISTORY_TIMEOUT_SECONDS = 3600
+"""Long, because without a snapshot the gateway must replay the log from its start."""
 _CLIENT = "tidelog.history-client"
 
 
 def history_client(export: Path | None) -> Client:
-    """One for the whole command, and for any verb that it invokes."""
+    """The client for reading history. It is shared with any verb that this command invokes."""
     context = click.get_current_context()
     if _CLIENT not in context.meta:
         access = context.with_resource(_access(export))
-        context.meta[_CLIENT] = Client(access=access, silence=_REWIND_SECONDS)
+        context.meta[_CLIENT] = Client(access=access, timeout=_HISTORY_TIMEOUT_SECONDS)
     client: Client = context.meta[_CLIENT]
     return client
 
 
 def client_for(at: str | None, export: Path | None, *, watch: bool = False) -> Client:
-    """The present is only asked of a Tidelog that runs: a stopped one's pods are not Running."""
+    """Current state needs a running Tidelog: a stopped one's log may list pods that are gone."""
     if watch and (at or export):
-        raise click.UsageError("Only the present can be watched. Leave out --at and --from.")
+        raise click.UsageError("Only the present can be watched. Remove --at and --from.")
     return history_client(export) if at or export else Client()
 
 
@@ -61,29 +61,29 @@ def _access(export: Path | None) -> Iterator[ApiAccess]:
             log = ExportLog(file)
             if log.flaw:
                 warn([f"{export}: {log.flaw}. Only what comes before that is shown."])
-            with _own_gateway(nullcontext(log.as_backend())) as access:
+            with _in_process_gateway(nullcontext(log.as_backend())) as access:
                 yield access
     elif home := _home_without_gateway():
         from tidelog.local.backup.offline_log import stored_backend
 
         what = "The gateway does not answer" if home.pid(SUPERVISOR) else "Tidelog is not running"
         note(f"{what}, so this is from the log in {home.path}.")
-        with _own_gateway(stored_backend(home)) as access:
+        with _in_process_gateway(stored_backend(home)) as access:
             yield access
     else:
         yield api_access()
 
 
 def _home_without_gateway() -> Home | None:
-    """None if the gateway answers. If it does not, and there is no log here either, that fails."""
+    """The home whose log to read, or None if the gateway is up. Fails if there is neither."""
     url, home = api_access().url, None
     with suppress(click.ClickException):
         home = Home.open()
     if home and (url != home.api_url or not home.streams_directory.is_dir()):
         home = None
     try:
-        # A quick question, so that a gateway that hangs is not taken for one that rewinds.
-        Client(0 if home else PATIENCE_SECONDS).get("resources", {"resource": "settings"})
+        # Use a cheap request with the normal timeout, to tell a hung gateway from a slow replay.
+        Client(0 if home else RETRY_SECONDS).get("resources", {"resource": "settings"})
     except Failure:
         if home is None:
             raise
@@ -92,7 +92,7 @@ def _home_without_gateway() -> Home | None:
 
 
 @contextmanager
-def _own_gateway(opening: "AbstractAsyncContextManager[Backend]") -> Iterator[ApiAccess]:
+def _in_process_gateway(opening: "AbstractAsyncContextManager[Backend]") -> Iterator[ApiAccess]:
     import asyncio
     from threading import Thread
 

@@ -9,6 +9,6 @@ def sign_in_link(access: ApiAccess) -> Json:
     return {"url": f"{access.url}/sign-in#{issued['ticket']}", "seconds": issued["seconds"]}
 
 
-def invitation(link: Json) -> str:
+def sign_in_message(link: Json) -> str:
     minutes = link["seconds"] // 60
     return f"The dashboard (this link signs in once, within {minutes} minutes):\n  {link['url']}"

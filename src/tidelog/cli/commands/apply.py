@@ -1,7 +1,7 @@
 import click
 
 from tidelog.cli import options
-from tidelog.cli.api.changes import print_results, upload_paths, whole_or_nothing
+from tidelog.cli.api.changes import all_or_nothing, print_results, upload_paths
 from tidelog.cli.client import Client
 
 
@@ -21,13 +21,22 @@ def apply(
     namespace: str | None,
     output: str | None,
 ) -> None:
-    """Create or update resources from manifests, or from CloudFormation or Heat templates.
+    """Create or update resources from manifests or templates.
 
-    Everything is applied together. If anything is wrong, nothing is. A template becomes a
-    stack, as manifests do with --stack: what is no longer in it is then deleted.
+    Takes Kubernetes-style manifests, and CloudFormation or Heat templates. If anything is invalid,
+    nothing is applied.
+
+    A template becomes a stack, and so do manifests applied with --stack. Applying a stack again
+    deletes the resources that were removed from it.
+
+    \b
+    Examples:
+      tidelog apply -f web.yaml
+      tidelog apply -f manifests/ --stack shop
+      tidelog apply -f template.json -p MaxSize=5
     """
     body = upload_paths(paths, parameters)
     query = {"namespace": namespace, "dryRun": dry_run, "stack": stack}
-    with whole_or_nothing("Nothing was applied."):
+    with all_or_nothing("Nothing was applied."):
         answer = Client().command("apply", query, body)
     print_results(answer, output, " (dry run)" if dry_run else "")

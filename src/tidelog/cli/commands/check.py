@@ -25,10 +25,14 @@ def check(
     namespace: str | None,
     output: str | None,
 ) -> None:
-    """Check manifests or templates, with no running Tidelog.
+    """Validate manifests or templates, without a running Tidelog.
 
-    What depends on a live system, such as whether a policy's target exists, is left to
-    `apply --dry-run`.
+    To also check against live resources, such as whether a policy's target exists, use `apply
+    --dry-run`.
+
+    \b
+    Example:
+      tidelog check -f manifests/
     """
     manifests = read_manifests(
         read_files(paths),

@@ -6,10 +6,15 @@ from click.shell_completion import get_completion_class
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(ctx: click.Context, shell: str) -> None:
-    """Print a script that completes verbs, kinds and names.
+    """Print a completion script for bash, zsh or fish.
 
-    In bash or zsh, run `source <(tidelog completion bash)`, with your shell's name. In fish, run
-    `tidelog completion fish | source`.
+    It completes commands, kinds and resource names.
+
+    \b
+    Examples:
+      source <(tidelog completion bash)
+      source <(tidelog completion zsh)
+      tidelog completion fish | source
     """
     complete = get_completion_class(shell)
     assert complete

@@ -8,5 +8,8 @@ from tidelog.cli.api.changes import command_each
 @options.resources("HOST...", "host")
 @options.results
 def cordon(words: tuple[str, ...], output: str | None) -> None:
-    """Place no new pods on a host."""
+    """Mark a host as unschedulable.
+
+    Its pods keep running, and no new ones are placed on it.
+    """
     command_each("cordon", options.named(words, "host"), {"mode": "cordon"}, output)

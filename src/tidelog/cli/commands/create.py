@@ -1,4 +1,4 @@
-"""Each subcommand writes a manifest, and applies it unless the resource exists."""
+"""Each subcommand builds a manifest and applies it, unless the resource already exists."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from tidelog.cli import options
-from tidelog.cli.api.changes import print_results, upload, whole_or_nothing
+from tidelog.cli.api.changes import all_or_nothing, print_results, upload
 from tidelog.cli.client import Client, Json, Refusal
 from tidelog.cli.env_file import read_env_file
 from tidelog.cli.terminal import Failure, print_data, warn
@@ -35,15 +35,15 @@ class _Kinds(click.Group):
 def create() -> None:
     """Create a Secret, a ConfigMap or a Namespace.
 
-    With `--dry-run -o yaml` it only prints the manifest, values and all. Pipe that to
-    `tidelog apply -f -` to change one that exists.
+    With `--dry-run -o yaml` it only prints the manifest, including secret values. Pipe that to
+    `tidelog apply -f -` to update an existing resource.
     """
 
 
 def _sources(command: options.F) -> options.F:
     for name, metavar, summary in (
-        ("--from-literal", "KEY=VALUE", "One value."),
-        ("--from-file", "[KEY=]PATH", "A file, or each file of a folder, under its name."),
+        ("--from-literal", "KEY=VALUE", "A key and its value. May be repeated."),
+        ("--from-file", "[KEY=]PATH", "A file or a directory. Keys default to the file names."),
         ("--from-env-file", "PATH", "A file of KEY=VALUE lines, or - for standard input."),
     ):
         kind = click.STRING if name == "--from-literal" else click.Path(readable=False)
@@ -59,16 +59,25 @@ _output = options.output("json", "yaml", "name")
 @create.command()
 @click.argument("words", nargs=-1, metavar="[generic|docker-registry] NAME")
 @_sources
-@click.option("--type", "secret_type", help="Its type.  [default: Opaque]")
+@click.option("--type", "secret_type", help="The Secret's type.  [default: Opaque]")
 @click.option("--docker-server", default=_DOCKER_HUB, help="The registry.  [default: Docker Hub]")
-@click.option("--docker-username")
-@click.option("--docker-password")
-@click.option("--docker-email")
+@click.option("--docker-username", help="User name for the registry.")
+@click.option("--docker-password", help="Password for the registry.")
+@click.option("--docker-email", help="Email address for the registry.")
 @options.dry_run
 @options.namespace
 @_output
 def secret(words: tuple[str, ...], secret_type: str | None, **given: Any) -> None:
-    """Create a Secret. Its values never enter the log."""
+    """Create a Secret.
+
+    Its values are never written to the event log.
+
+    \b
+    Examples:
+      tidelog create secret generic db --from-literal password=s3cret
+      tidelog create secret generic app --from-env-file .env
+      tidelog create secret docker-registry login --from-file .dockerconfigjson
+    """
     form = words[0] if words and words[0] in {"generic", "docker-registry"} else ""
     name, values = _name(words[1:] if form else words), _values(given)
     login = {key: given[f"docker_{key}"] for key in ("username", "password", "email")}
@@ -89,7 +98,12 @@ def secret(words: tuple[str, ...], secret_type: str | None, **given: Any) -> Non
 @options.namespace
 @_output
 def configmap(words: tuple[str, ...], **given: Any) -> None:
-    """Create a ConfigMap."""
+    """Create a ConfigMap.
+
+    \b
+    Example:
+      tidelog create configmap web --from-literal MODE=fast --from-file nginx.conf
+    """
     name = _name(words)
     body: dict[str, dict[str, str]] = {}
     for key, value in _values(given).items():
@@ -109,12 +123,15 @@ def configmap(words: tuple[str, ...], **given: Any) -> None:
 @options.dry_run
 @_output
 def namespace(words: tuple[str, ...], **given: Any) -> None:
-    """Create a Namespace. Applying something to a new one creates it, too."""
+    """Create a Namespace.
+
+    Applying a resource to a new namespace also creates it.
+    """
     _create("Namespace", _name(words), {}, given)
 
 
 def _name(words: tuple[str, ...]) -> str:
-    # Not left to click, which would show a stray word. That may be half of an unquoted secret.
+    # click's own error would print the extra argument, which may be part of an unquoted secret.
     if len(words) != 1 or "=" in words[0] or not words[0].isprintable():
         raise click.UsageError("Give one NAME. A value goes after --from-literal, in quotes.")
     return words[0]
@@ -175,10 +192,10 @@ def _create(kind: str, name: str, body: Json, given: Json) -> None:
         return
     client, files = Client(), upload([(_SOURCE, json.dumps(manifest).encode())])
     try:
-        with whole_or_nothing("Nothing was created."):
+        with all_or_nothing("Nothing was created."):
             answer = client.command("apply", {"onlyCreate": True, "dryRun": dry_run}, files)
     except Refusal as refusal:
-        # The user never saw the manifest, so its lines would mean nothing.
+        # The manifest was generated, so remove its line numbers from the errors.
         lines = re.compile(rf"^{_SOURCE}(:\d+)?: | on this line")
         refusal.errors = [lines.sub("", error) for error in refusal.errors]
         raise

@@ -1,7 +1,7 @@
 import click
 
 from tidelog.cli import options
-from tidelog.cli.api.changes import print_results, upload_paths, whole_or_nothing
+from tidelog.cli.api.changes import all_or_nothing, print_results, upload_paths
 from tidelog.cli.client import Client
 from tidelog.cli.terminal import note
 
@@ -12,22 +12,26 @@ from tidelog.cli.terminal import note
 @options.stack
 @options.parameters
 @options.selector
-@click.option("--all", "everything", is_flag=True, help="Every one of the kind in the namespace.")
+@click.option(
+    "--all", "everything", is_flag=True, help="Delete all resources of the kind in the namespace."
+)
 @click.option(
     "--cascade",
     type=click.Choice(["background", "orphan"]),
     default="background",
-    help="With orphan, what it owns keeps running.",
+    help="With orphan, dependents such as pods keep running.  [default: background]",
 )
-@click.option("--force", is_flag=True, help="Even if it is in use, and without waiting for a pod.")
+@click.option(
+    "--force", is_flag=True, help="Delete even if in use, and don't wait for a pod to stop."
+)
 @click.option(
     "--grace-period",
     type=click.IntRange(-1, 2**31 - 1),
     default=-1,
     metavar="SECONDS",
-    help="How long a pod has to stop.  [default: its own]",
+    help="Time that a pod is given to stop.  [default: the pod's own setting]",
 )
-@click.option("--ignore-not-found", is_flag=True, help="Pass over what does not exist.")
+@click.option("--ignore-not-found", is_flag=True, help="Don't fail if a resource does not exist.")
 @options.target
 @options.namespace
 @options.results
@@ -47,14 +51,22 @@ def delete(
     namespace: str | None,
     output: str | None,
 ) -> None:
-    """Delete resources, by name, by label or by manifest.
+    """Delete resources by name, label or manifest.
 
-    They are deleted together. If one cannot be, none is.
+    If any of them cannot be deleted, none is.
+
+    \b
+    Examples:
+      tidelog delete deploy web
+      tidelog delete pods -l app=web
+      tidelog delete -f web.yaml
     """
     terms = [] if paths and not words else options.terms(words)
     by_name = any("/" in term for term in terms)
     if sum(map(bool, (by_name, paths, selector, everything))) != 1 or (paths and words):
-        raise click.UsageError("Say which to delete in one way: by names, -f, -l or --all.")
+        raise click.UsageError(
+            "Specify what to delete with exactly one of: names, -f, -l or --all."
+        )
     if (stack or parameters) and not paths:
         raise click.UsageError("--stack and -p go with -f. Or write `tidelog delete stack NAME`.")
     query = {
@@ -70,7 +82,7 @@ def delete(
         "ignoreNotFound": ignore_not_found,
     }
     body = upload_paths(paths, parameters) if paths else None
-    with whole_or_nothing("Nothing was deleted."):
+    with all_or_nothing("Nothing was deleted."):
         answer = Client().command("delete", query, body)
     print_results(answer, output)
     if not answer["results"] and not ignore_not_found:

@@ -6,10 +6,10 @@ import click
 def demo(keep: bool) -> None:
     """Watch Tidelog scale, heal, roll out and recover.
 
-    It runs real processes under a Tidelog of its own, in a temporary home, and then cleans up.
+    Runs real processes under a separate Tidelog in a temporary directory, and cleans up afterwards.
     """
-    from tidelog.demo.stage import set_stage
-    from tidelog.demo.story import tell
+    from tidelog.demo.runner import start_demo
+    from tidelog.demo.steps import run_steps
 
-    with set_stage(keep=keep) as stage:
-        tell(stage)
+    with start_demo(keep=keep) as runner:
+        run_steps(runner)

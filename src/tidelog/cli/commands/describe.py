@@ -5,11 +5,11 @@ import click
 from tidelog.cli import options
 from tidelog.cli.api.history_sources import client_for
 from tidelog.cli.output.tables import nothing_found
-from tidelog.cli.subcommands.metrics import OrMetrics
+from tidelog.cli.subcommands.metrics import VerbWithMetrics
 from tidelog.cli.terminal import print_data, print_rows, say
 
 
-@click.command(cls=OrMetrics)
+@click.command(cls=VerbWithMetrics)
 @options.resources("KIND [NAME...]")
 @options.selector
 @options.all_namespaces
@@ -31,7 +31,12 @@ def describe(
 ) -> None:
     """Show resources in detail, with their recent events.
 
-    `describe metric NAME` draws a series.
+    `describe metric NAME` draws a chart of a metric.
+
+    \b
+    Examples:
+      tidelog describe deploy web
+      tidelog describe asg/workers --at 10m
     """
     terms, client = options.terms(words), client_for(at, export)
     query = {

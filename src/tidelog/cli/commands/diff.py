@@ -14,7 +14,9 @@ from tidelog.cli.terminal import print_data, say
 @options.resources("[KIND[/NAME]...]")
 @options.selector
 @options.export
-@click.option("-n", "--namespace", help="The resources' namespace, or the only one to show.")
+@click.option(
+    "-n", "--namespace", help="Namespace.  [default: all, or `default` if resources are named]"
+)
 @options.output("json")
 def diff(
     *,
@@ -26,10 +28,15 @@ def diff(
     namespace: str | None,
     output: str | None,
 ) -> None:
-    """Show what changed between two moments.
+    """Show what changed between two points in time.
 
-    WHEN is a log position (1234), an RFC 3339 time, an age (10m), or now. The second is now,
-    unless it is given.
+    WHEN is a log position (1234), an RFC 3339 time, an age (10m), or `now`. The second WHEN
+    defaults to now, but is required before a resource.
+
+    \b
+    Examples:
+      tidelog diff 10m
+      tidelog diff 1h now deploy/web
     """
     query = {
         "since": since,

@@ -5,12 +5,14 @@ from tidelog.local.home.folder import Home, NoHome
 
 @click.command()
 @click.option(
-    "--keep-pods", is_flag=True, help="Leave the pods and HAProxy serving, for `up` to find."
+    "--keep-pods",
+    is_flag=True,
+    help="Leave the pods and HAProxy running. The next `up` adopts them.",
 )
 def down(keep_pods: bool) -> None:
-    """Stop Tidelog and its pods. The log stays.
+    """Stop Tidelog and its pods.
 
-    The next `up` starts the pods again.
+    Resources and the event log are kept, and the next `tidelog up` starts the pods again.
     """
     from tidelog.local.supervision.control import stop
 

@@ -14,11 +14,14 @@ from tidelog.shared.model.common import arns
 @click.option("-n", "--namespace", help="With --aws, the namespace that they work in.")
 @options.output("json")
 def env(*, aws: bool, namespace: str | None, output: str | None) -> None:
-    """Print this Tidelog's addresses and credentials.
+    """Print Tidelog's addresses and credentials as shell exports.
 
-    They are printed as shell exports, for: eval "$(tidelog env)"
+    Give applications TIDELOG_METRICS_URL, which can only publish metrics.
 
-    TIDELOG_METRICS_URL can only publish metrics, and is the one to give to an application.
+    \b
+    Examples:
+      eval "$(tidelog env)"
+      eval "$(tidelog env --aws)"
     """
     variables = Home.open().as_first_host().environment()
     if aws:

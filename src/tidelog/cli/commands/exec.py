@@ -22,12 +22,12 @@ _CHUNK_BYTES = 2**16
 
 @click.command(cls=options.Verb)
 @options.resources("POD|KIND/NAME -- COMMAND [ARG]...", "pod")
-@click.option("-c", "--container", help="Which container.  [default: the first]")
-@click.option("-i", "--stdin", is_flag=True, help="Pass standard input on to the command.")
-@click.option("-t", "--tty", is_flag=True, help="Give the command a terminal.")
+@click.option("-c", "--container", help="Container name.  [default: the first]")
+@click.option("-i", "--stdin", is_flag=True, help="Pass standard input to the command.")
+@click.option("-t", "--tty", is_flag=True, help="Allocate a terminal (TTY).")
 @options.namespace
 @click.pass_context
-def exec(  # noqa: A001 - a verb's command has the verb's name
+def exec(  # noqa: A001 - the function is looked up by the verb's name
     ctx: click.Context,
     *,
     words: tuple[str, ...],
@@ -38,7 +38,12 @@ def exec(  # noqa: A001 - a verb's command has the verb's name
 ) -> None:
     """Run a command in a pod, and exit with its status.
 
-    For a workload, it runs in one of the pods, a ready one if there is any.
+    Given a workload, it picks one of its pods, preferring a ready one.
+
+    \b
+    Examples:
+      tidelog exec deploy/web -- ls -l
+      tidelog exec -it POD -- sh
     """
     command = ctx.meta[options.AFTER_DASHES] or list(words[1:])
     if not command:
@@ -77,7 +82,7 @@ class _Session:
         self._input_failure: Failure | None = None
 
     def print_output(self) -> int:
-        """As it is, control characters and all: the user chose the program."""
+        """Copy the command's output unescaped, and return its exit status."""
         try:
             while True:
                 answer = self._client.once("GET", self._route, {"wait": _WAIT_SECONDS})
@@ -88,28 +93,28 @@ class _Session:
                 if self._input_failure:
                     raise self._input_failure  # noqa: TRY301 - to kill the command, too
         except BaseException:
-            self._tell({"kill": True})
+            self._send_control({"kill": True})
             raise
 
     def forward_input(self) -> None:
         try:
             while data := _read_input():
                 body = Body.of({"stdin": b64encode(data).decode()})
-                self._client.once("POST", self._route, {}, body, silence=None)
+                self._client.once("POST", self._route, {}, body, timeout=None)
             self._client.once("POST", self._route, {}, Body.of({"closeStdin": True}))
         except Refusal as refusal:
-            # The agent declines once the command has ended, or has stopped reading.
+            # 409 is expected once the command has exited, or has closed its input.
             if refusal.status != 409:
                 self._input_failure = refusal
         except Failure as failure:
             self._input_failure = failure
 
     def resize(self) -> None:
-        self._tell({"resize": tuple(shutil.get_terminal_size())})
+        self._send_control({"resize": tuple(shutil.get_terminal_size())})
 
-    def _tell(self, message: Json) -> None:
+    def _send_control(self, message: Json) -> None:
         with suppress(Failure):
-            Client(patience=0).once("POST", self._route, {}, Body.of(message), silence=2)
+            Client(retry_seconds=0).once("POST", self._route, {}, Body.of(message), timeout=2)
 
 
 def _read_input() -> bytes:
@@ -121,7 +126,7 @@ def _read_input() -> bytes:
 
 @contextmanager
 def _raw_terminal() -> Iterator[None]:
-    """Every key goes to the command, Ctrl-C too."""
+    """Send every key to the command, including Ctrl-C."""
     before = termios.tcgetattr(0)
     terminal_modes.setraw(0, termios.TCSANOW)
     try:

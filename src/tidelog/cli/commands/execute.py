@@ -14,18 +14,18 @@ def _finite(_context: click.Context, _option: click.Parameter, value: float | No
 
 @click.command(cls=options.Verb)
 @options.resources("POLICY", "policy")
-@click.option("--honor-cooldown", is_flag=True, help="Refuse while its target is cooling down.")
+@click.option("--honor-cooldown", is_flag=True, help="Fail if the policy's target is in cooldown.")
 @click.option(
     "--metric-value",
     type=float,
     callback=_finite,
-    help="For a step policy: the value to pick a step by.",
+    help="For a step policy: the metric value that selects the step.",
 )
 @click.option(
     "--breach-threshold",
     type=float,
     callback=_finite,
-    help="For a step policy: what its steps start from.",
+    help="For a step policy: the alarm threshold that the steps are relative to.",
 )
 @options.target
 @options.namespace
@@ -40,7 +40,15 @@ def execute(
     namespace: str | None,
     output: str | None,
 ) -> None:
-    """Run a scaling policy now."""
+    """Run a scaling policy now, without waiting for its alarm.
+
+    To run a command in a pod, use `tidelog exec`.
+
+    \b
+    Examples:
+      tidelog execute grow
+      tidelog execute grow-in-steps --metric-value 95 --breach-threshold 80
+    """
     query = {
         "honorCooldown": honor_cooldown,
         "metricValue": metric_value,

@@ -14,19 +14,24 @@ from tidelog.cli.terminal import Failure, print_data, say
 @click.option("--no-metrics", is_flag=True, help="Leave out the metric history.")
 @options.output("json")
 def export(path: str, *, no_metrics: bool, output: str | None) -> None:
-    """Write the log and the metric history to a file.
+    """Export the event log and metric history to a file.
 
-    It is JSON lines, compressed if the name ends in .gz; - is standard output. It holds no
-    Secret's values. Give it to other commands with --from.
+    The format is JSON Lines, gzipped if the name ends in .gz. Use - for standard output. Secrets'
+    values are not included. Other commands read the file with --from.
+
+    \b
+    Examples:
+      tidelog export incident.jsonl.gz
+      tidelog why deploy/web --from incident.jsonl.gz
     """
     from tidelog.services.replay.exports import is_trailer
 
     last = b""
-    with destination(path, packs=path.endswith(".gz")) as file:
+    with destination(path, compress=path.endswith(".gz")) as file:
         for last in history_client(None).lines("export", {"metrics": not no_metrics}):
             file.write(last + b"\n")
         if not is_trailer(last):
-            raise Failure("the gateway broke the export off. Try again.")
+            raise Failure("the export from the gateway was cut short. Try again.")
     lines = Counter(json.loads(last)["lines"])
     counts = {f"{kind}s": lines[kind] for kind in ("commit", "sample", "rollup")}
     if path == "-":

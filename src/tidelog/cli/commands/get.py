@@ -8,20 +8,31 @@ from tidelog.cli.api.event_log import read_log
 from tidelog.cli.api.history_sources import client_for
 from tidelog.cli.client import Client, Json
 from tidelog.cli.output.tables import Listing, activity_row, event_row, nothing_found
-from tidelog.cli.subcommands.metrics import OrMetrics
+from tidelog.cli.subcommands.metrics import VerbWithMetrics
 from tidelog.cli.terminal import print_data, print_json_line, say
 
-_DATA = ("json", "yaml")
+_DATA_FORMATS = ("json", "yaml")
 
 
-@click.command(cls=OrMetrics)
+class _Get(VerbWithMetrics):
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        # The model is slow to import, so only --help loads it.
+        from tidelog.shared.model.kinds import KINDS
+
+        rows = [(kind.plural, ", ".join(kind.short_names)) for kind in KINDS.values()]
+        in_all = [kind.plural for kind in KINDS.values() if kind.rank_in_all is not None]
+        with formatter.section("Kinds, and their short names"):
+            formatter.write_dl([*rows, ("all", f"Stands for {', '.join(in_all)}.")])
+
+
+@click.command(cls=_Get)
 @options.resources("KIND[,KIND] [NAME...]")
 @options.selector
 @options.all_namespaces
-@click.option("-w", "--watch", is_flag=True, help="Keep printing them as they change.")
+@click.option("-w", "--watch", is_flag=True, help="Watch for changes after listing.")
 @click.option("--show-labels", is_flag=True, help="Add a column of labels.")
-@click.option("--no-headers", is_flag=True, help="Leave out the columns' titles.")
-@click.option("--ignore-not-found", is_flag=True, help="Pass over names that do not exist.")
+@click.option("--no-headers", is_flag=True, help="Don't print column headers.")
+@click.option("--ignore-not-found", is_flag=True, help="Don't fail if a resource does not exist.")
 @options.at
 @options.export
 @options.target
@@ -44,11 +55,14 @@ def get(
 ) -> None:
     """List resources.
 
-    KIND is pods (po), replicasets (rs), deployments (deploy), autoscalinggroups (asg), services
-    (svc), launchconfigurations (lc), policies, schedules, alarms, configmaps (cm), secrets, hosts,
-    metricsources, namespaces (ns), settings, or all.
+    KIND is one of the kinds below. You can also get `events [KIND/NAME]`, `metrics [NAME]`, and a
+    group's scaling `activities [GROUP]`.
 
-    There are also `get events [KIND/NAME]`, `get activities [GROUP]` and `get metrics [NAME]`.
+    \b
+    Examples:
+      tidelog get pods -l app=web -o wide
+      tidelog get deploy web -o yaml
+      tidelog get asg --at 10m
     """
     query: Json = {
         "selector": selector,
@@ -73,17 +87,17 @@ def _resources(
     client: Client, terms: list[str], query: Json, listing: Listing, *, watch: bool
 ) -> None:
     output = listing.output
-    query |= {"resource": terms, "view": "object" if output in _DATA else "row"}
+    query |= {"resource": terms, "view": "object" if output in _DATA_FORMATS else "row"}
     listing.prefixed = "all" in terms or len({term.partition("/")[0] for term in terms}) > 1
     if watch:
         for items in _changes(client, query):
-            _print_more(items, listing)
+            _print_updates(items, listing)
         return
     items = client.get("resources", query)["items"]
-    if output in _DATA and options.is_single(terms):
+    if output in _DATA_FORMATS and options.is_single(terms):
         for item in items:
             print_data(item, output)
-    elif output in _DATA:
+    elif output in _DATA_FORMATS:
         print_data({"apiVersion": "v1", "kind": "List", "items": items}, output)
     elif items or query["ignoreNotFound"] or output == "name":
         listing.add(items)
@@ -92,38 +106,40 @@ def _resources(
 
 
 def _changes(client: Client, query: Json) -> Iterator[list[Json]]:
-    """Only what looks different, even though a resumed watch begins with the whole list."""
+    """Yield only the items that changed. After a reconnect, the gateway resends the full list."""
     shown: dict[str, Json] = {}
-    for batch in client.stream("resources", lambda: query | {"watch": True}, endless=True):
-        # From here on, a name that is gone is no reason to give up after a break.
+    for batch in client.stream("resources", lambda: query | {"watch": True}, retry_forever=True):
+        # A resource that is deleted during the watch must not make a reconnect fail.
         query["ignoreNotFound"] = True
         present = {_uid(item): item for item in batch["items"]}
-        changed = [i for uid, i in present.items() if _essence(i) != _essence(shown.get(uid, {}))]
+        changed = [
+            i for uid, i in present.items() if _without_age(i) != _without_age(shown.get(uid, {}))
+        ]
         gone = batch["gone"]
         if batch["whole"]:
             gone = [item for uid, item in shown.items() if uid not in present]
         shown |= present
         for item in gone:
             shown.pop(_uid(item), None)
-        yield changed + [_as_gone(item) for item in gone]
+        yield changed + [_as_deleted(item) for item in gone]
 
 
 def _uid(item: Json) -> str:
     return str(item.get("metadata", item)["uid"])
 
 
-def _essence(item: Json) -> Json:
+def _without_age(item: Json) -> Json:
     return item | {"cells": item.get("cells", {}) | {"AGE": ""}}
 
 
-def _as_gone(item: Json) -> Json:
+def _as_deleted(item: Json) -> Json:
     if "STATUS" in item.get("cells", ()):
         return item | {"cells": item["cells"] | {"STATUS": "Deleted"}}
     return item if "cells" in item else item | {"deleted": True}
 
 
-def _print_more(items: list[Json], listing: Listing) -> None:
-    if listing.output not in _DATA:
+def _print_updates(items: list[Json], listing: Listing) -> None:
+    if listing.output not in _DATA_FORMATS:
         listing.add(items)
         return
     for item in items:
@@ -139,17 +155,17 @@ def _events(
 ) -> None:
     if listing.output == "name" or (query["selector"] and (watch or not words)):
         raise click.UsageError("Events have neither names nor labels.")
-    as_data = listing.output in _DATA
+    as_data = listing.output in _DATA_FORMATS
     query |= {"resource": options.terms(words) if words else None}
     answer = client.get("events", query)
     events = answer["items"]
     if as_data and not watch:
         print_data({"items": events}, listing.output or "")
         return
-    _print_more(events if as_data else [event_row(e, answer["time"]) for e in events], listing)
+    _print_updates(events if as_data else [event_row(e, answer["time"]) for e in events], listing)
     if watch:
         for event in read_log(client, query | {"follow": True}, after=answer["position"]):
-            _print_more([event if as_data else event_row(event, event["time"])], listing)
+            _print_updates([event if as_data else event_row(event, event["time"])], listing)
     elif not events:
         nothing_found(query, "events")
 
@@ -158,11 +174,11 @@ def _activities(
     client: Client, words: tuple[str, ...], query: Json, listing: Listing, *, watch: bool
 ) -> None:
     if watch or listing.output == "name":
-        raise click.UsageError("Activities have no names, and `log -f` is the way to watch them.")
+        raise click.UsageError("Activities support neither -o name nor -w. Use `tidelog log -f`.")
     query |= {"resource": options.named(words, "asg") if words else "asg"}
     answer = client.get("activities", query)
     items = answer["items"]
-    if listing.output in _DATA:
+    if listing.output in _DATA_FORMATS:
         print_data({"items": items}, listing.output)
     elif items:
         listing.add([activity_row(item, answer["time"]) for item in items])

@@ -11,9 +11,10 @@ from tidelog.local.home.ports import endpoint, is_loopback
 @click.command(cls=options.Verb)
 @options.output("json")
 def invite(output: str | None) -> None:
-    """Print the command by which a further host joins.
+    """Print the command that adds another host.
 
-    It works for any number of hosts. Keep it as you would keep a root password.
+    Run the printed `tidelog join` command on each new host. It can be reused, and is as sensitive
+    as a root password.
     """
     from tidelog.local.hosts import certificates, joining
 
@@ -35,5 +36,5 @@ def invite(output: str | None) -> None:
     if output:
         print_data({"command": command, "server": server, "token": token}, output)
     else:
-        note("Run this on each further host. Whoever has it can run code on every host.")
+        note("Run this on each new host. Whoever has it can run code on every host.")
         say(command)

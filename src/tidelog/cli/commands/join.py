@@ -36,17 +36,21 @@ def _server(given: str) -> tuple[str, int]:
     envvar="TIDELOG_JOIN_TOKEN",
     show_envvar=True,
     required=True,
-    help="From `tidelog invite`. With -, it is read from standard input.",
+    help="The token from `tidelog invite`. Use - to read it from standard input.",
 )
 @click.option(
-    "--name", callback=host_options.check_name, help="This host's name.  [default: the machine's]"
+    "--name",
+    callback=host_options.check_name,
+    help="This host's name.  [default: the machine's hostname]",
 )
 @host_options.address(
-    help="Where its pods listen.  [default: the address by which it reaches SERVER]"
+    help="Address that this host's pods listen on.  [default: the one that reaches SERVER]"
 )
 @host_options.zone()
 @host_options.labels()
-@click.option("--router", is_flag=True, help="Also serve every Service here. It is kept.")
+@click.option(
+    "--router", is_flag=True, help="Also serve every Service on this host. The setting is saved."
+)
 def join(
     *,
     server: tuple[tuple[str, ...], int],
@@ -57,10 +61,14 @@ def join(
     labels: dict[str, str] | None,
     router: bool,
 ) -> None:
-    """Make this machine a further host of a Tidelog.
+    """Add this machine as a host to an existing Tidelog.
 
-    `tidelog invite`, on the first host, prints the whole command. It starts this host's agent.
-    From then on, `up`, `down` and `status` here are about that agent.
+    Run `tidelog invite` on the first host to get the full command. It starts an agent here, which
+    runs pods. After that, `up`, `down` and `status` on this machine apply to the agent.
+
+    \b
+    Example:
+      tidelog join ADDRESS:PORT --token TOKEN --zone rack-2
     """
     from tidelog.local.home.logs import log_only_errors
     from tidelog.local.hosts import joining

@@ -9,27 +9,33 @@ from typing import NamedTuple
 import click
 
 from tidelog.cli import options
-from tidelog.cli.api.container_choice import choose_container, every_container
+from tidelog.cli.api.container_choice import choose_container, container_names
 from tidelog.cli.api.merge_streams import Stream, merged
 from tidelog.cli.client import Client, Json, Query, Refusal
 from tidelog.cli.terminal import Failure, note, safe_output
 
 _WAIT_SECONDS = 5
 _POLL_SECONDS = 0.5
-_LONGEST_LINE_BYTES = 2**20
+_MAX_LINE_BYTES = 2**20
 
 
 @click.command(cls=options.Verb)
 @options.resources("[POD | KIND/NAME]", "pod")
 @options.selector
-@click.option("-c", "--container", help="Which container.  [default: the first]")
-@click.option("--all-containers", is_flag=True, help="Every container, init containers too.")
-@click.option("-f", "--follow", is_flag=True, help="Keep printing, also for new pods.")
-@click.option("-p", "--previous", is_flag=True, help="The run before the latest restart.")
+@click.option("-c", "--container", help="Container name.  [default: the first]")
+@click.option("--all-containers", is_flag=True, help="All containers, including init containers.")
+@click.option("-f", "--follow", is_flag=True, help="Stream the logs, including those of new pods.")
+@click.option("-p", "--previous", is_flag=True, help="Show the logs from before the last restart.")
 @click.option(
-    "--tail", type=click.IntRange(-1, 2**31 - 1), default=-1, metavar="N", help="The last N lines."
+    "--tail",
+    type=click.IntRange(-1, 2**31 - 1),
+    default=-1,
+    metavar="N",
+    help="Show only the last N lines.",
 )
-@click.option("--prefix/--no-prefix", default=None, help="Say on each line whose it is.")
+@click.option(
+    "--prefix/--no-prefix", default=None, help="Prefix each line with its pod and container."
+)
 @options.namespace
 def logs(
     *,
@@ -43,9 +49,15 @@ def logs(
     prefix: bool | None,
     namespace: str | None,
 ) -> None:
-    """Print what a pod has written, or all the pods of a workload.
+    """Print the logs of a pod, or of all a workload's pods.
 
-    It works for a while after a pod is gone.
+    Logs remain available for a while after a pod is deleted. For Tidelog's own events, use `tidelog
+    log`.
+
+    \b
+    Examples:
+      tidelog logs deploy/web -f
+      tidelog logs POD -c app --previous
     """
     if bool(words) == bool(selector):
         raise click.UsageError("Name a pod or a workload, or give -l.")
@@ -57,8 +69,8 @@ def logs(
         container = choose_container(found["items"][0], container)
     elif container and found["items"]:
         # During a rollout, only some of the pods may have it.
-        having = [pod for pod in found["items"] if container in every_container(pod)]
-        choose_container((having or found["items"])[0], container)
+        with_container = [pod for pod in found["items"] if container in container_names(pod)]
+        choose_container((with_container or found["items"])[0], container)
     reader = _Reader(
         client,
         container,
@@ -69,11 +81,13 @@ def logs(
         tail=None if tail < 0 else tail,
         prefix=not single if prefix is None else prefix,
     )
-    _print(merged(reader.streams(found, query)) if reader.follow else reader.in_turn(found))
+    _print(
+        merged(reader.streams(found, query)) if reader.follow else reader.read_sequentially(found)
+    )
 
 
 class _Run(NamedTuple):
-    """One life of a container."""
+    """One run of a container, from its start until it exits or restarts."""
 
     uid: str
     pod: str
@@ -87,13 +101,13 @@ class _Reader:
     container: str | None
     all_containers: bool
     single: bool
-    """One container of one pod. As in kubectl, following it ends when it does."""
+    """Whether this reads one container of one pod. As in kubectl, -f then ends when it exits."""
     follow: bool
     previous: bool
     tail: int | None
     prefix: bool
 
-    def in_turn(self, found: Json) -> Iterator[bytes | Failure]:
+    def read_sequentially(self, found: Json) -> Iterator[bytes | Failure]:
         runs = self._runs(found)
         if not runs and self.single:
             raise Failure(
@@ -108,7 +122,7 @@ class _Reader:
                 yield refusal
 
     def streams(self, found: Json, query: Query) -> Iterator[Stream]:
-        """One for each run, for as long as there can be new ones."""
+        """Yield a stream for each container run, and keep polling for new runs."""
         seen: set[_Run] = set()
         tail = self.tail
         while True:
@@ -118,13 +132,13 @@ class _Reader:
                 return
             seen, tail = set(runs), None
             time.sleep(_POLL_SECONDS)
-            found = self.client.get("containers", query, endless=True)
+            found = self.client.get("containers", query, retry_forever=True)
 
     def _runs(self, found: Json) -> list[_Run]:
         return [
             _Run(pod["uid"], pod["name"], name, pod["started"][name])
             for pod in found["items"]
-            for name in every_container(pod)
+            for name in container_names(pod)
             if name in pod["started"]
             and (self.all_containers or name == (self.container or pod["containers"][0]))
         ]
@@ -136,7 +150,7 @@ class _Reader:
         wait = _WAIT_SECONDS if self.follow else 0
         query = {"container": run.container, "previous": self.previous, "tail": tail, "wait": wait}
         while True:
-            answer = self.client.get(f"pods/{run.uid}/logs", query, endless=self.follow)
+            answer = self.client.get(f"pods/{run.uid}/logs", query, retry_forever=self.follow)
             yield b64decode(answer["data"])
             if not answer.get("more") and (answer.get("ended") or not self.follow):
                 return
@@ -144,11 +158,11 @@ class _Reader:
 
 
 def _prefixed(run: _Run, chunks: Stream) -> Stream:
-    """Whole lines, so that those of several pods do not run into each other."""
+    """Prefix each line, and yield only whole lines so that pods' output does not interleave."""
     prefix, rest = f"[pod/{run.pod}/{run.container}] ".encode(), b""
     for chunk in chunks:
         *lines, rest = (rest + chunk).split(b"\n")
-        if len(rest) > _LONGEST_LINE_BYTES:
+        if len(rest) > _MAX_LINE_BYTES:
             lines, rest = [*lines, rest], b""
         yield b"".join(prefix + line + b"\n" for line in lines)
     if rest:
@@ -156,7 +170,7 @@ def _prefixed(run: _Run, chunks: Stream) -> Stream:
 
 
 def _print(items: Iterable[bytes | Failure]) -> None:
-    """A pipe or a file gets the bytes as they are."""
+    """Escape control characters on a terminal. A pipe or a file gets the raw bytes."""
     decode, failed = codecs.getincrementaldecoder("utf-8")("replace").decode, False
     for item in items:
         if isinstance(item, Failure):

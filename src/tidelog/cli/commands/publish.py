@@ -11,10 +11,22 @@ from tidelog.cli.terminal import print_data, say
 @click.command(cls=options.Verb, context_settings={"ignore_unknown_options": True})
 @click.argument("name")
 @click.argument("value", type=float)
-@click.option("--metric-namespace", default="default", show_default=True, metavar="NS")
-@click.option("-d", "--dimension", multiple=True, metavar="KEY=VALUE", help="May be repeated.")
-@click.option("--unit", help="Such as Count or Percent.")
-@click.option("--time", help="RFC 3339, or epoch seconds.  [default: now]")
+@click.option(
+    "--metric-namespace",
+    default="default",
+    show_default=True,
+    metavar="NS",
+    help="The metric's namespace.",
+)
+@click.option(
+    "-d",
+    "--dimension",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="A dimension of the metric. May be repeated.",
+)
+@click.option("--unit", help="The unit, such as Count or Percent.")
+@click.option("--time", help="The sample's time, in RFC 3339 or epoch seconds.  [default: now]")
 @options.output("json")
 def publish(
     *,
@@ -26,7 +38,12 @@ def publish(
     time: str | None,
     output: str | None,
 ) -> None:
-    """Publish one sample of a metric."""
+    """Publish one sample of a metric.
+
+    \b
+    Example:
+      tidelog publish QueueDepth 95 --metric-namespace shop -d queue=orders
+    """
     if name.startswith("-"):
         raise click.NoSuchOption(name)
     dimensions = options.pairs(dimension, "-d")
@@ -45,7 +62,8 @@ def publish(
         print_data(answer, output)
     else:
         listed = ",".join(f"{key}={text}" for key, text in dimensions.items())
-        say(f"{metric_namespace}/{name}{f'{{{listed}}}' if listed else ''} {value:.15g} published")
+        suffix = "{" + listed + "}" if listed else ""
+        say(f"{metric_namespace}/{name}{suffix} {value:.15g} published")
 
 
 def _time(text: str | None) -> float | str | None:

@@ -8,36 +8,48 @@ import click
 
 from tidelog.cli import options
 from tidelog.cli.api.history_sources import history_client
-from tidelog.cli.subcommands.replay_shell import Stepper
+from tidelog.cli.subcommands.replay_shell import ReplayShell
 
 _QUIT = {"quit", "q", "exit"}
 
 
 @click.command(cls=options.Verb)
-@click.option("--at", metavar="WHEN", callback=options.check_when, help="Start at this moment.")
+@click.option(
+    "--at",
+    metavar="WHEN",
+    callback=options.check_when,
+    help="Start at this log position, RFC 3339 time or age (10m).",
+)
 @options.export
 @options.namespace
 @options.output("json")
 def replay(at: str | None, export: Path | None, namespace: str | None, output: str | None) -> None:
-    """Step through the log, forward and back.
+    """Step through the event log interactively.
 
-    It starts at the first commit, and `help` lists its commands. They can be piped in, one a line
-    or with ; between them, and then the first that fails ends it.
+    Starts at the first commit; type `help` for the commands. You can also pipe commands in,
+    separated by newlines or `;`. A piped script stops at the first error.
+
+    \b
+    Examples:
+      tidelog replay --at 10m
+      echo 'until Scaled; get pods' | tidelog replay
     """
     if str(export) == "-":
         raise click.UsageError("Standard input is for replay's commands. Give --from a file.")
-    stepper = Stepper(history_client(export), namespace, as_json=bool(output))
+    shell = ReplayShell(history_client(export), namespace, as_json=bool(output))
     if not sys.stdin.isatty():
-        stepper.go(at or "1", quietly=True)
+        shell.go(at or "1", quietly=True)
         for line in sys.stdin:
-            if not _obey(stepper, line):
+            if not _execute_line(shell, line):
                 return
         return
-    click.echo("Enter repeats a move. `help` lists the commands, and `quit` leaves.\n", err=True)
-    stepper.go(at or "1")
-    for line in _typed(stepper):
+    click.echo(
+        "Enter repeats the last move. `help` lists the commands, and `quit` leaves.\n", err=True
+    )
+    shell.go(at or "1")
+    for line in _prompt_lines(shell):
         try:
-            if not _obey(stepper, line.strip() or stepper.last_move):
+            if not _execute_line(shell, line.strip() or shell.last_move):
                 return
         except click.ClickException as error:
             click.ClickException(error.format_message()).show()
@@ -45,13 +57,13 @@ def replay(at: str | None, export: Path | None, namespace: str | None, output: s
             click.echo()
 
 
-def _typed(stepper: Stepper) -> Iterator[str]:
+def _prompt_lines(shell: ReplayShell) -> Iterator[str]:
     with suppress(ImportError):
         import readline  # noqa: F401 - it gives `input` a history, and line editing
 
     while True:
         try:
-            yield input(f"\n(#{stepper.position}) ")
+            yield input(f"\n(#{shell.position}) ")
         except KeyboardInterrupt:
             click.echo()
         except EOFError:
@@ -59,9 +71,11 @@ def _typed(stepper: Stepper) -> Iterator[str]:
             return
 
 
-def _obey(stepper: Stepper, line: str) -> bool:
-    """False once it is told to quit."""
-    for command in [] if line.lstrip().startswith("#") else line.split(";"):
+def _execute_line(shell: ReplayShell, line: str) -> bool:
+    """Run a line of commands. Returns False after `quit`."""
+    if line.lstrip().startswith("#"):
+        return True
+    for command in line.split(";"):
         try:
             words = shlex.split(command)
         except ValueError as error:
@@ -69,5 +83,5 @@ def _obey(stepper: Stepper, line: str) -> bool:
         if words and words[0] in _QUIT:
             return False
         if words:
-            stepper.obey(*words)
+            shell.execute(*words)
     return True

@@ -13,7 +13,14 @@ class _Actions(click.Group):
 
 @click.group(cls=_Actions, commands=[status])
 def rollout() -> None:
-    """Follow and steer a Deployment's or a Rollout's move to a new version."""
+    """Manage the rollout of a Deployment or a Rollout.
+
+    \b
+    Examples:
+      tidelog rollout status deploy/web
+      tidelog rollout undo deploy/web --to-revision 2
+      tidelog rollout promote rollout/shop
+    """
 
 
 @rollout.command()
@@ -21,7 +28,7 @@ def rollout() -> None:
 @options.namespace
 @options.output("json")
 def history(words: tuple[str, ...], namespace: str | None, output: str | None) -> None:
-    """List its revisions."""
+    """List a workload's revisions."""
     progress = Client().get("rollout", {"resource": options.one(words), "namespace": namespace})
     revisions = progress["revisions"][::-1]
     if output:
@@ -34,8 +41,8 @@ def history(words: tuple[str, ...], namespace: str | None, output: str | None) -
     print_rows([("REVISION", "CHANGE-CAUSE", "ROLE", "RUNS"), *rows], gap=2)
 
 
-def _action(name: str, summary: str, *own: click.Option) -> None:
-    @rollout.command(name, help=summary, params=list(own))
+def _action(name: str, summary: str, *extra_options: click.Option) -> None:
+    @rollout.command(name, help=summary, params=list(extra_options))
     @options.resources("KIND/NAME")
     @options.namespace
     @options.results
@@ -44,23 +51,23 @@ def _action(name: str, summary: str, *own: click.Option) -> None:
         command_each("rollout", options.named(words), {"action": name, **given}, output)
 
 
-_action("pause", "Halt it where it is. Scaling goes on.")
-_action("resume", "Let a paused one go on.")
+_action("pause", "Pause a rollout. Scaling continues.")
+_action("resume", "Resume a paused rollout.")
 _action(
     "promote",
-    "End a Rollout's pause, or skip a canary's step.",
+    "End a Rollout's pause, or skip the current canary step.",
     click.Option(["--full"], is_flag=True, help="Skip all remaining steps and analysis."),
 )
-_action("abort", "Send traffic and pods back to the stable version.")
-_action("retry", "Start an aborted version again, from its first step.")
+_action("abort", "Abort a rollout, and return to the stable version.")
+_action("retry", "Retry an aborted rollout from its first step.")
 _action(
     "undo",
-    "Go back to an earlier revision's template.",
+    "Roll back to an earlier revision.",
     click.Option(
         ["--to-revision"],
         type=click.IntRange(0, 2**31 - 1),
         metavar="N",
-        help="Which.  [default: the one before]",
+        help="The revision to roll back to.  [default: the previous one]",
     ),
 )
-_action("restart", "Replace its pods, a few at a time.")
+_action("restart", "Replace a workload's pods, a few at a time.")

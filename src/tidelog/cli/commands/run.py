@@ -49,27 +49,34 @@ _option = partial(click.option, show_envvar=True)
     "--nats-url",
     envvar="TIDELOG_NATS_URL",
     callback=_nats_url,
-    help="Give one that holds a password by the variable, where `ps` cannot show it. "
-    "Without a password it gets the home's.  [default: the home's NATS]",
+    help="The NATS server. If the URL has a password, use the environment variable to hide it "
+    "from `ps`. If it has none, the home's password is used.  [default: the home's NATS]",
 )
 @_option(
     "--host", envvar="TIDELOG_HOST", callback=host_options.check_name, help="This host's name."
 )
-@host_options.address(envvar="TIDELOG_ADDRESS", show_envvar=True, help="Where its pods listen.")
+@host_options.address(
+    envvar="TIDELOG_ADDRESS", show_envvar=True, help="Address that this host's pods listen on."
+)
 @host_options.zone(envvar="TIDELOG_ZONE", show_envvar=True)
 @host_options.labels(envvar="TIDELOG_LABELS", show_envvar=True)
 @host_options.cluster()
 @_option(
-    "--listen", envvar="TIDELOG_LISTEN", default=LOOPBACK, help="Where the API or NATS listens."
+    "--listen",
+    envvar="TIDELOG_LISTEN",
+    default=LOOPBACK,
+    help="Address that the API or NATS listens on.",
 )
-@_option("--api-port", envvar="TIDELOG_API_PORT", type=PORT, help="The API's port.")
-@_option("--nats-port", envvar="TIDELOG_NATS_PORT", type=PORT, help="The home's NATS's port.")
+@_option("--api-port", envvar="TIDELOG_API_PORT", type=PORT, help="Port for the API to listen on.")
+@_option(
+    "--nats-port", envvar="TIDELOG_NATS_PORT", type=PORT, help="Port of the home's NATS server."
+)
 @_option(
     "--service-ports",
     envvar="TIDELOG_SERVICE_PORTS",
     callback=_port_range,
     metavar="FIRST-LAST",
-    help="HAProxy has a container of its own, which publishes these ports.",
+    help="The ports that HAProxy's container publishes, if it runs in a separate one.",
 )
 @_option(
     "--ready-file",
@@ -98,13 +105,18 @@ def run(
     tls_key: Path | None,
     supervise: bool,
 ) -> None:
-    """Run services against an existing NATS.
+    """Run individual services against an existing NATS.
 
-    This is for Compose, or a NATS of your own. The services share one process: registry,
-    metrics, alarms, policy, rollout-controller, group-manager, agent, router, gateway.
+    This is for Docker Compose, or your own NATS server; otherwise use `tidelog up`. Unlike `kubectl
+    run`, it does not start a pod. The services that you name share one process: registry, metrics,
+    alarms, policy, rollout-controller, group-manager, agent, router, gateway.
 
-    `run nats`, alone, becomes the home's nats-server. `run haproxy`, alone, keeps HAProxy
-    running for a router that has --service-ports.
+    `run nats` runs the home directory's nats-server. `run haproxy` runs HAProxy for a router that
+    has --service-ports. Neither can be combined with other services.
+
+    \b
+    Example:
+      tidelog run registry gateway --nats-url nats://127.0.0.1:4222
     """
     names = tuple(dict.fromkeys(services))
     for program in (NATS, HAPROXY):

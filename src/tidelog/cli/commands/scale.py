@@ -8,9 +8,21 @@ _COUNT = click.IntRange(0, 2**31 - 1)
 
 @click.command(cls=options.Verb)
 @options.resources("KIND NAME")
-@click.option("--replicas", type=_COUNT, metavar="N", help="How many pods it should have.")
-@click.option("--min", "minimum", type=_COUNT, metavar="N", help="An AutoScalingGroup's minimum.")
-@click.option("--max", "maximum", type=_COUNT, metavar="N", help="An AutoScalingGroup's maximum.")
+@click.option("--replicas", type=_COUNT, metavar="N", help="The desired number of pods.")
+@click.option(
+    "--min",
+    "minimum",
+    type=_COUNT,
+    metavar="N",
+    help="Minimum size of an AutoScalingGroup or an HPA.",
+)
+@click.option(
+    "--max",
+    "maximum",
+    type=_COUNT,
+    metavar="N",
+    help="Maximum size of an AutoScalingGroup or an HPA.",
+)
 @options.namespace
 @options.results
 def scale(
@@ -22,7 +34,13 @@ def scale(
     namespace: str | None,
     output: str | None,
 ) -> None:
-    """Set the size of a group, a Deployment or a Rollout."""
+    """Set the number of replicas of a workload.
+
+    \b
+    Examples:
+      tidelog scale deploy web --replicas 3
+      tidelog scale asg workers --min 1 --max 10
+    """
     resources, size = options.named(words), {"replicas": replicas, "min": minimum, "max": maximum}
     if set(size.values()) == {None}:
         raise click.UsageError("Give --replicas, --min or --max.")

@@ -6,8 +6,8 @@ from tidelog.cli.client import Body
 
 
 @click.group(name="set")
-def set() -> None:  # noqa: A001 - a verb's function has the verb's name
-    """Change one thing in a Deployment's or a Rollout's template."""
+def set() -> None:  # noqa: A001 - the function is looked up by the verb's name
+    """Update the container images of a Deployment or a Rollout."""
 
 
 @set.command(cls=options.Verb)
@@ -15,7 +15,13 @@ def set() -> None:  # noqa: A001 - a verb's function has the verb's name
 @options.namespace
 @options.results
 def image(words: tuple[str, ...], namespace: str | None, output: str | None) -> None:
-    """Give containers new images, which starts a rollout. `*=IMAGE` is for all of them."""
+    """Update container images, which starts a rollout.
+
+    \b
+    Examples:
+      tidelog set image deploy/web app=nginx:1.27
+      tidelog set image deploy/web '*=nginx:1.27'    # all containers
+    """
     images = options.pairs([word for word in words if "=" in word], "set image")
     resources = options.named([word for word in words if "=" not in word])
     if not images:

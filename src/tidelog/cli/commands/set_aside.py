@@ -17,32 +17,40 @@ _CONNECT_SECONDS = 3.0
 
 @click.command("set-aside", cls=options.Verb)
 @click.argument("positions", metavar="[POSITION]...", nargs=-1, type=click.IntRange(min=1))
-@click.option("--force", is_flag=True, help="Even a record that says it is in a newer format.")
+@click.option(
+    "--force", is_flag=True, help="Skip a record even if it seems to be from a newer Tidelog."
+)
 @options.output("json")
 def set_aside(*, positions: tuple[int, ...], force: bool, output: str | None) -> None:
-    """Go on without records of the log that cannot be read.
+    """List or skip unreadable records in the event log.
 
-    With no position it lists them, and changes nothing. Setting one aside cannot be undone: if it
-    was a commit, what it decided is lost. Services that had stopped at it carry on by themselves.
+    With no POSITION, it lists the unreadable records and changes nothing. With positions, it skips
+    those records permanently: any decision in them is lost. Services that had stopped at them
+    resume automatically.
 
-    It talks to NATS, so run it on the first host, or with TIDELOG_NATS_URL.
+    It connects to NATS directly, so run it on the first host, or set TIDELOG_NATS_URL.
+
+    \b
+    Examples:
+      tidelog set-aside
+      tidelog set-aside 1234
     """
     import asyncio
 
     from tidelog.local.home.logs import log_only_errors
 
     log_only_errors()
-    chosen, left = asyncio.run(_on_nats(positions, force=force))
+    chosen, remaining = asyncio.run(_connect_and_set_aside(positions, force=force))
     if output:
-        print_data({"setAside": _as_json(chosen), "unreadable": _as_json(left)}, output)
+        print_data({"setAside": _as_json(chosen), "unreadable": _as_json(remaining)}, output)
         return
     for each in chosen:
         say(f"Set aside #{each.position}: {each.problem}.")
-    for each in left:
+    for each in remaining:
         say(f"Cannot read #{each.position}: {each.problem}.")
-    if left:
-        numbers = " ".join(str(each.position) for each in left)
-        say(f"To go on without what cannot be read: tidelog set-aside {numbers}")
+    if remaining:
+        numbers = " ".join(str(each.position) for each in remaining)
+        say(f"To skip the unreadable records: tidelog set-aside {numbers}")
     else:
         say("The rest of the log can be read." if chosen else "The whole log can be read.")
 
@@ -51,7 +59,7 @@ def _as_json(records: "Sequence[Unreadable]") -> list[dict[str, object]]:
     return [{"position": each.position, "problem": each.problem} for each in records]
 
 
-async def _on_nats(
+async def _connect_and_set_aside(
     positions: Sequence[int], *, force: bool
 ) -> "tuple[list[Unreadable], list[Unreadable]]":
     from tidelog.shared.backend.connection import ConnectionEnded, connect
@@ -60,7 +68,7 @@ async def _on_nats(
 
     home = Home.open()
     if home.profile.first_host:
-        raise Failure("this is a further host. Run it on the first one, which has the log.")
+        raise Failure("this host does not store the log. Run the command on the first host.")
     url = home.signed_in(os.environ.get("TIDELOG_NATS_URL"))
     try:
         async with connect(url, name="set-aside", patience=_CONNECT_SECONDS) as connection:
@@ -74,7 +82,7 @@ async def _on_nats(
 async def _set_aside(
     backend: "Backend", positions: Sequence[int], *, force: bool
 ) -> "tuple[list[Unreadable], list[Unreadable]]":
-    """Returns what it set aside, and what is left."""
+    """Returns the records that were set aside, and the unreadable ones that remain."""
     from tidelog.cli.client import who
     from tidelog.services.replay.damage import find_unreadable
     from tidelog.shared.backend import set_aside as records
@@ -86,8 +94,8 @@ async def _set_aside(
     for position in wanted:
         if position not in found:
             raise Failure(
-                f"#{position} is not a record that cannot be read. Nothing was set aside. "
-                "With no position, this command lists those that are."
+                f"#{position} is not an unreadable record. Nothing was set aside. "
+                "Run `tidelog set-aside` to list them."
             )
         if UPGRADE in found[position].problem and not force:
             raise Failure(
@@ -96,7 +104,7 @@ async def _set_aside(
             )
     chosen = [found.pop(position) for position in wanted]
     if chosen:
-        # One that was taken while the record could still be read has its effects in it.
+        # Later snapshots may include the record's effects, from when it was still readable.
         for name in usable((await backend.snapshots.stock()).names):
             if name.position >= wanted[0]:
                 await backend.snapshots.drop(str(name))

@@ -41,31 +41,47 @@ def _zone(_ctx: click.Context, _param: click.Parameter, name: str) -> tzinfo:
     required=True,
     type=click.Path(exists=True, dir_okay=False, allow_dash=True),
     metavar="CSV",
-    help="Rows of a time and a value, which holds until the next. - is standard input.",
+    help="A CSV file of times and values, or - for standard input. A value lasts until the next.",
 )
-@click.option("--metric", metavar="NAME", help="Publish the values as this metric, as they are.")
-@click.option("--metric-namespace", metavar="NS", help="The metric's.  [default: default]")
-@click.option("-d", "--dimension", multiple=True, metavar="KEY=VALUE", help="May be repeated.")
-@click.option("--demand", metavar="KIND/NAME", help="The values are this workload's total load.")
+@click.option("--metric", metavar="NAME", help="Publish the trace's values as this metric.")
+@click.option(
+    "--metric-namespace", metavar="NS", help="The metric's namespace.  [default: default]"
+)
+@click.option(
+    "-d",
+    "--dimension",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="A dimension of the metric. May be repeated.",
+)
+@click.option(
+    "--demand", metavar="KIND/NAME", help="Treat the values as this workload's total load."
+)
 @pod_capacity_option("The load that takes one pod to 100% of its CPU.")
 @click.option(
     "--start-delay",
     default="30s",
     show_default=True,
     callback=_seconds,
-    metavar="LENGTH",
+    metavar="DURATION",
     help="How long a new pod takes to be ready.",
 )
 @click.option("--column", metavar="TITLE|N", help="The column of values, if there are several.")
-@click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="For 01/02/2026.")
-@click.option("--decimal", type=click.Choice(["point", "comma"]), help="For 1,234.")
+@click.option(
+    "--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read a date such as 01/02/2026."
+)
+@click.option(
+    "--decimal",
+    type=click.Choice(["point", "comma"]),
+    help="The decimal separator, for a number such as 1,234.",
+)
 @click.option(
     "--time-zone",
     default="UTC",
     show_default=True,
     callback=_zone,
     metavar="ZONE",
-    help="Of times that give none.",
+    help="Time zone of the times that have no offset.",
 )
 @report_option
 @options.namespace
@@ -90,10 +106,16 @@ def simulate(
     namespace: str | None,
     output: str | None,
 ) -> None:
-    """Run manifests under a trace of load, in virtual time.
+    """Simulate manifests under a load trace, in virtual time.
 
-    It needs no running Tidelog. With --demand, CPU and request metrics follow from the pods that
-    are ready, so scaling feeds back.
+    Tidelog need not be running. Give either --metric, to replay the trace as a metric, or --demand,
+    to treat it as a workload's total load. With --demand, CPU and request metrics depend on how
+    many pods are ready, so scaling affects them.
+
+    \b
+    Examples:
+      tidelog simulate -f web.yaml --trace day.csv --demand deploy/web --pod-capacity 50
+      tidelog simulate -f workers.yaml --trace queue.csv --metric QueueDepth
     """
     from tidelog.cli.input_files import read_files
     from tidelog.local.home.logs import log_only_errors
@@ -169,4 +191,5 @@ def _read(path: str, hints: "Hints") -> "Trace":
     except OSError as error:
         raise Failure(f"{name} cannot be read: {error.strerror}.") from None
     except BadTrace as error:
-        raise Failure(f"{name}{f':{error.line}' if error.line else ''}: {error}.") from None
+        where = f"{name}:{error.line}" if error.line else name
+        raise Failure(f"{where}: {error}.") from None

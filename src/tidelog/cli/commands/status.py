@@ -12,15 +12,15 @@ from tidelog.local.home.folder import NATS, Home, NoHome
 from tidelog.shared.config import AGENT, GATEWAY, METRICS, ROUTER
 from tidelog.shared.version import VERSION
 
-_SILENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 
 
 @click.command(cls=options.Verb)
 @options.output("json")
 def status(output: str | None) -> None:
-    """Show how NATS and each service are doing.
+    """Show the health of NATS and each Tidelog service.
 
-    The exit status is 1 if any of them is not ready.
+    Exits with 1 if any of them is not ready.
     """
     from tidelog.local.supervision.readiness import UNKNOWN, not_ready, parts
 
@@ -38,7 +38,7 @@ def status(output: str | None) -> None:
         if service.get("version") not in (None, "", VERSION)
     )
     if home and (full := disk.shortage(home)):
-        warn([f"{full}. Make room: what is held up then carries on by itself."])
+        warn([f"{full}. Free some space, and Tidelog resumes automatically."])
     problems = not_ready(report)
     problems |= {name: "" for name, node in report.get("nodes", {}).items() if node["lacks"]}
     if home and not report["supervisor"]["pid"]:
@@ -54,7 +54,7 @@ def status(output: str | None) -> None:
 
 
 def _own_home() -> Home | None:
-    """A home can say more than its API, so it is asked even after `eval "$(tidelog env)"`."""
+    """The local home, if the API's address is its own. It can report even when the API is down."""
     if not os.environ.get("TIDELOG_API_URL", "").strip():
         return Home.open()
     access = api_access()
@@ -69,11 +69,11 @@ def _from_home(home: Home) -> Json:
     from tidelog.local.supervision.readiness import home_status
 
     report = home_status(home, os.environ.get("TIDELOG_NATS_URL"))
-    # Only the gateway knows of further hosts.
+    # Only the gateway knows about the other hosts.
     if report["services"].get(GATEWAY, {}).get("ready"):
         seen = _from_api()["services"]
-        further = (f"{AGENT}.", f"{ROUTER}.")
-        report["services"] |= {name: seen[name] for name in seen if name.startswith(further)}
+        per_host = (f"{AGENT}.", f"{ROUTER}.")
+        report["services"] |= {name: seen[name] for name in seen if name.startswith(per_host)}
     return report
 
 
@@ -81,7 +81,7 @@ def _from_api() -> Json:
     from tidelog.local.supervision.readiness import nothing_known, with_nats
 
     try:
-        return with_nats(Client(patience=0).get("status", {}, silence=_SILENCE_SECONDS))
+        return with_nats(Client(retry_seconds=0).get("status", {}, timeout=_TIMEOUT_SECONDS))
     except Failure as failure:
         return nothing_known(GATEWAY, failure.message)
 
@@ -95,7 +95,7 @@ def _print_parts(parts: dict[str, Json]) -> None:
 
 
 def _print_nodes(report: Json) -> None:
-    def acting(node: str) -> str:
+    def active_services(node: str) -> str:
         services = report["services"].items()
         return ",".join(
             name
@@ -104,7 +104,11 @@ def _print_nodes(report: Json) -> None:
         )
 
     rows = [
-        (name, f"{len(node['holds'])}/{len(node['holds'] + node['lacks'])}", acting(name) or "-")
+        (
+            name,
+            f"{len(node['holds'])}/{len(node['holds'] + node['lacks'])}",
+            active_services(name) or "-",
+        )
         for name, node in report.get("nodes", {}).items()
     ]
     if rows:

@@ -3,7 +3,7 @@ import pwd
 
 import click
 
-from tidelog.cli.hosting.program_name import own_name
+from tidelog.cli.hosting.program_name import program_name
 from tidelog.cli.terminal import note
 from tidelog.local.home.folder import Home
 from tidelog.local.supervision.systemd import unit
@@ -21,16 +21,20 @@ loginctl enable-linger    # or it runs only while you are logged in"""
 
 
 @click.command()
-@click.option("--user", is_flag=True, help="For your own systemd, which needs no root.")
+@click.option("--user", is_flag=True, help="Print a user unit, which needs no root.")
 def systemd(user: bool) -> None:
-    """Print a systemd unit that brings this host back after a reboot.
+    """Print a systemd unit that starts Tidelog at boot.
 
-    It runs what `up` runs here, as you and with your PATH, so print it without sudo. Stopping or
-    restarting the unit leaves the pods running.
+    The unit runs `tidelog up` as your user and with your PATH, so run this without sudo. Stopping
+    or restarting the unit leaves the pods running.
+
+    \b
+    Example:
+      tidelog systemd | sudo tee /etc/systemd/system/tidelog.service
     """
     click.echo(unit(Home.open(), None if user else _user_name()), nl=False)
     note("To install it:")
-    for line in (_AS_USER if user else _AS_SYSTEM).format(tidelog=own_name()).splitlines():
+    for line in (_AS_USER if user else _AS_SYSTEM).format(tidelog=program_name()).splitlines():
         note(f"  {line}")
 
 

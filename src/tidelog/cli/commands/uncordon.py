@@ -8,5 +8,5 @@ from tidelog.cli.api.changes import command_each
 @options.resources("HOST...", "host")
 @options.results
 def uncordon(words: tuple[str, ...], output: str | None) -> None:
-    """Let a host take new pods again, and end its drain."""
+    """Mark a host as schedulable again, and cancel its drain."""
     command_each("cordon", options.named(words, "host"), {"mode": "uncordon"}, output)

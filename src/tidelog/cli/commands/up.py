@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tidelog.cli.hosting import host_options, https_options
 from tidelog.cli.hosting.host_options import PORT
-from tidelog.cli.hosting.program_name import own_name
+from tidelog.cli.hosting.program_name import program_name
 from tidelog.local.home.folder import SUPERVISOR, Home
 from tidelog.local.home.ports import LOOPBACK, endpoint, listens
 from tidelog.local.supervision import restarts
@@ -18,14 +18,20 @@ _USUAL_START_SECONDS = 3
 
 
 @click.command()
-@click.option("-d", "--detach", is_flag=True, help="Return once ready, and log to a file.")
+@click.option("-d", "--detach", is_flag=True, help="Run in the background, and return once ready.")
 @click.option("--one-process", is_flag=True, help="Run every service in one process.")
-@click.option("--nats-port", type=PORT, envvar="TIDELOG_NATS_PORT", help="Move NATS to this port.")
-@click.option("--api-port", type=PORT, envvar="TIDELOG_API_PORT", help="Move the API to this port.")
 @click.option(
-    "--join-port", type=PORT, envvar="TIDELOG_JOIN_PORT", help="Take further hosts in on this port."
+    "--nats-port", type=PORT, envvar="TIDELOG_NATS_PORT", help="Port for NATS to listen on."
 )
-@host_options.address(help="Where pods listen, and further hosts join.  [at first: 127.0.0.1]")
+@click.option(
+    "--api-port", type=PORT, envvar="TIDELOG_API_PORT", help="Port for the API to listen on."
+)
+@click.option(
+    "--join-port", type=PORT, envvar="TIDELOG_JOIN_PORT", help="Port that other hosts join on."
+)
+@host_options.address(
+    help="Address that pods listen on and other hosts join.  [default: as saved, or 127.0.0.1]"
+)
 @host_options.zone()
 @host_options.labels()
 @host_options.cluster()
@@ -49,11 +55,17 @@ def up(
 ) -> None:
     """Start Tidelog on this machine.
 
-    It starts a private NATS and a process for each service, and restarts any that dies. All that it
-    keeps is in TIDELOG_HOME. Without --detach, Ctrl-C does what `down` does. On a host that has
-    joined another, it starts only the agent.
+    Starts a private NATS server and a process for each service, and restarts any that dies. All
+    state is kept in the home directory, TIDELOG_HOME. Without --detach, Ctrl-C stops Tidelog and
+    its pods. On a host that was added with `join`, it starts only the agent.
 
-    The address, zone, labels and HTTPS are kept. A change restarts the services, and no pod.
+    The address, zone, labels and HTTPS settings are saved for next time. Changing them restarts the
+    services, but not the pods.
+
+    \b
+    Examples:
+      tidelog up --detach
+      tidelog up --detach --address 10.0.0.1    # so that other hosts can join
     """
     from tidelog.local.supervision.control import change, launch
 
@@ -74,7 +86,7 @@ def up(
     home = change(home, replace(profile, https=served))
     if detach or home.pid(SUPERVISOR):
         started = launch(home, one_process=one_process)
-        _announce(home, "is ready" if started else "is already up", attached=False)
+        _print_next_steps(home, "is ready" if started else "is already up", attached=False)
     else:
         _run_attached(home, one_process=one_process, keep_pods=keep_pods)
 
@@ -82,27 +94,27 @@ def up(
 def _run_attached(home: Home, *, one_process: bool, keep_pods: bool) -> None:
     from tidelog.local.supervision.control import launch, stop
 
-    # A closed terminal is a Ctrl-C too, unless `nohup` says otherwise.
+    # Treat a closed terminal (SIGHUP) like Ctrl-C, unless running under `nohup`.
     hang_up = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL else []
-    endings = [signal.SIGINT, signal.SIGTERM, *hang_up]
-    for number in endings:
+    stop_signals = [signal.SIGINT, signal.SIGTERM, *hang_up]
+    for number in stop_signals:
         signal.signal(number, signal.default_int_handler)
     try:
         supervisor = launch(home, one_process=one_process, attached=True)
         if supervisor is None:
-            _announce(home, "is already up", attached=False)
+            _print_next_steps(home, "is already up", attached=False)
             return
         try:
-            _announce(home, "is ready", attached=True)
+            _print_next_steps(home, "is ready", attached=True)
         except click.ClickException as error:
             error.show()
         if supervisor.wait():
             raise click.ClickException(
                 "The supervisor has died, so nothing restarts a service. "
-                "`tidelog up` starts afresh with the same pods, and `tidelog down` stops them."
+                "`tidelog up` restarts it and keeps the pods, and `tidelog down` stops them."
             )
     except KeyboardInterrupt:
-        for number in endings:
+        for number in stop_signals:
             signal.signal(number, signal.SIG_IGN)
         stop(home, keep_pods=keep_pods)
     if home.profile.first_host:
@@ -111,8 +123,8 @@ def _run_attached(home: Home, *, one_process: bool, keep_pods: bool) -> None:
         click.echo(f"Tidelog is down. The log stays in {home.path}.")
 
 
-def _announce(home: Home, state: str, *, attached: bool) -> None:
-    from tidelog.cli.api.sign_in import invitation, sign_in_link
+def _print_next_steps(home: Home, state: str, *, attached: bool) -> None:
+    from tidelog.cli.api.sign_in import sign_in_link, sign_in_message
     from tidelog.local.home.access import ApiAccess
 
     if home.profile.cluster:
@@ -121,20 +133,20 @@ def _announce(home: Home, state: str, *, attached: bool) -> None:
         if absent := awaited(home):
             click.echo(f"{home.profile.host} is up, and waits for {' and '.join(absent)}.")
             return
-    if not _is_soon_ready(home):
+    if not _becomes_ready_quickly(home):
         from tidelog.local.supervision.readiness import wait_until_ready
 
         wait_until_ready(home)
     if first := home.profile.first_host:
         click.echo(f"The agent of {home.profile.host} {state}. The first host is {first.address}.")
         return
-    tidelog = own_name()
+    tidelog = program_name()
     steps = {
         f"{tidelog} apply -f FILE": "run what a manifest describes",
         f"{tidelog} get pods": "see it running",
-        f"{tidelog} why KIND/NAME": "ask how it came to be so",
+        f"{tidelog} why KIND/NAME": "find out why it changed",
         f"{tidelog} env": "get the credential that publishes metrics",
-        **({f"{tidelog} invite": "let a further host join"} if home.door else {}),
+        **({f"{tidelog} invite": "add another host"} if home.door else {}),
         "Ctrl-C" if attached else f"{tidelog} down": "stop Tidelog and its pods",
     }
     width = max(map(len, steps))
@@ -143,15 +155,15 @@ def _announce(home: Home, state: str, *, attached: bool) -> None:
         click.echo(f"  {command:{width}}   {purpose}")
     if https := home.profile.https:
         click.echo(f"It serves HTTPS on {endpoint(https.address, https.port)}.")
-    click.echo(invitation(sign_in_link(ApiAccess(home.api_url, home.profile.token))))
+    click.echo(sign_in_message(sign_in_link(ApiAccess(home.api_url, home.profile.token))))
     if os.environ.get("TIDELOG_API_URL", "") not in ("", home.api_url):
         click.echo(
             "Warning: commands go to another Tidelog while TIDELOG_API_URL is set.", err=True
         )
 
 
-def _is_soon_ready(home: Home) -> bool:
-    """Ask the gateway. NATS can say more of what is wrong, but its client is slow to load."""
+def _becomes_ready_quickly(home: Home) -> bool:
+    """Poll the gateway briefly. NATS gives better diagnostics, but its client is slow to import."""
     from tidelog.cli.client import Client
     from tidelog.cli.terminal import Failure
     from tidelog.local.home.access import ApiAccess
@@ -159,7 +171,7 @@ def _is_soon_ready(home: Home) -> bool:
     if home.profile.first_host or home.profile.cluster:
         return False
     access = ApiAccess(home.api_url, home.profile.token)
-    gateway = Client(patience=0, access=access, silence=_USUAL_START_SECONDS)
+    gateway = Client(retry_seconds=0, access=access, timeout=_USUAL_START_SECONDS)
     deadline = time.monotonic() + _USUAL_START_SECONDS
     while time.monotonic() < deadline and home.pid(SUPERVISOR) and not restarts.read(home):
         with suppress(Failure):

@@ -21,10 +21,16 @@ _LINES_SHOWN = 20
 @options.export
 @options.output("json")
 def verify(export: Path | None, output: str | None) -> None:
-    """Decide every commit again, and check the log for damage.
+    """Check the event log for damage, and replay every decision.
 
-    It uses the rules of this installation, and not those of the running services. So run from a
-    newer Tidelog, it shows what an upgrade would have decided otherwise.
+    Each decision is made again by this installation's code, not by the running services, and
+    compared with the log. Run it from a newer Tidelog to see what an upgrade would have decided
+    differently.
+
+    \b
+    Examples:
+      tidelog verify
+      tidelog verify --from incident.jsonl.gz
     """
     from tidelog.services.replay import verify as verifying
     from tidelog.services.replay.export_file import lines_of
@@ -96,12 +102,12 @@ def _lines(report: Json) -> Iterator[str]:
             who = "this version" if version == VERSION else f"Tidelog {version}"
             yield f"Commits by {who} that differ: {number:,} of {report['versions'][version]:,}."
         if report["setAside"]:
-            yield "If what was set aside was a commit, later ones were decided with it in place."
+            yield "Later commits may differ because they depended on a record that was set aside."
     if damage := report["damage"]:
         yield f"Damaged: {damage['problem']}."
-        yield f"Before that come {size}."
+        yield f"The log is intact before that: {size}."
         if "checksum" in damage["problem"]:
-            yield "A checksum covers the very bytes, so a tool that rewrites JSON alters them too."
+            yield "Checksums cover the exact bytes, so reformatting the JSON also breaks them."
     elif not report["mismatches"]:
         yield f"Verified {size}: each is intact, and is decided the same way again."
         for version in report["versions"].keys() - {VERSION}:
@@ -114,13 +120,17 @@ def _mismatch_lines(mismatch: Json) -> Iterator[str]:
         f"service decided it at {mismatch['time']}, on {mismatch['input']['type']}."
     )
     for title, result in (("Recorded:", mismatch["recorded"]), ("Today:", mismatch["today"])):
-        said = [
+        messages = [
             f"{event['resource']['kind']}/{event['resource']['name']}: {event['message']}"
             for event in result["events"]
         ]
-        yield from ("", title, *_some(said or [result.get("error") or "Nothing."]))
+        yield from ("", title, *_truncated(messages or [result.get("error") or "Nothing."]))
     if len(mismatch["recorded"]["events"]) == len(mismatch["today"]["events"]):
-        yield from ("", "Recorded -> today:", *_some(list(field_lines(mismatch["differences"]))))
+        yield from (
+            "",
+            "Recorded -> today:",
+            *_truncated(list(field_lines(mismatch["differences"]))),
+        )
     yield ""
     if mismatch["otherVersion"]:
         yield (
@@ -129,12 +139,12 @@ def _mismatch_lines(mismatch: Json) -> Iterator[str]:
         )
     else:
         yield (
-            "A Tidelog of this version number decided it. So it was altered, the code has changed "
-            "under that number, or a rule is not deterministic."
+            "The same version of Tidelog decided it. Either the commit was altered, the code "
+            "changed without a new version number, or a rule is not deterministic."
         )
 
 
-def _some(lines: list[str]) -> Iterator[str]:
+def _truncated(lines: list[str]) -> Iterator[str]:
     yield from (f"  {line}" for line in lines[:_LINES_SHOWN])
     if len(lines) > _LINES_SHOWN:
         yield f"  ...and {len(lines) - _LINES_SHOWN:,} more, which -o json shows."

@@ -20,13 +20,21 @@ from tidelog.cli.terminal import Failure, warn
     "--since",
     metavar="WHEN",
     callback=options.check_when,
-    help="A log position, an RFC 3339 time, or an age.  [default: the last hour recorded]",
+    help="Start: a log position, RFC 3339 time or age.  [default: the last hour recorded]",
 )
-@click.option("--until", metavar="WHEN", callback=options.check_when, help="The same, for the end.")
 @click.option(
-    "--without", multiple=True, metavar="KIND/NAME", help="As if it were gone. May be repeated."
+    "--until",
+    metavar="WHEN",
+    callback=options.check_when,
+    help="End, in the same forms as --since.",
 )
-@pod_capacity_option("The load that one pod bears, in the unit of the metric that scales it.")
+@click.option(
+    "--without",
+    multiple=True,
+    metavar="KIND/NAME",
+    help="Simulate without this resource. May be repeated.",
+)
+@pod_capacity_option("The load that one pod can handle, in the unit of the metric that scales it.")
 @report_option
 @options.export
 @options.namespace
@@ -45,9 +53,13 @@ def what_if(
     namespace: str | None,
     output: str | None,
 ) -> None:
-    """Try changed manifests on recorded history.
+    """Try changed manifests against recorded history.
 
-    It shows what they would have done, beside what really happened. Nothing is changed.
+    Shows how they would have scaled, next to what really happened. Nothing is changed.
+
+    \b
+    Example:
+      tidelog what-if -f web.yaml --since 6h --report report.html
     """
     if str(export) == "-" and "-" in paths:
         raise click.UsageError("Only one of -f and --from can be standard input.")
@@ -59,7 +71,7 @@ def what_if(
             progress(update.get("progress", 1))
             result = update.get("result")
     if result is None:
-        raise Failure("the gateway broke its answer off. Try again.")
+        raise Failure("the gateway's response was cut short. Try again.")
     warn(result["warnings"])
-    sides = {"actual": result["actual"], "proposed": result["proposed"]}
-    present(result, sides, f"What if: {listed(*paths)}", report, output)
+    outcomes = {"actual": result["actual"], "proposed": result["proposed"]}
+    present(result, outcomes, f"What if: {listed(*paths)}", report, output)

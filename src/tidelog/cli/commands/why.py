@@ -28,9 +28,15 @@ def why(
     namespace: str | None,
     output: str | None,
 ) -> None:
-    """Explain a resource, from its latest change back to the first cause.
+    """Explain a resource's latest change, back to its root cause.
 
-    It also says why one is gone, and what keeps a workload from scaling or rolling out.
+    Also explains why a resource was deleted, and what blocks a workload from scaling or rolling
+    out.
+
+    \b
+    Examples:
+      tidelog why deploy/web
+      tidelog why asg/workers --at 10m
     """
     query = {"resource": options.one(words), "namespace": namespace, "target": target}
     answer = history_client(export).get("why", query | {"at": at})
@@ -44,13 +50,14 @@ def why(
 
 def _lines(answer: Json, width: int) -> Iterator[str]:
     if answer["gone"]:
-        yield from (safe(f"{answer['resource']} is gone."), "")
-    lead = " " * len("because ")
+        yield safe(f"{answer['resource']} is gone.")
+        yield ""
+    indent = " " * len("because ")
     for number, event in enumerate(answer["chain"]):
         when = click.style(f"{event['time'][:19]}Z  #{event['position']}", dim=True)
         resource = click.style(safe(event["resource"]), bold=True)
-        yield f"{'because ' if number else lead}{resource}  {when}"
-        yield from _wrapped(event["message"], width, f"{lead}  ", f"{lead}  ")
+        yield f"{'because ' if number else indent}{resource}  {when}"
+        yield from _wrapped(event["message"], width, f"{indent}  ", f"{indent}  ")
     cause = answer["chain"][-1]["cause"]
     if isinstance(cause, str):
         yield f"{'by':>7} {click.style(safe(cause), bold=True)}"

@@ -12,8 +12,8 @@ from tidelog.shared.model.common.formatting import count
 T = TypeVar("T")
 
 
-def named_nats() -> str | None:
-    """These two verbs go past the API, so they must not be mistaken for another Tidelog's."""
+def nats_url_from_env() -> str | None:
+    """Refuse if TIDELOG_API_URL points elsewhere, as this would act on the wrong Tidelog."""
     nats_url, api_url = (os.environ.get(f"TIDELOG_{name}_URL") for name in ("NATS", "API"))
     if nats_url or not api_url:
         return nats_url or None
@@ -21,12 +21,12 @@ def named_nats() -> str | None:
         if Home.open().api_url == api_url.rstrip("/"):
             return None
     raise Failure(
-        "TIDELOG_API_URL names another Tidelog, and the API gives out no Secret. "
-        "Run this where that Tidelog is, or unset the variable."
+        "TIDELOG_API_URL names another Tidelog, and this command cannot work through the API. "
+        "Run it on that Tidelog's machine, or unset the variable."
     )
 
 
-def on_nats(work: Coroutine[Any, Any, T]) -> T:
+def run_against_nats(work: Coroutine[Any, Any, T]) -> T:
     import asyncio
 
     from nats.js.errors import APIError
@@ -41,10 +41,10 @@ def on_nats(work: Coroutine[Any, Any, T]) -> T:
     except (Unavailable, ConnectionEnded) as error:
         raise Failure(f"{error}.") from None
     except APIError as error:
-        raise Failure(f"NATS refuses: {error.description}.") from None
+        raise Failure(f"NATS returned an error: {error.description}.") from None
 
 
-def in_words(counts: dict[str, int]) -> str:
+def describe_counts(counts: dict[str, int]) -> str:
     return (
         f"{count(counts['commits'], 'commit')}, {count(counts['secrets'], 'Secret')} and "
         f"{count(counts['metricRecords'], 'record')} of metric history"

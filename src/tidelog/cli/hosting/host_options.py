@@ -1,4 +1,4 @@
-"""What `up`, `join` and `run` are told about a host."""
+"""The options of `up`, `join` and `run` that describe a host."""
 
 import ipaddress
 import re
@@ -28,7 +28,9 @@ def read_address(given: str) -> str:
             return given.lower()
         raise click.BadParameter(f"{given!r} is not an IP address or a DNS name.") from None
     if address.is_unspecified or address.is_multicast or "%" in given:
-        raise click.BadParameter(f"other hosts cannot reach {given}. Give one that they can.")
+        raise click.BadParameter(
+            f"other hosts cannot reach {given}. Use an address they can reach."
+        )
     return str(address)
 
 
@@ -56,9 +58,11 @@ cluster = partial(
     "--cluster",
     "cluster_file",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Be the node with this --address, of the cluster that `tidelog cluster` wrote there.",
+    help="Run as a node of the cluster in this file, from `tidelog cluster`. Needs --address.",
 )
-zone = partial(click.option, "--zone", callback=_zone, help="This host's zone.")
+zone = partial(
+    click.option, "--zone", callback=_zone, help="This host's availability zone, such as rack-1."
+)
 labels = partial(
     click.option,
     "--label",
@@ -66,5 +70,5 @@ labels = partial(
     multiple=True,
     callback=_labels,
     metavar="KEY=VALUE",
-    help="A label of this host, for nodeSelector.",
+    help="A host label, for nodeSelector. May be repeated.",
 )

@@ -1,4 +1,4 @@
-"""What `up` and `run` are told about HTTPS."""
+"""The HTTPS options of `up` and `run`."""
 
 import re
 from collections.abc import Callable
@@ -17,31 +17,37 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 def options(verb: F) -> F:
-    about = "Serve the API and the dashboard over HTTPS too, here. `off` stops that."
-    where = _option("--https", envvar="TIDELOG_HTTPS", metavar="ADDRESS:PORT", help=about)
+    summary = "Also serve the API and the dashboard over HTTPS on this address. `off` disables it."
+    where = _option("--https", envvar="TIDELOG_HTTPS", metavar="ADDRESS:PORT", help=summary)
     certificate = _option(
-        "--tls-certificate", envvar="TIDELOG_TLS_CERTIFICATE", type=_FILE, help="Its chain, in PEM."
+        "--tls-certificate",
+        envvar="TIDELOG_TLS_CERTIFICATE",
+        type=_FILE,
+        help="Certificate chain for HTTPS, in PEM.",
     )
-    key = _option("--tls-key", envvar="TIDELOG_TLS_KEY", type=_FILE, help="Its key, in PEM.")
+    key = _option("--tls-key", envvar="TIDELOG_TLS_KEY", type=_FILE, help="Private key, in PEM.")
     return where(certificate(key(verb)))
 
 
 def read(
     where: str | None, certificate: Path | None, key: Path | None, *, kept: Https | None
 ) -> Https | None:
-    if where == "off" or not (where or certificate or key):
-        return None if where else kept
+    """Validate the options. With none given, the saved settings in `kept` apply."""
+    if where == "off":
+        return None
+    if not (where or certificate or key):
+        return kept
     from tidelog.services.gateway.http.tls import server_context
 
-    place = re.fullmatch(r"\[?([^\[\]\s]+?)\]?:([0-9]{1,5})", where or "")
-    if not (place and certificate and 0 < int(place[2]) < 2**16):
+    host_and_port = re.fullmatch(r"\[?([^\[\]\s]+?)\]?:([0-9]{1,5})", where or "")
+    if not (host_and_port and certificate and 0 < int(host_and_port[2]) < 2**16):
         raise click.UsageError(
             "HTTPS takes --https ADDRESS:PORT, such as 0.0.0.0:7443, with --tls-certificate, and "
             "--tls-key unless the key is in the same file."
         )
-    # Not resolved: a renewal may point a link at a new file.
+    # Symlinks are not resolved, since renewing a certificate may point one at a new file.
     files = (str(file.absolute()) for file in (certificate, key or certificate))
-    https = Https(place[1], int(place[2]), *files)
+    https = Https(host_and_port[1], int(host_and_port[2]), *files)
     try:
         server_context(https)
     except OSError as error:

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 
-def own_name() -> str:
-    """What to type to run this command again."""
+def program_name() -> str:
+    """`tidelog` if that is on the PATH, or else the path that this program was run by."""
     on_path = shutil.which("tidelog")
     program = Path(sys.argv[0])
     if program.name != "tidelog" or (on_path and program.exists() and program.samefile(on_path)):

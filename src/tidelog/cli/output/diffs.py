@@ -9,13 +9,13 @@ from tidelog.cli.client import Json
 from tidelog.cli.terminal import safe
 
 _MARKS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow")}
-_LONGEST_VALUE = 100
+_MAX_VALUE_LENGTH = 100
 
 
 def diff_lines(items: list[Json]) -> Iterator[str]:
     for item in items:
         mark, colour = _MARKS[item["change"]]
-        yield click.style(safe(f"{mark} {placed(item)}"), fg=colour)
+        yield click.style(safe(f"{mark} {qualified_name(item)}"), fg=colour)
         yield from (f"    {line}" for line in field_lines(item["fields"]))
 
 
@@ -24,12 +24,12 @@ def field_lines(fields: list[Json]) -> Iterator[str]:
         yield safe(f"{field['field']}: {_value(field['from'])} -> {_value(field['to'])}")
 
 
-def placed(item: Json) -> str:
-    """A resource's name, with its namespace where that is not the usual one."""
+def qualified_name(item: Json) -> str:
+    """`Kind/name`, plus the namespace unless that is the default."""
     where = f" (in {item['namespace']})" if item["namespace"] not in {"", "default"} else ""
     return f"{item['resource']}{where}"
 
 
 def _value(value: object) -> str:
     text = "(none)" if value is None else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
+    return text if len(text) <= _MAX_VALUE_LENGTH else f"{text[:_MAX_VALUE_LENGTH]}..."

@@ -15,17 +15,17 @@ from tidelog.cli.terminal import Failure
 
 
 @contextmanager
-def destination(name: str, *, packs: bool) -> Iterator[IO[bytes]]:
-    """A file is replaced whole or not at all, and only its owner can read it."""
+def destination(name: str, *, compress: bool) -> Iterator[IO[bytes]]:
+    """Open a file that only its owner can read, and that is replaced atomically. `-` is stdout."""
     path = Path(name)
     try:
         is_stream = name == "-" or (path.exists() and not path.is_file())
-        with click.open_file(name, "wb") if is_stream else _draft_of(path.resolve()) as file:
-            # The shell may have opened a file for standard output.
+        with click.open_file(name, "wb") if is_stream else _atomic_file(path.resolve()) as file:
+            # Standard output may be redirected to a file, which must be private too.
             with suppress(OSError):
                 if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                     os.fchmod(file.fileno(), 0o600)
-            with gzip.GzipFile("", "wb", 6, file) if packs else nullcontext(file) as writer:
+            with gzip.GzipFile("", "wb", 6, file) if compress else nullcontext(file) as writer:
                 yield cast("IO[bytes]", writer)
     except BrokenPipeError:
         raise
@@ -34,13 +34,13 @@ def destination(name: str, *, packs: bool) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _draft_of(path: Path) -> Iterator[IO[bytes]]:
-    descriptor, draft = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
+def _atomic_file(path: Path) -> Iterator[IO[bytes]]:
+    descriptor, temporary = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
     try:
         with os.fdopen(descriptor, "wb") as file:
             yield file
             file.flush()
             os.fsync(file)
-        Path(draft).replace(path)
+        Path(temporary).replace(path)
     finally:
-        Path(draft).unlink(missing_ok=True)
+        Path(temporary).unlink(missing_ok=True)

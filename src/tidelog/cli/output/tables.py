@@ -11,7 +11,8 @@ from tidelog.cli.terminal import GrowingTable, note, say, warn
 
 def nothing_found(query: Query, what: str = "resources") -> None:
     namespace = query["namespace"] or "default"
-    note(f"No {what} found{'' if query['allNamespaces'] else f' in {namespace} namespace'}.")
+    where = "" if query["allNamespaces"] else f" in {namespace} namespace"
+    note(f"No {what} found{where}.")
 
 
 @dataclass
@@ -23,7 +24,7 @@ class Listing:
     labels: bool
     headers: bool
     prefixed: bool = False
-    """With several kinds, each name says which it is."""
+    """Whether to print names as kind/name, as kubectl does when it lists several kinds."""
     _tables: dict[str, GrowingTable] = field(default_factory=dict)
 
     def add(self, rows: Sequence[Json]) -> None:
@@ -72,7 +73,7 @@ def activity_row(activity: Json, now: str) -> Json:
         "ACTION": activity["action"],
         "POD": activity["pod"] or "<none>",
         "STATUS": activity["status"],
-        # The first sentence is the activity itself. With no pod, it says what is in the way.
+        # The first sentence repeats the action. With no pod it gives the obstacle, so keep it.
         "CAUSE": " ".join(activity["cause"][1 if activity["pod"] else 0 :]),
     }
     return {"kind": "Activity", "namespace": activity["namespace"], "cells": cells}

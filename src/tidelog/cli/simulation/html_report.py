@@ -1,4 +1,4 @@
-"""The result of `simulate` or `what-if`, as one page with no script that loads nothing."""
+"""The result of `simulate` or `what-if`, as a self-contained HTML page with no scripts."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
@@ -7,22 +7,22 @@ from math import ceil
 
 from tidelog.cli.client import Json
 from tidelog.cli.simulation.results import (
-    Sides,
+    Outcomes,
     averages,
-    courses,
     figures,
-    name_of,
-    span_of,
+    time_span,
     to_the_second,
+    workload_name,
+    workload_timelines,
 )
 from tidelog.shared.model.common.formatting import age
 
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 960, 200, 40, 10, 26
-_EXACT_STEPS = 400
-"""With more, lines would blur into a band, so each is averaged over a few pixels."""
+_MAX_EXACT_STEPS = 400
+"""With more steps a line would blur into a band, so it is averaged over a few pixels."""
 _AVERAGED_COLUMNS = 320
 _TICKS = (1, 5, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400, 172800, 604800)
-_LISTED = 2000
+_MAX_ROWS = 2000
 
 _STYLE = """
 :root { color-scheme: light dark; --ink: #1b1f24; --dim: #59636e; --rule: #d9dee4; --page: #fff;
@@ -48,13 +48,13 @@ i { display: inline-block; width: 1rem; height: .5rem; margin-right: .4rem;
 """
 
 
-def html_report(title: str, sides: Sides) -> str:
-    return "\n".join(_page(escape(title), sides)) + "\n"
+def html_report(title: str, outcomes: Outcomes) -> str:
+    return "\n".join(_page(escape(title), outcomes)) + "\n"
 
 
-def _page(title: str, sides: Sides) -> Iterator[str]:
-    last = list(sides.values())[-1]
-    start, end = span_of(last)
+def _page(title: str, outcomes: Outcomes) -> Iterator[str]:
+    last = list(outcomes.values())[-1]
+    start, end = time_span(last)
     yield '<!doctype html><html lang="en"><meta charset="utf-8">'
     yield '<meta name="viewport" content="width=device-width, initial-scale=1">'
     policy = "default-src 'none'; style-src 'unsafe-inline'"
@@ -63,29 +63,31 @@ def _page(title: str, sides: Sides) -> Iterator[str]:
     times = " to ".join(to_the_second(last[key]) for key in ("start", "end"))
     yield f"<p>{age(end - start)}, from {times}</p>"
     yield from (f"<p>{escape(line)}</p>" for line in last["notes"] if line.startswith("Estimated"))
-    yield _figures(sides, [outcome["summary"] for outcome in sides.values()])
-    for each in courses(sides):
-        yield f"<h2>{escape(name_of(each[0]))}</h2>"
-        yield from _chart(dict(zip(sides, each, strict=True)), start, end)
+    yield _figures(outcomes, [outcome["summary"] for outcome in outcomes.values()])
+    for each in workload_timelines(outcomes):
+        yield f"<h2>{escape(workload_name(each[0]))}</h2>"
+        yield from _chart(dict(zip(outcomes, each, strict=True)), start, end)
         if len(last["targets"]) > 1:
-            yield _figures(sides, [course["summary"] for course in each])
+            yield _figures(outcomes, [timeline["summary"] for timeline in each])
     yield "<h2>What this assumes</h2><ul>"
     yield from (f"<li>{escape(line)}</li>" for line in last["notes"])
     if last["summary"]["underTimeshare"] is not None:
         yield (
-            "<li>Capacity under and over demand are the pods that were lacking or to spare, "
+            "<li>Capacity under and over demand are the pods that were missing or surplus, "
             "as a share of the demand, averaged over the whole time.</li>"
         )
     yield "</ul><h2>What happened</h2>"
-    for side, outcome in sides.items():
+    for outcome_name, outcome in outcomes.items():
         actions = [
-            (to_the_second(a["time"]), name_of(a), f"{a['from']} → {a['to']}", a["reason"])
+            (to_the_second(a["time"]), workload_name(a), f"{a['from']} → {a['to']}", a["reason"])
             for a in outcome["activities"]
         ]
         alarms = [(to_the_second(a["time"]), a["name"], a["state"]) for a in outcome["alarms"]]
-        yield _listing(f"Scaling actions, {side}", ("Time", "Workload", "Pods", "Why"), actions)
+        yield _listing(
+            f"Scaling actions, {outcome_name}", ("Time", "Workload", "Pods", "Why"), actions
+        )
         if alarms:
-            yield _listing(f"Alarm changes, {side}", ("Time", "Alarm", "State"), alarms)
+            yield _listing(f"Alarm changes, {outcome_name}", ("Time", "Alarm", "State"), alarms)
     yield "</main></html>"
 
 
@@ -97,22 +99,30 @@ def _table(titles: Sequence[str], rows: Iterable[Sequence[str]], kind: str = "")
     return f'<table class="{kind}">{row("th", titles)}{body}</table>'
 
 
-def _figures(sides: Sides, summaries: list[Json]) -> str:
-    titles = ["Measure", *map(str.title, sides), *["Change"] * (len(sides) > 1)]
+def _figures(outcomes: Outcomes, summaries: list[Json]) -> str:
+    titles = ["Measure", *map(str.title, outcomes)]
+    if len(outcomes) > 1:
+        titles.append("Change")
     return _table(titles, figures(summaries), "figures")
 
 
 def _listing(title: str, titles: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    more = f"<p>The first {_LISTED:,}. -o json gives them all.</p>" * (len(rows) > _LISTED)
-    table = _table(titles, rows[:_LISTED])
-    is_open = " open" * (0 < len(rows) <= 20)
+    more = (
+        f"<p>Showing the first {_MAX_ROWS:,}. -o json lists all.</p>"
+        if len(rows) > _MAX_ROWS
+        else ""
+    )
+    table = _table(titles, rows[:_MAX_ROWS])
+    is_open = " open" if 0 < len(rows) <= 20 else ""
     return f"<details{is_open}><summary>{title} ({len(rows):,})</summary>{more}{table}</details>"
 
 
-def _chart(sides: dict[str, Json], start: float, end: float) -> Iterator[str]:
-    first = next(iter(sides.values()))
-    lines = {"demand": first["demand"]} | {side: course["ready"] for side, course in sides.items()}
-    is_averaged = any(len(steps) > _EXACT_STEPS for steps in lines.values())
+def _chart(outcomes: dict[str, Json], start: float, end: float) -> Iterator[str]:
+    first = next(iter(outcomes.values()))
+    lines = {"demand": first["demand"]} | {
+        outcome_name: timeline["ready"] for outcome_name, timeline in outcomes.items()
+    }
+    is_averaged = any(len(steps) > _MAX_EXACT_STEPS for steps in lines.values())
     if is_averaged:
         lines = {name: _averaged(steps, start, end) for name, steps in lines.items()}
     most = max((value for steps in lines.values() for _, value in steps), default=0)
@@ -134,13 +144,16 @@ def _chart(sides: dict[str, Json], start: float, end: float) -> Iterator[str]:
     for name, steps in lines.items():
         if steps:
             path = "".join(f"H{x(time)}V{y(value)}" for time, value in steps)
-            closed = f"V{y(0)}Z" * (name == "demand")
+            closed = f"V{y(0)}Z" if name == "demand" else ""
             yield f'<path class="{name}" d="M{x(steps[0][0])} {y(0)}{path}H{x(end)}{closed}"/>'
     yield "</svg><figcaption>"
-    yield from (f'<span><i class="{side}"></i>Ready pods, {side}</span>' for side in sides)
+    yield from (
+        f'<span><i class="{outcome_name}"></i>Ready pods, {outcome_name}</span>'
+        for outcome_name in outcomes
+    )
     if first["demand"]:
         yield f'<span><i class="demand"></i>Demand: {escape(first["demandBasis"])}</span>'
-    averaged = f"Averages over {age((end - start) / _AVERAGED_COLUMNS)}. " * is_averaged
+    averaged = f"Averages over {age((end - start) / _AVERAGED_COLUMNS)}. " if is_averaged else ""
     yield f"<span>{averaged}Times are UTC.</span></figcaption></figure>"
 
 
@@ -152,6 +165,13 @@ def _averaged(steps: list[list[float]], start: float, end: float) -> list[list[f
 
 def _ticks(start: float, end: float) -> Iterator[tuple[float, str]]:
     every = next((size for size in _TICKS if end - start <= 8 * size), 8 * _TICKS[-1])
-    form = "%H:%M:%S" if every < 60 else "%H:%M" if every < 21600 else "%d %b %H:%M"
+    if every < 60:
+        form = "%H:%M:%S"
+    elif every < 21600:
+        form = "%H:%M"
+    elif every < 86400:
+        form = "%d %b %H:%M"
+    else:
+        form = "%d %b"
     for time in range(ceil(start / every) * every, int(end) + 1, every):
-        yield time, datetime.fromtimestamp(time, UTC).strftime("%d %b" if every >= 86400 else form)
+        yield time, datetime.fromtimestamp(time, UTC).strftime(form)

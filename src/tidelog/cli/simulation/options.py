@@ -8,11 +8,11 @@ import click
 
 
 def _writable(_ctx: click.Context, _param: click.Parameter, path: Path | None) -> Path | None:
-    """Better said before a long run than after it."""
+    """Check the path now, rather than fail after a long simulation."""
     if path and not path.parent.is_dir():
         raise click.BadParameter(f"there is no folder {str(path.parent)!r}")
     if path and path.is_file() and path.suffix.lower() not in {".html", ".htm"}:
-        raise click.BadParameter(f"{str(path)!r} exists, and is no report. End the name in .html")
+        raise click.BadParameter(f"{str(path)!r} exists and is not a report. Use a .html name")
     return path
 
 
@@ -21,7 +21,7 @@ report_option = click.option(
     type=click.Path(dir_okay=False, writable=True, readable=False, path_type=Path),
     callback=_writable,
     metavar="FILE.html",
-    help="Also write a page with charts, which needs nothing else.",
+    help="Also write a self-contained HTML report with charts.",
 )
 
 

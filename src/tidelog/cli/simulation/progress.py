@@ -15,13 +15,13 @@ _BAR_WIDTH = 30
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[float], None]]:
-    """Only on a terminal, and only once it has taken a moment."""
-    began, shown = time.monotonic(), ""
+    """Yield a function that draws the bar. It appears only on a terminal, and after a second."""
+    started, shown = time.monotonic(), ""
 
     def show(done: float) -> None:
         nonlocal shown
-        if (taken := time.monotonic() - began) >= _QUIET_SECONDS and sys.stderr.isatty():
-            left = f", about {age(taken / done - taken)} left" if 0.02 <= done < 1 else ""
+        if (elapsed := time.monotonic() - started) >= _QUIET_SECONDS and sys.stderr.isatty():
+            left = f", about {age(elapsed / done - elapsed)} left" if 0.02 <= done < 1 else ""
             line = f"Simulating [{'#' * int(done * _BAR_WIDTH):-<{_BAR_WIDTH}}] {done:.0%}{left}"
             if line != shown:
                 click.echo(f"\r{line:{len(shown)}}", err=True, nl=False)

@@ -4,19 +4,21 @@ from pathlib import Path
 
 from tidelog.cli.client import Json
 from tidelog.cli.simulation.html_report import html_report
-from tidelog.cli.simulation.results import Sides
+from tidelog.cli.simulation.results import Outcomes
 from tidelog.cli.simulation.text_report import print_report
 from tidelog.cli.terminal import Failure, note, print_data
 
 
-def present(result: Json, sides: Sides, title: str, page: Path | None, output: str | None) -> None:
+def present(
+    result: Json, outcomes: Outcomes, title: str, page: Path | None, output: str | None
+) -> None:
     if output:
         print_data(result, output)
     else:
-        print_report(sides)
+        print_report(outcomes)
     if page:
         try:
-            page.write_text(html_report(title, sides), "utf-8", errors="replace")
+            page.write_text(html_report(title, outcomes), "utf-8", errors="replace")
         except OSError as error:
             raise Failure(f"{page} cannot be written: {error.strerror}.") from None
         note(f"Wrote {page}.")

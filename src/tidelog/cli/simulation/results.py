@@ -6,11 +6,11 @@ from datetime import datetime
 
 from tidelog.cli.client import Json
 
-Sides = dict[str, Json]
+Outcomes = dict[str, Json]
 """Outcomes by label: `simulated`, or `actual` and `proposed`. Reports use the last one's notes."""
 
 
-def span_of(outcome: Json) -> tuple[float, float]:
+def time_span(outcome: Json) -> tuple[float, float]:
     start, end = (datetime.fromisoformat(outcome[key]).timestamp() for key in ("start", "end"))
     return start, end
 
@@ -20,7 +20,7 @@ def to_the_second(time: str) -> str:
 
 
 def figures(summaries: list[Json]) -> Iterator[list[str]]:
-    """Rows of a title, and a figure for each summary. With two, also how they differ."""
+    """The summary table: a title and a value per summary, plus the change if there are two."""
     for title, key, form in (
         ("Pod-hours", "podHours", ",.2f" if summaries[0]["podHours"] >= 1 else ",.4f"),
         ("Most pods at once", "peakPods", ","),
@@ -44,22 +44,22 @@ def _change(key: str, form: str, old: float, new: float) -> str:
     return f"{new / old - 1:+.1%}" if key == "podHours" and old else f"{new - old:+{form}}"
 
 
-def courses(sides: Sides) -> list[tuple[Json, ...]]:
-    """Each workload's, on every side. Those that never moved are left out, unless all are."""
-    every = list(zip(*(outcome["targets"] for outcome in sides.values()), strict=True))
-    moving = [
+def workload_timelines(outcomes: Outcomes) -> list[tuple[Json, ...]]:
+    """Each workload's timeline in every outcome. Idle workloads are left out, unless all are."""
+    every = list(zip(*(outcome["targets"] for outcome in outcomes.values()), strict=True))
+    active = [
         each for each in every if any(c["summary"]["scalingActions"] or c["demand"] for c in each)
     ]
-    return moving or every
+    return active or every
 
 
-def name_of(course: Json) -> str:
+def workload_name(course: Json) -> str:
     namespace = course["namespace"]
     return str(course["target"]) + ("" if namespace == "default" else f" in {namespace}")
 
 
 def averages(steps: list[list[float]], start: float, end: float, parts: int) -> list[float | None]:
-    """One for each equal part of the time, or None before the first step."""
+    """The time-weighted mean of each of `parts` equal intervals; None before the first step."""
     width, sums, shares = (end - start) / parts, [0.0] * parts, [0.0] * parts
     for (moment, value), (later, _) in zip(steps, [*steps[1:], [end, 0]], strict=False):
         first, last = max(0, (moment - start) / width), min(parts, (later - start) / width)

@@ -1,4 +1,4 @@
-"""`get metrics` and `describe metric`. A series is no resource, so they have their own options."""
+"""`get metrics` and `describe metric`. Metrics are not resources, so the options differ."""
 
 from datetime import datetime
 from typing import Any
@@ -11,11 +11,11 @@ from tidelog.cli.output.tables import time_ago
 from tidelog.cli.terminal import note, print_data, print_rows, say
 
 _WORDS = {"metric", "metrics"}
-_MOST_CHARTS = 5
+_MAX_CHARTS = 5
 
 
-class OrMetrics(options.Verb):
-    """A verb that hands `VERB metrics ...` over to the command of its name in this module."""
+class VerbWithMetrics(options.Verb):
+    """`get` or `describe`, which hands over to this module when the kind is `metrics`."""
 
     def make_context(
         self,
@@ -26,9 +26,11 @@ class OrMetrics(options.Verb):
     ) -> click.Context:
         command = {"get": get, "describe": describe}[self.name or ""]
         given = (param for param in (*self.params, *command.params))
-        valued = {o for p in given if isinstance(p, click.Option) and not p.is_flag for o in p.opts}
+        takes_value = {
+            o for p in given if isinstance(p, click.Option) and not p.is_flag for o in p.opts
+        }
         for index, arg in enumerate(args):
-            if not arg.startswith("-") and not (index and args[index - 1] in valued):
+            if not arg.startswith("-") and not (index and args[index - 1] in takes_value):
                 word, _, name = arg.partition("/")
                 if word.lower() in _WORDS:
                     rest = [*args[:index], *([name] if name else []), *args[index + 1 :]]
@@ -37,12 +39,18 @@ class OrMetrics(options.Verb):
         return super().make_context(info_name, args, parent, **extra)
 
 
-_metric_namespace = click.option("--metric-namespace", metavar="NS", help="[default: any]")
+_metric_namespace = click.option(
+    "--metric-namespace", metavar="NS", help="The metric's namespace.  [default: any]"
+)
 _dimension = click.option(
-    "-d", "--dimension", multiple=True, metavar="KEY=VALUE", help="May be repeated."
+    "-d",
+    "--dimension",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="A dimension of the metric. May be repeated.",
 )
 _scope = click.option(
-    "-n", "--namespace", help="A namespace of metrics or, for built-in ones, of resources."
+    "-n", "--namespace", help="The metric's namespace or, for a built-in metric, the resource's."
 )
 
 
@@ -52,7 +60,7 @@ _scope = click.option(
 @_dimension
 @_scope
 @click.option("-A", "--all-namespaces", is_flag=True, hidden=True, expose_value=False)
-@click.option("--no-headers", is_flag=True, help="Leave out the columns' titles.")
+@click.option("--no-headers", is_flag=True, help="Don't print column headers.")
 @options.output("json", "yaml")
 def get(
     *,
@@ -63,7 +71,12 @@ def get(
     no_headers: bool,
     output: str | None,
 ) -> None:
-    """List the series that had a sample in the last 15 minutes."""
+    """List the metric series that had a sample in the last 15 minutes.
+
+    \b
+    Example:
+      tidelog get metrics QueueDepth --metric-namespace shop
+    """
     client, query = Client(), _filter(name, metric_namespace, dimension, namespace)
     items: list[Json] = []
     while (page := client.get("metrics", query | {"offset": len(items)}))["items"]:
@@ -76,7 +89,7 @@ def get(
         titles = [] if no_headers else [("NAMESPACE", "NAME", "DIMENSIONS", "UNIT", "LAST SEEN")]
         print_rows([*titles, *(_row(item, page["time"]) for item in items)])
     else:
-        note("No series found. One is listed until it has been silent for 15 minutes.")
+        note("No series found. Only those with a sample in the last 15 minutes are listed.")
 
 
 def _filter(
@@ -100,10 +113,22 @@ def _pairs(series: Json) -> list[str]:
 @_metric_namespace
 @_dimension
 @_scope
-@click.option("--statistic", default="Average", show_default=True, help="Or Sum, p99 and so on.")
-@click.option("--since", default="10m", show_default=True, metavar="TIME", help="A time or an age.")
-@click.option("--until", metavar="TIME", help="[default: now]")
-@click.option("--period", metavar="LENGTH", help="Such as 10s or 5m.  [default: what fits]")
+@click.option(
+    "--statistic", default="Average", show_default=True, help="Such as Average, Sum or p99."
+)
+@click.option(
+    "--since",
+    default="10m",
+    show_default=True,
+    metavar="TIME",
+    help="Start of the chart: an RFC 3339 time, or an age.",
+)
+@click.option("--until", metavar="TIME", help="End of the chart.  [default: now]")
+@click.option(
+    "--period",
+    metavar="DURATION",
+    help="Time per datapoint, such as 10s.  [default: fits the chart]",
+)
 @options.output("json")
 def describe(
     *,
@@ -117,13 +142,21 @@ def describe(
     period: str | None,
     output: str | None,
 ) -> None:
-    """Draw the series that has just the given dimensions, or else those that have more."""
+    """Draw a chart of a metric.
+
+    Shows the series with exactly the given dimensions or, if there is none, each series that
+    includes them.
+
+    \b
+    Example:
+      tidelog describe metric QueueDepth --since 1h --statistic Maximum
+    """
     client, given = Client(), options.pairs(dimension, "-d")
     found = client.get("metrics", _filter(name, metric_namespace, dimension, namespace))
     exact = [item for item in found["items"] if item["dimensions"] == given]
-    # One that is no longer live still has its history.
-    silent = {"namespace": metric_namespace or namespace or "default", "dimensions": given}
-    chosen = exact or found["items"] or [silent]
+    # A series with no recent samples is not listed, but may still have history.
+    unlisted = {"namespace": metric_namespace or namespace or "default", "dimensions": given}
+    chosen = exact or found["items"] or [unlisted]
     query = {"name": name, "start": since, "end": until, "period": period, "statistic": statistic}
     answers = [
         client.get(
@@ -131,16 +164,17 @@ def describe(
             query
             | {"namespace": each["namespace"], "dimension": _pairs(each), "unit": each.get("unit")},
         )
-        for each in chosen[:_MOST_CHARTS]
+        for each in chosen[:_MAX_CHARTS]
     ]
     if output:
         print_data(answers[0] if len(answers) == 1 else {"items": answers}, output)
-    for number, answer in enumerate(() if output else answers):
-        if number:
-            say()
-        print_rows(_page(answer), gap=2)
-    if len(chosen) > _MOST_CHARTS:
-        note(f"These are {_MOST_CHARTS} of {found['total']} series. Pick one with -d KEY=VALUE.")
+    else:
+        for number, answer in enumerate(answers):
+            if number:
+                say()
+            print_rows(_page(answer), gap=2)
+    if len(chosen) > _MAX_CHARTS:
+        note(f"Showing {_MAX_CHARTS} of {found['total']} series. Pick one with -d KEY=VALUE.")
 
 
 def _page(answer: Json) -> list[list[str]]:
@@ -163,7 +197,7 @@ def _page(answer: Json) -> list[list[str]]:
         why = "Negative values and statistic sets give no percentiles."
         return [
             *lines,
-            [why if points else "`tidelog get metrics` lists the series that have some."],
+            [why if points else "`tidelog get metrics` lists the series that have samples."],
         ]
     start, end, known = seconds(answer["start"]), seconds(answer["end"]), list(values.values())
     lines.append(["Latest:", f"{known[-1]:.6g} (from {min(known):.6g} to {max(known):.6g})"])

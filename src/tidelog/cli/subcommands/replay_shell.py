@@ -1,4 +1,4 @@
-"""The commands of `replay`: a place in the log, and ways to move it."""
+"""The interactive commands of `replay`, which move a cursor through the log."""
 
 import shlex
 from collections import deque
@@ -11,29 +11,29 @@ import click
 
 from tidelog.cli import load_verb, options
 from tidelog.cli.client import Client, Json
-from tidelog.cli.output.diffs import diff_lines, placed
+from tidelog.cli.output.diffs import diff_lines, qualified_name
 from tidelog.cli.terminal import note, print_data, print_json_line, safe, say
 
 HELP = """\
-next [N], n           Go forward a commit, or N
-back [N], b           Go back
+next [N], n           Go forward one commit, or N
+back [N], b           Go back one commit, or N
 goto WHEN, g          Go to a position (1234), a time, an age (10m), start or end
 until WHAT..., u      Go forward to the next event of a resource (asg/web), of a
                       kind (pods), of a type (Scaled), or of both
 back until WHAT...    The same, backward
-show                  This commit in full: its events, and what they changed
-input, i              All that it was decided on, beyond the world
+show                  Show this commit in full: its events, and what they changed
+input, i              Show the input that led to this commit, such as a command
 get, describe, why    As on the command line, at this moment
 log [KIND/NAME]       The events up to this moment
 diff WHEN [KIND]      What changed from then to this moment
 quit, q"""
 
-_LETTERS = {"n": "next", "b": "back", "g": "goto", "u": "until", "i": "input", "q": "quit"}
-_SHOWN = 20
-_FIRST_STRIDE = 256
+_ALIASES = {"n": "next", "b": "back", "g": "goto", "u": "until", "i": "input", "q": "quit"}
+_LINES_SHOWN = 20
+_FIRST_WINDOW = 256
 
 
-class Stepper:
+class ReplayShell:
     def __init__(self, client: Client, namespace: str | None, *, as_json: bool) -> None:
         self.last_move = "next"
         self._client = client
@@ -45,23 +45,23 @@ class Stepper:
     def position(self) -> int:
         return int(self._commit["position"])
 
-    def obey(self, word: str, *args: str) -> None:
+    def execute(self, word: str, *args: str) -> None:
         here = str(self.position)
         commands: dict[str, Callable[[], None]] = {
             "next": partial(self._step, 1, args),
             "back": partial(self._step, -1, args),
             "until": partial(self._search, 1, args),
             "goto": lambda: self.go(_one(args, "goto takes one WHEN, or start, or end.")),
-            "show": partial(self._show, most=None),
+            "show": partial(self._show, max_lines=None),
             "input": lambda: self._print(self._commit["input"]),
             "get": partial(self._invoke, "get", *args, "--at", here),
             "describe": partial(self._invoke, "describe", *args, "--at", here),
             "why": partial(self._invoke, "why", *args, "--at", here),
             "log": partial(self._invoke, "log", *args, "--until", here),
-            "diff": partial(self._invoke, "diff", *args[:1] or ["0"], here, *args[1:]),
+            "diff": partial(self._invoke, "diff", args[0] if args else "0", here, *args[1:]),
             "help": partial(click.echo, HELP),
         }
-        name = _LETTERS.get(word, word)
+        name = _ALIASES.get(word, word)
         if name not in commands:
             near = get_close_matches(name, commands, n=1)
             hint = f"Did you mean {near[0]}?" if near else "`help` lists them."
@@ -74,10 +74,10 @@ class Stepper:
         at = {"start": "1", "end": "now"}.get(when, when.removeprefix("#"))
         self._commit = self._client.get("commit", {"at": at, "step": step})
         if not quietly:
-            self._show(most=_SHOWN)
+            self._show(max_lines=_LINES_SHOWN)
 
     def _step(self, direction: int, args: Sequence[str]) -> None:
-        if args and _LETTERS.get(args[0], args[0]) == "until":
+        if args and _ALIASES.get(args[0], args[0]) == "until":
             self._search(direction, args[1:])
             return
         usage = "give a number of commits, or `until` and what to look for."
@@ -89,7 +89,7 @@ class Stepper:
         if self.position == before and int(number):
             note(f"This is the {'last' if direction > 0 else 'first'} commit.")
         else:
-            self._show(most=_SHOWN)
+            self._show(max_lines=_LINES_SHOWN)
 
     def _search(self, direction: int, args: Sequence[str]) -> None:
         if not args:
@@ -109,20 +109,22 @@ class Stepper:
 
     def _next(self, query: Json) -> Json | None:
         later = query | {"after": self.position}
-        with closing(self._client.stream("log", lambda: later, endless=False)) as events:
+        with closing(self._client.stream("log", lambda: later, retry_forever=False)) as events:
             return next(events, None)
 
     def _previous(self, query: Json) -> Json | None:
-        """The log reads only forward, so this reads ever longer stretches of it, further back."""
-        until, stride = self.position - 1, _FIRST_STRIDE
+        """The log can only be read forward, so search backward in windows that double in size."""
+        until, window_size = self.position - 1, _FIRST_WINDOW
         while until > 0:
-            stretch = query | {"after": max(0, until - stride), "until": until}
-            if last := deque(self._client.stream("log", stretch.copy, endless=False), maxlen=1):
+            window = query | {"after": max(0, until - window_size), "until": until}
+            if last := deque(
+                self._client.stream("log", window.copy, retry_forever=False), maxlen=1
+            ):
                 return last[0]
-            until, stride = until - stride, stride * 2
+            until, window_size = until - window_size, window_size * 2
         return None
 
-    def _show(self, most: int | None) -> None:
+    def _show(self, max_lines: int | None) -> None:
         commit, here = self._commit, self.position
         span = {"since": here - 1, "until": here, "allNamespaces": True}
         changes = self._client.get("diff", span)["items"]
@@ -131,13 +133,17 @@ class Stepper:
             return
         title = f"#{here} of {commit['end']}  {commit['time']}  {commit['service']}"
         click.secho(safe(title), bold=True)
-        say(f"Decided on the world at #{commit['seen']}, and {_summary(commit['input'])}.")
-        events = [safe(f"{e['type']}  {placed(e)}: {e['message']}") for e in commit["events"]]
+        say(f"Decided from the state at #{commit['seen']}, and {_summary(commit['input'])}.")
+        events = [
+            safe(f"{e['type']}  {qualified_name(e)}: {e['message']}") for e in commit["events"]
+        ]
         for heading, lines in (("Events:", events), ("Changes:", list(diff_lines(changes)))):
-            for line in [heading, *(f"  {line}" for line in lines[:most])] if lines else ():
-                click.echo(line)
-            if most and len(lines) > most:
-                say(f"  ...and {len(lines) - most:,} more lines, which `show` prints.")
+            if lines:
+                click.echo(heading)
+            for line in lines[:max_lines]:
+                click.echo(f"  {line}")
+            if max_lines and len(lines) > max_lines:
+                say(f"  ...and {len(lines) - max_lines:,} more lines, which `show` prints.")
 
     def _print(self, data: object) -> None:
         if self._as_json:
@@ -157,7 +163,7 @@ class Stepper:
             verb.make_context(verb.name, [*inherited, *args], parent) as context,
         ):
             if context.params["export"]:
-                raise click.UsageError("a replay reads one log. Start another for that file.")
+                raise click.UsageError("--from cannot be used inside a replay. Start a new replay.")
             verb.invoke(context)
 
 

@@ -1,4 +1,4 @@
-"""`rollout status`: a picture, redrawn in a terminal, or a line for each change in a pipe."""
+"""`rollout status`: redraws the progress in a terminal, or prints a line per change in a pipe."""
 
 import shutil
 import sys
@@ -18,9 +18,14 @@ _MARKS = {"done": "✔", "current": "▶", "waiting": " ", "skipped": "-"}
 
 @click.command(cls=options.Verb)
 @options.resources("KIND/NAME")
-@options.timeout("0", "How long to wait for the outcome.")
-@click.option("--watch/--no-watch", "-w", default=True, help="Wait for the outcome, or look once.")
-@click.option("--revision", type=int, metavar="N", help="Fail if another takes this one's place.")
+@options.timeout("0", "How long to wait.")
+@click.option(
+    "--watch/--no-watch",
+    "-w",
+    default=True,
+    help="Wait for the rollout to finish, or print its status once.",
+)
+@click.option("--revision", type=int, metavar="N", help="Fail if the latest revision is not N.")
 @options.namespace
 @options.output("json")
 def status(
@@ -32,13 +37,18 @@ def status(
     namespace: str | None,
     output: str | None,
 ) -> None:
-    """Show its progress, and wait for the outcome.
+    """Show a rollout's progress, and wait for it to finish.
 
-    The exit status is 0 once the latest change is rolled out, and 1 if that is aborted, misses
-    its progress deadline, or outlasts --timeout. A pause is waited out.
+    Exits with 0 once the latest revision is rolled out, and with 1 if the rollout is aborted,
+    misses its progress deadline, or takes longer than --timeout. It keeps waiting while the rollout
+    is paused.
+
+    \b
+    Example:
+      tidelog rollout status deploy/web --timeout 5m
     """
     client, query = Client(), {"resource": options.one(words), "namespace": namespace}
-    deadline, screen = time.monotonic() + timeout, _Screen(whole=not watch)
+    deadline, screen = time.monotonic() + timeout, _Screen(print_once=not watch)
     progress = client.get("rollout", query)
     while True:
         name, phase = f"{progress['kind'].lower()}/{progress['name']}", progress["phase"]
@@ -48,31 +58,31 @@ def status(
         elif phase == "Degraded":
             problem = f"{name}: {progress['message']}"
         elif phase != "Healthy" and time.monotonic() >= deadline:
-            problem = f"{name} is still {phase} after {timeout:g}s. The rollout itself goes on."
-        over = problem or phase == "Healthy" or not watch
+            problem = f"{name} is still {phase} after {timeout:g}s. The rollout continues."
+        finished = problem or phase == "Healthy" or not watch
         if not output:
             screen.show(progress)
-        elif over:
+        elif finished:
             print_data(progress, output)
         if problem:
             raise Failure(problem)
-        if over:
+        if finished:
             return
         time.sleep(_POLL_SECONDS)
-        # A restart of Tidelog does not end the rollout, so a script must not hear that it failed.
+        # The rollout survives a restart of Tidelog, so retry instead of reporting a failure.
         progress = client.poll("rollout", query, until=deadline)
 
 
 class _Screen:
-    def __init__(self, *, whole: bool) -> None:
-        self._whole = whole
+    def __init__(self, *, print_once: bool) -> None:
+        self._print_once = print_once
         self._shown: list[str] = []
 
     def show(self, progress: Json) -> None:
-        live = sys.stdout.isatty() and not self._whole
-        lines = list(_picture(progress)) if live or self._whole else [_headline(progress)]
+        live = sys.stdout.isatty() and not self._print_once
+        lines = list(_full_view(progress)) if live or self._print_once else [_headline(progress)]
         if live:
-            # A line that wraps or scrolls away could not be drawn over.
+            # Clip to the terminal: a line that wraps or scrolls off cannot be redrawn.
             columns, rows = shutil.get_terminal_size()
             lines = [safe(line)[: columns - 1] for line in lines[: rows - 1]]
         if lines == self._shown:
@@ -88,7 +98,7 @@ def _headline(progress: Json) -> str:
     return f"{progress['phase']}: {progress['message']}"
 
 
-def _picture(progress: Json) -> Iterator[str]:
+def _full_view(progress: Json) -> Iterator[str]:
     yield f"{progress['kind']}/{progress['name']} ({progress['strategy']})"
     yield _headline(progress)
     if progress["steps"]:

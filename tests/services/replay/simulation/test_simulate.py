@@ -236,7 +236,7 @@ def test_the_report_loads_nothing_and_keeps_text_as_text(tmp_path):
         (("--metric", "m", "--start-delay", "soon"), 2, "not a length of time"),
         (("--metric", "m", "--time-zone", "../x"), 2, "not a time zone"),
         (("--metric", "m", "--column", "x"), 1, "<stdin>: no one column"),
-        (("--metric", "m", "--report", EXAMPLES / "a-day.csv"), 2, "is no report"),
+        (("--metric", "m", "--report", EXAMPLES / "a-day.csv"), 2, "is not a report"),
     ],
 )
 def test_a_mistake_is_named(args, status, said):

@@ -1,4 +1,4 @@
-"""What the story is told with: a Tidelog in a temporary home, a queue's depth, and a narrator."""
+"""Runs the demo: starts a temporary Tidelog, publishes a queue's depth, and prints each command."""
 
 import json
 import os
@@ -25,22 +25,22 @@ T = TypeVar("T")
 Json = dict[str, Any]
 
 _HERE = Path(__file__).parent
-_PATIENCE_SECONDS = 40
+_TIMEOUT_SECONDS = 40
 _SAMPLE_SECONDS = 0.25
 
 
-class Stage:
+class Runner:
     def __init__(self, home: Home) -> None:
         self.home = home
         self.queue_depth: float | None = None
         """Published four times a second, as an application would."""
         self._environ = {k: v for k, v in os.environ.items() if not k.startswith("TIDELOG_")}
         self._environ["TIDELOG_HOME"] = str(home.path)
-        self._chapter = 0
+        self._step_number = 0
 
-    def chapter(self, title: str) -> None:
-        self._chapter += 1
-        click.secho(f"\n{self._chapter}. {title}", bold=True)
+    def heading(self, title: str) -> None:
+        self._step_number += 1
+        click.secho(f"\n{self._step_number}. {title}", bold=True)
 
     def say(self, text: str) -> None:
         for line in text.splitlines():
@@ -75,7 +75,7 @@ class Stage:
         self.say(_fetch(address, "GET", "/").decode())
 
     def send_requests(self, address: str, number: int) -> None:
-        """As users would, who get what they get."""
+        """Send traffic, ignoring failed requests."""
         for _ in range(number):
             with suppress(OSError, HTTPException):
                 _fetch(address, "GET", "/")
@@ -88,16 +88,16 @@ class Stage:
         return list(self.read(f"resources?resource={kind}")["items"])
 
     def wait_for(self, what: str, condition: Callable[[], T | None]) -> T:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while time.monotonic() < deadline:
             with suppress(OSError, HTTPException):
                 if outcome := condition():
                     return outcome
             time.sleep(0.05)
-        raise click.ClickException(f"The demo waited in vain for {what}.")
+        raise click.ClickException(f"The demo timed out waiting for {what}.")
 
-    def publish_until(self, over: Event) -> None:
-        while not over.wait(_SAMPLE_SECONDS):
+    def publish_until(self, finished: Event) -> None:
+        while not finished.wait(_SAMPLE_SECONDS):
             if self.queue_depth is not None:
                 sample = {"namespace": "shop", "name": "QueueDepth", "value": self.queue_depth}
                 with suppress(OSError, HTTPException):
@@ -121,28 +121,28 @@ def _fetch(address: str, method: str, path: str, body: str | None = None, **head
 
 
 @contextmanager
-def set_stage(*, keep: bool) -> Iterator[Stage]:
-    endings = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    for number in endings:
+def start_demo(*, keep: bool) -> Iterator[Runner]:
+    stop_signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    for number in stop_signals:
         signal.signal(number, signal.default_int_handler)
     home = Home.prepare(Path(tempfile.mkdtemp(prefix="tidelog-demo-")))
-    over, stays = Event(), False
+    finished, keep_running = Event(), False
     try:
-        stage = Stage(control.start(home.path))
-        Thread(target=stage.publish_until, args=(over,), daemon=True).start()
-        yield stage
-        stays = keep
+        runner = Runner(control.start(home.path))
+        Thread(target=runner.publish_until, args=(finished,), daemon=True).start()
+        yield runner
+        keep_running = keep
     finally:
-        over.set()
-        if not stays:
-            for number in endings:
+        finished.set()
+        if not keep_running:
+            for number in stop_signals:
                 signal.signal(number, signal.SIG_IGN)
             control.stop(home)
             shutil.rmtree(home.path)
-    if stays:
+    if keep_running:
         click.echo("\nIt is still running, and its manifests are in its home. To explore:")
-        stage.say(f"export TIDELOG_HOME={shlex.quote(str(home.path))}")
+        runner.say(f"export TIDELOG_HOME={shlex.quote(str(home.path))}")
         for arguments in ("get all", "log", "down"):
-            stage.say(f"{shlex.quote(sys.argv[0])} {arguments}")
+            runner.say(f"{shlex.quote(sys.argv[0])} {arguments}")
     else:
-        click.echo("\nAll of it is stopped and cleaned up. With --keep it stays, to explore.")
+        click.echo("\nEverything is stopped and cleaned up. Use --keep to leave it running.")
