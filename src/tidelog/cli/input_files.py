@@ -1,4 +1,4 @@
-"""The files that `-f` names."""
+"""Reads the files that `-f` names."""
 
 import sys
 from collections.abc import Iterable
@@ -18,14 +18,14 @@ _SUFFIXES = (".yaml", ".yml", ".json", ".template")
 
 
 def read_files(paths: Iterable[str]) -> list[ManifestFile]:
-    """Each file, each folder's manifests in name order, and standard input for `-`.
+    """Read each file, each directory's manifests in name order, and standard input for `-`.
 
-    After them come the files that Heat templates among them name.
+    Files that Heat templates refer to are added at the end.
     """
     files = []
     for path in dict.fromkeys(paths):
         if path == "-":
-            files.append(_bounded("<stdin>", sys.stdin.buffer))
+            files.append(_read_limited("<stdin>", sys.stdin.buffer))
             continue
         if not path or path.startswith(("http://", "https://")):
             raise click.ClickException(
@@ -34,17 +34,17 @@ def read_files(paths: Iterable[str]) -> list[ManifestFile]:
         try:
             for file in _manifests_in(Path(path)) if Path(path).is_dir() else [Path(path)]:
                 with file.open("rb") as stream:
-                    files.append(_bounded(click.format_filename(file), stream))
+                    files.append(_read_limited(click.format_filename(file), stream))
         except OSError as error:
             raise click.ClickException(
                 f"cannot read {str(error.filename or path)!r}: {error.strerror}. "
                 "Check the path and its permissions"
             ) from None
-    return files + _named_in(files)
+    return files + _referenced_files(files)
 
 
-def _named_in(files: list[ManifestFile]) -> list[ManifestFile]:
-    """What Heat templates name. One that cannot be read is an error only if it is needed."""
+def _referenced_files(files: list[ManifestFile]) -> list[ManifestFile]:
+    """The files that Heat templates refer to. An unreadable one fails later, if it is used."""
     given = {normpath(file.name): file for file in files}
     found: dict[str, ManifestFile] = {}
 
@@ -52,10 +52,10 @@ def _named_in(files: list[ManifestFile]) -> list[ManifestFile]:
         with suppress(OSError):
             if path not in given and Path(path).is_file():
                 with Path(path).open("rb") as stream:
-                    found[path] = _bounded(path, stream)
+                    found[path] = _read_limited(path, stream)
                 if sum(len(file.data) for file in found.values()) > LARGEST_FILE_BYTES:
                     raise click.ClickException(
-                        f"with {path!r}, the files that the templates name are over "
+                        f"with {path!r}, the files that the templates refer to are over "
                         f"{LARGEST_FILE_BYTES:,} bytes. Move the bulk of them into the image"
                     )
         file = given.get(path) or found.get(path)
@@ -66,7 +66,7 @@ def _named_in(files: list[ManifestFile]) -> list[ManifestFile]:
 
 
 def _manifests_in(folder: Path) -> list[Path]:
-    # Hidden files are editors' locks and other tools' settings.
+    # Skip hidden files, such as editors' lock files and other tools' settings.
     found = sorted(
         path
         for path in folder.iterdir()
@@ -80,7 +80,7 @@ def _manifests_in(folder: Path) -> list[Path]:
     return found
 
 
-def _bounded(name: str, stream: BinaryIO) -> ManifestFile:
+def _read_limited(name: str, stream: BinaryIO) -> ManifestFile:
     data = stream.read(LARGEST_FILE_BYTES + 1)
     if len(data) > LARGEST_FILE_BYTES:
         raise click.ClickException(

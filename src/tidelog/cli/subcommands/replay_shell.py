@@ -34,6 +34,8 @@ _FIRST_WINDOW = 256
 
 
 class ReplayShell:
+    """Holds the current commit, and runs the commands in HELP against it."""
+
     def __init__(self, client: Client, namespace: str | None, *, as_json: bool) -> None:
         self.last_move = "next"
         self._client = client
