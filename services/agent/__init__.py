@@ -1,1 +1,1 @@
-"""What really runs on one host: it starts, probes, measures and stops pods."""
+"""The agent, a host's kubelet: it starts, probes, measures and stops the host's pods."""

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from tidelog.services.agent.launch import Blocked, Contents, sources
+from tidelog.services.agent.launch import Contents, StartBlocked, sources
 from tidelog.shared.backend.interface import Unavailable, Vault
 from tidelog.shared.model.base import Resource, Seconds, Target, Uid
 from tidelog.shared.model.compute.pod import Pod
@@ -11,8 +11,8 @@ from tidelog.shared.model.config.resources import ConfigMap, Secret
 from tidelog.shared.model.world import World
 
 
-class Sources:
-    """Secrets' values are remembered, in memory only, so that pods restart while NATS is away."""
+class ConfigSources:
+    """Caches Secrets' values, in memory only, so that pods can restart while NATS is down."""
 
     def __init__(self, world: World, vault: Vault) -> None:
         self._world = world
@@ -28,7 +28,7 @@ class Sources:
                     text = {key: value.encode() for key, value in spec.data.items()}
                     contents[target] = text | spec.binary_data
                 case Secret() as secret:
-                    contents[target] = await self._open(secret)
+                    contents[target] = await self._read_secret(secret)
         return contents
 
     def notice(self, source: ConfigMap | Secret) -> None:
@@ -37,19 +37,21 @@ class Sources:
         self._changed.set()
         self._changed.clear()
 
-    async def until_changed(self, patience: Seconds) -> None:
+    async def until_changed(self, seconds: Seconds) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(seconds):
                 await self._changed.wait()
 
-    async def _open(self, secret: Secret) -> dict[str, bytes]:
+    async def _read_secret(self, secret: Secret) -> dict[str, bytes]:
         reference, known = secret.spec.reference, self._secrets.get(secret.uid)
         if known is None or known[0] != reference:
             try:
                 known = self._secrets[secret.uid] = (reference, await self._vault.get(reference))
             except KeyError:
-                raise Blocked(f"the values of {secret.ref} are gone; apply it again") from None
+                raise StartBlocked(f"the values of {secret.ref} are gone; apply it again") from None
             except Unavailable:
                 if known is None:
-                    raise Blocked(f"{secret.ref} cannot be read while NATS is away") from None
+                    raise StartBlocked(
+                        f"{secret.ref} cannot be read while NATS is unavailable"
+                    ) from None
         return known[1]

@@ -1,7 +1,8 @@
-"""What it takes to run a pod's containers. Both drivers pass one contract suite.
+"""The interface between the agent and a container runtime, like Kubernetes' CRI.
 
-A driver decides nothing, and keeps nothing in memory that the next agent would miss. Any call may
-be cancelled, or its agent killed, and then be made again.
+The Docker and process drivers pass the same contract tests. A driver makes no decisions, and keeps
+no state in memory that the next agent would need. Every call must be safe to repeat after it was
+cancelled or the agent was killed.
 """
 
 import asyncio
@@ -9,8 +10,8 @@ from collections.abc import Awaitable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol, TypeVar
 
-from tidelog.services.agent.launch import Launch
-from tidelog.services.agent.store import Home, Run
+from tidelog.services.agent.launch import LaunchSpec
+from tidelog.services.agent.store import Attempt, PodDirectory
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.compute.pod import Exit
 
@@ -35,14 +36,14 @@ class Usage(NamedTuple):
 
 
 class StartError(Exception):
-    """The run was tried, and is over. Its text is safe to record."""
+    """The attempt failed to start. The message contains no secret, so it can be recorded."""
 
 
 class Session(Protocol):
-    """A further command, running beside a container's own."""
+    """An exec session: an extra command that runs in a container."""
 
     async def read(self) -> tuple[int, bytes] | None:
-        """The next piece of STDOUT or STDERR, until there is no more."""
+        """The next chunk of output with its stream (STDOUT or STDERR), or None at the end."""
 
     async def write(self, data: bytes) -> None: ...
 
@@ -54,58 +55,61 @@ class Session(Protocol):
 
 
 class Driver(Protocol):
-    async def prepare(self, home: Home) -> None:
-        """See that the pod has its address and ports. Raises Blocked."""
+    async def prepare(self, pod_dir: PodDirectory) -> None:
+        """Make sure that the pod has its address and ports. Raises StartBlocked."""
 
-    def variables(self, run: Run) -> dict[str, str]:
-        """What the driver itself tells the container."""
+    def variables(self, attempt: Attempt) -> dict[str, str]:
+        """The environment variables that the driver sets, such as PORT."""
 
-    async def start(self, run: Run, launch: Launch) -> Started:
-        """Start it, unless it has been. Raises Blocked if it was not tried, or StartError."""
+    async def start(self, attempt: Attempt, launch: LaunchSpec) -> Started:
+        """Start the attempt, unless it has already been started.
 
-    async def find(self, run: Run) -> Started | None:
-        """Whether it was ever started. It may have ended since."""
+        Raises StartBlocked if it could not be tried yet, and StartError if it was tried and failed.
+        """
 
-    async def wait(self, run: Run) -> Exit:
-        """Return as soon as nothing of it is running."""
+    async def find(self, attempt: Attempt) -> Started | None:
+        """The attempt's start, or None if it never started. It may have exited since."""
 
-    async def terminate(self, run: Run) -> None:
-        """Send TERM."""
+    async def wait(self, attempt: Attempt) -> Exit:
+        """Wait until all of the attempt's processes have exited."""
 
-    async def kill(self, run: Run) -> None: ...
+    async def terminate(self, attempt: Attempt) -> None:
+        """Send SIGTERM."""
 
-    async def discard(self, run: Run) -> None:
-        """Its exit is on record: keep only its log."""
+    async def kill(self, attempt: Attempt) -> None: ...
 
-    async def release(self, home: Home) -> None:
-        """Nothing runs now: free all but the pod's own data."""
+    async def discard(self, attempt: Attempt) -> None:
+        """Clean up after an attempt whose exit has been recorded. Its log is kept."""
 
-    async def remove(self, home: Home) -> None:
-        """Free everything but its logs."""
+    async def release(self, pod_dir: PodDirectory) -> None:
+        """Free the resources of a pod with no running container, but keep its data volumes."""
 
-    async def accepts(self, run: Run, port: int) -> bool:
+    async def remove(self, pod_dir: PodDirectory) -> None:
+        """Remove everything of the pod except its logs."""
+
+    async def accepts(self, attempt: Attempt, port: int) -> bool:
         """Whether something in the pod takes connections on this containerPort."""
 
     def execute(
         self,
-        run: Run,
-        launch: Launch,
+        attempt: Attempt,
+        launch: LaunchSpec,
         command: Sequence[str],
         *,
         stdin: bool = False,
         tty: TerminalSize | None = None,
     ) -> AbstractAsyncContextManager[Session]:
-        """Run a command in the container's surroundings. Raises StartError."""
+        """Run a command in the container's environment. Raises StartError."""
 
-    async def collect_log(self, run: Run) -> None:
-        """Bring the log in the run's folder up to date."""
+    async def collect_log(self, attempt: Attempt) -> None:
+        """Bring the log in the attempt's directory up to date."""
 
-    async def measure(self) -> dict[Run, Usage]:
-        """What each run that is being waited for has used lately."""
+    async def measure(self) -> dict[Attempt, Usage]:
+        """The recent CPU and memory usage of each attempt that has a `wait` in progress."""
 
 
 async def uninterrupted(work: Awaitable[T]) -> T:
-    """Finish even if cancelled, so that whoever cleans up next finds all that was made."""
+    """Finish the work even if cancelled, so that a later cleanup finds all that it created."""
     task = asyncio.ensure_future(work)
     try:
         return await asyncio.shield(task)

@@ -1,4 +1,4 @@
-"""From a container's spec to just what it is started with. No I/O."""
+"""Resolves a container's command, environment variables and volume files. No I/O."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -11,13 +11,13 @@ from tidelog.shared.model.compute.pod import Pod, Waiting
 from tidelog.shared.model.compute.pod_template import Container, EnvVar, Identity, PodSpec, Volume
 
 Contents = Mapping[Target, Mapping[str, bytes]]
-"""The ConfigMaps and Secrets that a pod names, as far as they exist."""
+"""The data of the ConfigMaps and Secrets that a pod refers to. Missing ones are left out."""
 
 _REFERENCE = re.compile(r"\$(?:\$|\(([^)]*)\))")
 _SUBSCRIPT = re.compile(r"metadata\.(labels|annotations)\['(.*)'\]")
 
 
-class Blocked(Exception):
+class StartBlocked(Exception):
     """The container cannot start until something changes."""
 
     def __init__(self, message: str, reason: str = "CreateContainerConfigError") -> None:
@@ -31,33 +31,35 @@ class File(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Launch:
-    """It holds secrets, so it is never stored or printed."""
+class LaunchSpec:
+    """What a container is started with. It contains secrets, so it is never stored or printed."""
 
     command: tuple[str, ...]
     args: tuple[str, ...]
     env: dict[str, str]
     files: dict[str, dict[str, File]]
-    """By path, for each volume that it mounts and that Tidelog fills."""
-    logins: tuple[Mapping[str, bytes], ...]
+    """The files to write, by volume and then by path."""
+    pull_secrets: tuple[Mapping[str, bytes], ...]
     """The pod's imagePullSecrets."""
     secrets: tuple[str, ...]
-    discreet: bool
-    """The pod may hold a Secret."""
+    has_secrets: bool
+    """Whether the pod may have access to a Secret."""
 
     def redact(self, text: str) -> str:
         for secret in sorted(self.secrets, key=len, reverse=True):
             text = text.replace(secret, "***")
         return text
 
-    def expand_openly(self, words: tuple[str, ...], given: dict[str, str]) -> tuple[str, ...]:
-        """For a probe's command line, which any user of the host can see."""
+    def expand_without_secrets(
+        self, words: tuple[str, ...], driver_env: dict[str, str]
+    ) -> tuple[str, ...]:
+        """Expand only variables with no secret in them: any user can see a command line."""
         public = {name: value for name, value in self.env.items() if self.redact(value) == value}
-        return tuple(expand(word, public | given) for word in words)
+        return tuple(expand(word, public | driver_env) for word in words)
 
 
-UNKNOWN = Launch((), (), {}, {}, (), (), discreet=True)
-"""For a running container whose sources are out of reach. It is probed and stopped even so."""
+UNKNOWN = LaunchSpec((), (), {}, {}, (), (), has_secrets=True)
+"""Used to probe and stop a running container whose ConfigMaps or Secrets cannot be read."""
 
 
 def expand(text: str, env: Mapping[str, str]) -> str:
@@ -75,24 +77,26 @@ def sources(spec: PodSpec) -> set[Target]:
             (s.config_map_key_ref, s.secret_key_ref) for e in container.env if (s := e.value_from)
         ]
         for config_map, secret in (*pairs, *keyed):
-            named |= {Target("ConfigMap", config_map.name)} if config_map else set()
-            named |= {Target("Secret", secret.name)} if secret else set()
+            if config_map:
+                named.add(Target("ConfigMap", config_map.name))
+            if secret:
+                named.add(Target("Secret", secret.name))
     return named
 
 
 def plan(
-    pod: Pod, container: Container, contents: Contents, address: str, given: Mapping[str, str]
-) -> Launch:
-    """`given` is the driver's own variables, such as PORT, which a manifest cannot override."""
+    pod: Pod, container: Container, contents: Contents, address: str, driver_env: Mapping[str, str]
+) -> LaunchSpec:
+    """`driver_env` has the driver's variables, such as PORT, which a manifest cannot override."""
     spec = pod.template.spec
-    env = dict(_imported(container, contents)) | dict(given)
+    env = dict(_imported(container, contents)) | dict(driver_env)
     for variable in container.env:
         value = _value(variable, env, pod, address, contents)
-        if value is not None and variable.name not in given:
+        if value is not None and variable.name not in driver_env:
             env[variable.name] = value
     mounted = {mount.name for mount in container.volume_mounts}
-    logins = [Target("Secret", secret.name) for secret in spec.image_pull_secrets]
-    return Launch(
+    pull_secrets = [Target("Secret", secret.name) for secret in spec.image_pull_secrets]
+    return LaunchSpec(
         command=tuple(expand(word, env) for word in container.command),
         args=tuple(expand(word, env) for word in container.args),
         env=env,
@@ -101,7 +105,7 @@ def plan(
             for volume in spec.volumes
             if volume.name in mounted and (volume.files or _source_of(volume))
         },
-        logins=tuple(contents[login] for login in logins if login in contents),
+        pull_secrets=tuple(contents[login] for login in pull_secrets if login in contents),
         secrets=tuple(
             text
             for source, values in contents.items()
@@ -109,7 +113,7 @@ def plan(
             for value in values.values()
             if (text := value.decode(errors="replace").strip())
         ),
-        discreet=any(source.kind == "Secret" for source in sources(spec)),
+        has_secrets=any(source.kind == "Secret" for source in sources(spec)),
     )
 
 
@@ -120,11 +124,11 @@ def identity(spec: PodSpec, container: Container) -> Identity:
     return Identity(**{name: value for name, value in settings if value is not None})
 
 
-def inner_path(path: str) -> PurePosixPath:
-    """A path that stays inside whatever it is joined to."""
+def safe_relative_path(path: str) -> PurePosixPath:
+    """Check that a path cannot escape from the directory that it is joined to."""
     inner = PurePosixPath(path)
     if inner.is_absolute() or ".." in inner.parts:
-        raise Blocked(f"the path {path!r} must be relative, and have no '..'")
+        raise StartBlocked(f"the path {path!r} must be relative, and have no '..'")
     return inner
 
 
@@ -164,7 +168,7 @@ def _field(path: str, pod: Pod, address: str) -> str:
         **{f"status.{name}": address for name in ("hostIP", "hostIPs", "podIP", "podIPs")},
     }
     if path not in fields:
-        raise Blocked(f"a pod has no field {path!r}; use one of {', '.join(fields)}")
+        raise StartBlocked(f"a pod has no field {path!r}; use one of {', '.join(fields)}")
     return fields[path]
 
 
@@ -176,16 +180,18 @@ def _source_of(volume: Volume) -> Target | None:
 
 def _files(volume: Volume, contents: Contents) -> dict[str, File]:
     if volume.files:
-        return {str(inner_path(name)): File(data, 0o644) for name, data in volume.files.items()}
+        return {
+            str(safe_relative_path(name)): File(data, 0o644) for name, data in volume.files.items()
+        }
     source, spec = _source_of(volume), volume.secret or volume.config_map
     assert source
     assert spec
     mode = 0o644 if spec.default_mode is None else spec.default_mode
     values = _values(source, contents, optional=spec.optional)
     if not spec.items:
-        return {str(inner_path(key)): File(data, mode) for key, data in values.items()}
+        return {str(safe_relative_path(key)): File(data, mode) for key, data in values.items()}
     return {
-        str(inner_path(item.path)): File(data, mode if item.mode is None else item.mode)
+        str(safe_relative_path(item.path)): File(data, mode if item.mode is None else item.mode)
         for item in spec.items
         if (data := _key(source, item.key, contents, optional=spec.optional)) is not None
     }
@@ -193,19 +199,19 @@ def _files(volume: Volume, contents: Contents) -> dict[str, File]:
 
 def _values(source: Target, contents: Contents, *, optional: bool) -> Mapping[str, bytes]:
     if source not in contents and not optional:
-        raise Blocked(f"{source} does not exist; create it in the pod's namespace")
+        raise StartBlocked(f"{source} does not exist; create it in the pod's namespace")
     return contents.get(source, {})
 
 
 def _key(source: Target, key: str, contents: Contents, *, optional: bool) -> bytes | None:
     values = _values(source, contents, optional=optional)
     if key not in values and not optional:
-        raise Blocked(f"{source} has no key {key!r}; add it")
+        raise StartBlocked(f"{source} has no key {key!r}; add it")
     return values.get(key)
 
 
 def _text(source: Target, key: str, value: bytes) -> str:
     text = value.decode(errors="replace")
     if "\0" in text or text.encode() != value:
-        raise Blocked(f"the key {key!r} of {source} is not text; mount it as a file")
+        raise StartBlocked(f"the key {key!r} of {source} is not text; mount it as a file")
     return text

@@ -1,4 +1,4 @@
-"""Reading a run's log, whichever driver wrote it."""
+"""Reading a container's log, whichever driver wrote it."""
 
 import asyncio
 import re
@@ -7,15 +7,15 @@ from pathlib import Path
 
 from tidelog.services.agent.driver import Driver
 from tidelog.services.agent.process.wrapper import segments
-from tidelog.services.agent.store import Run
+from tidelog.services.agent.store import Attempt
 from tidelog.shared.messages.pod_access import MAX_CHUNK_BYTES, Declined, Logs, ReadLogs
 
 _LONGEST_WAIT_SECONDS = 30
-_LOOK_AGAIN_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 
 
-async def read_logs(driver: Driver, latest: Run, request: ReadLogs) -> Logs | Declined:
-    """A cursor is a run's number and an offset, so whoever follows a run sees it to its end."""
+async def read_logs(driver: Driver, latest: Attempt, request: ReadLogs) -> Logs | Declined:
+    """A cursor is `attempt:offset`, so a follower reads an attempt to its end after a restart."""
     name, offset = latest.container.name, None
     if request.cursor:
         if not (cursor := re.fullmatch(r"([0-9]{1,18}):([0-9]{1,18})", request.cursor)):
@@ -24,29 +24,34 @@ async def read_logs(driver: Driver, latest: Run, request: ReadLogs) -> Logs | De
     elif request.previous and latest.number == 0:
         return Declined(f"{name} has not been restarted, so it has no previous log")
     else:
-        between_runs = latest.number > 0 and not latest.path.exists()
-        number = latest.number - (request.previous or between_runs)
-    run, clock = Run(latest.home, latest.container, number), asyncio.get_running_loop().time
+        between_attempts = latest.number > 0 and not latest.path.exists()
+        number = latest.number - 1 if request.previous or between_attempts else latest.number
+    attempt, clock = (
+        Attempt(latest.pod_dir, latest.container, number),
+        asyncio.get_running_loop().time,
+    )
     deadline = clock() + min(request.wait, _LONGEST_WAIT_SECONDS)
     while True:
-        record = run.home.record
-        life = record.lives[name]
-        over = life.over or life.run != number or record.gone_since is not None
-        if not over:
-            await driver.collect_log(run)
+        record = attempt.pod_dir.record
+        state = record.states[name]
+        exited = state.exited or state.attempt != number or record.gone_since is not None
+        if not exited:
+            await driver.collect_log(attempt)
         if offset is None:
-            offset = 0 if request.tail is None else _tail(run.path, request.tail)
-        data, offset = _read(run.path, offset, MAX_CHUNK_BYTES)
+            offset = 0 if request.tail is None else _tail(attempt.path, request.tail)
+        data, offset = _read(attempt.path, offset, MAX_CHUNK_BYTES)
         more = len(data) == MAX_CHUNK_BYTES
-        if data or over or clock() >= deadline:
-            return Logs(data, f"{number}:{offset}", more, ended=over and not more)
-        await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+        if data or exited or clock() >= deadline:
+            return Logs(data, f"{number}:{offset}", more, ended=exited and not more)
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 def _read(folder: Path, offset: int, size: int) -> tuple[bytes, int]:
-    """What the log still has from that offset on, and the offset after it."""
+    """Read from the offset, skipping what was rotated away. Returns the data and next offset."""
     data = b""
-    for start in segments(str(folder)) if folder.exists() else ():
+    if not folder.exists():
+        return data, offset
+    for start in segments(str(folder)):
         with suppress(FileNotFoundError), (folder / f"log.{start}").open("rb") as segment:
             if len(data) < size:
                 offset = max(offset, start)

@@ -1,4 +1,4 @@
-"""The agent's end of shared/messages/pod_access.py: logs, and commands run in a pod."""
+"""Serves `tidelog logs` and `tidelog exec`. The messages are in shared/messages/pod_access.py."""
 
 import asyncio
 import secrets
@@ -7,8 +7,8 @@ from contextlib import AbstractAsyncContextManager, suppress
 
 from tidelog.services.agent.driver import STDERR, STDOUT, Driver, Session, StartError
 from tidelog.services.agent.logs import read_logs
-from tidelog.services.agent.pod_runner import PodKeeper
-from tidelog.services.agent.store import Store
+from tidelog.services.agent.pod_runner import PodRunner
+from tidelog.services.agent.store import PodStore
 from tidelog.shared.backend.interface import Bus
 from tidelog.shared.messages import pod_access
 from tidelog.shared.messages.pod_access import (
@@ -30,19 +30,21 @@ _decode_request = codec.decoder(pod_access.Request)
 
 
 class _Exec:
-    """A command's output is fetched only when it is asked for, so a slow reader slows just that."""
+    """One exec session. Output is read on demand, so a slow client slows only its own command."""
 
-    def __init__(self, session: Session, patience: asyncio.Timeout) -> None:
+    def __init__(self, session: Session, idle_timeout: asyncio.Timeout) -> None:
         self.finished = asyncio.Event()
         self._session = session
-        self._patience = patience
+        self._idle_timeout = idle_timeout
         self._next: asyncio.Task[ExecOutput] | None = None
         self._writing = asyncio.Lock()
         self._writes: set[asyncio.Task[None]] = set()
 
     async def read(self, wait: Seconds) -> ExecOutput:
-        self._patience.reschedule(asyncio.get_running_loop().time() + UNREAD_SECONDS)
-        reading = self._next = self._next or asyncio.create_task(self._fetch())
+        self._idle_timeout.reschedule(asyncio.get_running_loop().time() + UNREAD_SECONDS)
+        if self._next is None:
+            self._next = asyncio.create_task(self._fetch())
+        reading = self._next
         await asyncio.wait([reading], timeout=min(max(wait, 0.01), UNREAD_SECONDS / 2))
         if not reading.done() or self._next is not reading:
             return ExecOutput()
@@ -64,8 +66,10 @@ class _Exec:
         await asyncio.wait([feeding])
 
     async def close(self) -> None:
-        """Nothing may use the session once it has been closed."""
-        tasks = [*self._writes, *([self._next] if self._next else [])]
+        """Cancel pending reads and writes, which must not touch the session after it closes."""
+        tasks: list[asyncio.Task[object]] = [*self._writes]
+        if self._next:
+            tasks.append(self._next)
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -84,13 +88,13 @@ class _Exec:
         return ExecOutput(data if stream == STDOUT else b"", data if stream == STDERR else b"")
 
 
-class Access:
+class LogsAndExec:
     def __init__(
-        self, store: Store, drivers: Mapping[str, Driver], keepers: Mapping[Uid, PodKeeper]
+        self, store: PodStore, drivers: Mapping[str, Driver], runners: Mapping[Uid, PodRunner]
     ) -> None:
         self._store = store
         self._drivers = drivers
-        self._keepers = keepers
+        self._runners = runners
         self._execs: dict[str, _Exec] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -121,34 +125,37 @@ class Access:
         return ExecOutput()
 
     async def _open(self, request: ReadLogs | StartExec) -> pod_access.Reply:
-        if (home := self._store.homes.get(request.pod)) is None:
-            return Declined("its host has nothing of it: it never started, or is long gone")
-        by_name = {container.name: container for container in home.containers}
+        if (pod_dir := self._store.pod_dirs.get(request.pod)) is None:
+            return Declined("its host has no record of it: it never started, or its logs expired")
+        by_name = {container.name: container for container in pod_dir.containers}
         if request.container not in by_name:
             return Declined(f"it has no container {request.container!r}, only {', '.join(by_name)}")
-        run, driver = home.latest_run(by_name[request.container]), self._drivers[home.spec.driver]
+        attempt, driver = (
+            pod_dir.latest_attempt(by_name[request.container]),
+            self._drivers[pod_dir.spec.driver],
+        )
         if isinstance(request, ReadLogs):
-            return await read_logs(driver, run, request)
-        keeper = self._keepers.get(request.pod)
-        if keeper is None or not home.record.lives[request.container].status.running:
+            return await read_logs(driver, attempt, request)
+        runner = self._runners.get(request.pod)
+        if runner is None or not pod_dir.record.states[request.container].status.running:
             return Declined(f"{request.container} is not running")
         if not request.command:
             return Declined("no command was given")
-        launch = await keeper.containers[request.container].launch()
+        launch = await runner.containers[request.container].launch()
         return await self._start(
-            driver.execute(run, launch, request.command, stdin=request.stdin, tty=request.tty)
+            driver.execute(attempt, launch, request.command, stdin=request.stdin, tty=request.tty)
         )
 
     async def _start(self, opening: AbstractAsyncContextManager[Session]) -> pod_access.Reply:
         if len(self._tasks) >= MAX_SESSIONS:
             return Declined(f"its host already runs {MAX_SESSIONS} commands, which is the limit")
         reply: asyncio.Future[pod_access.Reply] = asyncio.get_running_loop().create_future()
-        task = asyncio.create_task(self._hold(opening, reply))
+        task = asyncio.create_task(self._run_session(opening, reply))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return await asyncio.shield(reply)
 
-    async def _hold(
+    async def _run_session(
         self, opening: AbstractAsyncContextManager[Session], reply: asyncio.Future[pod_access.Reply]
     ) -> None:
         name, problem = secrets.token_hex(16), "the command could not be started"
@@ -156,8 +163,8 @@ class Access:
             with suppress(TimeoutError):
                 async with opening as session:
                     try:
-                        async with asyncio.timeout(UNREAD_SECONDS) as patience:
-                            self._execs[name] = _Exec(session, patience)
+                        async with asyncio.timeout(UNREAD_SECONDS) as idle_timeout:
+                            self._execs[name] = _Exec(session, idle_timeout)
                             reply.set_result(ExecStarted(name))
                             await self._execs[name].finished.wait()
                     finally:

@@ -1,10 +1,10 @@
-"""What pods use, as the samples that alarms and autoscalers read. No I/O."""
+"""Turns pods' CPU and memory usage into metric samples for alarms and autoscalers. No I/O."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 
 from tidelog.services.agent.driver import Usage
-from tidelog.services.agent.store import Run
+from tidelog.services.agent.store import Attempt
 from tidelog.shared.messages.samples import (
     EC2_NAMESPACE,
     OWN_NAMESPACE,
@@ -19,22 +19,19 @@ from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.world import World
 
 
-def samples(world: World, usage: Mapping[Run, Usage], now: Instant) -> list[Sample]:
+def samples(world: World, usage: Mapping[Attempt, Usage], now: Instant) -> list[Sample]:
     by_pod: dict[Uid, list[Usage]] = defaultdict(list)
-    for run, used in usage.items():
-        by_pod[run.home.record.ref.uid].append(used)
-    found = [
-        sample
-        for uid, parts in by_pod.items()
-        if (pod := world.get(Pod, uid))
-        for sample in pod_samples(
-            world, pod, Usage(sum(p.cores for p in parts), sum(p.memory_bytes for p in parts)), now
-        )
-    ]
-    for run, used in usage.items():
-        pod = world.get(Pod, run.home.record.ref.uid)
+    for attempt, used in usage.items():
+        by_pod[attempt.pod_dir.record.ref.uid].append(used)
+    found: list[Sample] = []
+    for uid, parts in by_pod.items():
+        if pod := world.get(Pod, uid):
+            total = Usage(sum(p.cores for p in parts), sum(p.memory_bytes for p in parts))
+            found += pod_samples(world, pod, total, now)
+    for attempt, used in usage.items():
+        pod = world.get(Pod, attempt.pod_dir.record.ref.uid)
         if pod and len(pod.template.spec.containers) > 1:
-            found += _usage({"pod": pod.name, "container": run.container.name}, pod, used, now)
+            found += _usage({"pod": pod.name, "container": attempt.container.name}, pod, used, now)
     return found
 
 
@@ -50,26 +47,35 @@ def pod_samples(world: World, pod: Pod, used: Usage, now: Instant) -> list[Sampl
     found = _usage({"pod": pod.name}, pod, used, now)
     if shared := workload_dimensions(world, pod):
         found += _usage(shared, pod, used, now)
-    if pod.owner and pod.owner.kind == "AutoScalingGroup" and _counts(world, pod, now):
+    if (
+        pod.owner
+        and pod.owner.kind == "AutoScalingGroup"
+        and _counts_toward_group_cpu(world, pod, now)
+    ):
         group = scoped({"AutoScalingGroupName": pod.owner.name}, pod.namespace)
         percent = round(100 * used.cores / allowance(pod.template.spec.containers, "cpu"), 2)
         found.append(Sample("CPUUtilization", percent, EC2_NAMESPACE, group, "Percent", now))
-        if shared and (whole := _memory_of(world, pod)):
-            percent = round(100 * used.memory_bytes / whole, 2)
+        if shared and (capacity := _memory_capacity(world, pod)):
+            percent = round(100 * used.memory_bytes / capacity, 2)
             found.append(
                 Sample("memory_utilization", percent, OWN_NAMESPACE, shared, "Percent", now)
             )
     return found
 
 
-def _memory_of(world: World, pod: Pod) -> float:
-    """What counts as all of it: the limit, else the request, else what the host has."""
-    own, host = allowance(pod.template.spec.containers, "memory"), world.host(pod.host or "")
-    return own if own > 1 else host.spec.memory_bytes if host else 0
+def _memory_capacity(world: World, pod: Pod) -> float:
+    """The memory that counts as 100%: the limit, else the request, else the host's total."""
+    if (declared := allowance(pod.template.spec.containers, "memory")) > 1:
+        return declared
+    host = world.host(pod.host or "")
+    return host.spec.memory_bytes if host else 0
 
 
-def _counts(world: World, pod: Pod, now: Instant) -> bool:
-    """Toward its group's CPU. One in warm-up does not, unless there is no other to go by."""
+def _counts_toward_group_cpu(world: World, pod: Pod, now: Instant) -> bool:
+    """Whether the pod counts toward its group's CPUUtilization.
+
+    A pod in warm-up counts only if the group has no warm pod.
+    """
     group = pod.owner and world.get(Group, pod.owner.uid)
     changes = group.changes if group else ()
 

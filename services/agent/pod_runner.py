@@ -1,4 +1,4 @@
-"""One pod's life on this host: init containers, the others, and the end."""
+"""Running one pod on this host: init containers, main containers, and termination."""
 
 import asyncio
 import time
@@ -8,152 +8,163 @@ from contextlib import suppress
 import structlog
 from msgspec.structs import replace
 
-from tidelog.services.agent import lifecycle, ports
-from tidelog.services.agent.config_sources import Sources
-from tidelog.services.agent.container import ContainerKeeper
+from tidelog.services.agent import ports, restart_policy
+from tidelog.services.agent.config_sources import ConfigSources
+from tidelog.services.agent.container_runner import ContainerRunner
 from tidelog.services.agent.driver import Driver
-from tidelog.services.agent.launch import Blocked, Launch, plan
-from tidelog.services.agent.store import Home, Run
+from tidelog.services.agent.launch import LaunchSpec, StartBlocked, plan
+from tidelog.services.agent.store import Attempt, PodDirectory
 from tidelog.shared.model.base import Seconds
 from tidelog.shared.model.compute.pod import ContainerStatus, Pod, Waiting
 from tidelog.shared.model.log.host_reports import Sighting
 from tidelog.shared.runtime.tasks import run_together
 
-_FAULT_RETRY_SECONDS = 2
+_ERROR_RETRY_SECONDS = 2
 
 logger = structlog.get_logger()
 
 
-class PodKeeper:
-    """Cancelling it leaves the pod as it is, for the next keeper to adopt."""
+class PodRunner:
+    """Cancelling a runner leaves its pod running, for the next agent to adopt."""
 
     def __init__(
-        self, home: Home, driver: Driver, sources: Sources | None, changed: Callable[[], None]
+        self,
+        pod_dir: PodDirectory,
+        driver: Driver,
+        sources: ConfigSources | None,
+        changed: Callable[[], None],
     ) -> None:
-        self.home = home
+        self.pod_dir = pod_dir
         self.driver = driver
         self.pod: Pod | None = None
-        self.fault = ""
+        self.host_error = ""
         self.drain_waited: Seconds | None = None
         self.containers = {
-            container.name: ContainerKeeper(home, container, driver, self._plan, self._note_change)
-            for container in home.containers
+            container.name: ContainerRunner(
+                pod_dir, container, driver, self._plan, self._note_change
+            )
+            for container in pod_dir.containers
         }
         self._sources = sources
         self._changed = changed
         self._grace: Seconds | None = None
-        """Set once the pod is to end."""
-        self._new_orders = asyncio.Event()
+        """The grace period. None until the pod is told to terminate."""
+        self._interrupt = asyncio.Event()
 
-    def follow(self, pod: Pod) -> None:
-        """Take note of what the world says now."""
+    def update(self, pod: Pod) -> None:
+        """Update the runner with the pod's latest state in the log."""
         if self.pod is None:
-            for name, keeper in self.containers.items():
+            for name, runner in self.containers.items():
                 known = pod.status.containers.get(name, ContainerStatus())
-                same_run = known.running and known.started == keeper.life.status.started
-                keeper.ready = pod.ready and same_run and keeper.life.status.running
+                same_run = known.running and known.started == runner.state.status.started
+                runner.ready = pod.ready and same_run and runner.state.status.running
         self.pod = pod
         if pod.stop and not pod.draining:
-            self._end_within(pod.stop.grace)
+            self._terminate_within(pod.stop.grace)
 
-    def abandon(self) -> None:
-        """The world no longer has this pod here."""
+    def terminate(self) -> None:
+        """Terminate a pod that was deleted, or is no longer assigned to this host."""
         if self._grace is None:
-            self._end_within(self.home.spec.termination_grace_period_seconds)
+            self._terminate_within(self.pod_dir.spec.termination_grace_period_seconds)
 
-    def sighting(self) -> Sighting:
-        record, spec = self.home.record, self.home.spec
+    def status(self) -> Sighting:
+        record, spec = self.pod_dir.record, self.pod_dir.spec
         main = [self.containers[container.name] for container in spec.containers]
-        statuses = {name: life.status for name, life in record.lives.items()}
-        for name, keeper in self.containers.items():
-            if self.fault and not statuses[name].running and not keeper.done:
-                statuses[name] = replace(statuses[name], waiting=Waiting("HostError", self.fault))
+        statuses = {name: state.status for name, state in record.states.items()}
+        for name, runner in self.containers.items():
+            if self.host_error and not statuses[name].running and not runner.done:
+                statuses[name] = replace(
+                    statuses[name], waiting=Waiting("HostError", self.host_error)
+                )
         return Sighting(
-            phase=lifecycle.phase(spec, record.lives),
-            address=ports.pod_address(self.home),
-            ports=ports.published(self.home),
+            phase=restart_policy.phase(spec, record.states),
+            address=ports.pod_address(self.pod_dir),
+            ports=ports.published(self.pod_dir),
             containers=statuses,
-            ready=all(keeper.ready for keeper in main),
-            unready=next((keeper.unready for keeper in main if keeper.unready), ""),
+            ready=all(runner.ready for runner in main),
+            unready=next((runner.unready for runner in main if runner.unready), ""),
             drain_waited=self.drain_waited,
             stopped=record.gone_since is not None,
         )
 
     async def run(self) -> None:
-        """Returns once nothing of the pod is left."""
-        while self.home.record.gone_since is None:
-            self._new_orders.clear()
-            with suppress(_NewOrders):
-                task = self._keep if self._grace is None else self._stop
-                await run_together(self._persist(task), self._until_new_orders())
+        """Run the pod. Returns once it has been terminated and removed."""
+        while self.pod_dir.record.gone_since is None:
+            self._interrupt.clear()
+            with suppress(_Interrupted):
+                task = self._run_containers if self._grace is None else self._stop
+                await run_together(self._retry(task), self._raise_on_interrupt())
         self._changed()
 
     async def halt(self) -> None:
-        """End its containers, and leave the pod to come back."""
-        deadline = time.time() + self.home.spec.termination_grace_period_seconds
-        await run_together(*(keeper.halt(deadline) for keeper in self.containers.values()))
-        await self.driver.release(self.home)
+        """Stop the containers for a shutdown of Tidelog. The next agent restarts them."""
+        deadline = time.time() + self.pod_dir.spec.termination_grace_period_seconds
+        await run_together(*(runner.halt(deadline) for runner in self.containers.values()))
+        await self.driver.release(self.pod_dir)
 
-    async def _keep(self) -> None:
+    async def _run_containers(self) -> None:
         assert self._sources
-        spec, pause = self.home.spec, self._sources.until_changed
+        spec, pause = self.pod_dir.spec, self._sources.until_changed
         if self.pod and self.pod.finished:
-            return await self.driver.release(self.home)
+            return await self.driver.release(self.pod_dir)
         for container in spec.init_containers:
-            await self.containers[container.name].keep(pause)
-            if not lifecycle.succeeded(self.containers[container.name].life):
+            await self.containers[container.name].run_until_done(pause)
+            if not restart_policy.succeeded(self.containers[container.name].state):
                 break
         else:
-            await run_together(*(self.containers[c.name].keep(pause) for c in spec.containers))
-        return await self.driver.release(self.home)
+            await run_together(
+                *(self.containers[c.name].run_until_done(pause) for c in spec.containers)
+            )
+        return await self.driver.release(self.pod_dir)
 
     async def _stop(self) -> None:
         assert self._grace is not None
-        since = self.home.record.stopping_since or time.time()
-        self.home.save(stopping_since=since)
+        since = self.pod_dir.record.stopping_since or time.time()
+        self.pod_dir.save(stopping_since=since)
         deadline = min(since, time.time()) + self._grace
-        await run_together(*(keeper.stop(deadline) for keeper in self.containers.values()))
-        await self.driver.remove(self.home)
-        self.home.save(gone_since=time.time())
-        self.fault = ""
-        self._new_orders.set()
+        await run_together(*(runner.stop(deadline) for runner in self.containers.values()))
+        await self.driver.remove(self.pod_dir)
+        self.pod_dir.save(gone_since=time.time())
+        self.host_error = ""
+        self._interrupt.set()
 
-    async def _persist(self, task: Callable[[], Awaitable[None]]) -> None:
+    async def _retry(self, task: Callable[[], Awaitable[None]]) -> None:
         while True:
             try:
                 await task()
-            except Exception as error:  # One pod's trouble must not stop the others.
-                fault = getattr(error, "strerror", None) or str(error) or type(error).__name__
-                if fault != self.fault:
-                    logger.exception("cannot look after a pod", pod=self.home.record.ref.name)
+            except Exception as error:  # One pod's failure must not stop the others.
+                host_error = getattr(error, "strerror", None) or str(error) or type(error).__name__
+                if host_error != self.host_error:
+                    logger.exception("cannot manage a pod", pod=self.pod_dir.record.ref.name)
                     self._note_change()
-                    self.fault = fault
-                await asyncio.sleep(_FAULT_RETRY_SECONDS)
+                    self.host_error = host_error
+                await asyncio.sleep(_ERROR_RETRY_SECONDS)
             else:
-                self.fault = ""
+                self.host_error = ""
                 return
 
-    async def _until_new_orders(self) -> None:
-        await self._new_orders.wait()
-        raise _NewOrders
+    async def _raise_on_interrupt(self) -> None:
+        await self._interrupt.wait()
+        raise _Interrupted
 
-    def _end_within(self, grace: Seconds) -> None:
+    def _terminate_within(self, grace: Seconds) -> None:
         if self._grace is None or grace < self._grace:
             self._grace = grace
-            self._new_orders.set()
+            self._interrupt.set()
 
     def _note_change(self) -> None:
-        self.fault = ""
-        # A pod's end is reported once, whole, and not as a string of mishaps.
+        self.host_error = ""
+        # While a pod terminates, its containers' exits are not reported one by one. A single report
+        # follows when it has stopped.
         if self._grace is None:
             self._changed()
 
-    async def _plan(self, run: Run) -> Launch:
+    async def _plan(self, attempt: Attempt) -> LaunchSpec:
         if self.pod is None or self._sources is None:
-            raise Blocked("the pod is no longer known")
-        contents, address = await self._sources.of(self.pod), self.home.record.address
-        return plan(self.pod, run.container, contents, address, self.driver.variables(run))
+            raise StartBlocked("the pod is no longer known")
+        contents, address = await self._sources.of(self.pod), self.pod_dir.record.address
+        return plan(self.pod, attempt.container, contents, address, self.driver.variables(attempt))
 
 
-class _NewOrders(Exception):
+class _Interrupted(Exception):
     pass

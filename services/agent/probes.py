@@ -1,4 +1,4 @@
-"""Asking a container how it is. A check returns what is wrong, or "" if nothing is."""
+"""Startup, readiness and liveness probes, and hooks. A check returns its error, or "" if none."""
 
 import asyncio
 import math
@@ -10,41 +10,57 @@ import aiohttp
 
 from tidelog.services.agent import ports
 from tidelog.services.agent.driver import Driver, StartError
-from tidelog.services.agent.launch import Launch
-from tidelog.services.agent.lifecycle import Streak
-from tidelog.services.agent.store import Run
-from tidelog.shared.model.base import Seconds
+from tidelog.services.agent.launch import LaunchSpec
+from tidelog.services.agent.store import Attempt
+from tidelog.shared.model.base import Seconds, Value
 from tidelog.shared.model.compute.pod_template import Hook, HttpGet, Probe
 
-LISTEN_PATIENCE_SECONDS = 5
+LISTEN_WAIT_SECONDS = 5
 _OUTPUT_BYTES = 200
+
+
+class ProbeStreak(Value):
+    """A probe's consecutive successes, or consecutive failures."""
+
+    passed: bool = False
+    length: int = 0
+
+    def then(self, *, passed: bool) -> "ProbeStreak":
+        return ProbeStreak(passed, self.length + 1 if passed == self.passed else 1)
+
+    def reached_threshold(self, probe: Probe) -> bool:
+        """True once for each streak, as it reaches its threshold."""
+        return self.length == (probe.success_threshold if self.passed else probe.failure_threshold)
 
 
 @dataclass(frozen=True)
 class Prober:
     driver: Driver
-    run: Run
-    launch: Callable[[], Awaitable[Launch]]
+    attempt: Attempt
+    launch: Callable[[], Awaitable[LaunchSpec]]
 
-    async def verdicts(self, probe: Probe, age: Seconds) -> AsyncGenerator[str, None]:
-        """The result each time that a run of equal results reaches its threshold."""
-        clock, streak = asyncio.get_running_loop().time, Streak()
+    async def results(self, probe: Probe, age: Seconds) -> AsyncGenerator[str, None]:
+        """Probe periodically.
+
+        Yields the result when the success or failure threshold is reached.
+        """
+        clock, streak = asyncio.get_running_loop().time, ProbeStreak()
         await asyncio.sleep(probe.initial_delay_seconds - max(0, age))
-        if age < LISTEN_PATIENCE_SECONDS and (target := probe.http_get or probe.tcp_socket):
-            # A first try that comes a moment too soon would cost a whole period.
+        if age < LISTEN_WAIT_SECONDS and (target := probe.http_get or probe.tcp_socket):
+            # Wait for the port: a first probe that comes just too early would cost a whole period.
             await self.until_listening(target.port, probe.period_seconds)
         while True:
             due = clock() + probe.period_seconds
             problem = await self.check(probe)
             streak = streak.then(passed=not problem)
-            if streak.decides(probe):
+            if streak.reached_threshold(probe):
                 yield problem
             await asyncio.sleep(due - clock())
 
     async def until_listening(self, port: int | str, at_most: Seconds = math.inf) -> None:
         pause = 0.01
         with suppress(TimeoutError):
-            async with asyncio.timeout(min(at_most, LISTEN_PATIENCE_SECONDS)):
+            async with asyncio.timeout(min(at_most, LISTEN_WAIT_SECONDS)):
                 while await self._connect(port):
                     await asyncio.sleep(pause)
                     pause = min(pause * 1.3, 0.2)
@@ -53,8 +69,10 @@ class Prober:
         try:
             async with asyncio.timeout(probe.timeout_seconds):
                 if probe.exec:
-                    launch, own = await self.launch(), self.driver.variables(self.run)
-                    return await self._execute(launch.expand_openly(probe.exec.command, own))
+                    launch, own = await self.launch(), self.driver.variables(self.attempt)
+                    return await self._execute(
+                        launch.expand_without_secrets(probe.exec.command, own)
+                    )
                 if probe.http_get:
                     return await self._get(probe.http_get)
                 assert probe.tcp_socket
@@ -71,15 +89,15 @@ class Prober:
         return ""
 
     async def _connect(self, port: int | str) -> str:
-        number = ports.container_port(self.run, port)
-        if number and await self.driver.accepts(self.run, number):
+        number = ports.container_port(self.attempt, port)
+        if number and await self.driver.accepts(self.attempt, number):
             return ""
         return f"nothing listens on port {port}"
 
     async def _get(self, get: HttpGet) -> str:
-        if (number := ports.container_port(self.run, get.port)) is None:
+        if (number := ports.container_port(self.attempt, get.port)) is None:
             return f"the pod has no port named {get.port}"
-        record = self.run.home.record
+        record = self.attempt.pod_dir.record
         address = ports.join(record.address, record.ports[str(number)])
         path = "/" + get.path.removeprefix("/")
         try:
@@ -93,7 +111,7 @@ class Prober:
                 ) as response,
             ):
                 return "" if 200 <= response.status < 400 else f"GET {path} gave {response.status}"
-        # The client's own words may quote what the pod sent, and that may be anything.
+        # aiohttp's messages may quote the pod's response, which could contain a secret.
         except aiohttp.ClientConnectionError:
             return f"GET {path} got no answer on port {get.port}"
         except (aiohttp.ClientError, ValueError):
@@ -102,7 +120,7 @@ class Prober:
     async def _execute(self, command: tuple[str, ...]) -> str:
         launch, output = await self.launch(), b""
         try:
-            async with self.driver.execute(self.run, launch, command) as session:
+            async with self.driver.execute(self.attempt, launch, command) as session:
                 while piece := await session.read():
                     output = (output + piece[1])[:_OUTPUT_BYTES]
                 code = await session.exit_code()
@@ -111,6 +129,6 @@ class Prober:
         if code == 0:
             return ""
         # A command that can read a Secret can print it in any form, so its output is left out.
-        text = "" if launch.discreet else " ".join(output.decode(errors="replace").split())
+        text = "" if launch.has_secrets else " ".join(output.decode(errors="replace").split())
         text = "".join(filter(str.isprintable, text))
         return f"{command[0]} exited with status {code}" + (f": {text}" if text else "")

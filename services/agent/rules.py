@@ -1,4 +1,4 @@
-"""Record how what an agent sees differs from the world. Seeing the same again writes nothing."""
+"""Turns an agent's status reports into events. A report with nothing new writes no event."""
 
 from tidelog.shared.model.base import THIS_COMMIT, Cause, EventId, Instant, Ref, Target, derive_uid
 from tidelog.shared.model.compute.host import Host
@@ -21,7 +21,7 @@ from tidelog.shared.model.log.inputs import Input
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, Rules
 
-_UNSEEN = ContainerStatus()
+_NO_STATUS = ContainerStatus()
 
 
 def decide(world: World, given: Input, _: Instant) -> Decision:
@@ -31,8 +31,8 @@ def decide(world: World, given: Input, _: Instant) -> Decision:
     elif isinstance(given, PodReport):
         for uid, seen in given.pods.items():
             pod = world.get(Pod, uid)
-            if pod and not pod.status.stopped and not _is_late(pod, seen):
-                _Account(pod, events).record(seen)
+            if pod and not pod.status.stopped and not _is_stale(pod, seen):
+                _PodEvents(pod, events).record(seen)
     return Decision(events)
 
 
@@ -47,20 +47,23 @@ def _join(world: World, report: HostReport) -> list[AnyEvent]:
     return [HostJoined(report.spec, resource=ref, cause=f"host {report.name}")]
 
 
-def _is_late(pod: Pod, seen: Sighting) -> bool:
+def _is_stale(pod: Pod, seen: Sighting) -> bool:
     return not seen.stopped and any(
-        _progress(seen.containers.get(name, _UNSEEN)) < _progress(known)
+        _progress(seen.containers.get(name, _NO_STATUS)) < _progress(known)
         for name, known in pod.status.containers.items()
     )
 
 
 def _progress(status: ContainerStatus) -> tuple[int, Instant, bool]:
-    """Not by the time of its exit, which is before the last one's if the clock was set back."""
+    """Orders a container's statuses.
+
+    Exit times are not used, as the clock may have stepped back.
+    """
     return status.restarts, status.started or 0, bool(status.last_exit) and not status.running
 
 
-class _Account:
-    """One pod's part of a commit, in which an event may be the cause of the next."""
+class _PodEvents:
+    """Builds one pod's events within a commit. Each event may be the cause of the next."""
 
     def __init__(self, pod: Pod, events: list[AnyEvent]) -> None:
         self._pod = pod
@@ -73,7 +76,7 @@ class _Account:
         pod, status = self._pod, self._pod.status
         if not pod.finished:
             for name, container in seen.containers.items():
-                self._container(name, status.containers.get(name, _UNSEEN), container)
+                self._container(name, status.containers.get(name, _NO_STATUS), container)
         if seen.drain_waited is not None and pod.draining:
             waited = seen.drain_waited
             self._add(DrainTimedOut(waited, pod.attachments, resource=pod.ref, cause=pod.because))
@@ -105,7 +108,7 @@ class _Account:
             )
             return self._exit
 
-        # A whole run may fall between two reports, so the start and the exit come in either order.
+        # A container can start and exit between two reports, so the events come in either order.
         if ended and seen.running:
             exited_by = note_exit(max(known.restarts, seen.restarts - 1))
         if started is not None and (seen.running or ended):
@@ -115,14 +118,16 @@ class _Account:
         if ended and not seen.running:
             exited_by = note_exit(seen.restarts)
         if seen.waiting and (ended or seen.waiting != known.waiting):
-            crashed = seen.waiting.reason == "CrashLoopBackOff" and exited_by
-            cause_of_wait = crashed or self._observer
+            cause_of_wait: Cause = self._observer
+            if seen.waiting.reason == "CrashLoopBackOff" and exited_by:
+                cause_of_wait = exited_by
             self._add(ContainerWaiting(name, seen.waiting, resource=ref, cause=cause_of_wait))
 
     def _readiness(self, seen: Sighting) -> None:
         pod = self._pod
         if seen.ready:
-            # Ready before an exit and after it is not ready without a break.
+            # After an exit, record PodReady again even if the pod was ready: it resets
+            # `ready_since`.
             if not pod.ready or self._exit:
                 self._add(PodReady(resource=pod.ref, cause=self._latest))
         elif pod.ready or seen.unready not in {"", pod.status.unready}:

@@ -14,11 +14,11 @@ from tidelog.services.agent.agent import Agent
 from tidelog.services.agent.docker.driver import DockerDriver
 from tidelog.services.agent.docker.engine import Engine
 from tidelog.services.agent.driver import Driver
-from tidelog.services.agent.logs_and_exec import Access
-from tidelog.services.agent.pod_runner import PodKeeper
+from tidelog.services.agent.logs_and_exec import LogsAndExec
+from tidelog.services.agent.pod_runner import PodRunner
 from tidelog.services.agent.process.driver import ProcessDriver
 from tidelog.services.agent.rules import RULES
-from tidelog.services.agent.store import Home, Store
+from tidelog.services.agent.store import PodDirectory, PodStore
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend
 from tidelog.shared.config import AgentConfig
@@ -39,63 +39,65 @@ def build(backend: Backend, config: AgentConfig) -> Runtime:
     runtime = Runtime(subjects.agent(config.host), RULES, backend, partial(_work, config))
     runtime.problem = "its host has not joined yet"
     runtime.details["machine"] = config.machine
-    runtime.objection = partial(_namesake, config, runtime.world)
+    runtime.objection = partial(_name_conflict, config, runtime.world)
     return runtime
 
 
 async def stop_all_pods(config: AgentConfig) -> list[str]:
-    """End every pod gracefully, with no NATS. The agent itself must have been stopped.
+    """Stop every pod gracefully, without NATS. The agent itself must already be stopped.
 
     Returns the names of any that could not be stopped.
     """
-    store = Store(config.directory)
+    store = PodStore(config.directory)
 
-    async def halt(home: Home) -> None:
-        async with asyncio.timeout(home.spec.termination_grace_period_seconds + _SLACK_SECONDS):
-            await PodKeeper(home, drivers[home.spec.driver], None, lambda: None).halt()
+    async def halt(pod_dir: PodDirectory) -> None:
+        async with asyncio.timeout(pod_dir.spec.termination_grace_period_seconds + _SLACK_SECONDS):
+            await PodRunner(pod_dir, drivers[pod_dir.spec.driver], None, lambda: None).halt()
 
     async with aclosing(Engine()) as engine:
-        drivers, homes = _drivers(engine, store, config), store.present
-        outcomes = await asyncio.gather(*map(halt, homes), return_exceptions=True)
-    for home, error in zip(homes, outcomes, strict=True):
+        drivers, pod_dirs = _drivers(engine, store, config), store.present
+        outcomes = await asyncio.gather(*map(halt, pod_dirs), return_exceptions=True)
+    for pod_dir, error in zip(pod_dirs, outcomes, strict=True):
         if error:
-            logger.error("could not stop a pod", pod=home.record.ref.name, error=repr(error))
-    return [home.record.ref.name for home, error in zip(homes, outcomes, strict=True) if error]
+            logger.error("could not stop a pod", pod=pod_dir.record.ref.name, error=repr(error))
+    return [
+        pod_dir.record.ref.name for pod_dir, error in zip(pod_dirs, outcomes, strict=True) if error
+    ]
 
 
-def _namesake(config: AgentConfig, world: World) -> str:
-    """Two machines that join at once may both find a name free. The log gives it to one."""
+def _name_conflict(config: AgentConfig, world: World) -> str:
+    """Why this machine may not use its host name, if another machine joined with it first."""
     host = world.find(Host, "", Target("Host", config.host))
     return host.objection_to(config.machine) if host else ""
 
 
 async def _work(config: AgentConfig, runtime: Runtime) -> None:
-    _allow_open_files()
-    store = Store(config.directory)
+    _raise_open_file_limit()
+    store = PodStore(config.directory)
     async with aclosing(Engine()) as engine:
         await engine.check()
         drivers = _drivers(engine, store, config)
-        agent = Agent(runtime, config.host, store, drivers, partial(_declare, config, engine))
+        agent = Agent(runtime, config.host, store, drivers, partial(_host_spec, config, engine))
         await run_together(
             agent.run(),
             engine.watch(agent.host_changed),
-            Access(store, drivers, agent.keepers).serve(runtime.backend.bus, config.host),
+            LogsAndExec(store, drivers, agent.runners).serve(runtime.backend.bus, config.host),
         )
 
 
-def _drivers(engine: Engine, store: Store, config: AgentConfig) -> dict[str, Driver]:
+def _drivers(engine: Engine, store: PodStore, config: AgentConfig) -> dict[str, Driver]:
     return {
         "process": ProcessDriver(store, config.address),
         "docker": DockerDriver(engine, store, config.address),
     }
 
 
-def _declare(config: AgentConfig, engine: Engine) -> HostSpec:
+def _host_spec(config: AgentConfig, engine: Engine) -> HostSpec:
     return HostSpec(
         address=config.address,
         cpus=float(os.cpu_count() or 1),
         memory_bytes=psutil.virtual_memory().total,
-        drivers=("process", "docker") if engine.answers else ("process",),
+        drivers=("process", "docker") if engine.available else ("process",),
         zone=config.zone,
         labels=_platform_labels(engine) | config.labels,
         machine=config.machine,
@@ -104,15 +106,15 @@ def _declare(config: AgentConfig, engine: Engine) -> HostSpec:
 
 def _platform_labels(engine: Engine) -> Labels:
     """Kubernetes gives every node these, and many manifests select on them."""
-    system = "linux" if engine.answers else sys.platform  # Docker runs Linux, also on a Mac.
+    system = "linux" if engine.available else sys.platform  # Docker runs Linux, also on a Mac.
     machine = os.uname().machine
     values = {"os": system, "arch": _ARCHITECTURES.get(machine, machine)}
     prefixes = ("kubernetes.io", "beta.kubernetes.io")
     return {f"{prefix}/{key}": value for prefix in prefixes for key, value in values.items()}
 
 
-def _allow_open_files() -> None:
-    """Each container takes a few, and macOS starts a process with 256."""
+def _raise_open_file_limit() -> None:
+    """Raise the limit on open files: each container needs a few, and macOS's default is 256."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < _OPEN_FILES:
         with suppress(ValueError, OSError):

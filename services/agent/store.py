@@ -1,7 +1,7 @@
-"""What an agent remembers of its pods, on disk, for whichever agent comes next.
+"""The agent's on-disk state, from which a restarted agent adopts its pods.
 
 pods/<uid>/record.json
-pods/<uid>/runs/<container>.<number>/    a run's log, and a process's lock and exit
+pods/<uid>/runs/<container>.<number>/    an attempt's log, and a process's lock and exit status
 pods/<uid>/volumes/, work/               a process pod's files
 """
 
@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import Any
 
 import structlog
+from msgspec import field
 from msgspec.structs import replace
 
-from tidelog.services.agent.lifecycle import Life
+from tidelog.services.agent.restart_policy import ContainerState
 from tidelog.shared.model.base import Instant, Ref, Uid, Value
 from tidelog.shared.model.compute.pod import ContainerStatus, Pod
 from tidelog.shared.model.compute.pod_template import (
@@ -33,27 +34,28 @@ KEEP_LOGS_OF_PODS = 100
 logger = structlog.get_logger()
 
 
-class Record(Value):
+class PodRecord(Value):
     ref: Ref
     template: PodTemplate
-    lives: dict[str, Life]
+    states: dict[str, ContainerState] = field(name="lives")
+    """By container name."""
     network: str = ""
     """The Docker network that it joins."""
     address: str = ""
     ports: dict[str, int] = {}
-    """The host's port for each containerPort or, by its name, for a process that declares none."""
+    """The host port for each containerPort. `main_port` gives the key if none is declared."""
     stopping_since: Instant | None = None
     gone_since: Instant | None = None
-    """From then on, only its logs are left."""
+    """When the pod was removed. Only its logs are left."""
 
 
-_decode_record = codec.decoder(Record)
+_decode_record = codec.decoder(PodRecord)
 
 
-class Home:
-    """One pod's folder."""
+class PodDirectory:
+    """One pod's directory on disk, and the record that is stored in it."""
 
-    def __init__(self, path: Path, record: Record) -> None:
+    def __init__(self, path: Path, record: PodRecord) -> None:
         self.path = path
         self.record = record
 
@@ -65,79 +67,89 @@ class Home:
     def containers(self) -> tuple[Container, ...]:
         return (*self.spec.init_containers, *self.spec.containers)
 
-    def latest_run(self, container: Container) -> "Run":
-        return Run(self, container, self.record.lives[container.name].run)
+    def latest_attempt(self, container: Container) -> "Attempt":
+        return Attempt(self, container, self.record.states[container.name].attempt)
 
     def save(self, **changes: Any) -> None:
         record = replace(self.record, **changes)
         self.path.mkdir(mode=0o700, exist_ok=True)
-        write_whole(self.path / "record.json", codec.encode(record))
+        write_atomically(self.path / "record.json", codec.encode(record))
         self.record = record
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
-    """One run of one container. A restart is a new run, so no run is ever started twice."""
+class Attempt:
+    """One execution of a container, as in the CRI. Each restart is a new attempt."""
 
-    home: Home
+    pod_dir: PodDirectory
     container: Container
     number: int
 
     @cached_property
     def path(self) -> Path:
-        return self.home.path / "runs" / f"{self.container.name}.{self.number}"
+        return self.pod_dir.path / "runs" / f"{self.container.name}.{self.number}"
 
 
-class Store:
+class PodStore:
     def __init__(self, directory: Path) -> None:
         self._pods = directory.absolute() / "pods"
         self._pods.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.homes: dict[Uid, Home] = {}
+        self.pod_dirs: dict[Uid, PodDirectory] = {}
         for path in self._pods.glob("*/record.json"):
             try:
-                self.homes[path.parent.name] = Home(path.parent, _decode_record(path.read_bytes()))
+                self.pod_dirs[path.parent.name] = PodDirectory(
+                    path.parent, _decode_record(path.read_bytes())
+                )
             except codec.UNREADABLE:
-                logger.warning("a pod's record is damaged, so the log's account is used", path=path)
+                logger.warning(
+                    "a pod's record is damaged, so it is rebuilt from the log", path=path
+                )
 
     @cached_property
     def identity(self) -> str:
-        """Tells this agent's containers from those of any other on the same engine."""
+        """A random id that tells this agent's containers from other agents' on the same Docker."""
         path = self._pods.parent / "identity"
         if not path.exists():
-            write_whole(path, secrets.token_hex(4).encode())
+            write_atomically(path, secrets.token_hex(4).encode())
         return path.read_text()
 
     @property
-    def present(self) -> list[Home]:
-        return [home for home in self.homes.values() if home.record.gone_since is None]
+    def present(self) -> list[PodDirectory]:
+        return [pod_dir for pod_dir in self.pod_dirs.values() if pod_dir.record.gone_since is None]
 
     @property
     def free_bytes(self) -> int:
         return shutil.disk_usage(self._pods).free
 
-    def home_for(self, pod: Pod) -> Home:
-        """If its record was lost, it carries on from what the world knows."""
-        known = self.homes.get(pod.uid)
-        # A pod that was ended here is wanted again only in a log restored from before that.
+    def directory_for(self, pod: Pod) -> PodDirectory:
+        """The pod's directory. A missing record is rebuilt from the pod's status in the log."""
+        known = self.pod_dirs.get(pod.uid)
+        # A removed pod is only wanted again if the log was restored from an earlier backup.
         if known is None or (known.record.gone_since and pod.stop is None):
             spec = pod.template.spec
-            lives = {
-                container.name: _life(pod.status.containers.get(container.name, ContainerStatus()))
+            states = {
+                container.name: _state_from(
+                    pod.status.containers.get(container.name, ContainerStatus())
+                )
                 for container in (*spec.init_containers, *spec.containers)
             }
-            record = Record(pod.ref, pod.template, lives, pod.annotations.get(DOCKER_NETWORK, ""))
-            self.homes[pod.uid] = Home(self._pods / pod.uid, _with_ports(record, pod))
-        return self.homes[pod.uid]
+            record = PodRecord(
+                pod.ref, pod.template, states, pod.annotations.get(DOCKER_NETWORK, "")
+            )
+            self.pod_dirs[pod.uid] = PodDirectory(self._pods / pod.uid, _with_ports(record, pod))
+        return self.pod_dirs[pod.uid]
 
     def expire(self, now: Instant) -> None:
-        """Drop the logs of pods that are long gone."""
-        gone = [(t, uid) for uid, home in self.homes.items() if (t := home.record.gone_since)]
+        """Delete the logs of removed pods, once they are too old or too many."""
+        gone = [
+            (t, uid) for uid, pod_dir in self.pod_dirs.items() if (t := pod_dir.record.gone_since)
+        ]
         for newer, (since, uid) in enumerate(sorted(gone, reverse=True)):
             if newer >= KEEP_LOGS_OF_PODS or now - since > KEEP_LOGS_SECONDS:
-                shutil.rmtree(self.homes.pop(uid).path, ignore_errors=True)
+                shutil.rmtree(self.pod_dirs.pop(uid).path, ignore_errors=True)
 
 
-def _with_ports(record: Record, pod: Pod) -> Record:
+def _with_ports(record: PodRecord, pod: Pod) -> PodRecord:
     if pod.status.address is None:
         return record
     address, _, first = pod.status.address.rpartition(":")
@@ -151,12 +163,14 @@ def main_port(container: Container) -> str:
     return str(container.ports[0].container_port) if container.ports else f"of {container.name}"
 
 
-def _life(status: ContainerStatus) -> Life:
-    return Life(status, status.restarts, over=bool(status.last_exit) and not status.running)
+def _state_from(status: ContainerStatus) -> ContainerState:
+    return ContainerState(
+        status, status.restarts, exited=bool(status.last_exit) and not status.running
+    )
 
 
-def write_whole(path: Path, data: bytes, mode: int = 0o600) -> None:
-    """A reader finds the old contents or the new, wherever the writer is killed."""
+def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
+    """Readers see either the old contents or the new, even if the writer is killed."""
     draft = path.with_name(f".{secrets.token_hex(4)}.draft")
     try:
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:

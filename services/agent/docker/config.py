@@ -1,9 +1,9 @@
-"""A container's spec, in the engine's terms. No I/O."""
+"""Translates a container's spec into the Docker API's create request. No I/O."""
 
 import math
 
 from tidelog.services.agent.docker.engine import Json
-from tidelog.services.agent.launch import Blocked, Launch, identity
+from tidelog.services.agent.launch import LaunchSpec, StartBlocked, identity
 from tidelog.shared.model.common.quantity import parse_quantity
 from tidelog.shared.model.compute.pod_template import Container, PodSpec, Resources, SecurityContext
 
@@ -12,7 +12,7 @@ _LOG = {"Type": "json-file", "Config": {"max-size": "2m", "max-file": "2"}}
 
 
 def container_config(
-    spec: PodSpec, container: Container, launch: Launch, image: Json, sandbox: str
+    spec: PodSpec, container: Container, launch: LaunchSpec, image: Json, sandbox: str
 ) -> Json:
     return {
         "Image": container.image,
@@ -49,7 +49,8 @@ def _privileges(spec: PodSpec, container: Container) -> Json:
     groups = (*shared.supplemental_groups, shared.fs_group) if shared else ()
     seccomp = identity(spec, container).seccomp_profile
     options = [] if own.allow_privilege_escalation else ["no-new-privileges"]
-    options += ["seccomp=unconfined"] if seccomp and seccomp.type == "Unconfined" else []
+    if seccomp and seccomp.type == "Unconfined":
+        options.append("seccomp=unconfined")
     return {
         "Privileged": own.privileged,
         "ReadonlyRootfs": own.read_only_root_filesystem,
@@ -66,5 +67,5 @@ def _user(spec: PodSpec, container: Container, of_image: str) -> str:
     user = chosen.partition(":")[0] or "0"
     if wanted.run_as_non_root and not (user.isdecimal() and int(user)):
         who = "root" if user.isdecimal() else f"{user!r}, who may be root"
-        raise Blocked(f"runAsNonRoot is set, but it would run as {who}; give it a runAsUser")
+        raise StartBlocked(f"runAsNonRoot is set, but it would run as {who}; give it a runAsUser")
     return chosen if wanted.run_as_group is None else f"{user}:{wanted.run_as_group}"

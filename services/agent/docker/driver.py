@@ -1,4 +1,4 @@
-"""Each run is a container of its own, which the engine keeps whatever becomes of the agent."""
+"""The Docker driver. Each attempt is a separate container, which survives an agent restart."""
 
 import asyncio
 import json
@@ -15,7 +15,7 @@ from aiodocker.containers import DockerContainer
 
 from tidelog.services.agent.docker import images, volumes
 from tidelog.services.agent.docker.config import container_config
-from tidelog.services.agent.docker.engine import AWAY, Engine, Json, unless
+from tidelog.services.agent.docker.engine import UNREACHABLE, Engine, Json, ignore_status
 from tidelog.services.agent.docker.names import Names
 from tidelog.services.agent.docker.sandbox import Sandboxes
 from tidelog.services.agent.docker.session import open_session
@@ -27,202 +27,211 @@ from tidelog.services.agent.driver import (
     Usage,
     uninterrupted,
 )
-from tidelog.services.agent.launch import Blocked, Launch
+from tidelog.services.agent.launch import LaunchSpec, StartBlocked
 from tidelog.services.agent.process.wrapper import append_log
-from tidelog.services.agent.store import Home, Run, Store, write_whole
+from tidelog.services.agent.store import Attempt, PodDirectory, PodStore, write_atomically
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.compute.pod import Exit
 
 _RETRY_SECONDS = 1
-_TROUBLE = (DockerError, aiohttp.ClientError)
+_DOCKER_ERRORS = (DockerError, aiohttp.ClientError)
 _EXEC_PROBLEMS = ("executable file not found", "no such file or directory", "permission denied")
 
 
 class DockerDriver:
-    def __init__(self, engine: Engine, store: Store, address: str) -> None:
+    def __init__(self, engine: Engine, store: PodStore, address: str) -> None:
         self._engine = engine
         self._store = store
         self._sandboxes = Sandboxes(engine, store, address)
-        self._usage: dict[Run, Usage] = {}
+        self._usage: dict[Attempt, Usage] = {}
         self._collecting: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
-    async def prepare(self, home: Home) -> None:
+    async def prepare(self, pod_dir: PodDirectory) -> None:
         with _as_blocked():
-            await uninterrupted(self._sandboxes.ensure(home))
+            await uninterrupted(self._sandboxes.ensure(pod_dir))
 
-    def variables(self, run: Run) -> dict[str, str]:
+    def variables(self, attempt: Attempt) -> dict[str, str]:
         return {}
 
-    async def start(self, run: Run, launch: Launch) -> Started:
+    async def start(self, attempt: Attempt, launch: LaunchSpec) -> Started:
         with _as_blocked(launch):
-            if started := await self.find(run):
+            if started := await self.find(attempt):
                 return started
-            image = await images.obtain(self._engine, run.container, launch)
-            return await uninterrupted(self._create_and_start(run, launch, image))
+            image = await images.ensure(self._engine, attempt.container, launch)
+            return await uninterrupted(self._create_and_start(attempt, launch, image))
 
-    async def _create_and_start(self, run: Run, launch: Launch, image: Json) -> Started:
-        names = self._names(run.home)
-        config = container_config(run.home.spec, run.container, launch, image, names.sandbox)
+    async def _create_and_start(self, attempt: Attempt, launch: LaunchSpec, image: Json) -> Started:
+        names = self._names(attempt.pod_dir)
+        config = container_config(
+            attempt.pod_dir.spec, attempt.container, launch, image, names.sandbox
+        )
         config["Labels"] = names.labels
-        config["HostConfig"] |= await volumes.mount_all(self._engine, run, names, launch)
-        run.path.mkdir(parents=True, exist_ok=True)
-        # If the name is taken, an earlier agent got this far.
-        with unless(409):
-            await self._engine.client.containers.create(config, name=names.container(run))
-        if started := await self.find(run):
+        config["HostConfig"] |= await volumes.mount_all(self._engine, attempt, names, launch)
+        attempt.path.mkdir(parents=True, exist_ok=True)
+        # A name conflict means that a previous agent already created it.
+        with ignore_status(409):
+            await self._engine.client.containers.create(config, name=names.container(attempt))
+        if started := await self.find(attempt):
             return started
         try:
-            await self._container(run).start()
+            await self._container(attempt).start()
         except DockerError as error:
-            if error.status == AWAY:
+            if error.status == UNREACHABLE:
                 raise
-            raise StartError(_explain(run, launch, error.message)) from None
-        started = await self.find(run)
+            raise StartError(_explain(attempt, launch, error.message)) from None
+        started = await self.find(attempt)
         if started is None:
             raise StartError("its container was removed as it started")
         return started
 
-    async def find(self, run: Run) -> Started | None:
-        found = await self._inspect(run) if run.path.exists() else None
+    async def find(self, attempt: Attempt) -> Started | None:
+        found = await self._inspect(attempt) if attempt.path.exists() else None
         if found is None or found["State"]["Status"] == "created":
             return None
         state = found["State"]
         return Started(_instant(state["StartedAt"]), None, found["Id"], state["Running"])
 
-    async def wait(self, run: Run) -> Exit:
+    async def wait(self, attempt: Attempt) -> Exit:
         while True:
             # An engine that restarts may keep its containers running.
-            with suppress(*_TROUBLE):
-                if how := await self._wait_once(run):
-                    await self.collect_log(run)
-                    return how
+            with suppress(*_DOCKER_ERRORS):
+                if result := await self._wait_once(attempt):
+                    await self.collect_log(attempt)
+                    return result
             await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _wait_once(self, run: Run) -> Exit | None:
-        if found := await self._inspect(run):
+    async def _wait_once(self, attempt: Attempt) -> Exit | None:
+        if found := await self._inspect(attempt):
             sandbox = found["HostConfig"]["NetworkMode"].removeprefix("container:")
-            await self._until_either_ends(run, sandbox)
-            found = await self._inspect(run)
+            await self._until_either_ends(attempt, sandbox)
+            found = await self._inspect(attempt)
         if found is None:
             return Exit("Lost", time.time(), message="its container was removed")
         if not found["State"]["Running"]:
             return _exit(found["State"])
-        holder = await self._engine.inspect(sandbox)
-        if holder and holder["State"]["Running"]:
+        sandbox_info = await self._engine.inspect(sandbox)
+        if sandbox_info and sandbox_info["State"]["Running"]:
             return None
-        await self.kill(run)
-        await self._container(run).wait()
-        return Exit("Lost", time.time(), message="the container that held its address ended")
+        await self.kill(attempt)
+        await self._container(attempt).wait()
+        return Exit("Lost", time.time(), message="its sandbox container exited")
 
-    async def _until_either_ends(self, run: Run, sandbox: str) -> None:
-        both = (self._container(run), self._engine.client.containers.container(sandbox))
+    async def _until_either_ends(self, attempt: Attempt, sandbox: str) -> None:
+        both = (self._container(attempt), self._engine.client.containers.container(sandbox))
         endings = [asyncio.ensure_future(container.wait()) for container in both]
-        tasks = (*endings, asyncio.ensure_future(self._follow_usage(run)))
+        tasks = (*endings, asyncio.ensure_future(self._follow_usage(attempt)))
         try:
             await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-            self._usage.pop(run, None)
+            self._usage.pop(attempt, None)
 
-    async def _follow_usage(self, run: Run) -> None:
-        """The engine reads all containers' figures once a second, and sends each its own."""
-        async for stats in self._container(run).stats(stream=True):
+    async def _follow_usage(self, attempt: Attempt) -> None:
+        """Follow the container's stats stream, which Docker updates once a second."""
+        async for stats in self._container(attempt).stats(stream=True):
             if usage := _usage(stats):
-                self._usage[run] = usage
+                self._usage[attempt] = usage
 
-    async def terminate(self, run: Run) -> None:
-        if found := await self._inspect(run):
-            await self._signal(run, found["Config"].get("StopSignal") or "SIGTERM")
+    async def terminate(self, attempt: Attempt) -> None:
+        if found := await self._inspect(attempt):
+            await self._signal(attempt, found["Config"].get("StopSignal") or "SIGTERM")
 
-    async def kill(self, run: Run) -> None:
-        await self._signal(run, "SIGKILL")
+    async def kill(self, attempt: Attempt) -> None:
+        await self._signal(attempt, "SIGKILL")
 
-    async def _signal(self, run: Run, name: str) -> None:
-        with unless(404, 409):
-            await self._container(run).kill(signal=name)
+    async def _signal(self, attempt: Attempt, name: str) -> None:
+        with ignore_status(404, 409):
+            await self._container(attempt).kill(signal=name)
 
-    async def discard(self, run: Run) -> None:
-        await self._engine.delete(self._container(run).id)
+    async def discard(self, attempt: Attempt) -> None:
+        await self._engine.delete(self._container(attempt).id)
 
-    async def release(self, home: Home) -> None:
-        await self._clear(home, with_data=False)
+    async def release(self, pod_dir: PodDirectory) -> None:
+        await self._clear(pod_dir, with_data=False)
 
-    async def remove(self, home: Home) -> None:
-        await self._clear(home, with_data=True)
+    async def remove(self, pod_dir: PodDirectory) -> None:
+        await self._clear(pod_dir, with_data=True)
 
-    async def _clear(self, home: Home, *, with_data: bool) -> None:
-        if not home.record.address and not (home.path / "runs").exists():
-            return  # It never got as far as the engine, which may be the very reason.
-        names = self._names(home)
+    async def _clear(self, pod_dir: PodDirectory, *, with_data: bool) -> None:
+        if not pod_dir.record.address and not (pod_dir.path / "runs").exists():
+            return  # Nothing was created, perhaps because Docker is down. Do not call it.
+        names = self._names(pod_dir)
         found = await self._engine.client.containers.list(all=1, filters=json.dumps(names.filters))
         for container in found:
             await self._engine.delete(container.id)
-        await volumes.delete(self._engine, home, names, with_data=with_data)
-        self._sandboxes.forget(home)
+        await volumes.delete(self._engine, pod_dir, names, with_data=with_data)
+        self._sandboxes.forget(pod_dir)
 
-    async def accepts(self, run: Run, port: int) -> bool:
-        return await self._sandboxes.accepts(run.home, port)
+    async def accepts(self, attempt: Attempt, port: int) -> bool:
+        return await self._sandboxes.accepts(attempt.pod_dir, port)
 
     def execute(
         self,
-        run: Run,
-        launch: Launch,
+        attempt: Attempt,
+        launch: LaunchSpec,
         command: Sequence[str],
         *,
         stdin: bool = False,
         tty: TerminalSize | None = None,
     ) -> AbstractAsyncContextManager[Session]:
-        return open_session(self._container(run), command, stdin=stdin, tty=tty)
+        return open_session(self._container(attempt), command, stdin=stdin, tty=tty)
 
-    async def collect_log(self, run: Run) -> None:
-        """Copy the lines since the last that was copied, so that they outlast the container."""
-        mark = run.path / "collected"
-        async with self._collecting.setdefault(run.path, asyncio.Lock()):
-            with suppress(*_TROUBLE, OSError):
-                last = mark.read_text() if mark.exists() else ""
+    async def collect_log(self, attempt: Attempt) -> None:
+        """Copy new log lines to the attempt's directory, so that they outlast the container."""
+        checkpoint = attempt.path / "collected"
+        async with self._collecting.setdefault(attempt.path, asyncio.Lock()):
+            with suppress(*_DOCKER_ERRORS, OSError):
+                last = checkpoint.read_text() if checkpoint.exists() else ""
                 since = int(_instant(last)) if last else 0
-                lines = await self._container(run).log(
+                lines = await self._container(attempt).log(
                     stdout=True, stderr=True, timestamps=True, since=since
                 )
-                # The engine writes times at a fixed width, so they sort as text.
+                # Docker's timestamps have a fixed width, so they can be compared as text.
                 new = [parts for line in lines if (parts := line.partition(" "))[0] > last]
                 if new:
-                    append_log(str(run.path), "".join(text for _, _, text in new).encode())
-                    write_whole(mark, max(stamp for stamp, _, _ in new).encode())
+                    append_log(str(attempt.path), "".join(text for _, _, text in new).encode())
+                    write_atomically(checkpoint, max(stamp for stamp, _, _ in new).encode())
 
-    async def measure(self) -> dict[Run, Usage]:
+    async def measure(self) -> dict[Attempt, Usage]:
         return dict(self._usage)
 
-    async def _inspect(self, run: Run) -> Json | None:
-        return await self._engine.inspect(self._container(run).id)
+    async def _inspect(self, attempt: Attempt) -> Json | None:
+        return await self._engine.inspect(self._container(attempt).id)
 
-    def _container(self, run: Run) -> DockerContainer:
-        return self._engine.client.containers.container(self._names(run.home).container(run))
+    def _container(self, attempt: Attempt) -> DockerContainer:
+        return self._engine.client.containers.container(
+            self._names(attempt.pod_dir).container(attempt)
+        )
 
-    def _names(self, home: Home) -> Names:
-        return Names(self._store.identity, home.record.ref)
+    def _names(self, pod_dir: PodDirectory) -> Names:
+        return Names(self._store.identity, pod_dir.record.ref)
 
 
 @contextmanager
-def _as_blocked(launch: Launch | None = None) -> Iterator[None]:
+def _as_blocked(launch: LaunchSpec | None = None) -> Iterator[None]:
     try:
         yield
-    except _TROUBLE as error:
-        if not isinstance(error, DockerError) or error.status == AWAY:
-            raise Blocked("the Docker engine is not answering", "DockerUnavailable") from None
+    except _DOCKER_ERRORS as error:
+        if not isinstance(error, DockerError) or error.status == UNREACHABLE:
+            raise StartBlocked("the Docker engine is not answering", "DockerUnavailable") from None
         message = launch.redact(error.message) if launch else error.message
-        raise Blocked(message, "CreateContainerError") from None
+        raise StartBlocked(message, "CreateContainerError") from None
 
 
-def _explain(run: Run, launch: Launch, message: str) -> str:
-    """The engine quotes the command as it was expanded, and escaped, so that is never passed on."""
+def _explain(attempt: Attempt, launch: LaunchSpec, message: str) -> str:
+    """A start error that is safe to record.
+
+    Docker's own message quotes the expanded command, which may contain an escaped secret.
+    """
     if "exec: " not in message:
         return launch.redact(message)
     problem = next((text for text in _EXEC_PROBLEMS if text in message), "it cannot be run")
     name = (
-        run.container.command[0] if run.container.command else "the image's entrypoint or command"
+        attempt.container.command[0]
+        if attempt.container.command
+        else "the image's entrypoint or command"
     )
     return f"{name}: {problem}"
 
@@ -244,7 +253,7 @@ def _usage(stats: Json) -> Usage | None:
         return None
     spent = (stats["cpu_stats"]["cpu_usage"]["total_usage"] - before) / 1e9
     seconds = max(0.001, _instant(stats["read"]) - _instant(stats["preread"]))
-    # As in Kubernetes, cached files that the kernel would simply drop do not count.
+    # The working set, as in Kubernetes: inactive page cache does not count.
     details = memory.get("stats", {})
     cached = details.get("total_inactive_file", details.get("inactive_file", 0))
     return Usage(max(0, spent) / seconds, max(0, memory["usage"] - cached))

@@ -1,4 +1,4 @@
-"""The Docker engine: whether there is one, and how this agent reaches what it publishes."""
+"""The connection to Docker: whether it is available, and where it publishes pods' ports."""
 
 import asyncio
 import base64
@@ -15,12 +15,12 @@ import aiohttp
 import psutil
 from aiodocker import Docker, DockerError
 
-AWAY = 900
+UNREACHABLE = 900
 """aiodocker's status for an engine that does not answer."""
 
 _CHECK_SECONDS = 5
-_FIRST_PATIENCE_SECONDS = 2
-_PATIENCE_SECONDS = 20
+_FIRST_TIMEOUT_SECONDS = 2
+_TIMEOUT_SECONDS = 20
 
 Json = dict[str, Any]
 
@@ -29,7 +29,7 @@ class Publishing(NamedTuple):
     bind: str
     """Where the engine publishes pods' ports."""
     reach: str
-    """What the agent, and so the router, calls that place."""
+    """The address at which the agent and the router reach those ports."""
     local: bool
     """`bind` is one of the agent's own addresses."""
     direct: bool
@@ -38,7 +38,7 @@ class Publishing(NamedTuple):
 
 class Engine:
     def __init__(self) -> None:
-        self.answers = False
+        self.available = False
         self._client: Docker | None = None
 
     @property
@@ -46,9 +46,9 @@ class Engine:
         if self._client is None:
             try:
                 self._client = Docker()
-            # It asserts that it found a socket.
+            # aiodocker raises AssertionError if it finds no socket.
             except (AssertionError, ValueError, OSError, ImportError, DockerError) as error:
-                raise DockerError(AWAY, "no Docker engine was found") from error
+                raise DockerError(UNREACHABLE, "no Docker engine was found") from error
             # Each running container holds connections, and the pool would stop at 100.
             self._client.connector._limit = 0  # noqa: SLF001
         return self._client
@@ -58,21 +58,21 @@ class Engine:
         """The one part of aiodocker that has no types."""
         return self.client.volumes
 
-    async def check(self, patience: float = _FIRST_PATIENCE_SECONDS) -> None:
+    async def check(self, seconds: float = _FIRST_TIMEOUT_SECONDS) -> None:
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(seconds):
                 version = await self.client.version()
         except (DockerError, aiohttp.ClientError, OSError):
-            self.answers = False
+            self.available = False
         else:
-            self.answers = version.get("Os") == "linux"
+            self.available = version.get("Os") == "linux"
 
     async def watch(self, changed: Callable[[], None]) -> None:
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
-            before = self.answers
-            await self.check(_PATIENCE_SECONDS)
-            if self.answers != before:
+            before = self.available
+            await self.check(_TIMEOUT_SECONDS)
+            if self.available != before:
                 changed()
 
     async def aclose(self) -> None:
@@ -80,30 +80,30 @@ class Engine:
             await self._client.close()
 
     async def inspect(self, name: str) -> Json | None:
-        with unless(404):
+        with ignore_status(404):
             return await self.client.containers.container(name).show()
         return None
 
     async def delete(self, name: str) -> None:
-        """Return once it is gone, even if an earlier request is the one that removes it."""
+        """Delete a container, and wait until it is gone. Its removal may already be under way."""
         while True:
-            with unless(404, 409):
+            with ignore_status(404, 409):
                 await self.client.containers.container(name).delete(force=True, v=True)
             if await self.inspect(name) is None:
                 return
             await asyncio.sleep(0.1)
 
     async def stat(self, container: str, path: str) -> Json | None:
-        """A path inside a container, with a `linkTarget` if it is a link."""
+        """Stat a path inside a container. The result has a `linkTarget` if it is a symlink."""
         # aiodocker looks for JSON in an error's body, and the answer to HEAD has no body.
-        with unless(404), suppress(json.JSONDecodeError):
+        with ignore_status(404), suppress(json.JSONDecodeError):
             query = self.client._query  # noqa: SLF001 - aiodocker has no call for this
             async with query(f"containers/{container}/archive", "HEAD", params={"path": path}) as r:
                 return dict(json.loads(base64.b64decode(r.headers["X-Docker-Container-Path-Stat"])))
         return None
 
     async def publishing(self, address: str) -> Publishing:
-        """On the host's advertised address, unless that belongs to the agent's own container."""
+        """Where to publish ports: on the host's address, unless the agent is in a container."""
         found = await asyncio.get_running_loop().getaddrinfo(address, None, type=socket.SOCK_STREAM)
         bind = str(min(found, key=lambda entry: entry[0])[4][0])
         own = {entry.address for entries in psutil.net_if_addrs().values() for entry in entries}
@@ -112,15 +112,16 @@ class Engine:
         desktop = "Docker Desktop" in system["OperatingSystem"]
         bridge = (await (await self.client.networks.get("bridge")).show())["IPAM"]["Config"][0]
         gateway = bridge.get("Gateway") or str(ipaddress.ip_network(bridge["Subnet"])[1])
-        if local and await self._has_us_on_a_network():
+        if local and await self._agent_is_in_container():
             if desktop:
                 return Publishing("127.0.0.1", "host.docker.internal", local=False, direct=False)
-            # Every container can reach this, other machines cannot, and it outlasts Compose.
+            # The bridge's gateway is reachable from every container but not from other machines,
+            # and it stays the same after `docker compose down`.
             return Publishing(gateway, gateway, local=False, direct=False)
-        apart = desktop or "name=rootless" in (system.get("SecurityOptions") or ())
-        return Publishing(bind, address, local, direct=gateway in own and not apart)
+        isolated = desktop or "name=rootless" in (system.get("SecurityOptions") or ())
+        return Publishing(bind, address, local, direct=gateway in own and not isolated)
 
-    async def _has_us_on_a_network(self) -> bool:
+    async def _agent_is_in_container(self) -> bool:
         """Whether the agent runs in one of this engine's containers, off the host's network."""
         mounts = ""
         with suppress(OSError):
@@ -131,8 +132,8 @@ class Engine:
 
 
 @contextmanager
-def unless(*statuses: int) -> Iterator[None]:
-    """Carry on if the engine answers with one of these."""
+def ignore_status(*statuses: int) -> Iterator[None]:
+    """Ignore Docker errors that have one of these HTTP statuses."""
     try:
         yield
     except DockerError as error:

@@ -1,4 +1,4 @@
-"""Getting an image, with the pod's registry credentials or the user's own."""
+"""Pulling images: imagePullPolicy, imagePullSecrets, and the user's `docker login`."""
 
 import asyncio
 import base64
@@ -10,8 +10,8 @@ from pathlib import Path
 
 from aiodocker import DockerError
 
-from tidelog.services.agent.docker.engine import AWAY, Engine, Json, unless
-from tidelog.services.agent.launch import Blocked, Launch
+from tidelog.services.agent.docker.engine import UNREACHABLE, Engine, Json, ignore_status
+from tidelog.services.agent.launch import LaunchSpec, StartBlocked
 from tidelog.shared.model.compute.pod_template import Container
 
 HUB = "docker.io"
@@ -23,29 +23,32 @@ _MALFORMED = (ValueError, TypeError, AttributeError, KeyError)
 Login = dict[str, str]
 
 
-async def obtain(engine: Engine, container: Container, launch: Launch) -> Json:
-    """Pull it if its policy says so, and describe it."""
+async def ensure(engine: Engine, container: Container, launch: LaunchSpec) -> Json:
+    """Pull the image if imagePullPolicy requires it. Returns its `docker inspect` data."""
     image, policy = container.image, container.image_pull_policy
     if ".." in image:
-        raise Blocked(f"{image} is not the name of an image", "InvalidImageName")
+        raise StartBlocked(f"{image} is not the name of an image", "InvalidImageName")
     present = None
-    with unless(404):
+    with ignore_status(404):
         present = await engine.client.images.inspect(image)
     if present and not wants_pull(container, was_pulled=bool(present.get("RepoDigests"))):
         return present
     if policy == "Never":
         problem = f"the host has no image {image}, and imagePullPolicy is Never; build or load it"
-        raise Blocked(problem, "ErrImageNeverPull")
+        raise StartBlocked(problem, "ErrImageNeverPull")
     try:
         await _pull(engine, full_name(image), launch)
-    except Blocked:
+    except StartBlocked:
         if policy or not present:
             raise
     return await engine.client.images.inspect(image)
 
 
 def wants_pull(container: Container, *, was_pulled: bool) -> bool:
-    """Of an image that is here already. One that was built here is not swapped for a namesake."""
+    """Whether to pull an image that is already present.
+
+    By default, one that was built locally is never replaced by a registry's image of that name.
+    """
     if container.image_pull_policy:
         return container.image_pull_policy == "Always"
     name = container.image.rpartition("/")[2]
@@ -59,23 +62,23 @@ def full_name(image: str) -> str:
     return f"{HUB}/{image}" if slash else f"{HUB}/library/{image}"
 
 
-async def _pull(engine: Engine, image: str, launch: Launch) -> None:
-    """Try each login in turn, and report what the first was told."""
-    logins = [login for secret in launch.logins for login in _in_secret(secret, image)]
+async def _pull(engine: Engine, image: str, launch: LaunchSpec) -> None:
+    """Try each of the credentials in turn. If all fail, report the first error."""
+    logins = [login for secret in launch.pull_secrets for login in _in_secret(secret, image)]
     problems = []
     for given in (*logins, None):
-        login = given or await _users_own(image)
+        login = given or await _docker_login(image)
         try:
             async for _ in engine.client.images.pull(image, auth=login, stream=True):
                 pass
         except DockerError as error:
-            if error.status == AWAY:
+            if error.status == UNREACHABLE:
                 raise
             password = (login or {}).get("password")
             problems.append(error.message.replace(password, "***") if password else error.message)
         else:
             return
-    raise Blocked(f"cannot pull {image}: {launch.redact(problems[0])[:500]}", "ErrImagePull")
+    raise StartBlocked(f"cannot pull {image}: {launch.redact(problems[0])[:500]}", "ErrImagePull")
 
 
 def _in_secret(secret: Mapping[str, bytes], image: str) -> Iterator[Login]:
@@ -86,11 +89,13 @@ def _in_secret(secret: Mapping[str, bytes], image: str) -> Iterator[Login]:
 
 
 def logins_for(auths: Json, image: str) -> Iterator[Login]:
-    """From the `auths` of a Docker configuration. A login goes only to its own registry."""
+    """The credentials in a Docker configuration's `auths` that are for this image's registry."""
     for server, known in auths.items():
         host, _, path = server.split("://")[-1].strip("/").partition("/")
-        parts = (HUB if host in _HUB_NAMES else host, "" if path in {"v1", "v2"} else path)
-        if not _in_hub_terms(image).startswith("/".join(filter(None, parts)) + "/"):
+        prefix = HUB if host in _HUB_NAMES else host
+        if path not in {"", "v1", "v2"}:
+            prefix += f"/{path}"
+        if not _normalize_hub(image).startswith(f"{prefix}/"):
             continue
         if known.get("identitytoken"):
             yield {"identitytoken": known["identitytoken"]}
@@ -101,15 +106,15 @@ def logins_for(auths: Json, image: str) -> Iterator[Login]:
             yield {"username": known["username"], "password": str(known["password"])}
 
 
-def _in_hub_terms(image: str) -> str:
+def _normalize_hub(image: str) -> str:
     host, _, rest = image.partition("/")
     return f"{HUB}/{rest}" if host in _HUB_NAMES else image
 
 
-async def _users_own(image: str) -> Login | None:
+async def _docker_login(image: str) -> Login | None:
     """What `docker login` stored."""
     folder = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
-    registry = _in_hub_terms(image).partition("/")[0]
+    registry = _normalize_hub(image).partition("/")[0]
     server = _HUB_SERVER if registry == HUB else registry
     with suppress(OSError, *_MALFORMED):
         config = json.loads((folder / "config.json").read_bytes())

@@ -1,8 +1,8 @@
-"""What a pod's parts are called in the engine. Each name is taken once, so none is made twice."""
+"""Docker names and labels. They are deterministic, so a retry cannot create a duplicate."""
 
 from typing import NamedTuple
 
-from tidelog.services.agent.store import Run
+from tidelog.services.agent.store import Attempt
 from tidelog.shared.model.base import Ref
 
 AGENT_LABEL = "io.tidelog.agent"
@@ -16,8 +16,8 @@ class Names(NamedTuple):
     def sandbox(self) -> str:
         return self._name("POD")
 
-    def container(self, run: Run) -> str:
-        return self._name(f"{run.container.name}.{run.number}")
+    def container(self, attempt: Attempt) -> str:
+        return self._name(f"{attempt.container.name}.{attempt.number}")
 
     def volume(self, name: str) -> str:
         return self._name(name)
@@ -29,7 +29,7 @@ class Names(NamedTuple):
 
     @property
     def filters(self) -> dict[str, list[str]]:
-        """Finds all that this agent made for this pod, and nothing else."""
+        """Matches exactly the Docker objects that this agent created for this pod."""
         return {"label": [f"{key}={value}" for key, value in self.labels.items()]}
 
     def _name(self, part: str) -> str:

@@ -1,4 +1,4 @@
-"""An image whose one program sleeps for ever. It is made here, so that nothing has to be pulled."""
+"""The sandbox's pause image. It is built here, so that nothing has to be pulled."""
 
 import hashlib
 import io
@@ -7,8 +7,8 @@ import struct
 import tarfile
 from collections.abc import Iterable
 
-from tidelog.services.agent.docker.engine import Engine, unless
-from tidelog.services.agent.launch import Blocked
+from tidelog.services.agent.docker.engine import Engine, ignore_status
+from tidelog.services.agent.launch import StartBlocked
 
 IMAGE = "tidelog-pause:1"
 
@@ -33,13 +33,13 @@ _PROGRAMS = {"amd64": (62, _AMD64), "arm64": (183, _ARM64)}
 
 
 async def ensure(engine: Engine) -> None:
-    with unless(404):
+    with ignore_status(404):
         await engine.client.images.inspect(IMAGE)
         return
     architecture = (await engine.client.version())["Arch"]
     if architecture not in _PROGRAMS:
         problem = f"Docker pods need an amd64 or arm64 engine, and this one is {architecture}"
-        raise Blocked(problem, "CreateContainerError")
+        raise StartBlocked(problem, "CreateContainerError")
     await engine.client.images.import_image(_image(architecture))
 
 

@@ -1,4 +1,4 @@
-"""A pod's sandbox: a container that only sleeps, and holds the pod's address and its volumes.
+"""A pod's sandbox: the pause container that owns its network namespace and its volumes.
 
 The pod's own containers join it, so the address stays when any of them restarts.
 """
@@ -15,8 +15,8 @@ from tidelog.services.agent import ports
 from tidelog.services.agent.docker import pause, volumes
 from tidelog.services.agent.docker.engine import Engine, Json, Publishing
 from tidelog.services.agent.docker.names import Names
-from tidelog.services.agent.launch import Blocked
-from tidelog.services.agent.store import Home, Store
+from tidelog.services.agent.launch import StartBlocked
+from tidelog.services.agent.store import PodDirectory, PodStore
 from tidelog.shared.model.base import Uid
 
 _PORT_ATTEMPTS = 3
@@ -24,41 +24,45 @@ _HANG_UP_SECONDS = 0.3
 
 
 class Sandboxes:
-    def __init__(self, engine: Engine, store: Store, address: str) -> None:
+    def __init__(self, engine: Engine, store: PodStore, address: str) -> None:
         self._engine = engine
         self._store = store
         self._address = address
         self._publishing: Publishing | None = None
         self._loading = asyncio.Lock()
-        self._making: dict[Uid, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._own_addresses: dict[Uid, str] = {}
+        self._creating: dict[Uid, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._bridge_addresses: dict[Uid, str] = {}
 
-    async def ensure(self, home: Home) -> None:
-        async with self._making[home.record.ref.uid]:
-            found = await self._engine.inspect(self._names(home).sandbox)
+    async def ensure(self, pod_dir: PodDirectory) -> None:
+        async with self._creating[pod_dir.record.ref.uid]:
+            found = await self._engine.inspect(self._names(pod_dir).sandbox)
             if found and found["State"]["Running"]:
                 return
             async with self._loading:
                 await pause.ensure(self._engine)
             for attempts_left in reversed(range(_PORT_ATTEMPTS)):
                 try:
-                    await self._make(home)
+                    await self._create(pod_dir)
                 except DockerError as error:
                     clash = "already allocated" in error.message or "in use" in error.message
                     if not clash or not attempts_left:
                         raise
-                    home.save(ports={})
+                    pod_dir.save(ports={})
                 else:
                     return
 
-    def forget(self, home: Home) -> None:
-        self._making.pop(home.record.ref.uid, None)
-        self._own_addresses.pop(home.record.ref.uid, None)
+    def forget(self, pod_dir: PodDirectory) -> None:
+        self._creating.pop(pod_dir.record.ref.uid, None)
+        self._bridge_addresses.pop(pod_dir.record.ref.uid, None)
 
-    async def accepts(self, home: Home, port: int) -> bool:
-        """Docker's port proxy accepts for a container that does not listen, and then hangs up."""
-        own = await self._own_address(home)
-        target = (own, port) if own else (home.record.address, home.record.ports[str(port)])
+    async def accepts(self, pod_dir: PodDirectory, port: int) -> bool:
+        """Whether the pod listens on the port.
+
+        Docker's port proxy accepts a connection even if it does not, and then closes it. So a
+        connection through the proxy counts only if it stays open.
+        """
+        own = await self._bridge_address(pod_dir)
+        target = (own, port) if own else (pod_dir.record.address, pod_dir.record.ports[str(port)])
         try:
             reader, writer = await asyncio.open_connection(*target)
         except OSError:
@@ -73,15 +77,15 @@ class Sandboxes:
             writer.close()
         return True
 
-    async def _own_address(self, home: Home) -> str:
+    async def _bridge_address(self, pod_dir: PodDirectory) -> str:
         """The pod's address on the engine's bridge, if the agent can connect to that."""
-        uid = home.record.ref.uid
-        if uid not in self._own_addresses and (await self._publish()).direct:
-            found = await self._engine.inspect(self._names(home).sandbox)
+        uid = pod_dir.record.ref.uid
+        if uid not in self._bridge_addresses and (await self._publish()).direct:
+            found = await self._engine.inspect(self._names(pod_dir).sandbox)
             if found and found["State"]["Running"]:
                 networks = found["NetworkSettings"]["Networks"]
-                self._own_addresses[uid] = networks["bridge"]["IPAddress"]
-        return self._own_addresses.get(uid, "")
+                self._bridge_addresses[uid] = networks["bridge"]["IPAddress"]
+        return self._bridge_addresses.get(uid, "")
 
     async def _publish(self) -> Publishing:
         if self._publishing is None:
@@ -89,31 +93,31 @@ class Sandboxes:
                 self._publishing = await self._engine.publishing(self._address)
             except socket.gaierror as error:
                 problem = f"the host's address, {self._address}, does not resolve"
-                raise Blocked(problem, "CreateContainerError") from error
+                raise StartBlocked(problem, "CreateContainerError") from error
         return self._publishing
 
-    async def _make(self, home: Home) -> None:
-        client, names, where = self._engine.client, self._names(home), await self._publish()
+    async def _create(self, pod_dir: PodDirectory) -> None:
+        client, names, where = self._engine.client, self._names(pod_dir), await self._publish()
         await self._engine.delete(names.sandbox)
-        self._own_addresses.pop(home.record.ref.uid, None)
-        network = await self._network(home.record.network) if home.record.network else None
-        wanted = list(_ports(home))
+        self._bridge_addresses.pop(pod_dir.record.ref.uid, None)
+        network = await self._network(pod_dir.record.network) if pod_dir.record.network else None
+        wanted = list(_ports(pod_dir))
         keys = [str(number) for number, _ in wanted]
-        ports.assign(self._store, home, where.reach, keys, where.bind if where.local else None)
+        ports.assign(self._store, pod_dir, where.reach, keys, where.bind if where.local else None)
         bindings = {
             f"{number}/{protocol.lower()}": [
-                {"HostIp": where.bind, "HostPort": str(home.record.ports[str(number)])}
+                {"HostIp": where.bind, "HostPort": str(pod_dir.record.ports[str(number)])}
             ]
             for number, protocol in wanted
         }
         config: Json = {
             "Image": pause.IMAGE,
-            "Hostname": home.record.ref.name[:63].rstrip("-."),
+            "Hostname": pod_dir.record.ref.name[:63].rstrip("-."),
             "Labels": names.labels,
             "ExposedPorts": {port: {} for port in bindings},
             "HostConfig": {
                 "PortBindings": bindings,
-                "Mounts": await volumes.create(self._engine, home, names),
+                "Mounts": await volumes.create(self._engine, pod_dir, names),
                 "IpcMode": "shareable",
                 "CapDrop": ["ALL"],
                 "SecurityOpt": ["no-new-privileges"],
@@ -132,15 +136,15 @@ class Sandboxes:
             if network["Name"] == name and network["Driver"] not in {"host", "null"}:
                 return None if name == "bridge" else str(network["Id"])
         problem = f"there is no Docker network {name!r} to join; `docker network ls` lists them"
-        raise Blocked(problem, "NetworkNotFound")
+        raise StartBlocked(problem, "NetworkNotFound")
 
-    def _names(self, home: Home) -> Names:
-        return Names(self._store.identity, home.record.ref)
+    def _names(self, pod_dir: PodDirectory) -> Names:
+        return Names(self._store.identity, pod_dir.record.ref)
 
 
-def _ports(home: Home) -> Iterator[tuple[int, str]]:
-    """Those that it declares, and any other that a probe or a hook calls on."""
-    for container in home.spec.containers:
+def _ports(pod_dir: PodDirectory) -> Iterator[tuple[int, str]]:
+    """The ports to publish: the declared ones, and any other that a probe or a hook uses."""
+    for container in pod_dir.spec.containers:
         yield from ((port.container_port, port.protocol) for port in container.ports)
         probes = (container.startup_probe, container.readiness_probe, container.liveness_probe)
         hook = container.lifecycle.pre_stop if container.lifecycle else None

@@ -1,4 +1,4 @@
-"""A further command in a container: a probe, a hook, or `tidelog exec`."""
+"""`docker exec`, for exec probes, hooks and `tidelog exec`."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
@@ -10,11 +10,11 @@ from aiodocker.containers import DockerContainer
 from aiodocker.execs import Exec
 from aiodocker.stream import Stream
 
-from tidelog.services.agent.docker.engine import AWAY
+from tidelog.services.agent.docker.engine import UNREACHABLE
 from tidelog.services.agent.driver import StartError, TerminalSize
 
-_GONE = (aiohttp.ClientError, OSError, RuntimeError, AssertionError)
-"""How aiodocker says that the other end has closed."""
+_CLOSED = (aiohttp.ClientError, OSError, RuntimeError, AssertionError)
+"""What aiodocker raises when the other end has closed."""
 
 
 class DockerSession:
@@ -24,12 +24,12 @@ class DockerSession:
         self._tty = tty
 
     async def read(self) -> tuple[int, bytes] | None:
-        with suppress(*_GONE):
+        with suppress(*_CLOSED):
             return await self._stream.read_out()
         return None
 
     async def write(self, data: bytes) -> None:
-        with suppress(*_GONE):
+        with suppress(*_CLOSED):
             await self._stream.write_in(data)
 
     async def close_stdin(self) -> None:
@@ -39,7 +39,7 @@ class DockerSession:
         # aiodocker can only close both directions at once.
         response = self._stream._resp  # noqa: SLF001
         if response and response.connection and response.connection.transport:
-            with suppress(*_GONE):
+            with suppress(*_CLOSED):
                 response.connection.transport.write_eof()
 
     async def resize(self, size: TerminalSize) -> None:
@@ -51,7 +51,7 @@ class DockerSession:
             while (found := await self._command.inspect())["Running"] or found["ExitCode"] is None:  # noqa: ASYNC110
                 await asyncio.sleep(0.02)
         except DockerError:
-            return 137  # It went with its container.
+            return 137  # Killed along with its container.
         return int(found["ExitCode"])
 
 
@@ -63,8 +63,8 @@ async def open_session(
         created = await container.exec(list(command), stdin=stdin, tty=bool(tty))
         stream = await created.start(detach=False).__aenter__()
     except DockerError as error:
-        # An engine that is away says nothing about the container, so it must not fail a probe.
-        if error.status == AWAY:
+        # An outage of Docker says nothing about the container, so it must not fail a probe.
+        if error.status == UNREACHABLE:
             raise
         raise StartError("the container is not running") from None
     try:
@@ -73,5 +73,5 @@ async def open_session(
             await session.resize(tty)
         yield session
     finally:
-        with suppress(*_GONE):
+        with suppress(*_CLOSED):
             await stream.close()

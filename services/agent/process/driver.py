@@ -1,4 +1,4 @@
-"""Each container is a process on the host, under a wrapper that outlives the agent."""
+"""The process driver. Each container is a host process, under a wrapper that outlives the agent."""
 
 import asyncio
 import os
@@ -19,113 +19,119 @@ from tidelog.services.agent.driver import (
     Usage,
     uninterrupted,
 )
-from tidelog.services.agent.launch import Blocked, Launch, identity
-from tidelog.services.agent.process import runs, trees, volumes, wrapper
+from tidelog.services.agent.launch import LaunchSpec, StartBlocked, identity
+from tidelog.services.agent.process import process_tree, volumes, wrapper, wrapper_control
 from tidelog.services.agent.process.session import open_session
-from tidelog.services.agent.store import Home, Run, Store, main_port
+from tidelog.services.agent.store import Attempt, PodDirectory, PodStore, main_port
 from tidelog.shared.model.common.quantity import parse_quantity
 from tidelog.shared.model.compute.pod import Exit
 
 
 class ProcessDriver:
-    def __init__(self, store: Store, address: str) -> None:
+    def __init__(self, store: PodStore, address: str) -> None:
         self._store = store
         self._address = address
-        self._census = trees.Census()
-        self._wrappers: dict[Run, int] = {}
+        self._sampler = process_tree.UsageSampler()
+        self._wrappers: dict[Attempt, int] = {}
         self._spawning: set[Path] = set()
 
-    async def prepare(self, home: Home) -> None:
-        folders = (home.latest_run(container).path for container in home.containers)
-        if not any(folder in self._spawning or runs.is_held(folder) for folder in folders):
-            keys = [main_port(container) for container in home.containers]
-            keys += [str(port.container_port) for c in home.containers for port in c.ports]
-            ports.assign(self._store, home, self._address, keys, check_on=self._address)
+    async def prepare(self, pod_dir: PodDirectory) -> None:
+        folders = (pod_dir.latest_attempt(container).path for container in pod_dir.containers)
+        if not any(
+            folder in self._spawning or wrapper_control.is_locked(folder) for folder in folders
+        ):
+            keys = [main_port(container) for container in pod_dir.containers]
+            keys += [str(port.container_port) for c in pod_dir.containers for port in c.ports]
+            ports.assign(self._store, pod_dir, self._address, keys, check_on=self._address)
 
-    def variables(self, run: Run) -> dict[str, str]:
-        record = run.home.record
+    def variables(self, attempt: Attempt) -> dict[str, str]:
+        record = attempt.pod_dir.record
         named = {
             f"PORT_{re.sub(r'[^A-Z0-9]', '_', port.name.upper())}": str(port.container_port)
-            for container in run.home.containers
+            for container in attempt.pod_dir.containers
             for port in container.ports
             if port.name
         }
-        keys = {"PORT": main_port(run.container), **named}
+        keys = {"PORT": main_port(attempt.container), **named}
         return {
             "HOST": record.address,
-            "POD_DIR": str(volumes.pod_dir(run.home)),
+            "POD_DIR": str(volumes.work_dir(attempt.pod_dir)),
             **{name: str(record.ports[key]) for name, key in keys.items() if key in record.ports},
         }
 
-    async def start(self, run: Run, launch: Launch) -> Started:
-        if identity(run.home.spec, run.container).run_as_non_root and os.geteuid() == 0:
-            raise Blocked("runAsNonRoot is set, but a process runs as its agent does: as root")
-        volumes.mount_all(run, launch)
-        if not (directory := _working_dir(run)).is_dir():
+    async def start(self, attempt: Attempt, launch: LaunchSpec) -> Started:
+        if identity(attempt.pod_dir.spec, attempt.container).run_as_non_root and os.geteuid() == 0:
+            raise StartBlocked("runAsNonRoot is set, but a process runs as its agent does: as root")
+        volumes.mount_all(attempt, launch)
+        if not (directory := _working_dir(attempt)).is_dir():
             raise StartError(f"its workingDir, {directory}, is not a directory")
-        command, env = [*launch.command, *launch.args], self._environment(run, launch.env)
-        self._spawning.add(run.path)
+        command, env = [*launch.command, *launch.args], self._environment(attempt, launch.env)
+        self._spawning.add(attempt.path)
         try:
-            complaint = await uninterrupted(
-                asyncio.to_thread(runs.spawn, run.path, command, env, directory)
+            stderr = await uninterrupted(
+                asyncio.to_thread(wrapper_control.spawn, attempt.path, command, env, directory)
             )
         finally:
-            self._spawning.discard(run.path)
-        if started := await self.find(run):
+            self._spawning.discard(attempt.path)
+        if started := await self.find(attempt):
             return started
-        if problem := runs.read(run.path / "failed"):
-            raise StartError(f"{run.container.command[0]}: {problem}")
-        last_line = complaint.strip().rpartition("\n")[2]
+        if problem := wrapper_control.read(attempt.path / "failed"):
+            raise StartError(f"{attempt.container.command[0]}: {problem}")
+        last_line = stderr.strip().rpartition("\n")[2]
         raise StartError(f"its wrapper failed: {launch.redact(last_line) or 'it was killed'}")
 
-    async def find(self, run: Run) -> Started | None:
+    async def find(self, attempt: Attempt) -> Started | None:
         # An earlier agent's wrapper may be half way through starting it.
-        while runs.is_held(run.path) and not runs.read(run.path / "started"):  # noqa: ASYNC110
+        while wrapper_control.is_starting(attempt.path):  # noqa: ASYNC110
             await asyncio.sleep(0.01)
-        note = runs.read_note(run.path)
-        if note is None or runs.read(run.path / "failed"):
+        start_info = wrapper_control.read_start_info(attempt.path)
+        if start_info is None or wrapper_control.read(attempt.path / "failed"):
             return None
-        return Started(note.time, note.pid, alive=runs.is_held(run.path))
+        return Started(
+            start_info.time, start_info.pid, alive=wrapper_control.is_locked(attempt.path)
+        )
 
-    async def wait(self, run: Run) -> Exit:
-        note = runs.read_note(run.path)
-        if note:
-            self._wrappers[run] = note.wrapper
+    async def wait(self, attempt: Attempt) -> Exit:
+        start_info = wrapper_control.read_start_info(attempt.path)
+        if start_info:
+            self._wrappers[attempt] = start_info.wrapper
         try:
-            await runs.released(run.path)
+            await wrapper_control.until_unlocked(attempt.path)
         finally:
-            self._wrappers.pop(run, None)
-        facts = runs.read(run.path / "exit").split()
-        if note and (not facts or sys.platform != "linux" or (run.path / "entered").exists()):
-            await asyncio.to_thread(trees.kill_strays, self._mark(run), note)
-        if not facts:
+            self._wrappers.pop(attempt, None)
+        fields = wrapper_control.read(attempt.path / "exit").split()
+        if start_info and (
+            not fields or sys.platform != "linux" or (attempt.path / "entered").exists()
+        ):
+            await asyncio.to_thread(process_tree.kill_orphans, self._marker(attempt), start_info)
+        if not fields:
             return Exit(
                 "Lost", time.time(), message="the host restarted, or its wrapper was killed"
             )
-        when, code = float(facts[0]), int(facts[1])
+        when, code = float(fields[0]), int(fields[1])
         if code >= 0:
             return Exit("Error" if code else "Completed", when, code)
-        return Exit("OOMKilled" if (run.path / "oom").exists() else "Error", when, signal=-code)
+        return Exit("OOMKilled" if (attempt.path / "oom").exists() else "Error", when, signal=-code)
 
-    async def terminate(self, run: Run) -> None:
-        runs.order(run.path, signal.SIGTERM)
+    async def terminate(self, attempt: Attempt) -> None:
+        wrapper_control.send_signal(attempt.path, signal.SIGTERM)
 
-    async def kill(self, run: Run) -> None:
-        runs.order(run.path, wrapper.KILL_ORDER)
+    async def kill(self, attempt: Attempt) -> None:
+        wrapper_control.send_signal(attempt.path, wrapper.KILL_SIGNAL)
 
-    async def discard(self, run: Run) -> None:
+    async def discard(self, attempt: Attempt) -> None:
         """A process leaves nothing behind."""
 
-    async def release(self, home: Home) -> None:
+    async def release(self, pod_dir: PodDirectory) -> None:
         """A process pod holds nothing between runs."""
 
-    async def remove(self, home: Home) -> None:
-        await asyncio.to_thread(volumes.remove_all, home)
+    async def remove(self, pod_dir: PodDirectory) -> None:
+        await asyncio.to_thread(volumes.remove_all, pod_dir)
 
-    async def accepts(self, run: Run, port: int) -> bool:
+    async def accepts(self, attempt: Attempt, port: int) -> bool:
         try:
             _, writer = await asyncio.open_connection(
-                run.home.record.address, run.home.record.ports[str(port)]
+                attempt.pod_dir.record.address, attempt.pod_dir.record.ports[str(port)]
             )
         except OSError:
             return False
@@ -135,53 +141,56 @@ class ProcessDriver:
     @asynccontextmanager
     async def execute(
         self,
-        run: Run,
-        launch: Launch,
+        attempt: Attempt,
+        launch: LaunchSpec,
         command: Sequence[str],
         *,
         stdin: bool = False,
         tty: TerminalSize | None = None,
     ) -> AsyncIterator[Session]:
-        # It is no descendant of the wrapper's, so whatever it leaves has to be looked for.
+        # The command is not a descendant of the wrapper. This marker makes `wait` search for
+        # processes that it leaves behind.
         with suppress(OSError):
-            (run.path / "entered").touch()
-        known = launch.env or trees.environment(runs.read_note(run.path), self._mark(run))
-        env = self._environment(run, self.variables(run) | known)
-        async with open_session(command, env, _working_dir(run), tty) as session:
+            (attempt.path / "entered").touch()
+        known = launch.env or process_tree.environment(
+            wrapper_control.read_start_info(attempt.path), self._marker(attempt)
+        )
+        env = self._environment(attempt, self.variables(attempt) | known)
+        async with open_session(command, env, _working_dir(attempt), tty) as session:
             if not stdin and not tty:
                 await session.close_stdin()
             yield session
 
-    async def collect_log(self, run: Run) -> None:
+    async def collect_log(self, attempt: Attempt) -> None:
         """The wrapper writes it."""
 
-    async def measure(self) -> dict[Run, Usage]:
-        """No memory limit binds a plain process, so this is also where one is enforced."""
+    async def measure(self) -> dict[Attempt, Usage]:
+        """Also enforces memory limits, as a plain process has no cgroup to do that."""
         if not (wrappers := dict(self._wrappers)):
             return {}
-        by_wrapper = await asyncio.to_thread(self._census.measure, wrappers.values())
-        usage = {run: by_wrapper[pid] for run, pid in wrappers.items() if pid in by_wrapper}
-        for run, used in usage.items():
-            limit = parse_quantity(run.container.resources.limits.get("memory", "0"))
+        by_wrapper = await asyncio.to_thread(self._sampler.measure, wrappers.values())
+        usage = {attempt: by_wrapper[pid] for attempt, pid in wrappers.items() if pid in by_wrapper}
+        for attempt, used in usage.items():
+            limit = parse_quantity(attempt.container.resources.limits.get("memory", "0"))
             if 0 < limit < used.memory_bytes:
-                own = await asyncio.to_thread(self._census.own_memory, wrappers[run])
-                if own > limit and run in self._wrappers:
-                    (run.path / "oom").touch()
-                    await self.kill(run)
+                own = await asyncio.to_thread(self._sampler.proportional_memory, wrappers[attempt])
+                if own > limit and attempt in self._wrappers:
+                    (attempt.path / "oom").touch()
+                    await self.kill(attempt)
         return usage
 
-    def _mark(self, run: Run) -> str:
-        return f"{self._store.identity}.{run.home.record.ref.uid}.{run.path.name}"
+    def _marker(self, attempt: Attempt) -> str:
+        return f"{self._store.identity}.{attempt.pod_dir.record.ref.uid}.{attempt.path.name}"
 
-    def _environment(self, run: Run, given: dict[str, str]) -> dict[str, str]:
+    def _environment(self, attempt: Attempt, given: dict[str, str]) -> dict[str, str]:
         return {
             "PATH": os.environ.get("PATH", os.defpath),
-            "HOME": os.environ.get("HOME", str(volumes.pod_dir(run.home))),
+            "HOME": os.environ.get("HOME", str(volumes.work_dir(attempt.pod_dir))),
             "LANG": os.environ.get("LANG", "C.UTF-8"),
             **given,
-            trees.MARK: self._mark(run),
+            process_tree.MARKER_VARIABLE: self._marker(attempt),
         }
 
 
-def _working_dir(run: Run) -> Path:
-    return volumes.pod_dir(run.home) / run.container.working_dir
+def _working_dir(attempt: Attempt) -> Path:
+    return volumes.work_dir(attempt.pod_dir) / attempt.container.working_dir

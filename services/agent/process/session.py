@@ -1,4 +1,4 @@
-"""A further command beside a process pod's own: a probe, a hook, or `tidelog exec`."""
+"""Exec sessions in a process pod, for exec probes, hooks and `tidelog exec`."""
 
 import asyncio
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tidelog.services.agent.driver import STDERR, STDOUT, StartError, TerminalSize
 
-# Between fork and exec is no place for Python code in a process that has threads.
+# A helper program that attaches to the terminal. `preexec_fn` is unsafe in a process with threads.
 _ON_TERMINAL = """
 import os, signal, sys
 signal.signal(signal.SIGPIPE, signal.SIG_DFL)
@@ -25,7 +25,7 @@ except OSError as error:
 
 
 class ProcessSession:
-    """Pipes and a terminal are both plain descriptors here."""
+    """Works on file descriptors, which may be pipes or a pseudo-terminal."""
 
     def __init__(
         self, process: asyncio.subprocess.Process, stdin: int, outputs: dict[int, int]
@@ -42,7 +42,7 @@ class ProcessSession:
                     data = os.read(descriptor, 2**16)
                 except BlockingIOError:
                     continue
-                except OSError:  # A terminal's way of saying that there is no more.
+                except OSError:  # A pseudo-terminal signals end of file with EIO.
                     data = b""
                 if data:
                     await asyncio.sleep(0)
@@ -66,9 +66,10 @@ class ProcessSession:
         if os.isatty(self._stdin):
             await self.write(b"\x04")
         else:
-            # The number stays taken until the session ends, so it cannot come to mean another file.
-            with Path(os.devnull).open("wb") as nowhere:  # noqa: ASYNC230
-                os.dup2(nowhere.fileno(), self._stdin, inheritable=False)
+            # Close the pipe but keep its descriptor open, so that it is not reused for another file
+            # before the session ends.
+            with Path(os.devnull).open("wb") as devnull:  # noqa: ASYNC230
+                os.dup2(devnull.fileno(), self._stdin, inheritable=False)
 
     async def resize(self, size: TerminalSize) -> None:
         if os.isatty(self._stdin):
@@ -95,8 +96,8 @@ class ProcessSession:
 async def open_session(
     command: Sequence[str], env: dict[str, str], directory: Path, tty: TerminalSize | None
 ) -> AsyncIterator[ProcessSession]:
-    with ExitStack() as ours:
-        with ExitStack() as theirs:
+    with ExitStack() as parent_fds:
+        with ExitStack() as child_fds:
             if tty:
                 ends = [os.openpty()]
                 termios.tcsetwinsize(ends[0][0], tty[::-1])
@@ -104,10 +105,10 @@ async def open_session(
                 env = {"TERM": "xterm", **env}
             else:
                 ends = [os.pipe()[::-1], os.pipe(), os.pipe()]
-            for near, far in ends:
-                os.set_blocking(near, False)
-                ours.callback(os.close, near)
-                theirs.callback(os.close, far)
+            for parent_end, child_end in ends:
+                os.set_blocking(parent_end, False)
+                parent_fds.callback(os.close, parent_end)
+                child_fds.callback(os.close, child_end)
             stdin, stdout, stderr = ends * 3 if tty else ends
             try:
                 process = await asyncio.create_subprocess_exec(

@@ -5,8 +5,8 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from tidelog.services.agent.launch import Blocked, File, Launch, inner_path
-from tidelog.services.agent.store import Home, Run, write_whole
+from tidelog.services.agent.launch import File, LaunchSpec, StartBlocked, safe_relative_path
+from tidelog.services.agent.store import Attempt, PodDirectory, write_atomically
 from tidelog.shared.model.compute.pod_template import HostPath
 
 _TYPES = {
@@ -18,37 +18,37 @@ _TYPES = {
 }
 
 
-def pod_dir(home: Home) -> Path:
-    return home.path / "work"
+def work_dir(pod_dir: PodDirectory) -> Path:
+    return pod_dir.path / "work"
 
 
-def mount_all(run: Run, launch: Launch) -> None:
-    volumes = {volume.name: volume for volume in run.home.spec.volumes}
-    pod_dir(run.home).mkdir(parents=True, exist_ok=True)
-    for mount in sorted(run.container.volume_mounts, key=lambda mount: mount.mount_path):
+def mount_all(attempt: Attempt, launch: LaunchSpec) -> None:
+    volumes = {volume.name: volume for volume in attempt.pod_dir.spec.volumes}
+    work_dir(attempt.pod_dir).mkdir(parents=True, exist_ok=True)
+    for mount in sorted(attempt.container.volume_mounts, key=lambda mount: mount.mount_path):
         try:
             if host_path := volumes[mount.name].host_path:
                 root = _on_host(host_path)
             else:
-                root = run.home.path / "volumes" / mount.name
+                root = attempt.pod_dir.path / "volumes" / mount.name
                 root.mkdir(parents=True, exist_ok=True)
                 if mount.name in launch.files:
                     _fill(root, launch.files[mount.name])
-            source = root / inner_path(mount.sub_path)
+            source = root / safe_relative_path(mount.sub_path)
             if not source.exists():
                 source.mkdir(parents=True)
-            link = pod_dir(run.home) / inner_path(mount.mount_path)
+            link = work_dir(attempt.pod_dir) / safe_relative_path(mount.mount_path)
             link.parent.mkdir(parents=True, exist_ok=True)
             if not link.is_symlink() or link.readlink() != source:
                 link.symlink_to(source)
         except OSError as error:
             problem = f"the volume {mount.name} cannot be mounted at {mount.mount_path}: {error}"
-            raise Blocked(problem, "FailedMount") from error
+            raise StartBlocked(problem, "FailedMount") from error
 
 
-def remove_all(home: Home) -> None:
+def remove_all(pod_dir: PodDirectory) -> None:
     """Links are not followed, so a hostPath's data stays."""
-    for folder in (pod_dir(home), home.path / "volumes"):
+    for folder in (work_dir(pod_dir), pod_dir.path / "volumes"):
         shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -58,8 +58,8 @@ def _fill(root: Path, files: dict[str, File]) -> None:
             old.unlink()
     for name, file in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-        # The process runs as the agent's user, so nobody else needs to read them.
-        write_whole(root / name, file.data, file.mode & 0o700)
+        # The process runs as the agent's user, so only the owner needs access.
+        write_atomically(root / name, file.data, file.mode & 0o700)
 
 
 def _on_host(volume: HostPath) -> Path:
@@ -70,5 +70,5 @@ def _on_host(volume: HostPath) -> Path:
         elif volume.type in {"", "DirectoryOrCreate"}:
             path.mkdir(parents=True)
     if wanted and not _TYPES[wanted](path.stat().st_mode):
-        raise Blocked(f"the hostPath {path} is not a {wanted}", "FailedMount")
+        raise StartBlocked(f"the hostPath {path} is not a {wanted}", "FailedMount")
     return path

@@ -1,9 +1,9 @@
-"""Runs one process for as long as it lives, whatever becomes of the agent.
+"""Supervises one container's process, like a containerd shim, and survives agent restarts.
 
-There is one of these for each process, so it imports little, and only from the standard library.
-The agent takes the run's lock and hands it down. So at every moment the run's folder tells all:
+One wrapper runs for each process, so it imports little, and only from the standard library.
+The agent takes the attempt's lock and passes it down. The attempt's directory shows its state:
 
-    lock held                 it is starting or running, and the wrapper's pid is not a stranger's
+    lock held                 it is starting or running, and the wrapper's pid is still valid
     no `starting`/`started`   the command was never run
     `exit`                    it has ended, with everything that it started
     none of these             the wrapper was killed, or the host went down
@@ -17,13 +17,13 @@ import sys
 import time
 
 SEGMENT_BYTES = 2 * 2**20
-KILL_ORDER = signal.SIGUSR1
+KILL_SIGNAL = signal.SIGUSR1
 _PR_SET_CHILD_SUBREAPER = 36
-_KILL_PATIENCE_SECONDS = 5
+_KILL_TIMEOUT_SECONDS = 5
 
 
 def segments(folder: str) -> list[int]:
-    """A log is at most two files, each named after the offset at which it begins."""
+    """The offsets of a log's files. There are at most two, each named `log.OFFSET`."""
     return sorted(int(name[4:]) for name in os.listdir(folder) if name.startswith("log."))
 
 
@@ -38,16 +38,16 @@ def append_log(folder: str, data: bytes) -> None:
             os.unlink(f"{folder}/log.{start}")
 
 
-def _note(name: str, *facts: object) -> None:
+def _write_status(name: str, *fields: object) -> None:
     with open("draft", "w") as draft:
-        draft.write(" ".join(map(str, facts)))
+        draft.write(" ".join(map(str, fields)))
     os.rename("draft", name)
 
 
-def _become(command: list[str], env: dict[str, str], folder: str, output: int) -> None:
-    """In the child. It holds the lock until the exec, so it is on record before it can run."""
+def _exec_child(command: list[str], env: dict[str, str], folder: str, output: int) -> None:
+    """Runs in the forked child, which holds the lock until exec and records its pid first."""
     os.setpgid(0, 0)
-    _note("starting", time.time(), os.getpid(), os.getppid())
+    _write_status("starting", time.time(), os.getpid(), os.getppid())
     signal.set_wakeup_fd(-1)
     for number in signal.valid_signals():
         if signal.getsignal(number) == signal.SIG_IGN:
@@ -60,11 +60,11 @@ def _become(command: list[str], env: dict[str, str], folder: str, output: int) -
 
 
 def _spawn(command: list[str], env: dict[str, str], folder: str) -> tuple[int, int]:
-    """The child's pid and its output. If it cannot start, note why and leave."""
+    """Returns the child's pid and output pipe. If it cannot start, writes `failed` and exits."""
     (output, output_end), (failure, failure_end) = os.pipe(), os.pipe()
     if (pid := os.fork()) == 0:
         try:
-            _become(command, env, folder, output_end)
+            _exec_child(command, env, folder, output_end)
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or "it is not a valid command"
             os.write(failure_end, reason.encode())
@@ -74,7 +74,7 @@ def _spawn(command: list[str], env: dict[str, str], folder: str) -> tuple[int, i
     os.close(failure_end)
     if problem := os.read(failure, 1000):
         os.waitpid(pid, 0)
-        _note("failed", problem.decode())
+        _write_status("failed", problem.decode())
         sys.exit()
     os.rename("starting", "started")
     return pid, output
@@ -82,8 +82,10 @@ def _spawn(command: list[str], env: dict[str, str], folder: str) -> tuple[int, i
 
 def _orphans() -> list[int]:
     """On Linux, descendants that lose their parent become this process's children."""
+    if sys.platform != "linux":
+        return []
     found = []
-    for name in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else ()):
+    for name in filter(str.isdigit, os.listdir("/proc")):
         try:
             with open(f"/proc/{name}/stat", "rb") as stat:
                 if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
@@ -102,20 +104,20 @@ def _send(pid: int, number: int) -> bool:
 
 
 class _Tree:
-    """The process, and all that it starts."""
+    """The container's process and all its descendants."""
 
     def __init__(self, pid: int) -> None:
         self.code: int | None = None
         self._pid = pid
-        self._asked_to_end = False
-        self._passed_on = False
+        self._terminating = False
+        self._forwarded = False
         self._killing_since: float | None = None
 
-    def obey(self, orders: bytes) -> None:
-        if signal.SIGTERM in orders and self.code is None:
-            self._asked_to_end = True
+    def handle(self, signals: bytes) -> None:
+        if signal.SIGTERM in signals and self.code is None:
+            self._terminating = True
             _send(self._pid, signal.SIGTERM)
-        if KILL_ORDER in orders:
+        if KILL_SIGNAL in signals:
             self._kill()
 
     def is_gone(self) -> bool:
@@ -124,11 +126,12 @@ class _Tree:
             return False
         if not has_children and not _send(-self._pid, 0):
             return True
-        if self._killing_since is not None or not self._asked_to_end:
-            return self._kill() > _KILL_PATIENCE_SECONDS
-        if not self._passed_on:
-            # A shell dies of TERM without passing it on. What it started gets the grace period too.
-            self._passed_on = True
+        if self._killing_since is not None or not self._terminating:
+            return self._kill() > _KILL_TIMEOUT_SECONDS
+        if not self._forwarded:
+            # A shell exits on SIGTERM without forwarding it. Give its children the grace period
+            # too.
+            self._forwarded = True
             _send(-self._pid, signal.SIGTERM)
             for orphan in _orphans():
                 if os.getpgid(orphan) != self._pid:
@@ -136,9 +139,10 @@ class _Tree:
         return False
 
     def _kill(self) -> float:
-        """Returns how long this has been going on."""
+        """Send SIGKILL. Returns the seconds since it was first sent."""
         self._killing_since = self._killing_since or time.monotonic()
-        for pid in (-self._pid, *([self._pid] if self.code is None else _orphans())):
+        survivors = [self._pid] if self.code is None else _orphans()
+        for pid in (-self._pid, *survivors):
             _send(pid, signal.SIGKILL)
         return time.monotonic() - self._killing_since
 
@@ -154,49 +158,49 @@ class _Tree:
 
 def _copy(output: int) -> bool:
     data = os.read(output, 2**16)
-    try:
+    try:  # noqa: SIM105 - to avoid importing contextlib
         append_log(".", data)
     except OSError:
-        return bool(data)  # A full disk loses lines, and does not stop the process.
+        pass  # A full disk loses lines, and does not stop the process.
     return bool(data)
 
 
-def _watch(tree: _Tree, orders: int, output: int) -> None:
-    sources = [orders, output]
+def _watch(tree: _Tree, signals: int, output: int) -> None:
+    sources = [signals, output]
     while not tree.is_gone():
         readable = select.select(sources, [], [], None if tree.code is None else 0.02)[0]
-        if orders in readable:
-            tree.obey(os.read(orders, 100))
+        if signals in readable:
+            tree.handle(os.read(signals, 100))
         if output in readable and not _copy(output):
             sources.remove(output)
-    for _ in range(16):  # No pipe holds more, and a process that got away may write for ever.
+    for _ in range(16):  # Drain the pipe, with a limit: an escaped process may never stop.
         if not select.select([output], [], [], 0)[0] or not _copy(output):
             break
-    _note("exit", time.time(), tree.code)
+    _write_status("exit", time.time(), tree.code)
 
 
 def main() -> None:
-    """Takes its orders on standard input, as they hold secrets. Closes its output once started."""
+    """Read the command from stdin, as it may contain secrets. Close stderr once it has started."""
     os.chdir(sys.argv[1])
     os.set_inheritable(int(sys.argv[2]), False)  # noqa: FBT003
     command, env, folder = marshal.loads(sys.stdin.buffer.read())
     if os.fork():
-        os._exit(0)  # Now it is no child of the agent's.
+        os._exit(0)  # Daemonize, so that the wrapper is not the agent's child.
     if sys.platform == "linux":
         import ctypes
 
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    orders, orders_end = os.pipe()
-    os.set_blocking(orders_end, False)
-    signal.set_wakeup_fd(orders_end)
-    for number in (signal.SIGTERM, KILL_ORDER, signal.SIGCHLD):
+    signals, signals_end = os.pipe()
+    os.set_blocking(signals_end, False)
+    signal.set_wakeup_fd(signals_end)
+    for number in (signal.SIGTERM, KILL_SIGNAL, signal.SIGCHLD):
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     pid, output = _spawn(command, env, folder)
-    nowhere = os.open(os.devnull, os.O_RDWR)
+    devnull = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
-        os.dup2(nowhere, stream)
-    _watch(_Tree(pid), orders, output)
+        os.dup2(devnull, stream)
+    _watch(_Tree(pid), signals, output)
     os._exit(0)
 
 

@@ -6,12 +6,13 @@ import pytest
 from msgspec.structs import replace
 
 from tests.services.agent.bench import pod_spec
-from tidelog.services.agent import lifecycle
+from tidelog.services.agent import restart_policy
 from tidelog.services.agent.docker.images import full_name, logins_for, wants_pull
 from tidelog.services.agent.driver import Usage
-from tidelog.services.agent.launch import Blocked, expand, plan
-from tidelog.services.agent.lifecycle import Life, Streak
+from tidelog.services.agent.launch import StartBlocked, expand, plan
 from tidelog.services.agent.meter import pod_samples
+from tidelog.services.agent.probes import ProbeStreak
+from tidelog.services.agent.restart_policy import ContainerState
 from tidelog.shared.model.base import EventId, Ref, Target
 from tidelog.shared.model.compute.pod import Exit, Pod, PodStatus
 from tidelog.shared.model.compute.pod_template import Container, PodTemplate, Probe, TemplateSpec
@@ -30,11 +31,13 @@ def launch_of(container, contents, given=None):
 
 
 def delays(lengths):
-    life, now, found = Life(), 1000, []
+    state, now, found = ContainerState(), 1000, []
     for length in lengths:
-        life = lifecycle.ended(lifecycle.began(life, now, 1, None), Exit("Error", now + length, 1))
-        found.append(lifecycle.restart_delay(life, now + length))
-        life, now = lifecycle.next_run(life), now + length + found[-1] + 1
+        state = restart_policy.record_exit(
+            restart_policy.record_start(state, now, 1, None), Exit("Error", now + length, 1)
+        )
+        found.append(restart_policy.restart_delay(state, now + length))
+        state, now = restart_policy.next_attempt(state), now + length + found[-1] + 1
     return found
 
 
@@ -43,12 +46,14 @@ def test_restarts_back_off_from_nothing_to_five_minutes():
 
 
 def test_a_restart_counts_once_its_run_has_started_or_failed_to():
-    crashed = lifecycle.ended(lifecycle.began(Life(), 1, 1, None), Exit("Error", 2, 1))
-    waiting = lifecycle.next_run(crashed)
-    running = lifecycle.began(waiting, 3, 2, None)
-    failed = lifecycle.ended(waiting, Exit("StartError", 3))
-    over = lifecycle.ended(running, Exit("Error", 4, 1))
-    assert [life.status.restarts for life in (waiting, running, failed, over)] == [0, 1, 1, 1]
+    crashed = restart_policy.record_exit(
+        restart_policy.record_start(ContainerState(), 1, 1, None), Exit("Error", 2, 1)
+    )
+    waiting = restart_policy.next_attempt(crashed)
+    running = restart_policy.record_start(waiting, 3, 2, None)
+    failed = restart_policy.record_exit(waiting, Exit("StartError", 3))
+    over = restart_policy.record_exit(running, Exit("Error", 4, 1))
+    assert [state.status.restarts for state in (waiting, running, failed, over)] == [0, 1, 1, 1]
 
 
 def test_ten_good_minutes_reset_the_back_off():
@@ -56,9 +61,11 @@ def test_ten_good_minutes_reset_the_back_off():
 
 
 def test_a_clock_set_back_neither_reorders_a_run_nor_lengthens_its_back_off():
-    life = lifecycle.ended(lifecycle.began(Life(crashes=1), 5000, 1, None), Exit("Error", 100, 1))
-    assert life.status.last_exit.time > life.status.started
-    assert lifecycle.restart_delay(life, now=100) == 10
+    state = restart_policy.record_exit(
+        restart_policy.record_start(ContainerState(crashes=1), 5000, 1, None), Exit("Error", 100, 1)
+    )
+    assert state.status.last_exit.time > state.status.started
+    assert restart_policy.restart_delay(state, now=100) == 10
 
 
 @pytest.mark.parametrize(
@@ -74,15 +81,17 @@ def test_a_clock_set_back_neither_reorders_a_run_nor_lengthens_its_back_off():
     ],
 )
 def test_the_restart_policy_decides_what_an_exit_means(policy, reason, phase):
-    life = lifecycle.ended(lifecycle.began(Life(), 1, 1, None), Exit(reason, 2))
-    assert lifecycle.phase(pod_spec({}, restartPolicy=policy), {"app": life}) == phase
+    state = restart_policy.record_exit(
+        restart_policy.record_start(ContainerState(), 1, 1, None), Exit(reason, 2)
+    )
+    assert restart_policy.phase(pod_spec({}, restartPolicy=policy), {"app": state}) == phase
 
 
 def test_a_probe_decides_once_for_each_streak_that_reaches_its_threshold():
-    probe, streak, decided = Probe(success_threshold=2, failure_threshold=3), Streak(), ""
+    probe, streak, decided = Probe(success_threshold=2, failure_threshold=3), ProbeStreak(), ""
     for result in "--+----+++":
         streak = streak.then(passed=result == "+")
-        decided += result if streak.decides(probe) else "."
+        decided += result if streak.reached_threshold(probe) else "."
     assert decided == ".....-..+."
 
 
@@ -118,7 +127,7 @@ def test_a_variable_sees_those_before_it_and_cannot_move_the_port():
 )
 def test_a_value_that_cannot_be_had_is_named(values, problem):
     env = [{"name": "K", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}]
-    with pytest.raises(Blocked, match=problem):
+    with pytest.raises(StartBlocked, match=problem):
         launch_of({"env": env}, {Target("Secret", "s"): values})
 
 

@@ -17,7 +17,7 @@ from tests.services.agent.bench import FOREVER, Bench, fetch, quick, shell
 from tests.support.docker import clean_up_after, docker, made_by, require_image, root_archive
 from tests.support.waiting import eventually
 from tidelog.local.home.ports import pick_port
-from tidelog.services.agent import lifecycle
+from tidelog.services.agent import restart_policy
 from tidelog.services.agent.docker import engine
 from tidelog.shared.backend.memory import memory_backend
 from tidelog.shared.model.compute.host import Host
@@ -105,7 +105,7 @@ async def test_the_users_own_login_is_used(private_image, bench, kept_in, tmp_pa
 
 async def test_a_pull_that_keeps_failing_is_recorded_twice(image, bench, monkeypatch):
     failures = []
-    monkeypatch.setattr(lifecycle, "back_off", lambda count: failures.append(count) or 0.01)
+    monkeypatch.setattr(restart_policy, "back_off", lambda count: failures.append(count) or 0.01)
     pod = await bench.run({"image": f"127.0.0.1:{pick_port()}/missing:1"})
     await eventually(lambda: len(failures) > 5)
     reasons = [event.waiting.reason for event in await bench.events(pod, ContainerWaiting)]

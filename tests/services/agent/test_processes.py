@@ -53,7 +53,7 @@ async def test_a_process_with_no_declared_port_still_has_an_address(bench):
 
 
 async def test_a_port_that_is_never_opened_does_not_keep_a_pod_unready(bench, monkeypatch):
-    monkeypatch.setattr(probes, "LISTEN_PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(probes, "LISTEN_WAIT_SECONDS", 0.1)
     pod = await bench.run(shell(FOREVER, ports=[{"containerPort": 80}]))
     assert (await bench.ready(pod)).ready
 
@@ -149,7 +149,7 @@ async def test_a_pod_that_dies_on_a_full_disk_is_unready_and_restarts_once_there
 
     pod = await bench.ready(await bench.run(shell(FOREVER)))
     with monkeypatch.context() as disk:
-        disk.setattr(store, "write_whole", no_room)
+        disk.setattr(store, "write_atomically", no_room)
         os.kill(pid_of(pod), signal.SIGKILL)
         await eventually(lambda: not bench.world.resources[pod.uid].ready)
     await bench.ready(pod, restarts=1)

@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from tests.support.waiting import wait_for
-from tidelog.services.agent.process.trees import cpu_seconds
+from tidelog.services.agent.process.process_tree import cpu_seconds
 
 WORKER = """
 import sys, time

@@ -1,4 +1,4 @@
-"""The agent's side of a run's folder, which the wrapper's opening lines describe."""
+"""Starting, watching and signalling a wrapper. wrapper.py describes the files that are used."""
 
 import asyncio
 import fcntl
@@ -16,20 +16,20 @@ from tidelog.services.agent.process import wrapper
 from tidelog.shared.model.base import Instant
 
 
-class Note(NamedTuple):
+class StartInfo(NamedTuple):
     time: Instant
     pid: int
     wrapper: int
 
 
 def spawn(folder: Path, command: list[str], env: dict[str, str], directory: Path) -> str:
-    """Start the wrapper, unless somebody has. Returns whatever it had to complain of."""
+    """Start the wrapper, unless it has already been started. Returns its stderr."""
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("a") as lock:
-        # Whoever has the lock is starting the run, or else only looking.
-        while not _take(lock, fcntl.LOCK_EX) and not read_note(folder):
+        # The lock's holder is either starting this attempt, or briefly testing the lock.
+        while not _try_lock(lock, fcntl.LOCK_EX) and not read_start_info(folder):
             time.sleep(0.005)
-        if read_note(folder) or read(folder / "failed"):
+        if read_start_info(folder) or read(folder / "failed"):
             return ""
         return subprocess.run(
             [sys.executable, "-IS", wrapper.__file__, folder, str(lock.fileno())],
@@ -49,19 +49,23 @@ def read(path: Path) -> str:
         return ""
 
 
-def read_note(folder: Path) -> Note | None:
-    # In the order of the rename, so that it cannot slip between the two.
-    facts = (read(folder / "starting") or read(folder / "started")).split()
-    return Note(float(facts[0]), int(facts[1]), int(facts[2])) if facts else None
+def read_start_info(folder: Path) -> StartInfo | None:
+    # The wrapper renames `starting` to `started`. Reading in that order cannot miss both.
+    fields = (read(folder / "starting") or read(folder / "started")).split()
+    return StartInfo(float(fields[0]), int(fields[1]), int(fields[2])) if fields else None
 
 
-def is_held(folder: Path) -> bool:
+def is_locked(folder: Path) -> bool:
     with suppress(FileNotFoundError), (folder / "lock").open() as lock:
-        return not _take(lock, fcntl.LOCK_SH)
+        return not _try_lock(lock, fcntl.LOCK_SH)
     return False
 
 
-def _take(lock: IO[str], kind: int) -> bool:
+def is_starting(folder: Path) -> bool:
+    return is_locked(folder) and not read(folder / "started")
+
+
+def _try_lock(lock: IO[str], kind: int) -> bool:
     try:
         fcntl.flock(lock, kind | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -69,10 +73,10 @@ def _take(lock: IO[str], kind: int) -> bool:
     return True
 
 
-async def released(folder: Path) -> None:
-    """Return the moment that the wrapper ends, whoever started it.
+async def until_unlocked(folder: Path) -> None:
+    """Wait for the wrapper to exit, even if a previous agent started it.
 
-    A lock can only be waited for by blocking. The thread is a daemon, to hold up no shutdown.
+    Waiting for a file lock blocks, so it takes a thread: a daemon, which cannot delay shutdown.
     """
     loop, done = asyncio.get_running_loop(), asyncio.Event()
 
@@ -82,14 +86,14 @@ async def released(folder: Path) -> None:
         with suppress(RuntimeError):
             loop.call_soon_threadsafe(done.set)
 
-    while is_held(folder):
+    while is_locked(folder):
         done.clear()
         threading.Thread(target=block, daemon=True).start()
         await done.wait()
 
 
-def order(folder: Path, number: int) -> None:
-    """Signal the wrapper. While it holds the lock, its pid is its own."""
-    if (note := read_note(folder)) and is_held(folder):
+def send_signal(folder: Path, number: int) -> None:
+    """Signal the wrapper. While it holds the lock, its pid cannot have been reused."""
+    if (start_info := read_start_info(folder)) and is_locked(folder):
         with suppress(ProcessLookupError):
-            os.kill(note.wrapper, number)
+            os.kill(start_info.wrapper, number)

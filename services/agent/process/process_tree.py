@@ -10,14 +10,14 @@ from contextlib import suppress
 import psutil
 
 from tidelog.services.agent.driver import Usage
-from tidelog.services.agent.process.runs import Note
+from tidelog.services.agent.process.wrapper_control import StartInfo
 
-MARK = "TIDELOG_RUN"
-"""A variable that every process of a run inherits, and by which a stray is known."""
+MARKER_VARIABLE = "TIDELOG_RUN"
+"""An environment variable that all of an attempt's processes inherit. It identifies orphans."""
 
 
-class Census:
-    """One scan serves all pods, and asks only new processes who their parents are."""
+class UsageSampler:
+    """Measures process trees. One scan serves all pods, and parent pids are cached."""
 
     def __init__(self) -> None:
         self._known: dict[int, tuple[psutil.Process, int]] = {}
@@ -36,10 +36,10 @@ class Census:
                 usage[wrapper] = Usage(max(0, seconds - earlier) / (now - then), memory)
         return usage
 
-    def own_memory(self, wrapper: int) -> int:
-        """Slower, but it does not count twice the pages that forked workers share."""
+    def proportional_memory(self, wrapper: int) -> int:
+        """Proportional memory (PSS). Slower than RSS, but shared pages are not counted twice."""
         total = 0
-        for process in self._below(wrapper):
+        for process in self._descendants(wrapper):
             with suppress(psutil.Error):
                 memory = process.memory_full_info()
                 total += getattr(memory, "pss", memory.uss)
@@ -60,18 +60,18 @@ class Census:
         for pid, (_, parent) in self._known.items():
             self._children[parent].append(pid)
 
-    def _below(self, pid: int) -> Iterator[psutil.Process]:
+    def _descendants(self, pid: int) -> Iterator[psutil.Process]:
         line = list(self._children.get(pid, ()))
         for member in line:
             yield self._known[member][0]
             line.extend(child for child in self._children.get(member, ()) if child != pid)
 
     def _total(self, wrapper: int) -> tuple[float, int]:
-        """A process that has ended lives on in the CPU time of whoever reaped it."""
+        """CPU seconds and RSS. An exited process's CPU time is included in its reaper's."""
         seconds, memory = 0.0, 0
         with suppress(psutil.Error, KeyError):
             seconds += sum(self._known[wrapper][0].cpu_times()[2:4])
-        for process in self._below(wrapper):
+        for process in self._descendants(wrapper):
             with suppress(psutil.Error):
                 seconds += cpu_seconds(process)
                 memory += process.memory_info().rss
@@ -79,34 +79,38 @@ class Census:
 
 
 def cpu_seconds(process: psutil.Process) -> float:
-    """Its own, and those of the children that it has reaped."""
+    """The CPU time of a process, and of the children that it has reaped."""
     times = process.cpu_times()
     own: float = times.user + times.system
     if sys.platform == "linux":
-        # Those come in ticks of 10 ms, and a tick a second is a tenth of a request of 100m.
+        # cpu_times() has a resolution of 10 ms, which over a second is 10% of a request of 100m.
+        # The process's CPU clock is exact.
         with suppress(OSError):
             own = time.clock_gettime(~process.pid << 3 | 2)  # As `clock_getcpuclockid` gives it.
     return own + times.children_user + times.children_system
 
 
-def kill_strays(mark: str, note: Note) -> None:
-    """End what a wrapper could not: it was killed, or the system let a daemon get away from it."""
+def kill_orphans(marker: str, start_info: StartInfo) -> None:
+    """Kill processes that are left because the wrapper was killed, or a daemon escaped from it."""
     for _ in range(100):
-        strays = [process for process in _processes() if _is_stray(process, mark, note)]
-        if not strays:
+        orphans = [process for process in _processes() if _is_orphan(process, marker, start_info)]
+        if not orphans:
             return
-        for stray in strays:
+        for orphan in orphans:
             with suppress(psutil.Error):
-                for process in (*stray.children(recursive=True), stray):
+                for process in (*orphan.children(recursive=True), orphan):
                     with suppress(psutil.Error):
                         process.kill()
         time.sleep(0.01)
 
 
-def environment(note: Note | None, mark: str) -> dict[str, str]:
-    """What a run was started with, if the system still shows it."""
+def environment(start_info: StartInfo | None, marker: str) -> dict[str, str]:
+    """The environment that an attempt was started with, if its process can still be read."""
     with suppress(psutil.Error, OSError):
-        if note and (found := psutil.Process(note.pid).environ()).get(MARK) == mark:
+        if (
+            start_info
+            and (found := psutil.Process(start_info.pid).environ()).get(MARKER_VARIABLE) == marker
+        ):
             return found
     return {}
 
@@ -117,13 +121,14 @@ def _processes() -> Iterator[psutil.Process]:
             yield psutil.Process(pid)
 
 
-def _is_stray(process: psutil.Process, mark: str, note: Note) -> bool:
+def _is_orphan(process: psutil.Process, marker: str, start_info: StartInfo) -> bool:
     try:
         if process.pid == os.getpid() or process.status() == psutil.STATUS_ZOMBIE:
             return False
-        # A pid alone may be a stranger's by now. The system gives start times to about a second.
-        if process.pid == note.pid and abs(process.create_time() - note.time) < 2:
+        # The pid may have been reused, so compare start times too. They are exact to about a
+        # second.
+        if process.pid == start_info.pid and abs(process.create_time() - start_info.time) < 2:
             return True
-        return process.environ().get(MARK) == mark
+        return process.environ().get(MARKER_VARIABLE) == marker
     except (psutil.Error, OSError):
         return False
