@@ -1,1 +1,1 @@
-"""Which pods HAProxy sends traffic to."""
+"""The router: it keeps HAProxy's backends in step with Services and their ready pods."""

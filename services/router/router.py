@@ -1,8 +1,8 @@
-"""Make a proxy match the world, in the order that loses no request.
+"""Keeps the proxy in step with Services and pods, and drains pods without losing a request.
 
-A pod is attached in the log before the proxy hears of it, and is drained in the log only after
-the proxy has let go of it. So whenever a pod may have a request, the world shows an attachment,
-and a router that is killed at any moment leaves nothing that the next cannot pick up.
+PodAttached is logged before a pod is added to the proxy, and PodDrained only after the proxy has
+finished with it. So the log shows an attachment whenever a pod may have a request, and a router can
+be killed at any moment and resume from the log.
 """
 
 import asyncio
@@ -24,32 +24,32 @@ from tidelog.shared.rules.scale_to_zero import services_of
 from tidelog.shared.runtime.runtime import Runtime
 
 _PER_COMMIT = 500
-_SOONEST: Seconds = 0.01
-_WHILE_DRAINING: Seconds = 0.25
-_AT_REST: Seconds = 2.0
+_FIRST_RETRY: Seconds = 0.01
+_MAX_RETRY: Seconds = 0.25
+_RESYNC: Seconds = 2.0
 
 
 class Applied(NamedTuple):
     listeners: Sequence[Listener]
-    """What became of each route, in their order."""
+    """The resulting listener of each route, in the routes' order."""
     in_use: set[Link]
     """The pods that have requests, or can still get one."""
 
 
-class ProxyAway(Exception):
-    """The proxy may be serving, but cannot be asked or told anything just now."""
+class ProxyUnavailable(Exception):
+    """The proxy cannot be queried or configured right now, though it may still be serving."""
 
 
 class Proxy(Protocol):
     async def apply(self, routes: Sequence[Route]) -> Applied:
-        """Send new requests by these routes alone. It is quick if nothing has changed."""
+        """Route new requests by exactly these routes. It is cheap if nothing has changed."""
 
 
 class Router:
     def __init__(
-        self, runtime: Runtime, name: str, proxy: Proxy, at_rest: Seconds | None = _AT_REST
+        self, runtime: Runtime, name: str, proxy: Proxy, resync: Seconds | None = _RESYNC
     ) -> None:
-        self._at_rest = at_rest
+        self._resync = resync
         self.routes: list[Route] = []
         self._runtime = runtime
         self._world = runtime.world
@@ -59,35 +59,35 @@ class Router:
         self._routed: dict[Uid, set[Uid]] = {}
         self._attached: dict[Uid, set[Uid]] = defaultdict(set)
         self._stale: set[Uid] = set()
-        self._stirred = asyncio.Event()
+        self._changed = asyncio.Event()
 
     async def run(self) -> None:
-        with self._runtime.replica.listening(self._notice):
+        with self._runtime.replica.listening(self._on_commit):
             for resource in (*self._world.all(Service), *self._world.all(Pod)):
                 self._note(resource)
-            pause = _SOONEST
+            pause = _FIRST_RETRY
             while True:
-                self._stirred.clear()
-                unsettled = await self._attempt()
-                pause = min(2 * pause, _WHILE_DRAINING) if unsettled else _SOONEST
-                # Even at rest it looks, since HAProxy can die and a taken port can come free.
-                rest = self._at_rest if self.routes else None
+                self._changed.clear()
+                retry = await self._reconcile()
+                pause = min(2 * pause, _MAX_RETRY) if retry else _FIRST_RETRY
+                # Resync even when idle, since HAProxy can die and a busy port can become free.
+                idle_wait = self._resync if self.routes else None
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(pause if unsettled else rest):
-                        await self._stirred.wait()
+                    async with asyncio.timeout(pause if retry else idle_wait):
+                        await self._changed.wait()
 
-    def _notice(self, _: Entry, changed: list[Resource]) -> None:
+    def _on_commit(self, _: Entry, changed: list[Resource]) -> None:
         for resource in changed:
             self._note(resource)
         if self._stale:
-            self._stirred.set()
+            self._changed.set()
 
     def _note(self, resource: Resource) -> None:
         match resource:
             case Service():
                 self._stale.add(resource.uid)
             case Scaler() | Workload():
-                self._note_sleeper(resource)
+                self._note_scaling(resource)
             case Host():
                 for pod in self._world.pods_on(resource.name):
                     self._note(pod)
@@ -99,29 +99,29 @@ class Router:
                         self._attached[attachment.service.uid].add(resource.uid)
                         self._stale.add(attachment.service.uid)
 
-    def _note_sleeper(self, resource: Scaler | Workload) -> None:
+    def _note_scaling(self, resource: Scaler | Workload) -> None:
         """Either can change whether a Service holds its requests."""
         target: Resource | None = resource
         if isinstance(resource, Scaler):
             # It may have had another target before.
-            self._stale.update(route.service.uid for route in self.routes if route.holds)
+            self._stale.update(route.service.uid for route in self.routes if route.holds_requests)
             target = self._world.find(Workload, resource.namespace, resource.spec.target)
         if isinstance(target, Workload) and self._world.users(Scaler, target):
             self._stale.update(service.uid for service in services_of(self._world, target))
 
-    async def _attempt(self) -> bool:
-        """Returns whether there is something to wait for."""
-        await self._plan()
+    async def _reconcile(self) -> bool:
+        """Returns whether to retry soon: the proxy is unavailable, or a pod is draining."""
+        await self._update_routes()
         try:
             applied = await self._proxy.apply(self.routes)
-        except ProxyAway as error:
+        except ProxyUnavailable as error:
             self._runtime.problem = str(error)
             return True
         self._runtime.problem = ""
         await self._record_listeners(applied.listeners)
         return await self._record_drains(applied.in_use)
 
-    async def _plan(self) -> None:
+    async def _update_routes(self) -> None:
         """Attach first, so that a switch of versions never finds a Service with no pod."""
         stale, self._stale = sorted(self._stale), set()
         if not stale:
@@ -172,8 +172,9 @@ class Router:
         idle = tuple(link for link in leaving if link not in in_use)[:_PER_COMMIT]
         if idle:
             answer = await self._runtime.submit(RouterReport(self._name, drained=idle))
-            for service, pod in () if answer.errors else idle:
-                self._attached[service].discard(pod)
-                if not self._attached[service]:
-                    del self._attached[service]
+            if not answer.errors:
+                for service, pod in idle:
+                    self._attached[service].discard(pod)
+                    if not self._attached[service]:
+                        del self._attached[service]
         return len(idle) < len(leaving)

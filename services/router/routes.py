@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tidelog.services.router.waking import sleepers
+from tidelog.services.router.scale_from_zero import wakeable_workloads
 from tidelog.shared.model.base import Ref, Uid
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.compute.pod_template import PodSpec
@@ -19,7 +19,7 @@ from tidelog.shared.model.network.service import (
 from tidelog.shared.model.workloads.group import LaunchConfiguration, Workload
 from tidelog.shared.model.world import World
 
-WHOLE = 1_000_000
+FULL_SHARE = 1_000_000
 """All of the traffic, as a share."""
 
 _HTTP_WORDS = {"http", "ws"}
@@ -33,51 +33,53 @@ Pool = dict[Uid, str | None]
 class Route:
     service: Ref
     listener: Listener
-    """What is asked for, and the port that it has kept so far."""
+    """The requested listener, with the host port that it was given before, if any."""
     public: bool
     stable: Pool
     canary: Pool | None = None
     """None unless a Rollout splits the traffic."""
     share: int | None = None
-    """The canary's, out of WHOLE. None unless a Rollout holds the Service, and so may split it."""
+    """The canary's share, out of FULL_SHARE. None unless a Rollout controls the Service."""
     headers: tuple[HeaderRoute, ...] = ()
-    holds: bool = False
-    """Whether a request that finds no pod waits for one, as it can wake them."""
+    holds_requests: bool = False
+    """Whether a request that finds no pod is held while the workload scales up from zero."""
 
     @property
     def name(self) -> str:
-        """Safe anywhere, as it holds no user's text."""
+        """It contains no user text, so it is safe in configuration, commands and file names."""
         return f"{self.service.uid}-{self.listener.port}"
 
 
 def routes_of(world: World, router: str, service: Service, pods: Sequence[Pod]) -> Iterator[Route]:
     """`pods` are those that the router may send to."""
     steering = service.steering
-    splits = steering if len(service.selectors) > 1 else None
-    share = round(WHOLE * splits.weight / splits.out_of) if splits else 0
+    split = steering if len(service.selectors) > 1 else None
+    share = round(FULL_SHARE * split.weight / split.out_of) if split else 0
     known = {listener.port: listener for listener in service.listeners.get(router, ())}
     for port in service.spec.ports:
         last = known.get(port.port)
         kept = last.kept if last and last.node_port == port.node_port else None
-        protocol = _declared(port) or _probed(world, service, port, pods, last)
+        protocol = _declared_protocol(port) or _protocol_from_probes(
+            world, service, port, pods, last
+        )
         stable: Pool = {}
         canary: Pool = {}
         for pod in pods:
-            is_canary = splits and pod.labels[ROLLOUT_HASH_LABEL] == splits.canary
+            is_canary = split and pod.labels[ROLLOUT_HASH_LABEL] == split.canary
             (canary if is_canary else stable)[pod.uid] = pod.address_of(port.target)
         yield Route(
             service.ref,
             Listener(port.port, port.node_port, protocol, kept),
             public=service.spec.service_type != "ClusterIP",
             stable=stable,
-            canary=canary if splits else None,
+            canary=canary if split else None,
             share=share if steering else None,
-            headers=splits.routes if splits and protocol == "HTTP" else (),
-            holds=any(sleepers(world, service)),
+            headers=split.routes if split and protocol == "HTTP" else (),
+            holds_requests=any(wakeable_workloads(world, service)),
         )
 
 
-def _declared(port: ServicePort) -> Literal["HTTP", "TCP"] | None:
+def _declared_protocol(port: ServicePort) -> Literal["HTTP", "TCP"] | None:
     if port.app_protocol:
         return "HTTP" if port.app_protocol.lower().rpartition("/")[2] in _HTTP_WORDS else "TCP"
     for name in (port.name, str(port.target)):
@@ -89,12 +91,12 @@ def _declared(port: ServicePort) -> Literal["HTTP", "TCP"] | None:
     return None
 
 
-def _probed(
+def _protocol_from_probes(
     world: World, service: Service, port: ServicePort, pods: Sequence[Pod], last: Listener | None
 ) -> Literal["HTTP", "TCP"]:
     specs = [pod.template.spec for pod in pods]
     if not specs:
-        # With no pod to go by, it stays as it was, or follows the pods that are to come.
+        # With no pods, an HTTP listener stays HTTP. Otherwise the pod templates decide.
         if last and last.protocol == "HTTP":
             return "HTTP"
         specs = [
@@ -108,7 +110,7 @@ def _probed(
 
 
 def _has_http_probe(spec: PodSpec, target: int | str) -> bool:
-    """On that very port: a database with a sidecar that is probed over HTTP speaks none itself."""
+    """Only a probe on the target port counts: a TCP database may have an HTTP-probed sidecar."""
     return any(
         get.scheme == "HTTP"
         and (spec.has_only_its_own_port or spec.port_number(get.port) == spec.port_number(target))

@@ -1,4 +1,4 @@
-"""Record where a router listens, and whom it sends to. The same report again writes nothing."""
+"""Turns a router's reports into events. A report with nothing new writes no event."""
 
 from collections.abc import Iterator
 
@@ -59,6 +59,6 @@ def _listen(world: World, report: RouterReport) -> Iterator[AnyEvent]:
 
 
 def _latest(pod: Pod, service: Service) -> EventId:
-    """Of all that can bring a pod and a Service together, or part them."""
+    """The latest event that could have changed whether the Service selects the pod."""
     changes = (pod.status.because, pod.labelled_by, service.applied, service.steered_by)
     return max(change for change in changes if change)

@@ -5,13 +5,13 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from tidelog.services.router.haproxy.holding import answer_holds
+from tidelog.services.router.cluster_totals import Totals
+from tidelog.services.router.haproxy.held_requests import serve_hold_socket
 from tidelog.services.router.haproxy.proxy import HAProxy
-from tidelog.services.router.haproxy.traffic import TrafficLog
-from tidelog.services.router.meter import Meter
-from tidelog.services.router.router import ProxyAway, Router
+from tidelog.services.router.haproxy.request_log import RequestLog
+from tidelog.services.router.request_metrics import RequestMetrics
+from tidelog.services.router.router import ProxyUnavailable, Router
 from tidelog.services.router.rules import RULES
-from tidelog.services.router.totals import Totals
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend, Unavailable
 from tidelog.shared.config import RouterConfig
@@ -22,7 +22,7 @@ from tidelog.shared.runtime.tasks import run_together
 
 MEASURE_SECONDS = 1.0
 _BACKLOG_SECONDS = 2.0
-_SAMPLES_A_MESSAGE = 200
+_SAMPLES_PER_MESSAGE = 200
 
 
 def build(backend: Backend, config: RouterConfig) -> Runtime:
@@ -30,11 +30,11 @@ def build(backend: Backend, config: RouterConfig) -> Runtime:
 
 
 async def _work(config: RouterConfig, runtime: Runtime) -> None:
-    proxy, log = HAProxy(config), TrafficLog(config.directory)
+    proxy, log = HAProxy(config), RequestLog(config.directory)
     router, totals = Router(runtime, config.host, proxy), Totals(runtime)
     await run_together(
         log.listen(),
-        answer_holds(runtime, config.directory),
+        serve_hold_socket(runtime, config.directory),
         router.run(),
         totals.listen(),
         _measure(runtime, router, proxy, log, totals),
@@ -42,26 +42,26 @@ async def _work(config: RouterConfig, runtime: Runtime) -> None:
 
 
 async def _measure(
-    runtime: Runtime, router: Router, proxy: HAProxy, log: TrafficLog, totals: Totals
+    runtime: Runtime, router: Router, proxy: HAProxy, log: RequestLog, totals: Totals
 ) -> None:
-    meter, last = Meter(runtime.world), time.monotonic()
-    # HAProxy hands over what it logged while no router listened, which would read as a burst.
+    metrics, last = RequestMetrics(runtime.world), time.monotonic()
+    # HAProxy first delivers what it logged while the router was down. Skip that false burst.
     trusted_from = last + _BACKLOG_SECONDS if runtime.world.all(Service) else last
     while True:
         # Mid-period, so that each one-second period gets just one sample.
         await asyncio.sleep(MEASURE_SECONDS - (time.time() - 0.5) % MEASURE_SECONDS)
-        survey = None
-        with suppress(ProxyAway):
-            survey = await proxy.master.survey()
-            haproxy = survey and {"pid": survey.pid, "version": survey.current.version}
+        status = None
+        with suppress(ProxyUnavailable):
+            status = await proxy.master.status()
+            haproxy = status and {"pid": status.pid, "version": status.current.version}
             runtime.details["haproxy"] = haproxy
         began, last = last, time.monotonic()
-        traffic = log.take(survey)
+        traffic = log.take(status)
         if began < trusted_from:
             continue
-        samples = meter.samples(router.routes, traffic, last - began, runtime.now())
+        samples = metrics.samples(router.routes, traffic, last - began, runtime.now())
         samples = await totals.share(samples)
-        size = min(_SAMPLES_A_MESSAGE, runtime.world.settings.max_samples_per_message)
+        size = min(_SAMPLES_PER_MESSAGE, runtime.world.settings.max_samples_per_message)
         for first in range(0, len(samples), size):
             with suppress(Unavailable):
                 batch = codec.encode(samples[first : first + size])

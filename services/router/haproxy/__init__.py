@@ -1,1 +1,1 @@
-"""A real HAProxy, as the router's proxy."""
+"""The HAProxy implementation of the router's `Proxy`."""

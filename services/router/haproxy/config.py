@@ -1,7 +1,7 @@
-"""HAProxy's configuration, as text. No I/O.
+"""Generates HAProxy's configuration. No I/O.
 
-Its *shape* is all that takes a reload to change: listeners and header routes. Pods and shares
-change in the running HAProxy, and are written here too, for the next one to start with.
+Only a change of its *structure* (listeners and header routes) needs a reload. Servers and canary
+shares are changed through the Runtime API, and also written here for the next start or reload.
 """
 
 import re
@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
 from typing import NamedTuple
 
-from tidelog.services.router.routes import WHOLE, Pool, Route
+from tidelog.services.router.routes import FULL_SHARE, Pool, Route
 from tidelog.shared.model.base import Uid
 from tidelog.shared.model.network.service import HeaderMatch, HeaderRoute
 
-# HAProxy runs in the router's folder. Paths are relative to that, as a socket's must be short.
+# Relative to the router's directory, where HAProxy runs, because a socket's path must be short.
 SHARES = "shares.map"
 WORKER_SOCKET = "worker.sock"
 LOG_SOCKET = "log.sock"
@@ -24,25 +24,25 @@ HOLD_SECONDS = 60
 
 STABLE, CANARY = "stable", "canary"
 
-# A pod's readiness is the agent's to judge. These checks run only once a connection has failed,
-# and keep traffic off a dead pod until the router hears of it, or while the router is down.
-_CHECKS = (
+# The agent decides readiness. These health checks only start after a connection has failed, and
+# keep traffic off a dead pod until the router removes it, or while the router is down.
+_HEALTH_CHECKS = (
     "check inter 1h fastinter 100ms downinter 250ms rise 1 fall 1 "
     "observe layer4 error-limit 1 on-error mark-down"
 )
-# A thread takes over another's idle connection to a pod only once this many are idle. Taking
-# turns with a few costs a tenth of the throughput.
+# A thread reuses another thread's idle connection to a pod only once this many are idle. Sharing
+# just a few between threads costs a tenth of the throughput.
 _POOL = "pool-low-conn 16"
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 
-# A host that loses power closes no connection, and its requests would wait for an hour.
-_DEAD_HOSTS = """\
+# TCP keep-alives: a host that loses power closes no connection, so requests would wait an hour.
+_KEEPALIVE = """\
     srvtcpka-idle 5s
     srvtcpka-intvl 2s
     srvtcpka-cnt 5
 """
-_ANY_MODE = f"""\
-{_DEAD_HOSTS if sys.platform == "linux" else ""}\
+_COMMON_DEFAULTS = f"""\
+{_KEEPALIVE if sys.platform == "linux" else ""}\
     balance leastconn
     retries 3
     option redispatch 1
@@ -57,13 +57,13 @@ _PREAMBLE = f"""\
 
 defaults tcp
     mode tcp
-{_ANY_MODE}
+{_COMMON_DEFAULTS}
     timeout client 24h
     timeout server 24h
 
 defaults http
     mode http
-{_ANY_MODE}
+{_COMMON_DEFAULTS}
     timeout client 1h
     timeout server 1h
     timeout tunnel 24h
@@ -94,7 +94,7 @@ class Frontend(NamedTuple):
 
     @property
     def name(self) -> str:
-        """By this a running HAProxy tells which ports it holds."""
+        """It includes the bind address, so that a running HAProxy's ports can be read back."""
         return f"{self.route.name}_{self.bind.host}_{self.bind.port}"
 
 
@@ -103,15 +103,15 @@ def read_frontend_name(name: str) -> tuple[str, Bind]:
     return route, Bind(host, int(port))
 
 
-def owner(name: str) -> Uid:
-    """The Service of a frontend or a backend, or the pod of a server."""
+def uid_in(name: str) -> Uid:
+    """The uid in a name: the Service's for a frontend or a backend, the pod's for a server."""
     return name.partition("-")[0]
 
 
 def backends(route: Route) -> dict[str, dict[str, str]]:
     """Each backend's servers by name, with their addresses and options.
 
-    Each version stands by for the other, and gets its traffic when none of its own pods is up.
+    Each version's pods are backup servers for the other, used when none of that one's pods is up.
     """
     if route.canary is None:
         pools = {STABLE: _servers(route.stable), CANARY: {}}
@@ -124,22 +124,24 @@ def backends(route: Route) -> dict[str, dict[str, str]]:
 
 
 def _servers(pool: Pool, role: str = "") -> dict[str, str]:
-    """A server never changes: with another address or role, it has another name."""
+    """Servers are never modified: a new address or role gives a new server name."""
     return {
-        f"{pod}-{_digest(address + role, 3)}": f"{address}{role} {_POOL} {_CHECKS}"
+        f"{pod}-{_digest(address + role, 3)}": f"{address}{role} {_POOL} {_HEALTH_CHECKS}"
         for pod, address in pool.items()
         if address
     }
 
 
-def shape(frontends: Sequence[Frontend]) -> str:
+def structure_hash(frontends: Sequence[Frontend]) -> str:
+    """Changes exactly when a reload is needed. It is stored as HAProxy's `description`."""
     return _digest("\n".join((_PREAMBLE, *sorted(_sections(f, {}) for f in frontends))), 8)
 
 
 def configuration(frontends: Sequence[Frontend]) -> str:
-    head = f"# Tidelog's router writes this file.\nglobal\n    description {shape(frontends)}\n"
+    head = "# Tidelog's router writes this file.\nglobal\n"
+    head += f"    description {structure_hash(frontends)}\n"
     sections = (_sections(frontend, backends(frontend.route)) for frontend in frontends)
-    if any(route.holds for route, _ in frontends):
+    if any(route.holds_requests for route, _ in frontends):
         head += f"    lua-load {HOLD_SCRIPT}\n"
     return "\n".join((head + _PREAMBLE, *sections))
 
@@ -170,28 +172,29 @@ def _frontend(frontend: Frontend) -> Iterator[str]:
     status = "%ST" if route.listener.protocol == "HTTP" else "tcp"
     yield f'log-format "%b/%s/{status}/%ts %[date(0,us),sub(txn.began)]"'
     yield f"{rule} set-var(txn.began) date(0,us)"
-    if route.holds:
+    if route.holds_requests:
         backend = f"{name}-{STABLE}"
         if route.listener.protocol == "TCP":
             yield f"tcp-request inspect-delay {HOLD_SECONDS + 5}s"
         hold = f"lua.hold {backend} {HOLD_SOCKET} {HOLD_SECONDS}"
         yield f"{rule} {hold} if {{ nbsrv({backend}) eq 0 }}"
-    # Counting costs every request, so a Service that no Rollout holds goes without.
+    # Counting slows every request, so only a Service that a Rollout controls does it.
     if route.share is not None:
-        yield from _counting(route, rule)
-    # A worker that a reload has replaced can no longer be told of pods, so it passes whatever
-    # still reaches it to the one that can.
+        yield from _request_counter(route, rule)
+    # After a reload the old worker gets no more server updates, so it forwards any new request to
+    # the new worker.
     yield f"use_backend {name}-successor if {{ stopping }}"
     for number, header_route in enumerate(route.headers):
         yield from header_rules(header_route, f"route{number}", f"{name}-{CANARY}")
     if route.share is not None:
-        # Counted, and not drawn by lot: request n goes to the canary if n * share passes a whole.
-        turn = f"sc0_inc_gpc0,mul(txn.share),mod({WHOLE}),sub(txn.share)"
+        # The split is deterministic, not random: request n goes to the canary whenever n * share
+        # crosses a multiple of FULL_SHARE.
+        turn = f"sc0_inc_gpc0,mul(txn.share),mod({FULL_SHARE}),sub(txn.share)"
         yield f"use_backend {name}-{CANARY} if {{ {turn} lt 0 }}"
     yield f"default_backend {name}-{STABLE}"
 
 
-def _counting(route: Route, rule: str) -> Iterator[str]:
+def _request_counter(route: Route, rule: str) -> Iterator[str]:
     yield f"{rule} set-var(txn.share) str({route.name}),map_str_int({SHARES},0)"
     yield "stick-table type integer size 1 store gpc0"
     yield f"{rule} track-sc0 int(0) if {{ var(txn.share) -m int gt 0 }}"
@@ -206,9 +209,9 @@ def _backend(frontend: Frontend) -> Iterator[str]:
     yield "http-request disable-l7-retry unless { method GET HEAD OPTIONS }"
     yield "option forwardfor"
     if route.public:
-        # Only a proxy on this host is believed about where a request comes from.
+        # Trust X-Forwarded-* headers only from a proxy on this host.
         yield "http-request del-header X-Forwarded- -m beg unless { src 127.0.0.1 }"
-    # A proxy in front has said where the client called, and our port would contradict it.
+    # If a proxy in front has set these headers, adding our own port would contradict them.
     yield "http-request allow if { req.fhdr(X-Forwarded-Proto) -m found }"
     yield "http-request add-header X-Forwarded-Proto http"
     yield "http-request add-header X-Forwarded-Host %[req.fhdr(host)]"
@@ -230,18 +233,18 @@ def _condition(match: HeaderMatch) -> str:
     if "\0" in match.value:
         raise ValueError("a header cannot hold NUL")
     # A fetch's argument is parsed a second time, and there a quote needs a backslash.
-    header = _text(match.header.replace("'", "\\'"))
+    header = _escape(match.header.replace("'", "\\'"))
     if match.how == "regex":
-        test = f"reg -- {_text(f'^(?:{match.value})$')}"
-    elif match.value:
-        test = f"{'str' if match.how == 'exact' else 'beg'} -- {_text(match.value)}"
+        test = f"reg -- {_escape(f'^(?:{match.value})$')}"
+    elif match.how == "exact":
+        test = f"str -- {_escape(match.value)}" if match.value else "len 0"
     else:
-        test = "len 0" if match.how == "exact" else "found"
+        test = f"beg -- {_escape(match.value)}" if match.value else "found"
     return f"req.fhdr({header}) -m {test}"
 
 
-def _text(given: str) -> str:
-    """One word that HAProxy reads back as just these bytes."""
+def _escape(given: str) -> str:
+    """Escape text as one configuration word, which HAProxy reads back byte for byte."""
     data = given.encode(errors="replace")
     return re.sub(rb"[^-A-Za-z0-9]", lambda byte: b"\\x%02x" % ord(byte[0]), data).decode()
 

@@ -1,4 +1,4 @@
-"""Which of the host's ports each route listens on."""
+"""Allocating a host port to each route."""
 
 import os
 import random
@@ -14,77 +14,80 @@ from tidelog.shared.model.base import Ref
 from tidelog.shared.model.network.service import Listener
 
 _LOOPBACK = "127.0.0.1"
-_EVERYWHERE = "0.0.0.0"  # noqa: S104 - for the types of Service that ask for it
-# No pod's port, no usual nodePort, and none that the system lends to outgoing connections.
-_SPARE = range(10_000, 20_000)
+_ALL_ADDRESSES = "0.0.0.0"  # noqa: S104 - for the types of Service that ask for it
+# Outside the ranges of pods' ports, the usual nodePorts, and ephemeral ports.
+_AUTOMATIC_PORTS = range(10_000, 20_000)
 
 
-class Ports:
-    """One round of choosing. HAProxy would fail whole on a port that it cannot bind."""
+class PortAllocator:
+    """One round of allocation. Ports are tested first, as one failed bind fails a whole reload."""
 
-    def __init__(self, config: RouterConfig, held: Mapping[str, Bind]) -> None:
-        """`held` is what the running HAProxy listens on, by route."""
+    def __init__(self, config: RouterConfig, bound: Mapping[str, Bind]) -> None:
+        """`bound` is what the running HAProxy listens on, by route."""
         self._config = config
-        self._held = held
-        self._held_ports = {bind.port for bind in held.values()}
-        self._given: dict[int, Ref] = {}
+        self._bound = bound
+        self._bound_ports = {bind.port for bind in bound.values()}
+        self._allocated: dict[int, Ref] = {}
 
     def choose(self, routes: Sequence[Route]) -> dict[str, tuple[Listener, Bind | None]]:
-        """Whoever has a port keeps it. Then come those that need a certain one."""
+        """A route keeps the port that it has. Routes that need a specific port choose next."""
 
-        def claim(route: Route) -> tuple[bool, ...]:
-            asked, held = route.listener, self._held.get(route.name)
-            has_it = held and held.port == self._required(route)
-            return not has_it, asked.kept is None, asked.node_port is None
+        def priority(route: Route) -> tuple[bool, ...]:
+            requested, bound = route.listener, self._bound.get(route.name)
+            has_it = bound and bound.port == self._required(route)
+            return not has_it, requested.kept is None, requested.node_port is None
 
-        return {route.name: self._place(route) for route in sorted(routes, key=claim)}
+        return {route.name: self._place(route) for route in sorted(routes, key=priority)}
 
     def _required(self, route: Route) -> int | None:
-        asked, published = route.listener, self._config.published
-        if asked.node_port:
-            return asked.node_port
+        requested, published = route.listener, self._config.published
+        if requested.node_port:
+            return requested.node_port
         # The last router may have died before it could record what it had chosen.
-        held = self._held.get(route.name)
-        had = asked.kept or (held and held.port)
-        return had if had and (not published or had in published) else None
+        previous = requested.kept
+        if not previous and (bound := self._bound.get(route.name)):
+            previous = bound.port
+        if previous and (not published or previous in published):
+            return previous
+        return None
 
     def _place(self, route: Route) -> tuple[Listener, Bind | None]:
-        asked, published = route.listener, self._config.published
-        host = _EVERYWHERE if route.public or published else _LOOPBACK
+        requested, published = route.listener, self._config.published
+        host = _ALL_ADDRESSES if route.public or published else _LOOPBACK
         if port := self._required(route):
-            if obstacle := self._obstacle(Bind(host, port)):
-                if asked.kept:
-                    self._given.setdefault(port, route.service)
-                return replace(asked, problem=f"cannot bind {host}:{port}: {obstacle}"), None
+            if conflict := self._conflict(Bind(host, port)):
+                if requested.kept:
+                    self._allocated.setdefault(port, route.service)
+                return replace(requested, problem=f"cannot bind {host}:{port}: {conflict}"), None
         else:
-            free = (p for p in self._choices(asked.port) if not self._obstacle(Bind(host, p)))
+            free = (p for p in self._choices(requested.port) if not self._conflict(Bind(host, p)))
             if (port := next(free, None)) is None:
-                return replace(asked, problem=f"no port is free in {self._range()}"), None
-        self._given[port] = route.service
+                return replace(requested, problem=f"no port is free in {self._range()}"), None
+        self._allocated[port] = route.service
         reached_at, problem = self._config.address if route.public else _LOOPBACK, ""
         if published and port in published:
             reached_at = _LOOPBACK
         elif published:
             reached_at = self._config.address
             problem = f"only other containers can reach it, as it is outside {self._range()}"
-        listener = replace(asked, kept=port, address=f"{reached_at}:{port}", problem=problem)
+        listener = replace(requested, kept=port, address=f"{reached_at}:{port}", problem=problem)
         return listener, Bind(host, port)
 
     def _choices(self, preferred: int) -> Iterator[int]:
         published = self._config.published
         if not published or preferred in published:
             yield preferred
-        yield from published or random.sample(_SPARE, 200)
+        yield from published or random.sample(_AUTOMATIC_PORTS, 200)
 
     def _range(self) -> str:
-        ports = self._config.published or _SPARE
+        ports = self._config.published or _AUTOMATIC_PORTS
         setting = " (TIDELOG_SERVICE_PORTS)" if self._config.published else ""
         return f"{ports[0]}-{ports[-1]}{setting}"
 
-    def _obstacle(self, bind: Bind) -> str:
-        if other := self._given.get(bind.port):
+    def _conflict(self, bind: Bind) -> str:
+        if other := self._allocated.get(bind.port):
             return f"{other} of the namespace {other.namespace} has that port"
-        if bind.port in self._held_ports:
+        if bind.port in self._bound_ports:
             return ""
         try:
             socket.create_server(bind).close()

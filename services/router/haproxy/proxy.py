@@ -1,7 +1,7 @@
-"""Make a real HAProxy match the routes.
+"""Reconciles a running HAProxy with the routes.
 
-It trusts no memory of what it has done: each time, it asks HAProxy how things stand and mends the
-difference. The files are written first, so that whichever HAProxy starts next is right too.
+Each pass reads HAProxy's actual state and corrects the difference. The configuration files are
+written first, so that an HAProxy that restarts comes up with the right routes.
 """
 
 import asyncio
@@ -15,13 +15,13 @@ from importlib.resources import files
 import structlog
 from msgspec.structs import replace
 
-from tidelog.services.router.haproxy import config as text
-from tidelog.services.router.haproxy.config import Frontend, owner
-from tidelog.services.router.haproxy.master import Master, Survey, Worker
-from tidelog.services.router.haproxy.names import Names
-from tidelog.services.router.haproxy.ports import Ports
-from tidelog.services.router.haproxy.program import Missing, Program
-from tidelog.services.router.router import Applied, ProxyAway
+from tidelog.services.router.haproxy import config as haproxy_config
+from tidelog.services.router.haproxy.binary import Binary, BinaryMissing
+from tidelog.services.router.haproxy.config import Frontend, uid_in
+from tidelog.services.router.haproxy.dns import Resolver
+from tidelog.services.router.haproxy.ports import PortAllocator
+from tidelog.services.router.haproxy.runtime_api import Master, Status, Worker
+from tidelog.services.router.router import Applied, ProxyUnavailable
 from tidelog.services.router.routes import Route
 from tidelog.shared.config import HAPROXY_CONFIGURATION, RouterConfig
 from tidelog.shared.model.log.host_reports import Link
@@ -29,8 +29,8 @@ from tidelog.shared.model.network.service import Listener
 
 _START_SECONDS = 5.0
 # HAProxy 2.6 can crash if a server is deleted while the end of a response still refers to it.
-_LINGER_SECONDS = 60.0
-_HOLD_SCRIPT = files(__package__).joinpath(text.HOLD_SCRIPT).read_text()
+_DELETE_AFTER_SECONDS = 60.0
+_HOLD_SCRIPT = files(__package__).joinpath(haproxy_config.HOLD_SCRIPT).read_text()
 
 logger = structlog.get_logger()
 
@@ -39,18 +39,20 @@ class HAProxy:
     def __init__(self, config: RouterConfig) -> None:
         self.master = Master(config.directory)
         self._config = config
-        self._program = Program(config)
-        self._names = Names()
+        self._binary = Binary(config)
+        self._resolver = Resolver()
         self._written: list[Frontend] | None = None
         self._shares: dict[tuple[int, str], int] = {}
         self._idle_since: dict[tuple[str, str], float] = {}
 
     async def apply(self, routes: Sequence[Route]) -> Applied:
-        survey = await self.master.survey()
-        if not (survey or routes or (self._config.directory / HAPROXY_CONFIGURATION).exists()):
+        status = await self.master.status()
+        if not (status or routes or (self._config.directory / HAPROXY_CONFIGURATION).exists()):
             return Applied((), set())
-        held = dict(map(text.read_frontend_name, survey.current.frontends if survey else ()))
-        placed = Ports(self._config, held).choose(routes)
+        bound = dict(
+            map(haproxy_config.read_frontend_name, status.current.frontends if status else ())
+        )
+        placed = PortAllocator(self._config, bound).choose(routes)
         listeners, frontends = {}, []
         for route in routes:
             listener, bind = placed[route.name]
@@ -59,177 +61,186 @@ class HAProxy:
                 listener = replace(listener, problem=problem or listener.problem)
                 frontends.append(Frontend(usable, bind))
             listeners[route.name] = listener
-        # A port that moves between loopback and all addresses has to be let go of first.
-        hosts = {bind.port: bind.host for bind in held.values()}
+        # A port that moves between loopback and all addresses must be released first.
+        hosts = {bind.port: bind.host for bind in bound.values()}
         staying = [f for f in frontends if hosts.get(f.bind.port, f.bind.host) == f.bind.host]
         if len(staying) < len(frontends):
-            survey, _ = await self._load(survey, staying)
-        survey, trouble = await self._load(survey, frontends)
-        if survey and await self._adjust(survey.current, frontends):
-            survey = await self.master.survey()
-        serving = set(survey.current.frontends if survey else ())
+            status, _ = await self._load(status, staying)
+        status, load_error = await self._load(status, frontends)
+        if status and await self._update_servers(status.current, frontends):
+            status = await self.master.status()
+        serving = set(status.current.frontends if status else ())
         for frontend in frontends:
             if frontend.name not in serving:
-                listeners[frontend.route.name] = _silent(frontend.route.listener, trouble)
-        return Applied(list(listeners.values()), set(_in_use(survey)) if survey else set())
+                listeners[frontend.route.name] = _not_listening(frontend.route.listener, load_error)
+        return Applied(list(listeners.values()), set(_in_use(status)) if status else set())
 
     async def _usable(self, route: Route) -> tuple[Route, str]:
         """With IP addresses, and without the header routes that HAProxy would refuse."""
         headers, problems = [], []
         for each in route.headers:
             try:
-                objection = await self._program.objection(each)
-            except Missing as missing:
-                objection = str(missing)
-            if objection:
-                problems.append(f"the header route {each.name!r} is left out: {objection}")
+                validation_error = await self._binary.validation_error(each)
+            except BinaryMissing as missing:
+                validation_error = str(missing)
+            if validation_error:
+                problems.append(f"the header route {each.name!r} is left out: {validation_error}")
             else:
                 headers.append(each)
-        holds = False
-        with suppress(Missing):
-            holds = route.holds and await self._program.has_lua()
-            if route.holds and not holds:
+        holds_requests = False
+        with suppress(BinaryMissing):
+            holds_requests = route.holds_requests and await self._binary.has_lua()
+            if route.holds_requests and not holds_requests:
                 problems.append("this HAProxy lacks Lua, so a request that wakes it gets a 503")
         usable = dataclasses.replace(
             route,
-            holds=holds,
-            stable=await self._names.resolve(route.stable),
-            canary=route.canary and await self._names.resolve(route.canary),
+            holds_requests=holds_requests,
+            stable=await self._resolver.resolve(route.stable),
+            canary=None if route.canary is None else await self._resolver.resolve(route.canary),
             headers=tuple(headers),
         )
         return usable, "; ".join(problems)
 
     async def _load(
-        self, survey: Survey | None, frontends: list[Frontend]
-    ) -> tuple[Survey | None, str]:
-        """Have a HAProxy of the right shape run. Returns how things stand, and what went wrong."""
+        self, status: Status | None, frontends: list[Frontend]
+    ) -> tuple[Status | None, str]:
+        """Start or reload HAProxy if needed.
+
+        Returns its state, and the error to show if it failed.
+        """
         try:
             self._write(frontends)
         except OSError as error:
-            raise ProxyAway(f"cannot write HAProxy's configuration: {error}") from error
-        if survey is None:
-            return await self._start() if frontends else (None, "")
-        wanted, failures = text.shape(frontends), survey.failed_reloads
-        if survey.current.shape == wanted:
-            return survey, ""
+            raise ProxyUnavailable(f"cannot write HAProxy's configuration: {error}") from error
+        if status is None:
+            if not frontends:
+                return None, ""
+            return await self._start()
+        wanted, failures = haproxy_config.structure_hash(frontends), status.failed_reloads
+        if status.current.structure_hash == wanted:
+            return status, ""
         logger.info("reloading HAProxy")
-        # HAProxy 3 answers once it has reloaded, and 2.6 hangs up at once.
-        with suppress(ProxyAway):
+        # HAProxy 3 replies after the reload, but 2.6 closes the connection at once.
+        with suppress(ProxyUnavailable):
             await self.master.reload()
         after = await self._until(
-            lambda s: s.current.shape == wanted or s.failed_reloads > failures
+            lambda s: s.current.structure_hash == wanted or s.failed_reloads > failures
         )
         if after is None:
-            raise ProxyAway("HAProxy did not come back from a reload")
-        if after.current.shape == wanted:
-            self._tidy(frontends)
+            raise ProxyUnavailable("HAProxy did not come back from a reload")
+        if after.current.structure_hash == wanted:
+            self._remove_stale_sockets(frontends)
         return after, f"HAProxy refused the change. See its log, in {self._config.directory}"
 
-    async def _start(self) -> tuple[Survey | None, str]:
+    async def _start(self) -> tuple[Status | None, str]:
         try:
-            await self._program.path()
+            await self._binary.path()
             if self._config.start_haproxy:
                 self._config.start_haproxy()
-        except (Missing, OSError) as error:
+        except (BinaryMissing, OSError) as error:
             return None, str(error)
         return await self._until(lambda _: True), "HAProxy is not running. Its log may say why"
 
-    async def _until(self, condition: Callable[[Survey], bool]) -> Survey | None:
+    async def _until(self, condition: Callable[[Status], bool]) -> Status | None:
         deadline = time.monotonic() + _START_SECONDS
         while time.monotonic() < deadline:
-            with suppress(ProxyAway):
-                if (survey := await self.master.survey()) and condition(survey):
-                    return survey
+            with suppress(ProxyUnavailable):
+                if (status := await self.master.status()) and condition(status):
+                    return status
             await asyncio.sleep(0.01)
-        return await self.master.survey()
+        return await self.master.status()
 
     def _write(self, frontends: list[Frontend]) -> None:
         if frontends == self._written:
             return
         self._written = None
         for name, content in (
-            (text.HOLD_SCRIPT, _HOLD_SCRIPT),
-            (text.SHARES, text.shares(frontends)),
-            (HAPROXY_CONFIGURATION, text.configuration(frontends)),
+            (haproxy_config.HOLD_SCRIPT, _HOLD_SCRIPT),
+            (haproxy_config.SHARES, haproxy_config.shares(frontends)),
+            (HAPROXY_CONFIGURATION, haproxy_config.configuration(frontends)),
         ):
             draft = self._config.directory / f"{name}.new"
             draft.write_text(content)
             os.replace(draft, self._config.directory / name)  # noqa: PTH105
         self._written = frontends
 
-    def _tidy(self, frontends: list[Frontend]) -> None:
+    def _remove_stale_sockets(self, frontends: list[Frontend]) -> None:
         names = {route.name for route, _ in frontends}
         for socket in self._config.directory.glob("*-*.sock"):
             if socket.stem not in names:
                 socket.unlink(missing_ok=True)
 
-    async def _adjust(self, worker: Worker, frontends: list[Frontend]) -> bool:
+    async def _update_servers(self, worker: Worker, frontends: list[Frontend]) -> bool:
         """Change pods and shares with no reload. Returns whether there was anything to change."""
         wanted = {
-            (backend, name): rest
+            (backend, name): options
             for route, _ in frontends
-            for backend, servers in text.backends(route).items()
+            for backend, servers in haproxy_config.backends(route).items()
             if backend in worker.backends
-            for name, rest in servers.items()
+            for name, options in servers.items()
         }
         shares = {
             (worker.pid, route.name): route.share
             for route, _ in frontends
-            if f"{route.name}-{text.STABLE}" in worker.backends
+            if f"{route.name}-{haproxy_config.STABLE}" in worker.backends
             if route.share is not None
         }
-        # First in, then the shares, and last out: no request is sent where there is no server.
-        arrivals = list(_arrivals(worker, wanted))
-        turns = [
-            f"set map {text.SHARES} {key[1]} {share}"
+        # Add servers, then set shares, then remove servers, so that no request meets an empty
+        # backend.
+        additions = list(_additions(worker, wanted))
+        share_updates = [
+            f"set map {haproxy_config.SHARES} {key[1]} {share}"
             for key, share in shares.items()
             if self._shares.get(key) != share
         ]
-        leaving = [key for key, row in worker.servers.items() if row.enabled and key not in wanted]
-        # But a stable version that is replaced must be out before the canary's share falls to it.
-        filled = {backend for backend, _ in wanted if backend.endswith(text.STABLE)}
+        leaving = [
+            key for key, stats in worker.servers.items() if stats.enabled and key not in wanted
+        ]
+        # The exception: when the stable version is replaced, its old pods are removed before the
+        # canary's share returns to the stable backend.
+        filled = {backend for backend, _ in wanted if backend.endswith(haproxy_config.STABLE)}
         early = [f"disable server {b}/{name}" for b, name in leaving if b in filled]
         late = [f"disable server {b}/{name}" for b, name in leaving if b not in filled]
         self._shares = {}
-        for commands in (arrivals, early + turns, late):
-            if complaints := await self.master.tell(worker, commands):
-                raise ProxyAway(f"HAProxy refused a change: {complaints[0]}")
+        for commands in (additions, early + share_updates, late):
+            if errors := await self.master.execute(worker, commands):
+                raise ProxyUnavailable(f"HAProxy refused a change: {errors[0]}")
         self._shares = shares
-        # One that is refused still has a connection, and is tried again later.
-        await self.master.tell(worker, self._deletions(worker, wanted))
-        return bool(arrivals or leaving)
+        # HAProxy refuses to delete a server that still has a connection. A later pass retries.
+        await self.master.execute(worker, self._deletions(worker, wanted))
+        return bool(additions or leaving)
 
     def _deletions(self, worker: Worker, wanted: dict[tuple[str, str], str]) -> list[str]:
         now = time.monotonic()
         self._idle_since = {
             key: self._idle_since.get(key, now)
-            for key, row in worker.servers.items()
-            if key not in wanted and not row.enabled and not row.requests
+            for key, stats in worker.servers.items()
+            if key not in wanted and not stats.enabled and not stats.requests
         }
         return [
             f"del server {backend}/{name}"
             for (backend, name), since in self._idle_since.items()
-            if now - since > _LINGER_SECONDS
+            if now - since > _DELETE_AFTER_SECONDS
         ]
 
 
-def _arrivals(worker: Worker, wanted: dict[tuple[str, str], str]) -> Iterator[str]:
-    for (backend, name), rest in wanted.items():
-        row = worker.servers.get((backend, name))
-        if row is None:
-            yield f"add server {backend}/{name} {rest}"
-        if row is None or not row.enabled:
+def _additions(worker: Worker, wanted: dict[tuple[str, str], str]) -> Iterator[str]:
+    for (backend, name), options in wanted.items():
+        stats = worker.servers.get((backend, name))
+        if stats is None:
+            yield f"add server {backend}/{name} {options}"
+        if stats is None or not stats.enabled:
             yield f"enable health {backend}/{name}"
             yield f"enable server {backend}/{name}"
 
 
-def _in_use(survey: Survey) -> Iterator[Link]:
-    for worker in (survey.current, *survey.old):
-        for (backend, name), row in worker.servers.items():
+def _in_use(status: Status) -> Iterator[Link]:
+    for worker in (status.current, *status.old):
+        for (backend, name), stats in worker.servers.items():
             # A worker that is stopping sends no new request to a pod itself.
-            if row.requests or (row.enabled and not worker.stopping):
-                yield owner(backend), owner(name)
+            if stats.requests or (stats.enabled and not worker.stopping):
+                yield uid_in(backend), uid_in(name)
 
 
-def _silent(asked: Listener, problem: str) -> Listener:
-    return replace(asked, problem=problem or "HAProxy has not taken it up yet")
+def _not_listening(requested: Listener, problem: str) -> Listener:
+    return replace(requested, problem=problem or "HAProxy has not loaded it yet")

@@ -18,8 +18,8 @@ from tests.support.waiting import eventually
 from tidelog.local.home.folder import HAPROXY
 from tidelog.local.home.ports import pick_port
 from tidelog.services.router.haproxy.proxy import HAProxy
-from tidelog.services.router.haproxy.traffic import TrafficLog
-from tidelog.services.router.routes import WHOLE, Route
+from tidelog.services.router.haproxy.request_log import RequestLog
+from tidelog.services.router.routes import FULL_SHARE, Route
 from tidelog.shared.model.base import Ref
 from tidelog.shared.model.network.service import HeaderMatch, HeaderRoute, Listener
 
@@ -61,21 +61,21 @@ async def pods_in_use(proxy, *routes):
 
 async def test_a_share_is_exact_whatever_the_pod_counts_and_takes_no_reload(proxy, client, apps):
     a, b, c = apps
-    web = route(a, canary=pool(b, c), share=WHOLE // 100)
+    web = route(a, canary=pool(b, c), share=FULL_SHARE // 100)
     url = await serve(proxy, web)
-    worker = (await proxy.master.survey()).current.pid
+    worker = (await proxy.master.status()).current.pid
     assert (await answers(client, url, 200))["a"] == 198
     for percent in (65, 100, 0):
-        await serve(proxy, changed(web, share=percent * WHOLE // 100))
+        await serve(proxy, changed(web, share=percent * FULL_SHARE // 100))
         assert (await answers(client, url, 20))["a"] == (100 - percent) // 5
     await serve(proxy, changed(web, stable=pool(c), canary=None, share=0))
     assert await answers(client, url, 5) == {"c": 5}
-    assert (await proxy.master.survey()).current.pid == worker
+    assert (await proxy.master.status()).current.pid == worker
 
 
 async def test_a_version_with_no_pod_that_answers_gets_no_traffic(proxy, client, apps):
     a, b, _ = apps
-    web = route(a, canary={}, share=WHOLE // 2)
+    web = route(a, canary={}, share=FULL_SHARE // 2)
     url = await serve(proxy, web)
     assert await answers(client, url, 4) == {"a": 4}
     await serve(proxy, changed(web, canary={"dead": f"127.0.0.1:{pick_port()}"}))
@@ -228,17 +228,17 @@ async def test_a_service_keeps_its_port_when_its_type_changes(proxy, client):
     web = route()
     [private] = (await proxy.apply([web])).listeners
     web = changed(web, listener=replace(web.listener, kept=private.kept))
-    assert "_127.0.0.1_" in (await proxy.master.survey()).current.frontends[0]
+    assert "_127.0.0.1_" in (await proxy.master.status()).current.frontends[0]
     assert (await proxy.apply([changed(web, public=True)])).listeners == [private]
     assert await fetch(client, f"http://{private.address}") == 503
-    assert "_0.0.0.0_" in (await proxy.master.survey()).current.frontends[0]
+    assert "_0.0.0.0_" in (await proxy.master.status()).current.frontends[0]
 
 
 async def test_a_haproxy_that_dies_comes_back_as_it_last_was(home, proxy, client, apps):
     a, b, _ = apps
     web = route(a, canary={})
     url = await serve(proxy, web)
-    await serve(proxy, changed(web, canary=pool(b), share=WHOLE))
+    await serve(proxy, changed(web, canary=pool(b), share=FULL_SHARE))
     first = home.pid(HAPROXY)
     os.kill(first, signal.SIGKILL)
 
@@ -252,19 +252,21 @@ async def test_a_haproxy_that_dies_comes_back_as_it_last_was(home, proxy, client
 async def test_every_request_is_counted_and_a_retry_hides_no_failure(home, proxy, client, apps):
     a, b, c = apps
     a.hangs_up, c.status = True, 500
-    log = TrafficLog(home.router_directory)
+    log = RequestLog(home.router_directory)
     listening = asyncio.create_task(log.listen())
-    web = route(a, b, canary={"c": c.address.replace("127.0.0.1", "localhost")}, share=WHOLE // 5)
+    web = route(
+        a, b, canary={"c": c.address.replace("127.0.0.1", "localhost")}, share=FULL_SHARE // 5
+    )
     url = await serve(proxy, web)
     assert await answers(client, url, 20) == {"b": 16, 500: 4}
     totals = Counter()
 
     async def all_are_counted():
-        for (service, pod), tally in log.take(await proxy.master.survey()).items():
+        for (service, pod), stats in log.take(await proxy.master.status()).items():
             if service == web.service.uid:
-                totals[pod, "requests"] += tally.requests
-                totals[pod, "failed"] += tally.failed + tally.retried
-                totals["timed"] += tally.latencies.total()
+                totals[pod, "requests"] += stats.requests
+                totals[pod, "failed"] += stats.failed + stats.retried
+                totals["timed"] += stats.latencies.total()
         return totals["timed"] == 20
 
     await eventually(all_are_counted)

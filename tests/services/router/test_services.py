@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.documents import WEB, deployment, pod, replica_set, service, settings, template
-from tidelog.services.router.routes import WHOLE, routes_of
+from tidelog.services.router.routes import FULL_SHARE, routes_of
 from tidelog.shared.model.base import EventId, Stamp
 from tidelog.shared.model.compute.pod import Attachment
 from tidelog.shared.model.compute.pod_template import HttpGet, Port, Probe
@@ -146,7 +146,7 @@ def test_steering_splits_the_pods_by_version_and_leaves_out_any_other(scene):
     steered = replace(plain, steering=Steering(plain.ref, "v1", "v2", weight=1))
     [route] = routes_of(world, "edge", steered, world.pods_behind(steered))
     assert [*route.stable, *route.canary] == [scene.get(f"pod/{v}").uid for v in ("v1", "v2")]
-    assert route.share == WHOLE / 100
+    assert route.share == FULL_SHARE / 100
 
 
 @pytest.mark.parametrize(

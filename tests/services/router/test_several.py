@@ -7,7 +7,7 @@ import pytest
 from tests.support.documents import deployment, service
 from tests.support.scene import Scene
 from tidelog.services.gateway.views.kinds.service import service_status
-from tidelog.services.router.totals import Totals
+from tidelog.services.router.cluster_totals import Totals
 from tidelog.shared.messages.samples import Sample
 
 

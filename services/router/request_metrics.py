@@ -1,4 +1,4 @@
-"""What the router has carried, as samples for alarms, autoscalers and analyses. No I/O."""
+"""Turns request statistics into samples for alarms, autoscalers and analyses. No I/O."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,17 +15,17 @@ from tidelog.shared.model.world import World
 
 
 @dataclass
-class Tally:
+class RequestStats:
     requests: int = 0
-    """That have ended."""
+    """Completed requests."""
     failed: int = 0
     retried: int = 0
-    """Attempts that failed, where the client was spared by another."""
+    """Attempts that failed and were retried, so that the client did not see them."""
     in_flight: int = 0
     latencies: Counter[Seconds] = field(default_factory=Counter)
 
-    def add(self, other: "Tally", *, attempts: bool) -> None:
-        """A Service is judged by what its clients saw, and a version or a pod by each attempt."""
+    def add(self, other: "RequestStats", *, attempts: bool) -> None:
+        """A Service counts only what clients saw. A version or a pod also counts retries."""
         retried = other.retried if attempts else 0
         self.requests += other.requests + retried
         self.failed += other.failed + retried
@@ -33,11 +33,11 @@ class Tally:
         self.latencies.update(other.latencies)
 
 
-Traffic = dict[tuple[Uid, Uid | None], Tally]
-"""By Service and pod. With no pod, the requests that reached none."""
+Traffic = dict[tuple[Uid, Uid | None], RequestStats]
+"""By Service and pod. The pod is None for requests that reached no pod."""
 
 
-class Meter:
+class RequestMetrics:
     def __init__(self, world: World) -> None:
         self._world = world
         self._pods: dict[Uid, Pod] = {}
@@ -46,14 +46,14 @@ class Meter:
         self, routes: Sequence[Route], traffic: Traffic, period: Seconds, now: Instant
     ) -> list[Sample]:
         idle = {
-            (route.service.uid, pod): Tally()
+            (route.service.uid, pod): RequestStats()
             for route in routes
             for pod in (None, *route.stable, *(route.canary or ()))
         }
-        # A pod's last requests may be counted after it has left the world.
+        # Remember pods for one more round, as their last requests may be counted after deletion.
         known, self._pods = self._pods, {}
-        series: dict[tuple[tuple[str, str], ...], Tally] = defaultdict(Tally)
-        for (service_uid, pod_uid), tally in (idle | traffic).items():
+        series: dict[tuple[tuple[str, str], ...], RequestStats] = defaultdict(RequestStats)
+        for (service_uid, pod_uid), stats in (idle | traffic).items():
             service = self._world.get(Service, service_uid)
             if service is None:
                 continue
@@ -61,28 +61,27 @@ class Meter:
             if pod_uid and (pod := self._world.get(Pod, pod_uid) or known.get(pod_uid)):
                 self._pods[pod_uid] = pod
                 scopes.append({"pod": pod.name})
-                if version := pod.labels.get(ROLLOUT_HASH_LABEL) or pod.labels.get(
-                    TEMPLATE_HASH_LABEL
-                ):
+                version = pod.labels.get(ROLLOUT_HASH_LABEL) or pod.labels.get(TEMPLATE_HASH_LABEL)
+                if version:
                     scopes.append({"service": service.name, "version": version})
             for scope in scopes:
                 key = tuple(scoped(scope, service.namespace).items())
-                series[key].add(tally, attempts=scope is not scopes[0])
-        return [s for key, tally in series.items() for s in _samples(dict(key), tally, period, now)]
+                series[key].add(stats, attempts=scope is not scopes[0])
+        return [s for key, stats in series.items() for s in _samples(dict(key), stats, period, now)]
 
 
 def _samples(
-    dimensions: dict[str, str], tally: Tally, period: Seconds, now: Instant
+    dimensions: dict[str, str], stats: RequestStats, period: Seconds, now: Instant
 ) -> Iterator[Sample]:
     sample = partial(Sample, namespace=OWN_NAMESPACE, dimensions=dimensions, time=now)
-    yield sample("requests_per_second", round(tally.requests / period, 2))
-    yield sample("concurrency", tally.in_flight)
-    if tally.requests:
+    yield sample("requests_per_second", round(stats.requests / period, 2))
+    yield sample("concurrency", stats.in_flight)
+    if stats.requests:
         yield sample(
-            "error_rate", values=[0, 1], counts=[tally.requests - tally.failed, tally.failed]
+            "error_rate", values=[0, 1], counts=[stats.requests - stats.failed, stats.failed]
         )
-    latencies = list(tally.latencies)
+    latencies = list(stats.latencies)
     for first in range(0, len(latencies), MAX_VALUES):
         values = latencies[first : first + MAX_VALUES]
-        counts: list[float] = [tally.latencies[value] for value in values]
+        counts: list[float] = [stats.latencies[value] for value in values]
         yield sample("latency", unit="Seconds", values=values, counts=counts)

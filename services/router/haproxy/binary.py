@@ -1,4 +1,4 @@
-"""The HAProxy program itself: having it run, and asking it what it would accept."""
+"""The HAProxy binary: finding it, checking its features, and validating rules with it."""
 
 import asyncio
 import re
@@ -13,24 +13,24 @@ from tidelog.shared.model.network.service import HeaderRoute
 
 _WAIT_SECONDS = 3
 _RETRY_SECONDS = 30
-_REMEMBERED_VERDICTS = 1000
-_TRIAL = "defaults\n mode http\nbackend b\nfrontend f\n bind 127.0.0.1:1\n"
+_CACHE_SIZE = 1000
+_MINIMAL_CONFIG = "defaults\n mode http\nbackend b\nfrontend f\n bind 127.0.0.1:1\n"
 
 
-class Missing(Exception):
-    """HAProxy cannot be had, or not yet."""
+class BinaryMissing(Exception):
+    """The HAProxy binary is not available, or is still being downloaded."""
 
 
-class Program:
+class Binary:
     def __init__(self, config: RouterConfig) -> None:
         self._config = config
         self._search: asyncio.Future[Path | str] | None = None
         self._searched = 0.0
-        self._verdicts: dict[HeaderRoute, str] = {}
+        self._validated: dict[HeaderRoute, str] = {}
         self._lua: bool | None = None
 
     async def path(self) -> Path:
-        """Fetching may take long, or fail. The router carries on meanwhile, and says so."""
+        """A download may be slow or fail. Meanwhile this raises, and the router reports why."""
         failed = self._search and self._search.done() and isinstance(self._search.result(), str)
         if not self._search or (failed and time.monotonic() > self._searched + _RETRY_SECONDS):
             self._searched = time.monotonic()
@@ -39,9 +39,9 @@ class Program:
             if failed and not self._search.done():
                 await self._search
         if not self._search.done():
-            raise Missing("HAProxy is being fetched")
+            raise BinaryMissing("HAProxy is being fetched")
         if isinstance(found := self._search.result(), str):
-            raise Missing(found)
+            raise BinaryMissing(found)
         return found
 
     def _find(self) -> Path | str:
@@ -57,22 +57,22 @@ class Program:
             self._lua = b"+LUA" in build
         return self._lua
 
-    async def objection(self, route: HeaderRoute) -> str:
-        """Only HAProxy can judge a regex, and one that it refuses must not stop a whole reload."""
-        if route not in self._verdicts:
-            if len(self._verdicts) > _REMEMBERED_VERDICTS:
-                self._verdicts.clear()
-            self._verdicts[route] = await asyncio.to_thread(_try, await self.path(), route)
-        return self._verdicts[route]
+    async def validation_error(self, route: HeaderRoute) -> str:
+        """Why HAProxy rejects a header route, or "". One invalid regex must not fail a reload."""
+        if route not in self._validated:
+            if len(self._validated) > _CACHE_SIZE:
+                self._validated.clear()
+            self._validated[route] = await asyncio.to_thread(_validate, await self.path(), route)
+        return self._validated[route]
 
 
-def _try(program: Path, route: HeaderRoute) -> str:
+def _validate(program: Path, route: HeaderRoute) -> str:
     try:
         rules = "".join(f" {line}\n" for line in header_rules(route, "route", "b"))
     except ValueError as error:
         return str(error)
     with NamedTemporaryFile("w", suffix=".cfg") as file:
-        file.write(_TRIAL + rules)
+        file.write(_MINIMAL_CONFIG + rules)
         file.flush()
         done = subprocess.run([program, "-c", "-f", file.name], capture_output=True, check=False)
     if done.returncode == 0:

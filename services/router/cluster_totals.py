@@ -1,8 +1,8 @@
-"""One figure for what several routers carry between them.
+"""Sums request rates and concurrency across routers.
 
-Samples of a latency or an error can be pooled. But each router sees only its part of a rate, and an
-average of the parts would be a fraction of the truth. So the routers tell each other their parts,
-and the first by name of those that are alive publishes the sums.
+Latency and error samples from several routers can simply be pooled. But each router sees only its
+part of a rate, and averaging the parts would understate it. So the routers broadcast their parts,
+and the live router whose name sorts first publishes the sums.
 """
 
 import asyncio
@@ -17,10 +17,10 @@ from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.log import codec
 from tidelog.shared.runtime.runtime import Runtime
 
-_ADDED_UP = ("requests_per_second", "concurrency")
-_GATHERING: Seconds = 0.2
-"""The routers all measure at the same point of each second."""
-_FRESH: Seconds = 1.5
+_SUMMED = ("requests_per_second", "concurrency")
+_COLLECT_WAIT: Seconds = 0.2
+"""How long to wait for the others' parts. All routers measure at the same point of each second."""
+_MAX_AGE: Seconds = 1.5
 
 _Series = tuple[str, tuple[tuple[str, str], ...]]
 
@@ -36,10 +36,10 @@ _decode = codec.decoder(_Part)
 class Totals:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._heard: dict[str, tuple[Instant, _Part]] = {}
+        self._received: dict[str, tuple[Instant, _Part]] = {}
 
     async def listen(self) -> None:
-        async with self._runtime.backend.bus.serve(subjects.TRAFFIC, self._hear):
+        async with self._runtime.backend.bus.serve(subjects.TRAFFIC, self._receive):
             await asyncio.Event().wait()
 
     async def share(self, samples: list[Sample]) -> list[Sample]:
@@ -51,27 +51,29 @@ class Totals:
         values = [
             ((each.name, tuple(each.dimensions.items())), each.value or 0)
             for each in samples
-            if each.name in _ADDED_UP
+            if each.name in _SUMMED
         ]
         own = _Part(runtime.name, values)
         with suppress(Unavailable, TooLarge):
             await runtime.backend.bus.publish(subjects.TRAFFIC, codec.encode(own))
-        await asyncio.sleep(_GATHERING)
-        others = [part for at, part in self._heard.values() if abs(runtime.now() - at) < _FRESH]
-        pooled = [each for each in samples if each.name not in _ADDED_UP]
+        await asyncio.sleep(_COLLECT_WAIT)
+        others = [
+            part for at, part in self._received.values() if abs(runtime.now() - at) < _MAX_AGE
+        ]
+        pooled = [each for each in samples if each.name not in _SUMMED]
         if any(part.router < own.router for part in others):
             return pooled
         sums = _sums([own, *others], measured)
-        # A silent router's HAProxy may be busy, so nothing is called idle until its host is lost.
+        # A silent router's HAProxy may be busy, so publish no zero until it reports or is lost.
         expected = {subjects.router(host.name) for host in runtime.world.all(Host) if not host.lost}
         silent = expected.intersection(routers) - {part.router for part in (own, *others)}
         return pooled + [each for each in sums if each.value or not silent]
 
-    async def _hear(self, data: bytes) -> None:
+    async def _receive(self, data: bytes) -> None:
         with suppress(*codec.UNREADABLE):
             part = _decode(data)
             if part.router != self._runtime.name and part.router in self._runtime.world.holders:
-                self._heard[part.router] = (self._runtime.now(), part)
+                self._received[part.router] = (self._runtime.now(), part)
 
 
 def _sums(parts: list[_Part], now: Instant) -> list[Sample]:

@@ -1,4 +1,4 @@
-"""Whether a request that finds no pod is worth holding, and whom it wakes. No I/O."""
+"""Which workloads a request can scale up from zero, and whether to wait for them. No I/O."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from tidelog.shared.model.world import World
 from tidelog.shared.rules.scale_to_zero import can_wake, selects
 
 
-def sleepers(world: World, service: Service) -> Iterator[tuple[Scaler, Workload]]:
+def wakeable_workloads(world: World, service: Service) -> Iterator[tuple[Scaler, Workload]]:
     """The workloads behind a Service that a request can wake, each with its autoscaler."""
     for scaler in world.all(Scaler):
         if scaler.namespace == service.namespace:
@@ -18,8 +18,8 @@ def sleepers(world: World, service: Service) -> Iterator[tuple[Scaler, Workload]
                 yield scaler, target
 
 
-def may_come_up(world: World, target: Workload) -> bool:
-    """Not if every pod that it has has crashed, or has no host to run on."""
+def may_become_ready(world: World, target: Workload) -> bool:
+    """False if all of its pods are stuck: crashing, unable to start, or unschedulable."""
     pods = [pod for pod in world.pods_of(target) if pod.active]
     stuck = (
         not pod.ready

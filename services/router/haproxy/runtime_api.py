@@ -1,4 +1,4 @@
-"""Asking and telling a running HAProxy, through its master process."""
+"""A client for HAProxy's Runtime API, through the master CLI socket."""
 
 import asyncio
 import re
@@ -11,64 +11,64 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from tidelog.services.router.haproxy.config import WORKER_SOCKET
-from tidelog.services.router.router import ProxyAway
+from tidelog.services.router.router import ProxyUnavailable
 from tidelog.shared.config import HAPROXY_MASTER_SOCKET
 
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 _SETTLE_SECONDS = 1
-_COMMANDS_A_LINE = 30
+_COMMANDS_PER_LINE = 30
 _LONGEST_SOCKET_PATH = 100
 _NO_SUCH_WORKER = b"Can't find the target PID"
 # Replies have no status code. Success is silence, or one of these.
 _SUCCESS = {"", "New server registered.", "Server deleted."}
 
 
-class Row(NamedTuple):
+class Stats(NamedTuple):
     enabled: bool
     requests: int
     """In flight."""
     retries: int
-    """How often it has failed a request that was then tried again."""
+    """How many failed attempts were retried."""
 
 
 @dataclass(frozen=True)
 class Worker:
     pid: int
     version: str
-    shape: str
+    structure_hash: str
     stopping: bool
     frontends: list[str]
-    backends: dict[str, Row]
-    servers: dict[tuple[str, str], Row]
+    backends: dict[str, Stats]
+    servers: dict[tuple[str, str], Stats]
     """By backend and name."""
 
 
 @dataclass(frozen=True)
-class Survey:
+class Status:
     pid: int
     failed_reloads: int
     current: Worker
     old: list[Worker]
-    """Those that a reload has replaced, and that are finishing their requests."""
+    """Workers from before a reload, which are still finishing their requests."""
 
 
 class Master:
     def __init__(self, directory: Path) -> None:
         self._directory = directory
 
-    async def survey(self) -> Survey | None:
-        """None if no HAProxy runs. It waits out a reload, or the exit of a worker."""
+    async def status(self) -> Status | None:
+        """HAProxy's state, or None if it is not running. Retries during a reload or worker exit."""
         deadline = time.monotonic() + _SETTLE_SECONDS
         while time.monotonic() < deadline:
-            with suppress(ProxyAway):
-                return await self._survey()
+            with suppress(ProxyUnavailable):
+                return await self._read_status()
             await asyncio.sleep(0.01)
-        return await self._survey()
+        return await self._read_status()
 
-    async def _survey(self) -> Survey | None:
+    async def _read_status(self) -> Status | None:
         try:
-            listing = await self._ask("show proc")
-        except ProxyAway:
+            listing = await self._request("show proc")
+        except ProxyUnavailable:
             # The master does not listen while it reloads, but a worker always does.
             if await self._has_worker():
                 raise
@@ -78,50 +78,50 @@ class Master:
         # The current one is listed first.
         workers = [await self._worker(int(pid)) for pid in pids]
         if not master or not workers or workers[0].stopping:
-            raise ProxyAway("HAProxy is starting or stopping")
-        return Survey(int(master[1]), int(master[2]), workers[0], workers[1:])
+            raise ProxyUnavailable("HAProxy is starting or stopping")
+        return Status(int(master[1]), int(master[2]), workers[0], workers[1:])
 
-    async def tell(self, worker: Worker, commands: Sequence[str]) -> list[str]:
-        """Returns its complaints."""
+    async def execute(self, worker: Worker, commands: Sequence[str]) -> list[str]:
+        """Run commands on a worker. Returns HAProxy's error messages."""
         replies = []
-        for first in range(0, len(commands), _COMMANDS_A_LINE):
-            batch = commands[first : first + _COMMANDS_A_LINE]
-            reply = await self._ask("; ".join(f"@!{worker.pid} {command}" for command in batch))
+        for first in range(0, len(commands), _COMMANDS_PER_LINE):
+            batch = commands[first : first + _COMMANDS_PER_LINE]
+            reply = await self._request("; ".join(f"@!{worker.pid} {command}" for command in batch))
             replies += reply.splitlines()
         return [reply for reply in replies if reply.strip() not in _SUCCESS]
 
     async def reload(self) -> None:
-        await self._ask("reload")
+        await self._request("reload")
 
     async def _worker(self, pid: int) -> Worker:
-        reply = await self._ask(f"@!{pid} show info; @!{pid} show stat")
+        reply = await self._request(f"@!{pid} show info; @!{pid} show stat")
         head, _, table = reply.partition("# pxname,")
         if not table.endswith("\n\n") or "Stopping: " not in head:
-            raise ProxyAway("a worker of HAProxy is not answering")
+            raise ProxyUnavailable("a worker of HAProxy is not answering")
         return _read_worker(pid, head, table)
 
-    async def _ask(self, line: str) -> str:
+    async def _request(self, line: str) -> str:
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                with within_reach(self._directory / HAPROXY_MASTER_SOCKET) as path:
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                with short_socket_path(self._directory / HAPROXY_MASTER_SOCKET) as path:
                     reader, writer = await asyncio.open_unix_connection(path)
                 with closing(writer):
-                    # A master takes ten connections. Ended in any other way than by `quit`, one
-                    # that was meant for a worker that has just exited stays open for good in 2.6.
+                    # The master accepts only ten connections. Always end with `quit`: otherwise
+                    # HAProxy 2.6 leaks a connection whose worker has just exited.
                     writer.write(f"{line}; quit\n".encode())
                     reply = b""
-                    # After this reply, 3.0 does not hang up.
+                    # HAProxy 3.0 does not close the connection after this error.
                     while _NO_SUCH_WORKER not in reply[-200:] and (
                         more := await reader.read(2**20)
                     ):
                         reply += more
                     return reply.decode(errors="replace")
         except OSError as error:
-            raise ProxyAway("HAProxy is not answering") from error
+            raise ProxyUnavailable("HAProxy is not answering") from error
 
     async def _has_worker(self) -> bool:
         try:
-            with within_reach(self._directory / WORKER_SOCKET) as path:
+            with short_socket_path(self._directory / WORKER_SOCKET) as path:
                 _, writer = await asyncio.open_unix_connection(path)
         except (ConnectionRefusedError, FileNotFoundError):
             return False
@@ -136,7 +136,7 @@ def _read_worker(pid: int, head: str, table: str) -> Worker:
     stopping = info["Stopping"] != "0"
     worker = Worker(pid, info["Version"], info.get("description", ""), stopping, [], {}, {})
     titles, *lines = f"pxname,{table}".strip().splitlines()
-    status, now, again, elsewhere = map(
+    status, current, retried, redispatched = map(
         titles.split(",").index, ("status", "scur", "wretr", "wredis")
     )
     for line in lines:
@@ -146,18 +146,18 @@ def _read_worker(pid: int, head: str, table: str) -> Worker:
             worker.frontends.append(proxy)
         elif not proxy.endswith("-successor"):
             # One failure counts as a retry, as a redispatch, or as both.
-            retries = max(int(cells[again] or 0), int(cells[elsewhere] or 0))
-            row = Row(not cells[status].startswith("MAINT"), int(cells[now]), retries)
+            retries = max(int(cells[retried] or 0), int(cells[redispatched] or 0))
+            stats = Stats(not cells[status].startswith("MAINT"), int(cells[current]), retries)
             if name == "BACKEND":
-                worker.backends[proxy] = row
+                worker.backends[proxy] = stats
             else:
-                worker.servers[proxy, name] = row
+                worker.servers[proxy, name] = stats
     return worker
 
 
 @contextmanager
-def within_reach(socket: Path) -> Iterator[str]:
-    """A name for a socket that the system takes, however long its folder's is."""
+def short_socket_path(socket: Path) -> Iterator[str]:
+    """A path to the socket that fits the system's length limit, through a symlink if needed."""
     if len(bytes(socket)) <= _LONGEST_SOCKET_PATH:
         yield str(socket)
         return
