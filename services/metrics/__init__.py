@@ -1,1 +1,1 @@
-"""Takes samples in, keeps their history, and sends each alarm its readings."""
+"""The metrics service: it ingests and stores samples, and feeds alarms and autoscalers."""

@@ -15,15 +15,19 @@ import aiohttp
 from tidelog.shared.model.base import Seconds
 from tidelog.shared.model.common.formatting import duration
 
-MOST_BYTES = 4 * 2**20
+MAX_RESPONSE_BYTES = 4 * 2**20
 
 
 class FetchError(Exception):
-    """No usable answer. `said` is the server's own text, whole, so it may echo a secret."""
+    """The request failed. `response_text` is the server's full text, so it may echo a secret."""
 
-    def __init__(self, problem: str, said: str = "") -> None:
-        super().__init__(f"{problem}: {' '.join(said.split())[:200]}" if said.strip() else problem)
-        self.problem, self.said = problem, said
+    def __init__(self, problem: str, response_text: str = "") -> None:
+        super().__init__(
+            f"{problem}: {' '.join(response_text.split())[:200]}"
+            if response_text.strip()
+            else problem
+        )
+        self.problem, self.response_text = problem, response_text
 
 
 @dataclass(frozen=True)
@@ -64,15 +68,15 @@ async def fetch(
             data=body,
             headers=server.headers,
             ssl=not server.insecure,
-            # A redirect would hand them to whichever host it names.
+            # A redirect would send the headers and body, which may be secret, to another host.
             allow_redirects=not server.headers and not body,
             timeout=aiohttp.ClientTimeout(total=server.timeout),
         ) as response:
             data = bytearray()
             async for chunk in response.content.iter_any():
                 data += chunk
-                if len(data) > MOST_BYTES:
-                    raise FetchError(f"its answer is over {MOST_BYTES // 2**20} MiB")
+                if len(data) > MAX_RESPONSE_BYTES:
+                    raise FetchError(f"its answer is over {MAX_RESPONSE_BYTES // 2**20} MiB")
             return Response(response.status, bytes(data))
     except TimeoutError:
         raise FetchError(f"it did not answer within {duration(server.timeout)}") from None

@@ -1,4 +1,4 @@
-"""Answers the gateway's questions: which series there are, and what one of them has been."""
+"""Answers the gateway's queries, like CloudWatch's ListMetrics and GetMetricStatistics."""
 
 import asyncio
 from math import gcd
@@ -16,7 +16,7 @@ from tidelog.shared.model.alarms.alarm import percentile_of
 from tidelog.shared.model.log import codec
 
 _decode = codec.decoder(q.Question)
-_AT_ONCE = 2
+_MAX_CONCURRENT = 2
 
 
 class Queries:
@@ -28,7 +28,7 @@ class Queries:
         self._watches = watches
         self._live = live
         self._polling = polling
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._slots = asyncio.Semaphore(_MAX_CONCURRENT)
 
     async def run(self) -> None:
         async with self._bus.serve(q.SUBJECT, self._receive):
@@ -36,7 +36,7 @@ class Queries:
 
     async def _receive(self, data: bytes) -> bytes:
         try:
-            async with asyncio.timeout(q.PATIENCE_SECONDS), self._turns:
+            async with asyncio.timeout(q.PATIENCE_SECONDS), self._slots:
                 return codec.encode(await self._answer(_decode(data)))
         except TimeoutError:
             problem = "reading that history takes too long. Ask for less, or for whole minutes"
@@ -53,7 +53,7 @@ class Queries:
         return await self._statistics(question)
 
     def _list(self, question: q.ListSeries) -> q.SeriesList:
-        # Text is quick to search, and only what is shown is parsed.
+        # Filter on the series' text, which is fast, and parse only the page that is returned.
         pairs = [f"\n{key}\t{value}\n" for key, value in question.dimensions.items()]
         found = sorted(
             series
@@ -89,7 +89,7 @@ def _datapoint(start: int, bucket: Bucket, statistics: tuple[str, ...]) -> q.Per
 
 
 class _Range(Track):
-    """It has a bucket only for each period that was asked for, however long ago."""
+    """A window with one bucket for each period of a query, however far in the past."""
 
     def __init__(self, question: q.GetStatistics) -> None:
         series = question.series

@@ -1,4 +1,4 @@
-"""What names a series, and which series are live."""
+"""The key that identifies a series, and the set of series that are live."""
 
 from tidelog.shared.model.base import Instant, Labels
 from tidelog.shared.model.common.series import SeriesName
@@ -42,20 +42,20 @@ def plain_name(name: str) -> str:
 
 
 class LiveSeries:
-    """The series that had a sample lately. Limiting them bounds all that is kept for each."""
+    """The series that had a sample recently. Limiting them bounds the service's memory."""
 
     def __init__(self) -> None:
         self.expires: Instant | None = None
-        """When one may next stop being live."""
+        """The earliest time at which a series may expire."""
         self.by_name: dict[str, list[Series]] = {}
         """By `plain_name`."""
         self.changes = 0
-        """It rises whenever one comes or goes."""
+        """Incremented whenever a series is added or expires."""
         self.heard: dict[Series, Instant] = {}
         """When each last had a sample."""
-        self.spellings: dict[bytes, Series] = {}
-        """Some of them, by how a sender wrote them in JSON. See shortcut.py."""
-        self.spelled_under: SettingsSpec | None = None
+        self.by_raw_json: dict[bytes, Series] = {}
+        """The fast path's cache: series by their raw JSON. See ingest/fast_path.py."""
+        self.cached_for_settings: SettingsSpec | None = None
         self._bytes = 0
 
     def __len__(self) -> int:
@@ -66,23 +66,23 @@ class LiveSeries:
         if series not in self.heard:
             if len(self.heard) >= limit or self._bytes >= limit * _BYTES_PER_SERIES:
                 return False
-            self._file(series)
+            self._index(series)
             self.expires = self.expires or now + LIVE_SECONDS
         self.heard[series] = now
         return True
 
     def expire(self, now: Instant) -> None:
-        """It goes through them all, so it does that at most once a minute."""
+        """Drop idle series. This scans them all, so it runs at most once a minute."""
         if self.expires is not None and now >= self.expires:
             self.heard = {s: time for s, time in self.heard.items() if now < time + LIVE_SECONDS}
-            self.by_name, self.spellings, self._bytes = {}, {}, 0
+            self.by_name, self.by_raw_json, self._bytes = {}, {}, 0
             self.changes += 1
             for series in self.heard:
-                self._file(series)
+                self._index(series)
             oldest = min(self.heard.values(), default=None)
             self.expires = None if oldest is None else max(oldest + LIVE_SECONDS, now + 60)
 
-    def _file(self, series: Series) -> None:
+    def _index(self, series: Series) -> None:
         self.by_name.setdefault(plain_name(series.split("\n", 2)[1]), []).append(series)
         self._bytes += len(series)
         self.changes += 1

@@ -1,4 +1,4 @@
-"""Finds the series that a watch with no data may have been meant for. Pure."""
+"""Explains an alarm with no data, by finding the series that it may have meant. Pure."""
 
 from difflib import SequenceMatcher, get_close_matches
 from itertools import islice
@@ -8,11 +8,11 @@ from tidelog.services.metrics.storage.windows import Track, Watch
 from tidelog.shared.model.common.series import Difference, NearMiss, SeriesName
 
 _COMPARED = 30
-"""Of all that look alike at a glance, this many are compared in full."""
+"""How many of the best candidates are compared in full."""
 
 
-def flaw(track: Track, since: int, until: int) -> NearMiss | None:
-    """Why the samples that it does get gave a range no datapoint."""
+def unusable_samples(track: Track, since: int, until: int) -> NearMiss | None:
+    """Why a series that does get samples has no datapoint in the range, if that is the case."""
     series = parse(track.watch.series)
     if track.summary(since, until).count:
         return NearMiss(series, no_percentiles=True)
@@ -22,7 +22,7 @@ def flaw(track: Track, since: int, until: int) -> NearMiss | None:
 
 
 def nearest(watch: Watch, live: LiveSeries) -> NearMiss | None:
-    """None if nothing is near, or if the very series is live and has only fallen silent."""
+    """The most similar live series. None if there is none, or the exact series is live."""
     wanted = parse(watch.series)
     misses = [
         NearMiss(found, _differences(wanted, found, any_unit=watch.any_unit))
@@ -33,7 +33,7 @@ def nearest(watch: Watch, live: LiveSeries) -> NearMiss | None:
 
 
 def _candidates(wanted: SeriesName, live: LiveSeries) -> list[Series]:
-    found = _alike_in_name(plain_name(wanted.name), live)
+    found = _with_similar_name(plain_name(wanted.name), live)
     lines = [f"{wanted.namespace}\n{wanted.name}\n"]
     lines += (f"\n{key}\t{value}\n" for key, value in wanted.dimensions.items())
     for line in lines:
@@ -41,14 +41,14 @@ def _candidates(wanted: SeriesName, live: LiveSeries) -> list[Series]:
     return sorted(found, key=len)[:_COMPARED]
 
 
-def _alike_in_name(name: str, live: LiveSeries) -> list[Series]:
+def _with_similar_name(name: str, live: LiveSeries) -> list[Series]:
     if name in live.by_name:
         return live.by_name[name]
-    # Two letters that swap places are most of a short name, and leave it unlike by any ratio.
+    # Try transpositions first: in a short name they ruin the similarity ratio.
     for at in range(len(name) - 1):
         if (swapped := name[:at] + name[at + 1] + name[at] + name[at + 2 :]) in live.by_name:
             return live.by_name[swapped]
-    # Any other slip of the hand leaves the start or the end as it was.
+    # Any other single typo leaves the start or the end of the name intact.
     alike = (other for other in live.by_name if other[:2] == name[:2] or other[-2:] == name[-2:])
     names = get_close_matches(name, list(islice(alike, 10 * _COMPARED)), n=1, cutoff=0.8)
     return live.by_name[names[0]] if names else []
@@ -71,7 +71,7 @@ def _differences(
 
 
 def _distance(miss: NearMiss) -> float:
-    """A dimension with quite another value names another thing, so that is furthest."""
+    """A dimension with a very different value identifies something else, so it weighs most."""
     return sum(
         2 - SequenceMatcher(None, each.wanted[:40], each.found[:40]).quick_ratio()
         if each.key and each.wanted and each.found

@@ -1,16 +1,18 @@
+"""Sleeping until a deadline or a wake-up, whichever comes first."""
+
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
 from tidelog.shared.model.base import Instant
 
-# A timer must not fire a rounding error before its time, and find nothing to do.
+# Wake slightly late: a timer that fires a rounding error early would find nothing due.
 _SLACK_SECONDS = 0.001
 
 
-async def wait(stirred: asyncio.Event, until: Instant | None, clock: Callable[[], Instant]) -> None:
-    """Wait to be stirred, or for a time."""
+async def wait(wake_up: asyncio.Event, until: Instant | None, clock: Callable[[], Instant]) -> None:
+    """Wait until the event is set or the time comes, and then clear the event."""
     with suppress(TimeoutError):
         async with asyncio.timeout(None if until is None else until - clock() + _SLACK_SECONDS):
-            await stirred.wait()
-    stirred.clear()
+            await wake_up.wait()
+    wake_up.clear()

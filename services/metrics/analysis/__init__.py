@@ -1,1 +1,1 @@
-"""Takes the measurements that analysis runs are due. The rollout controller judges them."""
+"""Takes measurements for AnalysisRuns. The rollout controller evaluates them."""

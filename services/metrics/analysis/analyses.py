@@ -1,7 +1,7 @@
-"""A task for each metric that a run is waiting on, so that a slow one holds up no other.
+"""Measures each pending metric of each AnalysisRun in its own task, so none delays another.
 
-A reading names the measurement that it would be, and is sent until the log shows that one. So
-one that is lost is sent again, one that is repeated counts once, and a restart loses no state.
+A reading carries the number of its measurement, and is resent until the log has that measurement.
+So a lost reading is retried, a duplicate counts once, and a restart loses no state.
 """
 
 import asyncio
@@ -33,8 +33,8 @@ logger = structlog.get_logger()
 
 _RESEND_SECONDS = 1
 _BEAT = Beat(1, GRACE_SECONDS)
-_LOOKS_TO_DOUBLE = 70
-"""A long comparison has more to add up, and changes more slowly, so it is looked at less often."""
+_RECHECK_DIVISOR = 70
+"""A comparison is checked again after 1/70 of its age: an old one costs more and changes less."""
 
 
 class Analyses:
@@ -50,19 +50,22 @@ class Analyses:
             def notice(_: Entry, changed: list[Resource]) -> None:
                 for resource in changed:
                     if isinstance(resource, AnalysisRun):
-                        self._review(group, resource.uid)
+                        self._sync(group, resource.uid)
 
             with self._runtime.replica.listening(notice):
                 for run in self._runtime.world.all(AnalysisRun):
-                    self._review(group, run.uid)
+                    self._sync(group, run.uid)
                 await asyncio.Future()
 
-    def _review(self, group: asyncio.TaskGroup, uid: Uid) -> None:
+    def _sync(self, group: asyncio.TaskGroup, uid: Uid) -> None:
         run, unwanted = self._runtime.world.get(AnalysisRun, uid), self._tasks.pop(uid, {})
-        for check, _ in run.pending if run else ():
-            if run and not check.provider.job:
+        if run:
+            for check, _ in run.pending:
+                if check.provider.job:
+                    continue
                 task = unwanted.pop(check.name, None)
-                task = task or group.create_task(self._measure(run, check))
+                if task is None:
+                    task = group.create_task(self._measure(run, check))
                 self._tasks.setdefault(uid, {})[check.name] = task
         for task in unwanted.values():
             task.cancel()
@@ -97,7 +100,7 @@ class _Measurer:
     async def _whenever_due(self, measure: Callable[[Progress], Awaitable[None]]) -> None:
         while True:
             progress = self._progress
-            # No longer than the wait itself, in case the clock that it began by was ahead.
+            # Never wait longer than the interval, even if the last measurement's clock was ahead.
             began = progress.measurements[-1].time if progress.measurements else self._run.created
             await asyncio.sleep(progress.due - max(began, self._clock()))
             try:
@@ -119,15 +122,15 @@ class _Measurer:
         while True:
             seen = await comparer.compare(progress, _BEAT.latest(self._clock()))
             now = self._clock()
-            next_look = _BEAT.after(now + (now - progress.due) / _LOOKS_TO_DOUBLE)
-            if await self._offer(progress, seen, next_look - now + 0.001):
+            next_check = _BEAT.after(now + (now - progress.due) / _RECHECK_DIVISOR)
+            if await self._send(progress, seen, next_check - now + 0.001):
                 return
 
     async def _deliver(self, progress: Progress, result: Result) -> None:
-        while not await self._offer(progress, result, _RESEND_SECONDS):
+        while not await self._send(progress, result, _RESEND_SECONDS):
             pass
 
-    async def _offer(self, progress: Progress, result: Result, patience: Seconds) -> bool:
+    async def _send(self, progress: Progress, result: Result, wait_seconds: Seconds) -> bool:
         """Send a reading. Returns whether the measurement has been recorded."""
         run, runtime = self._run, self._runtime
         reading = AnalysisReading(
@@ -140,7 +143,7 @@ class _Measurer:
         )
         await send_signal(runtime.backend.bus, ROLLOUT_CONTROLLER, reading)
         with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(wait_seconds):
                 await runtime.replica.until(lambda: self._progress.taken != progress.taken)
         return self._progress.taken != progress.taken
 
@@ -148,13 +151,13 @@ class _Measurer:
         values = {}
         for name in sorted(mentioned(source)):
             ref = self._run.spec.secrets[name]
-            value = (await self._open(Target("Secret", ref.name))).get(ref.key)
+            value = (await self._read_secret(Target("Secret", ref.name))).get(ref.key)
             if value is None and not ref.optional:
                 return Fault(f"there is no Secret/{ref.name} with the key {ref.key}")
             values[name] = (value or b"").decode(errors="replace")
         return values
 
-    async def _open(self, target: Target) -> dict[str, bytes]:
+    async def _read_secret(self, target: Target) -> dict[str, bytes]:
         while secret := self._runtime.world.find(Secret, self._run.namespace, target):
             try:
                 return await self._runtime.backend.vault.get(secret.spec.reference)

@@ -1,4 +1,4 @@
-"""The built-in provider: what the router has seen of a run's two versions."""
+"""The built-in analysis provider: it compares the canary's requests with the stable version's."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,8 +15,8 @@ from tidelog.shared.model.base import Instant
 
 LOOK_BACK_SECONDS = 300
 _SPARE_SECONDS = 60
-_LOPSIDED = 20
-"""With this many times fewer requests than the canary, the stable version is as good as idle."""
+_IDLE_RATIO = 20
+"""With this many times fewer requests than the canary, the stable version counts as idle."""
 
 
 class Comparer:
@@ -49,14 +49,14 @@ class Comparer:
             yield
 
     async def compare(self, progress: Progress, until: Instant) -> Comparison:
-        """Over the requests since the last measurement, so that none counts twice."""
+        """Compare the requests since the last measurement, so that none counts twice."""
         await self._watches.caught_up()
         last = progress.measurements[-1].time if progress.measurements else progress.due
         since = max(last, progress.due - LOOK_BACK_SECONDS)
         canary = await self._traffic(self._spec.latest, since, until)
         stable = await self._traffic(self._spec.stable, since, until)
-        if stable.requests * _LOPSIDED < canary.requests:
-            # As after a blue/green switch. How it did just before is the next best thing.
+        if stable.requests * _IDLE_RATIO < canary.requests:
+            # It is idle, as after a blue/green switch. Use its recent history as the baseline.
             stable = await self._traffic(self._spec.stable, since - LOOK_BACK_SECONDS, until)
         return Comparison(canary, stable)
 

@@ -1,4 +1,4 @@
-"""The providers that ask a server: prometheus and web."""
+"""The analysis providers that query an HTTP server: `prometheus` and `web`."""
 
 import asyncio
 import json
@@ -18,8 +18,8 @@ from tidelog.shared.model.analysis.providers import OAuth2, Prometheus, Web
 from tidelog.shared.model.base import Instant, Number, Seconds
 from tidelog.shared.model.log import codec
 
-MOST_RESULT_BYTES = 64 * 2**10
-"""A result is stored, as the input of the commit that judges it."""
+MAX_RESULT_BYTES = 64 * 2**10
+"""Results are limited because each is stored in the log, as the input of a commit."""
 
 Ask = Callable[[Prometheus | Web, dict[str, str], Instant], Awaitable[Result]]
 
@@ -29,14 +29,14 @@ class _Token(msgspec.Struct):
 
 
 async def ask(provider: Prometheus | Web, secrets: dict[str, str], now: Instant) -> Result:
-    """One measurement, with the secret arguments filled in on the way out, and taken out again."""
+    """Take one measurement. Secrets are filled into the request and redacted from the response."""
     redactor, filled = Redactor(secrets.values()), fill(provider, secrets)
     try:
         if isinstance(filled, Web):
             return _bounded(await _ask_web(filled, redactor))
         return _bounded(await _ask_prometheus(filled, redactor, now))
     except FetchError as error:
-        problem = str(FetchError(error.problem, redactor.text(error.said)))
+        problem = str(FetchError(error.problem, redactor.text(error.response_text)))
     except ValueError as error:
         problem = redactor.text(str(error))
     where = provider.url if isinstance(provider, Web) else provider.address
@@ -44,13 +44,13 @@ async def ask(provider: Prometheus | Web, secrets: dict[str, str], now: Instant)
 
 
 async def ask_nobody(*_: object) -> Result:
-    """Stands in for `ask` in a simulation, which must not touch the user's servers."""
+    """Replaces `ask` in a simulation, which must not contact the user's servers."""
     return Fault("no server is asked in a simulation")
 
 
 def _bounded(result: Result) -> Result:
-    if len(codec.encode(result)) > MOST_RESULT_BYTES:
-        raise FetchError(f"the result is over {MOST_RESULT_BYTES // 2**10} KiB. Ask for less")
+    if len(codec.encode(result)) > MAX_RESULT_BYTES:
+        raise FetchError(f"the result is over {MAX_RESULT_BYTES // 2**10} KiB. Ask for less")
     return result
 
 
@@ -84,7 +84,7 @@ def _pick(text: str, path: str, redactor: Redactor) -> Json:
     try:
         found = jsonpath.matches(path, json.loads(text, parse_int=float))
         for first in found:
-            # JSON can spell half of a surrogate pair, which nothing else can store.
+            # JSON can escape a lone surrogate, which cannot be stored as UTF-8.
             picked = json.dumps(redactor.data(first), ensure_ascii=False)
             return Json(picked.encode(errors="replace").decode())
     except json.JSONDecodeError:
@@ -94,26 +94,28 @@ def _pick(text: str, path: str, redactor: Redactor) -> Json:
     raise FetchError("nothing in its answer matches the jsonPath", text)
 
 
-async def _server(source: Prometheus | Web, url: str, timeout: Seconds, hide: Redactor) -> Server:
+async def _server(
+    source: Prometheus | Web, url: str, timeout: Seconds, redactor: Redactor
+) -> Server:
     # A Secret made from a file often ends in a newline, which no URL or header can hold.
     headers = {header.key.lower(): header.value.strip() for header in source.headers}
     if basic := source.authentication.basic_auth:
-        headers["authorization"] = _basic(basic.username, basic.password, hide)
+        headers["authorization"] = _basic(basic.username, basic.password, redactor)
     if oauth := source.authentication.oauth2:
-        token = await _token(oauth, Server(oauth.token_url, timeout, {}, source.insecure), hide)
+        token = await _token(oauth, Server(oauth.token_url, timeout, {}, source.insecure), redactor)
         headers["authorization"] = f"Bearer {token}"
     return Server(url.strip(), timeout, headers, source.insecure)
 
 
-def _basic(user: str, password: str, hide: Redactor) -> str:
+def _basic(user: str, password: str, redactor: Redactor) -> str:
     encoded = b64encode(f"{user}:{password}".encode()).decode()
-    hide.add(encoded)
+    redactor.add(encoded)
     return f"Basic {encoded}"
 
 
-async def _token(oauth: OAuth2, server: Server, hide: Redactor) -> str:
-    """By the client credentials grant."""
-    headers = {"authorization": _basic(oauth.client_id, oauth.client_secret, hide)}
+async def _token(oauth: OAuth2, server: Server, redactor: Redactor) -> str:
+    """Get an OAuth2 token with the client credentials grant."""
+    headers = {"authorization": _basic(oauth.client_id, oauth.client_secret, redactor)}
     form = {"grant_type": "client_credentials"}
     if oauth.scopes:
         form["scope"] = " ".join(oauth.scopes)
@@ -122,8 +124,10 @@ async def _token(oauth: OAuth2, server: Server, hide: Redactor) -> str:
         response.raise_for_status()
         token = msgspec.json.decode(response.body, type=_Token).access_token
     except FetchError as error:
-        raise FetchError(f"the tokenUrl gave no token, as {error.problem}", error.said) from None
+        raise FetchError(
+            f"the tokenUrl gave no token, as {error.problem}", error.response_text
+        ) from None
     except codec.UNREADABLE:
         raise FetchError("the tokenUrl's answer has no access_token") from None
-    hide.add(token)
+    redactor.add(token)
     return token

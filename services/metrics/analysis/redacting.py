@@ -1,4 +1,4 @@
-"""Keeps a secret's value out of what a server says back, in the spellings that servers use."""
+"""Redacts secrets from a server's response, including their common encodings."""
 
 import html
 import json
@@ -10,33 +10,35 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 REDACTED = "[secret]"
-MOST_NESTING = 50
+MAX_NESTING = 50
 
 _SHORTEST_PIECE = 8
-"""A shorter piece of a URL, such as `api` or `status`, is a word that an answer may need."""
+"""Shorter parts of a URL, such as `api` or `status`, are ordinary words and are not redacted."""
 
 
 class Redactor:
     def __init__(self, secrets: Iterable[str]) -> None:
         self._secrets: list[str] = []
-        self._spellings: set[str] = set()
+        self._encodings: set[str] = set()
         self._pattern: re.Pattern[str] | None = None
         for secret in secrets:
             self.add(secret)
 
     def add(self, secret: str) -> None:
         self._secrets.append(secret)
-        self._spellings.update(*map(_spellings, filter(None, _pieces(secret.strip()))))
-        if longest_first := sorted(self._spellings, key=len, reverse=True):
-            self._pattern = re.compile("|".join(map(_however_escaped, longest_first)))
+        for piece in _pieces(secret.strip()):
+            if piece:
+                self._encodings |= _encodings(piece)
+        if longest_first := sorted(self._encodings, key=len, reverse=True):
+            self._pattern = re.compile("|".join(map(_pattern_with_escapes, longest_first)))
 
     def text(self, text: str) -> str:
         return self._pattern.sub(REDACTED, text) if self._pattern else text
 
     def data(self, value: Any, depth: int = 0) -> Any:
-        """JSON data, keys and numbers too. Raises ValueError if it nests too deep to be judged."""
-        if depth > MOST_NESTING:
-            raise ValueError(f"its answer nests more than {MOST_NESTING} deep")
+        """Redact JSON data, including keys and numbers. Raises ValueError if nested too deep."""
+        if depth > MAX_NESTING:
+            raise ValueError(f"its answer nests more than {MAX_NESTING} deep")
         match value:
             case str():
                 return self.text(value)
@@ -68,12 +70,12 @@ def _pieces(secret: str) -> Iterator[str]:
     yield from re.findall(rf"[^\s/?&=#@:]{{{_SHORTEST_PIECE},}}", secret)
 
 
-def _spellings(piece: str) -> set[str]:
+def _encodings(piece: str) -> set[str]:
     encoded = b64encode(piece.encode()).decode().rstrip("=")
     return {piece, unquote(piece), json.dumps(piece)[1:-1], html.escape(piece), encoded}
 
 
-def _however_escaped(text: str) -> str:
+def _pattern_with_escapes(text: str) -> str:
     """A pattern for the text with any of its characters escaped, as in a URL or in JSON."""
 
     def character(plain: str) -> str:

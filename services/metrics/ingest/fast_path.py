@@ -1,8 +1,8 @@
-"""The quick way in, for a message of plain values of series that are already live. Pure.
+"""A fast path for messages that have only single values of series that are already live. Pure.
 
-Most of the work on a sample goes into decoding, checking and sorting the text that names its
-series. A sender spells that alike each time, so bytes that passed once are only looked up.
-Anything else takes the long way, through `read_samples`, which alone says what is wrong.
+Most of a sample's cost is in decoding, validating and sorting the text that names its series. A
+sender encodes that text the same way each time, so bytes that were valid once are simply looked up.
+Any other message takes the slow path, `read_samples`, which is the only one that reports errors.
 """
 
 from itertools import repeat
@@ -21,7 +21,7 @@ from tidelog.shared.model.log.codec import UNREADABLE
 _ROOM_FOR_SYNTAX = 200
 
 
-class _Plain(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+class _SimpleSample(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     name: Raw
     value: Annotated[float, msgspec.Meta(ge=-MAX_VALUE, le=MAX_VALUE)]
     namespace: Raw = Raw()
@@ -30,25 +30,26 @@ class _Plain(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     time: Annotated[float, msgspec.Meta(gt=0)] | None = None
 
 
-_decode = msgspec.json.Decoder(_Plain | list[_Plain]).decode
+_decode = msgspec.json.Decoder(_SimpleSample | list[_SimpleSample]).decode
 _join = b"\0".join  # JSON never holds that byte.
 
 
-class Shortcut:
-    """For one message. If it has no `points`, take the long way, and let it `learn` from that."""
+class FastPath:
+    """Handles one message.
+
+    If `points` is empty, take the slow path and pass its result to `learn`.
+    """
 
     def __init__(self, data: bytes, live: LiveSeries, settings: SettingsSpec) -> None:
         self._live = live
         self._samples = _samples(data, settings)
-        self._spellings = [
-            _join((s.name, s.namespace, s.dimensions, s.unit)) for s in self._samples
-        ]
-        if live.spelled_under is not settings:
-            live.spelled_under, live.spellings = settings, {}
+        self._raw_keys = [_join((s.name, s.namespace, s.dimensions, s.unit)) for s in self._samples]
+        if live.cached_for_settings is not settings:
+            live.cached_for_settings, live.by_raw_json = settings, {}
 
     def points(self, arrival: Instant) -> list[Point]:
         try:
-            series = list(map(self._live.spellings.__getitem__, self._spellings))
+            series = list(map(self._live.by_raw_json.__getitem__, self._raw_keys))
         except KeyError:
             return []
         times = [sample.time or arrival for sample in self._samples]
@@ -59,15 +60,15 @@ class Shortcut:
         return list(map(Point, series, times, values, repeat(arrival)))
 
     def learn(self, points: list[Point]) -> None:
-        """Only from a message that was let in whole, within bounds that follow the live series."""
+        """Cache the series of a fully accepted message. The live series bound the cache's size."""
         live = self._live
-        if len(points) == len(self._spellings) and len(live.spellings) < 2 * len(live):
-            for spelling, point in zip(self._spellings, points, strict=True):
-                if len(spelling) < 2 * len(point.series) + _ROOM_FOR_SYNTAX:
-                    live.spellings[spelling] = point.series
+        if len(points) == len(self._raw_keys) and len(live.by_raw_json) < 2 * len(live):
+            for raw_key, point in zip(self._raw_keys, points, strict=True):
+                if len(raw_key) < 2 * len(point.series) + _ROOM_FOR_SYNTAX:
+                    live.by_raw_json[raw_key] = point.series
 
 
-def _samples(data: bytes, settings: SettingsSpec) -> list[_Plain]:
+def _samples(data: bytes, settings: SettingsSpec) -> list[_SimpleSample]:
     try:
         found = _decode(data) if len(data) <= MAX_BYTES else []
     except UNREADABLE:

@@ -1,4 +1,4 @@
-"""From the intake to history, in batches."""
+"""Moves published samples from the ingest buffer to history, in batches."""
 
 import asyncio
 from contextlib import aclosing
@@ -6,7 +6,7 @@ from contextlib import aclosing
 from tidelog.services.metrics.ingest.validation import Checked, Tally, check
 from tidelog.services.metrics.series import LiveSeries
 from tidelog.services.metrics.storage.history import History
-from tidelog.services.metrics.storage.store import Intake, Message
+from tidelog.services.metrics.storage.store import IngestBuffer, Message
 from tidelog.services.metrics.waiting import wait
 from tidelog.shared.backend.interface import TooLarge
 from tidelog.shared.runtime.runtime import Runtime
@@ -14,26 +14,28 @@ from tidelog.shared.runtime.tasks import run_together
 
 BATCH_SECONDS = 0.1
 _BATCH_BYTES = 2**19
-"""With this much waiting, a batch is stored at once, and the intake is read no further."""
+"""Once this much is pending, a batch is stored before any more of the buffer is read."""
 _MESSAGE_BYTES = 32
 
 OVERFLOW = (
-    "messages were lost unread, as the intake overflowed; "
+    "messages were lost unread, as the ingest buffer overflowed; "
     "the metrics service was down for too long, or samples come faster than it can store them"
 )
 
 
 class Recorder:
-    def __init__(self, runtime: Runtime, intake: Intake, history: History, tally: Tally) -> None:
+    def __init__(
+        self, runtime: Runtime, buffer: IngestBuffer, history: History, tally: Tally
+    ) -> None:
         self._runtime = runtime
         self._clock = runtime.backend.clock
-        self._intake = intake
+        self._buffer = buffer
         self._history = history
         self._tally = tally
         self.live = LiveSeries()
         self._waiting: list[Message] = []
         self._waiting_bytes = 0
-        self._stirred = asyncio.Event()
+        self._wake_up = asyncio.Event()
         self._stored = asyncio.Event()
         self._storing = asyncio.Lock()
 
@@ -48,27 +50,27 @@ class Recorder:
 
     async def catch_up(self) -> None:
         """Wait until history holds every sample that was published before this call."""
-        end = await self._intake.end()
+        end = await self._buffer.end()
         while self._history.mark < end:
             await self._stored.wait()
 
     async def _collect(self) -> None:
-        async with aclosing(self._intake.follow(self._history.mark)) as arrivals:
+        async with aclosing(self._buffer.follow(self._history.mark)) as arrivals:
             async for messages in arrivals:
                 for message in messages:
                     self._waiting.append(message)
                     self._waiting_bytes += len(message.data) + _MESSAGE_BYTES
                     if self._waiting_bytes >= _BATCH_BYTES:
                         await self._store()
-                self._stirred.set()
+                self._wake_up.set()
 
     async def _store_regularly(self) -> None:
         loop = asyncio.get_running_loop()
         while True:
             next_batch = loop.time() + (BATCH_SECONDS if self._waiting else 0)
             await self._store()
-            chores = filter(None, (self._history.rollup_due, self.live.expires))
-            await wait(self._stirred, min(chores, default=None), self._clock)
+            deadlines = [due for due in (self._history.rollup_due, self.live.expires) if due]
+            await wait(self._wake_up, min(deadlines, default=None), self._clock)
             await asyncio.sleep(next_batch - loop.time())
 
     async def _store(self) -> None:

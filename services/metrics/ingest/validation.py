@@ -1,10 +1,10 @@
-"""Which samples are let in, and an account of those that are not. Pure."""
+"""Validates samples, applies the series limit, and counts rejections. Pure."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, cast
 
-from tidelog.services.metrics.ingest.fast_path import Shortcut
+from tidelog.services.metrics.ingest.fast_path import FastPath
 from tidelog.services.metrics.series import LiveSeries, Series, series_of
 from tidelog.services.metrics.storage.buckets import Point, measured
 from tidelog.shared.messages.samples import read_samples
@@ -27,13 +27,13 @@ def check(
     live: LiveSeries,
     is_watched: Callable[[Series], object],
 ) -> Checked:
-    """Messages, each with its time of arrival, become points of series."""
+    """Turn messages, each with its arrival time, into points and rejection counts."""
     points: list[Point] = []
     rejected: Counter[str] = Counter()
     limit = settings.max_series
     for arrival, data in messages:
-        shortcut = Shortcut(data, live, settings)
-        if known := shortcut.points(arrival):
+        fast_path = FastPath(data, live, settings)
+        if known := fast_path.points(arrival):
             points += known
             continue
         good, rejections = read_samples(data, arrival, settings)
@@ -42,7 +42,7 @@ def check(
         first = len(points)
         for sample in good:
             series = series_of(sample.namespace, sample.name, sample.dimensions, sample.unit)
-            # A flood of new series must not blind an alarm, so a watched one has room to spare.
+            # A flood of new series must not starve an alarm, so watched ones get twice the limit.
             if live.admit(series, arrival, limit) or (
                 is_watched(series) and live.admit(series, arrival, 2 * limit)
             ):
@@ -54,7 +54,7 @@ def check(
                     f"{sample.name[:60]!r}: a new series, over the limit of {limit:,} live series "
                     "(maxSeries); drop a dimension that takes many values, or raise the limit"
                 ] += 1
-        shortcut.learn(points[first:])
+        fast_path.learn(points[first:])
     return Checked(points, rejected)
 
 

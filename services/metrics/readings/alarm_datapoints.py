@@ -1,4 +1,4 @@
-"""From a track to an alarm's reading. Pure: whoever calls it says what time it is."""
+"""Computes an alarm's datapoints from its window. Pure: the caller supplies the time."""
 
 from math import gcd
 
@@ -9,7 +9,7 @@ from tidelog.shared.model.base import Number
 from tidelog.shared.model.log.inputs import AlarmReading
 
 
-def beat_of(alarm: Alarm) -> Beat:
+def cadence_of(alarm: Alarm) -> Beat:
     return Beat(alarm.spec.interval, GRACE_SECONDS)
 
 
@@ -22,7 +22,7 @@ def watch_of(alarm: Alarm) -> Watch:
         series.dimensions,
         series.unit,
         width=gcd(spec.period, spec.interval),
-        # Its range ends at the latest boundary, which can be an interval and the grace ago.
+        # The range ends at the latest boundary, up to an interval plus the grace period ago.
         span=spec.range_periods * spec.period + spec.interval + 1,
         percentiles=spec.extended_statistic is not None,
     )

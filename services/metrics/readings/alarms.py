@@ -1,14 +1,14 @@
-"""Holds a watch for each of the world's alarms, and sends their readings on time."""
+"""Watches each alarm's metric, and sends the alarm a reading at each evaluation interval."""
 
 import asyncio
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from tidelog.services.metrics.readings.alarm_datapoints import beat_of, read_alarm, watch_of
+from tidelog.services.metrics.readings.alarm_datapoints import cadence_of, read_alarm, watch_of
 from tidelog.services.metrics.readings.watches import BEHIND_SECONDS, Watches
 from tidelog.services.metrics.series import LiveSeries
-from tidelog.services.metrics.similar_series import flaw, nearest
+from tidelog.services.metrics.similar_series import nearest, unusable_samples
 from tidelog.services.metrics.storage.windows import Beat, Track, Watch
 from tidelog.services.metrics.waiting import wait
 from tidelog.shared.config import ALARMS
@@ -22,7 +22,7 @@ from tidelog.shared.runtime.client import send_signal
 from tidelog.shared.runtime.runtime import Runtime
 
 _SEARCHED_PER_SECOND = 200
-"""An alarm with no data may search this many series a second, on average, for its near miss."""
+"""Limits an alarm with no data to searching this many series a second for a similar one."""
 
 
 @dataclass
@@ -34,7 +34,7 @@ class _Watcher:
     """The time of its last reading."""
     nearest: NearMiss | None = None
     searched: tuple[int, Instant] = (-1, 0)
-    """How often the live series had changed when `nearest` was sought, and the time."""
+    """The value of `LiveSeries.changes` when `nearest` was computed, and the time."""
 
 
 class Readings:
@@ -44,33 +44,33 @@ class Readings:
         self._watches = watches
         self._live = live
         self._watchers: dict[Uid, _Watcher] = {}
-        self._stirred = asyncio.Event()
-        watches.on_change.append(self._stirred.set)
+        self._wake_up = asyncio.Event()
+        watches.on_change.append(self._wake_up.set)
 
     async def run(self) -> None:
-        with self._runtime.replica.listening(self._notice):
+        with self._runtime.replica.listening(self._on_commit):
             for alarm in self._runtime.world.all(Alarm):
-                self._review(alarm.uid)
+                self._sync(alarm.uid)
             await self._send_when_due()
 
-    def _notice(self, _: Entry, changed: list[Resource]) -> None:
+    def _on_commit(self, _: Entry, changed: list[Resource]) -> None:
         for resource in changed:
             if isinstance(resource, Alarm):
-                self._review(resource.uid)
+                self._sync(resource.uid)
 
-    def _review(self, uid: Uid) -> None:
+    def _sync(self, uid: Uid) -> None:
         alarm, old = self._runtime.world.get(Alarm, uid), self._watchers.get(uid)
         if alarm and old and alarm.generation == old.alarm.generation:
             return
         self._watchers.pop(uid, None)
         if alarm:
-            beat = beat_of(alarm)
+            beat = cadence_of(alarm)
             watcher = _Watcher(alarm, beat, watch_of(alarm)._replace(beat=beat))
             self._watchers[uid] = watcher
             self._watches.hold(watcher.watch)
         if old:
             self._watches.release(old.watch)
-        self._stirred.set()
+        self._wake_up.set()
 
     async def _send_when_due(self) -> None:
         while True:
@@ -82,10 +82,10 @@ class Readings:
                 for reading in self._read_all(due, now):
                     await send_signal(self._runtime.backend.bus, ALARMS, reading)
             times = (beat.after(now) for beat in {each.beat for each in self._watchers.values()})
-            await wait(self._stirred, min(times, default=None), self._clock)
+            await wait(self._wake_up, min(times, default=None), self._clock)
 
     def _is_due(self, watcher: _Watcher, now: Instant) -> bool:
-        # A period is read once, unless the clock has gone back too far to be waited for.
+        # Each period is read once, unless the clock has stepped back too far to wait for it.
         boundary, sent = watcher.beat.latest(now), watcher.sent
         is_new = sent is None or boundary > sent or is_ahead(sent, now)
         return is_new and self._watches.track(watcher.watch) is not None
@@ -100,7 +100,7 @@ class Readings:
 
     def _read(self, watcher: _Watcher, track: Track, now: Instant) -> AlarmReading:
         time = watcher.beat.latest(now)
-        # A new alarm is read at once, and not on the beat.
+        # A new alarm is read at once, without waiting for the next interval.
         track.admit(now if watcher.sent is None else time + watcher.beat.delay, self._clock())
         watcher.sent, reading = time, read_alarm(watcher.alarm, track, time)
         if reading.datapoints:
@@ -112,4 +112,7 @@ class Readings:
         changes, searched = watcher.searched
         if changes != live.changes and abs(time - searched) * _SEARCHED_PER_SECOND >= len(live):
             watcher.nearest, watcher.searched = nearest(watcher.watch, live), (live.changes, time)
-        return flaw(track, time - spec.range_periods * spec.period, time) or watcher.nearest
+        return (
+            unusable_samples(track, time - spec.range_periods * spec.period, time)
+            or watcher.nearest
+        )

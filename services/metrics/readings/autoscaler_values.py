@@ -1,4 +1,4 @@
-"""From the latest samples to the measure of one of an autoscaler's aims. Pure."""
+"""Computes the current value of one of an autoscaler's metrics from the latest samples. Pure."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
@@ -23,14 +23,14 @@ class Latest(NamedTuple):
 
 
 def by_dimension(samples: Iterable[Latest], name: str) -> dict[str, list[Latest]]:
-    filed: dict[str, list[Latest]] = defaultdict(list)
+    grouped: dict[str, list[Latest]] = defaultdict(list)
     for sample in samples:
-        filed[sample.dimensions.get(name, "")].append(sample)
-    return filed
+        grouped[sample.dimensions.get(name, "")].append(sample)
+    return grouped
 
 
 def pick(samples: Iterable[Latest], named: Iterable[str]) -> list[Latest]:
-    """A series with no other dimensions is the whole, and any with more are its parts."""
+    """Prefer the total (the series with no extra dimensions). Without one, use all its parts."""
     samples, known = list(samples), {*named, "namespace"}
     return [sample for sample in samples if sample.dimensions.keys() <= known] or samples
 
@@ -39,9 +39,9 @@ class Gauge:
     def __init__(self, aim: Aim, *, built_in: bool) -> None:
         self.aim = aim
         self._built_in = built_in
-        """Such a series comes every second. Of any other, a value holds until the next."""
+        """Built-in series come every second. For any other, a value holds until the next one."""
         self.level = Level()
-        self._among: Hashable = None
+        self._shared_by: Hashable = None
         self._newest = 0
         self._started_up: set[tuple[Uid, Instant | None]] = set()
 
@@ -55,33 +55,33 @@ class Gauge:
             if own and self.aim.applies_to(pod, now) and self._has_started_up(pod, value, second):
                 values[pod.uid], newest = value, max(newest, second)
         if not values:
-            self.level, self._among = Level(), None
+            self.level, self._shared_by = Level(), None
             return Measure()
         row, doubt = self._estimate(tuple(values), tuple(values.values()), newest)
-        each = {uid: _short(n) for uid, n in zip(values, row, strict=True)}
+        each = {uid: _rounded(n) for uid, n in zip(values, row, strict=True)}
         return Measure(each, doubt=doubt, sampled=None if self._built_in else newest)
 
     def of_series(self, pods: list[Pod], samples: list[Latest], now: Instant) -> Measure:
         aim = self.aim
         matching = (sample for sample in samples if aim.selector.matches(sample.dimensions))
         if not (own := pick(matching, aim.selector.match_labels)):
-            self.level, self._among = Level(), None
+            self.level, self._shared_by = Level(), None
             return Measure()
         ready = sum(is_ready(pod, now) for pod in pods) if aim.basis == "Value" else 0
         total, newest = sum(s.value for s in own), max(s.second for s in own)
         [value], doubt = self._estimate(ready, (total,), newest)
-        return Measure(value=_short(value), sampled=newest, doubt=doubt)
+        return Measure(value=_rounded(value), sampled=newest, doubt=doubt)
 
     def _of_pod(self, pod: Pod, samples: list[Latest]) -> list[Latest]:
         aim = self.aim
         # The agent reports containers apart only where a pod has several.
         if aim.container and len(pod.template.spec.containers) > 1:
             samples = [s for s in samples if s.dimensions.get("container") == aim.container]
-        unsaid = "default" if self._built_in else pod.namespace
+        implied = "default" if self._built_in else pod.namespace
         own = (
             sample
             for sample in samples
-            if sample.dimensions.get("namespace", unsaid) == pod.namespace
+            if sample.dimensions.get("namespace", implied) == pod.namespace
             and aim.selector.matches(sample.dimensions)
         )
         return pick(own, ("pod", *aim.selector.match_labels))
@@ -102,10 +102,13 @@ class Gauge:
             self._started_up.add(run)
         return run in self._started_up
 
-    def _estimate(self, among: Hashable, row: Row, second: int) -> tuple[Row, float]:
-        """Once the load is shared among other pods, the earlier seconds say nothing."""
-        if among != self._among:
-            self.level, self._among, self._newest = Level(), among, 0
+    def _estimate(self, shared_by: Hashable, row: Row, second: int) -> tuple[Row, float]:
+        """Filter the values.
+
+        The filter is reset when the set of pods that share the load changes.
+        """
+        if shared_by != self._shared_by:
+            self.level, self._shared_by, self._newest = Level(), shared_by, 0
         if second != self._newest or not self._built_in:
             self.level.add(row)
         self._newest = second
@@ -113,5 +116,5 @@ class Gauge:
         return row, round(doubt, 3)
 
 
-def _short(value: float) -> Number:
+def _rounded(value: float) -> Number:
     return Number(f"{value:.9g}")

@@ -1,7 +1,7 @@
-"""Telling a change of load from noise, in one value a second. Pure.
+"""Smooths a once-a-second metric without delaying real changes of load. Pure.
 
-An average over a minute is calm and slow, and one over two seconds is quick and jumpy. So this
-averages only since the last jump, and says how far the noise leaves that average in doubt.
+A one-minute average is stable but slow, and a two-second average is fast but noisy. So this
+averages only the values since the last jump, and reports that average's uncertainty (`doubt`).
 """
 
 from collections import deque
@@ -26,13 +26,13 @@ class Level:
         """The direction of a jump that the latest second confirmed."""
 
     def add(self, row: Row) -> None:
-        # The second in which the load jumped had only a part of it.
+        # Drop the second in which the load jumped: it saw only a part of the change.
         self._keep(1 if self._jumped else LONGEST_SECONDS)
         self._rows.append(row)
         self._totals.append(sum(row))
         totals = list(self._totals)
-        sides = {_side(total, totals[:-2]) for total in totals[-2:]}
-        self._jumped = sides.pop() if len(sides) == 1 else 0
+        directions = {_direction(total, totals[:-2]) for total in totals[-2:]}
+        self._jumped = directions.pop() if len(directions) == 1 else 0
         if self._jumped:
             self._keep(2)
 
@@ -42,7 +42,7 @@ class Level:
         return not self._rows or self._rows.count(self._rows[-1]) == len(self._rows)
 
     def repeat(self, seconds: int) -> None:
-        """As adding the latest row that many times, but quick once it is flat."""
+        """The same as adding the latest row that many times, but faster once the filter is flat."""
         while seconds and (self._jumped or not self.is_flat):
             self.add(self._rows[-1])
             seconds -= 1
@@ -60,7 +60,7 @@ class Level:
             return min(rows, key=lambda row: self._jumped * sum(row)), doubt
         if mean := fmean(totals):
             doubt += _DOUBT_DEVIATIONS * _noise(totals) / sqrt(len(totals)) / abs(mean)
-            if _side(totals[-1], totals[:-1]):  # The next second may show it to be a jump.
+            if _direction(totals[-1], totals[:-1]):  # The next second may show it to be a jump.
                 doubt = max(doubt, abs(totals[-1] / mean - 1))
         return tuple(map(fmean, zip(*rows, strict=True))), doubt
 
@@ -71,12 +71,12 @@ class Level:
 
 
 def _noise(totals: list[float]) -> float:
-    """Their standard deviation, from one second to the next, so that a trend is not noise."""
+    """The standard deviation, from successive differences so that a trend is not noise."""
     squares = [(later - earlier) ** 2 for earlier, later in pairwise(totals)]
     return sqrt(fmean(squares) / 2) if squares else 0
 
 
-def _side(total: float, earlier: list[float]) -> int:
+def _direction(total: float, earlier: list[float]) -> int:
     """1 if it is clearly above the earlier ones, -1 if clearly below, and otherwise 0."""
     if not earlier:
         return 0

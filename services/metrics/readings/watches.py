@@ -1,20 +1,20 @@
-"""How any part of this service watches series.
+"""Subscribing to series: how alarms, autoscalers and analyses get their samples.
 
 A reader is a class with `async def run(self)`, built in service.py from the runtime and the one
-`Watches`. It holds a watch for as long as it needs it, and reads the watch's track:
+`Watches`. It holds a watch for as long as it needs it, and reads the watch's window:
 
     watch = Watch.exactly("shop", "latency", {"app": "web"}, width=1, span=65, percentiles=True)
     with watches.holding(watch):              # or hold(watch), and later release(watch)
-        track = await watches.loaded(watch)   # or track(watch), which is None until then
+        window = await watches.loaded(watch)  # or window(watch), which is None until then
         await watches.caught_up()             # before each round of readings
-        bucket = track.summary(end - 60, end)
+        bucket = window.summary(end - 60, end)
         bucket.statistic("p99"), bucket.count  # None and 0, if there were no samples
 
-`Watch.matching` takes a selector in place of dimensions. Then `track.each(since, until)` sums up
-every matching series apart, and `track.summary(since, until, {"pod": name})` just one.
+`Watch.matching` takes a selector in place of dimensions. Then `window.each(since, until)` gives
+each matching series separately, and `window.summary(since, until, {"pod": name})` just one.
 
-A track starts with the history that its span reaches back to, and drops what it has passed. Make
-`end` the `latest` of a `Beat`, so that samples in flight count, and give `span` a few to spare.
+A window is first filled with `span` seconds of history, and drops older buckets as time passes.
+Take `end` from `Cadence.latest`, so that samples in flight count, and add a few seconds to `span`.
 The dimensions of a built-in series go through `messages.samples.scoped`. While a reader has nothing
 to watch, it must set no timer.
 """
@@ -43,7 +43,7 @@ class Watches:
         clock: Callable[[], Instant],
     ) -> None:
         self.on_change: list[Callable[[], None]] = []
-        """Called when tracks have been loaded, or one has gone."""
+        """Called when windows have been loaded or removed."""
         self._history = history
         self._troubles: dict[object, str] = {}
         self._catch_up = catch_up
@@ -103,7 +103,7 @@ class Watches:
         return self._loaded[watch]
 
     async def caught_up(self) -> None:
-        """Wait until the tracks hold all that was published, which would look like missing data."""
+        """Wait until the windows have all published samples, so that lag is not missing data."""
         waiter = object()
         try:
             while trouble := await self._try_to_catch_up():

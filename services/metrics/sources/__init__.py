@@ -1,1 +1,1 @@
-"""What this service measures itself. It publishes the samples as anyone else would."""
+"""Metrics that this service collects itself. It publishes them like any other sender."""

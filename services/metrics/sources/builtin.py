@@ -1,4 +1,4 @@
-"""The built-in series that the world itself holds: ready pods, restarts and ready hosts."""
+"""Built-in metrics that come from cluster state: ready pods, restarts and ready hosts."""
 
 import asyncio
 from collections import Counter
@@ -20,9 +20,9 @@ _UNWATCHED_SECONDS = 10
 
 
 class Census:
-    """It counts each second while one of its metrics is watched.
+    """Publishes every second while one of these metrics is watched.
 
-    Otherwise it counts only for the record, which a simulation can do without.
+    Otherwise it publishes every 10 seconds, only for history, and a simulation turns that off.
     """
 
     def __init__(self, runtime: Runtime, watches: Watches, *, for_the_record: bool) -> None:
@@ -33,18 +33,18 @@ class Census:
         self._restarts_seen: dict[Uid, int] = {}
         self._new_restarts: Counter[Uid] = Counter()
         """By workload, since the last count."""
-        self._stirred = asyncio.Event()
-        watches.on_change.append(self._stirred.set)
+        self._wake_up = asyncio.Event()
+        watches.on_change.append(self._wake_up.set)
 
     async def run(self) -> None:
         clock = self._runtime.backend.clock
         self._restarts_seen = {pod.uid: pod.restarts for pod in self._world.all(Pod)}
-        with self._runtime.replica.listening(self._notice):
+        with self._runtime.replica.listening(self._on_commit):
             while True:
                 every = self._interval()
                 # In the middle of a second, so that each one-second period gets just one sample.
-                due = every and (floor((clock() - 0.5) / every) + 1) * every + 0.5
-                await wait(self._stirred, due, clock)
+                due = (floor((clock() - 0.5) / every) + 1) * every + 0.5 if every else None
+                await wait(self._wake_up, due, clock)
                 if due and clock() >= due:
                     await publish(self._runtime, self._count())
 
@@ -53,7 +53,7 @@ class Census:
             return 1
         return _UNWATCHED_SECONDS if self._for_the_record else None
 
-    def _notice(self, _: Entry, changed: list[Resource]) -> None:
+    def _on_commit(self, _: Entry, changed: list[Resource]) -> None:
         for uid in {resource.uid for resource in changed if isinstance(resource, Pod)}:
             seen = self._restarts_seen.pop(uid, 0)
             if pod := self._world.get(Pod, uid):

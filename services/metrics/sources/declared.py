@@ -22,7 +22,7 @@ from tidelog.shared.model.base import Labels, Resource, Target
 from tidelog.shared.model.config.resources import Secret
 from tidelog.shared.runtime.runtime import Runtime
 
-MOST_SERIES = 1000
+MAX_SERIES = 1000
 _TIMEOUT_SECONDS = 10
 
 Login = dict[str, str]
@@ -32,10 +32,10 @@ Login = dict[str, str]
 def plan_source(runtime: Runtime, own: Connection, source: Resource) -> Plan | None:
     if not isinstance(source, MetricSource):
         return None
-    return Plan(source.generation, source.spec.interval, _Declared(runtime, own, source))
+    return Plan(source.generation, source.spec.interval, _Poller(runtime, own, source))
 
 
-class _Declared:
+class _Poller:
     def __init__(self, runtime: Runtime, own: Connection, source: MetricSource) -> None:
         self._runtime = runtime
         self._own = own
@@ -102,7 +102,7 @@ async def _ignore(_: Exception) -> None:
 
 
 async def _ask_depth(js: JetStreamContext, wanted: ConsumerDepth) -> float:
-    """Messages that wait, and those in a worker's hands: work that is not done."""
+    """The consumer's backlog: messages that are undelivered, or delivered but not acknowledged."""
     try:
         info = await js.consumer_info(wanted.stream, wanted.consumer)
     except NotFoundError:
@@ -125,12 +125,14 @@ async def _query(wanted: PromQuery, login: Login) -> list[tuple[Labels, float]]:
             Server(wanted.address, _TIMEOUT_SECONDS, headers, wanted.insecure), wanted.query
         )
     except FetchError as error:
-        said = Redactor([*login.values(), *headers.values()]).text(error.said[:2000])
-        raise FetchError(error.problem, said) from None
+        response_text = Redactor([*login.values(), *headers.values()]).text(
+            error.response_text[:2000]
+        )
+        raise FetchError(error.problem, response_text) from None
     if found.kind == "matrix":
         raise FetchError("the query gives a range of values. Wrap it in a function such as rate()")
-    if len(found.rows) > MOST_SERIES:
-        raise FetchError(f"the query gives over {MOST_SERIES:,} series. Wrap it in sum by (...)")
+    if len(found.rows) > MAX_SERIES:
+        raise FetchError(f"the query gives over {MAX_SERIES:,} series. Wrap it in sum by (...)")
     rows = [
         ({key: text for key, text in labels.items() if text and key != "__name__"}, values[0])
         for labels, values in found.rows

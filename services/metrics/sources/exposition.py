@@ -1,4 +1,4 @@
-"""Prometheus's text format, and what one page after another says of a pod. Pure.
+"""Parses Prometheus's text format, and derives rates from successive scrapes. Pure.
 
 prometheus-client's parser renames counters, gives no line number, and cannot pause in a long page.
 """
@@ -64,37 +64,37 @@ def _kind(name: str, types: dict[str, str]) -> Kind:
     return "counter" if types.get(name) == "counter" or (untyped and suffix == "total") else "gauge"
 
 
-class Figure(NamedTuple):
+class Metric(NamedTuple):
     name: str
     labels: Pairs
     is_rate: bool = False
 
 
-class Figures(NamedTuple):
-    values: dict[Figure, float]
-    histograms: dict[Figure, dict[float, float]]
+class Metrics(NamedTuple):
+    values: dict[Metric, float]
+    histograms: dict[Metric, dict[float, float]]
     """How many new observations each bucket has, by its upper bound."""
 
 
-def figures(page: Page, before: Page | None, elapsed: Seconds) -> Figures:
+def metrics_from(page: Page, before: Page | None, elapsed: Seconds) -> Metrics:
     """Gauges as they are, and counters as rates. A pod's first page gives only its gauges."""
-    values: dict[Figure, float] = {}
-    cumulative: dict[Figure, dict[float, tuple[float, float]]] = defaultdict(dict)
+    values: dict[Metric, float] = {}
+    cumulative: dict[Metric, dict[float, tuple[float, float]]] = defaultdict(dict)
     for line, value in page.items():
         if not isfinite(value):
             continue
         if line.kind == "gauge":
-            values[Figure(line.name, line.labels)] = value
+            values[Metric(line.name, line.labels)] = value
         elif before is not None and elapsed > 0:
             # A counter that is new on this page began at zero.
             last = before.get(line, 0)
             if line.kind == "counter":
                 rate = (value - last if value >= last else value) / elapsed
-                values[Figure(line.name.removesuffix("_total"), line.labels, is_rate=True)] = rate
+                values[Metric(line.name.removesuffix("_total"), line.labels, is_rate=True)] = rate
             elif (bound := _bound(line)) is not None:
                 labels = tuple(pair for pair in line.labels if pair[0] != "le")
-                cumulative[Figure(line.name.removesuffix("_bucket"), labels)][bound] = value, last
-    return Figures(values, {figure: _observed(each) for figure, each in cumulative.items()})
+                cumulative[Metric(line.name.removesuffix("_bucket"), labels)][bound] = value, last
+    return Metrics(values, {metric: _observed(each) for metric, each in cumulative.items()})
 
 
 def _bound(line: Line) -> float | None:
@@ -106,7 +106,7 @@ def _bound(line: Line) -> float | None:
 
 
 def _observed(buckets: dict[float, tuple[float, float]]) -> dict[float, float]:
-    """What is beyond the last finite bound counts at that bound, as it does in PromQL."""
+    """New observations by bucket. As in PromQL, +Inf's count at the last finite bound."""
     was_reset = any(now < last for now, last in buckets.values())
     top = max(filter(isfinite, buckets), default=None)
     found: dict[float, float] = defaultdict(float)

@@ -1,4 +1,4 @@
-"""Asks each source in a task of its own, so that a slow or dead one delays nothing else."""
+"""Polls each source in its own task, so that a slow or dead one delays no other."""
 
 import asyncio
 from collections.abc import Callable
@@ -20,8 +20,8 @@ from tidelog.shared.runtime.runtime import Runtime
 
 logger = structlog.get_logger()
 
-_SAMPLES_A_MESSAGE = 250
-"""Even with the most and longest dimensions, these fit in one."""
+_SAMPLES_PER_MESSAGE = 250
+"""This many fit in one message even with the most and the longest dimensions."""
 
 
 class Source(Protocol):
@@ -31,7 +31,7 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class Plan:
-    """How a resource is polled. While `settings` stay equal, its source lives on."""
+    """How a resource is polled. Its source is replaced only when `settings` changes."""
 
     settings: object
     interval: Seconds
@@ -39,7 +39,7 @@ class Plan:
 
 
 async def publish(runtime: Runtime, samples: list[Sample]) -> None:
-    size = min(_SAMPLES_A_MESSAGE, runtime.world.settings.max_samples_per_message)
+    size = min(_SAMPLES_PER_MESSAGE, runtime.world.settings.max_samples_per_message)
     for first in range(0, len(samples), size):
         with suppress(Unavailable, TooLarge):
             data = codec.encode(samples[first : first + size])
@@ -59,25 +59,30 @@ class Polling:
 
             def notice(_: Entry | None, changed: list[Resource]) -> None:
                 for resource in changed:
-                    self._review(resource.uid, tasks)
+                    self._sync(resource.uid, tasks)
 
             with self._runtime.replica.listening(notice):
                 notice(None, list(self._runtime.world.resources.values()))
                 await asyncio.Event().wait()
 
-    def _review(self, uid: Uid, tasks: asyncio.TaskGroup) -> None:
+    def _sync(self, uid: Uid, tasks: asyncio.TaskGroup) -> None:
         resource, old = self._runtime.world.resources.get(uid), self._polled.get(uid)
-        plans = (planner(resource) for planner in self._planners) if resource else ()
-        plan = next(filter(None, plans), None)
+        plan = self._plan_for(resource) if resource else None
         if old and not (plan and plan.settings == old[0]):
             self._polled.pop(uid)[1].cancel()
             self.states.pop(uid, None)
         if resource and plan and uid not in self._polled:
             self._polled[uid] = plan.settings, tasks.create_task(self._poll(resource.ref, plan))
 
+    def _plan_for(self, resource: Resource) -> Plan | None:
+        for planner in self._planners:
+            if plan := planner(resource):
+                return plan
+        return None
+
     async def _poll(self, ref: Ref, plan: Plan) -> None:
         clock = self._runtime.backend.clock
-        # Each has its own moment of the interval, so that they do not all come at once.
+        # Spread the polls over the interval, so that they do not all run at once.
         offset = (0.2 + hash(ref.uid) % 600 / 1000) * plan.interval
         while True:
             samples, trouble = [], ""

@@ -5,7 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
 from tidelog.services.metrics.fetching import FetchError, Server, fetch
-from tidelog.services.metrics.sources.exposition import Figure, Figures, Page, figures, read_lines
+from tidelog.services.metrics.sources.exposition import (
+    Metric,
+    Metrics,
+    Page,
+    metrics_from,
+    read_lines,
+)
 from tidelog.services.metrics.sources.polling import Plan
 from tidelog.shared.messages.samples import (
     MAX_VALUES,
@@ -20,36 +26,36 @@ from tidelog.shared.model.common.formatting import parse_duration
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.runtime.runtime import Runtime
 
-MOST_LINES = 5000
+MAX_LINES = 5000
 _INTERVAL_SECONDS = 5.0
 _TIMEOUT_SECONDS = 10
 _LINES_AT_A_TIME = 200
 _SHORT_PAGE_LINES = 500
-_LINES_A_SECOND = 25_000
+_LINES_PER_SECOND = 25_000
 _OWN_DIMENSIONS = {"namespace", "pod", "workload"}
 
 IsWatched = Callable[[str, str], bool]
 
 
 def plan_scrape(
-    runtime: Runtime, is_watched: IsWatched, turns: asyncio.Lock, pod: Resource
+    runtime: Runtime, is_watched: IsWatched, long_page_lock: asyncio.Lock, pod: Resource
 ) -> Plan | None:
     if not (isinstance(pod, Pod) and pod.scraped and pod.ready and pod.active):
         return None
     every = parse_duration(pod.annotations.get("tidelog.io/scrape-interval", ""))
     # A restart resets its counters, even where they have since passed their old values.
     settings = (pod.annotations, pod.status.address, pod.status.ports, pod.restarts, pod.owner)
-    scrape = _Scrape(runtime, is_watched, turns, pod)
+    scrape = _Scrape(runtime, is_watched, long_page_lock, pod)
     return Plan(settings, max(every or _INTERVAL_SECONDS, 1), scrape)
 
 
 class _Scrape:
     def __init__(
-        self, runtime: Runtime, is_watched: IsWatched, turns: asyncio.Lock, pod: Pod
+        self, runtime: Runtime, is_watched: IsWatched, long_page_lock: asyncio.Lock, pod: Pod
     ) -> None:
         self._runtime = runtime
         self._is_watched = is_watched
-        self._turns = turns
+        self._long_page_lock = long_page_lock
         self._pod = pod
         self._page: Page | None = None
         self._scraped: Instant = 0
@@ -60,68 +66,76 @@ class _Scrape:
         if response.status != 200:
             raise FetchError(f"it answered with status {response.status}; check prometheus.io/path")
         text = response.text
-        if (lines := text.count("\n")) > MOST_LINES:
-            raise FetchError(f"its page has over {MOST_LINES:,} lines, the limit for one pod")
+        if (lines := text.count("\n")) > MAX_LINES:
+            raise FetchError(f"its page has over {MAX_LINES:,} lines, the limit for one pod")
         if lines <= _SHORT_PAGE_LINES:
             return await self._take(text, now)
-        # Long pages take turns, at a pace that leaves the service time for all else.
-        async with self._turns:
-            await asyncio.sleep(lines / _LINES_A_SECOND)
+        # Long pages are parsed one at a time and rate-limited, so that they cannot starve the
+        # service.
+        async with self._long_page_lock:
+            await asyncio.sleep(lines / _LINES_PER_SECOND)
             return await self._take(text, now)
 
     async def _take(self, text: str, now: Instant) -> list[Sample]:
         page = await _read(text)
-        found = figures(page, self._page, now - self._scraped)
+        found = metrics_from(page, self._page, now - self._scraped)
         self._page, self._scraped = page, now
         return list(self._samples(found, now))
 
-    def _samples(self, found: Figures, now: Instant) -> Iterator[Sample]:
+    def _samples(self, found: Metrics, now: Instant) -> Iterator[Sample]:
         pod = scoped({"pod": self._pod.name}, self._pod.namespace)
         workload = workload_dimensions(self._runtime.world, self._pod)
 
-        def places(figure: Figure) -> list[Labels]:
-            """Labels multiply series, so each pod's are kept only while the metric is watched."""
-            labels = {_label(key): value for key, value in figure.labels}
-            watched = any(self._is_watched(OWN_NAMESPACE, name) for name in self._names(figure))
-            owners = (workload, pod if watched or not (labels and workload) else None)
-            return [labels | owner for owner in owners if owner]
+        def dimension_sets(metric: Metric) -> list[Labels]:
+            """The dimensions to publish under. Labelled per-pod series are kept only if watched."""
+            labels = {_label(key): value for key, value in metric.labels}
+            watched = any(self._is_watched(OWN_NAMESPACE, name) for name in self._names(metric))
+            owners = [workload] if workload else []
+            if watched or not labels or not workload:
+                owners.append(pod)
+            return [labels | owner for owner in owners]
 
         values, histograms = _with_totals(found)
-        for figure, value in values.items():
-            unit = "Count/Second" if figure.is_rate else None
-            for name in self._names(figure):
+        for metric, value in values.items():
+            unit = "Count/Second" if metric.is_rate else None
+            for name in self._names(metric):
                 yield from (
-                    Sample(name, value, OWN_NAMESPACE, d, unit, now) for d in places(figure)
+                    Sample(name, value, OWN_NAMESPACE, d, unit, now) for d in dimension_sets(metric)
                 )
-        for figure, counts in histograms.items():
+        for metric, counts in histograms.items():
+            if not counts:
+                continue
             bounds, observed = list(counts)[:MAX_VALUES], list(counts.values())[:MAX_VALUES]
-            for place in places(figure) if counts else ():
-                name = self._names(figure)[0]
-                yield Sample(name, None, OWN_NAMESPACE, place, None, now, bounds, observed)
+            for dimensions in dimension_sets(metric):
+                name = self._names(metric)[0]
+                yield Sample(name, None, OWN_NAMESPACE, dimensions, None, now, bounds, observed)
 
-    def _names(self, figure: Figure) -> list[str]:
-        """Manifests written for Kubernetes' adapters spell a counter's rate in three ways."""
-        others = [f"{figure.name}_total", f"{figure.name}_per_second"] if figure.is_rate else []
+    def _names(self, metric: Metric) -> list[str]:
+        """Its names.
+
+        Manifests written for Kubernetes' adapters name a counter's rate in three ways.
+        """
+        others = [f"{metric.name}_total", f"{metric.name}_per_second"] if metric.is_rate else []
         watched = (n for n in others if n not in OWN_NAMES and self._is_watched(OWN_NAMESPACE, n))
-        return [f"exported_{figure.name}" if figure.name in OWN_NAMES else figure.name, *watched]
+        return [f"exported_{metric.name}" if metric.name in OWN_NAMES else metric.name, *watched]
 
 
 def _label(key: str) -> str:
     return f"exported_{key}" if key in _OWN_DIMENSIONS else key
 
 
-def _with_totals(found: Figures) -> Figures:
+def _with_totals(found: Metrics) -> Metrics:
     """Add each metric's sum over its labels. A summary's quantiles cannot be summed."""
-    totals: dict[Figure, float] = defaultdict(float)
-    for figure, value in found.values.items():
-        if "quantile" not in dict(figure.labels):
-            totals[figure._replace(labels=())] += value
-    histograms: dict[Figure, Counter[float]] = defaultdict(Counter)
-    for figure, counts in found.histograms.items():
-        histograms[figure._replace(labels=())].update(counts)
-    return Figures(
+    totals: dict[Metric, float] = defaultdict(float)
+    for metric, value in found.values.items():
+        if "quantile" not in dict(metric.labels):
+            totals[metric._replace(labels=())] += value
+    histograms: dict[Metric, Counter[float]] = defaultdict(Counter)
+    for metric, counts in found.histograms.items():
+        histograms[metric._replace(labels=())].update(counts)
+    return Metrics(
         found.values | totals,
-        found.histograms | {figure: dict(counts) for figure, counts in histograms.items()},
+        found.histograms | {metric: dict(counts) for metric, counts in histograms.items()},
     )
 
 

@@ -1,4 +1,4 @@
-"""Samples, and the summaries that every statistic is taken from."""
+"""Points (validated samples) and buckets (the aggregates that statistics are computed from)."""
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -29,7 +29,7 @@ def measured(sample: Sample) -> Measured:
 
 
 class Point(Struct, array_like=True, gc=False):
-    """A checked sample. It counts at its time, and was known from its arrival."""
+    """A validated sample. `time` is its timestamp, and `arrival` is when it was received."""
 
     series: Series
     time: Instant
@@ -38,7 +38,7 @@ class Point(Struct, array_like=True, gc=False):
 
 
 class Bucket(Struct, array_like=True, gc=False):
-    """Two buckets merge into just what one would have been, so samples may come in any order."""
+    """Like CloudWatch's StatisticSet, plus a sketch. Merging is exact, so order does not matter."""
 
     count: int = 0
     total: float = 0.0
@@ -53,7 +53,7 @@ class Bucket(Struct, array_like=True, gc=False):
 
     @staticmethod
     def of(values: Sequence[float]) -> "Bucket":
-        """As adding them one by one, but several times quicker."""
+        """The same as adding the values one by one, but several times faster."""
         least = min(values)
         sketch = sketch_of(values) if least >= 0 else None
         return Bucket(len(values), sum(values), least, max(values), sketch)
@@ -112,7 +112,7 @@ class Bucket(Struct, array_like=True, gc=False):
         return None if self.sketch is None else self.at_rank(ceil(share * self.count))
 
     def at_rank(self, rank: int) -> float:
-        """The value with this place in order, from 1."""
+        """The value of this rank in ascending order, counting from 1."""
         assert self.sketch is not None
         if rank <= 1:
             return self.least

@@ -1,4 +1,4 @@
-"""Stored samples and their rollups, and the tracks that are kept up to date with them."""
+"""Stored samples and their rollups, and the in-memory windows that follow them."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable
@@ -19,8 +19,8 @@ from tidelog.services.metrics.storage.records import (
     pack,
     unpack,
 )
-from tidelog.services.metrics.storage.rollups import Minutes
-from tidelog.services.metrics.storage.store import Shelf, Store
+from tidelog.services.metrics.storage.rollups import PendingRollup
+from tidelog.services.metrics.storage.store import RecordStream, Store
 from tidelog.services.metrics.storage.windows import Track, Tracks
 from tidelog.shared.backend.interface import Fenced, TooLarge, Unavailable
 from tidelog.shared.model.base import Instant
@@ -39,17 +39,17 @@ class History:
 
     def __init__(self, store: Store, clock: Callable[[], Instant]) -> None:
         self.tracks = Tracks()
-        """They get each batch as it is stored."""
+        """Each batch is added to these as it is stored."""
         self.mark = Mark()
-        """The last message of the intake that is stored."""
+        """The last message of the ingest buffer that has been stored."""
         self.rollup_due: Instant | None = None
         self.trouble = ""
-        """Why the record in hand is not stored yet."""
+        """Why the current record could not be stored yet."""
         self._store = store
         self._clock = clock
         self._last_batch = self._last_rollup = 0
         self._latest: Instant = 0
-        self._minutes = Minutes()
+        self._pending = PendingRollup()
         """What the batches since the last rollup hold."""
         self._taken: Instant = 0
         self._pruned: Instant = 0
@@ -72,7 +72,7 @@ class History:
         ) as tail:
             async for batch in tail:
                 self._take(batch)
-        return {*rollup.minutes, *self._minutes.series()}
+        return {*rollup.minutes, *self._pending.series()}
 
     async def append(self, points: list[Point], mark: Mark) -> None:
         latest = max([point.time for point in points], default=0)
@@ -84,21 +84,21 @@ class History:
     async def roll_up(self) -> None:
         """Write a rollup, if one is due."""
         if self.rollup_due is not None and (
-            self._clock() >= self.rollup_due or self._minutes.size >= _ROLLUP_BYTES
+            self._clock() >= self.rollup_due or self._pending.size >= _ROLLUP_BYTES
         ):
-            rollup = Rollup(self._latest, self._last_batch, self._minutes.buckets())
+            rollup = Rollup(self._latest, self._last_batch, self._pending.buckets())
             try:
                 await self._put(self._store.rollups, pack(rollup), self._last_rollup + 1)
                 self._last_rollup += 1
             except TooLarge as error:
                 logger.warning("dropped a rollup; raise NATS's max_payload", error=str(error))
-            self._minutes, self.rollup_due = Minutes(), None
-            self.tracks.forget_routes()  # Or they would pile up, as series come and go.
+            self._pending, self.rollup_due = PendingRollup(), None
+            self.tracks.forget_routes()  # Or the cache would grow as series come and go.
 
     async def load(self, new: list[Track]) -> None:
-        """Fill tracks with their past, and add them to `tracks`. Appends go on meanwhile.
+        """Fill windows from history, and add them to `windows`. Appends may continue meanwhile.
 
-        They get what is stored now from here, and all later batches from `append`: each once.
+        Each batch reaches them exactly once: from here if it is already stored, else from `append`.
         """
         for track in new:
             self.tracks.add(track)
@@ -110,14 +110,14 @@ class History:
             raise
 
     async def read(self, tracks: list[Track]) -> None:
-        """Fill tracks with what is stored at the moment of this call."""
+        """Fill windows with what is stored at the moment of this call."""
         fine = [track for track in tracks if not track.watch.by_the_minute]
         coarse = [track for track in tracks if track.watch.by_the_minute]
         last_batch, last_rollup = self._last_batch, self._last_rollup
         if coarse:
             filled, since = Tracks(coarse), min(track.since for track in coarse)
             wanted = lru_cache(maxsize=2**16)(filled.of)
-            filled.take_minutes(self._minutes.buckets(wanted))
+            filled.take_minutes(self._pending.buckets(wanted))
             async for rollup in _since(self._store.rollups, since, last_rollup, LazyRollup):
                 filled.take_minutes(rollup.of(wanted))
         if fine:
@@ -129,18 +129,19 @@ class History:
         self.mark, self._latest = batch.intake, max(batch.latest, self._latest)
         now = self._clock()
         if is_ahead(self._taken, now):
-            # The clock has gone back. What it left behind must not count again when it gets there.
+            # The clock stepped back. Drop samples that are now in the future, or they would count
+            # twice.
             self.tracks.forget_from(now)
         self._taken = now
         self.tracks.take_points(batch.points)
-        self._minutes.take(batch.points)
+        self._pending.take(batch.points)
         self.rollup_due = self.rollup_due or (now // MINUTE + 1) * MINUTE
         if abs(now - self._pruned) >= _PRUNE_SECONDS:
             self._pruned = now
-            # A reading that was held up for a moment still finds all of its range.
+            # Keep a margin, so that a delayed reading still finds its whole range.
             self.tracks.move_on(now - _PRUNE_SECONDS)
 
-    async def _put(self, shelf: Shelf, data: bytes, position: int) -> None:
+    async def _put(self, stream: RecordStream, data: bytes, position: int) -> None:
         """Return once it is stored. Raises Fenced if another copy's record got there first.
 
         An append that timed out may still land, so the same bytes are sent until that is known.
@@ -148,33 +149,33 @@ class History:
         while True:
             try:
                 try:
-                    await shelf.append(data, position)
+                    await stream.append(data, position)
                 except Fenced:
-                    if await shelf.read(position) != data:
+                    if await stream.read(position) != data:
                         raise
             except Unavailable as error:
                 self.trouble = str(error)
                 await asyncio.sleep(RETRY_SECONDS)
                 with suppress(Unavailable):
-                    await shelf.positions()  # It makes the stream again, if that was lost.
+                    await stream.positions()  # This recreates the stream if it was lost.
             else:
                 self.trouble = ""
                 return
 
 
-async def _newest(shelf: Shelf, positions: range, kind: type[S]) -> S | None:
+async def _newest(stream: RecordStream, positions: range, kind: type[S]) -> S | None:
     for position in reversed(positions):
-        if record := unpack(await shelf.read(position), kind):
+        if record := unpack(await stream.read(position), kind):
             return record
     return None
 
 
-async def positions_since(shelf: Shelf, time: Instant, last: int) -> range:
-    """The records up to `last`, less the older ones that hold no sample of that time or later."""
-    low, high = (await shelf.positions()).start, last + 1
+async def positions_since(stream: RecordStream, time: Instant, last: int) -> range:
+    """The positions up to `last`, skipping old records with no sample at or after `time`."""
+    low, high = (await stream.positions()).start, last + 1
     while low < high:
         middle = (low + high) // 2
-        record = unpack(await shelf.read(middle), Stored)
+        record = unpack(await stream.read(middle), Stored)
         if record and record.latest < time:
             low = middle + 1
         else:
@@ -182,14 +183,16 @@ async def positions_since(shelf: Shelf, time: Instant, last: int) -> range:
     return range(low, last + 1)
 
 
-async def _since(shelf: Shelf, time: Instant, last: int, kind: type[S]) -> AsyncGenerator[S, None]:
-    async with aclosing(_scan(shelf, await positions_since(shelf, time, last), kind)) as records:
+async def _since(
+    stream: RecordStream, time: Instant, last: int, kind: type[S]
+) -> AsyncGenerator[S, None]:
+    async with aclosing(_scan(stream, await positions_since(stream, time, last), kind)) as records:
         async for found in records:
             yield found
 
 
-async def _scan(shelf: Shelf, positions: range, kind: type[S]) -> AsyncGenerator[S, None]:
-    async with aclosing(shelf.scan(positions)) as stored:
+async def _scan(stream: RecordStream, positions: range, kind: type[S]) -> AsyncGenerator[S, None]:
+    async with aclosing(stream.scan(positions)) as stored:
         async for data in stored:
             if record := unpack(data, kind):
                 yield record

@@ -1,7 +1,8 @@
 """The store of a running Tidelog: three JetStream streams.
 
-The server syncs each write to disk, which single samples would swamp. So they land in memory,
-where they also wait out a restart of this service, and reach the disk in batches.
+NATS syncs each write to disk, which is too slow for single samples. So they first go to an
+in-memory stream, the ingest buffer, where they also survive a restart of this service. From there
+they are written to disk in batches.
 """
 
 import asyncio
@@ -25,15 +26,15 @@ from tidelog.shared.backend.connection import REQUEST_TIMEOUT, RETRY_SECONDS, Co
 from tidelog.shared.backend.follow import consume
 from tidelog.shared.backend.interface import Fenced, Unavailable
 
-INTAKE = StreamConfig(
+INGEST_BUFFER = StreamConfig(
     name="TIDELOG_INTAKE",
     subjects=[f"{subjects.SAMPLES}.>"],
     storage=StorageType.MEMORY,
-    # An ack goes wherever the publisher says, even to a subject of the log.
+    # An ack goes to the publisher's reply subject, which could be one of the event log's.
     no_ack=True,
     max_bytes=32 * 2**20,
     max_msgs=200_000,
-    # A message must not outlive the batch that says that it was stored.
+    # A message must expire before the batch that records it as stored, or it could count twice.
     max_age=SAMPLES_KEPT_SECONDS / 2,
 )
 BATCHES = StreamConfig(
@@ -57,9 +58,9 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 
 def stream_store(connection: Connection) -> Store:
     return Store(
-        StreamIntake(connection, INTAKE),
-        StreamShelf(connection, BATCHES),
-        StreamShelf(connection, ROLLUPS),
+        JetStreamBuffer(connection, INGEST_BUFFER),
+        JetStreamRecords(connection, BATCHES),
+        JetStreamRecords(connection, ROLLUPS),
     )
 
 
@@ -70,7 +71,7 @@ class _Stream:
         self._name = config.name or ""
 
     async def _state(self) -> StreamState:
-        """It makes the stream if that is missing, as the intake is after NATS restarts."""
+        """Creates the stream if it is missing, as the ingest buffer is after NATS restarts."""
         try:
             return (await self._connection.ensure_stream(self._config)).state
         except APIError as error:
@@ -80,7 +81,7 @@ class _Stream:
         return Unavailable(f"NATS refuses the stream {self._name}: {error.description}")
 
 
-class StreamIntake(_Stream):
+class JetStreamBuffer(_Stream):
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
         await self._state()
@@ -89,7 +90,7 @@ class StreamIntake(_Stream):
     async def follow(self, after: Mark) -> AsyncGenerator[list[Message], None]:
         while True:
             with suppress(Unavailable, APIError):
-                # The mark's own message, if it is there, tells whether this is the same stream.
+                # Re-read the cursor's own message, to detect that the stream was recreated.
                 start = after.position if after.position <= (await self._state()).last_seq else 0
                 reading = consume(self._connection, self._name, max(start - 1, 0))
                 async with aclosing(reading) as batches:
@@ -118,7 +119,7 @@ class StreamIntake(_Stream):
         return Mark(age // timedelta(microseconds=1), state["last_seq"])
 
 
-class StreamShelf(_Stream):
+class JetStreamRecords(_Stream):
     async def positions(self) -> range:
         state = await self._state()
         return range(state.first_seq if state.messages else state.last_seq + 1, state.last_seq + 1)
@@ -130,19 +131,19 @@ class StreamShelf(_Stream):
         try:
             await self._connection.call(lambda: js.publish(subject, data, headers=fence))
         except APIError as error:
-            fenced = error.err_code in _WRONG_LAST_SEQUENCE
-            raise (Fenced() if fenced else self._refusal(error)) from error
+            if error.err_code in _WRONG_LAST_SEQUENCE:
+                raise Fenced from error
+            raise self._refusal(error) from error
 
     async def read(self, position: int) -> bytes:
         js = self._connection.js
         try:
-            return (
-                await self._connection.call(lambda: js.get_msg(self._name, position))
-            ).data or b""
+            message = await self._connection.call(lambda: js.get_msg(self._name, position))
         except NotFoundError:
             return b""
         except APIError as error:
             raise self._refusal(error) from error
+        return message.data or b""
 
     async def scan(self, positions: range) -> AsyncGenerator[bytes, None]:
         after, last = positions.start - 1, positions.stop - 1

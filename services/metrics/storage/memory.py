@@ -15,7 +15,7 @@ from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend, Fenced
 from tidelog.shared.model.base import Instant, Seconds
 
-_INTAKE_MESSAGES = 100_000
+_BUFFER_MESSAGES = 100_000
 
 
 def memory_store(backend: Backend) -> Store:
@@ -27,7 +27,7 @@ def memory_store(backend: Backend) -> Store:
 
 
 class MemoryIntake:
-    """Unlike a stream, it hears nothing while no service has it open."""
+    """Unlike a JetStream stream, it receives nothing while no service has it open."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -42,7 +42,7 @@ class MemoryIntake:
         while True:
             while after.position >= self._end.position:
                 await self._grown.wait()
-            first = max(after.position, self._end.position - _INTAKE_MESSAGES) + 1
+            first = max(after.position, self._end.position - _BUFFER_MESSAGES) + 1
             after = self._end
             yield [self._messages[position] for position in range(first, after.position + 1)]
 
@@ -52,7 +52,7 @@ class MemoryIntake:
     async def _receive(self, data: bytes) -> None:
         self._end = Mark(round(self._backend.clock() * 1e6), self._end.position + 1)
         self._messages[self._end.position] = Message(self._end, data)
-        self._messages.pop(self._end.position - _INTAKE_MESSAGES, None)
+        self._messages.pop(self._end.position - _BUFFER_MESSAGES, None)
         self._grown.set()
         self._grown.clear()
 

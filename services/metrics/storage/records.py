@@ -20,7 +20,10 @@ _compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
 
 
 class Mark(NamedTuple):
-    """A message of the intake. Positions begin again when NATS restarts; with the time, unique."""
+    """A message's place in the ingest buffer.
+
+    Positions start again when NATS restarts, so the time is needed to make it unique.
+    """
 
     microseconds: int = 0
     position: int = 0
@@ -32,12 +35,12 @@ class Mark(NamedTuple):
 
 class Stored(msgspec.Struct):
     latest: Instant
-    """No sample up to here has a later time. It never falls, so a search can skip old records."""
+    """The latest sample time in this or any earlier record. It allows a binary search."""
 
 
 class Batch(Stored):
     intake: Mark
-    """The last message that it covers."""
+    """The last message of the ingest buffer that it covers."""
     points: list[Point]
 
 
@@ -50,7 +53,7 @@ class Rollup(Stored):
 
 
 class LazyRollup(Stored):
-    """A reader wants few of a rollup's series, and sketches are slow to decode."""
+    """A Rollup that decodes only the series that are asked for, as sketches are slow to decode."""
 
     minutes: dict[Series, msgspec.Raw]
 

@@ -1,7 +1,7 @@
-"""What the next rollup will hold.
+"""Accumulates the next one-minute rollup.
 
-Every sample passes through here, so plain values are only collected, at 8 bytes each, and summed
-up together when the rollup is written.
+Every sample passes through here, so single values are only collected, at 8 bytes each, and
+aggregated together when the rollup is written.
 """
 
 from array import array
@@ -14,10 +14,10 @@ _BUCKET_BYTES = 40
 _BIN_BYTES = 8
 
 
-class Minutes:
+class PendingRollup:
     def __init__(self) -> None:
         self.size = 0
-        """No less than the bytes that it takes as a record."""
+        """An upper bound on its stored size, in bytes."""
         self._values: dict[float, dict[Series, array[float]]] = {}
         self._summed: dict[Series, Buckets] = {}
 

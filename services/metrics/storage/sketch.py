@@ -11,7 +11,7 @@ BINS_PER_DOUBLING = 35
 """Bin k holds the values above 2^((k-1)/35), up to 2^(k/35). It is part of the stored format."""
 
 _MIDDLE = 2 / (1 + exp2(1 / BINS_PER_DOUBLING))
-"""Of a bin's top: the value that is within 1% of both its ends."""
+"""Multiplying a bin's upper bound by this gives a value within 1% of both of its bounds."""
 
 Sketch = dict[int, int]
 """How many values each bin holds. Zeros have no bin."""
@@ -26,7 +26,7 @@ def sketch_of(values: Iterable[float]) -> Sketch:
 
 
 def value_at(sketch: Sketch, from_top: int) -> float:
-    """The value that has this many others above it. Counting down, the zeros need no count."""
+    """The value with this many others above it. Counting from the top, zeros need no bin."""
     for key in sorted(sketch, reverse=True):
         from_top -= sketch[key]
         if from_top < 0:

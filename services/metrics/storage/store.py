@@ -16,30 +16,30 @@ class Message(NamedTuple):
     data: bytes
 
 
-class Intake(Protocol):
-    """What was published lately, unchecked."""
+class IngestBuffer(Protocol):
+    """Recently published messages, not yet validated."""
 
     def open(self) -> AbstractAsyncContextManager[None]:
-        """Messages are taken in from now on."""
+        """Start receiving messages."""
 
     def follow(self, after: Mark) -> AsyncGenerator[list[Message], None]:
-        """Every later message that it still holds, once each. It waits out an outage."""
+        """Every message after the cursor that is still buffered, once. It retries in an outage."""
 
     async def end(self) -> Mark:
-        """The latest message's mark, or the zero mark if it holds none."""
+        """The latest message's cursor, or the zero cursor if the buffer is empty."""
 
 
-class Shelf(Protocol):
-    """Records at positions 1, 2, 3..., of which the oldest drop off."""
+class RecordStream(Protocol):
+    """An append-only stream of records at positions 1, 2, 3... The oldest expire."""
 
     async def positions(self) -> range:
-        """Those that it holds. Even when it is empty, `stop` is the next to be used."""
+        """The stored positions. Even when it is empty, `stop` is the next position to write."""
 
     async def append(self, data: bytes, position: int) -> None:
         """Raises Fenced unless that is the next position, so it is safe to repeat."""
 
     async def read(self, position: int) -> bytes:
-        """Nothing, if there is no such record."""
+        """Empty if there is no such record."""
 
     def scan(self, positions: range) -> AsyncGenerator[bytes, None]:
         """Those of these records that it still holds, in order."""
@@ -47,6 +47,6 @@ class Shelf(Protocol):
 
 @dataclass(frozen=True)
 class Store:
-    intake: Intake
-    batches: Shelf
-    rollups: Shelf
+    intake: IngestBuffer
+    batches: RecordStream
+    rollups: RecordStream

@@ -1,4 +1,4 @@
-"""What a watcher wants kept of some series, and the buckets that are kept for it. Pure."""
+"""Sliding windows: the recent buckets of watched series, kept in memory. Pure."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -17,13 +17,13 @@ _ROUNDING_SECONDS = 0.001
 
 
 class Beat(NamedTuple):
-    """When readings are due: a moment after each multiple of an interval since the epoch."""
+    """When readings are due: `delay` after each multiple of `interval` since the epoch."""
 
     interval: int
     delay: Seconds
 
     def latest(self, now: Instant) -> int:
-        """The multiple whose reading was the last to fall due."""
+        """The latest interval boundary whose reading is already due."""
         return int(now - self.delay) // self.interval * self.interval
 
     def after(self, now: Instant) -> Instant:
@@ -32,19 +32,22 @@ class Beat(NamedTuple):
 
 
 class Watch(NamedTuple):
-    """Watchers with the same need share a track. Make one with `exactly` or `matching`."""
+    """Which series to keep, and at what resolution. Build one with `exactly` or `matching`.
+
+    Equal watches share one window.
+    """
 
     series: Series
     any_unit: bool
     selector: tuple[Requirement, ...] | None
-    """With one, `series` gives no dimensions, and every series that meets it is kept apart."""
+    """If set, `series` has no dimensions, and each matching series is kept separately."""
     width: int
-    """Of a bucket, in seconds: the widest that fits every range that will be asked about."""
+    """The bucket width in seconds: the widest that divides every range that will be queried."""
     span: int
     """How many seconds are kept, back from now."""
     percentiles: bool
     beat: Beat | None = None
-    """With one, its track holds only what had arrived by the time that its reader last gave."""
+    """If set, the window counts only samples that arrived by the time last passed to `admit`."""
 
     @staticmethod
     def exactly(  # noqa: PLR0913
@@ -57,7 +60,7 @@ class Watch(NamedTuple):
         span: int,
         percentiles: bool = False,
     ) -> "Watch":
-        """The series with just these dimensions. With no unit, it reads them all."""
+        """Watch the series with exactly these dimensions. With no unit, any unit matches."""
         series = series_of(namespace, name, dimensions, unit)
         return Watch(series, unit is None, None, width, span, percentiles)
 
@@ -83,7 +86,7 @@ class Watch(NamedTuple):
         return self.width % MINUTE == 0
 
     def wants(self, series: Series) -> bool:
-        """Asked only of a series with the right namespace and name."""
+        """Whether it covers a series. The caller has already matched the namespace and name."""
         if self.selector is not None:
             dimensions = _dimensions_of(series)
             return all(requirement.matches(dimensions) for requirement in self.selector)
@@ -91,7 +94,7 @@ class Watch(NamedTuple):
 
 
 class Track:
-    """The buckets of one watch. A range holds its start and not its end.
+    """The buckets of one watch. A range includes its start and excludes its end.
 
     Both are rounded up to a multiple of the watch's width, so adjoining ranges never overlap.
     """
@@ -100,26 +103,26 @@ class Track:
         self.watch = watch
         self.since = now - watch.span
         self.lateness: Seconds = 0
-        """How long after its own time the latest sample came."""
+        """How long after its timestamp the latest sample arrived."""
         self._buckets: dict[Series, Buckets] = {}
-        self._horizon = now - watch.beat.interval if watch.beat else inf
-        self._early: list[Point] = []
-        """Those that arrived after the horizon, and so belong to a later reading."""
+        self._cutoff = now - watch.beat.interval if watch.beat else inf
+        self._deferred: list[Point] = []
+        """Points that arrived after the cutoff, and so belong to a later reading."""
 
-    def admit(self, horizon: Instant, now: Instant) -> None:
-        """Count what arrives up to then, and no more. So a late reading is still the same reading.
+    def admit(self, cutoff: Instant, now: Instant) -> None:
+        """Count only samples that arrive by `cutoff`, so a delayed reading gives the same result.
 
-        An arrival that is still to come was timed by another clock, and is not kept waiting.
+        An arrival time in the future came from a skewed clock, so that sample counts at once.
         """
-        early, self._early, self._horizon = self._early, [], horizon
-        for point in early:
-            if horizon < point.arrival <= now + _ROUNDING_SECONDS:
-                self._early.append(point)
+        deferred, self._deferred, self._cutoff = self._deferred, [], cutoff
+        for point in deferred:
+            if cutoff < point.arrival <= now + _ROUNDING_SECONDS:
+                self._deferred.append(point)
             else:
                 self._count(point)
 
     def summary(self, since: Instant, until: Instant, dimensions: Labels | None = None) -> Bucket:
-        """All that it watches, or only the series with just those dimensions. It may be empty."""
+        """Aggregate all series, or only the one with exactly these dimensions. It may be empty."""
         if dimensions is None:
             return self._merged(self._buckets.values(), since, until)
         namespace, name, _ = self.watch.series.split("\n", 2)
@@ -139,11 +142,12 @@ class Track:
         found = []
         for series, buckets in self._buckets.items():
             if starts := [start for start in buckets if since <= start < until]:
-                found.append((_dimensions_of(series), last := max(starts), buckets[last]))
+                last = max(starts)
+                found.append((_dimensions_of(series), last, buckets[last]))
         return found
 
     def periods(self, since: int, until: int, period: int) -> Buckets:
-        """Wider buckets, oldest first, none empty. They line up with `since`, not the clock."""
+        """One bucket for each period with samples, oldest first. Periods are aligned to `since`."""
         periods: Buckets = {}
         for buckets in self._buckets.values():
             for start, bucket in buckets.items():
@@ -152,8 +156,8 @@ class Track:
         return dict(sorted(periods.items()))
 
     def take(self, point: Point) -> None:
-        if point.arrival > self._horizon:
-            self._early.append(point)
+        if point.arrival > self._cutoff:
+            self._deferred.append(point)
         else:
             self._count(point)
 
@@ -168,8 +172,8 @@ class Track:
                 self._bucket_for(series, start).merge(bucket)
 
     def move_on(self, now: Instant) -> None:
-        if self._horizon < now:
-            self.admit(now, inf)  # Or samples would pile up while its reader is held up.
+        if self._cutoff < now:
+            self.admit(now, inf)  # Or deferred samples pile up while the reader is stalled.
         self.since = now - self.watch.span
         for series, buckets in list(self._buckets.items()):
             for start in [start for start in buckets if start + self.watch.width <= self.since]:
@@ -178,7 +182,7 @@ class Track:
                 del self._buckets[series]
 
     def forget_from(self, time: Instant) -> None:
-        self._early = [point for point in self._early if point.time < time]
+        self._deferred = [point for point in self._deferred if point.time < time]
         for buckets in self._buckets.values():
             for start in [start for start in buckets if start >= time]:
                 del buckets[start]
@@ -200,35 +204,40 @@ class Track:
 
 
 class Tracks:
-    """Hands samples to the tracks that want them. Any other sample costs one look-up."""
+    """Routes samples to the windows that watch them. An unwatched sample costs one lookup."""
 
     def __init__(self, tracks: Iterable[Track] = ()) -> None:
-        self._filed: dict[str, list[Track]] = {}
+        self._by_key: dict[str, list[Track]] = {}
         self._routes: dict[Series, tuple[Track, ...]] = {}
         for track in tracks:
             self.add(track)
 
     def add(self, track: Track) -> None:
-        self._filed.setdefault(_key(track.watch), []).append(track)
+        self._by_key.setdefault(_key(track.watch), []).append(track)
         self.forget_routes()
 
     def remove(self, track: Track) -> None:
         key = _key(track.watch)
-        self._filed[key].remove(track)
-        if not self._filed[key]:
-            del self._filed[key]
+        self._by_key[key].remove(track)
+        if not self._by_key[key]:
+            del self._by_key[key]
         self.forget_routes()
 
     def forget_routes(self) -> None:
         self._routes.clear()
 
     def of(self, series: Series) -> tuple[Track, ...]:
-        near = (*self._filed.get(without_unit(series), ()), *self._filed.get(metric_of(series), ()))
+        near = (
+            *self._by_key.get(without_unit(series), ()),
+            *self._by_key.get(metric_of(series), ()),
+        )
         return tuple(track for track in near if track.watch.wants(series)) if near else ()
 
     def take_points(self, points: list[Point]) -> None:
+        if not self._by_key:
+            return
         routes = self._routes
-        for point in points if self._filed else ():
+        for point in points:
             tracks = routes.get(point.series)
             if tracks is None:
                 tracks = routes[point.series] = self.of(point.series)
@@ -241,19 +250,19 @@ class Tracks:
                 track.take_minutes(series, buckets)
 
     def move_on(self, now: Instant) -> None:
-        for tracks in self._filed.values():
+        for tracks in self._by_key.values():
             for track in tracks:
                 track.move_on(now)
 
     def forget_from(self, time: Instant) -> None:
-        for tracks in self._filed.values():
+        for tracks in self._by_key.values():
             for track in tracks:
                 track.forget_from(time)
 
 
 @lru_cache(maxsize=4096)
 def _dimensions_of(series: Series) -> Labels:
-    """Autoscalers ask every second, and only read them."""
+    """Cached, as autoscalers ask every second. Callers must not modify the result."""
     return parse(series).dimensions
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tidelog.services.metrics.sources.exposition import Figure, figures, read_lines
+from tidelog.services.metrics.sources.exposition import Metric, metrics_from, read_lines
 from tidelog.shared.messages.samples import read_samples
 from tidelog.shared.model.config.resources import SettingsSpec
 
@@ -58,7 +58,7 @@ def test_lines_are_under_the_limit_of_a_message():
 def test_no_text_makes_either_reader_fail_in_another_way(text):
     assert all(rejection.reason.isprintable() for rejection in influx(text)[1])
     try:
-        figures(dict(read_lines(text)), {}, 1)
+        metrics_from(dict(read_lines(text)), {}, 1)
     except ValueError as error:
         refusal = str(error)
     else:
@@ -67,12 +67,12 @@ def test_no_text_makes_either_reader_fail_in_another_way(text):
 
 
 def scraped(before, after, types=""):
-    return figures(dict(read_lines(types + after)), dict(read_lines(types + before)), 2)
+    return metrics_from(dict(read_lines(types + after)), dict(read_lines(types + before)), 2)
 
 
 def test_a_gauge_is_taken_as_it_is():
     page = '# HELP q Jobs.\nq{b="x\\"y",a="1", empty="",} 5 1798171200000\nnothing NaN'
-    assert scraped("", page).values == {Figure("q", (("a", "1"), ("b", 'x"y'))): 5}
+    assert scraped("", page).values == {Metric("q", (("a", "1"), ("b", 'x"y'))): 5}
 
 
 @pytest.mark.parametrize(
@@ -81,17 +81,17 @@ def test_a_gauge_is_taken_as_it_is():
 )
 def test_a_counter_becomes_a_rate_even_when_it_is_reset_or_new(before, after, rate):
     found = scraped(before, after, "# TYPE hits counter\n")
-    assert found.values == {Figure("hits", (), is_rate=True): rate}
+    assert found.values == {Metric("hits", (), is_rate=True): rate}
 
 
 def test_a_first_page_gives_no_rate():
-    assert figures(dict(read_lines("hits_total 1e6")), None, NOW).values == {}
+    assert metrics_from(dict(read_lines("hits_total 1e6")), None, NOW).values == {}
 
 
 def test_a_histogram_gives_its_new_observations():
     page = 't_bucket{le="0.1"} %d\nt_bucket{le="+Inf"} %d\nt_bucket{le="1"} %d\n'
     found = scraped(page % (5, 6, 6), page % (8, 12, 10), "# TYPE t histogram\n")
-    assert found.histograms == {Figure("t", ()): {0.1: 3, 1: 3}}
+    assert found.histograms == {Metric("t", ()): {0.1: 3, 1: 3}}
 
 
 def test_a_page_in_another_format_is_refused_by_line():

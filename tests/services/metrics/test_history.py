@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.metrics import alarm
-from tidelog.services.metrics.readings.alarm_datapoints import beat_of, read_alarm, watch_of
+from tidelog.services.metrics.readings.alarm_datapoints import cadence_of, read_alarm, watch_of
 from tidelog.services.metrics.series import series_of
 from tidelog.services.metrics.storage.buckets import Bucket, Point
 from tidelog.services.metrics.storage.history import History
@@ -52,9 +52,9 @@ class Bench:
     async def total(self, **fields):
         return (await self.watch(alarm(**fields))).summary(0, 2 * NOW).total
 
-    def count_scans(self, shelf):
-        scanned, scan = [], shelf.scan
-        shelf.scan = lambda positions: scanned.extend(positions) or scan(positions)
+    def count_scans(self, stream):
+        scanned, scan = [], stream.scan
+        stream.scan = lambda positions: scanned.extend(positions) or scan(positions)
         return scanned
 
 
@@ -94,7 +94,7 @@ def test_readings_equal_a_naive_computation_through_lateness_and_restarts(watche
             if restart:
                 await bench.restart()
                 track = await bench.watch(watcher)
-            time = beat_of(watcher).latest(bench.now)
+            time = cadence_of(watcher).latest(bench.now)
             points = read_alarm(watcher, track, time).datapoints
             assert [(p.start, p.value, p.samples) for p in points] == naive(spec, samples, time)
 
@@ -164,15 +164,15 @@ async def test_what_is_stored_during_a_load_counts_once(period):
 async def test_an_append_of_unknown_outcome_is_stored_once(name, landed):
     bench = Bench()
     await bench.record_for(60, every=60)
-    shelf = getattr(bench.store, name)
+    stream = getattr(bench.store, name)
 
     async def time_out_once(data, position):
-        del shelf.append
+        del stream.append
         if landed:
-            await shelf.append(data, position)
+            await stream.append(data, position)
         raise Unavailable
 
-    shelf.append = time_out_once
+    stream.append = time_out_once
     await bench.record()
     await bench.restart()
     assert await bench.total(period=30) == await bench.total(period=60) == 2

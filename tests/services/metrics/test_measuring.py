@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from tests.support.metrics import alarm, message
 from tidelog.services.metrics.ingest.validation import SHOWN_REASONS, Tally, check
-from tidelog.services.metrics.readings.alarm_datapoints import beat_of, read_alarm, watch_of
+from tidelog.services.metrics.readings.alarm_datapoints import cadence_of, read_alarm, watch_of
 from tidelog.services.metrics.series import LIVE_SECONDS, LiveSeries, series_of
 from tidelog.services.metrics.storage.buckets import Point
 from tidelog.services.metrics.storage.windows import Beat, Track, Tracks, Watch
@@ -99,8 +99,8 @@ def test_buckets_are_no_finer_than_the_alarm_needs(period, width):
 
 
 def test_a_reading_waits_a_moment_for_samples_in_flight():
-    assert beat_of(alarm(period=10)).latest(NOW + 0.1) == NOW - 10
-    assert beat_of(alarm(period=10)).latest(NOW + 0.3) == NOW
+    assert cadence_of(alarm(period=10)).latest(NOW + 0.1) == NOW - 10
+    assert cadence_of(alarm(period=10)).latest(NOW + 0.3) == NOW
 
 
 @given(st.integers(1, 200), st.integers(1, 4))

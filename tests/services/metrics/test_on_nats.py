@@ -49,7 +49,9 @@ async def restart(server, *clients):
 
 
 async def has_intake(client):
-    return jetstream.INTAKE.name in [s.config.name for s in await client.jetstream().streams_info()]
+    return jetstream.INGEST_BUFFER.name in [
+        s.config.name for s in await client.jetstream().streams_info()
+    ]
 
 
 async def test_a_plain_client_feeds_an_alarm_and_its_mistakes_are_shown(nats, client, around):
@@ -98,7 +100,7 @@ async def test_the_intakes_positions_begin_again_when_nats_restarts(
 
 
 async def _make_intake(backend):
-    return await backend.connection.ensure_stream(jetstream.INTAKE)
+    return await backend.connection.ensure_stream(jetstream.INGEST_BUFFER)
 
 
 async def test_it_carries_on_through_a_restart_of_nats(nats_server, nats, client, around):
@@ -116,7 +118,7 @@ async def test_it_carries_on_through_a_restart_of_nats(nats_server, nats, client
 
 
 async def test_an_overflow_of_the_intake_is_shown(nats, client):
-    await nats.connection.ensure_stream(replace(jetstream.INTAKE, max_msgs=5))
+    await nats.connection.ensure_stream(replace(jetstream.INGEST_BUFFER, max_msgs=5))
     async with running(build(nats)) as service:
         await publish(client, 1)
         await eventually(lambda: counts(service)["accepted"])

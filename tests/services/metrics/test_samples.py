@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tidelog.services.metrics.ingest.fast_path import Shortcut
+from tidelog.services.metrics.ingest.fast_path import FastPath
 from tidelog.services.metrics.ingest.validation import check
 from tidelog.services.metrics.series import LiveSeries
 from tidelog.shared.messages.samples import MAX_BYTES, Sample, read_samples
@@ -184,7 +184,7 @@ def assert_shortcut_agrees(earlier, message, **limits):
     expected = check([(NOW, message)], settings, LiveSeries(), bool)
     assert check([(NOW, message)], settings, live, bool) == expected
     assert all(live.heard[point.series] == NOW for point in expected.points)
-    return bool(Shortcut(message, live, settings).points(NOW))
+    return bool(FastPath(message, live, settings).points(NOW))
 
 
 @given(st.lists(nearly_right, max_size=3))
