@@ -137,7 +137,9 @@ def test_a_secret_is_never_expanded_into_a_probes_command_line():
         "env": [{"name": "URL", "value": "db://$(K)"}],
     }
     launch = launch_of(container, {Target("Secret", "s"): {"K": b"sesame"}}, {"PORT": "2"})
-    assert launch.expand_openly(("$(K) $(URL) $(PORT)",), {"PORT": "2"}) == ("$(K) $(URL) 2",)
+    assert launch.expand_without_secrets(("$(K) $(URL) $(PORT)",), {"PORT": "2"}) == (
+        "$(K) $(URL) 2",
+    )
     assert "sesame" not in repr(launch)
 
 
