@@ -11,10 +11,11 @@ from tidelog.shared.dialects.evaluation import Data
 from tidelog.shared.dialects.functions import FUNCTIONS
 from tidelog.shared.dialects.loops import unrolled
 from tidelog.shared.dialects.parameters import read_parameter
+from tidelog.shared.dialects.resource import Resource
 from tidelog.shared.dialects.stack import Stack
-from tidelog.shared.dialects.template import Template, absent
-from tidelog.shared.manifests.diagnostics import Place, nearest
-from tidelog.shared.manifests.values import Reported, any_text, items, read
+from tidelog.shared.dialects.template import MOST_RESOURCES, Template, absent
+from tidelog.shared.manifests.diagnostics import Enough, Place, nearest
+from tidelog.shared.manifests.values import Reported, any_text, entries, items, read, text
 from tidelog.shared.model.common import arns
 
 _RESOURCE_KEYS = (
@@ -30,7 +31,7 @@ _IGNORED_SECTIONS = {
 
 class CloudFormation(Template):
     functions = FUNCTIONS
-    types = TYPES
+    types: ClassVar[Mapping[str, type[Resource]]] = TYPES
     format: ClassVar[str] = "CloudFormation"
     sections: ClassVar[tuple[str, ...]] = (
         *("AWSTemplateFormatVersion", "Description", "Metadata", "Transform"),
@@ -63,6 +64,18 @@ class CloudFormation(Template):
                     self._check_resource(place)
         if len(at.report.errors) > errors:
             raise Reported
+
+    def declare(self, name: str, at: Place) -> None:
+        """Add a resource. Nothing of it is evaluated yet."""
+        if len(self.resources) == MOST_RESOURCES:
+            at.error(f"is past the limit of {MOST_RESOURCES:,} resources. Split the template")
+            raise Enough
+        read(at, entries)
+        if not (kind := at[self.key("Type")]).given:
+            kind.error("is required. Add it")
+            raise Reported
+        type_name = read(kind, text)
+        self.resources[name] = self.types.get(type_name, Resource)(self, name, type_name, at)
 
     def call_in(self, at: Place) -> tuple[str, Place] | None:
         if tag := at.node.tag:

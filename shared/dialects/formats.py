@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from tidelog.shared.dialects import cloudformation
 from tidelog.shared.dialects.evaluation import TooLarge
-from tidelog.shared.dialects.heat import alarm_flavors as heat
+from tidelog.shared.dialects.heat import cloudformation as heat
 from tidelog.shared.dialects.heat.environment import Environment, is_environment, read_environments
 from tidelog.shared.dialects.stack import Stack
 from tidelog.shared.manifests.diagnostics import Place, nearest, quote

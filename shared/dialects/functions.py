@@ -5,19 +5,15 @@ import re
 from base64 import b64encode
 from ipaddress import ip_network
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from tidelog.shared.dialects.evaluation import Data, Function, Gap, arguments, as_list, as_text
-from tidelog.shared.dialects.template import absent
+from tidelog.shared.dialects.template import Template, absent
 from tidelog.shared.manifests.diagnostics import Place, quote
-
-if TYPE_CHECKING:
-    from tidelog.shared.dialects.cloudformation import CloudFormation
 
 _VARIABLE = re.compile(r"\$\{([^${}]*)\}")
 
 
-def _values(template: "CloudFormation", at: Place, form: str, *counts: int) -> list[Data]:
+def _values(template: Template, at: Place, form: str, *counts: int) -> list[Data]:
     return template.each(template.value, arguments(at, form, *counts))
 
 
@@ -27,11 +23,11 @@ def _whole_number(data: Data) -> int:
     return int(word)
 
 
-def _ref(template: "CloudFormation", at: Place) -> Data:
+def _ref(template: Template, at: Place) -> Data:
     return template.ref(template.text(at))
 
 
-def _get_att(template: "CloudFormation", at: Place) -> Data:
+def _get_att(template: Template, at: Place) -> Data:
     value = template.value(at)
     parts = value.split(".") if isinstance(value, str) else list(map(as_text, as_list(value)))
     if len(parts) < 2:
@@ -39,7 +35,7 @@ def _get_att(template: "CloudFormation", at: Place) -> Data:
     return template.resource(parts[0]).attribute(".".join(parts[1:]))
 
 
-def _sub(template: "CloudFormation", at: Place) -> Data:
+def _sub(template: Template, at: Place) -> Data:
     variables: dict[str, Place] = {}
     if isinstance(at.node.value, list) and not at.node.tag:
         at, *given = arguments(at, "[text, {Name: value}]", 1, 2)
@@ -60,21 +56,21 @@ def _sub(template: "CloudFormation", at: Place) -> Data:
     return template.join(parts)
 
 
-def _join(template: "CloudFormation", at: Place) -> Data:
+def _join(template: Template, at: Place) -> Data:
     separator, parts = _values(template, at, "[separator, [text, ...]]", 2)
     # What stands in for a list, such as a skipped resource's attribute, is one text.
     listed = [parts] if isinstance(parts, str) else as_list(parts or [])
     return template.join(list(map(as_text, listed)), as_text(separator))
 
 
-def _split(template: "CloudFormation", at: Place) -> Data:
+def _split(template: Template, at: Place) -> Data:
     separator, whole = map(as_text, _values(template, at, "[separator, text]", 2))
     if not separator:
         raise ValueError("has an empty separator. Give one")
     return [*whole.split(separator)]
 
 
-def _select(template: "CloudFormation", at: Place) -> Data | Place:
+def _select(template: Template, at: Place) -> Data | Place:
     index_at, list_at = arguments(at, "[index, [item, ...]]", 2)
     if isinstance(list_at.node.value, list) and not list_at.node.tag:
         # The other items are not evaluated, so what they rest on is not needed.
@@ -90,7 +86,7 @@ def _select(template: "CloudFormation", at: Place) -> Data | Place:
     return listed[index]
 
 
-def _find_in_map(template: "CloudFormation", at: Place) -> Place:
+def _find_in_map(template: Template, at: Place) -> Place:
     places = arguments(at, "[map, key, second key]", 3, 4)
     found = template.at["Mappings"]
     for what, key in zip(
@@ -109,18 +105,18 @@ def _find_in_map(template: "CloudFormation", at: Place) -> Place:
     return found
 
 
-def _if(template: "CloudFormation", at: Place) -> Place:
+def _if(template: Template, at: Place) -> Place:
     condition, yes, no = arguments(at, "[condition, if true, if false]", 3)
     return yes if template.truth(condition) else no
 
 
-def _equals(template: "CloudFormation", at: Place) -> Data:
+def _equals(template: Template, at: Place) -> Data:
     one, other = _values(template, at, "[value, value]", 2)
     return _boolean(holds=(one or "") == (other or ""))
 
 
 def _connective(decisive: bool) -> Function:
-    def function(template: "CloudFormation", at: Place) -> Data:
+    def function(template: Template, at: Place) -> Data:
         conditions = arguments(at, "[condition, ...], with at most 10", *range(1, 11))
         # One that decides makes the others, and their parameters, needless.
         if any(template.holds(each).at.text == _boolean(holds=decisive) for each in conditions):
@@ -131,12 +127,12 @@ def _connective(decisive: bool) -> Function:
     return function
 
 
-def _not(template: "CloudFormation", at: Place) -> Data:
+def _not(template: Template, at: Place) -> Data:
     (condition,) = arguments(at, "[condition]", 1)
     return _boolean(holds=not template.truth(condition))
 
 
-def _condition(template: "CloudFormation", at: Place) -> Data:
+def _condition(template: Template, at: Place) -> Data:
     return _boolean(holds=template.condition(at.text))
 
 
@@ -144,16 +140,16 @@ def _boolean(*, holds: bool) -> str:
     return "true" if holds else "false"
 
 
-def _base64(template: "CloudFormation", at: Place) -> Data:
+def _base64(template: Template, at: Place) -> Data:
     return b64encode(template.text(at).encode(errors="replace")).decode()
 
 
-def _get_azs(template: "CloudFormation", at: Place) -> Data:
+def _get_azs(template: Template, at: Place) -> Data:
     region = template.text(at) or template.ref("AWS::Region")
     return [f"{region}{letter}" for letter in "abcdef"]
 
 
-def _import_value(template: "CloudFormation", at: Place) -> Data:
+def _import_value(template: Template, at: Place) -> Data:
     name, stack = template.text(at), template.stack
     stack.accepts.add(name)
     if template.rests_on("secret"):
@@ -163,7 +159,7 @@ def _import_value(template: "CloudFormation", at: Place) -> Data:
     return stack.given[name] if name in stack.given else stack.exports[name]
 
 
-def _cidr(template: "CloudFormation", at: Place) -> Data:
+def _cidr(template: Template, at: Place) -> Data:
     block, count, bits = _values(template, at, "[block, count, bits]", 3)
     if template.rests_on("stand-in"):
         return [block]
@@ -175,15 +171,15 @@ def _cidr(template: "CloudFormation", at: Place) -> Data:
         raise ValueError("cannot divide that block. Write as [10.0.0.0/16, 4, 8] does") from None
 
 
-def _length(template: "CloudFormation", at: Place) -> Data:
+def _length(template: Template, at: Place) -> Data:
     return str(len(as_list(template.value(at))))
 
 
-def _to_json_string(template: "CloudFormation", at: Place) -> Data:
+def _to_json_string(template: Template, at: Place) -> Data:
     return json.dumps(template.value(at), separators=(",", ":"))
 
 
-def _transform(_: "CloudFormation", __: Place) -> Data:
+def _transform(_: Template, __: Place) -> Data:
     raise ValueError("calls a macro, which only AWS can run. Write its result in its place")
 
 

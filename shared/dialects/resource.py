@@ -2,16 +2,14 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from tidelog.shared.dialects.evaluation import Data, Gap
 from tidelog.shared.dialects.stack import Fields
+from tidelog.shared.dialects.template import Template
 from tidelog.shared.manifests.diagnostics import Place, nearest, quote
 from tidelog.shared.model.common.arns import AWS_NAME, local_name
 from tidelog.shared.model.compute.machine_image import as_name
-
-if TYPE_CHECKING:
-    from tidelog.shared.dialects.template import Template
 
 _RETAINING = {"retain", "retainexceptoncreate"}
 
@@ -19,7 +17,7 @@ _RETAINING = {"retain", "retainexceptoncreate"}
 class Properties:
     """A map that remembers which keys were asked for, so that none is dropped without a word."""
 
-    def __init__(self, template: "Template", at: Place) -> None:
+    def __init__(self, template: Template, at: Place) -> None:
         self._template = template
         self.at = template.open(at)
         self._given = template.section(self.at)
@@ -96,7 +94,7 @@ class Resource:
     named_by: ClassVar[str] = ""
     """The property that gives its name, if one can."""
 
-    def __init__(self, template: "Template", logical_id: str, type_name: str, at: Place) -> None:
+    def __init__(self, template: Template, logical_id: str, type_name: str, at: Place) -> None:
         self.template, self.stack = template, template.stack
         self.id, self.type, self.at = logical_id, type_name, at
 

@@ -2,16 +2,14 @@
 
 import json
 import re
-from collections.abc import Mapping
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Protocol
 
 from tidelog.shared.dialects.evaluation import Data, Evaluator, Gap, Outcome, plain
-from tidelog.shared.dialects.resource import Resource
 from tidelog.shared.dialects.stack import Fields, Stack
-from tidelog.shared.manifests.diagnostics import Enough, Place, nearest, quote
+from tidelog.shared.manifests.diagnostics import Place, nearest, quote
 from tidelog.shared.manifests.syntax import Node
-from tidelog.shared.manifests.values import BOOLEANS, Reported, entries, items, read, text
+from tidelog.shared.manifests.values import BOOLEANS, Reported, entries, items, read
 from tidelog.shared.model.common import arns
 from tidelog.shared.model.config.stack import MASK, Output
 
@@ -27,17 +25,34 @@ class Parameter(NamedTuple):
     """The value only says where the real one is kept."""
 
 
-class Template(Evaluator):
-    """A format's subclass gives the functions and types, and fills the three tables."""
+class DeclaredResource(Protocol):
+    """What a template needs of each of its resources. `resource.Resource` implements it."""
 
-    types: ClassVar[Mapping[str, type[Resource]]] = {}
+    named_by: ClassVar[str]
+    type: str
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def why_skipped(self) -> str: ...
+
+    def ref(self) -> Data: ...
+
+    def attribute(self, name: str) -> Data: ...
+
+    def translate_or_skip(self) -> None: ...
+
+
+class Template(Evaluator):
+    """Each format's subclass defines its functions, and loads the three tables below."""
 
     def __init__(self, stack: Stack, at: Place) -> None:
         super().__init__(stack.budget)
         self.stack, self.at = stack, at
         self.parameters: dict[str, Parameter] = {}
         self.conditions: dict[str, Place] = {}
-        self.resources: dict[str, Resource] = {}
+        self.resources: dict[str, DeclaredResource] = {}
 
     def key(self, word: str) -> str:
         """How this format spells a key, such as DependsOn."""
@@ -51,18 +66,6 @@ class Template(Evaluator):
                 place.warn(f"is also given on line {first}, which is ignored. Remove one")
                 place.node.repeats = None
         return places
-
-    def declare(self, name: str, at: Place) -> None:
-        """Add a resource. Nothing of it is evaluated yet."""
-        if len(self.resources) == MOST_RESOURCES:
-            at.error(f"is past the limit of {MOST_RESOURCES:,} resources. Split the template")
-            raise Enough
-        read(at, entries)
-        if not (kind := at[self.key("Type")]).given:
-            kind.error("is required. Add it")
-            raise Reported
-        type_name = read(kind, text)
-        self.resources[name] = self.types.get(type_name, Resource)(self, name, type_name, at)
 
     def translate_resources(self) -> None:
         for resource in self.resources.values():
@@ -102,6 +105,10 @@ class Template(Evaluator):
 
     # For functions.
 
+    def ref(self, name: str) -> Data:
+        """The value of `Ref`, for a parameter or a resource."""
+        raise NotImplementedError
+
     def parameter(self, name: str) -> Data:
         parameter = self.parameters[name]
         if parameter.value is None:
@@ -112,7 +119,7 @@ class Template(Evaluator):
             self.note(Gap("stand-in", name, parameter.at))
         return parameter.value
 
-    def resource(self, name: str) -> Resource:
+    def resource(self, name: str) -> DeclaredResource:
         if name not in self.resources:
             raise absent("parameter or resource", name, [*self.resources, *self.parameters])
         return self.resources[name]
@@ -137,12 +144,12 @@ class Template(Evaluator):
 
     # For resources.
 
-    def by_name(self, name: str) -> Resource | None:
+    def by_name(self, name: str) -> DeclaredResource | None:
         """Of the resources whose name no property can give."""
         return self._generated_names.get(name)
 
     @cached_property
-    def _generated_names(self) -> dict[str, Resource]:
+    def _generated_names(self) -> dict[str, DeclaredResource]:
         return {each.name: each for each in self.resources.values() if not each.named_by}
 
     def holds(self, at: Place) -> Outcome:

@@ -109,6 +109,10 @@ class Body(Value):
     def from_spec(cls, spec: Any) -> Self:
         raise NotImplementedError
 
+    def secret_values(self) -> dict[str, bytes] | None:
+        """Values that go to the vault and must stay out of the log, if the kind has any."""
+        return None
+
 
 rules(Body, others=quiet("apiVersion kind metadata status"))
 

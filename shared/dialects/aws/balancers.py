@@ -5,6 +5,7 @@ import re
 from tidelog.shared.dialects.evaluation import Data, Gap
 from tidelog.shared.dialects.resource import Properties, Resource
 from tidelog.shared.dialects.stack import Fields
+from tidelog.shared.dialects.template import DeclaredResource
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.values import Reported
 from tidelog.shared.model.base import Target
@@ -188,7 +189,7 @@ def _listeners(resource: Resource) -> list["Listener"]:
 class Listener(Resource):
     """A port of the Service that its target group becomes."""
 
-    def points_to(self, at: Place) -> Resource | None:
+    def points_to(self, at: Place) -> DeclaredResource | None:
         return self.template.by_name(self.template.wish(at).text)
 
     def _targets(self) -> list[Place]:

@@ -5,17 +5,14 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from itertools import product
-from typing import TYPE_CHECKING
 from urllib.parse import quote as percent_encode
 from urllib.parse import urlencode
 
 from tidelog.shared.decoding import NotUnicode, decode_unicode
 from tidelog.shared.dialects import functions as cloudformation
 from tidelog.shared.dialects.evaluation import Data, Function, Gap, arguments, as_list, as_text
+from tidelog.shared.dialects.heat.template import Heat
 from tidelog.shared.manifests.diagnostics import Place, quote
-
-if TYPE_CHECKING:
-    from tidelog.shared.dialects.heat.template import Heat
 
 _DIGESTS = ("md5", "sha1", "sha224", "sha256", "sha384", "sha512")
 
@@ -30,10 +27,10 @@ def within(data: Data, path: Iterable[Data]) -> Data:
     return data
 
 
-def _of_values(compute: Callable[["Heat", Data], Data]) -> Function:
+def _of_values(compute: Callable[[Heat, Data], Data]) -> Function:
     """A function that needs its whole argument."""
 
-    def function(template: "Heat", at: Place) -> Data:
+    def function(template: Heat, at: Place) -> Data:
         argument = template.value(at)
         try:
             return compute(template, argument)
@@ -62,24 +59,24 @@ def _as_json(data: Data) -> str:
     return json.dumps(data, sort_keys=True) if isinstance(data, list | dict) else data or ""
 
 
-def _get_param(template: "Heat", data: Data) -> Data:
+def _get_param(template: Heat, data: Data) -> Data:
     name, *path = data if isinstance(data, list) and data else [data]
     value = within(template.parameter(as_text(name)), path)
     return "" if value is None else value
 
 
-def _get_resource(template: "Heat", data: Data) -> Data:
+def _get_resource(template: Heat, data: Data) -> Data:
     return template.resource(as_text(data)).ref()
 
 
-def _get_attr(template: "Heat", at: Place) -> Data:
+def _get_attr(template: Heat, at: Place) -> Data:
     name, *rest = _parts(template.value(at), "[resource, attribute]", *range(1, 100))
     attribute, *path = rest or ["show"]
     value = template.resource(as_text(name)).attribute(as_text(attribute))
     return value if isinstance(value, str) else within(value, path)
 
 
-def _get_file(template: "Heat", at: Place) -> Data:
+def _get_file(template: Heat, at: Place) -> Data:
     data = template.file(at)[1]
     try:
         return decode_unicode(data).replace("\r\n", "\n")
@@ -87,13 +84,13 @@ def _get_file(template: "Heat", at: Place) -> Data:
         raise ValueError(f"{quote(at.text)} is not UTF-8 text. Save it as UTF-8") from None
 
 
-def _list_join(template: "Heat", data: Data) -> Data:
+def _list_join(template: Heat, data: Data) -> Data:
     separator, *lists = _parts(data, "[separator, [text, ...]]", *range(1, 100))
     parts = [_as_json(item) for each in lists for item in as_list(each or [])]
     return template.join(parts, as_text(separator))
 
 
-def _replaced(template: "Heat", text: str, values: dict[str, Data]) -> str:
+def _replaced(template: Heat, text: str, values: dict[str, Data]) -> str:
     """The longest names go first, and what is put in is not searched again."""
     pieces = [text]  # The odd ones have been put in.
     for name in sorted(filter(None, values), key=lambda name: (-len(name), name)):
@@ -105,19 +102,19 @@ def _replaced(template: "Heat", text: str, values: dict[str, Data]) -> str:
     return template.join(pieces)
 
 
-def _str_replace(template: "Heat", data: Data) -> Data:
+def _str_replace(template: Heat, data: Data) -> Data:
     given = _as_map(data)
     if "template" not in given:
         raise ValueError("has the wrong arguments. Write {template: text, params: {name: value}}")
     return _replaced(template, as_text(given["template"]), _as_map(given.get("params")))
 
 
-def _replace(template: "Heat", data: Data) -> Data:
+def _replace(template: Heat, data: Data) -> Data:
     values, text = _parts(data, "[{name: value}, text]", 2)
     return _replaced(template, as_text(text), _as_map(values))
 
 
-def _str_split(_: "Heat", data: Data) -> Data:
+def _str_split(_: Heat, data: Data) -> Data:
     separator, text, *index = _parts(data, "[separator, text], or add an index", 2, 3)
     part = within([*as_text(text).split(as_text(separator) or None)], index)
     if part is None:
@@ -125,12 +122,12 @@ def _str_split(_: "Heat", data: Data) -> Data:
     return part
 
 
-def _select(_: "Heat", data: Data) -> Data:
+def _select(_: Heat, data: Data) -> Data:
     key, whole = _parts(data, "[index or key, list or map]", 2)
     return whole if isinstance(whole, str) else within(whole, [key]) or ""
 
 
-def _member_list_to_map(_: "Heat", data: Data) -> Data:
+def _member_list_to_map(_: Heat, data: Data) -> Data:
     key, value, listed = _parts(data, "[key's name, value's name, [.member.0.Name=..., ...]]", 3)
     members: dict[str, dict[str, str]] = {}
     for item in as_list(listed):
@@ -139,11 +136,11 @@ def _member_list_to_map(_: "Heat", data: Data) -> Data:
     return {each.get(as_text(key), ""): each.get(as_text(value)) for each in members.values()}
 
 
-def _map_merge(_: "Heat", data: Data) -> Data:
+def _map_merge(_: Heat, data: Data) -> Data:
     return {key: value for each in as_list(data) for key, value in _as_map(each).items()}
 
 
-def _map_replace(_: "Heat", data: Data) -> Data:
+def _map_replace(_: Heat, data: Data) -> Data:
     whole, changes = map(_as_map, _parts(data, "[map, {keys: map, values: map}]", 2))
     keys, values = _as_map(changes.get("keys")), _as_map(changes.get("values"))
     return {
@@ -152,27 +149,27 @@ def _map_replace(_: "Heat", data: Data) -> Data:
     }
 
 
-def _list_concat(_: "Heat", data: Data) -> Data:
+def _list_concat(_: Heat, data: Data) -> Data:
     return [item for each in as_list(data) for item in as_list(each or [])]
 
 
-def _list_concat_unique(template: "Heat", data: Data) -> Data:
+def _list_concat_unique(template: Heat, data: Data) -> Data:
     return list({repr(item): item for item in as_list(_list_concat(template, data))}.values())
 
 
-def _filter(_: "Heat", data: Data) -> Data:
+def _filter(_: Heat, data: Data) -> Data:
     unwanted, listed = (as_list(each or []) for each in _parts(data, "[[value, ...], list]", 2))
     dropped = set(map(repr, unwanted))
     return [item for item in listed if repr(item) not in dropped]
 
 
-def _contains(_: "Heat", data: Data) -> Data:
+def _contains(_: Heat, data: Data) -> Data:
     value, listed = _parts(data, "[value, list]", 2)
     found = as_text(value) in listed if isinstance(listed, str) else value in as_list(listed)
     return str(found).lower()
 
 
-def _repeat(template: "Heat", data: Data) -> Data:
+def _repeat(template: Heat, data: Data) -> Data:
     given = _as_map(data)
     loops = _as_map(given.get("for_each"))
     lists = [[*each] if isinstance(each, dict) else as_list(each or []) for each in loops.values()]
@@ -194,14 +191,14 @@ def _repeat(template: "Heat", data: Data) -> Data:
     return results
 
 
-def _digest(_: "Heat", data: Data) -> Data:
+def _digest(_: Heat, data: Data) -> Data:
     name, text = map(as_text, _parts(data, "[algorithm, text]", 2))
     if name.lower() not in _DIGESTS:
         raise ValueError(f"{quote(name)} is not a known algorithm. Use {', '.join(_DIGESTS)}")
     return hashlib.new(name.lower(), text.encode(errors="replace")).hexdigest()
 
 
-def _make_url(_: "Heat", data: Data) -> Data:
+def _make_url(_: Heat, data: Data) -> Data:
     given = _as_map(data)
     scheme, host, port, path = (as_text(given.get(k)) for k in ("scheme", "host", "port", "path"))
     user, password, fragment = (
@@ -226,12 +223,12 @@ def _make_url(_: "Heat", data: Data) -> Data:
     )
 
 
-def _if(template: "Heat", at: Place) -> Place | None:
+def _if(template: Heat, at: Place) -> Place | None:
     condition, yes, *no = arguments(at, "[condition, if true, if false]", 2, 3)
     return yes if template.truth(condition) else next(iter(no), None)
 
 
-def _yaql(template: "Heat", at: Place) -> Data:
+def _yaql(template: Heat, at: Place) -> Data:
     """Tidelog has no YAQL, so where its result is needed, the user gives it."""
     name, stack = f"yaql.line{at.node.line}", template.stack
     stack.accepts.add(name)
@@ -240,7 +237,7 @@ def _yaql(template: "Heat", at: Place) -> Data:
     return stack.given[name]
 
 
-def _resource_facade(template: "Heat", at: Place) -> Data:
+def _resource_facade(template: Heat, at: Place) -> Data:
     parent, word = template.parent, template.text(at)
     if parent is None:
         return None

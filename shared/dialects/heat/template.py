@@ -4,14 +4,20 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from tidelog.shared.dialects.attachments import is_template_file, path_of
 from tidelog.shared.dialects.evaluation import Data, Gap, Outcome, plain
 from tidelog.shared.dialects.heat.environment import Environment
 from tidelog.shared.dialects.resource import Resource
 from tidelog.shared.dialects.stack import Fields, Stack
-from tidelog.shared.dialects.template import MOST_RESOURCES, Parameter, Template, absent
+from tidelog.shared.dialects.template import (
+    MOST_RESOURCES,
+    DeclaredResource,
+    Parameter,
+    Template,
+    absent,
+)
 from tidelog.shared.manifests.diagnostics import Enough, Place, nearest, quote
 from tidelog.shared.manifests.syntax import Node, Unreadable, parse
 from tidelog.shared.manifests.values import Reported, entries, read, text
@@ -37,6 +43,8 @@ class Family:
 
 
 class Heat(Template):
+    types: ClassVar[Mapping[str, type[Resource]]]
+
     def __init__(
         self, stack: Stack, at: Place, family: Family, parent: "Nested | None" = None
     ) -> None:
@@ -134,6 +142,7 @@ class Heat(Template):
 
     def walk(self) -> Iterator[Resource]:
         for resource in self.resources.values():
+            assert isinstance(resource, Resource)
             yield resource
             if isinstance(resource, Nested) and may_exist(resource) and not resource.why_skipped:
                 yield from resource.child.walk()
@@ -224,7 +233,7 @@ class Nested(Resource):
 
         return self.heat.once(f"the output {quote(f'{self.id}.{name}')}", value)
 
-    def _within(self, resource: Resource, attribute: str = "") -> Data:
+    def _within(self, resource: DeclaredResource, attribute: str = "") -> Data:
         def compute() -> Place:
             value = resource.attribute(attribute) if attribute else resource.ref()
             return replace(self.at, node=self.child.as_node(value, self.at.node.line))

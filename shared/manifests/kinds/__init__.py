@@ -1,1 +1,1 @@
-"""The manifest of each kind. `table` lists them."""
+"""A file for each kind's manifest, named after the kind. `table` lists them all."""

@@ -3,6 +3,7 @@
 from typing import Self
 
 from tidelog.shared.manifests.diagnostics import Place, quote
+from tidelog.shared.manifests.kinds import alarm_actions  # noqa: F401 (for its rules)
 from tidelog.shared.manifests.metadata import Body, own_name
 from tidelog.shared.manifests.struct_reader import quiet, reader_of, refused, rules
 from tidelog.shared.manifests.values import (

@@ -1,18 +1,15 @@
-"""An alarm's actions, and CompositeAlarm."""
+"""The actions of an Alarm or a CompositeAlarm: a scaling policy or a webhook."""
 
 import json
 import re
-from typing import Self
 from urllib.parse import urlsplit
 
 from tidelog.shared.manifests.diagnostics import Place, nearest, quote
 from tidelog.shared.manifests.kinds.auto_scaling_group import NAMED_BY_METADATA
-from tidelog.shared.manifests.metadata import Body, dns_name, own_name
-from tidelog.shared.manifests.struct_reader import ignored, quiet, read_struct, refused, rules
+from tidelog.shared.manifests.metadata import dns_name, own_name
+from tidelog.shared.manifests.struct_reader import ignored, quiet, read_struct, rules
 from tidelog.shared.manifests.values import list_of, map_of, text
 from tidelog.shared.model.alarms.alarm import Action, BaseAlarmSpec
-from tidelog.shared.model.alarms.composite import CompositeSpec
-from tidelog.shared.model.alarms.composite_rule import parse
 from tidelog.shared.model.alarms.webhook import SECRET, Facts, Webhook, placeholders
 
 _LONGEST_TEMPLATE = 65_536
@@ -81,23 +78,6 @@ def _action(at: Place) -> Action:
     return action
 
 
-class CompositeAlarm(Body):
-    spec: CompositeSpec
-
-    def to_spec(self) -> CompositeSpec:
-        return self.spec
-
-    @classmethod
-    def from_spec(cls, spec: CompositeSpec) -> Self:
-        return cls(spec)
-
-
-def _alarm_rule(at: Place) -> str:
-    rule = " ".join(text(at).split())
-    parse(rule)
-    return rule
-
-
 rules(
     Webhook,
     {"url": _url, "body": _template, "headers": map_of(_header), "secretName": dns_name},
@@ -112,13 +92,5 @@ rules(
     | quiet(
         "alarmArn alarmConfigurationUpdatedTimestamp stateValue stateReason stateReasonData "
         "stateUpdatedTimestamp stateTransitionedTimestamp evaluationState"
-    ),
-)
-rules(
-    CompositeSpec,
-    {"alarmRule": _alarm_rule},
-    others=refused(
-        "actionsSuppressor actionsSuppressorWaitPeriod actionsSuppressorExtensionPeriod",
-        "Add `AND NOT ALARM(name)` to the rule",
     ),
 )

@@ -1,65 +1,17 @@
-"""ReplicaSet and Deployment."""
+"""Deployment, with its RollingUpdate and Recreate strategies."""
 
 import re
 from typing import Literal, Self
 
 from tidelog.shared.manifests.diagnostics import Place, quote
+from tidelog.shared.manifests.kinds.replica_set import ReplicaSetFields, check_template
 from tidelog.shared.manifests.metadata import Body
 from tidelog.shared.manifests.struct_reader import rules
 from tidelog.shared.manifests.values import integer, is_number, text
 from tidelog.shared.model.base import Value
-from tidelog.shared.model.common.selector import Selector
-from tidelog.shared.model.compute.pod_template import PodTemplate
 from tidelog.shared.model.workloads.deployment import DeploymentSpec
-from tidelog.shared.model.workloads.group import GroupSpec, Resize
+from tidelog.shared.model.workloads.group import Resize
 from tidelog.shared.model.workloads.strategies import Canary, Recreate, RollingUpdate
-
-
-class _Replicas(Value, kw_only=True):
-    replicas: int | None = None
-    selector: Selector
-    template: PodTemplate
-    min_ready_seconds: int = 0
-
-
-def check_template(selector: Selector, template: PodTemplate, at: Place) -> None:
-    labels = template.metadata.labels
-    if not selector.matches(labels):
-        listed = ",".join(f"{key}={value}" for key, value in sorted(labels.items())) or "none"
-        at["selector"].error(
-            f"{selector} does not match the template's labels ({listed}). Make them agree"
-        )
-    if template.spec.restart_policy != "Always":
-        at["template"]["spec"]["restartPolicy"].error("must be Always here. Remove it")
-
-
-rules(_Replicas, finish=lambda spec, at: check_template(spec.selector, spec.template, at))
-
-
-class ReplicaSet(Body):
-    spec: _Replicas
-
-    def to_spec(self) -> GroupSpec:
-        spec = self.spec
-        return GroupSpec(
-            template=spec.template,
-            selector=spec.selector,
-            size=Resize(desired=spec.replicas),
-            min_ready_seconds=spec.min_ready_seconds,
-        )
-
-    @classmethod
-    def from_spec(cls, spec: GroupSpec) -> Self:
-        assert spec.selector
-        assert spec.template
-        return cls(
-            _Replicas(
-                replicas=spec.size.desired,
-                selector=spec.selector,
-                template=spec.template,
-                min_ready_seconds=spec.min_ready_seconds,
-            )
-        )
 
 
 class _Strategy(Value):
@@ -67,7 +19,7 @@ class _Strategy(Value):
     rolling_update: RollingUpdate | None = None
 
 
-class _DeploymentFields(_Replicas, kw_only=True):
+class _DeploymentFields(ReplicaSetFields, kw_only=True):
     strategy: _Strategy = _Strategy()
     revision_history_limit: int = 10
     progress_deadline_seconds: int = 600

@@ -4,7 +4,8 @@ from datetime import datetime
 from typing import Any, Self
 
 from tidelog.shared.manifests.diagnostics import Place, quote
-from tidelog.shared.manifests.kinds.deployment import check_deadline, check_template
+from tidelog.shared.manifests.kinds.deployment import check_deadline
+from tidelog.shared.manifests.kinds.replica_set import check_template
 from tidelog.shared.manifests.kinds.rollout_strategies import write_strategy
 from tidelog.shared.manifests.metadata import Body, dns_name
 from tidelog.shared.manifests.struct_reader import read_struct, rules

@@ -11,7 +11,7 @@ import click
 
 from tidelog.shared.dialects.attachments import named_by, reach
 from tidelog.shared.dialects.reader import ManifestFile
-from tidelog.shared.manifests.kinds.configuration import LARGEST_FILE_BYTES
+from tidelog.shared.manifests.kinds.settings import LARGEST_FILE_BYTES
 from tidelog.shared.model.config.resources import SettingsSpec
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".template")

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from tests.support.manifests import alarm, pod, read
 from tests.support.paths import ROOT
 from tidelog.cli import main
-from tidelog.shared.manifests.kinds.configuration import LARGEST_FILE_BYTES
+from tidelog.shared.manifests.kinds.settings import LARGEST_FILE_BYTES
 
 
 def check(*arguments, given=None):

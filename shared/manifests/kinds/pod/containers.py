@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from msgspec.structs import replace
 
 from tidelog.shared.manifests.diagnostics import Place, nearest
-from tidelog.shared.manifests.kinds.configuration import data_key
+from tidelog.shared.manifests.kinds.config_map import data_key
 from tidelog.shared.manifests.kinds.pod.volumes import less_cluster_token
 from tidelog.shared.manifests.metadata import dns_label, dns_name
 from tidelog.shared.manifests.struct_reader import ignored, quiet, refused, rules

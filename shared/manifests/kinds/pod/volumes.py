@@ -7,7 +7,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from tidelog.shared.manifests.diagnostics import Place, quote
-from tidelog.shared.manifests.kinds.configuration import binary_files, data_key
+from tidelog.shared.manifests.kinds.config_map import binary_files, data_key
 from tidelog.shared.manifests.metadata import dns_label, dns_name
 from tidelog.shared.manifests.struct_reader import ignored, read_struct, refused, rules
 from tidelog.shared.manifests.values import Reader, list_of, text

@@ -1,4 +1,4 @@
-"""AnalysisTemplate, ClusterAnalysisTemplate, and the `analysis` block of a Rollout."""
+"""AnalysisTemplate, and the `analysis` block of a Rollout."""
 
 import re
 from typing import Self
@@ -36,10 +36,6 @@ class AnalysisTemplate(Body):
     @classmethod
     def from_spec(cls, spec: AnalysisTemplateSpec) -> Self:
         return cls(spec)
-
-
-class ClusterAnalysisTemplate(AnalysisTemplate):
-    pass
 
 
 def _duration(at: Place) -> str:

@@ -1,0 +1,50 @@
+"""Settings: Tidelog's own limits and timeouts."""
+
+from typing import Self
+
+from tidelog.shared.manifests.diagnostics import Place
+from tidelog.shared.manifests.metadata import Body
+from tidelog.shared.manifests.struct_reader import rules
+from tidelog.shared.manifests.values import (
+    duration,
+    integer,
+)
+from tidelog.shared.model.config.resources import (
+    SettingsSpec,
+)
+
+LARGEST_FILE_BYTES = 8 * 2**20
+"""The most that maxFileBytes can be. A commit holds an apply twice, and must fit one message."""
+
+
+class Settings(Body):
+    spec: SettingsSpec
+
+    def to_spec(self) -> SettingsSpec:
+        return self.spec
+
+    @classmethod
+    def from_spec(cls, spec: SettingsSpec) -> Self:
+        return cls(spec)
+
+
+def _host_timeout(at: Place) -> float:
+    if (seconds := duration(at)) < 2:
+        raise ValueError("is so short that healthy hosts would be lost. Write 2s or more")
+    return seconds
+
+
+rules(
+    SettingsSpec,
+    {
+        # The lower bounds leave room for the file that raises them again.
+        "maxFileBytes": integer(1024, LARGEST_FILE_BYTES),
+        "maxFileDepth": integer(10, 200),
+        "maxPodsPerGroup": integer(1),
+        "maxSamplesPerMessage": integer(1),
+        "maxDimensions": integer(1),
+        "maxSeries": integer(1),
+        "hostTimeout": _host_timeout,
+        "drainTimeout": duration,
+    },
+)
