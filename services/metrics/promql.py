@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from tidelog.services.metrics.fetching import FetchError, Server, fetch
+from tidelog.services.metrics.http_client import FetchError, Server, fetch
 from tidelog.shared.model.base import Instant, Labels, Seconds
 from tidelog.shared.model.log.codec import UNREADABLE
 

@@ -11,7 +11,7 @@ from functools import partial
 
 import structlog
 
-from tidelog.services.metrics.analysis.comparing import Comparer
+from tidelog.services.metrics.analysis.canary_comparison import Comparer
 from tidelog.services.metrics.analysis.http_providers import Ask
 from tidelog.services.metrics.readings.watches import Watches
 from tidelog.services.metrics.storage.windows import GRACE_SECONDS, Beat
@@ -86,18 +86,18 @@ class _Measurer:
     async def run(self, watches: Watches, ask: Ask) -> None:
         provider = self._check.provider
         if source := provider.prometheus or provider.web:
-            await self._whenever_due(partial(self._ask_once, source, ask))
+            await self._measure_periodically(partial(self._ask_once, source, ask))
         elif provider.tidelog:
             comparer = Comparer(watches, self._run, provider.tidelog)
             with comparer.watching():
-                await self._whenever_due(partial(self._compare_until_judged, comparer))
+                await self._measure_periodically(partial(self._compare_until_recorded, comparer))
 
     @property
     def _progress(self) -> Progress:
         run = self._runtime.world.get(AnalysisRun, self._run.uid) or self._run
         return run.progress[self._check.name]
 
-    async def _whenever_due(self, measure: Callable[[Progress], Awaitable[None]]) -> None:
+    async def _measure_periodically(self, measure: Callable[[Progress], Awaitable[None]]) -> None:
         while True:
             progress = self._progress
             # Never wait longer than the interval, even if the last measurement's clock was ahead.
@@ -105,9 +105,9 @@ class _Measurer:
             await asyncio.sleep(progress.due - max(began, self._clock()))
             try:
                 await measure(progress)
-            except Exception as error:  # noqa: BLE001 - one metric's fault must not stop the service
+            except Exception as error:  # noqa: BLE001 - one failure must not stop the service
                 # Only its type, as its text or its traceback could show a secret.
-                fault = Fault(f"a fault in the metrics service: {type(error).__name__}")
+                fault = Fault(f"an internal error in the metrics service: {type(error).__name__}")
                 logger.error(fault.message, resource=str(self._run.ref))  # noqa: TRY400
                 await self._deliver(progress, fault)
 
@@ -118,7 +118,7 @@ class _Measurer:
         else:
             await self._deliver(progress, await ask(source, secrets, self._clock()))
 
-    async def _compare_until_judged(self, comparer: Comparer, progress: Progress) -> None:
+    async def _compare_until_recorded(self, comparer: Comparer, progress: Progress) -> None:
         while True:
             seen = await comparer.compare(progress, _BEAT.latest(self._clock()))
             now = self._clock()

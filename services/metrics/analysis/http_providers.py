@@ -10,7 +10,7 @@ import msgspec
 
 from tidelog.services.metrics import promql
 from tidelog.services.metrics.analysis.redacting import REDACTED, Redactor
-from tidelog.services.metrics.fetching import FetchError, Server, fetch
+from tidelog.services.metrics.http_client import FetchError, Server, fetch
 from tidelog.shared.analysis import jsonpath, moments
 from tidelog.shared.analysis.arguments import fill
 from tidelog.shared.model.analysis.measurements import Fault, Json, Result, Scalar, Vector

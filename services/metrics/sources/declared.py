@@ -11,7 +11,7 @@ from nats.js.errors import APIError, NotFoundError, ServiceUnavailableError
 
 from tidelog.services.metrics import promql
 from tidelog.services.metrics.analysis.redacting import Redactor
-from tidelog.services.metrics.fetching import FetchError, Server
+from tidelog.services.metrics.http_client import FetchError, Server
 from tidelog.services.metrics.sources.polling import Plan
 from tidelog.shared.backend.client import Client
 from tidelog.shared.backend.connection import Connection

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import structlog
 
-from tidelog.services.metrics.fetching import FetchError
+from tidelog.services.metrics.http_client import FetchError
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import TooLarge, Unavailable
 from tidelog.shared.messages.metric_queries import SourceState
@@ -90,8 +90,8 @@ class Polling:
                 samples = await plan.source.poll()
             except FetchError as error:
                 trouble = str(error)
-            except Exception as error:  # One source's fault must not stop the others.
-                trouble = f"a fault in the metrics service ({type(error).__name__})"
+            except Exception as error:  # One source's failure must not stop the others.
+                trouble = f"an internal error in the metrics service ({type(error).__name__})"
                 logger.exception("a source failed", resource=str(ref))
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError  # The NATS client can swallow a cancellation.

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
-from tidelog.services.metrics.fetching import FetchError, Server, fetch
+from tidelog.services.metrics.http_client import FetchError, Server, fetch
 from tidelog.services.metrics.sources.exposition import (
     Metric,
     Metrics,
