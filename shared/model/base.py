@@ -1,4 +1,4 @@
-"""The few words that the rest of the model is written in."""
+"""The basic types of the model: references, event ids, specs and resources."""
 
 from collections.abc import Iterable, Mapping
 from hashlib import blake2b
@@ -19,7 +19,7 @@ Labels = dict[str, str]
 class Value(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
     """Immutable data. Defaults are left out when it is stored, so a default can never change.
 
-    It can be in no cycle, so the garbage collector is spared looking at it.
+    It cannot be part of a reference cycle, so the garbage collector need not track it.
     """
 
 
@@ -28,7 +28,10 @@ class Number(float):
 
 
 class Ref(Value):
-    """Users know a resource by its kind, namespace and name. Events know it by its uid."""
+    """A reference to a resource.
+
+    Users identify it by kind, namespace and name, and events by uid.
+    """
 
     kind: str
     namespace: str
@@ -55,10 +58,10 @@ class EventId(Value, order=True):
 
 
 THIS_COMMIT = 0
-"""Stands for a commit's own position, which nobody knows until it is written."""
+"""A placeholder for the current commit's position, which is unknown until it is written."""
 
 Cause = EventId | str
-"""An earlier event or, for a first cause, who gave the command or made the observation."""
+"""An earlier event or, at the start of a chain, who gave the command or made the observation."""
 
 
 class Stamp(Value):
@@ -87,11 +90,11 @@ class Spec(Value, tag=True, tag_field="type"):
 
 
 class RuleFault(Value):
-    """A service's rule raises for a resource, so that service decides nothing about it."""
+    """A service's rule raised an exception for this resource, so the service is not managing it."""
 
     writer: str
     input: str
-    """The type of what it was deciding on."""
+    """The type of the input that the rule was handling."""
     error: str
 
     def __str__(self) -> str:
@@ -124,9 +127,9 @@ class Resource(Value, kw_only=True):
     """The event that gave it its current spec."""
     labelled_by: EventId | None = None
     keys_by_hand: tuple[str, ...] = ()
-    """The labels and annotations that came from a command. A file that lacks them leaves them."""
+    """The keys set by `label` or `annotate`. Applying a file that lacks them keeps them."""
     because: EventId
-    """The event that best explains how it stands now. `why` starts here."""
+    """The event that best explains its current state. `why` starts here."""
     faults: tuple[RuleFault, ...] = ()
     """At most one for each service."""
 
@@ -167,7 +170,7 @@ class Resource(Value, kw_only=True):
         return self.ref.name
 
     def index_keys(self) -> tuple[IndexKey, ...]:
-        """Where the world files it, so that no rule has to scan."""
+        """The keys under which the world indexes it, so that no rule has to scan."""
         ref = self.ref
         return (
             ("kind", ref.kind),
@@ -184,7 +187,7 @@ class Resource(Value, kw_only=True):
         return self.spec is not old.spec or self.owner is not old.owner
 
     def uses(self) -> tuple[Target, ...]:
-        """The resources that its spec names."""
+        """The resources that its spec refers to."""
         return ()
 
 
@@ -202,7 +205,7 @@ _NO_VOWELS = "bcdfghjklmnpqrstvwxz2456789"
 
 
 def name_suffix(uid: Uid, length: int) -> str:
-    """Characters for a generated name. With no vowels, they spell nothing rude."""
+    """Characters for a generated name. As in Kubernetes, no vowels, to avoid offensive words."""
     number, characters = int(uid, 16), []
     for _ in range(length):
         number, digit = divmod(number, len(_NO_VOWELS))

@@ -1,4 +1,4 @@
-"""The one function from the log to the world."""
+"""Applying the log's commits to the world, one at a time."""
 
 from tidelog.shared.model.base import EventId, Resource, Stamp
 from tidelog.shared.model.log.commit import Damaged, Entry
@@ -9,8 +9,8 @@ REMEMBERED_COMMANDS = 10_000
 
 
 def fold(world: World, entry: Entry) -> list[Resource]:
-    """Move the world on by one commit. Returns the resources that it changed or removed."""
-    _check(world, entry)
+    """Apply one commit. Returns the resources that it changed or removed."""
+    _check_chain(world, entry)
     commit, position = entry.commit, entry.position
     try:
         for index, event in enumerate(commit.events):
@@ -26,7 +26,7 @@ def fold(world: World, entry: Entry) -> list[Resource]:
     return world.take_changed()
 
 
-def _check(world: World, entry: Entry) -> None:
+def _check_chain(world: World, entry: Entry) -> None:
     commit, position = entry.commit, entry.position
     head = world.heads.get(commit.writer) or Head()
     if position != world.position + 1:
@@ -38,7 +38,7 @@ def _check(world: World, entry: Entry) -> None:
                 raise Damaged(position, f"it sets aside #{record.position}, which has been read")
     if commit.previous != head.position:
         if head.position < commit.previous and commit.previous in world.set_aside:
-            return  # The checksum that it is chained to went with that record.
+            return  # The previous checksum was in the record that was set aside.
         raise Damaged(
             position,
             f"{commit.writer} forked: it follows {commit.previous}, not {head.position}",

@@ -1,4 +1,4 @@
-"""Every kind of resource, and the names that users call it by."""
+"""Every kind of resource: its class, its names and its traits."""
 
 from dataclasses import dataclass
 from difflib import get_close_matches

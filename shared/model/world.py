@@ -43,7 +43,7 @@ class Head(Value):
 
 
 class Holder(Value):
-    """The copy of a service that may act."""
+    """The leader among a service's instances. Only it may write."""
 
     epoch: int = 0
     instance: str = ""
@@ -58,7 +58,7 @@ class World:
         self.answered: OrderedDict[str, int] = OrderedDict()
         """The position of each recent command's commit, by the command's id."""
         self.set_aside: list[int] = []
-        """The positions of the records that it has gone on without."""
+        """The positions of the damaged records that `tidelog set-aside` has skipped."""
         self._names: dict[tuple[str, str, str], tuple[Uid, ...]] = {}
         self._index: dict[IndexKey, dict[Uid, None]] = {}
         """The uids under each key. They are a dict's keys because a set has no fixed order."""
@@ -85,7 +85,10 @@ class World:
         return [resource for resource in found if isinstance(resource, cls)]
 
     def is_taken(self, ref: Ref) -> bool:
-        """Two writers may pick one name at once. The first in the log gets it."""
+        """Whether its name is in use.
+
+        If two writers pick one name, the first in the log gets it.
+        """
         return _name_key(ref) in self._names
 
     def find(self, cls: type[R], namespace: str, target: Target) -> R | None:
@@ -98,22 +101,24 @@ class World:
         return self._indexed(cls, "ownerless", kind, namespace)
 
     def users(self, cls: type[R], used: Resource) -> list[R]:
-        """The resources whose specs name this one."""
+        """The resources whose specs refer to this one."""
         return self._indexed(cls, "uses", used.kind, used.namespace, used.name)
 
     def naming(self, cls: type[R], namespace: str, target: Target) -> list[R]:
-        """The same, for one that need not exist yet."""
+        """Like `users`, for a resource that may not exist yet."""
         return self._indexed(cls, "uses", target.kind, namespace, target.name)
 
     def host(self, name: str) -> Host | None:
         return self.find(Host, "", Target("Host", name))
 
     def alarm(self, namespace: str, name: str) -> BaseAlarm | None:
-        found = (self.find(BaseAlarm, namespace, Target(kind, name)) for kind in ALARM_KINDS)
-        return next(filter(None, found), None)
+        for kind in ALARM_KINDS:
+            if alarm := self.find(BaseAlarm, namespace, Target(kind, name)):
+                return alarm
+        return None
 
     def policies_for(self, alarm: BaseAlarm, action: Action) -> list[Policy]:
-        """The policies that an action could mean. It fires only if there is exactly one."""
+        """The policies that match an action. It fires only if there is exactly one."""
         named = self.named(Policy, "ScalingPolicy", alarm.namespace, action.policy)
         return [policy for policy in named if action.means(policy.name, policy.spec.target)]
 
@@ -136,7 +141,7 @@ class World:
         return pod.namespace == service.namespace and host is not None and not host.lost
 
     def pods_behind(self, service: Service) -> list[Pod]:
-        """Those that should be getting its traffic, whether or not a router has seen to it yet."""
+        """The pods that should get a Service's traffic, even if no router has attached them yet."""
         found: dict[Uid, Pod] = {}
         for selector in service.selectors:
             keys = [("label", service.namespace, *label) for label in selector.items()]
@@ -149,8 +154,10 @@ class World:
         return [s for key in keys for s in self._indexed(Service, *key) if s.selects(pod.labels)]
 
     def top(self, workload: Workload) -> Workload:
-        """The workload that users manage this one through: its Deployment, or itself."""
-        return (workload.owner and self.get(Workload, workload.owner.uid)) or workload
+        """The top-level workload: a ReplicaSet's Deployment, or else the workload itself."""
+        if workload.owner and (owner := self.get(Workload, workload.owner.uid)):
+            return owner
+        return workload
 
     @property
     def settings(self) -> SettingsSpec:
@@ -161,7 +168,7 @@ class World:
         found = map(self.resources.__getitem__, self._index.get(key, ()))
         return [resource for resource in found if isinstance(resource, cls)]
 
-    # The rest is for the fold.
+    # Only an event's `fold` may call the methods below.
 
     def put(self, resource: Resource) -> None:
         """Add a resource, or replace the one that has its uid."""

@@ -5,8 +5,10 @@ from tidelog.shared.model.scaling.steps_and_reasons import Adjusted, Steps, Wide
 
 
 def whole_change(change: float) -> int:
-    """Round toward zero, but never to nothing."""
-    return int(change) or (change > 0) - (change < 0)
+    """Round toward zero as AWS does, except that a nonzero change is at least one pod."""
+    if 0 < abs(change) < 1:
+        return 1 if change > 0 else -1
+    return int(change)
 
 
 def adjust(policy: PolicySpec, amount: int, start: int) -> Steps:

@@ -1,4 +1,4 @@
-"""The shape of a service's pure part."""
+"""A service's rules, which are pure functions, and the decisions that they return."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from tidelog.shared.model.world import Holder, R, World
 class Decision:
     events: Sequence[AnyEvent] = ()
     wake_at: Instant | None = None
-    """When to look at the same resource again, if nothing about it changes before."""
+    """When to reconcile the same resource again, if it does not change before then."""
     answer: Answer | None = None
     signals: Sequence[tuple[str, Signal]] = ()
     """What to send to which service. Signals may be lost, and are not stored."""
@@ -24,20 +24,20 @@ class Decision:
 @dataclass(frozen=True)
 class Rules:
     decide: Callable[[World, Input, Instant], Decision]
-    """No I/O, no clock and no randomness. It raises Refused to turn a command down."""
+    """No I/O, no clock and no randomness. It raises Refused to reject a command."""
     wakes: Callable[[World, Resource], Iterable[Uid]] = lambda _world, _resource: ()
-    """Which resources to look at, now that this one has changed or gone."""
+    """Which resources to reconcile after this one has changed or been deleted."""
 
     def run(self, world: World, given: Input, now: Instant) -> Decision:
         if isinstance(given, TakeOver):
             return _take_over(world, given)
         if isinstance(given, FaultReport):
-            return _mark(world, given)
+            return _record_fault(world, given)
         return self.decide(world, given, now)
 
 
 NO_RULES = Rules(decide=lambda _world, _input, _now: Decision())
-"""For a service that decides nothing, but of which only one copy may act."""
+"""For a service that decides nothing, but needs leader election."""
 
 
 def _take_over(world: World, claim: TakeOver) -> Decision:
@@ -46,10 +46,13 @@ def _take_over(world: World, claim: TakeOver) -> Decision:
     return Decision([TookOver(epoch, claim.instance, resource=writer, cause=claim.writer)])
 
 
-def _mark(world: World, report: FaultReport) -> Decision:
-    """A mark stays as it is while the rule fails, as the error's words may differ each time."""
+def _record_fault(world: World, report: FaultReport) -> Decision:
+    """Only the first failure is recorded, as the error's text may differ each time."""
     resource, writer = world.resources.get(report.uid), report.writer
-    if not resource or any(each.writer == writer for each in resource.faults) == bool(report.fault):
+    if resource is None:
+        return Decision()
+    was_failing = any(each.writer == writer for each in resource.faults)
+    if was_failing == (report.fault is not None):
         return Decision()
     if report.fault:
         return Decision([RuleFailed(report.fault, resource=resource.ref, cause=writer)])

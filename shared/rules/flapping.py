@@ -1,4 +1,4 @@
-"""Whether scaling out thins a steady load so much that scaling in undoes it, for ever."""
+"""Detects flapping: a scale-out that lowers the load per pod enough to trigger a scale-in."""
 
 from typing import NamedTuple
 
@@ -9,13 +9,13 @@ from tidelog.shared.model.scaling.policy import PolicySpec
 from tidelog.shared.model.workloads.group import Size
 from tidelog.shared.rules.adjustment import adjust
 
-# A percentage or a fixed step thins the load most at the smallest sizes.
+# A step lowers the load per pod most at small sizes, so only those are tried.
 _SIZES_TRIED = 50
 _A_LITTLE_MORE = 1 + 1e-6
 
 
 class Arm(NamedTuple):
-    """An alarm, and a policy that it calls on."""
+    """An alarm, and a policy that it triggers."""
 
     alarm: AlarmSpec
     policy: PolicySpec
@@ -25,7 +25,7 @@ class Arm(NamedTuple):
         return self.alarm.comparison_operator.startswith("Greater")
 
     def move(self, load: float, pods: int, bounds: Size) -> int:
-        """The size that it leaves, when that many pods share the load."""
+        """The size after the policy has acted, when `pods` pods share the load."""
         offset, policy = load / pods - self.alarm.threshold, self.policy
         amounts = (
             step.scaling_adjustment for step in policy.step_adjustments if step.covers(offset)
@@ -42,12 +42,12 @@ class Arm(NamedTuple):
 class Flap(NamedTuple):
     few: int
     many: int
-    thinned: float
-    """What the scale-out threshold on the few comes to on the many."""
+    value_after: float
+    """The metric's value on `many` pods, for a load that is at the threshold on `few`."""
 
 
 def is_shared_by_pods(alarm: AlarmSpec, target: Target) -> bool:
-    """Whether twice the pods halve it. Of a user's own metric, nobody can say."""
+    """Whether doubling the pods halves the metric. That is unknown for a custom metric."""
     per_pod = [(OWN_NAMESPACE, "cpu", {"workload": str(target)})]
     if target.kind == "AutoScalingGroup":
         per_pod += [(EC2_NAMESPACE, "CPUUtilization", {"AutoScalingGroupName": target.name})]
@@ -57,7 +57,7 @@ def is_shared_by_pods(alarm: AlarmSpec, target: Target) -> bool:
 
 
 def find_flap(high: Arm, low: Arm, bounds: Size) -> Flap | None:
-    """Follow a load that is just over the threshold, from each size. None stays exactly on it."""
+    """Simulate a steady load just over the scale-out threshold, starting from each size."""
     threshold, first = high.alarm.threshold, max(1, bounds.minimum)
     if high.alarm.metric_name != low.alarm.metric_name or threshold <= 0:
         return None

@@ -14,7 +14,7 @@ from tidelog.shared.model.workloads.group import Resize, Size, Workload
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, done, subject
 
-ACTIVITY_PATIENCE = 300
+ACTIVITY_TIMEOUT = 300
 """Seconds after which a change of size counts as finished, so one stuck pod cannot stop scaling."""
 
 
@@ -38,12 +38,13 @@ def scale(world: World, command: Scale) -> Decision:
     new = command.resize.of(old)
     if problem := _problem(command.resize, old, new, world.settings.max_pods_per_group):
         raise Refused(f"{workload.ref}: {problem}")
-    # What was asked for earlier goes first, or it would undo this a moment later.
+    # Apply pending requests first, or they would undo this command a moment later.
     events = list(_grants(workload))
     if new != old:
         events.append(Scaled(old, new, resource=workload.ref, cause=command.who))
     policies = ", ".join(str(s.ref) for s in world.users(Scaler, workload) if not s.is_shadow)
-    return done(workload.ref, "scaled", events, f"{policies} may change it again" * bool(policies))
+    note = f"{policies} may change it again" if policies else ""
+    return done(workload.ref, "scaled", events, note)
 
 
 def _problem(asked: Resize, old: Size, new: Size, limit: int) -> str:
@@ -72,14 +73,9 @@ def finish_activity(workload: Workload, pods: list[Pod], now: Instant, *, sized:
     activity = workload.activity
     if activity is None:
         return Decision()
-    on_the_move = any(
-        pod.stop.asked >= activity.started
-        if pod.stop
-        else pod.launching and pod.created >= activity.started
-        for pod in pods
-    )
-    deadline = activity.started + ACTIVITY_PATIENCE
-    if (on_the_move or not sized) and now < deadline and not is_ahead(activity.started, now):
+    in_progress = any(_is_starting_or_stopping(pod, since=activity.started) for pod in pods)
+    deadline = activity.started + ACTIVITY_TIMEOUT
+    if (in_progress or not sized) and now < deadline and not is_ahead(activity.started, now):
         return Decision(wake_at=deadline)
     finished = ScalingFinished(
         ready=sum(pod.ready and pod.active for pod in pods),
@@ -89,3 +85,9 @@ def finish_activity(workload: Workload, pods: list[Pod], now: Instant, *, sized:
         cause=activity.event,
     )
     return Decision([finished])
+
+
+def _is_starting_or_stopping(pod: Pod, since: Instant) -> bool:
+    if pod.stop:
+        return pod.stop.asked >= since
+    return pod.launching and pod.created >= since

@@ -1,4 +1,4 @@
-"""A Deployment or Rollout at one moment: its sets, the part that each plays, and its step."""
+"""The state of a Deployment or Rollout: its ReplicaSets, their roles, and its current step."""
 
 from functools import cached_property
 
@@ -29,7 +29,7 @@ class Version:
 
     @property
     def has_surplus(self) -> bool:
-        """A pod and the one that is to take its place count as one."""
+        """Whether it has more pods than its size. A pod and its replacement count as one."""
         active = {pod.uid: pod for pod in self.pods if pod.active}
         replaced = {pod.replaces.uid for pod in active.values() if pod.replaces}
         return len(active.keys() - replaced) > self.size
@@ -87,9 +87,12 @@ class Family:
 
     @property
     def candidate(self) -> Version | None:
-        """The version that is on trial against the stable one. The very first never is."""
-        on_trial = self.stable and self.latest is not self.stable and not self.aborted
-        return self.latest if on_trial else None
+        """The canary or preview version.
+
+        The first revision has no stable version, so is never one.
+        """
+        has_candidate = self.stable and self.latest is not self.stable and not self.aborted
+        return self.latest if has_candidate else None
 
     @property
     def step_index(self) -> int:
@@ -106,7 +109,7 @@ class Family:
 
     @property
     def steps_reached(self) -> tuple[Step, ...]:
-        """Those that are in force, the current one first. None is, once all are done."""
+        """The steps reached so far, the current one first. Empty once all are done."""
         return self.steps[self.step_index :: -1] if self.step else ()
 
     @property
@@ -118,7 +121,7 @@ class Family:
 
     @property
     def cause(self) -> EventId:
-        """The latest event to bear on the sizes of the sets."""
+        """The latest event that affects the sizes of the ReplicaSets."""
         moved = self.progress.by if self.is_current or self.spec.paused else self.deployment.applied
         return max(moved, self.deployment.sized_by)
 
@@ -135,7 +138,7 @@ class Family:
 
     @property
     def current_runs(self) -> list[AnalysisRun]:
-        """The step's and the background's, unless `promote --full` overrules them."""
+        """The current step's run and the background run, unless `promote --full` skips them."""
         if self.progress.hurried:
             return []
         keys = (self.run_key(self.step_index), self.run_key(None))
@@ -143,7 +146,7 @@ class Family:
 
     @property
     def deciding_runs(self) -> list[AnalysisRun]:
-        """The runs that have a say in whether it goes on."""
+        """The runs that decide whether the rollout continues."""
         return self.current_runs if self.under_way else []
 
     @property
@@ -152,7 +155,7 @@ class Family:
 
     @property
     def unproven(self) -> AnalysisRun | None:
-        """A background run with no good measurement yet, at a point where all hangs on it."""
+        """The background run, if the rollout is at its last step and the run has yet to succeed."""
         run = self.runs.get(self.run_key(None))
         at_the_end = self.step_index >= len(self.steps) - 1 and run in self.deciding_runs
         return run if run and at_the_end and run.phase == "Running" and not run.vouches else None
@@ -177,7 +180,7 @@ class Family:
 
     @property
     def missing_services(self) -> list[str]:
-        """Those that it names and does not hold. No new version moves on without them."""
+        """The Services that it names but does not control. A rollout waits for them."""
         return [name for name in self.strategy.services.values() if not self.steering(name)]
 
     def is_full(self, version: Version) -> bool:
@@ -190,7 +193,7 @@ class Family:
         return self.world.find(Service, self.deployment.namespace, Target("Service", name))
 
     def steering(self, name: str) -> Steering | None:
-        """Its hold on a Service, if it has one."""
+        """How it routes a Service's traffic, or None if it does not control that Service."""
         steering = service.steering if (service := self.service(name)) else None
         return steering if steering and steering.rollout == self.deployment.ref else None
 

@@ -1,4 +1,7 @@
-"""Who may sleep, and who wakes whom. The policy service, the metrics and the router must agree."""
+"""Scale to zero: which workloads may, and which Services wake them.
+
+The policy service, the metrics service and the router share these rules.
+"""
 
 from tidelog.shared.model.base import Labels, Resource
 from tidelog.shared.model.compute.template_lookup import template_of
@@ -10,17 +13,17 @@ from tidelog.shared.model.world import World
 
 
 def bounds_of(scaler: Scaler, target: Workload) -> tuple[int, int | None]:
-    """An autoscaler's least and most. It goes to 0 only where a bound says so in as many words."""
+    """An autoscaler's minimum and maximum. The minimum is 0 only if a bound says so explicitly."""
     if isinstance(scaler, Autoscaler):
         return max(scaler.bounds.minimum, target.size.minimum), scaler.bounds.maximum
     assert isinstance(scaler, Policy)
-    unsaid = 1 if target.size.maximum is None else 0
-    lowest = unsaid if scaler.spec.min_replicas is None else scaler.spec.min_replicas
+    default_minimum = 1 if target.size.maximum is None else 0
+    lowest = default_minimum if scaler.spec.min_replicas is None else scaler.spec.min_replicas
     return max(lowest, target.size.minimum), scaler.spec.max_replicas
 
 
 def leaves_zero(scaler: Scaler, target: Workload) -> bool:
-    """No pods means that autoscaling is off, unless sleeping is what it does."""
+    """Whether it scales up from 0 pods. Otherwise, as in Kubernetes, 0 turns autoscaling off."""
     by_file = isinstance(scaler, Autoscaler) and scaler.spec.bounds.minimum == 0
     return by_file or scaler.slept or bounds_of(scaler, target)[0] == 0
 

@@ -1,4 +1,4 @@
-"""Warnings about scaling that is valid, but will not do what it seems to.
+"""Warnings about scaling configuration that is valid, but probably a mistake.
 
 `apply` gives the world as it is, and `check` an empty one.
 """
@@ -46,20 +46,20 @@ class _Call(NamedTuple):
 
 
 def advise(documents: Sequence[Document], world: World) -> tuple[Remark, ...]:
-    """About every target whose scaling the documents take part in."""
+    """The warnings for every workload whose scaling the documents affect."""
     remarks: list[Remark] = []
     for namespace in dict.fromkeys(document.namespace for document in documents):
         wiring = _Wiring(documents, world, namespace)
         for target in wiring.targets():
             calls = list(wiring.calls(target))
-            remarks += (*_idle_steps(calls), *_idle_cooldowns(calls))
+            remarks += (*_unreachable_steps(calls), *_ineffective_cooldowns(calls))
             if workload := wiring.workload(target):
                 remarks += _flaps(calls, workload)
     return tuple(dict.fromkeys(remark for remark in remarks if remark.document is not None))
 
 
 class _Wiring:
-    """Which alarms call on which policies in a namespace, once the documents are applied."""
+    """Which alarms trigger which policies in a namespace, once the documents are applied."""
 
     def __init__(self, documents: Sequence[Document], world: World, namespace: str) -> None:
         self._world, self._namespace = world, namespace
@@ -96,7 +96,9 @@ class _Wiring:
             for each in (self._world.users(Policy, workload) if workload else ())
             if each.spec.enabled and not each.is_shadow
         }
-        for policy in filter(None, (policies | self._policies.get(target, {})).values()):
+        for policy in (policies | self._policies.get(target, {})).values():
+            if policy is None:  # The documents disable it, or make it a dry run.
+                continue
             for alarm in self._callers_of(policy.name):
                 for field, action in alarm.spec.fields_of_actions():
                     if alarm.spec.actions_enabled and action.means(policy.name, target):
@@ -118,7 +120,7 @@ def _live(resource: Resource, spec: S) -> _Part[S]:
 
 
 def _remark(message: str, *places: tuple[int | None, str]) -> Remark:
-    """At the first of these places that is in the files."""
+    """A warning, located at the first of these places that is in the applied files."""
     return Remark(message, *next((at for at in places if at[0] is not None), places[0]))
 
 
@@ -135,13 +137,13 @@ def _flaps(calls: list[_Call], workload: _Part[WorkloadSpec]) -> Iterator[Remark
     lows = [each for each in arms if not each[1].rises]
     for (high, grows), (low, shrinks) in product(highs, lows):
         if flap := find_flap(grows, shrinks, size):
-            unit = "%" * (grows.alarm.metric_name == "CPUUtilization")
+            unit = "%" if grows.alarm.metric_name == "CPUUtilization" else ""
             over, under = grows.alarm.threshold, shrinks.alarm.threshold
             yield _remark(
                 f"{target} will flap: {over:g}{unit} on {count(flap.few, 'pod')} ({high.alarm}) "
-                f"becomes {flap.thinned:.3g}{unit} on {flap.many}, under the {under:g}{unit} at "
-                f"which {low.alarm} scales it in again. Move the thresholds further apart, "
-                "or use smaller steps",
+                f"becomes {flap.value_after:.3g}{unit} on {flap.many}, "
+                f"under the {under:g}{unit} at which {low.alarm} scales it in again. "
+                "Move the thresholds further apart, or use smaller steps",
                 (low.alarm.document, "spec.threshold"),
                 (high.alarm.document, "spec.threshold"),
                 (high.policy.document, "spec"),
@@ -150,7 +152,7 @@ def _flaps(calls: list[_Call], workload: _Part[WorkloadSpec]) -> Iterator[Remark
             )
 
 
-def _idle_steps(calls: list[_Call]) -> Iterator[Remark]:
+def _unreachable_steps(calls: list[_Call]) -> Iterator[Remark]:
     for call in calls:
         policy, alarm = call.policy, call.alarm
         if policy.spec.step_adjustments and not isinstance(alarm.spec, AlarmSpec):
@@ -167,9 +169,10 @@ def _idle_steps(calls: list[_Call]) -> Iterator[Remark]:
         for n, step in enumerate(policy.spec.step_adjustments):
             if not any(_may_reach(each, step) for each in callers):
                 edge = step.covers(0) and any(map(_calls_at_threshold, callers))
+                exception = ", but at exactly the threshold" if edge else ""
                 yield _remark(
-                    f"step {n + 1} of {policy} can never match"
-                    f"{', but at exactly the threshold' * edge}: {alarm} calls on it when the "
+                    f"step {n + 1} of {policy} can never match{exception}: "
+                    f"{alarm} triggers it when the "
                     f"metric is {when}, and the step is on the other side. "
                     "Its bounds are offsets from the threshold, so mind their signs",
                     (policy.document, f"spec.stepAdjustments[{n}]"),
@@ -193,8 +196,8 @@ def _calls_at_threshold(call: _Call) -> bool:
     return isinstance(spec, AlarmSpec) and "=" in SIGNS[spec.comparison_operator]
 
 
-def _idle_cooldowns(calls: list[_Call]) -> Iterator[Remark]:
-    """One cooldown holds all of a target's simple policies, so every call on those counts."""
+def _ineffective_cooldowns(calls: list[_Call]) -> Iterator[Remark]:
+    """A target's simple policies share one cooldown, so every alarm that triggers one counts."""
     simple = [call for call in calls if call.policy.spec.policy_type == "SimpleScaling"]
     if not all(isinstance(call.alarm.spec, AlarmSpec) for call in simple):
         return
@@ -204,7 +207,7 @@ def _idle_cooldowns(calls: list[_Call]) -> Iterator[Remark]:
         if 0 < (cooldown := call.policy.spec.cooldown or 0) < gap:
             yield _remark(
                 f"the cooldown of {call.policy}, {duration(cooldown)}, has no effect unless pods "
-                f"take over {duration(gap - cooldown)} to start or stop, as alarms call at most "
+                f"take over {duration(gap - cooldown)} to start or stop, as alarms fire at most "
                 f"every {duration(gap)}. Make it at least that, or 0",
                 (call.policy.document, "spec.cooldown"),
                 (call.alarm.document, "spec.period"),

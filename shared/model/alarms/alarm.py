@@ -41,7 +41,7 @@ def percentile_of(statistic: str) -> Fraction | None:
 
 
 class Action(Value):
-    """It runs a policy, or calls a webhook."""
+    """An alarm action: it runs a policy, or calls a webhook."""
 
     policy: str = ""
     target: Target | None = None
@@ -117,7 +117,7 @@ class AlarmSpec(BaseAlarmSpec):
 
     @property
     def samples_needed(self) -> int:
-        """A period with fewer is not judged: a percentile wants ten samples beyond it."""
+        """The fewest samples for a period to be evaluated: ten beyond the percentile."""
         share = percentile_of(self.any_statistic)
         if self.evaluate_low_sample_count_percentile == "evaluate" or not share or share == 1:
             return 0
@@ -125,7 +125,7 @@ class AlarmSpec(BaseAlarmSpec):
 
     @property
     def interval(self) -> int:
-        """A longer period slides along a minute at a time."""
+        """A period of over a minute is a sliding window, evaluated every minute."""
         return min(self.period, SLOWEST_INTERVAL)
 
     @property
@@ -153,7 +153,7 @@ class _Evidence(Value, tag=True, tag_field="type"):
 
 
 class Evaluation(_Evidence):
-    """What a metric alarm judged, and by what rule."""
+    """The datapoints that a metric alarm evaluated, and the rule that it applied."""
 
     metric: str
     statistic: str
@@ -167,7 +167,7 @@ class Evaluation(_Evidence):
     missing_treated_as: str = "missing"
     near_miss: NearMiss | None = None
     too_few_samples: bool = False
-    """The newest period had too few for its percentile to be judged."""
+    """Whether the newest period had too few samples for its percentile."""
     rule: EvaluationRule = "CloudWatch"
 
     def __str__(self) -> str:
@@ -221,7 +221,7 @@ Evidence = Evaluation | RuleEvaluation | ByHand
 
 
 class Delivery(Value):
-    """A fired webhook that no outcome has cited yet."""
+    """A fired webhook that has no outcome event yet."""
 
     fired: Stamp
     webhook: Webhook
@@ -248,14 +248,14 @@ class BaseAlarm(Resource, kw_only=True):
     spec: BaseAlarmSpec
     state: AlarmState = "INSUFFICIENT_DATA"
     evaluation: Evidence | None = None
-    """The one that put it in this state, or a later one that explains it better. None at first."""
+    """The evaluation that caused this state, or a later one that explains it better."""
     changed_by: EventId | None = None
     changed_at: Instant | None = None
     deliveries: tuple[Delivery, ...] = ()
 
     @property
     def reason(self) -> str:
-        """Plain silence is not recorded, so a new alarm that meets it has no evaluation."""
+        """A new alarm has no evaluation until it has had data, or a reason for having none."""
         return str(self.evaluation or "it has had no data yet")
 
     def uses(self) -> tuple[Target, ...]:

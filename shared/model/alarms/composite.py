@@ -17,7 +17,7 @@ class CompositeSpec(BaseAlarmSpec):
 
     @property
     def interval(self) -> int:
-        """At most: it is evaluated whenever a member is."""
+        """An upper bound, as it is evaluated whenever one of its members is."""
         return SLOWEST_INTERVAL
 
 

@@ -36,7 +36,7 @@ Rule = bool | InState | Not | Joined
 
 
 def holds(rule: Rule, states: Mapping[str, str]) -> tuple[bool, set[str]]:
-    """Whether it is true, and the members that make it so, or not so."""
+    """Whether the rule is true, and the alarms that determine that result."""
     match rule:
         case bool():
             return rule, set()

@@ -1,4 +1,4 @@
-"""A webhook, and the request that it makes. What fills a `$(placeholder)` always stays text."""
+"""A webhook, and the HTTP request that it makes. Placeholders' values are always escaped."""
 
 import html
 import json
@@ -11,7 +11,7 @@ from tidelog.shared.model.base import Value
 
 
 class Facts(Value):
-    """What there is to tell. It is the usual body, and each field is a placeholder."""
+    """The default body of a webhook. Each field is also available as a placeholder."""
 
     alarm: str
     namespace: str
@@ -44,7 +44,7 @@ class Webhook(Value):
     """The Secret whose keys `$(secret.KEY)` names."""
 
     def __str__(self) -> str:
-        """Never the whole URL, whose path may be as good as a password."""
+        """Only the host is shown, as a URL's path often contains a token."""
         if self.url.startswith("$("):
             return f"the webhook in Secret/{self.secret_name}"
         return f"the webhook at {urlsplit(self.url).netloc}"
@@ -61,18 +61,18 @@ class Webhook(Value):
         return {name.removeprefix(SECRET) for name in names if name.startswith(SECRET)}
 
     def post(self, facts: Facts, secrets: Mapping[str, str]) -> Post:
-        told = {name: getattr(facts, name) for name in Facts.__struct_fields__}
-        values = told | {SECRET + key: value for key, value in secrets.items()}
+        payload = {name: getattr(facts, name) for name in Facts.__struct_fields__}
+        values = payload | {SECRET + key: value for key, value in secrets.items()}
         # A placeholder that begins the URL is the URL itself, and not a piece of text in one.
         start = _PLACEHOLDER.match(self.url)
         base, rest = (values[start[2]], self.url[start.end() :]) if start else ("", self.url)
-        usual = {"Content-Type": self.content_type, "Idempotency-Key": facts.key}
+        defaults = {"Content-Type": self.content_type, "Idempotency-Key": facts.key}
         given = {name.lower() for name in self.headers}
-        headers = {name: value for name, value in usual.items() if name.lower() not in given}
+        headers = {name: value for name, value in defaults.items() if name.lower() not in given}
         for name, template in self.headers.items():
             headers[name] = _CONTROL.sub(" ", _fill(template, values, str))
         escape = _escape_for(self.content_type.lower())
-        body = json.dumps(told) if self.body is None else _fill(self.body, values, escape)
+        body = json.dumps(payload) if self.body is None else _fill(self.body, values, escape)
         return Post(base + _fill(rest, values, _percent_encoded), headers, body.encode())
 
 

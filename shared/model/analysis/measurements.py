@@ -1,4 +1,4 @@
-"""One metric of a run: what was measured, when it is next due, and when it has seen enough."""
+"""One metric of an analysis run: its measurements, its schedule and its outcome."""
 
 from typing import Literal, NamedTuple
 
@@ -13,7 +13,7 @@ ERROR_RETRY_SECONDS = 10
 
 
 class Estimate(Value):
-    """A figure, with the range that its true value is all but sure to be in."""
+    """A value, with its confidence interval."""
 
     low: Number
     value: Number
@@ -77,7 +77,7 @@ class Check(Value):
     initial_delay: Seconds = 0
     interval: Seconds = 0
     count: int | None = 1
-    """None is endless."""
+    """None means no limit."""
     failure_limit: int | None = 0
     inconclusive_limit: int = 0
     consecutive_error_limit: int = 4
@@ -148,7 +148,7 @@ class Progress(Value):
         if streak:
             verdict: Verdict = "Failed" if check.failure_limit is None else "Inconclusive"
             return Outcome(verdict, f"never {streak} good in a row (consecutiveSuccessLimit)")
-        # Limits that are as high as the count must not let through what never once passed.
+        # A metric with no successful measurement must not pass, however high its limits are.
         verdict = "Successful" if self.successful else "Inconclusive"
         return Outcome(verdict, f"{self.successful} of {count(self.counted, 'measurement')} passed")
 

@@ -67,7 +67,7 @@ class Job(Value):
 
 
 class Builtin(Value):
-    """Compares the two versions by the router's figures. The tolerances say what is worse."""
+    """Compares the canary with the stable version, by the router's errors and latencies."""
 
     service: str = ""
     """By default, the one that users' traffic comes in by."""

@@ -1,4 +1,4 @@
-"""Analysis: templates and a Rollout's request, in Argo's names, and the run that comes of them."""
+"""AnalysisTemplates, a Rollout's `analysis` block, and AnalysisRuns, with Argo's field names."""
 
 from typing import Any, Literal
 
@@ -119,7 +119,7 @@ class AnalysisRun(Resource, kw_only=True):
 
     @property
     def key(self) -> str:
-        """What its Rollout knows it by."""
+        """Identifies the run within its Rollout, by revision, attempt and step."""
         return self.spec.key
 
     @property
@@ -134,11 +134,11 @@ class AnalysisRun(Resource, kw_only=True):
 
     @property
     def vouches(self) -> bool:
-        """Whether every metric that counts has had a good measurement."""
+        """Whether every metric, dry runs aside, has had a successful measurement."""
         counted = (progress for check, progress in self.standings if not check.dry_run)
         return bool(self.spec.checks) and all(progress.successful for progress in counted)
 
     @property
     def summary(self) -> str:
-        """The figures in words: those that ended it, or else the latest."""
+        """Its conclusion if it has ended, or else each metric's latest result."""
         return self.conclusion or "; ".join(each.words(check) for check, each in self.standings)

@@ -13,9 +13,9 @@ from tidelog.shared.model.base import derive_uid, name_suffix
 from tidelog.shared.model.compute.machine_image import as_name
 
 AWS_NAME = "tidelog.io/aws-name"
-"""An annotation with the name that AWS clients know a resource by, where that is another."""
+"""An annotation with the resource's name for AWS clients, if that differs from its own."""
 AWS_UNUSED = "tidelog.io/aws-unused"
-"""One with the parameters that have no effect here. An alarm's are actions."""
+"""An annotation with the AWS parameters, or an alarm's actions, that have no effect here."""
 
 PARTITION = "aws"
 REGION = "us-east-1"
@@ -35,7 +35,7 @@ class PolicyName(NamedTuple):
 
 
 def local_name(name: str) -> str:
-    """AWS allows any name. One that Tidelog does not gets a stand-in that no other has."""
+    """AWS allows any name. One that is invalid here is mapped to a unique valid one."""
     near = as_name(name)
     if near == name:
         return name

@@ -6,7 +6,7 @@ _MOST_AHEAD: Seconds = 30
 
 
 def is_ahead(stamp: Instant, now: Instant) -> bool:
-    """Whether a thing is said to have happened so far ahead that nothing may wait for it.
+    """Whether a timestamp is so far in the future that it must be wrong, and is not waited for.
 
     Otherwise a clock that had been a year fast would hold up scaling for a year.
     """

@@ -38,7 +38,7 @@ def check(expression: str) -> None:
 
 
 def has_both_days(expression: str) -> bool:
-    """Then either one is enough, which few expect."""
+    """Whether it restricts both day of month and weekday. Cron then runs if either matches."""
     return not _parsed(expression).day_and
 
 

@@ -1,4 +1,4 @@
-"""A series as users name it, and how one can just fail to be what a watcher wants."""
+"""A metric series' name, and how a series differs from the one that an alarm watches."""
 
 from typing import Literal
 
@@ -46,7 +46,7 @@ class Difference(Value):
 
 
 class NearMiss(Value):
-    """Why an alarm has no data, although samples come that may be meant for it."""
+    """Why an alarm has no data, although similar samples are arriving."""
 
     series: SeriesName
     differences: tuple[Difference, ...] = ()
@@ -56,7 +56,7 @@ class NearMiss(Value):
 
     @property
     def gist(self) -> object:
-        """It stays the same while a mistake stands, whichever series happens to be nearest."""
+        """Identifies the mistake. It does not change with whichever series is the most similar."""
         parts = [(each.part, each.key) for each in self.differences]
         return parts, self.lateness is None, self.no_percentiles
 

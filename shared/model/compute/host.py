@@ -18,7 +18,7 @@ class HostSpec(Spec):
     zone: str | None = None
     labels: Labels = {}
     machine: str = ""
-    """Tells a machine that has joined from another that is given the same name."""
+    """The machine's id, so that a second machine cannot join under the same name."""
 
 
 class Host(Resource, kw_only=True):
@@ -28,7 +28,7 @@ class Host(Resource, kw_only=True):
     draining: bool = False
 
     def objection_to(self, machine: str) -> str:
-        """Why an agent on that machine may not act as this host, if it may not."""
+        """The error for an agent on another machine that uses this host's name. Else empty."""
         if machine == self.spec.machine:
             return ""
         return f"the name {self.name} belongs to another machine, at {self.spec.address}"

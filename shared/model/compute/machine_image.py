@@ -1,4 +1,4 @@
-"""A virtual machine, as AWS and OpenStack ask for one, and what its image means here."""
+"""A MachineImage: the pod template that stands in for an AWS or OpenStack VM image."""
 
 import re
 
@@ -9,12 +9,12 @@ DEFAULT_IMAGE = "default"
 
 
 def as_name(text: str) -> str:
-    """The nearest that a resource's name can come to any text. It may be empty."""
+    """Turn any text into a valid resource name. The result may be empty."""
     return re.sub(r"[^-.\w]+", "-", text, flags=re.ASCII)[:253].strip("-._")
 
 
 def as_dns_name(text: str, suffix: str = "") -> str:
-    """The same, for a Service or a Secret. A hash keeps two long names apart."""
+    """Like `as_name`, for a Service or a Secret. A long name is shortened with a hash."""
     name, room = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-"), 63 - len(suffix)
     return (name if len(name) <= room else f"{name[: room - 9]}-{derive_uid(text)[:8]}") + suffix
 
@@ -24,10 +24,10 @@ class MachineSpec(Spec):
 
     image_id: str
     instance_type: str = ""
-    """Only kept: the MachineImage says what resources a pod gets."""
+    """Stored but unused: the MachineImage sets a pod's resources."""
     user_data: bytes = b""
     user_data_secret_name: str = ""
-    """A Secret that has it, under the key `user-data`."""
+    """A Secret that holds the user data, under the key `user-data`."""
 
     @property
     def images(self) -> tuple[Target, ...]:

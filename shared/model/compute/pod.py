@@ -86,12 +86,12 @@ class Source(Value):
 
 
 class Stop(Value):
-    """A wish for a pod to end."""
+    """A request to stop a pod."""
 
     asked: Instant
     grace: Seconds
     force: bool = False
-    """Forget the pod without waiting to hear that it has ended."""
+    """Remove the pod without waiting for the agent to confirm that it has stopped."""
 
 
 class Attachment(Value):
@@ -115,10 +115,10 @@ class Pod(Resource, kw_only=True):
     """Why it has no host."""
     replaces: Ref | None = None
     failures: int = 0
-    """How many of its predecessors in a row died young."""
+    """How many of its predecessors in a row failed soon after starting."""
     protected: bool = False
     unhealthy: bool = False
-    """Marked so by hand."""
+    """Whether a user has marked it unhealthy."""
     stop: Stop | None = None
     attachments: tuple[Attachment, ...] = ()
     status: PodStatus = PodStatus()
@@ -147,9 +147,10 @@ class Pod(Resource, kw_only=True):
 
     @property
     def draining(self) -> bool:
-        """It is to stop, but is kept as it is while it may still have requests."""
-        waits = self.stop and not self.stop.force and not self.status.drain_timed_out
-        return bool(waits and self.attachments)
+        """Whether it was asked to stop, but keeps running until the routers have drained it."""
+        if self.stop is None or self.stop.force or self.status.drain_timed_out:
+            return False
+        return bool(self.attachments)
 
     def address_of(self, port: int | str) -> str | None:
         """Where a port of its containers is reached, by its number or its name."""
@@ -158,7 +159,7 @@ class Pod(Resource, kw_only=True):
             return status.address
         published = status.ports.get(spec.port_number(port) or 0)
         if not published or not status.address:
-            # A load balancer knows a machine by the port that it had elsewhere.
+            # A pod that stands in for a VM may not declare the port that its load balancer names.
             return status.address if MACHINE_IMAGE in self.template.metadata.annotations else None
         return f"{status.address.rpartition(':')[0]}:{published}"
 
@@ -192,14 +193,17 @@ class Pod(Resource, kw_only=True):
 
     @property
     def launching(self) -> bool:
-        """On its way up, with no sign yet of success or of trouble."""
+        """Whether it is still starting: not yet ready, and not yet failing or unschedulable."""
         status = self.status
         return self.active and not (
             status.was_ready or status.unready or self.unplaced or self.failing
         )
 
     def wait_ends(self, since: Instant, length: Seconds, now: Instant) -> Instant:
-        """For a wait that began by its host's clock. Where that is wrong, its age has to do."""
+        """When a wait that began at `since` ends.
+
+        If the host's clock was far ahead, the wait counts from the pod's creation instead.
+        """
         began = max((t for t in (since, self.created) if not is_ahead(t, now)), default=None)
         if began is None:
             return now

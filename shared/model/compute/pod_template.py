@@ -1,4 +1,4 @@
-"""What a pod runs: the part of Kubernetes' pod template that Tidelog acts on, in its own names."""
+"""What a pod runs: the part of Kubernetes' pod template that Tidelog supports."""
 
 from collections.abc import Iterable
 from fractions import Fraction
@@ -251,7 +251,7 @@ class PodSpec(Value):
 
     @property
     def has_only_its_own_port(self) -> bool:
-        """A process that declares no port listens on $PORT, whatever others know that by."""
+        """A process that declares no port listens on $PORT, and any port number maps to that."""
         return self.driver == "process" and not any(c.ports for c in self.containers)
 
     def serves_on(self, port: int | str) -> bool:

@@ -1,4 +1,4 @@
-"""What a group's next pod would run."""
+"""Resolving a group's pod template, through its LaunchConfiguration and MachineImage."""
 
 from typing import NamedTuple
 
@@ -40,7 +40,9 @@ def blueprint(world: World, group: Group) -> Blueprint:
     if source is None:
         return Blueprint(None)
     _, template, image = configured(world, source)
-    return Blueprint(source, template and _in_group(template, group.spec), image)
+    if template is not None:
+        template = _with_group_settings(template, group.spec)
+    return Blueprint(source, template, image)
 
 
 def template_of(world: World, resource: Resource) -> PodTemplate | None:
@@ -59,11 +61,11 @@ def configured(world: World, source: LaunchConfiguration) -> Blueprint:
         return Blueprint(source, machine.template)
     for target in machine.images:
         if image := world.find(MachineImage, source.namespace, target):
-            return Blueprint(source, _booted(image.spec.template, machine), image)
+            return Blueprint(source, _with_machine_settings(image.spec.template, machine), image)
     return Blueprint(source)
 
 
-def _booted(template: PodTemplate, machine: MachineSpec) -> PodTemplate:
+def _with_machine_settings(template: PodTemplate, machine: MachineSpec) -> PodTemplate:
     annotations = template.metadata.annotations | {MACHINE_IMAGE: machine.image_id}
     pod = template.spec
     if name := machine.user_data_secret_name:
@@ -75,38 +77,38 @@ def _booted(template: PodTemplate, machine: MachineSpec) -> PodTemplate:
 
 
 def _with_user_data(pod: PodSpec, volume: Volume) -> PodSpec:
-    """It is a file that each container is told of. Nothing runs it."""
+    """Mount the user data in each container, as the file $USER_DATA_FILE. It is not executed."""
     folder = f"/run/{volume.name}" if pod.driver == "docker" else volume.name
     start = "" if pod.driver == "docker" else "$(POD_DIR)/"
     variable = EnvVar("USER_DATA_FILE", f"{start}{folder}/{USER_DATA}")
 
-    def told(container: Container) -> Container:
+    def with_mount(container: Container) -> Container:
         mounts = (*container.volume_mounts, VolumeMount(volume.name, folder))
         return replace(container, env=(variable, *container.env), volume_mounts=mounts)
 
     return replace(
         pod,
-        containers=tuple(map(told, pod.containers)),
-        init_containers=tuple(map(told, pod.init_containers)),
+        containers=tuple(map(with_mount, pod.containers)),
+        init_containers=tuple(map(with_mount, pod.init_containers)),
         volumes=(*pod.volumes, volume),
     )
 
 
-def _in_group(template: PodTemplate, group: GroupSpec) -> PodTemplate:
+def _with_group_settings(template: PodTemplate, group: GroupSpec) -> PodTemplate:
     if group.pod_labels:
         labels = template.metadata.labels | group.pod_labels
         template = replace(template, metadata=replace(template.metadata, labels=labels))
     pod = template.spec
     if group.readiness_probe and not any(each.readiness_probe for each in pod.containers):
         server = next((each for each in pod.containers if each.ports), pod.containers[0])
-        probed = _probed(server, group.readiness_probe)
+        probed = _with_readiness_probe(server, group.readiness_probe)
         containers = tuple(probed if each is server else each for each in pod.containers)
         template = replace(template, spec=replace(pod, containers=containers))
     return template
 
 
-def _probed(container: Container, probe: Probe) -> Container:
-    """The probe was written for another machine, so a port that this one lacks means its first."""
+def _with_readiness_probe(container: Container, probe: Probe) -> Container:
+    """The probe was written for a VM. If the container lacks its port, the first port is used."""
     field = "http_get" if probe.http_get else "tcp_socket"
     action = probe.http_get or probe.tcp_socket
     if action and not any(action.port in {p.container_port, p.name} for p in container.ports):

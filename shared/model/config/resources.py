@@ -1,4 +1,4 @@
-"""Resources that run nothing themselves."""
+"""Namespaces, ConfigMaps, Secrets and Settings."""
 
 from tidelog.shared.model.base import Resource, Seconds, Spec
 
@@ -27,6 +27,11 @@ class SecretSpec(Spec):
     reference: str
     """Where the vault has the values."""
     secret_type: str = "Opaque"  # noqa: S105
+
+    def update_message(self, changed_fields: tuple[str, ...]) -> str:
+        if "reference" in changed_fields:
+            return "Its values changed."
+        return super().update_message(changed_fields)
 
 
 class Secret(Resource, kw_only=True):

@@ -5,12 +5,12 @@ import re
 from tidelog.shared.model.base import Resource, Spec, Target, Value
 
 MASK = "****"
-"""Stands for a value that the template marks as secret."""
+"""Shown in place of a value that the template marks as secret."""
 LIVE = re.compile(r"\{\{([A-Z][A-Za-z]+)/([-.\w]+)\}\}", re.ASCII)
 
 
 def live(resource: Target) -> str:
-    """Stands, in an output, for an address that only a running Tidelog knows."""
+    """A placeholder in an output, for an address that is known only at run time."""
     return f"{{{{{resource}}}}}"
 
 
@@ -18,7 +18,7 @@ class Member(Value):
     kind: str
     name: str
     target: Target | None = None
-    """A policy or a schedule is known by this too."""
+    """The spec's `name_scope`: the target of a policy or a schedule."""
     retained: bool = False
     """It stays when it leaves the stack, or the stack is deleted."""
 
@@ -38,7 +38,7 @@ class StackSpec(Spec):
     parameters: dict[str, str] = {}
     resources: tuple[Member, ...] = ()
     skipped: dict[str, str] = {}
-    """For each of the template's resources that became nothing, the reason."""
+    """The template's resources that were not translated, each with the reason."""
     outputs: dict[str, Output] = {}
 
     @property

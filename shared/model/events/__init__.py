@@ -1,4 +1,4 @@
-"""Every event. Each says in one place what it holds, what it changes, and how it reads."""
+"""Every event. Each class defines its data, its effect on the world, and its message."""
 
 from tidelog.shared.model.events import (
     agent,

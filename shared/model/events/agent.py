@@ -1,4 +1,4 @@
-"""What an agent writes: what really runs on its host."""
+"""Events that an agent writes, about the pods that run on its host."""
 
 from msgspec.structs import replace
 
@@ -18,8 +18,8 @@ from tidelog.shared.model.events.base import Event
 _NOT_STARTED = ContainerStatus()
 
 
-class PodSeen(Event[Pod], kw_only=True):
-    """It changes only a pod's status."""
+class PodStatusEvent(Event[Pod], kw_only=True):
+    """Base class of the events that change only a pod's status."""
 
     def status(self, before: PodStatus, because: EventId, now: Instant, /) -> PodStatus:
         raise NotImplementedError
@@ -28,7 +28,7 @@ class PodSeen(Event[Pod], kw_only=True):
         return replace(pod, status=self.status(pod.status, at.id, at.time))
 
 
-class ContainerStarted(PodSeen):
+class ContainerStarted(PodStatusEvent):
     container: str
     started: Instant
     restarts: int = 0
@@ -53,7 +53,7 @@ class ContainerStarted(PodSeen):
         return replace(before, containers=containers, because=because)
 
 
-class ContainerExited(PodSeen):
+class ContainerExited(PodStatusEvent):
     container: str
     exit: Exit
     restarts: int = 0
@@ -79,12 +79,13 @@ class ContainerExited(PodSeen):
         return self.exit.reason != "Completed"
 
 
-class ContainerWaiting(PodSeen):
+class ContainerWaiting(PodStatusEvent):
     container: str
     waiting: Waiting
 
     def words(self) -> str:
-        return f"Container {self.container} waits ({self.waiting.reason}): {self.waiting.message}."
+        reason, message = self.waiting.reason, self.waiting.message
+        return f"Container {self.container} is waiting ({reason}): {message}."
 
     def status(self, before: PodStatus, because: EventId, _: Instant) -> PodStatus:
         container = replace(
@@ -98,7 +99,7 @@ class ContainerWaiting(PodSeen):
         return True
 
 
-class PodRunning(PodSeen):
+class PodRunning(PodStatusEvent):
     """Its containers have started, or its address has changed."""
 
     address: str | None = None
@@ -113,7 +114,7 @@ class PodRunning(PodSeen):
         )
 
 
-class PodReady(PodSeen):
+class PodReady(PodStatusEvent):
     def words(self) -> str:
         return "Ready."
 
@@ -121,7 +122,7 @@ class PodReady(PodSeen):
         return replace(before, ready_since=now, was_ready=True, unready="", because=because)
 
 
-class PodUnready(PodSeen):
+class PodUnready(PodStatusEvent):
     reason: str
     """Empty if nothing is wrong, and it is only starting again."""
 
@@ -136,7 +137,7 @@ class PodUnready(PodSeen):
         return bool(self.reason)
 
 
-class PodFinished(PodSeen):
+class PodFinished(PodStatusEvent):
     """Its containers have ended, and its restart policy starts none of them again."""
 
     phase: Phase
@@ -152,7 +153,7 @@ class PodFinished(PodSeen):
         return self.phase == "Failed"
 
 
-class DrainTimedOut(PodSeen):
+class DrainTimedOut(PodStatusEvent):
     waited: Seconds
     attachments: tuple[Attachment, ...]
 
@@ -170,8 +171,8 @@ class DrainTimedOut(PodSeen):
         return True
 
 
-class PodStopped(PodSeen):
-    """It was asked to stop, and nothing of it is left on the host."""
+class PodStopped(PodStatusEvent):
+    """The pod was asked to stop, and nothing of it is left on the host."""
 
     def words(self) -> str:
         return "Stopped."

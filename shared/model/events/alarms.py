@@ -1,4 +1,4 @@
-"""What the alarms service writes."""
+"""Events that the alarms service writes."""
 
 from msgspec.structs import replace
 
@@ -32,7 +32,7 @@ class AlarmChanged(Event[BaseAlarm]):
 
 
 class AlarmExplained(Event[BaseAlarm]):
-    """Its state stands, but there is a new reason why it has no data, or it has data again."""
+    """The state is unchanged, but data is missing for a new reason, or is arriving again."""
 
     state: AlarmState
     evaluation: Evaluation
@@ -49,7 +49,7 @@ class AlarmExplained(Event[BaseAlarm]):
 
 
 class ActionFired(Event[BaseAlarm]):
-    """The action stays pending on its policy until an outcome cites this event."""
+    """The action is pending on its policy until an outcome event names this one as its cause."""
 
     policy: Ref
 

@@ -1,4 +1,4 @@
-"""What the rollout controller writes about an analysis run."""
+"""Events that the rollout controller writes about an analysis run."""
 
 from msgspec.structs import replace
 
@@ -32,7 +32,7 @@ class AnalysisStarted(RunEvent):
         if self.error:
             return f"Cannot analyse version {self.spec.latest} of {self.owner}: {self.error}."
         names = ", ".join(check.name for check in self.spec.checks)
-        return f"Started, to judge version {self.spec.latest} of {self.owner} by {names}."
+        return f"Started analysing version {self.spec.latest} of {self.owner}, using {names}."
 
     def fold(self, world: World, at: Stamp) -> None:
         if world.is_taken(self.resource):
@@ -81,7 +81,7 @@ class AnalysisWaits(Event[AnalysisRun]):
     waiting: Waiting
 
     def words(self) -> str:
-        return f"Cannot judge {self.metric} yet: {self.waiting.message}."
+        return f"No result for {self.metric} yet: {self.waiting.message}."
 
     def change(self, run: AnalysisRun, at: Stamp) -> AnalysisRun:
         progress = replace(run.progress[self.metric], waiting=self.waiting)
@@ -123,7 +123,7 @@ class AnalysisEnded(RunEvent):
     verdict: Verdict
     summary: str
     stopped: bool = False
-    """Its Rollout had no more use for it."""
+    """Whether it was stopped because its Rollout no longer needed it."""
 
     def words(self) -> str:
         return f"{'Stopped' if self.stopped else 'Ended'} as {self.verdict}: {self.summary}."

@@ -16,11 +16,12 @@ class Event(Value, Generic[R], kw_only=True, tag=True, tag_field="type"):
     cause: Cause
 
     def words(self) -> str:
-        """What happened, as a sentence about the resource. Every view of the log uses this."""
+        """The event's message: a sentence about the resource. Every view of the log shows it."""
         raise NotImplementedError
 
     def fold(self, world: World, at: Stamp) -> None:
-        # A writer's view may be a moment old, so an event about a uid that is gone does nothing.
+        """Apply the event to the world."""
+        # The writer's view may have been stale, so an event about a deleted resource is ignored.
         subject: Any = world.resources.get(self.resource.uid)
         if subject is not None:
             world.put(self.change(subject, at))
@@ -31,7 +32,7 @@ class Event(Value, Generic[R], kw_only=True, tag=True, tag_field="type"):
         return subject
 
     def ripple(self, world: World, before: R, at: Stamp, /) -> None:
-        """Anything else that the event does to the world."""
+        """Apply the event's effects other than `change`, such as those on related resources."""
 
     @property
     def is_warning(self) -> bool:

@@ -1,4 +1,4 @@
-"""What the group manager writes: which pods exist, whose they are, and where."""
+"""Events that the group manager writes: pods' creation, placement, ownership and removal."""
 
 from collections import Counter
 from typing import Literal
@@ -44,7 +44,7 @@ class PodCreated(OwnedPodEvent):
         words = f"Created for {self.owner}"
         if self.replaces:
             words += f", to replace {self.replaces}"
-        return f"{words}, on {self.host}." if self.host else f"{words}. It waits: {self.unplaced}."
+        return f"{words}, on {self.host}." if self.host else f"{words}. Pending: {self.unplaced}."
 
     def fold(self, world: World, at: Stamp) -> None:
         group = world.get(Group, self.owner.uid) if self.owner else None
@@ -71,7 +71,7 @@ class PodCreated(OwnedPodEvent):
             failures=self.failures,
         )
         world.put(pod)
-        _settle_in(world, pod)
+        _record_data_host(world, pod)
 
     def _template(self, world: World, group: Group) -> PodTemplate | None:
         """None if it has changed since the decision. The group manager then decides again."""
@@ -91,14 +91,14 @@ class PodPlaced(Event[Pod]):
         return replace(pod, host=self.host, zone=self.zone, unplaced="")
 
     def ripple(self, world: World, pod: Pod, at: Stamp) -> None:
-        _settle_in(world, self.change(pod, at))
+        _record_data_host(world, self.change(pod, at))
 
 
 class PodUnplaced(Event[Pod]):
     reason: str
 
     def words(self) -> str:
-        return f"Waits: {self.reason}."
+        return f"Pending: {self.reason}."
 
     def change(self, pod: Pod, _: Stamp) -> Pod:
         return replace(pod, unplaced=self.reason)
@@ -113,7 +113,7 @@ class PodAdopted(OwnedPodEvent):
         return f"Adopted by {self.owner}, whose selector it matches."
 
     def change(self, pod: Pod, at: Stamp) -> Pod:
-        # Protection was its last group's promise, and this one could not lift it.
+        # Scale-in protection is cleared, as the new group may have no way to remove it.
         return replace(pod, owner=self.owner, protected=False, because=at.id)
 
     def fold(self, world: World, at: Stamp) -> None:
@@ -122,7 +122,7 @@ class PodAdopted(OwnedPodEvent):
             super().fold(world, at)
 
     def ripple(self, world: World, pod: Pod, at: Stamp) -> None:
-        _upset(world, self.owner, at)
+        _record_change_cause(world, self.owner, at)
         if pod.template.spec.writes_to_host and self.owner:
             inherit_homes(world, self.owner.uid)
 
@@ -135,26 +135,26 @@ class PodReleased(OwnedPodEvent):
         return replace(pod, owner=None, because=at.id)
 
     def ripple(self, world: World, _: Pod, at: Stamp) -> None:
-        _upset(world, self.owner, at)
+        _record_change_cause(world, self.owner, at)
 
 
 StopReason = Literal[
     "Surplus", "Deleted", "OwnerGone", "Unhealthy", "Moved", "HostLost", "Restarted", "Done"
 ]
 _STOP_WORDS: dict[StopReason, str] = {
-    "Surplus": "its group has too many",
+    "Surplus": "its group has more pods than desired",
     "Deleted": "it was deleted",
     "OwnerGone": "its owner was deleted",
     "Unhealthy": "it is unhealthy",
     "Moved": "its replacement is ready",
     "HostLost": "its host is lost",
     "Restarted": "its Rollout is being restarted",
-    "Done": "its analysis is done with it",
+    "Done": "its analysis no longer needs it",
 }
 
 
 class PodStopRequested(OwnedPodEvent):
-    """Whoever wants it gone asks. The agent answers with PodStopped."""
+    """Several services may write this. The agent responds with PodStopped."""
 
     reason: StopReason
     grace: Seconds
@@ -163,7 +163,8 @@ class PodStopRequested(OwnedPodEvent):
 
     def words(self) -> str:
         detail = f" ({self.detail})" if self.detail else ""
-        return f"To stop within {duration(self.grace)}, as {_STOP_WORDS[self.reason]}{detail}."
+        reason, grace = _STOP_WORDS[self.reason], duration(self.grace)
+        return f"Stopping, as {reason}{detail}. The grace period is {grace}."
 
     def fold(self, world: World, at: Stamp) -> None:
         pod = world.resources.get(self.resource.uid)
@@ -173,11 +174,11 @@ class PodStopRequested(OwnedPodEvent):
             stop = Stop(at.time, self.grace, self.force)
             world.put(replace(pod, stop=stop, because=at.id))
             if pod.spec.template.spec.writes_to_host:
-                _move_out(world, pod)
+                _prefer_data_host(world, pod)
             if self.reason not in {"Surplus", "Moved"}:
-                _upset(world, pod.owner, at)
+                _record_change_cause(world, pod.owner, at)
         else:
-            # Asking again can only hurry it.
+            # A second request can shorten the grace period, but not extend it.
             grace, force = min(pod.stop.grace, self.grace), pod.stop.force or self.force
             world.put(replace(pod, stop=Stop(pod.stop.asked, grace, force)))
         if self.reason == "Restarted" and pod.owner:
@@ -185,8 +186,9 @@ class PodStopRequested(OwnedPodEvent):
 
 
 def _note_restart(world: World, owner: Ref, at: Stamp) -> None:
+    """Record on the Rollout that its restart has begun, if this is the first pod to stop."""
     group = world.get(Group, owner.uid)
-    rollout = group and world.top(group)
+    rollout = world.top(group) if group else None
     if not isinstance(rollout, Deployment) or (time := rollout.spec.restart_at) is None:
         return
     if rollout.restarting is None or rollout.restarting.time != time:
@@ -223,12 +225,12 @@ class PodMarked(Event[Pod]):
 
 
 class GroupBlocked(Event[Group]):
-    """The group cannot reach its size or, with no reason, can again."""
+    """The group cannot reach its desired size. An empty reason means that it can again."""
 
     reason: str
 
     def words(self) -> str:
-        return f"Cannot reach its size: {self.reason}." if self.reason else "No longer held back."
+        return f"Cannot reach its size: {self.reason}." if self.reason else "No longer blocked."
 
     def change(self, group: Group, _: Stamp) -> Group:
         return replace(group, blocked=self.reason)
@@ -238,34 +240,34 @@ class GroupBlocked(Event[Group]):
         return bool(self.reason)
 
 
-def _upset(world: World, owner: Ref | None, at: Stamp) -> None:
+def _record_change_cause(world: World, owner: Ref | None, at: Stamp) -> None:
     if owner and (group := world.get(Group, owner.uid)):
         world.put(replace(group, upset_by=at.id))
 
 
-def _settle_in(world: World, pod: Pod) -> None:
-    """Remember a host that holds data for the first time."""
-    if not (pod.host and pod.host != pod.home and pod.spec.template.spec.writes_to_host):
+def _record_data_host(world: World, pod: Pod) -> None:
+    """Record the pod's host on its workload, if the pod is the first to write data there."""
+    if not pod.host or pod.host == pod.home or not pod.template.spec.writes_to_host:
         return
-    if group := pod.owner and world.get(Group, pod.owner.uid):
+    if pod.owner and (group := world.get(Group, pod.owner.uid)):
         top = world.top(group)
         world.put(replace(top, homes=(*top.homes, pod.host)))
 
 
 def inherit_homes(world: World, uid: Uid) -> None:
-    """After a group or its pods change hands, remember again where their data is."""
+    """After a group or its pods change owner, record the hosts of their data on the new owner."""
     if group := world.get(Group, uid):
         top, pods = world.top(group), world.children(Pod, uid)
-        hosts = (pod.host for pod in pods if pod.active and pod.template.spec.writes_to_host)
-        if unknown := Counter(filter(None, hosts)) - Counter(top.homes):
+        writers = (pod for pod in pods if pod.active and pod.template.spec.writes_to_host)
+        if unknown := Counter(pod.host for pod in writers if pod.host) - Counter(top.homes):
             world.put(replace(top, homes=(*top.homes, *sorted(unknown.elements()))))
 
 
-def _move_out(world: World, pod: Pod) -> None:
-    """Put the pod's home first in line, for its replacement."""
-    group = pod.owner and world.get(Group, pod.owner.uid)
+def _prefer_data_host(world: World, pod: Pod) -> None:
+    """Move a stopping pod's host to the front, so that its replacement gets the same data."""
+    group = world.get(Group, pod.owner.uid) if pod.owner else None
     if group and pod.host in (top := world.top(group)).homes:
-        homes = sorted(top.homes, key=lambda home: home != pod.host)
+        homes = sorted(top.homes, key=lambda host: host != pod.host)
         world.put(replace(top, homes=tuple(homes)))
 
 

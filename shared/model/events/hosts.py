@@ -1,4 +1,4 @@
-"""A host's agent says what it is. The group manager says whether it is there, and in use."""
+"""Events about hosts. The agent writes HostJoined, and the group manager the others."""
 
 from msgspec.structs import replace
 
@@ -9,7 +9,7 @@ from tidelog.shared.model.world import World
 
 
 class HostJoined(Event[Host]):
-    """Also written when what the agent declares has changed."""
+    """Also written when the host's address, capacity or labels change."""
 
     spec: HostSpec
 

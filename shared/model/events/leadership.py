@@ -1,4 +1,4 @@
-"""Events that every service writes."""
+"""Events that any service may write: leader changes, and failures of its own rules."""
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ class TookOver(Event[Resource]):
     instance: str
 
     def words(self) -> str:
-        return f"A copy of {self.resource.name} took over, as epoch {self.epoch}."
+        return f"An instance of {self.resource.name} became the leader, in epoch {self.epoch}."
 
     def fold(self, world: World, at: Stamp) -> None:
         world.holders[self.resource.name] = Holder(self.epoch, self.instance)
@@ -22,10 +22,12 @@ class RuleFailed(Event[Resource]):
     fault: RuleFault
 
     def words(self) -> str:
-        return f"Marked, as {self.fault}."
+        return f"Internal error: {self.fault}."
 
     def change(self, resource: Resource, _: Stamp) -> Resource:
-        return replace(resource, faults=(*_others(resource, self.fault.writer), self.fault))
+        return replace(
+            resource, faults=(*_faults_of_other_writers(resource, self.fault.writer), self.fault)
+        )
 
     @property
     def is_warning(self) -> bool:
@@ -36,13 +38,13 @@ class RuleRecovered(Event[Resource]):
     writer: str
 
     def words(self) -> str:
-        return f"The {self.writer} service decides on it again."
+        return f"The {self.writer} service has recovered, and manages it again."
 
     def change(self, resource: Resource, _: Stamp) -> Resource:
-        return replace(resource, faults=_others(resource, self.writer))
+        return replace(resource, faults=_faults_of_other_writers(resource, self.writer))
 
 
-def _others(resource: Resource, writer: str) -> tuple[RuleFault, ...]:
+def _faults_of_other_writers(resource: Resource, writer: str) -> tuple[RuleFault, ...]:
     return tuple(fault for fault in resource.faults if fault.writer != writer)
 
 

@@ -1,4 +1,4 @@
-"""What the rollout controller writes about how far a revision has come."""
+"""Events that the rollout controller writes about a rollout's progress."""
 
 from typing import Literal
 
@@ -17,7 +17,7 @@ class ProgressEvent(Event[Deployment], kw_only=True):
     revision: int
 
     def change(self, deployment: Deployment, at: Stamp) -> Deployment:
-        # One that has adopted its sets has no progress yet.
+        # A Deployment that has only adopted ReplicaSets has no progress yet.
         before = deployment.progress or Progress("", at.time, at.id, at.time, at.time)
         return replace(deployment, progress=self.advance(before, at), because=at.id)
 
@@ -25,7 +25,7 @@ class ProgressEvent(Event[Deployment], kw_only=True):
         raise NotImplementedError
 
 
-def _reach(progress: Progress, step: int, at: Stamp) -> Progress:
+def _enter_step(progress: Progress, step: int, at: Stamp) -> Progress:
     return replace(
         progress, step=step, by=at.id, since=at.time, moved=at.time, most_ready=0, stalled=False
     )
@@ -36,10 +36,10 @@ class StepFinished(ProgressEvent):
     of: int
     out_of: int
     step: Step | None
-    """None past the last step, where only a background analysis can have been in the way."""
+    """None after the last step, when the rollout was waiting only for its background analysis."""
     promoted: bool = False
     overruled: Ref | None = None
-    """An inconclusive run. If it was in the background, a fresh one takes its place."""
+    """The inconclusive run that was promoted past. A background run is then started again."""
 
     def words(self) -> str:
         words = f"Revision {self.revision} {'was promoted past' if self.promoted else 'finished'}"
@@ -51,7 +51,9 @@ class StepFinished(ProgressEvent):
 
     def advance(self, progress: Progress, at: Stamp) -> Progress:
         attempt = progress.attempt + bool(self.overruled)
-        return replace(_reach(progress, self.index + 1, at), attempt=attempt, hurried=not self.step)
+        return replace(
+            _enter_step(progress, self.index + 1, at), attempt=attempt, hurried=not self.step
+        )
 
 
 Shortcut = Literal["Promoted", "RollbackWindow", "StillRunning"]
@@ -70,7 +72,7 @@ class StepsSkipped(ProgressEvent):
         return f"Revision {self.revision} skips its remaining steps and analysis, as {reason}."
 
     def advance(self, progress: Progress, at: Stamp) -> Progress:
-        return replace(_reach(progress, progress.step, at), hurried=True, aborted="")
+        return replace(_enter_step(progress, progress.step, at), hurried=True, aborted="")
 
 
 class StartedOver(ProgressEvent):
@@ -78,7 +80,7 @@ class StartedOver(ProgressEvent):
     retried: bool
 
     def words(self) -> str:
-        why = "it was retried" if self.retried else "its steps are new"
+        why = "it was retried" if self.retried else "its steps changed"
         return f"Revision {self.revision} starts from the beginning, as {why}."
 
     def advance(self, progress: Progress, at: Stamp) -> Progress:
@@ -90,20 +92,20 @@ class PauseChanged(ProgressEvent):
     paused: bool
 
     def words(self) -> str:
-        return f"The rollout of revision {self.revision} {'halts' if self.paused else 'goes on'}."
+        return f"Rollout of revision {self.revision} {'paused' if self.paused else 'resumed'}."
 
     def advance(self, progress: Progress, at: Stamp) -> Progress:
         return replace(progress, paused=self.paused, by=at.id, moved=at.time, stalled=False)
 
 
 class Progressed(ProgressEvent):
-    """Written only once the deadline would have passed, so a brisk rollout has none."""
+    """Resets the progress deadline. Written only when that is about to pass, so it is rare."""
 
     ready: int
     moved: Instant
 
     def words(self) -> str:
-        return f"Revision {self.revision} is gaining ground, with {count(self.ready, 'pod')} ready."
+        return f"Revision {self.revision} is progressing, with {count(self.ready, 'pod')} ready."
 
     def advance(self, progress: Progress, at: Stamp) -> Progress:
         return replace(progress, by=at.id, moved=self.moved, most_ready=self.ready, stalled=False)
@@ -170,7 +172,7 @@ class RolledOut(Event[Deployment]):
         return f"Revision {self.revision} is rolled out: its pods are up, and have the traffic."
 
     def change(self, deployment: Deployment, at: Stamp) -> Deployment:
-        progress = deployment.progress and replace(deployment.progress, stalled=False)
+        progress = replace(deployment.progress, stalled=False) if deployment.progress else None
         return replace(deployment, rolled_out=self.revision, progress=progress, because=at.id)
 
     def ripple(self, world: World, deployment: Deployment, at: Stamp) -> None:

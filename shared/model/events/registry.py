@@ -1,4 +1,4 @@
-"""What users ask for."""
+"""Events that the registry writes when users apply, label or delete resources."""
 
 from msgspec.structs import replace
 
@@ -31,7 +31,7 @@ class Created(Event[Resource]):
 class Updated(Event[Resource]):
     spec: AnySpec
     fields: tuple[str, ...]
-    """The parts of the spec that differ."""
+    """The top-level fields of the spec that changed."""
 
     def words(self) -> str:
         return self.spec.update_message(self.fields)
@@ -44,7 +44,7 @@ class Updated(Event[Resource]):
 
 
 class Labelled(Event[Resource]):
-    """Labels and annotations were set, or with None removed."""
+    """Labels or annotations were set. A value of None removes one."""
 
     labels: dict[str, str | None] = {}
     annotations: dict[str, str | None] = {}
@@ -71,7 +71,7 @@ class Labelled(Event[Resource]):
 
 
 class Deleted(Event[Resource]):
-    """It is gone at once. Whoever manages what it owned then finds that without an owner."""
+    """The resource is removed at once. Its children are then cleaned up by their controllers."""
 
     orphan: bool = False
 

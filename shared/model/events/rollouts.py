@@ -1,4 +1,4 @@
-"""What the rollout controller writes about ReplicaSets, and the Services that lead to them."""
+"""Events that the rollout controller writes about ReplicaSets and Services."""
 
 from msgspec.structs import replace
 
@@ -23,14 +23,14 @@ class SetEvent(Event[Group], kw_only=True):
 
 
 class RevisionStarted(SetEvent):
-    """A template became the current one. It gets a new, empty set, or its old one back."""
+    """A new revision starts. It gets a new, empty ReplicaSet, or reuses one with its template."""
 
     revision: Revision
     course: str
     spec: GroupSpec | None = None
 
     def words(self) -> str:
-        how = "Created" if self.spec else "Taken up again"
+        how = "Created" if self.spec else "Reused"
         return f"{how} for revision {self.revision.number} of {self.owner}."
 
     def fold(self, world: World, at: Stamp) -> None:
@@ -76,7 +76,7 @@ class SetScaled(SetEvent):
     new: int
     revision: Revision
     available: int
-    """How many pods the Deployment had available, over all its sets."""
+    """How many pods the Deployment had available, in all its ReplicaSets."""
 
     def words(self) -> str:
         return (
@@ -103,19 +103,20 @@ class ChangeCauseNoted(SetEvent):
         return f"Its change cause is now: {self.change_cause or 'none'}."
 
     def change(self, group: Group, _: Stamp) -> Group:
-        revision = group.revision and replace(group.revision, change_cause=self.change_cause)
-        return replace(group, revision=revision)
+        if group.revision is None:
+            return group
+        return replace(group, revision=replace(group.revision, change_cause=self.change_cause))
 
 
 class RoleGiven(SetEvent):
-    """Its pods change their labels and annotations in place, and new ones are born with them."""
+    """Sets Argo's ephemeral metadata, such as canaryMetadata, on running pods and new ones."""
 
     role: PodMetadata
 
     def words(self) -> str:
         carried = (self.role.labels | self.role.annotations).items()
         listed = ", ".join(f"{key}={value}" for key, value in carried)
-        return f"For their role, its pods now carry {listed or 'nothing'}."
+        return f"Its pods' ephemeral metadata is now: {listed or 'none'}."
 
     def change(self, group: Group, _: Stamp) -> Group:
         return replace(group, role=self.role)
@@ -124,18 +125,21 @@ class RoleGiven(SetEvent):
         old, new = group.role, self.role
         for pod in world.children(Pod, group.uid):
             own = pod.template.metadata
-            labels = _without(pod.labels, old.labels, own.labels) | new.labels
-            notes = _without(pod.annotations, old.annotations, own.annotations) | new.annotations
+            labels = _without_role(pod.labels, old.labels, own.labels) | new.labels
+            notes = (
+                _without_role(pod.annotations, old.annotations, own.annotations) | new.annotations
+            )
             world.put(replace(pod, labels=labels, annotations=notes))
 
 
-def _without(carried: Labels, role: Labels, own: Labels) -> Labels:
+def _without_role(carried: Labels, role: Labels, own: Labels) -> Labels:
+    """Remove a role's keys, and restore any of the template's own values that they replaced."""
     kept = {key: value for key, value in carried.items() if key not in role}
     return kept | {key: value for key, value in own.items() if key in role}
 
 
 class Steered(Event[Service]):
-    """A Rollout took a Service, moved its traffic or, with no steering, let it go."""
+    """A Rollout took control of a Service or shifted its traffic. No `steering` releases it."""
 
     rollout: Ref
     steering: Steering | None = None
@@ -143,8 +147,8 @@ class Steered(Event[Service]):
     def words(self) -> str:
         steering = self.steering
         if steering is None:
-            return f"Let go by {self.rollout}, so it selects every version again."
-        words = f"Steered by {self.rollout} to version {steering.version}"
+            return f"Released by {self.rollout}, so it selects every version again."
+        words = f"Routed by {self.rollout} to version {steering.version}"
         if steering.canary:
             share = percent(steering.weight, steering.out_of)
             words += f", with {share} of its traffic for {steering.canary}"

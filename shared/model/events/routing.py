@@ -1,4 +1,4 @@
-"""What a router writes: where each Service listens, and which pods may be getting its traffic."""
+"""Events that a router writes: where Services listen, and which pods may get their traffic."""
 
 from msgspec.structs import replace
 

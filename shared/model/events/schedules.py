@@ -1,4 +1,4 @@
-"""What becomes of a scheduled action. The policy service writes these."""
+"""Events that the policy service writes about scheduled actions."""
 
 from msgspec.structs import replace
 
@@ -25,9 +25,9 @@ class _Run(Event[Schedule]):
 
 class ScheduleRan(_Run):
     wish: Resize
-    """What it gives, and what is left of the runs that it overtook."""
+    """The sizes that it sets, merged with those of the overdue runs that it supersedes."""
     resize: Resize
-    """The same, within the bounds that stay in force."""
+    """The same sizes, clamped to the bounds that it does not change."""
     dry_run: bool = False
 
     def words(self) -> str:
@@ -47,7 +47,7 @@ class Overtaken(Value, tag=True, tag_field="type"):
     by: Ref
 
     def __str__(self) -> str:
-        return f"{self.by} is due too, and takes along whatever it does not override"
+        return f"{self.by} is due too, and the two are merged into its run"
 
 
 class ScheduleSkipped(_Run):
@@ -65,7 +65,9 @@ class ScheduleRewound(Event[Schedule]):
     settled: Instant
 
     def words(self) -> str:
-        return f"The clock went back from {timestamp(self.settled)}. Its runs count from now."
+        return (
+            f"The clock went back from {timestamp(self.settled)}. Its next run is counted from now."
+        )
 
     def change(self, schedule: Schedule, at: Stamp) -> Schedule:
         return replace(schedule, settled=at.time, because=at.id)

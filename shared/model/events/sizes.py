@@ -1,4 +1,8 @@
-"""Anyone may ask for a size. Only its owner sets it: the group manager or rollout controller."""
+"""Events about a workload's size.
+
+Any service may request one, but only the group manager or the rollout controller, whichever owns
+the size, sets it.
+"""
 
 from msgspec.structs import replace
 
@@ -22,7 +26,7 @@ from tidelog.shared.model.world import World
 
 
 class SizeApplied(Event[Workload]):
-    """The registry asks for the count or the bounds that a file gives."""
+    """The registry requests the replicas or the bounds that an applied file gives."""
 
     resize: Resize
 
@@ -48,7 +52,7 @@ class ScaleRequested(Event[Workload]):
 
     def words(self) -> str:
         asks = f"{self.policy} asks for {count(self.new, 'pod')}"
-        return f"{asks}: {in_words(self.steps)}.{_repeated(self.trigger)}"
+        return f"{asks}: {in_words(self.steps)}.{_repeat_note(self.trigger)}"
 
     def change(self, workload: Workload, at: Stamp) -> Workload:
         request = Request(
@@ -60,7 +64,7 @@ class ScaleRequested(Event[Workload]):
         if scaler := world.get(Scaler, self.policy.uid):
             if isinstance(scaler, Policy) and self.trigger:
                 scaler = replace(scaler, acted_on=self.trigger.evaluation.time)
-            scaler = _cited(scaler, self.cause, at)
+            scaler = _with_outcome(scaler, self.cause, at)
             world.put(replace(scaler, scaled_at=at.time, slept=not self.new, held_for=""))
 
     @property
@@ -69,7 +73,7 @@ class ScaleRequested(Event[Workload]):
 
 
 class WouldScale(Event[Workload]):
-    """What a policy in shadow mode does in place of asking."""
+    """Written in place of ScaleRequested by a policy that is a dry run."""
 
     policy: Ref
     old: int
@@ -79,11 +83,13 @@ class WouldScale(Event[Workload]):
 
     def words(self) -> str:
         would = f"{self.policy} is a dry run, and would go from {self.old} to"
-        return f"{would} {count(self.new, 'pod')}: {in_words(self.steps)}.{_repeated(self.trigger)}"
+        return (
+            f"{would} {count(self.new, 'pod')}: {in_words(self.steps)}.{_repeat_note(self.trigger)}"
+        )
 
     def fold(self, world: World, at: Stamp) -> None:
         if scaler := world.get(Scaler, self.policy.uid):
-            scaler = _cited(scaler, self.cause, at)
+            scaler = _with_outcome(scaler, self.cause, at)
             world.put(replace(scaler, would=(self.old, self.new), would_at=at.time))
 
     @property
@@ -92,7 +98,7 @@ class WouldScale(Event[Workload]):
 
 
 class Held(Event[Workload]):
-    """A policy had cause to act, and did not."""
+    """A policy was triggered, but did not scale."""
 
     policy: Ref
     reason: AnyReason
@@ -100,11 +106,11 @@ class Held(Event[Workload]):
 
     def words(self) -> str:
         called = f" for {self.trigger.alarm}" if self.trigger else ""
-        return f"{self.policy} did not scale it{called}: {self.reason}.{_repeated(self.trigger)}"
+        return f"{self.policy} did not scale it{called}: {self.reason}.{_repeat_note(self.trigger)}"
 
     def fold(self, world: World, at: Stamp) -> None:
         if scaler := world.get(Scaler, self.policy.uid):
-            scaler = _cited(scaler, self.cause, at)
+            scaler = _with_outcome(scaler, self.cause, at)
             world.put(replace(scaler, would=None, held_for=self.reason.kind, held_at=at.time))
 
     @property
@@ -112,13 +118,14 @@ class Held(Event[Workload]):
         return (self.policy,)
 
 
-def _repeated(trigger: Trigger | None) -> str:
+def _repeat_note(trigger: Trigger | None) -> str:
     if trigger is None or not trigger.repeat:
         return ""
     return f" {trigger.alarm} is still in {trigger.state}: {trigger.evaluation}."
 
 
-def _cited(scaler: Scaler, cause: Cause, at: Stamp) -> Scaler:
+def _with_outcome(scaler: Scaler, cause: Cause, at: Stamp) -> Scaler:
+    """The scaler once `cause` has an outcome, and so is no longer pending."""
     if isinstance(scaler, Policy):
         pending = tuple(firing for firing in scaler.pending if firing.event != cause)
         scaler = replace(scaler, pending=pending)
@@ -133,8 +140,8 @@ class BoundsMoved(Event[Autoscaler]):
 
     def words(self) -> str:
         return (
-            f"Has bounds of {self.new.minimum} to {self.new.maximum}, "
-            f"in place of {self.old.minimum} to {self.old.maximum}."
+            f"Its bounds are now {self.new.minimum} to {self.new.maximum}, "
+            f"and were {self.old.minimum} to {self.old.maximum}."
         )
 
     def change(self, autoscaler: Autoscaler, at: Stamp) -> Autoscaler:
@@ -157,10 +164,8 @@ class Scaled(Event[Workload]):
         return f"{words}."
 
     def change(self, workload: Workload, at: Stamp) -> Workload:
-        granted = None
-        if requests := workload.requests:
-            granted = next((each for each in requests if each.event == self.cause), None)
-            requests = tuple(each for each in requests if each.event != self.cause)
+        granted = next((each for each in workload.requests if each.event == self.cause), None)
+        requests = tuple(each for each in workload.requests if each.event != self.cause)
         workload = replace(workload, size=self.new, requests=requests, because=at.id)
         if self.old.desired == self.new.desired:
             return workload
@@ -179,8 +184,6 @@ class Scaled(Event[Workload]):
     def _changes(
         self, workload: Workload, granted: Request | None, now: Instant
     ) -> tuple[Change, ...]:
-        if not (granted or workload.changes):
-            return ()
         pods = self.new.desired - self.old.desired
         # A scale-in ends every warm-up, as the pods that were warming may be the ones to go.
         changes = [
@@ -205,8 +208,7 @@ class ScalingFinished(Event[Workload]):
         return words
 
     def change(self, workload: Workload, at: Stamp) -> Workload:
-        if changes := workload.changes:
-            changes = tuple(c if c.finished else replace(c, finished=at.time) for c in changes)
+        changes = tuple(c if c.finished else replace(c, finished=at.time) for c in workload.changes)
         if self.cooldown_ends and self.cooldown_ends > (workload.cools_until(at.time) or 0):
             workload = replace(workload, cooldown_began=at.time, cooldown_ends=self.cooldown_ends)
         return replace(workload, activity=None, changes=changes)

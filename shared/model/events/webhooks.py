@@ -1,4 +1,4 @@
-"""An alarm's webhooks. The alarms service writes these, and no secret is ever in one."""
+"""Events that the alarms service writes about webhooks. They never contain a secret."""
 
 from msgspec.structs import replace
 
@@ -10,7 +10,7 @@ from tidelog.shared.model.events.base import Event
 
 
 class WebhookFired(Event[BaseAlarm]):
-    """It stays pending on its alarm until an outcome cites this event."""
+    """The delivery is pending on its alarm until an outcome event names this one as its cause."""
 
     webhook: Webhook
     previous: AlarmState

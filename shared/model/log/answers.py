@@ -1,4 +1,4 @@
-"""What a command gets back."""
+"""The response to a command."""
 
 from typing import Literal
 
@@ -12,7 +12,7 @@ class Remark(Value):
     document: int | None = None
     """In an apply, which document it is about."""
     field: str = ""
-    """And which field, as the manifest spells it: `spec.alarmActions[0].policy`."""
+    """The field that it is about, as the manifest spells it: `spec.alarmActions[0].policy`."""
 
 
 class Result(Value):
@@ -26,14 +26,14 @@ class Answer(Value):
     results: tuple[Result, ...] = ()
     warnings: tuple[Remark, ...] = ()
     errors: tuple[Remark, ...] = ()
-    """With any, nothing was changed."""
+    """If there are any, nothing was changed."""
     failure: Literal["refused", "gone", "fault"] | None = None
     position: int = 0
     """A reader who has reached this position sees what the command did."""
 
 
 class Refused(Exception):
-    """A rule's way to turn a command down."""
+    """Raised by a rule to reject a command."""
 
     def __init__(self, *errors: str | Remark, gone: bool = False) -> None:
         remarks = tuple(Remark(error) if isinstance(error, str) else error for error in errors)

@@ -1,4 +1,4 @@
-"""A commit is one decision, whole, in one message: what went in, and the events that came out."""
+"""A commit stores one decision atomically, in one message: its input and its events."""
 
 from hashlib import sha256
 
@@ -25,8 +25,8 @@ FORMAT = 1
 
 UPGRADE = "Upgrade Tidelog"
 
-_Upkeep = TakeOver | FaultReport | SetAside
-AnyInput = _Upkeep | Look | RollCall | WebhookReport | Signals | Commands | Reports
+_RuntimeInputs = TakeOver | FaultReport | SetAside
+AnyInput = _RuntimeInputs | Look | RollCall | WebhookReport | Signals | Commands | Reports
 
 
 class Commit(Value):
@@ -45,7 +45,7 @@ class Commit(Value):
 
 
 class _Envelope(Value):
-    """The part that every format will share."""
+    """The outer layer of a record, which is the same in every format version."""
 
     format: int
     checksum: str
@@ -65,7 +65,7 @@ class Entry(Value):
 
 
 class Damaged(Exception):
-    """The log cannot be trusted past this point. Nothing skips a commit by itself."""
+    """The log cannot be trusted past this point. A commit is never skipped automatically."""
 
     def __init__(self, position: int, problem: str) -> None:
         super().__init__(f"the log cannot be read at position {position}: {problem}")
@@ -78,11 +78,13 @@ _decode_commit = codec.decoder(Commit)
 
 
 def seal(commit: Commit, previous_checksum: str) -> bytes:
+    """Encode a commit, with a checksum that chains it to the writer's previous one."""
     body = codec.encode(commit)
     return codec.encode(_Envelope(FORMAT, _checksum(previous_checksum, body), msgspec.Raw(body)))
 
 
 def unseal(position: int, data: bytes) -> Entry:
+    """Decode a record of the log. The fold verifies its checksum."""
     try:
         envelope = _decode_envelope(data)
         if envelope.format > FORMAT:
@@ -98,5 +100,5 @@ def unseal(position: int, data: bytes) -> Entry:
 
 
 def _checksum(previous: str, body: bytes) -> str:
-    # Most processors have instructions for this hash, which makes it the quickest sound one.
+    # SHA-256 is the fastest cryptographic hash here, as most processors accelerate it.
     return sha256(previous.encode() + body).hexdigest()[:32]

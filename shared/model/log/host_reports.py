@@ -1,4 +1,4 @@
-"""What an agent or a router sees on its host: the inputs of its decisions."""
+"""What an agent or a router observes on its host: the inputs of its decisions."""
 
 from tidelog.shared.model.base import Seconds, Uid, Value
 from tidelog.shared.model.compute.host import HostSpec
@@ -13,7 +13,7 @@ class HostReport(Input):
 
 
 class Sighting(Value):
-    """One pod as it is now. The agent's rules record how that differs from the world."""
+    """A pod's observed state. The agent's rules record how it differs from the world."""
 
     phase: Phase = "Pending"
     address: str | None = None
@@ -22,7 +22,7 @@ class Sighting(Value):
     ready: bool = False
     unready: str = ""
     drain_waited: Seconds | None = None
-    """Set once the wait for its drain has run out."""
+    """How long the agent waited for the drain. Set only if that timed out."""
     stopped: bool = False
 
 

@@ -1,4 +1,7 @@
-"""All that a decision may know beyond the world. A commit stores the input that it came from."""
+"""The inputs of decisions: all that a rule may know besides the world.
+
+Each commit stores its input, so that it can be replayed.
+"""
 
 from typing import Literal
 
@@ -22,12 +25,12 @@ class TakeOver(Input):
 
 
 class Unreadable(Value):
-    """A record of the log that a user has chosen to go on without."""
+    """A damaged record of the log that a user has chosen to skip."""
 
     position: int
     problem: str
     time: Instant
-    """That of the last commit before it."""
+    """The time of the last commit before it."""
     who: str
 
 
@@ -36,7 +39,7 @@ class SetAside(Input):
 
 
 class FaultReport(Input):
-    """A service's rule has raised for the resource `uid` or, with no fault, works again."""
+    """A service's rule raised an exception for the resource `uid`. No fault means it recovered."""
 
     writer: str
     uid: Uid
@@ -44,13 +47,13 @@ class FaultReport(Input):
 
 
 class Look(Input):
-    """Compare one resource with what it should be. It may be gone by now."""
+    """Reconcile one resource with its desired state. It may have been deleted by now."""
 
     uid: Uid
 
 
 class RollCall(Input):
-    """For each host, how long the group manager has listened for it in vain."""
+    """For each host, how long the group manager has received no heartbeat from it."""
 
     silence: dict[str, Seconds]
     heard: tuple[str, ...]
@@ -58,7 +61,7 @@ class RollCall(Input):
 
 
 class WebhookReport(Input):
-    """What came of a delivery of the alarm `uid`."""
+    """The result of delivering a webhook of the alarm `uid`."""
 
     uid: Uid
     fired: EventId
@@ -68,7 +71,10 @@ class WebhookReport(Input):
 
 
 class Signal(Input, kw_only=True):
-    """A message that is soon sent again, so only the newest on a topic counts, while fresh."""
+    """A periodic message, which may be lost.
+
+    Only the newest on each topic is used, and only while it is fresh.
+    """
 
     uid: Uid
     generation: int
@@ -79,7 +85,7 @@ class Signal(Input, kw_only=True):
         return ""
 
     def is_fresh(self, interval: Seconds, now: Instant) -> bool:
-        """Fresh until its successor is overdue, with slack for clocks that differ."""
+        """It is fresh until the next one is overdue, with a margin for clock skew."""
         return now - self.time <= interval + 5
 
 
@@ -91,7 +97,7 @@ class AlarmReading(Signal):
 
 
 class AnalysisReading(Signal):
-    """A result for one metric of the run `uid`. It counts only as that metric's next."""
+    """A result for one metric of the run `uid`. It is ignored unless `taken` is up to date."""
 
     metric: str
     taken: int
@@ -104,7 +110,7 @@ class AnalysisReading(Signal):
 
 
 class Repeat(Signal):
-    """The alarm `uid` still stands, and calls on a policy again."""
+    """The alarm `uid` is still in the same state, and triggers a policy again."""
 
     policy: Uid
     trigger: Trigger
@@ -116,13 +122,13 @@ class Repeat(Signal):
 
 
 class Repeats(Signal):
-    """The repeats that came together for the policies of the workload `uid`."""
+    """The repeats that arrived together for the policies of the workload `uid`."""
 
     repeats: tuple[Repeat, ...]
 
 
 class Extreme(Value):
-    """The lowest or the highest size that an autoscaler has wished for within a window."""
+    """The lowest or the highest recommendation within a stabilization window."""
 
     size: int
     until: Instant
@@ -130,28 +136,28 @@ class Extreme(Value):
 
 
 class Recall(Value):
-    """What the policy service remembers of earlier wishes."""
+    """An autoscaler's earlier recommendations, which the policy service keeps in memory."""
 
     lowest: Extreme | None = None
     highest: Extreme | None = None
     peers: dict[Uid, int] = {}
-    """The highest of each other autoscaler of the same target."""
+    """The highest recommendation of each other autoscaler that has the same target."""
 
 
 class ScalerReading(Signal):
-    """A measure for each of an autoscaler's aims."""
+    """The current value of each of an autoscaler's metrics."""
 
     measures: tuple[Measure, ...]
     least_busy: tuple[Uid, ...] = ()
     """The target's pods, the idlest first."""
     has_requests: bool | None = None
-    """For one that may sleep: whether its Services have any. None if that is not known."""
+    """For scale to zero: whether its Services have requests. None if that is unknown."""
     recall: Recall = Recall()
     """The policy service adds this."""
 
 
 class Wake(Signal):
-    """A Service holds requests for the sleeping target of the autoscaler `uid`."""
+    """A Service is holding requests for the target of the autoscaler `uid`, which has no pods."""
 
     service: Ref
 
@@ -162,7 +168,7 @@ class Wake(Signal):
 
 class Command(Input, kw_only=True):
     id: str
-    """A repeat of the id gets the first answer."""
+    """For idempotency: a command with the same id gets the first one's answer."""
     who: str
     after: int = 0
     """The log position that the sender had seen. The receiver catches up with it first."""
@@ -184,7 +190,7 @@ class Apply(Command):
     dry_run: bool = False
     only_create: bool = False
     stack: str = ""
-    """The stack's name, if the user gave it. Otherwise it was taken from a file's."""
+    """The stack's name, if the user gave it. Otherwise it was taken from a file's name."""
     amend: bool = False
     """The documents are edits of resources as they stood at `after`. One that has changed since is
     refused, so that neither change is lost. Sizes stay, and labels count as set by hand."""

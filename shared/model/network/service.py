@@ -40,7 +40,7 @@ class HeaderRoute(Value):
 
 
 class Steering(Value):
-    """A Rollout's hold on a Service. It is kept apart from the spec, so an apply leaves it be."""
+    """How a Rollout routes a Service's traffic. It is not in the spec, so an apply keeps it."""
 
     rollout: Ref
     version: str
@@ -53,13 +53,13 @@ class Steering(Value):
 
 
 class Listener(Value):
-    """What one router has made of one of a Service's ports."""
+    """The state of one of a Service's ports on one router."""
 
     port: int
     node_port: int | None = None
     protocol: Literal["HTTP", "TCP"] = "TCP"
     kept: int | None = None
-    """The port that it was given on the router's host. It waits for that one if it is taken."""
+    """The host port assigned to it. If that is in use, it waits for it and picks no other."""
     address: str | None = None
     """Where clients reach it. None while it does not listen."""
     problem: str = ""

@@ -1,4 +1,4 @@
-"""What every policy and autoscaler has, and the HorizontalPodAutoscaler."""
+"""The HorizontalPodAutoscaler, and the base classes that it shares with scaling policies."""
 
 from typing import Self
 
@@ -24,7 +24,7 @@ SCALE_IN_WINDOW = 300
 
 
 def is_shadow(annotations: Labels) -> bool:
-    """Only "false" turns it off, so that a slip of the pen changes no size."""
+    """Any value but "false" means a dry run, so that a typo cannot cause real scaling."""
     return annotations.get(DRY_RUN, "false").lower() != "false"
 
 
@@ -33,7 +33,7 @@ class ScalerSpec(Spec):
 
     @property
     def aims(self) -> tuple[Aim, ...]:
-        """The metrics that it follows by itself. A policy that alarms call on has none."""
+        """The metrics that it tracks. A simple or step policy has none."""
         raise NotImplementedError
 
     @property
@@ -42,12 +42,12 @@ class ScalerSpec(Spec):
 
 
 class Assessment(Value):
-    """What an autoscaler makes of one reading."""
+    """An autoscaler's calculation for one reading of its metrics."""
 
     start: int
     steps: Steps = ()
     wish: int | None = None
-    """What the metrics ask for, before any limit. None if they were not looked at."""
+    """The size that the metrics recommend, before any limit. None if they were not evaluated."""
     barred: AnyReason | None = None
 
     @property
@@ -56,7 +56,7 @@ class Assessment(Value):
 
 
 class Scaler(Resource, kw_only=True):
-    """Something that asks for sizes as load changes."""
+    """The base class of ScalingPolicy and HorizontalPodAutoscaler."""
 
     spec: ScalerSpec
     scaled_at: Instant | None = None
@@ -66,16 +66,16 @@ class Scaler(Resource, kw_only=True):
     """The kind of reason last recorded for not acting, if it has not acted since."""
     held_at: Instant | None = None
     would: tuple[int, int] | None = None
-    """In shadow mode, the last change that it recorded: from, and to."""
+    """For a dry run, the last change that it recorded, as (from, to)."""
     would_at: Instant | None = None
     live: Assessment | None = None
-    """Never in the world, as it changes every second. The gateway asks, and fills it in."""
+    """Not stored, as it changes every second. The gateway gets it from the policy service."""
     asked: bool = False
-    """Whether it did ask. Of a past moment, it cannot."""
+    """Whether the gateway tried to get `live`. It does not for a past moment."""
 
     @property
     def is_shadow(self) -> bool:
-        """It records what it would have done, and does nothing."""
+        """Whether it only records what it would have done."""
         return is_shadow(self.annotations)
 
     def uses(self) -> tuple[Target, ...]:
@@ -106,7 +106,7 @@ USUAL_BEHAVIOR = Behavior(
     scale_up=Pace(policies=(Rate("Pods", 4, PASS_SECONDS), DOUBLING)),
     scale_down=Pace(SCALE_IN_WINDOW, policies=(DOUBLING,)),
 )
-"""What a `behavior` has for the parts that it leaves out."""
+"""Kubernetes' defaults for the parts that a `behavior` leaves out."""
 _NO_BEHAVIOR = Behavior(Pace(policies=(DOUBLING,), free_up_to=4), Pace(SCALE_IN_WINDOW))
 
 
@@ -130,7 +130,7 @@ class Autoscaler(Scaler, kw_only=True):
 
     spec: AutoscalerSpec
     moved_bounds: Bounds | None = None
-    """The policy service's own fact. An apply that changes the spec's bounds clears it."""
+    """Bounds set by a schedule or by `scale`, which override the spec's."""
     bounded_by: EventId | None = None
 
     @property

@@ -1,6 +1,6 @@
-"""What an autoscaler aims for, how fast it may get there, and what was measured.
+"""An autoscaler's metric targets, its scaling behavior, and its metrics' values.
 
-A HorizontalPodAutoscaler and a target-tracking policy both come down to these.
+A HorizontalPodAutoscaler and a target-tracking policy are both expressed in these.
 """
 
 from functools import lru_cache
@@ -18,16 +18,16 @@ Source = Literal["Resource", "ContainerResource", "Pods", "External"]
 Basis = Literal["Utilization", "AverageValue", "Value"]
 
 PASS_SECONDS = 15
-"""Kubernetes looks this often. Tidelog looks every second, with the same limits for this long."""
+"""Kubernetes' HPA sync period. Tidelog evaluates every second, but limits by this period."""
 
 NEWS_SECONDS = 0.5
-"""A pod's start counts once it is this old. Which services have heard of a newer one is chance."""
+"""A pod's start is ignored until it is this old, by when every service has read of it."""
 
-_YOUNG_SECONDS = 300
+_CPU_INITIALIZATION_SECONDS = 300
 
 
 def is_ready(pod: Pod, now: Instant) -> bool:
-    """As far as an autoscaler's pass at that time knows."""
+    """Whether the pod has been ready long enough for every service to know it."""
     return _is_known(pod.status.ready_since, now)
 
 
@@ -37,7 +37,7 @@ def _is_known(time: Instant | None, now: Instant) -> bool:
 
 @lru_cache(maxsize=1024)
 def _total(*requests: str) -> float:
-    """Asked several times a second for each pod, and fractions are slow."""
+    """Cached, as it is called several times a second for each pod, and fractions are slow."""
     amounts = [parse_quantity(request) for request in requests]
     return float(sum(amounts)) if all(amounts) else 0
 
@@ -51,9 +51,9 @@ class Aim(Value):
     target: float
     container: str = ""
     selector: Selector = Selector()
-    """Which series of that name, by their dimensions."""
+    """Selects among the series of that name by their dimensions."""
     namespace: str | None = None
-    """The metric's. With none, any."""
+    """The metric's namespace. None matches any."""
     unit: str | None = None
     statistic: Statistic = "Average"
     period: int = PASS_SECONDS
@@ -74,11 +74,11 @@ class Aim(Value):
         return self.is_resource and self.name == "cpu"
 
     def applies_to(self, pod: Pod, now: Instant) -> bool:
-        """Whether a pod's samples say anything. A young one's CPU does only while it is ready."""
+        """Whether to use a pod's samples. A new pod's CPU is used only while it is ready."""
         if not pod.active or pod.started is None or not _is_known(pod.started, now):
             return False
-        lapsed = pod.status.was_ready and now - pod.started >= _YOUNG_SECONDS
-        return not self.is_cpu or is_ready(pod, now) or lapsed
+        initialized = pod.status.was_ready and now - pod.started >= _CPU_INITIALIZATION_SECONDS
+        return not self.is_cpu or is_ready(pod, now) or initialized
 
     def whole(self, pod: Pod) -> float:
         """What counts as 100% of this pod, or 0 if one of its containers does not say."""
@@ -104,15 +104,15 @@ class Rate(Value):
 
 
 class Pace(Value):
-    """How a size may move in one direction."""
+    """The scaling rules for one direction: Kubernetes' `scaleUp` or `scaleDown`."""
 
     stabilization_window_seconds: Seconds = 0
     select_policy: Literal["Max", "Min", "Disabled"] = "Max"
     policies: tuple[Rate, ...] = ()
-    """With none, at any rate."""
+    """If there are none, the rate is unlimited."""
     tolerance: float = 0.1
     free_up_to: int = 0
-    """A size that no rate keeps it from."""
+    """It may always scale up to this size, whatever the policies allow."""
 
 
 class Behavior(Value):
@@ -121,15 +121,15 @@ class Behavior(Value):
 
 
 class Measure(Value):
-    """What one metric stands at, over the latest seconds that look alike."""
+    """A metric's current value, over the latest seconds in which its level was steady."""
 
     pods: dict[Uid, Number] = {}
-    """For a metric of pods: the value of each that has one."""
+    """For a per-pod metric: the value for each pod that has one."""
     value: Number | None = None
-    """For an external one."""
+    """For an external metric."""
     doubt: float = 0
-    """The fraction by which noise could have moved it."""
+    """The margin of error due to noise, as a fraction of the value."""
     problem: str = ""
-    """Why there is no value, if more is known than that."""
+    """Why there is no value, if the reason is known."""
     sampled: Instant | None = None
-    """The second of its newest sample, if that can be an old one that still holds."""
+    """The time of its newest sample, for a metric whose last value stays valid between samples."""

@@ -1,4 +1,4 @@
-"""A ScalingPolicy: an alarm calls on a simple or a step one, and a tracking one runs itself."""
+"""A ScalingPolicy: simple or step, which an alarm triggers, or target tracking."""
 
 from typing import Literal
 
@@ -95,7 +95,7 @@ class PolicySpec(ScalerSpec):
     target_tracking_configuration: Tracking | None = None
     min_adjustment_magnitude: int | None = None
     zero_shrinks: bool = False
-    """As in Heat: a change of 0% is widened too, downward."""
+    """As in Heat, a change of 0% removes `min_adjustment_magnitude` pods."""
     metric_aggregation_type: Literal["Average", "Minimum", "Maximum"] | None = None
     """With none, Average."""
     cooldown: Seconds | None = None
@@ -130,7 +130,7 @@ class PolicySpec(ScalerSpec):
 
 
 class Trigger(Value):
-    """An alarm's call on a policy."""
+    """The alarm, state and evaluation that triggered a policy."""
 
     alarm: Ref
     state: AlarmState
@@ -139,7 +139,7 @@ class Trigger(Value):
 
 
 class Firing(Value):
-    """A fired action that no outcome has cited yet."""
+    """A fired action that has no outcome event yet."""
 
     event: EventId
     trigger: Trigger

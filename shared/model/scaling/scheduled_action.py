@@ -21,7 +21,7 @@ class ScheduleSpec(Spec):
     """Both are RFC 3339."""
     recurrence: str | None = None
     time_zone: str = "UTC"
-    """Of the recurrence alone."""
+    """It applies only to the recurrence."""
     desired_capacity: int | None = None
     min_size: int | None = None
     max_size: int | None = None
@@ -60,7 +60,7 @@ class ScheduleSpec(Spec):
 class Schedule(Resource, kw_only=True):
     spec: ScheduleSpec
     settled: Instant
-    """No run up to this time is owed."""
+    """Every run up to this time has been handled."""
     last_run: Instant | None = None
     """When its latest run was due."""
 
@@ -88,8 +88,8 @@ class Schedule(Resource, kw_only=True):
         return (run for run in self.spec.runs_after(max(self.settled, now)) if run != self.last_run)
 
     def owed(self, now: Instant) -> Instant | None:
-        """The latest run that has come due."""
-        # Searching back from now, a long outage costs no more than a short one.
+        """The latest run that is due and has not been handled."""
+        # Search backwards in growing spans, so that a long outage costs no more than a short one.
         end, span = min(now, self.spec.ends or now), 60
         while True:
             start = max(self.settled, end - span)

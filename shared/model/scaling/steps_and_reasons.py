@@ -1,4 +1,4 @@
-"""How a policy shows its working: the steps to a size, and the reasons not to act."""
+"""How a policy explains itself: the steps of its calculation, and its reasons not to scale."""
 
 from typing import Literal
 
@@ -46,7 +46,8 @@ class Adjusted(Step):
     def __str__(self) -> str:
         if self.by == "ExactCapacity":
             return f"exactly {self.size}"
-        sign, unit = "-" if self.amount < 0 else "+", "%" * (self.by != "ChangeInCapacity")
+        sign = "-" if self.amount < 0 else "+"
+        unit = "" if self.by == "ChangeInCapacity" else "%"
         return f"{self.start} {sign} {abs(self.amount)}{unit} is {self.size}"
 
 
@@ -74,18 +75,18 @@ class Warmed(Step):
 
 
 class Tracked(Step):
-    """What one metric asks for. Of several, the last is the largest, and wins."""
+    """One metric's recommendation. With several metrics, the largest is listed last and wins."""
 
     aim: Aim
     value: Number
     """In the unit of the aim's target."""
     pods: int
-    """How many pods that is over."""
+    """How many pods the value covers."""
     left_out: int = 0
     """The pods that are starting, or have no sample."""
     doubt: float = 0
     kept: Literal["", "tolerance", "noise", "left out", "surplus", "settling", "stale"] = ""
-    """What kept it from asking for another size."""
+    """Why it recommends the current size, although the value is off target."""
     each: Number | None = None
     """For a utilization: what a pod uses, on average."""
 
@@ -99,7 +100,7 @@ class Tracked(Step):
             "": "",
             "tolerance": "is within the tolerance and ",
             "noise": f"could be noise (±{self.doubt:.0%}) and ",
-            "left out": "may not hold for them all and ",
+            "left out": "may not be true of the unmeasured pods and ",
             "surplus": "overloads no version of the rollout and ",
             "settling": f"has not had {duration(aim.period)} to show the last change and ",
             "stale": "was sampled before the last change and ",
@@ -135,7 +136,7 @@ class Unmeasured(Step):
 
 class Idle(Step):
     def __str__(self) -> str:
-        return "having no request makes it 0"
+        return "having no requests makes it 0"
 
 
 class Awake(Step):
@@ -227,7 +228,7 @@ class Reason(Value, tag=True, tag_field="type"):
 
     @property
     def kind(self) -> str:
-        """A hold is news only if this differs from the last one's."""
+        """A Held event is written only if this differs from the previous one's."""
         return type(self).__name__
 
 
@@ -247,7 +248,7 @@ class StillScaling(Reason):
 
 
 def _but(steps: Steps, obstacle: str) -> str:
-    """What a policy would have asked for, and what stood in its way."""
+    """What a policy would have requested, and what prevented it."""
     return f"{in_words(steps)}, but {obstacle}" if steps else obstacle
 
 
@@ -307,7 +308,7 @@ class SwitchedOff(Reason):
 
 class Outdated(Reason):
     def __str__(self) -> str:
-        return "the alarm had moved on by the time that its action was taken up"
+        return "the alarm had changed state again before its action was handled"
 
 
 AnyReason = (

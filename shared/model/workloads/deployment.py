@@ -17,7 +17,7 @@ CHANGE_CAUSE = "kubernetes.io/change-cause"
 RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 
 NO_TEMPLATE = PodTemplate(PodSpec(containers=()))
-"""What a file with a workloadRef is read as. The registry copies the real one in."""
+"""The placeholder template of a Rollout with a workloadRef. The registry fills in the real one."""
 
 
 class WorkloadRef(Value):
@@ -42,7 +42,7 @@ class DeploymentSpec(WorkloadSpec):
     progress_deadline_abort: bool = False
     paused: bool | None = None
     paused_by_command: bool = False
-    """So a file that does not mention `paused` leaves it so."""
+    """If set, applying a file that does not mention `paused` leaves it paused."""
     restart_at: Instant | None = None
     rollback_window: int = 0
     workload_ref: WorkloadRef | None = None
@@ -51,7 +51,7 @@ class DeploymentSpec(WorkloadSpec):
 
     @property
     def course(self) -> str:
-        """Stands for the template and the steps. A change to either starts a rollout over."""
+        """A hash of the template and the steps. A change to either restarts the rollout."""
         return derive_uid(canonical((self.template, self.strategy.all_steps)))
 
 
@@ -61,40 +61,40 @@ class Progress(Value):
     course: str
     started: Instant
     by: EventId
-    """The latest event to move it on, or to stop it."""
+    """The latest event that advanced or stopped it."""
     since: Instant
     """When it reached its step, or was aborted."""
     moved: Instant
-    """When it last gained ground. The progress deadline counts from here."""
+    """When it last made progress. The progress deadline counts from here."""
     step: int = 0
     """From 0. Past the last step, the new version takes over."""
     attempt: int = 1
-    """An analysis is run once in each."""
+    """Each attempt runs its analyses afresh."""
     most_ready: int = 0
     hurried: bool = False
     """Its remaining steps and all analysis are skipped."""
     paused: bool = False
     stalled: bool = False
     aborted: str = ""
-    """Why, if it is."""
+    """Why it was aborted. Empty if it was not."""
 
 
 class Restarting(Value):
-    """A restart that has begun. From then on it goes by the log's order, which no clock upsets."""
+    """A restart in progress. It tells old pods from new by log order, not by clocks."""
 
     time: Instant
     """The spec's restartAt."""
     began: EventId
     """The command, or else the first stop. A pod that the log shows after this is new."""
     by_command: bool = False
-    """So it is for every pod that there was, and not only for those older than `time`."""
+    """If set, it restarts every pod that existed, and not only those older than `time`."""
     cancelled: bool = False
 
 
 class Deployment(Workload, kw_only=True):
     spec: DeploymentSpec
     revision: int = 0
-    """The highest number that it has given out."""
+    """The highest revision number that it has assigned."""
     rolled_out: int = 0
     """The latest revision to have replaced all the others."""
     progress: Progress | None = None

@@ -1,4 +1,4 @@
-"""Things that have a size, and the simplest of them: a group of pods."""
+"""Workloads and their sizes, and the Group: a ReplicaSet or an AutoScalingGroup."""
 
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -46,14 +46,14 @@ class Resize(Value):
         return ", ".join(f"{name} {value}" for name, value in parts.items() if value is not None)
 
     def of(self, size: Size) -> Size:
-        """The new size. The bounds have the last word, and drag the count along."""
+        """The new size, with the desired count clamped to the new bounds."""
         minimum = size.minimum if self.minimum is None else self.minimum
         maximum = size.maximum if self.maximum is None else self.maximum
         desired = max(minimum, size.desired if self.desired is None else self.desired)
         return Size(desired if maximum is None else min(desired, maximum), minimum, maximum)
 
     def changed_bounds(self, before: "Resize", live: Size) -> "Resize":
-        """Only the bounds that differ from before, or both if one would cross the live other."""
+        """The bounds that differ from `before`, or both if the minimum would exceed the maximum."""
         changed = Resize(
             minimum=None if self.minimum == before.minimum else self.minimum,
             maximum=None if self.maximum == before.maximum else self.maximum,
@@ -64,7 +64,7 @@ class Resize(Value):
 
 
 class Request(Value):
-    """A resize that the size's owner has yet to answer."""
+    """A requested resize that the service that owns the size has not yet applied."""
 
     event: EventId
     resize: Resize
@@ -87,17 +87,17 @@ class Change(Value):
     finished: Instant | None = None
 
     def warm_at(self, now: Instant) -> Instant:
-        """While its pods are still starting, the earliest that this can be."""
+        """When its warm-up ends. While its pods are still starting, the earliest possible time."""
         return (self.finished or now) + self.warmup if self.warmup else self.time
 
     def is_warming(self, created: Instant, now: Instant) -> bool:
-        """Whether a pod that was made then is one that it added, and does not count yet."""
+        """Whether this change added a pod created at that time, and its warm-up has not ended."""
         added = self.time <= created <= (self.finished or created)
         return added and self.warmup > 0 and now < self.warm_at(now)
 
 
 class Activity(Value):
-    """A change of size that the pods have yet to catch up with."""
+    """A scaling activity: a change of size whose pods are still starting or stopping."""
 
     event: EventId
     started: Instant
@@ -131,16 +131,16 @@ class Workload(Resource, kw_only=True):
     changes: tuple[Change, ...] = ()
     """The recent ones, oldest first."""
     least_busy: tuple[Uid, ...] = ()
-    """Its pods, the idlest first, if the request that last shrank it knew."""
+    """Its pods, the idlest first, if the latest scale-in request listed them."""
     homes: tuple[str, ...] = ()
-    """A host for each pod that has written to a hostPath, the latest to be left first."""
+    """The host of each pod that has written to a hostPath, the most recently vacated first."""
 
     @classmethod
     def initial_status(cls, spec: WorkloadSpec, at: Stamp) -> dict[str, Any]:
         return {"size": spec.first_size, "sized_by": at.id}
 
     def cools_until(self, now: Instant) -> Instant | None:
-        """None, unless it is cooling down."""
+        """When the current cooldown ends, or None if there is none."""
         cooling = now < self.cooldown_ends and not is_ahead(self.cooldown_began, now)
         return self.cooldown_ends if cooling else None
 
@@ -216,7 +216,7 @@ class Revision(Value):
     replicas: int
     """The Deployment's size when it last sized this set."""
     max_replicas: int
-    """The same, with its surge."""
+    """`replicas`, plus the Deployment's surge."""
     earlier_numbers: tuple[int, ...] = ()
     change_cause: str = ""
     stable: bool = False
@@ -230,12 +230,12 @@ class Group(Workload, kw_only=True):
     launched: int = 0
     """How many pods it has ever made. The next one's name comes from this."""
     upset_by: EventId
-    """The latest event to put its size and its pods out of step."""
+    """The latest event that made its pod count differ from its desired size."""
     blocked: str = ""
     """What keeps it from reaching its size."""
     revision: Revision | None = None
     role: PodMetadata = PodMetadata()
-    """What its pods carry beyond their template, for as long as it is the canary, say."""
+    """Argo's ephemeral metadata: what its pods have while it is the canary, for example."""
 
     @classmethod
     def initial_status(cls, spec: WorkloadSpec, at: Stamp) -> dict[str, Any]:
@@ -250,7 +250,7 @@ class Group(Workload, kw_only=True):
             yield replace(pod, labels=edit_labels(pod.labels, changes))
 
     def labels_for(self, template: PodTemplate) -> Labels:
-        """Those that a new pod gets."""
+        """The labels that a new pod gets."""
         return template.metadata.labels | self.role.labels
 
     def uses(self) -> tuple[Target, ...]:

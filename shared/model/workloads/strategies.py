@@ -11,7 +11,7 @@ from tidelog.shared.model.compute.pod_template import PodMetadata
 from tidelog.shared.model.network.service import HeaderRoute
 
 USUAL_DELAY = 30
-"""Seconds for which a version keeps its pods once it has lost its traffic."""
+"""The default scaleDownDelaySeconds: how long a version keeps its pods after losing traffic."""
 
 
 class Limits(NamedTuple):
@@ -83,12 +83,12 @@ class Strategy(Value, tag=True, tag_field="type"):
 
     @property
     def services(self) -> dict[str, str]:
-        """The Services that it steers, by the field that names each. Users come in by the first."""
+        """The Services that it controls, by the field that names each. The first is for users."""
         return {}
 
     @property
     def roles(self) -> tuple[PodMetadata, ...]:
-        """All that a pod may carry beyond its template."""
+        """The ephemeral metadata of each role, such as stable and canary."""
         return (PodMetadata(),)
 
     @property
@@ -108,10 +108,12 @@ class RollingUpdate(Strategy):
     max_unavailable: int | str = "25%"
 
     def limits(self, replicas: int) -> Limits:
-        """Surge rounds up and unavailability down. If both come to nothing, one pod may be away."""
+        """Surge rounds up and unavailability down. If both are 0, one pod may be unavailable."""
         surge = math.ceil(_pods(self.max_surge, replicas))
         unavailable = math.floor(_pods(self.max_unavailable, replicas))
-        return Limits(replicas, surge, min(unavailable or int(surge == 0), replicas))
+        if surge == 0 and unavailable == 0:
+            unavailable = 1
+        return Limits(replicas, surge, min(unavailable, replicas))
 
 
 class ManagedRoute(Value):
@@ -195,7 +197,7 @@ class BlueGreen(Strategy):
 
     @property
     def all_steps(self) -> tuple[Step, ...]:
-        """Blue/green is a fixed list of steps, so it pauses, is promoted and aborts as a canary."""
+        """Blue/green as a list of canary steps, so that both share pause, promote and abort."""
         full, few = Step(set_canary_scale=CanaryScale(weight=100)), self.preview_replica_count
         steps = [full if few is None else Step(set_canary_scale=CanaryScale(few))]
         if self.pre_promotion_analysis:
