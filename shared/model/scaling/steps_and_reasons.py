@@ -92,7 +92,8 @@ class Tracked(Step):
 
     def __str__(self) -> str:
         aim = self.aim
-        words = f"{aim} is {amount(aim, self.value)} against a target of {amount(aim, aim.target)}"
+        value, target = amount(aim, self.value), amount(aim, aim.target)
+        words = f"{aim} is {value} against a target of {target}"
         words += f" {'with' if aim.basis == 'Value' else 'on'} {count(self.pods, 'pod')}"
         if self.left_out:
             words += f" ({self.left_out} more not measured yet)"
