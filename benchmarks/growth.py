@@ -27,10 +27,10 @@ def steady(*_):
     return 100
 
 
-def noisy(second, dice):
+def noisy(second, generator):
     """Each second is off by a random 30%, and the whole drifts by as much over half an hour."""
     level = 100 + 30 * math.sin(2 * math.pi * second / 1800)
-    return max(0, dice.gauss(level, 0.3 * level))
+    return max(0, generator.gauss(level, 0.3 * level))
 
 
 def leaping(second, _):
@@ -46,7 +46,7 @@ CASES = {
 
 def growth(load, behavior):
     """The commits, bytes and changes of size of a day."""
-    dice = random.Random(0)
+    generator = random.Random(0)
     with Harness(START) as harness:
         harness.add_host("a")
         scaler = d.hpa(AIM, maximum=50, behavior=behavior)
@@ -54,7 +54,7 @@ def growth(load, behavior):
         for second in range(-SETTLING, SECONDS):
             if second == 0:
                 first = len(harness.entries)
-            harness.publish(Sample("load", load(second, dice)))
+            harness.publish(Sample("load", load(second, generator)))
             harness.run_for(1)
         entries = harness.entries[first:]
         size = sum(len(harness.run(harness.backend.log.read(e.position))) for e in entries)

@@ -38,12 +38,12 @@ SIZES = (30, 21)
 AGENT = subjects.agent("bench")
 
 
-class Story:
-    """The rules, with nothing between them and one world."""
+class LogBuilder:
+    """Builds a log by calling the real rules directly on one world, with no runtime or NATS."""
 
     def __init__(self):
         self.world, self.now, self.ids = World(), time.time() - 30 * 86400, count(1)
-        self.events, self.records, self.first_gone = 0, [], None
+        self.events, self.records, self.first_deleted = 0, [], None
 
     def decide(self, writer, given):
         self.now = round(self.now + 1, 3)
@@ -64,24 +64,24 @@ class Story:
         self.command("group-manager", Scale, group.ref, Resize(size))
         while True:
             pods = self.world.children(Pod, group.uid)
-            moving = {pod.uid: self.sight(pod) for pod in pods if pod.stop or not pod.ready}
+            moving = {pod.uid: self.pod_report(pod) for pod in pods if pod.stop or not pod.ready}
             self.decide(AGENT, PodReport(moving))
             if not self.decide("group-manager", Look(group.uid)):
                 return
 
-    def sight(self, pod):
+    def pod_report(self, pod):
         if pod.stop:
-            self.first_gone = self.first_gone or pod.name
+            self.first_deleted = self.first_deleted or pod.name
             return Sighting(phase="Running", containers=pod.status.containers, stopped=True)
         running = ContainerStatus(started=self.now, running=True, pid=next(self.ids))
         return Sighting(phase="Running", containers={"app": running}, ready=True)
 
-    def tell(self, events):
+    def build(self, events):
         self.decide(AGENT, HostReport("bench", ROOMY_HOST))
         for name in (f"web-{number}" for number in range(GROUPS)):
             runs = documents.template(labels={"app": name})
             self.command("registry", Apply, (documents.replica_set(0, name, runs, {"app": name}),))
-        # In whole rounds, so that a story of any length leaves as many pods.
+        # In whole rounds, so that a log of any length ends with the same number of pods.
         while self.events < events:
             for size in SIZES:
                 for group in self.world.all(Group):
@@ -130,28 +130,29 @@ async def gateway_is_ready(backend):
 
 
 @cache
-def _told(events):
-    """Once for all the benchmarks of a run, as a million events take over a minute to decide."""
-    story, directory = Story(), Path(tempfile.mkdtemp(prefix="tidelog-bench-"))
+def _build_once(events):
+    """Cached across benchmarks, since a million events take over a minute to generate."""
+    built, directory = LogBuilder(), Path(tempfile.mkdtemp(prefix="tidelog-bench-"))
     atexit.register(shutil.rmtree, directory)
-    story.tell(events)
-    asyncio.run(store(story.records, directory))
-    story.records.clear()
-    return story, directory
+    built.build(events)
+    asyncio.run(store(built.records, directory))
+    built.records.clear()
+    return built, directory
 
 
 @contextmanager
 def stored(events):
-    """A story of at least so many events, and a new home that holds it, stored with fsync off."""
-    story, directory = _told(events)
+    """Yield a LogBuilder with at least this many events, and a new home that holds its log."""
+    built, directory = _build_once(events)
     with tempfile.TemporaryDirectory(prefix="tidelog-bench-") as home:
         shutil.copytree(directory, Path(home, "nats"))
         os.sync()  # Or the copy would be written out in the middle of a measurement.
-        yield story, Tidelog(home)
+        yield built, Tidelog(home)
 
 
 @contextmanager
-def only(tidelog, service):
+def run_alone(tidelog, service):
+    """Run one service, or NATS, by itself."""
     with running(tidelog.popen("run", service, stderr=subprocess.DEVNULL)):
         if service == "nats":
             seconds_until((tidelog.home / "nats/nats.conf").exists)

@@ -1,9 +1,10 @@
 """Replaying, rewinding and explaining a log of a million events.
 
-The log is what the real rules decide as 40 groups grow and shrink, about ten events to a commit.
-It is stored with fsync off, and read by a nats-server and a gateway as `up` would run them. The
-baseline follows the same stream and decodes each commit, and does nothing with it. A command's
-time is from its start to its exit, and is the slowest of several moments across the log.
+The log is what the real rules decide as 40 groups grow and shrink, so it is mostly pods being
+created and deleted, at about ten events to a commit. It is stored with fsync off, and read by a
+nats-server and a gateway as `up` would run them. The baseline follows the same stream and decodes
+each commit, and does nothing with it. A command's time is from its start to its exit, and is the
+slowest of several moments across the log.
 """
 
 import asyncio
@@ -12,7 +13,7 @@ from contextlib import aclosing
 from statistics import median
 
 from benchmarks.common import Figure, seconds_until
-from benchmarks.long_log import gateway_is_ready, on_nats, only, stored
+from benchmarks.long_log import gateway_is_ready, on_nats, run_alone, stored
 from tidelog.shared.model.log.commit import unseal
 from tidelog.shared.runtime.logs import configure_logging
 from tidelog.shared.runtime.replica import Replica
@@ -41,8 +42,8 @@ async def replay(log, end):
 
 def measure():
     configure_logging("text", 40)
-    with stored(EVENTS) as (story, tidelog), only(tidelog, "nats"):
-        events, end, first_gone = story.events, story.world.position, story.first_gone
+    with stored(EVENTS) as (built, tidelog), run_alone(tidelog, "nats"):
+        events, end, first_deleted = built.events, built.world.position, built.first_deleted
         yield Figure("events", events)
         yield Figure("events to a commit", events / end)
         url = tidelog.env["TIDELOG_NATS_URL"]
@@ -57,29 +58,29 @@ def measure():
         ratio = median(folding / bare for bare, folding in rounds)
         yield Figure(f"the second over the first, median of {ROUNDS}", ratio, "x", at_least=0.35)
 
-        with only(tidelog, "gateway"):
+        with run_alone(tidelog, "gateway"):
             _, first = asyncio.run(on_nats(url, gateway_is_ready))
         yield Figure("the gateway's start with no snapshot, taking them all", first, "s")
-        with only(tidelog, "gateway"):
+        with run_alone(tidelog, "gateway"):
             _, again = asyncio.run(on_nats(url, gateway_is_ready))
             yield Figure("the gateway's start from a snapshot", again, "s")
             stock, _ = asyncio.run(on_nats(url, lambda backend: backend.snapshots.stock()))
             yield Figure(f"{len(stock.names)} snapshots", stock.size / 2**20, "MiB")
-            yield from commands(tidelog, end, first_gone, stock.names)
+            yield from commands(tidelog, end, first_deleted, stock.names)
 
 
-def commands(tidelog, end, first_gone, snapshots):
+def commands(tidelog, end, first_deleted, snapshots):
     def slowest(what, runs, **options):
         times = [seconds_until(lambda args=args: tidelog.run(*args, **options)) for args in runs]
         return Figure(what, max(times), "s", at_most=1)
 
-    # Just before a snapshot is as far as can be from the one before it.
+    # The position just before a snapshot has the most commits to replay.
     worst = sorted(int(name.partition("-")[0]) - 1 for name in snapshots)[::-1]
     moments = worst[:: len(worst) // MOMENTS][:MOMENTS]
     yield slowest("why", [("why", f"rs/web-{number}") for number in range(MOMENTS)])
-    yield slowest("why, of the first pod to go", [("why", f"pod/{first_gone}")])
+    yield slowest("why, of the first pod to go", [("why", f"pod/{first_deleted}")])
     yield slowest("why, of a name that never was", [("why", "pod/never")], check=False)
-    yield slowest("log, of the first pod to go", [("log", f"pod/{first_gone}")])
+    yield slowest("log, of the first pod to go", [("log", f"pod/{first_deleted}")])
     yield slowest("get pods --at", [("get", "pods", "--at", at) for at in moments])
     yield slowest("why --at", [("why", "rs/web-0", "--at", at - 1) for at in moments])
     start = time.perf_counter()

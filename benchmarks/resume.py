@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from statistics import median
 
 from benchmarks.common import Figure, seconds_until
-from benchmarks.long_log import on_nats, only, stored
+from benchmarks.long_log import on_nats, run_alone, stored
 from tidelog.services.replay.history import History
 from tidelog.services.replay.records import entries
 from tidelog.services.replay.snapshot_schedule import Keeper
@@ -35,7 +35,7 @@ async def take_snapshots(backend):
 @contextmanager
 def with_snapshots(events):
     with stored(events) as (_, tidelog):
-        with only(tidelog, "nats"):
+        with run_alone(tidelog, "nats"):
             asyncio.run(on_nats(tidelog.env["TIDELOG_NATS_URL"], take_snapshots))
         yield tidelog
 

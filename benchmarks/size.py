@@ -1,4 +1,4 @@
-"""What Tidelog's size costs it: a scale request among many pods, and rest with real ones.
+"""The cost of many pods: a scale request's latency, and idle CPU with real pods.
 
 Two Tidelogs, one ten times as full, take scale requests in turn. Their pods wait for a host. The
 CPU at rest is that of NATS, the services and each pod's wrapper, while `sleep` runs as every pod.

@@ -35,7 +35,7 @@ frontend app
     bind "$HOST:$PORT"
     http-request return status 200 content-type text/plain string hello
 """
-DUTIES = """
+RETRY_AND_HEADERS = """
     option redispatch 1
     retry-on conn-failure empty-response
     http-request disable-l7-retry unless { method GET HEAD OPTIONS }
@@ -43,12 +43,12 @@ DUTIES = """
 """
 
 
-def by_hand(bare, dutiful, pods):
+def by_hand(bare, with_retries, pods):
     servers = "".join(f"    server pod{index} {pod}\n" for index, pod in enumerate(pods))
     return (
         f"global\n    maxconn 1000\n{DEFAULTS}"
         f"listen bare\n    bind {bare}\n{servers}"
-        f"listen dutiful\n    bind {dutiful}{DUTIES}{servers}"
+        f"listen with_retries\n    bind {with_retries}{RETRY_AND_HEADERS}{servers}"
     )
 
 

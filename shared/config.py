@@ -1,4 +1,4 @@
-"""How one process is set up. Whatever affects decisions is a Settings resource instead."""
+"""Per-process configuration. Settings that affect decisions are in the Settings resource."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -27,10 +27,10 @@ SERVICES = (
     GATEWAY,
 )
 
-# In the router's folder, where HAProxy runs.
 GRACE_SECONDS = 5.0
-"""What a service has between TERM and KILL."""
+"""How long a service has to exit between SIGTERM and SIGKILL."""
 
+# Files in the router's folder, which is HAProxy's working directory.
 HAPROXY_CONFIGURATION = "haproxy.cfg"
 HAPROXY_MASTER_SOCKET = "master.sock"
 
@@ -46,7 +46,7 @@ class AgentConfig:
     zone: str | None = None
     labels: Labels = field(default_factory=dict)
     machine: str = ""
-    """Made by `join`, to tell this machine from another that is given the same name."""
+    """A random id from `join`, which detects two machines that use the same host name."""
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,11 @@ class RouterConfig:
     directory: Path
     """Where it keeps HAProxy's configuration and sockets."""
     find_haproxy: Callable[[], Path]
-    """It may take long, and raises OSError with what to install."""
+    """May download HAProxy, and so be slow. On failure its OSError says what to install."""
     start_haproxy: Callable[[], None] | None
     """None where HAProxy has a container of its own."""
     address: str = "127.0.0.1"
-    """Where a Service that is not on loopback is reached."""
+    """The address that clients use for a Service that is not bound to loopback."""
     published: range | None = None
     """The ports that HAProxy's container publishes, if it has one."""
 
@@ -69,7 +69,7 @@ class Https:
     address: str
     port: int
     certificate: str
-    """The name of a file, as is the key."""
+    """The path of a PEM file, as is `key`."""
     key: str
 
 
@@ -78,9 +78,9 @@ class GatewayConfig:
     port: int
     token: str = field(repr=False)
     metrics_token: str = field(repr=False)
-    """It can only publish metrics."""
+    """A token that is allowed only to publish metrics."""
     listen: str = "127.0.0.1"
     local_host: str | None = None
-    """The host whose agent `status` calls simply "agent"."""
+    """The host whose agent `status` lists as "agent", with no host name."""
     https: Https | None = None
-    """Where it listens as well."""
+    """An HTTPS listener, in addition to the HTTP one."""

@@ -1,1 +1,1 @@
-"""The log, the bus and the vault: one interface each, on NATS and in memory."""
+"""Storage and messaging: the event log, the bus, Secrets and snapshots, on NATS and in memory."""

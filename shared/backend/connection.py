@@ -1,4 +1,4 @@
-"""One connection to NATS, with the client's sharp edges covered."""
+"""A connection to NATS that fails fast while the server is away, and reconnects by itself."""
 
 import asyncio
 import re
@@ -26,16 +26,16 @@ T = TypeVar("T")
 REQUEST_TIMEOUT = 3.0
 RETRY_SECONDS = 0.1
 REPLICAS = 3
-"""Of each stream, in a cluster."""
+"""How many copies of each stream a cluster keeps."""
 
 _CLUSTER_TIMEOUT = 1.5
-_HEADER_ROOM = 256
-_SAFE_SERVER = (2, 10, 27)
+_HEADER_BYTES = 256
+_MIN_SERVER_VERSION = (2, 10, 27)
 _NO_SUITABLE_PEERS = 10005
 
 
 class ConnectionEnded(Exception):
-    """NATS turned us away for good, or is not safe to use. Only a new start can help."""
+    """NATS rejected the connection, or its version is unsafe. Reconnecting will not help."""
 
 
 class _Cluster(msgspec.Struct):
@@ -47,7 +47,7 @@ class _State(msgspec.Struct):
 
 
 class _Reply(msgspec.Struct):
-    """What is needed of JetStream's two most frequent replies. The client is slow to read them."""
+    """The fields that we use of JetStream's publish acknowledgement and stream info."""
 
     error: dict[str, Any] | None = None
     seq: int = 0
@@ -63,7 +63,7 @@ class Connection:
         self.client = Client()
         self.js = self.client.jetstream(timeout=REQUEST_TIMEOUT)
         self.address = ",".join(urlsplit(u).netloc.rpartition("@")[2] for u in url.split(","))
-        """For messages: the URL without its password."""
+        """The servers' addresses without credentials, for error messages."""
         self.on_reconnect: set[Callable[[], None]] = set()
         self._url = url
         self._ended: asyncio.Future[str] = asyncio.get_running_loop().create_future()
@@ -71,12 +71,12 @@ class Connection:
 
     @property
     def timeout(self) -> Seconds:
-        """In a cluster, a request may have gone to a node that is dead, and the next will not."""
+        """Shorter in a cluster: a request may have gone to a dead node, and a retry will not."""
         return _CLUSTER_TIMEOUT if self.client.in_cluster else REQUEST_TIMEOUT
 
     async def call(self, action: Callable[[], Awaitable[T]]) -> T:
-        """Run one operation of the client. JetStream's own refusals pass through as APIError."""
-        # The client would buffer the message, and send it who knows how much later.
+        """Run a client operation. An outage raises Unavailable, and a JetStream error APIError."""
+        # While disconnected, the client would buffer the message and send it arbitrarily late.
         if not self.client.is_connected:
             raise Unavailable(f"NATS at {self.address} is not reachable")
         if self._refuse_old_cluster():
@@ -98,12 +98,14 @@ class Connection:
                 raise asyncio.CancelledError
 
     def _unavailable(self, how: str) -> Unavailable:
-        why = "; its cluster is choosing a leader, or lacks the nodes to" * self.client.in_cluster
-        return Unavailable(f"NATS at {self.address}{how}{why}")
+        message = f"NATS at {self.address}{how}"
+        if self.client.in_cluster:
+            message += "; its cluster is choosing a leader, or lacks the nodes to"
+        return Unavailable(message)
 
     def check_size(self, data: bytes) -> None:
-        # The client's own check forgets headers, and the server then hangs up for good.
-        limit = self.client.max_payload - _HEADER_ROOM
+        # The client's own check omits headers, and the server disconnects if they do not fit.
+        limit = self.client.max_payload - _HEADER_BYTES
         if len(data) > limit:
             raise TooLarge(len(data), limit)
 
@@ -113,16 +115,16 @@ class Connection:
         return info
 
     async def last_position(self, stream: str) -> int:
-        reply = await self.call(lambda: self._ask(f"$JS.API.STREAM.INFO.{stream}"))
+        reply = await self.call(lambda: self._request(f"$JS.API.STREAM.INFO.{stream}"))
         self._require_leader(stream, reply.cluster.leader)
         return reply.state.last_seq
 
     async def store(self, subject: str, data: bytes, headers: dict[str, str] | None) -> int:
-        """Publish to a stream. It gives the message's position."""
+        """Publish to a stream, and return the message's position."""
         self.check_size(data)
-        return (await self.call(lambda: self._ask(subject, data, headers))).seq
+        return (await self.call(lambda: self._request(subject, data, headers))).seq
 
-    async def _ask(
+    async def _request(
         self, subject: str, data: bytes = b"", headers: dict[str, str] | None = None
     ) -> _Reply:
         message = await self.client.request(subject, data, self.timeout, headers=headers)
@@ -132,12 +134,12 @@ class Connection:
         return reply
 
     def _require_leader(self, stream: str, leader: str | None) -> None:
-        """With none, any replica answers, however far behind it is."""
+        """Without a leader any replica may answer, even one that is far behind."""
         if self.client.in_cluster and not leader:
             raise self._unavailable(f" has no leader for {stream}")
 
     async def ensure_stream(self, config: StreamConfig) -> StreamInfo:
-        """Create the stream if it is missing. One that exists is left as its operator has it."""
+        """Create the stream if it is missing. An existing stream's settings are not changed."""
         try:
             return await self.stream_info(config.name or "")
         except NotFoundError:
@@ -146,7 +148,7 @@ class Connection:
             return await self.call(lambda: self.js.add_stream(config))
 
     async def ended(self) -> None:
-        """Wait for the connection to end for good, then raise."""
+        """Wait until the connection is permanently closed, then raise ConnectionEnded."""
         raise ConnectionEnded(await asyncio.shield(self._ended))
 
     async def open(self, name: str, tls: ssl.SSLContext | None, patience: Seconds | None) -> None:
@@ -189,14 +191,17 @@ class Connection:
             )
 
     def _old_version(self) -> str:
-        """The server's, if it is too old."""
+        """The server's version if it is too old, and otherwise an empty string."""
         version = self.client.connected_server_version
         numbers = (version.major, version.minor, version.patch)
-        return ".".join(map(str, numbers)) if numbers < _SAFE_SERVER else ""
+        return ".".join(map(str, numbers)) if numbers < _MIN_SERVER_VERSION else ""
 
     def _refuse_old_cluster(self) -> bool:
-        """It is asked before each operation, since a reconnect can lead to another server."""
-        if version := self.client.in_cluster and self._old_version():
+        """Checked before each operation, since a reconnect can reach a different server."""
+        if not self.client.in_cluster:
+            return False
+        version = self._old_version()
+        if version:
             self._end(
                 f"NATS at {self.address} is a cluster with nats-server {version}, which can "
                 "accept two commits in the same place and so fork the log. "
@@ -205,12 +210,12 @@ class Connection:
         return bool(version)
 
     async def _error(self, error: Exception) -> None:
-        # Over a WebSocket, the text would show a Python object.
+        # A WebSocket error's text includes the repr of the SSL context.
         text = re.sub(r" ssl:<.*?>", "", str(error)) or type(error).__name__
         if "authorization violation" in text.lower() or isinstance(
             error, ssl.SSLCertVerificationError
         ):
-            self._turned_away(text)
+            self._rejected(text)
         elif text != self._last_error:
             logger.warning("trouble with NATS", address=self.address, error=text)
         self._last_error = text
@@ -225,9 +230,9 @@ class Connection:
             callback()
 
     async def _closed(self) -> None:
-        self._turned_away(str(self.client.last_error))
+        self._rejected(str(self.client.last_error))
 
-    def _turned_away(self, reason: str) -> None:
+    def _rejected(self, reason: str) -> None:
         self._end(f"NATS at {self.address} closed the connection: {reason}")
 
     def _end(self, reason: str) -> None:
@@ -236,7 +241,7 @@ class Connection:
 
 
 def trusting(authority: str) -> ssl.SSLContext:
-    """It accepts what this one certificate has signed, and none of the system's authorities."""
+    """A client TLS context that trusts only this CA certificate, and not the system's."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_verify_locations(cadata=authority)
     return context
@@ -246,7 +251,7 @@ def trusting(authority: str) -> ssl.SSLContext:
 async def connect(
     url: str, *, name: str, tls: ssl.SSLContext | None = None, patience: Seconds | None = None
 ) -> AsyncIterator[Connection]:
-    """Connect, waiting for the server for ever unless given a patience."""
+    """Connect, waiting up to `patience` seconds for the server, or indefinitely with None."""
     connection = Connection(url)
     try:
         await connection.open(name, tls, patience)

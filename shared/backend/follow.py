@@ -2,10 +2,10 @@
 
 The client's ordered consumer drops messages when its queue overflows, and takes 19 s to resume
 after a server restart. So this pulls bounded batches from an ephemeral consumer with no acks,
-checks the delivery count for gaps, and after any doubt makes a new consumer from the last message.
+checks the delivery count for gaps, and after any error resumes with a new consumer.
 
-In a cluster the consumer lives on any one node, whose death closes no connection of ours. So there
-it is asked for heartbeats, and a short silence is a doubt.
+In a cluster the consumer may be on another node, whose failure does not close our connection. So
+there we request idle heartbeats, and replace the consumer if they stop.
 """
 
 import asyncio
@@ -34,7 +34,7 @@ Delivery = tuple[Record, int, str]
 async def follow(
     connection: Connection, stream: str, after: int
 ) -> AsyncGenerator[list[Delivery], None]:
-    """Every message after a position, for ever, through restarts of the server."""
+    """Yield every message after a position, indefinitely, across restarts of the server."""
     while True:
         with suppress(Unavailable, APIError):
             async with aclosing(consume(connection, stream, after)) as batches:
@@ -47,7 +47,7 @@ async def follow(
 async def consume(
     connection: Connection, stream: str, after: int
 ) -> AsyncGenerator[list[Delivery], None]:
-    """Every message after a position, until a reconnect, a gap or a silence ends it."""
+    """Yield messages from one consumer, until a reconnect, a gap or a missed heartbeat."""
     mailbox = _Mailbox()
     client, inbox = connection.client, connection.client.new_inbox()
     config = ConsumerConfig(
@@ -62,28 +62,28 @@ async def consume(
     subscription = await connection.call(lambda: client.subscribe(f"{inbox}.*", cb=mailbox.put))
     connection.on_reconnect.add(mailbox.close)
     subject = f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer.name}"
-    beat = _HEARTBEAT_SECONDS if client.in_cluster else 0
-    pull = json.dumps(_PULL | {"idle_heartbeat": beat * 10**9}).encode()
-    silence = (beat or _PULL_SECONDS) + connection.timeout
-    pulls, delivered, awaited = 0, 0, 0
+    heartbeat = _HEARTBEAT_SECONDS if client.in_cluster else 0
+    pull = json.dumps(_PULL | {"idle_heartbeat": heartbeat * 10**9}).encode()
+    idle_timeout = (heartbeat or _PULL_SECONDS) + connection.timeout
+    pulls, delivered, remaining = 0, 0, 0
     try:
         while True:
-            if awaited <= 0:
-                pulls, awaited = pulls + 1, _BATCH
+            if remaining <= 0:
+                pulls, remaining = pulls + 1, _BATCH
                 await connection.call(partial(client.publish, subject, pull, f"{inbox}.{pulls}"))
-            messages, batch = await mailbox.take(silence), []
+            messages, batch = await mailbox.take(idle_timeout), []
             for message in filterfalse(_is_heartbeat, messages):
                 if message.reply:
                     *_, position, count, time, _ = message.reply.split(".")[:9]
-                    delivered, awaited = delivered + 1, awaited - 1
+                    delivered, remaining = delivered + 1, remaining - 1
                     if int(count) != delivered:
                         return
                     batch.append((Record(int(position), message.data), int(time), message.subject))
                 elif not _ends_pull(message):
                     return
                 elif message.subject == f"{inbox}.{pulls}":
-                    awaited = 0
-            # A replica that is still catching up starts from its own end, and not from ours.
+                    remaining = 0
+            # A replica that is still catching up starts at its own end, before our position.
             if not messages or (batch and batch[0][0].position <= after):
                 return
             if batch:
@@ -109,25 +109,25 @@ def _ends_pull(status: Msg) -> bool:
 class _Mailbox:
     def __init__(self) -> None:
         self._messages: list[Msg] = []
-        self._stirred = asyncio.Event()
+        self._changed = asyncio.Event()
         self._closed = False
 
     async def put(self, message: Msg) -> None:
         self._messages.append(message)
-        self._stirred.set()
+        self._changed.set()
 
     def close(self) -> None:
         self._closed = True
-        self._stirred.set()
+        self._changed.set()
 
     async def take(self, timeout: float) -> list[Msg]:
-        """All that has come. Nothing, if it is closed or nothing comes in time."""
+        """Return the buffered messages, waiting if there are none. Empty on close or timeout."""
         if not self._closed and not self._messages:
-            timer = asyncio.get_running_loop().call_later(timeout, self._stirred.set)
+            timer = asyncio.get_running_loop().call_later(timeout, self._changed.set)
             try:
-                await self._stirred.wait()
+                await self._changed.wait()
             finally:
                 timer.cancel()
-        self._stirred.clear()
+        self._changed.clear()
         messages, self._messages = self._messages, []
         return messages

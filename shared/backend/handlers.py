@@ -13,9 +13,9 @@ Spawn = Callable[[Coroutine[Any, Any, None]], None]
 
 @asynccontextmanager
 async def handler_tasks(subject: str) -> AsyncIterator[Spawn]:
-    """A task for each message, so that neither a slow one nor a bad one holds up the rest."""
+    """Handle each message in its own task, so that a slow or failing one blocks no other."""
     tasks: set[asyncio.Task[None]] = set()
-    context = copy_context()  # It names the service in diagnostics, and the caller's may not.
+    context = copy_context()  # Carries the service's name for log lines.
 
     def spawn(handling: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(handling, context=context.copy())

@@ -1,4 +1,4 @@
-"""What a service needs from the outside. Both implementations pass one contract suite."""
+"""The storage and messaging that a service uses. Both implementations pass one contract suite."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
@@ -16,7 +16,7 @@ class Unavailable(Exception):
 
 
 class Fenced(Exception):
-    """The writer's latest record is not the one that the append named."""
+    """An append's `previous` is not the writer's latest record: another append came first."""
 
 
 class TooLarge(Exception):
@@ -25,7 +25,7 @@ class TooLarge(Exception):
 
 
 class NoResponder(Exception):
-    """Nobody serves the subject."""
+    """The subject has no subscriber."""
 
 
 class Record(NamedTuple):
@@ -43,7 +43,7 @@ class Log(Protocol):
         """
 
     def follow(self, after: int) -> AsyncGenerator[list[Record], None]:
-        """Every later record, once each and in order, for ever. It waits out an outage."""
+        """Yield every later record once, in order, indefinitely. It resumes after an outage."""
 
     async def read(self, position: int) -> bytes:
         """One record. Raises KeyError if there is none."""
@@ -59,7 +59,7 @@ Handler = Callable[[bytes], Awaitable[bytes | None]]
 
 
 class Bus(Protocol):
-    """Messages that are not kept, and may be lost."""
+    """Publish-subscribe and request-reply. Messages are not stored, and may be lost."""
 
     async def publish(self, subject: str, data: bytes) -> None: ...
 
@@ -74,28 +74,28 @@ class Vault(Protocol):
     """Secrets' values, kept out of the log."""
 
     async def put(self, values: dict[str, bytes]) -> str:
-        """Store them under a reference that is equal for equal values, and gives nothing away."""
+        """Store the values and return an opaque reference, which is the same for equal values."""
 
     async def get(self, reference: str) -> dict[str, bytes]:
         """Raises KeyError if they are not there."""
 
     async def sweep(self, keep: Callable[[str], bool], older_than: Seconds) -> None:
-        """Forget the values that were last put that long ago, unless they are to be kept."""
+        """Delete the values last written over `older_than` ago, except those that `keep` picks."""
 
 
 class Stock(NamedTuple):
     names: list[str]
     size: int
-    """Of them all, in bytes."""
+    """The total, in bytes."""
 
 
 class Snapshots(Protocol):
-    """Saved states, by name. Losing any of them costs only time."""
+    """Saved copies of the world, by name. They are a cache: the log can rebuild any of them."""
 
     async def stock(self) -> Stock: ...
 
     async def get(self, name: str) -> bytes:
-        """Nothing, if there is none of that name."""
+        """Returns empty bytes if there is no such snapshot."""
 
     async def put(self, name: str, data: bytes) -> None: ...
 

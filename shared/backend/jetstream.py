@@ -1,4 +1,4 @@
-"""The backend of a running Tidelog."""
+"""The backend on NATS: the log and the vault in JetStream, and the bus on core NATS."""
 
 import hmac
 import secrets
@@ -34,7 +34,7 @@ LOG_STREAM = "TIDELOG_LOG"
 VAULT_BUCKET = "tidelog-secrets"
 VAULT_STREAM = f"KV_{VAULT_BUCKET}"
 RESTORING = "being restored"
-"""The log's description until a restore has finished. The part that is there would pass for all."""
+"""The log stream's description during a restore, so that no service starts on a partial log."""
 
 _WRONG_LAST_SEQUENCE = {10071, 10164}
 
@@ -52,15 +52,15 @@ async def nats_backend(connection: Connection) -> NatsBackend:
     await connection.ensure_stream(vault.STREAM)
     snapshots = JetStreamSnapshots(connection)
     if connection.client.in_cluster:
-        # A cluster can make a stream only while it has every node.
+        # Create it now, since a cluster can create a stream only while all its nodes are up.
         await connection.ensure_stream(snapshots.STREAM)
     return NatsBackend(MendedLog(log), NatsBus(connection), vault, snapshots, time.time, connection)
 
 
 async def _store(connection: Connection, subject: str, data: bytes, previous: int | None) -> int:
-    """Publish to a stream, fenced by the subject's last position if that is given.
+    """Publish to a stream, only if the subject's last position is `previous` (when that is given).
 
-    There is no message id: the fence already stops a repeat, and does so for ever.
+    That check already rejects duplicates, with no time limit, so no Nats-Msg-Id is needed.
     """
     headers = None if previous is None else {"Nats-Expected-Last-Subject-Sequence": str(previous)}
     try:
@@ -154,21 +154,21 @@ class NatsBus:
                     await subscription.unsubscribe()
 
 
-class _Kept(msgspec.Struct):
+class _VaultEntry(msgspec.Struct):
     values: dict[str, bytes]
     written: float
 
 
-def _read_kept(data: bytes) -> _Kept | None:
-    """What is garbled is as good as gone. Applying the Secret again puts it back."""
+def _decode_entry(data: bytes) -> _VaultEntry | None:
+    """A corrupt entry counts as missing. Applying the Secret again restores it."""
     try:
-        return msgspec.json.decode(data, type=_Kept)
+        return msgspec.json.decode(data, type=_VaultEntry)
     except codec.UNREADABLE:
         return None
 
 
 class JetStreamVault:
-    """A key-value bucket. A reference is a keyed hash, so the log cannot confirm a guess."""
+    """A key-value bucket. References are HMACs, so the log cannot be used to guess a value."""
 
     STREAM = StreamConfig(
         name=VAULT_STREAM,
@@ -190,14 +190,14 @@ class JetStreamVault:
             await _store(self._connection, self._KEY, secrets.token_bytes(32), previous=0)
         _, key = await self._read(self._KEY)
         reference = hmac.digest(key, msgspec.json.encode(values, order="sorted"), "sha256").hex()
-        kept = msgspec.json.encode(_Kept(values, time.time()))
-        await _store(self._connection, self._VALUES + reference, kept, previous=None)
+        entry = msgspec.json.encode(_VaultEntry(values, time.time()))
+        await _store(self._connection, self._VALUES + reference, entry, previous=None)
         return reference
 
     async def get(self, reference: str) -> dict[str, bytes]:
         _, data = await self._read(self._VALUES + reference)
-        if kept := _read_kept(data):
-            return kept.values
+        if entry := _decode_entry(data):
+            return entry.values
         raise KeyError(reference)
 
     async def sweep(self, keep: Callable[[str], bool], older_than: Seconds) -> None:
@@ -205,12 +205,12 @@ class JetStreamVault:
         for subject in info.state.subjects or ():
             if not keep(subject.removeprefix(self._VALUES)):
                 with suppress(KeyError):
-                    await self._erase(subject, written_before=time.time() - older_than)
+                    await self._delete_if_old(subject, written_before=time.time() - older_than)
 
-    async def _erase(self, subject: str, written_before: float) -> None:
+    async def _delete_if_old(self, subject: str, written_before: float) -> None:
         position, data = await self._read(subject)
-        if (kept := _read_kept(data)) is None or kept.written <= written_before:
-            # By position, so that values put again a moment ago stay.
+        if (entry := _decode_entry(data)) is None or entry.written <= written_before:
+            # Delete by position, so that a concurrent put of the same values survives.
             with suppress(APIError):
                 await self._connection.call(lambda: self._js.delete_msg(VAULT_STREAM, position))
 

@@ -32,7 +32,7 @@ class MemoryLog:
     def __init__(self) -> None:
         self._records: list[Record] = []
         self._latest: dict[str, int] = {}
-        self._grown = asyncio.Event()
+        self._appended = asyncio.Event()
 
     async def append(self, writer: str, data: bytes, previous: int) -> int:
         _check_size(data)
@@ -40,14 +40,14 @@ class MemoryLog:
             raise Fenced
         position = self._latest[writer] = len(self._records) + 1
         self._records.append(Record(position, data))
-        self._grown.set()
-        self._grown.clear()
+        self._appended.set()
+        self._appended.clear()
         return position
 
     async def follow(self, after: int) -> AsyncGenerator[list[Record], None]:
         while True:
             while len(self._records) <= after:
-                await self._grown.wait()
+                await self._appended.wait()
             batch = self._records[after:]
             after = batch[-1].position
             yield batch
@@ -66,7 +66,7 @@ class MemoryLog:
 
 class MemoryBus:
     def __init__(self) -> None:
-        self._servers: list[tuple[str, Handler, Spawn]] = []
+        self._subscriptions: list[tuple[str, Handler, Spawn]] = []
 
     async def publish(self, subject: str, data: bytes) -> None:
         self._deliver(subject, data, None)
@@ -81,12 +81,12 @@ class MemoryBus:
     @asynccontextmanager
     async def serve(self, subject: str, handler: Handler) -> AsyncIterator[None]:
         async with handler_tasks(subject) as spawn:
-            server = (subject, handler, spawn)
-            self._servers.append(server)
+            subscription = (subject, handler, spawn)
+            self._subscriptions.append(subscription)
             try:
                 yield
             finally:
-                self._servers.remove(server)
+                self._subscriptions.remove(subscription)
 
     def _deliver(self, subject: str, data: bytes, reply: asyncio.Future[bytes] | None) -> bool:
         async def handle(handler: Handler) -> None:
@@ -95,10 +95,14 @@ class MemoryBus:
                 reply.set_result(answer)
 
         _check_size(data)
-        servers = [server for server in self._servers if _matches(server[0], subject)]
-        for _, handler, spawn in servers:
+        subscriptions = [
+            subscription
+            for subscription in self._subscriptions
+            if _matches(subscription[0], subject)
+        ]
+        for _, handler, spawn in subscriptions:
             spawn(handle(handler))
-        return bool(servers)
+        return bool(subscriptions)
 
 
 def _matches(pattern: str, subject: str) -> bool:
@@ -129,17 +133,17 @@ class MemoryVault:
 
 class MemorySnapshots:
     def __init__(self) -> None:
-        self._kept: dict[str, bytes] = {}
+        self._snapshots: dict[str, bytes] = {}
 
     async def stock(self) -> Stock:
-        return Stock(list(self._kept), sum(map(len, self._kept.values())))
+        return Stock(list(self._snapshots), sum(map(len, self._snapshots.values())))
 
     async def get(self, name: str) -> bytes:
-        return self._kept.get(name, b"")
+        return self._snapshots.get(name, b"")
 
     async def put(self, name: str, data: bytes) -> None:
         _check_size(data)
-        self._kept[name] = data
+        self._snapshots[name] = data
 
     async def drop(self, name: str) -> None:
-        self._kept.pop(name, None)
+        self._snapshots.pop(name, None)

@@ -1,8 +1,8 @@
-"""Reading a log in which a user has set records aside.
+"""Skipping the corrupt records that a user has excluded with `tidelog set-aside`.
 
-The log cannot be edited, so a later commit lists them. Every reader looks that list up first, and
-gets a stand-in for each: a commit that changes nothing, and says what was wrong. So the fold,
-`why`, exports and `verify` all see one log, with no gap in it.
+The log is append-only, so a later commit lists the records to skip. Every reader loads that list
+first, and gets a placeholder for each: a commit that changes nothing and says what was wrong. So
+the fold, `why`, exports and `verify` all see the same log, with no gaps.
 """
 
 import asyncio
@@ -21,6 +21,8 @@ _RETRY_SECONDS = 0.1
 
 
 class MendedLog:
+    """Wraps a log, and replaces each record that is set aside with its placeholder."""
+
     def __init__(self, stored: Log) -> None:
         self._stored = stored
         self._aside: dict[int, Unreadable] | None = None
@@ -39,7 +41,10 @@ class MendedLog:
                 # A record that is set aside may be missing altogether.
                 due = [each for at, each in aside.items() if after < at <= batch[-1].position]
                 after = batch[-1].position
-                yield sorted([*map(stand_in, due), *_without(batch, aside)]) if due else batch
+                if due:
+                    yield sorted([*map(stand_in, due), *_without(batch, aside)])
+                else:
+                    yield batch
 
     async def read(self, position: int) -> bytes:
         if self._aside is None:
@@ -56,7 +61,7 @@ class MendedLog:
 
 
 async def listed(log: Log) -> dict[int, Unreadable]:
-    """All that is set aside, by position. If the list is itself garbled, nothing is any longer."""
+    """The records that are set aside, by position. Empty if the list itself is corrupt."""
     return {each.position: each for each in await _list_at(log, await log.latest(WRITER))}
 
 
@@ -69,15 +74,16 @@ async def _list_at(log: Log, position: int) -> tuple[Unreadable, ...]:
 
 
 async def settles(log: Log, position: int) -> bool:
-    """Whether a reader that stopped at a position would get further if it began again.
+    """Whether a reader that stopped at this position would get past it after a restart.
 
-    It stops at the list itself if it had read one of the records before that was damaged.
+    True if the record is now set aside. Also true if the record is the list itself: a reader stops
+    there when it had read one of the listed records before that record became corrupt.
     """
     return position in await listed(log) or bool(await _list_at(log, position))
 
 
 async def set_aside(log: Log, records: Sequence[Unreadable], now: Instant) -> None:
-    """Add to the list. Raises Fenced if somebody else has just done so."""
+    """Add to the list. Raises Fenced if another process added to it at the same time."""
     latest = await log.latest(WRITER)
     every = [*(await listed(log)).values(), *records]
     await log.append(WRITER, _sealed(every, records, await log.end(), now), latest)
@@ -91,7 +97,7 @@ def stand_in(unreadable: Unreadable) -> Record:
 def _sealed(
     every: Sequence[Unreadable], new: Sequence[Unreadable], seen: int, now: Instant
 ) -> bytes:
-    """It is chained to nothing, and comes out the same whichever version makes it."""
+    """Encode a commit with no previous checksum or version, so every version gives equal bytes."""
     log = Ref("Writer", "", WRITER, WRITER)
     events = tuple(RecordSetAside(e.position, e.problem, resource=log, cause=e.who) for e in new)
     return seal(

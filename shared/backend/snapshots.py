@@ -1,4 +1,4 @@
-"""Snapshots on NATS: a stream with a subject, and one message, for each."""
+"""Snapshots on NATS: one stream, in which each snapshot is the only message of its subject."""
 
 from contextlib import suppress
 
@@ -47,7 +47,7 @@ class JetStreamSnapshots:
             await self._connection.ensure_stream(self.STREAM)
             await self._connection.call(lambda: self._js.publish(_PREFIX + name, data))
         except APIError as error:
-            raise Unavailable(f"NATS refuses a snapshot: {error.description}") from error
+            raise Unavailable(f"NATS could not store a snapshot: {error.description}") from error
 
     async def drop(self, name: str) -> None:
         try:
@@ -56,4 +56,4 @@ class JetStreamSnapshots:
                     lambda: self._js.purge_stream(SNAPSHOT_STREAM, subject=_PREFIX + name)
                 )
         except APIError as error:
-            raise Unavailable(f"NATS keeps a snapshot: {error.description}") from error
+            raise Unavailable(f"NATS could not delete a snapshot: {error.description}") from error

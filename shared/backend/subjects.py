@@ -13,10 +13,10 @@ HEARTBEAT = "tidelog.heartbeat"
 HEARTBEAT_SECONDS = 1.0
 
 TRAFFIC = "tidelog.traffic"
-"""Where there are several routers, each tells the others here what it has just carried."""
+"""With several routers, each publishes its recent request counts here for the others."""
 
 ASSESSMENTS = "tidelog.assessments"
-"""Ask with a list of uids, and the policy service says what those autoscalers make of the load."""
+"""Request with autoscalers' uids. The policy service replies with their current assessments."""
 
 
 def log(writer: str) -> str:
@@ -24,7 +24,7 @@ def log(writer: str) -> str:
 
 
 def inbox(writer: str) -> str:
-    """Where the acting copy takes commands and signals."""
+    """The subject on which a service's leader receives commands and signals."""
     return f"tidelog.inbox.{writer}"
 
 

@@ -1,1 +1,1 @@
-"""Following, committing, timers, commands and health, written once for every service."""
+"""What every service shares: log following, leader election, the work queue and health checks."""

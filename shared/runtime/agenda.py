@@ -1,4 +1,4 @@
-"""What a service has to decide next."""
+"""A service's work queue: resources to reconcile, commands, signals and timers."""
 
 import asyncio
 from collections import OrderedDict
@@ -10,9 +10,9 @@ from tidelog.shared.model.log.answers import Answer
 from tidelog.shared.model.log.commit import AnyInput
 from tidelog.shared.model.log.inputs import Look, Signals
 
-# `now` is kept to the millisecond, so a timer has to outlast the rounding.
+# `now` is rounded to the millisecond, so a timer fires 1 ms late to be sure that it is due.
 _TIMER_SLACK = 0.001
-_NAP_SECONDS = 60
+_MAX_SLEEP_SECONDS = 60
 
 
 class Job(NamedTuple):
@@ -21,41 +21,45 @@ class Job(NamedTuple):
 
 
 class Agenda:
-    """First come, first served. But a resource waits in line once, however often it is woken."""
+    """A FIFO queue in which a resource appears at most once, as in a Kubernetes controller's."""
 
     def __init__(self, clock: Callable[[], Instant]) -> None:
         self._clock = clock
         self._jobs: OrderedDict[Hashable, Job] = OrderedDict()
         self._timers: dict[Uid, asyncio.TimerHandle] = {}
         self._newest: dict[Uid, dict[str, tuple[int, Instant]]] = {}
-        self._filled = asyncio.Event()
+        self._not_empty = asyncio.Event()
 
     def look(self, uid: Uid) -> None:
         if uid not in self._jobs:
             self._add(uid, Job(Look(uid)))
 
     def look_at(self, uid: Uid, time: Instant | None) -> None:
-        """Set or clear the resource's one timer."""
+        """Queue the resource at `time`, replacing its earlier timer. None only cancels that."""
         if timer := self._timers.pop(uid, None):
             timer.cancel()
         if time is not None:
             self._sleep(uid, time, time - self._clock())
 
     def _sleep(self, uid: Uid, time: Instant, longest: Seconds) -> None:
-        """In naps, as a timer does not notice when the clock jumps or the machine has slept."""
-        later, left = asyncio.get_running_loop().call_later, min(longest, time - self._clock())
-        if left > _NAP_SECONDS:
-            self._timers[uid] = later(_NAP_SECONDS, self._sleep, uid, time, left - _NAP_SECONDS)
+        """Sleep in short steps, since a loop timer ignores clock changes and system suspend."""
+        call_later = asyncio.get_running_loop().call_later
+        left = min(longest, time - self._clock())
+        if left > _MAX_SLEEP_SECONDS:
+            self._timers[uid] = call_later(
+                _MAX_SLEEP_SECONDS, self._sleep, uid, time, left - _MAX_SLEEP_SECONDS
+            )
         else:
-            self._timers[uid] = later(left + _TIMER_SLACK, self.look, uid)
+            self._timers[uid] = call_later(left + _TIMER_SLACK, self.look, uid)
 
     def signal(self, signal: Signals) -> None:
-        """Take a signal in place of an older one, and drop one that is late or repeated."""
-        newest, age = self._newest.setdefault(signal.uid, {}), (signal.generation, signal.time)
+        """Queue a signal, replacing an older one on its topic. Drop a late or duplicate one."""
+        newest = self._newest.setdefault(signal.uid, {})
+        order = (signal.generation, signal.time)
         last = newest.get(signal.topic)
-        # One from the future means that a clock was set back. It must not shut out the rest.
-        if last is None or age > last or last[1] > self._clock() + 5:
-            newest[signal.topic] = age
+        # If the last signal is in the future, a clock was set back: accept the older one.
+        if last is None or order > last or last[1] > self._clock() + 5:
+            newest[signal.topic] = order
             self._add((signal.uid, signal.topic), Job(signal))
 
     def submit(self, given: AnyInput) -> asyncio.Future[Answer]:
@@ -67,11 +71,11 @@ class Agenda:
         self._newest.pop(uid, None)
 
     async def next(self) -> Job:
-        # Deciding never waits, so give the follower and the sockets their turn.
+        # Rules never await, so yield to the event loop between jobs.
         await asyncio.sleep(0)
         while not self._jobs:
-            self._filled.clear()
-            await self._filled.wait()
+            self._not_empty.clear()
+            await self._not_empty.wait()
         return self._jobs.popitem(last=False)[1]
 
     def clear(self) -> None:
@@ -82,4 +86,4 @@ class Agenda:
 
     def _add(self, key: Hashable, job: Job) -> None:
         self._jobs[key] = job
-        self._filled.set()
+        self._not_empty.set()

@@ -98,7 +98,7 @@ async def send_command(bus: Bus, command: Command, patience: Seconds = 4) -> Ans
         except NoResponder:
             problem = f"the {service} service is not running"
         except TimeoutError:
-            problem, delivered = await _why_silent(bus, service), True
+            problem, delivered = await _explain_timeout(bus, service), True
         except Unavailable as error:
             problem, delivered = str(error), delivered or error.__cause__ is not None
         if loop.time() >= deadline:
@@ -106,7 +106,7 @@ async def send_command(bus: Bus, command: Command, patience: Seconds = 4) -> Ans
         await asyncio.sleep(_RETRY_SECONDS)
 
 
-async def _why_silent(bus: Bus, service: str) -> str:
+async def _explain_timeout(bus: Bus, service: str) -> str:
     """A service that cannot commit, as on a full disk, still answers health checks with why."""
     with suppress(Unavailable):
         health = await ask_health(bus, service, _RETRY_SECONDS)

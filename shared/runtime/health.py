@@ -1,4 +1,4 @@
-"""How a service is doing, in its own words."""
+"""A service's health report, and how to request it."""
 
 from typing import Any
 
@@ -21,13 +21,13 @@ class Health(msgspec.Struct, frozen=True):
     details: dict[str, Any] = {}
     version: str = ""
     time: Instant = 0
-    """By its own clock."""
+    """The time on the service's clock."""
     decisions: Timings | None = None
     commits: Timings | None = None
 
 
 async def ask_health(bus: Bus, writer: str, timeout: Seconds = 1) -> Health:
-    """Only a copy that acts answers. Raises Unavailable if NATS itself is away."""
+    """Only the service's leader answers. Raises Unavailable if NATS is unreachable."""
     try:
         reply = await bus.request(subjects.health(writer), b"", timeout)
     except NoResponder:

@@ -1,4 +1,4 @@
-"""A service's own diagnostics, which have nothing to do with the event log."""
+"""Diagnostic logging to standard error. This is not the event log."""
 
 import logging
 import sys
@@ -10,7 +10,7 @@ from structlog.typing import Processor
 
 
 class _Logger(structlog.WriteLogger):
-    """A line that a full disk or a closed pipe will not take is no reason to stop."""
+    """Drops a line that cannot be written, so a full disk or a closed pipe stops no service."""
 
     def msg(self, message: str) -> None:
         with suppress(OSError):
@@ -21,16 +21,15 @@ class _Logger(structlog.WriteLogger):
 
 def configure_logging(style: Literal["json", "text"], level: int = logging.INFO) -> None:
     """JSON for containers and collectors, text for people."""
-    renderers: list[Processor] = (
-        [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
-        if style == "json"
+    renderers: list[Processor]
+    if style == "json":
+        renderers = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+    else:
         # Tracebacks stay plain: the rich ones print local variables, which may be secrets.
-        else [
-            structlog.dev.ConsoleRenderer(
-                colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
-            )
-        ]
-    )
+        console = structlog.dev.ConsoleRenderer(
+            colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
+        )
+        renderers = [console]
     structlog.configure(
         processors=[
             structlog.contextvars.merge_contextvars,

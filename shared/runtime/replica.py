@@ -22,22 +22,21 @@ class Replica:
         self._moved = asyncio.Event()
 
     async def follow(self, between_batches: Callable[[], Awaitable[None]] | None = None) -> None:
-        """Runs for ever, unless it meets a commit that it cannot read."""
-        self._wake()  # A snapshot may have moved the world, and no commit need follow it.
+        """Fold each new commit into the world. Raises Damaged at one that cannot be read."""
+        self._notify_waiters()  # A restored snapshot may already satisfy a waiter.
         async with aclosing(self._log.follow(after=self.world.position)) as batches:
             async for batch in batches:
                 for position, data in batch:
                     self._fold(unseal(position, data))
-                self._wake()
+                self._notify_waiters()
                 if between_batches:
                     await between_batches()
 
-    def _wake(self) -> None:
+    def _notify_waiters(self) -> None:
         self._moved.set()
         self._moved.clear()
 
     def _fold(self, entry: Entry) -> None:
-        """The commit is freed on return, so the next is decoded into memory that is in cache."""
         changed = fold(self.world, entry)
         for listener in self._listeners:
             listener(entry, changed)

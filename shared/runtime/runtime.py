@@ -1,4 +1,8 @@
-"""The loop that every writing service runs: follow the log, take over, decide, commit."""
+"""The control loop of every service that writes to the log.
+
+It follows the log, waits to become the service's leader, and then takes inputs from a work queue,
+runs the service's rules on each, and commits the resulting events.
+"""
 
 import asyncio
 import os
@@ -27,11 +31,11 @@ from tidelog.shared.runtime.replica import Replica
 from tidelog.shared.runtime.snapshots import restore
 from tidelog.shared.runtime.tasks import run_together
 from tidelog.shared.runtime.timings import Timings
-from tidelog.shared.runtime.writer import RETRY_SECONDS, Deposed, Writer
+from tidelog.shared.runtime.writer import RETRY_SECONDS, LeadershipLost, Writer
 from tidelog.shared.version import VERSION
 
 SILENCE_SECONDS = 5.0
-"""How long the acting copy may fail to answer before another takes over."""
+"""How long the leader may leave a health check unanswered before a standby takes over."""
 
 _STANDBY_SECONDS = 1.0
 _FAULT_RETRY_SECONDS = 10.0
@@ -42,7 +46,7 @@ _CHANGE = "a change"
 _decode_message = codec.decoder(Commands | Signals)
 
 Work = Callable[["Runtime"], Coroutine[Any, Any, None]]
-"""A service's effects. They run only while this copy acts, and so only once it has caught up."""
+"""A service's side effects. They run only on the leader, which has caught up with the log."""
 
 
 class Runtime:
@@ -52,24 +56,24 @@ class Runtime:
         self.replica = Replica(backend.log)
         self.world = self.replica.world
         self.details: dict[str, Any] = {}
-        """Whatever else the service wants `status` to show."""
+        """Extra fields for `tidelog status`."""
         self.problem = ""
-        """Set by its work, for as long as that keeps the service from being ready."""
+        """Why the service is not ready. Its `work` sets and clears this."""
         self.objection: Callable[[], str] = lambda: ""
-        """Why this copy must not take over, even if no other acts."""
+        """Returns a reason if this instance must not become leader, even when there is none."""
         self._rules = rules
         self._work = work
         self._instance = secrets.token_hex(4)
         self._writer = Writer(name, backend.log, self.replica)
-        self._agenda = Agenda(backend.clock)
+        self._queue = Agenda(backend.clock)
         self._idle_because = "catching up with the log"
         self._faults: dict[Uid, RuleFault] = {}
-        self._unwritten_answers: OrderedDict[str, Answer] = OrderedDict()
+        self._no_op_answers: OrderedDict[str, Answer] = OrderedDict()
         self._decisions, self._commits = Timings(), Timings()
         self._logger = structlog.get_logger().bind(service=name)
 
     def share(self, replica: Replica, writer: Writer) -> None:
-        """Before it runs: use a world that other services have too, as a simulation does."""
+        """Share one world with other services, as a simulation does. Call it before `run`."""
         self.replica, self.world, self._writer = replica, replica.world, writer
 
     def now(self) -> Instant:
@@ -96,28 +100,28 @@ class Runtime:
 
     async def submit(self, given: AnyInput) -> Answer:
         """Decide on an input, and return once the world shows the outcome."""
-        return await self._agenda.submit(given)
+        return await self._queue.submit(given)
 
     def take(self, signal: Signals) -> None:
-        """Line a signal up. A service may override this, to add what it remembers."""
-        self._agenda.signal(signal)
+        """Queue a signal. A service may override this to attach its in-memory state."""
+        self._queue.signal(signal)
 
     async def run(self) -> None:
-        """Runs until it is cancelled, or meets something that it must not carry on past."""
+        """Run until cancelled, or until a fatal error such as an unreadable commit."""
         await restore(self.backend, self.world)
-        await run_together(self.replica.follow(), self._take_turns())
+        await run_together(self.replica.follow(), self._lead_or_stand_by())
 
-    async def _take_turns(self) -> None:
+    async def _lead_or_stand_by(self) -> None:
         while True:
-            await self._wait_for_vacancy()
-            with suppress(Deposed):
-                await self._carry_out(TakeOver(self.name, self._instance))
-                await self._act()
+            await self._wait_until_no_leader()
+            with suppress(LeadershipLost):
+                await self._decide_and_commit(TakeOver(self.name, self._instance))
+                await self._lead()
             self._idle_because = "standing by"
-            self._logger.info("standing by, as another copy has taken over")
+            self._logger.info("standing by, as another instance has become leader")
             await asyncio.sleep(_STANDBY_SECONDS)
 
-    async def _wait_for_vacancy(self) -> None:
+    async def _wait_until_no_leader(self) -> None:
         while True:
             try:
                 await self.replica.catch_up()
@@ -135,49 +139,50 @@ class Runtime:
             self._idle_because = objection or "standing by"
             await asyncio.sleep(_STANDBY_SECONDS)
 
-    async def _act(self) -> None:
-        bus, work = self.backend.bus, [self._work(self)] if self._work else []
+    async def _lead(self) -> None:
+        bus = self.backend.bus
+        work = [self._work(self)] if self._work else []
         try:
-            with self.replica.listening(self._wake):
+            with self.replica.listening(self._enqueue_changed):
                 for resource in self.world.resources.values():
                     if resource.faults:
-                        # This copy may be the upgrade that mends it. If not, it is marked anew.
-                        self._agenda.submit(FaultReport(self.name, resource.uid))
-                    self._wake_for(resource)
+                        # An upgrade may have fixed the fault. If not, it is reported again.
+                        self._queue.submit(FaultReport(self.name, resource.uid))
+                    self._enqueue_affected(resource)
                 async with (
                     bus.serve(subjects.inbox(self.name), self._receive),
                     bus.serve(subjects.health(self.name), self._report_health),
                 ):
                     self._idle_because = ""
                     self._logger.info("ready", position=self.world.position)
-                    await run_together(self._until_deposed(), self._work_through_agenda(), *work)
+                    await run_together(self._until_leadership_lost(), self._process_queue(), *work)
         finally:
-            self._agenda.clear()
+            self._queue.clear()
             self._faults.clear()
 
     @property
     def _deposed(self) -> bool:
         return self.world.holders[self.name].instance != self._instance
 
-    async def _until_deposed(self) -> None:
+    async def _until_leadership_lost(self) -> None:
         await self.replica.until(lambda: self._deposed)
-        raise Deposed
+        raise LeadershipLost
 
-    def _wake(self, _: Entry, changed: list[Resource]) -> None:
+    def _enqueue_changed(self, _: Entry, changed: list[Resource]) -> None:
         for resource in changed:
-            self._wake_for(resource)
+            self._enqueue_affected(resource)
             if resource.uid not in self.world.resources:
-                self._agenda.forget(resource.uid)
+                self._queue.forget(resource.uid)
                 self._faults.pop(resource.uid, None)
 
-    def _wake_for(self, resource: Resource) -> None:
+    def _enqueue_affected(self, resource: Resource) -> None:
         try:
             for uid in self._rules.wakes(self.world, resource):
-                self._agenda.look(uid)
+                self._queue.look(uid)
         except Exception as error:  # noqa: BLE001 - one resource's fault must not stop the others
-            self._mark(resource.uid, _CHANGE, error)
+            self._report_fault(resource.uid, _CHANGE, error)
         else:
-            self._unmark(resource.uid, _CHANGE)
+            self._clear_fault(resource.uid, _CHANGE)
 
     async def _report_health(self, _: bytes) -> bytes:
         return codec.encode(self.health())
@@ -186,7 +191,7 @@ class Runtime:
         try:
             message = _decode_message(data)
         except codec.UNREADABLE as error:
-            self._logger.warning("dropped a garbled message", error=str(error))
+            self._logger.warning("dropped a malformed message", error=str(error))
             return codec.encode(Refused(f"{self.name} cannot read the message: {error}").answer)
         if isinstance(message, Signals):
             if message.uid in self.world.resources:
@@ -195,46 +200,47 @@ class Runtime:
         await self.replica.reach(message.after)
         return codec.encode(await self.submit(message))
 
-    async def _work_through_agenda(self) -> None:
+    async def _process_queue(self) -> None:
         while True:
-            given, done = await self._agenda.next()
+            given, done = await self._queue.next()
             if isinstance(given, Command):
-                answer = await self._first_answer(given) or await self._obey(given)
+                answer = await self._first_answer(given) or await self._handle_command(given)
             else:
-                answer = await self._attempt(given)
+                answer = await self._handle(given)
             if done and not done.done():
                 done.set_result(answer)
 
     async def _first_answer(self, command: Command) -> Answer | None:
+        """The answer already given to this command id, if the command is a retry."""
         while position := self.world.answered.get(command.id):
             with suppress(Unavailable):
                 commit = unseal(position, await self.backend.log.read(position)).commit
                 return replace(commit.answer or Answer(), position=position)
             await asyncio.sleep(RETRY_SECONDS)
-        return self._unwritten_answers.get(command.id)
+        return self._no_op_answers.get(command.id)
 
-    async def _obey(self, command: Commands) -> Answer:
-        answer = await self._attempt(command)
+    async def _handle_command(self, command: Commands) -> Answer:
+        answer = await self._handle(command)
         if command.id not in self.world.answered:
-            # A command that changes nothing writes nothing, so its answer is only remembered.
-            self._unwritten_answers[command.id] = answer
-            if len(self._unwritten_answers) > _REMEMBERED_ANSWERS:
-                self._unwritten_answers.popitem(last=False)
+            # A command that changes nothing has no commit, so cache its answer in memory.
+            self._no_op_answers[command.id] = answer
+            if len(self._no_op_answers) > _REMEMBERED_ANSWERS:
+                self._no_op_answers.popitem(last=False)
         return answer
 
-    async def _attempt(self, given: AnyInput) -> Answer:
+    async def _handle(self, given: AnyInput) -> Answer:
         if self._deposed:
-            raise Deposed
+            raise LeadershipLost
         try:
-            return await self._carry_out(given)
+            return await self._decide_and_commit(given)
         except Refused as refusal:
             return refusal.answer
-        except Deposed:
+        except LeadershipLost:
             raise
         except Exception as error:  # noqa: BLE001 - one resource's fault must not stop the others
-            return self._note_fault(given, error)
+            return self._handle_fault(given, error)
 
-    async def _carry_out(self, given: AnyInput) -> Answer:
+    async def _decide_and_commit(self, given: AnyInput) -> Answer:
         now, began = self.now(), perf_counter()
         decision = self._rules.run(self.world, given, now)
         decided = self._decisions.lap(began)
@@ -247,34 +253,36 @@ class Runtime:
             if (more := len(decision.events) - _EVENTS_LOGGED) > 0:
                 self._logger.info("and more, which `tidelog log` shows", events=more)
         if isinstance(given, Look):
-            self._agenda.look_at(given.uid, decision.wake_at)
+            self._queue.look_at(given.uid, decision.wake_at)
         if isinstance(given, Look | Signals):
-            self._unmark(given.uid, type(given).__name__)
+            self._clear_fault(given.uid, type(given).__name__)
         for service, signal in decision.signals:
             await send_signal(self.backend.bus, service, signal)
         return replace(decision.answer or Answer(), position=position)
 
-    def _note_fault(self, given: AnyInput, error: Exception) -> Answer:
-        """Nothing was written. Mark the resource, and try it again later."""
+    def _handle_fault(self, given: AnyInput, error: Exception) -> Answer:
+        """Handle a rule that raised: record the fault on the resource, and retry it later."""
         if isinstance(error, TooLarge) and isinstance(given, Command):
             return Refused(f"the change is too large for one commit: {error}").answer
         if isinstance(given, Look | Signals):
-            self._mark(given.uid, type(given).__name__, error)
+            self._report_fault(given.uid, type(given).__name__, error)
         else:
             self._logger.error("a rule failed", input=type(given).__name__, exc_info=error)
         if isinstance(given, Look):
-            self._agenda.look_at(given.uid, self.now() + _FAULT_RETRY_SECONDS)
+            self._queue.look_at(given.uid, self.now() + _FAULT_RETRY_SECONDS)
         return Answer(errors=(Remark(f"a fault in {self.name}: {error!r}"),), failure="fault")
 
-    def _mark(self, uid: Uid, doing: str, error: Exception) -> None:
-        """Once, or a rule that fails on every reading would fill both logs."""
+    def _report_fault(self, uid: Uid, input_type: str, error: Exception) -> None:
+        """Report a resource's fault once, so that a rule that keeps failing floods no log."""
         if uid not in self._faults:
-            self._logger.error("a rule failed", input=doing, uid=uid, exc_info=error)
-            fault = self._faults[uid] = RuleFault(self.name, doing, repr(error)[:_ERROR_LENGTH])
-            self._agenda.submit(FaultReport(self.name, uid, fault))
+            self._logger.error("a rule failed", input=input_type, uid=uid, exc_info=error)
+            fault = self._faults[uid] = RuleFault(
+                self.name, input_type, repr(error)[:_ERROR_LENGTH]
+            )
+            self._queue.submit(FaultReport(self.name, uid, fault))
 
-    def _unmark(self, uid: Uid, done: str) -> None:
-        """Only by doing what had failed: a look that works says nothing about readings."""
+    def _clear_fault(self, uid: Uid, done: str) -> None:
+        """Clear a fault only when the type of input that caused it has succeeded."""
         if (fault := self._faults.get(uid)) and fault.input == done:
             del self._faults[uid]
-            self._agenda.submit(FaultReport(self.name, uid))
+            self._queue.submit(FaultReport(self.name, uid))

@@ -1,9 +1,9 @@
-"""The world at one position, saved so that nobody has to fold the log up to there again.
+"""Snapshots of the world, so that a service need not replay the whole log at start.
 
-A snapshot is only a short cut: whatever is wrong with one, it is passed over. It is a pickle,
-because that keeps all that rules can tell apart (the order of every index, 0 from 0.0), stores a
-template once however many pods share it, and needs no word from a new kind. Only the very code
-that wrote a snapshot reads it, and reading can build nothing but the model's own data.
+A snapshot is only a cache, so a bad one is skipped. It is a pickle because that preserves all that
+rules can observe (the order of each index, 0 versus 0.0), stores a shared pod template once, and
+needs no code for a new kind. A snapshot is read only by the same model code that wrote it, and the
+unpickler can construct only the model's classes.
 """
 
 import gc
@@ -36,15 +36,15 @@ class _Keywords(msgspec.Struct, kw_only=True):
 
 
 _BUILDERS = (OrderedDict, _Keywords().__reduce__()[0])
-"""The last is how msgspec builds a struct from keywords. Its name differs between versions."""
+"""Also allowed in a pickle. The second is msgspec's struct constructor, whose name varies."""
 
 
 class Name(NamedTuple):
-    """All that it takes to choose among snapshots without reading them."""
+    """A snapshot's name, which has enough to choose among snapshots without reading them."""
 
     position: int
     events: int
-    """How many the log has up to there. What folding costs goes by these, and not by commits."""
+    """The number of events up to `position`. Replay time depends on events, not on commits."""
     code: str
 
     def __str__(self) -> str:
@@ -52,7 +52,7 @@ class Name(NamedTuple):
 
 
 class Companion(Protocol):
-    """What a service derives from the log beside the world, and keeps in the same snapshot."""
+    """Extra state that a service derives from the log, and saves in the same snapshot."""
 
     code: str
     state: Any
@@ -76,7 +76,7 @@ MODEL_CODE = fingerprint([Path(__file__), *Path(model.__file__).parent.rglob("*.
 
 
 def usable(names: Iterable[str]) -> list[Name]:
-    """Those that today's model wrote, the oldest first."""
+    """The snapshots that the current model code wrote, oldest first."""
     matches = (re.fullmatch(rf"([0-9]+)-([0-9]+)-{MODEL_CODE}", name) for name in names)
     return sorted(Name(int(match[1]), int(match[2]), MODEL_CODE) for match in matches if match)
 
@@ -91,7 +91,7 @@ def pack(world: World, companion: Companion) -> bytes:
 async def restore(
     backend: Backend, world: World, companion: Companion | None = None, up_to: int | None = None
 ) -> list[Name]:
-    """Fill an empty world from the newest good snapshot. Returns the bad ones that it met."""
+    """Fill an empty world from the newest good snapshot. Returns the bad ones it skipped."""
     bad = []
     with suppress(Unavailable):
         for name in reversed(usable((await backend.snapshots.stock()).names)):
@@ -102,7 +102,7 @@ async def restore(
                 break
             except Unavailable:
                 raise
-            except Exception as error:  # noqa: BLE001 - the log can do without any snapshot
+            except Exception as error:  # noqa: BLE001 - the log can rebuild any snapshot
                 structlog.get_logger().warning("ignored a snapshot", at=name.position, why=error)
                 bad.append(name)
     return bad
@@ -138,7 +138,7 @@ def _dump(state: object) -> bytes:
 
 
 def _load(data: bytes) -> Any:
-    # None of it is garbage, and looking for some would take longer than the loading.
+    # Unpickling makes no garbage, and collections would take longer than the load itself.
     collecting = gc.isenabled()
     gc.disable()
     try:

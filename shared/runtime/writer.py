@@ -15,20 +15,20 @@ from tidelog.shared.version import VERSION
 RETRY_SECONDS = 0.1
 
 
-class Deposed(Exception):
-    """Another copy of the service has taken over."""
+class LeadershipLost(Exception):
+    """Another instance of the service has become its leader."""
 
 
 class Writer:
     def __init__(self, name: str, log: Log, replica: Replica) -> None:
         self.trouble = ""
-        """Why the commit in hand has not gone through yet."""
+        """Why the current commit has not been stored yet."""
         self._name = name
         self._log = log
         self._replica = replica
 
     async def commit(self, given: AnyInput, decision: Decision, now: Instant) -> int:
-        """Write what was just decided on the replica's world, and wait to read it back."""
+        """Append a decision to the log, and wait until the replica has read it back."""
         head = self._head()
         commit = Commit(
             id=secrets.token_hex(8),
@@ -45,18 +45,18 @@ class Writer:
         try:
             unseal(0, data)
         except Damaged as damage:
-            # A rule's slip, such as None for a number. In the log it would stop every service.
+            # A bug in a rule, such as None for a number. In the log it would stop every service.
             raise TypeError(f"nobody could read the decision: {damage.problem}") from None
         await self._append(data, head)
         await self._replica.until(lambda: self._head() != head)
         if self._head().id != commit.id:
-            raise Deposed
+            raise LeadershipLost
         return self._head().position
 
     async def _append(self, data: bytes, head: Head) -> None:
-        """Return once some commit follows the head. Only the log can tell whose it is.
+        """Return once a commit follows `head`. It may be another instance's: the caller checks.
 
-        An append that timed out may still land, so the same bytes are sent until that is known.
+        An append that timed out may still succeed, so resend the same bytes until that is known.
         """
         fence = head.position
         try:
@@ -72,8 +72,8 @@ class Writer:
                     await self._replica.reach(latest)
                     if self._head() != head:
                         return
-                    # What came after the head was no commit, and has been set aside. Or a
-                    # cluster's new leader is itself still behind, and the fence must not follow it.
+                    # Either the record after the head was corrupt and has been set aside, so append
+                    # after it; or a new NATS leader is still behind, so keep our own position.
                     fence = max(latest, head.position)
                 await asyncio.sleep(RETRY_SECONDS)
         finally:

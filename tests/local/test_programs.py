@@ -18,7 +18,7 @@ def machine(tmp_path, monkeypatch):
     folder.mkdir()
     monkeypatch.setenv("PATH", str(folder))
     monkeypatch.setenv("TIDELOG_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(lookup, "_USUAL_PLACES", ())
+    monkeypatch.setattr(lookup, "_EXTRA_DIRECTORIES", ())
     return folder
 
 
@@ -79,7 +79,7 @@ def test_a_mirror_without_debians_signature_is_refused(tmp_path):
 FETCH = """
 import encodings.utf_8, os, sys
 from tidelog.local import programs
-programs._USUAL_PLACES = ()
+programs._EXTRA_DIRECTORIES = ()
 if os.getuid() == 0:
     os.setgroups([]), os.setgid(65534), os.setuid(65534)
 print(programs.find(getattr(programs, sys.argv[1])))

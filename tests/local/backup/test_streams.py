@@ -5,7 +5,7 @@ import pytest
 
 from tidelog.local.backup import file_format
 from tidelog.local.backup.offline_log import private_nats
-from tidelog.local.backup.streams import copy_in, copy_out, has_log, release
+from tidelog.local.backup.streams import copy_in, copy_out, finish_restore, has_log
 from tidelog.local.home.folder import Home
 from tidelog.services.metrics.storage.jetstream import BATCHES
 from tidelog.shared.backend.interface import Unavailable
@@ -41,7 +41,7 @@ async def test_positions_gaps_and_subjects_come_back_and_half_a_restore_is_no_lo
             await nats_backend(new)
 
         counts = await copy_in(new, header, messages)
-        await release(new)
+        await finish_restore(new)
         assert counts == {"commits": 100, "secrets": 1, "metricRecords": 100}
         assert (await new.stream_info(LOG_STREAM)).config.deny_delete
         again, restored = await contents(new)

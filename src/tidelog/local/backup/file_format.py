@@ -24,7 +24,7 @@ _MAX_PART_BYTES = 2**27
 
 
 class Identity(msgspec.Struct, frozen=True):
-    """What applications, further hosts and the log know a home by."""
+    """The home's name, ports and credentials, which applications and joined hosts depend on."""
 
     host: str
     zone: str | None
@@ -33,7 +33,7 @@ class Identity(msgspec.Struct, frozen=True):
     api_port: int
     token: str
     metrics_token: str
-    door: Door | None
+    door: Door | None = msgspec.field(name="door")
     authority: bytes | None
 
 
@@ -83,7 +83,7 @@ class Writer:
 
 
 def read(file: IO[bytes]) -> tuple[Header, Iterator[Message]]:
-    """Only once the last message has been read with no BadBackup is it known to be sound."""
+    """Parse a backup. Its checksum is verified only once the last message has been read."""
     first = _FIRST_LINE.fullmatch(file.readline(64))
     if not first:
         raise BadBackup("it is not a file that `tidelog backup` wrote")
@@ -108,11 +108,16 @@ def _parts(stream: IO[bytes]) -> Iterator[Header | Message]:
 
     checksum = blake2b(digest_size=16)
     try:
-        while not isinstance(part := _decode(data := take(int.from_bytes(take(4)))), _Trailer):
+        while True:
+            size = int.from_bytes(take(4))
+            data = take(size)
+            part = _decode(data)
+            if isinstance(part, _Trailer):
+                break
             checksum.update(data)
             yield part
     except (zstandard.ZstdError, msgspec.DecodeError, UnicodeError, RecursionError):
-        # The error's own words could quote a Secret.
+        # The original error's message could quote a Secret.
         raise BadBackup("it is damaged") from None
     if part.checksum != checksum.digest():
         raise BadBackup("it is damaged: its checksum does not match")

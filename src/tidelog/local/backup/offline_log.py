@@ -1,7 +1,7 @@
 """Reading the log of a home whose gateway is not running.
 
-A nats-server of the reader's own opens a copy of the home's streams. So the home stays as it is,
-and any number of readers, and an `up`, can come at once. The copy is mostly hard links: a server
+A temporary nats-server opens a copy of the home's streams. So the home is not modified, and any
+number of readers can run at once, even during an `up`. The copy is mostly hard links: a server
 appends only to a stream's newest block, and replaces or unlinks the others whole.
 """
 
@@ -28,7 +28,7 @@ from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES, Unavailable
 from tidelog.shared.backend.jetstream import NatsBackend, nats_backend
 
 _START_SECONDS = 60
-# Standard input closes however the reader ends, even by KILL.
+# Runs the server until standard input closes, which happens even if the reader gets SIGKILL.
 _UNTIL_INPUT_ENDS = '"$0" --config "$1/nats.conf" & read -r _; kill "$2" $!; wait; rm -rf "$1"'
 
 
@@ -43,9 +43,9 @@ async def stored_backend(home: Home) -> AsyncIterator[NatsBackend]:
 
 @asynccontextmanager
 async def private_nats(home: Home, store: Path | None = None) -> AsyncIterator[Connection]:
-    """A server that nobody else knows of, on a store or else on a copy of the home's."""
-    beside = home.run_directory if os.access(home.run_directory, os.W_OK) else None
-    with tempfile.TemporaryDirectory(prefix="reader-", dir=beside) as name:
+    """Connect to a temporary nats-server on `store`, or by default on a copy of the home's."""
+    parent = home.run_directory if os.access(home.run_directory, os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="reader-", dir=parent) as name:
         scratch = Path(name)
         if store is None:
             await _copy_store(home, scratch)
@@ -57,10 +57,13 @@ async def private_nats(home: Home, store: Path | None = None) -> AsyncIterator[C
 async def _copy_store(home: Home, scratch: Path) -> None:
     streams = list(home.streams_directory.glob("*"))
     if home.profile.cluster:
-        # A lone server ignores a stream that has replicas, and its settings have a checksum.
-        async with private_nats(home, scratch) as lone:
+        # A standalone server ignores replicated streams, and their metadata is checksummed, so it
+        # cannot be edited. Create unreplicated streams first, and copy the messages into them.
+        async with private_nats(home, scratch) as standalone:
             for stream in streams:
-                await lone.ensure_stream(StreamConfig(name=stream.name, subjects=_subjects(stream)))
+                await standalone.ensure_stream(
+                    StreamConfig(name=stream.name, subjects=_subjects(stream))
+                )
     for stream in streams:
         _copy(stream, scratch / stream.relative_to(home.nats_directory))
 
@@ -92,7 +95,7 @@ def _subjects(stream: Path) -> list[str] | None:
 
 
 def _copy(stream: Path, copy: Path) -> None:
-    """Settings that are there already stay."""
+    """Copy a stream's files, keeping any metadata that the destination already has."""
     settings = () if copy.exists() else stream.glob("meta.*")
     shutil.rmtree(copy / "msgs", ignore_errors=True)
     (copy / "msgs").mkdir(parents=True)

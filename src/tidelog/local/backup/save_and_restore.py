@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from tidelog.local.backup import file_format
 from tidelog.local.backup.file_format import Identity
 from tidelog.local.backup.offline_log import private_nats
-from tidelog.local.backup.streams import Counts, copy_in, copy_out, has_log, release
+from tidelog.local.backup.streams import Counts, copy_in, copy_out, finish_restore, has_log
 from tidelog.local.home.folder import SUPERVISOR, Home, NoHome
 from tidelog.local.home.locks import exclusively
 from tidelog.local.home.ports import pick_port
@@ -27,7 +27,7 @@ _CONNECT_SECONDS = 2.0
 
 
 async def back_up(file: IO[bytes], nats_url: str | None) -> Counts:
-    """Of the NATS that is named, or else the home's."""
+    """Back up the NATS at `nats_url`, or by default the home's."""
     home: Home | None
     try:
         home = Home.open().as_first_host()
@@ -58,10 +58,10 @@ def _identity(home: Home) -> Identity:
 async def restore(
     file: IO[bytes], nats_url: str | None, nats_port: int | None, api_port: int | None
 ) -> tuple[Counts, bool]:
-    """What was restored, and whether the home now has the backup's credentials too."""
-    with _rereadable(file) as source:
+    """Restore a backup. Returns what was restored, and whether its credentials were too."""
+    with _seekable(file) as source:
         start = source.tell()
-        # All of it is checked before anything is touched.
+        # Verify the whole backup before changing anything.
         for _ in file_format.read(source)[1]:
             pass
         source.seek(start)
@@ -72,27 +72,27 @@ async def restore(
             async with _if_running(home.signed_in(nats_url)) as running:
                 if running:
                     if await has_log(running):
-                        raise _occupied(f"The Tidelog whose NATS is at {running.address}")
+                        raise _already_has_log(f"The Tidelog whose NATS is at {running.address}")
                     if home.pid(SUPERVISOR):
                         raise Unavailable("Tidelog is up. Run `tidelog down` first")
                     counts = await copy_in(running, header, messages)
-                    await release(running)
+                    await finish_restore(running)
                     return counts, False
             _require_empty(home, nats_url)
             async with private_nats(home, home.nats_directory) as private:
                 counts = await copy_in(private, header, messages)
-            # That server is quick because it does not sync.
+            # The temporary server does not fsync.
             _sync(home.nats_directory)
             if header.identity:
-                _adopt(home, header.identity, nats_port, api_port)
+                _restore_identity(home, header.identity, nats_port, api_port)
             async with private_nats(home, home.nats_directory) as private:
-                await release(private)
+                await finish_restore(private)
             _sync(home.nats_directory)
             return counts, header.identity is not None
 
 
 @contextmanager
-def _rereadable(file: IO[bytes]) -> Iterator[IO[bytes]]:
+def _seekable(file: IO[bytes]) -> Iterator[IO[bytes]]:
     if file.seekable():
         yield file
         return
@@ -113,12 +113,12 @@ async def _if_running(url: str) -> AsyncIterator[Connection | None]:
 
 
 def _require_empty(home: Home, nats_url: str | None) -> None:
-    """It looks at the files, as a second server must not open a store that one may be using."""
+    """Checks the files directly, since a second server must not open a store that is in use."""
     log = home.streams_directory / LOG_STREAM
     settings = log / "meta.inf"
     unfinished = settings.exists() and RESTORING.encode() in settings.read_bytes()
     if home.pid(SUPERVISOR) or (log.exists() and not unfinished):
-        raise _occupied(f"The home in {home.path}")
+        raise _already_has_log(f"The home in {home.path}")
     if home.profile.cluster:
         raise Unavailable("a cluster is restored while `tidelog run nats` runs on every node")
     if home.profile.nats_password not in home.signed_in(nats_url):
@@ -128,19 +128,23 @@ def _require_empty(home: Home, nats_url: str | None) -> None:
         )
 
 
-def _occupied(what: str) -> click.ClickException:
+def _already_has_log(what: str) -> click.ClickException:
     return click.ClickException(
         f"{what} already has a log, and a restore never replaces one. Set TIDELOG_HOME to a new "
         "folder, with TIDELOG_NATS_URL unset. Nothing was changed."
     )
 
 
-def _adopt(home: Home, old: Identity, nats_port: int | None, api_port: int | None) -> None:
-    """So that what was given an address or a credential goes on working."""
+def _restore_identity(
+    home: Home, old: Identity, nats_port: int | None, api_port: int | None
+) -> None:
+    """Give the home the backup's name, ports and credentials, so that its clients keep working."""
     own = home.profile
 
     def port(given: int | None, former: int, picked: int) -> int:
-        return given or (former if former == picked else pick_port(former))
+        if given:
+            return given
+        return former if former == picked else pick_port(former)
 
     profile = replace(
         own,

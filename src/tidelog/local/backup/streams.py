@@ -1,4 +1,4 @@
-"""Copying what NATS keeps into a backup, and back. Snapshots are left out: they are made again."""
+"""Copying NATS's streams into a backup, and back. Snapshots are omitted, as they are a cache."""
 
 import asyncio
 import time
@@ -38,7 +38,7 @@ Counts = dict[str, int]
 
 
 async def has_log(connection: Connection) -> bool:
-    """What an unfinished restore has left does not count."""
+    """Whether NATS has a log with commits. One from an unfinished restore does not count."""
     with suppress(NotFoundError):
         info = await connection.stream_info(LOG_STREAM)
         return bool(info.state.last_seq) and info.config.description != RESTORING
@@ -46,7 +46,7 @@ async def has_log(connection: Connection) -> bool:
 
 
 async def copy_out(connection: Connection, identity: Identity | None, file: IO[bytes]) -> Counts:
-    """As things stand at this call. Writers go on meanwhile."""
+    """Write a backup of the streams as of this call, without blocking their writers."""
     spans = {name: await _span(connection, name) for name in _NUMBERED}
     # A Secret's values are stored before the commit that refers to them, so these have them all.
     secrets = await _secrets(connection)
@@ -94,7 +94,7 @@ async def _messages(
 
 
 async def copy_in(connection: Connection, header: Header, messages: Iterable[Message]) -> Counts:
-    """Into a NATS with no log. No service takes up the new one until `release`."""
+    """Restore into a NATS that has no log. Services refuse the new log until `finish_restore`."""
     stored = Counter[str]()
     for name, config in _CONFIGS.items():
         await _drop(connection, name)
@@ -115,7 +115,7 @@ async def copy_in(connection: Connection, header: Header, messages: Iterable[Mes
     return _counts(header.spans, secrets=stored[VAULT_STREAM])
 
 
-async def release(connection: Connection) -> None:
+async def finish_restore(connection: Connection) -> None:
     config = (await connection.stream_info(LOG_STREAM)).config
     whole = replace(config, description=None, deny_delete=True)
     await connection.call(partial(connection.js.update_stream, whole))
@@ -138,7 +138,7 @@ async def _append(connection: Connection, batch: list[Message], after: int) -> N
 
 
 async def _skip(connection: Connection, name: str, positions: range) -> None:
-    """Leave a gap where there was one, since later messages are known by their positions."""
+    """Leave a gap where there was one, so that later messages keep their positions."""
     subject = "".join(_CONFIGS[name].subjects or ()).replace(">", "gap")
     for _ in positions:
         await connection.js.delete_msg(name, (await connection.js.publish(subject)).seq)

@@ -1,4 +1,4 @@
-"""Which Tidelog the CLI drives."""
+"""The API address and token that the CLI uses."""
 
 import os
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ class ApiAccess:
 
 
 def api_access() -> ApiAccess:
-    """The one that TIDELOG_API_URL and TIDELOG_TOKEN name, or else the one in TIDELOG_HOME."""
+    """From TIDELOG_API_URL and TIDELOG_TOKEN if they are set, and otherwise from TIDELOG_HOME."""
     url = os.environ.get("TIDELOG_API_URL", "").strip()
     token = os.environ.get("TIDELOG_TOKEN", "").strip()
     if not url:
@@ -23,7 +23,7 @@ def api_access() -> ApiAccess:
         return ApiAccess(home.api_url, home.profile.token)
     if not url.startswith(("http://", "https://")):
         raise click.ClickException("TIDELOG_API_URL must start with http:// or https://.")
-    # The home's token is never sent to an address that the home did not give.
+    # Do not fall back to the home's token: it must not be sent to another address.
     if not (token and token.isascii() and token.isprintable()):
         raise click.ClickException(
             "TIDELOG_API_URL is set, but TIDELOG_TOKEN holds no token. "

@@ -1,4 +1,4 @@
-"""Whether a home's disk is full, which is when nothing can write down that it is."""
+"""Detecting a full disk directly, since no service can log or commit that fact."""
 
 import shutil
 
@@ -8,7 +8,7 @@ _LEAST_BYTES = 2**20
 
 
 def shortage(home: Home) -> str:
-    """In words for its user. Nothing, if there is room."""
+    """A message for the user if the disk is full, and otherwise an empty string."""
     if shutil.disk_usage(home.nats_directory).free >= _LEAST_BYTES:
         return ""
     return f"the disk that holds {home.path} is full"

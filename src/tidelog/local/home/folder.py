@@ -26,7 +26,7 @@ from tidelog.shared.config import AGENT, ROUTER, SERVICES, AgentConfig
 # The processes that `up` starts beside the services.
 NATS = "nats"
 SUPERVISOR = "supervisor"
-# And those that the router starts, once there is a Service.
+# The processes that the router starts once there is a Service.
 HAPROXY = "haproxy"
 HAPROXY_SUPERVISOR = "haproxy-supervisor"
 
@@ -77,12 +77,12 @@ class Home:
     def prepare(
         cls, path: Path | None = None, *, nats_port: int | None = None, api_port: int | None = None
     ) -> Self:
-        """Open the home, or make it. A port that is given is kept, unless the home is up."""
+        """Open the home, or make it. Given ports are saved, unless it is running."""
         path = (path or home_path()).resolve()
         try:
             path.mkdir(parents=True, exist_ok=True, mode=0o700)
             with exclusively(path):
-                # A folder that holds other things may be shared, and is not ours to close.
+                # Restrict only an empty folder: one with other files may be shared on purpose.
                 if not any(path.iterdir()):
                     path.chmod(0o700)
                 if not (path / _PROFILE).exists():
@@ -155,15 +155,16 @@ class Home:
 
     @property
     def door(self) -> Door | None:
-        """It is open only while the host has an address."""
+        """The listener for joining hosts. None while this host has only a loopback address."""
         return None if self.profile.address == LOOPBACK else self.profile.door
 
     @property
     def authority(self) -> str | None:
-        """What a further host trusts."""
+        """On a joined host, the CA certificate that verifies the first host."""
         return self.profile.first_host.authority if self.profile.first_host else None
 
     def as_first_host(self) -> Self:
+        """Return this home, or fail if it belongs to a joined host."""
         if first := self.profile.first_host:
             raise click.ClickException(
                 f"This host runs only an agent. Run that on the first host, {first.address}."
@@ -205,7 +206,7 @@ class Home:
         return self.run_directory / f"{name}.lock"
 
     def pid(self, name: str) -> int | None:
-        """Of a service, NATS or the supervisor, if `up` started it and it is alive."""
+        """The pid of a service, NATS or the supervisor, if `up` started it and it is alive."""
         return holder(self.lock(name))
 
     def save(self) -> None:

@@ -1,7 +1,7 @@
-"""File locks: for taking turns, and for knowing which process is which.
+"""File locks, for mutual exclusion and for finding a process's pid.
 
-A pid in a file outlives its process, and may come to mean another. A lock does not: the kernel
-says who holds it now, and lets go of it however the holder ends.
+A pid file outlives its process, and the pid may be reused. With a lock, the kernel reports the
+current holder, and releases the lock however the holder exits.
 """
 
 import fcntl
@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-# C's `struct flock`, whose fields come in two orders.
+# C's `struct flock`, whose field order differs between Linux and macOS.
 _LAYOUT, _FIELDS = (
     ("hhqqi4x", ("type", "whence", "start", "length", "pid"))
     if sys.platform == "linux"
@@ -39,11 +39,11 @@ def claim(path: Path) -> None:
 
 
 def holder(path: Path) -> int | None:
-    """The pid that has claimed a lock. The holder must not ask: closing the file would free it."""
-    question = struct.pack(_LAYOUT, *(fcntl.F_WRLCK if f == "type" else 0 for f in _FIELDS))
+    """The pid that holds a lock. The holder must not call this: closing the file releases it."""
+    query = struct.pack(_LAYOUT, *(fcntl.F_WRLCK if f == "type" else 0 for f in _FIELDS))
     try:
         with path.open("rb") as file:
-            answer = fcntl.fcntl(file, fcntl.F_GETLK, question)
+            answer = fcntl.fcntl(file, fcntl.F_GETLK, query)
     except FileNotFoundError:
         return None
     lock = dict(zip(_FIELDS, struct.unpack(_LAYOUT, answer), strict=True))

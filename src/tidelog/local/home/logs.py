@@ -1,4 +1,4 @@
-"""Where processes' own diagnostics go."""
+"""Setting up and rotating the processes' diagnostic logs."""
 
 import logging
 import os
@@ -15,20 +15,20 @@ MAX_LOG_BYTES = 8 * 2**20
 
 
 def start_logging() -> None:
-    """For a process that keeps running."""
+    """Set up logging for a long-running process."""
     configure_logging("text" if sys.stderr.isatty() else "json")
 
 
 def log_only_errors() -> None:
-    """For a command that runs a service's code, and reports on it in its own words."""
+    """Set up logging for a CLI command that runs a service's code but prints its own output."""
     if not structlog.is_configured():
         configure_logging("text", logging.ERROR)
 
 
-def bound(log: Path) -> None:
-    """Copy and truncate, since each process appends by a descriptor of its own.
+def rotate_if_large(log: Path) -> None:
+    """Rotate by copy and truncate, since each process appends through its own descriptor.
 
-    Through a pipe to the supervisor, they would all fail if it were killed.
+    They do not log through a pipe to the supervisor, because its death would then break them all.
     """
     with suppress(FileNotFoundError):
         if log.stat().st_size > MAX_LOG_BYTES:

@@ -1,4 +1,4 @@
-"""Choosing the ports that a home keeps."""
+"""Choosing a home's ports, and checking that they are free."""
 
 import ipaddress
 import os
@@ -11,8 +11,8 @@ import click
 LOOPBACK = "127.0.0.1"
 
 _PROBE_SECONDS = 2.0
-# Below the ports that the system lends to outgoing connections, one of which could take ours.
-_SPARE = range(10_000, 20_000)
+# Below the ephemeral range, so that no outgoing connection takes a port that we have picked.
+_SPARE_PORTS = range(10_000, 20_000)
 _reservations: list[socket.socket] = []
 
 
@@ -35,7 +35,7 @@ def listens(address: str, port: int) -> bool:
 
 
 def require_own(address: str) -> None:
-    if problem := _obstacle(0, address):
+    if problem := _bind_error(0, address):
         raise click.ClickException(
             f"Nothing can listen on {address}: {problem}. With --address, give one that this "
             "machine has itself; behind NAT, that is its private address."
@@ -43,7 +43,7 @@ def require_own(address: str) -> None:
 
 
 def require_free(port: int, purpose: str, setting: str, address: str = LOOPBACK) -> None:
-    if problem := _obstacle(port, address):
+    if problem := _bind_error(port, address):
         move = f", or move to another by starting once with {setting} set" if setting else ""
         raise click.ClickException(
             f"Port {port}, which this home keeps for {purpose}, cannot be used: {problem}. "
@@ -51,7 +51,7 @@ def require_free(port: int, purpose: str, setting: str, address: str = LOOPBACK)
         )
 
 
-def _obstacle(port: int, address: str = LOOPBACK) -> str:
+def _bind_error(port: int, address: str = LOOPBACK) -> str:
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     try:
         socket.create_server(
@@ -66,22 +66,22 @@ def _obstacle(port: int, address: str = LOOPBACK) -> str:
 
 def pick_port(preferred: int | None = None) -> int:
     """The preferred port if it is free, or else a spare one."""
-    port = preferred or secrets.choice(_SPARE)
-    while _obstacle(port) or not _reserve(port):
-        port = secrets.choice(_SPARE)
+    port = preferred or secrets.choice(_SPARE_PORTS)
+    while _bind_error(port) or not _reserve(port):
+        port = secrets.choice(_SPARE_PORTS)
     return port
 
 
 def _reserve(port: int) -> bool:
     """Keep another first start from picking the port before our server listens on it.
 
-    The token is the UDP port of the same number, held for as long as this process lives.
+    The reservation is the UDP port of the same number, held until this process exits.
     """
-    token = socket.socket(type=socket.SOCK_DGRAM)
+    reservation = socket.socket(type=socket.SOCK_DGRAM)
     try:
-        token.bind((LOOPBACK, port))
+        reservation.bind((LOOPBACK, port))
     except OSError:
-        token.close()
+        reservation.close()
         return False
-    _reservations.append(token)
+    _reservations.append(reservation)
     return True

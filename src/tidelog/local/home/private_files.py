@@ -5,12 +5,12 @@ from pathlib import Path
 
 
 def open_privately(path: str, flags: int) -> int:
-    """An opener, for `open`."""
+    """An `opener` for `open`, which creates the file with mode 0600."""
     return os.open(path, flags, 0o600)
 
 
 def write_privately(path: Path, data: bytes) -> None:
-    """A reader, or a crash, sees all of the old file or all of the new."""
+    """Replace the file atomically and durably, with mode 0600."""
     draft = path.with_name(f"{path.name}.new")
     with open(draft, "wb", opener=open_privately) as file:
         file.write(data)

@@ -1,4 +1,4 @@
-"""What `home.json` holds: who this host is, its ports and credentials, and whom it has joined."""
+"""What `home.json` holds: this host's name, ports and credentials, and what it has joined."""
 
 import re
 import secrets
@@ -27,35 +27,35 @@ HOST_NAME = rf"^(?=.{{1,253}}$){_LABEL}(\.{_LABEL})*\Z"
 _Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
 _PASSWORD = r"^[-_A-Za-z0-9]+\Z"  # noqa: S105
 Credential = Annotated[str, msgspec.Meta(pattern=_PASSWORD)]
-"""It needs no quoting in a URL or a header."""
+"""A password or token, limited to characters that need no quoting in a URL or header."""
 
 
 class Door(msgspec.Struct, frozen=True):
-    """Where further hosts come in."""
+    """The TLS port and password with which other hosts join this one."""
 
     port: _Port
     password: Credential
 
 
 class Cluster(msgspec.Struct, frozen=True):
-    """The nodes that keep one log between them."""
+    """The nodes that replicate one log."""
 
     nodes: dict[Annotated[str, msgspec.Meta(pattern=HOST_NAME)], str]
-    """The address of each, by its name."""
+    """Each node's address, by name."""
     port: _Port
-    """Where they reach each other."""
+    """The port for traffic between nodes."""
 
 
 class FirstHost(msgspec.Struct, frozen=True):
-    """How a further host reaches the first, and is known to it."""
+    """How a joined host connects and authenticates to the first host."""
 
     address: str
     port: _Port
     password: Credential
     authority: str
-    """The only certificate that it trusts, in PEM."""
+    """The only CA certificate that the joined host trusts, in PEM."""
     machine: str
-    """Tells this machine from another that is given the same name."""
+    """A random id, which detects two machines that use the same host name."""
     others: tuple[str, ...] = ()
     """In a cluster, the other nodes' addresses. Any node will do."""
 
@@ -78,10 +78,10 @@ class Versioned(msgspec.Struct, frozen=True):
 
 
 class Profile(Versioned, frozen=True, omit_defaults=True):
-    """What is settled at first start, and what `up` and `join` have been told since."""
+    """The settings chosen at first start, and those given to `up` and `join` since."""
 
     host: Annotated[str, msgspec.Meta(pattern=HOST_NAME)]
-    """Kept, since a machine's own name changes with its network, or its container."""
+    """Stored, since a machine's hostname can change with its network or container."""
     nats_port: _Port
     api_port: _Port
     nats_password: Credential
@@ -90,30 +90,29 @@ class Profile(Versioned, frozen=True, omit_defaults=True):
     address: str = LOOPBACK
     zone: str | None = None
     labels: dict[str, str] = {}
-    door: Door | None = None
+    door: Door | None = msgspec.field(default=None, name="door")
     first_host: FirstHost | None = None
-    """Set on a further host, which has no use for the ports and credentials above."""
+    """Set only on a joined host, which does not use the ports and credentials above."""
     router: bool = False
-    """Whether a further host runs one."""
+    """Whether a joined host runs a router."""
     cluster: Cluster | None = None
     https: Https | None = None
 
     def placed(self, address: str | None, zone: str | None, labels: dict[str, str] | None) -> Self:
-        """What is None stays as it is, and what is empty is taken away."""
+        """Update the address, zone and labels. None keeps a value, and an empty one clears it."""
         if self.cluster and address not in (None, self.address):
             raise click.ClickException(
                 f"This is {self.host} of a cluster, whose other nodes know it as {self.address}. "
                 "A node's address cannot change."
             )
-        return replace(
-            self,
-            address=address or self.address,
-            zone=self.zone if zone is None else zone or None,
-            labels=self.labels if labels is None else labels,
-        )
+        if zone is None:
+            zone = self.zone
+        if labels is None:
+            labels = self.labels
+        return replace(self, address=address or self.address, zone=zone or None, labels=labels)
 
     def with_door(self, port: int | None) -> Self:
-        """The first host gets one along with its address, and keeps it from then on."""
+        """Add the join listener once a first host has a non-loopback address. It then persists."""
         if self.first_host or (self.address == LOOPBACK and not port):
             return self
         if self.cluster and self.door and port not in (None, self.door.port):

@@ -1,1 +1,1 @@
-"""Further hosts, and a cluster of three."""
+"""Joining more hosts, and forming a three-node cluster."""

@@ -1,4 +1,4 @@
-"""The private authority that further hosts trust, and the certificate that it gives NATS."""
+"""The private certificate authority (CA) that joined hosts trust, and NATS's certificate."""
 
 import ipaddress
 from datetime import UTC, datetime, timedelta
@@ -14,11 +14,11 @@ from tidelog.local.home.private_files import write_privately
 
 LIFETIME = timedelta(days=365)
 RENEWAL = timedelta(days=90)
-"""How long before its end the server's certificate is replaced."""
+"""How long before it expires the server's certificate is renewed."""
 
-# So that a host whose clock is behind gets far enough to be told so.
+# Lets a host whose clock is behind connect, so that `join` can warn about its clock.
 _BACKDATING = timedelta(days=30)
-# RFC 5280's "no end". A new authority would have to be carried to every host.
+# RFC 5280's value for "never expires". A new CA would have to be copied to every host.
 _NEVER = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)
 _SIGNS_CERTIFICATES = x509.KeyUsage(
     digital_signature=False,
@@ -34,21 +34,21 @@ _SIGNS_CERTIFICATES = x509.KeyUsage(
 
 
 def authority(home: Home) -> str:
-    """Its certificate, in PEM. It is made when it is first needed."""
+    """The CA's certificate, in PEM. The CA is created on first use."""
     return _authority(home)[0].public_bytes(serialization.Encoding.PEM).decode()
 
 
 def new_authority() -> bytes:
-    """Its certificate and its key, in PEM."""
+    """Create a CA, and return its certificate and key in PEM."""
     key, name = ec.generate_private_key(ec.SECP256R1()), _subject("Tidelog")
     identifier = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
-    draft = (
-        _draft(name, name, key, datetime.now(UTC), _NEVER)
+    builder = (
+        _builder(name, name, key, datetime.now(UTC), _NEVER)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(_SIGNS_CERTIFICATES, critical=True)
         .add_extension(identifier, critical=False)
     )
-    return _pem(draft.sign(key, hashes.SHA256()), key)
+    return _pem(builder.sign(key, hashes.SHA256()), key)
 
 
 def read_authority(pem: bytes) -> tuple[x509.Certificate, ec.EllipticCurvePrivateKey]:
@@ -59,10 +59,10 @@ def read_authority(pem: bytes) -> tuple[x509.Certificate, ec.EllipticCurvePrivat
 
 
 def renew(home: Home, now: datetime | None = None) -> bool:
-    """See that NATS has a lasting certificate for its address. True if that took a new one."""
+    """Issue NATS a certificate if its own is missing, wrong or expiring. True if one was issued."""
     now, file = now or datetime.now(UTC), home.certificate_file
     issuer, issuer_key = _authority(home)
-    # A node can serve the API with it too, which is often reached by a forwarded port.
+    # A cluster node may also serve the API with it, often through a forwarded local port.
     addresses = [home.profile.address, *(["localhost", LOOPBACK] if home.profile.cluster else ())]
     names = x509.SubjectAlternativeName(map(_name, dict.fromkeys(addresses)))
     signer = x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer_key.public_key())
@@ -72,15 +72,15 @@ def renew(home: Home, now: datetime | None = None) -> bool:
         if fits and old.not_valid_before_utc <= now < old.not_valid_after_utc - RENEWAL:
             return False
     key = ec.generate_private_key(ec.SECP256R1())
-    # A cluster's nodes show their certificates to each other both ways.
+    # Cluster nodes use mutual TLS, so each is both server and client.
     uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
-    draft = (
-        _draft(_subject("Tidelog NATS"), issuer.subject, key, now, now + LIFETIME)
+    builder = (
+        _builder(_subject("Tidelog NATS"), issuer.subject, key, now, now + LIFETIME)
         .add_extension(names, critical=False)
         .add_extension(signer, critical=False)
         .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
     )
-    write_privately(file, _pem(draft.sign(issuer_key, hashes.SHA256()), key))
+    write_privately(file, _pem(builder.sign(issuer_key, hashes.SHA256()), key))
     return True
 
 
@@ -90,7 +90,7 @@ def _authority(home: Home) -> tuple[x509.Certificate, ec.EllipticCurvePrivateKey
     return read_authority(home.authority_file.read_bytes())
 
 
-def _draft(
+def _builder(
     subject: x509.Name,
     issuer: x509.Name,
     key: ec.EllipticCurvePrivateKey,

@@ -1,7 +1,7 @@
 """How three machines become one Tidelog: a file that they share, and a home on each.
 
-A node is a whole Tidelog, whose services talk only to its own NATS. Those servers keep one log
-between them, and of each service's three copies the runtime lets one act.
+A node is a whole Tidelog, whose services talk only to its own NATS. The NATS servers replicate
+one log, and each service elects a leader among its three instances.
 """
 
 import secrets
@@ -20,20 +20,20 @@ from tidelog.shared.backend.jetstream import LOG_STREAM
 
 
 class Charter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The cluster file: all that the nodes must agree on before they first meet."""
+    """The cluster file: the settings and credentials that all nodes share."""
 
     format: int
     cluster: Cluster
-    door: Door
+    door: Door = msgspec.field(name="door")
     nats_password: Credential
     token: Credential
     metrics_token: Credential
     authority: str
-    """With its key, so that each node renews its own certificate."""
+    """The CA's certificate and key, so that each node can renew its own certificate."""
 
 
 def write_charter(file: Path, addresses: Sequence[str], peer_port: int, join_port: int) -> bool:
-    """False if the file is there already, for the same nodes."""
+    """Write a new cluster file. Returns False if it already exists for the same nodes."""
     from tidelog.local.hosts.certificates import new_authority  # noqa: PLC0415 - it is slow
 
     nodes = {f"node-{number}": address for number, address in enumerate(addresses, 1)}
@@ -43,7 +43,7 @@ def write_charter(file: Path, addresses: Sequence[str], peer_port: int, join_por
         if (old.cluster, old.door.port) == (cluster, join_port):
             return False
         raise click.ClickException(f"{file} holds another cluster's keys. Name a new file.")
-    charter = Charter(
+    settings = Charter(
         FORMAT,
         cluster,
         Door(join_port, secrets.token_hex(24)),
@@ -53,17 +53,17 @@ def write_charter(file: Path, addresses: Sequence[str], peer_port: int, join_por
         authority=new_authority().decode(),
     )
     try:
-        write_privately(file, msgspec.json.format(msgspec.json.encode(charter)) + b"\n")
+        write_privately(file, msgspec.json.format(msgspec.json.encode(settings)) + b"\n")
     except OSError as error:
         raise click.ClickException(f"{file} cannot be written: {error.strerror}.") from None
     return True
 
 
 def enrol(home: Home, file: Path, address: str | None) -> Home:
-    """Make a new home the node with that address. One that is that node stays as it is."""
-    charter, own = _read(file), home.as_first_host().profile
-    authority = charter.authority.encode()
-    if own.cluster == charter.cluster and home.authority_file.read_bytes() == authority:
+    """Configure a new home as the cluster's node at `address`. Repeating it changes nothing."""
+    settings, own = _read(file), home.as_first_host().profile
+    authority = settings.authority.encode()
+    if own.cluster == settings.cluster and home.authority_file.read_bytes() == authority:
         return home
     # NATS deletes, as an orphan, any stream that its cluster does not know.
     if own.cluster or home.pid(SUPERVISOR) or (home.streams_directory / LOG_STREAM).exists():
@@ -72,7 +72,7 @@ def enrol(home: Home, file: Path, address: str | None) -> Home:
             f"{home.path} is the home of {whose}, whose log this cluster would erase. "
             "Set TIDELOG_HOME to a new folder."
         )
-    names = {at: name for name, at in charter.cluster.nodes.items()}
+    names = {at: name for name, at in settings.cluster.nodes.items()}
     if address is None or address not in names:
         raise click.ClickException(
             f"With --address, say which of the nodes in {file} this is: {', '.join(names)}."
@@ -82,11 +82,11 @@ def enrol(home: Home, file: Path, address: str | None) -> Home:
         own,
         host=names[address],
         address=address,
-        cluster=charter.cluster,
-        door=charter.door,
-        nats_password=charter.nats_password,
-        token=charter.token,
-        metrics_token=charter.metrics_token,
+        cluster=settings.cluster,
+        door=settings.door,
+        nats_password=settings.nats_password,
+        token=settings.token,
+        metrics_token=settings.metrics_token,
     )
     write_privately(home.authority_file, authority)
     node = Home(home.path, profile)
@@ -95,30 +95,30 @@ def enrol(home: Home, file: Path, address: str | None) -> Home:
 
 
 def awaited(home: Home) -> list[str]:
-    """The addresses of the nodes that are away, if this one cannot be ready without them."""
+    """The addresses of the unreachable nodes, if this node cannot be ready without them."""
     cluster = home.profile.cluster
     assert cluster
     others = [address for name, address in cluster.nodes.items() if name != home.profile.host]
-    away = [address for address in others if not listens(address, cluster.port)]
-    # Making the log takes every node. From then on, two will do.
+    unreachable = [address for address in others if not listens(address, cluster.port)]
+    # Creating the log needs every node. After that, a quorum of two is enough.
     needs_all = not (home.streams_directory / LOG_STREAM).exists()
-    return away if needs_all or len(away) == len(others) else []
+    return unreachable if needs_all or len(unreachable) == len(others) else []
 
 
 def _read(file: Path) -> Charter:
     from tidelog.local.hosts.certificates import read_authority  # noqa: PLC0415 - it is slow
 
     try:
-        charter = msgspec.json.decode(file.read_bytes(), type=Charter)
-        read_authority(charter.authority.encode())
+        settings = msgspec.json.decode(file.read_bytes(), type=Charter)
+        read_authority(settings.authority.encode())
     except OSError as error:
         raise click.ClickException(f"{file} cannot be read: {error.strerror}.") from None
     except (ValueError, TypeError, RecursionError) as error:
-        # Only the JSON reader's words are sure to hold none of the file's.
+        # Other errors' messages might quote the file, which holds secrets.
         reason = error if isinstance(error, msgspec.DecodeError) else "it is damaged"
         raise click.ClickException(
             f"{file} is not as `tidelog cluster` wrote it: {reason}. Copy it again."
         ) from None
-    if charter.format > FORMAT:
-        raise click.ClickException(f"{file} is in format {charter.format}. Upgrade Tidelog.")
-    return charter
+    if settings.format > FORMAT:
+        raise click.ClickException(f"{file} is in format {settings.format}. Upgrade Tidelog.")
+    return settings

@@ -1,4 +1,4 @@
-"""How a further host joins: the token that invites it, and what it checks before it settles."""
+"""Joining a host to a Tidelog: the invitation token, and the checks that `join` makes first."""
 
 import asyncio
 import base64
@@ -28,12 +28,12 @@ from tidelog.shared.runtime.snapshots import restore
 from tidelog.shared.version import VERSION
 
 _TOLERABLE_SKEW_SECONDS = 2.0
-_PATIENCE_SECONDS = 5.0
+_TIMEOUT_SECONDS = 5.0
 _ASK_AGAIN = "Run `tidelog invite` on the first host, and use the whole command that it prints."
 
 
 def token(password: str, authority: str) -> str:
-    """The agents' password, and the only certificate that they are to trust."""
+    """Encode the agents' password and the CA certificate as an invitation token."""
     certificate = base64.urlsafe_b64encode(ssl.PEM_cert_to_DER_cert(authority)).decode()
     return f"tl1.{password}.{certificate.rstrip('=')}"
 
@@ -56,7 +56,7 @@ def own_address(first: FirstHost) -> str:
     reason = ""
     for server in first.addresses:
         try:
-            with socket.create_connection((server, first.port), _PATIENCE_SECONDS) as probe:
+            with socket.create_connection((server, first.port), _TIMEOUT_SECONDS) as probe:
                 address: str = probe.getsockname()[0]
                 return address
         except OSError as error:
@@ -65,7 +65,7 @@ def own_address(first: FirstHost) -> str:
 
 
 def earlier_home(path: Path | None = None) -> Home | None:
-    """The home here, if it has joined before."""
+    """The existing home, if this host has joined before."""
     with suppress(NoHome):
         home = Home.open(path)
         if home.profile.first_host:
@@ -78,9 +78,9 @@ def earlier_home(path: Path | None = None) -> Home | None:
 
 
 def introduce(first: FirstHost, name: str, home: Home | None) -> tuple[FirstHost, list[str]]:
-    """Refuse whatever would go wrong later. Returns what the home is to keep, and warnings."""
+    """Check the token, version, host name and clock. Returns the settings to save, and warnings."""
     try:
-        skew, namesake = asyncio.run(_look_around(first, name))
+        skew, existing_host = asyncio.run(_query_first_host(first, name))
     except ConnectionEnded as error:
         raise click.ClickException(f"{_explain(first, error)} {_ASK_AGAIN}") from None
     except Unavailable as error:
@@ -89,13 +89,13 @@ def introduce(first: FirstHost, name: str, home: Home | None) -> tuple[FirstHost
         raise click.ClickException(f"On the first host, {error}") from None
     if home and (before := home.profile.first_host):
         first = replace(first, machine=before.machine)
-        known = namesake and namesake.spec.machine == before.machine
+        known = existing_host and existing_host.spec.machine == before.machine
         if name != home.profile.host or not (known or first.authority == before.authority):
             raise click.ClickException(
                 f"{home.path} has joined {before.address} as {home.profile.host}. To take another "
                 "name, or join another Tidelog, run `tidelog down` and delete that folder first."
             )
-    if namesake and (problem := namesake.objection_to(first.machine)):
+    if existing_host and (problem := existing_host.objection_to(first.machine)):
         raise click.ClickException(
             f"Cannot join: {problem}. Give another with --name; or, if that machine is gone for "
             f"good, run `tidelog delete host {name}` on the first host."
@@ -111,14 +111,14 @@ def introduce(first: FirstHost, name: str, home: Home | None) -> tuple[FirstHost
     ]
 
 
-async def _look_around(first: FirstHost, name: str) -> tuple[float, Host | None]:
-    """How far this machine's clock is ahead, and the host that has this name."""
+async def _query_first_host(first: FirstHost, name: str) -> tuple[float, Host | None]:
+    """Return how far this machine's clock is ahead, and any existing Host with this name."""
     tls = trusting(first.authority)
-    patience = _PATIENCE_SECONDS * len(first.addresses)
+    patience = _TIMEOUT_SECONDS * len(first.addresses)
     async with connect(first.url, name="join", tls=tls, patience=patience) as connection:
         backend = await nats_backend(connection)
         asked = time.time()
-        health = await ask_health(backend.bus, GROUP_MANAGER, _PATIENCE_SECONDS)
+        health = await ask_health(backend.bus, GROUP_MANAGER, _TIMEOUT_SECONDS)
         if health.pid is None:
             raise click.ClickException(
                 f"The first host is not ready: {GROUP_MANAGER}: {health.problem}."
@@ -128,7 +128,7 @@ async def _look_around(first: FirstHost, name: str) -> tuple[float, Host | None]
                 f"The first host runs Tidelog {health.version}, and this is {VERSION}. "
                 "Install the same version on both."
             )
-        # It answered at some moment between the two readings.
+        # The reply was made between `asked` and now, so only a time outside that range is skew.
         skew = min(max(health.time, asked), time.time()) - health.time
         replica = Replica(backend.log)
         await restore(backend, replica.world)

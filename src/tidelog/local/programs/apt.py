@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 MIRROR_SETTING = "TIDELOG_DEBIAN_MIRROR"
 
-_PATIENCE_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 _LIBRARIES = "root/**/lib*.so.*"
 _CONFIGURATION = """
 #clear APT::Update::Pre-Invoke;
@@ -63,7 +63,7 @@ def find_mirrors() -> tuple[Release, list[str]]:
 
 
 def choose_mirrors(system: dict[str, str], targets: str) -> tuple[Release, list[str]]:
-    """Of apt's sources, those that carry the system itself."""
+    """Pick the apt sources that serve the distribution itself, and not third-party packages."""
     if "UBUNTU_CODENAME" in system:
         release, suites = UBUNTU, [system["UBUNTU_CODENAME"]]
     else:
@@ -77,7 +77,7 @@ def choose_mirrors(system: dict[str, str], targets: str) -> tuple[Release, list[
 
 
 def unpack(package: str, release: Release, mirrors: list[str], destination: Path) -> None:
-    """From the first mirror that has it. The destination appears whole, or not at all."""
+    """Unpack a package from the first mirror that has it. The destination appears atomically."""
     if not release.keyring.exists():
         raise FetchFailed(f"{release.keyring} is missing, so no signature can be checked")
     failures = []
@@ -120,7 +120,7 @@ def _unpack(package: str, release: Release, mirror: str, destination: Path) -> N
 
 
 def unpack_with_libraries(package: str, destination: Path) -> None:
-    """From the machine's own sources, security updates too, with whatever else it lacks to run."""
+    """Unpack a package and its missing dependencies, from the machine's own apt sources."""
     _require_apt()
     with TemporaryDirectory(dir=destination.parent, prefix="fetching-") as scratch:
         work = Path(scratch)
@@ -129,7 +129,7 @@ def unpack_with_libraries(package: str, destination: Path) -> None:
         (work / "apt.conf").write_text(_CONFIGURATION)
         apt = ["apt-get", "-qq", "-c", str(work / "apt.conf"), "-oDebug::NoLocking=true"]
         apt += [f"-oDir::State::Lists={work / 'lists'}", f"-oDir::Cache={work}"]
-        # One source that is away must not matter if another has the package.
+        # An unreachable source does not matter if another has the package.
         with suppress(FetchFailed):
             _run(*apt, "update")
         _run(*apt, "install", "--download-only", "--reinstall", "--no-install-recommends", package)
@@ -161,11 +161,11 @@ def _run(*command: str, directory: Path | None = None) -> str:
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=_PATIENCE_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
             check=False,
         )
     except subprocess.TimeoutExpired:
-        raise FetchFailed(f"{command[0]} did not finish in {_PATIENCE_SECONDS} s") from None
+        raise FetchFailed(f"{command[0]} did not finish in {_TIMEOUT_SECONDS} s") from None
     if done.returncode:
         errors = [line[3:] for line in done.stderr.splitlines() if line.startswith("E: ")]
         raise FetchFailed(errors[0] if errors else done.stderr.strip())

@@ -17,7 +17,7 @@ import click
 
 from tidelog.local.home.folder import HAPROXY, HAPROXY_SUPERVISOR, Home
 from tidelog.local.home.locks import claim
-from tidelog.local.home.logs import bound, start_logging
+from tidelog.local.home.logs import rotate_if_large, start_logging
 from tidelog.local.home.private_files import open_privately
 from tidelog.local.programs import lookup
 from tidelog.local.supervision.supervisor import Supervisor
@@ -54,7 +54,7 @@ def _start(home: Home) -> None:
 
 
 def supervise(home: Home, ready_file: Path | None = None) -> None:
-    """Run HAProxy on whatever the router last wrote, again each time that it dies."""
+    """Run HAProxy with the router's latest configuration, and restart it whenever it exits."""
     try:
         claim(home.lock(HAPROXY_SUPERVISOR))
     except OSError:
@@ -62,15 +62,15 @@ def supervise(home: Home, ready_file: Path | None = None) -> None:
     start_logging()
     program = lookup.find(lookup.HAPROXY)
     with Supervisor() as supervisor:
-        supervisor.start(HAPROXY, partial(_become_haproxy, program, home))
+        supervisor.start(HAPROXY, partial(_exec_haproxy, program, home))
         while supervisor.wait():
             with suppress(OSError):
-                bound(home.router_directory / _LOG_FILE)
+                rotate_if_large(home.router_directory / _LOG_FILE)
                 if ready_file and supervisor.children[0].process:
                     ready_file.touch()
 
 
-def _become_haproxy(program: Path, home: Home) -> NoReturn:
+def _exec_haproxy(program: Path, home: Home) -> NoReturn:
     claim(home.lock(HAPROXY))
     os.chdir(home.router_directory)
     while not Path(HAPROXY_CONFIGURATION).exists():

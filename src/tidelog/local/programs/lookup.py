@@ -17,21 +17,21 @@ from tidelog.local.programs import apt
 Version = tuple[int, ...]
 
 # Where installers put a server, which is often not on a user's PATH.
-_USUAL_PLACES = ("/usr/local/sbin", "/usr/sbin", "/opt/homebrew/bin", "~/go/bin")
+_EXTRA_DIRECTORIES = ("/usr/local/sbin", "/usr/sbin", "/opt/homebrew/bin", "~/go/bin")
 
 
 @dataclass(frozen=True)
 class Program:
     name: str
-    """Of the program, of Debian's package and of Homebrew's."""
-    oldest: Version
+    """The name of the executable, and of its Debian and Homebrew packages."""
+    min_version: Version
     install_command: str
     """For a machine with neither apt nor Homebrew."""
     needs_libraries: bool = False
-    """Then only a build for the machine's own release will run."""
+    """Whether it is dynamically linked, so that it must come from the machine's own release."""
 
 
-# Older ones cannot sync each write, so a power cut could lose commits.
+# Older versions cannot sync each write, so a power cut could lose commits.
 NATS_SERVER = Program(
     "nats-server", (2, 10, 27), "go install github.com/nats-io/nats-server/v2@latest"
 )
@@ -48,26 +48,26 @@ def cache_path() -> Path:
 
 
 def find(program: Program) -> Path:
-    """The machine's own if it is new enough, or else the one in Tidelog's cache."""
+    """The installed program if it is new enough, or else a copy fetched into Tidelog's cache."""
     problem = f"{program.name} is not installed"
-    for place in dict.fromkeys((*os.get_exec_path(), *_USUAL_PLACES)):
+    for place in dict.fromkeys((*os.get_exec_path(), *_EXTRA_DIRECTORIES)):
         path = Path(os.path.expanduser(place), program.name).absolute()  # noqa: PTH111 - never raises
         version = _version(path)
-        if version >= program.oldest:
+        if version >= program.min_version:
             return path
         if version:
             problem = f"{path} is {_dotted(version)}, which is too old"
     unpacked = cache_path() / f"{program.name}-{platform.machine()}"
     path = unpacked / "usr/sbin" / program.name
-    if _version(path) >= program.oldest:
+    if _version(path) >= program.min_version:
         return path
     try:
         unpacked.parent.mkdir(parents=True, exist_ok=True)
         with exclusively(unpacked.parent):
             # Another process may have fetched it while we waited.
-            if _version(path) < program.oldest:
+            if _version(path) < program.min_version:
                 _fetch(program, unpacked, problem)
-        if _version(path) >= program.oldest:
+        if _version(path) >= program.min_version:
             return path
         reason = "the build does not run on this machine, or is too old"
     except (apt.FetchFailed, OSError) as error:
@@ -78,7 +78,7 @@ def find(program: Program) -> Path:
         command = f"sudo apt-get install {program.name}"
     raise click.ClickException(
         f"{problem}, and Tidelog could not fetch it: {reason}\n"
-        f"Install {_dotted(program.oldest)} or newer with:\n  {command}"
+        f"Install {_dotted(program.min_version)} or newer with:\n  {command}"
     )
 
 
@@ -93,12 +93,12 @@ def _fetch(program: Program, destination: Path, problem: str) -> None:
 
 
 def _version(path: Path) -> Version:
-    """Empty, and so older than any, if the program does not run."""
+    """The program's version. If it does not run, an empty tuple, which sorts before any version."""
     try:
-        said = subprocess.run([path, "-v"], capture_output=True, timeout=10, check=True).stdout
+        output = subprocess.run([path, "-v"], capture_output=True, timeout=10, check=True).stdout
     except (OSError, subprocess.SubprocessError):
         return ()
-    found = re.search(rb"(\d+)\.(\d+)\.(\d+)", said)
+    found = re.search(rb"(\d+)\.(\d+)\.(\d+)", output)
     return tuple(map(int, found.groups())) if found else ()
 
 

@@ -1,8 +1,8 @@
 """The private nats-server that holds a home's log.
 
-Its client port cannot require TLS of some clients and spare others, so that port stays on
-loopback. Further hosts come in by its WebSocket port, which speaks nothing but TLS. A cluster's
-nodes reach each other on a third port, where each must show a certificate from their own authority.
+Its client port cannot require TLS of remote clients only, so that port stays on loopback. Joined
+hosts connect to its WebSocket port, which requires TLS. A cluster's nodes connect to each other on
+a third port, with mutual TLS under the cluster's private CA.
 """
 
 import json
@@ -32,7 +32,7 @@ def log_file(home: Home) -> Path:
 
 
 def become_nats_server(program: Path, home: Home, listen: str, *, log_to_file: bool) -> NoReturn:
-    """Replace this process. The passwords go in a file, since anyone can read a command line."""
+    """Exec nats-server. The passwords go in a file, since anyone can read a command line."""
     file = home.nats_directory / "nats.conf"
     try:
         write_privately(file, _configuration(home, listen, log_to_file=log_to_file).encode())
@@ -42,8 +42,8 @@ def become_nats_server(program: Path, home: Home, listen: str, *, log_to_file: b
 
 
 def keep_certificate_fresh(home: Home) -> None:
-    """NATS takes up a new certificate without dropping a connection."""
-    from tidelog.local.hosts import certificates  # noqa: PLC0415 - a lone host never needs it
+    """Renew NATS's certificate if it is due. NATS reloads it without dropping connections."""
+    from tidelog.local.hosts import certificates  # noqa: PLC0415 - a single host never needs it
 
     if certificates.renew(home) and (pid := home.pid(NATS)):
         os.kill(pid, signal.SIGHUP)
@@ -51,8 +51,8 @@ def keep_certificate_fresh(home: Home) -> None:
 
 def _configuration(home: Home, listen: str, *, log_to_file: bool) -> str:
     samples = f"{SAMPLES}.>"
-    # A sample can name a subject for the server's reply. In an account of its own, whose only
-    # way out is this import, it cannot aim that reply at the log.
+    # A publisher chooses its reply subject. In a separate account, which imports only the sample
+    # subjects, it cannot make the server write a reply into the log.
     metrics = {
         "imports": [{"service": {"account": "TIDELOG", "subject": samples}}],
         "users": [
@@ -63,8 +63,8 @@ def _configuration(home: Home, listen: str, *, log_to_file: bool) -> str:
             }
         ],
     }
-    everything = {"user": NATS_USER, "password": home.profile.nats_password}
-    users: list[object] = [everything | {"allowed_connection_types": ["STANDARD"]}]
+    admin = {"user": NATS_USER, "password": home.profile.nats_password}
+    users: list[object] = [admin | {"allowed_connection_types": ["STANDARD"]}]
     tidelog = {
         "jetstream": "enabled",
         "exports": [{"service": samples}],
@@ -84,26 +84,26 @@ def _configuration(home: Home, listen: str, *, log_to_file: bool) -> str:
         "accounts": {"TIDELOG": tidelog, "METRICS": metrics},
     }
     if door := home.door:
-        users.append(_agents(door.password))
+        users.append(_agent_user(door.password))
         pem = str(home.certificate_file)
         settings["websocket"] = {
             "listen": endpoint(home.profile.address, door.port),
             "tls": {"cert_file": pem, "key_file": pem},
         }
     if cluster := home.profile.cluster:
-        settings |= _as_node(home, cluster)
+        settings |= _cluster_settings(home, cluster)
     if log_to_file:
         settings |= {"log_file": str(log_file(home)), "logfile_size_limit": 2**22}
         settings |= {"logfile_max_num": 2}
     return json.dumps(settings, indent=2, ensure_ascii=False)
 
 
-def _as_node(home: Home, cluster: Cluster) -> dict[str, object]:
+def _cluster_settings(home: Home, cluster: Cluster) -> dict[str, object]:
     own, pem = home.profile, str(home.certificate_file)
     others = (address for name, address in cluster.nodes.items() if name != own.host)
     return {
         "server_name": own.host,
-        # Until a silent node's connections are closed, requests for its services wait in vain.
+        # Detect a dead node quickly: until then, requests routed to its services time out.
         "ping_interval": "1s",
         "ping_max": 3,
         "cluster": {
@@ -122,8 +122,8 @@ def _as_node(home: Home, cluster: Cluster) -> dict[str, object]:
     }
 
 
-def _agents(password: str) -> dict[str, object]:
-    """What a further host's agent and router do. docs/hosts.md says how much that is."""
+def _agent_user(password: str) -> dict[str, object]:
+    """The NATS user for joined hosts. docs/hosts.md explains its permissions."""
     writers, replies = (subjects.agent(">"), subjects.router(">")), "_INBOX.>"
     streams = (LOG_STREAM, SNAPSHOT_STREAM, f"KV_{VAULT_BUCKET}")
     publish = [

@@ -1,6 +1,6 @@
 """Starting and stopping the Tidelog in a home. These functions are `tidelog up` and `down`.
 
-Slow imports wait until the supervisor has been started, and then run beside its own.
+Slow imports are deferred until the supervisor is launched, so that they overlap with its start.
 """
 
 import os
@@ -43,22 +43,25 @@ def launch(
 ) -> subprocess.Popen[bytes] | None:
     """Start a home's supervisor, and return it. None if the home already has one.
 
-    An attached one logs to this process's standard error, and any other to the home's file.
+    If attached, it logs to this process's standard error, and otherwise to the home's log file.
     """
     with exclusively(home.run_directory), ExitStack() as files:
         if home.pid(SUPERVISOR):
             return None
         program = None if home.profile.first_host else find_nats_server()
-        # What a killed supervisor left behind is nobody's child, so nobody would restart it.
+        # Stop the orphans of a killed supervisor, since the new one could not restart them.
         _stop_processes(home)
-        _clear_the_way(home)
+        _preflight(home)
         log = None
         if not attached:
             log = files.enter_context(open(home.log_file, "ab", opener=open_privately))
         command = [sys.executable, "-P", "-m", "tidelog.local.supervision.daemon", str(home.path)]
-        command += [str(program)] if program else []
+        if program:
+            command.append(str(program))
+        if one_process:
+            command.append("--one-process")
         daemon = subprocess.Popen(
-            [*command, "--one-process"] if one_process else command,
+            command,
             cwd=home.path,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
@@ -71,12 +74,12 @@ def launch(
             if not home.pid(SUPERVISOR):
                 raise click.ClickException(f"The supervisor did not start. See {home.log_file}.")
             on_failure.pop_all()
-        # It outlives this process; but while this one lives, it must not linger as a zombie.
+        # Reap the daemon if it exits before this process does.
         Thread(target=daemon.wait, daemon=True).start()
         return daemon
 
 
-def _clear_the_way(home: Home) -> None:
+def _preflight(home: Home) -> None:
     profile = home.profile
     if problem := disk.shortage(home):
         raise click.ClickException(f"Tidelog cannot start, as {problem}. Make room, and try again.")
@@ -97,7 +100,7 @@ def _clear_the_way(home: Home) -> None:
 
 
 def change(home: Home, profile: Profile) -> Home:
-    """Keep a new profile. What runs on the old one is stopped, but for the pods."""
+    """Save a new profile, stopping the services that use the old one. Pods keep running."""
     if profile == home.profile:
         return home
     require_own(profile.address)
@@ -123,29 +126,29 @@ def stop(home: Home, *, keep_pods: bool = False) -> bool:
             if left := asyncio.run(stop_all_pods(home.agent)):
                 raise click.ClickException(
                     f"Tidelog is down, but these pods may still be running: {', '.join(left)}. "
-                    "Run `tidelog down` again once the error above is put right."
+                    "Run `tidelog down` again once the error above is fixed."
                 )
         return was_up
 
 
 def _stop_processes(home: Home) -> bool:
-    # A supervisor stops its own children. The later steps are for one that was killed.
+    # A supervisor stops its own children. The later steps matter only if it was killed.
     found = [
-        _end(home, [SUPERVISOR], 2 * GRACE_SECONDS + 2),
-        _end(home, SERVICES, GRACE_SECONDS),
-        _end(home, [NATS], GRACE_SECONDS),
+        _terminate(home, [SUPERVISOR], 2 * GRACE_SECONDS + 2),
+        _terminate(home, SERVICES, GRACE_SECONDS),
+        _terminate(home, [NATS], GRACE_SECONDS),
     ]
     restarts.forget(home)
     return any(found)
 
 
 def _stop_haproxy(home: Home) -> None:
-    ended = [_end(home, [name], GRACE_SECONDS + 2) for name in (HAPROXY_SUPERVISOR, HAPROXY)]
+    ended = [_terminate(home, [name], GRACE_SECONDS + 2) for name in (HAPROXY_SUPERVISOR, HAPROXY)]
     if any(ended):
         (home.router_directory / HAPROXY_CONFIGURATION).unlink(missing_ok=True)
 
 
-def _end(home: Home, names: Sequence[str], grace: float) -> bool:
+def _terminate(home: Home, names: Sequence[str], grace: float) -> bool:
     def alive() -> set[int]:
         return {pid for name in names if (pid := home.pid(name))}
 
@@ -162,8 +165,8 @@ def _end(home: Home, names: Sequence[str], grace: float) -> bool:
     raise click.ClickException(f"Process {min(alive())} has not ended, even after KILL.")
 
 
-def _wait(condition: Callable[[], object], patience: float) -> bool:
-    deadline = time.monotonic() + patience
+def _wait(condition: Callable[[], object], timeout: float) -> bool:
+    deadline = time.monotonic() + timeout
     while not condition():
         if time.monotonic() > deadline:
             return False

@@ -1,9 +1,8 @@
-"""Restarts a node's NATS when it runs, and yet takes no part in keeping the log.
+"""Restarts a cluster node's NATS if it is running but no longer replicates the log.
 
-A cluster's server gives its streams up for good at the first write that fails. And 2.10.27 has a
-race at its start, lost now and then on a busy machine, after which all its votes and answers to
-the other nodes are dropped. Only a restart cures either, and a server that nobody hears from is no
-part of a majority, so its restart costs the cluster nothing.
+A clustered server permanently disables its streams after one failed write. And 2.10.27 has a race
+at start, seen on busy machines, after which its votes and replies to other nodes are all dropped.
+Only a restart fixes either. Such a server is not part of the quorum, so restarting it is safe.
 """
 
 import asyncio
@@ -27,41 +26,41 @@ from tidelog.shared.backend.jetstream import LOG_STREAM
 logger = structlog.get_logger(service="supervisor")
 
 PATIENCE_SECONDS = 25.0
-"""Room for an election that has to be held again."""
+"""Long enough for a leader election that has to be repeated."""
 
 _CHECK_SECONDS = 2.0
 _HEARD_WITHIN_NANOSECONDS = 5 * 10**9
 
 
-def mind_nats(home: Home) -> None:
-    """For as long as the supervisor runs, which starts again what this ends."""
-    excused = time.monotonic()
+def watch_nats(home: Home) -> None:
+    """Kill NATS when it is stuck. The supervisor then restarts it."""
+    last_ok = time.monotonic()
     while home.pid(SUPERVISOR):
-        if asyncio.run(_takes_part(home)) or not _has_the_means(home):
-            excused = time.monotonic()
-        elif time.monotonic() - excused > PATIENCE_SECONDS and (pid := home.pid(NATS)):
-            logger.warning("restarting NATS, which takes no part in the cluster")
-            # One that is stuck may not heed TERM, and all that it has acknowledged is on disk.
+        if asyncio.run(_is_replicating(home)) or not _could_replicate(home):
+            last_ok = time.monotonic()
+        elif time.monotonic() - last_ok > PATIENCE_SECONDS and (pid := home.pid(NATS)):
+            logger.warning("restarting NATS, which is not replicating the log")
+            # A stuck server may ignore SIGTERM, and every acknowledged write is already on disk.
             os.kill(pid, signal.SIGKILL)
-            excused = time.monotonic()
+            last_ok = time.monotonic()
         time.sleep(_CHECK_SECONDS)
 
 
 def is_heard(node: str, group: ClusterInfo) -> bool:
-    """By its leader. One that is catching up is, however far behind. An age of 0 means never."""
+    """Whether the node leads, or the leader heard from it recently. An age of 0 means never."""
     ages = (peer.active or 0 for peer in group.replicas or () if peer.name == node)
     return group.leader == node or any(0 < age < _HEARD_WITHIN_NANOSECONDS for age in ages)
 
 
-async def _takes_part(home: Home) -> bool:
+async def _is_replicating(home: Home) -> bool:
     with suppress(Unavailable, APIError):
-        async with connect(home.nats_url, name="minder", patience=_CHECK_SECONDS) as connection:
+        async with connect(home.nats_url, name="watchdog", patience=_CHECK_SECONDS) as connection:
             group = (await connection.stream_info(LOG_STREAM)).cluster
             return group is not None and is_heard(home.profile.host, group)
     return False
 
 
-def _has_the_means(home: Home) -> bool:
-    """It listens only once it has read its streams, which can take long."""
+def _could_replicate(home: Home) -> bool:
+    """False while NATS is still loading its streams, the disk is full, or peers are missing."""
     started = listens(LOOPBACK, home.profile.nats_port)
     return started and not disk.shortage(home) and not awaited(home)

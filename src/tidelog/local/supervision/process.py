@@ -1,4 +1,4 @@
-"""What a process that runs services does, whoever started it."""
+"""The main function of a process that runs services, under `tidelog up` or `tidelog run`."""
 
 import asyncio
 import sys
@@ -34,8 +34,8 @@ from tidelog.shared.runtime.tasks import run_together
 logger = structlog.get_logger()
 
 _READY_FILE_SECONDS = 1.0
-_LAST_WORD_SECONDS = 0.3
-_HALTED_SECONDS = 1.0
+_HALTED_REPLY_DELAY_SECONDS = 0.3
+_HALTED_POLL_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,9 @@ class Setup:
     gateway: GatewayConfig
     router: RouterConfig
     ready_file: Path | None = None
-    """Touched every second while all is well, so that a health check need not start Python."""
+    """Touched every second while ready, so that a health check need not start Python."""
     authority: str | None = None
-    """The certificate by which a further host knows the first."""
+    """On a joined host, the CA certificate that verifies the first host."""
 
 
 class Service(Protocol):
@@ -69,7 +69,7 @@ def serve(names: Sequence[str], setup: Setup) -> None:
     try:
         asyncio.run(_until_signalled(names, setup))
     except (ConnectionEnded, OSError) as error:
-        logger.error("failed", error=str(error))  # noqa: TRY400 - its surroundings, not our code
+        logger.error("failed", error=str(error))  # noqa: TRY400 - not a bug, so no traceback
         sys.exit(1)
     except Exception:
         logger.exception("failed")
@@ -78,7 +78,7 @@ def serve(names: Sequence[str], setup: Setup) -> None:
 
 
 def serve_supervised(names: Sequence[str], setup: Setup) -> None:
-    """The same in a child, so that a container, and the pods in it, outlive the services' death."""
+    """Run `serve` in a restarted child, so that a crash does not end the container and its pods."""
     start_logging()
     for name in names:
         load(name)
@@ -90,11 +90,14 @@ def serve_supervised(names: Sequence[str], setup: Setup) -> None:
 
 async def _until_signalled(names: Sequence[str], setup: Setup) -> None:
     task = asyncio.create_task(_run_all(names, setup))
+
+    def stop() -> None:
+        # Ignore a second signal, which would interrupt the cleanup.
+        if not task.cancelling():
+            task.cancel()
+
     for number in STOP_SIGNALS:
-        # Only the first counts: a second would cut short the tidying up.
-        asyncio.get_running_loop().add_signal_handler(
-            number, lambda: task.cancelling() or task.cancel()
-        )
+        asyncio.get_running_loop().add_signal_handler(number, stop)
     with suppress(asyncio.CancelledError):
         await task
 
@@ -106,7 +109,7 @@ async def _run_all(names: Sequence[str], setup: Setup) -> None:
 
 
 async def _run_connected(names: Sequence[str], setup: Setup, connection: Connection) -> None:
-    backend = await _backend(connection)
+    backend = await _wait_for_backend(connection)
     configs: dict[str, list[object]] = {
         AGENT: [setup.agent],
         GATEWAY: [setup.gateway],
@@ -129,51 +132,52 @@ async def _run_connected(names: Sequence[str], setup: Setup, connection: Connect
             try:
                 await services[name].run()
             except Damaged as damage:
-                logger.critical("stopped, and will not skip a commit", error=_advised(damage))
+                logger.critical("stopped, and will not skip a commit", error=_with_advice(damage))
                 del services[name]
                 await _halt(damage, writer, backend)
             logger.info("reading the log again, as a record has been set aside")
             services[name] = build(name)
 
-    async def show_readiness(file: Path) -> None:
+    async def touch_while_ready(file: Path) -> None:
         while True:
             ready = [service for service in services.values() if service.health().ready]
             if len(ready) == len(names) and connection.client.is_connected:
                 file.touch()  # noqa: ASYNC240 - quicker than handing it to a thread
             await asyncio.sleep(_READY_FILE_SECONDS)
 
-    readiness = [show_readiness(setup.ready_file)] if setup.ready_file else []
+    readiness = [touch_while_ready(setup.ready_file)] if setup.ready_file else []
     await run_together(*map(run, names), *readiness)
 
 
-async def _backend(connection: Connection) -> NatsBackend:
+async def _wait_for_backend(connection: Connection) -> NatsBackend:
     while True:
         with suppress(Unavailable):
             return await nats_backend(connection)
         await asyncio.sleep(RETRY_SECONDS)
 
 
-def _advised(damage: Damaged) -> str:
+def _with_advice(damage: Damaged) -> str:
     return str(damage) if UPGRADE in damage.problem else f"{damage}. See `tidelog set-aside`"
 
 
 async def _halt(damage: Damaged, writer: str, backend: Backend) -> None:
-    """A restart would only meet the same commit, so stay and tell `status`, until that changes."""
+    """Report the unreadable commit to `status` until it is set aside. A restart would not help."""
     health = Health(
         ready=False,
         position=damage.position - 1,
-        problem=_advised(damage),
+        problem=_with_advice(damage),
         details={"halted": True},
     )
 
     async def answer(_: bytes) -> bytes:
-        # With no pid it holds no post, and by waiting it lets any copy that works answer first.
-        await asyncio.sleep(_LAST_WORD_SECONDS)
+        # The reply has no pid, so a standby does not take this instance for a live leader. It is
+        # delayed so that a healthy instance, if there is one, answers first.
+        await asyncio.sleep(_HALTED_REPLY_DELAY_SECONDS)
         return codec.encode(health)
 
     async with backend.bus.serve(subjects.health(writer), answer):
         while True:
-            await asyncio.sleep(_HALTED_SECONDS)
+            await asyncio.sleep(_HALTED_POLL_SECONDS)
             with suppress(Unavailable):
                 if await set_aside.settles(backend.log, damage.position):
                     return

@@ -1,4 +1,4 @@
-"""How a Tidelog is doing, even when the parts that would say so are down."""
+"""The data behind `tidelog status`, which is available even when NATS or the gateway is down."""
 
 import asyncio
 import time
@@ -29,11 +29,11 @@ UNKNOWN = "unknown"
 _CONNECT_SECONDS = 1.0
 _REACH_SECONDS = 3.0
 _START_SECONDS = 60.0
-_HOPELESS_RESTARTS = 4
+_CRASH_LOOP_RESTARTS = 4
 
 
 def home_status(home: Home, nats_url: str | None = None) -> Status:
-    """Ask over NATS, and add what the home knows of the processes that `up` started."""
+    """Query the services over NATS, and add the supervisor's pids and restart counts."""
     log_only_errors()
     try:
         asking = _ask_agent(home) if home.authority else _ask_services(home, nats_url)
@@ -41,32 +41,32 @@ def home_status(home: Home, nats_url: str | None = None) -> Status:
     except (Unavailable, ConnectionEnded) as error:
         status = nothing_known(NATS, str(error), home.services)
     status["supervisor"] = {"pid": home.pid(SUPERVISOR)}
-    died = restarts.read(home)
+    restarted = restarts.read(home)
     for name, part in parts(status).items():
         part["pid"] = part["pid"] or home.pid(name)
         if status["supervisor"]["pid"]:
-            part["restarts"] = died[name].count if name in died else 0
-        if name in died and not part["ready"] and not part["pid"]:
-            part["problem"] = f"not running: it {died[name].last_exit}"
+            part["restarts"] = restarted[name].count if name in restarted else 0
+        if name in restarted and not part["ready"] and not part["pid"]:
+            part["problem"] = f"not running: it {restarted[name].last_exit}"
     return status
 
 
 def with_nats(surveyed: Status) -> Status:
-    """Complete a survey of the services."""
+    """Add NATS's own status to that of the services."""
     answers = surveyed["log"]["position"] is not None
     problem = "" if answers else "not answering"
     return surveyed | {"nats": {"ready": answers, "pid": None, "problem": problem}}
 
 
-def nothing_known(culprit: str, problem: str, services: Sequence[str] = SERVICES) -> Status:
-    """The status when the part that everything is asked through is down."""
-    unknown = Health(ready=False, problem=f"{UNKNOWN} while {culprit} is down")
+def nothing_known(failed_part: str, problem: str, services: Sequence[str] = SERVICES) -> Status:
+    """The status when NATS or the gateway is down, so that no service can be queried."""
+    unknown = Health(ready=False, problem=f"{UNKNOWN} while {failed_part} is down")
     status = {
         "log": {"position": None},
         "services": {name: msgspec.to_builtins(unknown) for name in services},
         "nats": {"ready": False, "pid": None, "problem": unknown.problem},
     }
-    parts(status)[culprit]["problem"] = problem
+    parts(status)[failed_part]["problem"] = problem
     return status
 
 
@@ -80,18 +80,18 @@ def not_ready(status: Status) -> dict[str, str]:
 
 
 def wait_until_ready(home: Home) -> None:
-    """It gives up early if waiting cannot help, and leaves what does run running."""
+    """Fails early on a crash loop or an unreadable log. It stops nothing when it fails."""
     deadline, restarts_before = time.monotonic() + _START_SECONDS, _restart_count(home)
     furthest = 0
     while problems := not_ready(status := home_status(home)):
-        # After an upgrade no snapshot serves, and a long log takes its time.
+        # Extend the deadline while replay progresses: after an upgrade, no snapshot is usable.
         if (read := max(part["position"] or 0 for part in status["services"].values())) > furthest:
             furthest, deadline = read, time.monotonic() + _START_SECONDS
         if not home.pid(SUPERVISOR):
             raise click.ClickException(f"The supervisor has ended. {_where_to_look(home)}")
         if (
             time.monotonic() > deadline
-            or _restart_count(home) >= restarts_before + _HOPELESS_RESTARTS
+            or _restart_count(home) >= restarts_before + _CRASH_LOOP_RESTARTS
             or any("halted" in service["details"] for service in status["services"].values())
         ):
             if not status["nats"]["ready"] and not home.profile.first_host:
@@ -111,7 +111,7 @@ def _restart_count(home: Home) -> int:
 
 
 async def _ask_agent(home: Home) -> Status:
-    """On a further host, whose NATS is the first host's."""
+    """The status of a joined host, which uses the first host's NATS."""
     tls, patience = trusting(home.authority or ""), _REACH_SECONDS * len(home.nats_url.split(","))
     async with connect(home.nats_url, name="status", tls=tls, patience=patience) as link:
         backend = await nats_backend(link)
@@ -137,9 +137,9 @@ async def _ask_services(home: Home, nats_url: str | None) -> Status:
 
 
 async def _nodes(connection: Connection) -> dict[str, Any]:
-    """Which nodes have all of every stream of Tidelog's, and so could spare another."""
+    """For each node, the streams that it leads, is current on (`holds`), and lags on (`lacks`)."""
     nodes: dict[str, Any] = {}
-    # Listing the streams themselves would wait for a node that is away.
+    # Listing the streams themselves would wait for any node that is down.
     listing = await connection.call(
         lambda: connection.client.request("$JS.API.STREAM.NAMES", timeout=connection.timeout)
     )
@@ -156,5 +156,6 @@ async def _nodes(connection: Connection) -> dict[str, Any]:
             if node:
                 found = nodes.setdefault(node, {"leads": [], "holds": [], "lacks": []})
                 found["holds" if is_current else "lacks"].append(name)
-                found["leads"] += [name] * (node == group.leader)
+                if node == group.leader:
+                    found["leads"].append(name)
     return dict(sorted(nodes.items()))

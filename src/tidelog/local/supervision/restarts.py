@@ -1,4 +1,4 @@
-"""What the supervisor leaves for `status` and `up` to read: who has died, and how."""
+"""Each process's restart count and last exit. The supervisor writes them for `status` and `up`."""
 
 from pathlib import Path
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from tidelog.local.home.folder import NATS, SUPERVISOR, Home
 from tidelog.local.home.locks import claim
-from tidelog.local.home.logs import bound, start_logging
+from tidelog.local.home.logs import rotate_if_large, start_logging
 from tidelog.local.home.ports import LOOPBACK
 from tidelog.local.programs.haproxy import router_config
 from tidelog.local.programs.nats_server import become_nats_server, keep_certificate_fresh
 from tidelog.local.supervision import restarts
-from tidelog.local.supervision.nats_watchdog import mind_nats
+from tidelog.local.supervision.nats_watchdog import watch_nats
 from tidelog.local.supervision.process import Setup, load, serve
 from tidelog.local.supervision.supervisor import Supervisor
 from tidelog.shared.config import GATEWAY, GatewayConfig
@@ -22,7 +22,7 @@ _RENEWAL_CHECK_SECONDS = 3600
 
 
 def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> None:
-    """A further host has no NATS of its own."""
+    """Start and supervise the home's processes. `nats_program` is None on a joined host."""
     claim(home.lock(SUPERVISOR))
     start_logging()
     profile = home.profile
@@ -44,17 +44,19 @@ def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> No
     with Supervisor() as supervisor:
         if nats_program:
             nats = partial(become_nats_server, nats_program, home, LOOPBACK, log_to_file=True)
-            supervisor.start(NATS, partial(_known_as, home, [NATS], nats))
-        # The others share their code, and start while the gateway's is still being loaded.
+            supervisor.start(NATS, partial(_run_with_locks, home, [NATS], nats))
+        # Import before forking, to share memory. The gateway is slow to import, so it is last.
         for name in services:
             if name != GATEWAY:
                 load(name)
         for job, names in jobs.items():
             if GATEWAY in names:
                 load(GATEWAY)
-            supervisor.start(job, partial(_known_as, home, names, partial(serve, names, setup)))
+            supervisor.start(
+                job, partial(_run_with_locks, home, names, partial(serve, names, setup))
+            )
         if profile.cluster:
-            supervisor.start("nats-minder", partial(mind_nats, home))
+            supervisor.start("nats-watchdog", partial(watch_nats, home))
         recorded, checked = restarts.Restarts(), time.time()
         while supervisor.wait():
             current = {
@@ -64,7 +66,7 @@ def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> No
                 if child.restarts
             }
             with suppress(OSError):
-                bound(home.log_file)
+                rotate_if_large(home.log_file)
                 if current != recorded:
                     restarts.write(home, current)
                     recorded = current
@@ -73,8 +75,8 @@ def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> No
                     keep_certificate_fresh(home)
 
 
-def _known_as(home: Home, names: Sequence[str], main: Callable[[], object]) -> None:
-    """By these locks, `status` and `down` find a process even if its supervisor is gone."""
+def _run_with_locks(home: Home, names: Sequence[str], main: Callable[[], object]) -> None:
+    """Hold a lock per name, by which `status` and `down` find the process with no supervisor."""
     for name in names:
         claim(home.lock(name))
     main()

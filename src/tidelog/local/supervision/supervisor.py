@@ -26,7 +26,7 @@ logger = structlog.get_logger(service="supervisor")
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 _SIGNALS = (*STOP_SIGNALS, signal.SIGCHLD)
-_STEADY_SECONDS = 10.0
+_BACKOFF_RESET_SECONDS = 10.0
 _LONGEST_DELAY_SECONDS = 5.0
 _TICK_SECONDS = 1.0
 
@@ -42,16 +42,16 @@ class Child:
     """It must be picklable."""
     process: BaseProcess | None = None
     starts_at: float = 0
-    early_exits: int = 0
+    crashes_in_a_row: int = 0
     restarts: int = 0
     last_exit: str = ""
 
 
-def restart_delay(early_exits: int) -> float:
-    """At once the first time, then ever more slowly."""
-    if early_exits <= 1:
+def restart_delay(crashes_in_a_row: int) -> float:
+    """No delay after the first crash, then exponential backoff."""
+    if crashes_in_a_row <= 1:
         return 0
-    return min(0.05 * 2.0 ** min(early_exits - 1, 10), _LONGEST_DELAY_SECONDS)
+    return min(0.05 * 2.0 ** min(crashes_in_a_row - 1, 10), _LONGEST_DELAY_SECONDS)
 
 
 class Supervisor:
@@ -60,11 +60,11 @@ class Supervisor:
     def __init__(self) -> None:
         self.children: list[Child] = []
         self._stopping = False
-        self._alarm, self._alarm_trigger = socket.socketpair()
+        self._wakeup_reader, self._wakeup_writer = socket.socketpair()
 
     def __enter__(self) -> Self:
-        self._alarm_trigger.setblocking(False)  # noqa: FBT003
-        signal.set_wakeup_fd(self._alarm_trigger.fileno(), warn_on_full_buffer=False)
+        self._wakeup_writer.setblocking(False)  # noqa: FBT003
+        signal.set_wakeup_fd(self._wakeup_writer.fileno(), warn_on_full_buffer=False)
         for number in _SIGNALS:
             signal.signal(number, self._note_signal)
         return self
@@ -80,15 +80,15 @@ class Supervisor:
         _start(child)
 
     def wait(self) -> bool:
-        """Sleep for a second at most, then restart what has died. False once told to stop."""
+        """Sleep for a second at most, then restart exited children. False after a stop signal."""
         delays = [c.starts_at - time.monotonic() for c in self.children if c.process is None]
-        if select.select([self._alarm], [], [], max(0, min([_TICK_SECONDS, *delays])))[0]:
-            self._alarm.recv(4096)
+        if select.select([self._wakeup_reader], [], [], max(0, min([_TICK_SECONDS, *delays])))[0]:
+            self._wakeup_reader.recv(4096)
         if self._stopping:
             return False
         for child in self.children:
             if child.process and child.process.exitcode is not None:
-                _bury(child, child.process)
+                _reap(child, child.process)
             if child.process is None and child.starts_at <= time.monotonic():
                 _start(child)
         return True
@@ -99,7 +99,7 @@ class Supervisor:
 
 def _start(child: Child) -> None:
     context = multiprocessing.get_context("fork") if FORKS else multiprocessing.get_context("spawn")
-    process = context.Process(target=_enter, args=(child.name, child.main), name=child.name)
+    process = context.Process(target=_child_main, args=(child.name, child.main), name=child.name)
     # Otherwise a child's first collection would write to, and so copy, every shared page.
     gc.freeze()
     # A signal must not reach the child while it still has the supervisor's handlers.
@@ -107,35 +107,37 @@ def _start(child: Child) -> None:
     try:
         process.start()
     except OSError as error:
-        _postpone(child, f"could not be started: {error}")
+        _schedule_restart(child, f"could not be started: {error}")
     else:
         child.process, child.starts_at = process, time.monotonic()
     finally:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
 
 
-def _enter(name: str, main: Callable[[], object]) -> None:
+def _child_main(name: str, main: Callable[[], object]) -> None:
     signal.set_wakeup_fd(-1)
     for number in _SIGNALS:
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
     with suppress(OSError):
-        Path("/proc/self/comm").write_text(name)  # What `top` calls it.
+        Path("/proc/self/comm").write_text(name)  # The name that `top` shows.
     main()
 
 
-def _bury(child: Child, process: BaseProcess) -> None:
+def _reap(child: Child, process: BaseProcess) -> None:
     code = process.exitcode or 0
     process.close()
-    if time.monotonic() - child.starts_at > _STEADY_SECONDS:
-        child.early_exits = 0
-    _postpone(child, f"was killed by signal {-code}" if code < 0 else f"exited with status {code}")
+    if time.monotonic() - child.starts_at > _BACKOFF_RESET_SECONDS:
+        child.crashes_in_a_row = 0
+    _schedule_restart(
+        child, f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+    )
 
 
-def _postpone(child: Child, what_happened: str) -> None:
-    child.early_exits += 1
+def _schedule_restart(child: Child, what_happened: str) -> None:
+    child.crashes_in_a_row += 1
     child.restarts += 1
-    delay = restart_delay(child.early_exits)
+    delay = restart_delay(child.crashes_in_a_row)
     child.process, child.starts_at, child.last_exit = None, time.monotonic() + delay, what_happened
     logger.warning(f"{child.name} {what_happened}", restart_in_seconds=delay)  # noqa: G004
 

@@ -1,4 +1,4 @@
-"""The unit that runs a home's Tidelog, or its agent, from boot."""
+"""The systemd unit that starts a home's Tidelog, or its agent, at boot."""
 
 import os
 import re
@@ -10,7 +10,7 @@ import click
 from tidelog.local.home.folder import Home
 from tidelog.local.programs.lookup import cache_path
 
-# What Tidelog reads that holds no secret: anyone can read a unit.
+# Environment variables to copy into the unit. None is secret, since units are world-readable.
 _PASSED_ON = (
     "PATH",
     "LANG",
@@ -48,7 +48,7 @@ _AFTER_THE_NETWORK = "Wants=network-online.target\nAfter=network-online.target d
 
 
 def unit(home: Home, user: str | None, environment: Mapping[str, str] = os.environ) -> str:
-    """A system unit that runs as the user or, with none, a unit for a user's own systemd."""
+    """A system unit that runs as `user`, or a `systemctl --user` unit if that is None."""
     variables = {name: environment[name] for name in _PASSED_ON if environment.get(name)}
     variables |= {"TIDELOG_HOME": str(home.path), "TIDELOG_CACHE": str(cache_path())}
     settings = [f"Environment={_quoted(f'{name}={value}')}" for name, value in variables.items()]
