@@ -1,5 +1,6 @@
 """Supervising one home's NATS and services."""
 
+import gc
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -55,6 +56,7 @@ def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> No
             supervisor.start(
                 job, partial(_run_with_locks, home, names, partial(serve, names, setup))
             )
+        gc.enable()
         if profile.cluster:
             supervisor.start("nats-watchdog", partial(watch_nats, home))
         recorded, checked = restarts.Restarts(), time.time()
@@ -77,6 +79,7 @@ def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> No
 
 def _run_with_locks(home: Home, names: Sequence[str], main: Callable[[], object]) -> None:
     """Hold a lock per name, by which `status` and `down` find the process with no supervisor."""
+    gc.enable()
     for name in names:
         claim(home.lock(name))
     main()
