@@ -65,9 +65,8 @@ class ScheduleRewound(Event[Schedule]):
     settled: Instant
 
     def words(self) -> str:
-        return (
-            f"The clock went back from {timestamp(self.settled)}. Its next run is counted from now."
-        )
+        before = timestamp(self.settled)
+        return f"The clock went back from {before}. Its next run is counted from now."
 
     def change(self, schedule: Schedule, at: Stamp) -> Schedule:
         return replace(schedule, settled=at.time, because=at.id)
