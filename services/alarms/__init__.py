@@ -1,1 +1,1 @@
-"""Judges each reading, keeps each alarm's state, and fires its actions."""
+"""Evaluates alarms, keeps their states, and runs their actions."""

@@ -1,4 +1,4 @@
-"""What follows from an alarm's state, for either kind of alarm."""
+"""The actions of Alarms and CompositeAlarms: scaling policies and webhooks."""
 
 from tidelog.shared.config import POLICY
 from tidelog.shared.model.alarms.alarm import Action, AlarmState, BaseAlarm, Evidence
@@ -10,23 +10,24 @@ from tidelog.shared.model.log.inputs import Repeat, WebhookReport
 from tidelog.shared.model.scaling.policy import Trigger
 from tidelog.shared.model.world import World
 
-MOST_DELIVERIES = 100
-"""Of one alarm's, waiting. Beyond that the oldest are given up, as the newest matter most."""
+MAX_PENDING_DELIVERIES = 100
+"""For each alarm. Beyond this the oldest are dropped, because the newest matter most."""
 
-_THE_CHANGE = EventId(THIS_COMMIT, 0)
+_STATE_CHANGE = EventId(THIS_COMMIT, 0)
+"""The AlarmChanged event, which comes first in the commit and causes the actions."""
 
 
-def enter(
+def change_state(
     world: World, alarm: BaseAlarm, state: AlarmState, evidence: Evidence, cause: Cause
 ) -> list[AnyEvent]:
     actions = alarm.spec.actions(state)
     distinct = (action for n, action in enumerate(actions) if action not in actions[:n])
     fired = [_fire(world, alarm, action) for action in distinct]
     waiting = len(alarm.deliveries) + sum(isinstance(event, WebhookFired) for event in fired)
-    crowded = f"{MOST_DELIVERIES} newer ones are waiting"
+    reason = f"{MAX_PENDING_DELIVERIES} newer ones are waiting"
     dropped = (
-        WebhookFailed(str(old.webhook), 0, crowded, resource=alarm.ref, cause=old.fired.id)
-        for old in alarm.deliveries[: max(0, waiting - MOST_DELIVERIES)]
+        WebhookFailed(str(old.webhook), 0, reason, resource=alarm.ref, cause=old.fired.id)
+        for old in alarm.deliveries[: max(0, waiting - MAX_PENDING_DELIVERIES)]
     )
     changed = AlarmChanged(alarm.state, state, evidence, resource=alarm.ref, cause=cause)
     return [changed, *fired, *dropped]
@@ -34,15 +35,15 @@ def enter(
 
 def _fire(world: World, alarm: BaseAlarm, action: Action) -> AnyEvent:
     if action.webhook:
-        return WebhookFired(action.webhook, alarm.state, resource=alarm.ref, cause=_THE_CHANGE)
+        return WebhookFired(action.webhook, alarm.state, resource=alarm.ref, cause=_STATE_CHANGE)
     policies = world.policies_for(alarm, action)
     if len(policies) == 1:
-        return ActionFired(policies[0].ref, resource=alarm.ref, cause=_THE_CHANGE)
-    return ActionFailed(action.policy, len(policies), resource=alarm.ref, cause=_THE_CHANGE)
+        return ActionFired(policies[0].ref, resource=alarm.ref, cause=_STATE_CHANGE)
+    return ActionFailed(action.policy, len(policies), resource=alarm.ref, cause=_STATE_CHANGE)
 
 
-def repeats(world: World, alarm: BaseAlarm, evidence: Evidence) -> list[tuple[str, Repeat]]:
-    """While a state lasts, its policies are called again. That is stored only if one acts."""
+def repeat_actions(world: World, alarm: BaseAlarm, evidence: Evidence) -> list[tuple[str, Repeat]]:
+    """Trigger the state's policies again. These are signals, logged only if a policy acts."""
     if alarm.changed_by is None or not alarm.spec.repeat_actions:
         return []
     trigger = Trigger(alarm.ref, alarm.state, evidence, repeat=True)
@@ -63,9 +64,11 @@ def repeats(world: World, alarm: BaseAlarm, evidence: Evidence) -> list[tuple[st
     ]
 
 
-def settle(world: World, report: WebhookReport) -> list[AnyEvent]:
-    """A delivery has one outcome, however often it is reported."""
+def record_delivery(world: World, report: WebhookReport) -> list[AnyEvent]:
+    """Record a pending delivery's outcome. A repeated report finds none, and is ignored."""
     alarm = world.get(BaseAlarm, report.uid)
+    if alarm is None:
+        return []
     outcome = WebhookDelivered if report.delivered else WebhookFailed
     return [
         outcome(
@@ -75,6 +78,6 @@ def settle(world: World, report: WebhookReport) -> list[AnyEvent]:
             resource=alarm.ref,
             cause=report.fired,
         )
-        for each in (alarm.deliveries if alarm else ())
-        if alarm and each.fired.id == report.fired
+        for each in alarm.deliveries
+        if each.fired.id == report.fired
     ]

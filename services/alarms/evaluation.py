@@ -1,7 +1,7 @@
-"""The two rules by which datapoints decide an alarm's state.
+"""How datapoints decide an alarm's state.
 
-CloudWatch's is M breaches in N periods, with four ways to treat a period that has no data. Aodh's
-moves only when all N agree.
+CloudWatch's rule is M breaching datapoints out of N, with four ways to treat missing data.
+OpenStack Aodh's rule changes the state only when all N datapoints agree.
 """
 
 import operator
@@ -26,7 +26,7 @@ def evaluate(
     time: Instant,
     near_miss: NearMiss | None = None,
 ) -> Evaluation:
-    """Take the newest N real points, reaching into the spare periods if there are gaps."""
+    """Use the newest N datapoints that have enough samples. Older periods fill any gaps."""
     needed = spec.samples_needed
     points = tuple(p for p in datapoints if p.samples >= needed)[-spec.evaluation_periods :]
     breaches = _COMPARISONS[spec.comparison_operator]
@@ -49,13 +49,15 @@ def evaluate(
 
 
 def judge(evaluation: Evaluation, state: AlarmState = "OK") -> AlarmState | None:
-    """The state that follows, or None to keep the one that it has."""
+    """The alarm's next state, or None to keep the current one."""
     if evaluation.too_few_samples:
         return None
-    return _as_aodh(evaluation, state) if evaluation.rule == "Aodh" else _as_cloudwatch(evaluation)
+    if evaluation.rule == "Aodh":
+        return _aodh_state(evaluation, state)
+    return _cloudwatch_state(evaluation)
 
 
-def _as_aodh(evaluation: Evaluation, state: AlarmState) -> AlarmState | None:
+def _aodh_state(evaluation: Evaluation, state: AlarmState) -> AlarmState | None:
     points = evaluation.datapoints
     if len(points) < evaluation.periods:
         return "INSUFFICIENT_DATA"
@@ -65,7 +67,7 @@ def _as_aodh(evaluation: Evaluation, state: AlarmState) -> AlarmState | None:
     return "ALARM" if breaches(points[-1].value, evaluation.threshold) else "OK"
 
 
-def _as_cloudwatch(evaluation: Evaluation) -> AlarmState | None:
+def _cloudwatch_state(evaluation: Evaluation) -> AlarmState | None:
     points, treatment = evaluation.datapoints, evaluation.missing_treated_as
     missing = evaluation.periods - len(points)
     if evaluation.breaching + (missing if treatment == "breaching" else 0) >= evaluation.needed:
@@ -76,6 +78,7 @@ def _as_cloudwatch(evaluation: Evaluation) -> AlarmState | None:
         return None
     if not points:
         return "INSUFFICIENT_DATA"
-    # There are only breaches, but too few. Wait until the first is old enough to have had company.
+    # All datapoints breach, but there are fewer than M. As in CloudWatch, wait until the oldest
+    # is M periods old, to avoid a premature alarm.
     age_in_periods = (evaluation.time - points[0].start) / evaluation.period
     return "ALARM" if age_in_periods >= evaluation.needed else None

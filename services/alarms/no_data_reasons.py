@@ -1,35 +1,38 @@
-"""An alarm that cannot be judged says why: once for each reason, and at most once a minute."""
+"""Recording why an alarm has too little data: once for each reason, and at most once a minute."""
 
 from tidelog.services.alarms.evaluation import judge
 from tidelog.shared.model.alarms.alarm import Alarm, Evaluation
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.alarms import AlarmExplained
 
-_QUIET_SECONDS = 60
+_MIN_INTERVAL_SECONDS = 60
 
 
 def explain(alarm: Alarm, new: Evaluation) -> list[AnyEvent]:
     """For an evaluation that leaves the state as it is."""
     old = alarm.evaluation
     if isinstance(old, Evaluation | None):
-        news = _is_news(old, new, new_spec=alarm.because == alarm.applied)
+        should_record = _reason_changed(old, new, new_spec=alarm.because == alarm.applied)
     else:
-        news = judge(new) is not None  # It was set by hand, and now the metric bears it out.
+        # The state was set manually. Record it once the metric confirms that state.
+        should_record = judge(new) is not None
     explained = AlarmExplained(alarm.state, new, resource=alarm.ref, cause=alarm.applied)
-    return [explained] if news else []
+    return [explained] if should_record else []
 
 
-def _is_news(old: Evaluation | None, new: Evaluation, *, new_spec: bool) -> bool:
+def _reason_changed(old: Evaluation | None, new: Evaluation, *, new_spec: bool) -> bool:
     if old is None or not (old.datapoints or _reason(old)):
         return bool(_reason(new))
     if new.too_few_samples and old.datapoints:
-        return False  # Traffic comes and goes, and the state still rests on what was last judged.
+        return False  # A lull in traffic. The last evaluation still explains the state.
     if _reason(new) == _reason(old):
         return new_spec and new.near_miss != old.near_miss
     if new_spec:
         return True
-    # That the nearest series has fallen silent too is no news.
-    return bool(_reason(new) or new.datapoints) and abs(new.time - old.time) >= _QUIET_SECONDS
+    # It is not worth an event that the similar series has stopped reporting too.
+    return (
+        bool(_reason(new) or new.datapoints) and abs(new.time - old.time) >= _MIN_INTERVAL_SECONDS
+    )
 
 
 def _reason(evaluation: Evaluation) -> object:

@@ -4,13 +4,13 @@ import asyncio
 
 import aiohttp
 
-from tidelog.services.alarms.webhook_sender import Unsent
+from tidelog.services.alarms.webhook_sender import SendError
 from tidelog.shared.model.alarms.webhook import Post
 from tidelog.shared.version import VERSION
 
 TIMEOUT_SECONDS = 10
 
-# aiohttp's own messages quote the URL and headers, which may be secret. The first that fits counts.
+# aiohttp's own messages quote the URL and headers, which may be secret. The first match is used.
 _PROBLEMS: dict[type[Exception], str] = {
     TimeoutError: f"it did not answer within {TIMEOUT_SECONDS}s",
     aiohttp.ClientConnectorCertificateError: "its certificate is not trusted",
@@ -25,7 +25,7 @@ _PROBLEMS: dict[type[Exception], str] = {
 
 
 async def send(post: Post) -> int:
-    """A redirect is not followed, as that would hand the secrets to whoever it names."""
+    """Redirects are not followed, because that could send the secrets to another server."""
     try:
         async with (
             asyncio.timeout(TIMEOUT_SECONDS),
@@ -36,4 +36,5 @@ async def send(post: Post) -> int:
         ):
             return response.status
     except tuple(_PROBLEMS) as error:
-        raise Unsent(next(w for kind, w in _PROBLEMS.items() if isinstance(error, kind))) from None
+        problem = next(text for kind, text in _PROBLEMS.items() if isinstance(error, kind))
+        raise SendError(problem) from None

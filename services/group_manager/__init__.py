@@ -1,1 +1,1 @@
-"""Decides which pods exist, whose they are and where they run, and which hosts are lost."""
+"""Creates, places and stops the pods of ReplicaSets and AutoScalingGroups. Detects lost hosts."""

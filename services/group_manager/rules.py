@@ -1,8 +1,11 @@
+"""The group manager's entry point: what handles each input, and which changes wake what."""
+
 from collections.abc import Iterable, Iterator
 
-from tidelog.services.group_manager import health, hosts
-from tidelog.services.group_manager.pods import place_bare_pod, tend
-from tidelog.services.group_manager.reconcile import reconcile, recreated_with, with_first_step
+from tidelog.services.group_manager import cordon_and_drain, instance_commands, lost_hosts
+from tidelog.services.group_manager.pod_lifecycle import clean_up, place_bare_pod
+from tidelog.services.group_manager.reconcile import reconcile, resize_and_step
+from tidelog.services.group_manager.recreate import recreate_siblings
 from tidelog.shared.model.base import Instant, Resource, Uid
 from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.compute.machine_image import MachineImage
@@ -30,67 +33,75 @@ def decide(world: World, given: Input, now: Instant) -> Decision:  # noqa: PLR09
             return _look(world, given.uid, now)
         case Scale():
             group = subject(world, Group, given.resource)
-            return with_first_step(world, group, resize.scale(world, given), now)
+            return resize_and_step(world, group, resize.scale(world, given), now)
         case RollCall():
-            return hosts.call_the_roll(world, given)
+            return lost_hosts.check_hosts(world, given)
         case Cordon():
-            return hosts.cordon(world, given)
+            return cordon_and_drain.cordon(world, given)
         case Protect():
-            return health.protect(world, given)
+            return instance_commands.protect(world, given)
         case SetHealth():
-            return health.set_health(world, given, now)
+            return instance_commands.set_health(world, given, now)
         case Terminate():
-            return health.terminate(world, given)
+            return instance_commands.terminate(world, given)
     raise Refused(f"the group manager does not take {type(given).__name__}")
 
 
 def _look(world: World, uid: Uid, now: Instant) -> Decision:
-    match world.resources.get(uid):
-        case Group() as group:
-            return reconcile(world, group, now)
-        case Pod(owner=None) as pod:
-            return Decision(tend(world, [pod]) or place_bare_pod(world, pod))
-        case _:
-            # An analysis has pods of its own, and a group that is gone may have left some behind.
-            pods = sorted(world.children(Pod, uid), key=lambda pod: pod.uid)
-            placed = (event for pod in pods for event in place_bare_pod(world, pod))
-            return Decision(tend(world, pods) or list(placed))
+    resource = world.resources.get(uid)
+    if isinstance(resource, Group):
+        return reconcile(world, resource, now)
+    if isinstance(resource, Pod) and resource.owner is None:
+        return _place_and_clean_up(world, [resource])
+    # Any other owner, such as an AnalysisRun, creates its own pods, and only needs them placed
+    # and cleaned up. This also stops the pods of an owner that has been deleted.
+    return _place_and_clean_up(world, sorted(world.children(Pod, uid), key=lambda pod: pod.uid))
+
+
+def _place_and_clean_up(world: World, pods: list[Pod]) -> Decision:
+    if events := clean_up(world, pods):
+        return Decision(events)
+    return Decision([event for pod in pods for event in place_bare_pod(world, pod)])
 
 
 def wakes(world: World, resource: Resource) -> Iterator[Uid]:
     match resource:
         case Group():
             yield resource.uid
-            yield from (other.uid for other in recreated_with(world, resource) if other.blocked)
+            yield from (other.uid for other in recreate_siblings(world, resource) if other.blocked)
         case LaunchConfiguration():
             yield from (group.uid for group in world.users(Group, resource))
         case MachineImage():
             for configuration in world.users(LaunchConfiguration, resource):
                 yield from wakes(world, configuration)
         case Host():
-            yield from _keepers(world.pods_on(resource.name))
-            yield from _may_want_room(world)
+            yield from _owners(world.pods_on(resource.name))
+            yield from _waiting_for_capacity(world)
         case Pod() as pod:
-            yield from _keepers([pod])
+            yield from _owners([pod])
             if pod.owner is None:
                 yield from _would_adopt(world, pod)
             elif not pod.active and (group := world.get(Group, pod.owner.uid)):
-                yield from (other.uid for other in recreated_with(world, group) if other.blocked)
-            if pod.host and (pod.finished or pod.uid not in world.resources) and _takes_room(pod):
-                yield from _may_want_room(world)
+                yield from (other.uid for other in recreate_siblings(world, group) if other.blocked)
+            if (
+                pod.host
+                and (pod.finished or pod.uid not in world.resources)
+                and _has_resource_requests(pod)
+            ):
+                yield from _waiting_for_capacity(world)
 
 
-def _may_want_room(world: World) -> Iterator[Uid]:
-    """Whoever has a pod to place, to move to another zone, or to move off a draining host."""
-    yield from _keepers(world.pods_on(None))
+def _waiting_for_capacity(world: World) -> Iterator[Uid]:
+    """Groups and pods that may have something to place, rebalance or move off a draining host."""
+    yield from _owners(world.pods_on(None))
     yield from (group.uid for group in world.all(Group) if group.spec.zones)
     for host in world.all(Host):
         if host.draining:
-            yield from _keepers(world.pods_on(host.name))
+            yield from _owners(world.pods_on(host.name))
 
 
-def _keepers(pods: Iterable[Pod]) -> Iterator[Uid]:
-    """A pod is looked after as part of its group, unless it has none."""
+def _owners(pods: Iterable[Pod]) -> Iterator[Uid]:
+    """A pod is reconciled through its owner, or by itself if it has none."""
     return (pod.owner.uid if pod.owner else pod.uid for pod in pods)
 
 
@@ -101,7 +112,7 @@ def _would_adopt(world: World, pod: Pod) -> Iterator[Uid]:
             yield group.uid
 
 
-def _takes_room(pod: Pod) -> bool:
+def _has_resource_requests(pod: Pod) -> bool:
     return any(pod.template.spec.request(resource) for resource in ("cpu", "memory"))
 
 

@@ -1,1 +1,1 @@
-"""Moves a Deployment or a Rollout from one template to the next, with a ReplicaSet for each."""
+"""Rolls out a Deployment's or a Rollout's new template, with a ReplicaSet for each revision."""

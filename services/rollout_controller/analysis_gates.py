@@ -1,7 +1,7 @@
-"""When a Rollout's analyses run, and what their outcome does to it."""
+"""When a Rollout starts and stops its AnalysisRuns, and how their results affect it."""
 
 from tidelog.services.rollout_controller import analysis
-from tidelog.services.rollout_controller.steps import aborting
+from tidelog.services.rollout_controller.steps import abort_events
 from tidelog.shared.model.analysis.run import AnalysisRequest
 from tidelog.shared.model.base import Instant, Seconds
 from tidelog.shared.model.events import AnyEvent
@@ -9,34 +9,39 @@ from tidelog.shared.model.events.registry import Deleted
 from tidelog.shared.model.workloads.strategies import BlueGreen, Canary
 from tidelog.shared.rules.rollout_state import Family, Version
 
-_SETTLING: Seconds = 1
-"""The log says that a router is about to send to a pod, and never that it has begun to."""
+_ROUTER_DELAY: Seconds = 1
+"""The log records that a router will send traffic to a pod, but not when it has started to."""
 
 
-def judge(family: Family) -> list[AnyEvent]:
-    """A run that fails, or cannot measure, aborts the rollout. An inconclusive one halts it.
+def abort_on_failure(family: Family) -> list[AnyEvent]:
+    """A Failed or Error run aborts the rollout. An Inconclusive one only blocks it (steps.py).
 
-    That holds while a pause keeps the next change waiting, as the candidate still has its traffic.
+    This applies while the Rollout is paused too, because the new version still gets traffic.
     """
     if not family.candidate:
         return []
     for run in family.current_runs:
         if run.phase in {"Failed", "Error"}:
             outcome = "failed" if run.phase == "Failed" else "could not measure"
-            return aborting(family, f"{run.ref} {outcome}: {run.summary}", run.because)
+            return abort_events(family, f"{run.ref} {outcome}: {run.summary}", run.because)
     return []
 
 
-def run(family: Family) -> list[AnyEvent]:
-    """Stop the runs that have no say any more, and start those that are due."""
-    rollout, wanted, stable, new = family.deployment, _wanted(family), family.stable, family.latest
+def start_and_stop_runs(family: Family) -> list[AnyEvent]:
+    """Stop the runs that are no longer needed, and start those that are due."""
+    rollout, wanted, stable, new = (
+        family.deployment,
+        _wanted_runs(family),
+        family.stable,
+        family.latest,
+    )
     cause = family.progress.by
     if stale := [r for r in family.runs.values() if r.phase == "Running" and r.key not in wanted]:
         return [analysis.stop(each, rollout.because) for each in stale]
     if not (stable and new and family.is_current) or family.spec.paused:
         return []
-    entrance, preview = _entrances(family)
-    if _is_too_early(family, new):
+    service, preview = _services_to_compare(family)
+    if _waits_for_router(family, new):
         del wanted[family.run_key(family.step_index)]
     return [
         analysis.start(
@@ -46,7 +51,7 @@ def run(family: Family) -> list[AnyEvent]:
             key=key,
             stable=stable.hash,
             latest=new.hash,
-            service=entrance,
+            service=service,
             preview=preview,
             cause=cause,
             background=key == family.run_key(None),
@@ -56,40 +61,42 @@ def run(family: Family) -> list[AnyEvent]:
     ]
 
 
-def settled_at(family: Family) -> Instant | None:
-    """A step's own checks may call the Services, so they give HAProxy a moment to follow."""
+def router_ready_at(family: Family) -> Instant | None:
+    """A step's analysis may call the Services, so it waits for HAProxy to apply the last change."""
     request = family.step and family.step.analysis
-    may_call = request and request.templates and family.strategy.services
-    return family.progress.since + _SETTLING if may_call else None
+    if request and request.templates and family.strategy.services:
+        return family.progress.since + _ROUTER_DELAY
+    return None
 
 
-def _is_too_early(family: Family, new: Version) -> bool:
+def _waits_for_router(family: Family, new: Version) -> bool:
     """Until the router has caught up, a smoke test would get a 503, or pass on the old version."""
-    if (settled := settled_at(family)) is None:
+    if (ready_at := router_ready_at(family)) is None:
         return False
-    reached = {attachment.service.name for pod in new.pods for attachment in pod.attachments}
-    its_own = {
+    attached = {attachment.service.name for pod in new.pods for attachment in pod.attachments}
+    pointing_at_new = {
         name
         for name in family.strategy.services.values()
         if (steering := family.steering(name)) and steering.version == new.hash
     }
-    return family.now < settled or bool(new.available and its_own - reached)
+    return family.now < ready_at or bool(new.available and pointing_at_new - attached)
 
 
 def prune(family: Family) -> list[AnyEvent]:
-    """Keep the latest few runs of either outcome, and always those of the latest revision."""
+    """Delete finished runs beyond the history limits, except those of the current attempt."""
     spec, current = family.spec, f"{family.deployment.revision}-{family.progress.attempt}-"
     ended = [each for each in reversed(family.runs.values()) if each.phase != "Running"]
-    good = [each for each in ended if each.phase == "Successful"]
-    bad = [each for each in ended if each.phase != "Successful"]
+    successful = [each for each in ended if each.phase == "Successful"]
+    unsuccessful = [each for each in ended if each.phase != "Successful"]
     return [
         Deleted(resource=each.ref, cause=family.deployment.because)
-        for each in good[spec.successful_runs_kept :] + bad[spec.unsuccessful_runs_kept :]
+        for each in successful[spec.successful_runs_kept :]
+        + unsuccessful[spec.unsuccessful_runs_kept :]
         if not each.key.startswith(current)
     ]
 
 
-def _wanted(family: Family) -> dict[str, AnalysisRequest]:
+def _wanted_runs(family: Family) -> dict[str, AnalysisRequest]:
     wanted: dict[str, AnalysisRequest] = {}
     if not family.candidate or family.progress.hurried:
         return wanted
@@ -101,11 +108,14 @@ def _wanted(family: Family) -> dict[str, AnalysisRequest]:
     return wanted
 
 
-def _entrances(family: Family) -> tuple[str | None, str]:
-    """The Service that users come in by, and the new version's own while it has none of them."""
+def _services_to_compare(family: Family) -> tuple[str | None, str]:
+    """The Service with users' traffic, and the preview Service while the new version has none."""
     strategy = family.strategy
     if isinstance(strategy, BlueGreen) and not family.weight:
-        preview = strategy.preview_service
-        return strategy.active_service if preview else None, preview
-    # Without routing, a Service that the Rollout names leads to one version only.
-    return next(iter(strategy.services.values())) if strategy.splits_traffic else None, ""
+        if strategy.preview_service:
+            return strategy.active_service, strategy.preview_service
+        return None, ""
+    if strategy.splits_traffic:
+        return next(iter(strategy.services.values())), ""
+    # Without traffic routing, each Service that the Rollout names reaches only one version.
+    return None, ""

@@ -1,7 +1,7 @@
-"""The control loop of Deployments and Rollouts alike.
+"""The control loop of Deployments and Rollouts.
 
-Each decision takes the first rule that has anything to do. Traffic moves before sizes do, and the
-router reads the log in order, so a version has lost its requests by the time that it loses pods.
+Each decision takes the first rule that has anything to do. Traffic changes are committed before
+size changes, and the router reads the log in order, so a version loses its traffic before its pods.
 """
 
 import math
@@ -9,23 +9,27 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from tidelog.services.rollout_controller import analysis_gates, deadline, revisions, steps, traffic
-from tidelog.services.rollout_controller.strategies import next_move
-from tidelog.services.rollout_controller.strategies.move import Move
+from tidelog.services.rollout_controller import (
+    analysis_gates,
+    clock_skew,
+    progress_deadline,
+    revisions,
+    steps,
+    traffic,
+)
+from tidelog.services.rollout_controller.restart import restart_pods
+from tidelog.services.rollout_controller.strategies import next_state
+from tidelog.services.rollout_controller.strategies.common import NextState
+from tidelog.services.rollout_controller.workload_ref import scale_down_referenced
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.compute.pod_template import PodMetadata
 from tidelog.shared.model.events import AnyEvent
-from tidelog.shared.model.events.groups import PodStopRequested
 from tidelog.shared.model.events.rollouts import RoleGiven, SetScaled
-from tidelog.shared.model.events.sizes import Scaled
 from tidelog.shared.model.workloads.deployment import Deployment
-from tidelog.shared.model.workloads.group import Size
 from tidelog.shared.model.world import World
 from tidelog.shared.rules import resize
 from tidelog.shared.rules.decision import Decision, earliest
 from tidelog.shared.rules.rollout_state import Family
-
-_MOST_RESTARTED_AT_ONCE = 500
 
 
 def reconcile(world: World, deployment: Deployment, now: Instant) -> Decision:
@@ -35,33 +39,33 @@ def reconcile(world: World, deployment: Deployment, now: Instant) -> Decision:
     if events := (
         revisions.adopt(family)
         or revisions.start(family)
-        or analysis_gates.judge(family)
-        or deadline.rewind(family)
+        or analysis_gates.abort_on_failure(family)
+        or clock_skew.restart_timers(family)
     ):
         return Decision(events)
-    move = next_move(family)
+    state = next_state(family)
     if events := (
-        traffic.steer(family, move.steering)
-        or _give_roles(family, move)
-        or _resize(family, move)
-        or analysis_gates.run(family)
-        or steps.note_pause(family)
-        or steps.advance(family, arrived=move.arrived)
-        or deadline.watch(family)
-        or _restart_pods(family)
-        or _wind_down_reference(family)
-        or revisions.note_change_cause(family)
+        traffic.steer(family, state.steering)
+        or _set_role_metadata(family, state)
+        or _scale_replica_sets(family, state)
+        or analysis_gates.start_and_stop_runs(family)
+        or steps.record_pause(family)
+        or steps.advance(family, reached=state.reached)
+        or progress_deadline.check(family)
+        or restart_pods(family)
+        or scale_down_referenced(family)
+        or revisions.record_change_cause(family)
         or revisions.prune(family)
         or analysis_gates.prune(family)
     ):
         return Decision(events)
     sized = all(v.group.blocked or v.active == v.size for v in family.versions)
     rest = resize.finish_activity(deployment, family.pods, now, sized=sized)
-    return Decision(rest.events, earliest([rest.wake_at, *_timers(family, move)], now))
+    return Decision(rest.events, earliest([rest.wake_at, *_wake_times(family, state)], now))
 
 
-def _resize(family: Family, move: Move) -> list[AnyEvent]:
-    if _comes_too_soon(family, move):
+def _scale_replica_sets(family: Family, state: NextState) -> list[AnyEvent]:
+    if _waits_for_surplus(family, state):
         return []
     replicas, most = family.replicas, family.limits.most
     return [
@@ -75,69 +79,41 @@ def _resize(family: Family, move: Move) -> list[AnyEvent]:
             cause=family.cause,
         )
         for version in family.versions
-        if (size := move.sizes.get(version, 0)) != version.size
+        if (size := state.sizes.get(version, 0)) != version.size
         or (size and version.revision.replicas != replicas)
     ]
 
 
-def _comes_too_soon(family: Family, move: Move) -> bool:
-    """Stops for a set's surplus may be on their way to the log, and nobody knows for which pods.
+def _waits_for_surplus(family: Family, state: NextState) -> bool:
+    """Whether scaling must wait until the group manager has stopped a ReplicaSet's surplus pods.
 
-    Until they land, that set does not grow, and none shrinks on the strength of its pods.
+    It may already have chosen them, and it is not known which. Until the stops are committed,
+    that ReplicaSet must not grow, and no other may shrink by counting on its pods.
     """
-    sizes = {v: move.sizes.get(v, 0) for v in family.versions if v.size or move.sizes.get(v)}
-    unsure = [version for version, size in sizes.items() if size and version.has_surplus]
-    return len(sizes) > 1 and any(
-        size > version.size if version is doubted else size < version.size
-        for doubted in unsure
-        for version, size in sizes.items()
-    )
+    sizes = {v: state.sizes.get(v, 0) for v in family.versions if v.size or state.sizes.get(v)}
+    if len(sizes) <= 1:
+        return False
+    with_surplus = [version for version, size in sizes.items() if size and version.has_surplus]
+    shrinking = {version for version, size in sizes.items() if size < version.size}
+    return any(sizes[version] > version.size or shrinking - {version} for version in with_surplus)
 
 
-def _give_roles(family: Family, move: Move) -> list[AnyEvent]:
+def _set_role_metadata(family: Family, state: NextState) -> list[AnyEvent]:
+    """Apply canaryMetadata, stableMetadata, activeMetadata and previewMetadata."""
     deployment = family.deployment
     return [
         RoleGiven(role, resource=version.group.ref, owner=deployment.ref, cause=deployment.because)
         for version in family.versions
-        if (role := move.roles.get(version) or PodMetadata()) != version.group.role
+        if (role := state.roles.get(version) or PodMetadata()) != version.group.role
     ]
 
 
-def _restart_pods(family: Family) -> list[AnyEvent]:
-    """Replace old pods in place, as few at a time as maxUnavailable says, but at least one."""
-    due = family.due_for_restart
-    away = sum(version.size - version.available for version in family.versions)
-    budget = max(0, max(family.limits.unavailable, 1) - away)
-    chosen = [pod for pod in due if not pod.ready] or due[:budget]
-    return [
-        PodStopRequested(
-            "Restarted",
-            pod.template.spec.termination_grace_period_seconds,
-            resource=pod.ref,
-            owner=pod.owner,
-            cause=family.deployment.applied,
-        )
-        for pod in chosen[:_MOST_RESTARTED_AT_ONCE]
-    ]
-
-
-def _wind_down_reference(family: Family) -> list[AnyEvent]:
-    """Take pods from the Deployment that a workloadRef names, as the Rollout's own take over."""
-    rollout, reference = family.deployment, family.spec.workload_ref
-    if reference is None or reference.scale_down == "never":
-        return []
-    source = family.world.find(Deployment, rollout.namespace, reference.target)
-    available = sum(version.available for version in family.versions)
-    left = max(0, family.replicas - available)
-    # A Rollout of no pods is rolled out at once, and has taken over nothing.
-    due = available and (reference.scale_down == "progressively" or (family.stable and not left))
-    if not due or source is None or source.size.desired <= left:
-        return []
-    return [Scaled(source.size, Size(left), resource=source.ref, cause=rollout.because)]
-
-
-def _timers(family: Family, move: Move) -> Iterator[Instant | None]:
-    yield from (time for time in move.wake_at if math.isfinite(time))
+def _wake_times(family: Family, state: NextState) -> Iterator[Instant | None]:
+    yield from (time for time in state.wake_at if math.isfinite(time))
     yield from (time for version in family.versions for time in version.available_times)
-    yield from (steps.pause_ends(family), deadline.due(family), family.spec.restart_at)
-    yield analysis_gates.settled_at(family)
+    yield from (
+        steps.pause_ends(family),
+        progress_deadline.expires_at(family),
+        family.spec.restart_at,
+    )
+    yield analysis_gates.router_ready_at(family)

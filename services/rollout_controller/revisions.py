@@ -4,8 +4,8 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from tidelog.services.rollout_controller.strategies.move import lingering
 from tidelog.services.rollout_controller.strategies.recreate import waits_for_old_pods
+from tidelog.services.rollout_controller.strategies.scale_down_delay import scale_down_times
 from tidelog.shared.model.base import THIS_COMMIT, EventId, Ref, derive_uid, name_suffix
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.progress import Shortcut, StartedOver, StepsSkipped
@@ -19,20 +19,20 @@ from tidelog.shared.model.workloads.strategies import BlueGreen
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.rollout_state import Family, Version
 
-_KEPT_NUMBERS = 10
+_MAX_EARLIER_NUMBERS = 10
 
 
 def would_adopt(deployment: Deployment, group: Group) -> bool:
-    """A Deployment and a Rollout may share their labels, and never take each other's sets."""
+    """A Deployment and a Rollout may have the same labels, but never share ReplicaSets."""
     same_kind = (ROLLOUT_HASH_LABEL in group.labels) == (deployment.kind == "Rollout")
-    here = deployment.namespace == group.namespace
-    return here and same_kind and deployment.spec.selector.matches(group.labels)
+    same_namespace = deployment.namespace == group.namespace
+    return same_namespace and same_kind and deployment.spec.selector.matches(group.labels)
 
 
 def adopt(family: Family) -> list[AnyEvent]:
-    """Take up the sets that an orphaning delete left behind, with their pods."""
+    """Adopt the ReplicaSets that a delete with --cascade=orphan left behind."""
     deployment, limits = family.deployment, family.limits
-    strays = family.world.ownerless(Group, "ReplicaSet", deployment.namespace)
+    orphans = family.world.ownerless(Group, "ReplicaSet", deployment.namespace)
     return [
         SetAdopted(
             group.revision or Revision(0, limits.replicas, limits.most),
@@ -40,13 +40,13 @@ def adopt(family: Family) -> list[AnyEvent]:
             owner=deployment.ref,
             cause=max(deployment.applied, group.because),
         )
-        for group in sorted(strays, key=lambda group: group.applied)
+        for group in sorted(orphans, key=lambda group: group.applied)
         if would_adopt(deployment, group)
     ]
 
 
 def start(family: Family) -> list[AnyEvent]:
-    """Give the spec's template the next number: in its old set, if it still has one."""
+    """Start a revision for the spec's template, reusing its ReplicaSet if there still is one."""
     deployment, wanted, course = family.deployment, family.wanted, family.spec.course
     if family.is_current or family.spec.paused or waits_for_old_pods(family, wanted):
         return []
@@ -56,26 +56,26 @@ def start(family: Family) -> list[AnyEvent]:
     change_cause = deployment.annotations.get(CHANGE_CAUSE, "")
     revision = Revision(number + 1, family.replicas, family.limits.most, change_cause=change_cause)
     if wanted is None:
-        ref, spec = _new_set(family.world, deployment)
+        ref, spec = _new_replica_set(family.world, deployment)
         return [RevisionStarted(revision, course, spec, resource=ref, owner=owner, cause=cause)]
     old = wanted.revision
-    earlier = (*old.earlier_numbers, old.number)[-_KEPT_NUMBERS:] if old.number else ()
+    earlier = (*old.earlier_numbers, old.number)[-_MAX_EARLIER_NUMBERS:] if old.number else ()
     revision = replace(
         old, number=number + 1, earlier_numbers=earlier, change_cause=change_cause, retired=None
     )
     events: list[AnyEvent] = [
         RevisionStarted(revision, course, resource=wanted.group.ref, owner=owner, cause=cause)
     ]
-    if reason := _shortcut(family, wanted):
+    if reason := _reason_to_skip_steps(family, wanted):
         started = EventId(THIS_COMMIT, 0)
         events.append(StepsSkipped(reason, revision=number + 1, resource=owner, cause=started))
     return events
 
 
-def _shortcut(family: Family, version: Version) -> Shortcut | None:
-    """Going back to an earlier version takes every step again, except in these cases."""
+def _reason_to_skip_steps(family: Family, version: Version) -> Shortcut | None:
+    """A rollback normally runs every step again. These are the exceptions."""
     strategy, stable, by_age = family.strategy, family.stable, family.versions
-    was_active = isinstance(strategy, BlueGreen) and version in lingering(family, strategy)
+    was_active = isinstance(strategy, BlueGreen) and version in scale_down_times(family, strategy)
     if was_active and version.revision.retired:
         return "StillRunning"
     if stable and 0 < by_age.index(stable) - by_age.index(version) <= family.spec.rollback_window:
@@ -83,10 +83,10 @@ def _shortcut(family: Family, version: Version) -> Shortcut | None:
     return None
 
 
-def _new_set(world: World, deployment: Deployment) -> tuple[Ref, GroupSpec]:
+def _new_replica_set(world: World, deployment: Deployment) -> tuple[Ref, GroupSpec]:
     template, selector = deployment.spec.template, deployment.spec.selector
     for collisions in count():
-        # The hash covers the owner's kind, so that owners of two kinds may share a name and labels.
+        # Hashing the kind lets a Deployment and a Rollout have the same name and labels.
         digest = derive_uid(deployment.kind, canonical(template), collisions)
         label = {deployment.hash_label: name_suffix(digest, 10)}
         name = f"{deployment.name}-{label[deployment.hash_label]}"
@@ -102,7 +102,7 @@ def _new_set(world: World, deployment: Deployment) -> tuple[Ref, GroupSpec]:
     return Ref("ReplicaSet", deployment.namespace, name, uid), spec
 
 
-def note_change_cause(family: Family) -> list[AnyEvent]:
+def record_change_cause(family: Family) -> list[AnyEvent]:
     """As with kubectl, the annotation may also be set after the change that it is about."""
     deployment, latest = family.deployment, family.latest
     given = deployment.annotations.get(CHANGE_CAUSE, "")
@@ -113,7 +113,7 @@ def note_change_cause(family: Family) -> list[AnyEvent]:
 
 
 def prune(family: Family) -> list[AnyEvent]:
-    """Keep the history to its limit: the lowest numbers go first, and only when empty."""
+    """Enforce revisionHistoryLimit: delete the oldest revisions, once they have no pods."""
     if family.under_way or not family.is_current:
         return []
     old = [version for version in family.versions if version not in {family.latest, family.stable}]

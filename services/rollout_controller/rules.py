@@ -1,6 +1,8 @@
+"""The rollout controller's entry point: what handles each input, and which changes wake what."""
+
 from collections.abc import Iterator
 
-from tidelog.services.rollout_controller import analysis, revisions, steps, traffic
+from tidelog.services.rollout_controller import analysis, promote_abort_retry, revisions, traffic
 from tidelog.services.rollout_controller.reconcile import reconcile
 from tidelog.shared.model.base import Instant, Resource, Uid
 from tidelog.shared.model.compute.pod import Pod
@@ -16,7 +18,7 @@ from tidelog.shared.rules.decision import Decision, Rules
 
 
 def decide(world: World, given: Input, now: Instant) -> Decision:
-    if analysis.concerns(world, given):
+    if analysis.handles(world, given):
         return analysis.decide(world, given, now)
     match given:
         case Look(uid):
@@ -24,11 +26,11 @@ def decide(world: World, given: Input, now: Instant) -> Decision:
         case Scale():
             return resize.scale(world, given)
         case Promote():
-            return steps.promote(world, given, now)
+            return promote_abort_retry.promote(world, given, now)
         case Abort():
-            return steps.abort(world, given, now)
+            return promote_abort_retry.abort(world, given, now)
         case Retry():
-            return steps.retry(world, given, now)
+            return promote_abort_retry.retry(world, given, now)
     raise Refused(f"the rollout controller does not take {type(given).__name__}")
 
 
@@ -37,11 +39,13 @@ def _look(world: World, uid: Uid, now: Instant) -> Decision:
         case Deployment() as deployment:
             return reconcile(world, deployment, now)
         case Service() as service:
-            return Decision(traffic.let_go(world, service))
-        case _:
-            # A Deployment that is gone may have left sets behind.
+            return Decision(traffic.release(world, service))
+        case None:
+            # The owner has been deleted, so delete its ReplicaSets too.
             left = sorted(world.children(Group, uid), key=lambda group: group.uid)
             return Decision([Deleted(resource=group.ref, cause=group.because) for group in left])
+    # Any other resource, and whatever it owns, belongs to another controller.
+    return Decision()
 
 
 def wakes(world: World, resource: Resource) -> Iterator[Uid]:

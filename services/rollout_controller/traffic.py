@@ -1,4 +1,4 @@
-"""A Rollout's hold on the Services that it names."""
+"""Pointing the Services that a Rollout names at its versions, and releasing them afterwards."""
 
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.rollouts import Steered
@@ -9,30 +9,30 @@ from tidelog.shared.rules.rollout_state import Family
 
 
 def steer(family: Family, wanted: dict[str, Steering]) -> list[AnyEvent]:
-    """A Service that another Rollout holds is left alone, until that one has let go."""
+    """A Service that another Rollout controls is left alone until it has been released."""
     rollout = family.deployment.ref
     events: list[AnyEvent] = []
     for name in family.strategy.services.values():
-        service, held, steering = family.service(name), family.steering(name), wanted.get(name)
-        if service and steering != held and (held or _may_take(family, service)):
+        service, current, steering = family.service(name), family.steering(name), wanted.get(name)
+        if service and steering != current and (current or _may_take_over(family, service)):
             cause = max(family.cause, family.deployment.because)
             events.append(Steered(rollout, steering, resource=service.ref, cause=cause))
     return events
 
 
-def _may_take(family: Family, service: Service) -> bool:
-    """Whatever has served it so far goes on doing so, until the Rollout has pods that can."""
-    serves = any(version.available for version in family.versions) or not family.replicas
-    return service.steering is None and serves
+def _may_take_over(family: Family, service: Service) -> bool:
+    """The Service keeps its present pods until the Rollout has available ones of its own."""
+    can_serve = any(version.available for version in family.versions) or not family.replicas
+    return service.steering is None and can_serve
 
 
-def let_go(world: World, service: Service) -> list[AnyEvent]:
-    """Free a Service whose Rollout is gone, or names it no more."""
+def release(world: World, service: Service) -> list[AnyEvent]:
+    """Release a Service whose Rollout has been deleted, or no longer names it."""
     if service.steering is None:
         return []
-    holder = service.steering.rollout
-    rollout = world.get(Deployment, holder.uid)
+    controller = service.steering.rollout
+    rollout = world.get(Deployment, controller.uid)
     if rollout and service.name in rollout.spec.strategy.services.values():
         return []
-    cause = rollout.applied if rollout else f"the deletion of {holder}"
-    return [Steered(holder, resource=service.ref, cause=cause)]
+    cause = rollout.applied if rollout else f"the deletion of {controller}"
+    return [Steered(controller, resource=service.ref, cause=cause)]

@@ -1,6 +1,6 @@
-"""Analysis runs. A Rollout starts and stops them, and reads their phase. The rest is done here."""
+"""AnalysisRuns, from creation to verdict. ../analysis_gates.py decides when a Rollout has one."""
 
-from tidelog.services.rollout_controller.analysis.rules import concerns, decide, stop, wakes
-from tidelog.services.rollout_controller.analysis.starting import start
+from tidelog.services.rollout_controller.analysis.new_run import start
+from tidelog.services.rollout_controller.analysis.rules import decide, handles, stop, wakes
 
-__all__ = ["concerns", "decide", "start", "stop", "wakes"]
+__all__ = ["decide", "handles", "start", "stop", "wakes"]

@@ -1,10 +1,10 @@
-"""The life of a run: it takes measurements until one metric goes wrong, or all have passed."""
+"""An AnalysisRun takes measurements until one metric does not pass, or all have passed."""
 
 from collections.abc import Iterator
 from typing import get_args
 
-from tidelog.services.rollout_controller.analysis import jobs
-from tidelog.services.rollout_controller.analysis import verdict as judging
+from tidelog.services.rollout_controller.analysis import job_provider
+from tidelog.services.rollout_controller.analysis import verdict as verdicts
 from tidelog.shared.model.analysis.measurements import (
     Comparison,
     Fault,
@@ -27,11 +27,11 @@ from tidelog.shared.model.log.inputs import AnalysisReading, Input, Look
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision
 
-_FIRST_NOTE_SECONDS = 5
-_NOTE_SECONDS = 60
+_FIRST_WAIT_EVENT_SECONDS = 5
+_WAIT_EVENT_INTERVAL_SECONDS = 60
 
 
-def concerns(world: World, given: Input) -> bool:
+def handles(world: World, given: Input) -> bool:
     """Whether an input is for `decide`."""
     if isinstance(given, AnalysisReading):
         return True
@@ -43,11 +43,11 @@ def decide(world: World, given: Input, now: Instant) -> Decision:
         case Look(uid) if run := world.get(AnalysisRun, uid):
             if run.owner is None or run.owner.uid not in world.resources:
                 return Decision([Deleted(resource=run.ref, cause=run.because)])
-            if ended := _conclude(run):
+            if ended := _end_if_decided(run):
                 return Decision([ended])
-            return jobs.tend(world, run, now)
+            return job_provider.reconcile(world, run, now)
         case AnalysisReading(uid=uid) if run := world.get(AnalysisRun, uid):
-            return Decision(_take(run, given, now))
+            return Decision(_record_reading(run, given, now))
     return Decision()
 
 
@@ -62,14 +62,14 @@ def wakes(_: World, resource: Resource) -> Iterator[Uid]:
 
 
 def stop(run: AnalysisRun, cause: Cause) -> AnalysisEnded:
-    """End a run early. It has passed only if each of its metrics has had a good measurement."""
+    """End a run early. It is Successful only if every metric has had a successful measurement."""
     verdict: Verdict = "Successful" if run.vouches else "Inconclusive"
-    return _conclude(run) or AnalysisEnded(
+    return _end_if_decided(run) or AnalysisEnded(
         verdict, run.summary, stopped=True, resource=run.ref, owner=run.owner, cause=cause
     )
 
 
-def _take(run: AnalysisRun, reading: AnalysisReading, now: Instant) -> list[AnyEvent]:
+def _record_reading(run: AnalysisRun, reading: AnalysisReading, now: Instant) -> list[AnyEvent]:
     for check, progress in run.pending:
         if (check.name, progress.taken) != (reading.metric, reading.taken):
             continue
@@ -77,40 +77,42 @@ def _take(run: AnalysisRun, reading: AnalysisReading, now: Instant) -> list[AnyE
             case Fault(message), _:
                 measurement = Measurement("Error", now, message)
             case Comparison() as seen, Builtin() as rule:
-                measurement = judging.by_comparison(rule, seen, now)
+                measurement = verdicts.by_comparison(rule, seen, now)
                 if measurement.verdict == "Inconclusive" and now < progress.due + rule.timeout:
                     waiting = Waiting(now, seen.canary.requests, measurement.message)
-                    note = AnalysisWaits(check.name, waiting, resource=run.ref, cause=run.applied)
-                    return [note] if _is_news(progress, waiting) else []
+                    event = AnalysisWaits(check.name, waiting, resource=run.ref, cause=run.applied)
+                    return [event] if _should_record_wait(progress, waiting) else []
             case Scalar() | Vector() | Json() as result, None:
-                measurement = judging.by_conditions(check, result, now)
+                measurement = verdicts.by_conditions(check, result, now)
             case _:
                 break
         return [Measured(check.name, measurement, resource=run.ref, cause=run.applied)]
     return []
 
 
-def _is_news(progress: Progress, waiting: Waiting) -> bool:
-    """A wait is written down once it is noticeable, and again only as requests come in."""
+def _should_record_wait(progress: Progress, waiting: Waiting) -> bool:
+    """Record a wait for traffic after a few seconds, and again only as requests arrive."""
     if (last := progress.waiting) is None:
-        return waiting.time >= progress.due + _FIRST_NOTE_SECONDS
-    is_time = not last.requests or waiting.time >= last.time + _NOTE_SECONDS
+        return waiting.time >= progress.due + _FIRST_WAIT_EVENT_SECONDS
+    is_time = not last.requests or waiting.time >= last.time + _WAIT_EVENT_INTERVAL_SECONDS
     return is_time and waiting.requests != last.requests
 
 
-def _conclude(run: AnalysisRun) -> AnalysisEnded | None:
-    """The first metric to go wrong ends the run, with the worst verdict so far."""
+def _end_if_decided(run: AnalysisRun) -> AnalysisEnded | None:
+    """The first metric that does not pass ends the run, with the worst verdict so far."""
     if run.phase != "Running":
         return None
-    wrong = [
+    not_passed = [
         (outcome.verdict, check, progress)
         for check, progress in run.standings
         if (outcome := progress.outcome(check))
         and outcome.verdict != "Successful"
         and not check.dry_run
     ]
-    if wrong:
-        verdict, check, progress = max(wrong, key=lambda each: get_args(Verdict).index(each[0]))
+    if not_passed:
+        verdict, check, progress = max(
+            not_passed, key=lambda each: get_args(Verdict).index(each[0])
+        )
         summary, cause = progress.words(check), progress.because
         return AnalysisEnded(verdict, summary, resource=run.ref, owner=run.owner, cause=cause)
     if run.pending:

@@ -1,4 +1,4 @@
-"""A file for each strategy's rule. Each says what the next move is, and changes nothing."""
+"""A file for each strategy. Each computes the next sizes and traffic, and emits no events."""
 
 from tidelog.services.rollout_controller.strategies import (
     blue_green,
@@ -7,19 +7,19 @@ from tidelog.services.rollout_controller.strategies import (
     rolling,
     routed_canary,
 )
-from tidelog.services.rollout_controller.strategies.move import Move
+from tidelog.services.rollout_controller.strategies.common import NextState
 from tidelog.shared.model.workloads.strategies import BlueGreen, Canary, Recreate, RollingUpdate
 from tidelog.shared.rules.rollout_state import Family
 
 
-def next_move(family: Family) -> Move:
+def next_state(family: Family) -> NextState:
     match strategy := family.strategy:
         case Recreate():
             return recreate.move(family)
         case RollingUpdate():
             return rolling.move(family)
         case _ if family.stable is None:
-            # The first version has nothing to be tried against. Services wait until it is whole.
+            # The first revision has no stable version to compare with, so it skips the steps.
             return rolling.move(family)
         case BlueGreen():
             return blue_green.move(family, strategy, family.stable)

@@ -1,47 +1,55 @@
-"""Blue/green: the new version comes up whole beside the old, and then gets all traffic at once.
+"""Blue/green: the new version starts at full size beside the old, then gets all traffic at once.
 
-Its order of events is `BlueGreen.all_steps`.
+The sequence of steps is `BlueGreen.all_steps`.
 """
 
-from tidelog.services.rollout_controller.strategies.move import (
-    Move,
-    can_take_back,
-    fixed_size,
-    is_halted,
-    kept_sizes,
-    lingering,
-    point,
-    served_by,
+from tidelog.services.rollout_controller.strategies.common import (
+    NextState,
+    canary_scale,
+    is_weight_frozen,
+    max_fallback_weight,
+    point_services,
+    version_behind,
+)
+from tidelog.services.rollout_controller.strategies.scale_down_delay import (
+    delayed_sizes,
+    scale_down_times,
 )
 from tidelog.shared.model.workloads.strategies import BlueGreen
 from tidelog.shared.rules.rollout_state import Family, Version
 
 
-def move(family: Family, strategy: BlueGreen, stable: Version) -> Move:
-    new, newest, fixed = family.candidate, family.latest or stable, fixed_size(family)
-    active = served_by(family, strategy.active_service) or stable
-    ends = lingering(family, strategy)
-    sizes = kept_sizes(family, ends)
+def move(family: Family, strategy: BlueGreen, stable: Version) -> NextState:
+    new, newest, fixed = family.candidate, family.latest or stable, canary_scale(family)
+    active = version_behind(family, strategy.active_service) or stable
+    ends = scale_down_times(family, strategy)
+    sizes = delayed_sizes(family, ends)
     if new:
         sizes[new] = family.replicas if fixed is None else fixed
-    # The stable version stays whole until the very end, so that an abort is only a switch.
+    # The stable version keeps its full size until the end, so an abort only switches traffic.
     sizes |= {stable: family.replicas, active: family.replicas}
 
-    heir = new if new and family.weight and (active is new or not is_halted(family)) else stable
-    fit = can_take_back(family, stable) == strategy.out_of or stable.available >= active.available
-    if family.is_full(heir) or (heir is stable and stable.available and fit):
-        serving = heir
+    # The version that should be active. It gets the traffic only once it can carry it.
+    wanted = stable
+    if new and family.weight and (active is new or not is_weight_frozen(family)):
+        wanted = new
+    can_fall_back = (
+        max_fallback_weight(family, stable) == strategy.out_of
+        or stable.available >= active.available
+    )
+    if family.is_full(wanted) or (wanted is stable and stable.available and can_fall_back):
+        serving = wanted
     elif stable.available and not active.available:
         serving = stable
     else:
         serving = active
 
     goal = new or stable
-    arrived = goal.size == goal.available == sizes[goal] and active is heir
-    return Move(
+    reached = goal.size == goal.available == sizes[goal] and active is wanted
+    return NextState(
         sizes,
-        arrived,
-        point(family, activeService=serving, previewService=newest),
+        reached,
+        point_services(family, activeService=serving, previewService=newest),
         {newest: strategy.preview_metadata, active: strategy.active_metadata},
         tuple(ends.values()),
     )

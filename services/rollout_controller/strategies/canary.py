@@ -4,23 +4,24 @@ import math
 from fractions import Fraction
 
 from tidelog.services.rollout_controller.strategies import rolling
-from tidelog.services.rollout_controller.strategies.move import (
-    Move,
+from tidelog.services.rollout_controller.strategies.common import (
+    NextState,
     Sizes,
-    has_its_pods,
-    is_halted,
-    point,
-    served_by,
+    has_enough_pods,
+    is_weight_frozen,
+    point_services,
+    version_behind,
 )
+from tidelog.services.rollout_controller.strategies.surge_and_availability import scale_down_old
 from tidelog.shared.model.compute.pod_template import PodMetadata
 from tidelog.shared.model.workloads.strategies import Canary, Limits
 from tidelog.shared.rules.rollout_state import Family, Version
 
 
-def move(family: Family, strategy: Canary, stable: Version) -> Move:
+def move(family: Family, strategy: Canary, stable: Version) -> NextState:
     new = family.latest or stable
     canary_size, stable_size = split(family.limits, family.weight)
-    if is_halted(family) and canary_size > new.size:
+    if is_weight_frozen(family) and canary_size > new.size:
         canary_size, stable_size = new.size, max(stable_size, family.replicas - new.size)
     if new is stable or (family.spec.paused and family.candidate and not family.step):
         sizes = rolling.move(family).sizes
@@ -28,26 +29,30 @@ def move(family: Family, strategy: Canary, stable: Version) -> Move:
         sizes = approach(family, {stable: stable_size, new: canary_size})
     if family.step:
         others = (v for v in family.versions if v not in {stable, new})
-        arrived = (
-            has_its_pods(family, strategy, new, canary_size)
+        reached = (
+            has_enough_pods(family, strategy, new, canary_size)
             and stable.size == stable.active == stable_size
             and not any(version.size for version in others)
         )
     else:
-        arrived = rolling.has_replaced_the_rest(family, new)
-    heir = family.candidate if family.candidate and family.replicas > stable_size == 0 else stable
-    main = _hand_over(served_by(family, strategy.stable_service), heir, sizes)
-    steering = point(family, stableService=main, canaryService=tried(family, strategy, main))
-    return Move(sizes, arrived, steering, roles(family, strategy, stable))
+        reached = rolling.is_complete(family, new)
+    wanted = stable
+    if family.candidate and family.replicas > 0 and stable_size == 0:
+        wanted = family.candidate
+    main = _switch_when_ready(version_behind(family, strategy.stable_service), wanted, sizes)
+    steering = point_services(
+        family, stableService=main, canaryService=canary_service_version(family, strategy, main)
+    )
+    return NextState(sizes, reached, steering, roles(family, strategy, stable))
 
 
 def split(limits: Limits, weight: int) -> tuple[int, int]:
-    """The canary's and the stable version's pods, in the ratio that is nearest to a percentage."""
+    """The numbers of canary and stable pods whose ratio is closest to the weight."""
     replicas, share = limits.replicas, Fraction(weight, 100)
     if replicas == 0:
         return 0, 0
     high, low = math.ceil(replicas * share), math.floor(replicas * share)
-    # Between 0 and 100, neither version goes without a pod, unless there can be only one.
+    # At weights from 1 to 99, both versions get a pod, unless only one pod is allowed in all.
     may_be_empty = weight in {0, 100} or limits.most == 1
     options = []
     for total in range(replicas, min(replicas + 1, limits.most) + 1):
@@ -62,7 +67,7 @@ def split(limits: Limits, weight: int) -> tuple[int, int]:
 
 
 def approach(family: Family, goals: Sizes) -> Sizes:
-    """One pass toward the goals of the stable version and the canary, within the limits."""
+    """One step toward the stable and canary sizes, within maxSurge and maxUnavailable."""
     (stable, new), limits = goals, family.limits
     sizes = {version: version.size for version in family.versions}
     for version in (stable, new):
@@ -70,35 +75,37 @@ def approach(family: Family, goals: Sizes) -> Sizes:
         sizes[version] += max(0, min(room, goals[version] - version.size))
 
     others = [version for version in family.versions if version not in goals]
-    emptier = sizes | rolling.shrink(family, others, sum(version.size for version in others))
-    if emptier != sizes:
-        return emptier
+    reduced = sizes | scale_down_old(family, others, sum(version.size for version in others))
+    if reduced != sizes:
+        return reduced
 
-    # The side that is giving way goes first, and its own unready pods do not hold it up.
-    giving, taking = (new, stable) if goals[new] < new.size else (stable, new)
+    # Scale down the shrinking version first. Its own unready pods do not block that.
+    shrinking, growing = (new, stable) if goals[new] < new.size else (stable, new)
     needed = limits.fewest_available - sum(version.available for version in others)
-    sizes[giving] = min(sizes[giving], max(goals[giving], needed - taking.available))
-    needed -= min(sizes[giving], giving.available)
+    sizes[shrinking] = min(sizes[shrinking], max(goals[shrinking], needed - growing.available))
+    needed -= min(sizes[shrinking], shrinking.available)
     excess = sum(sizes.values()) - limits.most
-    sizes[taking] = min(
-        sizes[taking], max(sizes[taking] - excess, min(needed, taking.available), 0)
+    sizes[growing] = min(
+        sizes[growing], max(sizes[growing] - excess, min(needed, growing.available), 0)
     )
     return sizes
 
 
-def _hand_over(holder: Version | None, heir: Version, sizes: Sizes) -> Version:
-    """A Service changes version once the heir has as many pods to serve it as the holder keeps."""
-    if holder is None:
-        return heir
-    kept = min(sizes.get(holder, 0), holder.available)
-    return heir if heir.available >= kept and (heir.available or not sizes.get(holder)) else holder
+def _switch_when_ready(current: Version | None, wanted: Version, sizes: Sizes) -> Version:
+    """A Service switches once the wanted version has as many available pods as the current one."""
+    if current is None:
+        return wanted
+    kept = min(sizes.get(current, 0), current.available)
+    if wanted.available >= kept and (wanted.available or not sizes.get(current)):
+        return wanted
+    return current
 
 
-def tried(family: Family, strategy: Canary, main: Version) -> Version:
-    """The canary Service's version. It stays with a canary that falters, so that this shows."""
+def canary_service_version(family: Family, strategy: Canary, main: Version) -> Version:
+    """The canary Service stays on a canary that becomes unready, so that analysis sees it fail."""
     new = family.candidate
-    holds = new and new.size and served_by(family, strategy.canary_service) is new
-    return new if new and (new.available or holds) else main
+    already_selected = new and new.size and version_behind(family, strategy.canary_service) is new
+    return new if new and (new.available or already_selected) else main
 
 
 def roles(family: Family, strategy: Canary, stable: Version) -> dict[Version, PodMetadata | None]:

@@ -1,78 +1,101 @@
-"""A canary with traffic routing: the router splits the requests, and the sizes follow from that.
+"""A canary with traffic routing: the router splits the requests, and the sizes follow the weights.
 
-Each version is sized for the larger of the share that it should have and the share that it has.
-So pods come before their traffic does, and go after it.
+Each version is sized for the larger of its current weight and its wanted weight. So pods are added
+before their traffic arrives, and removed after it has left.
 """
 
 from tidelog.services.rollout_controller.strategies import canary
-from tidelog.services.rollout_controller.strategies.move import (
-    Move,
-    can_take_back,
-    fixed_size,
-    has_its_pods,
-    is_halted,
-    kept_sizes,
-    lingering,
+from tidelog.services.rollout_controller.strategies.common import (
+    NextState,
+    Sizes,
+    canary_scale,
+    has_enough_pods,
+    is_weight_frozen,
+    max_fallback_weight,
     pods_for,
-    point,
+    point_services,
+)
+from tidelog.services.rollout_controller.strategies.scale_down_delay import (
+    delayed_sizes,
+    scale_down_times,
 )
 from tidelog.shared.model.network.service import HeaderRoute, Steering
 from tidelog.shared.model.workloads.strategies import Canary
 from tidelog.shared.rules.rollout_state import Family, Version
 
 
-def move(family: Family, strategy: Canary, stable: Version) -> Move:
-    new, fixed = family.candidate, fixed_size(family)
+def move(family: Family, strategy: Canary, stable: Version) -> NextState:
+    new, fixed = family.candidate, canary_scale(family)
     serving, share = _second_version(family, strategy, stable)
-    held = share if serving is new else 0
-    wanted = min(family.weight, held) if is_halted(family) else family.weight
-    # A broken stable version must not hold up its own fix for ever.
-    patience_ends = family.progress.since + family.spec.progress_deadline_seconds / 2
-    left_over = _lower(family, strategy, stable, share, wanted)
-    stuck = new is not None and left_over > wanted and not family.spec.paused
-    given_up = stuck and family.now >= patience_ends
+    current = share if serving is new else 0
+    wanted = min(family.weight, current) if is_weight_frozen(family) else family.weight
+    # Lowering the weight needs available stable pods. If the stable version is broken, stop
+    # waiting for them after half the progress deadline, or its fix could never roll out.
+    give_up_at = family.progress.since + family.spec.progress_deadline_seconds / 2
+    lowest_possible = _lower_weight(family, strategy, stable, share, wanted)
+    stuck = new is not None and lowest_possible > wanted and not family.spec.paused
+    given_up = stuck and family.now >= give_up_at
     if given_up and wanted:
-        wanted, fixed = left_over, fixed and max(fixed, pods_for(family, left_over))
-    ends = lingering(family, strategy)
-    sizes = kept_sizes(family, ends)
-    if serving:
-        sizes[serving] = max(sizes.get(serving, 0), _size_for(family, strategy, share))
-    if new:
-        sizes[new] = _size_for(family, strategy, max(wanted, held)) if fixed is None else fixed
-        if held > wanted:
-            sizes[new] = max(sizes[new], min(new.size, pods_for(family, held)))
-    least = min(family.weight, held) if strategy.dynamic_stable_scale else 0
-    sizes[stable] = _size_for(family, strategy, strategy.out_of - least)
+        wanted = lowest_possible
+        if fixed:
+            fixed = max(fixed, pods_for(family, lowest_possible))
+    sizes = _sizes(family, strategy, stable, wanted, fixed)
 
-    ready = new is not None and has_its_pods(family, strategy, new, sizes[new])
+    ready = new is not None and has_enough_pods(family, strategy, new, sizes[new])
     second: Version | None
     if serving and serving is not new:
-        # An aborted or overtaken canary gives all its traffic back before another gets any.
-        second, weight = serving, _lower(family, strategy, stable, share, 0)
+        # An aborted or superseded canary returns all its traffic before a newer one gets any.
+        second, weight = serving, _lower_weight(family, strategy, stable, share, 0)
         if new and new.available and ready and 0 < weight <= wanted:
-            # What the stable version cannot take back must not hold up the fix for it.
+            # Traffic that the stable version cannot take goes straight to the newer canary.
             second, weight = new, wanted
     elif wanted < share:
-        second, weight = new, _lower(family, strategy, stable, share, wanted)
+        second, weight = new, _lower_weight(family, strategy, stable, share, wanted)
+    elif ready:
+        second, weight = new, wanted
     else:
-        second, weight = new, wanted if ready else _while_it_grows(family, strategy, share)
-    routes = _routes(family, strategy) if second is new else ()
+        second, weight = new, _weight_while_scaling_up(family, strategy, share)
+    routes = _header_routes(family, strategy) if second is new else ()
 
-    steering = point(
-        family, stableService=stable, canaryService=canary.tried(family, strategy, stable)
+    steering = point_services(
+        family,
+        stableService=stable,
+        canaryService=canary.canary_service_version(family, strategy, stable),
     )
     if second and second.available and (weight or routes):
         steering[strategy.stable_service] = Steering(
             family.deployment.ref, stable.hash, second.hash, weight, strategy.out_of, routes
         )
     if new:
-        has_its_traffic = share == wanted or not sizes[new]
-        needs_none = given_up and not wanted
-        arrived = ready and (needs_none or (has_its_traffic and serving in {new, None}))
+        weight_reached = share == wanted or not sizes[new]
+        skips_traffic = given_up and not wanted
+        reached = ready and (skips_traffic or (weight_reached and serving in {new, None}))
     else:
-        arrived = family.is_full(stable) and serving is None
+        reached = family.is_full(stable) and serving is None
     roles = canary.roles(family, strategy, stable)
-    return Move(sizes, arrived, steering, roles, (*ends.values(), *[patience_ends] * stuck))
+    wake_at = tuple(scale_down_times(family, strategy).values())
+    if stuck:
+        wake_at += (give_up_at,)
+    return NextState(sizes, reached, steering, roles, wake_at)
+
+
+def _sizes(
+    family: Family, strategy: Canary, stable: Version, wanted: int, fixed: int | None
+) -> Sizes:
+    """`wanted` is the canary's wanted weight, and `fixed` its size from setCanaryScale."""
+    new = family.candidate
+    serving, share = _second_version(family, strategy, stable)
+    current = share if serving is new else 0
+    sizes = delayed_sizes(family, scale_down_times(family, strategy))
+    if serving:
+        sizes[serving] = max(sizes.get(serving, 0), _size_for(family, strategy, share))
+    if new:
+        sizes[new] = _size_for(family, strategy, max(wanted, current)) if fixed is None else fixed
+        if current > wanted:
+            sizes[new] = max(sizes[new], min(new.size, pods_for(family, current)))
+    least = min(family.weight, current) if strategy.dynamic_stable_scale else 0
+    sizes[stable] = _size_for(family, strategy, strategy.out_of - least)
+    return sizes
 
 
 def _second_version(
@@ -90,28 +113,33 @@ def _second_version(
 
 def _size_for(family: Family, strategy: Canary, weight: int) -> int:
     pods = pods_for(family, weight)
-    return pods and max(pods, min(strategy.min_pods_per_replica_set, family.replicas))
+    if pods == 0:
+        return 0
+    return max(pods, min(strategy.min_pods_per_replica_set, family.replicas))
 
 
-def _lower(family: Family, strategy: Canary, stable: Version, share: int, goal: int) -> int:
-    """Traffic goes back as the stable version can carry it, by way of the steps' weights."""
+def _lower_weight(family: Family, strategy: Canary, stable: Version, share: int, goal: int) -> int:
+    """Lower the canary's weight toward `goal`, as far as the stable pods can take the traffic.
+
+    With dynamicStableScale, it goes down through the weights of the steps.
+    """
     if not strategy.dynamic_stable_scale:
-        return min(share, max(goal, strategy.out_of - can_take_back(family, stable)))
-    stops = {goal, *(step.set_weight or 0 for step in strategy.steps)}
-    carried = (w for w in stops if stable.available >= pods_for(family, strategy.out_of - w))
-    return min([share, *(weight for weight in carried if weight >= goal)])
+        return min(share, max(goal, strategy.out_of - max_fallback_weight(family, stable)))
+    weights = {goal, *(step.set_weight or 0 for step in strategy.steps)}
+    possible = (w for w in weights if stable.available >= pods_for(family, strategy.out_of - w))
+    return min([share, *(weight for weight in possible if weight >= goal)])
 
 
-def _while_it_grows(family: Family, strategy: Canary, share: int) -> int:
-    """The weight holds. After the last step, it follows the pods if the stable set is to shrink."""
+def _weight_while_scaling_up(family: Family, strategy: Canary, share: int) -> int:
+    """Unchanged, except after the last step with dynamicStableScale, when it follows the pods."""
     new = family.candidate
     if not (new and strategy.dynamic_stable_scale and family.replicas) or family.step:
         return share
     return max(share, min(new.available, family.replicas) * strategy.out_of // family.replicas)
 
 
-def _routes(family: Family, strategy: Canary) -> tuple[HeaderRoute, ...]:
-    """The latest word on each header route, in the order of managedRoutes."""
+def _header_routes(family: Family, strategy: Canary) -> tuple[HeaderRoute, ...]:
+    """The latest setHeaderRoute for each name, in the order of managedRoutes."""
     steps = reversed(family.steps_reached)
     latest = {route.name: route for step in steps if (route := step.set_header_route)}
     managed = strategy.traffic_routing.managed_routes if strategy.traffic_routing else ()

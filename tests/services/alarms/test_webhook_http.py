@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.receiver import receiving
 from tidelog.services.alarms import webhook_http
-from tidelog.services.alarms.webhook_sender import Unsent
+from tidelog.services.alarms.webhook_sender import SendError
 from tidelog.shared.model.alarms.webhook import Facts, Post, Webhook
 
 AWKWARD = 'a "b"\\ /?&x=1#é\r\nX-More: $(secret.key) <i>'
@@ -56,7 +56,7 @@ async def test_a_redirect_is_not_followed(receiver):
 
 async def test_a_failure_is_named_without_quoting_the_request(receiver, monkeypatch):
     async def problem(url):
-        with pytest.raises(Unsent) as caught:
+        with pytest.raises(SendError) as caught:
             await webhook_http.send(Post(url, {"X-Key": "hidden"}, b"hidden"))
         assert "hidden" not in str(caught.value)
         return str(caught.value)

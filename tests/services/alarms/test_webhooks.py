@@ -5,8 +5,8 @@ import pytest
 
 from tests.support.documents import alarm, document
 from tests.support.scene import Scene
-from tidelog.services.alarms.actions import MOST_DELIVERIES
-from tidelog.services.alarms.webhook_sender import PATIENCE_SECONDS, Unsent
+from tidelog.services.alarms.actions import MAX_PENDING_DELIVERIES
+from tidelog.services.alarms.webhook_sender import RETRY_FOR_SECONDS, SendError
 from tidelog.shared.model.alarms.alarm import Action
 from tidelog.shared.model.alarms.webhook import Webhook
 from tidelog.shared.model.config.resources import SecretSpec
@@ -28,7 +28,7 @@ class Receivers:
         if answer == "hang":
             await asyncio.Event().wait()
         if answer is None:
-            raise Unsent("it is away")
+            raise SendError("it is away")
         return answer
 
     def states(self, url=PAGER):
@@ -101,7 +101,7 @@ def test_retries_end(scene, receivers):
     receivers.answers[PAGER] = None
     scene.apply(calling())
     flip(scene, "ALARM", wait=70)
-    scene.jump(PATIENCE_SECONDS)
+    scene.jump(RETRY_FOR_SECONDS)
     scene.run_for(130)
     assert (
         [event.attempts for event in scene.events(WebhookFailed)] == [len(receivers.posts)] == [8]
@@ -114,7 +114,7 @@ def test_one_that_a_crash_interrupted_is_sent_however_late(scene, receivers):
     scene.apply(calling())
     flip(scene, "ALARM")
     receivers.answers.clear()
-    restart(scene, after=2 * PATIENCE_SECONDS)
+    restart(scene, after=2 * RETRY_FOR_SECONDS)
     first, again = receivers.posts
     assert (first, len(scene.events(WebhookDelivered))) == (again, 1)
 
@@ -126,7 +126,7 @@ def test_a_receiver_that_hangs_delays_no_other_and_its_line_is_bounded(scene, re
     flip(scene, *states, wait=0.01)
     assert receivers.states(CHAT) == states
     waiting = len(scene.get("alarm/high").deliveries)
-    assert waiting <= MOST_DELIVERIES
+    assert waiting <= MAX_PENDING_DELIVERIES
     assert waiting + len(scene.events(WebhookFailed)) == len(states)
 
 

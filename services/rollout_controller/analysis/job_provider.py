@@ -1,4 +1,4 @@
-"""The job provider. What a pod does is in the log already, so it needs no reading."""
+"""The `job` provider: a measurement runs a pod, and the way that it exits is the result."""
 
 from msgspec.structs import replace
 
@@ -20,7 +20,7 @@ _CANNOT_PULL = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "Invali
 
 
 def prepare(job: Job, secrets: dict[str, KeyRef]) -> Job:
-    """The job as its pod will run. Its agent does the retrying, and fills in the secrets."""
+    """Rewrite the job's pod so that the agent does the retries and supplies the secrets."""
     spec, pod = job.spec, job.spec.template.spec
     pod = replace(
         pod,
@@ -32,7 +32,7 @@ def prepare(job: Job, secrets: dict[str, KeyRef]) -> Job:
 
 
 def _with_secrets(container: Container, secrets: dict[str, KeyRef]) -> Container:
-    """A secret argument becomes a variable from its Secret, and `$(VARIABLE)` where it was."""
+    """Pass each secret argument as an environment variable, and refer to it as `$(VARIABLE)`."""
     names = sorted(mentioned((container.command, container.args, container.env)))
     variables = {name: f"TIDELOG_SECRET_{index}" for index, name in enumerate(names)}
     filled = fill(container, {name: f"$({variable})" for name, variable in variables.items()})
@@ -43,8 +43,8 @@ def _with_secrets(container: Container, secrets: dict[str, KeyRef]) -> Container
     return replace(container, command=filled.command, args=filled.args, env=(*added, *filled.env))
 
 
-def tend(world: World, run: AnalysisRun, now: Instant) -> Decision:
-    """Start the pods that are due, judge those that have ended, and clear away the rest."""
+def reconcile(world: World, run: AnalysisRun, now: Instant) -> Decision:
+    """Start the pods that are due, record the results of finished ones, and stop the rest."""
     events: list[AnyEvent] = []
     times: list[Instant | None] = []
     wanted = set()
@@ -61,8 +61,9 @@ def tend(world: World, run: AnalysisRun, now: Instant) -> Decision:
         wanted.add(ref.uid)
         pod = world.get(Pod, ref.uid)
         times.append(_deadline(spec, pod) if pod else None)
-        if judged := _judge(spec, pod, now):
-            measurement = Measurement(judged[0], now, f"the job {ref.name} {judged[1]}")
+        if result := _job_result(spec, pod, now):
+            verdict, outcome = result
+            measurement = Measurement(verdict, now, f"the job {ref.name} {outcome}")
             cause = (pod.status.because or pod.because) if pod else progress.because
             events.append(Measured(check.name, measurement, resource=run.ref, cause=cause))
     for pod in sorted(world.children(Pod, run.uid), key=lambda pod: pod.uid):
@@ -83,7 +84,7 @@ def _deadline(spec: JobSpec, pod: Pod) -> Instant | None:
     return pod.created + spec.active_deadline_seconds if spec.active_deadline_seconds else None
 
 
-def _judge(spec: JobSpec, pod: Pod | None, now: Instant) -> tuple[Verdict, str] | None:
+def _job_result(spec: JobSpec, pod: Pod | None, now: Instant) -> tuple[Verdict, str] | None:
     if pod and pod.status.phase == "Succeeded" and not pod.stop:
         return "Successful", "completed"
     if pod is None or pod.stop:
@@ -93,11 +94,14 @@ def _judge(spec: JobSpec, pod: Pod | None, now: Instant) -> tuple[Verdict, str] 
         if status.waiting and waits_for in _CANNOT_PULL:
             return "Inconclusive", f"cannot get its image: {status.waiting.message}"
         end, limit = status.last_exit, spec.backoff_limit
-        # A restart is counted before it runs, so the last one has failed only once another is due.
-        restarts_due = status.restarts + (waits_for == "CrashLoopBackOff")
+        # A restart is counted when it starts, so the last try has failed only once another is due.
+        restarts_due = status.restarts
+        if waits_for == "CrashLoopBackOff":
+            restarts_due += 1
         if end and end.reason != "Completed" and (not limit or restarts_due > limit):
             tries = f", the last of {limit + 1} tries" if limit else ""
-            return "Error" if end.reason == "Lost" else "Failed", f"{end}{tries}"
+            verdict: Verdict = "Error" if end.reason == "Lost" else "Failed"
+            return verdict, f"{end}{tries}"
     if (deadline := _deadline(spec, pod)) and now >= deadline:
         return "Failed", f"did not end within {duration(spec.active_deadline_seconds or 0)}"
     return None

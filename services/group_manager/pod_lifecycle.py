@@ -1,4 +1,4 @@
-"""What happens to any pod, whether or not it is in a group."""
+"""Stopping, removing and placing pods, whether or not they are in a group."""
 
 from tidelog.services.group_manager.placement import Placement, Placer
 from tidelog.shared.model.base import Cause
@@ -14,7 +14,7 @@ from tidelog.shared.model.events.groups import (
 )
 from tidelog.shared.model.world import World
 
-BURST = 500
+MAX_PODS_PER_COMMIT = 500
 """The most pods that one commit creates, stops or otherwise changes."""
 
 
@@ -25,14 +25,14 @@ def stop(pod: Pod, reason: StopReason, cause: Cause, detail: str = "") -> PodSto
     )
 
 
-def tend(world: World, pods: list[Pod]) -> list[AnyEvent]:
-    """Stop the pods whose group or host is gone, and forget those that have stopped."""
+def clean_up(world: World, pods: list[Pod]) -> list[AnyEvent]:
+    """Stop the pods whose owner or host is gone, and remove those that have stopped."""
     hosts = {host.name: host for host in world.all(Host)}
     events: list[AnyEvent] = []
     for pod in pods:
         host = hosts.get(pod.host or "")
         if pod.stop:
-            # If a lost host returns, its agent stops whatever the world no longer has.
+            # If a lost host returns, its agent stops any pod that has been removed meanwhile.
             if pod.status.stopped or pod.stop.force or host is None or host.lost:
                 events.append(PodRemoved(resource=pod.ref, cause=pod.because))
         elif pod.owner and pod.owner.uid not in world.resources:
@@ -41,7 +41,7 @@ def tend(world: World, pods: list[Pod]) -> list[AnyEvent]:
             events.append(stop(pod, "HostLost", f"the deletion of Host/{pod.host}"))
         elif host and host.lost and pod.movable:
             events.append(stop(pod, "HostLost", host.because))
-    return events[:BURST]
+    return events[:MAX_PODS_PER_COMMIT]
 
 
 def place_bare_pod(world: World, pod: Pod) -> list[AnyEvent]:
