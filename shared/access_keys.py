@@ -1,4 +1,4 @@
-"""An AWS access key id is no secret. It says which namespace a client works in."""
+"""AWS access key ids. A key id is not a secret: it selects the namespace that a client uses."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""A series drawn in text, for a terminal."""
+"""Draws a time series as a bar chart in text, for a terminal."""
 
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -21,28 +21,27 @@ def draw(
     top: float | None = None,
     marks: Sequence[float | None] = (),
 ) -> list[str]:
-    """A column for each value, or for the greatest of several. One with no value stays blank.
+    """The chart's lines. A column shows one value, or the maximum of several, and None is blank.
 
     `marks` is a second series, drawn as dots. Charts with the same `top` have the same scale.
     """
     known = [value for value in (*values, *marks, threshold, top, 0) if value is not None]
     low = min(known)
     high = max(known) if max(known) > low else low + 1
-    columns = _fit(values)
+    columns = _to_columns(values)
 
     def eighths(value: float) -> int:
-        """Even the least value shows, or it would look like no data."""
+        """A bar's height in eighths of a row. It is at least 1, or it would look like no data."""
         return max(1, round((value - low) / (high - low) * _ROWS * 8))
 
     labels = {_ROWS - 1: f"{high:.4g}", 0: f"{low:.4g}"}
     marked = None if threshold is None else (eighths(threshold) - 1) // 8
-    dots = [None if mark is None else (eighths(mark) - 1) // 8 for mark in _fit(marks)]
+    dots = [None if mark is None else (eighths(mark) - 1) // 8 for mark in _to_columns(marks)]
     margin, lines = max(map(len, labels.values())), []
     for row in reversed(range(_ROWS)):
         fills = (0 if v is None else min(max(eighths(v) - 8 * row, 0), 8) for v in columns)
         bars = "".join(
-            "•◘"[fill > 4] if dot == row else _BLOCKS[fill]
-            for fill, dot in zip_longest(fills, dots)
+            _dot(fill) if dot == row else _BLOCKS[fill] for fill, dot in zip_longest(fills, dots)
         )
         if row == marked:
             bars = f"{bars.replace(' ', '╌')} threshold {threshold:g}"
@@ -53,7 +52,12 @@ def draw(
     return [line.rstrip() for line in lines]
 
 
-def _fit(values: Sequence[float | None]) -> list[float | None]:
+def _dot(fill: int) -> str:
+    """A mark, inverted if the bar behind it fills most of the cell."""
+    return "◘" if fill > 4 else "•"
+
+
+def _to_columns(values: Sequence[float | None]) -> list[float | None]:
     if len(values) <= COLUMNS:
         return [value for value in values for _ in range(COLUMNS // len(values))]
     size = ceil(len(values) / COLUMNS)

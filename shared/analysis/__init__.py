@@ -1,1 +1,4 @@
-"""The small languages of an analysis, which the manifest reader checks and the services run."""
+"""The expression languages of an AnalysisTemplate: conditions, JSONPath, arguments and times.
+
+They are shared because the manifest reader validates them and the services evaluate them.
+"""

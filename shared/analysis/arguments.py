@@ -1,4 +1,4 @@
-"""`{{args.NAME}}`: plain text substitution, in every text of a struct."""
+"""Substitutes `{{args.NAME}}` in every string of a struct."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -16,14 +16,14 @@ def placeholder(name: str) -> str:
 
 
 def mentioned(value: object) -> set[str]:
-    """The names of the arguments that it uses."""
+    """The names of the arguments that the value's strings refer to."""
     names: set[str] = set()
     map_text(msgspec.to_builtins(value), lambda text: names.update(PLACEHOLDER.findall(text)))
     return names
 
 
 def fill(value: T, arguments: Mapping[str, str]) -> T:
-    """With these arguments in their places. Any other stays as it is."""
+    """A copy with these arguments substituted. Other placeholders are left as they are."""
 
     def substitute(text: str) -> str:
         return PLACEHOLDER.sub(lambda found: arguments.get(found[1], found[0]), text)

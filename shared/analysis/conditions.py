@@ -1,7 +1,8 @@
-"""Working out a condition, in a bounded number of steps.
+"""Evaluates a successCondition or failureCondition, in a bounded number of steps.
 
-As in Argo, NaN makes every ordering false and `all` holds of an empty list. So an evaluation
-also notes whether it leant on NaN or on missing data, and whether the condition tested for that.
+As in Argo, any ordering with NaN is false and `all` is true of an empty list. Such a verdict can
+mislead, so an evaluation also records whether it met NaN or missing data, and whether the condition
+explicitly tested for that.
 """
 
 import math
@@ -20,7 +21,7 @@ from tidelog.shared.analysis.syntax import (
     parse,
 )
 
-MOST_STEPS = 200_000
+MAX_STEPS = 200_000
 
 T = TypeVar("T")
 Gap = Literal["NaN", "no data"]
@@ -40,11 +41,11 @@ _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
     "/": lambda a, b: a / b if b else a * math.copysign(math.inf, b),
     "%": lambda a, b: math.fmod(a, b) if b and math.isfinite(a) else math.nan,
 }
-_NOTHING = (Constant(None), Apply("[]"))
+_EMPTY_LITERALS = (Constant(None), Apply("[]"))
 
 
 class Evaluation:
-    """Conditions on one result, which is JSON data whose numbers are all floats."""
+    """Evaluates conditions against one result, which is JSON data whose numbers are all floats."""
 
     def __init__(self, result: Any) -> None:
         self._result = result
@@ -58,12 +59,12 @@ class Evaluation:
 
     @property
     def gap(self) -> Gap | None:
-        """What the answers so far rest on, without having asked about it."""
+        """NaN or missing data that the conditions so far have met but did not test for."""
         return min(self._met - self._tested, default=None)
 
     def holds(self, condition: str) -> bool:
         """Raises ConditionError."""
-        return _as(bool, self.value(parse(condition)), "a condition")
+        return _expect(bool, self.value(parse(condition)), "a condition")
 
     def value(self, tree: Tree, item: Any = None) -> Any:
         value = tree.value if isinstance(tree, Constant) else self._apply(tree, item)
@@ -72,11 +73,11 @@ class Evaluation:
 
     def _spend(self, steps: int) -> None:
         self._steps += steps
-        if self._steps > MOST_STEPS:
-            raise ConditionError(f"it takes more than {MOST_STEPS:,} steps")
+        if self._steps > MAX_STEPS:
+            raise ConditionError(f"it takes more than {MAX_STEPS:,} steps")
 
     def _apply(self, tree: Apply, item: Any) -> Any:  # noqa: PLR0911 - a case for each form
-        """The forms that do not simply work out all their arguments first."""
+        """Evaluate the special forms, which short-circuit or do not evaluate every argument."""
         name = tree.name
         match name, tree.arguments:
             case "result", _:
@@ -84,13 +85,12 @@ class Evaluation:
             case "#", _:
                 return item
             case "&&" | "||", (left, right):
-                first = _as(bool, self.value(left, item), name)
-                return (
-                    first if first == (name == "||") else _as(bool, self.value(right, item), name)
-                )
+                first = _expect(bool, self.value(left, item), name)
+                short_circuits = first if name == "||" else not first
+                return first if short_circuits else _expect(bool, self.value(right, item), name)
             case "?:", (test, then, otherwise):
                 return self.value(
-                    then if _as(bool, self.value(test, item), "?") else otherwise, item
+                    then if _expect(bool, self.value(test, item), "?") else otherwise, item
                 )
             case "??", (left, right):
                 value = self.value(left, item)
@@ -102,7 +102,9 @@ class Evaluation:
                 missing = self._test("no data", self._result is None)
                 return self.value(fallback, item) if missing else self._result
             case _, (items, test) if name in PREDICATES:
-                return self._over(name, self._items(items, self.value(items, item), name), test)
+                return self._apply_predicate(
+                    name, self._items(items, self.value(items, item), name), test
+                )
             case _, trees:
                 return self._call(name, trees, [self.value(each, item) for each in trees])
 
@@ -113,12 +115,12 @@ class Evaluation:
             case "?.", [None, _]:
                 return None
             case "." | "?.", [whole, key]:
-                return _part(whole, key)
+                return _member(whole, key)
             case "len", [str() | list() | dict() as whole]:
                 self._test("no data", not whole and _is_data(trees[0]))
                 return float(len(whole))
             case "isNaN", [number]:
-                return self._test("NaN", math.isnan(_as(float, number, name)))
+                return self._test("NaN", math.isnan(_expect(float, number, name)))
             case _, [list() as items] if name in AGGREGATES:
                 return _aggregate(name, self._items(trees[0], items, name))
             case _ if name in AGGREGATES:
@@ -136,17 +138,17 @@ class Evaluation:
             self._tested.add(gap)
         return found
 
-    def _items(self, tree: Tree, value: Any, user: str) -> list[Any]:
-        items = _as(list, value, user)
+    def _items(self, tree: Tree, value: Any, operation: str) -> list[Any]:
+        items = _expect(list, value, operation)
         self._spend(len(items))
         if not items and _is_data(tree):
             self._met.add("no data")
         return items
 
-    def _over(self, name: str, items: list[Any], test: Tree) -> Any:
+    def _apply_predicate(self, name: str, items: list[Any], test: Tree) -> Any:
         if name == "map":
             return [self.value(test, item) for item in items]
-        kept = [item for item in items if _as(bool, self.value(test, item), name)]
+        kept = [item for item in items if _expect(bool, self.value(test, item), name)]
         return {
             "all": len(kept) == len(items),
             "any": bool(kept),
@@ -159,7 +161,7 @@ class Evaluation:
     def _note_gaps(self, trees: tuple[Tree, ...], left: Any, right: Any) -> None:
         if _is_nan(left) or _is_nan(right):
             self._met.add("NaN")
-        if any(tree in _NOTHING for tree in trees):
+        if any(tree in _EMPTY_LITERALS for tree in trees):
             self._test("no data", left in (None, []) and right in (None, []))
         elif left is None or right is None:
             self._met.add("no data")
@@ -168,13 +170,13 @@ class Evaluation:
         if name in {"==", "!="}:
             return self._equal(left, right) == (name == "==")
         if name in {"in", "not in"}:
-            among = list(right) if isinstance(right, dict) else _as(list, right, name)
+            among = list(right) if isinstance(right, dict) else _expect(list, right, name)
             self._spend(len(among))
             return any(self._equal(left, each) for each in among) == (name == "in")
         if name in _TEXT_TESTS:
-            return _TEXT_TESTS[name](_as(str, left, name), _as(str, right, name))
+            return _TEXT_TESTS[name](_expect(str, left, name), _expect(str, right, name))
         kind: type[Any] = str if isinstance(left, str) and isinstance(right, str) else float
-        return bool(_ORDERINGS[name](_as(kind, left, name), _as(kind, right, name)))
+        return bool(_ORDERINGS[name](_expect(kind, left, name), _expect(kind, right, name)))
 
     def _equal(self, left: Any, right: Any) -> bool:
         """Unlike in Python, true is not 1."""
@@ -193,22 +195,22 @@ def _is_nan(value: object) -> bool:
 
 
 def _is_data(tree: Tree) -> bool:
-    """Whether it is a part of the result as it came. What a filter leaves may well be empty."""
+    """Whether it is part of the raw result. An empty list from `filter` is not missing data."""
     return isinstance(tree, Apply) and tree.name in {"result", "#", ".", "?."}
 
 
-def _as(kind: type[T], value: Any, user: str) -> T:
+def _expect(kind: type[T], value: Any, operation: str) -> T:
     if not isinstance(value, kind):
         hint = _TO_A_NUMBER.get(type(value), "") if kind is float else ""
         found = _TYPES.get(type(value), "nil")
-        raise ConditionError(f"{user} needs {_TYPES[kind]}, and got {found}{hint}")
+        raise ConditionError(f"{operation} needs {_TYPES[kind]}, and got {found}{hint}")
     return value
 
 
-def _part(whole: Any, key: Any) -> Any:
+def _member(whole: Any, key: Any) -> Any:
     if isinstance(key, str):
-        return _as(dict, whole, f"the field {key[:40]!r}").get(key)
-    items, index = _as(list, whole, "an index"), _as(float, key, "an index")
+        return _expect(dict, whole, f"the field {key[:40]!r}").get(key)
+    items, index = _expect(list, whole, "an index"), _expect(float, key, "an index")
     if not (index.is_integer() and -len(items) <= index < len(items)):
         raise ConditionError(f"there is no item {index:g} in a list of {len(items)}")
     return items[int(index)]
@@ -216,19 +218,19 @@ def _part(whole: Any, key: Any) -> Any:
 
 def _calculate(name: str, left: Any, right: Any) -> float | str:
     if name == "+" and isinstance(left, str):
-        return left + _as(str, right, name)
-    return _ARITHMETIC[name](_as(float, left, name), _as(float, right, name))
+        return left + _expect(str, right, name)
+    return _ARITHMETIC[name](_expect(float, left, name), _expect(float, right, name))
 
 
 def _aggregate(name: str, items: list[Any]) -> float:
-    numbers = [_as(float, item, name) for item in items]
+    numbers = [_expect(float, item, name) for item in items]
     if not numbers and name != "sum":
         raise ConditionError(f"an empty list has no {name}")
     if name in {"max", "min"}:
-        return (
-            math.nan if any(map(math.isnan, numbers)) else (max if name == "max" else min)(numbers)
-        )
-    # Python's own sum rounds differently from one version to the next, and a replay must not.
+        if any(map(math.isnan, numbers)):
+            return math.nan
+        return max(numbers) if name == "max" else min(numbers)
+    # The built-in sum rounds differently between Python versions, and replay must be exact.
     total = reduce(operator.add, numbers, 0.0)
     return total if name == "sum" else total / len(numbers)
 
@@ -236,15 +238,15 @@ def _aggregate(name: str, items: list[Any]) -> float:
 def _convert(name: str, value: Any) -> Any:
     """The operators and functions of one argument."""
     if name == "!":
-        return not _as(bool, value, name)
+        return not _expect(bool, value, name)
     if name == "len":
-        return _as(list, value, name)
+        return _expect(list, value, name)
     if name in {"asInt", "int", "asFloat", "float"} and isinstance(value, str):
         try:
             value = float(value)
         except ValueError:
             raise ConditionError(f"{name} cannot read {value[:40]!r} as a number") from None
-    number = _as(float, value, name)
+    number = _expect(float, value, name)
     if name in {"asInt", "int"}:
         return math.modf(number)[1]
     return {"-": -number, "abs": abs(number), "isInf": math.isinf(number)}.get(name, number)

@@ -11,7 +11,7 @@ from tidelog.shared.analysis.conditions import Evaluation
 
 Step = Callable[[Any], Iterable[Any]]
 
-_LONGEST = 500
+_MAX_LENGTH = 500
 _STEP = re.compile(
     r"""(?P<deep>\.(?=\.[^.]))
     | (?P<every>\.\*|\.?\[\*\])
@@ -28,7 +28,7 @@ _STEP = re.compile(
 def parse(path: str) -> list[Step]:
     """Raises ValueError."""
     whole = re.fullmatch(r"\{(.*)\}", path.strip() or "{}")
-    if not whole or len(path) > _LONGEST:
+    if not whole or len(path) > _MAX_LENGTH:
         raise ValueError("is not a JSONPath. Write a short one in braces, such as {$.data.rate}")
     text = whole[1].strip().removeprefix("$")
     steps: list[Step] = []

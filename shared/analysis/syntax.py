@@ -1,12 +1,12 @@
-"""The text of a condition to a tree. It is the part of expr-lang that Argo's users write."""
+"""Parses a condition into a tree. It covers the subset of expr-lang that Argo's users write."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-MOST_TOKENS = 300
-MOST_NESTING = 30
+MAX_TOKENS = 300
+MAX_NESTING = 30
 
 PREDICATES = ("all", "any", "none", "one", "count", "filter", "map")
 """Each takes a list, and an expression in which `#` is an item."""
@@ -19,8 +19,8 @@ _ARGUMENTS = {
     **dict.fromkeys(AGGREGATES),
 }
 _CONSTANTS = {"true": True, "false": False, "nil": None}
-_SPELLINGS = {"or": "||", "and": "&&", "not": "!"}
-_BINDING = {
+_KEYWORD_OPERATORS = {"or": "||", "and": "&&", "not": "!"}
+_PRECEDENCE = {
     "||": 10,
     "&&": 15,
     **dict.fromkeys(("==", "!=", "<", "<=", ">", ">="), 20),
@@ -29,7 +29,7 @@ _BINDING = {
     **dict.fromkeys("*/%", 60),
     "??": 500,
 }
-_PREFIX_BINDING = {"!": 50, "-": 90, "+": 90}
+_PREFIX_PRECEDENCE = {"!": 50, "-": 90, "+": 90}
 _TOKEN = re.compile(
     r"""(?:\d+(?:_\d+)*(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?
     | "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*'
@@ -50,7 +50,7 @@ class Constant:
 
 @dataclass(frozen=True)
 class Apply:
-    """An operator or a function. `result`, `#`, `.` (a part of) and `[]` (a list) are ones too."""
+    """A call of an operator or function, or of `result`, `#`, `.` (member) or `[]` (list)."""
 
     name: str
     arguments: tuple["Tree", ...] = ()
@@ -75,7 +75,7 @@ class _Parser:
 
     @property
     def _next(self) -> str:
-        """Empty at the end."""
+        """The next token, or "" at the end of the input."""
         return self._tokens[-1] if self._tokens else ""
 
     def _take(self) -> str:
@@ -94,12 +94,14 @@ class _Parser:
 
     def expression(self, above: int = 0) -> Tree:
         self._depth += 1
-        if self._depth > MOST_NESTING:
-            raise ConditionError(f"it nests more than {MOST_NESTING} deep")
-        tree = self._parts(self._operand())
-        while _BINDING.get(operator := _SPELLINGS.get(self._next, self._next), 0) > above:
+        if self._depth > MAX_NESTING:
+            raise ConditionError(f"it nests more than {MAX_NESTING} deep")
+        tree = self._member_accesses(self._operand())
+        while (
+            _PRECEDENCE.get(operator := _KEYWORD_OPERATORS.get(self._next, self._next), 0) > above
+        ):
             self._take()
-            tree = Apply(operator, (tree, self.expression(_BINDING[operator])))
+            tree = Apply(operator, (tree, self.expression(_PRECEDENCE[operator])))
         if not above and self._skip("?"):
             then = self.expression()
             self.expect(":")
@@ -111,8 +113,8 @@ class _Parser:
         if self._next == "." and self._in_predicate:
             return Apply("#")
         word = self._take()
-        if binding := _PREFIX_BINDING.get(operator := _SPELLINGS.get(word, word)):
-            return Apply(operator, (self.expression(binding),))
+        if precedence := _PREFIX_PRECEDENCE.get(operator := _KEYWORD_OPERATORS.get(word, word)):
+            return Apply(operator, (self.expression(precedence),))
         if word == "(":
             return self._until(")")
         if word == "[":
@@ -121,7 +123,7 @@ class _Parser:
             return Apply(word)
         return self._call(word) if word in _ARGUMENTS else _constant(word)
 
-    def _parts(self, tree: Tree) -> Tree:
+    def _member_accesses(self, tree: Tree) -> Tree:
         while self._next in {".", "?.", "["}:
             if (mark := self._take()) == "[":
                 tree = Apply(".", (tree, self._until("]")))
@@ -161,8 +163,8 @@ class _Parser:
 
 def _tokens(text: str) -> Iterator[str]:
     for number, found in enumerate(_TOKEN.finditer(text)):
-        if number == MOST_TOKENS:
-            raise ConditionError(f"it has more than {MOST_TOKENS} words and signs")
+        if number == MAX_TOKENS:
+            raise ConditionError(f"it has more than {MAX_TOKENS} tokens")
         if found[0] in {"'", '"'}:
             raise ConditionError("a quote is never closed")
         yield found[0]

@@ -1,10 +1,11 @@
-"""CloudFormation and Heat templates in, manifests out. Nothing here does I/O.
+"""Translates other formats, such as CloudFormation and Heat, into manifests. No I/O is done here.
 
-A template becomes ordinary manifests, whose nodes remember where in the template they came from.
-So one set of readers checks both, and an error names the user's own file, line and field.
+`reader` is the entry point for all of a user's files. A template becomes ordinary manifests whose
+nodes point back to the template. So the same code validates both, and an error names the user's own
+file, line and field.
 
-`formats` tells which format a document is in. `evaluation` works out a value, and only when it is
-asked for, so a parameter that nothing here depends on need not be given. `template` adds resources
-and outputs to that, each type of resource being one subclass of `resource.Resource`. `stack`
-collects what they become.
+`formats` detects a template's format. `evaluation` evaluates intrinsic functions lazily, so a
+parameter that nothing in Tidelog uses need not be given. `template` adds parameters, conditions and
+outputs. Each resource type is a subclass of `resource.Resource`, and `stack` collects the manifests
+that they generate.
 """

@@ -1,6 +1,7 @@
-"""The files that a Heat template names: nested templates, and those of `get_file`.
+"""The files that a Heat template refers to: nested templates, and those of `get_file`.
 
-They travel with it, since it may be read on another machine, and are not manifests themselves.
+The CLI sends them with the template, since the server may be on another machine. They are not read
+as manifests.
 """
 
 import posixpath
@@ -11,7 +12,7 @@ from tidelog.shared.manifests.syntax import Node, Unreadable, parse
 from tidelog.shared.model.config.resources import SettingsSpec
 
 _MAY_NAME_FILES = re.compile(rb"heat_template_version|resource_registry|Resources")
-_MARKS = {"heat_template_version", "resource_registry", "Resources"}
+_TEMPLATE_KEYS = {"heat_template_version", "resource_registry", "Resources"}
 _SUFFIXES = (".yaml", ".yml", ".template", ".json", ".hot")
 
 
@@ -20,7 +21,7 @@ def is_template_file(type_name: str) -> bool:
 
 
 def path_of(name: str, beside: str) -> str | None:
-    """The file that another file means by a name. None for a URL, which is never fetched."""
+    """Resolve a name relative to the file `beside`. None for a URL, which is never fetched."""
     name = name.removeprefix("file://")
     if "://" in name or not name.isprintable():
         return None
@@ -35,9 +36,9 @@ def named_by(file: str, data: bytes, settings: SettingsSpec) -> set[str]:
         nodes = parse(data, settings)
     except Unreadable:
         return set()
-    documents = (n for n in nodes if isinstance(n.value, dict) and _MARKS & n.value.keys())
+    documents = (n for n in nodes if isinstance(n.value, dict) and _TEMPLATE_KEYS & n.value.keys())
     paths = (path_of(name, file) for node in documents for name in _names(node, registry=False))
-    return set(filter(None, paths))
+    return {path for path in paths if path}
 
 
 def _names(node: Node, *, registry: bool) -> Iterator[str]:
@@ -55,7 +56,7 @@ def _names(node: Node, *, registry: bool) -> Iterator[str]:
 
 
 def reach(starts: Iterable[str], names_in: Callable[[str], Iterable[str]]) -> list[str]:
-    """Every file that these lead to, each once."""
+    """Every file that `starts` refer to, directly or indirectly, each listed once."""
     queue = list(starts)
     found: dict[str, None] = {}
     for file in queue:
@@ -66,7 +67,10 @@ def reach(starts: Iterable[str], names_in: Callable[[str], Iterable[str]]) -> li
 
 
 def attached(files: Mapping[str, bytes], settings: SettingsSpec) -> set[str]:
-    """Those that are there only because another names them. In a circle, none is."""
+    """The files that are present only because another refers to them.
+
+    Files that refer only to each other in a cycle do not count.
+    """
     names = {file: named_by(file, data, settings) for file, data in files.items()}
     starts = names.keys() - set().union(*names.values())
     return set(reach(starts, lambda file: names.get(file, ())))

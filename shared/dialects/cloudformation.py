@@ -9,13 +9,13 @@ from typing import ClassVar
 from tidelog.shared.dialects.aws import TYPES
 from tidelog.shared.dialects.evaluation import Data
 from tidelog.shared.dialects.functions import FUNCTIONS
-from tidelog.shared.dialects.loops import unrolled
+from tidelog.shared.dialects.loops import expand_loops
 from tidelog.shared.dialects.parameters import read_parameter
 from tidelog.shared.dialects.resource import Resource
 from tidelog.shared.dialects.stack import Stack
-from tidelog.shared.dialects.template import MOST_RESOURCES, Template, absent
-from tidelog.shared.manifests.diagnostics import Enough, Place, nearest
-from tidelog.shared.manifests.values import Reported, any_text, entries, items, read, text
+from tidelog.shared.dialects.template import MAX_RESOURCES, Template, not_found
+from tidelog.shared.manifests.diagnostics import Place, TooManyErrors, nearest
+from tidelog.shared.manifests.values import AlreadyReported, any_text, entries, items, read, text
 from tidelog.shared.model.common import arns
 
 _RESOURCE_KEYS = (
@@ -45,35 +45,35 @@ class CloudFormation(Template):
         self.record_parameters()
         self.translate_resources()
         if len(stack.skipped) == len(self.resources):
-            at["Resources"].warn("none of them becomes anything here, so the stack is empty")
-        for name, output in unrolled(self, at["Outputs"]).items():
+            at["Resources"].warn("Tidelog supports none of them, so the stack is empty")
+        for name, output in expand_loops(self, at["Outputs"]).items():
             self.record_output(name, output, output["Export"]["Name"])
 
     def load(self, given: Mapping[str, str]) -> None:
-        """Fill the tables. Nothing is evaluated yet, but for what loops run over."""
+        """Load parameters, conditions and resources. Only Fn::ForEach's lists are evaluated yet."""
         at, errors = self.at, len(self.at.report.errors)
         self._check_sections()
         for name, place in self.section(at["Parameters"]).items():
-            with suppress(Reported):
+            with suppress(AlreadyReported):
                 self.parameters[name] = read_parameter(place, given.get(name), self.budget)
-        self.conditions = unrolled(self, at["Conditions"])
-        for name, place in unrolled(self, at["Resources"]).items():
-            with suppress(Reported):
+        self.conditions = expand_loops(self, at["Conditions"])
+        for name, place in expand_loops(self, at["Resources"]).items():
+            with suppress(AlreadyReported):
                 self.declare(name, place)
                 if place["Type"].text in self.types:
                     self._check_resource(place)
         if len(at.report.errors) > errors:
-            raise Reported
+            raise AlreadyReported
 
     def declare(self, name: str, at: Place) -> None:
-        """Add a resource. Nothing of it is evaluated yet."""
-        if len(self.resources) == MOST_RESOURCES:
-            at.error(f"is past the limit of {MOST_RESOURCES:,} resources. Split the template")
-            raise Enough
+        """Add a resource, without evaluating any of it."""
+        if len(self.resources) == MAX_RESOURCES:
+            at.error(f"is past the limit of {MAX_RESOURCES:,} resources. Split the template")
+            raise TooManyErrors
         read(at, entries)
         if not (kind := at[self.key("Type")]).given:
             kind.error("is required. Add it")
-            raise Reported
+            raise AlreadyReported
         type_name = read(kind, text)
         self.resources[name] = self.types.get(type_name, Resource)(self, name, type_name, at)
 
@@ -90,7 +90,7 @@ class CloudFormation(Template):
         else:
             return None
         if name not in self.functions:
-            raise absent("function", name, list(self.functions))
+            raise not_found("function", name, list(self.functions))
         return name, argument
 
     def ref(self, name: str) -> Data:
@@ -99,7 +99,7 @@ class CloudFormation(Template):
         if name in (pseudo := self._pseudo_parameters):
             return pseudo[name]
         if name not in self.resources:
-            raise absent(
+            raise not_found(
                 "parameter or resource", name, [*pseudo, *self.resources, *self.parameters]
             )
         return self.resources[name].ref()
@@ -150,7 +150,7 @@ def translate(stack: Stack) -> None:
 
 
 def is_parameter_file(at: Place) -> bool:
-    """As `aws cloudformation create-stack --parameters file://...` takes."""
+    """Whether it is a file for `aws cloudformation create-stack --parameters file://...`."""
     return isinstance(at.node.value, list) and at[0]["ParameterKey"].given
 
 

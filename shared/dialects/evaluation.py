@@ -1,4 +1,4 @@
-"""Working out a value that is written with a template's functions, and noting what it rests on."""
+"""Evaluates a template's intrinsic functions, and tracks the caveats of each value."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -6,62 +6,69 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.syntax import Node
-from tidelog.shared.manifests.values import Reported
+from tidelog.shared.manifests.values import AlreadyReported
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 Data = str | list["Data"] | dict[str, "Data"] | None
-"""Numbers and booleans stay text until a field reads them. None leaves a field or an item out."""
+"""An evaluated value. Numbers and booleans stay strings. None omits a field or a list item."""
 Function = Callable[[Any, Place], Data | Place]
-"""It gets the evaluator and its own argument, unevaluated, and may hand back a part of that."""
+"""An intrinsic function.
 
-_STEP = 64
-"""What one node costs of the budget, in bytes."""
+It gets the evaluator and its unevaluated argument, and returns a value or, as Fn::If does, a part
+of the argument to be evaluated next.
+"""
+
+_NODE_COST = 64
+"""The cost of evaluating one node, in bytes of the budget."""
 
 
-class Gap(NamedTuple):
-    """Something that a value rests on, and that keeps it from being used just anywhere."""
+class Caveat(NamedTuple):
+    """Something that a value depends on, and that restricts where the value can be used."""
 
-    kind: Literal["missing", "secret", "stand-in", "live"]
-    """Nobody gave it; it must stay out of the log; it is made up, for a resource that is skipped;
-    or only a running Tidelog knows it."""
+    kind: Literal["missing", "secret", "placeholder", "live"]
+    """missing: the user gave no value.
+
+    secret: it must stay out of the log. placeholder: it is made up, as its resource is skipped.
+    live: it is known only once the stack is running.
+    """
     name: str
     """A parameter, an export, or a resource's attribute."""
     at: Place
 
 
 class Unknown(Exception):
-    """There is no value, and a missing gap says why."""
+    """The value cannot be computed. A "missing" caveat has been recorded to say why."""
 
 
 class TooLarge(Exception):
     pass
 
 
-class Outcome(NamedTuple):
+class Evaluated(NamedTuple):
     at: Place
     """The value, with no function left in it. It is empty if anything is missing."""
-    gaps: list[Gap]
+    caveats: list[Caveat]
 
     def names(self, *kinds: str) -> list[str]:
-        return list(dict.fromkeys(gap.name for gap in self.gaps if gap.kind in kinds))
+        return list(dict.fromkeys(caveat.name for caveat in self.caveats if caveat.kind in kinds))
 
     @property
     def why_unusable(self) -> str:
-        if names := self.names("missing", "stand-in", "live"):
+        if names := self.names("missing", "placeholder", "live"):
             return f"there is no value for {', '.join(names)}"
         return f"it would put the secret value of {', '.join(self.names('secret'))} into the log"
 
 
 class Budget:
-    """A few lines of functions can double a text without end, as aliases can."""
+    """Limits the work of evaluation. Like YAML aliases, functions can expand exponentially."""
 
     def __init__(self, size: int) -> None:
         self.size = self._left = size
 
     def spend(self, size: int) -> None:
-        self._left -= size + _STEP
+        self._left -= size + _NODE_COST
         if self._left < 0:
             raise TooLarge
 
@@ -71,9 +78,9 @@ class Evaluator:
 
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
-        self._gaps: list[Gap] = []
+        self._caveats: list[Caveat] = []
         self._call_start = 0
-        self._known: dict[object, tuple[Any, list[Gap]] | None] = {}
+        self._known: dict[object, tuple[Any, list[Caveat]] | None] = {}
 
     def call_in(self, at: Place) -> tuple[str, Place] | None:
         """The function that a place calls, if any, and its argument."""
@@ -83,16 +90,16 @@ class Evaluator:
                 return name, at[name]
         return None
 
-    # For functions. These raise Unknown, and leave the gaps to whoever asked for the whole.
+    # Used by intrinsic functions. These raise Unknown, and `attempt` collects the caveats.
 
     def value(self, at: Place) -> Data:
-        return plain(self._node(at))
+        return to_data(self._node(at))
 
     def text(self, at: Place) -> str:
         return as_text(self.value(at))
 
     def each(self, compute: Callable[[T], U], things: Iterable[T]) -> list[U]:
-        """It carries on past what is unknown, so that one run names all that is missing."""
+        """Like `map`, but continues after Unknown, so one run reports all missing values."""
         results, complete = [], True
         for thing in things:
             try:
@@ -107,58 +114,58 @@ class Evaluator:
         self.budget.spend(sum(map(len, parts)) + len(separator) * len(parts))
         return separator.join(parts)
 
-    def note(self, gap: Gap) -> None:
-        self._gaps.append(gap)
-        if gap.kind == "missing":
+    def note(self, caveat: Caveat) -> None:
+        self._caveats.append(caveat)
+        if caveat.kind == "missing":
             raise Unknown
 
-    def rests_on(self, kind: str) -> bool:
-        """Whether the function that is being called has met such a gap."""
-        return any(gap.kind == kind for gap in self._gaps[self._call_start :])
+    def depends_on(self, kind: str) -> bool:
+        """Whether the arguments of the current function call have a caveat of this kind."""
+        return any(caveat.kind == kind for caveat in self._caveats[self._call_start :])
 
-    def once(self, what: str, compute: Callable[[], T], *, keep_secret: bool = True) -> T:
-        """Compute something that is referred to by name, and so may be asked for in a circle."""
+    def memoize(self, what: str, compute: Callable[[], T], *, keep_secret: bool = True) -> T:
+        """Compute a named value once, cache it with its caveats, and detect circular references."""
         if what not in self._known:
             self._known[what] = None
-            outer, self._gaps = self._gaps, []
-            result: object = Reported()
+            outer, self._caveats = self._caveats, []
+            result: object = AlreadyReported()
             try:
                 result = compute()
-            except (Unknown, Reported, ValueError) as error:
+            except (Unknown, AlreadyReported, ValueError) as error:
                 result = error
             finally:
-                gaps = {g[:2]: g for g in self._gaps if keep_secret or g.kind != "secret"}
-                self._known[what], self._gaps = (result, list(gaps.values())), outer
+                caveats = {g[:2]: g for g in self._caveats if keep_secret or g.kind != "secret"}
+                self._known[what], self._caveats = (result, list(caveats.values())), outer
         if (known := self._known[what]) is None:
             raise ValueError(f"{what} depends on itself. Break the cycle")
         self.budget.spend(len(known[1]))
-        self._gaps += known[1]
+        self._caveats += known[1]
         if isinstance(known[0], Exception):
             raise known[0].with_traceback(None)
         value: T = known[0]
         return value
 
-    # For resources. These never raise Unknown.
+    # Used by resources. These never raise Unknown.
 
-    def evaluate(self, at: Place) -> Outcome:
+    def evaluate(self, at: Place) -> Evaluated:
         return self.attempt(at, lambda: replace(at, node=self._node(at)))
 
-    def attempt(self, at: Place, compute: Callable[[], Place]) -> Outcome:
-        outer, self._gaps = self._gaps, []
+    def attempt(self, at: Place, compute: Callable[[], Place]) -> Evaluated:
+        outer, self._caveats = self._caveats, []
         try:
             found = compute()
         except Unknown:
-            found = at.saying(None)
+            found = at.with_value(None)
         except ValueError as error:
             at.error(str(error))
-            raise Reported from None
+            raise AlreadyReported from None
         finally:
-            gaps, self._gaps = self._gaps, outer
-        return Outcome(found, gaps)
+            caveats, self._caveats = self._caveats, outer
+        return Evaluated(found, caveats)
 
     def follow(self, at: Place) -> Place:
-        """Evaluate only until it is a map, a list or a text. Its parts may still be functions."""
-        outer, self._call_start = self._call_start, len(self._gaps)
+        """Evaluate the outermost calls only. The resulting map or list may still contain calls."""
+        outer, self._call_start = self._call_start, len(self._caveats)
         try:
             while call := self.call_in(at):
                 self.budget.spend(0)
@@ -167,9 +174,9 @@ class Evaluator:
                     return Place(at.report, at.file, self.as_node(result, at.node.line), at.path)
                 at = result
         except ValueError as error:
-            secret = self.rests_on("secret")
+            secret = self.depends_on("secret")
             at.error("fails on a secret value, which is not shown" if secret else str(error))
-            raise Reported from None
+            raise AlreadyReported from None
         finally:
             self._call_start = outer
         return at
@@ -199,11 +206,11 @@ class Evaluator:
         return Node(value, line)
 
 
-def plain(node: Node) -> Data:
+def to_data(node: Node) -> Data:
     if isinstance(node.value, list):
-        return [plain(item) for item in node.value]
+        return [to_data(item) for item in node.value]
     if isinstance(node.value, dict):
-        return {key: plain(item) for key, item in node.value.items()}
+        return {key: to_data(item) for key, item in node.value.items()}
     return node.value
 
 

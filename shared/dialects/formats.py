@@ -1,4 +1,4 @@
-"""Telling a template by its look, and turning it into a stack."""
+"""Detects whether a document is CloudFormation or Heat, and translates it into a stack."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -11,14 +11,14 @@ from tidelog.shared.dialects.heat import cloudformation as heat
 from tidelog.shared.dialects.heat.environment import Environment, is_environment, read_environments
 from tidelog.shared.dialects.stack import Stack
 from tidelog.shared.manifests.diagnostics import Place, nearest, quote
-from tidelog.shared.manifests.values import Reported
+from tidelog.shared.manifests.values import AlreadyReported
 from tidelog.shared.model.compute.machine_image import as_name
 from tidelog.shared.model.config.resources import SettingsSpec
 
 Translate = Callable[[Stack], None]
 
-_HEATS = {"heat_template_version", "HeatTemplateFormatVersion"}
-_CLOUDFORMATIONS = {"AWSTemplateFormatVersion", "Resources"}
+_HEAT_KEYS = {"heat_template_version", "HeatTemplateFormatVersion"}
+_CLOUDFORMATION_KEYS = {"AWSTemplateFormatVersion", "Resources"}
 
 
 def _has_any(at: Place, keys: set[str]) -> bool:
@@ -26,19 +26,19 @@ def _has_any(at: Place, keys: set[str]) -> bool:
 
 
 def _is_whole_template(at: Place) -> bool:
-    return _has_any(at, _HEATS | _CLOUDFORMATIONS)
+    return _has_any(at, _HEAT_KEYS | _CLOUDFORMATION_KEYS)
 
 
 def is_template(at: Place) -> bool:
-    """Whether a document is for `read_stacks`."""
+    """Whether a document is a template, a parameter file or a Heat environment file."""
     return _is_whole_template(at) or cloudformation.is_parameter_file(at) or is_environment(at)
 
 
 def _format_of(at: Place, environment: Environment) -> Translate:
-    is_heats = _has_any(at, _HEATS) or environment != Environment() or heat.speaks_heat(at.node)
-    return (
-        partial(heat.translate, environment=environment) if is_heats else cloudformation.translate
+    is_heat = (
+        _has_any(at, _HEAT_KEYS) or environment != Environment() or heat.uses_heat_features(at.node)
     )
+    return partial(heat.translate, environment=environment) if is_heat else cloudformation.translate
 
 
 def read_stacks(
@@ -50,7 +50,7 @@ def read_stacks(
     *,
     files: Mapping[str, bytes],
 ) -> list[Stack]:
-    """A stack for each template. Whatever is wrong is in the documents' report."""
+    """A stack for each template. Errors are added to the documents' report."""
     environments = [at for at in documents if is_environment(at) and not _is_whole_template(at)]
     environment = read_environments(environments)
     templates = [(at, _format_of(at, environment)) for at in documents if _is_whole_template(at)]
@@ -59,7 +59,7 @@ def read_stacks(
     for at in filter(cloudformation.is_parameter_file, documents):
         if not templates:
             at.error("this gives a template's parameters. Add the template, with another -f")
-        with suppress(Reported):
+        with suppress(AlreadyReported):
             given = {**cloudformation.read_parameter_file(at), **given}
     if name and len(templates) > 1:
         templates[1][0].error("is a second template, and --stack names one. Apply each by itself")
@@ -85,12 +85,12 @@ def _name_of(at: Place) -> str:
 def _translate(stack: Stack, translate: Translate) -> bool:
     try:
         translate(stack)
-    except Reported:
+    except AlreadyReported:
         return False
     except TooLarge:
         limit = stack.budget.size
         stack.at.error(
-            f"with its functions worked out, the template is over the limit of {limit:,} bytes. "
+            f"with its functions evaluated, the template is over the limit of {limit:,} bytes. "
             "Split it, or raise maxFileBytes in the Settings"
         )
         return False

@@ -6,8 +6,8 @@ from base64 import b64encode
 from ipaddress import ip_network
 from itertools import islice
 
-from tidelog.shared.dialects.evaluation import Data, Function, Gap, arguments, as_list, as_text
-from tidelog.shared.dialects.template import Template, absent
+from tidelog.shared.dialects.evaluation import Caveat, Data, Function, arguments, as_list, as_text
+from tidelog.shared.dialects.template import Template, not_found
 from tidelog.shared.manifests.diagnostics import Place, quote
 
 _VARIABLE = re.compile(r"\$\{([^${}]*)\}")
@@ -58,7 +58,7 @@ def _sub(template: Template, at: Place) -> Data:
 
 def _join(template: Template, at: Place) -> Data:
     separator, parts = _values(template, at, "[separator, [text, ...]]", 2)
-    # What stands in for a list, such as a skipped resource's attribute, is one text.
+    # A placeholder for a list, such as a skipped resource's attribute, is a single string.
     listed = [parts] if isinstance(parts, str) else as_list(parts or [])
     return template.join(list(map(as_text, listed)), as_text(separator))
 
@@ -73,12 +73,14 @@ def _split(template: Template, at: Place) -> Data:
 def _select(template: Template, at: Place) -> Data | Place:
     index_at, list_at = arguments(at, "[index, [item, ...]]", 2)
     if isinstance(list_at.node.value, list) and not list_at.node.tag:
-        # The other items are not evaluated, so what they rest on is not needed.
+        # The other items are not evaluated, so their parameters are not required.
         listed: list[Data] | list[Place] = [list_at[n] for n in range(len(list_at.node.value))]
         index = _whole_number(template.value(index_at))
     else:
         word, found = template.each(template.value, (index_at, list_at))
-        if template.rests_on("stand-in") and (isinstance(found, str) or len(as_list(found)) == 1):
+        if template.depends_on("placeholder") and (
+            isinstance(found, str) or len(as_list(found)) == 1
+        ):
             return found if isinstance(found, str) else as_list(found)[0]
         listed, index = as_list(found), _whole_number(word)
     if index >= len(listed):
@@ -97,7 +99,7 @@ def _find_in_map(template: Template, at: Place) -> Place:
         if spelt not in keys:
             if len(places) == 4 and places[3]["DefaultValue"].given:
                 return places[3]["DefaultValue"]
-            error = absent(what, key, list(keys))
+            error = not_found(what, key, list(keys))
             if key == template.ref("AWS::Region"):
                 raise ValueError(f"{found.path} lacks {key}. Choose with -p AWS::Region=REGION")
             raise ValueError(f"in {found.path}, {error}")
@@ -115,10 +117,10 @@ def _equals(template: Template, at: Place) -> Data:
     return _boolean(holds=(one or "") == (other or ""))
 
 
-def _connective(decisive: bool) -> Function:
+def _and_or(decisive: bool) -> Function:
     def function(template: Template, at: Place) -> Data:
         conditions = arguments(at, "[condition, ...], with at most 10", *range(1, 11))
-        # One that decides makes the others, and their parameters, needless.
+        # Short-circuit, so that the other conditions' parameters are not required.
         if any(template.holds(each).at.text == _boolean(holds=decisive) for each in conditions):
             return _boolean(holds=decisive)
         template.each(template.truth, conditions)
@@ -152,23 +154,23 @@ def _get_azs(template: Template, at: Place) -> Data:
 def _import_value(template: Template, at: Place) -> Data:
     name, stack = template.text(at), template.stack
     stack.accepts.add(name)
-    if template.rests_on("secret"):
+    if template.depends_on("secret"):
         raise ValueError("its name would be shown")
     if name not in stack.given and name not in stack.exports:
-        template.note(Gap("missing", name, at))
+        template.note(Caveat("missing", name, at))
     return stack.given[name] if name in stack.given else stack.exports[name]
 
 
 def _cidr(template: Template, at: Place) -> Data:
     block, count, bits = _values(template, at, "[block, count, bits]", 3)
-    if template.rests_on("stand-in"):
+    if template.depends_on("placeholder"):
         return [block]
     try:
         network = ip_network(as_text(block), strict=False)
         subnets = network.subnets(new_prefix=network.max_prefixlen - _whole_number(bits))
         return [str(subnet) for subnet in islice(subnets, min(_whole_number(count), 256))]
     except ValueError:
-        raise ValueError("cannot divide that block. Write as [10.0.0.0/16, 4, 8] does") from None
+        raise ValueError("cannot divide that block. Write it like [10.0.0.0/16, 4, 8]") from None
 
 
 def _length(template: Template, at: Place) -> Data:
@@ -186,7 +188,7 @@ def _transform(_: Template, __: Place) -> Data:
 FUNCTIONS: dict[str, Function] = {
     "Ref": _ref,
     "Condition": _condition,
-    "Fn::And": _connective(decisive=False),
+    "Fn::And": _and_or(decisive=False),
     "Fn::Base64": _base64,
     "Fn::Cidr": _cidr,
     "Fn::Equals": _equals,
@@ -198,7 +200,7 @@ FUNCTIONS: dict[str, Function] = {
     "Fn::Join": _join,
     "Fn::Length": _length,
     "Fn::Not": _not,
-    "Fn::Or": _connective(decisive=True),
+    "Fn::Or": _and_or(decisive=True),
     "Fn::Select": _select,
     "Fn::Split": _split,
     "Fn::Sub": _sub,

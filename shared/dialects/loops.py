@@ -1,4 +1,4 @@
-"""Fn::ForEach, which writes a section's entries once for each item of a list."""
+"""Fn::ForEach, which repeats a section's entries for each item of a list."""
 
 import re
 from dataclasses import replace
@@ -7,27 +7,29 @@ from tidelog.shared.dialects.evaluation import Budget, arguments
 from tidelog.shared.dialects.template import Template
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.syntax import Node
-from tidelog.shared.manifests.values import Reported, items, read, text
+from tidelog.shared.manifests.values import AlreadyReported, items, read, text
 
 _FORM = "[name, [item, ...], {Key${name}: value}]"
 
 
-def unrolled(template: Template, at: Place) -> dict[str, Place]:
-    """A section's entries, with each loop replaced by those that it makes."""
+def expand_loops(template: Template, at: Place) -> dict[str, Place]:
+    """A section's entries, with each Fn::ForEach replaced by the entries that it generates."""
     found: dict[str, Place] = {}
     for key, place in template.section(at).items():
         if key == "Fn::Transform":
             place.warn("is ignored: only AWS can run a macro, so what it would add is missing")
         elif key.startswith("Fn::ForEach::"):
             name, over, body = read(place, lambda loop: arguments(loop, _FORM, 3))
-            listed = template.need(over)
+            listed = template.resolve(over)
             if template.stack.missing:
-                raise Reported
+                raise AlreadyReported
             for item in read(listed, items):
                 node = _filled(body.node, read(name, text), read(item, text), template.budget)
-                for made, entry in unrolled(template, replace(at, node=node)).items():
+                for made, entry in expand_loops(template, replace(at, node=node)).items():
                     if found.setdefault(made, entry) is not entry:
-                        entry.error(f"is made twice. Put the loop's name into it, as in {_FORM}")
+                        entry.error(
+                            f"is generated twice. Put the loop's name into it, as in {_FORM}"
+                        )
         else:
             found[key] = place
     return found

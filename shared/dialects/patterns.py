@@ -1,9 +1,9 @@
-"""A template's own regular expressions. RE2 runs them, as Python's engine can take for ever."""
+"""Matches a template's regular expressions with RE2, which cannot backtrack exponentially."""
 
 import re2  # type: ignore[import-untyped]
 
-COST_OF_A_PATTERN = 16_000
-"""Of a template's budget, as compiling a pattern can take milliseconds."""
+PATTERN_COST = 16_000
+"""Charged to the template's budget, because compiling a pattern can take milliseconds."""
 
 _QUIET = re2.Options()
 _QUIET.log_errors = False

@@ -11,9 +11,9 @@ from posixpath import normpath
 
 from tidelog.shared.dialects.attachments import attached
 from tidelog.shared.dialects.stack import Stack
-from tidelog.shared.manifests.diagnostics import Enough, Place, Report
+from tidelog.shared.manifests.diagnostics import Place, Report, TooManyErrors
 from tidelog.shared.manifests.kinds.table import BODIES
-from tidelog.shared.manifests.metadata import dns_label, own_name
+from tidelog.shared.manifests.metadata import dns_label, tidelog_name
 from tidelog.shared.manifests.reader import ManifestReader, Manifests, stack_member
 from tidelog.shared.manifests.syntax import Node, Unreadable, parse
 from tidelog.shared.model.config.resources import SettingsSpec
@@ -45,7 +45,7 @@ def read_manifests(
     result = reader.result
     _check_options(result, namespace, stack)
     if not result.errors:
-        with suppress(Enough):
+        with suppress(TooManyErrors):
             _read_files(reader, list(files), settings, stack, parameters or {}, exports or {})
     # Fields that all kinds share are read twice, so their messages would repeat.
     result.errors = list(dict.fromkeys(result.errors))
@@ -54,7 +54,7 @@ def read_manifests(
 
 
 def _check_options(report: Report, namespace: str | None, stack: str | None) -> None:
-    options = (("--namespace", namespace, dns_label), ("--stack", stack, own_name))
+    options = (("--namespace", namespace, dns_label), ("--stack", stack, tidelog_name))
     for option, value, check in options:
         try:
             if value:

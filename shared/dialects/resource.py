@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import ClassVar
 
-from tidelog.shared.dialects.evaluation import Data, Gap
+from tidelog.shared.dialects.evaluation import Caveat, Data
 from tidelog.shared.dialects.stack import Fields
 from tidelog.shared.dialects.template import Template
 from tidelog.shared.manifests.diagnostics import Place, nearest, quote
@@ -15,32 +15,32 @@ _RETAINING = {"retain", "retainexceptoncreate"}
 
 
 class Properties:
-    """A map that remembers which keys were asked for, so that none is dropped without a word."""
+    """A resource's properties. It tracks which were read, so that none is dropped silently."""
 
     def __init__(self, template: Template, at: Place) -> None:
         self._template = template
-        self.at = template.open(at)
+        self.at = template.expand(at)
         self._given = template.section(self.at)
-        self._asked: set[str] = set()
+        self._used: set[str] = set()
 
     def __getitem__(self, name: str) -> Place:
-        """Unevaluated."""
-        self._asked.add(name)
+        """The property, unevaluated."""
+        self._used.add(name)
         return self.at[name]
 
     def __contains__(self, name: str) -> bool:
-        """Whether it is given, and does not come to nothing."""
-        outcome = self._template.evaluate(self.at[name])
-        return bool(outcome.at.given or outcome.gaps)
+        """Whether the property is given, and does not evaluate to AWS::NoValue or null."""
+        evaluated = self._template.evaluate(self.at[name])
+        return bool(evaluated.at.given or evaluated.caveats)
 
-    def need(self, name: str) -> Place:
-        return self._template.need(self[name])
+    def resolve(self, name: str) -> Place:
+        return self._template.resolve(self[name])
 
-    def wish(self, name: str) -> Place:
-        outcome = self._template.evaluate(self[name])
-        if outcome.gaps:
-            self[name].warn(f"is left out, as {outcome.why_unusable}")
-        return self._template.wish(self[name])
+    def resolve_optional(self, name: str) -> Place:
+        evaluated = self._template.evaluate(self[name])
+        if evaluated.caveats:
+            self[name].warn(f"is left out, as {evaluated.why_unusable}")
+        return self._template.resolve_optional(self[name])
 
     def within(self, name: str) -> "Properties":
         return Properties(self._template, self[name])
@@ -50,34 +50,39 @@ class Properties:
         return [each for each in listed if each.at.given]
 
     def optional_items(self, name: str) -> list[Place]:
-        """The items, unevaluated, of a list that can be done without."""
-        outcome = self._template.peek(self[name])
-        return self._template.items(self.wish(name) if outcome.gaps else outcome.at)
+        """The unevaluated items of an optional list."""
+        evaluated = self._template.expand_optional(self[name])
+        return self._template.items(
+            self.resolve_optional(name) if evaluated.caveats else evaluated.at
+        )
 
-    def links(self, name: str) -> list[Place]:
-        """The same, of a list of other resources. Whatever decides on one that runs is needed."""
+    def references(self, name: str) -> list[Place]:
+        """The same for references. Parameters that select a translated resource are required."""
         template, listed = self._template, self.optional_items(name)
         for at in (self[name], *listed):
-            if template.mentions_what_runs(at.node):
-                template.stack.require(template.peek(at))
+            if template.refers_to_translated_resource(at.node):
+                template.stack.require(template.expand_optional(at))
         return listed
 
     def fields(self, names: str) -> Fields:
-        """Needed properties, under the names that a manifest has for them."""
-        return {lower_camel(name): self.need(name) for name in names.split()}
+        """Resolve the named properties, and key them by their camelCase names in a manifest."""
+        return {lower_camel(name): self.resolve(name) for name in names.split()}
 
-    def accept(self, names: str) -> None:
-        """These ask for nothing, or another resource acts on them."""
-        self._asked.update(names.split())
+    def mark_used(self, names: str) -> None:
+        """Mark properties as used, because they have no effect or another resource reads them."""
+        self._used.update(names.split())
 
-    def finish(self, ignored: Mapping[str, str] | None = None, others: str = "") -> None:
-        """Account for the rest. `ignored` gives a reason for names, and `others` for any name."""
+    def report_unused(self, ignored: Mapping[str, str] | None = None, others: str = "") -> None:
+        """Warn about each unread property that has a reason to be ignored, and refuse the rest.
+
+        `ignored` maps space-separated names to a reason. `others` is the reason for any other name.
+        """
         reasons = {name: why for names, why in (ignored or {}).items() for name in names.split()}
         for name, at in self._given.items():
-            if name in self._asked or not (at.node.value or at.node.tag):
+            if name in self._used or not (at.node.value or at.node.tag):
                 continue
-            near = nearest(name, [*sorted(self._asked), *reasons], 0.9 if others else 0.7)
-            if why := reasons.get(name) or (not near and others):
+            near = nearest(name, [*sorted(self._used), *reasons], 0.9 if others else 0.7)
+            if why := reasons.get(name) or ("" if near else others):
                 at.warn(f"is ignored: {why}")
             else:
                 hint = f"Did you mean {near}?" if near else "Check its indentation, or remove it"
@@ -89,19 +94,19 @@ def lower_camel(name: str) -> str:
 
 
 class Resource:
-    """As it stands, one of a type that Tidelog lacks. Each type that it has is a subclass."""
+    """A resource of an unsupported type, which is skipped. Each supported type is a subclass."""
 
-    named_by: ClassVar[str] = ""
-    """The property that gives its name, if one can."""
+    name_property: ClassVar[str] = ""
+    """The property that sets its name, if the type has one."""
 
     def __init__(self, template: Template, logical_id: str, type_name: str, at: Place) -> None:
         self.template, self.stack = template, template.stack
         self.id, self.type, self.at = logical_id, type_name, at
 
-    # What a subclass gives.
+    # Overridden by subclasses.
 
-    def obstacle(self) -> str:
-        """Why it is skipped, if it is."""
+    def skip_reason(self) -> str:
+        """Why the resource is skipped, or "" if it can be translated."""
         return "Tidelog has nothing of that type" if type(self) is Resource else ""
 
     def translate(self) -> None:
@@ -111,69 +116,73 @@ class Resource:
         return self.name
 
     def own_attribute(self, name: str) -> Data:
-        """None for one that means nothing here."""
+        """The value of Fn::GetAtt, or None if Tidelog has no equivalent of the attribute."""
         return None
 
-    # What functions ask for. They raise Unknown.
+    # Used by intrinsic functions. These may raise Unknown.
 
     @property
     def name(self) -> str:
-        """The one that the template gives, or else the stack's name and its own id."""
+        """The name that the template sets, or else STACK-LOGICALID."""
 
         def compute() -> str:
             given = ""
-            if self.named_by:
+            if self.name_property:
                 properties = self.template.follow(self.at[self.template.key("Properties")])
-                given = self.template.text(properties[self.named_by])
+                given = self.template.text(properties[self.name_property])
             return local_name(given) or as_name(f"{self.stack.name}-{self.id}")
 
-        return self.template.once(f"the name of {quote(self.id)}", compute)
+        return self.template.memoize(f"the name of {quote(self.id)}", compute)
 
     def ref(self) -> Data:
-        return self._stand_in(self.id) if self.why_skipped else self.own_ref()
+        return self._placeholder(self.id) if self.why_skipped else self.own_ref()
 
     def attribute(self, name: str) -> Data:
         key = f"{self.id}.{name}"
         value = None if self.why_skipped or key in self.stack.given else self.own_attribute(name)
-        return self._stand_in(key) if value is None else value
+        return self._placeholder(key) if value is None else value
 
-    def _stand_in(self, key: str) -> str:
+    def _placeholder(self, key: str) -> str:
         self.stack.accepts.add(key)
         if key in self.stack.given:
             return self.stack.given[key]
-        self.template.note(Gap("stand-in", key, self.at))
+        self.template.note(Caveat("placeholder", key, self.at))
         return f"{self.stack.name}-{key}"
 
-    # For translating.
+    # Used during translation.
 
     @property
     def why_skipped(self) -> str:
-        return self.template.once(f"the resource {quote(self.id)}", self.obstacle)
+        return self.template.memoize(f"the resource {quote(self.id)}", self.skip_reason)
 
     @cached_property
     def properties(self) -> Properties:
         return Properties(self.template, self.at[self.template.key("Properties")])
 
     @cached_property
-    def needed_name(self) -> str:
-        """Its name, for a manifest."""
-        at = self.properties[self.named_by] if self.named_by else self.at
+    def manifest_name(self) -> str:
+        """Its name in a manifest. Any parameter that the name depends on becomes required."""
+        at = self.properties[self.name_property] if self.name_property else self.at
         template = self.template
-        name = template.insist(template.attempt(at, lambda: at.saying(self.name)))
+        name = template.require_known(template.attempt(at, lambda: at.with_value(self.name)))
         if (given := self._given_name) not in {"", name.text}:
             at.warn(f"{quote(given)} has characters that a name cannot. It is {name.text} here")
         return name.text
 
     @property
     def _given_name(self) -> str:
-        return self.template.wish(self.properties[self.named_by]).text if self.named_by else ""
+        return (
+            self.template.resolve_optional(self.properties[self.name_property]).text
+            if self.name_property
+            else ""
+        )
 
     def exists(self) -> bool:
-        """Whether its condition holds. That is needed only for a resource that is not skipped."""
-        outcome = self.template.holds(self.at[self.template.key("Condition")])
-        if outcome.at.text == "false":
+        """Whether its Condition is true. A skipped resource's condition need not be known."""
+        evaluated = self.template.holds(self.at[self.template.key("Condition")])
+        if evaluated.at.text == "false":
             return False
-        return bool(self.why_skipped) or self.template.insist(outcome).text == "true"
+        return bool(self.why_skipped) or self.template.require_known(evaluated).text == "true"
 
     def translate_or_skip(self) -> None:
         if not self.exists():
@@ -189,10 +198,10 @@ class Resource:
         self.at.warn(f"{type_name} is skipped: {why}")
 
     def add(self, kind: str, spec: Fields, name: str = "", **body: object) -> None:
-        """Add a manifest to the stack, as something that this resource becomes."""
-        policy = self.template.need(self.at[self.template.key("DeletionPolicy")])
+        """Add a manifest that this resource translates to."""
+        policy = self.template.resolve(self.at[self.template.key("DeletionPolicy")])
         retained = policy.text.lower() in _RETAINING
         fields: Fields = {"spec": spec, **body} if spec else body
-        if not name and (given := self._given_name) not in {"", self.needed_name}:
+        if not name and (given := self._given_name) not in {"", self.manifest_name}:
             fields["metadata"] = {"annotations": {AWS_NAME: given}, **fields.get("metadata", {})}
-        self.stack.add(kind, name or self.needed_name, self.at, fields, retained=retained)
+        self.stack.add(kind, name or self.manifest_name, self.at, fields, retained=retained)

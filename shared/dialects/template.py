@@ -1,19 +1,19 @@
-"""What every format has: parameters, conditions, resources and outputs."""
+"""What CloudFormation and Heat templates share: parameters, conditions, resources and outputs."""
 
 import json
 import re
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Protocol
 
-from tidelog.shared.dialects.evaluation import Data, Evaluator, Gap, Outcome, plain
+from tidelog.shared.dialects.evaluation import Caveat, Data, Evaluated, Evaluator, to_data
 from tidelog.shared.dialects.stack import Fields, Stack
 from tidelog.shared.manifests.diagnostics import Place, nearest, quote
 from tidelog.shared.manifests.syntax import Node
-from tidelog.shared.manifests.values import BOOLEANS, Reported, entries, items, read
+from tidelog.shared.manifests.values import BOOLEANS, AlreadyReported, entries, items, read
 from tidelog.shared.model.common import arns
 from tidelog.shared.model.config.stack import MASK, Output
 
-MOST_RESOURCES = 1000
+MAX_RESOURCES = 1000
 
 
 class Parameter(NamedTuple):
@@ -21,14 +21,14 @@ class Parameter(NamedTuple):
     value: Data
     """None if it was not given, and has no default."""
     secret: bool = False
-    stand_in: bool = False
-    """The value only says where the real one is kept."""
+    placeholder: bool = False
+    """The value is only a key in an external store, not the real value."""
 
 
 class DeclaredResource(Protocol):
     """What a template needs of each of its resources. `resource.Resource` implements it."""
 
-    named_by: ClassVar[str]
+    name_property: ClassVar[str]
     type: str
 
     @property
@@ -59,7 +59,7 @@ class Template(Evaluator):
         return word
 
     def section(self, at: Place) -> dict[str, Place]:
-        """The entries of a map that may be left out."""
+        """The entries of an optional map. A duplicate key gets a warning."""
         places = {key: at[key] for key in read(at, entries)} if at.given else {}
         for place in places.values():
             if first := place.node.repeats:
@@ -76,34 +76,40 @@ class Template(Evaluator):
         self.stack.accepts |= self.parameters.keys()
         for name, parameter in self.parameters.items():
             if parameter.value is not None:
-                self.stack.parameters[name] = MASK if parameter.secret else shown(parameter.value)
+                self.stack.parameters[name] = (
+                    MASK if parameter.secret else display_text(parameter.value)
+                )
 
     def record_output(self, name: str, at: Place, export: Place | None = None) -> None:
-        """An output never makes a parameter needed. It goes without a value, and says why."""
+        """Record an output. If it lacks a parameter, it gets a message instead of a value."""
         report = at.report
         errors = len(report.errors)
         try:
             read(at, entries)
             if self.holds(at[self.key("Condition")]).at.text == "false":
                 return
-            outcome = self.evaluate(at[self.key("Value")])
+            evaluated = self.evaluate(at[self.key("Value")])
             value, message = None, ""
-            if names := outcome.names("missing"):
+            if names := evaluated.names("missing"):
                 message = f"there is no value for {', '.join(names)}"
-            elif names := outcome.names("stand-in"):
+            elif names := evaluated.names("placeholder"):
                 message = f"it comes from {', '.join(names)}, which Tidelog does not have"
             else:
-                value = MASK if outcome.names("secret") else shown(plain(outcome.at.node))
-            description = self.wish(at[self.key("Description")]).text
-            exported = self.wish(export).text if export and not outcome.gaps else ""
+                value = (
+                    MASK if evaluated.names("secret") else display_text(to_data(evaluated.at.node))
+                )
+            description = self.resolve_optional(at[self.key("Description")]).text
+            exported = (
+                self.resolve_optional(export).text if export and not evaluated.caveats else ""
+            )
             self.stack.outputs[name] = Output(value, description, exported, message)
-        except Reported:
-            # Nothing that runs depends on it, so a fault here is no reason to refuse the rest.
+        except AlreadyReported:
+            # No resource depends on an output, so its errors are downgraded to warnings.
             report.warnings += report.errors[errors:]
             del report.errors[errors:]
             self.stack.outputs[name] = Output(message="it cannot be worked out")
 
-    # For functions.
+    # Used by intrinsic functions.
 
     def ref(self, name: str) -> Data:
         """The value of `Ref`, for a parameter or a resource."""
@@ -112,27 +118,27 @@ class Template(Evaluator):
     def parameter(self, name: str) -> Data:
         parameter = self.parameters[name]
         if parameter.value is None:
-            self.note(Gap("missing", name, parameter.at))
+            self.note(Caveat("missing", name, parameter.at))
         if parameter.secret and parameter.value:
-            self.note(Gap("secret", name, parameter.at))
-        if parameter.stand_in:
-            self.note(Gap("stand-in", name, parameter.at))
+            self.note(Caveat("secret", name, parameter.at))
+        if parameter.placeholder:
+            self.note(Caveat("placeholder", name, parameter.at))
         return parameter.value
 
     def resource(self, name: str) -> DeclaredResource:
         if name not in self.resources:
-            raise absent("parameter or resource", name, [*self.resources, *self.parameters])
+            raise not_found("parameter or resource", name, [*self.resources, *self.parameters])
         return self.resources[name]
 
     def condition(self, name: str) -> bool:
         if name not in self.conditions:
-            raise absent("condition", name, list(self.conditions))
-        # Whether a secret is empty, say, is no secret.
+            raise not_found("condition", name, list(self.conditions))
+        # A condition on a secret, such as whether it is empty, is not itself secret.
         what, at = f"the condition {quote(name)}", self.conditions[name]
-        return self.once(what, lambda: self.truth(at), keep_secret=False)
+        return self.memoize(what, lambda: self.truth(at), keep_secret=False)
 
     def truth(self, at: Place) -> bool:
-        """A condition's name, a call of a function that tests something, or a boolean."""
+        """Evaluate a condition's name, a condition function or a boolean."""
         if not at.node.tag and at.text and at.text.lower() not in BOOLEANS:
             return self.condition(at.text)
         if not at.node.tag and at.text in self.conditions:
@@ -142,88 +148,88 @@ class Template(Evaluator):
             raise ValueError("is neither true nor false. Write a condition")
         return BOOLEANS[value.lower()]
 
-    # For resources.
+    # Used by resources.
 
     def by_name(self, name: str) -> DeclaredResource | None:
-        """Of the resources whose name no property can give."""
+        """Find a resource by its generated name. Types with a name property are not searched."""
         return self._generated_names.get(name)
 
     @cached_property
     def _generated_names(self) -> dict[str, DeclaredResource]:
-        return {each.name: each for each in self.resources.values() if not each.named_by}
+        return {each.name: each for each in self.resources.values() if not each.name_property}
 
-    def holds(self, at: Place) -> Outcome:
-        """A condition, as "true" or "false". One that is not given holds."""
-        return self.attempt(at, lambda: at.saying(str(not at.given or self.truth(at)).lower()))
+    def holds(self, at: Place) -> Evaluated:
+        """Evaluate a condition to "true" or "false". An absent condition is true."""
+        return self.attempt(at, lambda: at.with_value(str(not at.given or self.truth(at)).lower()))
 
-    def need(self, at: Place) -> Place:
-        """A value that what runs depends on. If it is missing, the apply is refused."""
-        return self.insist(self.evaluate(at))
+    def resolve(self, at: Place) -> Place:
+        """Evaluate a value that a manifest needs. A missing parameter fails the apply."""
+        return self.require_known(self.evaluate(at))
 
-    def wish(self, at: Place) -> Place:
-        """A value that can be done without. It is empty unless it is known, and may be shown."""
-        outcome = self.evaluate(at)
-        return outcome.at if not outcome.gaps else at.saying(None)
+    def resolve_optional(self, at: Place) -> Place:
+        """Evaluate an optional value. The result is empty if it is unknown or secret."""
+        evaluated = self.evaluate(at)
+        return evaluated.at if not evaluated.caveats else at.with_value(None)
 
-    def peek(self, at: Place) -> Outcome:
-        """A map or a list that can be done without. Its parts may still be functions."""
+    def expand_optional(self, at: Place) -> Evaluated:
+        """Evaluate an optional map or list, but not its items."""
         return self.attempt(at, lambda: self.follow(at))
 
-    def open(self, at: Place) -> Place:
-        """A map or a list of which only some parts will be needed."""
-        return self.insist(self.peek(at))
+    def expand(self, at: Place) -> Place:
+        """Evaluate a required map or list, but not its items."""
+        return self.require_known(self.expand_optional(at))
 
     def items(self, at: Place) -> list[Place]:
         """The items of a list, unevaluated."""
-        at = self.open(at)
+        at = self.expand(at)
         return read(at, items) if at.given else []
 
-    def insist(self, outcome: Outcome, *, may_be_secret: bool = False) -> Place:
-        self.stack.require(outcome)
-        at = outcome.at
-        if (names := outcome.names("secret")) and not may_be_secret:
+    def require_known(self, evaluated: Evaluated, *, may_be_secret: bool = False) -> Place:
+        self.stack.require(evaluated)
+        at = evaluated.at
+        if (names := evaluated.names("secret")) and not may_be_secret:
             at.error(
-                f"would put the secret value of {', '.join(names)} into the log, for ever. "
+                f"would put the secret value of {', '.join(names)} into the log permanently. "
                 "Use a parameter that is not marked as secret"
             )
-            raise Reported
-        if names := outcome.names("stand-in", "live"):
+            raise AlreadyReported
+        if names := evaluated.names("placeholder", "live"):
             at.warn(
                 f"has a placeholder for {', '.join(names)}, whose value Tidelog does not know. "
                 f"To give one, add -p {names[0]}=VALUE"
             )
         return at
 
-    def mentions_what_runs(self, node: Node) -> bool:
+    def refers_to_translated_resource(self, node: Node) -> bool:
         """Whether any branch of an unevaluated value names a resource that is not skipped."""
         self.budget.spend(0)
         value = node.value
         if isinstance(value, list | dict):
             parts = value.values() if isinstance(value, dict) else value
-            return any(map(self.mentions_what_runs, parts))
+            return any(map(self.refers_to_translated_resource, parts))
         words = (value or "", *re.split(r"[${}.]", value or ""))
         return any(not self.resources[word].why_skipped for word in words if word in self.resources)
 
     def action(self, at: Place) -> Fields | None:
-        """What an alarm does. None, with a warning, if it is nothing that Tidelog can do."""
-        outcome = self.evaluate(at)
-        if policy := not outcome.gaps and arns.policy_in(outcome.at.text):
+        """Translate an alarm's action. If Tidelog cannot do it, warn and return None."""
+        evaluated = self.evaluate(at)
+        if not evaluated.caveats and (policy := arns.policy_in(evaluated.at.text)):
             target = {"kind": "AutoScalingGroup", "name": arns.local_name(policy.group)}
             return {"policy": arns.local_name(policy.policy), "target": target}
-        if names := outcome.names("missing"):
+        if names := evaluated.names("missing"):
             at.warn(f"is ignored, as there is no value for {', '.join(names)}")
-        elif outcome.at.text:
+        elif evaluated.at.text:
             at.warn("is ignored: it is not a scaling policy that Tidelog has")
         return None
 
 
-def shown(data: Data) -> str:
+def display_text(data: Data) -> str:
     if isinstance(data, list) and all(isinstance(item, str) for item in data):
         return ",".join(map(str, data))
     return json.dumps(data) if isinstance(data, list | dict) else data or ""
 
 
-def absent(what: str, name: str, names: list[str]) -> ValueError:
+def not_found(what: str, name: str, names: list[str]) -> ValueError:
     near = nearest(name, names)
     hint = f"Did you mean {quote(near)}?" if near else "Add it, or correct the name"
     return ValueError(f"there is no {what} {quote(name)}. {hint}")

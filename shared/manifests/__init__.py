@@ -1,5 +1,6 @@
-"""YAML and JSON in, specs out, and the way back. Nothing here does I/O.
+"""Reads YAML and JSON manifests into specs, and writes specs back. Nothing here does I/O.
 
-`syntax` turns bytes into nodes that know their lines. `struct_reader` reads nodes into structs, by
-their types and by the `rules` given for them. A kind is one `Body` struct, listed in `kinds.table`.
+`syntax` parses bytes into nodes with line numbers. `reader` turns each resource into a Document:
+`header` finds its kind in `kinds.table`, and `struct_reader` reads its nodes into that kind's
+`Body` struct, using the fields' types and the `rules` registered for the struct.
 """

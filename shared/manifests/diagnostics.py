@@ -1,4 +1,4 @@
-"""Where in a file something is, and what is wrong there."""
+"""Errors and warnings, each with the file, line and field that it is about."""
 
 import re
 from collections.abc import Iterable
@@ -9,13 +9,13 @@ from unicodedata import normalize
 
 from tidelog.shared.manifests.syntax import Node
 
-MOST_ERRORS = 100
-MOST_WARNINGS = 1000
+MAX_ERRORS = 100
+MAX_WARNINGS = 1000
 _PLAIN_KEY = re.compile(r"[-\w]{1,80}", re.ASCII)
 
 
-class Enough(Exception):
-    """Nobody would read more errors than these."""
+class TooManyErrors(Exception):
+    """Stops the reading once MAX_ERRORS errors have been reported."""
 
 
 @dataclass
@@ -25,8 +25,8 @@ class Report:
 
 
 @dataclass(slots=True)
-class Borrowed(Node):
-    """A node of a manifest that was made from a template. It is reported as the template's."""
+class TemplateNode(Node):
+    """A node of a generated manifest. Errors in it point to the template's file and field."""
 
     file: str = ""
     path: str = ""
@@ -34,7 +34,7 @@ class Borrowed(Node):
 
 @dataclass(slots=True)
 class Place:
-    """A field of a file. One that the file leaves out has the line of the nearest that it gives."""
+    """A field in a file, with its node. A missing field has the line of its nearest parent."""
 
     report: Report
     file: str
@@ -52,17 +52,17 @@ class Place:
             path = f"{self.path}.{step}".lstrip(".") if plain else f"{self.path}[{quote(step)}]"
             if isinstance(value, dict):
                 child = value.get(step)
-        if isinstance(child, Borrowed):
+        if isinstance(child, TemplateNode):
             return Place(self.report, child.file, child, child.path)
-        if isinstance(self.node, Borrowed):
-            return Place(self.report, self.file, Borrowed(None, self.node.line), self.path)
+        if isinstance(self.node, TemplateNode):
+            return Place(self.report, self.file, TemplateNode(None, self.node.line), self.path)
         return Place(self.report, self.file, child or Node(None, self.node.line), path)
 
-    def unnamed(self, key: str) -> "Place":
-        """A key's line, under this place's name: the key may be a stray piece of a secret."""
+    def without_key_name(self, key: str) -> "Place":
+        """A key's line with this place's path. The key is hidden, as it may be part of a secret."""
         return Place(self.report, self.file, self[key].node, self.path)
 
-    def saying(self, text: str | None) -> "Place":
+    def with_value(self, text: str | None) -> "Place":
         """The same place, with another value."""
         return Place(self.report, self.file, Node(text, self.node.line, quoted=True), self.path)
 
@@ -72,29 +72,29 @@ class Place:
 
     @property
     def text(self) -> str:
-        """What it says, unchecked."""
+        """The scalar's text, or "" if it is missing, a list or a map."""
         return self.node.value if isinstance(self.node.value, str) else ""
 
     @property
     def line(self) -> str:
         return f"{self.file}:{self.node.line}"
 
-    def say(self, message: str) -> str:
-        """One line that is safe for a terminal, whichever of a file's names it has."""
+    def format_message(self, message: str) -> str:
+        """`file:line: field: message`, with control characters escaped."""
         words = ": ".join(part for part in (self.line, self.path, message) if part)
         return words if words.isprintable() else "".join(map(_escaped, words))
 
     def error(self, message: str) -> None:
-        if len(self.report.errors) == MOST_ERRORS:
+        if len(self.report.errors) == MAX_ERRORS:
             self.report.errors.append(f"{self.line}: there are more errors. Fix these first")
-            raise Enough
-        self.report.errors.append(self.say(message))
+            raise TooManyErrors
+        self.report.errors.append(self.format_message(message))
 
     def warn(self, message: str) -> None:
         warnings = self.report.warnings
-        if len(warnings) < MOST_WARNINGS:
-            warnings.append(self.say(message))
-        elif len(warnings) == MOST_WARNINGS:
+        if len(warnings) < MAX_WARNINGS:
+            warnings.append(self.format_message(message))
+        elif len(warnings) == MAX_WARNINGS:
             warnings.append(f"{self.line}: there are more warnings. Check fewer files at a time")
 
 
@@ -103,14 +103,14 @@ def _escaped(character: str) -> str:
 
 
 def quote(text: str) -> str:
-    """A user's text, short and safe for a terminal."""
+    """Quote a user's text for a message, shortened and with control characters escaped."""
     return repr(text if len(text) <= 80 else f"{text[:77]}...")
 
 
-def nearest(word: str, names: Iterable[str], likeness: float = 0.7) -> str | None:
-    # Comparing is slow, and the names may be the file's own.
+def nearest(word: str, names: Iterable[str], min_similarity: float = 0.7) -> str | None:
+    # Fuzzy matching is slow, and the names may come from the file, so their number is capped.
     by_lower_case = {name.lower(): name for name in islice(names, 100)}
     near = get_close_matches(
-        normalize("NFKC", word[:80]).lower(), by_lower_case, n=1, cutoff=likeness
+        normalize("NFKC", word[:80]).lower(), by_lower_case, n=1, cutoff=min_similarity
     )
     return by_lower_case[near[0]] if near else None

@@ -2,7 +2,7 @@
 
 from tidelog.shared.manifests.diagnostics import Place, nearest, quote
 from tidelog.shared.manifests.kinds.table import BODIES, MANIFESTS
-from tidelog.shared.manifests.values import Reported, entries, read, text
+from tidelog.shared.manifests.values import AlreadyReported, entries, read, text
 from tidelog.shared.model.kinds import KINDS, Kind
 
 # Kubernetes kinds that Tidelog skips. They must not be taken for misspellings of its own.
@@ -30,19 +30,19 @@ def read_kind(at: Place) -> Kind | None:
         if version in {KINDS[name].api_version, *manifest.older_versions}:
             if manifest.refusal:
                 at["kind"].error(manifest.refusal)
-                raise Reported
+                raise AlreadyReported
             return KINDS[name]
     if name in BODIES and not _is_third_party(version):
         right = KINDS[name].api_version
         at["apiVersion"].error(f"{quote(version)} has no {name} in Tidelog. Write {right}")
-        raise Reported
+        raise AlreadyReported
     meant = _closest_kind(name)
     is_ours = not _is_third_party(version) or (
         meant in BODIES and KINDS[meant].api_version == version
     )
     if is_ours and meant not in {None, name}:
         at["kind"].error(f"{quote(name)} is not a known kind. Did you mean {meant}?")
-        raise Reported
+        raise AlreadyReported
     at["kind"].warn(
         f"{quote(name)} of {quote(version)} is skipped: Tidelog cannot apply that kind. "
         "Remove it to silence this"
@@ -65,9 +65,11 @@ def _check_header(at: Place) -> None:
         if (near := nearest(field, keys, 0.75)) and near != field:
             at[near].error(f"unknown field. Did you mean {field}?")
         else:
-            at[field].error("is required. A resource starts as `apiVersion: v1`, `kind: Pod` does")
+            at[field].error(
+                "is required. Every resource needs one, as in `apiVersion: v1`, `kind: Pod`"
+            )
     if missing:
-        raise Reported
+        raise AlreadyReported
 
 
 def _is_skipped(reference: Place) -> bool:

@@ -4,43 +4,46 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tidelog.shared.manifests.diagnostics import Place, quote
-from tidelog.shared.manifests.struct_reader import quiet, read_struct, rules
+from tidelog.shared.manifests.struct_reader import dropped, read_struct, rules
 from tidelog.shared.manifests.syntax import Node
-from tidelog.shared.manifests.values import Reader, Reported, items, read
+from tidelog.shared.manifests.values import AlreadyReported, Reader, items, read
 from tidelog.shared.model.base import Value
 
-_MADE = {"Pod", "ReplicaSet"}
+_OWNED_KINDS = {"Pod", "ReplicaSet"}
 
 
 class _List(Value):
     pass
 
 
-rules(_List, others=quiet("apiVersion kind metadata items"))
+rules(_List, others=dropped("apiVersion kind metadata items"))
 
 
 def read_list(at: Place, reader: Reader[None]) -> None:
-    """Read each item but those that another item makes.
+    """Read the items, skipping Pods and ReplicaSets whose owner is also in the list.
 
-    They would exist twice or, if their maker is skipped as a Job is, run with nothing in charge.
+    The owner creates those itself, so they would exist twice. If the owner is skipped, as a Job is,
+    they would run with no controller.
     """
     read_struct(_List, at)
-    members = [_typed(item, at) for item in read(at["items"], items)] if at["items"].given else []
+    members = (
+        [_with_header(item, at) for item in read(at["items"], items)] if at["items"].given else []
+    )
     owners = {
         (item["kind"].text, item["metadata"]["namespace"].text, item["metadata"]["name"].text)
         for item in members
     }
     for item in members:
-        if item["kind"].text in _MADE and (owner := _maker(item, owners)):
+        if item["kind"].text in _OWNED_KINDS and (owner := _listed_owner(item, owners)):
             name = quote(f"{item['kind'].text}/{item['metadata']['name'].text}")
-            item["kind"].warn(f"{name} is skipped: it is for {quote(owner)} to make")
+            item["kind"].warn(f"{name} is skipped: its owner {quote(owner)} creates it")
         else:
-            with suppress(Reported):
+            with suppress(AlreadyReported):
                 read(item, reader)
 
 
-def _typed(item: Place, whole: Place) -> Place:
-    """A server leaves the kind out of the items of a DeploymentList."""
+def _with_header(item: Place, whole: Place) -> Place:
+    """Add `kind` and `apiVersion`, which an API server omits from a DeploymentList's items."""
     kind, fields = whole["kind"].text.removesuffix("List"), item.node.value
     if not kind or not isinstance(fields, dict):
         return item
@@ -48,11 +51,11 @@ def _typed(item: Place, whole: Place) -> Place:
     return replace(item, node=replace(item.node, value=header | fields))
 
 
-def _maker(item: Place, owners: set[tuple[str, str, str]]) -> str | None:
+def _listed_owner(item: Place, owners: set[tuple[str, str, str]]) -> str | None:
     owner, namespace = item["metadata"]["ownerReferences"][0], item["metadata"]["namespace"].text
     kind, name = owner["kind"].text, owner["name"].text
     candidates = [(kind, name)]
     if kind == "ReplicaSet":
-        # The list may have a pod and its Deployment, without the set that lies between them.
+        # The list may have a Pod and its Deployment, but not the ReplicaSet between them.
         candidates += [(above, name.rpartition("-")[0]) for above in ("Deployment", "Rollout")]
     return next((f"{k}/{n}" for k, n in candidates if (k, namespace, n) in owners), None)

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 from tidelog.shared.manifests.diagnostics import Place
-from tidelog.shared.manifests.struct_reader import ignored, quiet, rules
+from tidelog.shared.manifests.struct_reader import dropped, ignored, rules
 from tidelog.shared.manifests.values import choice, map_of, matching, text
 from tidelog.shared.model.base import Labels, Value
 from tidelog.shared.model.common.selector import Requirement, Selector, check_label
@@ -20,12 +20,12 @@ dns_name = matching(
     rf"(?=.{{1,253}}\Z){_LABEL}(?:\.{_LABEL})*",
     f"at most 253 lower-case letters, digits, '-' or '.', {_ENDS}",
 )
-own_name = matching(
+tidelog_name = matching(
     r"[A-Za-z0-9](?:[-.\w]{0,251}[A-Za-z0-9])?",
     f"at most 253 letters, digits, '-', '_' or '.', {_ENDS}",
 )
 
-# The first holds a copy of the whole resource, with a Secret's values.
+# Set by kubectl or a server, and dropped. The first copies the resource, Secret values included.
 _SERVER_ANNOTATIONS = {
     "kubectl.kubernetes.io/last-applied-configuration",
     MANAGED_BY_ANNOTATION,
@@ -37,20 +37,20 @@ _SERVER_ANNOTATIONS = {
     "deployment.kubernetes.io/desired-replicas",
     "deployment.kubernetes.io/max-replicas",
 }
-_CONFINING_ANNOTATIONS = (
+_SECURITY_PROFILE_ANNOTATIONS = (
     "container.apparmor.security.beta.kubernetes.io/",
     "container.seccomp.security.alpha.kubernetes.io/",
     "seccomp.security.alpha.kubernetes.io/",
 )
-_MOST_ANNOTATION_BYTES = 256 * 2**10
-_SERVER_FIELDS = quiet(
+_MAX_ANNOTATION_BYTES = 256 * 2**10
+_SERVER_FIELDS = dropped(
     "uid resourceVersion generation creationTimestamp deletionTimestamp selfLink managedFields "
     "deletionGracePeriodSeconds ownerReferences generateName clusterName"
 )
 
 
 def _check_label(key: str, value: str = "") -> None:
-    # Anything cut short here is still too long, and the error stays readable.
+    # Truncated to keep the error short. A truncated key or value is still over its limit.
     check_label(key[:320], value[:80])
 
 
@@ -62,7 +62,7 @@ def _label(key: str, at: Place) -> str:
 
 def _annotation(key: str, at: Place) -> str:
     _check_label(key.lower())
-    if key.startswith(_CONFINING_ANNOTATIONS) and at.text != "unconfined":
+    if key.startswith(_SECURITY_PROFILE_ANNOTATIONS) and at.text != "unconfined":
         raise ValueError("is not supported. Remove it only if the pod is safe without the profile")
     return text(at) if at.given else ""
 
@@ -73,7 +73,7 @@ labels = map_of(_label)
 def _annotations(at: Place) -> Labels:
     given = map_of(_annotation)(at)
     kept = {key: value for key, value in given.items() if key not in _SERVER_ANNOTATIONS}
-    if sum(len(key) + len(value.encode()) for key, value in kept.items()) > _MOST_ANNOTATION_BYTES:
+    if sum(len(key) + len(value.encode()) for key, value in kept.items()) > _MAX_ANNOTATION_BYTES:
         raise ValueError("are over the limit of 256 KiB. Move the large ones to a ConfigMap")
     return kept
 
@@ -88,19 +88,19 @@ class Metadata(Value):
 rules(
     Metadata,
     {"labels": labels, "annotations": _annotations},
-    others=_SERVER_FIELDS | ignored("finalizers", "nothing holds up a deletion"),
+    others=_SERVER_FIELDS | ignored("finalizers", "Tidelog has no finalizers"),
 )
 rules(
     PodMetadata,
     {"labels": labels, "annotations": _annotations},
     others=_SERVER_FIELDS
     | ignored("name namespace", "a pod takes these from its owner")
-    | ignored("finalizers", "nothing holds up a deletion"),
+    | ignored("finalizers", "Tidelog has no finalizers"),
 )
 
 
 class Body(Value):
-    """A kind's manifest, less the fields that all kinds share."""
+    """The base of each kind's manifest: every field but apiVersion, kind and metadata."""
 
     def to_spec(self) -> AnySpec:
         raise NotImplementedError
@@ -114,7 +114,7 @@ class Body(Value):
         return None
 
 
-rules(Body, others=quiet("apiVersion kind metadata status"))
+rules(Body, others=dropped("apiVersion kind metadata status"))
 
 
 def _check_requirement(requirement: Requirement, at: Place) -> None:

@@ -7,13 +7,13 @@ from functools import partial
 
 from msgspec.structs import asdict, replace
 
-from tidelog.shared.manifests.diagnostics import Borrowed, Place, Report
+from tidelog.shared.manifests.diagnostics import Place, Report, TemplateNode
 from tidelog.shared.manifests.header import read_kind
 from tidelog.shared.manifests.kinds.table import BODIES, manifest_of
 from tidelog.shared.manifests.lists import read_list
-from tidelog.shared.manifests.metadata import Metadata, dns_label, dns_name, own_name
+from tidelog.shared.manifests.metadata import Metadata, dns_label, dns_name, tidelog_name
 from tidelog.shared.manifests.struct_reader import read_struct
-from tidelog.shared.manifests.values import Reported, list_of, read
+from tidelog.shared.manifests.values import AlreadyReported, list_of, read
 from tidelog.shared.model.config.stack import Member, StackSpec
 from tidelog.shared.model.kinds import KINDS, OWN, Kind, known_by
 from tidelog.shared.model.log.answers import Remark
@@ -39,7 +39,7 @@ class Manifests(Report):
         at = self.places[remark.document]
         for index, name in re.findall(r"\[([0-9]+)\]|([^.\[\]]+)", remark.field):
             at = at[name or int(index)]
-        return at.say(remark.message)
+        return at.format_message(remark.message)
 
 
 class ManifestReader:
@@ -56,17 +56,17 @@ class ManifestReader:
 
     def read_document(self, at: Place) -> None:
         """Read one YAML document: a resource, or a list of them."""
-        with suppress(Reported):
+        with suppress(AlreadyReported):
             read(at, self._read_resources)
 
     def read_generated(self, kind: str, at: Place) -> Document | None:
         """Read a manifest that a dialect made. It needs no `apiVersion` or `kind`."""
-        with suppress(Reported):
+        with suppress(AlreadyReported):
             return read(at, partial(self._read_resource, KINDS[kind]))
         return None
 
     def add_stack(self, name: str, namespace: str, spec: StackSpec, at: Place) -> None:
-        at = Place(self.result, at.file, Borrowed(None, at.node.line))
+        at = Place(self.result, at.file, TemplateNode(None, at.node.line))
         if (first := self._seen.setdefault(("Stack", name), at)) is not at:
             at.error(f"the stack {name} is also at {first.line}. Apply each with its own --stack")
         self.result.places.append(at)
@@ -102,7 +102,7 @@ class ManifestReader:
 
     def _read_resource(self, kind: Kind, at: Place) -> Document | None:
         metadata = None
-        with suppress(Reported):
+        with suppress(AlreadyReported):
             metadata = read(at["metadata"], partial(self._read_metadata, kind))
         body = read_struct(manifest_of(kind.name).body, at)
         if metadata is None:
@@ -126,7 +126,7 @@ class ManifestReader:
             raise ValueError("is required. Add it, with a name")
         metadata = read_struct(Metadata, at)
         if at["name"].given:
-            usual = own_name if kind.api_version == OWN else dns_name
+            usual = tidelog_name if kind.api_version == OWN else dns_name
             read(at["name"], manifest_of(kind.name).read_name or usual)
         if not kind.namespaced:
             return replace(metadata, namespace="")

@@ -1,7 +1,8 @@
-"""One walk that reads any struct from a manifest, and one that writes it back.
+"""Reads any struct from a manifest's nodes, and writes it back as plain data.
 
-A field is read by its type, unless `rules` gives it a reader. The walk carries on past a fault, so
-that one run reports them all; only a check of several fields waits until each of them can be read.
+A field is read according to its type, unless `rules` registers a reader for it. Reading continues
+after an error, so that one run reports them all. A check across fields runs only if all of the
+struct's fields could be read.
 """
 
 from base64 import b64encode
@@ -16,7 +17,7 @@ from msgspec import Struct, structs
 
 from tidelog.shared.manifests import values
 from tidelog.shared.manifests.diagnostics import Place, nearest
-from tidelog.shared.manifests.values import Reader, Reported, read
+from tidelog.shared.manifests.values import AlreadyReported, Reader, read
 
 S = TypeVar("S", bound=Struct)
 
@@ -40,81 +41,81 @@ def rules(
     finish: Callable[[S, Place], S | None] | None = None,
     secret: bool = False,
 ) -> None:
-    """Say what a struct's types do not. Its subclasses inherit `readers` and `others`.
+    """Register how to read a struct, beyond its types. Subclasses inherit `readers` and `others`.
 
-    `readers` are for fields that take less, or more, than their type. `others` are upstream's
-    fields that the struct lacks. `finish` checks the whole, and may return one to use instead.
-    A `secret` struct's unknown fields are not named, as they may be pieces of its values.
+    `readers` replace the default reader of a field. `others` handle fields that Kubernetes, Argo or
+    AWS has and the struct lacks. `finish` validates the whole struct, and may return a replacement.
+    With `secret`, errors do not name unknown fields, which may be fragments of a secret value.
     """
     _RULES[struct] = _Rules(readers or {}, others or {}, finish, secret)
 
 
-def quiet(names: str) -> dict[str, Reader[None]]:
-    """Fields that a server sets, or that ask for nothing."""
+def dropped(names: str) -> dict[str, Reader[None]]:
+    """Fields dropped without a warning, because a server sets them or they have no effect."""
     return dict.fromkeys(names.split(), lambda _: None)
 
 
 def ignored(names: str, why: str, *, unless: object = None) -> dict[str, Reader[None]]:
-    """Fields that get a warning, unless they are empty or say what Tidelog does anyway."""
+    """Fields dropped with a warning, unless they are empty or equal to `unless`."""
 
     def warn(at: Place) -> None:
-        if _asks_for_something(at, unless):
+        if _has_effect(at, unless):
             at.warn(f"is ignored: {why}. Remove it to silence this")
 
     return dict.fromkeys(names.split(), warn)
 
 
 def refused(names: str, advice: str, *, unless: object = None) -> dict[str, Reader[None]]:
-    """Fields whose loss would endanger data or isolation, or change what a resource means."""
+    """Fields that are an error, since dropping them risks data or isolation, or changes meaning."""
 
     def refuse(at: Place) -> None:
-        if _asks_for_something(at, unless):
+        if _has_effect(at, unless):
             raise ValueError(f"is not supported. {advice}")
 
     return dict.fromkeys(names.split(), refuse)
 
 
-def _asks_for_something(at: Place, usual: object) -> bool:
-    if isinstance(usual, bool) and at.text:
-        return values.BOOLEANS.get(at.text.lower()) != usual
-    return bool(at.node.value) and (usual is None or at.text != str(usual))
+def _has_effect(at: Place, harmless_value: object) -> bool:
+    if isinstance(harmless_value, bool) and at.text:
+        return values.BOOLEANS.get(at.text.lower()) != harmless_value
+    return bool(at.node.value) and (harmless_value is None or at.text != str(harmless_value))
 
 
 def read_struct(struct: type[S], at: Place) -> S:
-    fields, readers = _layout(struct)
+    fields, readers = _fields_and_readers(struct)
     own = _RULES.get(struct)
     keys = values.entries(at)
     found, failed = {}, set()
     for key in keys:
-        name = key if key in readers else _unknown(at, key, struct)
-        # A misspelt field is read as what was meant, so that it causes no second error.
+        name = key if key in readers else _report_unknown(at, key, struct)
+        # A misspelt field is read as the intended one, to avoid a second "is required" error.
         if name is None or (name != key and name in keys):
             continue
         if at[key].given or at[key].node.repeats:
             try:
                 found[name] = read(at[key], readers[name])
-            except Reported:
+            except AlreadyReported:
                 failed.add(name)
-    # A refused field may well stand in for a required one.
+    # A refused field may be the user's alternative to a required one, so don't report both.
     if failed <= fields.keys():
         for name, field in fields.items():
             if field.required and name not in found and name not in failed:
                 at[name].error("is required. Add it")
                 failed.add(name)
     if failed:
-        raise Reported
+        raise AlreadyReported
     value = struct(**{field.name: found[name] for name, field in fields.items() if name in found})
     finished: S | None = own.finish(value, at) if own and own.finish else None
     return value if finished is None else finished
 
 
-def _unknown(at: Place, key: str, struct: type[Struct]) -> str | None:
-    """Report a field that nobody has, and return the one that was probably meant."""
-    fields, readers = _layout(struct)
+def _report_unknown(at: Place, key: str, struct: type[Struct]) -> str | None:
+    """Report an unknown field, and return the one that was probably meant."""
+    fields, readers = _fields_and_readers(struct)
     if near := nearest(key, readers):
         place, hint = at[key], f"Did you mean {near}?"
     else:
-        place = at.unnamed(key) if struct in _RULES and _RULES[struct].secret else at[key]
+        place = at.without_key_name(key) if struct in _RULES and _RULES[struct].secret else at[key]
         names = ", ".join(fields) or "none"
         hint = f"Check its indentation, or remove it. The fields here: {names}"
     place.error(f"unknown field. {hint}")
@@ -122,7 +123,9 @@ def _unknown(at: Place, key: str, struct: type[Struct]) -> str | None:
 
 
 @cache
-def _layout(struct: type[Struct]) -> tuple[dict[str, structs.FieldInfo], dict[str, Reader[Any]]]:
+def _fields_and_readers(
+    struct: type[Struct],
+) -> tuple[dict[str, structs.FieldInfo], dict[str, Reader[Any]]]:
     """A struct's fields, and a reader for each name that may appear in it."""
     readers: dict[str, Reader[Any]] = {}
     for base in reversed(struct.__mro__):
@@ -156,10 +159,10 @@ def reader_of(kind: Any) -> Reader[Any]:
 
 
 def write(value: Any) -> Any:
-    """Plain data, with defaults filled in. Like kubectl, it leaves out those that are empty."""
+    """Convert to plain data, with defaults filled in. As in kubectl, empty ones are omitted."""
     match value:
         case Struct():
-            fields, _ = _layout(type(value))
+            fields, _ = _fields_and_readers(type(value))
             pairs = ((field, getattr(value, field.name)) for field in fields.values())
             return {f.encode_name: write(v) for f, v in pairs if not _is_empty_default(f, v)}
         case tuple():

@@ -1,8 +1,8 @@
-"""Bytes to trees of text that know their lines.
+"""Parses YAML and JSON into nodes that keep their line numbers.
 
-The trees are built from libyaml's events, not by a loader. So a scalar keeps its spelling until a
-field's type says what it is, and the limits hold while a file is still being read. libyaml's
-messages never quote the input, and nor do these: any of it may be a secret.
+The nodes are built from libyaml's events, not by a loader. That way a scalar stays a string until
+its field's type is known, and the size and depth limits are enforced during parsing. No error
+message quotes the input, because any of it may be a secret.
 """
 
 import json
@@ -30,7 +30,7 @@ _ODD_SPACE = r"[\xa0\u2000-\u200b\u202f\u3000\ufeff]"
 _CURLY = r"[\u2018\u2019\u201c-\u201e]"
 _RETYPE_SPACE = "this line has a non-breaking or invisible space. Retype it with plain spaces"
 _RETYPE_QUOTE = "this line has curly quotes. Retype them as \", or put the whole text inside '...'"
-# A word processor's doing, in unquoted text that YAML would take without complaint.
+# Curly quotes and odd spaces pasted from a word processor, which YAML would silently accept.
 _PASTED = re.compile(rf"(?P<quote>^{_CURLY})|(?:^-?|:){_ODD_SPACE}|{_ODD_SPACE}$")
 _LIKELY_CAUSES = (
     (r"^ *\t", "this line is indented with a tab. Use spaces"),
@@ -53,16 +53,16 @@ class Unreadable(Exception):
 class Node:
     value: "str | list[Node] | dict[str, Node] | None"
     line: int
-    """In a map, the line of its key."""
+    """For a value in a map, this is the line of its key."""
     quoted: bool = False
     tag: str | None = None
-    """One that YAML does not define, such as !Ref."""
+    """A tag that YAML does not define, such as !Ref."""
     repeats: int | None = None
-    """The line on which its map already had this key."""
+    """If the key is a duplicate, the line of its earlier occurrence."""
 
 
 def parse(data: bytes, settings: SettingsSpec) -> list[Node]:
-    """The documents of a YAML or JSON file, less the empty ones."""
+    """The documents of a YAML or JSON file. Empty ones are left out."""
     if len(data) > settings.max_file_bytes:
         raise Unreadable(1, f"the file is {_too_large(settings)}")
     text = _yaml_text(data)
@@ -107,7 +107,7 @@ def _yaml_text(data: bytes) -> str:
 
 
 def _as_json(text: str) -> str | None:
-    """The text if it is JSON. Objects one after another, as `jq` prints them, become a list."""
+    """The text if it is JSON, or None. Concatenated objects, as from `jq`, become an array."""
     for candidate in (text, f"[{_NEXT_OBJECT.sub(',', text)}]"):
         with suppress(*UNREADABLE):
             msgspec.json.decode(candidate, type=msgspec.Raw)
@@ -116,7 +116,7 @@ def _as_json(text: str) -> str | None:
 
 
 def _as_yaml_escape(match: re.Match[str]) -> str:
-    """JSON is YAML, but for surrogate pairs and a few characters that YAML wants escaped."""
+    """Rewrite the little of JSON that is not valid YAML: surrogate pairs and a few characters."""
     character = json.loads(f'"{match[0]}"')
     return f"\\U{ord(character):08x}" if len(character) == 1 else match[0]
 
@@ -124,10 +124,10 @@ def _as_yaml_escape(match: re.Match[str]) -> str:
 def _explain(error: yaml.MarkedYAMLError, lines: list[str], settings: SettingsSpec) -> Unreadable:
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
     numbers = [min(mark.line + 1, len(lines)) for mark in marks] or [1]
-    # libyaml looks ahead, and can meet a limit of its own before the builder meets ours.
+    # libyaml reads ahead, so it can hit its own depth limit before ours is checked.
     if "nesting depth" in (error.problem or ""):
         return Unreadable(numbers[0], _too_deep(settings))
-    # What went wrong is often only noticed a line or two later.
+    # The parser often reports an error a line or two after its cause.
     for number in (*numbers, max(numbers[0] - 1, 1), max(numbers[0] - 2, 1)):
         for pattern, cause in _LIKELY_CAUSES:
             if re.search(pattern, lines[number - 1]):
@@ -145,9 +145,9 @@ class _Builder:
         self._events = events
         self._settings = settings
         self._anchors: dict[str, tuple[Node, int, int] | None] = {}
-        """Each with its size and height, or None while it is still being read."""
+        """Each anchor's node, size and height, or None while it is still being read."""
         self._size = 0
-        """Of all so far, with aliases expanded."""
+        """The size of everything read so far, with aliases expanded."""
 
     def documents(self) -> Iterator[Node]:
         for event in self._events:

@@ -22,7 +22,7 @@ BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, 
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:_\d+)*(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 
 
-class Reported(Exception):
+class AlreadyReported(Exception):
     """A value could not be read, and the report already says why."""
 
 
@@ -37,7 +37,7 @@ def read(at: Place, reader: Reader[T]) -> T:
         at.error("has a YAML tag, which means nothing here. Quote text that starts with !")
     except ValueError as error:
         at.error(str(error))
-    raise Reported
+    raise AlreadyReported
 
 
 def _wrong_shape(at: Place, wanted: str) -> ValueError:
@@ -81,8 +81,13 @@ def matching(pattern: str, rule: str) -> Reader[str]:
     return reader
 
 
+def or_empty(reader: Reader[str]) -> Reader[str]:
+    """A reader that also accepts the empty string, which Kubernetes treats as unset."""
+    return lambda at: reader(at) if text(at) else ""
+
+
 def choice(*options: str, unsupported: Collection[str] = ()) -> Reader[str]:
-    """One of the options. Upstream also has the unsupported ones."""
+    """A reader of an enum. `unsupported` are values that Kubernetes, Argo or AWS also allows."""
     named = ", ".join(option for option in options if option)
 
     def reader(at: Place) -> str:
@@ -119,12 +124,13 @@ def number(at: Place) -> float:
     return float(word)
 
 
-def integer(least: int = 0, most: int = INT32) -> Reader[int]:
+def integer(minimum: int = 0, maximum: int = INT32) -> Reader[int]:
     def reader(at: Place) -> int:
         value = number(at) if is_number(at) else math.nan
-        if not (value.is_integer() and least <= value <= most):
+        if not (value.is_integer() and minimum <= value <= maximum):
             raise ValueError(
-                f"{quote(text(at))} is not allowed. Write a whole number from {least} to {most}"
+                f"{quote(text(at))} is not allowed. "
+                f"Write a whole number from {minimum} to {maximum}"
             )
         return int(value)
 
@@ -145,25 +151,25 @@ def list_of(reader: Reader[T]) -> Reader[tuple[T, ...]]:
     def read_list(at: Place) -> tuple[T, ...]:
         places, values = items(at), []
         for place in places:
-            with suppress(Reported):
+            with suppress(AlreadyReported):
                 values.append(read(place, reader))
         if len(values) < len(places):
-            raise Reported
+            raise AlreadyReported
         return tuple(values)
 
     return read_list
 
 
 def map_of(reader: Callable[[str, Place], T]) -> Reader[dict[str, T]]:
-    """The reader is given each key too."""
+    """A reader of a map. `reader` is called with each key and its value."""
 
     def read_map(at: Place) -> dict[str, T]:
         keys, values = entries(at), {}
         for key in keys:
-            with suppress(Reported):
+            with suppress(AlreadyReported):
                 values[key] = read(at[key], partial(reader, key))
         if len(values) < len(keys):
-            raise Reported
+            raise AlreadyReported
         return values
 
     return read_map

@@ -1,1 +1,1 @@
-"""What travels beside the log: samples, metric queries, and access to pods."""
+"""Messages sent over NATS and not stored in the log: samples, metric queries, logs and exec."""

@@ -13,7 +13,7 @@ _KEY = r"(?:\\[ ,=]|[^ ,=\n])++"
 _FIELD = rf'({_KEY})=("(?:\\.|[^"\\])*+"|[^ ,"\r\n]++)'
 _TAG = rf",({_KEY})=((?:\\[ ,=]|[^ ,\n])++)"
 _FIELDS, _TAGS = re.compile(_FIELD, re.DOTALL), re.compile(_TAG)
-# A string field may run over several lines. Whatever else a line holds is `bad`.
+# A string field may span lines. A line that does not parse is captured as `bad`.
 _LINE = re.compile(
     rf"\s*+(?:#[^\n]*+|(?P<measurement>(?:\\[ ,]|[^ ,\n])++)(?P<tags>(?:{_TAG})*+) ++"
     rf"(?P<fields>{_FIELD}(?:,{_FIELD})*+)(?: ++(?P<time>-?[0-9]{{1,19}}+))?[ \r]*+(?:\n|\Z)"
@@ -32,22 +32,22 @@ def is_line_protocol(data: bytes) -> bool:
 
 
 def read_lines(text: str) -> Iterator[dict[str, Any] | ValueError]:
-    """A sample for each field but strings, and an error in place of each bad line."""
+    """Yield a sample for each non-string field, and an error for each bad line."""
     for line in _LINE.finditer(text):
         if line["bad"]:
             yield ValueError(NOT_A_LINE)
         elif line["measurement"]:
-            measurement = _plain(line["measurement"])
-            tags = {_plain(key): _plain(value) for key, value in _TAGS.findall(line["tags"])}
+            measurement = _unescape(line["measurement"])
+            tags = {_unescape(key): _unescape(value) for key, value in _TAGS.findall(line["tags"])}
             time = _seconds(int(line["time"])) if line["time"] else None
             for field in _FIELDS.finditer(line["fields"]):
-                key, value = _plain(field[1]), field[2]
+                key, value = _unescape(field[1]), field[2]
                 name = measurement if key == "value" else f"{measurement}_{key}"
                 if not value.startswith('"'):
                     yield {"name": name, "value": _value(value), "dimensions": tags, "time": time}
 
 
-def _plain(text: str) -> str:
+def _unescape(text: str) -> str:
     return _ESCAPE.sub(r"\1", text) if "\\" in text else text
 
 
@@ -57,5 +57,8 @@ def _value(text: str) -> float | str:
 
 
 def _seconds(time: int) -> float:
-    """The protocol leaves the precision to the sender. Only one puts it anywhere near today."""
-    return next((time / 10**n for n in (0, 3, 6) if abs(time) < 10 ** (n + 11)), time / 10**9)
+    """Convert a timestamp to seconds. Its precision is not stated, so infer it from its size."""
+    for exponent in (0, 3, 6):
+        if abs(time) < 10 ** (exponent + 11):
+            return float(time / 10**exponent)
+    return time / 10**9

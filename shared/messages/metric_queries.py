@@ -1,4 +1,4 @@
-"""What the gateway may ask the metrics service, and the answers. Each is bounded."""
+"""The gateway's queries to the metrics service, and their replies. Each has a size limit."""
 
 from tidelog.shared.model.base import Instant, Labels, Ref, Uid, Value
 from tidelog.shared.model.common.series import SeriesName
@@ -15,19 +15,19 @@ class _Message(Value, tag=True, tag_field="type"):
 
 
 class ListSeries(_Message):
-    """The live series, in order, that have at least these dimensions."""
+    """Lists the active series that have at least these dimensions, sorted."""
 
     namespace: str | None = None
     name: str | None = None
     dimensions: Labels = {}
     scope: str | None = None
-    """A namespace of metrics or, for built-in series, of resources."""
+    """Filters by metric namespace or, for built-in series, by the resource's namespace."""
     offset: int = 0
     limit: int = MOST_SERIES
 
 
 class GetStatistics(_Message):
-    """Periods line up with `start`. With no unit, it reads them all."""
+    """Periods are aligned to `start`. If the series has no unit, all its units are read."""
 
     series: SeriesName
     start: int
@@ -61,11 +61,11 @@ class Statistics(_Message):
     periods: list[Period]
     """Oldest first, and only those with samples."""
     units: tuple[str | None, ...] = ()
-    """Those of the series that it read."""
+    """The units of the series that were read."""
 
 
 class SourceState(_Message):
-    """How the latest poll of a MetricSource, or scrape of a pod, went."""
+    """The outcome of the latest poll of a MetricSource, or scrape of a pod."""
 
     resource: Ref
     time: Instant

@@ -22,7 +22,8 @@ class ReadLogs(_Message):
     pod: Uid
     container: str
     previous: bool = False
-    """The run before the container's latest restart."""
+    """Read the log from before the latest restart, as `kubectl logs --previous` does.
+    """
     tail: int | None = None
     """With no cursor, start this many lines from the end."""
     cursor: str = ""
@@ -34,9 +35,9 @@ class Logs(_Message):
     data: bytes
     cursor: str
     more: bool = False
-    """There is more to read right now."""
+    """More output can be read immediately."""
     ended: bool = False
-    """There never will be."""
+    """The log is complete: no more output will come."""
 
 
 class StartExec(_Message):
@@ -75,7 +76,7 @@ class ExecOutput(_Message):
     stdout: bytes = b""
     stderr: bytes = b""
     exit_code: int | None = None
-    """Given with the last of the output."""
+    """Set only in the final reply."""
 
 
 class Declined(_Message):

@@ -1,4 +1,4 @@
-"""A published measurement, how it is checked, and the series that Tidelog publishes itself."""
+"""The format and validation of published metric samples, and the names of built-in series."""
 
 import json
 import re
@@ -50,7 +50,7 @@ class _Published(
 
 
 class StatisticSet(_Published, frozen=True):
-    """Measurements that the sender has summed up. They give no percentiles, unless all equal."""
+    """Pre-aggregated measurements, as in CloudWatch. Percentiles need all to be equal."""
 
     sample_count: float
     sum: float
@@ -59,7 +59,7 @@ class StatisticSet(_Published, frozen=True):
 
 
 class Sample(_Published, frozen=True):
-    """It has just one of `value`, `values` and `statistic_values`."""
+    """One published sample. Exactly one of `value`, `values` and `statistic_values` is set."""
 
     name: _Text
     value: float | None = None
@@ -67,10 +67,10 @@ class Sample(_Published, frozen=True):
     dimensions: dict[_Text, _Text] = {}
     unit: _Text | None = None
     time: Instant | str | None = None
-    """Epoch seconds or RFC 3339. With none, the time of arrival."""
+    """Epoch seconds or RFC 3339. The default is the time of arrival."""
     values: list[float] | None = None
     counts: list[float] | None = None
-    """How often each of `values` was measured, which may be 0. With none, once each."""
+    """How many times each of `values` was measured, which may be 0. The default is once each."""
     statistic_values: StatisticSet | None = None
 
 
@@ -78,13 +78,13 @@ class Rejection(msgspec.Struct, frozen=True):
     index: int | None
     """The sample's place in its message, from 0. None if the whole message is refused."""
     reason: str
-    """It holds no value or time, so that the repeats of one mistake can be counted together."""
+    """It never includes a value or time, so that repeats of one mistake can be counted together."""
 
 
 def scoped(dimensions: dict[str, str], namespace: str) -> dict[str, str]:
-    """The dimensions of a built-in series about something in one of the user's namespaces.
+    """Add a resource's namespace to a built-in series' dimensions, unless it is `default`.
 
-    Groups in two namespaces may share a name, and must not share a series.
+    Workloads in two namespaces may have the same name, and must not share a series.
     """
     return dimensions if namespace == "default" else {"namespace": namespace, **dimensions}
 
@@ -94,7 +94,7 @@ def is_built_in(metric_namespace: str) -> bool:
 
 
 def as_seen_from(namespace: str, series: SeriesName) -> SeriesName:
-    """The series that a resource in that namespace means. Hosts are in none."""
+    """The stored series that a resource in `namespace` refers to. Host metrics are global."""
     if not is_built_in(series.namespace) or series.name in _HOST_NAMES:
         return series
     dimensions = stored_dimensions(series.namespace, series.name, series.dimensions)
@@ -102,32 +102,32 @@ def as_seen_from(namespace: str, series: SeriesName) -> SeriesName:
 
 
 def workload_dimensions(world: World, pod: Pod) -> dict[str, str] | None:
-    """Of the series that a ready pod shares with the others of its Deployment or group."""
+    """The dimensions of the workload's series, which include a pod only while it is ready."""
     owner = pod.owner and world.get(Workload, pod.owner.uid)
     if not (owner and pod.ready and pod.active):
         return None
     return scoped({"workload": str(world.top(owner).ref)}, pod.namespace)
 
 
-class _Bad(Exception):
+class _Invalid(Exception):
     pass
 
 
 def read_samples(
     data: bytes, arrival: Instant, settings: SettingsSpec
 ) -> tuple[list[Sample], list[Rejection]]:
-    """The good samples of a message, each with its time in epoch seconds. It never raises."""
+    """The valid samples, with times in epoch seconds, and the rejections. It never raises."""
     try:
         items = _parse(data, settings.max_samples_per_message)
-    except _Bad as bad:
-        return [], [Rejection(None, str(bad))]
+    except _Invalid as error:
+        return [], [Rejection(None, str(error))]
     good, rejections = [], []
     for index, item in enumerate(items):
         try:
             sample = item if type(item) is Sample else _to_sample(item, settings)
             good.append(_checked(sample, arrival, settings))
-        except _Bad as bad:
-            rejections.append(Rejection(index, f"{_label(item)}{bad}"))
+        except _Invalid as error:
+            rejections.append(Rejection(index, f"{_label(item)}{error}"))
     return good, rejections
 
 
@@ -135,56 +135,58 @@ def _checked(sample: Sample, arrival: Instant, settings: SettingsSpec) -> Sample
     _check_dimensions(sample.dimensions, settings)
     _check_measurements(sample)
     time = arrival if sample.time is None else _to_instant(sample.time, arrival)
-    force_setattr(sample, "time", time)  # Nobody else has it yet, and a copy is slow.
+    force_setattr(sample, "time", time)  # Not shared yet, and copying is slow.
     return sample
 
 
 def _check_dimensions(dimensions: dict[str, str], settings: SettingsSpec) -> None:
     if len(dimensions) > settings.max_dimensions:
-        raise _Bad(f"dimensions: over the limit of {settings.max_dimensions} (maxDimensions)")
+        raise _Invalid(f"dimensions: over the limit of {settings.max_dimensions} (maxDimensions)")
 
 
 def _check_measurements(sample: Sample) -> None:
-    value, values, summed = sample.value, sample.values, sample.statistic_values
-    if (value is None) + (values is None) + (summed is None) < 2:
-        raise _Bad("give only one of value, values and statisticValues")
+    value, values, statistic_set = sample.value, sample.values, sample.statistic_values
+    if sum(each is not None for each in (value, values, statistic_set)) > 1:
+        raise _Invalid("give only one of value, values and statisticValues")
     if sample.counts is not None and (values is None or len(sample.counts) != len(values)):
-        raise _Bad("counts: must have one entry for each of values")
+        raise _Invalid("counts: must have one entry for each of values")
     if value is not None:
         _check_values("value", value)
     elif values is not None:
         if not 1 <= len(values) <= MAX_VALUES:
-            raise _Bad(f"values: must have 1 to {MAX_VALUES:,} entries")
+            raise _Invalid(f"values: must have 1 to {MAX_VALUES:,} entries")
         _check_values("values", *values)
         _check_counts("counts", 0, *sample.counts or ())
-    elif summed is not None:
-        _check_values("statisticValues", summed.sum, summed.minimum, summed.maximum)
-        _check_counts("statisticValues.sampleCount", 1, summed.sample_count)
-        if summed.minimum > summed.maximum:
-            raise _Bad("statisticValues: the minimum is above the maximum")
+    elif statistic_set is not None:
+        _check_values(
+            "statisticValues", statistic_set.sum, statistic_set.minimum, statistic_set.maximum
+        )
+        _check_counts("statisticValues.sampleCount", 1, statistic_set.sample_count)
+        if statistic_set.minimum > statistic_set.maximum:
+            raise _Invalid("statisticValues: the minimum is above the maximum")
     else:
-        raise _Bad(f"value: is missing or null; the least to send is {_EXAMPLE}")
+        raise _Invalid(f"value: is missing or null; the least to send is {_EXAMPLE}")
 
 
 def _check_values(field: str, *values: float) -> None:
     for value in values:
         if not -MAX_VALUE <= value <= MAX_VALUE:
-            raise _Bad(f"{field}: must be a finite number within ±2^360, not NaN or Infinity")
+            raise _Invalid(f"{field}: must be a finite number within ±2^360, not NaN or Infinity")
 
 
-def _check_counts(field: str, least: int, *counts: float) -> None:
-    if not all(least <= count <= MAX_COUNT and count % 1 == 0 for count in counts):
-        raise _Bad(f"{field}: must be a whole number from {least} to 2^40")
+def _check_counts(field: str, minimum: int, *counts: float) -> None:
+    if not all(minimum <= count <= MAX_COUNT and count % 1 == 0 for count in counts):
+        raise _Invalid(f"{field}: must be a whole number from {minimum} to 2^40")
 
 
 _decode_well_formed = msgspec.json.Decoder(Sample | list[Sample]).decode
-# Unlike msgspec, it gets past NaN, a huge number or a stray byte, to the samples beside them.
+# Unlike msgspec, this tolerates NaN, huge numbers and bad bytes, so the other samples survive.
 _decode_anything = json.JSONDecoder(parse_int=float, strict=False).decode
 
 
 def _parse(data: bytes, limit: int) -> list[Any]:
     if len(data) > MAX_BYTES:
-        raise _Bad(f"the message is over {MAX_BYTES >> 20} MiB; split it")
+        raise _Invalid(f"the message is over {MAX_BYTES >> 20} MiB; split it")
     if influx.is_line_protocol(data):
         lines = influx.read_lines(data.decode("utf-8-sig", "surrogateescape"))
         parsed = list(islice(lines, limit + 1))
@@ -192,13 +194,13 @@ def _parse(data: bytes, limit: int) -> list[Any]:
         parsed = _decode(data)
     items = parsed if isinstance(parsed, list) else [parsed]
     if len(items) > limit:
-        raise _Bad(f"the message has over {limit:,} samples (maxSamplesPerMessage); split it")
+        raise _Invalid(f"the message has over {limit:,} samples (maxSamplesPerMessage); split it")
     return items
 
 
 def _decode(data: bytes) -> Any:
-    """Samples, if that is quick and all are well formed. Otherwise plain JSON, to go through."""
-    # Bytes like these cannot spell a control character, so the types check all that is left.
+    """Decode straight to Samples if all are well formed, or else to plain JSON to validate."""
+    # Such bytes cannot encode a control character, so the struct's types are enough validation.
     if data.isascii() and b"\\" not in data and b"\x7f" not in data:
         with suppress(msgspec.DecodeError):
             return _decode_well_formed(data)
@@ -208,7 +210,9 @@ def _decode(data: bytes) -> Any:
         problem = error.msg.removesuffix(" at").lower()
     except RecursionError:
         problem = "nested too deeply"
-    raise _Bad(f"the message is not JSON ({problem}); send {_EXAMPLE}, or an array of such objects")
+    raise _Invalid(
+        f"the message is not JSON ({problem}); send {_EXAMPLE}, or an array of such objects"
+    )
 
 
 _EXAMPLE = '{"name": "QueueDepth", "value": 91}'
@@ -226,17 +230,17 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 
 def _to_sample(item: Any, settings: SettingsSpec) -> Sample:
     if isinstance(item, ValueError):
-        raise _Bad(item)
+        raise _Invalid(item)
     fields = _fields("a sample", item, Sample)
     if "name" not in fields:
-        raise _Bad(f"name: is missing or null; the least to send is {_EXAMPLE}")
+        raise _Invalid(f"name: is missing or null; the least to send is {_EXAMPLE}")
     for field in ("name", "namespace", "unit"):
         if field in fields:
             _expect_text(field, fields[field])
     _expect("value", fields.get("value", 0.0), float)
     _expect("time", fields.get("time", 0.0), float, str)
     _expect("dimensions", fields.get("dimensions", {}), dict)
-    # Before going through them: every field of an Influx line has all of its tags.
+    # Check the count first: each field of an Influx line repeats all of the line's tags.
     _check_dimensions(fields.get("dimensions", {}), settings)
     for name, value in fields.get("dimensions", {}).items():
         _expect_text("a dimension's name", name)
@@ -258,30 +262,30 @@ def _to_statistic_set(item: Any) -> StatisticSet:
 
 
 def _fields(what: str, item: Any, kind: type[_Published]) -> dict[str, Any]:
-    """Those of an object that are not null."""
+    """The fields of a JSON object that are not null. An unknown field is an error."""
     _expect(what, item, dict)
     known = kind.__struct_encode_fields__
     for field in item:
         if field not in known:
             near = get_close_matches(field[:40].lower(), known, n=1)
             hint = f"did you mean {near[0]}?" if near else f"the fields are {', '.join(known)}"
-            raise _Bad(f"{_quoted(field)}: unknown field; {hint}")
+            raise _Invalid(f"{_quoted(field)}: unknown field; {hint}")
     return {field: value for field, value in item.items() if value is not None}
 
 
 def _expect(field: str, value: object, *types: type) -> None:
     if type(value) not in types:
         wanted = " or ".join(_JSON_TYPES[kind] for kind in types)
-        raise _Bad(f"{field}: must be {wanted}, not {_JSON_TYPES[type(value)]}")
+        raise _Invalid(f"{field}: must be {wanted}, not {_JSON_TYPES[type(value)]}")
 
 
 def _expect_text(field: str, text: Any) -> None:
     _expect(field, text, str)
     if not 1 <= len(text) <= MAX_TEXT:
         problem = "too long" if text else "empty"
-        raise _Bad(f"{field}: is {problem}; use 1 to {MAX_TEXT} characters")
+        raise _Invalid(f"{field}: is {problem}; use 1 to {MAX_TEXT} characters")
     if _UNSAFE.search(text):
-        raise _Bad(f"{field}: has a control character, or is not UTF-8; use plain text")
+        raise _Invalid(f"{field}: has a control character, or is not UTF-8; use plain text")
 
 
 def _to_instant(time: Instant | str, arrival: Instant) -> Instant:
@@ -291,9 +295,9 @@ def _to_instant(time: Instant | str, arrival: Instant) -> Instant:
         return time
     for unit, scale in (("milliseconds", 10**3), ("microseconds", 10**6), ("nanoseconds", 10**9)):
         if arrival / 2 < time / scale < arrival * 2:
-            raise _Bad(f"time: looks like epoch {unit}; divide it by {scale:,} to give seconds")
+            raise _Invalid(f"time: looks like epoch {unit}; divide it by {scale:,} to give seconds")
     problem = "over 14 days old" if time < arrival else "not within the next 2 hours"
-    raise _Bad(f"time: is {problem}; check the sender's clock, or leave the time out")
+    raise _Invalid(f"time: is {problem}; check the sender's clock, or leave the time out")
 
 
 def _from_rfc_3339(text: str) -> Instant:
@@ -301,7 +305,7 @@ def _from_rfc_3339(text: str) -> Instant:
         moment = datetime.fromisoformat(text.upper())
         if moment.tzinfo:
             return moment.timestamp()
-    raise _Bad(
+    raise _Invalid(
         "time: must be epoch seconds as a number, or RFC 3339 with a time zone, "
         'such as "2026-12-25T04:00:00Z"'
     )
@@ -313,5 +317,5 @@ def _label(item: object) -> str:
 
 
 def _quoted(text: str) -> str:
-    """Short, and safe to print."""
+    """Quote text for a message, shortened and with control characters escaped."""
     return repr(text if len(text) <= 60 else f"{text[:60]}…")

@@ -1,6 +1,6 @@
-"""Times and numbers, as spreadsheets, databases and people write them. Pure.
+"""Parses the times and numbers of a CSV file, in the formats of spreadsheets and databases.
 
-A whole column is read at once, since one cell often cannot say what it means: 01/02/2024, 1,234.
+A whole column is read at once, because a single cell is often ambiguous: 01/02/2024, 1,234.
 """
 
 import re
@@ -63,22 +63,24 @@ _SPREADSHEET_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001 - it is in the trace
 _YEAR_3000 = 32_503_680_000
 
 
-def _bare(text: str) -> str:
+def _normalize_number(text: str) -> str:
     return _GROUPED.sub("", text.replace("\u2212", "-").removesuffix("%").strip().lstrip("'"))
 
 
-def _plain(date: str) -> str:
-    """In lower case, and with the year before the time, which is not where `date` prints it."""
+def _normalize_date(date: str) -> str:
+    """Lower-case a date, and move the year before the time if it is in the format of `date`."""
     date = date.lower()
     return match.expand(r"\1 \2 \4 \3") if (match := _YEAR_LAST.fullmatch(date)) else date
 
 
 def is_number(text: str) -> bool:
-    return bool(_NUMBER.fullmatch(_bare(text))) and text.count(".") * text.count(",") < 4
+    return (
+        bool(_NUMBER.fullmatch(_normalize_number(text))) and text.count(".") * text.count(",") < 4
+    )
 
 
 def is_date(text: str) -> bool:
-    text = _plain(text)
+    text = _normalize_date(text)
     return bool(_DATE.fullmatch(text) or (not text.isdigit() and _COMPACT.fullmatch(text)))
 
 
@@ -87,38 +89,43 @@ def is_time_of_day(text: str) -> bool:
 
 
 def is_time(text: str) -> bool:
-    """And not just a number, which could be one."""
+    """Whether it is a date, a time of day or a duration. A bare number does not count."""
     return is_date(text) or is_time_of_day(text) or parse_duration(text) is not None
 
 
-def read_numbers(cells: Sequence[Cell], decimal: Decimal | None, *, usual: bool) -> list[float]:
-    """`usual` says that the file is of a kind in which 1.234 is a little more than 1."""
-    texts = [_bare(cell.text) for cell in cells]
+def read_numbers(
+    cells: Sequence[Cell], decimal: Decimal | None, *, assume_point: bool
+) -> list[float]:
+    """Parse a column. With `assume_point`, an ambiguous 1.234 has a decimal point."""
+    texts = [_normalize_number(cell.text) for cell in cells]
     for cell, text in zip(cells, texts, strict=True):
         if not _NUMBER.fullmatch(text):
             raise BadTrace(f"{cell.text!r} is not a number. Correct it, or leave it out", cell.line)
     readings = {"point": texts, "comma": [text.translate(_SWAP) for text in texts]}
-    misfits = {
-        way: next(
+    first_invalid = {
+        separator: next(
             (c for c, t in zip(cells, own, strict=True) if not _WITH_POINT.fullmatch(t)), None
         )
-        for way, own in readings.items()
+        for separator, own in readings.items()
     }
     marked = next((cell for cell in cells if {".", ","} & set(cell.text)), None)
-    fits_both = decimal is None and not any(misfits.values())
-    if fits_both and marked and ("," in marked.text or not usual):
+    fits_both = decimal is None and not any(first_invalid.values())
+    if fits_both and marked and ("," in marked.text or not assume_point):
         raise BadTrace(
-            f"the mark in {marked.text!r} could be decimal, or could part thousands. "
+            f"{marked.text!r} could have a decimal or a thousands separator. "
             "Give --decimal point or --decimal comma",
             marked.line,
         )
-    way = decimal or ("comma" if misfits["point"] and not misfits["comma"] else "point")
-    if misfit := misfits[way]:
+    separator = decimal or (
+        "comma" if first_invalid["point"] and not first_invalid["comma"] else "point"
+    )
+    if invalid := first_invalid[separator]:
         raise BadTrace(
-            f"{misfit.text!r} is not a number with a decimal {way}. Write them all in one way",
-            misfit.line,
+            f"{invalid.text!r} is not a number with a decimal {separator}. "
+            "Write them all in one way",
+            invalid.line,
         )
-    numbers = [float(text.replace(",", "")) for text in readings[way]]
+    numbers = [float(text.replace(",", "")) for text in readings[separator]]
     for cell, number in zip(cells, numbers, strict=True):
         if not isfinite(number) or abs(number) > 1e30:
             raise BadTrace(f"{cell.text!r} is too large", cell.line)
@@ -128,12 +135,12 @@ def read_numbers(cells: Sequence[Cell], decimal: Decimal | None, *, usual: bool)
 def read_times(
     cells: Sequence[Cell], title: str, order: DateOrder | None, zone: tzinfo, notes: list[str]
 ) -> list[Instant]:
-    texts = [Cell(cell.line, _plain(cell.text)) for cell in cells]
+    texts = [Cell(cell.line, _normalize_date(cell.text)) for cell in cells]
     if all(_COMPACT.fullmatch(cell.text) for cell in texts):
-        texts = [Cell(cell.line, _spelled_out(cell.text)) for cell in texts]
+        texts = [Cell(cell.line, _expand_compact_date(cell.text)) for cell in texts]
     read: Callable[[str], float | None]
     if is_number(texts[0].text) and not is_date(texts[0].text):
-        times = _counted(read_numbers(cells, None, usual=True), title, zone, notes)
+        times = _numeric_times(read_numbers(cells, None, assume_point=True), title, zone, notes)
     else:
         if is_time_of_day(texts[0].text):
             read = _time_of_day
@@ -159,15 +166,17 @@ def read_times(
     return times
 
 
-def _spelled_out(text: str) -> str:
+def _expand_compact_date(text: str) -> str:
     match = _COMPACT.fullmatch(text)
     assert match
     year, month, day, hour, minute, second, utc = match.groups("00")
     return f"{year}-{month}-{day} {hour}:{minute}:{second}{utc.strip('0')}"
 
 
-def _counted(numbers: list[float], title: str, zone: tzinfo, notes: list[str]) -> list[Instant]:
-    """Since the epoch, in any usual unit; a spreadsheet's days; or since the trace began."""
+def _numeric_times(
+    numbers: list[float], title: str, zone: tzinfo, notes: list[str]
+) -> list[Instant]:
+    """Interpret numbers as epoch times (s to ns), spreadsheet day counts, or elapsed time."""
     low, high = min(numbers), max(numbers)
     for unit in (1e9, 1e6, 1e3):
         if low >= 1e8 * unit:
@@ -199,7 +208,7 @@ def _seconds(match: re.Match[str]) -> float | None:
 
 
 def _order_of(cells: Sequence[Cell]) -> DateOrder:
-    doubtful = None
+    ambiguous = None
     for cell in cells:
         match = _DATE.fullmatch(cell.text)
         if match and len(match["a"]) <= 2 and (match["a"] + match["b"]).isdigit():
@@ -208,12 +217,12 @@ def _order_of(cells: Sequence[Cell]) -> DateOrder:
                 return "mdy"
             if first > 12 or match["mark"] == ".":
                 return "dmy"
-            doubtful = doubtful or (cell if first != second else None)
-    if doubtful:
+            ambiguous = ambiguous or (cell if first != second else None)
+    if ambiguous:
         raise BadTrace(
-            f"{doubtful.text!r} could have the day or the month first. "
+            f"{ambiguous.text!r} could have the day or the month first. "
             "Give --date-order dmy or --date-order mdy",
-            doubtful.line,
+            ambiguous.line,
         )
     return "dmy"
 
@@ -234,15 +243,15 @@ def _date_reader(order: DateOrder, zone: tzinfo) -> Callable[[str], float | None
         except (ValueError, OverflowError):
             return None
         if match["name"] and not _zone(match):
-            return _by_name(moment, match["name"].upper())
+            return _in_named_zone(moment, match["name"].upper())
         last = second if first <= last < second else first
         return last
 
     return read
 
 
-def _by_name(moment: datetime, name: str) -> float:
-    """CST is three zones, so an abbreviation counts only if the user's zone goes by it."""
+def _in_named_zone(moment: datetime, name: str) -> float:
+    """Abbreviations such as CST are ambiguous, so one must match the zone of --time-zone."""
     for each in (moment, moment.replace(fold=1)):
         if each.tzname() == name:
             return each.timestamp()

@@ -1,4 +1,4 @@
-"""From a CSV file, however it was saved, to times and values. Pure."""
+"""Reads a load trace from a CSV file, detecting its separator, header and columns. No I/O."""
 
 import csv
 import io
@@ -11,7 +11,7 @@ from itertools import pairwise, takewhile
 from statistics import median_low
 from typing import NamedTuple
 
-from tidelog.services.replay.simulation import csv_values as cells
+from tidelog.services.replay.simulation import csv_values
 from tidelog.services.replay.simulation.csv_values import BadTrace, Cell, DateOrder, Decimal
 from tidelog.shared.decoding import decode_csv
 from tidelog.shared.model.base import Instant
@@ -21,21 +21,21 @@ LARGEST_BYTES = 64 * 2**20
 LONGEST_DAYS = 400
 
 _SEPARATORS = "\t;|, "
-_ROWS_LOOKED_AT = 300
-_ONLY_ROW_SECONDS = 60
+_SAMPLE_ROWS = 300
+_SINGLE_ROW_SECONDS = 60
 _NO_VALUE = {"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none", "undefined"}
 _PLAIN_TIME_TITLE = re.compile(
     r"((date|unix)[ _]?)?time([ _]?stamp)?|date|epoch|elapsed|when"
     r"|t|ts|s|secs?|seconds?|minutes?|hours?|days?|weeks?"
 )
 _TIME_TITLE = re.compile(rf"time|date|epoch|elapsed|^({_PLAIN_TIME_TITLE.pattern})$")
-"""It also fits `updates` and `response time`."""
+"""A looser match, which also accepts titles such as `updates` and `response time`."""
 _EXAMPLE = "Each row needs a time and a number, such as 2026-01-31 09:00:00,94"
 
 
 @dataclass(frozen=True)
 class Hints:
-    """What a user says, where the file does not."""
+    """Command-line options that settle what the file leaves ambiguous."""
 
     column: str | None = None
     date_order: DateOrder | None = None
@@ -62,20 +62,20 @@ class _Row(NamedTuple):
 def read_trace(data: bytes, hints: Hints = Hints()) -> Trace:
     """Raises BadTrace."""
     text, notes = _text_of(data), list[str]()
-    separator = max(_SEPARATORS, key=lambda each: _fit(text[:100_000], each))
+    separator = max(_SEPARATORS, key=lambda each: _count_data_rows(text[:100_000], each))
     rows = _split(text, separator)
     header, times_at, values_at = _layout(rows, hints.column)
-    rows = _body(rows, header, times_at, notes)
+    rows = _data_rows(rows, header, times_at, notes)
     _check_width(rows, header, separator)
     if gaps := sum(row.at(values_at).lower() in _NO_VALUE for row in rows):
-        notes.append(f"Left out {count(gaps, 'row')} with no value: the one before holds.")
+        notes.append(f"Left out {count(gaps, 'row')} with no value: the previous value is used.")
         rows = [row for row in rows if row.at(values_at).lower() not in _NO_VALUE]
     if not rows:
         raise BadTrace(f"no row has a value. {_EXAMPLE}")
     times, values = ([Cell(row.line, row.at(at)) for row in rows] for at in (times_at, values_at))
     points = zip(
-        cells.read_times(times, header.at(times_at), hints.date_order, hints.zone, notes),
-        cells.read_numbers(values, hints.decimal, usual=separator == ","),
+        csv_values.read_times(times, header.at(times_at), hints.date_order, hints.zone, notes),
+        csv_values.read_numbers(values, hints.decimal, assume_point=separator == ","),
         strict=True,
     )
     return _trace(_in_order(list(points), times, notes), notes)
@@ -97,17 +97,20 @@ def _split(text: str, separator: str) -> list[_Row]:
         text = text.replace("\t", " ")
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     try:
-        rows = [_Row(reader.line_num, _joined([cell.strip() for cell in row])) for row in reader]
+        rows = [
+            _Row(reader.line_num, _merge_date_and_time([cell.strip() for cell in row]))
+            for row in reader
+        ]
     except csv.Error as error:
         raise BadTrace(f"{error}. Is a quote left open?", reader.line_num) from None
     return [row for row in rows if row.cells]
 
 
-def _joined(row: list[str]) -> list[str]:
-    """A date and a time of day in two cells are one. Empty cells at the end are none."""
+def _merge_date_and_time(row: list[str]) -> list[str]:
+    """Merge a date cell with an adjacent time-of-day cell, and drop trailing empty cells."""
     pairs = [(index, one, other) for index, (one, other) in enumerate(pairwise(row))]
     for index, day, clock in [*pairs, *((index, other, one) for index, one, other in pairs)]:
-        if ":" in clock and ":" not in day and cells.is_date(f"{day} {clock}"):
+        if ":" in clock and ":" not in day and csv_values.is_date(f"{day} {clock}"):
             row[index : index + 2] = f"{day} {clock}", ""
             break
     while row and not row[-1]:
@@ -118,43 +121,49 @@ def _joined(row: list[str]) -> list[str]:
 def _is_data(row: _Row) -> bool:
     if row.at(0).startswith("#"):
         return False
-    numbers = sum(map(cells.is_number, row.cells))
-    return numbers > 1 or (numbers == 1 and any(map(cells.is_time, row.cells)))
+    numbers = sum(map(csv_values.is_number, row.cells))
+    return numbers > 1 or (numbers == 1 and any(map(csv_values.is_time, row.cells)))
 
 
-def _fit(text: str, separator: str) -> int:
+def _count_data_rows(text: str, separator: str) -> int:
     try:
-        rows = _split(text, separator)[:_ROWS_LOOKED_AT]
+        rows = _split(text, separator)[:_SAMPLE_ROWS]
     except BadTrace:
         return 0
     if separator == " ":
-        # Or a date that cannot be read would pass for several numbers.
+        # Otherwise an unreadable date, split at its spaces, would count as several numbers.
         rows = [row for row in rows if not any(map(_has_separator, row.cells))]
     return sum(map(_is_data, rows))
 
 
 def _has_separator(cell: str) -> bool:
-    return bool(re.search("[;|,]", cell)) and not (cells.is_number(cell) or cells.is_date(cell))
+    return bool(re.search("[;|,]", cell)) and not (
+        csv_values.is_number(cell) or csv_values.is_date(cell)
+    )
 
 
 def _layout(rows: list[_Row], wanted: str | None) -> tuple[_Row, int, int]:
-    """The row of titles, which may be empty, and the columns of the times and the values."""
-    data = list(filter(_is_data, rows[:_ROWS_LOOKED_AT]))
+    """The header row, which may be empty, and the indexes of the time and value columns."""
+    data = list(filter(_is_data, rows[:_SAMPLE_ROWS]))
     if not data:
         line = rows[min(1, len(rows) - 1)].line if rows else None
         raise BadTrace(f"{'no row can be read' if rows else 'it is empty'}. {_EXAMPLE}", line)
     width = Counter(len(row.cells) for row in data).most_common(1)[0][0]
 
     first = next(r for r in data if len(r.cells) == width)
-    above = [r for r in takewhile(lambda r: r is not first, rows) if _could_be_titles(r, width)]
+    above = [r for r in takewhile(lambda r: r is not first, rows) if _could_be_header(r, width)]
     titled = (r for r in above if any(_TIME_TITLE.search(cell.lower()) for cell in r.cells))
-    header = ([_Row(0, []), *above, *titled])[-1]
-    dated = [at for at in range(width) if _mostly(cells.is_time, [r.at(at) for r in data])]
+    # Prefer the last row that names a time column, then the last that could be a header.
+    candidates = list(titled) or above
+    header = candidates[-1] if candidates else _Row(0, [])
+    dated = [at for at in range(width) if _mostly(csv_values.is_time, [r.at(at) for r in data])]
     # A column of values may have more gaps than numbers.
     numeric = [
         at
         for at in range(max(width, len(header.cells)))
-        if _mostly(cells.is_number, [r.at(at) for r in data if r.at(at).lower() not in _NO_VALUE])
+        if _mostly(
+            csv_values.is_number, [r.at(at) for r in data if r.at(at).lower() not in _NO_VALUE]
+        )
     ]
     # A column with no title, or that counts the rows, is an index that some tool has added.
     numeric = [
@@ -165,26 +174,30 @@ def _layout(rows: list[_Row], wanted: str | None) -> tuple[_Row, int, int]:
     ]
     if not (dated or numeric):
         raise BadTrace(f"no column holds the times. {_EXAMPLE}", first.line)
-    times_at = _times_among(dated, numeric, header, data)
-    return header, times_at, _pick(header, [at for at in numeric if at != times_at], wanted)
+    times_at = _pick_time_column(dated, numeric, header, data)
+    return (
+        header,
+        times_at,
+        _pick_value_column(header, [at for at in numeric if at != times_at], wanted),
+    )
 
 
 def _mostly(test: Callable[[str], bool], texts: list[str]) -> bool:
     return 2 * sum(map(test, texts)) >= len(texts) > 0
 
 
-def _times_among(dated: list[int], numeric: list[int], header: _Row, data: list[_Row]) -> int:
-    def likeness(at: int) -> tuple[bool, ...]:
+def _pick_time_column(dated: list[int], numeric: list[int], header: _Row, data: list[_Row]) -> int:
+    def time_score(at: int) -> tuple[bool, ...]:
         title = header.at(at).lower()
         return (
-            _mostly(cells.is_date, [row.at(at) for row in data]),
+            _mostly(csv_values.is_date, [row.at(at) for row in data]),
             bool(_PLAIN_TIME_TITLE.fullmatch(title)),
             at in dated,
             bool(_TIME_TITLE.search(title)),
         )
 
-    best = max([*dated, *numeric], key=likeness)
-    if any(likeness(best)[:-1]) or _is_in_order(best, data):
+    best = max([*dated, *numeric], key=time_score)
+    if any(time_score(best)[:-1]) or _is_in_order(best, data):
         return best
     for other in numeric:
         if _is_in_order(other, data):
@@ -197,17 +210,19 @@ def _times_among(dated: list[int], numeric: list[int], header: _Row, data: list[
 
 
 def _is_in_order(column: int, data: list[_Row]) -> bool:
-    filled = [Cell(row.line, row.at(column)) for row in data if cells.is_number(row.at(column))]
+    filled = [
+        Cell(row.line, row.at(column)) for row in data if csv_values.is_number(row.at(column))
+    ]
     try:
-        numbers = cells.read_numbers(filled, None, usual=True)
+        numbers = csv_values.read_numbers(filled, None, assume_point=True)
     except BadTrace:
         return False
     ordered = sorted(numbers)
     return numbers in (ordered, ordered[::-1]) and 2 * len(set(numbers)) > len(numbers)
 
 
-def _could_be_titles(row: _Row, width: int) -> bool:
-    values = (cells.is_number(cell) or cells.is_time(cell) for cell in row.cells)
+def _could_be_header(row: _Row, width: int) -> bool:
+    values = (csv_values.is_number(cell) or csv_values.is_time(cell) for cell in row.cells)
     return len(row.cells) >= min(width, 2) and not any(values)
 
 
@@ -217,12 +232,14 @@ def _is_index(header: _Row, data: list[_Row]) -> bool:
     return counts and not _TIME_TITLE.search(header.at(0).lower()) and header.at(0) != "value"
 
 
-def _pick(header: _Row, columns: list[int], wanted: str | None) -> int:
+def _pick_value_column(header: _Row, columns: list[int], wanted: str | None) -> int:
     titles = {at: header.at(at) or str(at + 1) for at in columns}
     name = (wanted or "value").strip().lower()
     found = [at for at, title in titles.items() if title.lower() == name]
     found = found or [at for at in columns if name == str(at + 1)]
-    if len(found := found if found or wanted else columns) == 1:
+    if not found and not wanted:
+        found = columns
+    if len(found) == 1:
         return found[0]
     if not columns:
         raise BadTrace(f"no column holds the values. {_EXAMPLE}", header.line or None)
@@ -235,8 +252,8 @@ def _pick(header: _Row, columns: list[int], wanted: str | None) -> int:
     )
 
 
-def _body(rows: list[_Row], header: _Row, times_at: int, notes: list[str]) -> list[_Row]:
-    """Without titles, comments, repeats of the header, and totals at the foot."""
+def _data_rows(rows: list[_Row], header: _Row, times_at: int, notes: list[str]) -> list[_Row]:
+    """The data rows, without the header and its repeats, comments, or totals at the end."""
     body = [
         row
         for row in rows
@@ -245,26 +262,30 @@ def _body(rows: list[_Row], header: _Row, times_at: int, notes: list[str]) -> li
 
     def has_time(row: _Row) -> bool:
         text = row.at(times_at)
-        return cells.is_time(text) or cells.is_number(text) or (text[:1].isdigit() and ":" in text)
+        return (
+            csv_values.is_time(text)
+            or csv_values.is_number(text)
+            or (text[:1].isdigit() and ":" in text)
+        )
 
     timed = [index for index, row in enumerate(body) if has_time(row)]
     if not timed:
         raise BadTrace(f"no row can be read. {_EXAMPLE}", header.line)
     if timed[0]:
         notes.append(f"Left out what comes before the first time, from line {body[0].line}.")
-    if foot := body[timed[-1] + 1 :]:
-        notes.append(f"Left out what follows the last time, from line {foot[0].line}.")
+    if footer := body[timed[-1] + 1 :]:
+        notes.append(f"Left out what follows the last time, from line {footer[0].line}.")
     return body[timed[0] : timed[-1] + 1]
 
 
 def _check_width(rows: list[_Row], header: _Row, separator: str) -> None:
-    """Or the cell after a decimal comma would be dropped, and the rest taken for the value."""
+    """Refuse extra cells: an unquoted decimal comma would silently cut off the fraction."""
     if separator != ",":
         return
     widths = (len(row.cells) for row in rows if _is_data(row))
     width = len(header.cells) or min(widths, default=2)
     for row in rows:
-        if len(row.cells) > width and cells.is_number(row.at(width)):
+        if len(row.cells) > width and csv_values.is_number(row.at(width)):
             raise BadTrace(
                 f"it has {len(row.cells)} cells, and not {width}. "
                 "A number with a comma in it needs quotes",
@@ -276,27 +297,27 @@ def _in_order(
     points: list[tuple[Instant, float]], times: list[Cell], notes: list[str]
 ) -> list[tuple[Instant, float]]:
     values: dict[Instant, float] = {}
-    clashes = []
+    conflicts = []
     for (time, value), cell in zip(points, times, strict=True):
         if values.get(time, value) != value:
-            clashes.append(cell)
+            conflicts.append(cell)
         values[time] = value
-    if clashes and len(clashes) * 10 > len(points):
+    if conflicts and len(conflicts) * 10 > len(points):
         raise BadTrace(
-            f"the time {clashes[0].text!r} comes again with another value, as "
-            f"{count(len(clashes), 'row')} in all do. Keep one series, with its times in full",
-            clashes[0].line,
+            f"the time {conflicts[0].text!r} comes again with another value, as "
+            f"{count(len(conflicts), 'row')} in all do. Keep one series, with its times in full",
+            conflicts[0].line,
         )
-    if clashes:
+    if conflicts:
         notes.append(
-            f"{count(len(clashes), 'row')} gave a time another value, the first on line "
-            f"{clashes[0].line}. The later one counts."
+            f"{count(len(conflicts), 'row')} gave a time another value, the first on line "
+            f"{conflicts[0].line}. The later one counts."
         )
     return sorted(values.items())
 
 
 def _trace(rows: list[tuple[Instant, float]], notes: list[str]) -> Trace:
-    """The last value holds for as long as is usual."""
+    """Build the trace. The last value lasts for the median interval between rows."""
     first, last = rows[0][0], rows[-1][0]
     if last - first > LONGEST_DAYS * 86400:
         raise BadTrace(
@@ -304,4 +325,4 @@ def _trace(rows: list[tuple[Instant, float]], notes: list[str]) -> Trace:
             "days. Check the first and last times, or use a part of it"
         )
     gaps = [later - earlier for (earlier, _), (later, _) in pairwise(rows)]
-    return Trace(rows, last + median_low(gaps or [_ONLY_ROW_SECONDS]), notes)
+    return Trace(rows, last + median_low(gaps or [_SINGLE_ROW_SECONDS]), notes)

@@ -1,7 +1,7 @@
 """Auto Scaling groups."""
 
 from tidelog.shared.dialects.aws.balancers import Balancer, label_of
-from tidelog.shared.dialects.aws.machines import NOT_EC2
+from tidelog.shared.dialects.aws.launch_configurations import NOT_EC2
 from tidelog.shared.dialects.evaluation import Data
 from tidelog.shared.dialects.resource import Properties, Resource
 from tidelog.shared.dialects.stack import Fields
@@ -25,13 +25,13 @@ _IGNORED_POLICIES = {
 }
 
 
-def named(at: Place) -> Place | str:
+def with_local_name(at: Place) -> Place | str:
     """Another resource's name, as Tidelog spells it."""
-    return at.saying(arns.local_name(at.text)) if at.text else at
+    return at.with_value(arns.local_name(at.text)) if at.text else at
 
 
 class AutoScalingGroup(Resource):
-    named_by = "AutoScalingGroupName"
+    name_property = "AutoScalingGroupName"
 
     def own_attribute(self, name: str) -> Data:
         return arns.of_group(self.name) if name == "AutoScalingGroupARN" else None
@@ -39,7 +39,7 @@ class AutoScalingGroup(Resource):
     def translate(self) -> None:
         spec, labels = self.spec(), self._labels()
         self.add("AutoScalingGroup", spec, metadata={"labels": labels})
-        self.properties.finish(_IGNORED)
+        self.properties.report_unused(_IGNORED)
         for key, why in _IGNORED_POLICIES.items():
             if (at := self.at[self.template.key(key)]).given:
                 at.warn(f"is ignored: {why}")
@@ -51,7 +51,7 @@ class AutoScalingGroup(Resource):
                 "MinSize MaxSize DesiredCapacity DesiredCapacityType DefaultInstanceWarmup "
                 "HealthCheckGracePeriod NewInstancesProtectedFromScaleIn DeletionProtection"
             ),
-            "defaultCooldown": given.need("Cooldown"),
+            "defaultCooldown": given.resolve("Cooldown"),
             "healthCheckType": self._health_check_type(),
             "terminationPolicies": self._termination_policies(),
             "availabilityZones": self._zones(),
@@ -66,20 +66,20 @@ class AutoScalingGroup(Resource):
             mixed.at.warn("only its launch template is used: pods have no instance types or prices")
             launch = mixed.within("LaunchTemplate").within("LaunchTemplateSpecification")
         names = (
-            given.need("LaunchConfigurationName"),
-            launch.need("LaunchTemplateId"),
-            launch.need("LaunchTemplateName"),
+            given.resolve("LaunchConfigurationName"),
+            launch.resolve("LaunchTemplateId"),
+            launch.resolve("LaunchTemplateName"),
         )
-        version = self.template.wish(launch["Version"])
+        version = self.template.resolve_optional(launch["Version"])
         if version.text not in {"", "1", "$Latest", "$Default"}:
             version.warn("is ignored: a launch template has only its latest version")
-        launch.finish()
+        launch.report_unused()
         if "InstanceId" in given:
             given["InstanceId"].error("is not supported. Give the group a launch template")
-        return named(next((name for name in names if name.node.value), names[0]))
+        return with_local_name(next((name for name in names if name.node.value), names[0]))
 
     def _health_check_type(self) -> Place | str:
-        at = self.properties.need("HealthCheckType")
+        at = self.properties.resolve("HealthCheckType")
         types = {word.strip() for word in at.text.split(",")}
         if extra := types & {"EBS", "VPC_LATTICE"}:
             at.warn(f"{min(extra)} is ignored: {NOT_EC2}")
@@ -88,7 +88,7 @@ class AutoScalingGroup(Resource):
         return "ELB" if "ELB" in types else "EC2"
 
     def _termination_policies(self) -> list[Place]:
-        listed = self.template.items(self.properties.need("TerminationPolicies"))
+        listed = self.template.items(self.properties.resolve("TerminationPolicies"))
         kept = []
         for at in listed:
             if at.text.startswith(("arn:", f"{self.stack.name}-")):
@@ -98,11 +98,11 @@ class AutoScalingGroup(Resource):
         return kept
 
     def _zones(self) -> Place | list[Place] | None:
-        """They are never needed, as a group with none runs anywhere."""
+        """The zones are optional, because a group with none runs on any host."""
         at = self.properties["AvailabilityZones"]
         if at.node.tag == "!GetAZs" or at["Fn::GetAZs"].given:
             return None
-        zones = self.properties.wish("AvailabilityZones")
+        zones = self.properties.resolve_optional("AvailabilityZones")
         if not isinstance(zones.node.value, list):
             return zones
         return [zone for zone in self.template.items(zones) if zone.node.value]
@@ -112,15 +112,15 @@ class AutoScalingGroup(Resource):
         labels: dict[str, str] = {}
         probe = None
         for field in ("LoadBalancerNames", "TargetGroupARNs", "TrafficSources"):
-            for at in self.properties.links(field):
+            for at in self.properties.references(field):
                 member = at["Identifier"] if at["Identifier"].given else at
-                outcome = self.template.evaluate(member)
-                balancer = self.template.by_name(outcome.at.text)
-                if outcome.gaps or not isinstance(balancer, Balancer):
-                    if outcome.gaps or outcome.at.node.value:
+                evaluated = self.template.evaluate(member)
+                balancer = self.template.by_name(evaluated.at.text)
+                if evaluated.caveats or not isinstance(balancer, Balancer):
+                    if evaluated.caveats or evaluated.at.node.value:
                         at.warn("is ignored: pods join only a load balancer of the same template")
                     continue
-                labels |= label_of(outcome.at.text)
+                labels |= label_of(evaluated.at.text)
                 own = balancer.health_check()
                 if probe and own:
                     at.warn("its health check is ignored: pods take that of their first balancer")
@@ -130,11 +130,11 @@ class AutoScalingGroup(Resource):
     def _labels(self) -> dict[str, str]:
         labels = {}
         for at in self.properties.optional_items("Tags"):
-            outcome = self.template.evaluate(at)
-            if outcome.gaps:
-                at.warn(f"is left out, as {outcome.why_unusable}")
-            elif outcome.at.given:
-                tag = Properties(self.template, outcome.at)
+            evaluated = self.template.evaluate(at)
+            if evaluated.caveats:
+                at.warn(f"is left out, as {evaluated.why_unusable}")
+            elif evaluated.at.given:
+                tag = Properties(self.template, evaluated.at)
                 key, value = tag["Key"].text, tag["Value"].text
                 try:
                     check_label(key[:320], value[:80])

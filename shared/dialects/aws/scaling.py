@@ -1,7 +1,7 @@
 """Scaling policies and scheduled actions."""
 
-from tidelog.shared.dialects.aws.groups import named
-from tidelog.shared.dialects.aws.series import dimensions, one_series, warn_if_unfed
+from tidelog.shared.dialects.aws.groups import with_local_name
+from tidelog.shared.dialects.aws.series import dimensions, one_series, warn_if_not_built_in
 from tidelog.shared.dialects.evaluation import Data
 from tidelog.shared.dialects.resource import Properties, Resource
 from tidelog.shared.dialects.stack import Fields
@@ -11,25 +11,25 @@ from tidelog.shared.model.common import arns
 _TRACKING = "TargetTrackingConfiguration"
 
 
-class OfGroup(Resource):
+class GroupResource(Resource):
     @property
     def group(self) -> str:
-        """For functions."""
+        """The group's name, for use in intrinsic functions. It may raise Unknown."""
         properties = self.template.follow(self.at[self.template.key("Properties")])
         return arns.local_name(self.template.text(properties["AutoScalingGroupName"]))
 
-    def group_obstacle(self) -> str:
-        outcome = self.template.evaluate(self.properties["AutoScalingGroupName"])
-        names = outcome.names("stand-in")
+    def group_skip_reason(self) -> str:
+        evaluated = self.template.evaluate(self.properties["AutoScalingGroupName"])
+        names = evaluated.names("placeholder")
         return f"its group comes from {names[0]}, which Tidelog does not have" if names else ""
 
     def target(self) -> Fields:
-        name = named(self.properties.need("AutoScalingGroupName"))
+        name = with_local_name(self.properties.resolve("AutoScalingGroupName"))
         return {"kind": "AutoScalingGroup", "name": name}
 
 
-class ScalingPolicy(OfGroup):
-    named_by = "PolicyName"
+class ScalingPolicy(GroupResource):
+    name_property = "PolicyName"
 
     def own_ref(self) -> Data:
         return arns.of_policy(self.group, self.name)
@@ -39,22 +39,24 @@ class ScalingPolicy(OfGroup):
             return self.own_ref()
         return self.name if name == "PolicyName" else None
 
-    def obstacle(self) -> str:
-        given, wish = self.properties, self.template.wish
-        if wish(given["PolicyType"]).text == "PredictiveScaling":
+    def skip_reason(self) -> str:
+        given, resolve_optional = self.properties, self.template.resolve_optional
+        if resolve_optional(given["PolicyType"]).text == "PredictiveScaling":
             return "Tidelog does not forecast. Track a target, or add a schedule"
         tracking = given.within(_TRACKING)
-        metric = wish(tracking.within("PredefinedMetricSpecification")["PredefinedMetricType"])
+        metric = resolve_optional(
+            tracking.within("PredefinedMetricSpecification")["PredefinedMetricType"]
+        )
         if metric.text in {"ASGAverageNetworkIn", "ASGAverageNetworkOut"}:
             return "Tidelog does not measure a pod's network traffic"
         custom = tracking.within("CustomizedMetricSpecification")
         if custom["Metrics"].given and not one_series(custom):
             return "Tidelog has no metric math. Publish the result as a metric, and track that"
-        return self.group_obstacle()
+        return self.group_skip_reason()
 
     def translate(self) -> None:
         self.add("ScalingPolicy", self.spec())
-        self.properties.finish()
+        self.properties.report_unused()
 
     def spec(self) -> Fields:
         given = self.properties
@@ -62,13 +64,13 @@ class ScalingPolicy(OfGroup):
             "PolicyType AdjustmentType ScalingAdjustment Cooldown EstimatedInstanceWarmup "
             "MetricAggregationType MinAdjustmentMagnitude"
         )
-        if (older := given.need("MinAdjustmentStep")).given:
+        if (older := given.resolve("MinAdjustmentStep")).given:
             spec["minAdjustmentMagnitude"] = older
         if steps := given.each("StepAdjustments"):
             spec["stepAdjustments"] = [_step(step) for step in steps]
         if (tracking := given.within(_TRACKING)).at.given:
             spec["targetTrackingConfiguration"] = _tracking(tracking)
-            # AWS lets these stand in such a policy, and does not use them.
+            # AWS accepts these fields in a target tracking policy, and ignores them.
             _drop(spec, "TargetTrackingScaling", "adjustmentType", "scalingAdjustment")
         elif steps:
             _drop(spec, "StepScaling", "scalingAdjustment")
@@ -82,12 +84,12 @@ def _drop(spec: Fields, kind: str, *fields: str) -> None:
         at: Place = spec[field]
         if at.given:
             at.warn(f"is ignored: a {kind} policy does not use it")
-            spec[field] = at.saying(None)
+            spec[field] = at.with_value(None)
 
 
 def _step(step: Properties) -> Fields:
     fields = step.fields("MetricIntervalLowerBound MetricIntervalUpperBound ScalingAdjustment")
-    step.finish()
+    step.report_unused()
     return fields
 
 
@@ -95,30 +97,32 @@ def _tracking(given: Properties) -> Fields:
     fields = given.fields("TargetValue DisableScaleIn")
     if (predefined := given.within("PredefinedMetricSpecification")).at.given:
         fields["predefinedMetricSpecification"] = predefined.fields("PredefinedMetricType")
-        predefined.finish({"ResourceLabel": "every request that the router sends to a pod counts"})
+        predefined.report_unused(
+            {"ResourceLabel": "every request that the router sends to a pod counts"}
+        )
     if (custom := given.within("CustomizedMetricSpecification")).at.given:
         series = one_series(custom, needed=True) or custom.fields(
             "MetricName Namespace Statistic Unit Period"
         ) | {"dimensions": dimensions(custom)}
-        warn_if_unfed(series)
+        warn_if_not_built_in(series)
         fields["customizedMetricSpecification"] = series
-        custom.finish()
-    given.finish()
+        custom.report_unused()
+    given.report_unused()
     return fields
 
 
-class ScheduledAction(OfGroup):
-    named_by = "ScheduledActionName"
+class ScheduledAction(GroupResource):
+    name_property = "ScheduledActionName"
 
     def own_attribute(self, name: str) -> Data:
         return self.name if name == "ScheduledActionName" else None
 
-    def obstacle(self) -> str:
-        return self.group_obstacle()
+    def skip_reason(self) -> str:
+        return self.group_skip_reason()
 
     def translate(self) -> None:
         spec = self.properties.fields(
             "DesiredCapacity MinSize MaxSize StartTime EndTime Recurrence TimeZone"
         )
         self.add("ScheduledAction", {"target": self.target(), **spec})
-        self.properties.finish()
+        self.properties.report_unused()

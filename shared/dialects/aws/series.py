@@ -2,7 +2,7 @@
 
 import shlex
 
-from tidelog.shared.dialects.aws.groups import named
+from tidelog.shared.dialects.aws.groups import with_local_name
 from tidelog.shared.dialects.resource import Properties
 from tidelog.shared.dialects.stack import Fields
 from tidelog.shared.manifests.diagnostics import Place
@@ -17,21 +17,24 @@ def dimensions(given: Properties) -> list[Fields]:
     listed = []
     for dimension in given.each("Dimensions"):
         pair = dimension.fields("Name Value")
-        if (given.need("Namespace").text, pair["name"].text) == (EC2_NAMESPACE, _GROUP):
-            pair["value"] = named(pair["value"])
+        if (given.resolve("Namespace").text, pair["name"].text) == (EC2_NAMESPACE, _GROUP):
+            pair["value"] = with_local_name(pair["value"])
         listed.append(pair)
-        dimension.finish()
+        dimension.report_unused()
     return listed
 
 
 def one_series(given: Properties, *, needed: bool = False) -> Fields | None:
-    """What `Metrics` comes to, if it is one plain series. Unless `needed`, only whether it is."""
+    """The series in `Metrics`, or None if it uses metric math.
+
+    Without `needed`, no property is resolved, and only the result's truth is meaningful.
+    """
     queries = given.each("Metrics")
     if len(queries) != 1 or not (stat := queries[0].within("MetricStat")).at.given:
         return None
     if not needed:
         return {"metrics": queries[0].at}
-    metric, statistic = stat.within("Metric"), stat.need("Stat")
+    metric, statistic = stat.within("Metric"), stat.resolve("Stat")
     is_percentile = percentile_of(statistic.text.lower()) is not None
     return {
         **metric.fields("MetricName Namespace"),
@@ -41,19 +44,18 @@ def one_series(given: Properties, *, needed: bool = False) -> Fields | None:
     }
 
 
-def warn_if_unfed(series: Fields) -> None:
-    """AWS publishes the metrics of its own namespaces. Here somebody else has to."""
+def warn_if_not_built_in(series: Fields) -> None:
+    """Warn about an `AWS/...` metric that Tidelog does not measure, so the user must publish."""
     namespace: Place = series["namespace"]
     name: Place = series["metricName"]
     pairs = {each["name"].text: each["value"].text for each in series["dimensions"]}
     if namespace.text.startswith("AWS/") and (namespace.text, name.text, list(pairs)) != _BUILT_IN:
-        name.warn(
-            f"has no data here unless you feed it: {publish(namespace.text, name.text, pairs)}"
-        )
+        command = publish_command(namespace.text, name.text, pairs)
+        name.warn(f"has no data here unless you feed it: {command}")
 
 
-def publish(namespace: str, name: str, pairs: dict[str, str]) -> str:
-    """The command that feeds a series."""
+def publish_command(namespace: str, name: str, pairs: dict[str, str]) -> str:
+    """The command that publishes a sample of the series."""
     words = ["tidelog", "publish", name, "VALUE", "--metric-namespace", namespace]
     words += (word for key, value in pairs.items() for word in ("-d", f"{key}={value}"))
     command = shlex.join(words)

@@ -1,6 +1,5 @@
-"""Heat's templates: HOT, and its dialect of CloudFormation.
+"""OpenStack Heat's templates: HOT, and Heat's dialect of CloudFormation.
 
-`template` has what the two share, which is nesting and the types of resource. A template that is
-nested in another is a Template of its own, whose parameters are worked out in its parent's, and
-only when they are asked for.
+`template` has what the two share: nesting, environments and resource types. A nested template is a
+Template of its own, whose parameters are evaluated lazily in its parent.
 """

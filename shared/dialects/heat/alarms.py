@@ -1,4 +1,4 @@
-"""The alarms of Ceilometer, and of Aodh and Gnocchi after it."""
+"""Ceilometer, Aodh and Gnocchi alarms."""
 
 from base64 import b64encode
 from collections.abc import Iterator
@@ -6,14 +6,14 @@ from functools import cached_property
 from itertools import count
 from math import ceil
 
-from tidelog.shared.dialects.evaluation import Data, plain
-from tidelog.shared.dialects.heat.meters import CPU_TIME, Meter, bare, watching
-from tidelog.shared.dialects.heat.queries import TooRich, terms
+from tidelog.shared.dialects.evaluation import Data, to_data
+from tidelog.shared.dialects.heat.meters import CPU_TIME, Meter, strip_tag_prefixes, with_series
+from tidelog.shared.dialects.heat.queries import UnsupportedQuery, terms
 from tidelog.shared.dialects.heat.resource import HeatResource
 from tidelog.shared.dialects.resource import Properties
 from tidelog.shared.dialects.stack import Fields
 from tidelog.shared.manifests.diagnostics import Place
-from tidelog.shared.manifests.values import Reported, choice, integer, read
+from tidelog.shared.manifests.values import AlreadyReported, choice, integer, read
 from tidelog.shared.model.compute.machine_image import as_dns_name, as_name
 
 _ACTIONS = {
@@ -42,7 +42,7 @@ _IGNORED = {
     "severity": "Tidelog's alarms have none",
     "exclude_outliers": "every sample counts",
 }
-_TOO_RICH = "its query is more than tags that must be equal, so its actions never run"
+_UNSUPPORTED_QUERY = "its query is more than tags that must be equal, so its actions never run"
 
 
 class _Alarm(HeatResource):
@@ -55,57 +55,57 @@ class _Alarm(HeatResource):
                 "Remove it, and move the group's bounds with a ScheduledAction"
             )
         fields: Fields = {
-            "actionsEnabled": given.need("enabled"),
-            "repeatActions": given.need("repeat_actions"),
-            "alarmDescription": given.wish("description"),
+            "actionsEnabled": given.resolve("enabled"),
+            "repeatActions": given.resolve("repeat_actions"),
+            "alarmDescription": given.resolve_optional("description"),
         }
         for field, name in _ACTIONS.items():
-            actions = (self._action(at, hooks) for at in given.links(name))
-            fields[field] = list(filter(None, actions))
+            actions = (self._action(at, hooks) for at in given.references(name))
+            fields[field] = [action for action in actions if action]
         return fields
 
     def _action(self, at: Place, hooks: Iterator[int]) -> Fields | None:
-        outcome = self.template.evaluate(at)
-        url = outcome.at.text.strip()
+        evaluated = self.template.evaluate(at)
+        url = evaluated.at.text.strip()
         if url.startswith("log:"):
             return None  # Every change of state is in the log.
-        if outcome.names("stand-in", "live") or not url.startswith(("http://", "https://")):
+        if evaluated.names("placeholder", "live") or not url.startswith(("http://", "https://")):
             return self.template.action(at)
-        # Such a URL is often its own credential.
-        secret = as_dns_name(self.needed_name, f"-webhook-{next(hooks)}")
+        # A webhook's URL often contains a token, so it goes in a Secret.
+        secret = as_dns_name(self.manifest_name, f"-webhook-{next(hooks)}")
         self.add("Secret", {}, secret, data={"url": b64encode(url.encode()).decode()})
         return {"webhook": {"url": "$(secret.url)", "secretName": secret}}
 
     def tags(self, given: Properties) -> dict[str, str]:
         """Raises TooRich."""
         query: Data = [
-            {"=": plain(given.need("matching_metadata").node) or {}},
-            {"=": {"resource_id": given.need("resource_id").text or None}},
-            plain(given.need("query").node),
+            {"=": to_data(given.resolve("matching_metadata").node) or {}},
+            {"=": {"resource_id": given.resolve("resource_id").text or None}},
+            to_data(given.resolve("query").node),
         ]
-        return bare(terms(query, self.stack.settings))
+        return strip_tag_prefixes(terms(query, self.stack.settings))
 
     def rule(self, given: Properties) -> Fields:
-        """A threshold, in Ceilometer's words or in Gnocchi's."""
+        """Translate a threshold rule, given in Ceilometer's or in Gnocchi's properties."""
         is_gnocchi = "meter_name" not in given and not isinstance(self, MeterAlarm)
         if is_gnocchi:
-            meter, how = self._metric(given), given.need("aggregation_method")
-            given.accept("resource_type")
+            meter, how = self._metric(given), given.resolve("aggregation_method")
+            given.mark_used("resource_type")
         else:
             # The first version called a meter a counter.
-            meter = given.need("counter_name" if "counter_name" in given else "meter_name")
-            how = given.need("statistic")
+            meter = given.resolve("counter_name" if "counter_name" in given else "meter_name")
+            how = given.resolve("statistic")
         if how.text.startswith("rate:"):
-            how = how.saying(how.text.removeprefix("rate:"))
-            meter = meter.saying(CPU_TIME) if meter.text == "cpu" else meter
+            how = how.with_value(how.text.removeprefix("rate:"))
+            meter = meter.with_value(CPU_TIME) if meter.text == "cpu" else meter
             if meter.text != CPU_TIME:
                 how.warn("takes no rate here, so publish the change in each period")
-        sign, periods = given.need("comparison_operator"), given.need("evaluation_periods")
+        sign, periods = given.resolve("comparison_operator"), given.resolve("evaluation_periods")
         spec = {
-            "threshold": given.need("threshold"),
+            "threshold": given.resolve("threshold"),
             "evaluationPeriods": periods if periods.given else 1,
             "evaluationRule": "Aodh",
-            "period": _period(given.need("granularity" if is_gnocchi else "period")),
+            "period": _period(given.resolve("granularity" if is_gnocchi else "period")),
             "comparisonOperator": _COMPARISONS[
                 read(sign, choice(*_COMPARISONS)) if sign.given else "eq"
             ],
@@ -113,16 +113,16 @@ class _Alarm(HeatResource):
         }
         if not meter.given:
             meter.error("is required. Add it")
-            raise Reported
+            raise AlreadyReported
         watched = Meter(meter, self.tags(given))
-        return watching(self.template, watched, spec, self.common["alarmActions"])
+        return with_series(self.template, watched, spec, self.common["alarmActions"])
 
     def _metric(self, given: Properties) -> Place:
-        """Several metrics are aggregated here by being published as one."""
-        listed = self.template.items(given.need("metrics"))
+        """The metric's name. Several metrics must be published as one, under the alarm's name."""
+        listed = self.template.items(given.resolve("metrics"))
         if len(listed) > 1:
-            return given["metrics"].saying(self.needed_name)
-        return listed[0] if listed else given.need("metric")
+            return given["metrics"].with_value(self.manifest_name)
+        return listed[0] if listed else given.resolve("metric")
 
 
 def _period(at: Place) -> int:
@@ -136,33 +136,33 @@ def _period(at: Place) -> int:
 def _statistic(at: Place) -> Fields:
     word = "50pct" if at.text == "median" else at.text
     if word.endswith("pct"):
-        return {"extendedStatistic": at.saying(f"p{word.removesuffix('pct')}")}
+        return {"extendedStatistic": at.with_value(f"p{word.removesuffix('pct')}")}
     if word in {"last", "first"}:
         at.warn("is the average here: a period does not keep the order of its samples")
         return {"statistic": "Average"}
     known = choice(*_STATISTICS, unsupported=("std",))
-    return {"statistic": _STATISTICS[read(at.saying(word), known) if at.given else "avg"]}
+    return {"statistic": _STATISTICS[read(at.with_value(word), known) if at.given else "avg"]}
 
 
 class GnocchiAlarm(_Alarm):
-    def obstacle(self) -> str:
+    def skip_reason(self) -> str:
         given, settings = self.properties, self.stack.settings
         query, resource = (self.template.evaluate(given[key]) for key in ("query", "resource_id"))
-        if names := query.names("stand-in") + resource.names("stand-in"):
+        if names := query.names("placeholder") + resource.names("placeholder"):
             return f"it watches {names[0]!r}, which is skipped, so its actions never run"
         try:
-            list(terms(plain(query.at.node), settings))
-        except TooRich:
-            return _TOO_RICH
-        return super().obstacle()
+            list(terms(to_data(query.at.node), settings))
+        except UnsupportedQuery:
+            return _UNSUPPORTED_QUERY
+        return super().skip_reason()
 
     def translate(self) -> None:
         try:
             self.add("Alarm", self.common | self.rule(self.properties))
-        except TooRich:
+        except UnsupportedQuery:
             self.properties["matching_metadata"].error("must be a map from names to single values")
-            raise Reported from None
-        self.properties.finish(_IGNORED)
+            raise AlreadyReported from None
+        self.properties.report_unused(_IGNORED)
 
 
 class MeterAlarm(GnocchiAlarm):
@@ -170,16 +170,18 @@ class MeterAlarm(GnocchiAlarm):
 
 
 class CombinationAlarm(_Alarm):
-    def obstacle(self) -> str:
-        names = self.template.evaluate(self.properties["alarm_ids"]).names("stand-in")
-        return f"{names[0]!r} is skipped, so its actions never run" if names else super().obstacle()
+    def skip_reason(self) -> str:
+        names = self.template.evaluate(self.properties["alarm_ids"]).names("placeholder")
+        return (
+            f"{names[0]!r} is skipped, so its actions never run" if names else super().skip_reason()
+        )
 
     def translate(self) -> None:
         given = self.properties
-        ids, word = given.need("alarm_ids"), _joining(given.need("operator"))
+        ids, word = given.resolve("alarm_ids"), _joining(given.resolve("operator"))
         rule = word.join(f"ALARM({as_name(at.text)})" for at in self.template.items(ids))
-        self.add("CompositeAlarm", self.common | {"alarmRule": ids.saying(rule or None)})
-        given.finish(_IGNORED)
+        self.add("CompositeAlarm", self.common | {"alarmRule": ids.with_value(rule or None)})
+        given.report_unused(_IGNORED)
 
 
 def _joining(at: Place) -> str:
@@ -191,10 +193,10 @@ class CompositeAlarm(_Alarm):
 
     def translate(self) -> None:
         whole = self.properties.within("composite_rule")
-        rule = self._joined(whole, "rules", _joining(whole.need("operator")), count(1))
-        self.add("CompositeAlarm", self.common | {"alarmRule": whole.at.saying(rule or None)})
-        whole.finish()
-        self.properties.finish(_IGNORED)
+        rule = self._joined(whole, "rules", _joining(whole.resolve("operator")), count(1))
+        self.add("CompositeAlarm", self.common | {"alarmRule": whole.at.with_value(rule or None)})
+        whole.report_unused()
+        self.properties.report_unused(_IGNORED)
 
     def _joined(self, given: Properties, key: str, word: str, numbers: Iterator[int]) -> str:
         return word.join(self._term(part, numbers) for part in given.each(key))
@@ -203,12 +205,12 @@ class CompositeAlarm(_Alarm):
         for key in ("and", "or"):
             if given.at[key].given:
                 return f"({self._joined(given, key, f' {key.upper()} ', numbers)})"
-        name = f"{self.needed_name}-{next(numbers)}"
+        name = f"{self.manifest_name}-{next(numbers)}"
         try:
             self.add("Alarm", self.rule(given), name)
-        except TooRich:
+        except UnsupportedQuery:
             given["query"].error("is not supported. Filter only by tags that must be equal")
-            raise Reported from None
-        given.accept("type")
-        given.finish(_IGNORED)
+            raise AlreadyReported from None
+        given.mark_used("type")
+        given.report_unused(_IGNORED)
         return f"ALARM({name})"

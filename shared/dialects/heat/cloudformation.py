@@ -8,13 +8,13 @@ from tidelog.shared.dialects.evaluation import Data
 from tidelog.shared.dialects.heat.environment import Environment
 from tidelog.shared.dialects.heat.functions import IN_BOTH_DIALECTS
 from tidelog.shared.dialects.heat.hot import Hot
-from tidelog.shared.dialects.heat.template import Family, Heat
+from tidelog.shared.dialects.heat.template import Heat, NestingContext
 from tidelog.shared.dialects.heat.types import TYPES
 from tidelog.shared.dialects.stack import Stack
-from tidelog.shared.dialects.template import Parameter, shown
+from tidelog.shared.dialects.template import Parameter, display_text
 from tidelog.shared.manifests.syntax import Node
 
-_ONLY_HEATS_KEYS = {"HeatTemplateFormatVersion", "Fn::Replace", "Fn::MemberListToMap"}
+_HEAT_ONLY_KEYS = {"HeatTemplateFormatVersion", "Fn::Replace", "Fn::MemberListToMap"}
 
 
 class HeatCloudFormation(Heat, CloudFormation):
@@ -27,12 +27,12 @@ class HeatCloudFormation(Heat, CloudFormation):
         found = (
             (name, self.from_environment(name)) for name in self.section(self.at["Parameters"])
         )
-        settled = {name: shown(value) for name, value in found if value is not None}
+        settled = {name: display_text(value) for name, value in found if value is not None}
         CloudFormation.load(self, {**settled, **given})
         for name, parameter in self.parameters.items():
             if parameter.value is None and name in self.stack.given:
                 self.parameters[name] = parameter._replace(value=self.stack.given[name])
-        self.guard_parameters()
+        self.mark_secret_parameters()
 
     def as_declared(self, value: Data, parameter: Parameter) -> Data:
         is_list = parameter.at["Type"].text == "CommaDelimitedList"
@@ -49,17 +49,19 @@ def translate(stack: Stack, environment: Environment) -> None:
     keys = stack.at.node.value
     is_hot = isinstance(keys, dict) and "heat_template_version" in keys
     dialect = Hot if is_hot else HeatCloudFormation
-    dialect(stack, stack.at, Family(environment, _DIALECTS)).translate()
+    dialect(stack, stack.at, NestingContext(environment, _DIALECTS)).translate()
 
 
-def speaks_heat(node: Node) -> bool:
-    """Whether a CloudFormation template has anything that only Heat would take."""
+def uses_heat_features(node: Node) -> bool:
+    """Whether a CloudFormation template uses anything that only Heat accepts."""
     if isinstance(node.value, list):
-        return any(map(speaks_heat, node.value))
+        return any(map(uses_heat_features, node.value))
     if not isinstance(node.value, dict):
         word = node.value or ""
         return word in {"AlarmUrl", "system/linux"} or word.endswith(".AlarmUrl")
     kind = node.value["Type"].value if "Type" in node.value else None
     if isinstance(kind, str) and (kind.startswith("OS::") or is_template_file(kind)):
         return True
-    return bool(_ONLY_HEATS_KEYS & node.value.keys()) or any(map(speaks_heat, node.value.values()))
+    return bool(_HEAT_ONLY_KEYS & node.value.keys()) or any(
+        map(uses_heat_features, node.value.values())
+    )

@@ -1,33 +1,33 @@
-"""Environment files: parameters' values, and what types of resource stand for."""
+"""Heat's environment files: parameter values, and the resource registry."""
 
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tidelog.shared.manifests.diagnostics import Place, nearest
-from tidelog.shared.manifests.values import Reported, entries, items, read, text
+from tidelog.shared.manifests.values import AlreadyReported, entries, items, read, text
 
 _SECTIONS = ("parameters", "parameter_defaults", "resource_registry", "encrypted_param_names")
 _IGNORED = {
     "event_sinks": "`tidelog log` shows what a stack does",
     "parameter_merge_strategies": "a later file's value replaces an earlier one's",
 }
-_LONGEST_CHAIN = 10
-_LONGEST_NAME = 255
+_MAX_REGISTRY_CHAIN = 10
+_MAX_TYPE_LENGTH = 255
 
 
 @dataclass
 class Environment:
     parameters: dict[str, Place] = field(default_factory=dict)
-    """For the top template."""
+    """They apply to the top-level template only."""
     defaults: dict[str, Place] = field(default_factory=dict)
-    """For it, and for every template that is nested in it."""
+    """They apply to nested templates too."""
     registry: dict[str, Place] = field(default_factory=dict)
     hidden: set[str] = field(default_factory=set)
 
     def resolve(self, at: Place) -> Place:
-        """What a type stands for. A file's name is relative to the place that gives it."""
-        for _ in range(_LONGEST_CHAIN):
+        """Map a type through the registry. A file name is relative to the file that gives it."""
+        for _ in range(_MAX_REGISTRY_CHAIN):
             if (meant := self._lookup(at.text)) is None or meant.text == at.text:
                 break
             at = meant
@@ -36,9 +36,9 @@ class Environment:
     def _lookup(self, name: str) -> Place | None:
         if name in self.registry:
             return self.registry[name]
-        for end in range(min(len(name), _LONGEST_NAME), -1, -1):
+        for end in range(min(len(name), _MAX_TYPE_LENGTH), -1, -1):
             if meant := self.registry.get(f"{name[:end]}*"):
-                return meant.saying(meant.text[:_LONGEST_NAME].replace("*", name[end:], 1))
+                return meant.with_value(meant.text[:_MAX_TYPE_LENGTH].replace("*", name[end:], 1))
         return None
 
 
@@ -48,11 +48,11 @@ def is_environment(at: Place) -> bool:
 
 
 def read_environments(documents: Iterable[Place]) -> Environment:
-    """A later one wins over an earlier."""
+    """Merge environment files. A later file overrides an earlier one."""
     environment = Environment()
     for at in documents:
         for key in entries(at):
-            with suppress(Reported):
+            with suppress(AlreadyReported):
                 _read_section(environment, key, at[key])
     return environment
 

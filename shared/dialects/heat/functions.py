@@ -1,4 +1,4 @@
-"""HOT's intrinsic functions. Each version's are taken in every version."""
+"""HOT's intrinsic functions. All are accepted, whatever the heat_template_version."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 from tidelog.shared.decoding import NotUnicode, decode_unicode
 from tidelog.shared.dialects import functions as cloudformation
-from tidelog.shared.dialects.evaluation import Data, Function, Gap, arguments, as_list, as_text
+from tidelog.shared.dialects.evaluation import Caveat, Data, Function, arguments, as_list, as_text
 from tidelog.shared.dialects.heat.template import Heat
 from tidelog.shared.manifests.diagnostics import Place, quote
 
@@ -28,15 +28,15 @@ def within(data: Data, path: Iterable[Data]) -> Data:
 
 
 def _of_values(compute: Callable[[Heat, Data], Data]) -> Function:
-    """A function that needs its whole argument."""
+    """Wrap a function so that it is called with its argument fully evaluated."""
 
     def function(template: Heat, at: Place) -> Data:
         argument = template.value(at)
         try:
             return compute(template, argument)
         except ValueError:
-            # A stand-in is one text, whatever shape the real value has.
-            if template.rests_on("stand-in"):
+            # A placeholder is always a string, even if the real value is a list or a map.
+            if template.depends_on("placeholder"):
                 return template.stack.name
             raise
 
@@ -91,9 +91,9 @@ def _list_join(template: Heat, data: Data) -> Data:
 
 
 def _replaced(template: Heat, text: str, values: dict[str, Data]) -> str:
-    """The longest names go first, and what is put in is not searched again."""
-    pieces = [text]  # The odd ones have been put in.
-    for name in sorted(filter(None, values), key=lambda name: (-len(name), name)):
+    """Replace the longest names first. Substituted text is not searched again."""
+    pieces = [text]  # Pieces at odd indexes are substituted values.
+    for name in sorted(values.keys() - {""}, key=lambda name: (-len(name), name)):
         template.budget.spend(len(text) // 100 + 16 * len(pieces))
         value, before, pieces = _as_json(values[name]), pieces, []
         for index, piece in enumerate(before):
@@ -181,7 +181,7 @@ def _repeat(template: Heat, data: Data) -> Data:
             return {_replaced(template, k, values): filled(v, values) for k, v in part.items()}
         if isinstance(part, list):
             return [filled(item, values) for item in part]
-        return part and _replaced(template, part, values)
+        return _replaced(template, part, values) if part else part
 
     rounds = zip(*lists, strict=False) if in_step else product(*lists)
     results = []
@@ -233,7 +233,7 @@ def _yaql(template: Heat, at: Place) -> Data:
     name, stack = f"yaql.line{at.node.line}", template.stack
     stack.accepts.add(name)
     if name not in stack.given:
-        template.note(Gap("missing", name, at))
+        template.note(Caveat("missing", name, at))
     return stack.given[name]
 
 
@@ -242,7 +242,7 @@ def _resource_facade(template: Heat, at: Place) -> Data:
     if parent is None:
         return None
     word = re.sub(r"(?:^|_)(\w)", lambda match: match[1].upper(), word)
-    return template.adopt(parent.template.evaluate(parent.at[parent.template.key(word)]))
+    return template.import_value(parent.template.evaluate(parent.at[parent.template.key(word)]))
 
 
 IN_BOTH_DIALECTS: dict[str, Function] = {
@@ -282,4 +282,4 @@ FUNCTIONS: dict[str, Function] = {
 CONDITIONS: dict[str, Function] = {
     name: cloudformation.FUNCTIONS[f"Fn::{name.title()}"] for name in ("and", "or", "equals")
 }
-"""Functions only in a condition. Anywhere else, as in a Gnocchi query, they are plain keys."""
+"""These are functions only inside a condition. Elsewhere, as in a Gnocchi query, they are keys."""

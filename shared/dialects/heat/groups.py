@@ -1,4 +1,4 @@
-"""Scaling groups, and the server that each member of one is."""
+"""Heat's scaling groups. Each member's OS::Nova::Server becomes a pod."""
 
 import re
 from collections.abc import Iterator
@@ -6,31 +6,31 @@ from functools import cached_property
 
 from tidelog.shared.dialects.aws import groups as aws_groups
 from tidelog.shared.dialects.aws.balancers import label_of
-from tidelog.shared.dialects.aws.machines import NO_FIREWALL, user_data
+from tidelog.shared.dialects.aws.launch_configurations import NO_FIREWALL, user_data
 from tidelog.shared.dialects.evaluation import Data
-from tidelog.shared.dialects.heat.balancers import Joiner, Pool, PoolMember
+from tidelog.shared.dialects.heat.balancers import Pool, PoolClient, PoolMember
 from tidelog.shared.dialects.heat.resource import HeatResource
 from tidelog.shared.dialects.heat.template import Nested, may_exist
-from tidelog.shared.dialects.heat.values import Nothing
+from tidelog.shared.dialects.heat.values import NoOp
 from tidelog.shared.dialects.resource import Resource
 from tidelog.shared.dialects.stack import Fields
 from tidelog.shared.manifests.diagnostics import Place, quote
-from tidelog.shared.manifests.values import BOOLEANS, Reported, entries, read
+from tidelog.shared.manifests.values import BOOLEANS, AlreadyReported, entries, read
 from tidelog.shared.model.common.selector import check_label
 from tidelog.shared.model.compute.machine_image import DEFAULT_IMAGE
 
 SERVER = "OS::Nova::Server"
 
 _OWN_TYPE = re.compile(r"(?:OS|AWS)::\w+::(?:LBaaS::)?\w+")
-"""Any other, such as OS::Nova::Server::Cirros, is a name that an environment gives."""
-_AS_IN_HEAT = {"terminationPolicies": ["OldestInstance"]}
+"""Matches built-in types. Any other, such as OS::Nova::Server::Cirros, needs a registry entry."""
+_HEAT_DEFAULTS = {"terminationPolicies": ["OldestInstance"]}
 _DISKS = ("block_device_mapping_v2", "block_device_mapping")
-_SECONDS_BEFORE_A_MEMBER_IS_JUDGED = 120
+_HEALTH_CHECK_GRACE_SECONDS = 120
 
 
 class Group(HeatResource):
     def tags(self) -> dict[str, str]:
-        """What alarms can pick out its members by."""
+        """The tags by which alarms can select the group's members."""
         raise NotImplementedError
 
 
@@ -39,21 +39,21 @@ class AwsGroup(aws_groups.AutoScalingGroup, Group):
         spec = super().spec()
         cooldown = spec["defaultCooldown"]
         spec["defaultCooldown"] = cooldown if cooldown.given else 0
-        return spec if spec["terminationPolicies"] else spec | _AS_IN_HEAT
+        return spec if spec["terminationPolicies"] else spec | _HEAT_DEFAULTS
 
     def tags(self) -> dict[str, str]:
-        listed = map(self.template.wish, self.properties.optional_items("Tags"))
-        own = dict.fromkeys(("metering.groupname", "AutoScalingGroupName"), self.needed_name)
+        listed = map(self.template.resolve_optional, self.properties.optional_items("Tags"))
+        own = dict.fromkeys(("metering.groupname", "AutoScalingGroupName"), self.manifest_name)
         return own | {tag["Key"].text: tag["Value"].text for tag in listed}
 
 
-class AutoScalingGroup(Group, Joiner):
+class AutoScalingGroup(Group, PoolClient):
     @cached_property
     def _member(self) -> Resource:
-        at = self.template.open(self.properties["resource"])
+        at = self.template.expand(self.properties["resource"])
         if not at.given:
             at.error("is required. Add it, with the members' type and properties")
-            raise Reported
+            raise AlreadyReported
         member = self.template.make(f"{self.id}.member", at)
         if isinstance(member, Nested):
             member.child  # noqa: B018 - a URL is refused here, where elsewhere it is skipped
@@ -62,12 +62,12 @@ class AutoScalingGroup(Group, Joiner):
                 f"{quote(member.type)} is no type of Heat's. "
                 "Add the environment file that maps it, with another -f"
             )
-            raise Reported
+            raise AlreadyReported
         return member
 
     @cached_property
     def _parts(self) -> list[Resource]:
-        """What one member is made of."""
+        """The resources that make up one member."""
         member = self._member
         inside = member.child.walk() if isinstance(member, Nested) else [member]
         return [part for part in inside if may_exist(part)]
@@ -76,8 +76,10 @@ class AutoScalingGroup(Group, Joiner):
     def _server(self) -> Resource | None:
         return next((part for part in self._parts if part.type == SERVER), None)
 
-    def obstacle(self) -> str:
-        return super().obstacle() or ("" if self._server else f"its members have no {SERVER}")
+    def skip_reason(self) -> str:
+        if reason := super().skip_reason():
+            return reason
+        return "" if self._server else f"its members have no {SERVER}"
 
     def own_attribute(self, name: str) -> Data:
         return self.live(name, "AutoScalingGroup") if name == "current_size" else None
@@ -86,17 +88,17 @@ class AutoScalingGroup(Group, Joiner):
         if not (server := self._server):
             return {}
         template, tags = server.template, {}
-        whole = template.peek(server.properties["metadata"])
+        whole = template.expand_optional(server.properties["metadata"])
         self.stack.require(whole)
         for key in read(whole.at, entries) if whole.at.node.value else ():
-            outcome = template.evaluate(whole.at[key])
-            tags[key] = outcome.at.text
+            evaluated = template.evaluate(whole.at[key])
+            tags[key] = evaluated.at.text
             if key.startswith("metering."):  # Ceilometer sees no others.
-                self.stack.require(outcome)
+                self.stack.require(evaluated)
         return tags
 
     def _labels(self, server: Resource) -> dict[str, str]:
-        at, labels = server.properties.wish("metadata"), {}
+        at, labels = server.properties.resolve_optional("metadata"), {}
         for key in read(at, entries) if at.node.value else ():
             try:
                 check_label(key[:320], at[key].text[:80])
@@ -107,53 +109,57 @@ class AutoScalingGroup(Group, Joiner):
 
     def memberships(self) -> Iterator[tuple[str, Place]]:
         for part in self._parts:
-            if isinstance(part, PoolMember) and (pool := part.word("pool") or part.word("pool_id")):
-                yield pool, part.properties.need("protocol_port")
+            if isinstance(part, PoolMember) and (
+                pool := part.property_text("pool") or part.property_text("pool_id")
+            ):
+                yield pool, part.properties.resolve("protocol_port")
 
     def translate(self) -> None:
         given, server = self.properties, self._server
         assert server
-        cooldown, desired = given.need("cooldown"), given.need("desired_capacity")
+        cooldown, desired = given.resolve("cooldown"), given.resolve("desired_capacity")
         spec: Fields = {
-            "launchConfigurationName": self.needed_name,
-            "minSize": given.need("min_size"),
-            "maxSize": given.need("max_size"),
+            "launchConfigurationName": self.manifest_name,
+            "minSize": given.resolve("min_size"),
+            "maxSize": given.resolve("max_size"),
             "desiredCapacity": None if desired.text == "0" else desired,
             "defaultCooldown": cooldown if cooldown.given else 0,
-            **_AS_IN_HEAT,
+            **_HEAT_DEFAULTS,
             **self._pools(),
         }
         spec["podLabels"] = self._labels(server) | spec["podLabels"]
-        if zone := server.template.wish(server.properties["availability_zone"]).text:
-            spec["availabilityZones"] = [aws_groups.named(self.at.saying(zone))]
+        if zone := server.template.resolve_optional(server.properties["availability_zone"]).text:
+            spec["availabilityZones"] = [aws_groups.with_local_name(self.at.with_value(zone))]
         self.add("LaunchConfiguration", self._machine(server))
         self.add("AutoScalingGroup", spec)
-        given.finish({"rolling_updates": "after an update, only new pods get the new server"})
+        given.report_unused(
+            {"rolling_updates": "after an update, only new pods get the new server"}
+        )
         self._skip_the_rest(server)
 
     def _pools(self) -> Fields:
         joined = dict(self.memberships())
         pools = [p for p in self.template.all(Pool) if p.name in joined and not p.why_skipped]
-        probes = (pool.check_of(joined[pool.name]) for pool in pools)
+        probes = (pool.readiness_probe(joined[pool.name]) for pool in pools)
         fields: Fields = {
             "podLabels": {key: value for p in pools for key, value in label_of(p.name).items()},
-            "readinessProbe": next(filter(None, probes), None),
+            "readinessProbe": next((probe for probe in probes if probe), None),
         }
         alarms = self.template.all(MemberHealthAlarm)
-        if any(alarm.word("autoscaling_group_id") == self.name for alarm in alarms):
+        if any(alarm.property_text("autoscaling_group_id") == self.name for alarm in alarms):
             fields["healthCheckType"] = "ELB"
-            fields["healthCheckGracePeriod"] = _SECONDS_BEFORE_A_MEMBER_IS_JUDGED
+            fields["healthCheckGracePeriod"] = _HEALTH_CHECK_GRACE_SECONDS
         return fields
 
     def _machine(self, server: Resource) -> Fields:
-        given, wish = server.properties, server.template.wish
+        given, resolve_optional = server.properties, server.template.resolve_optional
         listed = (disk for name in _DISKS for disk in given.optional_items(name))
-        disks = [server.template.peek(disk).at for disk in listed]
-        images = [wish(disk[key]) for disk in disks for key in ("image", "image_id")]
-        image = next((at for at in (given.need("image"), *images) if at.text), None)
+        disks = [server.template.expand_optional(disk).at for disk in listed]
+        images = [resolve_optional(disk[key]) for disk in disks for key in ("image", "image_id")]
+        image = next((at for at in (given.resolve("image"), *images) if at.text), None)
         for disk in disks:
             kept = disk["delete_on_termination"]
-            if BOOLEANS.get(wish(kept).text.lower()) is False:
+            if BOOLEANS.get(resolve_optional(kept).text.lower()) is False:
                 kept.error(
                     "asks for a disk that outlives its server, and a pod's files go with it. "
                     "Give the MachineImage a hostPath volume, then remove this"
@@ -161,33 +167,35 @@ class AutoScalingGroup(Group, Joiner):
             disk.warn("is ignored: a pod has the volumes that its MachineImage gives")
         spec = {
             "imageId": image or DEFAULT_IMAGE,
-            "instanceType": wish(given["flavor"]).text or None,
-            **user_data(server, given["user_data"], self.needed_name, encoded=False),
+            "instanceType": resolve_optional(given["flavor"]).text or None,
+            **user_data(server, given["user_data"], self.manifest_name, encoded=False),
         }
-        given.accept("user_data_format")
-        given.finish({"security_groups": NO_FIREWALL}, others="pods are not virtual machines")
+        given.mark_used("user_data_format")
+        given.report_unused(
+            {"security_groups": NO_FIREWALL}, others="pods are not virtual machines"
+        )
         return spec
 
     def _skip_the_rest(self, server: Resource) -> None:
         pools = {pool.name for pool in self.template.all(Pool)}
         for part in self._parts:
             if isinstance(part, PoolMember):
-                if not pools & {part.word("pool"), part.word("pool_id")}:
+                if not pools & {part.property_text("pool"), part.property_text("pool_id")}:
                     part.skip("pods join only a pool of the same stack")
             elif isinstance(part, Nested) and part.why_skipped:
                 part.skip(part.why_skipped)
-            elif part is not server and not isinstance(part, Nested | Nothing):
+            elif part is not server and not isinstance(part, Nested | NoOp):
                 part.skip(f"a member of a group is one pod, which stands for {quote(server.id)}")
 
 
 class MemberHealthAlarm(HeatResource):
-    """It becomes its group's health check."""
+    """It becomes the ELB health check type of its group."""
 
-    def obstacle(self) -> str:
-        name = self.word("autoscaling_group_id")
+    def skip_reason(self) -> str:
+        name = self.property_text("autoscaling_group_id")
         groups = self.template.all(AutoScalingGroup)
         return "" if any(each.name == name for each in groups) else "its group is not in this stack"
 
     def translate(self) -> None:
-        self.properties.accept("autoscaling_group_id pool stack")
-        self.properties.finish(others="the group itself replaces a pod that fails its check")
+        self.properties.mark_used("autoscaling_group_id pool stack")
+        self.properties.report_unused(others="the group itself replaces a pod that fails its check")

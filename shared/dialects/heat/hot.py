@@ -4,14 +4,14 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from tidelog.shared.dialects.evaluation import Data, plain
+from tidelog.shared.dialects.evaluation import Data, to_data
 from tidelog.shared.dialects.heat.functions import CONDITIONS, FUNCTIONS
 from tidelog.shared.dialects.heat.parameters import as_declared, check_constraints
 from tidelog.shared.dialects.heat.template import Heat
 from tidelog.shared.dialects.heat.types import TYPES
 from tidelog.shared.dialects.template import Parameter
 from tidelog.shared.manifests.diagnostics import Place, nearest
-from tidelog.shared.manifests.values import BOOLEANS, Reported, entries, read
+from tidelog.shared.manifests.values import BOOLEANS, AlreadyReported, entries, read
 from tidelog.shared.model.common import arns
 
 _SECTIONS = (
@@ -38,7 +38,7 @@ class Hot(Heat):
         self.record_parameters()
         self.translate_resources()
         if not (stack.manifests or stack.missing):
-            at["resources"].warn("none of them becomes anything here, so the stack is empty")
+            at["resources"].warn("Tidelog supports none of them, so the stack is empty")
         for name, output in self.section(at["outputs"]).items():
             self.record_output(name, output)
 
@@ -46,18 +46,18 @@ class Hot(Heat):
         at, errors = self.at, len(self.at.report.errors)
         self._check_keys(at, _SECTIONS, "section")
         for name, place in self.section(at["parameters"]).items():
-            with suppress(Reported):
+            with suppress(AlreadyReported):
                 word = given.get(name)
                 self.parameters[name] = read(place, lambda at: self._declared(name, at, word))  # noqa: B023
-        self.guard_parameters()
+        self.mark_secret_parameters()
         self.conditions = self.section(at["conditions"])
         for name, place in self.section(at["resources"]).items():
-            with suppress(Reported):
+            with suppress(AlreadyReported):
                 self.declare(name, place)
                 if self.resources[name].type in self.types:
                     self._check_keys(place, _RESOURCE_KEYS, "field")
         if len(at.report.errors) > errors:
-            raise Reported
+            raise AlreadyReported
 
     def _declared(self, name: str, at: Place, given: str | None) -> Parameter:
         entries(at)
@@ -66,9 +66,9 @@ class Hot(Heat):
             value = as_declared(value, at, settings)
             check_constraints(value, at, self.budget)
             return Parameter(at, value, secret)
-        # A default that is not of its type only says that a value has to be given.
+        # A default of the wrong type means that the parameter is required.
         with suppress(ValueError):
-            value = as_declared(plain(at["default"].node), at, settings)
+            value = as_declared(to_data(at["default"].node), at, settings)
         if value is None and self.parent:
             value = as_declared(self.stack.given.get(name), at, settings)
         return Parameter(at, value, secret)
@@ -81,7 +81,7 @@ class Hot(Heat):
                 place.error(f"unknown {what}. {hint}")
 
     def as_declared(self, value: Data, parameter: Parameter) -> Data:
-        with suppress(ValueError):  # A stand-in has no type.
+        with suppress(ValueError):  # A placeholder has no type.
             return as_declared(value, parameter.at, self.stack.settings)
         return value
 

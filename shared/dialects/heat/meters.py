@@ -1,10 +1,10 @@
-"""From a meter, and the tags that filter it, to a series."""
+"""Maps a Ceilometer or Gnocchi meter, and its tag filters, to a Tidelog series."""
 
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tidelog.shared.dialects.aws.series import publish
+from tidelog.shared.dialects.aws.series import publish_command
 from tidelog.shared.dialects.heat.groups import Group
 from tidelog.shared.dialects.heat.policies import Policy
 from tidelog.shared.dialects.heat.template import Heat
@@ -24,7 +24,7 @@ _NOT_TAGS = {"project_id", "user_id"}
 class _BuiltIn(NamedTuple):
     name: str
     scale: float = 1
-    """One of the meter's units, in the series'."""
+    """Multiplies a value in the meter's unit to give the series' unit."""
 
 
 _BUILT_IN = {
@@ -40,26 +40,26 @@ _BUILT_IN = {
 
 class Meter(NamedTuple):
     at: Place
-    """Its name."""
+    """The meter's name."""
     tags: dict[str, str]
     namespace: str = "default"
 
 
-def bare(tags: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """Nova, Ceilometer and Gnocchi each put something else before a tag's name."""
+def strip_tag_prefixes(tags: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Strip the prefixes that Nova, Ceilometer and Gnocchi each put on a tag's name."""
     pairs = ((_PREFIXES.sub("", key), value) for key, value in tags)
     return {key: value for key, value in pairs if key not in _NOT_TAGS}
 
 
-def watching(template: Heat, meter: Meter, spec: Fields, actions: list[Fields]) -> Fields:
+def with_series(template: Heat, meter: Meter, spec: Fields, actions: list[Fields]) -> Fields:
     """An alarm's spec, with its series added and its threshold in that series' unit."""
     built_in = _BUILT_IN.get(meter.at.text)
     if not (built_in and (group := _group(template, meter, actions))):
         name = "cpu" if meter.at.text == CPU_TIME else meter.at.text
         why = "its tags pick out no group of this stack, so it " if built_in else ""
-        command = publish(meter.namespace, name, meter.tags)
+        command = publish_command(meter.namespace, name, meter.tags)
         meter.at.warn(f"{why}has no data here unless you feed it: {command}")
-        series = {"metricName": meter.at.saying(name or None), "dimensions": meter.tags}
+        series = {"metricName": meter.at.with_value(name or None), "dimensions": meter.tags}
         return spec | series | {"namespace": meter.namespace}
     if _text(spec.get("statistic")) in {"Sum", "SampleCount"}:
         meter.at.warn("has a sample each second for each pod, so check the threshold of its sum")
@@ -68,7 +68,7 @@ def watching(template: Heat, meter: Meter, spec: Fields, actions: list[Fields]) 
         scale /= int(_text(spec["period"]))
     if scale != 1:
         threshold = spec["threshold"]
-        spec = spec | {"threshold": threshold.saying(f"{read(threshold, number) * scale:.12g}")}
+        spec = spec | {"threshold": threshold.with_value(f"{read(threshold, number) * scale:.12g}")}
     if name == "CPUUtilization":
         series = {"namespace": EC2_NAMESPACE, "dimensions": {"AutoScalingGroupName": group}}
     else:
@@ -84,16 +84,19 @@ def _text(value: object) -> str:
 
 
 def _group(template: Heat, meter: Meter, actions: list[Fields]) -> str:
-    """The one whose members have the tags. Of several, the one that the alarm scales."""
+    """The group whose members have the meter's tags. If several do, the one the alarm scales."""
     names = [
-        group.needed_name
+        group.manifest_name
         for group in template.all(Group)
-        if not group.why_skipped and meter.tags.items() <= bare(group.tags().items()).items()
+        if not group.why_skipped
+        and meter.tags.items() <= strip_tag_prefixes(group.tags().items()).items()
     ]
     if not names:
         return local_name(meter.tags.get("AutoScalingGroupName", ""))
     called = {action.get("policy") for action in actions}
-    scaled = {p.word(p.group_property) for p in template.all(Policy) if p.needed_name in called}
+    scaled = {
+        p.property_text(p.group_property) for p in template.all(Policy) if p.manifest_name in called
+    }
     name = next((name for name in names if name in scaled), names[0])
     if len(names) > 1 or not meter.tags:
         meter.at.warn(f"is read from {quote(name)} alone, though no tag limits it to that group")

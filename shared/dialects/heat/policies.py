@@ -1,7 +1,7 @@
-"""Scaling policies, in both of Heat's spellings."""
+"""OS::Heat::ScalingPolicy, and Heat's version of AWS::AutoScaling::ScalingPolicy."""
 
 from tidelog.shared.dialects.aws import scaling as aws_scaling
-from tidelog.shared.dialects.aws.groups import named
+from tidelog.shared.dialects.aws.groups import with_local_name
 from tidelog.shared.dialects.evaluation import Data
 from tidelog.shared.dialects.heat.resource import HeatResource
 from tidelog.shared.dialects.stack import Fields
@@ -30,26 +30,29 @@ class ScalingPolicy(Policy):
     def own_ref(self) -> Data:
         return self.own_attribute("alarm_url")
 
-    def obstacle(self) -> str:
-        names = self.template.evaluate(self.properties[self.group_property]).names("stand-in")
-        return f"its group, {names[0]!r}, is skipped" if names else super().obstacle()
+    def skip_reason(self) -> str:
+        names = self.template.evaluate(self.properties[self.group_property]).names("placeholder")
+        return f"its group, {names[0]!r}, is skipped" if names else super().skip_reason()
 
     def translate(self) -> None:
         given = self.properties
-        how, step = given.need("adjustment_type"), given.need("min_adjustment_step")
+        how, step = given.resolve("adjustment_type"), given.resolve("min_adjustment_step")
         spec = {
-            "target": {"kind": "AutoScalingGroup", "name": named(given.need(self.group_property))},
-            "scalingAdjustment": given.need("scaling_adjustment"),
-            "cooldown": given.need("cooldown"),
+            "target": {
+                "kind": "AutoScalingGroup",
+                "name": with_local_name(given.resolve(self.group_property)),
+            },
+            "scalingAdjustment": given.resolve("scaling_adjustment"),
+            "cooldown": given.resolve("cooldown"),
             "minAdjustmentMagnitude": None if step.text == "0" else step,
             "zeroShrinks": step.given,
         }
         # The first versions took AWS's spellings.
         word = read(how, choice(*_ADJUSTMENTS, *_ADJUSTMENTS.values()))
         self.add(
-            "ScalingPolicy", spec | {"adjustmentType": how.saying(_ADJUSTMENTS.get(word, word))}
+            "ScalingPolicy", spec | {"adjustmentType": how.with_value(_ADJUSTMENTS.get(word, word))}
         )
-        given.finish()
+        given.report_unused()
 
 
 class AwsPolicy(aws_scaling.ScalingPolicy, Policy):

@@ -1,4 +1,4 @@
-"""The filters of Ceilometer's and Gnocchi's alarms, as far as they test tags for equality."""
+"""Parses the `query` of a Ceilometer or Gnocchi alarm. Only equality tests are supported."""
 
 import re
 from collections.abc import Iterator
@@ -11,8 +11,8 @@ _EQUALS = {"=", "==", "eq"}
 _TERM = re.compile(r"""([-.\w]+) ?==? ?["']?([^"'\s]+)["']?""")
 
 
-class TooRich(Exception):
-    """It asks for more than that tags have certain values."""
+class UnsupportedQuery(Exception):
+    """The query is more than a conjunction of equality tests."""
 
 
 def terms(query: Data, settings: SettingsSpec) -> Iterator[tuple[str, str]]:
@@ -33,21 +33,21 @@ def terms(query: Data, settings: SettingsSpec) -> Iterator[tuple[str, str]]:
                 elif operator in _EQUALS:
                     yield from _pairs(operand)
                 else:
-                    raise TooRich
+                    raise UnsupportedQuery
 
 
 def _term(text: str) -> tuple[str, str]:
     if not (term := _TERM.fullmatch(text)):
-        raise TooRich
+        raise UnsupportedQuery
     return term[1], term[2]
 
 
 def _pairs(operand: Data) -> Iterator[tuple[str, str]]:
-    """A test for null, as of `ended_at`, leaves out servers that are gone. Those send nothing."""
+    """Tests for null are dropped: they exclude deleted servers, which send no samples anyway."""
     if not isinstance(operand, dict):
-        raise TooRich
+        raise UnsupportedQuery
     for key, value in operand.items():
         if isinstance(value, list | dict):
-            raise TooRich
+            raise UnsupportedQuery
         if value is not None:
             yield key, value

@@ -1,8 +1,8 @@
-"""A resource that can look at the rest of its stack, through any nesting."""
+"""The base class of Heat's resource types."""
 
 from typing import ClassVar
 
-from tidelog.shared.dialects.evaluation import Data, Gap
+from tidelog.shared.dialects.evaluation import Caveat, Data
 from tidelog.shared.dialects.heat.template import Heat
 from tidelog.shared.dialects.resource import Resource
 from tidelog.shared.model.base import Target
@@ -16,18 +16,18 @@ class HeatResource(Resource):
 
     def attribute(self, name: str) -> Data:
         if self.has_secrets and (key := f"{self.id}.{name}") in self.stack.given:
-            self.template.note(Gap("secret", key, self.at))
+            self.template.note(Caveat("secret", key, self.at))
         return super().attribute(name)
 
     def live(self, attribute: str, kind: str) -> str:
-        """Stands for what only a running Tidelog knows about the resource that this becomes."""
+        """A marker for an attribute known only at run time, such as a group's current size."""
         self.stack.accepts.add(key := f"{self.id}.{attribute}")
-        self.template.note(Gap("live", key, self.at))
+        self.template.note(Caveat("live", key, self.at))
         return live(Target(kind, self.name))
 
-    def word(self, name: str) -> str:
-        """A property's text, if it is known."""
-        return self.template.wish(self.properties[name]).text
+    def property_text(self, name: str) -> str:
+        """A property's text, or "" if it is unknown."""
+        return self.template.resolve_optional(self.properties[name]).text
 
-    def obstacle(self) -> str:
+    def skip_reason(self) -> str:
         return "it is made outside the stack" if self.at["external_id"].given else ""

@@ -1,4 +1,4 @@
-"""What both of Heat's dialects have: an environment, nesting, and actions that are URLs."""
+"""What both of Heat's dialects share: environments, nested templates, and alarm actions as URLs."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -7,36 +7,36 @@ from functools import cached_property
 from typing import ClassVar, TypeVar
 
 from tidelog.shared.dialects.attachments import is_template_file, path_of
-from tidelog.shared.dialects.evaluation import Data, Gap, Outcome, plain
+from tidelog.shared.dialects.evaluation import Caveat, Data, Evaluated, to_data
 from tidelog.shared.dialects.heat.environment import Environment
 from tidelog.shared.dialects.resource import Resource
 from tidelog.shared.dialects.stack import Fields, Stack
 from tidelog.shared.dialects.template import (
-    MOST_RESOURCES,
+    MAX_RESOURCES,
     DeclaredResource,
     Parameter,
     Template,
-    absent,
+    not_found,
 )
-from tidelog.shared.manifests.diagnostics import Enough, Place, nearest, quote
+from tidelog.shared.manifests.diagnostics import Place, TooManyErrors, nearest, quote
 from tidelog.shared.manifests.syntax import Node, Unreadable, parse
-from tidelog.shared.manifests.values import Reported, entries, read, text
+from tidelog.shared.manifests.values import AlreadyReported, entries, read, text
 from tidelog.shared.model.common import arns
 from tidelog.shared.model.config.stack import LIVE
 
 R = TypeVar("R", bound=Resource)
 
-_MOST_LEVELS = 5
+_MAX_NESTING = 5
 _SIGNAL_URL = re.compile(r"/signal\b")
 
 
 @dataclass
-class Family:
-    """What a template shares with all that are nested in it."""
+class NestingContext:
+    """State shared by a template and all the templates nested in it."""
 
     environment: Environment
     dialects: Mapping[str, type["Heat"]]
-    """By a top-level key that gives the dialect away."""
+    """Each dialect, by the top-level key that identifies it."""
     size: int = 0
     documents: dict[str, list[Node]] = field(default_factory=dict)
     by_type: dict[type, list[Resource]] = field(default_factory=dict)
@@ -46,48 +46,50 @@ class Heat(Template):
     types: ClassVar[Mapping[str, type[Resource]]]
 
     def __init__(
-        self, stack: Stack, at: Place, family: Family, parent: "Nested | None" = None
+        self, stack: Stack, at: Place, nesting: NestingContext, parent: "Nested | None" = None
     ) -> None:
         super().__init__(stack, at)
-        self.family, self.parent = family, parent
+        self.nesting, self.parent = nesting, parent
         self.root: Heat = parent.heat.root if parent else self
         self.level: int = parent.heat.level + 1 if parent else 0
         self.prefix = f"{parent.id}." if parent else ""
         self.stack_id = arns.uuid_of("stack", stack.name + self.prefix)
 
-    # What a dialect gives.
+    # Overridden by each dialect.
 
     def load(self, given: Mapping[str, str]) -> None:
         raise NotImplementedError
 
     def as_declared(self, value: Data, parameter: Parameter) -> Data:
-        """A value from the parent, in the shape of the parameter's type."""
+        """Convert a value from the parent template to the parameter's declared type."""
         raise NotImplementedError
 
     # Parameters.
 
-    def guard_parameters(self) -> None:
-        """Another stack's signal URL is a credential, whether the template says so or not."""
-        environment = self.family.environment
+    def mark_secret_parameters(self) -> None:
+        """Mark encrypted parameters and signal URLs, which are credentials, as secret."""
+        environment = self.nesting.environment
         for name, parameter in self.parameters.items():
             if name in environment.hidden or _SIGNAL_URL.search(str(parameter.value)):
                 self.parameters[name] = parameter._replace(secret=True)
-        for name, at in () if self.parent else environment.parameters.items():
+        if self.parent:
+            return
+        for name, at in environment.parameters.items():
             if name not in self.parameters:
                 at.warn("is ignored: the template has no such parameter")
 
     def from_environment(self, name: str) -> Data:
-        environment = self.family.environment
+        environment = self.nesting.environment
         own = None if self.parent else environment.parameters.get(name)
-        return plain(at.node) if (at := own or environment.defaults.get(name)) else None
+        return to_data(at.node) if (at := own or environment.defaults.get(name)) else None
 
     def parameter(self, name: str) -> Data:
         if name not in self.parameters:
-            raise absent("parameter", name, list(self.parameters))
+            raise not_found("parameter", name, list(self.parameters))
         parameter = self.parameters[name]
         if self.parent and (value := self._from_parent(self.parent, name)) is not None:
             if parameter.secret and value:
-                self.note(Gap("secret", name, parameter.at))
+                self.note(Caveat("secret", name, parameter.at))
             return self.as_declared(value, parameter)
         if parameter.value is None:
             self.stack.accepts.add(name)
@@ -95,14 +97,14 @@ class Heat(Template):
 
     def _from_parent(self, parent: "Nested", name: str) -> Data:
         def compute() -> Data:
-            return self.adopt(parent.template.evaluate(parent.properties[name]))
+            return self.import_value(parent.template.evaluate(parent.properties[name]))
 
-        return self.once(f"the parameter {quote(name)}", compute)
+        return self.memoize(f"the parameter {quote(name)}", compute)
 
-    def adopt(self, outcome: Outcome) -> Data:
-        """A value that another template has worked out, with all that it rests on."""
-        self.each(self.note, outcome.gaps)
-        return plain(outcome.at.node)
+    def import_value(self, evaluated: Evaluated) -> Data:
+        """Take a value that another template evaluated, along with its caveats."""
+        self.each(self.note, evaluated.caveats)
+        return to_data(evaluated.at.node)
 
     # Resources and files.
 
@@ -111,16 +113,16 @@ class Heat(Template):
 
     def make(self, logical_id: str, at: Place) -> Resource:
         self.budget.spend(len(logical_id))
-        self.family.size += 1
-        if self.family.size > MOST_RESOURCES:
-            at.error(f"is past the limit of {MOST_RESOURCES:,} resources, nested ones included")
-            raise Enough
+        self.nesting.size += 1
+        if self.nesting.size > MAX_RESOURCES:
+            at.error(f"is past the limit of {MAX_RESOURCES:,} resources, nested ones included")
+            raise TooManyErrors
         read(at, entries)
         if not (written := at[self.key("Type")]).given:
             written.error("is required. Add it")
-            raise Reported
+            raise AlreadyReported
         read(written, text)
-        meant = self.family.environment.resolve(written)
+        meant = self.nesting.environment.resolve(written)
         # Clouds map some types that Tidelog has to templates of their own.
         if is_template_file(meant.text) and written.text not in self.types:
             return Nested(self, logical_id, meant, at)
@@ -129,12 +131,12 @@ class Heat(Template):
             own = (name for name in self.types if name.startswith("OS::"))
             if near := nearest(type_name, own, 0.96):
                 written.error(f"{quote(type_name)} is not a known type. Did you mean {near}?")
-                raise Reported
+                raise AlreadyReported
         return self.types.get(type_name, Resource)(self, logical_id, type_name, at)
 
     def all(self, kind: type[R]) -> list[R]:
-        """The stack's resources of a type, nested ones too, less any that is known not to exist."""
-        known = self.family.by_type
+        """The stack's resources of a type, nested ones too, unless their condition is false."""
+        known = self.nesting.by_type
         if kind not in known:
             known[kind] = [r for r in self.root.walk() if isinstance(r, kind) and may_exist(r)]
         self.budget.spend(len(known[kind]) * 100)
@@ -157,11 +159,11 @@ class Heat(Template):
 
     def action(self, at: Place) -> Fields | None:
         """A policy's URL, or its bare name. It may be inside other text, as in `trust+URL`."""
-        outcome = self.evaluate(at)
-        word = outcome.at.text
-        if not outcome.gaps and word in self.resources:
+        evaluated = self.evaluate(at)
+        word = evaluated.at.text
+        if not evaluated.caveats and word in self.resources:
             bare = self.resources[word]
-            word = self.attempt(at, lambda: at.saying(str(bare.attribute("AlarmUrl")))).at.text
+            word = self.attempt(at, lambda: at.with_value(str(bare.attribute("AlarmUrl")))).at.text
         if (named := LIVE.search(word)) and named[1] == "ScalingPolicy":
             return {"policy": named[2]}
         return super().action(at)
@@ -179,7 +181,7 @@ class Nested(Resource):
         super().__init__(template, logical_id, source.text, at)
         self.heat, self._source = template, source
 
-    def obstacle(self) -> str:
+    def skip_reason(self) -> str:
         is_url = path_of(self._source.text, "") is None
         return "Tidelog fetches no URL. Save the template, and give its path" if is_url else ""
 
@@ -187,27 +189,27 @@ class Nested(Resource):
     def child(self) -> Heat:
         heat = self.heat
         at = read(self._source, self._document)
-        dialect = next(kind for key, kind in heat.family.dialects.items() if at[key].given)
-        child = dialect(self.stack, at, heat.family, self)
+        dialect = next(kind for key, kind in heat.nesting.dialects.items() if at[key].given)
+        child = dialect(self.stack, at, heat.nesting, self)
         child.load({})
         for name, place in heat.section(self.properties.at).items():
             if name not in child.parameters:
-                place.error(f"in {at.file}, {absent('parameter', name, list(child.parameters))}")
+                place.error(f"in {at.file}, {not_found('parameter', name, list(child.parameters))}")
         return child
 
     def _document(self, source: Place) -> Place:
-        family, report = self.heat.family, source.report
-        if self.heat.level == _MOST_LEVELS:
-            raise ValueError(f"is nested more than {_MOST_LEVELS} templates deep. Flatten them")
+        nesting, report = self.heat.nesting, source.report
+        if self.heat.level == _MAX_NESTING:
+            raise ValueError(f"is nested more than {_MAX_NESTING} templates deep. Flatten them")
         path, data = self.heat.file(source)
-        if path not in family.documents:
+        if path not in nesting.documents:
             try:
-                family.documents[path] = parse(data, self.stack.settings)
+                nesting.documents[path] = parse(data, self.stack.settings)
             except Unreadable as error:
                 Place(report, path, Node(None, error.line)).error(str(error))
-                raise Reported from None
-        places = [Place(report, path, node) for node in family.documents[path]]
-        if len(places) != 1 or not any(places[0][key].given for key in family.dialects):
+                raise AlreadyReported from None
+        places = [Place(report, path, node) for node in nesting.documents[path]]
+        if len(places) != 1 or not any(places[0][key].given for key in nesting.dialects):
             raise ValueError(f"{quote(path)} is not a template. Give it a heat_template_version")
         self.heat.budget.spend(len(data))
         return places[0]
@@ -227,15 +229,15 @@ class Nested(Resource):
         output = child.at[child.key("Outputs")][name.removeprefix("Outputs.")]
 
         def value() -> Data:
-            if self.heat.adopt(child.holds(output[child.key("Condition")])) == "false":
+            if self.heat.import_value(child.holds(output[child.key("Condition")])) == "false":
                 return None
-            return self.heat.adopt(child.evaluate(output[child.key("Value")]))
+            return self.heat.import_value(child.evaluate(output[child.key("Value")]))
 
-        return self.heat.once(f"the output {quote(f'{self.id}.{name}')}", value)
+        return self.heat.memoize(f"the output {quote(f'{self.id}.{name}')}", value)
 
     def _within(self, resource: DeclaredResource, attribute: str = "") -> Data:
         def compute() -> Place:
             value = resource.attribute(attribute) if attribute else resource.ref()
             return replace(self.at, node=self.child.as_node(value, self.at.node.line))
 
-        return self.heat.adopt(self.child.attempt(self.at, compute))
+        return self.heat.import_value(self.child.attempt(self.at, compute))

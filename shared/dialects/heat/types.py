@@ -1,16 +1,23 @@
-"""Heat's types of resource that become something in Tidelog, or are skipped for a reason."""
+"""The Heat resource types that Tidelog translates, or skips with a specific reason."""
 
 from tidelog.shared.dialects import aws
-from tidelog.shared.dialects.heat import alarms, balancers, groups, policies, values, watches
+from tidelog.shared.dialects.heat import (
+    alarms,
+    balancers,
+    cloudwatch_alarms,
+    groups,
+    policies,
+    values,
+)
 from tidelog.shared.dialects.resource import Resource
 
 
-def _lacking(why: str) -> type[Resource]:
-    class Lacking(Resource):
-        def obstacle(self) -> str:
+def _unsupported(why: str) -> type[Resource]:
+    class Unsupported(Resource):
+        def skip_reason(self) -> str:
             return why
 
-    return Lacking
+    return Unsupported
 
 
 _ALARMS: dict[str, type[Resource]] = {
@@ -21,10 +28,10 @@ _ALARMS: dict[str, type[Resource]] = {
     "GnocchiAggregationByResourcesAlarm": alarms.GnocchiAlarm,
     "GnocchiResourcesAlarm": alarms.GnocchiAlarm,
     "LBMemberHealthAlarm": groups.MemberHealthAlarm,
-    "EventAlarm": _lacking(
+    "EventAlarm": _unsupported(
         "there are no OpenStack events here. A group replaces a pod that ends by itself"
     ),
-    "PrometheusAlarm": _lacking(
+    "PrometheusAlarm": _unsupported(
         "its actions never run. Poll its query with a MetricSource, and watch that with an Alarm"
     ),
 }
@@ -40,20 +47,20 @@ TYPES: dict[str, type[Resource]] = {
     **aws.TYPES,
     "AWS::AutoScaling::AutoScalingGroup": groups.AwsGroup,
     "AWS::AutoScaling::ScalingPolicy": policies.AwsPolicy,
-    "AWS::CloudWatch::Alarm": watches.CloudWatchAlarm,
+    "AWS::CloudWatch::Alarm": cloudwatch_alarms.CloudWatchAlarm,
     "OS::Heat::AutoScalingGroup": groups.AutoScalingGroup,
     "OS::Heat::CloudConfig": values.CloudConfig,
-    "OS::Heat::CWLiteAlarm": watches.LiteAlarm,
+    "OS::Heat::CWLiteAlarm": cloudwatch_alarms.LiteAlarm,
     "OS::Heat::MultipartMime": values.MultipartMime,
-    "OS::Heat::None": values.Nothing,
+    "OS::Heat::None": values.NoOp,
     "OS::Heat::RandomString": values.RandomString,
     "OS::Heat::ScalingPolicy": policies.ScalingPolicy,
     "OS::Heat::SoftwareConfig": values.SoftwareConfig,
     "OS::Heat::Value": values.Value,
-    "OS::Monasca::AlarmDefinition": _lacking(
+    "OS::Monasca::AlarmDefinition": _unsupported(
         "Tidelog does not read Monasca's expressions, so its actions never run. Write an Alarm"
     ),
-    groups.SERVER: _lacking("Tidelog runs only the servers of a scaling group"),
+    groups.SERVER: _unsupported("Tidelog runs only the servers of a scaling group"),
     **{
         f"OS::{service}::{name}": kind
         for service in ("Aodh", "Ceilometer", "Metering")

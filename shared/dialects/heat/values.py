@@ -1,4 +1,4 @@
-"""Resources that only stand for a value."""
+"""Heat resources that only provide a value, such as OS::Heat::Value and SoftwareConfig."""
 
 import json
 from contextlib import suppress
@@ -9,17 +9,17 @@ from tidelog.shared.dialects.heat.resource import HeatResource
 from tidelog.shared.manifests.syntax import Node
 
 
-class Nothing(HeatResource):
+class NoOp(HeatResource):
     def translate(self) -> None:
         self.stack.skipped[self.id] = f"{self.type}: it asks for nothing to be run"
 
 
-class Value(Nothing):
+class Value(NoOp):
     def own_attribute(self, name: str) -> Data:
         return self.given("value") if name == "value" else None
 
     def given(self, name: str) -> Data:
-        return self.template.once(
+        return self.template.memoize(
             f"the value of {self.id!r}", lambda: self.template.value(self.properties[name])
         )
 
@@ -37,23 +37,23 @@ class SoftwareConfig(Value):
 class CloudConfig(SoftwareConfig):
     def own_ref(self) -> Data:
         def compute() -> str:
-            outcome = self.template.evaluate(self.properties["cloud_config"])
-            self.template.adopt(outcome)
-            return f"#cloud-config\n{json.dumps(_typed(outcome.at.node), indent=2)}\n"
+            evaluated = self.template.evaluate(self.properties["cloud_config"])
+            self.template.import_value(evaluated)
+            return f"#cloud-config\n{json.dumps(_typed(evaluated.at.node), indent=2)}\n"
 
-        return self.template.once(f"the value of {self.id!r}", compute)
+        return self.template.memoize(f"the value of {self.id!r}", compute)
 
 
 class MultipartMime(SoftwareConfig):
     """Several configs as one, in the form that cloud-init reads."""
 
     def own_ref(self) -> Data:
-        return self.template.once(f"the value of {self.id!r}", self._message)
+        return self.template.memoize(f"the value of {self.id!r}", self._message)
 
     def _message(self) -> str:
         listed = self.template.value(self.properties["parts"])
         parts = [part for part in as_list(listed or []) if isinstance(part, dict)]
-        # It is the same each time, so that an update with no change changes nothing.
+        # A deterministic boundary, so that re-applying the same template changes nothing.
         boundary = sha256(repr(parts).encode()).hexdigest()[:32]
         lines = [f'Content-Type: multipart/mixed; boundary="{boundary}"', "MIME-Version: 1.0", ""]
         for part in parts:
@@ -86,7 +86,7 @@ def _typed(node: Node) -> object:
 class RandomString(HeatResource):
     has_secrets = True
 
-    def obstacle(self) -> str:
+    def skip_reason(self) -> str:
         return "Tidelog makes up no secrets. Where one is used, a warning says how to give it"
 
     def ref(self) -> Data:

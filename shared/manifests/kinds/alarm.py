@@ -4,8 +4,8 @@ from typing import Self
 
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.kinds import alarm_actions  # noqa: F401 (for its rules)
-from tidelog.shared.manifests.metadata import Body, own_name
-from tidelog.shared.manifests.struct_reader import quiet, reader_of, refused, rules
+from tidelog.shared.manifests.metadata import Body, tidelog_name
+from tidelog.shared.manifests.struct_reader import dropped, reader_of, refused, rules
 from tidelog.shared.manifests.values import (
     choice,
     duration,
@@ -18,7 +18,7 @@ from tidelog.shared.manifests.values import (
 from tidelog.shared.model.alarms.alarm import SIGNS, AlarmSpec, percentile_of
 from tidelog.shared.model.base import Target, Value
 
-_MOST_PERIODS = 1440
+_MAX_PERIODS = 1440
 _HOUR, _DAY, _WEEK = 3600, 86_400, 604_800
 _ANOMALY_OPERATORS = (
     "LessThanLowerOrGreaterThanUpperThreshold",
@@ -53,12 +53,17 @@ def metric_text(at: Place) -> str:
     return _check_metric_text(text(at))
 
 
+def _dimension_value(name: str, at: Place) -> str:
+    _check_metric_text(name)
+    return metric_text(at)
+
+
 def dimensions(at: Place) -> dict[str, str]:
     if isinstance(at.node.value, list):
         listed = list_of(reader_of(_Dimension))(at)
         unique(at, [dimension.name for dimension in listed], "name")
         return {dimension.name: dimension.value for dimension in listed}
-    return map_of(lambda name, value: _check_metric_text(name) and metric_text(value))(at)
+    return map_of(_dimension_value)(at)
 
 
 def period(at: Place) -> int:
@@ -83,9 +88,9 @@ def _check_alarm(spec: AlarmSpec, at: Place) -> None:
         at["statistic"].error("is required. Add it, or a percentile as extendedStatistic")
     if spec.evaluation_rule == "Aodh":
         if spec.breaches_needed < spec.evaluation_periods:
-            at["datapointsToAlarm"].error("has no place in Aodh's rule, which needs all. Remove it")
+            at["datapointsToAlarm"].error("is not allowed with evaluationRule Aodh. Remove it")
         if spec.treat_missing_data != "missing":
-            at["treatMissingData"].error("has no place in Aodh's rule, which needs all. Remove it")
+            at["treatMissingData"].error("is not allowed with evaluationRule Aodh. Remove it")
     longest, name = (_WEEK, "a week") if spec.period >= _HOUR else (_DAY, "a day")
     if spec.period * spec.evaluation_periods > longest:
         at["evaluationPeriods"].error(
@@ -109,8 +114,8 @@ rules(
         "dimensions": dimensions,
         "period": period,
         "extendedStatistic": _percentile,
-        "evaluationPeriods": integer(1, _MOST_PERIODS),
-        "datapointsToAlarm": integer(1, _MOST_PERIODS),
+        "evaluationPeriods": integer(1, _MAX_PERIODS),
+        "datapointsToAlarm": integer(1, _MAX_PERIODS),
         "comparisonOperator": choice(*SIGNS, unsupported=_ANOMALY_OPERATORS),
     },
     others=refused(
@@ -127,7 +132,7 @@ rules(
     Target,
     {
         "kind": choice("AutoScalingGroup", "ReplicaSet", "Deployment", "Rollout"),
-        "name": own_name,
+        "name": tidelog_name,
     },
-    others=quiet("apiVersion"),
+    others=dropped("apiVersion"),
 )

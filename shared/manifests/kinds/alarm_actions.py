@@ -6,23 +6,23 @@ from urllib.parse import urlsplit
 
 from tidelog.shared.manifests.diagnostics import Place, nearest, quote
 from tidelog.shared.manifests.kinds.auto_scaling_group import NAMED_BY_METADATA
-from tidelog.shared.manifests.metadata import dns_name, own_name
-from tidelog.shared.manifests.struct_reader import ignored, quiet, read_struct, rules
+from tidelog.shared.manifests.metadata import dns_name, tidelog_name
+from tidelog.shared.manifests.struct_reader import dropped, ignored, read_struct, rules
 from tidelog.shared.manifests.values import list_of, map_of, text
 from tidelog.shared.model.alarms.alarm import Action, BaseAlarmSpec
 from tidelog.shared.model.alarms.webhook import SECRET, Facts, Webhook, placeholders
 
-_LONGEST_TEMPLATE = 65_536
+_MAX_TEMPLATE_LENGTH = 65_536
 _FACTS = Facts.__struct_fields__
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _FRAMING_HEADERS = {"content-length", "transfer-encoding", "connection"}
 _SECRET_URL = re.compile(r"\$\(secret\.[^()]+\)(?:[/?&].*)?")
-_HIDE_IT = "Put it in a Secret, and write $(secret.KEY) here"
+_HIDING_ADVICE = "Put it in a Secret, and write $(secret.KEY) here"
 
 
 def _template(at: Place) -> str:
-    if len(text(at)) > _LONGEST_TEMPLATE:
-        raise ValueError(f"is over {_LONGEST_TEMPLATE:,} characters. Shorten it")
+    if len(text(at)) > _MAX_TEMPLATE_LENGTH:
+        raise ValueError(f"is over {_MAX_TEMPLATE_LENGTH:,} characters. Shorten it")
     for name in placeholders(at.text):
         if name not in _FACTS and not re.fullmatch(rf"{re.escape(SECRET)}[-.\w]+", name, re.ASCII):
             near = nearest(name, _FACTS)
@@ -32,7 +32,7 @@ def _template(at: Place) -> str:
 
 
 def _url(at: Place) -> str:
-    """No error quotes it, as it may hold a password."""
+    """Errors never quote the URL, because it may hold a password."""
     url = _template(at).strip()
     if not url.isprintable() or " " in url:
         raise ValueError("has a space or a control character. Percent-encode it")
@@ -46,7 +46,7 @@ def _url(at: Place) -> str:
     if not valid or "$" in parts.netloc:
         raise ValueError("is not a URL. Begin it with https://HOST, http://HOST or $(secret.KEY)")
     if "@" in parts.netloc:
-        raise ValueError(f"has a password, which the log would keep for ever. {_HIDE_IT}")
+        raise ValueError(f"has a password, which the log would keep permanently. {_HIDING_ADVICE}")
     return url
 
 
@@ -54,7 +54,7 @@ def _header(name: str, at: Place) -> str:
     if not _HEADER_NAME.fullmatch(name) or name.lower() in _FRAMING_HEADERS:
         raise ValueError("is not a header that can be set. Rename or remove it")
     if name.lower() == "authorization" and f"$({SECRET}" not in text(at):
-        at.warn(f"is kept in the log for ever. {_HIDE_IT}")
+        at.warn(f"is kept in the log permanently. {_HIDING_ADVICE}")
     return _template(at).strip()
 
 
@@ -83,13 +83,13 @@ rules(
     {"url": _url, "body": _template, "headers": map_of(_header), "secretName": dns_name},
     finish=_check_webhook,
 )
-rules(Action, {"policy": own_name})
+rules(Action, {"policy": tidelog_name})
 rules(
     BaseAlarmSpec,
     dict.fromkeys(("alarmActions", "okActions", "insufficientDataActions"), list_of(_action)),
     others=ignored("alarmName", NAMED_BY_METADATA)
     | ignored("tags", "use metadata.labels")
-    | quiet(
+    | dropped(
         "alarmArn alarmConfigurationUpdatedTimestamp stateValue stateReason stateReasonData "
         "stateUpdatedTimestamp stateTransitionedTimestamp evaluationState"
     ),

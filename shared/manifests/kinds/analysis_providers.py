@@ -11,7 +11,7 @@ from tidelog.shared.analysis import jsonpath, moments
 from tidelog.shared.analysis.arguments import PLACEHOLDER
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.kinds.pod import spec as pods  # noqa: F401 (for its rules)
-from tidelog.shared.manifests.struct_reader import ignored, quiet, refused, rules
+from tidelog.shared.manifests.struct_reader import dropped, ignored, refused, rules
 from tidelog.shared.manifests.values import (
     Reader,
     duration,
@@ -36,11 +36,11 @@ from tidelog.shared.model.analysis.providers import (
 _OTHER_PROVIDERS = (
     "datadog wavefront newRelic kayenta cloudWatch graphite influxdb skywalking plugin"
 )
-_LONGEST_COMPARISON = 6 * 3600
+_MAX_COMPARISON_SECONDS = 6 * 3600
 
 
 def checked(check: Callable[[str], object]) -> Reader[str]:
-    """Text that is checked now, unless it has to wait for an argument."""
+    """A reader that validates text, unless an `{{args.NAME}}` in it postpones that to the run."""
 
     def reader(at: Place) -> str:
         if text(at) and not PLACEHOLDER.search(at.text):
@@ -70,10 +70,12 @@ def _json(at: Place) -> Any:
     return at.node.value
 
 
-def _between(least: float, most: float, reader: Reader[float] = number) -> Reader[float]:
+def _between(minimum: float, maximum: float, reader: Reader[float] = number) -> Reader[float]:
     def read_between(at: Place) -> float:
-        if not least <= (value := reader(at)) <= most:
-            raise ValueError(f"{quote(at.text)} is not allowed. Write from {least:g} to {most:g}")
+        if not minimum <= (value := reader(at)) <= maximum:
+            raise ValueError(
+                f"{quote(at.text)} is not allowed. Write from {minimum:g} to {maximum:g}"
+            )
         return value
 
     return read_between
@@ -133,7 +135,7 @@ rules(Job, others=ignored("metadata", "there is only a pod. Give its template th
 rules(
     JobSpec,
     {"activeDeadlineSeconds": integer(1)},
-    others=quiet("ttlSecondsAfterFinished")
+    others=dropped("ttlSecondsAfterFinished")
     | refused("completions parallelism", "A job is one pod. Give each its own metric", unless=1)
     | refused("suspend", "Remove it, or the job would never end", unless=False)
     | refused("podFailurePolicy successPolicy", "Let the exit status decide")
@@ -153,6 +155,6 @@ rules(
         "latencyPercentile": _between(1, 99.9),
         "latencyFactor": _between(1, 1000),
         "latencySlack": duration,
-        "timeout": _between(1, _LONGEST_COMPARISON, duration),
+        "timeout": _between(1, _MAX_COMPARISON_SECONDS, duration),
     },
 )

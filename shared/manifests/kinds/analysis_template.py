@@ -24,7 +24,7 @@ from tidelog.shared.model.analysis.run import (
     TemplateRef,
 )
 
-_MOST_KEPT = 1000
+_MAX_RETAINED_MEASUREMENTS = 1000
 
 
 class AnalysisTemplate(Body):
@@ -44,7 +44,7 @@ def _duration(at: Place) -> str:
     return at.text
 
 
-def _whole(at: Place) -> int | str:
+def _whole_number(at: Place) -> int | str:
     return at.text if PLACEHOLDER.search(text(at)) else integer(-1)(at)
 
 
@@ -64,7 +64,7 @@ def _check_metric(metric: Metric, at: Place) -> None:
     if metric.provider.job or metric.provider.tidelog:
         for field in ("successCondition", "failureCondition"):
             if at[field].text:
-                at[field].warn("is ignored: this provider judges by itself. Remove it")
+                at[field].warn("is ignored: this provider decides pass or fail itself. Remove it")
 
 
 def _check_argument(argument: Argument, at: Place) -> None:
@@ -97,7 +97,7 @@ rules(
         "failureCondition": checked(syntax.parse),
         "interval": _duration,
         "initialDelay": _duration,
-        **dict.fromkeys(_LIMITS.split(), _whole),
+        **dict.fromkeys(_LIMITS.split(), _whole_number),
     },
     finish=_check_metric,
 )
@@ -109,6 +109,6 @@ rules(
 rules(ArgumentSource, finish=_check_source)
 rules(TemplateRef, {"templateName": dns_name})
 rules(DryRun, {"metricName": _pattern})
-rules(Retention, {"metricName": _pattern, "limit": integer(1, _MOST_KEPT)})
+rules(Retention, {"metricName": _pattern, "limit": integer(1, _MAX_RETAINED_MEASUREMENTS)})
 rules(AnalysisRequest, finish=_check_request)
 rules(AnalysisTemplateSpec, finish=_check_template)

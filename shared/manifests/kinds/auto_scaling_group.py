@@ -3,8 +3,8 @@
 from typing import Literal, Self
 
 from tidelog.shared.manifests.diagnostics import Place
-from tidelog.shared.manifests.metadata import Body, labels, own_name
-from tidelog.shared.manifests.struct_reader import ignored, quiet, refused, rules
+from tidelog.shared.manifests.metadata import Body, labels, tidelog_name
+from tidelog.shared.manifests.struct_reader import dropped, ignored, refused, rules
 from tidelog.shared.manifests.values import choice, duration, list_of
 from tidelog.shared.model.base import Labels, Seconds, Value
 from tidelog.shared.model.compute.pod_template import Probe
@@ -82,20 +82,21 @@ class AutoScalingGroup(Body):
 
 
 def _check_sizes(spec: _GroupFields, at: Place) -> None:
-    least, most, desired = spec.min_size, spec.max_size, spec.desired_capacity
-    if least > most:
-        at["minSize"].error(f"{least} is above maxSize ({most}). Lower it, or raise maxSize")
-    elif desired is not None and not least <= desired <= most:
+    minimum, maximum, desired = spec.min_size, spec.max_size, spec.desired_capacity
+    if minimum > maximum:
+        at["minSize"].error(f"{minimum} is above maxSize ({maximum}). Lower it, or raise maxSize")
+    elif desired is not None and not minimum <= desired <= maximum:
         at["desiredCapacity"].error(
-            f"{desired} is outside minSize and maxSize. Write {least} to {most}, or leave it out"
+            f"{desired} is outside minSize and maxSize. "
+            f"Write {minimum} to {maximum}, or leave it out"
         )
 
 
 rules(
     _GroupFields,
     {
-        "launchConfigurationName": own_name,
-        "availabilityZones": list_of(own_name),
+        "launchConfigurationName": tidelog_name,
+        "availabilityZones": list_of(tidelog_name),
         "defaultCooldown": duration,
         "defaultInstanceWarmup": lambda at: None if at.text == "-1" else duration(at),
         "healthCheckType": choice("EC2", "ELB", unsupported=("EBS", "VPC_LATTICE")),
@@ -106,7 +107,7 @@ rules(
         "launchTemplate mixedInstancesPolicy instanceId", "Use launchConfigurationName instead"
     )
     | refused("desiredCapacityType", "Sizes are numbers of pods", unless="units")
-    | refused("cooldown", "A group's is called defaultCooldown")
+    | refused("cooldown", "On a group it is called defaultCooldown")
     | refused("deletionProtection", "Remove it if `delete --force` may work", unless="none")
     | ignored("autoScalingGroupName", NAMED_BY_METADATA)
     | ignored("tags", "use metadata.labels")
@@ -123,6 +124,6 @@ rules(
         "pods are not EC2 instances",
         unless=False,
     )
-    | quiet("autoScalingGroupARN createdTime instances"),
+    | dropped("autoScalingGroupARN createdTime instances"),
     finish=_check_sizes,
 )

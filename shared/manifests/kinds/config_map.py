@@ -20,7 +20,7 @@ from tidelog.shared.model.config.resources import (
 
 T = TypeVar("T")
 
-_MOST_DATA_BYTES = 2**20
+_MAX_DATA_BYTES = 2**20
 KEY_PATTERN = re.compile(r"(?!\.\Z|.*\.\.)[-.\w]{1,253}", re.ASCII)
 KEY_RULE = "at most 253 letters, digits, '-', '_' or '.', and no '..'"
 OTHER_FIELDS = refused("spec", "Put the data beside metadata, not in a spec") | ignored(
@@ -68,7 +68,7 @@ binary_files = _config_entries(base64_value, b"")
 
 
 def check_size(values: Iterable[bytes], at: Place) -> None:
-    if sum(map(len, values)) > _MOST_DATA_BYTES:
+    if sum(map(len, values)) > _MAX_DATA_BYTES:
         at["data"].error("the values come to more than the limit of 1 MiB. Split them up")
 
 

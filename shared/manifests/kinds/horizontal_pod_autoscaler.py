@@ -9,7 +9,7 @@ from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.kinds.alarm import metric_text
 from tidelog.shared.manifests.metadata import Body, dns_label
 from tidelog.shared.manifests.struct_reader import read_struct, refused, rules
-from tidelog.shared.manifests.values import Reported, choice, entries, integer, text
+from tidelog.shared.manifests.values import AlreadyReported, choice, entries, integer, text
 from tidelog.shared.model.base import Target, Value
 from tidelog.shared.model.common.quantity import as_quantity, parse_quantity
 from tidelog.shared.model.common.selector import Selector
@@ -18,14 +18,15 @@ from tidelog.shared.model.scaling.autoscaler import USUAL_BEHAVIOR, AutoscalerSp
 from tidelog.shared.model.scaling.metric_targets import Aim, Basis, Behavior, Pace, Rate, Source
 from tidelog.shared.model.workloads.group import LONGEST_RATE_PERIOD
 
-_USUAL_CPU_PERCENT = 80
-_BASES: dict[Source, tuple[Basis, ...]] = {
+_DEFAULT_CPU_PERCENT = 80
+_TARGET_TYPES: dict[Source, tuple[Basis, ...]] = {
     "Resource": ("Utilization", "AverageValue"),
     "ContainerResource": ("Utilization", "AverageValue"),
     "Pods": ("AverageValue",),
     "External": ("Value", "AverageValue"),
 }
-_BASIS_FIELDS = {"Utilization": "averageUtilization", "AverageValue": "averageValue"}
+_V2_FIELDS = ("metrics", "behavior")
+_TARGET_FIELDS = {"Utilization": "averageUtilization", "AverageValue": "averageValue"}
 
 
 class _Reference(Value, kw_only=True):
@@ -34,7 +35,7 @@ class _Reference(Value, kw_only=True):
     name: str
 
 
-class _Goal(Value):
+class _MetricTarget(Value):
     type: Basis
     average_utilization: int | None = None
     average_value: str | None = None
@@ -50,7 +51,7 @@ class _Goal(Value):
 
 class _Resource(Value):
     name: Literal["cpu", "memory"]
-    target: _Goal
+    target: _MetricTarget
 
 
 class _ContainerResource(_Resource):
@@ -64,7 +65,7 @@ class _Identifier(Value):
 
 class _Custom(Value):
     metric: _Identifier
-    target: _Goal
+    target: _MetricTarget
 
 
 class _Metric(Value):
@@ -74,7 +75,7 @@ class _Metric(Value):
     pods: _Custom | None = None
     external: _Custom | None = None
 
-    def to_aim(self) -> Aim:
+    def to_model(self) -> Aim:
         source = self.resource or self.container_resource or self.pods or self.external
         assert source
         basis, target = source.target.type, source.target.amount
@@ -85,42 +86,42 @@ class _Metric(Value):
         return Aim(self.type, source.name, basis, target, container)
 
     @classmethod
-    def from_aim(cls, aim: Aim) -> Self:
+    def from_model(cls, aim: Aim) -> Self:
         quantity = as_quantity(aim.target)
-        goal = {
-            "Utilization": _Goal(aim.basis, average_utilization=int(aim.target)),
-            "AverageValue": _Goal(aim.basis, average_value=quantity),
-            "Value": _Goal(aim.basis, value=quantity),
+        metric_target = {
+            "Utilization": _MetricTarget(aim.basis, average_utilization=int(aim.target)),
+            "AverageValue": _MetricTarget(aim.basis, average_value=quantity),
+            "Value": _MetricTarget(aim.basis, value=quantity),
         }[aim.basis]
         if aim.is_resource:
             name: Literal["cpu", "memory"] = "cpu" if aim.is_cpu else "memory"
             if aim.container:
-                return cls(aim.source, None, _ContainerResource(name, goal, aim.container))
-            return cls(aim.source, _Resource(name, goal))
+                return cls(aim.source, None, _ContainerResource(name, metric_target, aim.container))
+            return cls(aim.source, _Resource(name, metric_target))
         selector = None if aim.selector == Selector() else aim.selector
-        custom = _Custom(_Identifier(aim.name, selector), goal)
+        custom = _Custom(_Identifier(aim.name, selector), metric_target)
         return cls(aim.source, pods=custom) if aim.is_per_pod else cls(aim.source, external=custom)
 
 
-class _Pace(Value):
+class _ScalingRules(Value):
     stabilization_window_seconds: int | None = None
     select_policy: Literal["Max", "Min", "Disabled"] | None = None
     policies: tuple[Rate, ...] | None = None
     tolerance: float | None = None
 
-    def over(self, usual: Pace) -> Pace:
+    def with_defaults(self, defaults: Pace) -> Pace:
         given = {name: value for name, value in asdict(self).items() if value not in {None, ()}}
-        return replace(usual, **given)
+        return replace(defaults, **given)
 
     @classmethod
-    def of(cls, pace: Pace) -> Self:
+    def from_model(cls, pace: Pace) -> Self:
         window = int(pace.stabilization_window_seconds)
         return cls(window, pace.select_policy, pace.policies, pace.tolerance)
 
 
 class _Behavior(Value):
-    scale_up: _Pace = _Pace()
-    scale_down: _Pace = _Pace()
+    scale_up: _ScalingRules = _ScalingRules()
+    scale_down: _ScalingRules = _ScalingRules()
 
 
 class _Fields(Value, kw_only=True):
@@ -139,30 +140,33 @@ class HorizontalPodAutoscaler(Body):
         spec, behavior = self.spec, None
         if spec.behavior:
             behavior = Behavior(
-                spec.behavior.scale_up.over(USUAL_BEHAVIOR.scale_up),
-                spec.behavior.scale_down.over(USUAL_BEHAVIOR.scale_down),
+                spec.behavior.scale_up.with_defaults(USUAL_BEHAVIOR.scale_up),
+                spec.behavior.scale_down.with_defaults(USUAL_BEHAVIOR.scale_down),
             )
-        cpu = Aim("Resource", "cpu", "Utilization", spec.cpu_percent or _USUAL_CPU_PERCENT)
+        cpu = Aim("Resource", "cpu", "Utilization", spec.cpu_percent or _DEFAULT_CPU_PERCENT)
         return AutoscalerSpec(
             Target(spec.scale_target_ref.kind, spec.scale_target_ref.name),
             Bounds(spec.min_replicas, spec.max_replicas),
-            tuple(metric.to_aim() for metric in spec.metrics) or (cpu,),
+            tuple(metric.to_model() for metric in spec.metrics) or (cpu,),
             behavior,
         )
 
     @classmethod
     def from_spec(cls, spec: AutoscalerSpec) -> Self:
-        kind, paces = spec.target.kind, spec.behavior
+        kind, rules_by_direction = spec.target.kind, spec.behavior
         behavior = None
-        if paces:
-            behavior = _Behavior(_Pace.of(paces.scale_up), _Pace.of(paces.scale_down))
+        if rules_by_direction:
+            behavior = _Behavior(
+                _ScalingRules.from_model(rules_by_direction.scale_up),
+                _ScalingRules.from_model(rules_by_direction.scale_down),
+            )
         version = KINDS[kind].api_version
         return cls(
             _Fields(
                 scale_target_ref=_Reference(api_version=version, kind=kind, name=spec.target.name),
                 min_replicas=spec.bounds.minimum,
                 max_replicas=spec.bounds.maximum,
-                metrics=tuple(map(_Metric.from_aim, spec.metrics)),
+                metrics=tuple(map(_Metric.from_model, spec.metrics)),
                 behavior=behavior,
             )
         )
@@ -189,36 +193,51 @@ def _selector(at: Place) -> Selector | None:
     return read_struct(Selector, at) if entries(at) else None
 
 
-def _check_goal(goal: _Goal, at: Place) -> None:
-    if not goal.amount:
-        at[_BASIS_FIELDS.get(goal.type, "value")].error(f"is required with {goal.type}. Add it")
+def _check_target(metric_target: _MetricTarget, at: Place) -> None:
+    if not metric_target.amount:
+        at[_TARGET_FIELDS.get(metric_target.type, "value")].error(
+            f"is required with {metric_target.type}. Add it"
+        )
 
 
 def _check_metric(metric: _Metric, at: Place) -> None:
-    for source, bases in _BASES.items():
+    for source, target_types in _TARGET_TYPES.items():
         place = at[source[0].lower() + source[1:]]
         if source != metric.type:
             if place.given:
                 place.error(f"does not go with the type {metric.type}. Remove it")
         elif not place.given:
             place.error(f"is required with the type {source}. Add it")
-            raise Reported
-        elif place["target"]["type"].text not in bases:
-            place["target"]["type"].error(f"does not suit {source}. Write {' or '.join(bases)}")
+            raise AlreadyReported
+        elif place["target"]["type"].text not in target_types:
+            place["target"]["type"].error(
+                f"does not suit {source}. Write {' or '.join(target_types)}"
+            )
 
 
-def _check_autoscaler(body: HorizontalPodAutoscaler, at: Place) -> None:
-    spec, old = body.spec, at["apiVersion"].text == "autoscaling/v1"
-    for name in ("metrics", "behavior") if old else ("targetCPUUtilizationPercentage",):
-        if at["spec"][name].given:
-            other = "autoscaling/v2" if old else "autoscaling/v1"
-            at["spec"][name].error(f"belongs to {other}. Change apiVersion, or remove it")
-    for name in ("metrics", "behavior") if old else ():
-        if (place := at["metadata"]["annotations"][f"autoscaling.alpha.kubernetes.io/{name}"]).text:
+def _refuse_fields_of(version: str, names: tuple[str, ...], spec: Place) -> None:
+    for name in names:
+        if spec[name].given:
+            spec[name].error(f"belongs to {version}. Change apiVersion, or remove it")
+
+
+def _refuse_v2_annotations(annotations: Place) -> None:
+    """Kubernetes puts v2's fields in annotations when it serves an autoscaler as v1."""
+    for name in _V2_FIELDS:
+        if (place := annotations[f"autoscaling.alpha.kubernetes.io/{name}"]).text:
             place.error(
                 f"holds the {name} that autoscaling/v1 has no field for, and is not read. Write "
                 "the autoscaler in autoscaling/v2, as `kubectl get hpa.v2.autoscaling` prints it"
             )
+
+
+def _check_autoscaler(body: HorizontalPodAutoscaler, at: Place) -> None:
+    spec = body.spec
+    if at["apiVersion"].text == "autoscaling/v1":
+        _refuse_fields_of("autoscaling/v2", _V2_FIELDS, at["spec"])
+        _refuse_v2_annotations(at["metadata"]["annotations"])
+    else:
+        _refuse_fields_of("autoscaling/v1", ("targetCPUUtilizationPercentage",), at["spec"])
     if spec.min_replicas > spec.max_replicas:
         at["spec"]["minReplicas"].error(
             f"{spec.min_replicas} is above maxReplicas ({spec.max_replicas}). Lower it"
@@ -226,20 +245,20 @@ def _check_autoscaler(body: HorizontalPodAutoscaler, at: Place) -> None:
 
 
 rules(
-    _Goal,
+    _MetricTarget,
     {"averageUtilization": integer(1), "averageValue": _positive, "value": _positive},
-    finish=_check_goal,
+    finish=_check_target,
 )
 rules(_ContainerResource, {"container": dns_label})
 rules(_Identifier, {"name": metric_text, "selector": _selector})
 rules(
     _Metric,
-    {"type": choice(*_BASES, unsupported=("Object",))},
+    {"type": choice(*_TARGET_TYPES, unsupported=("Object",))},
     others=refused("object", "Use an External metric, and pick the series with a selector"),
     finish=_check_metric,
 )
 rules(Rate, {"value": integer(1), "periodSeconds": integer(1, LONGEST_RATE_PERIOD)})
-rules(_Pace, {"stabilizationWindowSeconds": integer(0, 3600), "tolerance": _tolerance})
+rules(_ScalingRules, {"stabilizationWindowSeconds": integer(0, 3600), "tolerance": _tolerance})
 rules(
     _Fields,
     {

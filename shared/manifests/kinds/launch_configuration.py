@@ -8,12 +8,12 @@ from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.kinds.auto_scaling_group import NAMED_BY_METADATA
 from tidelog.shared.manifests.kinds.config_map import base64
 from tidelog.shared.manifests.metadata import Body, dns_name
-from tidelog.shared.manifests.struct_reader import ignored, quiet, read_struct, refused, rules
+from tidelog.shared.manifests.struct_reader import dropped, ignored, read_struct, refused, rules
 from tidelog.shared.manifests.values import matching
 from tidelog.shared.model.compute.machine_image import MachineSpec
 from tidelog.shared.model.compute.pod_template import TemplateSpec
 
-MOST_USER_DATA_BYTES = 64 * 2**10
+MAX_USER_DATA_BYTES = 64 * 2**10
 
 
 class LaunchConfiguration(Body):
@@ -45,7 +45,7 @@ def _finish_template(spec: TemplateSpec, at: Place) -> TemplateSpec:
 
 
 def _user_data(at: Place) -> bytes:
-    if len(data := base64(at, "Encode it, as AWS asks too")) > MOST_USER_DATA_BYTES:
+    if len(data := base64(at, "Encode it, as AWS asks too")) > MAX_USER_DATA_BYTES:
         raise ValueError("is over the limit of 64 KiB. Move the bulk of it into the image")
     return data
 
@@ -69,7 +69,7 @@ _OTHERS = (
         "Guard the hosts with a firewall, then remove it",
     )
     | refused("blockDeviceMappings", "Give the template a hostPath volume for data that must last")
-    | quiet("launchConfigurationARN createdTime")
+    | dropped("launchConfigurationARN createdTime")
 )
 _one_line = matching(r"[^\x00-\x1f\x7f-\x9f]{1,1024}", "one line of at most 1024 characters")
 

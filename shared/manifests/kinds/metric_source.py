@@ -24,7 +24,7 @@ class MetricSource(Body):
 
 
 def _url(*schemes: str) -> Reader[str]:
-    """An error never quotes it, in case it holds a password."""
+    """Errors never quote the URL, because it may hold a password."""
 
     def reader(at: Place) -> str:
         if "@" in text(at):

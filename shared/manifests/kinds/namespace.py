@@ -3,7 +3,7 @@
 from typing import Self
 
 from tidelog.shared.manifests.metadata import Body
-from tidelog.shared.manifests.struct_reader import quiet, rules
+from tidelog.shared.manifests.struct_reader import dropped, rules
 from tidelog.shared.model.base import Value
 from tidelog.shared.model.config.resources import (
     NamespaceSpec,
@@ -25,4 +25,4 @@ class Namespace(Body):
         return cls()
 
 
-rules(_NamespaceFields, others=quiet("finalizers"))
+rules(_NamespaceFields, others=dropped("finalizers"))

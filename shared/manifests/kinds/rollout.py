@@ -40,7 +40,7 @@ class _RolloutFields(Value, kw_only=True):
     template: PodTemplate | None = None
     workload_ref: WorkloadRef | None = None
     strategy: Any
-    """It is read as the model's, and written as plain data."""
+    """A Canary or a BlueGreen when read, and plain data when written."""
     min_ready_seconds: int = 0
     revision_history_limit: int = 10
     progress_deadline_seconds: int = 600

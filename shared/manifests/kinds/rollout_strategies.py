@@ -9,7 +9,14 @@ from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.kinds.deployment import check_limits, pods_or_percent
 from tidelog.shared.manifests.metadata import dns_label
 from tidelog.shared.manifests.struct_reader import ignored, read_struct, refused, rules, write
-from tidelog.shared.manifests.values import choice, duration, integer, matching, text, unique
+from tidelog.shared.manifests.values import (
+    choice,
+    duration,
+    integer,
+    matching,
+    or_empty,
+    unique,
+)
 from tidelog.shared.model.base import Value
 from tidelog.shared.model.network.service import HeaderMatch, HeaderRoute
 from tidelog.shared.model.workloads.strategies import (
@@ -67,7 +74,7 @@ def _header_route(at: Place) -> HeaderRoute:
 
 
 def write_strategy(strategy: Canary | BlueGreen) -> dict[str, Any]:
-    """As Argo spells it, which for a header route is not as the router takes it."""
+    """The strategy in Argo's format, whose header routes differ in shape from the model's."""
     written: dict[str, Any] = write(strategy)
     for step in written.get("steps", ()):
         if matches := step.get("setHeaderRoute", {}).pop("matches", None):
@@ -96,7 +103,7 @@ def _check_threshold(threshold: Threshold, at: Place) -> None:
         at["value"].error("is more than all the pods. Write at most 100")
 
 
-def _served_here(at: Place) -> None:
+def _warn_about_router(at: Place) -> None:
     at.warn("is served by Tidelog's own router, which splits the traffic of the stableService")
 
 
@@ -118,7 +125,7 @@ def _check_steps(canary: Canary, at: Place) -> None:
 def _check_canary(canary: Canary, at: Place) -> None:
     check_limits(canary, at)
     _check_steps(canary, at)
-    _check_pair(canary, at, "canaryService")
+    _check_services_differ(canary, at, "canaryService")
     if canary.traffic_routing:
         for field in ("stableService", "canaryService"):
             if field not in canary.services:
@@ -133,13 +140,9 @@ def _check_canary(canary: Canary, at: Place) -> None:
             at[field].warn("is ignored without trafficRouting. Remove it to silence this")
 
 
-def _check_pair(strategy: Canary | BlueGreen, at: Place, second: str) -> None:
+def _check_services_differ(strategy: Canary | BlueGreen, at: Place, second: str) -> None:
     if len(set(strategy.services.values())) < len(strategy.services):
         at[second].error("names the same Service as the other of the pair. Give it one of its own")
-
-
-def _service(at: Place) -> str:
-    return text(at) and dns_label(at)
 
 
 _NO_AFFINITY = ignored("antiAffinity", "pods of both versions may share a host")
@@ -161,7 +164,7 @@ rules(
 rules(
     TrafficRouting,
     {"maxTrafficWeight": integer(1, 10**6)},
-    others=dict.fromkeys(_ROUTERS.split(), _served_here),
+    others=dict.fromkeys(_ROUTERS.split(), _warn_about_router),
     finish=lambda routing, at: unique(
         at["managedRoutes"], [route.name for route in routing.managed_routes], "name"
     ),
@@ -171,8 +174,8 @@ rules(
     {
         "maxSurge": pods_or_percent,
         "maxUnavailable": pods_or_percent,
-        "stableService": _service,
-        "canaryService": _service,
+        "stableService": or_empty(dns_label),
+        "canaryService": or_empty(dns_label),
     },
     others=_NO_AFFINITY
     | refused("pingPong", "Name a stableService and a canaryService, which drop no request here"),
@@ -180,7 +183,11 @@ rules(
 )
 rules(
     BlueGreen,
-    {"maxUnavailable": pods_or_percent, "activeService": dns_label, "previewService": _service},
+    {
+        "maxUnavailable": pods_or_percent,
+        "activeService": dns_label,
+        "previewService": or_empty(dns_label),
+    },
     others=_NO_AFFINITY,
-    finish=lambda strategy, at: _check_pair(strategy, at, "previewService"),
+    finish=lambda strategy, at: _check_services_differ(strategy, at, "previewService"),
 )

@@ -7,7 +7,7 @@ from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.kinds.alarm import dimensions, metric_text, period
 from tidelog.shared.manifests.kinds.auto_scaling_group import NAMED_BY_METADATA
 from tidelog.shared.manifests.metadata import Body
-from tidelog.shared.manifests.struct_reader import ignored, quiet, refused, rules
+from tidelog.shared.manifests.struct_reader import dropped, ignored, refused, rules
 from tidelog.shared.manifests.values import INT32, choice, duration, integer, number
 from tidelog.shared.model.scaling.policy import (
     CustomizedMetric,
@@ -49,7 +49,7 @@ def _check_policy(spec: PolicySpec, at: Place) -> None:
         if field in _REQUIRED[kind] and not given:
             at[field].error(f"is required in a {kind} policy. Add it")
         elif given and field not in _REQUIRED[kind]:
-            at[field].error(f"has no place in a {kind} policy. Remove it, or change policyType")
+            at[field].error(f"is not allowed in a {kind} policy. Remove it, or change policyType")
     for field in _UNUSED[kind]:
         if at[field].given:
             at[field].warn(
@@ -57,10 +57,10 @@ def _check_policy(spec: PolicySpec, at: Place) -> None:
             )
     _check_amounts(spec, at)
     _check_steps(spec.step_adjustments, at["stepAdjustments"])
-    least, most = spec.min_replicas, spec.max_replicas
-    if least is not None and most is not None and least > most:
-        at["minReplicas"].error(f"{least} is above maxReplicas ({most}). Lower it")
-    if spec.aims and most is None and spec.target.kind != "AutoScalingGroup":
+    minimum, maximum = spec.min_replicas, spec.max_replicas
+    if minimum is not None and maximum is not None and minimum > maximum:
+        at["minReplicas"].error(f"{minimum} is above maxReplicas ({maximum}). Lower it")
+    if spec.aims and maximum is None and spec.target.kind != "AutoScalingGroup":
         at["maxReplicas"].error(f"is required, as a {spec.target.kind} has no bounds. Add it")
 
 
@@ -94,9 +94,13 @@ def _check_steps(steps: tuple[StepAdjustment, ...], at: Place) -> None:
     if ordered:
         (first, bottom), (last, top) = ordered[0], ordered[-1]
         if (bottom.metric_interval_lower_bound or 0) < 0:
-            at[first]["metricIntervalLowerBound"].error("leaves lower values no step. Remove it")
+            at[first]["metricIntervalLowerBound"].error(
+                "leaves lower values without a step. Remove it"
+            )
         if (top.metric_interval_upper_bound or 0) > 0:
-            at[last]["metricIntervalUpperBound"].error("leaves higher values no step. Remove it")
+            at[last]["metricIntervalUpperBound"].error(
+                "leaves higher values without a step. Remove it"
+            )
 
 
 def _check_tracking(tracking: Tracking, _: Place) -> None:
@@ -157,6 +161,6 @@ rules(
     | refused("autoScalingGroupName", "Write target: {kind: AutoScalingGroup, name: NAME}")
     | refused("minAdjustmentStep", "It is now called minAdjustmentMagnitude")
     | ignored("policyName", NAMED_BY_METADATA)
-    | quiet("policyARN alarms"),
+    | dropped("policyARN alarms"),
     finish=_check_policy,
 )

@@ -6,8 +6,8 @@ from typing import Self
 
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.kinds.auto_scaling_group import NAMED_BY_METADATA
-from tidelog.shared.manifests.metadata import Body, own_name
-from tidelog.shared.manifests.struct_reader import ignored, quiet, read_struct, refused, rules
+from tidelog.shared.manifests.metadata import Body, tidelog_name
+from tidelog.shared.manifests.struct_reader import dropped, ignored, read_struct, refused, rules
 from tidelog.shared.manifests.values import choice, text
 from tidelog.shared.model.base import Target, Value
 from tidelog.shared.model.common import cron
@@ -15,7 +15,7 @@ from tidelog.shared.model.scaling.scheduled_action import ScheduleSpec
 from tidelog.shared.model.workloads.group import Resize, Size
 
 _GROUP, _HPA = "AutoScalingGroup", "HorizontalPodAutoscaler"
-_LONGEST_RECURRENCE = 255
+_MAX_RECURRENCE_LENGTH = 255
 
 
 class ScheduledAction(Body):
@@ -48,14 +48,14 @@ def _time(at: Place) -> str:
     if time.tzinfo is None:
         raise ValueError(f"{quote(word)} has no offset. Add Z for UTC, or one such as +02:00")
     if not 1970 < time.year < 9000:
-        raise ValueError(f"{quote(word)} is too far off. Check its year")
+        raise ValueError(f"{quote(word)} is out of range. Check its year")
     return time.astimezone(UTC).isoformat().replace("+00:00", "Z")
 
 
 def _recurrence(at: Place) -> str:
     expression = " ".join(text(at).split())
-    if len(expression) > _LONGEST_RECURRENCE:
-        raise ValueError(f"is over {_LONGEST_RECURRENCE} characters. Use ranges, or two actions")
+    if len(expression) > _MAX_RECURRENCE_LENGTH:
+        raise ValueError(f"is over {_MAX_RECURRENCE_LENGTH} characters. Use ranges, or two actions")
     try:
         cron.check(expression)
     except ValueError as error:
@@ -96,27 +96,27 @@ def _check_timing(spec: ScheduleSpec, at: Place) -> None:
 
 
 def _check_sizes(spec: ScheduleSpec, at: Place) -> None:
-    kind, least, most = spec.target.kind, spec.min_size, spec.max_size
+    kind, minimum, maximum = spec.target.kind, spec.min_size, spec.max_size
     if spec.resize == Resize():
         at.error("sets nothing. Give it desiredCapacity, minSize or maxSize")
     elif kind == _HPA and spec.desired_capacity is not None:
         at["desiredCapacity"].error(f"is for the {_HPA} to choose. Give minSize or maxSize")
-    elif kind == _HPA and most == 0:
+    elif kind == _HPA and maximum == 0:
         at["maxSize"].error(f"cannot be 0 for a {_HPA}. Write 1 or more")
-    elif kind not in {_GROUP, _HPA} and (least, most) != (None, None):
-        at["maxSize" if least is None else "minSize"].error(
+    elif kind not in {_GROUP, _HPA} and (minimum, maximum) != (None, None):
+        at["maxSize" if minimum is None else "minSize"].error(
             f"a {kind} has no bounds. Give desiredCapacity, or target its {_HPA}"
         )
-    elif least is not None and most is not None and least > most:
-        at["minSize"].error(f"{least} is above maxSize ({most}). Lower it")
+    elif minimum is not None and maximum is not None and minimum > maximum:
+        at["minSize"].error(f"{minimum} is above maxSize ({maximum}). Lower it")
     elif spec.desired_capacity not in {None, spec.resize.of(Size(0)).desired}:
         at["desiredCapacity"].error("is outside minSize to maxSize. Move it between them")
 
 
 rules(
     _Target,
-    {"kind": choice(_GROUP, "ReplicaSet", "Deployment", "Rollout", _HPA), "name": own_name},
-    others=quiet("apiVersion"),
+    {"kind": choice(_GROUP, "ReplicaSet", "Deployment", "Rollout", _HPA), "name": tidelog_name},
+    others=dropped("apiVersion"),
 )
 rules(
     ScheduleSpec,
@@ -130,6 +130,6 @@ rules(
     others=refused("autoScalingGroupName", "Write target: {kind: AutoScalingGroup, name: NAME}")
     | refused("time", "It is now called startTime")
     | ignored("scheduledActionName", NAMED_BY_METADATA)
-    | quiet("scheduledActionARN"),
+    | dropped("scheduledActionARN"),
     finish=_check_schedule,
 )

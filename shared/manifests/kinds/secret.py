@@ -15,8 +15,8 @@ from tidelog.shared.manifests.kinds.config_map import (
 from tidelog.shared.manifests.metadata import Body
 from tidelog.shared.manifests.struct_reader import rules
 from tidelog.shared.manifests.values import (
+    AlreadyReported,
     Reader,
-    Reported,
     any_text,
     entries,
     matching,
@@ -27,7 +27,7 @@ from tidelog.shared.model.config.resources import (
 )
 
 HIDDEN = "<hidden>"
-"""Shown for each of a Secret's values. It is not base64, so no tool can take it for one."""
+"""Shown in place of each value. It is not valid base64, so no tool can mistake it for one."""
 
 
 class Secret(Body):
@@ -52,17 +52,19 @@ def _secret_entries(reader: Reader[bytes]) -> Reader[dict[str, bytes]]:
     def read_entries(at: Place) -> dict[str, bytes]:
         values = {}
         for key in entries(at):
-            # Unquoted, a value with a comma or a colon falls apart into keys like these.
+            # YAML splits an unquoted value with a comma or colon into keys, so no key is shown.
             if not KEY_PATTERN.fullmatch(key):
-                at.unnamed(key).error(f"a key on this line is not allowed. Write {KEY_RULE}")
+                at.without_key_name(key).error(
+                    f"a key on this line is not allowed. Write {KEY_RULE}"
+                )
             elif not at[key].given:
-                at.unnamed(key).error(
+                at.without_key_name(key).error(
                     'a key on this line has no value. Quote the value, or write ""'
                 )
             elif at[key].text == HIDDEN:
                 at[key].error("is what `get` shows in place of the value. Write the real one")
             else:
-                with suppress(Reported):
+                with suppress(AlreadyReported):
                     values[key] = read(at[key], reader)
         return values
 

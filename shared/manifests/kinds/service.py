@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.kinds.pod.probes import port_number, port_or_name
 from tidelog.shared.manifests.metadata import Body, dns_label, labels
-from tidelog.shared.manifests.struct_reader import ignored, quiet, refused, rules
-from tidelog.shared.manifests.values import choice, integer, text, unique
+from tidelog.shared.manifests.struct_reader import dropped, ignored, refused, rules
+from tidelog.shared.manifests.values import choice, integer, or_empty, unique
 from tidelog.shared.model.base import Labels, Value
 from tidelog.shared.model.network.service import (
     MANAGED_BY_ANNOTATION,
@@ -69,7 +69,7 @@ def _type(at: Place) -> str:
 
 
 def _cluster_ip(at: Place) -> None:
-    """Any other value is one that a server filled in."""
+    """Warn about a headless Service. Any other clusterIP was assigned by a server."""
     if at.text == "None":
         at.warn(
             "is ignored: Tidelog has no DNS, so a headless Service gets one address for all "
@@ -102,8 +102,8 @@ def _check_fields(spec: _ServiceFields, at: Place) -> None:
         )
 
 
-def _without_rollouts_hash(service: Service, at: Place) -> Service | None:
-    """What `get` prints has the hash of the moment, which would pin the Service to that version."""
+def _without_rollout_hash(service: Service, at: Place) -> Service | None:
+    """Drop the hash that a Rollout adds to the selector, or re-applying would pin that revision."""
     if not at["metadata"]["annotations"][MANAGED_BY_ANNOTATION].given:
         return None
     selector = {k: v for k, v in service.spec.selector.items() if k != ROLLOUT_HASH_LABEL}
@@ -113,7 +113,7 @@ def _without_rollouts_hash(service: Service, at: Place) -> Service | None:
 rules(
     _Port,
     {
-        "name": lambda at: text(at) and dns_label(at),
+        "name": or_empty(dns_label),
         "port": port_number,
         # A server writes 0 for these when they are not set.
         "targetPort": lambda at: None if at.text == "0" else port_or_name(at),
@@ -125,8 +125,8 @@ rules(
     _ServiceFields,
     {"type": _type, "selector": labels},
     others={"clusterIP": _cluster_ip}
-    | quiet("clusterIPs externalName healthCheckNodePort allocateLoadBalancerNodePorts")
-    | quiet("ipFamilies")
+    | dropped("clusterIPs externalName healthCheckNodePort allocateLoadBalancerNodePorts")
+    | dropped("ipFamilies")
     | ignored("ipFamilyPolicy", "a Service listens on IPv4", unless="SingleStack")
     | ignored("sessionAffinity", "each request goes to the least busy pod", unless="None")
     | ignored("sessionAffinityConfig", "each request goes to the least busy pod")
@@ -140,4 +140,4 @@ rules(
     | refused("loadBalancerSourceRanges", "Limit who can connect with a firewall, and remove it"),
     finish=_check_fields,
 )
-rules(Service, finish=_without_rollouts_hash)
+rules(Service, finish=_without_rollout_hash)

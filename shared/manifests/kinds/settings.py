@@ -14,7 +14,7 @@ from tidelog.shared.model.config.resources import (
 )
 
 LARGEST_FILE_BYTES = 8 * 2**20
-"""The most that maxFileBytes can be. A commit holds an apply twice, and must fit one message."""
+"""The upper bound of maxFileBytes. A commit holds an apply twice, and must fit one NATS message."""
 
 
 class Settings(Body):
@@ -37,7 +37,7 @@ def _host_timeout(at: Place) -> float:
 rules(
     SettingsSpec,
     {
-        # The lower bounds leave room for the file that raises them again.
+        # The lower bounds still allow applying a Settings file that raises the limits again.
         "maxFileBytes": integer(1024, LARGEST_FILE_BYTES),
         "maxFileDepth": integer(10, 200),
         "maxPodsPerGroup": integer(1),

@@ -1,4 +1,4 @@
-"""Stack. It is shown like any kind, but only an apply of its resources makes one."""
+"""Stack. It can be shown like any kind, but is created only by applying its resources."""
 
 from typing import Self
 
@@ -20,7 +20,7 @@ class Stack(Body):
 
 
 def _as_is(_: Place) -> None:
-    """Never called, but `write` wants a reader for each field."""
+    """A placeholder: `write` needs a reader for each field, but a Stack is never read."""
 
 
 rules(StackSpec, dict.fromkeys(("parameters", "skipped", "outputs"), _as_is))

@@ -28,7 +28,7 @@ def read_env_file(name: str, data: bytes) -> tuple[dict[str, str], list[str]]:
         values[key] = value
         if mistake := _likely_mistake(value):
             warnings.append(
-                f"{where}: the value of {key} keeps {mistake}. Remove what is not meant"
+                f"{where}: the value of {key} keeps {mistake}. Remove it if that is not intended"
             )
     return values, warnings
 

@@ -270,7 +270,7 @@ def test_a_target_group_is_a_service_on_its_listeners_ports():
     assert [(port.port, port.target) for port in specs["pool"].ports] == [(443, 80)]
     assert specs["Group"].readiness_probe.http_get == HttpGet(80, "/up")
     assert specs["s"].outputs["At"].value == "{{Service/s-pool}}"
-    assert "the router adds and ends no TLS" in t.warnings(balanced())
+    assert "the router does not terminate or add TLS" in t.warnings(balanced())
 
 
 def test_a_listener_that_authenticates_is_refused():

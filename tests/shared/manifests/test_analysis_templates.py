@@ -58,7 +58,7 @@ def test_what_holds_an_argument_is_checked_later():
 
 
 def test_a_condition_on_a_job_gets_a_warning():
-    assert "judges by itself" in warning(manifest(job() | {"successCondition": "true"}))
+    assert "decides pass or fail itself" in warning(manifest(job() | {"successCondition": "true"}))
 
 
 def test_the_manuals_template_is_valid():

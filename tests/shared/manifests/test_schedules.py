@@ -46,7 +46,7 @@ def test_times_are_kept_in_utc_and_read_back_the_same():
         ({"timeZone": "../../etc/passwd"}, "is not a time zone"),
         ({"startTime": "2030-05-12T08:00:00"}, "has no offset"),
         ({"startTime": "tomorrow"}, "is not a time"),
-        ({"startTime": "9999-12-31T23:59:59-10:00"}, "too far off"),
+        ({"startTime": "9999-12-31T23:59:59-10:00"}, "out of range"),
         ({"startTime": "2030-01-02T00:00Z", "endTime": "2030-01-01T00:00Z"}, "not after"),
         ({"desiredCapacity": None}, "sets nothing"),
         ({"minSize": 4}, "outside minSize to maxSize"),

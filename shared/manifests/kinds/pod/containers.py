@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from tidelog.shared.manifests.diagnostics import Place, nearest
 from tidelog.shared.manifests.kinds.config_map import data_key
-from tidelog.shared.manifests.kinds.pod.volumes import less_cluster_token
+from tidelog.shared.manifests.kinds.pod.volumes import without_service_account_token
 from tidelog.shared.manifests.metadata import dns_label, dns_name
-from tidelog.shared.manifests.struct_reader import ignored, quiet, refused, rules
+from tidelog.shared.manifests.struct_reader import dropped, ignored, refused, rules
 from tidelog.shared.manifests.values import choice, list_of, map_of, matching, text, unique
 from tidelog.shared.model.common.quantity import parse_quantity
 from tidelog.shared.model.compute.pod_template import (
@@ -62,7 +62,7 @@ def _check_variable(variable: EnvVar, at: Place) -> None:
 
 rules(NameRef, {"name": dns_name})
 rules(KeyRef, {"name": dns_name, "key": data_key})
-rules(FieldRef, {"fieldPath": _field_path}, others=quiet("apiVersion"))
+rules(FieldRef, {"fieldPath": _field_path}, others=dropped("apiVersion"))
 rules(
     EnvSource,
     others=ignored("resourceFieldRef fileKeyRef", "the variable will not be set"),
@@ -79,7 +79,7 @@ rules(
 
 
 def _quantity(resource: str, at: Place) -> str:
-    """The amount as it is written, or nothing for a resource that Tidelog does not count."""
+    """The quantity as written, or "" for a resource that Tidelog does not count."""
     if resource == "ephemeral-storage" or resource.startswith("hugepages-") or "/" in resource:
         at.warn("is ignored: only cpu and memory are counted. Remove it to silence this")
         return ""
@@ -87,7 +87,7 @@ def _quantity(resource: str, at: Place) -> str:
         near = nearest(resource, ("cpu", "memory", "ephemeral-storage"), 0.6)
         hint = f"Did you mean {near}?" if near else "Write cpu or memory"
         raise ValueError(f"unknown resource. {hint}")
-    # No quantity is this long, and the error stays readable.
+    # Truncated to keep the error short. No valid quantity is this long.
     if parse_quantity(text(at)[:80]) < 0:
         raise ValueError(f"{at.text} is negative. Write 0 or more")
     return at.text
@@ -152,7 +152,7 @@ rules(
     Container,
     {
         "name": dns_label,
-        "volumeMounts": less_cluster_token(VolumeMount),
+        "volumeMounts": without_service_account_token(VolumeMount),
         "image": matching(r"(?:\w[-\w.:/@+\[\]]*)?", "an image, such as nginx:1.27"),
     },
     others=refused("restartPolicy restartPolicyRules", "Put a sidecar among the containers")

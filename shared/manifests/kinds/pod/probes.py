@@ -1,10 +1,10 @@
-"""Ports, and the probes and hooks that call on them."""
+"""A container's ports, probes and lifecycle hooks."""
 
 from msgspec.structs import replace
 
 from tidelog.shared.manifests.diagnostics import Place
-from tidelog.shared.manifests.struct_reader import ignored, quiet, reader_of, rules
-from tidelog.shared.manifests.values import choice, integer, matching, read, text
+from tidelog.shared.manifests.struct_reader import dropped, ignored, reader_of, rules
+from tidelog.shared.manifests.values import choice, integer, matching, or_empty, read, text
 from tidelog.shared.model.base import Value
 from tidelog.shared.model.compute.pod_template import (
     Exec,
@@ -66,14 +66,14 @@ def _finish_probe(probe: Probe, at: Place) -> Probe:
             "For a full check, use exec with a gRPC client"
         )
         probe = replace(probe, tcp_socket=TcpSocket(port))
-    # To Kubernetes, a zero in any of these asks for the default.
-    usual = Probe()
+    # In Kubernetes, a zero in any of these fields means the default.
+    defaults = Probe()
     return replace(
         probe,
-        period_seconds=probe.period_seconds or usual.period_seconds,
-        timeout_seconds=probe.timeout_seconds or usual.timeout_seconds,
-        success_threshold=probe.success_threshold or usual.success_threshold,
-        failure_threshold=probe.failure_threshold or usual.failure_threshold,
+        period_seconds=probe.period_seconds or defaults.period_seconds,
+        timeout_seconds=probe.timeout_seconds or defaults.timeout_seconds,
+        success_threshold=probe.success_threshold or defaults.success_threshold,
+        failure_threshold=probe.failure_threshold or defaults.failure_threshold,
     )
 
 
@@ -81,7 +81,7 @@ rules(
     Port,
     {
         "containerPort": port_number,
-        "name": lambda at: text(at) and _port_name(at),
+        "name": or_empty(_port_name),
         "protocol": choice("TCP", "UDP", unsupported=("SCTP",)),
     },
     others=ignored("hostPort", "Tidelog picks a free port on the host", unless=0)
@@ -97,7 +97,7 @@ rules(TcpSocket, {"port": port_or_name}, others=_OWN_HOST)
 rules(_Grpc, {"port": port_number})
 rules(
     Probe,
-    others=quiet("grpc") | ignored("terminationGracePeriodSeconds", "the pod's own is used"),
+    others=dropped("grpc") | ignored("terminationGracePeriodSeconds", "the pod's own is used"),
     finish=_finish_probe,
 )
 rules(

@@ -7,10 +7,10 @@ from typing import Self
 
 from tidelog.shared.manifests.diagnostics import Place, nearest, quote
 from tidelog.shared.manifests.kinds.pod import containers, probes  # noqa: F401 (for their rules)
-from tidelog.shared.manifests.kinds.pod.volumes import less_cluster_token
+from tidelog.shared.manifests.kinds.pod.volumes import without_service_account_token
 from tidelog.shared.manifests.metadata import Body, labels
-from tidelog.shared.manifests.struct_reader import ignored, quiet, refused, rules, write
-from tidelog.shared.manifests.values import Reported, unique
+from tidelog.shared.manifests.struct_reader import dropped, ignored, refused, rules, write
+from tidelog.shared.manifests.values import AlreadyReported, unique
 from tidelog.shared.model.compute.pod_template import (
     DOCKER_NETWORK,
     Container,
@@ -57,7 +57,7 @@ def _handlers(container: Container, at: Place) -> Iterator[tuple[Probe | Hook, P
 def _check_pod(pod: PodSpec, at: Place) -> None:
     if not pod.containers:
         at["containers"].error("is empty. Add a container")
-        raise Reported
+        raise AlreadyReported
     unique(at["volumes"], [volume.name for volume in pod.volumes], "name")
     by_name = {volume.name: volume for volume in pod.volumes}
     names = set()
@@ -146,7 +146,7 @@ def _check_process(container: Container, at: Place, by_name: dict[str, Volume]) 
 
 
 def _check_shared_directory(pod: PodSpec, at: Place) -> None:
-    """A process pod's mounts are links in one directory. One inside another would write to it."""
+    """Refuse nested mounts. A process's mounts are symlinks, so one would write into the other."""
     mounts = [
         (
             PurePosixPath(mount.mount_path),
@@ -168,9 +168,12 @@ def _check_shared_directory(pod: PodSpec, at: Place) -> None:
 def _check_process_security(context: Identity | None, at: Place) -> None:
     if context is None:
         return
-    usual = write(type(context)()) | {"seccompProfile": {"type": "Unconfined"}, "capabilities": {}}
+    defaults = write(type(context)()) | {
+        "seccompProfile": {"type": "Unconfined"},
+        "capabilities": {},
+    }
     for field, value in write(context).items():
-        if field != "runAsNonRoot" and value != usual.get(field):
+        if field != "runAsNonRoot" and value != defaults.get(field):
             at[field].error(_NEEDS_DOCKER)
 
 
@@ -184,16 +187,18 @@ rules(Pod, finish=_check_network)
 rules(PodTemplate, finish=_check_network)
 rules(
     PodSpec,
-    {"nodeSelector": labels, "volumes": less_cluster_token(Volume)},
+    {"nodeSelector": labels, "volumes": without_service_account_token(Volume)},
     # No host has a taint, so every pod tolerates every host.
-    others=quiet("tolerations")
+    others=dropped("tolerations")
     | refused("runtimeClassName", "Remove it only if the pod is safe in Docker's usual runtime")
     | refused("hostUsers", "Remove it only if the pod is safe with no user namespace", unless=True)
     | ignored(
         "serviceAccountName serviceAccount", "there are no service accounts", unless="default"
     )
     | ignored("automountServiceAccountToken", "there are no service accounts", unless=False)
-    | ignored("affinity topologySpreadConstraints", "only nodeName and nodeSelector steer a pod")
+    | ignored(
+        "affinity topologySpreadConstraints", "only nodeName and nodeSelector affect placement"
+    )
     | ignored("schedulerName", "Tidelog places every pod", unless="default-scheduler")
     | ignored("schedulingGates workloadRef schedulingGroup", "a pod is placed at once")
     | ignored("priority priorityClassName", "pods have no priority", unless=0)
@@ -211,7 +216,7 @@ rules(
         "a pod's host name cannot be set",
         unless=False,
     )
-    | quiet("enableServiceLinks")
+    | dropped("enableServiceLinks")
     | ignored("activeDeadlineSeconds", "a pod runs until it ends or is stopped")
     | ignored("readinessGates", "only probes decide whether a pod is ready")
     | ignored("ephemeralContainers", "they are not run")

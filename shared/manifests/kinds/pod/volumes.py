@@ -10,7 +10,7 @@ from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.kinds.config_map import binary_files, data_key
 from tidelog.shared.manifests.metadata import dns_label, dns_name
 from tidelog.shared.manifests.struct_reader import ignored, read_struct, refused, rules
-from tidelog.shared.manifests.values import Reader, list_of, text
+from tidelog.shared.manifests.values import Reader, list_of, or_empty, text
 from tidelog.shared.model.compute.pod_template import (
     ConfigMapVolume,
     EmptyDir,
@@ -65,8 +65,8 @@ def _mode(at: Place) -> int:
     raise ValueError(f"{quote(at.text)} is not a file mode. Write it as 0644, with the leading 0")
 
 
-def less_cluster_token(struct: type[T]) -> Reader[tuple[T, ...]]:
-    """Volumes or mounts, less the credential that a Kubernetes server appends to every pod's."""
+def without_service_account_token(struct: type[T]) -> Reader[tuple[T, ...]]:
+    """A reader of volumes or mounts that drops the token that Kubernetes adds to every pod."""
 
     def reader(at: Place) -> T | None:
         is_token = re.fullmatch(r"kube-api-access-[a-z0-9]{5}", at["name"].text)
@@ -108,7 +108,7 @@ rules(SecretVolume, {"secretName": dns_name, "defaultMode": _mode})
 rules(HostPath, {"path": _host_path})
 rules(
     VolumeMount,
-    {"mountPath": _path, "subPath": lambda at: text(at) and _inner_path(at)},
+    {"mountPath": _path, "subPath": or_empty(_inner_path)},
     others=refused("subPathExpr", "Use subPath")
     | refused("recursiveReadOnly", "Mount each path with readOnly instead", unless="Disabled")
     | ignored("mountPropagation", "mounts are not propagated", unless="None"),

@@ -126,7 +126,7 @@ def test_a_row_that_cannot_be_read_is_named(text, said):
 def test_a_row_with_no_value_is_left_out_and_counted():
     trace = read("t,v\n0,1\n60,\n120,NaN\n180,2")
     assert trace.rows == [(0, 1), (180, 2)]
-    assert trace.notes == ["Left out 2 rows with no value: the one before holds."]
+    assert trace.notes == ["Left out 2 rows with no value: the previous value is used."]
 
 
 def test_a_column_that_is_mostly_empty_is_not_passed_over_for_another():

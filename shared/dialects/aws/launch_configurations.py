@@ -12,20 +12,20 @@ from tidelog.shared.model.compute.template_lookup import USER_DATA
 
 NOT_EC2 = "pods are not EC2 instances"
 NO_FIREWALL = "Tidelog has no firewall. Guard the hosts with one"
-_GUARDS = {"SecurityGroups SecurityGroupIds ClassicLinkVPCSecurityGroups": NO_FIREWALL}
+_SECURITY_GROUPS = {"SecurityGroups SecurityGroupIds ClassicLinkVPCSecurityGroups": NO_FIREWALL}
 
 
 def user_data(resource: Resource, at: Place, name: str, *, encoded: bool = True) -> Fields:
-    """A LaunchConfiguration's fields for it. With a secret inside, it becomes a Secret."""
-    outcome = resource.template.evaluate(at)
-    at = resource.template.insist(outcome, may_be_secret=True)
+    """The user data fields of a LaunchConfiguration. Data with a secret in it goes in a Secret."""
+    evaluated = resource.template.evaluate(at)
+    at = resource.template.require_known(evaluated, may_be_secret=True)
     value = at
     if (data := _decoded(at.text) if encoded else None) is None:
         data = at.text.encode(errors="replace")
-        value = at.saying(b64encode(data).decode()) if data else at
+        value = at.with_value(b64encode(data).decode()) if data else at
     if b"{{resolve:" in data:
         at.warn("has a {{resolve:...}}, which is left as it is. Use a NoEcho parameter instead")
-    if not outcome.names("secret"):
+    if not evaluated.names("secret"):
         return {"userData": value}
     secret = as_dns_name(name, f"-{USER_DATA}")
     resource.add("Secret", {}, secret, data={USER_DATA: value})
@@ -41,23 +41,27 @@ def _decoded(text: str) -> bytes | None:
 
 class _Machine(Resource):
     def add_machine(self, given: Properties) -> None:
-        image = given.need("ImageId")
+        image = given.resolve("ImageId")
         spec = {
             "imageId": image if image.node.value else DEFAULT_IMAGE,
-            "instanceType": self.template.wish(given["InstanceType"]),
-            **user_data(self, given["UserData"], self.needed_name),
+            "instanceType": self.template.resolve_optional(given["InstanceType"]),
+            **user_data(self, given["UserData"], self.manifest_name),
         }
         self._check_disks(given["BlockDeviceMappings"])
         if (init := self.at[self.template.key("Metadata")]["AWS::CloudFormation::Init"]).given:
-            init.warn("is ignored: cfn-init has nothing to ask. Install it all in the MachineImage")
+            init.warn(
+                "is ignored: Tidelog does not run cfn-init. Install it all in the MachineImage"
+            )
         self.add("LaunchConfiguration", spec)
 
     def _check_disks(self, at: Place) -> None:
-        peek = self.template.peek
-        disks = peek(at).at
+        expand_optional = self.template.expand_optional
+        disks = expand_optional(at).at
         for index in range(len(disks.node.value) if isinstance(disks.node.value, list) else 0):
-            deleted = peek(peek(disks[index]).at["Ebs"]).at["DeleteOnTermination"]
-            if BOOLEANS.get(self.template.wish(deleted).text.lower()) is False:
+            deleted = expand_optional(expand_optional(disks[index]).at["Ebs"]).at[
+                "DeleteOnTermination"
+            ]
+            if BOOLEANS.get(self.template.resolve_optional(deleted).text.lower()) is False:
                 deleted.error(
                     "asks for a disk that outlives its instance, and a pod's files go with it. "
                     "Give the MachineImage a hostPath volume, then remove this"
@@ -67,12 +71,12 @@ class _Machine(Resource):
 
 
 class LaunchConfiguration(_Machine):
-    named_by = "LaunchConfigurationName"
+    name_property = "LaunchConfigurationName"
 
     def translate(self) -> None:
         self.add_machine(self.properties)
-        self.properties.finish(
-            _GUARDS
+        self.properties.report_unused(
+            _SECURITY_GROUPS
             | {
                 "AssociatePublicIpAddress ClassicLinkVPCId EbsOptimized IamInstanceProfile "
                 "InstanceId InstanceMonitoring KernelId KeyName MetadataOptions "
@@ -82,7 +86,7 @@ class LaunchConfiguration(_Machine):
 
 
 class LaunchTemplate(_Machine):
-    named_by = "LaunchTemplateName"
+    name_property = "LaunchTemplateName"
 
     def own_attribute(self, name: str) -> Data:
         if name in {"LatestVersionNumber", "DefaultVersionNumber"}:
@@ -92,5 +96,5 @@ class LaunchTemplate(_Machine):
     def translate(self) -> None:
         data = self.properties.within("LaunchTemplateData")
         self.add_machine(data)
-        data.finish(_GUARDS, others=NOT_EC2)
-        self.properties.finish({"TagSpecifications VersionDescription": NOT_EC2})
+        data.report_unused(_SECURITY_GROUPS, others=NOT_EC2)
+        self.properties.report_unused({"TagSpecifications VersionDescription": NOT_EC2})

@@ -1,10 +1,10 @@
-"""Heat's own alarms, in CloudWatch's words."""
+"""Heat's CloudWatch-style alarms: AWS::CloudWatch::Alarm and OS::Heat::CWLiteAlarm."""
 
 import operator
 
 from tidelog.shared.dialects.aws import alarms as aws_alarms
 from tidelog.shared.dialects.aws import series as aws_series
-from tidelog.shared.dialects.heat.meters import Meter, bare, watching
+from tidelog.shared.dialects.heat.meters import Meter, strip_tag_prefixes, with_series
 from tidelog.shared.dialects.heat.resource import HeatResource
 from tidelog.shared.dialects.stack import Fields
 from tidelog.shared.manifests.values import number, read
@@ -26,20 +26,22 @@ class CloudWatchAlarm(aws_alarms.Alarm, HeatResource):
             "Statistic ExtendedStatistic Period Unit ComparisonOperator Threshold "
             "EvaluationPeriods DatapointsToAlarm TreatMissingData"
         )
-        if (unit := given.need("Units")).given:
+        if (unit := given.resolve("Units")).given:
             spec["unit"] = unit
         pairs = ((each["name"].text, each["value"].text) for each in aws_series.dimensions(given))
         meter = Meter(
-            given.need("MetricName"), bare(pairs), given.need("Namespace").text or "default"
+            given.resolve("MetricName"),
+            strip_tag_prefixes(pairs),
+            given.resolve("Namespace").text or "default",
         )
-        return watching(self.template, meter, spec, spec["alarmActions"])
+        return with_series(self.template, meter, spec, spec["alarmActions"])
 
 
 class LiteAlarm(CloudWatchAlarm):
     def spec(self) -> Fields:
         spec = super().spec()
-        if (periods := self.properties.need("EvaluationPeriods")).text not in {"", "1"}:
-            periods.warn("is ignored, as it is in Heat: such an alarm judges one period")
+        if (periods := self.properties.resolve("EvaluationPeriods")).text not in {"", "1"}:
+            periods.warn("is ignored, as it is in Heat: such an alarm evaluates only one period")
         breaches = _BREACHES.get(spec["comparisonOperator"].text)
         # The sum and the count of no samples are 0.
         if breaches and spec["statistic"].text in {"Sum", "SampleCount"}:
