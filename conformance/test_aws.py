@@ -10,7 +10,8 @@ from tests.support.documents import (
     tracking_policy,
 )
 from tidelog.services.alarms.evaluation import evaluate, judge
-from tidelog.services.policy.adjustment import WarmUp, step_wish, wish
+from tidelog.services.policy.adjustment import simple_adjustment, step_adjustment
+from tidelog.services.policy.instance_warmup import WarmUp
 from tidelog.shared.model.alarms.alarm import Datapoint
 from tidelog.shared.model.base import Number
 from tidelog.shared.model.log.inputs import Execute, Scale
@@ -72,7 +73,7 @@ def test_adjust(given, expected):
     by = given["type"].title().replace("_", "") if is_heat else given["type"]
     options = {"min_adjustment_magnitude": given["min_magnitude"], "zero_shrinks": is_heat}
     spec = policy("p", given["adjustment"], by, **options).spec
-    steps = wish(spec, Size(given["current"], given["min"], given["max"]), limit=5000)
+    steps = simple_adjustment(spec, Size(given["current"], given["min"], given["max"]), limit=5000)
     assert steps[-1].size == expected["desired"]
 
 
@@ -80,7 +81,7 @@ def test_adjust(given, expected):
 def test_step(given, expected):
     spec = step_policy("p", *given["steps"], by=given["type"]).spec
     size, warming = Size(given["desired"]), WarmUp(given["warming"])
-    steps = step_wish(spec, size, 5000, warming, given["metric"], given["threshold"])
+    steps = step_adjustment(spec, size, 5000, warming, given["metric"], given["threshold"])
     assert (steps[-1].size if steps else size.desired) == expected["desired"]
     assert bool(steps) == ("error" not in expected)
 

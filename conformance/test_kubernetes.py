@@ -21,7 +21,7 @@ from tests.support.documents import (
 from tidelog.services.gateway.views.kinds.autoscaler import conditions
 from tidelog.services.group_manager.termination_order import DELETION_COST
 from tidelog.services.policy.hpa_and_target_tracking import assess
-from tidelog.services.policy.stabilization import Wishes
+from tidelog.services.policy.stabilization import Recommendations
 from tidelog.services.replay.virtual.fake_host import Fate
 from tidelog.services.rollout_controller.strategies import canary
 from tidelog.shared.config import POLICY
@@ -202,7 +202,7 @@ def test_hpa_first_decision(scene, given, expected):
     hpa, target = scene.get("hpa/web"), scene.get("deploy/web")
     reading = ScalerReading(
         tuple(hpa_measure(metric, pods, given["pods"]) for metric in given["metrics"]),
-        recall=Recall(*Wishes(hpa.spec.paces).extremes(len(pods), scene.now)),
+        recall=Recall(*Recommendations(hpa.spec.paces).extremes(len(pods), scene.now)),
         uid=hpa.uid,
         generation=1,
         time=scene.now,

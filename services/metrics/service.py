@@ -1,4 +1,4 @@
-"""The metrics service decides nothing. The runtime gives it a world, and lets one copy act."""
+"""The metrics service. It writes no events, and uses the runtime for state and leadership."""
 
 import asyncio
 from functools import partial
@@ -12,7 +12,7 @@ from tidelog.services.metrics.ingest.recorder import Recorder
 from tidelog.services.metrics.ingest.validation import Tally
 from tidelog.services.metrics.queries import Queries
 from tidelog.services.metrics.readings.alarms import Readings
-from tidelog.services.metrics.readings.autoscalers import Autoscalers
+from tidelog.services.metrics.readings.autoscalers import AutoscalerReadings
 from tidelog.services.metrics.readings.watches import Watches
 from tidelog.services.metrics.sources.builtin import Census
 from tidelog.services.metrics.sources.declared import plan_source
@@ -86,7 +86,7 @@ class _Metrics(Runtime):
             except Unavailable as error:
                 self.problem = str(error)
             except Fenced:
-                # The last append of a copy that is gone can land late. The intake has the rest.
+                # A previous leader's last append can land late. Unstored samples are still queued.
                 logger.info("metric history has moved on, so it is read again")
             await asyncio.sleep(RETRY_SECONDS)
 
@@ -108,7 +108,7 @@ class _Metrics(Runtime):
             Census(self, watches, for_the_record=isinstance(self.backend, NatsBackend)).run,
             Queries(self.backend.bus, history, watches, recorder.live, self._polling).run,
             Analyses(self, watches, self._ask).run,
-            Autoscalers(self, watches, recorder.live).run,
+            AutoscalerReadings(self, watches, recorder.live).run,
             Readings(self, watches, recorder.live).run,
         )
         async with self._store.intake.open():

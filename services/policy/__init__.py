@@ -1,1 +1,1 @@
-"""Turns an alarm's action or a reading into a request for a size, or a reason not to."""
+"""Scaling decisions: turns alarm actions, readings and schedules into scale requests."""

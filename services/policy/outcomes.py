@@ -1,6 +1,6 @@
-"""What all kinds of policy share: when one may not act, and what is worth recording."""
+"""Shared by all policies: when one is blocked, dry runs, and which outcomes are recorded."""
 
-from tidelog.shared.model.base import Instant, Seconds
+from tidelog.shared.model.base import Instant
 from tidelog.shared.model.events.sizes import Held, ScaleRequested, WouldScale
 from tidelog.shared.model.scaling.autoscaler import Scaler
 from tidelog.shared.model.scaling.policy import Policy
@@ -9,12 +9,12 @@ from tidelog.shared.model.workloads.group import Group, Workload
 from tidelog.shared.model.world import World
 
 QUIET_SECONDS = 60
-"""After one hold is recorded for a target, only a fired action records another this soon."""
+"""The least time between two recorded holds of a target, except for fired alarm actions."""
 
 Outcome = ScaleRequested | WouldScale | Held
 
 
-def barred(scaler: Scaler, target: Workload, *, by_hand: bool = False) -> AnyReason | None:
+def blocked_reason(scaler: Scaler, target: Workload, *, by_hand: bool = False) -> AnyReason | None:
     if isinstance(scaler, Policy) and not scaler.spec.enabled:
         return Disabled()
     if target.owner:
@@ -25,17 +25,7 @@ def barred(scaler: Scaler, target: Workload, *, by_hand: bool = False) -> AnyRea
     return None
 
 
-def warmup_of(scaler: Scaler, target: Workload) -> Seconds:
-    """How long the pods that it adds take to count, once they are up."""
-    if not isinstance(scaler, Policy):
-        return 0
-    own, usual = scaler.spec.estimated_instance_warmup, target.spec.default_warmup
-    if scaler.spec.policy_type == "SimpleScaling":
-        return usual or 0
-    return next(time for time in (own, usual, target.spec.default_cooldown) if time is not None)
-
-
-def shadowed(scaler: Scaler, request: ScaleRequested) -> ScaleRequested | WouldScale:
+def apply_dry_run(scaler: Scaler, request: ScaleRequested) -> ScaleRequested | WouldScale:
     if not scaler.is_shadow:
         return request
     return WouldScale(
@@ -49,14 +39,16 @@ def shadowed(scaler: Scaler, request: ScaleRequested) -> ScaleRequested | WouldS
     )
 
 
-def is_news(world: World, outcome: Outcome, scaler: Scaler, target: Workload, now: Instant) -> bool:
-    """Whether to record the outcome of something that will come again in a moment."""
+def should_record(
+    world: World, outcome: Outcome, scaler: Scaler, target: Workload, now: Instant
+) -> bool:
+    """Whether an outcome that recurs every few seconds is worth an event this time."""
     if isinstance(outcome, ScaleRequested):
         return True
     if isinstance(outcome, WouldScale):
-        rested = scaler.would_at is None or abs(now - scaler.would_at) >= QUIET_SECONDS
-        return scaler.would != (outcome.old, outcome.new) and rested
-    # Trying a policy out must not crowd out the word of those that act, nor the reverse.
+        is_quiet_over = scaler.would_at is None or abs(now - scaler.would_at) >= QUIET_SECONDS
+        return scaler.would != (outcome.old, outcome.new) and is_quiet_over
+    # Dry-run policies and real ones are throttled separately, so neither hides the other.
     siblings = [s for s in world.users(Scaler, target) if not s.is_shadow]
     return outcome.reason.kind != scaler.held_for and not any(
         sibling.held_at is not None and abs(now - sibling.held_at) < QUIET_SECONDS

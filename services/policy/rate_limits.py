@@ -1,56 +1,50 @@
-"""How fast an autoscaler's wish may come true."""
+"""Scaling rate limits: an HPA's `behavior` policies, in pods or percent per period."""
 
 from collections.abc import Sequence
 from math import ceil
 from typing import Literal
 
 from tidelog.shared.model.base import Instant
-from tidelog.shared.model.log.inputs import Recall
 from tidelog.shared.model.scaling.metric_targets import Behavior, Rate
-from tidelog.shared.model.scaling.steps_and_reasons import RateLimited, Stabilized, Steps
+from tidelog.shared.model.scaling.steps_and_reasons import RateLimited, Steps
 from tidelog.shared.model.workloads.group import Change
 
 
-def stabilize(wish: int, size: int, paces: Behavior, recall: Recall) -> Steps:
-    """It moves only as far as every wish in that direction's window has asked for."""
-    if wish > size and (lowest := recall.lowest) and lowest.size < wish:
-        window = paces.scale_up.stabilization_window_seconds
-        return (Stabilized(max(size, lowest.size), "up", window, lowest.until),)
-    if wish < size and (highest := recall.highest) and highest.size > wish:
-        window = paces.scale_down.stabilization_window_seconds
-        return (Stabilized(min(size, highest.size), "down", window, highest.until),)
-    return ()
-
-
 def limit_rate(
-    wish: int, size: int, paces: Behavior, changes: Sequence[Change], now: Instant
+    wanted: int, size: int, paces: Behavior, changes: Sequence[Change], now: Instant
 ) -> Steps:
-    direction: Literal["up", "down"] = "up" if wish > size else "down"
-    pace, sign = (paces.scale_up, 1) if wish > size else (paces.scale_down, -1)
-    if wish != size and pace.select_policy == "Disabled":
+    direction: Literal["up", "down"] = "up" if wanted > size else "down"
+    pace, sign = (paces.scale_up, 1) if wanted > size else (paces.scale_down, -1)
+    if wanted != size and pace.select_policy == "Disabled":
         return (RateLimited(size, direction, until=None),)
     if not pace.policies:
         return ()
     choose = max if pace.select_policy == "Max" else min
     reach, until = choose(
-        (_reach(rate, sign, size, changes, now) for rate in pace.policies),
+        (_furthest_size(rate, sign, size, changes, now) for rate in pace.policies),
         key=lambda found: sign * found[0],
     )
     # A limit never reverses the direction.
     allowed = max(size, reach, pace.free_up_to) if sign > 0 else min(size, reach)
-    return (RateLimited(allowed, direction, until),) if sign * wish > sign * allowed else ()
+    return (RateLimited(allowed, direction, until),) if sign * wanted > sign * allowed else ()
 
 
-def limits_until(change: Change, rate: Rate) -> Instant:
-    """To the nearest pass, as a change comes a moment after the pass that asked for it."""
+def rate_limit_ends(paces: Behavior, changes: Sequence[Change]) -> list[Instant]:
+    """When each past change stops counting against each limit."""
+    rates = (*paces.scale_up.policies, *paces.scale_down.policies)
+    return [_counts_until(change, rate) for rate in rates for change in changes]
+
+
+def _counts_until(change: Change, rate: Rate) -> Instant:
+    """Half a second early, as a change is made just after the reading that asked for it."""
     return change.time + rate.period_seconds - 0.5
 
 
-def _reach(
+def _furthest_size(
     rate: Rate, sign: int, size: int, changes: Sequence[Change], now: Instant
 ) -> tuple[int, Instant]:
-    """The furthest size that one rate allows, and when that next moves on."""
-    recent = [change for change in changes if now < limits_until(change, rate)]
+    """The furthest size that one limit allows, and when it will next allow more."""
+    recent = [change for change in changes if now < _counts_until(change, rate)]
     # Any percentage of no pods is none, so a target that has just woken counts from one.
     base = max(1, size - sum(change.pods for change in recent))
     until = (recent[0].time if recent else now) + rate.period_seconds

@@ -1,6 +1,14 @@
+"""Passes each input of the policy service to the rule that decides on it."""
+
 from collections.abc import Iterable
 
-from tidelog.services.policy import hpa_and_target_tracking, scheduled_actions, simple_and_step
+from tidelog.services.policy import (
+    bounds,
+    hpa_and_target_tracking,
+    scale_to_zero,
+    scheduled_actions,
+    simple_and_step,
+)
 from tidelog.shared.model.base import Instant, Resource, Uid
 from tidelog.shared.model.log.answers import Refused
 from tidelog.shared.model.log.inputs import (
@@ -23,17 +31,17 @@ def decide(world: World, given: Input, now: Instant) -> Decision:  # noqa: PLR09
         case Look() if schedule := world.get(Schedule, given.uid):
             return scheduled_actions.look(world, schedule, now)
         case Look():
-            return simple_and_step.take_up_firings(world, given.uid, now)
+            return simple_and_step.on_firings(world, given.uid, now)
         case Repeats():
-            return simple_and_step.take_up_repeats(world, given, now)
+            return simple_and_step.on_repeats(world, given, now)
         case Execute():
             return simple_and_step.execute(world, given, now)
         case ScalerReading():
-            return hpa_and_target_tracking.take_up_reading(world, given, now)
+            return hpa_and_target_tracking.on_reading(world, given, now)
         case Wake():
-            return hpa_and_target_tracking.wake(world, given, now)
+            return scale_to_zero.wake(world, given, now)
         case Scale():
-            return hpa_and_target_tracking.move_bounds(world, given)
+            return bounds.move_bounds(world, given)
     raise Refused(f"the policy service does not take {type(given).__name__}")
 
 

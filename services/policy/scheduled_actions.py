@@ -1,4 +1,4 @@
-"""Scheduled actions. Each compares the clock with how far it has got, so no timer has to be right.
+"""Scheduled actions. Each compares the clock with its last run, so a late timer loses nothing.
 
 All that are due on one target run as one request, so that catching up after an outage does not
 take the target through sizes that are no longer wanted.
@@ -29,7 +29,7 @@ LONGEST_SLEEP = 60
 """Timers do not follow the wall clock when it jumps, or when the machine has been asleep."""
 
 LONGEST_WAIT = 86_400
-"""A clock that goes back by more was wrong before. It is not waited for."""
+"""If the clock goes back by more than this, the schedule restarts from the new time."""
 
 Due = list[tuple[Instant, Schedule]]
 
@@ -48,7 +48,7 @@ def look(world: World, schedule: Schedule, now: Instant) -> Decision:
 
 
 def _due(world: World, target: Resource, schedule: Schedule, now: Instant) -> Due:
-    """Oldest first. A dry run stands alone, as it must not change what the others do."""
+    """The target's due actions, oldest first. A dry run is separate, so it affects no others."""
     siblings = [each for each in world.users(Schedule, target) if not each.dry_run]
     due = [
         (time, each)
@@ -59,25 +59,25 @@ def _due(world: World, target: Resource, schedule: Schedule, now: Instant) -> Du
 
 
 def _run(target: Workload | Autoscaler, due: Due) -> Iterator[AnyEvent]:
-    barred, (time, latest) = _barred(target), due[-1]
-    for missed, each in due if barred else due[:-1]:
-        reason = barred or Overtaken(latest.ref)
+    blocked, (time, latest) = _blocked_by(target), due[-1]
+    for missed, each in due if blocked else due[:-1]:
+        reason = blocked or Overtaken(latest.ref)
         yield ScheduleSkipped(target.ref, missed, reason, resource=each.ref, cause=each.applied)
-    if barred:
+    if blocked:
         return
     size = target.requested_size if isinstance(target, Workload) else target.bounds.as_size
-    wish, resize = _in_order([each.spec.resize for _, each in due], size)
+    asked, resize = _combine([each.spec.resize for _, each in due], size)
     yield ScheduleRan(
-        target.ref, time, wish, resize, latest.dry_run, resource=latest.ref, cause=latest.applied
+        target.ref, time, asked, resize, latest.dry_run, resource=latest.ref, cause=latest.applied
     )
-    # This service owns an autoscaler's bounds, so there is nobody to ask.
+    # This service owns an autoscaler's bounds, so it changes them directly.
     if isinstance(target, Autoscaler) and not latest.dry_run:
         ran, new = EventId(THIS_COMMIT, len(due) - 1), target.bounds.resized(resize)
         if new != target.bounds:
             yield BoundsMoved(target.bounds, new, resource=target.ref, cause=ran)
 
 
-def _barred(target: Resource) -> Managed | Suspended | None:
+def _blocked_by(target: Resource) -> Managed | Suspended | None:
     if target.owner:
         return Managed(target.owner)
     if isinstance(target, Group) and "ScheduledActions" in target.spec.suspended:
@@ -85,20 +85,22 @@ def _barred(target: Resource) -> Managed | Suspended | None:
     return None
 
 
-def _in_order(resizes: list[Resize], size: Size) -> tuple[Resize, Resize]:
-    """The last word on each number, and what comes of it when they are taken in turn."""
-    wish: list[int | None] = [None, None, None]
+def _combine(resizes: list[Resize], size: Size) -> tuple[Resize, Resize]:
+    """The latest value given for each field, and the result of applying all in order."""
+    latest: list[int | None] = [None, None, None]
     for resize in resizes:
-        wish = [old if new is None else new for old, new in zip(wish, astuple(resize), strict=True)]
-        size = _uncrossed(resize, size).of(size)
+        latest = [
+            old if new is None else new for old, new in zip(latest, astuple(resize), strict=True)
+        ]
+        size = _within_other_bound(resize, size).of(size)
     result = (
-        None if asked is None else got for asked, got in zip(wish, astuple(size), strict=True)
+        None if asked is None else got for asked, got in zip(latest, astuple(size), strict=True)
     )
-    return Resize(*wish), Resize(*result)
+    return Resize(*latest), Resize(*result)
 
 
-def _uncrossed(resize: Resize, size: Size) -> Resize:
-    """A bound that is not given stays in force, and stops the other one."""
+def _within_other_bound(resize: Resize, size: Size) -> Resize:
+    """A new minimum cannot pass the existing maximum, nor a new maximum the minimum."""
     desired, minimum, maximum = astuple(resize)
     if maximum is None and minimum is not None and size.maximum is not None:
         minimum = min(minimum, size.maximum)

@@ -1,19 +1,22 @@
-"""The policy service's shell. It adds to each signal what deciding needs, and the log lacks."""
+"""The policy service. It batches alarm repeats, and keeps the stabilization windows in memory."""
 
 import asyncio
 from dataclasses import dataclass
+from math import inf
 
 from msgspec.structs import replace
 
-from tidelog.services.policy.hpa_and_target_tracking import addressee, assess
-from tidelog.services.policy.outcomes import barred
+from tidelog.services.policy.hpa_and_target_tracking import act_on, assess
+from tidelog.services.policy.next_change import next_change
+from tidelog.services.policy.outcomes import blocked_reason
 from tidelog.services.policy.rules import RULES
-from tidelog.services.policy.simple_and_step import TOGETHER_SECONDS
-from tidelog.services.policy.stabilization import Wishes
+from tidelog.services.policy.simple_and_step import BATCH_SECONDS
+from tidelog.services.policy.stabilization import Recommendations, recommendation_of
+from tidelog.services.policy.targets import find_scaler_and_target
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend
 from tidelog.shared.config import POLICY
-from tidelog.shared.model.base import Resource, Uid
+from tidelog.shared.model.base import Instant, Resource, Uid
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.log.inputs import Recall, Repeat, Repeats, ScalerReading, Signals, Wake
@@ -26,117 +29,144 @@ _decode_uids = codec.decoder(list[Uid])
 
 
 def build(backend: Backend) -> Runtime:
-    return Policies(backend)
+    return PolicyService(backend)
 
 
 @dataclass
-class _Memory:
-    """Of one generation of one autoscaler."""
+class _ScalerState:
+    """What is kept in memory for one generation of an autoscaler."""
 
     generation: int
-    wishes: Wishes
+    recommendations: Recommendations
     reading: ScalerReading | None = None
     assessment: Assessment | None = None
 
 
-class Policies(Runtime):
-    def __init__(self, backend: Backend) -> None:
-        super().__init__(POLICY, RULES, backend, lambda _: self._remember())
-        self._memories: dict[Uid, _Memory] = {}
-        self._gathering: dict[Uid, dict[tuple[Uid, Uid], Repeat]] = {}
+class PolicyService(Runtime):
+    def __init__(self, backend: Backend, *, drops_idle_readings: bool = False) -> None:
+        """With `drops_idle_readings`, a reading is queued only if it leads to an event right now.
+
+        That saves assessing it twice. It suits a simulation, where the queue adds no delay.
+        """
+        super().__init__(POLICY, RULES, backend, lambda _: self._serve_assessments())
+        self._drops_idle_readings = drops_idle_readings
+        self._states: dict[Uid, _ScalerState] = {}
+        self._batches: dict[Uid, dict[tuple[Uid, Uid], Repeat]] = {}
 
     def take(self, signal: Signals) -> None:
         match signal:
             case Repeat():
-                self._gather(signal)
+                self._add_to_batch(signal)
             case ScalerReading():
                 self._read(signal)
             case Wake():
-                if found := addressee(self.world, signal, self.now()):
+                if found := find_scaler_and_target(self.world, signal, self.now()):
                     scaler, target = found
-                    wish = max(1, target.requested_size.desired)
-                    self._memory(scaler).wishes.note(wish, self.now())
+                    wanted = max(1, target.requested_size.desired)
+                    self._state_of(scaler).recommendations.note(wanted, self.now())
                     super().take(signal)
             case _:
                 super().take(signal)
 
-    def _gather(self, repeat: Repeat) -> None:
+    def next_change(self, reading: ScalerReading) -> Instant:
+        """When an equal reading could first lead to another decision than this one has."""
+        state = self._states.get(reading.uid)
+        found = find_scaler_and_target(self.world, reading, reading.time)
+        if not (found and state and state.reading and state.assessment):
+            return inf
+        return next_change(self.world, *found, state.reading, state.assessment)
+
+    def repeat_until(self, reading: ScalerReading, time: Instant) -> None:
+        """Update the stabilization windows as if the reading had come every second until then."""
+        if (state := self._states.get(reading.uid)) and state.assessment:
+            state.recommendations.note(recommendation_of(state.assessment), time)
+
+    def _add_to_batch(self, repeat: Repeat) -> None:
         policy = self.world.get(Policy, repeat.policy)
         target = policy and self.world.find(Workload, policy.namespace, policy.spec.target)
         if target is None:
             return
-        if target.uid not in self._gathering:
-            asyncio.get_running_loop().call_later(TOGETHER_SECONDS, self._hand_on, target.uid)
-        gathered = self._gathering.setdefault(target.uid, {})
-        other = gathered.get((repeat.uid, repeat.policy), repeat)
-        gathered[repeat.uid, repeat.policy] = max(repeat, other, key=lambda each: each.time)
+        if target.uid not in self._batches:
+            asyncio.get_running_loop().call_later(BATCH_SECONDS, self._submit_batch, target.uid)
+        batch = self._batches.setdefault(target.uid, {})
+        other = batch.get((repeat.uid, repeat.policy), repeat)
+        batch[repeat.uid, repeat.policy] = max(repeat, other, key=lambda each: each.time)
 
-    def _hand_on(self, target: Uid) -> None:
-        if (repeats := self._gathering.pop(target, None)) and target in self.world.resources:
+    def _submit_batch(self, target: Uid) -> None:
+        if (repeats := self._batches.pop(target, None)) and target in self.world.resources:
             super().take(
                 Repeats(tuple(repeats.values()), uid=target, generation=0, time=self.now())
             )
 
     def _read(self, reading: ScalerReading) -> None:
-        if not (found := addressee(self.world, reading, self.now())):
+        if not (found := find_scaler_and_target(self.world, reading, self.now())):
             return
         scaler, target = found
-        memory, size = self._memory(scaler), target.requested_size.desired
-        if memory.reading and reading.time <= memory.reading.time <= self.now():
+        state, size = self._state_of(scaler), target.requested_size.desired
+        if state.reading and reading.time <= state.reading.time <= self.now():
             return
         now = reading.time
         peers = {
-            peer.uid: self._memory(peer).wishes.need(size, now)
+            peer.uid: self._state_of(peer).recommendations.need(size, now)
             for peer in self.world.users(Scaler, target)
-            if peer is not scaler and _has_a_say(peer, target)
+            if peer is not scaler and _can_veto_scale_in(peer, target)
         }
-        memory.reading = replace(reading, recall=Recall(*memory.wishes.extremes(size, now), peers))
-        memory.assessment = self._assess(scaler, target, memory.reading)
-        wish = memory.assessment.wish
-        memory.wishes.note(memory.assessment.size if wish is None else wish, now)
+        state.reading = replace(
+            reading, recall=Recall(*state.recommendations.extremes(size, now), peers)
+        )
+        state.assessment = self._assess(scaler, target, state.reading)
+        state.recommendations.note(recommendation_of(state.assessment), now)
 
     def _assess(self, scaler: Scaler, target: Workload, reading: ScalerReading) -> Assessment:
-        super().take(reading)
-        return assess(self.world, scaler, target, reading)
+        if not self._drops_idle_readings:
+            super().take(reading)
+            return assess(self.world, scaler, target, reading)
+        assessment, now = assess(self.world, scaler, target, reading), self.now()
+        is_acting = not self._idle_because
+        if is_acting and act_on(self.world, scaler, target, reading, assessment, now).events:
+            super().take(reading)
+        return assessment
 
-    def _memory(self, scaler: Scaler) -> _Memory:
-        memory = self._memories.get(scaler.uid)
-        if memory is None or memory.generation != scaler.generation:
-            memory = _Memory(scaler.generation, Wishes(scaler.spec.paces))
-            self._memories[scaler.uid] = memory
-        return memory
+    def _state_of(self, scaler: Scaler) -> _ScalerState:
+        state = self._states.get(scaler.uid)
+        if state is None or state.generation != scaler.generation:
+            state = _ScalerState(scaler.generation, Recommendations(scaler.spec.paces))
+            self._states[scaler.uid] = state
+        return state
 
-    async def _remember(self) -> None:
+    async def _serve_assessments(self) -> None:
         try:
-            with self.replica.listening(self._forget_the_gone):
-                async with self.backend.bus.serve(subjects.ASSESSMENTS, self._tell):
+            with self.replica.listening(self._forget_deleted):
+                async with self.backend.bus.serve(subjects.ASSESSMENTS, self._answer_query):
                     await asyncio.Event().wait()
         finally:
-            self._memories.clear()
-            self._gathering.clear()
+            self._states.clear()
+            self._batches.clear()
 
-    def _forget_the_gone(self, _: Entry, changed: list[Resource]) -> None:
+    def _forget_deleted(self, _: Entry, changed: list[Resource]) -> None:
         for resource in changed:
             if resource.uid not in self.world.resources:
-                self._memories.pop(resource.uid, None)
+                self._states.pop(resource.uid, None)
 
-    async def _tell(self, question: bytes) -> bytes | None:
+    async def _answer_query(self, question: bytes) -> bytes | None:
         try:
             uids = _decode_uids(question)
         except codec.UNREADABLE:
             return None
-        memories = ((uid, self._memories.get(uid)) for uid in uids)
+        states = ((uid, self._states.get(uid)) for uid in uids)
         return codec.encode(
             {
-                uid: memory.assessment
-                for uid, memory in memories
-                if memory and memory.reading and addressee(self.world, memory.reading, self.now())
+                uid: state.assessment
+                for uid, state in states
+                if state
+                and state.reading
+                and find_scaler_and_target(self.world, state.reading, self.now())
             }
         )
 
 
-def _has_a_say(peer: Scaler, target: Workload) -> bool:
+def _can_veto_scale_in(peer: Scaler, target: Workload) -> bool:
     """Whether it has to agree before another autoscaler of its target scales in."""
-    if not peer.spec.aims or peer.is_shadow or barred(peer, target):
+    if not peer.spec.aims or peer.is_shadow or blocked_reason(peer, target):
         return False
     return not isinstance(peer, Policy) or peer.spec.paces.scale_down.select_policy != "Disabled"

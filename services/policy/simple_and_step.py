@@ -1,4 +1,4 @@
-"""Simple and step policies, which act when an alarm or a user calls on them."""
+"""Simple and step scaling policies, which run when an alarm or a user invokes them."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -8,8 +8,10 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta
 from msgspec.structs import replace
 
-from tidelog.services.policy.adjustment import step_wish, warm_up, wish
-from tidelog.services.policy.outcomes import Outcome, barred, is_news, shadowed, warmup_of
+from tidelog.services.policy.adjustment import simple_adjustment, step_adjustment
+from tidelog.services.policy.cooldown import cooldown_of, cooldown_reason
+from tidelog.services.policy.instance_warmup import warm_up, warmup_of
+from tidelog.services.policy.outcomes import Outcome, apply_dry_run, blocked_reason, should_record
 from tidelog.shared.model.alarms.alarm import BaseAlarm, ByHand, Evaluation, Evidence
 from tidelog.shared.model.base import Cause, EventId, Instant, Number, Uid, Value
 from tidelog.shared.model.common.clock_skew import is_ahead
@@ -20,24 +22,21 @@ from tidelog.shared.model.log.inputs import Execute, Repeat, Repeats
 from tidelog.shared.model.scaling.policy import Policy, Trigger
 from tidelog.shared.model.scaling.steps_and_reasons import (
     AnyReason,
-    CoolingDown,
     NoChange,
     NoStep,
     Outbid,
     Outdated,
-    Steps,
-    StillScaling,
 )
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, done, subject
 
-TOGETHER_SECONDS = 0.05
-"""How long a call waits for others on the same target. Alarms are judged one after another."""
+BATCH_SECONDS = 0.05
+"""How long an invocation waits for others on its target, as alarms are evaluated in turn."""
 _PROMPT_SECONDS = 1
 
 
-class Call(NamedTuple):
+class Invocation(NamedTuple):
     policy: Policy
     trigger: Trigger
     cause: EventId
@@ -51,49 +50,54 @@ class Breach(NamedTuple):
     threshold: float
 
 
-def take_up_firings(world: World, uid: Uid, now: Instant) -> Decision:
+def on_firings(world: World, uid: Uid, now: Instant) -> Decision:
     policy = world.get(Policy, uid)
     target = policy and world.find(Workload, policy.namespace, policy.spec.target)
     if not policy or not target or not policy.pending:
         return Decision()
-    # Twice as long, so that repeats that are being gathered meanwhile take it along.
+    # Wait twice as long, so that a batch of repeats that is still open includes this firing.
     fired = policy.pending[0].time
-    if fired <= now < fired + 2 * TOGETHER_SECONDS:
-        return Decision(wake_at=fired + 2 * TOGETHER_SECONDS)
+    if fired <= now < fired + 2 * BATCH_SECONDS:
+        return Decision(wake_at=fired + 2 * BATCH_SECONDS)
     return _answer(world, target, (), now)
 
 
-def take_up_repeats(world: World, given: Repeats, now: Instant) -> Decision:
+def on_repeats(world: World, given: Repeats, now: Instant) -> Decision:
     target = world.get(Workload, given.uid)
     return _answer(world, target, given.repeats, now) if target else Decision()
 
 
 def _answer(world: World, target: Workload, repeats: Sequence[Repeat], now: Instant) -> Decision:
-    """Of the calls that came together, the largest result wins. A fired one always gets a word."""
-    calls = [*_fired(world, target), *_repeated(world, repeats, now)]
-    outcomes = [_respond(world, target, call, now) for call in calls]
+    """Run a batch of invocations. The largest resulting size wins.
+
+    Every fired action gets an outcome event, even if it loses. Repeats are throttled.
+    """
+    invocations = [*_fired(world, target), *_repeated(world, repeats, now)]
+    outcomes = [_respond(world, target, invocation, now) for invocation in invocations]
     requests = (outcome for outcome in outcomes if isinstance(outcome, ScaleRequested))
-    bids: list[ScaleRequested | Held] = [*requests, *_at_their_limit(calls, outcomes)]
+    bids: list[ScaleRequested | Held] = [*requests, *_unchanged(invocations, outcomes)]
     best = max(bids, key=_size_asked, default=None)
     events: list[Outcome] = []
-    for call, bid in zip(calls, outcomes, strict=True):
+    for invocation, bid in zip(invocations, outcomes, strict=True):
         outcome = bid
         if best and bid is not best and isinstance(bid, ScaleRequested):
             lost = Outbid(bid.steps, best.policy, _size_asked(best))
-            outcome = _held(target, call, lost)
-        crowded = isinstance(outcome, Held) and any(isinstance(each, Held) for each in events)
-        if not call.trigger.repeat or (
-            not crowded and is_news(world, outcome, call.policy, target, now)
+            outcome = _held(target, invocation, lost)
+        already_held = isinstance(outcome, Held) and any(isinstance(each, Held) for each in events)
+        if not invocation.trigger.repeat or (
+            not already_held and should_record(world, outcome, invocation.policy, target, now)
         ):
             events.append(outcome)
     return Decision(events)
 
 
-def _at_their_limit(calls: list[Call], outcomes: list[Outcome]) -> Iterator[Held]:
-    """A policy whose result is the size as it is still outbids one that would scale in."""
-    for call, outcome in zip(calls, outcomes, strict=True):
+def _unchanged(invocations: list[Invocation], outcomes: list[Outcome]) -> Iterator[Held]:
+    """A policy that would keep the current size still wins over one that would scale in."""
+    for invocation, outcome in zip(invocations, outcomes, strict=True):
+        if invocation.policy.is_shadow:
+            continue
         if isinstance(outcome, Held) and isinstance(outcome.reason, NoChange):
-            yield from () if call.policy.is_shadow else (outcome,)
+            yield outcome
 
 
 def _size_asked(bid: ScaleRequested | Held) -> int:
@@ -103,50 +107,61 @@ def _size_asked(bid: ScaleRequested | Held) -> int:
     return bid.reason.steps[-1].size
 
 
-def _fired(world: World, target: Workload) -> Iterator[Call]:
+def _fired(world: World, target: Workload) -> Iterator[Invocation]:
     for policy in world.users(Policy, target):
-        yield from (Call(policy, firing.trigger, firing.event) for firing in policy.pending)
+        yield from (Invocation(policy, firing.trigger, firing.event) for firing in policy.pending)
 
 
-def _repeated(world: World, repeats: Sequence[Repeat], now: Instant) -> Iterator[Call]:
+def _repeated(world: World, repeats: Sequence[Repeat], now: Instant) -> Iterator[Invocation]:
     for repeat in repeats:
         policy, alarm = world.get(Policy, repeat.policy), world.get(BaseAlarm, repeat.uid)
         if policy and alarm and not policy.pending:
-            stands = (alarm.generation, alarm.changed_by) == (repeat.generation, repeat.since)
+            is_current = (alarm.generation, alarm.changed_by) == (repeat.generation, repeat.since)
             used = repeat.time <= policy.acted_on and not is_ahead(policy.acted_on, now)
-            if stands and not used and repeat.is_fresh(alarm.spec.interval, now):
-                yield Call(policy, repeat.trigger, repeat.since)
+            if is_current and not used and repeat.is_fresh(alarm.spec.interval, now):
+                yield Invocation(policy, repeat.trigger, repeat.since)
 
 
-def _respond(world: World, target: Workload, call: Call, now: Instant) -> Outcome:
+def _respond(world: World, target: Workload, invocation: Invocation, now: Instant) -> Outcome:
     """Run a policy once, for an alarm, as if it were the only one."""
-    policy, trigger = call.policy, call.trigger
-    # Whether a cooldown or a warm-up is over must not hang on how quickly the call came.
+    policy, trigger = invocation.policy, invocation.trigger
+    # Use the evaluation's time, so that delivery latency cannot decide whether a cooldown is over.
     if 0 < now - trigger.evaluation.time < _PROMPT_SECONDS:
         now = trigger.evaluation.time
     alarm = world.get(BaseAlarm, trigger.alarm.uid)
-    if alarm is None or (alarm.changed_by and alarm.changed_by > call.cause):
-        return _held(target, call, Outdated())
-    run = barred(policy, target) or _run(world, policy, _breach(policy, trigger), call.cause, now)
+    if alarm is None or (alarm.changed_by and alarm.changed_by > invocation.cause):
+        return _held(target, invocation, Outdated())
+    if blocked := blocked_reason(policy, target):
+        return _held(target, invocation, blocked)
+    run = _run(world, policy, _breach(policy, trigger), invocation.cause, now)
     if not isinstance(run, ScaleRequested):
-        return _held(target, call, run)
+        return _held(target, invocation, run)
     is_simple = policy.spec.policy_type == "SimpleScaling"
-    if is_simple and (reason := cooling(world, target, run.steps, now)):
-        return _held(target, call, reason)
-    return shadowed(policy, replace(run, trigger=trigger))
+    if is_simple and (reason := cooldown_reason(world, target, run.steps, now)):
+        return _held(target, invocation, reason)
+    return apply_dry_run(policy, replace(run, trigger=trigger))
 
 
-def _held(target: Workload, call: Call, reason: AnyReason) -> Held:
-    return Held(call.policy.ref, reason, call.trigger, resource=target.ref, cause=call.cause)
+def _held(target: Workload, invocation: Invocation, reason: AnyReason) -> Held:
+    return Held(
+        invocation.policy.ref,
+        reason,
+        invocation.trigger,
+        resource=target.ref,
+        cause=invocation.cause,
+    )
 
 
 def _breach(policy: Policy, trigger: Trigger) -> Breach | None:
-    values, threshold = _judged(trigger.evaluation)
+    values, threshold = _datapoints(trigger.evaluation)
     if not values:
         return None
-    how = policy.spec.metric_aggregation_type
-    value = max(values) if how == "Maximum" else min(values) if how == "Minimum" else fmean(values)
-    return Breach(value, threshold)
+    match policy.spec.metric_aggregation_type:
+        case "Maximum":
+            return Breach(max(values), threshold)
+        case "Minimum":
+            return Breach(min(values), threshold)
+    return Breach(fmean(values), threshold)
 
 
 _Finite = Annotated[float, Meta(gt=-1e300, lt=1e300)]
@@ -157,7 +172,7 @@ class _ReasonData(Value):
     threshold: _Finite
 
 
-def _judged(evidence: Evidence) -> tuple[Sequence[float], float]:
+def _datapoints(evidence: Evidence) -> tuple[Sequence[float], float]:
     """The datapoints and the threshold. As on AWS, a state that is set by hand may bring them."""
     if isinstance(evidence, Evaluation):
         return [point.value for point in evidence.datapoints], evidence.threshold
@@ -174,8 +189,8 @@ def execute(world: World, command: Execute, now: Instant) -> Decision:
     if target is None:
         raise Refused(f"{policy.spec.target} no longer exists", gone=True)
     breach = _given_breach(policy, command)
-    waiting = cooling(world, target, (), now) if command.honor_cooldown else None
-    stopped = barred(policy, target, by_hand=True) or waiting
+    waiting = cooldown_reason(world, target, (), now) if command.honor_cooldown else None
+    stopped = blocked_reason(policy, target, by_hand=True) or waiting
     run = stopped or _run(world, policy, breach, command.who, now)
     if isinstance(run, NoChange):
         return done(policy.ref, "executed", [], f"{target.ref} stays as it is: {run}")
@@ -183,8 +198,9 @@ def execute(world: World, command: Execute, now: Instant) -> Decision:
         raise Refused(f"{policy.ref} did not scale {target.ref}: {run}")
     verb = "would go" if policy.is_shadow else "goes"
     note = f"{target.ref} {verb} from {run.old} to {run.new}"
-    note += ", but this is a dry run" if policy.is_shadow else ""
-    return done(policy.ref, "executed", [shadowed(policy, run)], note)
+    if policy.is_shadow:
+        note += ", but this is a dry run"
+    return done(policy.ref, "executed", [apply_dry_run(policy, run)], note)
 
 
 def _given_breach(policy: Policy, command: Execute) -> Breach | None:
@@ -211,13 +227,11 @@ def _run(
     target = world.find(Workload, policy.namespace, policy.spec.target)
     assert target
     spec, size, limit = policy.spec, target.requested_size, world.settings.max_pods_per_group
-    cooldown = 0.0
     if spec.policy_type == "SimpleScaling":
-        steps = wish(spec, size, limit)
-        cooldown = target.spec.default_cooldown if spec.cooldown is None else spec.cooldown
+        steps = simple_adjustment(spec, size, limit)
     elif breach is None:
         return NoStep(None)
-    elif not (steps := step_wish(spec, size, limit, warm_up(target, now), *breach)):
+    elif not (steps := step_adjustment(spec, size, limit, warm_up(target, now), *breach)):
         return NoStep(Number(breach.value), breach.threshold)
     if steps[-1].size == size.desired:
         return NoChange(steps)
@@ -226,18 +240,8 @@ def _run(
         old=size.desired,
         new=steps[-1].size,
         steps=steps,
-        cooldown=cooldown,
+        cooldown=cooldown_of(policy, target),
         warmup=warmup_of(policy, target),
         resource=target.ref,
         cause=cause,
     )
-
-
-def cooling(world: World, target: Workload, steps: Steps, now: Instant) -> AnyReason | None:
-    """One cooldown holds all of a target's simple policies, in both directions."""
-    if ends := target.cools_until(now):
-        return CoolingDown(ends, steps)
-    replacing = any(pod.replaces and pod.launching for pod in world.pods_of(target))
-    unfinished = any((change.finished or 0) > now for change in target.changes_until(now))
-    is_scaling = target.requests or target.activity or unfinished or replacing
-    return StillScaling(steps) if is_scaling else None

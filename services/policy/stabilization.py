@@ -1,19 +1,47 @@
-"""An autoscaler's recent wishes. They are too many for the log, so they live only in memory."""
+"""The stabilization window: an autoscaler scales only as far as its recent results agree.
+
+There is a recommendation every second, too many for the log, so they are kept only in memory.
+"""
 
 from collections import deque
 
 from tidelog.shared.model.base import Instant, Seconds
 from tidelog.shared.model.common.clock_skew import is_ahead
-from tidelog.shared.model.log.inputs import Extreme
+from tidelog.shared.model.log.inputs import Extreme, Recall
+from tidelog.shared.model.scaling.autoscaler import Assessment
 from tidelog.shared.model.scaling.metric_targets import Behavior
+from tidelog.shared.model.scaling.steps_and_reasons import Stabilized, Steps
 
 _GAP_SECONDS = 10
 
 
-class Wishes:
-    """What was not seen is taken to have been a wish for the size as it is.
+def stabilize(wanted: int, size: int, paces: Behavior, recall: Recall) -> Steps:
+    """Scale only as far as every recommendation in that direction's window asked for."""
+    if wanted > size and (lowest := recall.lowest) and lowest.size < wanted:
+        window = paces.scale_up.stabilization_window_seconds
+        return (Stabilized(max(size, lowest.size), "up", window, lowest.until),)
+    if wanted < size and (highest := recall.highest) and highest.size > wanted:
+        window = paces.scale_down.stabilization_window_seconds
+        return (Stabilized(min(size, highest.size), "down", window, highest.until),)
+    return ()
 
-    So after a start, a restart or a gap in the readings, a whole window passes before it moves.
+
+def recommendation_of(assessment: Assessment) -> int:
+    """The size that goes into the windows: what the metrics asked for, if they were consulted."""
+    return assessment.size if assessment.wish is None else assessment.wish
+
+
+def window_ends(recall: Recall, recommended: int) -> list[Instant]:
+    """When the extremes that differ from the current recommendation leave their windows."""
+    extremes = (recall.lowest, recall.highest)
+    return [each.until for each in extremes if each and each.size != recommended]
+
+
+class Recommendations:
+    """One autoscaler's recent recommendations, in a window for each direction.
+
+    Time without readings counts as recommending the current size. So after a start, a restart or
+    a gap in the readings, a whole window passes before it scales.
     """
 
     def __init__(self, paces: Behavior) -> None:
@@ -21,10 +49,10 @@ class Wishes:
         self._highest = _Window(paces.scale_down.stabilization_window_seconds, sign=1)
         self._noted: Instant | None = None
 
-    def note(self, wish: int, now: Instant) -> None:
+    def note(self, wanted: int, now: Instant) -> None:
         self._noted = now
-        self._lowest.note(wish, now)
-        self._highest.note(wish, now)
+        self._lowest.note(wanted, now)
+        self._highest.note(wanted, now)
 
     def extremes(self, size: int, now: Instant) -> tuple[Extreme | None, Extreme | None]:
         """The lowest and the highest."""
@@ -33,7 +61,7 @@ class Wishes:
         return self._lowest.extreme(now), self._highest.extreme(now)
 
     def need(self, size: int, now: Instant) -> int:
-        """The least that it would agree to."""
+        """The smallest size that this autoscaler would let another scale in to."""
         if not self._is_current(now):
             return size
         highest = self._highest.extreme(now)
@@ -44,23 +72,24 @@ class Wishes:
 
 
 class _Window:
-    """It keeps only the wishes that could yet be the extreme, which is then the oldest."""
+    """A sliding minimum or maximum. It keeps only values that can still become the extreme."""
 
     def __init__(self, length: Seconds, sign: int) -> None:
         self.latest = 0
         self._length, self._sign = length, sign
-        self._wishes: deque[Extreme] = deque()
+        self._candidates: deque[Extreme] = deque()
 
-    def note(self, wish: int, now: Instant) -> None:
-        while self._wishes and self._sign * self._wishes[-1].size <= self._sign * wish:
-            self._wishes.pop()
-        self._wishes.append(Extreme(wish, now + self._length))
-        self.latest = wish
+    def note(self, wanted: int, now: Instant) -> None:
+        while self._candidates and self._sign * self._candidates[-1].size <= self._sign * wanted:
+            self._candidates.pop()
+        self._candidates.append(Extreme(wanted, now + self._length))
+        self.latest = wanted
 
     def extreme(self, now: Instant) -> Extreme | None:
-        # One from before the clock was set back would never leave.
-        while self._wishes and (
-            self._wishes[0].until <= now or is_ahead(self._wishes[0].until - self._length, now)
+        # Also drop values dated in the future, which a clock that was set back leaves behind.
+        while self._candidates and (
+            self._candidates[0].until <= now
+            or is_ahead(self._candidates[0].until - self._length, now)
         ):
-            self._wishes.popleft()
-        return self._wishes[0] if self._wishes else None
+            self._candidates.popleft()
+        return self._candidates[0] if self._candidates else None

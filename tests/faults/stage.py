@@ -83,7 +83,7 @@ class Stage(Harness):
         copy, context = Copy(service), copy_context()
         context.run(CALLER.set, copy)
         copy.runtime, copy.crash = context.run(self._builders[service]), partial(self.crash, copy)
-        self._tasks[copy] = self._loop.create_task(copy.runtime.run(), context=context)
+        self.add_task(copy, copy.runtime.run(), context)
         self.copies.append(copy)
 
     def crash(self, copy):

@@ -3,31 +3,27 @@
 Only the hosts and HAProxy are modelled. Time passes only inside `run_for`: an hour takes a moment.
 """
 
-import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from functools import partial
 from itertools import count
-from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from tidelog.services.alarms import service as alarms
 from tidelog.services.alarms.webhook_sender import Send
 from tidelog.services.group_manager import service as group_manager
 from tidelog.services.metrics import service as metrics
 from tidelog.services.metrics.analysis.http_providers import Ask, ask_nobody
-from tidelog.services.metrics.storage.memory import memory_store
 from tidelog.services.policy import service as policy
 from tidelog.services.registry import service as registry
-from tidelog.services.replay.virtual.event_loop import VirtualLoop
 from tidelog.services.replay.virtual.fake_host import ModelHost
 from tidelog.services.replay.virtual.fake_router import ModelRouter
+from tidelog.services.replay.virtual.system import VirtualSystem
 from tidelog.services.rollout_controller import service as rollout_controller
 from tidelog.shared import config
 from tidelog.shared.backend import subjects
-from tidelog.shared.backend.memory import memory_backend
 from tidelog.shared.messages.samples import Sample
 from tidelog.shared.model.alarms.webhook import Post
-from tidelog.shared.model.base import Instant, Seconds
+from tidelog.shared.model.base import Instant
 from tidelog.shared.model.compute.host import HostSpec
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.answers import Answer
@@ -37,22 +33,18 @@ from tidelog.shared.runtime.client import send_command
 from tidelog.shared.runtime.replica import Replica
 from tidelog.shared.runtime.runtime import Runtime
 
-T = TypeVar("T")
-
 ROOMY_HOST = HostSpec("127.0.0.1", cpus=1024, memory_bytes=2**44, drivers=("process", "docker"))
 _AN_INSTANT = 1e-4
 
 
-async def _page_nobody(_: Post) -> int:
+async def accept_webhook(_: Post) -> int:
+    """Report success without sending anything."""
     return 200
 
 
-class Harness:
-    def __init__(self, start: Instant, ask: Ask = ask_nobody, send: Send = _page_nobody) -> None:
-        self._loop = VirtualLoop()
-        self._start = start
-        self.backend = memory_backend(lambda: self._start + self._loop.time())
-        self.store = memory_store(self.backend)
+class Harness(VirtualSystem):
+    def __init__(self, start: Instant, ask: Ask = ask_nobody, send: Send = accept_webhook) -> None:
+        super().__init__(start)
         self.hosts: dict[str, ModelHost] = {}
         self.routers: dict[str, ModelRouter] = {}
         self.runtimes: dict[str, Runtime] = {}
@@ -60,7 +52,6 @@ class Harness:
         self._replica = Replica(self.backend.log)
         self.world = self._replica.world
         self._ids = count(1)
-        self._tasks: dict[str, asyncio.Task[None]] = {}
         self._builders: dict[str, Callable[[], Runtime]] = {
             config.REGISTRY: partial(registry.build, self.backend),
             config.METRICS: partial(metrics.build_in_memory, self.backend, self.store, ask),
@@ -71,30 +62,11 @@ class Harness:
         }
 
     def __enter__(self) -> Self:
-        self._tasks["observer"] = self._loop.create_task(self._observe())
+        self.add_task("observer", self._observe())
         for service in self._builders:
             self.start(service)
         self.add_router("edge")
         return self
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
-        for name in list(self._tasks):
-            self.kill(name)
-        self._loop.run_until_complete(self._loop.shutdown_asyncgens())
-        self._loop.close()
-
-    @property
-    def now(self) -> Instant:
-        return self.backend.clock()
-
-    def run_for(self, seconds: Seconds) -> None:
-        self.run(asyncio.sleep(seconds))
-
-    def jump(self, seconds: Seconds) -> None:
-        """Move the wall clock. As on a real machine, timers do not notice."""
-        self._start += seconds
 
     def command(self, kind: type[Command], *fields: Any, **named: Any) -> Answer:
         """Give a command, and let all happen that follows from it at once."""
@@ -123,13 +95,8 @@ class Harness:
     def start(self, service: str) -> None:
         """Start a fresh copy, which knows only what the log tells it."""
         runtime = self.runtimes[service] = self._builders[service]()
-        self._tasks[service] = self._loop.create_task(runtime.run())
+        self.add_task(service, runtime.run())
         self.run_for(_AN_INSTANT)
-
-    def kill(self, service: str) -> None:
-        task = self._tasks.pop(service)
-        task.cancel()
-        self._loop.run_until_complete(asyncio.wait([task]))
 
     def act(self, action: Callable[[], object]) -> None:
         """Do something to a host from inside the loop, and let all happen that follows at once."""
@@ -139,11 +106,3 @@ class Harness:
     async def _observe(self) -> None:
         with self._replica.listening(lambda entry, _: self.entries.append(entry)):
             await self._replica.follow()
-
-    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        """Let time pass until the coroutine ends. A service that has crashed raises here."""
-        result = self._loop.run_until_complete(coroutine)
-        for task in self._tasks.values():
-            if task.done():
-                task.result()
-        return result

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.documents import policy
-from tidelog.services.policy.adjustment import wish
+from tidelog.services.policy.adjustment import simple_adjustment
 from tidelog.services.rollout_controller.strategies import rolling
 from tidelog.shared.model.workloads.group import Revision, Size
 from tidelog.shared.model.workloads.strategies import Limits, RollingUpdate
@@ -15,7 +15,9 @@ PERCENT = "PercentChangeInCapacity"
 
 
 def working(size, amount, by="ChangeInCapacity", limit=5000, **spec):
-    return [str(step) for step in wish(policy("p", amount, by, **spec).spec, size, limit)]
+    return [
+        str(step) for step in simple_adjustment(policy("p", amount, by, **spec).spec, size, limit)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -23,7 +25,7 @@ def working(size, amount, by="ChangeInCapacity", limit=5000, **spec):
     [(1, 30, 2), (9, 30, 11), (9, -30, 7), (2, -1, 1), (0, 50, 0), (4, 0, 4)],
 )
 def test_a_percentage_rounds_toward_zero_but_changes_at_least_one(start, percent, end):
-    assert wish(policy("p", percent, PERCENT).spec, Size(start), 5000)[-1].size == end
+    assert simple_adjustment(policy("p", percent, PERCENT).spec, Size(start), 5000)[-1].size == end
 
 
 def test_each_limit_adds_its_line_to_the_working():

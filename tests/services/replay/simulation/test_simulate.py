@@ -11,9 +11,9 @@ from tests.support.demand import under
 from tests.support.paths import ROOT
 from tests.support.scene import START, Scene
 from tidelog.cli import main
+from tidelog.services.metrics.readings.autoscalers import AutoscalerReadings
 from tidelog.services.replay.simulation import measures
 from tidelog.services.replay.simulation.demand import CPU, Name
-from tidelog.services.replay.simulation.idle_skipping import Passes
 from tidelog.services.replay.simulation.simulate import Scenario, simulate
 from tidelog.services.replay.simulation.traces import Trace
 from tidelog.services.replay.virtual.fake_host import Fate
@@ -171,8 +171,8 @@ def jumpy(seed, rows):
 def test_skipping_passes_changes_no_result(name, seed, rows, monkeypatch):
     documents, subject = SET_UPS[name]
     *trace, (end, _) = jumpy(f"{name}{seed}", rows)
-    passes, make = [], Passes._make_pass  # noqa: SLF001
-    monkeypatch.setattr(Passes, "_make_pass", lambda *a: passes.append(1) or make(*a))
+    passes, make = [], AutoscalerReadings.make_pass
+    monkeypatch.setattr(AutoscalerReadings, "make_pass", lambda *a: passes.append(1) or make(*a))
     skipping = run(documents, trace, end, subject)
     made = len(passes)
     assert skipping == run(documents, trace, end, subject, skips=False)

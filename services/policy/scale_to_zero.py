@@ -1,0 +1,68 @@
+"""Scaling to zero: when an autoscaler removes its last pod, and when it starts a first."""
+
+from tidelog.services.policy.targets import find_scaler_and_target, seconds_since_scaling
+from tidelog.shared.model.base import Instant
+from tidelog.shared.model.events.sizes import ScaleRequested
+from tidelog.shared.model.log.inputs import ScalerReading, Wake
+from tidelog.shared.model.scaling.autoscaler import Scaler
+from tidelog.shared.model.scaling.steps_and_reasons import (
+    Awake,
+    Idle,
+    Steps,
+    Tracked,
+    Unmeasured,
+    Woken,
+)
+from tidelog.shared.model.workloads.group import Workload
+from tidelog.shared.model.world import World
+from tidelog.shared.rules.decision import Decision
+from tidelog.shared.rules.scale_to_zero import can_wake, services_of
+
+SHORTEST_WAKE_SECONDS = 3
+"""The least time that a woken target keeps its pod. By then, readings show the request."""
+
+
+def decide_last_pod(
+    world: World,
+    scaler: Scaler,
+    target: Workload,
+    reading: ScalerReading,
+    steps: Steps,
+    now: Instant,
+) -> Steps:
+    """Choose between 0 and 1 pods. The ratio cannot, as even an idle pod uses some resources."""
+    wanted = steps[-1].size if steps else 0
+    if not target.requested_size.desired:
+        return (Awake(1, "requests"),) if reading.has_requests and not wanted else ()
+    is_needed = (
+        isinstance(step, Unmeasured)
+        or (isinstance(step, Tracked) and step.size and not step.aim.is_per_pod)
+        for step in steps
+    )
+    if wanted > 1 or any(is_needed):
+        return ()
+    last: Idle | Awake = Idle(0)
+    if not services_of(world, target):
+        if all(aim.is_per_pod for aim in scaler.spec.aims):
+            last = Awake(1, "unwakeable")
+    elif reading.has_requests is None:
+        last = Awake(1, "unknown")
+    elif reading.has_requests:
+        last = Awake(1, "requests")
+    elif seconds_since_scaling(target, now) < SHORTEST_WAKE_SECONDS:
+        last = Awake(1, "scaling")
+    return () if last.size == wanted else (last,)
+
+
+def wake(world: World, signal: Wake, now: Instant) -> Decision:
+    """Start the first pod at once, ignoring rate limits. Later readings ask for any more."""
+    found = find_scaler_and_target(world, signal, now)
+    if found is None:
+        return Decision()
+    scaler, target = found
+    if target.requested_size.desired or not can_wake(scaler, target):
+        return Decision()
+    steps = (Woken(1, signal.service),)
+    return Decision(
+        [ScaleRequested(scaler.ref, 0, 1, steps, resource=target.ref, cause=scaler.applied)]
+    )
