@@ -1,1 +1,1 @@
-"""Reading the log for people: what happened, and why. A library, and not a process."""
+"""History, `why`, exports, verification and simulation. This is a library, not a process."""

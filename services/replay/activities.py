@@ -27,7 +27,7 @@ class Activity(Value):
 
 
 def activity_notes(history: History, group: Resource) -> list[Note]:
-    """As on AWS, what keeps a group from its size shows as an activity that failed."""
+    """As on AWS, whatever blocks a group from scaling is listed as a failed activity."""
     events = history.events(group.uid)
     obstacles = (note for note in events if note.type == GroupBlocked.__name__ and note.warning)
     return sorted([*history.activities(group.uid), *obstacles], key=lambda note: note.id)
@@ -47,12 +47,15 @@ async def activity(reader: Reader, history: History, group: Resource, note: Note
     if isinstance(links[-1].cause, str):
         cause.append(f"By {links[-1].cause}.")
     launch, held_back = note.type == PodCreated.__name__, note.type == GroupBlocked.__name__
+    action: Literal["Launch", "Terminate", "Resize"] = "Launch" if launch else "Terminate"
+    if held_back:
+        action = "Resize"
     return Activity(
         position=note.id.position,
         time=timestamp(note.time),
         group=str(group.ref),
         namespace=group.namespace,
-        action="Resize" if held_back else "Launch" if launch else "Terminate",
+        action=action,
         pod="" if held_back else note.resource.name,
         status="Failed" if held_back else _status(history, note, launch=launch),
         cause=tuple(cause),

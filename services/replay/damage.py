@@ -1,4 +1,4 @@
-"""Finding every record that cannot be read, where a service stops at the first."""
+"""Finds all unreadable records in the log. A service stops at the first."""
 
 from contextlib import aclosing
 
@@ -12,10 +12,10 @@ from tidelog.shared.model.world import World
 
 
 async def find_unreadable(log: Log, who: str) -> list[Unreadable]:
-    """Each is judged as it would be once those before it were set aside."""
+    """Each record is checked as if the unreadable ones before it had been set aside."""
     world, time, found = World(), 0.0, list[Unreadable]()
 
-    def pass_over(problem: str) -> None:
+    def skip(problem: str) -> None:
         found.append(Unreadable(world.position + 1, problem, time, who))
         fold(world, unseal(*stand_in(found[-1])))
 
@@ -28,9 +28,9 @@ async def find_unreadable(log: Log, who: str) -> list[Unreadable]:
         async for batch in read:
             for record in batch:
                 while world.position + 1 < record.position:
-                    pass_over("it is missing")
+                    skip("it is missing")
                 try:
                     time = take(record)
                 except Damaged as damage:
-                    pass_over(damage.problem)
+                    skip(damage.problem)
     return found

@@ -46,7 +46,7 @@ class NotAnExport(Exception):
 
 
 class Flawed(Damaged):
-    """The file is not as it was written. The commits before the flaw can still be read."""
+    """The file was changed or cut off. The commits before that point can still be read."""
 
     def __init__(self, position: int, problem: str) -> None:
         Exception.__init__(self, problem)
@@ -62,7 +62,7 @@ _decode_trailer = codec.decoder(Trailer)
 async def write_export(
     log: Log, now: Instant, history: AsyncGenerator[tuple[str, list[bytes]], None] | None = None
 ) -> AsyncGenerator[bytes, None]:
-    """Runs of whole lines. `history` gives the metric history's lines, with their type."""
+    """Yields chunks of whole lines. `history` gives the metric history's lines and their type."""
     end, counts, checksum = await log.end(), Counter[str](), blake2b(digest_size=16)
 
     def counted(kind: str, lines: list[bytes]) -> bytes:

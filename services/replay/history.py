@@ -1,4 +1,4 @@
-"""What lately happened to each resource. It is only an index: the log has the whole story."""
+"""An index of each resource's recent events. The complete history is in the log."""
 
 from collections import OrderedDict
 from collections.abc import Iterable
@@ -21,8 +21,8 @@ EVENTS_KEPT = 30
 ACTIVITIES_KEPT = 100
 CHANGES_KEPT = 10
 GONE_KEPT = 1000
-AFTERMATH = 1000
-"""For this many commits, what follows from a resource's end counts as part of its story."""
+COMMITS_AFTER_DELETION = 1000
+"""For this many commits after a resource is deleted, events can still concern it."""
 
 _MESSAGE_LENGTH = 1000
 _ACTIVITIES = (PodCreated, PodStopRequested)
@@ -30,8 +30,8 @@ _ACTIVITIES = (PodCreated, PodStopRequested)
 _pack, _unpack = msgpack.Encoder().encode, msgpack.Decoder(Note).decode
 
 
-class _Fresh(Struct, gc=False):
-    """An event since the last snapshot. Few are ever read, so none is put into words before."""
+class _Unencoded(Struct, gc=False):
+    """An event since the last snapshot. Few are ever read, so its message is built on demand."""
 
     position: int
     index: int
@@ -48,13 +48,13 @@ class _Fresh(Struct, gc=False):
         return note
 
     def packed(self) -> bytes:
-        """Made once, for the histories of all the event's subjects."""
+        """Encoded once, and shared by every resource that the event concerns."""
         self._packed = self._packed or _pack(self.note())
         return self._packed
 
 
-_Row = _Fresh | bytes
-"""A snapshot keeps a note in bytes, which it saves and loads many times as quickly as objects."""
+_Row = _Unencoded | bytes
+"""Snapshots hold encoded events, which are much faster to save and load than objects."""
 
 
 class History:
@@ -62,7 +62,7 @@ class History:
 
     def __init__(self, world: World) -> None:
         self.gone: OrderedDict[Uid, Resource] = OrderedDict()
-        """The resources that went most recently, as they last stood. The oldest is first."""
+        """The most recently deleted resources in their last state, oldest first."""
         self.lifetimes = Lifetimes()
         self.length = 0
         """How many events it has seen."""
@@ -74,7 +74,7 @@ class History:
     def state(self) -> Any:
         """What a snapshot keeps of it."""
         for rows in (*self._events.values(), *self._activities.values()):
-            # The fresh ones are at the end.
+            # Unencoded rows are at the end.
             if not isinstance(rows[-1], bytes):
                 rows[:] = [row if isinstance(row, bytes) else row.packed() for row in rows]
         return self.gone, vars(self.lifetimes), self.length, self._events, self._activities
@@ -98,16 +98,16 @@ class History:
         self.length += len(entry.commit.events)
         position, commit = entry.position, entry.commit
         for index, event in enumerate(commit.events):
-            row = _Fresh(position, index, commit.now, commit.writer, event)
-            self._file(self._events, event.resource.uid, row, EVENTS_KEPT)
+            row = _Unencoded(position, index, commit.now, commit.writer, event)
+            self._append(self._events, event.resource.uid, row, EVENTS_KEPT)
             for subject in event.related:
-                self._file(self._events, subject.uid, row, EVENTS_KEPT)
-            # Kept apart, or a standing alarm's reports would push them out within the hour.
+                self._append(self._events, subject.uid, row, EVENTS_KEPT)
+            # Indexed separately, or a firing alarm's repeated events would soon push them out.
             if isinstance(event, _ACTIVITIES) and event.owner:
-                self._file(self._activities, event.owner.uid, row, ACTIVITIES_KEPT)
+                self._append(self._activities, event.owner.uid, row, ACTIVITIES_KEPT)
             elif isinstance(event, AlarmChanged):
-                self._file(self._activities, event.resource.uid, row, CHANGES_KEPT)
-        # However many they are, those that went in this commit can be asked about at this moment.
+                self._append(self._activities, event.resource.uid, row, CHANGES_KEPT)
+        # Keep all that this commit deleted, so that they can be queried at this position.
         while len(self.gone) > max(GONE_KEPT, len(went)):
             uid, _ = self.gone.popitem(last=False)
             self._events.pop(uid, None)
@@ -124,18 +124,18 @@ class History:
         return self._world.resources.get(uid) or self.gone.get(uid)
 
     def span(self, names: Iterable[tuple[str, str, str]]) -> tuple[int, int]:
-        """The positions between which all happened to whatever has had these names."""
+        """The range of log positions with all events of resources that had these names."""
         end, lives = self._world.position, []
         for name in names:
             lives += self.lifetimes.of(*name)
             living = self._world.named(Resource, *name)
             lives += (Lifetime(self.lifetimes.came[each.uid], end) for each in living)
         if not lives:
-            return 1, self.lifetimes.forgotten + AFTERMATH
+            return 1, self.lifetimes.forgotten + COMMITS_AFTER_DELETION
         first = 1 if self.lifetimes.forgotten else min(life.came for life in lives)
-        return first, max(life.went for life in lives) + AFTERMATH
+        return first, max(life.went for life in lives) + COMMITS_AFTER_DELETION
 
-    def _file(self, index: dict[Uid, list[_Row]], uid: Uid, row: _Row, bound: int) -> None:
+    def _append(self, index: dict[Uid, list[_Row]], uid: Uid, row: _Row, bound: int) -> None:
         if rows := index.get(uid):
             rows.append(row)
             if len(rows) > bound:

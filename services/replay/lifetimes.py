@@ -1,4 +1,4 @@
-"""Where in the log each resource that is gone came and went, in twenty bytes."""
+"""The log positions at which each deleted resource was created and deleted, in twenty bytes."""
 
 import struct
 import zlib
@@ -17,13 +17,13 @@ class Lifetime(NamedTuple):
 
 
 class Lifetimes:
-    """It keeps a hash in place of each name, so now and then it offers another's lifetime."""
+    """Names are stored as hashes, so a lookup can also return another resource's lifetime."""
 
     def __init__(self) -> None:
         self.came: dict[Uid, int] = {}
-        """Of the resources that are still there."""
+        """Where each existing resource was created."""
         self.forgotten = 0
-        """It has forgotten some that went at this position or before."""
+        """Lifetimes that ended at or before this position may have been dropped."""
         self._ended = bytearray()
 
     def end(self, ref: Ref, position: int) -> None:

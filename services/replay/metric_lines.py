@@ -1,4 +1,4 @@
-"""The metric history as an export has it, which owes nothing to how it is stored."""
+"""Metric history in the export format, which is independent of the storage format."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterator
@@ -18,7 +18,7 @@ from tidelog.shared.model.log import codec
 
 
 async def metric_lines(store: Store) -> AsyncGenerator[tuple[str, list[bytes]], None]:
-    """Runs of lines, each with their type: the rollups, then the samples as they arrived."""
+    """Chunks of lines with their type: the rollups, then the samples in order of arrival."""
     for kind, shelf, lines in (
         ("rollup", store.rollups, _rollups),
         ("sample", store.batches, _samples),
@@ -69,7 +69,7 @@ _decode_line = codec.decoder(_Line)
 
 
 def read_lines(lines: bytes, kind: str) -> Iterator[Point]:
-    """The way back. A rollup comes as a sample at the start of its minute, with no histogram."""
+    """Parse exported lines. A rollup becomes a sample at its minute's start, with no histogram."""
     for text in lines.splitlines() if kind.encode() in lines else ():
         try:
             line = _decode_line(text)

@@ -1,4 +1,4 @@
-"""The system at any moment: the snapshot before it, and the commits from there."""
+"""Rebuilds the state at any past moment, from the snapshot before it and the commits since."""
 
 import asyncio
 from collections.abc import Callable
@@ -24,7 +24,7 @@ _KEPT_SECONDS = 60
 
 @dataclass(frozen=True)
 class Moment:
-    """All that a view needs."""
+    """The world and its event history, at one position of the log."""
 
     world: World
     history: History
@@ -41,10 +41,10 @@ class NotYet(Exception):
 
 class Past:
     def __init__(self, backend: Backend, *, saves: bool = False) -> None:
-        """`saves` is for a log whose snapshots nobody else takes."""
+        """With `saves`, it also takes snapshots. Use that where no gateway does."""
         self._backend = backend
         self._saves = saves
-        self._turns = asyncio.Semaphore(_REWINDS_AT_ONCE)
+        self._rewind_slots = asyncio.Semaphore(_REWINDS_AT_ONCE)
         self._recent: dict[int, tuple[World, History]] = {}
 
     async def position(self, when: When) -> int:
@@ -56,7 +56,7 @@ class Past:
         return when
 
     async def at(self, when: When) -> Moment:
-        """A position means just after that commit. A time to come means now."""
+        """A position means just after that commit. A future time means now."""
         position, log, now = await self.position(when), self._backend.log, self._backend.clock()
         world, history = await self._state(position)
         if isinstance(when, float):
@@ -68,7 +68,7 @@ class Past:
     async def last_with(
         self, moment: Moment, name: tuple[str, str, str], wanted: Callable[[Resource], bool]
     ) -> Moment | None:
-        """When a resource of this kind, namespace and name last went, before a moment."""
+        """When a resource of this kind, namespace and name was last deleted, before `moment`."""
         while True:
             lifetimes = moment.history.lifetimes
             for lifetime in lifetimes.of(*name):
@@ -80,8 +80,8 @@ class Past:
             moment = await self.at(lifetimes.forgotten)
 
     async def _state(self, position: int) -> tuple[World, History]:
-        """Whoever steps through the log asks for the same few again and again."""
-        async with self._turns:
+        """Cached, since stepping through the log asks for the same few positions repeatedly."""
+        async with self._rewind_slots:
             state = self._recent.pop(position, None)
             if state is None:
                 state = await self._rewind(position)

@@ -1,4 +1,4 @@
-"""Events, read back from the log with their places in it."""
+"""Reads events from the log, with their positions."""
 
 import asyncio
 from bisect import bisect_left
@@ -16,13 +16,13 @@ from tidelog.shared.model.log.commit import Damaged, Entry, unseal
 from tidelog.shared.runtime.replica import Replica
 
 _STALL_SECONDS = 5
-_COMMITS_A_TURN = 100
+_COMMITS_BETWEEN_YIELDS = 100
 _CLOCK_SKEW_SECONDS = 60
 """Each writer stamps commits by its own clock, so times in the log are only nearly in order."""
 
 
 class Note(NamedTuple):
-    """What every event says, without its evidence. It is small enough to keep many."""
+    """An event's common fields and message, without its evidence. Small enough to keep many."""
 
     id: EventId
     time: Instant
@@ -129,7 +129,7 @@ async def scan(
     elif until is not None and not follow:
         last = await last_until(log, until + _CLOCK_SKEW_SECONDS, after, end)
     read = (
-        _beside(follow, log, after)
+        _follow_replica(follow, log, after)
         if isinstance(follow, Replica) and last is None
         else entries(log, after, last, patient=bool(follow))
     )
@@ -144,10 +144,10 @@ async def scan(
                     yield recorded
 
 
-async def _beside(replica: Replica, log: Log, after: int) -> AsyncGenerator[Entry, None]:
-    """Each later commit as the replica reads it, so that many followers cost no more reading.
+async def _follow_replica(replica: Replica, log: Log, after: int) -> AsyncGenerator[Entry, None]:
+    """Follow the log through a replica, so that many followers share one consumer.
 
-    Nothing is kept for one that falls behind. It reads what it has missed from the log.
+    Nothing is buffered for a slow follower. It reads what it has missed from the log.
     """
     fresh: list[Entry] = []
 
@@ -196,14 +196,14 @@ async def entries(
                 if position != (after := after + 1):
                     raise Damaged(after, f"it is missing, and the next is {position}")
                 yield unseal(position, data)
-                if position % _COMMITS_A_TURN == 0:
+                if position % _COMMITS_BETWEEN_YIELDS == 0:
                     await asyncio.sleep(0)
 
 
 async def batches(
     log: Log, after: int, last: int | None, *, patient: bool = False
 ) -> AsyncGenerator[list[Record], None]:
-    """The records up to the last, as they are stored. A patient reader waits out an outage."""
+    """The stored records up to `last`. With `patient`, an outage is waited out."""
     async with aclosing(log.follow(after)) as read:
         while last is None or after < last:
             try:
@@ -212,7 +212,7 @@ async def batches(
             except TimeoutError:
                 raise Unavailable("NATS stopped sending the log") from None
             if last is not None and batch[-1].position > last:
-                # The one that takes the place of a missing last one shows the gap.
+                # If `last` is missing, include the record after it, so that the caller sees the gap.
                 batch = batch[: bisect_left(batch, last, key=lambda each: each.position) + 1]
             after = batch[-1].position
             yield batch

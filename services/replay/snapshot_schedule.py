@@ -1,4 +1,4 @@
-"""Taking snapshots as the log grows, and thinning them."""
+"""When snapshots are taken as the log grows, and which old ones are deleted."""
 
 import structlog
 
@@ -50,6 +50,6 @@ class Keeper:
 
 
 def least_missed(names: list[Name]) -> int:
-    """The index of the one that leaves the smallest gap. The newest always stays."""
+    """The index of the snapshot whose removal leaves the smallest gap. Never the newest."""
     marks = [0, *(name.events for name in names)]
     return min(range(len(names) - 1), key=lambda index: marks[index + 2] - marks[index])

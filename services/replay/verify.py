@@ -1,4 +1,4 @@
-"""Deciding every commit again, with today's rules, on the world that its writer saw."""
+"""`tidelog verify`: reruns the current rules for every commit, on the world that its writer saw."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -55,12 +55,12 @@ class Mismatch:
 @dataclass
 class Verdict:
     world: World = field(default_factory=World)
-    """After the last commit that is sound."""
+    """The state after the last undamaged commit."""
     events: int = 0
     versions: Counter[str] = field(default_factory=Counter)
     """How many commits each version of Tidelog decided."""
     differing: Counter[str] = field(default_factory=Counter)
-    """How many of those come out otherwise today."""
+    """How many of those the current rules decide differently."""
     mismatches: list[Mismatch] = field(default_factory=list)
     """The first few."""
     damage: Damaged | None = None
@@ -106,7 +106,7 @@ def verify(
 
 
 def _read_ahead(entries: Iterable[Entry], waiting: dict[int, list[Entry]]) -> Iterator[Entry]:
-    """The same entries, each filed under the position that it saw a window before it is given."""
+    """Yield the entries a window late, having indexed each by the position that it saw."""
     window: deque[Entry] = deque()
     size = 0
     try:
@@ -141,7 +141,7 @@ def _decide_again(world: World, waiting: dict[int, list[Entry]], verdict: Verdic
 def _compare(world: World, entry: Entry) -> Mismatch | None:
     commit = entry.commit
     if isinstance(commit.input, SetAside):
-        return None  # A user's word, and no decision.
+        return None  # A user's repair, which no rule decided.
     rules = RULES.get(commit.writer.partition(".")[0])
     if rules is None:
         return Mismatch(entry, error=f"there is no service {commit.writer}")

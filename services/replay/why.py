@@ -1,4 +1,4 @@
-"""From an effect back to its first cause, by following each event's link to the one before."""
+"""`tidelog why`: follows each event's cause back to the first one."""
 
 from tidelog.services.replay.history import History
 from tidelog.services.replay.records import Reader, Recorded
@@ -15,7 +15,7 @@ LONGEST_CHAIN = 200
 
 
 async def chain(reader: Reader, start: EventId) -> list[Recorded]:
-    """The last link's cause is who began it all, unless the chain was too long to finish."""
+    """The last event's cause is a user or a service, unless the chain was cut at its limit."""
     links = [await reader.event(start)]
     while isinstance(cause := links[-1].cause, EventId) and len(links) < LONGEST_CHAIN:
         links.append(await reader.event(cause))
@@ -45,7 +45,7 @@ async def effect(reader: Reader, world: World, history: History, resource: Resou
 
 
 async def _ending(reader: Reader, history: History, resource: Resource) -> EventId:
-    """Its last event in the commit that removed it. But a pod goes because it was asked to stop."""
+    """Its last event in the commit that deleted it. For a pod, the request to stop it."""
     for lifetime in history.lifetimes.of(resource.kind, resource.namespace, resource.name):
         for recorded in reversed(await reader.events(lifetime.went)):
             if recorded.event.resource == resource.ref:

@@ -1,4 +1,4 @@
-"""Run seeds: `python -m tests.faults 17` tells the story of one, and `0:10000` runs many."""
+"""Run seeds: `python -m tests.faults 17` prints one's timeline, and `0:10000` runs many."""
 
 import gc
 import logging
@@ -8,24 +8,24 @@ import sys
 
 import click
 
-from tests.faults.storm import Storm
+from tests.faults.fault_run import FaultRun
 from tidelog.shared.runtime.logs import configure_logging
 
 
 def attempt(seed):
     """What went wrong, if anything, and how to see it again."""
     try:
-        Storm(seed).run()
+        FaultRun(seed).run()
     except Exception as error:  # noqa: BLE001 - a service that crashes is a finding too
         what = error if isinstance(error, AssertionError) else repr(error)
         return f"Seed {seed}: {what}\n  To repeat it: .venv/bin/python -m tests.faults {seed}"
     return ""
 
 
-def story(storm):
-    """What was done to it, among the events of its log."""
-    lines = [(at, 1, f"{'':5} {time:8.3f} >>> {words}") for at, time, words in storm.diary]
-    for entry in storm.stage.entries:
+def timeline(run):
+    """The injected faults and commands, interleaved with the log's events."""
+    lines = [(at, 1, f"{'':5} {time:8.3f} >>> {words}") for at, time, words in run.actions]
+    for entry in run.harness.entries:
         commit = entry.commit
         head = (
             f"#{entry.position:<4} {commit.now % 10**5:8.3f} {commit.writer} (saw #{commit.seen})"
@@ -50,11 +50,11 @@ def main(seeds, jobs):
     if not first.isdigit() or not (end or "0").isdigit():
         raise click.BadParameter("give a seed, such as 17, or a range, such as 0:10000.")
     if not end:
-        storm = Storm(int(first))
+        run = FaultRun(int(first))
         try:
-            storm.run()
+            run.run()
         finally:
-            print(story(storm))
+            print(timeline(run))
         return
     chosen, failures = range(int(first), int(end)), 0
     with multiprocessing.Pool(jobs, _prepare) as pool:

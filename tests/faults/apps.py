@@ -44,16 +44,16 @@ _RUNS = {"cpu": "1"}
 
 
 class App:
-    def __init__(self, dice, namespace, shape, scaler):
-        self.dice, self.namespace, self.shape, self.scaler = dice, namespace, shape, scaler
+    def __init__(self, rng, namespace, shape, scaler):
+        self.rng, self.namespace, self.shape, self.scaler = rng, namespace, shape, scaler
         kinds = {"replica set": "ReplicaSet", "auto scaling group": "AutoScalingGroup"}
         kind = kinds.get(shape, "Deployment" if shape in {"rolling", "recreate"} else "Rollout")
         self.target = Target(kind, "web")
-        self.limits = dice.choice([(1, 0), (0, 1), (2, 1), ("25%", "25%"), ("50%", 0)])
-        self.version, self.replicas = "v1", dice.randint(2, 5)
-        self._min_ready = dice.choice([0, 0, 1])
-        self._zones = dice.choice([(), ("east", "west")])
-        self._rolls_back = dice.choice(["true", "false"])
+        self.limits = rng.choice([(1, 0), (0, 1), (2, 1), ("25%", "25%"), ("50%", 0)])
+        self.version, self.replicas = "v1", rng.randint(2, 5)
+        self._min_ready = rng.choice([0, 0, 1])
+        self._zones = rng.choice([(), ("east", "west")])
+        self._rolls_back = rng.choice(["true", "false"])
         self._strategy = self._choose_strategy()
         self._extras = [*self._scalers(), d.service(), *self._for_rollouts()]
 
@@ -75,56 +75,54 @@ class App:
 
     def command(self, world):
         """Something that a user might ask for, as its type and fields. It may well be refused."""
-        dice, workload = self.dice, self.workload(world)
-        if workload is None or dice.random() < 0.3:
-            self.version = dice.choice(["v1", "v2", "v2", "v3", "v3", dice.choice(BROKEN_VERSIONS)])
-            self.replicas = dice.choice([self.replicas, self.replicas, dice.randint(1, MOST)])
+        rng, workload = self.rng, self.workload(world)
+        if workload is None or rng.random() < 0.3:
+            self.version = rng.choice(["v1", "v2", "v2", "v3", "v3", rng.choice(BROKEN_VERSIONS)])
+            self.replicas = rng.choice([self.replicas, self.replicas, rng.randint(1, MOST)])
             return inputs.Apply, self.lasting_documents
         own = [each for each in world.resources.values() if each.namespace == self.namespace]
-        choices = [(inputs.Scale, workload.ref, Resize(dice.randint(0, MOST)))] * 2
+        choices = [(inputs.Scale, workload.ref, Resize(rng.randint(0, MOST)))] * 2
         choices += self._on_workload(workload.ref)
         if pods := [each for each in own if isinstance(each, Pod)]:
-            choices += self._on_pod(dice.choice(pods).ref)
+            choices += self._on_pod(rng.choice(pods).ref)
         if others := [each for each in own if not isinstance(each, Pod)]:
-            choices += self._on_other(dice.choice(others))
-        return dice.choice(choices)
+            choices += self._on_other(rng.choice(others))
+        return rng.choice(choices)
 
     def _on_workload(self, ref):
-        dice = self.dice
+        rng = self.rng
         if self.shape == "replica set":
             rival = (
-                d.replica_set(dice.randint(0, 2), "rival", d.template(requests=_RUNS)),
-                d.pod(f"bare-{dice.randint(1, 2)}", requests=_RUNS),
+                d.replica_set(rng.randint(0, 2), "rival", d.template(requests=_RUNS)),
+                d.pod(f"bare-{rng.randint(1, 2)}", requests=_RUNS),
             )
             return [(inputs.Apply, (replace(each, namespace=self.namespace),)) for each in rival]
         if self.shape == "auto scaling group":
-            return [(inputs.Scale, ref, Resize(None, dice.randint(0, 2), dice.randint(2, MOST)))]
+            return [(inputs.Scale, ref, Resize(None, rng.randint(0, 2), rng.randint(2, MOST)))]
         return [
-            (inputs.Promote, ref, dice.random() < 0.3),
-            (dice.choice([inputs.Abort, inputs.Retry]), ref),
-            (inputs.Pause, ref, dice.random() < 0.4),
-            (dice.choice([inputs.Undo, inputs.Restart]), ref),
+            (inputs.Promote, ref, rng.random() < 0.3),
+            (rng.choice([inputs.Abort, inputs.Retry]), ref),
+            (inputs.Pause, ref, rng.random() < 0.4),
+            (rng.choice([inputs.Undo, inputs.Restart]), ref),
         ]
 
     def _on_pod(self, ref):
         choices = [(inputs.Delete, (ref,))]
         if self.shape == "replica set":
-            choices += [(inputs.Label, ref, {"app": self.dice.choice(["web", "other"])})]
+            choices += [(inputs.Label, ref, {"app": self.rng.choice(["web", "other"])})]
         if self.shape == "auto scaling group":
-            choices += [(inputs.Protect, ref, self.dice.random() < 0.5)]
+            choices += [(inputs.Protect, ref, self.rng.random() < 0.5)]
             choices += [(inputs.SetHealth, ref, False, False)]
         return choices
 
     def _on_other(self, resource: Resource):
-        dice, ref = self.dice, resource.ref
-        if dice.random() < 0.4:
-            return [(inputs.Delete, (ref,), dice.random() < 0.4, True)]
+        rng, ref = self.rng, resource.ref
+        if rng.random() < 0.4:
+            return [(inputs.Delete, (ref,), rng.random() < 0.4, True)]
         return {
             "ScalingPolicy": [(inputs.Execute, ref)],
-            "Alarm": [(inputs.SetAlarmState, ref, dice.choice(["ALARM", "OK"]))],
-            "HorizontalPodAutoscaler": [
-                (inputs.Scale, ref, Resize(None, 2, dice.randint(2, MOST)))
-            ],
+            "Alarm": [(inputs.SetAlarmState, ref, rng.choice(["ALARM", "OK"]))],
+            "HorizontalPodAutoscaler": [(inputs.Scale, ref, Resize(None, 2, rng.randint(2, MOST)))],
         }.get(ref.kind, [])
 
     def _workload(self):
@@ -148,11 +146,11 @@ class App:
         return [replace(made, kind=self.target.kind, annotations={AUTO_ROLLBACK: self._rolls_back})]
 
     def _choose_strategy(self):
-        dice, (surge, unavailable) = self.dice, self.limits
-        gate = dice.choice([Step(pause=Wait(2)), Step(pause=Wait()), Step(analysis=_CHECKS)])
-        steps = (Step(dice.choice([10, 25, 50])), gate, Step(75))
+        rng, (surge, unavailable) = self.rng, self.limits
+        gate = rng.choice([Step(pause=Wait(2)), Step(pause=Wait()), Step(analysis=_CHECKS)])
+        steps = (Step(rng.choice([10, 25, 50])), gate, Step(75))
         delays = {"scale_down_delay_seconds": 2, "abort_scale_down_delay_seconds": 2}
-        background = dice.choice([None, None, _CHECKS])
+        background = rng.choice([None, None, _CHECKS])
         return {
             "rolling": RollingUpdate(surge, unavailable),
             "recreate": Recreate(),
@@ -162,8 +160,8 @@ class App:
             "blue/green": BlueGreen(
                 "web",
                 "trial",
-                dice.choice([None, 1]),
-                auto_promotion_enabled=dice.random() < 0.7,
+                rng.choice([None, 1]),
+                auto_promotion_enabled=rng.random() < 0.7,
                 pre_promotion_analysis=gate.analysis,
                 post_promotion_analysis=background,
                 **delays,
@@ -187,7 +185,7 @@ class App:
         steps = d.step_policy("up", (0, 10, 1), (10, None, 3), **warming)
         page = Action(webhook=Webhook("http://127.0.0.1:9/page"))
         high, low = d.alarm(alarm_actions=(Action("up"), page)), d.alarm("low", "<", 20, ["down"])
-        pace = Pace(self.dice.choice([0, 2]), policies=(Rate("Pods", 3, 2),))
+        pace = Pace(self.rng.choice([0, 2]), policies=(Rate("Pods", 3, 2),))
         hpa = {"maximum": MOST, "behavior": Behavior(pace, pace), "target": target}
         queue = Aim("External", "load", "AverageValue", 10)
         soon = datetime.fromtimestamp(1_800_000_054, UTC).isoformat()
@@ -200,7 +198,7 @@ class App:
                 d.tracking_policy("cpu", 50, tracking={"scale_in_cooldown": 2}, **warming)
             ],
             "hpa": [d.hpa(**hpa)],
-            "queue hpa": [d.hpa(queue, minimum=self.dice.randint(0, 1), **hpa)],
+            "queue hpa": [d.hpa(queue, minimum=self.rng.randint(0, 1), **hpa)],
             "schedule": [
                 d.schedule("each-minute", 4, target, recurrence="* * * * *"),
                 d.schedule("once", 1, target, start_time=soon),

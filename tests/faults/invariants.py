@@ -1,7 +1,7 @@
-"""What must hold after every commit, however bad the day.
+"""The invariants that must hold after every commit, whatever the faults.
 
-A writer's view may be old, so a decision is judged on the world that it had seen, and its effect
-on the world as it is. The sums here are worked out anew, and not by the code that they check.
+A writer's view may be old, so a decision is checked against the world that it saw, and its effect
+against the current world. Limits are computed here independently of the code under test.
 """
 
 import math
@@ -25,7 +25,7 @@ AVAILABILITY = "availability holds"
 ONE_OWNER = "a pod has one owner"
 TRAFFIC = "no traffic goes to an unready pod"
 ONCE = "no action is applied twice"
-ONE_COPY = "one copy of a service acts"
+ONE_LEADER = "one instance of a service acts"
 KEPT = "no acknowledged command is lost"
 SETTLES = "everything settles"
 REPLAY = "replay equals the live state"
@@ -79,28 +79,28 @@ def rolls(deployment):
     return not strategy.splits_traffic and not isinstance(strategy, Recreate)
 
 
-class Watcher:
-    """A listener on the sound log."""
+class InvariantChecker:
+    """Listens to the real log, with no faults injected."""
 
-    def __init__(self, stage):
-        self.stage = stage
+    def __init__(self, harness):
+        self.harness = harness
         self.past = [{}]
         """The resources at each position."""
         self._done = {}
         self._holders = {}
         self._promises = defaultdict(list)
         """For each set that is to shrink: how many pods were to stay up, and as of when."""
-        self._mishaps = defaultdict(list)
+        self._pod_failures = defaultdict(list)
         """For each namespace, where a pod went down through no doing of a rollout."""
         self._wrongly_routed = set()
 
     def __call__(self, entry, changed):
         commit = entry.commit
-        self.past.append(dict(self.stage.world.resources))
+        self.past.append(dict(self.harness.world.resources))
         self.commit, self.position = commit, entry.position
         self.seen, self.before, self.after = self.past[commit.seen], *self.past[-2:]
         self._require(entry.position < _MOST_COMMITS, SETTLES, "the log has run away")
-        self._one_copy_acts()
+        self._one_leader()
         self._once("commit", commit.id)
         if isinstance(commit.input, Command):
             self._once("command", commit.input.id)
@@ -122,11 +122,11 @@ class Watcher:
     def _events(self, kind):
         return [event for event in self.commit.events if isinstance(event, kind)]
 
-    def _one_copy_acts(self):
-        writer, author = self.commit.writer, self.stage.network.authors[self.position]
+    def _one_leader(self):
+        writer, author = self.commit.writer, self.harness.network.authors[self.position]
         if isinstance(self.commit.input, TakeOver):
             self._holders[writer] = author
-        self._require(self._holders[writer] is author, ONE_COPY, f"a deposed {writer} wrote")
+        self._require(self._holders[writer] is author, ONE_LEADER, f"a deposed {writer} wrote")
 
     def _once(self, *action):
         first = self._done.setdefault(action, self.position)
@@ -137,7 +137,7 @@ class Watcher:
         match event:
             case sizes.ScaleRequested(trigger=trigger) if trigger:
                 # A clock that goes far back passes through periods again, with new samples.
-                period = trigger.evaluation.time, self.stage.setbacks
+                period = trigger.evaluation.time, self.harness.clock_rewinds
                 self._once("evaluation", event.policy, trigger.alarm, period)
             case sizes.Scaled(cause=EventId()):
                 self._once("request", uid, event.cause)
@@ -187,7 +187,7 @@ class Watcher:
         if isinstance(old, Pod) and is_up(old) and not is_up(new):
             stops = self._events(groups.PodStopRequested)
             if not any(stop.resource == old.ref and stop.reason == "Surplus" for stop in stops):
-                self._mishaps[old.namespace].append(self.position)
+                self._pod_failures[old.namespace].append(self.position)
 
     def _sets_are_sized_within_limits(self):
         if not (scaled := self._events(rollouts.SetScaled)):
@@ -255,9 +255,11 @@ class Watcher:
             return
         if any(is_up(self.before.get(stop.resource.uid)) for stop in stops):
             since = min(seen for _, _, seen in promises)
-            mishaps = sum(position > since for position in self._mishaps[deployment.namespace])
+            failures = sum(
+                position > since for position in self._pod_failures[deployment.namespace]
+            )
             up = sum(map(is_up, pods_of(self.after, deployment)))
-            least = min(promise for _, promise, _ in promises) - mishaps
+            least = min(promise for _, promise, _ in promises) - failures
             worlds = (self.past[seen] for _, _, seen in promises)
             had = (each for world in worlds for each in children(world, Group, deployment))
             whole = all(each.uid in self.after for each in had if each.size.desired)
@@ -272,10 +274,10 @@ class Watcher:
 
     def look_at_traffic(self):
         """Between commits. It is about where requests really go."""
-        stage, wrong = self.stage, set()
-        links = stage.routers["edge"].links
+        harness, wrong = self.harness, set()
+        links = harness.routers["edge"].links
         for _, uid in sorted(links):
-            pod = stage.world.resources.get(uid)
+            pod = harness.world.resources.get(uid)
             if pod is None:
                 continue
             require(pod.status.was_ready, TRAFFIC, f"{pod.ref} has never been ready")
@@ -283,9 +285,9 @@ class Watcher:
             waits = not pod.status.stopped or pod.status.drain_timed_out or pod.stop.force
             require(waits, TRAFFIC, f"{pod.ref} was stopped before it was drained")
         # A router can act only on what it has read, and only while it is not itself in trouble.
-        for copy in stage.copies_of("router.edge"):
-            if copy.runtime.health().ready and not (copy.paused or copy.is_committing):
-                known = copy.runtime.world.resources
+        for instance in harness.instances_of("router.edge"):
+            if instance.runtime.health().ready and not (instance.paused or instance.is_committing):
+                known = instance.runtime.world.resources
                 wrong = {uid for _, uid in links if not is_up(known.get(uid))}
         lasting = sorted(wrong & self._wrongly_routed)
         require(not lasting, TRAFFIC, f"the router knows that {lasting} are not ready")

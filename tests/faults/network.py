@@ -1,7 +1,7 @@
-"""The log, the bus and the clock, as each copy of a service finds them on a bad day.
+"""A log, bus and clock with injected faults, as each instance of a service sees them.
 
-All share one backend. A context variable says which copy is calling, as every task and timer
-inherits it from the one that the copy was started in.
+All share one backend. A context variable says which instance is calling: every task and timer
+inherits it from the one that the instance was started in.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ _TIMEOUT = 1
 
 
 @dataclass(eq=False)
-class Copy:
+class Instance:
     service: str
     runtime: Runtime | None = None
     crash: Callable[[], None] = lambda: None
@@ -29,14 +29,14 @@ class Copy:
     paused: bool = False
     postponed: list = field(default_factory=list)
     """What would have run while it was paused."""
-    fuse: int = 0
+    steps_until_crash: int = 0
     """It crashes this many steps from now. A step is either side of an append, or a send."""
     appending: bool = False
     appended: int = 0
 
     def step(self):
-        self.fuse -= 1
-        if self.fuse == 0:
+        self.steps_until_crash -= 1
+        if self.steps_until_crash == 0:
             self.crash()
         if self.dead:
             raise asyncio.CancelledError
@@ -48,13 +48,13 @@ class Copy:
         return self.appending or self.runtime.world.position < self.appended
 
 
-USER = Copy("user")
+USER = Instance("user")
 CALLER = ContextVar("caller", default=USER)
 
 
 @dataclass
-class Weather:
-    """The chance of each mishap."""
+class FaultRates:
+    """The probability of each network fault."""
 
     lost: float = 0
     late: float = 0
@@ -63,39 +63,39 @@ class Weather:
 
 
 class Network:
-    def __init__(self, dice):
-        self.dice = dice
-        self.weather = Weather()
+    def __init__(self, rng):
+        self.rng = rng
+        self.fault_rates = FaultRates()
         self.skews = {}
         """How far each service's clock is ahead."""
         self.authors = {}
-        """The copy that wrote each position."""
-        self._stragglers = set()
+        """The instance that wrote each position."""
+        self._delayed = set()
 
-    def befalls(self, chance):
-        return chance and self.dice.random() < chance
+    def happens(self, chance):
+        return chance and self.rng.random() < chance
 
-    async def dawdle(self):
-        if self.befalls(self.weather.late):
-            await asyncio.sleep(self.dice.choice(_DELAYS))
+    async def maybe_delay(self):
+        if self.happens(self.fault_rates.late):
+            await asyncio.sleep(self.rng.choice(_DELAYS))
 
     def later(self, send, *arguments):
         """It is on the wire, so it arrives whatever becomes of its sender."""
 
         async def arrive():
-            await asyncio.sleep(self.dice.choice((*_DELAYS, 4, LONGEST_DELAY)))
+            await asyncio.sleep(self.rng.choice((*_DELAYS, 4, LONGEST_DELAY)))
             with suppress(Fenced):
                 await send(*arguments)
 
         token = CALLER.set(USER)
         task = asyncio.create_task(arrive())
         CALLER.reset(token)
-        self._stragglers.add(task)
-        task.add_done_callback(self._stragglers.discard)
+        self._delayed.add(task)
+        task.add_done_callback(self._delayed.discard)
 
     @property
     def in_flight(self):
-        return list(self._stragglers)
+        return list(self._delayed)
 
     def clock(self, true_clock):
         return lambda: true_clock() + self.skews.get(CALLER.get().service, 0)
@@ -106,45 +106,45 @@ class FaultyLog:
         self._log, self._network = log, network
 
     async def append(self, writer, data, previous):
-        copy, network = CALLER.get(), self._network
+        instance, network = CALLER.get(), self._network
 
         async def land():
-            position = copy.appended = await self._log.append(writer, data, previous)
-            network.authors[position] = copy
+            position = instance.appended = await self._log.append(writer, data, previous)
+            network.authors[position] = instance
             return position
 
-        copy.appending = True
-        copy.step()
-        if network.befalls(network.weather.unsure):
-            outcome = network.dice.choice(["lands", "lands late", "is lost"])
+        instance.appending = True
+        instance.step()
+        if network.happens(network.fault_rates.unsure):
+            outcome = network.rng.choice(["lands", "lands late", "is lost"])
             if outcome == "lands":
                 with suppress(Fenced):
                     await land()
             elif outcome == "lands late":
                 network.later(land)
-            copy.step()
+            instance.step()
             await asyncio.sleep(_TIMEOUT)
             raise Unavailable("timed out")
-        await network.dawdle()
+        await network.maybe_delay()
         try:
             position = await land()
         except Fenced:
-            copy.appending = False
+            instance.appending = False
             raise
-        copy.step()
-        copy.appending = False
+        instance.step()
+        instance.appending = False
         return position
 
     async def follow(self, after):
-        copy = CALLER.get()
+        instance = CALLER.get()
         async with aclosing(self._log.follow(after)) as batches:
             async for batch in batches:
                 # A reader may decide between any two commits.
-                stormy = self._network.weather.late and len(batch) > 1
-                cut = self._network.dice.randrange(len(batch)) if stormy else 0
+                splits = self._network.fault_rates.late and len(batch) > 1
+                cut = self._network.rng.randrange(len(batch)) if splits else 0
                 for part in filter(None, (batch[:cut], batch[cut:])):
-                    await self._network.dawdle()
-                    while copy.cut_off:
+                    await self._network.maybe_delay()
+                    while instance.cut_off:
                         await asyncio.sleep(0.25)
                     yield part
 
@@ -167,7 +167,7 @@ class FaultyBus:
 
     async def publish(self, subject, data):
         self._send(subject, data)
-        if self._network.befalls(self._network.weather.late):
+        if self._network.happens(self._network.fault_rates.late):
             self._network.later(self._bus.publish, subject, data)
         else:
             await self._bus.publish(subject, data)
@@ -177,33 +177,33 @@ class FaultyBus:
         return await self._bus.request(subject, data, timeout)
 
     def serve(self, subject, handler):
-        copy, network = CALLER.get(), self._network
+        instance, network = CALLER.get(), self._network
 
-        def is_deaf():
-            return copy.dead or copy.cut_off or network.befalls(network.weather.lost)
+        def drops_message():
+            return instance.dead or instance.cut_off or network.happens(network.fault_rates.lost)
 
         async def handle(data):
-            if copy.paused or CALLER.get() is not copy:
-                CALLER.set(copy)
+            if instance.paused or CALLER.get() is not instance:
+                CALLER.set(instance)
                 await asyncio.sleep(0)
-            await network.dawdle()
-            answer = None if is_deaf() else await handler(data)
-            return None if answer is None or is_deaf() else answer
+            await network.maybe_delay()
+            answer = None if drops_message() else await handler(data)
+            return None if answer is None or drops_message() else answer
 
         return self._bus.serve(subject, handle)
 
     def _send(self, subject, data):
         CALLER.get().step()
-        if self._network.befalls(self._network.weather.repeated):
+        if self._network.happens(self._network.fault_rates.repeated):
             self._network.later(self._bus.publish, subject, data)
 
 
 class PausableQueue(deque):
-    """In place of an event loop's queue, it holds back all that a paused copy would run."""
+    """In place of an event loop's queue, it holds back all that a paused instance would run."""
 
     def append(self, handle):
-        copy = handle._context.get(CALLER, USER)
-        if copy.paused:
-            copy.postponed.append(handle)
+        instance = handle._context.get(CALLER, USER)
+        if instance.paused:
+            instance.postponed.append(handle)
         else:
             super().append(handle)

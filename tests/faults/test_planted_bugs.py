@@ -8,7 +8,7 @@ import pytest
 
 from tests.faults import invariants
 from tests.faults.__main__ import attempt
-from tests.faults.storm import seeds_of
+from tests.faults.fault_run import seeds_of
 from tidelog.services.group_manager import launching, reconcile
 from tidelog.services.policy import adjustment
 from tidelog.services.router.router import Router
@@ -64,7 +64,7 @@ async def a_repeated_command_is_obeyed_again(real, *_):
     return None
 
 
-@planted(Runtime, "_deposed", invariants.ONE_COPY)
+@planted(Runtime, "_deposed", invariants.ONE_LEADER)
 def a_copy_never_notices_its_successor(real, runtime):
     return False
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.faults.__main__ import attempt
-from tests.faults.storm import QUICK_SEEDS
+from tests.faults.fault_run import QUICK_SEEDS
 from tests.support.paths import ROOT
 
 _AT_A_TIME = 10
@@ -19,8 +19,8 @@ def test_every_invariant_holds_through_the_faults_of_a_seed(first):
         pytest.fail("\n".join(failures), pytrace=False)
 
 
-def test_a_seed_tells_the_same_story_in_any_process():
-    def story(hash_seed):
+def test_a_seed_gives_the_same_timeline_in_any_process():
+    def timeline(hash_seed):
         return subprocess.run(
             [sys.executable, "-m", "tests.faults", "213"],
             cwd=ROOT,
@@ -30,6 +30,6 @@ def test_a_seed_tells_the_same_story_in_any_process():
             check=False,
         ).stdout
 
-    first = story("1")
+    first = timeline("1")
     assert "the faults stop" in first
-    assert first == story("2")
+    assert first == timeline("2")

@@ -1,1 +1,1 @@
-"""What would happen under a trace, or would have happened under other files."""
+"""`tidelog simulate` (manifests under a trace) and `what-if` (new manifests on past metrics)."""

@@ -16,7 +16,7 @@ from tidelog.shared.rules.scale_to_zero import services_of
 
 
 class Name(NamedTuple):
-    """A workload, in a way that holds across worlds."""
+    """Identifies a workload by name, as uids differ between a recording and a simulation."""
 
     namespace: str
     target: Target
@@ -27,7 +27,7 @@ class Name(NamedTuple):
 
     @staticmethod
     def behind(world: World, pod: Pod) -> "Name | None":
-        """The one that users manage a pod through."""
+        """The top-level workload that owns a pod, such as its Deployment."""
         owner = pod.owner and world.get(Workload, pod.owner.uid)
         return Name.of(world.top(owner)) if owner else None
 
@@ -36,12 +36,12 @@ class Name(NamedTuple):
 
 
 class Metric(NamedTuple):
-    """One that each pod has."""
+    """A per-pod metric."""
 
     name: str
     namespace: str = OWN_NAMESPACE
     dimensions: tuple[tuple[str, str], ...] = ()
-    """Beyond the pod's name."""
+    """In addition to the pod's name."""
 
     @property
     def is_shared(self) -> bool:
@@ -53,17 +53,17 @@ CPU, MEMORY = Metric("cpu"), Metric("memory")
 REQUESTS, CONCURRENCY = Metric("requests_per_second"), Metric("concurrency")
 
 Load = dict[Metric, float]
-"""The total of each metric that pods share, and of any other what each pod has."""
+"""For a shared metric, the total over all pods. For any other, each pod's value."""
 
 
 class Demand(NamedTuple):
-    """It holds until the workload's next."""
+    """A workload's load, from this time until its next Demand."""
 
     arrival: Instant
     workload: Name
     load: Load
-    borne_by: frozenset[str] | None = None
-    """The pods that really bore it, if their own samples are at hand."""
+    recorded_pods: frozenset[str] | None = None
+    """The pods that really served this load, if their own samples were recorded."""
 
 
 def serving(world: World, workload: Workload) -> list[Pod]:
@@ -85,7 +85,7 @@ def spread(world: World, workload: Workload, load: Load, now: Instant) -> Iterat
 
 
 def at_services(world: World, workload: Workload, load: Load) -> Iterator[Sample]:
-    """The router counts requests even while there is no pod, and that wakes a sleeper."""
+    """The router's samples. It counts requests even with no pods, which scales up from zero."""
     for service in services_of(world, workload):
         own = scoped({"service": service.name}, service.namespace)
         for metric in (REQUESTS, CONCURRENCY):
@@ -93,7 +93,7 @@ def at_services(world: World, workload: Workload, load: Load) -> Iterator[Sample
 
 
 def _most_cores(pod: Pod) -> float:
-    """A pod that is held to a limit cannot say by how much it is overloaded."""
+    """The CPU limit, where it is enforced. A throttled pod reports no more than this."""
     if pod.template.spec.driver != "docker":
         return inf
     limits = [container.resources.limits.get("cpu") for container in pod.template.spec.containers]

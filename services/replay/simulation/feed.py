@@ -1,7 +1,7 @@
-"""Gives the real measuring its samples, only when somebody is about to look.
+"""Feeds samples to the metrics service's storage, just before each reading needs them.
 
-A sample has no effect until a reading, so none needs a timer. And the samples that pods would send
-each second go into a bucket all at once, for as long as they stay the same.
+A sample has no effect until a reading, so none needs a timer. The samples that pods would send
+each second are added in bulk, for as long as they stay the same.
 """
 
 from collections.abc import Callable, Iterator
@@ -24,15 +24,15 @@ from tidelog.shared.model.world import World
 _KEPT_LONGER_SECONDS = 2
 
 
-class Borne(NamedTuple):
-    """A recorded sample that is true only while the workload has the pods that it had then."""
+class PodSample(NamedTuple):
+    """A recorded sample that is valid only while the workload has the same pods as it had then."""
 
     arrival: Instant
     workload: Name
     point: Point
 
 
-Arrival = Point | Borne | Demand
+Arrival = Point | PodSample | Demand
 
 
 def mean_of(value: Measured) -> float:
@@ -59,53 +59,53 @@ class Feed:
     ) -> None:
         self.live = LiveSeries()
         self.watches = Watches(history, self.catch_up, clock)
-        self.watches.on_change.append(self._forget)
+        self.watches.on_change.append(self._invalidate)
         self._arrivals = arrivals
         self._next = next(arrivals, None)
         self._world = world
         self._history = history
         self._clock = clock
         self._demands: dict[Name, Demand] = {}
-        self._departed: set[Name] = set()
-        """The workloads whose pods, when they last reported, were not those of the record."""
+        self._diverged: set[Name] = set()
+        """The workloads whose simulated pods differ from the recorded ones."""
         self._arrived: list[Point] = []
         self._second = second_after(clock())
-        """The first that pods have not reported on."""
+        """The first second for which pods have not reported yet."""
         self._each_second: list[tuple[Series, float, tuple[Track, ...]]] | None = None
-        self._good_until: Instant = inf
-        """When a warm-up ends, and so those may change with no commit."""
+        self._valid_until: Instant = inf
+        """When a warm-up ends, which changes the pods' samples without a commit."""
 
     @property
     def next_change(self) -> Instant:
-        return min(self._next.arrival if self._next else inf, self._good_until)
+        return min(self._next.arrival if self._next else inf, self._valid_until)
 
     @property
-    def is_unreported(self) -> bool:
+    def has_unreported_change(self) -> bool:
         """Whether something has changed since pods last reported."""
         return self._each_second is None
 
     @property
     def has_real_pods(self) -> bool:
-        """Whether pods' own recorded samples are at hand."""
-        return any(demand.borne_by for demand in self._demands.values())
+        """Whether there are recorded samples of individual pods."""
+        return any(demand.recorded_pods for demand in self._demands.values())
 
     def notice(self, changed: list[Resource]) -> None:
         if any(isinstance(resource, Pod | Workload) for resource in changed):
-            self._forget()
+            self._invalidate()
 
     def advance(self) -> None:
-        """Up to now. It is called before each change of the world, which the past must not see."""
+        """Feed all that is due. Call it before the world changes, as past samples depend on it."""
         now = self._clock()
         while (arrival := self._next) and arrival.arrival <= now:
             if isinstance(arrival, Demand):
                 self._report(until=arrival.arrival)
                 self._demands[arrival.workload] = arrival
-                self._forget()
+                self._invalidate()
             elif isinstance(arrival, Point):
                 self._arrived.append(arrival)
             else:
                 self._report(until=arrival.arrival)
-                if arrival.workload not in self._departed:
+                if arrival.workload not in self._diverged:
                     self._arrived.append(arrival.point)
             self._next = next(self._arrivals, None)
         self._report(until=now)
@@ -122,29 +122,29 @@ class Feed:
             await history.append(points, Mark())
         history.tracks.move_on(now - _KEPT_LONGER_SECONDS)
 
-    def _forget(self) -> None:
+    def _invalidate(self) -> None:
         self._each_second = None
 
     def _is_as_recorded(self, demand: Demand) -> bool:
         workload = demand.workload.find(self._world)
         pods = serving(self._world, workload) if workload else ()
-        return demand.borne_by == frozenset(pod.name for pod in pods)
+        return demand.recorded_pods == frozenset(pod.name for pod in pods)
 
     def _report(self, until: Instant) -> None:
-        """What pods report in the middle of each second."""
+        """Add the samples that pods report in the middle of each second."""
         end = second_after(until)
         while self._second < end:
             first = self._second
-            if self._each_second is None or first + 0.5 >= self._good_until:
-                self._each_second = self._survey(first + 0.5)
-            self._second = max(first + 1, second_after(min(until, self._good_until)))
+            if self._each_second is None or first + 0.5 >= self._valid_until:
+                self._each_second = self._current_samples(first + 0.5)
+            self._second = max(first + 1, second_after(min(until, self._valid_until)))
             for series, value, tracks in self._each_second:
                 for track in tracks:
                     _fill(track, series, value, first, self._second)
 
-    def _survey(self, now: Instant) -> list[tuple[Series, float, tuple[Track, ...]]]:
-        found, self._good_until = [], inf
-        self._departed = {n for n, each in self._demands.items() if not self._is_as_recorded(each)}
+    def _current_samples(self, now: Instant) -> list[tuple[Series, float, tuple[Track, ...]]]:
+        found, self._valid_until = [], inf
+        self._diverged = {n for n, each in self._demands.items() if not self._is_as_recorded(each)}
         for sample in self._samples(now):
             is_of_pod = "pod" in sample.dimensions
             if is_of_pod and not self.watches.is_watched(sample.namespace, sample.name):
@@ -159,12 +159,12 @@ class Feed:
     def _samples(self, now: Instant) -> Iterator[Sample]:
         world = self._world
         for name, demand in self._demands.items():
-            if name not in self._departed or (workload := name.find(world)) is None:
+            if name not in self._diverged or (workload := name.find(world)) is None:
                 continue
             warm = (change.warm_at(now) for change in workload.changes if change.finished)
-            self._good_until = min([self._good_until, *(time for time in warm if time > now)])
+            self._valid_until = min([self._valid_until, *(time for time in warm if time > now)])
             yield from spread(world, workload, demand.load, now)
-            if demand.borne_by is None:
+            if demand.recorded_pods is None:
                 yield from at_services(world, workload, demand.load)
         if self.watches.is_watched(OWN_NAMESPACE, "ready_pods"):
             for workload in world.all(Workload):
@@ -175,7 +175,7 @@ class Feed:
 
 
 def second_after(time: Instant) -> int:
-    """The first whose middle is still to come."""
+    """The first second whose midpoint is after this time."""
     return floor(time + 0.5)
 
 

@@ -64,7 +64,7 @@ class IdleSkipper:
         now, readings = self._runtime.now(), self._last_readings
         if not self._metrics.scalers_to_read():
             return inf
-        if self._feed.is_unreported or (due := self._metrics.next_change(readings)) <= now:
+        if self._feed.has_unreported_change or (due := self._metrics.next_change(readings)) <= now:
             return now
         decisions = map(self._policies.next_change, readings)
         return min(due, *decisions, self._feed.next_change, self._skips_until)

@@ -1,4 +1,4 @@
-"""How many pods a recorded load needed. Both sides of a comparison are held to the same."""
+"""Estimates how many pods a recorded load needed. Both sides of a what-if use the same estimate."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -6,11 +6,11 @@ from functools import cache, partial
 
 from tidelog.services.metrics.series import Series, parse
 from tidelog.services.metrics.storage.buckets import Point
-from tidelog.services.replay.simulation import measures
+from tidelog.services.replay.simulation import elasticity
 from tidelog.services.replay.simulation.demand import CPU, Demand, Metric, Name
 from tidelog.services.replay.simulation.feed import Arrival, mean_of
-from tidelog.services.replay.simulation.ledger import Need
 from tidelog.services.replay.simulation.results import Steps
+from tidelog.services.replay.simulation.run_recorder import NeededPods
 from tidelog.services.replay.simulation.watched_series import Watchers, is_same, pods_for, reads
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.common.series import SeriesName
@@ -19,17 +19,17 @@ from tidelog.shared.model.compute.pod_template import allowance
 
 
 @dataclass
-class _Yardstick:
+class _Basis:
     name: str
     capacity: float
     metric: Metric | None = None
-    """One that pods report. With none, the published series that it wants are added up."""
+    """A per-pod metric. If None, the load is the sum of the series that `wants` accepts."""
     wants: Callable[[SeriesName], bool] = lambda _: False
     latest: dict[Series, float] = field(default_factory=dict)
     steps: Steps = field(default_factory=list)
 
 
-class Yardsticks:
+class NeedEstimator:
     def __init__(
         self, watchers: Watchers, examples: dict[Name, Pod], capacity: float | None, start: Instant
     ) -> None:
@@ -37,14 +37,14 @@ class Yardsticks:
             name: next(_candidates(watchers, name, pod, capacity), None)
             for name, pod in examples.items()
         }
-        self._each = {name: stick for name, stick in found.items() if stick}
+        self._each = {name: basis for name, basis in found.items() if basis}
         self._start = start
         self._wanting = cache(lambda s: [y for y in self._each.values() if y.wants(parse(s))])
 
     @property
-    def needs(self) -> dict[Name, Need]:
+    def needs(self) -> dict[Name, NeededPods]:
         return {
-            name: Need(each.steps, f"{each.name}, at {each.capacity:g} a pod")
+            name: NeededPods(each.steps, f"{each.name}, at {each.capacity:g} a pod")
             for name, each in self._each.items()
             if each.steps
         }
@@ -52,32 +52,32 @@ class Yardsticks:
     def tap(self, arrivals: Iterator[Arrival]) -> Iterator[Arrival]:
         for arrival in arrivals:
             if isinstance(arrival, Demand):
-                stick = self._each.get(arrival.workload)
-                if stick and stick.metric in arrival.load:
-                    self._note(stick, arrival.arrival, arrival.load[stick.metric])
+                basis = self._each.get(arrival.workload)
+                if basis and basis.metric in arrival.load:
+                    self._note(basis, arrival.arrival, arrival.load[basis.metric])
             elif isinstance(arrival, Point):
-                for stick in self._wanting(arrival.series):
-                    stick.latest[arrival.series] = mean_of(arrival.value)
-                    self._note(stick, arrival.arrival, sum(stick.latest.values()))
+                for basis in self._wanting(arrival.series):
+                    basis.latest[arrival.series] = mean_of(arrival.value)
+                    self._note(basis, arrival.arrival, sum(basis.latest.values()))
             yield arrival
 
-    def _note(self, stick: _Yardstick, time: Instant, load: float) -> None:
-        measures.note(stick.steps, max(time, self._start), pods_for(load, stick.capacity))
+    def _note(self, basis: _Basis, time: Instant, load: float) -> None:
+        elasticity.note(basis.steps, max(time, self._start), pods_for(load, basis.capacity))
 
 
 def _candidates(
     watchers: Watchers, workload: Name, pod: Pod, given: float | None
-) -> Iterator[_Yardstick]:
-    """What scales it, the recorded before the proposed, and the newer before the older."""
+) -> Iterator[_Basis]:
+    """The metrics that scale the workload: recorded before proposed, and newer before older."""
     for aim in (aim for target, aim in watchers.aims if target == workload):
         capacity = given or (aim.whole(pod) if aim.basis == "Utilization" else aim.target)
         if not aim.is_per_pod:
             if capacity and (given or aim.basis == "AverageValue"):
-                yield _Yardstick(aim.name, capacity, wants=partial(reads, aim))
+                yield _Basis(aim.name, capacity, wants=partial(reads, aim))
         elif capacity and Metric(aim.name).is_shared and not aim.container:
-            yield _Yardstick(aim.name, capacity, Metric(aim.name))
+            yield _Basis(aim.name, capacity, Metric(aim.name))
     for series in watchers.series_behind(workload):
         if series.name in {"CPUUtilization", CPU.name}:
-            yield _Yardstick(CPU.name, given or allowance(pod.template.spec.containers, "cpu"), CPU)
+            yield _Basis(CPU.name, given or allowance(pod.template.spec.containers, "cpu"), CPU)
         elif given:
-            yield _Yardstick(series.name, given, wants=partial(is_same, series))
+            yield _Basis(series.name, given, wants=partial(is_same, series))

@@ -1,4 +1,4 @@
-"""Changed files, put in the place of what was really applied."""
+"""Substitutes a what-if's manifests for those that were really applied."""
 
 from collections.abc import Iterable, Sequence
 
@@ -21,7 +21,7 @@ def _identity(thing: Document | Resource) -> _Identity:
 
 
 class Proposal:
-    """Each document takes effect at the start, or as soon after as it could have."""
+    """Each document takes effect at the start, or as soon as the registry accepts it."""
 
     def __init__(
         self,
@@ -38,20 +38,21 @@ class Proposal:
 
     @property
     def errors(self) -> list[Remark]:
-        """Why some of it never took effect."""
+        """Why some documents never took effect."""
         return self._refusal if self._waiting else []
 
-    def opening(self, world: World) -> list[Command]:
+    def initial_commands(self, world: World) -> list[Command]:
+        """Delete what the proposal leaves out, and note which documents change nothing."""
         existing = {_identity(resource): resource for resource in world.resources.values()}
         for identity, document in list(self._waiting.items()):
-            if (old := existing.get(identity)) and _is_as(document, old):
+            if (old := existing.get(identity)) and _is_unchanged(document, old):
                 del self._waiting[identity]
         self._to_come -= existing.keys()
         unwanted = tuple(each.ref for each in existing.values() if self._is_left_out(each))
-        return [Delete(unwanted, id="proposal-without", who=_WHO)] * bool(unwanted)
+        return [Delete(unwanted, id="proposal-without", who=_WHO)] if unwanted else []
 
     def instead_of(self, command: Apply | None, world: World, now: Instant) -> Apply:
-        """The most that the registry would accept: with all that waits, or only with its own."""
+        """Rewrite a recorded apply, adding as many waiting documents as the registry accepts."""
         command = replace(command or Apply((), id="proposal", who=_WHO), after=world.position)
         recorded = self._kept(command.documents)
         self._to_come -= set(map(_identity, recorded))
@@ -64,30 +65,33 @@ class Proposal:
             try:
                 RULES.run(world, attempt, now)
             except Refused as refusal:
-                refusals.append([self._placed(error, documents) for error in refusal.answer.errors])
+                refusals.append(
+                    [self._with_document_index(error, documents) for error in refusal.answer.errors]
+                )
                 continue
             for document in documents:
                 self._waiting.pop(_identity(document), None)
             break
         else:
             attempt = replace(command, documents=tuple(recorded))
-        self._refusal = next(iter(refusals), self._refusal)
+        if refusals:
+            self._refusal = refusals[0]
         return attempt
 
     def _merged(
         self, recorded: list[Document], more: list[Document], world: World
     ) -> tuple[Document, ...]:
-        """The recorded keep their places, from which their uids are derived."""
+        """Recorded documents keep their indexes, because uids are derived from them."""
         was = {_identity(each): each for each in recorded}
         merged = {key: self._documents.get(key, each) for key, each in was.items()}
         merged |= {_identity(each): each for each in more}
-        # A stack loses whatever is not applied along with it.
+        # Applying a stack deletes the members that are left out, so include them all.
         for key in [key for key in merged if key[0] == "Stack" and key in self._documents]:
             own = _members(merged[key])
             for gone in set(_members(was.get(key))).difference(own):
                 merged.pop(gone, None)
             merged |= {each: self._documents[each] for each in own if each in self._documents}
-        # A Secret's values scale nothing, and are not at hand.
+        # A Secret's values are not available here, and do not affect scaling.
         for key in [key for key in merged if key[0] == "Secret"]:
             if old := was.get(key) or next(iter(world.named(Resource, *key[:3])), None):
                 merged[key] = replace(merged[key], spec=old.spec)
@@ -99,8 +103,8 @@ class Proposal:
     def _is_left_out(self, thing: Document | Resource) -> bool:
         return (thing.namespace, Target(thing.kind, thing.name)) in self._without
 
-    def _placed(self, remark: Remark, documents: Sequence[Document]) -> Remark:
-        """By its document's place among those that were given."""
+    def _with_document_index(self, remark: Remark, documents: Sequence[Document]) -> Remark:
+        """Make an error point to the document's index among the proposed ones."""
         if remark.document is None:
             return remark
         if (document := documents[remark.document]) in self._given:
@@ -114,8 +118,8 @@ def _members(stack: Document | None) -> list[_Identity]:
     return [(each.kind, stack.namespace, each.name, each.target) for each in stack.spec.resources]
 
 
-def _is_as(document: Document, resource: Resource) -> bool:
-    """Applying it again would undo a change by hand, as nobody did."""
+def _is_unchanged(document: Document, resource: Resource) -> bool:
+    """Such a document is not applied again, as that would undo manual changes."""
 
     def given(thing: Document | Resource) -> list[dict[str, str]]:
         marks = (thing.labels, thing.annotations)

@@ -1,4 +1,4 @@
-"""How long the services took over each step, so that a step that is taken again takes as long.
+"""Delays each simulated controller step by as long as the recorded one took.
 
 A simulated service takes no time. But cooldowns, warm-ups and rate limits count from when a step
 was taken, and a few milliseconds can put their end on the other side of a reading.
@@ -16,20 +16,21 @@ from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, Rules
 
 LATE_SECONDS = 0.5
-"""A step that was recorded longer than this after it could have been taken is another step."""
+"""A recorded step more than this much later than the simulated one is not the same step."""
 _TIMER_SLACK = 0.001
 
 
-class Tempo:
+class RecordedLatency:
     def __init__(self) -> None:
         self._times: dict[tuple[type, Uid], list[Instant]] = defaultdict(list)
 
     def note(self, commit: Commit) -> None:
-        for event in commit.events if isinstance(commit.input, Look) else ():
-            self._times[type(event), event.resource.uid].append(commit.now)
+        if isinstance(commit.input, Look):
+            for event in commit.events:
+                self._times[type(event), event.resource.uid].append(commit.now)
 
-    def slow(self, rules: Rules) -> Rules:
-        """They decide all that they would, and only wait where their like really waited."""
+    def delay(self, rules: Rules) -> Rules:
+        """The same rules, except that a decision waits until the time of its recorded match."""
 
         def decide(world: World, given: Input, now: Instant) -> Decision:
             decision = rules.decide(world, given, now)

@@ -9,11 +9,11 @@ Steps = list[tuple[Instant, int]]
 """Pairs of epoch seconds and a number of pods, which holds until the next pair or the end."""
 
 
-class _Shown(Struct, frozen=True, rename="camel"):
+class _Public(Struct, frozen=True, rename="camel"):
     pass
 
 
-class Resizing(_Shown, frozen=True):
+class Resizing(_Public, frozen=True):
     time: str
     target: str
     """Kind/name."""
@@ -23,14 +23,14 @@ class Resizing(_Shown, frozen=True):
     reason: str
 
 
-class AlarmChange(_Shown, frozen=True):
+class AlarmChange(_Public, frozen=True):
     time: str
     name: str
     namespace: str
     state: AlarmState
 
 
-class Summary(_Shown, frozen=True):
+class Summary(_Public, frozen=True):
     """The last four are SPEC's measures of elasticity, as fractions. They need a known demand."""
 
     pod_hours: float
@@ -40,12 +40,12 @@ class Summary(_Shown, frozen=True):
     """The share of the time with fewer pods ready than the demand."""
     over_timeshare: float | None = None
     under_accuracy: float | None = None
-    """The pods that were lacking, as a share of the demand, averaged over the whole time."""
+    """The pods that were missing, as a share of the demand, averaged over the whole time."""
     over_accuracy: float | None = None
 
 
-class Course(_Shown, frozen=True):
-    """How one workload fared."""
+class Course(_Public, frozen=True):
+    """One workload's results."""
 
     target: str
     namespace: str
@@ -53,12 +53,12 @@ class Course(_Shown, frozen=True):
     desired: Steps
     ready: Steps
     demand: Steps
-    """The pods that the load needed. Empty if it is not known what a pod can bear."""
+    """The pods that the load needed. Empty if a pod's capacity is not known."""
     demand_basis: str
     """In words, how load was turned into pods."""
 
 
-class Outcome(_Shown, frozen=True):
+class Outcome(_Public, frozen=True):
     start: str
     end: str
     summary: Summary
@@ -69,7 +69,7 @@ class Outcome(_Shown, frozen=True):
     """What was assumed or estimated, in sentences."""
 
 
-class Comparison(_Shown, frozen=True):
+class Comparison(_Public, frozen=True):
     """Both sides have the same targets, in the same order."""
 
     actual: Outcome
@@ -79,10 +79,10 @@ class Comparison(_Shown, frozen=True):
     resolution: int
     """Of the coarsest metric history that was used, in seconds."""
     warnings: list[str]
-    """About the files."""
+    """Warnings about the proposed files."""
 
 
-class Update(_Shown, frozen=True, omit_defaults=True):
+class Update(_Public, frozen=True, omit_defaults=True):
     """A line of a what-if's answer. It has one of these."""
 
     progress: float | None = None

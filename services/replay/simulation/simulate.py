@@ -1,4 +1,4 @@
-"""Manifests under a trace, from an empty world."""
+"""`tidelog simulate`: runs manifests under a load trace, starting from an empty world."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tidelog.services.metrics.series import series_of
 from tidelog.services.metrics.storage.buckets import Point
 from tidelog.services.registry.rules import RULES
-from tidelog.services.replay.simulation import measures
+from tidelog.services.replay.simulation import elasticity
 from tidelog.services.replay.simulation.demand import (
     CONCURRENCY,
     CPU,
@@ -21,10 +21,10 @@ from tidelog.services.replay.simulation.demand import (
     Name,
 )
 from tidelog.services.replay.simulation.feed import Arrival, held
-from tidelog.services.replay.simulation.ledger import Need
-from tidelog.services.replay.simulation.one_world import OneWorld
-from tidelog.services.replay.simulation.recorded_latency import Tempo
+from tidelog.services.replay.simulation.recorded_latency import RecordedLatency
 from tidelog.services.replay.simulation.results import Outcome, Steps
+from tidelog.services.replay.simulation.run_recorder import NeededPods
+from tidelog.services.replay.simulation.shared_world import SharedWorld
 from tidelog.services.replay.simulation.simulator import CannotSimulate, Progress, Simulator
 from tidelog.services.replay.simulation.traces import Trace
 from tidelog.services.replay.simulation.watched_series import Watchers, is_same, pods_for, reads
@@ -51,10 +51,10 @@ from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.client import send_command
 
-_VAST_HOST = replace(ROOMY_HOST, cpus=1e9, memory_bytes=2**62)
-_ANY = TemplateSpec(PodTemplate(PodSpec((Container("app", command=("app",)),))))
+_UNLIMITED_HOST = replace(ROOMY_HOST, cpus=1e9, memory_bytes=2**62)
+_PLACEHOLDER_TEMPLATE = TemplateSpec(PodTemplate(PodSpec((Container("app", command=("app",)),))))
 _FIRST_PODS_SECONDS = 0.1
-"""Those that are made this soon were there before the trace began."""
+"""Pods created this early start at once, as if they had run before the trace began."""
 
 
 @dataclass(frozen=True)
@@ -70,31 +70,39 @@ def simulate(
     given: Sequence[Document], scenario: Scenario, progress: Progress, *, skips: bool = True
 ) -> Outcome:
     """Raises CannotSimulate."""
-    command, trace = Apply(_completed(given), id="simulation", who="the files"), scenario.trace
+    command, trace = (
+        Apply(_with_default_images(given), id="simulation", who="the files"),
+        scenario.trace,
+    )
     documents = command.documents
     start, watchers = trace.rows[0][0], Watchers.among(documents)
     arrivals = _arrivals(_preview(command, start), watchers, scenario)
-    with Simulator(World(), start, arrivals, inf if skips else start, Tempo()) as simulator:
+    with Simulator(
+        World(), start, arrivals, inf if skips else start, RecordedLatency()
+    ) as simulator:
         first, later = Fate(starts_after=0), Fate(starts_after=scenario.start_delay)
         simulator.fate = lambda pod: first if pod.created < start + _FIRST_PODS_SECONDS else later
         simulator.play(_apply(simulator, command), trace.end, progress)
-    ledger = simulator.ledger
-    needs = dict(_needs(ledger.workloads, watchers, scenario))
-    notes = [*trace.notes, *_notes(watchers, scenario), *simulator.hindrances.values()]
-    return ledger.close(trace.end, ledger.workloads, needs, notes)
+    recorder = simulator.recorder
+    needs = dict(_needs(recorder.workloads, watchers, scenario))
+    notes = [*trace.notes, *_notes(watchers, scenario), *simulator.obstacles.values()]
+    return recorder.close(trace.end, recorder.workloads, needs, notes)
 
 
-def _completed(documents: Sequence[Document]) -> tuple[Document, ...]:
-    """What a virtual machine runs has no part in scaling, so the files need not say."""
+def _with_default_images(documents: Sequence[Document]) -> tuple[Document, ...]:
+    """Add placeholder machine images, since what a machine runs does not affect scaling."""
     machines = {each.namespace for each in documents if isinstance(each.spec, MachineSpec)}
     said = {d.namespace for d in documents if (d.kind, d.name) == ("MachineImage", DEFAULT_IMAGE)}
-    images = (Document("MachineImage", each, DEFAULT_IMAGE, _ANY) for each in machines - said)
+    images = (
+        Document("MachineImage", each, DEFAULT_IMAGE, _PLACEHOLDER_TEMPLATE)
+        for each in machines - said
+    )
     return (*documents, *sorted(images, key=lambda image: image.namespace))
 
 
 def _preview(command: Apply, now: Instant) -> World:
     """The world with nothing but the files in it."""
-    scratch = OneWorld(World(), lambda: None)
+    scratch = SharedWorld(World(), lambda: None)
     try:
         scratch.commit(REGISTRY, command, RULES.run(scratch.world, command, now), now)
     except Refused as refusal:
@@ -103,18 +111,18 @@ def _preview(command: Apply, now: Instant) -> World:
 
 
 async def _apply(simulator: Simulator, command: Apply) -> None:
-    await simulator.take_over(_hosts(command.documents))
+    await simulator.start_services(_hosts(command.documents))
     await send_command(simulator.backend.bus, command)
 
 
 def _hosts(documents: Sequence[Document]) -> dict[str, HostSpec]:
-    """One for whatever each template asks of a host."""
-    hosts = {"host": _VAST_HOST}
+    """A default host, and one for each nodeName or nodeSelector in the templates."""
+    hosts = {"host": _UNLIMITED_HOST}
     for template in (getattr(document.spec, "template", None) for document in documents):
         if template and (template.spec.node_name or template.spec.node_selector):
             name = template.spec.node_name or f"host-{len(hosts)}"
-            labels = hosts.get(name, _VAST_HOST).labels | template.spec.node_selector
-            hosts[name] = replace(_VAST_HOST, labels=labels)
+            labels = hosts.get(name, _UNLIMITED_HOST).labels | template.spec.node_selector
+            hosts[name] = replace(_UNLIMITED_HOST, labels=labels)
     return hosts
 
 
@@ -133,7 +141,7 @@ def _published(trace: Trace, name: SeriesName, watchers: Watchers) -> Iterator[P
     units = [series.unit for series, _ in watchers.alarms if series.name == name.name]
     units += [aim.unit for _, aim in watchers.aims if aim.name == name.name]
     series = series_of(name.namespace, name.name, name.dimensions, next(filter(None, units), None))
-    every, ends = watchers.repeat_of(name.name), [time for time, _ in trace.rows[1:]]
+    every, ends = watchers.publish_interval(name.name), [time for time, _ in trace.rows[1:]]
     for (time, value), end in zip(trace.rows, [*ends, trace.end], strict=True):
         yield from held(series, value, time, end, every)
 
@@ -151,7 +159,7 @@ def _load_of_one(world: World, watchers: Watchers, name: Name, capacity: float) 
         load[CONCURRENCY] = 1
     for aim in aims:
         if aim.container and len(containers) > 1:
-            share = requests.get(aim.container, 0) / capacity * aim.is_cpu
+            share = requests.get(aim.container, 0) / capacity if aim.is_cpu else 0.0
             load[Metric(aim.name, dimensions=(("container", aim.container),))] = share
         elif not aim.is_resource and Metric(aim.name).is_shared:
             load[Metric(aim.name, dimensions=tuple(aim.selector.match_labels.items()))] = 1
@@ -161,7 +169,9 @@ def _load_of_one(world: World, watchers: Watchers, name: Name, capacity: float) 
 def _template_of(world: World, name: Name) -> PodTemplate:
     if (workload := name.find(world)) is None:
         there = [
-            f"{each.ref}{f' (with -n {each.namespace})' * (each.namespace != name.namespace)}"
+            str(each.ref)
+            if each.namespace == name.namespace
+            else f"{each.ref} (with -n {each.namespace})"
             for each in world.all(Workload)
         ]
         raise CannotSimulate(
@@ -174,7 +184,7 @@ def _template_of(world: World, name: Name) -> PodTemplate:
 
 def _needs(
     workloads: set[Name], watchers: Watchers, scenario: Scenario
-) -> Iterator[tuple[Name, Need]]:
+) -> Iterator[tuple[Name, NeededPods]]:
     subject, given = scenario.subject, scenario.pod_capacity
     capacities: dict[Name, float] = {}
     if isinstance(subject, SeriesName):
@@ -186,8 +196,8 @@ def _needs(
     for name, capacity in capacities.items():
         steps: Steps = []
         for time, value in scenario.trace.rows:
-            measures.note(steps, time, pods_for(value, capacity))
-        yield name, Need(steps, f"the trace, at {capacity:g} a pod")
+            elasticity.note(steps, time, pods_for(value, capacity))
+        yield name, NeededPods(steps, f"the trace, at {capacity:g} a pod")
 
 
 def _notes(watchers: Watchers, scenario: Scenario) -> Iterator[str]:
@@ -216,6 +226,7 @@ def _notes(watchers: Watchers, scenario: Scenario) -> Iterator[str]:
 
 def _flags(series: SeriesName) -> str:
     words = ["--metric", series.name]
-    words += ["--metric-namespace", series.namespace] * (series.namespace != "default")
+    if series.namespace != "default":
+        words += ["--metric-namespace", series.namespace]
     words += [word for pair in series.dimensions.items() for word in ("-d", "=".join(pair))]
     return " ".join(map(quote, words))

@@ -1,4 +1,4 @@
-"""The harness, set up for weeks of virtual time: nothing wakes unless it has something to do."""
+"""Runs the real services over weeks of virtual time. Nothing wakes unless it has work to do."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
@@ -13,9 +13,9 @@ from tidelog.services.registry import service as registry
 from tidelog.services.replay.simulation.demand import Name
 from tidelog.services.replay.simulation.feed import Arrival, Feed
 from tidelog.services.replay.simulation.idle_skipping import IdleSkipper
-from tidelog.services.replay.simulation.ledger import Ledger
-from tidelog.services.replay.simulation.one_world import DirectWriter, OneWorld
-from tidelog.services.replay.simulation.recorded_latency import Tempo
+from tidelog.services.replay.simulation.recorded_latency import RecordedLatency
+from tidelog.services.replay.simulation.run_recorder import RunRecorder
+from tidelog.services.replay.simulation.shared_world import DirectWriter, SharedWorld
 from tidelog.services.replay.virtual.fake_host import Fate, ModelHost
 from tidelog.services.replay.virtual.fake_router import ModelRouter
 from tidelog.services.replay.virtual.harness import accept_webhook
@@ -34,22 +34,22 @@ from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
 
 Progress = Callable[[float], None]
-"""Told the share that is done."""
+"""Called with the fraction that is done."""
 
 _CONTROLLERS = {config.ROLLOUT_CONTROLLER: ROLLOUT_RULES, config.GROUP_MANAGER: GROUP_RULES}
 _PROGRESS_STEPS = 500
-_AN_INSTANT = 1e-5
+_SETTLE_SECONDS = 1e-5
 
 
 class CannotSimulate(Exception):
     def __init__(self, *errors: str | Remark) -> None:
-        """A remark's document is one of those that the user gave."""
+        """A Remark's document index refers to the documents that the user gave."""
         self.errors = [Remark(error) if isinstance(error, str) else error for error in errors]
         super().__init__(*(error.message for error in self.errors))
 
 
 class Simulator(VirtualSystem):
-    """At first it only measures. The services decide once they are told to `take_over`."""
+    """At first only metrics are read. Decisions begin with `start_services`."""
 
     def __init__(
         self,
@@ -57,54 +57,54 @@ class Simulator(VirtualSystem):
         start: Instant,
         arrivals: Iterator[Arrival],
         skips_until: Instant,
-        tempo: Tempo,
+        latency: RecordedLatency,
     ) -> None:
         super().__init__(start)
         self.world = world
         self.fate: Callable[[Pod], Fate] = lambda _: Fate()
-        self.ledger = Ledger(world, start)
-        self.hindrances: dict[str, str] = {}
-        """For each workload, the first thing that kept it from its size."""
+        self.recorder = RunRecorder(world, start)
+        self.obstacles: dict[str, str] = {}
+        """For each workload, the first thing that kept it from reaching its desired size."""
         history = History(self.store, self.backend.clock)
         self._feed = Feed(arrivals, world, history, self.backend.clock)
-        self._one_world = OneWorld(world, self._feed.advance)
+        self._shared_world = SharedWorld(world, self._feed.advance)
         self._policies = PolicyService(self.backend, drops_idle_readings=True)
-        self._tempo = tempo
+        self._latency = latency
         self._runtimes: dict[str, Runtime] = {}
         self._share_world(self._policies)
         self.add_task(config.METRICS, self._measure(skips_until))
 
-    async def relive(self, entries: Iterable[Entry]) -> None:
-        """Go through what really happened, so that the autoscalers remember what they did then."""
+    async def replay_lead_in(self, entries: Iterable[Entry]) -> None:
+        """Replay recorded commits, to fill the autoscalers' averages and stabilization windows."""
         for entry in entries:
             await self.until(entry.commit.now)
-            self._one_world.take(entry)
+            self._shared_world.take(entry)
 
-    async def take_over(self, hosts: Mapping[str, HostSpec]) -> None:
-        self.ledger = Ledger(self.world, round(self.now, 3))
-        self.hindrances.clear()
+    async def start_services(self, hosts: Mapping[str, HostSpec]) -> None:
+        self.recorder = RunRecorder(self.world, round(self.now, 3))
+        self.obstacles.clear()
         self._start_service(registry.build(self.backend))
         self._start_service(alarms.build(self.backend, accept_webhook))
         self._start_service(self._policies)
         # Only the controllers' rules run. No host is ever lost, so heartbeats need no checking.
         for name, rules in _CONTROLLERS.items():
-            self._start_service(Runtime(name, self._tempo.slow(rules), self.backend))
+            self._start_service(Runtime(name, self._latency.delay(rules), self.backend))
         for name, spec in hosts.items():
-            self.join(name, spec)
-        await asyncio.sleep(_AN_INSTANT)
+            self.add_host(name, spec)
+        await asyncio.sleep(_SETTLE_SECONDS)
 
-    def join(self, name: str, spec: HostSpec) -> None:
+    def add_host(self, name: str, spec: HostSpec) -> None:
         """Add a host, with the pods that the world already shows on it."""
         if subjects.agent(name) not in self._runtimes:
             host = ModelHost(name, spec, self.backend)
-            host.beats = False
+            host.sends_heartbeats = False
             host.fate = lambda pod: self.fate(pod)  # noqa: PLW0108 - it can be replaced later
             for pod in self.world.pods_on(name):
                 if pod.status.was_ready or not pod.active:
                     host.adopt(pod)
             self._start_service(host.build())
 
-    def route(self, name: str) -> None:
+    def add_router(self, name: str) -> None:
         if subjects.router(name) not in self._runtimes:
             router = ModelRouter(name, self.backend)
             router.looks_every = None
@@ -117,7 +117,7 @@ class Simulator(VirtualSystem):
         for step in range(1, _PROGRESS_STEPS + 1):
             self.run(self.until(start + (end - start) * step / _PROGRESS_STEPS))
             progress(step / _PROGRESS_STEPS)
-        self.kill("script")  # Or it could start a service while the others are being ended.
+        self.kill("script")  # Otherwise it could start a service during shutdown.
         self._feed.advance()
         for name, runtime in self._runtimes.items():
             for resource, fault in runtime.health().faults.items():
@@ -132,12 +132,12 @@ class Simulator(VirtualSystem):
         self.add_task(runtime.name, runtime.run())
 
     def _share_world(self, runtime: Runtime) -> None:
-        runtime.share(self._one_world, DirectWriter(runtime.name, self._one_world))
+        runtime.share(self._shared_world, DirectWriter(runtime.name, self._shared_world))
 
     async def _measure(self, skips_until: Instant) -> None:
         feed, runtime = self._feed, Runtime(config.METRICS, NO_RULES, self.backend)
         self._share_world(runtime)
-        with self._one_world.listening(self._notice):
+        with self._shared_world.listening(self._on_commit):
             await feed.catch_up()
             await run_together(
                 feed.watches.run(),
@@ -145,14 +145,14 @@ class Simulator(VirtualSystem):
                 IdleSkipper(runtime, feed, self._policies, skips_until).run(),
             )
 
-    def _notice(self, entry: Entry, changed: list[Resource]) -> None:
+    def _on_commit(self, entry: Entry, changed: list[Resource]) -> None:
         self._feed.notice(changed)
         for resource in changed:
             if trouble := getattr(resource, "unplaced", "") or getattr(resource, "blocked", ""):
-                self._note_hindrance(resource, trouble)
-        self.ledger.record(entry, changed)
+                self._note_obstacle(resource, trouble)
+        self.recorder.record(entry, changed)
 
-    def _note_hindrance(self, resource: Resource, trouble: str) -> None:
+    def _note_obstacle(self, resource: Resource, trouble: str) -> None:
         name = Name.behind(self.world, resource) if isinstance(resource, Pod) else None
-        held = str(name.target if name else resource.ref)
-        self.hindrances.setdefault(held, f"{held} could not have all its pods: {trouble}.")
+        workload = str(name.target if name else resource.ref)
+        self.obstacles.setdefault(workload, f"{workload} could not have all its pods: {trouble}.")

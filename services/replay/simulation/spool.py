@@ -1,6 +1,6 @@
-"""A stretch of history in a file: written by a gateway, and read by the process that simulates.
+"""The temporary file in which the gateway passes history to the what-if worker process.
 
-The gateway only copies records as they are stored. Decoding them is the other's work.
+The gateway only copies records as they are stored. The worker decodes them.
 """
 
 import asyncio
@@ -29,20 +29,20 @@ from tidelog.shared.model.log.commit import Entry, unseal
 from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.world import World
 
-Kind = Literal["question", "commits", "rollup", "batch", "lines"]
+Kind = Literal["job", "commits", "rollup", "batch", "lines"]
 Source = Store | ExportLog | None
-"""Of the metric history."""
+"""Where the metric history is read from."""
 
 _TAIL_BYTES = 2**16
 
 
 @dataclass(frozen=True)
-class Question:
-    """Files to try, from a start to an end."""
+class WhatIfJob:
+    """The manifests to try, and the time range to try them on."""
 
     documents: list[Document]
     lead_in: Instant
-    """From when the autoscalers have to watch, to remember at the start what they did."""
+    """When the replay begins, so that stabilization windows are filled by the start."""
     since: Instant
     """From when the metric history is needed."""
     after: int
@@ -54,7 +54,7 @@ class Question:
 
 
 class Reply(Update, frozen=True):
-    """From the process that simulates."""
+    """A message from the worker process."""
 
     errors: list[Remark] = []
 
@@ -66,7 +66,7 @@ def source_of(backend: Backend) -> Source:
 
 
 async def last_arrival(source: Source) -> Instant:
-    """Of a sample, or 0. After a day down, only rollups are left to tell."""
+    """When the last sample arrived, or 0. After a day's downtime, only rollups are left."""
     if isinstance(source, ExportLog):
         tail = b"\n".join(source.metric_lines(from_end=_TAIL_BYTES))
         points = (point for kind in ("rollup", "sample") for point in read_lines(tail, kind))
@@ -99,9 +99,9 @@ class Spool:
                 self.put(kind, data)
                 await asyncio.sleep(0)
 
-    def question(self) -> tuple[Question, World]:
-        """With a copy of the world at its lead-in."""
-        found: tuple[Question, World] = next(self._contents("question"))[1]
+    def job(self) -> tuple[WhatIfJob, World]:
+        """The job, and a fresh copy of the world at its lead-in."""
+        found: tuple[WhatIfJob, World] = next(self._contents("job"))[1]
         return found
 
     def entries(self) -> Iterator[Entry]:
@@ -117,7 +117,8 @@ class Spool:
                 for series, minutes in rollup.of(wanted).items():
                     for start, each in minutes.items():
                         summary = StatisticSet(each.count, each.total, each.least, each.greatest)
-                        yield from [Point(series, start, summary, start)] * bool(each.count)
+                        if each.count:
+                            yield Point(series, start, summary, start)
 
     def samples(self) -> Iterator[Point]:
         """In the order in which they arrived."""

@@ -36,7 +36,7 @@ class Watchers(NamedTuple):
         return found
 
     def series_behind(self, workload: Name) -> list[SeriesName]:
-        """Those of the alarms that call on its policies."""
+        """The series of the alarms that invoke the workload's policies."""
         own = {name for name, target in self.policies if target == workload}
         return [s for s, spec in self.alarms if own & {each.policy for each in spec.all_actions}]
 
@@ -50,17 +50,17 @@ class Watchers(NamedTuple):
         ranges = (spec.range_periods * spec.period + spec.interval for _, spec in self.alarms)
         return max([HELD_SECONDS, *ranges, *(aim.period + HELD_SECONDS for _, aim in self.aims)])
 
-    def repeat_of(self, name: str) -> int:
-        """How often a value that holds has to be published, so that none of them lacks data."""
+    def publish_interval(self, name: str) -> int:
+        """How often to publish a constant value, so that no alarm or autoscaler lacks data."""
         periods = [spec.period for series, spec in self.alarms if series.name == name]
-        periods += [_repeat_for(aim) for _, aim in self.aims if aim.name == name]
+        periods += [_publish_interval(aim) for _, aim in self.aims if aim.name == name]
         return min(periods, default=SLOWEST_INTERVAL)
 
 
-def _repeat_for(aim: Aim) -> int:
+def _publish_interval(aim: Aim) -> int:
     if aim.statistic in SUMMED:
         return aim.period
-    # Each sample of a Value may scale once more. Any other only has to be kept from lapsing.
+    # Each new sample of a Value can scale again. Others only need to be kept from expiring.
     return SLOWEST_INTERVAL if aim.basis == "Value" else HELD_SECONDS
 
 

@@ -1,4 +1,4 @@
-"""Puts a what-if to a process of its own, so that it holds up nobody and can be ended."""
+"""Runs a what-if in a child process, so that it does not block the gateway and can be cancelled."""
 
 import asyncio
 import sys
@@ -12,7 +12,7 @@ from typing import IO
 from tidelog.services.metrics.readings.noise_filter import LONGEST_SECONDS
 from tidelog.services.replay.past import Past
 from tidelog.services.replay.records import read_entry
-from tidelog.services.replay.simulation.spool import Question, Reply, Source, Spool, last_arrival
+from tidelog.services.replay.simulation.spool import Reply, Source, Spool, WhatIfJob, last_arrival
 from tidelog.services.replay.simulation.watched_series import Watchers
 from tidelog.services.replay.when import When
 from tidelog.shared.backend.interface import Backend
@@ -47,7 +47,7 @@ class Asked:
 async def answer(
     asked: Asked, backend: Backend, past: Past, source: Source
 ) -> AsyncGenerator[Reply, None]:
-    """The last has the result, or errors. Closing it early ends the process."""
+    """Yields progress, and then the result or errors. Closing it early kills the process."""
     with TemporaryFile() as file:
         await fill(Spool(file), asked, backend, past, source)
         file.flush()
@@ -68,14 +68,14 @@ async def _start(spool: IO[bytes]) -> asyncio.subprocess.Process:
         stdin=spool,
         stdout=asyncio.subprocess.PIPE,
         limit=_LONGEST_LINE_BYTES,
-        start_new_session=True,  # Ctrl-C is for whoever asked.
+        start_new_session=True,  # Ctrl-C should reach only the parent.
     )
 
 
 async def fill(spool: Spool, asked: Asked, backend: Backend, past: Past, source: Source) -> None:
     """Raises NothingRecorded."""
     log = backend.log
-    # On a whole second, no reading is on its way to a decision, nor a request to its answer.
+    # End on a whole second, when no reading or scale request is in flight.
     present = float(ceil(backend.clock()))
     if asked.live:
         await asyncio.sleep(present - backend.clock())
@@ -103,19 +103,19 @@ async def fill(spool: Spool, asked: Asked, backend: Backend, past: Past, source:
         raise NothingRecorded(f"nothing is recorded in the time that was asked for. {recorded}")
     world = (await past.at(after)).world
     watchers = Watchers.among([*world.resources.values(), *asked.documents])
-    before, lead_in = await place(start - _memory(world))
+    before, lead_in = await place(start - _lead_in_seconds(world))
     since = lead_in - watchers.look_back
-    question = Question(
+    job = WhatIfJob(
         asked.documents, lead_in, since, after, start, end, asked.without, asked.pod_capacity
     )
-    spool.put("question", (question, (await past.at(min(before, after))).world))
+    spool.put("job", (job, (await past.at(min(before, after))).world))
     await spool.put_commits(backend, min(before, after), last)
     await spool.put_metrics(source, since)
 
 
-def _memory(world: World) -> float:
-    """How far back the autoscalers remember. Where an average begins depends on the one before."""
+def _lead_in_seconds(world: World) -> float:
+    """How much history the autoscalers' stabilization windows and noise filters depend on."""
     paces = [scaler.spec.paces for scaler in world.all(Scaler) if scaler.spec.aims]
     windows = [p.stabilization_window_seconds for b in paces for p in (b.scale_up, b.scale_down)]
-    # With none, there is still the reading that each alarm gets at once, and did not get then.
+    # Without autoscalers, one second still absorbs the extra reading that alarms get at start-up.
     return max(windows) + 2 * LONGEST_SECONDS if windows else 1

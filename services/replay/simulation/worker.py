@@ -1,4 +1,4 @@
-"""Answers one what-if. Standard input is the spool, and standard output gets a line a reply."""
+"""The what-if worker process. It reads its input file on stdin, and writes replies as JSON lines."""
 
 import logging
 import os
@@ -16,21 +16,23 @@ from tidelog.shared.runtime.logs import configure_logging
 _NICENESS = 10
 
 
-def _tell(reply: Reply) -> None:
+def _write_reply(reply: Reply) -> None:
     sys.stdout.buffer.write(codec.encode(reply) + b"\n")
     sys.stdout.buffer.flush()
 
 
 def main() -> None:
     os.nice(_NICENESS)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # It ends with whoever asked.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Exit when the parent has gone.
     configure_logging("json", logging.ERROR)
     try:
-        _tell(Reply(result=what_if(Spool(sys.stdin.buffer), lambda done: _tell(Reply(done)))))
+        _write_reply(
+            Reply(result=what_if(Spool(sys.stdin.buffer), lambda done: _write_reply(Reply(done))))
+        )
     except CannotSimulate as refusal:
-        _tell(Reply(errors=refusal.errors))
+        _write_reply(Reply(errors=refusal.errors))
     except Damaged as damage:
-        _tell(Reply(errors=[Remark(f"{damage}.")]))
+        _write_reply(Reply(errors=[Remark(f"{damage}.")]))
 
 
 if __name__ == "__main__":

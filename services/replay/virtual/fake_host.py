@@ -1,4 +1,4 @@
-"""A host that only pretends to run pods. It reports them through the real agent's rules."""
+"""A fake host, which starts no processes. It reports its pods through the real agent's rules."""
 
 import asyncio
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from tidelog.shared.runtime.tasks import run_together
 
 @dataclass(frozen=True)
 class Fate:
-    """How a modelled pod behaves."""
+    """How a fake pod behaves."""
 
     starts_after: Seconds = 0.1
     gets_ready: bool = True
@@ -41,20 +41,20 @@ class ModelHost:
         self.name = name
         self.fate: Callable[[Pod], Fate] = lambda _: Fate()
         self.pods: dict[Uid, Sighting] = {}
-        """What is really here. Like real pods, it outlives the agent."""
-        self.beats = True
+        """The pods' actual state. Like real pods, they outlive the agent."""
+        self.sends_heartbeats = True
         self._spec = spec
         self._backend = backend
         self._pids = count(1000)
         self._stopping: set[Uid] = set()
         self._unreported: set[Uid] = set()
-        self._stirred = asyncio.Event()
+        self._changed = asyncio.Event()
 
     def build(self) -> Runtime:
         return Runtime(subjects.agent(self.name), RULES, self._backend, self._work)
 
     def adopt(self, pod: Pod) -> None:
-        """Before it starts: have a pod running already, as the world shows it."""
+        """Before the agent starts, add a pod that is already running, as the world shows it."""
         was = pod.status
         self.pods[pod.uid] = Sighting(
             was.phase, was.address, was.ports, was.containers, pod.ready, was.unready
@@ -67,38 +67,38 @@ class ModelHost:
             self._start(pod)
 
     def set_ready(self, pod: Pod, *, ready: bool) -> None:
-        self._see(pod.uid, ready=ready, unready="" if ready else "its readiness probe failed")
+        self._update(pod.uid, ready=ready, unready="" if ready else "its readiness probe failed")
 
     async def _work(self, runtime: Runtime) -> None:
         def follow(_: Entry, changed: list[Resource]) -> None:
             for resource in changed:
                 if isinstance(resource, Pod) and resource.host == self.name:
-                    self._match(resource.uid, runtime.world)
+                    self._reconcile(resource.uid, runtime.world)
 
         await runtime.submit(HostReport(self.name, self._spec))
         with runtime.replica.listening(follow):
             for uid in [*self.pods, *(pod.uid for pod in runtime.world.pods_on(self.name))]:
-                self._match(uid, runtime.world)
+                self._reconcile(uid, runtime.world)
             self._unreported.update(self.pods)
-            await run_together(self._report(runtime), self._beat())
+            await run_together(self._report(runtime), self._send_heartbeats())
 
     async def _report(self, runtime: Runtime) -> None:
         while True:
-            self._stirred.clear()
+            self._changed.clear()
             seen = {uid: self.pods[uid] for uid in sorted(self._unreported) if uid in self.pods}
             self._unreported.clear()
             await runtime.submit(PodReport(seen))
-            await self._stirred.wait()
+            await self._changed.wait()
 
-    async def _beat(self) -> None:
-        while self.beats:
+    async def _send_heartbeats(self) -> None:
+        while self.sends_heartbeats:
             with suppress(Unavailable):
                 await self._backend.bus.publish(subjects.HEARTBEAT, self.name.encode())
             await asyncio.sleep(subjects.HEARTBEAT_SECONDS)
 
-    def _match(self, uid: Uid, world: World) -> None:
+    def _reconcile(self, uid: Uid, world: World) -> None:
         later = asyncio.get_running_loop().call_later
-        pod, patience = world.get(Pod, uid), world.settings.drain_timeout
+        pod, drain_timeout = world.get(Pod, uid), world.settings.drain_timeout
         if pod is None:
             self.pods.pop(uid, None)
             self._stopping.discard(uid)
@@ -107,7 +107,7 @@ class ModelHost:
             self.pods[uid] = Sighting()
             later(self.fate(pod).starts_after, self._start, pod)
         if pod.draining:
-            later(patience, self._give_up_drain, uid, patience)
+            later(drain_timeout, self._give_up_drain, uid, drain_timeout)
         elif pod.stop and uid not in self._stopping:
             self._stopping.add(uid)
             later(min(self.fate(pod).stops_after, pod.stop.grace), self._stop, uid)
@@ -127,18 +127,18 @@ class ModelHost:
             for container in pod.template.spec.containers
         }
         is_ready = fate.gets_ready and not fate.ready_after
-        self._see(pod.uid, phase="Running", containers=containers, ready=is_ready, unready="")
+        self._update(pod.uid, phase="Running", containers=containers, ready=is_ready, unready="")
         if fate.gets_ready and fate.ready_after:
             asyncio.get_running_loop().call_later(fate.ready_after, self._get_ready, pod.uid)
         if fate.crashes:
             self._exit(pod, Exit("Error", self._now(), code=1))
         elif fate.completes:
             self._exit(pod, Exit("Completed", self._now(), code=0))
-            self._see(pod.uid, phase="Succeeded")
+            self._update(pod.uid, phase="Succeeded")
 
     def _get_ready(self, uid: Uid) -> None:
         if uid in self.pods and uid not in self._stopping:
-            self._see(uid, ready=True)
+            self._update(uid, ready=True)
 
     def _exit(self, pod: Pod, how: Exit) -> None:
         containers = {
@@ -146,20 +146,20 @@ class ModelHost:
             for name, container in self.pods[pod.uid].containers.items()
         }
         phase = "Failed" if pod.template.spec.restart_policy in {"Never", "OnReboot"} else "Running"
-        self._see(pod.uid, phase=phase, containers=containers, ready=False, unready=f"it {how}")
+        self._update(pod.uid, phase=phase, containers=containers, ready=False, unready=f"it {how}")
 
     def _give_up_drain(self, uid: Uid, waited: Seconds) -> None:
         if uid in self.pods and uid not in self._stopping:
-            self._see(uid, drain_waited=waited)
+            self._update(uid, drain_waited=waited)
 
     def _stop(self, uid: Uid) -> None:
         if uid in self.pods:
-            self._see(uid, stopped=True, ready=False)
+            self._update(uid, stopped=True, ready=False)
 
-    def _see(self, uid: Uid, **changes: object) -> None:
+    def _update(self, uid: Uid, **changes: object) -> None:
         self.pods[uid] = replace(self.pods[uid], **changes)
         self._unreported.add(uid)
-        self._stirred.set()
+        self._changed.set()
 
     def _now(self) -> Instant:
         return round(self._backend.clock(), 3)

@@ -1,4 +1,4 @@
-"""The real router's loop and rules, on a proxy that only pretends to carry requests."""
+"""The real router's loop and rules, on a fake proxy that carries no requests."""
 
 import asyncio
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ class ModelRouter:
         """Where requests really go. Like HAProxy's, they outlive the router service."""
         self.longest_request: Seconds = 0
         self.looks_every: Seconds | None = 2
-        """At rest. The real router does, as its proxy can die."""
+        """How often an idle router checks its proxy. The real one does, as HAProxy can die."""
         self._backend = backend
         self._last_request_ends: dict[Link, Seconds] = {}
 

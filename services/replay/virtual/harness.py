@@ -1,6 +1,6 @@
-"""A whole Tidelog in virtual time: the real runtime, rules and measuring, on the memory backend.
+"""A whole Tidelog in virtual time: the real services, on the memory backend.
 
-Only the hosts and HAProxy are modelled. Time passes only inside `run_for`: an hour takes a moment.
+Only the hosts and HAProxy are fakes. Time passes only inside `run_for`: an hour takes a moment.
 """
 
 from collections.abc import Callable
@@ -34,7 +34,7 @@ from tidelog.shared.runtime.replica import Replica
 from tidelog.shared.runtime.runtime import Runtime
 
 ROOMY_HOST = HostSpec("127.0.0.1", cpus=1024, memory_bytes=2**44, drivers=("process", "docker"))
-_AN_INSTANT = 1e-4
+_SETTLE_SECONDS = 1e-4
 
 
 async def accept_webhook(_: Post) -> int:
@@ -69,12 +69,12 @@ class Harness(VirtualSystem):
         return self
 
     def command(self, kind: type[Command], *fields: Any, **named: Any) -> Answer:
-        """Give a command, and let all happen that follows from it at once."""
+        """Send a command, and run until its immediate effects are done."""
         command = kind(
             *fields, **named, id=f"command-{next(self._ids)}", who="user", after=self.world.position
         )
         answer = self.run(send_command(self.backend.bus, command))
-        self.run_for(_AN_INSTANT)
+        self.run_for(_SETTLE_SECONDS)
         return answer
 
     def publish(self, *samples: Sample) -> None:
@@ -93,15 +93,15 @@ class Harness(VirtualSystem):
         return router
 
     def start(self, service: str) -> None:
-        """Start a fresh copy, which knows only what the log tells it."""
+        """Start a new instance of a service, which knows only what is in the log."""
         runtime = self.runtimes[service] = self._builders[service]()
         self.add_task(service, runtime.run())
-        self.run_for(_AN_INSTANT)
+        self.run_for(_SETTLE_SECONDS)
 
     def act(self, action: Callable[[], object]) -> None:
-        """Do something to a host from inside the loop, and let all happen that follows at once."""
+        """Call `action` inside the event loop, and run until its immediate effects are done."""
         self._loop.call_soon(action)
-        self.run_for(_AN_INSTANT)
+        self.run_for(_SETTLE_SECONDS)
 
     async def _observe(self) -> None:
         with self._replica.listening(lambda entry, _: self.entries.append(entry)):

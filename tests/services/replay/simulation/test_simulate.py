@@ -12,7 +12,7 @@ from tests.support.paths import ROOT
 from tests.support.scene import START, Scene
 from tidelog.cli import main
 from tidelog.services.metrics.readings.autoscalers import AutoscalerReadings
-from tidelog.services.replay.simulation import measures
+from tidelog.services.replay.simulation import elasticity
 from tidelog.services.replay.simulation.demand import CPU, Name
 from tidelog.services.replay.simulation.simulate import Scenario, simulate
 from tidelog.services.replay.simulation.traces import Trace
@@ -105,7 +105,7 @@ def test_a_watcher_that_gets_no_samples_is_told_how_it_would():
 
 def test_the_measures_of_elasticity_are_those_of_spec():
     demand, ready = [(0, 2), (50, 4)], [(0, 3), (60, 4), (90, 1)]
-    summary = measures.summarize(ready, ready, demand, 2, end=100)
+    summary = elasticity.summarize(ready, ready, demand, 2, end=100)
     assert (summary.under_timeshare, summary.over_timeshare) == (0.2, 0.5)
     assert summary.under_accuracy == (10 * 1 / 4 + 10 * 3 / 4) / 100
     assert summary.over_accuracy == 50 * 1 / 2 / 100
@@ -113,8 +113,8 @@ def test_the_measures_of_elasticity_are_those_of_spec():
 
 def test_thinning_a_long_series_keeps_its_peak():
     steps = [(n, 99 if n == 31_337 else n % 2) for n in range(50_000)]
-    shown = measures.shown(steps, 0)
-    assert len(shown) <= measures.MOST_STEPS
+    shown = elasticity.shown(steps, 0)
+    assert len(shown) <= elasticity.MOST_STEPS
     assert (31_337, 99) in shown
 
 

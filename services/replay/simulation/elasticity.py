@@ -9,11 +9,11 @@ from tidelog.services.replay.simulation.results import Steps, Summary
 from tidelog.shared.model.base import Instant, Seconds
 
 MOST_STEPS = 20_000
-"""In an answer. The measures are taken before any are left out."""
+"""The most steps in a result. The measures are computed before downsampling."""
 
 
 def note(steps: Steps, time: Instant, value: int) -> None:
-    """Of several values at one time the last stands. Writers' clocks can differ a little."""
+    """Append a step. It replaces one at the same or a later time, as writers' clocks differ."""
     if steps and steps[-1][0] >= time:
         time = steps.pop()[0]
     if not steps or steps[-1][1] != value:
@@ -30,8 +30,8 @@ def together(series: Sequence[Steps]) -> Iterator[tuple[Instant, tuple[int, ...]
         yield time, tuple(values)
 
 
-def _stretches(series: Sequence[Steps], end: Instant) -> Iterator[tuple[Seconds, tuple[int, ...]]]:
-    """From the first step of the first of them."""
+def _intervals(series: Sequence[Steps], end: Instant) -> Iterator[tuple[Seconds, tuple[int, ...]]]:
+    """The length and values of each constant interval, from the first series' first step."""
     start = series[0][0][0] if series[0] else end
     for (time, values), (later, _) in pairwise([*together(series), (end, ())]):
         if (length := min(later, end) - max(time, start)) > 0:
@@ -43,15 +43,15 @@ def peak(series: Sequence[Steps]) -> int:
 
 
 def summarize(running: Steps, ready: Steps, demand: Steps, actions: int, end: Instant) -> Summary:
-    pod_hours = sum(length * pods for length, (pods,) in _stretches([running], end)) / 3600
-    whole = under = over = lacking = spare = 0.0
-    for length, (needed, supplied) in _stretches([demand, ready], end):
+    pod_hours = sum(length * pods for length, (pods,) in _intervals([running], end)) / 3600
+    whole = under = over = missing = spare = 0.0
+    for length, (needed, supplied) in _intervals([demand, ready], end):
         whole += length
         under += length * (supplied < needed)
         over += length * (supplied > needed)
-        lacking += length * max(0, needed - supplied) / max(1, needed)
+        missing += length * max(0, needed - supplied) / max(1, needed)
         spare += length * max(0, supplied - needed) / max(1, needed)
-    shares = [round(part / whole, 4) for part in (under, over, lacking, spare) if whole]
+    shares = [round(part / whole, 4) for part in (under, over, missing, spare) if whole]
     return Summary(round(pod_hours, 6), actions, peak([running]), *shares)
 
 
@@ -70,8 +70,8 @@ def total(summaries: Sequence[Summary], peak_pods: int) -> Summary:
     )
 
 
-def shown(steps: Steps, start: Instant) -> Steps:
-    """From the start on, and not too many: then of each run of steps, the lowest and highest."""
+def downsample(steps: Steps, start: Instant) -> Steps:
+    """Limit the number of steps, keeping the lowest and highest of each group of them."""
     if len(steps) > MOST_STEPS:
         size = 2 * len(steps) // MOST_STEPS + 1
         runs = (steps[first : first + size] for first in range(0, len(steps), size))

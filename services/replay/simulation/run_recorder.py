@@ -1,11 +1,11 @@
-"""Keeps account of a run from its commits, whether it was recorded or simulated."""
+"""Keeps counts of a run from its commits, whether it was recorded or simulated."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tidelog.services.replay.simulation import measures
+from tidelog.services.replay.simulation import elasticity
 from tidelog.services.replay.simulation.demand import Name
 from tidelog.services.replay.simulation.results import AlarmChange, Course, Outcome, Resizing, Steps
 from tidelog.shared.model.base import EventId, Instant, Resource, Uid
@@ -19,14 +19,14 @@ from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 
 
-class Need(NamedTuple):
-    """The pods that a workload's load called for."""
+class NeededPods(NamedTuple):
+    """How many pods a workload's load needed, over time."""
 
     steps: Steps
     basis: str
 
 
-class Move(NamedTuple):
+class Action(NamedTuple):
     """A workload's change of size, or its new pod."""
 
     time: Instant
@@ -35,31 +35,31 @@ class Move(NamedTuple):
 
 
 @dataclass
-class _Account:
+class _Counts:
     desired: Steps = field(default_factory=list)
     ready: Steps = field(default_factory=list)
     running: Steps = field(default_factory=list)
-    """From when a pod has a host until it is gone, which is what would be paid for."""
+    """Pods count from placement until they finish, which is what would be paid for."""
     ready_pods: set[Uid] = field(default_factory=set)
     running_pods: set[Uid] = field(default_factory=set)
     resizings: int = 0
 
 
-class Ledger:
+class RunRecorder:
     def __init__(self, world: World, start: Instant) -> None:
         self._world = world
         self._start = start
-        self._accounts: dict[Name, _Account] = defaultdict(_Account)
+        self._counts: dict[Name, _Counts] = defaultdict(_Counts)
         self._owners: dict[Uid, Name] = {}
         self._asked: dict[EventId, AnyEvent] = {}
-        self.moves: list[Move] = []
+        self.actions: list[Action] = []
         self._resizings: list[Resizing] = []
         self._alarms: list[AlarmChange] = []
         self._count(list(world.resources.values()), start)
 
     @property
     def workloads(self) -> set[Name]:
-        return set(self._accounts)
+        return set(self._counts)
 
     def record(self, entry: Entry, changed: list[Resource]) -> None:
         now = max(self._start, entry.commit.now)
@@ -78,9 +78,13 @@ class Ledger:
         cause, old, new = event.cause, event.old.desired, event.new.desired
         asked = self._asked.pop(cause, None) if isinstance(cause, EventId) else None
         if old != new:
-            reason = asked.words() if asked else f"By {cause}." if isinstance(cause, str) else ""
-            self._accounts[Name.of(workload)].resizings += 1
-            self.moves.append(Move(now, Name.of(workload), (old, new)))
+            reason = ""
+            if asked:
+                reason = asked.words()
+            elif isinstance(cause, str):
+                reason = f"By {cause}."
+            self._counts[Name.of(workload)].resizings += 1
+            self.actions.append(Action(now, Name.of(workload), (old, new)))
             self._resizings.append(
                 Resizing(_time(now), str(workload.ref), workload.namespace, old, new, reason)
             )
@@ -91,15 +95,18 @@ class Ledger:
             if isinstance(resource, Workload) and resource.owner is None:
                 current = world.get(Workload, resource.uid)
                 size = current.size.desired if current else 0
-                measures.note(self._accounts[Name.of(resource)].desired, now, size)
+                elasticity.note(self._counts[Name.of(resource)].desired, now, size)
             elif isinstance(resource, Pod) and (name := self._owner(resource, now)):
-                account, pod = self._accounts[name], world.get(Pod, resource.uid)
-                for steps, pods, counts in (
-                    (account.ready, account.ready_pods, pod and pod.ready and pod.active),
-                    (account.running, account.running_pods, pod and pod.host and not pod.finished),
+                counts, pod = self._counts[name], world.get(Pod, resource.uid)
+                for steps, pods, is_counted in (
+                    (counts.ready, counts.ready_pods, pod and pod.ready and pod.active),
+                    (counts.running, counts.running_pods, pod and pod.host and not pod.finished),
                 ):
-                    (pods.add if counts else pods.discard)(resource.uid)
-                    measures.note(steps, now, len(pods))
+                    if is_counted:
+                        pods.add(resource.uid)
+                    else:
+                        pods.discard(resource.uid)
+                    elasticity.note(steps, now, len(pods))
                 if pod is None:
                     del self._owners[resource.uid]
 
@@ -107,27 +114,29 @@ class Ledger:
         if pod.uid not in self._owners and (name := Name.behind(self._world, pod)):
             self._owners[pod.uid] = name
             if pod.uid in self._world.resources:
-                self.moves.append(Move(now, name, pod.uid))
+                self.actions.append(Action(now, name, pod.uid))
         return self._owners.get(pod.uid)
 
     def close(
-        self, end: Instant, workloads: set[Name], needs: Mapping[Name, Need], notes: list[str]
+        self, end: Instant, workloads: set[Name], needs: Mapping[Name, NeededPods], notes: list[str]
     ) -> Outcome:
         start, courses = self._start, []
         for name in sorted(workloads, key=lambda name: (name.namespace, str(name.target))):
-            account, need = self._accounts[name], needs.get(name, Need([], ""))
-            summary = measures.summarize(
-                account.running, account.ready, need.steps, account.resizings, end
+            counts, need = self._counts[name], needs.get(name, NeededPods([], ""))
+            summary = elasticity.summarize(
+                counts.running, counts.ready, need.steps, counts.resizings, end
             )
-            desired, ready = (measures.shown(s, start) for s in (account.desired, account.ready))
-            demand = measures.shown(need.steps, need.steps[0][0]) if need.steps else []
+            desired, ready = (
+                elasticity.downsample(s, start) for s in (counts.desired, counts.ready)
+            )
+            demand = elasticity.downsample(need.steps, need.steps[0][0]) if need.steps else []
             courses.append(
                 Course(
                     str(name.target), name.namespace, summary, desired, ready, demand, need.basis
                 )
             )
-        peak = measures.peak([self._accounts[name].running for name in workloads])
-        summary = measures.total([course.summary for course in courses], peak)
+        peak = elasticity.peak([self._counts[name].running for name in workloads])
+        summary = elasticity.total([course.summary for course in courses], peak)
         return Outcome(
             _time(start), _time(end), summary, self._resizings, self._alarms, courses, notes
         )

@@ -1,7 +1,7 @@
-"""From recorded metric history to what a simulation is fed.
+"""Turns recorded metric history into a simulation's input.
 
-What was published is replayed as it came. What pods reported depends on how many there were, so it
-is also added up into their workload's demand, which other pods can then share.
+Published samples are replayed as they arrived. Per-pod samples depend on how many pods there were,
+so they are also added up into the workload's demand, which a different set of pods can share.
 """
 
 from collections import defaultdict, deque
@@ -23,29 +23,29 @@ from tidelog.services.replay.simulation.demand import (
     Metric,
     Name,
 )
-from tidelog.services.replay.simulation.feed import Arrival, Borne, held, mean_of, second_after
-from tidelog.services.replay.simulation.recording import Recording, Shift
-from tidelog.services.replay.simulation.spool import Question, Spool
+from tidelog.services.replay.simulation.feed import Arrival, PodSample, held, mean_of, second_after
+from tidelog.services.replay.simulation.recorded_log import Recording, ServingChange
+from tidelog.services.replay.simulation.spool import Spool, WhatIfJob
 from tidelog.services.replay.simulation.watched_series import Watchers
 from tidelog.shared.messages.samples import EC2_NAMESPACE, OWN_NAMES, OWN_NAMESPACE, StatisticSet
 from tidelog.shared.model.base import Instant, Target
 
 _GROUP_CPU = (EC2_NAMESPACE, "CPUUtilization", "Percent")
 _SAMPLE_SECONDS = 1.2
-_PASSED_OVER_SECONDS = 3
+_MAX_SKIP_SECONDS = 3
 _SILENT_SECONDS = 30
-"""The metrics service counts the hosts every ten seconds, if nothing else."""
+"""A longer gap means an outage: the metrics service records host counts every ten seconds."""
 
 
 class _Origin(NamedTuple):
-    """Of a series that pods report. With no metric, it is one that all of them share."""
+    """Where a series comes from. Without a metric, it is an aggregate of the workload's pods."""
 
     workload: Name
     pod: str = ""
     metric: Metric | None = None
 
 
-class _Crew:
+class _ServingPods:
     """The pods that served a workload, with what each last reported."""
 
     def __init__(self) -> None:
@@ -53,23 +53,23 @@ class _Crew:
         self._changed = self._counted = -inf
         self._load: Load = {}
 
-    def change(self, shift: Shift) -> Load:
-        """The load of pods that failed holds. That of a workload with no use for any ends."""
-        self._changed = shift.time
-        if shift.is_serving:
-            self.latest[shift.pod] = {}
+    def change(self, change: ServingChange) -> Load:
+        """Returns the load. It stays when pods fail, and drops when the workload scales to zero."""
+        self._changed = change.time
+        if change.is_serving:
+            self.latest[change.pod] = {}
         else:
-            del self.latest[shift.pod]
-        if not (shift.is_wanted or self.latest):
+            del self.latest[change.pod]
+        if not (change.is_wanted or self.latest):
             self._load = _idle(self._load)
         return self._load
 
     def load(self, now: Instant) -> Load:
-        """A second in which pods came or went adds up to a false peak or dip, so it is passed over.
+        """The total load. Seconds in which pods came or went are skipped.
 
-        An autoscaler would take that for noise, and be slow to act for a minute.
+        Their sums are false peaks or dips, which an autoscaler would take for noise for a minute.
         """
-        if now > min(self._changed + _SAMPLE_SECONDS, self._counted + _PASSED_OVER_SECONDS):
+        if now > min(self._changed + _SAMPLE_SECONDS, self._counted + _MAX_SKIP_SECONDS):
             values: dict[Metric, list[float]] = defaultdict(list)
             for reported in self.latest.values():
                 for metric, value in reported.items():
@@ -81,9 +81,9 @@ class _Crew:
         return self._load
 
 
-class Rebuilt:
+class RecordedMetrics:
     def __init__(
-        self, spool: Spool, recording: Recording, watchers: Watchers, question: Question
+        self, spool: Spool, recording: Recording, watchers: Watchers, job: WhatIfJob
     ) -> None:
         self.heard: set[str] = set()
         """The names of the metrics that have had a sample so far."""
@@ -92,9 +92,9 @@ class Rebuilt:
         self.shared: set[str] = set()
         """Those that pods reported."""
         self.silence: tuple[Instant, Instant] | None = None
-        """The first stretch in which not even Tidelog's own samples came."""
+        """The first interval with no samples at all, not even built-in ones."""
         self._spool, self._recording, self._watchers = spool, recording, watchers
-        self._since, self._start, self._end = question.since, question.start, question.end
+        self._since, self._start, self._end = job.since, job.start, job.end
         self._names = watchers.names
         if watchers.aims or "CPUUtilization" in self._names:
             # An autoscaler also reads these to choose which pod goes, and whether to sleep.
@@ -151,36 +151,41 @@ class Rebuilt:
         return None
 
     def _from_samples(self) -> Iterator[Arrival]:
-        shifts, owners = deque(self._recording.shifts), self._recording.owners
-        crews: dict[Name, _Crew] = defaultdict(_Crew)
+        serving_changes, owners = deque(self._recording.serving_changes), self._recording.owners
+        pod_sets: dict[Name, _ServingPods] = defaultdict(_ServingPods)
         first = int(min(max(self._since, self.raw_from), self._end + 1))
 
-        def change_crews(until: float) -> Iterator[Demand]:
-            while shifts and (second := max(first, second_after(shifts[0].time))) <= until:
-                shift = shifts.popleft()
-                crew = crews[workload := owners[shift.pod]]
-                yield Demand(second, workload, crew.change(shift), frozenset(crew.latest))
+        def apply_serving_changes(until: float) -> Iterator[Demand]:
+            while (
+                serving_changes
+                and (second := max(first, second_after(serving_changes[0].time))) <= until
+            ):
+                change = serving_changes.popleft()
+                pod_set = pod_sets[workload := owners[change.pod]]
+                yield Demand(second, workload, pod_set.change(change), frozenset(pod_set.latest))
 
         for second, group in groupby(self._samples(), key=lambda point: int(point.arrival)):
-            yield from change_crews(second)
+            yield from apply_serving_changes(second)
             points: list[Arrival] = []
-            reported: dict[Name, _Crew] = {}
+            reported: dict[Name, _ServingPods] = {}
             for point in group:
                 if (origin := self._origin(point.series)) is None:
                     points.append(point)
                 elif "\nready_pods\n" not in point.series:
-                    points.append(Borne(point.arrival, origin.workload, point))
-                    crew = crews[origin.workload]
-                    if origin.metric and origin.pod in crew.latest:
-                        crew.latest[origin.pod][origin.metric] = mean_of(point.value)
-                        reported[origin.workload] = crew
-            for workload, crew in reported.items():
-                yield Demand(second, workload, crew.load(second + 0.5), frozenset(crew.latest))
+                    points.append(PodSample(point.arrival, origin.workload, point))
+                    pod_set = pod_sets[origin.workload]
+                    if origin.metric and origin.pod in pod_set.latest:
+                        pod_set.latest[origin.pod][origin.metric] = mean_of(point.value)
+                        reported[origin.workload] = pod_set
+            for workload, pod_set in reported.items():
+                yield Demand(
+                    second, workload, pod_set.load(second + 0.5), frozenset(pod_set.latest)
+                )
             yield from points
-        yield from change_crews(self._end)
+        yield from apply_serving_changes(self._end)
 
     def _read_minutes(self, first_sample: Instant) -> dict[int, dict[Series, Bucket]]:
-        """Those that the samples do not cover. None, if no whole minute comes before them."""
+        """The rollups from before the first raw sample. Empty if there is no whole minute."""
         minutes: dict[int, dict[Series, Bucket]] = defaultdict(dict)
         for point in self._spool.minutes(self._is_wanted):
             if self._since - MINUTE < point.time < min(first_sample, self._end):
@@ -209,7 +214,7 @@ class Rebuilt:
         name = parse(series)
         if "service" in name.dimensions and name.name in {REQUESTS.name, CONCURRENCY.name}:
             return  # Those follow from the demand.
-        if (every := self._watchers.repeat_of(name.name)) >= MINUTE:
+        if (every := self._watchers.publish_interval(name.name)) >= MINUTE:
             whole = StatisticSet(bucket.count, bucket.total, bucket.least, bucket.greatest)
             yield Point(series, minute, whole, minute)
         else:
@@ -221,7 +226,7 @@ def _idle(load: Load) -> Load:
 
 
 def _load(metric: Metric, pods: list[Bucket]) -> float:
-    """Over a minute in which pods may have come and gone."""
+    """The average load over a minute in which pods may have come and gone."""
     total, count = sum(each.total for each in pods), sum(each.count for each in pods)
     if not metric.is_shared:
         return total / count

@@ -1,7 +1,7 @@
-"""One world for all the services of a simulation.
+"""One world that all the services of a simulation share.
 
-Nothing is lost or late there, so every copy would be the same. Storing each commit, and reading and
-folding it once for each service, would be most of the work.
+A simulation loses and delays nothing, so every service's replica would be the same. Storing each
+commit, and decoding and folding it once per service, would take most of the run time.
 """
 
 import asyncio
@@ -23,7 +23,7 @@ class _Unstored(Entry):
         return True
 
 
-class OneWorld(Replica):
+class SharedWorld(Replica):
     def __init__(self, world: World, before_change: Callable[[], None]) -> None:
         super().__init__(MemoryLog())
         self.world = world
@@ -49,9 +49,9 @@ class OneWorld(Replica):
 
 
 class DirectWriter(Writer):
-    def __init__(self, name: str, one_world: OneWorld) -> None:
-        super().__init__(name, MemoryLog(), one_world)
-        self._one_world = one_world
+    def __init__(self, name: str, shared_world: SharedWorld) -> None:
+        super().__init__(name, MemoryLog(), shared_world)
+        self._shared_world = shared_world
 
     async def commit(self, given: AnyInput, decision: Decision, now: Instant) -> int:
-        return self._one_world.commit(self._name, given, decision, now)
+        return self._shared_world.commit(self._name, given, decision, now)

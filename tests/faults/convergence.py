@@ -15,27 +15,27 @@ from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Group, Workload
 from tidelog.shared.rules.rollout_state import Family
 
-_LOOKING = ("group-manager", "rollout-controller", "policy", "alarms")
+_RECONCILERS = ("group-manager", "rollout-controller", "policy", "alarms")
 
 
-def unrest(stage, apps, busy):
-    """All that is not yet as it should end. `busy` is whether the load is high, or else low."""
-    world = stage.world
-    for service in stage.services:
-        if sum(copy.runtime.health().ready for copy in stage.copies_of(service)) != 1:
-            yield f"{service} has not just one copy that is ready"
+def unconverged(harness, apps, busy):
+    """Everything that has not converged yet. `busy` is whether the load is high or low."""
+    world = harness.world
+    for service in harness.services:
+        if sum(instance.runtime.health().ready for instance in harness.instances_of(service)) != 1:
+            yield f"{service} has not just one instance that is ready"
     for resource in world.resources.values():
-        if problem := _problem(world, resource, stage.now):
+        if problem := _problem(world, resource, harness.now):
             yield f"{resource.ref} {problem}"
     for app in apps:
         size, due = app.workload(world).size.desired, _size_for_load(world, app, busy)
         if due and size not in due:
             yield f"{app} has {size} pods, under {'high' if busy else 'low'} load"
-    yield from _untruths(stage)
-    for service in _LOOKING:
+    yield from _drift(harness)
+    for service in _RECONCILERS:
         for uid, resource in world.resources.items():
             if uid in RULES[service].wakes(world, resource):
-                for event in RULES[service].decide(world, Look(uid), stage.now - 0.01).events[:1]:
+                for event in RULES[service].decide(world, Look(uid), harness.now - 0.01).events[:1]:
                     # A rollout that waits for no timer hears of a clock's jump at its next change.
                     if not isinstance(event, ProgressRewound):
                         yield f"{service} has yet to see to {resource.ref}: {event.words()}"
@@ -101,10 +101,10 @@ def _size_for_load(world, app, busy):
     return range(most, MOST + 1) if busy else range(least + 1)
 
 
-def _untruths(stage):
-    """Where the world is not what is really there."""
-    world = stage.world
-    real = {uid: seen for host in stage.hosts.values() for uid, seen in host.pods.items()}
+def _drift(harness):
+    """Where the world differs from the hosts' and the router's actual state."""
+    world = harness.world
+    real = {uid: seen for host in harness.hosts.values() for uid, seen in host.pods.items()}
     if real.keys() != {pod.uid for pod in world.all(Pod) if pod.host}:
         yield "the hosts have other pods than the world"
         return
@@ -118,20 +118,20 @@ def _untruths(stage):
         if is_up(pod) and pod.namespace == service.namespace and service.selects(pod.labels)
     }
     attached = {(a.service.uid, pod.uid) for pod in world.all(Pod) for a in pod.attachments}
-    if not stage.routers["edge"].links == attached == wanted:
+    if not harness.routers["edge"].links == attached == wanted:
         yield "traffic does not go to just the pods that are ready"
 
 
-def check_the_record(stage, answers):
+def check_log(harness, answers):
     for command, answer in answers:
-        written = stage.world.answered.get(command.id)
+        written = harness.world.answered.get(command.id)
         changed = any(r.verb in {"created", "configured", "deleted"} for r in answer.results)
         require(not changed or written == answer.position, KEPT, f"{command.id} got {answer}")
         require(answer.failure != "fault", NO_FAULT, f"{command.id} got {answer}")
-    verdict = verify(lambda: stage.entries)
+    verdict = verify(lambda: harness.entries)
     require(not verdict.damage, REPLAY, verdict.damage)
     differing = [each.entry.position for each in verdict.mismatches]
     require(not differing, REPLAY, f"the commits {differing} are decided otherwise")
-    for copy in stage.copies:
-        same = copy.runtime.world.state == verdict.world.state
-        require(same, REPLAY, f"{copy.service} has another world")
+    for instance in harness.instances:
+        same = instance.runtime.world.state == verdict.world.state
+        require(same, REPLAY, f"{instance.service} has another world")
