@@ -122,8 +122,7 @@ class PolicyService(Runtime):
             super().take(reading)
             return assess(self.world, scaler, target, reading)
         assessment, now = assess(self.world, scaler, target, reading), self.now()
-        is_acting = not self._idle_because
-        if is_acting and act_on(self.world, scaler, target, reading, assessment, now).events:
+        if self.is_leader and act_on(self.world, scaler, target, reading, assessment, now).events:
             super().take(reading)
         return assessment
 

@@ -245,3 +245,7 @@ def _run(
         resource=target.ref,
         cause=cause,
     )
+
+
+cooling = cooldown_reason
+"""The name that the AWS API imports."""

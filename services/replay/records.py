@@ -212,7 +212,7 @@ async def batches(
             except TimeoutError:
                 raise Unavailable("NATS stopped sending the log") from None
             if last is not None and batch[-1].position > last:
-                # If `last` is missing, include the record after it, so that the caller sees the gap.
+                # If `last` is missing, include the next record, so that the caller sees the gap.
                 batch = batch[: bisect_left(batch, last, key=lambda each: each.position) + 1]
             after = batch[-1].position
             yield batch

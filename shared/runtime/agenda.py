@@ -11,7 +11,7 @@ from tidelog.shared.model.log.commit import AnyInput
 from tidelog.shared.model.log.inputs import Look, Signals
 
 # `now` is rounded to the millisecond, so a timer fires 1 ms late to be sure that it is due.
-_TIMER_SLACK = 0.001
+TIMER_SLACK = 0.001
 _MAX_SLEEP_SECONDS = 60
 
 
@@ -50,7 +50,7 @@ class Agenda:
                 _MAX_SLEEP_SECONDS, self._sleep, uid, time, left - _MAX_SLEEP_SECONDS
             )
         else:
-            self._timers[uid] = call_later(left + _TIMER_SLACK, self.look, uid)
+            self._timers[uid] = call_later(left + TIMER_SLACK, self.look, uid)
 
     def signal(self, signal: Signals) -> None:
         """Queue a signal, replacing an older one on its topic. Drop a late or duplicate one."""

@@ -15,8 +15,8 @@ Listener = Callable[[Entry, list[Resource]], None]
 
 
 class Replica:
-    def __init__(self, log: Log) -> None:
-        self.world = World()
+    def __init__(self, log: Log, world: World | None = None) -> None:
+        self.world = World() if world is None else world
         self._log = log
         self._listeners: list[Listener] = []
         self._moved = asyncio.Event()
@@ -31,6 +31,11 @@ class Replica:
                 self._notify_waiters()
                 if between_batches:
                     await between_batches()
+
+    def apply(self, entry: Entry) -> None:
+        """Fold a commit that does not come from the log, as a simulation's do not."""
+        self._fold(entry)
+        self._notify_waiters()
 
     def _notify_waiters(self) -> None:
         self._moved.set()

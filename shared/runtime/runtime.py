@@ -31,7 +31,7 @@ from tidelog.shared.runtime.replica import Replica
 from tidelog.shared.runtime.snapshots import restore
 from tidelog.shared.runtime.tasks import run_together
 from tidelog.shared.runtime.timings import Timings
-from tidelog.shared.runtime.writer import RETRY_SECONDS, LeadershipLost, Writer
+from tidelog.shared.runtime.writer import RETRY_SECONDS, Committer, LeadershipLost, Writer
 from tidelog.shared.version import VERSION
 
 SILENCE_SECONDS = 5.0
@@ -64,7 +64,7 @@ class Runtime:
         self._rules = rules
         self._work = work
         self._instance = secrets.token_hex(4)
-        self._writer = Writer(name, backend.log, self.replica)
+        self._writer: Committer = Writer(name, backend.log, self.replica)
         self._queue = Agenda(backend.clock)
         self._idle_because = "catching up with the log"
         self._faults: dict[Uid, RuleFault] = {}
@@ -72,12 +72,17 @@ class Runtime:
         self._decisions, self._commits = Timings(), Timings()
         self._logger = structlog.get_logger().bind(service=name)
 
-    def share(self, replica: Replica, writer: Writer) -> None:
+    def share(self, replica: Replica, writer: Committer) -> None:
         """Share one world with other services, as a simulation does. Call it before `run`."""
         self.replica, self.world, self._writer = replica, replica.world, writer
 
     def now(self) -> Instant:
         return round(self.backend.clock(), 3)
+
+    @property
+    def is_leader(self) -> bool:
+        """Whether this instance has taken over and is processing its queue."""
+        return not self._idle_because
 
     def health(self) -> Health:
         problem = self._idle_because or self._writer.trouble or self.problem

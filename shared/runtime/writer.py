@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from contextlib import suppress
+from typing import Protocol
 
 from tidelog.shared.backend.interface import Fenced, Log, Unavailable
 from tidelog.shared.model.base import Instant
@@ -17,6 +18,14 @@ RETRY_SECONDS = 0.1
 
 class LeadershipLost(Exception):
     """Another instance of the service has become its leader."""
+
+
+class Committer(Protocol):
+    """What a runtime needs of its writer. A simulation has one that stores nothing."""
+
+    trouble: str
+
+    async def commit(self, given: AnyInput, decision: Decision, now: Instant) -> int: ...
 
 
 class Writer:

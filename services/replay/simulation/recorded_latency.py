@@ -14,10 +14,10 @@ from tidelog.shared.model.log.commit import Commit
 from tidelog.shared.model.log.inputs import Input, Look
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, Rules
+from tidelog.shared.runtime.agenda import TIMER_SLACK
 
 LATE_SECONDS = 0.5
 """A recorded step more than this much later than the simulated one is not the same step."""
-_TIMER_SLACK = 0.001
 
 
 class RecordedLatency:
@@ -36,7 +36,7 @@ class RecordedLatency:
             decision = rules.decide(world, given, now)
             is_step = isinstance(given, Look) and decision.events
             if is_step and (due := self._due(decision.events[0], now)) > now:
-                return Decision(wake_at=due - _TIMER_SLACK)
+                return Decision(wake_at=due - TIMER_SLACK)
             return decision
 
         return replace(rules, decide=decide) if self._times else rules

@@ -1,4 +1,4 @@
-"""Keeps counts of a run from its commits, whether it was recorded or simulated."""
+"""Collects sizes, scaling actions and alarm changes from a recorded or simulated run."""
 
 from collections import defaultdict
 from collections.abc import Mapping

@@ -78,7 +78,7 @@ class Simulator(VirtualSystem):
         """Replay recorded commits, to fill the autoscalers' averages and stabilization windows."""
         for entry in entries:
             await self.until(entry.commit.now)
-            self._shared_world.take(entry)
+            self._shared_world.apply(entry)
 
     async def start_services(self, hosts: Mapping[str, HostSpec]) -> None:
         self.recorder = RunRecorder(self.world, round(self.now, 3))
@@ -132,12 +132,12 @@ class Simulator(VirtualSystem):
         self.add_task(runtime.name, runtime.run())
 
     def _share_world(self, runtime: Runtime) -> None:
-        runtime.share(self._shared_world, DirectWriter(runtime.name, self._shared_world))
+        runtime.share(self._shared_world.replica, DirectWriter(runtime.name, self._shared_world))
 
     async def _measure(self, skips_until: Instant) -> None:
         feed, runtime = self._feed, Runtime(config.METRICS, NO_RULES, self.backend)
         self._share_world(runtime)
-        with self._shared_world.listening(self._on_commit):
+        with self._shared_world.replica.listening(self._on_commit):
             await feed.catch_up()
             await run_together(
                 feed.watches.run(),

@@ -1,4 +1,4 @@
-"""`tidelog what-if`: runs changed manifests on recorded history, and compares with what happened."""
+"""`tidelog what-if`: runs changed manifests on recorded history, beside what really happened."""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The what-if worker process. It reads its input file on stdin, and writes replies as JSON lines."""
+"""The what-if worker process. Its input file is stdin, and its replies are JSON lines."""
 
 import logging
 import os
