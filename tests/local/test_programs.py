@@ -78,7 +78,7 @@ def test_a_mirror_without_debians_signature_is_refused(tmp_path):
 # It gives up root only after the imports, as this Python may be in root's own folder.
 FETCH = """
 import encodings.utf_8, os, sys
-from tidelog.local import programs
+from tidelog.local.programs import lookup as programs
 programs._EXTRA_DIRECTORIES = ()
 if os.getuid() == 0:
     os.setgroups([]), os.setgid(65534), os.setuid(65534)
