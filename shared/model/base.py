@@ -169,14 +169,16 @@ class Resource(Value, kw_only=True):
     def name(self) -> str:
         return self.ref.name
 
-    def index_keys(self) -> tuple[IndexKey, ...]:
+    def index_keys(self) -> list[IndexKey]:
         """The keys under which the world indexes it, so that no rule has to scan."""
         ref = self.ref
-        return (
+        keys: list[IndexKey] = [
             ("kind", ref.kind),
             ("owner", self.owner.uid) if self.owner else ("ownerless", ref.kind, ref.namespace),
-            *[("uses", used.kind, ref.namespace, used.name) for used in self.uses()],
-        )
+        ]
+        if uses := self.uses():
+            keys.extend(("uses", used.kind, ref.namespace, used.name) for used in uses)
+        return keys
 
     def index_keys_may_differ(self, old: Any) -> bool:
         """Whether anything that `index_keys` reads has changed. Override the two together.

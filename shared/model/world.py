@@ -207,6 +207,7 @@ class World:
 
     def _remove_from_index(self, uid: Uid, keys: set[IndexKey]) -> None:
         for key in keys:
-            del self._index[key][uid]
-            if not self._index[key]:
+            uids = self._index[key]
+            del uids[uid]
+            if not uids:
                 del self._index[key]

@@ -213,10 +213,12 @@ class Pod(Resource, kw_only=True):
         since = self.status.ready_since
         return None if since is None or not self.active else self.wait_ends(since, min_ready, now)
 
-    def index_keys(self) -> tuple[IndexKey, ...]:
-        namespace = self.ref.namespace
-        labels = [("label", namespace, key, value) for key, value in self.labels.items()]
-        return (*super().index_keys(), ("host", self.host), *labels)
+    def index_keys(self) -> list[IndexKey]:
+        keys = super().index_keys()
+        keys.append(("host", self.host))
+        for key, value in self.labels.items():
+            keys.append(("label", self.ref.namespace, key, value))
+        return keys
 
     def index_keys_may_differ(self, old: "Pod") -> bool:
         return self.host != old.host or self.owner is not old.owner or self.labels is not old.labels

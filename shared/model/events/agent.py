@@ -14,6 +14,7 @@ from tidelog.shared.model.compute.pod import (
     Waiting,
 )
 from tidelog.shared.model.events.base import Event
+from tidelog.shared.model.world import World
 
 _NOT_STARTED = ContainerStatus()
 
@@ -24,8 +25,9 @@ class PodStatusEvent(Event[Pod], kw_only=True):
     def status(self, before: PodStatus, because: EventId, now: Instant, /) -> PodStatus:
         raise NotImplementedError
 
-    def change(self, pod: Pod, at: Stamp) -> Pod:
-        return replace(pod, status=self.status(pod.status, at.id, at.time))
+    def fold(self, world: World, at: Stamp) -> None:
+        if pod := world.get(Pod, self.resource.uid):
+            world.put(replace(pod, status=self.status(pod.status, at.id, at.time)))
 
 
 class ContainerStarted(PodStatusEvent):

@@ -54,10 +54,12 @@ class PodCreated(OwnedPodEvent):
         template = self._template(world, group)
         if template is None or world.is_taken(self.resource):
             return
-        pod = Pod.create(
-            self.resource,
-            TemplateSpec(template),
-            at,
+        pod = Pod(
+            ref=self.resource,
+            created=at.time,
+            spec=TemplateSpec(template),
+            applied=at.id,
+            because=at.id,
             labels=group.labels_for(template),
             annotations=template.metadata.annotations | group.role.annotations,
             owner=group.ref,

@@ -95,9 +95,9 @@ class Service(Resource, kw_only=True):
     def selects(self, labels: Labels) -> bool:
         return any(selector.items() <= labels.items() for selector in self.selectors)
 
-    def index_keys(self) -> tuple[IndexKey, ...]:
+    def index_keys(self) -> list[IndexKey]:
         firsts = (("selects", self.namespace, *min(each.items())) for each in self.selectors)
-        return (*super().index_keys(), *firsts)
+        return [*super().index_keys(), *firsts]
 
     def index_keys_may_differ(self, old: "Service") -> bool:
         return super().index_keys_may_differ(old) or self.steering is not old.steering

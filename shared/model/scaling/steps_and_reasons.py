@@ -79,7 +79,7 @@ class Tracked(Step):
 
     aim: Aim
     value: Number
-    """In the unit of the aim's target."""
+    """In the same unit as the metric's target."""
     pods: int
     """How many pods the value covers."""
     left_out: int = 0
