@@ -1,1 +1,1 @@
-"""The HTTP API. It holds a world, answers reads and passes commands on. It has no rules."""
+"""The HTTP API. It serves reads from its copy of the state, and forwards commands to services."""

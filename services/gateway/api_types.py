@@ -1,6 +1,7 @@
-"""The JSON that several routes give. Later versions add fields, so a client ignores unknown ones.
+"""JSON types that several routes share. Clients must ignore fields that they don't know.
 
-Views build plain dicts. A handler says which shape they have with `Annotated[Json, Shape]`.
+Views build plain dicts. A handler declares their type with `Annotated[Json, Shape]`. These class
+names are public, as OpenAPI's schema names.
 """
 
 from collections.abc import AsyncGenerator
@@ -17,7 +18,7 @@ Time = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
 
 
 class Place(TypedDict):
-    """The moment that an answer is about."""
+    """The log position and the time that a response describes."""
 
     position: int
     time: Time
@@ -36,7 +37,7 @@ class Result(TypedDict):
 
 
 class Outcome(TypedDict):
-    """What a command did. Every later read sees the log up to `position`, at least."""
+    """A command's results. Later reads include the log up to at least `position`."""
 
     results: list[Result]
     warnings: list[str]
@@ -44,7 +45,7 @@ class Outcome(TypedDict):
 
 
 class Event(TypedDict):
-    """From the log, it also has the evidence that its type holds."""
+    """An event. When read from the log, it also has the fields of its own type."""
 
     position: int
     index: int
@@ -127,7 +128,7 @@ class Revision(TypedDict):
 
 
 class Progress(TypedDict):
-    """How far a Deployment or a Rollout has come. Weights are percentages."""
+    """The progress of a Deployment or a Rollout. Weights are percentages."""
 
     kind: str
     namespace: str
@@ -144,7 +145,7 @@ class Progress(TypedDict):
 
 
 class ProblemDetails(TypedDict):
-    """As in RFC 9457. Each error says where, what, and what to do."""
+    """An error response, as in RFC 9457. Each error says where, what, and what to do."""
 
     title: str
     status: int

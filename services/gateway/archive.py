@@ -1,6 +1,6 @@
-"""A gateway of one command's own, on a log that nothing writes to: an export, or a stopped home's.
+"""A temporary gateway over a read-only log: an export, or the log of a stopped home.
 
-So whatever can be asked of a running Tidelog can be asked of those, by the same routes.
+The CLI starts one for a single command, so offline logs are read by the same routes as live ones.
 """
 
 import secrets
@@ -17,7 +17,7 @@ from tidelog.shared.model.world import World
 
 
 class _Archive(State):
-    """It folds only as far as it is asked about, so all before a damaged commit can be seen."""
+    """Replays only as far as a request needs, so history before a damaged commit is readable."""
 
     what_if_seconds = inf
 
@@ -40,7 +40,7 @@ class _Archive(State):
 async def serve_archive(
     opening: AbstractAsyncContextManager[Backend],
 ) -> AsyncIterator[tuple[str, str]]:
-    """Gives its URL, which is on loopback, and its token."""
+    """Yield the gateway's URL, which is on loopback, and its token."""
     config = GatewayConfig(0, secrets.token_hex(24), secrets.token_hex(24))
     async with opening as backend, listening(_Archive(backend, config)) as port:
         yield f"http://{config.listen}:{port}", config.token

@@ -1,9 +1,9 @@
-"""What only the metrics service knows, for the routes and for `describe`."""
+"""Queries to the metrics service, for the routes and for `describe`."""
 
 from http import HTTPStatus
 from typing import TypeVar
 
-from tidelog.services.gateway.http.errors import Problem
+from tidelog.services.gateway.http.errors import ApiError
 from tidelog.services.gateway.views.page import Page, field, section
 from tidelog.services.gateway.views.view import Json
 from tidelog.shared import text_chart
@@ -20,26 +20,26 @@ from tidelog.shared.model.log import codec
 A = TypeVar("A", bound=q.Answer)
 
 _decode = codec.decoder(q.Answer)
-_PAGE_SECONDS = 2
-"""The rest of a page does not wait longer for a chart."""
+_DESCRIBE_TIMEOUT_SECONDS = 2
+"""How long `describe` waits for the metrics service before it goes on without it."""
 
 
 async def ask(
-    bus: Bus, question: q.Question, kind: type[A], patience: float = q.PATIENCE_SECONDS + 1
+    bus: Bus, question: q.Question, kind: type[A], timeout: float = q.PATIENCE_SECONDS + 1
 ) -> A:
     try:
-        answer = _decode(await bus.request(q.SUBJECT, codec.encode(question), patience))
+        answer = _decode(await bus.request(q.SUBJECT, codec.encode(question), timeout))
     except NoResponder:
         answer = q.Declined("the metrics service is not running")
     except (TimeoutError, Unavailable):
         answer = q.Declined("the metrics service did not answer in time")
     if not isinstance(answer, kind):
-        raise Problem(HTTPStatus.SERVICE_UNAVAILABLE, f"{answer.reason}.")
+        raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, f"{answer.reason}.")
     return answer
 
 
 async def chart_lines(bus: Bus, resource: Resource, now: Instant) -> Page:
-    """An alarm's series up to now, against its threshold."""
+    """A text chart of an alarm's metric and threshold. Other kinds have no chart."""
     if not isinstance(resource, Alarm):
         return []
     spec = resource.spec
@@ -49,9 +49,9 @@ async def chart_lines(bus: Bus, resource: Resource, now: Instant) -> Page:
     question = q.GetStatistics(series, starts.start, end, spec.period, (statistic,))
     title = f"{statistic} per {duration(spec.period)}"
     try:
-        found = await ask(bus, question, q.Statistics, _PAGE_SECONDS)
-    except Problem as problem:
-        return [field(title, f"not drawn: {problem}")]
+        found = await ask(bus, question, q.Statistics, _DESCRIBE_TIMEOUT_SECONDS)
+    except ApiError as error:
+        return [field(title, f"not drawn: {error}")]
     values = {period.start: period.values.get(statistic) for period in found.periods}
     lines = text_chart.draw(
         [values.get(start) for start in starts], starts.start, end, spec.threshold
@@ -60,13 +60,13 @@ async def chart_lines(bus: Bus, resource: Resource, now: Instant) -> Page:
 
 
 async def last_poll(bus: Bus, resource: Resource) -> Json | None:
-    """Of a MetricSource or a scraped pod."""
+    """The result of the latest poll of a MetricSource, or the latest scrape of a pod."""
     if not (isinstance(resource, MetricSource) or (isinstance(resource, Pod) and resource.scraped)):
         return None
     try:
-        state = await ask(bus, q.GetSource(resource.uid), q.SourceState, _PAGE_SECONDS)
-    except Problem as problem:
-        return {"time": None, "samples": 0, "trouble": str(problem)}
+        state = await ask(bus, q.GetSource(resource.uid), q.SourceState, _DESCRIBE_TIMEOUT_SECONDS)
+    except ApiError as error:
+        return {"time": None, "samples": 0, "trouble": str(error)}
     return {"time": timestamp(state.time), "samples": state.samples, "trouble": state.trouble}
 
 

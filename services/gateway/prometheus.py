@@ -10,11 +10,11 @@ from tidelog.shared.runtime.timings import BOUNDS, Timings
 from tidelog.shared.version import VERSION
 
 Sample = tuple[str, dict[str, str], float]
-"""What follows the family's name, the labels, and the value."""
+"""The suffix of the metric's name (such as `_bucket`), the labels, and the value."""
 
 
 def exposition(end: int | None, services: Mapping[str, Health]) -> str:
-    """`end` is the log's, if NATS answers. What is not known is left out, and never zero."""
+    """`end` is the log's last position, or None if NATS is down. Unknown values are omitted."""
     lines = []
     for name, kind, about, samples in _families(end, services):
         lines += [f"# HELP tidelog_{name} {about}", f"# TYPE tidelog_{name} {kind}"]
@@ -27,31 +27,45 @@ def exposition(end: int | None, services: Mapping[str, Health]) -> str:
 def _families(
     end: int | None, services: Mapping[str, Health]
 ) -> Iterator[tuple[str, str, str, list[Sample]]]:
-    def each(values: Mapping[str, float]) -> list[Sample]:
+    def per_service(values: Mapping[str, float]) -> list[Sample]:
         return [("", {"service": name}, value) for name, value in values.items()]
 
-    def alone(value: float | None) -> list[Sample]:
+    def unlabelled(value: float | None) -> list[Sample]:
         return [] if value is None else [("", {}, value)]
 
-    heard = {name: health for name, health in services.items() if health.pid or health.position}
+    responding = {
+        name: health for name, health in services.items() if health.pid or health.position
+    }
     ready = {name: int(health.ready) for name, health in services.items()}
-    lags = {} if end is None else {n: max(0, end - h.position) for n, h in heard.items()}
-    faults = {name: len(health.faults) for name, health in heard.items()}
-    decisions = [s for name, health in heard.items() for s in _histogram(name, health.decisions)]
-    commits = [s for name, health in heard.items() for s in _histogram(name, health.commits)]
+    lags = {} if end is None else {n: max(0, end - h.position) for n, h in responding.items()}
+    faults = {name: len(health.faults) for name, health in responding.items()}
+    decisions = [
+        s for name, health in responding.items() for s in _histogram(name, health.decisions)
+    ]
+    commits = [s for name, health in responding.items() for s in _histogram(name, health.commits)]
     details = services[METRICS].details
     counts = details.get("samples", {})
     yield "build_info", "gauge", "The gateway's version.", [("", {"version": VERSION}, 1)]
-    yield "nats_up", "gauge", "Whether NATS answers.", alone(int(end is not None))
-    yield "log_position", "gauge", "The position of the latest commit.", alone(end)
-    yield "service_ready", "gauge", "Whether a service is ready.", each(ready)
-    yield "service_lag_commits", "gauge", "Commits that a service has yet to read.", each(lags)
-    yield "service_faults", "gauge", "Resources whose rule raises.", each(faults)
+    yield "nats_up", "gauge", "Whether NATS answers.", unlabelled(int(end is not None))
+    yield "log_position", "gauge", "The position of the latest commit.", unlabelled(end)
+    yield "service_ready", "gauge", "Whether a service is ready.", per_service(ready)
+    yield (
+        "service_lag_commits",
+        "gauge",
+        "Commits that a service has yet to read.",
+        per_service(lags),
+    )
+    yield "service_faults", "gauge", "Resources whose rule raises.", per_service(faults)
     yield "decision_seconds", "histogram", "The time that the rules take to decide.", decisions
     yield "commit_seconds", "histogram", "The time to store a decision and read it back.", commits
-    yield "samples_accepted_total", "counter", "Samples stored.", alone(counts.get("accepted"))
-    yield "samples_rejected_total", "counter", "Samples refused.", alone(counts.get("rejected"))
-    yield "series", "gauge", "Live series.", alone(details.get("series"))
+    yield "samples_accepted_total", "counter", "Samples stored.", unlabelled(counts.get("accepted"))
+    yield (
+        "samples_rejected_total",
+        "counter",
+        "Samples refused.",
+        unlabelled(counts.get("rejected")),
+    )
+    yield "series", "gauge", "Live series.", unlabelled(details.get("series"))
 
 
 def _histogram(service: str, timings: Timings | None) -> Iterator[Sample]:

@@ -1,4 +1,4 @@
-"""Follows the log, and serves HTTP."""
+"""The gateway service: it follows the log, and serves HTTP and HTTPS."""
 
 import asyncio
 import logging
@@ -12,7 +12,7 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.log import server_logger
 
 from tidelog.services.gateway.http.app import application
-from tidelog.services.gateway.http.errors import Problem
+from tidelog.services.gateway.http.errors import ApiError
 from tidelog.services.gateway.http.tls import server_context
 from tidelog.services.gateway.state import State
 from tidelog.services.replay.snapshot_schedule import Keeper
@@ -25,11 +25,11 @@ from tidelog.shared.runtime.snapshots import restore
 from tidelog.shared.runtime.tasks import run_together
 
 _MAX_URL_BYTES = 2**17
-"""A command can name a few thousand pods."""
+"""Large enough for a command that names a few thousand pods."""
 
 
 class Gateway:
-    """It writes nothing, so any number of copies can serve at once."""
+    """The gateway never appends to the log, so any number of copies can run at once."""
 
     def __init__(self, backend: Backend, config: GatewayConfig) -> None:
         self._state = State(backend, config)
@@ -37,7 +37,12 @@ class Gateway:
 
     def health(self) -> Health:
         state = self._state
-        return Health(not state.problem, os.getpid(), state.replica.world.position, state.problem)
+        return Health(
+            not state.not_ready_reason,
+            os.getpid(),
+            state.replica.world.position,
+            state.not_ready_reason,
+        )
 
     async def run(self) -> None:
         state = self._state
@@ -45,7 +50,7 @@ class Gateway:
             await run_together(self._follow(), self._serve())
 
     async def _follow(self) -> None:
-        """It has the history as well as the world, so it is the one that takes snapshots."""
+        """Follow the log and save snapshots. Only the gateway has both state and history index."""
         backend, replica, history = self._state.backend, self._state.replica, self._state.history
         for bad in await restore(backend, replica.world, history):
             with suppress(Unavailable):
@@ -62,12 +67,12 @@ class Gateway:
             await asyncio.Event().wait()
 
     async def _catch_up(self) -> None:
-        while self._state.problem:
+        while self._state.not_ready_reason:
             try:
                 await self._state.world()
-                self._state.problem = ""
-            except Problem as problem:
-                self._state.problem = str(problem)
+                self._state.not_ready_reason = ""
+            except ApiError as error:
+                self._state.not_ready_reason = str(error)
 
     async def _report_health(self, _: bytes) -> bytes:
         return codec.encode(self.health())
@@ -75,15 +80,15 @@ class Gateway:
 
 @asynccontextmanager
 async def listening(state: State) -> AsyncIterator[int]:
-    """Serve the routes. It gives the port."""
-    server_logger.addFilter(_is_our_fault)
+    """Serve the routes, and yield the HTTP port."""
+    server_logger.addFilter(_is_server_error)
     runner = web.AppRunner(
         application(state),
         access_log=None,
-        auto_decompress=False,  # `Call` does it, once any signature has been checked.
+        auto_decompress=False,  # `Call` decompresses, after any signature is checked.
         handler_cancellation=True,
         max_line_size=_MAX_URL_BYTES,
-        # Streams never end by themselves, and a client repeats a command that was cut off.
+        # Don't wait long: streams never finish, and clients retry interrupted commands.
         shutdown_timeout=0.05,
     )
     await runner.setup()
@@ -98,8 +103,8 @@ async def listening(state: State) -> AsyncIterator[int]:
         await runner.cleanup()
 
 
-def _is_our_fault(record: logging.LogRecord) -> bool:
-    """Anyone can send what is not HTTP, and the error would quote it, credentials and all."""
+def _is_server_error(record: logging.LogRecord) -> bool:
+    """Drop log records about malformed HTTP, which would quote the request's credentials."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 

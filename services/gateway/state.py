@@ -1,11 +1,11 @@
-"""All that the gateway knows."""
+"""The state that all requests share: the log's replica, its history, and sessions."""
 
 import asyncio
 from http import HTTPStatus
 
-from tidelog.services.gateway.http.errors import BadRequest, Problem
+from tidelog.services.gateway.http.errors import ApiError, BadRequest
 from tidelog.services.gateway.http.sessions import Sessions
-from tidelog.services.gateway.views.dashboard.timeline import Stretches
+from tidelog.services.gateway.views.dashboard.timeline import TimelineCache
 from tidelog.services.replay.history import History
 from tidelog.services.replay.past import Moment, Past
 from tidelog.services.replay.when import When, parse_when
@@ -14,15 +14,15 @@ from tidelog.shared.config import GatewayConfig
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.replica import Replica
 
-PATIENCE_SECONDS = 3.0
-"""Long enough to ride out a restart of NATS, and short enough for someone who is waiting."""
+LOG_TIMEOUT_SECONDS = 3.0
+"""Long enough for NATS to restart, and short enough for a user who is waiting."""
 
 _RETRY_SECONDS = 0.1
 
 
 class State:
     what_if_seconds: float = 600
-    """The longest that one may take."""
+    """The time limit of a what-if simulation."""
 
     def __init__(self, backend: Backend, config: GatewayConfig) -> None:
         self.backend = backend
@@ -30,41 +30,43 @@ class State:
         self.replica = Replica(backend.log)
         self.history = History(self.replica.world)
         self.past = Past(backend)
-        self.stretches = Stretches(backend)
+        self.timelines = TimelineCache(backend)
         self.sessions = Sessions(config.token, backend.clock)
         self.what_ifs: set[asyncio.Task[object]] = set()
-        self.problem = "catching up with the log"
-        """Why the gateway is not ready."""
+        self.not_ready_reason = "catching up with the log"
+        """Empty once the gateway is ready."""
 
     async def world(self) -> World:
-        """The world with every write that came before this call."""
-        problem = "NATS is not answering"
+        """The current state, including every write that finished before this call."""
+        reason = "NATS is not answering"
         try:
-            async with asyncio.timeout(PATIENCE_SECONDS):
+            async with asyncio.timeout(LOG_TIMEOUT_SECONDS):
                 while True:
                     try:
                         end = await self.backend.log.end()
                         break
                     except Unavailable as error:
-                        problem = str(error)
+                        reason = str(error)
                         await asyncio.sleep(_RETRY_SECONDS)
-            problem = "the gateway is still reading the log from NATS. Try again in a moment"
+            reason = "the gateway is still reading the log from NATS. Try again in a moment"
             if self.replica.world.position < end:
-                async with asyncio.timeout(PATIENCE_SECONDS):
+                async with asyncio.timeout(LOG_TIMEOUT_SECONDS):
                     await self.replica.reach(end)
         except TimeoutError:
-            raise Problem(HTTPStatus.SERVICE_UNAVAILABLE, f"{problem}.") from None
+            raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, f"{reason}.") from None
         return self.replica.world
 
     async def present(self) -> Moment:
         return Moment(await self.world(), self.history, self.backend.clock())
 
     async def moment(self, at: str) -> Moment:
-        """The one that a user names, or else the present."""
-        return await (self.past.at(self.when(at)) if at not in {"", "now"} else self.present())
+        """The state at `at` (a position, a time or an age), or the present if `at` is empty."""
+        if at in {"", "now"}:
+            return await self.present()
+        return await self.past.at(self.when(at))
 
     def is_live(self, at: str) -> bool:
-        """Whether that moment is one that the running services can be asked about."""
+        """Whether `at` is the present, so that running services can supply live readings."""
         return at in {"", "now"}
 
     def when(self, text: str) -> When:

@@ -1,4 +1,4 @@
-"""How every service is doing."""
+"""Collects the health of every service, for `tidelog status`."""
 
 import asyncio
 from collections.abc import Container
@@ -15,10 +15,10 @@ from tidelog.shared.runtime.health import Health, ask_health
 async def survey(
     bus: Bus, log: Log, agents: dict[str, str], known: Container[str] = ()
 ) -> dict[str, Any]:
-    """Ask them all at once. It never raises.
+    """Ask all services for their health, concurrently. Never raises.
 
-    `agents` maps the name to show to the host. A further host has a router only if that is
-    among the `known` writers.
+    `agents` maps each agent's display name to its host. A remote host's router is included only if
+    it is among the `known` writers of the log.
     """
     writers: dict[str, str] = {}
     for service in SERVICES:

@@ -1,4 +1,4 @@
-"""One namespace, as one call of the AWS API sees it and changes it."""
+"""Reads and writes the resources of one namespace, on behalf of one AWS API call."""
 
 import secrets
 from collections.abc import Callable, Iterable
@@ -6,9 +6,9 @@ from http import HTTPStatus
 from itertools import count
 from typing import TypeVar
 
-from tidelog.services.gateway.aws.documents import aws_name, in_aws_words
-from tidelog.services.gateway.aws.errors import AwsError, Invalid
-from tidelog.services.gateway.http.relay import Sender
+from tidelog.services.gateway.aws.documents import as_aws_message, aws_name
+from tidelog.services.gateway.aws.errors import AwsError, ValidationError
+from tidelog.services.gateway.http.idempotency import Sender
 from tidelog.services.gateway.state import State
 from tidelog.services.registry.plan import Plan
 from tidelog.shared.manifests.diagnostics import quote
@@ -29,7 +29,7 @@ _ATTEMPTS = 20
 
 class Account:
     def __init__(self, state: State, namespace: str, who: str, call_id: str) -> None:
-        """A client's retries have one `call_id`, so that its commands take effect once."""
+        """A client's retries share a `call_id`, so that its commands take effect only once."""
         self.state = state
         self.namespace = namespace
         self._who = who
@@ -44,13 +44,13 @@ class Account:
         return self.state.backend.clock()
 
     def all(self, cls: type[R], kind: str, names: Iterable[str] = ()) -> list[R]:
-        """With names, only those. As on AWS, one that nothing has is no error."""
+        """List a kind, or only the given names. As on AWS, an unknown name is not an error."""
         wanted = set(map(local_name, names))
         found = (each for each in self.world.of_kind(cls, kind) if each.namespace == self.namespace)
         return [each for each in found if not wanted or each.name in wanted]
 
     def find(self, cls: type[R], kind: str, name: str, group: Group | None = None) -> R | None:
-        """A policy or a schedule is known by its group as well."""
+        """Pass `group` for a policy or a schedule, whose name is unique only within its group."""
         target = group and Target(GROUP, group.name)
         named = self.world.named(cls, kind, self.namespace, local_name(name))
         return next((each for each in named if known_by(each.spec) == target), None)
@@ -59,22 +59,22 @@ class Account:
         if found := self.find(cls, kind, name, group):
             return found
         where = f" in the group {aws_name(group)}" if group else ""
-        raise Invalid(f"{kind} name not found - there is no {quote(name)}{where}.")
+        raise ValidationError(f"{kind} name not found - there is no {quote(name)}{where}.")
 
     def group(self, name: str) -> Group:
         return self.get(Group, GROUP, name)
 
     def of_groups(self, cls: type[R], name: str | None) -> list[R]:
-        """The policies or the schedules of one group, or of all."""
+        """The policies or schedules of one group, or of all groups if `name` is None."""
         groups = [self.group(name)] if name else self.all(Group, GROUP)
         return [each for group in groups for each in self.world.users(cls, group)]
 
-    def require_free(self, kind: str, name: str) -> None:
+    def require_absent(self, kind: str, name: str) -> None:
         if self.find(Resource, kind, name):
             raise AwsError("AlreadyExists", f"The {kind} {quote(name)} already exists.")
 
     def name_of(self, kind: str, name: str) -> str:
-        """What AWS's clients call the resource that a spec names."""
+        """The AWS name of a resource, given its name in Tidelog."""
         found = self.world.find(Resource, self.namespace, Target(kind, name))
         return aws_name(found) if found else name
 
@@ -82,20 +82,22 @@ class Account:
         return Sender(id=next(self._ids), who=self._who, after=self.world.position)
 
     async def attempt(self, command: Command) -> Answer:
-        """Afterwards the world shows what it did."""
+        """Send a command, and wait until `world` reflects it. A refusal is returned, not raised."""
         answer = await send_command(self.state.backend.bus, command)
         if answer.failure == "fault":
-            raise AwsError("InternalFailure", refusal(answer), HTTPStatus.INTERNAL_SERVER_ERROR)
+            raise AwsError(
+                "InternalFailure", error_message(answer), HTTPStatus.INTERNAL_SERVER_ERROR
+            )
         await self.state.world()
         return answer
 
     async def send(self, command: Command, code: str = "ValidationError") -> None:
         answer = await self.attempt(command)
         if answer.errors:
-            raise AwsError(code, refusal(answer))
+            raise AwsError(code, error_message(answer))
 
     async def write(self, make: Callable[[], Document]) -> None:
-        """Apply what `make` derives from the world. If another write came first, start again."""
+        """Apply the document that `make` builds from the current state. Retries on a conflict."""
         for _ in range(_ATTEMPTS):
             document = make()
             before = self._version(document)
@@ -106,7 +108,7 @@ class Account:
             if not answer.errors:
                 return
             if self._version(document) == before:
-                raise Invalid(refusal(answer))
+                raise ValidationError(error_message(answer))
         message = "Too many other calls are changing it. Try again."
         raise AwsError("ResourceContention", message, HTTPStatus.INTERNAL_SERVER_ERROR)
 
@@ -115,5 +117,5 @@ class Account:
         return old and (old.applied, old.labelled_by)
 
 
-def refusal(answer: Answer) -> str:
-    return " ".join(in_aws_words(each.field, each.message) for each in answer.errors)
+def error_message(answer: Answer) -> str:
+    return " ".join(as_aws_message(each.field, each.message) for each in answer.errors)

@@ -1,11 +1,11 @@
-"""A group's launches and terminations, with the causes that `tidelog why` gives."""
+"""Scaling activities: a group's launches and terminations, with causes from `tidelog why`."""
 
 from tidelog.services.gateway.aws.account import GROUP, Account
 from tidelog.services.gateway.aws.documents import aws_name
-from tidelog.services.gateway.aws.errors import Invalid
+from tidelog.services.gateway.aws.errors import ValidationError
 from tidelog.services.gateway.aws.instances import instance, instance_id
-from tidelog.services.gateway.aws.paging import Paged
-from tidelog.services.gateway.aws.parameters import Name, Parameters, as_time, clipped
+from tidelog.services.gateway.aws.pagination import Paged
+from tidelog.services.gateway.aws.parameters import Name, Parameters, as_time, truncate
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.services.replay.activities import activity, activity_notes
 from tidelog.services.replay.records import Note, Reader
@@ -44,7 +44,7 @@ async def describe_scaling_activities(account: Account, given: DescribeScalingAc
     )
     page, token = given.page(found, lambda each: ("", -each[1].id.position, -each[1].id.index))
     reader = Reader(account.state.backend.log)
-    described = [await _described(account, reader, *each) for each in page]
+    described = [await _describe(account, reader, *each) for each in page]
     return {"Activities": described, "NextToken": token}
 
 
@@ -52,7 +52,7 @@ def _activity_id(note: Note) -> str:
     return arns.uuid_of(note.resource.uid, str(note.id.position), str(note.id.index))
 
 
-async def _described(account: Account, reader: Reader, group: Group, note: Note) -> Data:
+async def _describe(account: Account, reader: Reader, group: Group, note: Note) -> Data:
     name, history = aws_name(group), account.state.history
     common = {
         "ActivityId": _activity_id(note),
@@ -62,9 +62,9 @@ async def _described(account: Account, reader: Reader, group: Group, note: Note)
         "StartTime": as_time(note.time),
     }
     found = await activity(reader, history, group, note)
-    common["Cause"] = clipped(" ".join(reversed(found.cause)), 1023)
+    common["Cause"] = truncate(" ".join(reversed(found.cause)), 1023)
     if note.type == GroupBlocked.__name__:
-        said = {"Description": note.message, "StatusMessage": clipped(note.message, 255)}
+        said = {"Description": note.message, "StatusMessage": truncate(note.message, 255)}
         return (
             common | said | {"StatusCode": "Failed", "EndTime": as_time(note.time), "Progress": 100}
         )
@@ -80,7 +80,7 @@ async def _described(account: Account, reader: Reader, group: Group, note: Note)
 
 
 def _end(account: Account, start: Note, *, launch: bool) -> Instant:
-    """When its pod was first ready, or else was last heard of."""
+    """When a launched pod first became ready, or else the time of the pod's last event."""
     notes = account.state.history.events(start.resource.uid) or [start]
     ready = (note for note in notes if launch and note.type == PodReady.__name__)
     return next(ready, notes[-1]).time
@@ -96,7 +96,7 @@ async def terminate_instance_in_auto_scaling_group(
 ) -> Data:
     group, pod = instance(account, given.instance_id)
     if pod.stop:
-        raise Invalid(f"{instance_id(pod.ref)} is already terminating.")
+        raise ValidationError(f"{instance_id(pod.ref)} is already terminating.")
     if given.should_decrement_desired_capacity:
         await account.send(Terminate(pod.ref, **account.sender()))
     else:
@@ -105,4 +105,4 @@ async def terminate_instance_in_auto_scaling_group(
         note for note in activity_notes(account.state.history, group) if note.resource == pod.ref
     ]
     reader = Reader(account.state.backend.log)
-    return {"Activity": await _described(account, reader, group, own[-1]) if own else None}
+    return {"Activity": await _describe(account, reader, group, own[-1]) if own else None}

@@ -1,7 +1,8 @@
-"""An alarm's actions, as the lists of ARNs that CloudWatch has.
+"""Converts between an alarm's actions and CloudWatch's lists of ARNs.
 
-Only a group's policy has an ARN. So a webhook, or a Deployment's policy, is not shown, and stays
-when the alarm is put again. Any other ARN is kept and given back, and nothing is sent to it.
+Only an Auto Scaling group's policy has an ARN. Webhooks and Deployments' policies are not listed,
+and survive a PutMetricAlarm. Other ARNs, such as SNS topics, are stored and returned but never
+notified.
 """
 
 from typing import Annotated
@@ -9,8 +10,8 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from tidelog.services.gateway.aws.account import GROUP, Account
-from tidelog.services.gateway.aws.documents import kept
-from tidelog.services.gateway.aws.errors import Invalid
+from tidelog.services.gateway.aws.documents import read_json_annotation
+from tidelog.services.gateway.aws.errors import ValidationError
 from tidelog.services.gateway.aws.parameters import NameOrArn, Parameters
 from tidelog.services.gateway.aws.policies import KIND as POLICY
 from tidelog.services.gateway.aws.protocols import Data
@@ -39,19 +40,20 @@ _LISTS = list(
         strict=True,
     )
 )
-"""What each is called in the code, by AWS, and in a manifest."""
+"""Each list's name in the code, in the AWS API, and in a manifest."""
 
 
-def translated(account: Account, given: Actions, old: BaseAlarm | None) -> tuple[Data, Data]:
-    """The fields of a manifest, and the ARNs that are only kept."""
+def parse_actions(account: Account, given: Actions, old: BaseAlarm | None) -> tuple[Data, Data]:
+    """Return the manifest's fields, and the ARNs that are stored but not used."""
     fields, unused = {}, {}
     for attribute, parameter, name in _LISTS:
         listed = getattr(given, attribute)
         if others := [arn for arn in listed if not arns.policy_in(arn)]:
-            unused[parameter] = list(map(_foreign, others))
+            unused[parameter] = list(map(_check_external_arn, others))
+        policies = [found for arn in listed if (found := arns.policy_in(arn))]
         actions = [
             Action(local_name(policy), Target(GROUP, local_name(group)))
-            for group, policy in filter(None, map(arns.policy_in, listed))
+            for group, policy in policies
         ]
         if old:
             actions += (a for a in getattr(old.spec, attribute) if not _arn(account, old, a))
@@ -59,21 +61,22 @@ def translated(account: Account, given: Actions, old: BaseAlarm | None) -> tuple
     return fields, unused
 
 
-def _foreign(arn: str) -> str:
+def _check_external_arn(arn: str) -> str:
     if not arn.startswith("arn:") or ":autoscaling:" in arn:
-        raise Invalid(f"The action {quote(arn)} is not an ARN such as PutScalingPolicy gives.")
+        raise ValidationError(
+            f"The action {quote(arn)} is not an ARN such as PutScalingPolicy gives."
+        )
     return arn
 
 
-def described_actions(account: Account, alarm: BaseAlarm) -> dict[str, list[str]]:
-    unused = kept(alarm.annotations, AWS_UNUSED, Actions)
-    return {
-        parameter: [
-            *filter(None, (_arn(account, alarm, each) for each in getattr(alarm.spec, attribute))),
-            *getattr(unused, attribute),
-        ]
-        for attribute, parameter, _ in _LISTS
-    }
+def describe_actions(account: Account, alarm: BaseAlarm) -> dict[str, list[str]]:
+    unused = read_json_annotation(alarm.annotations, AWS_UNUSED, Actions)
+    described = {}
+    for attribute, parameter, _ in _LISTS:
+        actions = getattr(alarm.spec, attribute)
+        own = [arn for action in actions if (arn := _arn(account, alarm, action))]
+        described[parameter] = [*own, *getattr(unused, attribute)]
+    return described
 
 
 def _arn(account: Account, alarm: BaseAlarm, action: Action) -> str | None:

@@ -1,4 +1,4 @@
-"""What lately happened to alarms, from the gateway's index of the log."""
+"""DescribeAlarmHistory, from the gateway's index of recent events."""
 
 import json
 from datetime import datetime
@@ -7,8 +7,8 @@ from typing import Literal
 from tidelog.services.gateway.aws.account import Account
 from tidelog.services.gateway.aws.alarms import AlarmType, state_reason, type_of
 from tidelog.services.gateway.aws.documents import aws_name
-from tidelog.services.gateway.aws.paging import Paged, Place
-from tidelog.services.gateway.aws.parameters import Name, as_instant, as_time, clipped
+from tidelog.services.gateway.aws.pagination import Paged, SortKey
+from tidelog.services.gateway.aws.parameters import Name, as_instant, as_time, truncate
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.services.replay.records import Note, Reader
 from tidelog.shared.model.alarms.alarm import BaseAlarm
@@ -57,11 +57,11 @@ async def describe_alarm_history(account: Account, given: DescribeAlarmHistory) 
         and since <= note.time <= until
     }
 
-    def place(note: Note) -> Place:
+    def sort_key(note: Note) -> SortKey:
         sign = 1 if given.scan_by == "TimestampAscending" else -1
         return "", sign * note.id.position, sign * note.id.index
 
-    page, token = given.page(notes, place)
+    page, token = given.page(notes, sort_key)
     reader = Reader(account.state.backend.log)
     items = [await _item(reader, alarms[note.resource.uid], note) for note in page]
     return {"AlarmHistoryItems": items, "NextToken": token}
@@ -80,6 +80,6 @@ async def _item(reader: Reader, alarm: BaseAlarm, note: Note) -> Data:
         "AlarmType": type_of(alarm.kind),
         "Timestamp": as_time(note.time),
         "HistoryItemType": _ITEM_TYPES[note.type],
-        "HistorySummary": clipped(summary, 255),
+        "HistorySummary": truncate(summary, 255),
         "HistoryData": json.dumps({"version": "1.0", **data}),
     }

@@ -11,17 +11,17 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from tidelog.services.gateway.aws.account import Account
-from tidelog.services.gateway.aws.alarm_actions import Actions, described_actions, translated
+from tidelog.services.gateway.aws.alarm_actions import Actions, describe_actions, parse_actions
 from tidelog.services.gateway.aws.documents import (
     as_document,
     as_fields,
     aws_name,
-    keeping,
-    revised,
+    build_document,
+    with_json_annotation,
 )
-from tidelog.services.gateway.aws.errors import AwsError, BadValue
+from tidelog.services.gateway.aws.errors import AwsError, InvalidParameterValue
 from tidelog.services.gateway.aws.metrics import Metric, check_unit
-from tidelog.services.gateway.aws.paging import Paged, by_name
+from tidelog.services.gateway.aws.pagination import Paged, by_name
 from tidelog.services.gateway.aws.parameters import (
     Count,
     Dimension,
@@ -30,14 +30,14 @@ from tidelog.services.gateway.aws.parameters import (
     NameOrArn,
     Parameters,
     Text,
+    all_fields,
     as_dimensions,
     as_labels,
     as_time,
-    clipped,
-    whole_of,
+    truncate,
 )
 from tidelog.services.gateway.aws.protocols import Data
-from tidelog.services.gateway.aws.tagging import Tag, tagged, tags_of
+from tidelog.services.gateway.aws.tagging import Tag, tags_of, with_tags
 from tidelog.services.replay.records import Reader
 from tidelog.shared.manifests.diagnostics import quote
 from tidelog.shared.model.alarms import composite_rule as alarm_rule
@@ -85,15 +85,15 @@ class _PutAlarm(Actions, kw_only=True):
 async def _put(account: Account, kind: str, given: _PutAlarm, fields: Data) -> None:
     def make() -> Document:
         old = account.find(BaseAlarm, kind, given.alarm_name)
-        actions, unused = translated(account, given, old)
+        actions, unused = parse_actions(account, given, old)
         common = {
             "alarmDescription": given.alarm_description,
             "actionsEnabled": given.actions_enabled,
         }
-        document = revised(
+        document = build_document(
             old, kind, account.namespace, given.alarm_name, fields | common | actions
         )
-        return tagged(keeping(document, AWS_UNUSED, unused), given.tags)
+        return with_tags(with_json_annotation(document, AWS_UNUSED, unused), given.tags)
 
     await account.write(make)
 
@@ -115,8 +115,10 @@ class PutMetricAlarm(_PutAlarm, kw_only=True):
 
 
 async def put_metric_alarm(account: Account, given: PutMetricAlarm) -> None:
-    check_unit(given.metric_name, given.unit)  # With a misspelt one, it would never have data.
-    await _put(account, "Alarm", given, as_fields(whole_of(given, PutMetricAlarm, less=_PutAlarm)))
+    check_unit(given.metric_name, given.unit)  # A misspelt unit would never match any data.
+    await _put(
+        account, "Alarm", given, as_fields(all_fields(given, PutMetricAlarm, excluding=_PutAlarm))
+    )
 
 
 class PutCompositeAlarm(_PutAlarm, kw_only=True):
@@ -124,11 +126,11 @@ class PutCompositeAlarm(_PutAlarm, kw_only=True):
 
 
 async def put_composite_alarm(account: Account, given: PutCompositeAlarm) -> None:
-    rule = _renamed(given.alarm_rule, local_name)
+    rule = _rename_members(given.alarm_rule, local_name)
     await _put(account, "CompositeAlarm", given, {"alarmRule": rule})
 
 
-def _renamed(rule: str, rename: Callable[[str], str]) -> str:
+def _rename_members(rule: str, rename: Callable[[str], str]) -> str:
     def member(match: re.Match[str]) -> str:
         written = match[2][1:-1] if match[2].startswith(('"', "'")) else match[2].strip()
         name = arns.alarm_in(written) or written
@@ -168,10 +170,10 @@ async def describe_alarms(account: Account, given: DescribeAlarms) -> Data:
     page, token = given.page(found, lambda alarm: by_name(alarm.name))
     return {
         "MetricAlarms": [
-            await _described(account, each) for each in page if isinstance(each, Alarm)
+            await _describe(account, each) for each in page if isinstance(each, Alarm)
         ],
         "CompositeAlarms": [
-            await _described(account, each) for each in page if isinstance(each, Composite)
+            await _describe(account, each) for each in page if isinstance(each, Composite)
         ],
         "NextToken": token,
     }
@@ -182,7 +184,7 @@ def _members(alarm: BaseAlarm) -> tuple[str, ...]:
 
 
 def _has_action(account: Account, alarm: BaseAlarm, prefix: str) -> bool:
-    lists = described_actions(account, alarm).values()
+    lists = describe_actions(account, alarm).values()
     return any(arn.startswith(prefix) for listed in lists for arn in listed)
 
 
@@ -197,7 +199,7 @@ async def describe_alarms_for_metric(account: Account, given: DescribeAlarmsForM
     metric = (given.namespace, given.metric_name, as_labels(given.dimensions))
     return {
         "MetricAlarms": [
-            await _described(account, alarm)
+            await _describe(account, alarm)
             for alarm in account.all(Alarm, "Alarm")
             if (alarm.spec.namespace, alarm.spec.metric_name, alarm.spec.dimensions) == metric
             and given.statistic in {None, alarm.spec.statistic}
@@ -208,7 +210,7 @@ async def describe_alarms_for_metric(account: Account, given: DescribeAlarmsForM
     }
 
 
-async def _described(account: Account, alarm: BaseAlarm) -> Data:
+async def _describe(account: Account, alarm: BaseAlarm) -> Data:
     name, evidence = aws_name(alarm), alarm.evaluation
     changed = as_time(alarm.changed_at or alarm.created)
     applied = alarm.created
@@ -220,24 +222,24 @@ async def _described(account: Account, alarm: BaseAlarm) -> Data:
         "AlarmDescription": alarm.spec.alarm_description or None,
         "AlarmConfigurationUpdatedTimestamp": as_time(applied),
         "ActionsEnabled": alarm.spec.actions_enabled,
-        **described_actions(account, alarm),
+        **describe_actions(account, alarm),
         "StateValue": alarm.state,
         "StateReason": state_reason(evidence) if evidence else alarm.reason,
         "StateReasonData": _reason_data(evidence),
         "StateUpdatedTimestamp": changed,
         "StateTransitionedTimestamp": changed,
-        **_what_it_judges(account, alarm),
+        **_condition_fields(account, alarm),
     }
 
 
-def _what_it_judges(account: Account, alarm: BaseAlarm) -> Data:
+def _condition_fields(account: Account, alarm: BaseAlarm) -> Data:
     if isinstance(alarm, Composite):
 
         def known_as(name: str) -> str:
             member = account.world.alarm(account.namespace, name)
             return aws_name(member) if member else name
 
-        return {"AlarmRule": _renamed(alarm.spec.alarm_rule, known_as)}
+        return {"AlarmRule": _rename_members(alarm.spec.alarm_rule, known_as)}
     assert isinstance(alarm, Alarm)
     spec = alarm.spec
     return {
@@ -253,19 +255,23 @@ def _what_it_judges(account: Account, alarm: BaseAlarm) -> Data:
         "ComparisonOperator": spec.comparison_operator,
         "Threshold": spec.threshold,
         "TreatMissingData": spec.treat_missing_data,
-        "EvaluateLowSampleCountPercentile": spec.extended_statistic
-        and spec.evaluate_low_sample_count_percentile,
+        "EvaluateLowSampleCountPercentile": (
+            spec.evaluate_low_sample_count_percentile if spec.extended_statistic else None
+        ),
     }
 
 
 def state_reason(evidence: Evidence) -> str:
-    by_hand = isinstance(evidence, ByHand) and evidence.reason
-    return by_hand or clipped(str(evidence), 1023)
+    if isinstance(evidence, ByHand) and evidence.reason:
+        return evidence.reason
+    return truncate(str(evidence), 1023)
 
 
 def _reason_data(evidence: Evidence | None) -> str | None:
+    if isinstance(evidence, ByHand):
+        return evidence.data or None
     if not isinstance(evidence, Evaluation):
-        return (isinstance(evidence, ByHand) and evidence.data) or None
+        return None
     data = {
         "version": "1.0",
         "queryDate": timestamp(evidence.time),
@@ -282,7 +288,7 @@ class AlarmNames(Parameters):
 
 
 def _named(account: Account, given: AlarmNames) -> list[BaseAlarm]:
-    """As in CloudWatch, a wrong name does not hold up the others."""
+    """As in CloudWatch, unknown names are skipped."""
     return _alarms(account, given.alarm_names) if given.alarm_names else []
 
 
@@ -292,14 +298,14 @@ async def delete_alarms(account: Account, given: AlarmNames) -> None:
 
 
 async def enable_alarm_actions(account: Account, given: AlarmNames) -> None:
-    await _switch(account, given, enabled=True)
+    await _set_actions_enabled(account, given, enabled=True)
 
 
 async def disable_alarm_actions(account: Account, given: AlarmNames) -> None:
-    await _switch(account, given, enabled=False)
+    await _set_actions_enabled(account, given, enabled=False)
 
 
-async def _switch(account: Account, given: AlarmNames, *, enabled: bool) -> None:
+async def _set_actions_enabled(account: Account, given: AlarmNames, *, enabled: bool) -> None:
     def make(name: str) -> Document:
         document = as_document(_alarm(account, name))
         return replace(document, spec=replace(document.spec, actions_enabled=enabled))
@@ -342,7 +348,9 @@ class UntagResource(ListTagsForResource):
 
 def _tag_owner(account: Account, arn: str) -> Document:
     if not (name := arns.alarm_in(arn)):
-        raise BadValue(f"{quote(arn)} is not an alarm's ARN, and only alarms have tags.")
+        raise InvalidParameterValue(
+            f"{quote(arn)} is not an alarm's ARN, and only alarms have tags."
+        )
     return as_document(_alarm(account, name, "ResourceNotFoundException"))
 
 
@@ -352,10 +360,10 @@ async def list_tags_for_resource(account: Account, given: ListTagsForResource) -
 
 
 async def tag_resource(account: Account, given: TagResource) -> Data:
-    await account.write(lambda: tagged(_tag_owner(account, given.arn), given.tags))
+    await account.write(lambda: with_tags(_tag_owner(account, given.arn), given.tags))
     return {}
 
 
 async def untag_resource(account: Account, given: UntagResource) -> Data:
-    await account.write(lambda: tagged(_tag_owner(account, given.arn), removed=given.tag_keys))
+    await account.write(lambda: with_tags(_tag_owner(account, given.arn), removed=given.tag_keys))
     return {}

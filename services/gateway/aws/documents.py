@@ -1,6 +1,6 @@
-"""From parameters to the documents of an apply, by way of the reader that checks manifests.
+"""Converts AWS parameters to documents to apply, validated by the manifest reader.
 
-What a spec has no place for is kept in annotations, and given back.
+Parameters that a spec has no field for are stored in annotations, and returned by Describe calls.
 """
 
 import json
@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from tidelog.services.gateway.aws.errors import Invalid
+from tidelog.services.gateway.aws.errors import ValidationError
 from tidelog.services.gateway.aws.parameters import Parameters
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.shared.dialects.reader import ManifestFile, read_manifests
@@ -33,7 +33,7 @@ _WORDS = {
     "--min or --max": "MinSize or MaxSize",
     "--metric-value and --breach-threshold": "MetricValue and BreachThreshold",
 }
-"""Where a refusal speaks of files or of Tidelog's CLI."""
+"""Replacements for the parts of error messages that mention files or Tidelog's CLI."""
 
 
 def aws_name(resource: Resource) -> str:
@@ -49,20 +49,22 @@ def as_document(resource: Resource) -> Document:
 
 
 def fields_of(resource: Resource | None) -> Data:
-    """Its spec, as a manifest has it."""
+    """The resource's spec, in a manifest's field names."""
     fields: Data = to_manifest(as_document(resource))["spec"] if resource else {}
     return fields
 
 
 def as_fields(parameters: Any) -> Any:
-    """A manifest's names are AWS's, with a small first letter."""
+    """A manifest's field names are AWS's parameter names, with a lower-case first letter."""
     if isinstance(parameters, dict):
         return {lower_camel(name): as_fields(part) for name, part in parameters.items()}
     return list(map(as_fields, parameters)) if isinstance(parameters, list | tuple) else parameters
 
 
-def revised(old: Resource | None, kind: str, namespace: str, name: str, fields: Data) -> Document:
-    """A field that is None gets its default, and one that is not named stays as it is."""
+def build_document(
+    old: Resource | None, kind: str, namespace: str, name: str, fields: Data
+) -> Document:
+    """Merge `fields` into the old spec, and validate it. None resets a field to its default."""
     metadata = {"name": local_name(name), "namespace": namespace}
     spec = fields_of(old) | fields
     manifest = {"apiVersion": OWN, "kind": kind, "metadata": metadata, "spec": spec}
@@ -70,7 +72,9 @@ def revised(old: Resource | None, kind: str, namespace: str, name: str, fields: 
     read = read_manifests([file], namespace=None, settings=SettingsSpec())
     if read.errors:
         errors = (error.removeprefix(f"{_FILE}:1: ").partition(": ") for error in read.errors)
-        raise Invalid(" ".join(in_aws_words(field, message) for field, _, message in errors))
+        raise ValidationError(
+            " ".join(as_aws_message(field, message) for field, _, message in errors)
+        )
     if old:
         return replace(as_document(old), spec=read.documents[0].spec)
     return replace(
@@ -78,25 +82,26 @@ def revised(old: Resource | None, kind: str, namespace: str, name: str, fields: 
     )
 
 
-def in_aws_words(field: str, message: str) -> str:
-    """A remark about a manifest's field, as one about a parameter."""
+def as_aws_message(field: str, message: str) -> str:
+    """Reword an error about a manifest's field as one about the AWS parameter."""
     path = re.sub(r"(?:^|\.)[a-z]", lambda start: start[0].upper(), field).removeprefix("Spec")
     for own, theirs in _WORDS.items():
         message = message.replace(own, theirs)
-    message += "" if message.endswith((".", "?")) else "."
+    if not message.endswith((".", "?")):
+        message += "."
     if path:
         return f"{path.lstrip('.')}: {message}"
     return f"It {message}" if field == "spec" else message
 
 
-def keeping(document: Document, annotation: str, kept: Data) -> Document:
+def with_json_annotation(document: Document, annotation: str, data: Data) -> Document:
     others = {key: value for key, value in document.annotations.items() if key != annotation}
-    own = {annotation: json.dumps(kept, ensure_ascii=False)} if kept else {}
+    own = {annotation: json.dumps(data, ensure_ascii=False)} if data else {}
     return replace(document, annotations=others | own)
 
 
-def kept(annotations: Labels, annotation: str, kind: type[P]) -> P:
-    """Anyone can write an annotation, so one that cannot be read counts as empty."""
+def read_json_annotation(annotations: Labels, annotation: str, kind: type[P]) -> P:
+    """Users can edit annotations, so one that cannot be parsed counts as empty."""
     with suppress(KeyError, *UNREADABLE):
         return msgspec.json.decode(annotations[annotation], type=kind)
     return kind()
@@ -104,6 +109,6 @@ def kept(annotations: Labels, annotation: str, kind: type[P]) -> P:
 
 def unused(resource: Resource | None, kind: type[Parameters]) -> Data:
     found: Data = msgspec.to_builtins(
-        kept(resource.annotations if resource else {}, AWS_UNUSED, kind)
+        read_json_annotation(resource.annotations if resource else {}, AWS_UNUSED, kind)
     )
     return found

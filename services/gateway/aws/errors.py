@@ -1,4 +1,4 @@
-"""Failures, by AWS's codes. Clients pick an exception, and whether to retry, by these."""
+"""Errors with AWS's codes. Clients use the code to pick an exception and to decide on a retry."""
 
 from http import HTTPStatus
 
@@ -16,15 +16,15 @@ class AwsError(Exception):
         return "Receiver" if self.status >= HTTPStatus.INTERNAL_SERVER_ERROR else "Sender"
 
 
-class Invalid(AwsError):
-    """Auto Scaling says this of a name that it does not know, too."""
+class ValidationError(AwsError):
+    """Auto Scaling also returns this for a resource that is not found."""
 
     def __init__(self, message: str) -> None:
         super().__init__("ValidationError", message)
 
 
-class BadValue(AwsError):
-    """What CloudWatch says instead, of metrics."""
+class InvalidParameterValue(AwsError):
+    """CloudWatch's equivalent of ValidationError, for metrics."""
 
     def __init__(self, message: str) -> None:
         super().__init__("InvalidParameterValue", message)

@@ -6,11 +6,11 @@ from functools import partial
 
 from tidelog.services.gateway.aws.account import GROUP, Account
 from tidelog.services.gateway.aws.documents import as_document, aws_name
-from tidelog.services.gateway.aws.errors import Invalid
-from tidelog.services.gateway.aws.paging import Paged, by_name
+from tidelog.services.gateway.aws.errors import ValidationError
+from tidelog.services.gateway.aws.pagination import Paged, by_name
 from tidelog.services.gateway.aws.parameters import Filter, Parameters
 from tidelog.services.gateway.aws.protocols import Data
-from tidelog.services.gateway.aws.tagging import GroupTag, tagged, tags_of
+from tidelog.services.gateway.aws.tagging import GroupTag, tags_of, with_tags
 from tidelog.shared.manifests.diagnostics import quote
 from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.workloads.group import Group
@@ -29,15 +29,15 @@ class ChangeTags(Parameters):
 
 
 async def create_or_update_tags(account: Account, given: ChangeTags) -> None:
-    await _change(account, given, tagged)
+    await _change(account, given, with_tags)
 
 
 async def delete_tags(account: Account, given: ChangeTags) -> None:
     def untagged(document: Document, tags: list[GroupTag]) -> Document:
-        """A tag that is named with a value goes only if it has that value."""
+        """If a value is given, the tag is deleted only if it has that value."""
         values = {tag.key: tag.value for tag in tags_of(document)}
         keys = (tag.key for tag in tags if tag.value in {"", values.get(tag.key)})
-        return tagged(document, removed=keys)
+        return with_tags(document, removed=keys)
 
     await _change(account, given, untagged)
 
@@ -48,7 +48,9 @@ async def _change(
     by_group = defaultdict(list)
     for tag in given.tags:
         if not tag.resource_id or tag.resource_type not in {None, _RESOURCE_TYPE}:
-            raise Invalid(f"A tag needs a ResourceId, and the ResourceType {_RESOURCE_TYPE}.")
+            raise ValidationError(
+                f"A tag needs a ResourceId, and the ResourceType {_RESOURCE_TYPE}."
+            )
         by_group[account.group(tag.resource_id).name].append(tag)
 
     def make(name: str) -> Document:
@@ -63,7 +65,7 @@ class DescribeTags(Paged, kw_only=True):
 
 
 async def describe_tags(account: Account, given: DescribeTags) -> Data:
-    tags = [tag for group in account.all(Group, GROUP) for tag in described_tags(group)]
+    tags = [tag for group in account.all(Group, GROUP) for tag in describe_group_tags(group)]
     for each in given.filters:
         if not (field := _FILTERED.get(each.name.lower())):
             raise _no_filter(each, _FILTERED)
@@ -76,7 +78,7 @@ def _as_text(value: str | bool) -> str:
     return value if isinstance(value, str) else str(value).lower()
 
 
-def described_tags(group: Group) -> list[Data]:
+def describe_group_tags(group: Group) -> list[Data]:
     return [
         {
             "ResourceId": aws_name(group),
@@ -103,5 +105,5 @@ def filtered(groups: list[Group], each: Filter) -> list[Group]:
     return [group for group in groups if any(map(passes, tags_of(group)))]
 
 
-def _no_filter(given: Filter, known: Iterable[str]) -> Invalid:
-    return Invalid(f"There is no filter {quote(given.name)}. Use {', '.join(known)}.")
+def _no_filter(given: Filter, known: Iterable[str]) -> ValidationError:
+    return ValidationError(f"There is no filter {quote(given.name)}. Use {', '.join(known)}.")

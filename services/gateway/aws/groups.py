@@ -8,19 +8,19 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from tidelog.services.gateway.aws import launch_configurations
-from tidelog.services.gateway.aws.account import GROUP, Account, refusal
+from tidelog.services.gateway.aws.account import GROUP, Account, error_message
 from tidelog.services.gateway.aws.documents import (
     as_document,
     as_fields,
     aws_name,
-    keeping,
-    revised,
+    build_document,
     unused,
+    with_json_annotation,
 )
-from tidelog.services.gateway.aws.errors import AwsError, Invalid
-from tidelog.services.gateway.aws.group_tags import described_tags, filtered
-from tidelog.services.gateway.aws.instances import described_instance, members
-from tidelog.services.gateway.aws.paging import Paged, by_name
+from tidelog.services.gateway.aws.errors import AwsError, ValidationError
+from tidelog.services.gateway.aws.group_tags import describe_group_tags, filtered
+from tidelog.services.gateway.aws.instances import describe_instance, members
+from tidelog.services.gateway.aws.pagination import Paged, by_name
 from tidelog.services.gateway.aws.parameters import (
     Count,
     Filter,
@@ -29,10 +29,10 @@ from tidelog.services.gateway.aws.parameters import (
     Text,
     Texts,
     as_time,
-    part_of,
+    given_fields,
 )
 from tidelog.services.gateway.aws.protocols import Data
-from tidelog.services.gateway.aws.tagging import GroupTag, tagged
+from tidelog.services.gateway.aws.tagging import GroupTag, with_tags
 from tidelog.services.policy.simple_and_step import cooling
 from tidelog.shared.model.common import arns
 from tidelog.shared.model.common.arns import AWS_UNUSED, local_name
@@ -50,13 +50,15 @@ from tidelog.shared.rules import resize as sizing
 
 
 class MaintenancePolicy(Parameters):
-    """-1 clears either."""
+    """A value of -1 clears the setting."""
 
     min_healthy_percentage: Annotated[int, Meta(ge=-1, le=100)] | None = None
     max_healthy_percentage: Annotated[int, Meta(ge=-1, le=200)] | None = None
 
 
 class _Unused(Parameters, kw_only=True):
+    """Accepted, stored and returned, but with no effect in Tidelog."""
+
     subnets: Text | None = field(default=None, name="VPCZoneIdentifier")
     availability_zone_ids: Texts | None = None
     load_balancer_names: Texts | None = None
@@ -94,35 +96,37 @@ class CreateAutoScalingGroup(UpdateAutoScalingGroup, kw_only=True):
 _SIZES = ("MinSize", "MaxSize", "DesiredCapacity")
 
 
-def _revised(account: Account, old: Group | None, given: UpdateAutoScalingGroup) -> Document:
-    """An update leaves the size to a command of its own."""
+def _document(account: Account, old: Group | None, given: UpdateAutoScalingGroup) -> Document:
+    """The group's document. On an update it omits the sizes, which a Scale command sets."""
     left_out = {"AutoScalingGroupName", *_Unused.__struct_encode_fields__, *(_SIZES if old else ())}
-    settings = part_of(given, UpdateAutoScalingGroup)
+    settings = given_fields(given, UpdateAutoScalingGroup)
     fields = as_fields({name: settings[name] for name in settings if name not in left_out})
     if name := given.launch_configuration_name:
         fields["launchConfigurationName"] = local_name(name)
-    document = revised(old, GROUP, account.namespace, given.auto_scaling_group_name, fields)
-    return keeping(document, AWS_UNUSED, unused(old, _Unused) | part_of(given, _Unused))
+    document = build_document(old, GROUP, account.namespace, given.auto_scaling_group_name, fields)
+    return with_json_annotation(
+        document, AWS_UNUSED, unused(old, _Unused) | given_fields(given, _Unused)
+    )
 
 
 async def create_auto_scaling_group(account: Account, given: CreateAutoScalingGroup) -> None:
     def make() -> Document:
-        account.require_free(GROUP, given.auto_scaling_group_name)
-        return tagged(_revised(account, None, given), given.tags)
+        account.require_absent(GROUP, given.auto_scaling_group_name)
+        return with_tags(_document(account, None, given), given.tags)
 
     await account.write(make)
 
 
 async def update_auto_scaling_group(account: Account, given: UpdateAutoScalingGroup) -> None:
-    """The settings go first, so that the pods of a larger size are launched by them."""
+    """Applies the settings before the size, so that any new pods use the new settings."""
     name = given.auto_scaling_group_name
     resize = Resize(given.desired_capacity, given.min_size, given.max_size)
     scale = Scale(account.group(name).ref, resize, **account.sender())
     try:
-        sizing.scale(account.world, scale)  # A size that would be refused must change nothing.
+        sizing.scale(account.world, scale)  # Validate the size before changing anything.
     except Refused as refused:
-        raise Invalid(refusal(refused.answer)) from None
-    await account.write(lambda: _revised(account, account.group(name), given))
+        raise ValidationError(error_message(refused.answer)) from None
+    await account.write(lambda: _document(account, account.group(name), given))
     if resize != Resize():
         await account.send(replace(scale, after=account.world.position))
 
@@ -136,11 +140,11 @@ class SetDesiredCapacity(Parameters):
 async def set_desired_capacity(account: Account, given: SetDesiredCapacity) -> None:
     group = account.group(given.auto_scaling_group_name)
     if given.honor_cooldown:
-        require_rest(account, group)
+        require_no_cooldown(account, group)
     await account.send(Scale(group.ref, Resize(given.desired_capacity), **account.sender()))
 
 
-def require_rest(account: Account, group: Group) -> None:
+def require_no_cooldown(account: Account, group: Group) -> None:
     if reason := cooling(account.world, group, (), account.now):
         message = f"The group {aws_name(group)} cannot scale yet: {reason}."
         raise AwsError("ScalingActivityInProgress", message)
@@ -157,11 +161,11 @@ async def describe_auto_scaling_groups(account: Account, given: DescribeAutoScal
     for each in given.filters:
         found = filtered(found, each)
     page, token = given.page(found, lambda group: by_name(group.name))
-    groups = [_described(account, group, with_instances=given.include_instances) for group in page]
+    groups = [_describe(account, group, with_instances=given.include_instances) for group in page]
     return {"AutoScalingGroups": groups, "NextToken": token}
 
 
-def _described(account: Account, group: Group, *, with_instances: bool) -> Data:
+def _describe(account: Account, group: Group, *, with_instances: bool) -> Data:
     name, spec, size = aws_name(group), group.spec, group.requested_size
     health = spec.health_check or HealthCheck()
     pods = members(account, group) if with_instances else ()
@@ -178,13 +182,13 @@ def _described(account: Account, group: Group, *, with_instances: bool) -> Data:
         "AvailabilityZones": spec.zones,
         "HealthCheckType": "ELB" if health.readiness else "EC2",
         "HealthCheckGracePeriod": ceil(health.grace),
-        "Instances": [described_instance(account, group, pod) for pod in pods],
+        "Instances": [describe_instance(account, group, pod) for pod in pods],
         "CreatedTime": as_time(group.created),
         "SuspendedProcesses": [
             {"ProcessName": process, "SuspensionReason": "User suspended"}
             for process in spec.suspended
         ],
-        "Tags": described_tags(group),
+        "Tags": describe_group_tags(group),
         "TerminationPolicies": spec.termination_policies,
         "NewInstancesProtectedFromScaleIn": spec.protects_new_pods,
         "LoadBalancerNames": [],
@@ -210,13 +214,13 @@ async def delete_auto_scaling_group(account: Account, given: DeleteAutoScalingGr
             "First set MinSize and DesiredCapacity to 0, or give ForceDelete.",
         )
     if answer.errors:
-        raise Invalid(refusal(answer))
+        raise ValidationError(error_message(answer))
 
 
 class ChangeProcesses(Parameters):
     auto_scaling_group_name: Name
     scaling_processes: tuple[Process, ...] = ()
-    """With none, all."""
+    """If empty, all processes."""
 
 
 async def suspend_processes(account: Account, given: ChangeProcesses) -> None:

@@ -7,8 +7,8 @@ from msgspec import Meta
 from tidelog.services.gateway.aws import launch_configurations
 from tidelog.services.gateway.aws.account import GROUP, Account
 from tidelog.services.gateway.aws.documents import aws_name
-from tidelog.services.gateway.aws.errors import Invalid
-from tidelog.services.gateway.aws.paging import Paged, by_name
+from tidelog.services.gateway.aws.errors import ValidationError
+from tidelog.services.gateway.aws.pagination import Paged, by_name
 from tidelog.services.gateway.aws.parameters import Name, Parameters
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.shared.manifests.diagnostics import quote
@@ -30,16 +30,16 @@ def members(account: Account, group: Group) -> list[Pod]:
 
 
 def instance(account: Account, given: str) -> tuple[Group, Pod]:
-    """By its id, or by the pod's name."""
+    """Find an instance by its id, or by its pod's name."""
     world = account.world
     pod = world.get(Pod, given.removeprefix(_PREFIX)) or account.find(Pod, "Pod", given)
     group = world.get(Group, pod.owner.uid) if pod and pod.owner else None
     if not (pod and group and (group.kind, group.namespace) == (GROUP, account.namespace)):
-        raise Invalid(f"Instance Id not found - no group has an instance {quote(given)}.")
+        raise ValidationError(f"Instance Id not found - no group has an instance {quote(given)}.")
     return group, pod
 
 
-def described_instance(account: Account, group: Group, pod: Pod) -> Data:
+def describe_instance(account: Account, group: Group, pod: Pod) -> Data:
     check, status = group.spec.health_check, pod.status
     unready = check and check.readiness and status.unready and not pod.stop
     failed = pod.unhealthy or unready or (pod.finished and not pod.stop)
@@ -77,8 +77,8 @@ async def describe_auto_scaling_instances(
 
 
 def _listed(account: Account, group: Group, pod: Pod) -> Data:
-    """AWS gives the health in capitals here, and not within a group."""
-    described = described_instance(account, group, pod)
+    """Here AWS gives HealthStatus in upper case, unlike in DescribeAutoScalingGroups."""
+    described = describe_instance(account, group, pod)
     health = described["HealthStatus"].upper()
     return described | {"AutoScalingGroupName": aws_name(group), "HealthStatus": health}
 
@@ -106,7 +106,7 @@ async def set_instance_protection(account: Account, given: SetInstanceProtection
     pods = [instance(account, each)[1] for each in given.instance_ids]
     for pod in pods:
         if pod.owner != group.ref:
-            raise Invalid(f"{instance_id(pod.ref)} is not in the group {aws_name(group)}.")
+            raise ValidationError(f"{instance_id(pod.ref)} is not in the group {aws_name(group)}.")
     for pod in pods:
         await account.send(Protect(pod.ref, given.protected_from_scale_in, **account.sender()))
     return {}

@@ -9,12 +9,12 @@ from tidelog.services.gateway.aws.account import Account
 from tidelog.services.gateway.aws.documents import (
     as_fields,
     aws_name,
-    keeping,
-    revised,
+    build_document,
     unused,
+    with_json_annotation,
 )
-from tidelog.services.gateway.aws.errors import AwsError, Invalid
-from tidelog.services.gateway.aws.paging import Paged, by_name
+from tidelog.services.gateway.aws.errors import AwsError, ValidationError
+from tidelog.services.gateway.aws.pagination import Paged, by_name
 from tidelog.services.gateway.aws.parameters import (
     Count,
     Name,
@@ -22,7 +22,7 @@ from tidelog.services.gateway.aws.parameters import (
     Text,
     Texts,
     as_time,
-    part_of,
+    given_fields,
 )
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.shared.model.common import arns
@@ -62,6 +62,8 @@ class MetadataOptions(Parameters):
 
 
 class _Unused(Parameters, kw_only=True):
+    """Accepted, stored and returned, but with no effect in Tidelog."""
+
     key_name: Text | None = None
     security_groups: Texts | None = None
     classic_link_id: Text | None = field(default=None, name="ClassicLinkVPCId")
@@ -89,7 +91,7 @@ async def create_launch_configuration(account: Account, given: CreateLaunchConfi
     name = given.launch_configuration_name
     for device in given.block_device_mappings or ():
         if device.ebs and device.ebs.delete_on_termination is False:
-            raise Invalid(
+            raise ValidationError(
                 "A volume that outlives its instance is not supported. "
                 "Give the MachineImage a hostPath volume for data that must last."
             )
@@ -102,9 +104,9 @@ async def create_launch_configuration(account: Account, given: CreateLaunchConfi
     )
 
     def make() -> Document:
-        account.require_free(KIND, name)
-        document = revised(None, KIND, account.namespace, name, fields)
-        return keeping(document, AWS_UNUSED, part_of(given, _Unused))
+        account.require_absent(KIND, name)
+        document = build_document(None, KIND, account.namespace, name, fields)
+        return with_json_annotation(document, AWS_UNUSED, given_fields(given, _Unused))
 
     await account.write(make)
 
@@ -118,10 +120,10 @@ async def describe_launch_configurations(
 ) -> Data:
     found = account.all(LaunchConfiguration, KIND, given.launch_configuration_names)
     page, token = given.page(found, lambda each: by_name(each.name))
-    return {"LaunchConfigurations": list(map(_described, page)), "NextToken": token}
+    return {"LaunchConfigurations": list(map(_describe, page)), "NextToken": token}
 
 
-def _described(configuration: LaunchConfiguration) -> Data:
+def _describe(configuration: LaunchConfiguration) -> Data:
     name, spec = aws_name(configuration), configuration.spec
     if not isinstance(spec, MachineSpec):
         spec = MachineSpec(spec.template.spec.containers[0].image or "")
@@ -144,10 +146,10 @@ class DeleteLaunchConfiguration(Parameters):
 async def delete_launch_configuration(account: Account, given: DeleteLaunchConfiguration) -> None:
     name = given.launch_configuration_name
     configuration = account.get(LaunchConfiguration, KIND, name)
-    for group in account.world.users(Group, configuration):
+    if groups := account.world.users(Group, configuration):
         raise AwsError(
             "ResourceInUse",
-            f"The launch configuration {name} is in use by the group {aws_name(group)}. "
+            f"The launch configuration {name} is in use by the group {aws_name(groups[0])}. "
             "First delete the group, or give it another launch configuration.",
         )
     await account.send(Delete((configuration.ref,), **account.sender()), "ResourceInUse")

@@ -1,4 +1,4 @@
-"""CloudWatch's metrics: samples in, series and statistics out."""
+"""CloudWatch's metrics: PutMetricData, ListMetrics, GetMetricStatistics and GetMetricData."""
 
 import json
 from datetime import datetime
@@ -9,8 +9,8 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from tidelog.services.gateway.aws.account import GROUP, Account
-from tidelog.services.gateway.aws.errors import AwsError, BadValue
-from tidelog.services.gateway.aws.paging import Continued
+from tidelog.services.gateway.aws.errors import AwsError, InvalidParameterValue
+from tidelog.services.gateway.aws.pagination import WithNextToken
 from tidelog.services.gateway.aws.parameters import (
     Dimension,
     Name,
@@ -38,9 +38,9 @@ _SIZES = [
 _UNITS = {"Seconds", "Microseconds", "Milliseconds", "Percent", "None"}
 _UNITS |= {*_SIZES, *(f"{size}/Second" for size in _SIZES)}
 _DAY = 86_400
-_KEPT_SECONDS, _FINE_SECONDS = 16 * _DAY, 3 * 3600
-"""How far back there can be whole minutes, and shorter periods."""
-_MOST_DATAPOINTS = 100_800
+_RETENTION_SECONDS, _HIGH_RESOLUTION_SECONDS = 16 * _DAY, 3 * 3600
+"""How far back data goes, for periods of whole minutes and for shorter periods."""
+_MAX_DATAPOINTS = 100_800
 
 Period = Annotated[int, Meta(ge=1, le=455 * _DAY)]
 
@@ -62,14 +62,14 @@ class Datum(Parameters):
     statistic_values: StatisticSet | None = None
     unit: str | None = None
     storage_resolution: int = 60
-    """Every sample is stored to the second."""
+    """Ignored: every sample is stored at a resolution of one second."""
 
 
 class PutMetricData(Parameters):
     namespace: Name
     metric_data: Annotated[tuple[Datum, ...], Meta(min_length=1)]
     strict_entity_validation: bool = False
-    """There are no entities to validate."""
+    """Ignored: Tidelog has no entities."""
 
 
 async def put_metric_data(account: Account, given: PutMetricData) -> None:
@@ -77,25 +77,26 @@ async def put_metric_data(account: Account, given: PutMetricData) -> None:
     samples = [_sample(account, given.namespace, datum) for datum in given.metric_data]
     message = json.dumps(samples, ensure_ascii=False).encode()
     _, rejections = read_samples(message, account.now, account.world.settings)
-    for index, reason in ((each.index, each.reason) for each in rejections):
+    if rejections:
+        index, reason = rejections[0].index, rejections[0].reason
         where = "MetricData" if index is None else f"MetricData.member.{index + 1}"
-        raise BadValue(f"{where}: {reason}.")
+        raise InvalidParameterValue(f"{where}: {reason}.")
     await account.state.backend.bus.publish(f"{subjects.SAMPLES}.aws", message)
 
 
 def _sample(account: Account, namespace: str, datum: Datum) -> Data:
-    name, summed = quote(datum.metric_name), datum.statistic_values
-    measured = datum.value is not None or datum.values is not None
-    if summed and measured:
+    name, statistic_set = quote(datum.metric_name), datum.statistic_values
+    has_values = datum.value is not None or datum.values is not None
+    if statistic_set and has_values:
         message = f"{name}: StatisticValues takes the place of Value and Values. Remove one."
         raise AwsError("InvalidParameterCombination", message)
-    if not summed and not measured:
+    if not statistic_set and not has_values:
         raise AwsError("MissingParameter", f"{name}: give Value, Values or StatisticValues.")
     check_unit(datum.metric_name, datum.unit)
     if datum.storage_resolution not in {1, 60}:
-        raise BadValue(f"{name}: StorageResolution is 1 or 60.")
+        raise InvalidParameterValue(f"{name}: StorageResolution is 1 or 60.")
     series = _series(account, Metric(namespace, datum.metric_name, datum.dimensions), datum.unit)
-    sample = {
+    sample: Data = {
         "namespace": series.namespace,
         "name": series.name,
         "dimensions": series.dimensions,
@@ -104,21 +105,21 @@ def _sample(account: Account, namespace: str, datum: Datum) -> Data:
         "value": datum.value,
         "values": datum.values,
         "counts": datum.counts,
-        "statisticValues": summed
-        and {
-            "sampleCount": summed.sample_count,
-            "sum": summed.sum,
-            "minimum": summed.minimum,
-            "maximum": summed.maximum,
-        },
     }
+    if statistic_set:
+        sample["statisticValues"] = {
+            "sampleCount": statistic_set.sample_count,
+            "sum": statistic_set.sum,
+            "minimum": statistic_set.minimum,
+            "maximum": statistic_set.maximum,
+        }
     return {field: value for field, value in sample.items() if value is not None}
 
 
 def check_unit(metric_name: str, unit: str | None) -> None:
     if unit is not None and unit not in _UNITS:
         known = ", ".join(sorted(_UNITS))
-        raise BadValue(f"{quote(metric_name)}: the Unit is not one of {known}.")
+        raise InvalidParameterValue(f"{quote(metric_name)}: the Unit is not one of {known}.")
 
 
 class Metric(Parameters):
@@ -130,7 +131,9 @@ class Metric(Parameters):
 def _series(account: Account, metric: Metric, unit: str | None) -> SeriesName:
     series = SeriesName(metric.namespace, metric.metric_name, as_labels(metric.dimensions), unit)
     if not f"{series} {unit}".isprintable():
-        raise BadValue("No metric has a control character in its name, dimensions or unit.")
+        raise InvalidParameterValue(
+            "No metric has a control character in its name, dimensions or unit."
+        )
     return as_seen_from(account.namespace, series)
 
 
@@ -142,40 +145,41 @@ class DimensionFilter(Parameters):
         return self.name in dimensions and self.value in {None, dimensions[self.name]}
 
 
-class ListMetrics(Continued, kw_only=True):
+class ListMetrics(WithNextToken, kw_only=True):
     namespace: Name | None = None
     metric_name: Name | None = None
     dimensions: tuple[DimensionFilter, ...] = ()
     recently_active: Literal["PT3H"] | None = None
-    """Only live series are listed anyway."""
+    """Ignored: only recently active series are ever listed."""
     include_linked_accounts: bool = False
-    """No account is linked."""
+    """Ignored: Tidelog has no linked accounts."""
 
 
 async def list_metrics(account: Account, given: ListMetrics) -> Data:
-    offset = max(given.place[1], 0) if given.place else 0
+    offset = max(given.sort_key[1], 0) if given.sort_key else 0
     wanted = given.dimensions
-    # A group's series may be stored under another name, so that dimension is matched only here.
+    # A group's AWS name may differ from its stored name, so that dimension is filtered below.
     values = {d.name: d.value for d in wanted if d.value and d.name != GROUP_DIMENSION}
     question = q.ListSeries(given.namespace, given.metric_name, values, offset=offset)
     found = await ask(account.state.backend.bus, question, q.SeriesList)
-    # One that has several units is one metric.
+    visible = (_with_aws_name(account, each.series) for each in found.items)
+    # Series that differ only in their unit are listed as one metric.
     metrics = {
         str(series): {
             "Namespace": series.namespace,
             "MetricName": series.name,
             "Dimensions": as_dimensions(series.dimensions),
         }
-        for series in filter(None, (_as_named(account, each.series) for each in found.items))
-        if all(each.is_in(series.dimensions) for each in wanted)
+        for series in visible
+        if series and all(each.is_in(series.dimensions) for each in wanted)
     }
     end = offset + len(found.items)
     token = given.token(("", end, 0)) if end < found.total else None
     return {"Metrics": list(metrics.values()), "NextToken": token}
 
 
-def _as_named(account: Account, series: SeriesName) -> SeriesName | None:
-    """As this client would ask for it. None if it is about another namespace's resources."""
+def _with_aws_name(account: Account, series: SeriesName) -> SeriesName | None:
+    """The series under its AWS name, or None if it is about another namespace's resources."""
     if not is_built_in(series.namespace):
         return series
     dimensions = {key: value for key, value in series.dimensions.items() if key != "namespace"}
@@ -244,21 +248,21 @@ class MetricQuery(Parameters):
     return_data: bool = True
 
 
-class GetMetricData(Continued, kw_only=True):
+class GetMetricData(WithNextToken, kw_only=True):
     metric_data_queries: Annotated[tuple[MetricQuery, ...], Meta(min_length=1, max_length=500)]
     start_time: datetime
     end_time: datetime
     scan_by: Literal["TimestampDescending", "TimestampAscending"] = "TimestampDescending"
-    max_datapoints: Annotated[int, Meta(ge=1)] = _MOST_DATAPOINTS
+    max_datapoints: Annotated[int, Meta(ge=1)] = _MAX_DATAPOINTS
 
 
 async def get_metric_data(account: Account, given: GetMetricData) -> Data:
-    """A page ends within one query's datapoints, and the next takes up from there."""
+    """A page may end partway through a query's datapoints. The next page resumes there."""
     queries = given.metric_data_queries
     if len({query.id for query in queries}) < len(queries):
-        raise BadValue("Each of the MetricDataQueries needs an Id of its own.")
+        raise InvalidParameterValue("Each of the MetricDataQueries needs an Id of its own.")
     sign = 1 if given.scan_by == "TimestampAscending" else -1
-    resume, room = given.place, min(given.max_datapoints, _MOST_DATAPOINTS)
+    resume, remaining = given.sort_key, min(given.max_datapoints, _MAX_DATAPOINTS)
     results, token = [], None
     for number, query in enumerate(queries):
         if not query.return_data or (resume and number < resume[1]):
@@ -268,7 +272,7 @@ async def get_metric_data(account: Account, given: GetMetricData) -> Data:
             for start, value in (await _values(account, query.metric_stat, given)).items()
         )
         points = [point for point in points if not resume or point[0] >= resume]
-        page, rest = points[:room], points[room:]
+        page, rest = points[:remaining], points[remaining:]
         results.append(
             {
                 "Id": query.id,
@@ -278,7 +282,7 @@ async def get_metric_data(account: Account, given: GetMetricData) -> Data:
                 "StatusCode": "PartialData" if rest else "Complete",
             }
         )
-        room -= len(page)
+        remaining -= len(page)
         if rest:
             token = given.token(rest[0][0])
             break
@@ -295,25 +299,29 @@ async def _values(account: Account, stat: MetricStat, given: GetMetricData) -> d
 def _statistic(name: str) -> str:
     if name not in get_args(Statistic) and percentile_of(name) is None:
         known = ", ".join(get_args(Statistic))
-        raise BadValue(f"The statistic {quote(name)} is not supported. Use {known}, or p0 to p100.")
+        raise InvalidParameterValue(
+            f"The statistic {quote(name)} is not supported. Use {known}, or p0 to p100."
+        )
     return name
 
 
 def _periods(start_time: datetime, end_time: datetime, period: int) -> range:
-    """Their starts. The first rounds down to a minute, or to a period that is shorter."""
+    """Each period's start. The first rounds down to a minute, or to the period if shorter."""
     start, end, step = as_instant(start_time), as_instant(end_time), min(period, 60)
     if start >= end:
-        raise BadValue("StartTime must come before EndTime.")
+        raise InvalidParameterValue("StartTime must come before EndTime.")
     if period % step:
-        raise BadValue("Period is 1 to 59 seconds, or a multiple of 60.")
+        raise InvalidParameterValue("Period is 1 to 59 seconds, or a multiple of 60.")
     return range(int(start) // step * step, ceil(end / step) * step, period)
 
 
 async def _read(
     account: Account, series: SeriesName, starts: range, statistics: tuple[str, ...]
 ) -> q.Statistics:
-    """Periods from before what is kept are left out, which bounds the answer."""
-    oldest = int(account.now) - (_FINE_SECONDS if starts.step < 60 else _KEPT_SECONDS)
+    """Skips periods older than the retention, which limits the size of the response."""
+    oldest = int(account.now) - (
+        _HIGH_RESOLUTION_SECONDS if starts.step < 60 else _RETENTION_SECONDS
+    )
     first = starts.start + max(0, oldest - starts.start) // starts.step * starts.step
     if first >= starts.stop:
         return q.Statistics([])

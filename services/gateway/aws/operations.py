@@ -1,4 +1,7 @@
-"""Every operation. Its name is its function's, and its parameters are the type of `given`."""
+"""The table of operations.
+
+An operation's name comes from its function's name, and its parameters from the type of `given`.
+"""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -19,7 +22,7 @@ from tidelog.services.gateway.aws import (
 )
 from tidelog.services.gateway.aws.account import Account
 from tidelog.services.gateway.aws.errors import AwsError
-from tidelog.services.gateway.aws.parameters import Parameters, read
+from tidelog.services.gateway.aws.parameters import Parameters, parse_parameters
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.shared.manifests.diagnostics import quote
 
@@ -32,7 +35,7 @@ class Service:
     schema: str
     missing: str
     wrong: str
-    """Its codes for a parameter that is missing, and for one that is wrong."""
+    """The service's error codes for a missing parameter, and for an invalid one."""
     functions: tuple[Operation, ...]
 
     @cached_property
@@ -47,7 +50,7 @@ class Service:
                 f"It has {', '.join(sorted(self.operations))}.",
             )
         _, kind, _ = operation.__annotations__.values()
-        return operation, read(kind, given, missing=self.missing, wrong=self.wrong)
+        return operation, parse_parameters(kind, given, missing=self.missing, wrong=self.wrong)
 
 
 SERVICES = {
@@ -114,7 +117,7 @@ SERVICES = {
         ),
     ),
 }
-"""By the name that a request is signed for."""
+"""By the service name in a request's signature."""
 
 
 def service_named(name: str) -> Service:

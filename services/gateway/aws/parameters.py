@@ -1,4 +1,4 @@
-"""An operation's parameters are a struct. One that the struct lacks is refused, never dropped."""
+"""Parses an operation's parameters into a struct. Unknown ones are refused, never ignored."""
 
 import re
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar, Union, dataclass_transform, get_args
 import msgspec
 from msgspec import Meta, Struct, field, structs
 
-from tidelog.services.gateway.aws.errors import AwsError, Invalid
+from tidelog.services.gateway.aws.errors import AwsError, ValidationError
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.shared.manifests.diagnostics import quote
 from tidelog.shared.model.base import Instant, Labels
@@ -23,7 +23,7 @@ Count = Annotated[int, Meta(ge=0, lt=2**31)]
 Finite = Annotated[float, Meta(gt=-1e300, lt=1e300)]
 
 _UNKNOWN = re.compile(r"Object contains unknown field `(.*?)`(?: - at .*)?", re.DOTALL)
-_INSTEAD = {
+_ALTERNATIVES = {
     "ActionsSuppressor": "Add `AND NOT ALARM(name)` to the rule.",
     "Expression": "Tidelog has no metric math. Ask for each series with MetricStat.",
     "InstanceId": "Use a launch configuration with an ImageId.",
@@ -55,22 +55,22 @@ class Filter(Parameters):
     values: tuple[Text, ...] = ()
 
 
-def read(kind: type[P], given: Data, *, missing: str, wrong: str) -> P:
-    """The two codes are those of the operation's service."""
+def parse_parameters(kind: type[P], given: Data, *, missing: str, wrong: str) -> P:
+    """`missing` and `wrong` are the service's error codes for missing and invalid parameters."""
     try:
         return msgspec.convert(_with_empty_lists(given, kind), kind, strict=False)
     except msgspec.ValidationError as error:
-        problem = str(error)
-    if unknown := _UNKNOWN.fullmatch(problem):
-        instead = _INSTEAD.get(unknown[1], "Leave it out.")
+        message = str(error)
+    if unknown := _UNKNOWN.fullmatch(message):
+        instead = _ALTERNATIVES.get(unknown[1], "Leave it out.")
         raise AwsError(wrong, f"The parameter {quote(unknown[1])} is not supported. {instead}")
-    code = missing if problem.startswith("Object missing") else wrong
-    raise AwsError(code, f"{problem.replace('`$.', '`')[:400]}.")
+    code = missing if message.startswith("Object missing") else wrong
+    raise AwsError(code, f"{message.replace('`$.', '`')[:400]}.")
 
 
 def _with_empty_lists(value: Any, kind: Any) -> Any:
-    """Query spells an empty list as it does empty text, so only the type tells them apart."""
-    kind = _bare(kind)
+    """The Query protocol encodes an empty list as an empty string, so the type must decide."""
+    kind = _base_type(kind)
     if get_origin(kind) is tuple and (value == "" or isinstance(value, list)):
         return [_with_empty_lists(item, get_args(kind)[0]) for item in value]
     if isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, Struct):
@@ -80,10 +80,10 @@ def _with_empty_lists(value: Any, kind: Any) -> Any:
 
 
 @cache
-def _bare(kind: Any) -> Any:
-    """Without its constraints, and without None."""
+def _base_type(kind: Any) -> Any:
+    """The type without its `Annotated` constraints, and without `| None`."""
     if get_origin(kind) in {Annotated, Union, UnionType}:
-        return _bare(next(each for each in get_args(kind) if each is not NoneType))
+        return _base_type(next(each for each in get_args(kind) if each is not NoneType))
     return kind
 
 
@@ -92,17 +92,17 @@ def _types(kind: type[Struct]) -> dict[str, Any]:
     return {each.encode_name: each.type for each in structs.fields(kind)}
 
 
-def part_of(parameters: Parameters, kind: type[Parameters]) -> Data:
-    """Those that were given, of the ones that it inherits from `kind`."""
+def given_fields(parameters: Parameters, kind: type[Parameters]) -> Data:
+    """The parameters that were given, among the fields of the base class `kind`."""
     given: Data = msgspec.to_builtins(parameters)
     return {name: given[name] for name in kind.__struct_encode_fields__ if name in given}
 
 
-def whole_of(
-    parameters: Parameters, kind: type[Parameters], less: type[Parameters] = Parameters
+def all_fields(
+    parameters: Parameters, kind: type[Parameters], excluding: type[Parameters] = Parameters
 ) -> Data:
-    """The same, with None for those that were not given, as a Put resets them."""
-    given, others = part_of(parameters, kind), less.__struct_encode_fields__
+    """Like `given_fields`, but with None for omitted ones, since a Put resets them."""
+    given, others = given_fields(parameters, kind), excluding.__struct_encode_fields__
     return {name: given.get(name) for name in kind.__struct_encode_fields__ if name not in others}
 
 
@@ -110,7 +110,7 @@ def as_labels(dimensions: Iterable[Dimension]) -> Labels:
     labels: Labels = {}
     for dimension in dimensions:
         if dimension.name in labels:
-            raise Invalid(f"The dimension {quote(dimension.name)} is given twice.")
+            raise ValidationError(f"The dimension {quote(dimension.name)} is given twice.")
         labels[dimension.name] = dimension.value
     return labels
 
@@ -122,7 +122,7 @@ def as_dimensions(labels: Labels) -> list[Data]:
 def as_instant(time: datetime) -> Instant:
     """A time with no offset is in UTC."""
     if not 1970 <= time.year < 9000:
-        raise Invalid(f"The year {time.year} is too far off.")
+        raise ValidationError(f"The year {time.year} is too far off.")
     return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
 
@@ -130,7 +130,7 @@ def as_time(instant: Instant) -> datetime:
     return datetime.fromtimestamp(instant, UTC)
 
 
-def clipped(text: str, most: int) -> str:
-    """To the length that AWS's model allows. Both ends stay, as they say the most."""
-    half = (most - 3) // 2
-    return text if len(text) <= most else f"{text[:half]}...{text[-half:]}"
+def truncate(text: str, limit: int) -> str:
+    """Shorten to AWS's length limit by cutting the middle, which says the least."""
+    half = (limit - 3) // 2
+    return text if len(text) <= limit else f"{text[:half]}...{text[-half:]}"

@@ -6,18 +6,18 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from tidelog.services.gateway.aws.account import GROUP, Account, refusal
+from tidelog.services.gateway.aws.account import GROUP, Account, error_message
 from tidelog.services.gateway.aws.documents import (
     as_document,
     as_fields,
     aws_name,
-    keeping,
-    revised,
+    build_document,
     unused,
+    with_json_annotation,
 )
-from tidelog.services.gateway.aws.errors import Invalid
-from tidelog.services.gateway.aws.groups import require_rest
-from tidelog.services.gateway.aws.paging import Paged, by_name
+from tidelog.services.gateway.aws.errors import ValidationError
+from tidelog.services.gateway.aws.groups import require_no_cooldown
+from tidelog.services.gateway.aws.pagination import Paged, by_name
 from tidelog.services.gateway.aws.parameters import (
     Count,
     Dimension,
@@ -26,8 +26,8 @@ from tidelog.services.gateway.aws.parameters import (
     NameOrArn,
     Parameters,
     Text,
+    all_fields,
     as_dimensions,
-    whole_of,
 )
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.shared.model.alarms.alarm import Action, BaseAlarm
@@ -92,15 +92,15 @@ class _Unused(Parameters):
 
 
 async def put_scaling_policy(account: Account, given: PutScalingPolicy) -> Data:
-    await account.write(lambda: _revised(account, given))
+    await account.write(lambda: _document(account, given))
     policy = _policy(account, given.auto_scaling_group_name, given.policy_name)
     return {"PolicyARN": arn_of(account, policy), "Alarms": []}
 
 
-def _revised(account: Account, given: PutScalingPolicy) -> Document:
+def _document(account: Account, given: PutScalingPolicy) -> Document:
     group = account.group(given.auto_scaling_group_name)
     old = account.find(Policy, KIND, given.policy_name, group)
-    fields = as_fields(whole_of(given, _Settings)) | {
+    fields = as_fields(all_fields(given, _Settings)) | {
         "target": {"kind": GROUP, "name": group.name},
         "policyType": given.policy_type,
         "minAdjustmentMagnitude": given.min_adjustment_magnitude
@@ -113,15 +113,15 @@ def _revised(account: Account, given: PutScalingPolicy) -> Document:
         label = metric and metric.resource_label
         if before := old and old.spec.target_tracking_configuration:
             fields["targetTrackingConfiguration"]["scaleInCooldown"] = before.scale_in_cooldown
-    document = revised(old, KIND, account.namespace, given.policy_name, fields)
-    return keeping(document, AWS_UNUSED, {"ResourceLabel": label} if label else {})
+    document = build_document(old, KIND, account.namespace, given.policy_name, fields)
+    return with_json_annotation(document, AWS_UNUSED, {"ResourceLabel": label} if label else {})
 
 
 def _policy(account: Account, group: str | None, name: str) -> Policy:
-    """An ARN says which group."""
+    """`name` may be the policy's ARN, which also names the group."""
     group, name = arns.policy_in(name) or (group, name)
     if not group:
-        raise Invalid("Give AutoScalingGroupName, or the policy's ARN as PolicyName.")
+        raise ValidationError("Give AutoScalingGroupName, or the policy's ARN as PolicyName.")
     return account.get(Policy, KIND, name, account.group(group))
 
 
@@ -145,12 +145,12 @@ async def describe_policies(account: Account, given: DescribePolicies) -> Data:
 
     found = filter(is_wanted, account.of_groups(Policy, given.auto_scaling_group_name))
     page, token = given.page(found, lambda each: by_name(each.spec.target.name, each.name))
-    return {"ScalingPolicies": [_described(account, each) for each in page], "NextToken": token}
+    return {"ScalingPolicies": [_describe(account, each) for each in page], "NextToken": token}
 
 
-def _described(account: Account, policy: Policy) -> Data:
+def _describe(account: Account, policy: Policy) -> Data:
     spec, tracking = policy.spec, policy.spec.target_tracking_configuration
-    alarms = map(aws_name, _callers(account, policy))
+    alarms = map(aws_name, _alarms_of(account, policy))
     return {
         "AutoScalingGroupName": account.name_of(GROUP, spec.target.name),
         "PolicyName": aws_name(policy),
@@ -160,7 +160,7 @@ def _described(account: Account, policy: Policy) -> Data:
         "ScalingAdjustment": spec.scaling_adjustment,
         "MinAdjustmentMagnitude": spec.min_adjustment_magnitude,
         "MinAdjustmentStep": spec.min_adjustment_magnitude,
-        "Cooldown": _whole(spec.cooldown),
+        "Cooldown": _whole_seconds(spec.cooldown),
         "StepAdjustments": [
             {
                 "MetricIntervalLowerBound": step.metric_interval_lower_bound,
@@ -171,37 +171,40 @@ def _described(account: Account, policy: Policy) -> Data:
         ],
         "MetricAggregationType": spec.metric_aggregation_type
         or ("Average" if spec.step_adjustments else None),
-        "EstimatedInstanceWarmup": _whole(spec.estimated_instance_warmup),
-        "TargetTrackingConfiguration": tracking and _described_tracking(policy, tracking),
+        "EstimatedInstanceWarmup": _whole_seconds(spec.estimated_instance_warmup),
+        "TargetTrackingConfiguration": tracking and _describe_tracking(policy, tracking),
         "Alarms": [{"AlarmName": name, "AlarmARN": arns.of_alarm(name)} for name in alarms],
         "Enabled": spec.enabled,
     }
 
 
-def _described_tracking(policy: Policy, tracking: Tracking) -> Data:
-    known, own = tracking.predefined_metric_specification, tracking.customized_metric_specification
+def _describe_tracking(policy: Policy, tracking: Tracking) -> Data:
+    predefined, customized = (
+        tracking.predefined_metric_specification,
+        tracking.customized_metric_specification,
+    )
     return {
         "TargetValue": tracking.target_value,
         "DisableScaleIn": tracking.disable_scale_in,
-        "PredefinedMetricSpecification": known
-        and {"PredefinedMetricType": known.predefined_metric_type, **unused(policy, _Unused)},
-        "CustomizedMetricSpecification": own
+        "PredefinedMetricSpecification": predefined
+        and {"PredefinedMetricType": predefined.predefined_metric_type, **unused(policy, _Unused)},
+        "CustomizedMetricSpecification": customized
         and {
-            "MetricName": own.metric_name,
-            "Namespace": own.namespace,
-            "Dimensions": as_dimensions(own.dimensions),
-            "Statistic": own.statistic,
-            "Unit": own.unit,
-            "Period": own.period,
+            "MetricName": customized.metric_name,
+            "Namespace": customized.namespace,
+            "Dimensions": as_dimensions(customized.dimensions),
+            "Statistic": customized.statistic,
+            "Unit": customized.unit,
+            "Period": customized.period,
         },
     }
 
 
-def _whole(seconds: Seconds | None) -> int | None:
+def _whole_seconds(seconds: Seconds | None) -> int | None:
     return None if seconds is None else ceil(seconds)
 
 
-def _callers(account: Account, policy: Policy) -> list[BaseAlarm]:
+def _alarms_of(account: Account, policy: Policy) -> list[BaseAlarm]:
     return [
         alarm
         for alarm in account.world.users(BaseAlarm, policy)
@@ -215,7 +218,7 @@ class DeletePolicy(Parameters):
 
 
 async def delete_policy(account: Account, given: DeletePolicy) -> None:
-    """As on AWS, its alarms stay, less their actions on it."""
+    """As on AWS, its alarms are kept, but their actions on this policy are removed."""
     policy = _policy(account, given.auto_scaling_group_name, given.policy_name)
 
     def others(actions: tuple[Action, ...]) -> tuple[Action, ...]:
@@ -232,7 +235,7 @@ async def delete_policy(account: Account, given: DeletePolicy) -> None:
         )
         return replace(document, spec=spec)
 
-    for alarm in _callers(account, policy):
+    for alarm in _alarms_of(account, policy):
         await account.write(partial(make, alarm.kind, alarm.name))
     await account.send(Delete((policy.ref,), **account.sender()))
 
@@ -251,8 +254,8 @@ async def execute_policy(account: Account, given: ExecutePolicy) -> None:
     )
     if answer.errors:
         if given.honor_cooldown and policy.spec.policy_type == "SimpleScaling":
-            require_rest(account, account.group(policy.spec.target.name))
-        raise Invalid(refusal(answer))
+            require_no_cooldown(account, account.group(policy.spec.target.name))
+        raise ValidationError(error_message(answer))
 
 
 async def describe_adjustment_types(_account: Account, _given: Parameters) -> Data:

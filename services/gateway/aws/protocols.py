@@ -1,4 +1,4 @@
-"""Query, with its XML answers, and CloudWatch's JSON. Both give and take the same plain data."""
+"""AWS's Query protocol (XML responses) and CloudWatch's JSON protocol, to and from plain data."""
 
 import re
 from collections.abc import Iterator
@@ -15,29 +15,29 @@ from tidelog.shared.manifests.diagnostics import quote
 from tidelog.shared.model.log.codec import UNREADABLE
 
 Data = dict[str, Any]
-"""In an answer, None is left out."""
+"""In a response, fields that are None are omitted."""
 
 
 class Map(dict[str, Any]):
-    """Its keys are data, and not the names of fields."""
+    """An AWS map, as opposed to a structure. XML encodes it as key and value entries."""
 
 
-class Wire(Protocol):
+class AwsProtocol(Protocol):
     def read(self, body: bytes) -> tuple[str, Data]:
         """The operation's name, and its parameters."""
 
     def answer(self, operation: str, result: Data | None, schema: str) -> web.Response: ...
 
-    def refuse(self, error: AwsError) -> web.Response: ...
+    def error_response(self, error: AwsError) -> web.Response: ...
 
 
-def wire_for(request: web.Request, request_id: str) -> Wire:
+def protocol_for(request: web.Request, request_id: str) -> AwsProtocol:
     if target := request.headers.get("X-Amz-Target"):
         return _Json(target.rpartition(".")[2])
     return _Query(request.rel_url.raw_query_string, request_id)
 
 
-_MOST_PARAMETERS = 100_000
+_MAX_PARAMETERS = 100_000
 _NAME = re.compile(r"[A-Za-z]\w{0,79}(?:\.\w{1,80}){0,15}", re.ASCII)
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -53,15 +53,15 @@ class _Query:
                 f"{self._in_url}&{body.decode()}",
                 keep_blank_values=True,
                 errors="strict",
-                max_num_fields=_MOST_PARAMETERS,
+                max_num_fields=_MAX_PARAMETERS,
             )
         except UnicodeError:
             raise _malformed("The request is not UTF-8.") from None
         except ValueError:
-            raise _malformed(f"The request has over {_MOST_PARAMETERS:,} parameters.") from None
+            raise _malformed(f"The request has over {_MAX_PARAMETERS:,} parameters.") from None
         tree: Data = {}
         for name, value in pairs:
-            _place(tree, name, value)
+            _insert_parameter(tree, name, value)
         tree.pop("Version", None)
         if not isinstance(action := tree.pop("Action", None), str):
             raise AwsError("MissingAction", "The request has no Action.")
@@ -73,13 +73,13 @@ class _Query:
         text = f'<{root} xmlns="{schema}">{"".join(_xml(whole))}</{root}>'
         return web.Response(text=text, content_type="text/xml")
 
-    def refuse(self, error: AwsError) -> web.Response:
+    def error_response(self, error: AwsError) -> web.Response:
         details = {"Type": error.fault, "Code": error.code, "Message": str(error)}
         whole = {"ErrorResponse": {"Error": details, "RequestId": self._request_id}}
         return web.Response(status=error.status, text="".join(_xml(whole)), content_type="text/xml")
 
 
-def _place(tree: Data, name: str, value: str) -> None:
+def _insert_parameter(tree: Data, name: str, value: str) -> None:
     if not _NAME.fullmatch(name):
         raise _malformed(f"{quote(name)} is not the name of a parameter.")
     *path, last = name.split(".")
@@ -134,7 +134,7 @@ _SHAPES = {
     "MissingParameter": "MissingRequiredParameterException",
     "ValidationError": "ValidationException",
 }
-"""The errors whose shape is not named as their code is."""
+"""Errors whose shape in AWS's JSON model has a different name from their code."""
 
 
 class _Json:
@@ -151,7 +151,7 @@ class _Json:
     def answer(self, operation: str, result: Data | None, schema: str) -> web.Response:
         return web.Response(body=msgspec.json.encode(_json(result or {})), content_type=_JSON)
 
-    def refuse(self, error: AwsError) -> web.Response:
+    def error_response(self, error: AwsError) -> web.Response:
         shape = f"com.amazonaws.cloudwatch#{_SHAPES.get(error.code, error.code)}"
         return web.Response(
             status=error.status,

@@ -7,9 +7,9 @@ from typing import Annotated
 from msgspec import Meta
 
 from tidelog.services.gateway.aws.account import GROUP, Account
-from tidelog.services.gateway.aws.documents import aws_name, revised
-from tidelog.services.gateway.aws.errors import AwsError, Invalid
-from tidelog.services.gateway.aws.paging import Paged, by_name
+from tidelog.services.gateway.aws.documents import aws_name, build_document
+from tidelog.services.gateway.aws.errors import AwsError, ValidationError
+from tidelog.services.gateway.aws.pagination import Paged, by_name
 from tidelog.services.gateway.aws.parameters import (
     Count,
     Name,
@@ -34,7 +34,7 @@ class ScheduledAction(Parameters, kw_only=True):
     scheduled_action_name: Name
     start_time: datetime | None = None
     time: datetime | None = None
-    """What StartTime was once called."""
+    """AWS's deprecated name for StartTime."""
     end_time: datetime | None = None
     recurrence: Text | None = None
     time_zone: Text | None = None
@@ -58,7 +58,7 @@ async def _put(account: Account, group_name: str, given: ScheduledAction) -> Non
         for each in (given.start_time, given.time, given.end_time)
     )
     if start and time and start != time:
-        raise Invalid("Time and StartTime differ. Give only StartTime.")
+        raise ValidationError("Time and StartTime differ. Give only StartTime.")
     start = start or time
 
     def make() -> Document:
@@ -80,7 +80,7 @@ async def _put(account: Account, group_name: str, given: ScheduledAction) -> Non
             "maxSize": given.max_size,
             "desiredCapacity": given.desired_capacity,
         }
-        return revised(old, KIND, account.namespace, name, fields)
+        return build_document(old, KIND, account.namespace, name, fields)
 
     await account.write(make)
 
@@ -147,7 +147,7 @@ async def describe_scheduled_actions(account: Account, given: DescribeScheduledA
     names = set(map(local_name, given.scheduled_action_names))
 
     def is_wanted(schedule: Schedule) -> bool:
-        """As on AWS, names take the place of times."""
+        """As on AWS, the time range is ignored if names are given."""
         if names:
             return schedule.name in names
         start = _start(schedule, account.now)
@@ -156,16 +156,16 @@ async def describe_scheduled_actions(account: Account, given: DescribeScheduledA
 
     found = filter(is_wanted, account.of_groups(Schedule, given.auto_scaling_group_name))
     page, token = given.page(found, lambda each: by_name(each.spec.target.name, each.name))
-    described = [_described(account, each) for each in page]
+    described = [_describe(account, each) for each in page]
     return {"ScheduledUpdateGroupActions": described, "NextToken": token}
 
 
 def _start(schedule: Schedule, now: Instant) -> Instant:
-    """As AWS gives it: the next run."""
+    """AWS reports the next run as StartTime."""
     return next(schedule.next_runs(now), schedule.spec.starts or schedule.created)
 
 
-def _described(account: Account, schedule: Schedule) -> Data:
+def _describe(account: Account, schedule: Schedule) -> Data:
     spec, start = schedule.spec, as_time(_start(schedule, account.now))
     group, name = account.name_of(GROUP, spec.target.name), aws_name(schedule)
     return {

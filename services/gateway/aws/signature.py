@@ -27,7 +27,7 @@ _HEADER = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _SKEW_SECONDS = 15 * 60
-GET_CREDENTIALS = 'Run `eval "$(tidelog env --aws)"` to set the credentials.'
+CREDENTIALS_HINT = 'Run `eval "$(tidelog env --aws)"` to set the credentials.'
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ class Signature:
     digest: str
 
     @classmethod
-    def of(cls, request: web.Request, now: Instant) -> Self:
-        """What a request claims. This much is checked before its body is read."""
+    def parse(cls, request: web.Request, now: Instant) -> Self:
+        """Parse and check the signature's headers, before the body is read."""
         if not (header := request.headers.get("Authorization")):
-            message = f"The request is not signed with Signature Version 4. {GET_CREDENTIALS}"
+            message = f"The request is not signed with Signature Version 4. {CREDENTIALS_HINT}"
             raise AwsError("MissingAuthenticationToken", message, HTTPStatus.FORBIDDEN)
         if not (parts := _HEADER.fullmatch(header)):
             raise _incomplete(f"The Authorization header is not one of {_ALGORITHM}.")
@@ -55,7 +55,7 @@ class Signature:
         key_id, scope, service, digest = parts.group("key", "scope", "service", "signature")
         return cls(request, key_id, scope, service, headers, digest)
 
-    def is_by(self, secret: str, body: bytes) -> bool:
+    def verify(self, secret: str, body: bytes) -> bool:
         key = f"AWS4{secret}".encode()
         for part in self.scope.split("/"):
             key = hmac.digest(key, part.encode(), "sha256")

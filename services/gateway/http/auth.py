@@ -1,16 +1,16 @@
-"""Who may call a route, and what a browser may do with the answer."""
+"""Authentication by token or session cookie, CSRF protection, and security headers."""
 
 from http import HTTPStatus
 
 from aiohttp import web
 
-from tidelog.services.gateway.http.errors import Problem
+from tidelog.services.gateway.http.errors import ApiError
 from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.http.route import Access
-from tidelog.services.gateway.http.sessions import same
+from tidelog.services.gateway.http.sessions import secrets_equal
 
 PROOF_HEADER = "Tidelog-Proof"
-HEADERS = {
+SECURITY_HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
@@ -22,64 +22,66 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-"""On every answer."""
+"""Sent with every response."""
 
 
-def admit(call: Call, access: Access) -> None:
+def authenticate(call: Call, access: Access) -> None:
     if access is Access.ANYONE:
         return
     config = call.state.config
-    if (token := bearer(call.request)) is None:
-        _admit_browser(call)
-    elif not same(token, config.token):
-        if not same(token, config.metrics_token):
-            raise _unknown()
+    if (token := bearer_token(call.request)) is None:
+        _authenticate_session(call)
+    elif not secrets_equal(token, config.token):
+        if not secrets_equal(token, config.metrics_token):
+            raise _unauthorized()
         if access is not Access.PUBLISHER:
-            raise Problem(HTTPStatus.FORBIDDEN, "this token can only publish metrics.")
+            raise ApiError(HTTPStatus.FORBIDDEN, "this token can only publish metrics.")
 
 
-def bearer(request: web.Request) -> str | None:
+def bearer_token(request: web.Request) -> str | None:
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    # Another scheme may be meant for a proxy in between.
+    # Ignore other schemes, which may be meant for a reverse proxy.
     return token.strip() if scheme.lower() == "bearer" else None
 
 
-def may_command(call: Call) -> bool:
-    """Of a caller who has been admitted. It is false for one who has only a cookie."""
+def can_send_commands(call: Call) -> bool:
+    """Whether an authenticated caller may send commands. A cookie without a proof may not."""
     proof = call.request.headers.get(PROOF_HEADER, "")
-    return bearer(call.request) is not None or same(proof, call.state.sessions.proof(_cookie(call)))
+    return bearer_token(call.request) is not None or secrets_equal(
+        proof, call.state.sessions.proof(_cookie(call))
+    )
 
 
 def _cookie(call: Call) -> str:
     return call.request.cookies.get(call.state.sessions.cookie_name, "")
 
 
-def _admit_browser(call: Call) -> None:
+def _authenticate_session(call: Call) -> None:
     request = call.request
     if not call.state.sessions.is_open(_cookie(call), request.host):
-        raise _unknown()
-    require_own_page(request)
-    if request.method != "GET" and not may_command(call):
-        raise Problem(
+        raise _unauthorized()
+    require_same_origin(request)
+    if request.method != "GET" and not can_send_commands(call):
+        raise ApiError(
             HTTPStatus.UNAUTHORIZED,
             f"a session's commands need the header {PROOF_HEADER}, with what signing in left in "
             "localStorage as tidelog-proof. `tidelog dashboard` signs in again.",
         )
 
 
-def require_own_page(request: web.Request) -> None:
-    """SameSite is not enough: an application on another port of this host is the same site."""
+def require_same_origin(request: web.Request) -> None:
+    """Refuse cross-origin requests. SameSite alone would allow other ports of this host."""
     site, origin = request.headers.get("Sec-Fetch-Site"), request.headers.get("Origin")
     if site is not None:
         own = site in {"same-origin", "none"}
     else:
         own = origin in {None, f"http://{request.host}", f"https://{request.host}"}
     if not own:
-        raise Problem(HTTPStatus.FORBIDDEN, "only Tidelog's own pages can use a session.")
+        raise ApiError(HTTPStatus.FORBIDDEN, "only Tidelog's own pages can use a session.")
 
 
-def _unknown() -> Problem:
-    return Problem(
+def _unauthorized() -> ApiError:
+    return ApiError(
         HTTPStatus.UNAUTHORIZED,
         "the token is missing or wrong. `tidelog env`, run where Tidelog runs, prints "
         "TIDELOG_TOKEN; HTTP clients send it as `Authorization: Bearer TOKEN`. "

@@ -1,4 +1,4 @@
-"""Every way in which a request fails."""
+"""The API's errors, and the HTTP status of each."""
 
 from collections.abc import Sequence
 from http import HTTPStatus
@@ -8,11 +8,11 @@ from tidelog.services.replay.past import NotYet
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.model.log.commit import Damaged
 
-PROBLEM = "application/problem+json"
+ERROR_MEDIA_TYPE = "application/problem+json"
 
 
-class Problem(Exception):
-    """Each error says where, what, and what to do."""
+class ApiError(Exception):
+    """An error response. Each message says where, what, and what to do."""
 
     def __init__(self, status: HTTPStatus, *errors: str, warnings: Sequence[str] = ()) -> None:
         super().__init__("\n".join(errors))
@@ -30,12 +30,12 @@ class Problem(Exception):
         }
 
 
-class BadRequest(Problem):
+class BadRequest(ApiError):
     def __init__(self, error: str) -> None:
         super().__init__(HTTPStatus.BAD_REQUEST, error)
 
 
-class NotFound(Problem):
+class NotFound(ApiError):
     def __init__(self, error: str) -> None:
         super().__init__(HTTPStatus.NOT_FOUND, error)
 
@@ -45,12 +45,12 @@ _STATUSES: dict[type[Exception], HTTPStatus] = {
     NotYet: HTTPStatus.BAD_REQUEST,
     Damaged: HTTPStatus.INTERNAL_SERVER_ERROR,
 }
-EXPECTED: tuple[type[Exception], ...] = (Problem, *_STATUSES)
-"""The errors that say what is wrong in words for users."""
+EXPECTED_ERRORS: tuple[type[Exception], ...] = (ApiError, *_STATUSES)
+"""Exceptions whose messages are written for users. Any other is a bug."""
 
 
-def as_problem(error: Exception) -> Problem:
-    if isinstance(error, Problem):
+def as_api_error(error: Exception) -> ApiError:
+    if isinstance(error, ApiError):
         return error
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-    return Problem(status, f"{error}.")
+    return ApiError(status, f"{error}.")

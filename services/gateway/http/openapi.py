@@ -12,8 +12,8 @@ from typing import Annotated, Any, Union, get_args, get_origin
 import msgspec
 
 from tidelog.services.gateway.api_types import Break, Outcome, ProblemDetails
-from tidelog.services.gateway.http.errors import PROBLEM
-from tidelog.services.gateway.http.relay import KEY_PATTERN
+from tidelog.services.gateway.http.errors import ERROR_MEDIA_TYPE
+from tidelog.services.gateway.http.idempotency import KEY_PATTERN
 from tidelog.services.gateway.http.request import JSON
 from tidelog.services.gateway.http.route import Access, Route
 from tidelog.services.gateway.http.streaming import JSON_LINES
@@ -42,6 +42,15 @@ _CREDENTIALS = {
     "token": "TIDELOG_TOKEN, from `tidelog env`.",
     "metricsToken": "The password in TIDELOG_METRICS_URL. It can only publish.",
 }
+_PUBLIC_NAMES = {
+    f"{Outcome.__module__}.Outcome": "tidelog.services.gateway.shapes.Outcome",
+}
+"""Published schema names, by the name that msgspec would now give.
+
+msgspec uses the class's name, and adds its module if two classes share one. Generated clients
+depend on these names, so a class that is renamed or moved gets a line here.
+"""
+_SCHEMAS = "#/components/schemas/"
 
 
 def document(routes: Sequence[Route]) -> Json:
@@ -49,9 +58,9 @@ def document(routes: Sequence[Route]) -> Json:
     for route in routes:
         if route.summary:
             paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas)
-    problem = {
-        "description": "A problem",
-        "content": {PROBLEM: {"schema": schemas(ProblemDetails)}},
+    error_response = {
+        "description": "An error",
+        "content": {ERROR_MEDIA_TYPE: {"schema": schemas(ProblemDetails)}},
     }
     return {
         "openapi": "3.1.0",
@@ -59,7 +68,7 @@ def document(routes: Sequence[Route]) -> Json:
         "paths": paths,
         "components": {
             "schemas": schemas.fill_in(),
-            "responses": {"Problem": problem},
+            "responses": {"Problem": error_response},
             "securitySchemes": {
                 name: {"type": "http", "scheme": "bearer", "description": about}
                 for name, about in _CREDENTIALS.items()
@@ -69,7 +78,10 @@ def document(routes: Sequence[Route]) -> Json:
 
 
 class _Schemas:
-    """Names are only unique if all types are described at once, so each schema starts empty."""
+    """Collects types, and fills in their schemas at the end.
+
+    msgspec makes schema names unique only when it is given all types in one call.
+    """
 
     def __init__(self) -> None:
         self._wanted: list[tuple[Any, Json]] = []
@@ -81,22 +93,39 @@ class _Schemas:
     def fill_in(self) -> Json:
         made, components = msgspec.json.schema_components(
             [kind for kind, _ in self._wanted],
-            schema_hook=_custom,
-            ref_template="#/components/schemas/{name}",
+            schema_hook=_number_schema,
+            ref_template=_SCHEMAS + "{name}",
         )
         for (_, empty), schema in zip(self._wanted, made, strict=True):
-            empty.update(schema)
-        return components
+            empty.update(_with_public_refs(schema))
+        return {
+            _PUBLIC_NAMES.get(name, name): _with_public_refs(schema)
+            for name, schema in components.items()
+        }
 
 
-def _custom(kind: type) -> Json:
+def _with_public_refs(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_public_refs(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_with_public_refs(each) for each in value]
+    if isinstance(value, str) and value.startswith(_SCHEMAS):
+        name = value.removeprefix(_SCHEMAS)
+        return _SCHEMAS + _PUBLIC_NAMES.get(name, name)
+    return value
+
+
+def _number_schema(kind: type) -> Json:
     if kind is not Number:
         raise NotImplementedError
     return {"anyOf": [{"type": "number"}, {"enum": ["nan", "inf", "-inf"]}]}
 
 
 def _operation(route: Route, schemas: _Schemas) -> Json:
-    group, problem = route.handler.__module__.rpartition(".")[2], "#/components/responses/Problem"
+    group, error_response = (
+        route.handler.__module__.rpartition(".")[2],
+        "#/components/responses/Problem",
+    )
     results = list(_results(route.types["return"]))
     operation = {
         "operationId": f"{group}_{route.handler.__name__}",
@@ -108,8 +137,8 @@ def _operation(route: Route, schemas: _Schemas) -> Json:
         "requestBody": _body(route, schemas),
         "responses": {
             "200": {"description": "Done", "content": _content(results, schemas)},
-            "4XX": {"$ref": problem},
-            "5XX": {"$ref": problem},
+            "4XX": {"$ref": error_response},
+            "5XX": {"$ref": error_response},
         },
     }
     return {key: value for key, value in operation.items() if value is not None}
@@ -119,10 +148,10 @@ def _parameters(route: Route, schemas: _Schemas, *, is_command: bool) -> Iterato
     for name in re.findall(r"{(\w+)}", route.path):
         yield {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
     if query := route.types.get("query"):
-        notes = _field_notes(query)
+        notes = _field_docstrings(query)
         for field in msgspec.structs.fields(query):
-            # A parameter that is None is one that is left out.
-            [kind] = (each for each in _members(field.type) if each is not type(None))
+            # None only means that the parameter is optional.
+            [kind] = (each for each in _union_members(field.type) if each is not type(None))
             schema = schemas(kind)
             if field.default and not field.required:
                 schema["default"] = field.default
@@ -134,8 +163,8 @@ def _parameters(route: Route, schemas: _Schemas, *, is_command: bool) -> Iterato
             yield {"name": name, "in": "header", "description": about, "schema": schema}
 
 
-def _field_notes(struct: type) -> dict[str, str]:
-    """The docstring under each field, which only the source has."""
+def _field_docstrings(struct: type) -> dict[str, str]:
+    """Each field's docstring. Python discards these, so they are parsed from the source."""
     notes = {}
     for base in reversed(struct.__mro__[: struct.__mro__.index(msgspec.Struct)]):
         [definition] = ast.parse(dedent(inspect.getsource(base))).body
@@ -156,16 +185,16 @@ def _body(route: Route, schemas: _Schemas) -> Json | None:
 
 
 def _results(annotation: Any) -> Iterator[tuple[str, Any]]:
-    """Each media type that a handler may answer in, with a type that it may then hold."""
-    for member in _members(annotation):
+    """The (media type, Python type) pairs that a handler can return."""
+    for member in _union_members(annotation):
         if get_origin(member) is AsyncGenerator:
             yield from ((JSON_LINES, line) for line in (*_shapes(get_args(member)[0]), Break))
         else:
-            # A string among the shapes is a media type of text.
+            # A string in the annotation, such as "text/plain", is a media type.
             yield from ((s, str) if isinstance(s, str) else (JSON, s) for s in _shapes(member))
 
 
-def _members(kind: Any) -> tuple[Any, ...]:
+def _union_members(kind: Any) -> tuple[Any, ...]:
     return get_args(kind) if get_origin(kind) in {Union, UnionType} else (kind,)
 
 

@@ -1,4 +1,4 @@
-"""One HTTP request, as a route sees it."""
+"""An HTTP request as a handler sees it, with parsing and size limits for its query and body."""
 
 import asyncio
 import zlib
@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeVar, cast, get_origin
 import msgspec
 from aiohttp import web
 
-from tidelog.services.gateway.http.errors import BadRequest, Problem
+from tidelog.services.gateway.http.errors import ApiError, BadRequest
 from tidelog.services.gateway.state import State
 from tidelog.shared.model.log import codec
 
@@ -24,7 +24,7 @@ JSON = "application/json"
 MAX_JSON_BYTES = 2**20
 _UPLOAD_SECONDS = 60
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
-_MISENCODED = "the body is not in the encoding that its headers give."
+_BAD_ENCODING = "the body is not in the encoding that its headers give."
 
 _decoder: Callable[[type], Callable[[bytes], Any]] = cache(codec.decoder)
 
@@ -37,7 +37,7 @@ class Call:
     def query(self, kind: type[Q]) -> Q:
         """The query string as a struct. A field that is a tuple can be given more than once."""
         query, (names, repeated) = self.request.query, _fields(kind)
-        # Several values for any other field stay a list, and so are refused.
+        # Repeated values of any other field stay a list, which fails validation.
         lists = {key: query.getall(key) for key in dict.fromkeys(query)}
         given = {k: v if k in repeated or len(v) > 1 else v[0] for k, v in lists.items()}
         try:
@@ -51,20 +51,20 @@ class Call:
         return parsed
 
     async def body(self, limit: int) -> bytes:
-        return self.decompressed(await self.sent_body(limit), limit)
+        return self.decompressed(await self.raw_body(limit), limit)
 
-    async def sent_body(self, limit: int) -> bytes:
-        """The bytes as they came, which is what a signature covers."""
+    async def raw_body(self, limit: int) -> bytes:
+        """The body before decompression, which is what an AWS signature covers."""
         data = bytearray()
         try:
             async with asyncio.timeout(_UPLOAD_SECONDS):
                 while len(data) <= limit and (chunk := await self.request.content.read(2**16)):
                     data += chunk
         except TimeoutError:
-            raise Problem(HTTPStatus.REQUEST_TIMEOUT, "the body came too slowly.") from None
+            raise ApiError(HTTPStatus.REQUEST_TIMEOUT, "the body came too slowly.") from None
         except web.RequestPayloadError:
-            raise BadRequest(_MISENCODED) from None
-        return _within(limit, data)
+            raise BadRequest(_BAD_ENCODING) from None
+        return _check_size(limit, data)
 
     def decompressed(self, sent: bytes, limit: int) -> bytes:
         encoding = self.request.headers.get("Content-Encoding", "identity").lower()
@@ -74,11 +74,11 @@ class Call:
             raise BadRequest("a body's Content-Encoding is gzip, deflate or none.")
         inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
         try:
-            data = _within(limit, inflater.decompress(sent, limit + 1))
+            data = _check_size(limit, inflater.decompress(sent, limit + 1))
         except zlib.error:
-            raise BadRequest(_MISENCODED) from None
+            raise BadRequest(_BAD_ENCODING) from None
         if not inflater.eof or inflater.unused_data:
-            raise BadRequest(_MISENCODED)
+            raise BadRequest(_BAD_ENCODING)
         return data
 
     async def json(self, kind: type[T], limit: int = MAX_JSON_BYTES) -> T:
@@ -90,15 +90,15 @@ class Call:
 
 @cache
 def _fields(kind: type[msgspec.Struct]) -> tuple[dict[str, str], set[str]]:
-    """Each field's name, by its key in a query; and the keys that can be repeated."""
+    """Field names by query key, and the keys that may be repeated."""
     fields = msgspec.structs.fields(kind)
     repeated = {field.encode_name for field in fields if get_origin(field.type) is tuple}
     return {field.encode_name: field.name for field in fields}, repeated
 
 
-def _within(limit: int, data: bytes | bytearray) -> bytes:
+def _check_size(limit: int, data: bytes | bytearray) -> bytes:
     if len(data) > limit:
-        raise Problem(
+        raise ApiError(
             HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
             f"the request is over the limit of {limit:,} bytes. Send less at a time.",
         )

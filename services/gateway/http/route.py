@@ -25,11 +25,11 @@ API = "/api/v1"
 
 class Access(Enum):
     TOKEN = auto()
-    """The token, or a browser's session."""
+    """Needs the API token, or a browser session."""
     PUBLISHER = auto()
-    """The metrics credential will do, too."""
+    """Also accepts the token that can only publish metrics."""
     ANYONE = auto()
-    """It gives nothing away, or its handler checks a credential of its own."""
+    """Public, or the handler checks a credential of its own."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ class Route:
     """For the OpenAPI document, which leaves out a route that has none."""
     access: Access = Access.TOKEN
     takes: Mapping[str, Any] = field(default_factory=dict)
-    """For a handler that reads the body itself: each media type, and the type of what it holds."""
+    """For a handler that reads the body itself: the body's type, by media type."""
     when: Callable[[web.Request], bool] = lambda _: True
-    """Of routes that share a method and a path, the first for which this holds is taken."""
+    """If routes share a method and a path, the first whose `when` is true is used."""
 
     @cached_property
     def types(self) -> dict[str, Any]:

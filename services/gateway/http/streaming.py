@@ -1,4 +1,4 @@
-"""An answer that goes on: JSON lines, or server-sent events."""
+"""Streaming responses: JSON lines, or server-sent events."""
 
 import asyncio
 from contextlib import aclosing, suppress
@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from aiohttp import web
 
 from tidelog.services.gateway.api_types import Lines
-from tidelog.services.gateway.http.errors import EXPECTED, as_problem
+from tidelog.services.gateway.http.errors import EXPECTED_ERRORS, as_api_error
 from tidelog.shared.model.log import codec
 
 T = TypeVar("T")
@@ -15,7 +15,7 @@ T = TypeVar("T")
 JSON_LINES = "application/x-ndjson"
 SERVER_SENT = "text/event-stream"
 _HEARTBEAT_SECONDS = 5
-_GATHERED_BYTES = 2**16
+_FLUSH_BYTES = 2**16
 
 
 async def stream(request: web.Request, lines: Lines[Any]) -> web.StreamResponse:
@@ -23,32 +23,32 @@ async def stream(request: web.Request, lines: Lines[Any]) -> web.StreamResponse:
     as_events = SERVER_SENT in request.headers.get("Accept", "")
     frame = _server_sent if as_events else _json_line
     response = web.StreamResponse(
-        # The second tells nginx to pass each line on at once.
+        # X-Accel-Buffering stops nginx from buffering the stream.
         headers={
             "Content-Type": SERVER_SENT if as_events else JSON_LINES,
             "X-Accel-Buffering": "no",
         }
     )
     await response.prepare(request)
-    outbox = _Outbox(response)
-    sending = asyncio.create_task(outbox.run())
+    buffer = _WriteBuffer(response)
+    sending = asyncio.create_task(buffer.run())
     try:
         async with aclosing(lines):
             async for line in lines:
-                await outbox.put(frame(line))
-    except EXPECTED as error:
-        outbox.waiting += frame({"problem": as_problem(error).as_json()})
+                await buffer.put(frame(line))
+    except EXPECTED_ERRORS as error:
+        buffer.pending += frame({"problem": as_api_error(error).as_json()})
     except ConnectionError:
         pass
     finally:
         sending.cancel()
         await asyncio.gather(sending, return_exceptions=True)
     with suppress(ConnectionError):
-        await outbox.send()
+        await buffer.send()
     return response
 
 
-async def for_at_most(seconds: float | None, lines: Lines[T]) -> Lines[T]:
+async def with_timeout(seconds: float | None, lines: Lines[T]) -> Lines[T]:
     deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
     async with aclosing(lines):
         with suppress(StopAsyncIteration, TimeoutError):
@@ -63,30 +63,30 @@ def _json_line(line: object) -> bytes:
 
 
 def _server_sent(line: Any) -> bytes:
-    """An event of the log gets its place as its id, from which a browser resumes by itself."""
+    """A log event's id is POSITION:INDEX, which a browser sends back when it reconnects."""
     is_event = isinstance(line, dict) and "index" in line
     name = b"id: %d:%d\n" % (line["position"], line["index"]) if is_event else b""
     return b"%bdata: %b\n\n" % (name, codec.encode(line).replace(b"\n", b"\ndata: "))
 
 
-class _Outbox:
-    """Lines that come together go out in one write, as soon as their source has to wait."""
+class _WriteBuffer:
+    """Batches lines into one write, which is flushed as soon as the producer has to wait."""
 
     def __init__(self, response: web.StreamResponse) -> None:
-        self.waiting = bytearray()
+        self.pending = bytearray()
         self._response = response
         self._filled = asyncio.Event()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def put(self, data: bytes) -> None:
-        self.waiting += data
+        self.pending += data
         self._filled.set()
-        if len(self.waiting) > _GATHERED_BYTES:
+        if len(self.pending) > _FLUSH_BYTES:
             await self.send()
 
     async def send(self) -> None:
-        async with self._turn:
-            data, self.waiting = self.waiting, bytearray()
+        async with self._lock:
+            data, self.pending = self.pending, bytearray()
             await self._response.write(data)
 
     async def run(self) -> None:
@@ -95,6 +95,6 @@ class _Outbox:
                 async with asyncio.timeout(_HEARTBEAT_SECONDS):
                     await self._filled.wait()
             except TimeoutError:
-                self.waiting += b"\n"
+                self.pending += b"\n"
             self._filled.clear()
             await self.send()

@@ -1,4 +1,4 @@
-"""The gateway's side of HTTPS. A renewed certificate is taken up with no restart."""
+"""HTTPS for the gateway. A renewed certificate is reloaded without a restart."""
 
 import ssl
 from contextlib import suppress
@@ -8,12 +8,12 @@ from tidelog.shared.config import Https
 
 
 def server_context(https: Https) -> ssl.SSLContext:
-    """Raises OSError, in words for users, if the files will not do."""
+    """Raises OSError, with a message for users, if the certificate or key cannot be loaded."""
     version, current = _version(https), _load(https)
 
     def choose(connection: ssl.SSLObject, *_: object) -> None:
         nonlocal version, current
-        # Halfway through a renewal the two files do not match, and the old pair goes on serving.
+        # During a renewal the two files may not match. Keep the old pair until they do.
         with suppress(OSError):
             if (found := _version(https)) != version:
                 version, current = found, _load(https)

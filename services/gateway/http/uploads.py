@@ -1,9 +1,9 @@
-"""Manifests that came in a request's body."""
+"""Reads manifests from a request's body."""
 
 import asyncio
 from http import HTTPStatus
 
-from tidelog.services.gateway.http.errors import Problem
+from tidelog.services.gateway.http.errors import ApiError
 from tidelog.services.gateway.http.request import Call
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES
 from tidelog.shared.dialects.reader import ManifestFile, Manifests, read_manifests
@@ -11,7 +11,7 @@ from tidelog.shared.model.base import Value
 from tidelog.shared.model.config.stack import Stack
 
 FILES = "application/vnd.tidelog.files+json"
-"""A body of any other type is one manifest, as it is."""
+"""The media type of `Files`. A body of any other type is read as one manifest file."""
 
 
 class File(Value):
@@ -22,11 +22,11 @@ class File(Value):
 class Files(Value):
     files: tuple[File, ...]
     parameters: dict[str, str] = {}
-    """A template's. They are not in the query, as some are secret."""
+    """Template parameters. They go in the body, not the query, because some are secret."""
 
 
 MANIFESTS = {"application/yaml": dict, FILES: Files}
-"""What a route takes that calls `read_upload`."""
+"""The `takes` of a route that calls `read_upload`."""
 
 
 async def read_upload(call: Call, namespace: str | None, stack: str | None = None) -> Manifests:
@@ -46,7 +46,7 @@ async def read_upload(call: Call, namespace: str | None, stack: str | None = Non
         exports={name: value for each in stacks for name, value in each.spec.exports.items()},
     )
     if manifests.errors:
-        raise Problem(
+        raise ApiError(
             HTTPStatus.UNPROCESSABLE_ENTITY, *manifests.errors, warnings=manifests.warnings
         )
     return manifests

@@ -1,1 +1,4 @@
-"""A function for each route. `app.py` has the table of them."""
+"""A handler for each route. `table.py` lists them.
+
+OpenAPI's operation ids are MODULE_HANDLER, so the names of both are public.
+"""

@@ -8,10 +8,17 @@ from msgspec.structs import replace
 
 from tidelog.services.gateway.api_types import Outcome
 from tidelog.services.gateway.http.errors import BadRequest
-from tidelog.services.gateway.http.relay import Sender, outcome, relay
+from tidelog.services.gateway.http.idempotency import Sender, forward_command, outcome
 from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.http.uploads import read_upload
-from tidelog.services.gateway.views.selection import Query, Selection, Wanted, one_term, pick, terms
+from tidelog.services.gateway.views.selection import (
+    Query,
+    Selection,
+    Term,
+    pick,
+    single_term,
+    terms,
+)
 from tidelog.shared.model.alarms.alarm import AlarmState
 from tidelog.shared.model.alarms.composite import ALARM_KINDS
 from tidelog.shared.model.base import Ref
@@ -49,7 +56,7 @@ class DeleteQuery(Selection, frozen=True, kw_only=True):
     all: bool = False
     """Needed for a kind with no name or selector."""
     orphan: bool = False
-    """Leave what it owns."""
+    """Keep the resources that it owns."""
     force: bool = False
     grace_period: Count | None = None
     """In seconds."""
@@ -100,12 +107,12 @@ class HealthQuery(Selection, frozen=True, kw_only=True):
 async def apply(call: Call, query: ApplyQuery) -> Outcome:
     manifests = await read_upload(call, query.namespace, query.stack)
     documents = list(manifests.documents)
-    # In a dry run too, since only the reference can tell whether the values would change.
+    # Store secrets even in a dry run: only the reference shows whether their values changed.
     for index, values in manifests.secrets.items():
         reference = await call.state.backend.vault.put(values)
         spec = replace(documents[index].spec, reference=reference)
         documents[index] = replace(documents[index], spec=spec)
-    answer = await relay(
+    answer = await forward_command(
         call,
         lambda _, sender: Apply(
             tuple(documents), query.dry_run, query.only_create, query.stack, **sender
@@ -115,7 +122,7 @@ async def apply(call: Call, query: ApplyQuery) -> Outcome:
 
 
 async def delete(call: Call, query: DeleteQuery) -> Outcome:
-    """Either what the query selects, or what the manifests in the body name."""
+    """Delete what the query selects, or what the manifests in the body name."""
     if not call.request.body_exists:
         wanted = terms(query)
         if not query.all and not all(t.name or t.selector.match_expressions for t in wanted):
@@ -124,7 +131,7 @@ async def delete(call: Call, query: DeleteQuery) -> Outcome:
         raise BadRequest("say which to delete in one way: by a selection, or by manifests.")
     else:
         manifests = await read_upload(call, call.request.query.get("namespace"), query.stack)
-        wanted = [_named_by(document) for document in _outermost(manifests.documents)]
+        wanted = [_named_by(document) for document in _without_stack_members(manifests.documents)]
 
     def make(world: World, sender: Sender) -> Delete | None:
         found = pick(world, wanted, ignore_not_found=query.ignore_not_found)
@@ -133,26 +140,26 @@ async def delete(call: Call, query: DeleteQuery) -> Outcome:
             Delete(refs, query.orphan, query.force, query.grace_period, **sender) if refs else None
         )
 
-    return outcome(await relay(call, make))
+    return outcome(await forward_command(call, make))
 
 
-def _outermost(documents: list[Document]) -> list[Document]:
-    """A stack knows best which of its members are to go with it."""
+def _without_stack_members(documents: list[Document]) -> list[Document]:
+    """Leave out a Stack's members. Deleting the Stack deletes those that are not retained."""
     inside = {
         key for each in documents if isinstance(each.spec, StackSpec) for key in each.spec.keys
     }
     return [each for each in documents if (each.kind, each.name, known_by(each.spec)) not in inside]
 
 
-def _named_by(document: Document) -> Wanted:
+def _named_by(document: Document) -> Term:
     target = known_by(document.spec)
-    return Wanted(KINDS[document.kind], document.name, document.namespace, target=target)
+    return Term(KINDS[document.kind], document.name, document.namespace, target=target)
 
 
 async def label(call: Call, query: LabelQuery, body: LabelBody) -> Outcome:
 
     def make(world: World, sender: Sender) -> Label:
-        [found] = pick(world, [one_term(query)])
+        [found] = pick(world, [single_term(query)])
         for old, changes in ((found.labels, body.labels), (found.annotations, body.annotations)):
             for key, value in changes.items():
                 if value is not None and old.get(key, value) != value and not query.overwrite:
@@ -161,20 +168,20 @@ async def label(call: Call, query: LabelQuery, body: LabelBody) -> Outcome:
                     )
         return Label(found.ref, body.labels, body.annotations, **sender)
 
-    return outcome(await relay(call, make))
+    return outcome(await forward_command(call, make))
 
 
 async def scale(call: Call, query: ScaleQuery) -> Outcome:
     resize = Resize(query.replicas, query.min, query.max)
     if resize == Resize():
         raise BadRequest("give replicas, min or max.")
-    return await about_one(
+    return await command_on_resource(
         call, query, SCALABLE_KINDS, lambda ref, sender: Scale(ref, resize, **sender)
     )
 
 
 async def execute(call: Call, query: ExecuteQuery) -> Outcome:
-    return await about_one(
+    return await command_on_resource(
         call,
         query,
         ("ScalingPolicy",),
@@ -185,7 +192,7 @@ async def execute(call: Call, query: ExecuteQuery) -> Outcome:
 
 
 async def set_alarm_state(call: Call, query: AlarmStateQuery) -> Outcome:
-    return await about_one(
+    return await command_on_resource(
         call,
         query,
         ALARM_KINDS,
@@ -194,19 +201,19 @@ async def set_alarm_state(call: Call, query: AlarmStateQuery) -> Outcome:
 
 
 async def cordon(call: Call, query: CordonQuery) -> Outcome:
-    return await about_one(
+    return await command_on_resource(
         call, query, ("Host",), lambda ref, sender: Cordon(ref, query.mode, **sender)
     )
 
 
 async def protect(call: Call, query: ProtectQuery) -> Outcome:
-    return await about_one(
+    return await command_on_resource(
         call, query, ("Pod",), lambda ref, sender: Protect(ref, query.protected, **sender)
     )
 
 
 async def set_health(call: Call, query: HealthQuery) -> Outcome:
-    return await about_one(
+    return await command_on_resource(
         call,
         query,
         ("Pod",),
@@ -214,8 +221,10 @@ async def set_health(call: Call, query: HealthQuery) -> Outcome:
     )
 
 
-async def about_one(
+async def command_on_resource(
     call: Call, selection: Selection, kinds: tuple[str, ...], make: Callable[[Ref, Sender], Command]
 ) -> Outcome:
-    term = one_term(selection, *kinds)
-    return outcome(await relay(call, lambda world, by: make(pick(world, [term])[0].ref, by)))
+    term = single_term(selection, *kinds)
+    return outcome(
+        await forward_command(call, lambda world, by: make(pick(world, [term])[0].ref, by))
+    )

@@ -1,4 +1,4 @@
-"""What the dashboard reads. Each page takes one request, so it shows one moment throughout."""
+"""The dashboard's routes. Each page is one request, so all of it shows the same point in time."""
 
 from collections import Counter
 from typing import Annotated
@@ -12,14 +12,14 @@ from tidelog.services.gateway.views.dashboard import decisions
 from tidelog.services.gateway.views.dashboard.gauges import gauges
 from tidelog.services.gateway.views.dashboard.overview import Overview, overview
 from tidelog.services.gateway.views.dashboard.policies import policies_as_yaml
-from tidelog.services.gateway.views.dashboard.timeline import MOST_COMMITS, Timeline
+from tidelog.services.gateway.views.dashboard.timeline import MAX_COMMITS, Timeline
 from tidelog.services.gateway.views.dashboard.workload import WorkloadPage, workload_page
 from tidelog.services.gateway.views.selection import (
     DEFAULT_NAMESPACE,
     Query,
     Selection,
-    one_term,
     pick,
+    single_term,
 )
 from tidelog.services.gateway.views.why_not import scalers_of
 from tidelog.services.replay.records import Reader, read_entry
@@ -49,7 +49,7 @@ class WorkloadQuery(At, frozen=True, kw_only=True):
 class TimelineQuery(At, frozen=True, kw_only=True):
     since: str = "15m"
     workload: str = ""
-    """NAMESPACE/Kind/name. With none, all of them, and more coarsely."""
+    """NAMESPACE/Kind/name. By default, all workloads at a lower resolution."""
 
 
 class EventQuery(Query, frozen=True, kw_only=True):
@@ -72,21 +72,21 @@ async def read_overview(call: Call, query: At) -> Overview:
 
 
 async def read_workload(call: Call, query: WorkloadQuery) -> WorkloadPage | None:
-    """Null if there is none at that moment, which is no error to someone who is rewinding."""
+    """Null if the workload did not exist at that time, which is normal when rewinding."""
     moment, bus = await call.state.moment(query.at), call.state.backend.bus
-    if not (workload := _named(moment.world, query)):
+    if not (workload := _find_workload(moment.world, query)):
         return None
     lines, scalers = await gauges(bus, moment.world, workload), scalers_of(moment.world, workload)
     if not query.at:
         scalers = await with_live_figures(bus, scalers)
-    # The present has moved on while others were asked.
-    workload = _named(moment.world, query)
+    # Look it up again, since the state may have changed during the awaits above.
+    workload = _find_workload(moment.world, query)
     return workload_page(moment, workload, scalers, lines) if workload else None
 
 
 async def read_policies(call: Call, query: WorkloadQuery) -> Policies:
     world = (await call.state.moment(query.at)).world
-    workload = _named(world, query)
+    workload = _find_workload(world, query)
     return Policies(policies_as_yaml(world, workload) if workload else "")
 
 
@@ -94,25 +94,29 @@ async def read_timeline(call: Call, query: TimelineQuery) -> Timeline:
     state, log = call.state, call.state.backend.log
     now, end = state.backend.clock(), (await state.world()).position
     began = (await read_entry(log, 1)).commit.now if end else now
-    until, last = await _place(call, query.at, now) if query.at else (now, end)
-    since, first = await _place(call, query.since, now)
+    until, last = await _time_and_position(call, query.at, now) if query.at else (now, end)
+    since, first = await _time_and_position(call, query.since, now)
     if since > until:
         raise BadRequest("`since` must come before `at`.")
-    if last - first > MOST_COMMITS:
-        first = last - MOST_COMMITS
+    if last - first > MAX_COMMITS:
+        first = last - MAX_COMMITS
         since = (await read_entry(log, first)).commit.now
     since = min(max(since, began), until - _SHORTEST_SECONDS)
-    stretch = await state.stretches.covering(first, last)
-    told = stretch.decisions(query.workload, since, until)
-    parts, names = (600, [query.workload]) if query.workload else (30, stretch.workloads)
-    activity = Counter(min(119, int(120 * (time - since) / (until - since))) for time, _ in told)
+    window = await state.timelines.covering(first, last)
+    timed_decisions = window.decisions(query.workload, since, until)
+    parts, names = (600, [query.workload]) if query.workload else (30, window.workloads)
+    activity = Counter(
+        min(119, int(120 * (time - since) / (until - since))) for time, _ in timed_decisions
+    )
     return Timeline(
         end=end,
         now=timestamp(now, "milliseconds"),
         since=timestamp(since, "milliseconds"),
         until=timestamp(until, "milliseconds"),
-        sizes={name: stretch.sizes(name, since, until, parts) for name in names},
-        decisions=[decision for _, decision in told[-(1000 if query.workload else 200) :]],
+        sizes={name: window.sizes(name, since, until, parts) for name in names},
+        decisions=[
+            decision for _, decision in timed_decisions[-(1000 if query.workload else 200) :]
+        ],
         activity=[activity[part] for part in range(120)],
     )
 
@@ -122,21 +126,22 @@ async def read_causes(call: Call, query: EventQuery) -> Causes:
     if query.position > world.position or query.index >= len(await reader.events(query.position)):
         raise NotFound(f"there is no event {query.index} at position {query.position}.")
     links = await chain(reader, EventId(query.position, query.index))
-    return Causes([decisions.tell(world, link) for link in links])
+    return Causes([decisions.describe_event(world, link) for link in links])
 
 
-def _named(world: World, query: WorkloadQuery) -> Group | Deployment | None:
+def _find_workload(world: World, query: WorkloadQuery) -> Group | Deployment | None:
     selection = Selection(resource=(query.resource,), namespace=query.namespace)
-    found = pick(world, [one_term(selection, *WORKLOAD_KINDS)], ignore_not_found=True)
+    found = pick(world, [single_term(selection, *WORKLOAD_KINDS)], ignore_not_found=True)
     return next((each for each in found if isinstance(each, Group | Deployment)), None)
 
 
-async def _place(call: Call, text: str, now: Instant) -> tuple[Instant, int]:
-    """A moment, both as a time and as a position."""
+async def _time_and_position(call: Call, text: str, now: Instant) -> tuple[Instant, int]:
+    """Resolve a position, a time or an age to both a time and a log position."""
     when = call.state.when(text)
     position = await call.state.past.position(when)
     if isinstance(when, float):
         return min(when, now), position
-    return (
-        await read_entry(call.state.backend.log, position)
-    ).commit.now if position else 0, position
+    if not position:
+        return 0, 0
+    entry = await read_entry(call.state.backend.log, position)
+    return entry.commit.now, position

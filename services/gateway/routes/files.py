@@ -1,6 +1,6 @@
-"""The files of the dashboard and of the page that signs in. They hold no data, so they are public.
+"""Static files of the dashboard and the sign-in page. They hold no data, so they are public.
 
-Each has a route of its own, so no path that a client sends ever reaches the file system.
+Each file has its own route, so a path from a client never reaches the file system.
 """
 
 from collections.abc import Iterator

@@ -4,7 +4,7 @@ from typing import Annotated, TypedDict
 import msgspec
 from aiohttp import web
 
-from tidelog.services.gateway.http.errors import Problem
+from tidelog.services.gateway.http.errors import ApiError
 from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.prometheus import exposition
 from tidelog.services.gateway.status import survey
@@ -20,7 +20,7 @@ class Ready(TypedDict):
 
 
 class LogEnd(TypedDict):
-    """Null while NATS is away."""
+    """`position` is null while NATS is unreachable."""
 
     position: int | None
 
@@ -31,14 +31,14 @@ class Status(TypedDict):
 
 
 async def healthz(call: Call) -> Ready:
-    """Anyone may ask, so it gives no reason."""
-    if call.state.problem:
-        raise Problem(HTTPStatus.SERVICE_UNAVAILABLE, "the gateway is not ready yet.")
+    """Needs no token, so a failure gives no details."""
+    if call.state.not_ready_reason:
+        raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, "the gateway is not ready yet.")
     return {"ready": True}
 
 
 async def status(call: Call) -> Annotated[Json, Status]:
-    """It does not wait for the log, as it is most wanted when that is away."""
+    """Does not wait for the log, so it also works while NATS is down."""
     state, local = call.state, call.state.config.local_host
     hosts = sorted(host.name for host in state.replica.world.all(Host) if host.name != local)
     agents = ({AGENT: local} if local else {}) | {subjects.agent(host): host for host in hosts}

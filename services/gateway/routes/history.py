@@ -1,4 +1,4 @@
-"""Reading what happened."""
+"""The log, recent events, scaling activities, and `why`."""
 
 import re
 from contextlib import aclosing, suppress
@@ -11,15 +11,15 @@ from tidelog.services.gateway.api_types import Event, Items, Lines, Place
 from tidelog.services.gateway.autoscaler_queries import with_live_figures
 from tidelog.services.gateway.http.errors import BadRequest, NotFound
 from tidelog.services.gateway.http.request import Call, Timeout
-from tidelog.services.gateway.http.streaming import for_at_most
+from tidelog.services.gateway.http.streaming import with_timeout
 from tidelog.services.gateway.state import State
 from tidelog.services.gateway.views.selection import (
     Selection,
     SelectionAt,
-    Wanted,
-    one_term,
+    Term,
     pick,
     select,
+    single_term,
     terms,
 )
 from tidelog.services.gateway.views.view import Json
@@ -35,6 +35,7 @@ from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.kinds import known_by
 from tidelog.shared.model.log.commit import Damaged
 from tidelog.shared.model.workloads.group import Group
+from tidelog.shared.runtime.replica import Replica
 
 _CURSOR = r"([0-9]{1,18})(?::([0-9]{1,9}))?"
 _TYPES: dict[str, str] = {kind.__name__.lower(): kind.__name__ for kind in get_args(AnyEvent)}
@@ -47,7 +48,7 @@ class LogQuery(Selection, frozen=True, kw_only=True):
     type: tuple[str, ...] = ()
     service: tuple[str, ...] = ()
     follow: bool = False
-    """Go on with events as they come."""
+    """Keep streaming new events."""
     timeout: Timeout | None = None
     """End the stream after this many seconds."""
     after: Annotated[str, Meta(pattern=f"^{_CURSOR}$")] = "0"
@@ -62,7 +63,7 @@ class Finding(TypedDict):
 
 
 class Explanation(Place):
-    """`chain` runs from the effect back to its first cause. `standing` is what holds it there."""
+    """`chain` runs from the effect back to its first cause. `standing` is the `why-not` lines."""
 
     resource: str
     gone: bool
@@ -73,7 +74,7 @@ class Explanation(Place):
 async def why(call: Call, query: SelectionAt) -> Annotated[Json, Explanation]:
     reader = Reader(call.state.backend.log)
     asked = await call.state.moment(query.at)
-    moment, resource = await _find(call.state, asked, one_term(query))
+    moment, resource = await _find(call.state, asked, single_term(query))
     gone = resource.uid not in moment.world.resources
     links = await chain(reader, await effect(reader, moment.world, moment.history, resource))
     scalers = scalers_of(moment.world, resource)
@@ -89,8 +90,8 @@ async def why(call: Call, query: SelectionAt) -> Annotated[Json, Explanation]:
     }
 
 
-async def _find(state: State, moment: Moment, term: Wanted) -> tuple[Moment, Resource]:
-    """The resource, and a moment that knows it. For one that is long gone, that is when it went."""
+async def _find(state: State, moment: Moment, term: Term) -> tuple[Moment, Resource]:
+    """Find a resource, and a moment that has it. For one deleted long ago, that is in the past."""
     try:
         return moment, pick(moment.world, [term], moment.history.gone)[0]
     except NotFound:
@@ -99,7 +100,7 @@ async def _find(state: State, moment: Moment, term: Wanted) -> tuple[Moment, Res
         raise
 
 
-def _name(term: Wanted) -> tuple[str, str, str]:
+def _name(term: Term) -> tuple[str, str, str]:
     return term.kind.name, term.namespace or "", term.name or ""
 
 
@@ -111,7 +112,7 @@ def _window(state: State, query: LogQuery) -> tuple[When | None, When | None]:
 
 
 async def log(call: Call, query: LogQuery) -> Lines[Annotated[Json, Event]]:
-    """With `Accept: text/event-stream` it gives server-sent events, and heeds Last-Event-ID."""
+    """With `Accept: text/event-stream`, sends server-sent events and honours Last-Event-ID."""
     state, start = call.state, await _start(call, query)
     since, until = _window(state, query)
     types = {_type(name) for name in query.type}
@@ -119,51 +120,55 @@ async def log(call: Call, query: LogQuery) -> Lines[Annotated[Json, Event]]:
         raise BadRequest("the log cannot be filtered by labels. Name a resource, or a kind.")
     services = {_service(name) for name in query.service}
     wanted = terms(query) if query.resource else []
-    after, last, meant = start.position - 1, None, set[Uid]()
+    after, last, target_uids = start.position - 1, None, set[Uid]()
     if named := [term for term in wanted if term.name]:
-        # Names cannot be looked up in a damaged log, but what comes before the damage can be read.
+        # In a damaged log the lookup fails, but events before the damage can still be read.
         with suppress(Damaged):
             moment = await state.present()
             known = [(await _find(state, moment, term))[1] for term in named]
             # Policies and schedules can share a name, and then only their uids tell them apart.
-            meant = {each.uid for each in known if query.target and known_by(each.spec)}
+            target_uids = {each.uid for each in known if query.target and known_by(each.spec)}
             if named == wanted:
                 first, last = moment.history.span(map(_name, named))
                 after = max(after, first - 1)
 
-    def concerns(recorded: Recorded) -> bool:
+    def is_selected(recorded: Recorded) -> bool:
         if services and services.isdisjoint((recorded.service, recorded.service.split(".")[0])):
             return False
         if not wanted:
             namespace = recorded.event.resource.namespace
             return query.all_namespaces or namespace in {query.namespace, ""}
         return any(
-            term.names(ref) and (not meant or ref.uid in meant)
+            term.matches_ref(ref) and (not target_uids or ref.uid in target_uids)
             for ref in recorded.subjects
             for term in wanted
         )
 
     async def lines() -> Lines[Json]:
-        # A replica that has not caught up would hold the follower back. An archive's never has.
-        follow = query.follow and (True if state.problem else state.replica)
+        follow = _to_follow(state) if query.follow else False
         events = scan(
             state.backend.log, since=since, until=until, after=after, last=last, follow=follow
         )
         async with aclosing(events):
             async for recorded in events:
                 of_type = not types or recorded.type in types
-                if recorded.id >= start and of_type and concerns(recorded):
+                if recorded.id >= start and of_type and is_selected(recorded):
                     yield recorded.as_json()
 
-    return lines() if query.timeout is None else for_at_most(query.timeout, lines())
+    return lines() if query.timeout is None else with_timeout(query.timeout, lines())
+
+
+def _to_follow(state: State) -> Replica | bool:
+    """The replica, or True for the log itself while the replica lags, as an archive's does."""
+    return True if state.not_ready_reason else state.replica
 
 
 async def _start(call: Call, query: LogQuery) -> EventId:
     cursor = re.fullmatch(_CURSOR, call.request.headers.get("Last-Event-ID") or query.after)
     if not cursor:
         raise BadRequest("resume after POSITION:INDEX, or after POSITION.")
-    # A reader who is ahead, as after a restore, would otherwise miss events without a word.
-    position = int(cursor[1]) and await call.state.past.position(int(cursor[1]))
+    # This fails for a cursor past the end (as after a restore), so no events are silently missed.
+    position = await call.state.past.position(int(cursor[1])) if int(cursor[1]) else 0
     if position and cursor[2]:
         return EventId(position, int(cursor[2]) + 1)
     return EventId(position + 1, 0)
@@ -185,7 +190,7 @@ def _type(name: str) -> str:
 
 
 async def events(call: Call, query: SelectionAt) -> Annotated[Json, Items[Event]]:
-    """The recent ones, from the index. With no resource, those of the whole namespace."""
+    """Recent events of the selected resources, or by default of the whole namespace."""
     moment = await call.state.moment(query.at)
     world, history = moment.world, moment.history
     if query.resource:
@@ -204,7 +209,7 @@ async def group_activities(call: Call, query: SelectionAt) -> Annotated[Json, It
     reader = Reader(call.state.backend.log)
     moment = await call.state.moment(query.at)
     groups = select(moment.world, query, moment.history.gone)
-    if stray := next((each for each in groups if not isinstance(each, Group)), None):
-        raise BadRequest(f"{stray.ref} is not an AutoScalingGroup or a ReplicaSet.")
+    if other := next((each for each in groups if not isinstance(each, Group)), None):
+        raise BadRequest(f"{other.ref} is not an AutoScalingGroup or a ReplicaSet.")
     found = [each for group in groups for each in await activities(reader, moment.history, group)]
     return {"items": sorted(found, key=lambda activity: activity.position), **moment.as_json()}

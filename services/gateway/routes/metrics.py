@@ -1,4 +1,4 @@
-"""Samples in, and series and their statistics out."""
+"""Publishing samples, listing series, and reading their statistics."""
 
 from http import HTTPStatus
 from math import ceil
@@ -7,7 +7,7 @@ from typing import Annotated, TypedDict, get_args
 from msgspec import Meta
 
 from tidelog.services.gateway.api_types import Time
-from tidelog.services.gateway.http.errors import BadRequest, Problem
+from tidelog.services.gateway.http.errors import ApiError, BadRequest
 from tidelog.services.gateway.http.request import JSON, Call
 from tidelog.services.gateway.metric_queries import ask
 from tidelog.services.gateway.views.selection import Query
@@ -22,19 +22,19 @@ from tidelog.shared.model.common.formatting import parse_duration, timestamp
 from tidelog.shared.model.common.series import SeriesName
 
 SAMPLES = {JSON: Annotated[bytes, Sample, list[Sample]], "text/plain": str}
-"""What `publish` takes. Text is InfluxDB's line protocol."""
+"""The bodies that `publish` accepts. Text is InfluxDB's line protocol."""
 
-_FINE_SECONDS = 3 * 3600
-"""How far back periods under a minute reach. They are read from every sample since."""
-_USUAL_PERIODS = (1, 2, 5, 10, 15, 30)
-_LONGEST_PERIOD = 15 * 86400
+_HIGH_RESOLUTION_SECONDS = 3 * 3600
+"""How far back periods under a minute are available. They are computed from raw samples."""
+_SHORT_PERIODS = (1, 2, 5, 10, 15, 30)
+_MAX_PERIOD_SECONDS = 15 * 86400
 
 
 class SeriesQuery(Query, frozen=True, kw_only=True):
     namespace: str | None = None
     name: str | None = None
     dimension: tuple[str, ...] = ()
-    """Each is KEY=VALUE. A series may have further ones."""
+    """Each is KEY=VALUE. Series with more dimensions also match."""
     scope: str | None = None
     """A namespace of metrics or, for built-in series, of resources."""
     offset: Annotated[int, Meta(ge=0, lt=2**31)] = 0
@@ -96,14 +96,14 @@ class Statistics(Series):
 
 
 async def publish(call: Call) -> Published:
-    """Good samples are taken even if others are bad. With no good one, the answer is 400."""
+    """Valid samples are accepted even if others are not. If none is valid, the status is 400."""
     backend, body = call.state.backend, await call.body(MAX_BYTES)
     settings = (await call.state.world()).settings
     good, rejections = read_samples(body, backend.clock(), settings)
-    # The whole body goes on, so that the metrics service counts the bad samples, too.
+    # Forward the whole body, so that the metrics service also counts the rejected samples.
     await backend.bus.publish(f"{subjects.SAMPLES}.api", body)
     if rejections and not good:
-        raise Problem(
+        raise ApiError(
             HTTPStatus.BAD_REQUEST,
             *(
                 each.reason if each.index is None else f"sample {each.index}: {each.reason}"
@@ -119,7 +119,9 @@ async def list_series(call: Call, query: SeriesQuery) -> Annotated[Json, SeriesL
         query.namespace, query.name, dimensions, query.scope, query.offset, query.limit
     )
     found = await ask(call.state.backend.bus, question, q.SeriesList)
-    items = [_named(each.series) | {"lastSeen": timestamp(each.heard)} for each in found.items]
+    items = [
+        _series_fields(each.series) | {"lastSeen": timestamp(each.heard)} for each in found.items
+    ]
     return {"items": items, "total": found.total, "time": timestamp(call.state.backend.clock())}
 
 
@@ -130,7 +132,7 @@ async def statistics(call: Call, query: StatisticsQuery) -> Annotated[Json, Stat
     starts = _periods(call, query)
     question = q.GetStatistics(series, starts.start, starts.stop, starts.step, _statistics(query))
     found = await ask(call.state.backend.bus, question, q.Statistics)
-    return _named(series) | {
+    return _series_fields(series) | {
         "start": timestamp(starts.start),
         "end": timestamp(starts.stop),
         "period": starts.step,
@@ -142,7 +144,7 @@ async def statistics(call: Call, query: StatisticsQuery) -> Annotated[Json, Stat
     }
 
 
-def _named(series: SeriesName) -> Json:
+def _series_fields(series: SeriesName) -> Json:
     return {field: getattr(series, field) for field in series.__struct_fields__}
 
 
@@ -165,23 +167,24 @@ def _statistics(query: StatisticsQuery) -> tuple[str, ...]:
 
 
 def _periods(call: Call, query: StatisticsQuery) -> range:
-    """Their starts. As in CloudWatch, the first rounds down to the period, or to a minute."""
+    """Each period's start. As in CloudWatch, the first rounds down to the period, or a minute."""
     start, end = _time(call, query.start), _time(call, query.end)
     if start >= end:
         raise BadRequest("the start must come before the end.")
-    fine = start >= call.state.backend.clock() - _FINE_SECONDS
+    is_recent = start >= call.state.backend.clock() - _HIGH_RESOLUTION_SECONDS
     if query.period is None:
-        least = round(end - start) / text_chart.COLUMNS
+        shortest = round(end - start) / text_chart.COLUMNS
         period = next(
-            (p for p in _USUAL_PERIODS if fine and p >= least), ceil(least / 60 or 1) * 60
+            (p for p in _SHORT_PERIODS if is_recent and p >= shortest),
+            ceil(shortest / 60 or 1) * 60,
         )
     else:
         period = _period(query.period)
-    if period < 60 and not fine:
+    if period < 60 and not is_recent:
         raise BadRequest("periods under a minute reach back 3 hours. Ask for whole minutes.")
     step = min(period, 60)
     if query.period is None:
-        # These just fit a chart, and end with the period under way.
+        # Enough periods to fill a chart, ending with the current one.
         last = int(end) // step * step + step
         return range(last - ceil(round(end - start) / period or 1) * period, last, period)
     starts = range(int(start) // step * step, ceil(end / step) * step, period)
@@ -192,7 +195,7 @@ def _periods(call: Call, query: StatisticsQuery) -> range:
 
 def _period(text: str) -> int:
     seconds = parse_duration(text) or parse_duration(f"{text}s")
-    if not seconds or seconds > _LONGEST_PERIOD or seconds % (1 if seconds < 60 else 60):
+    if not seconds or seconds > _MAX_PERIOD_SECONDS or seconds % (1 if seconds < 60 else 60):
         raise BadRequest("a period is 1 to 59 seconds, or whole minutes up to 15 days.")
     return int(seconds)
 

@@ -1,11 +1,11 @@
-"""A pod's logs, and commands run in it. Each request is one exchange with its host's agent."""
+"""`logs` and `exec`. Each HTTP request becomes one request to the agent on the pod's host."""
 
 from http import HTTPStatus
 from typing import Annotated, TypedDict
 
 from msgspec import Meta, Struct
 
-from tidelog.services.gateway.http.errors import BadRequest, NotFound, Problem
+from tidelog.services.gateway.http.errors import ApiError, BadRequest, NotFound
 from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.views.kinds.pod import summary, unscheduled
 from tidelog.services.gateway.views.selection import Query, Selection, select, terms
@@ -19,11 +19,11 @@ from tidelog.shared.model.world import World
 
 _ANSWER_SECONDS = 5
 _WRITE_SECONDS = 3600
-"""A write lasts until the command has taken the input, and a slow one may be long about it."""
+"""A write blocks until the command has read the input, which can take a long time."""
 _decode_reply = codec.decoder(pod_access.Reply)
 
 Wait = Annotated[float, Meta(ge=0, le=10)]
-Extent = Annotated[int, Meta(ge=0, lt=2**16)]
+TerminalSize = Annotated[int, Meta(ge=0, lt=2**16)]
 
 
 class LogsQuery(Query, frozen=True, kw_only=True):
@@ -31,7 +31,7 @@ class LogsQuery(Query, frozen=True, kw_only=True):
     previous: bool = False
     tail: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
     cursor: str = ""
-    """From the answer before, to go on from there."""
+    """The cursor of the previous response, to continue from there."""
     wait: Wait = 0
     """How many seconds to wait, if there is nothing new."""
 
@@ -44,18 +44,18 @@ class StartBody(Struct, forbid_unknown_fields=True):
     container: str
     command: Annotated[tuple[str, ...], Meta(min_length=1)]
     stdin: bool = False
-    tty: tuple[Extent, Extent] | None = None
+    tty: tuple[TerminalSize, TerminalSize] | None = None
 
 
 class WriteBody(Struct, rename="camel", forbid_unknown_fields=True):
     stdin: Annotated[bytes, Meta(max_length=pod_access.MAX_CHUNK_BYTES)] = b""
     close_stdin: bool = False
-    resize: tuple[Extent, Extent] | None = None
+    resize: tuple[TerminalSize, TerminalSize] | None = None
     kill: bool = False
 
 
 class PodContainers(TypedDict):
-    """`started` has the restarts of each container that has run, and `why` explains the rest."""
+    """`started` has the restart count of each container that has run. `why` explains the rest."""
 
     name: str
     uid: str
@@ -73,7 +73,7 @@ class Containers(TypedDict):
 
 
 async def containers(call: Call, query: Selection) -> Containers:
-    """The pods that a selection stands for, with what `logs` and `exec` need to know of each."""
+    """The selected pods, or a workload's pods, with the details that `logs` and `exec` need."""
     world = await call.state.world()
     for term in terms(query):
         if not issubclass(term.kind.resource, Pod | Workload):
@@ -81,7 +81,7 @@ async def containers(call: Call, query: Selection) -> Containers:
     found = select(world, query, call.state.history.gone)
     pods = {pod.uid: pod for resource in found for pod in _pods(world, resource)}
     return {
-        "items": [_about(world, pod) for pod in pods.values()],
+        "items": [_containers_of(world, pod) for pod in pods.values()],
         "kind": terms(query)[0].kind.name,
         "gone": any(resource.uid not in world.resources for resource in found),
     }
@@ -93,7 +93,7 @@ def _pods(world: World, resource: Resource) -> list[Pod]:
     return [resource] if isinstance(resource, Pod) else []
 
 
-def _about(world: World, pod: Pod) -> PodContainers:
+def _containers_of(world: World, pod: Pod) -> PodContainers:
     spec = pod.template.spec
     waiting = (status.waiting for status in pod.status.containers.values())
     waits = (f"{each.reason}: {each.message}" for each in waiting if each)
@@ -117,7 +117,7 @@ async def read_logs(call: Call, query: LogsQuery) -> Annotated[pod_access.Reply,
     request = pod_access.ReadLogs(
         uid, query.container, query.previous, query.tail, query.cursor, query.wait
     )
-    return await _ask(call, request, query.wait)
+    return await _ask_agent(call, request, query.wait)
 
 
 async def start_exec(
@@ -125,14 +125,14 @@ async def start_exec(
 ) -> Annotated[pod_access.Reply, pod_access.ExecStarted]:
     uid = call.request.match_info["uid"]
     request = pod_access.StartExec(uid, body.container, body.command, body.stdin, body.tty)
-    return await _ask(call, request)
+    return await _ask_agent(call, request)
 
 
 async def read_exec(
     call: Call, query: ReadQuery
 ) -> Annotated[pod_access.Reply, pod_access.ExecOutput]:
     request = pod_access.ReadExec(call.request.match_info["session"], query.wait)
-    return await _ask(call, request, query.wait)
+    return await _ask_agent(call, request, query.wait)
 
 
 async def write_exec(
@@ -140,18 +140,18 @@ async def write_exec(
 ) -> Annotated[pod_access.Reply, pod_access.ExecOutput]:
     session = call.request.match_info["session"]
     request = pod_access.WriteExec(session, body.stdin, body.close_stdin, body.resize, body.kill)
-    return await _ask(call, request, _WRITE_SECONDS)
+    return await _ask_agent(call, request, _WRITE_SECONDS)
 
 
-async def _ask(call: Call, request: pod_access.Request, wait: float = 0) -> pod_access.Reply:
+async def _ask_agent(call: Call, request: pod_access.Request, wait: float = 0) -> pod_access.Reply:
     state, uid = call.state, call.request.match_info["uid"]
-    # A pod never changes its host, so an exec's every keystroke need not wait for the log.
+    # A pod never changes host, so once it is known, keystrokes need not wait for the log.
     if not (isinstance(known := state.history.known(uid), Pod) and known.host):
         await state.world()
     if not isinstance(pod := state.history.known(uid), Pod):
         raise NotFound("there is no such pod, or it is long gone.")
     if not pod.host:
-        raise Problem(HTTPStatus.CONFLICT, f"{pod.ref} has no host yet: {unscheduled(pod)}.")
+        raise ApiError(HTTPStatus.CONFLICT, f"{pod.ref} has no host yet: {unscheduled(pod)}.")
     try:
         data = await state.backend.bus.request(
             pod_access.subject(pod.host), codec.encode(request), wait + _ANSWER_SECONDS
@@ -159,8 +159,8 @@ async def _ask(call: Call, request: pod_access.Request, wait: float = 0) -> pod_
     except (NoResponder, TimeoutError) as error:
         trouble = "running" if isinstance(error, NoResponder) else "answering"
         words = f"the agent of {pod.host}, where {pod.ref} is, is not {trouble}."
-        raise Problem(HTTPStatus.SERVICE_UNAVAILABLE, words) from None
+        raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, words) from None
     reply: pod_access.Reply = _decode_reply(data)
     if isinstance(reply, pod_access.Declined):
-        raise Problem(HTTPStatus.CONFLICT, f"{pod.ref}: {reply.reason}")
+        raise ApiError(HTTPStatus.CONFLICT, f"{pod.ref}: {reply.reason}")
     return reply

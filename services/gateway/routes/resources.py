@@ -1,4 +1,4 @@
-"""Reading resources, once or as they change."""
+"""`get`, `describe` and watches."""
 
 import asyncio
 from contextlib import suppress
@@ -7,10 +7,10 @@ from typing import Annotated, Generic, Literal, TypedDict
 
 from tidelog.services.gateway import metric_queries
 from tidelog.services.gateway.api_types import Description, Items, Lines, Object, Row, T
-from tidelog.services.gateway.autoscaler_queries import is_live, with_live_figures
+from tidelog.services.gateway.autoscaler_queries import has_live_readings, with_live_figures
 from tidelog.services.gateway.http.errors import BadRequest
 from tidelog.services.gateway.http.request import Call, Timeout
-from tidelog.services.gateway.http.streaming import for_at_most
+from tidelog.services.gateway.http.streaming import with_timeout
 from tidelog.services.gateway.routes.signals import with_signal_urls
 from tidelog.services.gateway.state import State
 from tidelog.services.gateway.views.descriptions import (
@@ -34,8 +34,8 @@ from tidelog.shared.model.world import World
 _FORMATS = {"object": as_object, "row": as_row}
 _ACTIVITIES_ON_A_PAGE = 10
 _REFRESH_SECONDS = 2
-_CHARTS = 5
-"""Each takes a search of the metric history, so more pages than this have none."""
+_MAX_CHARTS = 5
+"""Each chart queries the metric history, so describing more resources than this draws none."""
 
 
 class ResourcesQuery(SelectionAt, frozen=True, kw_only=True):
@@ -48,7 +48,10 @@ class ResourcesQuery(SelectionAt, frozen=True, kw_only=True):
 
 
 class Changes(TypedDict, Generic[T]):
-    """The first line of a watch is `whole`. A slow reader skips to how things are now."""
+    """A line of a watch.
+
+    The first is the `whole` list. A slow reader gets only the latest state.
+    """
 
     items: list[T]
     gone: list[T]
@@ -64,20 +67,25 @@ async def resources(
 ) -> Listing | Lines[Annotated[Json, Changes[Object], Changes[Row]]]:
     state = call.state
     moment = await state.moment(query.at)
-    found, place = select(moment.world, query), moment.as_json()
+    found, position_and_time = select(moment.world, query), moment.as_json()
     if query.watch:
         if query.view not in _FORMATS or query.at:
             raise BadRequest("only objects and rows of the present can be watched.")
-        return for_at_most(query.timeout, _watch(call, query))
+        return with_timeout(query.timeout, _watch(call, query))
     if state.is_live(query.at):
         found = await with_live_figures(state.backend.bus, found)
     if not query.at:
         found = [with_signal_urls(call, moment.world, each) for each in found]
     if query.view not in _FORMATS:
-        describe = partial(_page, charts=len(found) <= _CHARTS) if query.view == "page" else _detail
-        return {"items": [await describe(state, moment, each) for each in found], **place}
+        describe = (
+            partial(_page, charts=len(found) <= _MAX_CHARTS) if query.view == "page" else _detail
+        )
+        return {
+            "items": [await describe(state, moment, each) for each in found],
+            **position_and_time,
+        }
     show = _FORMATS[query.view]
-    return {"items": [show(moment.world, each, moment.now) for each in found], **place}
+    return {"items": [show(moment.world, each, moment.now) for each in found], **position_and_time}
 
 
 async def _page(state: State, moment: Moment, resource: Resource, *, charts: bool) -> Json:
@@ -95,16 +103,15 @@ async def _page(state: State, moment: Moment, resource: Resource, *, charts: boo
 
 
 async def _detail(state: State, moment: Moment, resource: Resource) -> Json:
-    """What a page says, for scripts."""
+    """The contents of a `describe` page, as JSON."""
     detail = as_object(moment.world, resource, moment.now)
     detail["events"] = [note.as_json() for note in moment.history.events(resource.uid)]
     if VIEWS[resource.kind].has_activities:
         detail["activities"] = await _activities(state, moment, resource)
     if VIEWS[resource.kind].has_state_history:
         detail["history"] = [note.as_json() for note in moment.history.activities(resource.uid)]
-    if moment.world is state.replica.world and (
-        poll := await metric_queries.last_poll(state.backend.bus, resource)
-    ):
+    is_present = moment.world is state.replica.world
+    if is_present and (poll := await metric_queries.last_poll(state.backend.bus, resource)):
         detail["lastPoll"] = poll
     return detail
 
@@ -118,24 +125,24 @@ async def _watch(call: Call, query: ResourcesQuery) -> Lines[Json]:
     state = call.state
     world, wanted, show = state.replica.world, terms(query), _FORMATS[query.view]
     shown = {each.uid: each for each in pick(world, wanted, ignore_not_found=True)}
-    stale, stirred, whole = dict(shown), asyncio.Event(), True
+    stale, has_changes, whole = dict(shown), asyncio.Event(), True
 
     def matches(resource: Resource) -> bool:
         return resource.uid in world.resources and any(term.matches(resource) for term in wanted)
 
-    def note(_: Entry, changed: list[Resource]) -> None:
-        for resource in (each for one in changed for each in showing(world, one)):
+    def on_commit(_: Entry, changed: list[Resource]) -> None:
+        for resource in (each for one in changed for each in affected_by(world, one)):
             if matches(resource) or resource.uid in shown:
                 stale[resource.uid] = resource
-                stirred.set()
+                has_changes.set()
             else:
                 stale.pop(resource.uid, None)
 
-    with state.replica.listening(note):
+    with state.replica.listening(on_commit):
         while True:
             changed = [*stale.values()]
             stale.clear()
-            stirred.clear()
+            has_changes.clear()
             now, items, gone = state.backend.clock(), [], []
             for resource in await with_live_figures(state.backend.bus, changed):
                 if matches(resource):
@@ -145,14 +152,14 @@ async def _watch(call: Call, query: ResourcesQuery) -> Lines[Json]:
                     gone.append(show(world, resource, now))
             yield {"items": items, "gone": gone, "whole": whole, "position": world.position}
             whole = False
-            live = {uid: resource for uid, resource in shown.items() if is_live(resource)}
+            live = {uid: resource for uid, resource in shown.items() if has_live_readings(resource)}
             with suppress(TimeoutError):
-                await asyncio.wait_for(stirred.wait(), _REFRESH_SECONDS if live else None)
+                await asyncio.wait_for(has_changes.wait(), _REFRESH_SECONDS if live else None)
             stale.update({uid: world.resources[uid] for uid in live if uid in world.resources})
 
 
-def showing(world: World, changed: Resource) -> list[Resource]:
-    """It, and the others in whose status it shows."""
+def affected_by(world: World, changed: Resource) -> list[Resource]:
+    """A changed resource, and the others whose status depends on it."""
     found: dict[Uid, Resource] = {}
     for start in (changed, *VIEWS[changed.kind].dependents(world, changed)):
         resource: Resource | None = start

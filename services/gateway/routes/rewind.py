@@ -1,4 +1,4 @@
-"""Comparing moments, looking into one commit, and taking the log away."""
+"""`diff` between two points in time, the details of one commit, and `export`."""
 
 from collections.abc import Iterator
 from contextlib import aclosing
@@ -9,7 +9,7 @@ from msgspec import Meta, Raw
 from tidelog.services.gateway.api_types import Event, Lines, Place, Time
 from tidelog.services.gateway.http.errors import BadRequest
 from tidelog.services.gateway.http.request import Call
-from tidelog.services.gateway.routes.resources import showing
+from tidelog.services.gateway.routes.resources import affected_by
 from tidelog.services.gateway.views.objects import as_object
 from tidelog.services.gateway.views.selection import Query, Selection, pick, terms
 from tidelog.services.gateway.views.view import Json
@@ -35,7 +35,7 @@ class DiffQuery(Selection, frozen=True, kw_only=True):
 class CommitQuery(Query, frozen=True, kw_only=True):
     at: str = ""
     step: Annotated[int, Meta(gt=-(2**62), lt=2**62)] = 0
-    """How many commits to go on from there, or back, as far as the log goes."""
+    """Move this many commits forward from `at`, or back if negative. Stops at the log's ends."""
 
 
 class ExportQuery(Query, frozen=True, kw_only=True):
@@ -57,7 +57,7 @@ Diff = TypedDict("Diff", {"from": Place, "to": Place, "items": list[Difference]}
 
 
 class CommitDetails(TypedDict):
-    """`end` is the log's. `seen` is the position of the world that it was decided on."""
+    """`end` is the log's last position. `seen` is the position that the service had read to."""
 
     position: int
     end: int
@@ -82,24 +82,24 @@ async def diff(call: Call, query: DiffQuery) -> Annotated[Json, Diff]:
         if term.name and not pick(old.world, [term], old.history.gone, ignore_not_found=True):
             pick(new.world, [term], new.history.gone)
 
-    def concerns(resource: Resource) -> bool:
+    def is_selected(resource: Resource) -> bool:
         if wanted:
             return any(term.matches(resource) for term in wanted)
         return query.all_namespaces or resource.namespace in {query.namespace, ""}
 
-    items = [item for resource, item in _differences(old, new) if concerns(resource)]
+    items = [item for resource, item in _differences(old, new) if is_selected(resource)]
     return {"from": old.as_json(), "to": new.as_json(), "items": items}
 
 
 def _differences(old: Moment, new: Moment) -> Iterator[tuple[Resource, Json]]:
-    """As `get -o json` shows them, so that it reads in the names that users know."""
+    """Compares the output of `get -o json`, so that fields have the names that users know."""
     before, after = old.world.resources, new.world.resources
     candidates = {
         shown.uid: shown
         for world, other in ((old.world, after), (new.world, before))
         for uid, resource in world.resources.items()
         if other.get(uid) != resource
-        for shown in showing(world, resource)
+        for shown in affected_by(world, resource)
     }
     for resource in sorted(candidates.values(), key=lambda r: (r.kind, r.namespace, r.name)):
         uid = resource.uid
@@ -116,7 +116,7 @@ def _shown(moment: Moment, resource: Resource) -> Json:
 
 
 async def commit(call: Call, query: CommitQuery) -> Annotated[Json, CommitDetails]:
-    """The last one at a moment, with the input that it was decided on."""
+    """The last commit at or before `at`, with the input that led to it."""
     state = call.state
     end = await state.backend.log.end()
     if not end:

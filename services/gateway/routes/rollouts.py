@@ -1,15 +1,15 @@
-"""The progress of a Deployment or a Rollout, and the commands that bear on it."""
+"""`rollout status`, the other `rollout` commands, and `set image`."""
 
 from typing import Annotated, Literal
 
 from msgspec import Struct
 
 from tidelog.services.gateway.api_types import Outcome, Progress
-from tidelog.services.gateway.http.relay import Sender, outcome, relay
+from tidelog.services.gateway.http.idempotency import Sender, forward_command, outcome
 from tidelog.services.gateway.http.request import Call
-from tidelog.services.gateway.routes.commands import Count, about_one
+from tidelog.services.gateway.routes.commands import Count, command_on_resource
 from tidelog.services.gateway.views.kinds.rollout import as_progress
-from tidelog.services.gateway.views.selection import Selection, SelectionAt, one_term, pick
+from tidelog.services.gateway.views.selection import Selection, SelectionAt, pick, single_term
 from tidelog.services.gateway.views.view import Json
 from tidelog.shared.model.base import Ref
 from tidelog.shared.model.kinds import ROLLOUT_KINDS
@@ -35,7 +35,7 @@ class ActionQuery(Selection, frozen=True, kw_only=True):
 
 
 class ImagesBody(Struct, forbid_unknown_fields=True):
-    """By the container's name."""
+    """`images` is keyed by container name."""
 
     images: dict[str, str]
 
@@ -63,22 +63,24 @@ async def act(call: Call, query: ActionQuery) -> Outcome:
         rollout = _named(world, query)
         return Pause(rollout.ref, paused=False, **sender) if rollout.spec.paused else None
 
-    result = await about_one(call, query, ROLLOUT_KINDS, make)
+    result = await command_on_resource(call, query, ROLLOUT_KINDS, make)
     if query.action != "promote":
         return result
-    # A promotion ends `rollout pause` too. That is part of the spec, and so the registry's.
-    resumed = outcome(await relay(call, resume, part=" resume"))
+    # Promoting also undoes `rollout pause`. That changes the spec, so it is a second command, which
+    # goes to the registry.
+    resumed = outcome(await forward_command(call, resume, part=" resume"))
     promoted = [each for each in result["results"] if each["result"] != "unchanged"]
-    return resumed | {"results": promoted + resumed["results"] or result["results"]}
+    changed = promoted + resumed["results"]
+    return resumed | {"results": changed or result["results"]}
 
 
 async def set_image(call: Call, query: Selection, body: ImagesBody) -> Outcome:
-    return await about_one(
+    return await command_on_resource(
         call, query, ROLLOUT_KINDS, lambda ref, by: SetImage(ref, body.images, **by)
     )
 
 
 def _named(world: World, query: Selection) -> Deployment:
-    [found] = pick(world, [one_term(query, *ROLLOUT_KINDS)])
+    [found] = pick(world, [single_term(query, *ROLLOUT_KINDS)])
     assert isinstance(found, Deployment)
     return found

@@ -6,8 +6,8 @@ from typing import Annotated, TypedDict
 from aiohttp import web
 from msgspec import Struct
 
-from tidelog.services.gateway.http.auth import bearer, require_own_page
-from tidelog.services.gateway.http.errors import Problem
+from tidelog.services.gateway.http.auth import bearer_token, require_same_origin
+from tidelog.services.gateway.http.errors import ApiError
 from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.http.route import API
 from tidelog.services.gateway.http.sessions import SESSION_SECONDS, TICKET_SECONDS
@@ -33,16 +33,16 @@ class SignedIn(TypedDict):
 
 
 async def issue_ticket(call: Call) -> Ticket:
-    if bearer(call.request) is None:
-        raise Problem(HTTPStatus.FORBIDDEN, "a session cannot renew itself. Use the token.")
+    if bearer_token(call.request) is None:
+        raise ApiError(HTTPStatus.FORBIDDEN, "a session cannot renew itself. Use the token.")
     return {"ticket": call.state.sessions.ticket(), "seconds": TICKET_SECONDS}
 
 
 async def sign_in(call: Call, body: SignInBody) -> Annotated[web.Response, Proof]:
     request, sessions = call.request, call.state.sessions
-    require_own_page(request)
+    require_same_origin(request)
     if not (cookie := sessions.redeem(body.ticket, request.host)):
-        raise Problem(
+        raise ApiError(
             HTTPStatus.UNAUTHORIZED,
             "this link has been used, or is too old. `tidelog dashboard` gives a new one.",
         )
@@ -54,7 +54,7 @@ async def sign_in(call: Call, body: SignInBody) -> Annotated[web.Response, Proof
         path=API,
         httponly=True,
         samesite="Strict",
-        # The origin tells of HTTPS that a proxy in between has ended.
+        # Behind a proxy that terminates TLS, only Origin shows that the browser uses HTTPS.
         secure=request.secure or request.headers.get("Origin", "").startswith("https:"),
     )
     return response

@@ -1,7 +1,7 @@
-"""Signal URLs. Each runs one policy, and is its own credential.
+"""Heat's signal URLs: a POST to one runs a scaling policy, and needs no token.
 
-The key in one is derived from the token and the policy's uid, so it is stored nowhere, and ends
-with either of them.
+The URL's key is derived from the API token and the policy's uid. It is not stored, and stops
+working when the token changes or the policy is deleted.
 """
 
 import hmac
@@ -12,11 +12,11 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from tidelog.services.gateway.http.auth import may_command
-from tidelog.services.gateway.http.errors import Problem
+from tidelog.services.gateway.http.auth import can_send_commands
+from tidelog.services.gateway.http.errors import ApiError
 from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.http.route import API
-from tidelog.services.gateway.http.sessions import same
+from tidelog.services.gateway.http.sessions import secrets_equal
 from tidelog.shared.model.base import Resource, Uid, Value
 from tidelog.shared.model.config.stack import LIVE, Stack
 from tidelog.shared.model.log.inputs import Execute
@@ -37,11 +37,11 @@ def signal_path(token: str, policy: Uid) -> str:
 
 
 def with_signal_urls(call: Call, world: World, resource: Resource) -> Resource:
-    """A stack with its policies' URLs in its outputs, at the address that the caller used.
+    """Fill in the signal URLs in a Stack's outputs, with the host name that the caller used.
 
-    Each is a credential for a command, so a caller who can only read gets none.
+    The URLs are credentials, so a read-only caller does not get them.
     """
-    if not isinstance(resource, Stack) or not may_command(call):
+    if not isinstance(resource, Stack) or not can_send_commands(call):
         return resource
     request, token = call.request, call.state.config.token
     own = {member.name: member.target for member in resource.spec.resources if member.target}
@@ -65,20 +65,20 @@ def _key(token: str, policy: str) -> str:
 
 
 async def signal(call: Call) -> Signalled:
-    """As in Heat, the body means nothing, and a signal during a cooldown is dropped.
+    """As in Heat, the body is ignored, and a signal during a cooldown is dropped.
 
-    No header is read either: with a command's id or a user's name of its choice, the caller could
-    read another command's answer, or pass for someone else in the log.
+    Idempotency-Key and Tidelog-User are ignored too. With them, a caller could read another
+    command's result, or impersonate a user in the log.
     """
     uid, key = call.request.match_info["uid"], call.request.match_info["key"]
-    if not same(key, _key(call.state.config.token, uid)):
-        raise Problem(
+    if not secrets_equal(key, _key(call.state.config.token, uid)):
+        raise ApiError(
             HTTPStatus.FORBIDDEN, "this is not a policy's signal URL. The stack's outputs have it."
         )
     world = await call.state.world()
     policy = world.get(Policy, uid)
     if policy is None:
-        raise Problem(HTTPStatus.NOT_FOUND, "the policy of this signal URL has been deleted.")
+        raise ApiError(HTTPStatus.NOT_FOUND, "the policy of this signal URL has been deleted.")
     command = Execute(
         policy.ref,
         honor_cooldown=True,
@@ -89,8 +89,8 @@ async def signal(call: Call) -> Signalled:
     try:
         answer = await send_command(call.state.backend.bus, command)
     except NoAnswer as error:
-        raise Problem(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None
+        raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None
     if answer.failure == "fault":
-        raise Problem(HTTPStatus.INTERNAL_SERVER_ERROR, *(each.message for each in answer.errors))
+        raise ApiError(HTTPStatus.INTERNAL_SERVER_ERROR, *(each.message for each in answer.errors))
     notes = [*(each.message for each in answer.errors), *(each.note for each in answer.results)]
     return Signalled("dropped" if answer.errors else "executed", "; ".join(notes))

@@ -35,7 +35,7 @@ async def openapi(_: Call) -> dict[str, Any]:
 
 ROUTES: tuple[Route, ...] = (
     get("/healthz", health.healthz, "Whether the gateway is ready", Access.ANYONE),
-    Route("HEAD", "/healthz", health.healthz, access=Access.ANYONE),  # As many monitors ask.
+    Route("HEAD", "/healthz", health.healthz, access=Access.ANYONE),  # Many monitors use HEAD.
     get(f"{API}/status", health.status, "How each service is doing"),
     get("/metrics", health.prometheus, "Tidelog's own health, for Prometheus"),
     get(f"{API}/openapi.json", openapi, "This document"),
@@ -85,7 +85,7 @@ ROUTES: tuple[Route, ...] = (
     post(f"{API}/session", sessions.sign_in, "Trade a ticket for a session", Access.ANYONE),
     get(f"{API}/session", sessions.check, "Whether the caller is signed in"),
     delete(f"{API}/session", sessions.sign_out, "Sign a browser out"),
-    # It checks a signature of its own, and has its own kind of errors.
+    # The AWS API checks request signatures itself, and has its own error format.
     post("/", aws.serve, access=Access.ANYONE),
     # Last, so that any other route at the same path comes first.
     *files.routes(),

@@ -1,4 +1,4 @@
-"""Trying changed files on recorded history. The body is manifests, as for an apply."""
+"""`what-if`: simulates changed manifests on recorded history. The body is as for `apply`."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -9,7 +9,7 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from tidelog.services.gateway.http.errors import BadRequest, Problem
+from tidelog.services.gateway.http.errors import ApiError, BadRequest
 from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.http.uploads import read_upload
 from tidelog.services.gateway.state import State
@@ -20,8 +20,8 @@ from tidelog.shared.model.base import Target
 from tidelog.shared.model.common.formatting import duration
 from tidelog.shared.model.kinds import find_kind
 
-AT_ONCE = 2
-_WATCH_SECONDS = 0.25
+MAX_CONCURRENT = 2
+_PROGRESS_SECONDS = 0.25
 
 
 class WhatIfQuery(Query, frozen=True, kw_only=True):
@@ -31,7 +31,7 @@ class WhatIfQuery(Query, frozen=True, kw_only=True):
     """By default, an hour before the end."""
     until: str = ""
     without: tuple[str, ...] = ()
-    """KIND/NAME of a resource to do without."""
+    """KIND/NAME of a resource to leave out of the simulation."""
     pod_capacity: Annotated[float, Meta(ge=1e-9, le=1e30)] | None = None
     progress: bool = False
     """Answer in JSON lines: any number of `{"progress": 0.4}`, then `{"result": ...}`."""
@@ -46,7 +46,7 @@ async def what_if(call: Call, query: WhatIfQuery) -> Comparison | AsyncGenerator
     return result
 
 
-def _named(word: str, namespace: str) -> tuple[str, Target]:
+def _parse_target(word: str, namespace: str) -> tuple[str, Target]:
     kind, _, name = word.partition("/")
     if not name:
         raise BadRequest(f"{word!r} is not KIND/NAME.")
@@ -60,42 +60,42 @@ def _named(word: str, namespace: str) -> tuple[str, Target]:
 async def _updates(
     call: Call, query: WhatIfQuery, manifests: Manifests
 ) -> AsyncGenerator[Update, None]:
-    """The work is a task of its own, so that it can be ended even while it says nothing."""
+    """Runs the simulation as a task, so that it can be cancelled between progress updates."""
     state, loop = call.state, asyncio.get_running_loop()
-    if len(state.what_ifs) >= AT_ONCE:
-        raise Problem(
+    if len(state.what_ifs) >= MAX_CONCURRENT:
+        raise ApiError(
             HTTPStatus.TOO_MANY_REQUESTS,
-            f"{AT_ONCE} what-ifs are running already, which is the most. Try again in a moment.",
+            f"{MAX_CONCURRENT} what-ifs are running already, which is the limit. Try again later.",
         )
-    done: list[float] = []
-    work = loop.create_task(_work(state, query, manifests, done))
+    progress_reports: list[float] = []
+    work = loop.create_task(_simulate(state, query, manifests, progress_reports))
     deadline = loop.time() + state.what_if_seconds
     state.what_ifs.add(work)
     work.add_done_callback(state.what_ifs.discard)
     try:
-        while not (await asyncio.wait([work], timeout=_WATCH_SECONDS))[0]:
+        while not (await asyncio.wait([work], timeout=_PROGRESS_SECONDS))[0]:
             if (transport := call.request.transport) is None or transport.is_closing():
-                raise BadRequest("the client has left.")
+                raise BadRequest("the client disconnected.")
             if loop.time() > deadline:
-                raise Problem(
+                raise ApiError(
                     HTTPStatus.UNPROCESSABLE_ENTITY,
-                    f"it was ended after {duration(state.what_if_seconds)}, which is the most. "
+                    f"it was stopped at the time limit of {duration(state.what_if_seconds)}. "
                     "Ask about a shorter time, or run it on an export, where there is no limit.",
                 )
-            yield Update(done[-1] if done else 0)
+            yield Update(progress_reports[-1] if progress_reports else 0)
         yield Update(result=work.result())
     finally:
         work.cancel()
         await asyncio.gather(work, return_exceptions=True)
 
 
-async def _work(
-    state: State, query: WhatIfQuery, manifests: Manifests, done: list[float]
+async def _simulate(
+    state: State, query: WhatIfQuery, manifests: Manifests, progress_reports: list[float]
 ) -> Comparison:
     from tidelog.services.replay.simulation import spool, what_if_process  # noqa: PLC0415 - seldom needed
 
     since, until = (state.when(text) if text else None for text in (query.since, query.until))
-    without = tuple(_named(word, query.namespace or "default") for word in query.without)
+    without = tuple(_parse_target(word, query.namespace or "default") for word in query.without)
     asked = what_if_process.Asked(
         manifests.documents, since, until, without, query.pod_capacity, live=state.is_live("now")
     )
@@ -109,11 +109,11 @@ async def _work(
                     return replace(result, warnings=[*manifests.warnings, *result.warnings])
                 if reply.errors:
                     errors = map(manifests.locate, reply.errors)
-                    raise Problem(HTTPStatus.UNPROCESSABLE_ENTITY, *errors)
-                done.append(reply.progress or 0)
+                    raise ApiError(HTTPStatus.UNPROCESSABLE_ENTITY, *errors)
+                progress_reports.append(reply.progress or 0)
     except what_if_process.NothingRecorded as error:
         raise BadRequest(f"{error}.") from None
-    raise Problem(
+    raise ApiError(
         HTTPStatus.INTERNAL_SERVER_ERROR,
         "the simulation ended with no result. It may have run out of memory; "
         "otherwise the gateway's own log has the details.",

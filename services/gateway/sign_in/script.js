@@ -1,4 +1,4 @@
-// The ticket is in the fragment, which reaches no server's log and no referrer.
+// The ticket is in the URL's fragment, so it appears in no server log or Referer header.
 const SESSION = "/api/v1/session";
 const PROOF = "tidelog-proof";
 const WANTED = "tidelog-wanted";
@@ -12,12 +12,12 @@ async function signIn() {
     const answer = await fetch(SESSION, { method: "POST", body: JSON.stringify({ ticket }) });
     if (answer.ok) localStorage.setItem(PROOF, (await answer.json()).proof);
   }
-  // A link that this browser has used before still leads to the dashboard.
+  // A used link still works in a browser that already has a session.
   if (localStorage.getItem(PROOF) && (await fetch(SESSION)).ok) return enter();
   explain(ticket ? "This link has been used, or is too old." : "");
 }
 
-/** At the place that this browser was turned away from, such as a link that someone shared. */
+/** Go to the page that the user wanted before signing in, such as a shared link. */
 function enter() {
   const url = new URL("/", location);
   url.hash = localStorage.getItem(WANTED) ?? "";

@@ -1,1 +1,1 @@
-"""How resources are picked and shown: pure functions of a world, be it live or past."""
+"""Selecting and displaying resources. These are pure functions of the state, present or past."""

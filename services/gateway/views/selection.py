@@ -1,4 +1,4 @@
-"""Which resources a user means."""
+"""Finds the resources that a request selects, by kind, name, namespace and labels."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from http import HTTPStatus
 
 from msgspec import Struct
 
-from tidelog.services.gateway.http.errors import BadRequest, NotFound, Problem
+from tidelog.services.gateway.http.errors import ApiError, BadRequest, NotFound
 from tidelog.services.gateway.views.kinds.table import VIEWS
 from tidelog.shared.model.alarms.composite import ALARM_KINDS
 from tidelog.shared.model.base import Ref, Resource, Target, Uid
@@ -17,12 +17,12 @@ from tidelog.shared.model.scaling.policy import Policy
 from tidelog.shared.model.world import World
 
 DEFAULT_NAMESPACE = "default"
-_NAMES_COMPARED = 2000
+_MAX_SUGGESTION_CANDIDATES = 2000
 _EVERYTHING = Selector()
 
 
 class Query(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
-    """The parameters of a route."""
+    """A route's query parameters."""
 
 
 class Selection(Query, frozen=True, kw_only=True):
@@ -42,8 +42,8 @@ class SelectionAt(Selection, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """One term of a selection, checked."""
+class Term:
+    """One KIND or KIND/NAME of a selection, validated."""
 
     kind: Kind
     name: str | None
@@ -53,10 +53,10 @@ class Wanted:
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        """An alarm is one of either kind."""
+        """As in CloudWatch, `alarm` also matches composite alarms."""
         return ALARM_KINDS if self.kind.name == "Alarm" else (self.kind.name,)
 
-    def names(self, ref: Ref) -> bool:
+    def matches_ref(self, ref: Ref) -> bool:
         return (
             ref.kind in self.kinds
             and self.name in {None, ref.name}
@@ -65,13 +65,13 @@ class Wanted:
 
     def matches(self, resource: Resource) -> bool:
         return (
-            self.names(resource.ref)
+            self.matches_ref(resource.ref)
             and self.selector.matches(VIEWS[resource.kind].labels(resource))
             and (self.target is None or known_by(resource.spec) in {None, self.target})
         )
 
 
-def terms(selection: Selection) -> list[Wanted]:
+def terms(selection: Selection) -> list[Term]:
     if not selection.resource:
         raise BadRequest("say which resources, with resource=KIND or resource=KIND/NAME.")
     try:
@@ -84,7 +84,7 @@ def terms(selection: Selection) -> list[Wanted]:
         raise BadRequest("a name cannot go with a selector, or with all namespaces.")
     namespace = None if selection.all_namespaces else selection.namespace
     return [
-        Wanted(kind, name, namespace if kind.namespaced else "", selector, target)
+        Term(kind, name, namespace if kind.namespaced else "", selector, target)
         for kind, name in named
     ]
 
@@ -108,13 +108,13 @@ def _target(text: str) -> Target:
 def select(
     world: World, selection: Selection, gone: Mapping[Uid, Resource] | None = None
 ) -> list[Resource]:
-    """Each once, by term and then by name. A name can also mean one of the `gone`."""
+    """Without duplicates, sorted by term and then name. A name may also match one in `gone`."""
     return pick(world, terms(selection), gone, ignore_not_found=selection.ignore_not_found)
 
 
 def pick(
     world: World,
-    wanted: Iterable[Wanted],
+    wanted: Iterable[Term],
     gone: Mapping[Uid, Resource] | None = None,
     *,
     ignore_not_found: bool = False,
@@ -129,7 +129,7 @@ def pick(
         if term.name and len(found) > 1:
             targets = " or ".join(f"--target {each.spec.target}" for each in found)
             plural = "policies" if isinstance(found[0], Policy) else "schedules"
-            raise Problem(
+            raise ApiError(
                 HTTPStatus.CONFLICT,
                 f"{len(found)} {plural} are named {term.name}. Pick one with {targets}.",
             )
@@ -137,8 +137,8 @@ def pick(
     return list(picked.values())
 
 
-def one_term(selection: Selection, *kinds: str) -> Wanted:
-    """For a route that is about a single resource, of any kind or of one of these."""
+def single_term(selection: Selection, *kinds: str) -> Term:
+    """The selection's only KIND/NAME. If `kinds` are given, it must be one of them."""
     term, *others = terms(selection)
     if others or not term.name:
         raise BadRequest("name one resource, as KIND/NAME.")
@@ -147,7 +147,7 @@ def one_term(selection: Selection, *kinds: str) -> Wanted:
     return term
 
 
-def _matching(world: World, term: Wanted) -> list[Resource]:
+def _matching(world: World, term: Term) -> list[Resource]:
     found: list[Resource] = []
     for kind in term.kinds:
         if term.name and term.namespace is not None:
@@ -158,20 +158,20 @@ def _matching(world: World, term: Wanted) -> list[Resource]:
     return found
 
 
-def _not_found(world: World, term: Wanted) -> NotFound:
+def _not_found(world: World, term: Term) -> NotFound:
     kind, name = term.kind.name, term.name or ""
-    words = f'{kind.lower()} "{name}" not found'
+    message = f'{kind.lower()} "{name}" not found'
     if term.target and term.kind.has_target:
-        words += f" for {term.target}"
+        message += f" for {term.target}"
     if term.namespace:
-        words += f" in namespace {term.namespace}"
+        message += f" in namespace {term.namespace}"
     others = [other for each in term.kinds for other in world.of_kind(Resource, each)]
     if elsewhere := [r for r in others if r.name == name and r.namespace != term.namespace]:
-        return NotFound(f"{words}. There is one in another: add -n {elsewhere[0].namespace}.")
+        return NotFound(f"{message}. There is one in another: add -n {elsewhere[0].namespace}.")
     here = [each.name for each in others if each.namespace == term.namespace]
     if name in here:
-        return NotFound(f"{words}. One of that name has another target.")
-    names = {each.lower(): each for each in here[:_NAMES_COMPARED]}
+        return NotFound(f"{message}. One of that name has another target.")
+    names = {each.lower(): each for each in here[:_MAX_SUGGESTION_CANDIDATES]}
     near = get_close_matches(name.lower(), names, n=1)
     near = near or [each for each in names if each.startswith(name.lower())]
-    return NotFound(f"{words}. Did you mean {names[near[0]]}?" if near else f"{words}.")
+    return NotFound(f"{message}. Did you mean {names[near[0]]}?" if near else f"{message}.")

@@ -132,7 +132,7 @@ async def test_a_read_is_refused_and_not_stale_while_the_log_is_away(api, monkey
     async def away():
         raise Unavailable("NATS is not reachable")
 
-    monkeypatch.setattr(state, "PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(state, "LOG_TIMEOUT_SECONDS", 0.2)
     monkeypatch.setattr(api.backend.log, "end", away)
     assert "NATS" in (await api.get("resources", 503, resource="po"))["detail"]
     assert (await api.get("status"))["log"] == {"position": None}
@@ -221,7 +221,7 @@ async def test_a_gateway_that_is_still_replaying_does_not_call_a_pod_gone(api, m
     async def stalled(after):
         yield await asyncio.Future()
 
-    monkeypatch.setattr(state, "PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(state, "LOG_TIMEOUT_SECONDS", 0.2)
     monkeypatch.setattr(api.backend.log, "follow", stalled)
     api.tasks["gateway"] = asyncio.create_task(api.builders["gateway"]().run())
     await eventually(lambda: listens(LOOPBACK, api.port))

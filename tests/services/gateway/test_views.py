@@ -7,7 +7,7 @@ from tests.support import documents as d
 from tests.support.analysis import metric, template
 from tests.support.manifests import read
 from tidelog.cli.terminal import aligned
-from tidelog.services.gateway.http.errors import Problem
+from tidelog.services.gateway.http.errors import ApiError
 from tidelog.services.gateway.views.descriptions import as_page
 from tidelog.services.gateway.views.kinds.pod import explanation, summary
 from tidelog.services.gateway.views.kinds.table import VIEWS
@@ -254,16 +254,18 @@ def test_resources_are_picked_by_name_label_and_namespace(scene):
 )
 def test_what_is_not_found_suggests_the_nearest(scene, resource, words):
     scene.apply(d.pod("worker"), d.replica_set(0, namespace="shop"))
-    with pytest.raises(Problem) as problem:
+    with pytest.raises(ApiError) as error:
         picked(scene, resource)
-    assert words in str(problem.value)
+    assert words in str(error.value)
 
 
 def test_an_ambiguous_policy_is_refused_with_the_way_to_pick_one(scene):
     groups = (d.auto_scaling_group(name=name) for name in "xy")
     policies = (d.policy("up", 1, target=f"AutoScalingGroup/{name}") for name in "xy")
     scene.apply(d.launch_configuration(), *groups, *policies)
-    with pytest.raises(Problem, match="--target AutoScalingGroup/x or --target AutoScalingGroup/y"):
+    with pytest.raises(
+        ApiError, match="--target AutoScalingGroup/x or --target AutoScalingGroup/y"
+    ):
         picked(scene, "policy/up")
     [policy] = select(scene.world, Selection(resource=("policy/up",), target="asg/y"))
     assert policy.spec.target.name == "y"

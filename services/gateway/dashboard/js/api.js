@@ -1,9 +1,9 @@
-// The HTTP API. The cookie that signing in left is enough to read; a command also needs the proof.
+// The HTTP API. The session cookie is enough to read. Commands also send the CSRF proof.
 
-const PATIENCE_MS = 15_000;
-const SILENCE_MS = 12_000; // A stream sends an empty line every five seconds.
+const TIMEOUT_MS = 15_000;
+const IDLE_TIMEOUT_MS = 12_000; // A stream sends an empty line every five seconds.
 
-export class Problem extends Error {
+export class ApiError extends Error {
   constructor(status, detail) {
     super(detail);
     this.status = status;
@@ -23,19 +23,19 @@ async function send(route, query, options) {
       .map((value) => [name, value]),
   );
   const attempt = () => fetch(`/api/v1/${route}?${new URLSearchParams(pairs)}`, options);
-  // A browser drops its requests when any network changes, even one of Docker's.
-  const response = await reaching(attempt().catch(attempt));
+  // Retry once: a browser aborts requests when any network interface changes, even Docker's.
+  const response = await asOutageIfFailed(attempt().catch(attempt));
   if (response.ok) return response;
   if (response.status === 401) {
-    localStorage.setItem("tidelog-wanted", location.hash); // Signing in leads back here.
+    localStorage.setItem("tidelog-wanted", location.hash); // To return here after signing in.
     location.replace("/sign-in");
   }
-  const problem = await response.json().catch(() => ({}));
-  throw new Problem(response.status, problem.detail ?? response.statusText);
+  const body = await response.json().catch(() => ({}));
+  throw new ApiError(response.status, body.detail ?? response.statusText);
 }
 
-const reaching = (promise) =>
-  promise.catch(() => Promise.reject(new Problem(0, "Tidelog is not answering.")));
+const asOutageIfFailed = (promise) =>
+  promise.catch(() => Promise.reject(new ApiError(0, "Tidelog is not answering.")));
 
 const asCommand = (body) => ({
   method: "POST",
@@ -48,12 +48,12 @@ const asCommand = (body) => ({
   },
 });
 
-export async function get(route, query = {}, signal = AbortSignal.timeout(PATIENCE_MS)) {
-  return reaching((await send(route, query, { signal })).json());
+export async function get(route, query = {}, signal = AbortSignal.timeout(TIMEOUT_MS)) {
+  return asOutageIfFailed((await send(route, query, { signal })).json());
 }
 
 export async function post(route, query) {
-  return reaching((await send(route, query, asCommand())).json());
+  return asOutageIfFailed((await send(route, query, asCommand())).json());
 }
 
 /** The lines of a stream, a batch at a time. With a body, it is a POST. */
@@ -61,14 +61,16 @@ export async function* lines(route, query, signal, body) {
   const response = await send(route, query, { signal, ...(body && asCommand(body)) });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   for (let rest = ""; ; ) {
-    const silence = setTimeout(() => reader.cancel(), SILENCE_MS);
-    const { value, done } = await reaching(reader.read()).finally(() => clearTimeout(silence));
+    const silence = setTimeout(() => reader.cancel(), IDLE_TIMEOUT_MS);
+    const { value, done } = await asOutageIfFailed(reader.read()).finally(() =>
+      clearTimeout(silence),
+    );
     if (done) return;
     const whole = (rest + value).split("\n");
     rest = whole.pop();
     const batch = whole.filter(Boolean).map((line) => JSON.parse(line));
-    const { problem } = batch.at(-1) ?? {};
-    if (problem) throw new Problem(problem.status, problem.detail);
+    const { problem: error } = batch.at(-1) ?? {};
+    if (error) throw new ApiError(error.status, error.detail);
     yield batch;
   }
 }

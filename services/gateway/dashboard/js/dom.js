@@ -1,5 +1,5 @@
-// A page is a tree of plain objects, and `patch` makes the document match it, so focus, scrolling
-// and selections survive each update. A string can only ever become a text node or an attribute.
+// A small virtual DOM. `patch` updates the document in place, so focus, scrolling and selections
+// survive. A string only ever becomes a text node or an attribute, never HTML.
 
 const SVG = "http://www.w3.org/2000/svg";
 const drawn = new WeakMap();
@@ -25,7 +25,7 @@ export function patch(parent, children) {
     return [key, child, node];
   });
   for (const node of old.values()) {
-    node.close?.(); // A dialog that closes gives the focus back.
+    node.close?.(); // Closing a dialog restores the focus.
     node.remove();
   }
   let next = parent.firstChild;
@@ -80,7 +80,7 @@ export function mount(element, view) {
   redraw();
 }
 
-/** However often it is called, the page is drawn once, before the next frame. */
+/** Schedule a redraw. Several calls before the next frame cause only one. */
 export function redraw() {
   frame ||= requestAnimationFrame(() => {
     frame = 0;

@@ -1,13 +1,13 @@
-// What the page shows, and keeping it current. The log's stream only says when to look again: the
-// gateway has the world, so nothing is folded here.
+// Fetches the page's data and keeps it current. Events from the log's stream only trigger a
+// refetch. The browser never computes state from them.
 
-import { Problem, get, lines } from "./api.js";
+import { ApiError, get, lines } from "./api.js";
 import { redraw } from "./dom.js";
 import { iso, seconds } from "./format.js";
-import { RANGES, move, nameOf, place, queryFor } from "./place.js";
+import { RANGES, updateUrl, nameOf, urlState, queryFor } from "./url_state.js";
 
-const TICK_MS = 2000; // Metrics and ages move on with nothing in the log.
-const REST_MS = 250;
+const TICK_MS = 2000; // Metrics and ages change even when the log does not.
+const MIN_INTERVAL_MS = 250;
 
 export const feed = {
   /** The overview or a workload. It is null if there is no such workload, and undefined until read. */
@@ -15,45 +15,45 @@ export const feed = {
   /** The moment that `page` was asked for, or null for the present. */
   at: null,
   timeline: null,
-  trouble: null,
-  heard: null,
+  error: null,
+  fetchedAt: null,
 };
 
 let skew = 0;
-let subject = null;
-let covered = null;
+let workloadName = null;
+let timelineRange = null;
 
 /** By Tidelog's clock, since this machine's may be wrong. */
 export const now = () => Date.now() / 1000 + skew;
 
 const readPage = oneAtATime(async () => {
-  const [asked, { ref, at }] = [subject, place];
+  const [requested, { ref, at }] = [workloadName, urlState];
   const route = ref ? "dashboard/workload" : "dashboard/overview";
   const page = await get(route, { ...(ref && queryFor(ref)), at: at && iso(at) });
-  if (asked !== subject) return;
-  Object.assign(feed, { page, at, trouble: null, heard: now() });
+  if (requested !== workloadName) return;
+  Object.assign(feed, { page, at, error: null, fetchedAt: now() });
   readTimeline();
 });
 
-// In the past the axis stands still, and only the moment moves along it.
+// When viewing the past, keep the same axis as long as it contains the selected time.
 const readTimeline = oneAtATime(async () => {
-  const [asked, { at, range }] = [subject, place];
+  const [requested, { at, range }] = [workloadName, urlState];
   const { since, until } = feed.timeline ?? {};
-  if (at && covered === range && since <= at && at <= until) return;
+  if (at && timelineRange === range && since <= at && at <= until) return;
   const length = RANGES[range];
   const ending = (end) =>
     get("dashboard/timeline", {
-      workload: asked || null,
+      workload: requested || null,
       since: end ? iso(end - length) : range,
       at: end && iso(end),
     });
   let found = await ending(at && at < now() - length ? at + length / 2 : null);
   if (at && at < seconds(found.since)) found = await ending(at);
-  if (asked !== subject) return;
+  if (requested !== workloadName) return;
   skew = seconds(found.now) - Date.now() / 1000;
-  // A time to come means now. Only Tidelog's clock can tell that it is one.
-  if (place.at === at && at > seconds(found.now)) move({ at: null });
-  covered = range;
+  // A time in the future means the present. Only the server's clock can tell.
+  if (urlState.at === at && at > seconds(found.now)) updateUrl({ at: null });
+  timelineRange = range;
   feed.timeline = {
     ...found,
     since: seconds(found.since),
@@ -63,14 +63,14 @@ const readTimeline = oneAtATime(async () => {
   };
 });
 
-/** Calls that come while the task runs make it run once more, so the last one is never lost. */
+/** Serialise a task. Calls made while it runs cause one more run, so the last is never lost. */
 function oneAtATime(task) {
   let running = null;
   let again = false;
   const run = async () => {
     do {
       again = false;
-      await task().catch(noteTrouble);
+      await task().catch(recordError);
       redraw();
     } while (again);
     running = null;
@@ -81,19 +81,19 @@ function oneAtATime(task) {
   };
 }
 
-function noteTrouble(error) {
-  if (!(error instanceof Problem)) reportError(error);
-  feed.trouble = error;
+function recordError(error) {
+  if (!(error instanceof ApiError)) reportError(error);
+  feed.error = error;
 }
 
-export function followPlace() {
-  const wanted = place.ref ? nameOf(place.ref) : "";
-  if (wanted !== subject) {
-    [subject, covered] = [wanted, null];
+export function followUrl() {
+  const wanted = urlState.ref ? nameOf(urlState.ref) : "";
+  if (wanted !== workloadName) {
+    [workloadName, timelineRange] = [wanted, null];
     feed.page = undefined;
     feed.timeline &&= { ...feed.timeline, sizes: {}, decisions: [], activity: [] };
   }
-  if (feed.page === undefined || feed.at !== place.at) readPage();
+  if (feed.page === undefined || feed.at !== urlState.at) readPage();
   else readTimeline();
   redraw();
 }
@@ -101,33 +101,35 @@ export function followPlace() {
 export const refresh = readPage;
 
 const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
-let stir = () => {};
+let wakeUp = () => {};
 
 export async function keepCurrent() {
   listen();
   for (;;) {
-    const stirred = new Promise((wake) => (stir = wake));
+    const wokenUp = new Promise((wake) => (wakeUp = wake));
     const started = performance.now();
-    if (!document.hidden && (feed.trouble || (feed.heard && !place.at))) await readPage();
+    if (!document.hidden && (feed.error || (feed.fetchedAt && !urlState.at))) await readPage();
     else redraw();
-    // A busy system must not spend most of its gateway on being watched.
-    await sleep(Math.min(TICK_MS, Math.max(REST_MS, 3 * (performance.now() - started))));
-    await Promise.race([stirred, sleep(TICK_MS - REST_MS)]);
+    // Back off when the gateway is slow, so that dashboards don't overload it.
+    await sleep(Math.min(TICK_MS, Math.max(MIN_INTERVAL_MS, 3 * (performance.now() - started))));
+    await Promise.race([wokenUp, sleep(TICK_MS - MIN_INTERVAL_MS)]);
   }
 }
 
-// A hidden tab gives its stream up, since a browser opens only six connections to a host.
+// A hidden tab closes its stream, since a browser opens only six connections to a host.
 async function listen() {
   let stream = new AbortController();
-  document.addEventListener("visibilitychange", () => (document.hidden ? stream.abort() : stir()));
-  for (; ; await sleep(REST_MS)) {
-    if (document.hidden || !feed.timeline || feed.trouble) continue;
+  document.addEventListener("visibilitychange", () =>
+    document.hidden ? stream.abort() : wakeUp(),
+  );
+  for (; ; await sleep(MIN_INTERVAL_MS)) {
+    if (document.hidden || !feed.timeline || feed.error) continue;
     stream = new AbortController();
     const query = { follow: true, allNamespaces: true, after: feed.timeline.end };
     try {
-      for await (const events of lines("log", query, stream.signal)) if (events.length) stir();
+      for await (const events of lines("log", query, stream.signal)) if (events.length) wakeUp();
     } catch {
-      // The page's own request finds out what is wrong.
+      // The page request below reports the error.
     }
     if (!document.hidden) await Promise.all([readPage(), sleep(TICK_MS)]);
   }

@@ -1,4 +1,4 @@
-// Times and figures, as people read them. A time is in epoch seconds, and is shown in the local zone.
+// Formats times and numbers. Times are in epoch seconds, and are shown in the local zone.
 
 export const seconds = (text) => Date.parse(text) / 1000;
 export const iso = (time) => new Date(Math.round(time * 1000)).toISOString();
@@ -31,10 +31,11 @@ const compact = new Intl.NumberFormat(undefined, {
   notation: "compact",
 });
 
-export function figure(value, unit) {
+export function formatValue(value, unit) {
   if (!Number.isFinite(value)) return "–";
   if (unit === "Percent") return `${plain.format(value)}%`;
-  if (unit === "Seconds") return value < 1 ? `${figure(value * 1000)} ms` : `${figure(value)} s`;
+  if (unit === "Seconds")
+    return value < 1 ? `${formatValue(value * 1000)} ms` : `${formatValue(value)} s`;
   if (unit === "Bytes") {
     const power = Math.min(4, Math.floor(Math.log2(Math.abs(value) || 1) / 10));
     return `${plain.format(value / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power] ?? "B"}`;
@@ -45,8 +46,8 @@ export function figure(value, unit) {
 
 export const count = (number, noun) =>
   `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
-export const sentence = (words) => words.charAt(0).toUpperCase() + words.slice(1);
-/** Tidelog's sentences give times in UTC, and all else on the page is local. */
+export const capitalise = (words) => words.charAt(0).toUpperCase() + words.slice(1);
+/** Convert the UTC timestamps in a message from the API to local time. */
 export const localised = (words) =>
   words.replace(/\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ/g, (text) =>
     seconds(text) ? `${day(seconds(text))}, ${clock(seconds(text))}` : text,

@@ -1,20 +1,20 @@
-// Puts the page together: the header, one of the pages, the time bar, and whatever is open over them.
+// The entry point. Renders the header, the current page, the time bar and any open drawer.
 
 import { h, mount, redraw } from "./dom.js";
-import { feed, followPlace, keepCurrent } from "./feed.js";
+import { feed, followUrl, keepCurrent } from "./feed.js";
 import { overviewPage } from "./pages/overview.js";
 import { empty } from "./parts/basics.js";
 import { header, notices } from "./parts/header.js";
 import { closeLogs, logsDrawer } from "./parts/logs.js";
 import { timeBar } from "./parts/time_bar.js";
 import { whyDrawer } from "./parts/why.js";
-import { address, nameOf, place, whenMoved } from "./place.js";
+import { urlFor, nameOf, urlState, onUrlChange } from "./url_state.js";
 
 const pages = { overview: overviewPage };
 let fetching = null;
-let isIncomplete = false;
+let loadFailed = false;
 
-/** The overview does not wait for the other pages. They follow it, and so are there in an outage. */
+/** Loaded after the overview, so it is not delayed, but early enough to work in an outage. */
 async function fetchOtherPages() {
   const [{ workloadPage }, { rolloutPage }, { whatIfPage }] = await Promise.all(
     ["workload", "rollout", "what_if"].map((name) => import(`./pages/${name}.js`)),
@@ -23,21 +23,22 @@ async function fetchOtherPages() {
   redraw();
 }
 
-/** A browser never asks again for a module that it once failed to get. */
-function giveUp() {
-  isIncomplete = true;
+/** A browser never retries a module that failed to load, so the user has to reload. */
+function onLoadFailed() {
+  loadFailed = true;
   redraw();
 }
 
 let shown = "";
 
 function view() {
-  if (place.ref || feed.page) fetching ??= setTimeout(() => fetchOtherPages().catch(giveUp));
-  const loading = feed.page === undefined || !pages[place.page];
-  const busy = loading || feed.at !== place.at;
+  if (urlState.ref || feed.page)
+    fetching ??= setTimeout(() => fetchOtherPages().catch(onLoadFailed));
+  const loading = feed.page === undefined || !pages[urlState.page];
+  const busy = loading || feed.at !== urlState.at;
   return [
     h("div.top", header(), notices()),
-    timeBar(), // Before the page, so that the keyboard need not cross all of that to reach it.
+    timeBar(), // Before <main>, so that it comes early in the tab order.
     h(
       "main",
       { key: shown, tabindex: -1, "aria-busy": String(busy) },
@@ -49,27 +50,27 @@ function view() {
 }
 
 function waiting() {
-  if (isIncomplete && !pages[place.page])
-    return empty("This page did not arrive.", "Reload to try again.");
-  return !feed.trouble && h("p.loading", "Loading…");
+  if (loadFailed && !pages[urlState.page])
+    return empty("This page failed to load.", "Reload to try again.");
+  return !feed.error && h("p.loading", "Loading…");
 }
 
 function content() {
-  if (feed.page) return pages[place.page](feed.page);
-  const { kind, name, namespace } = place.ref;
+  if (feed.page) return pages[urlState.page](feed.page);
+  const { kind, name, namespace } = urlState.ref;
   return h(
     "section.card",
     empty(
       `There ${feed.at ? "was" : "is"} no ${kind}/${name} in ${namespace}${feed.at ? " at this moment" : ""}.`,
       "Move the slider to a time when there was, or ",
-      h("a", { href: address({ page: "overview" }) }, "see all workloads"),
+      h("a", { href: urlFor({ page: "overview" }) }, "see all workloads"),
       ".",
     ),
   );
 }
 
-function arrive() {
-  const page = place.ref ? `${place.page} ${nameOf(place.ref)}` : place.page;
+function onNavigate() {
+  const page = urlState.ref ? `${urlState.page} ${nameOf(urlState.ref)}` : urlState.page;
   if (page !== shown && shown) {
     closeLogs();
     scrollTo(0, 0);
@@ -78,13 +79,15 @@ function arrive() {
     );
   }
   shown = page;
-  document.title = [place.ref?.name, place.at && "the past", "Tidelog"].filter(Boolean).join(" · ");
-  document.body.classList.toggle("past", Boolean(place.at));
-  followPlace();
+  document.title = [urlState.ref?.name, urlState.at && "the past", "Tidelog"]
+    .filter(Boolean)
+    .join(" · ");
+  document.body.classList.toggle("past", Boolean(urlState.at));
+  followUrl();
 }
 
 mount(document.querySelector("#app"), view);
-whenMoved(arrive);
+onUrlChange(onNavigate);
 addEventListener("resize", redraw);
-arrive();
+onNavigate();
 keepCurrent();

@@ -1,1 +1,1 @@
-"""What the dashboard draws, a page to a request."""
+"""The data for the dashboard's pages. Struct names are public, as OpenAPI's schema names."""

@@ -1,4 +1,4 @@
-"""The events that a person would call decisions, as against the steps that carry them out."""
+"""The events that the dashboard lists as decisions: scaling, alarms, rollouts, lost hosts."""
 
 import asyncio
 from typing import Literal
@@ -16,9 +16,9 @@ from tidelog.shared.model.events import alarms, analysis, groups, hosts, progres
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 
-Sort = Literal["out", "in", "held", "heal", "alarm", "rollout", "host", "trouble", "other"]
+Category = Literal["out", "in", "held", "heal", "alarm", "rollout", "host", "trouble", "other"]
 
-_SORTS: dict[str, Sort] = {
+_CATEGORIES: dict[str, Category] = {
     sizes.Held.__name__: "held",
     sizes.WouldScale.__name__: "held",
     alarms.AlarmChanged.__name__: "alarm",
@@ -38,30 +38,33 @@ _SORTS: dict[str, Sort] = {
     hosts.HostCordoned.__name__: "host",
     hosts.HostLost.__name__: "trouble",
 }
-_NEWS = {sizes.Scaled.__name__, *(name for name, sort in _SORTS.items() if sort != "held")}
-"""A policy may decline each minute, which would crowd out all else."""
+_OVERVIEW_TYPES = {
+    sizes.Scaled.__name__,
+    *(name for name, sort in _CATEGORIES.items() if sort != "held"),
+}
+"""The overview omits "held" events: a policy may log one every minute."""
 
 
 class Told(Struct, rename="camel"):
-    """An event, in words."""
+    """An event with its message. `sort` is its category, which picks its icon."""
 
     position: int
     index: int
     time: str
     type: str
-    sort: Sort
+    sort: Category
     resource: Ref
     workload: Ref | None
-    """The one that it bears on, as users manage it."""
+    """The top-level workload that it concerns: a Deployment, and not its ReplicaSet."""
     message: str
     by: str | None
-    """Who began it, if no earlier event did."""
+    """The user or observer that caused it, if its cause is not another event."""
     reason: str | None = None
-    """For a change of size, the words of the event that asked for it."""
+    """For a change of size, the message of the event that requested it."""
 
 
-def sort_of(recorded: Recorded) -> Sort | None:
-    """None for an event that is no decision."""
+def category_of(recorded: Recorded) -> Category | None:
+    """The event's category, or None if it is not a decision."""
     match recorded.event:
         case sizes.Scaled(old=old, new=new) if old.desired != new.desired:
             return "out" if new.desired > old.desired else "in"
@@ -69,18 +72,20 @@ def sort_of(recorded: Recorded) -> Sort | None:
             return "other"
         case groups.PodCreated(replaces=Ref()):
             return "heal"
-    sort = _SORTS.get(recorded.type)
-    return "trouble" if sort and sort != "held" and recorded.event.is_warning else sort
+    category = _CATEGORIES.get(recorded.type)
+    if category and category != "held" and recorded.event.is_warning:
+        return "trouble"
+    return category
 
 
-def tell(world: World, recorded: Recorded) -> Told:
-    workloads = filter(None, (world.get(Workload, ref.uid) for ref in recorded.subjects))
+def describe_event(world: World, recorded: Recorded) -> Told:
+    workloads = (each for ref in recorded.subjects if (each := world.get(Workload, ref.uid)))
     return Told(
         position=recorded.id.position,
         index=recorded.id.index,
         time=timestamp(recorded.time, "milliseconds"),
         type=recorded.type,
-        sort=sort_of(recorded) or "other",
+        sort=category_of(recorded) or "other",
         resource=recorded.event.resource,
         workload=next((world.top(workload).ref for workload in workloads), None),
         message=recorded.event.words(),
@@ -88,29 +93,29 @@ def tell(world: World, recorded: Recorded) -> Told:
     )
 
 
-async def latest(reader: Reader, moment: Moment, most: int) -> list[Told]:
-    """The newest is first. They are found by the index, so it does not matter how old they are."""
+async def latest(reader: Reader, moment: Moment, limit: int) -> list[Told]:
+    """The latest decisions, newest first. They come from the index, however old they are."""
     world = moment.world
     workloads = [workload for workload in world.all(Workload) if not workload.owner]
     ids = {
         note.id
         for resource in (*workloads, *world.all(BaseAlarm), *world.all(Host))
         for note in moment.history.events(resource.uid)
-        if note.type in _NEWS
+        if note.type in _OVERVIEW_TYPES
     }
-    # A large change of size pushes itself out of the index, by the events of its pods.
+    # A large resize has so many pod events that they evict it from the index.
     ids.update(each.sized_by for each in workloads if each.sized_by != each.applied)
     ids.update(pod.applied for pod in world.all(Pod) if pod.replaces)
-    newest = sorted(ids, reverse=True)[:most]
+    newest = sorted(ids, reverse=True)[:limit]
     found = await asyncio.gather(*(_with_reason(reader, world, at) for at in newest))
-    return [told for told in found if told]
+    return [decision for decision in found if decision]
 
 
 async def _with_reason(reader: Reader, world: World, at: EventId) -> Told | None:
     recorded = await reader.event(at)
-    if not sort_of(recorded):
+    if not category_of(recorded):
         return None
-    told = tell(world, recorded)
+    decision = describe_event(world, recorded)
     if isinstance(recorded.event, sizes.Scaled) and isinstance(recorded.cause, EventId):
-        told.reason = (await reader.event(recorded.cause)).event.words()
-    return told
+        decision.reason = (await reader.event(recorded.cause)).event.words()
+    return decision

@@ -1,4 +1,4 @@
-"""Which series to draw for a workload, and how, so that they can be read against its thresholds."""
+"""The metrics to chart for a workload, in the same units as its thresholds and targets."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tidelog.services.gateway.http.errors import Problem
+from tidelog.services.gateway.http.errors import ApiError
 from tidelog.services.gateway.metric_queries import ask
 from tidelog.shared.backend.interface import Bus
 from tidelog.shared.messages import metric_queries as q
@@ -23,9 +23,9 @@ from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.scale_to_zero import services_of
 
-_MOST_SERIES = 8
-"""Each takes a search of the metric history."""
-_PATIENCE_SECONDS = 1
+_MAX_SERIES = 8
+"""Each series costs a query of the metric history."""
+_TIMEOUT_SECONDS = 1
 _TOTALS = ("requests_per_second", "concurrency")
 _UNITS = {"cpu": "Cores", "memory": "Bytes", "latency": "Seconds"}
 
@@ -33,12 +33,12 @@ _UNITS = {"cpu": "Cores", "memory": "Bytes", "latency": "Seconds"}
 class Threshold(Struct):
     name: str
     sign: str
-    """How an alarm compares, or `=` for an autoscaler's target."""
+    """An alarm's comparison operator, or `=` for an autoscaler's target."""
     value: float
 
 
 class Gauge(Struct, rename="camel"):
-    """A line: each series' statistic, combined, and multiplied by `scale`."""
+    """A line on a chart: each series' statistic, combined, and multiplied by `scale`."""
 
     name: str
     series: list[SeriesName]
@@ -48,50 +48,51 @@ class Gauge(Struct, rename="camel"):
     combine: Literal["Sum", "Average"] = "Sum"
     scale: float = 1
     per_pod: bool = False
-    """It is a total, to be divided by the number of ready pods."""
+    """Whether the value is a total, to be divided by the number of ready pods."""
     period: int | None = None
-    """For a Sum or a SampleCount, the seconds that the thresholds are for."""
+    """For a Sum or a SampleCount, the period in seconds that the thresholds refer to."""
 
 
 def alarms_of(world: World, scalers: list[Scaler]) -> list[BaseAlarm]:
-    """Those that call on these policies, and the members of those that are composites."""
-    waiting = [
+    """The alarms that trigger these policies, including the members of composite alarms."""
+    queue = [
         alarm
         for scaler in scalers
         for alarm in world.users(BaseAlarm, scaler)
         if any(action.means(scaler.name, scaler.spec.target) for action in alarm.spec.all_actions)
     ]
     found: dict[str, BaseAlarm] = {}
-    for alarm in waiting:
+    for alarm in queue:
         if alarm.uid not in found and isinstance(alarm, Composite):
-            waiting += filter(None, (world.alarm(alarm.namespace, n) for n in alarm.spec.members))
+            members = (world.alarm(alarm.namespace, name) for name in alarm.spec.members)
+            queue += [member for member in members if member]
         found[alarm.uid] = alarm
     return list(found.values())
 
 
 async def gauges(bus: Bus, world: World, workload: Group | Deployment) -> list[Gauge]:
-    """What it is scaled by or, if nothing, its requests or else its CPU."""
+    """The metrics that scale the workload. If there are none, its request rate, or its CPU."""
     scalers = world.users(Scaler, workload)
-    found = [*_of_alarms(alarms_of(world, scalers))]
+    found = [*_alarm_gauges(alarms_of(world, scalers))]
     for scaler in scalers:
         for aim in scaler.spec.aims:
-            gauge = await _of_aim(bus, world, workload, aim)
+            gauge = await _target_gauge(bus, world, workload, aim)
             gauge.thresholds.append(Threshold(scaler.name, "=", aim.target))
             found.append(gauge)
     if found:
         return found
-    if series := _of_services(world, workload, "requests_per_second"):
+    if series := _service_series(world, workload, "requests_per_second"):
         return [Gauge("requests_per_second", series)]
-    return [Gauge("cpu", [_own(workload, "cpu")], unit="Cores")]
+    return [Gauge("cpu", [_workload_series(workload, "cpu")], unit="Cores")]
 
 
-def _of_alarms(alarms: list[BaseAlarm]) -> Iterator[Gauge]:
-    """Alarms that read the same figure share a line."""
+def _alarm_gauges(alarms: list[BaseAlarm]) -> Iterator[Gauge]:
+    """Alarms on the same series, statistic and period share a line."""
     lines: dict[object, Gauge] = {}
     for alarm in alarms:
         if isinstance(alarm, Alarm):
             spec, series = alarm.spec, as_seen_from(alarm.namespace, alarm.spec.series)
-            period = _summed(spec.any_statistic, spec.period)
+            period = _sum_period(spec.any_statistic, spec.period)
             unit = spec.unit or (
                 _UNITS.get(series.name) if series.namespace == OWN_NAMESPACE else None
             )
@@ -102,34 +103,36 @@ def _of_alarms(alarms: list[BaseAlarm]) -> Iterator[Gauge]:
     yield from lines.values()
 
 
-async def _of_aim(bus: Bus, world: World, workload: Group | Deployment, aim: Aim) -> Gauge:
+async def _target_gauge(bus: Bus, world: World, workload: Group | Deployment, aim: Aim) -> Gauge:
     if aim.basis == "Utilization":
-        whole = _whole(world, workload, aim)
-        series = [_own(workload, aim.name)] if whole else []
-        return Gauge(aim.name, series, unit="Percent", scale=100 / (whole or 1))
+        capacity = _pod_capacity(world, workload, aim)
+        series = [_workload_series(workload, aim.name)] if capacity else []
+        return Gauge(aim.name, series, unit="Percent", scale=100 / (capacity or 1))
     if aim.is_resource:
-        return Gauge(aim.name, [_own(workload, aim.name)], unit=_UNITS[aim.name])
+        return Gauge(aim.name, [_workload_series(workload, aim.name)], unit=_UNITS[aim.name])
     if aim.is_per_pod and aim.name in _TOTALS:
-        return Gauge(aim.name, _of_services(world, workload, aim.name), per_pod=True)
+        return Gauge(aim.name, _service_series(world, workload, aim.name), per_pod=True)
     if aim.is_per_pod:
-        return Gauge(aim.name, await _of_pods(bus, workload, aim.name), combine="Average")
+        return Gauge(aim.name, await _pod_series(bus, workload, aim.name), combine="Average")
     if aim.namespace:
         named = SeriesName(aim.namespace, aim.name, aim.selector.match_labels, aim.unit)
         series = [as_seen_from(workload.namespace, named)]
     else:
-        series = [s for s in await _live(bus, aim.name) if aim.selector.matches(s.dimensions)]
+        series = [
+            s for s in await _live_series(bus, aim.name) if aim.selector.matches(s.dimensions)
+        ]
     return Gauge(
         aim.name,
-        series[:_MOST_SERIES],
+        series[:_MAX_SERIES],
         aim.statistic,
         unit=aim.unit,
         per_pod=aim.basis == "AverageValue",
-        period=_summed(aim.statistic, aim.period),
+        period=_sum_period(aim.statistic, aim.period),
     )
 
 
-def _whole(world: World, workload: Group | Deployment, aim: Aim) -> float:
-    """What counts as 100% of a pod."""
+def _pod_capacity(world: World, workload: Group | Deployment, aim: Aim) -> float:
+    """The request or limit that counts as 100% utilization of one pod."""
     template = template_of(world, workload)
     containers = template.spec.containers if template else ()
     if aim.of_limit:
@@ -137,32 +140,32 @@ def _whole(world: World, workload: Group | Deployment, aim: Aim) -> float:
     return float(sum(container.resources.request(aim.name) for container in containers))
 
 
-async def _of_pods(bus: Bus, workload: Group | Deployment, name: str) -> list[SeriesName]:
-    """The series that its pods share if the metric is scraped, and otherwise some of their own."""
-    live, shared = await _live(bus, name), _own(workload, name)
+async def _pod_series(bus: Bus, workload: Group | Deployment, name: str) -> list[SeriesName]:
+    """The workload's series if the metric is scraped, and otherwise some per-pod series."""
+    live, shared = await _live_series(bus, name), _workload_series(workload, name)
     own = [s for s in live if s.dimensions.get("pod", "").startswith(f"{workload.name}-")]
     is_shared = any(series.dimensions == shared.dimensions for series in live)
-    return own[:_MOST_SERIES] if own and not is_shared else [shared]
+    return own[:_MAX_SERIES] if own and not is_shared else [shared]
 
 
-def _of_services(world: World, workload: Group | Deployment, name: str) -> list[SeriesName]:
+def _service_series(world: World, workload: Group | Deployment, name: str) -> list[SeriesName]:
     return [
         SeriesName(OWN_NAMESPACE, name, scoped({"service": service.name}, workload.namespace))
-        for service in services_of(world, workload)[:_MOST_SERIES]
+        for service in services_of(world, workload)[:_MAX_SERIES]
     ]
 
 
-def _own(workload: Group | Deployment, name: str) -> SeriesName:
+def _workload_series(workload: Group | Deployment, name: str) -> SeriesName:
     dimensions = scoped({"workload": str(workload.ref)}, workload.namespace)
     return SeriesName(OWN_NAMESPACE, name, dimensions)
 
 
-async def _live(bus: Bus, name: str) -> list[SeriesName]:
-    with suppress(Problem):
-        found = await ask(bus, q.ListSeries(name=name), q.SeriesList, _PATIENCE_SECONDS)
+async def _live_series(bus: Bus, name: str) -> list[SeriesName]:
+    with suppress(ApiError):
+        found = await ask(bus, q.ListSeries(name=name), q.SeriesList, _TIMEOUT_SECONDS)
         return [each.series for each in found.items]
     return []
 
 
-def _summed(statistic: str, period: int) -> int | None:
+def _sum_period(statistic: str, period: int) -> int | None:
     return period if statistic in {"Sum", "SampleCount"} else None

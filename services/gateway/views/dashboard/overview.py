@@ -1,4 +1,4 @@
-"""Everything at a glance: a row for each workload, alarm, rollout and host."""
+"""The overview page: a row for each workload, alarm, rollout and host."""
 
 from typing import Literal
 
@@ -23,6 +23,7 @@ from tidelog.shared.rules.rollout_state import Family
 from tidelog.shared.rules.scale_to_zero import bounds_of, can_wake
 
 Health = Literal["Healthy", "Progressing", "Paused", "Degraded", "Asleep", "Stopped"]
+HostState = Literal["Ready", "Cordoned", "Draining", "Lost"]
 
 
 class WorkloadRow(Struct, rename="camel"):
@@ -65,7 +66,7 @@ class RolloutRow(Struct, rename="camel"):
 
 class HostRow(Struct, rename="camel"):
     ref: Ref
-    state: Literal["Ready", "Cordoned", "Draining", "Lost"]
+    state: HostState
     address: str
     zone: str | None
     cpus: float
@@ -79,22 +80,22 @@ class Overview(Struct, rename="camel"):
     workloads: list[WorkloadRow]
     alarms: list[AlarmRow]
     rollouts: list[RolloutRow]
-    """Those under way, or aborted."""
+    """Rollouts that are in progress or aborted."""
     hosts: list[HostRow]
     decisions: list[Told]
 
 
 def overview(moment: Moment, decisions: list[Told]) -> Overview:
     world, now = moment.world, moment.now
-    tops = [workload for workload in world.all(Workload) if not workload.owner]
-    families = {w.uid: Family(world, w, now) for w in tops if isinstance(w, Deployment)}
+    top_level = [workload for workload in world.all(Workload) if not workload.owner]
+    families = {w.uid: Family(world, w, now) for w in top_level if isinstance(w, Deployment)}
     changing = (
-        f for f in families.values() if f.deployment.revision != f.deployment.rolled_out > 0
+        f for f in families.values() if f.deployment.rolled_out not in {0, f.deployment.revision}
     )
     return Overview(
         position=world.position,
         time=timestamp(now, "milliseconds"),
-        workloads=[workload_row(world, each, now, families.get(each.uid)) for each in tops],
+        workloads=[workload_row(world, each, now, families.get(each.uid)) for each in top_level],
         alarms=[alarm_row(alarm) for alarm in world.all(BaseAlarm)],
         rollouts=[rollout_row(family) for family in changing],
         hosts=[_host_row(world, host) for host in world.all(Host)],
@@ -105,47 +106,47 @@ def overview(moment: Moment, decisions: list[Told]) -> Overview:
 def workload_row(
     world: World, workload: Workload, now: float, family: Family | None
 ) -> WorkloadRow:
-    have, scalers = counts(world, workload, now), world.users(Scaler, workload)
+    pods, scalers = counts(world, workload, now), world.users(Scaler, workload)
     bounds = [(workload.size.minimum, workload.size.maximum)]
-    # A policy that alarms call on has no least size of its own, unless it says so.
+    # Only the bounds of HPAs and target tracking policies are shown, and not in a dry run.
     bounds += (bounds_of(s, workload) for s in scalers if s.spec.aims and not s.is_shadow)
-    health, message = _trouble(world, workload, have, family) or _size(
-        workload, scalers, have.ready
-    )
+    unhealthy = _failure_or_rollout(world, workload, pods, family)
+    health, message = unhealthy or _health_by_size(workload, scalers, pods.ready)
     return WorkloadRow(
         ref=workload.ref,
         health=health,
         message=message,
-        desired=have.desired,
-        ready=have.ready,
-        minimum=max(least for least, _ in bounds),
-        maximum=min((most for _, most in bounds if most is not None), default=None),
+        desired=pods.desired,
+        ready=pods.ready,
+        minimum=max(minimum for minimum, _ in bounds),
+        maximum=min((maximum for _, maximum in bounds if maximum is not None), default=None),
         scalers=[scaler.ref for scaler in scalers],
     )
 
 
-def _trouble(
-    world: World, workload: Workload, have: Counts, family: Family | None
+def _failure_or_rollout(
+    world: World, workload: Workload, pods: Counts, family: Family | None
 ) -> tuple[Health, str] | None:
-    standing = None
+    rollout = None
     if family:
-        standing = rollouts.standing(family)
-        if standing.phase == "Degraded":
-            return standing
+        rollout = rollouts.standing(family)
+        if rollout.phase == "Degraded":
+            return rollout
     if blocked := held_back(world, workload):
         return "Degraded", blocked
-    for pod in world.pods_of(workload) if have.ready < have.current else ():
-        if pod.active and (is_lost(world, pod) or not (pod.ready or _starting(pod))):
-            return "Degraded", f"{pod.ref}: {explanation(world, pod) or 'it is not ready'}"
-    return standing if standing and standing.phase != "Healthy" else None
+    if pods.ready < pods.current:
+        for pod in world.pods_of(workload):
+            if pod.active and (is_lost(world, pod) or not (pod.ready or _starting(pod))):
+                return "Degraded", f"{pod.ref}: {explanation(world, pod) or 'it is not ready'}"
+    return rollout if rollout and rollout.phase != "Healthy" else None
 
 
 def _starting(pod: Pod) -> bool:
-    """A probe may fail for a while before it first passes, and nothing is wrong."""
+    """A pod that has never been ready is still starting, unless it is failing or unschedulable."""
     return not (pod.status.was_ready or pod.failing or pod.unplaced)
 
 
-def _size(workload: Workload, scalers: list[Scaler], ready: int) -> tuple[Health, str]:
+def _health_by_size(workload: Workload, scalers: list[Scaler], ready: int) -> tuple[Health, str]:
     desired = workload.requested_size.desired
     if ready != desired:
         return "Progressing", f"going from {ready} ready to {desired}"
@@ -182,12 +183,19 @@ def rollout_row(family: Family) -> RolloutRow:
     )
 
 
+def _host_state(host: Host) -> HostState:
+    if host.lost:
+        return "Lost"
+    if host.draining:
+        return "Draining"
+    return "Cordoned" if host.cordoned else "Ready"
+
+
 def _host_row(world: World, host: Host) -> HostRow:
     spec = host.spec
-    taking: Literal["Ready", "Cordoned"] = "Cordoned" if host.cordoned else "Ready"
     return HostRow(
         ref=host.ref,
-        state="Lost" if host.lost else "Draining" if host.draining else taking,
+        state=_host_state(host),
         address=spec.address,
         zone=spec.zone,
         cpus=spec.cpus,

@@ -1,4 +1,4 @@
-"""What scales a workload, as a file to edit and try."""
+"""A workload's policies, alarms and schedules as YAML, for the what-if editor."""
 
 from tidelog.services.gateway.views.dashboard.gauges import alarms_of
 from tidelog.shared.manifests.kinds.table import to_manifest

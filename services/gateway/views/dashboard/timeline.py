@@ -1,7 +1,7 @@
-"""Sizes and decisions over a stretch of time.
+"""Workloads' sizes and decisions over a time range.
 
-No snapshot holds these. They come from folding that stretch of the log once more, which is done
-only while somebody is looking, and carried on from where the last look left off.
+Snapshots do not hold these, so that range of the log is replayed on demand. The result is cached
+while a dashboard is open, and extended by later requests.
 """
 
 import asyncio
@@ -13,7 +13,7 @@ from operator import itemgetter
 
 from msgspec import Struct
 
-from tidelog.services.gateway.views.dashboard.decisions import Told, sort_of, tell
+from tidelog.services.gateway.views.dashboard.decisions import Told, category_of, describe_event
 from tidelog.services.gateway.views.kinds.pod import is_ready
 from tidelog.services.replay.records import entries, events_of
 from tidelog.shared.backend.interface import Backend
@@ -26,14 +26,14 @@ from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.snapshots import restore
 
-MOST_COMMITS = 20_000
-"""That one timeline covers."""
+MAX_COMMITS = 20_000
+"""The most commits that one timeline covers."""
 
-_STRETCHES_KEPT = 2
-_KEPT_SECONDS = 120
+_MAX_WINDOWS = 2
+_CACHE_SECONDS = 120
 
 Point = tuple[Instant, int, int]
-"""From this time, in epoch seconds: the desired pods, and the ready ones."""
+"""The time in epoch seconds, the desired pods, and the ready pods."""
 _time = itemgetter(0)
 
 
@@ -42,18 +42,18 @@ class Timeline(Struct, rename="camel"):
     """The log's last position."""
     now: str
     since: str
-    """Later than was asked, if that was before the log began, or too many commits ago."""
+    """Later than requested if that was before the log began, or too many commits ago."""
     until: str
     sizes: dict[str, list[Point]]
-    """By NAMESPACE/Kind/name. Changes that are too close to be drawn apart are left out."""
+    """By NAMESPACE/Kind/name. Changes too close together to draw are left out."""
     decisions: list[Told]
-    """The latest, oldest first."""
+    """The latest decisions, oldest first."""
     activity: list[int]
-    """How many decisions there were in each equal part of the time."""
+    """A histogram of decisions over the time range."""
 
 
-class Stretch:
-    """What has happened since the position of the world that it is given."""
+class TimelineWindow:
+    """The sizes and decisions from the position of the given world onward."""
 
     def __init__(self, world: World) -> None:
         self.world = world
@@ -64,44 +64,48 @@ class Stretch:
         """The workload of each pod that is ready."""
         self._ready: Counter[Ref] = Counter()
         self._now = 0.0
-        self._count([*world.resources.values()])
+        self._update_sizes([*world.resources.values()])
 
-    def take(self, entry: Entry) -> None:
-        # Writers' clocks differ a little, and a line must not run backward.
+    def record(self, entry: Entry) -> None:
+        # Services' clocks differ a little, and time on a chart must not go backward.
         self._now = max(self._now, entry.commit.now)
-        self._count(fold(self.world, entry))
-        decisions = filter(sort_of, events_of(entry))
-        self._decisions += ((self._now, tell(self.world, each)) for each in decisions)
+        self._update_sizes(fold(self.world, entry))
+        decisions = filter(category_of, events_of(entry))
+        self._decisions += ((self._now, describe_event(self.world, each)) for each in decisions)
 
     def decisions(self, name: str, since: Instant, until: Instant) -> list[tuple[Instant, Told]]:
-        """Those of one workload or, with no name, all."""
+        """The decisions about one workload, or about all if `name` is empty."""
         every = self._decisions
         found = every[bisect_left(every, since, key=_time) : bisect_right(every, until, key=_time)]
         if not name:
             return found
         return [
-            (time, told) for time, told in found if told.workload and _name(told.workload) == name
+            (time, decision)
+            for time, decision in found
+            if decision.workload and _name(decision.workload) == name
         ]
 
     def sizes(self, name: str, since: Instant, until: Instant, parts: int) -> list[Point]:
-        """The size at the start, and the first and last change in each part of the time."""
+        """Downsample: the initial size, then the first and last change in each of `parts`."""
         points = self._sizes.get(name, [])
         first, last = (bisect_right(points, time, key=_time) for time in (since, until))
         kept: dict[tuple[int, bool], Point] = {}
         for point in points[first:last]:
             part = int((point[0] - since) / (until - since) * parts)
-            kept[part, (part, False) in kept] = point
-        return [*([(since, *points[first - 1][1:])] if first else []), *kept.values()]
+            is_later = (part, False) in kept
+            kept[part, is_later] = point
+        if not first:
+            return list(kept.values())
+        _, desired, ready = points[first - 1]
+        return [(since, desired, ready), *kept.values()]
 
     @property
     def workloads(self) -> list[str]:
         return [*self._sizes]
 
-    def _count(self, changed: list[Resource]) -> None:
-        world, touched = (
-            self.world,
-            {each.ref for each in changed if isinstance(each, Workload) and not each.owner},
-        )
+    def _update_sizes(self, changed: list[Resource]) -> None:
+        world = self.world
+        touched = {each.ref for each in changed if isinstance(each, Workload) and not each.owner}
         for uid in set(self._pods_affected(changed)):
             pod = world.get(Pod, uid)
             group = pod and pod.owner and world.get(Workload, pod.owner.uid)
@@ -113,7 +117,7 @@ class Stretch:
                 self._ready[top] += 1
                 touched.add(top)
         for ref in touched:
-            # By its name, since a namesake may have taken its place.
+            # Look it up by name, since it may have been deleted and created again.
             workload = world.find(Workload, ref.namespace, Target(ref.kind, ref.name))
             size = (workload.size.desired, self._ready[workload.ref]) if workload else (0, 0)
             points = self._sizes[_name(ref)]
@@ -135,29 +139,29 @@ def _name(ref: Ref) -> str:
     return f"{ref.namespace}/{ref}"
 
 
-class Stretches:
+class TimelineCache:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._kept: list[Stretch] = []
-        self._turn = asyncio.Lock()
-        self._forgetting: asyncio.TimerHandle | None = None
+        self._windows: list[TimelineWindow] = []
+        self._lock = asyncio.Lock()
+        self._expiry: asyncio.TimerHandle | None = None
 
-    async def covering(self, first: int, last: int) -> Stretch:
-        async with self._turn:
-            if self._forgetting:
-                self._forgetting.cancel()
-            self._forgetting = asyncio.get_running_loop().call_later(
-                _KEPT_SECONDS, self._kept.clear
+    async def covering(self, first: int, last: int) -> TimelineWindow:
+        async with self._lock:
+            if self._expiry:
+                self._expiry.cancel()
+            self._expiry = asyncio.get_running_loop().call_later(
+                _CACHE_SECONDS, self._windows.clear
             )
-            # One that began long before would grow for as long as a screen on a wall shows it.
-            near = (s for s in self._kept if first - 2 * MOST_COMMITS <= s.first <= first)
-            stretch = max(near, key=lambda each: each.world.position, default=None)
-            if stretch is None:
+            # Don't reuse a very old window, or it would grow as long as a dashboard stays open.
+            near = (s for s in self._windows if first - 2 * MAX_COMMITS <= s.first <= first)
+            window = max(near, key=lambda each: each.world.position, default=None)
+            if window is None:
                 await restore(self._backend, world := World(), up_to=first)
-                stretch = Stretch(world)
-            others = [each for each in self._kept if each is not stretch]
-            self._kept[:] = [*others, stretch][-_STRETCHES_KEPT:]
-            async with aclosing(entries(self._backend.log, stretch.world.position, last)) as rest:
+                window = TimelineWindow(world)
+            others = [each for each in self._windows if each is not window]
+            self._windows[:] = [*others, window][-_MAX_WINDOWS:]
+            async with aclosing(entries(self._backend.log, window.world.position, last)) as rest:
                 async for entry in rest:
-                    stretch.take(entry)
-            return stretch
+                    window.record(entry)
+            return window

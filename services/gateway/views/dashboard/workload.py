@@ -1,4 +1,4 @@
-"""One workload: how it stands, what scales it, and its pods by version."""
+"""The page of one workload: its status, what scales it, and its pods by version."""
 
 from typing import Literal
 
@@ -29,8 +29,8 @@ from tidelog.shared.model.world import World
 from tidelog.shared.rules.rollout_state import Family
 from tidelog.shared.rules.scale_to_zero import services_of
 
-_MOST_PODS = 200
-"""Of one version. Those that are not ready come first."""
+_MAX_PODS = 200
+"""The most pods listed for one version. Those that are not ready come first."""
 
 Role = Literal["stable", "new", "aborted", "current", "old"]
 
@@ -81,7 +81,7 @@ class WorkloadPage(Struct, rename="camel"):
     gauges: list[Gauge]
     alarms: list[AlarmRow]
     remarks: list[Remark]
-    """What `why` says of how it stands."""
+    """The `why-not` lines."""
     versions: list[VersionRow]
     rollout: RolloutRow | None
     analyses: list[AnalysisRow]
@@ -131,7 +131,7 @@ def _revisions(family: Family) -> list[VersionRow]:
 
 
 def _templates(world: World, group: Group | Deployment) -> list[VersionRow]:
-    """A plain group has no revisions, but its pods keep the template that they were made from."""
+    """A group has no revisions, so its pods are grouped by the template that they run."""
     current, pods = template_of(world, group), world.pods_of(group)
     rows = [_version(world, current, "current", [p for p in pods if p.template == current])]
     while pods := [pod for pod in pods if pod.template != current]:
@@ -150,7 +150,7 @@ def _version(world: World, template: PodTemplate | None, role: Role, pods: list[
         change_cause="",
         total=len(pods),
         ready=sum(pod.active and is_ready(world, pod) for pod in pods),
-        pods=[_pod(world, pod) for pod in shown[:_MOST_PODS]],
+        pods=[_pod(world, pod) for pod in shown[:_MAX_PODS]],
     )
 
 

@@ -1,21 +1,20 @@
-"""HorizontalPodAutoscaler and ScalingPolicy."""
+"""HorizontalPodAutoscaler, and what it has in common with ScalingPolicy."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Literal, TypeVar
 
-from tidelog.services.gateway.views.page import Page, field, indent, listed, optional, table
+from tidelog.services.gateway.views.page import Page, field, indent, listed, table
 from tidelog.services.gateway.views.view import Cells, Finding, Json, View, without_blanks
 from tidelog.services.replay.history import History
-from tidelog.shared.model.alarms.alarm import BaseAlarm
 from tidelog.shared.model.base import Instant
-from tidelog.shared.model.common.formatting import duration, timestamp
+from tidelog.shared.model.common.formatting import timestamp
 from tidelog.shared.model.common.quantity import as_quantity
 from tidelog.shared.model.events.sizes import Held, WouldScale
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.scaling.autoscaler import Autoscaler, Scaler
 from tidelog.shared.model.scaling.metric_targets import PASS_SECONDS, Aim, Pace
-from tidelog.shared.model.scaling.policy import Policy, PolicySpec, StepAdjustment
+from tidelog.shared.model.scaling.policy import Policy, PolicySpec
 from tidelog.shared.model.scaling.steps_and_reasons import (
     Bounded,
     RateLimited,
@@ -36,7 +35,7 @@ Condition = tuple[str, bool | Literal["Unknown"], str, str]
 
 
 class ScalerView(View[S]):
-    """What the two kinds share. A target tracking policy is shown much as an HPA is."""
+    """An HPA or a ScalingPolicy. A target tracking policy is shown much as an HPA is."""
 
     @staticmethod
     def scalers(_world: World, scaler: S, /) -> list[Scaler]:
@@ -48,15 +47,15 @@ class ScalerView(View[S]):
         shown = without_blanks({"lastScaleTime": last, "heldFor": scaler.held_for})
         if not scaler.spec.aims:
             return shown
-        current, desired = _sizes(world, scaler)
+        current, desired = _replicas(world, scaler)
         tracked = (step for aim in scaler.spec.aims if (step := _tracked(scaler, aim)))
         return shown | {
             "currentReplicas": current,
             "desiredReplicas": desired,
             "currentMetrics": [_metric_status(step) for step in tracked],
             "conditions": [
-                {"type": kind, "status": str(holds), "reason": reason, "message": message}
-                for kind, holds, reason, message in conditions(world, scaler, now)
+                {"type": kind, "status": str(is_true), "reason": reason, "message": message}
+                for kind, is_true, reason, message in conditions(world, scaler, now)
             ],
             "working": codec.plain(scaler.live.steps if scaler.live else ()),
         }
@@ -76,7 +75,7 @@ class ScalerView(View[S]):
         """The top of the page."""
 
     def why_not(self, history: History) -> Iterator[Finding]:
-        scaler, target = self.resource, _target(self.world, self.resource)
+        scaler, target = self.resource, find_target(self.world, self.resource)
         if target is None:
             yield Finding(scaler, "NoTarget", f"There is no {scaler.spec.target}.")
         else:
@@ -96,9 +95,9 @@ class ScalerView(View[S]):
         """What its metrics say."""
         scaler = self.resource
         if not scaler.live:
-            words = f"Its working is not shown: {no_reading(scaler)}."
-            yield Finding(scaler, "NoReading", words, obstacle=False)
-            yield from _last_decision(scaler, history)
+            message = f"Its calculation is not shown: {no_reading(scaler)}."
+            yield Finding(scaler, "NoReading", message, obstacle=False)
+            yield from last_decision_findings(scaler, history)
             return
         for kind, status, reason, message in conditions(self.world, scaler, self.now):
             # ScalingLimited is an obstacle when it is True, and the others when they are False.
@@ -114,7 +113,7 @@ class HorizontalPodAutoscalerView(ScalerView[Autoscaler]):
 
     def row(self) -> tuple[Cells, Cells]:
         scaler = self.resource
-        current, _ = _sizes(self.world, scaler)
+        current, _ = _replicas(self.world, scaler)
         return {
             "REFERENCE": scaler.spec.target,
             "TARGETS": summary(scaler),
@@ -125,109 +124,50 @@ class HorizontalPodAutoscalerView(ScalerView[Autoscaler]):
 
     def spec_lines(self) -> Page:
         world, scaler = self.world, self.resource
-        spec, (current, desired) = scaler.spec, _sizes(world, scaler)
+        spec, (current, desired) = scaler.spec, _replicas(world, scaler)
         lines = [
             field("Reference", spec.target),
-            *_metrics(scaler),
+            *metric_lines(scaler),
             field("Min replicas", scaler.bounds.minimum),
             field("Max replicas", scaler.bounds.maximum),
         ]
         if paces := spec.behavior:
             lines.append(["Behavior:"])
             lines += indent(
-                [*_pace("Scale Up", paces.scale_up), *_pace("Scale Down", paces.scale_down)]
+                [
+                    *_behavior_lines("Scale Up", paces.scale_up),
+                    *_behavior_lines("Scale Down", paces.scale_down),
+                ]
             )
         return [*lines, field(f"{spec.target.kind} pods", f"{current} current / {desired} desired")]
 
 
-class ScalingPolicyView(ScalerView[Policy]):
-    def live_spec(self) -> Json:
-        return {"policyType": self.resource.spec.policy_type}
-
-    def row(self) -> tuple[Cells, Cells]:
-        policy, spec = self.resource, self.resource.spec
-        return {"TARGET": spec.target, "ADJUSTMENT": summary(policy)}, {
-            "COOLDOWN": None if spec.cooldown is None else duration(spec.cooldown),
-            "ENABLED": str(spec.enabled).lower(),
-            "DRY-RUN": str(policy.is_shadow).lower(),
-        }
-
-    def spec_lines(self) -> Page:
-        world, policy = self.world, self.resource
-        spec = policy.spec
-        lines = [
-            field(
-                "Target", spec.target if _target(world, policy) else f"{spec.target} (not found)"
-            ),
-            field("Type", spec.policy_type),
-        ]
-        if spec.aims:
-            pace = spec.paces.scale_down
-            window = f"after {duration(pace.stabilization_window_seconds)} below the target"
-            scale_in = "disabled" if pace.select_policy == "Disabled" else window
-            lines += [*_metrics(policy), field("Scale In", scale_in)]
-        else:
-            lines.append(field("Adjustment", f"{_adjustment(spec)} ({spec.adjustment_type})"))
-        if spec.step_adjustments:
-            lines += listed("Steps", (_step(spec, step) for step in spec.step_adjustments))
-        simple = spec.policy_type == "SimpleScaling"
-        wait = spec.cooldown if simple else spec.estimated_instance_warmup
-        alarms = (
-            f"{alarm.name} ({alarm.state})"
-            for alarm in world.users(BaseAlarm, policy)
-            if any(action.means(policy.name, spec.target) for action in alarm.spec.all_actions)
-        )
-        return [
-            *lines,
-            *optional("Min Adjustment Magnitude", spec.min_adjustment_magnitude),
-            *optional("Min Replicas", spec.min_replicas is not None and str(spec.min_replicas)),
-            *optional("Max Replicas", spec.max_replicas),
-            field(
-                "Cooldown" if simple else "Warm-Up",
-                "the target's" if wait is None else duration(wait),
-            ),
-            field("Enabled", spec.enabled),
-            *([] if spec.aims else listed("Alarms", alarms)),
-        ]
-
-    def target_findings(self, target: Workload, history: History) -> Iterator[Finding]:
-        if self.resource.spec.enabled:
-            yield from super().target_findings(target, history)
-        else:
-            yield Finding(self.resource, "Disabled", "Is disabled.")
-
-    def trigger_findings(self, history: History) -> Iterator[Finding]:
-        """Alarms trigger a simple or step policy, and metrics a target tracking one."""
-        if self.resource.spec.aims:
-            yield from super().trigger_findings(history)
-        else:
-            yield from _alarm_findings(self.world, self.resource)
-            yield from _last_decision(self.resource, history)
-
-
 def summary(scaler: Scaler) -> str:
     if isinstance(scaler, Policy) and not scaler.spec.aims:
-        return _adjustment(scaler.spec)
-    return ", ".join(
-        f"{aim.name}: {_current(scaler, aim)}/{amount(aim, aim.target)}"
-        + " (avg)" * (aim.basis == "AverageValue" and not aim.is_per_pod)
-        for aim in scaler.spec.aims
-    )
+        return adjustment_text(scaler.spec)
+    return ", ".join(_current_and_target(scaler, aim) for aim in scaler.spec.aims)
 
 
-def mention(scaler: Scaler) -> str:
-    """On its target's page."""
+def _current_and_target(scaler: Scaler, aim: Aim) -> str:
+    text = f"{aim.name}: {_current(scaler, aim)}/{amount(aim, aim.target)}"
+    if aim.basis == "AverageValue" and not aim.is_per_pod:
+        return f"{text} (avg)"
+    return text
+
+
+def short_description(scaler: Scaler) -> str:
+    """A short description, for its target's `describe` page."""
     aims = ", ".join(f"{aim} at {amount(aim, aim.target)}" for aim in scaler.spec.aims)
     name = scaler.name if isinstance(scaler, Policy) else scaler.ref
     return f"{name} ({aims or summary(scaler)})"
 
 
-def _adjustment(spec: PolicySpec) -> str:
+def adjustment_text(spec: PolicySpec) -> str:
     amounts = [step.scaling_adjustment for step in spec.step_adjustments]
-    return ",".join(_change(spec, each) for each in amounts or [spec.scaling_adjustment or 0])
+    return ",".join(change_text(spec, each) for each in amounts or [spec.scaling_adjustment or 0])
 
 
-def _change(spec: PolicySpec, by: int) -> str:
+def change_text(spec: PolicySpec, by: int) -> str:
     if spec.adjustment_type == "ExactCapacity":
         return f"={by}"
     return f"{by:+}{'%' if spec.adjustment_type == 'PercentChangeInCapacity' else ''}"
@@ -243,21 +183,22 @@ def _current(scaler: Scaler, aim: Aim) -> str:
     if tracked:
         return amount(aim, tracked.value)
     live = scaler.live
-    return (
-        "<asleep>" if live and not (live.start or live.barred) and aim.is_per_pod else "<unknown>"
-    )
+    if live and aim.is_per_pod and not live.start and not live.barred:
+        return "<asleep>"  # It has scaled to zero, so there are no pods to measure.
+    return "<unknown>"
 
 
-def _target(world: World, scaler: Scaler) -> Workload | None:
+def find_target(world: World, scaler: Scaler) -> Workload | None:
     return world.find(Workload, scaler.namespace, scaler.spec.target)
 
 
-def _sizes(world: World, scaler: Scaler) -> tuple[int, int]:
-    """Current, and desired."""
-    target = _target(world, scaler)
+def _replicas(world: World, scaler: Scaler) -> tuple[int, int]:
+    """The target's current and desired replicas."""
+    target = find_target(world, scaler)
     size = target.requested_size.desired if target else 0
-    current = min(size, sum(pod.active for pod in world.pods_of(target))) if target else 0
-    return current, scaler.live.size if scaler.live and scaler.is_shadow else size
+    active = sum(pod.active for pod in world.pods_of(target)) if target else 0
+    desired = scaler.live.size if scaler.live and scaler.is_shadow else size
+    return min(size, active), desired
 
 
 def _metric_status(step: Tracked) -> Json:
@@ -277,9 +218,9 @@ def no_reading(scaler: Scaler) -> str:
 
 
 def conditions(world: World, scaler: Scaler, now: Instant) -> Iterator[Condition]:
-    """In Kubernetes' types and reasons."""
+    """The conditions of a Kubernetes HPA, with the same types and reasons."""
     live, target = scaler.live, scaler.spec.target
-    if _target(world, scaler) is None:
+    if find_target(world, scaler) is None:
         yield "AbleToScale", False, "FailedGetScale", f"there is no {target}"
         return
     found = "AbleToScale", True, "SucceededGetScale", f"it has found {target}"
@@ -288,7 +229,8 @@ def conditions(world: World, scaler: Scaler, now: Instant) -> Iterator[Condition
         yield "ScalingActive", False if scaler.asked else "Unknown", "NoReading", no_reading(scaler)
         return
     if live.barred:
-        yield from (found, ("ScalingActive", False, "ScalingDisabled", str(live.barred)))
+        yield found
+        yield "ScalingActive", False, "ScalingDisabled", str(live.barred)
         return
     failed = next((step for step in live.steps if isinstance(step, Unmeasured)), None)
     if failed and live.wish == live.start:
@@ -307,10 +249,10 @@ def conditions(world: World, scaler: Scaler, now: Instant) -> Iterator[Condition
     if live.wish is not None:
         winner = [str(step) for step in live.steps if isinstance(step, Tracked)]
         yield "ScalingActive", True, "ValidMetricFound", winner[-1] if winner else "it is asleep"
-        yield _limited(live.steps[-1] if live.steps else None)
+        yield _scaling_limited(live.steps[-1] if live.steps else None)
 
 
-def _limited(last: object) -> Condition:
+def _scaling_limited(last: object) -> Condition:
     match last:
         case RateLimited(direction=direction):
             return "ScalingLimited", True, f"Scale{direction.title()}Limit", str(last)
@@ -320,7 +262,7 @@ def _limited(last: object) -> Condition:
     return "ScalingLimited", False, "DesiredWithinRange", "no bound or rate limits it"
 
 
-def _metrics(scaler: Scaler) -> Page:
+def metric_lines(scaler: Scaler) -> Page:
     lines = []
     for aim in scaler.spec.aims:
         name = f'"{aim.name}"' + (f" {{{aim.selector}}}" if str(aim.selector) else "")
@@ -340,7 +282,7 @@ def _metrics(scaler: Scaler) -> Page:
     return [field("Metrics", "( current / target )"), *indent(lines)]
 
 
-def _pace(title: str, pace: Pace) -> Page:
+def _behavior_lines(title: str, pace: Pace) -> Page:
     lines = [
         f"Stabilization Window: {pace.stabilization_window_seconds:g} seconds",
         f"Select Policy: {pace.select_policy}",
@@ -353,45 +295,9 @@ def _pace(title: str, pace: Pace) -> Page:
     return [[f"{title}:"], *indent([[line] for line in lines])]
 
 
-def _step(spec: PolicySpec, step: StepAdjustment) -> str:
-    change = _change(spec, step.scaling_adjustment)
-    return f"{step.lower:+g} to {step.upper:+g} from the threshold: {change}"
-
-
-def _last_decision(scaler: Scaler, history: History) -> Iterator[Finding]:
+def last_decision_findings(scaler: Scaler, history: History) -> Iterator[Finding]:
     """Its latest event, if that was a decision to leave the size as it is."""
     for note in history.events(scaler.uid):
         if note.id == scaler.because and note.type in {Held.__name__, WouldScale.__name__}:
-            words = f"Its last word, at {timestamp(note.time)}: {note.message}"
-            yield Finding(scaler, note.type, words, obstacle=False)
-
-
-def _alarm_findings(world: World, policy: Policy) -> Iterator[Finding]:
-    called = False
-    for alarm in world.users(BaseAlarm, policy):
-        spec = alarm.spec
-        by_state = {
-            "ALARM": spec.alarm_actions,
-            "OK": spec.ok_actions,
-            "INSUFFICIENT_DATA": spec.insufficient_data_actions,
-        }
-        states = [
-            state
-            for state, actions in by_state.items()
-            if any(action.means(policy.name, policy.spec.target) for action in actions)
-        ]
-        if not states:
-            continue
-        called, since = True, timestamp(alarm.changed_at or alarm.created)
-        words = f"In {alarm.state} since {since} ({alarm.reason})"
-        if not spec.actions_enabled:
-            yield Finding(alarm, "ActionsDisabled", f"{words}, and its actions are disabled.")
-        elif alarm.state in states:
-            words += f", so it calls on {policy.ref}."
-            yield Finding(alarm, "Firing", words, obstacle=False)
-        else:
-            words += f". It calls on {policy.ref} only in {' or '.join(states)}."
-            blind = alarm.state == "INSUFFICIENT_DATA"
-            yield Finding(alarm, "NoData" if blind else "NotFiring", words, obstacle=blind)
-    if not called:
-        yield Finding(policy, "NoAlarm", "No alarm calls on it, so only `execute` runs it.")
+            message = f"Its last decision, at {timestamp(note.time)}: {note.message}"
+            yield Finding(scaler, note.type, message, obstacle=False)

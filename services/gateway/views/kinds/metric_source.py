@@ -19,13 +19,13 @@ class MetricSourceView(View[MetricSource]):
 
     def page(self) -> Page:
         source = self.resource
-        spec, depth = source.spec, source.spec.jet_stream
+        spec, queue = source.spec, source.spec.jet_stream
         return [
             field("Metric", source.series),
             *optional("Unit", spec.unit),
             field("Server", _server(source)),
             *(listed("Query", spec.prometheus.query.splitlines()) if spec.prometheus else ()),
-            *([field("Stream", depth.stream), field("Consumer", depth.consumer)] if depth else ()),
+            *([field("Stream", queue.stream), field("Consumer", queue.consumer)] if queue else ()),
             *optional("Secret", spec.secret_name),
             field("Interval", duration(spec.interval)),
         ]
@@ -33,5 +33,8 @@ class MetricSourceView(View[MetricSource]):
 
 def _server(source: MetricSource) -> str:
     spec = source.spec
-    url = spec.prometheus.address if spec.prometheus else spec.jet_stream and spec.jet_stream.url
-    return url or "Tidelog's own NATS"
+    if spec.prometheus:
+        return spec.prometheus.address
+    if spec.jet_stream and spec.jet_stream.url:
+        return spec.jet_stream.url
+    return "Tidelog's own NATS"

@@ -96,7 +96,7 @@ def is_lost(world: World, pod: Pod) -> bool:
 
 
 def is_ready(world: World, pod: Pod) -> bool:
-    """What a lost host last said of its pods no longer counts."""
+    """A pod on a lost host is not ready, whatever that host last reported."""
     return pod.ready and not is_lost(world, pod)
 
 
@@ -105,7 +105,7 @@ def status_of(pod: Pod, container: Container) -> ContainerStatus:
 
 
 def unscheduled(pod: Pod) -> str:
-    """Why it has no host, or nothing if it has one."""
+    """Why the pod is not scheduled, or the empty string if it is."""
     if pod.host:
         return ""
     if pod.unplaced:
@@ -122,13 +122,13 @@ def explanation(world: World, pod: Pod) -> str:
     waits = (
         f"{name} waits: {status.waiting.message}"
         for name, status in pod.status.containers.items()
-        # How it crashed says more than when it is tried again.
+        # For a crash loop, the exit status below is more useful than the back-off.
         if status.waiting and status.waiting.reason != "CrashLoopBackOff"
     )
     crashes = (
         f"{name} {status.last_exit}"
         for name, status in pod.status.containers.items()
-        if status.last_exit and _trouble(status)
+        if status.last_exit and _failure_reason(status)
     )
     return unscheduled(pod) or next(waits, pod.status.unready) or next(crashes, "")
 
@@ -142,20 +142,22 @@ def summary(world: World, pod: Pod) -> str:
     if not pod.host:
         return "Pending"
     spec = pod.template.spec
-    if (done := _initialized(pod)) < len(spec.init_containers):
-        trouble = _trouble(status_of(pod, spec.init_containers[done]))
-        return f"Init:{trouble or f'{done}/{len(spec.init_containers)}'}"
-    troubles = (_trouble(status_of(pod, container)) for container in spec.containers)
-    usual = {"Pending": _creating(pod), "Succeeded": "Completed", "Failed": "Error"}
-    return next(filter(None, troubles), usual.get(pod.status.phase, "Running"))
+    if (done := _completed_init_containers(pod)) < len(spec.init_containers):
+        reason = _failure_reason(status_of(pod, spec.init_containers[done]))
+        return f"Init:{reason}" if reason else f"Init:{done}/{len(spec.init_containers)}"
+    for container in spec.containers:
+        if reason := _failure_reason(status_of(pod, container)):
+            return reason
+    by_phase = {"Pending": _creating_reason(pod), "Succeeded": "Completed", "Failed": "Error"}
+    return by_phase.get(pod.status.phase, "Running")
 
 
-def _creating(pod: Pod) -> str:
+def _creating_reason(pod: Pod) -> str:
     return "PodInitializing" if pod.template.spec.init_containers else "ContainerCreating"
 
 
-def _initialized(pod: Pod) -> int:
-    """How many init containers have done their work."""
+def _completed_init_containers(pod: Pod) -> int:
+    """How many init containers have completed."""
     containers = pod.template.spec.init_containers
     for done, container in enumerate(containers):
         status = status_of(pod, container)
@@ -164,11 +166,11 @@ def _initialized(pod: Pod) -> int:
     return len(containers)
 
 
-def _trouble(status: ContainerStatus) -> str:
+def _failure_reason(status: ContainerStatus) -> str:
     if status.running:
         return ""
     ended = status.last_exit.reason if status.last_exit else ""
-    # A back-off would hide the two reasons that the pod's own logs never show.
+    # Show these two instead of CrashLoopBackOff, because the pod's logs never mention them.
     hidden = ended in {"OOMKilled", "StartError"}
     if status.waiting and not (hidden and status.waiting.reason == "CrashLoopBackOff"):
         return status.waiting.reason
@@ -196,12 +198,14 @@ def pod_status(world: World, pod: Pod) -> Json:
             "healthStatus": "Unhealthy" if pod.unhealthy else "Healthy",
             "conditions": [
                 condition("PodScheduled", bool(pod.host), unplaced, unscheduled(pod)),
-                condition("Initialized", _initialized(pod) == len(spec.init_containers)),
+                condition(
+                    "Initialized", _completed_init_containers(pod) == len(spec.init_containers)
+                ),
                 condition("ContainersReady", ready),
                 condition("Ready", ready, message=unready),
             ],
             "initContainerStatuses": [
-                _container_status(pod, container, ready=index < _initialized(pod))
+                _container_status(pod, container, ready=index < _completed_init_containers(pod))
                 for index, container in enumerate(spec.init_containers)
             ],
             "containerStatuses": [
@@ -222,7 +226,7 @@ def _container_status(pod: Pod, container: Container, *, ready: bool) -> Json:
     elif last:
         state, last = last, {}
     else:
-        state = {"waiting": {"reason": _creating(pod)}}
+        state = {"waiting": {"reason": _creating_reason(pod)}}
     return without_blanks(
         {
             "name": container.name,
@@ -251,17 +255,22 @@ def _terminated(end: Exit) -> Json:
 
 
 def unready_pod_findings(world: World, owner: Resource, pods: Sequence[Pod]) -> Iterator[Finding]:
-    """Those that are not ready, together where they have the same trouble."""
-    troubles = defaultdict(list)
+    """A finding for each reason why pods are not ready, the most common first."""
+    by_reason = defaultdict(list)
     for pod in pods:
         if pod.active and not is_ready(world, pod):
             status = pod_status(world, pod)
             waits = (each.waiting for each in pod.status.containers.values() if each.waiting)
             detail = next((wait.message for wait in waits), "") or status.get("message", "")
             state = "NotReady" if status["reason"] == "Running" else status["reason"]
-            troubles[state, detail.removesuffix(".")].append(pod)
-    commonest = sorted(troubles.items(), key=lambda item: -len(item[1]))
+            by_reason[state, detail.removesuffix(".")].append(pod)
+    commonest = sorted(by_reason.items(), key=lambda item: -len(item[1]))
     for (state, detail), (first, *others) in commonest[:_REASONS_SHOWN]:
-        who = f"{first.ref} and {len(others)} more are" if others else f"{first.ref} is"
-        words = f"{'Is' if first is owner else who} {state}{f': {detail}' if detail else ''}."
-        yield Finding(owner, "PodsNotReady" if first.host else "PodsPending", words)
+        if first is owner:
+            subject = "Is"
+        elif others:
+            subject = f"{first.ref} and {len(others)} more are"
+        else:
+            subject = f"{first.ref} is"
+        message = f"{subject} {state}: {detail}." if detail else f"{subject} {state}."
+        yield Finding(owner, "PodsNotReady" if first.host else "PodsPending", message)

@@ -1,4 +1,4 @@
-"""How far a Deployment or a Rollout has come."""
+"""The progress of a Deployment or a Rollout: its phase, steps, traffic weight and revisions."""
 
 from typing import Literal, NamedTuple
 
@@ -10,49 +10,53 @@ from tidelog.shared.model.workloads.strategies import BlueGreen, Canary, Recreat
 from tidelog.shared.rules.rollout_state import Family, Version
 
 
-class Standing(NamedTuple):
+class RolloutPhase(NamedTuple):
     phase: Literal["Progressing", "Paused", "Healthy", "Degraded"]
     message: str
 
 
-def standing(family: Family) -> Standing:
-    """It is always about the spec as it is now, however far behind the controller may be."""
+def standing(family: Family) -> RolloutPhase:
+    """The phase for the current spec, even if the controller has not yet acted on that spec."""
     progress, number = family.progress, family.deployment.revision
     if family.stays_aborted:
-        return Standing("Degraded", f"revision {number} is aborted: {progress.aborted}")
+        return RolloutPhase("Degraded", f"revision {number} is aborted: {progress.aborted}")
     if family.spec.paused and not (family.is_current and family.finished):
-        return Standing("Paused", "paused until `rollout resume`")
+        return RolloutPhase("Paused", "paused until `rollout resume`")
     if not family.is_current:
-        return Standing("Progressing", _before_the_start(family))
+        return RolloutPhase("Progressing", _not_started_message(family))
     if run := family.inconclusive:
-        return Standing("Paused", f"{run.ref} was inconclusive, so promote or abort: {run.summary}")
-    return _while_running(family)
+        return RolloutPhase(
+            "Paused", f"{run.ref} was inconclusive, so promote or abort: {run.summary}"
+        )
+    return _running_phase(family)
 
 
-def _while_running(family: Family) -> Standing:
-    step, number, awaited = family.step, family.deployment.revision, _awaited(family)
+def _running_phase(family: Family) -> RolloutPhase:
+    step, number, waiting_for = family.step, family.deployment.revision, _waiting_for(family)
     if family.progress.stalled:
         length = duration(family.spec.progress_deadline_seconds)
-        return Standing("Degraded", f"revision {number} made no progress for {length}: {awaited}")
+        return RolloutPhase(
+            "Degraded", f"revision {number} made no progress for {length}: {waiting_for}"
+        )
     if step:
         action = step.words(family.strategy.out_of)
         words = f"step {family.step_index + 1} of {len(family.steps)}: {action}"
         if step.pause and not family.unproven:
-            return Standing("Paused", words)
-        return Standing("Progressing", f"{words} ({awaited})" if awaited else words)
-    if awaited or not family.finished:
-        return Standing("Progressing", awaited or f"finishing revision {number}")
-    return Standing("Healthy", f"revision {number} is rolled out")
+            return RolloutPhase("Paused", words)
+        return RolloutPhase("Progressing", f"{words} ({waiting_for})" if waiting_for else words)
+    if waiting_for or not family.finished:
+        return RolloutPhase("Progressing", waiting_for or f"finishing revision {number}")
+    return RolloutPhase("Healthy", f"revision {number} is rolled out")
 
 
-def _before_the_start(family: Family) -> str:
+def _not_started_message(family: Family) -> str:
     old = sum(not pod.finished for v in family.versions if v is not family.wanted for pod in v.pods)
     if old and isinstance(family.strategy, Recreate):
         return f"{count(old, 'old pod')} yet to stop"
     return "waiting for the latest change to start"
 
 
-def _awaited(family: Family) -> str:
+def _waiting_for(family: Family) -> str:
     new = family.latest
     size = new.size if new and family.step else family.deployment.requested_size.desired
     if new and new.available < size:
@@ -65,11 +69,9 @@ def _awaited(family: Family) -> str:
     if due := family.due_for_restart:
         return f"{count(len(due), 'pod')} yet to be restarted"
     old = sum(version.active for version in family.versions if version is not new)
-    return (
-        f"{count(old, 'old pod')} yet to stop"
-        if old and not (family.finished or family.step)
-        else ""
-    )
+    if old and not family.finished and not family.step:
+        return f"{count(old, 'old pod')} yet to stop"
+    return ""
 
 
 def strategy_name(family: Family) -> str:
@@ -77,7 +79,7 @@ def strategy_name(family: Family) -> str:
 
 
 def actual_weight(family: Family) -> int:
-    """The latest version's share of the traffic, by the router or else by its pods."""
+    """The latest version's share of traffic: the router's weight, or else its share of pods."""
     strategy, new = family.strategy, family.latest
     if new is None:
         return 0
@@ -95,18 +97,18 @@ def wanted_weight(family: Family) -> int:
 
 
 def rollout_status(family: Family) -> Json:
-    """What Argo's status has, beyond a Deployment's."""
-    now, strategy = standing(family), family.strategy
+    """The fields that an Argo Rollout's status adds to a Deployment's."""
+    current, strategy = standing(family), family.strategy
     status: Json = {
-        "phase": now.phase,
-        "message": now.message,
+        "phase": current.phase,
+        "message": current.message,
         "currentPodHash": family.latest and family.latest.hash,
         "stableRS": family.stable and family.stable.hash,
         "abort": family.aborted or None,
     }
     if isinstance(strategy, BlueGreen):
-        held = {field: family.steering(name) for field, name in strategy.services.items()}
-        selectors = {f.replace("Service", "Selector"): s.version for f, s in held.items() if s}
+        by_field = {field: family.steering(name) for field, name in strategy.services.items()}
+        selectors = {f.replace("Service", "Selector"): s.version for f, s in by_field.items() if s}
         return status | {"blueGreen": selectors}
     weight = actual_weight(family) if family.latest is not family.stable else 0
     weights = {"canary": {"weight": weight}, "stable": {"weight": strategy.out_of - weight}}
@@ -135,8 +137,8 @@ def step_rows(family: Family) -> list[tuple[int, str, str]]:
 
 
 def rollout_lines(family: Family) -> Page:
-    now, strategy = standing(family), family.strategy
-    lines = [field("Status", now.phase), field("Message", now.message)]
+    current, strategy = standing(family), family.strategy
+    lines = [field("Status", current.phase), field("Message", current.message)]
     if not isinstance(strategy, Canary | BlueGreen):
         return lines
     reference = family.spec.workload_ref
@@ -155,14 +157,14 @@ def rollout_lines(family: Family) -> Page:
 
 def as_progress(family: Family) -> Json:
     """All that `rollout status` and `rollout history` show."""
-    now, out_of, deployment = standing(family), family.strategy.out_of, family.deployment
+    current, out_of, deployment = standing(family), family.strategy.out_of, family.deployment
     newest_first = sorted(family.versions, key=lambda version: -version.revision.number)
     return {
         "kind": deployment.kind,
         "namespace": deployment.namespace,
         "name": deployment.name,
-        "phase": now.phase,
-        "message": now.message,
+        "phase": current.phase,
+        "message": current.message,
         "revision": deployment.revision if family.is_current else None,
         "strategy": strategy_name(family),
         "setWeight": 100 * wanted_weight(family) / out_of,

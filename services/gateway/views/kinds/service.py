@@ -114,7 +114,7 @@ def service_status(world: World, service: Service) -> Json:
 
 
 def _listeners(world: World, service: Service) -> list[tuple[str, Listener]]:
-    """A router that went with its host could not take its last word back."""
+    """Each router's listeners. Those on lost hosts are stale, and used only if no others exist."""
     routers = sorted(service.listeners)
     present = [name for name in routers if (host := world.host(name)) and not host.lost]
     return [(router, each) for router in present or routers for each in service.listeners[router]]

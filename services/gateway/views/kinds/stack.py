@@ -12,7 +12,7 @@ from tidelog.shared.model.network.service import Service
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 
-_WIDEST_CELL = 120
+_MAX_CELL_WIDTH = 120
 
 
 class StackView(View[Stack]):
@@ -24,14 +24,14 @@ class StackView(View[Stack]):
     def row(self) -> tuple[Cells, Cells]:
         world, stack = self.world, self.resource
         spec = stack.spec
-        have = sum(_exists(world, stack, member) for member in spec.resources)
+        existing = sum(_exists(world, stack, member) for member in spec.resources)
         values = " ".join(f"{name}={value}" for name, value in outputs(world, stack).items())
         return {
             "FORMAT": spec.format,
-            "RESOURCES": f"{have}/{len(spec.resources)}",
+            "RESOURCES": f"{existing}/{len(spec.resources)}",
             "SKIPPED": len(spec.skipped),
-            "OUTPUTS": _cut(values),
-        }, {"DESCRIPTION": _cut(spec.description)}
+            "OUTPUTS": _truncate(values),
+        }, {"DESCRIPTION": _truncate(spec.description)}
 
     def page(self) -> Page:
         world, stack = self.world, self.resource
@@ -41,7 +41,7 @@ class StackView(View[Stack]):
             for name, output in spec.outputs.items()
         )
         members = (
-            (f"{member.kind}/{member.name}", _standing(world, stack, member))
+            (f"{member.kind}/{member.name}", _member_note(world, stack, member))
             for member in spec.resources
         )
         return [
@@ -55,7 +55,7 @@ class StackView(View[Stack]):
 
 
 def outputs(world: World, stack: Stack) -> dict[str, str]:
-    """Those that have a value, with today's addresses and sizes filled in."""
+    """The outputs that have a value, with current addresses and sizes filled in."""
 
     def address(match: re.Match[str]) -> str:
         named = Target(match[1], match[2])
@@ -68,9 +68,9 @@ def outputs(world: World, stack: Stack) -> dict[str, str]:
     return {name: LIVE.sub(address, each.value) for name, each in given if each.value is not None}
 
 
-def _cut(text: str) -> str:
+def _truncate(text: str) -> str:
     line = " ".join(text.split())
-    return line if len(line) <= _WIDEST_CELL else f"{line[: _WIDEST_CELL - 3]}..."
+    return line if len(line) <= _MAX_CELL_WIDTH else f"{line[: _MAX_CELL_WIDTH - 3]}..."
 
 
 def _exists(world: World, stack: Stack, member: Member) -> bool:
@@ -78,7 +78,7 @@ def _exists(world: World, stack: Stack, member: Member) -> bool:
     return any(known_by(resource.spec) == member.target for resource in named)
 
 
-def _standing(world: World, stack: Stack, member: Member) -> str:
+def _member_note(world: World, stack: Stack, member: Member) -> str:
     if not _exists(world, stack, member):
         return "gone, until the stack is applied again"
     return "stays if the stack is deleted" if member.retained else ""

@@ -54,7 +54,7 @@ def counts(world: World, workload: Workload, now: Instant) -> Counts:
     active = [pod for pod in world.pods_of(workload) if pod.active]
     ready = [pod for pod in active if is_ready(world, pod)]
     wait = world.top(workload).spec.min_ready_seconds
-    # With no wait, a host whose clock runs ahead must not make a ready pod look unavailable.
+    # Skip the time check if minReadySeconds is 0, since the host's clock may be ahead.
     available = sum(not wait or (pod.available_from(wait, now) or 0) <= now for pod in ready)
     return Counts(workload.requested_size.desired, len(active), len(ready), available)
 
@@ -96,7 +96,7 @@ class WorkloadView(View[W]):
     def page(self) -> Page:
         world, workload = self.world, self.resource
         template, cooldown_ends = template_of(world, workload), workload.cools_until(self.now)
-        policies = map(autoscaler.mention, self.scalers(world, workload))
+        policies = map(autoscaler.short_description, self.scalers(world, workload))
         return [
             *optional("Selector", workload.spec.selector),
             *self.replica_lines(),
@@ -134,18 +134,18 @@ def _size_findings(world: World, workload: Workload) -> Iterator[Finding]:
     size = workload.size
     pods = [pod for pod in world.pods_of(workload) if pod.active]
     ready = sum(is_ready(world, pod) for pod in pods)
-    words = f"Wants {count(size.desired, 'pod')}, and has {len(pods)}, with {ready} ready."
-    yield Finding(workload, "Size", words, obstacle=False)
+    message = f"Wants {count(size.desired, 'pod')}, and has {len(pods)}, with {ready} ready."
+    yield Finding(workload, "Size", message, obstacle=False)
     if workload.owner:
         yield Finding(workload, "Managed", f"{workload.owner} sets its size.", obstacle=False)
     if size.desired == size.maximum:
         yield Finding(workload, "AtMaximum", f"Is at its maximum of {size.maximum}.")
     if size.desired == size.minimum > 0:
-        words = f"Is at its minimum of {size.minimum}."
-        yield Finding(workload, "AtMinimum", words, obstacle=False)
+        message = f"Is at its minimum of {size.minimum}."
+        yield Finding(workload, "AtMinimum", message, obstacle=False)
     if workload.requests:
-        words = f"A request for {workload.requested_size.desired} is not answered yet. "
-        yield Finding(workload, "Unanswered", f"{words}If that lasts, see `tidelog status`.")
+        message = f"A request for {workload.requested_size.desired} is not answered yet. "
+        yield Finding(workload, "Unanswered", f"{message}If that lasts, see `tidelog status`.")
 
 
 def _group_findings(world: World, workload: Workload) -> Iterator[Finding]:
@@ -161,22 +161,26 @@ def _cooldown_findings(world: World, workload: Workload, now: Instant) -> Iterat
     policies = world.users(Policy, workload)
     if any(policy.spec.policy_type == "SimpleScaling" for policy in policies):
         if workload.cools_until(now):
-            words = f"Simple policies are cooling down until {timestamp(workload.cooldown_ends)}."
-            yield Finding(workload, "CoolingDown", words)
+            message = f"Simple policies are cooling down until {timestamp(workload.cooldown_ends)}."
+            yield Finding(workload, "CoolingDown", message)
         elif workload.activity:
-            words = f"the change of {timestamp(workload.activity.started)}"
-            yield Finding(workload, "StillScaling", f"Simple policies wait for {words} to finish.")
+            message = f"the change of {timestamp(workload.activity.started)}"
+            yield Finding(
+                workload, "StillScaling", f"Simple policies wait for {message} to finish."
+            )
 
 
 def _schedule_findings(world: World, workload: Workload, now: Instant) -> Iterator[Finding]:
     scalers = world.users(Scaler, workload)
     schedules = [each for target in (workload, *scalers) for each in world.users(Schedule, target)]
     if not schedules and not scalers and not workload.owner:
-        words = (
+        message = (
             "No policy, autoscaler or schedule targets it, so only `scale` and `apply` resize it."
         )
-        yield Finding(workload, "NoPolicy", words, obstacle=False)
+        yield Finding(workload, "NoPolicy", message, obstacle=False)
     for schedule in schedules:
         run = next(schedule.next_runs(now), None)
-        words = f"Next sets {schedule.spec.resize} at {timestamp(run)}." if run else "Is finished."
-        yield Finding(schedule, "Scheduled", words, obstacle=False)
+        message = (
+            f"Next sets {schedule.spec.resize} at {timestamp(run)}." if run else "Is finished."
+        )
+        yield Finding(schedule, "Scheduled", message, obstacle=False)

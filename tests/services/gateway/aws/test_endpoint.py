@@ -17,7 +17,7 @@ from msgspec import inspect
 from tests.support.aws import client, refusal
 from tidelog.services.gateway.aws.errors import AwsError
 from tidelog.services.gateway.aws.operations import SERVICES
-from tidelog.services.gateway.aws.protocols import wire_for
+from tidelog.services.gateway.aws.protocols import protocol_for
 from tidelog.shared.messages.samples import MAX_BYTES
 
 DESCRIBE = b"Action=DescribePolicies"
@@ -142,7 +142,7 @@ def test_any_query_is_read_or_refused(pairs):
         assert SERVICES["monitoring"].prepare(name, parameters)[1].metric_data
 
 
-_QUERY = wire_for(make_mocked_request("POST", "/"), "id")
+_QUERY = protocol_for(make_mocked_request("POST", "/"), "id")
 
 
 @pytest.mark.parametrize(

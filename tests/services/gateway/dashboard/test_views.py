@@ -10,7 +10,7 @@ from tidelog.services.gateway.views.dashboard import decisions
 from tidelog.services.gateway.views.dashboard.gauges import gauges
 from tidelog.services.gateway.views.dashboard.overview import overview
 from tidelog.services.gateway.views.dashboard.policies import policies_as_yaml
-from tidelog.services.gateway.views.dashboard.timeline import Stretches
+from tidelog.services.gateway.views.dashboard.timeline import TimelineCache
 from tidelog.services.gateway.views.dashboard.workload import workload_page
 from tidelog.services.replay.history import History
 from tidelog.services.replay.past import Moment, Past
@@ -23,12 +23,12 @@ from tidelog.shared.model.scaling.metric_targets import Aim
 WEB = "default/Deployment/web"
 
 
-def stretch(scene, stretches=None):
-    return scene.run((stretches or Stretches(scene.backend)).covering(0, scene.world.position))
+def stretch(scene, timelines=None):
+    return scene.run((timelines or TimelineCache(scene.backend)).covering(0, scene.world.position))
 
 
-def sizes(scene, stretches=None, name=WEB, parts=10_000):
-    points = stretch(scene, stretches).sizes(name, START, scene.now, parts)
+def sizes(scene, timelines=None, name=WEB, parts=10_000):
+    points = stretch(scene, timelines).sizes(name, START, scene.now, parts)
     return [(desired, ready) for _, desired, ready in points]
 
 
@@ -46,7 +46,7 @@ def lines(scene, name="deploy/web"):
 
 
 def test_a_timeline_carries_on_to_what_a_fresh_one_finds(scene):
-    kept = Stretches(scene.backend)
+    kept = TimelineCache(scene.backend)
     scene.apply(d.deployment(2))
     assert sizes(scene, kept)[-1] == (2, 2)
     scene.scale("deploy/web", 4)

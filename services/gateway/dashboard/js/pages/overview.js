@@ -1,8 +1,8 @@
-// Everything at a glance.
+// The overview page: workloads, rollouts, alarms, hosts and recent decisions.
 
 import { h, redraw } from "../dom.js";
 import { feed } from "../feed.js";
-import { count, figure, sentence } from "../format.js";
+import { count, formatValue, capitalise } from "../format.js";
 import { alarmList } from "../parts/alarms.js";
 import { badge, card, list, scrolling, table } from "../parts/basics.js";
 import { decisionList } from "../parts/decisions.js";
@@ -10,8 +10,8 @@ import { icon } from "../parts/icons.js";
 import { drawing, sizeLines } from "../parts/lines.js";
 import { split } from "../parts/split.js";
 import { bounds } from "../parts/workload_head.js";
-import { address, nameOf, place } from "../place.js";
-import { gettingStarted } from "./start.js";
+import { urlFor, nameOf, urlState } from "../url_state.js";
+import { gettingStarted } from "./getting_started.js";
 
 const byName = new Intl.Collator(undefined, { numeric: true }).compare;
 const isDegraded = (workload) => workload.health === "Degraded";
@@ -48,7 +48,7 @@ function totals(workloads, alarms, hosts) {
     (total, each) => total + Math.max(0, each.desired - each.ready),
     0,
   );
-  const total = (name, number, amiss, word, tone = "bad") =>
+  const total = (name, number, failing, word, tone = "bad") =>
     h(
       "div",
       h("dt", name),
@@ -57,9 +57,9 @@ function totals(workloads, alarms, hosts) {
         h("strong", number.toLocaleString()),
         h(
           "span",
-          { class: amiss ? tone : "fine" },
-          icon(amiss ? "warning" : "check"),
-          `${amiss || "none"} ${word}`,
+          { class: failing ? tone : "fine" },
+          icon(failing ? "warning" : "check"),
+          `${failing || "none"} ${word}`,
         ),
       ),
     );
@@ -105,12 +105,12 @@ function workloadRow(workload) {
   const where = ref.namespace === "default" ? ref.kind : `${ref.kind} in ${ref.namespace}`;
   return h(
     "tr",
-    { key: ref.uid, title: sentence(message) || null },
+    { key: ref.uid, title: capitalise(message) || null },
     h(
       "td",
-      h("a.whole", { href: address({ page: "workload", ref }) }, ref.name),
+      h("a.whole", { href: urlFor({ page: "workload", ref }) }, ref.name),
       h("small.clipped", where),
-      isDegraded(workload) && h("small.trouble", sentence(message)),
+      isDegraded(workload) && h("small.trouble", capitalise(message)),
     ),
     h("td", badge(health)),
     h("td.size", h("strong", ready), ` / ${desired}`),
@@ -123,7 +123,7 @@ function sparkline(ref) {
   const axis = feed.timeline;
   const sizes = axis?.sizes[nameOf(ref)] ?? [];
   const most = Math.max(1, ...sizes.flatMap(([, ...both]) => both));
-  const end = Math.min(place.at ?? Infinity, axis?.until);
+  const end = Math.min(urlState.at ?? Infinity, axis?.until);
   return h(
     "div.sparkline",
     sizes.length > 0 && drawing(sizeLines(sizes).slice(0, 1), axis, end, 0, most),
@@ -136,11 +136,11 @@ const rolloutEntry = ({ ref, phase, message, revision, weight }) =>
     { key: ref.uid },
     h(
       "a.row.rollout",
-      { href: address({ page: "rollout", ref }) },
+      { href: urlFor({ page: "rollout", ref }) },
       h(
         "span.words",
         h("strong", ref.name, h("span.faint", ` revision ${revision}`)),
-        h("small", sentence(message)),
+        h("small", capitalise(message)),
       ),
       split(weight, "Stable", "New"),
       badge(phase),
@@ -161,7 +161,7 @@ function hostList(hosts) {
         h("strong", ref.name),
         h(
           "small",
-          [zone, count(cpus, "CPU"), figure(memoryBytes, "Bytes")].filter(Boolean).join(" · "),
+          [zone, count(cpus, "CPU"), formatValue(memoryBytes, "Bytes")].filter(Boolean).join(" · "),
         ),
       ),
       h("span.aside", badge(state), h("small", count(pods, "pod"))),

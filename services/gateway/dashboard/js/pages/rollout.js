@@ -2,14 +2,14 @@
 
 import { h } from "../dom.js";
 import { feed } from "../feed.js";
-import { count, sentence } from "../format.js";
+import { count, capitalise } from "../format.js";
 import { badge, card, empty } from "../parts/basics.js";
 import { chart } from "../parts/chart.js";
 import { decisionList, latestOf } from "../parts/decisions.js";
 import { icon } from "../parts/icons.js";
 import { split } from "../parts/split.js";
 import { workloadHead } from "../parts/workload_head.js";
-import { place } from "../place.js";
+import { urlState } from "../url_state.js";
 import { pointsOf } from "../series.js";
 import { controls } from "./rollout_controls.js";
 
@@ -45,7 +45,7 @@ export function rolloutPage(page) {
       { "aria-label": "Progress" },
       h(
         "div.standing",
-        h("div", h("h2", sentence(headline)), h("p.faint", about)),
+        h("div", h("h2", capitalise(headline)), h("p.faint", about)),
         controls(page),
       ),
       rollout.steps.length > 0 &&
@@ -66,7 +66,7 @@ export function rolloutPage(page) {
         card(
           "Decisions",
           null,
-          decisionList(latestOf(feed.timeline, place.at, 50, isAboutRollout), workload.ref),
+          decisionList(latestOf(feed.timeline, urlState.at, 50, isAboutRollout), workload.ref),
         ),
       ),
     ),
@@ -78,7 +78,7 @@ const step = ({ state, action }, n) =>
     "li",
     { class: state, "aria-current": state === "current" && "step" },
     h("span.number", state === "done" ? icon("check") : state === "skipped" ? icon("dash") : n + 1),
-    h("span.words", h("small", STATES[state]), sentence(action)),
+    h("span.words", h("small", STATES[state]), capitalise(action)),
   );
 
 function comparison(stable, canary) {
@@ -88,7 +88,7 @@ function comparison(stable, canary) {
     ["New", "canary", canary],
   ].filter(([, , version]) => version?.traffic);
   if (!sides.length)
-    return h("p.nothing", "No Service leads to it, so there are no requests to compare.");
+    return h("p.nothing", "No Service selects its pods, so there are no requests to compare.");
   if (!axis) return h("p.nothing", "Loading…");
   // A canary gets few requests, so short periods are mostly noise.
   const finest = Math.max(5, (axis.until - axis.since) / 90);
@@ -100,7 +100,8 @@ function comparison(stable, canary) {
     return {
       ...each,
       lines,
-      vacant: lines[0].trouble ?? (lines[0].loading ? "Loading…" : "No requests in this time"),
+      emptyText:
+        lines[0].errorMessage ?? (lines[0].loading ? "Loading…" : "No requests in this time"),
     };
   });
   return h(
@@ -112,7 +113,7 @@ function comparison(stable, canary) {
 const analysis = ({ name, phase, summary }) =>
   h(
     "li.row",
-    h("span.words", h("strong", name), h("small", sentence(summary))),
+    h("span.words", h("strong", name), h("small", capitalise(summary))),
     badge(phase, phase === "Running" ? "Progressing" : phase),
   );
 

@@ -1,15 +1,15 @@
-// Promote, abort, retry and undo. Each is confirmed first, and none can be given in the past.
+// Promote, abort, retry and undo. Each needs confirming, and is disabled when viewing the past.
 
 import { post } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { feed, refresh } from "../feed.js";
-import { sentence } from "../format.js";
+import { capitalise } from "../format.js";
 import { dialog } from "../parts/basics.js";
-import { place, queryFor } from "../place.js";
+import { urlState, queryFor } from "../url_state.js";
 
-let asking = null;
+let pendingAction = null;
 
-/** What can be done now. If the rollout moves on, the words change, and an open question lapses. */
+/** The available actions. If the rollout moves on, their text changes, which closes the dialog. */
 function actionsFor({ rollout, versions }) {
   const { revision, underWay, aborted, steps } = rollout;
   const stable = versions.find((each) => each.role === "stable")?.revision;
@@ -54,9 +54,10 @@ function actionsFor({ rollout, versions }) {
 
 export function controls(page) {
   const actions = actionsFor(page);
-  const locked = Boolean(place.at || feed.at);
-  const stands = asking && !locked && actions.some((each) => each.words === asking.words);
-  if (!stands && !asking?.sending) asking = null;
+  const locked = Boolean(urlState.at || feed.at);
+  const isStillValid =
+    pendingAction && !locked && actions.some((each) => each.words === pendingAction.words);
+  if (!isStillValid && !pendingAction?.sending) pendingAction = null;
   const button = (action) =>
     h(
       "button",
@@ -69,24 +70,27 @@ export function controls(page) {
       },
       action.name,
     );
-  return [h("div.buttons", actions.map(button)), asking && question(asking, page.workload.ref)];
+  return [
+    h("div.buttons", actions.map(button)),
+    pendingAction && confirmDialog(pendingAction, page.workload.ref),
+  ];
 }
 
 function ask(action) {
-  asking = action;
+  pendingAction = action;
   redraw();
 }
 
 addEventListener("hashchange", () => ask(null));
 
-function question(action, ref) {
-  const { name, look, words, trouble, sending } = action;
+function confirmDialog(action, ref) {
+  const { name, look, words, errorMessage, sending } = action;
   return dialog(
     "confirm",
     `${name} ${ref.name}?`,
     () => ask(null),
     h("p", words),
-    trouble && h("p.refusal", { role: "alert" }, trouble),
+    errorMessage && h("p.refusal", { role: "alert" }, errorMessage),
     h(
       "footer",
       h("button", { autofocus: true, onclick: () => ask(null) }, "Cancel"),
@@ -107,8 +111,8 @@ async function send(action, ref) {
     await post("rollout", { ...queryFor(ref), ...action.query });
     await refresh();
     ask(null);
-  } catch (problem) {
-    Object.assign(action, { sending: false, trouble: sentence(problem.message) });
+  } catch (error) {
+    Object.assign(action, { sending: false, errorMessage: capitalise(error.message) });
     redraw();
   }
 }

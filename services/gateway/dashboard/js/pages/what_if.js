@@ -3,12 +3,12 @@
 import { get, lines } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { feed } from "../feed.js";
-import { clock, figure, iso, seconds, sentence } from "../format.js";
-import { card, empty, prose, table } from "../parts/basics.js";
+import { clock, formatValue, iso, seconds, capitalise } from "../format.js";
+import { card, empty, richText, table } from "../parts/basics.js";
 import { chart } from "../parts/chart.js";
 import { icon } from "../parts/icons.js";
 import { workloadHead } from "../parts/workload_head.js";
-import { nameOf, place, queryFor } from "../place.js";
+import { nameOf, urlState, queryFor } from "../url_state.js";
 import { gaugePanel } from "./workload.js";
 
 const MEASURES = [
@@ -19,7 +19,7 @@ const MEASURES = [
   ["Time with too many", "overTimeshare", "Percent", 100],
 ];
 
-/** By workload, so that an edit outlasts a look at another page. */
+/** Drafts by workload, so that edits survive a visit to another page. */
 const drafts = new Map();
 
 export function whatIfPage(page) {
@@ -34,7 +34,7 @@ export function whatIfPage(page) {
       editor(draft, ref),
       h(
         "div.stack",
-        draft.trouble && h("p.card.refusal", { role: "alert" }, draft.trouble),
+        draft.errorMessage && h("p.card.refusal", { role: "alert" }, draft.errorMessage),
         outcome(draft, page),
       ),
     ),
@@ -46,8 +46,8 @@ async function load(draft, ref) {
   try {
     const { yaml } = await get("dashboard/policies", { ...queryFor(ref), at: at && iso(at) });
     if (draft.at === at && !draft.edited) draft.text = yaml;
-  } catch (problem) {
-    draft.trouble = sentence(problem.message);
+  } catch (error) {
+    draft.errorMessage = capitalise(error.message);
   }
   redraw();
 }
@@ -56,27 +56,27 @@ async function run(draft, ref) {
   if (!draft.text.trim() || !feed.timeline) return;
   draft.running?.abort();
   const running = new AbortController();
-  Object.assign(draft, { running, progress: 0, trouble: null });
+  Object.assign(draft, { running, progress: 0, errorMessage: null });
   redraw();
   const query = {
     namespace: ref.namespace,
     since: iso(feed.timeline.since),
-    until: place.at && iso(place.at),
+    until: urlState.at && iso(urlState.at),
     progress: true,
   };
   let result;
-  let trouble = "The answer was cut off. Try again.";
+  let errorMessage = "The answer was cut off. Try again.";
   try {
     for await (const batch of lines("what-if", query, running.signal, draft.text)) {
       draft.progress = batch.at(-1)?.progress ?? draft.progress;
       result ??= batch.at(-1)?.result;
       redraw();
     }
-  } catch (problem) {
-    trouble = problem.message;
+  } catch (error) {
+    errorMessage = error.message;
   }
   if (running.signal.aborted) return;
-  Object.assign(draft, { running: null }, result ? { result } : { trouble });
+  Object.assign(draft, { running: null }, result ? { result } : { errorMessage });
   redraw();
 }
 
@@ -85,7 +85,7 @@ function editor(draft, ref) {
     Object.assign(draft, changes);
     redraw();
   };
-  const reset = () => change({ edited: false, at: undefined, trouble: null });
+  const reset = () => change({ edited: false, at: undefined, errorMessage: null });
   const stop = () => {
     draft.running?.abort();
     change({ running: null });
@@ -135,7 +135,7 @@ function outcome({ result }, { workload: { ref }, gauges }) {
   if (!actual)
     return h(
       "section.card.waiting",
-      empty("These files do not bear on this workload.", "Check their targets."),
+      empty("These files do not affect this workload.", "Check their targets."),
     );
   const axis = { since: seconds(result.actual.start), until: seconds(result.actual.end) };
   const pods = {
@@ -166,7 +166,7 @@ function outcome({ result }, { workload: { ref }, gauges }) {
       notes.length > 0 &&
         h(
           "ul.remarks",
-          notes.map((note) => h("li", h("span.quiet", icon("info")), h("p", prose(note)))),
+          notes.map((note) => h("li", h("span.quiet", icon("info")), h("p", richText(note)))),
         ),
     ),
   ];
@@ -176,12 +176,14 @@ function measure([name, field, unit, scale = 1], actual, proposed) {
   if (actual[field] === null || proposed[field] === null) return null;
   const [real, other] = [scale * actual[field], scale * proposed[field]];
   const change =
-    other === real ? "None" : `${other > real ? "+" : "−"}${figure(Math.abs(other - real), unit)}`;
+    other === real
+      ? "None"
+      : `${other > real ? "+" : "−"}${formatValue(Math.abs(other - real), unit)}`;
   return h(
     "tr",
     h("th", { scope: "row" }, name),
-    h("td", figure(real, unit)),
-    h("td", figure(other, unit)),
+    h("td", formatValue(real, unit)),
+    h("td", formatValue(other, unit)),
     h("td", change),
   );
 }

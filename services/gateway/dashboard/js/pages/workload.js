@@ -2,16 +2,16 @@
 
 import { h } from "../dom.js";
 import { feed } from "../feed.js";
-import { count, figure, sentence, withSigns } from "../format.js";
+import { count, formatValue, capitalise, withSigns } from "../format.js";
 import { alarmList } from "../parts/alarms.js";
-import { ago, badge, card, prose, scrolling, table } from "../parts/basics.js";
+import { ago, badge, card, richText, scrolling, table } from "../parts/basics.js";
 import { chart } from "../parts/chart.js";
 import { decisionList, latestOf } from "../parts/decisions.js";
 import { icon } from "../parts/icons.js";
 import { sizeLines, valueAt } from "../parts/lines.js";
 import { openLogs } from "../parts/logs.js";
 import { workloadHead } from "../parts/workload_head.js";
-import { idOf, move, nameOf, place } from "../place.js";
+import { idOf, updateUrl, nameOf, urlState } from "../url_state.js";
 import { pointsOf } from "../series.js";
 
 const STARTING = /^(Running|Pending|ContainerCreating|PodInitializing|Init:\d)/;
@@ -40,7 +40,7 @@ export function workloadPage(page) {
           alarms.length > 0 && card("Alarms", null, alarmList(alarms)),
         ),
       ),
-      card("Decisions", null, decisionList(latestOf(feed.timeline, place.at, 50), workload.ref)),
+      card("Decisions", null, decisionList(latestOf(feed.timeline, urlState.at, 50), workload.ref)),
     ),
   ];
 }
@@ -53,7 +53,7 @@ function scalingChart({ workload, gauges }, axis) {
     workload.maximum && workload.maximum <= 3 * peak
       ? [{ label: `maximum ${workload.maximum}`, value: workload.maximum, look: "quiet" }]
       : [];
-  const pods = { title: "Pods", unit: "Pods", lines, limits, vacant: "Loading…" };
+  const pods = { title: "Pods", unit: "Pods", lines, limits, emptyText: "Loading…" };
   return chart({
     axis,
     panels: [...gauges.map((gauge) => gaugePanel(gauge, axis, lines[0])), pods],
@@ -62,7 +62,7 @@ function scalingChart({ workload, gauges }, axis) {
 }
 
 export function gaugePanel(gauge, axis, ready) {
-  const { points, trouble, loading } = pointsOf(gauge, axis);
+  const { points, errorMessage, loading } = pointsOf(gauge, axis);
   const shared = ([time, value]) => [time, value / (valueAt(ready, time) || 1)];
   const note = [
     gauge.perPod && "per ready pod",
@@ -82,16 +82,16 @@ export function gaugePanel(gauge, axis, ready) {
       },
     ],
     limits: gauge.thresholds.map(({ name, sign, value }) => ({
-      label: `${sign === "=" ? "target" : `${name} ${withSigns(sign)}`} ${figure(value, gauge.unit)}`,
+      label: `${sign === "=" ? "target" : `${name} ${withSigns(sign)}`} ${formatValue(value, gauge.unit)}`,
       value,
       look: sign.startsWith(">") ? "bad" : sign === "=" ? "quiet" : "warn",
     })),
-    vacant: trouble ? sentence(trouble) : loading ? "Loading…" : undefined,
+    emptyText: errorMessage ? capitalise(errorMessage) : loading ? "Loading…" : undefined,
   };
 }
 
 function version({ revision, role, runs, total, ready, pods }) {
-  const name = revision === null ? `${sentence(role)} template` : `Revision ${revision}`;
+  const name = revision === null ? `${capitalise(role)} template` : `Revision ${revision}`;
   return h(
     "div.version",
     { key: name, role: "group", "aria-label": name },
@@ -114,22 +114,21 @@ const podTable = (pods) =>
     pods.map(podRow),
   );
 
+function badgeStyle({ status, ready }) {
+  if (ready) return "Ready";
+  if (STARTING.test(status)) return "Starting";
+  return ["Terminating", "Completed"].includes(status) ? status : "Failed";
+}
+
 function podRow(pod) {
   const { name, status, message, ready, restarts, host, created } = pod;
-  const like = ready
-    ? "Ready"
-    : STARTING.test(status)
-      ? "Starting"
-      : ["Terminating", "Completed"].includes(status)
-        ? status
-        : "Failed";
   return h(
     "tr",
     { key: pod.uid },
     h("td", h("code", name)),
     h(
       "td",
-      badge(status === "Running" ? (ready ? "Ready" : "Not ready") : status, like),
+      badge(status === "Running" ? (ready ? "Ready" : "Not ready") : status, badgeStyle(pod)),
       message && h("small.clipped", { title: message }, message),
     ),
     h("td", restarts),
@@ -139,7 +138,7 @@ function podRow(pod) {
       "td.actions",
       h(
         "button.plain",
-        { "aria-label": `Why ${name}`, onclick: () => move({ why: idOf(pod.because) }) },
+        { "aria-label": `Why ${name}`, onclick: () => updateUrl({ why: idOf(pod.because) }) },
         "Why",
       ),
       host &&
@@ -159,7 +158,7 @@ const remarkList = (remarks, ref) =>
       h(
         "li",
         h("span", { class: obstacle ? "warn" : "quiet" }, icon(obstacle ? "warning" : "info")),
-        h("p", resource !== `${ref.kind}/${ref.name}` && h("strong", resource), prose(message)),
+        h("p", resource !== `${ref.kind}/${ref.name}` && h("strong", resource), richText(message)),
       ),
     ),
   );

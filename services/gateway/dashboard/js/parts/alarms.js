@@ -1,6 +1,6 @@
 import { h } from "../dom.js";
-import { sentence, withSigns } from "../format.js";
-import { idOf, move } from "../place.js";
+import { capitalise, withSigns } from "../format.js";
+import { idOf, updateUrl } from "../url_state.js";
 import { ago, badge, list } from "./basics.js";
 
 const ORDER = ["ALARM", "INSUFFICIENT_DATA", "OK"];
@@ -17,7 +17,7 @@ export function alarmList(alarms) {
 const entry = ({ ref, state, rule, reason, since, because }) =>
   h(
     "button.row",
-    { title: sentence(reason), onclick: () => move({ why: idOf(because) }) },
+    { title: capitalise(reason), onclick: () => updateUrl({ why: idOf(because) }) },
     h("span.words", h("strong", ref.name), h("small", withSigns(rule))),
     h("span.aside", badge(state), h("small", "for ", ago(since, ""))),
   );

@@ -1,4 +1,4 @@
-// The small things that every page is made of.
+// Components that every page uses: badges, cards, tables, dialogs and lists.
 
 import { h, redraw } from "../dom.js";
 import { feed, now } from "../feed.js";
@@ -13,7 +13,7 @@ const STATES = {
 };
 const QUIET = { Asleep: "moon", Stopped: "stopped", Terminating: "stopped", Completed: "stopped" };
 
-/** A state in a word, a shape and a colour. `like` is a known state that it looks like. */
+/** A status badge. `like` is a known state whose icon and colour it takes. */
 export function badge(state, like = state) {
   const [tone, [shape]] = Object.entries(STATES).find(([, names]) => names.includes(like)) ?? [
     "quiet",
@@ -35,15 +35,15 @@ export const empty = (title, ...advice) => h("div.empty", h("strong", title), h(
 export const iconButton = (shape, label, onclick, props) =>
   h("button.plain", { "aria-label": label, title: label, onclick, ...props }, icon(shape));
 
-/** How long before the moment on show. */
+/** The age of a timestamp, relative to the time that is being viewed. */
 export function ago(text, suffix = " ago") {
   const time = seconds(text);
   const length = age((feed.at ?? now()) - time);
   return h("time", { datetime: text, title: moment(time) }, length + suffix);
 }
 
-/** One of Tidelog's sentences, in which a command is between backticks. */
-export const prose = (words) =>
+/** Render a message from the API: local times, and backticks as code. */
+export const richText = (words) =>
   localised(words)
     .split(/`([^`]+)`/)
     .map((part, n) => (n % 2 ? h("code", part) : part));
@@ -61,7 +61,7 @@ export const table = (name, headings, rows) =>
     h("tbody", rows),
   );
 
-/** It is open for as long as it is drawn. */
+/** A modal dialog, which stays open for as long as it is rendered. */
 export function dialog(kind, title, close, ...body) {
   const props = {
     "aria-label": title,
@@ -79,7 +79,7 @@ export function dialog(kind, title, close, ...body) {
 const BATCH = 20;
 const lengths = new Map();
 
-/** A box that scrolls. Only the items that have been scrolled near to are passed to `draw`. */
+/** A scrolling box that renders more items as the user nears the end. */
 export function scrolling(name, items, draw) {
   const length = lengths.get(name) ?? BATCH;
   const onscroll = ({ target }) => {

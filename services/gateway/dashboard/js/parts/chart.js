@@ -1,12 +1,13 @@
-// Panels stacked on one time axis, with a mark for each decision. In the past, they end at the moment.
+// Panels stacked on one time axis, with a mark for each decision.
+// When viewing the past, the lines end at the selected time.
 //
-// A panel is `{title, note, unit, lines, limits, vacant}`, a line `{name, look, points, stepped,
+// A panel is `{title, note, unit, lines, limits, emptyText}`, a line `{name, look, points, stepped,
 // filled}`, and a limit `{label, value, look}`.
 
 import { h, redraw } from "../dom.js";
-import { clock, figure, percent } from "../format.js";
-import { idOf, move, place } from "../place.js";
-import { signOf } from "./decisions.js";
+import { clock, formatValue, percent } from "../format.js";
+import { idOf, updateUrl, urlState } from "../url_state.js";
+import { decisionIcon } from "./decisions.js";
 import { drawing, valueAt } from "./lines.js";
 import { fractionOf, timeLabels, valueTicks } from "./scales.js";
 
@@ -20,12 +21,12 @@ let width = 800;
 let focused = null;
 
 export function chart({ axis, panels, decisions }) {
-  const { at } = place;
+  const { at } = urlState;
   const end = Math.min(at ?? axis.until, axis.until);
   const pointed = pointer === null ? null : axis.since + pointer * (axis.until - axis.since);
   const time = pointed !== null && pointed <= end ? pointed : null;
   const left = (when) => ({ left: percent(Math.max(0, fractionOf(axis, when))) });
-  const chosen = decisions?.find((each) => idOf(each) === place.why);
+  const chosen = decisions?.find((each) => idOf(each) === urlState.why);
   const made = (decisions ?? []).filter((each) => each.at <= end);
   const clusters = clustered(
     made.filter((each) => !isHeld(each)),
@@ -62,14 +63,14 @@ function point(event) {
   redraw();
 }
 
-/** Only labels and marks need the width, to keep apart. */
+/** Track the plot's width, which is needed only to keep labels and marks from overlapping. */
 function measure(element) {
   const measured = element.querySelector(".plot").clientWidth;
   if (measured && measured !== width) redraw();
   width = measured || width;
 }
 
-function panel({ title, note, unit, lines, limits = [], vacant }, axis, end, time, overlay) {
+function panel({ title, note, unit, lines, limits = [], emptyText }, axis, end, time, overlay) {
   const values = lines.flatMap((line) => line.points.map(([, value]) => value));
   const ticks = valueTicks([...values, ...limits.map((limit) => limit.value)], unit);
   const [low, high] = [ticks[0], ticks.at(-1)];
@@ -82,7 +83,9 @@ function panel({ title, note, unit, lines, limits = [], vacant }, axis, end, tim
   const isByLimit = (tick) =>
     limits.some((limit) => Math.abs(height(limit.value) - height(tick)) < LABEL_ROOM);
   const isBare = !values.length && !limits.length;
-  const said = readings.map(([line, value]) => `${line.name} ${figure(value, unit)}`).join(", ");
+  const said = readings
+    .map(([line, value]) => `${line.name} ${formatValue(value, unit)}`)
+    .join(", ");
   return h(
     "figure",
     { class: unit === "Pods" && "of-pods" },
@@ -92,7 +95,13 @@ function panel({ title, note, unit, lines, limits = [], vacant }, axis, end, tim
       h(
         "div.legends",
         readings.map(([line, value]) =>
-          h("span.legend", { class: line.look }, h("i"), line.name, h("b", figure(value, unit))),
+          h(
+            "span.legend",
+            { class: line.look },
+            h("i"),
+            line.name,
+            h("b", formatValue(value, unit)),
+          ),
         ),
         sorted.map((limit) =>
           h("span.legend.of-limit", { class: limit.look }, h("i"), limit.label),
@@ -109,7 +118,7 @@ function panel({ title, note, unit, lines, limits = [], vacant }, axis, end, tim
         h(
           "div.tick",
           { style: level(tick) },
-          !isBare && !isByLimit(tick) && h("span", figure(tick, unit)),
+          !isBare && !isByLimit(tick) && h("span", formatValue(tick, unit)),
         ),
       ),
       drawing(lines, axis, end, low, high),
@@ -118,7 +127,7 @@ function panel({ title, note, unit, lines, limits = [], vacant }, axis, end, tim
         h(
           "div.limit",
           { class: limit.look, style: level(limit.value) },
-          !isCrowded(n) && h("span", figure(limit.value, unit)),
+          !isCrowded(n) && h("span", formatValue(limit.value, unit)),
         ),
       ),
       readings.map(
@@ -130,7 +139,7 @@ function panel({ title, note, unit, lines, limits = [], vacant }, axis, end, tim
             style: { ...level(value), left: percent(fractionOf(axis, time)) },
           }),
       ),
-      !values.length && h("p.vacant", vacant ?? "No samples in this time"),
+      !values.length && h("p.vacant", emptyText ?? "No samples in this time"),
     ),
   );
 }
@@ -148,7 +157,7 @@ function clustered(decisions, axis) {
   return clusters;
 }
 
-/** A decision not to act gets only a dot. */
+/** The mark for a cluster of decisions. A decision not to scale is drawn as a small dot. */
 function mark(cluster, axis) {
   const shown = cluster.find((each) => each.sort === "trouble") ?? cluster[0];
   const has = (sort) => cluster.some((each) => each.sort === sort);
@@ -160,18 +169,19 @@ function mark(cluster, axis) {
     style: { left: percent(fractionOf(axis, cluster[0].at)) },
     title: label,
     "aria-label": label,
-    onclick: () => move({ why: idOf(shown) }),
+    onclick: () => updateUrl({ why: idOf(shown) }),
     onfocus: ({ target }) => (focused = { element: target, id: idOf(shown) }),
     drawn: (element) => inheritFocus(element, cluster),
   };
   return isHeld(shown)
     ? h("button.held", props)
-    : h("button.mark", props, signOf({ sort }), more && h("b", cluster.length));
+    : h("button.mark", props, decisionIcon({ sort }), more && h("b", cluster.length));
 }
 
-/** Marks merge and part as time passes and as the width changes. The focus stays with its decision. */
+/** Clusters change with time and width. Keep the focus on the one with the same decision. */
 function inheritFocus(element, cluster) {
-  const isLost = focused && !focused.element.isConnected && document.activeElement === document.body;
+  const isLost =
+    focused && !focused.element.isConnected && document.activeElement === document.body;
   if (isLost && cluster.some((each) => idOf(each) === focused.id))
     element.focus({ preventScroll: true });
 }

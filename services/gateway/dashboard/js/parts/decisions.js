@@ -1,15 +1,15 @@
-// Decisions in plain words, each a way into its explanation.
+// The list of decisions. Clicking one opens its chain of causes.
 
 import { h } from "../dom.js";
 import { localised } from "../format.js";
-import { idOf, move } from "../place.js";
+import { idOf, updateUrl } from "../url_state.js";
 import { ago } from "./basics.js";
 import { icon } from "./icons.js";
 
 const SIGNS = {
   out: ["up", "busy"],
   in: ["down", "good"],
-  both: ["upAndDown", "busy"], // A mark that stands for changes each way.
+  both: ["upAndDown", "busy"], // A chart mark that covers both scale-out and scale-in.
   held: ["dash", "quiet"],
   heal: ["heal", "warn"],
   alarm: ["bell", "warn"],
@@ -19,12 +19,12 @@ const SIGNS = {
   other: ["dot", "quiet"],
 };
 
-export function signOf(decision) {
+export function decisionIcon(decision) {
   const [shape, tone] = SIGNS[decision.sort];
   return h("span.sign", { class: tone }, icon(shape));
 }
 
-/** `about` is the page's own workload, whose name need not be said again. */
+/** `about` is the page's own workload, whose name is left out of the entries. */
 export function decisionList(decisions, about) {
   if (!decisions.length) return h("p.nothing", about ? "None in the slider's range." : "None yet.");
   return h(
@@ -38,14 +38,14 @@ function entry(decision, about) {
   const name = resource.name !== about?.name && h("strong", resource.name);
   return h(
     "button.row",
-    { onclick: () => move({ why: idOf(decision) }) },
-    signOf(decision),
+    { onclick: () => updateUrl({ why: idOf(decision) }) },
+    decisionIcon(decision),
     h("span.words", name, h("span", localised(message)), reason && h("small.clipped", reason)),
     ago(time, ""),
   );
 }
 
-/** A workload's decisions up to the moment on show, the newest first. */
+/** A workload's decisions up to the time being viewed, newest first. */
 export const latestOf = (timeline, at, most, wanted = () => true) =>
   (timeline?.decisions ?? [])
     .filter((each) => wanted(each) && (!at || each.at <= at))

@@ -1,10 +1,10 @@
-// The top of every page, and the notices under it: that this is the past, or that contact is lost.
+// The page header, and the banners under it for viewing the past and for a lost connection.
 
 import { signOut } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { feed, now } from "../feed.js";
-import { age, clock, moment, sentence } from "../format.js";
-import { address, move, place } from "../place.js";
+import { age, clock, moment, capitalise } from "../format.js";
+import { urlFor, updateUrl, urlState } from "../url_state.js";
 import { iconButton } from "./basics.js";
 import { icon } from "./icons.js";
 
@@ -25,8 +25,8 @@ function switchTheme() {
 }
 
 export function header() {
-  const { ref } = place;
-  const home = address({ page: "overview" });
+  const { ref } = urlState;
+  const home = urlFor({ page: "overview" });
   return h(
     "header.masthead",
     h(
@@ -51,26 +51,27 @@ export function header() {
 }
 
 export const notices = () => [
-  h("div", { role: "alert" }, feed.trouble && trouble(feed.trouble)),
-  place.at && past(place.at),
+  h("div", { role: "alert" }, feed.error && errorBanner(feed.error)),
+  urlState.at && past(urlState.at),
 ];
 
-function trouble(problem) {
-  const stale = feed.page && !place.at ? ` This is how things stood at ${clock(feed.heard)}.` : "";
-  const title = problem.isOutage ? "Connection lost." : "This page cannot be read.";
-  const words = ` ${sentence(problem.message)}${stale} Trying again…`;
+function errorBanner(error) {
+  const stale =
+    feed.page && !urlState.at ? ` This is how things stood at ${clock(feed.fetchedAt)}.` : "";
+  const title = error.isOutage ? "Connection lost." : "This page cannot be read.";
+  const words = ` ${capitalise(error.message)}${stale} Trying again…`;
   return h("div.notice.bad", icon("warning"), h("p", h("strong", title), words));
 }
 
 let copied = null;
 
 async function copyLink() {
-  const link = new URL(address({}), location).href;
+  const link = new URL(urlFor({}), location).href;
   try {
     await navigator.clipboard.writeText(link);
-    copied = place.at;
+    copied = urlState.at;
   } catch {
-    prompt("The link to this moment:", link); // Only a secure page has a clipboard.
+    prompt("The link to this moment:", link); // The clipboard API needs HTTPS or localhost.
   }
   redraw();
 }
@@ -92,5 +93,5 @@ const past = (at) =>
       icon(copied === at ? "check" : "link"),
       copied === at ? "Copied" : "Copy link",
     ),
-    h("button.wide", { onclick: () => move({ at: null }) }, "Back to now"),
+    h("button.wide", { onclick: () => updateUrl({ at: null }) }, "Back to now"),
   );

@@ -1,4 +1,4 @@
-// Strokes on a 16 by 16 grid. Every state has a shape of its own, so none rests on colour alone.
+// SVG paths on a 16 by 16 grid. Each state has its own shape, so none relies on colour alone.
 
 import { h } from "../dom.js";
 

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { fractionOf } from "./scales.js";
 
 const SIDE = 1000;
-const GAP = 5; // Times the usual distance between points. A longer silence breaks the line.
+const GAP = 5; // A gap of this many times the median spacing breaks the line.
 
 export function drawing(lines, axis, end, low, high) {
   const x = (time) => (SIDE * Math.max(0, fractionOf(axis, time))).toFixed(1);
@@ -51,7 +51,7 @@ function unbroken(points) {
   return runs;
 }
 
-/** What a line stands at, if it has anything to say about that time. */
+/** A line's value at a time, or undefined if it has no data there. */
 export function valueAt(line, time) {
   const point = line.points.findLast(([start]) => start <= time);
   return point && (line.stepped || time - point[0] <= longestGap(line.points))

@@ -1,13 +1,13 @@
-// A pod's output, followed as it comes.
+// The drawer that follows a pod's logs.
 
 import { get } from "../api.js";
 import { h, redraw } from "../dom.js";
-import { sentence } from "../format.js";
-import { place } from "../place.js";
+import { capitalise } from "../format.js";
+import { urlState } from "../url_state.js";
 import { dialog } from "./basics.js";
 
 const TAIL_LINES = 500;
-const MOST_CHARACTERS = 200_000;
+const MAX_CHARACTERS = 200_000;
 const WAIT_SECONDS = 5;
 const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
 
@@ -45,12 +45,12 @@ async function follow(reading) {
       );
       const bytes = Uint8Array.from(atob(chunk.data), (character) => character.charCodeAt(0));
       const text = reading.text + decoder.decode(bytes, { stream: true });
-      reading.text = text.replace(TERMINAL_CODES, "").slice(-MOST_CHARACTERS);
+      reading.text = text.replace(TERMINAL_CODES, "").slice(-MAX_CHARACTERS);
       reading.state = chunk.ended ? "The output has ended." : "Following…";
       from = !chunk.ended && { cursor: chunk.cursor, wait: WAIT_SECONDS };
     }
-  } catch (problem) {
-    reading.state = sentence(problem.message);
+  } catch (error) {
+    reading.state = capitalise(error.message);
     redraw();
   }
 }
@@ -83,7 +83,7 @@ export function logsDrawer() {
     h("pre", output, text || h("em", "No output.")),
     h(
       "footer",
-      h("p", { role: "status" }, state, place.at && " Logs are not rewound."),
+      h("p", { role: "status" }, state, urlState.at && " Logs are not rewound."),
       h("div.buttons", pod.containers.length > 1 && containers, pod.restarts > 0 && run),
     ),
   );

@@ -1,4 +1,4 @@
-// Where a time or a value falls, and which ones to label. An axis is `{since, until}`.
+// Chart scales and tick labels. An axis is `{since, until}`.
 
 import { h } from "../dom.js";
 import { clock, day, minute, percent } from "../format.js";
@@ -12,9 +12,9 @@ const NARROW_PIXELS = 400;
 
 export const fractionOf = ({ since, until }, time) => (time - since) / (until - since);
 
-/** Round times, in the local zone, with room for each in about this many pixels. */
+/** Labels at round local times, spaced to fit an axis that is `width` pixels wide. */
 export function timeLabels(axis, width) {
-  const room = width < NARROW_PIXELS ? 54 : LABEL_PIXELS; // Or a phone may get only one.
+  const room = width < NARROW_PIXELS ? 54 : LABEL_PIXELS; // Or a phone may get only one label.
   const least = ((axis.until - axis.since) * room) / width;
   const step = TIME_STEPS.find((each) => each >= least) ?? TIME_STEPS.at(-1);
   const zone = new Date(axis.until * 1000).getTimezoneOffset() * 60;
@@ -32,7 +32,7 @@ export function timeLabels(axis, width) {
   return h("div.times", labels);
 }
 
-/** Round values that take in zero and all of these. Pods come only whole, and bytes by 1,024. */
+/** Round ticks that span zero and `values`. Pods use whole numbers, and bytes powers of 1,024. */
 export function valueTicks(values, unit) {
   const [low, high] = [
     Math.min(0, ...values),

@@ -1,11 +1,11 @@
 // The traffic's split between the stable version and the new one.
 
 import { h } from "../dom.js";
-import { figure, percent } from "../format.js";
+import { formatValue, percent } from "../format.js";
 
 export function split(weight, stable = "Stable", canary = "Canary") {
   const side = (look, name, share) =>
-    h("span.legend", { class: look }, h("i"), name, h("b", figure(share, "Percent")));
+    h("span.legend", { class: look }, h("i"), name, h("b", formatValue(share, "Percent")));
   return h(
     "div.split",
     h("div.shares", side("stable", stable, 100 - weight), side("canary", canary, weight)),

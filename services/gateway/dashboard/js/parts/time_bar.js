@@ -3,7 +3,7 @@
 import { h, redraw } from "../dom.js";
 import { feed, now } from "../feed.js";
 import { clock, day, moment, percent } from "../format.js";
-import { RANGES, move, place } from "../place.js";
+import { RANGES, updateUrl, urlState } from "../url_state.js";
 import { iconButton } from "./basics.js";
 import { icon } from "./icons.js";
 import { fractionOf, timeLabels } from "./scales.js";
@@ -26,11 +26,11 @@ export function timeBar() {
     activity: [],
     reachesNow: true,
   };
-  const at = place.at ?? axis.until;
+  const at = urlState.at ?? axis.until;
   const fraction = Math.min(1, Math.max(0, fractionOf(axis, at)));
   const earlier = axis.decisions.findLast((each) => each.at < at);
-  const later = place.at && axis.decisions.find((each) => each.at > at);
-  const goTo = (decision) => decision && move({ at: decision.at });
+  const later = urlState.at && axis.decisions.find((each) => each.at > at);
+  const goTo = (decision) => decision && updateUrl({ at: decision.at });
   return h(
     "footer.time-bar",
     { "aria-label": "Time" },
@@ -39,7 +39,11 @@ export function timeBar() {
       iconButton("earlier", "Previous decision", () => goTo(earlier), {
         "aria-disabled": String(!earlier),
       }),
-      h("div.reading", h("strong", clock(place.at ?? now())), h("span", day(place.at ?? now()))),
+      h(
+        "div.reading",
+        h("strong", clock(urlState.at ?? now())),
+        h("span", day(urlState.at ?? now())),
+      ),
       iconButton("later", "Next decision", () => goTo(later), { "aria-disabled": String(!later) }),
     ),
     slider(axis, fraction),
@@ -47,8 +51,13 @@ export function timeBar() {
       "div.choices",
       h(
         "select",
-        { "aria-label": "Time range", onchange: (event) => move({ range: event.target.value }) },
-        Object.keys(RANGES).map((range) => h("option", { selected: range === place.range }, range)),
+        {
+          "aria-label": "Time range",
+          onchange: (event) => updateUrl({ range: event.target.value }),
+        },
+        Object.keys(RANGES).map((range) =>
+          h("option", { selected: range === urlState.range }, range),
+        ),
       ),
       liveButton(),
     ),
@@ -56,9 +65,9 @@ export function timeBar() {
 }
 
 function liveButton() {
-  const props = { "aria-pressed": String(!place.at), onclick: () => move({ at: null }) };
-  if (place.at) return h("button.live", props, icon("later"), "Go live");
-  const isOffline = feed.trouble?.isOutage;
+  const props = { "aria-pressed": String(!urlState.at), onclick: () => updateUrl({ at: null }) };
+  if (urlState.at) return h("button.live", props, icon("later"), "Go live");
+  const isOffline = feed.error?.isOutage;
   return h(
     "button.live",
     { ...props, class: isOffline ? "bad" : "good" },
@@ -72,12 +81,12 @@ function slider(axis, fraction) {
   const slideTo = (step) => {
     const time =
       axis.since + ((axis.until - axis.since) * Math.min(STEPS, Math.max(0, step))) / STEPS;
-    move({ at: step >= STEPS && axis.reachesNow ? null : Math.round(time * 1000) / 1000 });
+    updateUrl({ at: step >= STEPS && axis.reachesNow ? null : Math.round(time * 1000) / 1000 });
   };
   const onkeydown = (event) => {
     if (!(event.key in KEY_STEPS) || event.altKey || event.metaKey) return;
     event.preventDefault();
-    const from = Math.round(fractionOf(axis, place.at ?? axis.until) * STEPS);
+    const from = Math.round(fractionOf(axis, urlState.at ?? axis.until) * STEPS);
     slideTo(from + KEY_STEPS[event.key] / (event.shiftKey ? 10 : 1));
   };
   const most = Math.max(2, ...axis.activity);
@@ -94,7 +103,7 @@ function slider(axis, fraction) {
       value,
       disabled: !feed.timeline,
       "aria-label": "Time",
-      "aria-valuetext": place.at ? moment(place.at) : "Now",
+      "aria-valuetext": urlState.at ? moment(urlState.at) : "Now",
       oninput: (event) => slideTo(event.target.valueAsNumber),
       onkeydown,
     }),

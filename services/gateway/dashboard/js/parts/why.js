@@ -1,12 +1,12 @@
-// One event, and its causes back to whoever began it all.
+// The "Why" drawer: an event, and its chain of causes.
 
 import { get } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { feed } from "../feed.js";
-import { moment, seconds, sentence } from "../format.js";
-import { address, idOf, move, place } from "../place.js";
-import { dialog, prose } from "./basics.js";
-import { signOf } from "./decisions.js";
+import { moment, seconds, capitalise } from "../format.js";
+import { urlFor, idOf, updateUrl, urlState } from "../url_state.js";
+import { dialog, richText } from "./basics.js";
+import { decisionIcon } from "./decisions.js";
 import { icon } from "./icons.js";
 
 const JUST_BEFORE = 0.001;
@@ -18,21 +18,21 @@ async function ask(id) {
   const question = (asked = { id, chain: asked.id && asked.chain });
   try {
     question.chain = (await get("dashboard/causes", { position, index })).chain;
-  } catch (problem) {
-    Object.assign(question, { chain: null, trouble: sentence(problem.message) });
+  } catch (error) {
+    Object.assign(question, { chain: null, errorMessage: capitalise(error.message) });
   }
   redraw();
 }
 
 export function whyDrawer() {
-  if (!place.why) {
+  if (!urlState.why) {
     asked = { id: null };
     return null;
   }
-  if (asked.id !== place.why) ask(place.why);
-  const { chain, trouble } = asked;
-  const body = chain ? explanation(chain) : h("p.nothing", trouble ?? "Loading…");
-  return dialog("drawer", "Why", () => move({ why: null }), body);
+  if (asked.id !== urlState.why) ask(urlState.why);
+  const { chain, errorMessage } = asked;
+  const body = chain ? explanation(chain) : h("p.nothing", errorMessage ?? "Loading…");
+  return dialog("drawer", "Why", () => updateUrl({ why: null }), body);
 }
 
 function explanation(chain) {
@@ -47,7 +47,7 @@ function explanation(chain) {
       "footer",
       h(
         "button",
-        { onclick: () => move({ at: time - JUST_BEFORE, why: null }) },
+        { onclick: () => updateUrl({ at: time - JUST_BEFORE, why: null }) },
         icon("history"),
         "Rewind to just before",
       ),
@@ -60,30 +60,30 @@ function link(event, n) {
   const { resource, workload } = event;
   const name = `${resource.kind}/${resource.name}`;
   const subject = workload
-    ? h("a", { href: address({ page: "workload", ref: workload }) }, name)
+    ? h("a", { href: urlFor({ page: "workload", ref: workload }) }, name)
     : name;
   return h(
     "li",
-    signOf(event),
+    decisionIcon(event),
     h(
       "div",
       h("p.lead", n > 0 && "because ", h("strong", subject)),
-      h("p.said", prose(event.message)),
+      h("p.said", richText(event.message)),
       h("small", `${moment(seconds(event.time))} · ${event.type} · #${event.position}`),
     ),
   );
 }
 
-/** One mark can stand for several decisions, and these reach the others. */
+/** Buttons for the previous and next decision, since one chart mark can cover several. */
 function neighbours() {
   const decisions = (feed.timeline?.decisions ?? []).filter(
-    (each) => !place.at || each.at <= place.at,
+    (each) => !urlState.at || each.at <= urlState.at,
   );
-  const index = decisions.findIndex((each) => idOf(each) === place.why);
+  const index = decisions.findIndex((each) => idOf(each) === urlState.why);
   const button = (words, other) =>
     h(
       "button",
-      { "aria-disabled": String(!other), onclick: () => other && move({ why: idOf(other) }) },
+      { "aria-disabled": String(!other), onclick: () => other && updateUrl({ why: idOf(other) }) },
       words,
     );
   return (

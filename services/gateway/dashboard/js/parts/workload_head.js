@@ -1,17 +1,19 @@
-// What a workload's pages share: its name, how it stands, and the tabs between them.
+// The header of a workload's pages: its name, its status and the tabs.
 
 import { h } from "../dom.js";
-import { sentence } from "../format.js";
-import { address, place } from "../place.js";
+import { capitalise } from "../format.js";
+import { urlFor, urlState } from "../url_state.js";
 import { badge } from "./basics.js";
 
-export const bounds = ({ minimum, maximum }) =>
-  maximum !== null ? `${minimum} – ${maximum}` : minimum ? `${minimum} or more` : null;
+export function bounds({ minimum, maximum }) {
+  if (maximum !== null) return `${minimum} – ${maximum}`;
+  return minimum ? `${minimum} or more` : null;
+}
 
 export function workloadHead({ workload, labels, rollout }) {
   const { ref, health, message, ready, desired } = workload;
   const tab = (page, words) =>
-    h("a", { href: address({ page }), "aria-current": page === place.page && "page" }, words);
+    h("a", { href: urlFor({ page }), "aria-current": page === urlState.page && "page" }, words);
   const fact = (name, value) => h("div", h("dt", name), h("dd", value));
   return h(
     "div.head",
@@ -23,7 +25,7 @@ export function workloadHead({ workload, labels, rollout }) {
         h("span", `${ref.kind} in ${ref.namespace}`),
         Object.entries(labels).map((pair) => h("code.tag", pair.join("="))),
       ),
-      message && place.page !== "rollout" && h("p.faint", sentence(message)),
+      message && urlState.page !== "rollout" && h("p.faint", capitalise(message)),
     ),
     h(
       "dl.facts",

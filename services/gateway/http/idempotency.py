@@ -1,4 +1,4 @@
-"""Passing a command on, so that however often a client repeats it, it takes effect once."""
+"""Forwards a command to its service. With an Idempotency-Key, retries take effect only once."""
 
 import re
 import secrets
@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from tidelog.services.gateway.api_types import Outcome, Result
-from tidelog.services.gateway.http.errors import BadRequest, Problem
+from tidelog.services.gateway.http.errors import ApiError, BadRequest
 from tidelog.services.gateway.http.request import Call
 from tidelog.shared.model.log.answers import Answer, Remark
 from tidelog.shared.model.log.commit import unseal
@@ -19,7 +19,7 @@ from tidelog.shared.model.world import World
 from tidelog.shared.runtime.client import NoAnswer, send_command
 
 KEY_PATTERN = r"[!-~]{1,128}"
-_WHO_LENGTH = 200
+_MAX_USER_LENGTH = 200
 _FAILURES = {
     "refused": HTTPStatus.UNPROCESSABLE_ENTITY,
     "gone": HTTPStatus.NOT_FOUND,
@@ -35,12 +35,12 @@ class Sender(TypedDict):
     after: int
 
 
-async def relay(
+async def forward_command(
     call: Call, make: Callable[[World, Sender], Command | None], part: str = ""
 ) -> Answer:
-    """`make` resolves names on a current world. It gives None if there is nothing to do.
+    """Send the command that `make` builds from the current state, unless it returns None.
 
-    `part` tells apart the commands of a request that has several.
+    `part` is appended to the idempotency key, for a request that sends several commands.
     """
     backend, headers = call.state.backend, call.request.headers
     key = headers.get("Idempotency-Key") or secrets.token_hex(16)
@@ -49,30 +49,30 @@ async def relay(
     key += part
     who = "".join(filter(str.isprintable, unquote(headers.get("Tidelog-User", ""))))
     world = await call.state.world()
-    # Before any name is resolved: the first attempt may be why that name is gone.
+    # Check for a retry before resolving names, since the first attempt may have deleted them.
     if position := world.answered.get(key):
         first = unseal(position, await backend.log.read(position)).commit.answer
         return replace(first or Answer(), position=position)
-    who = who[:_WHO_LENGTH] or f"an API client at {call.request.remote}"
+    who = who[:_MAX_USER_LENGTH] or f"an API client at {call.request.remote}"
     command = make(world, Sender(id=key, who=who, after=world.position))
     if command is None:
         return Answer(position=world.position)
     try:
         return await send_command(backend.bus, command)
     except NoAnswer as error:
-        raise Problem(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None
+        raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None
 
 
 def outcome(
     answer: Answer,
-    word: Callable[[Remark], str] = lambda remark: remark.message,
+    format_message: Callable[[Remark], str] = lambda remark: remark.message,
     warnings: Sequence[str] = (),
 ) -> Outcome:
-    """What every command's route returns."""
-    warnings = [*warnings, *map(word, answer.warnings)]
+    """Turn a service's answer into the response, or raise if it has errors."""
+    warnings = [*warnings, *map(format_message, answer.warnings)]
     if answer.errors:
         status = _FAILURES[answer.failure or "refused"]
-        raise Problem(status, *map(word, answer.errors), warnings=warnings)
+        raise ApiError(status, *map(format_message, answer.errors), warnings=warnings)
     results = []
     for each in answer.results:
         result = Result(kind=each.resource.kind, name=each.resource.name, result=each.verb)

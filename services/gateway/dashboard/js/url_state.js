@@ -1,4 +1,4 @@
-// Where the reader is. All of it is in the address, so any view can be shared or reloaded:
+// The current page, time and range. All are kept in the URL, so a view can be shared:
 //   #/workload/default/Deployment/web?at=2026-01-31T09:00:00.000Z&range=1h&why=94.0
 
 import { iso } from "./format.js";
@@ -11,13 +11,13 @@ export const RANGES = {
   "24h": 86_400,
   "7d": 604_800,
 };
-const USUAL_RANGE = "15m";
+const DEFAULT_RANGE = "15m";
 const PAGES = ["workload", "rollout", "what-if"];
-const SETTLE_MS = 150; // Browsers refuse to change the address as fast as a slider moves.
+const DEBOUNCE_MS = 150; // Browsers throttle URL changes, which a slider makes quickly.
 
-export const place = read();
-let onMove = () => {};
-let settling = 0;
+export const urlState = read();
+let onChange = () => {};
+let debounceTimer = 0;
 
 function read() {
   const [path, query] = location.hash.slice(1).split("?");
@@ -28,7 +28,7 @@ function read() {
     page: known ? page : "overview",
     ref: known ? { namespace, kind, name } : null,
     at: Date.parse(given.get("at")) / 1000 || null,
-    range: Object.hasOwn(RANGES, given.get("range")) ? given.get("range") : USUAL_RANGE,
+    range: Object.hasOwn(RANGES, given.get("range")) ? given.get("range") : DEFAULT_RANGE,
     why: given.get("why")?.match(/^[1-9]\d{0,14}\.\d{1,9}$/)?.[0] ?? null,
   };
 }
@@ -41,34 +41,34 @@ function decode(part) {
   }
 }
 
-/** The address of this place with some changes. Any other page keeps the moment and the range. */
-export function address(changes) {
+/** The current URL with some changes. A link to another page keeps the time and the range. */
+export function urlFor(changes) {
   const { page, ref, at, range, why } = {
-    ...place,
+    ...urlState,
     ...("page" in changes && { why: null }),
     ...changes,
   };
   const parts = page === "overview" ? [] : [page, ref.namespace, ref.kind, ref.name];
-  const given = { at: at && iso(at), range: range !== USUAL_RANGE && range, why };
+  const given = { at: at && iso(at), range: range !== DEFAULT_RANGE && range, why };
   const query = Object.entries(given)
     .filter(([, value]) => value)
     .map((pair) => pair.join("="));
   return `#/${parts.map(encodeURIComponent).join("/")}${query.length ? "?" : ""}${query.join("&")}`;
 }
 
-/** Change the moment, the range or the open explanation. None is a step for the Back button. */
-export function move(changes) {
-  Object.assign(place, changes);
-  clearTimeout(settling);
-  settling = setTimeout(() => history.replaceState(null, "", address({})), SETTLE_MS);
-  onMove();
+/** Change the time, the range or the open "Why" drawer, without adding to the browser's history. */
+export function updateUrl(changes) {
+  Object.assign(urlState, changes);
+  clearTimeout(debounceTimer);
+  debounceTimer = setTimeout(() => history.replaceState(null, "", urlFor({})), DEBOUNCE_MS);
+  onChange();
 }
 
-export function whenMoved(listener) {
-  onMove = listener;
+export function onUrlChange(listener) {
+  onChange = listener;
   addEventListener("hashchange", () => {
-    clearTimeout(settling);
-    Object.assign(place, read());
+    clearTimeout(debounceTimer);
+    Object.assign(urlState, read());
     listener();
   });
 }
