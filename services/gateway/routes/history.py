@@ -63,7 +63,7 @@ class Finding(TypedDict):
 
 
 class Explanation(Place):
-    """`chain` runs from the effect back to its first cause. `standing` is the `why-not` lines."""
+    """`chain` runs from the effect back to its first cause. `standing` lists any obstacles."""
 
     resource: str
     gone: bool

@@ -20,7 +20,7 @@ Cells = dict[str, object]
 
 
 class Finding(NamedTuple):
-    """One line of `why-not`."""
+    """One line of what `why` says about a resource's current state."""
 
     about: Resource
     reason: str
@@ -72,7 +72,7 @@ class View(ABC, Generic[R]):
 
     @staticmethod
     def scalers(_world: World, _resource: R, /) -> list[Scaler]:
-        """The autoscalers and policies that `why-not` also reports on."""
+        """The autoscalers and policies that `why` also reports on."""
         return []
 
     def manifest(self) -> Json:

@@ -1,4 +1,4 @@
-"""`why-not`. The log has few events for what does not happen, so this reads the current state."""
+"""Why something is not happening. The log has few events for that, so this reads the state."""
 
 from collections.abc import Iterator, Sequence
 

@@ -81,7 +81,7 @@ class WorkloadPage(Struct, rename="camel"):
     gauges: list[Gauge]
     alarms: list[AlarmRow]
     remarks: list[Remark]
-    """The `why-not` lines."""
+    """What `why` says about its current state."""
     versions: list[VersionRow]
     rollout: RolloutRow | None
     analyses: list[AnalysisRow]
