@@ -240,7 +240,7 @@ def test_an_autoscaler_measures_and_moves_when_the_clock_has_gone_back(scene):
     assert scene.sizes == [4, 8]
 
 
-def test_a_wish_leaves_its_window_on_time_when_the_clock_has_gone_back(scene):
+def test_a_recommendation_leaves_its_window_on_time_when_the_clock_has_gone_back(scene):
     aim, slow = Aim("External", "load", "AverageValue", 10), Behavior(Pace(), Pace(10))
     scene.apply(d.deployment(4), d.hpa(aim, behavior=slow))
     scene.load(90, 5)

@@ -110,7 +110,7 @@ def test_repeats_record_a_hold_only_for_a_new_reason_and_at_most_once_a_minute(s
     assert all(later - earlier >= 60 for earlier, later in pairwise(scene.times(Held)))
 
 
-def test_a_hold_gives_the_reading_the_wish_and_its_end(scene):
+def test_a_hold_gives_the_reading_the_recommendation_and_its_end(scene):
     autoscaled(scene, cooldown=200)
     scene.set_fate(lambda _: Fate(starts_after=5))
     scene.load(95, seconds=70)

@@ -117,11 +117,11 @@ def test_reading_a_snapshot_builds_nothing_but_the_models_data():
 
 
 async def keep(store, entries):
-    keeping = Keeper(store, *(state := folded([])))
+    keeper = Keeper(store, *(state := folded([])))
     for entry in entries:
         folded([entry], *state)
-        await keeping.save_if_due()
-    return keeping
+        await keeper.save_if_due()
+    return keeper
 
 
 @pytest.fixture
@@ -146,10 +146,10 @@ def test_snapshots_are_bounded_and_the_outdated_go(incident, monkeypatch, bound,
 @pytest.mark.usefixtures("_often")
 def test_an_idle_system_writes_no_snapshot(incident):
     store = MemorySnapshots()
-    keeping = incident.run(keep(store, incident.entries))
+    keeper = incident.run(keep(store, incident.entries))
     store.put = None
     incident.run_for(600)
-    incident.run(keeping.save_if_due())
+    incident.run(keeper.save_if_due())
 
 
 def test_thinning_keeps_every_moment_near_a_snapshot():

@@ -113,7 +113,7 @@ def test_the_measures_of_elasticity_are_those_of_spec():
 
 def test_thinning_a_long_series_keeps_its_peak():
     steps = [(n, 99 if n == 31_337 else n % 2) for n in range(50_000)]
-    shown = elasticity.shown(steps, 0)
+    shown = elasticity.downsample(steps, 0)
     assert len(shown) <= elasticity.MOST_STEPS
     assert (31_337, 99) in shown
 
