@@ -20,7 +20,7 @@ from msgspec.structs import replace
 
 from benchmarks.common import Figure, running_tidelog
 from tests.support.browser import chromium, open_page, signed_in
-from tidelog.services.replay.virtual.fake_host import ModelHost
+from tidelog.services.replay.virtual.fake_host import FakeHost
 from tidelog.services.replay.virtual.harness import ROOMY_HOST
 from tidelog.shared.backend.connection import connect
 from tidelog.shared.backend.jetstream import nats_backend
@@ -83,7 +83,7 @@ def modelled_host(url):
     async def serve():
         async with connect(url, name="bench") as connection:
             spec = replace(ROOMY_HOST, labels={"modelled": "yes"})
-            host = ModelHost("modelled", spec, await nats_backend(connection))
+            host = FakeHost("modelled", spec, await nats_backend(connection))
             running = asyncio.create_task(host.build().run())
             await asyncio.to_thread(finished.wait)
             running.cancel()

@@ -16,11 +16,11 @@ from tidelog.services.replay.virtual.harness import Harness
 from tidelog.shared.messages.samples import Sample
 from tidelog.shared.model.events.sizes import Scaled
 from tidelog.shared.model.log.inputs import Apply
-from tidelog.shared.model.scaling.metric_targets import Aim, Behavior, Pace
+from tidelog.shared.model.scaling.metric_targets import Behavior, MetricTarget, ScalingRules
 from tidelog.shared.runtime.logs import configure_logging
 
 SETTLING, SECONDS, DAY = 300, 3600, 86_400
-AIM = Aim("External", "load", "AverageValue", 10)
+AIM = MetricTarget("External", "load", "AverageValue", 10)
 
 
 def steady(*_):
@@ -40,7 +40,7 @@ def leaping(second, _):
 CASES = {
     "steady load": (steady, None),
     "noisy load": (noisy, None),
-    "load that leaps every 15 s, undamped": (leaping, Behavior(Pace(), Pace())),
+    "load that leaps every 15 s, undamped": (leaping, Behavior(ScalingRules(), ScalingRules())),
 }
 
 

@@ -115,7 +115,7 @@ async def in_batches(bench, rounds):
         decoding, decoded = decoding + time.process_time() - before, decoded + 5 * SERIES
         await bench.until_accepted(
             sent
-        )  # It is kept one step ahead, so the intake never overflows.
+        )  # It is kept one step ahead, so the buffer never overflows.
         sent += 5 * SERIES
         if await bench.rollups() > first + len(marks):
             marks.append((await bench.accepted(), bench.cpu_seconds(METRICS)))

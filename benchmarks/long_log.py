@@ -26,8 +26,8 @@ from tidelog.shared.backend.jetstream import nats_backend
 from tidelog.shared.model.compute.pod import ContainerStatus, Pod
 from tidelog.shared.model.fold import fold
 from tidelog.shared.model.log.commit import Commit, seal, unseal
-from tidelog.shared.model.log.host_reports import HostReport, PodReport, Sighting
-from tidelog.shared.model.log.inputs import Apply, Look, Scale
+from tidelog.shared.model.log.host_reports import HostReport, ObservedPod, PodReport
+from tidelog.shared.model.log.inputs import Apply, Reconcile, Scale
 from tidelog.shared.model.workloads.group import Group, Resize
 from tidelog.shared.model.world import Head, World
 from tidelog.shared.runtime.health import ask_health
@@ -66,15 +66,15 @@ class LogBuilder:
             pods = self.world.children(Pod, group.uid)
             moving = {pod.uid: self.pod_report(pod) for pod in pods if pod.stop or not pod.ready}
             self.decide(AGENT, PodReport(moving))
-            if not self.decide("group-manager", Look(group.uid)):
+            if not self.decide("group-manager", Reconcile(group.uid)):
                 return
 
     def pod_report(self, pod):
         if pod.stop:
             self.first_deleted = self.first_deleted or pod.name
-            return Sighting(phase="Running", containers=pod.status.containers, stopped=True)
+            return ObservedPod(phase="Running", containers=pod.status.containers, stopped=True)
         running = ContainerStatus(started=self.now, running=True, pid=next(self.ids))
-        return Sighting(phase="Running", containers={"app": running}, ready=True)
+        return ObservedPod(phase="Running", containers={"app": running}, ready=True)
 
     def build(self, events):
         self.decide(AGENT, HostReport("bench", ROOMY_HOST))

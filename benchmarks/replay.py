@@ -64,9 +64,9 @@ def measure():
         with run_alone(tidelog, "gateway"):
             _, again = asyncio.run(on_nats(url, gateway_is_ready))
             yield Figure("the gateway's start from a snapshot", again, "s")
-            stock, _ = asyncio.run(on_nats(url, lambda backend: backend.snapshots.stock()))
-            yield Figure(f"{len(stock.names)} snapshots", stock.size / 2**20, "MiB")
-            yield from commands(tidelog, end, first_deleted, stock.names)
+            listing, _ = asyncio.run(on_nats(url, lambda backend: backend.snapshots.listing()))
+            yield Figure(f"{len(listing.names)} snapshots", listing.size / 2**20, "MiB")
+            yield from commands(tidelog, end, first_deleted, listing.names)
 
 
 def commands(tidelog, end, first_deleted, snapshots):

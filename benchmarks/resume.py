@@ -14,7 +14,7 @@ from benchmarks.common import Figure, seconds_until
 from benchmarks.long_log import on_nats, run_alone, stored
 from tidelog.services.replay.history import History
 from tidelog.services.replay.records import entries
-from tidelog.services.replay.snapshot_schedule import Keeper
+from tidelog.services.replay.snapshot_schedule import SnapshotScheduler
 from tidelog.shared.model.fold import fold
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.logs import configure_logging
@@ -25,11 +25,11 @@ ROUNDS = 5
 
 async def take_snapshots(backend):
     history = History(world := World())
-    keeper = Keeper(backend.snapshots, world, history)
+    scheduler = SnapshotScheduler(backend.snapshots, world, history)
     async for entry in entries(backend.log, 0, await backend.log.end()):
-        await keeper.save_if_due()
+        await scheduler.save_if_due()
         history.record(entry, fold(world, entry))
-    await keeper.save()
+    await scheduler.save()
 
 
 @contextmanager

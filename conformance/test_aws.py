@@ -9,7 +9,7 @@ from tests.support.documents import (
     step_policy,
     tracking_policy,
 )
-from tidelog.services.alarms.evaluation import evaluate, judge
+from tidelog.services.alarms.evaluation import evaluate, next_state
 from tidelog.services.policy.adjustment import simple_adjustment, step_adjustment
 from tidelog.services.policy.instance_warmup import WarmUp
 from tidelog.shared.model.alarms.alarm import Datapoint
@@ -35,7 +35,7 @@ def test_alarm(given, expected):
     points = (
         Datapoint(n, Number(values[c]), 1) for n, c in enumerate(given["points"]) if c in values
     )
-    state = judge(evaluate(spec, tuple(points), time=len(given["points"]))) or "RETAIN"
+    state = next_state(evaluate(spec, tuple(points), time=len(given["points"]))) or "RETAIN"
     if "state" in expected:
         assert state == expected["state"]
     else:
@@ -47,7 +47,9 @@ def test_aodh(given, expected):
     spec = alarm(evaluation_periods=given["evaluation_periods"], evaluation_rule="Aodh").spec
     points = (Datapoint(n, Number(100 * (c == "X")), 1) for n, c in enumerate(given["points"]))
     before, after = (s.upper().replace(" ", "_") for s in (given["previous"], expected["state"]))
-    assert (judge(evaluate(spec, tuple(points), len(given["points"])), before) or before) == after
+    assert (
+        next_state(evaluate(spec, tuple(points), len(given["points"])), before) or before
+    ) == after
 
 
 @vectors("low_sample")
@@ -58,7 +60,7 @@ def test_low_sample(given, expected):
         evaluate_low_sample_count_percentile="ignore",
         evaluation_periods=1,
     ).spec
-    state = judge(evaluate(spec, (Datapoint(0, Number(100), given["samples"]),), time=1))
+    state = next_state(evaluate(spec, (Datapoint(0, Number(100), given["samples"]),), time=1))
     assert state == (None if expected["low"] else "ALARM")
 
 

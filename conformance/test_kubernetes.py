@@ -22,15 +22,15 @@ from tidelog.services.gateway.views.kinds.autoscaler import conditions
 from tidelog.services.group_manager.termination_order import DELETION_COST
 from tidelog.services.policy.hpa_and_target_tracking import assess
 from tidelog.services.policy.stabilization import Recommendations
-from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.services.rollout_controller.strategies import canary
 from tidelog.shared.config import POLICY
 from tidelog.shared.model.base import Number
 from tidelog.shared.model.common.quantity import parse_quantity
 from tidelog.shared.model.common.selector import parse_selector
 from tidelog.shared.model.events.rollouts import SetScaled
-from tidelog.shared.model.log.inputs import Abort, Promote, Recall, ScalerReading
-from tidelog.shared.model.scaling.metric_targets import Measure
+from tidelog.shared.model.log.inputs import Abort, Promote, RecommendationHistory, ScalerReading
+from tidelog.shared.model.scaling.metric_targets import MetricValue
 from tidelog.shared.model.workloads.strategies import CanaryScale, Limits, RollingUpdate, Step, Wait
 
 
@@ -52,7 +52,7 @@ def apply(scene, given, version):
 
 def roll_out_v1_and_no_more(scene, given):
     apply(scene, given, "v1")
-    scene.set_fate(lambda _: Fate(gets_ready=False))
+    scene.set_fate(lambda _: PodBehavior(gets_ready=False))
 
 
 @vectors("label_selector")
@@ -81,7 +81,7 @@ def test_quantity(given, expected):
 
 @vectors("scale_down_order")
 def test_scale_down_order(scene, given, expected):
-    scene.set_fate(lambda pod: Fate(starts_after=10**9 if pod.name in pending else 0.1))
+    scene.set_fate(lambda pod: PodBehavior(starts_after=10**9 if pod.name in pending else 0.1))
     pending = {each["id"] for each in given["pods"] if each.get("phase") == "Pending"}
     oldest_first = sorted(given["pods"], key=lambda each: -each.get("since", 3600))
     ages = [each.get("since", 3600) for each in oldest_first]
@@ -170,10 +170,10 @@ def hpa_manifest(given):
 def hpa_measure(metric, pods, given):
     if metric["metric"] == "external":
         value = metric["value"]
-        return Measure(value=None if value is None else Number(parse_quantity(str(value))))
+        return MetricValue(value=None if value is None else Number(parse_quantity(str(value))))
     unit = {"cpu": 0.001, "memory": 2**20}[metric["metric"]]
     # The measuring leaves out the CPU of a pod that is warming up.
-    return Measure(
+    return MetricValue(
         {
             each.uid: Number(told["usage"] * unit)
             for each, told in zip(pods, given, strict=True)
@@ -185,13 +185,15 @@ def hpa_measure(metric, pods, given):
 @vectors("hpa_first_decision")
 def test_hpa_first_decision(scene, given, expected):
     states, fates = iter(each["state"] for each in given["pods"]), {}
-    unusual = {"pending": Fate(starts_after=1e6), "unready": Fate(gets_ready=False)}
+    unusual = {"pending": PodBehavior(starts_after=1e6), "unready": PodBehavior(gets_ready=False)}
 
-    def fate(each):
-        return fates.get(each.uid) or fates.setdefault(each.uid, unusual.get(next(states), Fate()))
+    def pod_behavior(each):
+        return fates.get(each.uid) or fates.setdefault(
+            each.uid, unusual.get(next(states), PodBehavior())
+        )
 
     requests = {"cpu": "1", "memory": "1000Mi"} if given["has_requests"] else {}
-    scene.set_fate(fate)
+    scene.set_fate(pod_behavior)
     scene.apply(deployment(len(given["pods"]), runs=template(requests=requests)), wait=400)
     pods = [scene.world.resources[uid] for uid in fates]
     told = zip(pods, given["pods"], strict=True)
@@ -202,7 +204,9 @@ def test_hpa_first_decision(scene, given, expected):
     hpa, target = scene.get("hpa/web"), scene.get("deploy/web")
     reading = ScalerReading(
         tuple(hpa_measure(metric, pods, given["pods"]) for metric in given["metrics"]),
-        recall=Recall(*Recommendations(hpa.spec.paces).extremes(len(pods), scene.now)),
+        history=RecommendationHistory(
+            *Recommendations(hpa.spec.scaling_behavior).extremes(len(pods), scene.now)
+        ),
         uid=hpa.uid,
         generation=1,
         time=scene.now,
@@ -214,7 +218,7 @@ def test_hpa_first_decision(scene, given, expected):
 
 @vectors("canary_basic_target")
 def test_canary_basic_target(given, expected):
-    sizes = canary.split(Limits(given["replicas"], given["surge"]), given["weight"])
+    sizes = canary.split_replicas(Limits(given["replicas"], given["surge"]), given["weight"])
     assert sizes == (expected["canary"], expected["stable"])
 
 
@@ -222,9 +226,11 @@ def test_canary_basic_target(given, expected):
 def test_canary_basic_step(given, expected):
     sets = {name: Counted(*given[name]) for name in ("older", "stable", "canary") if name in given}
     limits = RollingUpdate(given["maxSurge"], given["maxUnavailable"]).limits(given["replicas"])
-    new, stable = canary.split(limits, 100 if given.get("promoteFull") else given["setWeight"])
-    family = SimpleNamespace(versions=list(sets.values()), limits=limits)
-    sizes = canary.approach(family, {sets["stable"]: stable, sets["canary"]: new})
+    new, stable = canary.split_replicas(
+        limits, 100 if given.get("promoteFull") else given["setWeight"]
+    )
+    state = SimpleNamespace(versions=list(sets.values()), limits=limits)
+    sizes = canary.step_toward(state, {sets["stable"]: stable, sets["canary"]: new})
     assert {name: sizes[sets[name]] for name in expected} == expected
 
 

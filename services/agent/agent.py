@@ -9,7 +9,7 @@ from itertools import islice
 
 import structlog
 
-from tidelog.services.agent import meter
+from tidelog.services.agent import usage_metrics
 from tidelog.services.agent.config_sources import ConfigSources
 from tidelog.services.agent.driver import Driver, Usage
 from tidelog.services.agent.pod_runner import PodRunner
@@ -162,10 +162,10 @@ class Agent:
                     usage |= await driver.measure()
                 except OSError as error:
                     logger.warning("cannot measure pods", error=str(error))
-            samples = meter.samples(self._world, usage, self._runtime.now())
+            samples = usage_metrics.samples(self._world, usage, self._runtime.now())
             with suppress(OSError):
                 free = self._store.free_bytes
-                samples.append(meter.disk_sample(self._host, free, self._runtime.now()))
+                samples.append(usage_metrics.disk_sample(self._host, free, self._runtime.now()))
             size = min(1000, self._world.settings.max_samples_per_message)
             for first in range(0, len(samples), size):
                 batch = codec.encode(samples[first : first + size])

@@ -16,7 +16,7 @@ from tidelog.services.agent.launch import LaunchSpec, StartBlocked, plan
 from tidelog.services.agent.store import Attempt, PodDirectory
 from tidelog.shared.model.base import Seconds
 from tidelog.shared.model.compute.pod import ContainerStatus, Pod, Waiting
-from tidelog.shared.model.log.host_reports import Sighting
+from tidelog.shared.model.log.host_reports import ObservedPod
 from tidelog.shared.runtime.tasks import run_together
 
 _ERROR_RETRY_SECONDS = 2
@@ -67,7 +67,7 @@ class PodRunner:
         if self._grace is None:
             self._terminate_within(self.pod_dir.spec.termination_grace_period_seconds)
 
-    def status(self) -> Sighting:
+    def status(self) -> ObservedPod:
         record, spec = self.pod_dir.record, self.pod_dir.spec
         main = [self.containers[container.name] for container in spec.containers]
         statuses = {name: state.status for name, state in record.states.items()}
@@ -76,7 +76,7 @@ class PodRunner:
                 statuses[name] = replace(
                     statuses[name], waiting=Waiting("HostError", self.host_error)
                 )
-        return Sighting(
+        return ObservedPod(
             phase=restart_policy.phase(spec, record.states),
             address=ports.pod_address(self.pod_dir),
             ports=ports.published(self.pod_dir),

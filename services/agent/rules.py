@@ -16,7 +16,7 @@ from tidelog.shared.model.events.agent import (
     PodUnready,
 )
 from tidelog.shared.model.events.hosts import HostJoined
-from tidelog.shared.model.log.host_reports import HostReport, PodReport, Sighting
+from tidelog.shared.model.log.host_reports import HostReport, ObservedPod, PodReport
 from tidelog.shared.model.log.inputs import Input
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, Rules
@@ -47,7 +47,7 @@ def _join(world: World, report: HostReport) -> list[AnyEvent]:
     return [HostJoined(report.spec, resource=ref, cause=f"host {report.name}")]
 
 
-def _is_stale(pod: Pod, seen: Sighting) -> bool:
+def _is_stale(pod: Pod, seen: ObservedPod) -> bool:
     return not seen.stopped and any(
         _progress(seen.containers.get(name, _NO_STATUS)) < _progress(known)
         for name, known in pod.status.containers.items()
@@ -72,7 +72,7 @@ class _PodEvents:
         self._latest: Cause = pod.status.because or pod.because
         self._exit: Cause | None = None
 
-    def record(self, seen: Sighting) -> None:
+    def record(self, seen: ObservedPod) -> None:
         pod, status = self._pod, self._pod.status
         if not pod.finished:
             for name, container in seen.containers.items():
@@ -123,7 +123,7 @@ class _PodEvents:
                 cause_of_wait = exited_by
             self._add(ContainerWaiting(name, seen.waiting, resource=ref, cause=cause_of_wait))
 
-    def _readiness(self, seen: Sighting) -> None:
+    def _readiness(self, seen: ObservedPod) -> None:
         pod = self._pod
         if seen.ready:
             # After an exit, record PodReady again even if the pod was ready: it resets

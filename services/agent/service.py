@@ -39,7 +39,7 @@ def build(backend: Backend, config: AgentConfig) -> Runtime:
     runtime = Runtime(subjects.agent(config.host), RULES, backend, partial(_work, config))
     runtime.problem = "its host has not joined yet"
     runtime.details["machine"] = config.machine
-    runtime.objection = partial(_name_conflict, config, runtime.world)
+    runtime.leadership_veto = partial(_name_conflict, config, runtime.world)
     return runtime
 
 
@@ -68,7 +68,7 @@ async def stop_all_pods(config: AgentConfig) -> list[str]:
 def _name_conflict(config: AgentConfig, world: World) -> str:
     """Why this machine may not use its host name, if another machine joined with it first."""
     host = world.find(Host, "", Target("Host", config.host))
-    return host.objection_to(config.machine) if host else ""
+    return host.name_conflict(config.machine) if host else ""
 
 
 async def _work(config: AgentConfig, runtime: Runtime) -> None:

@@ -48,7 +48,7 @@ def evaluate(
     )
 
 
-def judge(evaluation: Evaluation, state: AlarmState = "OK") -> AlarmState | None:
+def next_state(evaluation: Evaluation, state: AlarmState = "OK") -> AlarmState | None:
     """The alarm's next state, or None to keep the current one."""
     if evaluation.too_few_samples:
         return None

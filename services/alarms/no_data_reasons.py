@@ -1,6 +1,6 @@
 """Recording why an alarm has too little data: once for each reason, and at most once a minute."""
 
-from tidelog.services.alarms.evaluation import judge
+from tidelog.services.alarms.evaluation import next_state
 from tidelog.shared.model.alarms.alarm import Alarm, Evaluation
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.alarms import AlarmExplained
@@ -15,7 +15,7 @@ def explain(alarm: Alarm, new: Evaluation) -> list[AnyEvent]:
         should_record = _reason_changed(old, new, new_spec=alarm.because == alarm.applied)
     else:
         # The state was set manually. Record it once the metric confirms that state.
-        should_record = judge(new) is not None
+        should_record = next_state(new) is not None
     explained = AlarmExplained(alarm.state, new, resource=alarm.ref, cause=alarm.applied)
     return [explained] if should_record else []
 
@@ -36,4 +36,4 @@ def _reason_changed(old: Evaluation | None, new: Evaluation, *, new_spec: bool) 
 
 
 def _reason(evaluation: Evaluation) -> object:
-    return evaluation.near_miss.gist if evaluation.near_miss else evaluation.too_few_samples
+    return evaluation.near_miss.signature if evaluation.near_miss else evaluation.too_few_samples

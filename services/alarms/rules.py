@@ -4,14 +4,20 @@ from collections.abc import Iterator
 
 from tidelog.services.alarms import actions
 from tidelog.services.alarms import composite as composites
-from tidelog.services.alarms.evaluation import evaluate, judge
+from tidelog.services.alarms.evaluation import evaluate, next_state
 from tidelog.services.alarms.no_data_reasons import explain
 from tidelog.shared.model.alarms.alarm import Alarm, BaseAlarm, ByHand
 from tidelog.shared.model.alarms.composite import Composite
 from tidelog.shared.model.base import Instant, Resource, Uid
 from tidelog.shared.model.common.clock_skew import is_ahead
 from tidelog.shared.model.log.answers import Refused
-from tidelog.shared.model.log.inputs import AlarmReading, Input, Look, SetAlarmState, WebhookReport
+from tidelog.shared.model.log.inputs import (
+    AlarmReading,
+    Input,
+    Reconcile,
+    SetAlarmState,
+    WebhookReport,
+)
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, Rules, done, subject
 
@@ -23,7 +29,7 @@ def decide(world: World, given: Input, now: Instant) -> Decision:
     match given:
         case AlarmReading():
             return _evaluate_reading(world, given, now)
-        case Look():
+        case Reconcile():
             composite = world.get(Composite, given.uid)
             return Decision(composites.reconcile(world, composite, now) if composite else ())
         case SetAlarmState():
@@ -45,7 +51,7 @@ def _evaluate_reading(world: World, reading: AlarmReading, now: Instant) -> Deci
     if alarm is None or not _is_usable(reading, alarm, now):
         return Decision()
     evaluation = evaluate(alarm.spec, reading.datapoints, reading.time, reading.near_miss)
-    state = judge(evaluation, alarm.state) or alarm.state
+    state = next_state(evaluation, alarm.state) or alarm.state
     # A new alarm starts in INSUFFICIENT_DATA. That state's actions run on its first evaluation.
     has_initial_actions = alarm.evaluation is None and alarm.spec.actions(state)
     if state != alarm.state or has_initial_actions:

@@ -115,7 +115,7 @@ class WebhookSender:
     async def _attempt(self, alarm: BaseAlarm, delivery: Delivery) -> tuple[int | None, str]:
         try:
             secrets = await self._secrets(alarm.namespace, delivery.webhook)
-            status = await self._send(delivery.webhook.post(delivery.facts(alarm), secrets))
+            status = await self._send(delivery.webhook.post(delivery.payload(alarm), secrets))
         except SendError as error:
             return None, str(error)
         except Exception as error:  # noqa: BLE001 - must not crash the service or leak secrets

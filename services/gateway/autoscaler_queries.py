@@ -16,10 +16,10 @@ _decode = codec.decoder(dict[Uid, Assessment])
 
 
 def has_live_readings(resource: Resource) -> bool:
-    return isinstance(resource, Scaler) and bool(resource.spec.aims)
+    return isinstance(resource, Scaler) and bool(resource.spec.metric_targets)
 
 
-async def with_live_figures(bus: Bus, resources: Sequence[Resource]) -> list[Resource]:
+async def with_live_readings(bus: Bus, resources: Sequence[Resource]) -> list[Resource]:
     """Add live readings to autoscalers. They show as unknown if the policy service is down."""
     readings: dict[Uid, Assessment] = {}
     if uids := [resource.uid for resource in resources if has_live_readings(resource)]:
@@ -27,6 +27,6 @@ async def with_live_figures(bus: Bus, resources: Sequence[Resource]) -> list[Res
             question = codec.encode(uids)
             readings = _decode(await bus.request(subjects.ASSESSMENTS, question, _TIMEOUT_SECONDS))
     return [
-        replace(r, live=readings.get(r.uid), asked=True) if has_live_readings(r) else r
+        replace(r, live=readings.get(r.uid), live_requested=True) if has_live_readings(r) else r
         for r in resources
     ]

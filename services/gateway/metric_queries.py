@@ -9,7 +9,7 @@ from tidelog.services.gateway.views.view import Json
 from tidelog.shared import text_chart
 from tidelog.shared.backend.interface import Bus, NoResponder, Unavailable
 from tidelog.shared.messages import metric_queries as q
-from tidelog.shared.messages.samples import as_seen_from
+from tidelog.shared.messages.samples import series_in_namespace
 from tidelog.shared.model.alarms.alarm import Alarm
 from tidelog.shared.model.alarms.metric_source import MetricSource
 from tidelog.shared.model.base import Instant, Resource
@@ -24,8 +24,8 @@ _DESCRIBE_TIMEOUT_SECONDS = 2
 """How long `describe` waits for the metrics service before it goes on without it."""
 
 
-async def ask(
-    bus: Bus, question: q.Question, kind: type[A], timeout: float = q.PATIENCE_SECONDS + 1
+async def query_metrics(
+    bus: Bus, question: q.Question, kind: type[A], timeout: float = q.TIMEOUT_SECONDS + 1
 ) -> A:
     try:
         answer = _decode(await bus.request(q.SUBJECT, codec.encode(question), timeout))
@@ -45,11 +45,11 @@ async def chart_lines(bus: Bus, resource: Resource, now: Instant) -> Page:
     spec = resource.spec
     end = int(now) // spec.interval * spec.interval
     starts = range(end - text_chart.COLUMNS * spec.period, end, spec.period)
-    series, statistic = as_seen_from(resource.namespace, spec.series), spec.any_statistic
+    series, statistic = series_in_namespace(resource.namespace, spec.series), spec.any_statistic
     question = q.GetStatistics(series, starts.start, end, spec.period, (statistic,))
     title = f"{statistic} per {duration(spec.period)}"
     try:
-        found = await ask(bus, question, q.Statistics, _DESCRIBE_TIMEOUT_SECONDS)
+        found = await query_metrics(bus, question, q.Statistics, _DESCRIBE_TIMEOUT_SECONDS)
     except ApiError as error:
         return [field(title, f"not drawn: {error}")]
     values = {period.start: period.values.get(statistic) for period in found.periods}
@@ -64,7 +64,9 @@ async def last_poll(bus: Bus, resource: Resource) -> Json | None:
     if not (isinstance(resource, MetricSource) or (isinstance(resource, Pod) and resource.scraped)):
         return None
     try:
-        state = await ask(bus, q.GetSource(resource.uid), q.SourceState, _DESCRIBE_TIMEOUT_SECONDS)
+        state = await query_metrics(
+            bus, q.GetSource(resource.uid), q.SourceState, _DESCRIBE_TIMEOUT_SECONDS
+        )
     except ApiError as error:
         return {"time": None, "samples": 0, "trouble": str(error)}
     return {"time": timestamp(state.time), "samples": state.samples, "trouble": state.trouble}

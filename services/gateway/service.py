@@ -15,7 +15,7 @@ from tidelog.services.gateway.http.app import application
 from tidelog.services.gateway.http.errors import ApiError
 from tidelog.services.gateway.http.tls import server_context
 from tidelog.services.gateway.state import State
-from tidelog.services.replay.snapshot_schedule import Keeper
+from tidelog.services.replay.snapshot_schedule import SnapshotScheduler
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend, Unavailable
 from tidelog.shared.config import GATEWAY, GatewayConfig
@@ -55,9 +55,9 @@ class Gateway:
         for bad in await restore(backend, replica.world, history):
             with suppress(Unavailable):
                 await backend.snapshots.drop(str(bad))
-        keeper = Keeper(backend.snapshots, replica.world, history)
+        scheduler = SnapshotScheduler(backend.snapshots, replica.world, history)
         with replica.listening(history.record):
-            await replica.follow(keeper.save_if_due)
+            await replica.follow(scheduler.save_if_due)
 
     async def _serve(self) -> None:
         state, config = self._state, self._state.config

@@ -12,7 +12,7 @@ from tidelog.shared.config import AGENT, ROUTER, SERVICES
 from tidelog.shared.runtime.health import Health, ask_health
 
 
-async def survey(
+async def collect_health(
     bus: Bus, log: Log, agents: dict[str, str], known: Container[str] = ()
 ) -> dict[str, Any]:
     """Ask all services for their health, concurrently. Never raises.

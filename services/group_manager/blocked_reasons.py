@@ -12,7 +12,7 @@ def record_blocked_reason(state: GroupState, launcher: Launcher) -> list[AnyEven
     group, reason = state.group, _blocked_reason(state, launcher)
     if reason == group.blocked:
         return []
-    return [GroupBlocked(reason, resource=group.ref, cause=group.upset_by)]
+    return [GroupBlocked(reason, resource=group.ref, cause=group.last_change_cause)]
 
 
 def _blocked_reason(state: GroupState, launcher: Launcher) -> str:
@@ -35,7 +35,7 @@ def _why_none_is_launched(state: GroupState, launcher: Launcher) -> str:
     if state.source is None:
         return f"there is no LaunchConfiguration/{spec.launch_configuration}"
     if isinstance(state.source.spec, MachineSpec) and state.image is None:
-        return state.source.spec.lack
+        return state.source.spec.missing_image_message
     if state.template is None:
         return f"its selector, {spec.selector}, does not match the labels that its pods would have"
     if all(pod.failing or pod.failures for pod in launcher.slow_start.unconfirmed):

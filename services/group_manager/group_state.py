@@ -2,7 +2,7 @@
 
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.compute.pod import Pod
-from tidelog.shared.model.compute.template_lookup import blueprint
+from tidelog.shared.model.compute.template_lookup import resolve_template
 from tidelog.shared.model.workloads.group import Group, Process
 from tidelog.shared.model.world import World
 
@@ -23,7 +23,7 @@ class GroupState:
         """The pods that count toward the desired size."""
         self.shortfall = group.size.desired - len(self.members)
         """Negative if the group has too many pods."""
-        self.source, self.template, self.image = blueprint(world, group)
+        self.source, self.template, self.image = resolve_template(world, group)
         """The template is None if it is missing, or if the selector would not match its pods."""
         selector = group.spec.selector
         if selector and self.template and not selector.matches(group.labels_for(self.template)):

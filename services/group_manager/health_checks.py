@@ -89,7 +89,7 @@ def replace_unhealthy(state: GroupState, launcher: Launcher) -> list[AnyEvent]:
         events.append(stop(pod, "Unhealthy", each.cause, each.reason))
         launcher.placer.exclude(pod)
         if state.shortfall + stopped > 0 and state.template and state.allows("Launch"):
-            home = pod.host if state.template.spec.writes_to_host else None
+            pinned_host = pod.host if state.template.spec.writes_to_host else None
             replaced = predecessors.get(pod.uid, pod.ref)
-            events.append(launcher.launch(each.cause, home, replaced, each.failures))
+            events.append(launcher.launch(each.cause, pinned_host, replaced, each.failures))
     return events

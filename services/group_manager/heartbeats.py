@@ -6,7 +6,7 @@ from contextlib import suppress
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.backend.subjects import HEARTBEAT, HEARTBEAT_SECONDS
 from tidelog.shared.model.compute.host import Host
-from tidelog.shared.model.log.inputs import RollCall
+from tidelog.shared.model.log.inputs import HeartbeatReport
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.runtime import Runtime
 
@@ -46,7 +46,9 @@ async def monitor_heartbeats(runtime: Runtime) -> None:
                 for name, count in missed.items()
                 if count > _TOLERATED_MISSES
             }
-            await runtime.submit(RollCall(silence, heard=tuple(n for n in names if n in beats)))
+            await runtime.submit(
+                HeartbeatReport(silence, heard=tuple(n for n in names if n in beats))
+            )
 
 
 def _outage_is_ending(world: World, missed: dict[str, int], beats: set[str]) -> bool:

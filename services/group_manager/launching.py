@@ -39,7 +39,9 @@ class Launcher:
         events: list[AnyEvent] = []
         placed = 0
         for _ in range(min(state.shortfall, MAX_PODS_PER_COMMIT)):
-            created = self.launch(state.group.upset_by, home=next(self._free_homes, None))
+            created = self.launch(
+                state.group.last_change_cause, pinned_host=next(self._free_homes, None)
+            )
             if created.host:
                 placed += 1
                 if placed > self.slow_start.allowance:
@@ -54,18 +56,22 @@ class Launcher:
         placed = 0
         for pod in pending:
             if placed < self.slow_start.allowance:
-                placement = self.placer.place(pod.template.spec, pod.home)
+                placement = self.placer.place(pod.template.spec, pod.pinned_host)
                 if placement.host:
                     placed += 1
             else:
-                placement = self.placer.find(pod.template.spec, pod.home)
+                placement = self.placer.find(pod.template.spec, pod.pinned_host)
                 if placement.host:
                     placement = _HELD_BY_SLOW_START
             events += record_placement(pod, placement)
         return events[:MAX_PODS_PER_COMMIT]
 
     def launch(
-        self, cause: Cause, home: str | None = None, replaces: Ref | None = None, failures: int = 0
+        self,
+        cause: Cause,
+        pinned_host: str | None = None,
+        replaces: Ref | None = None,
+        failures: int = 0,
     ) -> PodCreated:
         group, source, template = self._state.group, self._state.source, self._state.template
         assert source
@@ -73,13 +79,13 @@ class Launcher:
         self._serial += 1
         uid = derive_uid(group.uid, self._serial)
         name = f"{group.name[:57].lower().replace('_', '-')}-{name_suffix(uid, 5)}"
-        placement = self.placer.place(template.spec, home)
+        placement = self.placer.place(template.spec, pinned_host)
         return PodCreated(
             Source(source.ref, source.generation),
             self._serial,
             host=placement.host,
             zone=placement.zone,
-            home=home,
+            pinned_host=pinned_host,
             unplaced=placement.unplaced,
             replaces=replaces,
             failures=failures,
@@ -96,9 +102,13 @@ class Launcher:
         if state.template is None or not state.template.spec.writes_to_host:
             return iter(())
         top = world.top(state.group)
-        taken = Counter(pod.host or pod.home or "" for pod in state.members)
-        free = (home for home in (Counter(top.homes) - taken).elements() if world.host(home))
+        taken = Counter(pod.host or pod.pinned_host or "" for pod in state.members)
+        free = (
+            pinned_host
+            for pinned_host in (Counter(top.data_hosts) - taken).elements()
+            if world.host(pinned_host)
+        )
         # In a rolling update, prefer the hosts on which the older ReplicaSets' pods run.
         older = (pod for pod in world.pods_of(top) if pod.active and pod.owner != state.group.ref)
         in_use = {pod.host for pod in older}
-        return iter(sorted(free, key=lambda home: home not in in_use))
+        return iter(sorted(free, key=lambda pinned_host: pinned_host not in in_use))

@@ -3,7 +3,7 @@
 from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.hosts import HostLost, HostReturned
-from tidelog.shared.model.log.inputs import RollCall
+from tidelog.shared.model.log.inputs import HeartbeatReport
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision
 
@@ -11,7 +11,7 @@ MASS_OUTAGE_FACTOR = 10
 """Multiplies the timeout when most hosts are silent, as the control plane is the likely cause."""
 
 
-def check_hosts(world: World, report: RollCall) -> Decision:
+def check_hosts(world: World, report: HeartbeatReport) -> Decision:
     hosts = sorted(world.all(Host), key=lambda host: host.name)
     events: list[AnyEvent] = [
         HostReturned(resource=host.ref, cause=f"host {host.name}")

@@ -40,8 +40,8 @@ class Placer:
         self._last_failure: tuple[PodSpec, str | None, Placement] | None = None
         self._free: dict[tuple[str, str], Fraction] = {}
 
-    def place(self, spec: PodSpec, home: str | None = None) -> Placement:
-        placement = self.find(spec, home)
+    def place(self, spec: PodSpec, pinned_host: str | None = None) -> Placement:
+        placement = self.find(spec, pinned_host)
         if placement.host:
             self._on_host[placement.host] += 1
             self._in_zone[placement.zone] += 1
@@ -55,28 +55,34 @@ class Placer:
         self._on_host[sibling.host] -= 1
         self._in_zone[sibling.zone] -= 1
 
-    def find(self, spec: PodSpec, home: str | None = None) -> Placement:
+    def find(self, spec: PodSpec, pinned_host: str | None = None) -> Placement:
         """Where the pod would go, without reserving anything."""
         # Free capacity only shrinks within a decision, so an identical pod would fail too.
-        if self._last_failure and self._last_failure[0] is spec and self._last_failure[1] == home:
+        if (
+            self._last_failure
+            and self._last_failure[0] is spec
+            and self._last_failure[1] == pinned_host
+        ):
             return self._last_failure[2]
-        placement = self._search(spec, home)
+        placement = self._search(spec, pinned_host)
         if not placement.host:
-            self._last_failure = (spec, home, placement)
+            self._last_failure = (spec, pinned_host, placement)
         return placement
 
-    def _search(self, spec: PodSpec, home: str | None) -> Placement:
+    def _search(self, spec: PodSpec, pinned_host: str | None) -> Placement:
         if not self._hosts:
             return Placement(unplaced="no host has joined")
-        hosts = [host for host in self._hosts if host.name == home] or self._hosts
+        hosts = [host for host in self._hosts if host.name == pinned_host] or self._hosts
         unfit = {host.name: self._why_unfit(host, spec) for host in hosts}
         fitting = [host for host in hosts if not unfit[host.name]]
         for zone in sorted(self._zones, key=self._in_zone.__getitem__):
             if candidates := [host for host in fitting if self._is_in_zone(host, zone)]:
                 return Placement(min(candidates, key=self._pod_counts).name, zone)
-        if home in unfit:
-            reason = unfit[home] or "in another zone"
-            return Placement(unplaced=f"its data is on {home}, which cannot take it ({reason})")
+        if pinned_host in unfit:
+            reason = unfit[pinned_host] or "in another zone"
+            return Placement(
+                unplaced=f"its data is on {pinned_host}, which cannot take it ({reason})"
+            )
         counts = Counter(reason or "in another zone" for reason in unfit.values())
         reasons = ", ".join(f"{n} {reason}" for reason, n in sorted(counts.items()))
         return Placement(unplaced=f"no host can take it ({reasons})")

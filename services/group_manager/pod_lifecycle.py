@@ -47,7 +47,7 @@ def clean_up(world: World, pods: list[Pod]) -> list[AnyEvent]:
 def place_bare_pod(world: World, pod: Pod) -> list[AnyEvent]:
     if pod.host or not pod.active:
         return []
-    return record_placement(pod, Placer(world).place(pod.template.spec, pod.home))
+    return record_placement(pod, Placer(world).place(pod.template.spec, pod.pinned_host))
 
 
 def record_placement(pod: Pod, placement: Placement) -> list[AnyEvent]:

@@ -56,7 +56,7 @@ def _step(state: GroupState, launcher: Launcher) -> list[AnyEvent]:
     return (
         clean_up(state.world, state.pods)
         or adopt_and_release(state)
-        or _shrink(state)
+        or _scale_in(state)
         or replace_unhealthy(state, launcher)
         or finish_moves(state)
         or launcher.place_pending()
@@ -66,11 +66,11 @@ def _step(state: GroupState, launcher: Launcher) -> list[AnyEvent]:
     )
 
 
-def _shrink(state: GroupState) -> list[AnyEvent]:
+def _scale_in(state: GroupState) -> list[AnyEvent]:
     if state.shortfall >= 0 or not state.allows("Terminate"):
         return []
     surplus = islice(termination_order(state), min(-state.shortfall, MAX_PODS_PER_COMMIT))
-    return [stop(pod, "Surplus", state.group.upset_by) for pod in surplus]
+    return [stop(pod, "Surplus", state.group.last_change_cause) for pod in surplus]
 
 
 def _scale_out(state: GroupState, launcher: Launcher) -> list[AnyEvent]:
@@ -83,7 +83,7 @@ def _scale_out(state: GroupState, launcher: Launcher) -> list[AnyEvent]:
         # surplus first, or the total could exceed maxSurge.
         for sibling in state.world.children(Group, state.group.owner.uid):
             if sibling.uid != state.group.uid:
-                stopped += _shrink(GroupState(state.world, sibling, state.now))
+                stopped += _scale_in(GroupState(state.world, sibling, state.now))
     return stopped + created
 
 

@@ -13,10 +13,10 @@ from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.log.answers import Refused
 from tidelog.shared.model.log.inputs import (
     Cordon,
+    HeartbeatReport,
     Input,
-    Look,
     Protect,
-    RollCall,
+    Reconcile,
     Scale,
     SetHealth,
     Terminate,
@@ -29,12 +29,12 @@ from tidelog.shared.rules.decision import Decision, Rules, subject
 
 def decide(world: World, given: Input, now: Instant) -> Decision:  # noqa: PLR0911
     match given:
-        case Look():
+        case Reconcile():
             return _look(world, given.uid, now)
         case Scale():
             group = subject(world, Group, given.resource)
             return resize_and_step(world, group, resize.scale(world, given), now)
-        case RollCall():
+        case HeartbeatReport():
             return lost_hosts.check_hosts(world, given)
         case Cordon():
             return cordon_and_drain.cordon(world, given)

@@ -8,7 +8,7 @@ from tidelog.services.metrics.series import LiveSeries, Series, parse
 from tidelog.services.metrics.sources.polling import Polling
 from tidelog.services.metrics.storage.buckets import MINUTE, Bucket
 from tidelog.services.metrics.storage.history import History
-from tidelog.services.metrics.storage.windows import Track, Watch
+from tidelog.services.metrics.storage.windows import Watch, Window
 from tidelog.shared.backend.interface import Bus, Unavailable
 from tidelog.shared.messages import metric_queries as q
 from tidelog.shared.messages.samples import is_built_in
@@ -36,7 +36,7 @@ class Queries:
 
     async def _receive(self, data: bytes) -> bytes:
         try:
-            async with asyncio.timeout(q.PATIENCE_SECONDS), self._slots:
+            async with asyncio.timeout(q.TIMEOUT_SECONDS), self._slots:
                 return codec.encode(await self._answer(_decode(data)))
         except TimeoutError:
             problem = "reading that history takes too long. Ask for less, or for whole minutes"
@@ -64,12 +64,12 @@ class Queries:
         return q.SeriesList([q.Listed(parse(s), self._live.heard[s]) for s in page], len(found))
 
     async def _statistics(self, question: q.GetStatistics) -> q.Statistics:
-        track = _Range(question)
-        await self._history.read([track])
-        periods = track.periods(question.start, question.end, question.period)
+        window = _Range(question)
+        await self._history.read([window])
+        periods = window.periods(question.start, question.end, question.period)
         return q.Statistics(
             [_datapoint(start, bucket, question.statistics) for start, bucket in periods.items()],
-            tuple(parse(series).unit for series in sorted(track.read)),
+            tuple(parse(series).unit for series in sorted(window.read)),
         )
 
 
@@ -88,7 +88,7 @@ def _datapoint(start: int, bucket: Bucket, statistics: tuple[str, ...]) -> q.Per
     return q.Period(start, bucket.count, {name: v for name, v in values if v is not None})
 
 
-class _Range(Track):
+class _Range(Window):
     """A window with one bucket for each period of a query, however far in the past."""
 
     def __init__(self, question: q.GetStatistics) -> None:

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from tidelog.services.metrics.analysis import http_providers
 from tidelog.services.metrics.analysis.analyses import Analyses
 from tidelog.services.metrics.ingest.recorder import Recorder
-from tidelog.services.metrics.ingest.validation import Tally
+from tidelog.services.metrics.ingest.validation import IngestStats
 from tidelog.services.metrics.queries import Queries
-from tidelog.services.metrics.readings.alarms import Readings
+from tidelog.services.metrics.readings.alarms import AlarmReadings
 from tidelog.services.metrics.readings.autoscalers import AutoscalerReadings
 from tidelog.services.metrics.readings.watches import Watches
-from tidelog.services.metrics.sources.builtin import Census
-from tidelog.services.metrics.sources.declared import plan_source
+from tidelog.services.metrics.sources.builtin import BuiltinMetrics
+from tidelog.services.metrics.sources.metric_source import plan_source
 from tidelog.services.metrics.sources.polling import Polling
 from tidelog.services.metrics.sources.scraping import plan_scrape
 from tidelog.services.metrics.storage.history import History
@@ -54,15 +54,15 @@ class _Metrics(Runtime):
         super().__init__(METRICS, NO_RULES, backend, lambda _: self._measure())
         self._store = store
         self._ask = ask
-        self._tally = Tally()
+        self._stats = IngestStats()
         self._polling = Polling(self)
         self._parts: tuple[History | Watches, ...] = ()
         self.problem = "reading its history"
-        self.details.update(samples=self._tally.shown(), series=0)
+        self.details.update(samples=self._stats.shown(), series=0)
 
     def health(self) -> Health:
         health = super().health()
-        problem = health.problem or next((part.trouble for part in self._parts if part.trouble), "")
+        problem = health.problem or next((part.problem for part in self._parts if part.problem), "")
         troubled = [state for state in self._polling.states.values() if state.trouble]
         sources = {
             "polled": len(self._polling.states),
@@ -92,7 +92,7 @@ class _Metrics(Runtime):
 
     async def _measure_from_store(self) -> None:
         history = History(self._store, self.backend.clock)
-        recorder = Recorder(self, self._store.intake, history, self._tally)
+        recorder = Recorder(self, self._store.buffer, history, self._stats)
         watches = Watches(history, recorder.catch_up, self.backend.clock)
         # A simulation polls nothing: it must not reach the network, nor wake with nothing to do.
         if isinstance(self.backend, NatsBackend):
@@ -105,13 +105,13 @@ class _Metrics(Runtime):
             recorder.run,
             watches.run,
             self._polling.run,
-            Census(self, watches, for_the_record=isinstance(self.backend, NatsBackend)).run,
+            BuiltinMetrics(self, watches, when_unwatched=isinstance(self.backend, NatsBackend)).run,
             Queries(self.backend.bus, history, watches, recorder.live, self._polling).run,
             Analyses(self, watches, self._ask).run,
             AutoscalerReadings(self, watches, recorder.live).run,
-            Readings(self, watches, recorder.live).run,
+            AlarmReadings(self, watches, recorder.live).run,
         )
-        async with self._store.intake.open():
+        async with self._store.buffer.open():
             await recorder.recover()
             self.problem, self._parts = "", (history, watches)
             try:

@@ -4,20 +4,20 @@ from difflib import SequenceMatcher, get_close_matches
 from itertools import islice
 
 from tidelog.services.metrics.series import LiveSeries, Series, parse, plain_name
-from tidelog.services.metrics.storage.windows import Track, Watch
+from tidelog.services.metrics.storage.windows import Watch, Window
 from tidelog.shared.model.common.series import Difference, NearMiss, SeriesName
 
 _COMPARED = 30
 """How many of the best candidates are compared in full."""
 
 
-def unusable_samples(track: Track, since: int, until: int) -> NearMiss | None:
+def unusable_samples(window: Window, since: int, until: int) -> NearMiss | None:
     """Why a series that does get samples has no datapoint in the range, if that is the case."""
-    series = parse(track.watch.series)
-    if track.summary(since, until).count:
+    series = parse(window.watch.series)
+    if window.summary(since, until).count:
         return NearMiss(series, no_percentiles=True)
-    if abs(track.lateness) > until - since:
-        return NearMiss(series, lateness=round(track.lateness, 3))
+    if abs(window.lateness) > until - since:
+        return NearMiss(series, lateness=round(window.lateness, 3))
     return None
 
 

@@ -21,7 +21,7 @@ def cooldown_of(policy: Policy, target: Workload) -> Seconds:
 
 def cooldown_reason(world: World, target: Workload, steps: Steps, now: Instant) -> AnyReason | None:
     """Why the target's simple policies must wait, if they must. It applies in both directions."""
-    if ends := target.cools_until(now):
+    if ends := target.cooldown_until(now):
         return CoolingDown(ends, steps)
     replacing = any(pod.replaces and pod.launching for pod in world.pods_of(target))
     unfinished = any((change.finished or 0) > now for change in target.changes_until(now))

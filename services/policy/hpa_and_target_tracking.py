@@ -10,9 +10,9 @@ from tidelog.services.policy.stabilization import stabilize
 from tidelog.services.policy.targets import find_scaler_and_target, seconds_since_scaling
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.events.sizes import Held, ScaleRequested
-from tidelog.shared.model.log.inputs import Recall, ScalerReading
+from tidelog.shared.model.log.inputs import RecommendationHistory, ScalerReading
 from tidelog.shared.model.scaling.autoscaler import Assessment, Autoscaler, Scaler
-from tidelog.shared.model.scaling.metric_targets import PASS_SECONDS
+from tidelog.shared.model.scaling.metric_targets import SYNC_PERIOD_SECONDS
 from tidelog.shared.model.scaling.policy import Policy
 from tidelog.shared.model.scaling.steps_and_reasons import (
     Agreed,
@@ -27,7 +27,7 @@ from tidelog.shared.model.scaling.steps_and_reasons import (
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision
-from tidelog.shared.rules.scale_to_zero import bounds_of, leaves_zero
+from tidelog.shared.rules.scale_to_zero import bounds_of, scales_from_zero
 
 
 def on_reading(world: World, reading: ScalerReading, now: Instant) -> Decision:
@@ -79,13 +79,13 @@ def _hold_reason(
     world: World, scaler: Scaler, target: Workload, assessment: Assessment, now: Instant
 ) -> AnyReason | None:
     """Why it did not scale although it had cause to. Staying at the right size needs no reason."""
-    if assessment.barred:
-        return assessment.barred
+    if assessment.blocked_by:
+        return assessment.blocked_by
     if any(isinstance(step, Unmeasured) for step in assessment.steps):
         # New pods and new autoscalers have no samples yet, which is not worth an event.
         starts = (scaler.created, *(pod.created for pod in world.pods_of(target)))
-        return NoChange(assessment.steps) if now - max(starts) >= PASS_SECONDS else None
-    wanted = max(assessment.wish or 0, bounds_of(scaler, target)[0])
+        return NoChange(assessment.steps) if now - max(starts) >= SYNC_PERIOD_SECONDS else None
+    wanted = max(assessment.recommendation or 0, bounds_of(scaler, target)[0])
     return NoChange(assessment.steps) if wanted != assessment.start else None
 
 
@@ -96,12 +96,12 @@ def assess(world: World, scaler: Scaler, target: Workload, reading: ScalerReadin
     """
     now = reading.time
     size, limit = target.requested_size, world.settings.max_pods_per_group
-    start, paces = size.desired, scaler.spec.paces
+    start, scaling_behavior = size.desired, scaler.spec.scaling_behavior
     lowest, highest = bounds_of(scaler, target)
     if reason := blocked_reason(scaler, target):
-        return Assessment(start, barred=reason)
-    if start == 0 and not leaves_zero(scaler, target):
-        return Assessment(start, barred=SwitchedOff())
+        return Assessment(start, blocked_by=reason)
+    if start == 0 and not scales_from_zero(scaler, target):
+        return Assessment(start, blocked_by=SwitchedOff())
     if steps := bound(start, lowest, highest, size, limit):
         return Assessment(start, steps)
 
@@ -117,13 +117,13 @@ def assess(world: World, scaler: Scaler, target: Workload, reading: ScalerReadin
 
     recommended = wanted()
     steps += warming.hold(wanted(), start)
-    steps += stabilize(wanted(), start, paces, reading.recall)
-    steps += _agree_with_peers(world, wanted(), start, reading.recall)
+    steps += stabilize(wanted(), start, scaling_behavior, reading.history)
+    steps += _agree_with_peers(world, wanted(), start, reading.history)
     steps += bound(wanted(), lowest, highest, size, limit)
     if start:
-        steps += limit_rate(wanted(), start, paces, target.changes_until(now), now)
+        steps += limit_rate(wanted(), start, scaling_behavior, target.changes_until(now), now)
     else:
-        steps += limit_rate(max(1, wanted()), 1, paces, (), now)
+        steps += limit_rate(max(1, wanted()), 1, scaling_behavior, (), now)
     return Assessment(start, steps, recommended)
 
 
@@ -146,14 +146,14 @@ def _recommend_per_metric(
         since_change=seconds_since_scaling(target, now),
     )
     proposals = (
-        propose(aim, measure, capacity, scaler.spec.paces, now)
-        for aim, measure in zip(scaler.spec.aims, reading.measures, strict=True)
-        if size or not aim.is_per_pod
+        propose(metric, measure, capacity, scaler.spec.scaling_behavior, now)
+        for metric, measure in zip(scaler.spec.metric_targets, reading.values, strict=True)
+        if size or not metric.is_per_pod
     )
     return tuple(sorted(proposals, key=lambda step: (step.size, isinstance(step, Tracked))))
 
 
-def _agree_with_peers(world: World, wanted: int, size: int, recall: Recall) -> Steps:
+def _agree_with_peers(world: World, wanted: int, size: int, recall: RecommendationHistory) -> Steps:
     """With several autoscalers on one target, it scales in only as far as all of them allow."""
     needs = [(need, uid) for uid, need in recall.peers.items() if uid in world.resources]
     need, uid = max(needs, default=(0, ""))

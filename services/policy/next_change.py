@@ -17,7 +17,7 @@ from tidelog.services.policy.stabilization import recommendation_of, window_ends
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.log.inputs import ScalerReading
 from tidelog.shared.model.scaling.autoscaler import Assessment, Scaler
-from tidelog.shared.model.scaling.metric_targets import NEWS_SECONDS
+from tidelog.shared.model.scaling.metric_targets import PROPAGATION_SECONDS
 from tidelog.shared.model.scaling.steps_and_reasons import RateLimited, Tracked
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
@@ -29,7 +29,7 @@ def next_change(
     """The first time after this reading at which an equal one could be assessed differently."""
     now, recommended = reading.time, recommendation_of(assessment)
     has_peers = len(world.users(Scaler, target)) > 1
-    highest = reading.recall.highest
+    highest = reading.history.highest
     if has_peers and (highest is None or highest.size < recommended):
         return now + 1  # Peers that were assessed first have not seen this recommendation yet.
     if _is_held_by_noise(world, scaler, target, reading, assessment):
@@ -40,9 +40,9 @@ def next_change(
         *_settling_deadlines(scaler, target, may_sleep=reading.has_requests is not None),
     ]
     if has_peers or recommended != assessment.start:
-        deadlines += window_ends(reading.recall, recommended)
+        deadlines += window_ends(reading.history, recommended)
     if any(isinstance(step, RateLimited) for step in assessment.steps):
-        deadlines += rate_limit_ends(scaler.spec.paces, target.changes)
+        deadlines += rate_limit_ends(scaler.spec.scaling_behavior, target.changes)
     return min((time for time in deadlines if time > now), default=inf)
 
 
@@ -53,21 +53,23 @@ def _is_held_by_noise(
     steps = assessment.steps
     if not any(isinstance(step, Tracked) and step.kept in {"noise", "left out"} for step in steps):
         return False
-    certain = tuple(replace(measure, doubt=0) for measure in reading.measures)
-    later = assess(world, scaler, target, replace(reading, measures=certain))
+    certain = tuple(replace(measure, noise_margin=0) for measure in reading.values)
+    later = assess(world, scaler, target, replace(reading, values=certain))
     return recommendation_of(later) != recommendation_of(assessment)
 
 
 def _readiness_deadlines(world: World, target: Workload) -> Iterator[Instant]:
     """When pods that have just started, or just become ready, begin to count."""
     for pod in world.pods_of(target):
-        yield from (time + NEWS_SECONDS for time in (pod.started, pod.status.ready_since) if time)
+        yield from (
+            time + PROPAGATION_SECONDS for time in (pod.started, pod.status.ready_since) if time
+        )
 
 
 def _settling_deadlines(scaler: Scaler, target: Workload, *, may_sleep: bool) -> Iterator[Instant]:
     """When the last change of size has had time to show in the metrics."""
     if target.changes and (finished := target.changes[-1].finished) is not None:
-        for aim in scaler.spec.aims:
-            if may_sleep or not aim.is_per_pod:
+        for metric in scaler.spec.metric_targets:
+            if may_sleep or not metric.is_per_pod:
                 yield finished + SHORTEST_WAKE_SECONDS
-                yield finished + aim.period
+                yield finished + metric.period

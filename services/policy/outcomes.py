@@ -26,7 +26,7 @@ def blocked_reason(scaler: Scaler, target: Workload, *, by_hand: bool = False) -
 
 
 def apply_dry_run(scaler: Scaler, request: ScaleRequested) -> ScaleRequested | WouldScale:
-    if not scaler.is_shadow:
+    if not scaler.is_dry_run:
         return request
     return WouldScale(
         request.policy,
@@ -46,11 +46,11 @@ def should_record(
     if isinstance(outcome, ScaleRequested):
         return True
     if isinstance(outcome, WouldScale):
-        is_quiet_over = scaler.would_at is None or abs(now - scaler.would_at) >= QUIET_SECONDS
-        return scaler.would != (outcome.old, outcome.new) and is_quiet_over
+        is_quiet_over = scaler.dry_run_at is None or abs(now - scaler.dry_run_at) >= QUIET_SECONDS
+        return scaler.dry_run_change != (outcome.old, outcome.new) and is_quiet_over
     # Dry-run policies and real ones are throttled separately, so neither hides the other.
-    siblings = [s for s in world.users(Scaler, target) if not s.is_shadow]
+    siblings = [s for s in world.users(Scaler, target) if not s.is_dry_run]
     return outcome.reason.kind != scaler.held_for and not any(
         sibling.held_at is not None and abs(now - sibling.held_at) < QUIET_SECONDS
-        for sibling in ([scaler] if scaler.is_shadow else siblings)
+        for sibling in ([scaler] if scaler.is_dry_run else siblings)
     )

@@ -11,27 +11,29 @@ from tidelog.shared.model.workloads.group import Change
 
 
 def limit_rate(
-    wanted: int, size: int, paces: Behavior, changes: Sequence[Change], now: Instant
+    wanted: int, size: int, scaling_behavior: Behavior, changes: Sequence[Change], now: Instant
 ) -> Steps:
     direction: Literal["up", "down"] = "up" if wanted > size else "down"
-    pace, sign = (paces.scale_up, 1) if wanted > size else (paces.scale_down, -1)
-    if wanted != size and pace.select_policy == "Disabled":
+    scaling_rules, sign = (
+        (scaling_behavior.scale_up, 1) if wanted > size else (scaling_behavior.scale_down, -1)
+    )
+    if wanted != size and scaling_rules.select_policy == "Disabled":
         return (RateLimited(size, direction, until=None),)
-    if not pace.policies:
+    if not scaling_rules.policies:
         return ()
-    choose = max if pace.select_policy == "Max" else min
+    choose = max if scaling_rules.select_policy == "Max" else min
     reach, until = choose(
-        (_furthest_size(rate, sign, size, changes, now) for rate in pace.policies),
+        (_furthest_size(rate, sign, size, changes, now) for rate in scaling_rules.policies),
         key=lambda found: sign * found[0],
     )
     # A limit never reverses the direction.
-    allowed = max(size, reach, pace.free_up_to) if sign > 0 else min(size, reach)
+    allowed = max(size, reach, scaling_rules.always_allowed_size) if sign > 0 else min(size, reach)
     return (RateLimited(allowed, direction, until),) if sign * wanted > sign * allowed else ()
 
 
-def rate_limit_ends(paces: Behavior, changes: Sequence[Change]) -> list[Instant]:
+def rate_limit_ends(scaling_behavior: Behavior, changes: Sequence[Change]) -> list[Instant]:
     """When each past change stops counting against each limit."""
-    rates = (*paces.scale_up.policies, *paces.scale_down.policies)
+    rates = (*scaling_behavior.scale_up.policies, *scaling_behavior.scale_down.policies)
     return [_counts_until(change, rate) for rate in rates for change in changes]
 
 

@@ -11,7 +11,12 @@ from typing import Literal
 from tidelog.services.policy.tolerance import within_tolerance
 from tidelog.shared.model.base import Instant, Number, Uid
 from tidelog.shared.model.compute.pod import Pod
-from tidelog.shared.model.scaling.metric_targets import Aim, Behavior, Measure, is_ready
+from tidelog.shared.model.scaling.metric_targets import (
+    Behavior,
+    MetricTarget,
+    MetricValue,
+    is_ready,
+)
 from tidelog.shared.model.scaling.steps_and_reasons import Tracked, Unmeasured
 
 Usage = list[tuple[Pod, float]]
@@ -30,66 +35,85 @@ class Capacity:
 
 
 def propose(
-    aim: Aim, measure: Measure, capacity: Capacity, paces: Behavior, now: Instant
+    metric: MetricTarget,
+    measure: MetricValue,
+    capacity: Capacity,
+    scaling_behavior: Behavior,
+    now: Instant,
 ) -> Tracked | Unmeasured:
-    if aim.is_per_pod:
-        return _over_pods(aim, measure, capacity, paces, now)
+    if metric.is_per_pod:
+        return _over_pods(metric, measure, capacity, scaling_behavior, now)
     if measure.value is None:
-        return Unmeasured(capacity.size, aim, measure.problem or "it has no recent sample")
+        return Unmeasured(capacity.size, metric, measure.problem or "it has no recent sample")
     value, size = max(0.0, measure.value), capacity.size
-    if aim.basis == "Value":
+    if metric.basis == "Value":
         pods = min(size, sum(is_ready(pod, now) for pod in capacity.pods))
         if size and not pods:
-            return Unmeasured(size, aim, "no pod is ready and warm")
-        ratio = _divide(value, aim.target)
+            return Unmeasured(size, metric, "no pod is ready and warm")
+        ratio = _divide(value, metric.target)
         wanted = ceil(ratio * (pods or 1))
     else:
-        pods, wanted = size, ceil(_divide(value, aim.target))
-        value, ratio = value / (size or 1), _divide(value, aim.target * (size or 1))
+        pods, wanted = size, ceil(_divide(value, metric.target))
+        value, ratio = value / (size or 1), _divide(value, metric.target * (size or 1))
     kept: Literal["", "tolerance", "noise", "settling", "stale"] = ""
     if size:
-        kept = within_tolerance(ratio, measure.doubt, paces)
+        kept = within_tolerance(ratio, measure.noise_margin, scaling_behavior)
         # A Value falls only once new pods take effect. Scaling again before then would overshoot.
-        if not kept and aim.basis == "Value":
-            if capacity.since_change < aim.period:
+        if not kept and metric.basis == "Value":
+            if capacity.since_change < metric.period:
                 kept = "settling"
             elif _is_stale(measure, capacity, now):
                 kept = "stale"
-    return Tracked(size if kept else wanted, aim, Number(value), pods, 0, measure.doubt, kept)
+    return Tracked(
+        size if kept else wanted, metric, Number(value), pods, 0, measure.noise_margin, kept
+    )
 
 
 def _over_pods(
-    aim: Aim, measure: Measure, capacity: Capacity, paces: Behavior, now: Instant
+    metric: MetricTarget,
+    measure: MetricValue,
+    capacity: Capacity,
+    scaling_behavior: Behavior,
+    now: Instant,
 ) -> Tracked | Unmeasured:
     size, pods = capacity.size, capacity.pods
-    if problem := _unmeasurable_reason(aim, pods):
-        return Unmeasured(size, aim, problem)
-    serving = [pod for pod in pods if aim.applies_to(pod, now)]
+    if problem := _unmeasurable_reason(metric, pods):
+        return Unmeasured(size, metric, problem)
+    serving = [pod for pod in pods if metric.applies_to(pod, now)]
     measured: Usage = [(pod, measure.pods[pod.uid]) for pod in serving if pod.uid in measure.pods]
     if not measured:
         waiting = "no pod has a sample yet" if serving else "no pod is ready and warm"
-        return Unmeasured(size, aim, (serving and measure.problem) or waiting)
+        return Unmeasured(size, metric, (serving and measure.problem) or waiting)
 
     # A rollout has surge pods, but their total load must fit on the desired number.
     surplus = max(1, len(pods) / size)
-    value = _value(aim, measured)
-    ratio, included = _divide(value, aim.target), measured
+    value = _value(metric, measured)
+    ratio, included = _divide(value, metric.target), measured
     rising = ratio * surplus > 1
     # As in Kubernetes, assume the value for unmeasured pods that damps the change most.
     if rising:
         included = measured + [(pod, 0) for pod in _others(pods, measured)]
     else:
-        included = measured + [(pod, _full_usage(aim, pod)) for pod in _others(serving, measured)]
-    cautious = _divide(_value(aim, included), aim.target)
+        included = measured + [
+            (pod, _full_usage(metric, pod)) for pod in _others(serving, measured)
+        ]
+    cautious = _divide(_value(metric, included), metric.target)
     wanted = ceil(cautious * len(included))
 
     kept: Literal["", "tolerance", "noise", "left out", "surplus", "stale"]
-    kept = within_tolerance(ratio * surplus, measure.doubt, paces)
+    kept = within_tolerance(ratio * surplus, measure.noise_margin, scaling_behavior)
     reversed_ = rising != (cautious * surplus > 1) or (wanted < size if rising else wanted > size)
-    if not kept and (reversed_ or within_tolerance(cautious * surplus, measure.doubt, paces)):
+    if not kept and (
+        reversed_ or within_tolerance(cautious * surplus, measure.noise_margin, scaling_behavior)
+    ):
         kept = "left out"
     # Even idle pods use resources, so surge pods must not be mistaken for more load.
-    if not kept and rising and surplus > 1 and not _overloads_a_version(aim, measured, paces):
+    if (
+        not kept
+        and rising
+        and surplus > 1
+        and not _overloads_a_version(metric, measured, scaling_behavior)
+    ):
         kept = "surplus"
     # The samples are from before the last scaling, so they do not show its effect yet.
     if not kept and not rising and _is_stale(measure, capacity, now):
@@ -97,28 +121,28 @@ def _over_pods(
     each = sum(used for _, used in measured) / len(measured)
     return Tracked(
         size if kept else wanted,
-        aim,
+        metric,
         Number(value),
         len(measured),
         left_out=len(pods) - len(measured),
-        doubt=measure.doubt,
+        noise_margin=measure.noise_margin,
         kept=kept,
-        each=Number(each) if aim.basis == "Utilization" else None,
+        each=Number(each) if metric.basis == "Utilization" else None,
     )
 
 
-def _is_stale(measure: Measure, capacity: Capacity, now: Instant) -> bool:
+def _is_stale(measure: MetricValue, capacity: Capacity, now: Instant) -> bool:
     return measure.sampled is not None and capacity.since_change < now - measure.sampled
 
 
-def _unmeasurable_reason(aim: Aim, pods: list[Pod]) -> str:
+def _unmeasurable_reason(metric: MetricTarget, pods: list[Pod]) -> str:
     for pod in pods:
-        containers = [c for c in pod.template.spec.containers if aim.container in {"", c.name}]
+        containers = [c for c in pod.template.spec.containers if metric.container in {"", c.name}]
         if not containers:
-            return f"{pod.ref} has no container {aim.container}"
-        if aim.basis == "Utilization" and not aim.whole(pod):
-            bare = next(c.name for c in containers if not c.resources.request(aim.name))
-            return f"the container {bare} has no {aim.name} request; give it resources.requests"
+            return f"{pod.ref} has no container {metric.container}"
+        if metric.basis == "Utilization" and not metric.full_utilization(pod):
+            bare = next(c.name for c in containers if not c.resources.request(metric.name))
+            return f"the container {bare} has no {metric.name} request; give it resources.requests"
     return ""
 
 
@@ -127,17 +151,17 @@ def _others(pods: list[Pod], measured: Usage) -> list[Pod]:
     return [pod for pod in pods if pod.uid not in known]
 
 
-def _full_usage(aim: Aim, pod: Pod) -> float:
-    whole = aim.whole(pod) if aim.basis == "Utilization" else 0
-    return max(whole, aim.target_for(pod))
+def _full_usage(metric: MetricTarget, pod: Pod) -> float:
+    whole = metric.full_utilization(pod) if metric.basis == "Utilization" else 0
+    return max(whole, metric.target_for(pod))
 
 
-def _value(aim: Aim, usage: Usage) -> float:
+def _value(metric: MetricTarget, usage: Usage) -> float:
     """The average, or a utilization in whole percent."""
     total = max(0, sum(used for _, used in usage))
-    if aim.basis != "Utilization":
+    if metric.basis != "Utilization":
         return total / len(usage)
-    return int(round(100 * total / sum(aim.whole(pod) for pod, _ in usage), 3))
+    return int(round(100 * total / sum(metric.full_utilization(pod) for pod, _ in usage), 3))
 
 
 def _divide(value: float, target: float) -> float:
@@ -145,9 +169,9 @@ def _divide(value: float, target: float) -> float:
     return round(value * 1e9) / max(1, round(target * 1e9))
 
 
-def _overloads_a_version(aim: Aim, measured: Usage, paces: Behavior) -> bool:
+def _overloads_a_version(metric: MetricTarget, measured: Usage, scaling_behavior: Behavior) -> bool:
     versions: dict[Uid | None, Usage] = defaultdict(list)
     for pod, used in measured:
         versions[pod.owner.uid if pod.owner else None].append((pod, used))
-    busiest = max(_value(aim, usage) for usage in versions.values())
-    return _divide(busiest, aim.target) > 1 + paces.scale_up.tolerance
+    busiest = max(_value(metric, usage) for usage in versions.values())
+    return _divide(busiest, metric.target) > 1 + scaling_behavior.scale_up.tolerance

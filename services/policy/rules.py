@@ -14,7 +14,7 @@ from tidelog.shared.model.log.answers import Refused
 from tidelog.shared.model.log.inputs import (
     Execute,
     Input,
-    Look,
+    Reconcile,
     Repeats,
     Scale,
     ScalerReading,
@@ -28,9 +28,9 @@ from tidelog.shared.rules.decision import Decision, Rules
 
 def decide(world: World, given: Input, now: Instant) -> Decision:  # noqa: PLR0911
     match given:
-        case Look() if schedule := world.get(Schedule, given.uid):
+        case Reconcile() if schedule := world.get(Schedule, given.uid):
             return scheduled_actions.look(world, schedule, now)
-        case Look():
+        case Reconcile():
             return simple_and_step.on_firings(world, given.uid, now)
         case Repeats():
             return simple_and_step.on_repeats(world, given, now)

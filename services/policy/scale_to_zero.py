@@ -36,14 +36,14 @@ def decide_last_pod(
         return (Awake(1, "requests"),) if reading.has_requests and not wanted else ()
     is_needed = (
         isinstance(step, Unmeasured)
-        or (isinstance(step, Tracked) and step.size and not step.aim.is_per_pod)
+        or (isinstance(step, Tracked) and step.size and not step.metric.is_per_pod)
         for step in steps
     )
     if wanted > 1 or any(is_needed):
         return ()
     last: Idle | Awake = Idle(0)
     if not services_of(world, target):
-        if all(aim.is_per_pod for aim in scaler.spec.aims):
+        if all(metric.is_per_pod for metric in scaler.spec.metric_targets):
             last = Awake(1, "unwakeable")
     elif reading.has_requests is None:
         last = Awake(1, "unknown")

@@ -36,10 +36,10 @@ Due = list[tuple[Instant, Schedule]]
 
 def look(world: World, schedule: Schedule, now: Instant) -> Decision:
     ref, cause, ends = schedule.ref, schedule.applied, schedule.spec.ends
-    if schedule.settled - now > LONGEST_WAIT:
-        return Decision([ScheduleRewound(schedule.settled, resource=ref, cause=cause)])
+    if schedule.handled_until - now > LONGEST_WAIT:
+        return Decision([ScheduleRewound(schedule.handled_until, resource=ref, cause=cause)])
     target = world.find(Resource, schedule.namespace, schedule.spec.target)
-    if isinstance(target, Workload | Autoscaler) and schedule.owed(now) is not None:
+    if isinstance(target, Workload | Autoscaler) and schedule.latest_due_run(now) is not None:
         return Decision(list(_run(target, _due(world, target, schedule, now))))
     if ends is not None and ends <= now:
         return Decision([ScheduleEnded(ends, resource=ref, cause=cause)])
@@ -53,7 +53,7 @@ def _due(world: World, target: Resource, schedule: Schedule, now: Instant) -> Du
     due = [
         (time, each)
         for each in ([schedule] if schedule.dry_run else siblings)
-        if (time := each.owed(now)) is not None
+        if (time := each.latest_due_run(now)) is not None
     ]
     return sorted(due, key=lambda run: (run[0], run[1].name))
 

@@ -19,7 +19,14 @@ from tidelog.shared.config import POLICY
 from tidelog.shared.model.base import Instant, Resource, Uid
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.commit import Entry
-from tidelog.shared.model.log.inputs import Recall, Repeat, Repeats, ScalerReading, Signals, Wake
+from tidelog.shared.model.log.inputs import (
+    RecommendationHistory,
+    Repeat,
+    Repeats,
+    ScalerReading,
+    Signals,
+    Wake,
+)
 from tidelog.shared.model.scaling.autoscaler import Assessment, Scaler
 from tidelog.shared.model.scaling.policy import Policy
 from tidelog.shared.model.workloads.group import Workload
@@ -112,7 +119,8 @@ class PolicyService(Runtime):
             if peer is not scaler and _can_veto_scale_in(peer, target)
         }
         state.reading = replace(
-            reading, recall=Recall(*state.recommendations.extremes(size, now), peers)
+            reading,
+            history=RecommendationHistory(*state.recommendations.extremes(size, now), peers),
         )
         state.assessment = self._assess(scaler, target, state.reading)
         state.recommendations.note(recommendation_of(state.assessment), now)
@@ -129,7 +137,7 @@ class PolicyService(Runtime):
     def _state_of(self, scaler: Scaler) -> _ScalerState:
         state = self._states.get(scaler.uid)
         if state is None or state.generation != scaler.generation:
-            state = _ScalerState(scaler.generation, Recommendations(scaler.spec.paces))
+            state = _ScalerState(scaler.generation, Recommendations(scaler.spec.scaling_behavior))
             self._states[scaler.uid] = state
         return state
 
@@ -166,6 +174,9 @@ class PolicyService(Runtime):
 
 def _can_veto_scale_in(peer: Scaler, target: Workload) -> bool:
     """Whether it has to agree before another autoscaler of its target scales in."""
-    if not peer.spec.aims or peer.is_shadow or blocked_reason(peer, target):
+    if not peer.spec.metric_targets or peer.is_dry_run or blocked_reason(peer, target):
         return False
-    return not isinstance(peer, Policy) or peer.spec.paces.scale_down.select_policy != "Disabled"
+    return (
+        not isinstance(peer, Policy)
+        or peer.spec.scaling_behavior.scale_down.select_policy != "Disabled"
+    )

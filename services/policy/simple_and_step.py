@@ -94,7 +94,7 @@ def _answer(world: World, target: Workload, repeats: Sequence[Repeat], now: Inst
 def _unchanged(invocations: list[Invocation], outcomes: list[Outcome]) -> Iterator[Held]:
     """A policy that would keep the current size still wins over one that would scale in."""
     for invocation, outcome in zip(invocations, outcomes, strict=True):
-        if invocation.policy.is_shadow:
+        if invocation.policy.is_dry_run:
             continue
         if isinstance(outcome, Held) and isinstance(outcome.reason, NoChange):
             yield outcome
@@ -196,9 +196,9 @@ def execute(world: World, command: Execute, now: Instant) -> Decision:
         return done(policy.ref, "executed", [], f"{target.ref} stays as it is: {run}")
     if not isinstance(run, ScaleRequested):
         raise Refused(f"{policy.ref} did not scale {target.ref}: {run}")
-    verb = "would go" if policy.is_shadow else "goes"
+    verb = "would go" if policy.is_dry_run else "goes"
     note = f"{target.ref} {verb} from {run.old} to {run.new}"
-    if policy.is_shadow:
+    if policy.is_dry_run:
         note += ", but this is a dry run"
     return done(policy.ref, "executed", [apply_dry_run(policy, run)], note)
 
@@ -245,7 +245,3 @@ def _run(
         resource=target.ref,
         cause=cause,
     )
-
-
-cooling = cooldown_reason
-"""The name that the AWS API imports."""

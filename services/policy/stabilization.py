@@ -7,7 +7,7 @@ from collections import deque
 
 from tidelog.shared.model.base import Instant, Seconds
 from tidelog.shared.model.common.clock_skew import is_ahead
-from tidelog.shared.model.log.inputs import Extreme, Recall
+from tidelog.shared.model.log.inputs import RecommendationHistory, WindowLimit
 from tidelog.shared.model.scaling.autoscaler import Assessment
 from tidelog.shared.model.scaling.metric_targets import Behavior
 from tidelog.shared.model.scaling.steps_and_reasons import Stabilized, Steps
@@ -15,23 +15,25 @@ from tidelog.shared.model.scaling.steps_and_reasons import Stabilized, Steps
 _GAP_SECONDS = 10
 
 
-def stabilize(wanted: int, size: int, paces: Behavior, recall: Recall) -> Steps:
+def stabilize(
+    wanted: int, size: int, scaling_behavior: Behavior, recall: RecommendationHistory
+) -> Steps:
     """Scale only as far as every recommendation in that direction's window asked for."""
     if wanted > size and (lowest := recall.lowest) and lowest.size < wanted:
-        window = paces.scale_up.stabilization_window_seconds
+        window = scaling_behavior.scale_up.stabilization_window_seconds
         return (Stabilized(max(size, lowest.size), "up", window, lowest.until),)
     if wanted < size and (highest := recall.highest) and highest.size > wanted:
-        window = paces.scale_down.stabilization_window_seconds
+        window = scaling_behavior.scale_down.stabilization_window_seconds
         return (Stabilized(min(size, highest.size), "down", window, highest.until),)
     return ()
 
 
 def recommendation_of(assessment: Assessment) -> int:
     """The size that goes into the windows: what the metrics asked for, if they were consulted."""
-    return assessment.size if assessment.wish is None else assessment.wish
+    return assessment.size if assessment.recommendation is None else assessment.recommendation
 
 
-def window_ends(recall: Recall, recommended: int) -> list[Instant]:
+def window_ends(recall: RecommendationHistory, recommended: int) -> list[Instant]:
     """When the extremes that differ from the current recommendation leave their windows."""
     extremes = (recall.lowest, recall.highest)
     return [each.until for each in extremes if each and each.size != recommended]
@@ -44,9 +46,9 @@ class Recommendations:
     a gap in the readings, a whole window passes before it scales.
     """
 
-    def __init__(self, paces: Behavior) -> None:
-        self._lowest = _Window(paces.scale_up.stabilization_window_seconds, sign=-1)
-        self._highest = _Window(paces.scale_down.stabilization_window_seconds, sign=1)
+    def __init__(self, scaling_behavior: Behavior) -> None:
+        self._lowest = _Window(scaling_behavior.scale_up.stabilization_window_seconds, sign=-1)
+        self._highest = _Window(scaling_behavior.scale_down.stabilization_window_seconds, sign=1)
         self._noted: Instant | None = None
 
     def note(self, wanted: int, now: Instant) -> None:
@@ -54,7 +56,7 @@ class Recommendations:
         self._lowest.note(wanted, now)
         self._highest.note(wanted, now)
 
-    def extremes(self, size: int, now: Instant) -> tuple[Extreme | None, Extreme | None]:
+    def extremes(self, size: int, now: Instant) -> tuple[WindowLimit | None, WindowLimit | None]:
         """The lowest and the highest."""
         if not self._is_current(now):
             self.note(size, now)
@@ -77,15 +79,15 @@ class _Window:
     def __init__(self, length: Seconds, sign: int) -> None:
         self.latest = 0
         self._length, self._sign = length, sign
-        self._candidates: deque[Extreme] = deque()
+        self._candidates: deque[WindowLimit] = deque()
 
     def note(self, wanted: int, now: Instant) -> None:
         while self._candidates and self._sign * self._candidates[-1].size <= self._sign * wanted:
             self._candidates.pop()
-        self._candidates.append(Extreme(wanted, now + self._length))
+        self._candidates.append(WindowLimit(wanted, now + self._length))
         self.latest = wanted
 
-    def extreme(self, now: Instant) -> Extreme | None:
+    def extreme(self, now: Instant) -> WindowLimit | None:
         # Also drop values dated in the future, which a clock that was set back leaves behind.
         while self._candidates and (
             self._candidates[0].until <= now

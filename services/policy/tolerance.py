@@ -6,9 +6,11 @@ from tidelog.shared.model.scaling.metric_targets import Behavior
 
 
 def within_tolerance(
-    ratio: float, doubt: float, paces: Behavior
+    ratio: float, noise_margin: float, scaling_behavior: Behavior
 ) -> Literal["", "tolerance", "noise"]:
-    low, high = 1 - paces.scale_down.tolerance, 1 + paces.scale_up.tolerance
+    low, high = 1 - scaling_behavior.scale_down.tolerance, 1 + scaling_behavior.scale_up.tolerance
     if low <= ratio <= high:
         return "tolerance"
-    return "noise" if ratio * (1 - doubt) <= high and ratio * (1 + doubt) >= low else ""
+    return (
+        "noise" if ratio * (1 - noise_margin) <= high and ratio * (1 + noise_margin) >= low else ""
+    )

@@ -16,7 +16,7 @@ from tidelog.shared.model.log.answers import Answer, Refused, Remark, Result
 from tidelog.shared.model.log.inputs import Apply, Delete, Document
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision
-from tidelog.shared.rules.scaling_warnings import advise
+from tidelog.shared.rules.scaling_warnings import find_scaling_warnings
 
 
 def apply(world: World, command: Apply, now: Instant) -> Decision:
@@ -36,7 +36,7 @@ def apply(world: World, command: Apply, now: Instant) -> Decision:
             created = _create(document, derive_uid(command.id, index), command.who)
             events.append(created)
             results.append(Result(created.resource, "created"))
-    warnings = _run_check(plan, checks.warnings) + advise(documents, world)
+    warnings = _run_check(plan, checks.warnings) + find_scaling_warnings(documents, world)
     answer = Answer((*results, *pruned), warnings)
     return Decision([] if command.dry_run else events, answer=answer)
 

@@ -7,7 +7,6 @@ from tidelog.services.registry.kinds.base import Deletions
 from tidelog.services.registry.kinds.table import RULES_BY_KIND
 from tidelog.shared.model.base import Resource, Uid
 from tidelog.shared.model.events import AnyEvent
-from tidelog.shared.model.kinds import known_by
 from tidelog.shared.model.log.answers import Answer, Refused, Result
 from tidelog.shared.model.log.inputs import Delete
 from tidelog.shared.model.world import World
@@ -49,7 +48,7 @@ def remove(
 ) -> tuple[list[AnyEvent], tuple[Result, ...]]:
     """Delete without checking. `updated` get new specs in the same commit, and are left alone."""
     # As in AWS, policies and scheduled actions are deleted with their target.
-    cascaded = _by_uid(user for user in _users(world, deletions) if known_by(user.spec))
+    cascaded = _by_uid(user for user in _users(world, deletions) if user.spec.name_scope)
     events: list[AnyEvent] = []
     for user in _users(world, cascaded):
         if user.uid in deletions or user.uid in updated:

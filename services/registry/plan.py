@@ -8,9 +8,8 @@ from tidelog.services.registry import stack_members
 from tidelog.shared.model.base import Instant, Ref, Resource, Target
 from tidelog.shared.model.config.resources import SettingsSpec
 from tidelog.shared.model.config.stack import StackSpec
-from tidelog.shared.model.kinds import known_by
 from tidelog.shared.model.log.inputs import Document
-from tidelog.shared.model.scaling.autoscaler import Scaler, ScalerSpec, is_shadow
+from tidelog.shared.model.scaling.autoscaler import Scaler, ScalerSpec, is_dry_run
 from tidelog.shared.model.scaling.scheduled_action import Schedule, ScheduleSpec
 from tidelog.shared.model.world import World
 
@@ -20,7 +19,7 @@ Finding = tuple[str, str]
 
 def find_existing(world: World, document: Document) -> Resource | None:
     named = world.named(Resource, document.kind, document.namespace, document.name)
-    return next((r for r in named if known_by(r.spec) == known_by(document.spec)), None)
+    return next((r for r in named if r.spec.name_scope == document.spec.name_scope), None)
 
 
 class Plan:
@@ -49,11 +48,11 @@ class Plan:
         }
         for document in documents:
             self._named[document.kind, document.namespace, document.name].append(document)
-            if isinstance(document.spec, ScalerSpec) and not is_shadow(document.annotations):
+            if isinstance(document.spec, ScalerSpec) and not is_dry_run(document.annotations):
                 self._scaled.add((document.namespace, document.spec.target))
             if isinstance(spec := document.spec, ScheduleSpec):
                 self._schedules[document.namespace, spec.target][document.name] = spec
-                if not is_shadow(document.annotations):
+                if not is_dry_run(document.annotations):
                     self._scheduled.add((document.namespace, spec.target))
 
     def existing(self, document: Document) -> Resource | None:
@@ -62,12 +61,12 @@ class Plan:
 
     def stack_of(self, document: Document) -> str | None:
         return self._stacks.get(
-            (document.namespace, document.kind, document.name, known_by(document.spec))
+            (document.namespace, document.kind, document.name, document.spec.name_scope)
         )
 
     def is_duplicate(self, document: Document) -> bool:
         same_name = self._named[document.kind, document.namespace, document.name]
-        return sum(known_by(d.spec) == known_by(document.spec) for d in same_name) > 1
+        return sum(d.spec.name_scope == document.spec.name_scope for d in same_name) > 1
 
     def specs(self, namespace: str, target: Target) -> Iterator[object]:
         """The specs with this kind and name: first those being applied, then existing ones."""
@@ -97,7 +96,7 @@ class Plan:
     def is_autoscaled(self, workload: Resource) -> bool:
         in_file = (workload.namespace, Target(workload.kind, workload.name)) in self._scaled
         users = self.world.users(Scaler, workload)
-        return in_file or any(not s.is_shadow and s.uid not in self._replaced for s in users)
+        return in_file or any(not s.is_dry_run and s.uid not in self._replaced for s in users)
 
     def is_scheduled(self, workload: Resource) -> bool:
         in_file = (workload.namespace, Target(workload.kind, workload.name)) in self._scheduled

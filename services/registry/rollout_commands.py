@@ -16,7 +16,7 @@ from tidelog.shared.model.log.inputs import Pause, Restart, SetImage, Undo
 from tidelog.shared.model.workloads.deployment import CHANGE_CAUSE, Deployment
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, done, subject
-from tidelog.shared.rules.rollout_state import Family
+from tidelog.shared.rules.rollout_state import RolloutState
 
 
 def pause(world: World, command: Pause) -> Decision:
@@ -31,9 +31,9 @@ def pause(world: World, command: Pause) -> Decision:
 
 def undo(world: World, command: Undo, now: Instant) -> Decision:
     deployment = _refuse_if_paused(subject(world, Deployment, command.resource))
-    family, ref = Family(world, deployment, now), deployment.ref
-    by_number = {v.revision.number: v for v in family.versions if v.revision.number}
-    earlier = [number for number, version in by_number.items() if version is not family.wanted]
+    rollout, ref = RolloutState(world, deployment, now), deployment.ref
+    by_number = {v.revision.number: v for v in rollout.versions if v.revision.number}
+    earlier = [number for number, version in by_number.items() if version is not rollout.wanted]
     number = command.to_revision or max(earlier, default=0)
     if not number:
         raise Refused(f"{ref} has no earlier revision to go back to")
@@ -41,7 +41,7 @@ def undo(world: World, command: Undo, now: Instant) -> Decision:
         kept = ", ".join(map(str, sorted(by_number))) or "none"
         raise Refused(f"{ref} has no revision {number}. Those that it keeps: {kept}")
     version = by_number[number]
-    if version is family.wanted:
+    if version is rollout.wanted:
         return done(ref, "unchanged", [], f"it already has the template of revision {number}")
     template = version.group.spec.template
     assert template
@@ -62,7 +62,7 @@ def restart(world: World, command: Restart, now: Instant) -> Decision:
         spec = replace(spec, restart_at=now)
         updated = Updated(spec, ("restartAt",), resource=ref, cause=command.who)
         return done(ref, "restarted", [updated])
-    if Family(world, deployment, now).stays_aborted:
+    if RolloutState(world, deployment, now).stays_aborted:
         raise Refused(
             f"a restart would roll out the aborted template of {ref}. First use `rollout undo`"
         )

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from tidelog.shared.model.base import Resource, Target
 from tidelog.shared.model.config.stack import Stack, StackSpec
-from tidelog.shared.model.kinds import known_by
 from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.world import World
 
@@ -16,7 +15,7 @@ def deleted_with(world: World, stack: Stack) -> list[Resource]:
         for member in stack.spec.resources
         if not member.retained
         for resource in world.named(Resource, member.kind, stack.namespace, member.name)
-        if known_by(resource.spec) == member.target and not resource.owner
+        if resource.spec.name_scope == member.target and not resource.owner
     ]
 
 
@@ -30,11 +29,11 @@ def pruned_by(world: World, documents: Sequence[Document]) -> list[Resource]:
     ]
     if not stacks:
         return []
-    applied = {(d.kind, d.namespace, d.name, known_by(d.spec)) for d in documents}
+    applied = {(d.kind, d.namespace, d.name, d.spec.name_scope) for d in documents}
     members = (resource for stack in stacks for resource in deleted_with(world, stack))
-    return [r for r in members if (r.kind, r.namespace, r.name, known_by(r.spec)) not in applied]
+    return [r for r in members if (r.kind, r.namespace, r.name, r.spec.name_scope) not in applied]
 
 
 def stack_of(world: World, resource: Resource) -> Stack | None:
-    key = (resource.kind, resource.name, known_by(resource.spec))
+    key = (resource.kind, resource.name, resource.spec.name_scope)
     return next((stack for stack in world.users(Stack, resource) if key in stack.spec.keys), None)

@@ -4,7 +4,7 @@ from contextlib import aclosing
 
 from tidelog.services.replay.records import batches
 from tidelog.shared.backend.interface import Log, Record
-from tidelog.shared.backend.set_aside import stand_in
+from tidelog.shared.backend.set_aside import placeholder_record
 from tidelog.shared.model.fold import fold
 from tidelog.shared.model.log.commit import Damaged, unseal
 from tidelog.shared.model.log.inputs import Unreadable
@@ -17,7 +17,7 @@ async def find_unreadable(log: Log, who: str) -> list[Unreadable]:
 
     def skip(problem: str) -> None:
         found.append(Unreadable(world.position + 1, problem, time, who))
-        fold(world, unseal(*stand_in(found[-1])))
+        fold(world, unseal(*placeholder_record(found[-1])))
 
     def take(record: Record) -> float:
         entry = unseal(*record)

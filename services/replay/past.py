@@ -8,7 +8,7 @@ from typing import Any
 
 from tidelog.services.replay.history import History
 from tidelog.services.replay.records import entries, last_until, read_entry
-from tidelog.services.replay.snapshot_schedule import Keeper
+from tidelog.services.replay.snapshot_schedule import SnapshotScheduler
 from tidelog.services.replay.when import When
 from tidelog.shared.backend.interface import Backend
 from tidelog.shared.model.base import Instant, Resource
@@ -95,10 +95,10 @@ class Past:
         world = World()
         history = History(world)
         await restore(self._backend, world, history, up_to=position)
-        keeper = Keeper(self._backend.snapshots, world, history)
+        scheduler = SnapshotScheduler(self._backend.snapshots, world, history)
         async with aclosing(entries(self._backend.log, world.position, position)) as rest:
             async for entry in rest:
                 history.record(entry, fold(world, entry))
                 if self._saves:
-                    await keeper.save_if_due()
+                    await scheduler.save_if_due()
         return world, history

@@ -15,7 +15,7 @@ _EVENTS_APART_FOR_EACH_RESOURCE = 1
 """A larger world takes longer to save, so it is saved less often."""
 
 
-class Keeper:
+class SnapshotScheduler:
     """Only new events make a snapshot due, so an idle system writes none."""
 
     def __init__(self, snapshots: Snapshots, world: World, history: History) -> None:
@@ -39,17 +39,17 @@ class Keeper:
             structlog.get_logger().warning("could not keep a snapshot", error=str(error))
 
     async def _thin(self) -> None:
-        names = (await self._snapshots.stock()).names
+        names = (await self._snapshots.listing()).names
         kept = usable(names)
         for outdated in set(names).difference(map(str, kept)):
             await self._snapshots.drop(outdated)
         while len(kept) > 1 and (
-            len(kept) > MOST_KEPT or (await self._snapshots.stock()).size > MOST_BYTES
+            len(kept) > MOST_KEPT or (await self._snapshots.listing()).size > MOST_BYTES
         ):
-            await self._snapshots.drop(str(kept.pop(least_missed(kept))))
+            await self._snapshots.drop(str(kept.pop(most_redundant(kept))))
 
 
-def least_missed(names: list[Name]) -> int:
+def most_redundant(names: list[Name]) -> int:
     """The index of the snapshot whose removal leaves the smallest gap. Never the newest."""
     marks = [0, *(name.events for name in names)]
     return min(range(len(names) - 1), key=lambda index: marks[index + 2] - marks[index])

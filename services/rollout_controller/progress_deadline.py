@@ -6,29 +6,33 @@ from tidelog.shared.model.common.formatting import duration
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.progress import DeadlineExceeded, Progressed
 from tidelog.shared.model.workloads.deployment import AUTO_ROLLBACK
-from tidelog.shared.rules.rollout_state import Family
+from tidelog.shared.rules.rollout_state import RolloutState
 
 
-def expires_at(family: Family) -> Instant | None:
+def expires_at(rollout: RolloutState) -> Instant | None:
     """None while the rollout is deliberately waiting: for a pause, an analysis or a promotion."""
-    if not family.under_way or family.spec.paused or family.inconclusive:
+    if not rollout.under_way or rollout.spec.paused or rollout.inconclusive:
         return None
-    if family.step and (family.step.pause or family.step.analysis):
+    if rollout.step and (rollout.step.pause or rollout.step.analysis):
         return None
-    if family.unproven and family.latest and family.latest.available:
+    if rollout.unproven and rollout.latest and rollout.latest.available:
         return None
-    return family.progress.moved + family.spec.progress_deadline_seconds
+    return rollout.progress.last_progress + rollout.spec.progress_deadline_seconds
 
 
-def check(family: Family) -> list[AnyEvent]:
-    deployment, progress, new = family.deployment, family.progress, family.latest
-    deadline = expires_at(family)
-    if new is None or deadline is None or family.now < deadline:
+def check(rollout: RolloutState) -> list[AnyEvent]:
+    deployment, progress, new = rollout.deployment, rollout.progress, rollout.latest
+    deadline = expires_at(rollout)
+    if new is None or deadline is None or rollout.now < deadline:
         return []
-    ref, number, length = deployment.ref, deployment.revision, family.spec.progress_deadline_seconds
+    ref, number, length = (
+        deployment.ref,
+        deployment.revision,
+        rollout.spec.progress_deadline_seconds,
+    )
     # Only a new maximum of ready pods is progress, so flapping pods cannot extend the deadline.
     ready, moved = len(new.available_times), max(new.available_times, default=0)
-    if ready > progress.most_ready and moved > progress.moved:
+    if ready > progress.most_ready and moved > progress.last_progress:
         return [Progressed(ready, moved, revision=number, resource=ref, cause=progress.by)]
     if not progress.stalled:
         return [
@@ -36,6 +40,6 @@ def check(family: Family) -> list[AnyEvent]:
                 length, new.available, new.size, revision=number, resource=ref, cause=progress.by
             )
         ]
-    if family.spec.progress_deadline_abort or deployment.annotations.get(AUTO_ROLLBACK) == "true":
-        return abort_events(family, f"it made no progress for {duration(length)}", progress.by)
+    if rollout.spec.progress_deadline_abort or deployment.annotations.get(AUTO_ROLLBACK) == "true":
+        return abort_events(rollout, f"it made no progress for {duration(length)}", progress.by)
     return []

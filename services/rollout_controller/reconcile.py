@@ -29,68 +29,68 @@ from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.world import World
 from tidelog.shared.rules import resize
 from tidelog.shared.rules.decision import Decision, earliest
-from tidelog.shared.rules.rollout_state import Family
+from tidelog.shared.rules.rollout_state import RolloutState
 
 
 def reconcile(world: World, deployment: Deployment, now: Instant) -> Decision:
     if deployment.requests:
         return resize.answer_request(deployment)
-    family = Family(world, deployment, now)
+    rollout = RolloutState(world, deployment, now)
     if events := (
-        revisions.adopt(family)
-        or revisions.start(family)
-        or analysis_gates.abort_on_failure(family)
-        or clock_skew.restart_timers(family)
+        revisions.adopt(rollout)
+        or revisions.start(rollout)
+        or analysis_gates.abort_on_failure(rollout)
+        or clock_skew.restart_timers(rollout)
     ):
         return Decision(events)
-    state = next_state(family)
+    state = next_state(rollout)
     if events := (
-        traffic.steer(family, state.steering)
-        or _set_role_metadata(family, state)
-        or _scale_replica_sets(family, state)
-        or analysis_gates.start_and_stop_runs(family)
-        or steps.record_pause(family)
-        or steps.advance(family, reached=state.reached)
-        or progress_deadline.check(family)
-        or restart_pods(family)
-        or scale_down_referenced(family)
-        or revisions.record_change_cause(family)
-        or revisions.prune(family)
-        or analysis_gates.prune(family)
+        traffic.steer(rollout, state.steering)
+        or _set_role_metadata(rollout, state)
+        or _scale_replica_sets(rollout, state)
+        or analysis_gates.start_and_stop_runs(rollout)
+        or steps.record_pause(rollout)
+        or steps.advance(rollout, reached=state.reached)
+        or progress_deadline.check(rollout)
+        or restart_pods(rollout)
+        or scale_down_referenced(rollout)
+        or revisions.record_change_cause(rollout)
+        or revisions.prune(rollout)
+        or analysis_gates.prune(rollout)
     ):
         return Decision(events)
-    sized = all(v.group.blocked or v.active == v.size for v in family.versions)
-    rest = resize.finish_activity(deployment, family.pods, now, sized=sized)
-    return Decision(rest.events, earliest([rest.wake_at, *_wake_times(family, state)], now))
+    sized = all(v.group.blocked or v.active == v.size for v in rollout.versions)
+    rest = resize.finish_activity(deployment, rollout.pods, now, sized=sized)
+    return Decision(rest.events, earliest([rest.wake_at, *_wake_times(rollout, state)], now))
 
 
-def _scale_replica_sets(family: Family, state: NextState) -> list[AnyEvent]:
-    if _waits_for_surplus(family, state):
+def _scale_replica_sets(rollout: RolloutState, state: NextState) -> list[AnyEvent]:
+    if _waits_for_surplus(rollout, state):
         return []
-    replicas, most = family.replicas, family.limits.most
+    replicas, most = rollout.replicas, rollout.limits.most
     return [
         SetScaled(
             version.size,
             size,
             replace(version.revision, replicas=replicas, max_replicas=most),
-            available=sum(each.available for each in family.versions),
+            available=sum(each.available for each in rollout.versions),
             resource=version.group.ref,
-            owner=family.deployment.ref,
-            cause=family.cause,
+            owner=rollout.deployment.ref,
+            cause=rollout.cause,
         )
-        for version in family.versions
+        for version in rollout.versions
         if (size := state.sizes.get(version, 0)) != version.size
         or (size and version.revision.replicas != replicas)
     ]
 
 
-def _waits_for_surplus(family: Family, state: NextState) -> bool:
+def _waits_for_surplus(rollout: RolloutState, state: NextState) -> bool:
     """Whether scaling must wait until the group manager has stopped a ReplicaSet's surplus pods.
 
     It may already have chosen them, and it is not known which. Until the stops are committed,
     that ReplicaSet must not grow, and no other may shrink by counting on its pods.
     """
-    sizes = {v: state.sizes.get(v, 0) for v in family.versions if v.size or state.sizes.get(v)}
+    sizes = {v: state.sizes.get(v, 0) for v in rollout.versions if v.size or state.sizes.get(v)}
     if len(sizes) <= 1:
         return False
     with_surplus = [version for version, size in sizes.items() if size and version.has_surplus]
@@ -98,22 +98,22 @@ def _waits_for_surplus(family: Family, state: NextState) -> bool:
     return any(sizes[version] > version.size or shrinking - {version} for version in with_surplus)
 
 
-def _set_role_metadata(family: Family, state: NextState) -> list[AnyEvent]:
+def _set_role_metadata(rollout: RolloutState, state: NextState) -> list[AnyEvent]:
     """Apply canaryMetadata, stableMetadata, activeMetadata and previewMetadata."""
-    deployment = family.deployment
+    deployment = rollout.deployment
     return [
         RoleGiven(role, resource=version.group.ref, owner=deployment.ref, cause=deployment.because)
-        for version in family.versions
+        for version in rollout.versions
         if (role := state.roles.get(version) or PodMetadata()) != version.group.role
     ]
 
 
-def _wake_times(family: Family, state: NextState) -> Iterator[Instant | None]:
+def _wake_times(rollout: RolloutState, state: NextState) -> Iterator[Instant | None]:
     yield from (time for time in state.wake_at if math.isfinite(time))
-    yield from (time for version in family.versions for time in version.available_times)
+    yield from (time for version in rollout.versions for time in version.available_times)
     yield from (
-        steps.pause_ends(family),
-        progress_deadline.expires_at(family),
-        family.spec.restart_at,
+        steps.pause_ends(rollout),
+        progress_deadline.expires_at(rollout),
+        rollout.spec.restart_at,
     )
-    yield analysis_gates.router_ready_at(family)
+    yield analysis_gates.router_ready_at(rollout)

@@ -17,7 +17,7 @@ from tidelog.shared.model.workloads.deployment import CHANGE_CAUSE, Deployment
 from tidelog.shared.model.workloads.group import Group, GroupSpec, Revision
 from tidelog.shared.model.workloads.strategies import BlueGreen
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.rollout_state import Family, Version
+from tidelog.shared.rules.rollout_state import RolloutState, Version
 
 _MAX_EARLIER_NUMBERS = 10
 
@@ -29,10 +29,10 @@ def would_adopt(deployment: Deployment, group: Group) -> bool:
     return same_namespace and same_kind and deployment.spec.selector.matches(group.labels)
 
 
-def adopt(family: Family) -> list[AnyEvent]:
+def adopt(rollout: RolloutState) -> list[AnyEvent]:
     """Adopt the ReplicaSets that a delete with --cascade=orphan left behind."""
-    deployment, limits = family.deployment, family.limits
-    orphans = family.world.ownerless(Group, "ReplicaSet", deployment.namespace)
+    deployment, limits = rollout.deployment, rollout.limits
+    orphans = rollout.world.ownerless(Group, "ReplicaSet", deployment.namespace)
     return [
         SetAdopted(
             group.revision or Revision(0, limits.replicas, limits.most),
@@ -45,40 +45,42 @@ def adopt(family: Family) -> list[AnyEvent]:
     ]
 
 
-def start(family: Family) -> list[AnyEvent]:
+def start(rollout: RolloutState) -> list[AnyEvent]:
     """Start a revision for the spec's template, reusing its ReplicaSet if there still is one."""
-    deployment, wanted, course = family.deployment, family.wanted, family.spec.course
-    if family.is_current or family.spec.paused or waits_for_old_pods(family, wanted):
+    deployment, wanted, plan_hash = rollout.deployment, rollout.wanted, rollout.spec.plan_hash
+    if rollout.is_current or rollout.spec.paused or waits_for_old_pods(rollout, wanted):
         return []
     owner, cause, number = deployment.ref, deployment.applied, deployment.revision
-    if wanted and wanted is family.latest:
-        return [StartedOver(course, retried=False, revision=number, resource=owner, cause=cause)]
+    if wanted and wanted is rollout.latest:
+        return [StartedOver(plan_hash, retried=False, revision=number, resource=owner, cause=cause)]
     change_cause = deployment.annotations.get(CHANGE_CAUSE, "")
-    revision = Revision(number + 1, family.replicas, family.limits.most, change_cause=change_cause)
+    revision = Revision(
+        number + 1, rollout.replicas, rollout.limits.most, change_cause=change_cause
+    )
     if wanted is None:
-        ref, spec = _new_replica_set(family.world, deployment)
-        return [RevisionStarted(revision, course, spec, resource=ref, owner=owner, cause=cause)]
+        ref, spec = _new_replica_set(rollout.world, deployment)
+        return [RevisionStarted(revision, plan_hash, spec, resource=ref, owner=owner, cause=cause)]
     old = wanted.revision
     earlier = (*old.earlier_numbers, old.number)[-_MAX_EARLIER_NUMBERS:] if old.number else ()
     revision = replace(
         old, number=number + 1, earlier_numbers=earlier, change_cause=change_cause, retired=None
     )
     events: list[AnyEvent] = [
-        RevisionStarted(revision, course, resource=wanted.group.ref, owner=owner, cause=cause)
+        RevisionStarted(revision, plan_hash, resource=wanted.group.ref, owner=owner, cause=cause)
     ]
-    if reason := _reason_to_skip_steps(family, wanted):
+    if reason := _reason_to_skip_steps(rollout, wanted):
         started = EventId(THIS_COMMIT, 0)
         events.append(StepsSkipped(reason, revision=number + 1, resource=owner, cause=started))
     return events
 
 
-def _reason_to_skip_steps(family: Family, version: Version) -> Shortcut | None:
+def _reason_to_skip_steps(rollout: RolloutState, version: Version) -> Shortcut | None:
     """A rollback normally runs every step again. These are the exceptions."""
-    strategy, stable, by_age = family.strategy, family.stable, family.versions
-    was_active = isinstance(strategy, BlueGreen) and version in scale_down_times(family, strategy)
+    strategy, stable, by_age = rollout.strategy, rollout.stable, rollout.versions
+    was_active = isinstance(strategy, BlueGreen) and version in scale_down_times(rollout, strategy)
     if was_active and version.revision.retired:
         return "StillRunning"
-    if stable and 0 < by_age.index(stable) - by_age.index(version) <= family.spec.rollback_window:
+    if stable and 0 < by_age.index(stable) - by_age.index(version) <= rollout.spec.rollback_window:
         return "RollbackWindow"
     return None
 
@@ -102,24 +104,26 @@ def _new_replica_set(world: World, deployment: Deployment) -> tuple[Ref, GroupSp
     return Ref("ReplicaSet", deployment.namespace, name, uid), spec
 
 
-def record_change_cause(family: Family) -> list[AnyEvent]:
+def record_change_cause(rollout: RolloutState) -> list[AnyEvent]:
     """As with kubectl, the annotation may also be set after the change that it is about."""
-    deployment, latest = family.deployment, family.latest
+    deployment, latest = rollout.deployment, rollout.latest
     given = deployment.annotations.get(CHANGE_CAUSE, "")
-    if not (latest and family.is_current and given) or given == latest.revision.change_cause:
+    if not (latest and rollout.is_current and given) or given == latest.revision.change_cause:
         return []
     cause = deployment.labelled_by or deployment.applied
     return [ChangeCauseNoted(given, resource=latest.group.ref, owner=deployment.ref, cause=cause)]
 
 
-def prune(family: Family) -> list[AnyEvent]:
+def prune(rollout: RolloutState) -> list[AnyEvent]:
     """Enforce revisionHistoryLimit: delete the oldest revisions, once they have no pods."""
-    if family.under_way or not family.is_current:
+    if rollout.under_way or not rollout.is_current:
         return []
-    old = [version for version in family.versions if version not in {family.latest, family.stable}]
-    excess = max(0, len(old) - family.spec.revision_history_limit)
+    old = [
+        version for version in rollout.versions if version not in {rollout.latest, rollout.stable}
+    ]
+    excess = max(0, len(old) - rollout.spec.revision_history_limit)
     return [
-        Deleted(resource=version.group.ref, cause=family.deployment.because)
+        Deleted(resource=version.group.ref, cause=rollout.deployment.because)
         for version in sorted(old, key=lambda version: version.revision.number)[:excess]
         if not version.size and not version.pods
     ]

@@ -8,7 +8,7 @@ from tidelog.shared.model.base import Instant, Resource, Uid
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events.registry import Deleted
 from tidelog.shared.model.log.answers import Refused
-from tidelog.shared.model.log.inputs import Abort, Input, Look, Promote, Retry, Scale
+from tidelog.shared.model.log.inputs import Abort, Input, Promote, Reconcile, Retry, Scale
 from tidelog.shared.model.network.service import Service
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Group
@@ -21,7 +21,7 @@ def decide(world: World, given: Input, now: Instant) -> Decision:
     if analysis.handles(world, given):
         return analysis.decide(world, given, now)
     match given:
-        case Look(uid):
+        case Reconcile(uid):
             return _look(world, uid, now)
         case Scale():
             return resize.scale(world, given)

@@ -8,62 +8,62 @@ from tidelog.shared.model.events.progress import (
     RolledOut,
     StepFinished,
 )
-from tidelog.shared.rules.rollout_state import Family
+from tidelog.shared.rules.rollout_state import RolloutState
 
 
-def advance(family: Family, *, reached: bool) -> list[AnyEvent]:
+def advance(rollout: RolloutState, *, reached: bool) -> list[AnyEvent]:
     """`reached` is whether the pods and the traffic match the current step."""
-    deployment, step, cause = family.deployment, family.step, family.progress.by
-    if not family.under_way or family.spec.paused or family.inconclusive or family.unproven:
+    deployment, step, cause = rollout.deployment, rollout.step, rollout.progress.by
+    if not rollout.under_way or rollout.spec.paused or rollout.inconclusive or rollout.unproven:
         return []
     if step and step.pause:
-        ends = pause_ends(family)
-        return [finish_step(family, cause)] if ends is not None and ends <= family.now else []
+        ends = pause_ends(rollout)
+        return [finish_step(rollout, cause)] if ends is not None and ends <= rollout.now else []
     if step and step.analysis:
-        run = family.runs.get(family.run_key(family.step_index))
-        return [finish_step(family, run.because)] if run and run.phase == "Successful" else []
+        run = rollout.runs.get(rollout.run_key(rollout.step_index))
+        return [finish_step(rollout, run.because)] if run and run.phase == "Successful" else []
     needs_no_pods = step and step.set_header_route
-    if not (reached or needs_no_pods) or (family.candidate and family.missing_services):
+    if not (reached or needs_no_pods) or (rollout.candidate and rollout.missing_services):
         return []
     if step:
-        return [finish_step(family, cause)]
+        return [finish_step(rollout, cause)]
     return [RolledOut(deployment.revision, resource=deployment.ref, cause=cause)]
 
 
-def pause_ends(family: Family) -> Instant | None:
+def pause_ends(rollout: RolloutState) -> Instant | None:
     """None unless the current step is a pause with a duration."""
-    pause = family.step.pause if family.step else None
+    pause = rollout.step.pause if rollout.step else None
     if pause is None or pause.duration is None:
         return None
-    return family.progress.since + pause.duration
+    return rollout.progress.since + pause.duration
 
 
-def record_pause(family: Family) -> list[AnyEvent]:
-    deployment, paused = family.deployment, bool(family.spec.paused)
-    if not family.under_way or paused == family.progress.paused:
+def record_pause(rollout: RolloutState) -> list[AnyEvent]:
+    deployment, paused = rollout.deployment, bool(rollout.spec.paused)
+    if not rollout.under_way or paused == rollout.progress.paused:
         return []
     number, cause = deployment.revision, deployment.applied
     return [PauseChanged(paused, revision=number, resource=deployment.ref, cause=cause)]
 
 
-def abort_events(family: Family, reason: str, cause: Cause) -> list[AnyEvent]:
+def abort_events(rollout: RolloutState, reason: str, cause: Cause) -> list[AnyEvent]:
     """No events, unless there is both a new version and a stable one to go back to."""
-    if not (family.candidate and family.stable):
+    if not (rollout.candidate and rollout.stable):
         return []
-    deployment, stable = family.deployment, family.stable.revision.number
+    deployment, stable = rollout.deployment, rollout.stable.revision.number
     number = deployment.revision
     return [Aborted(stable, reason, revision=number, resource=deployment.ref, cause=cause)]
 
 
-def finish_step(family: Family, cause: Cause, *, promoted: bool = False) -> StepFinished:
+def finish_step(rollout: RolloutState, cause: Cause, *, promoted: bool = False) -> StepFinished:
     return StepFinished(
-        family.step_index,
-        len(family.steps),
-        family.strategy.out_of,
-        family.step,
+        rollout.step_index,
+        len(rollout.steps),
+        rollout.strategy.out_of,
+        rollout.step,
         promoted,
-        overruled=family.inconclusive.ref if family.inconclusive else None,
-        revision=family.deployment.revision,
-        resource=family.deployment.ref,
+        overruled=rollout.inconclusive.ref if rollout.inconclusive else None,
+        revision=rollout.deployment.revision,
+        resource=rollout.deployment.ref,
         cause=cause,
     )

@@ -5,24 +5,24 @@ from tidelog.shared.model.events.rollouts import Steered
 from tidelog.shared.model.network.service import Service, Steering
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.rollout_state import Family
+from tidelog.shared.rules.rollout_state import RolloutState
 
 
-def steer(family: Family, wanted: dict[str, Steering]) -> list[AnyEvent]:
+def steer(state: RolloutState, wanted: dict[str, Steering]) -> list[AnyEvent]:
     """A Service that another Rollout controls is left alone until it has been released."""
-    rollout = family.deployment.ref
+    rollout = state.deployment.ref
     events: list[AnyEvent] = []
-    for name in family.strategy.services.values():
-        service, current, steering = family.service(name), family.steering(name), wanted.get(name)
-        if service and steering != current and (current or _may_take_over(family, service)):
-            cause = max(family.cause, family.deployment.because)
+    for name in state.strategy.services.values():
+        service, current, steering = state.service(name), state.steering(name), wanted.get(name)
+        if service and steering != current and (current or _may_take_over(state, service)):
+            cause = max(state.cause, state.deployment.because)
             events.append(Steered(rollout, steering, resource=service.ref, cause=cause))
     return events
 
 
-def _may_take_over(family: Family, service: Service) -> bool:
+def _may_take_over(state: RolloutState, service: Service) -> bool:
     """The Service keeps its present pods until the Rollout has available ones of its own."""
-    can_serve = any(version.available for version in family.versions) or not family.replicas
+    can_serve = any(version.available for version in state.versions) or not state.replicas
     return service.steering is None and can_serve
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from tidelog.services.router.routes import Route
-from tidelog.shared.messages.samples import MAX_VALUES, OWN_NAMESPACE, Sample, scoped
+from tidelog.shared.messages.samples import MAX_VALUES, OWN_NAMESPACE, Sample, with_namespace
 from tidelog.shared.model.base import Instant, Seconds, Uid
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.network.service import ROLLOUT_HASH_LABEL, Service
@@ -65,7 +65,7 @@ class RequestMetrics:
                 if version:
                     scopes.append({"service": service.name, "version": version})
             for scope in scopes:
-                key = tuple(scoped(scope, service.namespace).items())
+                key = tuple(with_namespace(scope, service.namespace).items())
                 series[key].add(stats, attempts=scope is not scopes[0])
         return [s for key, stats in series.items() for s in _samples(dict(key), stats, period, now)]
 

@@ -151,7 +151,7 @@ class Connection:
         """Wait until the connection is permanently closed, then raise ConnectionEnded."""
         raise ConnectionEnded(await asyncio.shield(self._ended))
 
-    async def open(self, name: str, tls: ssl.SSLContext | None, patience: Seconds | None) -> None:
+    async def open(self, name: str, tls: ssl.SSLContext | None, timeout: Seconds | None) -> None:
         connecting = asyncio.ensure_future(
             self.client.connect(
                 self._url.split(","),
@@ -168,7 +168,7 @@ class Connection:
         )
         try:
             await asyncio.wait(
-                (connecting, self._ended), timeout=patience, return_when=asyncio.FIRST_COMPLETED
+                (connecting, self._ended), timeout=timeout, return_when=asyncio.FIRST_COMPLETED
             )
             if self._ended.done():
                 await self.ended()
@@ -240,7 +240,7 @@ class Connection:
             self._ended.set_result(reason)
 
 
-def trusting(authority: str) -> ssl.SSLContext:
+def client_tls_context(authority: str) -> ssl.SSLContext:
     """A client TLS context that trusts only this CA certificate, and not the system's."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_verify_locations(cadata=authority)
@@ -249,12 +249,12 @@ def trusting(authority: str) -> ssl.SSLContext:
 
 @asynccontextmanager
 async def connect(
-    url: str, *, name: str, tls: ssl.SSLContext | None = None, patience: Seconds | None = None
+    url: str, *, name: str, tls: ssl.SSLContext | None = None, timeout: Seconds | None = None
 ) -> AsyncIterator[Connection]:
-    """Connect, waiting up to `patience` seconds for the server, or indefinitely with None."""
+    """Connect, waiting up to `timeout` seconds for the server, or indefinitely with None."""
     connection = Connection(url)
     try:
-        await connection.open(name, tls, patience)
+        await connection.open(name, tls, timeout)
         yield connection
     finally:
         with suppress(nats.errors.Error, OSError):

@@ -83,7 +83,7 @@ class Vault(Protocol):
         """Delete the values last written over `older_than` ago, except those that `keep` picks."""
 
 
-class Stock(NamedTuple):
+class SnapshotListing(NamedTuple):
     names: list[str]
     size: int
     """The total, in bytes."""
@@ -92,7 +92,7 @@ class Stock(NamedTuple):
 class Snapshots(Protocol):
     """Saved copies of the world, by name. They are a cache: the log can rebuild any of them."""
 
-    async def stock(self) -> Stock: ...
+    async def listing(self) -> SnapshotListing: ...
 
     async def get(self, name: str) -> bytes:
         """Returns empty bytes if there is no such snapshot."""

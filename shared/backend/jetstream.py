@@ -25,7 +25,7 @@ from tidelog.shared.backend.interface import (
     Record,
     Unavailable,
 )
-from tidelog.shared.backend.set_aside import MendedLog
+from tidelog.shared.backend.set_aside import SetAsideLog
 from tidelog.shared.backend.snapshots import JetStreamSnapshots
 from tidelog.shared.model.base import Seconds
 from tidelog.shared.model.log import codec
@@ -54,7 +54,9 @@ async def nats_backend(connection: Connection) -> NatsBackend:
     if connection.client.in_cluster:
         # Create it now, since a cluster can create a stream only while all its nodes are up.
         await connection.ensure_stream(snapshots.STREAM)
-    return NatsBackend(MendedLog(log), NatsBus(connection), vault, snapshots, time.time, connection)
+    return NatsBackend(
+        SetAsideLog(log), NatsBus(connection), vault, snapshots, time.time, connection
+    )
 
 
 async def _store(connection: Connection, subject: str, data: bytes, previous: int | None) -> int:

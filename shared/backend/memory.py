@@ -13,7 +13,7 @@ from tidelog.shared.backend.interface import (
     Handler,
     NoResponder,
     Record,
-    Stock,
+    SnapshotListing,
     TooLarge,
 )
 from tidelog.shared.model.base import Instant, Seconds
@@ -135,8 +135,8 @@ class MemorySnapshots:
     def __init__(self) -> None:
         self._snapshots: dict[str, bytes] = {}
 
-    async def stock(self) -> Stock:
-        return Stock(list(self._snapshots), sum(map(len, self._snapshots.values())))
+    async def listing(self) -> SnapshotListing:
+        return SnapshotListing(list(self._snapshots), sum(map(len, self._snapshots.values())))
 
     async def get(self, name: str) -> bytes:
         return self._snapshots.get(name, b"")

@@ -20,7 +20,7 @@ WRITER = "set-aside"
 _RETRY_SECONDS = 0.1
 
 
-class MendedLog:
+class SetAsideLog:
     """Wraps a log, and replaces each record that is set aside with its placeholder."""
 
     def __init__(self, stored: Log) -> None:
@@ -42,7 +42,7 @@ class MendedLog:
                 due = [each for at, each in aside.items() if after < at <= batch[-1].position]
                 after = batch[-1].position
                 if due:
-                    yield sorted([*map(stand_in, due), *_without(batch, aside)])
+                    yield sorted([*map(placeholder_record, due), *_without(batch, aside)])
                 else:
                     yield batch
 
@@ -50,7 +50,7 @@ class MendedLog:
         if self._aside is None:
             self._aside = await listed(self._stored)
         if unreadable := self._aside.get(position):
-            return stand_in(unreadable).data
+            return placeholder_record(unreadable).data
         return await self._stored.read(position)
 
     async def end(self) -> int:
@@ -73,7 +73,7 @@ async def _list_at(log: Log, position: int) -> tuple[Unreadable, ...]:
     return ()
 
 
-async def settles(log: Log, position: int) -> bool:
+async def is_resolved(log: Log, position: int) -> bool:
     """Whether a reader that stopped at this position would get past it after a restart.
 
     True if the record is now set aside. Also true if the record is the list itself: a reader stops
@@ -89,7 +89,7 @@ async def set_aside(log: Log, records: Sequence[Unreadable], now: Instant) -> No
     await log.append(WRITER, _sealed(every, records, await log.end(), now), latest)
 
 
-def stand_in(unreadable: Unreadable) -> Record:
+def placeholder_record(unreadable: Unreadable) -> Record:
     position = unreadable.position
     return Record(position, _sealed([unreadable], [unreadable], position - 1, unreadable.time))
 

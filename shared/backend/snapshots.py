@@ -6,7 +6,7 @@ from nats.js.api import DiscardPolicy, StorageType, StreamConfig
 from nats.js.errors import APIError, NotFoundError
 
 from tidelog.shared.backend.connection import Connection
-from tidelog.shared.backend.interface import Stock, Unavailable
+from tidelog.shared.backend.interface import SnapshotListing, Unavailable
 
 SNAPSHOT_STREAM = "TIDELOG_SNAPSHOTS"
 
@@ -26,12 +26,12 @@ class JetStreamSnapshots:
         self._connection = connection
         self._js = connection.js
 
-    async def stock(self) -> Stock:
+    async def listing(self) -> SnapshotListing:
         with suppress(APIError):
             info = await self._connection.stream_info(SNAPSHOT_STREAM, f"{_PREFIX}>")
             names = [subject.removeprefix(_PREFIX) for subject in info.state.subjects or ()]
-            return Stock(names, info.state.bytes)
-        return Stock([], 0)
+            return SnapshotListing(names, info.state.bytes)
+        return SnapshotListing([], 0)
 
     async def get(self, name: str) -> bytes:
         with suppress(APIError):

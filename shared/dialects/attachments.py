@@ -28,7 +28,7 @@ def path_of(name: str, beside: str) -> str | None:
     return posixpath.normpath(posixpath.join(posixpath.dirname(beside), name))
 
 
-def named_by(file: str, data: bytes, settings: SettingsSpec) -> set[str]:
+def files_named_by(file: str, data: bytes, settings: SettingsSpec) -> set[str]:
     # UTF-16 has a NUL beside each of these letters.
     if not _MAY_NAME_FILES.search(data.replace(b"\0", b"")):
         return set()
@@ -55,7 +55,7 @@ def _names(node: Node, *, registry: bool) -> Iterator[str]:
                 yield child.value
 
 
-def reach(starts: Iterable[str], names_in: Callable[[str], Iterable[str]]) -> list[str]:
+def reachable_files(starts: Iterable[str], names_in: Callable[[str], Iterable[str]]) -> list[str]:
     """Every file that `starts` refer to, directly or indirectly, each listed once."""
     queue = list(starts)
     found: dict[str, None] = {}
@@ -71,6 +71,6 @@ def attached(files: Mapping[str, bytes], settings: SettingsSpec) -> set[str]:
 
     Files that refer only to each other in a cycle do not count.
     """
-    names = {file: named_by(file, data, settings) for file, data in files.items()}
+    names = {file: files_named_by(file, data, settings) for file, data in files.items()}
     starts = names.keys() - set().union(*names.values())
-    return set(reach(starts, lambda file: names.get(file, ())))
+    return set(reachable_files(starts, lambda file: names.get(file, ())))

@@ -15,7 +15,7 @@ from tidelog.shared.manifests.metadata import Metadata, dns_label, dns_name, tid
 from tidelog.shared.manifests.struct_reader import read_struct
 from tidelog.shared.manifests.values import AlreadyReported, list_of, read
 from tidelog.shared.model.config.stack import Member, StackSpec
-from tidelog.shared.model.kinds import KINDS, OWN, Kind, known_by
+from tidelog.shared.model.kinds import KINDS, OWN, Kind
 from tidelog.shared.model.log.answers import Remark
 from tidelog.shared.model.log.inputs import Document
 
@@ -108,7 +108,7 @@ class ManifestReader:
         if metadata is None:
             return None
         spec = body.to_spec()
-        target = known_by(spec)
+        target = spec.name_scope
         name = at["metadata"]["name"]
         first = self._seen.setdefault((kind.name, metadata.namespace, metadata.name, target), name)
         if first is not name:
@@ -140,4 +140,4 @@ class ManifestReader:
 
 
 def stack_member(document: Document, *, retained: bool) -> Member:
-    return Member(document.kind, document.name, known_by(document.spec), retained)
+    return Member(document.kind, document.name, document.spec.name_scope, retained)

@@ -4,10 +4,10 @@ from tidelog.shared.model.base import Instant, Labels, Ref, Uid, Value
 from tidelog.shared.model.common.series import SeriesName
 
 SUBJECT = "tidelog.query.metrics"
-PATIENCE_SECONDS = 8
-MOST_SERIES = 500
-MOST_PERIODS = 1440
-MOST_STATISTICS = 15
+TIMEOUT_SECONDS = 8
+MAX_SERIES = 500
+MAX_PERIODS = 1440
+MAX_STATISTICS = 15
 
 
 class _Message(Value, tag=True, tag_field="type"):
@@ -23,7 +23,7 @@ class ListSeries(_Message):
     scope: str | None = None
     """Filters by metric namespace or, for built-in series, by the resource's namespace."""
     offset: int = 0
-    limit: int = MOST_SERIES
+    limit: int = MAX_SERIES
 
 
 class GetStatistics(_Message):

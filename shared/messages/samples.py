@@ -81,7 +81,7 @@ class Rejection(msgspec.Struct, frozen=True):
     """It never includes a value or time, so that repeats of one mistake can be counted together."""
 
 
-def scoped(dimensions: dict[str, str], namespace: str) -> dict[str, str]:
+def with_namespace(dimensions: dict[str, str], namespace: str) -> dict[str, str]:
     """Add a resource's namespace to a built-in series' dimensions, unless it is `default`.
 
     Workloads in two namespaces may have the same name, and must not share a series.
@@ -93,12 +93,12 @@ def is_built_in(metric_namespace: str) -> bool:
     return metric_namespace in {OWN_NAMESPACE, EC2_NAMESPACE}
 
 
-def as_seen_from(namespace: str, series: SeriesName) -> SeriesName:
+def series_in_namespace(namespace: str, series: SeriesName) -> SeriesName:
     """The stored series that a resource in `namespace` refers to. Host metrics are global."""
     if not is_built_in(series.namespace) or series.name in _HOST_NAMES:
         return series
     dimensions = stored_dimensions(series.namespace, series.name, series.dimensions)
-    return replace(series, dimensions=scoped(dimensions, namespace))
+    return replace(series, dimensions=with_namespace(dimensions, namespace))
 
 
 def workload_dimensions(world: World, pod: Pod) -> dict[str, str] | None:
@@ -106,7 +106,7 @@ def workload_dimensions(world: World, pod: Pod) -> dict[str, str] | None:
     owner = pod.owner and world.get(Workload, pod.owner.uid)
     if not (owner and pod.ready and pod.active):
         return None
-    return scoped({"workload": str(world.top(owner).ref)}, pod.namespace)
+    return with_namespace({"workload": str(world.top(owner).ref)}, pod.namespace)
 
 
 class _Invalid(Exception):

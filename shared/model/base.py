@@ -98,7 +98,7 @@ class RuleFault(Value):
     error: str
 
     def __str__(self) -> str:
-        return f"the {self.writer} service fails to decide on it ({self.input}: {self.error})"
+        return f"the {self.writer} service cannot reconcile it ({self.input}: {self.error})"
 
 
 IndexKey = tuple[str | None, ...]

@@ -9,7 +9,7 @@ from tidelog.shared.model.alarms.alarm import Alarm, AlarmSpec
 from tidelog.shared.model.alarms.composite import Composite, CompositeSpec
 from tidelog.shared.model.alarms.metric_source import MetricSource, MetricSourceSpec
 from tidelog.shared.model.analysis.run import AnalysisRun, AnalysisTemplate, AnalysisTemplateSpec
-from tidelog.shared.model.base import Resource, Spec, Target
+from tidelog.shared.model.base import Resource
 from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.compute.machine_image import MachineImage, MachineSpec
 from tidelog.shared.model.compute.pod import Pod
@@ -191,10 +191,6 @@ _BY_ANY_NAME = {
     for kind in KINDS.values()
     for name in (kind.name.lower(), kind.plural, *kind.short_names)
 }
-
-
-def known_by(spec: Spec) -> Target | None:
-    return spec.name_scope
 
 
 def find_kind(word: str) -> Kind:

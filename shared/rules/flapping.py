@@ -14,7 +14,7 @@ _SIZES_TRIED = 50
 _A_LITTLE_MORE = 1 + 1e-6
 
 
-class Arm(NamedTuple):
+class AlarmPolicy(NamedTuple):
     """An alarm, and a policy that it triggers."""
 
     alarm: AlarmSpec
@@ -56,7 +56,7 @@ def is_shared_by_pods(alarm: AlarmSpec, target: Target) -> bool:
     return is_ordering and alarm.any_statistic == "Average" and series in per_pod
 
 
-def find_flap(high: Arm, low: Arm, bounds: Size) -> Flap | None:
+def find_flap(high: AlarmPolicy, low: AlarmPolicy, bounds: Size) -> Flap | None:
     """Simulate a steady load just over the scale-out threshold, starting from each size."""
     threshold, first = high.alarm.threshold, max(1, bounds.minimum)
     if high.alarm.metric_name != low.alarm.metric_name or threshold <= 0:

@@ -42,7 +42,7 @@ def scale(world: World, command: Scale) -> Decision:
     events = list(_grants(workload))
     if new != old:
         events.append(Scaled(old, new, resource=workload.ref, cause=command.who))
-    policies = ", ".join(str(s.ref) for s in world.users(Scaler, workload) if not s.is_shadow)
+    policies = ", ".join(str(s.ref) for s in world.users(Scaler, workload) if not s.is_dry_run)
     note = f"{policies} may change it again" if policies else ""
     return done(workload.ref, "scaled", events, note)
 

@@ -35,7 +35,7 @@ class Version:
         return len(active.keys() - replaced) > self.size
 
 
-class Family:
+class RolloutState:
     def __init__(self, world: World, deployment: Deployment, now: Instant) -> None:
         self.world, self.deployment, self.now = world, deployment, now
         self.spec, self.strategy = deployment.spec, deployment.spec.strategy
@@ -58,10 +58,10 @@ class Family:
         """Whether the progress on record is about the spec as it is now."""
         if self.latest is None:
             # Deleting an aborted version's set must not start that version again.
-            return self.aborted and self.progress.course == self.spec.course
+            return self.aborted and self.progress.plan_hash == self.spec.plan_hash
         if self.latest is not self.wanted:
             return False
-        return self.finished or self.progress.course == self.spec.course
+        return self.finished or self.progress.plan_hash == self.spec.plan_hash
 
     @property
     def finished(self) -> bool:
@@ -98,7 +98,7 @@ class Family:
     def step_index(self) -> int:
         if self.aborted:
             return 0
-        if self.progress.hurried or not self.candidate:
+        if self.progress.skip_steps or not self.candidate:
             return len(self.steps)
         return min(self.progress.step, len(self.steps))
 
@@ -139,7 +139,7 @@ class Family:
     @property
     def current_runs(self) -> list[AnalysisRun]:
         """The current step's run and the background run, unless `promote --full` skips them."""
-        if self.progress.hurried:
+        if self.progress.skip_steps:
             return []
         keys = (self.run_key(self.step_index), self.run_key(None))
         return [self.runs[key] for key in keys if key in self.runs]
@@ -158,7 +158,7 @@ class Family:
         """The background run, if the rollout is at its last step and the run has yet to succeed."""
         run = self.runs.get(self.run_key(None))
         at_the_end = self.step_index >= len(self.steps) - 1 and run in self.deciding_runs
-        return run if run and at_the_end and run.phase == "Running" and not run.vouches else None
+        return run if run and at_the_end and run.phase == "Running" and not run.has_passed else None
 
     @property
     def pods(self) -> list[Pod]:

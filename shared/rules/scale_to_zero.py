@@ -22,20 +22,20 @@ def bounds_of(scaler: Scaler, target: Workload) -> tuple[int, int | None]:
     return max(lowest, target.size.minimum), scaler.spec.max_replicas
 
 
-def leaves_zero(scaler: Scaler, target: Workload) -> bool:
+def scales_from_zero(scaler: Scaler, target: Workload) -> bool:
     """Whether it scales up from 0 pods. Otherwise, as in Kubernetes, 0 turns autoscaling off."""
     by_file = isinstance(scaler, Autoscaler) and scaler.spec.bounds.minimum == 0
-    return by_file or scaler.slept or bounds_of(scaler, target)[0] == 0
+    return by_file or scaler.scaled_to_zero or bounds_of(scaler, target)[0] == 0
 
 
 def can_wake(scaler: Scaler, target: Workload) -> bool:
-    if not scaler.spec.aims or scaler.is_shadow or target.owner:
+    if not scaler.spec.metric_targets or scaler.is_dry_run or target.owner:
         return False
     enabled = not isinstance(scaler, Policy) or scaler.spec.enabled
     suspended = target.spec.suspended if isinstance(target, Group) else ()
     launches = {"Launch", "AlarmNotification"}.isdisjoint(suspended)
     has_room = 0 not in {bounds_of(scaler, target)[1], target.size.maximum}
-    return enabled and launches and has_room and leaves_zero(scaler, target)
+    return enabled and launches and has_room and scales_from_zero(scaler, target)
 
 
 def selects(world: World, service: Service, target: Workload) -> bool:

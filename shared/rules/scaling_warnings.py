@@ -14,11 +14,11 @@ from tidelog.shared.model.base import Resource, Target
 from tidelog.shared.model.common.formatting import count, duration
 from tidelog.shared.model.log.answers import Remark
 from tidelog.shared.model.log.inputs import Document
-from tidelog.shared.model.scaling.autoscaler import is_shadow
+from tidelog.shared.model.scaling.autoscaler import is_dry_run
 from tidelog.shared.model.scaling.policy import Policy, PolicySpec, StepAdjustment
 from tidelog.shared.model.workloads.group import Workload, WorkloadSpec
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.flapping import Arm, find_flap, is_shared_by_pods
+from tidelog.shared.rules.flapping import AlarmPolicy, find_flap, is_shared_by_pods
 
 S = TypeVar("S")
 S_co = TypeVar("S_co", covariant=True)
@@ -45,7 +45,7 @@ class _Call(NamedTuple):
         return self.field.startswith("spec.alarmActions")
 
 
-def advise(documents: Sequence[Document], world: World) -> tuple[Remark, ...]:
+def find_scaling_warnings(documents: Sequence[Document], world: World) -> tuple[Remark, ...]:
     """The warnings for every workload whose scaling the documents affect."""
     remarks: list[Remark] = []
     for namespace in dict.fromkeys(document.namespace for document in documents):
@@ -74,7 +74,7 @@ class _Wiring:
             if isinstance(spec, WorkloadSpec):
                 self._workloads[Target(kind, name)] = _Part(kind, name, spec, index)
             elif isinstance(spec, PolicySpec):
-                acts = spec.enabled and not is_shadow(each.annotations)
+                acts = spec.enabled and not is_dry_run(each.annotations)
                 self._policies[spec.target][name] = _Part(kind, name, spec, index) if acts else None
             elif isinstance(spec, BaseAlarmSpec):
                 self._alarms.add(name)
@@ -94,7 +94,7 @@ class _Wiring:
         policies: dict[str, _Part[PolicySpec] | None] = {
             each.name: _live(each, each.spec)
             for each in (self._world.users(Policy, workload) if workload else ())
-            if each.spec.enabled and not each.is_shadow
+            if each.spec.enabled and not each.is_dry_run
         }
         for policy in (policies | self._policies.get(target, {})).values():
             if policy is None:  # The documents disable it, or make it a dry run.
@@ -127,7 +127,7 @@ def _remark(message: str, *places: tuple[int | None, str]) -> Remark:
 def _flaps(calls: list[_Call], workload: _Part[WorkloadSpec]) -> Iterator[Remark]:
     target, size = Target(workload.kind, workload.name), workload.spec.first_size
     arms = [
-        (call, Arm(spec, call.policy.spec))
+        (call, AlarmPolicy(spec, call.policy.spec))
         for call in calls
         if isinstance(spec := call.alarm.spec, AlarmSpec)
         and call.on_breach
@@ -188,7 +188,7 @@ def _may_reach(call: _Call, step: StepAdjustment) -> bool:
     all_breach = spec.breaches_needed == spec.evaluation_periods and spec.evaluation_rule != "Aodh"
     if not (call.on_breach and all_breach and "Than" in spec.comparison_operator):
         return True
-    return step.upper > 0 if Arm(spec, call.policy.spec).rises else step.lower < 0
+    return step.upper > 0 if AlarmPolicy(spec, call.policy.spec).rises else step.lower < 0
 
 
 def _calls_at_threshold(call: _Call) -> bool:

@@ -85,11 +85,11 @@ def receiver(command: Command) -> str:
     return service if isinstance(service, str) else service(command)
 
 
-async def send_command(bus: Bus, command: Command, patience: Seconds = 4) -> Answer:
+async def send_command(bus: Bus, command: Command, timeout: Seconds = 4) -> Answer:
     """Retry until the service answers, as it may be restarting. It deduplicates by command id."""
     service, data = receiver(command), codec.encode(command)
     loop = asyncio.get_running_loop()
-    deadline, delivered = loop.time() + patience, False
+    deadline, delivered = loop.time() + timeout, False
     while True:
         try:
             return _decode_answer(

@@ -22,15 +22,22 @@ from tidelog.shared.model.base import Instant, Resource, RuleFault, Uid
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.answers import Answer, Refused, Remark
 from tidelog.shared.model.log.commit import AnyInput, Entry, unseal
-from tidelog.shared.model.log.inputs import Command, Commands, FaultReport, Look, Signals, TakeOver
+from tidelog.shared.model.log.inputs import (
+    Command,
+    Commands,
+    FaultReport,
+    Reconcile,
+    Signals,
+    TakeOver,
+)
 from tidelog.shared.rules.decision import Rules
-from tidelog.shared.runtime.agenda import Agenda
 from tidelog.shared.runtime.client import send_signal
 from tidelog.shared.runtime.health import Health, ask_health
 from tidelog.shared.runtime.replica import Replica
 from tidelog.shared.runtime.snapshots import restore
 from tidelog.shared.runtime.tasks import run_together
 from tidelog.shared.runtime.timings import Timings
+from tidelog.shared.runtime.work_queue import WorkQueue
 from tidelog.shared.runtime.writer import RETRY_SECONDS, Committer, LeadershipLost, Writer
 from tidelog.shared.version import VERSION
 
@@ -59,13 +66,13 @@ class Runtime:
         """Extra fields for `tidelog status`."""
         self.problem = ""
         """Why the service is not ready. Its `work` sets and clears this."""
-        self.objection: Callable[[], str] = lambda: ""
+        self.leadership_veto: Callable[[], str] = lambda: ""
         """Returns a reason if this instance must not become leader, even when there is none."""
         self._rules = rules
         self._work = work
         self._instance = secrets.token_hex(4)
         self._writer: Committer = Writer(name, backend.log, self.replica)
-        self._queue = Agenda(backend.clock)
+        self._queue = WorkQueue(backend.clock)
         self._idle_because = "catching up with the log"
         self._faults: dict[Uid, RuleFault] = {}
         self._no_op_answers: OrderedDict[str, Answer] = OrderedDict()
@@ -136,12 +143,12 @@ class Runtime:
             except Unavailable:
                 await asyncio.sleep(RETRY_SECONDS)
                 continue
-            objection = self.objection()
-            if health.pid is None and holder == self.world.holders.get(self.name) and not objection:
+            veto = self.leadership_veto()
+            if health.pid is None and holder == self.world.holders.get(self.name) and not veto:
                 return
-            if objection and objection != self._idle_because:
-                self._logger.error("standing by", reason=objection)
-            self._idle_because = objection or "standing by"
+            if veto and veto != self._idle_because:
+                self._logger.error("standing by", reason=veto)
+            self._idle_because = veto or "standing by"
             await asyncio.sleep(_STANDBY_SECONDS)
 
     async def _lead(self) -> None:
@@ -257,10 +264,10 @@ class Runtime:
                 self._logger.info(event.words(), resource=str(event.resource), position=position)
             if (more := len(decision.events) - _EVENTS_LOGGED) > 0:
                 self._logger.info("and more, which `tidelog log` shows", events=more)
-        if isinstance(given, Look):
+        if isinstance(given, Reconcile):
             self._queue.look_at(given.uid, decision.wake_at)
-        if isinstance(given, Look | Signals):
-            self._clear_fault(given.uid, type(given).__name__)
+        if isinstance(given, Reconcile | Signals):
+            self._clear_fault(given.uid, str(given.__struct_config__.tag))
         for service, signal in decision.signals:
             await send_signal(self.backend.bus, service, signal)
         return replace(decision.answer or Answer(), position=position)
@@ -269,11 +276,13 @@ class Runtime:
         """Handle a rule that raised: record the fault on the resource, and retry it later."""
         if isinstance(error, TooLarge) and isinstance(given, Command):
             return Refused(f"the change is too large for one commit: {error}").answer
-        if isinstance(given, Look | Signals):
-            self._report_fault(given.uid, type(given).__name__, error)
+        if isinstance(given, Reconcile | Signals):
+            self._report_fault(given.uid, str(given.__struct_config__.tag), error)
         else:
-            self._logger.error("a rule failed", input=type(given).__name__, exc_info=error)
-        if isinstance(given, Look):
+            self._logger.error(
+                "a rule failed", input=str(given.__struct_config__.tag), exc_info=error
+            )
+        if isinstance(given, Reconcile):
             self._queue.look_at(given.uid, self.now() + _FAULT_RETRY_SECONDS)
         return Answer(errors=(Remark(f"a fault in {self.name}: {error!r}"),), failure="fault")
 

@@ -94,7 +94,7 @@ async def restore(
     """Fill an empty world from the newest good snapshot. Returns the bad ones it skipped."""
     bad = []
     with suppress(Unavailable):
-        for name in reversed(usable((await backend.snapshots.stock()).names)):
+        for name in reversed(usable((await backend.snapshots.listing()).names)):
             if up_to is not None and name.position > up_to:
                 continue
             try:

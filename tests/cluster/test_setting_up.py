@@ -16,8 +16,8 @@ from tidelog.cli import main
 from tidelog.local.home.folder import Home
 from tidelog.local.home.ports import pick_port
 from tidelog.local.hosts import certificates
-from tidelog.local.hosts.cluster import enrol, write_charter
-from tidelog.shared.backend.connection import ConnectionEnded, connect, trusting
+from tidelog.local.hosts.cluster import configure_node, write_cluster_file
+from tidelog.shared.backend.connection import ConnectionEnded, client_tls_context, connect
 from tidelog.shared.backend.jetstream import LOG_STREAM
 
 # Only the first is ever started, and the others are this machine's too.
@@ -26,7 +26,7 @@ ADDRESSES = ["localhost", "127.0.0.2", "127.0.0.3"]
 
 @pytest.fixture
 def file(tmp_path):
-    write_charter(tmp_path / "cluster.json", ADDRESSES, pick_port(), pick_port())
+    write_cluster_file(tmp_path / "cluster.json", ADDRESSES, pick_port(), pick_port())
     return tmp_path / "cluster.json"
 
 
@@ -50,25 +50,25 @@ def test_the_file_is_private_and_is_never_replaced(tmp_path):
 
 
 def test_a_node_takes_its_name_and_credentials_from_the_file_and_keeps_its_address(home, file):
-    node = enrol(home, file, "localhost")
+    node = configure_node(home, file, "localhost")
     assert (node.profile.host, node.profile.token) == (
         "node-1",
         json.loads(file.read_text())["token"],
     )
-    assert enrol(Home.open(home.path), file, None) == node
+    assert configure_node(Home.open(home.path), file, None) == node
     with pytest.raises(click.ClickException, match="address cannot change"):
-        node.profile.placed("127.0.0.2", None, None)
+        node.profile.with_location("127.0.0.2", None, None)
 
 
 def test_a_node_must_be_one_that_the_file_names(home, file):
     with pytest.raises(click.ClickException, match=r"localhost, 127\.0\.0\.2, 127\.0\.0\.3"):
-        enrol(home, file, "127.0.0.4")
+        configure_node(home, file, "127.0.0.4")
 
 
 def test_a_home_with_a_log_never_becomes_a_node(home, file):
     (home.streams_directory / LOG_STREAM).mkdir(parents=True)
     with pytest.raises(click.ClickException, match="would erase"):
-        enrol(home, file, "localhost")
+        configure_node(home, file, "localhost")
     assert Home.open(home.path) == home
 
 
@@ -85,7 +85,7 @@ def test_a_damaged_file_is_refused_and_not_quoted(home, file, damage):
     token = json.loads(file.read_text())["token"]
     file.write_text(damage(file.read_text()))
     with pytest.raises(click.ClickException, match="Copy it again") as refusal:
-        enrol(home, file, "localhost")
+        configure_node(home, file, "localhost")
     assert token not in refusal.value.message
 
 
@@ -93,7 +93,7 @@ def test_a_node_hears_only_peers_with_a_certificate_of_its_own_authority(
     nats_program, file, tmp_path
 ):
     def stays_open(certificate):
-        tls = trusting(certificates.authority(home))
+        tls = client_tls_context(certificates.authority(home))
         if certificate:
             tls.load_cert_chain(certificate)
         try:

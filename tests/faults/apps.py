@@ -12,7 +12,7 @@ from tidelog.shared.model.analysis.run import AnalysisRequest, TemplateRef
 from tidelog.shared.model.base import Resource, Target
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.log import inputs
-from tidelog.shared.model.scaling.metric_targets import Aim, Behavior, Pace, Rate
+from tidelog.shared.model.scaling.metric_targets import Behavior, MetricTarget, Rate, ScalingRules
 from tidelog.shared.model.workloads.deployment import AUTO_ROLLBACK
 from tidelog.shared.model.workloads.group import HealthCheck, Resize, Workload
 from tidelog.shared.model.workloads.strategies import (
@@ -185,9 +185,9 @@ class App:
         steps = d.step_policy("up", (0, 10, 1), (10, None, 3), **warming)
         page = Action(webhook=Webhook("http://127.0.0.1:9/page"))
         high, low = d.alarm(alarm_actions=(Action("up"), page)), d.alarm("low", "<", 20, ["down"])
-        pace = Pace(self.rng.choice([0, 2]), policies=(Rate("Pods", 3, 2),))
+        pace = ScalingRules(self.rng.choice([0, 2]), policies=(Rate("Pods", 3, 2),))
         hpa = {"maximum": MOST, "behavior": Behavior(pace, pace), "target": target}
-        queue = Aim("External", "load", "AverageValue", 10)
+        queue = MetricTarget("External", "load", "AverageValue", 10)
         soon = datetime.fromtimestamp(1_800_000_054, UTC).isoformat()
         return {
             "none": [],

@@ -7,13 +7,13 @@ from tidelog.shared.model.alarms.alarm import BaseAlarm
 from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events.progress import ProgressRewound
-from tidelog.shared.model.log.inputs import Look
+from tidelog.shared.model.log.inputs import Reconcile
 from tidelog.shared.model.network.service import Service
 from tidelog.shared.model.scaling.autoscaler import Autoscaler
 from tidelog.shared.model.scaling.policy import Policy
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Group, Workload
-from tidelog.shared.rules.rollout_state import Family
+from tidelog.shared.rules.rollout_state import RolloutState
 
 _RECONCILERS = ("group-manager", "rollout-controller", "policy", "alarms")
 
@@ -35,7 +35,9 @@ def unconverged(harness, apps, busy):
     for service in _RECONCILERS:
         for uid, resource in world.resources.items():
             if uid in RULES[service].wakes(world, resource):
-                for event in RULES[service].decide(world, Look(uid), harness.now - 0.01).events[:1]:
+                for event in (
+                    RULES[service].decide(world, Reconcile(uid), harness.now - 0.01).events[:1]
+                ):
                     # A rollout that waits for no timer hears of a clock's jump at its next change.
                     if not isinstance(event, ProgressRewound):
                         yield f"{service} has yet to see to {resource.ref}: {event.words()}"
@@ -58,7 +60,7 @@ def _problem(world, resource, now):
         case Group():
             return _group_problem(world, resource)
         case Deployment():
-            return _rollout_problem(Family(world, resource, now))
+            return _rollout_problem(RolloutState(world, resource, now))
     return ""
 
 
@@ -74,17 +76,17 @@ def _group_problem(world, group):
     return ""
 
 
-def _rollout_problem(family):
-    step, target = family.step, family.target
-    if target is None and (family.stays_aborted or family.spec.paused):
+def _rollout_problem(rollout):
+    step, target = rollout.step, rollout.target
+    if target is None and (rollout.stays_aborted or rollout.spec.paused):
         return ""  # A user has deleted the set that was to run, and has to say what is.
-    if family.spec.paused or (step and step.pause and step.pause.duration is None):
-        pods = sum(version.size for version in family.versions)
-        enough = pods >= max(family.limits.fewest_available, min(family.replicas, 1))
-        return "" if enough else f"waits with {pods} of {family.replicas} pods"
-    if not (family.is_current and (family.finished or family.aborted)):
-        return f"has not finished revision {family.deployment.revision}"
-    if not family.is_full(target) or any(v.size for v in family.versions if v is not target):
+    if rollout.spec.paused or (step and step.pause and step.pause.duration is None):
+        pods = sum(version.size for version in rollout.versions)
+        enough = pods >= max(rollout.limits.fewest_available, min(rollout.replicas, 1))
+        return "" if enough else f"waits with {pods} of {rollout.replicas} pods"
+    if not (rollout.is_current and (rollout.finished or rollout.aborted)):
+        return f"has not finished revision {rollout.deployment.revision}"
+    if not rollout.is_full(target) or any(v.size for v in rollout.versions if v is not target):
         return "has not got all its pods from one version"
     return ""
 

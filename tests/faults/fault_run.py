@@ -19,8 +19,8 @@ from tests.faults.network import FaultRates
 from tests.support.documents import settings, version_of
 from tests.support.snapshots import save
 from tidelog.services.agent.driver import Usage
-from tidelog.services.agent.meter import pod_samples
-from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.agent.usage_metrics import pod_samples
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.services.replay.virtual.harness import ROOMY_HOST
 from tidelog.shared.messages.samples import Sample
 from tidelog.shared.model.analysis.measurements import Scalar
@@ -91,7 +91,9 @@ class FaultRun:
 
     def _deploy(self):
         for name in list(HOSTS)[: self.rng.choice([2, 2, 3])]:
-            self.harness.add_host(name, replace(ROOMY_HOST, zone=HOSTS[name])).fate = self._fate
+            self.harness.add_host(
+                name, replace(ROOMY_HOST, zone=HOSTS[name])
+            ).pod_behavior = self._pod_behavior
         self._send_with_retries(inputs.Apply, (settings(host_timeout=4, drain_timeout=5),))
         for app in self.apps:
             self._note(app)
@@ -222,9 +224,9 @@ class FaultRun:
                 return
         require(False, SETTLES, f"{kind.__name__} gets no answer")
 
-    def _fate(self, pod):
+    def _pod_behavior(self, pod):
         version, variation = version_of(pod), int(pod.uid, 16)
-        return Fate(
+        return PodBehavior(
             starts_after=(0.05, 0.3, 1.2)[variation % 3],
             gets_ready=version not in self._broken,
             crashes=version == "crashing" and version in self._broken,

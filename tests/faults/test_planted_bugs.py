@@ -15,8 +15,8 @@ from tidelog.services.router.router import Router
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.workloads.strategies import Limits, RollingUpdate
 from tidelog.shared.model.world import World
-from tidelog.shared.runtime.agenda import Agenda
 from tidelog.shared.runtime.runtime import Runtime
+from tidelog.shared.runtime.work_queue import WorkQueue
 from tidelog.shared.runtime.writer import Writer
 
 BUGS = []
@@ -79,7 +79,7 @@ async def a_time_out_is_taken_for_success(real, writer, given, *rest):
     return writer._replica.world.position
 
 
-@planted(Agenda, "look_at", invariants.SETTLES, "blue/green")
+@planted(WorkQueue, "look_at", invariants.SETTLES, "blue/green")
 def timers_are_lost(real, *_):
     pass
 
@@ -92,9 +92,9 @@ def a_rule_is_not_pure(real, *_):
     return str(next(_serials))
 
 
-@planted(reconcile, "_shrink", invariants.NO_FAULT)
-def a_rule_raises_for_an_empty_set(real, roster):
-    return real(roster) if roster.pods or roster.shortfall else roster.pods[0]
+@planted(reconcile, "_scale_in", invariants.NO_FAULT)
+def a_rule_raises_for_an_empty_set(real, state):
+    return real(state) if state.pods or state.shortfall else state.pods[0]
 
 
 @pytest.mark.parametrize(("owner", "name", "bug", "invariant", "app"), BUGS)

@@ -10,18 +10,18 @@ import pytest
 from tests.support import documents as d
 from tests.support.analysis import metric, template
 from tests.support.demand import cpu
-from tests.support.rollouts import HOLD, family, phase, release, tell
+from tests.support.rollouts import HOLD, phase, release, rollout_state, tell
 from tests.support.scene import START, Scene
 from tests.support.snapshots import save
-from tidelog.services.replay.virtual.fake_host import Fate
-from tidelog.services.rollout_controller.strategies.canary import split
+from tidelog.services.replay.virtual.fake_host import PodBehavior
+from tidelog.services.rollout_controller.strategies.canary import split_replicas
 from tidelog.shared.config import GROUP_MANAGER, ROLLOUT_CONTROLLER
 from tidelog.shared.model.analysis.measurements import Scalar
 from tidelog.shared.model.analysis.run import AnalysisRequest, TemplateRef
 from tidelog.shared.model.base import Number
 from tidelog.shared.model.events.groups import PodCreated, PodStopRequested
 from tidelog.shared.model.log.inputs import Abort, Cordon, Delete, Pause, Promote, Restart
-from tidelog.shared.model.scaling.metric_targets import Aim, Behavior, Pace, Rate
+from tidelog.shared.model.scaling.metric_targets import Behavior, MetricTarget, Rate, ScalingRules
 from tidelog.shared.model.workloads.strategies import Canary, Limits, Recreate, Step, Wait
 
 YEAR = 365 * 86_400
@@ -34,7 +34,7 @@ def test_a_canary_keeps_its_step_when_the_controller_starts_from_a_snapshot(scen
     scene.kill(ROLLOUT_CONTROLLER)
     scene.start(ROLLOUT_CONTROLLER)
     scene.run_for(5)
-    assert (family(scene).step_index, scene.sets) == (3, {"v1": 2, "v2": 2})
+    assert (rollout_state(scene).step_index, scene.sets) == (3, {"v1": 2, "v2": 2})
 
 
 @contextmanager
@@ -61,7 +61,7 @@ def test_old_pods_go_before_new_ones_come_in_whichever_order_the_sets_are_seen(s
 
 
 def test_recreate_waits_even_for_old_pods_that_were_recorded_late(scene):
-    scene.set_fate(lambda _: Fate(stops_after=10))
+    scene.set_fate(lambda _: PodBehavior(stops_after=10))
     with slow_group_manager(scene):
         for version in ("v1", "v2"):
             scene.apply(d.deployment(2, version, strategy=Recreate()))
@@ -72,7 +72,7 @@ def test_recreate_waits_even_for_old_pods_that_were_recorded_late(scene):
 
 
 def test_scaling_in_during_a_broken_rollout_keeps_enough_pods_available(scene):
-    scene.set_fate(lambda pod: Fate(gets_ready=d.version_of(pod) == "v1"))
+    scene.set_fate(lambda pod: PodBehavior(gets_ready=d.version_of(pod) == "v1"))
     for version in ("v1", "v2"):
         scene.apply(d.deployment(4, version, surge=1, unavailable=1), wait=5)
     assert scene.sets == {"v1": 3, "v2": 2}
@@ -82,7 +82,7 @@ def test_scaling_in_during_a_broken_rollout_keeps_enough_pods_available(scene):
 
 def test_an_abort_does_not_count_on_a_pod_whose_stop_is_on_its_way(scene):
     scene.apply(d.deployment(1, surge=1, unavailable=0), wait=5)
-    scene.set_fate(lambda _: Fate(starts_after=4))
+    scene.set_fate(lambda _: PodBehavior(starts_after=4))
     scene.apply(d.deployment(1, "v2", surge=1, unavailable=0), wait=0)
     with slow_group_manager(scene):
         scene.run_for(5)
@@ -95,7 +95,7 @@ def test_an_abort_does_not_count_on_a_pod_whose_stop_is_on_its_way(scene):
 
 def test_no_set_shrinks_on_the_strength_of_a_pod_whose_stop_is_on_its_way(scene):
     scene.apply(d.deployment(4, surge=2, unavailable=0), wait=5)
-    scene.set_fate(lambda _: Fate(gets_ready=False))
+    scene.set_fate(lambda _: PodBehavior(gets_ready=False))
     scene.apply(d.deployment(4, "v2", surge=2, unavailable=0))
     scene.apply(d.deployment(4, "v2", surge=1, unavailable=0))
     scene.kill(GROUP_MANAGER)
@@ -110,7 +110,7 @@ def test_no_set_shrinks_on_the_strength_of_a_pod_whose_stop_is_on_its_way(scene)
 
 def test_a_paused_deployment_makes_up_for_a_set_that_is_deleted(scene):
     scene.apply(d.deployment(4, surge=1, unavailable=1), wait=5)
-    scene.set_fate(lambda _: Fate(gets_ready=False))
+    scene.set_fate(lambda _: PodBehavior(gets_ready=False))
     scene.apply(d.deployment(4, "v2", surge=1, unavailable=1))
     scene.do(Pause, scene.get("deploy/web").ref, True)
     scene.do(Delete, (scene.pods[-1].owner,))
@@ -135,7 +135,7 @@ def test_a_restart_replaces_every_pod_though_the_clock_has_gone_back(scene, seco
 
 def test_a_restart_goes_on_when_the_clock_goes_back_in_the_middle_of_it(scene):
     release(scene, Canary(), "v1", replicas=2)
-    scene.set_fate(lambda _: Fate(starts_after=20))
+    scene.set_fate(lambda _: PodBehavior(starts_after=20))
     tell(scene, Restart)
     scene.jump(-YEAR)
     scene.run_for(45)
@@ -145,7 +145,7 @@ def test_a_restart_goes_on_when_the_clock_goes_back_in_the_middle_of_it(scene):
 def test_a_new_template_cancels_a_restart_for_good_though_the_clock_has_gone_back(scene):
     steps = Canary((Step(25), HOLD))
     release(scene, steps, "v1")
-    scene.set_fate(lambda _: Fate(starts_after=20))
+    scene.set_fate(lambda _: PodBehavior(starts_after=20))
     tell(scene, Restart)
     scene.jump(-60)
     release(scene, steps, "v2")
@@ -162,13 +162,15 @@ def test_a_pause_ends_soon_after_the_clock_has_jumped_past_it(scene):
 
 def test_every_weight_has_a_split_even_with_no_surge():
     for replicas, surge, weight in product(range(1, 21), range(2), range(101)):
-        assert replicas <= sum(split(Limits(replicas, surge, 1), weight)) <= replicas + surge
-    assert split(Limits(2, 0, 1), 75) == (1, 1)
+        assert (
+            replicas <= sum(split_replicas(Limits(replicas, surge, 1), weight)) <= replicas + surge
+        )
+    assert split_replicas(Limits(2, 0, 1), 75) == (1, 1)
 
 
 def test_a_pod_that_crashes_everywhere_does_not_hold_up_a_drain(scene):
     scene.add_host("b")
-    scene.set_fate(lambda _: Fate(crashes=True))
+    scene.set_fate(lambda _: PodBehavior(crashes=True))
     scene.apply(d.replica_set(1))
     scene.do(Cordon, scene.get("host/a").ref, "drain", wait=5)
     assert scene.spread() == {"b": 1}
@@ -179,7 +181,7 @@ def test_pods_stay_available_when_the_clock_goes_back(scene, min_ready):
     scene.apply(d.rollout(Canary((Step(25), HOLD)), min_ready_seconds=min_ready), wait=5)
     scene.jump(-YEAR)
     release(scene, Canary((Step(25), HOLD)), "v2", min_ready_seconds=min_ready)
-    assert (phase(scene), family(scene).stable.available) == ("Paused", 3)
+    assert (phase(scene), rollout_state(scene).stable.available) == ("Paused", 3)
 
 
 def test_a_pause_begins_again_when_the_clock_goes_back(scene):
@@ -241,8 +243,11 @@ def test_an_autoscaler_measures_and_moves_when_the_clock_has_gone_back(scene):
 
 
 def test_a_recommendation_leaves_its_window_on_time_when_the_clock_has_gone_back(scene):
-    aim, slow = Aim("External", "load", "AverageValue", 10), Behavior(Pace(), Pace(10))
-    scene.apply(d.deployment(4), d.hpa(aim, behavior=slow))
+    metric_target, slow = (
+        MetricTarget("External", "load", "AverageValue", 10),
+        Behavior(ScalingRules(), ScalingRules(10)),
+    )
+    scene.apply(d.deployment(4), d.hpa(metric_target, behavior=slow))
     scene.load(90, 5)
     scene.scale("deploy/web", 4, wait=0)
     scene.jump(-YEAR)
@@ -251,9 +256,12 @@ def test_a_recommendation_leaves_its_window_on_time_when_the_clock_has_gone_back
 
 
 def test_a_change_that_the_clock_went_back_in_the_middle_of_limits_no_rate(scene):
-    aim, paced = Aim("External", "load", "AverageValue", 10), Pace(policies=(Rate("Pods", 1, 5),))
-    scene.set_fate(lambda _: Fate(starts_after=3))
-    scene.apply(d.deployment(1), d.hpa(aim, behavior=Behavior(paced, paced)), wait=5)
+    metric_target, paced = (
+        MetricTarget("External", "load", "AverageValue", 10),
+        ScalingRules(policies=(Rate("Pods", 1, 5),)),
+    )
+    scene.set_fate(lambda _: PodBehavior(starts_after=3))
+    scene.apply(d.deployment(1), d.hpa(metric_target, behavior=Behavior(paced, paced)), wait=5)
     while not scene.sizes:
         scene.load(30, 1)
     scene.jump(-YEAR)

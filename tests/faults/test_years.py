@@ -13,7 +13,7 @@ from tests.faults.apps import SCALERS, SHAPES, App
 from tests.support import documents as d
 from tests.support.demand import cpu
 from tests.support.scene import Scene
-from tidelog.services.metrics.storage.memory import MemoryIntake, MemoryShelf
+from tidelog.services.metrics.storage.memory import MemoryBuffer, MemoryRecords
 from tidelog.services.replay.virtual.harness import Harness
 from tidelog.shared.backend.memory import MemoryLog
 from tidelog.shared.model import fold
@@ -22,11 +22,11 @@ from tidelog.shared.model.base import Number
 from tidelog.shared.model.log.inputs import Apply, Delete, Promote
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime import runtime
-from tidelog.shared.runtime.agenda import Agenda
+from tidelog.shared.runtime.work_queue import WorkQueue
 
 ROUNDS = 8
 
-_STORES = (MemoryLog, MemoryIntake, MemoryShelf)
+_STORES = (MemoryLog, MemoryBuffer, MemoryRecords)
 """These stand for NATS, and its disk."""
 _NOT_DATA = (int, type, ModuleType, BuiltinFunctionType, Harness, asyncio.AbstractEventLoop)
 
@@ -119,7 +119,7 @@ def test_nothing_is_kept_of_a_workloads_old_versions_and_sizes(scene):
 
 
 def test_a_leak_would_be_noticed(scene, monkeypatch):
-    monkeypatch.setattr(Agenda, "forget", lambda *_: None)
+    monkeypatch.setattr(WorkQueue, "forget", lambda *_: None)
 
     def come_and_go(rounds):
         for _ in rounds:

@@ -21,7 +21,7 @@ from tests.format.recordings import (
 from tests.support.scene import Scene
 from tidelog.local.backup.file_format import Header, Identity, Message, Writer
 from tidelog.local.home.logs import log_only_errors
-from tidelog.local.home.profile import Door
+from tidelog.local.home.profile import JoinListener
 from tidelog.services.metrics.storage.jetstream import BATCHES, ROLLUPS
 from tidelog.services.replay.exports import write_export
 from tidelog.services.replay.metric_lines import metric_lines
@@ -31,7 +31,9 @@ from tidelog.shared.backend.set_aside import WRITER, set_aside
 from tidelog.shared.model.log.inputs import Unreadable
 from tidelog.shared.version import VERSION
 
-IDENTITY = Identity("a", "rack-1", {}, 4222, 7420, "token", "metrics", Door(7421, "door"), None)
+IDENTITY = Identity(
+    "a", "rack-1", {}, 4222, 7420, "token", "metrics", JoinListener(7421, "door"), None
+)
 
 
 async def backup_of(scene):

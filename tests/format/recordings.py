@@ -16,7 +16,7 @@ from tidelog.services.replay.records import entries
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.jetstream import LOG_STREAM
 from tidelog.shared.backend.memory import MemoryLog, memory_backend
-from tidelog.shared.backend.set_aside import MendedLog
+from tidelog.shared.backend.set_aside import SetAsideLog
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.fold import fold
 from tidelog.shared.model.kinds import AnySpec
@@ -39,7 +39,7 @@ async def load(backup):
             await log.append(writer, message.data, await log.latest(writer))
         elif shelf := shelves.get(message.stream):
             await shelf.append(message.data, (await shelf.positions()).stop)
-    return MendedLog(log), store
+    return SetAsideLog(log), store
 
 
 async def commits_in(log):

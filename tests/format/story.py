@@ -9,7 +9,7 @@ from tests.support import analysis, manifests
 from tests.support import documents as d
 from tests.support.paths import ROOT
 from tests.support.rollouts import HOLD, release, tell
-from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.config import GROUP_MANAGER, POLICY
 from tidelog.shared.dialects.reader import ManifestFile, read_manifests
 from tidelog.shared.messages.samples import Sample, StatisticSet
@@ -127,9 +127,9 @@ def pods(scene):
     scene.scale("rs/web", 0, wait=8)
     scene.routers["edge"].longest_request = 0
     scene.apply(d.pod("huge", labels={}, requests={"cpu": "9999"}))
-    scene.set_fate(lambda _: Fate(crashes=True))
+    scene.set_fate(lambda _: PodBehavior(crashes=True))
     scene.apply(d.launch_configuration(), d.auto_scaling_group(1), wait=3)
-    scene.set_fate(lambda _: Fate())
+    scene.set_fate(lambda _: PodBehavior())
     clear(scene, "asg/asg", "rs/web", "pod/stray", "pod/huge")
 
 
@@ -140,11 +140,11 @@ def deployments(scene):
     scene.apply(d.deployment(2, runs=runs, progress_deadline_seconds=3))
     web = scene.get("deploy/web").ref
     scene.do(inputs.Label, web, {}, {"kubernetes.io/change-cause": "the first"})
-    scene.set_fate(lambda _: Fate(gets_ready=False))
+    scene.set_fate(lambda _: PodBehavior(gets_ready=False))
     scene.do(inputs.SetImage, web, {"app": "shop:2"})
     scene.set_ready(scene.pods[-1])
     scene.run_for(8)
-    scene.set_fate(lambda _: Fate())
+    scene.set_fate(lambda _: PodBehavior())
     scene.do(inputs.Undo, web)
     scene.do(inputs.Restart, web)
     clear(scene, "deploy/web")
@@ -176,7 +176,7 @@ def analyses(scene):
     pod = {"restartPolicy": "Never", "containers": [{"name": "test", "command": ["true"]}]}
     job = analysis.metric("job", {"job": {"spec": {"template": {"spec": pod}}}})
     checks = analysis.template(job, analysis.metric("errors", {"tidelog": {"timeout": "20s"}}))
-    scene.set_fate(lambda pod: Fate(completes=pod.template.spec.restart_policy == "Never"))
+    scene.set_fate(lambda pod: PodBehavior(completes=pod.template.spec.restart_policy == "Never"))
     analysis.release(scene, analysis.service(), checks, wait=60)
 
 

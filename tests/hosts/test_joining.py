@@ -21,7 +21,7 @@ from tidelog.local.home.folder import Home
 from tidelog.local.home.ports import pick_port
 from tidelog.local.hosts import certificates, joining
 from tidelog.local.programs.nats_server import keep_certificate_fresh
-from tidelog.shared.backend.connection import ConnectionEnded, connect, trusting
+from tidelog.shared.backend.connection import ConnectionEnded, client_tls_context, connect
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES
 from tidelog.shared.backend.jetstream import nats_backend
 
@@ -51,7 +51,7 @@ def hosts(tidelog):
 
 
 def served_certificate(way_in):
-    tls = trusting(way_in.authority)
+    tls = client_tls_context(way_in.authority)
     with (
         socket.create_connection(("localhost", way_in.port)) as plain,
         tls.wrap_socket(plain, server_hostname="localhost") as secure,
@@ -105,7 +105,7 @@ def test_a_host_joins_keeps_its_settings_and_has_its_name_to_itself(
 def test_a_wrong_token_server_or_version_is_refused_in_so_many_words(way_in, tmp_path, monkeypatch):
     def refusal(**changes):
         with pytest.raises(click.ClickException) as caught:
-            joining.introduce(replace(way_in, **changes), "new", None)
+            joining.check_join(replace(way_in, **changes), "new", None)
         return caught.value.message
 
     assert "refused the token" in refusal(password="wrong")
@@ -125,9 +125,9 @@ def test_a_damaged_token_is_refused(first, damage):
 
 
 def test_a_skewed_clock_gets_a_warning(way_in, monkeypatch):
-    assert joining.introduce(way_in, "new", None)[1] == []
+    assert joining.check_join(way_in, "new", None)[1] == []
     monkeypatch.setattr(joining, "time", SimpleNamespace(time=lambda: time.time() - 600))
-    (warning,) = joining.introduce(way_in, "new", None)[1]
+    (warning,) = joining.check_join(way_in, "new", None)[1]
     assert "behind the first host's" in warning
 
 
@@ -143,7 +143,7 @@ def test_nobody_is_invited_until_the_host_has_an_address_of_its_own(stopped_tide
         "cannot reach 0.0.0.0" in stopped_tidelog.run("up", "--address=0.0.0.0", check=False).stderr
     )
     home = Home.prepare(stopped_tidelog.home)
-    assert home.door is None
+    assert home.join_listener is None
     assert "--address" in stopped_tidelog.run("invite", check=False).stderr
 
 
@@ -158,7 +158,7 @@ async def test_the_join_port_takes_metrics_and_never_the_full_credential(first, 
         credential = first.env[name].removeprefix("nats://").partition("@")[0]
         return f"wss://{credential}@{first.invitation.server}"
 
-    tls = trusting(way_in.authority)
+    tls = client_tls_context(way_in.authority)
     with pytest.raises(ConnectionEnded, match="Authorization"):
         async with connect(url("TIDELOG_NATS_URL"), name="test", tls=tls):
             pass
@@ -189,7 +189,7 @@ async def test_an_agent_cannot_publish_what_is_not_an_agents_to_say(way_in, subj
         errors.append(str(error))
 
     async with await nats.connect(
-        way_in.url, tls=trusting(way_in.authority), error_cb=note
+        way_in.url, tls=client_tls_context(way_in.authority), error_cb=note
     ) as client:
         await client.publish(subject, b"")
         await eventually(lambda: errors)
@@ -203,7 +203,7 @@ async def test_the_largest_message_reaches_a_further_host(first, way_in):
         return message
 
     async with (
-        connect(way_in.url, name="far", tls=trusting(way_in.authority)) as far,
+        connect(way_in.url, name="far", tls=client_tls_context(way_in.authority)) as far,
         connect(first.env["TIDELOG_NATS_URL"], name="near") as near,
         (await nats_backend(far)).bus.serve("tidelog.pods.far", echo),
     ):
@@ -230,5 +230,5 @@ def test_a_new_address_gets_a_new_certificate_from_the_same_authority(tmp_path):
         assert certificates.renew(moved)
         assert not certificates.renew(moved)
     assert certificates.authority(home) == authority
-    assert trusting(authority).cert_store_stats()["x509"] == 1
-    assert trusting(authority).verify_mode == ssl.CERT_REQUIRED
+    assert client_tls_context(authority).cert_store_stats()["x509"] == 1
+    assert client_tls_context(authority).verify_mode == ssl.CERT_REQUIRED

@@ -11,7 +11,7 @@ from tidelog.services.gateway import service as gateway
 from tidelog.services.group_manager import service as group_manager
 from tidelog.services.policy import service as policy
 from tidelog.services.registry import service as registry
-from tidelog.services.replay.virtual.fake_host import ModelHost
+from tidelog.services.replay.virtual.fake_host import FakeHost
 from tidelog.services.replay.virtual.harness import ROOMY_HOST
 from tidelog.services.rollout_controller import service as rollout_controller
 from tidelog.shared.backend.memory import memory_backend
@@ -35,7 +35,7 @@ class Api:
             "policy": lambda: policy.build(self.backend),
             "group-manager": lambda: group_manager.build(self.backend),
             "rollout-controller": lambda: rollout_controller.build(self.backend),
-            "agent": ModelHost("a", ROOMY_HOST, self.backend).build,
+            "agent": FakeHost("a", ROOMY_HOST, self.backend).build,
             "gateway": lambda: gateway.build(self.backend, config),
         }
         self.tasks = {}

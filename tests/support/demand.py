@@ -1,7 +1,7 @@
 """Load for the virtual-time harness, as the agent and the router would report it."""
 
 from tidelog.services.agent.driver import Usage
-from tidelog.services.agent.meter import pod_samples
+from tidelog.services.agent.usage_metrics import pod_samples
 from tidelog.services.replay.simulation.demand import (
     CONCURRENCY,
     CPU,

@@ -19,7 +19,7 @@ from tidelog.shared.model.config.resources import SETTINGS_NAME, SettingsSpec
 from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.network.service import ServicePort, ServiceSpec
 from tidelog.shared.model.scaling.autoscaler import AutoscalerSpec, Bounds
-from tidelog.shared.model.scaling.metric_targets import Aim
+from tidelog.shared.model.scaling.metric_targets import MetricTarget
 from tidelog.shared.model.scaling.policy import (
     CustomizedMetric,
     PolicySpec,
@@ -170,10 +170,10 @@ def tracking_policy(name, value, metric="ASGAverageCPUUtilization", tracking=Non
     return policy(name, None, None, target_tracking_configuration=configuration, **spec)
 
 
-HALF_THE_CPU = Aim("Resource", "cpu", "Utilization", 50)
+HALF_THE_CPU = MetricTarget("Resource", "cpu", "Utilization", 50)
 
 
-def hpa(*aims, minimum=1, maximum=20, behavior=None, target="Deployment/web", **metadata):
-    bounds, aims = Bounds(minimum, maximum), aims or (HALF_THE_CPU,)
-    spec = AutoscalerSpec(Target(*target.split("/")), bounds, aims, behavior)
+def hpa(*metric_targets, minimum=1, maximum=20, behavior=None, target="Deployment/web", **metadata):
+    bounds, metric_targets = Bounds(minimum, maximum), metric_targets or (HALF_THE_CPU,)
+    spec = AutoscalerSpec(Target(*target.split("/")), bounds, metric_targets, behavior)
     return document("HorizontalPodAutoscaler", "web", spec, **metadata)

@@ -11,7 +11,7 @@ from tidelog.shared.model.alarms.alarm import Alarm, AlarmSpec
 from tidelog.shared.model.base import EventId, Ref
 from tidelog.shared.model.events.registry import Created, Deleted, Updated
 from tidelog.shared.model.log import codec
-from tidelog.shared.model.log.inputs import AlarmReading, Look
+from tidelog.shared.model.log.inputs import AlarmReading, Reconcile
 from tidelog.shared.rules.decision import Decision
 from tidelog.shared.runtime.replica import Replica
 from tidelog.shared.runtime.writer import Writer
@@ -72,7 +72,7 @@ class Surroundings:
         self.readings.append(codec.decoder(AlarmReading)(data))
 
     async def commit(self, event):
-        await self._writer.commit(Look(""), Decision([event]), self.backend.clock())
+        await self._writer.commit(Reconcile(""), Decision([event]), self.backend.clock())
 
     async def add_alarm(self, uid, **fields):
         await self.commit(Created(alarm_spec(**fields), resource=_ref(uid), cause="test"))

@@ -1,9 +1,9 @@
 """The words that tests use about the Rollout `web`, on a scene."""
 
 from tests.support.documents import rollout, service, version_of
-from tidelog.services.gateway.views.kinds.rollout import standing
+from tidelog.services.gateway.views.rollout_progress import rollout_phase
 from tidelog.shared.model.workloads.strategies import Step, Wait
-from tidelog.shared.rules.rollout_state import Family
+from tidelog.shared.rules.rollout_state import RolloutState
 
 HOLD = Step(pause=Wait())
 
@@ -18,17 +18,17 @@ def tell(scene, command, *fields, wait=5, **named):
     return scene.do(command, scene.get("ro/web").ref, *fields, wait=wait, **named)
 
 
-def family(scene, name="ro/web"):
-    return Family(scene.world, scene.get(name), scene.now)
+def rollout_state(scene, name="ro/web"):
+    return RolloutState(scene.world, scene.get(name), scene.now)
 
 
 def phase(scene):
-    return standing(family(scene)).phase
+    return rollout_phase(rollout_state(scene)).phase
 
 
 def traffic(scene, name="web"):
     """Each version's weight on a Service."""
-    steering, runs = scene.get(f"svc/{name}").steering, family(scene)
+    steering, runs = scene.get(f"svc/{name}").steering, rollout_state(scene)
     weights = {
         steering.version: steering.out_of - steering.weight,
         steering.canary: steering.weight,

@@ -80,9 +80,9 @@ class Scene(Harness):
             self.publish(Sample("load", value))
             self.run_for(every)
 
-    def set_fate(self, fate):
+    def set_fate(self, pod_behavior):
         for host in self.hosts.values():
-            host.fate = fate
+            host.pod_behavior = pod_behavior
 
     def kill_pod(self, pod):
         self.act(lambda: self.hosts[pod.host].kill(pod))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tidelog.services.replay.history import History
-from tidelog.services.replay.snapshot_schedule import Keeper
+from tidelog.services.replay.snapshot_schedule import SnapshotScheduler
 from tidelog.shared.backend.memory import MemorySnapshots
 from tidelog.shared.model.fold import fold
 from tidelog.shared.model.world import World
@@ -24,7 +24,7 @@ def in_full(world, history):
 
 
 async def save(backend, entries):
-    await Keeper(backend.snapshots, *folded(entries)).save()
+    await SnapshotScheduler(backend.snapshots, *folded(entries)).save()
 
 
 async def restored(backend, up_to=None):
@@ -37,7 +37,7 @@ async def assert_snapshot_serves(backend, entries, cut):
     """A snapshot at `cut`, and then the rest of the log, gives just what a full replay does."""
     backend = replace(backend, snapshots=MemorySnapshots())
     whole = folded(entries[:cut])
-    await Keeper(backend.snapshots, *whole).save()
+    await SnapshotScheduler(backend.snapshots, *whole).save()
     short = await restored(backend)
     assert short[0].position == cut
     same = in_full(*folded(entries[cut:], *short)) == in_full(*folded(entries[cut:], *whole))

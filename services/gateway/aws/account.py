@@ -14,7 +14,6 @@ from tidelog.services.registry.plan import Plan
 from tidelog.shared.manifests.diagnostics import quote
 from tidelog.shared.model.base import Instant, Resource, Target
 from tidelog.shared.model.common.arns import local_name
-from tidelog.shared.model.kinds import known_by
 from tidelog.shared.model.log.answers import Answer
 from tidelog.shared.model.log.inputs import Apply, Command, Document
 from tidelog.shared.model.workloads.group import Group
@@ -53,7 +52,7 @@ class Account:
         """Pass `group` for a policy or a schedule, whose name is unique only within its group."""
         target = group and Target(GROUP, group.name)
         named = self.world.named(cls, kind, self.namespace, local_name(name))
-        return next((each for each in named if known_by(each.spec) == target), None)
+        return next((each for each in named if each.spec.name_scope == target), None)
 
     def get(self, cls: type[R], kind: str, name: str, group: Group | None = None) -> R:
         if found := self.find(cls, kind, name, group):

@@ -33,7 +33,7 @@ from tidelog.services.gateway.aws.parameters import (
 )
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.services.gateway.aws.tagging import GroupTag, with_tags
-from tidelog.services.policy.simple_and_step import cooling
+from tidelog.services.policy.cooldown import cooldown_reason
 from tidelog.shared.model.common import arns
 from tidelog.shared.model.common.arns import AWS_UNUSED, local_name
 from tidelog.shared.model.common.formatting import count
@@ -145,7 +145,7 @@ async def set_desired_capacity(account: Account, given: SetDesiredCapacity) -> N
 
 
 def require_no_cooldown(account: Account, group: Group) -> None:
-    if reason := cooling(account.world, group, (), account.now):
+    if reason := cooldown_reason(account.world, group, (), account.now):
         message = f"The group {aws_name(group)} cannot scale yet: {reason}."
         raise AwsError("ScalingActivityInProgress", message)
 

@@ -22,11 +22,11 @@ from tidelog.services.gateway.aws.parameters import (
     as_time,
 )
 from tidelog.services.gateway.aws.protocols import Data, Map
-from tidelog.services.gateway.metric_queries import ask
+from tidelog.services.gateway.metric_queries import query_metrics
 from tidelog.shared.backend import subjects
 from tidelog.shared.manifests.diagnostics import quote
 from tidelog.shared.messages import metric_queries as q
-from tidelog.shared.messages.samples import as_seen_from, is_built_in, read_samples
+from tidelog.shared.messages.samples import is_built_in, read_samples, series_in_namespace
 from tidelog.shared.model.alarms.alarm import Statistic, percentile_of
 from tidelog.shared.model.base import Labels
 from tidelog.shared.model.common.series import GROUP_DIMENSION, SeriesName
@@ -134,7 +134,7 @@ def _series(account: Account, metric: Metric, unit: str | None) -> SeriesName:
         raise InvalidParameterValue(
             "No metric has a control character in its name, dimensions or unit."
         )
-    return as_seen_from(account.namespace, series)
+    return series_in_namespace(account.namespace, series)
 
 
 class DimensionFilter(Parameters):
@@ -161,7 +161,7 @@ async def list_metrics(account: Account, given: ListMetrics) -> Data:
     # A group's AWS name may differ from its stored name, so that dimension is filtered below.
     values = {d.name: d.value for d in wanted if d.value and d.name != GROUP_DIMENSION}
     question = q.ListSeries(given.namespace, given.metric_name, values, offset=offset)
-    found = await ask(account.state.backend.bus, question, q.SeriesList)
+    found = await query_metrics(account.state.backend.bus, question, q.SeriesList)
     visible = (_with_aws_name(account, each.series) for each in found.items)
     # Series that differ only in their unit are listed as one metric.
     metrics = {
@@ -186,7 +186,7 @@ def _with_aws_name(account: Account, series: SeriesName) -> SeriesName | None:
     if series.name == "CPUUtilization" and (group := dimensions.get(GROUP_DIMENSION)):
         dimensions[GROUP_DIMENSION] = account.name_of(GROUP, group)
     named = replace(series, dimensions=dimensions)
-    return named if as_seen_from(account.namespace, named) == series else None
+    return named if series_in_namespace(account.namespace, named) == series else None
 
 
 class GetMetricStatistics(Metric, kw_only=True):
@@ -205,10 +205,10 @@ async def get_metric_statistics(account: Account, given: GetMetricStatistics) ->
     starts = _periods(given.start_time, given.end_time, given.period)
     # Counted before rounding, or "the last day, by the minute" would be one too many.
     asked = int((as_instant(given.end_time) - as_instant(given.start_time)) / given.period)
-    if asked > q.MOST_PERIODS:
+    if asked > q.MAX_PERIODS:
         raise AwsError(
             "InvalidParameterCombination",
-            f"That is {asked:,} datapoints, over the limit of {q.MOST_PERIODS:,}. "
+            f"That is {asked:,} datapoints, over the limit of {q.MAX_PERIODS:,}. "
             "Raise Period, or ask for less time.",
         )
     series = _series(account, given, given.unit)
@@ -326,4 +326,4 @@ async def _read(
     if first >= starts.stop:
         return q.Statistics([])
     question = q.GetStatistics(series, first, starts.stop, starts.step, statistics)
-    return await ask(account.state.backend.bus, question, q.Statistics)
+    return await query_metrics(account.state.backend.bus, question, q.Statistics)

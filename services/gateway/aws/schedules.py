@@ -19,7 +19,7 @@ from tidelog.services.gateway.aws.parameters import (
     as_time,
 )
 from tidelog.services.gateway.aws.protocols import Data
-from tidelog.services.registry.kinds.scheduled_action import MOST_SCHEDULES
+from tidelog.services.registry.kinds.scheduled_action import MAX_SCHEDULED_ACTIONS
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.common import arns
 from tidelog.shared.model.common.arns import local_name
@@ -65,8 +65,10 @@ async def _put(account: Account, group_name: str, given: ScheduledAction) -> Non
         group = account.group(group_name)
         old = account.find(Schedule, KIND, name, group)
         others = [each for each in account.world.users(Schedule, group) if each is not old]
-        if len(others) >= MOST_SCHEDULES:
-            raise AwsError("LimitExceeded", f"A group has at most {MOST_SCHEDULES} such actions.")
+        if len(others) >= MAX_SCHEDULED_ACTIONS:
+            raise AwsError(
+                "LimitExceeded", f"A group has at most {MAX_SCHEDULED_ACTIONS} such actions."
+            )
         for other in others:
             if start and other.spec.start_time == start:
                 raise AwsError("AlreadyExists", f"The action {aws_name(other)} starts then too.")

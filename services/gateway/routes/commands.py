@@ -23,7 +23,7 @@ from tidelog.shared.model.alarms.alarm import AlarmState
 from tidelog.shared.model.alarms.composite import ALARM_KINDS
 from tidelog.shared.model.base import Ref
 from tidelog.shared.model.config.stack import StackSpec
-from tidelog.shared.model.kinds import KINDS, SCALABLE_KINDS, known_by
+from tidelog.shared.model.kinds import KINDS, SCALABLE_KINDS
 from tidelog.shared.model.log.inputs import (
     Apply,
     Command,
@@ -148,11 +148,13 @@ def _without_stack_members(documents: list[Document]) -> list[Document]:
     inside = {
         key for each in documents if isinstance(each.spec, StackSpec) for key in each.spec.keys
     }
-    return [each for each in documents if (each.kind, each.name, known_by(each.spec)) not in inside]
+    return [
+        each for each in documents if (each.kind, each.name, each.spec.name_scope) not in inside
+    ]
 
 
 def _named_by(document: Document) -> Term:
-    target = known_by(document.spec)
+    target = document.spec.name_scope
     return Term(KINDS[document.kind], document.name, document.namespace, target=target)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from tidelog.services.gateway.autoscaler_queries import with_live_figures
+from tidelog.services.gateway.autoscaler_queries import with_live_readings
 from tidelog.services.gateway.http.errors import BadRequest, NotFound
 from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.views.dashboard import decisions
@@ -78,7 +78,7 @@ async def read_workload(call: Call, query: WorkloadQuery) -> WorkloadPage | None
         return None
     lines, scalers = await gauges(bus, moment.world, workload), scalers_of(moment.world, workload)
     if not query.at:
-        scalers = await with_live_figures(bus, scalers)
+        scalers = await with_live_readings(bus, scalers)
     # Look it up again, since the state may have changed during the awaits above.
     workload = _find_workload(moment.world, query)
     return workload_page(moment, workload, scalers, lines) if workload else None

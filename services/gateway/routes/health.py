@@ -7,7 +7,7 @@ from aiohttp import web
 from tidelog.services.gateway.http.errors import ApiError
 from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.prometheus import exposition
-from tidelog.services.gateway.status import survey
+from tidelog.services.gateway.status import collect_health
 from tidelog.services.gateway.views.view import Json
 from tidelog.shared.backend import subjects
 from tidelog.shared.config import AGENT
@@ -42,7 +42,9 @@ async def status(call: Call) -> Annotated[Json, Status]:
     state, local = call.state, call.state.config.local_host
     hosts = sorted(host.name for host in state.replica.world.all(Host) if host.name != local)
     agents = ({AGENT: local} if local else {}) | {subjects.agent(host): host for host in hosts}
-    return await survey(state.backend.bus, state.backend.log, agents, state.replica.world.holders)
+    return await collect_health(
+        state.backend.bus, state.backend.log, agents, state.replica.world.holders
+    )
 
 
 async def prometheus(call: Call) -> Annotated[web.Response, "text/plain"]:

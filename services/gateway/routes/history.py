@@ -8,7 +8,7 @@ from typing import Annotated, TypedDict, get_args
 from msgspec import Meta
 
 from tidelog.services.gateway.api_types import Event, Items, Lines, Place
-from tidelog.services.gateway.autoscaler_queries import with_live_figures
+from tidelog.services.gateway.autoscaler_queries import with_live_readings
 from tidelog.services.gateway.http.errors import BadRequest, NotFound
 from tidelog.services.gateway.http.request import Call, Timeout
 from tidelog.services.gateway.http.streaming import with_timeout
@@ -32,7 +32,6 @@ from tidelog.services.replay.why import chain, effect
 from tidelog.shared.config import SERVICES
 from tidelog.shared.model.base import EventId, Resource, Uid
 from tidelog.shared.model.events import AnyEvent
-from tidelog.shared.model.kinds import known_by
 from tidelog.shared.model.log.commit import Damaged
 from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.runtime.replica import Replica
@@ -79,7 +78,7 @@ async def why(call: Call, query: SelectionAt) -> Annotated[Json, Explanation]:
     links = await chain(reader, await effect(reader, moment.world, moment.history, resource))
     scalers = scalers_of(moment.world, resource)
     if call.state.is_live(query.at):
-        scalers = await with_live_figures(call.state.backend.bus, scalers)
+        scalers = await with_live_readings(call.state.backend.bus, scalers)
     found = () if gone else findings(moment, resource, scalers)
     return {
         "resource": str(resource.ref),
@@ -127,7 +126,7 @@ async def log(call: Call, query: LogQuery) -> Lines[Annotated[Json, Event]]:
             moment = await state.present()
             known = [(await _find(state, moment, term))[1] for term in named]
             # Policies and schedules can share a name, and then only their uids tell them apart.
-            target_uids = {each.uid for each in known if query.target and known_by(each.spec)}
+            target_uids = {each.uid for each in known if query.target and each.spec.name_scope}
             if named == wanted:
                 first, last = moment.history.span(map(_name, named))
                 after = max(after, first - 1)

@@ -9,7 +9,7 @@ from msgspec import Meta
 from tidelog.services.gateway.api_types import Time
 from tidelog.services.gateway.http.errors import ApiError, BadRequest
 from tidelog.services.gateway.http.request import JSON, Call
-from tidelog.services.gateway.metric_queries import ask
+from tidelog.services.gateway.metric_queries import query_metrics
 from tidelog.services.gateway.views.selection import Query
 from tidelog.services.gateway.views.view import Json
 from tidelog.shared import text_chart
@@ -38,7 +38,7 @@ class SeriesQuery(Query, frozen=True, kw_only=True):
     scope: str | None = None
     """A namespace of metrics or, for built-in series, of resources."""
     offset: Annotated[int, Meta(ge=0, lt=2**31)] = 0
-    limit: Annotated[int, Meta(ge=1, le=q.MOST_SERIES)] = q.MOST_SERIES
+    limit: Annotated[int, Meta(ge=1, le=q.MAX_SERIES)] = q.MAX_SERIES
 
 
 class StatisticsQuery(Query, frozen=True, kw_only=True):
@@ -118,7 +118,7 @@ async def list_series(call: Call, query: SeriesQuery) -> Annotated[Json, SeriesL
     question = q.ListSeries(
         query.namespace, query.name, dimensions, query.scope, query.offset, query.limit
     )
-    found = await ask(call.state.backend.bus, question, q.SeriesList)
+    found = await query_metrics(call.state.backend.bus, question, q.SeriesList)
     items = [
         _series_fields(each.series) | {"lastSeen": timestamp(each.heard)} for each in found.items
     ]
@@ -131,7 +131,7 @@ async def statistics(call: Call, query: StatisticsQuery) -> Annotated[Json, Stat
         raise BadRequest("no series has a control character in its name, dimensions or unit.")
     starts = _periods(call, query)
     question = q.GetStatistics(series, starts.start, starts.stop, starts.step, _statistics(query))
-    found = await ask(call.state.backend.bus, question, q.Statistics)
+    found = await query_metrics(call.state.backend.bus, question, q.Statistics)
     return _series_fields(series) | {
         "start": timestamp(starts.start),
         "end": timestamp(starts.stop),
@@ -161,8 +161,8 @@ def _statistics(query: StatisticsQuery) -> tuple[str, ...]:
         if name.lower() not in known and percentile_of(name) is None:
             listed = ", ".join(known.values())
             raise BadRequest(f"{name[:40]!r} is not a statistic. Use {listed}, or p0 to p100.")
-    if len(names) > q.MOST_STATISTICS:
-        raise BadRequest(f"ask for at most {q.MOST_STATISTICS} statistics at a time.")
+    if len(names) > q.MAX_STATISTICS:
+        raise BadRequest(f"ask for at most {q.MAX_STATISTICS} statistics at a time.")
     return names
 
 
@@ -188,8 +188,8 @@ def _periods(call: Call, query: StatisticsQuery) -> range:
         last = int(end) // step * step + step
         return range(last - ceil(round(end - start) / period or 1) * period, last, period)
     starts = range(int(start) // step * step, ceil(end / step) * step, period)
-    if len(starts) > q.MOST_PERIODS:
-        raise BadRequest(f"that is over {q.MOST_PERIODS:,} periods. Ask for longer ones, or fewer.")
+    if len(starts) > q.MAX_PERIODS:
+        raise BadRequest(f"that is over {q.MAX_PERIODS:,} periods. Ask for longer ones, or fewer.")
     return starts
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Generic, Literal, TypedDict
 
 from tidelog.services.gateway import metric_queries
 from tidelog.services.gateway.api_types import Description, Items, Lines, Object, Row, T
-from tidelog.services.gateway.autoscaler_queries import has_live_readings, with_live_figures
+from tidelog.services.gateway.autoscaler_queries import has_live_readings, with_live_readings
 from tidelog.services.gateway.http.errors import BadRequest
 from tidelog.services.gateway.http.request import Call, Timeout
 from tidelog.services.gateway.http.streaming import with_timeout
@@ -73,7 +73,7 @@ async def resources(
             raise BadRequest("only objects and rows of the present can be watched.")
         return with_timeout(query.timeout, _watch(call, query))
     if state.is_live(query.at):
-        found = await with_live_figures(state.backend.bus, found)
+        found = await with_live_readings(state.backend.bus, found)
     if not query.at:
         found = [with_signal_urls(call, moment.world, each) for each in found]
     if query.view not in _FORMATS:
@@ -144,7 +144,7 @@ async def _watch(call: Call, query: ResourcesQuery) -> Lines[Json]:
             stale.clear()
             has_changes.clear()
             now, items, gone = state.backend.clock(), [], []
-            for resource in await with_live_figures(state.backend.bus, changed):
+            for resource in await with_live_readings(state.backend.bus, changed):
                 if matches(resource):
                     shown[resource.uid] = resource
                     items.append(show(world, with_signal_urls(call, world, resource), now))

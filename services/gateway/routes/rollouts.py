@@ -8,7 +8,7 @@ from tidelog.services.gateway.api_types import Outcome, Progress
 from tidelog.services.gateway.http.idempotency import Sender, forward_command, outcome
 from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.routes.commands import Count, command_on_resource
-from tidelog.services.gateway.views.kinds.rollout import as_progress
+from tidelog.services.gateway.views.rollout_progress import as_progress
 from tidelog.services.gateway.views.selection import Selection, SelectionAt, pick, single_term
 from tidelog.services.gateway.views.view import Json
 from tidelog.shared.model.base import Ref
@@ -25,7 +25,7 @@ from tidelog.shared.model.log.inputs import (
 )
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.rollout_state import Family
+from tidelog.shared.rules.rollout_state import RolloutState
 
 
 class ActionQuery(Selection, frozen=True, kw_only=True):
@@ -42,7 +42,7 @@ class ImagesBody(Struct, forbid_unknown_fields=True):
 
 async def progress(call: Call, query: SelectionAt) -> Annotated[Json, Progress]:
     moment = await call.state.moment(query.at)
-    return as_progress(Family(moment.world, _named(moment.world, query), moment.now))
+    return as_progress(RolloutState(moment.world, _named(moment.world, query), moment.now))
 
 
 async def act(call: Call, query: ActionQuery) -> Outcome:

@@ -92,15 +92,15 @@ async def _updates(
 async def _simulate(
     state: State, query: WhatIfQuery, manifests: Manifests, progress_reports: list[float]
 ) -> Comparison:
-    from tidelog.services.replay.simulation import spool, what_if_process  # noqa: PLC0415 - seldom needed
+    from tidelog.services.replay.simulation import input_file, what_if_process  # noqa: PLC0415 - seldom needed
 
     since, until = (state.when(text) if text else None for text in (query.since, query.until))
     without = tuple(_parse_target(word, query.namespace or "default") for word in query.without)
-    asked = what_if_process.Asked(
+    asked = what_if_process.WhatIfRequest(
         manifests.documents, since, until, without, query.pod_capacity, live=state.is_live("now")
     )
     replies = what_if_process.answer(
-        asked, state.backend, state.past, spool.source_of(state.backend)
+        asked, state.backend, state.past, input_file.source_of(state.backend)
     )
     try:
         async with aclosing(replies):

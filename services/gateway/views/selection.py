@@ -12,7 +12,7 @@ from tidelog.services.gateway.views.kinds.table import VIEWS
 from tidelog.shared.model.alarms.composite import ALARM_KINDS
 from tidelog.shared.model.base import Ref, Resource, Target, Uid
 from tidelog.shared.model.common.selector import Selector, parse_selector
-from tidelog.shared.model.kinds import KINDS_IN_ALL, Kind, find_kind, known_by
+from tidelog.shared.model.kinds import KINDS_IN_ALL, Kind, find_kind
 from tidelog.shared.model.scaling.policy import Policy
 from tidelog.shared.model.world import World
 
@@ -67,7 +67,7 @@ class Term:
         return (
             self.matches_ref(resource.ref)
             and self.selector.matches(VIEWS[resource.kind].labels(resource))
-            and (self.target is None or known_by(resource.spec) in {None, self.target})
+            and (self.target is None or resource.spec.name_scope in {None, self.target})
         )
 
 

@@ -14,7 +14,7 @@ import structlog
 from tidelog.services.metrics.analysis.canary_comparison import Comparer
 from tidelog.services.metrics.analysis.http_providers import Ask
 from tidelog.services.metrics.readings.watches import Watches
-from tidelog.services.metrics.storage.windows import GRACE_SECONDS, Beat
+from tidelog.services.metrics.storage.windows import GRACE_SECONDS, Cadence
 from tidelog.shared.analysis.arguments import mentioned
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.config import ROLLOUT_CONTROLLER
@@ -32,7 +32,7 @@ from tidelog.shared.runtime.writer import RETRY_SECONDS
 logger = structlog.get_logger()
 
 _RESEND_SECONDS = 1
-_BEAT = Beat(1, GRACE_SECONDS)
+_CADENCE = Cadence(1, GRACE_SECONDS)
 _RECHECK_DIVISOR = 70
 """A comparison is checked again after 1/70 of its age: an old one costs more and changes less."""
 
@@ -120,9 +120,9 @@ class _Measurer:
 
     async def _compare_until_recorded(self, comparer: Comparer, progress: Progress) -> None:
         while True:
-            seen = await comparer.compare(progress, _BEAT.latest(self._clock()))
+            seen = await comparer.compare(progress, _CADENCE.latest(self._clock()))
             now = self._clock()
-            next_check = _BEAT.after(now + (now - progress.due) / _RECHECK_DIVISOR)
+            next_check = _CADENCE.after(now + (now - progress.due) / _RECHECK_DIVISOR)
             if await self._send(progress, seen, next_check - now + 0.001):
                 return
 

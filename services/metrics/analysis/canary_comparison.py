@@ -7,7 +7,7 @@ from math import ceil
 from tidelog.services.metrics.analysis import confidence
 from tidelog.services.metrics.readings.watches import Watches
 from tidelog.services.metrics.storage.windows import Watch
-from tidelog.shared.messages.samples import OWN_NAMESPACE, scoped
+from tidelog.shared.messages.samples import OWN_NAMESPACE, with_namespace
 from tidelog.shared.model.analysis.measurements import Comparison, Progress, Traffic
 from tidelog.shared.model.analysis.providers import Builtin
 from tidelog.shared.model.analysis.run import AnalysisRun
@@ -32,7 +32,7 @@ class Comparer:
             (version, name): Watch.exactly(
                 OWN_NAMESPACE,
                 name,
-                scoped({"service": service, "version": version}, run.namespace),
+                with_namespace({"service": service, "version": version}, run.namespace),
                 width=1,
                 span=ceil(rule.timeout) + 2 * LOOK_BACK_SECONDS + _SPARE_SECONDS,
                 percentiles=name == "latency",
@@ -45,7 +45,7 @@ class Comparer:
     def watching(self) -> Iterator[None]:
         with ExitStack() as held:
             for watch in self._watched.values():
-                held.enter_context(self._watches.holding(watch))
+                held.enter_context(self._watches.watching(watch))
             yield
 
     async def compare(self, progress: Progress, until: Instant) -> Comparison:

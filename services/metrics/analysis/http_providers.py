@@ -11,7 +11,7 @@ import msgspec
 from tidelog.services.metrics import promql
 from tidelog.services.metrics.analysis.redacting import REDACTED, Redactor
 from tidelog.services.metrics.http_client import FetchError, Server, fetch
-from tidelog.shared.analysis import jsonpath, moments
+from tidelog.shared.analysis import jsonpath, range_query
 from tidelog.shared.analysis.arguments import fill
 from tidelog.shared.model.analysis.measurements import Fault, Json, Result, Scalar, Vector
 from tidelog.shared.model.analysis.providers import OAuth2, Prometheus, Web
@@ -57,8 +57,11 @@ def _bounded(result: Result) -> Result:
 async def _ask_prometheus(source: Prometheus, redactor: Redactor, now: Instant) -> Result:
     span = None
     if asked := source.range_query:
-        start, end = moments.moment(asked.start, now), moments.moment(asked.end, now)
-        span = promql.Span(start, end, moments.step(asked.step))
+        start, end = (
+            range_query.parse_time(asked.start, now),
+            range_query.parse_time(asked.end, now),
+        )
+        span = promql.Span(start, end, range_query.parse_step(asked.step))
     server = await _server(source, source.address, source.timeout, redactor)
     kind, rows = await promql.query(server, source.query, span)
     values = [value for row in rows for value in row.values]

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import aclosing
 
-from tidelog.services.metrics.ingest.validation import Checked, Tally, check
+from tidelog.services.metrics.ingest.validation import Checked, IngestStats, check
 from tidelog.services.metrics.series import LiveSeries
 from tidelog.services.metrics.storage.history import History
 from tidelog.services.metrics.storage.store import IngestBuffer, Message
@@ -25,13 +25,13 @@ OVERFLOW = (
 
 class Recorder:
     def __init__(
-        self, runtime: Runtime, buffer: IngestBuffer, history: History, tally: Tally
+        self, runtime: Runtime, buffer: IngestBuffer, history: History, stats: IngestStats
     ) -> None:
         self._runtime = runtime
         self._clock = runtime.backend.clock
         self._buffer = buffer
         self._history = history
-        self._tally = tally
+        self._stats = stats
         self.live = LiveSeries()
         self._waiting: list[Message] = []
         self._waiting_bytes = 0
@@ -42,7 +42,7 @@ class Recorder:
     async def recover(self) -> None:
         for series in await self._history.recover():
             self.live.admit(
-                series, self._history.mark.time, self._runtime.world.settings.max_series
+                series, self._history.cursor.time, self._runtime.world.settings.max_series
             )
 
     async def run(self) -> None:
@@ -51,11 +51,11 @@ class Recorder:
     async def catch_up(self) -> None:
         """Wait until history holds every sample that was published before this call."""
         end = await self._buffer.end()
-        while self._history.mark < end:
+        while self._history.cursor < end:
             await self._stored.wait()
 
     async def _collect(self) -> None:
-        async with aclosing(self._buffer.follow(self._history.mark)) as arrivals:
+        async with aclosing(self._buffer.follow(self._history.cursor)) as arrivals:
             async for messages in arrivals:
                 for message in messages:
                     self._waiting.append(message)
@@ -79,21 +79,21 @@ class Recorder:
             await self._history.roll_up()
             messages, self._waiting, self._waiting_bytes = self._waiting, [], 0
             if messages:
-                self._tally.add(await self._append(messages), self._clock())
+                self._stats.add(await self._append(messages), self._clock())
                 self._stored.set()
                 self._stored.clear()
-            self._runtime.details.update(samples=self._tally.shown(), series=len(self.live))
+            self._runtime.details.update(samples=self._stats.shown(), series=len(self.live))
 
     async def _append(self, messages: list[Message]) -> Checked:
-        history, last = self._history, messages[-1].mark
+        history, last = self._history, messages[-1].cursor
         checked = check(
-            ((mark.time, data) for mark, data in messages),
+            ((cursor.time, data) for cursor, data in messages),
             self._runtime.world.settings,
             self.live,
-            history.tracks.of,
+            history.windows.of,
         )
-        lost = last.position - history.mark.position - len(messages)
-        if history.mark.position and lost > 0:
+        lost = last.position - history.cursor.position - len(messages)
+        if history.cursor.position and lost > 0:
             checked.rejected[OVERFLOW] += lost
         try:
             await history.append(checked.points, last)

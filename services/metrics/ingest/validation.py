@@ -58,7 +58,7 @@ def check(
     return Checked(points, rejected)
 
 
-class Tally:
+class IngestStats:
     """The counts since the service started, and the most recent reasons."""
 
     def __init__(self) -> None:

@@ -2,20 +2,20 @@
 
 from math import gcd
 
-from tidelog.services.metrics.storage.windows import GRACE_SECONDS, Beat, Track, Watch
-from tidelog.shared.messages.samples import as_seen_from
+from tidelog.services.metrics.storage.windows import GRACE_SECONDS, Cadence, Watch, Window
+from tidelog.shared.messages.samples import series_in_namespace
 from tidelog.shared.model.alarms.alarm import Alarm, Datapoint
 from tidelog.shared.model.base import Number
 from tidelog.shared.model.log.inputs import AlarmReading
 
 
-def cadence_of(alarm: Alarm) -> Beat:
-    return Beat(alarm.spec.interval, GRACE_SECONDS)
+def cadence_of(alarm: Alarm) -> Cadence:
+    return Cadence(alarm.spec.interval, GRACE_SECONDS)
 
 
 def watch_of(alarm: Alarm) -> Watch:
     spec = alarm.spec
-    series = as_seen_from(alarm.namespace, spec.series)
+    series = series_in_namespace(alarm.namespace, spec.series)
     return Watch.exactly(
         series.namespace,
         series.name,
@@ -28,9 +28,9 @@ def watch_of(alarm: Alarm) -> Watch:
     )
 
 
-def read_alarm(alarm: Alarm, track: Track, time: int) -> AlarmReading:
+def read_alarm(alarm: Alarm, window: Window, time: int) -> AlarmReading:
     spec = alarm.spec
-    periods = track.periods(time - spec.range_periods * spec.period, time, spec.period)
+    periods = window.periods(time - spec.range_periods * spec.period, time, spec.period)
     datapoints = tuple(
         Datapoint(start, Number(value), bucket.count)
         for start, bucket in periods.items()

@@ -9,7 +9,7 @@ from tidelog.services.metrics.readings.alarm_datapoints import cadence_of, read_
 from tidelog.services.metrics.readings.watches import BEHIND_SECONDS, Watches
 from tidelog.services.metrics.series import LiveSeries
 from tidelog.services.metrics.similar_series import nearest, unusable_samples
-from tidelog.services.metrics.storage.windows import Beat, Track, Watch
+from tidelog.services.metrics.storage.windows import Cadence, Watch, Window
 from tidelog.services.metrics.waiting import wait
 from tidelog.shared.config import ALARMS
 from tidelog.shared.model.alarms.alarm import Alarm
@@ -28,7 +28,7 @@ _SEARCHED_PER_SECOND = 200
 @dataclass
 class _Watcher:
     alarm: Alarm
-    beat: Beat
+    cadence: Cadence
     watch: Watch
     sent: int | None = None
     """The time of its last reading."""
@@ -37,7 +37,7 @@ class _Watcher:
     """The value of `LiveSeries.changes` when `nearest` was computed, and the time."""
 
 
-class Readings:
+class AlarmReadings:
     def __init__(self, runtime: Runtime, watches: Watches, live: LiveSeries) -> None:
         self._runtime = runtime
         self._clock = runtime.backend.clock
@@ -64,8 +64,8 @@ class Readings:
             return
         self._watchers.pop(uid, None)
         if alarm:
-            beat = cadence_of(alarm)
-            watcher = _Watcher(alarm, beat, watch_of(alarm)._replace(beat=beat))
+            cadence = cadence_of(alarm)
+            watcher = _Watcher(alarm, cadence, watch_of(alarm)._replace(cadence=cadence))
             self._watchers[uid] = watcher
             self._watches.hold(watcher.watch)
         if old:
@@ -81,38 +81,42 @@ class Readings:
                     continue  # What was due has gone stale.
                 for reading in self._read_all(due, now):
                     await send_signal(self._runtime.backend.bus, ALARMS, reading)
-            times = (beat.after(now) for beat in {each.beat for each in self._watchers.values()})
+            times = (
+                cadence.after(now) for cadence in {each.cadence for each in self._watchers.values()}
+            )
             await wait(self._wake_up, min(times, default=None), self._clock)
 
     def _is_due(self, watcher: _Watcher, now: Instant) -> bool:
         # Each period is read once, unless the clock has stepped back too far to wait for it.
-        boundary, sent = watcher.beat.latest(now), watcher.sent
+        boundary, sent = watcher.cadence.latest(now), watcher.sent
         is_new = sent is None or boundary > sent or is_ahead(sent, now)
-        return is_new and self._watches.track(watcher.watch) is not None
+        return is_new and self._watches.window(watcher.watch) is not None
 
     def _read_all(self, due: list[_Watcher], now: Instant) -> list[AlarmReading]:
         current = [each for each in due if self._watchers.get(each.alarm.uid) is each]
-        tracks = [(each, track) for each in current if (track := self._watches.track(each.watch))]
-        readings = [self._read(watcher, track, now) for watcher, track in tracks]
-        for watcher, track in tracks:
-            track.admit(watcher.beat.after(now), self._clock())
+        windows = [
+            (each, window) for each in current if (window := self._watches.window(each.watch))
+        ]
+        readings = [self._read(watcher, window, now) for watcher, window in windows]
+        for watcher, window in windows:
+            window.admit(watcher.cadence.after(now), self._clock())
         return readings
 
-    def _read(self, watcher: _Watcher, track: Track, now: Instant) -> AlarmReading:
-        time = watcher.beat.latest(now)
+    def _read(self, watcher: _Watcher, window: Window, now: Instant) -> AlarmReading:
+        time = watcher.cadence.latest(now)
         # A new alarm is read at once, without waiting for the next interval.
-        track.admit(now if watcher.sent is None else time + watcher.beat.delay, self._clock())
-        watcher.sent, reading = time, read_alarm(watcher.alarm, track, time)
+        window.admit(now if watcher.sent is None else time + watcher.cadence.delay, self._clock())
+        watcher.sent, reading = time, read_alarm(watcher.alarm, window, time)
         if reading.datapoints:
             return reading
-        return replace(reading, near_miss=self._near_miss(watcher, track, time))
+        return replace(reading, near_miss=self._near_miss(watcher, window, time))
 
-    def _near_miss(self, watcher: _Watcher, track: Track, time: int) -> NearMiss | None:
+    def _near_miss(self, watcher: _Watcher, window: Window, time: int) -> NearMiss | None:
         spec, live = watcher.alarm.spec, self._live
         changes, searched = watcher.searched
         if changes != live.changes and abs(time - searched) * _SEARCHED_PER_SECOND >= len(live):
             watcher.nearest, watcher.searched = nearest(watcher.watch, live), (live.changes, time)
         return (
-            unusable_samples(track, time - spec.range_periods * spec.period, time)
+            unusable_samples(window, time - spec.range_periods * spec.period, time)
             or watcher.nearest
         )

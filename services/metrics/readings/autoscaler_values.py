@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from tidelog.services.metrics.readings.noise_filter import Level, Row
+from tidelog.services.metrics.readings.noise_filter import NoiseFilter, Row
 from tidelog.shared.model.base import Instant, Labels, Number, Uid
 from tidelog.shared.model.common.clock_skew import is_ahead
 from tidelog.shared.model.compute.pod import Pod
-from tidelog.shared.model.scaling.metric_targets import Aim, Measure, is_ready
+from tidelog.shared.model.scaling.metric_targets import MetricTarget, MetricValue, is_ready
 
 START_UP_SECONDS = 10
 """A new pod's CPU counts once it has been down to the target, or it has been ready this long."""
@@ -35,61 +35,69 @@ def pick(samples: Iterable[Latest], named: Iterable[str]) -> list[Latest]:
     return [sample for sample in samples if sample.dimensions.keys() <= known] or samples
 
 
-class Gauge:
-    def __init__(self, aim: Aim, *, built_in: bool) -> None:
-        self.aim = aim
+class MetricReader:
+    def __init__(self, metric: MetricTarget, *, built_in: bool) -> None:
+        self.metric = metric
         self._built_in = built_in
         """Built-in series come every second. For any other, a value holds until the next one."""
-        self.level = Level()
+        self.noise_filter = NoiseFilter()
         self._shared_by: Hashable = None
         self._newest = 0
         self._started_up: set[tuple[Uid, Instant | None]] = set()
 
-    def of_pods(self, pods: list[Pod], samples: dict[str, list[Latest]], now: Instant) -> Measure:
+    def of_pods(
+        self, pods: list[Pod], samples: dict[str, list[Latest]], now: Instant
+    ) -> MetricValue:
         self._started_up &= {(pod.uid, pod.started) for pod in pods}
         values: dict[Uid, float] = {}
         newest = 0
         for pod in pods:
             own = self._of_pod(pod, samples.get(pod.name, []))
             value, second = sum(s.value for s in own), max((s.second for s in own), default=0)
-            if own and self.aim.applies_to(pod, now) and self._has_started_up(pod, value, second):
+            if (
+                own
+                and self.metric.applies_to(pod, now)
+                and self._has_started_up(pod, value, second)
+            ):
                 values[pod.uid], newest = value, max(newest, second)
         if not values:
-            self.level, self._shared_by = Level(), None
-            return Measure()
-        row, doubt = self._estimate(tuple(values), tuple(values.values()), newest)
+            self.noise_filter, self._shared_by = NoiseFilter(), None
+            return MetricValue()
+        row, noise_margin = self._estimate(tuple(values), tuple(values.values()), newest)
         each = {uid: _rounded(n) for uid, n in zip(values, row, strict=True)}
-        return Measure(each, doubt=doubt, sampled=None if self._built_in else newest)
+        return MetricValue(
+            each, noise_margin=noise_margin, sampled=None if self._built_in else newest
+        )
 
-    def of_series(self, pods: list[Pod], samples: list[Latest], now: Instant) -> Measure:
-        aim = self.aim
-        matching = (sample for sample in samples if aim.selector.matches(sample.dimensions))
-        if not (own := pick(matching, aim.selector.match_labels)):
-            self.level, self._shared_by = Level(), None
-            return Measure()
-        ready = sum(is_ready(pod, now) for pod in pods) if aim.basis == "Value" else 0
+    def of_series(self, pods: list[Pod], samples: list[Latest], now: Instant) -> MetricValue:
+        metric = self.metric
+        matching = (sample for sample in samples if metric.selector.matches(sample.dimensions))
+        if not (own := pick(matching, metric.selector.match_labels)):
+            self.noise_filter, self._shared_by = NoiseFilter(), None
+            return MetricValue()
+        ready = sum(is_ready(pod, now) for pod in pods) if metric.basis == "Value" else 0
         total, newest = sum(s.value for s in own), max(s.second for s in own)
-        [value], doubt = self._estimate(ready, (total,), newest)
-        return Measure(value=_rounded(value), sampled=newest, doubt=doubt)
+        [value], noise_margin = self._estimate(ready, (total,), newest)
+        return MetricValue(value=_rounded(value), sampled=newest, noise_margin=noise_margin)
 
     def _of_pod(self, pod: Pod, samples: list[Latest]) -> list[Latest]:
-        aim = self.aim
+        metric = self.metric
         # The agent reports containers apart only where a pod has several.
-        if aim.container and len(pod.template.spec.containers) > 1:
-            samples = [s for s in samples if s.dimensions.get("container") == aim.container]
+        if metric.container and len(pod.template.spec.containers) > 1:
+            samples = [s for s in samples if s.dimensions.get("container") == metric.container]
         implied = "default" if self._built_in else pod.namespace
         own = (
             sample
             for sample in samples
             if sample.dimensions.get("namespace", implied) == pod.namespace
-            and aim.selector.matches(sample.dimensions)
+            and metric.selector.matches(sample.dimensions)
         )
-        return pick(own, ("pod", *aim.selector.match_labels))
+        return pick(own, ("pod", *metric.selector.match_labels))
 
     def _has_started_up(self, pod: Pod, value: float, second: int) -> bool:
         ready, run = pod.status.ready_since, (pod.uid, pod.started)
         if (
-            not self.aim.is_cpu
+            not self.metric.is_cpu
             or ready is None
             or run in self._started_up
             or is_ahead(ready, second)
@@ -97,7 +105,7 @@ class Gauge:
             return True
         # A sample is taken in the middle of its second, and covers the second before that.
         if second - 0.5 >= ready and (
-            value <= self.aim.target_for(pod) or second >= ready + START_UP_SECONDS
+            value <= self.metric.target_for(pod) or second >= ready + START_UP_SECONDS
         ):
             self._started_up.add(run)
         return run in self._started_up
@@ -108,12 +116,12 @@ class Gauge:
         The filter is reset when the set of pods that share the load changes.
         """
         if shared_by != self._shared_by:
-            self.level, self._shared_by, self._newest = Level(), shared_by, 0
+            self.noise_filter, self._shared_by, self._newest = NoiseFilter(), shared_by, 0
         if second != self._newest or not self._built_in:
-            self.level.add(row)
+            self.noise_filter.add(row)
         self._newest = second
-        row, doubt = self.level.estimate()
-        return row, round(doubt, 3)
+        row, noise_margin = self.noise_filter.estimate()
+        return row, round(noise_margin, 3)
 
 
 def _rounded(value: float) -> Number:

@@ -13,15 +13,20 @@ from msgspec.structs import replace
 
 from tidelog.services.metrics.readings.autoscaler_values import (
     START_UP_SECONDS,
-    Gauge,
     Latest,
+    MetricReader,
     by_dimension,
 )
 from tidelog.services.metrics.readings.watches import BEHIND_SECONDS, Watches
 from tidelog.services.metrics.series import LiveSeries, metric_of, parse, plain_name
-from tidelog.services.metrics.storage.windows import GRACE_SECONDS, Beat, Watch
+from tidelog.services.metrics.storage.windows import GRACE_SECONDS, Cadence, Watch
 from tidelog.shared.config import POLICY
-from tidelog.shared.messages.samples import EC2_NAMESPACE, OWN_NAMESPACE, as_seen_from, scoped
+from tidelog.shared.messages.samples import (
+    EC2_NAMESPACE,
+    OWN_NAMESPACE,
+    series_in_namespace,
+    with_namespace,
+)
 from tidelog.shared.model.base import Instant, Uid
 from tidelog.shared.model.common.formatting import duration
 from tidelog.shared.model.common.selector import Requirement, Selector
@@ -29,13 +34,13 @@ from tidelog.shared.model.common.series import SeriesName
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.log.inputs import ScalerReading
 from tidelog.shared.model.scaling.autoscaler import Scaler
-from tidelog.shared.model.scaling.metric_targets import Aim, Measure
+from tidelog.shared.model.scaling.metric_targets import MetricTarget, MetricValue
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.rules.scale_to_zero import bounds_of, services_of
 from tidelog.shared.runtime.client import send_signal
 from tidelog.shared.runtime.runtime import Runtime
 
-BEAT = Beat(1, 0.5 + GRACE_SECONDS)
+CADENCE = Cadence(1, 0.5 + GRACE_SECONDS)
 """The agent and the router publish in the middle of each second."""
 
 _LOADING_SECONDS = 0.3
@@ -69,7 +74,7 @@ class AutoscalerReadings:
         self._world = runtime.world
         self._watches = watches
         self._live = live
-        self._gauges: dict[tuple[Uid, int], list[Gauge]] = {}
+        self._readers: dict[tuple[Uid, int], list[MetricReader]] = {}
         self._held: set[Watch] = set()
         self._used: set[Watch] = set()
         self._latest: dict[tuple[Watch, str, int, str], _ByDimension] = {}
@@ -79,15 +84,15 @@ class AutoscalerReadings:
 
     async def run(self) -> None:
         clock = self._runtime.backend.clock
-        last = BEAT.latest(clock())
+        last = CADENCE.latest(clock())
         while True:
             if not self.scalers_to_read():
                 self._release_unused()
                 await self._runtime.replica.until(self.scalers_to_read)
-                last = BEAT.latest(clock())
-            if BEAT.latest(clock()) == last:
-                await asyncio.sleep(BEAT.after(clock()) - clock() + 0.001)
-            due = BEAT.latest(clock())
+                last = CADENCE.latest(clock())
+            if CADENCE.latest(clock()) == last:
+                await asyncio.sleep(CADENCE.after(clock()) - clock() + 0.001)
+            due = CADENCE.latest(clock())
             await self._watches.caught_up()
             # Catch up on missed passes, unless they are too old or the clock has jumped.
             for second in range(last + 1 if 0 <= due - last <= BEHIND_SECONDS else due, due + 1):
@@ -95,21 +100,23 @@ class AutoscalerReadings:
             last = due
 
     def scalers_to_read(self) -> list[Scaler]:
-        return [scaler for scaler in self._world.all(Scaler) if scaler.spec.aims]
+        return [scaler for scaler in self._world.all(Scaler) if scaler.spec.metric_targets]
 
     def next_change(self, readings: list[ScalerReading]) -> Instant:
         """When the latest pass's readings could first change, given the same samples and world."""
         now = self._runtime.now()
-        if not all(gauge.level.is_flat for gauges in self._gauges.values() for gauge in gauges):
+        if not all(
+            reader.noise_filter.is_flat for readers in self._readers.values() for reader in readers
+        ):
             return now
         deadlines = (time for reading in readings for time in self._deadlines(reading))
         return min((time for time in deadlines if time > now), default=inf)
 
     def repeat_pass(self, times: int) -> None:
         """Update the noise filters as if the latest pass had been repeated that many times."""
-        for gauges in self._gauges.values():
-            for gauge in gauges:
-                gauge.level.repeat(times)
+        for readers in self._readers.values():
+            for reader in readers:
+                reader.noise_filter.repeat(times)
 
     def _deadlines(self, reading: ScalerReading) -> Iterator[Instant]:
         scaler = self._world.get(Scaler, reading.uid)
@@ -118,16 +125,16 @@ class AutoscalerReadings:
         if target := self._world.find(Workload, scaler.namespace, scaler.spec.target):
             pods = self._world.pods_of(target)
             scaled_at = target.changes[-1].finished if target.changes else None
-            for aim, measure in zip(scaler.spec.aims, reading.measures, strict=True):
-                yield from _sample_deadlines(aim, measure, pods, reading.time)
-                if scaled_at is not None and not (aim.is_per_pod and _is_built_in(aim)):
+            for metric, measure in zip(scaler.spec.metric_targets, reading.values, strict=True):
+                yield from _sample_deadlines(metric, measure, pods, reading.time)
+                if scaled_at is not None and not (metric.is_per_pod and _is_built_in(metric)):
                     yield ceil(scaled_at)  # From then on, a sample is newer than the scaling.
 
     async def make_pass(self, second: int) -> None:
         """Make and send one reading for each autoscaler."""
-        now, scalers = round(second + BEAT.delay, 3), self.scalers_to_read()
+        now, scalers = round(second + CADENCE.delay, 3), self.scalers_to_read()
         keys = [(scaler.uid, scaler.generation) for scaler in scalers]
-        self._gauges = {key: self._gauges[key] for key in keys if key in self._gauges}
+        self._readers = {key: self._readers[key] for key in keys if key in self._readers}
         if unread := await self._read_each(scalers, now):
             with suppress(TimeoutError):
                 async with asyncio.timeout(_LOADING_SECONDS):
@@ -159,22 +166,27 @@ class AutoscalerReadings:
 
     def _read(self, scaler: Scaler, target: Workload, now: Instant) -> ScalerReading | None:
         self._is_loading = False
-        aims, namespace = scaler.spec.aims, scaler.namespace
+        metric_targets, namespace = scaler.spec.metric_targets, scaler.namespace
         pods = [pod for pod in self._world.pods_of(target) if pod.active]
         found = [
-            {watch: self._latest_by(watch, aim, now) for watch in self._watches_of(aim, namespace)}
-            for aim in aims
+            {
+                watch: self._latest_by(watch, metric, now)
+                for watch in self._watches_of(metric, namespace)
+            }
+            for metric in metric_targets
         ]
         least_busy = self._least_busy(pods, namespace, now) if self._ranks_pods() else ()
         can_scale_to_zero = bounds_of(scaler, target)[0] == 0
         has_requests = self._has_requests(target, now) if can_scale_to_zero else None
         if self._is_loading:
             return None
-        if (key := (scaler.uid, scaler.generation)) not in self._gauges:
-            self._gauges[key] = [Gauge(aim, built_in=_is_built_in(aim)) for aim in aims]
-        gauges = zip(self._gauges[key], found, strict=True)
+        if (key := (scaler.uid, scaler.generation)) not in self._readers:
+            self._readers[key] = [
+                MetricReader(metric, built_in=_is_built_in(metric)) for metric in metric_targets
+            ]
+        readers = zip(self._readers[key], found, strict=True)
         return ScalerReading(
-            tuple(self._measure(gauge, each, pods, now) for gauge, each in gauges),
+            tuple(self._measure(reader, each, pods, now) for reader, each in readers),
             least_busy,
             has_requests,
             uid=scaler.uid,
@@ -183,83 +195,95 @@ class AutoscalerReadings:
         )
 
     def _measure(
-        self, gauge: Gauge, watched: dict[Watch, _ByDimension], pods: list[Pod], now: Instant
-    ) -> Measure:
-        aim, found = gauge.aim, watched.values()
-        if aim.is_per_pod:
+        self,
+        reader: MetricReader,
+        watched: dict[Watch, _ByDimension],
+        pods: list[Pod],
+        now: Instant,
+    ) -> MetricValue:
+        metric, found = reader.metric, watched.values()
+        if metric.is_per_pod:
             own = {pod.name: [s for f in found for s in f.get(pod.name, ())] for pod in pods}
-            measure = gauge.of_pods(pods, own, now)
+            measure = reader.of_pods(pods, own, now)
             sampled = any(own.values())
         else:
             samples = [sample for latest in found for each in latest.values() for sample in each]
-            measure = gauge.of_series(pods, samples, now)
+            measure = reader.of_series(pods, samples, now)
             sampled = False
-        if measure != Measure():
+        if measure != MetricValue():
             return measure
-        problem = "its pods are starting" if sampled else self._no_data_reason(aim, list(watched))
+        problem = (
+            "its pods are starting" if sampled else self._no_data_reason(metric, list(watched))
+        )
         return replace(measure, problem=problem)
 
-    def _watches_of(self, aim: Aim, namespace: str) -> Iterator[Watch]:
-        span = (_FRESH_SECONDS if _is_built_in(aim) else HELD_SECONDS) + 2
-        if aim.statistic in SUMMED:
-            span += aim.period
-        for where in self._namespaces_of(aim):
-            labels = {} if aim.is_per_pod else aim.selector.match_labels
+    def _watches_of(self, metric: MetricTarget, namespace: str) -> Iterator[Watch]:
+        span = (_FRESH_SECONDS if _is_built_in(metric) else HELD_SECONDS) + 2
+        if metric.statistic in SUMMED:
+            span += metric.period
+        for where in self._namespaces_of(metric):
+            labels = {} if metric.is_per_pod else metric.selector.match_labels
             apart: tuple[Requirement, ...] = ()
-            if where in {OWN_NAMESPACE, EC2_NAMESPACE} and not aim.is_per_pod:
-                labels = as_seen_from(namespace, SeriesName(where, aim.name, labels)).dimensions
+            if where in {OWN_NAMESPACE, EC2_NAMESPACE} and not metric.is_per_pod:
+                labels = series_in_namespace(
+                    namespace, SeriesName(where, metric.name, labels)
+                ).dimensions
                 apart = () if "namespace" in labels else (Requirement("namespace", "DoesNotExist"),)
-            if aim.namespace:
-                watch = Watch.exactly(where, aim.name, labels, aim.unit, width=1, span=span)
+            if metric.namespace:
+                watch = Watch.exactly(where, metric.name, labels, metric.unit, width=1, span=span)
             else:
-                watch = Watch.matching(where, aim.name, Selector(labels, apart), width=1, span=span)
-            yield watch._replace(beat=BEAT)
+                watch = Watch.matching(
+                    where, metric.name, Selector(labels, apart), width=1, span=span
+                )
+            yield watch._replace(cadence=CADENCE)
 
-    def _namespaces_of(self, aim: Aim) -> list[str]:
+    def _namespaces_of(self, metric: MetricTarget) -> list[str]:
         """An HPA names no metric namespace, so it reads whichever has the metric."""
-        if aim.namespace or _is_built_in(aim):
-            return [aim.namespace or OWN_NAMESPACE]
+        if metric.namespace or _is_built_in(metric):
+            return [metric.namespace or OWN_NAMESPACE]
         near = (
-            series.split("\n", 2) for series in self._live.by_name.get(plain_name(aim.name), ())
+            series.split("\n", 2) for series in self._live.by_name.get(plain_name(metric.name), ())
         )
         # A scraped counter gets its other names only once they are watched.
-        scraped = {OWN_NAMESPACE} if aim.is_per_pod else set()
-        return sorted({where for where, name, _ in near if name == aim.name} | scraped)
+        scraped = {OWN_NAMESPACE} if metric.is_per_pod else set()
+        return sorted({where for where, name, _ in near if name == metric.name} | scraped)
 
-    def _latest_by(self, watch: Watch, aim: Aim, now: Instant, by: str = "pod") -> _ByDimension:
+    def _latest_by(
+        self, watch: Watch, metric: MetricTarget, now: Instant, by: str = "pod"
+    ) -> _ByDimension:
         """The latest sample of each watched series, grouped by one dimension."""
         if watch not in self._held and watch not in self._used:
             self._watches.hold(watch)
         self._used.add(watch)
-        self._is_loading |= self._watches.track(watch) is None
-        key = watch, aim.statistic, aim.period, by
+        self._is_loading |= self._watches.window(watch) is None
+        key = watch, metric.statistic, metric.period, by
         if key not in self._latest:
-            self._latest[key] = by_dimension(self._newest(watch, aim, now), by)
+            self._latest[key] = by_dimension(self._newest(watch, metric, now), by)
         return self._latest[key]
 
-    def _newest(self, watch: Watch, aim: Aim, now: Instant) -> Iterator[Latest]:
-        if track := self._watches.track(watch):
-            track.admit(now, self._runtime.backend.clock())
+    def _newest(self, watch: Watch, metric: MetricTarget, now: Instant) -> Iterator[Latest]:
+        if window := self._watches.window(watch):
+            window.admit(now, self._runtime.backend.clock())
             second = int(now)
-            if aim.statistic in SUMMED:
-                each = track.each(second - aim.period, second)
+            if metric.statistic in SUMMED:
+                each = window.each(second - metric.period, second)
                 newest = [(dimensions, second, bucket) for dimensions, bucket in each]
             else:
-                newest = track.newest(second - watch.span + 2, now)
+                newest = window.newest(second - watch.span + 2, now)
             for dimensions, start, bucket in newest:
-                if (value := bucket.statistic(aim.statistic)) is not None:
+                if (value := bucket.statistic(metric.statistic)) is not None:
                     yield Latest(dimensions, start, value)
 
     def _built_in_metric(
         self, name: str, by: str, namespace: str, now: Instant
     ) -> Callable[[str], float | None]:
         """A function that gives the metric's value for a pod's or a Service's name."""
-        aim = Aim("Pods", name, "AverageValue", 0)
-        [watch] = self._watches_of(aim, namespace)
-        latest = self._latest_by(watch, aim, now, by)
+        metric = MetricTarget("Pods", name, "AverageValue", 0)
+        [watch] = self._watches_of(metric, namespace)
+        latest = self._latest_by(watch, metric, now, by)
 
         def value(of: str) -> float | None:
-            wanted = scoped({by: of}, namespace)
+            wanted = with_namespace({by: of}, namespace)
             return next((s.value for s in latest.get(of, ()) if s.dimensions == wanted), None)
 
         return value
@@ -282,19 +306,19 @@ class AutoscalerReadings:
             return True
         return None if None in figures else False
 
-    def _no_data_reason(self, aim: Aim, watches: list[Watch]) -> str:
-        if _is_built_in(aim) and aim.is_per_pod:
+    def _no_data_reason(self, metric: MetricTarget, watches: list[Watch]) -> str:
+        if _is_built_in(metric) and metric.is_per_pod:
             silent = "no Service sends requests to its pods"
-            return "its pods have no sample yet" if aim.name in _AGENT_METRICS else silent
-        wanted = f"{aim.name}{{{aim.selector}}}" if str(aim.selector) else aim.name
+            return "its pods have no sample yet" if metric.name in _AGENT_METRICS else silent
+        wanted = f"{metric.name}{{{metric.selector}}}" if str(metric.selector) else metric.name
         reason = f"{wanted} has no sample in the last {duration(HELD_SECONDS)}"
-        near = self._live.by_name.get(plain_name(aim.name), [])
-        if aim.is_per_pod:
+        near = self._live.by_name.get(plain_name(metric.name), [])
+        if metric.is_per_pod:
             reason += " with a dimension pod that names one of its pods"
         elif any(
             metric_of(series) == metric_of(watch.series)
             and watch.wants(series)
-            and aim.selector.matches(parse(series).dimensions)
+            and metric.selector.matches(parse(series).dimensions)
             for series in near
             for watch in watches
         ):
@@ -303,22 +327,24 @@ class AutoscalerReadings:
 
 
 def _sample_deadlines(
-    aim: Aim, measure: Measure, pods: list[Pod], now: Instant
+    metric: MetricTarget, measure: MetricValue, pods: list[Pod], now: Instant
 ) -> Iterator[Instant]:
     """When samples start or stop counting towards a measure."""
-    if aim.statistic in SUMMED:
+    if metric.statistic in SUMMED:
         yield now + 1
     if measure.sampled is not None:
-        is_overdue = _is_built_in(aim) and measure.sampled < int(now)
+        is_overdue = _is_built_in(metric) and measure.sampled < int(now)
         yield now + 1 if is_overdue else measure.sampled + HELD_SECONDS + 1
-    if aim.is_cpu:
+    if metric.is_cpu:
         for pod in pods:
             if (ready := pod.status.ready_since) is not None and pod.uid not in measure.pods:
                 yield ceil(ready + 0.5)
                 yield ceil(ready + START_UP_SECONDS)
 
 
-def _is_built_in(aim: Aim) -> bool:
+def _is_built_in(metric: MetricTarget) -> bool:
     """Whether it is one of the series that the agent and the router publish."""
-    own_name = aim.name in _AGENT_METRICS + _ROUTER_METRICS
-    return own_name and (aim.namespace == OWN_NAMESPACE or (aim.is_per_pod and not aim.namespace))
+    own_name = metric.name in _AGENT_METRICS + _ROUTER_METRICS
+    return own_name and (
+        metric.namespace == OWN_NAMESPACE or (metric.is_per_pod and not metric.namespace)
+    )

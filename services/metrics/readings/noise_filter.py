@@ -1,7 +1,7 @@
 """Smooths a once-a-second metric without delaying real changes of load. Pure.
 
 A one-minute average is stable but slow, and a two-second average is fast but noisy. So this
-averages only the values since the last jump, and reports that average's uncertainty (`doubt`).
+averages only the values since the last jump, and reports its uncertainty (`noise_margin`).
 """
 
 from collections import deque
@@ -18,7 +18,7 @@ _DOUBT_DEVIATIONS = 3
 _SMALLEST_JUMP = 0.1
 
 
-class Level:
+class NoiseFilter:
     def __init__(self) -> None:
         self._rows: deque[Row] = deque(maxlen=LONGEST_SECONDS)
         self._totals: deque[float] = deque(maxlen=LONGEST_SECONDS)
@@ -55,14 +55,14 @@ class Level:
         """The values, and the fraction by which their total could be off."""
         rows, totals = self._rows, list(self._totals)
         # A few seconds say little about their own noise.
-        doubt = 1 / len(rows) ** 2
+        noise_margin = 1 / len(rows) ** 2
         if self._jumped:
-            return min(rows, key=lambda row: self._jumped * sum(row)), doubt
+            return min(rows, key=lambda row: self._jumped * sum(row)), noise_margin
         if mean := fmean(totals):
-            doubt += _DOUBT_DEVIATIONS * _noise(totals) / sqrt(len(totals)) / abs(mean)
+            noise_margin += _DOUBT_DEVIATIONS * _noise(totals) / sqrt(len(totals)) / abs(mean)
             if _direction(totals[-1], totals[:-1]):  # The next second may show it to be a jump.
-                doubt = max(doubt, abs(totals[-1] / mean - 1))
-        return tuple(map(fmean, zip(*rows, strict=True))), doubt
+                noise_margin = max(noise_margin, abs(totals[-1] / mean - 1))
+        return tuple(map(fmean, zip(*rows, strict=True))), noise_margin
 
     def _keep(self, latest: int) -> None:
         while len(self._rows) > latest:

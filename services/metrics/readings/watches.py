@@ -4,7 +4,7 @@ A reader is a class with `async def run(self)`, built in service.py from the run
 `Watches`. It holds a watch for as long as it needs it, and reads the watch's window:
 
     watch = Watch.exactly("shop", "latency", {"app": "web"}, width=1, span=65, percentiles=True)
-    with watches.holding(watch):              # or hold(watch), and later release(watch)
+    with watches.watching(watch):             # or hold(watch), and later release(watch)
         window = await watches.loaded(watch)  # or window(watch), which is None until then
         await watches.caught_up()             # before each round of readings
         bucket = window.summary(end - 60, end)
@@ -15,7 +15,7 @@ each matching series separately, and `window.summary(since, until, {"pod": name}
 
 A window is first filled with `span` seconds of history, and drops older buckets as time passes.
 Take `end` from `Cadence.latest`, so that samples in flight count, and add a few seconds to `span`.
-The dimensions of a built-in series go through `messages.samples.scoped`. While a reader has nothing
+The dimensions of a built-in series go through `samples.with_namespace`. While a reader has nothing
 to watch, it must set no timer.
 """
 
@@ -26,7 +26,7 @@ from contextlib import contextmanager
 
 from tidelog.services.metrics.series import metric_of, series_of
 from tidelog.services.metrics.storage.history import History
-from tidelog.services.metrics.storage.windows import Track, Watch
+from tidelog.services.metrics.storage.windows import Watch, Window
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.model.base import Instant
 from tidelog.shared.runtime.tasks import run_together
@@ -45,20 +45,20 @@ class Watches:
         self.on_change: list[Callable[[], None]] = []
         """Called when windows have been loaded or removed."""
         self._history = history
-        self._troubles: dict[object, str] = {}
+        self._problems: dict[object, str] = {}
         self._catch_up = catch_up
         self._clock = clock
         self._held: Counter[Watch] = Counter()
         self._metrics: Counter[str] = Counter()
-        self._loaded: dict[Watch, Track] = {}
+        self._loaded: dict[Watch, Window] = {}
         self._changed = asyncio.Event()
         # Days of rollups take a while to read, so they have a loader of their own.
         self._to_load = {by_the_minute: asyncio.Event() for by_the_minute in (False, True)}
 
     @property
-    def trouble(self) -> str:
+    def problem(self) -> str:
         """Why readings are being held back."""
-        return next(iter(self._troubles.values()), "")
+        return next(iter(self._problems.values()), "")
 
     async def run(self) -> None:
         await run_together(*map(self._load_new, self._to_load))
@@ -78,12 +78,12 @@ class Watches:
             del self._metrics[metric]
         if not self._held[watch]:
             del self._held[watch]
-            if track := self._loaded.pop(watch, None):
-                self._history.tracks.remove(track)
+            if window := self._loaded.pop(watch, None):
+                self._history.windows.remove(window)
                 self._announce()
 
     @contextmanager
-    def holding(self, watch: Watch) -> Iterator[None]:
+    def watching(self, watch: Watch) -> Iterator[None]:
         self.hold(watch)
         try:
             yield
@@ -94,10 +94,10 @@ class Watches:
         """Whether any series of that metric is."""
         return metric_of(series_of(namespace, name, {}, None)) in self._metrics
 
-    def track(self, watch: Watch) -> Track | None:
+    def window(self, watch: Watch) -> Window | None:
         return self._loaded.get(watch)
 
-    async def loaded(self, watch: Watch) -> Track:
+    async def loaded(self, watch: Watch) -> Window:
         while watch not in self._loaded:
             await self._changed.wait()
         return self._loaded[watch]
@@ -106,10 +106,10 @@ class Watches:
         """Wait until the windows have all published samples, so that lag is not missing data."""
         waiter = object()
         try:
-            while trouble := await self._try_to_catch_up():
-                self._troubles[waiter] = trouble
+            while problem := await self._try_to_catch_up():
+                self._problems[waiter] = problem
         finally:
-            self._troubles.pop(waiter, None)
+            self._problems.pop(waiter, None)
 
     async def _try_to_catch_up(self) -> str:
         try:
@@ -128,7 +128,7 @@ class Watches:
             await asked.wait()
             asked.clear()
             new = [
-                Track(watch, self._clock())
+                Window(watch, self._clock())
                 for watch in self._held
                 if watch.by_the_minute == by_the_minute and watch not in self._loaded
             ]
@@ -138,11 +138,11 @@ class Watches:
                 await asyncio.sleep(RETRY_SECONDS)
                 asked.set()
                 continue
-            for track in new:
-                if track.watch in self._held:
-                    self._loaded[track.watch] = track
+            for window in new:
+                if window.watch in self._held:
+                    self._loaded[window.watch] = window
                 else:
-                    self._history.tracks.remove(track)
+                    self._history.windows.remove(window)
             self._announce()
 
     def _announce(self) -> None:

@@ -7,7 +7,7 @@ from math import floor
 from tidelog.services.metrics.readings.watches import Watches
 from tidelog.services.metrics.sources.polling import publish
 from tidelog.services.metrics.waiting import wait
-from tidelog.shared.messages.samples import OWN_NAMESPACE, Sample, scoped
+from tidelog.shared.messages.samples import OWN_NAMESPACE, Sample, with_namespace
 from tidelog.shared.model.base import Labels, Resource, Uid
 from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.compute.pod import Pod
@@ -19,17 +19,17 @@ _NAMES = ("ready_pods", "restarts", "hosts_ready")
 _UNWATCHED_SECONDS = 10
 
 
-class Census:
+class BuiltinMetrics:
     """Publishes every second while one of these metrics is watched.
 
     Otherwise it publishes every 10 seconds, only for history, and a simulation turns that off.
     """
 
-    def __init__(self, runtime: Runtime, watches: Watches, *, for_the_record: bool) -> None:
+    def __init__(self, runtime: Runtime, watches: Watches, *, when_unwatched: bool) -> None:
         self._runtime = runtime
         self._world = runtime.world
         self._watches = watches
-        self._for_the_record = for_the_record
+        self._when_unwatched = when_unwatched
         self._restarts_seen: dict[Uid, int] = {}
         self._new_restarts: Counter[Uid] = Counter()
         """By workload, since the last count."""
@@ -51,7 +51,7 @@ class Census:
     def _interval(self) -> int | None:
         if any(self._watches.is_watched(OWN_NAMESPACE, name) for name in _NAMES):
             return 1
-        return _UNWATCHED_SECONDS if self._for_the_record else None
+        return _UNWATCHED_SECONDS if self._when_unwatched else None
 
     def _on_commit(self, _: Entry, changed: list[Resource]) -> None:
         for uid in {resource.uid for resource in changed if isinstance(resource, Pod)}:
@@ -70,7 +70,7 @@ class Census:
             figures.append(("hosts_ready", sum(not host.lost for host in hosts), {}))
         for workload in world.all(Workload):
             if workload.owner is None:
-                own = scoped({"workload": str(workload.ref)}, workload.namespace)
+                own = with_namespace({"workload": str(workload.ref)}, workload.namespace)
                 ready = sum(pod.ready and pod.active for pod in world.pods_of(workload))
                 figures.append(("ready_pods", ready, own))
                 figures.append(("restarts", self._new_restarts[workload.uid], own))

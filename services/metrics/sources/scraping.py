@@ -18,7 +18,7 @@ from tidelog.shared.messages.samples import (
     OWN_NAMES,
     OWN_NAMESPACE,
     Sample,
-    scoped,
+    with_namespace,
     workload_dimensions,
 )
 from tidelog.shared.model.base import Instant, Labels, Resource
@@ -83,7 +83,7 @@ class _Scrape:
         return list(self._samples(found, now))
 
     def _samples(self, found: Metrics, now: Instant) -> Iterator[Sample]:
-        pod = scoped({"pod": self._pod.name}, self._pod.namespace)
+        pod = with_namespace({"pod": self._pod.name}, self._pod.namespace)
         workload = workload_dimensions(self._runtime.world, self._pod)
 
         def dimension_sets(metric: Metric) -> list[Labels]:

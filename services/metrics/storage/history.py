@@ -11,8 +11,8 @@ from tidelog.services.metrics.series import Series
 from tidelog.services.metrics.storage.buckets import MINUTE, Point
 from tidelog.services.metrics.storage.records import (
     Batch,
+    Cursor,
     LazyRollup,
-    Mark,
     Rollup,
     S,
     Stored,
@@ -21,7 +21,7 @@ from tidelog.services.metrics.storage.records import (
 )
 from tidelog.services.metrics.storage.rollups import PendingRollup
 from tidelog.services.metrics.storage.store import RecordStream, Store
-from tidelog.services.metrics.storage.windows import Track, Tracks
+from tidelog.services.metrics.storage.windows import Window, Windows
 from tidelog.shared.backend.interface import Fenced, TooLarge, Unavailable
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.common.clock_skew import is_ahead
@@ -38,12 +38,12 @@ class History:
     """Its one writer calls `recover`, and then `append` and `roll_up`, one call at a time."""
 
     def __init__(self, store: Store, clock: Callable[[], Instant]) -> None:
-        self.tracks = Tracks()
+        self.windows = Windows()
         """Each batch is added to these as it is stored."""
-        self.mark = Mark()
+        self.cursor = Cursor()
         """The last message of the ingest buffer that has been stored."""
         self.rollup_due: Instant | None = None
-        self.trouble = ""
+        self.problem = ""
         """Why the current record could not be stored yet."""
         self._store = store
         self._clock = clock
@@ -64,7 +64,7 @@ class History:
         rollup = await _newest(self._store.rollups, rollups, Rollup) or Rollup(0, 0, {})
         self._latest = rollup.latest
         if newest := await _newest(self._store.batches, batches, Batch):
-            self.mark = newest.intake
+            self.cursor = newest.cursor
         # A rollup is ahead of the batches only if their stream was deleted, and began again.
         rolled = rollup.through if rollup.through <= self._last_batch else 0
         async with aclosing(
@@ -74,9 +74,9 @@ class History:
                 self._take(batch)
         return {*rollup.minutes, *self._pending.series()}
 
-    async def append(self, points: list[Point], mark: Mark) -> None:
+    async def append(self, points: list[Point], cursor: Cursor) -> None:
         latest = max([point.time for point in points], default=0)
-        batch = Batch(max(latest, self._latest), mark, points)
+        batch = Batch(max(latest, self._latest), cursor, points)
         await self._put(self._store.batches, pack(batch), self._last_batch + 1)
         self._last_batch += 1
         self._take(batch)
@@ -93,53 +93,53 @@ class History:
             except TooLarge as error:
                 logger.warning("dropped a rollup; raise NATS's max_payload", error=str(error))
             self._pending, self.rollup_due = PendingRollup(), None
-            self.tracks.forget_routes()  # Or the cache would grow as series come and go.
+            self.windows.forget_routes()  # Or the cache would grow as series come and go.
 
-    async def load(self, new: list[Track]) -> None:
+    async def load(self, new: list[Window]) -> None:
         """Fill windows from history, and add them to `windows`. Appends may continue meanwhile.
 
         Each batch reaches them exactly once: from here if it is already stored, else from `append`.
         """
-        for track in new:
-            self.tracks.add(track)
+        for window in new:
+            self.windows.add(window)
         try:
             await self.read(new)
         except Unavailable:
-            for track in new:
-                self.tracks.remove(track)
+            for window in new:
+                self.windows.remove(window)
             raise
 
-    async def read(self, tracks: list[Track]) -> None:
+    async def read(self, windows: list[Window]) -> None:
         """Fill windows with what is stored at the moment of this call."""
-        fine = [track for track in tracks if not track.watch.by_the_minute]
-        coarse = [track for track in tracks if track.watch.by_the_minute]
+        fine = [window for window in windows if not window.watch.by_the_minute]
+        coarse = [window for window in windows if window.watch.by_the_minute]
         last_batch, last_rollup = self._last_batch, self._last_rollup
         if coarse:
-            filled, since = Tracks(coarse), min(track.since for track in coarse)
+            filled, since = Windows(coarse), min(window.since for window in coarse)
             wanted = lru_cache(maxsize=2**16)(filled.of)
             filled.take_minutes(self._pending.buckets(wanted))
             async for rollup in _since(self._store.rollups, since, last_rollup, LazyRollup):
                 filled.take_minutes(rollup.of(wanted))
         if fine:
-            filled, since = Tracks(fine), min(track.since for track in fine)
+            filled, since = Windows(fine), min(window.since for window in fine)
             async for batch in _since(self._store.batches, since, last_batch, Batch):
                 filled.take_points(batch.points)
 
     def _take(self, batch: Batch) -> None:
-        self.mark, self._latest = batch.intake, max(batch.latest, self._latest)
+        self.cursor, self._latest = batch.cursor, max(batch.latest, self._latest)
         now = self._clock()
         if is_ahead(self._taken, now):
             # The clock stepped back. Drop samples that are now in the future, or they would count
             # twice.
-            self.tracks.forget_from(now)
+            self.windows.forget_from(now)
         self._taken = now
-        self.tracks.take_points(batch.points)
+        self.windows.take_points(batch.points)
         self._pending.take(batch.points)
         self.rollup_due = self.rollup_due or (now // MINUTE + 1) * MINUTE
         if abs(now - self._pruned) >= _PRUNE_SECONDS:
             self._pruned = now
             # Keep a margin, so that a delayed reading still finds its whole range.
-            self.tracks.move_on(now - _PRUNE_SECONDS)
+            self.windows.slide(now - _PRUNE_SECONDS)
 
     async def _put(self, stream: RecordStream, data: bytes, position: int) -> None:
         """Return once it is stored. Raises Fenced if another copy's record got there first.
@@ -154,12 +154,12 @@ class History:
                     if await stream.read(position) != data:
                         raise
             except Unavailable as error:
-                self.trouble = str(error)
+                self.problem = str(error)
                 await asyncio.sleep(RETRY_SECONDS)
                 with suppress(Unavailable):
                     await stream.positions()  # This recreates the stream if it was lost.
             else:
-                self.trouble = ""
+                self.problem = ""
                 return
 
 

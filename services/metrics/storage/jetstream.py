@@ -14,7 +14,7 @@ import msgspec
 from nats.js.api import StorageType, StreamConfig, StreamState
 from nats.js.errors import APIError, NotFoundError
 
-from tidelog.services.metrics.storage.records import Mark
+from tidelog.services.metrics.storage.records import Cursor
 from tidelog.services.metrics.storage.store import (
     ROLLUPS_KEPT_SECONDS,
     SAMPLES_KEPT_SECONDS,
@@ -87,7 +87,7 @@ class JetStreamBuffer(_Stream):
         await self._state()
         yield
 
-    async def follow(self, after: Mark) -> AsyncGenerator[list[Message], None]:
+    async def follow(self, after: Cursor) -> AsyncGenerator[list[Message], None]:
         while True:
             with suppress(Unavailable, APIError):
                 # Re-read the cursor's own message, to detect that the stream was recreated.
@@ -96,17 +96,17 @@ class JetStreamBuffer(_Stream):
                 async with aclosing(reading) as batches:
                     async for batch in batches:
                         messages = [
-                            Message(Mark(t // 1000, r.position), r.data) for r, t, _ in batch
+                            Message(Cursor(t // 1000, r.position), r.data) for r, t, _ in batch
                         ]
-                        if messages[0].mark.position == start and messages.pop(0).mark != after:
-                            after = Mark()
+                        if messages[0].cursor.position == start and messages.pop(0).cursor != after:
+                            after = Cursor()
                             break
                         if messages:
-                            after = messages[-1].mark
+                            after = messages[-1].cursor
                             yield messages
             await asyncio.sleep(RETRY_SECONDS)
 
-    async def end(self) -> Mark:
+    async def end(self) -> Cursor:
         # The client's own stream_info leaves out the last message's time.
         client, subject = self._connection.client, f"$JS.API.STREAM.INFO.{self._name}"
         reply = await self._connection.call(lambda: client.request(subject, b"", REQUEST_TIMEOUT))
@@ -114,9 +114,9 @@ class JetStreamBuffer(_Stream):
         if not state:
             raise Unavailable(f"the stream {self._name} is missing")
         if not state["messages"]:
-            return Mark()
+            return Cursor()
         age = datetime.fromisoformat(state["last_ts"]) - _EPOCH
-        return Mark(age // timedelta(microseconds=1), state["last_seq"])
+        return Cursor(age // timedelta(microseconds=1), state["last_seq"])
 
 
 class JetStreamRecords(_Stream):

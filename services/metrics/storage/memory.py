@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import AbstractAsyncContextManager
 
-from tidelog.services.metrics.storage.records import Mark
+from tidelog.services.metrics.storage.records import Cursor
 from tidelog.services.metrics.storage.store import (
     ROLLUPS_KEPT_SECONDS,
     SAMPLES_KEPT_SECONDS,
@@ -20,25 +20,25 @@ _BUFFER_MESSAGES = 100_000
 
 def memory_store(backend: Backend) -> Store:
     return Store(
-        MemoryIntake(backend),
-        MemoryShelf(backend.clock, SAMPLES_KEPT_SECONDS),
-        MemoryShelf(backend.clock, ROLLUPS_KEPT_SECONDS),
+        MemoryBuffer(backend),
+        MemoryRecords(backend.clock, SAMPLES_KEPT_SECONDS),
+        MemoryRecords(backend.clock, ROLLUPS_KEPT_SECONDS),
     )
 
 
-class MemoryIntake:
+class MemoryBuffer:
     """Unlike a JetStream stream, it receives nothing while no service has it open."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._messages: dict[int, Message] = {}
-        self._end = Mark()
+        self._end = Cursor()
         self._grown = asyncio.Event()
 
     def open(self) -> AbstractAsyncContextManager[None]:
         return self._backend.bus.serve(f"{subjects.SAMPLES}.>", self._receive)
 
-    async def follow(self, after: Mark) -> AsyncGenerator[list[Message], None]:
+    async def follow(self, after: Cursor) -> AsyncGenerator[list[Message], None]:
         while True:
             while after.position >= self._end.position:
                 await self._grown.wait()
@@ -46,18 +46,18 @@ class MemoryIntake:
             after = self._end
             yield [self._messages[position] for position in range(first, after.position + 1)]
 
-    async def end(self) -> Mark:
+    async def end(self) -> Cursor:
         return self._end
 
     async def _receive(self, data: bytes) -> None:
-        self._end = Mark(round(self._backend.clock() * 1e6), self._end.position + 1)
+        self._end = Cursor(round(self._backend.clock() * 1e6), self._end.position + 1)
         self._messages[self._end.position] = Message(self._end, data)
         self._messages.pop(self._end.position - _BUFFER_MESSAGES, None)
         self._grown.set()
         self._grown.clear()
 
 
-class MemoryShelf:
+class MemoryRecords:
     def __init__(self, clock: Callable[[], Instant], max_age: Seconds) -> None:
         self._clock = clock
         self._max_age = max_age

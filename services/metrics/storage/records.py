@@ -19,7 +19,7 @@ _MAGIC = b"TLM"
 _compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
 
 
-class Mark(NamedTuple):
+class Cursor(NamedTuple):
     """A message's place in the ingest buffer.
 
     Positions start again when NATS restarts, so the time is needed to make it unique.
@@ -39,7 +39,7 @@ class Stored(msgspec.Struct):
 
 
 class Batch(Stored):
-    intake: Mark
+    cursor: Cursor = msgspec.field(name="intake")
     """The last message of the ingest buffer that it covers."""
     points: list[Point]
 

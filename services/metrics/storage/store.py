@@ -5,14 +5,14 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from tidelog.services.metrics.storage.records import Mark
+from tidelog.services.metrics.storage.records import Cursor
 
 SAMPLES_KEPT_SECONDS = 24 * 3600
 ROLLUPS_KEPT_SECONDS = 15 * 86400
 
 
 class Message(NamedTuple):
-    mark: Mark
+    cursor: Cursor
     data: bytes
 
 
@@ -22,10 +22,10 @@ class IngestBuffer(Protocol):
     def open(self) -> AbstractAsyncContextManager[None]:
         """Start receiving messages."""
 
-    def follow(self, after: Mark) -> AsyncGenerator[list[Message], None]:
+    def follow(self, after: Cursor) -> AsyncGenerator[list[Message], None]:
         """Every message after the cursor that is still buffered, once. It retries in an outage."""
 
-    async def end(self) -> Mark:
+    async def end(self) -> Cursor:
         """The latest message's cursor, or the zero cursor if the buffer is empty."""
 
 
@@ -47,6 +47,6 @@ class RecordStream(Protocol):
 
 @dataclass(frozen=True)
 class Store:
-    intake: IngestBuffer
+    buffer: IngestBuffer
     batches: RecordStream
     rollups: RecordStream

@@ -16,7 +16,7 @@ GRACE_SECONDS = 0.2
 _ROUNDING_SECONDS = 0.001
 
 
-class Beat(NamedTuple):
+class Cadence(NamedTuple):
     """When readings are due: `delay` after each multiple of `interval` since the epoch."""
 
     interval: int
@@ -46,7 +46,7 @@ class Watch(NamedTuple):
     span: int
     """How many seconds are kept, back from now."""
     percentiles: bool
-    beat: Beat | None = None
+    cadence: Cadence | None = None
     """If set, the window counts only samples that arrived by the time last passed to `admit`."""
 
     @staticmethod
@@ -93,7 +93,7 @@ class Watch(NamedTuple):
         return self.series == (without_unit(series) if self.any_unit else series)
 
 
-class Track:
+class Window:
     """The buckets of one watch. A range includes its start and excludes its end.
 
     Both are rounded up to a multiple of the watch's width, so adjoining ranges never overlap.
@@ -105,7 +105,7 @@ class Track:
         self.lateness: Seconds = 0
         """How long after its timestamp the latest sample arrived."""
         self._buckets: dict[Series, Buckets] = {}
-        self._cutoff = now - watch.beat.interval if watch.beat else inf
+        self._cutoff = now - watch.cadence.interval if watch.cadence else inf
         self._deferred: list[Point] = []
         """Points that arrived after the cutoff, and so belong to a later reading."""
 
@@ -171,7 +171,7 @@ class Track:
             if start >= self.since:
                 self._bucket_for(series, start).merge(bucket)
 
-    def move_on(self, now: Instant) -> None:
+    def slide(self, now: Instant) -> None:
         if self._cutoff < now:
             self.admit(now, inf)  # Or deferred samples pile up while the reader is stalled.
         self.since = now - self.watch.span
@@ -203,22 +203,22 @@ class Track:
         return merged
 
 
-class Tracks:
+class Windows:
     """Routes samples to the windows that watch them. An unwatched sample costs one lookup."""
 
-    def __init__(self, tracks: Iterable[Track] = ()) -> None:
-        self._by_key: dict[str, list[Track]] = {}
-        self._routes: dict[Series, tuple[Track, ...]] = {}
-        for track in tracks:
-            self.add(track)
+    def __init__(self, windows: Iterable[Window] = ()) -> None:
+        self._by_key: dict[str, list[Window]] = {}
+        self._routes: dict[Series, tuple[Window, ...]] = {}
+        for window in windows:
+            self.add(window)
 
-    def add(self, track: Track) -> None:
-        self._by_key.setdefault(_key(track.watch), []).append(track)
+    def add(self, window: Window) -> None:
+        self._by_key.setdefault(_key(window.watch), []).append(window)
         self.forget_routes()
 
-    def remove(self, track: Track) -> None:
-        key = _key(track.watch)
-        self._by_key[key].remove(track)
+    def remove(self, window: Window) -> None:
+        key = _key(window.watch)
+        self._by_key[key].remove(window)
         if not self._by_key[key]:
             del self._by_key[key]
         self.forget_routes()
@@ -226,38 +226,38 @@ class Tracks:
     def forget_routes(self) -> None:
         self._routes.clear()
 
-    def of(self, series: Series) -> tuple[Track, ...]:
+    def of(self, series: Series) -> tuple[Window, ...]:
         near = (
             *self._by_key.get(without_unit(series), ()),
             *self._by_key.get(metric_of(series), ()),
         )
-        return tuple(track for track in near if track.watch.wants(series)) if near else ()
+        return tuple(window for window in near if window.watch.wants(series)) if near else ()
 
     def take_points(self, points: list[Point]) -> None:
         if not self._by_key:
             return
         routes = self._routes
         for point in points:
-            tracks = routes.get(point.series)
-            if tracks is None:
-                tracks = routes[point.series] = self.of(point.series)
-            for track in tracks:
-                track.take(point)
+            windows = routes.get(point.series)
+            if windows is None:
+                windows = routes[point.series] = self.of(point.series)
+            for window in windows:
+                window.take(point)
 
     def take_minutes(self, minutes: dict[Series, Buckets]) -> None:
         for series, buckets in minutes.items():
-            for track in self.of(series):
-                track.take_minutes(series, buckets)
+            for window in self.of(series):
+                window.take_minutes(series, buckets)
 
-    def move_on(self, now: Instant) -> None:
-        for tracks in self._by_key.values():
-            for track in tracks:
-                track.move_on(now)
+    def slide(self, now: Instant) -> None:
+        for windows in self._by_key.values():
+            for window in windows:
+                window.slide(now)
 
     def forget_from(self, time: Instant) -> None:
-        for tracks in self._by_key.values():
-            for track in tracks:
-                track.forget_from(time)
+        for windows in self._by_key.values():
+            for window in windows:
+                window.forget_from(time)
 
 
 @lru_cache(maxsize=4096)

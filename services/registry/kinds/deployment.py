@@ -18,7 +18,7 @@ from tidelog.shared.model.network.service import ServiceSpec
 from tidelog.shared.model.workloads.deployment import RESTARTED_AT, Deployment, DeploymentSpec
 from tidelog.shared.model.workloads.strategies import Canary
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.rollout_state import Family
+from tidelog.shared.rules.rollout_state import RolloutState
 
 
 class DeploymentRules(WorkloadRules[Deployment, DeploymentSpec]):
@@ -156,5 +156,8 @@ def _why_no_rollout(plan: Plan, old: Deployment, spec: DeploymentSpec) -> Iterat
     """Tell the user when an apply will not start the rollout that they may expect."""
     if spec.paused_by_command:
         yield "it stays paused until `rollout resume`"
-    elif spec.course == old.spec.course and Family(plan.world, old, plan.now).stays_aborted:
+    elif (
+        spec.plan_hash == old.spec.plan_hash
+        and RolloutState(plan.world, old, plan.now).stays_aborted
+    ):
         yield f"revision {old.revision} stays aborted until `rollout retry`, or a new template"

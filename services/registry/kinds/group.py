@@ -16,7 +16,7 @@ from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Group, GroupSpec
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.rollout_state import Family
+from tidelog.shared.rules.rollout_state import RolloutState
 
 
 class GroupRules(WorkloadRules[Group, GroupSpec]):
@@ -66,15 +66,15 @@ class GroupRules(WorkloadRules[Group, GroupSpec]):
         deployment = world.get(Deployment, resource.owner.uid)
         if deployment is None:
             return
-        family = Family(world, deployment, now=0)
+        rollout = RolloutState(world, deployment, now=0)
         if (
-            not family.stable
-            or family.stable.group is not resource
-            or family.wanted is family.stable
+            not rollout.stable
+            or rollout.stable.group is not resource
+            or rollout.wanted is rollout.stable
         ):
             return
         what = f"{resource.ref} is the stable version of {deployment.ref}"
-        if family.stays_aborted:
+        if rollout.stays_aborted:
             yield f"{what}, which is aborted and has no other to run. First apply one that works"
         elif deployment.kind == "Rollout":
             yield (

@@ -23,7 +23,7 @@ class LaunchConfigurationRules(KindRules[LaunchConfiguration, TemplateSpec | Mac
         if isinstance(spec, MachineSpec) and not any(
             plan.has(document.namespace, image) for image in spec.images
         ):
-            yield "spec.imageId", spec.lack
+            yield "spec.imageId", spec.missing_image_message
 
     def in_use_errors(
         self,

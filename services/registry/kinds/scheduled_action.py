@@ -13,7 +13,7 @@ from tidelog.shared.model.common.formatting import timestamp
 from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.scaling.scheduled_action import Schedule, ScheduleSpec
 
-MOST_SCHEDULES = 125
+MAX_SCHEDULED_ACTIONS = 125
 """For one target. This is AWS's limit."""
 
 
@@ -45,8 +45,11 @@ def _schedule_errors(plan: Plan, document: Document, spec: ScheduleSpec) -> Iter
         past = f"{spec.start_time} is in the past (it is {timestamp(plan.now)})"
         yield "spec.startTime", f"{past}. Move it later, or remove the action"
     siblings = plan.schedules(document.namespace, spec.target)
-    if len(siblings) > MOST_SCHEDULES:
-        yield "spec.target", f"{spec.target} may have at most {MOST_SCHEDULES} scheduled actions"
+    if len(siblings) > MAX_SCHEDULED_ACTIONS:
+        yield (
+            "spec.target",
+            f"{spec.target} may have at most {MAX_SCHEDULED_ACTIONS} scheduled actions",
+        )
     elif spec.starts and spec.starts > plan.now:
         for name, other in siblings.items():
             if name != document.name and other.start_time == spec.start_time:

@@ -5,8 +5,8 @@ from math import inf
 from typing import NamedTuple
 
 from tidelog.services.agent.driver import Usage
-from tidelog.services.agent.meter import pod_samples
-from tidelog.shared.messages.samples import OWN_NAMESPACE, Sample, scoped
+from tidelog.services.agent.usage_metrics import pod_samples
+from tidelog.shared.messages.samples import OWN_NAMESPACE, Sample, with_namespace
 from tidelog.shared.model.base import Instant, Target
 from tidelog.shared.model.common.quantity import parse_quantity
 from tidelog.shared.model.compute.pod import Pod
@@ -15,21 +15,21 @@ from tidelog.shared.model.world import World
 from tidelog.shared.rules.scale_to_zero import services_of
 
 
-class Name(NamedTuple):
+class WorkloadName(NamedTuple):
     """Identifies a workload by name, as uids differ between a recording and a simulation."""
 
     namespace: str
     target: Target
 
     @staticmethod
-    def of(workload: Workload) -> "Name":
-        return Name(workload.namespace, Target(workload.kind, workload.name))
+    def of(workload: Workload) -> "WorkloadName":
+        return WorkloadName(workload.namespace, Target(workload.kind, workload.name))
 
     @staticmethod
-    def behind(world: World, pod: Pod) -> "Name | None":
+    def behind(world: World, pod: Pod) -> "WorkloadName | None":
         """The top-level workload that owns a pod, such as its Deployment."""
         owner = pod.owner and world.get(Workload, pod.owner.uid)
-        return Name.of(world.top(owner)) if owner else None
+        return WorkloadName.of(world.top(owner)) if owner else None
 
     def find(self, world: World) -> Workload | None:
         return world.find(Workload, self.namespace, self.target)
@@ -60,7 +60,7 @@ class Demand(NamedTuple):
     """A workload's load, from this time until its next Demand."""
 
     arrival: Instant
-    workload: Name
+    workload: WorkloadName
     load: Load
     recorded_pods: frozenset[str] | None = None
     """The pods that really served this load, if their own samples were recorded."""
@@ -79,7 +79,7 @@ def spread(world: World, workload: Workload, load: Load, now: Instant) -> Iterat
     for pod in pods:
         if cores is not None:
             yield from pod_samples(world, pod, Usage(min(cores, _most_cores(pod)), memory), now)
-        own = scoped({"pod": pod.name}, pod.namespace)
+        own = with_namespace({"pod": pod.name}, pod.namespace)
         for metric, value in each.items():
             yield Sample(metric.name, value, metric.namespace, own | dict(metric.dimensions))
 
@@ -87,7 +87,7 @@ def spread(world: World, workload: Workload, load: Load, now: Instant) -> Iterat
 def at_services(world: World, workload: Workload, load: Load) -> Iterator[Sample]:
     """The router's samples. It counts requests even with no pods, which scales up from zero."""
     for service in services_of(world, workload):
-        own = scoped({"service": service.name}, service.namespace)
+        own = with_namespace({"service": service.name}, service.namespace)
         for metric in (REQUESTS, CONCURRENCY):
             yield Sample(metric.name, load.get(metric, 0), OWN_NAMESPACE, own)
 

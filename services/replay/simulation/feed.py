@@ -12,10 +12,16 @@ from tidelog.services.metrics.readings.watches import Watches
 from tidelog.services.metrics.series import LiveSeries, Series, series_of
 from tidelog.services.metrics.storage.buckets import Bucket, Measured, Point
 from tidelog.services.metrics.storage.history import History
-from tidelog.services.metrics.storage.records import Mark
-from tidelog.services.metrics.storage.windows import Track
-from tidelog.services.replay.simulation.demand import Demand, Name, at_services, serving, spread
-from tidelog.shared.messages.samples import OWN_NAMESPACE, Sample, scoped
+from tidelog.services.metrics.storage.records import Cursor
+from tidelog.services.metrics.storage.windows import Window
+from tidelog.services.replay.simulation.demand import (
+    Demand,
+    WorkloadName,
+    at_services,
+    serving,
+    spread,
+)
+from tidelog.shared.messages.samples import OWN_NAMESPACE, Sample, with_namespace
 from tidelog.shared.model.base import Instant, Resource
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.workloads.group import Workload
@@ -28,7 +34,7 @@ class PodSample(NamedTuple):
     """A recorded sample that is valid only while the workload has the same pods as it had then."""
 
     arrival: Instant
-    workload: Name
+    workload: WorkloadName
     point: Point
 
 
@@ -65,13 +71,13 @@ class Feed:
         self._world = world
         self._history = history
         self._clock = clock
-        self._demands: dict[Name, Demand] = {}
-        self._diverged: set[Name] = set()
+        self._demands: dict[WorkloadName, Demand] = {}
+        self._diverged: set[WorkloadName] = set()
         """The workloads whose simulated pods differ from the recorded ones."""
         self._arrived: list[Point] = []
         self._second = second_after(clock())
         """The first second for which pods have not reported yet."""
-        self._each_second: list[tuple[Series, float, tuple[Track, ...]]] | None = None
+        self._each_second: list[tuple[Series, float, tuple[Window, ...]]] | None = None
         self._valid_until: Instant = inf
         """When a warm-up ends, which changes the pods' samples without a commit."""
 
@@ -119,8 +125,8 @@ class Feed:
             for point in points:
                 self.live.admit(point.series, now, self._world.settings.max_series)
             await history.roll_up()
-            await history.append(points, Mark())
-        history.tracks.move_on(now - _KEPT_LONGER_SECONDS)
+            await history.append(points, Cursor())
+        history.windows.slide(now - _KEPT_LONGER_SECONDS)
 
     def _invalidate(self) -> None:
         self._each_second = None
@@ -138,11 +144,11 @@ class Feed:
             if self._each_second is None or first + 0.5 >= self._valid_until:
                 self._each_second = self._current_samples(first + 0.5)
             self._second = max(first + 1, second_after(min(until, self._valid_until)))
-            for series, value, tracks in self._each_second:
-                for track in tracks:
-                    _fill(track, series, value, first, self._second)
+            for series, value, windows in self._each_second:
+                for window in windows:
+                    _fill(window, series, value, first, self._second)
 
-    def _current_samples(self, now: Instant) -> list[tuple[Series, float, tuple[Track, ...]]]:
+    def _current_samples(self, now: Instant) -> list[tuple[Series, float, tuple[Window, ...]]]:
         found, self._valid_until = [], inf
         self._diverged = {n for n, each in self._demands.items() if not self._is_as_recorded(each)}
         for sample in self._samples(now):
@@ -152,8 +158,8 @@ class Feed:
             series = series_of(sample.namespace, sample.name, sample.dimensions, sample.unit)
             if not is_of_pod:
                 self.live.admit(series, inf, self._world.settings.max_series)
-            if tracks := self._history.tracks.of(series):
-                found.append((series, sample.value or 0, tracks))
+            if windows := self._history.windows.of(series):
+                found.append((series, sample.value or 0, windows))
         return found
 
     def _samples(self, now: Instant) -> Iterator[Sample]:
@@ -169,7 +175,7 @@ class Feed:
         if self.watches.is_watched(OWN_NAMESPACE, "ready_pods"):
             for workload in world.all(Workload):
                 if workload.owner is None:
-                    own = scoped({"workload": str(workload.ref)}, workload.namespace)
+                    own = with_namespace({"workload": str(workload.ref)}, workload.namespace)
                     ready = len(serving(world, workload))
                     yield Sample("ready_pods", ready, OWN_NAMESPACE, own, "Count")
 
@@ -179,11 +185,13 @@ def second_after(time: Instant) -> int:
     return floor(time + 0.5)
 
 
-def _fill(track: Track, series: Series, value: float, first: int, end: int) -> None:
-    width = track.watch.width
+def _fill(window: Window, series: Series, value: float, first: int, end: int) -> None:
+    width = window.watch.width
     # Only autoscalers watch by a selector, and they take the newest second.
-    first = max(first, end - track.watch.span - width) if track.watch.selector is None else end - 1
+    first = (
+        max(first, end - window.watch.span - width) if window.watch.selector is None else end - 1
+    )
     while first < end:
         last = min(end, first - first % width + width)
-        track.take(Point(series, first, [(value, last - first)], first))
+        window.take(Point(series, first, [(value, last - first)], first))
         first = last

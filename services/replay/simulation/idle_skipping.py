@@ -9,7 +9,7 @@ import asyncio
 from contextlib import suppress
 from math import ceil, inf
 
-from tidelog.services.metrics.readings.autoscalers import BEAT, AutoscalerReadings
+from tidelog.services.metrics.readings.autoscalers import CADENCE, AutoscalerReadings
 from tidelog.services.policy.service import PolicyService
 from tidelog.services.replay.simulation.feed import Feed
 from tidelog.shared.model.base import Instant, Resource
@@ -18,7 +18,7 @@ from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.log.inputs import ScalerReading
 from tidelog.shared.runtime.runtime import Runtime
 
-_PASS_AT = BEAT.delay
+_PASS_AT = CADENCE.delay
 """How far into each second a pass is due."""
 _ROUNDING_SECONDS = 0.01
 """Waking this much early keeps rounding from missing a pass that is due exactly at a deadline."""

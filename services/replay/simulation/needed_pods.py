@@ -7,7 +7,7 @@ from functools import cache, partial
 from tidelog.services.metrics.series import Series, parse
 from tidelog.services.metrics.storage.buckets import Point
 from tidelog.services.replay.simulation import elasticity
-from tidelog.services.replay.simulation.demand import CPU, Demand, Metric, Name
+from tidelog.services.replay.simulation.demand import CPU, Demand, Metric, WorkloadName
 from tidelog.services.replay.simulation.feed import Arrival, mean_of
 from tidelog.services.replay.simulation.results import Steps
 from tidelog.services.replay.simulation.run_recorder import NeededPods
@@ -31,7 +31,11 @@ class _Basis:
 
 class NeedEstimator:
     def __init__(
-        self, watchers: Watchers, examples: dict[Name, Pod], capacity: float | None, start: Instant
+        self,
+        watchers: Watchers,
+        examples: dict[WorkloadName, Pod],
+        capacity: float | None,
+        start: Instant,
     ) -> None:
         found = {
             name: next(_candidates(watchers, name, pod, capacity), None)
@@ -42,7 +46,7 @@ class NeedEstimator:
         self._wanting = cache(lambda s: [y for y in self._each.values() if y.wants(parse(s))])
 
     @property
-    def needs(self) -> dict[Name, NeededPods]:
+    def needs(self) -> dict[WorkloadName, NeededPods]:
         return {
             name: NeededPods(each.steps, f"{each.name}, at {each.capacity:g} a pod")
             for name, each in self._each.items()
@@ -66,16 +70,22 @@ class NeedEstimator:
 
 
 def _candidates(
-    watchers: Watchers, workload: Name, pod: Pod, given: float | None
+    watchers: Watchers, workload: WorkloadName, pod: Pod, given: float | None
 ) -> Iterator[_Basis]:
     """The metrics that scale the workload: recorded before proposed, and newer before older."""
-    for aim in (aim for target, aim in watchers.aims if target == workload):
-        capacity = given or (aim.whole(pod) if aim.basis == "Utilization" else aim.target)
-        if not aim.is_per_pod:
-            if capacity and (given or aim.basis == "AverageValue"):
-                yield _Basis(aim.name, capacity, wants=partial(reads, aim))
-        elif capacity and Metric(aim.name).is_shared and not aim.container:
-            yield _Basis(aim.name, capacity, Metric(aim.name))
+    for metric_target in (
+        metric_target for target, metric_target in watchers.metric_targets if target == workload
+    ):
+        capacity = given or (
+            metric_target.full_utilization(pod)
+            if metric_target.basis == "Utilization"
+            else metric_target.target
+        )
+        if not metric_target.is_per_pod:
+            if capacity and (given or metric_target.basis == "AverageValue"):
+                yield _Basis(metric_target.name, capacity, wants=partial(reads, metric_target))
+        elif capacity and Metric(metric_target.name).is_shared and not metric_target.container:
+            yield _Basis(metric_target.name, capacity, Metric(metric_target.name))
     for series in watchers.series_behind(workload):
         if series.name in {"CPUUtilization", CPU.name}:
             yield _Basis(CPU.name, given or allowance(pod.template.spec.containers, "cpu"), CPU)

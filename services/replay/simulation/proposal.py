@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from tidelog.services.registry.rules import RULES
 from tidelog.shared.model.base import Instant, Resource, Target
 from tidelog.shared.model.config.stack import StackSpec
-from tidelog.shared.model.kinds import known_by
 from tidelog.shared.model.log.answers import Refused, Remark
 from tidelog.shared.model.log.inputs import Apply, Command, Delete, Document
 from tidelog.shared.model.world import World
@@ -17,7 +16,7 @@ _Identity = tuple[str, str, str, Target | None]
 
 
 def _identity(thing: Document | Resource) -> _Identity:
-    return thing.kind, thing.namespace, thing.name, known_by(thing.spec)
+    return thing.kind, thing.namespace, thing.name, thing.spec.name_scope
 
 
 class Proposal:

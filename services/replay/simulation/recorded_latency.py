@@ -11,10 +11,10 @@ from dataclasses import replace
 from tidelog.shared.model.base import Instant, Uid
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.log.commit import Commit
-from tidelog.shared.model.log.inputs import Input, Look
+from tidelog.shared.model.log.inputs import Input, Reconcile
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, Rules
-from tidelog.shared.runtime.agenda import TIMER_SLACK
+from tidelog.shared.runtime.work_queue import TIMER_SLACK
 
 LATE_SECONDS = 0.5
 """A recorded step more than this much later than the simulated one is not the same step."""
@@ -25,7 +25,7 @@ class RecordedLatency:
         self._times: dict[tuple[type, Uid], list[Instant]] = defaultdict(list)
 
     def note(self, commit: Commit) -> None:
-        if isinstance(commit.input, Look):
+        if isinstance(commit.input, Reconcile):
             for event in commit.events:
                 self._times[type(event), event.resource.uid].append(commit.now)
 
@@ -34,7 +34,7 @@ class RecordedLatency:
 
         def decide(world: World, given: Input, now: Instant) -> Decision:
             decision = rules.decide(world, given, now)
-            is_step = isinstance(given, Look) and decision.events
+            is_step = isinstance(given, Reconcile) and decision.events
             if is_step and (due := self._due(decision.events[0], now)) > now:
                 return Decision(wake_at=due - TIMER_SLACK)
             return decision

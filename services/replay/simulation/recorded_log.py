@@ -7,10 +7,10 @@ from statistics import median
 from typing import NamedTuple
 
 from tidelog.services.metrics.storage.windows import GRACE_SECONDS
-from tidelog.services.replay.simulation.demand import Name
+from tidelog.services.replay.simulation.demand import WorkloadName
 from tidelog.services.replay.simulation.recorded_latency import LATE_SECONDS, RecordedLatency
 from tidelog.services.replay.simulation.run_recorder import RunRecorder
-from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.model.base import Instant, Resource, Seconds, Uid
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events.hosts import HostLost
@@ -50,7 +50,7 @@ class ServingChange(NamedTuple):
 
 @dataclass
 class _PodHistory:
-    workload: Name
+    workload: WorkloadName
     created: Instant
     started: Instant | None = None
     ready: Instant | None = None
@@ -67,8 +67,8 @@ class Recording:
         self.external_inputs: list[ExternalInput] = []
         self.specs: dict[tuple[Uid, int], Resource] = {}
         """Every generation of all but pods, the oldest first."""
-        self.owners: dict[str, Name] = {}
-        self.examples: dict[Name, Pod] = {}
+        self.owners: dict[str, WorkloadName] = {}
+        self.examples: dict[WorkloadName, Pod] = {}
         self.serving_changes: list[ServingChange] = []
         self.restarts: list[tuple[Instant, str]] = []
         self.incidents = Counter[str]()
@@ -98,25 +98,25 @@ class Recording:
         self.start_ups = {name: median(times) for name, times in starts.items()}
         self._stops = {name: median(times) for name, times in stops.items()}
 
-    def fate(self, workload: Name | None, pod: Pod, now: Instant) -> Fate:
+    def pod_behavior(self, workload: WorkloadName | None, pod: Pod, now: Instant) -> PodBehavior:
         """How the same pod behaved in the recording, or else the median of its workload's pods."""
-        usual = Fate() if workload is None else self._usual_fate(workload)
+        usual = PodBehavior() if workload is None else self._usual_behavior(workload)
         history = self._pods.get(pod.uid)
         if history is None or abs(history.created - pod.created) > _SAME_LAUNCH_SECONDS:
             return usual
         ready = now + usual.starts_after if history.ready is None else max(now, history.ready)
         started = min(ready, max(now, history.started or ready))
-        return Fate(
+        return PodBehavior(
             starts_after=started - now,
             ready_after=ready - started,
             gets_ready=history.ready is not None or not history.has_failed,
             stops_after=usual.stops_after if history.stopping is None else history.stopping,
         )
 
-    def _usual_fate(self, workload: Name) -> Fate:
-        return Fate(
+    def _usual_behavior(self, workload: WorkloadName) -> PodBehavior:
+        return PodBehavior(
             starts_after=self.start_ups.get(workload, UNKNOWN_START_SECONDS),
-            stops_after=self._stops.get(workload, Fate.stops_after),
+            stops_after=self._stops.get(workload, PodBehavior.stops_after),
         )
 
     def _note_commit(self, entry: Entry) -> None:
@@ -144,7 +144,7 @@ class Recording:
     def _note_pod(self, last_seen: Pod, now: Instant) -> None:
         pod, history = self.world.get(Pod, last_seen.uid), self._pods.get(last_seen.uid)
         if history is None:
-            if not (pod and (workload := Name.behind(self.world, pod))):
+            if not (pod and (workload := WorkloadName.behind(self.world, pod))):
                 return
             history = self._pods[pod.uid] = _PodHistory(workload, pod.created)
             self.owners[pod.name], self.examples[workload] = workload, pod

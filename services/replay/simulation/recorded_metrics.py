@@ -21,11 +21,11 @@ from tidelog.services.replay.simulation.demand import (
     Demand,
     Load,
     Metric,
-    Name,
+    WorkloadName,
 )
 from tidelog.services.replay.simulation.feed import Arrival, PodSample, held, mean_of, second_after
+from tidelog.services.replay.simulation.input_file import InputFile, WhatIfJob
 from tidelog.services.replay.simulation.recorded_log import Recording, ServingChange
-from tidelog.services.replay.simulation.spool import Spool, WhatIfJob
 from tidelog.services.replay.simulation.watched_series import Watchers
 from tidelog.shared.messages.samples import EC2_NAMESPACE, OWN_NAMES, OWN_NAMESPACE, StatisticSet
 from tidelog.shared.model.base import Instant, Target
@@ -40,7 +40,7 @@ _SILENT_SECONDS = 30
 class _Origin(NamedTuple):
     """Where a series comes from. Without a metric, it is an aggregate of the workload's pods."""
 
-    workload: Name
+    workload: WorkloadName
     pod: str = ""
     metric: Metric | None = None
 
@@ -83,7 +83,7 @@ class _ServingPods:
 
 class RecordedMetrics:
     def __init__(
-        self, spool: Spool, recording: Recording, watchers: Watchers, job: WhatIfJob
+        self, input_file: InputFile, recording: Recording, watchers: Watchers, job: WhatIfJob
     ) -> None:
         self.heard: set[str] = set()
         """The names of the metrics that have had a sample so far."""
@@ -93,15 +93,15 @@ class RecordedMetrics:
         """Those that pods reported."""
         self.silence: tuple[Instant, Instant] | None = None
         """The first interval with no samples at all, not even built-in ones."""
-        self._spool, self._recording, self._watchers = spool, recording, watchers
+        self._input_file, self._recording, self._watchers = input_file, recording, watchers
         self._since, self._start, self._end = job.since, job.start, job.end
         self._names = watchers.names
-        if watchers.aims or "CPUUtilization" in self._names:
+        if watchers.metric_targets or "CPUUtilization" in self._names:
             # An autoscaler also reads these to choose which pod goes, and whether to sleep.
             self._names |= {CPU.name, CONCURRENCY.name, REQUESTS.name}
         self._is_wanted = lru_cache(2**16)(lambda s: s.split("\n", 2)[1] in self._names)
         self._origin = lru_cache(2**16)(self._find_origin)
-        first = next((point.arrival for point in spool.samples()), inf)
+        first = next((point.arrival for point in input_file.samples()), inf)
         self._minutes = self._read_minutes(first) if first > self._since else {}
         self.raw_from = first
         """Before then, only rollups are left."""
@@ -118,7 +118,7 @@ class RecordedMetrics:
     def _samples(self) -> Iterator[Point]:
         first = max(self._since, self.raw_from)
         last = first if self._minutes else max(self._since, self._start)
-        for point in dropwhile(lambda point: point.arrival < first, self._spool.samples()):
+        for point in dropwhile(lambda point: point.arrival < first, self._input_file.samples()):
             if point.arrival > self._end:
                 break
             self._note_gap(last, point.arrival)
@@ -142,17 +142,17 @@ class RecordedMetrics:
             return _Origin(workload, pod, metric)
         if name.namespace == OWN_NAMESPACE and "workload" in others and name.name != "restarts":
             kind, _, called = others["workload"].partition("/")
-            return _Origin(Name(namespace, Target(kind, called)))
+            return _Origin(WorkloadName(namespace, Target(kind, called)))
         group = others.get("AutoScalingGroupName")
         if group and (name.namespace, name.name, name.unit) == _GROUP_CPU:
-            return _Origin(Name(namespace, Target("AutoScalingGroup", group)))
+            return _Origin(WorkloadName(namespace, Target("AutoScalingGroup", group)))
         if name.name in self._watchers.names and not pod:
             self.replayed.add(name.name)
         return None
 
     def _from_samples(self) -> Iterator[Arrival]:
         serving_changes, owners = deque(self._recording.serving_changes), self._recording.owners
-        pod_sets: dict[Name, _ServingPods] = defaultdict(_ServingPods)
+        pod_sets: dict[WorkloadName, _ServingPods] = defaultdict(_ServingPods)
         first = int(min(max(self._since, self.raw_from), self._end + 1))
 
         def apply_serving_changes(until: float) -> Iterator[Demand]:
@@ -167,7 +167,7 @@ class RecordedMetrics:
         for second, group in groupby(self._samples(), key=lambda point: int(point.arrival)):
             yield from apply_serving_changes(second)
             points: list[Arrival] = []
-            reported: dict[Name, _ServingPods] = {}
+            reported: dict[WorkloadName, _ServingPods] = {}
             for point in group:
                 if (origin := self._origin(point.series)) is None:
                     points.append(point)
@@ -187,16 +187,16 @@ class RecordedMetrics:
     def _read_minutes(self, first_sample: Instant) -> dict[int, dict[Series, Bucket]]:
         """The rollups from before the first raw sample. Empty if there is no whole minute."""
         minutes: dict[int, dict[Series, Bucket]] = defaultdict(dict)
-        for point in self._spool.minutes(self._is_wanted):
+        for point in self._input_file.minutes(self._is_wanted):
             if self._since - MINUTE < point.time < min(first_sample, self._end):
                 minutes[int(point.time)].setdefault(point.series, Bucket()).add(point.value)
         return minutes if minutes and min(minutes) + MINUTE <= first_sample else {}
 
     def _from_minutes(self) -> Iterator[Arrival]:
-        loads: dict[Name, Load] = {}
+        loads: dict[WorkloadName, Load] = {}
         end = ceil(min(self.raw_from, self._end))
         for minute in range(min(self._minutes, default=end), end, MINUTE):
-            reported: dict[Name, dict[Metric, list[Bucket]]] = defaultdict(dict)
+            reported: dict[WorkloadName, dict[Metric, list[Bucket]]] = defaultdict(dict)
             points: list[Point] = []
             for series, bucket in self._minutes.get(minute, {}).items():
                 if (origin := self._origin(series)) is None:

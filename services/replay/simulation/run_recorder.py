@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tidelog.services.replay.simulation import elasticity
-from tidelog.services.replay.simulation.demand import Name
+from tidelog.services.replay.simulation.demand import WorkloadName
 from tidelog.services.replay.simulation.results import AlarmChange, Course, Outcome, Resizing, Steps
 from tidelog.shared.model.base import EventId, Instant, Resource, Uid
 from tidelog.shared.model.common.formatting import timestamp
@@ -30,7 +30,7 @@ class Action(NamedTuple):
     """A workload's change of size, or its new pod."""
 
     time: Instant
-    workload: Name
+    workload: WorkloadName
     what: tuple[int, int] | Uid
 
 
@@ -49,8 +49,8 @@ class RunRecorder:
     def __init__(self, world: World, start: Instant) -> None:
         self._world = world
         self._start = start
-        self._counts: dict[Name, _Counts] = defaultdict(_Counts)
-        self._owners: dict[Uid, Name] = {}
+        self._counts: dict[WorkloadName, _Counts] = defaultdict(_Counts)
+        self._owners: dict[Uid, WorkloadName] = {}
         self._asked: dict[EventId, AnyEvent] = {}
         self.actions: list[Action] = []
         self._resizings: list[Resizing] = []
@@ -58,7 +58,7 @@ class RunRecorder:
         self._count(list(world.resources.values()), start)
 
     @property
-    def workloads(self) -> set[Name]:
+    def workloads(self) -> set[WorkloadName]:
         return set(self._counts)
 
     def record(self, entry: Entry, changed: list[Resource]) -> None:
@@ -83,8 +83,8 @@ class RunRecorder:
                 reason = asked.words()
             elif isinstance(cause, str):
                 reason = f"By {cause}."
-            self._counts[Name.of(workload)].resizings += 1
-            self.actions.append(Action(now, Name.of(workload), (old, new)))
+            self._counts[WorkloadName.of(workload)].resizings += 1
+            self.actions.append(Action(now, WorkloadName.of(workload), (old, new)))
             self._resizings.append(
                 Resizing(_time(now), str(workload.ref), workload.namespace, old, new, reason)
             )
@@ -95,7 +95,7 @@ class RunRecorder:
             if isinstance(resource, Workload) and resource.owner is None:
                 current = world.get(Workload, resource.uid)
                 size = current.size.desired if current else 0
-                elasticity.note(self._counts[Name.of(resource)].desired, now, size)
+                elasticity.note(self._counts[WorkloadName.of(resource)].desired, now, size)
             elif isinstance(resource, Pod) and (name := self._owner(resource, now)):
                 counts, pod = self._counts[name], world.get(Pod, resource.uid)
                 for steps, pods, is_counted in (
@@ -110,15 +110,19 @@ class RunRecorder:
                 if pod is None:
                     del self._owners[resource.uid]
 
-    def _owner(self, pod: Pod, now: Instant) -> Name | None:
-        if pod.uid not in self._owners and (name := Name.behind(self._world, pod)):
+    def _owner(self, pod: Pod, now: Instant) -> WorkloadName | None:
+        if pod.uid not in self._owners and (name := WorkloadName.behind(self._world, pod)):
             self._owners[pod.uid] = name
             if pod.uid in self._world.resources:
                 self.actions.append(Action(now, name, pod.uid))
         return self._owners.get(pod.uid)
 
     def close(
-        self, end: Instant, workloads: set[Name], needs: Mapping[Name, NeededPods], notes: list[str]
+        self,
+        end: Instant,
+        workloads: set[WorkloadName],
+        needs: Mapping[WorkloadName, NeededPods],
+        notes: list[str],
     ) -> Outcome:
         start, courses = self._start, []
         for name in sorted(workloads, key=lambda name: (name.namespace, str(name.target))):

@@ -18,7 +18,7 @@ from tidelog.services.replay.simulation.demand import (
     Demand,
     Load,
     Metric,
-    Name,
+    WorkloadName,
 )
 from tidelog.services.replay.simulation.feed import Arrival, held
 from tidelog.services.replay.simulation.recorded_latency import RecordedLatency
@@ -28,7 +28,7 @@ from tidelog.services.replay.simulation.shared_world import SharedWorld
 from tidelog.services.replay.simulation.simulator import CannotSimulate, Progress, Simulator
 from tidelog.services.replay.simulation.traces import Trace
 from tidelog.services.replay.simulation.watched_series import Watchers, is_same, pods_for, reads
-from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.services.replay.virtual.harness import ROOMY_HOST
 from tidelog.shared.config import REGISTRY
 from tidelog.shared.messages.samples import is_built_in
@@ -60,7 +60,7 @@ _FIRST_PODS_SECONDS = 0.1
 @dataclass(frozen=True)
 class Scenario:
     trace: Trace
-    subject: SeriesName | Name
+    subject: SeriesName | WorkloadName
     """The series that the values are published as, or the workload whose load they are."""
     pod_capacity: float | None = None
     start_delay: Seconds = 30
@@ -80,8 +80,10 @@ def simulate(
     with Simulator(
         World(), start, arrivals, inf if skips else start, RecordedLatency()
     ) as simulator:
-        first, later = Fate(starts_after=0), Fate(starts_after=scenario.start_delay)
-        simulator.fate = lambda pod: first if pod.created < start + _FIRST_PODS_SECONDS else later
+        first, later = PodBehavior(starts_after=0), PodBehavior(starts_after=scenario.start_delay)
+        simulator.pod_behavior = lambda pod: (
+            first if pod.created < start + _FIRST_PODS_SECONDS else later
+        )
         simulator.play(_apply(simulator, command), trace.end, progress)
     recorder = simulator.recorder
     needs = dict(_needs(recorder.workloads, watchers, scenario))
@@ -139,34 +141,51 @@ def _arrivals(world: World, watchers: Watchers, scenario: Scenario) -> Iterator[
 
 def _published(trace: Trace, name: SeriesName, watchers: Watchers) -> Iterator[Point]:
     units = [series.unit for series, _ in watchers.alarms if series.name == name.name]
-    units += [aim.unit for _, aim in watchers.aims if aim.name == name.name]
+    units += [
+        metric_target.unit
+        for _, metric_target in watchers.metric_targets
+        if metric_target.name == name.name
+    ]
     series = series_of(name.namespace, name.name, name.dimensions, next(filter(None, units), None))
     every, ends = watchers.publish_interval(name.name), [time for time, _ in trace.rows[1:]]
     for (time, value), end in zip(trace.rows, [*ends, trace.end], strict=True):
         yield from held(series, value, time, end, every)
 
 
-def _load_of_one(world: World, watchers: Watchers, name: Name, capacity: float) -> Load:
+def _load_of_one(world: World, watchers: Watchers, name: WorkloadName, capacity: float) -> Load:
     """What one unit of demand adds to each metric. A pod at its capacity is at 100% of CPU."""
-    aims = [aim for target, aim in watchers.aims if target == name and aim.is_per_pod]
+    metric_targets = [
+        metric_target
+        for target, metric_target in watchers.metric_targets
+        if target == name and metric_target.is_per_pod
+    ]
     containers = _template_of(world, name).spec.containers
-    cpu_aims = [aim.of_limit for aim in aims if aim.is_cpu]
+    cpu_aims = [metric_target.of_limit for metric_target in metric_targets if metric_target.is_cpu]
     of_limit = all(cpu_aims) if cpu_aims else name.target.kind == "AutoScalingGroup"
     requests = {each.name: float(each.resources.request("cpu")) for each in containers}
     cores = allowance(containers, "cpu") if of_limit else sum(requests.values()) or 1
     load = {CPU: cores / capacity, REQUESTS: 1}
     if CONCURRENCY.name in watchers.names:
         load[CONCURRENCY] = 1
-    for aim in aims:
-        if aim.container and len(containers) > 1:
-            share = requests.get(aim.container, 0) / capacity if aim.is_cpu else 0.0
-            load[Metric(aim.name, dimensions=(("container", aim.container),))] = share
-        elif not aim.is_resource and Metric(aim.name).is_shared:
-            load[Metric(aim.name, dimensions=tuple(aim.selector.match_labels.items()))] = 1
+    for metric_target in metric_targets:
+        if metric_target.container and len(containers) > 1:
+            share = (
+                requests.get(metric_target.container, 0) / capacity if metric_target.is_cpu else 0.0
+            )
+            load[
+                Metric(metric_target.name, dimensions=(("container", metric_target.container),))
+            ] = share
+        elif not metric_target.is_resource and Metric(metric_target.name).is_shared:
+            load[
+                Metric(
+                    metric_target.name,
+                    dimensions=tuple(metric_target.selector.match_labels.items()),
+                )
+            ] = 1
     return load
 
 
-def _template_of(world: World, name: Name) -> PodTemplate:
+def _template_of(world: World, name: WorkloadName) -> PodTemplate:
     if (workload := name.find(world)) is None:
         there = [
             str(each.ref)
@@ -183,13 +202,21 @@ def _template_of(world: World, name: Name) -> PodTemplate:
 
 
 def _needs(
-    workloads: set[Name], watchers: Watchers, scenario: Scenario
-) -> Iterator[tuple[Name, NeededPods]]:
+    workloads: set[WorkloadName], watchers: Watchers, scenario: Scenario
+) -> Iterator[tuple[WorkloadName, NeededPods]]:
     subject, given = scenario.subject, scenario.pod_capacity
-    capacities: dict[Name, float] = {}
+    capacities: dict[WorkloadName, float] = {}
     if isinstance(subject, SeriesName):
-        averaged = ((name, aim) for name, aim in watchers.aims if aim.basis == "AverageValue")
-        capacities = {name: aim.target for name, aim in averaged if reads(aim, subject)}
+        averaged = (
+            (name, metric_target)
+            for name, metric_target in watchers.metric_targets
+            if metric_target.basis == "AverageValue"
+        )
+        capacities = {
+            name: metric_target.target
+            for name, metric_target in averaged
+            if reads(metric_target, subject)
+        }
         capacities = dict.fromkeys(capacities or workloads, given) if given else capacities
     elif given:
         capacities = {subject: given}
@@ -206,22 +233,34 @@ def _notes(watchers: Watchers, scenario: Scenario) -> Iterator[str]:
     if isinstance(subject, SeriesName):
         yield f"{subject.name} is published as it is, and does not fall as pods are added."
         unfed = [series for series, _ in watchers.alarms if not is_same(series, subject)]
-        aims = [(name, aim) for name, aim in watchers.aims if not reads(aim, subject)]
+        metric_targets = [
+            (name, metric_target)
+            for name, metric_target in watchers.metric_targets
+            if not reads(metric_target, subject)
+        ]
     else:
         unfed = [series for series, _ in watchers.alarms if not is_built_in(series.namespace)]
-        aims = [
-            (name, aim)
-            for name, aim in watchers.aims
-            if name != subject or not (aim.is_per_pod or is_built_in(aim.namespace or ""))
+        metric_targets = [
+            (name, metric_target)
+            for name, metric_target in watchers.metric_targets
+            if name != subject
+            or not (metric_target.is_per_pod or is_built_in(metric_target.namespace or ""))
         ]
         if unmodelled := sorted(name for name in watchers.names if not Metric(name).is_shared):
             yield f"Demand does not drive {' or '.join(unmodelled)}."
     for flags, name in {_flags(series): series.name for series in unfed}.items():
         yield f"An alarm gets no samples of {name}. It would with {flags}."
-    for target, aim in aims:
-        series = SeriesName(aim.namespace or "default", aim.name, aim.selector.match_labels)
-        flags = f"--demand {target.target}" if aim.is_per_pod else _flags(series)
-        yield f"The autoscaler of {target.target} gets no samples of {aim}. It would with {flags}."
+    for target, metric_target in metric_targets:
+        series = SeriesName(
+            metric_target.namespace or "default",
+            metric_target.name,
+            metric_target.selector.match_labels,
+        )
+        flags = f"--demand {target.target}" if metric_target.is_per_pod else _flags(series)
+        yield (
+            f"The autoscaler of {target.target} gets no samples of {metric_target}. "
+            f"It would with {flags}."
+        )
 
 
 def _flags(series: SeriesName) -> str:

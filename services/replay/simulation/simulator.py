@@ -6,18 +6,18 @@ from typing import Any
 
 from tidelog.services.alarms import service as alarms
 from tidelog.services.group_manager.rules import RULES as GROUP_RULES
-from tidelog.services.metrics.readings.alarms import Readings
+from tidelog.services.metrics.readings.alarms import AlarmReadings
 from tidelog.services.metrics.storage.history import History
 from tidelog.services.policy.service import PolicyService
 from tidelog.services.registry import service as registry
-from tidelog.services.replay.simulation.demand import Name
+from tidelog.services.replay.simulation.demand import WorkloadName
 from tidelog.services.replay.simulation.feed import Arrival, Feed
 from tidelog.services.replay.simulation.idle_skipping import IdleSkipper
 from tidelog.services.replay.simulation.recorded_latency import RecordedLatency
 from tidelog.services.replay.simulation.run_recorder import RunRecorder
 from tidelog.services.replay.simulation.shared_world import DirectWriter, SharedWorld
-from tidelog.services.replay.virtual.fake_host import Fate, ModelHost
-from tidelog.services.replay.virtual.fake_router import ModelRouter
+from tidelog.services.replay.virtual.fake_host import FakeHost, PodBehavior
+from tidelog.services.replay.virtual.fake_router import FakeRouter
 from tidelog.services.replay.virtual.harness import accept_webhook
 from tidelog.services.replay.virtual.system import VirtualSystem
 from tidelog.services.rollout_controller.rules import RULES as ROLLOUT_RULES
@@ -61,7 +61,7 @@ class Simulator(VirtualSystem):
     ) -> None:
         super().__init__(start)
         self.world = world
-        self.fate: Callable[[Pod], Fate] = lambda _: Fate()
+        self.pod_behavior: Callable[[Pod], PodBehavior] = lambda _: PodBehavior()
         self.recorder = RunRecorder(world, start)
         self.obstacles: dict[str, str] = {}
         """For each workload, the first thing that kept it from reaching its desired size."""
@@ -96,9 +96,9 @@ class Simulator(VirtualSystem):
     def add_host(self, name: str, spec: HostSpec) -> None:
         """Add a host, with the pods that the world already shows on it."""
         if subjects.agent(name) not in self._runtimes:
-            host = ModelHost(name, spec, self.backend)
+            host = FakeHost(name, spec, self.backend)
             host.sends_heartbeats = False
-            host.fate = lambda pod: self.fate(pod)  # noqa: PLW0108 - it can be replaced later
+            host.pod_behavior = lambda pod: self.pod_behavior(pod)  # noqa: PLW0108 - it can be replaced later
             for pod in self.world.pods_on(name):
                 if pod.status.was_ready or not pod.active:
                     host.adopt(pod)
@@ -106,7 +106,7 @@ class Simulator(VirtualSystem):
 
     def add_router(self, name: str) -> None:
         if subjects.router(name) not in self._runtimes:
-            router = ModelRouter(name, self.backend)
+            router = FakeRouter(name, self.backend)
             router.looks_every = None
             self._start_service(router.build())
 
@@ -141,7 +141,7 @@ class Simulator(VirtualSystem):
             await feed.catch_up()
             await run_together(
                 feed.watches.run(),
-                Readings(runtime, feed.watches, feed.live).run(),
+                AlarmReadings(runtime, feed.watches, feed.live).run(),
                 IdleSkipper(runtime, feed, self._policies, skips_until).run(),
             )
 
@@ -153,6 +153,6 @@ class Simulator(VirtualSystem):
         self.recorder.record(entry, changed)
 
     def _note_obstacle(self, resource: Resource, trouble: str) -> None:
-        name = Name.behind(self.world, resource) if isinstance(resource, Pod) else None
+        name = WorkloadName.behind(self.world, resource) if isinstance(resource, Pod) else None
         workload = str(name.target if name else resource.ref)
         self.obstacles.setdefault(workload, f"{workload} could not have all its pods: {trouble}.")

@@ -6,8 +6,9 @@ from itertools import zip_longest
 
 from msgspec.structs import replace
 
-from tidelog.services.replay.simulation.demand import Name
+from tidelog.services.replay.simulation.demand import WorkloadName
 from tidelog.services.replay.simulation.feed import Arrival
+from tidelog.services.replay.simulation.input_file import InputFile, WhatIfJob
 from tidelog.services.replay.simulation.needed_pods import NeedEstimator
 from tidelog.services.replay.simulation.proposal import Proposal
 from tidelog.services.replay.simulation.recorded_latency import LATE_SECONDS
@@ -16,7 +17,6 @@ from tidelog.services.replay.simulation.recorded_metrics import RecordedMetrics
 from tidelog.services.replay.simulation.results import Comparison
 from tidelog.services.replay.simulation.run_recorder import Action, RunRecorder
 from tidelog.services.replay.simulation.simulator import CannotSimulate, Progress, Simulator
-from tidelog.services.replay.simulation.spool import Spool, WhatIfJob
 from tidelog.services.replay.simulation.watched_series import Watchers
 from tidelog.shared.backend import subjects
 from tidelog.shared.config import POLICY, ROLLOUT_CONTROLLER
@@ -36,23 +36,25 @@ _INCIDENTS = {
 }
 
 
-def what_if(spool: Spool, progress: Progress) -> Comparison:
+def what_if(input_file: InputFile, progress: Progress) -> Comparison:
     """Raises CannotSimulate."""
-    job, world = spool.job()
+    job, world = input_file.job()
     start, end = job.start, job.end
-    recording = Recording(world, spool.entries(), job.after, start)
+    recording = Recording(world, input_file.entries(), job.after, start)
     recorded = list(reversed(recording.specs.values()))
     _check_known(job, recorded)
     watchers = Watchers.among([*recorded, *job.documents])
-    metrics = RecordedMetrics(spool, recording, watchers, job)
+    metrics = RecordedMetrics(input_file, recording, watchers, job)
     estimator = NeedEstimator(watchers, recording.examples, job.pod_capacity, start)
     applies = [each.input for each in recording.external_inputs if isinstance(each.input, Apply)]
 
     def run(proposal: Proposal, arrivals: Iterator[Arrival], progress: Progress) -> Simulator:
-        world = spool.job()[1]
+        world = input_file.job()[1]
         simulator = Simulator(world, job.lead_in, arrivals, metrics.raw_from, recording.latency)
         with simulator:
-            simulator.fate = lambda pod: recording.fate(Name.behind(world, pod), pod, simulator.now)
+            simulator.pod_behavior = lambda pod: recording.pod_behavior(
+                WorkloadName.behind(world, pod), pod, simulator.now
+            )
             simulator.play(_replay(simulator, recording, proposal, start), end, progress)
         if proposal.errors:
             raise CannotSimulate(*proposal.errors)
@@ -189,7 +191,7 @@ def _caveats(recording: Recording, metrics: RecordedMetrics, end: Instant) -> It
 
 
 def _assumptions(
-    recording: Recording, metrics: RecordedMetrics, watchers: Watchers, workloads: set[Name]
+    recording: Recording, metrics: RecordedMetrics, watchers: Watchers, workloads: set[WorkloadName]
 ) -> Iterator[str]:
     if metrics.shared & watchers.names or (metrics.shared and "CPUUtilization" in watchers.names):
         yield (

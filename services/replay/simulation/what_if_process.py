@@ -12,7 +12,13 @@ from typing import IO
 from tidelog.services.metrics.readings.noise_filter import LONGEST_SECONDS
 from tidelog.services.replay.past import Past
 from tidelog.services.replay.records import read_entry
-from tidelog.services.replay.simulation.spool import Reply, Source, Spool, WhatIfJob, last_arrival
+from tidelog.services.replay.simulation.input_file import (
+    InputFile,
+    Reply,
+    Source,
+    WhatIfJob,
+    last_arrival,
+)
 from tidelog.services.replay.simulation.watched_series import Watchers
 from tidelog.services.replay.when import When
 from tidelog.shared.backend.interface import Backend
@@ -34,7 +40,7 @@ class NothingRecorded(Exception):
 
 
 @dataclass(frozen=True)
-class Asked:
+class WhatIfRequest:
     documents: list[Document]
     since: When | None = None
     until: When | None = None
@@ -45,11 +51,11 @@ class Asked:
 
 
 async def answer(
-    asked: Asked, backend: Backend, past: Past, source: Source
+    asked: WhatIfRequest, backend: Backend, past: Past, source: Source
 ) -> AsyncGenerator[Reply, None]:
     """Yields progress, and then the result or errors. Closing it early kills the process."""
     with TemporaryFile() as file:
-        await fill(Spool(file), asked, backend, past, source)
+        await fill(InputFile(file), asked, backend, past, source)
         file.flush()
         process = await _start(file)
         assert process.stdout
@@ -62,17 +68,19 @@ async def answer(
             await process.communicate()
 
 
-async def _start(spool: IO[bytes]) -> asyncio.subprocess.Process:
+async def _start(input_file: IO[bytes]) -> asyncio.subprocess.Process:
     return await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", f"{__package__}.worker"),
-        stdin=spool,
+        stdin=input_file,
         stdout=asyncio.subprocess.PIPE,
         limit=_LONGEST_LINE_BYTES,
         start_new_session=True,  # Ctrl-C should reach only the parent.
     )
 
 
-async def fill(spool: Spool, asked: Asked, backend: Backend, past: Past, source: Source) -> None:
+async def fill(
+    input_file: InputFile, asked: WhatIfRequest, backend: Backend, past: Past, source: Source
+) -> None:
     """Raises NothingRecorded."""
     log = backend.log
     # End on a whole second, when no reading or scale request is in flight.
@@ -108,14 +116,18 @@ async def fill(spool: Spool, asked: Asked, backend: Backend, past: Past, source:
     job = WhatIfJob(
         asked.documents, lead_in, since, after, start, end, asked.without, asked.pod_capacity
     )
-    spool.put("job", (job, (await past.at(min(before, after))).world))
-    await spool.put_commits(backend, min(before, after), last)
-    await spool.put_metrics(source, since)
+    input_file.put("job", (job, (await past.at(min(before, after))).world))
+    await input_file.put_commits(backend, min(before, after), last)
+    await input_file.put_metrics(source, since)
 
 
 def _lead_in_seconds(world: World) -> float:
     """How much history the autoscalers' stabilization windows and noise filters depend on."""
-    paces = [scaler.spec.paces for scaler in world.all(Scaler) if scaler.spec.aims]
-    windows = [p.stabilization_window_seconds for b in paces for p in (b.scale_up, b.scale_down)]
+    scaling_behavior = [
+        scaler.spec.scaling_behavior for scaler in world.all(Scaler) if scaler.spec.metric_targets
+    ]
+    windows = [
+        p.stabilization_window_seconds for b in scaling_behavior for p in (b.scale_up, b.scale_down)
+    ]
     # Without autoscalers, one second still absorbs the extra reading that alarms get at start-up.
     return max(windows) + 2 * LONGEST_SECONDS if windows else 1

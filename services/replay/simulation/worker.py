@@ -5,8 +5,8 @@ import os
 import signal
 import sys
 
+from tidelog.services.replay.simulation.input_file import InputFile, Reply
 from tidelog.services.replay.simulation.simulator import CannotSimulate
-from tidelog.services.replay.simulation.spool import Reply, Spool
 from tidelog.services.replay.simulation.what_if import what_if
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.answers import Remark
@@ -27,7 +27,9 @@ def main() -> None:
     configure_logging("json", logging.ERROR)
     try:
         _write_reply(
-            Reply(result=what_if(Spool(sys.stdin.buffer), lambda done: _write_reply(Reply(done))))
+            Reply(
+                result=what_if(InputFile(sys.stdin.buffer), lambda done: _write_reply(Reply(done)))
+            )
         )
     except CannotSimulate as refusal:
         _write_reply(Reply(errors=refusal.errors))

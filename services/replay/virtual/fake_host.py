@@ -15,14 +15,14 @@ from tidelog.shared.model.base import Instant, Resource, Seconds, Uid
 from tidelog.shared.model.compute.host import HostSpec
 from tidelog.shared.model.compute.pod import ContainerStatus, Exit, Pod
 from tidelog.shared.model.log.commit import Entry
-from tidelog.shared.model.log.host_reports import HostReport, PodReport, Sighting
+from tidelog.shared.model.log.host_reports import HostReport, ObservedPod, PodReport
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
 
 
 @dataclass(frozen=True)
-class Fate:
+class PodBehavior:
     """How a fake pod behaves."""
 
     starts_after: Seconds = 0.1
@@ -36,11 +36,11 @@ class Fate:
     stops_after: Seconds = 0.1
 
 
-class ModelHost:
+class FakeHost:
     def __init__(self, name: str, spec: HostSpec, backend: Backend) -> None:
         self.name = name
-        self.fate: Callable[[Pod], Fate] = lambda _: Fate()
-        self.pods: dict[Uid, Sighting] = {}
+        self.pod_behavior: Callable[[Pod], PodBehavior] = lambda _: PodBehavior()
+        self.pods: dict[Uid, ObservedPod] = {}
         """The pods' actual state. Like real pods, they outlive the agent."""
         self.sends_heartbeats = True
         self._spec = spec
@@ -56,7 +56,7 @@ class ModelHost:
     def adopt(self, pod: Pod) -> None:
         """Before the agent starts, add a pod that is already running, as the world shows it."""
         was = pod.status
-        self.pods[pod.uid] = Sighting(
+        self.pods[pod.uid] = ObservedPod(
             was.phase, was.address, was.ports, was.containers, pod.ready, was.unready
         )
 
@@ -104,18 +104,18 @@ class ModelHost:
             self._stopping.discard(uid)
             return
         if uid not in self.pods:
-            self.pods[uid] = Sighting()
-            later(self.fate(pod).starts_after, self._start, pod)
+            self.pods[uid] = ObservedPod()
+            later(self.pod_behavior(pod).starts_after, self._start, pod)
         if pod.draining:
             later(drain_timeout, self._give_up_drain, uid, drain_timeout)
         elif pod.stop and uid not in self._stopping:
             self._stopping.add(uid)
-            later(min(self.fate(pod).stops_after, pod.stop.grace), self._stop, uid)
+            later(min(self.pod_behavior(pod).stops_after, pod.stop.grace), self._stop, uid)
 
     def _start(self, pod: Pod) -> None:
         if pod.uid not in self.pods or pod.uid in self._stopping:
             return
-        fate, before = self.fate(pod), self.pods[pod.uid].containers
+        pod_behavior, before = self.pod_behavior(pod), self.pods[pod.uid].containers
         containers = {
             container.name: ContainerStatus(
                 started=self._now(),
@@ -126,13 +126,15 @@ class ModelHost:
             )
             for container in pod.template.spec.containers
         }
-        is_ready = fate.gets_ready and not fate.ready_after
+        is_ready = pod_behavior.gets_ready and not pod_behavior.ready_after
         self._update(pod.uid, phase="Running", containers=containers, ready=is_ready, unready="")
-        if fate.gets_ready and fate.ready_after:
-            asyncio.get_running_loop().call_later(fate.ready_after, self._get_ready, pod.uid)
-        if fate.crashes:
+        if pod_behavior.gets_ready and pod_behavior.ready_after:
+            asyncio.get_running_loop().call_later(
+                pod_behavior.ready_after, self._get_ready, pod.uid
+            )
+        if pod_behavior.crashes:
             self._exit(pod, Exit("Error", self._now(), code=1))
-        elif fate.completes:
+        elif pod_behavior.completes:
             self._exit(pod, Exit("Completed", self._now(), code=0))
             self._update(pod.uid, phase="Succeeded")
 

@@ -15,7 +15,7 @@ from tidelog.shared.model.log.host_reports import Link
 from tidelog.shared.runtime.runtime import Runtime
 
 
-class ModelRouter:
+class FakeRouter:
     def __init__(self, name: str, backend: Backend) -> None:
         self.name = name
         self.routes: Sequence[Route] = ()

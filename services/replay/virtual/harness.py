@@ -15,8 +15,8 @@ from tidelog.services.metrics import service as metrics
 from tidelog.services.metrics.analysis.http_providers import Ask, ask_nobody
 from tidelog.services.policy import service as policy
 from tidelog.services.registry import service as registry
-from tidelog.services.replay.virtual.fake_host import ModelHost
-from tidelog.services.replay.virtual.fake_router import ModelRouter
+from tidelog.services.replay.virtual.fake_host import FakeHost
+from tidelog.services.replay.virtual.fake_router import FakeRouter
 from tidelog.services.replay.virtual.system import VirtualSystem
 from tidelog.services.rollout_controller import service as rollout_controller
 from tidelog.shared import config
@@ -45,8 +45,8 @@ async def accept_webhook(_: Post) -> int:
 class Harness(VirtualSystem):
     def __init__(self, start: Instant, ask: Ask = ask_nobody, send: Send = accept_webhook) -> None:
         super().__init__(start)
-        self.hosts: dict[str, ModelHost] = {}
-        self.routers: dict[str, ModelRouter] = {}
+        self.hosts: dict[str, FakeHost] = {}
+        self.routers: dict[str, FakeRouter] = {}
         self.runtimes: dict[str, Runtime] = {}
         self.entries: list[Entry] = []
         self._replica = Replica(self.backend.log)
@@ -80,14 +80,14 @@ class Harness(VirtualSystem):
     def publish(self, *samples: Sample) -> None:
         self.run(self.backend.bus.publish(f"{subjects.SAMPLES}.harness", codec.encode(samples)))
 
-    def add_host(self, name: str, spec: HostSpec = ROOMY_HOST) -> ModelHost:
-        host = self.hosts[name] = ModelHost(name, spec, self.backend)
+    def add_host(self, name: str, spec: HostSpec = ROOMY_HOST) -> FakeHost:
+        host = self.hosts[name] = FakeHost(name, spec, self.backend)
         self._builders[subjects.agent(name)] = host.build
         self.start(subjects.agent(name))
         return host
 
-    def add_router(self, name: str) -> ModelRouter:
-        router = self.routers[name] = ModelRouter(name, self.backend)
+    def add_router(self, name: str) -> FakeRouter:
+        router = self.routers[name] = FakeRouter(name, self.backend)
         self._builders[subjects.router(name)] = router.build
         self.start(subjects.router(name))
         return router

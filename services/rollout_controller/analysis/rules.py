@@ -23,7 +23,7 @@ from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.analysis import AnalysisEnded, AnalysisWaits, Measured
 from tidelog.shared.model.events.registry import Deleted
-from tidelog.shared.model.log.inputs import AnalysisReading, Input, Look
+from tidelog.shared.model.log.inputs import AnalysisReading, Input, Reconcile
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision
 
@@ -35,12 +35,12 @@ def handles(world: World, given: Input) -> bool:
     """Whether an input is for `decide`."""
     if isinstance(given, AnalysisReading):
         return True
-    return isinstance(given, Look) and world.get(AnalysisRun, given.uid) is not None
+    return isinstance(given, Reconcile) and world.get(AnalysisRun, given.uid) is not None
 
 
 def decide(world: World, given: Input, now: Instant) -> Decision:
     match given:
-        case Look(uid) if run := world.get(AnalysisRun, uid):
+        case Reconcile(uid) if run := world.get(AnalysisRun, uid):
             if run.owner is None or run.owner.uid not in world.resources:
                 return Decision([Deleted(resource=run.ref, cause=run.because)])
             if ended := _end_if_decided(run):
@@ -63,7 +63,7 @@ def wakes(_: World, resource: Resource) -> Iterator[Uid]:
 
 def stop(run: AnalysisRun, cause: Cause) -> AnalysisEnded:
     """End a run early. It is Successful only if every metric has had a successful measurement."""
-    verdict: Verdict = "Successful" if run.vouches else "Inconclusive"
+    verdict: Verdict = "Successful" if run.has_passed else "Inconclusive"
     return _end_if_decided(run) or AnalysisEnded(
         verdict, run.summary, stopped=True, resource=run.ref, owner=run.owner, cause=cause
     )
@@ -104,7 +104,7 @@ def _end_if_decided(run: AnalysisRun) -> AnalysisEnded | None:
         return None
     not_passed = [
         (outcome.verdict, check, progress)
-        for check, progress in run.standings
+        for check, progress in run.metric_progress
         if (outcome := progress.outcome(check))
         and outcome.verdict != "Successful"
         and not check.dry_run

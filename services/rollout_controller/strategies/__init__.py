@@ -9,21 +9,21 @@ from tidelog.services.rollout_controller.strategies import (
 )
 from tidelog.services.rollout_controller.strategies.common import NextState
 from tidelog.shared.model.workloads.strategies import BlueGreen, Canary, Recreate, RollingUpdate
-from tidelog.shared.rules.rollout_state import Family
+from tidelog.shared.rules.rollout_state import RolloutState
 
 
-def next_state(family: Family) -> NextState:
-    match strategy := family.strategy:
+def next_state(rollout: RolloutState) -> NextState:
+    match strategy := rollout.strategy:
         case Recreate():
-            return recreate.move(family)
+            return recreate.next_state(rollout)
         case RollingUpdate():
-            return rolling.move(family)
-        case _ if family.stable is None:
+            return rolling.next_state(rollout)
+        case _ if rollout.stable is None:
             # The first revision has no stable version to compare with, so it skips the steps.
-            return rolling.move(family)
+            return rolling.next_state(rollout)
         case BlueGreen():
-            return blue_green.move(family, strategy, family.stable)
+            return blue_green.next_state(rollout, strategy, rollout.stable)
         case Canary(traffic_routing=None):
-            return canary.move(family, strategy, family.stable)
+            return canary.next_state(rollout, strategy, rollout.stable)
         case Canary():
-            return routed_canary.move(family, strategy, family.stable)
+            return routed_canary.next_state(rollout, strategy, rollout.stable)

@@ -16,28 +16,28 @@ from tidelog.services.rollout_controller.strategies.scale_down_delay import (
     scale_down_times,
 )
 from tidelog.shared.model.workloads.strategies import BlueGreen
-from tidelog.shared.rules.rollout_state import Family, Version
+from tidelog.shared.rules.rollout_state import RolloutState, Version
 
 
-def move(family: Family, strategy: BlueGreen, stable: Version) -> NextState:
-    new, newest, fixed = family.candidate, family.latest or stable, canary_scale(family)
-    active = version_behind(family, strategy.active_service) or stable
-    ends = scale_down_times(family, strategy)
-    sizes = delayed_sizes(family, ends)
+def next_state(rollout: RolloutState, strategy: BlueGreen, stable: Version) -> NextState:
+    new, newest, fixed = rollout.candidate, rollout.latest or stable, canary_scale(rollout)
+    active = version_behind(rollout, strategy.active_service) or stable
+    ends = scale_down_times(rollout, strategy)
+    sizes = delayed_sizes(rollout, ends)
     if new:
-        sizes[new] = family.replicas if fixed is None else fixed
+        sizes[new] = rollout.replicas if fixed is None else fixed
     # The stable version keeps its full size until the end, so an abort only switches traffic.
-    sizes |= {stable: family.replicas, active: family.replicas}
+    sizes |= {stable: rollout.replicas, active: rollout.replicas}
 
     # The version that should be active. It gets the traffic only once it can carry it.
     wanted = stable
-    if new and family.weight and (active is new or not is_weight_frozen(family)):
+    if new and rollout.weight and (active is new or not is_weight_frozen(rollout)):
         wanted = new
     can_fall_back = (
-        max_fallback_weight(family, stable) == strategy.out_of
+        max_fallback_weight(rollout, stable) == strategy.out_of
         or stable.available >= active.available
     )
-    if family.is_full(wanted) or (wanted is stable and stable.available and can_fall_back):
+    if rollout.is_full(wanted) or (wanted is stable and stable.available and can_fall_back):
         serving = wanted
     elif stable.available and not active.available:
         serving = stable
@@ -49,7 +49,7 @@ def move(family: Family, strategy: BlueGreen, stable: Version) -> NextState:
     return NextState(
         sizes,
         reached,
-        point_services(family, activeService=serving, previewService=newest),
+        point_services(rollout, activeService=serving, previewService=newest),
         {newest: strategy.preview_metadata, active: strategy.active_metadata},
         tuple(ends.values()),
     )

@@ -15,38 +15,38 @@ from tidelog.services.rollout_controller.strategies.common import (
 from tidelog.services.rollout_controller.strategies.surge_and_availability import scale_down_old
 from tidelog.shared.model.compute.pod_template import PodMetadata
 from tidelog.shared.model.workloads.strategies import Canary, Limits
-from tidelog.shared.rules.rollout_state import Family, Version
+from tidelog.shared.rules.rollout_state import RolloutState, Version
 
 
-def move(family: Family, strategy: Canary, stable: Version) -> NextState:
-    new = family.latest or stable
-    canary_size, stable_size = split(family.limits, family.weight)
-    if is_weight_frozen(family) and canary_size > new.size:
-        canary_size, stable_size = new.size, max(stable_size, family.replicas - new.size)
-    if new is stable or (family.spec.paused and family.candidate and not family.step):
-        sizes = rolling.move(family).sizes
+def next_state(rollout: RolloutState, strategy: Canary, stable: Version) -> NextState:
+    new = rollout.latest or stable
+    canary_size, stable_size = split_replicas(rollout.limits, rollout.weight)
+    if is_weight_frozen(rollout) and canary_size > new.size:
+        canary_size, stable_size = new.size, max(stable_size, rollout.replicas - new.size)
+    if new is stable or (rollout.spec.paused and rollout.candidate and not rollout.step):
+        sizes = rolling.next_state(rollout).sizes
     else:
-        sizes = approach(family, {stable: stable_size, new: canary_size})
-    if family.step:
-        others = (v for v in family.versions if v not in {stable, new})
+        sizes = step_toward(rollout, {stable: stable_size, new: canary_size})
+    if rollout.step:
+        others = (v for v in rollout.versions if v not in {stable, new})
         reached = (
-            has_enough_pods(family, strategy, new, canary_size)
+            has_enough_pods(rollout, strategy, new, canary_size)
             and stable.size == stable.active == stable_size
             and not any(version.size for version in others)
         )
     else:
-        reached = rolling.is_complete(family, new)
+        reached = rolling.is_complete(rollout, new)
     wanted = stable
-    if family.candidate and family.replicas > 0 and stable_size == 0:
-        wanted = family.candidate
-    main = _switch_when_ready(version_behind(family, strategy.stable_service), wanted, sizes)
+    if rollout.candidate and rollout.replicas > 0 and stable_size == 0:
+        wanted = rollout.candidate
+    main = _switch_when_ready(version_behind(rollout, strategy.stable_service), wanted, sizes)
     steering = point_services(
-        family, stableService=main, canaryService=canary_service_version(family, strategy, main)
+        rollout, stableService=main, canaryService=canary_service_version(rollout, strategy, main)
     )
-    return NextState(sizes, reached, steering, roles(family, strategy, stable))
+    return NextState(sizes, reached, steering, roles(rollout, strategy, stable))
 
 
-def split(limits: Limits, weight: int) -> tuple[int, int]:
+def split_replicas(limits: Limits, weight: int) -> tuple[int, int]:
     """The numbers of canary and stable pods whose ratio is closest to the weight."""
     replicas, share = limits.replicas, Fraction(weight, 100)
     if replicas == 0:
@@ -66,16 +66,16 @@ def split(limits: Limits, weight: int) -> tuple[int, int]:
     return canary, total - canary
 
 
-def approach(family: Family, goals: Sizes) -> Sizes:
+def step_toward(rollout: RolloutState, goals: Sizes) -> Sizes:
     """One step toward the stable and canary sizes, within maxSurge and maxUnavailable."""
-    (stable, new), limits = goals, family.limits
-    sizes = {version: version.size for version in family.versions}
+    (stable, new), limits = goals, rollout.limits
+    sizes = {version: version.size for version in rollout.versions}
     for version in (stable, new):
         room = limits.most - sum(sizes.values())
         sizes[version] += max(0, min(room, goals[version] - version.size))
 
-    others = [version for version in family.versions if version not in goals]
-    reduced = sizes | scale_down_old(family, others, sum(version.size for version in others))
+    others = [version for version in rollout.versions if version not in goals]
+    reduced = sizes | scale_down_old(rollout, others, sum(version.size for version in others))
     if reduced != sizes:
         return reduced
 
@@ -101,12 +101,14 @@ def _switch_when_ready(current: Version | None, wanted: Version, sizes: Sizes) -
     return current
 
 
-def canary_service_version(family: Family, strategy: Canary, main: Version) -> Version:
+def canary_service_version(rollout: RolloutState, strategy: Canary, main: Version) -> Version:
     """The canary Service stays on a canary that becomes unready, so that analysis sees it fail."""
-    new = family.candidate
-    already_selected = new and new.size and version_behind(family, strategy.canary_service) is new
+    new = rollout.candidate
+    already_selected = new and new.size and version_behind(rollout, strategy.canary_service) is new
     return new if new and (new.available or already_selected) else main
 
 
-def roles(family: Family, strategy: Canary, stable: Version) -> dict[Version, PodMetadata | None]:
-    return {family.latest or stable: strategy.canary_metadata, stable: strategy.stable_metadata}
+def roles(
+    rollout: RolloutState, strategy: Canary, stable: Version
+) -> dict[Version, PodMetadata | None]:
+    return {rollout.latest or stable: strategy.canary_metadata, stable: strategy.stable_metadata}

@@ -5,23 +5,23 @@ from fractions import Fraction
 from itertools import permutations
 
 from tidelog.services.rollout_controller.strategies.common import Sizes
-from tidelog.shared.rules.rollout_state import Family, Version
+from tidelog.shared.rules.rollout_state import RolloutState, Version
 
 
-def rescale(family: Family) -> Sizes:
+def rescale(rollout: RolloutState) -> Sizes:
     """The ReplicaSets' sizes after a change of `replicas`, or nothing if it has not changed."""
-    replicas, target = family.replicas, family.target
-    in_use = [version for version in family.versions if version.size]
+    replicas, target = rollout.replicas, rollout.target
+    in_use = [version for version in rollout.versions if version.size]
     if not in_use:
         return {target: replicas} if target and replicas else {}
     if all(version.revision.replicas == replicas for version in in_use):
         return {}
     if len(in_use) == 1:
         return {in_use[0]: replicas}
-    if target and family.is_full(target):
+    if target and rollout.is_full(target):
         return {target: replicas}
     return _keep_available(
-        _scale_proportionally(in_use, family.limits.most), family.limits.fewest_available
+        _scale_proportionally(in_use, rollout.limits.most), rollout.limits.fewest_available
     )
 
 

@@ -3,27 +3,27 @@
 from tidelog.services.rollout_controller.strategies.common import NextState, Sizes
 from tidelog.services.rollout_controller.strategies.proportional_scaling import rescale
 from tidelog.services.rollout_controller.strategies.surge_and_availability import roll
-from tidelog.shared.rules.rollout_state import Family, Version
+from tidelog.shared.rules.rollout_state import RolloutState, Version
 
 
-def move(family: Family) -> NextState:
-    target = family.target
-    if rescaled := rescale(family):
+def next_state(rollout: RolloutState) -> NextState:
+    target = rollout.target
+    if rescaled := rescale(rollout):
         return NextState(rescaled)
-    if family.spec.paused and not family.aborted:
-        return NextState(_paused_sizes(family))
+    if rollout.spec.paused and not rollout.aborted:
+        return NextState(_paused_sizes(rollout))
     if target is None:
-        return NextState({version: version.size for version in family.versions})
-    return NextState(roll(family, target), reached=is_complete(family, target))
+        return NextState({version: version.size for version in rollout.versions})
+    return NextState(roll(rollout, target), reached=is_complete(rollout, target))
 
 
-def is_complete(family: Family, new: Version) -> bool:
-    return family.is_full(new) and not any(v.active for v in family.versions if v is not new)
+def is_complete(rollout: RolloutState, new: Version) -> bool:
+    return rollout.is_full(new) and not any(v.active for v in rollout.versions if v is not new)
 
 
-def _paused_sizes(family: Family) -> Sizes:
+def _paused_sizes(rollout: RolloutState) -> Sizes:
     """Sizes do not change, except that the largest ReplicaSet makes up for a deleted one."""
-    sizes = {version: version.size for version in family.versions}
+    sizes = {version: version.size for version in rollout.versions}
     if total := sum(sizes.values()):
-        sizes[max(sizes, key=sizes.__getitem__)] += max(0, family.replicas - total)
+        sizes[max(sizes, key=sizes.__getitem__)] += max(0, rollout.replicas - total)
     return sizes

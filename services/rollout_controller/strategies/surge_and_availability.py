@@ -4,12 +4,12 @@ The limits themselves come from the strategy's `limits` method, in the model.
 """
 
 from tidelog.services.rollout_controller.strategies.common import Sizes
-from tidelog.shared.rules.rollout_state import Family, Version
+from tidelog.shared.rules.rollout_state import RolloutState, Version
 
 
-def roll(family: Family, new: Version) -> Sizes:
+def roll(rollout: RolloutState, new: Version) -> Sizes:
     """Scale up the new ReplicaSet if maxSurge allows, or else scale down the old, oldest first."""
-    limits, sizes = family.limits, {version: version.size for version in family.versions}
+    limits, sizes = rollout.limits, {version: version.size for version in rollout.versions}
     sizes[new] = min(limits.replicas, new.size + max(0, limits.most - sum(sizes.values())))
     if sizes[new] != new.size:
         return sizes
@@ -17,16 +17,18 @@ def roll(family: Family, new: Version) -> Sizes:
     budget = sum(sizes.values()) - limits.fewest_available - (new.size - new.available)
     if budget <= 0:
         return sizes
-    return sizes | scale_down_old(family, [v for v in family.versions if v is not new], budget)
+    return sizes | scale_down_old(rollout, [v for v in rollout.versions if v is not new], budget)
 
 
-def scale_down_old(family: Family, old: list[Version], max_unavailable_removed: int) -> Sizes:
+def scale_down_old(
+    rollout: RolloutState, old: list[Version], max_unavailable_removed: int
+) -> Sizes:
     """Remove unavailable pods first, then as many available ones as maxUnavailable allows."""
     sizes, budget = {}, max_unavailable_removed
     for version in old:
         cut = min(budget, version.size - version.available)
         sizes[version], budget = version.size - cut, budget - cut
-    spare = max(0, sum(v.available for v in family.versions) - family.limits.fewest_available)
+    spare = max(0, sum(v.available for v in rollout.versions) - rollout.limits.fewest_available)
     for version in old:
         cut = min(spare, sizes[version])
         sizes[version], spare = sizes[version] - cut, spare - cut

@@ -10,10 +10,10 @@ from tidelog.shared.manifests.metadata import dns_name, tidelog_name
 from tidelog.shared.manifests.struct_reader import dropped, ignored, read_struct, rules
 from tidelog.shared.manifests.values import list_of, map_of, text
 from tidelog.shared.model.alarms.alarm import Action, BaseAlarmSpec
-from tidelog.shared.model.alarms.webhook import SECRET, Facts, Webhook, placeholders
+from tidelog.shared.model.alarms.webhook import SECRET, Webhook, WebhookPayload, placeholders
 
 _MAX_TEMPLATE_LENGTH = 65_536
-_FACTS = Facts.__struct_fields__
+_FACTS = WebhookPayload.__struct_fields__
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _FRAMING_HEADERS = {"content-length", "transfer-encoding", "connection"}
 _SECRET_URL = re.compile(r"\$\(secret\.[^()]+\)(?:[/?&].*)?")
@@ -62,7 +62,9 @@ def _check_webhook(webhook: Webhook, at: Place) -> None:
     if webhook.secret_keys and not webhook.secret_name:
         at["secretName"].error("is required with $(secret.KEY). Add it")
     if webhook.body and "json" in webhook.content_type.lower():
-        trial = webhook.post(Facts(*"?" * len(_FACTS)), dict.fromkeys(webhook.secret_keys, "?"))
+        trial = webhook.post(
+            WebhookPayload(*"?" * len(_FACTS)), dict.fromkeys(webhook.secret_keys, "?")
+        )
         try:
             json.loads(trial.body)
         except (ValueError, RecursionError):

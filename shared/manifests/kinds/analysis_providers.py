@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec.structs import astuple
 
-from tidelog.shared.analysis import jsonpath, moments
+from tidelog.shared.analysis import jsonpath, range_query
 from tidelog.shared.analysis.arguments import PLACEHOLDER
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.kinds.pod import spec as pods  # noqa: F401 (for its rules)
@@ -115,9 +115,9 @@ rules(OAuth2, {"tokenUrl": checked(_check_url)})
 rules(
     RangeQuery,
     {
-        "start": checked(moments.moment),
-        "end": checked(moments.moment),
-        "step": checked(moments.step),
+        "start": checked(range_query.parse_time),
+        "end": checked(range_query.parse_time),
+        "step": checked(range_query.parse_step),
     },
 )
 rules(Prometheus, {"address": checked(_check_url), "timeout": integer(1, 3600)})

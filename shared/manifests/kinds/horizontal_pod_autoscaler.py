@@ -14,8 +14,15 @@ from tidelog.shared.model.base import Target, Value
 from tidelog.shared.model.common.quantity import as_quantity, parse_quantity
 from tidelog.shared.model.common.selector import Selector
 from tidelog.shared.model.kinds import KINDS
-from tidelog.shared.model.scaling.autoscaler import USUAL_BEHAVIOR, AutoscalerSpec, Bounds
-from tidelog.shared.model.scaling.metric_targets import Aim, Basis, Behavior, Pace, Rate, Source
+from tidelog.shared.model.scaling.autoscaler import DEFAULT_BEHAVIOR, AutoscalerSpec, Bounds
+from tidelog.shared.model.scaling.metric_targets import (
+    Basis,
+    Behavior,
+    MetricTarget,
+    Rate,
+    ScalingRules,
+    Source,
+)
 from tidelog.shared.model.workloads.group import LONGEST_RATE_PERIOD
 
 _DEFAULT_CPU_PERCENT = 80
@@ -75,32 +82,42 @@ class _Metric(Value):
     pods: _Custom | None = None
     external: _Custom | None = None
 
-    def to_model(self) -> Aim:
+    def to_model(self) -> MetricTarget:
         source = self.resource or self.container_resource or self.pods or self.external
         assert source
         basis, target = source.target.type, source.target.amount
         if isinstance(source, _Custom):
             selector = source.metric.selector or Selector()
-            return Aim(self.type, source.metric.name, basis, target, selector=selector)
+            return MetricTarget(self.type, source.metric.name, basis, target, selector=selector)
         container = source.container if isinstance(source, _ContainerResource) else ""
-        return Aim(self.type, source.name, basis, target, container)
+        return MetricTarget(self.type, source.name, basis, target, container)
 
     @classmethod
-    def from_model(cls, aim: Aim) -> Self:
-        quantity = as_quantity(aim.target)
+    def from_model(cls, tracked_metric: MetricTarget) -> Self:
+        quantity = as_quantity(tracked_metric.target)
         metric_target = {
-            "Utilization": _MetricTarget(aim.basis, average_utilization=int(aim.target)),
-            "AverageValue": _MetricTarget(aim.basis, average_value=quantity),
-            "Value": _MetricTarget(aim.basis, value=quantity),
-        }[aim.basis]
-        if aim.is_resource:
-            name: Literal["cpu", "memory"] = "cpu" if aim.is_cpu else "memory"
-            if aim.container:
-                return cls(aim.source, None, _ContainerResource(name, metric_target, aim.container))
-            return cls(aim.source, _Resource(name, metric_target))
-        selector = None if aim.selector == Selector() else aim.selector
-        custom = _Custom(_Identifier(aim.name, selector), metric_target)
-        return cls(aim.source, pods=custom) if aim.is_per_pod else cls(aim.source, external=custom)
+            "Utilization": _MetricTarget(
+                tracked_metric.basis, average_utilization=int(tracked_metric.target)
+            ),
+            "AverageValue": _MetricTarget(tracked_metric.basis, average_value=quantity),
+            "Value": _MetricTarget(tracked_metric.basis, value=quantity),
+        }[tracked_metric.basis]
+        if tracked_metric.is_resource:
+            name: Literal["cpu", "memory"] = "cpu" if tracked_metric.is_cpu else "memory"
+            if tracked_metric.container:
+                return cls(
+                    tracked_metric.source,
+                    None,
+                    _ContainerResource(name, metric_target, tracked_metric.container),
+                )
+            return cls(tracked_metric.source, _Resource(name, metric_target))
+        selector = None if tracked_metric.selector == Selector() else tracked_metric.selector
+        custom = _Custom(_Identifier(tracked_metric.name, selector), metric_target)
+        return (
+            cls(tracked_metric.source, pods=custom)
+            if tracked_metric.is_per_pod
+            else cls(tracked_metric.source, external=custom)
+        )
 
 
 class _ScalingRules(Value):
@@ -109,12 +126,12 @@ class _ScalingRules(Value):
     policies: tuple[Rate, ...] | None = None
     tolerance: float | None = None
 
-    def with_defaults(self, defaults: Pace) -> Pace:
+    def with_defaults(self, defaults: ScalingRules) -> ScalingRules:
         given = {name: value for name, value in asdict(self).items() if value not in {None, ()}}
         return replace(defaults, **given)
 
     @classmethod
-    def from_model(cls, pace: Pace) -> Self:
+    def from_model(cls, pace: ScalingRules) -> Self:
         window = int(pace.stabilization_window_seconds)
         return cls(window, pace.select_policy, pace.policies, pace.tolerance)
 
@@ -140,10 +157,12 @@ class HorizontalPodAutoscaler(Body):
         spec, behavior = self.spec, None
         if spec.behavior:
             behavior = Behavior(
-                spec.behavior.scale_up.with_defaults(USUAL_BEHAVIOR.scale_up),
-                spec.behavior.scale_down.with_defaults(USUAL_BEHAVIOR.scale_down),
+                spec.behavior.scale_up.with_defaults(DEFAULT_BEHAVIOR.scale_up),
+                spec.behavior.scale_down.with_defaults(DEFAULT_BEHAVIOR.scale_down),
             )
-        cpu = Aim("Resource", "cpu", "Utilization", spec.cpu_percent or _DEFAULT_CPU_PERCENT)
+        cpu = MetricTarget(
+            "Resource", "cpu", "Utilization", spec.cpu_percent or _DEFAULT_CPU_PERCENT
+        )
         return AutoscalerSpec(
             Target(spec.scale_target_ref.kind, spec.scale_target_ref.name),
             Bounds(spec.min_replicas, spec.max_replicas),

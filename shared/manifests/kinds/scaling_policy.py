@@ -60,7 +60,7 @@ def _check_policy(spec: PolicySpec, at: Place) -> None:
     minimum, maximum = spec.min_replicas, spec.max_replicas
     if minimum is not None and maximum is not None and minimum > maximum:
         at["minReplicas"].error(f"{minimum} is above maxReplicas ({maximum}). Lower it")
-    if spec.aims and maximum is None and spec.target.kind != "AutoScalingGroup":
+    if spec.metric_targets and maximum is None and spec.target.kind != "AutoScalingGroup":
         at["maxReplicas"].error(f"is required, as a {spec.target.kind} has no bounds. Add it")
 
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 from math import ceil
 from typing import Literal
 
-from tidelog.shared.model.alarms.webhook import Facts, Webhook
+from tidelog.shared.model.alarms.webhook import Webhook, WebhookPayload
 from tidelog.shared.model.base import EventId, Instant, Number, Resource, Spec, Stamp, Target, Value
 from tidelog.shared.model.common.formatting import timestamp
 from tidelog.shared.model.common.series import NearMiss, SeriesName
@@ -229,8 +229,8 @@ class Delivery(Value):
     state: AlarmState
     evidence: Evidence
 
-    def facts(self, alarm: "BaseAlarm") -> Facts:
-        return Facts(
+    def payload(self, alarm: "BaseAlarm") -> WebhookPayload:
+        return WebhookPayload(
             alarm=alarm.name,
             namespace=alarm.namespace,
             description=alarm.spec.alarm_description,

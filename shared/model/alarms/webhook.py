@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 from tidelog.shared.model.base import Value
 
 
-class Facts(Value):
+class WebhookPayload(Value):
     """The default body of a webhook. Each field is also available as a placeholder."""
 
     alarm: str
@@ -60,8 +60,8 @@ class Webhook(Value):
         names = (name for template in templates for name in placeholders(template))
         return {name.removeprefix(SECRET) for name in names if name.startswith(SECRET)}
 
-    def post(self, facts: Facts, secrets: Mapping[str, str]) -> Post:
-        payload = {name: getattr(facts, name) for name in Facts.__struct_fields__}
+    def post(self, facts: WebhookPayload, secrets: Mapping[str, str]) -> Post:
+        payload = {name: getattr(facts, name) for name in WebhookPayload.__struct_fields__}
         values = payload | {SECRET + key: value for key, value in secrets.items()}
         # A placeholder that begins the URL is the URL itself, and not a piece of text in one.
         start = _PLACEHOLDER.match(self.url)

@@ -123,22 +123,24 @@ class AnalysisRun(Resource, kw_only=True):
         return self.spec.key
 
     @property
-    def standings(self) -> list[tuple[Check, Progress]]:
+    def metric_progress(self) -> list[tuple[Check, Progress]]:
         return [(check, self.progress[check.name]) for check in self.spec.checks]
 
     @property
     def pending(self) -> list[tuple[Check, Progress]]:
         """The metrics that need another measurement."""
-        running = self.standings if self.phase == "Running" else []
+        running = self.metric_progress if self.phase == "Running" else []
         return [(check, progress) for check, progress in running if not progress.outcome(check)]
 
     @property
-    def vouches(self) -> bool:
+    def has_passed(self) -> bool:
         """Whether every metric, dry runs aside, has had a successful measurement."""
-        counted = (progress for check, progress in self.standings if not check.dry_run)
+        counted = (progress for check, progress in self.metric_progress if not check.dry_run)
         return bool(self.spec.checks) and all(progress.successful for progress in counted)
 
     @property
     def summary(self) -> str:
         """Its conclusion if it has ended, or else each metric's latest result."""
-        return self.conclusion or "; ".join(each.words(check) for check, each in self.standings)
+        return self.conclusion or "; ".join(
+            each.words(check) for check, each in self.metric_progress
+        )

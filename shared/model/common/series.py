@@ -55,7 +55,7 @@ class NearMiss(Value):
     no_percentiles: bool = False
 
     @property
-    def gist(self) -> object:
+    def signature(self) -> object:
         """Identifies the mistake. It does not change with whichever series is the most similar."""
         parts = [(each.part, each.key) for each in self.differences]
         return parts, self.lateness is None, self.no_percentiles

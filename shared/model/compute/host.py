@@ -27,7 +27,7 @@ class Host(Resource, kw_only=True):
     cordoned: bool = False
     draining: bool = False
 
-    def objection_to(self, machine: str) -> str:
+    def name_conflict(self, machine: str) -> str:
         """The error for an agent on another machine that uses this host's name. Else empty."""
         if machine == self.spec.machine:
             return ""

@@ -36,7 +36,7 @@ class MachineSpec(Spec):
         return tuple(Target("MachineImage", name) for name in names)
 
     @property
-    def lack(self) -> str:
+    def missing_image_message(self) -> str:
         names = " or ".join(image.name for image in self.images)
         return (
             f"nothing says what the image {self.image_id} runs here. "

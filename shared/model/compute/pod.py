@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec import field
+
 from tidelog.shared.model.base import EventId, IndexKey, Instant, Ref, Resource, Seconds, Value
 from tidelog.shared.model.common.clock_skew import is_ahead
 from tidelog.shared.model.compute.pod_template import MACHINE_IMAGE, PodTemplate, TemplateSpec
@@ -109,7 +111,7 @@ class Pod(Resource, kw_only=True):
     source: Source | None = None
     host: str | None = None
     zone: str | None = None
-    home: str | None = None
+    pinned_host: str | None = field(default=None, name="home")
     """The only host that it may run on, as its predecessor's data is there."""
     unplaced: str = ""
     """Why it has no host."""

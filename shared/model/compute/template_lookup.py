@@ -26,43 +26,45 @@ USER_DATA = "user-data"
 _OWN_VOLUME = "tidelog-user-data"
 
 
-class Blueprint(NamedTuple):
+class ResolvedTemplate(NamedTuple):
     source: Group | LaunchConfiguration | None
     """None if the group names a LaunchConfiguration that is not there."""
     template: PodTemplate | None = None
     image: MachineImage | None = None
 
 
-def blueprint(world: World, group: Group) -> Blueprint:
+def resolve_template(world: World, group: Group) -> ResolvedTemplate:
     if not (name := group.spec.launch_configuration):
-        return Blueprint(group, group.spec.template)
+        return ResolvedTemplate(group, group.spec.template)
     source = world.find(LaunchConfiguration, group.namespace, Target("LaunchConfiguration", name))
     if source is None:
-        return Blueprint(None)
-    _, template, image = configured(world, source)
+        return ResolvedTemplate(None)
+    _, template, image = resolve_launch_configuration(world, source)
     if template is not None:
         template = _with_group_settings(template, group.spec)
-    return Blueprint(source, template, image)
+    return ResolvedTemplate(source, template, image)
 
 
 def template_of(world: World, resource: Resource) -> PodTemplate | None:
     """What a workload, a LaunchConfiguration or a MachineImage runs."""
     if isinstance(resource, Group):
-        return blueprint(world, resource).template
+        return resolve_template(world, resource).template
     if isinstance(resource, LaunchConfiguration):
-        return configured(world, resource).template
+        return resolve_launch_configuration(world, resource).template
     template: PodTemplate | None = resource.spec.template
     return template
 
 
-def configured(world: World, source: LaunchConfiguration) -> Blueprint:
+def resolve_launch_configuration(world: World, source: LaunchConfiguration) -> ResolvedTemplate:
     """What a LaunchConfiguration runs, before a group has added anything."""
     if not isinstance(machine := source.spec, MachineSpec):
-        return Blueprint(source, machine.template)
+        return ResolvedTemplate(source, machine.template)
     for target in machine.images:
         if image := world.find(MachineImage, source.namespace, target):
-            return Blueprint(source, _with_machine_settings(image.spec.template, machine), image)
-    return Blueprint(source)
+            return ResolvedTemplate(
+                source, _with_machine_settings(image.spec.template, machine), image
+            )
+    return ResolvedTemplate(source)
 
 
 def _with_machine_settings(template: PodTemplate, machine: MachineSpec) -> PodTemplate:

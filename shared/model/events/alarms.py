@@ -56,7 +56,7 @@ class ActionFired(Event[BaseAlarm]):
     def words(self) -> str:
         return f"Fired {self.policy}."
 
-    def ripple(self, world: World, alarm: BaseAlarm, at: Stamp) -> None:
+    def apply_side_effects(self, world: World, alarm: BaseAlarm, at: Stamp) -> None:
         policy = world.get(Policy, self.policy.uid)
         if policy and alarm.evaluation:
             firing = Firing(at.id, Trigger(alarm.ref, alarm.state, alarm.evaluation), at.time)

@@ -25,13 +25,13 @@ class Event(Value, Generic[R], kw_only=True, tag=True, tag_field="type"):
         subject: Any = world.resources.get(self.resource.uid)
         if subject is not None:
             world.put(self.change(subject, at))
-            self.ripple(world, subject, at)
+            self.apply_side_effects(world, subject, at)
 
     def change(self, subject: R, at: Stamp, /) -> R:
         """The resource after this event."""
         return subject
 
-    def ripple(self, world: World, before: R, at: Stamp, /) -> None:
+    def apply_side_effects(self, world: World, before: R, at: Stamp, /) -> None:
         """Apply the event's effects other than `change`, such as those on related resources."""
 
     @property

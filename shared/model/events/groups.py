@@ -3,13 +3,14 @@
 from collections import Counter
 from typing import Literal
 
+from msgspec import field
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import Ref, Seconds, Stamp, Uid
 from tidelog.shared.model.common.formatting import duration
 from tidelog.shared.model.compute.pod import Pod, Source, Stop
 from tidelog.shared.model.compute.pod_template import PodTemplate, TemplateSpec
-from tidelog.shared.model.compute.template_lookup import blueprint
+from tidelog.shared.model.compute.template_lookup import resolve_template
 from tidelog.shared.model.events.base import Event
 from tidelog.shared.model.workloads.deployment import Deployment, Restarting
 from tidelog.shared.model.workloads.group import Group
@@ -33,7 +34,7 @@ class PodCreated(OwnedPodEvent):
     serial: int
     host: str | None = None
     zone: str | None = None
-    home: str | None = None
+    pinned_host: str | None = field(default=None, name="home")
     unplaced: str = ""
     replaces: Ref | None = None
     failures: int = 0
@@ -67,7 +68,7 @@ class PodCreated(OwnedPodEvent):
             protected=group.spec.protects_new_pods,
             host=self.host,
             zone=self.zone,
-            home=self.home,
+            pinned_host=self.pinned_host,
             unplaced=self.unplaced,
             replaces=self.replaces,
             failures=self.failures,
@@ -77,7 +78,7 @@ class PodCreated(OwnedPodEvent):
 
     def _template(self, world: World, group: Group) -> PodTemplate | None:
         """None if it has changed since the decision. The group manager then decides again."""
-        source, template, image = blueprint(world, group)
+        source, template, image = resolve_template(world, group)
         same_image = self.image.is_still(image) if self.image else image is None
         return template if same_image and self.source.is_still(source) else None
 
@@ -92,7 +93,7 @@ class PodPlaced(Event[Pod]):
     def change(self, pod: Pod, _: Stamp) -> Pod:
         return replace(pod, host=self.host, zone=self.zone, unplaced="")
 
-    def ripple(self, world: World, pod: Pod, at: Stamp) -> None:
+    def apply_side_effects(self, world: World, pod: Pod, at: Stamp) -> None:
         _record_data_host(world, self.change(pod, at))
 
 
@@ -123,10 +124,10 @@ class PodAdopted(OwnedPodEvent):
         if self.owner and self.owner.uid in world.resources:
             super().fold(world, at)
 
-    def ripple(self, world: World, pod: Pod, at: Stamp) -> None:
+    def apply_side_effects(self, world: World, pod: Pod, at: Stamp) -> None:
         _record_change_cause(world, self.owner, at)
         if pod.template.spec.writes_to_host and self.owner:
-            inherit_homes(world, self.owner.uid)
+            inherit_data_hosts(world, self.owner.uid)
 
 
 class PodReleased(OwnedPodEvent):
@@ -136,7 +137,7 @@ class PodReleased(OwnedPodEvent):
     def change(self, pod: Pod, at: Stamp) -> Pod:
         return replace(pod, owner=None, because=at.id)
 
-    def ripple(self, world: World, _: Pod, at: Stamp) -> None:
+    def apply_side_effects(self, world: World, _: Pod, at: Stamp) -> None:
         _record_change_cause(world, self.owner, at)
 
 
@@ -244,33 +245,33 @@ class GroupBlocked(Event[Group]):
 
 def _record_change_cause(world: World, owner: Ref | None, at: Stamp) -> None:
     if owner and (group := world.get(Group, owner.uid)):
-        world.put(replace(group, upset_by=at.id))
+        world.put(replace(group, last_change_cause=at.id))
 
 
 def _record_data_host(world: World, pod: Pod) -> None:
     """Record the pod's host on its workload, if the pod is the first to write data there."""
-    if not pod.host or pod.host == pod.home or not pod.template.spec.writes_to_host:
+    if not pod.host or pod.host == pod.pinned_host or not pod.template.spec.writes_to_host:
         return
     if pod.owner and (group := world.get(Group, pod.owner.uid)):
         top = world.top(group)
-        world.put(replace(top, homes=(*top.homes, pod.host)))
+        world.put(replace(top, data_hosts=(*top.data_hosts, pod.host)))
 
 
-def inherit_homes(world: World, uid: Uid) -> None:
+def inherit_data_hosts(world: World, uid: Uid) -> None:
     """After a group or its pods change owner, record the hosts of their data on the new owner."""
     if group := world.get(Group, uid):
         top, pods = world.top(group), world.children(Pod, uid)
         writers = (pod for pod in pods if pod.active and pod.template.spec.writes_to_host)
-        if unknown := Counter(pod.host for pod in writers if pod.host) - Counter(top.homes):
-            world.put(replace(top, homes=(*top.homes, *sorted(unknown.elements()))))
+        if unknown := Counter(pod.host for pod in writers if pod.host) - Counter(top.data_hosts):
+            world.put(replace(top, data_hosts=(*top.data_hosts, *sorted(unknown.elements()))))
 
 
 def _prefer_data_host(world: World, pod: Pod) -> None:
     """Move a stopping pod's host to the front, so that its replacement gets the same data."""
     group = world.get(Group, pod.owner.uid) if pod.owner else None
-    if group and pod.host in (top := world.top(group)).homes:
-        homes = sorted(top.homes, key=lambda host: host != pod.host)
-        world.put(replace(top, homes=tuple(homes)))
+    if group and pod.host in (top := world.top(group)).data_hosts:
+        data_hosts = sorted(top.data_hosts, key=lambda host: host != pod.host)
+        world.put(replace(top, data_hosts=tuple(data_hosts)))
 
 
 Events = (

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from msgspec import field
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import Instant, Ref, Seconds, Stamp
@@ -27,7 +28,13 @@ class ProgressEvent(Event[Deployment], kw_only=True):
 
 def _enter_step(progress: Progress, step: int, at: Stamp) -> Progress:
     return replace(
-        progress, step=step, by=at.id, since=at.time, moved=at.time, most_ready=0, stalled=False
+        progress,
+        step=step,
+        by=at.id,
+        since=at.time,
+        last_progress=at.time,
+        most_ready=0,
+        stalled=False,
     )
 
 
@@ -52,7 +59,7 @@ class StepFinished(ProgressEvent):
     def advance(self, progress: Progress, at: Stamp) -> Progress:
         attempt = progress.attempt + bool(self.overruled)
         return replace(
-            _enter_step(progress, self.index + 1, at), attempt=attempt, hurried=not self.step
+            _enter_step(progress, self.index + 1, at), attempt=attempt, skip_steps=not self.step
         )
 
 
@@ -72,11 +79,11 @@ class StepsSkipped(ProgressEvent):
         return f"Revision {self.revision} skips its remaining steps and analysis, as {reason}."
 
     def advance(self, progress: Progress, at: Stamp) -> Progress:
-        return replace(_enter_step(progress, progress.step, at), hurried=True, aborted="")
+        return replace(_enter_step(progress, progress.step, at), skip_steps=True, aborted="")
 
 
 class StartedOver(ProgressEvent):
-    course: str
+    plan_hash: str = field(name="course")
     retried: bool
 
     def words(self) -> str:
@@ -85,7 +92,7 @@ class StartedOver(ProgressEvent):
 
     def advance(self, progress: Progress, at: Stamp) -> Progress:
         attempt = progress.attempt + 1
-        return Progress(self.course, progress.started, at.id, at.time, at.time, attempt=attempt)
+        return Progress(self.plan_hash, progress.started, at.id, at.time, at.time, attempt=attempt)
 
 
 class PauseChanged(ProgressEvent):
@@ -95,20 +102,26 @@ class PauseChanged(ProgressEvent):
         return f"Rollout of revision {self.revision} {'paused' if self.paused else 'resumed'}."
 
     def advance(self, progress: Progress, at: Stamp) -> Progress:
-        return replace(progress, paused=self.paused, by=at.id, moved=at.time, stalled=False)
+        return replace(progress, paused=self.paused, by=at.id, last_progress=at.time, stalled=False)
 
 
 class Progressed(ProgressEvent):
     """Resets the progress deadline. Written only when that is about to pass, so it is rare."""
 
     ready: int
-    moved: Instant
+    last_progress: Instant = field(name="moved")
 
     def words(self) -> str:
         return f"Revision {self.revision} is progressing, with {count(self.ready, 'pod')} ready."
 
     def advance(self, progress: Progress, at: Stamp) -> Progress:
-        return replace(progress, by=at.id, moved=self.moved, most_ready=self.ready, stalled=False)
+        return replace(
+            progress,
+            by=at.id,
+            last_progress=self.last_progress,
+            most_ready=self.ready,
+            stalled=False,
+        )
 
 
 class ProgressRewound(ProgressEvent):
@@ -122,7 +135,9 @@ class ProgressRewound(ProgressEvent):
 
     def advance(self, progress: Progress, at: Stamp) -> Progress:
         started, attempt = min(progress.started, at.time), progress.attempt + 1
-        return replace(progress, started=started, since=at.time, moved=at.time, attempt=attempt)
+        return replace(
+            progress, started=started, since=at.time, last_progress=at.time, attempt=attempt
+        )
 
     @property
     def is_warning(self) -> bool:
@@ -175,7 +190,7 @@ class RolledOut(Event[Deployment]):
         progress = replace(deployment.progress, stalled=False) if deployment.progress else None
         return replace(deployment, rolled_out=self.revision, progress=progress, because=at.id)
 
-    def ripple(self, world: World, deployment: Deployment, at: Stamp) -> None:
+    def apply_side_effects(self, world: World, deployment: Deployment, at: Stamp) -> None:
         for group in world.children(Group, deployment.uid):
             if (old := group.revision) and old.stable != (old.number == self.revision):
                 new = replace(old, stable=not old.stable, retired=at.time if old.stable else None)

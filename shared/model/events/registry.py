@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from tidelog.shared.model.base import Labels, Resource, Stamp, edit_labels
 from tidelog.shared.model.events.base import Event
-from tidelog.shared.model.events.groups import inherit_homes
+from tidelog.shared.model.events.groups import inherit_data_hosts
 from tidelog.shared.model.kinds import KINDS, AnySpec
 from tidelog.shared.model.world import World
 
@@ -78,12 +78,12 @@ class Deleted(Event[Resource]):
     def words(self) -> str:
         return "Deleted, leaving what it owned." if self.orphan else "Deleted."
 
-    def ripple(self, world: World, resource: Resource, at: Stamp) -> None:
+    def apply_side_effects(self, world: World, resource: Resource, at: Stamp) -> None:
         world.drop(resource)
         for child in world.children(Resource, resource.uid):
             world.put(replace(child, owner=None if self.orphan else child.owner, because=at.id))
             if self.orphan:
-                inherit_homes(world, child.uid)
+                inherit_data_hosts(world, child.uid)
 
 
 Events = Created | Updated | Labelled | Deleted

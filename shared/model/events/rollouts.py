@@ -1,5 +1,6 @@
 """Events that the rollout controller writes about ReplicaSets and Services."""
 
+from msgspec import field
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import Labels, Ref, Stamp
@@ -26,7 +27,7 @@ class RevisionStarted(SetEvent):
     """A new revision starts. It gets a new, empty ReplicaSet, or reuses one with its template."""
 
     revision: Revision
-    course: str
+    plan_hash: str = field(name="course")
     spec: GroupSpec | None = None
 
     def words(self) -> str:
@@ -39,7 +40,7 @@ class RevisionStarted(SetEvent):
         if deployment and group:
             world.put(replace(group, revision=self.revision, applied=at.id, because=at.id))
             number = self.revision.number
-            progress = Progress(self.course, at.time, at.id, at.time, at.time)
+            progress = Progress(self.plan_hash, at.time, at.id, at.time, at.time)
             if restarting := deployment.restarting:
                 deployment = replace(deployment, restarting=replace(restarting, cancelled=True))
             world.put(replace(deployment, revision=number, progress=progress, because=at.id))
@@ -68,7 +69,13 @@ class SetAdopted(SetEvent):
             adopted = replace(group, owner=self.owner, revision=self.revision, because=at.id)
             world.put(replace(adopted, requests=(), activity=None))
             revision = max(deployment.revision, self.revision.number)
-            world.put(replace(deployment, revision=revision, homes=deployment.homes + group.homes))
+            world.put(
+                replace(
+                    deployment,
+                    revision=revision,
+                    data_hosts=deployment.data_hosts + group.data_hosts,
+                )
+            )
 
 
 class SetScaled(SetEvent):
@@ -91,7 +98,7 @@ class SetScaled(SetEvent):
             size=Size(self.new),
             revision=self.revision,
             sized_by=at.id,
-            upset_by=at.id,
+            last_change_cause=at.id,
             because=at.id,
         )
 
@@ -121,7 +128,7 @@ class RoleGiven(SetEvent):
     def change(self, group: Group, _: Stamp) -> Group:
         return replace(group, role=self.role)
 
-    def ripple(self, world: World, group: Group, _: Stamp) -> None:
+    def apply_side_effects(self, world: World, group: Group, _: Stamp) -> None:
         old, new = group.role, self.role
         for pod in world.children(Pod, group.uid):
             own = pod.template.metadata

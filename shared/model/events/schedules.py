@@ -1,5 +1,6 @@
 """Events that the policy service writes about scheduled actions."""
 
+from msgspec import field
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import Instant, Ref, Stamp, Value
@@ -16,7 +17,7 @@ class _Run(Event[Schedule]):
     due: Instant
 
     def change(self, schedule: Schedule, at: Stamp) -> Schedule:
-        return replace(schedule, settled=self.due, last_run=self.due, because=at.id)
+        return replace(schedule, handled_until=self.due, last_run=self.due, because=at.id)
 
     @property
     def related(self) -> tuple[Ref, ...]:
@@ -24,7 +25,7 @@ class _Run(Event[Schedule]):
 
 
 class ScheduleRan(_Run):
-    wish: Resize
+    requested: Resize = field(name="wish")
     """The sizes that it sets, merged with those of the overdue runs that it supersedes."""
     resize: Resize
     """The same sizes, clamped to the bounds that it does not change."""
@@ -32,12 +33,12 @@ class ScheduleRan(_Run):
 
     def words(self) -> str:
         verb = "Dry run: would ask" if self.dry_run else "Asks"
-        words = f"{verb} {self.target} for {self.wish}, as was due at {timestamp(self.due)}."
-        if self.resize != self.wish:
+        words = f"{verb} {self.target} for {self.requested}, as was due at {timestamp(self.due)}."
+        if self.resize != self.requested:
             words += f" The bounds in force make it {self.resize}."
         return words
 
-    def ripple(self, world: World, _: Schedule, at: Stamp) -> None:
+    def apply_side_effects(self, world: World, _: Schedule, at: Stamp) -> None:
         target = None if self.dry_run else world.resources.get(self.target.uid)
         if isinstance(target, Workload):
             world.put(replace(target, requests=(*target.requests, Request(at.id, self.resize))))
@@ -62,14 +63,14 @@ class ScheduleSkipped(_Run):
 
 
 class ScheduleRewound(Event[Schedule]):
-    settled: Instant
+    handled_until: Instant = field(name="settled")
 
     def words(self) -> str:
-        before = timestamp(self.settled)
+        before = timestamp(self.handled_until)
         return f"The clock went back from {before}. Its next run is counted from now."
 
     def change(self, schedule: Schedule, at: Stamp) -> Schedule:
-        return replace(schedule, settled=at.time, because=at.id)
+        return replace(schedule, handled_until=at.time, because=at.id)
 
     @property
     def is_warning(self) -> bool:
@@ -85,7 +86,7 @@ class ScheduleEnded(Event[Schedule]):
     def change(self, schedule: Schedule, at: Stamp) -> Schedule:
         return replace(schedule, because=at.id)
 
-    def ripple(self, world: World, schedule: Schedule, _: Stamp) -> None:
+    def apply_side_effects(self, world: World, schedule: Schedule, _: Stamp) -> None:
         world.drop(world.resources[schedule.uid])
 
 

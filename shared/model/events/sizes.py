@@ -60,12 +60,12 @@ class ScaleRequested(Event[Workload]):
         )
         return replace(workload, requests=(*workload.requests, request))
 
-    def ripple(self, world: World, _: Workload, at: Stamp) -> None:
+    def apply_side_effects(self, world: World, _: Workload, at: Stamp) -> None:
         if scaler := world.get(Scaler, self.policy.uid):
             if isinstance(scaler, Policy) and self.trigger:
                 scaler = replace(scaler, acted_on=self.trigger.evaluation.time)
             scaler = _with_outcome(scaler, self.cause, at)
-            world.put(replace(scaler, scaled_at=at.time, slept=not self.new, held_for=""))
+            world.put(replace(scaler, scaled_at=at.time, scaled_to_zero=not self.new, held_for=""))
 
     @property
     def related(self) -> tuple[Ref, ...]:
@@ -90,7 +90,7 @@ class WouldScale(Event[Workload]):
     def fold(self, world: World, at: Stamp) -> None:
         if scaler := world.get(Scaler, self.policy.uid):
             scaler = _with_outcome(scaler, self.cause, at)
-            world.put(replace(scaler, would=(self.old, self.new), would_at=at.time))
+            world.put(replace(scaler, dry_run_change=(self.old, self.new), dry_run_at=at.time))
 
     @property
     def related(self) -> tuple[Ref, ...]:
@@ -111,7 +111,9 @@ class Held(Event[Workload]):
     def fold(self, world: World, at: Stamp) -> None:
         if scaler := world.get(Scaler, self.policy.uid):
             scaler = _with_outcome(scaler, self.cause, at)
-            world.put(replace(scaler, would=None, held_for=self.reason.kind, held_at=at.time))
+            world.put(
+                replace(scaler, dry_run_change=None, held_for=self.reason.kind, held_at=at.time)
+            )
 
     @property
     def related(self) -> tuple[Ref, ...]:
@@ -170,7 +172,7 @@ class Scaled(Event[Workload]):
         if self.old.desired == self.new.desired:
             return workload
         if isinstance(workload, Group):
-            workload = replace(workload, upset_by=at.id)
+            workload = replace(workload, last_change_cause=at.id)
         # Scaling by hand must not cancel the cooldown of a policy's change that is under way.
         cooldown = max(self.cooldown, workload.activity.cooldown if workload.activity else 0)
         return replace(
@@ -209,7 +211,7 @@ class ScalingFinished(Event[Workload]):
 
     def change(self, workload: Workload, at: Stamp) -> Workload:
         changes = tuple(c if c.finished else replace(c, finished=at.time) for c in workload.changes)
-        if self.cooldown_ends and self.cooldown_ends > (workload.cools_until(at.time) or 0):
+        if self.cooldown_ends and self.cooldown_ends > (workload.cooldown_until(at.time) or 0):
             workload = replace(workload, cooldown_began=at.time, cooldown_ends=self.cooldown_ends)
         return replace(workload, activity=None, changes=changes)
 

@@ -37,7 +37,7 @@ class _Outcome(Event[BaseAlarm]):
 
 class WebhookDelivered(_Outcome):
     def words(self) -> str:
-        return f"Told {self.receiver} in {count(self.attempts, 'attempt')}: {self.result}."
+        return f"Delivered to {self.receiver} in {count(self.attempts, 'attempt')}: {self.result}."
 
 
 class WebhookFailed(_Outcome):

@@ -12,8 +12,8 @@ from tidelog.shared.model.log.host_reports import Reports
 from tidelog.shared.model.log.inputs import (
     Commands,
     FaultReport,
-    Look,
-    RollCall,
+    HeartbeatReport,
+    Reconcile,
     SetAside,
     Signals,
     TakeOver,
@@ -26,7 +26,9 @@ FORMAT = 1
 UPGRADE = "Upgrade Tidelog"
 
 _RuntimeInputs = TakeOver | FaultReport | SetAside
-AnyInput = _RuntimeInputs | Look | RollCall | WebhookReport | Signals | Commands | Reports
+AnyInput = (
+    _RuntimeInputs | Reconcile | HeartbeatReport | WebhookReport | Signals | Commands | Reports
+)
 
 
 class Commit(Value):

@@ -12,7 +12,7 @@ class HostReport(Input):
     spec: HostSpec
 
 
-class Sighting(Value):
+class ObservedPod(Value):
     """A pod's observed state. The agent's rules record how it differs from the world."""
 
     phase: Phase = "Pending"
@@ -27,7 +27,7 @@ class Sighting(Value):
 
 
 class PodReport(Input):
-    pods: dict[Uid, Sighting]
+    pods: dict[Uid, ObservedPod]
 
 
 Link = tuple[Uid, Uid]

@@ -5,12 +5,14 @@ Each commit stores its input, so that it can be replayed.
 
 from typing import Literal
 
+from msgspec import field
+
 from tidelog.shared.model.alarms.alarm import AlarmState, Datapoint
 from tidelog.shared.model.analysis.measurements import Result
 from tidelog.shared.model.base import EventId, Instant, Labels, Ref, RuleFault, Seconds, Uid, Value
 from tidelog.shared.model.common.series import NearMiss
 from tidelog.shared.model.kinds import AnySpec
-from tidelog.shared.model.scaling.metric_targets import Measure
+from tidelog.shared.model.scaling.metric_targets import MetricValue
 from tidelog.shared.model.scaling.policy import Trigger
 from tidelog.shared.model.workloads.group import Resize
 
@@ -46,13 +48,13 @@ class FaultReport(Input):
     fault: RuleFault | None = None
 
 
-class Look(Input):
+class Reconcile(Input, tag="Look"):
     """Reconcile one resource with its desired state. It may have been deleted by now."""
 
     uid: Uid
 
 
-class RollCall(Input):
+class HeartbeatReport(Input, tag="RollCall"):
     """For each host, how long the group manager has received no heartbeat from it."""
 
     silence: dict[str, Seconds]
@@ -127,7 +129,7 @@ class Repeats(Signal):
     repeats: tuple[Repeat, ...]
 
 
-class Extreme(Value):
+class WindowLimit(Value):
     """The lowest or the highest recommendation within a stabilization window."""
 
     size: int
@@ -135,11 +137,11 @@ class Extreme(Value):
     """When it leaves the window."""
 
 
-class Recall(Value):
+class RecommendationHistory(Value):
     """An autoscaler's earlier recommendations, which the policy service keeps in memory."""
 
-    lowest: Extreme | None = None
-    highest: Extreme | None = None
+    lowest: WindowLimit | None = None
+    highest: WindowLimit | None = None
     peers: dict[Uid, int] = {}
     """The highest recommendation of each other autoscaler that has the same target."""
 
@@ -147,12 +149,12 @@ class Recall(Value):
 class ScalerReading(Signal):
     """The current value of each of an autoscaler's metrics."""
 
-    measures: tuple[Measure, ...]
+    values: tuple[MetricValue, ...] = field(name="measures")
     least_busy: tuple[Uid, ...] = ()
     """The target's pods, the idlest first."""
     has_requests: bool | None = None
     """For scale to zero: whether its Services have requests. None if that is unknown."""
-    recall: Recall = Recall()
+    history: RecommendationHistory = field(default=RecommendationHistory(), name="recall")
     """The policy service adds this."""
 
 

@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from msgspec import field
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import (
@@ -15,7 +16,13 @@ from tidelog.shared.model.base import (
     Target,
     Value,
 )
-from tidelog.shared.model.scaling.metric_targets import PASS_SECONDS, Aim, Behavior, Pace, Rate
+from tidelog.shared.model.scaling.metric_targets import (
+    SYNC_PERIOD_SECONDS,
+    Behavior,
+    MetricTarget,
+    Rate,
+    ScalingRules,
+)
 from tidelog.shared.model.scaling.steps_and_reasons import AnyReason, Steps
 from tidelog.shared.model.workloads.group import Resize, Size
 
@@ -23,7 +30,7 @@ DRY_RUN = "tidelog.io/dry-run"
 SCALE_IN_WINDOW = 300
 
 
-def is_shadow(annotations: Labels) -> bool:
+def is_dry_run(annotations: Labels) -> bool:
     """Any value but "false" means a dry run, so that a typo cannot cause real scaling."""
     return annotations.get(DRY_RUN, "false").lower() != "false"
 
@@ -32,12 +39,12 @@ class ScalerSpec(Spec):
     target: Target
 
     @property
-    def aims(self) -> tuple[Aim, ...]:
+    def metric_targets(self) -> tuple[MetricTarget, ...]:
         """The metrics that it tracks. A simple or step policy has none."""
         raise NotImplementedError
 
     @property
-    def paces(self) -> Behavior:
+    def scaling_behavior(self) -> Behavior:
         raise NotImplementedError
 
 
@@ -46,13 +53,13 @@ class Assessment(Value):
 
     start: int
     steps: Steps = ()
-    wish: int | None = None
+    recommendation: int | None = field(default=None, name="wish")
     """The size that the metrics recommend, before any limit. None if they were not evaluated."""
-    barred: AnyReason | None = None
+    blocked_by: AnyReason | None = field(default=None, name="barred")
 
     @property
     def size(self) -> int:
-        return self.steps[-1].size if self.steps and not self.barred else self.start
+        return self.steps[-1].size if self.steps and not self.blocked_by else self.start
 
 
 class Scaler(Resource, kw_only=True):
@@ -60,23 +67,23 @@ class Scaler(Resource, kw_only=True):
 
     spec: ScalerSpec
     scaled_at: Instant | None = None
-    slept: bool = False
+    scaled_to_zero: bool = field(default=False, name="slept")
     """Whether the last size that it asked for was 0."""
     held_for: str = ""
     """The kind of reason last recorded for not acting, if it has not acted since."""
     held_at: Instant | None = None
-    would: tuple[int, int] | None = None
+    dry_run_change: tuple[int, int] | None = field(default=None, name="would")
     """For a dry run, the last change that it recorded, as (from, to)."""
-    would_at: Instant | None = None
+    dry_run_at: Instant | None = field(default=None, name="wouldAt")
     live: Assessment | None = None
     """Not stored, as it changes every second. The gateway gets it from the policy service."""
-    asked: bool = False
+    live_requested: bool = field(default=False, name="asked")
     """Whether the gateway tried to get `live`. It does not for a past moment."""
 
     @property
-    def is_shadow(self) -> bool:
+    def is_dry_run(self) -> bool:
         """Whether it only records what it would have done."""
-        return is_shadow(self.annotations)
+        return is_dry_run(self.annotations)
 
     def uses(self) -> tuple[Target, ...]:
         return (self.spec.target,)
@@ -101,27 +108,29 @@ class Bounds(Value):
         )
 
 
-DOUBLING = Rate("Percent", 100, PASS_SECONDS)
-USUAL_BEHAVIOR = Behavior(
-    scale_up=Pace(policies=(Rate("Pods", 4, PASS_SECONDS), DOUBLING)),
-    scale_down=Pace(SCALE_IN_WINDOW, policies=(DOUBLING,)),
+DOUBLING = Rate("Percent", 100, SYNC_PERIOD_SECONDS)
+DEFAULT_BEHAVIOR = Behavior(
+    scale_up=ScalingRules(policies=(Rate("Pods", 4, SYNC_PERIOD_SECONDS), DOUBLING)),
+    scale_down=ScalingRules(SCALE_IN_WINDOW, policies=(DOUBLING,)),
 )
 """Kubernetes' defaults for the parts that a `behavior` leaves out."""
-_NO_BEHAVIOR = Behavior(Pace(policies=(DOUBLING,), free_up_to=4), Pace(SCALE_IN_WINDOW))
+_NO_BEHAVIOR = Behavior(
+    ScalingRules(policies=(DOUBLING,), always_allowed_size=4), ScalingRules(SCALE_IN_WINDOW)
+)
 
 
 class AutoscalerSpec(ScalerSpec):
     bounds: Bounds
     """As the file gave them. The live ones are `Autoscaler.bounds`."""
-    metrics: tuple[Aim, ...]
+    metrics: tuple[MetricTarget, ...]
     behavior: Behavior | None = None
 
     @property
-    def aims(self) -> tuple[Aim, ...]:
+    def metric_targets(self) -> tuple[MetricTarget, ...]:
         return self.metrics
 
     @property
-    def paces(self) -> Behavior:
+    def scaling_behavior(self) -> Behavior:
         return self.behavior or _NO_BEHAVIOR
 
 
@@ -151,6 +160,6 @@ class Autoscaler(Scaler, kw_only=True):
 
     def _has_schedule(self, world: Lookup) -> bool:
         return any(
-            user.kind == "ScheduledAction" and not is_shadow(user.annotations)
+            user.kind == "ScheduledAction" and not is_dry_run(user.annotations)
             for user in world.users(Resource, self)
         )

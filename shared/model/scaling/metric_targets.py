@@ -6,6 +6,8 @@ A HorizontalPodAutoscaler and a target-tracking policy are both expressed in the
 from functools import lru_cache
 from typing import Literal
 
+from msgspec import field
+
 from tidelog.shared.model.alarms.alarm import Statistic
 from tidelog.shared.model.base import Instant, Number, Seconds, Uid, Value
 from tidelog.shared.model.common.clock_skew import is_ahead
@@ -17,10 +19,10 @@ from tidelog.shared.model.compute.pod_template import allowance
 Source = Literal["Resource", "ContainerResource", "Pods", "External"]
 Basis = Literal["Utilization", "AverageValue", "Value"]
 
-PASS_SECONDS = 15
+SYNC_PERIOD_SECONDS = 15
 """Kubernetes' HPA sync period. Tidelog evaluates every second, but limits by this period."""
 
-NEWS_SECONDS = 0.5
+PROPAGATION_SECONDS = 0.5
 """A pod's start is ignored until it is this old, by when every service has read of it."""
 
 _CPU_INITIALIZATION_SECONDS = 300
@@ -32,7 +34,7 @@ def is_ready(pod: Pod, now: Instant) -> bool:
 
 
 def _is_known(time: Instant | None, now: Instant) -> bool:
-    return time is not None and (time + NEWS_SECONDS <= now or is_ahead(time, now))
+    return time is not None and (time + PROPAGATION_SECONDS <= now or is_ahead(time, now))
 
 
 @lru_cache(maxsize=1024)
@@ -42,7 +44,7 @@ def _total(*requests: str) -> float:
     return float(sum(amounts)) if all(amounts) else 0
 
 
-class Aim(Value):
+class MetricTarget(Value):
     """One metric, and the value to keep it at."""
 
     source: Source
@@ -56,7 +58,7 @@ class Aim(Value):
     """The metric's namespace. None matches any."""
     unit: str | None = None
     statistic: Statistic = "Average"
-    period: int = PASS_SECONDS
+    period: int = SYNC_PERIOD_SECONDS
     """What a Sum covers, and how long a Value is given to show the effect of a change."""
     of_limit: bool = False
     """Utilization is of a pod's limit, else its request, else one core, as on a virtual machine."""
@@ -80,7 +82,7 @@ class Aim(Value):
         initialized = pod.status.was_ready and now - pod.started >= _CPU_INITIALIZATION_SECONDS
         return not self.is_cpu or is_ready(pod, now) or initialized
 
-    def whole(self, pod: Pod) -> float:
+    def full_utilization(self, pod: Pod) -> float:
         """What counts as 100% of this pod, or 0 if one of its containers does not say."""
         containers = [c for c in pod.template.spec.containers if self.container in {"", c.name}]
         if self.of_limit:
@@ -89,7 +91,11 @@ class Aim(Value):
 
     def target_for(self, pod: Pod) -> float:
         """The target in the metric's own unit."""
-        return self.target * self.whole(pod) / 100 if self.basis == "Utilization" else self.target
+        return (
+            self.target * self.full_utilization(pod) / 100
+            if self.basis == "Utilization"
+            else self.target
+        )
 
     def __str__(self) -> str:
         return f"{self.name} of {self.container}" if self.container else self.name
@@ -103,7 +109,7 @@ class Rate(Value):
     period_seconds: int
 
 
-class Pace(Value):
+class ScalingRules(Value):
     """The scaling rules for one direction: Kubernetes' `scaleUp` or `scaleDown`."""
 
     stabilization_window_seconds: Seconds = 0
@@ -111,23 +117,23 @@ class Pace(Value):
     policies: tuple[Rate, ...] = ()
     """If there are none, the rate is unlimited."""
     tolerance: float = 0.1
-    free_up_to: int = 0
+    always_allowed_size: int = field(default=0, name="freeUpTo")
     """It may always scale up to this size, whatever the policies allow."""
 
 
 class Behavior(Value):
-    scale_up: Pace
-    scale_down: Pace
+    scale_up: ScalingRules
+    scale_down: ScalingRules
 
 
-class Measure(Value):
+class MetricValue(Value):
     """A metric's current value, over the latest seconds in which its level was steady."""
 
     pods: dict[Uid, Number] = {}
     """For a per-pod metric: the value for each pod that has one."""
     value: Number | None = None
     """For an external metric."""
-    doubt: float = 0
+    noise_margin: float = field(default=0, name="doubt")
     """The margin of error due to noise, as a fraction of the value."""
     problem: str = ""
     """Why there is no value, if the reason is known."""

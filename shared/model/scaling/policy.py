@@ -7,7 +7,12 @@ from tidelog.shared.model.base import EventId, Instant, Ref, Seconds, Target, Va
 from tidelog.shared.model.common.selector import Selector
 from tidelog.shared.model.common.series import stored_dimensions
 from tidelog.shared.model.scaling.autoscaler import SCALE_IN_WINDOW, Scaler, ScalerSpec
-from tidelog.shared.model.scaling.metric_targets import PASS_SECONDS, Aim, Behavior, Pace
+from tidelog.shared.model.scaling.metric_targets import (
+    SYNC_PERIOD_SECONDS,
+    Behavior,
+    MetricTarget,
+    ScalingRules,
+)
 from tidelog.shared.model.scaling.steps_and_reasons import AdjustmentType
 
 PolicyType = Literal["SimpleScaling", "StepScaling", "TargetTrackingScaling"]
@@ -59,10 +64,10 @@ class Tracking(Value):
     scale_in_cooldown: Seconds | None = None
 
     @property
-    def aim(self) -> Aim:
+    def metric(self) -> MetricTarget:
         if own := self.customized_metric_specification:
             summed = own.statistic in {"Sum", "SampleCount"}
-            return Aim(
+            return MetricTarget(
                 "External",
                 own.metric_name,
                 "Value",
@@ -73,12 +78,14 @@ class Tracking(Value):
                 namespace=own.namespace,
                 unit=own.unit,
                 statistic=own.statistic,
-                period=own.period if summed else min(own.period, PASS_SECONDS),
+                period=own.period if summed else min(own.period, SYNC_PERIOD_SECONDS),
             )
         if self.predefined_metric_specification == PredefinedMetric("ALBRequestCountPerTarget"):
             # AWS counts them by the minute.
-            return Aim("Pods", "requests_per_second", "AverageValue", self.target_value / 60)
-        return Aim("Resource", "cpu", "Utilization", self.target_value, of_limit=True)
+            return MetricTarget(
+                "Pods", "requests_per_second", "AverageValue", self.target_value / 60
+            )
+        return MetricTarget("Resource", "cpu", "Utilization", self.target_value, of_limit=True)
 
     @property
     def scale_in_window(self) -> Seconds:
@@ -117,16 +124,18 @@ class PolicySpec(ScalerSpec):
         return "StepScaling" if self.step_adjustments else "SimpleScaling"
 
     @property
-    def aims(self) -> tuple[Aim, ...]:
+    def metric_targets(self) -> tuple[MetricTarget, ...]:
         tracking = self.target_tracking_configuration
-        return (tracking.aim,) if tracking else ()
+        return (tracking.metric,) if tracking else ()
 
     @property
-    def paces(self) -> Behavior:
+    def scaling_behavior(self) -> Behavior:
         tracking = self.target_tracking_configuration
         assert tracking
-        scale_in = Pace(tracking.scale_in_window)
-        return Behavior(Pace(), Pace(0, "Disabled") if tracking.disable_scale_in else scale_in)
+        scale_in = ScalingRules(tracking.scale_in_window)
+        return Behavior(
+            ScalingRules(), ScalingRules(0, "Disabled") if tracking.disable_scale_in else scale_in
+        )
 
 
 class Trigger(Value):

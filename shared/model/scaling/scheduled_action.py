@@ -6,11 +6,12 @@ from datetime import datetime
 from itertools import takewhile
 from typing import Any, Self
 
+from msgspec import field
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import Instant, Lookup, Resource, Spec, Stamp, Target
 from tidelog.shared.model.common import cron
-from tidelog.shared.model.scaling.autoscaler import is_shadow
+from tidelog.shared.model.scaling.autoscaler import is_dry_run
 from tidelog.shared.model.workloads.group import Resize
 
 
@@ -59,14 +60,14 @@ class ScheduleSpec(Spec):
 
 class Schedule(Resource, kw_only=True):
     spec: ScheduleSpec
-    settled: Instant
+    handled_until: Instant = field(name="settled")
     """Every run up to this time has been handled."""
     last_run: Instant | None = None
     """When its latest run was due."""
 
     @classmethod
     def initial_status(cls, _: ScheduleSpec, at: Stamp) -> dict[str, Any]:
-        return {"settled": at.time}
+        return {"handled_until": at.time}
 
     def update(
         self, spec: ScheduleSpec, changed: tuple[str, ...], at: Stamp, world: Lookup
@@ -75,25 +76,29 @@ class Schedule(Resource, kw_only=True):
         updated = super().update(spec, changed, at, world)
         if spec.timing == self.spec.timing:
             return updated
-        return replace(updated, settled=at.time)
+        return replace(updated, handled_until=at.time)
 
     @property
     def dry_run(self) -> bool:
-        return is_shadow(self.annotations)
+        return is_dry_run(self.annotations)
 
     def uses(self) -> tuple[Target, ...]:
         return (self.spec.target,)
 
     def next_runs(self, now: Instant) -> Iterator[Instant]:
-        return (run for run in self.spec.runs_after(max(self.settled, now)) if run != self.last_run)
+        return (
+            run
+            for run in self.spec.runs_after(max(self.handled_until, now))
+            if run != self.last_run
+        )
 
-    def owed(self, now: Instant) -> Instant | None:
+    def latest_due_run(self, now: Instant) -> Instant | None:
         """The latest run that is due and has not been handled."""
         # Search backwards in growing spans, so that a long outage costs no more than a short one.
         end, span = min(now, self.spec.ends or now), 60
         while True:
-            start = max(self.settled, end - span)
+            start = max(self.handled_until, end - span)
             due = deque(takewhile(lambda run: run <= end, self.next_runs(start)), maxlen=1)
-            if due or start == self.settled:
+            if due or start == self.handled_until:
                 return due[0] if due else None
             span *= 4

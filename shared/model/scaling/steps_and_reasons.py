@@ -2,9 +2,11 @@
 
 from typing import Literal
 
+from msgspec import field
+
 from tidelog.shared.model.base import Instant, Number, Ref, Seconds, Value
 from tidelog.shared.model.common.formatting import count, duration, timestamp
-from tidelog.shared.model.scaling.metric_targets import Aim
+from tidelog.shared.model.scaling.metric_targets import MetricTarget
 from tidelog.shared.model.workloads.group import Process
 
 AdjustmentType = Literal["ChangeInCapacity", "ExactCapacity", "PercentChangeInCapacity"]
@@ -46,9 +48,14 @@ class Adjusted(Step):
     def __str__(self) -> str:
         if self.by == "ExactCapacity":
             return f"exactly {self.size}"
-        sign = "-" if self.amount < 0 else "+"
-        unit = "" if self.by == "ChangeInCapacity" else "%"
-        return f"{self.start} {sign} {abs(self.amount)}{unit} is {self.size}"
+        amount = abs(self.amount)
+        if self.by == "ChangeInCapacity":
+            return f"{self.start} {'-' if self.amount < 0 else '+'} {amount} is {self.size}"
+        verb = "removing" if self.amount < 0 else "adding"
+        change = f"{verb} {amount}% of {count(self.start, 'pod')}"
+        if 0 < self.start * amount < 100:
+            change += ", raised to the minimum of 1,"
+        return f"{change} makes {self.size}"
 
 
 class Widened(Step):
@@ -77,44 +84,44 @@ class Warmed(Step):
 class Tracked(Step):
     """One metric's recommendation. With several metrics, the largest is listed last and wins."""
 
-    aim: Aim
+    metric: MetricTarget = field(name="aim")
     value: Number
     """In the same unit as the metric's target."""
     pods: int
     """How many pods the value covers."""
     left_out: int = 0
     """The pods that are starting, or have no sample."""
-    doubt: float = 0
+    noise_margin: float = field(default=0, name="doubt")
     kept: Literal["", "tolerance", "noise", "left out", "surplus", "settling", "stale"] = ""
     """Why it recommends the current size, although the value is off target."""
     each: Number | None = None
     """For a utilization: what a pod uses, on average."""
 
     def __str__(self) -> str:
-        aim = self.aim
-        value, target = amount(aim, self.value), amount(aim, aim.target)
-        words = f"{aim} is {value} against a target of {target}"
-        words += f" {'with' if aim.basis == 'Value' else 'on'} {count(self.pods, 'pod')}"
+        metric = self.metric
+        value, target = amount(metric, self.value), amount(metric, metric.target)
+        words = f"{metric} is {value} against a target of {target}"
+        words += f" {'with' if metric.basis == 'Value' else 'on'} {count(self.pods, 'pod')}"
         if self.left_out:
             words += f" ({self.left_out} more not measured yet)"
         why = {
             "": "",
             "tolerance": "is within the tolerance and ",
-            "noise": f"could be noise (±{self.doubt:.0%}) and ",
+            "noise": f"could be noise (±{self.noise_margin:.0%}) and ",
             "left out": "may not be true of the unmeasured pods and ",
             "surplus": "overloads no version of the rollout and ",
-            "settling": f"has not had {duration(aim.period)} to show the last change and ",
+            "settling": f"has not had {duration(metric.period)} to show the last change and ",
             "stale": "was sampled before the last change and ",
         }[self.kept]
         return f"{words}, which {why}asks for {self.size}"
 
 
-def amount(aim: Aim, value: float) -> str:
+def amount(metric: MetricTarget, value: float) -> str:
     """A metric's value as kubectl would write it."""
-    if aim.basis == "Utilization":
+    if metric.basis == "Utilization":
         return f"{value:g}%"
-    if aim.is_resource:
-        return resource_amount(aim.name, value)
+    if metric.is_resource:
+        return resource_amount(metric.name, value)
     return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
@@ -128,11 +135,11 @@ def resource_amount(resource: str, value: float) -> str:
 class Unmeasured(Step):
     """A metric with no value lets the others scale out, but not in."""
 
-    aim: Aim
+    metric: MetricTarget = field(name="aim")
     problem: str
 
     def __str__(self) -> str:
-        return f"{self.aim} cannot be measured ({self.problem}), which keeps it at {self.size}"
+        return f"{self.metric} cannot be measured ({self.problem}), which keeps it at {self.size}"
 
 
 class Idle(Step):
@@ -147,7 +154,7 @@ class Awake(Step):
         why = {
             "requests": "having requests",
             "scaling": "having only just scaled",
-            "unknown": "having no word from the router",
+            "unknown": "having no data from the router",
             "unwakeable": "having no Service or external metric to wake it",
         }[self.why]
         return f"{why} calls for {self.size}"
@@ -168,7 +175,7 @@ class Stabilized(Step):
     def __str__(self) -> str:
         extreme = "lowest" if self.direction == "up" else "highest"
         return (
-            f"the {extreme} wish of the last {duration(self.window)} "
+            f"the {extreme} recommendation of the last {duration(self.window)} "
             f"keeps it at {self.size} until {timestamp(self.until)}"
         )
 

@@ -2,6 +2,7 @@
 
 from typing import Literal, Self
 
+from msgspec import field
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import EventId, Instant, Lookup, Stamp, Target, Value, derive_uid
@@ -50,7 +51,7 @@ class DeploymentSpec(WorkloadSpec):
     unsuccessful_runs_kept: int = 5
 
     @property
-    def course(self) -> str:
+    def plan_hash(self) -> str:
         """A hash of the template and the steps. A change to either restarts the rollout."""
         return derive_uid(canonical((self.template, self.strategy.all_steps)))
 
@@ -58,20 +59,20 @@ class DeploymentSpec(WorkloadSpec):
 class Progress(Value):
     """How far the latest revision has come."""
 
-    course: str
+    plan_hash: str = field(name="course")
     started: Instant
     by: EventId
     """The latest event that advanced or stopped it."""
     since: Instant
     """When it reached its step, or was aborted."""
-    moved: Instant
+    last_progress: Instant = field(name="moved")
     """When it last made progress. The progress deadline counts from here."""
     step: int = 0
     """From 0. Past the last step, the new version takes over."""
     attempt: int = 1
     """Each attempt runs its analyses afresh."""
     most_ready: int = 0
-    hurried: bool = False
+    skip_steps: bool = field(default=False, name="hurried")
     """Its remaining steps and all analysis are skipped."""
     paused: bool = False
     stalled: bool = False

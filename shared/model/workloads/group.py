@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
+from msgspec import field
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import (
@@ -132,14 +133,14 @@ class Workload(Resource, kw_only=True):
     """The recent ones, oldest first."""
     least_busy: tuple[Uid, ...] = ()
     """Its pods, the idlest first, if the latest scale-in request listed them."""
-    homes: tuple[str, ...] = ()
+    data_hosts: tuple[str, ...] = field(default=(), name="homes")
     """The host of each pod that has written to a hostPath, the most recently vacated first."""
 
     @classmethod
     def initial_status(cls, spec: WorkloadSpec, at: Stamp) -> dict[str, Any]:
         return {"size": spec.first_size, "sized_by": at.id}
 
-    def cools_until(self, now: Instant) -> Instant | None:
+    def cooldown_until(self, now: Instant) -> Instant | None:
         """When the current cooldown ends, or None if there is none."""
         cooling = now < self.cooldown_ends and not is_ahead(self.cooldown_began, now)
         return self.cooldown_ends if cooling else None
@@ -229,7 +230,7 @@ class Group(Workload, kw_only=True):
     spec: GroupSpec
     launched: int = 0
     """How many pods it has ever made. The next one's name comes from this."""
-    upset_by: EventId
+    last_change_cause: EventId = field(name="upsetBy")
     """The latest event that made its pod count differ from its desired size."""
     blocked: str = ""
     """What keeps it from reaching its size."""
@@ -239,7 +240,7 @@ class Group(Workload, kw_only=True):
 
     @classmethod
     def initial_status(cls, spec: WorkloadSpec, at: Stamp) -> dict[str, Any]:
-        return super().initial_status(spec, at) | {"upset_by": at.id}
+        return super().initial_status(spec, at) | {"last_change_cause": at.id}
 
     def update_children(self, spec: GroupSpec, world: Lookup) -> Iterator[Pod]:
         """Relabel the running pods, so that they join or leave a load balancer at once."""

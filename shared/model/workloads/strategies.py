@@ -10,7 +10,7 @@ from tidelog.shared.model.common.formatting import count, duration
 from tidelog.shared.model.compute.pod_template import PodMetadata
 from tidelog.shared.model.network.service import HeaderRoute
 
-USUAL_DELAY = 30
+DEFAULT_SCALE_DOWN_DELAY = 30
 """The default scaleDownDelaySeconds: how long a version keeps its pods after losing traffic."""
 
 

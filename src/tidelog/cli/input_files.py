@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import click
 
-from tidelog.shared.dialects.attachments import named_by, reach
+from tidelog.shared.dialects.attachments import files_named_by, reachable_files
 from tidelog.shared.dialects.reader import ManifestFile
 from tidelog.shared.manifests.kinds.settings import LARGEST_FILE_BYTES
 from tidelog.shared.model.config.resources import SettingsSpec
@@ -59,9 +59,9 @@ def _referenced_files(files: list[ManifestFile]) -> list[ManifestFile]:
                         f"{LARGEST_FILE_BYTES:,} bytes. Move the bulk of them into the image"
                     )
         file = given.get(path) or found.get(path)
-        return named_by(path, file.data, SettingsSpec()) if file else set()
+        return files_named_by(path, file.data, SettingsSpec()) if file else set()
 
-    reach(given, names_in)
+    reachable_files(given, names_in)
     return list(found.values())
 
 

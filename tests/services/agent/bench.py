@@ -22,7 +22,7 @@ from tidelog.shared.model.compute.pod_template import PodSpec, PodTemplate, Temp
 from tidelog.shared.model.config.resources import ConfigMapSpec, SecretSpec
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.commit import unseal
-from tidelog.shared.model.log.inputs import Apply, Delete, Document, RollCall
+from tidelog.shared.model.log.inputs import Apply, Delete, Document, HeartbeatReport
 from tidelog.shared.runtime.client import send_command
 
 HOST = "here"
@@ -68,7 +68,7 @@ class Bench:
     async def lose_host(self):
         """Its agent falls silent, and a roll call finds it so, without the wait."""
         await self.stop_agent()
-        answer = await self._manager.submit(RollCall({HOST: 3600}, heard=("elsewhere",)))
+        answer = await self._manager.submit(HeartbeatReport({HOST: 3600}, heard=("elsewhere",)))
         await self.replica.reach(answer.position)
         assert self.world.host(HOST).lost
 
@@ -80,7 +80,7 @@ class Bench:
 
     async def send(self, command, *arguments, **options):
         given = command(*arguments, id=secrets.token_hex(8), who="test", **options)
-        answer = await send_command(self.backend.bus, given, patience=20)
+        answer = await send_command(self.backend.bus, given, timeout=20)
         assert not answer.errors
         await self.replica.reach(answer.position)
 

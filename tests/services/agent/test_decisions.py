@@ -10,9 +10,9 @@ from tidelog.services.agent import restart_policy
 from tidelog.services.agent.docker.images import full_name, logins_for, wants_pull
 from tidelog.services.agent.driver import Usage
 from tidelog.services.agent.launch import StartBlocked, expand, plan
-from tidelog.services.agent.meter import pod_samples
 from tidelog.services.agent.probes import ProbeStreak
 from tidelog.services.agent.restart_policy import ContainerState
+from tidelog.services.agent.usage_metrics import pod_samples
 from tidelog.shared.model.base import EventId, Ref, Target
 from tidelog.shared.model.compute.pod import Exit, Pod, PodStatus
 from tidelog.shared.model.compute.pod_template import Container, PodTemplate, Probe, TemplateSpec

@@ -8,7 +8,7 @@ from tidelog.shared.model.compute.host import Host, HostSpec
 from tidelog.shared.model.compute.pod import ContainerStatus, Exit, Pod, Stop, Waiting
 from tidelog.shared.model.compute.pod_template import PodTemplate, TemplateSpec
 from tidelog.shared.model.events.agent import ContainerExited, ContainerStarted
-from tidelog.shared.model.log.host_reports import HostReport, PodReport, Sighting
+from tidelog.shared.model.log.host_reports import HostReport, ObservedPod, PodReport
 from tidelog.shared.model.world import World
 
 CREATED = EventId(1, 0)
@@ -30,7 +30,7 @@ def world():
 
 
 def seen(status, **fields):
-    return Sighting(**{"phase": "Running", "containers": {"app": status}, **fields})
+    return ObservedPod(**{"phase": "Running", "containers": {"app": status}, **fields})
 
 
 def commit(world, given):

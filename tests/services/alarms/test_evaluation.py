@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.documents import alarm
-from tidelog.services.alarms.evaluation import evaluate, judge
+from tidelog.services.alarms.evaluation import evaluate, next_state
 from tidelog.shared.model.alarms.alarm import Datapoint
 from tidelog.shared.model.base import Number
 
@@ -20,7 +20,7 @@ def state(history, needed=4, periods=4, missing="missing", sign=">="):
     ).spec
     values = {"H": 90, "=": 80, "L": 10}
     points = (Datapoint(10 * n, Number(values[c]), 1) for n, c in enumerate(history) if c != ".")
-    return judge(evaluate(spec, tuple(points), time=10 * len(history)))
+    return next_state(evaluate(spec, tuple(points), time=10 * len(history)))
 
 
 @pytest.mark.parametrize(
@@ -79,4 +79,4 @@ def test_a_lone_breach_alarms_only_once_it_is_old_enough_to_have_had_company():
 def test_by_aodhs_rule_mixed_datapoints_keep_the_state(history, before, after):
     spec = alarm(threshold=80, evaluation_periods=3, evaluation_rule="Aodh").spec
     points = (Datapoint(n, Number(90 if c == "H" else 10), 1) for n, c in enumerate(history))
-    assert judge(evaluate(spec, tuple(points), time=len(history)), before) == after
+    assert next_state(evaluate(spec, tuple(points), time=len(history)), before) == after

@@ -7,10 +7,10 @@ import pytest
 from tests.support.receiver import receiving
 from tidelog.services.alarms import webhook_http
 from tidelog.services.alarms.webhook_sender import SendError
-from tidelog.shared.model.alarms.webhook import Facts, Post, Webhook
+from tidelog.shared.model.alarms.webhook import Post, Webhook, WebhookPayload
 
 AWKWARD = 'a "b"\\ /?&x=1#é\r\nX-More: $(secret.key) <i>'
-FACTS = Facts("high", "default", "", "ALARM", "OK", AWKWARD, "now", "key-1")
+FACTS = WebhookPayload("high", "default", "", "ALARM", "OK", AWKWARD, "now", "key-1")
 
 
 @pytest.fixture

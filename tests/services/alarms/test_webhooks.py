@@ -73,7 +73,9 @@ def test_it_is_sent_once_on_entering_a_state_and_not_again_after_a_restart(scene
     assert told["reason"].startswith("Average of load was 90")
     assert told["key"] == post.headers["Idempotency-Key"]
     [outcome] = scene.events(WebhookDelivered)
-    assert outcome.words() == "Told the webhook at pager.test in 1 attempt: it answered 200."
+    assert (
+        outcome.words() == "Delivered to the webhook at pager.test in 1 attempt: it answered 200."
+    )
 
 
 @pytest.mark.parametrize("trouble", [None, 503, 429])

@@ -8,7 +8,7 @@ from tidelog.services.replay import history as bounds
 from tidelog.services.replay.activities import activities
 from tidelog.services.replay.history import History
 from tidelog.services.replay.records import Reader, scan
-from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.services.replay.when import parse_when
 from tidelog.services.replay.why import chain, effect
 from tidelog.shared.model.fold import fold
@@ -69,7 +69,7 @@ def test_a_deployment_is_explained_by_its_latest_size_or_template_not_by_bookkee
 
 
 def test_a_missed_deadline_explains_a_rollout_only_until_it_finishes(scene):
-    scene.set_fate(lambda _: Fate(starts_after=700))
+    scene.set_fate(lambda _: PodBehavior(starts_after=700))
     scene.apply(d.deployment(1), wait=650)
     assert why(scene, scene.get("deploy/web"))[0] == "DeadlineExceeded"
     scene.run_for(100)
@@ -119,7 +119,7 @@ def test_the_history_is_bounded_for_each_resource_and_in_what_is_gone(scene, mon
 
 def test_each_activity_has_an_outcome_and_its_cause(scene):
     scale_by_alarm(scene)
-    scene.set_fate(lambda _: Fate(gets_ready=False))
+    scene.set_fate(lambda _: PodBehavior(gets_ready=False))
     scene.scale("asg/asg", 3)
     found = scene.run(
         activities(Reader(scene.backend.log), history_of(scene), scene.get("asg/asg"))

@@ -70,7 +70,7 @@ async def test_the_gateway_takes_snapshots_and_starts_from_one_with_its_history(
     before = await api.get("events")
 
     async def saved():
-        names = (await api.backend.snapshots.stock()).names
+        names = (await api.backend.snapshots.listing()).names
         return any(name.startswith(f"{before['position']}-") for name in names)
 
     await eventually(saved)

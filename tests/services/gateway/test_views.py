@@ -14,7 +14,7 @@ from tidelog.services.gateway.views.kinds.table import VIEWS
 from tidelog.services.gateway.views.objects import as_object
 from tidelog.services.gateway.views.selection import Selection, select
 from tidelog.services.gateway.views.tables import as_row
-from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.config import ROLLOUT_CONTROLLER
 from tidelog.shared.manifests.kinds.table import BODIES
 from tidelog.shared.model.alarms.metric_source import MetricSourceSpec, PromQuery
@@ -105,7 +105,7 @@ def test_an_applied_size_and_template_show_before_the_controller_has_acted(scene
 
 def test_a_stuck_rollout_reads_as_in_kubectl(scene):
     scene.apply(d.deployment(3))
-    scene.set_fate(lambda _: Fate(gets_ready=False))
+    scene.set_fate(lambda _: PodBehavior(gets_ready=False))
     scene.apply(d.deployment(3, "v2"))
     old, new = scene.all("rs")
     assert row(scene, "deploy/web") == {"READY": "3/3", "UP-TO-DATE": "1", "AVAILABLE": "3"}
@@ -149,7 +149,7 @@ def test_a_pod_on_a_lost_host_is_unknown_and_not_ready(scene):
 
 
 def test_a_stopping_pod_is_terminating(scene):
-    scene.set_fate(lambda _: Fate(stops_after=20))
+    scene.set_fate(lambda _: PodBehavior(stops_after=20))
     scene.apply(d.pod("p"))
     scene.delete("pod/p")
     assert row(scene, "pod/p")["STATUS"] == "Terminating"

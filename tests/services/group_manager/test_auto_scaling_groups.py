@@ -9,7 +9,7 @@ from tests.support.documents import (
     replica_set,
     version_of,
 )
-from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.services.replay.virtual.harness import ROOMY_HOST
 from tidelog.shared.model.events.groups import PodCreated
 from tidelog.shared.model.log.inputs import Protect, SetHealth
@@ -70,7 +70,7 @@ def test_a_zone_that_no_host_declares_is_only_a_label(scene):
 def test_rebalancing_launches_first_and_never_dips_below_the_size(hostless):
     zoned_hosts(hostless, "x", "y")
     group(hostless, 4, zones=("x",))
-    hostless.set_fate(lambda _: Fate(starts_after=3))
+    hostless.set_fate(lambda _: PodBehavior(starts_after=3))
     hostless.apply(auto_scaling_group(4, zones=("x", "y")), wait=0)
     for _ in range(20):
         assert sum(pod.ready for pod in hostless.pods) >= 4
@@ -96,7 +96,7 @@ def test_a_pod_that_dies_is_replaced_at_once_and_the_new_one_says_why(scene):
 
 
 def test_pods_that_keep_dying_young_are_replaced_ever_more_slowly(scene):
-    scene.set_fate(lambda _: Fate(crashes=True))
+    scene.set_fate(lambda _: PodBehavior(crashes=True))
     group(scene, 1)
     scene.run_for(60)
     waits = [round(later - earlier) for earlier, later in pairwise(scene.times(PodCreated))]
@@ -117,7 +117,7 @@ def test_an_unready_pod_is_replaced_only_under_a_readiness_check_and_after_its_g
 
 def test_unready_pods_are_replaced_a_tenth_at_a_time(scene):
     group(scene, 20, health_check=HealthCheck(readiness=True))
-    scene.set_fate(lambda _: Fate(starts_after=10))
+    scene.set_fate(lambda _: PodBehavior(starts_after=10))
     scene.set_ready(*scene.pods, ready=False)
     for replaced in (2, 4, 6):
         assert sum(pod.replaces is not None for pod in scene.pods) == replaced
@@ -208,6 +208,6 @@ def test_a_replacement_takes_the_place_of_the_dead_pod_and_moves_no_other(scene,
 
 @pytest.mark.parametrize("zones", [(), ("a", "b"), ("a", "b", "c")])
 def test_zones_do_not_defeat_the_back_off_of_a_broken_launch_configuration(scene, zones):
-    scene.set_fate(lambda _: Fate(crashes=True))
+    scene.set_fate(lambda _: PodBehavior(crashes=True))
     scene.apply(launch_configuration(), auto_scaling_group(2, zones=zones), wait=60)
     assert len(scene.events(PodCreated)) <= 2 * 8

@@ -15,7 +15,15 @@ from tests.support.documents import (
 from tidelog.services.group_manager.rules import RULES
 from tidelog.services.replay.virtual.harness import ROOMY_HOST
 from tidelog.shared.model.events.groups import PodUnplaced
-from tidelog.shared.model.log.inputs import Apply, Cordon, Delete, Label, Look, Protect, SetHealth
+from tidelog.shared.model.log.inputs import (
+    Apply,
+    Cordon,
+    Delete,
+    Label,
+    Protect,
+    Reconcile,
+    SetHealth,
+)
 from tidelog.shared.model.workloads.group import Group
 
 HOSTS = {"a": "east", "b": "east", "c": "west"}
@@ -66,7 +74,7 @@ def test_groups_come_to_rest_and_no_wake_up_is_missed(hostless, seed):
         stir(scene, dice, silent)
         scene.run_for(dice.choice([0.01, 0.01, 0.3, 2, 12]))
         for uid in scene.world.resources:
-            overdue = RULES.decide(scene.world, Look(uid), scene.now - 0.005).events
+            overdue = RULES.decide(scene.world, Reconcile(uid), scene.now - 0.005).events
             # Why a pod waits may be out of date, as long as it has to wait all the same.
             assert all(isinstance(event, PodUnplaced) for event in overdue)
     for name in silent:

@@ -10,7 +10,7 @@ from tests.support.documents import (
     settings,
     template,
 )
-from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.services.replay.virtual.harness import ROOMY_HOST
 from tidelog.shared.config import GROUP_MANAGER
 from tidelog.shared.model.events.hosts import HostLost
@@ -161,7 +161,7 @@ def test_a_cordoned_host_keeps_its_pods_and_takes_no_more(scene):
 
 def test_a_drain_launches_each_replacement_before_it_stops_a_pod(scene):
     scene.apply(deployment(6))
-    scene.set_fate(lambda _: Fate(starts_after=2))
+    scene.set_fate(lambda _: PodBehavior(starts_after=2))
     cordon(scene, "a", "drain", wait=0)
     for _ in range(12):
         assert sum(pod.ready for pod in scene.pods) >= 6
@@ -210,12 +210,14 @@ def test_a_drain_names_the_pods_that_stay(scene):
 def test_a_pod_that_writes_to_its_host_is_replaced_only_there(scene):
     scene.apply(replica_set(3, runs=template(host_path=True)))
     scene.scale("rs/web", 1)
-    [home] = scene.spread()
-    cordon(scene, home)
+    [pinned_host] = scene.spread()
+    cordon(scene, pinned_host)
     scene.delete(str(scene.pods[0].ref))
-    assert scene.pods[0].unplaced == f"its data is on {home}, which cannot take it (cordoned)"
-    cordon(scene, home, "uncordon")
-    assert scene.spread() == {home: 1}
+    assert (
+        scene.pods[0].unplaced == f"its data is on {pinned_host}, which cannot take it (cordoned)"
+    )
+    cordon(scene, pinned_host, "uncordon")
+    assert scene.spread() == {pinned_host: 1}
 
 
 @pytest.mark.parametrize(
@@ -251,17 +253,17 @@ def test_such_a_pod_waits_for_a_lost_host(scene):
 def test_such_a_pod_keeps_its_host_through_a_rollout(scene, strategy):
     scene.apply(deployment(3, runs=template(host_path=True), **strategy))
     scene.scale("deploy/web", 1)
-    [home] = scene.spread()
-    scene.apply(pod("crowd", {}, node_name=home))
+    [pinned_host] = scene.spread()
+    scene.apply(pod("crowd", {}, node_name=pinned_host))
     scene.apply(deployment(1, runs=template("v2", host_path=True), **strategy), wait=5)
-    assert (scene.spread(), scene.sets) == ({home: 2}, {"v1": 0, "v2": 1})
+    assert (scene.spread(), scene.sets) == ({pinned_host: 2}, {"v1": 0, "v2": 1})
 
 
 def test_deleting_a_lost_host_gives_up_its_data(scene):
     scene.apply(replica_set(1, runs=template(host_path=True)))
-    [home] = scene.spread()
-    assert "is not lost" in scene.refusal(Delete, (scene.get(f"host/{home}").ref,))
-    scene.kill(f"agent.{home}")
+    [pinned_host] = scene.spread()
+    assert "is not lost" in scene.refusal(Delete, (scene.get(f"host/{pinned_host}").ref,))
+    scene.kill(f"agent.{pinned_host}")
     scene.run_for(40)
-    scene.delete(f"host/{home}")
-    assert [pod.ready and pod.host != home for pod in scene.all("pods")] == [True]
+    scene.delete(f"host/{pinned_host}")
+    assert [pod.ready and pod.host != pinned_host for pod in scene.all("pods")] == [True]

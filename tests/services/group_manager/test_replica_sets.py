@@ -12,7 +12,7 @@ from tests.support.documents import (
     version_of,
 )
 from tidelog.services.group_manager.termination_order import DELETION_COST
-from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.config import GROUP_MANAGER
 from tidelog.shared.model.common.selector import Requirement, Selector
 from tidelog.shared.model.events.groups import PodCreated
@@ -34,7 +34,7 @@ def test_a_set_keeps_its_size_and_an_idle_one_writes_nothing(scene):
 
 
 def test_a_deleted_pod_is_replaced_at_once_and_the_new_one_says_why(scene):
-    scene.set_fate(lambda _: Fate(stops_after=20))
+    scene.set_fate(lambda _: PodBehavior(stops_after=20))
     scene.apply(replica_set(2))
     scene.delete(str(scene.pods[0].ref))
     assert (len(scene.pods), len(scene.all("pods"))) == (2, 3)
@@ -154,7 +154,7 @@ def test_scaling_in_thins_the_most_crowded_host_first(scene):
 
 
 def test_a_broken_template_launches_one_small_wave_and_says_so(scene):
-    scene.set_fate(lambda pod: Fate(crashes=version_of(pod) == "v1"))
+    scene.set_fate(lambda pod: PodBehavior(crashes=version_of(pod) == "v1"))
     scene.apply(replica_set(300), wait=60)
     assert len(scene.pods) == 8
     assert "failing" in scene.get("rs/web").blocked
@@ -174,7 +174,7 @@ def test_pods_that_wait_for_a_host_are_recorded_at_once_and_then_start_slowly(
 ):
     hostless.apply(replica_set(600))
     assert hostless.spread("unplaced") == {"no host has joined": 600}
-    hostless.add_host("a").fate = lambda _: Fate(crashes=crashes)
+    hostless.add_host("a").pod_behavior = lambda _: PodBehavior(crashes=crashes)
     hostless.run_for(15)
     assert hostless.spread()["a"] == placed
 

@@ -8,7 +8,7 @@ from tests.support.documents import (
     template,
 )
 from tidelog.services.agent.driver import Usage
-from tidelog.services.agent.meter import pod_samples
+from tidelog.services.agent.usage_metrics import pod_samples
 from tidelog.shared.model.compute.pod_template import TemplateSpec
 
 WEB = {"workload": "Deployment/web"}

@@ -12,8 +12,15 @@ from tidelog.services.metrics.series import series_of
 from tidelog.services.metrics.storage.buckets import Bucket, Point
 from tidelog.services.metrics.storage.history import History
 from tidelog.services.metrics.storage.memory import memory_store
-from tidelog.services.metrics.storage.records import Batch, Mark, NewerFormat, Rollup, pack, unpack
-from tidelog.services.metrics.storage.windows import Track
+from tidelog.services.metrics.storage.records import (
+    Batch,
+    Cursor,
+    NewerFormat,
+    Rollup,
+    pack,
+    unpack,
+)
+from tidelog.services.metrics.storage.windows import Window
 from tidelog.shared.backend.interface import Fenced, Unavailable
 from tidelog.shared.backend.memory import memory_backend
 from tidelog.shared.messages.samples import StatisticSet
@@ -36,8 +43,8 @@ class Bench:
 
     async def record(self, value=1, age=0):
         await self.history.roll_up()
-        mark = Mark(int(self.now * 1e6), self.history.mark.position + 1)
-        await self.history.append([Point(DEPTH, self.now - age, float(value), self.now)], mark)
+        cursor = Cursor(int(self.now * 1e6), self.history.cursor.position + 1)
+        await self.history.append([Point(DEPTH, self.now - age, float(value), self.now)], cursor)
 
     async def record_for(self, seconds, every):
         for _ in range(seconds // every):
@@ -45,9 +52,9 @@ class Bench:
             self.now += every
 
     async def watch(self, watcher):
-        track = Track(watch_of(watcher), self.now)
-        await self.history.load([track])
-        return track
+        window = Window(watch_of(watcher), self.now)
+        await self.history.load([window])
+        return window
 
     async def total(self, **fields):
         return (await self.watch(alarm(**fields))).summary(0, 2 * NOW).total
@@ -86,16 +93,16 @@ steps = st.tuples(
 def test_readings_equal_a_naive_computation_through_lateness_and_restarts(watcher, steps):
     async def scenario():
         bench, spec, samples = Bench(), watcher.spec, []
-        track = await bench.watch(watcher)
+        window = await bench.watch(watcher)
         for pause, age, value, restart in steps:
             bench.now += pause * spec.period
             await bench.record(value, age * spec.period)
             samples.append((bench.now - age * spec.period, value))
             if restart:
                 await bench.restart()
-                track = await bench.watch(watcher)
+                window = await bench.watch(watcher)
             time = cadence_of(watcher).latest(bench.now)
-            points = read_alarm(watcher, track, time).datapoints
+            points = read_alarm(watcher, window, time).datapoints
             assert [(p.start, p.value, p.samples) for p in points] == naive(spec, samples, time)
 
     asyncio.run(scenario())
@@ -184,7 +191,7 @@ async def test_a_copy_that_is_behind_the_store_cannot_append():
     await bench.restart()
     await bench.record()
     with pytest.raises(Fenced):
-        await behind.append([], Mark(1, 1))
+        await behind.append([], Cursor(1, 1))
 
 
 def format_1(fields):
@@ -199,7 +206,7 @@ def test_format_1_stays_readable():
     batch = {"latest": 9.5, "intake": [10_000_000, 3], "points": points}
     assert unpack(format_1(batch), Batch) == Batch(
         latest=9.5,
-        intake=Mark(microseconds=10_000_000, position=3),
+        cursor=Cursor(microseconds=10_000_000, position=3),
         points=[
             Point(series=series, time=9.5, value=value, arrival=10)
             for value in (2, [(2, 3)], StatisticSet(2, 3, 1, 2))

@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.metrics import alarm, message
-from tidelog.services.metrics.ingest.validation import SHOWN_REASONS, Tally, check
+from tidelog.services.metrics.ingest.validation import SHOWN_REASONS, IngestStats, check
 from tidelog.services.metrics.readings.alarm_datapoints import cadence_of, read_alarm, watch_of
 from tidelog.services.metrics.series import LIVE_SECONDS, LiveSeries, series_of
 from tidelog.services.metrics.storage.buckets import Point
-from tidelog.services.metrics.storage.windows import Beat, Track, Tracks, Watch
+from tidelog.services.metrics.storage.windows import Cadence, Watch, Window, Windows
 from tidelog.shared.model.common.selector import parse_selector
 from tidelog.shared.model.config.resources import SettingsSpec
 
@@ -21,10 +21,10 @@ def checked(*messages, live=None, now=NOW, watched=(), **settings):
 
 def points(watcher, *messages, time=NOW):
     """Each datapoint, as its start in seconds from the reading's time, and its value."""
-    track, tracks = Track(watch_of(watcher), time), Tracks()
-    tracks.add(track)
-    tracks.take_points(checked(*messages, now=time - 0.5).points)
-    return [(p.start - time, p.value) for p in read_alarm(watcher, track, time).datapoints]
+    window, windows = Window(watch_of(watcher), time), Windows()
+    windows.add(window)
+    windows.take_points(checked(*messages, now=time - 0.5).points)
+    return [(p.start - time, p.value) for p in read_alarm(watcher, window, time).datapoints]
 
 
 def test_a_period_holds_its_start_and_not_its_end():
@@ -105,19 +105,22 @@ def test_a_reading_waits_a_moment_for_samples_in_flight():
 
 @given(st.integers(1, 200), st.integers(1, 4))
 def test_a_track_holds_no_more_than_its_span(period, periods):
-    track, tracks = Track(watch_of(alarm(period=period, evaluation_periods=periods)), NOW), Tracks()
-    tracks.add(track)
+    window, windows = (
+        Window(watch_of(alarm(period=period, evaluation_periods=periods)), NOW),
+        Windows(),
+    )
+    windows.add(window)
     every = [
-        Point(track.watch.series, time, 1.0, time) for time in range(NOW - 2000, NOW + 2000, 7)
+        Point(window.watch.series, time, 1.0, time) for time in range(NOW - 2000, NOW + 2000, 7)
     ]
-    tracks.take_points(every)
-    track.move_on(NOW + 2000)
-    assert len(track.periods(0, 2 * NOW, 1)) <= track.watch.span / track.watch.width + 2
+    windows.take_points(every)
+    window.slide(NOW + 2000)
+    assert len(window.periods(0, 2 * NOW, 1)) <= window.watch.span / window.watch.width + 2
 
 
 def test_a_selector_watches_every_series_that_matches_and_keeps_them_apart():
     selector = parse_selector("queue in (a,b)")
-    track = Track(Watch.matching("default", "Depth", selector, width=1, span=10), NOW)
+    window = Window(Watch.matching("default", "Depth", selector, width=1, span=10), NOW)
     samples = [
         message(1, dimensions={"queue": "a"}),
         message(2, dimensions={"queue": "a"}, unit="Count"),
@@ -126,10 +129,10 @@ def test_a_selector_watches_every_series_that_matches_and_keeps_them_apart():
         message(16, dimensions={"queue": "a"}, name="Other"),
         message(32, dimensions={"queue": "a"}, time=NOW - 2),
     ]
-    Tracks([track]).take_points(checked(*samples).points)
-    assert track.summary(NOW - 1, NOW + 1).total == 7
-    assert track.summary(NOW - 5, NOW + 1, {"queue": "a"}).total == 35
-    assert [(dimensions, bucket.total) for dimensions, bucket in track.each(NOW, NOW + 1)] == [
+    Windows([window]).take_points(checked(*samples).points)
+    assert window.summary(NOW - 1, NOW + 1).total == 7
+    assert window.summary(NOW - 5, NOW + 1, {"queue": "a"}).total == 35
+    assert [(dimensions, bucket.total) for dimensions, bucket in window.each(NOW, NOW + 1)] == [
         ({"host": "x", "queue": "b"}, 4),
         ({"queue": "a"}, 3),
     ]
@@ -164,28 +167,30 @@ def test_a_series_that_goes_silent_stops_being_live():
 
 
 def test_repeats_of_a_mistake_are_counted_together():
-    tally = Tally()
-    tally.add(checked(message(), message(time=1)), NOW - 5)
-    tally.add(checked(message(time=2)), NOW)
-    shown = tally.shown()
+    stats = IngestStats()
+    stats.add(checked(message(), message(time=1)), NOW - 5)
+    stats.add(checked(message(time=2)), NOW)
+    shown = stats.shown()
     assert (shown["accepted"], shown["rejected"]) == (1, 2)
     assert [(r["count"], r["last"]) for r in shown["rejections"]] == [(2, "2026-12-25T04:00:00Z")]
 
 
 def test_only_the_latest_reasons_are_kept():
-    tally = Tally()
-    tally.add(checked(*(message("?", name=f"m{number}") for number in range(100))), NOW)
-    shown = tally.shown()
+    stats = IngestStats()
+    stats.add(checked(*(message("?", name=f"m{number}") for number in range(100))), NOW)
+    shown = stats.shown()
     assert (shown["rejected"], len(shown["rejections"])) == (100, SHOWN_REASONS)
     assert shown["rejections"][0]["reason"].startswith("'m99'")
 
 
 @pytest.mark.parametrize(("arrival", "counts"), [(0.7, True), (0.701, False), (9, True)])
 def test_a_late_reading_holds_what_had_arrived_and_what_another_clock_timed(arrival, counts):
-    watch = Watch.exactly("default", "Depth", {}, width=1, span=10)._replace(beat=Beat(1, 0.7))
-    track = Track(watch, NOW)
-    track.take(Point(watch.series, NOW, 1.0, NOW + arrival))
-    track.admit(NOW + 0.7, now=NOW + 0.9)
-    assert track.summary(NOW, NOW + 1).count == counts
-    track.admit(NOW + 1.7, now=NOW + 1.7)
-    assert track.summary(NOW, NOW + 1).count == 1
+    watch = Watch.exactly("default", "Depth", {}, width=1, span=10)._replace(
+        cadence=Cadence(1, 0.7)
+    )
+    window = Window(watch, NOW)
+    window.take(Point(watch.series, NOW, 1.0, NOW + arrival))
+    window.admit(NOW + 0.7, now=NOW + 0.9)
+    assert window.summary(NOW, NOW + 1).count == counts
+    window.admit(NOW + 1.7, now=NOW + 1.7)
+    assert window.summary(NOW, NOW + 1).count == 1

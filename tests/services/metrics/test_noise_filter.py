@@ -2,16 +2,16 @@ import random
 
 import pytest
 
-from tidelog.services.metrics.readings.noise_filter import Level
+from tidelog.services.metrics.readings.noise_filter import NoiseFilter
 
 
 def least_sure_of(values):
     """After each second, the lowest that the load could be."""
-    level = Level()
+    noise_filter = NoiseFilter()
     for value in values:
-        level.add((value,))
-        [estimate], doubt = level.estimate()
-        yield estimate * (1 - doubt)
+        noise_filter.add((value,))
+        [estimate], noise_margin = noise_filter.estimate()
+        yield estimate * (1 - noise_margin)
 
 
 @pytest.mark.parametrize("part", [0.05, 0.5, 1])

@@ -12,7 +12,7 @@ from tests.support.nats import NatsServer
 from tests.support.prometheus import prometheus
 from tests.support.waiting import eventually
 from tidelog.local.home.ports import pick_port
-from tidelog.services.gateway.metric_queries import ask
+from tidelog.services.gateway.metric_queries import query_metrics
 from tidelog.services.metrics.service import build
 from tidelog.shared.backend.connection import connect
 from tidelog.shared.messages.metric_queries import GetSource, GetStatistics, SourceState, Statistics
@@ -39,13 +39,13 @@ class Bench:
     async def trouble(self, name):
         """Of its first poll."""
         await eventually(lambda: name in self.service._polling.states)  # noqa: SLF001
-        return (await ask(self.backend.bus, GetSource(name), SourceState)).trouble
+        return (await query_metrics(self.backend.bus, GetSource(name), SourceState)).trouble
 
     async def value(self, name, **dimensions):
         assert await self.trouble(name) == ""
         start, series = int(self.backend.clock()) - 100, SeriesName("default", name, dimensions)
         question = GetStatistics(series, start, start + 200, 200, ("Average",))
-        (period,) = (await ask(self.backend.bus, question, Statistics)).periods
+        (period,) = (await query_metrics(self.backend.bus, question, Statistics)).periods
         return period.values["Average"]
 
 

@@ -30,7 +30,7 @@ def test_a_percentage_rounds_toward_zero_but_changes_at_least_one(start, percent
 
 def test_each_limit_adds_its_line_to_the_working():
     assert working(Size(4, 1, 6), 10, PERCENT, min_adjustment_magnitude=3) == [
-        "4 + 10% is 5",
+        "adding 10% of 4 pods, raised to the minimum of 1, makes 5",
         "a change of at least 3 makes it 7",
         "the maximum makes it 6",
     ]
@@ -79,7 +79,7 @@ def roll(sets, limits):
         spec=SimpleNamespace(paused=False),
         is_full=lambda _: False,
     )
-    sizes = rolling.move(family).sizes
+    sizes = rolling.next_state(family).sizes
     return [sizes.get(each, 0) for each in sets]
 
 

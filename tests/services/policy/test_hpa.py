@@ -7,22 +7,24 @@ from msgspec.structs import replace
 
 from tests.support.demand import cpu, drive, requests, shared_cpu
 from tests.support.documents import deployment, hpa, service, template, version_of
-from tidelog.services.gateway.autoscaler_queries import with_live_figures
+from tidelog.services.gateway.autoscaler_queries import with_live_readings
 from tidelog.services.gateway.views.objects import as_object
 from tidelog.services.gateway.views.tables import as_row
-from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.config import METRICS, POLICY
 from tidelog.shared.messages.samples import OWN_NAMESPACE, Sample
 from tidelog.shared.model.common.selector import Selector
 from tidelog.shared.model.events.sizes import Held, Scaled, ScaleRequested
 from tidelog.shared.model.log.inputs import Wake
 from tidelog.shared.model.scaling.autoscaler import DRY_RUN, Bounds
-from tidelog.shared.model.scaling.metric_targets import Aim, Behavior, Pace, Rate
+from tidelog.shared.model.scaling.metric_targets import Behavior, MetricTarget, Rate, ScalingRules
 from tidelog.shared.runtime.client import send_signal
 
-QUICK = Behavior(Pace(), Pace(10))
-RPS = Aim("Pods", "requests_per_second", "AverageValue", 10)
-QUEUE = Aim("External", "depth", "AverageValue", 10, selector=Selector({"queue": "orders"}))
+QUICK = Behavior(ScalingRules(), ScalingRules(10))
+RPS = MetricTarget("Pods", "requests_per_second", "AverageValue", 10)
+QUEUE = MetricTarget(
+    "External", "depth", "AverageValue", 10, selector=Selector({"queue": "orders"})
+)
 SERVICE = service()
 
 
@@ -31,7 +33,7 @@ def web(replicas=1, version="v1", **spec):
 
 
 def shown(scene, view):
-    [live] = scene.run(with_live_figures(scene.backend.bus, [scene.get("hpa/web")]))
+    [live] = scene.run(with_live_readings(scene.backend.bus, [scene.get("hpa/web")]))
     return view(scene.world, live, scene.now)
 
 
@@ -109,7 +111,7 @@ def test_it_grows_no_faster_for_looking_every_second(scene):
 
 
 def test_a_rate_limit_outlives_a_restart(scene):
-    slow = Behavior(Pace(policies=(Rate("Pods", 2, 60),)), Pace(300))
+    slow = Behavior(ScalingRules(policies=(Rate("Pods", 2, 60),)), ScalingRules(300))
     scene.apply(web(), hpa(QUEUE, behavior=slow))
     depth(scene, 10, 100)
     scene.kill(POLICY)
@@ -123,7 +125,7 @@ def test_a_rate_limit_outlives_a_restart(scene):
 
 @pytest.mark.parametrize("name", [POLICY, METRICS])
 def test_after_an_outage_a_whole_window_passes_before_it_scales_in(scene, name):
-    scene.apply(web(4), hpa(behavior=Behavior(Pace(), Pace(60))))
+    scene.apply(web(4), hpa(behavior=Behavior(ScalingRules(), ScalingRules(60))))
     shared_cpu(scene, 50, cores=0.1)
     scene.kill(name)
     shared_cpu(scene, 30, cores=0.1)
@@ -131,7 +133,7 @@ def test_after_an_outage_a_whole_window_passes_before_it_scales_in(scene, name):
     shared_cpu(scene, 55, cores=0.1)
     assert scene.sizes == []
     [held] = scene.events(Held)
-    assert "the highest wish of the last 1m keeps it at 4 until" in held.words()
+    assert "the highest recommendation of the last 1m keeps it at 4 until" in held.words()
     shared_cpu(scene, 10, cores=0.1)
     assert scene.sizes == [1]
 
@@ -156,7 +158,9 @@ def test_a_value_that_comes_seldom_is_acted_on_once(scene, value, sizes):
 
 
 def test_what_pods_reported_before_a_scale_in_does_not_scale_in_again(scene):
-    scene.apply(web(4), hpa(Aim("Pods", "jobs", "AverageValue", 10), behavior=QUICK), wait=3)
+    scene.apply(
+        web(4), hpa(MetricTarget("Pods", "jobs", "AverageValue", 10), behavior=QUICK), wait=3
+    )
     drive(scene, 1, lambda: [Sample("jobs", 5, dimensions={"pod": p.name}) for p in scene.pods])
     scene.run_for(100)
     assert scene.sizes == [2]
@@ -177,7 +181,7 @@ def test_external_series_that_match_are_summed(scene):
 
 
 def test_a_pods_own_metric_may_come_seldom(scene):
-    scene.apply(web(2), hpa(Aim("Pods", "jobs", "AverageValue", 4)))
+    scene.apply(web(2), hpa(MetricTarget("Pods", "jobs", "AverageValue", 4)))
     scene.publish(*(Sample("jobs", 8, "app", {"pod": pod.name}) for pod in scene.pods))
     scene.run_for(60)
     assert scene.sizes == [4]
@@ -187,9 +191,9 @@ def test_one_container_can_be_watched(scene):
     runs = template(requests={"cpu": "1"})
     [app] = runs.spec.containers
     pair = replace(runs, spec=replace(runs.spec, containers=(app, replace(app, name="proxy"))))
-    aim = Aim("ContainerResource", "cpu", "Utilization", 50, container="app")
+    metric_target = MetricTarget("ContainerResource", "cpu", "Utilization", 50, container="app")
     scene.apply(deployment(1, runs=pair), wait=20)
-    scene.apply(hpa(aim))
+    scene.apply(hpa(metric_target))
     own = {"pod": scene.pods[0].name}
     parts = [(1.5, own), (1, own | {"container": "app"}), (0.5, own | {"container": "proxy"})]
     drive(scene, 5, lambda: [Sample("cpu", cores, OWN_NAMESPACE, where) for cores, where in parts])
@@ -197,15 +201,15 @@ def test_one_container_can_be_watched(scene):
 
 
 @pytest.mark.parametrize(
-    ("aims", "problem"),
+    ("metric_targets", "problem"),
     [
         ((), "the container app has no cpu request"),
         ((RPS,), "no Service sends requests to its pods"),
         ((QUEUE,), "depth{queue=orders} has no sample in the last 2m; there is default/Depth"),
     ],
 )
-def test_one_that_cannot_measure_says_why_once(scene, aims, problem):
-    scene.apply(deployment(2), hpa(*aims))
+def test_one_that_cannot_measure_says_why_once(scene, metric_targets, problem):
+    scene.apply(deployment(2), hpa(*metric_targets))
     drive(scene, 150, lambda: [Sample("Depth", 1)])
     [held] = scene.events(Held)
     assert problem in held.words()
@@ -266,7 +270,9 @@ def wake(scene):
 
 
 def test_an_idle_service_sleeps_and_a_held_request_wakes_it_at_once(scene):
-    scene.apply(web(), SERVICE, hpa(RPS, minimum=0, behavior=Behavior(Pace(), Pace(0))))
+    scene.apply(
+        web(), SERVICE, hpa(RPS, minimum=0, behavior=Behavior(ScalingRules(), ScalingRules(0)))
+    )
     requests(scene, 5, rate=1)
     assert scene.sizes == []
     requests(scene, 10, rate=0)
@@ -274,7 +280,7 @@ def test_an_idle_service_sleeps_and_a_held_request_wakes_it_at_once(scene):
     position = scene.world.position
     requests(scene, 100, rate=0)
     assert scene.world.position == position
-    scene.set_fate(lambda _: Fate(starts_after=20))
+    scene.set_fate(lambda _: PodBehavior(starts_after=20))
     wake(scene)
     wake(scene)
     assert scene.sizes == [0, 1]
@@ -284,7 +290,7 @@ def test_an_idle_service_sleeps_and_a_held_request_wakes_it_at_once(scene):
 
 
 @pytest.mark.parametrize(
-    ("services", "why"), [((SERVICE,), "no word from the router"), ((), "to wake it")]
+    ("services", "why"), [((SERVICE,), "no data from the router"), ((), "to wake it")]
 )
 def test_it_does_not_sleep_if_it_could_miss_a_request(scene, services, why):
     scene.apply(web(2), *services, hpa(minimum=0, behavior=QUICK))

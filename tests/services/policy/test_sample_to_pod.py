@@ -13,7 +13,7 @@ from tests.support.documents import (
     replica_set,
 )
 from tests.support.scene import START
-from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.config import ALARMS, GROUP_MANAGER, METRICS, POLICY, REGISTRY
 from tidelog.shared.messages.samples import Sample
 from tidelog.shared.model.alarms.alarm import Action
@@ -57,13 +57,14 @@ def test_a_pod_can_be_traced_back_to_the_alarm_and_who_applied_it(scene):
     [change] = [event for event in scene.events(AlarmChanged) if event.new == "ALARM"]
     assert change.words().endswith("Average of load was 95, 95; 2 of 2 >= 80, 2 needed.")
     assert scene.events(ScaleRequested)[0].words() == (
-        "ScalingPolicy/grow asks for 2 pods: 1 + 30% is 2."
+        "ScalingPolicy/grow asks for 2 pods: "
+        "adding 30% of 1 pod, raised to the minimum of 1, makes 2."
     )
 
 
 def test_the_cooldown_starts_when_the_last_pod_is_up(scene):
     autoscaled(scene, cooldown=30)
-    scene.set_fate(lambda _: Fate(starts_after=20))
+    scene.set_fate(lambda _: PodBehavior(starts_after=20))
     scene.load(95, seconds=60)
     first, second = scene.times(Scaled)
     assert second - first == pytest.approx(20 + 30, abs=1.1)
@@ -81,7 +82,7 @@ def test_one_cooldown_holds_both_directions_and_a_policys_own_length_wins(scene)
 
 def test_a_pod_that_never_gets_ready_does_not_stop_scaling_for_ever(scene):
     autoscaled(scene)
-    scene.set_fate(lambda _: Fate(gets_ready=False))
+    scene.set_fate(lambda _: PodBehavior(gets_ready=False))
     scene.load(95, seconds=290)
     assert scene.sizes == [2]
     scene.load(95, seconds=20)
@@ -104,7 +105,7 @@ def test_a_group_that_rests_at_its_bound_says_so_once_and_then_writes_nothing(sc
 
 def test_repeats_record_a_hold_only_for_a_new_reason_and_at_most_once_a_minute(scene):
     autoscaled(scene, cooldown=200, maximum=3)
-    scene.set_fate(lambda _: Fate(starts_after=5))
+    scene.set_fate(lambda _: PodBehavior(starts_after=5))
     scene.load(95, seconds=500)
     assert holds(scene) == ["StillScaling", "CoolingDown", "NoChange"]
     assert all(later - earlier >= 60 for earlier, later in pairwise(scene.times(Held)))
@@ -112,11 +113,17 @@ def test_repeats_record_a_hold_only_for_a_new_reason_and_at_most_once_a_minute(s
 
 def test_a_hold_gives_the_reading_the_recommendation_and_its_end(scene):
     autoscaled(scene, cooldown=200)
-    scene.set_fate(lambda _: Fate(starts_after=5))
+    scene.set_fate(lambda _: PodBehavior(starts_after=5))
     scene.load(95, seconds=70)
     starting, cooling = (event.words() for event in scene.events(Held))
-    assert "2 + 30% is 3, but pods from an earlier change are still starting" in starting
-    assert "2 + 30% is 3, but the cooldown lasts until 2027-01-15T08:03:2" in cooling
+    assert (
+        "adding 30% of 2 pods, raised to the minimum of 1, makes 3, "
+        "but pods from an earlier change are still starting"
+    ) in starting
+    assert (
+        "adding 30% of 2 pods, raised to the minimum of 1, makes 3, "
+        "but the cooldown lasts until 2027-01-15T08:03:2"
+    ) in cooling
     assert "is still in ALARM: Average of load was 95, 95;" in cooling
 
 

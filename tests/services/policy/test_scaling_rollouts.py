@@ -4,12 +4,12 @@ import pytest
 
 from tests.support.demand import cpu, requests
 from tests.support.documents import hpa, rollout, routed, service, version_of
-from tidelog.shared.model.scaling.metric_targets import Aim, Behavior, Pace
+from tidelog.shared.model.scaling.metric_targets import Behavior, MetricTarget, ScalingRules
 from tidelog.shared.model.workloads.strategies import BlueGreen, Canary, Step, Wait
 
 STEPS = (Step(65), Step(pause=Wait()))
-HALF_A_CORE = Aim("Resource", "cpu", "AverageValue", 0.5)
-QUICK = Behavior(Pace(), Pace(10))
+HALF_A_CORE = MetricTarget("Resource", "cpu", "AverageValue", 0.5)
+QUICK = Behavior(ScalingRules(), ScalingRules(10))
 RELEASES = {
     "routed": (routed(*STEPS), 0.65),
     "dynamic": (routed(*STEPS, dynamic_stable_scale=True), 0.65),
@@ -51,8 +51,8 @@ def test_a_paused_release_does_not_inflate_the_count_and_still_follows_the_load(
 
 
 def test_a_paused_canary_sleeps_and_wakes_with_both_versions(scene):
-    aim = Aim("Pods", "requests_per_second", "AverageValue", 10)
-    sleepy = hpa(aim, minimum=0, behavior=QUICK, target="Rollout/web")
+    metric = MetricTarget("Pods", "requests_per_second", "AverageValue", 10)
+    sleepy = hpa(metric, minimum=0, behavior=QUICK, target="Rollout/web")
     release(scene, routed(*STEPS), sleepy)
     requests(scene, 20, rate=0)
     assert scene.pods == []

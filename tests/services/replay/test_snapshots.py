@@ -14,7 +14,7 @@ from tidelog.services.replay import history as remembering
 from tidelog.services.replay import lifetimes, snapshot_schedule
 from tidelog.services.replay.history import History
 from tidelog.services.replay.past import NotYet, Past
-from tidelog.services.replay.snapshot_schedule import Keeper, least_missed
+from tidelog.services.replay.snapshot_schedule import SnapshotScheduler, most_redundant
 from tidelog.shared.backend.memory import MemorySnapshots
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.runtime import snapshots
@@ -103,7 +103,7 @@ def test_a_bad_snapshot_is_passed_over_for_the_one_before(incident, monkeypatch,
         if fault == "code":
             patch.setattr(pickle, "dumps", lambda *_, dumps=pickle.dumps, **__: dumps(Exploit()))
         scene.run(save(scene.backend, entries))
-    _, name = map(str, usable(scene.run(store.stock()).names))
+    _, name = map(str, usable(scene.run(store.listing()).names))
     data = scene.run(store.get(name))
     damaged = {"bit": data[:-1] + bytes([data[-1] ^ 1]), "short": data[: len(data) // 2]}
     scene.run(store.put(name, damaged.get(fault, data)))
@@ -117,11 +117,11 @@ def test_reading_a_snapshot_builds_nothing_but_the_models_data():
 
 
 async def keep(store, entries):
-    keeper = Keeper(store, *(state := folded([])))
+    scheduler = SnapshotScheduler(store, *(state := folded([])))
     for entry in entries:
         folded([entry], *state)
-        await keeper.save_if_due()
-    return keeper
+        await scheduler.save_if_due()
+    return scheduler
 
 
 @pytest.fixture
@@ -137,7 +137,7 @@ def test_snapshots_are_bounded_and_the_outdated_go(incident, monkeypatch, bound,
     store = MemorySnapshots()
     incident.run(store.put("7-7-oldermodel", b"old"))
     incident.run(keep(store, incident.entries))
-    names, size = incident.run(store.stock())
+    names, size = incident.run(store.listing())
     assert 1 < len(usable(names)) == len(names)
     assert (len(names) if bound == "MOST_KEPT" else size) <= limit
     assert usable(names)[-1].position > len(incident.entries) - 3
@@ -146,10 +146,10 @@ def test_snapshots_are_bounded_and_the_outdated_go(incident, monkeypatch, bound,
 @pytest.mark.usefixtures("_often")
 def test_an_idle_system_writes_no_snapshot(incident):
     store = MemorySnapshots()
-    keeper = incident.run(keep(store, incident.entries))
+    scheduler = incident.run(keep(store, incident.entries))
     store.put = None
     incident.run_for(600)
-    incident.run(keeper.save_if_due())
+    incident.run(scheduler.save_if_due())
 
 
 def test_thinning_keeps_every_moment_near_a_snapshot():
@@ -157,7 +157,7 @@ def test_thinning_keeps_every_moment_near_a_snapshot():
     for events in range(1, 3000):
         kept.append(Name(events, events, ""))
         if len(kept) > 32:
-            del kept[least_missed(kept)]
+            del kept[most_redundant(kept)]
             gaps = [b - a for a, b in pairwise([0, *(name.events for name in kept)])]
             assert max(gaps) <= 2 * events / 32 + 1
 
@@ -165,12 +165,12 @@ def test_thinning_keeps_every_moment_near_a_snapshot():
 async def test_both_backends_keep_snapshots_alike(nats):
     for store in (nats.snapshots, MemorySnapshots()):
         await store.drop("none")
-        assert (await store.stock(), await store.get("a")) == (([], 0), b"")
+        assert (await store.listing(), await store.get("a")) == (([], 0), b"")
         for name, data in (("a", b"old"), ("a", b"new"), ("b", b"x" * 5000)):
             await store.put(name, data)
-        assert (await store.stock()).size > 5000
+        assert (await store.listing()).size > 5000
         await store.drop("b")
-        names, size = await store.stock()
+        names, size = await store.listing()
         assert (names, await store.get("a"), await store.get("b")) == (["a"], b"new", b"")
         assert size < 5000
 
@@ -186,7 +186,7 @@ def test_every_moment_is_as_it_was_with_snapshots_or_without(incident):
             assert in_full(then.world, then.history) == in_full(*folded(scene.entries[:position]))
         with pytest.raises(NotYet):
             scene.run(past.at(position + 1))
-    assert scene.run(bare.snapshots.stock()).names == []
+    assert scene.run(bare.snapshots.listing()).names == []
 
 
 def test_a_time_means_all_that_was_committed_by_then(incident):

@@ -11,7 +11,7 @@ from tidelog.services.gateway.views.why_not import findings, scalers_of
 from tidelog.services.group_manager import rules
 from tidelog.services.group_manager.reconcile import reconcile
 from tidelog.services.replay.past import Moment
-from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.model.log.inputs import Cordon
 from tidelog.shared.model.scaling.autoscaler import Assessment
 from tidelog.shared.model.scaling.steps_and_reasons import Bounded
@@ -70,7 +70,7 @@ def test_each_thing_that_keeps_a_group_as_it_is_has_a_word(scene, others, spec, 
 
 
 def test_pods_with_one_trouble_are_told_of_together(scene):
-    scene.set_fate(lambda _: Fate(gets_ready=False))
+    scene.set_fate(lambda _: PodBehavior(gets_ready=False))
     scene.apply(d.replica_set(1))
     scene.do(Cordon, scene.get("host/a").ref, "cordon")
     scene.scale("rs/web", 4, wait=600)
@@ -96,7 +96,7 @@ def test_an_autoscaler_gives_its_conditions_now_and_its_last_hold_in_the_past(sc
     past = found(scene, "deploy/web")
     assert "cannot be measured" in past["Held"]
     assert past["!AtMaximum"] == "Allows no more than 2."
-    now = found(scene, "deploy/web", live=Assessment(2, (Bounded(2, "maximum"),), wish=5))
+    now = found(scene, "deploy/web", live=Assessment(2, (Bounded(2, "maximum"),), recommendation=5))
     assert now["!TooManyReplicas"] == "ScalingLimited is True: the maximum makes it 2."
 
 
@@ -110,7 +110,7 @@ def test_a_rollout_says_at_which_step_it_waits(scene):
 
 def test_a_stalled_deployment_says_what_is_wrong_with_its_pods(scene):
     scene.apply(d.deployment(2), wait=5)
-    scene.set_fate(lambda _: Fate(crashes=True))
+    scene.set_fate(lambda _: PodBehavior(crashes=True))
     scene.apply(d.deployment(2, "v2"), wait=700)
     said = found(scene, "deploy/web")
     assert "made no progress for 10m" in said["!Degraded"]

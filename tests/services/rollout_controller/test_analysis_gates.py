@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.analysis import metric, template
 from tests.support.documents import routed
-from tests.support.rollouts import HOLD, family, phase, release, tell, traffic
+from tests.support.rollouts import HOLD, phase, release, rollout_state, tell, traffic
 from tidelog.shared.config import METRICS, ROLLOUT_CONTROLLER
 from tidelog.shared.model.analysis.measurements import Scalar
 from tidelog.shared.model.analysis.run import AnalysisRequest, TemplateRef
@@ -87,7 +87,7 @@ def test_a_step_is_not_judged_before_its_services_lead_to_the_new_version(scene,
 def test_a_step_gives_haproxy_a_second_before_it_is_judged(scene):
     release(scene, routed(Step(25), Step(analysis=CHECKS)), "v1", "v2")
     [run] = running(scene)
-    assert run.created - family(scene).progress.since == pytest.approx(1, abs=0.1)
+    assert run.created - rollout_state(scene).progress.since == pytest.approx(1, abs=0.1)
 
 
 def test_an_inconclusive_step_waits_to_be_promoted(scene):
@@ -113,7 +113,7 @@ def test_a_background_run_starts_at_its_step_and_must_vouch_before_the_end(scene
 def test_a_third_version_gets_a_run_of_its_own_and_old_runs_are_pruned(scene):
     strategy = routed(Step(25), Step(analysis=CHECKS))
     release(scene, strategy, "v1", "v2", "v3", "v4", unsuccessful_runs_kept=1)
-    assert [run.spec.latest for run in running(scene)] == [family(scene).latest.hash]
+    assert [run.spec.latest for run in running(scene)] == [rollout_state(scene).latest.hash]
     assert len(scene.all("analysisruns")) == 2
     tell(scene, Promote, full=True)
     assert (phase(scene), running(scene)) == ("Healthy", [])

@@ -1,9 +1,9 @@
 import pytest
 
 from tests.support.documents import deployment, version_of
-from tests.support.rollouts import family
-from tidelog.services.gateway.views.kinds.rollout import standing
-from tidelog.services.replay.virtual.fake_host import Fate
+from tests.support.rollouts import rollout_state
+from tidelog.services.gateway.views.rollout_progress import rollout_phase
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.config import GROUP_MANAGER, ROLLOUT_CONTROLLER
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events.groups import PodCreated
@@ -28,7 +28,7 @@ def pods_after_each_commit(scene, since):
 
 
 def only_ready(*versions):
-    return lambda pod: Fate(gets_ready=version_of(pod) in versions)
+    return lambda pod: PodBehavior(gets_ready=version_of(pod) in versions)
 
 
 def test_the_templates_hash_names_the_set_and_labels_it_and_its_pods(scene):
@@ -43,7 +43,7 @@ def test_the_templates_hash_names_the_set_and_labels_it_and_its_pods(scene):
 
 @pytest.mark.parametrize("restarted", [None, ROLLOUT_CONTROLLER, GROUP_MANAGER])
 def test_a_rolling_update_keeps_enough_pods_ready_at_every_commit(scene, restarted):
-    scene.set_fate(lambda pod: Fate(starts_after=int(pod.uid, 16) % 7 / 3))
+    scene.set_fate(lambda pod: PodBehavior(starts_after=int(pod.uid, 16) % 7 / 3))
     scene.apply(deployment(12, surge=2, unavailable=1), wait=10)
     since = scene.world.position
     scene.apply(deployment(12, "v2", surge=2, unavailable=1), wait=0)
@@ -98,11 +98,11 @@ def test_a_pod_counts_only_once_it_has_been_ready_for_min_ready_seconds(scene):
 
 
 def test_recreate_starts_nothing_until_the_last_old_pod_is_gone(scene):
-    scene.set_fate(lambda _: Fate(stops_after=10))
+    scene.set_fate(lambda _: PodBehavior(stops_after=10))
     scene.apply(deployment(3, strategy=Recreate()))
     scene.apply(deployment(3, "v2", strategy=Recreate()), wait=9)
     assert scene.sets == {"v1": 0}
-    assert standing(family(scene, "deploy/web")).message == "3 old pods yet to stop"
+    assert rollout_phase(rollout_state(scene, "deploy/web")).message == "3 old pods yet to stop"
     scene.scale("deploy/web", 4, wait=2)
     assert (scene.sets, len(scene.all("pods"))) == ({"v1": 0, "v2": 4}, 4)
     scene.apply(deployment(4, "v1", strategy=Recreate()), wait=12)

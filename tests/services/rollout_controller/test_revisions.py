@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.documents import deployment, rollout, template, version_of
-from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.model.events.groups import PodCreated
 from tidelog.shared.model.events.progress import Aborted, DeadlineExceeded
 from tidelog.shared.model.log.inputs import Apply, Pause, Restart, Retry, SetImage, Undo
@@ -27,7 +27,7 @@ def borrowing(replicas, scale_down):
 
 
 def only_v1_works(pod):
-    return Fate(gets_ready=version_of(pod) == "v1")
+    return PodBehavior(gets_ready=version_of(pod) == "v1")
 
 
 def test_a_missed_deadline_only_reports_and_the_rollout_may_still_finish(scene):
@@ -41,7 +41,7 @@ def test_a_missed_deadline_only_reports_and_the_rollout_may_still_finish(scene):
 
 def test_slow_progress_and_a_pause_put_the_deadline_off(scene):
     scene.apply(deployment(3, surge=1, unavailable=0))
-    scene.set_fate(lambda _: Fate(starts_after=400))
+    scene.set_fate(lambda _: PodBehavior(starts_after=400))
     scene.apply(deployment(3, "v2", surge=1, unavailable=0), wait=700)
     tell(scene, Pause, True, wait=2000)
     tell(scene, Pause, False, wait=1000)
@@ -58,7 +58,7 @@ def test_an_annotated_deployment_goes_back_once_and_stays_back(scene, strategy):
     assert "aborted template" in scene.refusal(Restart, scene.get("deploy/web").ref)
     scene.scale("deploy/web", 5)
     assert (scene.sets, len(scene.events(Aborted))) == ({"v1": 5, "v2": 0}, 1)
-    scene.set_fate(lambda _: Fate())
+    scene.set_fate(lambda _: PodBehavior())
     tell(scene, Retry)
     assert scene.sets == {"v1": 0, "v2": 5}
 
@@ -92,7 +92,7 @@ def test_a_restart_is_a_revision_that_the_next_apply_does_not_undo(scene):
 
 def test_a_rollout_restarts_its_pods_in_place_one_at_a_time(scene):
     scene.apply(rollout(Canary(max_unavailable=0), 3))
-    scene.set_fate(lambda _: Fate(starts_after=10))
+    scene.set_fate(lambda _: PodBehavior(starts_after=10))
     tell(scene, Restart, to="ro/web")
     for _ in range(3):
         assert sum(pod.ready for pod in scene.pods) == 2
@@ -125,7 +125,7 @@ def test_a_workload_ref_follows_its_deployment(scene, scale_down, left):
 @pytest.mark.parametrize("first_size", [3, 0])
 def test_a_deployment_loses_pods_only_to_available_ones(scene, scale_down, expected, first_size):
     scene.apply(deployment(3), wait=5)
-    scene.set_fate(lambda _: Fate(gets_ready=False))
+    scene.set_fate(lambda _: PodBehavior(gets_ready=False))
     scene.apply(borrowing(first_size, scale_down), wait=5)
     scene.scale("ro/web", 3)
     sizes = [scene.get("deploy/web").size.desired]

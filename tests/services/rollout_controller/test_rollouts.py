@@ -5,9 +5,9 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.documents import deployment, policy, rollout, routed, service, version_of
-from tests.support.rollouts import HOLD, family, phase, release, tell, traffic
-from tidelog.services.gateway.views.kinds.rollout import standing
-from tidelog.services.replay.virtual.fake_host import Fate
+from tests.support.rollouts import HOLD, phase, release, rollout_state, tell, traffic
+from tidelog.services.gateway.views.rollout_progress import rollout_phase
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.config import ROLLOUT_CONTROLLER
 from tidelog.shared.model.base import Target
 from tidelog.shared.model.compute.pod_template import PodMetadata
@@ -34,7 +34,7 @@ from tidelog.shared.model.workloads.strategies import (
     Wait,
 )
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.rollout_state import Family
+from tidelog.shared.rules.rollout_state import RolloutState
 
 STEPS = (Step(25), HOLD, Step(50), Step(pause=Wait(20)))
 BLUE_GREEN = BlueGreen("web", "trial", auto_promotion_enabled=False)
@@ -52,7 +52,7 @@ def families(scene, since):
     for entry in scene.entries:
         fold(world, entry)
         if entry.position > since:
-            yield Family(
+            yield RolloutState(
                 world, world.find(Deployment, "default", Target("Rollout", "web")), entry.commit.now
             )
 
@@ -71,7 +71,7 @@ def test_a_canary_without_routing_splits_by_its_pods(scene):
 
 def test_a_routed_canary_gets_traffic_only_once_it_has_its_pods(scene):
     release(scene, routed(*STEPS), "v1")
-    scene.set_fate(lambda _: Fate(starts_after=8))
+    scene.set_fate(lambda _: PodBehavior(starts_after=8))
     release(scene, routed(*STEPS), "v2")
     assert (traffic(scene), traffic(scene, "trial")) == ({"v1": 100}, {"v1": 100})
     scene.run_for(5)
@@ -112,7 +112,7 @@ def test_a_header_route_and_a_fixed_scale_last_until_the_end(scene):
 def test_a_threshold_lets_a_step_finish_with_some_pods_missing(scene):
     strategy = routed(Step(100), HOLD, replica_progress_threshold=Threshold("Percent", 75))
     release(scene, strategy, "v1")
-    scene.set_fate(lambda _: Fate(gets_ready=False))
+    scene.set_fate(lambda _: PodBehavior(gets_ready=False))
     release(scene, strategy, "v2")
     scene.set_ready(*scene.pods[4:6])
     assert phase(scene) == "Progressing"
@@ -123,7 +123,7 @@ def test_a_threshold_lets_a_step_finish_with_some_pods_missing(scene):
 def test_an_abort_with_a_shrunken_stable_set_walks_back_as_that_regrows(scene):
     release(scene, routed(Step(25), Step(75), HOLD, dynamic_stable_scale=True), "v1", "v2")
     assert scene.sets == {"v1": 1, "v2": 3}
-    scene.set_fate(lambda _: Fate(gets_ready=False))
+    scene.set_fate(lambda _: PodBehavior(gets_ready=False))
     tell(scene, Abort)
     assert (traffic(scene)["v2"], scene.sets) == (75, {"v1": 4, "v2": 3})
     scene.set_ready(*scene.pods[-2:])
@@ -146,7 +146,7 @@ def test_an_abort_gives_a_stable_pod_at_most_twice_its_usual_share(scene):
 def test_a_broken_stable_version_does_not_hold_up_a_third_one(scene, dynamic):
     strategy = routed(*STEPS, dynamic_stable_scale=dynamic)
     release(scene, strategy, "v1", "v2")
-    scene.set_fate(lambda pod: Fate(gets_ready=version_of(pod) != "v1"))
+    scene.set_fate(lambda pod: PodBehavior(gets_ready=version_of(pod) != "v1"))
     scene.set_ready(*(pod for pod in scene.pods if version_of(pod) == "v1"), ready=False)
     release(scene, strategy, "v3")
     assert traffic(scene) == {"v1": 75, "v3": 25}
@@ -157,7 +157,7 @@ def test_a_broken_stable_version_does_not_hold_up_a_third_one(scene, dynamic):
 def break_stable_at_75(scene, dynamic=False):
     strategy = routed(Step(75), HOLD, dynamic_stable_scale=dynamic)
     release(scene, strategy, "v1", "v2")
-    scene.set_fate(lambda pod: Fate(gets_ready=version_of(pod) != "v1"))
+    scene.set_fate(lambda pod: PodBehavior(gets_ready=version_of(pod) != "v1"))
     scene.set_ready(*(pod for pod in scene.pods if version_of(pod) == "v1"), ready=False)
     tell(scene, Abort)
 
@@ -186,7 +186,7 @@ def test_a_step_with_no_weight_moves_no_traffic_even_past_a_broken_stable_one(sc
 
 def test_the_stable_set_is_not_deleted_while_another_version_is_on_trial(scene):
     release(scene, Canary(STEPS), "v1", "v2")
-    stable = (family(scene).stable.group.ref,)
+    stable = (rollout_state(scene).stable.group.ref,)
     assert "no steps and no analysis" in scene.refusal(Delete, stable)
     tell(scene, Abort)
     assert "has no other to run" in scene.refusal(Delete, stable)
@@ -201,7 +201,7 @@ def test_an_aborted_version_starts_again_only_on_retry(scene):
     assert (traffic(scene), scene.sets["v2"], phase(scene)) == ({"v1": 100}, 1, "Degraded")
     [result] = scene.apply(rollout(routed(*STEPS), 4, "v2"), wait=30).results
     assert "stays aborted" in result.note
-    scene.delete(str(family(scene).latest.group.ref), wait=30)
+    scene.delete(str(rollout_state(scene).latest.group.ref), wait=30)
     assert (scene.sets, phase(scene)) == ({"v1": 4}, "Degraded")
     tell(scene, Retry)
     assert traffic(scene) == {"v1": 75, "v2": 25}
@@ -223,7 +223,7 @@ def test_blue_green_previews_then_switches_all_at_once(scene):
 def test_auto_promotion_seconds_count_from_when_the_preview_is_available(scene, enabled, then):
     strategy = BlueGreen("web", auto_promotion_enabled=enabled, auto_promotion_seconds=60)
     release(scene, strategy, "v1")
-    scene.set_fate(lambda _: Fate(starts_after=20))
+    scene.set_fate(lambda _: PodBehavior(starts_after=20))
     release(scene, strategy, "v2")
     scene.run_for(74)
     assert (traffic(scene), phase(scene)) == ({"v1": 100}, "Paused")
@@ -253,7 +253,7 @@ def test_an_undo_takes_every_step_unless_it_is_within_the_window(scene, window, 
 def test_a_missed_deadline_aborts_only_where_asked_and_never_in_a_pause(scene):
     release(scene, routed(*STEPS), "v1", "v2", progress_deadline_abort=True)
     scene.run_for(1000)
-    scene.set_fate(lambda _: Fate(gets_ready=False))
+    scene.set_fate(lambda _: PodBehavior(gets_ready=False))
     tell(scene, Promote, wait=599)
     assert phase(scene) == "Progressing"
     scene.run_for(2)
@@ -286,7 +286,7 @@ def test_steps_applied_in_a_pause_give_the_candidate_nothing(scene, strategy, bo
 
 def test_a_pause_after_the_last_step_keeps_the_weight_where_it_is(scene):
     release(scene, routed(Step(25), HOLD), "v1", "v2")
-    scene.set_fate(lambda _: Fate(starts_after=8))
+    scene.set_fate(lambda _: PodBehavior(starts_after=8))
     tell(scene, Promote, wait=1)
     tell(scene, Pause, paused=True, wait=60)
     assert traffic(scene) == {"v1": 75, "v2": 25}
@@ -349,7 +349,7 @@ def test_a_service_is_held_by_one_rollout_until_that_lets_go(scene):
 def test_no_version_moves_on_while_its_service_is_missing(scene):
     for version in ("v1", "v2"):
         assert scene.apply(rollout(BlueGreen("web"), version=version), wait=60).warnings
-    assert "waiting for Service/web" in standing(family(scene)).message
+    assert "waiting for Service/web" in rollout_phase(rollout_state(scene)).message
     scene.apply(service())
     assert traffic(scene) == {"v2": 100}
 
@@ -365,7 +365,7 @@ def test_status_is_never_about_the_revision_before(scene):
 @pytest.mark.parametrize("name", STRATEGIES)
 def test_limits_hold_and_traffic_has_pods_at_every_commit_whatever_happens(scene, name, seed):
     strategy, chance = STRATEGIES[name], random.Random(seed)
-    scene.set_fate(lambda pod: Fate(starts_after=int(pod.uid, 16) % 7 / 3))
+    scene.set_fate(lambda pod: PodBehavior(starts_after=int(pod.uid, 16) % 7 / 3))
     release(scene, strategy, "v1", replicas=None)
     scene.scale("ro/web", 6, wait=10)
     since, ref = scene.world.position, scene.get("ro/web").ref
@@ -383,7 +383,7 @@ def test_limits_hold_and_traffic_has_pods_at_every_commit_whatever_happens(scene
         scene.run_for(chance.choice([0.3, 1, 6, 25]))
     scene.command(Promote, ref, full=True)
     scene.run_for(90)
-    last = family(scene)
+    last = rollout_state(scene)
     assert (phase(scene), len(scene.all("pods"))) == ("Healthy", last.replicas)
 
     before = last = None

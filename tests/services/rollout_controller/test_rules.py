@@ -3,7 +3,7 @@ from msgspec.structs import replace
 from tests.support.documents import launch_configuration, replica_set
 from tidelog.services.rollout_controller.rules import decide
 from tidelog.shared.model.events.registry import Deleted
-from tidelog.shared.model.log.inputs import Look
+from tidelog.shared.model.log.inputs import Reconcile
 from tidelog.shared.model.world import World
 
 
@@ -12,6 +12,6 @@ def test_a_replica_set_is_deleted_only_when_its_owner_is_gone_whatever_the_owner
     (group,), (owner,) = scene.all("rs"), scene.all("lc")
     world = World()
     world.put(replace(group, owner=owner.ref))
-    assert [type(event) for event in decide(world, Look(owner.uid), 0).events] == [Deleted]
+    assert [type(event) for event in decide(world, Reconcile(owner.uid), 0).events] == [Deleted]
     world.put(owner)
-    assert not decide(world, Look(owner.uid), 0).events
+    assert not decide(world, Reconcile(owner.uid), 0).events

@@ -135,6 +135,6 @@ async def test_the_late_answer_to_a_cancelled_request_goes_to_no_other(nats):
 async def test_an_error_names_the_server_but_not_the_password():
     url = f"nats://user:hunter2@127.0.0.1:{pick_port()}"
     with pytest.raises(Unavailable, match="is not reachable") as error:
-        async with connect(url, name="test", patience=0.2):
+        async with connect(url, name="test", timeout=0.2):
             pass
     assert "hunter2" not in str(error.value)

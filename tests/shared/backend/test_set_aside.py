@@ -34,7 +34,7 @@ class RottingLog(MemoryLog):
 
 async def with_three_sets(backend):
     stored = RottingLog()
-    backend = replace(backend, log=set_aside.MendedLog(stored))
+    backend = replace(backend, log=set_aside.SetAsideLog(stored))
     async with running(backend):
         for name in "abc":
             await send_command(backend.bus, apply(name, replica_set(name=name)))
@@ -105,7 +105,7 @@ async def test_a_service_that_had_read_the_commit_starts_over_so_that_all_agree(
     await mend(backend)
     with pytest.raises(Damaged, match="sets aside #3") as stopped:
         await following
-    assert await set_aside.settles(backend.log, stopped.value.position)
+    assert await set_aside.is_resolved(backend.log, stopped.value.position)
 
 
 @in_virtual_time
@@ -113,4 +113,7 @@ async def test_a_halted_service_waits_until_its_own_record_is_set_aside(backend)
     backend, stored = await with_three_sets(backend)
     first, second = [await stored.append(writer, b"?", 0) for writer in "xy"]
     await set_aside.set_aside(backend.log, (await find_unreadable(backend.log, "user"))[1:], 0)
-    assert [await set_aside.settles(backend.log, each) for each in (first, second)] == [False, True]
+    assert [await set_aside.is_resolved(backend.log, each) for each in (first, second)] == [
+        False,
+        True,
+    ]

@@ -168,7 +168,7 @@ def test_step_and_tracking_policies_and_schedules_carry_over():
         )
     )
     assert specs["Step"].step_adjustments[0].scaling_adjustment == 2
-    assert specs["Track"].aims[0].selector.match_labels == {"a": "b"}
+    assert specs["Track"].metric_targets[0].selector.match_labels == {"a": "b"}
     assert (specs["Night"].target, specs["Night"].min_size) == (GROUP, 0)
 
 

@@ -9,8 +9,8 @@ from tests.support.manifests import (
     tracking_policy,
     warning,
 )
-from tidelog.shared.model.scaling.autoscaler import USUAL_BEHAVIOR
-from tidelog.shared.model.scaling.metric_targets import Aim, Rate
+from tidelog.shared.model.scaling.autoscaler import DEFAULT_BEHAVIOR
+from tidelog.shared.model.scaling.metric_targets import MetricTarget, Rate
 
 CPU = {"predefinedMetricSpecification": {"predefinedMetricType": "ASGAverageCPUUtilization"}}
 WEB = {"kind": "Deployment", "name": "web"}
@@ -26,7 +26,7 @@ def metric(kind, **source):
 
 def test_either_version_of_an_hpa_defaults_to_cpu():
     assert document(old()) == document(hpa())
-    assert document(hpa()).spec.metrics == (Aim("Resource", "cpu", "Utilization", 80),)
+    assert document(hpa()).spec.metrics == (MetricTarget("Resource", "cpu", "Utilization", 80),)
     assert document(old(targetCPUUtilizationPercentage=50)).spec.metrics[0].target == 50
 
 
@@ -46,9 +46,15 @@ def test_an_hpa_is_skipped_with_the_kind_that_it_scales(version, kind):
 
 
 def test_a_behavior_takes_the_usual_for_what_it_leaves_out():
-    assert document(hpa(behavior={})).spec.paces == USUAL_BEHAVIOR != document(hpa()).spec.paces
+    assert (
+        document(hpa(behavior={})).spec.scaling_behavior
+        == DEFAULT_BEHAVIOR
+        != document(hpa()).spec.scaling_behavior
+    )
     rates = [{"type": "Pods", "value": 1, "periodSeconds": 60}]
-    down = document(hpa(behavior={"scaleDown": {"policies": rates}})).spec.paces.scale_down
+    down = document(
+        hpa(behavior={"scaleDown": {"policies": rates}})
+    ).spec.scaling_behavior.scale_down
     assert (down.stabilization_window_seconds, down.policies) == (300, (Rate("Pods", 1, 60),))
 
 

@@ -16,7 +16,7 @@ from tidelog.shared.model.events.sizes import Scaled
 from tidelog.shared.model.fold import fold
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.commit import Commit, Damaged, seal, unseal
-from tidelog.shared.model.log.inputs import Look
+from tidelog.shared.model.log.inputs import Reconcile
 from tidelog.shared.model.workloads.group import Size
 from tidelog.shared.model.world import Head, World
 
@@ -27,7 +27,7 @@ SPEC = replica_set().spec
 def sealed(world, *events, previous=None):
     head = world.heads.get("writer", Head())
     previous = head.position if previous is None else previous
-    return seal(Commit("id", "0", "writer", previous, 0, 0, Look("1"), events), head.checksum)
+    return seal(Commit("id", "0", "writer", previous, 0, 0, Reconcile("1"), events), head.checksum)
 
 
 def given(*events):

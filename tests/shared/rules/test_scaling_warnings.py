@@ -15,7 +15,7 @@ from tests.support.documents import (
 from tidelog.cli.commands.check import check
 from tidelog.shared.messages.samples import Sample
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.scaling_warnings import advise
+from tidelog.shared.rules.scaling_warnings import find_scaling_warnings
 
 CPU = {
     "namespace": "AWS/EC2",
@@ -36,11 +36,11 @@ def seesaw(under, minimum=1, maximum=5, grow=1, shrink=-1, metric=CPU):
 
 
 def advice(*documents):
-    return [remark.message for remark in advise(documents, World())]
+    return [remark.message for remark in find_scaling_warnings(documents, World())]
 
 
 def test_a_flap_is_told_with_its_numbers():
-    [remark] = advise(seesaw(70), World())
+    [remark] = find_scaling_warnings(seesaw(70), World())
     assert (remark.document, remark.field) == (5, "spec.threshold")
     assert "80% on 1 pod (Alarm/high) becomes 40% on 2, under the 70% at which" in remark.message
 

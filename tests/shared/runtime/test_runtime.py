@@ -20,7 +20,7 @@ from tidelog.shared.model.events.groups import GroupBlocked
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.answers import Answer
 from tidelog.shared.model.log.commit import Damaged
-from tidelog.shared.model.log.inputs import AlarmReading, Apply, Document, Look
+from tidelog.shared.model.log.inputs import AlarmReading, Apply, Document, Reconcile
 from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.rules.decision import NO_RULES, Decision, Rules
 from tidelog.shared.runtime.client import NoAnswer, send_command, send_signal
@@ -182,7 +182,7 @@ async def test_a_copy_that_was_taken_over_stops_its_work_and_writes_nothing(back
         assert working == [second]
         assert first.health().problem == "standing by"
         with pytest.raises(NoAnswer, match=r"the registry service is not running\. Nothing was"):
-            await send_command(cut_off.bus, apply("1"), patience=0.5)
+            await send_command(cut_off.bus, apply("1"), timeout=0.5)
         assert await backend.log.end() == 2
 
 
@@ -332,7 +332,7 @@ async def test_only_the_newest_signal_counts(backend):
     taken = []
 
     def decide(world, given, now):
-        if not isinstance(given, Look):
+        if not isinstance(given, Reconcile):
             taken.append(given.time)
         return Decision()
 

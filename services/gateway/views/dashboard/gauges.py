@@ -7,17 +7,17 @@ from typing import Literal
 from msgspec import Struct
 
 from tidelog.services.gateway.http.errors import ApiError
-from tidelog.services.gateway.metric_queries import ask
+from tidelog.services.gateway.metric_queries import query_metrics
 from tidelog.shared.backend.interface import Bus
 from tidelog.shared.messages import metric_queries as q
-from tidelog.shared.messages.samples import OWN_NAMESPACE, as_seen_from, scoped
+from tidelog.shared.messages.samples import OWN_NAMESPACE, series_in_namespace, with_namespace
 from tidelog.shared.model.alarms.alarm import SIGNS, Alarm, BaseAlarm
 from tidelog.shared.model.alarms.composite import Composite
 from tidelog.shared.model.common.series import SeriesName
 from tidelog.shared.model.compute.pod_template import allowance
 from tidelog.shared.model.compute.template_lookup import template_of
 from tidelog.shared.model.scaling.autoscaler import Scaler
-from tidelog.shared.model.scaling.metric_targets import Aim
+from tidelog.shared.model.scaling.metric_targets import MetricTarget
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.world import World
@@ -75,9 +75,9 @@ async def gauges(bus: Bus, world: World, workload: Group | Deployment) -> list[G
     scalers = world.users(Scaler, workload)
     found = [*_alarm_gauges(alarms_of(world, scalers))]
     for scaler in scalers:
-        for aim in scaler.spec.aims:
-            gauge = await _target_gauge(bus, world, workload, aim)
-            gauge.thresholds.append(Threshold(scaler.name, "=", aim.target))
+        for metric in scaler.spec.metric_targets:
+            gauge = await _target_gauge(bus, world, workload, metric)
+            gauge.thresholds.append(Threshold(scaler.name, "=", metric.target))
             found.append(gauge)
     if found:
         return found
@@ -91,7 +91,7 @@ def _alarm_gauges(alarms: list[BaseAlarm]) -> Iterator[Gauge]:
     lines: dict[object, Gauge] = {}
     for alarm in alarms:
         if isinstance(alarm, Alarm):
-            spec, series = alarm.spec, as_seen_from(alarm.namespace, alarm.spec.series)
+            spec, series = alarm.spec, series_in_namespace(alarm.namespace, alarm.spec.series)
             period = _sum_period(spec.any_statistic, spec.period)
             unit = spec.unit or (
                 _UNITS.get(series.name) if series.namespace == OWN_NAMESPACE else None
@@ -103,41 +103,45 @@ def _alarm_gauges(alarms: list[BaseAlarm]) -> Iterator[Gauge]:
     yield from lines.values()
 
 
-async def _target_gauge(bus: Bus, world: World, workload: Group | Deployment, aim: Aim) -> Gauge:
-    if aim.basis == "Utilization":
-        capacity = _pod_capacity(world, workload, aim)
-        series = [_workload_series(workload, aim.name)] if capacity else []
-        return Gauge(aim.name, series, unit="Percent", scale=100 / (capacity or 1))
-    if aim.is_resource:
-        return Gauge(aim.name, [_workload_series(workload, aim.name)], unit=_UNITS[aim.name])
-    if aim.is_per_pod and aim.name in _TOTALS:
-        return Gauge(aim.name, _service_series(world, workload, aim.name), per_pod=True)
-    if aim.is_per_pod:
-        return Gauge(aim.name, await _pod_series(bus, workload, aim.name), combine="Average")
-    if aim.namespace:
-        named = SeriesName(aim.namespace, aim.name, aim.selector.match_labels, aim.unit)
-        series = [as_seen_from(workload.namespace, named)]
+async def _target_gauge(
+    bus: Bus, world: World, workload: Group | Deployment, metric: MetricTarget
+) -> Gauge:
+    if metric.basis == "Utilization":
+        capacity = _pod_capacity(world, workload, metric)
+        series = [_workload_series(workload, metric.name)] if capacity else []
+        return Gauge(metric.name, series, unit="Percent", scale=100 / (capacity or 1))
+    if metric.is_resource:
+        return Gauge(
+            metric.name, [_workload_series(workload, metric.name)], unit=_UNITS[metric.name]
+        )
+    if metric.is_per_pod and metric.name in _TOTALS:
+        return Gauge(metric.name, _service_series(world, workload, metric.name), per_pod=True)
+    if metric.is_per_pod:
+        return Gauge(metric.name, await _pod_series(bus, workload, metric.name), combine="Average")
+    if metric.namespace:
+        named = SeriesName(metric.namespace, metric.name, metric.selector.match_labels, metric.unit)
+        series = [series_in_namespace(workload.namespace, named)]
     else:
         series = [
-            s for s in await _live_series(bus, aim.name) if aim.selector.matches(s.dimensions)
+            s for s in await _live_series(bus, metric.name) if metric.selector.matches(s.dimensions)
         ]
     return Gauge(
-        aim.name,
+        metric.name,
         series[:_MAX_SERIES],
-        aim.statistic,
-        unit=aim.unit,
-        per_pod=aim.basis == "AverageValue",
-        period=_sum_period(aim.statistic, aim.period),
+        metric.statistic,
+        unit=metric.unit,
+        per_pod=metric.basis == "AverageValue",
+        period=_sum_period(metric.statistic, metric.period),
     )
 
 
-def _pod_capacity(world: World, workload: Group | Deployment, aim: Aim) -> float:
+def _pod_capacity(world: World, workload: Group | Deployment, metric: MetricTarget) -> float:
     """The request or limit that counts as 100% utilization of one pod."""
     template = template_of(world, workload)
     containers = template.spec.containers if template else ()
-    if aim.of_limit:
-        return allowance(containers, aim.name)
-    return float(sum(container.resources.request(aim.name) for container in containers))
+    if metric.of_limit:
+        return allowance(containers, metric.name)
+    return float(sum(container.resources.request(metric.name) for container in containers))
 
 
 async def _pod_series(bus: Bus, workload: Group | Deployment, name: str) -> list[SeriesName]:
@@ -150,19 +154,21 @@ async def _pod_series(bus: Bus, workload: Group | Deployment, name: str) -> list
 
 def _service_series(world: World, workload: Group | Deployment, name: str) -> list[SeriesName]:
     return [
-        SeriesName(OWN_NAMESPACE, name, scoped({"service": service.name}, workload.namespace))
+        SeriesName(
+            OWN_NAMESPACE, name, with_namespace({"service": service.name}, workload.namespace)
+        )
         for service in services_of(world, workload)[:_MAX_SERIES]
     ]
 
 
 def _workload_series(workload: Group | Deployment, name: str) -> SeriesName:
-    dimensions = scoped({"workload": str(workload.ref)}, workload.namespace)
+    dimensions = with_namespace({"workload": str(workload.ref)}, workload.namespace)
     return SeriesName(OWN_NAMESPACE, name, dimensions)
 
 
 async def _live_series(bus: Bus, name: str) -> list[SeriesName]:
     with suppress(ApiError):
-        found = await ask(bus, q.ListSeries(name=name), q.SeriesList, _TIMEOUT_SECONDS)
+        found = await query_metrics(bus, q.ListSeries(name=name), q.SeriesList, _TIMEOUT_SECONDS)
         return [each.series for each in found.items]
     return []
 

@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tidelog.services.gateway.views import rollout_progress
 from tidelog.services.gateway.views.dashboard.decisions import Told
-from tidelog.services.gateway.views.kinds import rollout as rollouts
 from tidelog.services.gateway.views.kinds.pod import explanation, is_lost
 from tidelog.services.gateway.views.kinds.workload import Counts, counts, held_back
 from tidelog.services.replay.past import Moment
@@ -19,7 +19,7 @@ from tidelog.shared.model.scaling.autoscaler import Scaler
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.rollout_state import Family
+from tidelog.shared.rules.rollout_state import RolloutState
 from tidelog.shared.rules.scale_to_zero import bounds_of, can_wake
 
 Health = Literal["Healthy", "Progressing", "Paused", "Degraded", "Asleep", "Stopped"]
@@ -88,7 +88,7 @@ class Overview(Struct, rename="camel"):
 def overview(moment: Moment, decisions: list[Told]) -> Overview:
     world, now = moment.world, moment.now
     top_level = [workload for workload in world.all(Workload) if not workload.owner]
-    families = {w.uid: Family(world, w, now) for w in top_level if isinstance(w, Deployment)}
+    families = {w.uid: RolloutState(world, w, now) for w in top_level if isinstance(w, Deployment)}
     changing = (
         f for f in families.values() if f.deployment.rolled_out not in {0, f.deployment.revision}
     )
@@ -97,20 +97,22 @@ def overview(moment: Moment, decisions: list[Told]) -> Overview:
         time=timestamp(now, "milliseconds"),
         workloads=[workload_row(world, each, now, families.get(each.uid)) for each in top_level],
         alarms=[alarm_row(alarm) for alarm in world.all(BaseAlarm)],
-        rollouts=[rollout_row(family) for family in changing],
+        rollouts=[rollout_row(rollout_state) for rollout_state in changing],
         hosts=[_host_row(world, host) for host in world.all(Host)],
         decisions=decisions,
     )
 
 
 def workload_row(
-    world: World, workload: Workload, now: float, family: Family | None
+    world: World, workload: Workload, now: float, rollout_state: RolloutState | None
 ) -> WorkloadRow:
     pods, scalers = counts(world, workload, now), world.users(Scaler, workload)
     bounds = [(workload.size.minimum, workload.size.maximum)]
     # Only the bounds of HPAs and target tracking policies are shown, and not in a dry run.
-    bounds += (bounds_of(s, workload) for s in scalers if s.spec.aims and not s.is_shadow)
-    unhealthy = _failure_or_rollout(world, workload, pods, family)
+    bounds += (
+        bounds_of(s, workload) for s in scalers if s.spec.metric_targets and not s.is_dry_run
+    )
+    unhealthy = _failure_or_rollout(world, workload, pods, rollout_state)
     health, message = unhealthy or _health_by_size(workload, scalers, pods.ready)
     return WorkloadRow(
         ref=workload.ref,
@@ -125,11 +127,11 @@ def workload_row(
 
 
 def _failure_or_rollout(
-    world: World, workload: Workload, pods: Counts, family: Family | None
+    world: World, workload: Workload, pods: Counts, rollout_state: RolloutState | None
 ) -> tuple[Health, str] | None:
     rollout = None
-    if family:
-        rollout = rollouts.standing(family)
+    if rollout_state:
+        rollout = rollout_progress.rollout_phase(rollout_state)
         if rollout.phase == "Degraded":
             return rollout
     if blocked := held_back(world, workload):
@@ -168,18 +170,21 @@ def alarm_row(alarm: BaseAlarm) -> AlarmRow:
     return AlarmRow(alarm.ref, alarm.state, rule, alarm.reason, since, alarm.because)
 
 
-def rollout_row(family: Family) -> RolloutRow:
-    phase, message = rollouts.standing(family)
+def rollout_row(rollout_state: RolloutState) -> RolloutRow:
+    phase, message = rollout_progress.rollout_phase(rollout_state)
     return RolloutRow(
-        ref=family.deployment.ref,
+        ref=rollout_state.deployment.ref,
         phase=phase,
         message=message,
-        revision=family.deployment.revision,
-        strategy=rollouts.strategy_name(family),
-        steps=[RolloutStep(state, words) for _, state, words in rollouts.step_rows(family)],
-        weight=100 * rollouts.actual_weight(family) / family.strategy.out_of,
-        under_way=family.under_way and family.candidate is not None,
-        aborted=family.stays_aborted,
+        revision=rollout_state.deployment.revision,
+        strategy=rollout_progress.strategy_name(rollout_state),
+        steps=[
+            RolloutStep(state, words)
+            for _, state, words in rollout_progress.step_rows(rollout_state)
+        ],
+        weight=100 * rollout_progress.actual_weight(rollout_state) / rollout_state.strategy.out_of,
+        under_way=rollout_state.under_way and rollout_state.candidate is not None,
+        aborted=rollout_state.stays_aborted,
     )
 
 

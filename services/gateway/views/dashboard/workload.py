@@ -16,7 +16,7 @@ from tidelog.services.gateway.views.dashboard.overview import (
 from tidelog.services.gateway.views.kinds.pod import explanation, is_ready, summary
 from tidelog.services.gateway.views.why_not import findings
 from tidelog.services.replay.past import Moment
-from tidelog.shared.messages.samples import scoped
+from tidelog.shared.messages.samples import with_namespace
 from tidelog.shared.model.base import EventId, Labels, Resource
 from tidelog.shared.model.common.formatting import timestamp
 from tidelog.shared.model.compute.pod import Pod
@@ -26,7 +26,7 @@ from tidelog.shared.model.scaling.autoscaler import Scaler
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.rollout_state import Family
+from tidelog.shared.rules.rollout_state import RolloutState
 from tidelog.shared.rules.scale_to_zero import services_of
 
 _MAX_PODS = 200
@@ -91,11 +91,11 @@ def workload_page(
     moment: Moment, workload: Group | Deployment, scalers: list[Resource], gauges: list[Gauge]
 ) -> WorkloadPage:
     world, now = moment.world, moment.now
-    family = Family(world, workload, now) if isinstance(workload, Deployment) else None
+    state = RolloutState(world, workload, now) if isinstance(workload, Deployment) else None
     return WorkloadPage(
         position=world.position,
         time=timestamp(now, "milliseconds"),
-        workload=workload_row(world, workload, now, family),
+        workload=workload_row(world, workload, now, state),
         labels=workload.labels,
         gauges=gauges,
         alarms=list(map(alarm_row, alarms_of(world, world.users(Scaler, workload)))),
@@ -103,29 +103,29 @@ def workload_page(
             Remark(str(found.about.ref), found.message, found.obstacle)
             for found in findings(moment, workload, scalers)
         ],
-        versions=_revisions(family) if family else _templates(world, workload),
-        rollout=rollout_row(family) if family else None,
+        versions=_revisions(state) if state else _templates(world, workload),
+        rollout=rollout_row(state) if state else None,
         analyses=[
             AnalysisRow(run.name, run.phase, run.summary)
-            for key, run in (family.runs if family else {}).items()
-            if family and key.startswith(f"{family.deployment.revision}-")
+            for key, run in (state.runs if state else {}).items()
+            if state and key.startswith(f"{state.deployment.revision}-")
         ],
     )
 
 
-def _revisions(family: Family) -> list[VersionRow]:
-    world, deployment, rows = family.world, family.deployment, []
-    services = [*family.strategy.services.values()]
+def _revisions(state: RolloutState) -> list[VersionRow]:
+    world, deployment, rows = state.world, state.deployment, []
+    services = [*state.strategy.services.values()]
     services += (service.name for service in services_of(world, deployment))
-    for version in sorted(family.versions, key=lambda version: -version.revision.number):
-        role: Role = "stable" if version is family.stable else "old"
-        if version is family.latest and role == "old":
-            role = "aborted" if family.aborted else "new"
+    for version in sorted(state.versions, key=lambda version: -version.revision.number):
+        role: Role = "stable" if version is state.stable else "old"
+        if version is state.latest and role == "old":
+            role = "aborted" if state.aborted else "new"
         row = _version(world, version.group.spec.template, role, version.pods)
         row.revision, row.change_cause = version.revision.number, version.revision.change_cause
         if services:
             dimensions = {"service": services[0], "version": version.hash}
-            row.traffic = scoped(dimensions, deployment.namespace)
+            row.traffic = with_namespace(dimensions, deployment.namespace)
         rows.append(row)
     return rows
 

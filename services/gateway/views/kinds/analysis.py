@@ -34,7 +34,7 @@ class AnalysisRunView(View[AnalysisRun]):
                 "startedAt": timestamp(run.created),
                 "completedAt": run.ended and timestamp(run.ended),
                 "metricResults": [
-                    _result(run, check, progress) for check, progress in run.standings
+                    _result(run, check, progress) for check, progress in run.metric_progress
                 ],
             }
         )
@@ -115,7 +115,7 @@ def _measurement(measurement: Measurement) -> Json:
 
 def _run_metrics(run: AnalysisRun, now: Instant) -> Page:
     lines: Page = []
-    for check, progress in run.standings:
+    for check, progress in run.metric_progress:
         rows = (
             (each.verdict, age(now - each.time), each.message) for each in progress.measurements
         )

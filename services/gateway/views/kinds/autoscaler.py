@@ -13,7 +13,11 @@ from tidelog.shared.model.common.quantity import as_quantity
 from tidelog.shared.model.events.sizes import Held, WouldScale
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.scaling.autoscaler import Autoscaler, Scaler
-from tidelog.shared.model.scaling.metric_targets import PASS_SECONDS, Aim, Pace
+from tidelog.shared.model.scaling.metric_targets import (
+    SYNC_PERIOD_SECONDS,
+    MetricTarget,
+    ScalingRules,
+)
 from tidelog.shared.model.scaling.policy import Policy, PolicySpec
 from tidelog.shared.model.scaling.steps_and_reasons import (
     Bounded,
@@ -45,10 +49,12 @@ class ScalerView(View[S]):
         world, scaler, now = self.world, self.resource, self.now
         last = scaler.scaled_at and timestamp(scaler.scaled_at)
         shown = without_blanks({"lastScaleTime": last, "heldFor": scaler.held_for})
-        if not scaler.spec.aims:
+        if not scaler.spec.metric_targets:
             return shown
         current, desired = _replicas(world, scaler)
-        tracked = (step for aim in scaler.spec.aims if (step := _tracked(scaler, aim)))
+        tracked = (
+            step for metric in scaler.spec.metric_targets if (step := _tracked(scaler, metric))
+        )
         return shown | {
             "currentReplicas": current,
             "desiredReplicas": desired,
@@ -62,9 +68,9 @@ class ScalerView(View[S]):
 
     def page(self) -> Page:
         scaler, lines = self.resource, self.spec_lines()
-        if scaler.is_shadow:
+        if scaler.is_dry_run:
             lines.append(field("Dry Run", "it records what it would do, and does nothing"))
-        if scaler.spec.aims:
+        if scaler.spec.metric_targets:
             rows = conditions(self.world, scaler, self.now)
             lines += listed("Working", map(str, scaler.live.steps if scaler.live else ()))
             lines += table("Conditions", ("Type", "Status", "Reason", "Message"), rows)
@@ -84,7 +90,7 @@ class ScalerView(View[S]):
     def target_findings(self, target: Workload, history: History) -> Iterator[Finding]:
         """Why it does not resize a target that exists."""
         scaler = self.resource
-        if scaler.is_shadow:
+        if scaler.is_dry_run:
             yield Finding(scaler, "DryRun", "Is in a dry run: it only records what it would do.")
         _, maximum = bounds_of(scaler, target)
         if target.size.desired == maximum and maximum != target.size.maximum:
@@ -120,7 +126,7 @@ class HorizontalPodAutoscalerView(ScalerView[Autoscaler]):
             "MINPODS": scaler.bounds.minimum,
             "MAXPODS": scaler.bounds.maximum,
             "REPLICAS": current,
-        }, {"DRY-RUN": str(scaler.is_shadow).lower()}
+        }, {"DRY-RUN": str(scaler.is_dry_run).lower()}
 
     def spec_lines(self) -> Page:
         world, scaler = self.world, self.resource
@@ -131,35 +137,37 @@ class HorizontalPodAutoscalerView(ScalerView[Autoscaler]):
             field("Min replicas", scaler.bounds.minimum),
             field("Max replicas", scaler.bounds.maximum),
         ]
-        if paces := spec.behavior:
+        if scaling_behavior := spec.behavior:
             lines.append(["Behavior:"])
             lines += indent(
                 [
-                    *_behavior_lines("Scale Up", paces.scale_up),
-                    *_behavior_lines("Scale Down", paces.scale_down),
+                    *_behavior_lines("Scale Up", scaling_behavior.scale_up),
+                    *_behavior_lines("Scale Down", scaling_behavior.scale_down),
                 ]
             )
         return [*lines, field(f"{spec.target.kind} pods", f"{current} current / {desired} desired")]
 
 
 def summary(scaler: Scaler) -> str:
-    if isinstance(scaler, Policy) and not scaler.spec.aims:
+    if isinstance(scaler, Policy) and not scaler.spec.metric_targets:
         return adjustment_text(scaler.spec)
-    return ", ".join(_current_and_target(scaler, aim) for aim in scaler.spec.aims)
+    return ", ".join(_current_and_target(scaler, metric) for metric in scaler.spec.metric_targets)
 
 
-def _current_and_target(scaler: Scaler, aim: Aim) -> str:
-    text = f"{aim.name}: {_current(scaler, aim)}/{amount(aim, aim.target)}"
-    if aim.basis == "AverageValue" and not aim.is_per_pod:
+def _current_and_target(scaler: Scaler, metric: MetricTarget) -> str:
+    text = f"{metric.name}: {_current(scaler, metric)}/{amount(metric, metric.target)}"
+    if metric.basis == "AverageValue" and not metric.is_per_pod:
         return f"{text} (avg)"
     return text
 
 
 def short_description(scaler: Scaler) -> str:
     """A short description, for its target's `describe` page."""
-    aims = ", ".join(f"{aim} at {amount(aim, aim.target)}" for aim in scaler.spec.aims)
+    metric_targets = ", ".join(
+        f"{metric} at {amount(metric, metric.target)}" for metric in scaler.spec.metric_targets
+    )
     name = scaler.name if isinstance(scaler, Policy) else scaler.ref
-    return f"{name} ({aims or summary(scaler)})"
+    return f"{name} ({metric_targets or summary(scaler)})"
 
 
 def adjustment_text(spec: PolicySpec) -> str:
@@ -173,17 +181,19 @@ def change_text(spec: PolicySpec, by: int) -> str:
     return f"{by:+}{'%' if spec.adjustment_type == 'PercentChangeInCapacity' else ''}"
 
 
-def _tracked(scaler: Scaler, aim: Aim) -> Tracked | None:
+def _tracked(scaler: Scaler, metric: MetricTarget) -> Tracked | None:
     steps = scaler.live.steps if scaler.live else ()
-    return next((step for step in steps if isinstance(step, Tracked) and step.aim == aim), None)
+    return next(
+        (step for step in steps if isinstance(step, Tracked) and step.metric == metric), None
+    )
 
 
-def _current(scaler: Scaler, aim: Aim) -> str:
-    tracked = _tracked(scaler, aim)
+def _current(scaler: Scaler, metric: MetricTarget) -> str:
+    tracked = _tracked(scaler, metric)
     if tracked:
-        return amount(aim, tracked.value)
+        return amount(metric, tracked.value)
     live = scaler.live
-    if live and aim.is_per_pod and not live.start and not live.barred:
+    if live and metric.is_per_pod and not live.start and not live.blocked_by:
         return "<asleep>"  # It has scaled to zero, so there are no pods to measure.
     return "<unknown>"
 
@@ -197,22 +207,25 @@ def _replicas(world: World, scaler: Scaler) -> tuple[int, int]:
     target = find_target(world, scaler)
     size = target.requested_size.desired if target else 0
     active = sum(pod.active for pod in world.pods_of(target)) if target else 0
-    desired = scaler.live.size if scaler.live and scaler.is_shadow else size
+    desired = scaler.live.size if scaler.live and scaler.is_dry_run else size
     return min(size, active), desired
 
 
 def _metric_status(step: Tracked) -> Json:
-    aim, figure = step.aim, as_quantity(round(step.value if step.each is None else step.each, 3))
-    current: Json = {"value" if aim.basis == "Value" else "averageValue": figure}
-    if aim.basis == "Utilization":
+    metric, figure = (
+        step.metric,
+        as_quantity(round(step.value if step.each is None else step.each, 3)),
+    )
+    current: Json = {"value" if metric.basis == "Value" else "averageValue": figure}
+    if metric.basis == "Utilization":
         current["averageUtilization"] = int(step.value)
-    names = {"name": aim.name} if aim.is_resource else {"metric": {"name": aim.name}}
-    source = without_blanks({**names, "container": aim.container, "current": current})
-    return {"type": aim.source, aim.source[0].lower() + aim.source[1:]: source}
+    names = {"name": metric.name} if metric.is_resource else {"metric": {"name": metric.name}}
+    source = without_blanks({**names, "container": metric.container, "current": current})
+    return {"type": metric.source, metric.source[0].lower() + metric.source[1:]: source}
 
 
 def no_reading(scaler: Scaler) -> str:
-    if scaler.asked:
+    if scaler.live_requested:
         return "there is no live reading. `tidelog status` shows whether metrics and policy run"
     return "this is the past, and only the readings that led to a decision are kept"
 
@@ -226,19 +239,24 @@ def conditions(world: World, scaler: Scaler, now: Instant) -> Iterator[Condition
     found = "AbleToScale", True, "SucceededGetScale", f"it has found {target}"
     if live is None:
         yield found
-        yield "ScalingActive", False if scaler.asked else "Unknown", "NoReading", no_reading(scaler)
+        yield (
+            "ScalingActive",
+            False if scaler.live_requested else "Unknown",
+            "NoReading",
+            no_reading(scaler),
+        )
         return
-    if live.barred:
+    if live.blocked_by:
         yield found
-        yield "ScalingActive", False, "ScalingDisabled", str(live.barred)
+        yield "ScalingActive", False, "ScalingDisabled", str(live.blocked_by)
         return
     failed = next((step for step in live.steps if isinstance(step, Unmeasured)), None)
-    if failed and live.wish == live.start:
+    if failed and live.recommendation == live.start:
         yield found
-        yield "ScalingActive", False, f"FailedGet{failed.aim.source}Metric", str(failed)
+        yield "ScalingActive", False, f"FailedGet{failed.metric.source}Metric", str(failed)
         return
-    just_scaled = scaler.scaled_at is not None and now - scaler.scaled_at < PASS_SECONDS
-    if live.size != live.start and scaler.is_shadow:
+    just_scaled = scaler.scaled_at is not None and now - scaler.scaled_at < SYNC_PERIOD_SECONDS
+    if live.size != live.start and scaler.is_dry_run:
         yield "AbleToScale", True, "DryRun", f"it would set the size to {live.size}"
     elif live.size != live.start or just_scaled:
         yield "AbleToScale", True, "SucceededRescale", f"it has set the size to {live.size}"
@@ -246,7 +264,7 @@ def conditions(world: World, scaler: Scaler, now: Instant) -> Iterator[Condition
         yield "AbleToScale", True, f"Scale{held.direction.title()}Stabilized", str(held)
     else:
         yield "AbleToScale", True, "ReadyForNewScale", "nothing holds it back"
-    if live.wish is not None:
+    if live.recommendation is not None:
         winner = [str(step) for step in live.steps if isinstance(step, Tracked)]
         yield "ScalingActive", True, "ValidMetricFound", winner[-1] if winner else "it is asleep"
         yield _scaling_limited(live.steps[-1] if live.steps else None)
@@ -264,32 +282,32 @@ def _scaling_limited(last: object) -> Condition:
 
 def metric_lines(scaler: Scaler) -> Page:
     lines = []
-    for aim in scaler.spec.aims:
-        name = f'"{aim.name}"' + (f" {{{aim.selector}}}" if str(aim.selector) else "")
-        if aim.is_resource:
-            within = f' of container "{aim.container}"' if aim.container else ""
-            whole = "limit" if aim.of_limit else "request"
-            share = f"  (as a percentage of {whole})" if aim.basis == "Utilization" else ""
-            name = f"resource {aim.name}{within} on pods{share}"
-        elif aim.is_per_pod:
+    for metric in scaler.spec.metric_targets:
+        name = f'"{metric.name}"' + (f" {{{metric.selector}}}" if str(metric.selector) else "")
+        if metric.is_resource:
+            within = f' of container "{metric.container}"' if metric.container else ""
+            whole = "limit" if metric.of_limit else "request"
+            share = f"  (as a percentage of {whole})" if metric.basis == "Utilization" else ""
+            name = f"resource {metric.name}{within} on pods{share}"
+        elif metric.is_per_pod:
             name += " on pods"
         else:
-            name += " (target value)" if aim.basis == "Value" else " (target average value)"
-        tracked, current = _tracked(scaler, aim), _current(scaler, aim)
+            name += " (target value)" if metric.basis == "Value" else " (target average value)"
+        tracked, current = _tracked(scaler, metric), _current(scaler, metric)
         if tracked and tracked.each is not None:
-            current += f" ({resource_amount(aim.name, tracked.each)})"
-        lines.append(field(name, f"{current} / {amount(aim, aim.target)}"))
+            current += f" ({resource_amount(metric.name, tracked.each)})"
+        lines.append(field(name, f"{current} / {amount(metric, metric.target)}"))
     return [field("Metrics", "( current / target )"), *indent(lines)]
 
 
-def _behavior_lines(title: str, pace: Pace) -> Page:
+def _behavior_lines(title: str, scaling_rules: ScalingRules) -> Page:
     lines = [
-        f"Stabilization Window: {pace.stabilization_window_seconds:g} seconds",
-        f"Select Policy: {pace.select_policy}",
+        f"Stabilization Window: {scaling_rules.stabilization_window_seconds:g} seconds",
+        f"Select Policy: {scaling_rules.select_policy}",
         "Policies:",
         *(
             f"  - Type: {rate.type}  Value: {rate.value}  Period: {rate.period_seconds} seconds"
-            for rate in pace.policies
+            for rate in scaling_rules.policies
         ),
     ]
     return [[f"{title}:"], *indent([[line] for line in lines])]

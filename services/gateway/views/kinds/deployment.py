@@ -3,13 +3,6 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from tidelog.services.gateway.views.kinds.rollout import (
-    rollout_cells,
-    rollout_lines,
-    rollout_status,
-    standing,
-    strategy_name,
-)
 from tidelog.services.gateway.views.kinds.workload import (
     REVISION_PREFIXES,
     Counts,
@@ -17,23 +10,30 @@ from tidelog.services.gateway.views.kinds.workload import (
     counts,
 )
 from tidelog.services.gateway.views.page import Page, field
+from tidelog.services.gateway.views.rollout_progress import (
+    rollout_cells,
+    rollout_lines,
+    rollout_phase,
+    rollout_status,
+    strategy_name,
+)
 from tidelog.services.gateway.views.view import Cells, Finding, Json, condition
 from tidelog.services.replay.history import History
 from tidelog.shared.model.base import Labels
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.workloads.strategies import RollingUpdate
-from tidelog.shared.rules.rollout_state import Family
+from tidelog.shared.rules.rollout_state import RolloutState
 
 
 class DeploymentView(WorkloadView[Deployment]):
     @cached_property
-    def family(self) -> Family:
-        return Family(self.world, self.resource, self.now)
+    def rollout_state(self) -> RolloutState:
+        return RolloutState(self.world, self.resource, self.now)
 
     @property
     def updated_replicas(self) -> int:
-        return self.family.wanted.active if self.family.wanted else 0
+        return self.rollout_state.wanted.active if self.rollout_state.wanted else 0
 
     def annotations(self) -> Labels:
         deployment = self.resource
@@ -46,7 +46,7 @@ class DeploymentView(WorkloadView[Deployment]):
         return {
             "updatedReplicas": self.updated_replicas,
             "unavailableReplicas": self.pods.unavailable,
-            "conditions": [_available(self.resource, self.pods), _progressing(self.family)],
+            "conditions": [_available(self.resource, self.pods), _progressing(self.rollout_state)],
         }
 
     def row(self) -> tuple[Cells, Cells]:
@@ -57,7 +57,7 @@ class DeploymentView(WorkloadView[Deployment]):
         }, self.template_cells() | {"SELECTOR": self.resource.spec.selector}
 
     def page(self) -> Page:
-        newest = self.family.wanted.group if self.family.wanted else None
+        newest = self.rollout_state.wanted.group if self.rollout_state.wanted else None
         older = (g for g in self.world.children(Group, self.resource.uid) if g is not newest)
         return [
             *super().page(),
@@ -70,23 +70,23 @@ class DeploymentView(WorkloadView[Deployment]):
         return f"{group.name} ({pods.current}/{pods.desired} replicas created)"
 
     def replica_lines(self) -> Page:
-        pods, strategy = self.pods, self.family.strategy
+        pods, strategy = self.pods, self.rollout_state.strategy
         lines = [
             field(
                 "Replicas",
                 f"{pods.desired} desired | {self.updated_replicas} updated | {pods.current} total"
                 f" | {pods.available} available | {pods.unavailable} unavailable",
             ),
-            field("StrategyType", strategy_name(self.family)),
+            field("StrategyType", strategy_name(self.rollout_state)),
             field("MinReadySeconds", self.resource.spec.min_ready_seconds),
         ]
         if isinstance(strategy, RollingUpdate):
             limits = f"{strategy.max_unavailable} max unavailable, {strategy.max_surge} max surge"
             lines.append(field("RollingUpdateStrategy", limits))
-        return lines + rollout_lines(self.family)
+        return lines + rollout_lines(self.rollout_state)
 
     def why_not(self, history: History) -> Iterator[Finding]:
-        phase, message = standing(self.family)
+        phase, message = rollout_phase(self.rollout_state)
         if phase != "Healthy":
             obstacle = phase != "Progressing"
             yield Finding(self.resource, phase, f"Is {phase}: {message}.", obstacle)
@@ -95,11 +95,11 @@ class DeploymentView(WorkloadView[Deployment]):
 
 class RolloutView(DeploymentView):
     def extra_status(self) -> Json:
-        return rollout_status(self.family) | super().extra_status()
+        return rollout_status(self.rollout_state) | super().extra_status()
 
     def row(self) -> tuple[Cells, Cells]:
         cells, wide = super().row()
-        return cells | rollout_cells(self.family), wide
+        return cells | rollout_cells(self.rollout_state), wide
 
 
 def _available(deployment: Deployment, pods: Counts) -> Json:
@@ -108,13 +108,13 @@ def _available(deployment: Deployment, pods: Counts) -> Json:
     return condition("Available", enough, reason)
 
 
-def _progressing(family: Family) -> Json:
-    kind, (phase, message) = family.deployment.kind, standing(family)
+def _progressing(rollout: RolloutState) -> Json:
+    kind, (phase, message) = rollout.deployment.kind, rollout_phase(rollout)
     if phase == "Degraded":
-        reason = "ProgressDeadlineExceeded" if family.progress.stalled else "RolloutAborted"
+        reason = "ProgressDeadlineExceeded" if rollout.progress.stalled else "RolloutAborted"
         return condition("Progressing", is_true=False, reason=reason, message=message)
-    if phase == "Paused" or family.spec.paused:
+    if phase == "Paused" or rollout.spec.paused:
         return condition("Progressing", is_true=None, reason=f"{kind}Paused", message=message)
-    done = family.is_current and family.finished
+    done = rollout.is_current and rollout.finished
     reason = "NewReplicaSetAvailable" if done else "ReplicaSetUpdated"
     return condition("Progressing", is_true=True, reason=reason, message=message)

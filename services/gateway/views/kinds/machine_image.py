@@ -10,7 +10,7 @@ from tidelog.services.gateway.views.view import Cells, Json, View
 from tidelog.shared.model.base import Resource
 from tidelog.shared.model.common.formatting import count
 from tidelog.shared.model.compute.machine_image import MachineImage, MachineSpec
-from tidelog.shared.model.compute.template_lookup import configured, template_of
+from tidelog.shared.model.compute.template_lookup import resolve_launch_configuration, template_of
 from tidelog.shared.model.workloads.group import Group, LaunchConfiguration
 
 T = TypeVar("T", bound=LaunchConfiguration | MachineImage)
@@ -49,10 +49,10 @@ class LaunchConfigurationView(TemplateSourceView[LaunchConfiguration]):
         spec = self.resource.spec
         if not isinstance(spec, MachineSpec):
             return []
-        image = configured(self.world, self.resource).image
+        image = resolve_launch_configuration(self.world, self.resource).image
         return [
             field("Image Id", spec.image_id),
-            field("Runs", image.ref if image else spec.lack),
+            field("Runs", image.ref if image else spec.missing_image_message),
             *optional("Instance Type", spec.instance_type),
             *optional("User Data", spec.user_data and count(len(spec.user_data), "byte")),
             *optional("User Data Secret", spec.user_data_secret_name),
@@ -62,4 +62,8 @@ class LaunchConfigurationView(TemplateSourceView[LaunchConfiguration]):
 class MachineImageView(TemplateSourceView[MachineImage]):
     def users(self) -> Sequence[Resource]:
         candidates = self.world.users(LaunchConfiguration, self.resource)
-        return [each for each in candidates if configured(self.world, each).image == self.resource]
+        return [
+            each
+            for each in candidates
+            if resolve_launch_configuration(self.world, each).image == self.resource
+        ]

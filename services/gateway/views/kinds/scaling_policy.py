@@ -30,7 +30,7 @@ class ScalingPolicyView(ScalerView[Policy]):
         return {"TARGET": spec.target, "ADJUSTMENT": summary(policy)}, {
             "COOLDOWN": None if spec.cooldown is None else duration(spec.cooldown),
             "ENABLED": str(spec.enabled).lower(),
-            "DRY-RUN": str(policy.is_shadow).lower(),
+            "DRY-RUN": str(policy.is_dry_run).lower(),
         }
 
     def spec_lines(self) -> Page:
@@ -43,8 +43,8 @@ class ScalingPolicyView(ScalerView[Policy]):
             ),
             field("Type", spec.policy_type),
         ]
-        if spec.aims:
-            pace = spec.paces.scale_down
+        if spec.metric_targets:
+            pace = spec.scaling_behavior.scale_down
             window = f"after {duration(pace.stabilization_window_seconds)} below the target"
             scale_in = "disabled" if pace.select_policy == "Disabled" else window
             lines += [*metric_lines(policy), field("Scale In", scale_in)]
@@ -69,7 +69,7 @@ class ScalingPolicyView(ScalerView[Policy]):
                 "the target's" if wait is None else duration(wait),
             ),
             field("Enabled", spec.enabled),
-            *([] if spec.aims else listed("Alarms", alarms)),
+            *([] if spec.metric_targets else listed("Alarms", alarms)),
         ]
 
     def target_findings(self, target: Workload, history: History) -> Iterator[Finding]:
@@ -80,7 +80,7 @@ class ScalingPolicyView(ScalerView[Policy]):
 
     def trigger_findings(self, history: History) -> Iterator[Finding]:
         """Alarms trigger a simple or step policy, and metrics a target tracking one."""
-        if self.resource.spec.aims:
+        if self.resource.spec.metric_targets:
             yield from super().trigger_findings(history)
         else:
             yield from _alarm_findings(self.world, self.resource)

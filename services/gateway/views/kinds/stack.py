@@ -7,7 +7,6 @@ from tidelog.services.gateway.views.page import Page, field, optional, pairs, ta
 from tidelog.services.gateway.views.view import Cells, Json, View, without_blanks
 from tidelog.shared.model.base import Resource, Target
 from tidelog.shared.model.config.stack import LIVE, Member, Stack
-from tidelog.shared.model.kinds import known_by
 from tidelog.shared.model.network.service import Service
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
@@ -75,7 +74,7 @@ def _truncate(text: str) -> str:
 
 def _exists(world: World, stack: Stack, member: Member) -> bool:
     named = world.named(Resource, member.kind, stack.namespace, member.name)
-    return any(known_by(resource.spec) == member.target for resource in named)
+    return any(resource.spec.name_scope == member.target for resource in named)
 
 
 def _member_note(world: World, stack: Stack, member: Member) -> str:

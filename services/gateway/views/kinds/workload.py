@@ -73,7 +73,7 @@ class WorkloadView(View[W]):
 
     def status(self) -> Json:
         world, workload = self.world, self.resource
-        cooldown_ends = workload.cools_until(self.now)
+        cooldown_ends = workload.cooldown_until(self.now)
         status: Json = {
             "replicas": self.pods.current,
             "readyReplicas": self.pods.ready,
@@ -95,7 +95,7 @@ class WorkloadView(View[W]):
 
     def page(self) -> Page:
         world, workload = self.world, self.resource
-        template, cooldown_ends = template_of(world, workload), workload.cools_until(self.now)
+        template, cooldown_ends = template_of(world, workload), workload.cooldown_until(self.now)
         policies = map(autoscaler.short_description, self.scalers(world, workload))
         return [
             *optional("Selector", workload.spec.selector),
@@ -160,7 +160,7 @@ def _group_findings(world: World, workload: Workload) -> Iterator[Finding]:
 def _cooldown_findings(world: World, workload: Workload, now: Instant) -> Iterator[Finding]:
     policies = world.users(Policy, workload)
     if any(policy.spec.policy_type == "SimpleScaling" for policy in policies):
-        if workload.cools_until(now):
+        if workload.cooldown_until(now):
             message = f"Simple policies are cooling down until {timestamp(workload.cooldown_ends)}."
             yield Finding(workload, "CoolingDown", message)
         elif workload.activity:

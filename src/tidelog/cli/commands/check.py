@@ -8,7 +8,7 @@ from tidelog.shared.manifests.kinds.table import to_manifest
 from tidelog.shared.model.common.formatting import count
 from tidelog.shared.model.config.resources import SettingsSpec
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.scaling_warnings import advise
+from tidelog.shared.rules.scaling_warnings import find_scaling_warnings
 
 
 @click.command(cls=options.Verb)
@@ -41,7 +41,7 @@ def check(
         stack=stack,
         parameters=parameters,
     )
-    advice = () if manifests.errors else advise(manifests.documents, World())
+    advice = () if manifests.errors else find_scaling_warnings(manifests.documents, World())
     for warning in (*manifests.warnings, *map(manifests.locate, advice)):
         click.echo(f"Warning: {warning}", err=True)
     if manifests.errors:

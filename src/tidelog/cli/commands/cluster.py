@@ -35,11 +35,11 @@ def cluster(file: Path, addresses: list[str], peer_port: int, join_port: int) ->
     Example:
       tidelog cluster cluster.json 10.0.0.1 10.0.0.2 10.0.0.3
     """
-    from tidelog.local.hosts.cluster import write_charter
+    from tidelog.local.hosts.cluster import write_cluster_file
 
     if peer_port == join_port:
         raise click.UsageError("--peer-port and --join-port must differ.")
-    state = "Wrote" if write_charter(file, addresses, peer_port, join_port) else "Kept"
+    state = "Wrote" if write_cluster_file(file, addresses, peer_port, join_port) else "Kept"
     note(f"{state} {file}. Whoever has it can run code on every host.")
     note("Copy it to each machine, and run that machine's command there:")
     for address in addresses:

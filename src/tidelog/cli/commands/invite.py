@@ -19,8 +19,8 @@ def invite(output: str | None) -> None:
     from tidelog.local.hosts import certificates, joining
 
     home = Home.open().as_first_host()
-    profile, door = home.profile, home.door
-    if door is None:
+    profile, join_listener = home.profile, home.join_listener
+    if join_listener is None:
         raise Failure(
             "Tidelog listens only on loopback. First run `tidelog up --detach --address ADDRESS`, "
             "with an address of this machine that the other hosts can reach."
@@ -30,8 +30,8 @@ def invite(output: str | None) -> None:
     if is_loopback(profile.address):
         warn([f"{profile.address} is a loopback address here, so no other machine can reach it."])
     addresses = profile.cluster.nodes.values() if profile.cluster else [profile.address]
-    server = ",".join(endpoint(address, door.port) for address in addresses)
-    token = joining.token(door.password, certificates.authority(home))
+    server = ",".join(endpoint(address, join_listener.port) for address in addresses)
+    token = joining.token(join_listener.password, certificates.authority(home))
     command = shlex.join(["tidelog", "join", server, "--token", token])
     if output:
         print_data({"command": command, "server": server, "token": token}, output)

@@ -76,19 +76,19 @@ def join(
 
     log_only_errors()
     first = joining.read_token(sys.stdin.readline() if token == "-" else token, *server)  # noqa: S105
-    earlier = joining.earlier_home()
+    earlier = joining.joined_home()
     name = name or (earlier.profile.host if earlier else host_name(socket.gethostname()))
     route = joining.own_address(first)
     address = address or (earlier.profile.address if earlier else route)
     require_own(address)
-    first, warnings = joining.introduce(first, name, earlier)
+    first, warnings = joining.check_join(first, name, earlier)
     warn(warnings)
 
     home = Home.prepare()
     profile = replace(
         home.profile, host=name, first_host=first, router=router or home.profile.router
     )
-    control.change(home, profile.placed(address, zone, labels))
+    control.change(home, profile.with_location(address, zone, labels))
     control.start()
     say(f"Host {name} has joined, at {address}, with its home in {home.path}.")
     say("To bring it back after a reboot, see `tidelog systemd`.")

@@ -124,9 +124,9 @@ def run(
             raise click.UsageError(f"{program} runs alone, and without --supervise.")
     home = Home.prepare(nats_port=nats_port, api_port=api_port)
     if cluster_file:
-        from tidelog.local.hosts.cluster import enrol
+        from tidelog.local.hosts.cluster import configure_node
 
-        home = enrol(home, cluster_file, address)
+        home = configure_node(home, cluster_file, address)
     if NATS in names:
         _run_nats(home, listen)
 
@@ -136,12 +136,12 @@ def run(
         haproxy.supervise(home, ready_file)
         return
 
-    from tidelog.local.supervision.process import Setup, serve, serve_supervised
+    from tidelog.local.supervision.run_services import Setup, serve, serve_supervised
 
-    profile = home.profile.placed(address, zone, labels)
+    profile = home.profile.with_location(address, zone, labels)
     host = host or profile.host
     setup = Setup(
-        home.signed_in(nats_url),
+        home.with_credentials(nats_url),
         replace(Home(home.path, profile).agent, host=host),
         GatewayConfig(
             api_port or profile.api_port,
@@ -165,6 +165,6 @@ def _run_nats(home: Home, listen: str) -> None:
 
     # A second server would open the log's files before it found its port taken.
     require_free(home.profile.nats_port, "NATS", "TIDELOG_NATS_PORT")
-    if home.door:
+    if home.join_listener:
         keep_certificate_fresh(home)
     become_nats_server(find_nats_server(), home, listen, log_to_file=False)

@@ -69,9 +69,9 @@ async def _connect_and_set_aside(
     home = Home.open()
     if home.profile.first_host:
         raise Failure("this host does not store the log. Run the command on the first host.")
-    url = home.signed_in(os.environ.get("TIDELOG_NATS_URL"))
+    url = home.with_credentials(os.environ.get("TIDELOG_NATS_URL"))
     try:
-        async with connect(url, name="set-aside", patience=_CONNECT_SECONDS) as connection:
+        async with connect(url, name="set-aside", timeout=_CONNECT_SECONDS) as connection:
             return await _set_aside(await nats_backend(connection), positions, force=force)
     except (Unavailable, ConnectionEnded) as error:
         raise Failure(f"{error}. `tidelog up` starts NATS, even if services stop.") from None
@@ -105,7 +105,7 @@ async def _set_aside(
     chosen = [found.pop(position) for position in wanted]
     if chosen:
         # Later snapshots may include the record's effects, from when it was still readable.
-        for name in usable((await backend.snapshots.stock()).names):
+        for name in usable((await backend.snapshots.listing()).names):
             if name.position >= wanted[0]:
                 await backend.snapshots.drop(str(name))
         await records.set_aside(backend.log, chosen, round(backend.clock(), 3))

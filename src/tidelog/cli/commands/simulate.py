@@ -13,7 +13,7 @@ from tidelog.cli.terminal import Failure, warn
 from tidelog.services.replay.when import parse_duration_option
 
 if TYPE_CHECKING:
-    from tidelog.services.replay.simulation.demand import Name
+    from tidelog.services.replay.simulation.demand import WorkloadName
     from tidelog.services.replay.simulation.traces import Hints, Trace
     from tidelog.shared.model.common.series import SeriesName
 
@@ -159,14 +159,14 @@ def simulate(
     present(result, {"simulated": result}, title, report, output)
 
 
-def _workload(word: str, namespace: str | None) -> "Name":
-    from tidelog.services.replay.simulation.demand import Name
+def _workload(word: str, namespace: str | None) -> "WorkloadName":
+    from tidelog.services.replay.simulation.demand import WorkloadName
     from tidelog.shared.model.base import Target
     from tidelog.shared.model.kinds import find_kind
 
     kind, _, name = options.one([word]).partition("/")
     try:
-        return Name(namespace or "default", Target(find_kind(kind).name, name))
+        return WorkloadName(namespace or "default", Target(find_kind(kind).name, name))
     except ValueError as error:
         raise click.UsageError(str(error)) from None
 

@@ -37,7 +37,7 @@ def status(output: str | None) -> None:
         for name, service in report["services"].items()
         if service.get("version") not in (None, "", VERSION)
     )
-    if home and (full := disk.shortage(home)):
+    if home and (full := disk.full_message(home)):
         warn([f"{full}. Free some space, and Tidelog resumes automatically."])
     problems = not_ready(report)
     problems |= {name: "" for name, node in report.get("nodes", {}).items() if node["lacks"]}
@@ -78,12 +78,12 @@ def _from_home(home: Home) -> Json:
 
 
 def _from_api() -> Json:
-    from tidelog.local.supervision.readiness import nothing_known, with_nats
+    from tidelog.local.supervision.readiness import status_while_down, with_nats
 
     try:
         return with_nats(Client(retry_seconds=0).get("status", {}, timeout=_TIMEOUT_SECONDS))
     except Failure as failure:
-        return nothing_known(GATEWAY, failure.message)
+        return status_while_down(GATEWAY, failure.message)
 
 
 def _print_parts(parts: dict[str, Json]) -> None:

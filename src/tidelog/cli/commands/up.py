@@ -73,10 +73,10 @@ def up(
         raise click.UsageError("with --detach, give --keep-pods to `down`.")
     home = Home.prepare(nats_port=nats_port, api_port=api_port)
     if cluster_file:
-        from tidelog.local.hosts.cluster import enrol
+        from tidelog.local.hosts.cluster import configure_node
 
-        home = enrol(home, cluster_file, address)
-    profile = home.profile.placed(address, zone, labels).with_door(join_port)
+        home = configure_node(home, cluster_file, address)
+    profile = home.profile.with_location(address, zone, labels).with_join_listener(join_port)
     if profile.cluster and https not in (None, "off") and not tls_certificate:
         from tidelog.local.programs.nats_server import keep_certificate_fresh
 
@@ -128,9 +128,9 @@ def _print_next_steps(home: Home, state: str, *, attached: bool) -> None:
     from tidelog.local.home.access import ApiAccess
 
     if home.profile.cluster:
-        from tidelog.local.hosts.cluster import awaited
+        from tidelog.local.hosts.cluster import missing_nodes
 
-        if absent := awaited(home):
+        if absent := missing_nodes(home):
             click.echo(f"{home.profile.host} is up, and waits for {' and '.join(absent)}.")
             return
     if not _becomes_ready_quickly(home):
@@ -146,7 +146,7 @@ def _print_next_steps(home: Home, state: str, *, attached: bool) -> None:
         f"{tidelog} get pods": "see it running",
         f"{tidelog} why KIND/NAME": "find out why it changed",
         f"{tidelog} env": "get the credential that publishes metrics",
-        **({f"{tidelog} invite": "add another host"} if home.door else {}),
+        **({f"{tidelog} invite": "add another host"} if home.join_listener else {}),
         "Ctrl-C" if attached else f"{tidelog} down": "stop Tidelog and its pods",
     }
     width = max(map(len, steps))

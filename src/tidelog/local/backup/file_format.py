@@ -12,7 +12,7 @@ from typing import IO
 import msgspec
 import zstandard
 
-from tidelog.local.home.profile import Door
+from tidelog.local.home.profile import JoinListener
 from tidelog.shared.model.base import Instant
 from tidelog.shared.version import VERSION
 
@@ -33,7 +33,7 @@ class Identity(msgspec.Struct, frozen=True):
     api_port: int
     token: str
     metrics_token: str
-    door: Door | None = msgspec.field(name="door")
+    join_listener: JoinListener | None = msgspec.field(name="door")
     authority: bytes | None
 
 

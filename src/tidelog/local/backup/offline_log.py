@@ -50,7 +50,7 @@ async def private_nats(home: Home, store: Path | None = None) -> AsyncIterator[C
         if store is None:
             await _copy_store(home, scratch)
         with _server(scratch, store) as url:
-            async with connect(url, name="reader", patience=_START_SECONDS) as connection:
+            async with connect(url, name="reader", timeout=_START_SECONDS) as connection:
                 yield connection
 
 

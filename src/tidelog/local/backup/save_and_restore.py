@@ -31,7 +31,7 @@ async def back_up(file: IO[bytes], nats_url: str | None) -> Counts:
     home: Home | None
     try:
         home = Home.open().as_first_host()
-        nats_url = home.signed_in(nats_url)
+        nats_url = home.with_credentials(nats_url)
     except NoHome:
         if not nats_url:
             raise
@@ -69,7 +69,7 @@ async def restore(
         home = Home.prepare().as_first_host()
         # An `up` waits for this lock, and so cannot open the same store.
         with exclusively(home.run_directory):
-            async with _if_running(home.signed_in(nats_url)) as running:
+            async with _if_running(home.with_credentials(nats_url)) as running:
                 if running:
                     if await has_log(running):
                         raise _already_has_log(f"The Tidelog whose NATS is at {running.address}")
@@ -107,7 +107,7 @@ async def _if_running(url: str) -> AsyncIterator[Connection | None]:
     async with AsyncExitStack() as stack:
         connection = None
         with suppress(Unavailable):
-            connecting = connect(url, name="backup", patience=_CONNECT_SECONDS)
+            connecting = connect(url, name="backup", timeout=_CONNECT_SECONDS)
             connection = await stack.enter_async_context(connecting)
         yield connection
 
@@ -121,7 +121,7 @@ def _require_empty(home: Home, nats_url: str | None) -> None:
         raise _already_has_log(f"The home in {home.path}")
     if home.profile.cluster:
         raise Unavailable("a cluster is restored while `tidelog run nats` runs on every node")
-    if home.profile.nats_password not in home.signed_in(nats_url):
+    if home.profile.nats_password not in home.with_credentials(nats_url):
         raise Unavailable(
             "the NATS that TIDELOG_NATS_URL names is not reachable. Start it, or unset that to "
             f"restore into {home.path}"
@@ -155,7 +155,7 @@ def _restore_identity(
         api_port=port(api_port, old.api_port, own.api_port),
         token=old.token,
         metrics_token=old.metrics_token,
-        door=old.door,
+        join_listener=old.join_listener,
     )
     if old.authority:
         write_privately(home.authority_file, old.authority)

@@ -7,7 +7,7 @@ from tidelog.local.home.folder import Home
 _LEAST_BYTES = 2**20
 
 
-def shortage(home: Home) -> str:
+def full_message(home: Home) -> str:
     """A message for the user if the disk is full, and otherwise an empty string."""
     if shutil.disk_usage(home.nats_directory).free >= _LEAST_BYTES:
         return ""

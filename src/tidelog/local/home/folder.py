@@ -16,7 +16,7 @@ from tidelog.local.home.profile import (
     FORMAT,
     METRICS_USER,
     NATS_USER,
-    Door,
+    JoinListener,
     Profile,
     Versioned,
     first_profile,
@@ -154,9 +154,9 @@ class Home:
         )
 
     @property
-    def door(self) -> Door | None:
+    def join_listener(self) -> JoinListener | None:
         """The listener for joining hosts. None while this host has only a loopback address."""
-        return None if self.profile.address == LOOPBACK else self.profile.door
+        return None if self.profile.address == LOOPBACK else self.profile.join_listener
 
     @property
     def authority(self) -> str | None:
@@ -187,7 +187,7 @@ class Home:
     def api_url(self) -> str:
         return f"http://{LOOPBACK}:{self.profile.api_port}"
 
-    def signed_in(self, nats_url: str | None) -> str:
+    def with_credentials(self, nats_url: str | None) -> str:
         """A NATS URL, with this home's credential if it has none. With no URL, the home's own."""
         if not nats_url:
             return self.nats_url

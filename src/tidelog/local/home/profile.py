@@ -30,7 +30,7 @@ Credential = Annotated[str, msgspec.Meta(pattern=_PASSWORD)]
 """A password or token, limited to characters that need no quoting in a URL or header."""
 
 
-class Door(msgspec.Struct, frozen=True):
+class JoinListener(msgspec.Struct, frozen=True):
     """The TLS port and password with which other hosts join this one."""
 
     port: _Port
@@ -90,7 +90,7 @@ class Profile(Versioned, frozen=True, omit_defaults=True):
     address: str = LOOPBACK
     zone: str | None = None
     labels: dict[str, str] = {}
-    door: Door | None = msgspec.field(default=None, name="door")
+    join_listener: JoinListener | None = msgspec.field(default=None, name="door")
     first_host: FirstHost | None = None
     """Set only on a joined host, which does not use the ports and credentials above."""
     router: bool = False
@@ -98,7 +98,9 @@ class Profile(Versioned, frozen=True, omit_defaults=True):
     cluster: Cluster | None = None
     https: Https | None = None
 
-    def placed(self, address: str | None, zone: str | None, labels: dict[str, str] | None) -> Self:
+    def with_location(
+        self, address: str | None, zone: str | None, labels: dict[str, str] | None
+    ) -> Self:
         """Update the address, zone and labels. None keeps a value, and an empty one clears it."""
         if self.cluster and address not in (None, self.address):
             raise click.ClickException(
@@ -111,14 +113,18 @@ class Profile(Versioned, frozen=True, omit_defaults=True):
             labels = self.labels
         return replace(self, address=address or self.address, zone=zone or None, labels=labels)
 
-    def with_door(self, port: int | None) -> Self:
+    def with_join_listener(self, port: int | None) -> Self:
         """Add the join listener once a first host has a non-loopback address. It then persists."""
         if self.first_host or (self.address == LOOPBACK and not port):
             return self
-        if self.cluster and self.door and port not in (None, self.door.port):
-            raise click.ClickException(f"Every node of this cluster has port {self.door.port}.")
-        door = self.door or Door(port or pick_port(DEFAULT_JOIN_PORT), secrets.token_hex(24))
-        return replace(self, door=replace(door, port=port or door.port))
+        if self.cluster and self.join_listener and port not in (None, self.join_listener.port):
+            raise click.ClickException(
+                f"Every node of this cluster has port {self.join_listener.port}."
+            )
+        join_listener = self.join_listener or JoinListener(
+            port or pick_port(DEFAULT_JOIN_PORT), secrets.token_hex(24)
+        )
+        return replace(self, join_listener=replace(join_listener, port=port or join_listener.port))
 
 
 def host_name(machine: str) -> str:

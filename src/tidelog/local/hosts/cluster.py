@@ -15,16 +15,16 @@ from msgspec.structs import replace
 from tidelog.local.home.folder import SUPERVISOR, Home
 from tidelog.local.home.ports import listens, require_own
 from tidelog.local.home.private_files import write_privately
-from tidelog.local.home.profile import FORMAT, Cluster, Credential, Door
+from tidelog.local.home.profile import FORMAT, Cluster, Credential, JoinListener
 from tidelog.shared.backend.jetstream import LOG_STREAM
 
 
-class Charter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class ClusterFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The cluster file: the settings and credentials that all nodes share."""
 
     format: int
     cluster: Cluster
-    door: Door = msgspec.field(name="door")
+    join_listener: JoinListener = msgspec.field(name="door")
     nats_password: Credential
     token: Credential
     metrics_token: Credential
@@ -32,7 +32,9 @@ class Charter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The CA's certificate and key, so that each node can renew its own certificate."""
 
 
-def write_charter(file: Path, addresses: Sequence[str], peer_port: int, join_port: int) -> bool:
+def write_cluster_file(
+    file: Path, addresses: Sequence[str], peer_port: int, join_port: int
+) -> bool:
     """Write a new cluster file. Returns False if it already exists for the same nodes."""
     from tidelog.local.hosts.certificates import new_authority  # noqa: PLC0415 - it is slow
 
@@ -40,13 +42,13 @@ def write_charter(file: Path, addresses: Sequence[str], peer_port: int, join_por
     cluster = Cluster(nodes, peer_port)
     if file.exists():
         old = _read(file)
-        if (old.cluster, old.door.port) == (cluster, join_port):
+        if (old.cluster, old.join_listener.port) == (cluster, join_port):
             return False
         raise click.ClickException(f"{file} holds another cluster's keys. Name a new file.")
-    settings = Charter(
+    settings = ClusterFile(
         FORMAT,
         cluster,
-        Door(join_port, secrets.token_hex(24)),
+        JoinListener(join_port, secrets.token_hex(24)),
         nats_password=secrets.token_hex(24),
         token=secrets.token_hex(24),
         metrics_token=secrets.token_hex(24),
@@ -59,7 +61,7 @@ def write_charter(file: Path, addresses: Sequence[str], peer_port: int, join_por
     return True
 
 
-def enrol(home: Home, file: Path, address: str | None) -> Home:
+def configure_node(home: Home, file: Path, address: str | None) -> Home:
     """Configure a new home as the cluster's node at `address`. Repeating it changes nothing."""
     settings, own = _read(file), home.as_first_host().profile
     authority = settings.authority.encode()
@@ -83,7 +85,7 @@ def enrol(home: Home, file: Path, address: str | None) -> Home:
         host=names[address],
         address=address,
         cluster=settings.cluster,
-        door=settings.door,
+        join_listener=settings.join_listener,
         nats_password=settings.nats_password,
         token=settings.token,
         metrics_token=settings.metrics_token,
@@ -94,7 +96,7 @@ def enrol(home: Home, file: Path, address: str | None) -> Home:
     return node
 
 
-def awaited(home: Home) -> list[str]:
+def missing_nodes(home: Home) -> list[str]:
     """The addresses of the unreachable nodes, if this node cannot be ready without them."""
     cluster = home.profile.cluster
     assert cluster
@@ -105,11 +107,11 @@ def awaited(home: Home) -> list[str]:
     return unreachable if needs_all or len(unreachable) == len(others) else []
 
 
-def _read(file: Path) -> Charter:
+def _read(file: Path) -> ClusterFile:
     from tidelog.local.hosts.certificates import read_authority  # noqa: PLC0415 - it is slow
 
     try:
-        settings = msgspec.json.decode(file.read_bytes(), type=Charter)
+        settings = msgspec.json.decode(file.read_bytes(), type=ClusterFile)
         read_authority(settings.authority.encode())
     except OSError as error:
         raise click.ClickException(f"{file} cannot be read: {error.strerror}.") from None

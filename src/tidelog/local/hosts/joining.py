@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from tidelog.local.home.folder import Home, NoHome
 from tidelog.local.home.ports import endpoint
 from tidelog.local.home.profile import FirstHost
-from tidelog.shared.backend.connection import ConnectionEnded, connect, trusting
+from tidelog.shared.backend.connection import ConnectionEnded, client_tls_context, connect
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.backend.jetstream import nats_backend
 from tidelog.shared.config import GROUP_MANAGER
@@ -42,7 +42,7 @@ def read_token(text: str, addresses: Sequence[str], port: int) -> FirstHost:
     try:
         version, password, certificate = text.strip().split(".")
         authority = ssl.DER_cert_to_PEM_cert(base64.urlsafe_b64decode(f"{certificate}=="))
-        trusting(authority)
+        client_tls_context(authority)
     except (ValueError, ssl.SSLError):
         raise click.ClickException(f"The token is damaged or cut short. {_ASK_AGAIN}") from None
     if version != "tl1" or not FirstHost.is_password(password):
@@ -64,7 +64,7 @@ def own_address(first: FirstHost) -> str:
     raise _unreachable(first, reason)
 
 
-def earlier_home(path: Path | None = None) -> Home | None:
+def joined_home(path: Path | None = None) -> Home | None:
     """The existing home, if this host has joined before."""
     with suppress(NoHome):
         home = Home.open(path)
@@ -77,7 +77,7 @@ def earlier_home(path: Path | None = None) -> Home | None:
     return None
 
 
-def introduce(first: FirstHost, name: str, home: Home | None) -> tuple[FirstHost, list[str]]:
+def check_join(first: FirstHost, name: str, home: Home | None) -> tuple[FirstHost, list[str]]:
     """Check the token, version, host name and clock. Returns the settings to save, and warnings."""
     try:
         skew, existing_host = asyncio.run(_query_first_host(first, name))
@@ -95,7 +95,7 @@ def introduce(first: FirstHost, name: str, home: Home | None) -> tuple[FirstHost
                 f"{home.path} has joined {before.address} as {home.profile.host}. To take another "
                 "name, or join another Tidelog, run `tidelog down` and delete that folder first."
             )
-    if existing_host and (problem := existing_host.objection_to(first.machine)):
+    if existing_host and (problem := existing_host.name_conflict(first.machine)):
         raise click.ClickException(
             f"Cannot join: {problem}. Give another with --name; or, if that machine is gone for "
             f"good, run `tidelog delete host {name}` on the first host."
@@ -113,9 +113,9 @@ def introduce(first: FirstHost, name: str, home: Home | None) -> tuple[FirstHost
 
 async def _query_first_host(first: FirstHost, name: str) -> tuple[float, Host | None]:
     """Return how far this machine's clock is ahead, and any existing Host with this name."""
-    tls = trusting(first.authority)
-    patience = _TIMEOUT_SECONDS * len(first.addresses)
-    async with connect(first.url, name="join", tls=tls, patience=patience) as connection:
+    tls = client_tls_context(first.authority)
+    timeout = _TIMEOUT_SECONDS * len(first.addresses)
+    async with connect(first.url, name="join", tls=tls, timeout=timeout) as connection:
         backend = await nats_backend(connection)
         asked = time.time()
         health = await ask_health(backend.bus, GROUP_MANAGER, _TIMEOUT_SECONDS)

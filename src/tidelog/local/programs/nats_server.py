@@ -83,11 +83,11 @@ def _configuration(home: Home, listen: str, *, log_to_file: bool) -> str:
         },
         "accounts": {"TIDELOG": tidelog, "METRICS": metrics},
     }
-    if door := home.door:
-        users.append(_agent_user(door.password))
+    if join_listener := home.join_listener:
+        users.append(_agent_user(join_listener.password))
         pem = str(home.certificate_file)
         settings["websocket"] = {
-            "listen": endpoint(home.profile.address, door.port),
+            "listen": endpoint(home.profile.address, join_listener.port),
             "tls": {"cert_file": pem, "key_file": pem},
         }
     if cluster := home.profile.cluster:

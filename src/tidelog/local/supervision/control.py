@@ -81,7 +81,7 @@ def launch(
 
 def _preflight(home: Home) -> None:
     profile = home.profile
-    if problem := disk.shortage(home):
+    if problem := disk.full_message(home):
         raise click.ClickException(f"Tidelog cannot start, as {problem}. Make room, and try again.")
     require_own(profile.address)
     if not profile.first_host:
@@ -89,9 +89,9 @@ def _preflight(home: Home) -> None:
         require_free(profile.api_port, "the API", "TIDELOG_API_PORT")
         if https := profile.https:
             require_free(https.port, "HTTPS", "--https", https.address)
-    if door := home.door:
+    if join_listener := home.join_listener:
         setting = "" if profile.cluster else "TIDELOG_JOIN_PORT"
-        require_free(door.port, "further hosts", setting, profile.address)
+        require_free(join_listener.port, "further hosts", setting, profile.address)
         from tidelog.local.programs.nats_server import keep_certificate_fresh
 
         keep_certificate_fresh(home)

@@ -18,7 +18,7 @@ from nats.js.errors import APIError
 from tidelog.local.home import disk
 from tidelog.local.home.folder import NATS, SUPERVISOR, Home
 from tidelog.local.home.ports import LOOPBACK, listens
-from tidelog.local.hosts.cluster import awaited
+from tidelog.local.hosts.cluster import missing_nodes
 from tidelog.shared.backend.connection import connect
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.backend.jetstream import LOG_STREAM
@@ -54,7 +54,7 @@ def is_heard(node: str, group: ClusterInfo) -> bool:
 
 async def _is_replicating(home: Home) -> bool:
     with suppress(Unavailable, APIError):
-        async with connect(home.nats_url, name="watchdog", patience=_CHECK_SECONDS) as connection:
+        async with connect(home.nats_url, name="watchdog", timeout=_CHECK_SECONDS) as connection:
             group = (await connection.stream_info(LOG_STREAM)).cluster
             return group is not None and is_heard(home.profile.host, group)
     return False
@@ -63,4 +63,4 @@ async def _is_replicating(home: Home) -> bool:
 def _could_replicate(home: Home) -> bool:
     """False while NATS is still loading its streams, the disk is full, or peers are missing."""
     started = listens(LOOPBACK, home.profile.nats_port)
-    return started and not disk.shortage(home) and not awaited(home)
+    return started and not disk.full_message(home) and not missing_nodes(home)

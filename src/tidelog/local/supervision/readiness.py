@@ -13,9 +13,14 @@ from tidelog.local.home.folder import NATS, SUPERVISOR, Home
 from tidelog.local.home.logs import log_only_errors
 from tidelog.local.programs import nats_server
 from tidelog.local.supervision import restarts
-from tidelog.services.gateway.status import survey
+from tidelog.services.gateway.status import collect_health
 from tidelog.shared.backend import subjects
-from tidelog.shared.backend.connection import Connection, ConnectionEnded, connect, trusting
+from tidelog.shared.backend.connection import (
+    Connection,
+    ConnectionEnded,
+    client_tls_context,
+    connect,
+)
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.backend.jetstream import LOG_STREAM, nats_backend
 from tidelog.shared.config import AGENT, ROUTER, SERVICES
@@ -39,7 +44,7 @@ def home_status(home: Home, nats_url: str | None = None) -> Status:
         asking = _ask_agent(home) if home.authority else _ask_services(home, nats_url)
         status = with_nats(asyncio.run(asking))
     except (Unavailable, ConnectionEnded) as error:
-        status = nothing_known(NATS, str(error), home.services)
+        status = status_while_down(NATS, str(error), home.services)
     status["supervisor"] = {"pid": home.pid(SUPERVISOR)}
     restarted = restarts.read(home)
     for name, part in parts(status).items():
@@ -58,7 +63,7 @@ def with_nats(surveyed: Status) -> Status:
     return surveyed | {"nats": {"ready": answers, "pid": None, "problem": problem}}
 
 
-def nothing_known(failed_part: str, problem: str, services: Sequence[str] = SERVICES) -> Status:
+def status_while_down(failed_part: str, problem: str, services: Sequence[str] = SERVICES) -> Status:
     """The status when NATS or the gateway is down, so that no service can be queried."""
     unknown = Health(ready=False, problem=f"{UNKNOWN} while {failed_part} is down")
     status = {
@@ -112,8 +117,11 @@ def _restart_count(home: Home) -> int:
 
 async def _ask_agent(home: Home) -> Status:
     """The status of a joined host, which uses the first host's NATS."""
-    tls, patience = trusting(home.authority or ""), _REACH_SECONDS * len(home.nats_url.split(","))
-    async with connect(home.nats_url, name="status", tls=tls, patience=patience) as link:
+    tls, timeout = (
+        client_tls_context(home.authority or ""),
+        _REACH_SECONDS * len(home.nats_url.split(",")),
+    )
+    async with connect(home.nats_url, name="status", tls=tls, timeout=timeout) as link:
         backend = await nats_backend(link)
         health = await ask_health(backend.bus, subjects.agent(home.profile.host))
         if health.details.get("machine", home.agent.machine) != home.agent.machine:
@@ -127,10 +135,10 @@ async def _ask_agent(home: Home) -> Status:
 
 
 async def _ask_services(home: Home, nats_url: str | None) -> Status:
-    url = home.signed_in(nats_url)
-    async with connect(url, name="status", patience=_CONNECT_SECONDS) as connection:
+    url = home.with_credentials(nats_url)
+    async with connect(url, name="status", timeout=_CONNECT_SECONDS) as connection:
         backend = await nats_backend(connection)
-        status = await survey(backend.bus, backend.log, {AGENT: home.profile.host})
+        status = await collect_health(backend.bus, backend.log, {AGENT: home.profile.host})
         if connection.client.in_cluster:
             status["nodes"] = await _nodes(connection)
         return status

@@ -15,7 +15,7 @@ from tidelog.local.programs.haproxy import router_config
 from tidelog.local.programs.nats_server import become_nats_server, keep_certificate_fresh
 from tidelog.local.supervision import restarts
 from tidelog.local.supervision.nats_watchdog import watch_nats
-from tidelog.local.supervision.process import Setup, load, serve
+from tidelog.local.supervision.run_services import Setup, load, serve
 from tidelog.local.supervision.supervisor import Supervisor
 from tidelog.shared.config import GATEWAY, GatewayConfig
 
@@ -72,7 +72,7 @@ def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> No
                 if current != recorded:
                     restarts.write(home, current)
                     recorded = current
-                if home.door and abs(time.time() - checked) > _RENEWAL_CHECK_SECONDS:
+                if home.join_listener and abs(time.time() - checked) > _RENEWAL_CHECK_SECONDS:
                     checked = time.time()
                     keep_certificate_fresh(home)
 

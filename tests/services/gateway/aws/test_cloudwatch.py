@@ -140,8 +140,8 @@ def test_a_groups_cpu_goes_by_the_name_that_aws_clients_know(aws):
     tracked = CustomizedMetric(
         "CPUUtilization", "AWS/EC2", dimensions={"AutoScalingGroupName": "my web"}
     )
-    aim = Tracking(target_value=50, customized_metric_specification=tracked).aim
-    assert aim.selector.matches(samples[0]["dimensions"])
+    metric = Tracking(target_value=50, customized_metric_specification=tracked).metric
+    assert metric.selector.matches(samples[0]["dimensions"])
 
 
 def test_a_large_batch_comes_gzipped_and_is_listed_in_pages(aws, watch, publish):

@@ -15,10 +15,10 @@ from tidelog.services.gateway.views.dashboard.workload import workload_page
 from tidelog.services.replay.history import History
 from tidelog.services.replay.past import Moment, Past
 from tidelog.services.replay.records import Reader
-from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.backend import subjects
 from tidelog.shared.messages.samples import Sample
-from tidelog.shared.model.scaling.metric_targets import Aim
+from tidelog.shared.model.scaling.metric_targets import MetricTarget
 
 WEB = "default/Deployment/web"
 
@@ -96,10 +96,10 @@ def test_a_large_scale_out_is_still_a_recent_decision_after_its_pods_events(scen
 
 
 def test_a_slow_start_is_progress_and_a_crash_is_trouble(scene):
-    scene.set_fate(lambda _: Fate(starts_after=30))
+    scene.set_fate(lambda _: PodBehavior(starts_after=30))
     scene.apply(d.replica_set(1))
     assert row(scene, "rs/web").health == "Progressing"
-    scene.set_fate(lambda _: Fate(crashes=True))
+    scene.set_fate(lambda _: PodBehavior(crashes=True))
     scene.run_for(30)
     assert row(scene, "rs/web").health == "Degraded"
     assert "exited with status 1" in row(scene, "rs/web").message
@@ -138,7 +138,7 @@ def test_alarms_on_one_figure_share_a_line_even_through_a_composite(scene):
 
 def test_an_autoscalers_metric_is_drawn_in_the_terms_of_its_target(scene):
     runs = d.template(requests={"cpu": "250m"})
-    queue = Aim("External", "queue", "AverageValue", 30)
+    queue = MetricTarget("External", "queue", "AverageValue", 30)
     scene.apply(d.deployment(2, runs=runs), d.hpa(d.HALF_THE_CPU, queue))
     drive(scene, 2, lambda: [Sample("queue", 60, "shop", {"kind": "orders"})])
     cpu, waiting = lines(scene)

@@ -104,7 +104,7 @@ def test_in_the_background_it_catches_a_canary_that_goes_bad_later(scene):
     strategy = {"canary": {"analysis": {}, "steps": [{"setWeight": 50}, {"pause": {}}]}}
     release(scene, service(), strategy=strategy)
     traffic(scene, 40)
-    assert (the_run(scene).phase, the_run(scene).vouches) == ("Running", True)
+    assert (the_run(scene).phase, the_run(scene).has_passed) == ("Running", True)
     traffic(scene, 20, failing=(0.2, 0))
     assert (the_run(scene).phase, scene.sets) == ("Failed", {"v1": 2, "v2": 0})
 

@@ -10,7 +10,7 @@ from tests.support.documents import document
 from tidelog.services.gateway.views.descriptions import as_page
 from tidelog.services.gateway.views.objects import as_object
 from tidelog.services.gateway.views.tables import as_row
-from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.config.resources import SecretSpec
 from tidelog.shared.model.events.analysis import JobStarted, Measured
@@ -205,8 +205,12 @@ def job_pods(scene):
     return [pod for pod in scene.world.all(Pod) if pod.owner.kind == "AnalysisRun"]
 
 
-def set_job_fate(scene, **fate):
-    scene.set_fate(lambda pod: Fate(**fate) if pod.owner.kind == "AnalysisRun" else Fate())
+def set_job_fate(scene, **pod_behavior):
+    scene.set_fate(
+        lambda pod: (
+            PodBehavior(**pod_behavior) if pod.owner.kind == "AnalysisRun" else PodBehavior()
+        )
+    )
 
 
 def test_each_measurement_of_a_job_is_a_pod_that_is_cleared_away(scene):

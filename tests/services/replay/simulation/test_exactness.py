@@ -14,17 +14,17 @@ from tests.services.replay.simulation.test_what_if import ask
 from tests.support import documents as d
 from tests.support.scene import START, Scene
 from tidelog.services.replay.simulation.demand import CONCURRENCY, CPU, REQUESTS, spread
-from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.backend import subjects
 from tidelog.shared.messages.samples import EC2_NAMESPACE, Sample
 from tidelog.shared.model.events.sizes import ScaleRequested
 from tidelog.shared.model.log import codec
-from tidelog.shared.model.scaling.metric_targets import Aim, Behavior, Pace, Rate
+from tidelog.shared.model.scaling.metric_targets import Behavior, MetricTarget, Rate, ScalingRules
 from tidelog.shared.model.workloads.group import Workload
 
 WAVE = ((6, 1), (12, 4), (12, 7), (14, 2), (10, 6), (18, 1))
 """Seconds, and the pods that the load calls for."""
-PACED = Behavior(Pace(policies=(Rate("Pods", 2, 4),)), Pace(5))
+PACED = Behavior(ScalingRules(policies=(Rate("Pods", 2, 4),)), ScalingRules(5))
 WEB = d.deployment(1, runs=d.template(requests={"cpu": "1"}))
 GROUP = (d.launch_configuration(), d.auto_scaling_group(maximum=9, default_cooldown=2))
 GROUP_CPU = {
@@ -39,8 +39,11 @@ ALARMS = (
 )
 SET_UPS = {
     "cpu": (WEB, d.hpa(behavior=PACED)),
-    "requests": (WEB, d.hpa(Aim("Pods", REQUESTS.name, "AverageValue", 10), behavior=PACED)),
-    "queue": (WEB, d.hpa(Aim("External", "load", "AverageValue", 10), behavior=PACED)),
+    "requests": (
+        WEB,
+        d.hpa(MetricTarget("Pods", REQUESTS.name, "AverageValue", 10), behavior=PACED),
+    ),
+    "queue": (WEB, d.hpa(MetricTarget("External", "load", "AverageValue", 10), behavior=PACED)),
     "tracking": (
         *GROUP,
         d.tracking_policy(
@@ -68,14 +71,16 @@ def slow_down(owner, method, seconds):
 
 
 def make_busy(scene, chance):
-    def fate(pod):
+    def pod_behavior(pod):
         some = random.Random(pod.name).uniform
-        return Fate(starts_after=some(0.1, 1.5), ready_after=some(0, 1), stops_after=some(0.05, 1))
+        return PodBehavior(
+            starts_after=some(0.1, 1.5), ready_after=some(0, 1), stops_after=some(0.05, 1)
+        )
 
-    scene.add_host("a").fate = fate
+    scene.add_host("a").pod_behavior = pod_behavior
     slow_down(scene.backend.log, "append", lambda: chance.uniform(0.002, 0.08))
     slow_down(scene.backend.bus, "publish", lambda: chance.uniform(0, 0.02))
-    slow_down(scene.store.intake, "end", lambda: chance.uniform(0, 0.12))
+    slow_down(scene.store.buffer, "end", lambda: chance.uniform(0, 0.12))
 
 
 async def bear_the_wave(scene, chance):
@@ -143,7 +148,7 @@ def test_passes_that_came_seconds_late_are_made_as_they_were_due(scene):
     documents = SET_UPS["queue"]
     scene.apply(*documents)
     scene.load(40, 12)
-    slow_down(scene.store.intake, "end", partial(next, iter([2.5]), 0))
+    slow_down(scene.store.buffer, "end", partial(next, iter([2.5]), 0))
     scene.load(10, 12)
     result = ask(scene, *documents)
     assert result.actual.activities[-1].new == 1

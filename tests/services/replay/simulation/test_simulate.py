@@ -13,19 +13,20 @@ from tests.support.scene import START, Scene
 from tidelog.cli import main
 from tidelog.services.metrics.readings.autoscalers import AutoscalerReadings
 from tidelog.services.replay.simulation import elasticity
-from tidelog.services.replay.simulation.demand import CPU, Name
+from tidelog.services.replay.simulation.demand import CPU, WorkloadName
 from tidelog.services.replay.simulation.simulate import Scenario, simulate
 from tidelog.services.replay.simulation.traces import Trace
-from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.model.base import Target
 from tidelog.shared.model.common.series import SeriesName
 from tidelog.shared.model.events.sizes import Scaled
-from tidelog.shared.model.scaling.metric_targets import Aim, Behavior, Pace, Rate
+from tidelog.shared.model.scaling.metric_targets import Behavior, MetricTarget, Rate, ScalingRules
 from tidelog.shared.model.scaling.policy import CustomizedMetric
 
 EXAMPLES = ROOT / "examples"
 WEB, ASG = (
-    Name("default", Target(*n)) for n in (("Deployment", "web"), ("AutoScalingGroup", "asg"))
+    WorkloadName("default", Target(*n))
+    for n in (("Deployment", "web"), ("AutoScalingGroup", "asg"))
 )
 LOAD = SeriesName("default", "load", {})
 DEPLOYMENT = d.deployment(1, runs=d.template(requests={"cpu": "1"}))
@@ -36,17 +37,17 @@ GROUP_CPU = {
     "dimensions": {"AutoScalingGroupName": "asg"},
     "period": 10,
 }
-REQUESTS = Aim("Pods", "requests_per_second", "AverageValue", 7)
+REQUESTS = MetricTarget("Pods", "requests_per_second", "AverageValue", 7)
 PACED = Behavior(
-    Pace(8, policies=(Rate("Pods", 2, 20), Rate("Percent", 50, 12))),
-    Pace(25, policies=(Rate("Pods", 1, 9),)),
+    ScalingRules(8, policies=(Rate("Pods", 2, 20), Rate("Percent", 50, 12))),
+    ScalingRules(25, policies=(Rate("Pods", 1, 9),)),
 )
-QUICK = Behavior(Pace(), Pace(20))
+QUICK = Behavior(ScalingRules(), ScalingRules(20))
 
 
 def run(documents, rows, end, subject=WEB, *, delay=5, skips=True):
     trace = Trace([(START + time, value) for time, value in rows], START + end, [])
-    capacity = 10 if isinstance(subject, Name) else None
+    capacity = 10 if isinstance(subject, WorkloadName) else None
     scenario = Scenario(trace, subject, capacity, delay)
     return simulate(documents, scenario, lambda _: None, skips=skips)
 
@@ -80,7 +81,7 @@ def test_a_published_value_holds_until_the_next_row_and_does_not_feed_back():
 
 
 def test_an_autoscaler_never_lacks_a_value_that_holds():
-    queue = d.hpa(Aim("External", "load", "AverageValue", 10))
+    queue = d.hpa(MetricTarget("External", "load", "AverageValue", 10))
     outcome = run([DEPLOYMENT, queue], [(0.9, 40), (1000.2, 10)], 2000, LOAD)
     assert moves(outcome) == [(2, 4), (1300, 1)]
 
@@ -139,7 +140,7 @@ SET_UPS = {
         ASG,
     ),
     "queue": (
-        [DEPLOYMENT, d.hpa(Aim("External", "load", "AverageValue", 6), behavior=PACED)],
+        [DEPLOYMENT, d.hpa(MetricTarget("External", "load", "AverageValue", 6), behavior=PACED)],
         LOAD,
     ),
     "value": (
@@ -183,7 +184,9 @@ def test_skipping_passes_changes_no_result(name, seed, rows, monkeypatch):
 def test_a_simulation_decides_as_the_whole_harness_does_with_every_sample_published():
     documents, rows = [DEPLOYMENT, d.hpa(behavior=PACED)], [(0, 4), (20, 25), (70, 24), (90, 3)]
     with Scene() as scene:
-        scene.add_host("a").fate = lambda pod: Fate(starts_after=5 * (pod.created > START + 1))
+        scene.add_host("a").pod_behavior = lambda pod: PodBehavior(
+            starts_after=5 * (pod.created > START + 1)
+        )
         scene.apply(*documents, wait=0)
         for (time, value), (later, _) in zip(rows, [*rows[1:], (160, 0)], strict=True):
             under(scene, later - time, {CPU: value / 10})

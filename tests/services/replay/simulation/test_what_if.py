@@ -10,24 +10,23 @@ import pytest
 from tests.support import documents as d
 from tests.support.demand import cpu, under
 from tests.support.scene import START, Scene
-from tidelog.services.metrics.storage.memory import MemoryShelf
+from tidelog.services.metrics.storage.memory import MemoryRecords
 from tidelog.services.replay.export_file import ExportLog
 from tidelog.services.replay.exports import write_export
 from tidelog.services.replay.metric_lines import metric_lines
 from tidelog.services.replay.past import Past
 from tidelog.services.replay.simulation.demand import CPU, spread
+from tidelog.services.replay.simulation.input_file import InputFile
 from tidelog.services.replay.simulation.simulator import CannotSimulate
-from tidelog.services.replay.simulation.spool import Spool
 from tidelog.services.replay.simulation.what_if import what_if
-from tidelog.services.replay.simulation.what_if_process import Asked, NothingRecorded, fill
-from tidelog.services.replay.virtual.fake_host import Fate
+from tidelog.services.replay.simulation.what_if_process import NothingRecorded, WhatIfRequest, fill
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.config import GROUP_MANAGER, METRICS, POLICY, ROLLOUT_CONTROLLER
 from tidelog.shared.messages.samples import Sample
 from tidelog.shared.model.base import Target
 from tidelog.shared.model.config.stack import Member, StackSpec
-from tidelog.shared.model.kinds import known_by
 from tidelog.shared.model.log.inputs import Promote
-from tidelog.shared.model.scaling.metric_targets import Aim, Behavior, Pace
+from tidelog.shared.model.scaling.metric_targets import Behavior, MetricTarget, ScalingRules
 from tidelog.shared.model.workloads.strategies import Canary, Step, Wait
 
 WEB = d.deployment(1, runs=d.template(requests={"cpu": "1"}))
@@ -42,13 +41,16 @@ QUEUE = (
 
 def hpa(percent):
     return d.hpa(
-        Aim("Resource", "cpu", "Utilization", percent), behavior=Behavior(Pace(), Pace(30))
+        MetricTarget("Resource", "cpu", "Utilization", percent),
+        behavior=Behavior(ScalingRules(), ScalingRules(30)),
     )
 
 
 def live_through_the_wave(scene, percent):
     chance = random.Random(1)
-    scene.add_host("a").fate = lambda pod: Fate(starts_after=2 + int(pod.uid, 16) % 400 / 100)
+    scene.add_host("a").pod_behavior = lambda pod: PodBehavior(
+        starts_after=2 + int(pod.uid, 16) % 400 / 100
+    )
     scene.apply(WEB, hpa(percent))
     for seconds, cores in WAVE:
 
@@ -66,10 +68,10 @@ def past():
 
 
 def ask(scene, *documents, backend=None, source=None, **more):
-    spool, backend = Spool(BytesIO()), backend or scene.backend
-    asked = Asked(list(documents), **more)
-    scene.run(fill(spool, asked, backend, Past(backend), source or scene.store))
-    return what_if(spool, lambda _: None)
+    input_file, backend = InputFile(BytesIO()), backend or scene.backend
+    asked = WhatIfRequest(list(documents), **more)
+    scene.run(fill(input_file, asked, backend, Past(backend), source or scene.store))
+    return what_if(input_file, lambda _: None)
 
 
 def moves(outcome):
@@ -81,7 +83,7 @@ def sizes(outcome):
 
 
 def stack(*documents):
-    members = tuple(Member(each.kind, each.name, known_by(each.spec)) for each in documents)
+    members = tuple(Member(each.kind, each.name, each.spec.name_scope) for each in documents)
     return (*documents, d.document("Stack", "shop", StackSpec(resources=members)))
 
 
@@ -123,7 +125,7 @@ def test_demand_ends_with_its_workload(scene, has_samples):
     for _ in range(7):  # With no commit, so that only the metric history says how long it ran.
         scene.publish(Sample("unrelated", 1))
         scene.run_for(20)
-    source = scene.store if has_samples else replace(scene.store, batches=MemoryShelf(None, 0))
+    source = scene.store if has_samples else replace(scene.store, batches=MemoryRecords(None, 0))
     result = ask(scene, hpa(50), source=source)
     assert result.actual.targets[0].demand[-1][1] == 0
     assert result.actual.summary.under_timeshare < 0.02
@@ -146,7 +148,7 @@ def test_once_the_samples_are_gone_it_estimates_from_minutes_and_says_so(scene):
     under(scene, 59, {CPU: 0.4})
     under(scene, 120, {CPU: 1.9})
     under(scene, 125, {CPU: 0.4})
-    result = ask(scene, hpa(50), source=replace(scene.store, batches=MemoryShelf(None, 0)))
+    result = ask(scene, hpa(50), source=replace(scene.store, batches=MemoryRecords(None, 0)))
     assert (result.estimated, result.resolution) == (True, 60)
     assert "one-minute averages" in result.proposed.notes[0]
     assert result.proposed.summary.peak_pods == result.actual.summary.peak_pods == 4
@@ -214,7 +216,7 @@ def test_it_says_so_where_the_first_samples_are_gone_and_so_are_their_minutes(sc
     batches = scene.store.batches
     gone = scene.run(batches.positions())
     scene.load(10, 5)
-    kept = MemoryShelf(scene.backend.clock, 60)
+    kept = MemoryRecords(scene.backend.clock, 60)
     for position in range(gone.stop, scene.run(batches.positions()).stop):
         scene.run(kept.append(scene.run(batches.read(position)), position - len(gone)))
     assert not ask(scene, *QUEUE).estimated
@@ -227,7 +229,7 @@ def test_it_says_so_where_no_metric_history_is_kept(scene):
     scene.apply(*QUEUE)
     scene.load(90, 5)
     scene.scale("asg/asg", 1)
-    result = ask(scene, *QUEUE, source=replace(scene.store, batches=MemoryShelf(None, 0)))
+    result = ask(scene, *QUEUE, source=replace(scene.store, batches=MemoryRecords(None, 0)))
     assert result.estimated
     assert "no metric history" in result.proposed.notes[0]
 

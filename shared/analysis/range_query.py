@@ -14,7 +14,7 @@ _MOMENT = re.compile(
 )
 
 
-def moment(text: str, now: Instant = 0) -> Instant:
+def parse_time(text: str, now: Instant = 0) -> Instant:
     """Raises ValueError."""
     found = _MOMENT.fullmatch(text.strip())
     if found and (shift := parse_duration(found["shift"] or "0s")) is not None:
@@ -26,7 +26,7 @@ def moment(text: str, now: Instant = 0) -> Instant:
     raise ValueError('is not a time. Write now(), now() - duration("5m") or date("2030-01-31")')
 
 
-def step(text: str) -> Seconds:
+def parse_step(text: str) -> Seconds:
     """Raises ValueError."""
     if not (seconds := parse_duration(text)):
         raise ValueError("is not a step. Write a duration, such as 30s")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tidelog.shared.model.base import Instant, Seconds, Uid
 from tidelog.shared.model.log.answers import Answer
 from tidelog.shared.model.log.commit import AnyInput
-from tidelog.shared.model.log.inputs import Look, Signals
+from tidelog.shared.model.log.inputs import Reconcile, Signals
 
 # `now` is rounded to the millisecond, so a timer fires 1 ms late to be sure that it is due.
 TIMER_SLACK = 0.001
@@ -20,7 +20,7 @@ class Job(NamedTuple):
     done: asyncio.Future[Answer] | None = None
 
 
-class Agenda:
+class WorkQueue:
     """A FIFO queue in which a resource appears at most once, as in a Kubernetes controller's."""
 
     def __init__(self, clock: Callable[[], Instant]) -> None:
@@ -32,7 +32,7 @@ class Agenda:
 
     def look(self, uid: Uid) -> None:
         if uid not in self._jobs:
-            self._add(uid, Job(Look(uid)))
+            self._add(uid, Job(Reconcile(uid)))
 
     def look_at(self, uid: Uid, time: Instant | None) -> None:
         """Queue the resource at `time`, replacing its earlier timer. None only cancels that."""

@@ -9,7 +9,7 @@ from tidelog.shared.messages.samples import (
     EC2_NAMESPACE,
     OWN_NAMESPACE,
     Sample,
-    scoped,
+    with_namespace,
     workload_dimensions,
 )
 from tidelog.shared.model.base import Instant, Labels, Uid
@@ -36,7 +36,7 @@ def samples(world: World, usage: Mapping[Attempt, Usage], now: Instant) -> list[
 
 
 def _usage(dimensions: Labels, pod: Pod, used: Usage, now: Instant) -> list[Sample]:
-    own = scoped(dimensions, pod.namespace)
+    own = with_namespace(dimensions, pod.namespace)
     return [
         Sample("cpu", round(used.cores, 4), OWN_NAMESPACE, own, time=now),
         Sample("memory", used.memory_bytes, OWN_NAMESPACE, own, "Bytes", now),
@@ -52,7 +52,7 @@ def pod_samples(world: World, pod: Pod, used: Usage, now: Instant) -> list[Sampl
         and pod.owner.kind == "AutoScalingGroup"
         and _counts_toward_group_cpu(world, pod, now)
     ):
-        group = scoped({"AutoScalingGroupName": pod.owner.name}, pod.namespace)
+        group = with_namespace({"AutoScalingGroupName": pod.owner.name}, pod.namespace)
         percent = round(100 * used.cores / allowance(pod.template.spec.containers, "cpu"), 2)
         found.append(Sample("CPUUtilization", percent, EC2_NAMESPACE, group, "Percent", now))
         if shared and (capacity := _memory_capacity(world, pod)):

@@ -19,8 +19,8 @@ from tidelog.shared.backend.connection import (
     RETRY_SECONDS,
     Connection,
     ConnectionEnded,
+    client_tls_context,
     connect,
-    trusting,
 )
 from tidelog.shared.backend.interface import Backend, Unavailable
 from tidelog.shared.backend.jetstream import NatsBackend, nats_backend
@@ -103,7 +103,7 @@ async def _until_signalled(names: Sequence[str], setup: Setup) -> None:
 
 
 async def _run_all(names: Sequence[str], setup: Setup) -> None:
-    tls = trusting(setup.authority) if setup.authority else None
+    tls = client_tls_context(setup.authority) if setup.authority else None
     async with connect(setup.nats_url, name=",".join(names), tls=tls) as connection:
         await run_together(_run_connected(names, setup, connection), connection.ended())
 
@@ -179,5 +179,5 @@ async def _halt(damage: Damaged, writer: str, backend: Backend) -> None:
         while True:
             await asyncio.sleep(_HALTED_POLL_SECONDS)
             with suppress(Unavailable):
-                if await set_aside.settles(backend.log, damage.position):
+                if await set_aside.is_resolved(backend.log, damage.position):
                     return

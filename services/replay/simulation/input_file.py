@@ -73,14 +73,14 @@ async def last_arrival(source: Source) -> Instant:
         return max((point.arrival for point in points), default=0)
     if source and (held := await source.batches.positions()):
         batch = unpack(await source.batches.read(held[-1]), Batch)
-        return batch.intake.time if batch else 0
+        return batch.cursor.time if batch else 0
     if source and (held := await source.rollups.positions()):
         rollup = unpack(await source.rollups.read(held[-1]), LazyRollup)
         return rollup.latest if rollup else 0
     return 0
 
 
-class Spool:
+class InputFile:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
 
