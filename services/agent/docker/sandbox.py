@@ -112,7 +112,7 @@ class Sandboxes:
         }
         config: Json = {
             "Image": pause.IMAGE,
-            "Hostname": pod_dir.record.ref.name[:63].rstrip("-."),
+            "Hostname": pod_dir.spec.hostname or pod_dir.record.ref.name[:63].rstrip("-."),
             "Labels": names.labels,
             "ExposedPorts": {port: {} for port in bindings},
             "HostConfig": {

@@ -231,6 +231,10 @@ class PodSpec(Value):
     node_selector: Labels = {}
     image_pull_secrets: tuple[NameRef, ...] = ()
     security_context: PodSecurityContext | None = None
+    hostname: str = ""
+    """Its containers' host name, if that is not the pod's name."""
+    subdomain: str = ""
+    """A headless Service, under which other pods reach it as HOSTNAME.SUBDOMAIN."""
 
     @property
     def driver(self) -> Driver:

@@ -8,9 +8,9 @@ from typing import Self
 from tidelog.shared.manifests.diagnostics import Place, nearest, quote
 from tidelog.shared.manifests.kinds.pod import containers, probes  # noqa: F401 (for their rules)
 from tidelog.shared.manifests.kinds.pod.volumes import without_service_account_token
-from tidelog.shared.manifests.metadata import Body, labels
+from tidelog.shared.manifests.metadata import Body, dns_label, labels
 from tidelog.shared.manifests.struct_reader import dropped, ignored, refused, rules, write
-from tidelog.shared.manifests.values import AlreadyReported, unique
+from tidelog.shared.manifests.values import AlreadyReported, or_empty, unique
 from tidelog.shared.model.compute.pod_template import (
     DOCKER_NETWORK,
     Container,
@@ -187,7 +187,12 @@ rules(Pod, finish=_check_network)
 rules(PodTemplate, finish=_check_network)
 rules(
     PodSpec,
-    {"nodeSelector": labels, "volumes": without_service_account_token(Volume)},
+    {
+        "nodeSelector": labels,
+        "volumes": without_service_account_token(Volume),
+        "hostname": or_empty(dns_label),
+        "subdomain": or_empty(dns_label),
+    },
     # No host has a taint, so every pod tolerates every host.
     others=dropped("tolerations")
     | refused("runtimeClassName", "Remove it only if the pod is safe in Docker's usual runtime")
@@ -209,11 +214,11 @@ rules(
         "a container in Docker keeps its own namespaces",
         unless=False,
     )
-    | ignored("dnsPolicy", "there is no cluster DNS", unless="ClusterFirst")
+    | ignored("dnsPolicy", "a Docker pod always resolves Services first", unless="ClusterFirst")
     | ignored("dnsConfig hostAliases", "names resolve as on the host, or in Docker")
     | ignored(
-        "hostname hostnameOverride subdomain setHostnameAsFQDN",
-        "a pod's host name cannot be set",
+        "hostnameOverride setHostnameAsFQDN",
+        "a pod's host name is its name, or its `hostname`",
         unless=False,
     )
     | dropped("enableServiceLinks")
