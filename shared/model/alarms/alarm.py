@@ -182,15 +182,36 @@ class Evaluation(_Evidence):
             )
         else:
             words = f"{series} had no data"
-        missing = self.periods - len(self.datapoints)
-        if self.rule == "Aodh" and self.datapoints:
-            if missing:
-                words += f" ({missing} missing, and Aodh's rule needs them all)"
-            elif 0 < self.breaching < self.periods:
-                words += " (mixed: the state stays, or after no data the newest decides)"
-        if missing and self.missing_treated_as in {"breaching", "notBreaching"}:
-            words += f" ({missing} missing, treated as {self.missing_treated_as})"
+        if note := self._aodh_note() if self.rule == "Aodh" else self._missing_data_note():
+            words += f" ({note})"
         return f"{words}; {self.near_miss}" if self.near_miss else words
+
+    def _aodh_note(self) -> str:
+        if self.datapoints and (missing := self.periods - len(self.datapoints)):
+            return f"{missing} missing, and Aodh's rule needs them all"
+        if 0 < self.breaching < self.periods:
+            return "mixed: the state stays, or after no data the newest decides"
+        return ""
+
+    def _missing_data_note(self) -> str:
+        """Which of CloudWatch's rules for missing data applied, if any."""
+        points, treatment = self.datapoints, self.missing_treated_as
+        missing = self.periods - len(points)
+        if not missing:
+            older = sum(point.start < self.time - self.periods * self.period for point in points)
+            return f"{older} missing, filled from older periods" if older else ""
+        if treatment in {"breaching", "notBreaching"}:
+            return f"{missing} missing, treated as {treatment}"
+        if not points:
+            return "ignored, so the state stays" if treatment == "ignore" else ""
+        if self.breaching >= self.needed or self.breaching < len(points):
+            return f"{missing} missing, not counted"
+        if treatment == "ignore":
+            return f"{missing} missing and ignored, so the state stays"
+        return (
+            f"{missing} missing: when all the others breach, that is enough "
+            f"once the oldest is {self.needed} periods old"
+        )
 
 
 class RuleEvaluation(_Evidence):

@@ -8,7 +8,7 @@ from tidelog.shared.model.base import Number
 KEEP = None
 
 
-def state(history, needed=4, periods=4, missing="missing", sign=">="):
+def evaluation(history, needed=4, periods=4, missing="missing", sign=">="):
     """In a history, oldest first, H is a high value, L a low one, = the threshold and . a gap."""
     spec = alarm(
         sign=sign,
@@ -20,7 +20,11 @@ def state(history, needed=4, periods=4, missing="missing", sign=">="):
     ).spec
     values = {"H": 90, "=": 80, "L": 10}
     points = (Datapoint(10 * n, Number(values[c]), 1) for n, c in enumerate(history) if c != ".")
-    return next_state(evaluate(spec, tuple(points), time=10 * len(history)))
+    return evaluate(spec, tuple(points), time=10 * len(history))
+
+
+def state(history, **spec):
+    return next_state(evaluation(history, **spec))
 
 
 @pytest.mark.parametrize(
@@ -80,3 +84,23 @@ def test_by_aodhs_rule_mixed_datapoints_keep_the_state(history, before, after):
     spec = alarm(threshold=80, evaluation_periods=3, evaluation_rule="Aodh").spec
     points = (Datapoint(n, Number(90 if c == "H" else 10), 1) for n, c in enumerate(history))
     assert next_state(evaluate(spec, tuple(points), time=len(history)), before) == after
+
+
+@pytest.mark.parametrize(
+    ("history", "spec", "expected", "ending"),
+    [
+        ("..H...", {}, "ALARM", "breach, that is enough once the oldest is 4 periods old)"),
+        ("...H..", {}, KEEP, "breach, that is enough once the oldest is 4 periods old)"),
+        ("..HL..", {}, "OK", "(2 missing, not counted)"),
+        ("....HH", {"needed": 2}, "ALARM", "(2 missing, not counted)"),
+        ("HH.H.H", {}, "ALARM", "(2 missing, filled from older periods)"),
+        ("..H...", {"missing": "ignore"}, KEEP, "(3 missing and ignored, so the state stays)"),
+        ("......", {"missing": "ignore"}, KEEP, "had no data (ignored, so the state stays)"),
+        ("..H...", {"missing": "breaching"}, "ALARM", "(3 missing, treated as breaching)"),
+        ("..H...", {"missing": "notBreaching"}, "OK", "(3 missing, treated as notBreaching)"),
+        ("LLHHHH", {}, "ALARM", "4 of 4 >= 80, 4 needed"),
+    ],
+)
+def test_the_reason_names_the_rule_for_missing_data(history, spec, expected, ending):
+    assert state(history, **spec) == expected
+    assert str(evaluation(history, **spec)).endswith(ending)
