@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tidelog.shared.model.base import Labels
+from tidelog.shared.model.base import Labels, Uid
 
 REGISTRY = "registry"
 METRICS = "metrics"
@@ -33,6 +33,12 @@ GRACE_SECONDS = 5.0
 # Files in the router's folder, which is HAProxy's working directory.
 HAPROXY_CONFIGURATION = "haproxy.cfg"
 HAPROXY_MASTER_SOCKET = "master.sock"
+SERVICE_SOCKETS = "services"
+"""A folder with a socket for each port of each Service, which forwarders mount."""
+
+
+def service_socket(service: Uid, port: int) -> str:
+    return f"{SERVICE_SOCKETS}/{service}-{port}.sock"
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,8 @@ class AgentConfig:
     labels: Labels = field(default_factory=dict)
     machine: str = ""
     """A random id from `join`, which detects two machines that use the same host name."""
+    router: "RouterConfig | None" = None
+    """Its host's router. Without one, Docker pods get no names."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +70,10 @@ class RouterConfig:
     """The address that clients use for a Service that is not bound to loopback."""
     published: range | None = None
     """The ports that HAProxy's container publishes, if it has one."""
+    local_only: bool = False
+    """Serve only this host's pods: on loopback, and on ports that no manifest chooses."""
+    machine: str = ""
+    """As the agent's."""
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from tidelog.shared.model.events.agent import (
     PodStopped,
     PodUnready,
 )
-from tidelog.shared.model.events.hosts import HostJoined
-from tidelog.shared.model.log.host_reports import HostReport, ObservedPod, PodReport
+from tidelog.shared.model.events.hosts import HostJoined, NameProblemsChanged
+from tidelog.shared.model.log.host_reports import HostReport, NamesReport, ObservedPod, PodReport
 from tidelog.shared.model.log.inputs import Input
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, Rules
@@ -28,6 +28,11 @@ def decide(world: World, given: Input, _: Instant) -> Decision:
     events: list[AnyEvent] = []
     if isinstance(given, HostReport):
         events += _join(world, given)
+    elif isinstance(given, NamesReport):
+        host = world.host(given.host)
+        if host and host.name_problems != given.problems:
+            cause = f"host {host.name}"
+            events.append(NameProblemsChanged(given.problems, resource=host.ref, cause=cause))
     elif isinstance(given, PodReport):
         for uid, seen in given.pods.items():
             pod = world.get(Pod, uid)

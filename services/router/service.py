@@ -26,7 +26,11 @@ _SAMPLES_PER_MESSAGE = 200
 
 
 def build(backend: Backend, config: RouterConfig) -> Runtime:
-    return Runtime(subjects.router(config.host), RULES, backend, partial(_work, config))
+    runtime = Runtime(subjects.router(config.host), RULES, backend, partial(_work, config))
+    runtime.leadership_veto = lambda: (
+        host.name_conflict(config.machine) if (host := runtime.world.host(config.host)) else ""
+    )
+    return runtime
 
 
 async def _work(config: RouterConfig, runtime: Runtime) -> None:

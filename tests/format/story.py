@@ -17,11 +17,12 @@ from tidelog.shared.model.alarms.alarm import Action
 from tidelog.shared.model.alarms.webhook import Webhook
 from tidelog.shared.model.base import RuleFault
 from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.compute.host import Host, NameProblem
 from tidelog.shared.model.compute.pod import Waiting
 from tidelog.shared.model.compute.pod_template import PodMetadata
 from tidelog.shared.model.config.resources import SecretSpec
 from tidelog.shared.model.log import inputs
-from tidelog.shared.model.log.host_reports import PodReport
+from tidelog.shared.model.log.host_reports import NamesReport, PodReport
 from tidelog.shared.model.scaling.autoscaler import DRY_RUN
 from tidelog.shared.model.workloads.strategies import Step
 
@@ -190,6 +191,8 @@ def the_rest(scene):
         manifests.document(manifests.resource("MetricSource", spec=source)),
     )
     example(scene, "machine-image.yaml", "cloudformation.yaml", parameters={"Greeting": "hello"})
+    agent = scene.runtimes[f"agent.{(host := scene.world.all(Host)[0].name)}"]
+    scene.run(agent.submit(NamesReport(host, (NameProblem("no subnet is free"),))))
     summary = StatisticSet(sample_count=3, sum=6, minimum=1, maximum=3)
     scene.publish(
         Sample("latency", None, "shop", {"path": "/é"}, "Seconds", values=[0, 0.2], counts=[1, 9]),

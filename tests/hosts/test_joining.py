@@ -66,7 +66,7 @@ def test_a_host_joins_keeps_its_settings_and_has_its_name_to_itself(
     join = ("join", invitation.server, "--name", "two")
     further.run(*join, "--token", "-", "--zone", "b", "--label", "gpu=1", input=invitation.token)
     assert stat.S_IMODE((further.home / "home.json").stat().st_mode) == 0o600
-    assert list(further.json("status")["services"]) == ["agent"]
+    assert list(further.json("status")["services"]) == ["agent", "router"]
     assert first.json("status")["services"]["agent.two"]["ready"]
     assert "on the first host" in further.run("get", "pods", check=False).stderr
 

@@ -41,7 +41,7 @@ class PortAllocator:
 
     def _required(self, route: Route) -> int | None:
         requested, published = route.listener, self._config.published
-        if requested.node_port:
+        if requested.node_port and not self._config.local_only:
             return requested.node_port
         # The last router may have died before it could record what it had chosen.
         previous = requested.kept
@@ -53,7 +53,8 @@ class PortAllocator:
 
     def _place(self, route: Route) -> tuple[Listener, Bind | None]:
         requested, published = route.listener, self._config.published
-        host = _ALL_ADDRESSES if route.public or published else _LOOPBACK
+        public = route.public and not self._config.local_only
+        host = _ALL_ADDRESSES if public or published else _LOOPBACK
         if port := self._required(route):
             if conflict := self._conflict(Bind(host, port)):
                 if requested.kept:
@@ -64,9 +65,13 @@ class PortAllocator:
             if (port := next(free, None)) is None:
                 return replace(requested, problem=f"no port is free in {self._range()}"), None
         self._allocated[port] = route.service
-        reached_at, problem = self._config.address if route.public else _LOOPBACK, ""
+        if self._config.local_only:
+            internal = f"{_LOOPBACK}:{port}"
+            return replace(requested, kept=port, internal_address=internal), Bind(host, port)
+        reached_at, problem = self._config.address if public else _LOOPBACK, ""
         if published and port in published:
             reached_at = _LOOPBACK
+            requested = replace(requested, internal_address=f"{self._config.address}:{port}")
         elif published:
             reached_at = self._config.address
             problem = f"only other containers can reach it, as it is outside {self._range()}"
@@ -75,7 +80,7 @@ class PortAllocator:
 
     def _choices(self, preferred: int) -> Iterator[int]:
         published = self._config.published
-        if not published or preferred in published:
+        if not self._config.local_only and (not published or preferred in published):
             yield preferred
         yield from published or random.sample(_AUTOMATIC_PORTS, 200)
 

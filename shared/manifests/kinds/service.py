@@ -2,6 +2,7 @@
 
 from typing import Literal, Self
 
+from msgspec import field
 from msgspec.structs import replace
 
 from tidelog.shared.manifests.diagnostics import Place
@@ -29,6 +30,7 @@ class _Port(Value, kw_only=True):
 
 class _ServiceFields(Value):
     type: Literal["ClusterIP", "NodePort", "LoadBalancer"] = "ClusterIP"
+    cluster_ip: str = field(default="", name="clusterIP")
     selector: Labels = {}
     ports: tuple[_Port, ...] = ()
 
@@ -42,7 +44,9 @@ class Service(Body):
             for p in self.spec.ports
             if p.protocol == "TCP"
         )
-        return ServiceSpec(self.spec.selector, tuple(ports), self.spec.type)
+        return ServiceSpec(
+            self.spec.selector, tuple(ports), self.spec.type, bool(self.spec.cluster_ip)
+        )
 
     @classmethod
     def from_spec(cls, spec: ServiceSpec) -> Self:
@@ -56,25 +60,22 @@ class Service(Body):
             )
             for p in spec.ports
         )
-        return cls(_ServiceFields(spec.service_type, spec.selector, tuple(ports)))
+        cluster_ip = "None" if spec.headless else ""
+        return cls(_ServiceFields(spec.service_type, cluster_ip, spec.selector, tuple(ports)))
 
 
 def _type(at: Place) -> str:
     if at.text == "ExternalName":
         raise ValueError(
-            "ExternalName is not supported, as Tidelog has no DNS. "
+            "ExternalName is not supported, as a Service leads only to pods. "
             "Remove this Service, and give its clients the external name itself"
         )
     return choice("ClusterIP", "NodePort", "LoadBalancer")(at)
 
 
-def _cluster_ip(at: Place) -> None:
-    """Warn about a headless Service. Any other clusterIP was assigned by a server."""
-    if at.text == "None":
-        at.warn(
-            "is ignored: Tidelog has no DNS, so a headless Service gets one address for all "
-            "its pods, like any other. Remove it to silence this"
-        )
+def _cluster_ip(at: Place) -> str:
+    """Any clusterIP but None was assigned by a server, and is dropped."""
+    return "None" if at.text == "None" else ""
 
 
 def _check_port(port: _Port, at: Place) -> None:
@@ -88,12 +89,12 @@ def _check_port(port: _Port, at: Place) -> None:
 def _check_fields(spec: _ServiceFields, at: Place) -> None:
     ports = spec.ports
     unique(at["ports"], [p.name for p in ports], "name")
-    for field, numbers in (
+    for key, numbers in (
         ("port", [p.port if p.protocol == "TCP" else None for p in ports]),
         ("nodePort", [p.node_port if p.protocol == "TCP" else None for p in ports]),
     ):
-        unique(at["ports"], [str(number or "") for number in numbers], field)
-    if not ports and at["clusterIP"].text != "None":
+        unique(at["ports"], [str(number or "") for number in numbers], key)
+    if not ports and not spec.cluster_ip:
         at["ports"].error("is required. Add one, such as [{name: http, port: 8080}]")
     if not spec.selector:
         at["selector"].warn(
@@ -123,9 +124,8 @@ rules(
 )
 rules(
     _ServiceFields,
-    {"type": _type, "selector": labels},
-    others={"clusterIP": _cluster_ip}
-    | dropped("clusterIPs externalName healthCheckNodePort allocateLoadBalancerNodePorts")
+    {"type": _type, "clusterIP": _cluster_ip, "selector": labels},
+    others=dropped("clusterIPs externalName healthCheckNodePort allocateLoadBalancerNodePorts")
     | dropped("ipFamilies")
     | ignored("ipFamilyPolicy", "a Service listens on IPv4", unless="SingleStack")
     | ignored("sessionAffinity", "each request goes to the least busy pod", unless="None")

@@ -1,5 +1,6 @@
 """Settings: Tidelog's own limits and timeouts."""
 
+from ipaddress import IPv4Network
 from typing import Self
 
 from tidelog.shared.manifests.diagnostics import Place
@@ -8,8 +9,10 @@ from tidelog.shared.manifests.struct_reader import rules
 from tidelog.shared.manifests.values import (
     duration,
     integer,
+    list_of,
 )
 from tidelog.shared.model.config.resources import (
+    SUBNET_PREFIX_LENGTH,
     SettingsSpec,
 )
 
@@ -34,6 +37,16 @@ def _host_timeout(at: Place) -> float:
     return seconds
 
 
+def _subnet(at: Place) -> str:
+    try:
+        subnet = IPv4Network(at.text)
+    except ValueError:
+        raise ValueError("is not an IPv4 subnet. Write one such as 10.212.0.0/14") from None
+    if not 8 <= subnet.prefixlen <= SUBNET_PREFIX_LENGTH:
+        raise ValueError(f"must be from a /8 to a /{SUBNET_PREFIX_LENGTH}, such as 10.212.0.0/14")
+    return str(subnet)
+
+
 rules(
     SettingsSpec,
     {
@@ -46,5 +59,6 @@ rules(
         "maxSeries": integer(1),
         "hostTimeout": _host_timeout,
         "drainTimeout": duration,
+        "dockerSubnets": list_of(_subnet),
     },
 )

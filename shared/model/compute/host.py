@@ -1,6 +1,6 @@
 """A machine with an agent on it."""
 
-from tidelog.shared.model.base import Labels, Resource, Spec
+from tidelog.shared.model.base import Labels, Resource, Spec, Value
 from tidelog.shared.model.compute.pod_template import Driver
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
@@ -21,11 +21,25 @@ class HostSpec(Spec):
     """The machine's id, so that a second machine cannot join under the same name."""
 
 
+class NameProblem(Value):
+    """Why Docker pods on a host cannot reach something by name."""
+
+    message: str
+    namespace: str = ""
+    name: str = ""
+    """The Service's name, or a pod's HOSTNAME.SUBDOMAIN. Empty if every name is affected."""
+
+    def __str__(self) -> str:
+        what = f"{self.name}.{self.namespace}" if self.name else "Services"
+        return f"Docker pods cannot reach {what} by name: {self.message}"
+
+
 class Host(Resource, kw_only=True):
     spec: HostSpec
     lost: bool = False
     cordoned: bool = False
     draining: bool = False
+    name_problems: tuple[NameProblem, ...] = ()
 
     def name_conflict(self, machine: str) -> str:
         """The error for an agent on another machine that uses this host's name. Else empty."""

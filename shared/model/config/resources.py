@@ -41,6 +41,10 @@ class Secret(Resource, kw_only=True):
 SETTINGS_NAME = "tidelog"
 
 
+SUBNET_PREFIX_LENGTH = 21
+"""Of a namespace's Docker network: half for forwarders and half for pods."""
+
+
 class SettingsSpec(Spec):
     """Limits and timings. They affect decisions, so they live in the log."""
 
@@ -52,6 +56,8 @@ class SettingsSpec(Spec):
     max_series: int = 50_000
     host_timeout: Seconds = 30
     drain_timeout: Seconds = 30
+    docker_subnets: tuple[str, ...] = ("10.212.0.0/14", "198.18.0.0/15")
+    """The ranges from which each namespace's Docker network takes its subnet, in order."""
 
 
 class Settings(Resource, kw_only=True):

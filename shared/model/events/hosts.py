@@ -1,9 +1,9 @@
-"""Events about hosts. The agent writes HostJoined, and the group manager the others."""
+"""Events about hosts. The agent writes the first two, and the group manager the others."""
 
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import Seconds, Stamp
-from tidelog.shared.model.compute.host import Host, HostSpec
+from tidelog.shared.model.compute.host import Host, HostSpec, NameProblem
 from tidelog.shared.model.events.base import Event
 from tidelog.shared.model.world import World
 
@@ -26,6 +26,24 @@ class HostJoined(Event[Host]):
         else:
             host = Host.create(self.resource, self.spec, at)
         world.put(host)
+
+
+class NameProblemsChanged(Event[Host]):
+    problems: tuple[NameProblem, ...]
+
+    def words(self) -> str:
+        return (
+            f"{'; '.join(map(str, self.problems)) or 'Docker pods reach Services by name again'}."
+        )
+
+    def change(self, host: Host, at: Stamp) -> Host:
+        # Pods that leave a lost or draining host cite its `because`, so that must stay.
+        because = host.because if host.lost or host.draining else at.id
+        return replace(host, name_problems=self.problems, because=because)
+
+    @property
+    def is_warning(self) -> bool:
+        return bool(self.problems)
 
 
 class HostLost(Event[Host]):
@@ -63,4 +81,4 @@ class HostCordoned(Event[Host]):
         return replace(host, cordoned=self.cordoned, draining=self.draining, because=at.id)
 
 
-Events = HostJoined | HostLost | HostReturned | HostCordoned
+Events = HostJoined | NameProblemsChanged | HostLost | HostReturned | HostCordoned

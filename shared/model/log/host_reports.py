@@ -1,7 +1,7 @@
 """What an agent or a router observes on its host: the inputs of its decisions."""
 
 from tidelog.shared.model.base import Seconds, Uid, Value
-from tidelog.shared.model.compute.host import HostSpec
+from tidelog.shared.model.compute.host import HostSpec, NameProblem
 from tidelog.shared.model.compute.pod import ContainerStatus, Phase
 from tidelog.shared.model.log.inputs import Input
 from tidelog.shared.model.network.service import Listener
@@ -10,6 +10,11 @@ from tidelog.shared.model.network.service import Listener
 class HostReport(Input):
     name: str
     spec: HostSpec
+
+
+class NamesReport(Input):
+    host: str
+    problems: tuple[NameProblem, ...]
 
 
 class ObservedPod(Value):
@@ -41,4 +46,4 @@ class RouterReport(Input):
     listeners: dict[Uid, tuple[Listener, ...]] = {}
 
 
-Reports = HostReport | PodReport | RouterReport
+Reports = HostReport | NamesReport | PodReport | RouterReport

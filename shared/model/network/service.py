@@ -24,6 +24,8 @@ class ServiceSpec(Spec):
     selector: Labels
     ports: tuple[ServicePort, ...]
     service_type: Literal["ClusterIP", "NodePort", "LoadBalancer"] = "ClusterIP"
+    headless: bool = False
+    """`clusterIP: None`. With no ports, its name resolves to its pods themselves."""
 
 
 class HeaderMatch(Value):
@@ -61,14 +63,21 @@ class Listener(Value):
     kept: int | None = None
     """The host port assigned to it. If that is in use, it waits for it and picks no other."""
     address: str | None = None
-    """Where clients reach it. None while it does not listen."""
+    """Where clients reach it. None while it does not listen, or serves only its host's pods."""
     problem: str = ""
+    internal_address: str | None = None
+    """Where its host's process pods and Tidelog's services reach it, if not at `address`."""
+
+    @property
+    def local_address(self) -> str | None:
+        return self.internal_address or self.address
 
     def __str__(self) -> str:
-        if self.address is None:
+        if self.local_address is None:
             return f"port {self.port} does not listen: {self.problem}"
         but = f", but {self.problem}" if self.problem else ""
-        return f"port {self.port} listens for {self.protocol} at {self.address}{but}"
+        where = self.address or f"{self.internal_address}, for that host's pods"
+        return f"port {self.port} listens for {self.protocol} at {where}{but}"
 
 
 class Service(Resource, kw_only=True):
@@ -91,6 +100,11 @@ class Service(Resource, kw_only=True):
         if self.steering and self.steering.canary not in {None, self.steering.version}:
             return [self.selector, self.selector | {ROLLOUT_HASH_LABEL: self.steering.canary or ""}]
         return [self.selector]
+
+    def local_address(self, router: str, port: int) -> str | None:
+        """Where a process on the router's host reaches one of its ports."""
+        own = (each for each in self.listeners.get(router, ()) if each.port == port)
+        return next((each.local_address for each in own), None)
 
     def selects(self, labels: Labels) -> bool:
         return any(selector.items() <= labels.items() for selector in self.selectors)

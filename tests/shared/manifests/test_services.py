@@ -42,13 +42,17 @@ def test_a_rollouts_hash_is_dropped_but_one_that_a_user_pins_is_kept():
 @pytest.mark.parametrize(
     ("spec", "words"),
     [
-        ({"clusterIP": "None"}, "spec.clusterIP: is ignored: Tidelog has no DNS"),
         ({"selector": None}, "spec.selector: is empty, so this Service reaches no pod"),
         ({"sessionAffinity": "ClientIP"}, "spec.sessionAffinity: is ignored"),
     ],
 )
 def test_what_does_not_carry_over_gets_a_warning(spec, words):
     assert words in warning(service(**spec))
+
+
+def test_only_a_cluster_ip_of_none_is_kept():
+    assert document(service(clusterIP="None", ports=None)).spec.headless
+    assert document(service(clusterIP="10.96.0.7")) == document(service())
 
 
 def test_a_udp_port_is_left_out_with_a_warning():

@@ -143,7 +143,7 @@ class Home:
     def services(self) -> tuple[str, ...]:
         if not self.profile.first_host:
             return SERVICES
-        return (AGENT, ROUTER) if self.profile.router else (AGENT,)
+        return (AGENT, ROUTER)
 
     @property
     def agent(self) -> AgentConfig:

@@ -94,7 +94,7 @@ class Profile(Versioned, frozen=True, omit_defaults=True):
     first_host: FirstHost | None = None
     """Set only on a joined host, which does not use the ports and credentials above."""
     router: bool = False
-    """Whether a joined host runs a router."""
+    """Whether a joined host's router serves clients, and not only that host's pods."""
     cluster: Cluster | None = None
     https: Https | None = None
 

@@ -28,7 +28,9 @@ _LOG_FILE = "haproxy.log"
 
 def router_config(home: Home, host: str, address: str, published: range | None) -> RouterConfig:
     start = None if published else partial(_start, home)
-    return RouterConfig(host, home.router_directory, _find, start, address, published)
+    local_only = bool(home.profile.first_host) and not home.profile.router
+    directory, machine = home.router_directory, home.agent.machine
+    return RouterConfig(host, directory, _find, start, address, published, local_only, machine)
 
 
 def _find() -> Path:

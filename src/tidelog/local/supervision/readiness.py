@@ -127,9 +127,8 @@ async def _ask_agent(home: Home) -> Status:
         if health.details.get("machine", home.agent.machine) != home.agent.machine:
             problem = f"another machine has the name {home.profile.host}"
             health = Health(ready=False, problem=problem, details={"halted": True})
-        services = {AGENT: health}
-        if ROUTER in home.services:
-            services[ROUTER] = await ask_health(backend.bus, subjects.router(home.profile.host))
+        router = await ask_health(backend.bus, subjects.router(home.profile.host))
+        services = {AGENT: health, ROUTER: router}
         position = await backend.log.end()
         return {"log": {"position": position}, "services": msgspec.to_builtins(services)}
 

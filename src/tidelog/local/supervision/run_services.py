@@ -4,7 +4,7 @@ import asyncio
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -111,7 +111,7 @@ async def _run_all(names: Sequence[str], setup: Setup) -> None:
 async def _run_connected(names: Sequence[str], setup: Setup, connection: Connection) -> None:
     backend = await _wait_for_backend(connection)
     configs: dict[str, list[object]] = {
-        AGENT: [setup.agent],
+        AGENT: [replace(setup.agent, router=setup.router)],
         GATEWAY: [setup.gateway],
         ROUTER: [setup.router],
     }
