@@ -6,6 +6,7 @@ import aiohttp
 
 from tidelog.services.alarms.webhook_sender import SendError
 from tidelog.shared.model.alarms.webhook import Post
+from tidelog.shared.runtime.http_session import http_session
 from tidelog.shared.version import VERSION
 
 TIMEOUT_SECONDS = 10
@@ -29,7 +30,7 @@ async def send(post: Post) -> int:
     try:
         async with (
             asyncio.timeout(TIMEOUT_SECONDS),
-            aiohttp.ClientSession(headers={"User-Agent": f"tidelog/{VERSION}"}) as session,
+            http_session(headers={"User-Agent": f"tidelog/{VERSION}"}) as session,
             session.post(
                 post.url, headers=post.headers, data=post.body, allow_redirects=False
             ) as response,

@@ -21,6 +21,7 @@ from tidelog.shared.model.config.resources import Secret
 from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.log.inputs import WebhookReport
 from tidelog.shared.runtime.runtime import Runtime
+from tidelog.shared.runtime.service_names import seen_from
 
 RETRY_FOR_SECONDS = 3600
 """Counted from when the alarm fired. A delivery that is already older still gets one attempt."""
@@ -115,7 +116,8 @@ class WebhookSender:
     async def _attempt(self, alarm: BaseAlarm, delivery: Delivery) -> tuple[int | None, str]:
         try:
             secrets = await self._secrets(alarm.namespace, delivery.webhook)
-            status = await self._send(delivery.webhook.post(delivery.payload(alarm), secrets))
+            with seen_from(self._runtime, alarm.namespace):
+                status = await self._send(delivery.webhook.post(delivery.payload(alarm), secrets))
         except SendError as error:
             return None, str(error)
         except Exception as error:  # noqa: BLE001 - must not crash the service or leak secrets

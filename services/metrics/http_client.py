@@ -14,6 +14,7 @@ import aiohttp
 
 from tidelog.shared.model.base import Seconds
 from tidelog.shared.model.common.formatting import duration
+from tidelog.shared.runtime.http_session import http_session
 
 MAX_RESPONSE_BYTES = 4 * 2**20
 
@@ -61,17 +62,20 @@ async def fetch(
 ) -> Response:
     """Each request has a connection of its own, so a slow server holds up no other."""
     try:
-        async with aiohttp.request(
-            method,
-            server.url,
-            params=params,
-            data=body,
-            headers=server.headers,
-            ssl=not server.insecure,
-            # A redirect would send the headers and body, which may be secret, to another host.
-            allow_redirects=not server.headers and not body,
-            timeout=aiohttp.ClientTimeout(total=server.timeout),
-        ) as response:
+        async with (
+            http_session() as session,
+            session.request(
+                method,
+                server.url,
+                params=params,
+                data=body,
+                headers=server.headers,
+                ssl=not server.insecure,
+                # A redirect would send the headers and body, which may be secret, to another host.
+                allow_redirects=not server.headers and not body,
+                timeout=aiohttp.ClientTimeout(total=server.timeout),
+            ) as response,
+        ):
             data = bytearray()
             async for chunk in response.content.iter_any():
                 data += chunk

@@ -27,6 +27,7 @@ from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.log.inputs import AnalysisReading
 from tidelog.shared.runtime.client import send_signal
 from tidelog.shared.runtime.runtime import Runtime
+from tidelog.shared.runtime.service_names import seen_from
 from tidelog.shared.runtime.writer import RETRY_SECONDS
 
 logger = structlog.get_logger()
@@ -116,7 +117,8 @@ class _Measurer:
         if isinstance(secrets, Fault):
             await self._deliver(progress, secrets)
         else:
-            await self._deliver(progress, await ask(source, secrets, self._clock()))
+            with seen_from(self._runtime, self._run.namespace):
+                await self._deliver(progress, await ask(source, secrets, self._clock()))
 
     async def _compare_until_recorded(self, comparer: Comparer, progress: Progress) -> None:
         while True:

@@ -21,9 +21,11 @@ from tidelog.shared.model.alarms.metric_source import ConsumerDepth, MetricSourc
 from tidelog.shared.model.base import Labels, Resource, Target
 from tidelog.shared.model.config.resources import Secret
 from tidelog.shared.runtime.runtime import Runtime
+from tidelog.shared.runtime.service_names import locate_url, seen_from
 
 MAX_SERIES = 1000
 _TIMEOUT_SECONDS = 10
+_NATS_PORT = 4222
 
 Login = dict[str, str]
 """`token`, or `username` and `password`, or nothing."""
@@ -43,11 +45,12 @@ class _Poller:
 
     async def poll(self) -> list[Sample]:
         spec, series, login = self._source.spec, self._source.series, await self._login()
-        if spec.prometheus:
-            rows = await _query(spec.prometheus, login)
-        else:
-            assert spec.jet_stream
-            rows = [({}, await self._depth(spec.jet_stream, login))]
+        with seen_from(self._runtime, self._source.namespace):
+            if spec.prometheus:
+                rows = await _query(spec.prometheus, login)
+            else:
+                assert spec.jet_stream
+                rows = [({}, await self._depth(spec.jet_stream, login))]
         now = self._runtime.now()
         return [
             Sample(series.name, value, series.namespace, labels | spec.dimensions, spec.unit, now)
@@ -77,7 +80,7 @@ class _Poller:
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
                 await client.connect(
-                    wanted.url,
+                    locate_url(wanted.url, _NATS_PORT),
                     name="tidelog",
                     user=login.get("username"),
                     password=login.get("password"),

@@ -69,6 +69,7 @@ class HostView(View[Host]):
             field("Address", spec.address),
             field("Zone", spec.zone),
             field("Drivers", ", ".join(spec.drivers)),
+            *(field("Problem", problem) for problem in host.name_problems),
             field("CPU", f"{cpus:g} requested of {spec.cpus:g}"),
             field("Memory", f"{_memory(memory)} requested of {_memory(spec.memory_bytes)}"),
             *table("Pods", ("Namespace", "Name", "Status", "Age"), rows),

@@ -4,6 +4,7 @@ from tidelog.services.gateway.views.page import Page, field, listed, optional
 from tidelog.services.gateway.views.view import Cells, Json, View, condition, without_blanks
 from tidelog.shared.model.base import Labels
 from tidelog.shared.model.common.selector import Selector
+from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.network.service import (
     MANAGED_BY_ANNOTATION,
@@ -38,12 +39,17 @@ class ServiceView(View[Service]):
         addresses = dict.fromkeys(listener.address or "<failed>" for listener in listeners)
         return {
             "TYPE": service.spec.service_type,
-            "ADDRESS": ",".join(addresses) or "<pending>",
+            "ADDRESS": ",".join(addresses) or ("<pending>" if service.spec.ports else "None"),
             "PORT(S)": ",".join(ports),
             "PODS": len(_attached(world, service)),
         }, {
             "SELECTOR": Selector(service.selector),
-            "MESSAGE": "; ".join(listener.problem for listener in listeners if listener.problem),
+            "MESSAGE": "; ".join(
+                [
+                    *(each.problem for each in listeners if each.problem),
+                    *name_problems(world, service),
+                ]
+            ),
         }
 
     def page(self) -> Page:
@@ -51,6 +57,8 @@ class ServiceView(View[Service]):
         lines = [
             field("Selector", Selector(service.selector)),
             field("Type", service.spec.service_type),
+            field("Name in Pods", f"{service.name}.{service.namespace}.svc.cluster.local"),
+            *(field("Problem", problem) for problem in name_problems(world, service)),
         ]
         for port in service.spec.ports:
             own = [
@@ -109,6 +117,7 @@ def service_status(world: World, service: Service) -> Json:
                 a for port in service.spec.ports for a in _endpoints(world, service, port)
             ],
             "conditions": [condition("Listening", bool(address) and not problem, message=problem)],
+            "nameProblems": name_problems(world, service),
         }
     )
 
@@ -117,7 +126,24 @@ def _listeners(world: World, service: Service) -> list[tuple[str, Listener]]:
     """Each router's listeners. Those on lost hosts are stale, and used only if no others exist."""
     routers = sorted(service.listeners)
     present = [name for name in routers if (host := world.host(name)) and not host.lost]
-    return [(router, each) for router in present or routers for each in service.listeners[router]]
+    found = [(router, each) for router in present or routers for each in service.listeners[router]]
+    return [(router, each) for router, each in found if not _is_local_only(each)]
+
+
+def _is_local_only(listener: Listener) -> bool:
+    """It serves only its host's pods, so it is no address for a client."""
+    return listener.address is None and listener.internal_address is not None
+
+
+def name_problems(world: World, service: Service) -> list[str]:
+    return [
+        f"on {host.name}, {problem}"
+        for host in world.all(Host)
+        if not host.lost
+        for problem in host.name_problems
+        if not problem.name
+        or (problem.namespace, problem.name) == (service.namespace, service.name)
+    ]
 
 
 def _attached(world: World, service: Service) -> list[Pod]:

@@ -51,6 +51,12 @@ def status(output: str | None) -> None:
     if problems:
         causes = [name for name, problem in problems.items() if not problem.startswith(UNKNOWN)]
         raise Failure(f"not ready: {', '.join(causes)}.")
+    if broken := [
+        f"{name}: {problem}."
+        for name, service in report["services"].items()
+        for problem in service["details"].get("names", ())
+    ]:
+        raise Failure("\n".join(broken))
 
 
 def _own_home() -> Home | None:
