@@ -34,7 +34,13 @@ def undo(world: World, command: Undo, now: Instant) -> Decision:
     rollout, ref = RolloutState(world, deployment, now), deployment.ref
     by_number = {v.revision.number: v for v in rollout.versions if v.revision.number}
     earlier = [number for number, version in by_number.items() if version is not rollout.wanted]
-    number = command.to_revision or max(earlier, default=0)
+    worked = [number for number in earlier if by_number[number].was_rolled_out]
+    number = command.to_revision or max(worked, default=0)
+    if earlier and not number:
+        raise Refused(
+            f"{ref} has no earlier revision that was rolled out. To go back to one that was "
+            f"aborted or never finished, give --to-revision: {', '.join(map(str, sorted(earlier)))}"
+        )
     if not number:
         raise Refused(f"{ref} has no earlier revision to go back to")
     if number not in by_number:

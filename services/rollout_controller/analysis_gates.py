@@ -38,7 +38,7 @@ def start_and_stop_runs(state: RolloutState) -> list[AnyEvent]:
     cause = state.progress.by
     if stale := [r for r in state.runs.values() if r.phase == "Running" and r.key not in wanted]:
         return [analysis.stop(each, rollout.because) for each in stale]
-    if not (stable and new and state.is_current) or state.spec.paused:
+    if not (stable and new and state.is_current) or state.spec.paused or state.idle:
         return []
     service, preview = _services_to_compare(state)
     if _waits_for_router(state, new):

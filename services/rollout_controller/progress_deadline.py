@@ -10,12 +10,16 @@ from tidelog.shared.rules.rollout_state import RolloutState
 
 
 def expires_at(rollout: RolloutState) -> Instant | None:
-    """None while the rollout is deliberately waiting: for a pause, an analysis or a promotion."""
+    """None while the rollout is deliberately waiting: for a pause, an analysis or traffic, say."""
     if not rollout.under_way or rollout.spec.paused or rollout.inconclusive:
         return None
-    if rollout.step and (rollout.step.pause or rollout.step.analysis):
-        return None
-    if rollout.unproven and rollout.latest and rollout.latest.available:
+    step, new = rollout.step, rollout.latest
+    is_waiting = (
+        rollout.progress.idle
+        or (step and (step.pause or step.analysis))
+        or (rollout.unproven and new and new.available)
+    )
+    if is_waiting and not rollout.needs_trial:
         return None
     return rollout.progress.last_progress + rollout.spec.progress_deadline_seconds
 

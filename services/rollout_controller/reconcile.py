@@ -16,6 +16,7 @@ from tidelog.services.rollout_controller import (
     revisions,
     steps,
     traffic,
+    zero_replicas,
 )
 from tidelog.services.rollout_controller.restart import restart_pods
 from tidelog.services.rollout_controller.strategies import next_state
@@ -41,9 +42,10 @@ def reconcile(world: World, deployment: Deployment, now: Instant) -> Decision:
         or revisions.start(rollout)
         or analysis_gates.abort_on_failure(rollout)
         or clock_skew.restart_timers(rollout)
+        or zero_replicas.record(rollout)
     ):
         return Decision(events)
-    state = next_state(rollout)
+    state = zero_replicas.adjust(rollout, next_state(rollout))
     if events := (
         traffic.steer(rollout, state.steering)
         or _set_role_metadata(rollout, state)

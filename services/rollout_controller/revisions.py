@@ -116,7 +116,7 @@ def record_change_cause(rollout: RolloutState) -> list[AnyEvent]:
 
 def prune(rollout: RolloutState) -> list[AnyEvent]:
     """Enforce revisionHistoryLimit: delete the oldest revisions, once they have no pods."""
-    if rollout.under_way or not rollout.is_current:
+    if (rollout.under_way and not rollout.idle) or not rollout.is_current:
         return []
     old = [
         version for version in rollout.versions if version not in {rollout.latest, rollout.stable}

@@ -2,7 +2,13 @@
 
 from collections.abc import Iterator
 
-from tidelog.services.rollout_controller import analysis, promote_abort_retry, revisions, traffic
+from tidelog.services.rollout_controller import (
+    analysis,
+    promote_abort_retry,
+    revisions,
+    traffic,
+    zero_replicas,
+)
 from tidelog.services.rollout_controller.reconcile import reconcile
 from tidelog.shared.model.base import Instant, Resource, Uid
 from tidelog.shared.model.compute.pod import Pod
@@ -50,6 +56,7 @@ def _look(world: World, uid: Uid, now: Instant) -> Decision:
 
 def wakes(world: World, resource: Resource) -> Iterator[Uid]:
     yield from analysis.wakes(world, resource)
+    yield from zero_replicas.wakes(world, resource)
     match resource:
         case Deployment():
             yield resource.uid

@@ -14,7 +14,11 @@ from tidelog.shared.rules.rollout_state import RolloutState
 def advance(rollout: RolloutState, *, reached: bool) -> list[AnyEvent]:
     """`reached` is whether the pods and the traffic match the current step."""
     deployment, step, cause = rollout.deployment, rollout.step, rollout.progress.by
-    if not rollout.under_way or rollout.spec.paused or rollout.inconclusive or rollout.unproven:
+    awaits_person = rollout.spec.paused or rollout.inconclusive
+    awaits_evidence = (
+        rollout.unproven or rollout.waits_for_traffic or (rollout.idle and not rollout.proven)
+    )
+    if not rollout.under_way or awaits_person or awaits_evidence:
         return []
     if step and step.pause:
         ends = pause_ends(rollout)
@@ -27,13 +31,14 @@ def advance(rollout: RolloutState, *, reached: bool) -> list[AnyEvent]:
         return []
     if step:
         return [finish_step(rollout, cause)]
-    return [RolledOut(deployment.revision, resource=deployment.ref, cause=cause)]
+    idle = bool(rollout.idle)
+    return [RolledOut(deployment.revision, idle, resource=deployment.ref, cause=cause)]
 
 
 def pause_ends(rollout: RolloutState) -> Instant | None:
-    """None unless the current step is a pause with a duration."""
+    """None unless the current step is a pause with a duration, and the workload has replicas."""
     pause = rollout.step.pause if rollout.step else None
-    if pause is None or pause.duration is None:
+    if pause is None or pause.duration is None or rollout.idle:
         return None
     return rollout.progress.since + pause.duration
 

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
+from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.network.service import Service
 from tidelog.shared.model.scaling.autoscaler import Scaler
-from tidelog.shared.model.workloads.group import Workload
+from tidelog.shared.model.workloads.deployment import Deployment
+from tidelog.shared.model.workloads.group import Group, Workload
+from tidelog.shared.model.workloads.strategies import Recreate
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.scale_to_zero import can_wake, selects
 
@@ -20,6 +23,8 @@ def wakeable_workloads(world: World, service: Service) -> Iterator[tuple[Scaler,
 
 def may_become_ready(world: World, target: Workload) -> bool:
     """False if all of its pods are stuck: crashing, unable to start, or unschedulable."""
+    if isinstance(target, Deployment) and _stable_is_coming(world, target):
+        return True
     pods = [pod for pod in world.pods_of(target) if pod.active]
     stuck = (
         not pod.ready
@@ -27,3 +32,14 @@ def may_become_ready(world: World, target: Workload) -> bool:
         for pod in pods
     )
     return not pods or not all(stuck)
+
+
+def _stable_is_coming(world: World, deployment: Deployment) -> bool:
+    """Whether a wake is about to give the stable version pods, beside a stuck trial pod."""
+    may_start = not isinstance(deployment.spec.strategy, Recreate)
+    return any(
+        (group.size.desired or (may_start and group.revision.replicas == 0))
+        and not any(pod.active for pod in world.children(Pod, group.uid))
+        for group in world.children(Group, deployment.uid)
+        if group.revision and group.revision.stable and not group.blocked
+    )

@@ -6,10 +6,12 @@ from tidelog.shared.model.analysis.run import AnalysisRun
 from tidelog.shared.model.base import EventId, Instant, Target
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.network.service import Service, Steering
-from tidelog.shared.model.workloads.deployment import Deployment, Progress
+from tidelog.shared.model.scaling.autoscaler import Scaler
+from tidelog.shared.model.workloads.deployment import Deployment, Idle, Progress
 from tidelog.shared.model.workloads.group import Group, Revision
-from tidelog.shared.model.workloads.strategies import Step
+from tidelog.shared.model.workloads.strategies import Canary, Step
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.scale_to_zero import can_wake
 
 
 class Version:
@@ -26,6 +28,11 @@ class Version:
         self.available_times = [time for time in times if time is not None]
         # Pods beyond a set's size are about to be stopped, and must not be counted on.
         self.available = min(self.size, sum(time <= now for time in self.available_times))
+
+    @property
+    def was_rolled_out(self) -> bool:
+        """Whether its latest rollout finished. If not, it was aborted or overtaken, or goes on."""
+        return self.revision.stable or self.revision.retired is not None
 
     @property
     def has_surplus(self) -> bool:
@@ -79,6 +86,33 @@ class RolloutState:
     @property
     def under_way(self) -> bool:
         return self.is_current and not (self.finished or self.aborted)
+
+    @cached_property
+    def idle(self) -> Idle:
+        if self.replicas:
+            return ""
+        scalers = self.world.users(Scaler, self.deployment)
+        return "Asleep" if any(can_wake(each, self.deployment) for each in scalers) else "Stopped"
+
+    @property
+    def proven(self) -> bool:
+        """Whether the latest version is known to work, for a workload that has no pods to show."""
+        return self.progress.proven or self.latest is self.stable
+
+    @property
+    def needs_trial(self) -> bool:
+        """Whether it is asleep, and runs one pod of the latest version until that is available."""
+        is_due = self.under_way and not self.spec.paused and not self.proven
+        return is_due and self.progress.idle == "Asleep"
+
+    @property
+    def waits_for_traffic(self) -> bool:
+        """Whether what comes next judges the new version by its traffic, and it can have none."""
+        if self.replicas or not self.candidate or self.progress.skip_steps:
+            return False
+        if isinstance(self.strategy, Canary):
+            return bool(self.step or self.strategy.analysis)
+        return bool(self.step and (self.step.pause or self.step.analysis))
 
     @property
     def target(self) -> Version | None:

@@ -38,6 +38,8 @@ def _running_phase(rollout: RolloutState) -> RolloutPhase:
         return RolloutPhase(
             "Degraded", f"revision {number} made no progress for {length}: {waiting_for}"
         )
+    if rollout.under_way and rollout.idle and (idle := _idle_phase(rollout)):
+        return idle
     if step:
         action = step.words(rollout.strategy.out_of)
         words = f"step {rollout.step_index + 1} of {len(rollout.steps)}: {action}"
@@ -49,6 +51,19 @@ def _running_phase(rollout: RolloutState) -> RolloutPhase:
     return RolloutPhase("Healthy", f"revision {number} is rolled out")
 
 
+def _idle_phase(rollout: RolloutState) -> RolloutPhase | None:
+    number = rollout.deployment.revision
+    if rollout.idle == "Stopped" and (rollout.waits_for_traffic or not rollout.proven):
+        return RolloutPhase("Paused", f"scaled to zero, so revision {number} waits to be scaled up")
+    if not rollout.proven:
+        return RolloutPhase("Progressing", f"asleep, so revision {number} runs a trial pod")
+    if rollout.waits_for_traffic:
+        step = f"step {rollout.step_index + 1} of {len(rollout.steps)}"
+        waiting = step if rollout.step else "its analysis"
+        return RolloutPhase("Paused", f"asleep, so {waiting} waits for traffic")
+    return None
+
+
 def _not_started_message(rollout: RolloutState) -> str:
     old = sum(
         not pod.finished for v in rollout.versions if v is not rollout.wanted for pod in v.pods
@@ -58,11 +73,22 @@ def _not_started_message(rollout: RolloutState) -> str:
     return "waiting for the latest change to start"
 
 
+def _missing_pods(rollout: RolloutState) -> str:
+    if rollout.needs_trial:
+        return "its trial pod is not available"
+    if (new := rollout.latest) is None:
+        return ""
+    size = new.size if rollout.step else rollout.deployment.requested_size.desired
+    # What a lost host last said of its pods no longer counts.
+    ready = sum(pod.active and is_ready(rollout.world, pod) for pod in new.pods)
+    available = min(new.available, ready)
+    return f"{available} of {count(size, 'updated pod')} available" if available < size else ""
+
+
 def _waiting_for(rollout: RolloutState) -> str:
     new = rollout.latest
-    size = new.size if new and rollout.step else rollout.deployment.requested_size.desired
-    if new and new.available < size:
-        return f"{new.available} of {count(size, 'updated pod')} available"
+    if pods := _missing_pods(rollout):
+        return pods
     if missing := rollout.missing_services:
         return f"waiting for Service/{missing[0]}"
     run = rollout.unproven or rollout.runs.get(rollout.run_key(rollout.step_index))
@@ -172,6 +198,7 @@ def as_progress(rollout: RolloutState) -> Json:
         "phase": current.phase,
         "message": current.message,
         "revision": deployment.revision if rollout.is_current else None,
+        "scaledToZero": rollout.idle == "Stopped",
         "strategy": strategy_name(rollout),
         "setWeight": 100 * wanted_weight(rollout) / out_of,
         "actualWeight": 100 * actual_weight(rollout) / out_of,

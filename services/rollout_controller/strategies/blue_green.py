@@ -31,7 +31,8 @@ def next_state(rollout: RolloutState, strategy: BlueGreen, stable: Version) -> N
 
     # The version that should be active. It gets the traffic only once it can carry it.
     wanted = stable
-    if new and rollout.weight and (active is new or not is_weight_frozen(rollout)):
+    is_held = is_weight_frozen(rollout) or (rollout.idle and not rollout.proven)
+    if new and rollout.weight and (active is new or not is_held):
         wanted = new
     can_fall_back = (
         max_fallback_weight(rollout, stable) == strategy.out_of

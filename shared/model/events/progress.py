@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tidelog.shared.model.base import Instant, Ref, Seconds, Stamp
 from tidelog.shared.model.common.formatting import count, duration, timestamp
 from tidelog.shared.model.events.base import Event
-from tidelog.shared.model.workloads.deployment import Deployment, Progress
+from tidelog.shared.model.workloads.deployment import Deployment, Idle, Progress
 from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.workloads.strategies import Step
 from tidelog.shared.model.world import World
@@ -33,6 +33,7 @@ def _enter_step(progress: Progress, step: int, at: Stamp) -> Progress:
         by=at.id,
         since=at.time,
         last_progress=at.time,
+        elapsed=0,
         most_ready=0,
         stalled=False,
     )
@@ -105,6 +106,41 @@ class PauseChanged(ProgressEvent):
         return replace(progress, paused=self.paused, by=at.id, last_progress=at.time, stalled=False)
 
 
+class IdleChanged(ProgressEvent):
+    """The workload has gone to zero replicas during a rollout, or has come back."""
+
+    idle: Idle
+    restarts_deadline: bool
+    restarts_analysis: bool
+
+    def words(self) -> str:
+        return {
+            "Asleep": f"Is asleep, with revision {self.revision} yet to be rolled out.",
+            "Stopped": f"Is scaled to zero, so revision {self.revision} waits to be scaled up.",
+            "": f"Has replicas again, so the rollout of revision {self.revision} continues.",
+        }[self.idle]
+
+    def advance(self, progress: Progress, at: Stamp) -> Progress:
+        elapsed = progress.elapsed if progress.idle else max(0, at.time - progress.since)
+        return replace(
+            progress,
+            by=progress.by if progress.stalled else at.id,
+            idle=self.idle,
+            elapsed=elapsed,
+            since=at.time - elapsed,
+            last_progress=at.time if self.restarts_deadline else progress.last_progress,
+            attempt=progress.attempt + self.restarts_analysis,
+        )
+
+
+class RevisionProved(ProgressEvent):
+    def words(self) -> str:
+        return f"A pod of revision {self.revision} became available, so it needs no trial pod."
+
+    def advance(self, progress: Progress, at: Stamp) -> Progress:
+        return replace(progress, by=at.id, proven=True, last_progress=at.time, stalled=False)
+
+
 class Progressed(ProgressEvent):
     """Resets the progress deadline. Written only when that is about to pass, so it is rare."""
 
@@ -136,7 +172,12 @@ class ProgressRewound(ProgressEvent):
     def advance(self, progress: Progress, at: Stamp) -> Progress:
         started, attempt = min(progress.started, at.time), progress.attempt + 1
         return replace(
-            progress, started=started, since=at.time, last_progress=at.time, attempt=attempt
+            progress,
+            started=started,
+            since=at.time,
+            elapsed=0,
+            last_progress=at.time,
+            attempt=attempt,
         )
 
     @property
@@ -182,8 +223,11 @@ class Aborted(ProgressEvent):
 
 class RolledOut(Event[Deployment]):
     revision: int
+    idle: bool = False
 
     def words(self) -> str:
+        if self.idle:
+            return f"Revision {self.revision} is rolled out: it has run, and no pod is wanted now."
         return f"Revision {self.revision} is rolled out: its pods are up, and have the traffic."
 
     def change(self, deployment: Deployment, at: Stamp) -> Deployment:
@@ -202,6 +246,8 @@ Events = (
     | StepsSkipped
     | StartedOver
     | PauseChanged
+    | IdleChanged
+    | RevisionProved
     | Progressed
     | ProgressRewound
     | DeadlineExceeded

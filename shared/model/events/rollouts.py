@@ -86,8 +86,11 @@ class SetScaled(SetEvent):
     """How many pods the Deployment had available, in all its ReplicaSets."""
 
     def words(self) -> str:
+        scaled = f"Scaled from {self.old} to {count(self.new, 'pod')} by {self.owner}"
+        if self.new and not self.revision.replicas:
+            return f"{scaled}, which has no replicas, to try revision {self.revision.number}."
         return (
-            f"Scaled from {self.old} to {count(self.new, 'pod')} by {self.owner}, which wants "
+            f"{scaled}, which wants "
             f"{self.revision.replicas}, allows {self.revision.max_replicas} "
             f"and has {self.available} available."
         )

@@ -5,7 +5,16 @@ from typing import Literal, Self
 from msgspec import field
 from msgspec.structs import replace
 
-from tidelog.shared.model.base import EventId, Instant, Lookup, Stamp, Target, Value, derive_uid
+from tidelog.shared.model.base import (
+    EventId,
+    Instant,
+    Lookup,
+    Seconds,
+    Stamp,
+    Target,
+    Value,
+    derive_uid,
+)
 from tidelog.shared.model.common.selector import Selector
 from tidelog.shared.model.compute.pod_template import PodSpec, PodTemplate
 from tidelog.shared.model.log.codec import canonical
@@ -56,6 +65,10 @@ class DeploymentSpec(WorkloadSpec):
         return derive_uid(canonical((self.template, self.strategy.all_steps)))
 
 
+Idle = Literal["", "Asleep", "Stopped"]
+"""Why a workload has no replicas: an autoscaler will wake it, or a user has to. Empty otherwise."""
+
+
 class Progress(Value):
     """How far the latest revision has come."""
 
@@ -78,6 +91,11 @@ class Progress(Value):
     stalled: bool = False
     aborted: str = ""
     """Why it was aborted. Empty if it was not."""
+    idle: Idle = ""
+    elapsed: Seconds = 0
+    """While it is idle, how long it had been at its step. Idle time is no part of a pause."""
+    proven: bool = False
+    """A pod of it was available while the workload was idle."""
 
 
 class Restarting(Value):

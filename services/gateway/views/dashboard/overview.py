@@ -140,6 +140,8 @@ def _failure_or_rollout(
         for pod in world.pods_of(workload):
             if pod.active and (is_lost(world, pod) or not (pod.ready or _starting(pod))):
                 return "Degraded", f"{pod.ref}: {explanation(world, pod) or 'it is not ready'}"
+    if rollout_state and rollout_state.idle == "Stopped":
+        return None
     return rollout if rollout and rollout.phase != "Healthy" else None
 
 

@@ -10,6 +10,7 @@ from tidelog.services.gateway.views.kinds.workload import (
     counts,
 )
 from tidelog.services.gateway.views.page import Page, field
+from tidelog.services.gateway.views.pod_template import container_cells
 from tidelog.services.gateway.views.rollout_progress import (
     rollout_cells,
     rollout_lines,
@@ -55,6 +56,13 @@ class DeploymentView(WorkloadView[Deployment]):
             "UP-TO-DATE": self.updated_replicas,
             "AVAILABLE": self.pods.available,
         }, self.template_cells() | {"SELECTOR": self.resource.spec.selector}
+
+    def template_cells(self) -> Cells:
+        """After an abort, the spec still names the aborted version, but the stable one serves."""
+        rollout = self.rollout_state
+        if rollout.stays_aborted and rollout.stable:
+            return container_cells(rollout.stable.group.spec.template)
+        return super().template_cells()
 
     def page(self) -> Page:
         newest = self.rollout_state.wanted.group if self.rollout_state.wanted else None

@@ -41,7 +41,7 @@ def status(
 
     Exits with 0 once the latest revision is rolled out, and with 1 if the rollout is aborted,
     misses its progress deadline, or takes longer than --timeout. It keeps waiting while the rollout
-    is paused.
+    is paused, unless the workload is scaled to zero and nothing would wake it.
 
     \b
     Example:
@@ -52,14 +52,16 @@ def status(
     progress = client.get("rollout", query)
     while True:
         name, phase = f"{progress['kind'].lower()}/{progress['name']}", progress["phase"]
+        # As with kubectl, there is nothing to wait for in a workload that a user scaled to zero.
+        settled = phase == "Healthy" or (phase == "Paused" and progress.get("scaledToZero"))
         problem = ""
         if revision and progress["revision"] not in {None, revision}:
             problem = f"{name} is at revision {progress['revision']}, and not {revision}."
         elif phase == "Degraded":
             problem = f"{name}: {progress['message']}"
-        elif phase != "Healthy" and time.monotonic() >= deadline:
+        elif not settled and time.monotonic() >= deadline:
             problem = f"{name} is still {phase} after {timeout:g}s. The rollout continues."
-        finished = problem or phase == "Healthy" or not watch
+        finished = problem or settled or not watch
         if not output:
             screen.show(progress)
         elif finished:
