@@ -80,6 +80,8 @@ def _rollout_problem(rollout):
     step, target = rollout.step, rollout.target
     if target is None and (rollout.stays_aborted or rollout.spec.paused):
         return ""  # A user has deleted the set that was to run, and has to say what is.
+    if rollout.under_way and not rollout.replicas and not rollout.needs_trial:
+        return ""  # It has no pod to judge by until it is scaled up.
     if rollout.spec.paused or (step and step.pause and step.pause.duration is None):
         pods = sum(version.size for version in rollout.versions)
         enough = pods >= max(rollout.limits.fewest_available, min(rollout.replicas, 1))

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from tests.faults import apps as catalogue
 from tests.faults.convergence import check_log, unconverged
+from tests.faults.evidence import EvidenceChecker, release_while_asleep
 from tests.faults.faulty_harness import FaultyHarness
 from tests.faults.invariants import SETTLES, InvariantChecker, require
 from tests.faults.network import FaultRates
@@ -41,6 +42,7 @@ FAULTS = (
     "jump_clock",
     "skew_clock",
     "fail_pod",
+    "release_asleep",
 )
 CONVERGENCE_SECONDS = 120
 """How long the system may take to converge once the faults stop."""
@@ -81,6 +83,7 @@ class FaultRun:
             patch("secrets.token_hex", lambda _: f"{next(ids):x}"),
             self.harness.decoding_once(),
             self.harness.listening(self._checker),
+            self.harness.listening(EvidenceChecker(self._checker)),
             self.harness,
         ):
             self._deploy()
@@ -306,6 +309,14 @@ class FaultRun:
         service = self._pick_instance(f"move by {seconds} s the clock of").service
         skews[service] = seconds
         self._later(f"correct the clock of {service}", lambda: skews.pop(service, 0), (3, 7, 60))
+
+    def _release_asleep(self):
+        self._load = None
+        for command in release_while_asleep(
+            self.rng, self.rng.choice(self.apps), self.harness.world
+        ):
+            self._ask(*command)
+            self._advance(self.rng.choice([0.02, 1]))
 
     def _fail_pod(self):
         if pods := [pod for pod in self.harness.world.all(Pod) if pod.ready]:

@@ -30,6 +30,7 @@ KEPT = "no acknowledged command is lost"
 SETTLES = "everything settles"
 REPLAY = "replay equals the live state"
 NO_FAULT = "no rule raises"
+EVIDENCE = "a rollout advances only on evidence"
 
 _MOST_COMMITS = 3000
 
@@ -70,7 +71,8 @@ def limits(deployment):
         return amount if isinstance(amount, int) else int(amount[:-1]) * replicas / 100
 
     surge, away = math.ceil(pods(strategy.max_surge)), math.floor(pods(strategy.max_unavailable))
-    return replicas + surge, replicas - (away or int(surge == 0))
+    trial = not replicas and deployment.progress and deployment.progress.idle == "Asleep"
+    return 1 if trial else replicas + surge, replicas - (away or int(surge == 0))
 
 
 def rolls(deployment):

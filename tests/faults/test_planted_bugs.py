@@ -15,6 +15,7 @@ from tidelog.services.router.router import Router
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.workloads.strategies import Limits, RollingUpdate
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.rollout_state import RolloutState
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.work_queue import WorkQueue
 from tidelog.shared.runtime.writer import Writer
@@ -82,6 +83,16 @@ async def a_time_out_is_taken_for_success(real, writer, given, *rest):
 @planted(WorkQueue, "look_at", invariants.SETTLES, "blue/green")
 def timers_are_lost(real, *_):
     pass
+
+
+@planted(RolloutState, "proven", invariants.EVIDENCE)
+def no_pods_are_taken_for_proof(real, rollout):
+    return True
+
+
+@planted(RolloutState, "waits_for_traffic", invariants.EVIDENCE, "routed canary", "queue hpa")
+def a_canary_takes_its_steps_asleep(real, rollout):
+    return False
 
 
 _serials = count()

@@ -150,6 +150,9 @@ def deployments(scene):
     scene.do(inputs.Restart, web)
     clear(scene, "deploy/web")
     example(scene, "sleepy-web.yaml")
+    scene.scale("deploy/sleepy", 0)
+    scene.do(inputs.Restart, scene.get("deploy/sleepy").ref, wait=3)
+    scene.scale("deploy/sleepy", 1)
     scene.scale("hpa/sleepy", maximum=3)
     for _ in range(20):
         dimensions = {"pod": scene.pods[0].name} if scene.pods else {}
