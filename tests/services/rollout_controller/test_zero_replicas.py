@@ -188,7 +188,8 @@ def test_pods_on_a_lost_host_are_not_healthy(scene):
     scene.apply(
         d.settings(host_timeout=5), d.deployment(1, runs=d.template(host_path=True)), wait=5
     )
-    scene.hosts["a"].sends_heartbeats = False
+    scene.add_host("b")
+    scene.kill("agent.a")
     scene.run_for(20)
     found = rollout_phase(rollout_state(scene, "deploy/web"))
     assert found == ("Progressing", "0 of 1 updated pod available")
