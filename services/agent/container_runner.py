@@ -18,7 +18,7 @@ from tidelog.services.agent.restart_policy import ContainerState
 from tidelog.services.agent.store import Attempt, PodDirectory
 from tidelog.shared.model.base import Instant, Seconds
 from tidelog.shared.model.compute.pod import Exit, Waiting
-from tidelog.shared.model.compute.pod_template import Container, Hook
+from tidelog.shared.model.compute.pod_template import Container, Hook, Probe
 from tidelog.shared.runtime.tasks import run_together
 
 _BLOCKED_RETRY_SECONDS = 2
@@ -44,6 +44,10 @@ class ContainerRunner:
         self.container = container
         self.ready = False
         self.unready = ""
+        self.started = asyncio.Event()
+        """Set while it runs and is past its startup probe."""
+        self.deleted = False
+        """Its pod is on its way out, so a failed probe no longer restarts it."""
         self._pod_dir = pod_dir
         self._driver = driver
         self._plan = plan
@@ -75,7 +79,7 @@ class ContainerRunner:
         while not self.done:
             if self.state.exited:
                 await self._back_off()
-            elif await self._is_alive():
+            elif await self.is_alive():
                 await self._record_exit(await self._watch())
             elif not self.state.exited:
                 try:
@@ -84,17 +88,17 @@ class ContainerRunner:
                     await self._record_exit(Exit("StartError", time.time(), message=str(error)))
 
     async def stop(self, deadline: Instant) -> None:
-        if await self._is_alive():
+        if await self.is_alive():
             await self._record_exit(restart_policy.after_stop(await self._terminate(deadline)))
 
     async def halt(self, deadline: Instant) -> None:
         """Stop it for a shutdown of Tidelog. The next agent restarts it with no back-off."""
-        if await self._is_alive():
+        if await self.is_alive():
             self._save(replace(self.state, halted=True))
             await self._record_exit(await self._terminate(deadline))
         self._save(replace(self.state, crashes=0))
 
-    async def _is_alive(self) -> bool:
+    async def is_alive(self) -> bool:
         """Whether it is running. Also records any start or exit that happened unobserved."""
         if self.state.exited:
             return False
@@ -102,6 +106,7 @@ class ContainerRunner:
         if started and not self.state.status.running:
             self._record_start(started)
         if self.state.status.running and not (started and started.alive):
+            self.ready = False
             await self._record_exit(await self._driver.wait(self.attempt))
         return self.state.status.running
 
@@ -141,24 +146,31 @@ class ContainerRunner:
             await asyncio.gather(ending, probing, return_exceptions=True)
         if not ending.cancelled():
             return ending.result()
-        failure = probing.result()
+        probe, failure = probing.result()
         self._set_ready(failure)
+        grace = probe.termination_grace_period_seconds
         result = await self._terminate(
-            time.time() + self._pod_dir.spec.termination_grace_period_seconds
+            time.time() + (grace or self._pod_dir.spec.termination_grace_period_seconds)
         )
         return replace(result, reason="Error", message=failure)
 
-    async def _probe(self) -> str:
-        """Returns only when the container has to be restarted, with the reason."""
-        container, prober = self.container, Prober(self._driver, self.attempt, self.launch)
-        if container.startup_probe and not self.ready:
-            async with aclosing(prober.results(container.startup_probe, self._age)) as results:
-                if problem := await anext(results):
-                    return f"its startup probe failed: {problem}"
+    async def _probe(self) -> tuple[Probe, str]:
+        """Returns only when the container has to be restarted, with the probe and the reason."""
+        prober = Prober(self._driver, self.attempt, self.launch, self._note_inconclusive)
+        startup, liveness = self.container.startup_probe, self.container.liveness_probe
+        if startup and not self.ready and not self.state.startup_passed:
+            async with aclosing(prober.results(startup, self._age)) as results:
+                if (problem := await anext(results)) and not self.deleted:
+                    return startup, f"its startup probe failed: {problem}"
+            if problem:
+                return await asyncio.Future()
+            self._save(replace(self.state, startup_passed=True))
+        self.started.set()
         try:
             await run_together(self._readiness(prober), self._liveness(prober))
         except _LivenessFailed as failed:
-            return f"its liveness probe failed: {failed}"
+            assert liveness
+            return liveness, f"its liveness probe failed: {failed}"
         return await asyncio.Future()
 
     async def _readiness(self, prober: Prober) -> None:
@@ -176,7 +188,7 @@ class ContainerRunner:
     async def _liveness(self, prober: Prober) -> None:
         if probe := self.container.liveness_probe:
             async for problem in prober.results(probe, self._age):
-                if problem:
+                if problem and not self.deleted:
                     raise _LivenessFailed(problem)
 
     async def _terminate(self, deadline: Instant) -> Exit:
@@ -220,6 +232,7 @@ class ContainerRunner:
         if self.state.halted:
             result = restart_policy.after_halt(self._pod_dir.spec, result)
         self.ready = False  # Before saving, which fails if the disk is full.
+        self.started.clear()
         self._save(restart_policy.record_exit(self.state, result))
         # After a first crash it restarts at once, so the pod is not reported unhealthy.
         if self.done or restart_policy.back_off(self.state.crashes):
@@ -229,6 +242,10 @@ class ContainerRunner:
     def _set_ready(self, problem: str) -> None:
         self.ready, self.unready = not problem, problem
         self._changed()
+
+    def _note_inconclusive(self, reason: str) -> None:
+        if not self.ready and not self.unready:
+            self._set_ready(f"its probe has no result: {reason}")
 
     def _set_waiting(self, waiting: Waiting) -> None:
         """Record why it waits, unless only a number (a port, a request id) has changed."""

@@ -14,12 +14,13 @@ from tidelog.services.agent.container_runner import ContainerRunner
 from tidelog.services.agent.driver import Driver
 from tidelog.services.agent.launch import LaunchSpec, StartBlocked, plan
 from tidelog.services.agent.store import Attempt, PodDirectory
-from tidelog.shared.model.base import Seconds
+from tidelog.shared.model.base import Instant, Seconds
 from tidelog.shared.model.compute.pod import ContainerStatus, Pod, Waiting
 from tidelog.shared.model.log.host_reports import ObservedPod
 from tidelog.shared.runtime.tasks import run_together
 
 _ERROR_RETRY_SECONDS = 2
+_LEAST_SIDECAR_GRACE_SECONDS = 2
 
 logger = structlog.get_logger()
 
@@ -59,6 +60,8 @@ class PodRunner:
                 same_run = known.running and known.started == runner.state.status.started
                 runner.ready = pod.ready and same_run and runner.state.status.running
         self.pod = pod
+        for runner in self.containers.values():
+            runner.deleted = pod.stop is not None
         if pod.stop and not pod.draining:
             self._terminate_within(pod.stop.grace)
 
@@ -69,7 +72,7 @@ class PodRunner:
 
     def status(self) -> ObservedPod:
         record, spec = self.pod_dir.record, self.pod_dir.spec
-        main = [self.containers[container.name] for container in spec.containers]
+        main = [self.containers[container.name] for container in spec.long_running]
         statuses = {name: state.status for name, state in record.states.items()}
         for name, runner in self.containers.items():
             if self.host_error and not statuses[name].running and not runner.done:
@@ -99,30 +102,70 @@ class PodRunner:
     async def halt(self) -> None:
         """Stop the containers for a shutdown of Tidelog. The next agent restarts them."""
         deadline = time.time() + self.pod_dir.spec.termination_grace_period_seconds
-        await run_together(*(runner.halt(deadline) for runner in self.containers.values()))
+        await self._stop_in_order(ContainerRunner.halt, deadline)
         await self.driver.release(self.pod_dir)
 
     async def _run_containers(self) -> None:
-        assert self._sources
-        spec, pause = self.pod_dir.spec, self._sources.until_changed
-        if self.pod and self.pod.finished:
-            return await self.driver.release(self.pod_dir)
+        spec = self.pod_dir.spec
+        if not (self.pod and self.pod.finished):
+            # Notice every exit first, so that none stays hidden behind a container that waits.
+            for runner in self.containers.values():
+                if runner.state.status.running:
+                    await runner.is_alive()
+            if not restart_policy.outcome(spec, self.pod_dir.record.states):
+                turns = {sidecar.name: asyncio.Event() for sidecar in spec.sidecars}
+                sidecars = (self._run_sidecar(name, turn) for name, turn in turns.items())
+                with suppress(_Finished):
+                    await run_together(self._run_in_order(turns), *sidecars)
+            if spec.sidecars:
+                deadline = time.time() + spec.termination_grace_period_seconds
+                await self._stop_in_order(ContainerRunner.stop, deadline)
+        await self.driver.release(self.pod_dir)
+
+    async def _run_in_order(self, turns: dict[str, asyncio.Event]) -> None:
+        """An init container must succeed, and a sidecar must start, before the next one runs."""
+        spec = self.pod_dir.spec
+        main = [self.containers[container.name] for container in spec.containers]
+        initialized = any(runner.state.status.running for runner in main)
         for container in spec.init_containers:
-            await self.containers[container.name].run_until_done(pause)
-            if not restart_policy.succeeded(self.containers[container.name].state):
-                break
-        else:
-            await run_together(
-                *(self.containers[c.name].run_until_done(pause) for c in spec.containers)
-            )
-        return await self.driver.release(self.pod_dir)
+            runner = self.containers[container.name]
+            if container.is_sidecar:
+                turns[container.name].set()
+                if not initialized:
+                    await runner.started.wait()
+                continue
+            await self._run(runner)
+            if not restart_policy.succeeded(runner.state):
+                raise _Finished
+        await run_together(*map(self._run, main))
+        raise _Finished
+
+    async def _run_sidecar(self, name: str, turn: asyncio.Event) -> None:
+        if not self.containers[name].state.status.running:
+            await turn.wait()
+        await self._run(self.containers[name])
+
+    async def _run(self, runner: ContainerRunner) -> None:
+        assert self._sources
+        await runner.run_until_done(self._sources.until_changed)
+
+    async def _stop_in_order(
+        self, stop: Callable[[ContainerRunner, Instant], Awaitable[None]], deadline: Instant
+    ) -> None:
+        """Sidecars stop last, in the reverse of the order in which they started."""
+        others = (runner for runner in self.containers.values() if not runner.container.is_sidecar)
+        await run_together(*(stop(runner, deadline) for runner in others))
+        if self._grace != 0:
+            deadline = max(deadline, time.time() + _LEAST_SIDECAR_GRACE_SECONDS)
+        for sidecar in reversed(self.pod_dir.spec.sidecars):
+            await stop(self.containers[sidecar.name], deadline)
 
     async def _stop(self) -> None:
         assert self._grace is not None
         since = self.pod_dir.record.stopping_since or time.time()
         self.pod_dir.save(stopping_since=since)
         deadline = min(since, time.time()) + self._grace
-        await run_together(*(runner.stop(deadline) for runner in self.containers.values()))
+        await self._stop_in_order(ContainerRunner.stop, deadline)
         await self.driver.remove(self.pod_dir)
         self.pod_dir.save(gone_since=time.time())
         self.host_error = ""
@@ -167,4 +210,8 @@ class PodRunner:
 
 
 class _Interrupted(Exception):
+    pass
+
+
+class _Finished(Exception):
     pass

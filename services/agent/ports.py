@@ -68,10 +68,9 @@ def _is_free(address: str, port: int) -> bool:
 
 
 def container_port(attempt: Attempt, port: int | str) -> int | None:
-    """The number of a port that a probe or a hook names."""
-    named = (
-        p.container_port for c in attempt.pod_dir.containers for p in c.ports if p.name == port
-    )
+    """The number of a port that a probe or a hook names. Its own container's ports come first."""
+    containers = (attempt.container, *attempt.pod_dir.containers)
+    named = (p.container_port for c in containers for p in c.ports if p.name == port)
     return port if isinstance(port, int) else next(named, None)
 
 
@@ -81,7 +80,7 @@ def published(pod_dir: PodDirectory) -> dict[int, int]:
 
 def pod_address(pod_dir: PodDirectory) -> str | None:
     """`host:port` for its first declared port, or else for the PORT that a process is given."""
-    containers = pod_dir.spec.containers
+    containers = pod_dir.spec.long_running
     first = next((container for container in containers if container.ports), containers[0])
     port = pod_dir.record.ports.get(main_port(first))
     return join(pod_dir.record.address, port) if port else None

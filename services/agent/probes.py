@@ -6,10 +6,9 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-import aiohttp
-
-from tidelog.services.agent import ports
+from tidelog.services.agent import http_probe, ports
 from tidelog.services.agent.driver import Driver, StartError
+from tidelog.services.agent.http_probe import Inconclusive
 from tidelog.services.agent.launch import LaunchSpec
 from tidelog.services.agent.store import Attempt
 from tidelog.shared.model.base import Seconds, Value
@@ -17,6 +16,7 @@ from tidelog.shared.model.compute.pod_template import Hook, HttpGet, Probe
 
 LISTEN_WAIT_SECONDS = 5
 _OUTPUT_BYTES = 200
+_TRIES_IF_INCONCLUSIVE = 3
 
 
 class ProbeStreak(Value):
@@ -38,6 +38,8 @@ class Prober:
     driver: Driver
     attempt: Attempt
     launch: Callable[[], Awaitable[LaunchSpec]]
+    inconclusive: Callable[[str], None] = lambda _: None
+    """Is told why a probe's result was discarded."""
 
     async def results(self, probe: Probe, age: Seconds) -> AsyncGenerator[str, None]:
         """Probe periodically.
@@ -51,10 +53,10 @@ class Prober:
             await self.until_listening(target.port, probe.period_seconds)
         while True:
             due = clock() + probe.period_seconds
-            problem = await self.check(probe)
-            streak = streak.then(passed=not problem)
-            if streak.reached_threshold(probe):
-                yield problem
+            if (problem := await self.check(probe)) is not None:
+                streak = streak.then(passed=not problem)
+                if streak.reached_threshold(probe):
+                    yield problem
             await asyncio.sleep(due - clock())
 
     async def until_listening(self, port: int | str, at_most: Seconds = math.inf) -> None:
@@ -65,16 +67,26 @@ class Prober:
                     await asyncio.sleep(pause)
                     pause = min(pause * 1.3, 0.2)
 
-    async def check(self, probe: Probe) -> str:
+    async def check(self, probe: Probe) -> str | None:
+        """None if there is no result to count."""
+        for _ in range(_TRIES_IF_INCONCLUSIVE):
+            try:
+                return await self._check_once(probe)
+            except Inconclusive as error:
+                reason = str(error)
+        self.inconclusive(reason)
+        return None
+
+    async def _check_once(self, probe: Probe) -> str:
         try:
+            if probe.http_get:
+                return await self._get(probe.http_get, "probe", probe.timeout_seconds)
             async with asyncio.timeout(probe.timeout_seconds):
                 if probe.exec:
                     launch, own = await self.launch(), self.driver.variables(self.attempt)
                     return await self._execute(
                         launch.expand_without_secrets(probe.exec.command, own)
                     )
-                if probe.http_get:
-                    return await self._get(probe.http_get)
                 assert probe.tcp_socket
                 return await self._connect(probe.tcp_socket.port)
         except TimeoutError:
@@ -84,7 +96,10 @@ class Prober:
         if hook.exec:
             return await self._execute(hook.exec.command)
         if hook.http_get:
-            return await self._get(hook.http_get)
+            try:
+                return await self._get(hook.http_get, "lifecycle", None)
+            except Inconclusive as error:
+                return str(error)
         await asyncio.sleep(hook.sleep.seconds if hook.sleep else 0)
         return ""
 
@@ -94,28 +109,13 @@ class Prober:
             return ""
         return f"nothing listens on port {port}"
 
-    async def _get(self, get: HttpGet) -> str:
+    async def _get(self, get: HttpGet, purpose: str, seconds: Seconds | None) -> str:
         if (number := ports.container_port(self.attempt, get.port)) is None:
             return f"the pod has no port named {get.port}"
-        record = self.attempt.pod_dir.record
-        address = ports.join(record.address, record.ports[str(number)])
-        path = "/" + get.path.removeprefix("/")
-        try:
-            async with (
-                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as client,
-                client.get(
-                    f"{get.scheme.lower()}://{address}{path}",
-                    headers=[(header.name, header.value) for header in get.http_headers],
-                    allow_redirects=False,
-                    ssl=False,
-                ) as response,
-            ):
-                return "" if 200 <= response.status < 400 else f"GET {path} gave {response.status}"
-        # aiohttp's messages may quote the pod's response, which could contain a secret.
-        except aiohttp.ClientConnectionError:
-            return f"GET {path} got no answer on port {get.port}"
-        except (aiohttp.ClientError, ValueError):
-            return f"GET {path} got no valid HTTP answer on port {get.port}"
+        record, published = self.attempt.pod_dir.record, ports.published(self.attempt.pod_dir)
+        return await http_probe.get(
+            get, record.address, published[number], published, purpose=purpose, timeout=seconds
+        )
 
     async def _execute(self, command: tuple[str, ...]) -> str:
         launch, output = await self.launch(), b""

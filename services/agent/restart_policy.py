@@ -33,6 +33,8 @@ class ContainerState(Value):
     """The attempt was stopped by a shutdown of Tidelog, so its exit is not a crash."""
     signalled: bool = False
     """The preStop hook has run and SIGTERM has been sent."""
+    startup_passed: bool = False
+    """The attempt's startup probe has passed, so it is not run again."""
 
 
 def back_off(failures: int) -> Seconds:
@@ -101,7 +103,7 @@ def after_halt(spec: PodSpec, result: Exit) -> Exit:
 
 def is_done(spec: PodSpec, container: Container, state: ContainerState) -> bool:
     """Whether it has exited and will not be restarted."""
-    if not state.exited:
+    if not state.exited or container.is_sidecar:
         return False
     if spec.restart_policy == "Never":
         return True
@@ -131,14 +133,22 @@ def crash_loop(state: ContainerState) -> Waiting:
     )
 
 
-def phase(spec: PodSpec, states: Mapping[str, ContainerState]) -> Phase:
+def outcome(spec: PodSpec, states: Mapping[str, ContainerState]) -> Phase | None:
+    """How the pod ends, once only its sidecars are left. How they exit makes no difference."""
+
     def done(container: Container) -> bool:
         return is_done(spec, container, states[container.name])
 
     if any(done(c) and not succeeded(states[c.name]) for c in spec.init_containers):
         return "Failed"
-    main = [states[container.name] for container in spec.containers]
     if all(map(done, spec.containers)):
-        return "Succeeded" if all(map(succeeded, main)) else "Failed"
-    started = all(state.status.started for state in main)
+        return "Succeeded" if all(succeeded(states[c.name]) for c in spec.containers) else "Failed"
+    return None
+
+
+def phase(spec: PodSpec, states: Mapping[str, ContainerState]) -> Phase:
+    ending = outcome(spec, states)
+    if ending and not any(states[sidecar.name].status.running for sidecar in spec.sidecars):
+        return ending
+    started = all(states[container.name].status.started for container in spec.containers)
     return "Running" if started else "Pending"

@@ -3,11 +3,18 @@
 pods/<uid>/record.json
 pods/<uid>/runs/<container>.<number>/    an attempt's log, and a process's lock and exit status
 pods/<uid>/volumes/, work/               a process pod's files
+identity, identity.<id>                  the agent's id, as a file's contents and as a file's name
+pulled/<hash>                            an empty file for each image that the agent pulled
+
+Nothing is synced, so a power cut can leave any file empty, cut short or full of zeros. Every reader
+allows for that.
 """
 
 import os
+import re
 import secrets
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -109,9 +116,21 @@ class PodStore:
     def identity(self) -> str:
         """A random id that tells this agent's containers from other agents' on the same Docker."""
         path = self._pods.parent / "identity"
-        if not path.exists():
-            write_atomically(path, secrets.token_hex(4).encode())
-        return path.read_text()
+        stored = path.read_text(errors="replace") if path.exists() else ""
+        copies = (copy.suffix[1:] for copy in path.parent.glob("identity.*"))
+        valid = (text for text in (stored, *copies) if re.fullmatch("[0-9a-f]{8}", text))
+        identity = next(valid, None) or secrets.token_hex(4)
+        if identity != stored:
+            if path.exists():
+                logger.warning("the agent's id is damaged, so it is written again", path=path)
+            write_atomically(path, identity.encode())
+        with suppress(OSError):
+            path.with_suffix(f".{identity}").touch()
+        return identity
+
+    @property
+    def pulled_images(self) -> Path:
+        return self._pods.parent / "pulled"
 
     @property
     def present(self) -> list[PodDirectory]:
@@ -126,17 +145,21 @@ class PodStore:
         known = self.pod_dirs.get(pod.uid)
         # A removed pod is only wanted again if the log was restored from an earlier backup.
         if known is None or (known.record.gone_since and pod.stop is None):
-            spec = pod.template.spec
+            spec, path = pod.template.spec, self._pods / pod.uid
             states = {
                 container.name: _state_from(
-                    pod.status.containers.get(container.name, ContainerStatus())
+                    pod.status.containers.get(container.name, ContainerStatus()),
+                    0 if known else _last_attempt(path, container),
                 )
                 for container in (*spec.init_containers, *spec.containers)
             }
             record = PodRecord(
                 pod.ref, pod.template, states, pod.annotations.get(DOCKER_NETWORK, "")
             )
-            self.pod_dirs[pod.uid] = PodDirectory(self._pods / pod.uid, _with_ports(record, pod))
+            self.pod_dirs[pod.uid] = PodDirectory(path, _with_ports(record, pod))
+            if path.exists():
+                with suppress(OSError):  # `down` stops only the pods that have a record.
+                    self.pod_dirs[pod.uid].save()
         return self.pod_dirs[pod.uid]
 
     def expire(self, now: Instant) -> None:
@@ -163,10 +186,16 @@ def main_port(container: Container) -> str:
     return str(container.ports[0].container_port) if container.ports else f"of {container.name}"
 
 
-def _state_from(status: ContainerStatus) -> ContainerState:
-    return ContainerState(
-        status, status.restarts, exited=bool(status.last_exit) and not status.running
-    )
+def _last_attempt(pod_path: Path, container: Container) -> int:
+    runs = (pod_path / "runs").glob(f"{container.name}.*")
+    return max((int(run.suffix[1:]) for run in runs), default=0)
+
+
+def _state_from(status: ContainerStatus, last_attempt: int) -> ContainerState:
+    """Attempts can outnumber restarts, as a start after `down` is no restart."""
+    exited = bool(status.last_exit) and not status.running
+    # If the log shows an exit, the last attempt on disk may be the next one, and still be running.
+    return ContainerState(status, max(status.restarts, last_attempt - exited), exited=exited)
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:

@@ -30,7 +30,7 @@ def samples(world: World, usage: Mapping[Attempt, Usage], now: Instant) -> list[
             found += pod_samples(world, pod, total, now)
     for attempt, used in usage.items():
         pod = world.get(Pod, attempt.pod_dir.record.ref.uid)
-        if pod and len(pod.template.spec.containers) > 1:
+        if pod and len(pod.template.spec.long_running) > 1:
             found += _usage({"pod": pod.name, "container": attempt.container.name}, pod, used, now)
     return found
 
@@ -53,7 +53,7 @@ def pod_samples(world: World, pod: Pod, used: Usage, now: Instant) -> list[Sampl
         and _counts_toward_group_cpu(world, pod, now)
     ):
         group = with_namespace({"AutoScalingGroupName": pod.owner.name}, pod.namespace)
-        percent = round(100 * used.cores / allowance(pod.template.spec.containers, "cpu"), 2)
+        percent = round(100 * used.cores / allowance(pod.template.spec.long_running, "cpu"), 2)
         found.append(Sample("CPUUtilization", percent, EC2_NAMESPACE, group, "Percent", now))
         if shared and (capacity := _memory_capacity(world, pod)):
             percent = round(100 * used.memory_bytes / capacity, 2)
@@ -65,7 +65,7 @@ def pod_samples(world: World, pod: Pod, used: Usage, now: Instant) -> list[Sampl
 
 def _memory_capacity(world: World, pod: Pod) -> float:
     """The memory that counts as 100%: the limit, else the request, else the host's total."""
-    if (declared := allowance(pod.template.spec.containers, "memory")) > 1:
+    if (declared := allowance(pod.template.spec.long_running, "memory")) > 1:
         return declared
     host = world.host(pod.host or "")
     return host.spec.memory_bytes if host else 0

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
@@ -34,6 +35,7 @@ from tidelog.shared.model.base import Instant
 from tidelog.shared.model.compute.pod import Exit
 
 _RETRY_SECONDS = 1
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[-+]\d\d:\d\d)")
 _DOCKER_ERRORS = (DockerError, aiohttp.ClientError)
 _EXEC_PROBLEMS = ("executable file not found", "no such file or directory", "permission denied")
 
@@ -57,7 +59,9 @@ class DockerDriver:
         with _as_blocked(launch):
             if started := await self.find(attempt):
                 return started
-            image = await images.ensure(self._engine, attempt.container, launch)
+            image = await images.ensure(
+                self._engine, attempt.container, launch, self._store.pulled_images
+            )
             return await uninterrupted(self._create_and_start(attempt, launch, image))
 
     async def _create_and_start(self, attempt: Attempt, launch: LaunchSpec, image: Json) -> Started:
@@ -183,7 +187,9 @@ class DockerDriver:
         checkpoint = attempt.path / "collected"
         async with self._collecting.setdefault(attempt.path, asyncio.Lock()):
             with suppress(*_DOCKER_ERRORS, OSError):
-                last = checkpoint.read_text() if checkpoint.exists() else ""
+                last = checkpoint.read_text(errors="replace") if checkpoint.exists() else ""
+                if not _TIMESTAMP.fullmatch(last):
+                    last = ""
                 since = int(_instant(last)) if last else 0
                 lines = await self._container(attempt).log(
                     stdout=True, stderr=True, timestamps=True, since=since
@@ -191,6 +197,9 @@ class DockerDriver:
                 # Docker's timestamps have a fixed width, so they can be compared as text.
                 new = [parts for line in lines if (parts := line.partition(" "))[0] > last]
                 if new:
+                    if not last:  # The checkpoint may have been damaged. Copy no line twice.
+                        for segment in attempt.path.glob("log.*"):
+                            segment.unlink()
                     append_log(str(attempt.path), "".join(text for _, _, text in new).encode())
                     write_atomically(checkpoint, max(stamp for stamp, _, _ in new).encode())
 

@@ -18,6 +18,9 @@ from aiodocker import Docker, DockerError
 UNREACHABLE = 900
 """aiodocker's status for an engine that does not answer."""
 
+DEFAULT_NETWORKS = ("bridge", "podman")
+"""What Docker and Podman call the network that a container joins unless told otherwise."""
+
 _CHECK_SECONDS = 5
 _FIRST_TIMEOUT_SECONDS = 2
 _TIMEOUT_SECONDS = 20
@@ -102,6 +105,16 @@ class Engine:
                 return dict(json.loads(base64.b64decode(r.headers["X-Docker-Container-Path-Stat"])))
         return None
 
+    async def digests_only_from_registries(self) -> bool:
+        """Docker's containerd image store, and Podman, give RepoDigests to local builds too."""
+        status = (await self.client.system.info()).get("DriverStatus") or ()
+        containerd = any(value.startswith("io.containerd.snapshotter") for _, value in status)
+        return not containerd and not await self.is_podman()
+
+    async def is_podman(self) -> bool:
+        components = (await self.client.version()).get("Components") or ()
+        return any("Podman" in component["Name"] for component in components)
+
     async def publishing(self, address: str) -> Publishing:
         """Where to publish ports: on the host's address, unless the agent is in a container."""
         found = await asyncio.get_running_loop().getaddrinfo(address, None, type=socket.SOCK_STREAM)
@@ -110,7 +123,7 @@ class Engine:
         local = bind in own or ipaddress.ip_address(bind).is_loopback
         system = await self.client.system.info()
         desktop = "Docker Desktop" in system["OperatingSystem"]
-        bridge = (await (await self.client.networks.get("bridge")).show())["IPAM"]["Config"][0]
+        bridge = (await self._default_network())["IPAM"]["Config"][0]
         gateway = bridge.get("Gateway") or str(ipaddress.ip_network(bridge["Subnet"])[1])
         if local and await self._agent_is_in_container():
             if desktop:
@@ -120,6 +133,12 @@ class Engine:
             return Publishing(gateway, gateway, local=False, direct=False)
         isolated = desktop or "name=rootless" in (system.get("SecurityOptions") or ())
         return Publishing(bind, address, local, direct=gateway in own and not isolated)
+
+    async def _default_network(self) -> Json:
+        for name in DEFAULT_NETWORKS:
+            with ignore_status(404):
+                return await (await self.client.networks.get(name)).show()
+        raise DockerError(404, f"the engine has no network named {' or '.join(DEFAULT_NETWORKS)}")
 
     async def _agent_is_in_container(self) -> bool:
         """Whether the agent runs in one of this engine's containers, off the host's network."""

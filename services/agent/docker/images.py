@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -23,16 +24,23 @@ _MALFORMED = (ValueError, TypeError, AttributeError, KeyError)
 Login = dict[str, str]
 
 
-async def ensure(engine: Engine, container: Container, launch: LaunchSpec) -> Json:
-    """Pull the image if imagePullPolicy requires it. Returns its `docker inspect` data."""
+async def ensure(engine: Engine, container: Container, launch: LaunchSpec, pulled: Path) -> Json:
+    """Pull the image if imagePullPolicy requires it. Returns its `docker inspect` data.
+
+    `pulled` is the directory in which the agent notes what it has pulled.
+    """
     image, policy = container.image, container.image_pull_policy
     if ".." in image:
         raise StartBlocked(f"{image} is not the name of an image", "InvalidImageName")
     present = None
     with ignore_status(404):
         present = await engine.client.images.inspect(image)
-    if present and not wants_pull(container, was_pulled=bool(present.get("RepoDigests"))):
-        return present
+    if present:
+        was_pulled = _note(pulled, image, present).exists() or (
+            has_digest_of(image, present) and await engine.digests_only_from_registries()
+        )
+        if not wants_pull(container, was_pulled=was_pulled):
+            return present
     if policy == "Never":
         problem = f"the host has no image {image}, and imagePullPolicy is Never; build or load it"
         raise StartBlocked(problem, "ErrImageNeverPull")
@@ -41,7 +49,22 @@ async def ensure(engine: Engine, container: Container, launch: LaunchSpec) -> Js
     except StartBlocked:
         if policy or not present:
             raise
-    return await engine.client.images.inspect(image)
+        return present
+    present = await engine.client.images.inspect(image)
+    with suppress(OSError):
+        pulled.mkdir(exist_ok=True)  # noqa: ASYNC240
+        _note(pulled, image, present).touch()
+    return present
+
+
+def _note(pulled: Path, image: str, found: Json) -> Path:
+    return pulled / hashlib.sha256(f"{full_name(image)} {found['Id']}".encode()).hexdigest()
+
+
+def has_digest_of(image: str, found: Json) -> bool:
+    """Whether it has a digest in the repository that `image` names. `docker tag` gives it none."""
+    repositories = (digest.partition("@")[0] for digest in found.get("RepoDigests") or ())
+    return full_name(image).removesuffix(":latest") in map(full_name, repositories)
 
 
 def wants_pull(container: Container, *, was_pulled: bool) -> bool:

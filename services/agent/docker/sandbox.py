@@ -13,7 +13,7 @@ from aiodocker import DockerError
 
 from tidelog.services.agent import ports
 from tidelog.services.agent.docker import pause, volumes
-from tidelog.services.agent.docker.engine import Engine, Json, Publishing
+from tidelog.services.agent.docker.engine import DEFAULT_NETWORKS, Engine, Json, Publishing
 from tidelog.services.agent.docker.names import Names
 from tidelog.services.agent.launch import StartBlocked
 from tidelog.services.agent.store import PodDirectory, PodStore
@@ -84,7 +84,8 @@ class Sandboxes:
             found = await self._engine.inspect(self._names(pod_dir).sandbox)
             if found and found["State"]["Running"]:
                 networks = found["NetworkSettings"]["Networks"]
-                self._bridge_addresses[uid] = networks["bridge"]["IPAddress"]
+                own = (networks[name]["IPAddress"] for name in DEFAULT_NETWORKS if name in networks)
+                self._bridge_addresses[uid] = next(own, "")
         return self._bridge_addresses.get(uid, "")
 
     async def _publish(self) -> Publishing:
@@ -134,7 +135,7 @@ class Sandboxes:
     async def _network(self, name: str) -> str | None:
         for network in await self._engine.client.networks.list():
             if network["Name"] == name and network["Driver"] not in {"host", "null"}:
-                return None if name == "bridge" else str(network["Id"])
+                return None if name in DEFAULT_NETWORKS else str(network["Id"])
         problem = f"there is no Docker network {name!r} to join; `docker network ls` lists them"
         raise StartBlocked(problem, "NetworkNotFound")
 
@@ -144,7 +145,7 @@ class Sandboxes:
 
 def _ports(pod_dir: PodDirectory) -> Iterator[tuple[int, str]]:
     """The ports to publish: the declared ones, and any other that a probe or a hook uses."""
-    for container in pod_dir.spec.containers:
+    for container in pod_dir.spec.long_running:
         yield from ((port.container_port, port.protocol) for port in container.ports)
         probes = (container.startup_probe, container.readiness_probe, container.liveness_probe)
         hook = container.lifecycle.pre_stop if container.lifecycle else None

@@ -88,27 +88,28 @@ class ProcessDriver:
         if start_info is None or wrapper_control.read(attempt.path / "failed"):
             return None
         return Started(
-            start_info.time, start_info.pid, alive=wrapper_control.is_locked(attempt.path)
+            start_info.time, start_info.pid or None, alive=wrapper_control.is_locked(attempt.path)
         )
 
     async def wait(self, attempt: Attempt) -> Exit:
         start_info = wrapper_control.read_start_info(attempt.path)
-        if start_info:
+        if start_info and start_info.wrapper:
             self._wrappers[attempt] = start_info.wrapper
         try:
             await wrapper_control.until_unlocked(attempt.path)
         finally:
             self._wrappers.pop(attempt, None)
-        fields = wrapper_control.read(attempt.path / "exit").split()
+        ended = wrapper_control.read_exit(attempt.path)
         if start_info and (
-            not fields or sys.platform != "linux" or (attempt.path / "entered").exists()
+            not ended or sys.platform != "linux" or (attempt.path / "entered").exists()
         ):
             await asyncio.to_thread(process_tree.kill_orphans, self._marker(attempt), start_info)
-        if not fields:
-            return Exit(
-                "Lost", time.time(), message="the host restarted, or its wrapper was killed"
-            )
-        when, code = float(fields[0]), int(fields[1])
+        if not ended:
+            why = "the host restarted, or its wrapper was killed"
+            if (attempt.path / "exit").exists():
+                why = f"its exit status was lost, as {attempt.path / 'exit'} is damaged"
+            return Exit("Lost", time.time(), message=why)
+        when, code = ended
         if code >= 0:
             return Exit("Error" if code else "Completed", when, code)
         return Exit("OOMKilled" if (attempt.path / "oom").exists() else "Error", when, signal=-code)
@@ -173,8 +174,9 @@ class ProcessDriver:
         for attempt, used in usage.items():
             limit = parse_quantity(attempt.container.resources.limits.get("memory", "0"))
             if 0 < limit < used.memory_bytes:
-                own = await asyncio.to_thread(self._sampler.proportional_memory, wrappers[attempt])
-                if own > limit and attempt in self._wrappers:
+                # A process that exits during a measurement has its share counted twice.
+                again = await asyncio.to_thread(self._sampler.memory, wrappers[attempt])
+                if again > limit and attempt in self._wrappers:
                     (attempt.path / "oom").touch()
                     await self.kill(attempt)
         return usage

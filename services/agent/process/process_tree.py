@@ -10,6 +10,7 @@ from contextlib import suppress
 import psutil
 
 from tidelog.services.agent.driver import Usage
+from tidelog.services.agent.process import memory
 from tidelog.services.agent.process.wrapper_control import StartInfo
 
 MARKER_VARIABLE = "TIDELOG_RUN"
@@ -29,21 +30,17 @@ class UsageSampler:
         self._scan()
         before, self._spent, usage = self._spent, {}, {}
         for wrapper in wrappers:
-            now, (seconds, memory) = time.monotonic(), self._total(wrapper)
+            now, seconds = time.monotonic(), self._cpu_seconds(wrapper)
             self._spent[wrapper] = (now, seconds)
             if wrapper in before:
                 then, earlier = before[wrapper]
-                usage[wrapper] = Usage(max(0, seconds - earlier) / (now - then), memory)
+                usage[wrapper] = Usage(
+                    max(0, seconds - earlier) / (now - then), self.memory(wrapper)
+                )
         return usage
 
-    def proportional_memory(self, wrapper: int) -> int:
-        """Proportional memory (PSS). Slower than RSS, but shared pages are not counted twice."""
-        total = 0
-        for process in self._descendants(wrapper):
-            with suppress(psutil.Error):
-                memory = process.memory_full_info()
-                total += getattr(memory, "pss", memory.uss)
-        return total
+    def memory(self, wrapper: int) -> int:
+        return memory.used_by(list(self._descendants(wrapper)))
 
     def _scan(self) -> None:
         pids = set(psutil.pids())
@@ -66,16 +63,15 @@ class UsageSampler:
             yield self._known[member][0]
             line.extend(child for child in self._children.get(member, ()) if child != pid)
 
-    def _total(self, wrapper: int) -> tuple[float, int]:
-        """CPU seconds and RSS. An exited process's CPU time is included in its reaper's."""
-        seconds, memory = 0.0, 0
+    def _cpu_seconds(self, wrapper: int) -> float:
+        """An exited process's CPU time is included in its reaper's."""
+        seconds = 0.0
         with suppress(psutil.Error, KeyError):
             seconds += sum(self._known[wrapper][0].cpu_times()[2:4])
         for process in self._descendants(wrapper):
             with suppress(psutil.Error):
                 seconds += cpu_seconds(process)
-                memory += process.memory_info().rss
-        return seconds, memory
+        return seconds
 
 
 def cpu_seconds(process: psutil.Process) -> float:

@@ -39,7 +39,9 @@ def mount_all(attempt: Attempt, launch: LaunchSpec) -> None:
                 source.mkdir(parents=True)
             link = work_dir(attempt.pod_dir) / safe_relative_path(mount.mount_path)
             link.parent.mkdir(parents=True, exist_ok=True)
-            if not link.is_symlink() or link.readlink() != source:
+            if link.is_symlink() and link.readlink() != source:
+                link.unlink()
+            if not link.is_symlink():
                 link.symlink_to(source)
         except OSError as error:
             problem = f"the volume {mount.name} cannot be mounted at {mount.mount_path}: {error}"

@@ -85,6 +85,7 @@ class Probe(Value):
     timeout_seconds: int = 1
     success_threshold: int = 1
     failure_threshold: int = 3
+    termination_grace_period_seconds: int | None = None
 
 
 class Hook(Value):
@@ -215,6 +216,12 @@ class Container(Value):
     liveness_probe: Probe | None = None
     lifecycle: Lifecycle | None = None
     security_context: SecurityContext | None = None
+    restart_policy: Literal["Always"] | None = None
+
+    @property
+    def is_sidecar(self) -> bool:
+        """An init container that keeps running beside the others."""
+        return self.restart_policy == "Always"
 
 
 Driver = Literal["process", "docker"]
@@ -237,6 +244,15 @@ class PodSpec(Value):
     """A headless Service, under which other pods reach it as HOSTNAME.SUBDOMAIN."""
 
     @property
+    def sidecars(self) -> tuple[Container, ...]:
+        return tuple(container for container in self.init_containers if container.is_sidecar)
+
+    @property
+    def long_running(self) -> tuple[Container, ...]:
+        """The containers that run together once the pod is initialized: its own, then sidecars."""
+        return self.containers + self.sidecars if self.init_containers else self.containers
+
+    @property
     def driver(self) -> Driver:
         """A pod's containers all have an image, or none has."""
         return "docker" if self.containers[0].image else "process"
@@ -256,21 +272,25 @@ class PodSpec(Value):
     @property
     def has_only_its_own_port(self) -> bool:
         """A process that declares no port listens on $PORT, and any port number maps to that."""
-        return self.driver == "process" and not any(c.ports for c in self.containers)
+        return self.driver == "process" and not any(c.ports for c in self.long_running)
 
     def serves_on(self, port: int | str) -> bool:
-        declared = {p.container_port for container in self.containers for p in container.ports}
+        declared = {p.container_port for c in self.long_running for p in c.ports}
         return self.has_only_its_own_port or self.port_number(port) in declared
 
     def port_number(self, port: int | str) -> int | None:
         """A port that is given by its number or by its name."""
-        named = (p.container_port for c in self.containers for p in c.ports if p.name == port)
+        named = (p.container_port for c in self.long_running for p in c.ports if p.name == port)
         return port if isinstance(port, int) else next(named, None)
 
     def request(self, resource: str) -> Fraction:
-        """Init containers run one at a time, and before the others."""
-        together = sum((c.resources.request(resource) for c in self.containers), Fraction())
-        return max([together, *(c.resources.request(resource) for c in self.init_containers)])
+        """The most that it needs at once. An init container runs beside the sidecars before it."""
+        running, peak = Fraction(), Fraction()
+        for container in self.init_containers:
+            peak = max(peak, running + container.resources.request(resource))
+            if container.is_sidecar:
+                running += container.resources.request(resource)
+        return max(peak, sum((c.resources.request(resource) for c in self.containers), running))
 
 
 def allowance(containers: Iterable[Container], resource: str) -> float:

@@ -83,7 +83,8 @@ def test_a_pod_that_could_not_run_as_written_is_refused(source, fault):
         pod(securityContext={"seLinuxOptions": {"level": "s0"}}),
         pod({"securityContext": {"appArmorProfile": {"type": "Localhost"}}}),
         pod({"securityContext": {"seccompProfile": {"type": "Localhost"}}}),
-        pod(initContainers=[{"name": "proxy", "image": "x", "restartPolicy": "Always"}]),
+        pod(initContainers=[{"name": "proxy", "image": "x", "restartPolicy": "Never"}]),
+        pod({"restartPolicy": "Always"}),
         pod()
         | {
             "metadata": {

@@ -144,6 +144,12 @@ def _finish_container(container: Container, at: Place) -> Container:
         probe = getattr(container, f"{name}_probe")
         if probe and probe.success_threshold != 1:
             at[f"{name}Probe"]["successThreshold"].error(f"must be 1 in a {name} probe. Remove it")
+    if container.readiness_probe and container.readiness_probe.termination_grace_period_seconds:
+        at["readinessProbe"]["terminationGracePeriodSeconds"].warn(
+            "is ignored: a readiness probe stops nothing. Remove it to silence this"
+        )
+        probe = replace(container.readiness_probe, termination_grace_period_seconds=None)
+        container = replace(container, readiness_probe=probe)
     # A variable whose source is ignored is left unset, which is not the same as empty.
     return replace(container, env=tuple(v for v in container.env if v.value_from != EnvSource()))
 
@@ -152,10 +158,11 @@ rules(
     Container,
     {
         "name": dns_label,
+        "restartPolicy": choice("Always", unsupported=("OnFailure", "Never")),
         "volumeMounts": without_service_account_token(VolumeMount),
         "image": matching(r"(?:\w[-\w.:/@+\[\]]*)?", "an image, such as nginx:1.27"),
     },
-    others=refused("restartPolicy restartPolicyRules", "Put a sidecar among the containers")
+    others=refused("restartPolicyRules", "Use the pod's restartPolicy")
     | refused("volumeDevices", "Mount a hostPath instead")
     | ignored("stdin stdinOnce tty", "a container has no terminal or input", unless=False)
     | ignored("resizePolicy", "a running container is never resized")

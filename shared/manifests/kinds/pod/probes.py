@@ -97,7 +97,7 @@ rules(TcpSocket, {"port": port_or_name}, others=_OWN_HOST)
 rules(_Grpc, {"port": port_number})
 rules(
     Probe,
-    others=dropped("grpc") | ignored("terminationGracePeriodSeconds", "the pod's own is used"),
+    others=dropped("grpc"),
     finish=_finish_probe,
 )
 rules(

@@ -75,12 +75,25 @@ def _check_pod(pod: PodSpec, at: Place) -> None:
             _check_docker_container(container, place)
         elif container.command:
             _check_process(container, place, by_name)
-    for index, container in enumerate(pod.init_containers):
-        for _, place in _handlers(container, at["initContainers"][index]):
-            place.error("is not for an init container, which just runs to its end. Remove it")
+    _check_sidecars(pod, at)
     if pod.driver == "process" and pod.containers[0].command:
         _check_process_security(pod.security_context, at["securityContext"])
         _check_shared_directory(pod, at)
+
+
+def _check_sidecars(pod: PodSpec, at: Place) -> None:
+    for index, container in enumerate(pod.init_containers):
+        for _, place in _handlers(container, at["initContainers"][index]):
+            if not container.is_sidecar:
+                place.error(
+                    "is not for an init container, which just runs to its end. "
+                    "Remove it, or make this a sidecar with restartPolicy: Always"
+                )
+    for index, container in enumerate(pod.containers):
+        if container.restart_policy:
+            at["containers"][index]["restartPolicy"].error(
+                "is not supported here. Use the pod's, or move a sidecar to initContainers"
+            )
 
 
 def _check_ports(container: Container, at: Place) -> None:
