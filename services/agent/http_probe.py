@@ -102,4 +102,5 @@ def _reachable(url: URL, published: Mapping[int, int]) -> URL | None:
     """A redirect may name a containerPort. Any other port of the host is not the pod's."""
     if url.port in published.values():
         return url
-    return url.with_port(published[url.port]) if url.port in published else None
+    port = published.get(url.port or 0)
+    return url.with_port(port) if port else None

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 
 import structlog
@@ -150,7 +150,9 @@ class PodRunner:
         await runner.run_until_done(self._sources.until_changed)
 
     async def _stop_in_order(
-        self, stop: Callable[[ContainerRunner, Instant], Awaitable[None]], deadline: Instant
+        self,
+        stop: Callable[[ContainerRunner, Instant], Coroutine[None, None, None]],
+        deadline: Instant,
     ) -> None:
         """Sidecars stop last, in the reverse of the order in which they started."""
         others = (runner for runner in self.containers.values() if not runner.container.is_sidecar)
