@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from tidelog.services.group_manager import cordon_and_drain, instance_commands, lost_hosts
+from tidelog.services.group_manager import cordon_and_drain, instance_commands, jobs, lost_hosts
 from tidelog.services.group_manager.pod_lifecycle import clean_up, place_bare_pod
 from tidelog.services.group_manager.reconcile import reconcile, resize_and_step
 from tidelog.services.group_manager.recreate import recreate_siblings
@@ -22,6 +22,7 @@ from tidelog.shared.model.log.inputs import (
     Terminate,
 )
 from tidelog.shared.model.workloads.group import Group, LaunchConfiguration
+from tidelog.shared.model.workloads.job import Job
 from tidelog.shared.model.world import World
 from tidelog.shared.rules import resize
 from tidelog.shared.rules.decision import Decision, Rules, subject
@@ -51,6 +52,8 @@ def _look(world: World, uid: Uid, now: Instant) -> Decision:
     resource = world.resources.get(uid)
     if isinstance(resource, Group):
         return reconcile(world, resource, now)
+    if isinstance(resource, Job):
+        return jobs.reconcile(world, resource, now)
     if isinstance(resource, Pod) and resource.owner is None:
         return _place_and_clean_up(world, [resource])
     # Any other owner, such as an AnalysisRun, creates its own pods, and only needs them placed
@@ -65,6 +68,7 @@ def _place_and_clean_up(world: World, pods: list[Pod]) -> Decision:
 
 
 def wakes(world: World, resource: Resource) -> Iterator[Uid]:
+    yield from jobs.wakes(world, resource)
     match resource:
         case Group():
             yield resource.uid

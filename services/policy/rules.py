@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from tidelog.services.policy import (
     bounds,
+    cron_jobs,
     hpa_and_target_tracking,
     scale_to_zero,
     scheduled_actions,
@@ -22,6 +23,8 @@ from tidelog.shared.model.log.inputs import (
 )
 from tidelog.shared.model.scaling.policy import Policy
 from tidelog.shared.model.scaling.scheduled_action import Schedule
+from tidelog.shared.model.workloads.cron_job import CronJob
+from tidelog.shared.model.workloads.job import Job
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, Rules
 
@@ -30,6 +33,8 @@ def decide(world: World, given: Input, now: Instant) -> Decision:  # noqa: PLR09
     match given:
         case Reconcile() if schedule := world.get(Schedule, given.uid):
             return scheduled_actions.look(world, schedule, now)
+        case Reconcile() if cron_job := world.get(CronJob, given.uid):
+            return cron_jobs.reconcile(world, cron_job, now)
         case Reconcile():
             return simple_and_step.on_firings(world, given.uid, now)
         case Repeats():
@@ -45,7 +50,9 @@ def decide(world: World, given: Input, now: Instant) -> Decision:  # noqa: PLR09
     raise Refused(f"the policy service does not take {type(given).__name__}")
 
 
-def wakes(_world: World, resource: Resource) -> Iterable[Uid]:
+def wakes(world: World, resource: Resource) -> Iterable[Uid]:
+    if isinstance(resource, CronJob | Job):
+        return cron_jobs.wakes(world, resource)
     if isinstance(resource, Schedule):
         return (resource.uid,)
     return (resource.uid,) if isinstance(resource, Policy) and resource.pending else ()

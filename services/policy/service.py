@@ -30,6 +30,7 @@ from tidelog.shared.model.log.inputs import (
 from tidelog.shared.model.scaling.autoscaler import Assessment, Scaler
 from tidelog.shared.model.scaling.policy import Policy
 from tidelog.shared.model.workloads.group import Workload
+from tidelog.shared.rules.decision import Rules
 from tidelog.shared.runtime.runtime import Runtime
 
 _decode_uids = codec.decoder(list[Uid])
@@ -50,12 +51,14 @@ class _ScalerState:
 
 
 class PolicyService(Runtime):
-    def __init__(self, backend: Backend, *, drops_idle_readings: bool = False) -> None:
+    def __init__(
+        self, backend: Backend, rules: Rules = RULES, *, drops_idle_readings: bool = False
+    ) -> None:
         """With `drops_idle_readings`, a reading is queued only if it leads to an event right now.
 
         That saves assessing it twice. It suits a simulation, where the queue adds no delay.
         """
-        super().__init__(POLICY, RULES, backend, lambda _: self._serve_assessments())
+        super().__init__(POLICY, rules, backend, lambda _: self._serve_assessments())
         self._drops_idle_readings = drops_idle_readings
         self._states: dict[Uid, _ScalerState] = {}
         self._batches: dict[Uid, dict[tuple[Uid, Uid], Repeat]] = {}

@@ -7,8 +7,8 @@ from tidelog.shared.model.kinds import KINDS, Kind
 
 # Kubernetes kinds that Tidelog skips. They must not be taken for misspellings of its own.
 _OTHER_KINDS = """
-    Binding ControllerRevision CronJob DaemonSet DeploymentConfig Endpoints Event
-    Host Ingress Job LimitRange List Node PersistentVolume
+    Binding ControllerRevision DaemonSet DeploymentConfig Endpoints Event
+    Host Ingress LimitRange List Node PersistentVolume
     PersistentVolumeClaim PodTemplate ReplicationController ResourceQuota
     ServiceAccount StatefulSet
 """

@@ -9,7 +9,7 @@ from tidelog.shared.manifests.syntax import Node
 from tidelog.shared.manifests.values import AlreadyReported, Reader, items, read
 from tidelog.shared.model.base import Value
 
-_OWNED_KINDS = {"Pod", "ReplicaSet"}
+_OWNED_KINDS = {"Job", "Pod", "ReplicaSet"}
 
 
 class _List(Value):
@@ -20,9 +20,9 @@ rules(_List, others=dropped("apiVersion kind metadata items"))
 
 
 def read_list(at: Place, reader: Reader[None]) -> None:
-    """Read the items, skipping Pods and ReplicaSets whose owner is also in the list.
+    """Read the items, skipping Pods, ReplicaSets and Jobs whose owner is also in the list.
 
-    The owner creates those itself, so they would exist twice. If the owner is skipped, as a Job is,
+    The owner creates those itself, so they would exist twice. If the owner is skipped,
     they would run with no controller.
     """
     read_struct(_List, at)

@@ -29,8 +29,10 @@ from tidelog.shared.model.network.service import Service, ServiceSpec
 from tidelog.shared.model.scaling.autoscaler import Autoscaler, AutoscalerSpec
 from tidelog.shared.model.scaling.policy import Policy, PolicySpec
 from tidelog.shared.model.scaling.scheduled_action import Schedule, ScheduleSpec
+from tidelog.shared.model.workloads.cron_job import CronJob, CronJobSpec
 from tidelog.shared.model.workloads.deployment import Deployment, DeploymentSpec
 from tidelog.shared.model.workloads.group import Group, GroupSpec, LaunchConfiguration, Workload
+from tidelog.shared.model.workloads.job import Job, JobSpec
 
 AnySpec = (
     AlarmSpec
@@ -38,8 +40,10 @@ AnySpec = (
     | AutoscalerSpec
     | CompositeSpec
     | ConfigMapSpec
+    | CronJobSpec
     | DeploymentSpec
     | GroupSpec
+    | JobSpec
     | MachineSpec
     | MetricSourceSpec
     | NamespaceSpec
@@ -116,6 +120,7 @@ KINDS = {
         ),
         Kind("CompositeAlarm", OWN, Composite, "compositealarms"),
         Kind("ConfigMap", "v1", ConfigMap, "configmaps", ("cm",)),
+        Kind("CronJob", "batch/v1", CronJob, "cronjobs", ("cj",), rank_in_all=64),
         Kind(
             "Deployment",
             "apps/v1",
@@ -134,6 +139,7 @@ KINDS = {
             size_owner="policy",
         ),
         Kind("Host", OWN, Host, "hosts", ("node", "nodes", "no"), namespaced=False, read_only=True),
+        Kind("Job", "batch/v1", Job, "jobs", rank_in_all=66),
         Kind("LaunchConfiguration", OWN, LaunchConfiguration, "launchconfigurations", ("lc",)),
         Kind("MachineImage", OWN, MachineImage, "machineimages", ("ami", "image", "images")),
         Kind("MetricSource", OWN, MetricSource, "metricsources", ("source", "sources")),

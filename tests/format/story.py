@@ -5,6 +5,7 @@ The real services live it in virtual time. A new type needs a few lines here.
 
 from msgspec.structs import replace
 
+from tests.format.story_of_jobs import jobs
 from tests.support import analysis, manifests
 from tests.support import documents as d
 from tests.support.paths import ROOT
@@ -37,7 +38,17 @@ async def send(post):
 def live(scene):
     scene.add_host("a")
     scene.apply(d.settings(drain_timeout=2, host_timeout=10))
-    for chapter in (groups, alarms, schedules, pods, deployments, rollouts, analyses, the_rest):
+    for chapter in (
+        groups,
+        alarms,
+        schedules,
+        jobs,
+        pods,
+        deployments,
+        rollouts,
+        analyses,
+        the_rest,
+    ):
         chapter(scene)
 
 

@@ -1,5 +1,6 @@
 """`logs` and `exec`. Each HTTP request becomes one request to the agent on the pod's host."""
 
+from collections.abc import Iterable
 from http import HTTPStatus
 from typing import Annotated, TypedDict
 
@@ -7,6 +8,7 @@ from msgspec import Meta, Struct
 
 from tidelog.services.gateway.http.errors import ApiError, BadRequest, NotFound
 from tidelog.services.gateway.http.request import Call
+from tidelog.services.gateway.views.kinds import job
 from tidelog.services.gateway.views.kinds.pod import summary, unscheduled
 from tidelog.services.gateway.views.selection import Query, Selection, select, terms
 from tidelog.shared.backend.interface import NoResponder
@@ -14,7 +16,9 @@ from tidelog.shared.messages import pod_access
 from tidelog.shared.model.base import Resource
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.log import codec
+from tidelog.shared.model.workloads.cron_job import CronJob
 from tidelog.shared.model.workloads.group import Workload
+from tidelog.shared.model.workloads.job import Job
 from tidelog.shared.model.world import World
 
 _ANSWER_SECONDS = 5
@@ -76,18 +80,27 @@ async def containers(call: Call, query: Selection) -> Containers:
     """The selected pods, or a workload's pods, with the details that `logs` and `exec` need."""
     world = await call.state.world()
     for term in terms(query):
-        if not issubclass(term.kind.resource, Pod | Workload):
+        if not issubclass(term.kind.resource, Pod | Workload | Job | CronJob):
             raise BadRequest(f"a {term.kind.name} has no pods.")
-    found = select(world, query, call.state.history.gone)
-    pods = {pod.uid: pod for resource in found for pod in _pods(world, resource)}
+    gone = call.state.history.gone
+    found = select(world, query, gone)
+    pods = {pod.uid: pod for resource in found for pod in _pods(world, resource, gone.values())}
     return {
         "items": [_containers_of(world, pod) for pod in pods.values()],
         "kind": terms(query)[0].kind.name,
-        "gone": any(resource.uid not in world.resources for resource in found),
+        "gone": any(_is_over(world, resource) for resource in found),
     }
 
 
-def _pods(world: World, resource: Resource) -> list[Pod]:
+def _is_over(world: World, resource: Resource) -> bool:
+    """Whether it will start no more pods."""
+    finished = isinstance(resource, Job) and resource.finished is not None
+    return finished or resource.uid not in world.resources
+
+
+def _pods(world: World, resource: Resource, gone: Iterable[Resource]) -> list[Pod]:
+    if isinstance(resource, Job | CronJob):
+        return job.pods_of(world, resource, gone)
     if isinstance(resource, Workload):
         return sorted(world.pods_of(resource), key=lambda pod: pod.name)
     return [resource] if isinstance(resource, Pod) else []

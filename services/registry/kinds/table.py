@@ -9,6 +9,7 @@ from tidelog.services.registry.kinds.composite_alarm import CompositeAlarmRules
 from tidelog.services.registry.kinds.deployment import DeploymentRules
 from tidelog.services.registry.kinds.group import GroupRules
 from tidelog.services.registry.kinds.host import HostRules
+from tidelog.services.registry.kinds.job import CronJobRules, JobRules
 from tidelog.services.registry.kinds.launch_configuration import LaunchConfigurationRules
 from tidelog.services.registry.kinds.machine_image import MachineImageRules
 from tidelog.services.registry.kinds.namespace import NamespaceRules
@@ -33,9 +34,11 @@ RULES_BY_KIND: dict[str, KindRules[Any, Any]] = {
     "ClusterAnalysisTemplate": KindRules(),
     "CompositeAlarm": CompositeAlarmRules(),
     "ConfigMap": KindRules(),
+    "CronJob": CronJobRules(),
     "Deployment": DeploymentRules(),
     "HorizontalPodAutoscaler": AutoscalerRules(),
     "Host": HostRules(),
+    "Job": JobRules(),
     "LaunchConfiguration": LaunchConfigurationRules(),
     "MachineImage": MachineImageRules(),
     "MetricSource": KindRules(),

@@ -94,6 +94,10 @@ class Proposal:
         for key in [key for key in merged if key[0] == "Secret"]:
             if old := was.get(key) or next(iter(world.named(Resource, *key[:3])), None):
                 merged[key] = replace(merged[key], spec=old.spec)
+        # Jobs are not run either, so a change to one, which an apply would refuse, is dropped.
+        for key in [key for key in merged if key[0] == "Job"]:
+            for job in world.named(Resource, *key[:3]):
+                merged[key] = replace(merged[key], spec=job.spec)
         return tuple(merged.values())
 
     def _kept(self, documents: Iterable[Document]) -> list[Document]:

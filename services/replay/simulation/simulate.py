@@ -28,6 +28,7 @@ from tidelog.services.replay.simulation.shared_world import SharedWorld
 from tidelog.services.replay.simulation.simulator import CannotSimulate, Progress, Simulator
 from tidelog.services.replay.simulation.traces import Trace
 from tidelog.services.replay.simulation.watched_series import Watchers, is_same, pods_for, reads
+from tidelog.services.replay.simulation.without_jobs import job_notes
 from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.services.replay.virtual.harness import ROOMY_HOST
 from tidelog.shared.config import REGISTRY
@@ -88,6 +89,7 @@ def simulate(
     recorder = simulator.recorder
     needs = dict(_needs(recorder.workloads, watchers, scenario))
     notes = [*trace.notes, *_notes(watchers, scenario), *simulator.obstacles.values()]
+    notes += job_notes(documents)
     return recorder.close(trace.end, recorder.workloads, needs, notes)
 
 

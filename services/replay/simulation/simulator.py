@@ -8,6 +8,7 @@ from tidelog.services.alarms import service as alarms
 from tidelog.services.group_manager.rules import RULES as GROUP_RULES
 from tidelog.services.metrics.readings.alarms import AlarmReadings
 from tidelog.services.metrics.storage.history import History
+from tidelog.services.policy.rules import RULES as POLICY_RULES
 from tidelog.services.policy.service import PolicyService
 from tidelog.services.registry import service as registry
 from tidelog.services.replay.simulation.demand import WorkloadName
@@ -16,6 +17,7 @@ from tidelog.services.replay.simulation.idle_skipping import IdleSkipper
 from tidelog.services.replay.simulation.recorded_latency import RecordedLatency
 from tidelog.services.replay.simulation.run_recorder import RunRecorder
 from tidelog.services.replay.simulation.shared_world import DirectWriter, SharedWorld
+from tidelog.services.replay.simulation.without_jobs import without_jobs
 from tidelog.services.replay.virtual.fake_host import FakeHost, PodBehavior
 from tidelog.services.replay.virtual.fake_router import FakeRouter
 from tidelog.services.replay.virtual.harness import accept_webhook
@@ -36,7 +38,10 @@ from tidelog.shared.runtime.tasks import run_together
 Progress = Callable[[float], None]
 """Called with the fraction that is done."""
 
-_CONTROLLERS = {config.ROLLOUT_CONTROLLER: ROLLOUT_RULES, config.GROUP_MANAGER: GROUP_RULES}
+_CONTROLLERS = {
+    config.ROLLOUT_CONTROLLER: ROLLOUT_RULES,
+    config.GROUP_MANAGER: without_jobs(GROUP_RULES),
+}
 _PROGRESS_STEPS = 500
 _SETTLE_SECONDS = 1e-5
 
@@ -68,7 +73,9 @@ class Simulator(VirtualSystem):
         history = History(self.store, self.backend.clock)
         self._feed = Feed(arrivals, world, history, self.backend.clock)
         self._shared_world = SharedWorld(world, self._feed.advance)
-        self._policies = PolicyService(self.backend, drops_idle_readings=True)
+        self._policies = PolicyService(
+            self.backend, without_jobs(POLICY_RULES), drops_idle_readings=True
+        )
         self._latency = latency
         self._runtimes: dict[str, Runtime] = {}
         self._share_world(self._policies)

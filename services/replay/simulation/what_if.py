@@ -18,6 +18,7 @@ from tidelog.services.replay.simulation.results import Comparison
 from tidelog.services.replay.simulation.run_recorder import Action, RunRecorder
 from tidelog.services.replay.simulation.simulator import CannotSimulate, Progress, Simulator
 from tidelog.services.replay.simulation.watched_series import Watchers
+from tidelog.services.replay.simulation.without_jobs import job_notes
 from tidelog.shared.backend import subjects
 from tidelog.shared.config import POLICY, ROLLOUT_CONTROLLER
 from tidelog.shared.model.base import Instant, Resource, Target
@@ -81,7 +82,7 @@ def what_if(input_file: InputFile, progress: Progress) -> Comparison:
                 "can cause that, as can a command that came just as a reading was due."
             )
     notes = [*caveats, *_assumptions(recording, metrics, watchers, workloads)]
-    notes += simulator.obstacles.values()
+    notes += [*simulator.obstacles.values(), *job_notes([*recorded, *job.documents])]
     return Comparison(
         recording.recorder.close(end, workloads, estimator.needs, []),
         simulator.recorder.close(end, workloads, estimator.needs, notes),

@@ -66,6 +66,11 @@ class FakeHost:
         if self.pods[pod.uid].phase != "Failed":
             self._start(pod)
 
+    def complete(self, pod: Pod) -> None:
+        """Its processes exit with status 0, and are not started again."""
+        self._exit(pod, Exit("Completed", self._now(), code=0))
+        self._update(pod.uid, phase="Succeeded")
+
     def set_ready(self, pod: Pod, *, ready: bool) -> None:
         self._update(pod.uid, ready=ready, unready="" if ready else "its readiness probe failed")
 
@@ -135,8 +140,7 @@ class FakeHost:
         if pod_behavior.crashes:
             self._exit(pod, Exit("Error", self._now(), code=1))
         elif pod_behavior.completes:
-            self._exit(pod, Exit("Completed", self._now(), code=0))
-            self._update(pod.uid, phase="Succeeded")
+            self.complete(pod)
 
     def _get_ready(self, uid: Uid) -> None:
         if uid in self.pods and uid not in self._stopping:

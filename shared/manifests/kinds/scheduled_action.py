@@ -53,9 +53,12 @@ def _time(at: Place) -> str:
 
 
 def _recurrence(at: Place) -> str:
-    expression = " ".join(text(at).split())
+    return checked_cron(" ".join(text(at).split()), at)
+
+
+def checked_cron(expression: str, at: Place) -> str:
     if len(expression) > _MAX_RECURRENCE_LENGTH:
-        raise ValueError(f"is over {_MAX_RECURRENCE_LENGTH} characters. Use ranges, or two actions")
+        raise ValueError(f"is over {_MAX_RECURRENCE_LENGTH} characters. Use ranges, or split it")
     try:
         cron.check(expression)
     except ValueError as error:
@@ -69,7 +72,7 @@ def _recurrence(at: Place) -> str:
     return expression
 
 
-def _time_zone(at: Place) -> str:
+def time_zone(at: Place) -> str:
     name = text(at)
     if name != "UTC" and name not in cron.zone_names():
         near = get_close_matches(name[:80], cron.zone_names(), n=1)
@@ -125,7 +128,7 @@ rules(
         "startTime": _time,
         "endTime": _time,
         "recurrence": _recurrence,
-        "timeZone": _time_zone,
+        "timeZone": time_zone,
     },
     others=refused("autoScalingGroupName", "Write target: {kind: AutoScalingGroup, name: NAME}")
     | refused("time", "It is now called startTime")

@@ -9,8 +9,10 @@ from tidelog.shared.manifests.kinds.auto_scaling_group import AutoScalingGroup
 from tidelog.shared.manifests.kinds.cluster_analysis_template import ClusterAnalysisTemplate
 from tidelog.shared.manifests.kinds.composite_alarm import CompositeAlarm
 from tidelog.shared.manifests.kinds.config_map import ConfigMap
+from tidelog.shared.manifests.kinds.cron_job import CronJob, cron_job_name
 from tidelog.shared.manifests.kinds.deployment import Deployment
 from tidelog.shared.manifests.kinds.horizontal_pod_autoscaler import HorizontalPodAutoscaler
+from tidelog.shared.manifests.kinds.job import Job, job_name
 from tidelog.shared.manifests.kinds.launch_configuration import LaunchConfiguration
 from tidelog.shared.manifests.kinds.machine_image import MachineImage
 from tidelog.shared.manifests.kinds.metric_source import MetricSource
@@ -53,6 +55,7 @@ MANIFESTS: dict[str, KindManifest | None] = {
     "ClusterAnalysisTemplate": KindManifest(ClusterAnalysisTemplate),
     "CompositeAlarm": KindManifest(CompositeAlarm),
     "ConfigMap": KindManifest(ConfigMap),
+    "CronJob": KindManifest(CronJob, older_versions=("batch/v1beta1",), read_name=cron_job_name),
     "Deployment": KindManifest(Deployment),
     "HorizontalPodAutoscaler": KindManifest(
         HorizontalPodAutoscaler,
@@ -60,6 +63,7 @@ MANIFESTS: dict[str, KindManifest | None] = {
         target_field="scaleTargetRef",
     ),
     "Host": None,
+    "Job": KindManifest(Job, read_name=job_name),
     "LaunchConfiguration": KindManifest(LaunchConfiguration),
     "MachineImage": KindManifest(MachineImage),
     "MetricSource": KindManifest(MetricSource),

@@ -13,6 +13,16 @@ from tidelog.shared.model.base import Instant
 _SOME_DAY = datetime(2000, 1, 1, tzinfo=UTC)
 _FORM = "Write minute, hour, day of month, month and weekday, as in '30 6 * * MON-FRI'"
 
+MACROS = {
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+    "@monthly": "0 0 1 * *",
+    "@weekly": "0 0 * * 0",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@hourly": "0 * * * *",
+}
+
 
 @cache
 def zone_names() -> list[str]:
@@ -23,6 +33,19 @@ def zone_names() -> list[str]:
 def _parsed(expression: str, start: datetime = _SOME_DAY) -> CronSim:
     """At the end of a range, as in SAT-SUN, Sunday is day 7. cronsim knows it only as day 0."""
     return CronSim(re.sub(r"(?i)(?<!SUN)(?<!0)-SUN", "-7", expression), start)
+
+
+def from_kubernetes(schedule: str) -> str:
+    """A CronJob's schedule as a classic expression.
+
+    Kubernetes has macros, and `?` for `*`. It also counts a step such as `*/2` in a day field as a
+    restriction, so that either day field may match.
+    """
+    fields = MACROS.get(schedule, schedule).replace("?", "*").split()
+    if len(fields) == 5:
+        for position, days in ((2, "1-31"), (4, "0-6")):
+            fields[position] = re.sub(r"^\*(?=/(?!1$))", days, fields[position])
+    return " ".join(fields)
 
 
 def check(expression: str) -> None:

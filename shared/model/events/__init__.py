@@ -6,6 +6,7 @@ from tidelog.shared.model.events import (
     analysis,
     groups,
     hosts,
+    jobs,
     leadership,
     progress,
     registry,
@@ -27,6 +28,7 @@ AnyEvent = (
     | progress.Events
     | analysis.Events
     | groups.Events
+    | jobs.Events
     | hosts.Events
     | agent.Events
     | routing.Events

@@ -142,7 +142,16 @@ class PodReleased(OwnedPodEvent):
 
 
 StopReason = Literal[
-    "Surplus", "Deleted", "OwnerGone", "Unhealthy", "Moved", "HostLost", "Restarted", "Done"
+    "Surplus",
+    "Deleted",
+    "OwnerGone",
+    "Unhealthy",
+    "Moved",
+    "HostLost",
+    "Restarted",
+    "Done",
+    "JobFailed",
+    "Withdrawn",
 ]
 _STOP_WORDS: dict[StopReason, str] = {
     "Surplus": "its group has more pods than desired",
@@ -153,6 +162,8 @@ _STOP_WORDS: dict[StopReason, str] = {
     "HostLost": "its host is lost",
     "Restarted": "its Rollout is being restarted",
     "Done": "its analysis no longer needs it",
+    "JobFailed": "its Job has failed",
+    "Withdrawn": "its Job has more pods than it may run",
 }
 
 

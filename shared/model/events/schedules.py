@@ -8,6 +8,7 @@ from tidelog.shared.model.common.formatting import timestamp
 from tidelog.shared.model.events.base import Event
 from tidelog.shared.model.scaling.scheduled_action import Schedule
 from tidelog.shared.model.scaling.steps_and_reasons import Managed, Suspended
+from tidelog.shared.model.scheduled import Scheduled
 from tidelog.shared.model.workloads.group import Request, Resize, Workload
 from tidelog.shared.model.world import World
 
@@ -62,14 +63,14 @@ class ScheduleSkipped(_Run):
         return True
 
 
-class ScheduleRewound(Event[Schedule]):
+class ScheduleRewound(Event[Scheduled]):
     handled_until: Instant = field(name="settled")
 
     def words(self) -> str:
         before = timestamp(self.handled_until)
         return f"The clock went back from {before}. Its next run is counted from now."
 
-    def change(self, schedule: Schedule, at: Stamp) -> Schedule:
+    def change(self, schedule: Scheduled, at: Stamp) -> Scheduled:
         return replace(schedule, handled_until=at.time, because=at.id)
 
     @property

@@ -1,17 +1,13 @@
 """A scheduled action sets a size or its bounds, once or by cron."""
 
-from collections import deque
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import takewhile
-from typing import Any, Self
 
-from msgspec import field
-from msgspec.structs import replace
-
-from tidelog.shared.model.base import Instant, Lookup, Resource, Spec, Stamp, Target
+from tidelog.shared.model.base import Instant, Spec, Target
 from tidelog.shared.model.common import cron
 from tidelog.shared.model.scaling.autoscaler import is_dry_run
+from tidelog.shared.model.scheduled import Scheduled
 from tidelog.shared.model.workloads.group import Resize
 
 
@@ -58,25 +54,8 @@ class ScheduleSpec(Spec):
             yield from takewhile(lambda run: ends is None or run <= ends, times)
 
 
-class Schedule(Resource, kw_only=True):
+class Schedule(Scheduled, kw_only=True):
     spec: ScheduleSpec
-    handled_until: Instant = field(name="settled")
-    """Every run up to this time has been handled."""
-    last_run: Instant | None = None
-    """When its latest run was due."""
-
-    @classmethod
-    def initial_status(cls, _: ScheduleSpec, at: Stamp) -> dict[str, Any]:
-        return {"handled_until": at.time}
-
-    def update(
-        self, spec: ScheduleSpec, changed: tuple[str, ...], at: Stamp, world: Lookup
-    ) -> Self:
-        """New timing counts from now, so that its earlier occurrences are not run as missed."""
-        updated = super().update(spec, changed, at, world)
-        if spec.timing == self.spec.timing:
-            return updated
-        return replace(updated, handled_until=at.time)
 
     @property
     def dry_run(self) -> bool:
@@ -84,21 +63,3 @@ class Schedule(Resource, kw_only=True):
 
     def uses(self) -> tuple[Target, ...]:
         return (self.spec.target,)
-
-    def next_runs(self, now: Instant) -> Iterator[Instant]:
-        return (
-            run
-            for run in self.spec.runs_after(max(self.handled_until, now))
-            if run != self.last_run
-        )
-
-    def latest_due_run(self, now: Instant) -> Instant | None:
-        """The latest run that is due and has not been handled."""
-        # Search backwards in growing spans, so that a long outage costs no more than a short one.
-        end, span = min(now, self.spec.ends or now), 60
-        while True:
-            start = max(self.handled_until, end - span)
-            due = deque(takewhile(lambda run: run <= end, self.next_runs(start)), maxlen=1)
-            if due or start == self.handled_until:
-                return due[0] if due else None
-            span *= 4

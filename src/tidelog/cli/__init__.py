@@ -40,6 +40,7 @@ _SECTIONS = {
         "describe",
         "scale",
         "rollout",
+        "wait",
         "set",
         "delete",
         "create",

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support import documents as d
+from tests.support import jobs
 from tests.support.analysis import metric, template
 from tests.support.manifests import read
 from tidelog.cli.terminal import aligned
@@ -65,6 +66,8 @@ def test_every_kind_has_an_object_a_row_and_a_page(scene):
         d.composite("both", "ALARM(high)"),
         d.schedule("daily", 1, recurrence="0 0 * * *"),
         d.settings(),
+        jobs.job(),
+        jobs.cron_job("@daily"),
         d.document("Stack", "s", StackSpec()),
         template(metric()),
         template(metric(), cluster=True),

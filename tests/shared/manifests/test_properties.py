@@ -7,6 +7,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support import jobs
 from tests.support import manifests as make
 from tests.support.manifests import read
 from tests.support.mutations import ROUNDS, Mutator, slots
@@ -63,6 +64,9 @@ AIMS = [
     },
 ]
 SAMPLES = [
+    jobs.job_manifest(parallelism=2, ttlSecondsAfterFinished=0),
+    jobs.job_manifest(completions=3, completionMode="Indexed", suspend=True),
+    jobs.cron_job_manifest("@daily", timeZone="Europe/Paris", failedJobsHistoryLimit=0),
     make.hpa(metrics=AIMS, minReplicas=0, behavior={"scaleUp": {"tolerance": 0}}),
     make.step_policy((0, 10, 1), (10, None, 3), estimatedInstanceWarmup=0),
     make.tracking_policy({"customizedMetricSpecification": {"metricName": "m", "period": 10}}),

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support.jobs import job_manifest
 from tests.support.manifests import alarm, document, error, pod, policy, read, resource, workload
 from tidelog.shared.dialects.reader import ManifestFile, read_manifests
 from tidelog.shared.model.config.resources import SettingsSpec
@@ -208,10 +209,10 @@ def test_what_another_item_of_a_list_makes_is_skipped(sets):
 
 
 def test_a_pod_is_not_run_in_place_of_its_job():
-    job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "migrate"}}
+    job = job_manifest("migrate")
     listed = [owned(pod(), "migrate-x", "Job", "migrate"), job, workload("Deployment")]
     manifests = read({"apiVersion": "v1", "kind": "List", "items": listed})
-    assert [each.name for each in manifests.documents] == ["web"]
+    assert [each.name for each in manifests.documents] == ["migrate", "web"]
     assert "'Pod/migrate-x' is skipped" in manifests.warnings[0]
 
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from tidelog.services.gateway.views import rollout_progress
 from tidelog.services.gateway.views.dashboard.decisions import Told
+from tidelog.services.gateway.views.dashboard.jobs import JobRow, job_rows
 from tidelog.services.gateway.views.kinds.pod import explanation, is_lost
 from tidelog.services.gateway.views.kinds.workload import Counts, counts, held_back
 from tidelog.services.replay.past import Moment
@@ -81,6 +82,7 @@ class Overview(Struct, rename="camel"):
     alarms: list[AlarmRow]
     rollouts: list[RolloutRow]
     """Rollouts that are in progress or aborted."""
+    jobs: list[JobRow]
     hosts: list[HostRow]
     decisions: list[Told]
 
@@ -98,6 +100,7 @@ def overview(moment: Moment, decisions: list[Told]) -> Overview:
         workloads=[workload_row(world, each, now, families.get(each.uid)) for each in top_level],
         alarms=[alarm_row(alarm) for alarm in world.all(BaseAlarm)],
         rollouts=[rollout_row(rollout_state) for rollout_state in changing],
+        jobs=job_rows(world, now),
         hosts=[_host_row(world, host) for host in world.all(Host)],
         decisions=decisions,
     )

@@ -33,7 +33,7 @@ class _Kinds(click.Group):
 
 @click.group(cls=_Kinds)
 def create() -> None:
-    """Create a Secret, a ConfigMap or a Namespace.
+    """Create a Secret, a ConfigMap, a Namespace or a Job.
 
     With `--dry-run -o yaml` it only prints the manifest, including secret values. Pipe that to
     `tidelog apply -f -` to update an existing resource.
@@ -130,6 +130,33 @@ def namespace(words: tuple[str, ...], **given: Any) -> None:
     _create("Namespace", _name(words), {}, given)
 
 
+@create.command()
+@click.argument("words", nargs=-1, metavar="NAME")
+@click.option("--from", "source", required=True, metavar="cronjob/NAME", help="The CronJob to run.")
+@options.dry_run
+@options.namespace
+@_output
+def job(words: tuple[str, ...], source: str, **given: Any) -> None:
+    """Run a CronJob now, as a Job of its own.
+
+    \b
+    Example:
+      tidelog create job backup-now --from=cronjob/backup
+    """
+    name, query = _name(words), {"resource": source, "namespace": given["namespace"]}
+    found = Client().get("resources", query)["items"] if "/" in source else []
+    if [each["kind"] for each in found] != ["CronJob"]:
+        raise click.UsageError("--from takes a CronJob. Write --from=cronjob/NAME.")
+    template = found[0]["spec"]["jobTemplate"]
+    metadata = template.get("metadata", {})
+    metadata["annotations"] = metadata.get("annotations", {}) | {
+        "cronjob.kubernetes.io/instantiate": "manual",
+        "tidelog.io/from-cronjob": found[0]["metadata"]["name"],
+    }
+    body = {"apiVersion": "batch/v1", "metadata": metadata, "spec": template["spec"]}
+    _create("Job", name, body, given)
+
+
 def _name(words: tuple[str, ...]) -> str:
     # click's own error would print the extra argument, which may be part of an unquoted secret.
     if len(words) != 1 or "=" in words[0] or not words[0].isprintable():
@@ -186,7 +213,8 @@ def _docker_config(server: str, login: Json) -> bytes:
 def _create(kind: str, name: str, body: Json, given: Json) -> None:
     where, dry_run, output = given.get("namespace"), given["dry_run"], given["output"]
     metadata = {"name": name} | ({"namespace": where} if where else {})
-    manifest = {"apiVersion": "v1", "kind": kind, "metadata": metadata, **body}
+    manifest = {"apiVersion": "v1", "kind": kind, "metadata": {}, **body}
+    manifest["metadata"] = metadata | manifest["metadata"]
     if dry_run and output in {"json", "yaml"}:
         print_data(manifest, output)
         return

@@ -57,6 +57,7 @@ def logs(
     \b
     Examples:
       tidelog logs deploy/web -f
+      tidelog logs job/migrate
       tidelog logs POD -c app --previous
     """
     if bool(words) == bool(selector):
@@ -71,6 +72,10 @@ def logs(
         # During a rollout, only some of the pods may have it.
         with_container = [pod for pod in found["items"] if container in container_names(pod)]
         choose_container((with_container or found["items"])[0], container)
+    # The output of a Job with one pod is often piped on, so it is left as it is.
+    one_run = (
+        found["kind"] == "Job" and len(found["items"]) < 2 and not (selector or all_containers)
+    )
     reader = _Reader(
         client,
         container,
@@ -79,7 +84,7 @@ def logs(
         follow=follow and not previous,
         previous=previous,
         tail=None if tail < 0 else tail,
-        prefix=not single if prefix is None else prefix,
+        prefix=not (single or one_run) if prefix is None else prefix,
     )
     _print(
         merged(reader.streams(found, query)) if reader.follow else reader.read_sequentially(found)

@@ -7,6 +7,7 @@ import { alarmList } from "../parts/alarms.js";
 import { badge, card, list, scrolling, table } from "../parts/basics.js";
 import { decisionList } from "../parts/decisions.js";
 import { icon } from "../parts/icons.js";
+import { jobList } from "../parts/jobs.js";
 import { drawing, sizeLines } from "../parts/lines.js";
 import { split } from "../parts/split.js";
 import { bounds } from "../parts/workload_head.js";
@@ -18,7 +19,7 @@ const isDegraded = (workload) => workload.health === "Degraded";
 
 let filter = "";
 
-export function overviewPage({ workloads, alarms, rollouts, hosts, decisions }) {
+export function overviewPage({ workloads, alarms, rollouts, jobs, hosts, decisions }) {
   return [
     h("h1.unseen", "Overview"),
     workloads.length > 0 && totals(workloads, alarms, hosts),
@@ -26,8 +27,9 @@ export function overviewPage({ workloads, alarms, rollouts, hosts, decisions }) 
       "div.columns",
       h(
         "div.stack",
-        workloads.length ? workloadTable(workloads) : gettingStarted(),
+        workloads.length ? workloadTable(workloads) : !jobs.length && gettingStarted(),
         rollouts.length > 0 && card("Rollouts", null, list("rollouts", rollouts, rolloutEntry)),
+        jobs.length > 0 && card("Jobs", null, jobList(jobs)),
         h(
           "div.pair",
           card("Alarms", null, alarmList(alarms)),

@@ -1,0 +1,26 @@
+"""A simulation runs no Job or CronJob: nothing scales them, and no file gives their duration."""
+
+from collections.abc import Iterable
+
+from tidelog.shared.model.base import Instant, Resource
+from tidelog.shared.model.log.inputs import Document, Input, Reconcile
+from tidelog.shared.model.workloads.cron_job import CronJob
+from tidelog.shared.model.workloads.job import Job
+from tidelog.shared.model.world import World
+from tidelog.shared.rules.decision import Decision, Rules
+
+
+def without_jobs(rules: Rules) -> Rules:
+    def decide(world: World, given: Input, now: Instant) -> Decision:
+        idle = isinstance(given, Reconcile) and isinstance(
+            world.resources.get(given.uid), Job | CronJob
+        )
+        return Decision() if idle else rules.decide(world, given, now)
+
+    return Rules(decide, rules.wakes)
+
+
+def job_notes(things: Iterable[Document | Resource]) -> list[str]:
+    if any(each.kind in {"Job", "CronJob"} for each in things):
+        return ["Jobs and CronJobs are not run, so their pods are in no figure."]
+    return []

@@ -1,0 +1,45 @@
+"""CronJob, of batch/v1."""
+
+from typing import Self
+
+from tidelog.shared.manifests.diagnostics import Place, quote
+from tidelog.shared.manifests.kinds.job import name_of_at_most
+from tidelog.shared.manifests.kinds.scheduled_action import checked_cron, time_zone
+from tidelog.shared.manifests.metadata import Body
+from tidelog.shared.manifests.struct_reader import rules
+from tidelog.shared.manifests.values import integer, text
+from tidelog.shared.model.common import cron
+from tidelog.shared.model.workloads.cron_job import CronJobSpec
+
+
+class CronJob(Body):
+    spec: CronJobSpec
+
+    def to_spec(self) -> CronJobSpec:
+        return self.spec
+
+    @classmethod
+    def from_spec(cls, spec: CronJobSpec) -> Self:
+        return cls(spec)
+
+
+cron_job_name = name_of_at_most(52, "which leaves no room for the time in its Jobs' names")
+
+
+def _schedule(at: Place) -> str:
+    schedule = " ".join(text(at).split())
+    if "TZ=" in schedule:
+        raise ValueError("cannot hold a time zone. Move it to the field timeZone")
+    if schedule.startswith("@") and schedule not in cron.MACROS:
+        raise ValueError(
+            f"{quote(schedule)} is not supported. Write five fields, such as '*/5 * * * *', "
+            f"or one of {', '.join(cron.MACROS)}"
+        )
+    checked_cron(cron.from_kubernetes(schedule), at)
+    return schedule
+
+
+rules(
+    CronJobSpec,
+    {"schedule": _schedule, "timeZone": time_zone, "startingDeadlineSeconds": integer(1)},
+)

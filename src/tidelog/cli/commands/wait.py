@@ -1,0 +1,153 @@
+import time
+from contextlib import closing
+from typing import NamedTuple
+
+import click
+
+from tidelog.cli import options
+from tidelog.cli.client import Client, Json, Query
+from tidelog.cli.terminal import Failure, say
+
+_LONGEST_WATCH_SECONDS = 3600
+_RETRY_SECONDS = 0.25
+_STATUSES = {"true", "false", "unknown"}
+
+
+class _Unmet(Failure):
+    """The wait is over, and has failed."""
+
+
+class _Condition(NamedTuple):
+    name: str
+    status: str
+
+    def is_met_by(self, item: Json) -> bool:
+        wanted = (self.name.lower(), self.status.lower())
+        return any((c["type"].lower(), c["status"].lower()) == wanted for c in _conditions(item))
+
+    def __str__(self) -> str:
+        return f"{self.name}={self.status}"
+
+
+def _parse_for(_ctx: click.Context, _param: click.Parameter, text: str) -> _Condition | None:
+    if text.lower() == "delete":
+        return None
+    form, _, condition = text.partition("=")
+    name, sign, status = condition.partition("=")
+    if form != "condition" or not name or (sign and status.lower() not in _STATUSES):
+        raise click.BadParameter("write condition=NAME, condition=NAME=False, or delete.")
+    return _Condition(name, status or "True")
+
+
+@click.command(cls=options.Verb)
+@options.resources("KIND/NAME...")
+@click.option(
+    "--for",
+    "condition",
+    required=True,
+    callback=_parse_for,
+    metavar="condition=NAME|delete",
+    help="What to wait for. Write condition=NAME=False for a condition to be false.",
+)
+@options.selector
+@options.timeout("30s", "How long to wait.")
+@options.namespace
+def wait(
+    *,
+    words: tuple[str, ...],
+    condition: _Condition | None,
+    selector: str | None,
+    timeout: float,
+    namespace: str | None,
+) -> None:
+    """Wait until resources have a condition, or are deleted.
+
+    Exits with 1 at the timeout, and at once if the condition can no longer come: when a Job or a
+    pod has ended without it, or the resource is deleted.
+
+    \b
+    Examples:
+      tidelog wait job/migrate --for condition=Complete --timeout 10m
+      tidelog wait deploy/web --for condition=Available
+      tidelog wait pods -l app=web --for delete
+    """
+    client, deadline = Client(), time.monotonic() + timeout
+    resources = options.terms(words) if selector else options.named(words)
+    query: Query = {"resource": resources, "selector": selector, "namespace": namespace}
+    found = client.get("resources", {**query, "ignoreNotFound": condition is None})["items"]
+    if condition and not found:
+        raise Failure("no resource matches, so there is nothing to wait for.")
+    waiting = {_uid(item): item for item in found}
+    _update(waiting, {"items": found, "gone": [], "whole": True}, condition)
+
+    def watch() -> Query:
+        if (left := deadline - time.monotonic()) <= 0:
+            raise _timed_out(waiting, condition, timeout)
+        seconds = min(left, _LONGEST_WATCH_SECONDS)
+        return {**query, "watch": True, "ignoreNotFound": True, "timeout": seconds}
+
+    # A watch, unlike polling, sees the last state of a Job that is deleted as soon as it ends.
+    while waiting:
+        try:
+            with closing(client.stream("resources", watch, retry_forever=False)) as changes:
+                for batch in changes:
+                    if not _update(waiting, batch, condition):
+                        return
+        except _Unmet:
+            raise
+        except Failure:
+            # Jobs and pods outlive a restart of Tidelog, so wait for it to answer again.
+            client.poll("resources", {**query, "ignoreNotFound": True}, until=deadline)
+            time.sleep(_RETRY_SECONDS)
+
+
+def _update(waiting: dict[str, Json], batch: Json, condition: _Condition | None) -> int:
+    """Take the resources that are done out of `waiting`, and return how many remain."""
+    present = {_uid(item): item for item in batch["items"]}
+    gone = {_uid(item): item for item in batch["gone"]}
+    for uid in list(waiting):
+        item = waiting[uid] = present.get(uid) or gone.get(uid) or waiting[uid]
+        deleted = uid not in present and (uid in gone or batch["whole"])
+        if condition.is_met_by(item) if condition else deleted:
+            say(f"{_name(item)} {'condition met' if condition else 'deleted'}")
+            del waiting[uid]
+        elif condition and (ending := _ending(item, condition, deleted=deleted)):
+            raise _Unmet(f"{_name(item)} will never have {condition}: {ending}.")
+    return len(waiting)
+
+
+def _ending(item: Json, wanted: _Condition, *, deleted: bool) -> str:
+    """Why the resource can no longer get the condition, or "" if it still can."""
+    if item["kind"] == "Job":
+        true = {each["type"]: each for each in _conditions(item) if each["status"] == "True"}
+        failure = true.get("FailureTarget")
+        if failure and ("Failed" in true or wanted.name.lower() != "failed"):
+            return f"it has failed ({failure['reason']}: {failure['message']})"
+        if "Complete" in true:
+            return "it is Complete"
+    if item["kind"] == "Pod" and item["status"]["phase"] in {"Succeeded", "Failed"}:
+        return f"it has {item['status']['phase'].lower()}"
+    return "it was deleted" if deleted else ""
+
+
+def _timed_out(waiting: dict[str, Json], condition: _Condition | None, timeout: float) -> Failure:
+    def state(item: Json) -> str:
+        if condition is None:
+            return f"{_name(item)} still exists"
+        has = ", ".join(f"{each['type']}={each['status']}" for each in _conditions(item))
+        return f"{_name(item)} does not have {condition}. It has {has or 'no conditions'}"
+
+    return _Unmet(*(f"after {timeout:g}s, {state(item)}." for item in waiting.values()))
+
+
+def _conditions(item: Json) -> list[Json]:
+    conditions: list[Json] = item["status"].get("conditions", [])
+    return conditions
+
+
+def _uid(item: Json) -> str:
+    return str(item["metadata"]["uid"])
+
+
+def _name(item: Json) -> str:
+    return f"{item['kind'].lower()}/{item['metadata']['name']}"
