@@ -103,6 +103,29 @@ def test_a_value_that_other_tools_would_trim_is_kept_with_a_warning(value):
     assert (values, warning.startswith("f:1: the value of A keeps")) == ({"A": value}, True)
 
 
+@pytest.mark.parametrize(
+    ("value", "named"),
+    [
+        ("\u201chush\u201d", "its curly quotes"),
+        ("\u201ehush\u201c", "its curly quotes"),
+        ("\u2018hush\u2019", "its curly quotes"),
+        ("hush\u200b", "U+200B"),
+        ("hush\u00a0now", "U+00A0"),
+        ("\ufeffhush", "U+FEFF"),
+        ("hush\u00adnow", "U+00AD"),
+    ],
+)
+def test_what_a_word_processor_put_in_a_value_is_kept_with_a_warning(value, named):
+    values, [warning] = read_env_file("f", f"A={value}".encode())
+    assert (values, named in warning, "hush" in warning) == ({"A": value}, True, False)
+
+
+@pytest.mark.parametrize("data", [b"", b"\xef\xbb\xbf", b"\n\n", b"# A=1\n"])
+def test_a_file_with_no_values_gets_a_warning(data):
+    values, [warning] = read_env_file("f", data)
+    assert (values, warning.startswith("f: it has no KEY=VALUE line")) == ({}, True)
+
+
 @pytest.mark.parametrize("line", [b"B = hush", b"hush", b'B="hush', b"A=hush", b"B=hush\xe9"])
 def test_a_bad_line_is_named_and_not_shown(line):
     with pytest.raises(Failure, match=r"^f:2: ") as failure:

@@ -11,10 +11,11 @@ from tidelog.shared.decoding import NotUnicode, decode_unicode
 
 _LINE = re.compile(r"(?:export[ \t]+)?(?P<key>[-.A-Za-z_][-.\w]*)(?:=(?P<value>.*))?", re.ASCII)
 _QUOTES = ('"', "'")
+_CURLY_QUOTES = tuple("\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb")
 
 
 def read_env_file(name: str, data: bytes) -> tuple[dict[str, str], list[str]]:
-    """The file's values, and a warning for each value that dotenv or a shell reads differently."""
+    """The file's values, and a warning for each that is probably not what was meant."""
     values: dict[str, str] = {}
     warnings = []
     for number, raw in enumerate(re.split(r"\r\n|\r|\n", _text_of(name, data)), 1):
@@ -30,6 +31,8 @@ def read_env_file(name: str, data: bytes) -> tuple[dict[str, str], list[str]]:
             warnings.append(
                 f"{where}: the value of {key} keeps {mistake}. Remove it if that is not intended"
             )
+    if not values:
+        warnings.append(f"{name}: it has no KEY=VALUE line, so it adds nothing. Check the path")
     return values, warnings
 
 
@@ -66,6 +69,10 @@ def _entry(where: str, line: str) -> tuple[str, str]:
 def _likely_mistake(value: str) -> str:
     if value.startswith(_QUOTES):
         return "its quotes"
+    if value.startswith(_CURLY_QUOTES) or value.endswith(_CURLY_QUOTES):
+        return "its curly quotes"
+    if hidden := next((c for c in value if c != "\t" and not c.isprintable()), ""):
+        return f"the invisible character U+{ord(hidden):04X}"
     if re.search(r"\s#", value):
         return "what looks like a comment"
     if value != value.strip():
