@@ -65,7 +65,7 @@ def read_trace(data: bytes, hints: Hints = Hints()) -> Trace:
     separator = max(_SEPARATORS, key=lambda each: _count_data_rows(text[:100_000], each))
     rows = _split(text, separator)
     header, times_at, values_at = _layout(rows, hints.column)
-    rows = _data_rows(rows, header, times_at, notes)
+    rows = _data_rows(rows, header, times_at, values_at, notes)
     _check_width(rows, header, separator)
     if gaps := sum(row.at(values_at).lower() in _NO_VALUE for row in rows):
         notes.append(f"Left out {count(gaps, 'row')} with no value: the previous value is used.")
@@ -252,7 +252,9 @@ def _pick_value_column(header: _Row, columns: list[int], wanted: str | None) -> 
     )
 
 
-def _data_rows(rows: list[_Row], header: _Row, times_at: int, notes: list[str]) -> list[_Row]:
+def _data_rows(
+    rows: list[_Row], header: _Row, times_at: int, values_at: int, notes: list[str]
+) -> list[_Row]:
     """The data rows, without the header and its repeats, comments, or totals at the end."""
     body = [
         row
@@ -271,11 +273,26 @@ def _data_rows(rows: list[_Row], header: _Row, times_at: int, notes: list[str]) 
     timed = [index for index, row in enumerate(body) if has_time(row)]
     if not timed:
         raise BadTrace(f"no row can be read. {_EXAMPLE}", header.line)
-    if timed[0]:
+    # A title or a total has few digits where the time goes. A row with more has a mistyped time,
+    # and is kept so that it is reported.
+    usual = _count_digits(body[timed[-1]].at(times_at))
+    mistyped = (
+        index
+        for index, row in enumerate(body)
+        if not timed[0] <= index <= timed[-1]
+        and 2 * _count_digits(row.at(times_at)) > usual
+        and csv_values.is_number(row.at(values_at))
+    )
+    kept = sorted([timed[0], timed[-1], *mistyped])
+    if kept[0]:
         notes.append(f"Left out what comes before the first time, from line {body[0].line}.")
-    if footer := body[timed[-1] + 1 :]:
+    if footer := body[kept[-1] + 1 :]:
         notes.append(f"Left out what follows the last time, from line {footer[0].line}.")
-    return body[timed[0] : timed[-1] + 1]
+    return body[kept[0] : kept[-1] + 1]
+
+
+def _count_digits(text: str) -> int:
+    return sum(map(str.isdigit, text))
 
 
 def _check_width(rows: list[_Row], header: _Row, separator: str) -> None:

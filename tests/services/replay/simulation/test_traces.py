@@ -168,3 +168,16 @@ def test_any_text_is_a_trace_or_is_refused(rows, separator):
         return
     assert trace.rows == sorted(dict(trace.rows).items())
     assert trace.end > trace.rows[-1][0]
+
+
+@pytest.mark.parametrize("time", ["2026-03-14 13.15", "2026-03-14 13h15", "x026-03-14 13:15"])
+@pytest.mark.parametrize("line", [2, 3, 4])
+def test_a_mistyped_time_is_an_error_in_the_first_and_last_rows_too(time, line):
+    lines = PLAIN.splitlines()
+    lines.insert(line - 1, f"{time},900")
+    assert refusal("\n".join([*lines, "Total,2141.5"])).startswith(f"{line}: {time!r}")
+
+
+@pytest.mark.parametrize("footer", ["Total,9", ",9", "p95,9", "Sum 2026,9", "2 rows,9"])
+def test_a_total_at_the_foot_is_no_mistyped_time(footer):
+    assert read(PLAIN + footer).rows == ROWS
