@@ -116,3 +116,39 @@ def test_an_alarm_that_never_had_enough_samples_says_so(scene):
     scene.apply(p90(evaluate_low_sample_count_percentile="ignore"))
     send(scene, 3)
     assert reason(scene) == "p90 of load had too few samples to be judged"
+
+
+@pytest.mark.parametrize(
+    ("sample", "words"),
+    [
+        ({"dimensions": ORDERS | {"host": "a"}}, "also has the dimension host"),
+        ({"dimensions": {}}, "lacks the dimension queue"),
+        ({"dimensions": {"queue": "Orders"}}, "has queue=Orders, not orders"),
+        ({"unit": "Bytes"}, "has the unit Bytes, not Count"),
+        ({"namespace": "shop"}, "has the namespace shop, not default"),
+        ({"name": "loads"}, "has the name loads, not load"),
+    ],
+)
+def test_a_metric_that_used_to_work_has_its_near_miss_at_once(scene, sample, words):
+    right = {"dimensions": ORDERS, "unit": "Count"}
+    scene.apply(alarm(**right))
+    send(scene, 3, **right)
+    send(scene, 8, **right | sample)
+    assert reason(scene).endswith(words)
+
+
+def test_a_series_that_fell_silent_with_the_watched_one_is_no_near_miss(scene):
+    scene.apply(alarm(dimensions=ORDERS))
+    send(scene, 3, dimensions=ORDERS | {"host": "a"})
+    send(scene, 3, dimensions=ORDERS)
+    scene.run_for(10)
+    assert reason(scene) == "Average of load had no data"
+
+
+def test_a_series_that_has_yet_to_fill_a_period_blames_no_other(scene):
+    scene.apply(alarm(dimensions=ORDERS, period=10))
+    for _ in range(3):
+        send(scene, 1, dimensions=ORDERS)
+        send(scene, 1, dimensions=ORDERS | {"host": "a"})
+    scene.apply(alarm(dimensions=ORDERS, period=60), wait=2)
+    assert "nearest" not in reason(scene)
