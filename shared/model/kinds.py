@@ -137,6 +137,7 @@ KINDS = {
             "horizontalpodautoscalers",
             ("hpa", "hpas"),
             size_owner="policy",
+            rank_in_all=62,
         ),
         Kind("Host", OWN, Host, "hosts", ("node", "nodes", "no"), namespaced=False, read_only=True),
         Kind("Job", "batch/v1", Job, "jobs", rank_in_all=66),

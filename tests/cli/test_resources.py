@@ -198,3 +198,11 @@ def test_the_shell_completes_kinds_and_live_names(cli, monkeypatch):
     assert offers("get dep") == ["deploy", "deployments"]
     assert offers(f"get -n {cli.namespace} cm ") == ["alpha", "beta"]
     assert offers(f"why -n {cli.namespace} cm/a") == ["cm/alpha"]
+
+
+def test_get_all_lists_autoscalers(cli):
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    spec = {"scaleTargetRef": target, "maxReplicas": 2}
+    hpa = {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "spec": spec}
+    cli.run("apply", "-f", "-", input=json.dumps(hpa | {"metadata": {"name": "web"}}))
+    assert "horizontalpodautoscaler/web" in cli.out("get", "all")
