@@ -54,6 +54,8 @@ class Recorded(NamedTuple):
     time: Instant
     service: str
     event: AnyEvent
+    message: str = ""
+    """In place of the event's own, where its causes explain it better."""
 
     @property
     def type(self) -> str:
@@ -73,7 +75,7 @@ class Recorded(NamedTuple):
 
     def note(self) -> Note:
         event = self.event
-        said = (event.resource, self.cause, event.words(), event.is_warning)
+        said = (event.resource, self.cause, self.message or event.words(), event.is_warning)
         return Note(self.id, self.time, self.service, self.type, *said)
 
     def as_json(self) -> dict[str, Any]:

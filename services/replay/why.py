@@ -2,7 +2,9 @@
 
 from tidelog.services.replay.history import History
 from tidelog.services.replay.records import Reader, Recorded
+from tidelog.services.replay.stop_reasons import explain
 from tidelog.shared.model.base import EventId, Resource
+from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events.groups import PodRemoved
 from tidelog.shared.model.events.progress import DeadlineExceeded
 from tidelog.shared.model.events.registry import Updated
@@ -19,13 +21,16 @@ async def chain(reader: Reader, start: EventId) -> list[Recorded]:
     links = [await reader.event(start)]
     while isinstance(cause := links[-1].cause, EventId) and len(links) < LONGEST_CHAIN:
         links.append(await reader.event(cause))
-    return links
+    events = [link.event for link in links]
+    return [link._replace(message=explain(events[at:])) for at, link in enumerate(links)]
 
 
 async def effect(reader: Reader, world: World, history: History, resource: Resource) -> EventId:
     """The event that someone who asks about this resource wants explained."""
     if resource.uid not in world.resources:
         return await _ending(reader, history, resource)
+    if isinstance(resource, Pod):
+        return _pod_effect(world, resource)
     if not isinstance(resource, Workload):
         return resource.because
     if isinstance(resource, Deployment) and (progress := resource.progress):
@@ -42,6 +47,18 @@ async def effect(reader: Reader, world: World, history: History, resource: Resou
         if applied > resource.sized_by and _changes_template(await reader.event(applied)):
             return applied
     return resource.sized_by
+
+
+def _pod_effect(world: World, pod: Pod) -> EventId:
+    """What is stopping it, or else what went wrong with it, or else what made it."""
+    if pod.stop:
+        return pod.because
+    if pod.host and (host := world.host(pod.host)) and host.lost:
+        return host.because
+    status = pod.status
+    if status.because and (pod.finished or pod.failing or pod.restarts or status.unready):
+        return max(status.because, pod.because)
+    return pod.because
 
 
 async def _ending(reader: Reader, history: History, resource: Resource) -> EventId:
