@@ -67,7 +67,7 @@ def root_archive():
 
 
 def made_by(agent_directory, kind="container"):
-    """The ids of the containers, or the volumes, of the agent that keeps its state there."""
+    """The ids of the containers, volumes or networks of the agent that keeps its state there."""
     identity = agent_directory / "identity"
     if not identity.exists() or not has_engine():
         return []
@@ -76,9 +76,9 @@ def made_by(agent_directory, kind="container"):
 
 
 def clean_up_after(agent_directory):
-    for kind in ("container", "volume"):
+    for kind in ("container", "volume", "network"):
         if found := made_by(agent_directory, kind):
-            docker(kind, "rm", "--force", *found)
+            docker(kind, "rm", *([] if kind == "network" else ["--force"]), *found)
 
 
 def _busybox():

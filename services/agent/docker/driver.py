@@ -18,7 +18,7 @@ from tidelog.services.agent.docker import images, volumes
 from tidelog.services.agent.docker.config import container_config
 from tidelog.services.agent.docker.engine import UNREACHABLE, Engine, Json, ignore_status
 from tidelog.services.agent.docker.names import Names
-from tidelog.services.agent.docker.sandbox import Sandboxes
+from tidelog.services.agent.docker.sandbox import Dns, Sandboxes
 from tidelog.services.agent.docker.session import open_session
 from tidelog.services.agent.driver import (
     Session,
@@ -41,16 +41,21 @@ _EXEC_PROBLEMS = ("executable file not found", "no such file or directory", "per
 
 
 class DockerDriver:
-    def __init__(self, engine: Engine, store: PodStore, address: str) -> None:
+    def __init__(
+        self, engine: Engine, store: PodStore, address: str, dns: Dns | None = None
+    ) -> None:
         self._engine = engine
         self._store = store
-        self._sandboxes = Sandboxes(engine, store, address)
+        self._sandboxes = Sandboxes(engine, store, address, dns)
+        self._dns = dns
         self._usage: dict[Attempt, Usage] = {}
         self._collecting: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
     async def prepare(self, pod_dir: PodDirectory) -> None:
         with _as_blocked():
             await uninterrupted(self._sandboxes.ensure(pod_dir))
+        if self._dns:
+            await self._dns.until_resolvable()
 
     def variables(self, attempt: Attempt) -> dict[str, str]:
         return {}

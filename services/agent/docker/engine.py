@@ -142,12 +142,16 @@ class Engine:
 
     async def _agent_is_in_container(self) -> bool:
         """Whether the agent runs in one of this engine's containers, off the host's network."""
+        own = await self.own_container()
+        return own is not None and own["HostConfig"]["NetworkMode"] != "host"
+
+    async def own_container(self) -> Json | None:
+        """The container that the agent runs in, if that is one of this engine's."""
         mounts = ""
         with suppress(OSError):
             mounts = Path("/proc/self/mountinfo").read_text()  # noqa: ASYNC240
         match = re.search(r"/containers/([0-9a-f]{64})/hostname /etc/hostname ", mounts)
-        own = await self.inspect(match[1]) if match else None
-        return own is not None and own["HostConfig"]["NetworkMode"] != "host"
+        return await self.inspect(match[1]) if match else None
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import socket
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Protocol
 
 from aiodocker import DockerError
 
@@ -23,8 +24,17 @@ _PORT_ATTEMPTS = 3
 _HANG_UP_SECONDS = 0.3
 
 
+class Dns(Protocol):
+    """What gives pods their Services' names."""
+
+    def hostname(self, pod_dir: PodDirectory, wanted: str) -> str: ...
+
+    async def until_resolvable(self) -> None: ...
+
+
 class Sandboxes:
-    def __init__(self, engine: Engine, store: PodStore, address: str) -> None:
+    def __init__(self, engine: Engine, store: PodStore, address: str, dns: Dns | None) -> None:
+        self._dns = dns
         self._engine = engine
         self._store = store
         self._address = address
@@ -111,9 +121,10 @@ class Sandboxes:
             ]
             for number, protocol in wanted
         }
+        hostname = pod_dir.spec.hostname or pod_dir.record.ref.name[:63].rstrip("-.")
         config: Json = {
             "Image": pause.IMAGE,
-            "Hostname": pod_dir.spec.hostname or pod_dir.record.ref.name[:63].rstrip("-."),
+            "Hostname": self._dns.hostname(pod_dir, hostname) if self._dns else hostname,
             "Labels": names.labels,
             "ExposedPorts": {port: {} for port in bindings},
             "HostConfig": {

@@ -1,0 +1,91 @@
+"""Manifests of pods that call each other by name, in the test image."""
+
+import json
+
+from tests.support.docker import IMAGE, docker, made_by
+from tests.support.waiting import wait_for
+
+_VERSIONS = {"Deployment": "apps/v1", "Settings": "tidelog/v1"}
+
+
+def manifest(kind, name, namespace="default", **spec):
+    metadata = {"name": name, "namespace": namespace}
+    return {
+        "apiVersion": _VERSIONS.get(kind, "v1"),
+        "kind": kind,
+        "metadata": metadata,
+        "spec": spec,
+    }
+
+
+def namespace(name):
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
+
+
+def subnets(*ranges):
+    settings = manifest("Settings", "tidelog", dockerSubnets=ranges)
+    del settings["metadata"]["namespace"]
+    return settings
+
+
+def app(name, says=None, **pod_spec):
+    """A Deployment that answers with its name, on port 8080."""
+    script = (
+        f"echo {says or name} >/tmp/index.html; trap exit TERM; httpd -f -p 8080 -h /tmp & wait"
+    )
+    container = {
+        "name": "app",
+        "image": IMAGE,
+        "command": ["sh", "-c", script],
+        "ports": [{"containerPort": 8080}],
+        "readinessProbe": {"tcpSocket": {"port": 8080}, "periodSeconds": 1},
+    }
+    labels = {"app": name}
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [container], **pod_spec}}
+    return manifest("Deployment", name, selector={"matchLabels": labels}, template=template)
+
+
+def service(name, selects=None, port=80, protocol="http"):
+    ports = [{"name": protocol, "port": port, "targetPort": 8080}]
+    return manifest("Service", name, selector={"app": selects or name}, ports=ports)
+
+
+def headless(name, selects):
+    return manifest("Service", name, selector={"app": selects}, clusterIP="None")
+
+
+def caller(name="caller", script="exec sleep 999", namespace="default", **pod_spec):
+    container = {"name": "app", "image": IMAGE, "command": ["sh", "-c", script]}
+    spec = {"containers": [container], "terminationGracePeriodSeconds": 0, **pod_spec}
+    return manifest("Pod", name, namespace, **spec)
+
+
+def as_list(*manifests):
+    return {"apiVersion": "v1", "kind": "List", "items": manifests}
+
+
+def deploy(tidelog, *manifests):
+    """Apply them, and wait until every pod is ready or has finished."""
+    tidelog.apply(json.dumps(as_list(*manifests)))
+    for each in manifests:
+        if each["kind"] in ("Deployment", "Pod"):
+            wait_for(lambda each=each: _is_ready(tidelog, each), timeout=90)
+
+
+def _is_ready(tidelog, manifest):
+    name, namespace = manifest["metadata"].values()
+    status = tidelog.json("get", manifest["kind"], name, "-n", namespace)["status"]
+    return status.get("readyReplicas") or status.get("phase") == "Running"
+
+
+def in_pod(tidelog, script, *flags):
+    return tidelog.run("exec", "caller", *flags, "--", "sh", "-c", script).stdout.strip()
+
+
+def fetch(tidelog, address, *flags):
+    return in_pod(tidelog, f"wget -qO- http://{address}/", *flags)
+
+
+def container_of(agent_directory, pod):
+    found = json.loads(docker("inspect", *made_by(agent_directory)))
+    return next(each["Id"] for each in found if each["Name"].startswith(f"/tidelog_{pod}_app."))
