@@ -33,11 +33,12 @@ class Batch:
                 ),
             )
 
-    def clock_jump(self):
+    def move_clocks(self, note):
         """A fault run lasts seconds, so the clocks are moved across whole minutes, both ways."""
         if self.documents and self._rng.random() < 0.3:
-            return self._rng.choice([60, 60, -60])
-        return 0
+            seconds = self._rng.choice([60, 120, -60, -120])
+            note(f"all clocks jump by {seconds} s")
+            self._harness.jump(seconds)
 
     @staticmethod
     def pod_behavior(pod):
@@ -59,9 +60,9 @@ class Batch:
             most = min(each.spec.parallelism, each.spec.completions - each.succeeded)
             require(len(pods) <= most, JOB_LIMITS, f"{where} has {len(pods)} pods, of {most}")
 
-    def unconverged(self):
-        world, now = self._harness.world, self._harness.now
-        yield from (f"{each.ref} has not finished" for each in world.all(Job) if not each.finished)
-        for each in world.all(CronJob):
-            if each.latest_due_run(now):
-                yield f"{each.ref} has a run that is due"
+
+def unfinished_jobs(world, now):
+    yield from (f"{each.ref} has not finished" for each in world.all(Job) if not each.finished)
+    for each in world.all(CronJob):
+        if each.latest_due_run(now):
+            yield f"{each.ref} has a run that is due"

@@ -124,7 +124,7 @@ class JobOutcomeReached(Event[Job]):
     outcome: Outcome
 
     def words(self) -> str:
-        verb = "Has succeeded" if self.outcome.succeeded else "Has to fail"
+        verb = "Succeeded" if self.outcome.succeeded else "Failing"
         return f"{verb}: {self.outcome.message}."
 
     def change(self, job: Job, at: Stamp) -> Job:
