@@ -50,6 +50,12 @@ def status(output: str | None) -> None:
             raise Failure("NATS is down, as Tidelog is not up. Run `tidelog up`.")
     if problems:
         causes = [name for name, problem in problems.items() if not problem.startswith(UNKNOWN)]
+        # A further host that is down is named once, by its agent.
+        causes = [
+            n
+            for n in causes
+            if not n.startswith(f"{ROUTER}.") or n.replace(ROUTER, AGENT, 1) not in causes
+        ]
         raise Failure(f"not ready: {', '.join(causes)}.")
     if broken := [
         f"{name}: {problem}."
