@@ -14,6 +14,7 @@ services:
     cap_add: [SETUID, SETGID]
     environment:
       HOME: /home/tidelog
+      TIDELOG_DOCKER_ADVICE: the socket that compose.docker.yaml mounts does not answer
     working_dir: /
     entrypoint:
       - sh

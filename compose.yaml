@@ -68,6 +68,8 @@ services:
       <<: *environment
       # The other containers reach its pods by this name.
       TIDELOG_ADDRESS: agent
+      # Shown as the reason of a pod that has an image and cannot be placed.
+      TIDELOG_DOCKER_ADVICE: add compose.docker.yaml to give the agent Docker's socket
     volumes:
       - home:/var/lib/tidelog
       - agent:/var/lib/tidelog/agent

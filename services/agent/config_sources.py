@@ -6,6 +6,7 @@ from contextlib import suppress
 from tidelog.services.agent.launch import Contents, StartBlocked, sources
 from tidelog.shared.backend.interface import Unavailable, Vault
 from tidelog.shared.model.base import Resource, Seconds, Target, Uid
+from tidelog.shared.model.compute.host import HostSpec
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.config.resources import ConfigMap, Secret
 from tidelog.shared.model.world import World
@@ -30,6 +31,10 @@ class ConfigSources:
                 case Secret() as secret:
                     contents[target] = await self._read_secret(secret)
         return contents
+
+    def host_of(self, pod: Pod) -> HostSpec | None:
+        host = self._world.host(pod.host or "")
+        return host.spec if host else None
 
     def notice(self, source: ConfigMap | Secret) -> None:
         if source.uid not in self._world.resources:

@@ -1,20 +1,33 @@
 """Resolves a container's command, environment variables and volume files. No I/O."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from tidelog.services.agent import downward_api
 from tidelog.shared.model.base import Target
+from tidelog.shared.model.compute.host import HostSpec
 from tidelog.shared.model.compute.pod import Pod, Waiting
-from tidelog.shared.model.compute.pod_template import Container, EnvVar, Identity, PodSpec, Volume
+from tidelog.shared.model.compute.pod_template import (
+    Container,
+    DownwardFile,
+    EnvSource,
+    EnvVar,
+    Identity,
+    KeysProjection,
+    PodSpec,
+    Projection,
+    Volume,
+)
 
 Contents = Mapping[Target, Mapping[str, bytes]]
 """The data of the ConfigMaps and Secrets that a pod refers to. Missing ones are left out."""
 
+_AboutPod = Callable[[EnvSource | DownwardFile], str]
 _REFERENCE = re.compile(r"\$(?:\$|\(([^)]*)\))")
-_SUBSCRIPT = re.compile(r"metadata\.(labels|annotations)\['(.*)'\]")
 
 
 class StartBlocked(Exception):
@@ -70,7 +83,8 @@ def expand(text: str, env: Mapping[str, str]) -> str:
 def sources(spec: PodSpec) -> set[Target]:
     """The ConfigMaps and Secrets that a pod names."""
     named = {Target("Secret", secret.name) for secret in spec.image_pull_secrets}
-    named |= {source for volume in spec.volumes if (source := _source_of(volume))}
+    parts = (part for v in spec.volumes if v.projection for part in v.projection.sources)
+    named |= {source for part in parts for source, _ in _keyed(part)}
     for container in (*spec.init_containers, *spec.containers):
         pairs = [(e.config_map_ref, e.secret_ref) for e in container.env_from]
         keyed = [
@@ -85,13 +99,19 @@ def sources(spec: PodSpec) -> set[Target]:
 
 
 def plan(
-    pod: Pod, container: Container, contents: Contents, address: str, driver_env: Mapping[str, str]
+    pod: Pod,
+    container: Container,
+    contents: Contents,
+    address: str,
+    driver_env: Mapping[str, str],
+    host: HostSpec | None = None,
 ) -> LaunchSpec:
     """`driver_env` has the driver's variables, such as PORT, which a manifest cannot override."""
     spec = pod.template.spec
+    about_pod = partial(_about_pod, pod, container, address, host)
     env = dict(_imported(container, contents)) | dict(driver_env)
     for variable in container.env:
-        value = _value(variable, env, pod, address, contents)
+        value = _value(variable, env, about_pod, contents)
         if value is not None and variable.name not in driver_env:
             env[variable.name] = value
     mounted = {mount.name for mount in container.volume_mounts}
@@ -101,9 +121,9 @@ def plan(
         args=tuple(expand(word, env) for word in container.args),
         env=env,
         files={
-            volume.name: _files(volume, contents)
+            volume.name: _files(volume, contents, about_pod)
             for volume in spec.volumes
-            if volume.name in mounted and (volume.files or _source_of(volume))
+            if volume.name in mounted and (volume.files or volume.projection)
         },
         pull_secrets=tuple(contents[login] for login in pull_secrets if login in contents),
         secrets=tuple(
@@ -142,13 +162,13 @@ def _imported(container: Container, contents: Contents) -> Iterator[tuple[str, s
 
 
 def _value(
-    variable: EnvVar, env: Mapping[str, str], pod: Pod, address: str, contents: Contents
+    variable: EnvVar, env: Mapping[str, str], about_pod: _AboutPod, contents: Contents
 ) -> str | None:
     origin = variable.value_from
     if origin is None:
         return expand(variable.value, env)
-    if origin.field_ref:
-        return _field(origin.field_ref.field_path, pod, address)
+    if origin.field_ref or origin.resource_field_ref:
+        return about_pod(origin)
     ref = origin.secret_key_ref or origin.config_map_key_ref
     assert ref
     source = Target("Secret" if origin.secret_key_ref else "ConfigMap", ref.name)
@@ -156,45 +176,54 @@ def _value(
     return None if value is None else _text(source, ref.key, value)
 
 
-def _field(path: str, pod: Pod, address: str) -> str:
-    if match := _SUBSCRIPT.fullmatch(path):
-        return (pod.labels if match[1] == "labels" else pod.annotations).get(match[2], "")
-    fields = {
-        "metadata.name": pod.name,
-        "metadata.namespace": pod.namespace,
-        "metadata.uid": pod.uid,
-        "spec.nodeName": pod.host or "",
-        "spec.serviceAccountName": "default",
-        **{f"status.{name}": address for name in ("hostIP", "hostIPs", "podIP", "podIPs")},
-    }
-    if path not in fields:
-        raise StartBlocked(f"a pod has no field {path!r}; use one of {', '.join(fields)}")
-    return fields[path]
+def _about_pod(
+    pod: Pod,
+    container: Container,
+    address: str,
+    host: HostSpec | None,
+    wanted: EnvSource | DownwardFile,
+) -> str:
+    if wanted.resource_field_ref:
+        return downward_api.resource_value(wanted.resource_field_ref, pod, container, host)
+    assert wanted.field_ref
+    path = wanted.field_ref.field_path
+    if (value := downward_api.field_value(path, pod, address)) is None:
+        raise StartBlocked(f"a pod has no field {path!r}; use one such as metadata.name")
+    return value
 
 
-def _source_of(volume: Volume) -> Target | None:
-    if volume.secret:
-        return Target("Secret", volume.secret.secret_name)
-    return Target("ConfigMap", volume.config_map.name) if volume.config_map else None
+def _keyed(part: Projection) -> Iterator[tuple[Target, KeysProjection]]:
+    for kind, keys in (("ConfigMap", part.config_map), ("Secret", part.secret)):
+        if keys:
+            yield Target(kind, keys.name), keys
 
 
-def _files(volume: Volume, contents: Contents) -> dict[str, File]:
-    if volume.files:
-        return {
-            str(safe_relative_path(name)): File(data, 0o644) for name, data in volume.files.items()
-        }
-    source, spec = _source_of(volume), volume.secret or volume.config_map
-    assert source
-    assert spec
-    mode = 0o644 if spec.default_mode is None else spec.default_mode
-    values = _values(source, contents, optional=spec.optional)
-    if not spec.items:
-        return {str(safe_relative_path(key)): File(data, mode) for key, data in values.items()}
+def _files(volume: Volume, contents: Contents, about_pod: _AboutPod) -> dict[str, File]:
+    """If two sources have a file of one name, the later wins."""
+    found: list[tuple[str, bytes, int | None]] = [(*pair, None) for pair in volume.files.items()]
+    usual = 0o644
+    if projection := volume.projection:
+        usual = usual if projection.default_mode is None else projection.default_mode
+        found += (f for part in projection.sources for f in _project(part, contents, about_pod))
     return {
-        str(safe_relative_path(item.path)): File(data, mode if item.mode is None else item.mode)
-        for item in spec.items
-        if (data := _key(source, item.key, contents, optional=spec.optional)) is not None
+        str(safe_relative_path(path)): File(data, usual if mode is None else mode)
+        for path, data, mode in found
     }
+
+
+def _project(
+    part: Projection, contents: Contents, about_pod: _AboutPod
+) -> Iterator[tuple[str, bytes, int | None]]:
+    """Each file's path, contents and mode."""
+    for file in part.downward_api.items if part.downward_api else ():
+        yield file.path, about_pod(file).encode(), file.mode
+    for source, keys in _keyed(part):
+        if not keys.items:
+            values = _values(source, contents, optional=keys.optional)
+            yield from ((key, data, None) for key, data in values.items())
+        for item in keys.items:
+            if (data := _key(source, item.key, contents, optional=keys.optional)) is not None:
+                yield item.path, data, item.mode
 
 
 def _values(source: Target, contents: Contents, *, optional: bool) -> Mapping[str, bytes]:

@@ -208,7 +208,8 @@ class PodRunner:
         if self.pod is None or self._sources is None:
             raise StartBlocked("the pod is no longer known")
         contents, address = await self._sources.of(self.pod), self.pod_dir.record.address
-        return plan(self.pod, attempt.container, contents, address, self.driver.variables(attempt))
+        variables, host = self.driver.variables(attempt), self._sources.host_of(self.pod)
+        return plan(self.pod, attempt.container, contents, address, variables, host)
 
 
 class _Interrupted(Exception):

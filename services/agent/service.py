@@ -101,6 +101,7 @@ def _host_spec(config: AgentConfig, engine: Engine) -> HostSpec:
         zone=config.zone,
         labels=_platform_labels(engine) | config.labels,
         machine=config.machine,
+        docker_advice="" if engine.available else os.environ.get("TIDELOG_DOCKER_ADVICE", ""),
     )
 
 

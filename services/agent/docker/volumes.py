@@ -60,7 +60,7 @@ async def mount_all(engine: Engine, attempt: Attempt, names: Names, launch: Laun
 
 
 def _is_projected(volume: Volume) -> bool:
-    return bool(volume.secret or volume.config_map or volume.files)
+    return bool(volume.projection or volume.files)
 
 
 def _may_create(volume: HostPath, mount: VolumeMount) -> bool:

@@ -11,6 +11,7 @@ from tidelog.shared.model.compute.pod_template import (
     PodSpec,
     PodTemplate,
     Probe,
+    Projection,
     Volume,
 )
 
@@ -141,7 +142,15 @@ def _value(variable: EnvVar) -> str:
         return f"<set to the key '{ref.key}' in secret '{ref.name}'>"
     if ref := source.config_map_key_ref:
         return f"<set to the key '{ref.key}' of config map '{ref.name}'>"
+    if amount := source.resource_field_ref:
+        return f"({amount.resource})"
     return f"({source.field_ref.field_path})" if source.field_ref else ""
+
+
+def _projection(source: Projection) -> str:
+    if source.secret:
+        return f"Secret {source.secret.name}"
+    return f"ConfigMap {source.config_map.name}" if source.config_map else "DownwardAPI"
 
 
 def _volume(volume: Volume) -> str:
@@ -149,6 +158,10 @@ def _volume(volume: Volume) -> str:
         return f"HostPath {volume.host_path.path}"
     if volume.files:
         return f"Files {', '.join(volume.files)}"
+    if volume.downward_api:
+        return f"DownwardAPI {', '.join(file.path for file in volume.downward_api.items)}"
+    if volume.projected:
+        return f"Projected {', '.join(map(_projection, volume.projected.sources))}"
     if volume.secret:
         return f"Secret {volume.secret.secret_name}"
     return f"ConfigMap {volume.config_map.name}" if volume.config_map else "EmptyDir"

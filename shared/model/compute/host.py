@@ -19,6 +19,8 @@ class HostSpec(Spec):
     labels: Labels = {}
     machine: str = ""
     """The machine's id, so that a second machine cannot join under the same name."""
+    docker_advice: str = ""
+    """How to give it Docker, if it has none and the way is known."""
 
 
 class NameProblem(Value):

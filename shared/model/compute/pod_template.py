@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import Literal
 
+from msgspec import field
+
 from tidelog.shared.model.base import Labels, Spec, Value
 from tidelog.shared.model.common.quantity import parse_quantity
 
@@ -34,10 +36,18 @@ class FieldRef(Value):
     field_path: str
 
 
+class ResourceFieldRef(Value):
+    resource: str
+    """Such as `limits.memory`."""
+    container_name: str = ""
+    divisor: str = "1"
+
+
 class EnvSource(Value):
     config_map_key_ref: KeyRef | None = None
     secret_key_ref: KeyRef | None = None
     field_ref: FieldRef | None = None
+    resource_field_ref: ResourceFieldRef | None = None
 
 
 class EnvVar(Value):
@@ -143,6 +153,40 @@ class SecretVolume(Value):
     optional: bool = False
 
 
+class DownwardFile(Value):
+    path: str
+    field_ref: FieldRef | None = None
+    resource_field_ref: ResourceFieldRef | None = None
+    mode: int | None = None
+
+
+class DownwardProjection(Value):
+    items: tuple[DownwardFile, ...] = ()
+
+
+class DownwardVolume(DownwardProjection):
+    default_mode: int | None = None
+
+
+class KeysProjection(Value):
+    """Of a ConfigMap or a Secret. With no items, every key is a file."""
+
+    name: str
+    items: tuple[KeyToPath, ...] = ()
+    optional: bool = False
+
+
+class Projection(Value):
+    config_map: KeysProjection | None = None
+    secret: KeysProjection | None = None
+    downward_api: DownwardProjection | None = field(default=None, name="downwardAPI")
+
+
+class ProjectedVolume(Value):
+    sources: tuple[Projection, ...] = ()
+    default_mode: int | None = None
+
+
 class HostPath(Value):
     path: str
     type: Literal[
@@ -165,6 +209,21 @@ class Volume(Value):
     host_path: HostPath | None = None
     files: dict[str, bytes] = {}
     """Contents that the template itself holds, by name."""
+    projected: ProjectedVolume | None = None
+    downward_api: DownwardVolume | None = field(default=None, name="downwardAPI")
+
+    @property
+    def projection(self) -> ProjectedVolume | None:
+        """A configMap, secret or downwardAPI volume is a projected volume with one source."""
+        if own := self.config_map:
+            keys = KeysProjection(own.name, own.items, own.optional)
+            return ProjectedVolume((Projection(config_map=keys),), own.default_mode)
+        if secret := self.secret:
+            keys = KeysProjection(secret.secret_name, secret.items, secret.optional)
+            return ProjectedVolume((Projection(secret=keys),), secret.default_mode)
+        if downward := self.downward_api:
+            return ProjectedVolume((Projection(downward_api=downward),), downward.default_mode)
+        return self.projected
 
 
 class Capabilities(Value):
@@ -242,6 +301,8 @@ class PodSpec(Value):
     """Its containers' host name, if that is not the pod's name."""
     subdomain: str = ""
     """A headless Service, under which other pods reach it as HOSTNAME.SUBDOMAIN."""
+    service_account_name: str = ""
+    """Kept only if a variable asks for it, as it has no other effect."""
 
     @property
     def sidecars(self) -> tuple[Container, ...]:

@@ -150,7 +150,7 @@ def test_a_grpc_probe_falls_back_to_tcp():
 
 
 def test_a_variable_whose_source_is_ignored_is_left_unset():
-    source = env(valueFrom={"resourceFieldRef": {"resource": "limits.cpu"}})
+    source = env(valueFrom={"resourceFieldRef": {"resource": "limits.ephemeral-storage"}})
     assert "will not be set" in warning(source)
     assert read(source).documents == [document(pod())]
 

@@ -138,7 +138,7 @@ async def _target_gauge(
 def _pod_capacity(world: World, workload: Group | Deployment, metric: MetricTarget) -> float:
     """The request or limit that counts as 100% utilization of one pod."""
     template = template_of(world, workload)
-    containers = template.spec.containers if template else ()
+    containers = template.spec.long_running if template else ()
     if metric.of_limit:
         return allowance(containers, metric.name)
     return float(sum(container.resources.request(metric.name) for container in containers))

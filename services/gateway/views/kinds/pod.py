@@ -45,7 +45,7 @@ class PodView(View[Pod]):
 
     def row(self) -> tuple[Cells, Cells]:
         world, pod, now = self.world, self.resource, self.now
-        total = len(pod.template.spec.containers)
+        total = len(pod.template.spec.long_running)
         restarts = str(pod.restarts)
         exits = [
             c.last_exit.time for c in pod.status.containers.values() if c.restarts and c.last_exit
@@ -145,7 +145,7 @@ def summary(world: World, pod: Pod) -> str:
     if (done := _completed_init_containers(pod)) < len(spec.init_containers):
         reason = _failure_reason(status_of(pod, spec.init_containers[done]))
         return f"Init:{reason}" if reason else f"Init:{done}/{len(spec.init_containers)}"
-    for container in spec.containers:
+    for container in spec.containers if pod.finished else spec.long_running:
         if reason := _failure_reason(status_of(pod, container)):
             return reason
     by_phase = {"Pending": _creating_reason(pod), "Succeeded": "Completed", "Failed": "Error"}
@@ -157,11 +157,16 @@ def _creating_reason(pod: Pod) -> str:
 
 
 def _completed_init_containers(pod: Pod) -> int:
-    """How many init containers have completed."""
-    containers = pod.template.spec.init_containers
+    """How many init containers have completed. A sidecar counts once the next has had its turn."""
+    spec = pod.template.spec
+    containers = spec.init_containers
     for done, container in enumerate(containers):
         status = status_of(pod, container)
-        if status.running or not status.last_exit or status.last_exit.reason != "Completed":
+        if container.is_sidecar:
+            later = (*containers[done + 1 :], *spec.containers)
+            if not any(each.name in pod.status.containers for each in later):
+                return done
+        elif status.running or not status.last_exit or status.last_exit.reason != "Completed":
             return done
     return len(containers)
 
@@ -205,7 +210,13 @@ def pod_status(world: World, pod: Pod) -> Json:
                 condition("Ready", ready, message=unready),
             ],
             "initContainerStatuses": [
-                _container_status(pod, container, ready=index < _completed_init_containers(pod))
+                _container_status(
+                    pod,
+                    container,
+                    ready=ready
+                    if container.is_sidecar
+                    else index < _completed_init_containers(pod),
+                )
                 for index, container in enumerate(spec.init_containers)
             ],
             "containerStatuses": [

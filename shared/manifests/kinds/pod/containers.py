@@ -1,15 +1,15 @@
 """One container: its command, environment, resources and privileges."""
 
-import re
 from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
 from tidelog.shared.manifests.diagnostics import Place, nearest
 from tidelog.shared.manifests.kinds.config_map import data_key
+from tidelog.shared.manifests.kinds.pod.downward_api import counted_resource, field_for_variable
 from tidelog.shared.manifests.kinds.pod.volumes import without_service_account_token
 from tidelog.shared.manifests.metadata import dns_label, dns_name
-from tidelog.shared.manifests.struct_reader import dropped, ignored, refused, rules
+from tidelog.shared.manifests.struct_reader import ignored, refused, rules
 from tidelog.shared.manifests.values import choice, list_of, map_of, matching, text, unique
 from tidelog.shared.model.common.quantity import parse_quantity
 from tidelog.shared.model.compute.pod_template import (
@@ -18,7 +18,6 @@ from tidelog.shared.model.compute.pod_template import (
     EnvFrom,
     EnvSource,
     EnvVar,
-    FieldRef,
     Identity,
     KeyRef,
     NameRef,
@@ -30,24 +29,7 @@ from tidelog.shared.model.compute.pod_template import (
 )
 
 _ENV_NAME = "printable ASCII, with no '='"
-_FIELD_PATHS = (
-    "metadata.name",
-    "metadata.namespace",
-    "metadata.uid",
-    "metadata.labels['KEY']",
-    "metadata.annotations['KEY']",
-    "spec.nodeName",
-    "status.podIP",
-    "status.hostIP",
-)
-_OTHER_FIELD_PATHS = ("spec.serviceAccountName", "status.podIPs", "status.hostIPs")
 _ONLY_IF_SAFE = "Remove it only if the pod is safe without it"
-
-
-def _field_path(at: Place) -> str:
-    if re.fullmatch(r"metadata\.(?:labels|annotations)\['[-./\w]+'\]", text(at), re.ASCII):
-        return at.text
-    return choice(*_FIELD_PATHS, unsupported=_OTHER_FIELD_PATHS)(at)
 
 
 def _check_one_of(at: Place, *sources: str) -> None:
@@ -62,10 +44,10 @@ def _check_variable(variable: EnvVar, at: Place) -> None:
 
 rules(NameRef, {"name": dns_name})
 rules(KeyRef, {"name": dns_name, "key": data_key})
-rules(FieldRef, {"fieldPath": _field_path}, others=dropped("apiVersion"))
 rules(
     EnvSource,
-    others=ignored("resourceFieldRef fileKeyRef", "the variable will not be set"),
+    {"fieldRef": field_for_variable, "resourceFieldRef": counted_resource},
+    others=ignored("fileKeyRef", "the variable will not be set"),
     finish=lambda _, at: _check_one_of(
         at, "configMapKeyRef", "secretKeyRef", "fieldRef", "resourceFieldRef", "fileKeyRef"
     ),

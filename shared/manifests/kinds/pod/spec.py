@@ -5,8 +5,14 @@ from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Self
 
+from msgspec.structs import replace
+
 from tidelog.shared.manifests.diagnostics import Place, nearest, quote
 from tidelog.shared.manifests.kinds.pod import containers, probes  # noqa: F401 (for their rules)
+from tidelog.shared.manifests.kinds.pod.downward_api import (
+    check_container_names,
+    reads_account_name,
+)
 from tidelog.shared.manifests.kinds.pod.volumes import without_service_account_token
 from tidelog.shared.manifests.metadata import Body, dns_label, labels
 from tidelog.shared.manifests.struct_reader import dropped, ignored, refused, rules, write
@@ -52,6 +58,17 @@ def _handlers(container: Container, at: Place) -> Iterator[tuple[Probe | Hook, P
     ):
         if handler:
             yield handler, place
+
+
+def _finish_pod(pod: PodSpec, at: Place) -> PodSpec:
+    _check_pod(pod, at)
+    check_container_names(pod, at)
+    account = at["serviceAccountName"] if at["serviceAccountName"].given else at["serviceAccount"]
+    if reads_account_name(pod):
+        return replace(pod, service_account_name=account.text)
+    if account.text not in {"", "default"}:
+        account.warn("is ignored: there are no service accounts. Remove it to silence this")
+    return replace(pod, service_account_name="")
 
 
 def _check_pod(pod: PodSpec, at: Place) -> None:
@@ -210,9 +227,7 @@ rules(
     others=dropped("tolerations")
     | refused("runtimeClassName", "Remove it only if the pod is safe in Docker's usual runtime")
     | refused("hostUsers", "Remove it only if the pod is safe with no user namespace", unless=True)
-    | ignored(
-        "serviceAccountName serviceAccount", "there are no service accounts", unless="default"
-    )
+    | dropped("serviceAccount")  # The older name of serviceAccountName.
     | ignored("automountServiceAccountToken", "there are no service accounts", unless=False)
     | ignored(
         "affinity topologySpreadConstraints", "only nodeName and nodeSelector affect placement"
@@ -239,5 +254,5 @@ rules(
     | ignored("readinessGates", "only probes decide whether a pod is ready")
     | ignored("ephemeralContainers", "they are not run")
     | ignored("os", "a pod runs on any host that its nodeSelector allows"),
-    finish=_check_pod,
+    finish=_finish_pod,
 )

@@ -1,6 +1,7 @@
 """A pod's volumes, and the paths at which they appear."""
 
 import re
+from functools import partial
 from pathlib import PurePosixPath
 from typing import TypeVar
 
@@ -8,14 +9,21 @@ from msgspec.structs import replace
 
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.kinds.config_map import binary_files, data_key
+from tidelog.shared.manifests.kinds.pod.downward_api import counted_resource, field_for_file
 from tidelog.shared.manifests.metadata import dns_label, dns_name
 from tidelog.shared.manifests.struct_reader import ignored, read_struct, refused, rules
-from tidelog.shared.manifests.values import Reader, list_of, or_empty, text
+from tidelog.shared.manifests.values import Reader, list_of, or_empty, text, unique
 from tidelog.shared.model.compute.pod_template import (
     ConfigMapVolume,
+    DownwardFile,
+    DownwardProjection,
+    DownwardVolume,
     EmptyDir,
     HostPath,
+    KeysProjection,
     KeyToPath,
+    ProjectedVolume,
+    Projection,
     SecretVolume,
     Volume,
     VolumeMount,
@@ -24,9 +32,9 @@ from tidelog.shared.model.compute.pod_template import (
 T = TypeVar("T", Volume, VolumeMount)
 
 _OTHER_SOURCES = """
-    awsElasticBlockStore azureDisk azureFile cephfs cinder csi downwardAPI ephemeral fc flexVolume
+    awsElasticBlockStore azureDisk azureFile cephfs cinder csi ephemeral fc flexVolume
     flocker gcePersistentDisk gitRepo glusterfs image iscsi nfs persistentVolumeClaim
-    photonPersistentDisk portworxVolume projected quobyte rbd scaleIO storageos vsphereVolume
+    photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos vsphereVolume
 """
 
 
@@ -81,7 +89,45 @@ def _refuse_source(_: Place) -> None:
     )
 
 
-_SOURCES = ("emptyDir", "configMap", "secret", "hostPath", "files")
+_SOURCES = ("emptyDir", "configMap", "secret", "hostPath", "files", "projected", "downwardAPI")
+
+
+def _check_downward_file(file: DownwardFile, at: Place) -> None:
+    if at["fieldRef"].given == at["resourceFieldRef"].given:
+        at.error("needs exactly one source. Give it fieldRef or resourceFieldRef")
+    elif file.resource_field_ref and not file.resource_field_ref.container_name:
+        at["resourceFieldRef"]["containerName"].error("is required in a volume. Add it")
+
+
+def _downward_files(at: Place) -> tuple[DownwardFile, ...]:
+    files = list_of(partial(read_struct, DownwardFile))(at)
+    unique(at, [file.path for file in files], "path")
+    return tuple(file for file in files if file.field_ref or file.resource_field_ref)
+
+
+_UNISSUED = ("serviceAccountToken", "clusterTrustBundle", "podCertificate")
+
+
+def _warn_unissued(at: Place) -> None:
+    at.warn("is ignored: Tidelog issues none, so its file will be missing. Use a Secret")
+
+
+def _check_projection(_: Projection, at: Place) -> None:
+    given = [name for name in ("configMap", "secret", "downwardAPI", *_UNISSUED) if at[name].given]
+    if len(given) > 1:
+        at.error(f"has {' and '.join(given)}. Make each a source of its own")
+
+
+def _finish_projected(volume: ProjectedVolume, at: Place) -> ProjectedVolume:
+    first_source: dict[PurePosixPath, int] = {}
+    for index, source in enumerate(volume.sources):
+        part = source.config_map or source.secret or source.downward_api
+        for item in part.items if part else ():
+            if first_source.setdefault(PurePosixPath(item.path), index) != index:
+                at["sources"][index].error(
+                    f"{quote(item.path)} is in an earlier source too. Give each file its own path"
+                )
+    return replace(volume, sources=tuple(each for each in volume.sources if each != Projection()))
 
 
 def _finish_volume(volume: Volume, at: Place) -> Volume:
@@ -105,6 +151,25 @@ rules(
 rules(KeyToPath, {"key": data_key, "path": _file_path, "mode": _mode})
 rules(ConfigMapVolume, {"name": dns_name, "defaultMode": _mode})
 rules(SecretVolume, {"secretName": dns_name, "defaultMode": _mode})
+rules(KeysProjection, {"name": dns_name})
+rules(
+    DownwardFile,
+    {
+        "path": _file_path,
+        "mode": _mode,
+        "fieldRef": field_for_file,
+        "resourceFieldRef": counted_resource,
+    },
+    finish=_check_downward_file,
+)
+rules(DownwardProjection, {"items": _downward_files})
+rules(DownwardVolume, {"defaultMode": _mode})
+rules(
+    Projection,
+    others=dict.fromkeys(_UNISSUED, _warn_unissued),
+    finish=_check_projection,
+)
+rules(ProjectedVolume, {"defaultMode": _mode}, finish=_finish_projected)
 rules(HostPath, {"path": _host_path})
 rules(
     VolumeMount,
