@@ -21,14 +21,16 @@ class RequestStats:
     failed: int = 0
     retried: int = 0
     """Attempts that failed and were retried, so that the client did not see them."""
+    abandoned: int = 0
+    """Completed requests whose client left before the end of the response."""
     in_flight: int = 0
     latencies: Counter[Seconds] = field(default_factory=Counter)
 
     def add(self, other: "RequestStats", *, attempts: bool) -> None:
-        """A Service counts only what clients saw. A version or a pod also counts retries."""
+        """Retried and abandoned requests count against a version or a pod, not a Service."""
         retried = other.retried if attempts else 0
         self.requests += other.requests + retried
-        self.failed += other.failed + retried
+        self.failed += other.failed + retried + (other.abandoned if attempts else 0)
         self.in_flight += other.in_flight
         self.latencies.update(other.latencies)
 

@@ -34,6 +34,8 @@ class Applied(NamedTuple):
     """The resulting listener of each route, in the routes' order."""
     in_use: set[Link]
     """The pods that have requests, or can still get one."""
+    problem: str = ""
+    """Why the proxy is not serving the routes, if it is not."""
 
 
 class ProxyUnavailable(Exception):
@@ -117,7 +119,7 @@ class Router:
         except ProxyUnavailable as error:
             self._runtime.problem = str(error)
             return True
-        self._runtime.problem = ""
+        self._runtime.problem = applied.problem
         await self._record_listeners(applied.listeners)
         return await self._record_drains(applied.in_use)
 

@@ -51,6 +51,7 @@ class App:
         self.release = asyncio.Event()
         self.hangs_up = False
         self.status = 200
+        self.headers = {}
 
     async def handle(self, request):
         self.requests.append(request)
@@ -64,12 +65,12 @@ class App:
             return echo
         if request.path == "/held":
             await self.release.wait()
-        return web.Response(text=self.name, status=self.status)
+        return web.Response(text=self.name, status=self.status, headers=self.headers)
 
 
 @asynccontextmanager
 async def running(app):
-    runner = web.ServerRunner(web.Server(app.handle), shutdown_timeout=0.1)
+    runner = web.ServerRunner(web.Server(app.handle, max_field_size=2**16), shutdown_timeout=0.1)
     await runner.setup()
     listener = socket.create_server(("127.0.0.1", 0))
     app.address = f"127.0.0.1:{listener.getsockname()[1]}"

@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from math import ceil
 
+from msgspec.structs import replace
+
 from tidelog.services.metrics.analysis import confidence
 from tidelog.services.metrics.readings.watches import Watches
+from tidelog.services.metrics.storage.buckets import Bucket
 from tidelog.services.metrics.storage.windows import Watch
 from tidelog.shared.messages.samples import OWN_NAMESPACE, with_namespace
 from tidelog.shared.model.analysis.measurements import Comparison, Progress, Traffic
@@ -15,6 +18,7 @@ from tidelog.shared.model.base import Instant
 
 LOOK_BACK_SECONDS = 300
 _SPARE_SECONDS = 60
+_RECENT_SECONDS = 2
 _IDLE_RATIO = 20
 """With this many times fewer requests than the canary, the stable version counts as idle."""
 
@@ -38,7 +42,7 @@ class Comparer:
                 percentiles=name == "latency",
             )
             for version, service in services.items()
-            for name in ("error_rate", "latency")
+            for name in ("error_rate", "latency", "concurrency")
         }
 
     @contextmanager
@@ -57,14 +61,38 @@ class Comparer:
         stable = await self._traffic(self._spec.stable, since, until)
         if stable.requests * _IDLE_RATIO < canary.requests:
             # It is idle, as after a blue/green switch. Use its recent history as the baseline.
-            stable = await self._traffic(self._spec.stable, since - LOOK_BACK_SECONDS, until)
+            since -= LOOK_BACK_SECONDS
+            stable = await self._traffic(self._spec.stable, since, until)
+        if unfinished := await self._unfinished(stable, since, until):
+            # They may yet succeed or fail, so they can delay a pass but cannot fail the canary.
+            worst = confidence.rate(canary.errors + unfinished, canary.requests + unfinished)
+            error_rate = replace(canary.error_rate, high=worst.high)
+            canary = replace(canary, error_rate=error_rate, unfinished=unfinished)
         return Comparison(canary, stable)
 
+    async def _unfinished(self, stable: Traffic, since: Instant, until: Instant) -> int:
+        """A request that hangs is not logged until its client gives up, but it is in flight.
+
+        So are healthy requests and WebSockets. By Little's law, their number is the canary's
+        request rate times the time for which the stable version keeps a request.
+        """
+        latest, recently = self._spec.latest, until - _RECENT_SECONDS
+        in_flight = await self._summary(latest, "concurrency", recently, until)
+        if not in_flight.count:
+            return 0
+        ended = await self._summary(latest, "error_rate", recently, until)
+        # There is one sample a second, so their total is in request-seconds.
+        baseline = await self._summary(self._spec.stable, "concurrency", since, until)
+        seconds_each = baseline.total / stable.requests if stable.requests else 0
+        allowed = seconds_each * self._rule.latency_factor + self._rule.latency_slack
+        return max(0, int(in_flight.least - allowed * ended.count / _RECENT_SECONDS))
+
+    async def _summary(self, version: str, name: str, since: Instant, until: Instant) -> Bucket:
+        return (await self._watches.loaded(self._watched[version, name])).summary(since, until)
+
     async def _traffic(self, version: str, since: Instant, until: Instant) -> Traffic:
-        outcomes, times = [
-            (await self._watches.loaded(self._watched[version, name])).summary(since, until)
-            for name in ("error_rate", "latency")
-        ]
+        outcomes = await self._summary(version, "error_rate", since, until)
+        times = await self._summary(version, "latency", since, until)
         errors = min(max(round(outcomes.total), 0), outcomes.count)
         return Traffic(
             outcomes.count,

@@ -98,6 +98,8 @@ def by_comparison(rule: Builtin, seen: Comparison, now: Instant) -> Measurement:
         f"({canary.error_rate.value:.1%}) and the stable version {stable.errors} of "
         f"{stable.requests} ({stable.error_rate.value:.1%})"
     )
+    if canary.unfinished:
+        error_text += f", and the canary has not finished {canary.unfinished} more"
     latency_text = (
         f"the canary's p{rule.latency_percentile:g} latency is {_millis(canary.latency.value)} "
         f"and the stable version's {_millis(stable.latency.value)}"

@@ -21,6 +21,7 @@ LOG_SOCKET = "log.sock"
 HOLD_SOCKET = "hold.sock"
 HOLD_SCRIPT = "hold.lua"
 HOLD_SECONDS = 60
+BAD_GATEWAY_SCRIPT = "bad_gateway.lua"
 
 STABLE, CANARY = "stable", "canary"
 
@@ -49,11 +50,32 @@ _COMMON_DEFAULTS = f"""\
     option allbackups
     option tcpka
     timeout connect 10s"""
+# A request may crash the pods that it reaches, so it is sent to two at most. `retries` cannot say
+# that, as it also counts failed connections. These rules run for each connection that is made: the
+# first is accepted at once, and the second only when a response begins.
+_ONE_RESEND = (
+    ".if feature(LUA)",
+    "tcp-response inspect-delay 1h",
+    "tcp-response content accept if !{ var(txn.sent) -m found } "
+    "{ bool(1),set-var(txn.sent) -m bool }",
+    "tcp-response content accept if { status gt 0 }",
+    "tcp-response content lua.bad_gateway",
+    ".else",
+    "retries 1",
+    ".endif",
+)
 _PREAMBLE = f"""\
     stats socket unix@{WORKER_SOCKET} mode 600 level admin
     # Otherwise two programs could share a port without a word.
     noreuseport
     fd-hard-limit 131072
+    .if feature(LUA)
+    lua-load {BAD_GATEWAY_SCRIPT}
+    .endif
+    # All headers must fit one buffer. No larger: HAProxy copies a whole buffer for each retryable
+    # request.
+    tune.bufsize 32768
+    tune.http.maxhdr 200
 
 defaults tcp
     mode tcp
@@ -72,6 +94,8 @@ defaults http
     # At a reload, an idle connection is not closed under a request that is on its way.
     option idle-close-on-response
     option dontlognull
+    # When a client leaves, close its connection to the pod too.
+    option abortonclose
     retry-on conn-failure empty-response
 
 ring requests
@@ -139,11 +163,12 @@ def structure_hash(frontends: Sequence[Frontend]) -> str:
 
 def configuration(frontends: Sequence[Frontend]) -> str:
     head = "# Tidelog's router writes this file.\nglobal\n"
-    head += f"    description {structure_hash(frontends)}\n"
     sections = (_sections(frontend, backends(frontend.route)) for frontend in frontends)
     if any(route.holds_requests for route, _ in frontends):
         head += f"    lua-load {HOLD_SCRIPT}\n"
-    return "\n".join((head + _PREAMBLE, *sections))
+    # The hash comes last, so that an HAProxy that started from a truncated file is reloaded.
+    tail = f"global\n    description {structure_hash(frontends)}\n"
+    return "\n".join((head + _PREAMBLE, *sections, tail))
 
 
 def shares(frontends: Sequence[Frontend]) -> str:
@@ -207,6 +232,7 @@ def _backend(frontend: Frontend) -> Iterator[str]:
     if route.listener.protocol == "TCP":
         return
     yield "http-request disable-l7-retry unless { method GET HEAD OPTIONS }"
+    yield from _ONE_RESEND
     yield "option forwardfor"
     if route.public:
         # Trust X-Forwarded-* headers only from a proxy on this host.
@@ -214,8 +240,8 @@ def _backend(frontend: Frontend) -> Iterator[str]:
     # If a proxy in front has set these headers, adding our own port would contradict them.
     yield "http-request allow if { req.fhdr(X-Forwarded-Proto) -m found }"
     yield "http-request add-header X-Forwarded-Proto http"
-    yield "http-request add-header X-Forwarded-Host %[req.fhdr(host)]"
-    yield f"http-request add-header X-Forwarded-Port {bind.port}"
+    for name, value in (("X-Forwarded-Host", "%[req.fhdr(host)]"), ("X-Forwarded-Port", bind.port)):
+        yield f"http-request add-header {name} {value} unless {{ req.fhdr({name}) -m found }}"
 
 
 def header_rules(route: HeaderRoute, name: str, backend: str) -> Iterator[str]:

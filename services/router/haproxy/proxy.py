@@ -6,7 +6,6 @@ written first, so that an HAProxy that restarts comes up with the right routes.
 
 import asyncio
 import dataclasses
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -30,7 +29,11 @@ from tidelog.shared.model.network.service import Listener
 _START_SECONDS = 5.0
 # HAProxy 2.6 can crash if a server is deleted while the end of a response still refers to it.
 _DELETE_AFTER_SECONDS = 60.0
-_HOLD_SCRIPT = files(__package__).joinpath(haproxy_config.HOLD_SCRIPT).read_text()
+_NOT_IN_MAP = "entry not found."
+_SCRIPTS = {
+    name: files(__package__).joinpath(name).read_bytes()
+    for name in (haproxy_config.HOLD_SCRIPT, haproxy_config.BAD_GATEWAY_SCRIPT)
+}
 
 logger = structlog.get_logger()
 
@@ -41,12 +44,19 @@ class HAProxy:
         self._config = config
         self._binary = Binary(config)
         self._resolver = Resolver()
-        self._written: list[Frontend] | None = None
+        self._rendered: list[Frontend] | None = None
+        self._files: dict[str, bytes] = {}
         self._shares: dict[tuple[int, str], int] = {}
         self._idle_since: dict[tuple[str, str], float] = {}
 
     async def apply(self, routes: Sequence[Route]) -> Applied:
-        status = await self.master.status()
+        try:
+            status = await self.master.status()
+        except ProxyUnavailable:
+            # If HAProxy hangs, it takes a supervisor to replace it.
+            with suppress(OSError):
+                await self._start_supervisor()
+            raise
         if not (status or routes or (self._config.directory / HAPROXY_CONFIGURATION).exists()):
             return Applied((), set())
         bound = dict(
@@ -73,7 +83,8 @@ class HAProxy:
         for frontend in frontends:
             if frontend.name not in serving:
                 listeners[frontend.route.name] = _not_listening(frontend.route.listener, load_error)
-        return Applied(list(listeners.values()), set(_in_use(status)) if status else set())
+        in_use = set(_in_use(status)) if status else set()
+        return Applied(list(listeners.values()), in_use, load_error)
 
     async def _usable(self, route: Route) -> tuple[Route, str]:
         """With IP addresses, and without the header routes that HAProxy would refuse."""
@@ -116,6 +127,8 @@ class HAProxy:
             if not frontends:
                 return None, ""
             return await self._start()
+        with suppress(OSError):
+            await self._start_supervisor()  # It may have died, and left HAProxy running.
         wanted, failures = haproxy_config.structure_hash(frontends), status.failed_reloads
         if status.current.structure_hash == wanted:
             return status, ""
@@ -130,16 +143,21 @@ class HAProxy:
             raise ProxyUnavailable("HAProxy did not come back from a reload")
         if after.current.structure_hash == wanted:
             self._remove_stale_sockets(frontends)
+            return after, ""
         return after, f"HAProxy refused the change. See its log, in {self._config.directory}"
 
     async def _start(self) -> tuple[Status | None, str]:
         try:
             await self._binary.path()
-            if self._config.start_haproxy:
-                self._config.start_haproxy()
+            await self._start_supervisor()
         except (BinaryMissing, OSError) as error:
             return None, str(error)
-        return await self._until(lambda _: True), "HAProxy is not running. Its log may say why"
+        status = await self._until(lambda _: True)
+        return status, "" if status else "HAProxy is not running. Its log may say why"
+
+    async def _start_supervisor(self) -> None:
+        if self._config.start_haproxy:
+            await asyncio.to_thread(self._config.start_haproxy)
 
     async def _until(self, condition: Callable[[Status], bool]) -> Status | None:
         deadline = time.monotonic() + _START_SECONDS
@@ -151,18 +169,20 @@ class HAProxy:
         return await self.master.status()
 
     def _write(self, frontends: list[Frontend]) -> None:
-        if frontends == self._written:
-            return
-        self._written = None
-        for name, content in (
-            (haproxy_config.HOLD_SCRIPT, _HOLD_SCRIPT),
-            (haproxy_config.SHARES, haproxy_config.shares(frontends)),
-            (HAPROXY_CONFIGURATION, haproxy_config.configuration(frontends)),
-        ):
-            draft = self._config.directory / f"{name}.new"
-            draft.write_text(content)
-            os.replace(draft, self._config.directory / name)  # noqa: PTH105
-        self._written = frontends
+        """Writes each file that differs from what it should hold, and so repairs a damaged one."""
+        if frontends != self._rendered:
+            self._files = {
+                **_SCRIPTS,
+                haproxy_config.SHARES: haproxy_config.shares(frontends).encode(),
+                HAPROXY_CONFIGURATION: haproxy_config.configuration(frontends).encode(),
+            }
+            self._rendered = frontends
+        for name, content in self._files.items():
+            path = self._config.directory / name
+            if not path.exists() or path.read_bytes() != content:
+                draft = path.with_name(f"{name}.new")
+                draft.write_bytes(content)
+                draft.replace(path)
 
     def _remove_stale_sockets(self, frontends: list[Frontend]) -> None:
         names = {route.name for route, _ in frontends}
@@ -204,6 +224,9 @@ class HAProxy:
         self._shares = {}
         for commands in (additions, early + share_updates, late):
             if errors := await self.master.execute(worker, commands):
+                if _NOT_IN_MAP in errors:
+                    # HAProxy started from a damaged map file, which has since been rewritten.
+                    await self.master.reload()
                 raise ProxyUnavailable(f"HAProxy refused a change: {errors[0]}")
         self._shares = shares
         # HAProxy refuses to delete a server that still has a connection. A later pass retries.

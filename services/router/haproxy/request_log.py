@@ -80,8 +80,9 @@ class RequestLog:
             stats = traffic[uid_in(backend), None if server == "<NOSRV>" else uid_in(server)]
             stats.requests += count
             stats.failed += count * _failed(status, termination)
-            # The duration of a TCP connection or a WebSocket is not a latency.
+            # A TCP connection or a WebSocket has no latency, and it is normal to leave one.
             if status not in {"tcp", "101"}:
+                stats.abandoned += count * (termination[0] in "Cc")
                 stats.latencies[float(f"{expm1(step * _STEP) / 1e6:.4g}")] += count
         if haproxy:
             self._add_counters(traffic, haproxy)

@@ -4,7 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +14,7 @@ from tidelog.services.router.haproxy.config import WORKER_SOCKET
 from tidelog.services.router.router import ProxyUnavailable
 from tidelog.shared.config import HAPROXY_MASTER_SOCKET
 
-_TIMEOUT_SECONDS = 5
+_TIMEOUT_SECONDS = 3
 _SETTLE_SECONDS = 1
 _COMMANDS_PER_LINE = 30
 _LONGEST_SOCKET_PATH = 100
@@ -59,11 +59,13 @@ class Master:
     async def status(self) -> Status | None:
         """HAProxy's state, or None if it is not running. Retries during a reload or worker exit."""
         deadline = time.monotonic() + _SETTLE_SECONDS
-        while time.monotonic() < deadline:
-            with suppress(ProxyUnavailable):
+        while True:
+            try:
                 return await self._read_status()
+            except ProxyUnavailable:
+                if time.monotonic() > deadline:
+                    raise
             await asyncio.sleep(0.01)
-        return await self._read_status()
 
     async def _read_status(self) -> Status | None:
         try:

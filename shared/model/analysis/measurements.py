@@ -27,6 +27,8 @@ class Traffic(Value):
     errors: int
     error_rate: Estimate
     latency: Estimate
+    unfinished: int = 0
+    """The canary's requests that may hang: those in flight, beyond the stable version's norm."""
 
 
 class _Result(Value, tag=True, tag_field="type"):

@@ -8,12 +8,13 @@ import signal
 import socket
 import sys
 from collections import Counter
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 
 import aiohttp
 import pytest
 from msgspec.structs import replace
 
+from tests.support.haproxy import App, running
 from tests.support.waiting import eventually
 from tidelog.local.home.folder import HAPROXY
 from tidelog.local.home.ports import pick_port
@@ -128,6 +129,28 @@ async def test_a_pod_is_told_where_a_request_came_from(proxy, client, apps):
     assert proxied.getall("X-Forwarded-For") == ["192.0.2.1", "127.0.0.1"]
 
 
+@pytest.mark.parametrize("name", ["X-Forwarded-Host", "X-Forwarded-Port"])
+async def test_a_header_from_a_proxy_in_front_gets_no_second_value(proxy, client, apps, name):
+    await fetch(client, await serve(proxy, route(apps[0])), **{name: "443"})
+    [request] = apps[0].requests
+    assert request.headers.getall(name) == ["443"]
+    assert request.headers.getall("X-Forwarded-Proto") == ["http"]
+
+
+@pytest.mark.parametrize("count", [1, 120])
+async def test_30_kib_of_headers_pass_both_ways(proxy, apps, count):
+    a = apps[0]
+    a.headers = {f"x-{n:03}": "a" * (30 * 1024 // count - len("x-000: \r\n")) for n in range(count)}
+    url = await serve(proxy, route(a))
+    async with aiohttp.ClientSession(max_field_size=2**16) as client:
+        async with client.get(url, headers=a.headers) as response:
+            assert a.headers.items() <= dict(response.headers).items()
+        assert a.headers.items() <= dict(a.requests[0].headers).items()
+        assert await fetch(client, url, cookie="a" * 33_000) in {400, 431}
+        a.headers = {"set-cookie": "a" * 33_000}
+        assert await fetch(client, url) == 502
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs a second loopback address")
 async def test_a_public_service_does_not_believe_where_a_stranger_says_it_is(proxy, apps):
     url = await serve(proxy, route(apps[0], public=True))
@@ -153,6 +176,38 @@ async def test_only_a_request_that_can_have_had_no_effect_is_tried_again(proxy, 
     assert a.requests
     await serve(proxy, changed(web, stable=pool(b) | {"dead": f"127.0.0.1:{pick_port()}"}))
     assert [await fetch(client, url, "POST") for _ in range(4)] == ["b"] * 4
+
+
+async def test_a_request_that_crashes_its_pod_is_tried_on_only_one_more(proxy, client, apps):
+    for app in apps:
+        app.hangs_up = True
+    assert await fetch(client, await serve(proxy, route(*apps))) == 502
+    assert sorted(len(app.requests) for app in apps) == [0, 1, 1]
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+async def test_a_request_gets_past_three_pods_that_have_just_died(proxy, client, apps, method):
+    async with AsyncExitStack() as stack:
+        dying = [await stack.enter_async_context(running(App(name))) for name in "xyz"]
+        url = await serve(proxy, route(*dying, apps[0]))
+    assert [await fetch(client, url, method) for _ in range(4)] == ["a"] * 4
+
+
+async def test_a_client_that_leaves_is_passed_on_and_counted(home, proxy, client, apps):
+    a, b, _ = apps
+    log = RequestLog(home.router_directory)
+    listening = asyncio.create_task(log.listen())
+    web = route(a, b)
+    held = asyncio.create_task(fetch(client, f"{await serve(proxy, web)}/held"))
+    [request] = await eventually(lambda: a.requests + b.requests)
+    held.cancel()
+    await eventually(lambda: request.transport is None)
+    [stats] = await eventually(
+        lambda: [each for (uid, _), each in log.take(None).items() if uid == web.service.uid]
+    )
+    listening.cancel()
+    assert (stats.requests, stats.abandoned, stats.failed) == (1, 1, 0)
+    assert a.requests + b.requests == [request]
 
 
 @pytest.mark.parametrize("reloads", [False, True])
@@ -265,7 +320,7 @@ async def test_every_request_is_counted_and_a_retry_hides_no_failure(home, proxy
         for (service, pod), stats in log.take(await proxy.master.status()).items():
             if service == web.service.uid:
                 totals[pod, "requests"] += stats.requests
-                totals[pod, "failed"] += stats.failed + stats.retried
+                totals[pod, "failed"] += stats.failed + stats.retried + stats.abandoned
                 totals["timed"] += stats.latencies.total()
         return totals["timed"] == 20
 
@@ -285,7 +340,7 @@ async def test_where_haproxy_cannot_be_had_the_service_says_so(config, tmp_path)
         raise OSError("haproxy is not installed.\n  brew install haproxy")
 
     proxy = HAProxy(dataclasses.replace(config, directory=tmp_path, find_haproxy=missing))
-    assert await proxy.apply([]) == ((), set())
-    [listener] = (await proxy.apply([route()])).listeners
-    assert listener.problem == "haproxy is not installed. brew install haproxy"
+    assert await proxy.apply([]) == ((), set(), "")
+    [listener], _, problem = await proxy.apply([route()])
+    assert listener.problem == problem == "haproxy is not installed. brew install haproxy"
     assert listener.address is None

@@ -24,7 +24,7 @@ def test_traffic_is_published_for_each_service_version_and_pod():
         traffic = {
             (web, busy.uid): RequestStats(10, failed=1, retried=2, latencies=Counter({0.25: 10})),
             (web, None): RequestStats(4, failed=4, in_flight=3),
-            (other, busy.uid): RequestStats(6, in_flight=1),
+            (other, busy.uid): RequestStats(6, abandoned=2, in_flight=1),
         }
         sent = RequestMetrics(scene.world).samples(
             scene.routers["edge"].routes, traffic, 2, scene.now
@@ -39,6 +39,9 @@ def test_traffic_is_published_for_each_service_version_and_pod():
     assert found["latency", "web", version] == [10]
     # What a retry spared the client still counts against the version.
     assert found["error_rate", "web", version] == [9, 3]
+    # So does a request that its client gave up on.
+    assert found["error_rate", "other", version] == [4, 2]
+    assert found["error_rate", "other"] == [6, 0]
     assert found["requests_per_second", busy.name] == 9
     assert found["requests_per_second", idle.name] == found["concurrency", idle.name] == 0
     assert ("error_rate", idle.name) not in found

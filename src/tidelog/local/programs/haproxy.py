@@ -4,6 +4,7 @@ Neither is a child of a service or of `up`, so traffic flows while all of those 
 """
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -14,16 +15,19 @@ from threading import Thread
 from typing import NoReturn
 
 import click
+import psutil
 
 from tidelog.local.home.folder import HAPROXY, HAPROXY_SUPERVISOR, Home
 from tidelog.local.home.locks import claim
 from tidelog.local.home.logs import rotate_if_large, start_logging
 from tidelog.local.home.private_files import open_privately
-from tidelog.local.programs import lookup
+from tidelog.local.programs import haproxy_watchdog, lookup
 from tidelog.local.supervision.supervisor import Supervisor
 from tidelog.shared.config import HAPROXY_CONFIGURATION, HAPROXY_MASTER_SOCKET, RouterConfig
 
 _LOG_FILE = "haproxy.log"
+_WATCHDOG = "haproxy-watchdog"
+_START_SECONDS = 5.0
 
 
 def router_config(home: Home, host: str, address: str, published: range | None) -> RouterConfig:
@@ -41,8 +45,13 @@ def _find() -> Path:
 
 
 def _start(home: Home) -> None:
-    if home.pid(HAPROXY_SUPERVISOR):
+    """Start the supervisor, unless it is running. It adopts an HAProxy that is."""
+    supervisor = home.pid(HAPROXY_SUPERVISOR)
+    if home.pid(_WATCHDOG):
         return
+    if supervisor:
+        # It is 0.1.0's, which has no watchdog. On SIGTERM it would stop HAProxy too.
+        os.kill(supervisor, signal.SIGKILL)
     with open(home.router_directory / _LOG_FILE, "ab", opener=open_privately) as log:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(home.path)],
@@ -53,11 +62,15 @@ def _start(home: Home) -> None:
             start_new_session=True,
         )
     Thread(target=process.wait, daemon=True).start()
+    deadline = time.monotonic() + _START_SECONDS
+    while process.returncode is None and not home.pid(_WATCHDOG) and time.monotonic() < deadline:
+        time.sleep(0.01)
 
 
 def supervise(home: Home, ready_file: Path | None = None) -> None:
-    """Run HAProxy with the router's latest configuration, and restart it whenever it exits."""
+    """Run HAProxy with the router's latest configuration, and restart it if it exits or hangs."""
     try:
+        claim(home.lock(_WATCHDOG))
         claim(home.lock(HAPROXY_SUPERVISOR))
     except OSError:
         sys.exit(f"{home.path} already has a HAProxy.")
@@ -65,14 +78,22 @@ def supervise(home: Home, ready_file: Path | None = None) -> None:
     program = lookup.find(lookup.HAPROXY)
     with Supervisor() as supervisor:
         supervisor.start(HAPROXY, partial(_exec_haproxy, program, home))
+        supervisor.start(_WATCHDOG, partial(haproxy_watchdog.watch, home, os.getpid(), ready_file))
         while supervisor.wait():
             with suppress(OSError):
                 rotate_if_large(home.router_directory / _LOG_FILE)
-                if ready_file and supervisor.children[0].process:
-                    ready_file.touch()
+        descendants = psutil.Process().children(recursive=True)
+    # A worker that hangs would outlive its master, and keep the Services' ports.
+    haproxy_watchdog.kill(descendants)
 
 
 def _exec_haproxy(program: Path, home: Home) -> NoReturn:
+    supervisor = os.getppid()
+    # An earlier supervisor's HAProxy may still be serving.
+    while home.pid(HAPROXY):
+        time.sleep(0.1)
+        if os.getppid() != supervisor:
+            sys.exit()
     claim(home.lock(HAPROXY))
     os.chdir(home.router_directory)
     while not Path(HAPROXY_CONFIGURATION).exists():

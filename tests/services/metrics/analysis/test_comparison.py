@@ -45,6 +45,29 @@ def test_a_slow_canary_is_aborted(scene):
     assert "p95 latency is 400 ms and the stable version's 100 ms" in the_run(scene).summary
 
 
+def traffic_in_flight(scene, *each_second):
+    """Each pair is the canary's requests in flight, then the stable version's."""
+    hashes = [group.name.removeprefix("web-") for group in reversed(scene.all("rs"))]
+    for counts in each_second:
+        for version, count in zip(hashes, counts, strict=True):
+            where = {"service": "web", "version": version}
+            scene.publish(Sample("concurrency", count, namespace="tidelog", dimensions=where))
+        traffic(scene, 1)
+
+
+def test_a_canary_is_not_promoted_while_its_requests_hang(scene):
+    release(scene, service(), template(metric(provider={"tidelog": {"timeout": "40s"}})))
+    traffic_in_flight(scene, *[(4 * second, 1) for second in range(45)])
+    assert (the_run(scene).phase, scene.sets) == ("Inconclusive", {"v1": 1, "v2": 1})
+    assert "the canary has not finished 1" in the_run(scene).summary
+
+
+def test_long_connections_that_both_versions_have_are_not_taken_for_hangs(scene):
+    release(scene, service())
+    traffic_in_flight(scene, *[(500, 450)] * 13)
+    assert the_run(scene).phase == "Successful"
+
+
 def test_a_healthy_canary_is_promoted_once_it_has_had_enough_requests(scene):
     release(scene, service())
     traffic(scene, 8, times=(0.12, 0.1))
