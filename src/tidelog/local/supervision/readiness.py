@@ -88,7 +88,7 @@ def wait_until_ready(home: Home) -> None:
     """Fails early on a crash loop or an unreadable log. It stops nothing when it fails."""
     deadline, restarts_before = time.monotonic() + _START_SECONDS, _restart_count(home)
     furthest = 0
-    while problems := not_ready(status := home_status(home)):
+    while problems := _awaited(status := home_status(home)):
         # Extend the deadline while replay progresses: after an upgrade, no snapshot is usable.
         if (read := max(part["position"] or 0 for part in status["services"].values())) > furthest:
             furthest, deadline = read, time.monotonic() + _START_SECONDS
@@ -105,6 +105,14 @@ def wait_until_ready(home: Home) -> None:
             advice = f"{_where_to_look(home)} `tidelog down` stops what is running."
             raise click.ClickException("\n".join(["Tidelog is not ready.", *lines, advice]))
         time.sleep(0.05)
+
+
+def _awaited(status: Status) -> dict[str, str]:
+    """Only Services need HAProxy, so `up` does not wait for one that is missing."""
+    problems = not_ready(status)
+    if status["services"].get(ROUTER, {}).get("details", {}).get("haproxy", True) is None:
+        problems.pop(ROUTER, None)
+    return problems
 
 
 def _where_to_look(home: Home) -> str:
