@@ -56,8 +56,8 @@ _COMMON_DEFAULTS = f"""\
 _ONE_RESEND = (
     ".if feature(LUA)",
     "tcp-response inspect-delay 1h",
-    "tcp-response content accept if !{ var(txn.sent) -m found } "
-    "{ bool(1),set-var(txn.sent) -m bool }",
+    "acl sent var(txn.sent) -m found",
+    "tcp-response content accept if !sent { bool(1),set-var(txn.sent) -m bool }",
     "tcp-response content accept if { status gt 0 }",
     "tcp-response content lua.bad_gateway",
     ".else",

@@ -15,7 +15,6 @@ from tidelog.services.router.router import ProxyUnavailable
 from tidelog.shared.config import HAPROXY_MASTER_SOCKET
 
 _TIMEOUT_SECONDS = 3
-_SETTLE_SECONDS = 1
 _COMMANDS_PER_LINE = 30
 _LONGEST_SOCKET_PATH = 100
 _NO_SUCH_WORKER = b"Can't find the target PID"
@@ -58,7 +57,7 @@ class Master:
 
     async def status(self) -> Status | None:
         """HAProxy's state, or None if it is not running. Retries during a reload or worker exit."""
-        deadline = time.monotonic() + _SETTLE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while True:
             try:
                 return await self._read_status()
