@@ -4,6 +4,7 @@ Only a change of its *structure* (listeners and header routes) needs a reload. S
 shares are changed through the Runtime API, and also written here for the next start or reload.
 """
 
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -64,7 +65,12 @@ _ONE_RESEND = (
     "retries 1",
     ".endif",
 )
+# HAProxy shares the host with pods, so it gets half of the CPUs. With a thread on each, threads
+# wait for locks that a preempted one holds, and each request costs more.
+_CPUS = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+_THREADS = min(max(_CPUS // 2, 1), 64)
 _PREAMBLE = f"""\
+    nbthread {_THREADS}
     stats socket unix@{WORKER_SOCKET} mode 600 level admin
     # Otherwise two programs could share a port without a word.
     noreuseport
