@@ -169,7 +169,7 @@ class Agent:
             size = min(1000, self._world.settings.max_samples_per_message)
             for first in range(0, len(samples), size):
                 batch = codec.encode(samples[first : first + size])
-                await self._publish(f"{subjects.SAMPLES}.agent", batch)
+                await self._publish(f"{subjects.OWN_SAMPLES}.agent", batch)
             self._store.expire(time.time())
             host_errors = {
                 r.pod_dir.record.ref.name: r.host_error

@@ -81,9 +81,9 @@ def _counts_toward_group_cpu(world: World, pod: Pod, now: Instant) -> bool:
 
     def is_warm(each: Pod) -> bool:
         warming = any(change.is_warming(each.created, now) for change in changes)
-        return each.ready and each.active and not warming
+        return each.status.was_ready and each.active and not warming
 
-    if not (pod.ready and pod.active):
+    if not (pod.status.was_ready and pod.active):
         return False
     return is_warm(pod) or not (group and any(map(is_warm, world.pods_of(group))))
 

@@ -8,6 +8,7 @@ import operator
 
 from tidelog.shared.model.alarms.alarm import AlarmSpec, AlarmState, Datapoint, Evaluation
 from tidelog.shared.model.base import Instant
+from tidelog.shared.model.common.gaps import Gap
 from tidelog.shared.model.common.series import NearMiss
 
 _COMPARISONS = {
@@ -25,10 +26,19 @@ def evaluate(
     datapoints: tuple[Datapoint, ...],
     time: Instant,
     near_miss: NearMiss | None = None,
+    *,
+    lost: tuple[Instant, ...] = (),
+    gap: Gap | None = None,
 ) -> Evaluation:
-    """Use the newest N datapoints that have enough samples. Older periods fill any gaps."""
+    """Use the newest N datapoints that have enough samples.
+
+    Older periods fill in for any that are missing, but not for those that lost samples.
+    """
     needed = spec.samples_needed
-    points = tuple(p for p in datapoints if p.samples >= needed)[-spec.evaluation_periods :]
+    usable = [p for p in datapoints if p.samples >= needed]
+    newest = set(sorted([*(p.start for p in usable), *lost])[-spec.evaluation_periods :])
+    points = tuple(p for p in usable if p.start in newest)[-spec.evaluation_periods :]
+    unjudged = len(newest.intersection(lost))
     breaches = _COMPARISONS[spec.comparison_operator]
     return Evaluation(
         time=time,
@@ -45,6 +55,8 @@ def evaluate(
         near_miss=near_miss,
         too_few_samples=bool(datapoints) and datapoints[-1].samples < needed,
         rule=spec.evaluation_rule,
+        lost=unjudged,
+        gap=gap if unjudged else None,
     )
 
 
@@ -52,9 +64,21 @@ def next_state(evaluation: Evaluation, state: AlarmState = "OK") -> AlarmState |
     """The alarm's next state, or None to keep the current one."""
     if evaluation.too_few_samples:
         return None
+    if evaluation.lost:
+        return _certain_state(evaluation)
     if evaluation.rule == "Aodh":
         return _aodh_state(evaluation, state)
     return _cloudwatch_state(evaluation)
+
+
+def _certain_state(evaluation: Evaluation) -> AlarmState | None:
+    """The state that holds whatever the periods that lost samples would have shown, if any."""
+    if evaluation.rule == "Aodh":
+        return None
+    if evaluation.breaching >= evaluation.needed:
+        return "ALARM"
+    within = len(evaluation.datapoints) - evaluation.breaching
+    return "OK" if evaluation.periods - within < evaluation.needed else None
 
 
 def _aodh_state(evaluation: Evaluation, state: AlarmState) -> AlarmState | None:

@@ -23,6 +23,8 @@ def explain(alarm: Alarm, new: Evaluation) -> list[AnyEvent]:
 def _reason_changed(old: Evaluation | None, new: Evaluation, *, new_spec: bool) -> bool:
     if old is None or not (old.datapoints or _reason(old)):
         return bool(_reason(new))
+    if _is_unjudged(new) != _is_unjudged(old):
+        return True
     if new.too_few_samples and old.datapoints:
         return False  # A lull in traffic. The last evaluation still explains the state.
     if _reason(new) == _reason(old):
@@ -35,5 +37,11 @@ def _reason_changed(old: Evaluation | None, new: Evaluation, *, new_spec: bool) 
     )
 
 
+def _is_unjudged(evaluation: Evaluation) -> bool:
+    return bool(evaluation.lost) and next_state(evaluation) is None
+
+
 def _reason(evaluation: Evaluation) -> object:
+    if evaluation.gap and _is_unjudged(evaluation):
+        return evaluation.gap.cause
     return evaluation.near_miss.signature if evaluation.near_miss else evaluation.too_few_samples

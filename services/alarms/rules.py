@@ -50,7 +50,16 @@ def _evaluate_reading(world: World, reading: AlarmReading, now: Instant) -> Deci
     alarm = world.get(Alarm, reading.uid)
     if alarm is None or not _is_usable(reading, alarm, now):
         return Decision()
-    evaluation = evaluate(alarm.spec, reading.datapoints, reading.time, reading.near_miss)
+    evaluation = evaluate(
+        alarm.spec,
+        reading.datapoints,
+        reading.time,
+        reading.near_miss,
+        lost=reading.lost,
+        gap=reading.gap,
+    )
+    if evaluation.lost and next_state(evaluation, alarm.state) is None:
+        return Decision(explain(alarm, evaluation))  # No action runs, nor is one repeated.
     state = next_state(evaluation, alarm.state) or alarm.state
     # A new alarm starts in INSUFFICIENT_DATA. That state's actions run on its first evaluation.
     has_initial_actions = alarm.evaluation is None and alarm.spec.actions(state)

@@ -7,19 +7,21 @@ from tidelog.services.gateway.http.errors import ApiError
 from tidelog.services.gateway.views.page import Page, field, section
 from tidelog.services.gateway.views.view import Json
 from tidelog.shared import text_chart
-from tidelog.shared.backend.interface import Bus, NoResponder, Unavailable
+from tidelog.shared.backend.interface import Bus, NoResponder, TooLarge, Unavailable
 from tidelog.shared.messages import metric_queries as q
-from tidelog.shared.messages.samples import series_in_namespace
+from tidelog.shared.messages.samples import Sample, series_in_namespace
 from tidelog.shared.model.alarms.alarm import Alarm
 from tidelog.shared.model.alarms.metric_source import MetricSource
 from tidelog.shared.model.base import Instant, Resource
 from tidelog.shared.model.common.formatting import count, duration, timestamp
+from tidelog.shared.model.common.series import SeriesName
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.log import codec
 
 A = TypeVar("A", bound=q.Answer)
 
 _decode = codec.decoder(q.Answer)
+_ADMIT_SECONDS = 1
 _DESCRIBE_TIMEOUT_SECONDS = 2
 """How long `describe` waits for the metrics service before it goes on without it."""
 
@@ -36,6 +38,15 @@ async def query_metrics(
     if not isinstance(answer, kind):
         raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, f"{answer.reason}.")
     return answer
+
+
+async def rejected_series(bus: Bus, samples: list[Sample]) -> dict[int, str]:
+    """Why, for each sample whose series has no room. Samples wait for a service that is down."""
+    series = [SeriesName(s.namespace, s.name, s.dimensions, s.unit) for s in samples]
+    try:
+        return (await query_metrics(bus, q.Admit(series), q.Admitted, _ADMIT_SECONDS)).rejected
+    except (ApiError, TooLarge):
+        return {}
 
 
 async def chart_lines(bus: Bus, resource: Resource, now: Instant) -> Page:

@@ -3,17 +3,19 @@
 import asyncio
 from math import gcd
 
+from tidelog.services.metrics.ingest.validation import admit, over_limit
 from tidelog.services.metrics.readings.watches import Watches
-from tidelog.services.metrics.series import LiveSeries, Series, parse
+from tidelog.services.metrics.series import LiveSeries, Series, parse, series_of
 from tidelog.services.metrics.sources.polling import Polling
 from tidelog.services.metrics.storage.buckets import MINUTE, Bucket
 from tidelog.services.metrics.storage.history import History
 from tidelog.services.metrics.storage.windows import Watch, Window
-from tidelog.shared.backend.interface import Bus, Unavailable
+from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.messages import metric_queries as q
 from tidelog.shared.messages.samples import is_built_in
 from tidelog.shared.model.alarms.alarm import percentile_of
 from tidelog.shared.model.log import codec
+from tidelog.shared.runtime.runtime import Runtime
 
 _decode = codec.decoder(q.Question)
 _MAX_CONCURRENT = 2
@@ -21,9 +23,14 @@ _MAX_CONCURRENT = 2
 
 class Queries:
     def __init__(
-        self, bus: Bus, history: History, watches: Watches, live: LiveSeries, polling: Polling
+        self,
+        runtime: Runtime,
+        history: History,
+        watches: Watches,
+        live: LiveSeries,
+        polling: Polling,
     ) -> None:
-        self._bus = bus
+        self._runtime = runtime
         self._history = history
         self._watches = watches
         self._live = live
@@ -31,20 +38,33 @@ class Queries:
         self._slots = asyncio.Semaphore(_MAX_CONCURRENT)
 
     async def run(self) -> None:
-        async with self._bus.serve(q.SUBJECT, self._receive):
+        async with self._runtime.backend.bus.serve(q.SUBJECT, self._receive):
             await asyncio.Event().wait()
 
     async def _receive(self, data: bytes) -> bytes:
         try:
+            if isinstance(question := _decode(data), q.Admit):
+                return codec.encode(self._admit(question))
             async with asyncio.timeout(q.TIMEOUT_SECONDS), self._slots:
-                return codec.encode(await self._answer(_decode(data)))
+                return codec.encode(await self._answer(question))
         except TimeoutError:
             problem = "reading that history takes too long. Ask for less, or for whole minutes"
         except (Unavailable, *codec.UNREADABLE) as error:
             problem = str(error)
         return codec.encode(q.Declined(problem))
 
-    async def _answer(self, question: q.Question) -> q.Answer:
+    def _admit(self, question: q.Admit) -> q.Admitted:
+        now, limit = self._runtime.now(), self._runtime.world.settings.max_series
+        rejected = {}
+        for index, name in enumerate(question.series):
+            series = series_of(name.namespace, name.name, name.dimensions, name.unit)
+            if series not in self._live.heard and not admit(
+                series, now, limit, self._live, self._history.windows.watches_of
+            ):
+                rejected[index] = over_limit(name.name, limit)
+        return q.Admitted(rejected)
+
+    async def _answer(self, question: q.ListSeries | q.GetStatistics | q.GetSource) -> q.Answer:
         if isinstance(question, q.GetSource):
             return self._polling.states.get(question.uid) or q.Declined("none yet")
         await self._watches.caught_up()

@@ -1,5 +1,8 @@
 """The key that identifies a series, and the set of series that are live."""
 
+from collections import Counter
+from collections.abc import Hashable, Iterable
+
 from tidelog.shared.model.base import Instant, Labels
 from tidelog.shared.model.common.series import SeriesName
 from tidelog.shared.model.config.resources import SettingsSpec
@@ -13,6 +16,9 @@ and quickest key that Python has.
 
 LIVE_SECONDS = 15 * 60
 _BYTES_PER_SERIES = 1024
+RESERVED_SERIES = 5000
+"""The room beyond the limit for each built-in metric, and for whatever watches a metric."""
+_SMALL_METRIC_SHARE = 10
 
 
 def series_of(namespace: str, name: str, dimensions: Labels, unit: str | None) -> Series:
@@ -56,26 +62,58 @@ class LiveSeries:
         self.by_raw_json: dict[bytes, Series] = {}
         """The fast path's cache: series by their raw JSON. See ingest/fast_path.py."""
         self.cached_for_settings: SettingsSpec | None = None
+        self.published_built_ins: set[tuple[str, str]] = set()
+        """Metrics of a built-in namespace that came on the public subjects, as from old agents."""
+        self.wanted_names: set[str] = set()
+        """The metric names that an autoscaler looks for, in whichever namespace has them."""
         self._bytes = 0
+        self._per_metric: Counter[str] = Counter()
+        self._claims: dict[Series, Hashable] = {}
+        """For each series beyond the limit, whose reserve it uses."""
+        self._reserved: Counter[Hashable] = Counter()
 
     def __len__(self) -> int:
         return len(self.heard)
 
     def admit(self, series: Series, now: Instant, limit: int) -> bool:
-        """Note a sample, unless its series is new and there is no room."""
+        """Note a sample, unless its series is new and there is no room.
+
+        A metric with few series has room up to twice the limit, so one metric cannot take it all.
+        """
         if series not in self.heard:
-            if len(self.heard) >= limit or self._bytes >= limit * _BYTES_PER_SERIES:
+            is_small = self._per_metric[metric_of(series)] < limit // _SMALL_METRIC_SHARE
+            room = 2 * limit if is_small else limit
+            if len(self.heard) >= room or self._bytes >= room * _BYTES_PER_SERIES:
                 return False
-            self._index(series)
-            self.expires = self.expires or now + LIVE_SECONDS
+            self._add(series, now)
         self.heard[series] = now
         return True
+
+    def admit_reserved(self, series: Series, now: Instant, claims: Iterable[Hashable]) -> bool:
+        """Admit a new series beyond the limit, if one of those that need it has room left."""
+        for claim in claims:
+            if self._reserved[claim] < RESERVED_SERIES:
+                self._reserved[claim] += 1
+                self._claims[series] = claim
+                self._add(series, now)
+                return True
+        return False
+
+    def _add(self, series: Series, now: Instant) -> None:
+        self._index(series)
+        self.heard[series] = now
+        self.expires = self.expires or now + LIVE_SECONDS
 
     def expire(self, now: Instant) -> None:
         """Drop idle series. This scans them all, so it runs at most once a minute."""
         if self.expires is not None and now >= self.expires:
             self.heard = {s: time for s, time in self.heard.items() if now < time + LIVE_SECONDS}
             self.by_name, self.by_raw_json, self._bytes = {}, {}, 0
+            self._per_metric.clear()
+            self._claims = {s: claim for s, claim in self._claims.items() if s in self.heard}
+            self._reserved = Counter(self._claims.values())
+            recent = {tuple(series.split("\n", 2)[:2]) for series in self.heard}
+            self.published_built_ins = {m for m in self.published_built_ins if m in recent}
             self.changes += 1
             for series in self.heard:
                 self._index(series)
@@ -85,4 +123,5 @@ class LiveSeries:
     def _index(self, series: Series) -> None:
         self.by_name.setdefault(plain_name(series.split("\n", 2)[1]), []).append(series)
         self._bytes += len(series)
+        self._per_metric[metric_of(series)] += 1
         self.changes += 1

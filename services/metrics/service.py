@@ -92,8 +92,8 @@ class _Metrics(Runtime):
 
     async def _measure_from_store(self) -> None:
         history = History(self._store, self.backend.clock)
-        recorder = Recorder(self, self._store.buffer, history, self._stats)
-        watches = Watches(history, recorder.catch_up, self.backend.clock)
+        recorder = Recorder(self, self._store, history, self._stats)
+        watches = Watches(history, recorder.catch_up, self.backend.clock, recorder)
         # A simulation polls nothing: it must not reach the network, nor wake with nothing to do.
         if isinstance(self.backend, NatsBackend):
             self._polling = Polling(
@@ -106,12 +106,12 @@ class _Metrics(Runtime):
             watches.run,
             self._polling.run,
             BuiltinMetrics(self, watches, when_unwatched=isinstance(self.backend, NatsBackend)).run,
-            Queries(self.backend.bus, history, watches, recorder.live, self._polling).run,
+            Queries(self, history, watches, recorder.live, self._polling).run,
             Analyses(self, watches, self._ask).run,
             AutoscalerReadings(self, watches, recorder.live).run,
             AlarmReadings(self, watches, recorder.live).run,
         )
-        async with self._store.buffer.open():
+        async with self._store.buffer.open(), self._store.own_buffer.open():
             await recorder.recover()
             self.problem, self._parts = "", (history, watches)
             try:

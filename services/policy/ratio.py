@@ -79,7 +79,7 @@ def _over_pods(
     size, pods = capacity.size, capacity.pods
     if problem := _unmeasurable_reason(metric, pods):
         return Unmeasured(size, metric, problem)
-    serving = [pod for pod in pods if metric.applies_to(pod, now)]
+    serving = [pod for pod in pods if metric.applies_to(pod, now) or pod.uid in measure.unready]
     measured: Usage = [(pod, measure.pods[pod.uid]) for pod in serving if pod.uid in measure.pods]
     if not measured:
         waiting = "no pod has a sample yet" if serving else "no pod is ready and warm"

@@ -16,7 +16,7 @@ from tidelog.services.policy.targets import find_scaler_and_target
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend
 from tidelog.shared.config import POLICY
-from tidelog.shared.model.base import Instant, Resource, Uid
+from tidelog.shared.model.base import Instant, Resource, Seconds, Uid
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.log.inputs import (
@@ -166,13 +166,18 @@ class PolicyService(Runtime):
         states = ((uid, self._states.get(uid)) for uid in uids)
         return codec.encode(
             {
-                uid: state.assessment
+                uid: replace(state.assessment, ages=_ages(state.reading))
                 for uid, state in states
                 if state
                 and state.reading
+                and state.assessment
                 and find_scaler_and_target(self.world, state.reading, self.now())
             }
         )
+
+
+def _ages(reading: ScalerReading) -> tuple[Seconds, ...]:
+    return tuple(reading.time - (value.sampled or reading.time) for value in reading.values)
 
 
 def _can_veto_scale_in(peer: Scaler, target: Workload) -> bool:

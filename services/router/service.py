@@ -69,4 +69,4 @@ async def _measure(
         for first in range(0, len(samples), size):
             with suppress(Unavailable):
                 batch = codec.encode(samples[first : first + size])
-                await runtime.backend.bus.publish(f"{subjects.SAMPLES}.router", batch)
+                await runtime.backend.bus.publish(f"{subjects.OWN_SAMPLES}.router", batch)

@@ -7,6 +7,9 @@ is safe here.
 SAMPLES = "tidelog.metrics"
 """Anyone may publish below this."""
 
+OWN_SAMPLES = "tidelog.samples"
+"""Agents, routers and the metrics service publish below this, apart from any flood of the above."""
+
 HEARTBEAT = "tidelog.heartbeat"
 """Each agent publishes its host's name here, every HEARTBEAT_SECONDS."""
 

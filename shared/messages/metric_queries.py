@@ -40,6 +40,17 @@ class GetSource(_Message):
     uid: Uid
 
 
+class Admit(_Message):
+    """Makes room for these series, before their samples are published."""
+
+    series: list[SeriesName]
+
+
+class Admitted(_Message):
+    rejected: dict[int, str]
+    """The reason, by position, for each series that has no room."""
+
+
 class Listed(Value):
     series: SeriesName
     heard: Instant
@@ -77,5 +88,5 @@ class Declined(_Message):
     reason: str
 
 
-Question = ListSeries | GetStatistics | GetSource
-Answer = SeriesList | Statistics | SourceState | Declined
+Question = ListSeries | GetStatistics | GetSource | Admit
+Answer = SeriesList | Statistics | SourceState | Admitted | Declined

@@ -22,9 +22,11 @@ from tidelog.shared.model.world import World
 OWN_NAMESPACE = "tidelog"
 EC2_NAMESPACE = "AWS/EC2"
 _HOST_NAMES = {"hosts_ready", "disk_free"}
-_ROUTER_NAMES = {"requests_per_second", "concurrency", "error_rate", "latency"}
-OWN_NAMES = {"cpu", "memory", "memory_utilization", "ready_pods", "restarts"}
-OWN_NAMES |= _HOST_NAMES | _ROUTER_NAMES
+ROUTER_NAMES = {"requests_per_second", "concurrency", "error_rate", "latency"}
+AGENT_NAMES = {"cpu", "memory", "memory_utilization", "disk_free", "CPUUtilization"}
+GAP_NAME = "samples_lost"
+OWN_NAMES = {"cpu", "memory", "memory_utilization", "ready_pods", "restarts", GAP_NAME}
+OWN_NAMES |= _HOST_NAMES | ROUTER_NAMES
 
 MAX_BYTES = 4 * 2**20
 MAX_TEXT = 255
@@ -102,9 +104,12 @@ def series_in_namespace(namespace: str, series: SeriesName) -> SeriesName:
 
 
 def workload_dimensions(world: World, pod: Pod) -> dict[str, str] | None:
-    """The dimensions of the workload's series, which include a pod only while it is ready."""
+    """The dimensions of the workload's series, which include a pod once it has been ready.
+
+    It stays in them if it turns unready, as that may be the overload that they are to show.
+    """
     owner = pod.owner and world.get(Workload, pod.owner.uid)
-    if not (owner and pod.ready and pod.active):
+    if not (owner and pod.status.was_ready and pod.active):
         return None
     return with_namespace({"workload": str(world.top(owner).ref)}, pod.namespace)
 
@@ -134,6 +139,8 @@ def read_samples(
 def _checked(sample: Sample, arrival: Instant, settings: SettingsSpec) -> Sample:
     _check_dimensions(sample.dimensions, settings)
     _check_measurements(sample)
+    if sample.name == GAP_NAME and sample.namespace == OWN_NAMESPACE:
+        raise _Invalid("name: Tidelog records its gaps under it; use another name or namespace")
     time = arrival if sample.time is None else _to_instant(sample.time, arrival)
     force_setattr(sample, "time", time)  # Not shared yet, and copying is slow.
     return sample

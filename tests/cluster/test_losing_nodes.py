@@ -14,7 +14,10 @@ pytestmark = [pytest.mark.long, pytest.mark.timeout(900)]
 
 PORT = 8080
 STREAMS = {
-    *(f"TIDELOG_{name}" for name in ("LOG", "SNAPSHOTS", "INTAKE", "SAMPLES", "ROLLUPS")),
+    *(
+        f"TIDELOG_{name}"
+        for name in ("LOG", "SNAPSHOTS", "INTAKE", "OWN_INTAKE", "SAMPLES", "ROLLUPS")
+    ),
     "KV_tidelog-secrets",
 }
 READER = """

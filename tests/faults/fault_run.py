@@ -16,6 +16,7 @@ from tests.faults.convergence import check_log, unconverged
 from tests.faults.evidence import EvidenceChecker, release_while_asleep
 from tests.faults.faulty_harness import FaultyHarness
 from tests.faults.invariants import SETTLES, InvariantChecker, require
+from tests.faults.lost_samples import LostSamples
 from tests.faults.network import FaultRates
 from tests.support.documents import settings, version_of
 from tests.support.snapshots import save
@@ -42,6 +43,7 @@ FAULTS = (
     "jump_clock",
     "skew_clock",
     "fail_pod",
+    "lose_samples",
     "release_asleep",
 )
 CONVERGENCE_SECONDS = 120
@@ -73,6 +75,7 @@ class FaultRun:
         self.apps = [catalogue.App(rng, f"app-{n}", *pair) for n, pair in enumerate(pairs)]
         self.faults = rng.sample(FAULTS, rng.randint(2, 5))
         self._checker = InvariantChecker(self.harness)
+        self._lost_samples = LostSamples(self.harness, self.faults)
         self._is_injecting, self._broken = False, catalogue.BROKEN_VERSIONS
         self._load, self._published = 50, 0
         self._repairs, self._commands, self._answers = [], [], []
@@ -84,6 +87,7 @@ class FaultRun:
             self.harness.decoding_once(),
             self.harness.listening(self._checker),
             self.harness.listening(EvidenceChecker(self._checker)),
+            self.harness.listening(self._lost_samples.check),
             self.harness,
         ):
             self._deploy()
@@ -317,6 +321,10 @@ class FaultRun:
         ):
             self._ask(*command)
             self._advance(self.rng.choice([0.02, 1]))
+
+    def _lose_samples(self):
+        self._note("the ingest buffer overflows")
+        self.harness.run(self._lost_samples.overflow())
 
     def _fail_pod(self):
         if pods := [pod for pod in self.harness.world.all(Pod) if pod.ready]:

@@ -30,6 +30,7 @@ KEPT = "no acknowledged command is lost"
 SETTLES = "everything settles"
 REPLAY = "replay equals the live state"
 NO_FAULT = "no rule raises"
+TRUE_FIGURES = "nothing is decided on a period that lost samples"
 EVIDENCE = "a rollout advances only on evidence"
 
 _MOST_COMMITS = 3000

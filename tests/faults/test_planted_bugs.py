@@ -10,6 +10,7 @@ from tests.faults import invariants
 from tests.faults.__main__ import attempt
 from tests.faults.fault_run import seeds_of
 from tidelog.services.group_manager import launching, reconcile
+from tidelog.services.metrics.storage.windows import Window
 from tidelog.services.policy import adjustment
 from tidelog.services.router.router import Router
 from tidelog.shared.model.compute.pod import Pod
@@ -93,6 +94,11 @@ def no_pods_are_taken_for_proof(real, rollout):
 @planted(RolloutState, "waits_for_traffic", invariants.EVIDENCE, "routed canary", "queue hpa")
 def a_canary_takes_its_steps_asleep(real, rollout):
     return False
+
+
+@planted(Window, "take_gap", invariants.TRUE_FIGURES, scaler="simple")
+def an_alarm_overlooks_lost_samples(real, *_):
+    pass
 
 
 _serials = count()

@@ -22,11 +22,16 @@ from tidelog.services.gateway.aws.parameters import (
     as_time,
 )
 from tidelog.services.gateway.aws.protocols import Data, Map
-from tidelog.services.gateway.metric_queries import query_metrics
+from tidelog.services.gateway.metric_queries import query_metrics, rejected_series
 from tidelog.shared.backend import subjects
 from tidelog.shared.manifests.diagnostics import quote
 from tidelog.shared.messages import metric_queries as q
-from tidelog.shared.messages.samples import is_built_in, read_samples, series_in_namespace
+from tidelog.shared.messages.samples import (
+    Rejection,
+    is_built_in,
+    read_samples,
+    series_in_namespace,
+)
 from tidelog.shared.model.alarms.alarm import Statistic, percentile_of
 from tidelog.shared.model.base import Labels
 from tidelog.shared.model.common.series import GROUP_DIMENSION, SeriesName
@@ -76,7 +81,10 @@ async def put_metric_data(account: Account, given: PutMetricData) -> None:
     """As in CloudWatch, one bad datum fails them all."""
     samples = [_sample(account, given.namespace, datum) for datum in given.metric_data]
     message = json.dumps(samples, ensure_ascii=False).encode()
-    _, rejections = read_samples(message, account.now, account.world.settings)
+    good, rejections = read_samples(message, account.now, account.world.settings)
+    if not rejections:
+        no_room = await rejected_series(account.state.backend.bus, good)
+        rejections = [Rejection(*each) for each in no_room.items()]
     if rejections:
         index, reason = rejections[0].index, rejections[0].reason
         where = "MetricData" if index is None else f"MetricData.member.{index + 1}"

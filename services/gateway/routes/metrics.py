@@ -9,7 +9,7 @@ from msgspec import Meta
 from tidelog.services.gateway.api_types import Time
 from tidelog.services.gateway.http.errors import ApiError, BadRequest
 from tidelog.services.gateway.http.request import JSON, Call
-from tidelog.services.gateway.metric_queries import query_metrics
+from tidelog.services.gateway.metric_queries import query_metrics, rejected_series
 from tidelog.services.gateway.views.selection import Query
 from tidelog.services.gateway.views.view import Json
 from tidelog.shared import text_chart
@@ -102,7 +102,13 @@ async def publish(call: Call) -> Published:
     good, rejections = read_samples(body, backend.clock(), settings)
     # Forward the whole body, so that the metrics service also counts the rejected samples.
     await backend.bus.publish(f"{subjects.SAMPLES}.api", body)
-    if rejections and not good:
+    no_room = await rejected_series(backend.bus, good) if good else {}
+    invalid = {rejection.index for rejection in rejections}
+    places = [index for index in range(len(good) + len(rejections)) if index not in invalid]
+    rejections += (Rejection(places[index], reason) for index, reason in no_room.items())
+    rejections.sort(key=lambda rejection: rejection.index or 0)
+    accepted = len(good) - len(no_room)
+    if rejections and not accepted:
         raise ApiError(
             HTTPStatus.BAD_REQUEST,
             *(
@@ -110,7 +116,7 @@ async def publish(call: Call) -> Published:
                 for each in rejections
             ),
         )
-    return {"accepted": len(good), "rejected": rejections}
+    return {"accepted": accepted, "rejected": rejections}
 
 
 async def list_series(call: Call, query: SeriesQuery) -> Annotated[Json, SeriesList]:

@@ -1,36 +1,62 @@
 """Validates samples, applies the series limit, and counts rejections. Pure."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, cast
 
 from tidelog.services.metrics.ingest.fast_path import FastPath
 from tidelog.services.metrics.series import LiveSeries, Series, series_of
 from tidelog.services.metrics.storage.buckets import Point, measured
-from tidelog.shared.messages.samples import read_samples
+from tidelog.shared.messages.samples import AGENT_NAMES, OWN_NAMES, is_built_in, read_samples
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.common.formatting import timestamp
 from tidelog.shared.model.config.resources import SettingsSpec
 
 SHOWN_REASONS = 20
+_BUILT_IN_NAMES = OWN_NAMES | AGENT_NAMES
 
 
 class Checked(NamedTuple):
     points: list[Point]
     rejected: Counter[str]
     """How many, by reason."""
+    over_limit: dict[tuple[str, str], Instant]
+    """The watched metrics that had a series rejected, and when the first arrived."""
+
+
+WatchesOf = Callable[[Series], Sequence[Hashable]]
+
+
+def admit(series: Series, now: Instant, limit: int, live: LiveSeries, watches: WatchesOf) -> bool:
+    """At the limit, what is watched or built in still gets through."""
+    if live.admit(series, now, limit):
+        return True
+    namespace, name, _ = series.split("\n", 2)
+    claims = list(watches(series) or ())
+    if name in live.wanted_names or (is_built_in(namespace) and name in _BUILT_IN_NAMES):
+        claims.append((namespace, name) if is_built_in(namespace) else name)
+    return live.admit_reserved(series, now, claims)
+
+
+def over_limit(name: str, limit: int) -> str:
+    return (
+        f"{name[:60]!r}: a new series, over the limit of {limit:,} live series "
+        "(maxSeries); drop a dimension that takes many values, or raise the limit"
+    )
 
 
 def check(
     messages: Iterable[tuple[Instant, bytes]],
     settings: SettingsSpec,
     live: LiveSeries,
-    is_watched: Callable[[Series], object],
+    watches: WatchesOf,
+    *,
+    is_own: bool = False,
 ) -> Checked:
     """Turn messages, each with its arrival time, into points and rejection counts."""
     points: list[Point] = []
     rejected: Counter[str] = Counter()
-    limit = settings.max_series
+    limit, blinded = settings.max_series, dict[tuple[str, str], Instant]()
     for arrival, data in messages:
         fast_path = FastPath(data, live, settings)
         if known := fast_path.points(arrival):
@@ -42,20 +68,18 @@ def check(
         first = len(points)
         for sample in good:
             series = series_of(sample.namespace, sample.name, sample.dimensions, sample.unit)
-            # A flood of new series must not starve an alarm, so watched ones get twice the limit.
-            if live.admit(series, arrival, limit) or (
-                is_watched(series) and live.admit(series, arrival, 2 * limit)
-            ):
+            if admit(series, arrival, limit, live, watches):
                 points.append(
                     Point(series, cast("Instant", sample.time), measured(sample), arrival)
                 )
+                if not is_own and is_built_in(sample.namespace):
+                    live.published_built_ins.add((sample.namespace, sample.name))
             else:
-                rejected[
-                    f"{sample.name[:60]!r}: a new series, over the limit of {limit:,} live series "
-                    "(maxSeries); drop a dimension that takes many values, or raise the limit"
-                ] += 1
+                rejected[over_limit(sample.name, limit)] += 1
+                if watches(series):
+                    blinded.setdefault((sample.namespace, sample.name), arrival)
         fast_path.learn(points[first:])
-    return Checked(points, rejected)
+    return Checked(points, rejected, blinded)
 
 
 class IngestStats:

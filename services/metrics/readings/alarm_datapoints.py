@@ -6,6 +6,7 @@ from tidelog.services.metrics.storage.windows import GRACE_SECONDS, Cadence, Wat
 from tidelog.shared.messages.samples import series_in_namespace
 from tidelog.shared.model.alarms.alarm import Alarm, Datapoint
 from tidelog.shared.model.base import Number
+from tidelog.shared.model.common.gaps import Gap
 from tidelog.shared.model.log.inputs import AlarmReading
 
 
@@ -28,12 +29,26 @@ def watch_of(alarm: Alarm) -> Watch:
     )
 
 
-def read_alarm(alarm: Alarm, window: Window, time: int) -> AlarmReading:
+def read_alarm(alarm: Alarm, window: Window, time: int, unread: Gap | None = None) -> AlarmReading:
     spec = alarm.spec
-    periods = window.periods(time - spec.range_periods * spec.period, time, spec.period)
+    since = time - spec.range_periods * spec.period
+    gaps = window.gaps(since, time, spec.period) + ([unread] if unread else [])
+    lost = {
+        start
+        for gap in gaps
+        for start in range(since, time, spec.period)
+        if gap.since < start + spec.period and start < gap.until
+    }
     datapoints = tuple(
         Datapoint(start, Number(value), bucket.count)
-        for start, bucket in periods.items()
-        if (value := bucket.statistic(spec.any_statistic)) is not None
+        for start, bucket in window.periods(since, time, spec.period).items()
+        if start not in lost and (value := bucket.statistic(spec.any_statistic)) is not None
     )
-    return AlarmReading(datapoints, uid=alarm.uid, generation=alarm.generation, time=time)
+    return AlarmReading(
+        datapoints,
+        lost=tuple(sorted(lost)),
+        gap=gaps[-1] if gaps else None,
+        uid=alarm.uid,
+        generation=alarm.generation,
+        time=time,
+    )

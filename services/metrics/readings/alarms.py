@@ -1,6 +1,7 @@
 """Watches each alarm's metric, and sends the alarm a reading at each evaluation interval."""
 
 import asyncio
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from tidelog.shared.config import ALARMS
 from tidelog.shared.model.alarms.alarm import Alarm
 from tidelog.shared.model.base import Instant, Resource, Uid
 from tidelog.shared.model.common.clock_skew import is_ahead
+from tidelog.shared.model.common.gaps import Gap
 from tidelog.shared.model.common.series import NearMiss
 from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.log.inputs import AlarmReading
@@ -23,6 +25,7 @@ from tidelog.shared.runtime.runtime import Runtime
 
 _SEARCHED_PER_SECOND = 200
 """Limits an alarm with no data to searching this many series a second for a similar one."""
+_RETRY_SECONDS = 0.05
 
 
 @dataclass
@@ -32,6 +35,7 @@ class _Watcher:
     watch: Watch
     sent: int | None = None
     """The time of its last reading."""
+    behind_since: int | None = None
     nearest: NearMiss | None = None
     searched: tuple[int, Instant] = (-1, 0)
     """The value of `LiveSeries.changes` when `nearest` was computed, and the time."""
@@ -76,11 +80,20 @@ class AlarmReadings:
         while True:
             now = self._clock()
             if due := [each for each in self._watchers.values() if self._is_due(each, now)]:
-                await self._watches.caught_up()
+                published = [each for each in due if not self._watches.are_own([each.watch])]
+                is_complete = await self._watches.catches_up(self, needs_published=bool(published))
                 if self._clock() - now > BEHIND_SECONDS:
                     continue  # What was due has gone stale.
-                for reading in self._read_all(due, now):
+                ready = [each for each in due if is_complete or self._watches.are_own([each.watch])]
+                readings = self._read_all(ready, now)
+                if len(ready) < len(due):
+                    readings += self._missed(published, now)
+                for reading in readings:
                     await send_signal(self._runtime.backend.bus, ALARMS, reading)
+                if len(ready) < len(due):
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    continue
+            self._watches.forget(self)
             times = (
                 cadence.after(now) for cadence in {each.cadence for each in self._watchers.values()}
             )
@@ -91,6 +104,16 @@ class AlarmReadings:
         boundary, sent = watcher.cadence.latest(now), watcher.sent
         is_new = sent is None or boundary > sent or is_ahead(sent, now)
         return is_new and self._watches.window(watcher.watch) is not None
+
+    def _missed(self, watchers: list[_Watcher], now: Instant) -> Iterator[AlarmReading]:
+        """While the service is behind, tell each alarm of the period that it could not read."""
+        for watcher in watchers:
+            interval, window = watcher.cadence.interval, self._watches.window(watcher.watch)
+            time = watcher.cadence.latest(now) - interval
+            if window and watcher.sent is not None and watcher.sent < time:
+                watcher.behind_since = min(watcher.behind_since or time, watcher.sent)
+                watcher.sent, unread = time, Gap(watcher.behind_since, time, "behind")
+                yield read_alarm(watcher.alarm, window, time, unread)
 
     def _read_all(self, due: list[_Watcher], now: Instant) -> list[AlarmReading]:
         current = [each for each in due if self._watchers.get(each.alarm.uid) is each]
@@ -107,7 +130,8 @@ class AlarmReadings:
         # A new alarm is read at once, without waiting for the next interval.
         window.admit(now if watcher.sent is None else time + watcher.cadence.delay, self._clock())
         watcher.sent, reading = time, read_alarm(watcher.alarm, window, time)
-        if reading.datapoints:
+        watcher.behind_since = None
+        if reading.datapoints or reading.lost:
             return reading
         return replace(reading, near_miss=self._near_miss(watcher, window, time))
 

@@ -50,23 +50,29 @@ class MetricReader:
     ) -> MetricValue:
         self._started_up &= {(pod.uid, pod.started) for pod in pods}
         values: dict[Uid, float] = {}
-        newest = 0
+        newest, unready = 0, []
         for pod in pods:
             own = self._of_pod(pod, samples.get(pod.name, []))
             value, second = sum(s.value for s in own), max((s.second for s in own), default=0)
+            applies = self.metric.applies_to(pod, now)
             if (
                 own
-                and self.metric.applies_to(pod, now)
+                and (applies or _has_turned_unready(pod, now))
                 and self._has_started_up(pod, value, second)
             ):
                 values[pod.uid], newest = value, max(newest, second)
+                if not applies:
+                    unready.append(pod.uid)
         if not values:
             self.noise_filter, self._shared_by = NoiseFilter(), None
             return MetricValue()
         row, noise_margin = self._estimate(tuple(values), tuple(values.values()), newest)
         each = {uid: _rounded(n) for uid, n in zip(values, row, strict=True)}
         return MetricValue(
-            each, noise_margin=noise_margin, sampled=None if self._built_in else newest
+            each,
+            noise_margin=noise_margin,
+            sampled=None if self._built_in else newest,
+            unready=tuple(unready),
         )
 
     def of_series(self, pods: list[Pod], samples: list[Latest], now: Instant) -> MetricValue:
@@ -122,6 +128,12 @@ class MetricReader:
         self._newest = second
         row, noise_margin = self.noise_filter.estimate()
         return row, round(noise_margin, 3)
+
+
+def _has_turned_unready(pod: Pod, now: Instant) -> bool:
+    """Whether it is unready for another reason than its start-up, such as overload."""
+    has_started_up = pod.started is not None and now - pod.started >= START_UP_SECONDS
+    return has_started_up and pod.status.was_ready and not pod.ready
 
 
 def _rounded(value: float) -> Number:

@@ -5,7 +5,7 @@ samples that had arrived and the pods that were running by then, so a replay mak
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from math import ceil, inf
 
@@ -16,9 +16,12 @@ from tidelog.services.metrics.readings.autoscaler_values import (
     Latest,
     MetricReader,
     by_dimension,
+    pick,
 )
+from tidelog.services.metrics.readings.noise_filter import LONGEST_SECONDS
 from tidelog.services.metrics.readings.watches import BEHIND_SECONDS, Watches
 from tidelog.services.metrics.series import LiveSeries, metric_of, parse, plain_name
+from tidelog.services.metrics.sources.scraping import stale_after
 from tidelog.services.metrics.storage.windows import GRACE_SECONDS, Cadence, Watch
 from tidelog.shared.config import POLICY
 from tidelog.shared.messages.samples import (
@@ -28,7 +31,8 @@ from tidelog.shared.messages.samples import (
     with_namespace,
 )
 from tidelog.shared.model.base import Instant, Uid
-from tidelog.shared.model.common.formatting import duration
+from tidelog.shared.model.common.formatting import duration, timestamp
+from tidelog.shared.model.common.gaps import Gap
 from tidelog.shared.model.common.selector import Requirement, Selector
 from tidelog.shared.model.common.series import SeriesName
 from tidelog.shared.model.compute.pod import Pod
@@ -81,6 +85,8 @@ class AutoscalerReadings:
         """A cache for the current pass, as autoscalers often read the same series."""
         self._is_loading = False
         """Whether the current reading needs history that is still loading."""
+        self._behind_since: int | None = None
+        """Set while the published samples cannot be read in time."""
 
     async def run(self) -> None:
         clock = self._runtime.backend.clock
@@ -88,12 +94,18 @@ class AutoscalerReadings:
         while True:
             if not self.scalers_to_read():
                 self._release_unused()
+                self._watches.forget(self)
+                self._live.wanted_names = set()
                 await self._runtime.replica.until(self.scalers_to_read)
                 last = CADENCE.latest(clock())
             if CADENCE.latest(clock()) == last:
                 await asyncio.sleep(CADENCE.after(clock()) - clock() + 0.001)
             due = CADENCE.latest(clock())
-            await self._watches.caught_up()
+            needs_published = not self._watches.are_own(self._held)
+            if await self._watches.catches_up(self, needs_published=needs_published):
+                self._behind_since = None
+            else:
+                self._behind_since = self._behind_since or due
             # Catch up on missed passes, unless they are too old or the clock has jumped.
             for second in range(last + 1 if 0 <= due - last <= BEHIND_SECONDS else due, due + 1):
                 await self.make_pass(second)
@@ -135,6 +147,12 @@ class AutoscalerReadings:
         now, scalers = round(second + CADENCE.delay, 3), self.scalers_to_read()
         keys = [(scaler.uid, scaler.generation) for scaler in scalers]
         self._readers = {key: self._readers[key] for key in keys if key in self._readers}
+        self._live.wanted_names = {
+            metric.name
+            for scaler in scalers
+            for metric in scaler.spec.metric_targets
+            if not metric.namespace
+        }
         if unread := await self._read_each(scalers, now):
             with suppress(TimeoutError):
                 async with asyncio.timeout(_LOADING_SECONDS):
@@ -202,20 +220,52 @@ class AutoscalerReadings:
         now: Instant,
     ) -> MetricValue:
         metric, found = reader.metric, watched.values()
+        is_summed = metric.statistic in SUMMED
+        span = _FRESH_SECONDS if _is_built_in(metric) else HELD_SECONDS
+        since = int(now) - (metric.period if is_summed else span)
+        gap = self._gap(watched, since, now, metric.period if is_summed else LONGEST_SECONDS)
+
+        def is_lost(sample: Latest) -> bool:
+            """A value holds until the next one, so not across a gap that may have swallowed it."""
+            return gap is not None and (is_summed or sample.second < gap.until)
+
+        problem = ""
         if metric.is_per_pod:
             own = {pod.name: [s for f in found for s in f.get(pod.name, ())] for pod in pods}
-            measure = reader.of_pods(pods, own, now)
-            sampled = any(own.values())
+            usable = {
+                pod.name: [
+                    s for s in own[pod.name] if not (is_lost(s) or _is_stale(s, pod, metric, now))
+                ]
+                for pod in pods
+            }
+            measure = reader.of_pods(pods, usable, now)
+            samples = [sample for each in own.values() for sample in each]
+            if any(usable.values()):
+                problem = "its pods are starting"
+            elif samples and not any(map(is_lost, samples)):
+                newest = timestamp(max(sample.second for sample in samples))
+                problem = f"its value is stale: no scrape has given it since {newest}"
         else:
             samples = [sample for latest in found for each in latest.values() for sample in each]
-            measure = reader.of_series(pods, samples, now)
-            sampled = False
+            samples = [sample for sample in samples if metric.selector.matches(sample.dimensions)]
+            is_whole = not any(map(is_lost, pick(samples, metric.selector.match_labels)))
+            measure = reader.of_series(pods, samples if is_whole else [], now)
         if measure != MetricValue():
             return measure
-        problem = (
-            "its pods are starting" if sampled else self._no_data_reason(metric, list(watched))
-        )
+        problem = problem or (str(gap) if gap else self._no_data_reason(metric, list(watched)))
         return replace(measure, problem=problem)
+
+    def _gap(
+        self, watches: Iterable[Watch], since: Instant, now: Instant, period: int
+    ) -> Gap | None:
+        """The latest gap in what these watches have received since then."""
+        gaps = []
+        for watch in watches:
+            if self._behind_since is not None and not self._watches.are_own([watch]):
+                gaps.append(Gap(min(self._behind_since, int(now)), ceil(now), "behind"))
+            if window := self._watches.window(watch):
+                gaps += window.gaps(since, now, period)
+        return max(gaps, key=lambda gap: gap.until, default=None)
 
     def _watches_of(self, metric: MetricTarget, namespace: str) -> Iterator[Watch]:
         span = (_FRESH_SECONDS if _is_built_in(metric) else HELD_SECONDS) + 2
@@ -304,7 +354,15 @@ class AutoscalerReadings:
         figures = [value(service.name) for service in services for value in metrics]
         if any(figures):
             return True
-        return None if None in figures else False
+        watches = [
+            watch
+            for name in names
+            for watch in self._watches_of(
+                MetricTarget("Pods", name, "AverageValue", 0), target.namespace
+            )
+        ]
+        was_lost = services and self._gap(watches, now - _FRESH_SECONDS, now, LONGEST_SECONDS)
+        return None if was_lost or None in figures else False
 
     def _no_data_reason(self, metric: MetricTarget, watches: list[Watch]) -> str:
         if _is_built_in(metric) and metric.is_per_pod:
@@ -326,6 +384,11 @@ class AutoscalerReadings:
         return f"{reason}; there is {parse(near[0])}" if near else reason
 
 
+def _is_stale(sample: Latest, pod: Pod, metric: MetricTarget, now: Instant) -> bool:
+    """Whether a scraped pod has missed so many scrapes that its last value says nothing."""
+    return pod.scraped and not _is_built_in(metric) and sample.second + stale_after(pod) < int(now)
+
+
 def _sample_deadlines(
     metric: MetricTarget, measure: MetricValue, pods: list[Pod], now: Instant
 ) -> Iterator[Instant]:
@@ -335,6 +398,8 @@ def _sample_deadlines(
     if measure.sampled is not None:
         is_overdue = _is_built_in(metric) and measure.sampled < int(now)
         yield now + 1 if is_overdue else measure.sampled + HELD_SECONDS + 1
+        if metric.is_per_pod:
+            yield from (measure.sampled + stale_after(pod) + 1 for pod in pods if pod.scraped)
     if metric.is_cpu:
         for pod in pods:
             if (ready := pod.status.ready_since) is not None and pod.uid not in measure.pods:

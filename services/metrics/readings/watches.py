@@ -9,6 +9,7 @@ A reader is a class with `async def run(self)`, built in service.py from the run
         await watches.caught_up()             # before each round of readings
         bucket = window.summary(end - 60, end)
         bucket.statistic("p99"), bucket.count  # None and 0, if there were no samples
+        window.gaps(end - 60, end, 60)         # if there are any, the bucket is not to be judged
 
 `Watch.matching` takes a selector in place of dimensions. Then `window.each(since, until)` gives
 each matching series separately, and `window.summary(since, until, {"pod": name})` just one.
@@ -21,8 +22,9 @@ to watch, it must set no timer.
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
 from tidelog.services.metrics.series import metric_of, series_of
 from tidelog.services.metrics.storage.history import History
@@ -33,6 +35,17 @@ from tidelog.shared.runtime.tasks import run_together
 from tidelog.shared.runtime.writer import RETRY_SECONDS
 
 BEHIND_SECONDS = 3.0
+_BRIEF_SECONDS = 0.3
+_RECHECK_SECONDS = 0.7
+_BEHIND = "behind with the published samples, so it sends no readings of them"
+
+
+class OwnSamples(Protocol):
+    """The buffer of Tidelog's own samples. A simulation has none."""
+
+    async def catch_up_with_own(self) -> None: ...
+
+    def is_own(self, namespace: str, name: str) -> bool: ...
 
 
 class Watches:
@@ -41,12 +54,14 @@ class Watches:
         history: History,
         catch_up: Callable[[], Awaitable[None]],
         clock: Callable[[], Instant],
+        own: OwnSamples | None = None,
     ) -> None:
         self.on_change: list[Callable[[], None]] = []
         """Called when windows have been loaded or removed."""
         self._history = history
         self._problems: dict[object, str] = {}
         self._catch_up = catch_up
+        self._own = own
         self._clock = clock
         self._held: Counter[Watch] = Counter()
         self._metrics: Counter[str] = Counter()
@@ -94,6 +109,11 @@ class Watches:
         """Whether any series of that metric is."""
         return metric_of(series_of(namespace, name, {}, None)) in self._metrics
 
+    def are_own(self, watches: Iterable[Watch]) -> bool:
+        """Whether all of their samples come through the buffer of Tidelog's own."""
+        own = self._own
+        return own is not None and all(own.is_own(*w.series.split("\n", 2)[:2]) for w in watches)
+
     def window(self, watch: Watch) -> Window | None:
         return self._loaded.get(watch)
 
@@ -102,21 +122,57 @@ class Watches:
             await self._changed.wait()
         return self._loaded[watch]
 
-    async def caught_up(self) -> None:
+    async def caught_up(self, *, own_only: bool = False) -> None:
         """Wait until the windows have all published samples, so that lag is not missing data."""
-        waiter = object()
+        waiter, catch_up = object(), self._catch_up
+        if own_only and self._own:
+            catch_up = self._own.catch_up_with_own
         try:
-            while problem := await self._try_to_catch_up():
+            while problem := await self._try(catch_up):
                 self._problems[waiter] = problem
         finally:
             self._problems.pop(waiter, None)
 
-    async def _try_to_catch_up(self) -> str:
+    async def catches_up(self, reader: object, *, needs_published: bool) -> bool:
+        """Wait for Tidelog's own samples. Returns whether the published ones are in as well.
+
+        They are waited for only briefly by a reader that is behind with them or needs none, so
+        that a flood holds up no reading of Tidelog's own.
+        """
+        if self._own is None:
+            await self._catch_up()
+            return True
+        patience = _BRIEF_SECONDS
+        if needs_published:
+            patience = _RECHECK_SECONDS if reader in self._problems else BEHIND_SECONDS
+        while True:
+            try:
+                async with asyncio.timeout(patience):
+                    await self._catch_up()
+            except Unavailable:
+                await asyncio.sleep(RETRY_SECONDS)
+                await self.caught_up(own_only=True)
+            except TimeoutError:
+                break
+            else:
+                self.forget(reader)
+                return True
+        self.forget(reader)
+        if needs_published:
+            self._problems[reader] = _BEHIND
+        await self.caught_up(own_only=True)
+        return False
+
+    def forget(self, reader: object) -> None:
+        """It has nothing to read, and so is not behind."""
+        self._problems.pop(reader, None)
+
+    async def _try(self, catch_up: Callable[[], Awaitable[None]]) -> str:
         try:
             async with asyncio.timeout(BEHIND_SECONDS):
-                await self._catch_up()
+                await catch_up()
         except TimeoutError:
-            return "behind with the published samples, so it sends no readings"
+            return _BEHIND
         except Unavailable as error:
             await asyncio.sleep(RETRY_SECONDS)
             return str(error)

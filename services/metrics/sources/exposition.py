@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from math import inf, isfinite
 from typing import Literal, NamedTuple
 
-from tidelog.shared.model.base import Seconds
+from tidelog.shared.model.base import Instant
 
 _LABEL = r'([a-zA-Z_]\w*)\s*=\s*"((?:[^"\\]|\\.)*+)"'
 _LABELS = re.compile(_LABEL, re.ASCII)
@@ -74,27 +74,50 @@ class Metrics(NamedTuple):
     values: dict[Metric, float]
     histograms: dict[Metric, dict[float, float]]
     """How many new observations each bucket has, by its upper bound."""
+    incomplete: frozenset[str] = frozenset()
+    """Counters that lack a line that the last page had, so that their sum would be too low."""
 
 
-def metrics_from(page: Page, before: Page | None, elapsed: Seconds) -> Metrics:
-    """Gauges as they are, and counters as rates. A pod's first page gives only its gauges."""
-    values: dict[Metric, float] = {}
-    cumulative: dict[Metric, dict[float, tuple[float, float]]] = defaultdict(dict)
-    for line, value in page.items():
-        if not isfinite(value):
-            continue
-        if line.kind == "gauge":
-            values[Metric(line.name, line.labels)] = value
-        elif before is not None and elapsed > 0:
-            # A counter that is new on this page began at zero.
-            last = before.get(line, 0)
+class Counters:
+    """The last value of each of a pod's counters, which outlasts pages that lack it."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._last: dict[Line, tuple[float, Instant]] = {}
+        """The least recently seen first."""
+        self._scraped: Instant = 0
+
+    def metrics_from(self, page: Page, now: Instant) -> Metrics:
+        """Gauges as they are, and counters as rates, from the second page that has them."""
+        values: dict[Metric, float] = {}
+        cumulative: dict[Metric, dict[float, tuple[float, float]]] = defaultdict(dict)
+        previous = [line for line, (_, time) in self._last.items() if time == self._scraped]
+        names = {line.name for line in previous}
+        for line, value in page.items():
+            if not isfinite(value):
+                continue
+            if line.kind == "gauge":
+                values[Metric(line.name, line.labels)] = value
+                continue
+            # New labels of a counter that the last page had began at zero. A new name's start is
+            # unknown, as its collector may have failed until now.
+            last, time = self._last.pop(line, (0, self._scraped if line.name in names else now))
+            self._last[line] = value, now
+            if now <= time:
+                continue
             if line.kind == "counter":
-                rate = (value - last if value >= last else value) / elapsed
+                rate = (value - last if value >= last else value) / (now - time)
                 values[Metric(line.name.removesuffix("_total"), line.labels, is_rate=True)] = rate
             elif (bound := _bound(line)) is not None:
                 labels = tuple(pair for pair in line.labels if pair[0] != "le")
                 cumulative[Metric(line.name.removesuffix("_bucket"), labels)][bound] = value, last
-    return Metrics(values, {metric: _observed(each) for metric, each in cumulative.items()})
+        skipped = (line.name for line in previous if self._last[line][1] != now)
+        incomplete = frozenset(name.removesuffix("_total") for name in skipped)
+        for line in list(self._last)[: -self._most]:
+            del self._last[line]
+        self._scraped = now
+        histograms = {metric: _observed(each) for metric, each in cumulative.items()}
+        return Metrics(values, histograms, incomplete)
 
 
 def _bound(line: Line) -> float | None:

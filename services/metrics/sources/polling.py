@@ -43,7 +43,7 @@ async def publish(runtime: Runtime, samples: list[Sample]) -> None:
     for first in range(0, len(samples), size):
         with suppress(Unavailable, TooLarge):
             data = codec.encode(samples[first : first + size])
-            await runtime.backend.bus.publish(f"{subjects.SAMPLES}.sources", data)
+            await runtime.backend.bus.publish(f"{subjects.OWN_SAMPLES}.sources", data)
 
 
 class Polling:

@@ -3,13 +3,14 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from math import ceil
 
 from tidelog.services.metrics.http_client import FetchError, Server, fetch
 from tidelog.services.metrics.sources.exposition import (
+    Counters,
     Metric,
     Metrics,
     Page,
-    metrics_from,
     read_lines,
 )
 from tidelog.services.metrics.sources.polling import Plan
@@ -28,6 +29,7 @@ from tidelog.shared.runtime.runtime import Runtime
 
 MAX_LINES = 5000
 _INTERVAL_SECONDS = 5.0
+_SHORTEST_STALE_SECONDS = 5
 _TIMEOUT_SECONDS = 10
 _LINES_AT_A_TIME = 200
 _SHORT_PAGE_LINES = 500
@@ -40,13 +42,22 @@ IsWatched = Callable[[str, str], bool]
 def plan_scrape(
     runtime: Runtime, is_watched: IsWatched, long_page_lock: asyncio.Lock, pod: Resource
 ) -> Plan | None:
-    if not (isinstance(pod, Pod) and pod.scraped and pod.ready and pod.active):
+    if not (isinstance(pod, Pod) and pod.scraped and pod.status.was_ready and pod.active):
         return None
-    every = parse_duration(pod.annotations.get("tidelog.io/scrape-interval", ""))
     # A restart resets its counters, even where they have since passed their old values.
     settings = (pod.annotations, pod.status.address, pod.status.ports, pod.restarts, pod.owner)
     scrape = _Scrape(runtime, is_watched, long_page_lock, pod)
-    return Plan(settings, max(every or _INTERVAL_SECONDS, 1), scrape)
+    return Plan(settings, _interval(pod), scrape)
+
+
+def stale_after(pod: Pod) -> int:
+    """How many seconds a value that was scraped from it stays valid."""
+    return max(ceil(3 * _interval(pod)), _SHORTEST_STALE_SECONDS)
+
+
+def _interval(pod: Pod) -> float:
+    every = parse_duration(pod.annotations.get("tidelog.io/scrape-interval", ""))
+    return max(every or _INTERVAL_SECONDS, 1)
 
 
 class _Scrape:
@@ -57,8 +68,7 @@ class _Scrape:
         self._is_watched = is_watched
         self._long_page_lock = long_page_lock
         self._pod = pod
-        self._page: Page | None = None
-        self._scraped: Instant = 0
+        self._counters = Counters(2 * MAX_LINES)
 
     async def poll(self) -> list[Sample]:
         response = await fetch(Server(_url(self._pod), _TIMEOUT_SECONDS, {"Accept": "text/plain"}))
@@ -77,9 +87,7 @@ class _Scrape:
             return await self._take(text, now)
 
     async def _take(self, text: str, now: Instant) -> list[Sample]:
-        page = await _read(text)
-        found = metrics_from(page, self._page, now - self._scraped)
-        self._page, self._scraped = page, now
+        found = self._counters.metrics_from(await _read(text), now)
         return list(self._samples(found, now))
 
     def _samples(self, found: Metrics, now: Instant) -> Iterator[Sample]:
@@ -95,7 +103,7 @@ class _Scrape:
                 owners.append(pod)
             return [labels | owner for owner in owners]
 
-        values, histograms = _with_totals(found)
+        values, histograms, _ = _with_totals(found)
         for metric, value in values.items():
             unit = "Count/Second" if metric.is_rate else None
             for name in self._names(metric):
@@ -128,7 +136,7 @@ def _with_totals(found: Metrics) -> Metrics:
     """Add each metric's sum over its labels. A summary's quantiles cannot be summed."""
     totals: dict[Metric, float] = defaultdict(float)
     for metric, value in found.values.items():
-        if "quantile" not in dict(metric.labels):
+        if "quantile" not in dict(metric.labels) and metric.name not in found.incomplete:
             totals[metric._replace(labels=())] += value
     histograms: dict[Metric, Counter[float]] = defaultdict(Counter)
     for metric, counts in found.histograms.items():

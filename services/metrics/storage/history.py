@@ -9,6 +9,7 @@ import structlog
 
 from tidelog.services.metrics.series import Series
 from tidelog.services.metrics.storage.buckets import MINUTE, Point
+from tidelog.services.metrics.storage.gaps import GAP_PREFIX
 from tidelog.services.metrics.storage.records import (
     Batch,
     Cursor,
@@ -42,6 +43,7 @@ class History:
         """Each batch is added to these as it is stored."""
         self.cursor = Cursor()
         """The last message of the ingest buffer that has been stored."""
+        self.own_cursor = Cursor()
         self.rollup_due: Instant | None = None
         self.problem = ""
         """Why the current record could not be stored yet."""
@@ -64,7 +66,7 @@ class History:
         rollup = await _newest(self._store.rollups, rollups, Rollup) or Rollup(0, 0, {})
         self._latest = rollup.latest
         if newest := await _newest(self._store.batches, batches, Batch):
-            self.cursor = newest.cursor
+            self.cursor, self.own_cursor = newest.cursor, newest.own_cursor
         # A rollup is ahead of the batches only if their stream was deleted, and began again.
         rolled = rollup.through if rollup.through <= self._last_batch else 0
         async with aclosing(
@@ -72,11 +74,12 @@ class History:
         ) as tail:
             async for batch in tail:
                 self._take(batch)
-        return {*rollup.minutes, *self._pending.series()}
+        recent = {*rollup.minutes, *self._pending.series()}
+        return {series for series in recent if not series.startswith(GAP_PREFIX)}
 
-    async def append(self, points: list[Point], cursor: Cursor) -> None:
+    async def append(self, points: list[Point], cursor: Cursor, own: Cursor | None = None) -> None:
         latest = max([point.time for point in points], default=0)
-        batch = Batch(max(latest, self._latest), cursor, points)
+        batch = Batch(max(latest, self._latest), cursor, points, own or self.own_cursor)
         await self._put(self._store.batches, pack(batch), self._last_batch + 1)
         self._last_batch += 1
         self._take(batch)
@@ -127,7 +130,7 @@ class History:
 
     def _take(self, batch: Batch) -> None:
         self.cursor, self._latest = batch.cursor, max(batch.latest, self._latest)
-        now = self._clock()
+        self.own_cursor, now = batch.own_cursor, self._clock()
         if is_ahead(self._taken, now):
             # The clock stepped back. Drop samples that are now in the future, or they would count
             # twice.

@@ -1,4 +1,4 @@
-"""The store of a running Tidelog: three JetStream streams.
+"""The store of a running Tidelog: four JetStream streams.
 
 NATS syncs each write to disk, which is too slow for single samples. So they first go to an
 in-memory stream, the ingest buffer, where they also survive a restart of this service. From there
@@ -8,6 +8,7 @@ they are written to disk in batches.
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -18,6 +19,7 @@ from tidelog.services.metrics.storage.records import Cursor
 from tidelog.services.metrics.storage.store import (
     ROLLUPS_KEPT_SECONDS,
     SAMPLES_KEPT_SECONDS,
+    Epoch,
     Message,
     Store,
 )
@@ -36,6 +38,9 @@ INGEST_BUFFER = StreamConfig(
     max_msgs=200_000,
     # A message must expire before the batch that records it as stored, or it could count twice.
     max_age=SAMPLES_KEPT_SECONDS / 2,
+)
+OWN_BUFFER = replace(
+    INGEST_BUFFER, name="TIDELOG_OWN_INTAKE", subjects=[f"{subjects.OWN_SAMPLES}.>"]
 )
 BATCHES = StreamConfig(
     name="TIDELOG_SAMPLES",
@@ -59,6 +64,7 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 def stream_store(connection: Connection) -> Store:
     return Store(
         JetStreamBuffer(connection, INGEST_BUFFER),
+        JetStreamBuffer(connection, OWN_BUFFER),
         JetStreamRecords(connection, BATCHES),
         JetStreamRecords(connection, ROLLUPS),
     )
@@ -82,9 +88,12 @@ class _Stream:
 
 
 class JetStreamBuffer(_Stream):
+    epoch = Epoch()
+
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
         await self._state()
+        await self.end()
         yield
 
     async def follow(self, after: Cursor) -> AsyncGenerator[list[Message], None]:
@@ -92,6 +101,7 @@ class JetStreamBuffer(_Stream):
             with suppress(Unavailable, APIError):
                 # Re-read the cursor's own message, to detect that the stream was recreated.
                 start = after.position if after.position <= (await self._state()).last_seq else 0
+                await self.end()
                 reading = consume(self._connection, self._name, max(start - 1, 0))
                 async with aclosing(reading) as batches:
                     async for batch in batches:
@@ -110,9 +120,11 @@ class JetStreamBuffer(_Stream):
         # The client's own stream_info leaves out the last message's time.
         client, subject = self._connection.client, f"$JS.API.STREAM.INFO.{self._name}"
         reply = await self._connection.call(lambda: client.request(subject, b"", REQUEST_TIMEOUT))
-        state = msgspec.json.decode(reply.data).get("state")
-        if not state:
+        info = msgspec.json.decode(reply.data)
+        if not (state := info.get("state")):
             raise Unavailable(f"the stream {self._name} is missing")
+        created = datetime.fromisoformat(info["created"]).timestamp()
+        self.epoch = Epoch(created, info.get("cluster", {}).get("leader", ""))
         if not state["messages"]:
             return Cursor()
         age = datetime.fromisoformat(state["last_ts"]) - _EPOCH

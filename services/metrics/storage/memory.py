@@ -8,6 +8,7 @@ from tidelog.services.metrics.storage.records import Cursor
 from tidelog.services.metrics.storage.store import (
     ROLLUPS_KEPT_SECONDS,
     SAMPLES_KEPT_SECONDS,
+    Epoch,
     Message,
     Store,
 )
@@ -20,7 +21,8 @@ _BUFFER_MESSAGES = 100_000
 
 def memory_store(backend: Backend) -> Store:
     return Store(
-        MemoryBuffer(backend),
+        MemoryBuffer(backend, subjects.SAMPLES),
+        MemoryBuffer(backend, subjects.OWN_SAMPLES),
         MemoryRecords(backend.clock, SAMPLES_KEPT_SECONDS),
         MemoryRecords(backend.clock, ROLLUPS_KEPT_SECONDS),
     )
@@ -29,25 +31,31 @@ def memory_store(backend: Backend) -> Store:
 class MemoryBuffer:
     """Unlike a JetStream stream, it receives nothing while no service has it open."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, subject: str) -> None:
+        self.epoch = Epoch()
         self._backend = backend
+        self._subject = subject
         self._messages: dict[int, Message] = {}
         self._end = Cursor()
         self._grown = asyncio.Event()
 
     def open(self) -> AbstractAsyncContextManager[None]:
-        return self._backend.bus.serve(f"{subjects.SAMPLES}.>", self._receive)
+        return self._backend.bus.serve(f"{self._subject}.>", self._receive)
 
     async def follow(self, after: Cursor) -> AsyncGenerator[list[Message], None]:
         while True:
-            while after.position >= self._end.position:
+            while after.position >= self._end.position or not self._messages:
                 await self._grown.wait()
-            first = max(after.position, self._end.position - _BUFFER_MESSAGES) + 1
+            first = max(after.position, self._end.position - len(self._messages)) + 1
             after = self._end
             yield [self._messages[position] for position in range(first, after.position + 1)]
 
     async def end(self) -> Cursor:
-        return self._end
+        return self._end if self._messages else Cursor()
+
+    def drop(self) -> None:
+        """Lose what it holds, as in an overflow."""
+        self._messages.clear()
 
     async def _receive(self, data: bytes) -> None:
         self._end = Cursor(round(self._backend.clock() * 1e6), self._end.position + 1)

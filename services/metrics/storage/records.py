@@ -42,6 +42,8 @@ class Batch(Stored):
     cursor: Cursor = msgspec.field(name="intake")
     """The last message of the ingest buffer that it covers."""
     points: list[Point]
+    own_cursor: Cursor = msgspec.field(default=Cursor(), name="ownIntake")
+    """The same, for the buffer of Tidelog's own samples."""
 
 
 class Rollup(Stored):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from tidelog.services.metrics.storage.records import Cursor
+from tidelog.shared.model.base import Instant
 
 SAMPLES_KEPT_SECONDS = 24 * 3600
 ROLLUPS_KEPT_SECONDS = 15 * 86400
@@ -16,8 +17,18 @@ class Message(NamedTuple):
     data: bytes
 
 
+class Epoch(NamedTuple):
+    """A span of time in which a buffer has received messages without interruption."""
+
+    created: Instant = 0
+    leader: str = ""
+
+
 class IngestBuffer(Protocol):
     """Recently published messages, not yet validated."""
+
+    epoch: Epoch
+    """It is brought up to date by `open` and `end`, and before `follow` yields a new epoch's."""
 
     def open(self) -> AbstractAsyncContextManager[None]:
         """Start receiving messages."""
@@ -48,5 +59,7 @@ class RecordStream(Protocol):
 @dataclass(frozen=True)
 class Store:
     buffer: IngestBuffer
+    own_buffer: IngestBuffer
+    """For the samples of agents, routers and the metrics service."""
     batches: RecordStream
     rollups: RecordStream

@@ -2,12 +2,17 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from math import inf
+from math import ceil, inf
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from tidelog.services.metrics.series import Series, metric_of, parse, series_of, without_unit
 from tidelog.services.metrics.storage.buckets import MINUTE, Bucket, Buckets, Point, bucket_at
+from tidelog.services.metrics.storage.gaps import GAP_PREFIX, SILENCES, affects, gap_of, is_jitter
 from tidelog.shared.model.base import Instant, Labels, Seconds
+from tidelog.shared.model.common.clock_skew import is_ahead
+from tidelog.shared.model.common.gaps import Gap
 from tidelog.shared.model.common.selector import Requirement, Selector
 
 GRACE_SECONDS = 0.2
@@ -105,6 +110,7 @@ class Window:
         self.lateness: Seconds = 0
         """How long after its timestamp the latest sample arrived."""
         self._buckets: dict[Series, Buckets] = {}
+        self._gaps: list[Gap] = []
         self._cutoff = now - watch.cadence.interval if watch.cadence else inf
         self._deferred: list[Point] = []
         """Points that arrived after the cutoff, and so belong to a later reading."""
@@ -155,6 +161,27 @@ class Window:
                     self._at(periods, start - (start - since) % period).merge(bucket)
         return dict(sorted(periods.items()))
 
+    def gaps(self, since: Instant, until: Instant, period: Seconds) -> list[Gap]:
+        """The gaps that overlap a range and matter to a period of that length, by their ends."""
+        found = (
+            gap
+            for gap in self._gaps
+            if gap.since < until and gap.until > since
+            if not (is_jitter(gap, period) or is_ahead(gap.until, until + self.watch.width))
+        )
+        return sorted(found, key=lambda gap: gap.until)
+
+    def take_gap(self, gap: Gap) -> None:
+        if gap.cause not in SILENCES:
+            # A lost sample may have been dated earlier, by as much as those that arrive are.
+            lateness = ceil(min(max(self.lateness, GRACE_SECONDS), MINUTE))
+            gap = replace(gap, since=gap.since - lateness)
+        for old in [old for old in self._gaps if old.cause == gap.cause]:
+            if old.since <= gap.until and gap.since <= old.until:
+                self._gaps.remove(old)
+                gap = Gap(min(old.since, gap.since), max(old.until, gap.until), gap.cause)
+        self._gaps.append(gap)
+
     def take(self, point: Point) -> None:
         if point.arrival > self._cutoff:
             self._deferred.append(point)
@@ -175,6 +202,7 @@ class Window:
         if self._cutoff < now:
             self.admit(now, inf)  # Or deferred samples pile up while the reader is stalled.
         self.since = now - self.watch.span
+        self._gaps = [gap for gap in self._gaps if gap.until > self.since]
         for series, buckets in list(self._buckets.items()):
             for start in [start for start in buckets if start + self.watch.width <= self.since]:
                 del buckets[start]
@@ -182,6 +210,9 @@ class Window:
                 del self._buckets[series]
 
     def forget_from(self, time: Instant) -> None:
+        self._gaps = [
+            replace(g, until=min(g.until, int(time))) for g in self._gaps if g.since < time
+        ]
         self._deferred = [point for point in self._deferred if point.time < time]
         for buckets in self._buckets.values():
             for start in [start for start in buckets if start >= time]:
@@ -226,7 +257,23 @@ class Windows:
     def forget_routes(self) -> None:
         self._routes.clear()
 
+    def watches_of(self, series: Series) -> list[Watch]:
+        return [window.watch for window in self.of(series)]
+
+    def has_metric(self, namespace: str, name: str) -> bool:
+        metric = f"{namespace}\n{name}"
+        return any(key == metric or key.startswith(f"{metric}\n") for key in self._by_key)
+
     def of(self, series: Series) -> tuple[Window, ...]:
+        if series.startswith(GAP_PREFIX):
+            return tuple(
+                window
+                for windows in self._by_key.values()
+                for window in windows
+                if affects(
+                    series, window.watch.series, by_selector=window.watch.selector is not None
+                )
+            )
         near = (
             *self._by_key.get(without_unit(series), ()),
             *self._by_key.get(metric_of(series), ()),
@@ -241,13 +288,21 @@ class Windows:
             windows = routes.get(point.series)
             if windows is None:
                 windows = routes[point.series] = self.of(point.series)
+            if windows and point.series.startswith(GAP_PREFIX):
+                (stored := Bucket()).add(point.value)
+                self.take_minutes({point.series: {0: stored}})
+                continue
             for window in windows:
                 window.take(point)
 
     def take_minutes(self, minutes: dict[Series, Buckets]) -> None:
         for series, buckets in minutes.items():
             for window in self.of(series):
-                window.take_minutes(series, buckets)
+                if series.startswith(GAP_PREFIX):
+                    for stored in buckets.values():
+                        window.take_gap(gap_of(series, stored))
+                else:
+                    window.take_minutes(series, buckets)
 
     def slide(self, now: Instant) -> None:
         for windows in self._by_key.values():

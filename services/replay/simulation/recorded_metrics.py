@@ -7,13 +7,17 @@ so they are also added up into the workload's demand, which a different set of p
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import chain, dropwhile, groupby
+from heapq import heappop, heappush
+from itertools import chain, groupby
 from math import ceil, inf
 from statistics import fmean
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from tidelog.services.metrics.series import Series, parse
 from tidelog.services.metrics.storage.buckets import MINUTE, Bucket, Point
+from tidelog.services.metrics.storage.gaps import GAP_PREFIX
 from tidelog.services.replay.simulation.demand import (
     CONCURRENCY,
     CPU,
@@ -33,6 +37,7 @@ from tidelog.shared.model.base import Instant, Target
 _GROUP_CPU = (EC2_NAMESPACE, "CPUUtilization", "Percent")
 _SAMPLE_SECONDS = 1.2
 _MAX_SKIP_SECONDS = 3
+_DISORDER_SECONDS = 5
 _SILENT_SECONDS = 30
 """A longer gap means an outage: the metrics service records host counts every ten seconds."""
 
@@ -99,7 +104,9 @@ class RecordedMetrics:
         if watchers.metric_targets or "CPUUtilization" in self._names:
             # An autoscaler also reads these to choose which pod goes, and whether to sleep.
             self._names |= {CPU.name, CONCURRENCY.name, REQUESTS.name}
-        self._is_wanted = lru_cache(2**16)(lambda s: s.split("\n", 2)[1] in self._names)
+        self._is_wanted = lru_cache(2**16)(
+            lambda s: s.split("\n", 2)[1] in self._names or s.startswith(GAP_PREFIX)
+        )
         self._origin = lru_cache(2**16)(self._find_origin)
         first = next((point.arrival for point in input_file.samples()), inf)
         self._minutes = self._read_minutes(first) if first > self._since else {}
@@ -118,11 +125,17 @@ class RecordedMetrics:
     def _samples(self) -> Iterator[Point]:
         first = max(self._since, self.raw_from)
         last = first if self._minutes else max(self._since, self._start)
-        for point in dropwhile(lambda point: point.arrival < first, self._input_file.samples()):
-            if point.arrival > self._end:
+        for point in self._input_file.samples():
+            if point.series.startswith(GAP_PREFIX):
+                if point.time >= first and point.arrival <= self._end:
+                    yield replace(point, arrival=max(point.arrival, first))
+                continue
+            if point.arrival > self._end + _DISORDER_SECONDS:
                 break
+            if not first <= point.arrival <= self._end:
+                continue
             self._note_gap(last, point.arrival)
-            last = point.arrival
+            last = max(last, point.arrival)
             if self._is_wanted(point.series):
                 yield point
         self._note_gap(last, self._end)
@@ -132,6 +145,8 @@ class RecordedMetrics:
             self.silence = self.silence or (since, until)
 
     def _find_origin(self, series: Series) -> _Origin | None:
+        if series.startswith(GAP_PREFIX):
+            return None
         name = parse(series)
         others = dict(name.dimensions)
         namespace, pod = others.pop("namespace", "default"), others.pop("pod", "")
@@ -164,7 +179,9 @@ class RecordedMetrics:
                 pod_set = pod_sets[workload := owners[change.pod]]
                 yield Demand(second, workload, pod_set.change(change), frozenset(pod_set.latest))
 
-        for second, group in groupby(self._samples(), key=lambda point: int(point.arrival)):
+        for second, group in groupby(
+            _in_order(self._samples()), key=lambda point: int(point.arrival)
+        ):
             yield from apply_serving_changes(second)
             points: list[Arrival] = []
             reported: dict[WorkloadName, _ServingPods] = {}
@@ -212,6 +229,8 @@ class RecordedMetrics:
 
     def _published(self, series: Series, minute: int, bucket: Bucket) -> Iterator[Point]:
         name = parse(series)
+        if series.startswith(GAP_PREFIX):
+            return  # A minute's average hides any gap in it.
         if "service" in name.dimensions and name.name in {REQUESTS.name, CONCURRENCY.name}:
             return  # Those follow from the demand.
         if (every := self._watchers.publish_interval(name.name)) >= MINUTE:
@@ -219,6 +238,17 @@ class RecordedMetrics:
             yield Point(series, minute, whole, minute)
         else:
             yield from held(series, bucket.total / bucket.count, minute, minute + MINUTE, every)
+
+
+def _in_order(points: Iterator[Point]) -> Iterator[Point]:
+    """By arrival. One ingest buffer can lag behind the other, and a gap is stored at its end."""
+    waiting: list[tuple[Instant, int, Point]] = []
+    for number, point in enumerate(points):
+        heappush(waiting, (point.arrival, number, point))
+        while waiting[0][0] < point.arrival - _DISORDER_SECONDS:
+            yield heappop(waiting)[2]
+    while waiting:
+        yield heappop(waiting)[2]
 
 
 def _idle(load: Load) -> Load:

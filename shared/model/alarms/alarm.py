@@ -9,6 +9,7 @@ from typing import Literal
 from tidelog.shared.model.alarms.webhook import Webhook, WebhookPayload
 from tidelog.shared.model.base import EventId, Instant, Number, Resource, Spec, Stamp, Target, Value
 from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.common.gaps import Gap
 from tidelog.shared.model.common.series import NearMiss, SeriesName
 
 AlarmState = Literal["OK", "ALARM", "INSUFFICIENT_DATA"]
@@ -169,9 +170,14 @@ class Evaluation(_Evidence):
     too_few_samples: bool = False
     """Whether the newest period had too few samples for its percentile."""
     rule: EvaluationRule = "CloudWatch"
+    lost: int = 0
+    """How many of its periods lost samples. They have no datapoint, and are not missing data."""
+    gap: Gap | None = None
 
     def __str__(self) -> str:
         series = f"{self.statistic} of {self.metric}"
+        if self.lost and not self.datapoints:
+            return f"{series} is not judged: {self.gap}"
         if self.too_few_samples:
             return f"{series} had too few samples to be judged"
         if self.datapoints:
@@ -182,6 +188,8 @@ class Evaluation(_Evidence):
             )
         else:
             words = f"{series} had no data"
+        if self.lost:
+            return f"{words} ({self.lost} not judged: {self.gap})"
         if note := self._aodh_note() if self.rule == "Aodh" else self._missing_data_note():
             words += f" ({note})"
         return f"{words}; {self.near_miss}" if self.near_miss else words

@@ -10,6 +10,7 @@ from msgspec import field
 from tidelog.shared.model.alarms.alarm import AlarmState, Datapoint
 from tidelog.shared.model.analysis.measurements import Result
 from tidelog.shared.model.base import EventId, Instant, Labels, Ref, RuleFault, Seconds, Uid, Value
+from tidelog.shared.model.common.gaps import Gap
 from tidelog.shared.model.common.series import NearMiss
 from tidelog.shared.model.kinds import AnySpec
 from tidelog.shared.model.scaling.metric_targets import MetricValue
@@ -96,6 +97,10 @@ class AlarmReading(Signal):
 
     datapoints: tuple[Datapoint, ...]
     near_miss: NearMiss | None = None
+    lost: tuple[Instant, ...] = ()
+    """The starts of the periods that lost samples. They have no datapoint."""
+    gap: Gap | None = None
+    """The latest gap in those periods."""
 
 
 class AnalysisReading(Signal):

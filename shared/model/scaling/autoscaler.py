@@ -11,6 +11,7 @@ from tidelog.shared.model.base import (
     Labels,
     Lookup,
     Resource,
+    Seconds,
     Spec,
     Stamp,
     Target,
@@ -56,6 +57,8 @@ class Assessment(Value):
     recommendation: int | None = field(default=None, name="wish")
     """The size that the metrics recommend, before any limit. None if they were not evaluated."""
     blocked_by: AnyReason | None = field(default=None, name="barred")
+    ages: tuple[Seconds, ...] = ()
+    """For display: how old each metric's newest sample was."""
 
     @property
     def size(self) -> int:

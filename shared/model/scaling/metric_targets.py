@@ -139,3 +139,5 @@ class MetricValue(Value):
     """Why there is no value, if the reason is known."""
     sampled: Instant | None = None
     """The time of its newest sample, for a metric whose last value stays valid between samples."""
+    unready: tuple[Uid, ...] = ()
+    """New pods whose CPU counts although they are unready, as they had finished starting."""

@@ -360,7 +360,7 @@ async def test_a_pod_and_each_of_its_containers_is_measured_with_its_children(be
         return cpu > 0.05 and memory > 10_000
 
     busy = kit.bare("trap exit TERM; sh -c 'while :; do :; done' & wait")
-    async with bench.backend.bus.serve(f"{subjects.SAMPLES}.agent", collect):
+    async with bench.backend.bus.serve(f"{subjects.OWN_SAMPLES}.agent", collect):
         await bench.run(busy, kit.bare(FOREVER) | {"name": "idle"})
         await eventually(lambda: is_busy() and is_busy(container="app"))
         await eventually(lambda: min(values("cpu", container="idle"), default=1) < 0.05)

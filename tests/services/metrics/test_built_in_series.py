@@ -9,6 +9,7 @@ from tests.support.documents import (
 )
 from tidelog.services.agent.driver import Usage
 from tidelog.services.agent.usage_metrics import pod_samples
+from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.model.compute.pod_template import TemplateSpec
 
 WEB = {"workload": "Deployment/web"}
@@ -48,10 +49,13 @@ def test_hosts_are_counted_for_an_alarm_in_any_namespace(scene):
     assert values(scene) == [2, 2]
 
 
-def test_a_workloads_average_cpu_is_that_of_its_ready_pods(scene):
-    scene.apply(deployment(3), built_in("cpu", WEB, evaluation_periods=1), wait=2)
-    scene.set_ready(scene.pods[2], ready=False)
-    for pod, cores in zip(scene.pods, (0.25, 0.75, 9), strict=True):
+def test_a_workloads_average_cpu_is_that_of_the_pods_that_have_been_ready(scene):
+    scene.apply(deployment(2), built_in("cpu", WEB, evaluation_periods=1), wait=2)
+    scene.set_fate(lambda _: PodBehavior(gets_ready=False))
+    scene.scale("deploy/web", 3)
+    scene.set_ready(next(pod for pod in scene.pods if pod.ready), ready=False)
+    pods = sorted(scene.pods, key=lambda pod: pod.created)
+    for pod, cores in zip(pods, (0.25, 0.75, 9), strict=True):
         scene.publish(*pod_samples(scene.world, pod, Usage(cores, 1), scene.now))
     scene.run_for(2)
     assert values(scene) == [0.5]

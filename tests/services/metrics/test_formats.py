@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tidelog.services.metrics.sources.exposition import Metric, metrics_from, read_lines
+from tidelog.services.metrics.sources.exposition import Counters, Metric, read_lines
 from tidelog.shared.messages.samples import read_samples
 from tidelog.shared.model.config.resources import SettingsSpec
 
@@ -58,7 +58,7 @@ def test_lines_are_under_the_limit_of_a_message():
 def test_no_text_makes_either_reader_fail_in_another_way(text):
     assert all(rejection.reason.isprintable() for rejection in influx(text)[1])
     try:
-        metrics_from(dict(read_lines(text)), {}, 1)
+        scraped(text, text)
     except ValueError as error:
         refusal = str(error)
     else:
@@ -66,8 +66,14 @@ def test_no_text_makes_either_reader_fail_in_another_way(text):
     assert refusal.endswith("text format")
 
 
+def scrapes(*pages, types=""):
+    counters = Counters(100)
+    parsed = (dict(read_lines(types + page)) for page in pages)
+    return [counters.metrics_from(page, NOW + 2 * n) for n, page in enumerate(parsed)]
+
+
 def scraped(before, after, types=""):
-    return metrics_from(dict(read_lines(types + after)), dict(read_lines(types + before)), 2)
+    return scrapes(before, after, types=types)[-1]
 
 
 def test_a_gauge_is_taken_as_it_is():
@@ -77,7 +83,7 @@ def test_a_gauge_is_taken_as_it_is():
 
 @pytest.mark.parametrize(
     ("before", "after", "rate"),
-    [("hits 10", "hits 16", 3), ("hits 10", "hits 4", 2), ("", "hits 4", 2)],
+    [("hits 10", "hits 16", 3), ("hits 10", "hits 4", 2), ('hits{code="200"} 1', "hits 4", 2)],
 )
 def test_a_counter_becomes_a_rate_even_when_it_is_reset_or_new(before, after, rate):
     found = scraped(before, after, "# TYPE hits counter\n")
@@ -85,7 +91,25 @@ def test_a_counter_becomes_a_rate_even_when_it_is_reset_or_new(before, after, ra
 
 
 def test_a_first_page_gives_no_rate():
-    assert metrics_from(dict(read_lines("hits_total 1e6")), None, NOW).values == {}
+    assert scrapes("hits_total 1e6")[0].values == {}
+
+
+@pytest.mark.parametrize("skipped", ["", "hits_total NaN", 'hits_total{code="500"} 0'])
+def test_a_counter_that_skips_scrapes_is_no_burst(skipped):
+    found = scrapes("hits_total 1000000", skipped, skipped, "hits_total 1000030")
+    assert found[-1].values[Metric("hits", (), is_rate=True)] == 5
+    assert found[1].incomplete == {"hits"}
+
+
+def test_a_counter_that_the_first_page_lacked_is_no_burst():
+    found = scrapes("", "hits_total 1000000", "hits_total 1000010")
+    assert [list(each.values.values()) for each in found] == [[], [], [5]]
+
+
+def test_a_histogram_that_skips_a_scrape_gives_only_its_new_observations():
+    page = 't_bucket{le="1"} %d'
+    found = scrapes(page % 1000, "", page % 1003, types="# TYPE t histogram\n")
+    assert found[-1].histograms == {Metric("t", ()): {1: 3}}
 
 
 def test_a_histogram_gives_its_new_observations():

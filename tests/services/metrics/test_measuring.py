@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from tests.support.metrics import alarm, message
 from tidelog.services.metrics.ingest.validation import SHOWN_REASONS, IngestStats, check
 from tidelog.services.metrics.readings.alarm_datapoints import cadence_of, read_alarm, watch_of
-from tidelog.services.metrics.series import LIVE_SECONDS, LiveSeries, series_of
+from tidelog.services.metrics.series import LIVE_SECONDS, RESERVED_SERIES, LiveSeries, series_of
 from tidelog.services.metrics.storage.buckets import Point
 from tidelog.services.metrics.storage.windows import Cadence, Watch, Window, Windows
 from tidelog.shared.model.common.selector import parse_selector
@@ -16,7 +16,12 @@ NOW = 1_798_171_200
 
 def checked(*messages, live=None, now=NOW, watched=(), **settings):
     live = LiveSeries() if live is None else live
-    return check([(now, m) for m in messages], SettingsSpec(**settings), live, watched.__contains__)
+    return check(
+        [(now, m) for m in messages],
+        SettingsSpec(**settings),
+        live,
+        lambda series: [series] * (series in watched),
+    )
 
 
 def points(watcher, *messages, time=NOW):
@@ -139,7 +144,7 @@ def test_a_selector_watches_every_series_that_matches_and_keeps_them_apart():
 
 
 def test_a_new_series_over_the_limit_is_refused_and_the_live_ones_carry_on():
-    samples, rejected = checked(*(message(name=name) for name in "abca"), max_series=2)
+    samples, rejected, _ = checked(*(message(name=name) for name in "abca"), max_series=2)
     assert [point.series.split()[1] for point in samples] == ["a", "b", "a"]
     (reason,) = rejected
     assert reason.startswith("'c': a new series, over the limit of 2 live series (maxSeries)")
@@ -147,14 +152,41 @@ def test_a_new_series_over_the_limit_is_refused_and_the_live_ones_carry_on():
 
 def test_a_flood_of_series_does_not_blind_an_alarm():
     watched = [series_of("default", "c", {}, None)]
-    samples, _ = checked(*(message(name=name) for name in "abc"), max_series=2, watched=watched)
+    samples, *_ = checked(*(message(name=name) for name in "abc"), max_series=2, watched=watched)
     assert len(samples) == 3
+
+
+def by_id(name, count, **fields):
+    return [message(name=name, dimensions={"id": str(n)}, **fields) for n in range(count)]
+
+
+def test_one_metric_cannot_take_the_room_of_the_others():
+    points, rejected, _ = checked(*by_id("flood", 300), *by_id("orders", 10), max_series=100)
+    assert sum("orders" in point.series for point in points) == 10
+    assert rejected.total() == 200
+
+
+def test_many_small_metrics_are_bounded_too():
+    assert len(checked(*(message(name=f"m{n}") for n in range(99)), max_series=10).points) == 20
+
+
+def test_built_in_series_get_through_at_the_limit():
+    messages = [message(name="a"), *by_id("cpu", 50, namespace="tidelog")]
+    assert len(checked(*messages, max_series=1).points) == 51
+
+
+def test_a_watched_metric_that_floods_takes_only_its_own_reserve():
+    live, settings = LiveSeries(), SettingsSpec(max_series=1)
+    messages = [(NOW, each) for each in (*by_id("flood", RESERVED_SERIES + 9), message())]
+    found = check(messages, settings, live, lambda series: [series.split()[1]])
+    assert (found.rejected.total(), found.over_limit) == (8, {("default", "flood"): NOW})
+    assert found.points[-1].series == series_of("default", "Depth", {}, None)
 
 
 def test_long_series_reach_the_limit_sooner():
     dimensions = {str(number): "x" * 255 for number in range(30)}
     messages = [message(name=f"m{number}", dimensions=dimensions) for number in range(10)]
-    assert len(checked(*messages, max_series=10).points) == 2
+    assert len(checked(*messages, max_series=9).points) == 2
 
 
 def test_a_series_that_goes_silent_stops_being_live():
@@ -162,7 +194,7 @@ def test_a_series_that_goes_silent_stops_being_live():
     checked(message(name="a"), message(name="b"), live=live)
     checked(message(name="b"), live=live, now=NOW + 100)
     live.expire(NOW + LIVE_SECONDS)
-    _, rejected = checked(message(name="c"), message(name="d"), live=live, max_series=2)
+    _, rejected, _ = checked(message(name="c"), message(name="d"), live=live, max_series=2)
     assert [reason[:3] for reason in rejected] == ["'d'"]
 
 

@@ -10,10 +10,13 @@ import pytest
 
 from tests.support.metrics import SUBJECT, counts, message, running, surroundings, total
 from tests.support.waiting import eventually
+from tidelog.services.gateway.metric_queries import query_metrics
 from tidelog.services.metrics.ingest.recorder import OVERFLOW
 from tidelog.services.metrics.service import build
 from tidelog.services.metrics.storage import jetstream
 from tidelog.shared.backend import subjects
+from tidelog.shared.messages.metric_queries import GetStatistics, Statistics
+from tidelog.shared.model.common.series import SeriesName
 
 LONG = {"period": 1, "evaluation_periods": 300}
 
@@ -39,6 +42,13 @@ async def publish(client, times):
 
 async def sum_so_far(around):
     return total(await around.next_reading("depth", since=time.time()))
+
+
+async def stored_sum(backend):
+    """Unlike a reading, it includes periods that lost samples."""
+    series, start = SeriesName("default", "Depth"), int(time.time()) - 300
+    question = GetStatistics(series, start, start + 600, 600, ("Sum",))
+    return (await query_metrics(backend.bus, question, Statistics)).periods[0].values["Sum"]
 
 
 async def restart(server, *clients):
@@ -95,7 +105,7 @@ async def test_the_intakes_positions_begin_again_when_nats_restarts(
     await publish(client, afterwards)
 
     async with running(build(nats)) as service:
-        assert await sum_so_far(around) == 10 + afterwards
+        assert await stored_sum(nats) == 10 + afterwards
         assert counts(service) == {"accepted": afterwards, "rejected": 0, "rejections": []}
 
 
@@ -113,7 +123,7 @@ async def test_it_carries_on_through_a_restart_of_nats(nats_server, nats, client
         await eventually(lambda: has_intake(client))
         await publish(client, 25)
 
-        assert await sum_so_far(around) == 35
+        assert await stored_sum(nats) == 35
         assert service.health().ready
 
 
@@ -176,3 +186,29 @@ async def test_a_stray_message_in_the_history_is_passed_over(nats, client, aroun
         await publish(client, 3)
 
         assert await sum_so_far(around) == 5
+
+
+async def test_a_flood_crowds_out_none_of_tidelogs_own_samples(nats, client, around):
+    await nats.connection.ensure_stream(replace(jetstream.INGEST_BUFFER, max_msgs=5))
+    await around.add_alarm("own", metric_name="cpu", namespace="tidelog", **LONG)
+    await around.add_alarm("depth", **LONG)
+    async with running(build(nats)) as service:
+        await publish(client, 1)
+        await eventually(lambda: counts(service)["accepted"])
+    await client.publish(f"{subjects.OWN_SAMPLES}.agent", message(7, "cpu", namespace="tidelog"))
+    await publish(client, 12)
+    await eventually(lambda: _intake_has_reached(nats, 13))
+
+    async with running(build(nats)):
+        own = await around.next_reading("own", since=time.time())
+        assert (total(own), own.gap) == (7, None)
+        assert (await around.next_reading("depth")).gap.cause == "overflow"
+
+
+async def test_a_restart_of_nats_leaves_a_gap(nats_server, nats, client, around):
+    await around.add_alarm("depth", **LONG)
+    async with running(build(nats)) as service:
+        await publish(client, 1)
+        await eventually(lambda: counts(service)["accepted"])
+        await restart(nats_server, client, nats.connection.client)
+        assert (await around.next_reading("depth", since=time.time())).gap.cause == "nats"

@@ -140,7 +140,7 @@ async def test_no_reading_is_sent_before_history_is_loaded(around):
 
 
 @in_virtual_time
-async def test_no_reading_is_sent_while_it_is_behind_and_its_health_says_so(around):
+async def test_no_period_is_judged_while_it_is_behind_and_its_health_says_so(around):
     store = memory_store(around.backend)
     store.batches.append = slowed(store.batches.append, 20)
     await around.add_alarm("depth", evaluation_periods=100)
@@ -148,9 +148,9 @@ async def test_no_reading_is_sent_while_it_is_behind_and_its_health_says_so(arou
         await publish(around, 7)
         around.readings.clear()
         await asyncio.sleep(10)
-        assert around.readings == []
+        assert {(r.datapoints, r.gap.cause) for r in around.readings} == {((), "behind")}
         assert "behind" in service.health().problem
-        assert total(await around.next_reading("depth")) == 7
+        assert total(await around.next_reading("depth", since=START + 25)) == 7
         assert service.health().ready
 
 

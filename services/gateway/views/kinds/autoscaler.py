@@ -8,7 +8,7 @@ from tidelog.services.gateway.views.page import Page, field, indent, listed, tab
 from tidelog.services.gateway.views.view import Cells, Finding, Json, View, without_blanks
 from tidelog.services.replay.history import History
 from tidelog.shared.model.base import Instant
-from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.common.formatting import age, timestamp
 from tidelog.shared.model.common.quantity import as_quantity
 from tidelog.shared.model.events.sizes import Held, WouldScale
 from tidelog.shared.model.log import codec
@@ -190,9 +190,11 @@ def _tracked(scaler: Scaler, metric: MetricTarget) -> Tracked | None:
 
 def _current(scaler: Scaler, metric: MetricTarget) -> str:
     tracked = _tracked(scaler, metric)
-    if tracked:
-        return amount(metric, tracked.value)
     live = scaler.live
+    if live and tracked:
+        seconds = live.ages[scaler.spec.metric_targets.index(metric)] if live.ages else 0
+        stale = f" (stale, {age(seconds)} old)" if seconds > SYNC_PERIOD_SECONDS + 1 else ""
+        return amount(metric, tracked.value) + stale
     if live and metric.is_per_pod and not live.start and not live.blocked_by:
         return "<asleep>"  # It has scaled to zero, so there are no pods to measure.
     return "<unknown>"

@@ -133,6 +133,7 @@ def _agent_user(password: str) -> dict[str, object]:
         subjects.HEARTBEAT,
         subjects.TRAFFIC,
         f"{SAMPLES}.>",
+        f"{subjects.OWN_SAMPLES}.>",
         replies,
         *(f"$JS.API.STREAM.{verb}.{name}" for verb in ("INFO", "MSG.GET") for name in streams),
         f"$JS.API.CONSUMER.CREATE.{LOG_STREAM}",

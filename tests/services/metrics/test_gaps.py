@@ -1,0 +1,212 @@
+"""Nothing is decided on a period that lost samples, however they were lost."""
+
+import asyncio
+
+import pytest
+
+from tests.services.policy.test_hpa import QUEUE, QUICK, depth, shown, web, working
+from tests.services.replay.simulation.test_what_if import ask
+from tests.support import documents as d
+from tests.support.demand import drive, shared_cpu
+from tidelog.services.agent.usage_metrics import disk_sample
+from tidelog.services.gateway.views.tables import as_row
+from tidelog.services.metrics.storage.records import Cursor
+from tidelog.services.metrics.storage.store import Epoch
+from tidelog.shared.backend import subjects
+from tidelog.shared.config import METRICS
+from tidelog.shared.messages.samples import OWN_NAMESPACE, Sample
+from tidelog.shared.model.events.alarms import AlarmChanged
+from tidelog.shared.model.log import codec
+
+GROUP = (d.launch_configuration(), d.auto_scaling_group(5, default_cooldown=0))
+SHRINK = d.policy("shrink", -1)
+
+
+def quiet(period=4, **spec):
+    """It fires if less than a whole period of ones is seen."""
+    usual = {"statistic": "Sum", "period": period, "evaluation_periods": 1}
+    return d.alarm("quiet", "<", period, ["shrink"], **usual | spec)
+
+
+def send(scene, seconds, *samples, subject=subjects.OWN_SAMPLES):
+    """In the middle of each second."""
+    for _ in range(seconds):
+        scene.run_for((0.5 - scene.now) % 1 or 1)
+        scene.run(scene.backend.bus.publish(f"{subject}.test", codec.encode(samples)))
+        scene.run_for(0.001)
+
+
+def orders(scene, seconds):
+    send(scene, seconds, Sample("load", 1), subject=subjects.SAMPLES)
+
+
+def overflow(scene, seconds):
+    """Messages arrive, and are pushed out before they are read."""
+    buffer = scene.store.buffer
+
+    async def lose():
+        await buffer._receive(b"{}")  # noqa: SLF001
+        buffer.drop()
+        await buffer._receive(codec.encode(Sample("noise", 1)))  # noqa: SLF001
+
+    for _ in range(seconds):
+        scene.run_for(1)
+        scene.run(lose())
+
+
+def restart_nats(scene, seconds):
+    scene.kill(METRICS)
+    scene.run_for(seconds)
+    scene.store.buffer.epoch = Epoch(scene.now)
+    scene.start(METRICS)
+
+
+def states(scene):
+    return [event.new for event in scene.events(AlarmChanged)]
+
+
+@pytest.mark.parametrize("treatment", ["missing", "breaching"])
+@pytest.mark.parametrize(("lose", "cause"), [(overflow, "overflowed"), (restart_nats, "NATS")])
+def test_an_alarm_keeps_its_state_says_why_and_is_judged_again_later(scene, lose, cause, treatment):
+    orders(scene, 20)
+    scene.apply(*GROUP, SHRINK, quiet(treat_missing_data=treatment), wait=0)
+    orders(scene, 9)
+    lose(scene, 6)
+    orders(scene, 2)
+    assert "Sum of load is not judged: samples from" in scene.get("alarm/quiet").reason
+    assert cause in scene.get("alarm/quiet").reason
+    orders(scene, 12)
+    assert (states(scene), scene.sizes) == (["OK"], [])
+    assert scene.get("alarm/quiet").reason.startswith("Sum of load was 4")
+    scene.run_for(9)
+    assert states(scene) == ["OK", "ALARM"]
+
+
+def test_a_gap_is_remembered_in_the_rollups_through_a_restart(scene):
+    orders(scene, 100)
+    overflow(scene, 2)
+    orders(scene, 80)
+    scene.kill(METRICS)
+    scene.start(METRICS)
+    scene.apply(*GROUP, SHRINK, quiet(180), wait=3)
+    assert "overflowed" in scene.get("alarm/quiet").reason
+    assert scene.sizes == []
+
+
+def test_periods_that_are_whole_decide_if_the_lost_ones_cannot_change_it(scene):
+    scene.apply(d.alarm(evaluation_periods=20, datapoints_to_alarm=2))
+    scene.load(1, 25)
+    overflow(scene, 3)
+    scene.load(99, 5)
+    assert states(scene) == ["OK", "ALARM"]
+    assert "not judged" in scene.events(AlarmChanged)[-1].words()
+
+
+def test_what_if_does_not_judge_them_either(scene):
+    documents = (*GROUP, SHRINK, quiet())
+    orders(scene, 20)
+    scene.apply(*documents, wait=0)
+    orders(scene, 9)
+    overflow(scene, 6)
+    orders(scene, 12)
+    scene.run_for(9)
+    result = ask(scene, *documents)
+    assert result.proposed.activities == result.actual.activities != []
+
+
+def test_a_value_is_not_held_across_a_gap(scene):
+    scene.apply(web(4), d.hpa(QUEUE, behavior=QUICK))
+    depth(scene, 15, 40)
+    depth(scene, 4, 1)
+    overflow(scene, 20)
+    assert scene.sizes == []
+    assert "the ingest buffer overflowed" in working(scene)
+    depth(scene, 20, 1)
+    assert scene.sizes == [1]
+
+
+def test_a_held_value_is_shown_as_stale(scene):
+    scene.apply(web(), d.hpa(QUEUE))
+    depth(scene, 5, 10)
+    assert "stale" not in shown(scene, as_row)["cells"]["TARGETS"]
+    scene.run_for(40)
+    assert "10 (stale, 4" in shown(scene, as_row)["cells"]["TARGETS"]
+
+
+def test_an_hpa_finds_its_metric_at_the_limit_of_series(scene):
+    scene.apply(d.settings(max_series=1), web(), d.hpa(QUEUE))
+    scene.load(1, 2)
+    depth(scene, 5, 40)
+    assert scene.sizes == [4]
+
+
+def test_an_overloaded_pod_that_turns_unready_is_still_measured(scene):
+    scene.apply(web(), d.hpa())
+    shared_cpu(scene, 15, cores=0.4)
+    [pod] = scene.pods
+    scene.set_ready(pod, ready=False)
+    drive(scene, 5, lambda: [Sample("cpu", 1, OWN_NAMESPACE, {"pod": pod.name})])
+    assert scene.sizes == [2]
+
+
+def test_tidelogs_own_samples_are_judged_however_far_behind_the_published_ones_are(scene):
+    scene.apply(web(), d.hpa(), d.alarm(metric_name="cpu", namespace=OWN_NAMESPACE))
+    scene.run_for(12)
+
+    async def far_ahead():
+        await asyncio.sleep(0)
+        return Cursor(2**62, 1)
+
+    scene.store.buffer.end = far_ahead
+    overflow(scene, 1)
+    busy = Sample("cpu", 1, OWN_NAMESPACE, {"pod": scene.pods[0].name})
+    send(scene, 5, busy, Sample("cpu", 99, OWN_NAMESPACE))
+    assert (scene.sizes, states(scene)) == ([2], ["ALARM"])
+
+
+SENDERS = {
+    "router": (
+        Sample("requests_per_second", 1, OWN_NAMESPACE, {"service": "web"}),
+        Sample("concurrency", 0, OWN_NAMESPACE, {"service": "web"}),
+    ),
+    "agent": (
+        Sample("cpu", 1, OWN_NAMESPACE, {"workload": "AutoScalingGroup/asg"}),
+        disk_sample("a", 1, None),
+    ),
+}
+
+
+def watch_sender(scene, sender, alarm):
+    sample = SENDERS[sender][0]
+    series = {"metric_name": sample.name, "dimensions": sample.dimensions}
+    scene.apply(*GROUP, SHRINK, d.service())
+    send(scene, 130, *SENDERS[sender])
+    scene.apply(alarm(namespace=OWN_NAMESPACE, **series), wait=0)
+    send(scene, 8, *SENDERS[sender])
+
+
+@pytest.mark.parametrize("sender", SENDERS)
+def test_a_silent_sender_is_not_taken_for_less_load(scene, sender):
+    watch_sender(scene, sender, quiet)
+    scene.run_for(10)
+    assert f"{sender} was silent" in scene.get("alarm/quiet").reason
+    send(scene, 12, *SENDERS[sender])
+    assert (states(scene), scene.sizes) == (["OK"], [])
+
+
+@pytest.mark.parametrize(("seconds", "is_judged"), [(1.2, True), (10, False)])
+def test_a_long_period_tolerates_only_a_moments_silence(scene, seconds, is_judged):
+    watch_sender(scene, "router", lambda **series: d.alarm("quiet", period=60, **series))
+    scene.run_for(seconds)
+    send(scene, 70, *SENDERS["router"])
+    scene.apply(
+        d.alarm(
+            "new",
+            period=120,
+            evaluation_periods=1,
+            metric_name="concurrency",
+            namespace=OWN_NAMESPACE,
+            dimensions={"service": "web"},
+        )
+    )
+    assert ("not judged" not in scene.get("alarm/new").reason) == is_judged
