@@ -2,6 +2,7 @@
 
 from tidelog.shared.manifests.diagnostics import Place, nearest, quote
 from tidelog.shared.manifests.kinds.table import BODIES, MANIFESTS
+from tidelog.shared.manifests.skipped_kinds import consequence
 from tidelog.shared.manifests.values import AlreadyReported, entries, read, text
 from tidelog.shared.model.kinds import KINDS, Kind
 
@@ -43,9 +44,11 @@ def read_kind(at: Place) -> Kind | None:
     if is_ours and meant not in {None, name}:
         at["kind"].error(f"{quote(name)} is not a known kind. Did you mean {meant}?")
         raise AlreadyReported
+    has_pods = at["spec"]["template"]["spec"]["containers"].given
+    lost = consequence(name, version, has_pod_template=has_pods)
     at["kind"].warn(
-        f"{quote(name)} of {quote(version)} is skipped: Tidelog cannot apply that kind. "
-        "Remove it to silence this"
+        f"{quote(name)} of {quote(version)} is skipped: Tidelog cannot apply that kind"
+        + (f", so {lost}" if lost else ". Remove it to silence this")
     )
     return None
 
