@@ -38,7 +38,7 @@ class Client:
 
 async def started_with(client, folder, policy=None):
     engine = Engine()
-    engine._client = client
+    engine._client = client  # noqa: SLF001
     return (await images.ensure(engine, Container("app", "shop", policy), UNKNOWN, folder))["Id"]
 
 
