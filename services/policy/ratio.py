@@ -137,7 +137,7 @@ def _is_stale(measure: MetricValue, capacity: Capacity, now: Instant) -> bool:
 
 def _unmeasurable_reason(metric: MetricTarget, pods: list[Pod]) -> str:
     for pod in pods:
-        containers = [c for c in pod.template.spec.containers if metric.container in {"", c.name}]
+        containers = [c for c in pod.template.spec.long_running if metric.container in {"", c.name}]
         if not containers:
             return f"{pod.ref} has no container {metric.container}"
         if metric.basis == "Utilization" and not metric.full_utilization(pod):

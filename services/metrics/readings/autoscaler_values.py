@@ -89,7 +89,7 @@ class MetricReader:
     def _of_pod(self, pod: Pod, samples: list[Latest]) -> list[Latest]:
         metric = self.metric
         # The agent reports containers apart only where a pod has several.
-        if metric.container and len(pod.template.spec.containers) > 1:
+        if metric.container and len(pod.template.spec.long_running) > 1:
             samples = [s for s in samples if s.dimensions.get("container") == metric.container]
         implied = "default" if self._built_in else pod.namespace
         own = (

@@ -158,7 +158,7 @@ def _url(pod: Pod) -> str:
         declared = {str(key): reached for key, reached in pod.status.ports.items()}
         declared |= {
             each.name: pod.status.ports[each.container_port]
-            for container in pod.template.spec.containers
+            for container in pod.template.spec.long_running
             for each in container.ports
             if each.name and each.container_port in pod.status.ports
         }

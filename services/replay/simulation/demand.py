@@ -96,5 +96,5 @@ def _most_cores(pod: Pod) -> float:
     """The CPU limit, where it is enforced. A throttled pod reports no more than this."""
     if pod.template.spec.driver != "docker":
         return inf
-    limits = [container.resources.limits.get("cpu") for container in pod.template.spec.containers]
+    limits = [container.resources.limits.get("cpu") for container in pod.template.spec.long_running]
     return sum(float(parse_quantity(limit)) if limit else inf for limit in limits)

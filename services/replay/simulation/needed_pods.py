@@ -88,6 +88,6 @@ def _candidates(
             yield _Basis(metric_target.name, capacity, Metric(metric_target.name))
     for series in watchers.series_behind(workload):
         if series.name in {"CPUUtilization", CPU.name}:
-            yield _Basis(CPU.name, given or allowance(pod.template.spec.containers, "cpu"), CPU)
+            yield _Basis(CPU.name, given or allowance(pod.template.spec.long_running, "cpu"), CPU)
         elif given:
             yield _Basis(series.name, given, wants=partial(is_same, series))

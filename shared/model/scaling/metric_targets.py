@@ -84,7 +84,7 @@ class MetricTarget(Value):
 
     def full_utilization(self, pod: Pod) -> float:
         """What counts as 100% of this pod, or 0 if one of its containers does not say."""
-        containers = [c for c in pod.template.spec.containers if self.container in {"", c.name}]
+        containers = [c for c in pod.template.spec.long_running if self.container in {"", c.name}]
         if self.of_limit:
             return allowance(containers, self.name)
         return _total(*[container.resources.requested(self.name) for container in containers])
