@@ -6,6 +6,7 @@ from tests.faults.invariants import require
 from tests.support.jobs import cron_job, job
 from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.log.inputs import Label
 from tidelog.shared.model.workloads.cron_job import CronJob
 from tidelog.shared.model.workloads.job import Job
 
@@ -33,12 +34,15 @@ class Batch:
                 ),
             )
 
-    def move_clocks(self, note):
+    def move_clocks(self, note, ask):
         """A fault run lasts seconds, so the clocks are moved across whole minutes, both ways."""
         if self.documents and self._rng.random() < 0.3:
             seconds = self._rng.choice([60, 120, -60, -120])
             note(f"all clocks jump by {seconds} s")
             self._harness.jump(seconds)
+            # Timers do not follow a jump, but any change makes the policy service read its clock.
+            for each in self._harness.world.all(CronJob):
+                ask(Label, each.ref, {"position": str(self._harness.world.position)})
 
     @staticmethod
     def pod_behavior(pod):
