@@ -14,6 +14,7 @@ NAMES = [
     "what_if",
     "no_drops",
     "throughput",
+    "names",
     "dashboard",
     "kubernetes",
     "size",

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from tidelog.services.agent.launch import Contents, StartBlocked, sources
+from tidelog.services.agent.names.variables import ServiceVariables
 from tidelog.shared.backend.interface import Unavailable, Vault
 from tidelog.shared.model.base import Resource, Seconds, Target, Uid
 from tidelog.shared.model.compute.host import HostSpec
@@ -18,6 +19,7 @@ class ConfigSources:
     def __init__(self, world: World, vault: Vault) -> None:
         self._world = world
         self._vault = vault
+        self.service_variables = ServiceVariables(world)
         self._secrets: dict[Uid, tuple[str, dict[str, bytes]]] = {}
         self._changed = asyncio.Event()
 

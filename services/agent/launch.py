@@ -98,18 +98,20 @@ def sources(spec: PodSpec) -> set[Target]:
     return named
 
 
-def plan(
+def plan(  # noqa: PLR0913
     pod: Pod,
     container: Container,
     contents: Contents,
     address: str,
     driver_env: Mapping[str, str],
     host: HostSpec | None = None,
+    *,
+    service_env: Mapping[str, str] | None = None,
 ) -> LaunchSpec:
     """`driver_env` has the driver's variables, such as PORT, which a manifest cannot override."""
     spec = pod.template.spec
     about_pod = partial(_about_pod, pod, container, address, host)
-    env = dict(_imported(container, contents)) | dict(driver_env)
+    env = dict(service_env or {}) | dict(_imported(container, contents)) | dict(driver_env)
     for variable in container.env:
         value = _value(variable, env, about_pod, contents)
         if value is not None and variable.name not in driver_env:

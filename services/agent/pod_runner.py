@@ -209,7 +209,10 @@ class PodRunner:
             raise StartBlocked("the pod is no longer known")
         contents, address = await self._sources.of(self.pod), self.pod_dir.record.address
         variables, host = self.driver.variables(attempt), self._sources.host_of(self.pod)
-        return plan(self.pod, attempt.container, contents, address, variables, host)
+        services = await self._sources.service_variables.of(self.pod)
+        return plan(
+            self.pod, attempt.container, contents, address, variables, host, service_env=services
+        )
 
 
 class _Interrupted(Exception):

@@ -7,14 +7,17 @@ import sys
 from contextlib import aclosing, suppress
 from functools import partial
 
+import aiohttp
 import psutil
 import structlog
+from aiodocker import DockerError
 
 from tidelog.services.agent.agent import Agent
 from tidelog.services.agent.docker.driver import DockerDriver
 from tidelog.services.agent.docker.engine import Engine
 from tidelog.services.agent.driver import Driver
 from tidelog.services.agent.logs_and_exec import LogsAndExec
+from tidelog.services.agent.names.name_keeper import NameKeeper, remove_names
 from tidelog.services.agent.pod_runner import PodRunner
 from tidelog.services.agent.process.driver import ProcessDriver
 from tidelog.services.agent.rules import RULES
@@ -54,15 +57,20 @@ async def stop_all_pods(config: AgentConfig) -> list[str]:
         async with asyncio.timeout(pod_dir.spec.termination_grace_period_seconds + _SLACK_SECONDS):
             await PodRunner(pod_dir, drivers[pod_dir.spec.driver], None, lambda: None).halt()
 
+    left = []
     async with aclosing(Engine()) as engine:
         drivers, pod_dirs = _drivers(engine, store, config), store.present
         outcomes = await asyncio.gather(*map(halt, pod_dirs), return_exceptions=True)
+        try:
+            await remove_names(engine, store, config)
+        except (DockerError, aiohttp.ClientError) as failure:
+            logger.error("could not remove the forwarders", error=repr(failure))  # noqa: TRY400
+            left.append("the forwarders")
     for pod_dir, error in zip(pod_dirs, outcomes, strict=True):
         if error:
             logger.error("could not stop a pod", pod=pod_dir.record.ref.name, error=repr(error))
-    return [
-        pod_dir.record.ref.name for pod_dir, error in zip(pod_dirs, outcomes, strict=True) if error
-    ]
+            left.append(pod_dir.record.ref.name)
+    return left
 
 
 def _name_conflict(config: AgentConfig, world: World) -> str:
@@ -76,19 +84,23 @@ async def _work(config: AgentConfig, runtime: Runtime) -> None:
     store = PodStore(config.directory)
     async with aclosing(Engine()) as engine:
         await engine.check()
-        drivers = _drivers(engine, store, config)
+        names = NameKeeper(runtime, engine, store, config) if config.router else None
+        drivers = _drivers(engine, store, config, names)
         agent = Agent(runtime, config.host, store, drivers, partial(_host_spec, config, engine))
         await run_together(
             agent.run(),
+            *([names.run()] if names else ()),
             engine.watch(agent.host_changed),
             LogsAndExec(store, drivers, agent.runners).serve(runtime.backend.bus, config.host),
         )
 
 
-def _drivers(engine: Engine, store: PodStore, config: AgentConfig) -> dict[str, Driver]:
+def _drivers(
+    engine: Engine, store: PodStore, config: AgentConfig, names: NameKeeper | None = None
+) -> dict[str, Driver]:
     return {
         "process": ProcessDriver(store, config.address),
-        "docker": DockerDriver(engine, store, config.address),
+        "docker": DockerDriver(engine, store, config.address, names),
     }
 
 

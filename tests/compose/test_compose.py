@@ -211,9 +211,13 @@ def test_with_the_socket_docker_pods_run_and_outlast_the_agents_container(compos
         cli.apply(service({"app": "web"}, 80))
         get = through_service(cli)
         assert get() == "from a volume"
+        port = cli.json("get", "svc")["items"][0]
+        by_name = f"{port['metadata']['name']}:{port['spec']['ports'][0]['port']}"
+        call = ("exec", pod["containerID"].rpartition("/")[2], "wget", "-qO-", by_name)
+        wait_for(lambda: docker(*call) == "from a volume", 60)
 
         compose.run("up", "--detach", "--no-deps", "--force-recreate", "agent")
-        assert get() == "from a volume"
+        assert get() == docker(*call) == "from a volume"
         wait_for(lambda: cli.run("status"))
         assert [each["containerID"] for each in ready_pods(cli).values()] == [pod["containerID"]]
     finally:
@@ -223,3 +227,4 @@ def test_with_the_socket_docker_pods_run_and_outlast_the_agents_container(compos
     its_own = f"--filter=label={AGENT_LABEL}={identity}"
     assert not docker("ps", "--all", "--quiet", its_own)
     assert not docker("volume", "ls", "--quiet", its_own)
+    assert not docker("network", "ls", "--quiet", its_own)

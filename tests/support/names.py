@@ -1,6 +1,8 @@
 """Manifests of pods that call each other by name, in the test image."""
 
 import json
+import sys
+from ipaddress import IPv4Network
 
 from tests.support.docker import IMAGE, docker, made_by
 from tests.support.waiting import wait_for
@@ -28,6 +30,11 @@ def subnets(*ranges):
     return settings
 
 
+def default_bridge():
+    template = "--format={{(index .IPAM.Config 0).Subnet}}"
+    return IPv4Network(docker("network", "inspect", template, "bridge"))
+
+
 def app(name, says=None, **pod_spec):
     """A Deployment that answers with its name, on port 8080."""
     script = (
@@ -43,6 +50,24 @@ def app(name, says=None, **pod_spec):
     labels = {"app": name}
     template = {"metadata": {"labels": labels}, "spec": {"containers": [container], **pod_spec}}
     return manifest("Deployment", name, selector={"matchLabels": labels}, template=template)
+
+
+def process_app(name, **pod_spec):
+    serve = f"echo {name} >index.html; exec {sys.executable} -m http.server $(PORT) -b $(HOST)"
+    deployment = app(name, **pod_spec)
+    (container,) = deployment["spec"]["template"]["spec"]["containers"]
+    del container["image"]
+    container["command"] = ["sh", "-c", serve]
+    return deployment
+
+
+def process_caller(prefix, **pod_spec):
+    """It prints the first answer from the address in its variables."""
+    url = f"http://$({prefix}_SERVICE_HOST):$({prefix}_SERVICE_PORT)"
+    fetch = f"import urllib.request as r; print(r.urlopen('{url}').read().decode(), end='')"
+    script = f'until {sys.executable} -c "{fetch}" 2>/dev/null; do sleep 0.2; done; exec sleep 999'
+    container = {"name": "app", "command": ["sh", "-c", script]}
+    return manifest("Pod", "process", containers=[container], **pod_spec)
 
 
 def service(name, selects=None, port=80, protocol="http"):

@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import shutil
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -25,6 +26,7 @@ from tidelog.shared.model.compute.host import Host, NameProblem
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.log.host_reports import NamesReport
+from tidelog.shared.model.network.service import Service
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
@@ -77,7 +79,7 @@ class NameKeeper:
             await run_together(self._keep_in_step(), self._keep_switching(), self._report())
 
     def _on_commit(self, _: Entry, __: list[Resource]) -> None:
-        if self._found:
+        if self._found or self._problems:
             self._needs_pass.set()
             self._needs_switch.set()
 
@@ -93,7 +95,8 @@ class NameKeeper:
                 applied, due = state, time.monotonic() + RESYNC_SECONDS
                 self._forwarders.forget_switches()
                 await self._switch_all()
-                problems = tuple(sorted(set(self._problems), key=str))
+                needed = self._wanted or self._world.all(Service)
+                problems = tuple(sorted(set(self._problems), key=str)) if needed else ()
                 if problems != reported:
                     self._unreported.put_nowait(reported := problems)
             for done in starting:
@@ -132,6 +135,8 @@ class NameKeeper:
 
     def _namespaces(self) -> set[str]:
         """A network outlasts its pods while a workload may start more, so that a wake is quick."""
+        if not self._world.settings.docker_subnets:
+            return set()
         idle = {each.namespace for each in self._world.all(Workload)} if self._found else set()
         return {each.record.ref.namespace for each in self._docker_pods()} | (idle & {*self._found})
 
@@ -141,12 +146,15 @@ class NameKeeper:
 
     def _aliases(self, pod_dir: PodDirectory) -> set[str] | None:
         pod = self._world.get(Pod, pod_dir.record.ref.uid)
-        return pod and plan.aliases(plan.pod_names(self._world, pod), pod.namespace, pod.namespace)
+        if pod is None:
+            return None
+        return plan.aliases(plan.pod_names(self._world, pod), pod.namespace, pod.namespace)
 
     async def _reconcile(self) -> None:
         # Without Docker, each pod already says that it is unavailable.
-        if not self._engine.available or not (self._docker_pods() or self._directory.exists()):
+        if not self._engine.available or not (self._namespaces() or self._directory.exists()):
             return
+        await self._require_local_engine()
         self._directory.mkdir(mode=0o700, exist_ok=True)
         await self._update_networks()
         containers = await _containers(self._engine, self._store)
@@ -158,6 +166,16 @@ class NameKeeper:
         await run_together(*(self._ensure(pending) for _ in range(_CONCURRENT_FORWARDERS)))
         if not self._found and not self._problems:
             shutil.rmtree(self._directory)
+
+    async def _require_local_engine(self) -> None:
+        if self._found or await self._engine.own_container():
+            return
+        system = (await self._engine.client.system.info())["OperatingSystem"]
+        if sys.platform != "linux" or "Docker Desktop" in system:
+            raise NamesError(
+                "Docker runs in a virtual machine, which cannot use the router's sockets. "
+                "Run Tidelog under Compose, or set dockerSubnets to [] to do without names"
+            )
 
     async def _update_networks(self) -> None:
         self._found = await self._networks.find()

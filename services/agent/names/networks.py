@@ -96,7 +96,7 @@ class Networks:
         """Give a listed container exactly these aliases on a network. Returns its address there."""
         container, handle = listed["Id"], self._handle(network)
         if endpoint := listed["NetworkSettings"]["Networks"].get(network.name):
-            address = endpoint["IPAddress"]
+            address = str(endpoint["IPAddress"])
             if await self._has_aliases(container, network, aliases):
                 return address
             # Aliases cannot be edited. Open connections survive, as the address is kept.
@@ -144,7 +144,7 @@ class Networks:
             await self._engine.delete(reader.id)
 
     def _handle(self, network: Network) -> DockerNetwork:
-        return DockerNetwork(self._engine.client, network.name)
+        return DockerNetwork(self._engine.client, network.name)  # type: ignore[no-untyped-call]
 
 
 def endpoint_config(aliases: set[str], address: str) -> Json:

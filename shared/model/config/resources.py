@@ -57,7 +57,7 @@ class SettingsSpec(Spec):
     host_timeout: Seconds = 30
     drain_timeout: Seconds = 30
     docker_subnets: tuple[str, ...] = ("10.212.0.0/14", "198.18.0.0/15")
-    """The ranges from which each namespace's Docker network takes its subnet, in order."""
+    """The ranges from which each namespace's Docker network takes its subnet. None: no names."""
 
 
 class Settings(Resource, kw_only=True):

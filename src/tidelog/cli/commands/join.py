@@ -49,7 +49,7 @@ def _server(given: str) -> tuple[str, int]:
 @host_options.zone()
 @host_options.labels()
 @click.option(
-    "--router", is_flag=True, help="Also serve every Service on this host. The setting is saved."
+    "--router", is_flag=True, help="Serve every Service to clients here too. The setting is saved."
 )
 def join(
     *,
