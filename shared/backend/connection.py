@@ -119,6 +119,13 @@ class Connection:
         self._require_leader(stream, reply.cluster.leader)
         return reply.state.last_seq
 
+    async def last_stored(self, stream: str, subjects: str) -> tuple[int, str]:
+        """The position and subject of the last message on these subjects, or 0 and nothing."""
+        with suppress(NotFoundError):
+            message = await self.call(lambda: self.js.get_last_msg(stream, subjects))
+            return message.seq or 0, message.subject or ""
+        return 0, ""
+
     async def store(self, subject: str, data: bytes, headers: dict[str, str] | None) -> int:
         """Publish to a stream, and return the message's position."""
         self.check_size(data)

@@ -85,13 +85,21 @@ class JetStreamLog:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._furthest_read = 0
+        self._reconnects = connection.client.stats["reconnects"]
 
     async def append(self, writer: str, data: bytes, previous: int) -> int:
+        if (reconnects := self._connection.client.stats["reconnects"]) != self._reconnects:
+            # If NATS has restarted with a shorter log, a new commit would hide the loss.
+            if (read := self._furthest_read) > await self.latest(">"):
+                raise Unavailable(f"the log ends before position {read}, which has been read")
+            self._reconnects = reconnects
         return await _store(self._connection, subjects.log(writer), data, previous)
 
     async def follow(self, after: int) -> AsyncGenerator[list[Record], None]:
         async with aclosing(follow(self._connection, LOG_STREAM, after)) as batches:
             async for batch in batches:
+                self._furthest_read = max(self._furthest_read, batch[-1][0].position)
                 yield [record for record, _, _ in batch]
 
     async def read(self, position: int) -> bytes:
@@ -106,11 +114,8 @@ class JetStreamLog:
         return await self._connection.last_position(LOG_STREAM)
 
     async def latest(self, writer: str) -> int:
-        js, subject = self._connection.js, subjects.log(writer)
-        with suppress(NotFoundError):
-            message = await self._connection.call(lambda: js.get_last_msg(LOG_STREAM, subject))
-            return message.seq or 0
-        return 0
+        position, _ = await self._connection.last_stored(LOG_STREAM, subjects.log(writer))
+        return position
 
 
 class NatsBus:

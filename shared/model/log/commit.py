@@ -23,6 +23,8 @@ from tidelog.shared.version import VERSION
 
 FORMAT = 1
 
+LOST = "acknowledged commits are gone from the end of the log"
+"""How the record begins that reports such a loss."""
 UPGRADE = "Upgrade Tidelog"
 
 _RuntimeInputs = TakeOver | FaultReport | SetAside
@@ -87,6 +89,8 @@ def seal(commit: Commit, previous_checksum: str) -> bytes:
 
 def unseal(position: int, data: bytes) -> Entry:
     """Decode a record of the log. The fold verifies its checksum."""
+    if data.startswith(LOST.encode()):
+        raise Damaged(position, data[:200].decode(errors="replace"))
     try:
         envelope = _decode_envelope(data)
         if envelope.format > FORMAT:

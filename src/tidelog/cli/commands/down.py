@@ -17,7 +17,7 @@ def down(keep_pods: bool) -> None:
     from tidelog.local.supervision.control import stop
 
     try:
-        home = Home.open()
+        home = Home.open_to_stop()
     except NoHome:
         click.echo("Tidelog is not up.")
         return

@@ -85,7 +85,9 @@ _option = partial(click.option, show_envvar=True)
     help="Touch this file every second while ready.",
 )
 @https_options.options
-@click.option("--supervise", is_flag=True, help="Run in a child process, restarted if it dies.")
+@click.option(
+    "--supervise", is_flag=True, help="Run in a child process, restarted if it dies or hangs."
+)
 def run(
     *,
     services: tuple[str, ...],
@@ -136,7 +138,7 @@ def run(
         haproxy.supervise(home, ready_file)
         return
 
-    from tidelog.local.supervision.run_services import Setup, serve, serve_supervised
+    from tidelog.local.supervision.run_services import Setup, serve_supervised, serve_watched
 
     profile = home.profile.with_location(address, zone, labels)
     host = host or profile.host
@@ -154,17 +156,25 @@ def run(
         haproxy.router_config(home, host, profile.address, service_ports),
         ready_file,
         None if nats_url else home.authority,
+        home.position_file(home.with_credentials(nats_url)),
     )
-    (serve_supervised if supervise else serve)(names, setup)
+    (serve_supervised if supervise else serve_watched)(names, setup)
 
 
 def _run_nats(home: Home, listen: str) -> None:
     from tidelog.local.home.ports import require_free
     from tidelog.local.programs.lookup import find_nats_server
-    from tidelog.local.programs.nats_server import become_nats_server, keep_certificate_fresh
+    from tidelog.local.programs.nats_server import (
+        answers,
+        become_nats_server,
+        keep_certificate_fresh,
+    )
+    from tidelog.local.supervision.watchdog import watch_this_process
 
     # A second server would open the log's files before it found its port taken.
     require_free(home.profile.nats_port, "NATS", "TIDELOG_NATS_PORT")
     if home.join_listener:
         keep_certificate_fresh(home)
-    become_nats_server(find_nats_server(), home, listen, log_to_file=False)
+    program = find_nats_server()
+    watch_this_process(NATS, partial(answers, home, listen))
+    become_nats_server(program, home, listen, log_to_file=False)

@@ -13,15 +13,17 @@ if TYPE_CHECKING:
     from tidelog.shared.model.log.inputs import Unreadable
 
 _CONNECT_SECONDS = 3.0
+_RECORDS_SHOWN = 10
 
 
 @click.command("set-aside", cls=options.Verb)
 @click.argument("positions", metavar="[POSITION]...", nargs=-1, type=click.IntRange(min=1))
+@click.option("--all", "every", is_flag=True, help="Skip every unreadable record.")
 @click.option(
     "--force", is_flag=True, help="Skip a record even if it seems to be from a newer Tidelog."
 )
 @options.output("json")
-def set_aside(*, positions: tuple[int, ...], force: bool, output: str | None) -> None:
+def set_aside(*, positions: tuple[int, ...], every: bool, force: bool, output: str | None) -> None:
     """List or skip unreadable records in the event log.
 
     With no POSITION, it lists the unreadable records and changes nothing. With positions, it skips
@@ -39,20 +41,30 @@ def set_aside(*, positions: tuple[int, ...], force: bool, output: str | None) ->
 
     from tidelog.local.home.logs import log_only_errors
 
+    if every and positions:
+        raise click.UsageError("give positions or --all, not both.")
     log_only_errors()
-    chosen, remaining = asyncio.run(_connect_and_set_aside(positions, force=force))
+    chosen, remaining = asyncio.run(
+        _connect_and_set_aside(None if every else positions, force=force)
+    )
     if output:
         print_data({"setAside": _as_json(chosen), "unreadable": _as_json(remaining)}, output)
         return
-    for each in chosen:
-        say(f"Set aside #{each.position}: {each.problem}.")
-    for each in remaining:
-        say(f"Cannot read #{each.position}: {each.problem}.")
+    _print_records("Set aside", chosen)
+    _print_records("Cannot read", remaining)
     if remaining:
         numbers = " ".join(str(each.position) for each in remaining)
-        say(f"To skip the unreadable records: tidelog set-aside {numbers}")
+        which = numbers if len(remaining) <= _RECORDS_SHOWN else "--all"
+        say(f"To skip the unreadable records: tidelog set-aside {which}")
     else:
         say("The rest of the log can be read." if chosen else "The whole log can be read.")
+
+
+def _print_records(what: str, records: "Sequence[Unreadable]") -> None:
+    if len(records) > _RECORDS_SHOWN:
+        say(f"{what} {len(records):,} records, from #{records[0].position}. The last of them:")
+    for each in records[-_RECORDS_SHOWN:]:
+        say(f"{what} #{each.position}: {each.problem}.")
 
 
 def _as_json(records: "Sequence[Unreadable]") -> list[dict[str, object]]:
@@ -60,11 +72,13 @@ def _as_json(records: "Sequence[Unreadable]") -> list[dict[str, object]]:
 
 
 async def _connect_and_set_aside(
-    positions: Sequence[int], *, force: bool
+    positions: Sequence[int] | None, *, force: bool
 ) -> "tuple[list[Unreadable], list[Unreadable]]":
+    from tidelog.local.home import log_position
     from tidelog.shared.backend.connection import ConnectionEnded, connect
     from tidelog.shared.backend.interface import Fenced, Unavailable
     from tidelog.shared.backend.jetstream import nats_backend
+    from tidelog.shared.backend.lost_commits import record_loss
 
     home = Home.open()
     if home.profile.first_host:
@@ -72,7 +86,10 @@ async def _connect_and_set_aside(
     url = home.with_credentials(os.environ.get("TIDELOG_NATS_URL"))
     try:
         async with connect(url, name="set-aside", timeout=_CONNECT_SECONDS) as connection:
-            return await _set_aside(await nats_backend(connection), positions, force=force)
+            backend, file = await nats_backend(connection), home.position_file(url)
+            if await record_loss(connection, log_position.read(file)):
+                log_position.forget(file)
+            return await _set_aside(backend, positions, force=force)
     except (Unavailable, ConnectionEnded) as error:
         raise Failure(f"{error}. `tidelog up` starts NATS, even if services stop.") from None
     except Fenced:
@@ -80,9 +97,9 @@ async def _connect_and_set_aside(
 
 
 async def _set_aside(
-    backend: "Backend", positions: Sequence[int], *, force: bool
+    backend: "Backend", positions: Sequence[int] | None, *, force: bool
 ) -> "tuple[list[Unreadable], list[Unreadable]]":
-    """Returns the records that were set aside, and the unreadable ones that remain."""
+    """Returns the records that were set aside, and those that remain. None chooses them all."""
     from tidelog.cli.client import who
     from tidelog.services.replay.damage import find_unreadable
     from tidelog.shared.backend import set_aside as records
@@ -90,7 +107,8 @@ async def _set_aside(
     from tidelog.shared.runtime.snapshots import usable
 
     found = {each.position: each for each in await find_unreadable(backend.log, who())}
-    wanted = sorted(set(positions).difference(await records.listed(backend.log)))
+    named = found if positions is None else positions
+    wanted = sorted(set(named).difference(await records.listed(backend.log)))
     for position in wanted:
         if position not in found:
             raise Failure(

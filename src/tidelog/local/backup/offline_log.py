@@ -18,6 +18,7 @@ from pathlib import Path
 import click
 from nats.js.api import StreamConfig
 
+from tidelog.local.home import log_position
 from tidelog.local.home.folder import Home
 from tidelog.local.home.ports import LOOPBACK, pick_port
 from tidelog.local.home.private_files import write_privately
@@ -26,6 +27,7 @@ from tidelog.local.programs.lookup import find_nats_server
 from tidelog.shared.backend.connection import Connection, connect
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES, Unavailable
 from tidelog.shared.backend.jetstream import NatsBackend, nats_backend
+from tidelog.shared.backend.lost_commits import record_loss
 
 _START_SECONDS = 60
 # Runs the server until standard input closes, which happens even if the reader gets SIGKILL.
@@ -34,9 +36,14 @@ _UNTIL_INPUT_ENDS = '"$0" --config "$1/nats.conf" & read -r _; kill "$2" $!; wai
 
 @asynccontextmanager
 async def stored_backend(home: Home) -> AsyncIterator[NatsBackend]:
+    # Read before the copy is made: if the home is up, it may pass the copy's end.
+    acknowledged = log_position.read(home.position_file(home.nats_url))
     try:
         async with private_nats(home) as connection:
-            yield await nats_backend(connection)
+            backend = await nats_backend(connection)
+            # One node's copy of a cluster's log may simply be behind.
+            await record_loss(connection, 0 if home.profile.cluster else acknowledged)
+            yield backend
     except (OSError, Unavailable) as error:
         raise click.ClickException(f"the log in {home.path} cannot be opened: {error}.") from None
 

@@ -13,8 +13,9 @@ from msgspec.structs import replace
 
 from tidelog.local.backup import file_format
 from tidelog.local.backup.file_format import Identity
-from tidelog.local.backup.offline_log import private_nats
+from tidelog.local.backup.offline_log import private_nats, stored_backend
 from tidelog.local.backup.streams import Counts, copy_in, copy_out, finish_restore, has_log
+from tidelog.local.home import log_position
 from tidelog.local.home.folder import SUPERVISOR, Home, NoHome
 from tidelog.local.home.locks import exclusively
 from tidelog.local.home.ports import pick_port
@@ -22,6 +23,7 @@ from tidelog.local.home.private_files import write_privately
 from tidelog.shared.backend.connection import Connection, connect
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.backend.jetstream import LOG_STREAM, RESTORING
+from tidelog.shared.backend.lost_commits import record_loss
 
 _CONNECT_SECONDS = 2.0
 
@@ -43,15 +45,25 @@ async def back_up(file: IO[bytes], nats_url: str | None) -> Counts:
         if connection is None:
             if home is None:
                 raise Unavailable("the NATS that TIDELOG_NATS_URL names is not reachable")
-            connection = await stack.enter_async_context(private_nats(home))
+            connection = (await stack.enter_async_context(stored_backend(home))).connection
         if not await has_log(connection):
             raise click.ClickException("This Tidelog has no log, so there is nothing to back up.")
+        if await record_loss(connection, 0):
+            click.echo(
+                "Warning: commits are gone from the end of the log, so this backup lacks them too. "
+                "Keep any earlier one, and see `tidelog set-aside`.",
+                err=True,
+            )
         return await copy_out(connection, _identity(home) if home else None, file)
 
 
 def _identity(home: Home) -> Identity:
     kept = {name: getattr(home.profile, name, None) for name in Identity.__struct_fields__}
     authority = home.authority_file.read_bytes() if home.authority_file.exists() else None
+    if authority is not None:
+        from tidelog.local.hosts import certificates  # noqa: PLC0415 - it is slow
+
+        certificates.authority(home)  # It fails if the file is damaged.
     return Identity(**kept | {"authority": authority})  # type: ignore[arg-type]
 
 
@@ -75,10 +87,12 @@ async def restore(
                         raise _already_has_log(f"The Tidelog whose NATS is at {running.address}")
                     if home.pid(SUPERVISOR):
                         raise Unavailable("Tidelog is up. Run `tidelog down` first")
+                    log_position.forget(home.position_file(home.with_credentials(nats_url)))
                     counts = await copy_in(running, header, messages)
                     await finish_restore(running)
                     return counts, False
             _require_empty(home, nats_url)
+            log_position.forget(home.position_file(home.nats_url))
             async with private_nats(home, home.nats_directory) as private:
                 counts = await copy_in(private, header, messages)
             # The temporary server does not fsync.

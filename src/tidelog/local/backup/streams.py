@@ -81,6 +81,8 @@ async def _messages(
     connection: Connection, name: str, first: int, last: int
 ) -> AsyncIterator[Message]:
     position = first - 1
+    # A stream that was cut short keeps its last position, but not the message there.
+    last = min(last, (await connection.last_stored(name, ">"))[0])
     async with aclosing(follow(connection, name, position)) as batches:
         while position < last:
             try:

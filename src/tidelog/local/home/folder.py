@@ -13,6 +13,8 @@ from tidelog.local.home.locks import exclusively, holder
 from tidelog.local.home.ports import LOOPBACK
 from tidelog.local.home.private_files import write_privately
 from tidelog.local.home.profile import (
+    DEFAULT_API_PORT,
+    DEFAULT_NATS_PORT,
     FORMAT,
     METRICS_USER,
     NATS_USER,
@@ -31,6 +33,11 @@ HAPROXY = "haproxy"
 HAPROXY_SUPERVISOR = "haproxy-supervisor"
 
 _PROFILE = "home.json"
+_RUN = "run"
+_NEW_PROFILE = (
+    "Without it, `tidelog down --keep-pods` and `tidelog up` make new credentials, and the log "
+    "stays. On a joined host or a cluster's node, see docs/failures.md first."
+)
 
 
 def home_path() -> Path:
@@ -41,9 +48,15 @@ def home_path() -> Path:
 class NoHome(click.ClickException):
     def __init__(self, path: Path) -> None:
         super().__init__(
-            f"Tidelog has never been started in {path}. Run `tidelog up --detach`, "
+            f"{path / _PROFILE} is missing. {_NEW_PROFILE}"
+            if (path / _RUN).is_dir()
+            else f"Tidelog has never been started in {path}. Run `tidelog up --detach`, "
             "or set TIDELOG_API_URL and TIDELOG_TOKEN to drive one that runs elsewhere."
         )
+
+
+class _NewerFormat(click.ClickException):
+    pass
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,7 +72,7 @@ class Home:
             data = file.read_bytes()
             found = msgspec.json.decode(data, type=Versioned).format
             if found > FORMAT:
-                raise click.ClickException(
+                raise _NewerFormat(
                     f"{file} is in format {found}, and this Tidelog reads up to format {FORMAT}. "
                     "Upgrade Tidelog."
                 )
@@ -70,8 +83,20 @@ class Home:
             raise _unusable(path, error) from error
         except (msgspec.DecodeError, UnicodeError) as error:
             raise click.ClickException(
-                f"{file}: {error}. Correct it, or delete it to get new credentials; the log stays."
+                f"{file}: {error}. Correct it, or delete it. {_NEW_PROFILE}"
             ) from error
+
+    @classmethod
+    def open_to_stop(cls) -> Self:
+        """Open the home even without a readable profile. Locks and pods' records find what runs."""
+        try:
+            return cls.open()
+        except click.ClickException as error:
+            path = home_path()
+            if isinstance(error, _NewerFormat) or not os.access(path / _RUN, os.W_OK):
+                raise
+            click.echo(f"Warning: {error.message}", err=True)
+            return cls(path, first_profile(DEFAULT_NATS_PORT, DEFAULT_API_PORT))
 
     @classmethod
     def prepare(
@@ -86,7 +111,10 @@ class Home:
                 if not any(path.iterdir()):
                     path.chmod(0o700)
                 if not (path / _PROFILE).exists():
-                    cls(path, first_profile(nats_port, api_port)).save()
+                    fresh = cls(path, first_profile(nats_port, api_port))
+                    if fresh.pid(SUPERVISOR):
+                        raise NoHome(path)
+                    fresh.save()
                 home = cls.open(path)
                 for directory in (
                     home.nats_directory,
@@ -124,7 +152,7 @@ class Home:
 
     @property
     def run_directory(self) -> Path:
-        return self.path / "run"
+        return self.path / _RUN
 
     @property
     def certificate_file(self) -> Path:
@@ -138,6 +166,10 @@ class Home:
     @property
     def log_file(self) -> Path:
         return self.path / "tidelog.log"
+
+    def position_file(self, nats_url: str) -> Path | None:
+        """Where the log's position is kept. None if the NATS at that URL is not this home's."""
+        return self.path / "log-position" if self.profile.nats_password in nats_url else None
 
     @property
     def services(self) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Choosing a home's ports, and checking that they are free."""
 
+import errno
 import ipaddress
 import os
 import secrets
@@ -61,7 +62,8 @@ def _bind_error(port: int, address: str = LOOPBACK) -> str:
         return "the name does not resolve"
     except OSError as error:
         return os.strerror(error.errno or 0).lower()
-    return ""
+    # On macOS the bind succeeds even if another program listens on that port of every address.
+    return os.strerror(errno.EADDRINUSE).lower() if port and listens(address, port) else ""
 
 
 def pick_port(preferred: int | None = None) -> int:

@@ -17,3 +17,8 @@ def write_privately(path: Path, data: bytes) -> None:
         file.flush()
         os.fsync(file)
     draft.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

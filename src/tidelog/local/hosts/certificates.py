@@ -1,8 +1,10 @@
 """The private certificate authority (CA) that joined hosts trust, and NATS's certificate."""
 
 import ipaddress
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+import click
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -59,15 +61,15 @@ def read_authority(pem: bytes) -> tuple[x509.Certificate, ec.EllipticCurvePrivat
 
 
 def renew(home: Home, now: datetime | None = None) -> bool:
-    """Issue NATS a certificate if its own is missing, wrong or expiring. True if one was issued."""
+    """Issue NATS a certificate if its own is damaged, wrong or expiring. True if one was issued."""
     now, file = now or datetime.now(UTC), home.certificate_file
     issuer, issuer_key = _authority(home)
     # A cluster node may also serve the API with it, often through a forwarded local port.
     addresses = [home.profile.address, *(["localhost", LOOPBACK] if home.profile.cluster else ())]
     names = x509.SubjectAlternativeName(map(_name, dict.fromkeys(addresses)))
     signer = x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer_key.public_key())
-    if file.exists():
-        old = x509.load_pem_x509_certificate(file.read_bytes())
+    with suppress(FileNotFoundError, ValueError):
+        old, _ = read_authority(file.read_bytes())
         fits = {names, signer} <= {extension.value for extension in old.extensions}
         if fits and old.not_valid_before_utc <= now < old.not_valid_after_utc - RENEWAL:
             return False
@@ -87,7 +89,15 @@ def renew(home: Home, now: datetime | None = None) -> bool:
 def _authority(home: Home) -> tuple[x509.Certificate, ec.EllipticCurvePrivateKey]:
     if not home.authority_file.exists():
         write_privately(home.authority_file, new_authority())
-    return read_authority(home.authority_file.read_bytes())
+    try:
+        return read_authority(home.authority_file.read_bytes())
+    except ValueError:
+        remedy = (
+            "Copy it from another node, or give `tidelog up` the cluster's file again"
+            if home.profile.cluster
+            else "Put back a copy, or delete it and have every other host join again"
+        )
+        raise click.ClickException(f"{home.authority_file} is damaged. {remedy}.") from None
 
 
 def _builder(

@@ -65,8 +65,13 @@ def configure_node(home: Home, file: Path, address: str | None) -> Home:
     """Configure a new home as the cluster's node at `address`. Repeating it changes nothing."""
     settings, own = _read(file), home.as_first_host().profile
     authority = settings.authority.encode()
-    if own.cluster == settings.cluster and home.authority_file.read_bytes() == authority:
-        return home
+    if own.cluster == settings.cluster:
+        kept = home.authority_file.read_bytes() if home.authority_file.exists() else b""
+        if kept == authority:
+            return home
+        if own.nats_password == settings.nats_password:
+            write_privately(home.authority_file, authority)
+            return home
     # NATS deletes, as an orphan, any stream that its cluster does not know.
     if own.cluster or home.pid(SUPERVISOR) or (home.streams_directory / LOG_STREAM).exists():
         whose = "another cluster's node" if own.cluster else "a Tidelog of its own"

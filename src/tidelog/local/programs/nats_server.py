@@ -8,7 +8,9 @@ a third port, with mutual TLS under the cluster's private CA.
 import json
 import os
 import signal
+import socket
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -25,6 +27,7 @@ from tidelog.shared.config import GROUP_MANAGER, POLICY
 from tidelog.shared.messages import pod_access
 
 _LOG_FILE = "nats.log"
+_PROBE_SECONDS = 0.5
 
 
 def log_file(home: Home) -> Path:
@@ -39,6 +42,28 @@ def become_nats_server(program: Path, home: Home, listen: str, *, log_to_file: b
     except OSError as error:
         sys.exit(f"NATS cannot start, as {file} cannot be written: {error.strerror}.")
     os.execv(program, [program.name, "--config", str(file)])  # noqa: S606
+
+
+def answers(home: Home, address: str) -> bool:
+    """The liveness probe. It speaks the protocol itself, as a supervisor has no event loop."""
+    login = {"user": NATS_USER, "pass": home.profile.nats_password, "verbose": False}
+    # A cluster without a leader does not answer for its streams, and that is no node's fault.
+    question, answer = (
+        ("PING", b"PONG")
+        if home.profile.cluster
+        else (
+            f"SUB _INBOX.probe 1\r\nPUB $JS.API.STREAM.INFO.{LOG_STREAM} _INBOX.probe 0\r\n",
+            b"MSG",
+        )
+    )
+    with (
+        suppress(OSError),
+        socket.create_connection((address, home.profile.nats_port), _PROBE_SECONDS) as link,
+        link.makefile("rb") as lines,
+    ):
+        link.sendall(f"CONNECT {json.dumps(login)}\r\n{question}\r\n".encode())
+        return any(line.startswith((answer, b"-ERR")) for line in lines)
+    return False
 
 
 def keep_certificate_fresh(home: Home) -> None:

@@ -7,16 +7,19 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import click
+
 from tidelog.local.home.folder import NATS, SUPERVISOR, Home
 from tidelog.local.home.locks import claim
 from tidelog.local.home.logs import rotate_if_large, start_logging
 from tidelog.local.home.ports import LOOPBACK
 from tidelog.local.programs.haproxy import router_config
-from tidelog.local.programs.nats_server import become_nats_server, keep_certificate_fresh
+from tidelog.local.programs.nats_server import answers, become_nats_server, keep_certificate_fresh
 from tidelog.local.supervision import restarts
 from tidelog.local.supervision.nats_watchdog import watch_nats
 from tidelog.local.supervision.run_services import Setup, load, serve
 from tidelog.local.supervision.supervisor import Supervisor
+from tidelog.local.supervision.watchdog import Heartbeat
 from tidelog.shared.config import GATEWAY, GatewayConfig
 
 _RENEWAL_CHECK_SECONDS = 3600
@@ -39,13 +42,15 @@ def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> No
         ),
         router_config(home, profile.host, profile.address, None),
         authority=home.authority,
+        position_file=home.position_file(home.nats_url),
     )
     services = home.services
     jobs = {"services": services} if one_process else {name: (name,) for name in services}
     with Supervisor() as supervisor:
         if nats_program:
             nats = partial(become_nats_server, nats_program, home, LOOPBACK, log_to_file=True)
-            supervisor.start(NATS, partial(_run_with_locks, home, [NATS], nats))
+            probe = partial(answers, home, LOOPBACK)
+            supervisor.start(NATS, partial(_run_with_locks, home, [NATS], nats), probe)
         # Import before forking, to share memory. The gateway is slow to import, so it is last.
         for name in services:
             if name != GATEWAY:
@@ -53,9 +58,9 @@ def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> No
         for job, names in jobs.items():
             if GATEWAY in names:
                 load(GATEWAY)
-            supervisor.start(
-                job, partial(_run_with_locks, home, names, partial(serve, names, setup))
-            )
+            heartbeat = Heartbeat()
+            main = partial(serve, names, setup, heartbeat)
+            supervisor.start(job, partial(_run_with_locks, home, names, main), heartbeat.probe)
         gc.enable()
         if profile.cluster:
             supervisor.start("nats-watchdog", partial(watch_nats, home))
@@ -67,7 +72,7 @@ def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> No
                 for name in jobs.get(child.name, (child.name,))
                 if child.restarts
             }
-            with suppress(OSError):
+            with suppress(OSError, click.ClickException):
                 rotate_if_large(home.log_file)
                 if current != recorded:
                     restarts.write(home, current)

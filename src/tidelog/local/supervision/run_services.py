@@ -13,7 +13,9 @@ from typing import Protocol
 import structlog
 
 from tidelog.local.home.logs import start_logging
+from tidelog.local.supervision.log_guard import LogCutShort, LogGuard
 from tidelog.local.supervision.supervisor import STOP_SIGNALS, Supervisor
+from tidelog.local.supervision.watchdog import Heartbeat, watch_this_process
 from tidelog.shared.backend import set_aside, subjects
 from tidelog.shared.backend.connection import (
     RETRY_SECONDS,
@@ -28,6 +30,7 @@ from tidelog.shared.config import AGENT, GATEWAY, ROUTER, AgentConfig, GatewayCo
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.commit import UPGRADE, Damaged
 from tidelog.shared.runtime.health import Health
+from tidelog.shared.runtime.liveness import send_heartbeats
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
 
@@ -48,6 +51,8 @@ class Setup:
     """Touched every second while ready, so that a health check need not start Python."""
     authority: str | None = None
     """On a joined host, the CA certificate that verifies the first host."""
+    position_file: Path | None = None
+    """Where the position that the log has reached is kept, if the log is this home's."""
 
 
 class Service(Protocol):
@@ -62,12 +67,12 @@ def load(name: str) -> Callable[..., Service]:
     return build
 
 
-def serve(names: Sequence[str], setup: Setup) -> None:
+def serve(names: Sequence[str], setup: Setup, heartbeat: Heartbeat) -> None:
     """Run services until a signal stops them. If one fails, log why and exit with status 1."""
     start_logging()
     structlog.contextvars.bind_contextvars(service=",".join(names))
     try:
-        asyncio.run(_until_signalled(names, setup))
+        asyncio.run(_until_signalled(names, setup, heartbeat))
     except (ConnectionEnded, OSError) as error:
         logger.error("failed", error=str(error))  # noqa: TRY400 - not a bug, so no traceback
         sys.exit(1)
@@ -77,19 +82,29 @@ def serve(names: Sequence[str], setup: Setup) -> None:
     logger.info("stopped")
 
 
+def serve_watched(names: Sequence[str], setup: Setup) -> None:
+    """Run `serve` in this process, which is killed if it hangs."""
+    heartbeat = Heartbeat()
+    watch_this_process(",".join(names), heartbeat.probe)
+    serve(names, setup, heartbeat)
+
+
 def serve_supervised(names: Sequence[str], setup: Setup) -> None:
     """Run `serve` in a restarted child, so that a crash does not end the container and its pods."""
     start_logging()
     for name in names:
         load(name)
     with Supervisor() as supervisor:
-        supervisor.start(",".join(names), partial(serve, names, setup))
+        heartbeat = Heartbeat()
+        supervisor.start(",".join(names), partial(serve, names, setup, heartbeat), heartbeat.probe)
         while supervisor.wait():
             pass
 
 
-async def _until_signalled(names: Sequence[str], setup: Setup) -> None:
-    task = asyncio.create_task(_run_all(names, setup))
+async def _until_signalled(names: Sequence[str], setup: Setup, heartbeat: Heartbeat) -> None:
+    task = asyncio.create_task(
+        run_together(_run_all(names, setup), send_heartbeats(heartbeat.beat))
+    )
 
     def stop() -> None:
         # Ignore a second signal, which would interrupt the cleanup.
@@ -109,7 +124,18 @@ async def _run_all(names: Sequence[str], setup: Setup) -> None:
 
 
 async def _run_connected(names: Sequence[str], setup: Setup, connection: Connection) -> None:
-    backend = await _wait_for_backend(connection)
+    guard = LogGuard(connection, setup.position_file, joined=setup.authority is not None)
+    while True:
+        backend = await _wait_for_backend(connection)
+        await guard.check()
+        with suppress(LogCutShort):
+            await _run_services(names, setup, backend, guard)
+        logger.warning("reading the log again, as commits are gone from its end")
+
+
+async def _run_services(
+    names: Sequence[str], setup: Setup, backend: NatsBackend, guard: LogGuard
+) -> None:
     configs: dict[str, list[object]] = {
         AGENT: [replace(setup.agent, router=setup.router)],
         GATEWAY: [setup.gateway],
@@ -130,7 +156,7 @@ async def _run_connected(names: Sequence[str], setup: Setup, connection: Connect
         writer = {AGENT: subjects.agent(host), ROUTER: subjects.router(host)}.get(name, name)
         while True:
             try:
-                await services[name].run()
+                await _run_service(name, services[name], guard)
             except Damaged as damage:
                 logger.critical("stopped, and will not skip a commit", error=_with_advice(damage))
                 del services[name]
@@ -141,12 +167,23 @@ async def _run_connected(names: Sequence[str], setup: Setup, connection: Connect
     async def touch_while_ready(file: Path) -> None:
         while True:
             ready = [service for service in services.values() if service.health().ready]
-            if len(ready) == len(names) and connection.client.is_connected:
+            if len(ready) == len(names) and backend.connection.client.is_connected:
                 file.touch()  # noqa: ASYNC240 - quicker than handing it to a thread
             await asyncio.sleep(_READY_FILE_SECONDS)
 
+    def furthest_read() -> int:
+        return max((service.health().position for service in services.values()), default=0)
+
     readiness = [touch_while_ready(setup.ready_file)] if setup.ready_file else []
-    await run_together(*map(run, names), *readiness)
+    await run_together(*map(run, names), guard.watch(furthest_read), *readiness)
+
+
+async def _run_service(name: str, service: Service, guard: LogGuard) -> None:
+    jobs = [service.run()]
+    # A home has one agent, so its file has one writer.
+    if name == AGENT and isinstance(service, Runtime):
+        jobs.append(guard.save_position(service))
+    await run_together(*jobs)
 
 
 async def _wait_for_backend(connection: Connection) -> NatsBackend:

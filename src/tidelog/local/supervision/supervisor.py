@@ -1,4 +1,4 @@
-"""Starting child processes, and starting them again when they die.
+"""Starting child processes, and starting them again when they die or hang.
 
 A supervisor has no threads and no event loop, so that it is safe to fork.
 """
@@ -19,6 +19,7 @@ from typing import Self
 
 import structlog
 
+from tidelog.local.supervision.watchdog import HUNG, Probe, Watchdog
 from tidelog.shared.config import GRACE_SECONDS
 
 logger = structlog.get_logger(service="supervisor")
@@ -40,7 +41,9 @@ class Child:
     name: str
     main: Callable[[], object]
     """It must be picklable."""
+    probe: Probe | None = None
     process: BaseProcess | None = None
+    watchdog: Watchdog | None = None
     starts_at: float = 0
     crashes_in_a_row: int = 0
     restarts: int = 0
@@ -74,8 +77,9 @@ class Supervisor:
         _stop(self.children[1:])
         _stop(self.children[:1])
 
-    def start(self, name: str, main: Callable[[], object]) -> None:
-        child = Child(name, main)
+    def start(self, name: str, main: Callable[[], object], probe: Probe | None = None) -> None:
+        """With a probe, the child is also restarted if it hangs."""
+        child = Child(name, main, probe)
         self.children.append(child)
         _start(child)
 
@@ -91,6 +95,8 @@ class Supervisor:
                 _reap(child, child.process)
             if child.process is None and child.starts_at <= time.monotonic():
                 _start(child)
+            if child.watchdog:
+                child.watchdog.check()
         return True
 
     def _note_signal(self, number: int, _: object) -> None:
@@ -110,6 +116,8 @@ def _start(child: Child) -> None:
         _schedule_restart(child, f"could not be started: {error}")
     else:
         child.process, child.starts_at = process, time.monotonic()
+        if child.probe and process.pid:
+            child.watchdog = Watchdog(process.pid, child.probe)
     finally:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
 
@@ -129,9 +137,9 @@ def _reap(child: Child, process: BaseProcess) -> None:
     process.close()
     if time.monotonic() - child.starts_at > _BACKOFF_RESET_SECONDS:
         child.crashes_in_a_row = 0
-    _schedule_restart(
-        child, f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
-    )
+    ending = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+    _schedule_restart(child, HUNG if child.watchdog and child.watchdog.killed else ending)
+    child.watchdog = None
 
 
 def _schedule_restart(child: Child, what_happened: str) -> None:
