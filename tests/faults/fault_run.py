@@ -18,6 +18,7 @@ from tests.faults.faulty_harness import FaultyHarness
 from tests.faults.invariants import SETTLES, InvariantChecker, require
 from tests.faults.lost_samples import LostSamples
 from tests.faults.network import FaultRates
+from tests.faults.supervision import Supervision
 from tests.support.documents import settings, version_of
 from tests.support.snapshots import save
 from tidelog.services.agent.driver import Usage
@@ -36,6 +37,7 @@ HOSTS = {"a": "east", "b": "west", "c": "east"}
 FAULTS = (
     "crash",
     "pause",
+    "hang",
     "cut_off",
     "outage",
     "second_instance",
@@ -76,6 +78,7 @@ class FaultRun:
         self.faults = rng.sample(FAULTS, rng.randint(2, 5))
         self._checker = InvariantChecker(self.harness)
         self._lost_samples = LostSamples(self.harness, self.faults)
+        self._supervision = Supervision(self.harness)
         self._is_injecting, self._broken = False, catalogue.BROKEN_VERSIONS
         self._load, self._published = 50, 0
         self._repairs, self._commands, self._answers = [], [], []
@@ -143,6 +146,8 @@ class FaultRun:
         self._advance(0.01)
         while harness.network.in_flight or not all(task.done() for task in self._commands):
             self._advance(1)
+        while any(instance.hung_at is not None for instance in harness.instances):
+            self._advance(1)
         for host in harness.world.all(Host):
             self._send_with_retries(inputs.Cordon, host.ref, "uncordon")
         # Whatever the broken versions lacked is there now.
@@ -183,6 +188,7 @@ class FaultRun:
             if harness.elapsed >= self._published:
                 self._published = int(harness.elapsed) + 1
                 self._publish()
+                self._supervision.check()
             harness.run_for(min(end, self._published) - harness.elapsed)
             self._checker.look_at_traffic()
 
@@ -270,6 +276,12 @@ class FaultRun:
         instance = self._pick_instance("pause")
         instance.paused = True
         self._later(f"resume {instance.service}", lambda: self.harness.resume(instance))
+        self._maybe_start_standby(instance)
+
+    def _hang(self):
+        instance = self._pick_instance("hang")
+        if instance.hung_at is None:
+            instance.paused, instance.hung_at = True, self.harness.elapsed
         self._maybe_start_standby(instance)
 
     def _cut_off(self, instance=None):

@@ -16,6 +16,7 @@ from tests.faults.network import (
 from tidelog.services.replay.virtual.harness import Harness
 from tidelog.shared.model.log.commit import unseal
 from tidelog.shared.runtime import replica
+from tidelog.shared.runtime.liveness import send_heartbeats
 
 START = 1_800_000_050
 """Ten seconds before a full minute, when schedules run."""
@@ -95,6 +96,8 @@ class FaultyHarness(Harness):
             partial(self.crash, instance),
         )
         self.add_task(instance, instance.runtime.run(), context)
+        beating = send_heartbeats(partial(setattr, instance, "heard", True))
+        self.add_task((instance, "heartbeats"), beating, context)
         self.instances.append(instance)
 
     def crash(self, instance):
@@ -102,10 +105,13 @@ class FaultyHarness(Harness):
             instance.dead = True
             self.resume(instance)
             self.instances.remove(instance)
-            self._loose_tasks.append(self._tasks.pop(instance))
-            self._loose_tasks[-1].cancel()
+            for key in (instance, (instance, "heartbeats")):
+                self._loose_tasks.append(self._tasks.pop(key))
+                self._loose_tasks[-1].cancel()
 
     def resume(self, instance):
+        if instance.hung_at is not None and not instance.dead:
+            return
         instance.paused = False
         self._loop._ready.extend(instance.postponed)
         instance.postponed.clear()

@@ -27,6 +27,10 @@ class Instance:
     dead: bool = False
     cut_off: bool = False
     paused: bool = False
+    hung_at: float | None = None
+    """When it was paused for good."""
+    heard: bool = False
+    """Whether it has sent a heartbeat since its supervisor's last check."""
     postponed: list = field(default_factory=list)
     """What would have run while it was paused."""
     steps_until_crash: int = 0

@@ -9,6 +9,7 @@ import pytest
 from tests.faults import invariants
 from tests.faults.__main__ import attempt
 from tests.faults.fault_run import seeds_of
+from tests.faults.supervision import HEALS
 from tidelog.services.group_manager import launching, reconcile
 from tidelog.services.metrics.storage.windows import Window
 from tidelog.services.policy import adjustment
@@ -17,6 +18,7 @@ from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.workloads.strategies import Limits, RollingUpdate
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.rollout_state import RolloutState
+from tidelog.shared.runtime.liveness import Liveness
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.work_queue import WorkQueue
 from tidelog.shared.runtime.writer import Writer
@@ -99,6 +101,14 @@ def a_canary_takes_its_steps_asleep(real, rollout):
 @planted(Window, "take_gap", invariants.TRUE_FIGURES, scaler="simple")
 def an_alarm_overlooks_lost_samples(real, *_):
     pass
+@planted(Liveness, "has_hung", HEALS)
+def a_hung_service_is_left_alone(real, *_, **__):
+    return False
+
+
+@planted(Liveness, "has_hung", HEALS)
+def one_missed_heartbeat_is_taken_for_a_hang(real, liveness, activity, answered):
+    return not answered
 
 
 _serials = count()
@@ -118,8 +128,8 @@ def a_rule_raises_for_an_empty_set(real, state):
 def test_a_planted_bug_is_found(monkeypatch, owner, name, bug, invariant, app):
     real = getattr(owner, name)
 
-    def buggy(*given):
-        return bug(real, *given)
+    def buggy(*given, **named):
+        return bug(real, *given, **named)
 
     monkeypatch.setattr(owner, name, property(buggy) if isinstance(real, property) else buggy)
     failures = ((seed, attempt(seed)) for seed in seeds_of(*app)[:40])
