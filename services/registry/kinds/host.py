@@ -14,7 +14,10 @@ class HostRules(KindRules[Host, object]):
         self, world: World, resource: Host, deletions: Deletions, updated: AbstractSet[Uid]
     ) -> Iterator[str]:
         if not resource.lost:
-            yield f"{resource.ref} is not lost. First drain it and stop its agent, or it will join "
+            yield (
+                f"{resource.ref} is not lost. First drain it and stop its agent, or it will join "
+                "again"
+            )
 
 
 "again"
