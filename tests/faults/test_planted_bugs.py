@@ -101,6 +101,8 @@ def a_canary_takes_its_steps_asleep(real, rollout):
 @planted(Window, "take_gap", invariants.TRUE_FIGURES, scaler="simple")
 def an_alarm_overlooks_lost_samples(real, *_):
     pass
+
+
 @planted(Liveness, "has_hung", HEALS)
 def a_hung_service_is_left_alone(real, *_, **__):
     return False

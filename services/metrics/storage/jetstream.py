@@ -159,6 +159,8 @@ class JetStreamRecords(_Stream):
 
     async def scan(self, positions: range) -> AsyncGenerator[bytes, None]:
         after, last = positions.start - 1, positions.stop - 1
+        # A stream that was cut short keeps its last position, but not the message there.
+        last = min(last, (await self._connection.last_stored(self._name, ">"))[0])
         while after < last and (await self.positions()).start <= last:
             with suppress(APIError, TimeoutError, StopAsyncIteration):
                 async with aclosing(consume(self._connection, self._name, after)) as batches:
