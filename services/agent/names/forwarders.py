@@ -133,7 +133,6 @@ class Forwarders:
             if not program.exists():
                 found = await asyncio.to_thread(self._router.find_haproxy)
                 await asyncio.to_thread(haproxy.copy_program, found, program)
-        sockets.mkdir(mode=0o700, exist_ok=True)
         own, loader = await self._engine.own_container(), haproxy.loader_of(program)
         security = (await self._engine.client.system.info()).get("SecurityOptions") or ()
         rootless = own is None and "name=rootless" in security

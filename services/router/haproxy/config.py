@@ -12,6 +12,7 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from tidelog.services.router.routes import FULL_SHARE, Pool, Route
+from tidelog.shared.config import service_socket
 from tidelog.shared.model.base import Uid
 from tidelog.shared.model.network.service import HeaderMatch, HeaderRoute
 
@@ -118,6 +119,10 @@ class Bind(NamedTuple):
     port: int
 
 
+NO_PORT = Bind("none", 0)
+"""For a route whose port cannot be bound. Its sockets still serve callers by name."""
+
+
 class Frontend(NamedTuple):
     route: Route
     bind: Bind
@@ -197,7 +202,10 @@ def _frontend(frontend: Frontend) -> Iterator[str]:
     route, (host, port) = frontend
     name = route.name
     rule = "http-request" if route.listener.protocol == "HTTP" else "tcp-request content"
-    yield f"bind {host}:{port}"
+    if frontend.bind != NO_PORT:
+        yield f"bind {host}:{port}"
+    for_forwarders = service_socket(route.service.uid, route.listener.port)
+    yield f"bind unix@{for_forwarders} mode 600 accept-proxy"
     yield f"bind unix@{name}.sock mode 600 accept-proxy"
     yield "log ring@requests format raw local0"
     status = "%ST" if route.listener.protocol == "HTTP" else "tcp"
@@ -232,7 +240,7 @@ def _request_counter(route: Route, rule: str) -> Iterator[str]:
 
 
 def _backend(frontend: Frontend) -> Iterator[str]:
-    route, bind = frontend
+    route = frontend.route
     yield "option tcp-check"
     yield "tcp-check connect linger"
     if route.listener.protocol == "TCP":
@@ -246,7 +254,10 @@ def _backend(frontend: Frontend) -> Iterator[str]:
     # If a proxy in front has set these headers, adding our own port would contradict them.
     yield "http-request allow if { req.fhdr(X-Forwarded-Proto) -m found }"
     yield "http-request add-header X-Forwarded-Proto http"
-    for name, value in (("X-Forwarded-Host", "%[req.fhdr(host)]"), ("X-Forwarded-Port", bind.port)):
+    for name, value in (
+        ("X-Forwarded-Host", "%[req.fhdr(host)]"),
+        ("X-Forwarded-Port", "%[dst_port]"),
+    ):
         yield f"http-request add-header {name} {value} unless {{ req.fhdr({name}) -m found }}"
 
 

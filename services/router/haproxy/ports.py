@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from tidelog.services.router.haproxy.config import Bind
+from tidelog.services.router.haproxy.config import NO_PORT, Bind
 from tidelog.services.router.routes import Route
 from tidelog.shared.config import RouterConfig
 from tidelog.shared.model.base import Ref
@@ -29,7 +29,7 @@ class PortAllocator:
         self._bound_ports = {bind.port for bind in bound.values()}
         self._allocated: dict[int, Ref] = {}
 
-    def choose(self, routes: Sequence[Route]) -> dict[str, tuple[Listener, Bind | None]]:
+    def choose(self, routes: Sequence[Route]) -> dict[str, tuple[Listener, Bind]]:
         """A route keeps the port that it has. Routes that need a specific port choose next."""
 
         def priority(route: Route) -> tuple[bool, ...]:
@@ -51,7 +51,7 @@ class PortAllocator:
             return previous
         return None
 
-    def _place(self, route: Route) -> tuple[Listener, Bind | None]:
+    def _place(self, route: Route) -> tuple[Listener, Bind]:
         requested, published = route.listener, self._config.published
         public = route.public and not self._config.local_only
         host = _ALL_ADDRESSES if public or published else _LOOPBACK
@@ -59,11 +59,11 @@ class PortAllocator:
             if conflict := self._conflict(Bind(host, port)):
                 if requested.kept:
                     self._allocated.setdefault(port, route.service)
-                return replace(requested, problem=f"cannot bind {host}:{port}: {conflict}"), None
+                return replace(requested, problem=f"cannot bind {host}:{port}: {conflict}"), NO_PORT
         else:
             free = (p for p in self._choices(requested.port) if not self._conflict(Bind(host, p)))
             if (port := next(free, None)) is None:
-                return replace(requested, problem=f"no port is free in {self._range()}"), None
+                return replace(requested, problem=f"no port is free in {self._range()}"), NO_PORT
         self._allocated[port] = route.service
         if self._config.local_only:
             internal = f"{_LOOPBACK}:{port}"
