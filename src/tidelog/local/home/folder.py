@@ -23,7 +23,7 @@ from tidelog.local.home.profile import (
     Versioned,
     first_profile,
 )
-from tidelog.shared.config import AGENT, ROUTER, SERVICES, AgentConfig
+from tidelog.shared.config import AGENT, ROUTER, SERVICE_SOCKETS, SERVICES, AgentConfig
 
 # The processes that `up` starts beside the services.
 NATS = "nats"
@@ -120,6 +120,7 @@ class Home:
                     home.nats_directory,
                     home.agent_directory,
                     home.router_directory,
+                    home.router_directory / SERVICE_SOCKETS,
                     home.run_directory,
                 ):
                     directory.mkdir(exist_ok=True, mode=0o700)
