@@ -10,6 +10,7 @@ from itertools import islice
 import structlog
 
 from tidelog.services.agent import usage_metrics
+from tidelog.services.agent.admission import Admission
 from tidelog.services.agent.config_sources import ConfigSources
 from tidelog.services.agent.driver import Driver, Usage
 from tidelog.services.agent.pod_runner import PodRunner
@@ -23,6 +24,7 @@ from tidelog.shared.model.config.resources import ConfigMap, Secret
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.log.host_reports import HostReport, PodReport
+from tidelog.shared.rules.one_writer import drain_timeout
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
 
@@ -52,6 +54,7 @@ class Agent:
         self._drivers = drivers
         self._host_spec = host_spec
         self._sources = ConfigSources(runtime.world, runtime.backend.vault)
+        self.admission = Admission(runtime.world, store)
         self._tasks: dict[Uid, asyncio.Task[None]] = {}
         self._drains: dict[Uid, asyncio.TimerHandle] = {}
         self._unreported: dict[Uid, PodRunner] = {}
@@ -78,6 +81,7 @@ class Agent:
             await asyncio.gather(*tasks, return_exceptions=True)
 
     def _on_commit(self, _: Entry, changed: list[Resource]) -> None:
+        self.admission.notice()
         for resource in changed:
             if isinstance(resource, Pod) and resource.host == self._host:
                 self._sync_pod(resource)
@@ -103,7 +107,7 @@ class Agent:
     def _start_drain_timer(self, pod: Pod) -> None:
         """Start the drain timeout. It counts from now, so that an outage does not use it up."""
         if pod.draining and pod.uid not in self._drains:
-            timeout = self._world.settings.drain_timeout
+            timeout = drain_timeout(self._world, pod)
             self._drains[pod.uid] = asyncio.get_running_loop().call_later(
                 timeout, self._drain_timed_out, pod.uid, timeout
             )
@@ -114,7 +118,9 @@ class Agent:
 
     def _adopt(self, pod_dir: PodDirectory) -> PodRunner:
         uid, driver = pod_dir.record.ref.uid, self._drivers[pod_dir.spec.driver]
-        runner = PodRunner(pod_dir, driver, self._sources, partial(self._queue_report, uid))
+        runner = PodRunner(
+            pod_dir, driver, self._sources, partial(self._queue_report, uid), self.admission
+        )
         self.runners[uid] = runner
         self._tasks[uid] = asyncio.create_task(self._run_pod(uid))
         if pod_dir.record.address:
@@ -124,11 +130,13 @@ class Agent:
     async def _run_pod(self, uid: Uid) -> None:
         await self.runners[uid].run()
         del self.runners[uid], self._tasks[uid]
+        self.admission.forget(uid)
         if timer := self._drains.pop(uid, None):
             timer.cancel()
 
     def _queue_report(self, uid: Uid) -> None:
         self._unreported[uid] = self.runners[uid]
+        self.admission.notice()
         self._needs_report.set()
 
     async def _report_status(self) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from tidelog.shared.model.base import Target
 from tidelog.shared.model.compute.host import HostSpec
 from tidelog.shared.model.compute.pod import Pod, Waiting
 from tidelog.shared.model.compute.pod_template import (
+    ClaimVolume,
     Container,
     DownwardFile,
     EnvSource,
@@ -57,6 +58,13 @@ class LaunchSpec:
     secrets: tuple[str, ...]
     has_secrets: bool
     """Whether the pod may have access to a Secret."""
+    claims: Mapping[str, str] = field(default_factory=dict)
+    """The Docker volume or the folder of each of the pod's claims, by the claim's name."""
+
+    def location_of(self, volume: ClaimVolume) -> str:
+        if not (location := self.claims.get(volume.claim_name)):
+            raise StartBlocked(f"the claim {volume.claim_name} is gone", "FailedMount")
+        return location
 
     def redact(self, text: str) -> str:
         for secret in sorted(self.secrets, key=len, reverse=True):

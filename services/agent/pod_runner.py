@@ -1,6 +1,7 @@
 """Running one pod on this host: init containers, main containers, and termination."""
 
 import asyncio
+import dataclasses
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
@@ -9,6 +10,7 @@ import structlog
 from msgspec.structs import replace
 
 from tidelog.services.agent import ports, restart_policy
+from tidelog.services.agent.admission import Admission
 from tidelog.services.agent.config_sources import ConfigSources
 from tidelog.services.agent.container_runner import ContainerRunner
 from tidelog.services.agent.driver import Driver
@@ -34,6 +36,7 @@ class PodRunner:
         driver: Driver,
         sources: ConfigSources | None,
         changed: Callable[[], None],
+        admission: Admission | None = None,
     ) -> None:
         self.pod_dir = pod_dir
         self.driver = driver
@@ -48,6 +51,9 @@ class PodRunner:
         }
         self._sources = sources
         self._changed = changed
+        self._admission = admission
+        self._held: Waiting | None = None
+        """Why it has not been admitted yet."""
         self._grace: Seconds | None = None
         """The grace period. None until the pod is told to terminate."""
         self._interrupt = asyncio.Event()
@@ -79,6 +85,9 @@ class PodRunner:
                 statuses[name] = replace(
                     statuses[name], waiting=Waiting("HostError", self.host_error)
                 )
+        if self._held:
+            first = self.pod_dir.containers[0].name
+            statuses[first] = replace(statuses[first], waiting=self._held)
         return ObservedPod(
             phase=restart_policy.phase(spec, record.states),
             address=ports.pod_address(self.pod_dir),
@@ -108,6 +117,7 @@ class PodRunner:
     async def _run_containers(self) -> None:
         spec = self.pod_dir.spec
         if not (self.pod and self.pod.finished):
+            await self._until_admitted()
             # Notice every exit first, so that none stays hidden behind a container that waits.
             for runner in self.containers.values():
                 if runner.state.status.running:
@@ -121,6 +131,15 @@ class PodRunner:
                 deadline = time.time() + spec.termination_grace_period_seconds
                 await self._stop_in_order(ContainerRunner.stop, deadline)
         await self.driver.release(self.pod_dir)
+
+    async def _until_admitted(self) -> None:
+        while self._admission and self.pod:
+            before, self._held = self._held, self._admission.admit(self.pod, self.pod_dir)
+            if self._held is None:
+                return
+            if self._held != before:
+                self._changed()
+            await self._admission.until_changed()
 
     async def _run_in_order(self, turns: dict[str, asyncio.Event]) -> None:
         """An init container must succeed, and a sidecar must start, before the next one runs."""
@@ -210,9 +229,11 @@ class PodRunner:
         contents, address = await self._sources.of(self.pod), self.pod_dir.record.address
         variables, host = self.driver.variables(attempt), self._sources.host_of(self.pod)
         services = await self._sources.service_variables.of(self.pod)
-        return plan(
+        launch = plan(
             self.pod, attempt.container, contents, address, variables, host, service_env=services
         )
+        claims = self._admission.claim_locations(self.pod) if self._admission else {}
+        return dataclasses.replace(launch, claims=claims)
 
 
 class _Interrupted(Exception):

@@ -15,9 +15,17 @@ from tidelog.shared.model.events.agent import (
     PodStopped,
     PodUnready,
 )
+from tidelog.shared.model.events.claims import ClaimFailed, ClaimProvisioned, ClaimRemoved
 from tidelog.shared.model.events.hosts import HostJoined, NameProblemsChanged
-from tidelog.shared.model.log.host_reports import HostReport, NamesReport, ObservedPod, PodReport
+from tidelog.shared.model.log.host_reports import (
+    ClaimReport,
+    HostReport,
+    NamesReport,
+    ObservedPod,
+    PodReport,
+)
 from tidelog.shared.model.log.inputs import Input
+from tidelog.shared.model.storage.claim import Claim
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, Rules
 
@@ -33,6 +41,8 @@ def decide(world: World, given: Input, _: Instant) -> Decision:
         if host and host.name_problems != given.problems:
             cause = f"host {host.name}"
             events.append(NameProblemsChanged(given.problems, resource=host.ref, cause=cause))
+    elif isinstance(given, ClaimReport):
+        events += _claim_events(world, given)
     elif isinstance(given, PodReport):
         for uid, seen in given.pods.items():
             pod = world.get(Pod, uid)
@@ -50,6 +60,20 @@ def _join(world: World, report: HostReport) -> list[AnyEvent]:
         return []
     ref = host.ref if host else Ref("Host", "", report.name, derive_uid("Host", report.name))
     return [HostJoined(report.spec, resource=ref, cause=f"host {report.name}")]
+
+
+def _claim_events(world: World, report: ClaimReport) -> list[AnyEvent]:
+    claim = world.get(Claim, report.uid)
+    if claim is None:
+        return []
+    ref, cause = claim.ref, claim.because
+    if report.removed:
+        return [ClaimRemoved(report.had_data, resource=ref, cause=cause)]
+    if report.location not in {"", claim.location}:
+        return [ClaimProvisioned(report.location, resource=ref, cause=cause)]
+    if report.problem not in {"", claim.problem}:
+        return [ClaimFailed(report.problem, resource=ref, cause=f"host {claim.host}")]
+    return []
 
 
 def _is_stale(pod: Pod, seen: ObservedPod) -> bool:

@@ -13,6 +13,8 @@ import structlog
 from aiodocker import DockerError
 
 from tidelog.services.agent.agent import Agent
+from tidelog.services.agent.claims import ClaimKeeper, Folders, Storage
+from tidelog.services.agent.docker.claims import DockerVolumes
 from tidelog.services.agent.docker.driver import DockerDriver
 from tidelog.services.agent.docker.engine import Engine
 from tidelog.services.agent.driver import Driver
@@ -87,8 +89,13 @@ async def _work(config: AgentConfig, runtime: Runtime) -> None:
         names = NameKeeper(runtime, engine, store, config) if config.router else None
         drivers = _drivers(engine, store, config, names)
         agent = Agent(runtime, config.host, store, drivers, partial(_host_spec, config, engine))
+        storage: dict[str, Storage] = {
+            "process": Folders(config.directory),
+            "docker": DockerVolumes(engine),
+        }
         await run_together(
             agent.run(),
+            ClaimKeeper(runtime, config.host, storage, agent.admission.running).run(),
             *([names.run()] if names else ()),
             engine.watch(agent.host_changed),
             LogsAndExec(store, drivers, agent.runners).serve(runtime.backend.bus, config.host),

@@ -30,6 +30,8 @@ def _drain_warnings(world: World, host: Host) -> Iterator[str]:
             continue
         if pod.owner is None:
             yield f"{pod.ref} stays: no group would replace it. Delete it to stop it"
+        elif claims := pod.template.spec.claim_names:
+            yield f"{pod.ref} stays: its claim {claims[0]} is there"
         elif not pod.movable:
             yield f"{pod.ref} stays: it writes to a hostPath there"
         elif not placer.place(pod.template.spec).host:

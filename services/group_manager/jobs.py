@@ -79,7 +79,11 @@ def _run(world: World, job: Job, pods: list[Pod], now: Instant) -> list[AnyEvent
         return [JobSuspended(resource=job.ref, cause=job.applied)]
     if not job.spec.suspend and job.started is None:
         return [JobActivated(resource=job.ref, cause=job.applied)]
-    return _withdraw_surplus(job, pods) or _place(world, pods) or _launch(world, job, pods, now)
+    return (
+        _withdraw_surplus(job, pods)
+        or _place(world, job.namespace, pods)
+        or _launch(world, job, pods, now)
+    )
 
 
 def _withdraw_surplus(job: Job, pods: list[Pod]) -> list[AnyEvent]:
@@ -99,8 +103,8 @@ def _withdraw_surplus(job: Job, pods: list[Pod]) -> list[AnyEvent]:
     return events
 
 
-def _place(world: World, pods: list[Pod]) -> list[AnyEvent]:
-    placer = Placer(world, [pod for pod in pods if pod.active])
+def _place(world: World, namespace: str, pods: list[Pod]) -> list[AnyEvent]:
+    placer = Placer(world, [pod for pod in pods if pod.active], namespace=namespace)
     events: list[AnyEvent] = []
     for pod in pods:
         if pod.active and pod.host is None:

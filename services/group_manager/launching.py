@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from tidelog.services.group_manager.group_state import GroupState
-from tidelog.services.group_manager.placement import Placement, Placer
+from tidelog.services.group_manager.placement import Placement, Placer, earlier_hosts
 from tidelog.services.group_manager.pod_lifecycle import MAX_PODS_PER_COMMIT, record_placement
 from tidelog.services.group_manager.slow_start import SlowStart
 from tidelog.shared.model.base import Cause, Ref, derive_uid, name_suffix
@@ -25,7 +25,8 @@ class Launcher:
 
     @cached_property
     def placer(self) -> Placer:
-        return Placer(self._state.world, self._state.members, self._state.group.spec.zones)
+        state, group = self._state, self._state.group
+        return Placer(state.world, state.members, group.spec.zones, namespace=group.namespace)
 
     @cached_property
     def slow_start(self) -> SlowStart:
@@ -103,11 +104,9 @@ class Launcher:
             return iter(())
         top = world.top(state.group)
         taken = Counter(pod.host or pod.pinned_host or "" for pod in state.members)
-        free = (
-            pinned_host
-            for pinned_host in (Counter(top.data_hosts) - taken).elements()
-            if world.host(pinned_host)
-        )
+        earlier = earlier_hosts(world, top.namespace, top.name, state.template.spec)
+        with_data = Counter(top.data_hosts) | Counter(earlier)
+        free = (name for name in (with_data - taken).elements() if world.host(name))
         # In a rolling update, prefer the hosts on which the older ReplicaSets' pods run.
         older = (pod for pod in world.pods_of(top) if pod.active and pod.owner != state.group.ref)
         in_use = {pod.host for pod in older}

@@ -1,11 +1,12 @@
 """Scheduling: choose the zone, and then the host, with the fewest of the group's pods."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from tidelog.shared.model.compute.host import Host
+from tidelog.services.group_manager.claims import Bindings, Unplaceable
+from tidelog.shared.model.compute.host import Host, data_keys
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.compute.pod_template import PodSpec
 from tidelog.shared.model.world import World
@@ -20,6 +21,18 @@ class Placement(NamedTuple):
     """Why no host was found."""
 
 
+def earlier_hosts(world: World, namespace: str, name: str, spec: PodSpec) -> Iterator[str]:
+    """The hosts on which a workload or pod of this name has written to these hostPaths.
+
+    So one that is deleted and applied again finds its data, unless it now asks for another host.
+    """
+    keys = data_keys(namespace, name, spec)
+    for host in sorted(world.all(Host), key=lambda host: host.name) if keys else ():
+        selected = spec.node_selector.items() <= host.all_labels.items()
+        if selected and spec.node_name in {"", host.name} and not keys.isdisjoint(host.data_keys):
+            yield host.name
+
+
 class Placer:
     """Places the pods of one decision, counting those that it has already placed."""
 
@@ -29,8 +42,11 @@ class Placer:
         siblings: Sequence[Pod] = (),
         zones: Sequence[str] = (),
         without: str = "",
+        namespace: str = "",
     ) -> None:
+        """`namespace` is where the pods' claims are looked up."""
         self._world = world
+        self._claims = Bindings(world, namespace)
         self._hosts = sorted(
             (h for h in world.all(Host) if h.name != without), key=lambda h: h.name
         )
@@ -43,6 +59,7 @@ class Placer:
     def place(self, spec: PodSpec, pinned_host: str | None = None) -> Placement:
         placement = self.find(spec, pinned_host)
         if placement.host:
+            self._claims.bind(spec, placement.host)
             self._on_host[placement.host] += 1
             self._in_zone[placement.zone] += 1
             for resource in _RESOURCES:
@@ -72,6 +89,10 @@ class Placer:
     def _search(self, spec: PodSpec, pinned_host: str | None) -> Placement:
         if not self._hosts:
             return Placement(unplaced="no host has joined")
+        try:
+            pinned_host = self._claims.host_for(spec) or pinned_host
+        except Unplaceable as problem:
+            return Placement(unplaced=str(problem))
         hosts = [host for host in self._hosts if host.name == pinned_host] or self._hosts
         unfit = {host.name: self._why_unfit(host, spec) for host in hosts}
         fitting = [host for host in hosts if not unfit[host.name]]

@@ -1,6 +1,6 @@
 """Stopping, removing and placing pods, whether or not they are in a group."""
 
-from tidelog.services.group_manager.placement import Placement, Placer
+from tidelog.services.group_manager.placement import Placement, Placer, earlier_hosts
 from tidelog.shared.model.base import Cause
 from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.compute.pod import Pod
@@ -32,22 +32,31 @@ def clean_up(world: World, pods: list[Pod]) -> list[AnyEvent]:
     for pod in pods:
         host = hosts.get(pod.host or "")
         if pod.stop:
-            # If a lost host returns, its agent stops any pod that has been removed meanwhile.
-            if pod.status.stopped or pod.stop.force or host is None or host.lost:
+            if pod.status.stopped or pod.stop.force or host is None or _is_given_up(pod, host):
                 events.append(PodRemoved(resource=pod.ref, cause=pod.because))
         elif pod.owner and pod.owner.uid not in world.resources:
             events.append(stop(pod, "OwnerGone", pod.because))
         elif pod.host and host is None:
             events.append(stop(pod, "HostLost", f"the deletion of Host/{pod.host}"))
-        elif host and host.lost and pod.movable:
+        elif host and _is_given_up(pod, host) and pod.movable:
             events.append(stop(pod, "HostLost", host.because))
     return events[:MAX_PODS_PER_COMMIT]
+
+
+def _is_given_up(pod: Pod, host: Host) -> bool:
+    """If a lost host returns, its agent stops any pod that has been removed meanwhile.
+
+    A StatefulSet's pod keeps its name until then, as its successor might start on another host.
+    """
+    return host.lost and not pod.has_ordinal
 
 
 def place_bare_pod(world: World, pod: Pod) -> list[AnyEvent]:
     if pod.host or not pod.active:
         return []
-    return record_placement(pod, Placer(world).place(pod.template.spec, pod.pinned_host))
+    spec = pod.template.spec
+    pinned_host = pod.pinned_host or next(earlier_hosts(world, pod.namespace, pod.name, spec), None)
+    return record_placement(pod, Placer(world, namespace=pod.namespace).place(spec, pinned_host))
 
 
 def record_placement(pod: Pod, placement: Placement) -> list[AnyEvent]:

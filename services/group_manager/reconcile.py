@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import cast
 
+from tidelog.services.group_manager import stateful_sets
 from tidelog.services.group_manager.adoption import adopt_and_release
 from tidelog.services.group_manager.blocked_reasons import record_blocked_reason
 from tidelog.services.group_manager.group_state import GroupState
@@ -24,9 +25,11 @@ from tidelog.shared.model.base import THIS_COMMIT, EventId, Instant, Stamp
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.sizes import Scaled
 from tidelog.shared.model.workloads.group import Group
+from tidelog.shared.model.workloads.stateful_set import StatefulSet
 from tidelog.shared.model.world import World
 from tidelog.shared.rules import resize
 from tidelog.shared.rules.decision import Decision, earliest
+from tidelog.shared.rules.stateful_set_state import StatefulSetState
 
 
 def reconcile(world: World, group: Group, now: Instant) -> Decision:
@@ -53,6 +56,8 @@ def resize_and_step(world: World, group: Group, resizing: Decision, now: Instant
 
 
 def _step(state: GroupState, launcher: Launcher) -> list[AnyEvent]:
+    if isinstance(state.group, StatefulSet):
+        return stateful_sets.step(StatefulSetState(state.world, state.group, state.now))
     return (
         clean_up(state.world, state.pods)
         or adopt_and_release(state)
@@ -88,6 +93,8 @@ def _scale_out(state: GroupState, launcher: Launcher) -> list[AnyEvent]:
 
 
 def _wake_times(state: GroupState, launcher: Launcher) -> Iterator[Instant | None]:
+    if isinstance(state.group, StatefulSet):
+        yield from StatefulSetState(state.world, state.group, state.now).available_times
     yield from (unhealthy.due for unhealthy in unhealthy_pods(state))
     for _, replacement in state.being_replaced:
         yield replacement.available_from(state.group.spec.min_ready_seconds, state.now)

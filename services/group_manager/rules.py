@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from tidelog.services.group_manager import cordon_and_drain, instance_commands, jobs, lost_hosts
+from tidelog.services.group_manager.claims import reconcile_claim
 from tidelog.services.group_manager.pod_lifecycle import clean_up, place_bare_pod
 from tidelog.services.group_manager.reconcile import reconcile, resize_and_step
 from tidelog.services.group_manager.recreate import recreate_siblings
@@ -21,10 +22,13 @@ from tidelog.shared.model.log.inputs import (
     SetHealth,
     Terminate,
 )
+from tidelog.shared.model.storage.claim import Claim
 from tidelog.shared.model.workloads.group import Group, LaunchConfiguration
 from tidelog.shared.model.workloads.job import Job
+from tidelog.shared.model.workloads.stateful_set import StatefulSet
 from tidelog.shared.model.world import World
 from tidelog.shared.rules import resize
+from tidelog.shared.rules.claims import claims_of
 from tidelog.shared.rules.decision import Decision, Rules, subject
 
 
@@ -54,6 +58,8 @@ def _look(world: World, uid: Uid, now: Instant) -> Decision:
         return reconcile(world, resource, now)
     if isinstance(resource, Job):
         return jobs.reconcile(world, resource, now)
+    if isinstance(resource, Claim):
+        return reconcile_claim(world, resource)
     if isinstance(resource, Pod) and resource.owner is None:
         return _place_and_clean_up(world, [resource])
     # Any other owner, such as an AnalysisRun, creates its own pods, and only needs them placed
@@ -68,6 +74,7 @@ def _place_and_clean_up(world: World, pods: list[Pod]) -> Decision:
 
 
 def wakes(world: World, resource: Resource) -> Iterator[Uid]:
+    yield from _storage_wakes(world, resource)
     yield from jobs.wakes(world, resource)
     match resource:
         case Group():
@@ -93,6 +100,25 @@ def wakes(world: World, resource: Resource) -> Iterator[Uid]:
                 and _has_resource_requests(pod)
             ):
                 yield from _waiting_for_capacity(world)
+
+
+def _storage_wakes(world: World, resource: Resource) -> Iterator[Uid]:
+    """What a change means for claims, for the pods that wait for one, and for StatefulSets."""
+    match resource:
+        case Claim():
+            yield resource.uid
+            yield from _owners(world.users(Pod, resource))
+            sets = world.ownerless(StatefulSet, "StatefulSet", resource.namespace)
+            yield from (each.uid for each in sets)
+        case Host():
+            yield from (claim.uid for claim in world.all(Claim) if claim.host == resource.name)
+            yield from (each.uid for each in world.all(StatefulSet))
+        case Pod():
+            yield from (claim.uid for claim in claims_of(world, resource))
+            # A StatefulSet may be waiting for the pod's name.
+            name = resource.name.rpartition("-")[0]
+            waiting = world.named(StatefulSet, "StatefulSet", resource.namespace, name)
+            yield from (each.uid for each in waiting)
 
 
 def _waiting_for_capacity(world: World) -> Iterator[Uid]:

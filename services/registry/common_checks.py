@@ -7,6 +7,7 @@ from tidelog.shared.model.base import Resource, Target
 from tidelog.shared.model.common.formatting import count
 from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.compute.pod_template import PodSpec
+from tidelog.shared.model.storage.claim import claim_named
 
 
 def missing_reference(plan: Plan, field: str, namespace: str, target: Target) -> Iterator[Finding]:
@@ -36,3 +37,9 @@ def placement_warnings(plan: Plan, field: str, pod: PodSpec) -> Iterator[Finding
     wanted = pod.node_selector.items()
     if wanted and not any(wanted <= host.all_labels.items() for host in hosts):
         yield f"{field}.nodeSelector", f"no host has those labels, {waits}"
+
+
+def claim_warnings(plan: Plan, namespace: str, field: str, pod: PodSpec) -> Iterator[Finding]:
+    for name in pod.claim_names:
+        if not plan.has(namespace, target := claim_named(name)):
+            yield f"{field}.volumes", f"{plan.not_found(namespace, target)}. Its pods wait for it"

@@ -5,6 +5,7 @@ from tidelog.shared.model.common.selector import check_label
 from tidelog.shared.model.events.registry import Labelled
 from tidelog.shared.model.log.answers import Refused
 from tidelog.shared.model.log.inputs import Label
+from tidelog.shared.model.workloads.group import check_annotation
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, done, subject
 
@@ -14,8 +15,10 @@ def label(world: World, command: Label) -> Decision:
     try:
         for key, value in command.labels.items():
             check_label(key, value or "")
-        for key in command.annotations:
+        for key, value in command.annotations.items():
             check_label(key)
+            if value is not None:
+                check_annotation(key, value)
     except ValueError as error:
         raise Refused(str(error)) from None
     labels = _actual_changes(command.labels, resource.labels)

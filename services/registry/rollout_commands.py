@@ -1,7 +1,9 @@
 """`rollout pause`, `resume`, `undo` and `restart`, and `set image`.
 
-Each only edits the spec of a Deployment or a Rollout. The rollout controller does the rest.
+Each only edits the spec of a workload. The rollout controller does the rest.
 """
+
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
@@ -14,6 +16,7 @@ from tidelog.shared.model.events.registry import Labelled, Updated
 from tidelog.shared.model.log.answers import Refused
 from tidelog.shared.model.log.inputs import Pause, Restart, SetImage, Undo
 from tidelog.shared.model.workloads.deployment import CHANGE_CAUSE, Deployment
+from tidelog.shared.model.workloads.stateful_set import StatefulSet
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, done, subject
 from tidelog.shared.rules.rollout_state import RolloutState
@@ -30,6 +33,8 @@ def pause(world: World, command: Pause) -> Decision:
 
 
 def undo(world: World, command: Undo, now: Instant) -> Decision:
+    if stateful_set := world.get(StatefulSet, command.resource.uid):
+        return _undo_stateful_set(world, stateful_set, command)
     deployment = _refuse_if_paused(subject(world, Deployment, command.resource))
     rollout, ref = RolloutState(world, deployment, now), deployment.ref
     by_number = {v.revision.number: v for v in rollout.versions if v.revision.number}
@@ -41,11 +46,7 @@ def undo(world: World, command: Undo, now: Instant) -> Decision:
             f"{ref} has no earlier revision that was rolled out. To go back to one that was "
             f"aborted or never finished, give --to-revision: {', '.join(map(str, sorted(earlier)))}"
         )
-    if not number:
-        raise Refused(f"{ref} has no earlier revision to go back to")
-    if number not in by_number:
-        kept = ", ".join(map(str, sorted(by_number))) or "none"
-        raise Refused(f"{ref} has no revision {number}. Those that it keeps: {kept}")
+    _refuse_unless_kept(command, number, by_number)
     version = by_number[number]
     if version is rollout.wanted:
         return done(ref, "unchanged", [], f"it already has the template of revision {number}")
@@ -54,14 +55,46 @@ def undo(world: World, command: Undo, now: Instant) -> Decision:
     labels = {k: v for k, v in template.metadata.labels.items() if k != deployment.hash_label}
     template = replace(template, metadata=replace(template.metadata, labels=labels))
     events = _set_template(world, deployment, template, command.who)
-    if (cause := version.revision.change_cause or None) != deployment.annotations.get(CHANGE_CAUSE):
-        events.append(Labelled({}, {CHANGE_CAUSE: cause}, resource=ref, cause=command.who))
+    events += _set_change_cause(deployment, version.revision.change_cause, command.who)
     still_paused = ", but it stays paused until `rollout resume`" if deployment.spec.paused else ""
     return done(ref, "rolled back", events, f"to the template of revision {number}{still_paused}")
 
 
+def _undo_stateful_set(world: World, stateful_set: StatefulSet, command: Undo) -> Decision:
+    ref, by_number = stateful_set.ref, {each.number: each for each in stateful_set.revisions}
+    earlier = stateful_set.revisions[:-1]
+    # During an update, going back means to the revision that is known to work.
+    stable = [each for each in earlier if each.hash == stateful_set.rolled_out]
+    number = command.to_revision or max((each.number for each in stable or earlier), default=0)
+    _refuse_unless_kept(command, number, by_number)
+    revision = by_number[number]
+    if revision is stateful_set.latest:
+        return done(ref, "unchanged", [], f"it already has the template of revision {number}")
+    events = _set_template(world, stateful_set, revision.template, command.who)
+    events += _set_change_cause(stateful_set, revision.change_cause, command.who)
+    return done(ref, "rolled back", events, f"to the template of revision {number}")
+
+
+def _refuse_unless_kept(command: Undo, number: int, kept: Collection[int]) -> None:
+    if not number:
+        raise Refused(f"{command.resource} has no earlier revision to go back to")
+    if number not in kept:
+        listed = ", ".join(map(str, sorted(kept))) or "none"
+        raise Refused(f"{command.resource} has no revision {number}. Those that it keeps: {listed}")
+
+
+def _set_change_cause(workload: Deployment | StatefulSet, cause: str, who: str) -> list[AnyEvent]:
+    if (cause or None) == workload.annotations.get(CHANGE_CAUSE):
+        return []
+    return [Labelled({}, {CHANGE_CAUSE: cause or None}, resource=workload.ref, cause=who)]
+
+
 def restart(world: World, command: Restart, now: Instant) -> Decision:
     """A Deployment gets an ordinary revision. A Rollout's pods are replaced in place."""
+    if stateful_set := world.get(StatefulSet, command.resource.uid):
+        template = with_restarted_at(stateful_set.spec.template, timestamp(now, "milliseconds"))
+        events = _set_template(world, stateful_set, template, command.who)
+        return done(stateful_set.ref, "restarted", events)
     deployment = _refuse_if_paused(subject(world, Deployment, command.resource))
     ref, spec = deployment.ref, deployment.spec
     if deployment.kind == "Rollout":
@@ -77,7 +110,8 @@ def restart(world: World, command: Restart, now: Instant) -> Decision:
 
 
 def set_image(world: World, command: SetImage) -> Decision:
-    deployment, images = subject(world, Deployment, command.resource), command.images
+    stateful_set, images = world.get(StatefulSet, command.resource.uid), command.images
+    deployment = stateful_set or subject(world, Deployment, command.resource)
     ref, template = deployment.ref, deployment.spec.template
     names = [each.name for each in (*template.spec.init_containers, *template.spec.containers)]
     if template.spec.driver == "process":
@@ -109,11 +143,14 @@ def _refuse_if_paused(deployment: Deployment) -> Deployment:
 
 
 def _set_template(
-    world: World, deployment: Deployment, template: PodTemplate, who: str
+    world: World, deployment: Deployment | StatefulSet, template: PodTemplate, who: str
 ) -> list[AnyEvent]:
     """If a Rollout has a workloadRef and that Deployment exists, change the template there."""
     if template == deployment.spec.template:
         return []
+    if isinstance(deployment, StatefulSet):
+        changed = replace(deployment.spec, template=template)
+        return [Updated(changed, ("template",), resource=deployment.ref, cause=who)]
     reference = deployment.spec.workload_ref
     source = world.find(Deployment, deployment.namespace, reference.target) if reference else None
     owner = source or deployment

@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 
 from tidelog.shared.model.base import Resource, Target
+from tidelog.shared.model.compute.pod_template import CLAIM
 from tidelog.shared.model.config.stack import Stack, StackSpec
 from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.world import World
 
 
 def deleted_with(world: World, stack: Stack) -> list[Resource]:
-    """The stack's members that still exist, except those whose deletion policy is Retain."""
+    """The stack's members that still exist, except claims and those marked Retain."""
     return [
         resource
         for member in stack.spec.resources
-        if not member.retained
+        if not member.retained and member.kind != CLAIM
         for resource in world.named(Resource, member.kind, stack.namespace, member.name)
         if resource.spec.name_scope == member.target and not resource.owner
     ]

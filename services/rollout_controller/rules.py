@@ -6,6 +6,7 @@ from tidelog.services.rollout_controller import (
     analysis,
     promote_abort_retry,
     revisions,
+    stateful_sets,
     traffic,
     zero_replicas,
 )
@@ -18,6 +19,7 @@ from tidelog.shared.model.log.inputs import Abort, Input, Promote, Reconcile, Re
 from tidelog.shared.model.network.service import Service
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Group
+from tidelog.shared.model.workloads.stateful_set import StatefulSet
 from tidelog.shared.model.world import World
 from tidelog.shared.rules import resize
 from tidelog.shared.rules.decision import Decision, Rules
@@ -44,6 +46,8 @@ def _look(world: World, uid: Uid, now: Instant) -> Decision:
     match world.resources.get(uid):
         case Deployment() as deployment:
             return reconcile(world, deployment, now)
+        case StatefulSet() as stateful_set:
+            return stateful_sets.update(world, stateful_set, now)
         case Service() as service:
             return Decision(traffic.release(world, service))
         case None:
@@ -56,6 +60,7 @@ def _look(world: World, uid: Uid, now: Instant) -> Decision:
 
 def wakes(world: World, resource: Resource) -> Iterator[Uid]:
     yield from analysis.wakes(world, resource)
+    yield from stateful_sets.wakes(world, resource)
     yield from zero_replicas.wakes(world, resource)
     match resource:
         case Deployment():

@@ -108,7 +108,7 @@ class Router:
             # It may have had another target before.
             self._stale.update(route.service.uid for route in self.routes if route.holds_requests)
             target = self._world.find(Workload, resource.namespace, resource.spec.target)
-        if isinstance(target, Workload) and self._world.users(Scaler, target):
+        if isinstance(target, Workload) and not target.owner:
             self._stale.update(service.uid for service in services_of(self._world, target))
 
     async def _reconcile(self) -> bool:

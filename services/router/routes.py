@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from tidelog.services.router.replacements import workloads_with_gaps
 from tidelog.services.router.scale_from_zero import wakeable_workloads
 from tidelog.shared.model.base import Ref, Uid
 from tidelog.shared.model.compute.pod import Pod
@@ -42,7 +43,7 @@ class Route:
     """The canary's share, out of FULL_SHARE. None unless a Rollout controls the Service."""
     headers: tuple[HeaderRoute, ...] = ()
     holds_requests: bool = False
-    """Whether a request that finds no pod is held while the workload scales up from zero."""
+    """Whether a request that finds no pod is held, while one is woken or replaced."""
 
     @property
     def name(self) -> str:
@@ -75,7 +76,8 @@ def routes_of(world: World, router: str, service: Service, pods: Sequence[Pod]) 
             canary=canary if split else None,
             share=share if steering else None,
             headers=split.routes if split and protocol == "HTTP" else (),
-            holds_requests=any(wakeable_workloads(world, service)),
+            holds_requests=any(wakeable_workloads(world, service))
+            or any(workloads_with_gaps(world, service)),
         )
 
 

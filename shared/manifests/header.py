@@ -10,8 +10,8 @@ from tidelog.shared.model.kinds import KINDS, Kind
 _OTHER_KINDS = """
     Binding ControllerRevision DaemonSet DeploymentConfig Endpoints Event
     Host Ingress LimitRange List Node PersistentVolume
-    PersistentVolumeClaim PodTemplate ReplicationController ResourceQuota
-    ServiceAccount StatefulSet
+    PodTemplate ReplicationController ResourceQuota
+    ServiceAccount
 """
 _OTHER_FORMATS = {
     "services": "a Compose file",

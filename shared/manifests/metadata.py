@@ -10,6 +10,7 @@ from tidelog.shared.model.common.selector import Requirement, Selector, check_la
 from tidelog.shared.model.compute.pod_template import PodMetadata
 from tidelog.shared.model.kinds import AnySpec
 from tidelog.shared.model.network.service import MANAGED_BY_ANNOTATION
+from tidelog.shared.model.workloads.group import check_annotation
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _ENDS = "with a letter or digit at each end"
@@ -64,6 +65,7 @@ def _annotation(key: str, at: Place) -> str:
     _check_label(key.lower())
     if key.startswith(_SECURITY_PROFILE_ANNOTATIONS) and at.text != "unconfined":
         raise ValueError("is not supported. Remove it only if the pod is safe without the profile")
+    check_annotation(key, at.text)
     return text(at) if at.given else ""
 
 

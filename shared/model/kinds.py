@@ -29,15 +29,18 @@ from tidelog.shared.model.network.service import Service, ServiceSpec
 from tidelog.shared.model.scaling.autoscaler import Autoscaler, AutoscalerSpec
 from tidelog.shared.model.scaling.policy import Policy, PolicySpec
 from tidelog.shared.model.scaling.scheduled_action import Schedule, ScheduleSpec
+from tidelog.shared.model.storage.claim import Claim, ClaimSpec
 from tidelog.shared.model.workloads.cron_job import CronJob, CronJobSpec
 from tidelog.shared.model.workloads.deployment import Deployment, DeploymentSpec
 from tidelog.shared.model.workloads.group import Group, GroupSpec, LaunchConfiguration, Workload
 from tidelog.shared.model.workloads.job import Job, JobSpec
+from tidelog.shared.model.workloads.stateful_set import StatefulSet, StatefulSetSpec
 
 AnySpec = (
     AlarmSpec
     | AnalysisTemplateSpec
     | AutoscalerSpec
+    | ClaimSpec
     | CompositeSpec
     | ConfigMapSpec
     | CronJobSpec
@@ -53,6 +56,7 @@ AnySpec = (
     | ServiceSpec
     | SettingsSpec
     | StackSpec
+    | StatefulSetSpec
     | TemplateSpec
 )
 
@@ -85,7 +89,7 @@ class Kind:
     @property
     def has_rollouts(self) -> bool:
         """Whether it has revisions, and the `rollout` commands apply to it."""
-        return issubclass(self.resource, Deployment)
+        return issubclass(self.resource, Deployment | StatefulSet)
 
     @property
     def has_target(self) -> bool:
@@ -145,6 +149,7 @@ KINDS = {
         Kind("MachineImage", OWN, MachineImage, "machineimages", ("ami", "image", "images")),
         Kind("MetricSource", OWN, MetricSource, "metricsources", ("source", "sources")),
         Kind("Namespace", "v1", Namespace, "namespaces", ("ns",), namespaced=False),
+        Kind("PersistentVolumeClaim", "v1", Claim, "persistentvolumeclaims", ("pvc", "pvcs")),
         Kind("Pod", "v1", Pod, "pods", ("po",), rank_in_all=10),
         Kind(
             "ReplicaSet",
@@ -179,6 +184,15 @@ KINDS = {
         Kind("Service", "v1", Service, "services", ("svc",), rank_in_all=20),
         Kind("Settings", OWN, Settings, "settings", namespaced=False),
         Kind("Stack", OWN, Stack, "stacks"),
+        Kind(
+            "StatefulSet",
+            "apps/v1",
+            StatefulSet,
+            "statefulsets",
+            ("sts",),
+            rank_in_all=52,
+            size_owner="group-manager",
+        ),
     )
 }
 

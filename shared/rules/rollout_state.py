@@ -45,7 +45,7 @@ class Version:
 class RolloutState:
     def __init__(self, world: World, deployment: Deployment, now: Instant) -> None:
         self.world, self.deployment, self.now = world, deployment, now
-        self.spec, self.strategy = deployment.spec, deployment.spec.strategy
+        self.spec, self.strategy = deployment.spec, deployment.strategy
         self.replicas = deployment.size.desired
         self.limits = self.strategy.limits(self.replicas)
         self.steps = self.strategy.all_steps

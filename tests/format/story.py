@@ -6,6 +6,7 @@ The real services live it in virtual time. A new type needs a few lines here.
 from msgspec.structs import replace
 
 from tests.format.story_of_jobs import jobs
+from tests.format.story_of_storage import storage
 from tests.support import analysis, manifests
 from tests.support import documents as d
 from tests.support.paths import ROOT
@@ -47,6 +48,7 @@ def live(scene):
         deployments,
         rollouts,
         analyses,
+        storage,
         the_rest,
     ):
         chapter(scene)

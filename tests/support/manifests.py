@@ -101,3 +101,13 @@ def tracking_policy(tracking, **spec):
 def hpa(**spec):
     usual = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "maxReplicas": 5}
     return resource("HorizontalPodAutoscaler", spec=usual | spec)
+
+
+CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+
+
+def stateful_set(**spec):
+    mounts = {"container": {"volumeMounts": [{"name": "data", "mountPath": "/data"}]}}
+    claims = [{"metadata": {"name": "data"}, "spec": CLAIM}]
+    usual = {"serviceName": "db", "volumeClaimTemplates": claims}
+    return workload("StatefulSet", mounts, **usual | spec)

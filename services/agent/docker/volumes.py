@@ -3,7 +3,7 @@
 import tarfile
 from pathlib import PurePosixPath
 
-from tidelog.services.agent.docker import pause
+from tidelog.services.agent.docker import claims, pause
 from tidelog.services.agent.docker.engine import Engine, Json, ignore_status
 from tidelog.services.agent.docker.names import Names
 from tidelog.services.agent.docker.pause import archive, entry
@@ -22,7 +22,7 @@ async def create(engine: Engine, pod_dir: PodDirectory, names: Names) -> list[Js
     """Create the volumes, and return the sandbox's mounts. Secrets go on a tmpfs."""
     mounts = []
     for volume in pod_dir.spec.volumes:
-        if not volume.host_path:
+        if not _outlives_pod(volume):
             name, options = names.volume(volume.name), _IN_MEMORY if _is_projected(volume) else {}
             await engine.volumes.create(
                 {"Name": name, "Labels": names.labels, "DriverOpts": options}
@@ -33,7 +33,7 @@ async def create(engine: Engine, pod_dir: PodDirectory, names: Names) -> list[Js
 
 async def delete(engine: Engine, pod_dir: PodDirectory, names: Names, *, with_data: bool) -> None:
     for volume in pod_dir.spec.volumes:
-        if _is_projected(volume) or (with_data and not volume.host_path):
+        if _is_projected(volume) or (with_data and not _outlives_pod(volume)):
             with ignore_status(404):
                 await (await engine.volumes.get(names.volume(volume.name))).delete()
 
@@ -46,6 +46,12 @@ async def mount_all(engine: Engine, attempt: Attempt, names: Names, launch: Laun
     for mount in attempt.container.volume_mounts:
         volume = volumes[mount.name]
         common = {"Target": mount.mount_path, "ReadOnly": mount.read_only or _is_projected(volume)}
+        if claim := volume.persistent_volume_claim:
+            name = launch.location_of(claim)
+            await claims.prepare(engine, attempt, names, mount, name)
+            common["ReadOnly"] = mount.read_only or claim.read_only
+            mounts.append(common | await _part_of(engine, name, mount, seed=True))
+            continue
         if volume.host_path is None:
             mounts.append(common | await _source(engine, attempt.pod_dir, names, mount))
             continue
@@ -57,6 +63,10 @@ async def mount_all(engine: Engine, attempt: Attempt, names: Names, launch: Laun
         else:
             mounts.append(common | {"Type": "bind", "Source": str(source)})
     return {"Mounts": mounts, "Binds": binds}
+
+
+def _outlives_pod(volume: Volume) -> bool:
+    return bool(volume.host_path or volume.persistent_volume_claim)
 
 
 def _is_projected(volume: Volume) -> bool:
@@ -103,9 +113,7 @@ async def _fill(engine: Engine, pod_dir: PodDirectory, names: Names, launch: Lau
 
 
 async def _source(engine: Engine, pod_dir: PodDirectory, names: Names, mount: VolumeMount) -> Json:
-    name, inner = names.volume(mount.name), safe_relative_path(mount.sub_path)
-    if not inner.parts:
-        return {"Type": "volume", "Source": name, "VolumeOptions": {"NoCopy": True}}
+    inner = safe_relative_path(mount.sub_path)
     for depth in range(len(inner.parts)):
         path = str(PurePosixPath(mount.name, *inner.parts[: depth + 1]))
         found = await engine.stat(names.sandbox, f"{_ROOT}/{path}")
@@ -113,6 +121,14 @@ async def _source(engine: Engine, pod_dir: PodDirectory, names: Names, mount: Vo
             await _put(engine, names.sandbox, _ROOT, archive([_shared_directory(pod_dir, path)]))
         elif found["linkTarget"]:
             raise StartBlocked(f"the subPath {inner} of {mount.name} is a link", "FailedMount")
+    return await _part_of(engine, names.volume(mount.name), mount, seed=False)
+
+
+async def _part_of(engine: Engine, name: str, mount: VolumeMount, *, seed: bool) -> Json:
+    """A volume, or its subPath. With `seed`, Docker fills an empty volume from the image."""
+    inner = safe_relative_path(mount.sub_path)
+    if not inner.parts:
+        return {"Type": "volume", "Source": name, "VolumeOptions": {"NoCopy": not seed}}
     if tuple(map(int, engine.client.api_version[1:].split("."))) >= _FIRST_API_WITH_SUBPATH:
         options = {"NoCopy": True, "Subpath": str(inner)}
         return {"Type": "volume", "Source": name, "VolumeOptions": options}

@@ -29,6 +29,8 @@ def mount_all(attempt: Attempt, launch: LaunchSpec) -> None:
         try:
             if host_path := volumes[mount.name].host_path:
                 root = _on_host(host_path)
+            elif claim := volumes[mount.name].persistent_volume_claim:
+                root = _claim_folder(Path(launch.location_of(claim)))
             else:
                 root = attempt.pod_dir.path / "volumes" / mount.name
                 root.mkdir(parents=True, exist_ok=True)
@@ -73,4 +75,11 @@ def _on_host(volume: HostPath) -> Path:
             path.mkdir(parents=True)
     if wanted and not _TYPES[wanted](path.stat().st_mode):
         raise StartBlocked(f"the hostPath {path} is not a {wanted}", "FailedMount")
+    return path
+
+
+def _claim_folder(path: Path) -> Path:
+    """A missing one is not created again: a database would start as if it were new."""
+    if not path.is_dir():
+        raise StartBlocked(f"{path} is gone; restore it, or delete its claim", "FailedMount")
     return path

@@ -8,6 +8,7 @@ from tidelog.services.gateway.api_types import Outcome, Progress
 from tidelog.services.gateway.http.idempotency import Sender, forward_command, outcome
 from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.routes.commands import Count, command_on_resource
+from tidelog.services.gateway.views.kinds.stateful_set import StatefulSetView
 from tidelog.services.gateway.views.rollout_progress import as_progress
 from tidelog.services.gateway.views.selection import Selection, SelectionAt, pick, single_term
 from tidelog.services.gateway.views.view import Json
@@ -24,6 +25,7 @@ from tidelog.shared.model.log.inputs import (
     Undo,
 )
 from tidelog.shared.model.workloads.deployment import Deployment
+from tidelog.shared.model.workloads.stateful_set import StatefulSet
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.rollout_state import RolloutState
 
@@ -42,7 +44,10 @@ class ImagesBody(Struct, forbid_unknown_fields=True):
 
 async def progress(call: Call, query: SelectionAt) -> Annotated[Json, Progress]:
     moment = await call.state.moment(query.at)
-    return as_progress(RolloutState(moment.world, _named(moment.world, query), moment.now))
+    workload = _named(moment.world, query)
+    if isinstance(workload, StatefulSet):
+        return StatefulSetView(moment.world, workload, moment.now).progress()
+    return as_progress(RolloutState(moment.world, workload, moment.now))
 
 
 async def act(call: Call, query: ActionQuery) -> Outcome:
@@ -61,7 +66,8 @@ async def act(call: Call, query: ActionQuery) -> Outcome:
 
     def resume(world: World, sender: Sender) -> Command | None:
         rollout = _named(world, query)
-        return Pause(rollout.ref, paused=False, **sender) if rollout.spec.paused else None
+        paused = isinstance(rollout, Deployment) and rollout.spec.paused
+        return Pause(rollout.ref, paused=False, **sender) if paused else None
 
     result = await command_on_resource(call, query, ROLLOUT_KINDS, make)
     if query.action != "promote":
@@ -80,7 +86,7 @@ async def set_image(call: Call, query: Selection, body: ImagesBody) -> Outcome:
     )
 
 
-def _named(world: World, query: Selection) -> Deployment:
+def _named(world: World, query: Selection) -> Deployment | StatefulSet:
     [found] = pick(world, [single_term(query, *ROLLOUT_KINDS)])
-    assert isinstance(found, Deployment)
+    assert isinstance(found, Deployment | StatefulSet)
     return found

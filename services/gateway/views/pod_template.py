@@ -153,9 +153,11 @@ def _projection(source: Projection) -> str:
     return f"ConfigMap {source.config_map.name}" if source.config_map else "DownwardAPI"
 
 
-def _volume(volume: Volume) -> str:
+def _volume(volume: Volume) -> str:  # noqa: PLR0911
     if volume.host_path:
         return f"HostPath {volume.host_path.path}"
+    if claim := volume.persistent_volume_claim:
+        return f"PersistentVolumeClaim {claim.claim_name}"
     if volume.files:
         return f"Files {', '.join(volume.files)}"
     if volume.downward_api:

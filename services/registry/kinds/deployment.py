@@ -31,10 +31,7 @@ class DeploymentRules(WorkloadRules[Deployment, DeploymentSpec]):
             spec = replace(spec, paused=True, paused_by_command=True)
         if spec.restart_at is None:
             spec = replace(spec, restart_at=old.spec.restart_at)
-        restarted = old.spec.template.metadata.annotations.get(RESTARTED_AT)
-        if restarted and RESTARTED_AT not in spec.template.metadata.annotations:
-            spec = replace(spec, template=with_restarted_at(spec.template, restarted))
-        return spec
+        return replace(spec, template=keep_restarted_at(old.spec.template, spec.template))
 
     def resolve_references(
         self, plan: Plan, document: Document, spec: DeploymentSpec
@@ -68,6 +65,10 @@ class DeploymentRules(WorkloadRules[Deployment, DeploymentSpec]):
             namespace = "" if ref.cluster_scope else document.namespace
             if not plan.has(namespace, target := Target(ref.kind, ref.template_name)):
                 yield "spec.strategy", f"there is no {target}. Until there is, a release is aborted"
+        if spec.declares_lone_writer and spec.asks_for_overlap:
+            remedy = "Remove it" if document.kind == "Deployment" else "Use a Deployment"
+            risk = "runs the old pod beside the new one, on the same data, which can corrupt it"
+            yield "spec.strategy", f"{risk}. {remedy} to have the old pod stop first"
         strategy = spec.strategy
         if isinstance(strategy, Canary) and strategy.analysis:
             first, steps = strategy.analysis.starting_step or 0, len(strategy.steps)
@@ -88,6 +89,13 @@ class DeploymentRules(WorkloadRules[Deployment, DeploymentSpec]):
         return UpdateEffects(
             [*resized.events, *updates], [*resized.notes, *_why_no_rollout(plan, old, spec)]
         )
+
+
+def keep_restarted_at(old: PodTemplate, new: PodTemplate) -> PodTemplate:
+    restarted = old.metadata.annotations.get(RESTARTED_AT)
+    if restarted and RESTARTED_AT not in new.metadata.annotations:
+        return with_restarted_at(new, restarted)
+    return new
 
 
 def with_restarted_at(template: PodTemplate, time: str) -> PodTemplate:

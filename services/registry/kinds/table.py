@@ -5,6 +5,7 @@ from typing import Any
 from tidelog.services.registry.kinds.alarm import AlarmRules
 from tidelog.services.registry.kinds.autoscaler import AutoscalerRules
 from tidelog.services.registry.kinds.base import KindRules
+from tidelog.services.registry.kinds.claim import ClaimRules
 from tidelog.services.registry.kinds.composite_alarm import CompositeAlarmRules
 from tidelog.services.registry.kinds.deployment import DeploymentRules
 from tidelog.services.registry.kinds.group import GroupRules
@@ -18,6 +19,7 @@ from tidelog.services.registry.kinds.scaling_policy import ScalingPolicyRules
 from tidelog.services.registry.kinds.scheduled_action import ScheduledActionRules
 from tidelog.services.registry.kinds.service import ServiceRules
 from tidelog.services.registry.kinds.stack import StackRules
+from tidelog.services.registry.kinds.stateful_set import StatefulSetRules
 from tidelog.shared.model.compute.pod_template import PodTemplate
 from tidelog.shared.model.log.inputs import Document
 
@@ -43,6 +45,7 @@ RULES_BY_KIND: dict[str, KindRules[Any, Any]] = {
     "MachineImage": MachineImageRules(),
     "MetricSource": KindRules(),
     "Namespace": NamespaceRules(),
+    "PersistentVolumeClaim": ClaimRules(),
     "Pod": PodRules(),
     "ReplicaSet": GroupRules(),
     "Rollout": DeploymentRules(),
@@ -52,4 +55,5 @@ RULES_BY_KIND: dict[str, KindRules[Any, Any]] = {
     "Service": ServiceRules(pod_template_of),
     "Settings": KindRules(),
     "Stack": StackRules(),
+    "StatefulSet": StatefulSetRules(),
 }

@@ -1,22 +1,26 @@
 """A fake host, which starts no processes. It reports its pods through the real agent's rules."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 
 from msgspec.structs import replace
 
+from tidelog.services.agent.claims import ClaimKeeper, unique_name
 from tidelog.services.agent.rules import RULES
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend, Unavailable
-from tidelog.shared.model.base import Instant, Resource, Seconds, Uid
+from tidelog.shared.model.base import Instant, Ref, Resource, Seconds, Uid
 from tidelog.shared.model.compute.host import HostSpec
 from tidelog.shared.model.compute.pod import ContainerStatus, Exit, Pod
+from tidelog.shared.model.compute.pod_template import PodSpec
 from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.log.host_reports import HostReport, ObservedPod, PodReport
+from tidelog.shared.model.storage.claim import Claim
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.one_writer import drain_timeout, why_wait
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
 
@@ -42,7 +46,12 @@ class FakeHost:
         self.pod_behavior: Callable[[Pod], PodBehavior] = lambda _: PodBehavior()
         self.pods: dict[Uid, ObservedPod] = {}
         """The pods' actual state. Like real pods, they outlive the agent."""
+        self.claims: set[Uid] = set()
+        """The claims whose data is on its disk."""
         self.sends_heartbeats = True
+        self._admitted: dict[Uid, Pod] = {}
+        """The pods that have been allowed to start."""
+        self._waiting: set[Uid] = set()
         self._spec = spec
         self._backend = backend
         self._pids = count(1000)
@@ -55,7 +64,7 @@ class FakeHost:
 
     def adopt(self, pod: Pod) -> None:
         """Before the agent starts, add a pod that is already running, as the world shows it."""
-        was = pod.status
+        was, self._admitted[pod.uid] = pod.status, pod
         self.pods[pod.uid] = ObservedPod(
             was.phase, was.address, was.ports, was.containers, pod.ready, was.unready
         )
@@ -79,13 +88,41 @@ class FakeHost:
             for resource in changed:
                 if isinstance(resource, Pod) and resource.host == self.name:
                     self._reconcile(resource.uid, runtime.world)
+            self._admit(runtime.world)
 
         await runtime.submit(HostReport(self.name, self._spec))
         with runtime.replica.listening(follow):
             for uid in [*self.pods, *(pod.uid for pod in runtime.world.pods_on(self.name))]:
                 self._reconcile(uid, runtime.world)
+            self._admit(runtime.world)
             self._unreported.update(self.pods)
-            await run_together(self._report(runtime), self._send_heartbeats())
+            storage = dict.fromkeys(("process", "docker"), self)
+            claims = ClaimKeeper(runtime, self.name, storage, self._running)
+            await run_together(self._report(runtime), self._send_heartbeats(), claims.run())
+
+    def location(self, claim: Claim) -> str:
+        return unique_name(claim)
+
+    async def provision(self, claim: Claim) -> None:
+        self.claims.add(claim.uid)
+
+    async def remove(self, claim: Claim) -> bool:
+        self.claims.discard(claim.uid)
+        return True
+
+    def _running(self) -> Iterator[tuple[Ref, PodSpec]]:
+        for uid, pod in self._admitted.items():
+            if not self.pods[uid].stopped and self.pods[uid].phase in {"Pending", "Running"}:
+                yield pod.ref, pod.template.spec
+
+    def _admit(self, world: World) -> None:
+        for uid in sorted(self._waiting):
+            pod = world.get(Pod, uid)
+            if pod and not pod.stop and not why_wait(world, pod, self._running()):
+                self._waiting.remove(uid)
+                self._admitted[uid] = pod
+                delay = self.pod_behavior(pod).starts_after
+                asyncio.get_running_loop().call_later(delay, self._start, pod)
 
     async def _report(self, runtime: Runtime) -> None:
         while True:
@@ -103,16 +140,19 @@ class FakeHost:
 
     def _reconcile(self, uid: Uid, world: World) -> None:
         later = asyncio.get_running_loop().call_later
-        pod, drain_timeout = world.get(Pod, uid), world.settings.drain_timeout
+        pod = world.get(Pod, uid)
         if pod is None:
             self.pods.pop(uid, None)
+            self._admitted.pop(uid, None)
+            self._waiting.discard(uid)
             self._stopping.discard(uid)
             return
         if uid not in self.pods:
             self.pods[uid] = ObservedPod()
-            later(self.pod_behavior(pod).starts_after, self._start, pod)
+            self._waiting.add(uid)
         if pod.draining:
-            later(drain_timeout, self._give_up_drain, uid, drain_timeout)
+            timeout = drain_timeout(world, pod)
+            later(timeout, self._give_up_drain, uid, timeout)
         elif pod.stop and uid not in self._stopping:
             self._stopping.add(uid)
             later(min(self.pod_behavior(pod).stops_after, pod.stop.grace), self._stop, uid)

@@ -1,4 +1,4 @@
-"""Holding requests for a Service that is scaled to zero, and scaling it up.
+"""Holding requests for a Service that is scaled to zero, or whose pod is being replaced.
 
 HAProxy holds them (see hold.lua), so they survive a restart of the router. While it holds any, it
 asks this socket a few times a second whether to keep waiting. Each question sends a Wake signal.
@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tidelog.services.router.haproxy.config import HOLD_SOCKET, uid_in
 from tidelog.services.router.haproxy.runtime_api import short_socket_path
+from tidelog.services.router.replacements import awaits_successor
 from tidelog.services.router.scale_from_zero import may_become_ready, wakeable_workloads
 from tidelog.shared.config import POLICY
 from tidelog.shared.model.log.inputs import Wake
@@ -41,4 +42,6 @@ async def _wake(runtime: Runtime, service: Service) -> bool:
     for scaler, _ in found:
         wake = Wake(service.ref, uid=scaler.uid, generation=scaler.generation, time=runtime.now())
         await send_signal(runtime.backend.bus, POLICY, wake)
-    return any(may_become_ready(runtime.world, target) for _, target in found)
+    return awaits_successor(runtime.world, service) or any(
+        may_become_ready(runtime.world, target) for _, target in found
+    )

@@ -102,7 +102,7 @@ class HAProxy:
         with suppress(BinaryMissing):
             holds_requests = route.holds_requests and await self._binary.has_lua()
             if route.holds_requests and not holds_requests:
-                problems.append("this HAProxy lacks Lua, so a request that wakes it gets a 503")
+                problems.append("this HAProxy lacks Lua, so a request that finds no pod gets a 503")
         usable = dataclasses.replace(
             route,
             holds_requests=holds_requests,

@@ -131,7 +131,7 @@ rules(
 rules(
     Target,
     {
-        "kind": choice("AutoScalingGroup", "ReplicaSet", "Deployment", "Rollout"),
+        "kind": choice("AutoScalingGroup", "ReplicaSet", "Deployment", "Rollout", "StatefulSet"),
         "name": tidelog_name,
     },
     others=dropped("apiVersion"),

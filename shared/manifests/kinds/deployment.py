@@ -3,6 +3,8 @@
 import re
 from typing import Literal, Self
 
+from msgspec.structs import replace
+
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.kinds.replica_set import ReplicaSetFields, check_template
 from tidelog.shared.manifests.metadata import Body
@@ -15,12 +17,12 @@ from tidelog.shared.model.workloads.strategies import Canary, Recreate, RollingU
 
 
 class _Strategy(Value):
-    type: Literal["RollingUpdate", "Recreate"] = "RollingUpdate"
+    type: Literal["RollingUpdate", "Recreate"] | None = None
     rolling_update: RollingUpdate | None = None
 
 
 class _DeploymentFields(ReplicaSetFields, kw_only=True):
-    strategy: _Strategy = _Strategy()
+    strategy: _Strategy | None = None
     revision_history_limit: int = 10
     progress_deadline_seconds: int = 600
     paused: bool | None = None
@@ -30,29 +32,34 @@ class Deployment(Body):
     spec: _DeploymentFields
 
     def to_spec(self) -> DeploymentSpec:
-        spec = self.spec
-        rolls = spec.strategy.type == "RollingUpdate"
-        return DeploymentSpec(
+        spec, strategy = self.spec, self.spec.strategy or _Strategy()
+        rolls = strategy.type != "Recreate"
+        made = DeploymentSpec(
             template=spec.template,
             selector=spec.selector,
             size=Resize(desired=spec.replicas),
             min_ready_seconds=spec.min_ready_seconds,
-            strategy=(spec.strategy.rolling_update or RollingUpdate()) if rolls else Recreate(),
+            strategy=(strategy.rolling_update or RollingUpdate()) if rolls else Recreate(),
             revision_history_limit=spec.revision_history_limit,
             progress_deadline_seconds=spec.progress_deadline_seconds,
             paused=spec.paused,
         )
+        is_explicit = rolls and strategy != _Strategy() and made.declares_lone_writer
+        return replace(made, explicit_rolling_update=is_explicit)
 
     @classmethod
     def from_spec(cls, spec: DeploymentSpec) -> Self:
         rolling = spec.strategy if isinstance(spec.strategy, RollingUpdate) else None
+        strategy = _Strategy("RollingUpdate" if rolling else "Recreate", rolling)
+        # Applying a lone writer's default, spelled out, would ask for an overlap.
+        is_implicit = rolling == RollingUpdate() and not spec.explicit_rolling_update
         return cls(
             _DeploymentFields(
                 replicas=spec.size.desired,
                 selector=spec.selector,
                 template=spec.template,
                 min_ready_seconds=spec.min_ready_seconds,
-                strategy=_Strategy("RollingUpdate" if rolling else "Recreate", rolling),
+                strategy=None if is_implicit and spec.declares_lone_writer else strategy,
                 revision_history_limit=spec.revision_history_limit,
                 progress_deadline_seconds=spec.progress_deadline_seconds,
                 paused=spec.paused,

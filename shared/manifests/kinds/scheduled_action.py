@@ -118,7 +118,10 @@ def _check_sizes(spec: ScheduleSpec, at: Place) -> None:
 
 rules(
     _Target,
-    {"kind": choice(_GROUP, "ReplicaSet", "Deployment", "Rollout", _HPA), "name": tidelog_name},
+    {
+        "kind": choice(_GROUP, "ReplicaSet", "Deployment", "Rollout", "StatefulSet", _HPA),
+        "name": tidelog_name,
+    },
     others=dropped("apiVersion"),
 )
 rules(

@@ -6,6 +6,7 @@ from typing import Any
 from tidelog.shared.manifests.kinds.alarm import Alarm
 from tidelog.shared.manifests.kinds.analysis_template import AnalysisTemplate
 from tidelog.shared.manifests.kinds.auto_scaling_group import AutoScalingGroup
+from tidelog.shared.manifests.kinds.claim import PersistentVolumeClaim
 from tidelog.shared.manifests.kinds.cluster_analysis_template import ClusterAnalysisTemplate
 from tidelog.shared.manifests.kinds.composite_alarm import CompositeAlarm
 from tidelog.shared.manifests.kinds.config_map import ConfigMap
@@ -26,6 +27,7 @@ from tidelog.shared.manifests.kinds.secret import Secret
 from tidelog.shared.manifests.kinds.service import Service
 from tidelog.shared.manifests.kinds.settings import Settings
 from tidelog.shared.manifests.kinds.stack import Stack
+from tidelog.shared.manifests.kinds.stateful_set import StatefulSet, stateful_set_name
 from tidelog.shared.manifests.metadata import Body, Metadata, dns_label
 from tidelog.shared.manifests.struct_reader import write
 from tidelog.shared.manifests.values import Reader, choice
@@ -68,6 +70,7 @@ MANIFESTS: dict[str, KindManifest | None] = {
     "MachineImage": KindManifest(MachineImage),
     "MetricSource": KindManifest(MetricSource),
     "Namespace": KindManifest(Namespace, read_name=dns_label),
+    "PersistentVolumeClaim": KindManifest(PersistentVolumeClaim),
     "Pod": KindManifest(Pod),
     "ReplicaSet": KindManifest(ReplicaSet),
     "Rollout": KindManifest(Rollout),
@@ -79,6 +82,7 @@ MANIFESTS: dict[str, KindManifest | None] = {
     "Stack": KindManifest(
         Stack, refusal="a Stack cannot be written by hand. Apply its resources with --stack NAME"
     ),
+    "StatefulSet": KindManifest(StatefulSet, read_name=stateful_set_name),
 }
 """None is for a read-only kind, which has no manifest."""
 

@@ -1,7 +1,7 @@
 """A machine with an agent on it."""
 
 from tidelog.shared.model.base import Labels, Resource, Spec, Value
-from tidelog.shared.model.compute.pod_template import Driver
+from tidelog.shared.model.compute.pod_template import Driver, PodSpec
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 ZONE_LABEL = "topology.kubernetes.io/zone"
@@ -41,6 +41,8 @@ class Host(Resource, kw_only=True):
     lost: bool = False
     cordoned: bool = False
     draining: bool = False
+    data_keys: tuple[str, ...] = ()
+    """The hostPaths that workloads have written to here. This outlives the workloads."""
     name_problems: tuple[NameProblem, ...] = ()
 
     def name_conflict(self, machine: str) -> str:
@@ -54,3 +56,8 @@ class Host(Resource, kw_only=True):
         """What a nodeSelector sees: the agent's labels, then those given with `label`."""
         zone = {ZONE_LABEL: self.spec.zone} if self.spec.zone else {}
         return {HOSTNAME_LABEL: self.name, **zone, **self.spec.labels, **self.labels}
+
+
+def data_keys(namespace: str, name: str, spec: PodSpec) -> set[str]:
+    """`name` is the workload's or, for a bare pod or a StatefulSet's, the pod's."""
+    return {f"{namespace}/{name}:{path}" for path in spec.written_paths}

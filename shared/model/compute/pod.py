@@ -4,9 +4,23 @@ from typing import Literal
 
 from msgspec import field
 
-from tidelog.shared.model.base import EventId, IndexKey, Instant, Ref, Resource, Seconds, Value
+from tidelog.shared.model.base import (
+    EventId,
+    IndexKey,
+    Instant,
+    Ref,
+    Resource,
+    Seconds,
+    Target,
+    Value,
+)
 from tidelog.shared.model.common.clock_skew import is_ahead
-from tidelog.shared.model.compute.pod_template import MACHINE_IMAGE, PodTemplate, TemplateSpec
+from tidelog.shared.model.compute.pod_template import (
+    CLAIM,
+    MACHINE_IMAGE,
+    PodTemplate,
+    TemplateSpec,
+)
 
 Phase = Literal["Pending", "Running", "Succeeded", "Failed"]
 
@@ -37,6 +51,10 @@ class Waiting(Value):
 
     reason: str
     message: str = ""
+
+
+WAITING_FOR_VOLUME = "WaitingForVolume"
+"""The one reason to wait that is no failure: a claim is being provisioned, or is still in use."""
 
 
 class ContainerStatus(Value):
@@ -141,7 +159,12 @@ class Pod(Resource, kw_only=True):
     @property
     def movable(self) -> bool:
         """Nothing would replace a bare pod, and one with data on its host has to stay there."""
-        return self.owner is not None and not self.template.spec.writes_to_host
+        spec = self.template.spec
+        return self.owner is not None and not (spec.writes_to_host or spec.claim_names)
+
+    @property
+    def has_ordinal(self) -> bool:
+        return self.owner is not None and self.owner.kind == "StatefulSet"
 
     @property
     def ready(self) -> bool:
@@ -189,7 +212,8 @@ class Pod(Resource, kw_only=True):
     def failing(self) -> bool:
         """Whether a container cannot start, or has crashed."""
         return any(
-            container.waiting or (container.last_exit and container.last_exit.reason != "Completed")
+            (container.waiting and container.waiting.reason != WAITING_FOR_VOLUME)
+            or (container.last_exit and container.last_exit.reason != "Completed")
             for container in self.status.containers.values()
         )
 
@@ -214,6 +238,10 @@ class Pod(Resource, kw_only=True):
     def available_from(self, min_ready: Seconds, now: Instant) -> Instant | None:
         since = self.status.ready_since
         return None if since is None or not self.active else self.wait_ends(since, min_ready, now)
+
+    def uses(self) -> tuple[Target, ...]:
+        spec = self.spec.template.spec
+        return tuple(Target(CLAIM, name) for name in spec.claim_names) if spec.volumes else ()
 
     def index_keys(self) -> list[IndexKey]:
         keys = super().index_keys()

@@ -11,6 +11,7 @@ from tidelog.shared.model.common.quantity import parse_quantity
 
 DOCKER_NETWORK = "tidelog.io/docker-network"
 """An annotation that names an existing Docker network for the pod to join."""
+CLAIM = "PersistentVolumeClaim"
 MACHINE_IMAGE = "tidelog.io/image-id"
 """An annotation on a pod that stands in for a virtual machine."""
 
@@ -201,6 +202,11 @@ class HostPath(Value):
     ] = ""
 
 
+class ClaimVolume(Value):
+    claim_name: str
+    read_only: bool = False
+
+
 class Volume(Value):
     name: str
     empty_dir: EmptyDir | None = None
@@ -209,6 +215,7 @@ class Volume(Value):
     host_path: HostPath | None = None
     files: dict[str, bytes] = {}
     """Contents that the template itself holds, by name."""
+    persistent_volume_claim: ClaimVolume | None = None
     projected: ProjectedVolume | None = None
     downward_api: DownwardVolume | None = field(default=None, name="downwardAPI")
 
@@ -320,15 +327,33 @@ class PodSpec(Value):
 
     @property
     def writes_to_host(self) -> bool:
-        """Whether its data lives on the host, so that a replacement must run there too."""
-        if not self.volumes:
-            return False
-        on_host = {v.name for v in self.volumes if v.host_path and v.host_path.type != "Socket"}
-        return bool(on_host) and any(
-            mount.name in on_host and not mount.read_only
-            for container in (*self.init_containers, *self.containers)
-            for mount in container.volume_mounts
-        )
+        """Whether it writes to a hostPath, so that a replacement must run on the same host."""
+        return bool(self.volumes and self.written_paths)
+
+    @property
+    def writes_data(self) -> bool:
+        """Whether it writes to something that outlives it."""
+        return bool(self.volumes and (self.written_paths or self.written_claims))
+
+    @property
+    def written_paths(self) -> set[str]:
+        paths = (volume.host_path for volume in self._writable_volumes)
+        return {each.path for each in paths if each and each.type != "Socket"}
+
+    @property
+    def written_claims(self) -> set[str]:
+        claims = (volume.persistent_volume_claim for volume in self._writable_volumes)
+        return {each.claim_name for each in claims if each and not each.read_only}
+
+    @property
+    def claim_names(self) -> list[str]:
+        return [each.claim_name for v in self.volumes if (each := v.persistent_volume_claim)]
+
+    @property
+    def _writable_volumes(self) -> list[Volume]:
+        containers = (*self.init_containers, *self.containers)
+        names = {m.name for each in containers for m in each.volume_mounts if not m.read_only}
+        return [volume for volume in self.volumes if volume.name in names]
 
     @property
     def has_only_its_own_port(self) -> bool:

@@ -4,6 +4,7 @@ from tidelog.shared.model.events import (
     agent,
     alarms,
     analysis,
+    claims,
     groups,
     hosts,
     jobs,
@@ -14,6 +15,7 @@ from tidelog.shared.model.events import (
     routing,
     schedules,
     sizes,
+    stateful_sets,
     webhooks,
 )
 
@@ -29,6 +31,8 @@ AnyEvent = (
     | analysis.Events
     | groups.Events
     | jobs.Events
+    | stateful_sets.Events
+    | claims.Events
     | hosts.Events
     | agent.Events
     | routing.Events

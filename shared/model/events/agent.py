@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from tidelog.shared.model.base import EventId, Instant, Seconds, Stamp
 from tidelog.shared.model.common.formatting import duration
 from tidelog.shared.model.compute.pod import (
+    WAITING_FOR_VOLUME,
     Attachment,
     ContainerStatus,
     Exit,
@@ -98,7 +99,7 @@ class ContainerWaiting(PodStatusEvent):
 
     @property
     def is_warning(self) -> bool:
-        return True
+        return self.waiting.reason != WAITING_FOR_VOLUME
 
 
 class PodRunning(PodStatusEvent):
@@ -162,7 +163,7 @@ class DrainTimedOut(PodStatusEvent):
     def words(self) -> str:
         return (
             f"Not drained from {' and '.join(map(str, self.attachments))} within "
-            f"{duration(self.waited)} (the setting drainTimeout), so it is stopped anyway."
+            f"{duration(self.waited)}, its drain timeout, so it is stopped anyway."
         )
 
     def status(self, before: PodStatus, because: EventId, _: Instant) -> PodStatus:

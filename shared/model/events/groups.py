@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from tidelog.shared.model.base import Ref, Seconds, Stamp, Uid
 from tidelog.shared.model.common.formatting import duration
+from tidelog.shared.model.compute.host import data_keys
 from tidelog.shared.model.compute.pod import Pod, Source, Stop
 from tidelog.shared.model.compute.pod_template import PodTemplate, TemplateSpec
 from tidelog.shared.model.compute.template_lookup import resolve_template
@@ -149,6 +150,8 @@ StopReason = Literal[
     "Moved",
     "HostLost",
     "Restarted",
+    "Outdated",
+    "Evicted",
     "Done",
     "JobFailed",
     "Withdrawn",
@@ -161,6 +164,8 @@ _STOP_WORDS: dict[StopReason, str] = {
     "Moved": "its replacement is ready",
     "HostLost": "its host is lost",
     "Restarted": "its Rollout is being restarted",
+    "Outdated": "its StatefulSet has a newer revision",
+    "Evicted": "its host is being drained",
     "Done": "its analysis no longer needs it",
     "JobFailed": "its Job has failed",
     "Withdrawn": "its Job has more pods than it may run",
@@ -261,11 +266,18 @@ def _record_change_cause(world: World, owner: Ref | None, at: Stamp) -> None:
 
 def _record_data_host(world: World, pod: Pod) -> None:
     """Record the pod's host on its workload, if the pod is the first to write data there."""
-    if not pod.host or pod.host == pod.pinned_host or not pod.template.spec.writes_to_host:
+    if not pod.host or not pod.template.spec.writes_to_host:
         return
-    if pod.owner and (group := world.get(Group, pod.owner.uid)):
-        top = world.top(group)
+    group = world.get(Group, pod.owner.uid) if pod.owner else None
+    top = world.top(group) if group else None
+    if top and pod.host != pod.pinned_host:
         world.put(replace(top, data_hosts=(*top.data_hosts, pod.host)))
+    # The host remembers it too, in case the workload is deleted and applied again.
+    applied = top if top and not pod.has_ordinal else pod
+    if (host := world.host(pod.host)) and (pod.has_ordinal or not applied.owner):
+        keys = data_keys(pod.namespace, applied.name, pod.template.spec) - set(host.data_keys)
+        if keys:
+            world.put(replace(host, data_keys=(*host.data_keys, *sorted(keys))))
 
 
 def inherit_data_hosts(world: World, uid: Uid) -> None:

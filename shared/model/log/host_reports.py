@@ -35,6 +35,15 @@ class PodReport(Input):
     pods: dict[Uid, ObservedPod]
 
 
+class ClaimReport(Input):
+    uid: Uid
+    location: str = ""
+    removed: bool = False
+    had_data: bool = False
+    """Whether removing it deleted a volume or a folder."""
+    problem: str = ""
+
+
 Link = tuple[Uid, Uid]
 """A Service, and a pod."""
 
@@ -46,4 +55,4 @@ class RouterReport(Input):
     listeners: dict[Uid, tuple[Listener, ...]] = {}
 
 
-Reports = HostReport | NamesReport | PodReport | RouterReport
+Reports = ClaimReport | HostReport | NamesReport | PodReport | RouterReport

@@ -20,7 +20,7 @@ from tidelog.shared.model.compute.pod_template import PodSpec, PodTemplate
 from tidelog.shared.model.log.codec import canonical
 from tidelog.shared.model.network.service import ROLLOUT_HASH_LABEL
 from tidelog.shared.model.workloads.group import TEMPLATE_HASH_LABEL, Workload, WorkloadSpec
-from tidelog.shared.model.workloads.strategies import AnyStrategy, RollingUpdate
+from tidelog.shared.model.workloads.strategies import AnyStrategy, Recreate, RollingUpdate
 
 AUTO_ROLLBACK = "tidelog.io/auto-rollback"
 CHANGE_CAUSE = "kubernetes.io/change-cause"
@@ -58,6 +58,21 @@ class DeploymentSpec(WorkloadSpec):
     workload_ref: WorkloadRef | None = None
     successful_runs_kept: int = 5
     unsuccessful_runs_kept: int = 5
+    explicit_rolling_update: bool = False
+    """Whether a lone writer's manifest spells out RollingUpdate. It is False for any other."""
+
+    @property
+    def asks_for_overlap(self) -> bool:
+        """Whether the user chose to have two versions run at once, even with one replica."""
+        strategy = self.strategy
+        if isinstance(strategy, RollingUpdate):
+            chosen = self.explicit_rolling_update or strategy != RollingUpdate()
+            return chosen and strategy.limits(1).surge > 0
+        return not isinstance(strategy, Recreate)
+
+    @property
+    def declares_lone_writer(self) -> bool:
+        return self.size.desired in {None, 1} and self.template.spec.writes_data
 
     @property
     def plan_hash(self) -> str:
@@ -127,6 +142,14 @@ class Deployment(Workload, kw_only=True):
         if "restartAt" in changed and spec.restart_at == at.time:
             return replace(updated, restarting=Restarting(at.time, at.id, by_command=True))
         return updated
+
+    @property
+    def strategy(self) -> AnyStrategy:
+        """The strategy in effect: a lone writer is recreated, unless it asks for an overlap."""
+        is_lone_writer = self.size.desired <= 1 and self.spec.template.spec.writes_data
+        return (
+            Recreate() if is_lone_writer and not self.spec.asks_for_overlap else self.spec.strategy
+        )
 
     @property
     def hash_label(self) -> str:

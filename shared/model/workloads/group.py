@@ -22,11 +22,14 @@ from tidelog.shared.model.base import (
     edit_labels,
 )
 from tidelog.shared.model.common.clock_skew import is_ahead
-from tidelog.shared.model.common.formatting import count
+from tidelog.shared.model.common.formatting import count, parse_duration
 from tidelog.shared.model.common.selector import Selector
 from tidelog.shared.model.compute.machine_image import MachineSpec
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.compute.pod_template import PodMetadata, PodTemplate, Probe, TemplateSpec
+
+DRAIN_TIMEOUT = "tidelog.io/drain-timeout"
+"""An annotation that gives a workload its own drainTimeout."""
 
 
 class Size(Value):
@@ -264,3 +267,8 @@ class LaunchConfiguration(Resource, kw_only=True):
 
     def uses(self) -> tuple[Target, ...]:
         return self.spec.images if isinstance(self.spec, MachineSpec) else ()
+
+
+def check_annotation(key: str, value: str) -> None:
+    if key == DRAIN_TIMEOUT and parse_duration(value) is None:
+        raise ValueError(f"{value[:80]!r} is not a duration. Write one such as 90s or 5m")

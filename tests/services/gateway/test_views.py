@@ -7,6 +7,7 @@ from tests.support import documents as d
 from tests.support import jobs
 from tests.support.analysis import metric, template
 from tests.support.manifests import read
+from tests.support.storage import stateful_set
 from tidelog.cli.terminal import aligned
 from tidelog.services.gateway.http.errors import ApiError
 from tidelog.services.gateway.views.descriptions import as_page
@@ -59,6 +60,7 @@ def test_every_kind_has_an_object_a_row_and_a_page(scene):
         d.rollout(d.routed(), 1, name="staged"),
         d.launch_configuration(),
         d.machine_image(),
+        stateful_set(1),
         d.auto_scaling_group(),
         d.policy("up", 1),
         d.hpa(),

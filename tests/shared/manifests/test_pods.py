@@ -75,7 +75,7 @@ def test_a_pod_that_could_not_run_as_written_is_refused(source, fault):
 @pytest.mark.parametrize(
     "source",
     [
-        volume(persistentVolumeClaim={"claimName": "db"}),
+        volume(nfs={"server": "files", "path": "/"}),
         volume(ephemeral={}),
         pod(mounts("/a", subPathExpr="$(POD)"), volumes=DATA),
         pod(runtimeClassName="gvisor"),

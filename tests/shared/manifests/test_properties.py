@@ -148,6 +148,8 @@ SAMPLES = [
     make.resource("AnalysisTemplate", spec=ANALYSIS),
     make.resource("ClusterAnalysisTemplate", spec={"templates": [{"templateName": "a"}]}),
     make.resource("MetricSource", spec={"jetStream": {"stream": "A", "consumer": "b"}}),
+    make.resource("PersistentVolumeClaim", spec=make.CLAIM | {"volumeName": "shop_data"}),
+    make.stateful_set(ordinals={"start": 1}, updateStrategy={"rollingUpdate": {"partition": 1}}),
     make.resource("ConfigMap", data={"a": ""}, binaryData={"b": "AP8="}),
     make.resource("Secret", data={"a": "AP8="}, stringData={"b": "c"}),
     make.resource("Namespace") | {"metadata": {"name": "shop", "labels": {"a": ""}}},

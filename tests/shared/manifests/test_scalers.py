@@ -37,7 +37,9 @@ def test_an_old_hpa_whose_real_settings_are_in_an_annotation_is_refused(name):
     assert "hpa.v2.autoscaling" in error(served)
 
 
-@pytest.mark.parametrize(("version", "kind"), [("apps/v1", "StatefulSet"), ("a.io/v1", "Fleet")])
+@pytest.mark.parametrize(
+    ("version", "kind"), [("v1", "ReplicationController"), ("a.io/v1", "Fleet")]
+)
 def test_an_hpa_is_skipped_with_the_kind_that_it_scales(version, kind):
     other = hpa(scaleTargetRef={"apiVersion": version, "kind": kind, "name": "db"})
     manifests = read([other, hpa()])

@@ -10,9 +10,11 @@ from tidelog.shared import config, model
 from tidelog.shared.model.base import Resource
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.base import Event
+from tidelog.shared.model.events.groups import PodCreated
 from tidelog.shared.model.kinds import KINDS, KINDS_IN_ALL, AnySpec, find_kind
 from tidelog.shared.model.log.commit import AnyInput
 from tidelog.shared.model.log.inputs import Input
+from tidelog.shared.model.workloads.group import Group
 
 each_kind = pytest.mark.parametrize("kind", KINDS.values(), ids=list(KINDS))
 
@@ -26,7 +28,7 @@ def concrete_subclasses(base):
 
 
 def test_every_resource_class_is_in_kinds():
-    assert concrete_subclasses(Resource) == {kind.resource for kind in KINDS.values()}
+    assert concrete_subclasses(Resource) | {Group} == {kind.resource for kind in KINDS.values()}
 
 
 def test_the_spec_of_every_kind_that_users_apply_is_in_any_spec():
@@ -35,7 +37,7 @@ def test_the_spec_of_every_kind_that_users_apply_is_in_any_spec():
 
 
 def test_every_event_is_in_any_event():
-    assert concrete_subclasses(Event) == set(get_args(AnyEvent))
+    assert concrete_subclasses(Event) | {PodCreated} == set(get_args(AnyEvent))
 
 
 def test_every_input_is_in_any_input():

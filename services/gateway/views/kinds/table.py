@@ -6,6 +6,7 @@ from tidelog.services.gateway.views.kinds import (
     alarm,
     analysis,
     autoscaler,
+    claim,
     config,
     deployment,
     group,
@@ -18,6 +19,7 @@ from tidelog.services.gateway.views.kinds import (
     scheduled_action,
     service,
     stack,
+    stateful_set,
 )
 from tidelog.services.gateway.views.view import View
 from tidelog.shared.model.base import Instant, Resource
@@ -40,6 +42,7 @@ VIEWS: dict[str, type[View[Any]]] = {
     "MachineImage": machine_image.MachineImageView,
     "MetricSource": metric_source.MetricSourceView,
     "Namespace": config.NamespaceView,
+    "PersistentVolumeClaim": claim.ClaimView,
     "Pod": pod.PodView,
     "ReplicaSet": group.ReplicaSetView,
     "Rollout": deployment.RolloutView,
@@ -49,6 +52,7 @@ VIEWS: dict[str, type[View[Any]]] = {
     "Service": service.ServiceView,
     "Settings": config.SettingsView,
     "Stack": stack.StackView,
+    "StatefulSet": stateful_set.StatefulSetView,
 }
 
 

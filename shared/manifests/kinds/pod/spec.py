@@ -164,6 +164,9 @@ def _check_process(container: Container, at: Place, by_name: dict[str, Volume]) 
         volume = by_name.get(mount.name)
         if mount.read_only and volume and (volume.host_path or volume.empty_dir):
             place["readOnly"].error(_NEEDS_DOCKER)
+        claim = volume.persistent_volume_claim if volume else None
+        if claim and (mount.read_only or claim.read_only):
+            place.error(f"is a read-only claim, which {_NEEDS_DOCKER}")
     words = (*container.command, *container.args, *(variable.value for variable in container.env))
     elsewhere = container.working_dir.startswith("/") and container.volume_mounts
     if elsewhere and not any("POD_DIR" in word for word in words):

@@ -14,6 +14,7 @@ from tidelog.shared.manifests.metadata import dns_label, dns_name
 from tidelog.shared.manifests.struct_reader import ignored, read_struct, refused, rules
 from tidelog.shared.manifests.values import Reader, list_of, or_empty, text, unique
 from tidelog.shared.model.compute.pod_template import (
+    ClaimVolume,
     ConfigMapVolume,
     DownwardFile,
     DownwardProjection,
@@ -33,7 +34,7 @@ T = TypeVar("T", Volume, VolumeMount)
 
 _OTHER_SOURCES = """
     awsElasticBlockStore azureDisk azureFile cephfs cinder csi ephemeral fc flexVolume
-    flocker gcePersistentDisk gitRepo glusterfs image iscsi nfs persistentVolumeClaim
+    flocker gcePersistentDisk gitRepo glusterfs image iscsi nfs
     photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos vsphereVolume
 """
 
@@ -85,11 +86,20 @@ def without_service_account_token(struct: type[T]) -> Reader[tuple[T, ...]]:
 
 def _refuse_source(_: Place) -> None:
     raise ValueError(
-        "is not supported. Use emptyDir, configMap or secret, or a hostPath for data that must last"
+        "is not supported. Use emptyDir, configMap or secret, or a persistentVolumeClaim"
     )
 
 
-_SOURCES = ("emptyDir", "configMap", "secret", "hostPath", "files", "projected", "downwardAPI")
+_SOURCES = (
+    "emptyDir",
+    "configMap",
+    "secret",
+    "hostPath",
+    "persistentVolumeClaim",
+    "files",
+    "projected",
+    "downwardAPI",
+)
 
 
 def _check_downward_file(file: DownwardFile, at: Place) -> None:
@@ -170,6 +180,7 @@ rules(
     finish=_check_projection,
 )
 rules(ProjectedVolume, {"defaultMode": _mode}, finish=_finish_projected)
+rules(ClaimVolume, {"claimName": dns_name})
 rules(HostPath, {"path": _host_path})
 rules(
     VolumeMount,

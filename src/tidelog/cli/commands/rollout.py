@@ -13,7 +13,7 @@ class _Actions(click.Group):
 
 @click.group(cls=_Actions, commands=[status])
 def rollout() -> None:
-    """Manage the rollout of a Deployment or a Rollout.
+    """Manage the rollout of a Deployment, a Rollout or a StatefulSet.
 
     \b
     Examples:

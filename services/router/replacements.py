@@ -1,0 +1,31 @@
+"""Holding a Service's requests while its only pod is being replaced. No I/O."""
+
+from collections.abc import Iterator
+
+from tidelog.shared.model.kinds import WORKLOAD_KINDS
+from tidelog.shared.model.network.service import Service
+from tidelog.shared.model.workloads.group import Workload
+from tidelog.shared.model.world import World
+from tidelog.shared.rules.one_writer import stops_before_it_starts
+from tidelog.shared.rules.scale_to_zero import selects
+
+
+def workloads_with_gaps(world: World, service: Service) -> Iterator[Workload]:
+    """The workloads behind a Service that stop a pod before they start its successor."""
+    for kind in WORKLOAD_KINDS:
+        for workload in world.ownerless(Workload, kind, service.namespace):
+            if stops_before_it_starts(world, workload) and selects(world, service, workload):
+                yield workload
+
+
+def awaits_successor(world: World, service: Service) -> bool:
+    """Whether a pod is on its way. If one is crashing, unready or lost, waiting would not help."""
+    for workload in workloads_with_gaps(world, service):
+        pods = world.pods_of(workload)
+        coming = [pod for pod in pods if pod.active] or pods
+        hosts = (
+            world.host(pod.host or "") for pod in coming if pod.stop or pod.launching or pod.ready
+        )
+        if workload.size.desired and (not pods or any(host and not host.lost for host in hosts)):
+            return True
+    return False
