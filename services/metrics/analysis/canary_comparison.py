@@ -54,9 +54,14 @@ class Comparer:
 
     async def compare(self, progress: Progress, until: Instant) -> Comparison:
         """Compare the requests since the last measurement, so that none counts twice."""
-        await self._watches.caught_up()
+        watches = self._watched.values()
+        await self._watches.caught_up(own_only=self._watches.are_own(watches))
         last = progress.measurements[-1].time if progress.measurements else progress.due
         since = max(last, progress.due - LOOK_BACK_SECONDS)
+        windows = [await self._watches.loaded(watch) for watch in watches]
+        gaps = (gap for window in windows for gap in window.gaps(since, until, _SPARE_SECONDS))
+        if gap := max(gaps, key=lambda gap: gap.until, default=None):
+            since = gap.until
         canary = await self._traffic(self._spec.latest, since, until)
         stable = await self._traffic(self._spec.stable, since, until)
         if stable.requests * _IDLE_RATIO < canary.requests:
@@ -68,7 +73,7 @@ class Comparer:
             worst = confidence.rate(canary.errors + unfinished, canary.requests + unfinished)
             error_rate = replace(canary.error_rate, high=worst.high)
             canary = replace(canary, error_rate=error_rate, unfinished=unfinished)
-        return Comparison(canary, stable)
+        return Comparison(canary, stable, gap)
 
     async def _unfinished(self, stable: Traffic, since: Instant, until: Instant) -> int:
         """A request that hangs is not logged until its client gives up, but it is in flight.

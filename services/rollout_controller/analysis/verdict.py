@@ -4,6 +4,8 @@ import json
 import math
 from typing import Any
 
+from msgspec.structs import replace
+
 from tidelog.shared.analysis.conditions import Evaluation
 from tidelog.shared.analysis.syntax import ConditionError
 from tidelog.shared.model.analysis.measurements import (
@@ -84,6 +86,14 @@ def _verdict(check: Check, evaluation: Evaluation) -> tuple[Verdict, str]:
 
 def by_comparison(rule: Builtin, seen: Comparison, now: Instant) -> Measurement:
     """Compare canary and stable. It is Inconclusive until the confidence intervals decide it."""
+    measurement = _compare(rule, seen, now)
+    if seen.gap is None:
+        return measurement
+    message = f"{seen.gap}, so earlier requests are not judged; since then, {measurement.message}"
+    return replace(measurement, message=message)
+
+
+def _compare(rule: Builtin, seen: Comparison, now: Instant) -> Measurement:
     canary, stable = seen.canary, seen.stable
     errors = _within_tolerance(canary.error_rate, stable.error_rate, 1, rule.error_tolerance)
     latency = _within_tolerance(

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from tidelog.shared.model.analysis.providers import Provider
 from tidelog.shared.model.base import EventId, Instant, Number, Seconds, Value
 from tidelog.shared.model.common.formatting import count
+from tidelog.shared.model.common.gaps import Gap
 
 Verdict = Literal["Successful", "Inconclusive", "Error", "Failed"]
 """From best to worst."""
@@ -50,6 +51,8 @@ class Json(_Result):
 class Comparison(_Result):
     canary: Traffic
     stable: Traffic
+    gap: Gap | None = None
+    """Samples were lost, so only the requests since then are compared."""
 
 
 class Fault(_Result):

@@ -10,13 +10,17 @@ import pytest
 
 from tests.support.metrics import SUBJECT, counts, message, running, surroundings, total
 from tests.support.waiting import eventually
-from tidelog.services.gateway.metric_queries import query_metrics
+from tidelog.services.gateway.metric_queries import query_metrics, rejected_series
 from tidelog.services.metrics.ingest.recorder import OVERFLOW
 from tidelog.services.metrics.service import build
 from tidelog.services.metrics.storage import jetstream
 from tidelog.shared.backend import subjects
 from tidelog.shared.messages.metric_queries import GetStatistics, Statistics
+from tidelog.shared.messages.samples import Sample
+from tidelog.shared.model.base import Ref
 from tidelog.shared.model.common.series import SeriesName
+from tidelog.shared.model.config.resources import SettingsSpec
+from tidelog.shared.model.events.registry import Created
 
 LONG = {"period": 1, "evaluation_periods": 300}
 
@@ -212,3 +216,14 @@ async def test_a_restart_of_nats_leaves_a_gap(nats_server, nats, client, around)
         await eventually(lambda: counts(service)["accepted"])
         await restart(nats_server, client, nats.connection.client)
         assert (await around.next_reading("depth", since=time.time())).gap.cause == "nats"
+
+
+async def test_a_publisher_can_learn_which_of_its_series_have_no_room(nats, around):
+    ref = Ref("Settings", "", "tidelog", "settings")
+    await around.commit(Created(SettingsSpec(max_series=1), resource=ref, cause="test"))
+    async with running(build(nats)):
+        samples = [Sample("a", 1), Sample("b", 1), Sample("a", 2)]
+        while not (rejected := await rejected_series(nats.bus, samples)):
+            await asyncio.sleep(0.05)  # It serves queries just after it is ready.
+    assert list(rejected) == [1]
+    assert "maxSeries" in rejected[1]

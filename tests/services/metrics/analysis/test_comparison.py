@@ -1,6 +1,7 @@
 """The built-in provider, on samples like the router's."""
 
 from tests.support.analysis import metric, release, service, template, the_run
+from tidelog.services.metrics.storage.store import Epoch
 from tidelog.shared.messages.samples import Sample
 from tidelog.shared.model.events.analysis import AnalysisWaits, Measured
 
@@ -151,3 +152,14 @@ def test_before_a_blue_green_switch_the_new_version_is_judged_by_its_preview(sce
     assert "no HTTP requests through Service/next" in the_run(scene).summary
     traffic(scene, 5, failing=(0.2, 0), by=("next", "web"))
     assert the_run(scene).phase == "Failed"
+
+
+def test_requests_from_before_lost_samples_are_not_judged(scene):
+    release(scene, service())
+    traffic(scene, 3, canary=5)
+    scene.store.buffer.epoch = Epoch(scene.now)
+    scene.run_for(2)
+    traffic(scene, 5, failing=(0.2, 0))
+    summary = the_run(scene).summary
+    assert "as NATS was down, so earlier requests are not judged" in summary
+    assert "(20.0%)" in summary
