@@ -127,7 +127,8 @@ class Placer:
         if spec.node_selector and not spec.node_selector.items() <= host.all_labels.items():
             return "not matching the nodeSelector"
         if spec.driver not in host.spec.drivers:
-            return f"without {spec.driver.capitalize()}"
+            advice = host.spec.docker_advice
+            return f"without {spec.driver.capitalize()}" + (f": {advice}" if advice else "")
         short = (
             f"with {shortage}"
             for resource, shortage in _RESOURCES.items()

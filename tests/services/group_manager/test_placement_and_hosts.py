@@ -75,6 +75,12 @@ def test_a_pod_with_an_image_goes_only_where_docker_is(hostless):
     assert hostless.get("pod/p").unplaced == "no host can take it (1 without Docker)"
 
 
+def test_a_host_without_docker_says_how_to_get_it(hostless):
+    hostless.add_host("x", replace(ROOMY_HOST, drivers=("process",), docker_advice="add a file"))
+    hostless.apply(pod("p", image="app:1"))
+    assert hostless.get("pod/p").unplaced == "no host can take it (1 without Docker: add a file)"
+
+
 def test_a_silent_hosts_pods_are_replaced_and_stopped_when_it_returns(scene):
     scene.apply(replica_set(6))
     scene.kill("agent.a")
