@@ -2,6 +2,7 @@
 
 from tests.faults.apps import MOST
 from tests.faults.invariants import KEPT, NO_FAULT, REPLAY, is_up, require
+from tests.faults.jobs import unfinished_jobs
 from tidelog.services.replay.verify import RULES, verify
 from tidelog.shared.model.alarms.alarm import BaseAlarm
 from tidelog.shared.model.compute.host import Host
@@ -32,6 +33,7 @@ def unconverged(harness, apps, busy):
         if due and size not in due:
             yield f"{app} has {size} pods, under {'high' if busy else 'low'} load"
     yield from _drift(harness)
+    yield from unfinished_jobs(world, harness.now)
     for service in _RECONCILERS:
         for uid, resource in world.resources.items():
             if uid in RULES[service].wakes(world, resource):

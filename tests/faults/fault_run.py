@@ -16,6 +16,7 @@ from tests.faults.convergence import check_log, unconverged
 from tests.faults.evidence import EvidenceChecker, release_while_asleep
 from tests.faults.faulty_harness import FaultyHarness
 from tests.faults.invariants import SETTLES, InvariantChecker, require
+from tests.faults.jobs import Batch
 from tests.faults.lost_samples import LostSamples
 from tests.faults.network import FaultRates
 from tests.faults.supervision import Supervision
@@ -76,6 +77,7 @@ class FaultRun:
             pairs.append(second)
         self.apps = [catalogue.App(rng, f"app-{n}", *pair) for n, pair in enumerate(pairs)]
         self.faults = rng.sample(FAULTS, rng.randint(2, 5))
+        self._batch = Batch(seed, self.harness)
         self._checker = InvariantChecker(self.harness)
         self._lost_samples = LostSamples(self.harness, self.faults)
         self._supervision = Supervision(self.harness)
@@ -89,6 +91,7 @@ class FaultRun:
             patch("secrets.token_hex", lambda _: f"{next(ids):x}"),
             self.harness.decoding_once(),
             self.harness.listening(self._checker),
+            self.harness.listening(self._batch),
             self.harness.listening(EvidenceChecker(self._checker)),
             self.harness.listening(self._lost_samples.check),
             self.harness,
@@ -108,6 +111,8 @@ class FaultRun:
         for app in self.apps:
             self._note(app)
             self._send_with_retries(inputs.Apply, app.documents)
+        if self._batch.documents:
+            self._send_with_retries(inputs.Apply, self._batch.documents)
         self._advance(self.rng.choice([0.05, 1.5, 1.5, 1.5]))
 
     def _inject_faults(self):
@@ -118,6 +123,7 @@ class FaultRun:
         self._note(harness.network.fault_rates)
         steps = rng.choice([20, 20, 20, 20, 60])
         for _ in range(_SHORT_STEPS if self.seed < QUICK_SEEDS else steps):
+            self._batch.move_clocks(self._note, self._ask)
             roll = rng.random()
             if roll < 0.4:
                 getattr(self, f"_{rng.choice(self.faults)}")()
@@ -238,6 +244,8 @@ class FaultRun:
         require(False, SETTLES, f"{kind.__name__} gets no answer")
 
     def _pod_behavior(self, pod):
+        if pod.owner and pod.owner.kind == "Job":
+            return self._batch.pod_behavior(pod)
         version, variation = version_of(pod), int(pod.uid, 16)
         return PodBehavior(
             starts_after=(0.05, 0.3, 1.2)[variation % 3],

@@ -5,14 +5,16 @@ from contextlib import suppress
 from itertools import count
 
 import pytest
+from msgspec.structs import replace
 
-from tests.faults import invariants
+from tests.faults import invariants, jobs
 from tests.faults.__main__ import attempt
 from tests.faults.fault_run import seeds_of
 from tests.faults.supervision import HEALS
+from tidelog.services.group_manager import jobs as job_rules
 from tidelog.services.group_manager import launching, reconcile
 from tidelog.services.metrics.storage.windows import Window
-from tidelog.services.policy import adjustment
+from tidelog.services.policy import adjustment, cron_jobs
 from tidelog.services.router.router import Router
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.workloads.strategies import Limits, RollingUpdate
@@ -111,6 +113,17 @@ def a_hung_service_is_left_alone(real, *_, **__):
 @planted(Liveness, "has_hung", HEALS)
 def one_missed_heartbeat_is_taken_for_a_hang(real, liveness, activity, answered):
     return not answered
+
+
+@planted(cron_jobs, "_run", jobs.RUNS_ONCE)
+def only_the_jobs_name_prevents_a_second_run(real, world, cron_job, now):
+    events = real(world, replace(cron_job, handled_until=cron_job.created, last_run=None), now)
+    return [event for event in events if not event.is_warning]
+
+
+@planted(job_rules, "_wanted", jobs.JOB_LIMITS)
+def a_job_forgets_the_completions_that_it_has(real, job):
+    return job.spec.parallelism
 
 
 _serials = count()
