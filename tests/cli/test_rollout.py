@@ -27,3 +27,9 @@ def test_a_deploy_script_learns_the_outcome_from_the_exit_status(cli):
         "old",
         "stable",
     ]
+
+
+def test_status_does_not_wait_for_a_workload_that_is_scaled_to_zero(cli):
+    cli.apply(workload("Deployment", replicas=0))
+    said = cli.out("rollout", "status", "deploy/web", "--timeout", "20s").splitlines()[-1]
+    assert said == "Paused: scaled to zero, so revision 1 waits to be scaled up"

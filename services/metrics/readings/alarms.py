@@ -132,6 +132,8 @@ class AlarmReadings:
         watcher.sent, reading = time, read_alarm(watcher.alarm, window, time)
         watcher.behind_since = None
         if reading.datapoints or reading.lost:
+            # Should the data stop, search afresh, even if no series has come or gone.
+            watcher.nearest, watcher.searched = None, (-1, watcher.searched[1])
             return reading
         return replace(reading, near_miss=self._near_miss(watcher, window, time))
 

@@ -152,3 +152,14 @@ def test_a_series_that_has_yet_to_fill_a_period_blames_no_other(scene):
         send(scene, 1, dimensions=ORDERS | {"host": "a"})
     scene.apply(alarm(dimensions=ORDERS, period=60), wait=2)
     assert "nearest" not in reason(scene)
+
+
+def test_a_series_that_reported_beside_the_watched_one_is_named_once_that_stops(scene):
+    both = [Sample("load", 90, dimensions=each) for each in (ORDERS, ORDERS | {"host": "a"})]
+    scene.publish(*both)
+    scene.apply(alarm(dimensions=ORDERS, period=5), wait=0)
+    for _ in range(15):
+        scene.publish(*both)
+        scene.run_for(1)
+    send(scene, 30, dimensions=ORDERS | {"host": "a"})
+    assert reason(scene).endswith("also has the dimension host")

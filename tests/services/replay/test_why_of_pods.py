@@ -8,12 +8,14 @@ from tests.support.snapshots import folded
 from tidelog.services.replay.records import Reader
 from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.services.replay.why import chain, effect
-from tidelog.shared.messages.samples import Sample
+from tidelog.shared.config import POLICY
 from tidelog.shared.model.events.groups import PodCreated
 from tidelog.shared.model.log import inputs
 from tidelog.shared.model.scaling.metric_targets import MetricTarget
+from tidelog.shared.model.scaling.policy import CustomizedMetric
 from tidelog.shared.model.workloads.group import HealthCheck
 from tidelog.shared.model.workloads.strategies import BlueGreen, Canary, Recreate, Step
+from tidelog.shared.runtime.client import send_signal
 
 QUEUE = MetricTarget("External", "load", "AverageValue", 10)
 CASES = []
@@ -84,10 +86,25 @@ def scaled_by_a_step_policy(scene):
 @says("Created for", "HorizontalPodAutoscaler/web asks for 3 pods", "load")
 def scaled_by_an_autoscaler(scene):
     scene.apply(d.deployment(1), d.hpa(QUEUE))
-    for _ in range(30):
-        scene.publish(Sample("load", 30))
-        scene.run_for(1)
+    scene.load(30, 30)
     return scene.pods[-1]
+
+
+@says("Created for", "ScalingPolicy/level asks for 3 pods", "load")
+def scaled_by_target_tracking(scene):
+    group(scene, d.tracking_policy("level", 10, CustomizedMetric(metric_name="load")))
+    scene.load(30, 20)
+    return scene.pods[1]
+
+
+@says("Created for", "HorizontalPodAutoscaler/web asks for 1 pod", "Service/web")
+def woken_by_a_request(scene):
+    scene.apply(d.service(), d.deployment(0), d.hpa(minimum=0), wait=5)
+    hpa = scene.get("hpa/web")
+    wake = inputs.Wake(scene.get("svc/web").ref, uid=hpa.uid, generation=1, time=scene.now)
+    scene.run(send_signal(scene.backend.bus, POLICY, wake))
+    scene.run_for(1)
+    return scene.pods[0]
 
 
 @says("Created for", "ScheduledAction/morning")
@@ -258,6 +275,17 @@ def aborted(scene):
     release(scene, Canary((Step(50), HOLD)), "v1", "v2", replicas=2)
     pod = scene.pods[-1]
     tell(scene, inputs.Abort)
+    return pod
+
+
+@says("Stopping, as revision 2 is aborted, back to 1", "made no progress for 10s")
+def rolled_back_at_its_deadline(scene):
+    spec = {"progress_deadline_seconds": 10, "progress_deadline_abort": True}
+    scene.apply(d.deployment(1, **spec))
+    scene.set_fate(lambda _: PodBehavior(gets_ready=False))
+    scene.apply(d.deployment(1, "v2", **spec))
+    pod = scene.pods[-1]
+    scene.run_for(15)
     return pod
 
 
