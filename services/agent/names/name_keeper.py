@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import aiohttp
 from aiodocker import DockerError
 
 from tidelog.services.agent.docker.engine import Engine, Json, ignore_status
@@ -32,7 +31,8 @@ from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
 
 RESYNC_SECONDS = 5.0
-_BATCH_SECONDS = 0.02
+_PASS_BATCH_SECONDS = 0.1
+_SWITCH_BATCH_SECONDS = 0.02
 _START_WAIT_SECONDS = 60
 _CONCURRENT_FORWARDERS = 4
 
@@ -103,14 +103,15 @@ class NameKeeper:
                 done.set()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._needs_pass.wait(), due - time.monotonic())
-            await asyncio.sleep(_BATCH_SECONDS)
+            if not self._starting:
+                await asyncio.sleep(_PASS_BATCH_SECONDS)
 
     async def _keep_switching(self) -> None:
         """Apart from the passes, so that a slow one does not keep a ready Service closed."""
         while await self._needs_switch.wait():
             self._needs_switch.clear()
             await self._switch_all()
-            await asyncio.sleep(_BATCH_SECONDS)
+            await asyncio.sleep(_SWITCH_BATCH_SECONDS)
 
     async def _switch_all(self) -> None:
         for forwarder in self._wanted.values():
@@ -225,10 +226,11 @@ class NameKeeper:
         """One name's failure must not stop the others. `stopping` is a pod that may vanish."""
         try:
             yield
-        except (NamesError, DockerError, aiohttp.ClientError, OSError) as error:
+        except Exception as error:  # noqa: BLE001 - it is reported, and pods must go on
             if stopping and (stopping.record.stopping_since or _has_ended(stopping)):
                 return
             message = error.message if isinstance(error, DockerError) else str(error)
+            message = message or type(error).__name__
             # An id would make each try a new problem, and so a new event.
             message = re.sub(r"[0-9a-f]{64}", "ID", message)
             name = (forwarder.ref.namespace, forwarder.names[0]) if forwarder else ()

@@ -10,7 +10,7 @@ from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.network.service import Service
 from tidelog.shared.model.world import World
 
-_LISTEN_SECONDS = 5
+_LISTEN_SECONDS = 10
 _POLL_SECONDS = 0.02
 
 
@@ -26,15 +26,19 @@ class ServiceVariables:
                 async with asyncio.timeout(_LISTEN_SECONDS):
                     while self._unplaced(pod):  # noqa: ASYNC110 - brief, and rare
                         await asyncio.sleep(_POLL_SECONDS)
-            # The router is down, or has no HAProxy. Do not hold up every pod for that.
+            # The router is down, or cannot listen. Do not hold up every pod for that.
             self._waited_for |= self._unplaced(pod)
         return service_variables(self._world, pod)
 
     def _unplaced(self, pod: Pod) -> set[Uid]:
         if subjects.router(pod.host or "") not in self._world.holders:
             return set()
-        services = _services(self._world, pod)
-        return {s.uid for s in services if pod.host not in s.listeners} - self._waited_for
+        return {
+            service.uid
+            for service in _services(self._world, pod)
+            if service.uid not in self._waited_for
+            and not all(service.local_address(pod.host or "", p.port) for p in service.spec.ports)
+        }
 
 
 def service_variables(world: World, pod: Pod) -> dict[str, str]:
