@@ -13,6 +13,7 @@ from tidelog.services.agent import usage_metrics
 from tidelog.services.agent.admission import Admission
 from tidelog.services.agent.config_sources import ConfigSources
 from tidelog.services.agent.driver import Driver, Usage
+from tidelog.services.agent.names.plan import only_lost_callers
 from tidelog.services.agent.pod_runner import PodRunner
 from tidelog.services.agent.store import Attempt, PodDirectory, PodStore
 from tidelog.shared.backend import subjects
@@ -106,7 +107,9 @@ class Agent:
 
     def _start_drain_timer(self, pod: Pod) -> None:
         """Start the drain timeout. It counts from now, so that an outage does not use it up."""
-        if pod.draining and pod.uid not in self._drains:
+        if pod.draining and only_lost_callers(self._world, pod):
+            self._drain_timed_out(pod.uid, 0)
+        elif pod.draining and pod.uid not in self._drains:
             timeout = drain_timeout(self._world, pod)
             self._drains[pod.uid] = asyncio.get_running_loop().call_later(
                 timeout, self._drain_timed_out, pod.uid, timeout

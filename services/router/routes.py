@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tidelog.services.router.replacements import workloads_with_gaps
-from tidelog.services.router.scale_from_zero import wakeable_workloads
 from tidelog.shared.model.base import Ref, Uid
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.compute.pod_template import PodSpec
@@ -19,6 +17,8 @@ from tidelog.shared.model.network.service import (
 )
 from tidelog.shared.model.workloads.group import LaunchConfiguration, Workload
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.replacements import workloads_with_gaps
+from tidelog.shared.rules.scale_to_zero import wakeable_workloads
 
 FULL_SHARE = 1_000_000
 """All of the traffic, as a share."""

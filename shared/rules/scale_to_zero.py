@@ -3,6 +3,8 @@
 The policy service, the metrics service and the router share these rules.
 """
 
+from collections.abc import Iterator
+
 from tidelog.shared.model.base import Labels, Resource
 from tidelog.shared.model.compute.template_lookup import template_of
 from tidelog.shared.model.network.service import Service
@@ -42,6 +44,15 @@ def selects(world: World, service: Service, target: Workload) -> bool:
     """Whether it would send requests to the target's pods, if there were any."""
     selector = service.spec.selector
     return bool(selector) and selector.items() <= _pod_labels(world, target).items()
+
+
+def wakeable_workloads(world: World, service: Service) -> Iterator[tuple[Scaler, Workload]]:
+    """The workloads behind a Service that a request can wake, each with its autoscaler."""
+    for scaler in world.all(Scaler):
+        if scaler.namespace == service.namespace:
+            target = world.find(Workload, scaler.namespace, scaler.spec.target)
+            if target and can_wake(scaler, target) and selects(world, service, target):
+                yield scaler, target
 
 
 def services_of(world: World, target: Workload) -> list[Service]:

@@ -65,6 +65,22 @@ def test_pods_on_a_further_host_reach_a_service_on_the_first_even_with_no_contro
     assert not made_by(further.home / "agent", "network")
 
 
+def test_a_lost_hosts_own_router_holds_up_no_drain(network, haproxy_program):
+    first, further = network.add("first"), network.add("further")
+    first.up("--one-process", "--address", first.address)
+    join(first, further)
+    names.deploy(first, names.process_app("web", nodeName="first"), service("web"))
+    wait_for(lambda: "Attached to Service/web on further" in first.run("log").stdout)
+    (pod,) = (each["metadata"]["name"] for each in first.json("get", "pods")["items"])
+
+    settings = names.subnets() | {"spec": {"hostTimeout": "4s", "drainTimeout": "1h"}}
+    names.deploy(first, settings)
+    network.crash(further)
+    wait_for(lambda: not first.json("get", "host/further")["status"]["ready"])
+    first.run("delete", "pod", pod)
+    wait_for(lambda: pod not in first.run("get", "pods").stdout)
+
+
 def test_a_pod_on_one_node_of_a_cluster_reaches_a_service_on_another(
     network, with_docker, tmp_path
 ):

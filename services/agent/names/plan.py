@@ -9,10 +9,9 @@ from tidelog.shared.model.base import Ref, Target, Uid
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.network.dns import dns_names
 from tidelog.shared.model.network.service import Service
-from tidelog.shared.model.scaling.autoscaler import Scaler
-from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.scale_to_zero import can_wake, selects
+from tidelog.shared.rules.replacements import awaits_successor
+from tidelog.shared.rules.scale_to_zero import wakeable_workloads
 
 
 class Forwarder(NamedTuple):
@@ -83,13 +82,20 @@ def accepts(world: World, forwarder: Forwarder) -> bool:
     service = world.get(Service, forwarder.ref.uid)
     if service is None or world.pods_behind(service):
         return True
-    return any(
-        (target := world.find(Workload, scaler.namespace, scaler.spec.target))
-        and can_wake(scaler, target)
-        and selects(world, service, target)
-        for scaler in world.all(Scaler)
-        if scaler.namespace == service.namespace
-    )
+    return any(wakeable_workloads(world, service)) or awaits_successor(world, service)
+
+
+def only_lost_callers(world: World, pod: Pod) -> bool:
+    """Whether each router that has the pod serves only the pods of a host that is lost or gone.
+
+    Such a router never reports a drain, and has no client to wait for.
+    """
+    for attachment in pod.attachments:
+        host, service = world.host(attachment.router), world.get(Service, attachment.service.uid)
+        listeners = service.listeners.get(attachment.router, ()) if service else ()
+        if (host and not host.lost) or not any(each.is_local_only for each in listeners):
+            return False
+    return True
 
 
 def hides_service(world: World, namespace: str, hostname: str) -> bool:

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from tidelog.services.router.haproxy.config import HOLD_SOCKET, uid_in
 from tidelog.services.router.haproxy.runtime_api import short_socket_path
-from tidelog.services.router.replacements import awaits_successor
-from tidelog.services.router.scale_from_zero import may_become_ready, wakeable_workloads
+from tidelog.services.router.scale_from_zero import may_become_ready
 from tidelog.shared.config import POLICY
 from tidelog.shared.model.log.inputs import Wake
 from tidelog.shared.model.network.service import Service
+from tidelog.shared.rules.replacements import awaits_successor
+from tidelog.shared.rules.scale_to_zero import wakeable_workloads
 from tidelog.shared.runtime.client import send_signal
 from tidelog.shared.runtime.runtime import Runtime
 

@@ -66,10 +66,10 @@ class HAProxy:
         listeners, frontends = {}, []
         for route in routes:
             listener, bind = placed[route.name]
-            if bind:
-                usable, problem = await self._usable(route)
-                listener = replace(listener, problem=problem or listener.problem)
-                frontends.append(Frontend(usable, bind))
+            usable, problem = await self._usable(route)
+            if problem and bind != haproxy_config.NO_PORT:
+                listener = replace(listener, problem=problem)
+            frontends.append(Frontend(usable, bind))
             listeners[route.name] = listener
         # A port that moves between loopback and all addresses must be released first.
         hosts = {bind.port: bind.host for bind in bound.values()}
@@ -186,7 +186,7 @@ class HAProxy:
 
     def _remove_stale_sockets(self, frontends: list[Frontend]) -> None:
         names = {route.name for route, _ in frontends}
-        for socket in self._config.directory.glob("*-*.sock"):
+        for socket in self._config.directory.rglob("*-*.sock"):
             if socket.stem not in names:
                 socket.unlink(missing_ok=True)
 

@@ -72,6 +72,11 @@ class Listener(Value):
     def local_address(self) -> str | None:
         return self.internal_address or self.address
 
+    @property
+    def is_local_only(self) -> bool:
+        """Whether it serves only its host's pods, and so is no address for a client."""
+        return self.address is None and self.internal_address is not None
+
     def __str__(self) -> str:
         if self.local_address is None:
             return f"port {self.port} does not listen: {self.problem}"

@@ -4,7 +4,7 @@ from ipaddress import IPv4Network
 
 import pytest
 
-from tests.support.documents import WEB, deployment, document, pod, service
+from tests.support.documents import WEB, deployment, document, pod, service, template
 from tests.support.scene import Scene
 from tidelog.services.agent.names import plan, subnets
 from tidelog.services.agent.names.variables import service_variables
@@ -12,6 +12,7 @@ from tidelog.services.gateway.views.kinds.service import service_status
 from tidelog.shared.model.compute.host import NameProblem
 from tidelog.shared.model.log.host_reports import NamesReport
 from tidelog.shared.model.network.service import ServicePort, ServiceSpec
+from tidelog.shared.model.workloads.strategies import Recreate
 from tidelog.shared.runtime.service_names import locate, locate_url, seen_from
 
 ROUTES = """Iface Destination Gateway Flags RefCnt Use Metric Mask MTU Window IRTT
@@ -75,6 +76,19 @@ def test_a_forwarder_accepts_only_while_a_pod_is_ready(scene):
     scene.set_ready(*scene.pods, ready=False)
     scene.run_for(1)
     assert not plan.accepts(scene.world, forwarder)
+
+
+def test_a_forwarder_accepts_throughout_the_replacement_of_a_lone_writer(scene):
+    def writer(version):
+        return deployment(1, strategy=Recreate(), runs=template(version, host_path=True))
+
+    scene.apply(service(), writer("v1"), wait=5)
+    (forwarder,), seen = forwarders(scene), set()
+    scene.apply(writer("v2"), wait=0)
+    for _ in range(500):
+        seen.add((any(each.ready for each in scene.pods), plan.accepts(scene.world, forwarder)))
+        scene.run_for(0.01)
+    assert seen == {(True, True), (False, True)}
 
 
 def test_a_pod_has_its_own_name_and_those_of_services_without_ports(scene):

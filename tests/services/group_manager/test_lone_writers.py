@@ -6,11 +6,11 @@ from msgspec.structs import replace
 from tests.support import documents as d
 from tests.support.storage import claim, most_at_once, stateful_set, writer
 from tidelog.services.replay.virtual.fake_host import PodBehavior
-from tidelog.services.router.replacements import awaits_successor
 from tidelog.shared.model.events.agent import DrainTimedOut
 from tidelog.shared.model.log.inputs import Apply, Cordon, Label, Restart
 from tidelog.shared.model.workloads.group import DRAIN_TIMEOUT
 from tidelog.shared.model.workloads.strategies import Recreate, RollingUpdate
+from tidelog.shared.rules.replacements import awaits_successor
 
 ON_HOST = partial(d.template, host_path=True)
 

@@ -127,12 +127,7 @@ def _listeners(world: World, service: Service) -> list[tuple[str, Listener]]:
     routers = sorted(service.listeners)
     present = [name for name in routers if (host := world.host(name)) and not host.lost]
     found = [(router, each) for router in present or routers for each in service.listeners[router]]
-    return [(router, each) for router, each in found if not _is_local_only(each)]
-
-
-def _is_local_only(listener: Listener) -> bool:
-    """It serves only its host's pods, so it is no address for a client."""
-    return listener.address is None and listener.internal_address is not None
+    return [(router, each) for router, each in found if not each.is_local_only]
 
 
 def name_problems(world: World, service: Service) -> list[str]:
