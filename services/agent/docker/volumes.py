@@ -119,7 +119,8 @@ async def _source(engine: Engine, pod_dir: PodDirectory, names: Names, mount: Vo
         found = await engine.stat(names.sandbox, f"{_ROOT}/{path}")
         if found is None:
             await _put(engine, names.sandbox, _ROOT, archive([_shared_directory(pod_dir, path)]))
-        elif found["linkTarget"]:
+        # For Podman, what is not a link is its own target.
+        elif found["linkTarget"] not in {"", f"{_ROOT}/{path}"}:
             raise StartBlocked(f"the subPath {inner} of {mount.name} is a link", "FailedMount")
     return await _part_of(engine, names.volume(mount.name), mount, seed=False)
 

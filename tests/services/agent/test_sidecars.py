@@ -1,8 +1,18 @@
 """Sidecars, projected files and the life of probes, under either driver."""
 
-from tests.services.agent.bench import FOREVER, fetch, quick
+import asyncio
+
+from msgspec.structs import replace
+
+from tests.services.agent.bench import FOREVER, cancel, fetch, quick, shell
 from tests.services.agent.test_contract import DATA, kit  # noqa: F401
+from tests.support.waiting import eventually
+from tidelog.services.agent.config_sources import ConfigSources
+from tidelog.services.agent.pod_runner import PodRunner
+from tidelog.services.agent.process.driver import ProcessDriver
 from tidelog.services.agent.service import stop_all_pods
+from tidelog.services.agent.store import PodStore
+from tidelog.shared.model.compute.pod import Attachment, Stop
 from tidelog.shared.model.events.agent import ContainerStarted
 
 # ruff: noqa: F811
@@ -138,3 +148,24 @@ async def test_a_pod_reads_about_itself_in_variables_and_projected_files(bench, 
     seen = await bench.output(pod, "echo $A $B $C; cd all; cat colour deep/key memory")
     assert seen == f"50 1 {bench.world.host('here').spec.cpus:.0f}\nbluesesame96"
     assert await bench.output(pod, "cat me/notes") == 'a="1"\nb="say \\"hi\\"\\n"'
+
+
+async def test_liveness_does_not_restart_a_pod_that_is_draining(bench, tmp_path):
+    failures = tmp_path / "failures"
+    check = f"! test -e {failures} || ! echo >> {failures}"
+    probe = quick(exec={"command": ["sh", "-c", check]})
+    pod = await bench.ready(await bench.run(shell(FOREVER, livenessProbe=probe)))
+    await bench.stop_agent()
+    store, sources = (
+        PodStore(bench.config.directory),
+        ConfigSources(bench.world, bench.backend.vault),
+    )
+    runner = PodRunner(
+        store.directory_for(pod), ProcessDriver(store, "127.0.0.1"), sources, lambda: None
+    )
+    runner.update(replace(pod, stop=Stop(0, 1), attachments=(Attachment("here", pod.ref),)))
+    failures.touch()
+    running = asyncio.create_task(runner.run())
+    await eventually(lambda: failures.stat().st_size >= 2)
+    await cancel(running)
+    assert runner.status().containers["app"].last_exit is None
