@@ -3,6 +3,7 @@ from itertools import pairwise
 import pytest
 
 from tests.support.jobs import FAILS, RUNS, SUCCEEDS, WRITES, job
+from tests.support.manifests import read
 from tidelog.services.gateway.views.objects import as_object
 from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.config import GROUP_MANAGER
@@ -195,3 +196,14 @@ def test_what_a_job_runs_cannot_change(scene):
     assert "spec.template: it cannot change" in refusal
     assert "spec.completions: it cannot change" in refusal
     assert "delete Job/work first" in refusal
+
+
+def test_a_job_runs_on_its_claim_which_outlives_it(scene):
+    asks = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    claim = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}}
+    pod = WRITES | {"volumes": [{"name": "d", "persistentVolumeClaim": {"claimName": "data"}}]}
+    scene.set_fate(lambda _: SUCCEEDS)
+    scene.apply(*read(claim | {"spec": asks}).documents, job(pod=pod), wait=3)
+    assert "Complete" in conditions(scene)
+    scene.delete("job/work")
+    assert [each.name for each in scene.all("pvc")] == ["data"]
