@@ -123,6 +123,7 @@ def test_a_failure_is_reported_and_older_pods_get_names_that_outlast_the_control
         tidelog, names.subnets(str(names.default_bridge())), app("web"), service("web"), caller()
     )
     wait_for(lambda: "dockerSubnets" in tidelog.run("describe", "svc/web").stdout)
+    assert "dockerSubnets" in tidelog.run("why", "svc/web", check=False).stdout
     status = tidelog.run("status", check=False)
     assert status.returncode == 1
     assert "Docker pods cannot reach Services by name: no subnet" in status.stderr

@@ -132,7 +132,7 @@ def test_a_problem_shows_on_the_services_that_it_affects_until_it_ends(scene):
 
     scene.apply(service(), service("db"))
     report(NameProblem("it broke", "default", "db"))
-    assert problems("db") == ["on a, Docker pods cannot reach db.default by name: it broke"]
+    assert problems("db") == ["On a, Docker pods cannot reach db.default by name: it broke"]
     assert not problems("web")
     report()
     assert not problems("db")

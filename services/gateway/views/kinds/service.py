@@ -1,7 +1,17 @@
 """Service."""
 
+from collections.abc import Iterator
+
 from tidelog.services.gateway.views.page import Page, field, listed, optional
-from tidelog.services.gateway.views.view import Cells, Json, View, condition, without_blanks
+from tidelog.services.gateway.views.view import (
+    Cells,
+    Finding,
+    Json,
+    View,
+    condition,
+    without_blanks,
+)
+from tidelog.services.replay.history import History
 from tidelog.shared.model.base import Labels
 from tidelog.shared.model.common.selector import Selector
 from tidelog.shared.model.compute.host import Host
@@ -27,6 +37,10 @@ class ServiceView(View[Service]):
 
     def status(self) -> Json:
         return service_status(self.world, self.resource)
+
+    def why_not(self, history: History) -> Iterator[Finding]:
+        for problem in name_problems(self.world, self.resource):
+            yield Finding(self.resource, "NameUnreachable", f"{problem}.")
 
     def row(self) -> tuple[Cells, Cells]:
         world, service = self.world, self.resource
@@ -132,7 +146,7 @@ def _listeners(world: World, service: Service) -> list[tuple[str, Listener]]:
 
 def name_problems(world: World, service: Service) -> list[str]:
     return [
-        f"on {host.name}, {problem}"
+        f"On {host.name}, {problem}"
         for host in world.all(Host)
         if not host.lost
         for problem in host.name_problems
