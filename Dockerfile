@@ -24,9 +24,13 @@ RUN python3 -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb")
     && PIP_PYTHON= /opt/pip/bin/pip install --constraint requirements.lock hatchling
 COPY . .
 RUN /opt/pip/bin/hatchling build --target wheel && /opt/pip/bin/pip install --no-deps dist/*.whl
+# Debian 13's nats-server has known flaws. As under `tidelog up`, apt fetches a newer one if it can.
+RUN server=$(/opt/tidelog/bin/python -P -c 'from tidelog.local.programs import lookup; print(lookup.find_nats_server())') \
+    && install "$server" /usr/local/bin/nats-server
 
 FROM system
 COPY --from=build /opt/tidelog /opt/tidelog
+COPY --from=build /usr/local/bin/nats-server /usr/local/bin/
 COPY examples /opt/tidelog/examples
 RUN chmod -R a+rX /opt/tidelog/examples && ln -s /opt/tidelog/bin/tidelog /usr/local/bin/
 ENV TIDELOG_HOME=/var/lib/tidelog

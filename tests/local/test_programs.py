@@ -1,14 +1,25 @@
 import os
 import shutil
+import signal
+import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
+from threading import Thread
+from types import SimpleNamespace
 
 import click
 import pytest
+from click.testing import CliRunner
 
+from tidelog.cli.commands.demo import demo
+from tidelog.cli.commands.up import up
+from tidelog.local.home.folder import Home
+from tidelog.local.home.profile import first_profile
 from tidelog.local.programs import apt, lookup
+from tidelog.local.programs.nats_server import exposure_warnings
 
 
 @pytest.fixture
@@ -41,6 +52,107 @@ def test_without_apt_it_says_what_is_wrong_and_what_to_run(machine, monkeypatch,
     monkeypatch.setattr(sys, "platform", system)
     with pytest.raises(click.ClickException, match=rf"(?s)2\.9\.10, which is too old.*{command}"):
         lookup.find_nats_server()
+
+
+@pytest.mark.parametrize(
+    ("version", "current"),
+    [
+        ((2, 10, 29), False),
+        ((2, 11, 14), False),
+        ((2, 11, 15), True),
+        ((2, 12, 5), False),
+        ((2, 12, 6), True),
+        ((2, 15, 1), True),
+    ],
+)
+def test_each_series_is_current_from_its_own_fix(version, current):
+    assert lookup.NATS_SERVER.is_current(version) == current
+
+
+@pytest.fixture
+def mirror(machine, monkeypatch):
+    """The nats-server of each suite. `asked` lists the suites that were tried."""
+
+    def unpack(_, release, __, destination):
+        mirror.asked.append(release.suite)
+        if release.suite not in mirror.versions:
+            raise apt.FetchFailed("no such suite")
+        (destination / "usr/sbin").mkdir(parents=True)
+        install(destination / "usr/sbin", mirror.versions[release.suite])
+
+    mirror = SimpleNamespace(versions={"trixie": "2.10.27"}, asked=[])
+    monkeypatch.setattr(apt, "find_mirrors", lambda: (apt.DEBIAN, ["file:/mirror"]))
+    monkeypatch.setattr(apt, "unpack", unpack)
+    return mirror
+
+
+def test_an_old_server_in_the_cache_serves_until_a_daily_try_finds_a_newer(mirror):
+    cached = lookup.find_nats_server()
+    mirror.versions["forky"] = "2.15.1"
+    assert lookup.find_nats_server() == cached
+    assert mirror.asked == ["forky", "trixie"]
+
+    os.utime(next(lookup.cache_path().glob("*.tried")), (0, 0))
+    with cached.open() as running:
+        assert lookup.find_nats_server() == cached
+        assert "2.10.27" in running.read()
+    assert "2.15.1" in cached.read_text()
+
+
+def test_a_current_build_is_preferred_to_an_old_one_that_is_installed(machine, mirror):
+    install(machine, "2.10.27")
+    mirror.versions["forky"] = "2.15.1"
+    assert "2.15.1" in lookup.find_nats_server().read_text()
+
+
+def test_a_clusters_node_keeps_its_server_when_others_get_a_newer(mirror):
+    mirror.versions["forky"] = "2.15.1"
+    before = lookup.find_nats_server(cluster=True)
+    assert "2.15.1" in lookup.find_nats_server().read_text()
+    assert lookup.find_nats_server(cluster=True) == before
+    assert "2.10.27" in before.read_text()
+
+
+def test_ubuntus_old_haproxy_is_fetched_once_and_not_advised(machine, monkeypatch):
+    def unpack(name, destination):
+        fetches.append(name)
+        (destination / "usr/sbin").mkdir(parents=True)
+        install(destination / "usr/sbin", "2.4.24").rename(destination / "usr/sbin/haproxy")
+
+    fetches = []
+    monkeypatch.setattr(apt, "require", lambda: None)
+    monkeypatch.setattr(apt, "unpack_with_libraries", unpack)
+    monkeypatch.setattr(apt, "system", lambda: {"UBUNTU_CODENAME": "jammy"})
+    for _ in range(2):
+        with pytest.raises(click.ClickException, match=r"(?s)apt has is 2\.4\.24.*ppa:vbernat"):
+            lookup.find(lookup.HAPROXY)
+    assert fetches == ["haproxy"]
+
+
+@pytest.mark.parametrize("verb", [up, demo])
+def test_both_missing_programs_are_named_at_once(machine, monkeypatch, tmp_path, verb):
+    monkeypatch.setenv("TIDELOG_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    done = CliRunner().invoke(verb)
+    assert done.exit_code == 1
+    assert "nats-server is not installed" in done.stderr
+    assert "haproxy is not installed" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("version", "address", "warned"),
+    [("2.10.27", "127.0.0.2", True), ("2.15.1", "127.0.0.2", False), ("2.10.27", None, False)],
+)
+def test_an_open_join_port_on_an_old_server_is_warned_of(tmp_path, version, address, warned):
+    def greet():
+        with suppress(OSError), server.accept()[0] as link:
+            link.sendall(b'INFO {"version": "%b"}\r\n' % version.encode())
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        Thread(target=greet, daemon=True).start()
+        profile = first_profile(server.getsockname()[1], 1).with_location(address, None, None)
+        warnings = exposure_warnings(Home(tmp_path, profile.with_join_listener(17421)))
+    assert [f"{address}:17421" in warning for warning in warnings] == [True] * warned
 
 
 SOURCES = """

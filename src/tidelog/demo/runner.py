@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 import click
 
 from tidelog.local.home.folder import Home
+from tidelog.local.programs import lookup
 from tidelog.local.supervision import control
 
 T = TypeVar("T")
@@ -30,8 +31,10 @@ _SAMPLE_SECONDS = 0.25
 
 
 class Runner:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, no_haproxy: str) -> None:
         self.home = home
+        self.no_haproxy = no_haproxy
+        """Why there is no HAProxy and how to get one, or nothing if there is one."""
         self.queue_depth: float | None = None
         """Published four times a second, as an application would."""
         self._environ = {k: v for k, v in os.environ.items() if not k.startswith("TIDELOG_")}
@@ -125,10 +128,13 @@ def start_demo(*, keep: bool) -> Iterator[Runner]:
     stop_signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     for number in stop_signals:
         signal.signal(number, signal.default_int_handler)
+    missing = lookup.missing(lookup.NATS_SERVER, lookup.HAPROXY)
+    if lookup.NATS_SERVER in missing:
+        raise click.ClickException("\n".join(missing.values()))
     home = Home.prepare(Path(tempfile.mkdtemp(prefix="tidelog-demo-")))
     finished, keep_running = Event(), False
     try:
-        runner = Runner(control.start(home.path))
+        runner = Runner(control.start(home.path), missing.get(lookup.HAPROXY, ""))
         Thread(target=runner.publish_until, args=(finished,), daemon=True).start()
         yield runner
         keep_running = keep

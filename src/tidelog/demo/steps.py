@@ -26,6 +26,8 @@ def run_steps(runner: Runner) -> None:
         _ask_why,
     ):
         step(runner)
+    if runner.no_haproxy:
+        click.echo(f"\nThe canary was skipped. {runner.no_haproxy}")
 
 
 def _create_group(runner: Runner) -> None:
@@ -76,6 +78,9 @@ def _abort_bad_canary(runner: Runner) -> None:
     runner.heading(
         "A canary fails one request in five. It is caught, and rolled back automatically"
     )
+    if runner.no_haproxy:
+        runner.say("Skipped, as it needs HAProxy.")
+        return
     runner.write_manifest("shop.yaml")
     runner.tidelog("apply -f shop.yaml")
     _wait_for_pods(runner, "shop", 2)

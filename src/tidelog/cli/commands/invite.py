@@ -17,6 +17,7 @@ def invite(output: str | None) -> None:
     as a root password.
     """
     from tidelog.local.hosts import certificates, joining
+    from tidelog.local.programs.nats_server import exposure_warnings
 
     home = Home.open().as_first_host()
     profile, join_listener = home.profile, home.join_listener
@@ -27,6 +28,7 @@ def invite(output: str | None) -> None:
         )
     if not home.pid(SUPERVISOR):
         warn(["Tidelog is not up, and no host can join until it is."])
+    warn(exposure_warnings(home))
     if is_loopback(profile.address):
         warn([f"{profile.address} is a loopback address here, so no other machine can reach it."])
     addresses = profile.cluster.nodes.values() if profile.cluster else [profile.address]

@@ -175,6 +175,6 @@ def _run_nats(home: Home, listen: str) -> None:
     require_free(home.profile.nats_port, "NATS", "TIDELOG_NATS_PORT")
     if home.join_listener:
         keep_certificate_fresh(home)
-    program = find_nats_server()
+    program = find_nats_server(cluster=bool(home.profile.cluster))
     watch_this_process(NATS, partial(answers, home, listen))
     become_nats_server(program, home, listen, log_to_file=False)

@@ -22,6 +22,7 @@ def status(output: str | None) -> None:
 
     Exits with 1 if any of them is not ready.
     """
+    from tidelog.local.programs.nats_server import exposure_warnings
     from tidelog.local.supervision.readiness import UNKNOWN, not_ready, parts
 
     home = _own_home()
@@ -37,6 +38,7 @@ def status(output: str | None) -> None:
         for name, service in report["services"].items()
         if service.get("version") not in (None, "", VERSION)
     )
+    warn(exposure_warnings(home) if home else [])
     if home and (full := disk.full_message(home)):
         warn([f"{full}. Free some space, and Tidelog resumes automatically."])
     problems = not_ready(report)

@@ -137,6 +137,11 @@ def _print_next_steps(home: Home, state: str, *, attached: bool) -> None:
         from tidelog.local.supervision.readiness import wait_until_ready
 
         wait_until_ready(home)
+    if home.join_listener:
+        from tidelog.cli.terminal import warn
+        from tidelog.local.programs.nats_server import exposure_warnings
+
+        warn(exposure_warnings(home))
     if first := home.profile.first_host:
         click.echo(f"The agent of {home.profile.host} {state}. The first host is {first.address}.")
         return

@@ -23,6 +23,8 @@ _CONFIGURATION = """
 #clear APT::Update::Post-Invoke-Success;
 #clear APT::Default-Release;
 APT::Get::AllowUnauthenticated "false";
+Acquire::http::Timeout "15";
+Acquire::Retries "1";
 Acquire::AllowInsecureRepositories "false";
 """
 
@@ -41,6 +43,8 @@ class Release:
 
 _KEYRINGS = Path("/usr/share/keyrings")
 DEBIAN = Release("Debian 13", "trixie", "main", _KEYRINGS / "debian-archive-keyring.gpg")
+# Debian 13's nats-server has known flaws. The next release's needs only glibc 2.34.
+NEXT_DEBIAN = Release("Debian 14", "forky", "main", DEBIAN.keyring)
 # An Ubuntu machine knows neither a Debian mirror nor Debian's keys, but its own mirror has
 # Debian's packages, rebuilt.
 UBUNTU = Release("Ubuntu 26.04", "resolute", "universe", _KEYRINGS / "ubuntu-archive-keyring.gpg")
@@ -48,18 +52,21 @@ UBUNTU = Release("Ubuntu 26.04", "resolute", "universe", _KEYRINGS / "ubuntu-arc
 
 def find_mirrors() -> tuple[Release, list[str]]:
     """The release to fetch from, and the mirrors that may have it."""
-    _require_apt()
+    require()
     if mirror := os.environ.get(MIRROR_SETTING, "").strip():
         return DEBIAN, [mirror]
     targets = _run(
         "apt-get", "indextargets", "--no-release-info",
         "--format", "$(REPO_URI) $(RELEASE) $(COMPONENT)",
     )  # fmt: skip
+    return choose_mirrors(system(), targets)
+
+
+def system() -> dict[str, str]:
     try:
-        system = platform.freedesktop_os_release()
+        return platform.freedesktop_os_release()
     except OSError:
-        system = {}
-    return choose_mirrors(system, targets)
+        return {}
 
 
 def choose_mirrors(system: dict[str, str], targets: str) -> tuple[Release, list[str]]:
@@ -121,7 +128,7 @@ def _unpack(package: str, release: Release, mirror: str, destination: Path) -> N
 
 def unpack_with_libraries(package: str, destination: Path) -> None:
     """Unpack a package and its missing dependencies, from the machine's own apt sources."""
-    _require_apt()
+    require()
     with TemporaryDirectory(dir=destination.parent, prefix="fetching-") as scratch:
         work = Path(scratch)
         for folder in ("lists", "archives"):
@@ -147,7 +154,7 @@ def unpack_with_libraries(package: str, destination: Path) -> None:
         (work / "root").rename(destination)
 
 
-def _require_apt() -> None:
+def require() -> None:
     if not (shutil.which("apt-get") and shutil.which("dpkg-deb")):
         raise FetchFailed("this machine has no apt")
 

@@ -6,8 +6,11 @@ import re
 import shutil
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 
@@ -18,6 +21,9 @@ Version = tuple[int, ...]
 
 # Where installers put a server, which is often not on a user's PATH.
 _EXTRA_DIRECTORIES = ("/usr/local/sbin", "/usr/sbin", "/opt/homebrew/bin", "~/go/bin")
+_REFETCH_SECONDS = 24 * 3600
+_INSTALLERS = ("apt-get install", "dnf install", "zypper install", "pacman -S", "apk add")
+_UBUNTU_WITH_OLD_HAPROXY = ("focal", "jammy")
 
 
 @dataclass(frozen=True)
@@ -25,21 +31,27 @@ class Program:
     name: str
     """The name of the executable, and of its Debian and Homebrew packages."""
     min_version: Version
-    install_command: str
-    """For a machine with neither apt nor Homebrew."""
     needs_libraries: bool = False
     """Whether it is dynamically linked, so that it must come from the machine's own release."""
+    fixed_in: tuple[Version, ...] = ()
+    """The first version of each series, oldest first, that has no known security flaw."""
+
+    def is_current(self, version: Version) -> bool:
+        oldest = self.fixed_in[0] if self.fixed_in else self.min_version
+        in_series = (fixed for fixed in self.fixed_in if fixed[:2] == version[:2])
+        return version >= next(in_series, oldest)
 
 
-# Older versions cannot sync each write, so a power cut could lose commits.
-NATS_SERVER = Program(
-    "nats-server", (2, 10, 27), "go install github.com/nats-io/nats-server/v2@latest"
-)
-HAPROXY = Program("haproxy", (2, 6), "sudo dnf install haproxy", needs_libraries=True)
+# Before 2.10.27 it cannot sync each write, so a power cut could lose commits. Before the fixes for
+# CVE-2026-27889, anyone who reaches its WebSocket port can crash it.
+NATS_SERVER = Program("nats-server", (2, 10, 27), fixed_in=((2, 11, 15), (2, 12, 6)))
+# A cluster of 2.10.27 and 2.15.1 forks the log, so a node never changes its server by itself.
+CLUSTER_NATS_SERVER = Program(NATS_SERVER.name, NATS_SERVER.min_version)
+HAPROXY = Program("haproxy", (2, 6), needs_libraries=True)
 
 
-def find_nats_server() -> Path:
-    return find(NATS_SERVER)
+def find_nats_server(*, cluster: bool = False) -> Path:
+    return find(CLUSTER_NATS_SERVER if cluster else NATS_SERVER)
 
 
 def cache_path() -> Path:
@@ -47,49 +59,107 @@ def cache_path() -> Path:
     return Path(os.environ.get("TIDELOG_CACHE") or f"{cache}/tidelog").expanduser().resolve()
 
 
+def missing(*programs: Program) -> dict[Program, str]:
+    """The programs that can be neither found nor fetched, each with why and what to do."""
+    problems = {}
+    for program in programs:
+        try:
+            find(program)
+        except click.ClickException as error:
+            problems[program] = error.message
+    return problems
+
+
 def find(program: Program) -> Path:
-    """The installed program if it is new enough, or else a copy fetched into Tidelog's cache."""
+    """A current build, installed or fetched into the cache. Failing that, one that will do."""
+    stable = cache_path() / f"{program.name}-{platform.machine()}"
+    unpacked = Path(f"{stable}-current") if program.fixed_in else stable
+    cached = unpacked / "usr/sbin" / program.name
+    places = map(
+        os.path.expanduser, (*os.get_exec_path(), *_EXTRA_DIRECTORIES, f"{stable}/usr/sbin")
+    )
+    found: dict[Path, Version] = {}
+    for path in dict.fromkeys(
+        (*(Path(place, program.name).absolute() for place in places), cached)
+    ):
+        found[path] = _version(path)
+        if program.is_current(found[path]):
+            return path
+    best = max(found, key=found.__getitem__)
+    will_do = found[best] >= program.min_version
     problem = f"{program.name} is not installed"
-    for place in dict.fromkeys((*os.get_exec_path(), *_EXTRA_DIRECTORIES)):
-        path = Path(os.path.expanduser(place), program.name).absolute()  # noqa: PTH111 - never raises
-        version = _version(path)
-        if version >= program.min_version:
-            return path
-        if version:
-            problem = f"{path} is {_dotted(version)}, which is too old"
-    unpacked = cache_path() / f"{program.name}-{platform.machine()}"
-    path = unpacked / "usr/sbin" / program.name
-    if _version(path) >= program.min_version:
-        return path
+    if found[best]:
+        problem = f"{best} is {dotted(found[best])}, which is {'old' if will_do else 'too old'}"
     try:
-        unpacked.parent.mkdir(parents=True, exist_ok=True)
-        with exclusively(unpacked.parent):
-            # Another process may have fetched it while we waited.
-            if _version(path) < program.min_version:
-                _fetch(program, unpacked, problem)
-        if _version(path) >= program.min_version:
-            return path
-        reason = "the build does not run on this machine, or is too old"
+        _refresh(program, unpacked, problem, optional=will_do)
+        reason = "its build does not run on this machine"
     except (apt.FetchFailed, OSError) as error:
         reason = str(error)
-    with_brew = sys.platform == "darwin" or shutil.which("brew")
-    command = f"brew install {program.name}" if with_brew else program.install_command
-    if program.needs_libraries and not with_brew and shutil.which("apt-get"):
-        command = f"sudo apt-get install {program.name}"
+    if (fetched := _version(cached)) >= program.min_version and fetched > found[best]:
+        return cached
+    if will_do:
+        return best
+    if fetched:
+        reason = f"the newest build that apt has is {dotted(fetched)}"
     raise click.ClickException(
-        f"{problem}, and Tidelog could not fetch it: {reason}\n"
-        f"Install {_dotted(program.min_version)} or newer with:\n  {command}"
+        f"{problem}, and Tidelog could not fetch a build: {reason}.\n"
+        f"Install {dotted(program.min_version)} or newer with:\n"
+        f"  {install_advice(program, packaged=not (fetched or found[best]))}"
     )
 
 
-def _fetch(program: Program, destination: Path, problem: str) -> None:
-    if program.needs_libraries:
-        click.echo(f"{problem}. Fetching this system's build into {destination}", err=True)
-        apt.unpack_with_libraries(program.name, destination)
-        return
-    release, mirrors = apt.find_mirrors()
-    click.echo(f"{problem}. Fetching {release.title}'s build into {destination}", err=True)
-    apt.unpack(program.name, release, mirrors, destination)
+def install_advice(program: Program, *, packaged: bool = False) -> str:
+    """What to run. `packaged` says that the system's own package may be new enough."""
+    if sys.platform == "darwin" or shutil.which("brew"):
+        return f"brew install {program.name}"
+    if program.name == NATS_SERVER.name:
+        return (
+            "go install github.com/nats-io/nats-server/v2@latest"
+            "   # or put a release from https://nats.io/download on the PATH"
+        )
+    if apt.system().get("UBUNTU_CODENAME") in _UBUNTU_WITH_OLD_HAPROXY:
+        return "sudo add-apt-repository ppa:vbernat/haproxy-2.8 && sudo apt-get install haproxy"
+    for installer in _INSTALLERS if packaged else ():
+        if shutil.which(installer.split()[0]):
+            return f"sudo {installer} {program.name}"
+    return "make TARGET=linux-glibc install-bin   # in a release from https://www.haproxy.org"
+
+
+def _refresh(program: Program, unpacked: Path, problem: str, *, optional: bool) -> None:
+    """Fetch into the cache. An attempt that cannot help is repeated only once a day."""
+    cached, tried = unpacked / "usr/sbin" / program.name, Path(f"{unpacked}.tried")
+    unpacked.parent.mkdir(parents=True, exist_ok=True)
+    with exclusively(unpacked.parent):
+        # Another process may have fetched it while we waited.
+        version = _version(cached)
+        lately = tried.exists() and abs(time.time() - tried.stat().st_mtime) < _REFETCH_SECONDS
+        if program.is_current(version) or (lately and (version or optional)):
+            return
+        tried.touch()
+        if program.needs_libraries:
+            apt.require()
+            click.echo(f"{problem}. Fetching this system's build into {unpacked}", err=True)
+            apt.unpack_with_libraries(program.name, unpacked)
+            return
+        release, mirrors = apt.find_mirrors()
+        click.echo(f"{problem}. Fetching a build into {unpacked}", err=True)
+        if release == apt.DEBIAN and program.fixed_in:
+            with suppress(apt.FetchFailed):
+                _replace_if_newer(cached, apt.NEXT_DEBIAN, mirrors)
+        if release != apt.DEBIAN or (not optional and _version(cached) < program.min_version):
+            _replace_if_newer(cached, release, mirrors)
+
+
+def _replace_if_newer(cached: Path, release: apt.Release, mirrors: list[str]) -> None:
+    """One rename replaces it, so that others can keep running and starting it meanwhile."""
+    with TemporaryDirectory(dir=cache_path(), prefix="fetching-") as scratch:
+        apt.unpack(cached.name, release, mirrors, Path(scratch, "root"))
+        fetched = Path(scratch, "root/usr/sbin", cached.name)
+        if _version(fetched) > _version(cached):
+            with fetched.open("rb") as file:
+                os.fsync(file)
+            cached.parent.mkdir(parents=True, exist_ok=True)
+            fetched.replace(cached)
 
 
 def _version(path: Path) -> Version:
@@ -98,9 +168,13 @@ def _version(path: Path) -> Version:
         output = subprocess.run([path, "-v"], capture_output=True, timeout=10, check=True).stdout
     except (OSError, subprocess.SubprocessError):
         return ()
-    found = re.search(rb"(\d+)\.(\d+)\.(\d+)", output)
+    return parse_version(output)
+
+
+def parse_version(text: bytes) -> Version:
+    found = re.search(rb"(\d+)\.(\d+)\.(\d+)", text)
     return tuple(map(int, found.groups())) if found else ()
 
 
-def _dotted(version: Version) -> str:
+def dotted(version: Version) -> str:
     return ".".join(map(str, version))

@@ -15,9 +15,10 @@ from pathlib import Path
 from typing import NoReturn
 
 from tidelog.local.home.folder import NATS, Home
-from tidelog.local.home.ports import endpoint
+from tidelog.local.home.ports import LOOPBACK, endpoint
 from tidelog.local.home.private_files import write_privately
 from tidelog.local.home.profile import AGENT_USER, METRICS_USER, NATS_USER, Cluster
+from tidelog.local.programs.lookup import NATS_SERVER, dotted, install_advice, parse_version
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES
 from tidelog.shared.backend.jetstream import LOG_STREAM, VAULT_BUCKET
@@ -64,6 +65,29 @@ def answers(home: Home, address: str) -> bool:
         link.sendall(f"CONNECT {json.dumps(login)}\r\n{question}\r\n".encode())
         return any(line.startswith((answer, b"-ERR")) for line in lines)
     return False
+
+
+def exposure_warnings(home: Home) -> list[str]:
+    """A warning if the join port is open on a server that can be crashed through it."""
+    if not (listener := home.join_listener):
+        return []
+    with (
+        suppress(OSError, ValueError, KeyError),
+        socket.create_connection((LOOPBACK, home.profile.nats_port), _PROBE_SECONDS) as link,
+        link.makefile("rb") as lines,
+    ):
+        greeting = json.loads(lines.readline().removeprefix(b"INFO"))
+        if not NATS_SERVER.is_current(version := parse_version(greeting["version"].encode())):
+            warning = (
+                f"anyone who reaches {endpoint(home.profile.address, listener.port)} can crash "
+                f"nats-server {dotted(version)} (CVE-2026-27889). Let only your hosts reach that "
+                "port, or run `tidelog down --keep-pods` and `tidelog up` with 2.12.6 or newer. "
+                f"If `up` cannot fetch one: {install_advice(NATS_SERVER)}"
+            )
+            if home.profile.cluster:
+                warning += "\nStop all three nodes first: a cluster must never mix versions."
+            return [warning]
+    return []
 
 
 def keep_certificate_fresh(home: Home) -> None:

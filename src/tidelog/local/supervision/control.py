@@ -21,7 +21,7 @@ from tidelog.local.home.locks import exclusively
 from tidelog.local.home.ports import require_free, require_own
 from tidelog.local.home.private_files import open_privately
 from tidelog.local.home.profile import Profile
-from tidelog.local.programs.lookup import find_nats_server
+from tidelog.local.programs import lookup
 from tidelog.local.supervision import restarts
 from tidelog.shared.config import GRACE_SECONDS, HAPROXY_CONFIGURATION, SERVICES
 
@@ -48,7 +48,7 @@ def launch(
     with exclusively(home.run_directory), ExitStack() as files:
         if home.pid(SUPERVISOR):
             return None
-        program = None if home.profile.first_host else find_nats_server()
+        program = None if home.profile.first_host else _find_nats_server(home)
         # Stop the orphans of a killed supervisor, since the new one could not restart them.
         _stop_processes(home)
         _preflight(home)
@@ -77,6 +77,15 @@ def launch(
         # Reap the daemon if it exits before this process does.
         Thread(target=daemon.wait, daemon=True).start()
         return daemon
+
+
+def _find_nats_server(home: Home) -> Path:
+    """If it is missing, the error also names HAProxy, so that both are installed in one go."""
+    try:
+        return lookup.find_nats_server(cluster=bool(home.profile.cluster))
+    except click.ClickException as error:
+        others = [f"For Services: {why}" for why in lookup.missing(lookup.HAPROXY).values()]
+        raise click.ClickException("\n".join([error.message, *others])) from None
 
 
 def _preflight(home: Home) -> None:

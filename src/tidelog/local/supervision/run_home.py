@@ -49,7 +49,8 @@ def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> No
     with Supervisor() as supervisor:
         if nats_program:
             nats = partial(become_nats_server, nats_program, home, LOOPBACK, log_to_file=True)
-            probe = partial(answers, home, LOOPBACK)
+            # A cluster has a stricter watchdog of its own.
+            probe = None if profile.cluster else partial(answers, home, LOOPBACK)
             supervisor.start(NATS, partial(_run_with_locks, home, [NATS], nats), probe)
         # Import before forking, to share memory. The gateway is slow to import, so it is last.
         for name in services:

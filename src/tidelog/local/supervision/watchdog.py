@@ -1,12 +1,12 @@
 """Killing a process that has hung, so that it is restarted like one that died."""
 
-import multiprocessing
 import os
 import signal
 import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from multiprocessing import RawValue, get_context
 
 import psutil
 
@@ -22,7 +22,7 @@ class Heartbeat:
     """A flag in shared memory, which a process sets and its watchdog clears."""
 
     def __init__(self) -> None:
-        self._flag = multiprocessing.RawValue("b", 0)
+        self._flag = RawValue("b", 0)
 
     def beat(self) -> None:
         self._flag.value = 1
@@ -65,9 +65,8 @@ def _on_disk(process: psutil.Process) -> bool:
 
 def watch_this_process(name: str, probe: Probe) -> None:
     """Start a child that kills this process if it hangs. For Docker or systemd to restart it."""
-    multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn").Process(
-        target=_watch_parent, args=(name, os.getpid(), probe), daemon=True
-    ).start()
+    context = get_context("fork") if sys.platform == "linux" else get_context("spawn")
+    context.Process(target=_watch_parent, args=(name, os.getpid(), probe), daemon=True).start()
 
 
 def _watch_parent(name: str, parent: int, probe: Probe) -> None:
