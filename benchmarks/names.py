@@ -44,7 +44,7 @@ def measure():
         gateway = re.search(r"default via (\S+)", docker("exec", client, "ip", "route"))[1]
         wait_for(lambda: docker("exec", client, "wget", "-qO-", "web") == "hello")
         rounds = [
-            (_latency(client, "web"), _latency(client, f"{gateway}:{node_port}"))
+            (_latency(client, "web:80"), _latency(client, f"{gateway}:{node_port}"))
             for _ in range(ROUNDS)
         ]
         containers = json.loads(docker("inspect", *made_by(tidelog.home / "agent")))

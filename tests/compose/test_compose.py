@@ -7,6 +7,7 @@ import urllib.request
 import nats
 import pytest
 
+from tests.support import names
 from tests.support.aws import client
 from tests.support.docker import docker, require_image
 from tests.support.paths import ROOT
@@ -215,6 +216,9 @@ def test_with_the_socket_docker_pods_run_and_outlast_the_agents_container(compos
         by_name = f"{port['metadata']['name']}:{port['spec']['ports'][0]['port']}"
         call = ("exec", pod["containerID"].rpartition("/")[2], "wget", "-qO-", by_name)
         wait_for(lambda: docker(*call) == "from a volume", 60)
+        names.deploy(cli, names.process_caller(port["metadata"]["name"].upper(), "python3"))
+        wait_for(lambda: cli.run("logs", "process").stdout.strip() == "from a volume")
+        cli.run("delete", "pod/process")
 
         compose.run("up", "--detach", "--no-deps", "--force-recreate", "agent")
         assert get() == docker(*call) == "from a volume"

@@ -12,7 +12,7 @@ from tests.support.names import app, caller, fetch, in_pod, service
 from tests.support.tidelog import kept_up
 from tests.support.waiting import wait_for
 
-pytestmark = [pytest.mark.docker, pytest.mark.long]
+pytestmark = [pytest.mark.docker, pytest.mark.long, pytest.mark.timeout(300)]
 
 _AT_START = "wget -qO- web.default; wget -qO- web || echo no bare name; exec sleep 999"
 OTHER_NAMESPACE = (names.namespace("other"), caller(script=_AT_START, namespace="other"))

@@ -61,11 +61,11 @@ def process_app(name, **pod_spec):
     return deployment
 
 
-def process_caller(prefix, **pod_spec):
+def process_caller(prefix, python=sys.executable, **pod_spec):
     """It prints the first answer from the address in its variables."""
     url = f"http://$({prefix}_SERVICE_HOST):$({prefix}_SERVICE_PORT)"
     fetch = f"import urllib.request as r; print(r.urlopen('{url}').read().decode(), end='')"
-    script = f'until {sys.executable} -c "{fetch}" 2>/dev/null; do sleep 0.2; done; exec sleep 999'
+    script = f'until {python} -c "{fetch}" 2>/dev/null; do sleep 0.2; done; exec sleep 999'
     container = {"name": "app", "command": ["sh", "-c", script]}
     return manifest("Pod", "process", containers=[container], **pod_spec)
 
