@@ -9,8 +9,10 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
+from tidelog.services.router.replacements import to_disconnect
 from tidelog.services.router.routes import Route, routes_of
 from tidelog.shared.model.base import Resource, Seconds, Uid
 from tidelog.shared.model.compute.host import Host
@@ -144,7 +146,11 @@ class Router:
         for service, pods in wanted:
             attached = [pod for pod in pods if self._is_attached(service, pod)]
             self._routed[service.uid] = {pod.uid for pod in attached}
-            self._by_service[service.uid] = [*routes_of(self._world, self._name, service, attached)]
+            overdue = to_disconnect(self._world, self._attached.get(service.uid, ()))
+            self._by_service[service.uid] = [
+                replace(route, disconnect=overdue)
+                for route in routes_of(self._world, self._name, service, attached)
+            ]
         self.routes = [route for routes in self._by_service.values() for route in routes]
 
     def _is_attached(self, service: Service, pod: Pod) -> bool:

@@ -44,6 +44,8 @@ class Route:
     headers: tuple[HeaderRoute, ...] = ()
     holds_requests: bool = False
     """Whether a request that finds no pod is held, while one is woken or replaced."""
+    disconnect: tuple[Uid, ...] = ()
+    """Pods that are not routed to any more, and whose remaining connections are to be closed."""
 
     @property
     def name(self) -> str:

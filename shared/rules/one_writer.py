@@ -21,10 +21,10 @@ from tidelog.shared.model.workloads.strategies import Recreate
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.claims import claims_of, why_not_provisioned
 
-SHORT_HTTP_DRAIN: Seconds = 3
+SHORT_DRAIN: Seconds = 3
 """Long enough for an ordinary request. What is still open after it is taken for a stream."""
-SHORT_TCP_DRAIN: Seconds = 1
-"""A pooled connection never closes by itself."""
+DATABASE_DRAIN: Seconds = 1
+"""For a writer that does not speak HTTP. Its clients' pooled connections would never close."""
 
 
 def why_wait(world: World, pod: Pod, running: Iterable[tuple[Ref, PodSpec]]) -> Waiting | None:
@@ -109,12 +109,17 @@ def drain_timeout(world: World, pod: Pod) -> Seconds:
         if (own := parse_duration(source.annotations.get(DRAIN_TIMEOUT, ""))) is not None:
             return own
     usual = world.settings.drain_timeout
-    if not successor_waits(world, pod):
+    if not _successor_waits(world, pod):
         return usual
-    return min(usual, SHORT_HTTP_DRAIN if _serves_http(world, pod) else SHORT_TCP_DRAIN)
+    return min(usual, DATABASE_DRAIN if _is_database(world, pod) else SHORT_DRAIN)
 
 
-def successor_waits(world: World, pod: Pod) -> bool:
+def must_be_disconnected(world: World, pod: Pod) -> bool:
+    """Whether the router closes its connections. PostgreSQL, for one, waits for them on SIGTERM."""
+    return pod.status.drain_timed_out and _is_database(world, pod) and _successor_waits(world, pod)
+
+
+def _successor_waits(world: World, pod: Pod) -> bool:
     """Whether a stopping pod holds up the one that replaces it."""
     workload = workload_of(world, pod)
     if not isinstance(workload, Workload):
@@ -132,8 +137,8 @@ def successor_waits(world: World, pod: Pod) -> bool:
     return is_lone_writer(world, pod) and not any(serving)
 
 
-def _serves_http(world: World, pod: Pod) -> bool:
-    return any(
+def _is_database(world: World, pod: Pod) -> bool:
+    return pod.template.spec.writes_data and not any(
         listener.protocol == "HTTP"
         for attachment in pod.attachments
         if (service := world.get(Service, attachment.service.uid))

@@ -1,12 +1,14 @@
-"""Holding a Service's requests while its only pod is being replaced. No I/O."""
+"""Bridging the gap while a pod stops before its successor starts. No I/O."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from tidelog.shared.model.base import Uid
+from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.kinds import WORKLOAD_KINDS
 from tidelog.shared.model.network.service import Service
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.one_writer import stops_before_it_starts
+from tidelog.shared.rules.one_writer import must_be_disconnected, stops_before_it_starts
 from tidelog.shared.rules.scale_to_zero import selects
 
 
@@ -29,3 +31,8 @@ def awaits_successor(world: World, service: Service) -> bool:
         if workload.size.desired and (not pods or any(host and not host.lost for host in hosts)):
             return True
     return False
+
+
+def to_disconnect(world: World, attached: Iterable[Uid]) -> tuple[Uid, ...]:
+    pods = (world.get(Pod, uid) for uid in attached)
+    return tuple(sorted(pod.uid for pod in pods if pod and must_be_disconnected(world, pod)))

@@ -78,7 +78,7 @@ def limits(deployment):
 
 def rolls(deployment):
     """Whether maxSurge and maxUnavailable are what binds it."""
-    strategy = deployment.spec.strategy
+    strategy = deployment.strategy
     return not strategy.splits_traffic and not isinstance(strategy, Recreate)
 
 

@@ -79,6 +79,8 @@ class HAProxy:
         status, load_error = await self._load(status, frontends)
         if status and await self._update_servers(status.current, frontends):
             status = await self.master.status()
+        if status:
+            await self._disconnect(status, frontends)
         serving = set(status.current.frontends if status else ())
         for frontend in frontends:
             if frontend.name not in serving:
@@ -232,6 +234,16 @@ class HAProxy:
         # HAProxy refuses to delete a server that still has a connection. A later pass retries.
         await self.master.execute(worker, self._deletions(worker, wanted))
         return bool(additions or leaving)
+
+    async def _disconnect(self, status: Status, frontends: list[Frontend]) -> None:
+        overdue = {(route.service.uid, pod) for route, _ in frontends for pod in route.disconnect}
+        for worker in (status.current, *status.old) if overdue else ():
+            commands = [
+                f"shutdown sessions server {backend}/{name}"
+                for (backend, name), stats in worker.servers.items()
+                if stats.requests and (uid_in(backend), uid_in(name)) in overdue
+            ]
+            await self.master.execute(worker, commands)
 
     def _deletions(self, worker: Worker, wanted: dict[tuple[str, str], str]) -> list[str]:
         now = time.monotonic()

@@ -84,7 +84,7 @@ class StatefulSet(Group, kw_only=True):
         latest = TemplateRevision.of(spec.template, self.latest.number + 1, at)
         if latest.hash == self.latest.hash:
             return updated
-        superseded = replace(self.latest, change_cause=self.annotations.get(CHANGE_CAUSE, ""))
+        superseded = replace(self.latest, change_cause=self.change_cause_of(self.latest))
         older = [each for each in (*self.revisions[:-1], superseded) if each.hash != latest.hash]
         recent = older[max(0, len(older) - spec.revision_history_limit) :]
         kept = (each for each in older if each in recent or each.hash == self.stable.hash)
@@ -105,6 +105,15 @@ class StatefulSet(Group, kw_only=True):
     def revision_for(self, ordinal: int) -> TemplateRevision:
         held_back = ordinal < self.spec.first_ordinal + self.spec.partition
         return self.stable if held_back else self.latest
+
+    def role_of(self, revision: TemplateRevision) -> Literal["stable", "new", "old"]:
+        if revision.hash == self.rolled_out:
+            return "stable"
+        return "new" if revision is self.latest else "old"
+
+    def change_cause_of(self, revision: TemplateRevision) -> str:
+        is_latest = revision is self.latest
+        return self.annotations.get(CHANGE_CAUSE, "") if is_latest else revision.change_cause
 
     @property
     def ordinals(self) -> range:

@@ -13,6 +13,8 @@ from tidelog.shared.model.common.formatting import timestamp
 from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events import alarms, analysis, groups, hosts, progress, rollouts, sizes
+from tidelog.shared.model.events.claims import ClaimFailed, ClaimRemoved
+from tidelog.shared.model.events.stateful_sets import StatefulSetRolledOut
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 
@@ -29,6 +31,9 @@ _CATEGORIES: dict[str, Category] = {
     progress.StartedOver.__name__: "rollout",
     progress.PauseChanged.__name__: "rollout",
     progress.RolledOut.__name__: "rollout",
+    StatefulSetRolledOut.__name__: "rollout",
+    ClaimFailed.__name__: "trouble",
+    ClaimRemoved.__name__: "other",
     progress.DeadlineExceeded.__name__: "trouble",
     progress.Aborted.__name__: "trouble",
     analysis.AnalysisEnded.__name__: "rollout",

@@ -5,9 +5,11 @@ from typing import Literal
 from msgspec import Struct
 
 from tidelog.services.gateway.views import rollout_progress
+from tidelog.services.gateway.views.dashboard.claims import ClaimRow, claim_rows
 from tidelog.services.gateway.views.dashboard.decisions import Told
 from tidelog.services.gateway.views.dashboard.jobs import JobRow, job_rows
 from tidelog.services.gateway.views.kinds.pod import explanation, is_lost
+from tidelog.services.gateway.views.kinds.stateful_set import StatefulSetView
 from tidelog.services.gateway.views.kinds.workload import Counts, counts, held_back
 from tidelog.services.replay.past import Moment
 from tidelog.shared.model.alarms.alarm import SIGNS, Alarm, AlarmState, BaseAlarm
@@ -19,6 +21,7 @@ from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.scaling.autoscaler import Scaler
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Workload
+from tidelog.shared.model.workloads.stateful_set import StatefulSet
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.rollout_state import RolloutState
 from tidelog.shared.rules.scale_to_zero import bounds_of, can_wake
@@ -83,6 +86,7 @@ class Overview(Struct, rename="camel"):
     rollouts: list[RolloutRow]
     """Rollouts that are in progress or aborted."""
     jobs: list[JobRow]
+    claims: list[ClaimRow]
     hosts: list[HostRow]
     decisions: list[Told]
 
@@ -101,6 +105,7 @@ def overview(moment: Moment, decisions: list[Told]) -> Overview:
         alarms=[alarm_row(alarm) for alarm in world.all(BaseAlarm)],
         rollouts=[rollout_row(rollout_state) for rollout_state in changing],
         jobs=job_rows(world, now),
+        claims=claim_rows(world, now),
         hosts=[_host_row(world, host) for host in world.all(Host)],
         decisions=decisions,
     )
@@ -115,7 +120,7 @@ def workload_row(
     bounds += (
         bounds_of(s, workload) for s in scalers if s.spec.metric_targets and not s.is_dry_run
     )
-    unhealthy = _failure_or_rollout(world, workload, pods, rollout_state)
+    unhealthy = _failure_or_rollout(world, workload, pods, rollout_state, now)
     health, message = unhealthy or _health_by_size(workload, scalers, pods.ready)
     return WorkloadRow(
         ref=workload.ref,
@@ -130,13 +135,16 @@ def workload_row(
 
 
 def _failure_or_rollout(
-    world: World, workload: Workload, pods: Counts, rollout_state: RolloutState | None
+    world: World, workload: Workload, pods: Counts, rollout_state: RolloutState | None, now: float
 ) -> tuple[Health, str] | None:
     rollout = None
     if rollout_state:
         rollout = rollout_progress.rollout_phase(rollout_state)
         if rollout.phase == "Degraded":
             return rollout
+    elif isinstance(workload, StatefulSet):
+        view = StatefulSetView(world, workload, now)
+        rollout = view.phase() if view.state.outdated else None
     if blocked := held_back(world, workload):
         return "Degraded", blocked
     if pods.ready < pods.current:

@@ -25,6 +25,7 @@ from tidelog.shared.model.compute.template_lookup import template_of
 from tidelog.shared.model.scaling.autoscaler import Scaler
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Group
+from tidelog.shared.model.workloads.stateful_set import StatefulSet, revision_hash
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.rollout_state import RolloutState
 from tidelog.shared.rules.scale_to_zero import services_of
@@ -132,11 +133,26 @@ def _revisions(state: RolloutState) -> list[VersionRow]:
 
 def _templates(world: World, group: Group | Deployment) -> list[VersionRow]:
     """A group has no revisions, so its pods are grouped by the template that they run."""
+    if isinstance(group, StatefulSet):
+        return _stateful_revisions(world, group)
     current, pods = template_of(world, group), world.pods_of(group)
     rows = [_version(world, current, "current", [p for p in pods if p.template == current])]
     while pods := [pod for pod in pods if pod.template != current]:
         current = pods[-1].template
         rows.append(_version(world, current, "old", [p for p in pods if p.template == current]))
+    return rows
+
+
+def _stateful_revisions(world: World, stateful_set: StatefulSet) -> list[VersionRow]:
+    rows, pods = [], world.pods_of(stateful_set)
+    for revision in reversed(stateful_set.revisions):
+        own = [pod for pod in pods if revision_hash(pod) == revision.hash]
+        row = _version(world, revision.template, stateful_set.role_of(revision), own)
+        row.revision, row.change_cause = revision.number, stateful_set.change_cause_of(revision)
+        rows.append(row)
+    # It may have adopted pods, or dropped their revision from its history.
+    if rest := [pod for pod in pods if not stateful_set.revision_with(revision_hash(pod))]:
+        rows.append(_version(world, rest[0].template, "old", rest))
     return rows
 
 

@@ -11,7 +11,6 @@ from tidelog.services.gateway.views.view import Cells, Finding, Json, without_bl
 from tidelog.services.replay.history import History
 from tidelog.shared.model.common.formatting import count
 from tidelog.shared.model.compute.pod import Pod
-from tidelog.shared.model.workloads.deployment import CHANGE_CAUSE
 from tidelog.shared.model.workloads.stateful_set import (
     StatefulSet,
     TemplateRevision,
@@ -115,15 +114,12 @@ class StatefulSetView(GroupView):
 
     def _revision(self, revision: TemplateRevision) -> Json:
         world, stateful_set, pods = self.world, self.resource, self.pods_of(revision)
-        role, change_cause = "old", revision.change_cause
-        if revision is stateful_set.latest:
-            role, change_cause = "new", stateful_set.annotations.get(CHANGE_CAUSE, "")
         containers = revision.template.spec.containers
         unavailable = set(map(stateful_set.pod_name, self.state.unavailable))
-        return without_blanks({"changeCause": change_cause}) | {
+        return without_blanks({"changeCause": stateful_set.change_cause_of(revision)}) | {
             "revision": revision.number,
             "replicaSet": self._name(revision),
-            "role": "stable" if revision.hash == stateful_set.rolled_out else role,
+            "role": stateful_set.role_of(revision),
             "runs": [each.image or " ".join(each.command + each.args) for each in containers],
             "replicas": len(pods),
             "availableReplicas": sum(pod.active and pod.name not in unavailable for pod in pods),

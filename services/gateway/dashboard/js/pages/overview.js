@@ -5,6 +5,7 @@ import { feed } from "../feed.js";
 import { count, formatValue, capitalise } from "../format.js";
 import { alarmList } from "../parts/alarms.js";
 import { badge, card, list, scrolling, table } from "../parts/basics.js";
+import { claimList } from "../parts/claims.js";
 import { decisionList } from "../parts/decisions.js";
 import { icon } from "../parts/icons.js";
 import { jobList } from "../parts/jobs.js";
@@ -19,7 +20,7 @@ const isDegraded = (workload) => workload.health === "Degraded";
 
 let filter = "";
 
-export function overviewPage({ workloads, alarms, rollouts, jobs, hosts, decisions }) {
+export function overviewPage({ workloads, alarms, rollouts, jobs, claims, hosts, decisions }) {
   return [
     h("h1.unseen", "Overview"),
     workloads.length > 0 && totals(workloads, alarms, hosts),
@@ -30,6 +31,7 @@ export function overviewPage({ workloads, alarms, rollouts, jobs, hosts, decisio
         workloads.length ? workloadTable(workloads) : !jobs.length && gettingStarted(),
         rollouts.length > 0 && card("Rollouts", null, list("rollouts", rollouts, rolloutEntry)),
         jobs.length > 0 && card("Jobs", null, jobList(jobs)),
+        claims.length > 0 && card("Claims", null, claimList(claims)),
         h(
           "div.pair",
           card("Alarms", null, alarmList(alarms)),
