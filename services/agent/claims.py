@@ -78,9 +78,7 @@ class ClaimKeeper:
             while True:
                 self._changed.clear()
                 claims = [each for each in self._world.all(Claim) if each.host == self._host]
-                unfinished = [
-                    each for each in claims if each.deleting or not self._is_located(each)
-                ]
+                unfinished = list(filter(self._has_work, claims))
                 for claim in unfinished:
                     if report := await self._reconcile(claim):
                         await self._runtime.submit(report)
@@ -103,6 +101,9 @@ class ClaimKeeper:
         except OSError as error:
             return ClaimReport(claim.uid, problem=str(error))
         return None if self._is_located(claim) else ClaimReport(claim.uid, storage.location(claim))
+
+    def _has_work(self, claim: Claim) -> bool:
+        return may_be_removed(self._world, claim) or not self._is_located(claim)
 
     def _is_located(self, claim: Claim) -> bool:
         """A folder's path changes if the agent's directory is moved, or restored elsewhere."""

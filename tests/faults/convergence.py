@@ -1,5 +1,6 @@
 """What must hold once the faults have stopped for long enough."""
 
+from tests.faults import storage
 from tests.faults.apps import MOST
 from tests.faults.invariants import KEPT, NO_FAULT, REPLAY, is_up, require
 from tests.faults.jobs import unfinished_jobs
@@ -32,6 +33,7 @@ def unconverged(harness, apps, busy):
         size, due = app.workload(world).size.desired, _size_for_load(world, app, busy)
         if due and size not in due:
             yield f"{app} has {size} pods, under {'high' if busy else 'low'} load"
+    yield from storage.unconverged(world)
     yield from _drift(harness)
     yield from unfinished_jobs(world, harness.now)
     for service in _RECONCILERS:

@@ -12,6 +12,7 @@ from unittest.mock import patch
 from msgspec.structs import replace
 
 from tests.faults import apps as catalogue
+from tests.faults import storage
 from tests.faults.convergence import check_log, unconverged
 from tests.faults.evidence import EvidenceChecker, release_while_asleep
 from tests.faults.faulty_harness import FaultyHarness
@@ -76,6 +77,8 @@ class FaultRun:
         if rng.random() < 0.1:
             pairs.append(second)
         self.apps = [catalogue.App(rng, f"app-{n}", *pair) for n, pair in enumerate(pairs)]
+        if seed % 5 == 1:
+            self.apps.append(storage.Database(rng))
         self.faults = rng.sample(FAULTS, rng.randint(2, 5))
         self._batch = Batch(seed, self.harness)
         self._checker = InvariantChecker(self.harness)
@@ -92,6 +95,7 @@ class FaultRun:
             self.harness.decoding_once(),
             self.harness.listening(self._checker),
             self.harness.listening(self._batch),
+            self.harness.listening(storage.DataChecker(self.harness)),
             self.harness.listening(EvidenceChecker(self._checker)),
             self.harness.listening(self._lost_samples.check),
             self.harness,

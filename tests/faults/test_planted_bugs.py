@@ -10,7 +10,9 @@ from msgspec.structs import replace
 from tests.faults import invariants, jobs
 from tests.faults.__main__ import attempt
 from tests.faults.fault_run import seeds_of
+from tests.faults.storage import DATA_KEPT, ONE_WRITER
 from tests.faults.supervision import HEALS
+from tidelog.services.agent import claims
 from tidelog.services.group_manager import jobs as job_rules
 from tidelog.services.group_manager import launching, reconcile
 from tidelog.services.metrics.storage.windows import Window
@@ -19,6 +21,8 @@ from tidelog.services.router.router import Router
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.workloads.strategies import Limits, RollingUpdate
 from tidelog.shared.model.world import World
+from tidelog.shared.rules import one_writer
+from tidelog.shared.rules.claims import pods_using
 from tidelog.shared.rules.rollout_state import RolloutState
 from tidelog.shared.runtime.liveness import Liveness
 from tidelog.shared.runtime.runtime import Runtime
@@ -124,6 +128,16 @@ def only_the_jobs_name_prevents_a_second_run(real, world, cron_job, now):
 @planted(job_rules, "_wanted", jobs.JOB_LIMITS)
 def a_job_forgets_the_completions_that_it_has(real, job):
     return job.spec.parallelism
+
+
+@planted(one_writer, "_is_predecessor", ONE_WRITER)
+def a_writer_starts_beside_one_that_is_stopping(real, *_):
+    return False
+
+
+@planted(claims, "may_be_removed", DATA_KEPT)
+def a_claim_goes_with_its_last_pod(real, world, claim):
+    return not pods_using(world, claim)
 
 
 _serials = count()
