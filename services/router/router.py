@@ -12,7 +12,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
-from tidelog.services.router.replacements import to_disconnect
 from tidelog.services.router.routes import Route, routes_of
 from tidelog.shared.model.base import Resource, Seconds, Uid
 from tidelog.shared.model.compute.host import Host
@@ -22,6 +21,7 @@ from tidelog.shared.model.log.host_reports import Link, RouterReport
 from tidelog.shared.model.network.service import Listener, Service
 from tidelog.shared.model.scaling.autoscaler import Scaler
 from tidelog.shared.model.workloads.group import Workload
+from tidelog.shared.rules.replacements import to_disconnect
 from tidelog.shared.rules.scale_to_zero import services_of
 from tidelog.shared.runtime.runtime import Runtime
 

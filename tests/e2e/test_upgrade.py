@@ -1,5 +1,6 @@
 """A running release, taken from git, is upgraded in place to the working tree."""
 
+import json
 import os
 import shutil
 import signal
@@ -10,6 +11,7 @@ import pytest
 
 import tidelog as package
 from tests.support.load import web
+from tests.support.manifests import workload
 from tests.support.paths import ROOT
 from tests.support.serving import pods, serve, serving_pids, under_load, whole
 from tests.support.waiting import wait_for
@@ -42,6 +44,19 @@ def samples(tidelog):
     return sum(point["sampleCount"] for point in datapoints)
 
 
+def lone_writer(runs):
+    """It notes each start and stop in the file `runs`, and is slow to stop."""
+    script = (
+        "trap 'sleep 2; echo stop >>runs; exit' TERM; echo start >>runs; "
+        "while :; do sleep 0.1; done"
+    )
+    mounts = [{"name": "runs", "mountPath": "runs"}]
+    container = {"image": None, "command": ["sh", "-c", script], "volumeMounts": mounts}
+    volumes = [{"name": "runs", "hostPath": {"path": str(runs), "type": "FileOrCreate"}}]
+    made = workload("Deployment", {"container": container, "volumes": volumes})
+    return json.dumps(made | {"metadata": {"name": "db", "namespace": "data"}})
+
+
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_running_release_is_upgraded_with_no_pod_restarted_and_no_request_lost(
     release, stopped_tidelog, haproxy_program, tmp_path, tmp_path_factory
@@ -56,6 +71,9 @@ def test_a_running_release_is_upgraded_with_no_pod_restarted_and_no_request_lost
     tidelog.run("publish", "Depth", 1)
     wait_for(lambda: samples(tidelog) == 1)
     secret = tidelog.json("get", "secret", "words")
+    runs = tmp_path / "runs"
+    tidelog.apply(lone_writer(runs))
+    wait_for(lambda: runs.exists() and runs.read_text())
 
     with under_load(tidelog, port) as load:
         before = serving_pids(tidelog)
@@ -71,6 +89,12 @@ def test_a_running_release_is_upgraded_with_no_pod_restarted_and_no_request_lost
         tidelog.apply(web("v0", port))
         assert len(tidelog.json("get", "rs")["items"]) == 1
         assert serving_pids(tidelog) == before
+
+    # A lone writer that the release stored has not been restarted, and is protected from now on.
+    assert runs.read_text().split() == ["start"]
+    tidelog.run("rollout", "restart", "deploy/db", "-n", "data")
+    wait_for(lambda: len(runs.read_text().split()) == 3)
+    assert runs.read_text().split() == ["start", "stop", "start"]
 
     # The new agent restarts and stops the processes that the old one started.
     os.kill(before[1][0], signal.SIGKILL)

@@ -255,7 +255,7 @@ class FaultRun:
             starts_after=(0.05, 0.3, 1.2)[variation % 3],
             gets_ready=version not in self._broken,
             crashes=version == "crashing" and version in self._broken,
-            stops_after=(0.05, 0.8)[variation % 2],
+            stops_after=3 if pod.template.spec.writes_data else (0.05, 0.8)[variation % 2],
         )
 
     async def _measure(self, *_):
