@@ -47,7 +47,7 @@ class RolloutState:
         self.world, self.deployment, self.now = world, deployment, now
         self.spec, self.strategy = deployment.spec, deployment.strategy
         self.replicas = deployment.size.desired
-        self.limits = self.strategy.limits(self.replicas)
+        self.limits = self.spec.strategy.limits(self.replicas)
         self.steps = self.strategy.all_steps
         self.progress = deployment.progress or Progress("", now, deployment.applied, now, now)
         groups = world.children(Group, deployment.uid)

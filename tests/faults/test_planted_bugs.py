@@ -130,12 +130,12 @@ def a_job_forgets_the_completions_that_it_has(real, job):
     return job.spec.parallelism
 
 
-@planted(one_writer, "_is_predecessor", ONE_WRITER)
+@planted(one_writer, "_is_predecessor", ONE_WRITER, "dynamic canary")
 def a_writer_starts_beside_one_that_is_stopping(real, *_):
     return False
 
 
-@planted(claims, "may_be_removed", DATA_KEPT)
+@planted(claims, "may_be_removed", DATA_KEPT, "dynamic canary")
 def a_claim_goes_with_its_last_pod(real, world, claim):
     return not pods_using(world, claim)
 

@@ -111,7 +111,7 @@ class RolloutView(DeploymentView):
 
 
 def _available(deployment: Deployment, pods: Counts) -> Json:
-    enough = pods.available >= deployment.strategy.limits(pods.desired).fewest_available
+    enough = pods.available >= deployment.spec.strategy.limits(pods.desired).fewest_available
     reason = "MinimumReplicasAvailable" if enough else "MinimumReplicasUnavailable"
     return condition("Available", enough, reason)
 
