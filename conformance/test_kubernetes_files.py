@@ -10,7 +10,7 @@ from tests.support.manifests import read
 
 FILES = sorted((REFERENCE / "files/kubernetes").glob("*.yaml"))
 REFUSED = {"argo-rollout-canary-preview.yaml": "steps[0].experiment: is not supported"}
-LACKING = {"Ingress", "ServiceAccount"}
+LACKING = {"ServiceAccount"}
 
 each_file = pytest.mark.parametrize("path", FILES, ids=[path.name for path in FILES])
 

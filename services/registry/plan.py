@@ -9,6 +9,7 @@ from tidelog.shared.model.base import Instant, Ref, Resource, Target
 from tidelog.shared.model.config.resources import SettingsSpec
 from tidelog.shared.model.config.stack import StackSpec
 from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.network.ingress import Ingress, IngressSpec, index_hosts
 from tidelog.shared.model.scaling.autoscaler import Scaler, ScalerSpec, is_dry_run
 from tidelog.shared.model.scaling.scheduled_action import Schedule, ScheduleSpec
 from tidelog.shared.model.world import World
@@ -40,6 +41,7 @@ class Plan:
         """Resources that were removed from a stack's template. This apply deletes them."""
         self._replaced = self.updated | self.pruned.keys()
         self._schedules: dict[tuple[str, Target], dict[str, ScheduleSpec]] = defaultdict(dict)
+        self._ingresses: dict[str, list[Document]] = defaultdict(list)
         self._stacks = {
             (each.namespace, *key): each.name
             for each in documents
@@ -50,6 +52,9 @@ class Plan:
             self._named[document.kind, document.namespace, document.name].append(document)
             if isinstance(document.spec, ScalerSpec) and not is_dry_run(document.annotations):
                 self._scaled.add((document.namespace, document.spec.target))
+            if isinstance(document.spec, IngressSpec):
+                for host in index_hosts(document.spec):
+                    self._ingresses[host].append(document)
             if isinstance(spec := document.spec, ScheduleSpec):
                 self._schedules[document.namespace, spec.target][document.name] = spec
                 if not is_dry_run(document.annotations):
@@ -102,6 +107,11 @@ class Plan:
         in_file = (workload.namespace, Target(workload.kind, workload.name)) in self._scheduled
         users = self.world.users(Schedule, workload)
         return in_file or any(not s.dry_run and s.uid not in self._replaced for s in users)
+
+    def ingresses(self, host: str) -> list[Document | Ingress]:
+        """What `World.ingresses` would find after the apply."""
+        staying = (each for each in self.world.ingresses(host) if each.uid not in self._replaced)
+        return [*staying, *self._ingresses.get(host, ())]
 
     def schedules(self, namespace: str, target: Target) -> dict[str, ScheduleSpec]:
         """The scheduled actions that a target would have after the apply, by name."""

@@ -4,10 +4,17 @@ from collections.abc import Iterator
 
 from tidelog.shared.model.base import EventId, Instant
 from tidelog.shared.model.compute.pod import Attachment, Pod
+from tidelog.shared.model.config.resources import Secret
 from tidelog.shared.model.events import AnyEvent
-from tidelog.shared.model.events.routing import ListenersChanged, PodAttached, PodDrained
+from tidelog.shared.model.events.routing import (
+    IngressStatusChanged,
+    ListenersChanged,
+    PodAttached,
+    PodDrained,
+)
 from tidelog.shared.model.log.host_reports import RouterReport
 from tidelog.shared.model.log.inputs import Input
+from tidelog.shared.model.network.ingress import Ingress
 from tidelog.shared.model.network.service import Service
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, Rules
@@ -16,7 +23,8 @@ from tidelog.shared.rules.decision import Decision, Rules
 def decide(world: World, given: Input, _: Instant) -> Decision:
     if not isinstance(given, RouterReport):
         return Decision()
-    return Decision([*_attach(world, given), *_drain(world, given), *_listen(world, given)])
+    steps = (_attach, _drain, _listen, _serve_ingresses)
+    return Decision([event for step in steps for event in step(world, given)])
 
 
 RULES = Rules(decide)
@@ -56,6 +64,15 @@ def _listen(world: World, report: RouterReport) -> Iterator[AnyEvent]:
         if service and service.listeners.get(report.router, ()) != listeners:
             cause = service.applied
             yield ListenersChanged(report.router, listeners, resource=service.ref, cause=cause)
+
+
+def _serve_ingresses(world: World, report: RouterReport) -> Iterator[AnyEvent]:
+    for uid, status in report.ingresses.items():
+        ingress = world.get(Ingress, uid)
+        if ingress and ingress.routers.get(report.router) != status:
+            secrets = (world.find(Secret, ingress.namespace, used) for used in ingress.uses())
+            cause = max(each.applied for each in (ingress, *secrets) if each)
+            yield IngressStatusChanged(report.router, status, resource=ingress.ref, cause=cause)
 
 
 def _latest(pod: Pod, service: Service) -> EventId:

@@ -9,10 +9,11 @@ from tidelog.shared.model.kinds import KINDS, Kind
 # Kubernetes kinds that Tidelog skips. They must not be taken for misspellings of its own.
 _OTHER_KINDS = """
     Binding ControllerRevision DaemonSet DeploymentConfig Endpoints Event
-    Host Ingress LimitRange List Node PersistentVolume
+    Host LimitRange List Node PersistentVolume
     PodTemplate ReplicationController ResourceQuota
     ServiceAccount
 """
+_OLD_INGRESS = ("extensions/v1beta1", "Ingress")
 _OTHER_FORMATS = {
     "services": "a Compose file",
 }
@@ -33,7 +34,7 @@ def read_kind(at: Place) -> Kind | None:
                 at["kind"].error(manifest.refusal)
                 raise AlreadyReported
             return KINDS[name]
-    if name in BODIES and not _is_third_party(version):
+    if name in BODIES and not _is_third_party(version) and (version, name) != _OLD_INGRESS:
         right = KINDS[name].api_version
         at["apiVersion"].error(f"{quote(version)} has no {name} in Tidelog. Write {right}")
         raise AlreadyReported

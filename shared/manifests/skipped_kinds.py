@@ -11,6 +11,7 @@ _CONSEQUENCES = {
         "its pods will not run on any host. Make it a Deployment for each host, with nodeName"
     ),
     "NetworkPolicy": "the traffic that it forbids will be allowed. Use the hosts' firewalls",
+    "Ingress": "no request will be routed by it. Convert it to networking.k8s.io/v1",
     "Certificate": _NOT_CREATED,
     **dict.fromkeys(("ReplicationController", "DeploymentConfig"), _USE_DEPLOYMENT),
     **dict.fromkeys(("ExternalSecret", "SealedSecret"), _NOT_CREATED),
@@ -18,7 +19,7 @@ _CONSEQUENCES = {
     **dict.fromkeys(("ScaledObject", "HTTPScaledObject"), _NO_SCALING),
     **dict.fromkeys(("Gateway", "VirtualService", "HTTPProxy", "Route"), _NO_ROUTE),
     **dict.fromkeys(("HTTPRoute", "GRPCRoute", "TCPRoute", "TLSRoute", "UDPRoute"), _NO_ROUTE),
-    **dict.fromkeys(("Ingress", "IngressRoute", "IngressRouteTCP", "IngressRouteUDP"), _NO_ROUTE),
+    **dict.fromkeys(("IngressRoute", "IngressRouteTCP", "IngressRouteUDP"), _NO_ROUTE),
 }
 _BUILT_IN_GROUPS = ("k8s.io", "monitoring.coreos.com")
 """Besides the kinds above, these groups hold permissions, policies and monitoring."""

@@ -25,6 +25,7 @@ from tidelog.shared.model.config.resources import (
     SettingsSpec,
 )
 from tidelog.shared.model.config.stack import Stack, StackSpec
+from tidelog.shared.model.network.ingress import Ingress, IngressSpec
 from tidelog.shared.model.network.service import Service, ServiceSpec
 from tidelog.shared.model.scaling.autoscaler import Autoscaler, AutoscalerSpec
 from tidelog.shared.model.scaling.policy import Policy, PolicySpec
@@ -46,6 +47,7 @@ AnySpec = (
     | CronJobSpec
     | DeploymentSpec
     | GroupSpec
+    | IngressSpec
     | JobSpec
     | MachineSpec
     | MetricSourceSpec
@@ -144,6 +146,7 @@ KINDS = {
             rank_in_all=62,
         ),
         Kind("Host", OWN, Host, "hosts", ("node", "nodes", "no"), namespaced=False, read_only=True),
+        Kind("Ingress", "networking.k8s.io/v1", Ingress, "ingresses", ("ing",)),
         Kind("Job", "batch/v1", Job, "jobs", rank_in_all=66),
         Kind("LaunchConfiguration", OWN, LaunchConfiguration, "launchconfigurations", ("lc",)),
         Kind("MachineImage", OWN, MachineImage, "machineimages", ("ami", "image", "images")),

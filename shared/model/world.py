@@ -16,6 +16,7 @@ from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.config.resources import SETTINGS_NAME, Settings, SettingsSpec
 from tidelog.shared.model.kinds import KINDS
+from tidelog.shared.model.network.ingress import Ingress
 from tidelog.shared.model.network.service import Service
 from tidelog.shared.model.scaling.policy import Policy
 from tidelog.shared.model.workloads.group import Group, Workload
@@ -152,6 +153,10 @@ class World:
     def services_selecting(self, pod: Pod) -> list[Service]:
         keys = (("selects", pod.namespace, *label) for label in pod.labels.items())
         return [s for key in keys for s in self._indexed(Service, *key) if s.selects(pod.labels)]
+
+    def ingresses(self, host: str) -> list[Ingress]:
+        """Those that have the host among their `index_hosts`."""
+        return self._indexed(Ingress, "ingress", host)
 
     def top(self, workload: Workload) -> Workload:
         """The top-level workload: a ReplicaSet's Deployment, or else the workload itself."""

@@ -10,6 +10,7 @@ from tidelog.services.registry.kinds.composite_alarm import CompositeAlarmRules
 from tidelog.services.registry.kinds.deployment import DeploymentRules
 from tidelog.services.registry.kinds.group import GroupRules
 from tidelog.services.registry.kinds.host import HostRules
+from tidelog.services.registry.kinds.ingress import IngressRules
 from tidelog.services.registry.kinds.job import CronJobRules, JobRules
 from tidelog.services.registry.kinds.launch_configuration import LaunchConfigurationRules
 from tidelog.services.registry.kinds.machine_image import MachineImageRules
@@ -40,6 +41,7 @@ RULES_BY_KIND: dict[str, KindRules[Any, Any]] = {
     "Deployment": DeploymentRules(),
     "HorizontalPodAutoscaler": AutoscalerRules(),
     "Host": HostRules(),
+    "Ingress": IngressRules(),
     "Job": JobRules(),
     "LaunchConfiguration": LaunchConfigurationRules(),
     "MachineImage": MachineImageRules(),

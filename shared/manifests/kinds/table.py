@@ -13,6 +13,7 @@ from tidelog.shared.manifests.kinds.config_map import ConfigMap
 from tidelog.shared.manifests.kinds.cron_job import CronJob, cron_job_name
 from tidelog.shared.manifests.kinds.deployment import Deployment
 from tidelog.shared.manifests.kinds.horizontal_pod_autoscaler import HorizontalPodAutoscaler
+from tidelog.shared.manifests.kinds.ingress import Ingress
 from tidelog.shared.manifests.kinds.job import Job, job_name
 from tidelog.shared.manifests.kinds.launch_configuration import LaunchConfiguration
 from tidelog.shared.manifests.kinds.machine_image import MachineImage
@@ -65,6 +66,7 @@ MANIFESTS: dict[str, KindManifest | None] = {
         target_field="scaleTargetRef",
     ),
     "Host": None,
+    "Ingress": KindManifest(Ingress),
     "Job": KindManifest(Job, read_name=job_name),
     "LaunchConfiguration": KindManifest(LaunchConfiguration),
     "MachineImage": KindManifest(MachineImage),

@@ -21,6 +21,8 @@ class HostSpec(Spec):
     """The machine's id, so that a second machine cannot join under the same name."""
     docker_advice: str = ""
     """How to give it Docker, if it has none and the way is known."""
+    public_ingress: bool = False
+    """Whether its router serves Ingresses on more than loopback."""
 
 
 class NameProblem(Value):

@@ -1,10 +1,11 @@
-"""Events that a router writes: where Services listen, and which pods may get their traffic."""
+"""Events that a router writes: where it listens, and which pods may get traffic."""
 
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import Ref, Stamp
 from tidelog.shared.model.compute.pod import Attachment, Pod
 from tidelog.shared.model.events.base import Event
+from tidelog.shared.model.network.ingress import Ingress, IngressStatus
 from tidelog.shared.model.network.service import Listener, Service
 
 
@@ -22,6 +23,25 @@ class ListenersChanged(Event[Service]):
     @property
     def is_warning(self) -> bool:
         return any(listener.problem for listener in self.listeners)
+
+
+class IngressStatusChanged(Event[Ingress]):
+    router: str
+    status: IngressStatus
+
+    def words(self) -> str:
+        status = self.status
+        listens = f"it listens at {status.address}, and for HTTPS at {status.https_address}"
+        parts = (listens if status.address else "it does not listen", *status.problems)
+        return f"On {self.router}, {'; '.join(map(str, (*parts, *status.certificates)))}."
+
+    def change(self, ingress: Ingress, at: Stamp) -> Ingress:
+        routers = ingress.routers | {self.router: self.status}
+        return replace(ingress, routers=routers, because=at.id)
+
+    @property
+    def is_warning(self) -> bool:
+        return bool(self.status.problems) or any(c.message for c in self.status.certificates)
 
 
 class _AttachmentEvent(Event[Pod]):
@@ -54,4 +74,4 @@ class PodDrained(_AttachmentEvent):
         return replace(pod, attachments=tuple(a for a in pod.attachments if a != self.attachment))
 
 
-Events = ListenersChanged | PodAttached | PodDrained
+Events = IngressStatusChanged | ListenersChanged | PodAttached | PodDrained

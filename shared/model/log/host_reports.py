@@ -4,6 +4,7 @@ from tidelog.shared.model.base import Seconds, Uid, Value
 from tidelog.shared.model.compute.host import HostSpec, NameProblem
 from tidelog.shared.model.compute.pod import ContainerStatus, Phase
 from tidelog.shared.model.log.inputs import Input
+from tidelog.shared.model.network.ingress import IngressStatus
 from tidelog.shared.model.network.service import Listener
 
 
@@ -53,6 +54,7 @@ class RouterReport(Input):
     to_attach: tuple[Link, ...] = ()
     drained: tuple[Link, ...] = ()
     listeners: dict[Uid, tuple[Listener, ...]] = {}
+    ingresses: dict[Uid, IngressStatus] = {}
 
 
 Reports = ClaimReport | HostReport | NamesReport | PodReport | RouterReport

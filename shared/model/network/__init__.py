@@ -1,1 +1,1 @@
-"""Services."""
+"""Services and Ingresses."""

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from tests.support import documents as d
 from tests.support import jobs
 from tests.support.analysis import metric, template
+from tests.support.ingress import ingress, rule
 from tests.support.manifests import read
 from tests.support.storage import stateful_set
 from tidelog.cli.terminal import aligned
@@ -68,6 +69,7 @@ def test_every_kind_has_an_object_a_row_and_a_page(scene):
         d.composite("both", "ALARM(high)"),
         d.schedule("daily", 1, recurrence="0 0 * * *"),
         d.settings(),
+        ingress(rule("shop.example")),
         jobs.job(),
         jobs.cron_job("@daily"),
         d.document("Stack", "s", StackSpec()),

@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support import jobs
+from tests.support import ingress, jobs
 from tests.support import manifests as make
 from tests.support.manifests import read
 from tests.support.mutations import ROUNDS, Mutator, slots
@@ -150,6 +150,11 @@ SAMPLES = [
     make.resource("MetricSource", spec={"jetStream": {"stream": "A", "consumer": "b"}}),
     make.resource("PersistentVolumeClaim", spec=make.CLAIM | {"volumeName": "shop_data"}),
     make.stateful_set(ordinals={"start": 1}, updateStrategy={"rollingUpdate": {"partition": 1}}),
+    ingress.manifest(
+        ingress.rule("*.shop.example", "/cart", port="http"),
+        tls=[{"hosts": ["shop.example"], "secretName": "shop"}],
+        defaultBackend=ingress.backend(),
+    ),
     make.resource("ConfigMap", data={"a": ""}, binaryData={"b": "AP8="}),
     make.resource("Secret", data={"a": "AP8="}, stringData={"b": "c"}),
     make.resource("Namespace") | {"metadata": {"name": "shop", "labels": {"a": ""}}},

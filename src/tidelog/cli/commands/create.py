@@ -15,6 +15,7 @@ from tidelog.cli.api.changes import all_or_nothing, print_results, upload
 from tidelog.cli.client import Client, Json, Refusal
 from tidelog.cli.env_file import read_env_file
 from tidelog.cli.terminal import Failure, print_data, warn
+from tidelog.shared.certificates import read_key_pair
 
 _MAX_BYTES = 2**20
 _SOURCE = "command"
@@ -57,13 +58,15 @@ _output = options.output("json", "yaml", "name")
 
 
 @create.command()
-@click.argument("words", nargs=-1, metavar="[generic|docker-registry] NAME")
+@click.argument("words", nargs=-1, metavar="[generic|docker-registry|tls] NAME")
 @_sources
 @click.option("--type", "secret_type", help="The Secret's type.  [default: Opaque]")
 @click.option("--docker-server", default=_DOCKER_HUB, help="The registry.  [default: Docker Hub]")
 @click.option("--docker-username", help="User name for the registry.")
 @click.option("--docker-password", help="Password for the registry.")
 @click.option("--docker-email", help="Email address for the registry.")
+@click.option("--cert", type=click.Path(readable=False), help="A certificate chain, in PEM.")
+@click.option("--key", type=click.Path(readable=False), help="Its private key, in PEM.")
 @options.dry_run
 @options.namespace
 @_output
@@ -77,8 +80,9 @@ def secret(words: tuple[str, ...], secret_type: str | None, **given: Any) -> Non
       tidelog create secret generic db --from-literal password=s3cret
       tidelog create secret generic app --from-env-file .env
       tidelog create secret docker-registry login --from-file .dockerconfigjson
+      tidelog create secret tls shop --cert fullchain.pem --key key.pem
     """
-    form = words[0] if words and words[0] in {"generic", "docker-registry"} else ""
+    form = words[0] if words and words[0] in {"generic", "docker-registry", "tls"} else ""
     name, values = _name(words[1:] if form else words), _values(given)
     login = {key: given[f"docker_{key}"] for key in ("username", "password", "email")}
     if form == "docker-registry":
@@ -87,6 +91,11 @@ def secret(words: tuple[str, ...], secret_type: str | None, **given: Any) -> Non
             values[_DOCKER_KEY] = _docker_config(given["docker_server"], login)
     elif any(login.values()):
         raise click.UsageError("The --docker options go with `create secret docker-registry`.")
+    if form == "tls":
+        secret_type = "kubernetes.io/tls"  # noqa: S105
+        values |= _key_pair(name, given["cert"], given["key"])
+    elif given["cert"] or given["key"]:
+        raise click.UsageError("--cert and --key go with `create secret tls`.")
     data = {key: b64encode(value).decode() for key, value in values.items()}
     _create("Secret", name, {"type": secret_type or "Opaque", "data": data}, given)
 
@@ -198,6 +207,18 @@ def _read(path: str) -> bytes:
     if len(data) > _MAX_BYTES:
         raise Failure(f"{path!r} is over the limit of 1 MiB.")
     return data
+
+
+def _key_pair(name: str, certificate_path: str | None, key_path: str | None) -> dict[str, bytes]:
+    if not certificate_path or not key_path:
+        raise click.UsageError("Give --cert and --key, each the path of a PEM file.")
+    certificate, key = _read(certificate_path), _read(key_path)
+    try:
+        read_key_pair(certificate, key)
+    except ValueError as error:
+        files = f"{certificate_path!r} and {key_path!r}"
+        raise Failure(f"Secret/{name} was not created from {files}: {error}.") from None
+    return {"tls.crt": certificate, "tls.key": key}
 
 
 def _docker_config(server: str, login: Json) -> bytes:
