@@ -15,7 +15,8 @@ from tidelog.shared.model.network.service import (
     Service,
     ServicePort,
 )
-from tidelog.shared.model.workloads.group import LaunchConfiguration, Workload
+from tidelog.shared.model.workloads.deployment import Deployment
+from tidelog.shared.model.workloads.group import STICKY, LaunchConfiguration, Workload
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.replacements import workloads_with_gaps
 from tidelog.shared.rules.scale_to_zero import wakeable_workloads
@@ -44,6 +45,8 @@ class Route:
     headers: tuple[HeaderRoute, ...] = ()
     holds_requests: bool = False
     """Whether a request that finds no pod is held, while one is woken or replaced."""
+    sticky: bool = False
+    """Whether a cookie keeps each browser on one side of the split."""
     disconnect: tuple[Uid, ...] = ()
     """Pods that are not routed to any more, and whose remaining connections are to be closed."""
 
@@ -80,7 +83,15 @@ def routes_of(world: World, router: str, service: Service, pods: Sequence[Pod]) 
             headers=split.routes if split and protocol == "HTTP" else (),
             holds_requests=any(wakeable_workloads(world, service))
             or any(workloads_with_gaps(world, service)),
+            sticky=protocol == "HTTP" and _is_sticky(world, service),
         )
+
+
+def _is_sticky(world: World, service: Service) -> bool:
+    rollout = world.get(Deployment, service.steering.rollout.uid) if service.steering else None
+    if rollout is None or rollout.annotations.get(STICKY) != "cookie":
+        return False
+    return service.name == rollout.spec.split_service
 
 
 def _declared_protocol(port: ServicePort) -> Literal["HTTP", "TCP"] | None:

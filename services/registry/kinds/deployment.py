@@ -16,6 +16,7 @@ from tidelog.shared.model.events.registry import Updated
 from tidelog.shared.model.log.inputs import Apply, Document
 from tidelog.shared.model.network.service import ServiceSpec
 from tidelog.shared.model.workloads.deployment import RESTARTED_AT, Deployment, DeploymentSpec
+from tidelog.shared.model.workloads.group import STICKY
 from tidelog.shared.model.workloads.strategies import Canary
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.rollout_state import RolloutState
@@ -69,6 +70,11 @@ class DeploymentRules(WorkloadRules[Deployment, DeploymentSpec]):
             remedy = "Remove it" if document.kind == "Deployment" else "Use a Deployment"
             risk = "runs the old pod beside the new one, on the same data, which can corrupt it"
             yield "spec.strategy", f"{risk}. {remedy} to have the old pod stop first"
+        if STICKY in document.annotations and not spec.split_service:
+            yield (
+                "metadata.annotations",
+                f"{STICKY} has no effect here. It needs a Rollout's canary with trafficRouting",
+            )
         strategy = spec.strategy
         if isinstance(strategy, Canary) and strategy.analysis:
             first, steps = strategy.analysis.starting_step or 0, len(strategy.steps)

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
 from typing import NamedTuple
 
+from tidelog.services.router.haproxy.sticky import cookie_rules
 from tidelog.services.router.routes import FULL_SHARE, Pool, Route
 from tidelog.shared.config import service_socket
 from tidelog.shared.model.base import Uid
@@ -220,12 +221,16 @@ def _frontend(frontend: Frontend) -> Iterator[str]:
     # Counting slows every request, so only a Service that a Rollout controls does it.
     if route.share is not None:
         yield from _request_counter(route, rule)
+    if route.sticky:
+        yield from cookie_rules(route)
     # After a reload the old worker gets no more server updates, so it forwards any new request to
     # the new worker.
     yield f"use_backend {name}-successor if {{ stopping }}"
     for number, header_route in enumerate(route.headers):
         yield from header_rules(header_route, f"route{number}", f"{name}-{CANARY}")
-    if route.share is not None:
+    if route.sticky:
+        yield f"use_backend {name}-{CANARY} if {{ var(txn.bucket),sub(txn.share) -m int lt 0 }}"
+    elif route.share is not None:
         # The split is deterministic, not random: request n goes to the canary whenever n * share
         # crosses a multiple of FULL_SHARE.
         turn = f"sc0_inc_gpc0,mul(txn.share),mod({FULL_SHARE}),sub(txn.share)"

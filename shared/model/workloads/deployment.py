@@ -20,7 +20,7 @@ from tidelog.shared.model.compute.pod_template import PodSpec, PodTemplate
 from tidelog.shared.model.log.codec import canonical
 from tidelog.shared.model.network.service import ROLLOUT_HASH_LABEL
 from tidelog.shared.model.workloads.group import TEMPLATE_HASH_LABEL, Workload, WorkloadSpec
-from tidelog.shared.model.workloads.strategies import AnyStrategy, Recreate, RollingUpdate
+from tidelog.shared.model.workloads.strategies import AnyStrategy, Canary, Recreate, RollingUpdate
 
 AUTO_ROLLBACK = "tidelog.io/auto-rollback"
 CHANGE_CAUSE = "kubernetes.io/change-cause"
@@ -60,6 +60,14 @@ class DeploymentSpec(WorkloadSpec):
     unsuccessful_runs_kept: int = 5
     explicit_rolling_update: bool = False
     """Whether a lone writer's manifest spells out RollingUpdate. It is False for any other."""
+
+    @property
+    def split_service(self) -> str | None:
+        """The Service whose requests the router splits between two versions, if there is one."""
+        strategy = self.strategy
+        if isinstance(strategy, Canary) and strategy.traffic_routing:
+            return strategy.stable_service
+        return None
 
     @property
     def asks_for_overlap(self) -> bool:

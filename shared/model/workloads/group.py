@@ -30,6 +30,8 @@ from tidelog.shared.model.compute.pod_template import PodMetadata, PodTemplate, 
 
 DRAIN_TIMEOUT = "tidelog.io/drain-timeout"
 """An annotation that gives a workload its own drainTimeout."""
+STICKY = "tidelog.io/sticky"
+"""An annotation by which a Rollout keeps each browser on one version."""
 
 
 class Size(Value):
@@ -272,3 +274,5 @@ class LaunchConfiguration(Resource, kw_only=True):
 def check_annotation(key: str, value: str) -> None:
     if key == DRAIN_TIMEOUT and parse_duration(value) is None:
         raise ValueError(f"{value[:80]!r} is not a duration. Write one such as 90s or 5m")
+    if key == STICKY and value != "cookie":
+        raise ValueError(f"{value[:80]!r} is not supported. Write cookie, or remove the annotation")
