@@ -17,7 +17,7 @@ from tidelog.services.agent.driver import Driver
 from tidelog.services.agent.launch import LaunchSpec, StartBlocked, plan
 from tidelog.services.agent.store import Attempt, PodDirectory
 from tidelog.shared.model.base import Instant, Seconds
-from tidelog.shared.model.compute.pod import ContainerStatus, Pod, Waiting
+from tidelog.shared.model.compute.pod import CREATING, ContainerStatus, Pod, Waiting
 from tidelog.shared.model.log.host_reports import ObservedPod
 from tidelog.shared.runtime.tasks import run_together
 
@@ -53,7 +53,7 @@ class PodRunner:
         self._changed = changed
         self._admission = admission
         self._held: Waiting | None = None
-        """Why it has not been admitted yet."""
+        """What its first container shows until it starts, if the pod had to wait to be admitted."""
         self._grace: Seconds | None = None
         """The grace period. None until the pod is told to terminate."""
         self._interrupt = asyncio.Event()
@@ -85,8 +85,8 @@ class PodRunner:
                 statuses[name] = replace(
                     statuses[name], waiting=Waiting("HostError", self.host_error)
                 )
-        if self._held:
-            first = self.pod_dir.containers[0].name
+        first = self.pod_dir.containers[0].name
+        if self._held and statuses[first] == ContainerStatus():
             statuses[first] = replace(statuses[first], waiting=self._held)
         return ObservedPod(
             phase=restart_policy.phase(spec, record.states),
@@ -134,11 +134,12 @@ class PodRunner:
 
     async def _until_admitted(self) -> None:
         while self._admission and self.pod:
-            before, self._held = self._held, self._admission.admit(self.pod, self.pod_dir)
-            if self._held is None:
-                return
-            if self._held != before:
+            waiting = self._admission.admit(self.pod, self.pod_dir)
+            if waiting != self._held:
+                self._held = waiting or CREATING
                 self._changed()
+            if waiting is None:
+                return
             await self._admission.until_changed()
 
     async def _run_in_order(self, turns: dict[str, asyncio.Event]) -> None:

@@ -23,6 +23,8 @@ from tidelog.shared.rules.rollout_state import RolloutState
 
 
 def pause(world: World, command: Pause) -> Decision:
+    if world.get(StatefulSet, command.resource.uid):
+        raise Refused(f"{command.resource} has no pause. Use its updateStrategy's partition")
     deployment = subject(world, Deployment, command.resource)
     ref, paused = deployment.ref, command.paused
     if bool(deployment.spec.paused) == paused:

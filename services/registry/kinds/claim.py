@@ -30,10 +30,13 @@ class ClaimRules(KindRules[Claim, ClaimSpec]):
         """With two claims on one volume, deleting either would delete the other's data."""
         if not spec.volume_name:
             return
-        for name in sorted(set(plan.names(document.namespace, CLAIM)) - {document.name}):
-            other = next(plan.specs(document.namespace, claim_named(name)))
+        claims: list[Claim | Document] = [*plan.world.all(Claim), *plan.documents]
+        specs = {(each.namespace, each.name): each.spec for each in claims if each.kind == CLAIM}
+        del specs[document.namespace, document.name]
+        for (namespace, name), other in sorted(specs.items()):
             if isinstance(other, ClaimSpec) and other.volume_name == spec.volume_name:
-                yield "spec.volumeName", f"{claim_named(name)} has that volume. Mount that claim"
+                holder = f"{claim_named(name)} in {namespace}"
+                yield "spec.volumeName", f"{holder} has that volume. Use that claim, or delete it"
 
     def in_use_errors(
         self, world: World, resource: Claim, deletions: Deletions, updated: AbstractSet[Uid]

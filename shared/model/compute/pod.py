@@ -52,9 +52,15 @@ class Waiting(Value):
     reason: str
     message: str = ""
 
+    @property
+    def is_failure(self) -> bool:
+        return self.reason not in {WAITING_FOR_VOLUME, CREATING.reason}
+
 
 WAITING_FOR_VOLUME = "WaitingForVolume"
-"""The one reason to wait that is no failure: a claim is being provisioned, or is still in use."""
+"""A claim is being provisioned, or another pod still writes to the data."""
+CREATING = Waiting("ContainerCreating", "it is being created")
+"""What follows that wait, while an image is pulled, for example."""
 
 
 class ContainerStatus(Value):
@@ -212,7 +218,7 @@ class Pod(Resource, kw_only=True):
     def failing(self) -> bool:
         """Whether a container cannot start, or has crashed."""
         return any(
-            (container.waiting and container.waiting.reason != WAITING_FOR_VOLUME)
+            (container.waiting and container.waiting.is_failure)
             or (container.last_exit and container.last_exit.reason != "Completed")
             for container in self.status.containers.values()
         )

@@ -5,7 +5,6 @@ from msgspec.structs import replace
 from tidelog.shared.model.base import EventId, Instant, Seconds, Stamp
 from tidelog.shared.model.common.formatting import duration
 from tidelog.shared.model.compute.pod import (
-    WAITING_FOR_VOLUME,
     Attachment,
     ContainerStatus,
     Exit,
@@ -99,7 +98,7 @@ class ContainerWaiting(PodStatusEvent):
 
     @property
     def is_warning(self) -> bool:
-        return self.waiting.reason != WAITING_FOR_VOLUME
+        return self.waiting.is_failure
 
 
 class PodRunning(PodStatusEvent):

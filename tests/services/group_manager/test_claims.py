@@ -131,3 +131,5 @@ def test_a_docker_volume_belongs_to_one_claim_for_good(scene):
     scene.apply(claim(volume_name="shop_data"), d.deployment(1, runs=writer(image="db:1")))
     assert "cannot change" in scene.refusal(Apply, (claim(volume_name="other"),))
     assert "has that volume" in scene.refusal(Apply, (claim("second", volume_name="shop_data"),))
+    elsewhere = replace(claim(volume_name="shop_data"), namespace="staging")
+    assert "in default has that volume" in scene.refusal(Apply, (elsewhere,))

@@ -6,6 +6,7 @@ from tests.support import documents as d
 from tests.support.demand import drive
 from tests.support.manifests import read
 from tests.support.scene import START
+from tests.support.storage import stateful_set
 from tidelog.services.gateway.views.dashboard import decisions
 from tidelog.services.gateway.views.dashboard.gauges import gauges
 from tidelog.services.gateway.views.dashboard.overview import overview
@@ -151,3 +152,18 @@ def test_the_policies_offered_for_editing_read_back_as_they_are(scene):
     scene.apply(d.launch_configuration(), d.auto_scaling_group(), *scaling)
     text = policies_as_yaml(scene.world, scene.get("asg/asg"))
     assert tuple(read(text).documents) == scaling
+
+
+def test_a_stateful_set_shows_its_revisions_and_its_claims(scene):
+    scene.apply(stateful_set(2), wait=2)
+    scene.apply(stateful_set(2, "v2", update_strategy="OnDelete"))
+    scene.delete("pod/db-1")
+    assert row(scene, "sts/db").health == "Paused"
+    versions = workload_page(present(scene), scene.get("sts/db"), [], []).versions
+    shown = [(each.revision, each.role, [pod.name for pod in each.pods]) for each in versions]
+    assert shown == [(2, "new", ["db-1"]), (1, "stable", ["db-0"])]
+    claims = overview(present(scene), []).claims
+    assert [(each.state, each.host, each.used_by) for each in claims] == [
+        ("Bound", "a", ["db-0"]),
+        ("Bound", "a", ["db-1"]),
+    ]
