@@ -80,6 +80,9 @@ services:
     environment:
       <<: *environment
       TIDELOG_ADDRESS: haproxy
+      TIDELOG_ACME: ${TIDELOG_ACME:-}
+      TIDELOG_ACME_EMAIL: ${TIDELOG_ACME_EMAIL:-}
+      TIDELOG_ACME_LOOPBACK_ONLY: ${TIDELOG_ACME_LOOPBACK_ONLY:-}
       TIDELOG_SERVICE_PORTS: ${TIDELOG_SERVICE_PORTS:-30000-30019}
 
   # Nothing depends on it, so it keeps serving while any other container is replaced.

@@ -58,6 +58,15 @@ class AgentConfig:
 
 
 @dataclass(frozen=True)
+class Acme:
+    """The authority that certificates are ordered from."""
+
+    directory: str
+    """Its URL."""
+    email: str = ""
+
+
+@dataclass(frozen=True)
 class RouterConfig:
     host: str
     directory: Path
@@ -74,6 +83,8 @@ class RouterConfig:
     """Serve only this host's pods: on loopback, and on ports that no manifest chooses."""
     machine: str = ""
     """As the agent's."""
+    acme: Acme | None = None
+    """Without it, the router orders no certificate, but still answers other routers' challenges."""
 
 
 @dataclass(frozen=True)

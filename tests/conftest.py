@@ -1,4 +1,5 @@
 import logging
+import os
 import signal
 
 import pytest
@@ -20,6 +21,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+# No test may reach a real certificate authority.
+os.environ["TIDELOG_ACME_LOOPBACK_ONLY"] = "1"
 
 # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)

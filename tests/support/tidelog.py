@@ -21,7 +21,8 @@ TIDELOG = Path(sys.executable).with_name("tidelog")
 def clean_environment():
     """The tests' environment, less whatever would point a command at the user's own Tidelog."""
     kept = ("TIDELOG_CACHE", "TIDELOG_DEBIAN_MIRROR")
-    return {k: v for k, v in os.environ.items() if k in kept or not k.startswith("TIDELOG_")}
+    clean = {k: v for k, v in os.environ.items() if k in kept or not k.startswith("TIDELOG_")}
+    return clean | {"TIDELOG_ACME_LOOPBACK_ONLY": "1"}
 
 
 def is_alive(pid):

@@ -1,6 +1,7 @@
 """Namespaces, ConfigMaps, Secrets and Settings."""
 
-from tidelog.shared.model.base import Resource, Seconds, Spec
+from tidelog.shared.model.base import Instant, Resource, Seconds, Spec, Value
+from tidelog.shared.model.common.formatting import timestamp
 
 
 class NamespaceSpec(Spec):
@@ -20,6 +21,23 @@ class ConfigMap(Resource, kw_only=True):
     spec: ConfigMapSpec
 
 
+class Issued(Value):
+    """The public facts of a certificate that Tidelog ordered."""
+
+    directory: str
+    """The authority's ACME URL."""
+    hosts: tuple[str, ...]
+    not_before: Instant
+    not_after: Instant
+
+    @property
+    def renew_at(self) -> Instant:
+        return self.not_before + (self.not_after - self.not_before) * 2 / 3
+
+    def __str__(self) -> str:
+        return f"a certificate for {', '.join(self.hosts)}, valid until {timestamp(self.not_after)}"
+
+
 class SecretSpec(Spec):
     """A Secret's keys. Its values never enter the log."""
 
@@ -27,8 +45,15 @@ class SecretSpec(Spec):
     reference: str
     """Where the vault has the values."""
     secret_type: str = "Opaque"  # noqa: S105
+    issued: Issued | None = None
+    """Set if Tidelog made it, and so may renew it. No manifest can set it."""
+
+    def creation_message(self) -> str:
+        return f"Created with {self.issued}." if self.issued else super().creation_message()
 
     def update_message(self, changed_fields: tuple[str, ...]) -> str:
+        if self.issued:
+            return f"Renewed with {self.issued}."
         if "reference" in changed_fields:
             return "Its values changed."
         return super().update_message(changed_fields)

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import click
 
-from tidelog.cli.hosting import host_options, https_options
+from tidelog.cli.hosting import acme_options, host_options, https_options
 from tidelog.cli.hosting.host_options import PORT
 from tidelog.local.home.folder import HAPROXY, NATS, Home
 from tidelog.local.home.ports import LOOPBACK
@@ -85,6 +85,7 @@ _option = partial(click.option, show_envvar=True)
     help="Touch this file every second while ready.",
 )
 @https_options.options
+@acme_options.options
 @click.option(
     "--supervise", is_flag=True, help="Run in a child process, restarted if it dies or hangs."
 )
@@ -105,6 +106,8 @@ def run(
     https: str | None,
     tls_certificate: Path | None,
     tls_key: Path | None,
+    acme: str | None,
+    acme_email: str | None,
     supervise: bool,
 ) -> None:
     """Run individual services against an existing NATS.
@@ -153,7 +156,10 @@ def run(
             local_host=host,
             https=https_options.read(https, tls_certificate, tls_key, kept=None),
         ),
-        haproxy.router_config(home, host, profile.address, service_ports),
+        replace(
+            haproxy.router_config(home, host, profile.address, service_ports),
+            acme=acme_options.read(acme, acme_email, kept=None),
+        ),
         ready_file,
         None if nats_url else home.authority,
         home.position_file(home.with_credentials(nats_url)),

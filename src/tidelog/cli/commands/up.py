@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from tidelog.cli.hosting import host_options, https_options
+from tidelog.cli.hosting import acme_options, host_options, https_options
 from tidelog.cli.hosting.host_options import PORT
 from tidelog.cli.hosting.program_name import program_name
 from tidelog.local.home.folder import SUPERVISOR, Home
@@ -36,6 +36,7 @@ _USUAL_START_SECONDS = 3
 @host_options.labels()
 @host_options.cluster()
 @https_options.options
+@acme_options.options
 @click.option("--keep-pods", is_flag=True, help="Leave the pods running on Ctrl-C or TERM.")
 def up(
     *,
@@ -51,6 +52,8 @@ def up(
     https: str | None,
     tls_certificate: Path | None,
     tls_key: Path | None,
+    acme: str | None,
+    acme_email: str | None,
     keep_pods: bool,
 ) -> None:
     """Start Tidelog on this machine.
@@ -59,8 +62,8 @@ def up(
     state is kept in the home directory, TIDELOG_HOME. Without --detach, Ctrl-C stops Tidelog and
     its pods. On a host that was added with `join`, it starts only the agent.
 
-    The address, zone, labels and HTTPS settings are saved for next time. Changing them restarts the
-    services, but not the pods.
+    The address, zone, labels, HTTPS and ACME settings are saved for next time. Changing them
+    restarts the services, but not the pods.
 
     \b
     Examples:
@@ -83,6 +86,9 @@ def up(
         keep_certificate_fresh(home)
         tls_certificate = home.certificate_file
     served = https_options.read(https, tls_certificate, tls_key, kept=profile.https)
+    profile = replace(profile, acme=acme_options.read(acme, acme_email, kept=profile.acme))
+    if profile.acme and profile.first_host:
+        raise click.UsageError("give --acme on the first host. Every router gets its certificates.")
     home = change(home, replace(profile, https=served))
     if detach or home.pid(SUPERVISOR):
         started = launch(home, one_process=one_process)

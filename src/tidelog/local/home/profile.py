@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tidelog.local.home.ports import LOOPBACK, endpoint, pick_port
-from tidelog.shared.config import Https
+from tidelog.shared.config import Acme, Https
 
 FORMAT = 1
 DEFAULT_NATS_PORT = 4222
@@ -97,6 +97,7 @@ class Profile(Versioned, frozen=True, omit_defaults=True):
     """Whether a joined host's router serves clients, and not only that host's pods."""
     cluster: Cluster | None = None
     https: Https | None = None
+    acme: Acme | None = None
 
     def with_location(
         self, address: str | None, zone: str | None, labels: dict[str, str] | None

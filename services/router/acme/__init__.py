@@ -1,0 +1,1 @@
+"""Certificates that renew themselves, by ACME (RFC 8555) and its HTTP-01 challenge."""
