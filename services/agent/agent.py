@@ -25,6 +25,7 @@ from tidelog.shared.model.config.resources import ConfigMap, Secret
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.log.host_reports import HostReport, PodReport
+from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.rules.one_writer import drain_timeout
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
@@ -58,6 +59,7 @@ class Agent:
         self.admission = Admission(runtime.world, store)
         self._tasks: dict[Uid, asyncio.Task[None]] = {}
         self._drains: dict[Uid, asyncio.TimerHandle] = {}
+        self._draining_since: dict[Uid, float] = {}
         self._unreported: dict[Uid, PodRunner] = {}
         self._needs_report = asyncio.Event()
 
@@ -90,6 +92,10 @@ class Agent:
                 self._sources.notice(resource)
             elif isinstance(resource, Host) and resource.name == self._host:
                 self.host_changed()
+            elif isinstance(resource, Workload):
+                # A drain's timeout changes if a successor is wanted after all.
+                for pod in filter(None, (self._world.get(Pod, uid) for uid in self._drains)):
+                    self._start_drain_timer(pod)
 
     def _sync_pod(self, last_known: Pod) -> None:
         pod, runner = self._world.get(Pod, last_known.uid), self.runners.get(last_known.uid)
@@ -109,11 +115,16 @@ class Agent:
         """Start the drain timeout. It counts from now, so that an outage does not use it up."""
         if pod.draining and only_lost_callers(self._world, pod):
             self._drain_timed_out(pod.uid, 0)
-        elif pod.draining and pod.uid not in self._drains:
-            timeout = drain_timeout(self._world, pod)
-            self._drains[pod.uid] = asyncio.get_running_loop().call_later(
-                timeout, self._drain_timed_out, pod.uid, timeout
-            )
+        elif pod.draining:
+            loop, timeout = asyncio.get_running_loop(), drain_timeout(self._world, pod)
+            deadline = self._draining_since.setdefault(pod.uid, loop.time()) + timeout
+            timer = self._drains.get(pod.uid)
+            if timer is None or deadline < timer.when():
+                if timer:
+                    timer.cancel()
+                self._drains[pod.uid] = loop.call_at(
+                    deadline, self._drain_timed_out, pod.uid, timeout
+                )
 
     def _drain_timed_out(self, uid: Uid, waited: Seconds) -> None:
         self.runners[uid].drain_waited = waited
@@ -134,6 +145,7 @@ class Agent:
         await self.runners[uid].run()
         del self.runners[uid], self._tasks[uid]
         self.admission.forget(uid)
+        self._draining_since.pop(uid, None)
         if timer := self._drains.pop(uid, None):
             timer.cancel()
 

@@ -53,6 +53,7 @@ def test_a_pooled_connection_is_closed_and_a_new_one_waits_for_the_successor(
     haproxy_program, tidelog
 ):
     tidelog.apply(database("v1"))
+    tidelog.apply(json.dumps(resource("Settings", "tidelog", spec={"drainTimeout": 600})))
     tidelog.run("rollout", "status", "sts/db")
     host, port = wait_for(lambda: tidelog.json("get", "svc", "db")["status"].get("address")).split(
         ":"
@@ -63,5 +64,10 @@ def test_a_pooled_connection_is_closed_and_a_new_one_waits_for_the_successor(
         assert pooled.recv(1) == b""
     with socket.create_connection((host, port), timeout=60) as held:
         assert insert(held) == ["v2", "2"]
+        # With no successor it gets the whole drain, until one is wanted after all.
+        tidelog.run("scale", "sts/db", "--replicas", 0)
+        assert insert(held) == ["v2", "3"]
+        tidelog.run("scale", "sts/db", "--replicas", 1)
+        assert held.recv(1) == b""
     tidelog.run("rollout", "status", "sts/db")
     assert tidelog.json("get", "pod", "db-0")["status"]["containerStatuses"][0]["restartCount"] == 0
