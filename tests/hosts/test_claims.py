@@ -2,7 +2,11 @@
 
 import shlex
 
+import pytest
+
 from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.long
 
 POD = ["sleep", "600"]
 MANIFEST = """
