@@ -53,6 +53,7 @@ class ContainerRunner:
         self._plan = plan
         self._changed = changed
         self._launch: LaunchSpec | None = None
+        self._inconclusive = ""
 
     @property
     def state(self) -> ContainerState:
@@ -244,6 +245,9 @@ class ContainerRunner:
         self._changed()
 
     def _note_inconclusive(self, reason: str) -> None:
+        if reason != self._inconclusive:
+            logger.warning("probe has no result", pod=self._pod_dir.record.ref.name, error=reason)
+        self._inconclusive = reason
         if not self.ready and not self.unready:
             self._set_ready(f"its probe has no result: {reason}")
 

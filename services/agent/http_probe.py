@@ -9,7 +9,7 @@ import aiohttp
 from yarl import URL
 
 from tidelog.services.agent import ports
-from tidelog.shared.model.compute.pod_template import HttpGet
+from tidelog.shared.model.compute.pod_template import HttpGet, TcpSocket
 
 _KUBERNETES_VERSION = "1.34"
 """Apps recognize a probe by its User-Agent, to skip a redirect, a login or a log line."""
@@ -27,13 +27,14 @@ async def get(
     action: HttpGet,
     address: str,
     port: int,
-    published: Mapping[int, int],
+    published: Mapping[int, int] | None,
     *,
     purpose: str = "probe",
     timeout: float | None = None,
 ) -> str:
     """The error, or "" if none. `published` has the host's port for each containerPort.
 
+    It is None if the address is not the pod's.
     No error quotes the response, which could contain a secret.
     """
     path = "/" + action.path.removeprefix("/")
@@ -44,7 +45,7 @@ async def get(
         headers = _headers(action, purpose)
         async with asyncio.timeout(timeout), _client() as client:
             for _ in range(_MAX_REQUESTS):
-                target = _reachable(url, published)
+                target = url if published is None else _reachable(url, published)
                 if target is None:
                     return f"GET {path} was redirected to a port that the pod does not declare"
                 has_host = "Host" in dict(headers)
@@ -71,8 +72,12 @@ async def get(
         answer = (
             "answer" if isinstance(error, aiohttp.ClientConnectionError) else "valid HTTP answer"
         )
-        return f"GET {path} got no {answer} on port {action.port}"
+        return f"GET {path} got no {answer} on {place(action)}"
     return f"GET {path} was redirected {_MAX_REQUESTS} times"
+
+
+def place(action: HttpGet | TcpSocket) -> str:
+    return f"port {action.port}" + (f" of {action.host}" if action.host else "")
 
 
 def _client() -> aiohttp.ClientSession:

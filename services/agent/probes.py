@@ -12,11 +12,13 @@ from tidelog.services.agent.http_probe import Inconclusive
 from tidelog.services.agent.launch import LaunchSpec
 from tidelog.services.agent.store import Attempt
 from tidelog.shared.model.base import Seconds, Value
-from tidelog.shared.model.compute.pod_template import Hook, HttpGet, Probe
+from tidelog.shared.model.compute.pod_template import Grpc, Hook, HttpGet, Probe, TcpSocket
 
 LISTEN_WAIT_SECONDS = 5
 _OUTPUT_BYTES = 200
 _TRIES_IF_INCONCLUSIVE = 3
+_DOCKER_CANNOT_START = b"OCI runtime exec failed"
+"""Docker reports a command that cannot start as that command's output, with status 126 or 127."""
 
 
 class ProbeStreak(Value):
@@ -48,7 +50,7 @@ class Prober:
         """
         clock, streak = asyncio.get_running_loop().time, ProbeStreak()
         await asyncio.sleep(probe.initial_delay_seconds - max(0, age))
-        if age < LISTEN_WAIT_SECONDS and (target := probe.http_get or probe.tcp_socket):
+        if age < LISTEN_WAIT_SECONDS and (target := probe.endpoint) and not target.host:
             # Wait for the port: a first probe that comes just too early would cost a whole period.
             await self.until_listening(target.port, probe.period_seconds)
         while True:
@@ -81,25 +83,29 @@ class Prober:
         try:
             if probe.http_get:
                 return await self._get(probe.http_get, "probe", probe.timeout_seconds)
+            if probe.grpc:
+                return await self._check_health(probe.grpc, probe.timeout_seconds)
+            if probe.exec:
+                launch, own = await self.launch(), self.driver.variables(self.attempt)
+                command = launch.expand_without_secrets(probe.exec.command, own)
+                async with asyncio.timeout(probe.timeout_seconds):
+                    return await self._execute(launch, command)
+            assert probe.tcp_socket
             async with asyncio.timeout(probe.timeout_seconds):
-                if probe.exec:
-                    launch, own = await self.launch(), self.driver.variables(self.attempt)
-                    return await self._execute(
-                        launch.expand_without_secrets(probe.exec.command, own)
-                    )
-                assert probe.tcp_socket
+                if probe.tcp_socket.host:
+                    return await self._connect_to_host(probe.tcp_socket)
                 return await self._connect(probe.tcp_socket.port)
         except TimeoutError:
             return f"no answer within {probe.timeout_seconds}s"
 
     async def call(self, hook: Hook) -> str:
-        if hook.exec:
-            return await self._execute(hook.exec.command)
-        if hook.http_get:
-            try:
+        try:
+            if hook.exec:
+                return await self._execute(await self.launch(), hook.exec.command)
+            if hook.http_get:
                 return await self._get(hook.http_get, "lifecycle", None)
-            except Inconclusive as error:
-                return str(error)
+        except Inconclusive as error:
+            return str(error)
         await asyncio.sleep(hook.sleep.seconds if hook.sleep else 0)
         return ""
 
@@ -109,23 +115,47 @@ class Prober:
             return ""
         return f"nothing listens on port {port}"
 
+    async def _connect_to_host(self, action: TcpSocket) -> str:
+        number = ports.container_port(self.attempt, action.port)
+        try:
+            _, writer = await asyncio.open_connection(action.host, number)
+        except OSError:
+            return f"cannot connect to {http_probe.place(action)}"
+        writer.close()
+        return ""
+
+    async def _check_health(self, action: Grpc, seconds: Seconds) -> str:
+        # Few pods need gRPC, so the agent loads it on first use, before the timeout counts.
+        from tidelog.services.agent import grpc_probe  # noqa: PLC0415
+
+        pod_dir = self.attempt.pod_dir
+        port = ports.published(pod_dir)[action.port]
+        async with asyncio.timeout(seconds):
+            return await grpc_probe.check(action, pod_dir.record.address, port)
+
     async def _get(self, get: HttpGet, purpose: str, seconds: Seconds | None) -> str:
         if (number := ports.container_port(self.attempt, get.port)) is None:
             return f"the pod has no port named {get.port}"
+        if get.host:
+            return await http_probe.get(
+                get, get.host, number, None, purpose=purpose, timeout=seconds
+            )
         record, published = self.attempt.pod_dir.record, ports.published(self.attempt.pod_dir)
         return await http_probe.get(
             get, record.address, published[number], published, purpose=purpose, timeout=seconds
         )
 
-    async def _execute(self, command: tuple[str, ...]) -> str:
-        launch, output = await self.launch(), b""
+    async def _execute(self, launch: LaunchSpec, command: tuple[str, ...]) -> str:
+        output = b""
         try:
             async with self.driver.execute(self.attempt, launch, command) as session:
                 while piece := await session.read():
                     output = (output + piece[1])[:_OUTPUT_BYTES]
                 code = await session.exit_code()
         except StartError as error:
-            return launch.redact(str(error))
+            raise Inconclusive(launch.redact(str(error))) from None
+        if code in {126, 127} and output.startswith(_DOCKER_CANNOT_START):
+            raise Inconclusive(f"{command[0]}: it is missing from the image, or cannot be run")
         if code == 0:
             return ""
         # A command that can read a Secret can print it in any form, so its output is left out.

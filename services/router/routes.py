@@ -131,5 +131,5 @@ def _has_http_probe(spec: PodSpec, target: int | str) -> bool:
         and (spec.has_only_its_own_port or spec.port_number(get.port) == spec.port_number(target))
         for c in spec.long_running
         for probe in (c.readiness_probe, c.liveness_probe, c.startup_probe)
-        if probe and (get := probe.http_get)
+        if probe and (get := probe.http_get) and not get.host
     )

@@ -160,7 +160,7 @@ def _ports(pod_dir: PodDirectory) -> Iterator[tuple[int, str]]:
         yield from ((port.container_port, port.protocol) for port in container.ports)
         probes = (container.startup_probe, container.readiness_probe, container.liveness_probe)
         hook = container.lifecycle.pre_stop if container.lifecycle else None
-        targets = [probe.http_get or probe.tcp_socket for probe in probes if probe]
+        targets = [probe.endpoint for probe in probes if probe]
         for target in (*targets, hook.http_get if hook else None):
-            if target and isinstance(target.port, int):
+            if target and not target.host and isinstance(target.port, int):
                 yield target.port, "TCP"

@@ -114,9 +114,11 @@ def _state(title: str, state: Json) -> Page:
 
 def _probe(probe: Probe) -> str:
     if get := probe.http_get:
-        action = f"http-get {get.scheme.lower()}://:{get.port}{get.path}"
+        action = f"http-get {get.scheme.lower()}://{get.host}:{get.port}{get.path}"
     elif probe.tcp_socket:
-        action = f"tcp-socket :{probe.tcp_socket.port}"
+        action = f"tcp-socket {probe.tcp_socket.host}:{probe.tcp_socket.port}"
+    elif probe.grpc:
+        action = f"grpc <pod>:{probe.grpc.port} {probe.grpc.service}".rstrip()
     else:
         action = f"exec [{shlex.join(probe.exec.command if probe.exec else ())}]"
     return (

@@ -77,10 +77,23 @@ class HttpGet(Value):
     path: str = "/"
     scheme: Literal["HTTP", "HTTPS"] = "HTTP"
     http_headers: tuple[Header, ...] = ()
+    host: str = ""
+    """Empty for the pod itself."""
 
 
 class TcpSocket(Value):
     port: int | str
+    host: str = ""
+
+
+class Grpc(Value):
+    port: int
+    service: str = ""
+
+    @property
+    def host(self) -> str:
+        """It always goes to the pod itself."""
+        return ""
 
 
 class Sleep(Value):
@@ -97,6 +110,12 @@ class Probe(Value):
     success_threshold: int = 1
     failure_threshold: int = 3
     termination_grace_period_seconds: int | None = None
+    grpc: Grpc | None = None
+
+    @property
+    def endpoint(self) -> HttpGet | TcpSocket | Grpc | None:
+        """What it connects to."""
+        return self.http_get or self.tcp_socket or self.grpc
 
 
 class Hook(Value):

@@ -111,9 +111,9 @@ def _with_group_settings(template: PodTemplate, group: GroupSpec) -> PodTemplate
 
 def _with_readiness_probe(container: Container, probe: Probe) -> Container:
     """The probe was written for a VM. If the container lacks its port, the first port is used."""
-    field = "http_get" if probe.http_get else "tcp_socket"
-    action = probe.http_get or probe.tcp_socket
-    if action and not any(action.port in {p.container_port, p.name} for p in container.ports):
+    field = "http_get" if probe.http_get else "grpc" if probe.grpc else "tcp_socket"
+    declared = {key for port in container.ports for key in (port.container_port, port.name)}
+    if (action := probe.endpoint) and not action.host and action.port not in declared:
         ports = container.ports or (Port(action.port if isinstance(action.port, int) else 80),)
         probe = replace(probe, **{field: replace(action, port=ports[0].container_port)})
         container = replace(container, ports=ports)

@@ -1,5 +1,6 @@
 """What a pod can count on, whichever driver runs it."""
 
+import asyncio
 import json
 import os
 
@@ -193,6 +194,38 @@ async def test_readiness_follows_its_probe(bench, kit, probe, problem):
     await bench.ready(pod)
     await bench.output(pod, "rm data/ok")
     assert (await bench.until(pod, lambda p: not p.ready)).restarts == 0
+
+
+async def test_an_exec_probe_that_cannot_start_counts_neither_way(bench, kit):
+    probe = quick(exec={"command": ["no-such-program"]})
+    alive = await bench.run(kit.bare(FOREVER, livenessProbe=probe), name="alive")
+    starting = await bench.run(kit.bare(FOREVER, startupProbe=probe))
+    words = "its probe has no result: no-such-program: "
+    await bench.until(starting, lambda p: p.status.unready.startswith(words))
+    await bench.output(await bench.ready(alive), "sleep 1")
+    assert await bench.events(starting, ContainerExited | PodReady) == []
+    assert await bench.events(alive, ContainerExited) == []
+
+
+async def test_an_exec_probe_that_times_out_fails(bench, kit):
+    probe = quick(exec={"command": ["sleep", "30"]}, timeoutSeconds=1)
+    pod = await bench.run(kit.bare(FOREVER, readinessProbe=probe))
+    await bench.until(pod, lambda p: p.status.unready.endswith("failed: no answer within 1s"))
+
+
+@pytest.mark.parametrize("handler", ["httpGet", "tcpSocket"])
+async def test_a_probe_with_a_host_goes_there_and_not_to_the_pod(bench, kit, handler):
+    async def answer(reader, writer):
+        if await reader.read(4096):
+            writer.write(b"HTTP/1.1 204 X\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+        port = server.sockets[0].getsockname()[1]
+        probe = quick(**{handler: {"host": "127.0.0.1", "port": port}})
+        pod = await bench.ready(await bench.run(kit.bare(FOREVER, readinessProbe=probe)))
+        assert port not in pod.status.ports
+    await bench.until(pod, lambda p: p.status.unready.endswith(f"port {port} of 127.0.0.1"))
 
 
 async def test_a_tcp_probe_passes_only_once_the_container_itself_listens(bench, kit):

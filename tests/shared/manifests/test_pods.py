@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.manifests import document, error, pod, process_pod, read, warning
-from tidelog.shared.model.compute.pod_template import EmptyDir, Probe, TcpSocket
+from tidelog.shared.model.compute.pod_template import EmptyDir, Grpc, Probe, TcpSocket
 
 DATA = [{"name": "data", "emptyDir": {}}]
 TCP = {"tcpSocket": {"port": 80}}
@@ -142,11 +142,28 @@ def test_a_field_that_is_not_acted_on_gets_a_warning(source, words):
     assert words in warning(source)
 
 
-def test_a_grpc_probe_falls_back_to_tcp():
-    source = pod({"readinessProbe": {"grpc": {"port": 7070}, "periodSeconds": 0}})
-    assert "is run as a tcpSocket probe" in warning(source)
-    probe = read(source).documents[0].spec.template.spec.containers[0].readiness_probe
-    assert probe == Probe(tcp_socket=TcpSocket(7070), period_seconds=10)
+def probe_of(**fields):
+    source = pod({"readinessProbe": fields})
+    return read(source).documents[0].spec.template.spec.containers[0].readiness_probe
+
+
+def test_a_grpc_probe_keeps_its_service():
+    probe = probe_of(grpc={"port": 7070, "service": "shop"}, periodSeconds=0)
+    assert probe == Probe(grpc=Grpc(7070, "shop"), period_seconds=10)
+
+
+@pytest.mark.parametrize(
+    ("host", "stored"),
+    [("", ""), ("LocalHost", ""), ("127.0.0.1", ""), ("db.test", "db.test"), ("fd00::1",) * 2],
+)
+def test_a_probes_host_is_stored_only_if_it_is_not_the_pod(host, stored):
+    assert probe_of(tcpSocket={"port": 80, "host": host}).tcp_socket == TcpSocket(80, stored)
+
+
+@pytest.mark.parametrize("host", ["http://db", "db:80", "a@b", "a/b", "a..b", "a" * 64, "::2%a@b"])
+def test_a_probes_host_is_only_a_name_or_an_address(host):
+    source = pod({"readinessProbe": {"httpGet": {"port": 80, "host": host}}})
+    assert "a host name or an IP address" in error(source)
 
 
 def test_a_variable_whose_source_is_ignored_is_left_unset():

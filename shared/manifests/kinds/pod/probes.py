@@ -1,13 +1,16 @@
 """A container's ports, probes and lifecycle hooks."""
 
+from contextlib import suppress
+from ipaddress import ip_address
+
 from msgspec.structs import replace
 
 from tidelog.shared.manifests.diagnostics import Place
-from tidelog.shared.manifests.struct_reader import dropped, ignored, reader_of, rules
-from tidelog.shared.manifests.values import choice, integer, matching, or_empty, read, text
-from tidelog.shared.model.base import Value
+from tidelog.shared.manifests.struct_reader import ignored, rules
+from tidelog.shared.manifests.values import choice, integer, matching, or_empty, text
 from tidelog.shared.model.compute.pod_template import (
     Exec,
+    Grpc,
     Header,
     Hook,
     HttpGet,
@@ -22,11 +25,25 @@ _port_name = matching(
     r"(?=.{1,15}\Z)(?=.*[a-z])[a-z0-9]+(?:-[a-z0-9]+)*",
     "at most 15 lower-case letters, digits or inner '-', with at least one letter",
 )
-_OWN_HOST = ignored("host", "the pod's own address is used")
+_host_name = matching(
+    r"(?=.{1,253}\Z)(?:[-A-Za-z0-9_]{1,63}(?:\.|\Z))+",
+    "a host name or an IP address, with no scheme or port",
+)
+_OWN_HOSTS = {"", "localhost", "127.0.0.1", "::1", "0.0.0.0", "::"}  # noqa: S104
+"""Manifests for `hostNetwork` name the pod itself so. Here, its ports are not the host's."""
 
 
 def port_or_name(at: Place) -> int | str:
     return port_number(at) if at.text.lstrip("-").isdecimal() else _port_name(at)
+
+
+def _host(at: Place) -> str:
+    if text(at).lower() in _OWN_HOSTS:
+        return ""
+    with suppress(ValueError):
+        if "%" not in at.text:  # An IPv6 zone can be any text.
+            return str(ip_address(at.text))
+    return _host_name(at)
 
 
 def _url_path(at: Place) -> str:
@@ -45,27 +62,15 @@ def _check_exec(action: Exec, at: Place) -> None:
         at["command"].error("names no program. Add one")
 
 
-def _check_one_handler(at: Place, *handlers: str) -> None:
-    given = [name for name in handlers if at[name].given]
+def _check_one_handler(at: Place, *handlers: str, useless: tuple[str, ...] = ()) -> None:
+    given = [name for name in (*handlers, *useless) if at[name].given]
     if len(given) != 1:
         found = " and ".join(given) or "no handler"
-        at.error(f"has {found}. Give it exactly one of {', '.join(handlers[:3])}")
-
-
-class _Grpc(Value):
-    port: int
-    service: str = ""
+        at.error(f"has {found}. Give it exactly one of {', '.join(handlers)}")
 
 
 def _finish_probe(probe: Probe, at: Place) -> Probe:
     _check_one_handler(at, "exec", "httpGet", "tcpSocket", "grpc")
-    if at["grpc"].given:
-        port = read(at["grpc"], reader_of(_Grpc)).port
-        at["grpc"].warn(
-            "is run as a tcpSocket probe, which only sees that the port is open. "
-            "For a full check, use exec with a gRPC client"
-        )
-        probe = replace(probe, tcp_socket=TcpSocket(port))
     # In Kubernetes, a zero in any of these fields means the default.
     defaults = Probe()
     return replace(
@@ -92,18 +97,14 @@ rules(
     Header,
     {"name": matching(r"[-\w!#$%&'*+.^`|~]+", "an HTTP header's name"), "value": _header_value},
 )
-rules(HttpGet, {"port": port_or_name, "path": _url_path}, others=_OWN_HOST)
-rules(TcpSocket, {"port": port_or_name}, others=_OWN_HOST)
-rules(_Grpc, {"port": port_number})
-rules(
-    Probe,
-    others=dropped("grpc"),
-    finish=_finish_probe,
-)
+rules(HttpGet, {"port": port_or_name, "path": _url_path, "host": _host})
+rules(TcpSocket, {"port": port_or_name, "host": _host})
+rules(Grpc, {"port": port_number})
+rules(Probe, finish=_finish_probe)
 rules(
     Hook,
     others=ignored("tcpSocket", "a hook cannot use it, in Kubernetes either"),
-    finish=lambda _, at: _check_one_handler(at, "exec", "httpGet", "sleep", "tcpSocket"),
+    finish=lambda _, at: _check_one_handler(at, "exec", "httpGet", "sleep", useless=("tcpSocket",)),
 )
 rules(
     Lifecycle,

@@ -115,7 +115,7 @@ def _check_sidecars(pod: PodSpec, at: Place) -> None:
 
 def _check_ports(container: Container, at: Place) -> None:
     for handler, place in _handlers(container, at):
-        action = handler.http_get or (handler.tcp_socket if isinstance(handler, Probe) else None)
+        action = handler.endpoint if isinstance(handler, Probe) else handler.http_get
         if action is None:
             continue
         field = next((name for name in ("httpGet", "grpc") if place[name].given), "tcpSocket")
@@ -124,7 +124,9 @@ def _check_ports(container: Container, at: Place) -> None:
                 place[field]["port"].error(
                     f"the container has no port named {action.port}. Add it to its ports"
                 )
-        elif not container.image and all(p.container_port != action.port for p in container.ports):
+        elif container.image or action.host:
+            continue
+        elif all(port.container_port != action.port for port in container.ports):
             place[field]["port"].error(
                 f"{action.port} is not one of the container's ports. A process listens on a port "
                 "that Tidelog picks for each containerPort, so add it there"
