@@ -207,7 +207,8 @@ class CronJobRan(Event[CronJob]):
         return words
 
     def change(self, cron_job: CronJob, at: Stamp) -> CronJob:
-        return replace(_handled(cron_job, self.due, at), last_run=self.due)
+        ran = cron_job.with_run(self.due, after_gap=self.missed_since is not None)
+        return _handled(ran, self.due, at)
 
     def apply_side_effects(self, world: World, cron_job: CronJob, at: Stamp) -> None:
         if world.is_taken(self.job):

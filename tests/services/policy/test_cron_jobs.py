@@ -97,6 +97,34 @@ def test_a_clock_that_was_years_ahead_does_not_stop_it_for_years(scene):
     assert minutes(scene)[-1] == 4
 
 
+def test_times_that_ran_while_the_clock_was_ahead_do_not_run_again_when_they_come(scene):
+    scene.set_fate(lambda _: SUCCEEDS)
+    scene.apply(cron_job("0 * * * *", successfulJobsHistoryLimit=0))
+    for hours in (48, 1, -49, 1, 46, 1, 1, 1):
+        scene.jump(hours * 3600)
+        scene.run_for(61)
+    assert [minute / 60 for minute in minutes(scene)] == [48, 49, 1, 47, 50]
+
+
+@pytest.mark.parametrize("back", [30, 100])
+def test_a_clock_that_is_days_behind_and_then_corrected_repeats_no_run(scene, back):
+    scene.set_fate(lambda _: SUCCEEDS)
+    scene.apply(cron_job("0 * * * *", successfulJobsHistoryLimit=0))
+    for hours in (*[1] * 32, -back, back, 1):
+        scene.jump(hours * 3600)
+        scene.run_for(61)
+    assert [minute / 60 for minute in minutes(scene)] == list(range(1, 34))
+
+
+def test_what_it_remembers_is_bounded_and_covers_every_run(scene):
+    scene.apply(cron_job())
+    cron, times = scene.get("cronjob/tick"), [START + 120 * n * n for n in range(1, 40)]
+    for due in times:
+        cron = cron.with_run(due, after_gap=True)
+    assert len(cron.ran) == 16
+    assert [due for due in times if next(cron.next_runs(due - 1)) == due] == []
+
+
 @pytest.mark.parametrize(
     ("schedule", "zone", "after", "runs"),
     [
