@@ -23,10 +23,10 @@ def cordon(world: World, command: Cordon) -> Decision:
 
 
 def _drain_warnings(world: World, host: Host) -> Iterator[str]:
-    """A warning for each pod that the drain cannot move now."""
+    """A warning for each pod that the drain cannot move now. A Job's is left to finish."""
     placer = Placer(world, without=host.name)
     for pod in sorted(world.pods_on(host.name), key=lambda pod: pod.name):
-        if not pod.active:
+        if not pod.active or pod.runs_a_job:
             continue
         if pod.owner is None:
             yield f"{pod.ref} stays: no group would replace it. Delete it to stop it"

@@ -44,3 +44,13 @@ def test_wait_works_for_other_kinds_and_says_what_it_saw_at_the_timeout(cli):
     assert "still exists" in cli.error("wait", "rs/web", "--for=delete", "--timeout=100ms")
     assert "condition=NAME" in cli.error("wait", "rs/web", "--for", "ready", status=2)
     assert "absent" in cli.error("wait", "job/absent", "--for", "condition=Complete")
+
+
+def test_wait_refuses_at_once_what_can_never_hold(cli):
+    cli.apply(job_manifest(suspend=True), cron_job_manifest("@yearly"))
+    for resource, condition, reason in (
+        ("job/work", "Completed", "its conditions are Complete, Failed, "),
+        ("job/work", "Failed=False", "listed only while it is true"),
+        ("cronjob/tick", "Complete", "its kind has no conditions"),
+    ):
+        assert reason in cli.error("wait", resource, f"--for=condition={condition}", "--timeout=0")

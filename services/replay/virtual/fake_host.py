@@ -70,8 +70,11 @@ class FakeHost:
         )
 
     def kill(self, pod: Pod, signal: int = 9) -> None:
+        self.end(pod, Exit("Error", self._now(), signal=signal))
+
+    def end(self, pod: Pod, how: Exit) -> None:
         """End its processes. Its restart policy says whether they start again."""
-        self._exit(pod, Exit("Error", self._now(), signal=signal))
+        self._exit(pod, how)
         if self.pods[pod.uid].phase != "Failed":
             self._start(pod)
 

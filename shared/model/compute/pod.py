@@ -169,6 +169,10 @@ class Pod(Resource, kw_only=True):
         return self.owner is not None and not (spec.writes_to_host or spec.claim_names)
 
     @property
+    def runs_a_job(self) -> bool:
+        return self.owner is not None and self.owner.kind == "Job"
+
+    @property
     def has_ordinal(self) -> bool:
         return self.owner is not None and self.owner.kind == "StatefulSet"
 

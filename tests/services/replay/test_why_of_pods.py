@@ -3,12 +3,14 @@
 import pytest
 
 from tests.support import documents as d
+from tests.support.jobs import FAILS, SUCCEEDS, cron_job, job
 from tests.support.rollouts import HOLD, release, tell
 from tests.support.snapshots import folded
 from tidelog.services.replay.records import Reader
 from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.services.replay.why import chain, effect
 from tidelog.shared.config import POLICY
+from tidelog.shared.model.compute.pod import Exit
 from tidelog.shared.model.events.groups import PodCreated
 from tidelog.shared.model.log import inputs
 from tidelog.shared.model.scaling.metric_targets import MetricTarget
@@ -188,6 +190,34 @@ def restarted(scene):
     return scene.pods[0]
 
 
+def ended(scene, workload, reason, message=""):
+    pod = first(scene, workload)
+    how = Exit(reason, scene.now, signal=9, message=message)
+    scene.act(lambda: scene.hosts[pod.host].end(pod, how))
+    scene.run_for(1)
+    return pod
+
+
+@says("Ready", "Restarted app", "ran out of memory")
+def restarted_after_an_oom_kill(scene):
+    return ended(scene, d.replica_set(1), "OOMKilled")
+
+
+@says("Failed, and will not be restarted", "ran out of memory")
+def failed_by_an_oom_kill(scene):
+    return ended(scene, job(), "OOMKilled")
+
+
+@says("Ready", "Restarted app", "its liveness probe failed: GET / gave 500")
+def restarted_by_its_liveness_probe(scene):
+    return ended(scene, d.replica_set(1), "Error", "its liveness probe failed: GET / gave 500")
+
+
+@says("Failed, and will not be restarted", "its liveness probe failed")
+def failed_by_its_liveness_probe(scene):
+    return ended(scene, job(), "Error", "its liveness probe failed: GET / gave 500")
+
+
 @says("Not ready: its readiness probe failed")
 def unready(scene):
     scene.set_ready(first(scene, d.replica_set(1)), ready=False)
@@ -351,6 +381,63 @@ def its_old_replica_set_pruned(scene):
     [old] = scene.all("rs")
     scene.apply(d.deployment(1, "v2", revision_history_limit=0), wait=5)
     return old
+
+
+# The pods of Jobs.
+
+
+@says("Created for Job/work", "Job/work: Started")
+def for_a_job(scene):
+    return first(scene, job())
+
+
+@says("Created for Job/tick", "CronJob/tick: Created Job/tick", "as was due at")
+def for_a_cron_job(scene):
+    scene.apply(cron_job(), wait=70)
+    return scene.pods[0]
+
+
+@says("Created for Job/work", "failed", "killed by signal 9")
+def retrying_a_job(scene):
+    scene.kill_pod(first(scene, job()))
+    scene.run_for(15)
+    return scene.pods[-1]
+
+
+@says("Succeeded, and will not be restarted", "exited with status 0")
+def its_job_done(scene):
+    scene.set_fate(lambda _: SUCCEEDS)
+    scene.apply(job())
+    return scene.all("pods")[0]
+
+
+@says("Failed, and will not be restarted", "exited with status 1")
+def its_job_failed(scene):
+    scene.set_fate(lambda _: FAILS)
+    scene.apply(job(backoffLimit=0))
+    return scene.all("pods")[0]
+
+
+@says("Stopping", "still active after 5s")
+def past_its_jobs_deadline(scene):
+    pod = first(scene, job(activeDeadlineSeconds=5))
+    scene.run_for(10)
+    return pod
+
+
+@says("Stopping", "the Job is suspended", "suspend changed")
+def its_job_suspended(scene):
+    pod = first(scene, job())
+    scene.apply(job(suspend=True))
+    return pod
+
+
+@says("Stopping", "its CronJob's next run replaces it")
+def replaced_by_the_next_run(scene):
+    scene.apply(cron_job(concurrencyPolicy="Replace"), wait=70)
+    pod = scene.pods[0]
+    scene.run_for(60)
+    return pod
 
 
 @pytest.mark.parametrize(("story", "phrases"), CASES)

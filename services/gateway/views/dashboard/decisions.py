@@ -1,4 +1,4 @@
-"""The events that the dashboard lists as decisions: scaling, alarms, rollouts, lost hosts."""
+"""The events that the dashboard lists as decisions: scaling, alarms, rollouts and failures."""
 
 import asyncio
 from typing import Literal
@@ -14,8 +14,11 @@ from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events import alarms, analysis, groups, hosts, progress, rollouts, sizes
 from tidelog.shared.model.events.claims import ClaimFailed, ClaimRemoved
+from tidelog.shared.model.events.jobs import JobFinished
 from tidelog.shared.model.events.stateful_sets import StatefulSetRolledOut
+from tidelog.shared.model.workloads.cron_job import CronJob
 from tidelog.shared.model.workloads.group import Workload
+from tidelog.shared.model.workloads.job import Job
 from tidelog.shared.model.world import World
 
 Category = Literal["out", "in", "held", "heal", "alarm", "rollout", "host", "trouble", "other"]
@@ -77,6 +80,8 @@ def category_of(recorded: Recorded) -> Category | None:
             return "other"
         case groups.PodCreated(replaces=Ref()):
             return "heal"
+        case JobFinished(outcome=outcome) if not outcome.succeeded:
+            return "trouble"
     category = _CATEGORIES.get(recorded.type)
     if category and category != "held" and recorded.event.is_warning:
         return "trouble"
@@ -108,6 +113,13 @@ async def latest(reader: Reader, moment: Moment, limit: int) -> list[Told]:
         for note in moment.history.events(resource.uid)
         if note.type in _OVERVIEW_TYPES
     }
+    # A CronJob's history has the failures of Jobs that it no longer keeps.
+    ids.update(
+        note.id
+        for resource in (*world.all(Job), *world.all(CronJob))
+        for note in moment.history.events(resource.uid)
+        if note.type == JobFinished.__name__ and note.warning
+    )
     # A large resize has so many pod events that they evict it from the index.
     ids.update(each.sized_by for each in workloads if each.sized_by != each.applied)
     ids.update(pod.applied for pod in world.all(Pod) if pod.replaces)

@@ -1,6 +1,6 @@
 """Host."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tidelog.services.gateway.views.kinds.pod import summary
 from tidelog.services.gateway.views.page import Page, field, table
@@ -35,12 +35,13 @@ class HostView(View[Host]):
     def status(self) -> Json:
         world, host = self.world, self.resource
         pods = world.pods_on(host.name)
-        leaving = (pod for pod in pods if _delays_drain(host, pod))
+        leaving = [pod for pod in pods if host.draining and _delays_drain(host, pod)]
         return {
             "ready": not host.lost,
             "draining": host.draining,
             "pods": len(pods),
-            "podsToMove": sorted(f"{pod.namespace}/{pod.name}" for pod in leaving if host.draining),
+            "podsToMove": _names(pod for pod in leaving if not pod.runs_a_job),
+            "podsToFinish": _names(pod for pod in leaving if pod.runs_a_job),
             "conditions": [condition("Ready", not host.lost, "HostLost" if host.lost else "")],
         }
 
@@ -80,7 +81,11 @@ def _delays_drain(host: Host, pod: Pod) -> bool:
     if pod.stop:
         # A lost host never reports that a pod has stopped, so a drain does not wait for that.
         return not host.lost
-    return pod.active and pod.movable
+    return pod.active and (pod.movable or pod.runs_a_job)
+
+
+def _names(pods: Iterable[Pod]) -> list[str]:
+    return sorted(f"{pod.namespace}/{pod.name}" for pod in pods)
 
 
 def _state(host: Host) -> str:

@@ -11,6 +11,22 @@ from tidelog.cli.terminal import Failure, say
 _LONGEST_WATCH_SECONDS = 3600
 _RETRY_SECONDS = 0.25
 _STATUSES = {"true", "false", "unknown"}
+_WHILE_TRUE = {
+    "Job": ("Suspended", "SuccessCriteriaMet", "Complete", "FailureTarget", "Failed"),
+    **dict.fromkeys(
+        ("ReplicaSet", "AutoScalingGroup", "StatefulSet", "Deployment", "Rollout"),
+        ("ReplicaFailure",),
+    ),
+}
+"""The conditions that a kind lists only while they are true."""
+_AT_TIMES = {
+    **dict.fromkeys(
+        ("HorizontalPodAutoscaler", "ScalingPolicy"),
+        ("AbleToScale", "ScalingActive", "ScalingLimited"),
+    ),
+    **dict.fromkeys(("Service", "Ingress"), ("Listening",)),
+}
+"""Those that it may not list yet. It always lists any other that it has."""
 
 
 class _Unmet(Failure):
@@ -63,7 +79,7 @@ def wait(
     """Wait until resources have a condition, or are deleted.
 
     Exits with 1 at the timeout, and at once if the condition can no longer come: when a Job or a
-    pod has ended without it, or the resource is deleted.
+    pod has ended without it, the resource is deleted, or its kind has no such condition.
 
     \b
     Examples:
@@ -75,8 +91,8 @@ def wait(
     resources = options.terms(words) if selector else options.named(words)
     query: Query = {"resource": resources, "selector": selector, "namespace": namespace}
     found = client.get("resources", {**query, "ignoreNotFound": condition is None})["items"]
-    if condition and not found:
-        raise Failure("no resource matches, so there is nothing to wait for.")
+    if condition:
+        _check_possible(found, condition)
     waiting = {_uid(item): item for item in found}
     _update(waiting, {"items": found, "gone": [], "whole": True}, condition)
 
@@ -99,6 +115,27 @@ def wait(
             # Jobs and pods outlive a restart of Tidelog, so wait for it to answer again.
             client.poll("resources", {**query, "ignoreNotFound": True}, until=deadline)
             time.sleep(_RETRY_SECONDS)
+
+
+def _check_possible(items: list[Json], wanted: _Condition) -> None:
+    if not items:
+        raise Failure("no resource matches, so there is nothing to wait for.")
+    for item in items:
+        if reason := _why_impossible(item, wanted):
+            raise Failure(f"{_name(item)} will never have {wanted}: {reason}.")
+
+
+def _why_impossible(item: Json, wanted: _Condition) -> str:
+    kind, name = item["kind"], wanted.name.lower()
+    while_true = _WHILE_TRUE.get(kind, ())
+    names = {*(each["type"] for each in _conditions(item)), *while_true, *_AT_TIMES.get(kind, ())}
+    if not names:
+        return "its kind has no conditions. Only --for delete works"
+    if name not in map(str.lower, names):
+        return f"its conditions are {', '.join(sorted(names))}"
+    if name in map(str.lower, while_true) and wanted.status.lower() != "true":
+        return "that condition is listed only while it is true"
+    return ""
 
 
 def _update(waiting: dict[str, Json], batch: Json, condition: _Condition | None) -> int:
@@ -141,7 +178,7 @@ def _timed_out(waiting: dict[str, Json], condition: _Condition | None, timeout: 
 
 
 def _conditions(item: Json) -> list[Json]:
-    conditions: list[Json] = item["status"].get("conditions", [])
+    conditions: list[Json] = item.get("status", {}).get("conditions", [])
     return conditions
 
 
