@@ -52,7 +52,7 @@ async def monitor_heartbeats(runtime: Runtime) -> None:
 
 
 def _outage_is_ending(world: World, missed: dict[str, int], beats: set[str]) -> bool:
-    """Whether a host is back that would have been marked lost, had most hosts not been silent.
+    """True if a host reconnects after its timeout, which was extended as most hosts were silent.
 
     The other hosts may take longer to reconnect, so their timeouts then start again.
     """

@@ -49,7 +49,7 @@ def next_change(
 def _is_held_by_noise(
     world: World, scaler: Scaler, target: Workload, reading: ScalerReading, assessment: Assessment
 ) -> bool:
-    """Whether it would act on these values without their uncertainty, which falls every second."""
+    """True if only the noise margin prevents scaling. The margin shrinks every second."""
     steps = assessment.steps
     if not any(isinstance(step, Tracked) and step.kept in {"noise", "left out"} for step in steps):
         return False

@@ -35,9 +35,9 @@ def check(rollout: RolloutState) -> list[AnyEvent]:
         rollout.spec.progress_deadline_seconds,
     )
     # Only a new maximum of ready pods is progress, so flapping pods cannot extend the deadline.
-    ready, moved = len(new.available_times), max(new.available_times, default=0)
-    if ready > progress.most_ready and moved > progress.last_progress:
-        return [Progressed(ready, moved, revision=number, resource=ref, cause=progress.by)]
+    ready, latest = len(new.available_times), max(new.available_times, default=0)
+    if ready > progress.most_ready and latest > progress.last_progress:
+        return [Progressed(ready, latest, revision=number, resource=ref, cause=progress.by)]
     if not progress.stalled:
         return [
             DeadlineExceeded(

@@ -16,7 +16,7 @@ def fold(world: World, entry: Entry) -> list[Resource]:
         for index, event in enumerate(commit.events):
             event.fold(world, Stamp(EventId(position, index), commit.now))
     except Exception as error:
-        raise Damaged(position, f"its events do not fit the world ({error!r})") from error
+        raise Damaged(position, f"its events cannot be applied ({error!r})") from error
     if isinstance(commit.input, Command):
         world.answered[commit.input.id] = position
         if len(world.answered) > REMEMBERED_COMMANDS:

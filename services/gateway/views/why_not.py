@@ -20,7 +20,9 @@ def findings(moment: Moment, resource: Resource, scalers: Sequence[Resource]) ->
     world = moment.world
     for each in (resource, *world.children(Group, resource.uid), *scalers):
         for fault in each.faults:
-            yield Finding(each, "RuleFails", f"Is marked, as {fault}. That is a bug in Tidelog.")
+            yield Finding(
+                each, "RuleFails", f"Is not being managed: {fault}. That is a bug in Tidelog."
+            )
     # If the resource is itself a scaler, the copy with live readings replaces it.
     subjects = {each.uid: each for each in (resource, *scalers)}
     for each in subjects.values():

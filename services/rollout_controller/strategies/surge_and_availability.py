@@ -1,6 +1,7 @@
 """maxSurge limits how fast new pods are added, and maxUnavailable how fast old ones are removed.
 
-The limits themselves come from the strategy's `limits` method, in the model.
+The limits themselves come from the strategy's `limits` method, in
+shared/model/workloads/strategies.py.
 """
 
 from tidelog.services.rollout_controller.strategies.common import Sizes
@@ -20,11 +21,9 @@ def roll(rollout: RolloutState, new: Version) -> Sizes:
     return sizes | scale_down_old(rollout, [v for v in rollout.versions if v is not new], budget)
 
 
-def scale_down_old(
-    rollout: RolloutState, old: list[Version], max_unavailable_removed: int
-) -> Sizes:
+def scale_down_old(rollout: RolloutState, old: list[Version], cleanup_budget: int) -> Sizes:
     """Remove unavailable pods first, then as many available ones as maxUnavailable allows."""
-    sizes, budget = {}, max_unavailable_removed
+    sizes, budget = {}, cleanup_budget
     for version in old:
         cut = min(budget, version.size - version.available)
         sizes[version], budget = version.size - cut, budget - cut

@@ -23,7 +23,7 @@ SYNC_PERIOD_SECONDS = 15
 """Kubernetes' HPA sync period. Tidelog evaluates every second, but limits by this period."""
 
 PROPAGATION_SECONDS = 0.5
-"""A pod's start is ignored until it is this old, by when every service has read of it."""
+"""A pod's start is ignored until it is this old, so that every service has seen it."""
 
 _CPU_INITIALIZATION_SECONDS = 300
 
