@@ -244,11 +244,11 @@ class ContainerRunner:
         self.ready, self.unready = not problem, problem
         self._changed()
 
-    def _note_inconclusive(self, reason: str) -> None:
+    def _note_inconclusive(self, probe: Probe, reason: str) -> None:
         if reason != self._inconclusive:
             logger.warning("probe has no result", pod=self._pod_dir.record.ref.name, error=reason)
         self._inconclusive = reason
-        if not self.ready and not self.unready:
+        if probe is not self.container.liveness_probe and not self.ready and not self.unready:
             self._set_ready(f"its probe has no result: {reason}")
 
     def _set_waiting(self, waiting: Waiting) -> None:

@@ -40,7 +40,7 @@ class Prober:
     driver: Driver
     attempt: Attempt
     launch: Callable[[], Awaitable[LaunchSpec]]
-    inconclusive: Callable[[str], None] = lambda _: None
+    inconclusive: Callable[[Probe, str], None] = lambda *_: None
     """Is told why a probe's result was discarded."""
 
     async def results(self, probe: Probe, age: Seconds) -> AsyncGenerator[str, None]:
@@ -76,7 +76,7 @@ class Prober:
                 return await self._check_once(probe)
             except Inconclusive as error:
                 reason = str(error)
-        self.inconclusive(reason)
+        self.inconclusive(probe, reason)
         return None
 
     async def _check_once(self, probe: Probe) -> str:

@@ -198,13 +198,15 @@ async def test_readiness_follows_its_probe(bench, kit, probe, problem):
 
 async def test_an_exec_probe_that_cannot_start_counts_neither_way(bench, kit):
     probe = quick(exec={"command": ["no-such-program"]})
-    alive = await bench.run(kit.bare(FOREVER, livenessProbe=probe), name="alive")
+    later = quick(exec={"command": ["true"]}, initialDelaySeconds=2)
+    container = kit.bare(FOREVER, livenessProbe=probe, readinessProbe=later)
+    alive = await bench.run(container, name="alive")
     starting = await bench.run(kit.bare(FOREVER, startupProbe=probe))
     words = "its probe has no result: no-such-program: "
     await bench.until(starting, lambda p: p.status.unready.startswith(words))
-    await bench.output(await bench.ready(alive), "sleep 1")
+    await bench.ready(alive)
     assert await bench.events(starting, ContainerExited | PodReady) == []
-    assert await bench.events(alive, ContainerExited) == []
+    assert [event for event in await bench.events(alive) if event.is_warning] == []
 
 
 async def test_an_exec_probe_that_times_out_fails(bench, kit):
