@@ -62,8 +62,8 @@ class LiveSeries:
         self.by_raw_json: dict[bytes, Series] = {}
         """The fast path's cache: series by their raw JSON. See ingest/fast_path.py."""
         self.cached_for_settings: SettingsSpec | None = None
-        self.published_built_ins: set[tuple[str, str]] = set()
-        """Metrics of a built-in namespace that came on the public subjects, as from old agents."""
+        self.published: set[tuple[str, str]] = set()
+        """The metrics that came on the public subjects. From old agents, built-in ones do too."""
         self.wanted_names: set[str] = set()
         """The metric names that an autoscaler looks for, in whichever namespace has them."""
         self._bytes = 0
@@ -99,6 +99,11 @@ class LiveSeries:
                 return True
         return False
 
+    def note_published(self, published: Iterable[Series]) -> None:
+        for series in published:
+            namespace, name, _ = series.split("\n", 2)
+            self.published.add((namespace, name))
+
     def _add(self, series: Series, now: Instant) -> None:
         self._index(series)
         self.heard[series] = now
@@ -113,7 +118,7 @@ class LiveSeries:
             self._claims = {s: claim for s, claim in self._claims.items() if s in self.heard}
             self._reserved = Counter(self._claims.values())
             recent = {tuple(series.split("\n", 2)[:2]) for series in self.heard}
-            self.published_built_ins = {m for m in self.published_built_ins if m in recent}
+            self.published = {metric for metric in self.published if metric in recent}
             self.changes += 1
             for series in self.heard:
                 self._index(series)

@@ -63,11 +63,11 @@ class Totals:
         pooled = [each for each in samples if each.name not in _SUMMED]
         if any(part.router < own.router for part in others):
             return pooled
-        sums = _sums([own, *others], measured)
-        # A silent router's HAProxy may be busy, so publish no zero until it reports or is lost.
+        # A silent router's HAProxy may be busy, so there is no true sum until it reports or its
+        # host is lost. The metrics service records the missing sums as a gap.
         expected = {subjects.router(host.name) for host in runtime.world.all(Host) if not host.lost}
         silent = expected.intersection(routers) - {part.router for part in (own, *others)}
-        return pooled + [each for each in sums if each.value or not silent]
+        return pooled if silent else pooled + _sums([own, *others], measured)
 
     async def _receive(self, data: bytes) -> None:
         with suppress(*codec.UNREADABLE):

@@ -207,6 +207,9 @@ class FaultRun:
         scalers = {app.scaler for app in self.apps}
         if load is None or scalers <= {"none", "schedule"}:
             return
+        if self._lost_samples.is_flooded:
+            harness.run(self._lost_samples.overflow())
+            return
         samples = [Sample("load", load)]
         for pod in harness.world.all(Pod) if scalers & {"tracking", "hpa"} else ():
             if pod.started:
@@ -348,7 +351,10 @@ class FaultRun:
 
     def _lose_samples(self):
         self._note("the ingest buffer overflows")
-        self.harness.run(self._lost_samples.overflow())
+        lost = self._lost_samples
+        self.harness.run(lost.overflow())
+        lost.is_flooded = True
+        self._later("the flood ends", lambda: setattr(lost, "is_flooded", False))
 
     def _fail_pod(self):
         if pods := [pod for pod in self.harness.world.all(Pod) if pod.ready]:

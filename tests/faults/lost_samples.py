@@ -10,6 +10,8 @@ _CLOCK_FAULTS = {"jump_clock", "skew_clock"}
 
 class LostSamples:
     def __init__(self, harness, faults):
+        self.is_flooded = False
+        """While it is, each second's samples are lost."""
         self._harness = harness
         # With a wrong clock, one time can name two moments.
         self._is_checked = not _CLOCK_FAULTS.intersection(faults)

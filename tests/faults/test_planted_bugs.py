@@ -15,6 +15,7 @@ from tests.faults.supervision import HEALS
 from tidelog.services.agent import claims
 from tidelog.services.group_manager import jobs as job_rules
 from tidelog.services.group_manager import launching, reconcile
+from tidelog.services.metrics.readings.autoscalers import AutoscalerReadings
 from tidelog.services.metrics.storage.windows import Window
 from tidelog.services.policy import adjustment, cron_jobs
 from tidelog.services.router.router import Router
@@ -107,6 +108,11 @@ def a_canary_takes_its_steps_asleep(real, rollout):
 @planted(Window, "take_gap", invariants.TRUE_FIGURES, scaler="simple")
 def an_alarm_overlooks_lost_samples(real, *_):
     pass
+
+
+@planted(AutoscalerReadings, "_gap", invariants.TRUE_FIGURES, scaler="queue hpa")
+def an_autoscaler_holds_a_value_across_lost_samples(real, *_):
+    return None
 
 
 @planted(Liveness, "has_hung", HEALS)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from tidelog.services.metrics.analysis import confidence
 from tidelog.services.metrics.readings.watches import Watches
 from tidelog.services.metrics.storage.buckets import Bucket
+from tidelog.services.metrics.storage.gaps import is_jitter
 from tidelog.services.metrics.storage.windows import Watch
 from tidelog.shared.messages.samples import OWN_NAMESPACE, with_namespace
 from tidelog.shared.model.analysis.measurements import Comparison, Progress, Traffic
@@ -59,7 +60,9 @@ class Comparer:
         last = progress.measurements[-1].time if progress.measurements else progress.due
         since = max(last, progress.due - LOOK_BACK_SECONDS)
         windows = [await self._watches.loaded(watch) for watch in watches]
-        gaps = (gap for window in windows for gap in window.gaps(since, until, _SPARE_SECONDS))
+        gaps = (
+            gap for window in windows for gap in window.gaps(since, until) if not is_jitter(gap)
+        )
         if gap := max(gaps, key=lambda gap: gap.until, default=None):
             since = gap.until
         canary = await self._traffic(self._spec.latest, since, until)

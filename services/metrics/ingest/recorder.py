@@ -13,7 +13,7 @@ from tidelog.services.metrics.ingest.silences import OVERDUE_SECONDS, Silences
 from tidelog.services.metrics.ingest.validation import Checked, IngestStats, check
 from tidelog.services.metrics.series import LiveSeries
 from tidelog.services.metrics.storage.buckets import Point
-from tidelog.services.metrics.storage.gaps import PUBLISHED, gap_point, metric_scope
+from tidelog.services.metrics.storage.gaps import gap_point, metric_scope, published_scope
 from tidelog.services.metrics.storage.history import History
 from tidelog.services.metrics.storage.records import Cursor
 from tidelog.services.metrics.storage.store import Epoch, IngestBuffer, Message, Store
@@ -59,6 +59,8 @@ class Recorder:
         self._published, self._own = _Reader(store.buffer), _Reader(store.own_buffer)
         self._readers = (self._published, self._own)
         self._silences = Silences(runtime.world, self.live)
+        self._polled: set[tuple[str, str]] = set()
+        """The metrics of MetricSources."""
         self._gaps: list[Point] = []
         """Those that are not stored yet."""
         self._wake_up = asyncio.Event()
@@ -73,10 +75,10 @@ class Recorder:
         for series in recent:
             self.live.admit(series, last, world.settings.max_series)
         self._silences.refresh()
+        self._note_sources()
         if last and now - last > OVERDUE_SECONDS:
             # Nothing was scraped, polled or counted meanwhile.
-            polled = (source.series for source in world.all(MetricSource))
-            scopes = [{}, *(metric_scope(each.namespace, each.name) for each in polled)]
+            scopes = [{}, *(metric_scope(*metric) for metric in sorted(self._polled))]
             self._gaps += (gap_point(last + 1, now, "metrics", scope) for scope in scopes)
 
     async def run(self) -> None:
@@ -98,7 +100,14 @@ class Recorder:
             await self._stored.wait()
 
     def is_own(self, namespace: str, name: str) -> bool:
-        return is_built_in(namespace) and (namespace, name) not in self.live.published_built_ins
+        """Whether Tidelog collects that metric, and nobody else publishes it."""
+        metric = (namespace, name)
+        is_collected = is_built_in(namespace) or metric in self._polled
+        return is_collected and metric not in self.live.published
+
+    def _note_sources(self) -> None:
+        polled = (source.series for source in self._runtime.world.all(MetricSource))
+        self._polled = {(series.namespace, series.name) for series in polled}
 
     async def _catch_up_with(self, reader: _Reader) -> None:
         end = await reader.buffer.end()
@@ -138,6 +147,7 @@ class Recorder:
 
     async def _append(self) -> Checked:
         since = self._last_arrival()
+        self._note_sources()
         checked, cursor = self._read(self._published)
         own, own_cursor = self._read(self._own)
         self._gaps += self._silences.between(own.points)
@@ -167,8 +177,9 @@ class Recorder:
             self._runtime.world.settings,
             self.live,
             self._history.windows.watches_of,
-            is_own=reader is self._own,
         )
+        if reader is self._published:
+            self.live.note_published({point.series for point in checked.points})
         last = reader.stored
         for cursor, _ in messages:
             if cursor.position <= last.position:  # The buffer has started again.
@@ -192,9 +203,11 @@ class Recorder:
         if reader is self._own:
             yield gap_point(since, until, "overflow")
             return
-        yield gap_point(since, until, "overflow", PUBLISHED)
-        for namespace, name in self.live.published_built_ins:
-            if self._history.windows.has_metric(namespace, name):
+        yield gap_point(
+            since, until, "overflow", published_scope(self._polled - self.live.published)
+        )
+        for namespace, name in self.live.published:
+            if is_built_in(namespace) and self._history.windows.has_metric(namespace, name):
                 yield gap_point(since, until, "overflow", metric_scope(namespace, name))
 
     def _note_outages(self) -> None:

@@ -50,8 +50,6 @@ def check(
     settings: SettingsSpec,
     live: LiveSeries,
     watches: WatchesOf,
-    *,
-    is_own: bool = False,
 ) -> Checked:
     """Turn messages, each with its arrival time, into points and rejection counts."""
     points: list[Point] = []
@@ -72,8 +70,6 @@ def check(
                 points.append(
                     Point(series, cast("Instant", sample.time), measured(sample), arrival)
                 )
-                if not is_own and is_built_in(sample.namespace):
-                    live.published_built_ins.add((sample.namespace, sample.name))
             else:
                 rejected[over_limit(sample.name, limit)] += 1
                 if watches(series):

@@ -2,6 +2,7 @@
 
 from math import gcd
 
+from tidelog.services.metrics.storage.gaps import are_negligible
 from tidelog.services.metrics.storage.windows import GRACE_SECONDS, Cadence, Watch, Window
 from tidelog.shared.messages.samples import series_in_namespace
 from tidelog.shared.model.alarms.alarm import Alarm, Datapoint
@@ -32,13 +33,11 @@ def watch_of(alarm: Alarm) -> Watch:
 def read_alarm(alarm: Alarm, window: Window, time: int, unread: Gap | None = None) -> AlarmReading:
     spec = alarm.spec
     since = time - spec.range_periods * spec.period
-    gaps = window.gaps(since, time, spec.period) + ([unread] if unread else [])
-    lost = {
-        start
-        for gap in gaps
-        for start in range(since, time, spec.period)
-        if gap.since < start + spec.period and start < gap.until
-    }
+    gaps = window.gaps(since, time) + ([unread] if unread else [])
+    starts = range(since, time, spec.period) if gaps else ()
+    lost = {start for start in starts if not are_negligible(gaps, start, spec.period)}
+    # The reason names the latest gap in the latest such period.
+    gaps = [gap for gap in gaps if lost and gap.since < max(lost) + spec.period]
     datapoints = tuple(
         Datapoint(start, Number(value), bucket.count)
         for start, bucket in window.periods(since, time, spec.period).items()

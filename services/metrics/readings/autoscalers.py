@@ -18,10 +18,10 @@ from tidelog.services.metrics.readings.autoscaler_values import (
     by_dimension,
     pick,
 )
-from tidelog.services.metrics.readings.noise_filter import LONGEST_SECONDS
 from tidelog.services.metrics.readings.watches import BEHIND_SECONDS, Watches
 from tidelog.services.metrics.series import LiveSeries, metric_of, parse, plain_name
 from tidelog.services.metrics.sources.scraping import stale_after
+from tidelog.services.metrics.storage.gaps import are_negligible, is_jitter
 from tidelog.services.metrics.storage.windows import GRACE_SECONDS, Cadence, Watch
 from tidelog.shared.config import POLICY
 from tidelog.shared.messages.samples import (
@@ -223,7 +223,7 @@ class AutoscalerReadings:
         is_summed = metric.statistic in SUMMED
         span = _FRESH_SECONDS if _is_built_in(metric) else HELD_SECONDS
         since = int(now) - (metric.period if is_summed else span)
-        gap = self._gap(watched, since, now, metric.period if is_summed else LONGEST_SECONDS)
+        gap = self._gap(watched, since, now, metric.period if is_summed else None)
 
         def is_lost(sample: Latest) -> bool:
             """A value holds until the next one, so not across a gap that may have swallowed it."""
@@ -256,15 +256,22 @@ class AutoscalerReadings:
         return replace(measure, problem=problem)
 
     def _gap(
-        self, watches: Iterable[Watch], since: Instant, now: Instant, period: int
+        self, watches: Iterable[Watch], since: Instant, now: Instant, period: int | None = None
     ) -> Gap | None:
-        """The latest gap in what these watches have received since then."""
+        """The latest gap in what these watches have received since then.
+
+        A sum over a period follows the rule for alarms. A single value tolerates only jitter.
+        """
         gaps = []
         for watch in watches:
             if self._behind_since is not None and not self._watches.are_own([watch]):
                 gaps.append(Gap(min(self._behind_since, int(now)), ceil(now), "behind"))
             if window := self._watches.window(watch):
-                gaps += window.gaps(since, now, period)
+                gaps += window.gaps(since, now)
+        if period is None:
+            gaps = [gap for gap in gaps if not is_jitter(gap)]
+        elif are_negligible(gaps, int(since), period):
+            return None
         return max(gaps, key=lambda gap: gap.until, default=None)
 
     def _watches_of(self, metric: MetricTarget, namespace: str) -> Iterator[Watch]:
@@ -361,7 +368,7 @@ class AutoscalerReadings:
                 MetricTarget("Pods", name, "AverageValue", 0), target.namespace
             )
         ]
-        was_lost = services and self._gap(watches, now - _FRESH_SECONDS, now, LONGEST_SECONDS)
+        was_lost = services and self._gap(watches, now - _FRESH_SECONDS, now)
         return None if was_lost or None in figures else False
 
     def _no_data_reason(self, metric: MetricTarget, watches: list[Watch]) -> str:

@@ -9,7 +9,7 @@ A reader is a class with `async def run(self)`, built in service.py from the run
         await watches.caught_up()             # before each round of readings
         bucket = window.summary(end - 60, end)
         bucket.statistic("p99"), bucket.count  # None and 0, if there were no samples
-        window.gaps(end - 60, end, 60)         # if there are any, the bucket is not to be judged
+        window.gaps(end - 60, end)             # unless they are negligible, do not judge the bucket
 
 `Watch.matching` takes a selector in place of dimensions. Then `window.each(since, until)` gives
 each matching series separately, and `window.summary(since, until, {"pod": name})` just one.

@@ -5,6 +5,8 @@ rolled up, exported and replayed like any other sample. It is dated at its end, 
 that it overlaps loads it, and it arrives at its start, so that a replay knows of it in time.
 """
 
+import json
+from collections.abc import Iterable
 from functools import lru_cache
 from math import floor
 from typing import cast
@@ -18,16 +20,16 @@ from tidelog.shared.messages.samples import (
     ROUTER_NAMES,
     is_built_in,
 )
-from tidelog.shared.model.base import Instant, Labels, Seconds
+from tidelog.shared.model.base import Instant, Labels
 from tidelog.shared.model.common.gaps import Gap, GapCause
 
 GAP_PREFIX = f"{OWN_NAMESPACE}\n{GAP_NAME}\n"
-PUBLISHED = {"of": "published"}
-"""The scope of every metric outside the built-in namespaces."""
+_PUBLISHED = "published"
 
 SILENCES: set[GapCause] = {"metrics", "router", "agent"}
 """Gaps in which samples were not taken, unlike those in which they were taken and then lost."""
-_JITTER_SHARE = 0.05
+_JITTER_SECONDS = 3
+_TOLERATED_SHARE = 0.05
 
 
 def gap_point(
@@ -43,6 +45,12 @@ def metric_scope(namespace: str, name: str) -> Labels:
     return {"of": f"{namespace}/{name}"}
 
 
+def published_scope(except_for: Iterable[tuple[str, str]]) -> Labels:
+    """Every metric outside the built-in namespaces, except those of these namespaces and names."""
+    exceptions = sorted(except_for)
+    return {"of": _PUBLISHED} | ({"except": json.dumps(exceptions)} if exceptions else {})
+
+
 def gap_of(series: Series, stored: Bucket) -> Gap:
     cause = cast("GapCause", _parse(series).dimensions["cause"])
     return Gap(int(stored.least), int(stored.greatest), cause)
@@ -53,8 +61,8 @@ def affects(gap: Series, watched: Series, *, by_selector: bool) -> bool:
     cause, built_in = scope["cause"], is_built_in(series.namespace)
     if cause == "limit" and not by_selector:
         return False  # A series that is watched by its exact name is never rejected.
-    if of := scope.get("of"):
-        return not built_in if of == PUBLISHED["of"] else of == f"{series.namespace}/{series.name}"
+    if "of" in scope:
+        return _is_in_scope(scope, series.namespace, series.name)
     match cause:
         case "router":
             return built_in and series.name in ROUTER_NAMES
@@ -65,9 +73,26 @@ def affects(gap: Series, watched: Series, *, by_selector: bool) -> bool:
     return True
 
 
-def is_jitter(gap: Gap, period: Seconds) -> bool:
-    """A sender that was a moment late must not leave a long period unjudged."""
-    return gap.cause in SILENCES and gap.until - gap.since < period * _JITTER_SHARE
+def is_jitter(gap: Gap) -> bool:
+    """Whether a sender was only a moment late."""
+    return gap.cause in SILENCES and gap.until - gap.since < _JITTER_SECONDS
+
+
+def are_negligible(gaps: Iterable[Gap], start: int, period: int) -> bool:
+    """Whether together they cover so little of a period that it can still be judged."""
+    lost, counted_until = 0, start
+    for gap in sorted(gaps, key=lambda gap: gap.since):
+        since, until = max(gap.since, counted_until), min(gap.until, start + period)
+        if since < until:
+            lost, counted_until = lost + until - since, until
+    return lost < period * _TOLERATED_SHARE
+
+
+def _is_in_scope(scope: Labels, namespace: str, name: str) -> bool:
+    if scope["of"] != _PUBLISHED:
+        return scope["of"] == f"{namespace}/{name}"
+    exceptions = json.loads(scope.get("except", "[]"))
+    return not is_built_in(namespace) and [namespace, name] not in exceptions
 
 
 def _is_of_workload(scope: Labels, watched: Series) -> bool:

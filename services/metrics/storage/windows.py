@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tidelog.services.metrics.series import Series, metric_of, parse, series_of, without_unit
 from tidelog.services.metrics.storage.buckets import MINUTE, Bucket, Buckets, Point, bucket_at
-from tidelog.services.metrics.storage.gaps import GAP_PREFIX, SILENCES, affects, gap_of, is_jitter
+from tidelog.services.metrics.storage.gaps import GAP_PREFIX, SILENCES, affects, gap_of
 from tidelog.shared.model.base import Instant, Labels, Seconds
 from tidelog.shared.model.common.clock_skew import is_ahead
 from tidelog.shared.model.common.gaps import Gap
@@ -161,13 +161,13 @@ class Window:
                     self._at(periods, start - (start - since) % period).merge(bucket)
         return dict(sorted(periods.items()))
 
-    def gaps(self, since: Instant, until: Instant, period: Seconds) -> list[Gap]:
-        """The gaps that overlap a range and matter to a period of that length, by their ends."""
+    def gaps(self, since: Instant, until: Instant) -> list[Gap]:
+        """The gaps that overlap a range, in the order of their ends."""
         found = (
             gap
             for gap in self._gaps
             if gap.since < until and gap.until > since
-            if not (is_jitter(gap, period) or is_ahead(gap.until, until + self.watch.width))
+            if not is_ahead(gap.until, until + self.watch.width)
         )
         return sorted(found, key=lambda gap: gap.until)
 

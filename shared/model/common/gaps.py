@@ -12,7 +12,7 @@ _CAUSES: dict[GapCause, str] = {
     "behind": "they came faster than the metrics service could read them",
     "nats": "NATS was down",
     "metrics": "the metrics service was down",
-    "router": "the router was silent",
+    "router": "a router was silent",
     "agent": "a host's agent was silent",
     "limit": "the metric has too many series",
     "size": "a batch was over NATS's max_payload",

@@ -3,11 +3,12 @@
 import asyncio
 
 import pytest
+from msgspec.structs import replace
 
-from tests.services.policy.test_hpa import QUEUE, QUICK, depth, shown, web, working
+from tests.services.policy.test_hpa import QUEUE, QUICK, RPS, depth, shown, web, working
 from tests.services.replay.simulation.test_what_if import ask
 from tests.support import documents as d
-from tests.support.demand import drive, shared_cpu
+from tests.support.demand import drive, requests, shared_cpu
 from tidelog.services.agent.usage_metrics import disk_sample
 from tidelog.services.gateway.views.tables import as_row
 from tidelog.services.metrics.storage.records import Cursor
@@ -15,8 +16,11 @@ from tidelog.services.metrics.storage.store import Epoch
 from tidelog.shared.backend import subjects
 from tidelog.shared.config import METRICS
 from tidelog.shared.messages.samples import OWN_NAMESPACE, Sample
+from tidelog.shared.model.alarms.metric_source import MetricSourceSpec, PromQuery
+from tidelog.shared.model.compute.pod_template import PodMetadata
 from tidelog.shared.model.events.alarms import AlarmChanged
 from tidelog.shared.model.log import codec
+from tidelog.shared.model.scaling.metric_targets import MetricTarget
 
 GROUP = (d.launch_configuration(), d.auto_scaling_group(5, default_cooldown=0))
 SHRINK = d.policy("shrink", -1)
@@ -61,6 +65,14 @@ def restart_nats(scene, seconds):
     scene.start(METRICS)
 
 
+def fall_behind(scene):
+    async def far_ahead():
+        await asyncio.sleep(0)
+        return Cursor(2**62, 1)
+
+    scene.store.buffer.end = far_ahead
+
+
 def states(scene):
     return [event.new for event in scene.events(AlarmChanged)]
 
@@ -84,7 +96,7 @@ def test_an_alarm_keeps_its_state_says_why_and_is_judged_again_later(scene, lose
 
 def test_a_gap_is_remembered_in_the_rollups_through_a_restart(scene):
     orders(scene, 100)
-    overflow(scene, 2)
+    overflow(scene, 10)
     orders(scene, 80)
     scene.kill(METRICS)
     scene.start(METRICS)
@@ -152,12 +164,7 @@ def test_an_overloaded_pod_that_turns_unready_is_still_measured(scene):
 def test_tidelogs_own_samples_are_judged_however_far_behind_the_published_ones_are(scene):
     scene.apply(web(), d.hpa(), d.alarm(metric_name="cpu", namespace=OWN_NAMESPACE))
     scene.run_for(12)
-
-    async def far_ahead():
-        await asyncio.sleep(0)
-        return Cursor(2**62, 1)
-
-    scene.store.buffer.end = far_ahead
+    fall_behind(scene)
     overflow(scene, 1)
     busy = Sample("cpu", 1, OWN_NAMESPACE, {"pod": scene.pods[0].name})
     send(scene, 5, busy, Sample("cpu", 99, OWN_NAMESPACE))
@@ -210,3 +217,96 @@ def test_a_long_period_tolerates_only_a_moments_silence(scene, seconds, is_judge
         )
     )
     assert ("not judged" not in scene.get("alarm/new").reason) == is_judged
+
+
+@pytest.mark.parametrize("lose", [overflow, restart_nats])
+@pytest.mark.parametrize(("losses", "is_judged"), [([8], True), ([40], False), ([8] * 5, False)])
+def test_a_period_is_judged_while_its_gaps_add_up_to_under_a_twentieth(
+    scene, lose, losses, is_judged
+):
+    orders(scene, 5)
+    for seconds in losses:
+        lose(scene, seconds)
+        orders(scene, 65)
+    scene.apply(d.alarm("long", threshold=1, period=600, evaluation_periods=1), wait=3)
+    assert states(scene) == ["ALARM"] * is_judged
+    assert ("not judged" not in scene.get("alarm/long").reason) == is_judged
+
+
+SOURCE = d.document("MetricSource", "backlog", MetricSourceSpec(PromQuery("http://p", "up")))
+
+
+@pytest.mark.parametrize("is_also_published", [False, True])
+def test_a_flood_leaves_a_metric_source_alone_unless_others_publish_it_too(
+    scene, is_also_published
+):
+    scene.apply(SOURCE, d.alarm(metric_name="backlog", period=4, evaluation_periods=1))
+    send(scene, 9, Sample("backlog", 1))
+    send(scene, is_also_published, Sample("backlog", 1), subject=subjects.SAMPLES)
+    orders(scene, 1)
+    for _ in range(6):
+        overflow(scene, 1)
+        send(scene, 1, Sample("backlog", 999))
+    assert ("ALARM" in states(scene)) != is_also_published
+
+
+def test_a_metric_source_is_judged_however_far_behind_the_published_samples_are(scene):
+    backlog = MetricTarget("External", "backlog", "AverageValue", 10)
+    scene.apply(SOURCE, web(), d.hpa(backlog), d.alarm(metric_name="backlog"))
+    send(scene, 5, Sample("backlog", 1))
+    fall_behind(scene)
+    send(scene, 6, Sample("backlog", 99))
+    assert (scene.sizes, states(scene)) == ([4], ["OK", "ALARM"])
+
+
+@pytest.mark.parametrize(
+    "series",
+    [
+        {"metric_name": "backlog"},
+        {
+            "metric_name": "jobs",
+            "namespace": OWN_NAMESPACE,
+            "dimensions": {"workload": "AutoScalingGroup/asg"},
+        },
+    ],
+    ids=["polled", "scraped"],
+)
+def test_what_the_metrics_service_collects_is_not_judged_for_the_time_it_was_down(scene, series):
+    alarm = quiet(8, **series)
+    watched = alarm.spec.series
+    sample = Sample(watched.name, 1, watched.namespace, watched.dimensions)
+    scene.apply(*GROUP, SHRINK, SOURCE)
+    send(scene, 30, sample)
+    scene.apply(alarm, wait=0)
+    send(scene, 8, sample)
+    scene.kill(METRICS)
+    scene.run_for(10)
+    scene.start(METRICS)
+    send(scene, 4, sample)
+    assert "the metrics service was down" in scene.get("alarm/quiet").reason
+    send(scene, 20, sample)
+    assert (states(scene), scene.sizes) == (["OK"], [])
+
+
+def test_the_wait_for_sleep_starts_again_after_a_gap(scene):
+    scene.apply(web(), d.service(), d.hpa(RPS, minimum=0, behavior=QUICK))
+    requests(scene, 15, 5)
+    requests(scene, 6, 0)
+    restart_nats(scene, 4)
+    requests(scene, 8, 0)
+    assert scene.sizes == []
+    requests(scene, 15, 0)
+    assert scene.sizes == [0]
+
+
+def test_a_scraped_value_lapses_after_three_missed_scrapes(scene):
+    metadata = PodMetadata(labels=d.WEB, annotations={"prometheus.io/scrape": "true"})
+    scraped = replace(d.template(), metadata=metadata)
+    jobs = MetricTarget("Pods", "jobs", "AverageValue", 10)
+    scene.apply(d.deployment(1, runs=scraped), d.hpa(jobs))
+    send(scene, 3, Sample("jobs", 10, OWN_NAMESPACE, {"pod": scene.pods[0].name}))
+    scene.run_for(13)
+    assert "jobs: 10/10" in shown(scene, as_row)["cells"]["TARGETS"]
+    scene.run_for(4)
+    assert "<unknown>" in shown(scene, as_row)["cells"]["TARGETS"]
+    assert "no scrape has given it since" in working(scene)

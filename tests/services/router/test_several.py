@@ -51,7 +51,13 @@ def lose(scene, name):
 def test_rates_are_published_once_as_their_sum_and_latencies_by_each(scene):
     latency = ("latency", 1)
     assert published(scene, a=10, b=5, c=0) == [*[latency] * 3, ("requests_per_second", 15)]
+    lose(scene, "a")
     assert published(scene, b=5, c=1) == [*[latency] * 2, ("requests_per_second", 6)]
+
+
+@pytest.mark.parametrize("rates", [{"b": 5, "c": 1}, {"a": 5, "b": 1}, {"c": 5}])
+def test_part_of_the_traffic_is_not_published_as_all_of_it(scene, rates):
+    assert published(scene, **rates) == [("latency", 1)] * len(rates)
 
 
 def test_nothing_is_idle_while_a_router_is_silent_on_a_host_that_is_not_lost(scene):
