@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import click
 import psutil
@@ -14,6 +15,7 @@ from tests.support.waiting import wait_for
 from tidelog.local.home.folder import Home
 from tidelog.local.home.logs import MAX_LOG_BYTES
 from tidelog.local.home.ports import pick_port
+from tidelog.local.programs import lookup
 from tidelog.local.supervision.control import stop
 from tidelog.local.supervision.supervisor import restart_delay
 from tidelog.shared.config import SERVICES
@@ -175,3 +177,18 @@ def test_services_also_start_where_forking_is_not_safe(stopped_tidelog, tmp_path
     stopped_tidelog.environ["PYTHONPATH"] = os.pathsep.join([str(tmp_path), *sys.path])
     stopped_tidelog.up("--one-process")
     assert "--multiprocessing-fork" in psutil.Process(stopped_tidelog.pids()["agent"]).cmdline()
+
+
+def test_up_warns_while_services_have_no_haproxy(stopped_tidelog, nats_program, tmp_path):
+    searched = lookup._EXTRA_DIRECTORIES  # noqa: SLF001
+    if any(Path(folder, "haproxy").expanduser().exists() for folder in searched):
+        pytest.skip("this machine's HAProxy cannot be hidden")
+    tidelog, programs = stopped_tidelog, tmp_path / "bin"
+    programs.mkdir()
+    (programs / "nats-server").symlink_to(nats_program)
+    tidelog.environ |= {"PATH": str(programs), "TIDELOG_CACHE": str(tmp_path / "cache")}
+    assert "haproxy" not in tidelog.up("--one-process").stderr
+    tidelog.apply("{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {ports: [port: 80]}}")
+    wait_for(lambda: tidelog.run("status", check=False).returncode == 1)
+    tidelog.down()
+    assert "Services are not served: haproxy is not installed" in tidelog.up("--one-process").stderr

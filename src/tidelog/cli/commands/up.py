@@ -131,6 +131,7 @@ def _run_attached(home: Home, *, one_process: bool, keep_pods: bool) -> None:
 
 def _print_next_steps(home: Home, state: str, *, attached: bool) -> None:
     from tidelog.cli.api.sign_in import sign_in_link, sign_in_message
+    from tidelog.cli.terminal import warn
     from tidelog.local.home.access import ApiAccess
 
     if home.profile.cluster:
@@ -142,9 +143,8 @@ def _print_next_steps(home: Home, state: str, *, attached: bool) -> None:
     if not _becomes_ready_quickly(home):
         from tidelog.local.supervision.readiness import wait_until_ready
 
-        wait_until_ready(home)
+        warn(wait_until_ready(home))
     if home.join_listener:
-        from tidelog.cli.terminal import warn
         from tidelog.local.programs.nats_server import exposure_warnings
 
         warn(exposure_warnings(home))

@@ -84,8 +84,11 @@ def not_ready(status: Status) -> dict[str, str]:
     return {name: part["problem"] for name, part in parts(status).items() if not part["ready"]}
 
 
-def wait_until_ready(home: Home) -> None:
-    """Fails early on a crash loop or an unreadable log. It stops nothing when it fails."""
+def wait_until_ready(home: Home) -> list[str]:
+    """Returns a warning if Services are not served.
+
+    Fails early on a crash loop or an unreadable log. It stops nothing when it fails.
+    """
     deadline, restarts_before = time.monotonic() + _START_SECONDS, _restart_count(home)
     furthest = 0
     while problems := _awaited(status := home_status(home)):
@@ -105,6 +108,7 @@ def wait_until_ready(home: Home) -> None:
             advice = f"{_where_to_look(home)} `tidelog down` stops what is running."
             raise click.ClickException("\n".join(["Tidelog is not ready.", *lines, advice]))
         time.sleep(0.05)
+    return [f"Services are not served: {problem}" for problem in not_ready(status).values()]
 
 
 def _awaited(status: Status) -> dict[str, str]:
