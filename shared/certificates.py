@@ -1,11 +1,10 @@
 """Checks a TLS certificate and its key. No error here may quote the key."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from cryptography import x509
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+if TYPE_CHECKING:
+    from cryptography import x509
 
 _MAX_PEM_BYTES = 24_000
 """HAProxy's Runtime API takes a certificate in one buffer."""
@@ -26,6 +25,12 @@ class KeyPair:
 
 def read_key_pair(certificate: bytes, key: bytes) -> KeyPair:
     """Raises ValueError with what is wrong."""
+    # Imported here, as it is large and most processes never read a certificate.
+    from cryptography import x509
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives import serialization
+    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
     try:
         chain = x509.load_pem_x509_certificates(certificate)
         leaf = chain[0]
@@ -54,7 +59,9 @@ def read_key_pair(certificate: bytes, key: bytes) -> KeyPair:
     return KeyPair(pem, names, issuer, starts.timestamp(), expires.timestamp())
 
 
-def _names(certificate: x509.Certificate) -> tuple[str, ...]:
+def _names(certificate: "x509.Certificate") -> tuple[str, ...]:
+    from cryptography import x509
+
     try:
         extension = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName)
     except x509.ExtensionNotFound:

@@ -67,6 +67,19 @@ class Acme:
 
 
 @dataclass(frozen=True)
+class IngressConfig:
+    """Where Ingresses are served. None is the default: loopback, 80 and 443."""
+
+    address: str | None = None
+    http_port: int | None = None
+    https_port: int | None = None
+
+    @property
+    def is_public(self) -> bool:
+        return self.address is not None and not self.address.startswith("127.")
+
+
+@dataclass(frozen=True)
 class RouterConfig:
     host: str
     directory: Path
@@ -83,6 +96,7 @@ class RouterConfig:
     """Serve only this host's pods: on loopback, and on ports that no manifest chooses."""
     machine: str = ""
     """As the agent's."""
+    ingress: IngressConfig = field(default_factory=IngressConfig)
     acme: Acme | None = None
     """Without it, the router orders no certificate, but still answers other routers' challenges."""
 

@@ -121,6 +121,7 @@ def _host_spec(config: AgentConfig, engine: Engine) -> HostSpec:
         labels=_platform_labels(engine) | config.labels,
         machine=config.machine,
         docker_advice="" if engine.available else os.environ.get("TIDELOG_DOCKER_ADVICE", ""),
+        public_ingress=bool(config.router and config.router.ingress.is_public),
     )
 
 

@@ -18,6 +18,7 @@ from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.compute.pod import Attachment, Pod
 from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.log.host_reports import Link, RouterReport
+from tidelog.shared.model.network.ingress import Ingress, IngressStatus
 from tidelog.shared.model.network.service import Listener, Service
 from tidelog.shared.model.scaling.autoscaler import Scaler
 from tidelog.shared.model.workloads.group import Workload
@@ -38,6 +39,8 @@ class Applied(NamedTuple):
     """The pods that have requests, or can still get one."""
     problem: str = ""
     """Why the proxy is not serving the routes, if it is not."""
+    ingress: IngressStatus = IngressStatus()
+    """Where Ingresses are served."""
 
 
 class ProxyUnavailable(Exception):
@@ -64,6 +67,10 @@ class Router:
         self._attached: dict[Uid, set[Uid]] = defaultdict(set)
         self._stale: set[Uid] = set()
         self._changed = asyncio.Event()
+        self._has_ingress = False
+
+    def wake(self) -> None:
+        self._changed.set()
 
     async def run(self) -> None:
         with self._runtime.replica.listening(self._on_commit):
@@ -75,7 +82,7 @@ class Router:
                 retry = await self._reconcile()
                 pause = min(2 * pause, _MAX_RETRY) if retry else _FIRST_RETRY
                 # Resync even when idle, since HAProxy can die and a busy port can become free.
-                idle_wait = self._resync if self.routes else None
+                idle_wait = self._resync if self.routes or self._has_ingress else None
                 with suppress(TimeoutError):
                     async with asyncio.timeout(pause if retry else idle_wait):
                         await self._changed.wait()
@@ -90,6 +97,9 @@ class Router:
         match resource:
             case Service():
                 self._stale.add(resource.uid)
+            case Ingress():
+                used = (self._world.find(Service, resource.namespace, t) for t in resource.uses())
+                self._stale.update(service.uid for service in used if service)
             case Scaler() | Workload():
                 self._note_scaling(resource)
             case Host():
@@ -122,6 +132,7 @@ class Router:
             self._runtime.problem = str(error)
             return True
         self._runtime.problem = applied.problem
+        self._has_ingress = applied.ingress != IngressStatus()
         await self._record_listeners(applied.listeners)
         return await self._record_drains(applied.in_use)
 

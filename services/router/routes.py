@@ -25,7 +25,12 @@ FULL_SHARE = 1_000_000
 """All of the traffic, as a share."""
 
 _HTTP_WORDS = {"http", "ws"}
-_OTHER_WORDS = {"tcp", "tls", "https", "wss", "grpc", "h2c", "http2"}
+_HTTP2_WORDS = {"grpc", "h2c"}
+_OTHER_WORDS = {"tcp", "tls", "https", "wss", "http2"}
+_INGRESS_PROTOCOLS = ("GRPCS", "HTTPS", "GRPC", "HTTP")
+"""If Ingresses disagree about a port, the first of these wins."""
+
+_Declared = Literal["HTTP", "HTTP2", "TCP"] | None
 
 Pool = dict[Uid, str | None]
 """Pods, each with the address of the target port, if it has that port."""
@@ -49,6 +54,11 @@ class Route:
     """Whether a cookie keeps each browser on one side of the split."""
     disconnect: tuple[Uid, ...] = ()
     """Pods that are not routed to any more, and whose remaining connections are to be closed."""
+    http2: bool = False
+    """Whether its pods speak HTTP/2 without TLS, as gRPC servers do."""
+    ingress: str = ""
+    """The backend protocol, if an Ingress names this port."""
+    port_name: str = ""
 
     @property
     def name(self) -> str:
@@ -65,9 +75,10 @@ def routes_of(world: World, router: str, service: Service, pods: Sequence[Pod]) 
     for port in service.spec.ports:
         last = known.get(port.port)
         kept = last.kept if last and last.node_port == port.node_port else None
-        protocol = _declared_protocol(port) or _protocol_from_probes(
-            world, service, port, pods, last
-        )
+        ingress = _ingress_protocol(world, service, port)
+        declared = _declared_protocol(port, ingress)
+        protocol = "HTTP" if declared == "HTTP2" else declared
+        protocol = protocol or _protocol_from_probes(world, service, port, pods, last)
         stable: Pool = {}
         canary: Pool = {}
         for pod in pods:
@@ -83,6 +94,9 @@ def routes_of(world: World, router: str, service: Service, pods: Sequence[Pod]) 
             headers=split.routes if split and protocol == "HTTP" else (),
             holds_requests=any(wakeable_workloads(world, service))
             or any(workloads_with_gaps(world, service)),
+            http2=declared == "HTTP2",
+            ingress=ingress,
+            port_name=port.name,
             sticky=protocol == "HTTP" and _is_sticky(world, service),
         )
 
@@ -94,13 +108,32 @@ def _is_sticky(world: World, service: Service) -> bool:
     return service.name == rollout.spec.split_service
 
 
-def _declared_protocol(port: ServicePort) -> Literal["HTTP", "TCP"] | None:
-    if port.app_protocol:
-        return "HTTP" if port.app_protocol.lower().rpartition("/")[2] in _HTTP_WORDS else "TCP"
+def _ingress_protocol(world: World, service: Service, port: ServicePort) -> str:
+    for protocol in _INGRESS_PROTOCOLS:
+        if any(world.is_ingress_backend(service, p, protocol) for p in (port.port, port.name)):
+            return "HTTPS" if (protocol, port.app_protocol) == ("HTTP", "https") else protocol
+    return ""
+
+
+def _declared_protocol(port: ServicePort, ingress: str) -> _Declared:
+    """What an Ingress needs comes before what the Service says."""
+    if ingress in {"HTTPS", "GRPCS"}:
+        return "TCP"
+    own = _own_protocol(port)
+    if ingress == "GRPC" or own == "HTTP2":
+        return "HTTP2"
+    return "HTTP" if ingress else own
+
+
+def _own_protocol(port: ServicePort) -> _Declared:
+    if name := port.app_protocol.lower().rpartition("/")[2]:
+        return "HTTP2" if name in _HTTP2_WORDS else "HTTP" if name in _HTTP_WORDS else "TCP"
     for name in (port.name, str(port.target)):
         words = set(name.split("-"))
-        if words & _OTHER_WORDS:
+        if words & _OTHER_WORDS or {"grpc", "web"} <= words:
             return "TCP"
+        if words & _HTTP2_WORDS:
+            return "HTTP2"
         if words & _HTTP_WORDS:
             return "HTTP"
     return None

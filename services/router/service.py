@@ -9,6 +9,7 @@ from tidelog.services.router.cluster_totals import Totals
 from tidelog.services.router.haproxy.held_requests import serve_hold_socket
 from tidelog.services.router.haproxy.proxy import HAProxy
 from tidelog.services.router.haproxy.request_log import RequestLog
+from tidelog.services.router.ingress.controller import IngressController
 from tidelog.services.router.request_metrics import RequestMetrics
 from tidelog.services.router.router import ProxyUnavailable, Router
 from tidelog.services.router.rules import RULES
@@ -35,10 +36,13 @@ def build(backend: Backend, config: RouterConfig) -> Runtime:
 
 async def _work(config: RouterConfig, runtime: Runtime) -> None:
     proxy, log = HAProxy(config), RequestLog(config.directory)
-    router, totals = Router(runtime, config.host, proxy), Totals(runtime)
+    ingresses = IngressController(runtime, config, proxy)
+    router, totals = Router(runtime, config.host, ingresses), Totals(runtime)
+    ingresses.wake = router.wake
     await run_together(
         log.listen(),
         serve_hold_socket(runtime, config.directory),
+        ingresses.run(),
         router.run(),
         totals.listen(),
         _measure(runtime, router, proxy, log, totals),

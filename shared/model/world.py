@@ -158,6 +158,9 @@ class World:
         """Those that have the host among their `index_hosts`."""
         return self._indexed(Ingress, "ingress", host)
 
+    def is_ingress_backend(self, service: Service, port: int | str, protocol: str) -> bool:
+        return ("backend", service.namespace, f"{service.name}:{port}", protocol) in self._index
+
     def top(self, workload: Workload) -> Workload:
         """The top-level workload: a ReplicaSet's Deployment, or else the workload itself."""
         if workload.owner and (owner := self.get(Workload, workload.owner.uid)):

@@ -8,7 +8,7 @@ from tidelog.shared.model.base import Target
 from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.network import ingress_annotations
-from tidelog.shared.model.network.ingress import ANY_HOST, Ingress, IngressSpec, wildcard_of
+from tidelog.shared.model.network.ingress import ANY_HOST, Ingress, IngressSpec, hosts_under, wildcard_of
 from tidelog.shared.model.network.service import ServiceSpec
 
 
@@ -68,7 +68,7 @@ def _other_owner(
 ) -> tuple[Document | Ingress, str] | None:
     """An Ingress of another namespace with a host that overlaps this one, and that host."""
     wildcard = wildcard_of(host)
-    for key in (host, wildcard):
+    for key in (hosts_under(host),) if host == wildcard else (host, wildcard):
         for other, its in _others(plan, document, key):
             if other.namespace != document.namespace:
                 for each in its.hosts:

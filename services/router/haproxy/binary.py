@@ -5,7 +5,7 @@ import re
 import subprocess
 import time
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 
 from tidelog.services.router.haproxy.config import header_rules
 from tidelog.shared.config import RouterConfig
@@ -64,6 +64,18 @@ class Binary:
                 self._validated.clear()
             self._validated[route] = await asyncio.to_thread(_validate, await self.path(), route)
         return self._validated[route]
+
+    async def accepts_certificate(self, pem: bytes) -> bool:
+        return await asyncio.to_thread(_accepts, await self.path(), pem, self._config.directory)
+
+
+def _accepts(program: Path, pem: bytes, directory: Path) -> bool:
+    with TemporaryDirectory(dir=directory) as scratch:
+        Path(scratch, "check.pem").touch(0o600)
+        Path(scratch, "check.pem").write_bytes(pem)
+        Path(scratch, "check.cfg").write_text(f"{_MINIMAL_CONFIG.rstrip()} ssl crt check.pem\n")
+        command = [str(program), "-c", "-f", "check.cfg"]
+        return subprocess.run(command, cwd=scratch, capture_output=True, check=False).returncode == 0
 
 
 def _validate(program: Path, route: HeaderRoute) -> str:

@@ -27,6 +27,8 @@ HOLD_SECONDS = 60
 BAD_GATEWAY_SCRIPT = "bad_gateway.lua"
 
 STABLE, CANARY = "stable", "canary"
+FROM_INGRESS = "127.255.255.254"
+"""The source address of a request whose X-Forwarded headers the Ingress has set."""
 
 # The agent decides readiness. These health checks only start after a connection has failed, and
 # keep traffic off a dead pod until the router removes it, or while the router is down.
@@ -149,38 +151,44 @@ def backends(route: Route) -> dict[str, dict[str, str]]:
 
     Each version's pods are backup servers for the other, used when none of that one's pods is up.
     """
+    proto = _proto(route)
     if route.canary is None:
-        pools = {STABLE: _servers(route.stable), CANARY: {}}
+        pools = {STABLE: _servers(route.stable, proto), CANARY: {}}
     else:
         pools = {
-            STABLE: _servers(route.stable) | _servers(route.canary, " backup"),
-            CANARY: _servers(route.canary) | _servers(route.stable, " backup"),
+            STABLE: _servers(route.stable, proto) | _servers(route.canary, f"{proto} backup"),
+            CANARY: _servers(route.canary, proto) | _servers(route.stable, f"{proto} backup"),
         }
     return {f"{route.name}-{role}": servers for role, servers in pools.items()}
 
 
-def _servers(pool: Pool, role: str = "") -> dict[str, str]:
+def _proto(route: Route) -> str:
+    return " proto h2" if route.http2 else ""
+
+
+def _servers(pool: Pool, role: str) -> dict[str, str]:
     """Servers are never modified: a new address or role gives a new server name."""
     return {
-        f"{pod}-{_digest(address + role, 3)}": f"{address}{role} {_POOL} {_HEALTH_CHECKS}"
+        f"{pod}-{digest(address + role, 3)}": f"{address}{role} {_POOL} {_HEALTH_CHECKS}"
         for pod, address in pool.items()
         if address
     }
 
 
-def structure_hash(frontends: Sequence[Frontend]) -> str:
+def structure_hash(frontends: Sequence[Frontend], ingress: str = "") -> str:
     """Changes exactly when a reload is needed. It is stored as HAProxy's `description`."""
-    return _digest("\n".join((_PREAMBLE, *sorted(_sections(f, {}) for f in frontends))), 8)
+    return digest("\n".join((_PREAMBLE, ingress, *sorted(_sections(f, {}) for f in frontends))), 8)
 
 
-def configuration(frontends: Sequence[Frontend]) -> str:
+def configuration(frontends: Sequence[Frontend], ingress: str = "") -> str:
+    """`ingress` has the sections that serve Ingresses, if there are any."""
     head = "# Tidelog's router writes this file.\nglobal\n"
     sections = (_sections(frontend, backends(frontend.route)) for frontend in frontends)
     if any(route.holds_requests for route, _ in frontends):
         head += f"    lua-load {HOLD_SCRIPT}\n"
     # The hash comes last, so that an HAProxy that started from a truncated file is reloaded.
-    tail = f"global\n    description {structure_hash(frontends)}\n"
-    return "\n".join((head + _PREAMBLE, *sections, tail))
+    tail = f"global\n    description {structure_hash(frontends, ingress)}\n"
+    return "\n".join((head + _PREAMBLE, *sections, ingress, tail))
 
 
 def shares(frontends: Sequence[Frontend]) -> str:
@@ -190,12 +198,13 @@ def shares(frontends: Sequence[Frontend]) -> str:
 def _sections(frontend: Frontend, servers: dict[str, dict[str, str]]) -> str:
     route, name = frontend.route, frontend.route.name
     mode = route.listener.protocol.lower()
-    lines = [f"frontend {frontend.name} from {mode}", *_indent(_frontend(frontend))]
+    lines = [f"frontend {frontend.name} from {mode}", *indent(_frontend(frontend))]
     lines += [f"backend {name}-successor from {mode}"]
-    lines += _indent(["retry-on conn-failure", f"server successor unix@{name}.sock send-proxy"])
+    successor = f"server successor unix@{name}.sock send-proxy{_proto(route)}"
+    lines += indent(["retry-on conn-failure", successor])
     for backend in (f"{name}-{STABLE}", f"{name}-{CANARY}"):
         own = (f"server {each} {rest}" for each, rest in servers.get(backend, {}).items())
-        lines += [f"backend {backend} from {mode}", *_indent([*_backend(frontend), *own])]
+        lines += [f"backend {backend} from {mode}", *indent([*_backend(frontend), *own])]
     return "\n".join(lines) + "\n"
 
 
@@ -208,10 +217,7 @@ def _frontend(frontend: Frontend) -> Iterator[str]:
     for_forwarders = service_socket(route.service.uid, route.listener.port)
     yield f"bind unix@{for_forwarders} mode 600 accept-proxy"
     yield f"bind unix@{name}.sock mode 600 accept-proxy"
-    yield "log ring@requests format raw local0"
-    status = "%ST" if route.listener.protocol == "HTTP" else "tcp"
-    yield f'log-format "%b/%s/{status}/%ts %[date(0,us),sub(txn.began)]"'
-    yield f"{rule} set-var(txn.began) date(0,us)"
+    yield from request_log(route.listener.protocol)
     if route.holds_requests:
         backend = f"{name}-{STABLE}"
         if route.listener.protocol == "TCP":
@@ -238,6 +244,13 @@ def _frontend(frontend: Frontend) -> Iterator[str]:
     yield f"default_backend {name}-{STABLE}"
 
 
+def request_log(protocol: str) -> Iterator[str]:
+    rule, status = ("http-request", "%ST") if protocol == "HTTP" else ("tcp-request content", "tcp")
+    yield "log ring@requests format raw local0"
+    yield f'log-format "%b/%s/{status}/%ts %[date(0,us),sub(txn.began)]"'
+    yield f"{rule} set-var(txn.began) date(0,us)"
+
+
 def _request_counter(route: Route, rule: str) -> Iterator[str]:
     yield f"{rule} set-var(txn.share) str({route.name}),map_str_int({SHARES},0)"
     yield "stick-table type integer size 1 store gpc0"
@@ -252,10 +265,10 @@ def _backend(frontend: Frontend) -> Iterator[str]:
         return
     yield "http-request disable-l7-retry unless { method GET HEAD OPTIONS }"
     yield from _ONE_RESEND
-    yield "option forwardfor"
+    yield f"option forwardfor except {FROM_INGRESS}"
     if route.public:
         # Trust X-Forwarded-* headers only from a proxy on this host.
-        yield "http-request del-header X-Forwarded- -m beg unless { src 127.0.0.1 }"
+        yield f"http-request del-header X-Forwarded- -m beg unless {{ src 127.0.0.1 {FROM_INGRESS} }}"
     # If a proxy in front has set these headers, adding our own port would contradict them.
     yield "http-request allow if { req.fhdr(X-Forwarded-Proto) -m found }"
     yield "http-request add-header X-Forwarded-Proto http"
@@ -297,9 +310,9 @@ def _escape(given: str) -> str:
     return re.sub(rb"[^-A-Za-z0-9]", lambda byte: b"\\x%02x" % ord(byte[0]), data).decode()
 
 
-def _indent(lines: Iterable[str]) -> list[str]:
+def indent(lines: Iterable[str]) -> list[str]:
     return [f"    {line}" for line in lines]
 
 
-def _digest(text: str, size: int) -> str:
+def digest(text: str, size: int) -> str:
     return blake2b(text.encode(), digest_size=size).hexdigest()

@@ -3,13 +3,14 @@
 import os
 import random
 import socket
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from tidelog.services.router.haproxy.config import NO_PORT, Bind
+from tidelog.services.router.ingress.ports import wanted_ports
 from tidelog.services.router.routes import Route
-from tidelog.shared.config import RouterConfig
+from tidelog.shared.config import IngressConfig, RouterConfig
 from tidelog.shared.model.base import Ref
 from tidelog.shared.model.network.service import Listener
 
@@ -17,15 +18,17 @@ _LOOPBACK = "127.0.0.1"
 _ALL_ADDRESSES = "0.0.0.0"  # noqa: S104 - for the types of Service that ask for it
 # Outside the ranges of pods' ports, the usual nodePorts, and ephemeral ports.
 _AUTOMATIC_PORTS = range(10_000, 20_000)
+_IS_ROOT = os.geteuid() == 0
 
 
 class PortAllocator:
     """One round of allocation. Ports are tested first, as one failed bind fails a whole reload."""
 
-    def __init__(self, config: RouterConfig, bound: Mapping[str, Bind]) -> None:
-        """`bound` is what the running HAProxy listens on, by route."""
+    def __init__(self, config: RouterConfig, bound: Mapping[str, Bind], ingress: Collection[int] = ()) -> None:
+        """`bound` is what the running HAProxy listens on, by route. `ingress` has its ports."""
         self._config = config
         self._bound = bound
+        self._ingress = ingress
         self._bound_ports = {bind.port for bind in bound.values()}
         self._allocated: dict[int, Ref] = {}
 
@@ -61,7 +64,7 @@ class PortAllocator:
                     self._allocated.setdefault(port, route.service)
                 return replace(requested, problem=f"cannot bind {host}:{port}: {conflict}"), NO_PORT
         else:
-            free = (p for p in self._choices(requested.port) if not self._conflict(Bind(host, p)))
+            free = (p for p in self._choices(route) if not self._conflict(Bind(host, p)))
             if (port := next(free, None)) is None:
                 return replace(requested, problem=f"no port is free in {self._range()}"), NO_PORT
         self._allocated[port] = route.service
@@ -78,9 +81,15 @@ class PortAllocator:
         listener = replace(requested, kept=port, address=f"{reached_at}:{port}", problem=problem)
         return listener, Bind(host, port)
 
-    def _choices(self, preferred: int) -> Iterator[int]:
-        published = self._config.published
-        if not self._config.local_only and (not published or preferred in published):
+    def _choices(self, route: Route) -> Iterator[int]:
+        config, preferred = self._config, route.listener.port
+        published = config.published
+        # A Service keeps its port, so it must not take one that an Ingress is likely to want. The
+        # systemd unit's right to bind ports 80 and 443 is meant for Ingresses.
+        reserved = preferred in wanted_ports(config.ingress).values() and (
+            self._ingress or config.ingress != IngressConfig() or not (route.public or _IS_ROOT)
+        )
+        if not (config.local_only or reserved) and (not published or preferred in published):
             yield preferred
         yield from published or random.sample(_AUTOMATIC_PORTS, 200)
 
@@ -92,6 +101,8 @@ class PortAllocator:
     def _conflict(self, bind: Bind) -> str:
         if other := self._allocated.get(bind.port):
             return f"{other} of the namespace {other.namespace} has that port"
+        if bind.port in self._ingress:
+            return "Ingresses are served on that port"
         if bind.port in self._bound_ports:
             return ""
         try:

@@ -7,23 +7,28 @@ written first, so that an HAProxy that restarts comes up with the right routes.
 import asyncio
 import dataclasses
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib.resources import files
+from typing import NamedTuple
 
 import structlog
 from msgspec.structs import replace
 
 from tidelog.services.router.haproxy import config as haproxy_config
 from tidelog.services.router.haproxy.binary import Binary, BinaryMissing
-from tidelog.services.router.haproxy.config import Frontend, uid_in
+from tidelog.services.router.haproxy.config import Bind, Frontend, uid_in
 from tidelog.services.router.haproxy.dns import Resolver
 from tidelog.services.router.haproxy.ports import PortAllocator
 from tidelog.services.router.haproxy.runtime_api import Master, Status, Worker
+from tidelog.services.router.ingress import frontend as ingress_frontend
+from tidelog.services.router.ingress.ports import place
+from tidelog.services.router.ingress.sync import Plan, Sync
 from tidelog.services.router.router import Applied, ProxyUnavailable
 from tidelog.services.router.routes import Route
 from tidelog.shared.config import HAPROXY_CONFIGURATION, RouterConfig
 from tidelog.shared.model.log.host_reports import Link
+from tidelog.shared.model.network.ingress import IngressStatus
 from tidelog.shared.model.network.service import Listener
 
 _START_SECONDS = 5.0
@@ -38,18 +43,25 @@ _SCRIPTS = {
 logger = structlog.get_logger()
 
 
+class _ServedIngress(NamedTuple):
+    plan: Plan
+    ports: ingress_frontend.Ports
+
+
 class HAProxy:
     def __init__(self, config: RouterConfig) -> None:
         self.master = Master(config.directory)
         self._config = config
-        self._binary = Binary(config)
+        self.binary = Binary(config)
         self._resolver = Resolver()
-        self._rendered: list[Frontend] | None = None
+        self._ingress = Sync(config.directory)
+        self._rendered: tuple[list[Frontend], str] | None = None
         self._files: dict[str, bytes] = {}
         self._shares: dict[tuple[int, str], int] = {}
         self._idle_since: dict[tuple[str, str], float] = {}
 
-    async def apply(self, routes: Sequence[Route]) -> Applied:
+    async def apply(self, routes: Sequence[Route], ingress: Plan | None = None) -> Applied:
+        """`ingress` is None if there is no Ingress, and then none of its ports is opened."""
         try:
             status = await self.master.status()
         except ProxyUnavailable:
@@ -57,12 +69,17 @@ class HAProxy:
             with suppress(OSError):
                 await self._start_supervisor()
             raise
-        if not (status or routes or (self._config.directory / HAPROXY_CONFIGURATION).exists()):
+        was_started = (self._config.directory / HAPROXY_CONFIGURATION).exists
+        if not (status or routes or ingress or was_started()):
             return Applied((), set())
         bound = dict(
             map(haproxy_config.read_frontend_name, status.current.frontends if status else ())
         )
-        placed = PortAllocator(self._config, bound).choose(routes)
+        ports, listening = None, IngressStatus()
+        if ingress:
+            ports, listening = place(self._config, routes, bound, status.pid if status else None)
+        ingress_ports = [port.bind.port for port in ports or ()]
+        placed = PortAllocator(self._config, bound, ingress_ports).choose(routes)
         listeners, frontends = {}, []
         for route in routes:
             listener, bind = placed[route.name]
@@ -71,29 +88,63 @@ class HAProxy:
                 listener = replace(listener, problem=problem)
             frontends.append(Frontend(usable, bind))
             listeners[route.name] = listener
-        # A port that moves between loopback and all addresses must be released first.
-        hosts = {bind.port: bind.host for bind in bound.values()}
-        staying = [f for f in frontends if hosts.get(f.bind.port, f.bind.host) == f.bind.host]
-        if len(staying) < len(frontends):
-            status, _ = await self._load(status, staying)
-        status, load_error = await self._load(status, frontends)
+        served = _ServedIngress(ingress, ports) if ingress and ports else None
+        status = await self._release_moving_ports(status, bound.values(), frontends, served)
+        status, load_error = await self._load(status, frontends, served)
         if status and await self._update_servers(status.current, frontends):
             status = await self.master.status()
         if status:
             await self._disconnect(status, frontends)
+        if served and (problem := await self._update_ingress(status, frontends, served, load_error)):
+            listening = IngressStatus(problems=(problem,))
+        elif not served and not load_error:
+            self._ingress.remove()
         serving = set(status.current.frontends if status else ())
         for frontend in frontends:
             if frontend.name not in serving:
                 listeners[frontend.route.name] = _not_listening(frontend.route.listener, load_error)
         in_use = set(_in_use(status)) if status else set()
-        return Applied(list(listeners.values()), in_use, load_error)
+        return Applied(list(listeners.values()), in_use, load_error, listening)
+
+    async def _release_moving_ports(
+        self,
+        status: Status | None,
+        bound: Iterable[Bind],
+        frontends: list[Frontend],
+        ingress: _ServedIngress | None,
+    ) -> Status | None:
+        """A port that moves between loopback and all addresses must be released first."""
+        hosts = {bind.port: bind.host for bind in bound}
+
+        def stays(bind: Bind) -> bool:
+            return hosts.get(bind.port, bind.host) == bind.host
+
+        staying = [frontend for frontend in frontends if stays(frontend.bind)]
+        ingress_moves = ingress and not all(stays(port.bind) for port in ingress.ports)
+        if len(staying) < len(frontends) or ingress_moves:
+            status, _ = await self._load(status, staying, None if ingress_moves else ingress)
+        return status
+
+    async def _update_ingress(
+        self, status: Status | None, frontends: list[Frontend], ingress: _ServedIngress, error: str
+    ) -> str:
+        """Returns why Ingresses are not served, if they are not."""
+        if not status or any(port.name not in status.current.frontends for port in ingress.ports):
+            return error or "HAProxy has not loaded it yet"
+        backends = ingress_frontend.backends([route for route, _ in frontends])
+        try:
+            await self._ingress.update(status.current.pid, ingress.plan, backends)
+        except ProxyUnavailable as failure:
+            # Pods must still be drained. The next pass reads HAProxy's state again.
+            return str(failure)
+        return ""
 
     async def _usable(self, route: Route) -> tuple[Route, str]:
         """With IP addresses, and without the header routes that HAProxy would refuse."""
         headers, problems = [], []
         for each in route.headers:
             try:
-                validation_error = await self._binary.validation_error(each)
+                validation_error = await self.binary.validation_error(each)
             except BinaryMissing as missing:
                 validation_error = str(missing)
             if validation_error:
@@ -102,7 +153,7 @@ class HAProxy:
                 headers.append(each)
         holds_requests = False
         with suppress(BinaryMissing):
-            holds_requests = route.holds_requests and await self._binary.has_lua()
+            holds_requests = route.holds_requests and await self.binary.has_lua()
             if route.holds_requests and not holds_requests:
                 problems.append("this HAProxy lacks Lua, so a request that finds no pod gets a 503")
         usable = dataclasses.replace(
@@ -115,23 +166,30 @@ class HAProxy:
         return usable, "; ".join(problems)
 
     async def _load(
-        self, status: Status | None, frontends: list[Frontend]
+        self, status: Status | None, frontends: list[Frontend], ingress: _ServedIngress | None
     ) -> tuple[Status | None, str]:
         """Start or reload HAProxy if needed.
 
         Returns its state, and the error to show if it failed.
         """
+        routes = [route for route, _ in frontends]
+        sections = ingress_frontend.sections(ingress.ports, routes) if ingress else ""
+        wanted = haproxy_config.structure_hash(frontends, sections)
         try:
-            self._write(frontends)
+            if ingress:
+                will_load = not status or status.current.structure_hash != wanted
+                backends = ingress_frontend.backends(routes)
+                self._ingress.write(ingress.plan, backends, repair=will_load)
+            self._write(frontends, sections)
         except OSError as error:
             raise ProxyUnavailable(f"cannot write HAProxy's configuration: {error}") from error
         if status is None:
-            if not frontends:
+            if not frontends and not ingress:
                 return None, ""
             return await self._start()
         with suppress(OSError):
             await self._start_supervisor()  # It may have died, and left HAProxy running.
-        wanted, failures = haproxy_config.structure_hash(frontends), status.failed_reloads
+        failures = status.failed_reloads
         if status.current.structure_hash == wanted:
             return status, ""
         logger.info("reloading HAProxy")
@@ -150,7 +208,7 @@ class HAProxy:
 
     async def _start(self) -> tuple[Status | None, str]:
         try:
-            await self._binary.path()
+            await self.binary.path()
             await self._start_supervisor()
         except (BinaryMissing, OSError) as error:
             return None, str(error)
@@ -170,15 +228,15 @@ class HAProxy:
             await asyncio.sleep(0.01)
         return await self.master.status()
 
-    def _write(self, frontends: list[Frontend]) -> None:
+    def _write(self, frontends: list[Frontend], ingress: str) -> None:
         """Writes each file that differs from what it should hold, and so repairs a damaged one."""
-        if frontends != self._rendered:
+        if (frontends, ingress) != self._rendered:
             self._files = {
                 **_SCRIPTS,
                 haproxy_config.SHARES: haproxy_config.shares(frontends).encode(),
-                HAPROXY_CONFIGURATION: haproxy_config.configuration(frontends).encode(),
+                HAPROXY_CONFIGURATION: haproxy_config.configuration(frontends, ingress).encode(),
             }
-            self._rendered = frontends
+            self._rendered = frontends, ingress
         for name, content in self._files.items():
             path = self._config.directory / name
             if not path.exists() or path.read_bytes() != content:

@@ -92,6 +92,12 @@ class IngressSpec(Spec):
         return tuple(host for host in dict.fromkeys(named) if host)
 
     @property
+    def claimed_hosts(self) -> tuple[str, ...]:
+        """Its hosts, and ANY_HOST if it takes requests for hosts that nobody names."""
+        catches_all = self.default_backend or any(not rule.host for rule in self.rules)
+        return (*self.hosts, ANY_HOST) if catches_all else self.hosts
+
+    @property
     def backends(self) -> tuple[IngressBackend, ...]:
         named = (
             *(path.backend for rule in self.rules for path in rule.paths),
@@ -150,7 +156,15 @@ class Ingress(Resource, kw_only=True):
         return tuple(dict.fromkeys((*services, *secrets)))
 
     def index_keys(self) -> list[IndexKey]:
-        return [*super().index_keys(), *(("ingress", host) for host in index_hosts(self.spec))]
+        protocol = ingress_annotations.backend_protocol(self.annotations)
+        return [
+            *super().index_keys(),
+            *(("ingress", host) for host in index_hosts(self.spec)),
+            *(("backend", self.namespace, str(each), protocol) for each in self.spec.backends),
+        ]
+
+    def index_keys_may_differ(self, old: "Ingress") -> bool:
+        return super().index_keys_may_differ(old) or self.annotations is not old.annotations
 
 
 def wildcard_of(host: str) -> str:
@@ -158,8 +172,11 @@ def wildcard_of(host: str) -> str:
     return f"*.{host.partition('.')[2]}"
 
 
+def hosts_under(wildcard: str) -> str:
+    """The index's name for all the hosts that a wildcard matches."""
+    return wildcard.removeprefix("*")
+
+
 def index_hosts(spec: IngressSpec) -> list[str]:
-    """Its hosts, their wildcards, and ANY_HOST if it takes requests for hosts that nobody names."""
-    catches_all = spec.default_backend or any(not rule.host for rule in spec.rules)
-    hosts = (*spec.hosts, *map(wildcard_of, spec.hosts), *([ANY_HOST] if catches_all else []))
-    return list(dict.fromkeys(hosts))
+    domains = (hosts_under(wildcard_of(host)) for host in spec.hosts)
+    return list(dict.fromkeys((*spec.claimed_hosts, *domains)))

@@ -1,0 +1,1 @@
+"""Ingresses in HAProxy: their frontend, route maps and certificates."""

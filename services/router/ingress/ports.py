@@ -1,0 +1,118 @@
+"""Chooses the Ingress's two ports, and explains any that it had to take instead."""
+
+import errno
+import os
+import re
+import socket
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from tidelog.services.router.haproxy.config import Bind
+from tidelog.services.router.ingress.frontend import Port, Ports
+from tidelog.services.router.routes import Route
+from tidelog.shared.config import IngressConfig, RouterConfig
+from tidelog.shared.model.network.ingress import IngressStatus
+
+_LOOPBACK = "127.0.0.1"
+_ALL_ADDRESSES = "0.0.0.0"  # noqa: S104
+_SPARE_PORTS = {"http": range(18080, 18100), "https": range(18443, 18463)}
+"""compose.ingress.yaml publishes the first of each."""
+_CAP_NET_BIND_SERVICE = 1 << 10
+_HOW_TO_BE_ALLOWED = (
+    "Run Tidelog under the unit that `tidelog systemd` prints, "
+    "or lower net.ipv4.ip_unprivileged_port_start"
+)
+
+
+class Placement(NamedTuple):
+    ports: Ports | None
+    status: IngressStatus
+
+
+def wanted_ports(config: IngressConfig) -> dict[str, int]:
+    return {"http": config.http_port or 80, "https": config.https_port or 443}
+
+
+def place(
+    config: RouterConfig, routes: Sequence[Route], bound: Mapping[str, Bind], haproxy: int | None
+) -> Placement:
+    """`bound` is what the running HAProxy, whose pid is `haproxy`, listens on."""
+    if config.published:
+        return _place_in_container(config)
+    host = config.ingress.address or _LOOPBACK
+    own = {bind.port for name, bind in bound.items() if name.startswith("ingress-")}
+    taken = {
+        port: f"{route.service} of the namespace {route.service.namespace} has it"
+        for route in routes
+        for port in (route.listener.kept, route.name in bound and bound[route.name].port)
+        if port
+    }
+
+    def obstacle(port: int) -> str:
+        if port in taken:
+            return f"{taken[port]}. Give that another nodePort"
+        return "" if port in own else _bind_error(Bind(host, port), haproxy)
+
+    ports, problems = [], []
+    for scheme, wanted in wanted_ports(config.ingress).items():
+        port: int | None = wanted
+        if why := obstacle(wanted):
+            spare = sorted(_SPARE_PORTS[scheme], key=lambda each: each not in own)
+            port = next((each for each in spare if not obstacle(each)), None)
+            if port is None:
+                return Placement(None, IngressStatus(problems=(f"cannot bind {host}: {why}",)))
+            problems.append(
+                f"{scheme.upper()} is on port {port}, as {host}:{wanted} cannot be bound: {why}, "
+                f"or choose a port with `tidelog up --{scheme}-port`"
+            )
+        assert port
+        taken[port] = "HTTP has it"
+        ports.append(Port(scheme, Bind(host, port), port))
+    shown = config.address if host == _ALL_ADDRESSES else host
+    return _placement(Ports(*ports), shown, problems)
+
+
+def _place_in_container(config: RouterConfig) -> Placement:
+    """Docker binds the host's ports, so HAProxy needs no privilege."""
+    address = config.ingress.address
+    ports = []
+    for scheme, wanted in wanted_ports(config.ingress).items():
+        inner = _SPARE_PORTS[scheme][0]
+        ports.append(Port(scheme, Bind(_ALL_ADDRESSES, inner), wanted if address else inner))
+    if not address:
+        advice = "Add compose.ingress.yaml to publish ports 80 and 443"
+        return _placement(Ports(*ports), config.address, [f"only containers reach it. {advice}"])
+    return _placement(Ports(*ports), _LOOPBACK if address == _ALL_ADDRESSES else address, [])
+
+
+def _placement(ports: Ports, host: str, problems: list[str]) -> Placement:
+    http, https = (f"{host}:{port.public_port}" for port in ports)
+    return Placement(ports, IngressStatus(http, https, tuple(problems)))
+
+
+def _bind_error(bind: Bind, haproxy: int | None) -> str:
+    try:
+        socket.create_server(bind).close()
+    except OSError as error:
+        advice = {
+            errno.EACCES: _HOW_TO_BE_ALLOWED,
+            errno.EADDRINUSE: "Stop the program that has it",
+        }.get(error.errno or 0, "Correct --ingress-address")
+        return f"{os.strerror(error.errno or 0).lower()}. {advice}"
+    if haproxy and _lacks_the_right(haproxy, bind.port):
+        return (
+            "HAProxy was started without the right to. "
+            "Restart it once, with `tidelog down` and `systemctl restart tidelog`"
+        )
+    return ""
+
+
+def _lacks_the_right(pid: int, port: int) -> bool:
+    """HAProxy outlives the router, so it may predate the unit that gave the router its right."""
+    with suppress(OSError):
+        first_free = int(Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").read_text())
+        found = re.search(r"CapPrm:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())
+        return port < first_free and bool(found and not int(found[1], 16) & _CAP_NET_BIND_SERVICE)
+    return False
