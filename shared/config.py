@@ -75,6 +75,10 @@ class IngressConfig:
     https_port: int | None = None
 
     @property
+    def ports(self) -> dict[str, int]:
+        return {"http": self.http_port or 80, "https": self.https_port or 443}
+
+    @property
     def is_public(self) -> bool:
         return self.address is not None and not self.address.startswith("127.")
 

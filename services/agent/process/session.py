@@ -2,14 +2,17 @@
 
 import asyncio
 import os
+import re
 import signal
 import sys
 import termios
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from tidelog.services.agent.driver import STDERR, STDOUT, StartError, TerminalSize
+from tidelog.services.agent.process.wrapper import drop_port_privilege
 
 # A helper program that attaches to the terminal. `preexec_fn` is unsafe in a process with threads.
 _ON_TERMINAL = """
@@ -92,6 +95,13 @@ class ProcessSession:
                 (loop.remove_writer if writing else loop.remove_reader)(descriptor)
 
 
+@cache
+def _has_ambient_capabilities() -> bool:
+    """Dropping one takes a fork, which is slower than the usual way to start a process."""
+    status = Path("/proc/self/status")
+    return status.exists() and bool(re.search(r"CapAmb:\s*0*[1-9a-f]", status.read_text()))
+
+
 @asynccontextmanager
 async def open_session(
     command: Sequence[str], env: dict[str, str], directory: Path, tty: TerminalSize | None
@@ -119,6 +129,7 @@ async def open_session(
                     env=env,
                     cwd=directory,
                     start_new_session=not tty,
+                    preexec_fn=drop_port_privilege if _has_ambient_capabilities() else None,
                 )
             except (OSError, ValueError) as error:
                 reason = getattr(error, "strerror", None) or "it is not a valid command"

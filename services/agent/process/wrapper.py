@@ -19,6 +19,7 @@ import time
 SEGMENT_BYTES = 2 * 2**20
 KILL_SIGNAL = signal.SIGUSR1
 _PR_SET_CHILD_SUBREAPER = 36
+_PR_CAP_AMBIENT, _PR_CAP_AMBIENT_LOWER, _CAP_NET_BIND_SERVICE = 47, 3, 10
 _KILL_TIMEOUT_SECONDS = 5
 
 
@@ -36,6 +37,15 @@ def append_log(folder: str, data: bytes) -> None:
         open(f"{folder}/log.{starts[-1] + size}", "ab").close()
         for start in starts[:-1]:
             os.unlink(f"{folder}/log.{start}")
+
+
+def drop_port_privilege() -> None:
+    """The systemd unit lets Tidelog bind low ports. A pod's programs may not."""
+    if sys.platform == "linux":
+        import ctypes
+
+        arguments = map(ctypes.c_ulong, (_PR_CAP_AMBIENT_LOWER, _CAP_NET_BIND_SERVICE, 0, 0))
+        ctypes.CDLL(None).prctl(_PR_CAP_AMBIENT, *arguments)
 
 
 def _write_status(name: str, *fields: object) -> None:
@@ -190,6 +200,7 @@ def main() -> None:
         import ctypes
 
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    drop_port_privilege()
     signals, signals_end = os.pipe()
     os.set_blocking(signals_end, False)
     signal.set_wakeup_fd(signals_end)

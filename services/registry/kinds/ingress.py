@@ -8,7 +8,13 @@ from tidelog.shared.model.base import Target
 from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.network import ingress_annotations
-from tidelog.shared.model.network.ingress import ANY_HOST, Ingress, IngressSpec, hosts_under, wildcard_of
+from tidelog.shared.model.network.ingress import (
+    ANY_HOST,
+    Ingress,
+    IngressSpec,
+    hosts_under,
+    wildcard_of,
+)
 from tidelog.shared.model.network.service import ServiceSpec
 
 

@@ -75,7 +75,9 @@ def _accepts(program: Path, pem: bytes, directory: Path) -> bool:
         Path(scratch, "check.pem").write_bytes(pem)
         Path(scratch, "check.cfg").write_text(f"{_MINIMAL_CONFIG.rstrip()} ssl crt check.pem\n")
         command = [str(program), "-c", "-f", "check.cfg"]
-        return subprocess.run(command, cwd=scratch, capture_output=True, check=False).returncode == 0
+        return (
+            subprocess.run(command, cwd=scratch, capture_output=True, check=False).returncode == 0
+        )
 
 
 def _validate(program: Path, route: HeaderRoute) -> str:

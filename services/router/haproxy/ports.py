@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from tidelog.services.router.haproxy.config import NO_PORT, Bind
-from tidelog.services.router.ingress.ports import wanted_ports
 from tidelog.services.router.routes import Route
 from tidelog.shared.config import IngressConfig, RouterConfig
 from tidelog.shared.model.base import Ref
@@ -24,7 +23,9 @@ _IS_ROOT = os.geteuid() == 0
 class PortAllocator:
     """One round of allocation. Ports are tested first, as one failed bind fails a whole reload."""
 
-    def __init__(self, config: RouterConfig, bound: Mapping[str, Bind], ingress: Collection[int] = ()) -> None:
+    def __init__(
+        self, config: RouterConfig, bound: Mapping[str, Bind], ingress: Collection[int] = ()
+    ) -> None:
         """`bound` is what the running HAProxy listens on, by route. `ingress` has its ports."""
         self._config = config
         self._bound = bound
@@ -86,7 +87,7 @@ class PortAllocator:
         published = config.published
         # A Service keeps its port, so it must not take one that an Ingress is likely to want. The
         # systemd unit's right to bind ports 80 and 443 is meant for Ingresses.
-        reserved = preferred in wanted_ports(config.ingress).values() and (
+        reserved = preferred in config.ingress.ports.values() and (
             self._ingress or config.ingress != IngressConfig() or not (route.public or _IS_ROOT)
         )
         if not (config.local_only or reserved) and (not published or preferred in published):

@@ -95,7 +95,9 @@ class HAProxy:
             status = await self.master.status()
         if status:
             await self._disconnect(status, frontends)
-        if served and (problem := await self._update_ingress(status, frontends, served, load_error)):
+        if served and (
+            problem := await self._update_ingress(status, frontends, served, load_error)
+        ):
             listening = IngressStatus(problems=(problem,))
         elif not served and not load_error:
             self._ingress.remove()

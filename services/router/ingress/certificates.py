@@ -51,6 +51,10 @@ class Certificates:
                 self._served[site] = file
         self._known_good = {file.pem for file in self._served.values()}
 
+    @property
+    def is_reading(self) -> bool:
+        return bool(self._to_read)
+
     async def run(self) -> None:
         """Reading is slow, so it is kept out of the loop that routes and drains."""
         while True:

@@ -34,7 +34,9 @@ class IngressController:
         self._world = runtime.world
         self._config = config
         self._proxy = proxy
-        self._certificates = Certificates(runtime, config.directory, proxy.binary, self._note_secret)
+        self._certificates = Certificates(
+            runtime, config.directory, proxy.binary, self._note_secret
+        )
         self._ingresses: dict[Uid, Ingress] = {}
         self._stale: set[Uid] = {ingress.uid for ingress in self._world.all(Ingress)}
         self._unchecked: set[Uid] = set()
@@ -42,7 +44,12 @@ class IngressController:
         self._listening = IngressStatus()
         self._bad_patterns: dict[str, str] = {}
         self._tables: dict[str, HostTable] = {}
-        self._plan = Plan({}, {}, {})
+        self.plan = Plan({}, {}, {})
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the last pass has covered every Ingress and Secret."""
+        return not self._stale and not self._certificates.is_reading
 
     async def run(self) -> None:
         with self._runtime.replica.listening(self._on_commit):
@@ -54,7 +61,7 @@ class IngressController:
             self._stale.clear()
             return await self._proxy.apply(routes)
         await self._compile()
-        applied = await self._proxy.apply(routes, self._plan if self._ingresses else None)
+        applied = await self._proxy.apply(routes, self.plan if self._ingresses else None)
         await self._report(applied.ingress)
         return applied
 
@@ -92,10 +99,10 @@ class IngressController:
             hosts.update(host for each in (old, new) if each for host in each.spec.claimed_hosts)
             if new:
                 self._ingresses[uid] = new
-        plan = dict(self._plan.routes), dict(self._plan.patterns), dict(self._plan.certificates)
+        plan = dict(self.plan.routes), dict(self.plan.patterns), dict(self.plan.certificates)
         for host in self._with_dependents(hosts):
             self._compile_host(host, *plan)
-        self._plan = Plan(*plan)
+        self.plan = Plan(*plan)
         self._unreported |= stale
 
     def _with_dependents(self, hosts: set[str]) -> Iterable[str]:

@@ -58,14 +58,13 @@ def sections(ports: Ports, routes: Sequence[Route]) -> str:
 
 def backends(routes: Sequence[Route]) -> dict[str, str]:
     """The HAProxy backend for each way in which an Ingress can name a Service's port."""
-    return {
-        backend_id(route.service.namespace, IngressBackend(route.service.name, port)): _backend(
-            route
-        )
-        for route in routes
-        if route.ingress
-        for port in (route.listener.port, route.port_name)
-    }
+    found = {}
+    for route in routes:
+        if route.ingress or route.listener.protocol == "HTTP":
+            for port in (route.listener.port, route.port_name):
+                named = IngressBackend(route.service.name, port)
+                found[backend_id(route.service.namespace, named)] = _backend(route)
+    return found
 
 
 def _backend(route: Route) -> str:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tidelog.services.router.haproxy.config import Bind
 from tidelog.services.router.ingress.frontend import Port, Ports
 from tidelog.services.router.routes import Route
-from tidelog.shared.config import IngressConfig, RouterConfig
+from tidelog.shared.config import RouterConfig
 from tidelog.shared.model.network.ingress import IngressStatus
 
 _LOOPBACK = "127.0.0.1"
@@ -29,10 +29,6 @@ _HOW_TO_BE_ALLOWED = (
 class Placement(NamedTuple):
     ports: Ports | None
     status: IngressStatus
-
-
-def wanted_ports(config: IngressConfig) -> dict[str, int]:
-    return {"http": config.http_port or 80, "https": config.https_port or 443}
 
 
 def place(
@@ -56,7 +52,7 @@ def place(
         return "" if port in own else _bind_error(Bind(host, port), haproxy)
 
     ports, problems = [], []
-    for scheme, wanted in wanted_ports(config.ingress).items():
+    for scheme, wanted in config.ingress.ports.items():
         port: int | None = wanted
         if why := obstacle(wanted):
             spare = sorted(_SPARE_PORTS[scheme], key=lambda each: each not in own)
@@ -78,7 +74,7 @@ def _place_in_container(config: RouterConfig) -> Placement:
     """Docker binds the host's ports, so HAProxy needs no privilege."""
     address = config.ingress.address
     ports = []
-    for scheme, wanted in wanted_ports(config.ingress).items():
+    for scheme, wanted in config.ingress.ports.items():
         inner = _SPARE_PORTS[scheme][0]
         ports.append(Port(scheme, Bind(_ALL_ADDRESSES, inner), wanted if address else inner))
     if not address:

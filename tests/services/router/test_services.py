@@ -156,11 +156,13 @@ def test_steering_splits_the_pods_by_version_and_leaves_out_any_other(scene):
         (ServicePort(80, "http-api"), None, "HTTP"),
         (ServicePort(80, target_port="http"), None, "HTTP"),
         (ServicePort(80, app_protocol="kubernetes.io/ws"), None, "HTTP"),
-        (ServicePort(80, "http", app_protocol="kubernetes.io/h2c"), None, "TCP"),
+        (ServicePort(80, "http", app_protocol="kubernetes.io/h2c"), None, "HTTP"),
         (ServicePort(80), HttpGet(80), "HTTP"),
         (ServicePort(80), HttpGet(9090), "TCP"),
         (ServicePort(80), HttpGet(80, scheme="HTTPS"), "TCP"),
-        (ServicePort(80, "grpc"), HttpGet(80), "TCP"),
+        (ServicePort(80, "grpc"), None, "HTTP"),
+        (ServicePort(80, "grpc-tls"), HttpGet(80), "TCP"),
+        (ServicePort(80, "grpc-web"), HttpGet(80), "TCP"),
     ],
 )
 @pytest.mark.parametrize("replicas", [0, 1])

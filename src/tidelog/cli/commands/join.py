@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import click
 from msgspec.structs import replace
 
-from tidelog.cli.hosting import host_options
+from tidelog.cli.hosting import host_options, ingress_options
 from tidelog.cli.terminal import say, warn
 from tidelog.local.home.folder import Home
 from tidelog.local.home.ports import require_own
@@ -49,8 +49,9 @@ def _server(given: str) -> tuple[str, int]:
 @host_options.zone()
 @host_options.labels()
 @click.option(
-    "--router", is_flag=True, help="Serve every Service to clients here too. The setting is saved."
+    "--router", is_flag=True, help="Serve Services and Ingresses here too. The setting is saved."
 )
+@ingress_options.options
 def join(
     *,
     server: tuple[tuple[str, ...], int],
@@ -60,6 +61,9 @@ def join(
     zone: str | None,
     labels: dict[str, str] | None,
     router: bool,
+    ingress_address: str | None,
+    http_port: int | None,
+    https_port: int | None,
 ) -> None:
     """Add this machine as a host to an existing Tidelog.
 
@@ -88,7 +92,8 @@ def join(
     profile = replace(
         home.profile, host=name, first_host=first, router=router or home.profile.router
     )
-    control.change(home, profile.with_location(address, zone, labels))
+    ingress = ingress_options.read(ingress_address, http_port, https_port, kept=profile.ingress)
+    control.change(home, replace(profile, ingress=ingress).with_location(address, zone, labels))
     control.start()
     say(f"Host {name} has joined, at {address}, with its home in {home.path}.")
     say("To bring it back after a reboot, see `tidelog systemd`.")

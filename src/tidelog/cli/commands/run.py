@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import click
 
-from tidelog.cli.hosting import acme_options, host_options, https_options
+from tidelog.cli.hosting import acme_options, host_options, https_options, ingress_options
 from tidelog.cli.hosting.host_options import PORT
 from tidelog.local.home.folder import HAPROXY, NATS, Home
 from tidelog.local.home.ports import LOOPBACK
@@ -85,6 +85,7 @@ _option = partial(click.option, show_envvar=True)
     help="Touch this file every second while ready.",
 )
 @https_options.options
+@ingress_options.options
 @acme_options.options
 @click.option(
     "--supervise", is_flag=True, help="Run in a child process, restarted if it dies or hangs."
@@ -106,6 +107,9 @@ def run(
     https: str | None,
     tls_certificate: Path | None,
     tls_key: Path | None,
+    ingress_address: str | None,
+    http_port: int | None,
+    https_port: int | None,
     acme: str | None,
     acme_email: str | None,
     supervise: bool,
@@ -145,6 +149,7 @@ def run(
 
     profile = home.profile.with_location(address, zone, labels)
     host = host or profile.host
+    ingress = ingress_options.read(ingress_address, http_port, https_port, kept=profile.ingress)
     setup = Setup(
         home.with_credentials(nats_url),
         replace(Home(home.path, profile).agent, host=host),
@@ -157,7 +162,9 @@ def run(
             https=https_options.read(https, tls_certificate, tls_key, kept=None),
         ),
         replace(
-            haproxy.router_config(home, host, profile.address, service_ports),
+            replace(
+                haproxy.router_config(home, host, profile.address, service_ports), ingress=ingress
+            ),
             acme=acme_options.read(acme, acme_email, kept=None),
         ),
         ready_file,

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from tidelog.cli.hosting import acme_options, host_options, https_options
+from tidelog.cli.hosting import acme_options, host_options, https_options, ingress_options
 from tidelog.cli.hosting.host_options import PORT
 from tidelog.cli.hosting.program_name import program_name
 from tidelog.local.home.folder import SUPERVISOR, Home
@@ -36,6 +36,7 @@ _USUAL_START_SECONDS = 3
 @host_options.labels()
 @host_options.cluster()
 @https_options.options
+@ingress_options.options
 @acme_options.options
 @click.option("--keep-pods", is_flag=True, help="Leave the pods running on Ctrl-C or TERM.")
 def up(
@@ -52,6 +53,9 @@ def up(
     https: str | None,
     tls_certificate: Path | None,
     tls_key: Path | None,
+    ingress_address: str | None,
+    http_port: int | None,
+    https_port: int | None,
     acme: str | None,
     acme_email: str | None,
     keep_pods: bool,
@@ -89,7 +93,8 @@ def up(
     profile = replace(profile, acme=acme_options.read(acme, acme_email, kept=profile.acme))
     if profile.acme and profile.first_host:
         raise click.UsageError("give --acme on the first host. Every router gets its certificates.")
-    home = change(home, replace(profile, https=served))
+    ingress = ingress_options.read(ingress_address, http_port, https_port, kept=profile.ingress)
+    home = change(home, replace(profile, ingress=ingress, https=served))
     if detach or home.pid(SUPERVISOR):
         started = launch(home, one_process=one_process)
         _print_next_steps(home, "is ready" if started else "is already up", attached=False)

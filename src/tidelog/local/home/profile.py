@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tidelog.local.home.ports import LOOPBACK, endpoint, pick_port
-from tidelog.shared.config import Acme, Https
+from tidelog.shared.config import Acme, Https, IngressConfig
 
 FORMAT = 1
 DEFAULT_NATS_PORT = 4222
@@ -21,6 +21,7 @@ NATS_USER = "tidelog"
 AGENT_USER = "agent"
 METRICS_USER = "metrics"
 
+_DEFAULT_INGRESS = IngressConfig()
 _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 HOST_NAME = rf"^(?=.{{1,253}}$){_LABEL}(\.{_LABEL})*\Z"
 
@@ -97,6 +98,7 @@ class Profile(Versioned, frozen=True, omit_defaults=True):
     """Whether a joined host's router serves clients, and not only that host's pods."""
     cluster: Cluster | None = None
     https: Https | None = None
+    ingress: IngressConfig = _DEFAULT_INGRESS
     acme: Acme | None = None
 
     def with_location(

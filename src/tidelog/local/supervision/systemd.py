@@ -44,6 +44,9 @@ TasksMax=infinity
 [Install]
 WantedBy={target}
 """
+_PORTS_80_AND_443 = """\
+# For Ingresses' ports 80 and 443. Pods do not inherit it.
+AmbientCapabilities=CAP_NET_BIND_SERVICE"""
 _AFTER_THE_NETWORK = "Wants=network-online.target\nAfter=network-online.target docker.service\n"
 
 
@@ -53,7 +56,7 @@ def unit(home: Home, user: str | None, environment: Mapping[str, str] = os.envir
     variables |= {"TIDELOG_HOME": str(home.path), "TIDELOG_CACHE": str(cache_path())}
     settings = [f"Environment={_quoted(f'{name}={value}')}" for name, value in variables.items()]
     if user:
-        settings = [f"User={user.replace('%', '%%')}", *settings]
+        settings = [f"User={user.replace('%', '%%')}", *settings, _PORTS_80_AND_443]
     # systemd expands $ in a command's arguments, but not in its first word.
     if re.search(r"""["'\\\x00-\x1f\x7f]""", sys.executable):
         raise click.ClickException(
