@@ -56,6 +56,8 @@ class Route:
     """Pods that are not routed to any more, and whose remaining connections are to be closed."""
     http2: bool = False
     """Whether its pods speak HTTP/2 without TLS, as gRPC servers do."""
+    part: Literal["", "front", "h2"] = ""
+    """HAProxy serves an HTTP/2 port as two routes. See `parts` in haproxy/config.py."""
     ingress: str = ""
     """The backend protocol, if an Ingress names this port."""
     port_name: str = ""
@@ -63,7 +65,7 @@ class Route:
     @property
     def name(self) -> str:
         """It contains no user text, so it is safe in configuration, commands and file names."""
-        return f"{self.service.uid}-{self.listener.port}"
+        return f"{self.service.uid}-{self.listener.port}{'h2' if self.part == 'h2' else ''}"
 
 
 def routes_of(world: World, router: str, service: Service, pods: Sequence[Pod]) -> Iterator[Route]:

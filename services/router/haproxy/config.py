@@ -8,8 +8,11 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from hashlib import blake2b
 from typing import NamedTuple
+
+from msgspec import structs
 
 from tidelog.services.router.haproxy.sticky import cookie_rules
 from tidelog.services.router.routes import FULL_SHARE, Pool, Route
@@ -136,6 +139,21 @@ class Frontend(NamedTuple):
         return f"{self.route.name}_{self.bind.host}_{self.bind.port}"
 
 
+def parts(frontend: Frontend) -> list[Frontend]:
+    """A port that is named for gRPC may carry TLS or HTTP/1 as well.
+
+    So a TCP route listens on it, and hands the connections that open as HTTP/2 to an HTTP route.
+    """
+    route, bind = frontend
+    if not route.http2:
+        return [frontend]
+    tcp = structs.replace(route.listener, protocol="TCP")
+    front = replace(
+        route, listener=tcp, part="front", http2=False, ingress="", headers=(), sticky=False
+    )
+    return [Frontend(front, bind), Frontend(replace(route, part="h2"), NO_PORT)]
+
+
 def read_frontend_name(name: str) -> tuple[str, Bind]:
     route, host, port = name.split("_")
     return route, Bind(host, int(port))
@@ -202,6 +220,9 @@ def _sections(frontend: Frontend, servers: dict[str, dict[str, str]]) -> str:
     lines += [f"backend {name}-successor from {mode}"]
     successor = f"server successor unix@{name}.sock send-proxy{_proto(route)}"
     lines += indent(["retry-on conn-failure", successor])
+    if route.part == "front":
+        lines += [f"backend {name}-h2-successor from tcp"]
+        lines += indent([f"server h2 unix@{name}h2.sock send-proxy"])
     for backend in (f"{name}-{STABLE}", f"{name}-{CANARY}"):
         own = (f"server {each} {rest}" for each, rest in servers.get(backend, {}).items())
         lines += [f"backend {backend} from {mode}", *indent([*_backend(frontend), *own])]
@@ -209,15 +230,14 @@ def _sections(frontend: Frontend, servers: dict[str, dict[str, str]]) -> str:
 
 
 def _frontend(frontend: Frontend) -> Iterator[str]:
-    route, (host, port) = frontend
-    name = route.name
+    route, name = frontend.route, frontend.route.name
     rule = "http-request" if route.listener.protocol == "HTTP" else "tcp-request content"
-    if frontend.bind != NO_PORT:
-        yield f"bind {host}:{port}"
-    for_forwarders = service_socket(route.service.uid, route.listener.port)
-    yield f"bind unix@{for_forwarders} mode 600 accept-proxy"
-    yield f"bind unix@{name}.sock mode 600 accept-proxy"
+    yield from _binds(frontend)
     yield from request_log(route.listener.protocol)
+    if route.part == "front":
+        yield "acl h2 req.payload(0,3) -m bin 505249"  # "PRI", which opens an HTTP/2 connection.
+        yield "tcp-request inspect-delay 10s"
+        yield "tcp-request content accept if h2"
     if route.holds_requests:
         backend = f"{name}-{STABLE}"
         if route.listener.protocol == "TCP":
@@ -229,6 +249,23 @@ def _frontend(frontend: Frontend) -> Iterator[str]:
         yield from _request_counter(route, rule)
     if route.sticky:
         yield from cookie_rules(route)
+    yield from _backend_choice(route)
+
+
+def _binds(frontend: Frontend) -> Iterator[str]:
+    route, (host, port) = frontend
+    if frontend.bind != NO_PORT:
+        yield f"bind {host}:{port}"
+    if route.part != "h2":
+        for_forwarders = service_socket(route.service.uid, route.listener.port)
+        yield f"bind unix@{for_forwarders} mode 600 accept-proxy"
+    yield f"bind unix@{route.name}.sock mode 600 accept-proxy"
+
+
+def _backend_choice(route: Route) -> Iterator[str]:
+    name = route.name
+    if route.part == "front":
+        yield f"use_backend {name}-h2-successor if h2"
     # After a reload the old worker gets no more server updates, so it forwards any new request to
     # the new worker.
     yield f"use_backend {name}-successor if {{ stopping }}"
@@ -268,7 +305,8 @@ def _backend(frontend: Frontend) -> Iterator[str]:
     yield f"option forwardfor except {FROM_INGRESS}"
     if route.public:
         # Trust X-Forwarded-* headers only from a proxy on this host.
-        yield f"http-request del-header X-Forwarded- -m beg unless {{ src 127.0.0.1 {FROM_INGRESS} }}"
+        trusted = f"{{ src 127.0.0.1 {FROM_INGRESS} }}"
+        yield f"http-request del-header X-Forwarded- -m beg unless {trusted}"
     # If a proxy in front has set these headers, adding our own port would contradict them.
     yield "http-request allow if { req.fhdr(X-Forwarded-Proto) -m found }"
     yield "http-request add-header X-Forwarded-Proto http"

@@ -80,14 +80,7 @@ class HAProxy:
             ports, listening = place(self._config, routes, bound, status.pid if status else None)
         ingress_ports = [port.bind.port for port in ports or ()]
         placed = PortAllocator(self._config, bound, ingress_ports).choose(routes)
-        listeners, frontends = {}, []
-        for route in routes:
-            listener, bind = placed[route.name]
-            usable, problem = await self._usable(route)
-            if problem and bind != haproxy_config.NO_PORT:
-                listener = replace(listener, problem=problem)
-            frontends.append(Frontend(usable, bind))
-            listeners[route.name] = listener
+        listeners, frontends = await self._frontends(routes, placed)
         served = _ServedIngress(ingress, ports) if ingress and ports else None
         status = await self._release_moving_ports(status, bound.values(), frontends, served)
         status, load_error = await self._load(status, frontends, served)
@@ -103,10 +96,23 @@ class HAProxy:
             self._ingress.remove()
         serving = set(status.current.frontends if status else ())
         for frontend in frontends:
-            if frontend.name not in serving:
+            if frontend.name not in serving and frontend.route.name in listeners:
                 listeners[frontend.route.name] = _not_listening(frontend.route.listener, load_error)
         in_use = set(_in_use(status)) if status else set()
         return Applied(list(listeners.values()), in_use, load_error, listening)
+
+    async def _frontends(
+        self, routes: Sequence[Route], placed: dict[str, tuple[Listener, Bind]]
+    ) -> tuple[dict[str, Listener], list[Frontend]]:
+        listeners, frontends = {}, []
+        for route in routes:
+            listener, bind = placed[route.name]
+            usable, problem = await self._usable(route)
+            if problem and bind != haproxy_config.NO_PORT:
+                listener = replace(listener, problem=problem)
+            frontends += haproxy_config.parts(Frontend(usable, bind))
+            listeners[route.name] = listener
+        return listeners, frontends
 
     async def _release_moving_ports(
         self,

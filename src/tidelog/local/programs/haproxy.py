@@ -34,9 +34,18 @@ def router_config(home: Home, host: str, address: str, published: range | None) 
     start = None if published else partial(_start, home)
     local_only = bool(home.profile.first_host) and not home.profile.router
     directory, machine = home.router_directory, home.agent.machine
-    acme = home.profile.acme
+    acme, ingress = home.profile.acme, home.profile.ingress
     return RouterConfig(
-        host, directory, _find, start, address, published, local_only, machine, acme=acme
+        host,
+        directory,
+        _find,
+        start,
+        address,
+        published,
+        local_only,
+        machine,
+        acme=acme,
+        ingress=ingress,
     )
 
 
