@@ -15,6 +15,7 @@ NAMES = [
     "no_drops",
     "throughput",
     "names",
+    "database",
     "dashboard",
     "kubernetes",
     "size",
