@@ -6,7 +6,11 @@ These are the checks that every kind gets. Each kind's own are in kinds/.
 from collections.abc import Iterable, Iterator
 
 from tidelog.services.registry import stack_members
-from tidelog.services.registry.common_checks import claim_warnings, placement_warnings
+from tidelog.services.registry.common_checks import (
+    claim_warnings,
+    copy_warnings,
+    placement_warnings,
+)
 from tidelog.services.registry.kinds.table import RULES_BY_KIND
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.log.inputs import Apply, Document
@@ -43,6 +47,8 @@ def warnings(plan: Plan, document: Document) -> Iterator[Finding]:
     if template := rules.pod_template(document.spec):
         yield from placement_warnings(plan, rules.pod_spec_field, template.spec)
         yield from claim_warnings(plan, document.namespace, rules.pod_spec_field, template.spec)
+        if not plan.existing(document):
+            yield from copy_warnings(plan, document.namespace, rules.pod_spec_field, template.spec)
     yield from rules.warnings(plan, document, document.spec)
 
 

@@ -8,6 +8,8 @@ from tidelog.shared.model.common.formatting import count
 from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.compute.pod_template import PodSpec
 from tidelog.shared.model.storage.claim import claim_named
+from tidelog.shared.rules.one_writer import workload_of
+from tidelog.shared.rules.writer_warnings import RISK, copies_of
 
 
 def missing_reference(plan: Plan, field: str, namespace: str, target: Target) -> Iterator[Finding]:
@@ -43,3 +45,14 @@ def claim_warnings(plan: Plan, namespace: str, field: str, pod: PodSpec) -> Iter
     for name in pod.claim_names:
         if not plan.has(namespace, target := claim_named(name)):
             yield f"{field}.volumes", f"{plan.not_found(namespace, target)}. Its pods wait for it"
+
+
+def copy_warnings(plan: Plan, namespace: str, field: str, pod: PodSpec) -> Iterator[Finding]:
+    """For a new resource. Renaming one in its file leaves the old one running."""
+    for copy in copies_of(plan.world, namespace, pod):
+        old = workload_of(plan.world, copy) if copy.owner else copy
+        if old and old.uid not in plan.replaced:
+            both = "runs the same program on the same data, so both write at once"
+            remedy = f"If this replaces it, delete {old.ref}"
+            yield f"{field}.volumes", f"{old.ref} {both}, {RISK}. {remedy}"
+            return

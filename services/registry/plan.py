@@ -39,7 +39,7 @@ class Plan:
             resource.uid: resource for resource in stack_members.pruned_by(world, documents)
         }
         """Resources that were removed from a stack's template. This apply deletes them."""
-        self._replaced = self.updated | self.pruned.keys()
+        self.replaced = self.updated | self.pruned.keys()
         self._schedules: dict[tuple[str, Target], dict[str, ScheduleSpec]] = defaultdict(dict)
         self._ingresses: dict[str, list[Document]] = defaultdict(list)
         self._stacks = {
@@ -101,16 +101,16 @@ class Plan:
     def is_autoscaled(self, workload: Resource) -> bool:
         in_file = (workload.namespace, Target(workload.kind, workload.name)) in self._scaled
         users = self.world.users(Scaler, workload)
-        return in_file or any(not s.is_dry_run and s.uid not in self._replaced for s in users)
+        return in_file or any(not s.is_dry_run and s.uid not in self.replaced for s in users)
 
     def is_scheduled(self, workload: Resource) -> bool:
         in_file = (workload.namespace, Target(workload.kind, workload.name)) in self._scheduled
         users = self.world.users(Schedule, workload)
-        return in_file or any(not s.dry_run and s.uid not in self._replaced for s in users)
+        return in_file or any(not s.dry_run and s.uid not in self.replaced for s in users)
 
     def ingresses(self, host: str) -> list[Document | Ingress]:
         """What `World.ingresses` would find after the apply."""
-        staying = (each for each in self.world.ingresses(host) if each.uid not in self._replaced)
+        staying = (each for each in self.world.ingresses(host) if each.uid not in self.replaced)
         return [*staying, *self._ingresses.get(host, ())]
 
     def schedules(self, namespace: str, target: Target) -> dict[str, ScheduleSpec]:

@@ -12,6 +12,10 @@ _CONSEQUENCES = {
     ),
     "NetworkPolicy": "the traffic that it forbids will be allowed. Use the hosts' firewalls",
     "Ingress": "no request will be routed by it. Convert it to networking.k8s.io/v1",
+    "PersistentVolume": (
+        "its data will not be mounted, and a claim starts empty. To use existing data, give the "
+        "pod a hostPath, or the claim a Docker volume's name as volumeName"
+    ),
     "Certificate": _NOT_CREATED,
     **dict.fromkeys(("ReplicationController", "DeploymentConfig"), _USE_DEPLOYMENT),
     **dict.fromkeys(("ExternalSecret", "SealedSecret"), _NOT_CREATED),

@@ -34,7 +34,7 @@ def why_wait(world: World, pod: Pod, running: Iterable[tuple[Ref, PodSpec]]) -> 
     if pod.template.spec.writes_data or pod.template.spec.claim_names or pod.has_ordinal:
         for ref, spec in running:
             if ref.uid != pod.uid and _must_wait_for(world, pod, ref, spec):
-                return Waiting(WAITING_FOR_VOLUME, f"{ref} has to end first, so that one writes")
+                return Waiting(WAITING_FOR_VOLUME, f"{ref} uses the same data, and must end first")
     return None
 
 
@@ -49,13 +49,13 @@ def _must_wait_for(world: World, pod: Pod, ref: Ref, theirs: PodSpec) -> bool:
         same_claim = not ours.written_claims.isdisjoint(theirs.written_claims)
     else:
         same_claim = False
-    if not (same_claim or _paths_overlap(ours, theirs)) or not is_lone_writer(world, pod):
+    if not (same_claim or paths_overlap(ours, theirs)) or not is_lone_writer(world, pod):
         return False
     other = world.get(Pod, ref.uid)
     return other is None or _is_predecessor(world, other, pod)
 
 
-def _paths_overlap(ours: PodSpec, theirs: PodSpec) -> bool:
+def paths_overlap(ours: PodSpec, theirs: PodSpec) -> bool:
     return any(
         a.is_relative_to(b) or b.is_relative_to(a)
         for a in map(PurePosixPath, ours.written_paths)

@@ -7,12 +7,13 @@ from tidelog.shared.model.common.clock_skew import is_ahead
 from tidelog.shared.model.common.formatting import count
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events.sizes import Scaled, ScalingFinished
-from tidelog.shared.model.log.answers import Refused
+from tidelog.shared.model.log.answers import Answer, Refused, Remark, Result
 from tidelog.shared.model.log.inputs import Scale
 from tidelog.shared.model.scaling.autoscaler import Scaler
 from tidelog.shared.model.workloads.group import Resize, Size, Workload
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.decision import Decision, done, subject
+from tidelog.shared.rules.decision import Decision, subject
+from tidelog.shared.rules.writer_warnings import scale_out_warning
 
 ACTIVITY_TIMEOUT = 300
 """Seconds after which a change of size counts as finished, so one stuck pod cannot stop scaling."""
@@ -44,7 +45,9 @@ def scale(world: World, command: Scale) -> Decision:
         events.append(Scaled(old, new, resource=workload.ref, cause=command.who))
     policies = ", ".join(str(s.ref) for s in world.users(Scaler, workload) if not s.is_dry_run)
     note = f"{policies} may change it again" if policies else ""
-    return done(workload.ref, "scaled", events, note)
+    warning = scale_out_warning(world, workload, new.desired)
+    warnings = (Remark(warning),) if warning else ()
+    return Decision(events, answer=Answer((Result(workload.ref, "scaled", note),), warnings))
 
 
 def _problem(asked: Resize, old: Size, new: Size, limit: int) -> str:

@@ -7,6 +7,8 @@ from tidelog.services.registry.kinds.base import KindRules
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.scaling.autoscaler import Autoscaler, AutoscalerSpec
+from tidelog.shared.model.workloads.group import Workload
+from tidelog.shared.rules.writer_warnings import scale_out_warning
 
 
 class AutoscalerRules(KindRules[Autoscaler, AutoscalerSpec]):
@@ -17,3 +19,6 @@ class AutoscalerRules(KindRules[Autoscaler, AutoscalerSpec]):
         if not plan.has(document.namespace, spec.target):
             problem = plan.not_found(document.namespace, spec.target)
             yield "spec.scaleTargetRef", f"{problem}. Until there is, it does nothing"
+        target = plan.world.find(Workload, document.namespace, spec.target)
+        if target and (warning := scale_out_warning(plan.world, target, spec.bounds.maximum)):
+            yield "spec.maxReplicas", warning

@@ -58,6 +58,7 @@ class DeploymentRules(WorkloadRules[Deployment, DeploymentSpec]):
         yield from _service_errors(plan, document, spec)
 
     def warnings(self, plan: Plan, document: Document, spec: DeploymentSpec) -> Iterator[Finding]:
+        yield from super().warnings(plan, document, spec)
         for field, name in _service_fields(spec):
             if not plan.has(document.namespace, Target("Service", name)):
                 problem = plan.not_found(document.namespace, Target("Service", name))

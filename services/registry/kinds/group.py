@@ -35,6 +35,7 @@ class GroupRules(WorkloadRules[Group, GroupSpec]):
             )
 
     def warnings(self, plan: Plan, document: Document, spec: GroupSpec) -> Iterator[Finding]:
+        yield from super().warnings(plan, document, spec)
         host_zones = {host.spec.zone for host in plan.world.all(Host)}
         for index, zone in enumerate(spec.zones):
             if zone not in host_zones:

@@ -40,6 +40,6 @@ class CronJobRules(KindRules[CronJob, CronJobSpec]):
         return pod_limit_errors(plan, field, spec.job_template.spec.parallelism)
 
     def warnings(self, plan: Plan, document: Document, spec: CronJobSpec) -> Iterator[Finding]:
-        if spec.concurrency_policy == "Allow" and self.pod_template(spec).spec.writes_to_host:
+        if spec.concurrency_policy == "Allow" and self.pod_template(spec).spec.writes_data:
             overlap = "is Allow, so a slow run and the next would write to the same data at once"
             yield "spec.concurrencyPolicy", f"{overlap}. Write Forbid if that is not safe"

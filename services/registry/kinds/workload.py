@@ -12,6 +12,7 @@ from tidelog.shared.model.common.selector import Selector
 from tidelog.shared.model.events.sizes import SizeApplied
 from tidelog.shared.model.log.inputs import Apply, Document
 from tidelog.shared.model.workloads.group import Resize, Workload, WorkloadSpec
+from tidelog.shared.rules.writer_warnings import scale_out_warning
 
 W = TypeVar("W", bound=Workload)
 S = TypeVar("S", bound=WorkloadSpec)
@@ -21,6 +22,13 @@ class WorkloadRules(KindRules[W, S]):
     def errors(self, plan: Plan, document: Document, spec: S) -> Iterator[Finding]:
         field = "spec.replicas" if spec.size.maximum is None else "spec.maxSize"
         return pod_limit_errors(plan, field, max(spec.size.desired or 0, spec.size.maximum or 0))
+
+    def warnings(self, plan: Plan, document: Document, spec: S) -> Iterator[Finding]:
+        old = plan.existing(document)
+        if isinstance(old, Workload):
+            replicas = _allowed_resize(plan, old, spec)[0].desired or 0
+            if warning := scale_out_warning(plan.world, old, replicas):
+                yield "spec.replicas", warning
 
     def update_effects(self, plan: Plan, old: W, spec: S, command: Apply) -> UpdateEffects:
         if command.amend:

@@ -90,7 +90,7 @@ async def test_a_waiting_pod_names_the_one_that_it_waits_for(bench, kit):  # noq
     first = await bench.ready(await bench.run(kit.shell(FOREVER), volumes=DATA))
     second = await bench.run(kit.shell(FOREVER), name="second", volumes=DATA)
     status = await bench.waiting(second, WAITING_FOR_VOLUME)
-    assert status.waiting.message.startswith("Pod/pod has to end first")
+    assert status.waiting.message.startswith("Pod/pod uses the same data, and must end first")
     await remove(bench, first)
     await bench.ready(second)
 

@@ -15,6 +15,7 @@ PODS = {"template": {"spec": pod()["spec"]}}
         ("bitnami.com/v1alpha1", "SealedSecret", {}, "pods that use it wait"),
         ("networking.k8s.io/v1", "NetworkPolicy", {}, "will be allowed"),
         ("postgresql.cnpg.io/v1", "Cluster", "odd", "its operator would run"),
+        ("v1", "PersistentVolume", {}, "a claim starts empty"),
         ("v1", "ServiceAccount", {}, "Remove it to silence this"),
         ("rbac.authorization.k8s.io/v1", "RoleBinding", {}, "Remove it to silence this"),
     ],
