@@ -20,6 +20,7 @@ from tidelog.local.home.folder import HAPROXY
 from tidelog.local.home.ports import pick_port
 from tidelog.services.router.haproxy.proxy import HAProxy
 from tidelog.services.router.haproxy.request_log import RequestLog
+from tidelog.services.router.router import Applied
 from tidelog.services.router.routes import FULL_SHARE, Route
 from tidelog.shared.model.base import Ref
 from tidelog.shared.model.network.service import HeaderMatch, HeaderRoute, Listener
@@ -340,7 +341,7 @@ async def test_where_haproxy_cannot_be_had_the_service_says_so(config, tmp_path)
         raise OSError("haproxy is not installed.\n  brew install haproxy")
 
     proxy = HAProxy(dataclasses.replace(config, directory=tmp_path, find_haproxy=missing))
-    assert await proxy.apply([]) == ((), set(), "")
+    assert await proxy.apply([]) == Applied((), set(), "")
     [listener], _, problem = await proxy.apply([route()])
     assert listener.problem == problem == "haproxy is not installed. brew install haproxy"
     assert listener.address is None

@@ -62,4 +62,5 @@ def test_an_annotation_that_is_not_an_option_is_kept_silently(key):
 
 @pytest.mark.parametrize("version", ["extensions/v1beta1", "networking.k8s.io/v1beta1"])
 def test_an_ingress_of_an_old_version_is_skipped(version):
-    assert "Convert it" in warning(manifest(rule()) | {"apiVersion": version})
+    [skipped] = read(manifest(rule()) | {"apiVersion": version}).warnings
+    assert "Convert it" in skipped
