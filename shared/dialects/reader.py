@@ -4,6 +4,7 @@ Plain manifests go straight to `manifests.reader`. Any other dialect is first tr
 manifests, which then go through the same reader.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from tidelog.shared.manifests.reader import ManifestReader, Manifests, stack_mem
 from tidelog.shared.manifests.syntax import Node, Unreadable, parse
 from tidelog.shared.model.config.resources import SettingsSpec
 
-__all__ = ["ManifestFile", "Manifests", "read_manifests"]
+__all__ = ["ManifestFile", "Manifests", "is_compose_file", "read_manifests"]
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,12 @@ def _read_plain_manifests(
     templates = []
     for file in files:
         for at in _documents_in(file, reader.result, settings):
-            if _is_template(at):
+            if _is_compose(at.node):
+                at.error(
+                    "this is a Compose file. Translate it first: "
+                    "`tidelog check -f FILE -o yaml --show-secrets | tidelog apply -f -`"
+                )
+            elif _is_template(at):
                 templates.append(at)
             else:
                 reader.read_document(at)
@@ -127,6 +133,19 @@ def _documents_in(file: ManifestFile, report: Report, settings: SettingsSpec) ->
     if not nodes:
         start.error("the file is empty, so there is nothing to apply. Add a resource")
     return [Place(report, start.file, node) for node in nodes]
+
+
+def is_compose_file(file: ManifestFile, settings: SettingsSpec) -> bool:
+    # Most files need not be parsed twice. UTF-16 has a NUL beside each of these letters.
+    if re.search(rb"services|include", file.data.replace(b"\0", b"")):
+        with suppress(Unreadable):
+            return any(map(_is_compose, parse(file.data, settings)))
+    return False
+
+
+def _is_compose(node: Node) -> bool:
+    keys = node.value.keys() if isinstance(node.value, dict) else set()
+    return bool(keys & {"services", "include"}) and not keys & {"kind", "apiVersion"}
 
 
 def _is_template(at: Place) -> bool:

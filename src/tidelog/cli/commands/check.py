@@ -1,9 +1,12 @@
+from base64 import b64encode
+
 import click
 
 from tidelog.cli import options
+from tidelog.cli.compose_files import read_project, with_compose_files
 from tidelog.cli.input_files import read_files
-from tidelog.cli.terminal import print_data
-from tidelog.shared.dialects.reader import read_manifests
+from tidelog.cli.terminal import note, print_data
+from tidelog.shared.dialects.reader import Manifests, is_compose_file, read_manifests
 from tidelog.shared.manifests.kinds.table import to_manifest
 from tidelog.shared.model.common.formatting import count
 from tidelog.shared.model.config.resources import SettingsSpec
@@ -17,6 +20,11 @@ from tidelog.shared.rules.scaling_warnings import find_scaling_warnings
 @options.parameters
 @options.namespace
 @options.output("json", "yaml")
+@click.option(
+    "--show-secrets",
+    is_flag=True,
+    help="With -o, print the values of Secrets, in base64, instead of <hidden>.",
+)
 def check(
     *,
     paths: tuple[str, ...],
@@ -24,23 +32,29 @@ def check(
     parameters: dict[str, str],
     namespace: str | None,
     output: str | None,
+    show_secrets: bool,
 ) -> None:
-    """Validate manifests or templates, without a running Tidelog.
+    """Validate manifests, templates or a Compose file, without a running Tidelog.
 
     To also check against live resources, such as whether a policy's target exists, use `apply
     --dry-run`.
 
     \b
-    Example:
+    Examples:
       tidelog check -f manifests/
+      tidelog check -f compose.yaml -o yaml --show-secrets | tidelog apply -f -
     """
-    manifests = read_manifests(
-        read_files(paths),
-        namespace=namespace,
-        settings=SettingsSpec(),
-        stack=stack,
-        parameters=parameters,
-    )
+    if show_secrets and not output:
+        raise click.UsageError("--show-secrets needs -o yaml or -o json.")
+    files, settings = read_files(with_compose_files(paths)), SettingsSpec()
+    if any(is_compose_file(file, settings) for file in files):
+        if parameters:
+            raise click.UsageError("-p is for a template. Set a Compose file's variables in .env.")
+        manifests = read_project(files, name=stack, namespace=namespace).manifests
+    else:
+        manifests = read_manifests(
+            files, namespace=namespace, settings=settings, stack=stack, parameters=parameters
+        )
     advice = () if manifests.errors else find_scaling_warnings(manifests.documents, World())
     for warning in (*manifests.warnings, *map(manifests.locate, advice)):
         click.echo(f"Warning: {warning}", err=True)
@@ -49,8 +63,17 @@ def check(
             click.echo(error, err=True)
         raise click.ClickException(f"found {count(len(manifests.errors), 'error')}.")
     if output:
-        items = [to_manifest(document) for document in manifests.documents]
-        print_data(items[0] if len(items) == 1 else {"items": items}, output)
+        _print_manifests(manifests, output, show_secrets=show_secrets)
     else:
         for document in manifests.documents:
             click.echo(f"{document.kind.lower()}/{document.name} is valid")
+
+
+def _print_manifests(manifests: Manifests, output: str, *, show_secrets: bool) -> None:
+    items = [to_manifest(document) for document in manifests.documents]
+    if show_secrets:
+        for index, values in manifests.secrets.items():
+            items[index]["data"] = {key: b64encode(value).decode() for key, value in values.items()}
+    elif any(manifests.secrets.values()):
+        note("The values of Secrets are hidden, so `apply` will refuse this. See --show-secrets.")
+    print_data(items[0] if len(items) == 1 else {"items": items}, output)

@@ -1,0 +1,88 @@
+"""`x-tidelog`: what Compose has no words for."""
+
+from tidelog.shared.dialects.compose.nodes import (
+    check_fields,
+    each_item,
+    optional,
+    part_of,
+    refusal,
+)
+from tidelog.shared.dialects.compose.translation import Fields, Translation, given
+from tidelog.shared.manifests.diagnostics import Place
+from tidelog.shared.manifests.values import boolean, integer, read, text
+
+KEY = "x-tidelog"
+_FOR_SERVERS = ("hosts", "canary", "autoscale")
+
+
+def check_project(at: Place) -> None:
+    check_fields(at, ("notify",))
+    _refuse(at["notify"], "Use an alarm with a webhook")
+
+
+def check_service(at: Place, *, is_job: bool) -> None:
+    check_fields(at, (*_FOR_SERVERS, "schedule", "job"))
+    autoscale = at["autoscale"]
+    check_fields(autoscale, ("min", "max", "cpu", "requests", "redis", "perPod", "forecast"))
+    _refuse(autoscale["redis"], "Scale on cpu or requests")
+    if not autoscale["redis"].given:
+        _refuse(autoscale["perPod"], "Scale on cpu or requests")
+    if optional(autoscale["forecast"], boolean):
+        _refuse(autoscale["forecast"], "Remove it")
+    if at["schedule"].given and is_job:
+        at["schedule"].error("is for a service that is not also a job, or awaited as one")
+    for key in _FOR_SERVERS:
+        if at[key].given and (is_job or at["schedule"].given):
+            raise refusal(at[key], "is for a service that keeps running, and this is a job")
+
+
+def _refuse(at: Place, remedy: str) -> None:
+    if at.given:
+        at.error(f"is not supported. {remedy}")
+
+
+def http_users(at: Place) -> list[Place]:
+    """The fields that need the service to have an HTTP port."""
+    percentage = [at["canary"]] if at["canary"].text else []
+    return [*percentage, *(p for p in (at["hosts"], at["autoscale"]["requests"]) if p.given)]
+
+
+def _percentage(at: Place, maximum: int) -> int:
+    return read(part_of(at, read(at, text).removesuffix("%")), integer(1, maximum))
+
+
+def canary_steps(at: Place) -> Place | list[Fields]:
+    if isinstance(at.node.value, list):
+        return at
+    return [{"setWeight": _percentage(at, 99)}, {"analysis": {}}]
+
+
+def add_ingress(name: str, at: Place, service: str, port: int, into: Translation) -> None:
+    backend = {"service": {"name": service, "port": {"number": port}}}
+    rules, hosts = [], {}
+    for item in [at] if at.text else each_item(at):
+        host, _, path = read(item, text).partition("/")
+        hosts[host] = part_of(item, host)
+        route = {"path": part_of(item, f"/{path}"), "pathType": "Prefix", "backend": backend}
+        rules.append({"host": hosts[host], "http": {"paths": [route]}})
+    into.add("Ingress", name, at, spec={"rules": rules})
+
+
+def add_autoscaler(target: Fields, at: Place, into: Translation, *, reserves_cpu: bool) -> None:
+    metrics: list[Fields] = []
+    if at["cpu"].given:
+        percent = _percentage(at["cpu"], 10_000)
+        goal: Fields = {"type": "Utilization", "averageUtilization": percent}
+        if not reserves_cpu:
+            goal = {"type": "AverageValue", "averageValue": f"{percent * 10}m"}
+        metrics.append({"type": "Resource", "resource": {"name": "cpu", "target": goal}})
+    if at["requests"].given:
+        goal = {"type": "AverageValue", "averageValue": at["requests"]}
+        pods = {"metric": {"name": "requests_per_second"}, "target": goal}
+        metrics.append({"type": "Pods", "pods": pods})
+    if not at["max"].given or not (metrics or at["redis"].given):
+        raise refusal(at, "needs `max`, and `cpu` or `requests`. Write {max: 10, cpu: 60%}")
+    if metrics:
+        spec = given(scaleTargetRef=target, maxReplicas=at["max"], metrics=metrics)
+        spec["minReplicas"] = at["min"] if at["min"].given else 1
+        into.add("HorizontalPodAutoscaler", target["name"], at, spec=spec)
