@@ -10,9 +10,12 @@ from tidelog.shared.dialects.compose.nodes import (
 from tidelog.shared.dialects.compose.translation import Fields, Translation, given
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.values import boolean, integer, read, text
+from tidelog.shared.model.network.ingress_annotations import SSL_REDIRECT
 
 KEY = "x-tidelog"
 _FOR_SERVERS = ("hosts", "canary", "autoscale")
+# Without --acme there is no certificate, so plain HTTP has to go on working.
+_INGRESS_ANNOTATIONS = {"kubernetes.io/tls-acme": "true", SSL_REDIRECT: "false"}
 
 
 def check_project(at: Place) -> None:
@@ -65,7 +68,8 @@ def add_ingress(name: str, at: Place, service: str, port: int, into: Translation
         hosts[host] = part_of(item, host)
         route = {"path": part_of(item, f"/{path}"), "pathType": "Prefix", "backend": backend}
         rules.append({"host": hosts[host], "http": {"paths": [route]}})
-    into.add("Ingress", name, at, spec={"rules": rules})
+    spec = {"rules": rules, "tls": [{"hosts": list(hosts.values()), "secretName": f"{name}-tls"}]}
+    into.add("Ingress", name, at, metadata={"annotations": _INGRESS_ANNOTATIONS}, spec=spec)
 
 
 def add_autoscaler(target: Fields, at: Place, into: Translation, *, reserves_cpu: bool) -> None:

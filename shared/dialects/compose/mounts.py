@@ -86,7 +86,10 @@ def _source(kind: str, at: Place, into: Translation, *, create: bool = True) -> 
     if kind == "tmpfs":
         at.warn("becomes an emptyDir, which is on disk and has no size limit")
     else:
-        at.warn("has no name, so each pod gets a new, empty one. Name it to keep its data")
+        at.warn(
+            "has no name, so each pod gets an empty one. "
+            "Name it to keep its data, or to start with what the image has there"
+        )
     return {"emptyDir": {}}
 
 

@@ -24,7 +24,7 @@ def selector(name: str) -> Fields:
 
 
 def called_ports(values: Iterable[str]) -> dict[str, set[int]]:
-    """The `host:port` pairs in variables. Compose needs no `expose` for them, but a Service does."""
+    """The `host:port` pairs in variables. Compose needs no `expose` for them; a Service does."""
     called: dict[str, set[int]] = {}
     for value in values:
         for host, port in _ADDRESS.findall(value):
@@ -135,12 +135,16 @@ def check_networks(root: Place, services: dict[str, Place]) -> None:
                     at[key].warn("is ignored: a pod has no fixed address. Call it by its name")
     if len(used) > 1:
         root["networks"].warn("these isolate nothing here: every service can reach every other")
-    for at in (defined[name] for name in used if name in defined):
-        if optional(at["internal"], boolean):
-            at["internal"].error(
-                "is not supported: every pod can reach the outside. Remove it only if that is safe"
-            )
-        if at["external"].given and at["external"].text != "false":
-            at["external"].warn("is ignored: pods do not join it, or reach its containers by name")
-        if at["driver"].text not in {"", "bridge", "overlay"}:
-            at["driver"].error("is not supported: pods are on a bridge network. Remove it")
+    for name in used:
+        _check_network(root["networks"][name])
+
+
+def _check_network(at: Place) -> None:
+    if optional(at["internal"], boolean):
+        at["internal"].error(
+            "is not supported: every pod can reach the outside. Remove it only if that is safe"
+        )
+    if at["external"].given and at["external"].text != "false":
+        at["external"].warn("is ignored: pods do not join it, or reach its containers by name")
+    if at["driver"].text not in {"", "bridge", "overlay"}:
+        at["driver"].error("is not supported: pods are on a bridge network. Remove it")

@@ -1,0 +1,60 @@
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from tests.support.compose_projects import DOTENV, SHOP
+from tidelog.cli.commands.check import check
+from tidelog.cli.compose_files import read_project
+from tidelog.cli.input_files import read_files
+from tidelog.shared.dialects.reader import ManifestFile, read_manifests
+from tidelog.shared.model.config.resources import SettingsSpec
+
+
+@pytest.fixture(autouse=True)
+def _project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("compose.yaml").write_text(f"name: shop\n{SHOP}")
+    Path(".env").write_text(DOTENV)
+
+
+def printed(*words):
+    result = CliRunner().invoke(check, words, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def as_apply_reads(text):
+    files = [ManifestFile("<stdin>", text.encode())]
+    return read_manifests(files, namespace=None, settings=SettingsSpec())
+
+
+def test_apply_reads_from_the_pipe_what_check_read_from_the_file():
+    piped = as_apply_reads(printed("-f", "compose.yaml", "-o", "yaml", "--show-secrets"))
+    direct = read_project(read_files(["compose.yaml"]), name=None, namespace=None).manifests
+    assert piped.errors == []
+    assert (piped.documents, piped.secrets) == (direct.documents, direct.secrets)
+
+
+def test_secrets_are_hidden_unless_asked_for_and_then_cannot_be_applied():
+    text = printed("-f", "compose.yaml", "-o", "yaml")
+    assert "KEY: <hidden>" in text
+    assert "hush" not in text
+    assert "in place of the value" in as_apply_reads(text).errors[0]
+
+
+def test_apply_refuses_a_compose_file_and_says_what_works():
+    (error,) = as_apply_reads(SHOP).errors
+    assert "-o yaml --show-secrets | tidelog apply -f -" in error
+
+
+def test_a_folder_brings_its_override_file_and_a_named_file_does_not():
+    Path("compose.override.yaml").write_text("services: {cache: {image: redis}}")
+    assert "deployment/cache" in printed("-f", ".")
+    assert "deployment/cache" not in printed("-f", "compose.yaml")
+
+
+def test_a_virtual_environment_named_dotenv_is_passed_over():
+    Path("other/.env").mkdir(parents=True)
+    Path("other/compose.yml").write_text("services: {cache: {image: redis}}")
+    assert "namespace/other" in printed("-f", "other")

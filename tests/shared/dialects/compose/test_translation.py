@@ -1,0 +1,139 @@
+import pytest
+
+from tests.support.compose_projects import DOTENV, SHOP, container, manifests, read, secrets, web
+
+
+@pytest.fixture(scope="module")
+def shop():
+    return read(SHOP, files={".env": DOTENV})
+
+
+def ports(service):
+    return [(port["port"], port.get("nodePort")) for port in service["spec"]["ports"]]
+
+
+def test_each_service_becomes_the_kinds_that_it_needs(shop):
+    assert set(manifests(shop)) == {
+        *("Namespace/shop", "Rollout/web", "Ingress/web", "HorizontalPodAutoscaler/web"),
+        *("Service/web", "Service/web-public", "Service/web-canary", "Service/site"),
+        *("Job/migrate", "CronJob/nightly", "Deployment/db", "Service/db"),
+        *("Secret/web-env", "Secret/migrate-env", "Secret/nightly-env", "Secret/db-env"),
+        *("Secret/token-secret", "PersistentVolumeClaim/db-data"),
+    }
+
+
+def test_no_value_from_dotenv_is_in_a_manifest_or_a_message(shop):
+    assert "hush" not in repr((manifests(shop), shop))
+    assert secrets(shop)["db-env"] == {
+        "POSTGRES_PASSWORD": b"hush pass",
+        "TIDELOG_VALUE_2": b"check 'hush pass'",
+    }
+    pod = manifests(shop)["Rollout/web"]["spec"]["template"]["spec"]
+    assert pod["containers"][0]["args"] == ["serve", "--key", "$(TIDELOG_VALUE_3)"]
+
+
+def test_a_claim_keeps_the_name_that_compose_gave_its_volume(shop):
+    claim = manifests(shop)["PersistentVolumeClaim/db-data"]
+    assert claim["spec"]["volumeName"] == "shop_db_data"
+
+
+def test_the_result_has_builds_hooks_and_dependencies(shop):
+    assert (shop.builds["web"].image, shop.builds["web"].context) == ("shop-web", "/home/shop")
+    assert shop.builds["web"].args == {"VERSION": "1"}
+    assert shop.dependencies["migrate"] == {"db": "service_healthy"}
+    assert shop.host_paths == {"/home/shop/static"}
+    annotations = manifests(shop)["Job/migrate"]["metadata"]["annotations"]
+    assert annotations == {"argocd.argoproj.io/hook": "PreSync"}
+
+
+def test_only_ports_that_compose_makes_public_are_public(shop):
+    found = manifests(shop)
+    assert found["Service/web-public"]["spec"]["type"] == "NodePort"
+    assert ports(found["Service/web-public"]) == [(8000, 8080)]
+    assert found["Service/web"]["spec"]["type"] == "ClusterIP"
+    assert ports(found["Service/web"]) == [(9000, 9000), (8000, None)]
+    assert found["Service/db"]["spec"]["clusterIP"] == "None"
+
+
+def test_the_canary_splits_the_service_that_the_ingress_uses(shop):
+    found = manifests(shop)
+    canary = found["Rollout/web"]["spec"]["strategy"]["canary"]
+    assert (canary["stableService"], canary["steps"][0]) == ("web-public", {"setWeight": 25})
+    (path,) = found["Ingress/web"]["spec"]["rules"][1]["http"]["paths"]
+    assert (path["path"], path["backend"]["service"]["name"]) == ("/api", "web-public")
+    assert found["Service/web-public"]["spec"]["ports"][0]["appProtocol"] == "http"
+
+
+def test_a_cpu_target_is_of_one_core_unless_the_service_reserves_some(shop):
+    def target(app):
+        scaler = manifests(app)["HorizontalPodAutoscaler/web"]
+        return scaler["spec"]["metrics"][0]["resource"]["target"]
+
+    reserved = "deploy: {resources: {reservations: {cpus: 2}}}\n    "
+    assert target(shop)["averageValue"] in {"600m", "0.6", 0.6}
+    app = read(web(reserved + "x-tidelog: {autoscale: {max: 3, cpu: 60%}}"))
+    assert target(app)["averageUtilization"] == 60
+
+
+def test_a_health_check_never_restarts_a_container(shop):
+    db = container(shop, "db")
+    assert "livenessProbe" not in db
+    assert db["readinessProbe"]["periodSeconds"] == 90
+    assert db["startupProbe"]["failureThreshold"] > 10**9
+
+
+def test_a_port_that_another_service_calls_needs_no_expose():
+    other = "  b: {image: app, environment: [URL=http://web:5679/x]}"
+    found = manifests(read(web("ports: [5678:5678]", other)))
+    assert ports(found["Service/web"]) == [(5678, None), (5679, None)]
+    assert ports(found["Service/web-public"]) == [(5678, 5678)]
+
+
+def test_a_dollar_is_not_expanded_a_second_time():
+    assert container(read(web("command: [echo, $$(HOME)]")))["args"] == ["echo", "$$(HOME)"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "rest", "error"),
+    [
+        ("network_mode: host", "", ":4: services.web.network_mode: is not supported"),
+        ("devices: [/dev/sda]", "", ":4: services.web.devices: is not supported"),
+        ("volumes_from: [a]", "", ":4: services.web.volumes_from: is not supported"),
+        ("user: postgres", "", ":4: services.web.user: is a name"),
+        ("security_opt: [apparmor=x]", "", ":4: services.web.security_opt[0]: is not supported"),
+        ("ports: [10.0.0.1:80:80]", "", ":4: services.web.ports[0]: is bound to one address"),
+        ("ports: [1-65535]", "", ":4: services.web.ports[0]: makes more than 1,000 ports"),
+        ("volumes: [d:/d]", "", ":4: services.web.volumes[0]: 'd' is not defined"),
+        ("volumes: [d:/d]", "volumes: {d: {driver: nfs}}", ":5: volumes.d.driver: is not"),
+        ("networks: [n]", "networks: {n: {internal: true}}", ":5: networks.n.internal: is not"),
+        ("depends_on: [web]", "", ":1: services: `depends_on` has a cycle"),
+        ("enviroment: {}", "", ":4: services.web.enviroment: unknown field. Did you mean env"),
+        ("env_file: a.env", "", ":4: services.web.env_file: cannot read 'a.env'"),
+        ("x-tidelog: {canary: 5%}", "", ":4: services.web.x-tidelog.canary: needs the service's"),
+        ("", "x-tidelog: {notify: x}", ":5: x-tidelog.notify: is not supported"),
+        (
+            "x-tidelog: {autoscale: {max: 2, redis: {list: a}, perPod: 2}}",
+            "",
+            ":4: services.web.x-tidelog.autoscale.redis: is not supported",
+        ),
+        (
+            "x-tidelog: {autoscale: {max: 2, cpu: 5%, forecast: true}}",
+            "",
+            ":4: services.web.x-tidelog.autoscale.forecast: is not supported",
+        ),
+    ],
+)
+def test_a_refusal_has_its_line(fields, rest, error):
+    (found,) = read(web(fields, rest)).manifests.errors
+    assert found.startswith(f"compose.yaml{error}")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    ["init: true", "ports: [53:53/udp]", "volumes: [/cache]", "restart: 'no'", "command: a && b"],
+)
+def test_what_does_not_carry_over_is_said_with_its_line(fields):
+    result = read(web(fields)).manifests
+    assert result.errors == []
+    (warning,) = result.warnings
+    assert warning.startswith(f"compose.yaml:4: services.web.{fields.split(':')[0]}")
