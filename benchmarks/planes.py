@@ -24,7 +24,8 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from benchmarks.common import seconds_until
 from tests.support.tidelog import Tidelog
 from tidelog.local.home.folder import SUPERVISOR, Home
-from tidelog.local.home.ports import LOOPBACK, listens, pick_port
+from tidelog.local.home.ports import LOOPBACK, pick_port
+from tidelog.shared.ports import listens
 
 _TIMEOUT_SECONDS = 120
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tidelog.services.agent.launch import StartBlocked
 from tidelog.services.agent.store import Attempt, PodDirectory, PodStore, main_port
+from tidelog.shared.ports import check_free
 
 
 @cache
@@ -53,17 +54,15 @@ def assign(
 
 def _is_free(address: str, port: int) -> bool:
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
-    for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
-        with socket.socket(family, kind) as trial:
-            # Ignore connections in TIME_WAIT.
-            trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
-            try:
-                trial.bind((address, port))
-            except OSError as error:
-                if error.errno in {errno.EADDRINUSE, errno.EACCES}:
-                    return False
-                problem = f"nothing can listen on the host's address, {address}: {error.strerror}"
-                raise StartBlocked(problem, "CreateContainerError") from error
+    try:
+        check_free(address, port)
+        with socket.socket(family, socket.SOCK_DGRAM) as trial:
+            trial.bind((address, port))
+    except OSError as error:
+        if error.errno in {errno.EADDRINUSE, errno.EACCES}:
+            return False
+        problem = f"nothing can listen on the host's address, {address}: {error.strerror}"
+        raise StartBlocked(problem, "CreateContainerError") from error
     return True
 
 

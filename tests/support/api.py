@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 
 from tests.support.waiting import eventually
-from tidelog.local.home.ports import LOOPBACK, listens, pick_port
+from tidelog.local.home.ports import LOOPBACK, pick_port
 from tidelog.services.gateway import service as gateway
 from tidelog.services.group_manager import service as group_manager
 from tidelog.services.policy import service as policy
@@ -16,6 +16,7 @@ from tidelog.services.replay.virtual.harness import ROOMY_HOST
 from tidelog.services.rollout_controller import service as rollout_controller
 from tidelog.shared.backend.memory import memory_backend
 from tidelog.shared.config import GatewayConfig
+from tidelog.shared.ports import listens
 
 TOKEN = "the-token"
 

@@ -1,8 +1,9 @@
 import subprocess
 
 from tests.support.waiting import wait_for
-from tidelog.local.home.ports import LOOPBACK, listens, pick_port
+from tidelog.local.home.ports import LOOPBACK, pick_port
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES
+from tidelog.shared.ports import listens
 
 
 class NatsServer:

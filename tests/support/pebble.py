@@ -14,7 +14,8 @@ from urllib.request import urlopen
 import pytest
 
 from tests.support.waiting import wait_for
-from tidelog.local.home.ports import LOOPBACK, listens, pick_port
+from tidelog.local.home.ports import LOOPBACK, pick_port
+from tidelog.shared.ports import listens
 
 
 @dataclass

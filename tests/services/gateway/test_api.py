@@ -7,13 +7,14 @@ import pytest
 
 from tests.support.manifests import resource, workload
 from tests.support.waiting import eventually
-from tidelog.local.home.ports import LOOPBACK, listens
+from tidelog.local.home.ports import LOOPBACK
 from tidelog.services.gateway import state
 from tidelog.services.gateway.http import uploads
 from tidelog.services.gateway.http.route import Access
 from tidelog.services.gateway.routes.table import ROUTES
 from tidelog.services.replay import history
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES, Unavailable
+from tidelog.shared.ports import listens
 from tidelog.shared.runtime import client
 
 WEB = workload("ReplicaSet", replicas=2)

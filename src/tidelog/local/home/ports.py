@@ -1,17 +1,16 @@
 """Choosing a home's ports, and checking that they are free."""
 
-import errno
 import ipaddress
 import os
 import secrets
 import socket
-from contextlib import suppress
 
 import click
 
+from tidelog.shared.ports import check_free
+
 LOOPBACK = "127.0.0.1"
 
-_PROBE_SECONDS = 2.0
 # Below the ephemeral range, so that no outgoing connection takes a port that we have picked.
 _SPARE_PORTS = range(10_000, 20_000)
 _reservations: list[socket.socket] = []
@@ -27,12 +26,6 @@ def is_loopback(address: str) -> bool:
     except OSError:
         return False
     return all(ipaddress.ip_address(place[0]).is_loopback for *_, place in found)
-
-
-def listens(address: str, port: int) -> bool:
-    with suppress(OSError), socket.create_connection((address, port), _PROBE_SECONDS):
-        return True
-    return False
 
 
 def require_own(address: str) -> None:
@@ -53,17 +46,13 @@ def require_free(port: int, purpose: str, setting: str, address: str = LOOPBACK)
 
 
 def _bind_error(port: int, address: str = LOOPBACK) -> str:
-    family = socket.AF_INET6 if ":" in address else socket.AF_INET
     try:
-        socket.create_server(
-            (socket.getaddrinfo(address, 0, family)[0][4][0], port), family=family
-        ).close()
+        check_free(address, port)
     except socket.gaierror:
         return "the name does not resolve"
     except OSError as error:
         return os.strerror(error.errno or 0).lower()
-    # On macOS the bind succeeds even if another program listens on that port of every address.
-    return os.strerror(errno.EADDRINUSE).lower() if port and listens(address, port) else ""
+    return ""
 
 
 def pick_port(preferred: int | None = None) -> int:

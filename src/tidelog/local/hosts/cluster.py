@@ -13,10 +13,11 @@ import msgspec
 from msgspec.structs import replace
 
 from tidelog.local.home.folder import SUPERVISOR, Home
-from tidelog.local.home.ports import listens, require_own
+from tidelog.local.home.ports import require_own
 from tidelog.local.home.private_files import write_privately
 from tidelog.local.home.profile import FORMAT, Cluster, Credential, JoinListener
 from tidelog.shared.backend.jetstream import LOG_STREAM
+from tidelog.shared.ports import listens
 
 
 class ClusterFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -17,11 +17,12 @@ from nats.js.errors import APIError
 
 from tidelog.local.home import disk
 from tidelog.local.home.folder import NATS, SUPERVISOR, Home
-from tidelog.local.home.ports import LOOPBACK, listens
+from tidelog.local.home.ports import LOOPBACK
 from tidelog.local.hosts.cluster import missing_nodes
 from tidelog.shared.backend.connection import connect
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.backend.jetstream import LOG_STREAM
+from tidelog.shared.ports import listens
 
 logger = structlog.get_logger(service="supervisor")
 
