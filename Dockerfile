@@ -25,15 +25,15 @@ RUN python3 -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb")
 COPY . .
 RUN /opt/pip/bin/hatchling build --target wheel && /opt/pip/bin/pip install --no-deps dist/*.whl
 # Debian 13's nats-server has known flaws. As under `tidelog up`, apt fetches a newer one if it can.
-RUN server=$(/opt/tidelog/bin/python -P -c 'from tidelog.local.programs import lookup; print(lookup.find_nats_server())') \
-    && install "$server" /usr/local/bin/nats-server
+# It stays off the PATH, as a cluster's node that Tidelog 0.1.0 started must find Debian 13's.
+RUN TIDELOG_CACHE=/opt/tidelog/cache /opt/tidelog/bin/python -P \
+    -c 'from tidelog.local.programs import lookup; lookup.find_nats_server()'
 
 FROM system
 COPY --from=build /opt/tidelog /opt/tidelog
-COPY --from=build /usr/local/bin/nats-server /usr/local/bin/
 COPY examples /opt/tidelog/examples
 RUN chmod -R a+rX /opt/tidelog/examples && ln -s /opt/tidelog/bin/tidelog /usr/local/bin/
-ENV TIDELOG_HOME=/var/lib/tidelog
+ENV TIDELOG_HOME=/var/lib/tidelog TIDELOG_CACHE=/opt/tidelog/cache
 USER 10001
 WORKDIR /home/tidelog
 # A pod outlives the process that started it, so something must reap it.

@@ -2,9 +2,11 @@
 
 import asyncio
 import json
+import os
 import socket
 import ssl
 from contextlib import asynccontextmanager, closing
+from unittest.mock import AsyncMock
 
 import click
 import pytest
@@ -13,10 +15,12 @@ from click.testing import CliRunner
 from tests.support.tidelog import Tidelog
 from tests.support.waiting import wait_for
 from tidelog.cli import main
-from tidelog.local.home.folder import Home
+from tidelog.local.home.folder import NATS, SUPERVISOR, Home
 from tidelog.local.home.ports import pick_port
 from tidelog.local.hosts import certificates
 from tidelog.local.hosts.cluster import configure_node, write_cluster_file
+from tidelog.local.programs import lookup, node_version
+from tidelog.local.supervision import nats_watchdog
 from tidelog.shared.backend.connection import ConnectionEnded, client_tls_context, connect
 from tidelog.shared.backend.jetstream import LOG_STREAM
 
@@ -116,6 +120,75 @@ def test_a_node_hears_only_peers_with_a_certificate_of_its_own_authority(
         assert not stays_open(None)
     finally:
         node.down()
+
+
+@pytest.fixture
+def node(home, file, monkeypatch):
+    """A node that has never run, with 2.10.27 installed and 2.15.1 fetched."""
+    servers = [home.path / "2.10.27", home.path / "2.15.1"]
+    for server in servers:
+        server.write_text(f"#!/bin/sh\necho nats-server: v{server.name}\n")
+        server.chmod(0o755)
+    monkeypatch.setattr(lookup, "_places", lambda _: servers)
+    monkeypatch.setattr(lookup, "_refresh", lambda *_, **__: None)
+    return configure_node(home, file, "localhost")
+
+
+def peers_run(monkeypatch, *versions):
+    running = dict(zip(("node-2", "node-3"), versions, strict=False))
+    for module in (node_version, nats_watchdog):
+        monkeypatch.setattr(module, "peer_versions", lambda _: running)
+
+
+@pytest.mark.parametrize(
+    ("has_log", "peers", "version"),
+    [
+        (False, [], "2.15.1"),
+        (False, [(2, 10, 27)], "2.10.27"),
+        (True, [], "2.10.27"),
+        (True, [(2, 15, 1)], "2.15.1"),
+    ],
+)
+def test_a_node_keeps_the_server_of_its_first_start(node, monkeypatch, has_log, peers, version):
+    if has_log:
+        (node.streams_directory / LOG_STREAM).mkdir(parents=True)
+    peers_run(monkeypatch, *peers)
+    assert node_version.find_server(node).name == version
+    (node.streams_directory / LOG_STREAM).mkdir(parents=True, exist_ok=True)
+    peers_run(monkeypatch)
+    assert node_version.find_server(node).name == version
+
+
+@pytest.mark.parametrize(
+    ("pinned", "peers", "refusal"),
+    [
+        ("2.15.1", [(2, 10, 27)], "set to nats-server 2.15.1, but node-2 runs 2.10.27"),
+        ("2.12.6", [], "2.12.6, which is not installed"),
+        (None, [(2, 12, 6)], "2.12.6, which is not installed"),
+        ("\0\0\0", [], "nats-version must hold"),
+    ],
+)
+def test_a_node_refuses_to_run_another_server(node, monkeypatch, pinned, peers, refusal):
+    if pinned:
+        node.nats_version_file.write_text(pinned)
+    peers_run(monkeypatch, *peers)
+    with pytest.raises(click.ClickException, match=refusal):
+        node_version.find_server(node)
+
+
+@pytest.mark.parametrize(
+    ("peers", "killed"), [([(2, 10, 27)] * 2, [123]), ([(2, 10, 27), (2, 15, 1)], []), ([], [])]
+)
+def test_a_server_that_matches_no_other_node_is_stopped(node, monkeypatch, peers, killed):
+    pids, signalled = {SUPERVISOR: [1], NATS: [123]}, []
+    node.nats_version_file.write_text("2.15.1")
+    peers_run(monkeypatch, *peers)
+    monkeypatch.setattr(Home, "pid", lambda _, name: pids[name].pop() if pids[name] else None)
+    monkeypatch.setattr(nats_watchdog, "_is_replicating", AsyncMock(return_value=True))
+    monkeypatch.setattr(nats_watchdog, "_CHECK_SECONDS", 0)
+    monkeypatch.setattr(os, "kill", lambda pid, _: signalled.append(pid))
+    nats_watchdog.watch_nats(node)
+    assert signalled == killed
 
 
 @asynccontextmanager

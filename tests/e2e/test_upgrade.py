@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,25 +11,13 @@ import pytest
 import tidelog as package
 from tests.support.load import web
 from tests.support.manifests import workload
-from tests.support.paths import ROOT
+from tests.support.releases import RELEASES, check_out
 from tests.support.serving import pods, serve, serving_pids, under_load, whole
 from tests.support.waiting import wait_for
 from tidelog.local.home.ports import pick_port
 from tidelog.shared.version import VERSION
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(300)]
-
-RELEASES = {"0.1.0": "03c1fa0"}
-
-
-def check_out(commit, folder):
-    """The `tidelog` package as it was at a commit."""
-    archive = ["git", "-C", ROOT, "archive", commit, "src", "services", "shared"]
-    done = shutil.which("git") and subprocess.run(archive, capture_output=True, check=False)
-    if not done or done.returncode:
-        pytest.skip(f"this checkout's history lacks commit {commit}")
-    subprocess.run(["tar", "-x", "-C", folder], input=done.stdout, check=True)
-    return folder / "src/tidelog"
 
 
 def install(source, target):

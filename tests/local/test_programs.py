@@ -105,12 +105,13 @@ def test_a_current_build_is_preferred_to_an_old_one_that_is_installed(machine, m
     assert "2.15.1" in lookup.find_nats_server().read_text()
 
 
-def test_a_clusters_node_keeps_its_server_when_others_get_a_newer(mirror):
+def test_an_exact_version_is_fetched_if_apt_has_it_whatever_else_is_installed(machine, mirror):
     mirror.versions["forky"] = "2.15.1"
-    before = lookup.find_nats_server(cluster=True)
-    assert "2.15.1" in lookup.find_nats_server().read_text()
-    assert lookup.find_nats_server(cluster=True) == before
-    assert "2.10.27" in before.read_text()
+    installed = install(machine, "2.12.6")
+    assert lookup.find_nats_version((2, 12, 6)) == installed
+    assert "2.10.27" in lookup.find_nats_version((2, 10, 27)).read_text()
+    assert "2.15.1" in lookup.find_nats_version((2, 15, 1)).read_text()
+    assert lookup.find_nats_version((2, 14, 0)) is None
 
 
 def test_ubuntus_old_haproxy_is_fetched_once_and_not_advised(machine, monkeypatch):

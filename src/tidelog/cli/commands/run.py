@@ -176,6 +176,7 @@ def run(
 
 def _run_nats(home: Home, listen: str) -> None:
     from tidelog.local.home.ports import require_free
+    from tidelog.local.programs import node_version
     from tidelog.local.programs.lookup import find_nats_server
     from tidelog.local.programs.nats_server import (
         answers,
@@ -188,6 +189,6 @@ def _run_nats(home: Home, listen: str) -> None:
     require_free(home.profile.nats_port, "NATS", "TIDELOG_NATS_PORT")
     if home.join_listener:
         keep_certificate_fresh(home)
-    program = find_nats_server(cluster=bool(home.profile.cluster))
+    program = node_version.find_server(home) if home.profile.cluster else find_nats_server()
     watch_this_process(NATS, partial(answers, home, listen))
     become_nats_server(program, home, listen, log_to_file=False)

@@ -165,6 +165,11 @@ class Home:
         return self.path / "authority.pem"
 
     @property
+    def nats_version_file(self) -> Path:
+        """On a cluster's node, the version of nats-server that it runs."""
+        return self.path / "nats-version"
+
+    @property
     def log_file(self) -> Path:
         return self.path / "tidelog.log"
 

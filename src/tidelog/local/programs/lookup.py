@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -45,13 +45,26 @@ class Program:
 # Before 2.10.27 it cannot sync each write, so a power cut could lose commits. Before the fixes for
 # CVE-2026-27889, anyone who reaches its WebSocket port can crash it.
 NATS_SERVER = Program("nats-server", (2, 10, 27), fixed_in=((2, 11, 15), (2, 12, 6)))
-# A cluster of 2.10.27 and 2.15.1 forks the log, so a node never changes its server by itself.
-CLUSTER_NATS_SERVER = Program(NATS_SERVER.name, NATS_SERVER.min_version)
+ANY_NATS_SERVER = Program(NATS_SERVER.name, NATS_SERVER.min_version)
 HAPROXY = Program("haproxy", (2, 6), needs_libraries=True)
 
 
-def find_nats_server(*, cluster: bool = False) -> Path:
-    return find(CLUSTER_NATS_SERVER if cluster else NATS_SERVER)
+def find_nats_server() -> Path:
+    return find(NATS_SERVER)
+
+
+def find_nats_version(version: Version) -> Path | None:
+    """Exactly that nats-server, if it is installed or is the one that apt can fetch."""
+
+    def installed() -> Path | None:
+        return next((path for path in _places(NATS_SERVER) if version_of(path) == version), None)
+
+    if path := installed():
+        return path
+    program = NATS_SERVER if NATS_SERVER.is_current(version) else ANY_NATS_SERVER
+    with suppress(apt.FetchFailed, OSError):
+        _refresh(program, f"nats-server {dotted(version)} is not installed", optional=False)
+    return installed()
 
 
 def cache_path() -> Path:
@@ -72,17 +85,10 @@ def missing(*programs: Program) -> dict[Program, str]:
 
 def find(program: Program) -> Path:
     """A current build, installed or fetched into the cache. Failing that, one that will do."""
-    stable = cache_path() / f"{program.name}-{platform.machine()}"
-    unpacked = Path(f"{stable}-current") if program.fixed_in else stable
-    cached = unpacked / "usr/sbin" / program.name
-    places = map(
-        os.path.expanduser, (*os.get_exec_path(), *_EXTRA_DIRECTORIES, f"{stable}/usr/sbin")
-    )
+    cached = _cached(program)
     found: dict[Path, Version] = {}
-    for path in dict.fromkeys(
-        (*(Path(place, program.name).absolute() for place in places), cached)
-    ):
-        found[path] = _version(path)
+    for path in _places(program):
+        found[path] = version_of(path)
         if program.is_current(found[path]):
             return path
     best = max(found, key=found.__getitem__)
@@ -91,11 +97,11 @@ def find(program: Program) -> Path:
     if found[best]:
         problem = f"{best} is {dotted(found[best])}, which is {'old' if will_do else 'too old'}"
     try:
-        _refresh(program, unpacked, problem, optional=will_do)
+        _refresh(program, problem, optional=will_do)
         reason = "its build does not run on this machine"
     except (apt.FetchFailed, OSError) as error:
         reason = str(error)
-    if (fetched := _version(cached)) >= program.min_version and fetched > found[best]:
+    if (fetched := version_of(cached)) >= program.min_version and fetched > found[best]:
         return cached
     if will_do:
         return best
@@ -125,13 +131,31 @@ def install_advice(program: Program, *, packaged: bool = False) -> str:
     return "make TARGET=linux-glibc install-bin   # in a release from https://www.haproxy.org"
 
 
-def _refresh(program: Program, unpacked: Path, problem: str, *, optional: bool) -> None:
+def _unpacked(program: Program) -> Path:
+    suffix = "-current" if program.fixed_in else ""
+    return cache_path() / f"{program.name}-{platform.machine()}{suffix}"
+
+
+def _cached(program: Program) -> Path:
+    return _unpacked(program) / "usr/sbin" / program.name
+
+
+def _places(program: Program) -> list[Path]:
+    """Where the program may be, in order of preference."""
+    folders = (*os.get_exec_path(), *_EXTRA_DIRECTORIES)
+    installed = (Path(os.path.expanduser(f), program.name).absolute() for f in folders)  # noqa: PTH111
+    fetched = (_cached(replace(program, fixed_in=())), _cached(program))
+    return list(dict.fromkeys((*installed, *fetched)))
+
+
+def _refresh(program: Program, problem: str, *, optional: bool) -> None:
     """Fetch into the cache. An attempt that cannot help is repeated only once a day."""
-    cached, tried = unpacked / "usr/sbin" / program.name, Path(f"{unpacked}.tried")
+    unpacked = _unpacked(program)
+    cached, tried = _cached(program), Path(f"{unpacked}.tried")
     unpacked.parent.mkdir(parents=True, exist_ok=True)
     with exclusively(unpacked.parent):
         # Another process may have fetched it while we waited.
-        version = _version(cached)
+        version = version_of(cached)
         lately = tried.exists() and abs(time.time() - tried.stat().st_mtime) < _REFETCH_SECONDS
         if program.is_current(version) or (lately and (version or optional)):
             return
@@ -146,7 +170,7 @@ def _refresh(program: Program, unpacked: Path, problem: str, *, optional: bool) 
         if release == apt.DEBIAN and program.fixed_in:
             with suppress(apt.FetchFailed):
                 _replace_if_newer(cached, apt.NEXT_DEBIAN, mirrors)
-        if release != apt.DEBIAN or (not optional and _version(cached) < program.min_version):
+        if release != apt.DEBIAN or (not optional and version_of(cached) < program.min_version):
             _replace_if_newer(cached, release, mirrors)
 
 
@@ -155,14 +179,14 @@ def _replace_if_newer(cached: Path, release: apt.Release, mirrors: list[str]) ->
     with TemporaryDirectory(dir=cache_path(), prefix="fetching-") as scratch:
         apt.unpack(cached.name, release, mirrors, Path(scratch, "root"))
         fetched = Path(scratch, "root/usr/sbin", cached.name)
-        if _version(fetched) > _version(cached):
+        if version_of(fetched) > version_of(cached):
             with fetched.open("rb") as file:
                 os.fsync(file)
             cached.parent.mkdir(parents=True, exist_ok=True)
             fetched.replace(cached)
 
 
-def _version(path: Path) -> Version:
+def version_of(path: Path) -> Version:
     """The program's version. If it does not run, an empty tuple, which sorts before any version."""
     try:
         output = subprocess.run([path, "-v"], capture_output=True, timeout=10, check=True).stdout

@@ -14,10 +14,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+import click
+
 from tidelog.local.home.folder import NATS, Home
 from tidelog.local.home.ports import LOOPBACK, endpoint
 from tidelog.local.home.private_files import write_privately
 from tidelog.local.home.profile import AGENT_USER, METRICS_USER, NATS_USER, Cluster
+from tidelog.local.programs import node_version
 from tidelog.local.programs.lookup import NATS_SERVER, dotted, install_advice, parse_version
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES
@@ -37,6 +40,12 @@ def log_file(home: Home) -> Path:
 
 def become_nats_server(program: Path, home: Home, listen: str, *, log_to_file: bool) -> NoReturn:
     """Exec nats-server. The passwords go in a file, since anyone can read a command line."""
+    if home.profile.cluster:
+        # By a restart, the program may have been replaced, or the other nodes' version changed.
+        try:
+            program = node_version.find_server(home)
+        except click.ClickException as error:
+            sys.exit(error.message)
     file = home.nats_directory / "nats.conf"
     try:
         write_privately(file, _configuration(home, listen, log_to_file=log_to_file).encode())
@@ -78,14 +87,17 @@ def exposure_warnings(home: Home) -> list[str]:
     ):
         greeting = json.loads(lines.readline().removeprefix(b"INFO"))
         if not NATS_SERVER.is_current(version := parse_version(greeting["version"].encode())):
-            warning = (
-                f"anyone who reaches {endpoint(home.profile.address, listener.port)} can crash "
-                f"nats-server {dotted(version)} (CVE-2026-27889). Let only your hosts reach that "
-                "port, or run `tidelog down --keep-pods` and `tidelog up` with 2.12.6 or newer. "
+            remedy = (
+                "run `tidelog down --keep-pods` and `tidelog up` with 2.12.6 or newer. "
                 f"If `up` cannot fetch one: {install_advice(NATS_SERVER)}"
             )
             if home.profile.cluster:
-                warning += "\nStop all three nodes first: a cluster must never mix versions."
+                remedy = f"move to 2.12.6 or newer. {node_version.how_to_change(home)}"
+            warning = (
+                f"anyone who reaches {endpoint(home.profile.address, listener.port)} can crash "
+                f"nats-server {dotted(version)} (CVE-2026-27889). Let only your hosts reach that "
+                f"port, or {remedy}"
+            )
             return [warning]
     return []
 

@@ -81,8 +81,12 @@ def launch(
 
 def _find_nats_server(home: Home) -> Path:
     """If it is missing, the error also names HAProxy, so that both are installed in one go."""
+    if home.profile.cluster:
+        from tidelog.local.programs import node_version
+
+        return node_version.find_server(home)
     try:
-        return lookup.find_nats_server(cluster=bool(home.profile.cluster))
+        return lookup.find_nats_server()
     except click.ClickException as error:
         others = [f"For Services: {why}" for why in lookup.missing(lookup.HAPROXY).values()]
         raise click.ClickException("\n".join([error.message, *others])) from None

@@ -3,6 +3,9 @@
 A clustered server permanently disables its streams after one failed write. And 2.10.27 has a race
 at start, seen on busy machines, after which its votes and replies to other nodes are all dropped.
 Only a restart fixes either. Such a server is not part of the quorum, so restarting it is safe.
+
+It also stops a server that differs in version from the others, which nodes that start at the same
+moment, or during a partition, cannot see beforehand.
 """
 
 import asyncio
@@ -19,6 +22,7 @@ from tidelog.local.home import disk
 from tidelog.local.home.folder import NATS, SUPERVISOR, Home
 from tidelog.local.home.ports import LOOPBACK
 from tidelog.local.hosts.cluster import missing_nodes
+from tidelog.local.programs.node_version import mismatch, peer_versions
 from tidelog.shared.backend.connection import connect
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.backend.jetstream import LOG_STREAM
@@ -35,9 +39,12 @@ _HEARD_WITHIN_NANOSECONDS = 5 * 10**9
 
 def watch_nats(home: Home) -> None:
     """Kill NATS when it is stuck. The supervisor then restarts it."""
-    last_ok = time.monotonic()
+    last_ok, replicating = time.monotonic(), False
     while home.pid(SUPERVISOR):
-        if asyncio.run(_is_replicating(home)) or not _could_replicate(home):
+        was_replicating, replicating = replicating, asyncio.run(_is_replicating(home))
+        if not (was_replicating and replicating):
+            _stop_other_version(home)
+        if replicating or not _could_replicate(home):
             last_ok = time.monotonic()
         elif time.monotonic() - last_ok > PATIENCE_SECONDS and (pid := home.pid(NATS)):
             logger.warning("restarting NATS, which is not replicating the log")
@@ -45,6 +52,14 @@ def watch_nats(home: Home) -> None:
             os.kill(pid, signal.SIGKILL)
             last_ok = time.monotonic()
         time.sleep(_CHECK_SECONDS)
+
+
+def _stop_other_version(home: Home) -> None:
+    """The restart then fails with the same message, until the versions agree."""
+    if (problem := mismatch(home, peer_versions(home))) and (pid := home.pid(NATS)):
+        logger.error(problem)
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
 
 def is_heard(node: str, group: ClusterInfo) -> bool:
