@@ -2,7 +2,6 @@
 
 import os
 import random
-import socket
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -12,6 +11,7 @@ from tidelog.services.router.routes import Route
 from tidelog.shared.config import IngressConfig, RouterConfig
 from tidelog.shared.model.base import Ref
 from tidelog.shared.model.network.service import Listener
+from tidelog.shared.ports import check_free
 
 _LOOPBACK = "127.0.0.1"
 _ALL_ADDRESSES = "0.0.0.0"  # noqa: S104 - for the types of Service that ask for it
@@ -107,7 +107,7 @@ class PortAllocator:
         if bind.port in self._bound_ports:
             return ""
         try:
-            socket.create_server(bind).close()
+            check_free(*bind)
         except OSError as error:
             return os.strerror(error.errno or 0).lower()
         return ""

@@ -3,7 +3,6 @@
 import errno
 import os
 import re
-import socket
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +13,7 @@ from tidelog.services.router.ingress.frontend import Port, Ports
 from tidelog.services.router.routes import Route
 from tidelog.shared.config import RouterConfig
 from tidelog.shared.model.network.ingress import IngressStatus
+from tidelog.shared.ports import check_free
 
 _LOOPBACK = "127.0.0.1"
 _ALL_ADDRESSES = "0.0.0.0"  # noqa: S104
@@ -90,7 +90,7 @@ def _placement(ports: Ports, host: str, problems: list[str]) -> Placement:
 
 def _bind_error(bind: Bind, haproxy: int | None) -> str:
     try:
-        socket.create_server(bind).close()
+        check_free(*bind)
     except OSError as error:
         advice = {
             errno.EACCES: _HOW_TO_BE_ALLOWED,
