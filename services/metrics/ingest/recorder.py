@@ -46,6 +46,15 @@ class _Reader:
     waiting: list[Message] = field(default_factory=list)
     waiting_bytes: int = 0
 
+    def take(self, count: int) -> list[Message]:
+        taken, self.waiting = self.waiting[:count], self.waiting[count:]
+        self.waiting_bytes -= sum(map(_size, taken))
+        return taken
+
+
+def _size(message: Message) -> int:
+    return len(message.data) + _MESSAGE_BYTES
+
 
 class Recorder:
     def __init__(
@@ -119,8 +128,8 @@ class Recorder:
             async for messages in arrivals:
                 for message in messages:
                     reader.waiting.append(message)
-                    reader.waiting_bytes += len(message.data) + _MESSAGE_BYTES
-                    if reader.waiting_bytes >= _BATCH_BYTES:
+                    reader.waiting_bytes += _size(message)
+                    while reader.waiting_bytes >= _BATCH_BYTES:
                         await self._store()
                 self._wake_up.set()
 
@@ -171,13 +180,15 @@ class Recorder:
         return checked
 
     def _read(self, reader: _Reader) -> tuple[Checked, Cursor]:
-        messages, reader.waiting, reader.waiting_bytes = reader.waiting, [], 0
         checked = check(
-            ((cursor.time, data) for cursor, data in messages),
+            ((cursor.time, data) for cursor, data in reader.waiting),
             self._runtime.world.settings,
             self.live,
             self._history.windows.watches_of,
         )
+        messages = reader.take(checked.messages)
+        if reader.waiting:
+            self._wake_up.set()
         if reader is self._published:
             self.live.note_published({point.series for point in checked.points})
         last = reader.stored

@@ -13,6 +13,8 @@ from tidelog.shared.model.common.formatting import timestamp
 from tidelog.shared.model.config.resources import SettingsSpec
 
 SHOWN_REASONS = 20
+SLOW_SAMPLES_PER_BATCH = 3000
+"""About 0.1 s of work without the fast path. Readings wait while a batch is checked."""
 _BUILT_IN_NAMES = OWN_NAMES | AGENT_NAMES
 
 
@@ -22,6 +24,8 @@ class Checked(NamedTuple):
     """How many, by reason."""
     over_limit: dict[tuple[str, str], Instant]
     """The watched metrics that had a series rejected, and when the first arrived."""
+    messages: int
+    """How many were checked. The rest are left for the next batch."""
 
 
 WatchesOf = Callable[[Series], Sequence[Hashable]]
@@ -55,12 +59,17 @@ def check(
     points: list[Point] = []
     rejected: Counter[str] = Counter()
     limit, blinded = settings.max_series, dict[tuple[str, str], Instant]()
+    done = slow_samples = 0
     for arrival, data in messages:
+        if slow_samples >= SLOW_SAMPLES_PER_BATCH:
+            break
+        done += 1
         fast_path = FastPath(data, live, settings)
         if known := fast_path.points(arrival):
             points += known
             continue
         good, rejections = read_samples(data, arrival, settings)
+        slow_samples += len(good) + len(rejections)
         for rejection in rejections:
             rejected[rejection.reason] += 1
         first = len(points)
@@ -75,7 +84,7 @@ def check(
                 if watches(series):
                     blinded.setdefault((sample.namespace, sample.name), arrival)
         fast_path.learn(points[first:])
-    return Checked(points, rejected, blinded)
+    return Checked(points, rejected, blinded, done)
 
 
 class IngestStats:

@@ -11,6 +11,8 @@ from tests.support import documents as d
 from tests.support.demand import drive, requests, shared_cpu
 from tidelog.services.agent.usage_metrics import disk_sample
 from tidelog.services.gateway.views.tables import as_row
+from tidelog.services.metrics.ingest.validation import SLOW_SAMPLES_PER_BATCH
+from tidelog.services.metrics.storage.history import History
 from tidelog.services.metrics.storage.records import Cursor
 from tidelog.services.metrics.storage.store import Epoch
 from tidelog.shared.backend import subjects
@@ -310,3 +312,25 @@ def test_a_scraped_value_lapses_after_three_missed_scrapes(scene):
     scene.run_for(4)
     assert "<unknown>" in shown(scene, as_row)["cells"]["TARGETS"]
     assert "no scrape has given it since" in working(scene)
+
+
+def test_samples_that_are_slow_to_check_do_not_hold_up_tidelogs_own(scene, monkeypatch):
+    batches, append = [], History.append
+
+    async def spy(history, points, *cursors):
+        batches.append([point.series.split("\n")[1] for point in points])
+        await append(history, points, *cursors)
+
+    async def flood():
+        lines = b"\n".join(b"noise,i=%d value=1" % n for n in range(1000))
+        for _ in range(10):
+            await scene.backend.bus.publish(f"{subjects.SAMPLES}.telegraf", lines)
+        own = codec.encode(Sample("cpu", 1, OWN_NAMESPACE))
+        await scene.backend.bus.publish(f"{subjects.OWN_SAMPLES}.agent", own)
+
+    monkeypatch.setattr(History, "append", spy)
+    scene.run(flood())
+    scene.run_for(1)
+    assert max(batch.count("noise") for batch in batches) == SLOW_SAMPLES_PER_BATCH
+    assert sum(batch.count("noise") for batch in batches) == 10_000
+    assert "cpu" in batches[0]
