@@ -1,5 +1,9 @@
+import json
 import sys
 import time
+from itertools import count
+
+import pytest
 
 from tests.support.manifests import alarm, resource
 from tests.support.waiting import wait_for
@@ -89,3 +93,20 @@ def test_a_series_is_listed_and_drawn(cli):
     assert "█" in next(
         line for line in cli.out("describe", "alarms").splitlines() if "threshold 50" in line
     )
+
+
+@pytest.mark.long
+def test_publish_fails_for_a_series_over_the_limit(tidelog):
+    tidelog.run("publish", "hits", 1, "-d", "user=a")
+    wait_for(lambda: tidelog.json("get", "metrics", "hits")["items"])
+    tidelog.apply(json.dumps(resource("Settings", "tidelog", spec={"maxSeries": 1})))
+
+    def publish(user):
+        return tidelog.run("publish", "hits", 1, "-d", f"user={user}", check=False)
+
+    users = count()
+    wait_for(lambda: publish(next(users)).returncode == 1)
+    refused = publish("b")
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "'hits': a new series, over the limit of 1 live series" in refused.stderr
+    assert "published" in publish("a").stdout
