@@ -145,7 +145,7 @@ def read_export(lines: Iterable[bytes]) -> Iterator[tuple[str, int, bytes]]:
         if head.type == "commit" and head.position != (position := position + 1):
             if head.position < position:
                 raise Damaged(position, f"line {number} has position {head.position} again")
-            raise Damaged(position, f"it is missing, and line {number} has {head.position}")
+            raise Damaged(position, f"it is missing, and the next record is #{head.position}")
         checksum.update(line + b"\n")
         yield head.type, position, line
     raise cut_off(position, header)

@@ -44,7 +44,7 @@ def _rollout_reason(scaled: SetScaled, cause: AnyEvent) -> str:
     own, reason = scaled.revision.number, ""
     match cause:
         case Aborted(revision=number) if number == own:
-            reason = f"as revision {own} is aborted, back to {cause.stable}"
+            reason = f"as revision {own} is aborted in favour of revision {cause.stable}"
         case RevisionProved(revision=number) if number == own:
             reason = f"as revision {own} has passed its trial, and no pod is wanted now"
         case _ if not scaled.revision.replicas:

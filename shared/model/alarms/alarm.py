@@ -198,7 +198,9 @@ class Evaluation(_Evidence):
         if self.datapoints and (missing := self.periods - len(self.datapoints)):
             return f"{missing} missing, and Aodh's rule needs them all"
         if 0 < self.breaching < self.periods:
-            return "mixed: the state stays, or after no data the newest decides"
+            return (
+                "mixed, so Aodh's rule keeps the state; from INSUFFICIENT_DATA, the newest decides"
+            )
         return ""
 
     def _missing_data_note(self) -> str:
@@ -217,7 +219,7 @@ class Evaluation(_Evidence):
         if treatment == "ignore":
             return f"{missing} missing and ignored, so the state stays"
         return (
-            f"{missing} missing: when all the others breach, that is enough "
+            f"{missing} missing; all the others breach, so it goes to ALARM "
             f"once the oldest is {self.needed} periods old"
         )
 

@@ -89,8 +89,8 @@ def test_by_aodhs_rule_mixed_datapoints_keep_the_state(history, before, after):
 @pytest.mark.parametrize(
     ("history", "spec", "expected", "ending"),
     [
-        ("..H...", {}, "ALARM", "breach, that is enough once the oldest is 4 periods old)"),
-        ("...H..", {}, KEEP, "breach, that is enough once the oldest is 4 periods old)"),
+        ("..H...", {}, "ALARM", "breach, so it goes to ALARM once the oldest is 4 periods old)"),
+        ("...H..", {}, KEEP, "breach, so it goes to ALARM once the oldest is 4 periods old)"),
         ("..HL..", {}, "OK", "(2 missing, not counted)"),
         ("....HH", {"needed": 2}, "ALARM", "(2 missing, not counted)"),
         ("HH.H.H", {}, "ALARM", "(2 missing, filled from older periods)"),

@@ -300,7 +300,7 @@ def blue_after_green(scene):
     return pod
 
 
-@says("Stopping, as revision 2 is aborted, back to 1", "user asked for that")
+@says("Stopping, as revision 2 is aborted in favour of revision 1", "user asked for that")
 def aborted(scene):
     release(scene, Canary((Step(50), HOLD)), "v1", "v2", replicas=2)
     pod = scene.pods[-1]
@@ -308,7 +308,7 @@ def aborted(scene):
     return pod
 
 
-@says("Stopping, as revision 2 is aborted, back to 1", "made no progress for 10s")
+@says("Stopping, as revision 2 is aborted in favour of revision 1", "made no progress for 10s")
 def rolled_back_at_its_deadline(scene):
     spec = {"progress_deadline_seconds": 10, "progress_deadline_abort": True}
     scene.apply(d.deployment(1, **spec))
