@@ -1,6 +1,7 @@
 """A container's variables. A value from outside the Compose file goes into the service's Secret."""
 
 from base64 import b64encode
+from collections import ChainMap
 
 from tidelog.shared.dialects.compose.loading import Project
 from tidelog.shared.dialects.compose.nodes import (
@@ -45,7 +46,8 @@ class Environment:
         path = project.client.path(at["path"] if is_long else at)
         if optional(at["required"], boolean) is not False or project.client.exists(path):
             raw = bool(optional(at["format"], choice("raw")))
-            self._secrets |= project.env_file(path, at, self._secrets | project.variables, raw=raw)
+            known = ChainMap(project.variables, self._secrets)
+            self._secrets |= project.env_file(path, at, known, raw=raw)
 
     def hide(self, value: str) -> str:
         """Put a value in the Secret, and return the name of the variable that has it."""

@@ -1,7 +1,7 @@
 """Makes one tree of a project's files: interpolated, with `extends` resolved, and merged."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from posixpath import basename, dirname, join, normpath
@@ -66,7 +66,7 @@ class Project:
             raise refusal(at, f"{reason}. Create it, or correct the path") from None
 
     def env_file(
-        self, path: str, at: Place, outer: dict[str, str], *, raw: bool = False
+        self, path: str, at: Place, outer: Mapping[str, str], *, raw: bool = False
     ) -> dict[str, str]:
         file = self._start_of(self._shown(path))
         return read_dotenv(file, self.read_file(path, at), outer, self.budget, raw=raw)
