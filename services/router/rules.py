@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tidelog.services.router.acme import rules as orders
 from tidelog.shared.model.base import EventId, Instant
 from tidelog.shared.model.compute.pod import Attachment, Pod
 from tidelog.shared.model.config.resources import Secret
@@ -12,7 +13,7 @@ from tidelog.shared.model.events.routing import (
     PodAttached,
     PodDrained,
 )
-from tidelog.shared.model.log.host_reports import RouterReport
+from tidelog.shared.model.log.host_reports import OrderResult, OrderStart, RouterReport
 from tidelog.shared.model.log.inputs import Input
 from tidelog.shared.model.network.ingress import Ingress
 from tidelog.shared.model.network.service import Service
@@ -20,7 +21,11 @@ from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, Rules
 
 
-def decide(world: World, given: Input, _: Instant) -> Decision:
+def decide(world: World, given: Input, now: Instant) -> Decision:
+    if isinstance(given, OrderStart):
+        return Decision(orders.start(world, given, now))
+    if isinstance(given, OrderResult):
+        return Decision(orders.finish(world, given, now))
     if not isinstance(given, RouterReport):
         return Decision()
     steps = (_attach, _drain, _listen, _serve_ingresses)

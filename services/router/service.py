@@ -15,13 +15,14 @@ from tidelog.services.router.router import ProxyUnavailable, Router
 from tidelog.services.router.rules import RULES
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend, Unavailable
-from tidelog.shared.config import RouterConfig
+from tidelog.shared.config import Acme, RouterConfig
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.network.service import Service
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
 
 MEASURE_SECONDS = 1.0
+_ACCOUNT_KEY = "acme-account.key"
 _BACKLOG_SECONDS = 2.0
 _SAMPLES_PER_MESSAGE = 200
 
@@ -45,8 +46,18 @@ async def _work(config: RouterConfig, runtime: Runtime) -> None:
         ingresses.run(),
         router.run(),
         totals.listen(),
+        *([_order_certificates(runtime, config, config.acme)] if config.acme else ()),
         _measure(runtime, router, proxy, log, totals),
     )
+
+
+async def _order_certificates(runtime: Runtime, config: RouterConfig, acme: Acme) -> None:
+    # Imported here, as cryptography and aiohttp would cost every router time and memory.
+    from tidelog.services.router.acme.client import AcmeAuthority  # noqa: PLC0415
+    from tidelog.services.router.acme.orderer import Orderer  # noqa: PLC0415
+
+    authority = AcmeAuthority(acme, config.directory / _ACCOUNT_KEY)
+    await Orderer(runtime, config.host, authority).run()
 
 
 async def _measure(

@@ -5,6 +5,7 @@ The real services live it in virtual time. A new type needs a few lines here.
 
 from msgspec.structs import replace
 
+from tests.format.story_of_certificates import certificates
 from tests.format.story_of_ingress import ingresses
 from tests.format.story_of_jobs import jobs
 from tests.format.story_of_storage import storage
@@ -51,6 +52,7 @@ def live(scene):
         analyses,
         storage,
         ingresses,
+        certificates,
         the_rest,
     ):
         chapter(scene)

@@ -99,7 +99,14 @@ def _backend_warnings(plan: Plan, document: Document, spec: IngressSpec) -> Iter
 
 def _tls_warnings(plan: Plan, document: Document, spec: IngressSpec) -> Iterator[Finding]:
     will_be_issued = ingress_annotations.asks_for_certificates(document.annotations)
+    if will_be_issued and not spec.tls:
+        yield "metadata.annotations", "no certificate is ordered. Add spec.tls, with a secretName"
     for index, tls in enumerate(spec.tls):
+        if will_be_issued and any(host.startswith("*") for host in spec.hosts_of(tls)):
+            problem = "a wildcard is left out of the order, as HTTP-01 cannot validate it"
+            yield f"spec.tls[{index}]", f"{problem}. Name each host, or supply a Secret"
+        if will_be_issued and not tls.secret_name:
+            yield f"spec.tls[{index}]", "no certificate is ordered for it. Add a secretName"
         if not tls.secret_name:
             continue
         field, secret = f"spec.tls[{index}].secretName", Target("Secret", tls.secret_name)

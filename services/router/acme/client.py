@@ -6,7 +6,9 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import cached_property
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import aiohttp
@@ -111,21 +113,36 @@ class _Reply(NamedTuple):
         return min(max(seconds, 0), _LONGEST_RETRY_AFTER)
 
 
-async def order(acme: Acme, key: AccountKey, hosts: Sequence[str], timeout: Seconds) -> Bundle:
-    """Get one certificate for all the hosts, or raise AcmeError."""
-    async with aiohttp.ClientSession(
-        headers={"User-Agent": f"tidelog/{VERSION}"},
-        timeout=aiohttp.ClientTimeout(_REQUEST_SECONDS),
-    ) as session:
-        client = _Client(session, acme, key)
-        try:
-            async with asyncio.timeout(timeout):
-                return await client.order(hosts)
-        except (aiohttp.ClientError, OSError) as error:
-            problem = f"{acme.directory} did not answer: {str(error) or 'it timed out'}"
-        except (ValueError, KeyError, msgspec.DecodeError) as error:
-            problem = f"{acme.directory} gave an answer that is not ACME: {error}"
-        raise AcmeError(problem, refused=client.has_ordered)
+class AcmeAuthority:
+    def __init__(self, acme: Acme, key_file: Path) -> None:
+        self.directory = acme.directory
+        self._acme, self._key_file = acme, key_file
+
+    @cached_property
+    def _key(self) -> AccountKey:
+        return AccountKey(self._key_file)
+
+    @property
+    def thumbprint(self) -> str:
+        return self._key.thumbprint
+
+    async def order(self, hosts: Sequence[str], timeout: Seconds) -> Bundle:
+        """Get one certificate for all the hosts, or raise AcmeError."""
+        async with aiohttp.ClientSession(
+            headers={"User-Agent": f"tidelog/{VERSION}"},
+            timeout=aiohttp.ClientTimeout(_REQUEST_SECONDS),
+        ) as session:
+            client = _Client(session, self._acme, self._key)
+            try:
+                async with asyncio.timeout(timeout):
+                    return await client.order(hosts)
+            except (aiohttp.ClientError, OSError) as error:
+                problem = f"did not answer: {str(error) or 'it timed out'}"
+            except AcmeError:
+                raise
+            except Exception as error:  # noqa: BLE001 - no answer may stop the router
+                problem = f"gave an answer that is not ACME: {error}"
+            raise AcmeError(f"{self.directory} {problem}", refused=client.has_ordered)
 
 
 class _Client:

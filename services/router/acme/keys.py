@@ -1,12 +1,11 @@
 """The cryptography of ACME: the account's signatures, and a certificate's key and request."""
 
 import json
-import os
 from base64 import urlsafe_b64encode
 from collections.abc import Sequence
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any
 
 from cryptography import x509
@@ -23,16 +22,7 @@ class AccountKey:
     """The key that identifies this router to an authority. Its file is made on first use."""
 
     def __init__(self, file: Path) -> None:
-        if not file.exists():
-            with NamedTemporaryFile(dir=file.parent, delete=False) as draft:  # Its mode is 0600.
-                draft.write(_pem(_new_key()))
-                draft.flush()
-                os.fsync(draft)
-            Path(draft.name).replace(file)
-        key = serialization.load_pem_private_key(file.read_bytes(), password=None)
-        if not isinstance(key, ec.EllipticCurvePrivateKey):
-            raise ValueError("it is not an EC key")  # noqa: TRY004 - it is the file's fault
-        self._key = key
+        key = self._key = _read_key(file) or _write_key(file)
         point = key.public_key().public_numbers()
         self.jwk = {"crv": "P-256", "kty": "EC", "x": _integers(point.x), "y": _integers(point.y)}
         self.thumbprint = _base64(sha256(_json(self.jwk)).digest())
@@ -67,6 +57,22 @@ class CertificateKey:
         if leaf.public_key() != self._key.public_key():
             raise ValueError("the certificate is for another key")
         return leaf.not_valid_before_utc.timestamp(), leaf.not_valid_after_utc.timestamp()
+
+
+def _read_key(file: Path) -> ec.EllipticCurvePrivateKey | None:
+    """None if it is missing or damaged. A new key only means a new account."""
+    with suppress(FileNotFoundError, ValueError, TypeError):
+        key = serialization.load_pem_private_key(file.read_bytes(), password=None)
+        if isinstance(key, ec.EllipticCurvePrivateKey) and isinstance(key.curve, ec.SECP256R1):
+            return key
+    return None
+
+
+def _write_key(file: Path) -> ec.EllipticCurvePrivateKey:
+    key = _new_key()
+    file.touch(0o600)
+    file.write_bytes(_pem(key))
+    return key
 
 
 def _new_key() -> ec.EllipticCurvePrivateKey:

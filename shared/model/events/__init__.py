@@ -4,6 +4,7 @@ from tidelog.shared.model.events import (
     agent,
     alarms,
     analysis,
+    certificates,
     claims,
     groups,
     hosts,
@@ -36,4 +37,5 @@ AnyEvent = (
     | hosts.Events
     | agent.Events
     | routing.Events
+    | certificates.Events
 )

@@ -57,4 +57,26 @@ class RouterReport(Input):
     ingresses: dict[Uid, IngressStatus] = {}
 
 
-Reports = ClaimReport | HostReport | NamesReport | PodReport | RouterReport
+class OrderStart(Input):
+    """A router offers to order the certificate for a Secret."""
+
+    router: str
+    namespace: str
+    secret: str
+    directory: str
+    thumbprint: str
+
+
+class OrderResult(Input):
+    router: str
+    namespace: str
+    secret: str
+    error: str = ""
+    refused: bool = False
+    """Whether the attempt may count against the authority's rate limits."""
+    retry_after: Seconds = 0
+
+
+Reports = (
+    ClaimReport | HostReport | NamesReport | OrderResult | OrderStart | PodReport | RouterReport
+)

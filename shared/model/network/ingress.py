@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from tidelog.shared.model.base import IndexKey, Instant, Labels, Resource, Spec, Target, Value
 from tidelog.shared.model.common.formatting import timestamp
 from tidelog.shared.model.network import ingress_annotations
+from tidelog.shared.model.network.certificate_order import Order
 from tidelog.shared.model.network.service import ServicePort, ServiceSpec
 
 ANY_HOST = ""
@@ -145,6 +146,8 @@ class IngressStatus(Value):
 class Ingress(Resource, kw_only=True):
     spec: IngressSpec
     routers: dict[str, IngressStatus] = {}
+    orders: dict[str, Order] = {}
+    """By the Secret's name."""
 
     @property
     def routes(self) -> Iterator[IngressRoute]:

@@ -1,7 +1,9 @@
 """Ingress."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
+from tidelog.services.gateway.views.certificate_orders import OrderState, order_states
 from tidelog.services.gateway.views.page import Page, field, optional, table
 from tidelog.services.gateway.views.view import (
     Cells,
@@ -38,6 +40,8 @@ class IngressView(View[Ingress]):
                     "notAfter": each.expires and timestamp(each.expires),
                     "issuer": each.issuer,
                     "message": each.message,
+                    "order": (order := self._orders.get(each.secret))
+                    and {"reason": order.reason, "message": order.message},
                 }
             )
             for each in first.certificates
@@ -101,6 +105,7 @@ class IngressView(View[Ingress]):
             field("Default Backend", spec.default_backend and self._backend(spec.default_backend)),
             *table("Rules", ("Host", "Path", "Type", "Backend"), routes),
             *table("Certificates", ("Secret", "Hosts", "State", "Expires", "Issuer"), certificates),
+            *(field("ACME", each.message) for each in self._orders.values() if not each.is_problem),
             *(field("Problem", message) for _, message in self._problems()),
         ]
 
@@ -110,6 +115,13 @@ class IngressView(View[Ingress]):
         for each in self._first.certificates:
             if not self._certificate_problem(each):
                 yield Finding(self.resource, "CertificateValid", _sentence(each), obstacle=False)
+        for order in self._orders.values():
+            if not order.is_problem:
+                yield Finding(self.resource, order.reason, _sentence(order.message), obstacle=False)
+
+    @cached_property
+    def _orders(self) -> dict[str, OrderState]:
+        return dict(order_states(self.world, self.resource))
 
     @property
     def _routers(self) -> dict[str, IngressStatus]:
@@ -125,7 +137,9 @@ class IngressView(View[Ingress]):
 
     def _summary(self, certificate: CertificateStatus) -> str:
         state, expires = certificate.state_at(self.now), certificate.expires
-        return f"{state}({timestamp(expires)[:10]})" if expires else state
+        summary = f"{state}({timestamp(expires)[:10]})" if expires else state
+        order = self._orders.get(certificate.secret)
+        return f"{summary}/{order.reason}" if order and order.reason != "Issued" else summary
 
     def _service(self, backend: IngressBackend) -> Service | None:
         return self.world.find(Service, self.resource.namespace, Target("Service", backend.service))
@@ -152,6 +166,7 @@ class IngressView(View[Ingress]):
             if problem := self._certificate_problem(each):
                 state = each.state_at(self.now)
                 yield f"Certificate{'Mismatch' if state == 'Valid' else state}", problem
+        yield from ((o.reason, o.message) for o in self._orders.values() if o.is_problem)
 
     def _certificate_problem(self, certificate: CertificateStatus) -> str:
         if certificate.state_at(self.now) == "Expired":

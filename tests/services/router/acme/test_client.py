@@ -13,14 +13,18 @@ from cryptography import x509
 from tests.support.haproxy import App, running
 from tests.support.pebble import running_pebble
 from tidelog.local.home.ports import pick_port
-from tidelog.services.router.acme.client import AcmeError, order
+from tidelog.services.router.acme.client import AcmeAuthority, AcmeError
 from tidelog.services.router.acme.keys import AccountKey
 from tidelog.shared.config import Acme
 
 
 @pytest.fixture
 def key(tmp_path):
-    return AccountKey(tmp_path / "account.key")
+    return tmp_path / "account.key"
+
+
+async def order(acme, key, hosts):
+    return await AcmeAuthority(acme, key).order(hosts, 60)
 
 
 class Site(App):
@@ -33,28 +37,31 @@ class Site(App):
 async def test_pebble_issues_a_certificate_only_to_the_key_that_the_site_names(
     key, tmp_path, monkeypatch
 ):
-    async with running(Site(key.thumbprint)) as site:
+    async with running(Site(AccountKey(key).thumbprint)) as site:
         with running_pebble(tmp_path, int(site.address.partition(":")[2])) as pebble:
             acme = Acme(pebble.directory, "ops@example.com")
             with pytest.raises(AcmeError, match="certificate verify failed"):
-                await order(acme, key, ["a.test"], 60)
+                await order(acme, key, ["a.test"])
             trust = ssl.create_default_context(cafile=pebble.own_certificate)
             connector = partial(aiohttp.TCPConnector, ssl=trust)
             monkeypatch.setattr(aiohttp.client, "TCPConnector", connector)
-            chain, _, issued = await order(acme, key, ["a.test", "b.test"], 60)
+            chain, _, issued = await order(acme, key, ["a.test", "b.test"])
             leaf = x509.load_pem_x509_certificates(chain)[0]
             names = leaf.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
             assert sorted(names.get_values_for_type(x509.DNSName)) == ["a.test", "b.test"]
             assert issued.not_after - issued.not_before == pytest.approx(3600, abs=1)
             site.name = "another"
             with pytest.raises(AcmeError, match="unauthorized: ") as failure:
-                await order(Acme(pebble.directory, "new@example.com"), key, ["c.test"], 60)
+                await order(Acme(pebble.directory, "new@example.com"), key, ["c.test"])
             assert failure.value.refused
 
 
-def test_the_account_key_is_private_and_lasts(key, tmp_path):
-    assert (tmp_path / "account.key").stat().st_mode & 0o777 == 0o600
-    assert AccountKey(tmp_path / "account.key").thumbprint == key.thumbprint
+def test_the_account_key_is_private_and_lasts_unless_it_is_damaged(key):
+    first = AccountKey(key).thumbprint
+    assert key.stat().st_mode & 0o777 == 0o600
+    assert AccountKey(key).thumbprint == first
+    key.write_bytes(key.read_bytes()[:50])
+    assert first != AccountKey(key).thumbprint == AccountKey(key).thumbprint
 
 
 @pytest.mark.parametrize(
@@ -72,7 +79,7 @@ async def test_retry_after_is_read_as_seconds_or_as_a_date(key, status, header, 
     app.status, app.headers = status, {"Retry-After": header()}
     async with running(app):
         with pytest.raises(AcmeError, match=r"^rateLimited: too many$") as failure:
-            await order(Acme(f"http://{app.address}/dir"), key, ["a.test"], 60)
+            await order(Acme(f"http://{app.address}/dir"), key, ["a.test"])
     assert failure.value.retry_after == pytest.approx(seconds, abs=60)
     assert failure.value.refused == (status == 429)
 
@@ -84,11 +91,11 @@ async def test_a_server_that_is_absent_or_no_authority_gives_a_clear_error(key):
             (f"127.0.0.1:{pick_port()}", "did not answer"),
         ):
             with pytest.raises(AcmeError, match=message) as failure:
-                await order(Acme(f"http://{address}/dir"), key, ["a.test"], 60)
+                await order(Acme(f"http://{address}/dir"), key, ["a.test"])
             assert not failure.value.refused
 
 
 async def test_no_test_can_reach_a_real_authority(key, monkeypatch):
     monkeypatch.setattr(aiohttp.ClientSession, "request", lambda *_, **__: pytest.fail("it sent"))
     with pytest.raises(AcmeError, match="is not loopback"):
-        await order(Acme("https://authority.invalid/dir"), key, ["a.test"], 60)
+        await order(Acme("https://authority.invalid/dir"), key, ["a.test"])
