@@ -28,11 +28,11 @@ class Figure:
 
 
 @contextmanager
-def running_tidelog():
+def running_tidelog(*flags):
     with tempfile.TemporaryDirectory(prefix="tidelog-bench-") as home:
         tidelog = Tidelog(home)
         try:
-            tidelog.up()
+            tidelog.up(*flags)
             yield tidelog
         finally:
             tidelog.down()

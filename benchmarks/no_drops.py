@@ -68,6 +68,7 @@ class App:
         tidelog.apply(service(name, name))
         self.release("v1")
         self.url = f"http://{serving(tidelog, name, PODS)['address']}"
+        self.load_url, self.load_flags = self.url, []
         self.settles_on("v1")
 
     def release(self, version):
@@ -174,33 +175,46 @@ CHANGES = [
 ]
 
 
-def under_load(app, change):
+def under_load(app, change, requests):
     with ExitStack() as loads:
         fast, slow = (
             loads.enter_context(
-                steady_load(app.url + path, connections, counted_in=step, at_most_seconds=900)
+                steady_load(
+                    app.load_url + path,
+                    connections,
+                    *app.load_flags,
+                    counted_in=step,
+                    at_most_seconds=900,
+                )
             )
             for path, connections, step in (("/", 32, 1000), ("/slow", 8, 1))
         )
         wait_for(lambda: fast.answered)
         change(app)
         # Whichever slow requests the change could have cut short must have ended too.
-        enough, enough_slow = REQUESTS / len(CHANGES), slow.answered + 8
-        wait_for(lambda: fast.answered > enough and slow.answered >= enough_slow, PATIENCE)
+        enough_slow = slow.answered + 8
+        wait_for(lambda: fast.answered > requests and slow.answered >= enough_slow, PATIENCE)
     return fast.outcome, slow.outcome
 
 
-def measure():
+def start_apps(tidelog):
+    tidelog.apply(service("canary-only", "canary"))
+    return {name: App(tidelog, name) for name in STRATEGIES}
+
+
+def count_failures(tidelog, apps, changes, at_least):
     requests = slow_requests = 0
-    with running_tidelog() as tidelog:
-        tidelog.apply(service("canary-only", "canary"))
-        apps = {name: App(tidelog, name) for name in STRATEGIES}
-        for words, name, change in CHANGES:
-            fast, slow = under_load(apps[name], change)
-            sent = fast.requests + slow.requests
-            requests, slow_requests = requests + sent, slow_requests + slow.requests
-            yield Figure(f"{words}: failed of {sent:,}", fast.failed + slow.failed, at_most=0)
-        timeouts = tidelog.run("log", "-o", "json").stdout.count('"DrainTimedOut"')
-    yield Figure("Requests in all", requests, at_least=REQUESTS)
+    for words, name, change in changes:
+        fast, slow = under_load(apps[name], change, at_least / len(changes))
+        sent = fast.requests + slow.requests
+        requests, slow_requests = requests + sent, slow_requests + slow.requests
+        yield Figure(f"{words}: failed of {sent:,}", fast.failed + slow.failed, at_most=0)
+    timeouts = tidelog.run("log", "-o", "json").stdout.count('"DrainTimedOut"')
+    yield Figure("Requests in all", requests, at_least=at_least)
     yield Figure("Of which took 2 s", slow_requests)
     yield Figure("Drains that timed out", timeouts, at_most=0)
+
+
+def measure():
+    with running_tidelog() as tidelog:
+        yield from count_failures(tidelog, start_apps(tidelog), CHANGES, REQUESTS)

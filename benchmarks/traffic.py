@@ -63,13 +63,13 @@ class Load:
 
 
 @contextmanager
-def steady_load(url, connections, *, counted_in, at_most_seconds):
+def steady_load(url, connections, *flags, counted_in, at_most_seconds):
     """Keep-alive POSTs for as long as the block lasts. The outcome is there afterwards."""
     with tempfile.TemporaryDirectory() as scratch:
         script, progress = Path(scratch, "load.lua"), Path(scratch, "progress")
         progress.touch()
         script.write_text(_SCRIPT.format(every=counted_in, progress=json.dumps(str(progress))))
-        command = wrk_command(url, connections, at_most_seconds, f"--script={script}")
+        command = wrk_command(url, connections, at_most_seconds, f"--script={script}", *flags)
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as wrk:
             load = Load(progress, counted_in)
             try:

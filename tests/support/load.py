@@ -95,8 +95,9 @@ class _Clients:
 class Requests(_Clients):
     """POSTs, which nothing tries again, on connections that are kept alive."""
 
-    def __init__(self, *addresses, lengths=(0.05, 0.5), machine=None):
+    def __init__(self, *addresses, lengths=(0.05, 0.5), machine=None, connect=None):
         super().__init__([(at, length) for at in addresses for length in lengths], machine)
+        self._connect = connect or (lambda at: http.client.HTTPConnection(at, timeout=20))
         self.answers = Counter()
         """By the version that gave them."""
         self.failures = []
@@ -109,7 +110,7 @@ class Requests(_Clients):
 
     def _work(self, job):
         address, seconds = job
-        with closing(http.client.HTTPConnection(address, timeout=20)) as connection:
+        with closing(self._connect(address)) as connection:
             while not self._done.is_set():
                 try:
                     connection.request("POST", f"/{seconds}")
