@@ -128,9 +128,7 @@ def test_one_router_orders_and_another_answers_the_challenge(
         ) as router:
             try:
                 first.apply(site())
-                wait_for(
-                    lambda: len(first.json("get", "ing", "web")["status"].get("routers", ())) == 2
-                )
+                wait_for(lambda: "On second, it listens" in first.run("log").stdout)
                 assert "--acme" in first.run("why", "ing/web", check=False).stdout
                 first.up("--acme", pebble.directory)
                 trust = pebble.trusting_its_certificates()

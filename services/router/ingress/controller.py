@@ -21,6 +21,7 @@ from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.log.host_reports import RouterReport
 from tidelog.shared.model.network.ingress import ANY_HOST, Ingress, IngressStatus, wildcard_of
 from tidelog.shared.model.network.service import HeaderMatch, HeaderRoute
+from tidelog.shared.rules.certificate_requests import thumbprints
 from tidelog.shared.runtime.runtime import Runtime
 
 _PER_COMMIT = 100
@@ -44,6 +45,7 @@ class IngressController:
         self._listening = IngressStatus()
         self._bad_patterns: dict[str, str] = {}
         self._tables: dict[str, HostTable] = {}
+        self._thumbprints: dict[Uid, dict[str, str]] = {}
         self.plan = Plan({}, {}, {})
 
     @property
@@ -71,7 +73,7 @@ class IngressController:
                 self._note_secret(resource)
             elif isinstance(resource, Ingress):
                 old, new = self._ingresses.get(resource.uid), self._world.get(Ingress, resource.uid)
-                if not (old and new) or (old.spec, old.annotations) != (new.spec, new.annotations):
+                if not (old and new) or _inputs(old) != _inputs(new):
                     self._stale.add(resource.uid)
                     self.wake()
 
@@ -97,12 +99,16 @@ class IngressController:
         for uid in stale:
             old, new = self._ingresses.pop(uid, None), self._world.get(Ingress, uid)
             hosts.update(host for each in (old, new) if each for host in each.spec.claimed_hosts)
+            self._thumbprints.pop(uid, None)
             if new:
                 self._ingresses[uid] = new
+                if new.orders:
+                    self._thumbprints[uid] = thumbprints(new)
         plan = dict(self.plan.routes), dict(self.plan.patterns), dict(self.plan.certificates)
         for host in self._with_dependents(hosts):
             self._compile_host(host, *plan)
-        self.plan = Plan(*plan)
+        answered = (each for own in self._thumbprints.values() for each in own.items())
+        self.plan = Plan(*plan, dict(answered))
         self._unreported |= stale
 
     def _with_dependents(self, hosts: set[str]) -> Iterable[str]:
@@ -184,6 +190,11 @@ class IngressController:
         )
         problems = (*self._listening.problems, *left_out)
         return replace(self._listening, problems=problems, certificates=tuple(filter(None, found)))
+
+
+def _inputs(ingress: Ingress) -> object:
+    """What HAProxy's maps are compiled from."""
+    return ingress.spec, ingress.annotations, thumbprints(ingress)
 
 
 def _patterns(ingress: Ingress) -> Iterator[str]:

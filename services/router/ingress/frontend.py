@@ -6,6 +6,7 @@ Routes and certificates are in maps and in a crt-list, so they change without a 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from tidelog.services.router.acme.challenge import challenge_rules
 from tidelog.services.router.haproxy.config import (
     FROM_INGRESS,
     STABLE,
@@ -21,6 +22,7 @@ FOLDER = "ingress"
 ROUTES_MAP = f"{FOLDER}/routes.map"
 PATTERNS_MAP = f"{FOLDER}/patterns.map"
 BACKENDS_MAP = f"{FOLDER}/backends.map"
+THUMBPRINTS_MAP = f"{FOLDER}/thumbprints.map"
 CERTIFICATE_LIST = f"{FOLDER}/certificates.list"
 
 _TLS_OPTIONS = {"HTTPS": "", "GRPCS": " alpn h2"}
@@ -82,7 +84,8 @@ def _frontend(port: Port, https: Port) -> Iterator[str]:
     tls = f" ssl crt-list {CERTIFICATE_LIST} alpn h2,http/1.1" if port is https else ""
     yield f"bind {port.bind.host}:{port.bind.port}{tls}"
     yield from request_log("HTTP")
-    rules = [*_match(), *(() if port is https else _redirect(https)), *_forward(port)]
+    redirect = () if port is https else _redirect(https)
+    rules = [*_match(), *challenge_rules(THUMBPRINTS_MAP), *redirect, *_forward(port)]
     yield from (f"http-request {rule}" for rule in rules)
     backend = f"var(txn.route),field(2,:),map({BACKENDS_MAP})"
     # After a reload the old worker gets no more server updates, so it always takes the hop.

@@ -19,6 +19,7 @@ from tidelog.services.router.ingress.frontend import (
     FOLDER,
     PATTERNS_MAP,
     ROUTES_MAP,
+    THUMBPRINTS_MAP,
 )
 from tidelog.services.router.router import ProxyUnavailable
 
@@ -35,6 +36,8 @@ class Plan(NamedTuple):
     patterns: Map
     certificates: Mapping[str, CertificateFile]
     """By host."""
+    thumbprints: Map = {}
+    """The hosts whose ACME challenges are answered."""
 
 
 class Sync:
@@ -147,7 +150,12 @@ class Sync:
 
 def _maps(plan: Plan, backends: Map) -> dict[str, Map]:
     """Each refers only to those before it."""
-    return {BACKENDS_MAP: backends, PATTERNS_MAP: plan.patterns, ROUTES_MAP: plan.routes}
+    return {
+        BACKENDS_MAP: backends,
+        PATTERNS_MAP: plan.patterns,
+        ROUTES_MAP: plan.routes,
+        THUMBPRINTS_MAP: plan.thumbprints,
+    }
 
 
 def _text(entries: Map) -> str:

@@ -162,9 +162,8 @@ def run(
             https=https_options.read(https, tls_certificate, tls_key, kept=None),
         ),
         replace(
-            replace(
-                haproxy.router_config(home, host, profile.address, service_ports), ingress=ingress
-            ),
+            haproxy.router_config(home, host, profile.address, service_ports),
+            ingress=ingress,
             acme=acme_options.read(acme, acme_email, kept=None),
         ),
         ready_file,
