@@ -137,3 +137,10 @@ def test_what_does_not_carry_over_is_said_with_its_line(fields):
     assert result.errors == []
     (warning,) = result.warnings
     assert warning.startswith(f"compose.yaml:4: services.web.{fields.split(':')[0]}")
+
+
+def test_the_registry_accepts_all_of_it_and_a_second_apply_changes_nothing(shop, scene):
+    scene.apply(*shop.manifests.documents)
+    again = scene.apply(*shop.manifests.documents)
+    assert {each.verb for each in again.results} == {"unchanged"}
+    assert len(again.results) == len(shop.manifests.documents)
