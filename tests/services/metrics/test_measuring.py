@@ -144,7 +144,7 @@ def test_a_selector_watches_every_series_that_matches_and_keeps_them_apart():
 
 
 def test_a_new_series_over_the_limit_is_refused_and_the_live_ones_carry_on():
-    samples, rejected, _ = checked(*(message(name=name) for name in "abca"), max_series=2)
+    samples, rejected, _, _ = checked(*(message(name=name) for name in "abca"), max_series=2)
     assert [point.series.split()[1] for point in samples] == ["a", "b", "a"]
     (reason,) = rejected
     assert reason.startswith("'c': a new series, over the limit of 2 live series (maxSeries)")
@@ -161,7 +161,7 @@ def by_id(name, count, **fields):
 
 
 def test_one_metric_cannot_take_the_room_of_the_others():
-    points, rejected, _ = checked(*by_id("flood", 300), *by_id("orders", 10), max_series=100)
+    points, rejected, _, _ = checked(*by_id("flood", 300), *by_id("orders", 10), max_series=100)
     assert sum("orders" in point.series for point in points) == 10
     assert rejected.total() == 200
 
@@ -178,7 +178,9 @@ def test_built_in_series_get_through_at_the_limit():
 def test_a_watched_metric_that_floods_takes_only_its_own_reserve():
     live, settings = LiveSeries(), SettingsSpec(max_series=1)
     messages = [(NOW, each) for each in (*by_id("flood", RESERVED_SERIES + 9), message())]
-    found = check(messages, settings, live, lambda series: [series.split()[1]])
+    while messages:
+        found = check(messages, settings, live, lambda series: [series.split()[1]])
+        del messages[: found.messages]
     assert (found.rejected.total(), found.over_limit) == (8, {("default", "flood"): NOW})
     assert found.points[-1].series == series_of("default", "Depth", {}, None)
 
@@ -194,7 +196,7 @@ def test_a_series_that_goes_silent_stops_being_live():
     checked(message(name="a"), message(name="b"), live=live)
     checked(message(name="b"), live=live, now=NOW + 100)
     live.expire(NOW + LIVE_SECONDS)
-    _, rejected, _ = checked(message(name="c"), message(name="d"), live=live, max_series=2)
+    _, rejected, _, _ = checked(message(name="c"), message(name="d"), live=live, max_series=2)
     assert [reason[:3] for reason in rejected] == ["'d'"]
 
 
