@@ -4,6 +4,7 @@ import json
 import math
 import re
 from fractions import Fraction
+from typing import NamedTuple
 
 from tidelog.shared.model.common.quantity import parse_quantity
 from tidelog.shared.model.compute.host import HostSpec
@@ -13,7 +14,12 @@ from tidelog.shared.model.compute.pod_template import Container, ResourceFieldRe
 _MAP = re.compile(r"metadata\.(labels|annotations)(?:\['(.*)'\])?")
 
 
-def field_value(path: str, pod: Pod, address: str) -> str | None:
+class Addresses(NamedTuple):
+    host: str
+    pod: str
+
+
+def field_value(path: str, pod: Pod, addresses: Addresses) -> str | None:
     """None if a pod has no such field."""
     if match := _MAP.fullmatch(path):
         pairs = pod.labels if match[1] == "labels" else pod.annotations
@@ -26,7 +32,8 @@ def field_value(path: str, pod: Pod, address: str) -> str | None:
         "metadata.uid": pod.uid,
         "spec.nodeName": pod.host or "",
         "spec.serviceAccountName": pod.template.spec.service_account_name or "default",
-        **{f"status.{name}": address for name in ("hostIP", "hostIPs", "podIP", "podIPs")},
+        **dict.fromkeys(("status.hostIP", "status.hostIPs"), addresses.host),
+        **dict.fromkeys(("status.podIP", "status.podIPs"), addresses.pod),
     }.get(path)
 
 

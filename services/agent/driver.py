@@ -58,6 +58,9 @@ class Driver(Protocol):
     async def prepare(self, pod_dir: PodDirectory) -> None:
         """Make sure that the pod has its address and ports. Raises StartBlocked."""
 
+    async def pod_ip(self, pod_dir: PodDirectory) -> str:
+        """An address that the pod can listen on, for `status.podIP`. Raises StartBlocked."""
+
     def variables(self, attempt: Attempt) -> dict[str, str]:
         """The environment variables that the driver sets, such as PORT."""
 

@@ -110,7 +110,7 @@ def plan(  # noqa: PLR0913
     pod: Pod,
     container: Container,
     contents: Contents,
-    address: str,
+    addresses: downward_api.Addresses,
     driver_env: Mapping[str, str],
     host: HostSpec | None = None,
     *,
@@ -118,7 +118,7 @@ def plan(  # noqa: PLR0913
 ) -> LaunchSpec:
     """`driver_env` has the driver's variables, such as PORT, which a manifest cannot override."""
     spec = pod.template.spec
-    about_pod = partial(_about_pod, pod, container, address, host)
+    about_pod = partial(_about_pod, pod, container, addresses, host)
     env = dict(service_env or {}) | dict(_imported(container, contents)) | dict(driver_env)
     for variable in container.env:
         value = _value(variable, env, about_pod, contents)
@@ -189,7 +189,7 @@ def _value(
 def _about_pod(
     pod: Pod,
     container: Container,
-    address: str,
+    addresses: downward_api.Addresses,
     host: HostSpec | None,
     wanted: EnvSource | DownwardFile,
 ) -> str:
@@ -197,7 +197,7 @@ def _about_pod(
         return downward_api.resource_value(wanted.resource_field_ref, pod, container, host)
     assert wanted.field_ref
     path = wanted.field_ref.field_path
-    if (value := downward_api.field_value(path, pod, address)) is None:
+    if (value := downward_api.field_value(path, pod, addresses)) is None:
         raise StartBlocked(f"a pod has no field {path!r}; use one such as metadata.name")
     return value
 

@@ -13,6 +13,7 @@ from tidelog.services.agent import ports, restart_policy
 from tidelog.services.agent.admission import Admission
 from tidelog.services.agent.config_sources import ConfigSources
 from tidelog.services.agent.container_runner import ContainerRunner
+from tidelog.services.agent.downward_api import Addresses
 from tidelog.services.agent.driver import Driver
 from tidelog.services.agent.launch import LaunchSpec, StartBlocked, plan
 from tidelog.services.agent.store import Attempt, PodDirectory
@@ -227,11 +228,12 @@ class PodRunner:
     async def _plan(self, attempt: Attempt) -> LaunchSpec:
         if self.pod is None or self._sources is None:
             raise StartBlocked("the pod is no longer known")
-        contents, address = await self._sources.of(self.pod), self.pod_dir.record.address
+        contents = await self._sources.of(self.pod)
+        addresses = Addresses(self.pod_dir.record.address, await self.driver.pod_ip(self.pod_dir))
         variables, host = self.driver.variables(attempt), self._sources.host_of(self.pod)
         services = await self._sources.service_variables.of(self.pod)
         launch = plan(
-            self.pod, attempt.container, contents, address, variables, host, service_env=services
+            self.pod, attempt.container, contents, addresses, variables, host, service_env=services
         )
         claims = self._admission.claim_locations(self.pod) if self._admission else {}
         return dataclasses.replace(launch, claims=claims)

@@ -6,9 +6,11 @@ from collections.abc import Set as AbstractSet
 from tidelog.services.registry.kinds.base import Deletions
 from tidelog.services.registry.kinds.table import RULES_BY_KIND
 from tidelog.shared.model.base import Resource, Uid
+from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.log.answers import Answer, Refused, Result
 from tidelog.shared.model.log.inputs import Delete
+from tidelog.shared.model.storage.claim import Claim
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, subject
 
@@ -29,7 +31,12 @@ def delete(world: World, command: Delete) -> Decision:
             if resource.uid not in dependents:
                 errors += RULES_BY_KIND[resource.kind].still_running_errors(world, resource)
         deletions |= dependents
-    errors += (f"{error}; or use --force" for error in in_use_errors(world, deletions))
+    in_use = list(in_use_errors(world, deletions))
+    if command.orphan and not in_use:
+        # Pods outlive their owners here, so they go on using their claims.
+        going = _by_uid(each for each in deletions.values() if isinstance(each, Claim | Pod))
+        in_use += in_use_errors(world, going)
+    errors += (f"{error}; or use --force" for error in in_use)
     if errors and not command.force:
         raise Refused(*errors)
     events, results = remove(world, deletions, command)

@@ -12,7 +12,7 @@ from tidelog.shared.model.world import World
 from tidelog.shared.rules.claims import claims_of
 from tidelog.shared.rules.one_writer import is_lone_writer, paths_overlap
 
-RISK = "which corrupts a database"
+RISK = "which would corrupt a database"
 
 _TAG = re.compile(r"(:[^/@]*)?(@.*)?$")
 _EXPLICIT_MODES = {"ReadWriteMany", "ReadWriteOncePod"}
@@ -31,7 +31,7 @@ def scale_out_warning(world: World, workload: Workload, replicas: int) -> str:
             if claim.name in shared and _EXPLICIT_MODES.isdisjoint(claim.spec.access_modes):
                 return (
                     f"all the pods of {workload.ref} write to {claim_named(claim.name)} at once, "
-                    f"{RISK}. If it is one, keep to 1 replica"
+                    f"{RISK}. Unless the app is made for that, keep to 1 replica"
                 )
     return ""
 

@@ -57,6 +57,10 @@ class DockerDriver:
         if self._dns:
             await self._dns.until_resolvable()
 
+    async def pod_ip(self, pod_dir: PodDirectory) -> str:
+        with _as_blocked():
+            return await self._sandboxes.bridge_address(pod_dir)
+
     def variables(self, attempt: Attempt) -> dict[str, str]:
         return {}
 

@@ -71,7 +71,7 @@ class Sandboxes:
         Docker's port proxy accepts a connection even if it does not, and then closes it. So a
         connection through the proxy counts only if it stays open.
         """
-        own = await self._bridge_address(pod_dir)
+        own = await self.bridge_address(pod_dir) if (await self._publish()).direct else ""
         target = (own, port) if own else (pod_dir.record.address, pod_dir.record.ports[str(port)])
         try:
             reader, writer = await asyncio.open_connection(*target)
@@ -87,10 +87,10 @@ class Sandboxes:
             writer.close()
         return True
 
-    async def _bridge_address(self, pod_dir: PodDirectory) -> str:
-        """The pod's address on the engine's bridge, if the agent can connect to that."""
+    async def bridge_address(self, pod_dir: PodDirectory) -> str:
+        """The pod's address on the engine's bridge, or "" until its sandbox runs."""
         uid = pod_dir.record.ref.uid
-        if uid not in self._bridge_addresses and (await self._publish()).direct:
+        if uid not in self._bridge_addresses:
             found = await self._engine.inspect(self._names(pod_dir).sandbox)
             if found and found["State"]["Running"]:
                 networks = found["NetworkSettings"]["Networks"]

@@ -44,6 +44,9 @@ class ProcessDriver:
             keys += [str(port.container_port) for c in pod_dir.containers for port in c.ports]
             ports.assign(self._store, pod_dir, self._address, keys, check_on=self._address)
 
+    async def pod_ip(self, pod_dir: PodDirectory) -> str:
+        return pod_dir.record.address
+
     def variables(self, attempt: Attempt) -> dict[str, str]:
         record = attempt.pod_dir.record
         named = {

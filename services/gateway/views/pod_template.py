@@ -65,6 +65,7 @@ def _container(container: Container, status: Json | None) -> Page:
         *optional("Command", shlex.join(container.command)),
         *optional("Args", shlex.join(container.args)),
         *optional("Working Dir", container.working_dir),
+        *optional("Restart Policy", container.restart_policy),
         *(_status(status) if status else ()),
     ]
     resources = container.resources

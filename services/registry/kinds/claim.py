@@ -14,6 +14,7 @@ from tidelog.shared.model.log.inputs import Delete, Document
 from tidelog.shared.model.storage.claim import Claim, ClaimSpec, claim_named
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.claims import pods_using
+from tidelog.shared.rules.one_writer import workload_of
 
 
 class ClaimRules(KindRules[Claim, ClaimSpec]):
@@ -44,7 +45,8 @@ class ClaimRules(KindRules[Claim, ClaimSpec]):
         """Otherwise the data would vanish much later, when the pod next happens to be replaced."""
         for pod in pods_using(world, resource):
             if pod.active and not _is_going(world, pod, deletions):
-                yield f"{resource.ref} is in use by {pod.ref}. First delete or scale down its owner"
+                user = (workload_of(world, pod) if pod.owner else None) or pod
+                yield f"{resource.ref} is in use by {pod.ref}. First delete {user.ref}"
                 return
 
     def deletion_event(self, resource: Claim, command: Delete) -> ClaimDeleteRequested:

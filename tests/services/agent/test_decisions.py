@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tests.services.agent.bench import pod_spec
 from tidelog.services.agent import restart_policy
 from tidelog.services.agent.docker.images import full_name, logins_for, wants_pull
+from tidelog.services.agent.downward_api import Addresses
 from tidelog.services.agent.driver import Usage
 from tidelog.services.agent.launch import StartBlocked, expand, plan
 from tidelog.services.agent.probes import ProbeStreak
@@ -18,6 +19,8 @@ from tidelog.shared.model.compute.pod import Exit, Pod, PodStatus
 from tidelog.shared.model.compute.pod_template import Container, PodTemplate, Probe, TemplateSpec
 from tidelog.shared.model.world import World
 
+ADDRESSES = Addresses("127.0.0.1", "127.0.0.1")
+
 
 def pod_of(container, **fields):
     spec, made = TemplateSpec(PodTemplate(pod_spec(container))), EventId(1, 0)
@@ -27,7 +30,7 @@ def pod_of(container, **fields):
 
 def launch_of(container, contents, given=None):
     pod = pod_of(container, labels={"app": "web"})
-    return plan(pod, pod.template.spec.containers[0], contents, "127.0.0.1", given or {})
+    return plan(pod, pod.template.spec.containers[0], contents, ADDRESSES, given or {})
 
 
 def delays(lengths):

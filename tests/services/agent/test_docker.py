@@ -266,3 +266,10 @@ async def test_a_pod_rides_out_an_engine_that_stops_answering(
             docker("kill", pod.status.containers["app"].container_id)
             assert (await bench.ready(pod, restarts=1)).status.address == pod.status.address
             await bench.stop_agent()
+
+
+async def test_a_pod_can_listen_on_its_pod_ip(image, bench):
+    env = [{"name": "IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}]
+    serve = "trap exit TERM; httpd -f -p $IP:80 -h /www & wait"
+    pod = await bench.run(shell(serve, image=image, env=env, ports=[{"containerPort": 80}]))
+    assert await fetch((await bench.ready(pod)).status.address) == "hello\n"

@@ -200,7 +200,10 @@ def test_a_pods_status_gives_the_reason(scene, phase, init, app, expected):
 @pytest.mark.parametrize(
     ("status", "expected"),
     [
-        ({"waiting": Waiting("ErrImagePull", "cannot pull x")}, "app waits: cannot pull x"),
+        (
+            {"waiting": Waiting("ErrImagePull", "cannot pull x")},
+            "container app is waiting: cannot pull x",
+        ),
         ({"waiting": BACKING_OFF, "last_exit": CRASHED}, "app exited with status 1"),
         ({"running": True, "last_exit": CRASHED}, ""),
     ],

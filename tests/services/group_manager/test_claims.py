@@ -111,6 +111,12 @@ def test_a_claim_can_be_deleted_together_with_its_workload(scene):
     assert (scene.all("pvc"), stored(scene)) == ([], set())
 
 
+def test_a_claim_is_still_in_use_if_the_delete_orphans_its_pods(scene):
+    scene.apply(claim(), d.deployment(1, runs=writer()))
+    both = (scene.get("pvc/data").ref, scene.get("deploy/web").ref)
+    assert "First delete Deployment/web" in scene.refusal(Delete, both, orphan=True)
+
+
 def test_nothing_else_deletes_a_claim(scene):
     def stack(*documents):
         members = tuple(Member(each.kind, each.name) for each in documents)

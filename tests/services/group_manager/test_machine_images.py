@@ -1,5 +1,6 @@
 from tests.support import documents as d
 from tests.support.documents import version_of
+from tidelog.services.agent.downward_api import Addresses
 from tidelog.services.agent.launch import plan
 from tidelog.shared.model.base import Target
 from tidelog.shared.model.compute.machine_image import MachineSpec
@@ -33,7 +34,7 @@ def test_user_data_is_a_file_that_cannot_be_run_and_changes_no_command(scene):
     image = d.machine_image()
     scene.apply(image, machine(user_data=b"#!/bin/sh\nreboot"), d.auto_scaling_group())
     [pod] = scene.pods
-    launch = plan(pod, pod.template.spec.containers[0], {}, "", {"POD_DIR": "/pod"})
+    launch = plan(pod, pod.template.spec.containers[0], {}, Addresses("", ""), {"POD_DIR": "/pod"})
     assert launch.files == {"tidelog-user-data": {"user-data": (b"#!/bin/sh\nreboot", 0o644)}}
     assert launch.env["USER_DATA_FILE"].endswith("/tidelog-user-data/user-data")
     assert launch.command == image.spec.template.spec.containers[0].command
@@ -43,7 +44,7 @@ def test_user_data_can_come_from_a_secret(scene):
     scene.apply(d.machine_image(), machine(user_data_secret_name="s"), d.auto_scaling_group())
     [pod] = scene.pods
     secrets = {Target("Secret", "s"): {"user-data": b"hunter2"}}
-    launch = plan(pod, pod.template.spec.containers[0], secrets, "", {})
+    launch = plan(pod, pod.template.spec.containers[0], secrets, Addresses("", ""), {})
     assert launch.files["tidelog-user-data"]["user-data"].data == b"hunter2"
 
 

@@ -120,7 +120,7 @@ def explanation(world: World, pod: Pod) -> str:
     if is_lost(world, pod):
         return f"its host {pod.host} is lost"
     waits = (
-        f"{name} waits: {status.waiting.message}"
+        f"container {name} is waiting: {status.waiting.message}"
         for name, status in pod.status.containers.items()
         # For a crash loop, the exit status below is more useful than the back-off.
         if status.waiting and status.waiting.reason != "CrashLoopBackOff"

@@ -80,7 +80,7 @@ class StatefulSetView(GroupView):
             return RolloutPhase("Progressing", f"{outdated} yet to be updated")
         if held := len(state.pods) - len(self.pods_of(stateful_set.latest)):
             message = (
-                f"revision {number} is rolled out, but for the partition's {count(held, 'pod')}"
+                f"revision {number} is rolled out. The partition holds back {count(held, 'pod')}"
             )
             return RolloutPhase("Healthy", message)
         return RolloutPhase("Healthy", f"revision {number} is rolled out")

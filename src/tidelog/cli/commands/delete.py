@@ -1,9 +1,13 @@
+import time
+
 import click
 
 from tidelog.cli import options
 from tidelog.cli.api.changes import all_or_nothing, print_results, upload_paths
-from tidelog.cli.client import Client
+from tidelog.cli.client import Client, Json
 from tidelog.cli.terminal import note
+
+_CLAIM_WAIT_SECONDS = 45
 
 
 @click.command(cls=options.Verb)
@@ -53,7 +57,7 @@ def delete(
 ) -> None:
     """Delete resources by name, label or manifest.
 
-    If any of them cannot be deleted, none is.
+    If any of them cannot be deleted, none is. Deleting a PersistentVolumeClaim deletes its data.
 
     \b
     Examples:
@@ -85,5 +89,23 @@ def delete(
     with all_or_nothing("Nothing was deleted."):
         answer = Client().command("delete", query, body)
     print_results(answer, output)
+    if not force:
+        _wait_for_claims(answer["results"])
     if not answer["results"] and not ignore_not_found:
         note("No resources found.")
+
+
+def _wait_for_claims(results: list[Json]) -> None:
+    """Until a claim is gone, an apply of the same file would be refused."""
+    client, deadline = Client(), time.monotonic() + _CLAIM_WAIT_SECONDS
+    for claim in (each for each in results if each["kind"] == "PersistentVolumeClaim"):
+        name = f"persistentvolumeclaim/{claim['name']}"
+        query = {"resource": name, "namespace": claim["namespace"], "ignoreNotFound": True}
+        while found := client.get("resources", query)["items"]:
+            status = found[0]["status"]
+            if not status.get("terminating"):  # Its StatefulSet has made a new one.
+                break
+            if time.monotonic() > deadline:
+                note(f"{name} is still Terminating: {status['message']}.")
+                break
+            time.sleep(0.1)

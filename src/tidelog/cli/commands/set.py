@@ -7,7 +7,7 @@ from tidelog.cli.client import Body
 
 @click.group(name="set")
 def set() -> None:  # noqa: A001 - the function is looked up by the verb's name
-    """Update the container images of a Deployment or a Rollout."""
+    """Update the container images of a workload."""
 
 
 @set.command(cls=options.Verb)
