@@ -34,7 +34,7 @@ def check(
     output: str | None,
     show_secrets: bool,
 ) -> None:
-    """Validate manifests, templates or a Compose file, without a running Tidelog.
+    """Validate manifests, templates or a Compose file, offline.
 
     To also check against live resources, such as whether a policy's target exists, use `apply
     --dry-run`.
