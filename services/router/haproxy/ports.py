@@ -2,7 +2,10 @@
 
 import os
 import random
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -17,6 +20,11 @@ _LOOPBACK = "127.0.0.1"
 _ALL_ADDRESSES = "0.0.0.0"  # noqa: S104 - for the types of Service that ask for it
 # Outside the ranges of pods' ports, the usual nodePorts, and ephemeral ports.
 _AUTOMATIC_PORTS = range(10_000, 20_000)
+_CAP_NET_BIND_SERVICE = 1 << 10
+STARTED_WITHOUT_THE_RIGHT = (
+    "HAProxy was started without the right to. "
+    "Restart it once, with `tidelog down` and `systemctl restart tidelog`"
+)
 _IS_ROOT = os.geteuid() == 0
 
 
@@ -24,12 +32,20 @@ class PortAllocator:
     """One round of allocation. Ports are tested first, as one failed bind fails a whole reload."""
 
     def __init__(
-        self, config: RouterConfig, bound: Mapping[str, Bind], ingress: Collection[int] = ()
+        self,
+        config: RouterConfig,
+        bound: Mapping[str, Bind],
+        ingress: Collection[int] = (),
+        haproxy: int | None = None,
     ) -> None:
-        """`bound` is what the running HAProxy listens on, by route. `ingress` has its ports."""
+        """`bound` is what the running HAProxy, whose pid is `haproxy`, listens on, by route.
+
+        `ingress` has the ports on which Ingresses are served.
+        """
         self._config = config
         self._bound = bound
         self._ingress = ingress
+        self._haproxy = haproxy
         self._bound_ports = {bind.port for bind in bound.values()}
         self._allocated: dict[int, Ref] = {}
 
@@ -110,4 +126,14 @@ class PortAllocator:
             check_free(*bind)
         except OSError as error:
             return os.strerror(error.errno or 0).lower()
-        return ""
+        lacks = self._haproxy and lacks_the_right(self._haproxy, bind.port)
+        return STARTED_WITHOUT_THE_RIGHT if lacks else ""
+
+
+def lacks_the_right(pid: int, port: int) -> bool:
+    """HAProxy outlives the router, so it may predate the unit that gave the router its right."""
+    with suppress(OSError):
+        first_free = int(Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").read_text())
+        found = re.search(r"CapPrm:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())
+        return port < first_free and bool(found and not int(found[1], 16) & _CAP_NET_BIND_SERVICE)
+    return False

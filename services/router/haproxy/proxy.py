@@ -75,11 +75,13 @@ class HAProxy:
         bound = dict(
             map(haproxy_config.read_frontend_name, status.current.frontends if status else ())
         )
+        # Where HAProxy has a container of its own, its pid means nothing here.
+        pid = status.pid if status and self._config.start_haproxy else None
         ports, listening = None, IngressStatus()
         if ingress:
-            ports, listening = place(self._config, routes, bound, status.pid if status else None)
+            ports, listening = place(self._config, routes, bound, pid)
         ingress_ports = [port.bind.port for port in ports or ()]
-        placed = PortAllocator(self._config, bound, ingress_ports).choose(routes)
+        placed = PortAllocator(self._config, bound, ingress_ports, pid).choose(routes)
         listeners, frontends = await self._frontends(routes, placed)
         served = _ServedIngress(ingress, ports) if ingress and ports else None
         status = await self._release_moving_ports(status, bound.values(), frontends, served)

@@ -11,7 +11,7 @@ from tidelog.services.router.haproxy.binary import BinaryMissing
 from tidelog.services.router.haproxy.proxy import HAProxy
 from tidelog.services.router.ingress.certificates import CertificateFile, Certificates
 from tidelog.services.router.ingress.sync import Plan
-from tidelog.services.router.ingress.table import HostTable, host_table
+from tidelog.services.router.ingress.table import Compiler, HostTable
 from tidelog.services.router.router import Applied
 from tidelog.services.router.routes import Route
 from tidelog.shared.config import RouterConfig
@@ -105,8 +105,9 @@ class IngressController:
                 if new.orders:
                     self._thumbprints[uid] = thumbprints(new)
         plan = dict(self.plan.routes), dict(self.plan.patterns), dict(self.plan.certificates)
+        compiler = Compiler(self._world, self._bad_patterns)
         for host in self._with_dependents(hosts):
-            self._compile_host(host, *plan)
+            self._replace_table(host, compiler.host_table(host), *plan)
         answered = (each for own in self._thumbprints.values() for each in own.items())
         self.plan = Plan(*plan, dict(answered))
         self._unreported |= stale
@@ -119,14 +120,15 @@ class IngressController:
             return hosts | {host for host in self._tables if wildcard_of(host) in hosts}
         return hosts
 
-    def _compile_host(
+    def _replace_table(
         self,
         host: str,
+        new: HostTable | None,
         routes: dict[str, str],
         patterns: dict[str, str],
         certificates: dict[str, CertificateFile],
     ) -> None:
-        old, new = self._tables.pop(host, None), host_table(self._world, host, self._bad_patterns)
+        old = self._tables.pop(host, None)
         certificates.pop(host, None)
         if old:
             for key in old.routes:

@@ -2,13 +2,11 @@
 
 import errno
 import os
-import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from tidelog.services.router.haproxy.config import Bind
+from tidelog.services.router.haproxy.ports import STARTED_WITHOUT_THE_RIGHT, lacks_the_right
 from tidelog.services.router.ingress.frontend import Port, Ports
 from tidelog.services.router.routes import Route
 from tidelog.shared.config import RouterConfig
@@ -19,7 +17,6 @@ _LOOPBACK = "127.0.0.1"
 _ALL_ADDRESSES = "0.0.0.0"  # noqa: S104
 _SPARE_PORTS = {"http": range(18080, 18100), "https": range(18443, 18463)}
 """compose.ingress.yaml publishes the first of each."""
-_CAP_NET_BIND_SERVICE = 1 << 10
 _HOW_TO_BE_ALLOWED = (
     "Run Tidelog under the unit that `tidelog systemd` prints, "
     "or lower net.ipv4.ip_unprivileged_port_start"
@@ -97,18 +94,4 @@ def _bind_error(bind: Bind, haproxy: int | None) -> str:
             errno.EADDRINUSE: "Stop the program that has it",
         }.get(error.errno or 0, "Correct --ingress-address")
         return f"{os.strerror(error.errno or 0).lower()}. {advice}"
-    if haproxy and _lacks_the_right(haproxy, bind.port):
-        return (
-            "HAProxy was started without the right to. "
-            "Restart it once, with `tidelog down` and `systemctl restart tidelog`"
-        )
-    return ""
-
-
-def _lacks_the_right(pid: int, port: int) -> bool:
-    """HAProxy outlives the router, so it may predate the unit that gave the router its right."""
-    with suppress(OSError):
-        first_free = int(Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").read_text())
-        found = re.search(r"CapPrm:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())
-        return port < first_free and bool(found and not int(found[1], 16) & _CAP_NET_BIND_SERVICE)
-    return False
+    return STARTED_WITHOUT_THE_RIGHT if haproxy and lacks_the_right(haproxy, bind.port) else ""

@@ -10,12 +10,13 @@ looked up in a second map, in order, and that value may end in `:NEW_PATH`.
 
 import re
 import string
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container
+from functools import cache
 from typing import NamedTuple
 from urllib.parse import quote
 
 from tidelog.services.router.haproxy.config import digest
-from tidelog.shared.model.base import Labels
+from tidelog.shared.model.base import Labels, Uid
 from tidelog.shared.model.network import ingress_annotations
 from tidelog.shared.model.network.ingress import (
     ANY_HOST,
@@ -40,67 +41,104 @@ class HostTable(NamedTuple):
     """The name of its certificate's Secret, if it has one."""
 
 
-class _Entry(NamedTuple):
+class _Path(NamedTuple):
     match: Match
     path: str
     """As it is in a request, unless it is a regular expression."""
-    value: str
+    backend: str
+    annotations: Labels
     rewrite: str = ""
+
+
+class _Level(NamedTuple):
+    """What is written for exactly one host or wildcard, or for no host."""
+
+    paths: list[_Path]
+    defaults: list[_Path]
+    secrets: list[str]
+
+
+class _Entry(NamedTuple):
+    match: Match
+    path: str
+    value: str
+    rewrite: str
 
 
 def backend_id(namespace: str, backend: IngressBackend) -> str:
     return digest(f"{namespace} {backend.service} {backend.port!r}", 10)
 
 
-def host_table(world: World, host: str, bad_patterns: Container[str]) -> HostTable | None:
-    """None if no Ingress names the host."""
-    own = _naming(world, host)
-    if not own:
-        return None
-    namespace = own[0].namespace
-    # What a host does not route falls to its wildcard, and then to the rules with no host.
-    levels = {host: own}
-    for level in (wildcard_of(host), ANY_HOST) if host else ():
-        levels[level] = [each for each in _naming(world, level) if each.namespace == namespace]
-    has_tls = any(True for level in levels for _ in _secrets(levels[level], level))
+class Compiler:
+    """For one state of the world. What several hosts share is worked out only once."""
 
-    def value(backend: str, annotations: Labels) -> str:
-        redirects = ingress_annotations.redirects_to_https(annotations, has_tls=has_tls)
-        return f"{'https' if redirects else 'any'}:{backend}"
+    def __init__(self, world: World, bad_patterns: Container[str]) -> None:
+        self._world = world
+        self._bad_patterns = bad_patterns
+        self._naming = cache(self._find_naming)
+        self._level = cache(self._merge_level)
+        self._levels: dict[Uid, dict[str, _Level]] = {}
 
-    entries = []
-    for level, ingresses in levels.items():
-        found = [
-            _Entry(
-                key.match,
-                key.path if key.match == "Regex" else quote(key.path, safe=_SENT_AS_IS),
-                value(backend_id(ingress.namespace, backend), ingress.annotations),
-                _rewrite(key.path, ingress.annotations),
-            )
-            for ingress in ingresses
-            for key, backend, _ in ingress.routes
-            if key.host == level and not (key.match == "Regex" and key.path in bad_patterns)
-        ]
-        entries += sorted(found, key=lambda each: (-len(each.path), each.match != "Exact"))
-    defaults = (
-        value(backend_id(each.namespace, each.spec.default_backend), each.annotations)
-        for ingresses in levels.values()
-        for each in sorted(ingresses, key=lambda each: bool(each.spec.rules))
-        if each.spec.default_backend
-    )
-    entries.append(_Entry("Prefix", "", next(defaults, value(NOT_FOUND, {}))))
-    secret = next(filter(None, _secrets(own, host)), "")
-    return HostTable(*_maps(host, entries), namespace, secret)
+    def host_table(self, host: str) -> HostTable | None:
+        """None if no Ingress names the host."""
+        if not (own := self._naming(host)):
+            return None
+        namespace = own[0].namespace
+        # What a host does not route falls to its wildcard, and then to the rules with no host.
+        names = dict.fromkeys((host, wildcard_of(host), ANY_HOST) if host else (ANY_HOST,))
+        levels = [self._level(name, namespace if host else None) for name in names]
+        paths = [path for level in levels for path in level.paths]
+        defaults = (default for level in levels for default in level.defaults)
+        paths.append(next(defaults, _Path("Prefix", "", NOT_FOUND, {})))
+        has_tls = any(level.secrets for level in levels)
+        entries = [_entry(path, has_tls=has_tls) for path in paths]
+        secret = next(filter(None, levels[0].secrets), "")
+        return HostTable(*_maps(host, entries), namespace, secret)
+
+    def _find_naming(self, host: str) -> list[Ingress]:
+        """The oldest first."""
+        return sorted(self._world.ingresses(host), key=lambda each: (each.created, each.name))
+
+    def _merge_level(self, host: str, namespace: str | None) -> _Level:
+        merged = _Level([], [], [])
+        for ingress in self._naming(host):
+            if namespace in {None, ingress.namespace}:
+                if ingress.uid not in self._levels:
+                    self._levels[ingress.uid] = self._by_host(ingress)
+                own = self._levels[ingress.uid][host]
+                merged.paths.extend(own.paths)
+                merged.secrets.extend(own.secrets)
+                # An Ingress with no rules exists to be the default.
+                position = len(merged.defaults) if ingress.spec.rules else 0
+                merged.defaults[position:position] = own.defaults
+        merged.paths.sort(key=lambda each: (-len(each.path), each.match != "Exact"))
+        return merged
+
+    def _by_host(self, ingress: Ingress) -> dict[str, _Level]:
+        spec, namespace, annotations = ingress.spec, ingress.namespace, ingress.annotations
+        defaults = []
+        if spec.default_backend:
+            defaults = [
+                _Path("Prefix", "", backend_id(namespace, spec.default_backend), annotations)
+            ]
+        levels = {host: _Level([], defaults, []) for host in spec.claimed_hosts}
+        for (host, match, path), backend, _ in ingress.routes:
+            if match != "Regex" or path not in self._bad_patterns:
+                sent = path if match == "Regex" else quote(path, safe=_SENT_AS_IS)
+                rewrite = _rewrite(path, annotations)
+                levels[host].paths.append(
+                    _Path(match, sent, backend_id(namespace, backend), annotations, rewrite)
+                )
+        for tls in spec.tls:
+            for host in spec.hosts_of(tls):
+                levels[host].secrets.append(tls.secret_name)
+        return levels
 
 
-def _naming(world: World, host: str) -> list[Ingress]:
-    """The oldest first."""
-    return sorted(world.ingresses(host), key=lambda each: (each.created, each.name))
-
-
-def _secrets(ingresses: Iterable[Ingress], host: str) -> Iterator[str]:
-    for spec in (each.spec for each in ingresses):
-        yield from (tls.secret_name for tls in spec.tls if host in spec.hosts_of(tls))
+def _entry(path: _Path, *, has_tls: bool) -> _Entry:
+    redirects = ingress_annotations.redirects_to_https(path.annotations, has_tls=has_tls)
+    value = f"{'https' if redirects else 'any'}:{path.backend}"
+    return _Entry(path.match, path.path, value, path.rewrite)
 
 
 def _rewrite(path: str, annotations: Labels) -> str:

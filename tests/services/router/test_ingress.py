@@ -20,7 +20,9 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from tests.services.router.ingress_site import running_site
 from tests.support import manifests
 from tests.support.ingress import backend, ingress, key_pair, manifest, rule
+from tests.support.waiting import eventually
 from tidelog.services.router.haproxy.proxy import HAProxy
+from tidelog.services.router.haproxy.request_log import RequestLog
 from tidelog.services.router.routes import FULL_SHARE
 from tidelog.shared.config import IngressConfig
 from tidelog.shared.model.base import derive_uid
@@ -183,6 +185,40 @@ async def test_weights_header_routes_and_websockets_apply(site, apps, client):
     async with client.ws_connect(url, headers={"Host": "x.test"}, ssl=False) as echo:
         await echo.send_str("hello")
         assert await echo.receive_str() == "hello"
+
+
+@pytest.mark.parametrize("share", [None, 0], ids=["direct", "hop"])
+async def test_a_request_counts_once_in_its_pods_metrics(site, apps, share):
+    log = RequestLog(site.config.directory)
+    listening = asyncio.create_task(log.listen())
+    name = f"counted-{share}".lower()
+    await site.apply(
+        site.service(name, apps[0].address, share=share), ingress(rule("x.test", "/", name))
+    )
+    totals = Counter()
+
+    def failures():
+        for (_, pod), stats in log.take(None).items():
+            if pod == derive_uid(name):
+                totals.update(requests=stats.requests, failed=stats.failed)
+        return totals["failed"]
+
+    assert [await site.who("x.test") for _ in range(3)] == ["a"] * 3
+    apps[0].status = 500
+    assert await site.who("x.test") == 500
+    await eventually(failures)
+    listening.cancel()
+    assert totals == {"requests": 4, "failed": 1}
+
+
+async def test_a_reload_loses_no_request(site, apps):
+    await site.apply(ingress(rule("x.test", "/", "a")))
+    async with under_load(site, "x.test", tls=True) as seen:
+        for share in (0, None, 0):
+            worker = await site.worker()
+            await site.apply(site.service("a", apps[0].address, share=share))
+            assert await site.worker() != worker
+    assert seen.keys() == {"a"}
 
 
 async def test_a_pod_is_in_use_until_its_last_request_through_the_ingress_ends(site, apps):
