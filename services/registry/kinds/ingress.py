@@ -25,14 +25,22 @@ class IngressRules(KindRules[Ingress, IngressSpec]):
                 other, its_host = owner
                 taken = f"{its_host} belongs to the namespace {other.namespace}"
                 yield field, f"{taken} (Ingress/{other.name}). Use that namespace, or another host"
+        rivals = {
+            (other.namespace, other.name): (other, its)
+            for host in spec.claimed_hosts
+            for other, its in _others(plan, document, host)
+        }
+        # A host of another namespace was reported above.
+        claimed = {
+            route.key: other
+            for other, its in rivals.values()
+            for route in its.routes(other.annotations)
+            if other.namespace == document.namespace or route.key.host == ANY_HOST
+        }
         for route in spec.routes(document.annotations):
-            for other, its in _others(plan, document, route.key.host):
-                # A host of another namespace was reported above.
-                comparable = other.namespace == document.namespace or not route.key.host
-                if comparable and any(r.key == route.key for r in its.routes(other.annotations)):
-                    problem = f"{_name(other)} also routes {route.key}"
-                    yield f"{route.field}.path", f"{problem}. Remove it from one of them"
-                    break
+            if rival := claimed.get(route.key):
+                problem = f"{_name(rival)} also routes {route.key}"
+                yield f"{route.field}.path", f"{problem}. Remove it from one of them"
         if not spec.rules:
             for other, its in _others(plan, document, ANY_HOST):
                 if not its.rules:
