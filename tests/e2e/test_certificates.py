@@ -20,9 +20,9 @@ HOST = "shop.test"
 LIFETIME = 45
 
 
-def site():
+def site(port=80):
     tls = [{"hosts": [HOST], "secretName": "shop"}]
-    ingress = manifest(rule(HOST, port="http"), rule("plain.test", port="http"), tls=tls)
+    ingress = manifest(rule(HOST, port=port), rule("plain.test", port=port), tls=tls)
     ingress["metadata"]["annotations"] = ASKS
     return json.dumps(ingress)
 
@@ -73,9 +73,9 @@ def test_a_certificate_is_ordered_served_and_renewed_under_load_but_not_after_a_
         tidelog.environ["SSL_CERT_FILE"] = str(pebble.own_certificate)
         trust = pebble.trusting_its_certificates()
         tidelog.up("--http-port", http, "--https-port", https, "--acme", pebble.directory)
-        tidelog.apply(web("v1", pick_port()))
+        tidelog.apply(web("v1", port := pick_port()))
         wait_for(lambda: tidelog.json("get", "svc", "web")["status"].get("endpoints"))
-        tidelog.apply(site())
+        tidelog.apply(site(port))
         first = wait_for(lambda: issued_at(https, trust), 90)
         reloads_before = reloads()
 
@@ -83,6 +83,7 @@ def test_a_certificate_is_ordered_served_and_renewed_under_load_but_not_after_a_
         with Requests(
             https, lengths=(0.01, 0.02, 0.5), connect=lambda p: connect(p, trust)
         ) as load:
+            wait_for(lambda: load.answers)
             wait_for(
                 lambda: handshakes.append(issued_at(https, trust)) or handshakes[-1] != first, 90
             )
