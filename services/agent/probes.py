@@ -16,6 +16,7 @@ from tidelog.shared.model.compute.pod_template import Grpc, Hook, HttpGet, Probe
 
 LISTEN_WAIT_SECONDS = 5
 _OUTPUT_BYTES = 200
+_RECHECK_SECONDS = 0.2
 _TRIES_IF_INCONCLUSIVE = 3
 _DOCKER_CANNOT_START = b"OCI runtime exec failed"
 """Docker reports a command that cannot start as that command's output, with status 126 or 127."""
@@ -53,9 +54,14 @@ class Prober:
         if age < LISTEN_WAIT_SECONDS and (target := probe.endpoint) and not target.host:
             # Wait for the port: a first probe that comes just too early would cost a whole period.
             await self.until_listening(target.port, probe.period_seconds)
+        # A writer's clients have no other pod to go to meanwhile.
+        is_awaited = self.attempt.pod_dir.spec.writes_data and age < LISTEN_WAIT_SECONDS
+        is_liveness = probe is self.attempt.container.liveness_probe
+        check = self._check_until_passing if is_awaited and not is_liveness else self.check
         while True:
             due = clock() + probe.period_seconds
-            if (problem := await self.check(probe)) is not None:
+            problem, check = await check(probe), self.check
+            if problem is not None:
                 streak = streak.then(passed=not problem)
                 if streak.reached_threshold(probe):
                     yield problem
@@ -78,6 +84,14 @@ class Prober:
                 reason = str(error)
         self.inconclusive(probe, reason)
         return None
+
+    async def _check_until_passing(self, probe: Probe) -> str | None:
+        """Repeat a failing check for up to one period. Only the last result counts."""
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + probe.period_seconds
+        while (problem := await self.check(probe)) and clock() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(_RECHECK_SECONDS)
+        return problem
 
     async def _check_once(self, probe: Probe) -> str:
         try:

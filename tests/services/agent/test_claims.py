@@ -160,3 +160,11 @@ async def test_someone_elses_volume_is_used_once_they_stop_and_is_never_removed(
         docker("rm", "--force", theirs)
         clean_up_after(bench.config.directory)
         docker("volume", "rm", name)
+
+
+@pytest.mark.parametrize("kind", ["readinessProbe", "startupProbe"])
+async def test_a_writer_that_fails_its_first_probe_does_not_wait_a_period(bench, kit, kind):  # noqa: F811
+    await bench.apply(CLAIM, "data", ClaimSpec())
+    second_try_passes = ["sh", "-c", "[ -e data/tried ] || ! touch data/tried"]
+    probe = {"exec": {"command": second_try_passes}, "periodSeconds": 3600, "timeoutSeconds": 30}
+    await bench.ready(await bench.run(kit.shell(FOREVER, **{kind: probe}), volumes=DATA))

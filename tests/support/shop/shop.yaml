@@ -18,7 +18,7 @@ spec:
           image: tidelog-test-shop:1
           command: [postgres, --work_mem=4MB]
           ports: [{containerPort: 5432}]
-          readinessProbe: {exec: {command: [pg_isready]}}
+          readinessProbe: {exec: {command: [pg_isready]}, timeoutSeconds: 10}
           volumeMounts: [{name: data, mountPath: /data}]
       volumes:
         - {name: data, persistentVolumeClaim: {claimName: db}}
