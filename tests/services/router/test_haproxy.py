@@ -342,6 +342,6 @@ async def test_where_haproxy_cannot_be_had_the_service_says_so(config, tmp_path)
 
     proxy = HAProxy(dataclasses.replace(config, directory=tmp_path, find_haproxy=missing))
     assert await proxy.apply([]) == Applied((), set(), "")
-    [listener], _, problem = await proxy.apply([route()])
+    [listener], _, problem, _ = await proxy.apply([route()])
     assert listener.problem == problem == "haproxy is not installed. brew install haproxy"
     assert listener.address is None
