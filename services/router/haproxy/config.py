@@ -75,9 +75,9 @@ _ONE_RESEND = (
 # HAProxy shares the host with pods, so it gets half of the CPUs. With a thread on each, threads
 # wait for locks that a preempted one holds, and each request costs more.
 _CPUS = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-_THREADS = min(max(_CPUS // 2, 1), 64)
+THREADS = min(max(_CPUS // 2, 1), 64)
 _PREAMBLE = f"""\
-    nbthread {_THREADS}
+    nbthread {THREADS}
     stats socket unix@{WORKER_SOCKET} mode 600 level admin
     # Otherwise two programs could share a port without a word.
     noreuseport

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from msgspec.structs import replace
 
 from tidelog.shared.manifests.diagnostics import Place
-from tidelog.shared.manifests.kinds.claim import ClaimFields
+from tidelog.shared.manifests.kinds.persistent_volume_claim import ClaimFields
 from tidelog.shared.manifests.kinds.replica_set import ReplicaSetFields, check_template
 from tidelog.shared.manifests.metadata import Body, Metadata, dns_label
 from tidelog.shared.manifests.struct_reader import dropped, ignored, read_struct, rules

@@ -6,7 +6,6 @@ from typing import Any
 from tidelog.shared.manifests.kinds.alarm import Alarm
 from tidelog.shared.manifests.kinds.analysis_template import AnalysisTemplate
 from tidelog.shared.manifests.kinds.auto_scaling_group import AutoScalingGroup
-from tidelog.shared.manifests.kinds.claim import PersistentVolumeClaim
 from tidelog.shared.manifests.kinds.cluster_analysis_template import ClusterAnalysisTemplate
 from tidelog.shared.manifests.kinds.composite_alarm import CompositeAlarm
 from tidelog.shared.manifests.kinds.config_map import ConfigMap
@@ -19,6 +18,7 @@ from tidelog.shared.manifests.kinds.launch_configuration import LaunchConfigurat
 from tidelog.shared.manifests.kinds.machine_image import MachineImage
 from tidelog.shared.manifests.kinds.metric_source import MetricSource
 from tidelog.shared.manifests.kinds.namespace import Namespace
+from tidelog.shared.manifests.kinds.persistent_volume_claim import PersistentVolumeClaim
 from tidelog.shared.manifests.kinds.pod.spec import Pod
 from tidelog.shared.manifests.kinds.replica_set import ReplicaSet
 from tidelog.shared.manifests.kinds.rollout import Rollout
