@@ -25,12 +25,13 @@ _SUPPORTED = {
         "a path such as /$2, with no space, query or variable other than $1 to $9",
     ),
 }
-_CONTROLLERS = re.compile(r"ingress|nginx|traefik|haproxy|konghq|projectcontour")
+_CONTROLLERS = re.compile(r"ingress|nginx|traefik|haproxy|konghq|projectcontour|zalando")
 """Matches the prefixes of ingress controllers' annotations."""
 _PROTECTIONS = re.compile(
     r"(?:^|-)(?:o?auth|jwt|oidc|waf|wafv2)(?:-|$)|source-range|(?:allow|deny|white|black)-?list"
     r"|snippet|config-backend|inbound-cidrs|security-groups|modsecurity|middlewares|plugins"
-    r"|ssl-passthrough|mutual-authentication|tls\.options"
+    r"|ssl-passthrough|mutual-authentication|tls\.options|client-ca|use-private-ip"
+    r"|^polic(?:y|ies)$|^allowed_|skipper-(?:filter|predicate|routes)"
 )
 _ADVICE = {
     r"body-size": "a request's body may have any size",
@@ -48,7 +49,7 @@ def check(key: str, value: str) -> None:
     name = _controller_option(key)
     if value.lower() in {"", "false"}:
         return
-    if _PROTECTIONS.search(name) or (name, value) == ("scheme", "internal"):
+    if _PROTECTIONS.search(name) or (name.endswith("scheme") and value == "internal"):
         raise ValueError(
             "is not supported, and ignoring it could expose the app. "
             "Protect the app in another way, and then remove it"

@@ -43,13 +43,22 @@ def annotated(key, value):
         "haproxy.org/allow-list",
         "traefik.ingress.kubernetes.io/router.middlewares",
         "alb.ingress.kubernetes.io/scheme",
+        "appgw.ingress.kubernetes.io/use-private-ip",
+        "haproxy.org/client-ca",
+        "ingress.pomerium.io/allowed_users",
+        "ingress.pomerium.io/policy",
+        "nginx.org/policies",
+        "zalando.org/aws-load-balancer-scheme",
+        "zalando.org/skipper-filter",
     ],
 )
 def test_an_annotation_whose_loss_would_expose_the_app_is_refused(key):
     assert "could expose the app" in error(annotated(key, "internal"))
 
 
-@pytest.mark.parametrize("name", ["proxy-body-size", "proxy-read-timeout", "enable-cors", "other"])
+@pytest.mark.parametrize(
+    "name", ["proxy-body-size", "proxy-read-timeout", "enable-cors", "ssl-policy", "other"]
+)
 def test_an_annotation_that_only_tunes_gets_a_warning(name):
     assert "is ignored" in warning(manifest(rule(), nginx={name: "1"}))
 
