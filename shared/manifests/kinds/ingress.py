@@ -132,6 +132,12 @@ def _path(at: Place) -> str:
     return path
 
 
+def _class_name(at: Place) -> str:
+    name = dns_name(at)
+    ingress_annotations.check_class(name)
+    return name
+
+
 def _check_port(port: _Port, _: Place) -> None:
     if bool(port.name) == bool(port.number):
         raise ValueError("needs either a name or a number. Give one of them")
@@ -205,7 +211,7 @@ rules(_Rule, {"host": or_empty(_host)})
 rules(IngressTls, {"hosts": list_of(_host), "secretName": or_empty(dns_name)})
 rules(
     _IngressFields,
-    {"ingressClassName": or_empty(dns_name)},
+    {"ingressClassName": or_empty(_class_name)},
     others=refused("backend", "Write defaultBackend"),
 )
 rules(Ingress, finish=_check_ingress)

@@ -11,6 +11,8 @@ BACKEND_PROTOCOL = f"{NGINX}backend-protocol"
 REWRITE_TARGET = f"{NGINX}rewrite-target"
 USE_REGEX = f"{NGINX}use-regex"
 _TLS_ACME = "kubernetes.io/tls-acme"
+_CLASS = "kubernetes.io/ingress.class"
+_ALLOW_HTTP = "kubernetes.io/ingress.allow-http"
 _ISSUERS = ("cert-manager.io/issuer", "cert-manager.io/cluster-issuer")
 
 _BOOLEAN = ("(?i:true|false)", "true or false")
@@ -46,8 +48,12 @@ def check(key: str, value: str) -> None:
     """Raises ValueError for an invalid annotation, or one that would expose the app if ignored."""
     if key in _SUPPORTED and not re.fullmatch(_SUPPORTED[key][0], value):
         raise ValueError(f"has a value that is not supported. Write {_SUPPORTED[key][1]}")
+    if key == _CLASS:
+        check_class(value)
+    if key == _ALLOW_HTTP and value.lower() == "false":
+        raise ValueError(f'is not supported. Write {FORCE_SSL_REDIRECT}: "true"')
     name = _controller_option(key)
-    if value.lower() in {"", "false"}:
+    if value.lower() in {"", "false", "none"}:
         return
     if _PROTECTIONS.search(name) or (name.endswith("scheme") and value == "internal"):
         raise ValueError(
@@ -56,6 +62,15 @@ def check(key: str, value: str) -> None:
         )
     if name == "canary":
         raise ValueError("is not supported. Use a Rollout, which splits its Service's traffic")
+
+
+def check_class(name: str) -> None:
+    """Every class is served on one address, so one that means "not public" cannot be honoured."""
+    if re.search(r"internal|private", name):
+        raise ValueError(
+            "names a private ingress controller, but Tidelog serves every Ingress on one address, "
+            "which could expose the app. Remove it if that address is private"
+        )
 
 
 def why_ignored(key: str) -> str:

@@ -50,10 +50,21 @@ def annotated(key, value):
         "nginx.org/policies",
         "zalando.org/aws-load-balancer-scheme",
         "zalando.org/skipper-filter",
+        "kubernetes.io/ingress.class",
     ],
 )
 def test_an_annotation_whose_loss_would_expose_the_app_is_refused(key):
     assert "could expose the app" in error(annotated(key, "internal"))
+
+
+def test_a_private_class_is_refused():
+    source = manifest(rule())
+    source["spec"]["ingressClassName"] = "nginx-internal"
+    assert "could expose the app" in error(source)
+
+
+def test_turning_http_off_is_refused_with_the_way_to_redirect_it():
+    assert "force-ssl-redirect" in error(annotated("kubernetes.io/ingress.allow-http", "false"))
 
 
 @pytest.mark.parametrize(
