@@ -10,7 +10,7 @@ from itertools import pairwise
 from statistics import median
 
 from benchmarks.common import Figure, running_tidelog
-from tests.support.docker import clean_up_after, docker
+from tests.support.docker import docker
 from tests.support.shop import IMAGE, Shop, build_image
 
 ROUNDS = 3
@@ -35,8 +35,7 @@ def measure():
             ]
             lost = shop.acknowledged().keys() - shop.stored()
         finally:
-            tidelog.down()
-            clean_up_after(tidelog.home / "agent")
+            shop.delete()
     yield Figure("PostgreSQL's own stop and start", own, "s")
     for what, gaps in zip(("an edit", "a deleted pod"), zip(*rounds, strict=True), strict=True):
         yield Figure(f"Median gap for {what}", median(gaps), "s")

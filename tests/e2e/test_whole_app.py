@@ -37,9 +37,15 @@ def kill(tidelog, *parts):
         os.kill(pid, signal.SIGKILL)
 
 
-def test_no_acknowledged_row_is_lost(haproxy_program, tidelog):
+@pytest.fixture
+def shop(haproxy_program, tidelog):
     build_image()
     shop = Shop(tidelog)
+    yield shop
+    shop.delete()
+
+
+def test_no_acknowledged_row_is_lost(tidelog, shop):
     shop.deploy()
     client = shop.container("worker")
     place_order(client)

@@ -24,6 +24,10 @@ class Shop:
         self._writer = self.container("writer")
         self.wait_for_writes()
 
+    def delete(self):
+        """Its claim would outlive `down`."""
+        self.tidelog.run("delete", "-f", _FOLDER / "shop.yaml", check=False)
+
     def pods(self, app):
         found = self.tidelog.json("get", "pods", "-l", f"app={app}")["items"]
         return [pod["metadata"]["name"] for pod in found]
