@@ -26,7 +26,7 @@ def repeat_parent_actions(
     """An alarm was evaluated and kept its state. Repeat the actions of composites that use it."""
     to_visit, seen = [alarm], set()
     while to_visit:
-        for composite in world.users(Composite, to_visit.pop()):
+        for composite in world.referrers(Composite, to_visit.pop()):
             if composite.uid not in seen:
                 seen.add(composite.uid)
                 state, evidence, _ = _evaluate(world, composite, time)

@@ -39,11 +39,11 @@ def decide(world: World, given: Input, now: Instant) -> Decision:
     raise Refused(f"the alarms service does not take {type(given).__name__}")
 
 
-def wakes(world: World, resource: Resource) -> Iterator[Uid]:
+def to_reconcile(world: World, resource: Resource) -> Iterator[Uid]:
     if isinstance(resource, Composite):
         yield resource.uid
     if isinstance(resource, BaseAlarm):
-        yield from (composite.uid for composite in world.users(Composite, resource))
+        yield from (composite.uid for composite in world.referrers(Composite, resource))
 
 
 def _evaluate_reading(world: World, reading: AlarmReading, now: Instant) -> Decision:
@@ -101,4 +101,4 @@ def _set_state(world: World, command: SetAlarmState, now: Instant) -> Decision:
     return done(alarm.ref, "set", events, f"it is in {state} until {until}")
 
 
-RULES = Rules(decide, wakes)
+RULES = Rules(decide, to_reconcile)

@@ -45,7 +45,7 @@ def reconcile(world: World, job: Job, now: Instant) -> Decision:
     return Decision(events, wake_at and min(wake_at, now + _LONGEST_SLEEP))
 
 
-def wakes(world: World, resource: Resource) -> Iterator[Uid]:
+def to_reconcile(world: World, resource: Resource) -> Iterator[Uid]:
     """The Jobs to reconcile, besides the owner of a pod that has changed."""
     owner = resource.owner
     if isinstance(resource, Job):

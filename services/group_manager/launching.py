@@ -102,7 +102,7 @@ class Launcher:
         state, world = self._state, self._state.world
         if state.template is None or not state.template.spec.writes_to_host:
             return iter(())
-        top = world.top(state.group)
+        top = world.top_level(state.group)
         taken = Counter(pod.host or pod.pinned_host or "" for pod in state.members)
         earlier = earlier_hosts(world, top.namespace, top.name, state.template.spec)
         with_data = Counter(top.data_hosts) | Counter(earlier)

@@ -9,7 +9,7 @@ from tidelog.shared.model.world import World
 
 def recreate_siblings(world: World, group: Group) -> list[Group]:
     """The other ReplicaSets of the group's Deployment, if its strategy is Recreate."""
-    top = world.top(group)
+    top = world.top_level(group)
     if not (isinstance(top, Deployment) and isinstance(top.strategy, Recreate)):
         return []
     return [other for other in world.children(Group, top.uid) if other.uid != group.uid]

@@ -73,18 +73,18 @@ def _place_and_clean_up(world: World, pods: list[Pod]) -> Decision:
     return Decision([event for pod in pods for event in place_bare_pod(world, pod)])
 
 
-def wakes(world: World, resource: Resource) -> Iterator[Uid]:
+def to_reconcile(world: World, resource: Resource) -> Iterator[Uid]:
     yield from _storage_wakes(world, resource)
-    yield from jobs.wakes(world, resource)
+    yield from jobs.to_reconcile(world, resource)
     match resource:
         case Group():
             yield resource.uid
             yield from (other.uid for other in recreate_siblings(world, resource) if other.blocked)
         case LaunchConfiguration():
-            yield from (group.uid for group in world.users(Group, resource))
+            yield from (group.uid for group in world.referrers(Group, resource))
         case MachineImage():
-            for configuration in world.users(LaunchConfiguration, resource):
-                yield from wakes(world, configuration)
+            for configuration in world.referrers(LaunchConfiguration, resource):
+                yield from to_reconcile(world, configuration)
         case Host():
             yield from _owners(world.pods_on(resource.name))
             yield from _waiting_for_capacity(world)
@@ -107,7 +107,7 @@ def _storage_wakes(world: World, resource: Resource) -> Iterator[Uid]:
     match resource:
         case Claim():
             yield resource.uid
-            yield from _owners(world.users(Pod, resource))
+            yield from _owners(world.referrers(Pod, resource))
             sets = world.ownerless(StatefulSet, "StatefulSet", resource.namespace)
             yield from (each.uid for each in sets)
         case Host():
@@ -146,4 +146,4 @@ def _has_resource_requests(pod: Pod) -> bool:
     return any(pod.template.spec.request(resource) for resource in ("cpu", "memory"))
 
 
-RULES = Rules(decide, wakes)
+RULES = Rules(decide, to_reconcile)

@@ -16,11 +16,11 @@ DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 def termination_order(state: GroupState) -> Iterator[Pod]:
     """The pods that are not protected from scale-in, in the order in which to stop them."""
     pods = [pod for pod in state.members if not pod.protected]
-    least_busy = state.world.top(state.group).least_busy
+    least_busy = state.world.top_level(state.group).least_busy
     if state.group.spec.termination_policies:
         tie_break = _tie_breaker(least_busy)
         return _by_zone(state, sorted(pods, key=lambda p: (_by_policies(state, p), tie_break(p))))
-    workload_pods = state.world.pods_of(state.world.top(state.group))
+    workload_pods = state.world.pods_of(state.world.top_level(state.group))
     on_host = Counter(pod.host for pod in workload_pods if pod.active)
     return iter(replica_set_order(pods, on_host, state.now, least_busy))
 

@@ -26,7 +26,7 @@ def reconcile(world: World, cron_job: CronJob, now: Instant) -> Decision:
     return Decision(events, earliest(times, now))
 
 
-def wakes(world: World, resource: Resource) -> Iterator[Uid]:
+def to_reconcile(world: World, resource: Resource) -> Iterator[Uid]:
     if isinstance(resource, CronJob):
         yield resource.uid
     elif isinstance(resource, Job):

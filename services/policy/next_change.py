@@ -28,7 +28,7 @@ def next_change(
 ) -> Instant:
     """The first time after this reading at which an equal one could be assessed differently."""
     now, recommended = reading.time, recommendation_of(assessment)
-    has_peers = len(world.users(Scaler, target)) > 1
+    has_peers = len(world.referrers(Scaler, target)) > 1
     highest = reading.history.highest
     if has_peers and (highest is None or highest.size < recommended):
         return now + 1  # Peers that were assessed first have not seen this recommendation yet.

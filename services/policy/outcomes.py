@@ -49,7 +49,7 @@ def should_record(
         is_quiet_over = scaler.dry_run_at is None or abs(now - scaler.dry_run_at) >= QUIET_SECONDS
         return scaler.dry_run_change != (outcome.old, outcome.new) and is_quiet_over
     # Dry-run policies and real ones are throttled separately, so neither hides the other.
-    siblings = [s for s in world.users(Scaler, target) if not s.is_dry_run]
+    siblings = [s for s in world.referrers(Scaler, target) if not s.is_dry_run]
     return outcome.reason.kind != scaler.held_for and not any(
         sibling.held_at is not None and abs(now - sibling.held_at) < QUIET_SECONDS
         for sibling in ([scaler] if scaler.is_dry_run else siblings)

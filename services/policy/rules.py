@@ -50,12 +50,12 @@ def decide(world: World, given: Input, now: Instant) -> Decision:  # noqa: PLR09
     raise Refused(f"the policy service does not take {type(given).__name__}")
 
 
-def wakes(world: World, resource: Resource) -> Iterable[Uid]:
+def to_reconcile(world: World, resource: Resource) -> Iterable[Uid]:
     if isinstance(resource, CronJob | Job):
-        return cron_jobs.wakes(world, resource)
+        return cron_jobs.to_reconcile(world, resource)
     if isinstance(resource, Schedule):
         return (resource.uid,)
     return (resource.uid,) if isinstance(resource, Policy) and resource.pending else ()
 
 
-RULES = Rules(decide, wakes)
+RULES = Rules(decide, to_reconcile)

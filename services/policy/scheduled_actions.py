@@ -49,7 +49,7 @@ def look(world: World, schedule: Schedule, now: Instant) -> Decision:
 
 def _due(world: World, target: Resource, schedule: Schedule, now: Instant) -> Due:
     """The target's due actions, oldest first. A dry run is separate, so it affects no others."""
-    siblings = [each for each in world.users(Schedule, target) if not each.dry_run]
+    siblings = [each for each in world.referrers(Schedule, target) if not each.dry_run]
     due = [
         (time, each)
         for each in ([schedule] if schedule.dry_run else siblings)

@@ -118,7 +118,7 @@ class PolicyService(Runtime):
         now = reading.time
         peers = {
             peer.uid: self._state_of(peer).recommendations.need(size, now)
-            for peer in self.world.users(Scaler, target)
+            for peer in self.world.referrers(Scaler, target)
             if peer is not scaler and _can_veto_scale_in(peer, target)
         }
         state.reading = replace(

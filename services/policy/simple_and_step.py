@@ -108,7 +108,7 @@ def _size_asked(bid: ScaleRequested | Held) -> int:
 
 
 def _fired(world: World, target: Workload) -> Iterator[Invocation]:
-    for policy in world.users(Policy, target):
+    for policy in world.referrers(Policy, target):
         yield from (Invocation(policy, firing.trigger, firing.event) for firing in policy.pending)
 
 

@@ -72,7 +72,7 @@ def remove(
 
 def _users(world: World, used: Deletions) -> list[Resource]:
     """The resources whose specs name any of these, each once."""
-    users = _by_uid(user for each in used.values() for user in world.users(Resource, each))
+    users = _by_uid(user for each in used.values() for user in world.referrers(Resource, each))
     return list(users.values())
 
 

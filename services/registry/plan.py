@@ -100,12 +100,12 @@ class Plan:
 
     def is_autoscaled(self, workload: Resource) -> bool:
         in_file = (workload.namespace, Target(workload.kind, workload.name)) in self._scaled
-        users = self.world.users(Scaler, workload)
+        users = self.world.referrers(Scaler, workload)
         return in_file or any(not s.is_dry_run and s.uid not in self.replaced for s in users)
 
     def is_scheduled(self, workload: Resource) -> bool:
         in_file = (workload.namespace, Target(workload.kind, workload.name)) in self._scheduled
-        users = self.world.users(Schedule, workload)
+        users = self.world.referrers(Schedule, workload)
         return in_file or any(not s.dry_run and s.uid not in self.replaced for s in users)
 
     def ingresses(self, host: str) -> list[Document | Ingress]:
@@ -115,6 +115,6 @@ class Plan:
 
     def schedules(self, namespace: str, target: Target) -> dict[str, ScheduleSpec]:
         """The scheduled actions that a target would have after the apply, by name."""
-        named = self.world.naming(Schedule, namespace, target)
+        named = self.world.referrers_by_name(Schedule, namespace, target)
         in_world = {each.name: each.spec for each in named if each.uid not in self.pruned}
         return in_world | self._schedules.get((namespace, target), {})

@@ -37,4 +37,6 @@ def pruned_by(world: World, documents: Sequence[Document]) -> list[Resource]:
 
 def stack_of(world: World, resource: Resource) -> Stack | None:
     key = (resource.kind, resource.name, resource.spec.name_scope)
-    return next((stack for stack in world.users(Stack, resource) if key in stack.spec.keys), None)
+    return next(
+        (stack for stack in world.referrers(Stack, resource) if key in stack.spec.keys), None
+    )

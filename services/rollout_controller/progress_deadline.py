@@ -17,7 +17,7 @@ def expires_at(rollout: RolloutState) -> Instant | None:
     is_waiting = (
         rollout.progress.idle
         or (step and (step.pause or step.analysis))
-        or (rollout.unproven and new and new.available)
+        or (rollout.pending_analysis and new and new.available)
     )
     if is_waiting and not rollout.needs_trial:
         return None

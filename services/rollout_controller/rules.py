@@ -58,21 +58,21 @@ def _look(world: World, uid: Uid, now: Instant) -> Decision:
     return Decision()
 
 
-def wakes(world: World, resource: Resource) -> Iterator[Uid]:
-    yield from analysis.wakes(world, resource)
-    yield from stateful_sets.wakes(world, resource)
-    yield from zero_replicas.wakes(world, resource)
+def to_reconcile(world: World, resource: Resource) -> Iterator[Uid]:
+    yield from analysis.to_reconcile(world, resource)
+    yield from stateful_sets.to_reconcile(world, resource)
+    yield from zero_replicas.to_reconcile(world, resource)
     match resource:
         case Deployment():
             yield resource.uid
             for used in resource.uses():
                 if service := world.find(Service, resource.namespace, used):
                     yield service.uid
-            yield from (rollout.uid for rollout in world.users(Deployment, resource))
+            yield from (rollout.uid for rollout in world.referrers(Deployment, resource))
         case Service():
             if resource.steering:
                 yield resource.uid
-            yield from (rollout.uid for rollout in world.users(Deployment, resource))
+            yield from (rollout.uid for rollout in world.referrers(Deployment, resource))
         case Group(owner=owner) if owner:
             yield owner.uid
         case Group() if resource.kind == "ReplicaSet" and resource.labels:
@@ -81,4 +81,4 @@ def wakes(world: World, resource: Resource) -> Iterator[Uid]:
             yield group.owner.uid
 
 
-RULES = Rules(decide, wakes)
+RULES = Rules(decide, to_reconcile)

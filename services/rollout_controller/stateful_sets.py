@@ -13,7 +13,7 @@ from tidelog.shared.rules.decision import Decision, earliest
 from tidelog.shared.rules.stateful_set_state import StatefulSetState
 
 
-def wakes(world: World, resource: Resource) -> Iterator[Uid]:
+def to_reconcile(world: World, resource: Resource) -> Iterator[Uid]:
     match resource:
         case StatefulSet():
             yield resource.uid

@@ -16,7 +16,9 @@ def advance(rollout: RolloutState, *, reached: bool) -> list[AnyEvent]:
     deployment, step, cause = rollout.deployment, rollout.step, rollout.progress.by
     awaits_person = rollout.spec.paused or rollout.inconclusive
     awaits_evidence = (
-        rollout.unproven or rollout.waits_for_traffic or (rollout.idle and not rollout.proven)
+        rollout.pending_analysis
+        or rollout.waits_for_traffic
+        or (rollout.idle and not rollout.proven)
     )
     if not rollout.under_way or awaits_person or awaits_evidence:
         return []

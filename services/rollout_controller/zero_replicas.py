@@ -21,7 +21,7 @@ from tidelog.shared.model.world import World
 from tidelog.shared.rules.rollout_state import RolloutState
 
 
-def wakes(world: World, resource: Resource) -> Iterator[Uid]:
+def to_reconcile(world: World, resource: Resource) -> Iterator[Uid]:
     """Its autoscalers decide whether a workload with no replicas is asleep."""
     if isinstance(resource, Scaler):
         target = world.find(Deployment, resource.namespace, resource.spec.target)

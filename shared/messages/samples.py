@@ -111,7 +111,7 @@ def workload_dimensions(world: World, pod: Pod) -> dict[str, str] | None:
     owner = pod.owner and world.get(Workload, pod.owner.uid)
     if not (owner and pod.status.was_ready and pod.active):
         return None
-    return with_namespace({"workload": str(world.top(owner).ref)}, pod.namespace)
+    return with_namespace({"workload": str(world.top_level(owner).ref)}, pod.namespace)
 
 
 class _Invalid(Exception):

@@ -101,11 +101,11 @@ class World:
     def ownerless(self, cls: type[R], kind: str, namespace: str) -> list[R]:
         return self._indexed(cls, "ownerless", kind, namespace)
 
-    def users(self, cls: type[R], used: Resource) -> list[R]:
+    def referrers(self, cls: type[R], used: Resource) -> list[R]:
         """The resources whose specs refer to this one."""
         return self._indexed(cls, "uses", used.kind, used.namespace, used.name)
 
-    def naming(self, cls: type[R], namespace: str, target: Target) -> list[R]:
+    def referrers_by_name(self, cls: type[R], namespace: str, target: Target) -> list[R]:
         """Like `users`, for a resource that may not exist yet."""
         return self._indexed(cls, "uses", target.kind, namespace, target.name)
 
@@ -161,7 +161,7 @@ class World:
     def is_ingress_backend(self, service: Service, port: int | str, protocol: str) -> bool:
         return ("backend", service.namespace, f"{service.name}:{port}", protocol) in self._index
 
-    def top(self, workload: Workload) -> Workload:
+    def top_level(self, workload: Workload) -> Workload:
         """The top-level workload: a ReplicaSet's Deployment, or else the workload itself."""
         if workload.owner and (owner := self.get(Workload, workload.owner.uid)):
             return owner

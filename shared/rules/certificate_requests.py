@@ -51,7 +51,9 @@ def requested_hosts(ingress: Ingress) -> dict[str, list[str]]:
 
 def request_for(world: World, namespace: str, name: str) -> Request | None:
     target, ingresses, hosts = Target("Secret", name), [], set[str]()
-    for ingress in sorted(world.naming(Ingress, namespace, target), key=attrgetter("uid")):
+    for ingress in sorted(
+        world.referrers_by_name(Ingress, namespace, target), key=attrgetter("uid")
+    ):
         if own := requested_hosts(ingress).get(name):
             ingresses.append(ingress)
             hosts.update(own)

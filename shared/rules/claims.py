@@ -16,7 +16,7 @@ def claims_of(world: World, pod: Pod) -> Iterator[Claim]:
 
 def pods_using(world: World, claim: Claim) -> list[Pod]:
     """The pods that are on a host and have not ended, oldest first."""
-    pods = (pod for pod in world.users(Pod, claim) if pod.host and not pod.finished)
+    pods = (pod for pod in world.referrers(Pod, claim) if pod.host and not pod.finished)
     return sorted(pods, key=lambda pod: pod.applied)
 
 

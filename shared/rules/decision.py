@@ -25,7 +25,7 @@ class Decision:
 class Rules:
     decide: Callable[[World, Input, Instant], Decision]
     """No I/O, no clock and no randomness. It raises Refused to reject a command."""
-    wakes: Callable[[World, Resource], Iterable[Uid]] = lambda _world, _resource: ()
+    to_reconcile: Callable[[World, Resource], Iterable[Uid]] = lambda _world, _resource: ()
     """Which resources to reconcile after this one has changed or been deleted."""
 
     def run(self, world: World, given: Input, now: Instant) -> Decision:

@@ -90,7 +90,7 @@ def is_lone_writer(world: World, pod: Pod) -> bool:
     if not pod.template.spec.writes_data:
         return False
     group = world.get(Group, pod.owner.uid) if pod.owner else None
-    return group is None or max(group.size.desired, world.top(group).size.desired) <= 1
+    return group is None or max(group.size.desired, world.top_level(group).size.desired) <= 1
 
 
 def stops_before_it_starts(world: World, workload: Workload) -> bool:

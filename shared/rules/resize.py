@@ -43,7 +43,7 @@ def scale(world: World, command: Scale) -> Decision:
     events = list(_grants(workload))
     if new != old:
         events.append(Scaled(old, new, resource=workload.ref, cause=command.who))
-    policies = ", ".join(str(s.ref) for s in world.users(Scaler, workload) if not s.is_dry_run)
+    policies = ", ".join(str(s.ref) for s in world.referrers(Scaler, workload) if not s.is_dry_run)
     note = f"{policies} may change it again" if policies else ""
     warning = scale_out_warning(world, workload, new.desired)
     warnings = (Remark(warning),) if warning else ()

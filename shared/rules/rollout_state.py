@@ -91,7 +91,7 @@ class RolloutState:
     def idle(self) -> Idle:
         if self.replicas:
             return ""
-        scalers = self.world.users(Scaler, self.deployment)
+        scalers = self.world.referrers(Scaler, self.deployment)
         return "Asleep" if any(can_wake(each, self.deployment) for each in scalers) else "Stopped"
 
     @property
@@ -188,7 +188,7 @@ class RolloutState:
         return next((run for run in self.deciding_runs if run.phase == "Inconclusive"), None)
 
     @property
-    def unproven(self) -> AnalysisRun | None:
+    def pending_analysis(self) -> AnalysisRun | None:
         """The background run, if the rollout is at its last step and the run has yet to succeed."""
         run = self.runs.get(self.run_key(None))
         at_the_end = self.step_index >= len(self.steps) - 1 and run in self.deciding_runs

@@ -93,7 +93,7 @@ class _Wiring:
         workload = self._world.find(Workload, self._namespace, target)
         policies: dict[str, _Part[PolicySpec] | None] = {
             each.name: _live(each, each.spec)
-            for each in (self._world.users(Policy, workload) if workload else ())
+            for each in (self._world.referrers(Policy, workload) if workload else ())
             if each.spec.enabled and not each.is_dry_run
         }
         for policy in (policies | self._policies.get(target, {})).values():
@@ -107,7 +107,7 @@ class _Wiring:
     def _callers_of(self, policy: str) -> Iterator[_Part[BaseAlarmSpec]]:
         yield from self._callers.get(policy, {}).values()
         named = Target("ScalingPolicy", policy)
-        for alarm in self._world.naming(BaseAlarm, self._namespace, named):
+        for alarm in self._world.referrers_by_name(BaseAlarm, self._namespace, named):
             if alarm.name not in self._alarms:
                 yield _live(alarm, alarm.spec)
 

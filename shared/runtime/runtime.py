@@ -189,7 +189,7 @@ class Runtime:
 
     def _enqueue_affected(self, resource: Resource) -> None:
         try:
-            for uid in self._rules.wakes(self.world, resource):
+            for uid in self._rules.to_reconcile(self.world, resource):
                 self._queue.look(uid)
         except Exception as error:  # noqa: BLE001 - one resource's fault must not stop the others
             self._report_fault(resource.uid, _CHANGE, error)

@@ -38,7 +38,7 @@ def unconverged(harness, apps, busy):
     yield from unfinished_jobs(world, harness.now)
     for service in _RECONCILERS:
         for uid, resource in world.resources.items():
-            if uid in RULES[service].wakes(world, resource):
+            if uid in RULES[service].to_reconcile(world, resource):
                 for event in (
                     RULES[service].decide(world, Reconcile(uid), harness.now - 0.01).events[:1]
                 ):
@@ -104,7 +104,7 @@ def _size_for_load(world, app, busy):
     if app.scaler in {"none", "schedule"} or not runs:
         return None
     least, most = max(1, workload.size.minimum), workload.size.maximum or MOST
-    for scaler in world.users(Autoscaler, workload):
+    for scaler in world.referrers(Autoscaler, workload):
         least, most = max(least, scaler.bounds.minimum), min(most, scaler.bounds.maximum)
     return range(most, MOST + 1) if busy else range(least + 1)
 

@@ -66,7 +66,7 @@ class Account:
     def of_groups(self, cls: type[R], name: str | None) -> list[R]:
         """The policies or schedules of one group, or of all groups if `name` is None."""
         groups = [self.group(name)] if name else self.all(Group, GROUP)
-        return [each for group in groups for each in self.world.users(cls, group)]
+        return [each for group in groups for each in self.world.referrers(cls, group)]
 
     def require_absent(self, kind: str, name: str) -> None:
         if self.find(Resource, kind, name):

@@ -146,7 +146,7 @@ class DeleteLaunchConfiguration(Parameters):
 async def delete_launch_configuration(account: Account, given: DeleteLaunchConfiguration) -> None:
     name = given.launch_configuration_name
     configuration = account.get(LaunchConfiguration, KIND, name)
-    if groups := account.world.users(Group, configuration):
+    if groups := account.world.referrers(Group, configuration):
         raise AwsError(
             "ResourceInUse",
             f"The launch configuration {name} is in use by the group {aws_name(groups[0])}. "

@@ -207,7 +207,7 @@ def _whole_seconds(seconds: Seconds | None) -> int | None:
 def _alarms_of(account: Account, policy: Policy) -> list[BaseAlarm]:
     return [
         alarm
-        for alarm in account.world.users(BaseAlarm, policy)
+        for alarm in account.world.referrers(BaseAlarm, policy)
         if any(each.means(policy.name, policy.spec.target) for each in alarm.spec.all_actions)
     ]
 

@@ -64,7 +64,7 @@ async def _put(account: Account, group_name: str, given: ScheduledAction) -> Non
     def make() -> Document:
         group = account.group(group_name)
         old = account.find(Schedule, KIND, name, group)
-        others = [each for each in account.world.users(Schedule, group) if each is not old]
+        others = [each for each in account.world.referrers(Schedule, group) if each is not old]
         if len(others) >= MAX_SCHEDULED_ACTIONS:
             raise AwsError(
                 "LimitExceeded", f"A group has at most {MAX_SCHEDULED_ACTIONS} such actions."

@@ -43,7 +43,7 @@ def _running_phase(rollout: RolloutState) -> RolloutPhase:
     if step:
         action = step.words(rollout.strategy.out_of)
         words = f"step {rollout.step_index + 1} of {len(rollout.steps)}: {action}"
-        if step.pause and not rollout.unproven:
+        if step.pause and not rollout.pending_analysis:
             return RolloutPhase("Paused", words)
         return RolloutPhase("Progressing", f"{words} ({waiting_for})" if waiting_for else words)
     if waiting_for or not rollout.finished:
@@ -91,7 +91,7 @@ def _waiting_for(rollout: RolloutState) -> str:
         return pods
     if missing := rollout.missing_services:
         return f"waiting for Service/{missing[0]}"
-    run = rollout.unproven or rollout.runs.get(rollout.run_key(rollout.step_index))
+    run = rollout.pending_analysis or rollout.runs.get(rollout.run_key(rollout.step_index))
     if run and run.phase == "Running":
         return f"{run.ref}: {run.summary}"
     if due := rollout.due_for_restart:

@@ -60,7 +60,7 @@ class BuiltinMetrics:
                 self._restarts_seen[uid] = pod.restarts
                 owner = pod.owner and self._world.get(Workload, pod.owner.uid)
                 if owner and pod.restarts > seen and self._interval():
-                    self._new_restarts[self._world.top(owner).uid] += pod.restarts - seen
+                    self._new_restarts[self._world.top_level(owner).uid] += pod.restarts - seen
 
     def _count(self) -> list[Sample]:
         world, now = self._world, self._runtime.now()

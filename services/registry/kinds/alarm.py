@@ -46,7 +46,7 @@ class AlarmRules(KindRules[Alarm | Composite, S]):
         deletions: Deletions,
         updated: AbstractSet[Uid],
     ) -> Iterator[str]:
-        for composite in world.users(Composite, resource):
+        for composite in world.referrers(Composite, resource):
             if composite.uid not in deletions and composite.uid not in updated:
                 problem = f"{resource.ref} is in the rule of {composite.ref}"
                 yield f"{problem}. First change or delete that"
@@ -58,7 +58,7 @@ class AlarmRules(KindRules[Alarm | Composite, S]):
         return not (
             _spec_without(world, resource, deleted).all_actions
             or AWS_UNUSED in resource.annotations
-            or world.users(Composite, resource)
+            or world.referrers(Composite, resource)
         )
 
     def drop_references(

@@ -116,7 +116,7 @@ def update_referring_rollouts(
     """Give a Deployment's new template to the Rollouts whose workloadRef names it."""
     return [
         Updated(replace(each.spec, template=template), ("template",), resource=each.ref, cause=who)
-        for each in world.users(Deployment, source)
+        for each in world.referrers(Deployment, source)
         if each.spec.template != template
     ]
 
@@ -127,7 +127,7 @@ def _workload_ref_errors(plan: Plan, document: Document, spec: DeploymentSpec) -
     if not spec.selector.matches(labels):
         yield "spec.selector", "does not match the labels of the workloadRef's template"
     if old := plan.existing(document):
-        for rollout in plan.world.users(Deployment, old):
+        for rollout in plan.world.referrers(Deployment, old):
             if not rollout.spec.selector.matches(labels):
                 yield (
                     "spec.template.metadata.labels",

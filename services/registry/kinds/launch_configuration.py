@@ -32,7 +32,7 @@ class LaunchConfigurationRules(KindRules[LaunchConfiguration, TemplateSpec | Mac
         deletions: Deletions,
         updated: AbstractSet[Uid],
     ) -> Iterator[str]:
-        for group in world.users(Group, resource):
+        for group in world.referrers(Group, resource):
             if group.uid not in deletions and group.uid not in updated:
                 yield (
                     f"{resource.ref} is in use by {group.ref}. First scale the group to 0 and "

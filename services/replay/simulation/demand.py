@@ -29,7 +29,7 @@ class WorkloadName(NamedTuple):
     def behind(world: World, pod: Pod) -> "WorkloadName | None":
         """The top-level workload that owns a pod, such as its Deployment."""
         owner = pod.owner and world.get(Workload, pod.owner.uid)
-        return WorkloadName.of(world.top(owner)) if owner else None
+        return WorkloadName.of(world.top_level(owner)) if owner else None
 
     def find(self, world: World) -> Workload | None:
         return world.find(Workload, self.namespace, self.target)

@@ -17,7 +17,7 @@ def without_jobs(rules: Rules) -> Rules:
         )
         return Decision() if idle else rules.decide(world, given, now)
 
-    return Rules(decide, rules.wakes)
+    return Rules(decide, rules.to_reconcile)
 
 
 def job_notes(things: Iterable[Document | Resource]) -> list[str]:

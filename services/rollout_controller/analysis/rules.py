@@ -51,7 +51,7 @@ def decide(world: World, given: Input, now: Instant) -> Decision:
     return Decision()
 
 
-def wakes(_: World, resource: Resource) -> Iterator[Uid]:
+def to_reconcile(_: World, resource: Resource) -> Iterator[Uid]:
     match resource:
         case AnalysisRun(owner=owner):
             yield resource.uid

@@ -78,7 +78,7 @@ class IngressController:
                     self.wake()
 
     def _note_secret(self, secret: Secret) -> None:
-        users = self._world.users(Ingress, secret)
+        users = self._world.referrers(Ingress, secret)
         if not users or secret.uid not in self._world.resources:
             self._certificates.forget(secret)
         if users:

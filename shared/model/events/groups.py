@@ -207,7 +207,7 @@ class PodStopRequested(OwnedPodEvent):
 def _note_restart(world: World, owner: Ref, at: Stamp) -> None:
     """Record on the Rollout that its restart has begun, if this is the first pod to stop."""
     group = world.get(Group, owner.uid)
-    rollout = world.top(group) if group else None
+    rollout = world.top_level(group) if group else None
     if not isinstance(rollout, Deployment) or (time := rollout.spec.restart_at) is None:
         return
     if rollout.restarting is None or rollout.restarting.time != time:
@@ -269,7 +269,7 @@ def _record_data_host(world: World, pod: Pod) -> None:
     if not pod.host or not pod.template.spec.writes_to_host:
         return
     group = world.get(Group, pod.owner.uid) if pod.owner else None
-    top = world.top(group) if group else None
+    top = world.top_level(group) if group else None
     if top and pod.host != pod.pinned_host:
         world.put(replace(top, data_hosts=(*top.data_hosts, pod.host)))
     # The host remembers it too, in case the workload is deleted and applied again.
@@ -283,7 +283,7 @@ def _record_data_host(world: World, pod: Pod) -> None:
 def inherit_data_hosts(world: World, uid: Uid) -> None:
     """After a group or its pods change owner, record the hosts of their data on the new owner."""
     if group := world.get(Group, uid):
-        top, pods = world.top(group), world.children(Pod, uid)
+        top, pods = world.top_level(group), world.children(Pod, uid)
         writers = (pod for pod in pods if pod.active and pod.template.spec.writes_to_host)
         if unknown := Counter(pod.host for pod in writers if pod.host) - Counter(top.data_hosts):
             world.put(replace(top, data_hosts=(*top.data_hosts, *sorted(unknown.elements()))))
@@ -292,7 +292,7 @@ def inherit_data_hosts(world: World, uid: Uid) -> None:
 def _prefer_data_host(world: World, pod: Pod) -> None:
     """Move a stopping pod's host to the front, so that its replacement gets the same data."""
     group = world.get(Group, pod.owner.uid) if pod.owner else None
-    if group and pod.host in (top := world.top(group)).data_hosts:
+    if group and pod.host in (top := world.top_level(group)).data_hosts:
         data_hosts = sorted(top.data_hosts, key=lambda host: host != pod.host)
         world.put(replace(top, data_hosts=tuple(data_hosts)))
 

@@ -164,5 +164,5 @@ class Autoscaler(Scaler, kw_only=True):
     def _has_schedule(self, world: Lookup) -> bool:
         return any(
             user.kind == "ScheduledAction" and not is_dry_run(user.annotations)
-            for user in world.users(Resource, self)
+            for user in world.referrers(Resource, self)
         )

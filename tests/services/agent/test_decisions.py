@@ -187,7 +187,8 @@ def test_a_login_goes_only_to_its_own_registry(server, image, matches):
 )
 def test_a_groups_utilization_is_of_the_limit_else_the_request_else_a_core(resources, percent):
     owner = Ref("AutoScalingGroup", "shop", "web", "g")
-    pod = pod_of({"resources": resources}, owner=owner, status=PodStatus(ready_since=1))
+    ready = PodStatus(ready_since=1, was_ready=True)
+    pod = pod_of({"resources": resources}, owner=owner, status=ready)
     cpu, memory, group = pod_samples(World(), pod, Usage(0.25, 9), now=5)
     assert (cpu.value, memory.value, group.value, group.unit) == (0.25, 9, percent, "Percent")
     assert cpu.dimensions == {"namespace": "shop", "pod": "web-1"}

@@ -97,7 +97,7 @@ def describe_event(world: World, recorded: Recorded) -> Told:
         type=recorded.type,
         sort=category_of(recorded) or "other",
         resource=recorded.event.resource,
-        workload=next((world.top(workload).ref for workload in workloads), None),
+        workload=next((world.top_level(workload).ref for workload in workloads), None),
         message=recorded.event.words(),
         by=recorded.cause if isinstance(recorded.cause, str) else None,
     )

@@ -58,7 +58,7 @@ def alarms_of(world: World, scalers: list[Scaler]) -> list[BaseAlarm]:
     queue = [
         alarm
         for scaler in scalers
-        for alarm in world.users(BaseAlarm, scaler)
+        for alarm in world.referrers(BaseAlarm, scaler)
         if any(action.means(scaler.name, scaler.spec.target) for action in alarm.spec.all_actions)
     ]
     found: dict[str, BaseAlarm] = {}
@@ -72,7 +72,7 @@ def alarms_of(world: World, scalers: list[Scaler]) -> list[BaseAlarm]:
 
 async def gauges(bus: Bus, world: World, workload: Group | Deployment) -> list[Gauge]:
     """The metrics that scale the workload. If there are none, its request rate, or its CPU."""
-    scalers = world.users(Scaler, workload)
+    scalers = world.referrers(Scaler, workload)
     found = [*_alarm_gauges(alarms_of(world, scalers))]
     for scaler in scalers:
         for metric in scaler.spec.metric_targets:

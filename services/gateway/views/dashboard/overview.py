@@ -114,7 +114,7 @@ def overview(moment: Moment, decisions: list[Told]) -> Overview:
 def workload_row(
     world: World, workload: Workload, now: float, rollout_state: RolloutState | None
 ) -> WorkloadRow:
-    pods, scalers = counts(world, workload, now), world.users(Scaler, workload)
+    pods, scalers = counts(world, workload, now), world.referrers(Scaler, workload)
     bounds = [(workload.size.minimum, workload.size.maximum)]
     # Only the bounds of HPAs and target tracking policies are shown, and not in a dry run.
     bounds += (

@@ -13,8 +13,10 @@ from tidelog.shared.model.world import World
 def policies_as_yaml(world: World, workload: Workload) -> str:
     import yaml  # noqa: PLC0415 - few requests need it, and it is slow to import
 
-    scalers = world.users(Scaler, workload)
-    schedules = [each for target in (workload, *scalers) for each in world.users(Schedule, target)]
+    scalers = world.referrers(Scaler, workload)
+    schedules = [
+        each for target in (workload, *scalers) for each in world.referrers(Schedule, target)
+    ]
     documents = (
         Document(each.kind, each.namespace, each.name, each.spec, each.labels, each.annotations)
         for each in (*scalers, *alarms_of(world, scalers), *schedules)

@@ -113,7 +113,7 @@ class TimelineWindow:
                 self._ready[before] -= 1
                 touched.add(before)
             if pod and group and pod.active and is_ready(world, pod):
-                top = self._counted[uid] = world.top(group).ref
+                top = self._counted[uid] = world.top_level(group).ref
                 self._ready[top] += 1
                 touched.add(top)
         for ref in touched:

@@ -99,7 +99,7 @@ def workload_page(
         workload=workload_row(world, workload, now, state),
         labels=workload.labels,
         gauges=gauges,
-        alarms=list(map(alarm_row, alarms_of(world, world.users(Scaler, workload)))),
+        alarms=list(map(alarm_row, alarms_of(world, world.referrers(Scaler, workload)))),
         remarks=[
             Remark(str(found.about.ref), found.message, found.obstacle)
             for found in findings(moment, workload, scalers)

@@ -39,7 +39,9 @@ class BaseAlarmView(View[A]):
             field("Reason", alarm.reason),
             *optional("Since", alarm.changed_at and timestamp(alarm.changed_at)),
             *self.condition_lines(),
-            *optional("Member Of", ", ".join(each.name for each in world.users(Composite, alarm))),
+            *optional(
+                "Member Of", ", ".join(each.name for each in world.referrers(Composite, alarm))
+            ),
             field("Actions Enabled", spec.actions_enabled),
             field("Alarm Actions", _actions(spec.alarm_actions)),
             field("OK Actions", _actions(spec.ok_actions)),

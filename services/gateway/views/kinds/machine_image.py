@@ -43,7 +43,7 @@ class TemplateSourceView(View[T]):
 
 class LaunchConfigurationView(TemplateSourceView[LaunchConfiguration]):
     def users(self) -> Sequence[Resource]:
-        return self.world.users(Group, self.resource)
+        return self.world.referrers(Group, self.resource)
 
     def detail_lines(self) -> Page:
         spec = self.resource.spec
@@ -61,7 +61,7 @@ class LaunchConfigurationView(TemplateSourceView[LaunchConfiguration]):
 
 class MachineImageView(TemplateSourceView[MachineImage]):
     def users(self) -> Sequence[Resource]:
-        candidates = self.world.users(LaunchConfiguration, self.resource)
+        candidates = self.world.referrers(LaunchConfiguration, self.resource)
         return [
             each
             for each in candidates

@@ -56,7 +56,7 @@ class ScalingPolicyView(ScalerView[Policy]):
         wait = spec.cooldown if simple else spec.estimated_instance_warmup
         alarms = (
             f"{alarm.name} ({alarm.state})"
-            for alarm in world.users(BaseAlarm, policy)
+            for alarm in world.referrers(BaseAlarm, policy)
             if any(action.means(policy.name, spec.target) for action in alarm.spec.all_actions)
         )
         return [
@@ -94,7 +94,7 @@ def _step(spec: PolicySpec, step: StepAdjustment) -> str:
 
 def _alarm_findings(world: World, policy: Policy) -> Iterator[Finding]:
     has_alarm = False
-    for alarm in world.users(BaseAlarm, policy):
+    for alarm in world.referrers(BaseAlarm, policy):
         spec = alarm.spec
         by_state = {
             "ALARM": spec.alarm_actions,

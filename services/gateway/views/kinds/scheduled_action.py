@@ -58,7 +58,7 @@ def upcoming_lines(world: World, target: Resource, now: Instant) -> Page:
     """The next run of each scheduled action, for the page of their target."""
     lines = [
         f"{each.name} ({each.spec.resize} at {timestamp(run)})"
-        for each in world.users(Schedule, target)
+        for each in world.referrers(Schedule, target)
         if (run := next(each.next_runs(now), None))
     ]
     return listed("Scheduled Actions", lines) if lines else []

@@ -53,7 +53,7 @@ class Counts(NamedTuple):
 def counts(world: World, workload: Workload, now: Instant) -> Counts:
     active = [pod for pod in world.pods_of(workload) if pod.active]
     ready = [pod for pod in active if is_ready(world, pod)]
-    wait = world.top(workload).spec.min_ready_seconds
+    wait = world.top_level(workload).spec.min_ready_seconds
     # Skip the time check if minReadySeconds is 0, since the host's clock may be ahead.
     available = sum(not wait or (pod.available_from(wait, now) or 0) <= now for pod in ready)
     return Counts(workload.requested_size.desired, len(active), len(ready), available)
@@ -66,7 +66,7 @@ class WorkloadView(View[W]):
 
     @staticmethod
     def scalers(world: World, workload: W, /) -> list[Scaler]:
-        return [*world.users(Scaler, workload)]
+        return [*world.referrers(Scaler, workload)]
 
     def live_spec(self) -> Json:
         return {"replicas": self.resource.requested_size.desired}
@@ -158,7 +158,7 @@ def _group_findings(world: World, workload: Workload) -> Iterator[Finding]:
 
 
 def _cooldown_findings(world: World, workload: Workload, now: Instant) -> Iterator[Finding]:
-    policies = world.users(Policy, workload)
+    policies = world.referrers(Policy, workload)
     if any(policy.spec.policy_type == "SimpleScaling" for policy in policies):
         if workload.cooldown_until(now):
             message = f"Simple policies are cooling down until {timestamp(workload.cooldown_ends)}."
@@ -171,8 +171,10 @@ def _cooldown_findings(world: World, workload: Workload, now: Instant) -> Iterat
 
 
 def _schedule_findings(world: World, workload: Workload, now: Instant) -> Iterator[Finding]:
-    scalers = world.users(Scaler, workload)
-    schedules = [each for target in (workload, *scalers) for each in world.users(Schedule, target)]
+    scalers = world.referrers(Scaler, workload)
+    schedules = [
+        each for target in (workload, *scalers) for each in world.referrers(Schedule, target)
+    ]
     if not schedules and not scalers and not workload.owner:
         message = (
             "No policy, autoscaler or schedule targets it, so only `scale` and `apply` resize it."
