@@ -82,7 +82,7 @@ def project(command, home):
         compose.run("--profile", "demo", "down", "--volumes", "--remove-orphans")
 
 
-@pytest.fixture(params=[pytest.param("1.29", marks=pytest.mark.long), "current"])
+@pytest.fixture(params=[pytest.param(each, marks=pytest.mark.long) for each in ("1.29", "current")])
 def compose(request, tmp_path):
     command = find_compose(request.param)
     if command is None:

@@ -11,7 +11,9 @@ from tidelog.local.programs.haproxy import router_config
 from tidelog.local.supervision import control
 from tidelog.services.router.haproxy.proxy import HAProxy
 
-IN_THE_IMAGE = pytest.param("image", marks=[pytest.mark.docker, pytest.mark.timeout(900)])
+IN_THE_IMAGE = pytest.param(
+    "image", marks=[pytest.mark.long, pytest.mark.docker, pytest.mark.timeout(900)]
+)
 
 
 @pytest.fixture(scope="module", params=["machine", IN_THE_IMAGE])
