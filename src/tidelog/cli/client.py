@@ -16,7 +16,7 @@ from urllib.error import URLError
 from urllib.parse import quote, urlencode, urlsplit
 
 from tidelog.cli.terminal import Failure, note, warn
-from tidelog.local.home.access import ApiAccess, api_access
+from tidelog.local.home.access import ApiAccess, api_access, local_home
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -215,6 +215,8 @@ class Client:
                 problem = json.loads(response.read())
                 if "errors" in problem:
                     warn(problem["warnings"])
+                    if response.status >= 500:
+                        _warn_of_full_disk(self._access)
                     raise Refusal(problem)
         raise Failure(
             f"{self._access.url} answered {response.status} {response.reason}, which is not "
@@ -255,3 +257,11 @@ def who() -> str:
     except (KeyError, OSError):
         user = f"uid {os.getuid()}"
     return f"{user}@{socket.gethostname()}"
+
+
+def _warn_of_full_disk(access: ApiAccess) -> None:
+    """A current NATS server does not answer a write that failed, so no service can tell why."""
+    from tidelog.local.home import disk
+
+    if (home := local_home(access)) and (full := disk.full_message(home)):
+        warn([f"{full} (no space left on device). Free some, and Tidelog resumes automatically."])

@@ -178,10 +178,10 @@ def _run_nats(home: Home, listen: str) -> None:
     from tidelog.local.programs import node_version
     from tidelog.local.programs.lookup import find_nats_server
     from tidelog.local.programs.nats_server import (
-        answers,
         become_nats_server,
         keep_certificate_fresh,
     )
+    from tidelog.local.supervision.nats_probe import NatsProbe
     from tidelog.local.supervision.watchdog import watch_this_process
 
     # A second server would open the log's files before it found its port taken.
@@ -189,5 +189,5 @@ def _run_nats(home: Home, listen: str) -> None:
     if home.join_listener:
         keep_certificate_fresh(home)
     program = node_version.find_server(home) if home.profile.cluster else find_nats_server()
-    watch_this_process(NATS, partial(answers, home, listen))
+    watch_this_process(NATS, NatsProbe(home, listen))
     become_nats_server(program, home, listen, log_to_file=False)

@@ -1,5 +1,4 @@
 import os
-from contextlib import suppress
 
 import click
 
@@ -7,8 +6,8 @@ from tidelog.cli import options
 from tidelog.cli.client import Client, Json
 from tidelog.cli.terminal import Failure, print_data, print_rows, say, warn
 from tidelog.local.home import disk
-from tidelog.local.home.access import api_access
-from tidelog.local.home.folder import NATS, Home, NoHome
+from tidelog.local.home.access import api_access, local_home
+from tidelog.local.home.folder import NATS, Home
 from tidelog.shared.config import AGENT, GATEWAY, METRICS, ROUTER
 from tidelog.shared.version import VERSION
 
@@ -71,12 +70,7 @@ def _own_home() -> Home | None:
     """The local home, if the API's address is its own. It can report even when the API is down."""
     if not os.environ.get("TIDELOG_API_URL", "").strip():
         return Home.open()
-    access = api_access()
-    with suppress(NoHome):
-        home = Home.open()
-        if (home.api_url, home.profile.token) == (access.url, access.token):
-            return home
-    return None
+    return local_home(api_access())
 
 
 def _from_home(home: Home) -> Json:

@@ -1,11 +1,12 @@
 """The API address and token that the CLI uses."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import click
 
-from tidelog.local.home.folder import Home
+from tidelog.local.home.folder import Home, NoHome
 
 
 @dataclass(frozen=True)
@@ -30,3 +31,12 @@ def api_access() -> ApiAccess:
             "`tidelog env`, run where that Tidelog is, prints both."
         )
     return ApiAccess(url.rstrip("/"), token)
+
+
+def local_home(access: ApiAccess) -> Home | None:
+    """The home on this machine, if that is the Tidelog that `access` reaches."""
+    with suppress(NoHome):
+        home = Home.open()
+        if (home.api_url, home.profile.token) == (access.url, access.token):
+            return home
+    return None

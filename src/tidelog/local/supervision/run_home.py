@@ -14,8 +14,9 @@ from tidelog.local.home.locks import claim
 from tidelog.local.home.logs import rotate_if_large, start_logging
 from tidelog.local.home.ports import LOOPBACK
 from tidelog.local.programs.haproxy import router_config
-from tidelog.local.programs.nats_server import answers, become_nats_server, keep_certificate_fresh
+from tidelog.local.programs.nats_server import become_nats_server, keep_certificate_fresh
 from tidelog.local.supervision import restarts
+from tidelog.local.supervision.nats_probe import NatsProbe
 from tidelog.local.supervision.nats_watchdog import watch_nats
 from tidelog.local.supervision.run_services import Setup, load, serve
 from tidelog.local.supervision.supervisor import Supervisor
@@ -50,7 +51,7 @@ def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> No
         if nats_program:
             nats = partial(become_nats_server, nats_program, home, LOOPBACK, log_to_file=True)
             # A cluster has a stricter watchdog of its own.
-            probe = None if profile.cluster else partial(answers, home, LOOPBACK)
+            probe = None if profile.cluster else NatsProbe(home, LOOPBACK)
             supervisor.start(NATS, partial(_run_with_locks, home, [NATS], nats), probe)
         # Import before forking, to share memory. The gateway is slow to import, so it is last.
         for name in services:

@@ -18,6 +18,10 @@ Probe = Callable[[], bool]
 HUNG = "was killed, as it had hung"
 
 
+class Stuck(Exception):
+    """Raised by a probe that knows that only a restart will help."""
+
+
 class Heartbeat:
     """A flag in shared memory, which a process sets and its watchdog clears."""
 
@@ -48,11 +52,17 @@ class Watchdog:
             return
         self._checked_at = time.monotonic()
         with suppress(psutil.Error):
-            process, answered = psutil.Process(self._pid), self._probe()
-            activity = Activity(sum(process.cpu_times()[:2]), not answered and _on_disk(process))
-            if self._liveness.has_hung(activity, answered=answered):
+            if self._has_hung(process := psutil.Process(self._pid)):
                 self.killed = True
                 process.kill()
+
+    def _has_hung(self, process: psutil.Process) -> bool:
+        try:
+            answered = self._probe()
+        except Stuck:
+            return True
+        activity = Activity(sum(process.cpu_times()[:2]), not answered and _on_disk(process))
+        return self._liveness.has_hung(activity, answered=answered)
 
 
 def _on_disk(process: psutil.Process) -> bool:
