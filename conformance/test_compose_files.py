@@ -3,13 +3,13 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from conformance.conftest import REFERENCE
+from tests.support.compose import find_compose
 from tidelog.cli.compose_files import read_project
 from tidelog.cli.input_files import read_files
 from tidelog.services.agent.launch import expand
@@ -118,9 +118,9 @@ def test_the_corners_of_the_syntax_agree_with_compose(folder):
 
 
 def compose_config():
-    if not (program := shutil.which("docker-compose")):
-        pytest.skip("docker-compose is not on the PATH")
-    command = [program, "config", "--format", "json"]
+    if not (compose := find_compose("current")):
+        pytest.skip("a current Compose is not installed")
+    command = [*compose, "config", "--format", "json"]
     done = subprocess.run(command, capture_output=True, text=True, check=False, timeout=120)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout.replace("$$", "$"))

@@ -1,12 +1,10 @@
 import json
-import os
 import secrets
 import subprocess
-from functools import cache
-from pathlib import Path
 
 import pytest
 
+from tests.support.compose import find_compose
 from tests.support.images import base_image
 from tests.support.logs import assert_log_replays
 from tests.support.paths import ROOT
@@ -14,19 +12,6 @@ from tests.support.tidelog import Tidelog, clean_environment
 from tidelog.local.home.ports import pick_port
 
 IMAGE = "tidelog:test"
-
-
-@cache
-def find_compose(generation):
-    """The command for Compose 1, or for a later one."""
-    programs = [Path(folder, "docker-compose") for folder in os.get_exec_path()]
-    for command in (["docker", "compose"], *([path] for path in programs if path.exists())):
-        done = subprocess.run(
-            [*command, "version", "--short"], capture_output=True, text=True, check=False
-        )
-        if done.returncode == 0 and done.stdout.startswith("1.") == (generation == "1.29"):
-            return command
-    return None
 
 
 class Compose:
