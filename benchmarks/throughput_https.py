@@ -73,7 +73,7 @@ def measure():
     names = ("a HAProxy configured by hand", "an Ingress", "an Ingress to a Rollout")
     for name, runs in zip(names, zip(*rounds, strict=True), strict=True):
         yield Figure(f"Through {name}", median(each.per_second for each in runs), "req/s")
-    for column, target in ((1, 0.7), (2, None)):
+    for column, target in ((1, 0.7), (2, 0.7)):
         ratio = median(runs[column].per_second / runs[0].per_second for runs in rounds)
         what = f"Through {names[column]}, over by hand, median of {ROUNDS}"
         yield Figure(what, ratio, at_least=target)
