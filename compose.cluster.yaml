@@ -1,4 +1,4 @@
-# Three nodes, any one of which can be lost. docs/cluster.md is the guide.
+# Three nodes, any one of which can be lost. See docs/cluster.md.
 #
 #   docker compose -f compose.cluster.yaml up --detach
 #

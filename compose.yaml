@@ -1,4 +1,4 @@
-# NATS, and a container for each service. docs/compose.md is the guide.
+# NATS, and a container for each service. See docs/start.md and docs/compose.md.
 
 x-container: &container
   image: ${TIDELOG_IMAGE:-tidelog:local}

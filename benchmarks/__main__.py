@@ -12,6 +12,10 @@ NAMES = [
     "replay",
     "simulate",
     "what_if",
+    "what_if_speed",
+    "forecast",
+    "forecast_ramp",
+    "forecast_cost",
     "no_drops",
     "throughput",
     "no_drops_https",
@@ -25,6 +29,9 @@ NAMES = [
     "resume",
     "failover",
     "growth",
+    "compression",
+    "soak",
+    "worst_day",
 ]
 
 chosen = sys.argv[1:] or NAMES

@@ -1,45 +1,72 @@
-"""Fourteen days of five-minute rows, simulated under an HPA of 1 to 20 pods.
+"""`simulate` on two public traces with a row a minute, against 0.1.0.
 
-The trace is a load balancer's request counts, from the folder in TIDELOG_REFERENCE. Without that
-it is a generated one of the same length, about as jumpy.
+An HPA keeps 1 to 200 pods at 70% of their CPU, and they take 120 s to start. Both versions run the
+first two days, since two weeks take 0.1.0 many minutes; TIDELOG_DAYS sets another number. Each time
+is the command's CPU time, less that for two rows, which is its start-up. This version then runs
+two weeks, under the HPA and under ForecastScaling. The traces come from TIDELOG_REFERENCE.
 """
 
-import math
+import json
 import os
-import random
 import tempfile
-import time
 from pathlib import Path
 
+from benchmarks.against_release import RELEASE, Sides, is_same, timed
 from benchmarks.common import Figure
-from tests.support.tidelog import Tidelog
+from benchmarks.forecast import MOST_PODS, POD_CAPACITIES, START_DELAY, TRACES
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parent.parent
-TRACE = "files/traces/elb_request_count_8c0756.csv"
-ROWS, ROW_SECONDS, PEAK = 14 * 288, 300, 656
-POD_CAPACITY = 50
-"""The real trace's median is 48 and its peak 656, so at a target of 60% it spans 1 to 20 pods."""
+DAYS = float(os.environ.get("TIDELOG_DAYS", "2"))
+*WORKLOAD, HPA = (ROOT / "examples/busy-web.yaml").read_text().split("---\n")
 
 
-def generated():
-    chance = random.Random(1)
-    for row in range(ROWS):
-        daily = 1 + 0.4 * math.sin(2 * math.pi * row / 288)
-        value = PEAK if row == ROWS // 2 else math.ceil(chance.expovariate(1 / 62) * daily)
-        yield f"{row * ROW_SECONDS},{value}\n"
+def hpa():
+    return HPA.replace("maxReplicas: 20", f"maxReplicas: {MOST_PODS}").replace(": 60", ": 70")
+
+
+def forecast(capacity):
+    spec = {
+        "target": {"kind": "Deployment", "name": "web"},
+        "policyType": "ForecastScaling",
+        "maxReplicas": MOST_PODS,
+        "forecastConfiguration": {"metric": "requests_per_second", "podCapacity": capacity},
+    }
+    kind = {"apiVersion": "tidelog/v1", "kind": "ScalingPolicy"}
+    return json.dumps(kind | {"metadata": {"name": "web"}, "spec": spec})
+
+
+def simulate(environ, scratch, name, scaler, rows):
+    manifests, trace = Path(scratch, "web.yaml"), Path(scratch, "trace.csv")
+    manifests.write_text("---\n".join([*WORKLOAD, scaler]))
+    lines = (TRACES / f"{name}.csv").read_text().splitlines(keepends=True)
+    trace.write_text("".join(lines[: 1 + round(rows)]))
+    load = ("--demand", "deploy/web", "--pod-capacity", POD_CAPACITIES[name])
+    files = ("-f", manifests, "--trace", trace)
+    return timed(environ, "simulate", *files, *load, "--start-delay", f"{START_DELAY}s")
 
 
 def measure():
-    trace = Path(os.environ.get("TIDELOG_REFERENCE") or ROOT.parent / "shared") / TRACE
-    which = trace.name if trace.is_file() else "a generated trace"
+    if not TRACES.is_dir():
+        print(f"  Skipped: there is no {TRACES}.")
+        return
     with tempfile.TemporaryDirectory() as scratch:
-        if not trace.is_file():
-            trace = Path(scratch, "trace.csv")
-            trace.write_text("".join(generated()))
-        files = ("-f", ROOT / "examples/busy-web.yaml", "--trace", trace)
-        load = ("--demand", "deploy/web", "--pod-capacity", POD_CAPACITY)
-        start = time.perf_counter()
-        summary = Tidelog(scratch).json("simulate", *files, *load)["summary"]
-        yield Figure(f"14 days of {which}", time.perf_counter() - start, "s", at_most=30)
-    yield Figure("scaling actions in it", summary["scalingActions"])
-    yield Figure("most pods at once", summary["peakPods"], at_least=20)
+        sides = Sides(scratch)
+        for name in ("nasa_http", "ms_mongo_01"):
+            old, new = (
+                simulate(side, scratch, name, hpa(), DAYS * 1440).less(
+                    simulate(side, scratch, name, hpa(), 2)
+                )
+                for side in (sides.release, sides.now)
+            )
+            yield Figure(f"{name}, {DAYS:g} days: {RELEASE}", old.cpu, "s")
+            yield Figure("  this version", new.cpu, "s")
+            yield Figure("  times as fast", old.cpu / new.cpu, at_least=10)
+            yield Figure("  the same results", int(is_same(old.result, new.result)), at_least=1)
+        for name in ("nasa_http", "ms_mongo_01"):
+            behind, ahead = (
+                simulate(sides.now, scratch, name, scaler, 14 * 1440).cpu
+                for scaler in (hpa(), forecast(POD_CAPACITIES[name]))
+            )
+            yield Figure(f"{name}, two weeks: the HPA", behind, "s")
+            yield Figure("  ForecastScaling", ahead, "s")
+            yield Figure("  over the HPA's time", ahead / behind, at_most=1)

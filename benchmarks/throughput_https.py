@@ -1,8 +1,8 @@
 """Requests a second through HTTPS on an Ingress, beside a HAProxy configured by hand.
 
 The other has the same certificate, pods and number of threads. It too matches the host, retries
-safely and sets the forwarding headers, but it logs nothing. A Service that a Rollout controls costs
-a second pass through HAProxy, so it is measured apart.
+safely and sets the forwarding headers, but it logs nothing. A Service that a Rollout controls has
+more rules to pass, so it is measured apart.
 """
 
 import re

@@ -17,12 +17,9 @@ from tidelog.shared.manifests.kinds.table import to_manifest
 
 FILES = sorted((REFERENCE / "files" / "compose").glob("*.yaml"))
 # Each refusal, and an edit that follows its advice, so that the rest of the file is compared too.
-USER = ("user: is a name", r"(?m)^( +user:) .*", r"\1 '999:999'")
 REFUSALS = {
-    "awesome-nginx-golang-postgres": [USER],
-    "netbox-docker": [USER],
     "docker-elk": [("network_mode: is not supported", r"(?m)^ +network_mode: .*\n", "")],
-    "docker-kong": [USER, ("driver_opts: is not supported", r" +driver_opts:\n.*\n.*\n", "")],
+    "docker-kong": [("driver_opts: is not supported", r" +driver_opts:\n.*\n.*\n", "")],
 }
 DOTENV = """\
 COMPOSE_PROFILES=*
@@ -152,10 +149,12 @@ def from_compose(name, service, config):
     for each in service.get("secrets", ()):
         content = Path(config["secrets"][each["source"]]["file"]).read_bytes()
         mounts[str(Path("/run/secrets", each["target"]))] = (content, True)
-    build = service.get("build")
+    if build := service.get("build"):
+        options = {f"--build-arg={k}={v}" for k, v in build.get("args", {}).items()}
+        options |= {f"--target={build['target']}"} if "target" in build else set()
     return {
         "image": service.get("image", f"{config['name']}-{name}"),
-        "build": build and (build["context"], build.get("target", ""), build.get("args", {})),
+        "build": build and (build["context"], options),
         "command": (command, []) if entrypoint == [] else (entrypoint or [], command),
         "env": {k: v for k, v in service.get("environment", {}).items() if v is not None},
         "test": ["/bin/sh", "-c", *test[1:]] if test[:1] == ["CMD-SHELL"] else test[1:],
@@ -180,22 +179,23 @@ def from_manifests(name, app, found, secrets):
         value = ref and secrets[ref["name"]][ref["key"]].decode()
         env[variable["name"]] = value if ref else expand(variable.get("value", ""), env)
     probe = container.get("readinessProbe", {}).get("exec", {}).get("command", ())
-    test = [expand(word, {}) for word in probe]
+    test = [expand(word, {}) for word in probe if word != "HEALTHCHECK"]
     if test and (hidden := re.fullmatch(r'eval "\$(\w+)"', test[-1])):
         test[-1] = env[hidden[1]]
 
     def source(volume):
         if claim := volume.get("persistentVolumeClaim"):
-            return found["PersistentVolumeClaim", claim["claimName"]]["spec"]["volumeName"]
+            return found["PersistentVolumeClaim", claim["claimName"]]["spec"].get("volumeName")
         if secret := volume.get("secret"):
             return secrets[secret["secretName"]]["content"]
         return volume.get("hostPath", {}).get("path")
 
     volumes = {volume["name"]: source(volume) for volume in pod.get("volumes", ())}
-    build = app.builds.get(name)
+    if build := app.builds.get(name):
+        options = {each for each in build.options if each.startswith(("--build-arg", "--target"))}
     return {
         "image": container["image"],
-        "build": build and (build.context, build.target, build.args),
+        "build": build and (build.context, options),
         "command": tuple(
             [expand(word, env) for word in container.get(key, ())] for key in ("command", "args")
         ),

@@ -1,6 +1,9 @@
-"""AWS access key ids. A key id is not a secret: it selects the namespace that a client uses."""
+"""How tokens begin, and AWS access key ids. A key id is no secret: it selects a namespace."""
 
 import re
+
+TOKEN_PREFIX = "tidelog_"  # noqa: S105
+"""Of a token that `tidelog token create` made."""
 
 _KEY_ID = re.compile(r"tidelog(?:\.([a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?))?")
 

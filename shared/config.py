@@ -125,3 +125,5 @@ class GatewayConfig:
     """The host whose agent `status` lists as "agent", with no host name."""
     https: Https | None = None
     """An HTTPS listener, in addition to the HTTP one."""
+    nats_port: int | None = None
+    """Where the home's NATS listens. A `deploy` token may not publish a Service there."""

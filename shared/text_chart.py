@@ -12,7 +12,7 @@ _ROWS = 8
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 
 
-def draw(
+def draw(  # noqa: PLR0913
     values: Sequence[float | None],
     start: Instant,
     end: Instant,
@@ -20,12 +20,14 @@ def draw(
     *,
     top: float | None = None,
     marks: Sequence[float | None] = (),
+    line: Sequence[float | None] = (),
 ) -> list[str]:
     """The chart's lines. A column shows one value, or the maximum of several, and None is blank.
 
-    `marks` is a second series, drawn as dots. Charts with the same `top` have the same scale.
+    `marks` is a second series, drawn as dots, and `line` a third, drawn where there is room.
+    Charts with the same `top` have the same scale.
     """
-    known = [value for value in (*values, *marks, threshold, top, 0) if value is not None]
+    known = [value for value in (*values, *marks, *line, threshold, top, 0) if value is not None]
     low = min(known)
     high = max(known) if max(known) > low else low + 1
     columns = _to_columns(values)
@@ -36,12 +38,16 @@ def draw(
 
     labels = {_ROWS - 1: f"{high:.4g}", 0: f"{low:.4g}"}
     marked = None if threshold is None else (eighths(threshold) - 1) // 8
-    dots = [None if mark is None else (eighths(mark) - 1) // 8 for mark in _to_columns(marks)]
+    dots, dashes = (
+        [None if mark is None else (eighths(mark) - 1) // 8 for mark in _to_columns(series)]
+        for series in (marks, line)
+    )
     margin, lines = max(map(len, labels.values())), []
     for row in reversed(range(_ROWS)):
         fills = (0 if v is None else min(max(eighths(v) - 8 * row, 0), 8) for v in columns)
         bars = "".join(
-            _dot(fill) if dot == row else _BLOCKS[fill] for fill, dot in zip_longest(fills, dots)
+            _dot(fill) if dot == row else "─" if dash == row and not fill else _BLOCKS[fill]
+            for fill, dot, dash in zip_longest(fills, dots, dashes)
         )
         if row == marked:
             bars = f"{bars.replace(' ', '╌')} threshold {threshold:g}"

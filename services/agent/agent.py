@@ -49,6 +49,8 @@ class Agent:
         host_spec: Callable[[], HostSpec],
     ) -> None:
         self.runners: dict[Uid, PodRunner] = {}
+        self.usage: dict[Attempt, Usage] = {}
+        """The latest measurements."""
         self._runtime = runtime
         self._world = runtime.world
         self._host = host
@@ -145,6 +147,7 @@ class Agent:
         await self.runners[uid].run()
         del self.runners[uid], self._tasks[uid]
         self.admission.forget(uid)
+        self._sources.forget(uid)
         self._draining_since.pop(uid, None)
         if timer := self._drains.pop(uid, None):
             timer.cancel()
@@ -185,6 +188,8 @@ class Agent:
                     usage |= await driver.measure()
                 except OSError as error:
                     logger.warning("cannot measure pods", error=str(error))
+            self.usage.clear()
+            self.usage.update(usage)
             samples = usage_metrics.samples(self._world, usage, self._runtime.now())
             with suppress(OSError):
                 free = self._store.free_bytes

@@ -8,8 +8,9 @@ from tidelog.services.agent.names.variables import ServiceVariables
 from tidelog.shared.backend.interface import Unavailable, Vault
 from tidelog.shared.model.base import Resource, Seconds, Target, Uid
 from tidelog.shared.model.compute.host import HostSpec
+from tidelog.shared.model.compute.pins import PinnedConfig
 from tidelog.shared.model.compute.pod import Pod
-from tidelog.shared.model.config.resources import ConfigMap, Secret
+from tidelog.shared.model.config.resources import ConfigMap, ConfigMapSpec, Secret
 from tidelog.shared.model.world import World
 
 
@@ -21,15 +22,22 @@ class ConfigSources:
         self._vault = vault
         self.service_variables = ServiceVariables(world)
         self._secrets: dict[Uid, tuple[str, dict[str, bytes]]] = {}
+        self._pinned: dict[Uid, dict[str, dict[str, bytes]]] = {}
+        """By pod, and then by reference."""
         self._changed = asyncio.Event()
 
     async def of(self, pod: Pod) -> Contents:
         contents: dict[Target, dict[str, bytes]] = {}
+        pinned = (
+            {each.source: each for each in pod.template.pins.config} if pod.template.pins else {}
+        )
         for target in sources(pod.template.spec):
+            if target in pinned:
+                contents[target] = await self._read_pinned(pod, pinned[target])
+                continue
             match self._world.find(Resource, pod.namespace, target):
                 case ConfigMap(spec=spec):
-                    text = {key: value.encode() for key, value in spec.data.items()}
-                    contents[target] = text | spec.binary_data
+                    contents[target] = _as_bytes(spec)
                 case Secret() as secret:
                     contents[target] = await self._read_secret(secret)
         return contents
@@ -62,3 +70,25 @@ class ConfigSources:
                         f"{secret.ref} cannot be read while NATS is unavailable"
                     ) from None
         return known[1]
+
+    async def _read_pinned(self, pod: Pod, config: PinnedConfig) -> dict[str, bytes]:
+        if not (reference := config.secret_reference):
+            return _as_bytes(config)
+        known = self._pinned.setdefault(pod.uid, {})
+        if reference not in known:
+            try:
+                known[reference] = await self._vault.get(reference)
+            except KeyError:
+                problem = f"the pinned values of {config.source} are gone; apply them again"
+                raise StartBlocked(problem) from None
+            except Unavailable:
+                problem = f"{config.source} cannot be read while NATS is unavailable"
+                raise StartBlocked(problem) from None
+        return known[reference]
+
+    def forget(self, pod: Uid) -> None:
+        self._pinned.pop(pod, None)
+
+
+def _as_bytes(config: ConfigMapSpec | PinnedConfig) -> dict[str, bytes]:
+    return {key: value.encode() for key, value in config.data.items()} | config.binary_data

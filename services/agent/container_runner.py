@@ -67,6 +67,16 @@ class ContainerRunner:
     def done(self) -> bool:
         return restart_policy.is_done(self._pod_dir.spec, self.container, self.state)
 
+    @property
+    def completed(self) -> bool:
+        """Whether it has done its work, and is left exited. It then counts as ready."""
+        return self._is_left_exited and restart_policy.succeeded(self.state)
+
+    @property
+    def _is_left_exited(self) -> bool:
+        is_main = self.container in self._pod_dir.spec.containers
+        return is_main and restart_policy.is_left_exited(self._pod_dir.annotations, self.state)
+
     async def launch(self) -> LaunchSpec:
         """What the current attempt was started with. For an adopted container, it is recomputed."""
         if self._launch is None:
@@ -78,7 +88,11 @@ class ContainerRunner:
         """Run the container, and restart it for as long as its restart policy allows."""
         await self.launch()  # Cache its Secrets now: NATS may be down when it restarts.
         while not self.done:
-            if self.state.exited:
+            if self._is_left_exited:
+                ending = f"{self.container.name} {self.state.status.last_exit}"
+                self._set_ready("" if self.completed else ending)
+                await asyncio.Future()
+            elif self.state.exited:
                 await self._back_off()
             elif await self.is_alive():
                 await self._record_exit(await self._watch())

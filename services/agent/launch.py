@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tidelog.services.agent import downward_api
 from tidelog.shared.model.base import Target
+from tidelog.shared.model.compute.config_reads import config_reads
 from tidelog.shared.model.compute.host import HostSpec
 from tidelog.shared.model.compute.pod import Pod, Waiting
 from tidelog.shared.model.compute.pod_template import (
@@ -60,6 +61,8 @@ class LaunchSpec:
     """Whether the pod may have access to a Secret."""
     claims: Mapping[str, str] = field(default_factory=dict)
     """The Docker volume or the folder of each of the pod's claims, by the claim's name."""
+    pinned_image: str = ""
+    """What the container's tag means, if its revision is pinned."""
 
     def location_of(self, volume: ClaimVolume) -> str:
         if not (location := self.claims.get(volume.claim_name)):
@@ -90,20 +93,7 @@ def expand(text: str, env: Mapping[str, str]) -> str:
 
 def sources(spec: PodSpec) -> set[Target]:
     """The ConfigMaps and Secrets that a pod names."""
-    named = {Target("Secret", secret.name) for secret in spec.image_pull_secrets}
-    parts = (part for v in spec.volumes if v.projection for part in v.projection.sources)
-    named |= {source for part in parts for source, _ in _keyed(part)}
-    for container in (*spec.init_containers, *spec.containers):
-        pairs = [(e.config_map_ref, e.secret_ref) for e in container.env_from]
-        keyed = [
-            (s.config_map_key_ref, s.secret_key_ref) for e in container.env if (s := e.value_from)
-        ]
-        for config_map, secret in (*pairs, *keyed):
-            if config_map:
-                named.add(Target("ConfigMap", config_map.name))
-            if secret:
-                named.add(Target("Secret", secret.name))
-    return named
+    return {*config_reads(spec), *(Target("Secret", each.name) for each in spec.image_pull_secrets)}
 
 
 def plan(  # noqa: PLR0913
@@ -117,7 +107,7 @@ def plan(  # noqa: PLR0913
     service_env: Mapping[str, str] | None = None,
 ) -> LaunchSpec:
     """`driver_env` has the driver's variables, such as PORT, which a manifest cannot override."""
-    spec = pod.template.spec
+    spec, pins = pod.template.spec, pod.template.pins
     about_pod = partial(_about_pod, pod, container, addresses, host)
     env = dict(service_env or {}) | dict(_imported(container, contents)) | dict(driver_env)
     for variable in container.env:
@@ -144,6 +134,7 @@ def plan(  # noqa: PLR0913
             if (text := value.decode(errors="replace").strip())
         ),
         has_secrets=any(source.kind == "Secret" for source in sources(spec)),
+        pinned_image=pins.images.get(container.image, "") if pins else "",
     )
 
 

@@ -6,12 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from tidelog.services.agent.driver import Driver
+from tidelog.services.agent.log_times import first_write_since, with_timestamps
 from tidelog.services.agent.process.wrapper import segments
 from tidelog.services.agent.store import Attempt
 from tidelog.shared.messages.pod_access import MAX_CHUNK_BYTES, Declined, Logs, ReadLogs
 
 _LONGEST_WAIT_SECONDS = 30
 _POLL_SECONDS = 0.2
+_STAMPED_CHUNK_BYTES = MAX_CHUNK_BYTES // 8
+"""Timestamps make empty lines 32 times as long."""
 
 
 async def read_logs(driver: Driver, latest: Attempt, request: ReadLogs) -> Logs | Declined:
@@ -31,6 +34,7 @@ async def read_logs(driver: Driver, latest: Attempt, request: ReadLogs) -> Logs 
         asyncio.get_running_loop().time,
     )
     deadline = clock() + min(request.wait, _LONGEST_WAIT_SECONDS)
+    size = _STAMPED_CHUNK_BYTES if request.timestamps else MAX_CHUNK_BYTES
     while True:
         record = attempt.pod_dir.record
         state = record.states[name]
@@ -38,12 +42,35 @@ async def read_logs(driver: Driver, latest: Attempt, request: ReadLogs) -> Logs 
         if not exited:
             await driver.collect_log(attempt)
         if offset is None:
-            offset = 0 if request.tail is None else _tail(attempt.path, request.tail)
-        data, offset = _read(attempt.path, offset, MAX_CHUNK_BYTES)
-        more = len(data) == MAX_CHUNK_BYTES
+            offset = _first_offset(attempt.path, request)
+        data, offset = _read(attempt.path, offset, size)
+        more = len(data) == size
+        if data and request.timestamps:
+            start = offset - len(data)
+            mid_line = _is_mid_line(attempt.path, start)
+            data = with_timestamps(attempt.path, data, start, mid_line=mid_line)
         if data or exited or clock() >= deadline:
-            return Logs(data, f"{number}:{offset}", more, ended=exited and not more)
+            ended = exited and not more
+            return Logs(data, f"{number}:{offset}", more, ended, timed=request.needs_times)
         await asyncio.sleep(_POLL_SECONDS)
+
+
+def _first_offset(folder: Path, request: ReadLogs) -> int:
+    offset = 0 if request.tail is None else _tail(folder, request.tail)
+    if request.since is None:
+        return offset
+    end = _tail(folder, 0)  # Before the times are read, so that no new line is passed over.
+    if (recent := first_write_since(folder, request.since)) is None:
+        return end
+    if _is_mid_line(folder, recent):  # That line began too early.
+        data, after = _read(folder, recent, MAX_CHUNK_BYTES)
+        recent = after - len(data.partition(b"\n")[2])
+    return max(offset, recent)
+
+
+def _is_mid_line(folder: Path, offset: int) -> bool:
+    before, end = _read(folder, max(0, offset - 1), 1)
+    return end == offset and before not in {b"", b"\n"}
 
 
 def _read(folder: Path, offset: int, size: int) -> tuple[bytes, int]:

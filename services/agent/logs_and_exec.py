@@ -1,14 +1,15 @@
-"""Serves `tidelog logs` and `tidelog exec`. The messages are in shared/messages/pod_access.py."""
+"""Serves `tidelog logs`, `exec` and `top`. The messages are in shared/messages/pod_access.py."""
 
 import asyncio
 import secrets
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 
-from tidelog.services.agent.driver import STDERR, STDOUT, Driver, Session, StartError
+from tidelog.services.agent.current_usage import current_usage
+from tidelog.services.agent.driver import STDERR, STDOUT, Driver, Session, StartError, Usage
 from tidelog.services.agent.logs import read_logs
 from tidelog.services.agent.pod_runner import PodRunner
-from tidelog.services.agent.store import PodStore
+from tidelog.services.agent.store import Attempt, PodStore
 from tidelog.shared.backend.interface import Bus
 from tidelog.shared.messages import pod_access
 from tidelog.shared.messages.pod_access import (
@@ -17,6 +18,7 @@ from tidelog.shared.messages.pod_access import (
     ExecStarted,
     ReadExec,
     ReadLogs,
+    ReadUsage,
     StartExec,
     WriteExec,
 )
@@ -90,8 +92,13 @@ class _Exec:
 
 class LogsAndExec:
     def __init__(
-        self, store: PodStore, drivers: Mapping[str, Driver], runners: Mapping[Uid, PodRunner]
+        self,
+        store: PodStore,
+        drivers: Mapping[str, Driver],
+        runners: Mapping[Uid, PodRunner],
+        usage: Mapping[Attempt, Usage],
     ) -> None:
+        self._usage = usage
         self._store = store
         self._drivers = drivers
         self._runners = runners
@@ -115,6 +122,8 @@ class LogsAndExec:
         return codec.encode(await self._answer(request))
 
     async def _answer(self, request: pod_access.Request) -> pod_access.Reply:
+        if isinstance(request, ReadUsage):
+            return await current_usage(self._usage)
         if isinstance(request, ReadLogs | StartExec):
             return await self._open(request)
         if (running := self._execs.get(request.session)) is None:

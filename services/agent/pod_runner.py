@@ -94,10 +94,11 @@ class PodRunner:
             address=ports.pod_address(self.pod_dir),
             ports=ports.published(self.pod_dir),
             containers=statuses,
-            ready=all(runner.ready for runner in main),
+            ready=all(runner.ready or runner.completed for runner in main),
             unready=next((runner.unready for runner in main if runner.unready), ""),
             drain_waited=self.drain_waited,
             stopped=record.gone_since is not None,
+            own_ip=record.own_ip,
         )
 
     async def run(self) -> None:
@@ -230,6 +231,8 @@ class PodRunner:
             raise StartBlocked("the pod is no longer known")
         contents = await self._sources.of(self.pod)
         addresses = Addresses(self.pod_dir.record.address, await self.driver.pod_ip(self.pod_dir))
+        if addresses.pod not in {addresses.host, self.pod_dir.record.own_ip}:
+            self.pod_dir.save(own_ip=addresses.pod)
         variables, host = self.driver.variables(attempt), self._sources.host_of(self.pod)
         services = await self._sources.service_variables.of(self.pod)
         launch = plan(

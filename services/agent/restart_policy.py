@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from msgspec import field
 from msgspec.structs import replace
 
-from tidelog.shared.model.base import Instant, Seconds, Value
+from tidelog.shared.model.base import Instant, Labels, Seconds, Value
 from tidelog.shared.model.common.formatting import duration
 from tidelog.shared.model.compute.pod import ContainerStatus, Exit, Phase, Waiting
-from tidelog.shared.model.compute.pod_template import Container, PodSpec
+from tidelog.shared.model.compute.pod_template import RESTART, Container, PodSpec
 
 BACK_OFF_RESET_SECONDS = 600
 """A container that has run for this long has its back-off reset."""
@@ -111,6 +111,14 @@ def is_done(spec: PodSpec, container: Container, state: ContainerState) -> bool:
         return not state.halted and not _ended_as(state, "Lost")
     once = spec.restart_policy == "OnFailure" or container in spec.init_containers
     return once and succeeded(state) and not state.halted
+
+
+def is_left_exited(annotations: Labels, state: ContainerState) -> bool:
+    """Whether it has exited by itself, and the pod's RESTART annotation leaves it so."""
+    if not state.exited or state.halted or _ended_as(state, "Lost"):
+        return False
+    policy = annotations.get(RESTART)
+    return policy == "no" or (policy == "on-failure" and succeeded(state))
 
 
 def succeeded(state: ContainerState) -> bool:

@@ -117,11 +117,10 @@ class _PodEvents:
         elif seen.phase in {"Succeeded", "Failed"}:
             self._add(PodFinished(seen.phase, resource=pod.ref, cause=self._latest))
         else:
-            known = (status.phase, status.address, status.ports)
-            if seen.phase == "Running" and (seen.phase, seen.address, seen.ports) != known:
-                self._add(
-                    PodRunning(seen.address, seen.ports, resource=pod.ref, cause=self._latest)
-                )
+            known = (status.phase, status.address, status.ports, status.own_ip)
+            where = (seen.address, seen.ports, seen.own_ip)
+            if seen.phase == "Running" and (seen.phase, *where) != known:
+                self._add(PodRunning(*where, resource=pod.ref, cause=self._latest))
             self._readiness(seen)
 
     def _container(self, name: str, known: ContainerStatus, seen: ContainerStatus) -> None:

@@ -14,9 +14,11 @@ from aiodocker import DockerError
 
 from tidelog.services.agent.agent import Agent
 from tidelog.services.agent.claims import ClaimKeeper, Folders, Storage
+from tidelog.services.agent.disk_usage import report_disk_usage
 from tidelog.services.agent.docker.claims import DockerVolumes
 from tidelog.services.agent.docker.driver import DockerDriver
 from tidelog.services.agent.docker.engine import Engine
+from tidelog.services.agent.docker.pinned_images import PinnedImages
 from tidelog.services.agent.driver import Driver
 from tidelog.services.agent.logs_and_exec import LogsAndExec
 from tidelog.services.agent.names.name_keeper import NameKeeper, remove_names
@@ -97,8 +99,12 @@ async def _work(config: AgentConfig, runtime: Runtime) -> None:
             agent.run(),
             ClaimKeeper(runtime, config.host, storage, agent.admission.running).run(),
             *([names.run()] if names else ()),
+            report_disk_usage(runtime, config.directory),
             engine.watch(agent.host_changed),
-            LogsAndExec(store, drivers, agent.runners).serve(runtime.backend.bus, config.host),
+            PinnedImages(runtime, engine, store).run(config.host),
+            LogsAndExec(store, drivers, agent.runners, agent.usage).serve(
+                runtime.backend.bus, config.host
+            ),
         )
 
 

@@ -25,7 +25,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from tidelog.services.agent.restart_policy import ContainerState
-from tidelog.shared.model.base import Instant, Ref, Uid, Value
+from tidelog.shared.model.base import Instant, Labels, Ref, Uid, Value
 from tidelog.shared.model.compute.pod import ContainerStatus, Pod
 from tidelog.shared.model.compute.pod_template import (
     DOCKER_NETWORK,
@@ -54,6 +54,8 @@ class PodRecord(Value):
     stopping_since: Instant | None = None
     gone_since: Instant | None = None
     """When the pod was removed. Only its logs are left."""
+    own_ip: str = ""
+    """Empty for a pod that has its host's address."""
 
 
 _decode_record = codec.decoder(PodRecord)
@@ -69,6 +71,10 @@ class PodDirectory:
     @property
     def spec(self) -> PodSpec:
         return self.record.template.spec
+
+    @property
+    def annotations(self) -> Labels:
+        return self.record.template.metadata.annotations
 
     @property
     def containers(self) -> tuple[Container, ...]:

@@ -5,13 +5,18 @@ from tidelog.shared.model.alarms.alarm import Action, AlarmState, BaseAlarm, Evi
 from tidelog.shared.model.base import THIS_COMMIT, Cause, EventId
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.alarms import ActionFailed, ActionFired, AlarmChanged
-from tidelog.shared.model.events.webhooks import WebhookDelivered, WebhookFailed, WebhookFired
+from tidelog.shared.model.events.webhooks import (
+    WebhookDelivered,
+    WebhookFailed,
+    WebhookFired,
+    WithWebhooks,
+)
 from tidelog.shared.model.log.inputs import Repeat, WebhookReport
 from tidelog.shared.model.scaling.policy import Trigger
 from tidelog.shared.model.world import World
 
 MAX_PENDING_DELIVERIES = 100
-"""For each alarm. Beyond this the oldest are dropped, because the newest matter most."""
+"""For each alarm or Notification. Beyond it the oldest are dropped: the newest matter most."""
 
 _STATE_CHANGE = EventId(THIS_COMMIT, 0)
 """The AlarmChanged event, which comes first in the commit and causes the actions."""
@@ -23,14 +28,19 @@ def change_state(
     actions = alarm.spec.actions(state)
     distinct = (action for n, action in enumerate(actions) if action not in actions[:n])
     fired = [_fire(world, alarm, action) for action in distinct]
-    waiting = len(alarm.deliveries) + sum(isinstance(event, WebhookFired) for event in fired)
-    reason = f"{MAX_PENDING_DELIVERIES} newer ones are waiting"
-    dropped = (
-        WebhookFailed(str(old.webhook), 0, reason, resource=alarm.ref, cause=old.fired.id)
-        for old in alarm.deliveries[: max(0, waiting - MAX_PENDING_DELIVERIES)]
-    )
     changed = AlarmChanged(alarm.state, state, evidence, resource=alarm.ref, cause=cause)
-    return [changed, *fired, *dropped]
+    webhooks = sum(isinstance(event, WebhookFired) for event in fired)
+    return [changed, *fired, *drop_oldest(alarm, webhooks)]
+
+
+def drop_oldest(owner: WithWebhooks, added: int) -> list[AnyEvent]:
+    """Make room for this many more deliveries."""
+    excess = max(0, len(owner.deliveries) + added - MAX_PENDING_DELIVERIES)
+    reason = f"{MAX_PENDING_DELIVERIES} newer ones are waiting"
+    return [
+        WebhookFailed(str(old.webhook), 0, reason, resource=owner.ref, cause=old.fired.id)
+        for old in owner.deliveries[:excess]
+    ]
 
 
 def _fire(world: World, alarm: BaseAlarm, action: Action) -> AnyEvent:
@@ -66,8 +76,8 @@ def repeat_actions(world: World, alarm: BaseAlarm, evidence: Evidence) -> list[t
 
 def record_delivery(world: World, report: WebhookReport) -> list[AnyEvent]:
     """Record a pending delivery's outcome. A repeated report finds none, and is ignored."""
-    alarm = world.get(BaseAlarm, report.uid)
-    if alarm is None:
+    owner = world.resources.get(report.uid)
+    if not isinstance(owner, WithWebhooks):
         return []
     outcome = WebhookDelivered if report.delivered else WebhookFailed
     return [
@@ -75,9 +85,9 @@ def record_delivery(world: World, report: WebhookReport) -> list[AnyEvent]:
             str(each.webhook),
             report.attempts,
             report.result,
-            resource=alarm.ref,
+            resource=owner.ref,
             cause=report.fired,
         )
-        for each in alarm.deliveries
+        for each in owner.deliveries
         if each.fired.id == report.fired
     ]

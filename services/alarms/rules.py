@@ -6,6 +6,8 @@ from tidelog.services.alarms import actions
 from tidelog.services.alarms import composite as composites
 from tidelog.services.alarms.evaluation import evaluate, next_state
 from tidelog.services.alarms.no_data_reasons import explain
+from tidelog.services.alarms.notifications import send_test
+from tidelog.services.alarms.problems.rules import on_report
 from tidelog.shared.model.alarms.alarm import Alarm, BaseAlarm, ByHand
 from tidelog.shared.model.alarms.composite import Composite
 from tidelog.shared.model.base import Instant, Resource, Uid
@@ -13,11 +15,13 @@ from tidelog.shared.model.common.clock_skew import is_ahead
 from tidelog.shared.model.log.answers import Refused
 from tidelog.shared.model.log.inputs import (
     AlarmReading,
+    Execute,
     Input,
     Reconcile,
     SetAlarmState,
     WebhookReport,
 )
+from tidelog.shared.model.log.problem_report import ProblemReport
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, Rules, done, subject
 
@@ -34,6 +38,10 @@ def decide(world: World, given: Input, now: Instant) -> Decision:
             return Decision(composites.reconcile(world, composite, now) if composite else ())
         case SetAlarmState():
             return _set_state(world, given, now)
+        case ProblemReport():
+            return Decision(on_report(world, given, now))
+        case Execute():
+            return send_test(world, given, now)
         case WebhookReport():
             return Decision(actions.record_delivery(world, given))
     raise Refused(f"the alarms service does not take {type(given).__name__}")

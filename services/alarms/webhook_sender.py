@@ -1,7 +1,7 @@
 """Sends pending webhooks, with retries, and reports each outcome.
 
-An alarm's deliveries to one receiver form a queue, so that an OK never arrives before its ALARM.
-Each queue has its own task, so an unreachable receiver does not delay the others.
+An alarm's or a Notification's deliveries to one receiver form a queue, so that an OK never arrives
+before its ALARM. Each queue has its own task, so an unreachable receiver delays no other.
 """
 
 import asyncio
@@ -18,13 +18,15 @@ from tidelog.shared.model.alarms.alarm import BaseAlarm, Delivery
 from tidelog.shared.model.alarms.webhook import Post, Webhook
 from tidelog.shared.model.base import Resource, Target, Uid
 from tidelog.shared.model.config.resources import Secret
+from tidelog.shared.model.events.webhooks import WithWebhooks
 from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.log.inputs import WebhookReport
+from tidelog.shared.model.problems.notification import NoticeDelivery, Notification
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.service_names import seen_from
 
 RETRY_FOR_SECONDS = 3600
-"""Counted from when the alarm fired. A delivery that is already older still gets one attempt."""
+"""Counted from when it was fired. A delivery that is already older still gets one attempt."""
 
 MAX_BACK_OFF_SECONDS = 60
 _MAX_REQUESTS_PER_RECEIVER = 8
@@ -46,11 +48,17 @@ class _Receiver(NamedTuple):
     namespace: str
     url: str
     secret: str | None
+    is_test: bool
+    """A test does not wait behind retries, and gets one attempt, as a user is waiting."""
 
 
-def _receiver(alarm: BaseAlarm, webhook: Webhook) -> _Receiver:
+AnyDelivery = Delivery | NoticeDelivery
+
+
+def _receiver(owner: Resource, delivery: AnyDelivery) -> _Receiver:
+    webhook, is_test = delivery.webhook, isinstance(delivery, NoticeDelivery) and delivery.is_test
     secret = webhook.secret_name if "$(secret." in webhook.url else None
-    return _Receiver(alarm.namespace, webhook.url, secret)
+    return _Receiver(owner.namespace, webhook.url, secret, is_test)
 
 
 class WebhookSender:
@@ -62,18 +70,19 @@ class WebhookSender:
         self._logger = structlog.get_logger().bind(service=runtime.name)
 
     async def run(self) -> None:
-        with_pending: asyncio.Queue[BaseAlarm] = asyncio.Queue()
+        with_pending: asyncio.Queue[WithWebhooks] = asyncio.Queue()
 
         def on_change(_: Entry | None, changed: list[Resource]) -> None:
             for each in changed:
-                if isinstance(each, BaseAlarm) and each.deliveries:
+                if isinstance(each, WithWebhooks) and each.deliveries:
                     with_pending.put_nowait(each)
 
+        world = self._runtime.world
         with self._runtime.replica.listening(on_change):
-            on_change(None, list(self._runtime.world.all(BaseAlarm)))
+            on_change(None, [*world.all(BaseAlarm), *world.all(Notification)])
             async with asyncio.TaskGroup() as tasks:
-                while alarm := await with_pending.get():
-                    queues = {(alarm.uid, _receiver(alarm, d.webhook)) for d in alarm.deliveries}
+                while owner := await with_pending.get():
+                    queues = {(owner.uid, _receiver(owner, d)) for d in owner.deliveries}
                     for queue in sorted(queues - self._queues, key=repr):
                         self._queues.add(queue)
                         tasks.create_task(self._drain(*queue))
@@ -86,38 +95,41 @@ class WebhookSender:
                 await asyncio.sleep(MAX_BACK_OFF_SECONDS)
         self._queues.remove((uid, receiver))
 
-    def _oldest_pending(self, uid: Uid, receiver: _Receiver) -> tuple[BaseAlarm, Delivery] | None:
-        if alarm := self._runtime.world.get(BaseAlarm, uid):
-            for delivery in alarm.deliveries:
-                if _receiver(alarm, delivery.webhook) == receiver:
-                    return alarm, delivery
+    def _oldest_pending(
+        self, uid: Uid, receiver: _Receiver
+    ) -> tuple[WithWebhooks, AnyDelivery] | None:
+        if isinstance(owner := self._runtime.world.resources.get(uid), WithWebhooks):
+            for delivery in owner.deliveries:
+                if _receiver(owner, delivery) == receiver:
+                    return owner, delivery
         return None
 
     async def _deliver(
-        self, alarm: BaseAlarm, delivery: Delivery, limit: asyncio.Semaphore
+        self, owner: WithWebhooks, delivery: AnyDelivery, limit: asyncio.Semaphore
     ) -> WebhookReport | None:
         """Try until there is an outcome, or until it is no longer pending."""
         for attempts in count(1):
             async with limit:
-                current = self._runtime.world.get(BaseAlarm, alarm.uid)
-                if current is None or delivery not in current.deliveries:
+                current = self._runtime.world.resources.get(owner.uid)
+                if not isinstance(current, WithWebhooks) or delivery not in current.deliveries:
                     break
-                status, result = await self._attempt(alarm, delivery)
+                status, result = await self._attempt(owner, delivery)
             retryable = status is None or status >= 500 or status in _RETRYABLE_STATUSES
             waited = abs(self._runtime.now() - delivery.fired.time)
-            if not retryable or waited >= RETRY_FOR_SECONDS:
+            if not retryable or waited >= RETRY_FOR_SECONDS or _receiver(owner, delivery).is_test:
                 delivered = status is not None and 200 <= status < 300
-                return WebhookReport(alarm.uid, delivery.fired.id, delivered, attempts, result)
+                return WebhookReport(owner.uid, delivery.fired.id, delivered, attempts, result)
             message = f"will try {delivery.webhook} again: {result}"
-            self._logger.warning(message, resource=str(alarm.ref))
+            self._logger.warning(message, resource=str(owner.ref))
             await asyncio.sleep(min(2 ** (attempts - 1), MAX_BACK_OFF_SECONDS))
         return None
 
-    async def _attempt(self, alarm: BaseAlarm, delivery: Delivery) -> tuple[int | None, str]:
+    async def _attempt(self, owner: WithWebhooks, delivery: AnyDelivery) -> tuple[int | None, str]:
         try:
-            secrets = await self._secrets(alarm.namespace, delivery.webhook)
-            with seen_from(self._runtime, alarm.namespace):
-                status = await self._send(delivery.webhook.post(delivery.payload(alarm), secrets))
+            secrets = await self._secrets(owner.namespace, delivery.webhook)
+            payload = delivery.payload(owner)  # type: ignore[arg-type]  # It is the delivery's owner.
+            with seen_from(self._runtime, owner.namespace):
+                status = await self._send(delivery.webhook.post(payload, secrets))
         except SendError as error:
             return None, str(error)
         except Exception as error:  # noqa: BLE001 - must not crash the service or leak secrets

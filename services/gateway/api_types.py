@@ -45,7 +45,10 @@ class Outcome(TypedDict):
 
 
 class Event(TypedDict):
-    """An event. When read from the log, it also has the fields of its own type."""
+    """An event. When read from the log, it also has the fields of its own type.
+
+    `claimed` marks a cause that is only the name that a holder of the home's token gave.
+    """
 
     position: int
     index: int
@@ -56,6 +59,7 @@ class Event(TypedDict):
     namespace: str
     uid: str
     cause: Cause
+    claimed: NotRequired[bool]
     message: str
     warning: bool
 
@@ -100,8 +104,11 @@ class Description(TypedDict):
 
 
 class Step(TypedDict):
+    """A canary's step. `failed` marks the one at which the rollout was aborted."""
+
     state: Literal["done", "skipped", "current", "waiting"]
     action: str
+    failed: NotRequired[bool]
 
 
 class RunSummary(TypedDict):

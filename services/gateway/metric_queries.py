@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from tidelog.services.gateway.http.errors import ApiError
 from tidelog.services.gateway.views.page import Page, field, section
-from tidelog.services.gateway.views.view import Json
+from tidelog.services.gateway.views.view import Finding, Json
 from tidelog.shared import text_chart
 from tidelog.shared.backend.interface import Bus, NoResponder, TooLarge, Unavailable
 from tidelog.shared.messages import metric_queries as q
@@ -22,7 +22,7 @@ A = TypeVar("A", bound=q.Answer)
 
 _decode = codec.decoder(q.Answer)
 _ADMIT_SECONDS = 1
-_DESCRIBE_TIMEOUT_SECONDS = 2
+DESCRIBE_TIMEOUT_SECONDS = 2
 """How long `describe` waits for the metrics service before it goes on without it."""
 
 
@@ -60,7 +60,7 @@ async def chart_lines(bus: Bus, resource: Resource, now: Instant) -> Page:
     question = q.GetStatistics(series, starts.start, end, spec.period, (statistic,))
     title = f"{statistic} per {duration(spec.period)}"
     try:
-        found = await query_metrics(bus, question, q.Statistics, _DESCRIBE_TIMEOUT_SECONDS)
+        found = await query_metrics(bus, question, q.Statistics, DESCRIBE_TIMEOUT_SECONDS)
     except ApiError as error:
         return [field(title, f"not drawn: {error}")]
     values = {period.start: period.values.get(statistic) for period in found.periods}
@@ -76,11 +76,18 @@ async def last_poll(bus: Bus, resource: Resource) -> Json | None:
         return None
     try:
         state = await query_metrics(
-            bus, q.GetSource(resource.uid), q.SourceState, _DESCRIBE_TIMEOUT_SECONDS
+            bus, q.GetSource(resource.uid), q.SourceState, DESCRIBE_TIMEOUT_SECONDS
         )
     except ApiError as error:
         return {"time": None, "samples": 0, "trouble": str(error)}
     return {"time": timestamp(state.time), "samples": state.samples, "trouble": state.trouble}
+
+
+async def poll_findings(bus: Bus, resource: Resource) -> list[Finding]:
+    poll = await last_poll(bus, resource) if isinstance(resource, MetricSource) else None
+    if poll and poll["trouble"]:
+        return [Finding(resource, "PollFailed", f"Its last poll had trouble: {poll['trouble']}.")]
+    return []
 
 
 async def poll_lines(bus: Bus, resource: Resource) -> Page:

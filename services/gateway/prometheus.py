@@ -1,10 +1,11 @@
 """Tidelog's own health, in Prometheus' text format."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 
 from tidelog.shared.config import METRICS
+from tidelog.shared.model.problems.problem import Problem
 from tidelog.shared.runtime.health import Health
 from tidelog.shared.runtime.timings import BOUNDS, Timings
 from tidelog.shared.version import VERSION
@@ -13,13 +14,17 @@ Sample = tuple[str, dict[str, str], float]
 """The suffix of the metric's name (such as `_bucket`), the labels, and the value."""
 
 
-def exposition(end: int | None, services: Mapping[str, Health]) -> str:
+def exposition(
+    end: int | None, services: Mapping[str, Health], problems: Sequence[Problem] = ()
+) -> str:
     """`end` is the log's last position, or None if NATS is down. Unknown values are omitted."""
     lines = []
-    for name, kind, about, samples in _families(end, services):
+    for name, kind, about, samples in (*_families(end, services), *_problems(problems)):
         lines += [f"# HELP tidelog_{name} {about}", f"# TYPE tidelog_{name} {kind}"]
         for suffix, labels, value in samples:
-            pairs = ",".join(f"{key}={json.dumps(text)}" for key, text in labels.items())
+            pairs = ",".join(
+                f"{key}={json.dumps(text, ensure_ascii=False)}" for key, text in labels.items()
+            )
             lines.append(f"tidelog_{name}{suffix}{f'{{{pairs}}}' if pairs else ''} {value}")
     return "\n".join(lines) + "\n"
 
@@ -66,6 +71,15 @@ def _families(
         unlabelled(counts.get("rejected")),
     )
     yield "series", "gauge", "Live series.", unlabelled(details.get("series"))
+
+
+def _problems(problems: Sequence[Problem]) -> Iterator[tuple[str, str, str, list[Sample]]]:
+    # Two policies can share a name, and Prometheus rejects a page that repeats a series.
+    series = {(str(p.resource), p.resource.namespace, p.reason, p.severity): None for p in problems}
+    names = ("resource", "namespace", "reason", "severity")
+    each: list[Sample] = [("", dict(zip(names, labels, strict=True)), 1) for labels in series]
+    yield "problems", "gauge", "How many things are wrong.", [("", {}, len(problems))]
+    yield "problem", "gauge", "One thing that is wrong.", each
 
 
 def _histogram(service: str, timings: Timings | None) -> Iterator[Sample]:

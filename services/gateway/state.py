@@ -1,9 +1,12 @@
 """The state that all requests share: the log's replica, its history, and sessions."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from http import HTTPStatus
 
-from tidelog.services.gateway.http.errors import ApiError, BadRequest
+from tidelog.services.gateway.access.caller import Caller
+from tidelog.services.gateway.http.errors import ApiError, BadRequest, Unauthorized
 from tidelog.services.gateway.http.sessions import Sessions
 from tidelog.services.gateway.views.dashboard.timeline import TimelineCache
 from tidelog.services.replay.history import History
@@ -35,6 +38,8 @@ class State:
         self.what_ifs: set[asyncio.Task[object]] = set()
         self.not_ready_reason = "catching up with the log"
         """Empty once the gateway is ready."""
+        self.outage: tuple[float, float] | None = None
+        """When NATS or the alarms service was first and last found to be down."""
 
     async def world(self) -> World:
         """The current state, including every write that finished before this call."""
@@ -56,6 +61,44 @@ class State:
             raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, f"{reason}.") from None
         return self.replica.world
 
+    @property
+    def own_ports(self) -> frozenset[int]:
+        """The ports on which Tidelog is sent its credentials."""
+        config, https = self.config, self.config.https
+        return frozenset(filter(None, (config.port, config.nats_port, https.port if https else 0)))
+
+    def require_valid(self, caller: Caller) -> None:
+        if (token := caller.token) is None:
+            return
+        if token.uid not in self.replica.world.resources:
+            raise Unauthorized(f"{caller} has been revoked. Ask an admin for another.")
+        if token.spec.has_expired(self.backend.clock()):
+            raise _expired(caller)
+
+    @asynccontextmanager
+    async def while_valid(self, caller: Caller) -> AsyncIterator[None]:
+        """Interrupt the block, with a 401, once the caller's token is revoked or expires."""
+        if (token := caller.token) is None:
+            yield
+            return
+        self.require_valid(caller)
+        expires = token.spec.expires
+        limit = asyncio.timeout(expires and expires - self.backend.clock())
+
+        def on_commit(*_: object) -> None:
+            if token.uid not in self.replica.world.resources and not limit.expired():
+                limit.reschedule(0)
+
+        try:
+            async with limit:
+                with self.replica.listening(on_commit):
+                    yield
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            self.require_valid(caller)
+            raise _expired(caller) from None
+
     async def present(self) -> Moment:
         return Moment(await self.world(), self.history, self.backend.clock())
 
@@ -74,3 +117,7 @@ class State:
             return parse_when(text, self.backend.clock())
         except ValueError as error:
             raise BadRequest(f"{error}.") from None
+
+
+def _expired(caller: Caller) -> Unauthorized:
+    return Unauthorized(f"{caller} has expired. Ask an admin for another.")

@@ -3,7 +3,6 @@
 from tidelog.services.group_manager.group_state import GroupState
 from tidelog.services.group_manager.launching import Launcher
 from tidelog.services.group_manager.recreate import waits_for_old_pods
-from tidelog.shared.model.compute.machine_image import MachineSpec
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.groups import GroupBlocked
 
@@ -32,10 +31,8 @@ def _why_none_is_launched(state: GroupState, launcher: Launcher) -> str:
     spec = state.group.spec
     if not state.allows("Launch"):
         return "its Launch process is suspended"
-    if state.source is None:
-        return f"there is no LaunchConfiguration/{spec.launch_configuration}"
-    if isinstance(state.source.spec, MachineSpec) and state.image is None:
-        return state.source.spec.missing_image_message
+    if state.missing_template:
+        return state.missing_template
     if state.template is None:
         return f"its selector, {spec.selector}, does not match the labels that its pods would have"
     if all(pod.failing or pod.failures for pod in launcher.slow_start.unconfirmed):

@@ -23,7 +23,9 @@ class GroupState:
         """The pods that count toward the desired size."""
         self.shortfall = group.size.desired - len(self.members)
         """Negative if the group has too many pods."""
-        self.source, self.template, self.image = resolve_template(world, group)
+        resolved = resolve_template(world, group)
+        self.template_changed_by = resolved.changed_by(group)
+        self.source, self.template, self.image, self.version, self.missing_template = resolved
         """The template is None if it is missing, or if the selector would not match its pods."""
         selector = group.spec.selector
         if selector and self.template and not selector.matches(group.labels_for(self.template)):

@@ -82,7 +82,7 @@ class Launcher:
         name = f"{group.name[:57].lower().replace('_', '-')}-{name_suffix(uid, 5)}"
         placement = self.placer.place(template.spec, pinned_host)
         return PodCreated(
-            Source(source.ref, source.generation),
+            Source(source.ref, source.generation, self._state.version),
             self._serial,
             host=placement.host,
             zone=placement.zone,

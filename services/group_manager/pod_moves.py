@@ -11,8 +11,8 @@ from tidelog.shared.model.events import AnyEvent
 
 
 def finish_moves(state: GroupState) -> list[AnyEvent]:
-    """Stop the pods whose replacements are available."""
-    if not state.allows("Terminate"):
+    """Stop the pods whose replacements are available. During a refresh, that decides."""
+    if state.group.refresh or not state.allows("Terminate"):
         return []
     events: list[AnyEvent] = []
     for pod, replacement in state.being_replaced:
@@ -26,7 +26,7 @@ def finish_moves(state: GroupState) -> list[AnyEvent]:
 
 def start_move(state: GroupState, launcher: Launcher) -> list[AnyEvent]:
     """Start at most one move, so that the next choice takes this one into account."""
-    busy = state.shortfall or len(state.being_replaced) >= state.batch_size
+    busy = state.shortfall or state.group.refresh or len(state.being_replaced) >= state.batch_size
     if busy or state.template is None or not state.allows("Launch"):
         return []
     hosts = state.world.all(Host)

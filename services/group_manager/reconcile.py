@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import cast
 
-from tidelog.services.group_manager import stateful_sets
+from tidelog.services.group_manager import refresh, stateful_sets
 from tidelog.services.group_manager.adoption import adopt_and_release
 from tidelog.services.group_manager.blocked_reasons import record_blocked_reason
 from tidelog.services.group_manager.group_state import GroupState
@@ -62,6 +62,7 @@ def _step(state: GroupState, launcher: Launcher) -> list[AnyEvent]:
         clean_up(state.world, state.pods)
         or adopt_and_release(state)
         or _scale_in(state)
+        or refresh.step(state, launcher)
         or replace_unhealthy(state, launcher)
         or finish_moves(state)
         or launcher.place_pending()
@@ -95,6 +96,7 @@ def _scale_out(state: GroupState, launcher: Launcher) -> list[AnyEvent]:
 def _wake_times(state: GroupState, launcher: Launcher) -> Iterator[Instant | None]:
     if isinstance(state.group, StatefulSet):
         yield from StatefulSetState(state.world, state.group, state.now).available_times
+    yield from refresh.wake_times(state)
     yield from (unhealthy.due for unhealthy in unhealthy_pods(state))
     for _, replacement in state.being_replaced:
         yield replacement.available_from(state.group.spec.min_ready_seconds, state.now)

@@ -2,17 +2,26 @@
 
 from collections.abc import Iterable, Iterator
 
-from tidelog.services.group_manager import cordon_and_drain, instance_commands, jobs, lost_hosts
+from tidelog.services.group_manager import (
+    cordon_and_drain,
+    instance_commands,
+    jobs,
+    lost_hosts,
+    refresh_commands,
+)
 from tidelog.services.group_manager.claims import reconcile_claim
 from tidelog.services.group_manager.pod_lifecycle import clean_up, place_bare_pod
 from tidelog.services.group_manager.reconcile import reconcile, resize_and_step
 from tidelog.services.group_manager.recreate import recreate_siblings
+from tidelog.shared.model.alarms.alarm import BaseAlarm
 from tidelog.shared.model.base import Instant, Resource, Uid
 from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.compute.launch_template import LaunchTemplate
 from tidelog.shared.model.compute.machine_image import MachineImage
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.log.answers import Refused
 from tidelog.shared.model.log.inputs import (
+    CancelRefresh,
     Cordon,
     HeartbeatReport,
     Input,
@@ -20,6 +29,7 @@ from tidelog.shared.model.log.inputs import (
     Reconcile,
     Scale,
     SetHealth,
+    StartRefresh,
     Terminate,
 )
 from tidelog.shared.model.storage.claim import Claim
@@ -49,6 +59,10 @@ def decide(world: World, given: Input, now: Instant) -> Decision:  # noqa: PLR09
             return instance_commands.set_health(world, given, now)
         case Terminate():
             return instance_commands.terminate(world, given)
+        case StartRefresh():
+            return refresh_commands.start(world, given, now)
+        case CancelRefresh():
+            return refresh_commands.cancel(world, given, now)
     raise Refused(f"the group manager does not take {type(given).__name__}")
 
 
@@ -75,16 +89,12 @@ def _place_and_clean_up(world: World, pods: list[Pod]) -> Decision:
 
 def to_reconcile(world: World, resource: Resource) -> Iterator[Uid]:
     yield from _storage_wakes(world, resource)
+    yield from _template_wakes(world, resource)
     yield from jobs.to_reconcile(world, resource)
     match resource:
         case Group():
             yield resource.uid
             yield from (other.uid for other in recreate_siblings(world, resource) if other.blocked)
-        case LaunchConfiguration():
-            yield from (group.uid for group in world.referrers(Group, resource))
-        case MachineImage():
-            for configuration in world.referrers(LaunchConfiguration, resource):
-                yield from to_reconcile(world, configuration)
         case Host():
             yield from _owners(world.pods_on(resource.name))
             yield from _waiting_for_capacity(world)
@@ -100,6 +110,19 @@ def to_reconcile(world: World, resource: Resource) -> Iterator[Uid]:
                 and _has_resource_requests(pod)
             ):
                 yield from _waiting_for_capacity(world)
+
+
+def _template_wakes(world: World, resource: Resource) -> Iterator[Uid]:
+    """The groups that launch from it, and those whose refresh an alarm could fail."""
+    match resource:
+        case LaunchConfiguration() | LaunchTemplate():
+            yield from (group.uid for group in world.referrers(Group, resource))
+        case MachineImage():
+            for user in world.referrers(Resource, resource):
+                yield from _template_wakes(world, user)
+        case BaseAlarm():
+            groups = world.ownerless(Group, "AutoScalingGroup", resource.namespace)
+            yield from (group.uid for group in groups if group.refresh)
 
 
 def _storage_wakes(world: World, resource: Resource) -> Iterator[Uid]:

@@ -93,7 +93,7 @@ def _by_policies(state: GroupState, pod: Pod) -> list[object]:
     configuration = (
         current,
         source.created if source else 0,
-        pod.source.generation if pod.source else 0,
+        (pod.source.version or pod.source.generation) if pod.source else 0,
     )
     to_next_hour = (pod.created - state.now) % 3600
     keys: dict[TerminationPolicy, object] = {
@@ -107,7 +107,9 @@ def _by_policies(state: GroupState, pod: Pod) -> list[object]:
         "Default": 0,
     }
     named = (keys[policy] for policy in state.group.spec.termination_policies)
-    return [*named, configuration, to_next_hour]
+    # During a refresh, the newest configuration may be the one that does not work.
+    serves = state.group.refresh is None or pod.ready
+    return [serves, *named, configuration, to_next_hour]
 
 
 def _by_zone(state: GroupState, ranked: list[Pod]) -> Iterator[Pod]:

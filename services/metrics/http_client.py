@@ -38,6 +38,8 @@ class Server:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     insecure: bool = False
     """Accept any certificate."""
+    params: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Added to the query of each request."""
 
 
 class Response(NamedTuple):
@@ -67,12 +69,12 @@ async def fetch(
             session.request(
                 method,
                 server.url,
-                params=params,
+                params={**server.params, **(params or {})},
                 data=body,
                 headers=server.headers,
                 ssl=not server.insecure,
                 # A redirect would send the headers and body, which may be secret, to another host.
-                allow_redirects=not server.headers and not body,
+                allow_redirects=not (server.headers or server.params or body),
                 timeout=aiohttp.ClientTimeout(total=server.timeout),
             ) as response,
         ):

@@ -64,12 +64,16 @@ class Queries:
                 rejected[index] = over_limit(name.name, limit)
         return q.Admitted(rejected)
 
-    async def _answer(self, question: q.ListSeries | q.GetStatistics | q.GetSource) -> q.Answer:
+    async def _answer(
+        self, question: q.ListSeries | q.GetStatistics | q.Summarize | q.GetSource
+    ) -> q.Answer:
         if isinstance(question, q.GetSource):
             return self._polling.states.get(question.uid) or q.Declined("none yet")
         await self._watches.caught_up()
         if isinstance(question, q.ListSeries):
             return self._list(question)
+        if isinstance(question, q.Summarize):
+            return await self._summaries(question)
         return await self._statistics(question)
 
     def _list(self, question: q.ListSeries) -> q.SeriesList:
@@ -90,6 +94,28 @@ class Queries:
         return q.Statistics(
             [_datapoint(start, bucket, question.statistics) for start, bucket in periods.items()],
             tuple(parse(series).unit for series in sorted(window.read)),
+        )
+
+    async def _summaries(self, question: q.Summarize) -> q.Summaries:
+        start, end, windows = question.start, question.end, {}
+        for name, statistic in question.statistics.items():
+            watch = Watch.matching(
+                question.namespace,
+                name,
+                question.selector,
+                width=gcd(start, end, MINUTE),
+                span=0,
+                percentiles=percentile_of(statistic) is not None,
+            )
+            windows[name] = Window(watch, start)
+        await self._history.read([*windows.values()], until=end)
+        return q.Summaries(
+            [
+                q.Summary(name, dimensions, value)
+                for name, window in windows.items()
+                for dimensions, bucket in window.each(start, end)[: q.MAX_SERIES]
+                if (value := bucket.statistic(question.statistics[name])) is not None
+            ]
         )
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from tidelog.services.metrics.analysis import http_providers
 from tidelog.services.metrics.analysis.analyses import Analyses
+from tidelog.services.metrics.forecasting.forecasts import Forecasts
 from tidelog.services.metrics.ingest.recorder import Recorder
 from tidelog.services.metrics.ingest.validation import IngestStats
 from tidelog.services.metrics.queries import Queries
@@ -16,7 +17,7 @@ from tidelog.services.metrics.readings.autoscalers import AutoscalerReadings
 from tidelog.services.metrics.readings.watches import Watches
 from tidelog.services.metrics.sources.builtin import BuiltinMetrics
 from tidelog.services.metrics.sources.metric_source import plan_source
-from tidelog.services.metrics.sources.polling import Polling
+from tidelog.services.metrics.sources.polling import Polling, publish
 from tidelog.services.metrics.sources.scraping import plan_scrape
 from tidelog.services.metrics.storage.history import History
 from tidelog.services.metrics.storage.jetstream import stream_store
@@ -101,6 +102,7 @@ class _Metrics(Runtime):
                 partial(plan_scrape, self, watches.is_watched, asyncio.Lock()),
                 partial(plan_source, self, self.backend.connection),
             )
+        forecasts = Forecasts(self.world, history, partial(publish, self))
         parts = (
             recorder.run,
             watches.run,
@@ -108,7 +110,8 @@ class _Metrics(Runtime):
             BuiltinMetrics(self, watches, when_unwatched=isinstance(self.backend, NatsBackend)).run,
             Queries(self, history, watches, recorder.live, self._polling).run,
             Analyses(self, watches, self._ask).run,
-            AutoscalerReadings(self, watches, recorder.live).run,
+            forecasts.run,
+            AutoscalerReadings(self, watches, recorder.live, forecasts, self._polling.failures).run,
             AlarmReadings(self, watches, recorder.live).run,
         )
         async with self._store.buffer.open(), self._store.own_buffer.open():

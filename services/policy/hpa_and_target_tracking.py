@@ -1,18 +1,23 @@
-"""What a HorizontalPodAutoscaler or a target-tracking policy does with a reading."""
+"""What a HorizontalPodAutoscaler, or a tracking or forecast policy, does with a reading."""
 
+from collections.abc import Sequence
+from operator import attrgetter
+
+from tidelog.services.policy import forecast
 from tidelog.services.policy.bounds import bound
 from tidelog.services.policy.instance_warmup import WarmUp, warm_up, warmup_of
 from tidelog.services.policy.outcomes import Outcome, apply_dry_run, blocked_reason, should_record
 from tidelog.services.policy.rate_limits import limit_rate
-from tidelog.services.policy.ratio import Capacity, propose
+from tidelog.services.policy.ratio import Capacity, Proposer, proposer
 from tidelog.services.policy.scale_to_zero import decide_last_pod
 from tidelog.services.policy.stabilization import stabilize
 from tidelog.services.policy.targets import find_scaler_and_target, seconds_since_scaling
 from tidelog.shared.model.base import Instant
+from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events.sizes import Held, ScaleRequested
 from tidelog.shared.model.log.inputs import RecommendationHistory, ScalerReading
 from tidelog.shared.model.scaling.autoscaler import Assessment, Autoscaler, Scaler
-from tidelog.shared.model.scaling.metric_targets import SYNC_PERIOD_SECONDS
+from tidelog.shared.model.scaling.metric_targets import SYNC_PERIOD_SECONDS, MetricValue
 from tidelog.shared.model.scaling.policy import Policy
 from tidelog.shared.model.scaling.steps_and_reasons import (
     Agreed,
@@ -28,6 +33,9 @@ from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision
 from tidelog.shared.rules.scale_to_zero import bounds_of, scales_from_zero
+
+Proposers = dict[int, Proposer]
+"""The rule of each metric that counts, by its place among the autoscaler's."""
 
 
 def on_reading(world: World, reading: ScalerReading, now: Instant) -> Decision:
@@ -89,10 +97,17 @@ def _hold_reason(
     return NoChange(assessment.steps) if wanted != assessment.start else None
 
 
-def assess(world: World, scaler: Scaler, target: Workload, reading: ScalerReading) -> Assessment:
+def assess(
+    world: World,
+    scaler: Scaler,
+    target: Workload,
+    reading: ScalerReading,
+    proposers: Proposers | None = None,
+) -> Assessment:
     """Work out the size to ask for, with the steps that lead to it.
 
     It uses the reading's time, not the clock, so that a delayed reading gives the same result.
+    A caller that already has the `proposers_for` the reading may pass them.
     """
     now = reading.time
     size, limit = target.requested_size, world.settings.max_pods_per_group
@@ -103,12 +118,22 @@ def assess(world: World, scaler: Scaler, target: Workload, reading: ScalerReadin
     if start == 0 and not scales_from_zero(scaler, target):
         return Assessment(start, blocked_by=SwitchedOff())
     if steps := bound(start, lowest, highest, size, limit):
+        # Its own maximum must not undo what another autoscaler has just asked for.
+        if agreed := _agree_with_peers(world, steps[-1].size, start, reading.history):
+            return Assessment(start, steps + agreed, steps[-1].size)
         return Assessment(start, steps)
 
-    warming = warm_up(target, now) if isinstance(scaler, Policy) else WarmUp()
-    steps = warming.leave_out(start) + _recommend_per_metric(
-        world, scaler, target, reading, warming, now
-    )
+    warming = _warming(scaler, target, now)
+    if scaler.spec.forecast:
+        steps = forecast.recommend(
+            scaler.spec.forecast, reading, start, _active_pods(world, target)
+        )
+    else:
+        proposals = propose(
+            proposers or proposers_for(world, scaler, target, reading), reading.values
+        )
+        proposals.sort(key=lambda step: (step.size, isinstance(step, Tracked)))
+        steps = (*warming.leave_out(start), *proposals)
     if lowest == 0:
         steps += decide_last_pod(world, scaler, target, reading, steps, now)
 
@@ -127,17 +152,13 @@ def assess(world: World, scaler: Scaler, target: Workload, reading: ScalerReadin
     return Assessment(start, steps, recommended)
 
 
-def _recommend_per_metric(
-    world: World,
-    scaler: Scaler,
-    target: Workload,
-    reading: ScalerReading,
-    warming: WarmUp,
-    now: Instant,
-) -> Steps:
-    """The size that each metric recommends, the largest last."""
-    size = target.requested_size.desired
-    pods = sorted((pod for pod in world.pods_of(target) if pod.active), key=lambda p: p.created)
+def proposers_for(
+    world: World, scaler: Scaler, target: Workload, reading: ScalerReading
+) -> Proposers:
+    if scaler.spec.forecast:
+        return {}
+    now, size = reading.time, target.requested_size.desired
+    warming, pods = _warming(scaler, target, now), _active_pods(world, target)
     # Pods that are requested but not created yet count as warming up.
     warm = pods[: max(0, max(len(pods), size) - warming.pods)]
     capacity = Capacity(
@@ -145,12 +166,27 @@ def _recommend_per_metric(
         warm or pods,
         since_change=seconds_since_scaling(target, now),
     )
-    proposals = (
-        propose(metric, measure, capacity, scaler.spec.scaling_behavior, now)
-        for metric, measure in zip(scaler.spec.metric_targets, reading.values, strict=True)
+    measures = enumerate(zip(scaler.spec.metric_targets, reading.values, strict=True))
+    return {
+        index: proposer(metric, measure, capacity, scaler.spec.scaling_behavior, now)
+        for index, (metric, measure) in measures
         if size or not metric.is_per_pod
-    )
-    return tuple(sorted(proposals, key=lambda step: (step.size, isinstance(step, Tracked))))
+    }
+
+
+def propose(proposers: Proposers, values: Sequence[MetricValue]) -> list[Tracked | Unmeasured]:
+    """The size that each metric recommends."""
+    return [rule(values[index]) for index, rule in proposers.items()]
+
+
+def _warming(scaler: Scaler, target: Workload, now: Instant) -> WarmUp:
+    waits = isinstance(scaler, Policy) and not scaler.spec.forecast
+    return warm_up(target, now) if waits else WarmUp()
+
+
+def _active_pods(world: World, target: Workload) -> list[Pod]:
+    """The oldest first."""
+    return sorted([pod for pod in world.pods_of(target) if pod.active], key=attrgetter("created"))
 
 
 def _agree_with_peers(world: World, wanted: int, size: int, recall: RecommendationHistory) -> Steps:

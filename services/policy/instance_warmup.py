@@ -36,7 +36,7 @@ def warm_up(target: Workload, now: Instant) -> WarmUp:
 
 def warmup_of(scaler: Scaler, target: Workload) -> Seconds:
     """How long the pods that this policy adds take to count, once they are running."""
-    if not isinstance(scaler, Policy):
+    if not isinstance(scaler, Policy) or scaler.spec.forecast:
         return 0
     own, usual = scaler.spec.estimated_instance_warmup, target.spec.default_warmup
     if scaler.spec.policy_type == "SimpleScaling":

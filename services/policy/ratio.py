@@ -4,6 +4,7 @@ In short it is ceil(pods x value / target). The rest avoids scaling on missing o
 """
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import ceil
 from typing import Literal
@@ -19,8 +20,6 @@ from tidelog.shared.model.scaling.metric_targets import (
 )
 from tidelog.shared.model.scaling.steps_and_reasons import Tracked, Unmeasured
 
-Usage = list[tuple[Pod, float]]
-
 
 @dataclass(frozen=True)
 class Capacity:
@@ -34,15 +33,32 @@ class Capacity:
     """Seconds since a policy last changed the size."""
 
 
-def propose(
+Proposer = Callable[[MetricValue], Tracked | Unmeasured]
+
+
+def proposer(
+    metric: MetricTarget,
+    measure: MetricValue,
+    capacity: Capacity,
+    scaling_behavior: Behavior,
+    now: Instant,
+) -> Proposer:
+    """The rule for this measure, and for any that differs only in its numbers.
+
+    A simulation tries many of those, so what depends only on the pods is worked out once.
+    """
+    if metric.is_per_pod:
+        return _OverPods(metric, measure, capacity, scaling_behavior, now).propose
+    return lambda measure: _over_series(metric, measure, capacity, scaling_behavior, now)
+
+
+def _over_series(
     metric: MetricTarget,
     measure: MetricValue,
     capacity: Capacity,
     scaling_behavior: Behavior,
     now: Instant,
 ) -> Tracked | Unmeasured:
-    if metric.is_per_pod:
-        return _over_pods(metric, measure, capacity, scaling_behavior, now)
     if measure.value is None:
         return Unmeasured(capacity.size, metric, measure.problem or "it has no recent sample")
     value, size = max(0.0, measure.value), capacity.size
@@ -69,73 +85,113 @@ def propose(
     )
 
 
-def _over_pods(
-    metric: MetricTarget,
-    measure: MetricValue,
-    capacity: Capacity,
-    scaling_behavior: Behavior,
-    now: Instant,
-) -> Tracked | Unmeasured:
-    size, pods = capacity.size, capacity.pods
-    if problem := _unmeasurable_reason(metric, pods):
-        return Unmeasured(size, metric, problem)
-    serving = [pod for pod in pods if metric.applies_to(pod, now) or pod.uid in measure.unready]
-    measured: Usage = [(pod, measure.pods[pod.uid]) for pod in serving if pod.uid in measure.pods]
-    if not measured:
-        waiting = "no pod has a sample yet" if serving else "no pod is ready and warm"
-        return Unmeasured(size, metric, (serving and measure.problem) or waiting)
+class _OverPods:
+    def __init__(
+        self,
+        metric: MetricTarget,
+        measure: MetricValue,
+        capacity: Capacity,
+        behavior: Behavior,
+        now: Instant,
+    ) -> None:
+        self._metric, self._capacity, self._behavior = metric, capacity, behavior
+        self._is_stale = _is_stale(measure, capacity, now)
+        self._is_utilization = metric.basis == "Utilization"
+        # Pods of one revision share a template, which is slow to read.
+        examples = {id(pod.spec.template): pod for pod in capacity.pods}
+        self._problem = unmeasurable_reason(metric, examples.values())
+        full = {key: metric.full_utilization(pod) for key, pod in examples.items()}
+        self._measured: list[Pod] = []
+        self._assumed: list[float] = []
+        """What the serving pods that have no sample are taken to use, when the load falls."""
+        self._full_of_measured = self._full_of_serving = self._full_of_all = 0.0
+        for pod in capacity.pods:
+            whole, uid = full[id(pod.spec.template)], pod.uid
+            self._full_of_all += whole
+            if metric.applies_to(pod, now) or uid in measure.unready:
+                self._full_of_serving += whole
+                if uid in measure.pods:
+                    self._measured.append(pod)
+                    self._full_of_measured += whole
+                else:
+                    self._assumed.append(_full_usage(metric, pod))
+        self._uids = [pod.uid for pod in self._measured]
+        if not (self._problem or self._measured):
+            waiting = measure.problem or "no pod has a sample yet"
+            self._problem = waiting if self._assumed else "no pod is ready and warm"
 
-    # A rollout has surge pods, but their total load must fit on the desired number.
-    surplus = max(1, len(pods) / size)
-    value = _value(metric, measured)
-    ratio, included = _divide(value, metric.target), measured
-    rising = ratio * surplus > 1
-    # As in Kubernetes, assume the value for unmeasured pods that damps the change most.
-    if rising:
-        included = measured + [(pod, 0) for pod in _others(pods, measured)]
-    else:
-        included = measured + [
-            (pod, _full_usage(metric, pod)) for pod in _others(serving, measured)
-        ]
-    cautious = _divide(_value(metric, included), metric.target)
-    wanted = ceil(cautious * len(included))
+    def propose(self, measure: MetricValue) -> Tracked | Unmeasured:
+        metric, size, pods = self._metric, self._capacity.size, len(self._capacity.pods)
+        if self._problem:
+            return Unmeasured(size, metric, self._problem)
+        total: float = sum(map(measure.pods.__getitem__, self._uids))
+        measured = len(self._uids)
+        # A rollout has surge pods, but their total load must fit on the desired number.
+        surplus = max(1, pods / size)
+        value = self._value(total, measured, self._full_of_measured)
+        ratio = cautious = _divide(value, metric.target)
+        rising, included = ratio * surplus > 1, measured
+        if measured < pods:
+            # As in Kubernetes, assume the value for unmeasured pods that damps the change most.
+            if rising:
+                included, assumed, full = pods, total, self._full_of_all
+            else:
+                included += len(self._assumed)
+                assumed, full = sum(self._assumed, total), self._full_of_serving
+            cautious = _divide(self._value(assumed, included, full), metric.target)
+        wanted = ceil(cautious * included)
 
-    kept: Literal["", "tolerance", "noise", "left out", "surplus", "stale"]
-    kept = within_tolerance(ratio * surplus, measure.noise_margin, scaling_behavior)
-    reversed_ = rising != (cautious * surplus > 1) or (wanted < size if rising else wanted > size)
-    if not kept and (
-        reversed_ or within_tolerance(cautious * surplus, measure.noise_margin, scaling_behavior)
-    ):
-        kept = "left out"
-    # Even idle pods use resources, so surge pods must not be mistaken for more load.
-    if (
-        not kept
-        and rising
-        and surplus > 1
-        and not _overloads_a_version(metric, measured, scaling_behavior)
-    ):
-        kept = "surplus"
-    # The samples are from before the last scaling, so they do not show its effect yet.
-    if not kept and not rising and _is_stale(measure, capacity, now):
-        kept = "stale"
-    each = sum(used for _, used in measured) / len(measured)
-    return Tracked(
-        size if kept else wanted,
-        metric,
-        Number(value),
-        len(measured),
-        left_out=len(pods) - len(measured),
-        noise_margin=measure.noise_margin,
-        kept=kept,
-        each=Number(each) if metric.basis == "Utilization" else None,
-    )
+        kept: Literal["", "tolerance", "noise", "left out", "surplus", "stale"]
+        kept = within_tolerance(ratio * surplus, measure.noise_margin, self._behavior)
+        reversed_ = rising != (cautious * surplus > 1) or (
+            wanted < size if rising else wanted > size
+        )
+        if not kept and (
+            reversed_ or within_tolerance(cautious * surplus, measure.noise_margin, self._behavior)
+        ):
+            kept = "left out"
+        # Even idle pods use resources, so surge pods must not be mistaken for more load.
+        if not kept and rising and surplus > 1 and not self._overloads_a_version(measure):
+            kept = "surplus"
+        # The samples are from before the last scaling, so they do not show its effect yet.
+        if not kept and not rising and self._is_stale:
+            kept = "stale"
+        return Tracked(
+            size if kept else wanted,
+            metric,
+            Number(value),
+            measured,
+            left_out=pods - measured,
+            noise_margin=measure.noise_margin,
+            kept=kept,
+            each=Number(total / measured) if self._is_utilization else None,
+        )
+
+    def _value(self, total: float, pods: int, full: float) -> float:
+        """The average, or a utilization in whole percent."""
+        total = max(0, total)
+        return int(round(100 * total / full, 3)) if self._is_utilization else total / pods
+
+    def _overloads_a_version(self, measure: MetricValue) -> bool:
+        versions: dict[Uid | None, list[Pod]] = defaultdict(list)
+        for pod in self._measured:
+            versions[pod.owner.uid if pod.owner else None].append(pod)
+        busiest = max(
+            self._value(
+                sum(measure.pods[pod.uid] for pod in pods),
+                len(pods),
+                sum(map(self._metric.full_utilization, pods)),
+            )
+            for pods in versions.values()
+        )
+        return _divide(busiest, self._metric.target) > 1 + self._behavior.scale_up.tolerance
 
 
 def _is_stale(measure: MetricValue, capacity: Capacity, now: Instant) -> bool:
     return measure.sampled is not None and capacity.since_change < now - measure.sampled
 
 
-def _unmeasurable_reason(metric: MetricTarget, pods: list[Pod]) -> str:
+def unmeasurable_reason(metric: MetricTarget, pods: Iterable[Pod]) -> str:
     for pod in pods:
         containers = [c for c in pod.template.spec.long_running if metric.container in {"", c.name}]
         if not containers:
@@ -146,32 +202,11 @@ def _unmeasurable_reason(metric: MetricTarget, pods: list[Pod]) -> str:
     return ""
 
 
-def _others(pods: list[Pod], measured: Usage) -> list[Pod]:
-    known = {pod.uid for pod, _ in measured}
-    return [pod for pod in pods if pod.uid not in known]
-
-
 def _full_usage(metric: MetricTarget, pod: Pod) -> float:
     whole = metric.full_utilization(pod) if metric.basis == "Utilization" else 0
     return max(whole, metric.target_for(pod))
 
 
-def _value(metric: MetricTarget, usage: Usage) -> float:
-    """The average, or a utilization in whole percent."""
-    total = max(0, sum(used for _, used in usage))
-    if metric.basis != "Utilization":
-        return total / len(usage)
-    return int(round(100 * total / sum(metric.full_utilization(pod) for pod, _ in usage), 3))
-
-
 def _divide(value: float, target: float) -> float:
     """Rounded to billionths first. Otherwise 0.9 / 0.3 is just over 3, and asks for 4 pods."""
     return round(value * 1e9) / max(1, round(target * 1e9))
-
-
-def _overloads_a_version(metric: MetricTarget, measured: Usage, scaling_behavior: Behavior) -> bool:
-    versions: dict[Uid | None, Usage] = defaultdict(list)
-    for pod, used in measured:
-        versions[pod.owner.uid if pod.owner else None].append((pod, used))
-    busiest = max(_value(metric, usage) for usage in versions.values())
-    return _divide(busiest, metric.target) > 1 + scaling_behavior.scale_up.tolerance

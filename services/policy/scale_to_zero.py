@@ -4,9 +4,11 @@ from tidelog.services.policy.targets import find_scaler_and_target, seconds_sinc
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.events.sizes import ScaleRequested
 from tidelog.shared.model.log.inputs import ScalerReading, Wake
-from tidelog.shared.model.scaling.autoscaler import Scaler
+from tidelog.shared.model.scaling.autoscaler import Autoscaler, Scaler
 from tidelog.shared.model.scaling.steps_and_reasons import (
+    Activated,
     Awake,
+    Forecasted,
     Idle,
     Steps,
     Tracked,
@@ -31,12 +33,45 @@ def decide_last_pod(
     now: Instant,
 ) -> Steps:
     """Choose between 0 and 1 pods. The ratio cannot, as even an idle pod uses some resources."""
+    activated = _activate(scaler, reading, steps)
+    if activated and activated[-1].size:
+        return activated
+    return activated + _keep_last_pod(world, scaler, target, reading, activated or steps, now)
+
+
+def _activate(scaler: Scaler, reading: ScalerReading, steps: Steps) -> Steps:
+    """Apply an HPA's `activation`. A metric that cannot be measured is never inactive."""
+    if not isinstance(scaler, Autoscaler) or not (activation := scaler.spec.activation):
+        return ()
+    wanted = steps[-1].size if steps else 0
+    external = [
+        (metric.name, measure.value)
+        for metric, measure in zip(scaler.spec.metrics, reading.values, strict=True)
+        if not metric.is_per_pod
+    ]
+    for name, value in external:
+        if value is not None and value > activation.thresholds.get(name, 0):
+            least = activation.min_replicas
+            return (Activated(least, name),) if wanted < least else ()
+    is_measured = all(value is not None for _, value in external)
+    return (Activated(0),) if wanted and is_measured else ()
+
+
+def _keep_last_pod(
+    world: World,
+    scaler: Scaler,
+    target: Workload,
+    reading: ScalerReading,
+    steps: Steps,
+    now: Instant,
+) -> Steps:
     wanted = steps[-1].size if steps else 0
     if not target.requested_size.desired:
         return (Awake(1, "requests"),) if reading.has_requests and not wanted else ()
     is_needed = (
         isinstance(step, Unmeasured)
-        or (isinstance(step, Tracked) and step.size and not step.metric.is_per_pod)
+        or (isinstance(step, Tracked | Forecasted) and step.size and not step.metric.is_per_pod)
+        or (isinstance(step, Forecasted) and step.forecast.expects_load)
         for step in steps
     )
     if wanted > 1 or any(is_needed):

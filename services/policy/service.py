@@ -1,13 +1,14 @@
 """The policy service. It batches alarm repeats, and keeps the stabilization windows in memory."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 from math import inf
 
 from msgspec.structs import replace
 
-from tidelog.services.policy.hpa_and_target_tracking import act_on, assess
-from tidelog.services.policy.next_change import next_change
+from tidelog.services.policy.hpa_and_target_tracking import Proposers, act_on, assess, proposers_for
+from tidelog.services.policy.next_change import LookAhead, Outlook
 from tidelog.services.policy.outcomes import blocked_reason
 from tidelog.services.policy.rules import RULES
 from tidelog.services.policy.simple_and_step import BATCH_SECONDS
@@ -31,6 +32,7 @@ from tidelog.shared.model.scaling.autoscaler import Assessment, Scaler
 from tidelog.shared.model.scaling.policy import Policy
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.rules.decision import Rules
+from tidelog.shared.rules.scale_to_zero import bounds_of
 from tidelog.shared.runtime.runtime import Runtime
 
 _decode_uids = codec.decoder(list[Uid])
@@ -48,6 +50,9 @@ class _ScalerState:
     recommendations: Recommendations
     reading: ScalerReading | None = None
     assessment: Assessment | None = None
+    proposers: Proposers = field(default_factory=dict)
+    ahead: list[tuple[Instant, int]] = field(default_factory=list)
+    """In a simulation, what the readings that are being skipped recommend, and from when."""
 
 
 class PolicyService(Runtime):
@@ -78,18 +83,22 @@ class PolicyService(Runtime):
             case _:
                 super().take(signal)
 
-    def next_change(self, reading: ScalerReading) -> Instant:
-        """When an equal reading could first lead to another decision than this one has."""
+    def next_change(self, reading: ScalerReading, outlook: Outlook, until: Instant) -> Instant:
+        """When one of the readings that follow this one could first scale, and at most `until`."""
         state = self._states.get(reading.uid)
         found = find_scaler_and_target(self.world, reading, reading.time)
         if not (found and state and state.reading and state.assessment):
-            return inf
-        return next_change(self.world, *found, state.reading, state.assessment)
+            return until
+        look = LookAhead(self.world, *found, state.reading, state.proposers)
+        state.ahead = look.recommended
+        return look.next_change(state.assessment, state.recommendations, outlook, until)
 
-    def repeat_until(self, reading: ScalerReading, time: Instant) -> None:
-        """Update the stabilization windows as if the reading had come every second until then."""
-        if (state := self._states.get(reading.uid)) and state.assessment:
-            state.recommendations.note(recommendation_of(state.assessment), time)
+    def repeat_until(self, reading: ScalerReading, last: Instant) -> None:
+        """Update the stabilization windows as if the readings until then had been made."""
+        if state := self._states.get(reading.uid):
+            for (first, wanted), (end, _) in pairwise([*state.ahead, (inf, 0)]):
+                if first <= last:
+                    state.recommendations.note(wanted, min(last, round(end - 1, 3)))
 
     def _add_to_batch(self, repeat: Repeat) -> None:
         policy = self.world.get(Policy, repeat.policy)
@@ -117,7 +126,7 @@ class PolicyService(Runtime):
             return
         now = reading.time
         peers = {
-            peer.uid: self._state_of(peer).recommendations.need(size, now)
+            peer.uid: self._need_of(peer, target, now)
             for peer in self.world.referrers(Scaler, target)
             if peer is not scaler and _can_veto_scale_in(peer, target)
         }
@@ -125,14 +134,23 @@ class PolicyService(Runtime):
             reading,
             history=RecommendationHistory(*state.recommendations.extremes(size, now), peers),
         )
-        state.assessment = self._assess(scaler, target, state.reading)
+        state.assessment = self._assess(scaler, target, state.reading, state)
         state.recommendations.note(recommendation_of(state.assessment), now)
 
-    def _assess(self, scaler: Scaler, target: Workload, reading: ScalerReading) -> Assessment:
+    def _need_of(self, peer: Scaler, target: Workload, now: Instant) -> int:
+        """The smallest size that it would let another autoscaler scale in to."""
+        need = self._state_of(peer).recommendations.need(target.requested_size.desired, now)
+        lowest, highest = bounds_of(peer, target)
+        return max(lowest, need if highest is None else min(need, highest))
+
+    def _assess(
+        self, scaler: Scaler, target: Workload, reading: ScalerReading, state: _ScalerState
+    ) -> Assessment:
         if not self._drops_idle_readings:
             super().take(reading)
             return assess(self.world, scaler, target, reading)
-        assessment, now = assess(self.world, scaler, target, reading), self.now()
+        state.proposers, state.ahead = proposers_for(self.world, scaler, target, reading), []
+        assessment, now = assess(self.world, scaler, target, reading, state.proposers), self.now()
         if self.is_leader and act_on(self.world, scaler, target, reading, assessment, now).events:
             super().take(reading)
         return assessment

@@ -50,6 +50,13 @@ class Recommendations:
         self._lowest = _Window(scaling_behavior.scale_up.stabilization_window_seconds, sign=-1)
         self._highest = _Window(scaling_behavior.scale_down.stabilization_window_seconds, sign=1)
         self._noted: Instant | None = None
+        self._scaling_behavior = scaling_behavior
+
+    def copy(self) -> "Recommendations":
+        twin = Recommendations(self._scaling_behavior)
+        twin._lowest, twin._highest = self._lowest.copy(), self._highest.copy()
+        twin._noted = self._noted
+        return twin
 
     def note(self, wanted: int, now: Instant) -> None:
         self._noted = now
@@ -63,7 +70,7 @@ class Recommendations:
         return self._lowest.extreme(now), self._highest.extreme(now)
 
     def need(self, size: int, now: Instant) -> int:
-        """The smallest size that this autoscaler would let another scale in to."""
+        """The highest recent recommendation, or the present size if none is recent."""
         if not self._is_current(now):
             return size
         highest = self._highest.extreme(now)
@@ -80,6 +87,11 @@ class _Window:
         self.latest = 0
         self._length, self._sign = length, sign
         self._candidates: deque[WindowLimit] = deque()
+
+    def copy(self) -> "_Window":
+        twin = _Window(self._length, self._sign)
+        twin.latest, twin._candidates = self.latest, self._candidates.copy()
+        return twin
 
     def note(self, wanted: int, now: Instant) -> None:
         while self._candidates and self._sign * self._candidates[-1].size <= self._sign * wanted:

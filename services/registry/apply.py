@@ -5,9 +5,9 @@ from functools import partial
 
 from msgspec.structs import fields, replace
 
-from tidelog.services.registry import checks, delete
+from tidelog.services.registry import checks, delete, pinning
 from tidelog.services.registry.kinds.table import RULES_BY_KIND
-from tidelog.services.registry.plan import Finding, Plan, find_existing
+from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.base import Instant, Labels, Ref, Resource, Target, derive_uid
 from tidelog.shared.model.config.resources import NamespaceSpec
 from tidelog.shared.model.events import AnyEvent
@@ -20,12 +20,44 @@ from tidelog.shared.rules.scaling_warnings import find_scaling_warnings
 
 
 def apply(world: World, command: Apply, now: Instant) -> Decision:
-    documents = _complete(world, command.documents, now)
-    plan = Plan(world, documents, now)
-    _refuse_if_invalid(plan, command)
-    prune = Delete((), id=command.id, who=command.who)
-    events, pruned = delete.remove(world, plan.pruned, prune, plan.updated)
-    events += _new_namespaces(plan, command)
+    plan = complete(Plan(world, command.documents, now))
+    refuse_if_invalid(plan, command)
+    deletions, pruned = prune(plan, command)
+    changes, results = write(plan, plan.documents, command)
+    revisions, repinned = pinning.repin_readers(plan, command.who)
+    events = [*deletions, *new_namespaces(plan, command), *changes, *revisions]
+    answer = Answer((*results, *repinned, *pruned), warnings(plan))
+    return Decision([] if command.dry_run else events, answer=answer)
+
+
+def complete(plan: Plan) -> Plan:
+    """Add to each spec what its manifest does not say. References see the live fields too."""
+
+    def keep_live_fields(document: Document) -> Document:
+        old = plan.existing(document)
+        if old is None:
+            return document
+        spec = RULES_BY_KIND[document.kind].keep_live_fields(old, document.spec)
+        return replace(document, spec=spec)
+
+    kept = plan.of(map(keep_live_fields, plan.documents))
+    pinned = plan.of(pinning.pin(kept, each) for each in kept.documents)
+    return plan.of(
+        replace(each, spec=RULES_BY_KIND[each.kind].resolve_references(pinned, each, each.spec))
+        for each in pinned.documents
+    )
+
+
+def prune(plan: Plan, command: Apply) -> tuple[list[AnyEvent], tuple[Result, ...]]:
+    deletion = Delete((), id=command.id, who=command.who)
+    return delete.remove(plan.world, plan.pruned, deletion, plan.updated)
+
+
+def write(
+    plan: Plan, documents: Iterable[Document], command: Apply
+) -> tuple[list[AnyEvent], list[Result]]:
+    """Create or update some of a plan's documents."""
+    events: list[AnyEvent] = []
     results = []
     for index, document in enumerate(documents):
         if old := plan.existing(document):
@@ -36,29 +68,14 @@ def apply(world: World, command: Apply, now: Instant) -> Decision:
             created = _create(document, derive_uid(command.id, index), command.who)
             events.append(created)
             results.append(Result(created.resource, "created"))
-    warnings = _run_check(plan, checks.warnings) + find_scaling_warnings(documents, world)
-    answer = Answer((*results, *pruned), warnings)
-    return Decision([] if command.dry_run else events, answer=answer)
+    return events, results
 
 
-def _complete(world: World, documents: tuple[Document, ...], now: Instant) -> tuple[Document, ...]:
-    """Add to each spec what its manifest does not say. References see the live fields too."""
-
-    def keep_live_fields(document: Document) -> Document:
-        old = find_existing(world, document)
-        if old is None:
-            return document
-        spec = RULES_BY_KIND[document.kind].keep_live_fields(old, document.spec)
-        return replace(document, spec=spec)
-
-    plan = Plan(world, tuple(map(keep_live_fields, documents)), now)
-    return tuple(
-        replace(each, spec=RULES_BY_KIND[each.kind].resolve_references(plan, each, each.spec))
-        for each in plan.documents
-    )
+def warnings(plan: Plan) -> tuple[Remark, ...]:
+    return _run_check(plan, checks.warnings) + find_scaling_warnings(plan.documents, plan.world)
 
 
-def _refuse_if_invalid(plan: Plan, command: Apply) -> None:
+def refuse_if_invalid(plan: Plan, command: Apply) -> None:
     if command.amend and (stale := _run_check(plan, partial(checks.changed_since, command.after))):
         raise Refused(*stale)
     errors = _run_check(plan, checks.errors)
@@ -82,7 +99,7 @@ def _run_check(
     )
 
 
-def _new_namespaces(plan: Plan, command: Apply) -> Iterator[Created]:
+def new_namespaces(plan: Plan, command: Apply) -> Iterator[Created]:
     """A namespace is created the first time that a document uses it."""
     for name in sorted({document.namespace for document in plan.documents} - {""}):
         if not plan.has("", Target("Namespace", name)):

@@ -5,7 +5,7 @@ These are the checks that every kind gets. Each kind's own are in kinds/.
 
 from collections.abc import Iterable, Iterator
 
-from tidelog.services.registry import stack_members
+from tidelog.services.registry import pinning, stack_members
 from tidelog.services.registry.common_checks import (
     claim_warnings,
     copy_warnings,
@@ -23,6 +23,7 @@ def errors(plan: Plan, document: Document) -> Iterator[Finding]:
     if old := plan.existing(document):
         yield from rules.update_errors(old, document.spec)
     yield from rules.errors(plan, document, document.spec)
+    yield from pinning.errors(plan, document, rules.pod_spec_field)
 
 
 def stack_errors(command: Apply, plan: Plan, document: Document) -> Iterable[Finding]:

@@ -2,6 +2,7 @@
 
 from tidelog.shared.model.base import Labels, Resource
 from tidelog.shared.model.common.selector import check_label
+from tidelog.shared.model.compute.pins import PIN
 from tidelog.shared.model.events.registry import Labelled
 from tidelog.shared.model.log.answers import Refused
 from tidelog.shared.model.log.inputs import Label
@@ -30,7 +31,8 @@ def label(world: World, command: Label) -> Decision:
     if not labels and not annotations:
         return done(resource.ref, "unchanged", [])
     event = Labelled(labels, annotations, by_hand=True, resource=resource.ref, cause=command.who)
-    return done(resource.ref, "labeled" if labels else "annotated", [event])
+    note = "it takes effect when its file is next applied" if PIN in annotations else ""
+    return done(resource.ref, "labeled" if labels else "annotated", [event], note)
 
 
 def _check_ingress_annotation(key: str, value: str | None) -> None:

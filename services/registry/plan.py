@@ -1,7 +1,7 @@
 """The world as it would be after an apply, so that a file may refer to its own resources."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from difflib import get_close_matches
 
 from tidelog.services.registry import stack_members
@@ -24,7 +24,15 @@ def find_existing(world: World, document: Document) -> Resource | None:
 
 
 class Plan:
-    def __init__(self, world: World, documents: tuple[Document, ...], now: Instant) -> None:
+    def __init__(
+        self,
+        world: World,
+        documents: tuple[Document, ...],
+        now: Instant,
+        is_fresh: Callable[[Document], bool] = lambda _: False,
+    ) -> None:
+        """A document that `is_fresh`, such as a release's hook, never updates a resource."""
+        self._is_fresh = is_fresh
         self.world = world
         self.documents = documents
         self.now = now
@@ -60,9 +68,12 @@ class Plan:
                 if not is_dry_run(document.annotations):
                     self._scheduled.add((document.namespace, spec.target))
 
+    def of(self, documents: Iterable[Document]) -> "Plan":
+        return Plan(self.world, tuple(documents), self.now, self._is_fresh)
+
     def existing(self, document: Document) -> Resource | None:
         """The resource that this document updates."""
-        return find_existing(self.world, document)
+        return None if self._is_fresh(document) else find_existing(self.world, document)
 
     def stack_of(self, document: Document) -> str | None:
         return self._stacks.get(

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tidelog.services.registry.kinds.deployment import update_referring_rollouts, with_restarted_at
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.common.formatting import timestamp
-from tidelog.shared.model.compute.pod_template import Container, PodTemplate
+from tidelog.shared.model.compute.pod_template import PodTemplate
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.registry import Labelled, Updated
 from tidelog.shared.model.log.answers import Refused
@@ -19,6 +19,7 @@ from tidelog.shared.model.workloads.deployment import CHANGE_CAUSE, Deployment
 from tidelog.shared.model.workloads.stateful_set import StatefulSet
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, done, subject
+from tidelog.shared.rules.pinning import image_pins, with_images
 from tidelog.shared.rules.rollout_state import RolloutState
 
 
@@ -124,17 +125,11 @@ def set_image(world: World, command: SetImage) -> Decision:
         if not image.isprintable() or image.split() != [image]:
             raise Refused(f"{image!r} is not an image. Write one such as nginx:1.27")
 
-    def changed(containers: tuple[Container, ...]) -> tuple[Container, ...]:
-        return tuple(
-            replace(each, image=images.get(each.name) or images.get("*", each.image))
-            for each in containers
-        )
-
-    pod = template.spec
-    pod = replace(
-        pod, containers=changed(pod.containers), init_containers=changed(pod.init_containers)
-    )
-    events = _set_template(world, deployment, replace(template, spec=pod), command.who)
+    template = with_images(template, images)
+    if pins := template.pins:
+        resolved = image_pins(template, pins.images | command.pins)
+        template = replace(template, pins=replace(pins, images=resolved))
+    events = _set_template(world, deployment, template, command.who)
     return done(ref, "image updated" if events else "unchanged", events)
 
 

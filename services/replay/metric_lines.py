@@ -55,7 +55,7 @@ class _Line(msgspec.Struct, rename="camel"):
     type: str
     name: str = ""
     namespace: str = ""
-    dimensions: dict[str, str] = {}
+    dimensions: msgspec.Raw = msgspec.Raw(b"{}")
     unit: str | None = None
     time: float = 0
     arrival: float = 0
@@ -66,6 +66,12 @@ class _Line(msgspec.Struct, rename="camel"):
 
 
 _decode_line = codec.decoder(_Line)
+_decode_dimensions = codec.decoder(dict[str, str])
+
+
+@lru_cache(maxsize=2**16)
+def _series(namespace: str, name: str, dimensions: bytes, unit: str | None) -> Series:
+    return series_of(namespace, name, _decode_dimensions(dimensions), unit)
 
 
 def read_lines(lines: bytes, kind: str) -> Iterator[Point]:
@@ -73,11 +79,12 @@ def read_lines(lines: bytes, kind: str) -> Iterator[Point]:
     for text in lines.splitlines() if kind.encode() in lines else ():
         try:
             line = _decode_line(text)
+            series = _series(line.namespace, line.name, bytes(line.dimensions), line.unit)
         except codec.UNREADABLE:
             continue  # Unlike the log, history is still of use with a line missing.
         if line.type == kind:
-            series = series_of(line.namespace, line.name, line.dimensions, line.unit)
-            value = line.statistic_values or list(zip(line.values or (), line.counts, strict=False))
+            counted = list(zip(line.values, line.counts, strict=False)) if line.values else None
+            value = line.statistic_values or counted
             yield Point(series, line.time, value or line.value, line.arrival or line.time)
 
 

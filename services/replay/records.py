@@ -13,6 +13,7 @@ from tidelog.shared.model.common.formatting import timestamp
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.commit import Damaged, Entry, unseal
+from tidelog.shared.model.log.inputs import Command
 from tidelog.shared.runtime.replica import Replica
 
 _STALL_SECONDS = 5
@@ -56,6 +57,8 @@ class Recorded(NamedTuple):
     event: AnyEvent
     message: str = ""
     """In place of the event's own, where its causes explain it better."""
+    is_claimed: bool = False
+    """Whether its cause is a name that a holder of the home's token gave."""
 
     @property
     def type(self) -> str:
@@ -79,14 +82,16 @@ class Recorded(NamedTuple):
         return Note(self.id, self.time, self.service, self.type, *said)
 
     def as_json(self) -> dict[str, Any]:
-        common = self.note().as_json()
+        common = self.note().as_json() | ({"claimed": True} if self.is_claimed else {})
         return common | {k: v for k, v in codec.plain(self.event).items() if k not in common}
 
 
 def events_of(entry: Entry) -> Iterator[Recorded]:
-    commit = entry.commit
+    commit, given = entry.commit, entry.commit.input
+    claimed = given.who if isinstance(given, Command) and given.claimed else None
     for index, event in enumerate(commit.events):
-        yield Recorded(EventId(entry.position, index), commit.now, commit.writer, event)
+        at, is_claimed = EventId(entry.position, index), event.cause == claimed
+        yield Recorded(at, commit.now, commit.writer, event, is_claimed=is_claimed)
 
 
 class Reader:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tidelog.services.agent import rules as agent
 from tidelog.services.alarms import rules as alarms
@@ -17,7 +17,7 @@ from tidelog.shared.model.fold import fold
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.answers import Answer
 from tidelog.shared.model.log.commit import Damaged, Entry
-from tidelog.shared.model.log.inputs import SetAside, Unreadable
+from tidelog.shared.model.log.inputs import SetAside, TakeOver, Unreadable
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import NO_RULES
 from tidelog.shared.version import VERSION
@@ -46,6 +46,8 @@ class Mismatch:
     answer: Answer | None = None
     error: str = ""
     """What they raise instead."""
+    rule_changed: bool = False
+    """Whether an upgrade explains it: its writer took over as another version, which decided it."""
 
     @property
     def by_other_version(self) -> bool:
@@ -62,13 +64,15 @@ class Verdict:
     differing: Counter[str] = field(default_factory=Counter)
     """How many of those the current rules decide differently."""
     mismatches: list[Mismatch] = field(default_factory=list)
-    """The first few."""
+    """The first few, starting with those that no changed rule explains."""
+    relabelled: set[int] = field(default_factory=set)
+    """The positions of commits that name another version than their writer took over with."""
     damage: Damaged | None = None
     set_aside: list[Unreadable] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:
-        return not self.mismatches and not self.damage
+        return all(each.rule_changed for each in self.mismatches) and not self.damage
 
 
 def verify(
@@ -85,7 +89,7 @@ def verify(
     world = verdict.world
     waiting: dict[int, list[Entry]] = defaultdict(list)
     try:
-        for entry in _read_ahead(read(), waiting):
+        for entry in _read_ahead(_check_versions(read(), verdict), waiting):
             _decide_again(world, waiting, verdict)
             watch(world, _fold(world, entry))
             verdict.events += len(entry.commit.events)
@@ -103,6 +107,18 @@ def verify(
                 break
             fold(again, entry)
     return verdict
+
+
+def _check_versions(entries: Iterable[Entry], verdict: Verdict) -> Iterator[Entry]:
+    """A writer's version changes only when another process takes over."""
+    running: dict[str, str] = {}
+    for entry in entries:
+        commit = entry.commit
+        if isinstance(commit.input, TakeOver):
+            running[commit.writer] = commit.code
+        elif commit.code != running.get(commit.writer):
+            verdict.relabelled.add(entry.position)
+        yield entry
 
 
 def _read_ahead(entries: Iterable[Entry], waiting: dict[int, list[Entry]]) -> Iterator[Entry]:
@@ -133,8 +149,9 @@ def _decide_again(world: World, waiting: dict[int, list[Entry]], verdict: Verdic
     for entry in waiting.pop(world.position, ()):
         if mismatch := _compare(world, entry):
             verdict.differing[entry.commit.code] += 1
-            verdict.mismatches.append(mismatch)
-            verdict.mismatches.sort(key=lambda each: each.entry.position)
+            changed = mismatch.by_other_version and entry.position not in verdict.relabelled
+            verdict.mismatches.append(replace(mismatch, rule_changed=changed))
+            verdict.mismatches.sort(key=lambda each: (each.rule_changed, each.entry.position))
             del verdict.mismatches[MISMATCHES_KEPT:]
 
 

@@ -5,6 +5,7 @@ from tidelog.services.replay.records import Reader, Recorded
 from tidelog.services.replay.stop_reasons import explain
 from tidelog.shared.model.base import EventId, Resource
 from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.config.stack import Stack
 from tidelog.shared.model.events.groups import PodRemoved
 from tidelog.shared.model.events.progress import DeadlineExceeded
 from tidelog.shared.model.events.registry import Updated
@@ -12,6 +13,7 @@ from tidelog.shared.model.events.rollouts import RevisionStarted
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Group, Workload
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.releases.history import releases_of
 
 LONGEST_CHAIN = 200
 
@@ -25,12 +27,14 @@ async def chain(reader: Reader, start: EventId) -> list[Recorded]:
     return [link._replace(message=explain(events[at:])) for at, link in enumerate(links)]
 
 
-async def effect(reader: Reader, world: World, history: History, resource: Resource) -> EventId:
+async def effect(reader: Reader, world: World, history: History, resource: Resource) -> EventId:  # noqa: PLR0911
     """The event that someone who asks about this resource wants explained."""
     if resource.uid not in world.resources:
         return await _ending(reader, history, resource)
     if isinstance(resource, Pod):
         return _pod_effect(world, resource)
+    if isinstance(resource, Stack) and (releases := releases_of(world, resource)):
+        return max(releases[-1].because, resource.because)
     if not isinstance(resource, Workload):
         return resource.because
     if isinstance(resource, Deployment) and (progress := resource.progress):

@@ -18,6 +18,7 @@ from tidelog.services.rollout_controller import (
     traffic,
     zero_replicas,
 )
+from tidelog.services.rollout_controller.releases import canaries
 from tidelog.services.rollout_controller.restart import restart_pods
 from tidelog.services.rollout_controller.strategies import next_state
 from tidelog.services.rollout_controller.strategies.common import NextState
@@ -40,6 +41,7 @@ def reconcile(world: World, deployment: Deployment, now: Instant) -> Decision:
     if events := (
         revisions.adopt(rollout)
         or revisions.start(rollout)
+        or canaries.skip_steps(rollout)
         or analysis_gates.abort_on_failure(rollout)
         or clock_skew.restart_timers(rollout)
         or zero_replicas.record(rollout)

@@ -11,8 +11,10 @@ from tidelog.services.rollout_controller import (
     zero_replicas,
 )
 from tidelog.services.rollout_controller.reconcile import reconcile
+from tidelog.services.rollout_controller.releases import rules as releases
 from tidelog.shared.model.base import Instant, Resource, Uid
 from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.config.release import Release
 from tidelog.shared.model.events.registry import Deleted
 from tidelog.shared.model.log.answers import Refused
 from tidelog.shared.model.log.inputs import Abort, Input, Promote, Reconcile, Retry, Scale
@@ -48,6 +50,8 @@ def _look(world: World, uid: Uid, now: Instant) -> Decision:
             return reconcile(world, deployment, now)
         case StatefulSet() as stateful_set:
             return stateful_sets.update(world, stateful_set, now)
+        case Release() as release:
+            return releases.reconcile(world, release, now)
         case Service() as service:
             return Decision(traffic.release(world, service))
         case None:
@@ -62,6 +66,7 @@ def to_reconcile(world: World, resource: Resource) -> Iterator[Uid]:
     yield from analysis.to_reconcile(world, resource)
     yield from stateful_sets.to_reconcile(world, resource)
     yield from zero_replicas.to_reconcile(world, resource)
+    yield from releases.to_reconcile(world, resource)
     match resource:
         case Deployment():
             yield resource.uid

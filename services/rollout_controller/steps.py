@@ -28,7 +28,7 @@ def advance(rollout: RolloutState, *, reached: bool) -> list[AnyEvent]:
     if step and step.analysis:
         run = rollout.runs.get(rollout.run_key(rollout.step_index))
         return [finish_step(rollout, run.because)] if run and run.phase == "Successful" else []
-    needs_no_pods = step and step.set_header_route
+    needs_no_pods = step and step.set_weight is None and not step.set_canary_scale
     if not (reached or needs_no_pods) or (rollout.candidate and rollout.missing_services):
         return []
     if step:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tidelog.shared.model.base import Ref, Uid
+from tidelog.shared.model.compute.launch_template import LaunchTemplate
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.compute.pod_template import PodSpec
 from tidelog.shared.model.compute.template_lookup import template_of
@@ -107,7 +108,7 @@ def _is_sticky(world: World, service: Service) -> bool:
     rollout = world.get(Deployment, service.steering.rollout.uid) if service.steering else None
     if rollout is None or rollout.annotations.get(STICKY) != "cookie":
         return False
-    return service.name == rollout.spec.split_service
+    return service.name in rollout.spec.split_services
 
 
 def _ingress_protocol(world: World, service: Service, port: ServicePort) -> str:
@@ -151,7 +152,8 @@ def _protocol_from_probes(
             return "HTTP"
         specs = [
             template.spec
-            for each in (*world.all(Workload), *world.all(LaunchConfiguration))
+            for cls in (Workload, LaunchConfiguration, LaunchTemplate)
+            for each in world.all(cls)
             if each.namespace == service.namespace
             and (template := template_of(world, each))
             and service.selects(template.metadata.labels)

@@ -10,6 +10,7 @@ from tidelog.services.router.haproxy.held_requests import serve_hold_socket
 from tidelog.services.router.haproxy.proxy import HAProxy
 from tidelog.services.router.haproxy.request_log import RequestLog
 from tidelog.services.router.ingress.controller import IngressController
+from tidelog.services.router.recent_failures import RecentFailures
 from tidelog.services.router.request_metrics import RequestMetrics
 from tidelog.services.router.router import ProxyUnavailable, Router
 from tidelog.services.router.rules import RULES
@@ -64,6 +65,7 @@ async def _measure(
     runtime: Runtime, router: Router, proxy: HAProxy, log: RequestLog, totals: Totals
 ) -> None:
     metrics, last = RequestMetrics(runtime.world), time.monotonic()
+    failures = RecentFailures()
     # HAProxy first delivers what it logged while the router was down. Skip that false burst.
     trusted_from = last + _BACKLOG_SECONDS if runtime.world.all(Service) else last
     while True:
@@ -78,6 +80,8 @@ async def _measure(
         traffic = log.take(status)
         if began < trusted_from:
             continue
+        failures.add(traffic)
+        runtime.details["failures"] = failures.by_service
         samples = metrics.samples(router.routes, traffic, last - began, runtime.now())
         samples = await totals.share(samples)
         size = min(_SAMPLES_PER_MESSAGE, runtime.world.settings.max_samples_per_message)

@@ -28,11 +28,12 @@ class ManifestFile:
     data: bytes = field(repr=False)
 
 
-def read_manifests(
+def read_manifests(  # noqa: PLR0913
     files: Iterable[ManifestFile],
     *,
     namespace: str | None,
     settings: SettingsSpec,
+    default_namespace: str | None = None,
     stack: str | None = None,
     parameters: Mapping[str, str] | None = None,
     exports: Mapping[str, str] | None = None,
@@ -41,10 +42,12 @@ def read_manifests(
 
     Each template becomes a stack, with the `parameters` and the `exports` of other stacks. If no
     file is a template, the manifests become a stack only when `stack` names one.
+
+    A manifest may name no other namespace than `namespace`, but it may override the default.
     """
-    reader = ManifestReader(namespace)
+    reader = ManifestReader(namespace, default_namespace)
     result = reader.result
-    _check_options(result, namespace, stack)
+    _check_options(result, namespace or default_namespace, stack)
     if not result.errors:
         with suppress(TooManyErrors):
             _read_files(reader, list(files), settings, stack, parameters or {}, exports or {})
@@ -107,14 +110,16 @@ def _read_plain_manifests(
     for file in files:
         for at in _documents_in(file, reader.result, settings):
             if _is_compose(at.node):
-                at.error(
-                    "this is a Compose file. Translate it first: "
-                    "`tidelog check -f FILE -o yaml --show-secrets | tidelog apply -f -`"
-                )
+                at.error("this is a Compose file. Run it with `tidelog deploy`")
             elif _is_template(at):
                 templates.append(at)
             else:
                 reader.read_document(at)
+    if reader.keda:
+        from tidelog.shared.dialects.keda.scaled_object import translate  # noqa: PLC0415
+
+        for kind, at in translate(reader.keda, reader.default_namespace):
+            reader.read_generated(kind, at)
     return templates
 
 

@@ -23,9 +23,15 @@ def read_kind(at: Place) -> Kind | None:
     """A resource's kind, or None for one that is skipped."""
     _check_header(at)
     name, version = read(at["kind"], text), read(at["apiVersion"], text)
+    if (version, name, at["spec"]["type"].text) == ("v1", "Service", "ExternalName"):
+        at["kind"].warn(
+            "this ExternalName Service is skipped, so its name will not resolve. "
+            "Give its clients the external name itself"
+        )
+        return None
     if manifest := MANIFESTS.get(name):
         field = manifest.target_field
-        if field and _is_skipped(target := at["spec"][field]):
+        if field and is_skipped(target := at["spec"][field]):
             kind = quote(target["kind"].text)
             at["kind"].warn(f"this autoscaler is skipped: Tidelog has no {kind} for it to scale")
             return None
@@ -76,7 +82,7 @@ def _check_header(at: Place) -> None:
         raise AlreadyReported
 
 
-def _is_skipped(reference: Place) -> bool:
+def is_skipped(reference: Place) -> bool:
     kind, version = reference["kind"].text, reference["apiVersion"].text
     return kind in _OTHER_KINDS.split() or (
         _is_third_party(version) and _closest_kind(kind) not in BODIES

@@ -1,14 +1,15 @@
 """What every resource has: a name, labels and annotations, and a body."""
 
+from dataclasses import replace
 from typing import Any, Self
 
-from tidelog.shared.manifests.diagnostics import Place
+from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.struct_reader import dropped, ignored, rules
 from tidelog.shared.manifests.values import choice, map_of, matching, text
 from tidelog.shared.model.base import Labels, Value
 from tidelog.shared.model.common.selector import Requirement, Selector, check_label
 from tidelog.shared.model.compute.pod_template import PodMetadata
-from tidelog.shared.model.kinds import AnySpec
+from tidelog.shared.model.document import AnySpec
 from tidelog.shared.model.network.service import MANAGED_BY_ANNOTATION
 from tidelog.shared.model.workloads.group import check_annotation
 
@@ -43,6 +44,7 @@ _SECURITY_PROFILE_ANNOTATIONS = (
     "container.seccomp.security.alpha.kubernetes.io/",
     "seccomp.security.alpha.kubernetes.io/",
 )
+_DOCKERS_PROFILE_OR_LESS = {"unconfined", "runtime/default", "docker/default"}
 _MAX_ANNOTATION_BYTES = 256 * 2**10
 _SERVER_FIELDS = dropped(
     "uid resourceVersion generation creationTimestamp deletionTimestamp selfLink managedFields "
@@ -63,7 +65,7 @@ def _label(key: str, at: Place) -> str:
 
 def _annotation(key: str, at: Place) -> str:
     _check_label(key.lower())
-    if key.startswith(_SECURITY_PROFILE_ANNOTATIONS) and at.text != "unconfined":
+    if key.startswith(_SECURITY_PROFILE_ANNOTATIONS) and at.text not in _DOCKERS_PROFILE_OR_LESS:
         raise ValueError("is not supported. Remove it only if the pod is safe without the profile")
     check_annotation(key, at.text)
     return text(at) if at.given else ""
@@ -78,6 +80,16 @@ def _annotations(at: Place) -> Labels:
     if sum(len(key) + len(value.encode()) for key, value in kept.items()) > _MAX_ANNOTATION_BYTES:
         raise ValueError("are over the limit of 256 KiB. Move the large ones to a ConfigMap")
     return kept
+
+
+def with_generated_name(at: Place) -> Place:
+    """With no name, `generateName` gives one, with no suffix, so that an apply can be repeated."""
+    prefix, fields = at["generateName"], at.node.value
+    if at["name"].given or not prefix.text or not isinstance(fields, dict):
+        return at
+    name = prefix.with_value(prefix.text.rstrip("-."))
+    prefix.warn(f"gets no random suffix, so the name is {quote(name.text)}. Write that as name")
+    return replace(at, node=replace(at.node, value=fields | {"name": name.node}))
 
 
 class Metadata(Value):

@@ -11,7 +11,13 @@ from tidelog.shared.manifests.diagnostics import Place, Report, TemplateNode
 from tidelog.shared.manifests.header import read_kind
 from tidelog.shared.manifests.kinds.table import BODIES, manifest_of
 from tidelog.shared.manifests.lists import read_list
-from tidelog.shared.manifests.metadata import Metadata, dns_label, dns_name, tidelog_name
+from tidelog.shared.manifests.metadata import (
+    Metadata,
+    dns_label,
+    dns_name,
+    tidelog_name,
+    with_generated_name,
+)
 from tidelog.shared.manifests.struct_reader import read_struct
 from tidelog.shared.manifests.values import AlreadyReported, list_of, read
 from tidelog.shared.model.config.stack import Member, StackSpec
@@ -19,6 +25,7 @@ from tidelog.shared.model.kinds import KINDS, OWN, Kind
 from tidelog.shared.model.log.answers import Remark
 from tidelog.shared.model.log.inputs import Document
 
+_KEDA_KINDS = {"ScaledObject", "TriggerAuthentication", "ClusterTriggerAuthentication"}
 _LISTS = {"List", *(f"{kind}List" for kind in BODIES)}
 
 
@@ -45,14 +52,14 @@ class Manifests(Report):
 class ManifestReader:
     """Collects the resources of one apply in `result`, and reports any that is given twice."""
 
-    def __init__(self, namespace: str | None) -> None:
+    def __init__(self, namespace: str | None, default: str | None = None) -> None:
         self.result = Manifests()
+        self.keda: list[Place] = []
+        """KEDA's resources. They refer to each other, so they are translated together."""
         self._namespace = namespace
+        self.default_namespace = namespace or default or "default"
         self._seen: dict[object, Place] = {}
-
-    @property
-    def default_namespace(self) -> str:
-        return self._namespace or "default"
+        self._contents: dict[object, tuple[Document, dict[str, bytes] | None]] = {}
 
     def read_document(self, at: Place) -> None:
         """Read one YAML document: a resource, or a list of them."""
@@ -97,6 +104,8 @@ class ManifestReader:
             at.error("this is not a resource. Write apiVersion, kind, metadata and spec")
         elif at["kind"].text in _LISTS or ("items" in value and not at["kind"].given):
             read_list(at, self._read_resources)
+        elif at["kind"].text in _KEDA_KINDS and at["apiVersion"].text == "keda.sh/v1alpha1":
+            self.keda.append(at)
         elif kind := read_kind(at):
             self._read_resource(kind, at)
 
@@ -110,20 +119,27 @@ class ManifestReader:
         spec = body.to_spec()
         target = spec.name_scope
         name = at["metadata"]["name"]
-        first = self._seen.setdefault((kind.name, metadata.namespace, metadata.name, target), name)
-        if first is not name:
-            name.error(f"{kind.name}/{metadata.name} is also at {first.line}. Remove or rename one")
+        document = Document(kind=kind.name, spec=spec, **asdict(metadata))
+        values = body.secret_values()
+        key = (kind.name, metadata.namespace, metadata.name, target)
+        if (first := self._seen.setdefault(key, name)) is not name:
+            repeated = f"{kind.name}/{metadata.name} is also at {first.line}"
+            if self._contents[key] == (document, values):
+                name.warn(f"{repeated}, and the same, so is applied once")
+            else:
+                name.error(f"{repeated}. Remove or rename one")
             return None
-        if (values := body.secret_values()) is not None:
+        self._contents[key] = (document, values)
+        if values is not None:
             self.result.secrets[len(self.result.documents)] = values
         self.result.places.append(at)
-        document = Document(kind=kind.name, spec=spec, **asdict(metadata))
         self.result.documents.append(document)
         return document
 
     def _read_metadata(self, kind: Kind, at: Place) -> Metadata:
         if not at.given:
             raise ValueError("is required. Add it, with a name")
+        at = with_generated_name(at)
         metadata = read_struct(Metadata, at)
         if at["name"].given:
             usual = tidelog_name if kind.api_version == OWN else dns_name

@@ -28,6 +28,7 @@ class _Rules:
     others: dict[str, Reader[None]]
     finish: Callable[[Any, Place], Any] | None
     secret: bool
+    internal: tuple[str, ...]
 
 
 _RULES: dict[type, _Rules] = {}
@@ -40,14 +41,16 @@ def rules(
     others: dict[str, Reader[None]] | None = None,
     finish: Callable[[S, Place], S | None] | None = None,
     secret: bool = False,
+    internal: tuple[str, ...] = (),
 ) -> None:
     """Register how to read a struct, beyond its types. Subclasses inherit `readers` and `others`.
 
     `readers` replace the default reader of a field. `others` handle fields that Kubernetes, Argo or
     AWS has and the struct lacks. `finish` validates the whole struct, and may return a replacement.
     With `secret`, errors do not name unknown fields, which may be fragments of a secret value.
+    `internal` fields are set by Tidelog, and neither read from a manifest nor written to one.
     """
-    _RULES[struct] = _Rules(readers or {}, others or {}, finish, secret)
+    _RULES[struct] = _Rules(readers or {}, others or {}, finish, secret, internal)
 
 
 def dropped(names: str) -> dict[str, Reader[None]]:
@@ -91,7 +94,7 @@ def read_struct(struct: type[S], at: Place) -> S:
         # A misspelt field is read as the intended one, to avoid a second "is required" error.
         if name is None or (name != key and name in keys):
             continue
-        if at[key].given or at[key].node.repeats:
+        if _is_set(at[key], fields.get(name)) or at[key].node.repeats:
             try:
                 found[name] = read(at[key], readers[name])
             except AlreadyReported:
@@ -107,6 +110,13 @@ def read_struct(struct: type[S], at: Place) -> S:
     value = struct(**{field.name: found[name] for name, field in fields.items() if name in found})
     finished: S | None = own.finish(value, at) if own and own.finish else None
     return value if finished is None else finished
+
+
+def _is_set(at: Place, field: structs.FieldInfo | None) -> bool:
+    """As in Kubernetes, "" leaves an optional enum unset. Charts write that for a missing value."""
+    if at.node.value == "" and not at.node.tag and field and not field.required:
+        return all(get_origin(each) is not Literal for each in (field.type, *get_args(field.type)))
+    return at.given
 
 
 def _report_unknown(at: Place, key: str, struct: type[Struct]) -> str | None:
@@ -131,7 +141,8 @@ def _fields_and_readers(
     for base in reversed(struct.__mro__):
         with suppress(KeyError):
             readers |= _RULES[base].others | _RULES[base].readers
-    fields = {field.encode_name: field for field in structs.fields(struct)}
+    internal = _RULES[struct].internal if struct in _RULES else ()
+    fields = {f.encode_name: f for f in structs.fields(struct) if f.name not in internal}
     for name, field in fields.items():
         if name not in readers:
             readers[name] = reader_of(field.type)

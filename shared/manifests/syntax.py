@@ -58,7 +58,7 @@ class Node:
     tag: str | None = None
     """A tag that YAML does not define, such as !Ref."""
     repeats: int | None = None
-    """If the key is a duplicate, the line of its earlier occurrence."""
+    """If the key already had another value, the line of its earlier occurrence."""
 
 
 def parse(data: bytes, settings: SettingsSpec) -> list[Node]:
@@ -214,6 +214,12 @@ def _scalar(event: yaml.ScalarEvent, line: int) -> Node:
     return Node(None if event.value in _NULLS else event.value, line)
 
 
+def _restates(node: Node, earlier: Node) -> bool:
+    """Charts often write a label twice, and with the same value nothing is lost."""
+    same = isinstance(node.value, str) and (node.value, node.tag) == (earlier.value, earlier.tag)
+    return same and not earlier.repeats
+
+
 def _entries(keys_and_values: list[Node]) -> dict[str, Node]:
     own: dict[str, Node] = {}
     merged: dict[str, Node] = {}
@@ -231,6 +237,7 @@ def _entries(keys_and_values: list[Node]) -> dict[str, Node]:
                     merged.setdefault(name, value)
         else:
             node.line = key.line
-            node.repeats = own[key.value].line if key.value in own else None
+            earlier = own.get(key.value)
+            node.repeats = earlier.line if earlier and not _restates(node, earlier) else None
             own[key.value] = node
     return merged | own

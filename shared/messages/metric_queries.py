@@ -1,6 +1,7 @@
 """The gateway's queries to the metrics service, and their replies. Each has a size limit."""
 
 from tidelog.shared.model.base import Instant, Labels, Ref, Uid, Value
+from tidelog.shared.model.common.selector import Selector
 from tidelog.shared.model.common.series import SeriesName
 
 SUBJECT = "tidelog.query.metrics"
@@ -34,6 +35,17 @@ class GetStatistics(_Message):
     end: int
     period: int
     statistics: tuple[str, ...]
+
+
+class Summarize(_Message):
+    """One value for each series that matches, over the whole range."""
+
+    namespace: str
+    statistics: dict[str, str]
+    """The statistic of each metric, by its name."""
+    selector: Selector
+    start: int
+    end: int
 
 
 class GetSource(_Message):
@@ -75,6 +87,17 @@ class Statistics(_Message):
     """The units of the series that were read."""
 
 
+class Summary(Value):
+    name: str
+    dimensions: Labels
+    value: float
+
+
+class Summaries(_Message):
+    items: list[Summary]
+    """Only series with samples, and at most MAX_SERIES of each metric."""
+
+
 class SourceState(_Message):
     """The outcome of the latest poll of a MetricSource, or scrape of a pod."""
 
@@ -88,5 +111,5 @@ class Declined(_Message):
     reason: str
 
 
-Question = ListSeries | GetStatistics | GetSource | Admit
-Answer = SeriesList | Statistics | SourceState | Admitted | Declined
+Question = ListSeries | GetStatistics | Summarize | GetSource | Admit
+Answer = SeriesList | Statistics | Summaries | SourceState | Admitted | Declined

@@ -1,9 +1,9 @@
-"""How the gateway reads a pod's logs and runs a command in it, by asking its host's agent.
+"""How the gateway reads a pod's logs and usage, and runs a command in it: by asking its agent.
 
 Each exchange is one bounded request and reply, so a slow reader holds up nothing.
 """
 
-from tidelog.shared.model.base import Seconds, Uid, Value
+from tidelog.shared.model.base import Instant, Seconds, Uid, Value
 
 MAX_CHUNK_BYTES = 256 * 1024
 
@@ -29,6 +29,13 @@ class ReadLogs(_Message):
     cursor: str = ""
     wait: Seconds = 0
     """How long to wait for more, if there is nothing new."""
+    since: Instant | None = None
+    """With no cursor, leave out the lines from before this."""
+    timestamps: bool = False
+
+    @property
+    def needs_times(self) -> bool:
+        return self.timestamps or self.since is not None
 
 
 class Logs(_Message):
@@ -38,6 +45,24 @@ class Logs(_Message):
     """More output can be read immediately."""
     ended: bool = False
     """The log is complete: no more output will come."""
+    timed: bool = False
+    """Confirms `since` and `timestamps`, which an agent of 0.1.0 ignores."""
+
+
+class ReadUsage(_Message):
+    """Answered by HostUsage."""
+
+
+class Used(Value):
+    cores: float
+    memory_bytes: int
+
+
+class HostUsage(_Message):
+    used: Used
+    capacity: Used
+    pods: dict[Uid, dict[str, Used]]
+    """By pod, and then by container."""
 
 
 class StartExec(_Message):
@@ -83,5 +108,5 @@ class Declined(_Message):
     reason: str
 
 
-Request = ReadLogs | StartExec | WriteExec | ReadExec
-Reply = Logs | ExecStarted | ExecOutput | Declined
+Request = ReadLogs | ReadUsage | StartExec | WriteExec | ReadExec
+Reply = Logs | HostUsage | ExecStarted | ExecOutput | Declined

@@ -5,62 +5,36 @@ from difflib import get_close_matches
 from operator import attrgetter
 from typing import Literal
 
-from tidelog.shared.model.alarms.alarm import Alarm, AlarmSpec
-from tidelog.shared.model.alarms.composite import Composite, CompositeSpec
-from tidelog.shared.model.alarms.metric_source import MetricSource, MetricSourceSpec
-from tidelog.shared.model.analysis.run import AnalysisRun, AnalysisTemplate, AnalysisTemplateSpec
+from tidelog.shared.model.alarms.alarm import Alarm
+from tidelog.shared.model.alarms.composite import Composite
+from tidelog.shared.model.alarms.metric_source import MetricSource
+from tidelog.shared.model.analysis.run import AnalysisRun, AnalysisTemplate
 from tidelog.shared.model.base import Resource
 from tidelog.shared.model.compute.host import Host
-from tidelog.shared.model.compute.machine_image import MachineImage, MachineSpec
+from tidelog.shared.model.compute.launch_template import LaunchTemplate
+from tidelog.shared.model.compute.machine_image import MachineImage
 from tidelog.shared.model.compute.pod import Pod
-from tidelog.shared.model.compute.pod_template import TemplateSpec
+from tidelog.shared.model.config.release import Release
 from tidelog.shared.model.config.resources import (
     ConfigMap,
-    ConfigMapSpec,
     Namespace,
-    NamespaceSpec,
     Secret,
-    SecretSpec,
     Settings,
-    SettingsSpec,
 )
-from tidelog.shared.model.config.stack import Stack, StackSpec
-from tidelog.shared.model.network.ingress import Ingress, IngressSpec
-from tidelog.shared.model.network.service import Service, ServiceSpec
-from tidelog.shared.model.scaling.autoscaler import Autoscaler, AutoscalerSpec
-from tidelog.shared.model.scaling.policy import Policy, PolicySpec
-from tidelog.shared.model.scaling.scheduled_action import Schedule, ScheduleSpec
-from tidelog.shared.model.storage.claim import Claim, ClaimSpec
-from tidelog.shared.model.workloads.cron_job import CronJob, CronJobSpec
-from tidelog.shared.model.workloads.deployment import Deployment, DeploymentSpec
-from tidelog.shared.model.workloads.group import Group, GroupSpec, LaunchConfiguration, Workload
-from tidelog.shared.model.workloads.job import Job, JobSpec
-from tidelog.shared.model.workloads.stateful_set import StatefulSet, StatefulSetSpec
-
-AnySpec = (
-    AlarmSpec
-    | AnalysisTemplateSpec
-    | AutoscalerSpec
-    | ClaimSpec
-    | CompositeSpec
-    | ConfigMapSpec
-    | CronJobSpec
-    | DeploymentSpec
-    | GroupSpec
-    | IngressSpec
-    | JobSpec
-    | MachineSpec
-    | MetricSourceSpec
-    | NamespaceSpec
-    | PolicySpec
-    | ScheduleSpec
-    | SecretSpec
-    | ServiceSpec
-    | SettingsSpec
-    | StackSpec
-    | StatefulSetSpec
-    | TemplateSpec
-)
+from tidelog.shared.model.config.stack import Stack
+from tidelog.shared.model.config.token import Token
+from tidelog.shared.model.network.ingress import Ingress
+from tidelog.shared.model.network.service import Service
+from tidelog.shared.model.problems.notification import Notification
+from tidelog.shared.model.scaling.autoscaler import Autoscaler
+from tidelog.shared.model.scaling.policy import Policy
+from tidelog.shared.model.scaling.scheduled_action import Schedule
+from tidelog.shared.model.storage.claim import Claim
+from tidelog.shared.model.workloads.cron_job import CronJob
+from tidelog.shared.model.workloads.deployment import Deployment
+from tidelog.shared.model.workloads.group import Group, LaunchConfiguration, Workload
+from tidelog.shared.model.workloads.job import Job
+from tidelog.shared.model.workloads.stateful_set import StatefulSet
 
 
 @dataclass(frozen=True)
@@ -149,11 +123,14 @@ KINDS = {
         Kind("Ingress", "networking.k8s.io/v1", Ingress, "ingresses", ("ing",)),
         Kind("Job", "batch/v1", Job, "jobs", rank_in_all=66),
         Kind("LaunchConfiguration", OWN, LaunchConfiguration, "launchconfigurations", ("lc",)),
+        Kind("LaunchTemplate", OWN, LaunchTemplate, "launchtemplates", ("lt",)),
         Kind("MachineImage", OWN, MachineImage, "machineimages", ("ami", "image", "images")),
         Kind("MetricSource", OWN, MetricSource, "metricsources", ("source", "sources")),
         Kind("Namespace", "v1", Namespace, "namespaces", ("ns",), namespaced=False),
+        Kind("Notification", OWN, Notification, "notifications"),
         Kind("PersistentVolumeClaim", "v1", Claim, "persistentvolumeclaims", ("pvc", "pvcs")),
         Kind("Pod", "v1", Pod, "pods", ("po",), rank_in_all=10),
+        Kind("Release", OWN, Release, "releases", read_only=True),
         Kind(
             "ReplicaSet",
             "apps/v1",
@@ -196,6 +173,7 @@ KINDS = {
             rank_in_all=52,
             size_owner="group-manager",
         ),
+        Kind("Token", OWN, Token, "tokens", namespaced=False),
     )
 }
 
@@ -215,6 +193,10 @@ _BY_ANY_NAME = {
     for kind in KINDS.values()
     for name in (kind.name.lower(), kind.plural, *kind.short_names)
 }
+
+
+def is_kind(word: str) -> bool:
+    return word.lower() in _BY_ANY_NAME
 
 
 def find_kind(word: str) -> Kind:

@@ -18,6 +18,7 @@ from tidelog.shared.model.config.resources import SETTINGS_NAME, Settings, Setti
 from tidelog.shared.model.kinds import KINDS
 from tidelog.shared.model.network.ingress import Ingress
 from tidelog.shared.model.network.service import Service
+from tidelog.shared.model.problems.problem import Problem
 from tidelog.shared.model.scaling.policy import Policy
 from tidelog.shared.model.workloads.group import Group, Workload
 
@@ -60,6 +61,8 @@ class World:
         """The position of each recent command's commit, by the command's id."""
         self.set_aside: list[int] = []
         """The positions of the damaged records that `tidelog set-aside` has skipped."""
+        self.problems: dict[Uid, dict[str, Problem]] = {}
+        """The problems that have started and not ended, by subject and reason."""
         self._names: dict[tuple[str, str, str], tuple[Uid, ...]] = {}
         self._index: dict[IndexKey, dict[Uid, None]] = {}
         """The uids under each key. They are a dict's keys because a set has no fixed order."""
@@ -143,12 +146,18 @@ class World:
 
     def pods_behind(self, service: Service) -> list[Pod]:
         """The pods that should get a Service's traffic, even if no router has attached them yet."""
+        return [pod for pod in self._candidates(service) if self.serves(pod, service)]
+
+    def pods_selected_by(self, service: Service) -> list[Pod]:
+        return [pod for pod in self._candidates(service) if service.selects(pod.labels)]
+
+    def _candidates(self, service: Service) -> Iterable[Pod]:
         found: dict[Uid, Pod] = {}
         for selector in service.selectors:
             keys = [("label", service.namespace, *label) for label in selector.items()]
             rarest = min(keys, key=lambda key: len(self._index.get(key, ())))
             found |= {pod.uid: pod for pod in self._indexed(Pod, *rarest)}
-        return [pod for pod in found.values() if self.serves(pod, service)]
+        return found.values()
 
     def services_selecting(self, pod: Pod) -> list[Service]:
         keys = (("selects", pod.namespace, *label) for label in pod.labels.items())

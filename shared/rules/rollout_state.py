@@ -11,6 +11,7 @@ from tidelog.shared.model.workloads.deployment import Deployment, Idle, Progress
 from tidelog.shared.model.workloads.group import Group, Revision
 from tidelog.shared.model.workloads.strategies import Canary, Step
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.releases.history import releases_with
 from tidelog.shared.rules.scale_to_zero import can_wake
 
 
@@ -101,9 +102,17 @@ class RolloutState:
 
     @property
     def needs_trial(self) -> bool:
-        """Whether it is asleep, and runs one pod of the latest version until that is available."""
-        is_due = self.under_way and not self.spec.paused and not self.proven
-        return is_due and self.progress.idle == "Asleep"
+        """Whether it has no replicas, and runs one pod of the latest version until that is up."""
+        idle = self.progress.idle
+        is_due = bool(idle) and self.under_way and not self.spec.paused and not self.proven
+        return is_due and (idle == "Asleep" or self.is_being_released)
+
+    @cached_property
+    def is_being_released(self) -> bool:
+        """A Deployment that lends its template to a Rollout is released through that."""
+        releases = releases_with(self.world, self.deployment)
+        is_lent = self.world.referrers(Deployment, self.deployment)
+        return not is_lent and any(each.phase == "Progressing" for each in releases)
 
     @property
     def waits_for_traffic(self) -> bool:
@@ -237,6 +246,7 @@ class RolloutState:
         unhashed = {self.deployment.hash_label: ""}
         return theirs is not None and (
             theirs.spec == ours.spec
+            and theirs.pins == ours.pins
             and theirs.metadata.annotations == ours.metadata.annotations
             and theirs.metadata.labels | unhashed == ours.metadata.labels | unhashed
         )

@@ -5,6 +5,8 @@ from typing import Any
 
 async def run_together(*coroutines: Coroutine[Any, Any, object]) -> None:
     """Run them all. If one fails, cancel the rest and raise its error, not a group of errors."""
+    if not coroutines:
+        return
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)

@@ -45,13 +45,22 @@ def test_secrets_are_hidden_unless_asked_for_and_then_cannot_be_applied():
 
 def test_apply_refuses_a_compose_file_and_says_what_works():
     (error,) = as_apply_reads(SHOP).errors
-    assert "-o yaml --show-secrets | tidelog apply -f -" in error
+    assert "tidelog deploy" in error
 
 
 def test_a_folder_brings_its_override_file_and_a_named_file_does_not():
     Path("compose.override.yaml").write_text("services: {cache: {image: redis}}")
     assert "deployment/cache" in printed("-f", ".")
     assert "deployment/cache" not in printed("-f", "compose.yaml")
+
+
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [("service: {}", "Did you mean services?"), ("just text", "is not a Compose file")],
+)
+def test_a_folders_compose_file_is_never_taken_for_a_manifest(text, error):
+    Path("compose.yaml").write_text(text)
+    assert error in CliRunner().invoke(check, ["-f", "."]).output
 
 
 def test_a_virtual_environment_named_dotenv_is_passed_over():

@@ -15,10 +15,13 @@ def test_a_deploy_script_learns_the_outcome_from_the_exit_status(cli):
     cli.apply(rollout("v1"))
     assert status() == (0, "Healthy: revision 1 is rolled out")
     cli.apply(rollout("v2"))
+    cli.run("wait", "ro/web", "--for", "jsonpath={.status.phase}=Paused")
     assert status("--timeout", "1s")[0] == 1
     assert cli.out("rollout", "abort", "ro/web") == "rollout/web aborted\n"
     code, line = status()
     assert (code, line.partition(":")[0]) == (1, "Degraded")
+    shown = cli.run("rollout", "status", "ro/web", "--no-watch", check=False).stdout
+    assert "✔ 1. give the new version 50% of the traffic\n✖ 2. pause until promoted\n" in shown
     cli.run("rollout", "promote", "--full", "ro/web")
     assert status() == (0, "Healthy: revision 2 is rolled out")
     assert status("--revision", "1")[0] == 1

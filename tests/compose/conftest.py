@@ -30,7 +30,7 @@ class Compose:
             "TIDELOG_SERVICE_PORTS": "{0}-{0}".format(pick_port()),
         }
         self.cli = Tidelog(home)
-        """The CLI on the host, which `up` points at this Tidelog."""
+        """The CLI on the host, which `connect` points at this Tidelog."""
 
     def run(self, *args, stdin=""):
         done = subprocess.run(
@@ -51,6 +51,9 @@ class Compose:
 
     def up(self, *flags):
         self.run("up", "--detach", *flags)
+        self.connect()
+
+    def connect(self):
         self.env = json.loads(self.tidelog("env", "-o", "json"))
         self.cli.environ |= self.env
 

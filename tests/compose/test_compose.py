@@ -10,6 +10,7 @@ import pytest
 from tests.support import names
 from tests.support.aws import client
 from tests.support.docker import docker, require_image
+from tests.support.guides import Terminal, transcript
 from tests.support.paths import ROOT
 from tests.support.waiting import eventually, wait_for
 from tidelog.services.agent.docker.names import AGENT_LABEL
@@ -137,21 +138,29 @@ def check_that_aws_clients_reach_it(compose):
     assert group["AutoScalingGroupName"] == "workers"
 
 
-def lose_every_volume_and_restore(compose):
-    backup = compose.run("exec", "-T", "gateway", "tidelog", "backup", "-", stdin=b"")
+def lose_every_volume_and_restore(compose, terminal):
+    backup, *restore = transcript("docs/backup.md", "Under Compose")
+    terminal.run(*backup)
     compose.run("down", "--volumes")
-    compose.run("run", "--rm", "-T", "nats", "restore", "-", stdin=backup)
+    terminal.follow(restore)
 
 
-async def test_load_scales_a_group_and_all_is_the_same_after_down_and_up(compose):
+async def test_load_scales_a_group_and_all_is_the_same_after_down_and_up(compose, tmp_path):
     """One story, since each start of the containers takes ten seconds."""
     cli = compose.cli
-    compose.up("--build")
+    compose.run("build")
+    environ = compose.environ | {"COMPOSE_FILE": str(ROOT / "compose.yaml")}
+    terminal = Terminal(tmp_path, environ | {"TIDELOG_HOME": str(cli.home)}, compose.command)
+    terminal.follow(transcript("docs/start.md", "Run it"))
+    compose.connect()
     check_containers(compose)
 
-    compose.tidelog("apply", "-f", "-", stdin=(ROOT / "examples/queue-workers.yaml").read_text())
+    apply, *publish = transcript("docs/start.md", "Publish a metric")
+    terminal.run(*apply)
     check_that_aws_clients_reach_it(compose)
-    await load_until(compose, depth=95, size=5)
+    terminal.repeat(publish)
+    terminal.follow(transcript("docs/start.md", "Replay the log"))
+    wait_for(lambda: len(ready_pods(cli)) == 5)
     check_that_pods_outlive_the_agent(compose)
     await load_until(compose, depth=5, size=1)
     assert sizes(cli) == [1, 2, 3, 4, 5, 3, 1]
@@ -159,11 +168,11 @@ async def test_load_scales_a_group_and_all_is_the_same_after_down_and_up(compose
     check_that_haproxy_outlives_the_others(compose)
 
     env, applied, history = compose.env, resources(cli), events(cli)
-    lose_every_volume_and_restore(compose)
-    compose.up()
+    lose_every_volume_and_restore(compose, terminal)
+    compose.connect()
     assert compose.env["TIDELOG_TOKEN"] == env["TIDELOG_TOKEN"]
     env = compose.env
-    compose.run("down")
+    terminal.follow(transcript("docs/start.md", "Stop"))
     compose.up()
     assert (compose.env, resources(cli)) == (env, applied)
     assert events(cli)[: len(history)] == history

@@ -97,6 +97,7 @@ def test_a_group_scales_on_its_real_cpu(tidelog, tmp_path):
     assert sizes(tidelog)[:2] == [2, 1]
 
 
+@pytest.mark.long
 @pytest.mark.timeout(240)
 def test_kills_at_any_moment_lose_no_acknowledged_command_and_start_no_pod_twice(tidelog, tmp_path):
     starts, calm, home = tmp_path / "starts", Event(), Home.open(tidelog.home)

@@ -1,5 +1,6 @@
 """A running release, taken from git, is upgraded in place to the working tree."""
 
+import http.client
 import json
 import os
 import shutil
@@ -9,15 +10,31 @@ from pathlib import Path
 import pytest
 
 import tidelog as package
-from tests.support.load import web
+from tests.format.interface import breaks, fields
+from tests.support.docker import clean_up_after, require_image
+from tests.support.load import Requests, web
 from tests.support.manifests import workload
 from tests.support.releases import RELEASES, check_out
 from tests.support.serving import pods, serve, serving_pids, under_load, whole
+from tests.support.tidelog import Tidelog
+from tests.support.upgrading import canary, pause_a_canary, phase, running, with_services
 from tests.support.waiting import wait_for
 from tidelog.local.home.ports import pick_port
 from tidelog.shared.version import VERSION
 
-pytestmark = [pytest.mark.long, pytest.mark.timeout(300)]
+pytestmark = [pytest.mark.long, pytest.mark.docker, pytest.mark.timeout(600)]
+
+WORD = [{"secretRef": {"name": "words"}}]
+CGI = (
+    'cat >/dev/null; sleep "$QUERY_STRING"; '
+    'printf "Connection: close\\r\\nContent-Length: ${#WORD}\\r\\n\\r\\n$WORD"'
+)
+"""busybox's httpd closes each connection, and leaves it to the script to say so."""
+ONLY_WHILE_RUNNING = (
+    *("env", "get pods,hosts,services -A", "get metrics", "describe metric Depth"),
+    *("rollout history rollout/shop", "scale deploy/web --replicas 2", "publish Other 1"),
+)
+"""Commands whose JSON no recording of the interface can have."""
 
 
 def install(source, target):
@@ -27,66 +44,132 @@ def install(source, target):
 
 
 def samples(tidelog):
-    datapoints = tidelog.json("describe", "metric", "Depth")["datapoints"]
+    datapoints = tidelog.json("describe", "metric", "Depth", "--since", "30m")["datapoints"]
     return sum(point["sampleCount"] for point in datapoints)
 
 
+def json_fields(tidelog):
+    status = whole(tidelog)
+    for service in status["services"].values():
+        del service["details"]  # These depend on what it has just done.
+    answers = {command: tidelog.json(*command.split()) for command in ONLY_WHILE_RUNNING}
+    return set(fields(answers | {"status": status}, ""))
+
+
 def lone_writer(runs):
-    """It notes each start and stop in the file `runs`, and is slow to stop."""
+    """It notes the Secret's word at each start, and each stop, in `runs`. It is slow to stop."""
     script = (
-        "trap 'sleep 2; echo stop >>runs; exit' TERM; echo start >>runs; "
+        "trap 'sleep 2; echo stop >>runs; exit' TERM; echo $WORD >>runs; "
         "while :; do sleep 0.1; done"
     )
     mounts = [{"name": "runs", "mountPath": "runs"}]
     container = {"image": None, "command": ["sh", "-c", script], "volumeMounts": mounts}
     volumes = [{"name": "runs", "hostPath": {"path": str(runs), "type": "FileOrCreate"}}]
-    made = workload("Deployment", {"container": container, "volumes": volumes})
-    return json.dumps(made | {"metadata": {"name": "db", "namespace": "data"}})
+    made = workload("Deployment", {"container": container | {"envFrom": WORD}, "volumes": volumes})
+    return json.dumps(made).replace('"web"', '"db"')
+
+
+def in_docker(port):
+    """It answers with the Secret's word."""
+    script = (
+        'mkdir /www/cgi-bin; printf "#!/bin/sh\\n%s" "$CGI" >/www/cgi-bin/word; '
+        "chmod +x /www/cgi-bin/word; trap exit TERM; httpd -f -p 80 -h /www & wait"
+    )
+    labels = {"app": "box"}
+    container = {
+        "name": "app",
+        "image": require_image(),
+        "command": ["sh", "-c", script],
+        "env": [{"name": "CGI", "value": CGI}],
+        "envFrom": WORD,
+        "ports": [{"name": "http", "containerPort": 80}],
+        "readinessProbe": {"httpGet": {"port": "http"}, "periodSeconds": 1, "timeoutSeconds": 5},
+    }
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [container]}}
+    spec = {"selector": {"matchLabels": labels}, "template": template}
+    return with_services("Deployment", "box", spec, {"box": port})
+
+
+class ToScript(http.client.HTTPConnection):
+    def request(self, method, url):
+        super().request(method, f"/cgi-bin/word?{url[1:]}")
+
+
+def assert_restores(empty, backup, export, runs):
+    assert empty.json("get", "ro", "shop", "--from", export)["status"]["phase"] == "Paused"
+    empty.run("restore", backup)
+    runs.write_text("")
+    empty.up("--one-process")
+    wait_for(lambda: runs.read_text().split() == ["sesame"], 60)
+    assert (phase(empty), samples(empty)) == ("Paused", 1)
+
+
+@pytest.fixture
+def another_tidelog(nats_program, tmp_path_factory):
+    tidelog = Tidelog(tmp_path_factory.mktemp("restored"))
+    yield tidelog
+    try:
+        tidelog.finish()
+    finally:
+        clean_up_after(tidelog.home / "agent")
 
 
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_running_release_is_upgraded_with_no_pod_restarted_and_no_request_lost(
-    release, stopped_tidelog, haproxy_program, tmp_path, tmp_path_factory
+    release, stopped_tidelog, another_tidelog, haproxy_program, tmp_path, tmp_path_factory
 ):
-    tidelog, code, port = stopped_tidelog, tmp_path_factory.mktemp("code") / "tidelog", pick_port()
+    tidelog, code = stopped_tidelog, tmp_path_factory.mktemp("code") / "tidelog"
+    port, box_port, *shop_ports = (pick_port() for _ in range(4))
+    runs, backup, export = (tmp_path / name for name in ("runs", "backup", "export"))
     install(check_out(RELEASES[release], tmp_path), code)
     tidelog.environ["PYTHONPATH"] = str(code.parent)
     tidelog.up()
     assert whole(tidelog)["services"]["registry"]["version"] == release
-    serve(tidelog, port)
-    tidelog.run("create", "secret", "generic", "words", "--from-literal", "word=sesame")
+    tidelog.run("create", "secret", "generic", "words", "--from-literal", "WORD=sesame")
     tidelog.run("publish", "Depth", 1)
+    others = f"{lone_writer(runs)}\n---\n{in_docker(box_port)}"
+    tidelog.apply(others)
+    serve(tidelog, port)
+    pause_a_canary(tidelog, shop_ports)
+    before, pids = running(tidelog), serving_pids(tidelog)
     wait_for(lambda: samples(tidelog) == 1)
-    secret = tidelog.json("get", "secret", "words")
-    runs = tmp_path / "runs"
-    tidelog.apply(lone_writer(runs))
-    wait_for(lambda: runs.exists() and runs.read_text())
+    offered = json_fields(tidelog)
+    tidelog.run("backup", backup)
+    tidelog.run("export", export)
 
-    with under_load(tidelog, port) as load:
-        before = serving_pids(tidelog)
-        install(Path(package.__file__).parent, code)
-        tidelog.down("--keep-pods")
-        load.requests.carry_on()
-        tidelog.up()
-        assert whole(tidelog)["services"]["registry"]["version"] == VERSION
-        assert serving_pids(tidelog) == before
-        assert tidelog.json("get", "secret", "words")["metadata"] == secret["metadata"]
-        assert samples(tidelog) == 1
-        # Applying the same file again makes no new revision, so the template's hash is unchanged.
-        tidelog.apply(web("v0", port))
-        assert len(tidelog.json("get", "rs")["items"]) == 1
-        assert serving_pids(tidelog) == before
+    with (
+        Requests(f"127.0.0.1:{shop_ports[0]}") as shop,
+        Requests(f"127.0.0.1:{box_port}", connect=lambda at: ToScript(at, timeout=20)) as box,
+    ):
+        with under_load(tidelog, port) as load:
+            install(Path(package.__file__).parent, code)
+            tidelog.down("--keep-pods")
+            load.requests.carry_on()
+            tidelog.up()
+            assert whole(tidelog)["services"]["registry"]["version"] == VERSION
+            assert samples(tidelog) == 1
+            assert breaks(offered, json_fields(tidelog)) == []
+            # The same files make no new revision, so each template's hash is unchanged.
+            tidelog.apply("\n---\n".join([web("v0", port), canary("canary", shop_ports), others]))
+            assert len(tidelog.json("get", "rs")["items"]) == 5
+            assert (running(tidelog), serving_pids(tidelog)) == (before, pids)
+            assert phase(tidelog) == "Paused"
+            shop.answers.clear()
+            wait_for(lambda: shop.answers.keys() == {"stable", "canary"})
+            assert runs.read_text().split() == ["sesame"]
 
-    # A lone writer that the release stored has not been restarted, and is protected from now on.
-    assert runs.read_text().split() == ["start"]
-    tidelog.run("rollout", "restart", "deploy/db", "-n", "data")
-    wait_for(lambda: len(runs.read_text().split()) == 3)
-    assert runs.read_text().split() == ["start", "stop", "start"]
-
-    # The new agent restarts and stops the processes that the old one started.
-    os.kill(before[1][0], signal.SIGKILL)
-    wait_for(lambda: before[1][0] not in [pod["pid"] for pod in pods(tidelog)])
-    with under_load(tidelog, port) as load:
-        tidelog.apply(web("upgraded", port))
-        wait_for(lambda: load.requests.answers["upgraded"], 90)
-        assert not set(before[1]) & set(serving_pids(tidelog)[1])
+        # The new agent restarts and replaces what the old one started, with the old Secret.
+        os.kill(pids[1][0], signal.SIGKILL)
+        wait_for(lambda: pids[1][0] not in [pod["pid"] for pod in pods(tidelog)], 60)
+        with under_load(tidelog, port):
+            tidelog.run("rollout", "promote", "rollout/shop")
+            tidelog.apply(web("upgraded", port))
+            for name in ("deploy/db", "deploy/box"):
+                tidelog.run("rollout", "restart", name)
+            wait_for(lambda: len(before.keys() & running(tidelog).keys()) == 1, 120)
+            box.carry_on()
+    assert (shop.failures, box.failures, set(box.answers)) == ([], [], {"sesame"})
+    # The lone writer is protected from now on.
+    wait_for(lambda: runs.read_text().split() == ["sesame", "stop", "sesame"])
+    tidelog.down()
+    assert_restores(another_tidelog, backup, export, runs)

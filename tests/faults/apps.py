@@ -10,11 +10,13 @@ from tidelog.shared.model.alarms.alarm import Action
 from tidelog.shared.model.alarms.webhook import Webhook
 from tidelog.shared.model.analysis.run import AnalysisRequest, TemplateRef
 from tidelog.shared.model.base import Resource, Target
+from tidelog.shared.model.compute.launch_template import LaunchTemplateRef
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.log import inputs
 from tidelog.shared.model.scaling.metric_targets import Behavior, MetricTarget, Rate, ScalingRules
 from tidelog.shared.model.workloads.deployment import AUTO_ROLLBACK
 from tidelog.shared.model.workloads.group import HealthCheck, Resize, Workload
+from tidelog.shared.model.workloads.refresh import RefreshPreferences, UpdatePolicy
 from tidelog.shared.model.workloads.strategies import (
     BlueGreen,
     Canary,
@@ -34,7 +36,17 @@ SHAPES = (
     "dynamic canary",
     "blue/green",
 )
-SCALERS = ("none", "simple", "step", "composite", "tracking", "hpa", "queue hpa", "schedule")
+SCALERS = (
+    "none",
+    "simple",
+    "step",
+    "composite",
+    "tracking",
+    "hpa",
+    "queue hpa",
+    "schedule",
+    "forecast",
+)
 BROKEN_VERSIONS = ("unready", "crashing")
 MOST = 6
 """Pods, for any scaler."""
@@ -54,6 +66,9 @@ class App:
         self._min_ready = rng.choice([0, 0, 1])
         self._zones = rng.choice([(), ("east", "west")])
         self._rolls_back = rng.choice(["true", "false"])
+        self._update_policy = None
+        if shape == "auto scaling group":
+            self._update_policy = rng.choice([None, UpdatePolicy(), UpdatePolicy(2, 2, 1)])
         self._strategy = self._choose_strategy()
         self._extras = [*self._scalers(), d.service(), *self._for_rollouts()]
 
@@ -98,13 +113,30 @@ class App:
             )
             return [(inputs.Apply, (replace(each, namespace=self.namespace),)) for each in rival]
         if self.shape == "auto scaling group":
-            return [(inputs.Scale, ref, Resize(None, rng.randint(0, 2), rng.randint(2, MOST)))]
+            return [
+                (inputs.Scale, ref, Resize(None, rng.randint(0, 2), rng.randint(2, MOST))),
+                *[(inputs.StartRefresh, ref, *self._refresh())] * 3,
+                (inputs.CancelRefresh, ref, rng.random() < 0.5),
+            ]
         return [
             (inputs.Promote, ref, rng.random() < 0.3),
             (rng.choice([inputs.Abort, inputs.Retry]), ref),
             (inputs.Pause, ref, rng.random() < 0.4),
             (rng.choice([inputs.Undo, inputs.Restart]), ref),
         ]
+
+    def _refresh(self):
+        rng = self.rng
+        to = rng.choice([None, LaunchTemplateRef("lt", "1"), LaunchTemplateRef("lt", "$Latest")])
+        preferences = RefreshPreferences(
+            *rng.choice([(90, 100), (50, 100), (100, 150), (60, 130)]),
+            instance_warmup=rng.choice([None, 0]),
+            skip_matching=rng.random() < 0.3,
+            auto_rollback=bool(to) and rng.random() < 0.5,
+            scale_in_protected_instances=rng.choice(["Ignore", "Refresh"]),
+            bake_time=rng.choice([0, 0, 2]),
+        )
+        return preferences, to
 
     def _on_pod(self, ref):
         choices = [(inputs.Delete, (ref,))]
@@ -131,8 +163,11 @@ class App:
             return [d.replica_set(self.replicas, runs=runs)]
         if self.shape == "auto scaling group":
             spec = {"zones": self._zones, "health_check": HealthCheck(2, readiness=True)}
-            group = d.auto_scaling_group(self.replicas, 1, MOST, "web", **spec)
-            return [d.launch_configuration(self.version, requests=_RUNS), group]
+            group = d.auto_scaling_group(
+                self.replicas, 1, MOST, "web", update_policy=self._update_policy, **spec
+            )
+            sources = (d.launch_configuration, d.launch_template)
+            return [*(make(self.version, requests=_RUNS) for make in sources), group]
         made = d.deployment(
             self.replicas,
             runs=runs,
@@ -188,6 +223,7 @@ class App:
         pace = ScalingRules(self.rng.choice([0, 2]), policies=(Rate("Pods", 3, 2),))
         hpa = {"maximum": MOST, "behavior": Behavior(pace, pace), "target": target}
         queue = MetricTarget("External", "load", "AverageValue", 10)
+        forecast = ("load", "16") if self._min_ready else ("cpu", "50%")
         soon = datetime.fromtimestamp(1_800_000_054, UTC).isoformat()
         return {
             "none": [],
@@ -199,6 +235,7 @@ class App:
             ],
             "hpa": [d.hpa(**hpa)],
             "queue hpa": [d.hpa(queue, minimum=self.rng.randint(0, 1), **hpa)],
+            "forecast": [d.forecast_policy(*forecast, **bounded)],
             "schedule": [
                 d.schedule("each-minute", 4, target, recurrence="* * * * *"),
                 d.schedule("once", 1, target, start_time=soon),

@@ -4,6 +4,7 @@ from tests.faults import storage
 from tests.faults.apps import MOST
 from tests.faults.invariants import KEPT, NO_FAULT, REPLAY, is_up, require
 from tests.faults.jobs import unfinished_jobs
+from tests.faults.releases import unfinished_releases
 from tidelog.services.replay.verify import RULES, verify
 from tidelog.shared.model.alarms.alarm import BaseAlarm
 from tidelog.shared.model.compute.host import Host
@@ -17,7 +18,7 @@ from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Group, Workload
 from tidelog.shared.rules.rollout_state import RolloutState
 
-_RECONCILERS = ("group-manager", "rollout-controller", "policy", "alarms")
+_RECONCILERS = ("registry", "group-manager", "rollout-controller", "policy", "alarms")
 
 
 def unconverged(harness, apps, busy):
@@ -30,12 +31,13 @@ def unconverged(harness, apps, busy):
         if problem := _problem(world, resource, harness.now):
             yield f"{resource.ref} {problem}"
     for app in apps:
-        size, due = app.workload(world).size.desired, _size_for_load(world, app, busy)
+        size, due = app.workload(world).size.desired, _size_for_load(harness, app, busy)
         if due and size not in due:
             yield f"{app} has {size} pods, under {'high' if busy else 'low'} load"
     yield from storage.unconverged(world)
     yield from _drift(harness)
     yield from unfinished_jobs(world, harness.now)
+    yield from unfinished_releases(world)
     for service in _RECONCILERS:
         for uid, resource in world.resources.items():
             if uid in RULES[service].to_reconcile(world, resource):
@@ -69,6 +71,8 @@ def _problem(world, resource, now):
 
 
 def _group_problem(world, group):
+    if group.refresh:
+        return "is still being refreshed"
     pods = [pod for pod in world.children(Pod, group.uid) if pod.active]
     kept = len(pods) > group.size.desired and all(pod.protected for pod in pods)
     # A pod that serves stays while the one that is to take its place waits out a back-off.
@@ -97,7 +101,8 @@ def _rollout_problem(rollout):
     return ""
 
 
-def _size_for_load(world, app, busy):
+def _size_for_load(harness, app, busy):
+    world = harness.world
     workload = app.workload(world)
     # At 0 it is switched off, even with a preview's pod. With no pods, it lost its set in a pause.
     runs = workload.size.desired and world.pods_of(workload)
@@ -106,7 +111,20 @@ def _size_for_load(world, app, busy):
     least, most = max(1, workload.size.minimum), workload.size.maximum or MOST
     for scaler in world.referrers(Autoscaler, workload):
         least, most = max(least, scaler.bounds.minimum), min(most, scaler.bounds.maximum)
+    if app.scaler == "forecast" and not busy:
+        least = max(least, _kept_by_forecast(harness, workload))
     return range(most, MOST + 1) if busy else range(least + 1)
+
+
+def _kept_by_forecast(harness, workload):
+    """Its margin remembers the swings of the load. But it has to have seen that they are over."""
+    for instance in harness.instances_of("policy"):
+        for policy in harness.world.referrers(Policy, workload):
+            state = instance.runtime._states.get(policy.uid)
+            forecast = state and state.reading and state.reading.forecast
+            if forecast and forecast.load < 1:
+                return forecast.most_kept
+    return 0
 
 
 def _drift(harness):

@@ -16,10 +16,15 @@ from tests.faults import storage
 from tests.faults.convergence import check_log, unconverged
 from tests.faults.evidence import EvidenceChecker, release_while_asleep
 from tests.faults.faulty_harness import FaultyHarness
+from tests.faults.ingresses import Ingresses
 from tests.faults.invariants import SETTLES, InvariantChecker, require
 from tests.faults.jobs import Batch
 from tests.faults.lost_samples import LostSamples
 from tests.faults.network import FaultRates
+from tests.faults.pins import Pins
+from tests.faults.problems import Problems
+from tests.faults.refreshes import RefreshChecker
+from tests.faults.releases import Releases
 from tests.faults.supervision import Supervision
 from tests.support.documents import settings, version_of
 from tests.support.snapshots import save
@@ -33,6 +38,7 @@ from tidelog.shared.model.base import Number
 from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.log import inputs
+from tidelog.shared.model.scaling.forecast import SCALE_IN_SECONDS
 from tidelog.shared.runtime.client import NoAnswer, send_command
 
 HOSTS = {"a": "east", "b": "west", "c": "east"}
@@ -72,7 +78,10 @@ class FaultRun:
         self.seed, self.rng = seed, (rng := random.Random(seed))
         self.actions = []
         """The injected faults and commands, each with the log's position at the time."""
-        self.harness = FaultyHarness(rng, ask=self._measure, send=self._webhook)
+        self._problems = Problems(seed)
+        self.harness = FaultyHarness(
+            rng, ask=self._measure, send=self._webhook, problems=self._problems.is_on
+        )
         pairs, second = [_PAIRS[seed % len(_PAIRS)]], rng.choice(_PAIRS)
         if rng.random() < 0.1:
             pairs.append(second)
@@ -82,6 +91,8 @@ class FaultRun:
         self.faults = rng.sample(FAULTS, rng.randint(2, 5))
         self._batch = Batch(seed, self.harness)
         self._checker = InvariantChecker(self.harness)
+        self._releases = Releases(seed, self._checker)
+        self._ingresses, self._pins = Ingresses(seed, self.harness), Pins(seed, self.harness)
         self._lost_samples = LostSamples(self.harness, self.faults)
         self._supervision = Supervision(self.harness)
         self._is_injecting, self._broken = False, catalogue.BROKEN_VERSIONS
@@ -95,8 +106,13 @@ class FaultRun:
             self.harness.decoding_once(),
             self.harness.listening(self._checker),
             self.harness.listening(self._batch),
+            self.harness.listening(self._releases),
+            self.harness.listening(self._ingresses),
+            self.harness.listening(self._pins),
+            self.harness.listening(self._problems),
             self.harness.listening(storage.DataChecker(self.harness)),
             self.harness.listening(EvidenceChecker(self._checker)),
+            self.harness.listening(RefreshChecker(self._checker)),
             self.harness.listening(self._lost_samples.check),
             self.harness,
         ):
@@ -104,6 +120,8 @@ class FaultRun:
             self._inject_faults()
             self._stop_faults()
             self._await_convergence()
+            self._problems.check_received()
+            self._ingresses.check_routes()
             check_log(self.harness, self._answers)
 
     def _deploy(self):
@@ -112,11 +130,19 @@ class FaultRun:
                 name, replace(ROOMY_HOST, zone=HOSTS[name])
             ).pod_behavior = self._pod_behavior
         self._send_with_retries(inputs.Apply, (settings(host_timeout=4, drain_timeout=5),))
+        if self._problems.is_on:
+            self._send_with_retries(inputs.Apply, self._problems.documents)
         for app in self.apps:
             self._note(app)
             self._send_with_retries(inputs.Apply, app.documents)
         if self._batch.documents:
             self._send_with_retries(inputs.Apply, self._batch.documents)
+        for extra in (self._ingresses, self._pins):
+            if extra.is_on:
+                self._send_with_retries(inputs.Apply, extra.documents)
+        if self._releases.is_on:
+            self._send_with_retries(*self._releases.first_release())
+            self._advance(14)
         self._advance(self.rng.choice([0.05, 1.5, 1.5, 1.5]))
 
     def _inject_faults(self):
@@ -128,6 +154,8 @@ class FaultRun:
         steps = rng.choice([20, 20, 20, 20, 60])
         for _ in range(_SHORT_STEPS if self.seed < QUICK_SEEDS else steps):
             self._batch.move_clocks(self._note, self._ask)
+            for extra in (self._releases, self._ingresses, self._pins):
+                extra.act(self._ask)
             roll = rng.random()
             if roll < 0.4:
                 getattr(self, f"_{rng.choice(self.faults)}")()
@@ -168,18 +196,34 @@ class FaultRun:
                 if seen and seen.phase == "Running" and not seen.ready and not pod.stop:
                     host.kill(pod)
         for app in self.apps:
+            self._cancel_move(app)
             self._send_with_retries(inputs.Apply, app.lasting_documents)
+
+    def _cancel_move(self, app):
+        """Once a refresh has changed the spec, the file is refused while another moves it."""
+        group = app.workload(self.harness.world)
+        refresh = getattr(group, "refresh", None)
+        if refresh and refresh.launch_template and len(group.refreshes) > 1:
+            asked = self._ask(inputs.CancelRefresh, group.ref)
+            while not asked.done():
+                self._advance(0.5)
 
     def _await_convergence(self):
         harness, quiet = self.harness, 0
-        for _ in range(CONVERGENCE_SECONDS):
+        # A forecast's margin may narrow as its first scale-in window ends, which begins a second.
+        window = 2 * SCALE_IN_SECONDS * any(app.scaler == "forecast" for app in self.apps)
+        for _ in range(CONVERGENCE_SECONDS + window):
             position = harness.world.position
             self._advance(1)
             quiet = quiet + 1 if harness.world.position == position else 0
-            if quiet >= _QUIET and not any(unconverged(harness, self.apps, self._load == _BUSY)):
+            if quiet >= _QUIET and not any(self._unconverged()):
                 return
-        problems = list(unconverged(harness, self.apps, self._load == _BUSY))
+        problems = list(self._unconverged())
         require(False, SETTLES, "; ".join(problems) or "the log keeps growing")
+
+    def _unconverged(self):
+        yield from unconverged(self.harness, self.apps, self._load == _BUSY)
+        yield from self._problems.unconverged(self.harness.world, self.harness.now)
 
     def _advance(self, seconds):
         harness = self.harness
@@ -211,7 +255,7 @@ class FaultRun:
             harness.run(self._lost_samples.overflow())
             return
         samples = [Sample("load", load)]
-        for pod in harness.world.all(Pod) if scalers & {"tracking", "hpa"} else ():
+        for pod in harness.world.all(Pod) if scalers & {"tracking", "hpa", "forecast"} else ():
             if pod.started:
                 samples += pod_samples(harness.world, pod, Usage(load / 100, 2**20), harness.now)
         harness.publish(*samples)
@@ -228,7 +272,7 @@ class FaultRun:
         """Send a command without waiting for its answer."""
         name, harness = f"command-{len(self._commands)}", self.harness
         command = kind(*fields, id=name, who="user", after=harness.world.position)
-        about = [] if kind is inputs.Apply else fields
+        about = [] if kind in {inputs.Apply, inputs.Deploy} else fields
         self._note(f"{name}: {kind.__name__} {' '.join(map(str, about))}")
 
         async def send():
@@ -264,8 +308,11 @@ class FaultRun:
     async def _measure(self, *_):
         return Scalar(Number(self._is_injecting and self.rng.random() < 0.2))
 
-    async def _webhook(self, _):
-        return 503 if self._is_injecting and self.rng.random() < 0.3 else 200
+    async def _webhook(self, post):
+        if self._is_injecting and self.rng.random() < 0.3:
+            return 503
+        self._problems.receive(post)
+        return 200
 
     # The faults.
 

@@ -72,7 +72,8 @@ def limits(deployment):
         return amount if isinstance(amount, int) else int(amount[:-1]) * replicas / 100
 
     surge, away = math.ceil(pods(strategy.max_surge)), math.floor(pods(strategy.max_unavailable))
-    trial = not replicas and deployment.progress and deployment.progress.idle == "Asleep"
+    idle = deployment.progress.idle if deployment.progress and not replicas else ""
+    trial = idle == "Asleep" or (idle and deployment.namespace == "shop")  # Only that is released.
     return 1 if trial else replicas + surge, replicas - (away or int(surge == 0))
 
 

@@ -21,7 +21,7 @@ class Batch:
         self._rng, self._harness = (rng := random.Random(f"jobs {seed}")), harness
         self._runs = {}
         self.documents = ()
-        if seed % 3 == 0:
+        if rng.randrange(3) == 0:
             mode, kept = rng.choice(["Indexed", "NonIndexed"]), rng.choice([0, 0, 3])
             policy = rng.choice(["Allow", "Forbid", "Replace"])
             self.documents = (
@@ -66,7 +66,9 @@ class Batch:
 
 
 def unfinished_jobs(world, now):
-    yield from (f"{each.ref} has not finished" for each in world.all(Job) if not each.finished)
+    for each in world.all(Job):
+        if not (each.finished or each.spec.suspend):
+            yield f"{each.ref} has not finished"
     for each in world.all(CronJob):
         if each.latest_due_run(now):
             yield f"{each.ref} has a run that is due"

@@ -10,16 +10,28 @@ from msgspec.structs import replace
 from tests.faults import invariants, jobs
 from tests.faults.__main__ import attempt
 from tests.faults.fault_run import seeds_of
+from tests.faults.ingresses import ONE_ROUTE, ROUTED
+from tests.faults.pins import REPINNED
+from tests.faults.problems import NOTIFIED
+from tests.faults.refreshes import MIN_HEALTHY, REFRESHED
+from tests.faults.releases import ALL_OR_NOTHING, ONE_HOOK
 from tests.faults.storage import DATA_KEPT, ONE_WRITER
 from tests.faults.supervision import HEALS
 from tidelog.services.agent import claims
+from tidelog.services.alarms.problems import rules as problem_rules
 from tidelog.services.group_manager import jobs as job_rules
 from tidelog.services.group_manager import launching, reconcile
-from tidelog.services.metrics.readings.autoscalers import AutoscalerReadings
+from tidelog.services.group_manager.refresh_state import RefreshState
+from tidelog.services.metrics.readings.autoscaler_samples import LatestSamples
 from tidelog.services.metrics.storage.windows import Window
 from tidelog.services.policy import adjustment, cron_jobs
+from tidelog.services.registry import pinning
+from tidelog.services.registry.kinds import ingress as ingress_rules
+from tidelog.services.registry.releases import writing
+from tidelog.services.rollout_controller.releases import rules as release_rules
 from tidelog.services.router.router import Router
 from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.network.ingress import Ingress
 from tidelog.shared.model.workloads.strategies import Limits, RollingUpdate
 from tidelog.shared.model.world import World
 from tidelog.shared.rules import one_writer
@@ -110,7 +122,7 @@ def an_alarm_overlooks_lost_samples(real, *_):
     pass
 
 
-@planted(AutoscalerReadings, "_gap", invariants.TRUE_FIGURES, scaler="queue hpa")
+@planted(LatestSamples, "gap", invariants.TRUE_FIGURES, scaler="queue hpa")
 def an_autoscaler_holds_a_value_across_lost_samples(real, *_):
     return None
 
@@ -125,7 +137,7 @@ def one_missed_heartbeat_is_taken_for_a_hang(real, liveness, activity, answered)
     return not answered
 
 
-@planted(cron_jobs, "_run", jobs.RUNS_ONCE)
+@planted(cron_jobs, "_run", jobs.RUNS_ONCE, "dynamic canary", "step")
 def only_the_jobs_name_prevents_a_second_run(real, world, cron_job, now):
     events = real(world, replace(cron_job, handled_until=cron_job.created, last_run=None), now)
     return [event for event in events if not event.is_warning]
@@ -144,6 +156,47 @@ def a_writer_starts_beside_one_that_is_stopping(real, *_):
 @planted(claims, "may_be_removed", DATA_KEPT, "dynamic canary")
 def a_claim_goes_with_its_last_pod(real, world, claim):
     return not pods_using(world, claim)
+
+
+@planted(writing, "_revert", ALL_OR_NOTHING)
+def going_back_forgets_the_config_maps(real, *given):
+    return [event for event in real(*given) if event.resource.kind != "ConfigMap"]
+
+
+@planted(release_rules, "has_running_hook", ONE_HOOK)
+def a_release_is_overtaken_during_its_migration(real, *_):
+    return False
+
+
+@planted(problem_rules, "notify", NOTIFIED, scaler="simple")
+def the_end_of_a_problem_is_not_notified(real, world, notices):
+    return real(world, [notice for notice in notices if notice.state != "ended"])
+
+
+@planted(RefreshState, "min_healthy", MIN_HEALTHY, "auto scaling group")
+def a_refresh_keeps_one_pod_too_few(real, run):
+    return max(0, real.fget(run) - 1)
+
+
+@planted(RefreshState, "is_proven", REFRESHED, "auto scaling group")
+def a_refresh_trusts_a_pod_that_has_only_been_created(real, *_):
+    return True
+
+
+@planted(ingress_rules, "_other_owner", ONE_ROUTE)
+def a_host_is_given_to_a_second_namespace(real, *_):
+    return None
+
+
+@planted(Router, "_note", ROUTED)
+def the_router_overlooks_an_ingress(real, router, resource):
+    if not isinstance(resource, Ingress):
+        real(router, resource)
+
+
+@planted(pinning, "repin_readers", REPINNED, "auto scaling group")
+def a_changed_value_leaves_its_readers_alone(real, *_):
+    return [], []
 
 
 _serials = count()

@@ -1,4 +1,4 @@
-"""A recording is a backup and an export that one version wrote, and all that it read in them."""
+"""A recording is a backup, an export and a home that one version wrote, and all it read in them."""
 
 import io
 import json
@@ -17,15 +17,16 @@ from tidelog.shared.backend import subjects
 from tidelog.shared.backend.jetstream import LOG_STREAM
 from tidelog.shared.backend.memory import MemoryLog, memory_backend
 from tidelog.shared.backend.set_aside import SetAsideLog
+from tidelog.shared.model.document import AnySpec
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.fold import fold
-from tidelog.shared.model.kinds import AnySpec
+from tidelog.shared.model.kinds import KINDS
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.commit import AnyInput
 from tidelog.shared.model.world import World
 
 FOLDER = Path(__file__).with_name("recorded")
-BACKUP, EXPORT, EXPECTED = "backup", "export.jsonl.gz", "expected.json.xz"
+BACKUP, EXPORT, HOME, EXPECTED = "backup", "export.jsonl.gz", "home.json", "expected.json.xz"
 _STRUCT = "(struct)"
 
 
@@ -95,7 +96,9 @@ def types_in(value):
     return set().union(*map(types_in, value)) if isinstance(value, list) else set()
 
 
-def unrecorded(expectations):
-    """The types of event, input and spec that none of them has."""
+def unrecorded(expected):
+    """The kinds, and the types of event, input and spec, that a recording lacks."""
+    left = (each for commit in expected["log"]["commits"] for each in commit["leaves"].values())
+    kinds = KINDS.keys() - {resource["ref"]["kind"] for resource in left if resource}
     every = {kind.__struct_config__.tag for kind in get_args(AnyEvent | AnyInput | AnySpec)}
-    return sorted(every - types_in(expectations))
+    return sorted(kinds | every - types_in(expected))

@@ -8,6 +8,10 @@ from msgspec.structs import replace
 from tests.format.story_of_certificates import certificates
 from tests.format.story_of_ingress import ingresses
 from tests.format.story_of_jobs import jobs
+from tests.format.story_of_pins import pins
+from tests.format.story_of_problems import problems
+from tests.format.story_of_refreshes import refreshes
+from tests.format.story_of_releases import releases
 from tests.format.story_of_storage import storage
 from tests.support import analysis, manifests
 from tests.support import documents as d
@@ -25,6 +29,7 @@ from tidelog.shared.model.compute.host import Host, NameProblem
 from tidelog.shared.model.compute.pod import Waiting
 from tidelog.shared.model.compute.pod_template import PodMetadata
 from tidelog.shared.model.config.resources import SecretSpec
+from tidelog.shared.model.config.token import TokenSpec
 from tidelog.shared.model.log import inputs
 from tidelog.shared.model.log.host_reports import NamesReport, PodReport
 from tidelog.shared.model.scaling.autoscaler import DRY_RUN
@@ -46,6 +51,8 @@ def live(scene):
         alarms,
         schedules,
         jobs,
+        releases,
+        refreshes,
         pods,
         deployments,
         rollouts,
@@ -53,6 +60,8 @@ def live(scene):
         storage,
         ingresses,
         certificates,
+        pins,
+        problems,
         the_rest,
     ):
         chapter(scene)
@@ -180,6 +189,9 @@ def deployments(scene):
     wake = inputs.Wake(service, uid=scaler.uid, generation=scaler.generation, time=scene.now)
     scene.run(scene.runtimes[POLICY].submit(wake))
     clear(scene, "hpa/sleepy", "deploy/sleepy", "svc/sleepy")
+    scene.apply(d.deployment(1), d.forecast_policy("load", "50"))
+    scene.load(90, 3)
+    clear(scene, "policy/web", "deploy/web")
 
 
 def rollouts(scene):
@@ -199,6 +211,7 @@ def analyses(scene):
     checks = analysis.template(job, analysis.metric("errors", {"tidelog": {"timeout": "20s"}}))
     scene.set_fate(lambda pod: PodBehavior(completes=pod.template.spec.restart_policy == "Never"))
     analysis.release(scene, analysis.service(), checks, wait=60)
+    scene.apply(replace(checks, kind="ClusterAnalysisTemplate", namespace=""))
 
 
 def the_rest(scene):
@@ -207,6 +220,7 @@ def the_rest(scene):
     source = {"prometheus": {"address": "https://prometheus.example", "query": "up"}}
     scene.apply(
         d.document("Secret", "db", SecretSpec(("password",), reference)),
+        inputs.Document("Token", "", "ci", TokenSpec("deploy", "0" * 64, "1" * 64, "shop", 2e9)),
         manifests.document(manifests.resource("ConfigMap", data={"greeting": "héllo\n"})),
         manifests.document(manifests.resource("MetricSource", spec=source)),
     )

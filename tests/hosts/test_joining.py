@@ -24,6 +24,7 @@ from tidelog.local.programs.nats_server import keep_certificate_fresh
 from tidelog.shared.backend.connection import ConnectionEnded, client_tls_context, connect
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES
 from tidelog.shared.backend.jetstream import nats_backend
+from tidelog.shared.messages import image_lookup, pod_access
 
 pytestmark = pytest.mark.long
 
@@ -196,7 +197,8 @@ async def test_an_agent_cannot_publish_what_is_not_an_agents_to_say(way_in, subj
     assert "permissions violation for publish" in errors[0]
 
 
-async def test_the_largest_message_reaches_a_further_host(first, way_in):
+@pytest.mark.parametrize("subject", [pod_access.subject("far"), image_lookup.subject("far")])
+async def test_the_largest_message_reaches_a_further_host(first, way_in, subject):
     data = bytes(MAX_MESSAGE_BYTES - 1024)
 
     async def echo(message):
@@ -205,10 +207,10 @@ async def test_the_largest_message_reaches_a_further_host(first, way_in):
     async with (
         connect(way_in.url, name="far", tls=client_tls_context(way_in.authority)) as far,
         connect(first.env["TIDELOG_NATS_URL"], name="near") as near,
-        (await nats_backend(far)).bus.serve("tidelog.pods.far", echo),
+        (await nats_backend(far)).bus.serve(subject, echo),
     ):
         await far.client.flush()
-        assert await (await nats_backend(near)).bus.request("tidelog.pods.far", data, 30) == data
+        assert await (await nats_backend(near)).bus.request(subject, data, 30) == data
 
 
 def test_nats_takes_up_a_renewed_certificate(first, way_in):

@@ -5,6 +5,8 @@ import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.support.waiting import wait_for
 
 SIZE = 6
@@ -43,6 +45,8 @@ print(*(f"{ip}:{port}" for ip, port in listening if ip != "127.0.0.1"))
 """
 
 
+@pytest.mark.long
+@pytest.mark.timeout(300)
 def test_a_group_keeps_its_size_as_hosts_die_are_cut_off_return_and_are_drained(network):
     first, *workers = map(network.add, ("first", "steady", "killed", "cut"))
     steady, killed, cut = workers

@@ -79,6 +79,15 @@ def clean_up_after(agent_directory):
     for kind in ("container", "volume", "network"):
         if found := made_by(agent_directory, kind):
             docker(kind, "rm", *([] if kind == "network" else ["--force"]), *found)
+    if (identity := agent_directory / "identity").exists() and has_engine():
+        remove_images(f"localhost/tidelog-pinned-{identity.read_text()}")
+
+
+def remove_images(pattern):
+    """Only the tags go, if an image has others."""
+    listed = docker("images", "--format", "{{.Repository}}:{{.Tag}}", pattern).split()
+    if tags := [tag for tag in listed if "<none>" not in tag]:
+        docker("rmi", "--force", *tags)
 
 
 def _busybox():

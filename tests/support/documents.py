@@ -4,6 +4,7 @@ from tidelog.shared.model.alarms.alarm import SIGNS, Action, AlarmSpec
 from tidelog.shared.model.alarms.composite import CompositeSpec
 from tidelog.shared.model.base import Target
 from tidelog.shared.model.common.selector import Selector
+from tidelog.shared.model.compute.launch_template import LaunchTemplateSpec, LaunchTemplateVersion
 from tidelog.shared.model.compute.pod_template import (
     Container,
     HostPath,
@@ -18,7 +19,9 @@ from tidelog.shared.model.compute.pod_template import (
 from tidelog.shared.model.config.resources import SETTINGS_NAME, SettingsSpec
 from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.network.service import ServicePort, ServiceSpec
+from tidelog.shared.model.problems.notification import NotificationSpec, NotificationWebhook
 from tidelog.shared.model.scaling.autoscaler import AutoscalerSpec, Bounds
+from tidelog.shared.model.scaling.forecast import ForecastConfiguration
 from tidelog.shared.model.scaling.metric_targets import MetricTarget
 from tidelog.shared.model.scaling.policy import (
     CustomizedMetric,
@@ -100,6 +103,11 @@ def launch_configuration(version="v1", name="lc", **pod_spec):
     return document("LaunchConfiguration", name, TemplateSpec(runs))
 
 
+def launch_template(version="v1", name="lt", **pod_spec):
+    data = launch_configuration(version, **pod_spec).spec
+    return document("LaunchTemplate", name, LaunchTemplateSpec((LaunchTemplateVersion(1, data),)))
+
+
 def machine_image(version="v1", name="default", **pod_spec):
     return document("MachineImage", name, launch_configuration(version, **pod_spec).spec)
 
@@ -144,6 +152,10 @@ def composite(name, rule, fires=(), **spec):
     return document("CompositeAlarm", name, CompositeSpec(rule, **spec))
 
 
+def notification(name="team", url="https://pager.example/", **spec):
+    return document("Notification", name, NotificationSpec(NotificationWebhook(url), **spec))
+
+
 def settings(**spec):
     return document("Settings", SETTINGS_NAME, SettingsSpec(**spec), namespace="")
 
@@ -168,6 +180,12 @@ def tracking_policy(name, value, metric="ASGAverageCPUUtilization", tracking=Non
         chosen = {"predefined_metric_specification": PredefinedMetric(metric)}
     configuration = Tracking(value, **chosen, **tracking or {})
     return policy(name, None, None, target_tracking_configuration=configuration, **spec)
+
+
+def forecast_policy(metric="requests_per_second", capacity="10", name="web", forecast=None, **spec):
+    configuration = ForecastConfiguration(metric, capacity, **forecast or {})
+    spec = {"target": "Deployment/web", "max_replicas": 50} | spec
+    return policy(name, None, None, forecast_configuration=configuration, **spec)
 
 
 HALF_THE_CPU = MetricTarget("Resource", "cpu", "Utilization", 50)

@@ -9,7 +9,7 @@ from tidelog.shared.ports import listens
 class NatsServer:
     """A real nats-server on loopback, which a test may kill and start again."""
 
-    def __init__(self, program, directory):
+    def __init__(self, program, directory, *flags):
         self.port = pick_port()
         self.url = f"nats://127.0.0.1:{self.port}"
         config = directory / "nats.conf"
@@ -17,7 +17,7 @@ class NatsServer:
             f"listen: 127.0.0.1:{self.port}\nmax_payload: {MAX_MESSAGE_BYTES}\n"
             f'jetstream {{ store_dir: "{directory}", sync_interval: always }}\n'
         )
-        self._command = [program, "-c", config]
+        self._command = [program, "-c", config, *flags]
         self.start()
 
     def start(self):

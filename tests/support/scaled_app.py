@@ -33,7 +33,9 @@ REQUESTS = {
 }
 
 
-def deploy(tidelog, name, *, protocol="http", command=COMMAND, replicas=None, **autoscaler):
+def deploy(
+    tidelog, name, *, protocol="http", command=COMMAND, replicas=None, probe=None, **autoscaler
+):
     """A Deployment, its Service and an HPA. Returns the Service's address."""
     labels = {"app": name}
     container = {
@@ -41,6 +43,7 @@ def deploy(tidelog, name, *, protocol="http", command=COMMAND, replicas=None, **
         "command": command,
         "ports": [{"containerPort": 80}],
         "resources": {"requests": {"cpu": "100m"}},
+        "readinessProbe": probe,
     }
     template = {"metadata": {"labels": labels}, "spec": {"containers": [container]}}
     pods = {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}

@@ -42,7 +42,7 @@ def under_load(tidelog, port, machine=None, may_fail=0):
         requests.carry_on()
     assert len(requests.failures) <= may_fail, requests.failures
     assert acknowledged <= notes(tidelog)
-    assert tidelog.json("verify")["mismatches"] == []
+    tidelog.run("verify")
     assert "DrainTimedOut" not in tidelog.run("log", "-o", "json").stdout
 
 

@@ -5,22 +5,31 @@ import math
 from tidelog.services.agent.docker.engine import Json
 from tidelog.services.agent.launch import LaunchSpec, StartBlocked, identity
 from tidelog.shared.model.common.quantity import parse_quantity
-from tidelog.shared.model.compute.pod_template import Container, PodSpec, Resources, SecurityContext
+from tidelog.shared.model.compute.pod_template import (
+    USER,
+    Container,
+    PodSpec,
+    PodTemplate,
+    Resources,
+    SecurityContext,
+)
 
 _CPU_PERIOD_MICROSECONDS = 100_000
 _LOG = {"Type": "json-file", "Config": {"max-size": "2m", "max-file": "2"}}
 
 
 def container_config(
-    spec: PodSpec, container: Container, launch: LaunchSpec, image: Json, sandbox: str
+    template: PodTemplate, container: Container, launch: LaunchSpec, image: Json, sandbox: str
 ) -> Json:
+    spec = template.spec
+    user = template.metadata.annotations.get(USER) or (image.get("Config") or {}).get("User")
     return {
-        "Image": container.image,
+        "Image": image["Id"] if launch.pinned_image else container.image,
         "Entrypoint": list(launch.command) or None,
         "Cmd": list(launch.args) or None,
         "WorkingDir": container.working_dir,
         "Env": [f"{name}={value}" for name, value in launch.env.items()],
-        "User": _user(spec, container, (image.get("Config") or {}).get("User") or ""),
+        "User": _user(spec, container, user or ""),
         "Healthcheck": {"Test": ["NONE"]},
         "HostConfig": {
             "NetworkMode": f"container:{sandbox}",
@@ -30,6 +39,13 @@ def container_config(
             **_privileges(spec, container),
         },
     }
+
+
+def health_command(image: Json) -> list[str]:
+    """An image's HEALTHCHECK, or nothing if it has none."""
+    config = image.get("Config") or {}
+    form, *words = (config.get("Healthcheck") or {}).get("Test") or ["NONE"]
+    return [*(config.get("Shell") or ["/bin/sh", "-c"]), *words] if form == "CMD-SHELL" else words
 
 
 def _limits(resources: Resources) -> Json:
@@ -61,9 +77,9 @@ def _privileges(spec: PodSpec, container: Container) -> Json:
     }
 
 
-def _user(spec: PodSpec, container: Container, of_image: str) -> str:
+def _user(spec: PodSpec, container: Container, default: str) -> str:
     wanted = identity(spec, container)
-    chosen = of_image if wanted.run_as_user is None else str(wanted.run_as_user)
+    chosen = default if wanted.run_as_user is None else str(wanted.run_as_user)
     user = chosen.partition(":")[0] or "0"
     if wanted.run_as_non_root and not (user.isdecimal() and int(user)):
         who = "root" if user.isdecimal() else f"{user!r}, who may be root"

@@ -4,8 +4,8 @@ import asyncio
 import json
 import re
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -15,9 +15,10 @@ from aiodocker import DockerError
 from aiodocker.containers import DockerContainer
 
 from tidelog.services.agent.docker import images, volumes
-from tidelog.services.agent.docker.config import container_config
+from tidelog.services.agent.docker.config import container_config, health_command
 from tidelog.services.agent.docker.engine import UNREACHABLE, Engine, Json, ignore_status
 from tidelog.services.agent.docker.names import Names
+from tidelog.services.agent.docker.pinned_images import ensure_pinned
 from tidelog.services.agent.docker.sandbox import Dns, Sandboxes
 from tidelog.services.agent.docker.session import open_session
 from tidelog.services.agent.driver import (
@@ -33,6 +34,7 @@ from tidelog.services.agent.process.wrapper import append_log
 from tidelog.services.agent.store import Attempt, PodDirectory, PodStore, write_atomically
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.compute.pod import Exit
+from tidelog.shared.model.compute.pod_template import IMAGE_HEALTHCHECK, RESTART
 
 _RETRY_SECONDS = 1
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[-+]\d\d:\d\d)")
@@ -68,15 +70,17 @@ class DockerDriver:
         with _as_blocked(launch):
             if started := await self.find(attempt):
                 return started
-            image = await images.ensure(
-                self._engine, attempt.container, launch, self._store.pulled_images
-            )
+            engine, store, container = self._engine, self._store, attempt.container
+            if launch.pinned_image:
+                image = await ensure_pinned(engine, store, container, launch)
+            else:
+                image = await images.ensure(engine, container, launch, store.pulled_images)
             return await uninterrupted(self._create_and_start(attempt, launch, image))
 
     async def _create_and_start(self, attempt: Attempt, launch: LaunchSpec, image: Json) -> Started:
         names = self._names(attempt.pod_dir)
         config = container_config(
-            attempt.pod_dir.spec, attempt.container, launch, image, names.sandbox
+            attempt.pod_dir.record.template, attempt.container, launch, image, names.sandbox
         )
         config["Labels"] = names.labels
         config["HostConfig"] |= await volumes.mount_all(self._engine, attempt, names, launch)
@@ -114,16 +118,19 @@ class DockerDriver:
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _wait_once(self, attempt: Attempt) -> Exit | None:
+        annotations = attempt.pod_dir.annotations
         if found := await self._inspect(attempt):
             sandbox = found["HostConfig"]["NetworkMode"].removeprefix("container:")
             await self._until_either_ends(attempt, sandbox)
             found = await self._inspect(attempt)
         if found is None:
             return Exit("Lost", time.time(), message="its container was removed")
-        if not found["State"]["Running"]:
-            return _exit(found["State"])
         sandbox_info = await self._engine.inspect(sandbox)
-        if sandbox_info and sandbox_info["State"]["Running"]:
+        has_sandbox = sandbox_info and sandbox_info["State"]["Running"]
+        # One that a reboot has stopped must not be left exited, as if its work were done.
+        if not found["State"]["Running"] and (has_sandbox or RESTART not in annotations):
+            return _exit(found["State"])
+        if has_sandbox:
             return None
         await self.kill(attempt)
         await self._container(attempt).wait()
@@ -180,7 +187,8 @@ class DockerDriver:
     async def accepts(self, attempt: Attempt, port: int) -> bool:
         return await self._sandboxes.accepts(attempt.pod_dir, port)
 
-    def execute(
+    @asynccontextmanager
+    async def execute(
         self,
         attempt: Attempt,
         launch: LaunchSpec,
@@ -188,8 +196,18 @@ class DockerDriver:
         *,
         stdin: bool = False,
         tty: TerminalSize | None = None,
-    ) -> AbstractAsyncContextManager[Session]:
-        return open_session(self._container(attempt), command, stdin=stdin, tty=tty)
+    ) -> AsyncIterator[Session]:
+        if tuple(command) == IMAGE_HEALTHCHECK:
+            command = await self._health_command(attempt)
+        async with open_session(self._container(attempt), command, stdin=stdin, tty=tty) as session:
+            yield session
+
+    async def _health_command(self, attempt: Attempt) -> list[str]:
+        if (found := await self._inspect(attempt)) is None:
+            raise StartError("the container is not running")
+        if command := health_command(await self._engine.client.images.inspect(found["Image"])):
+            return command
+        raise StartError("the image has no HEALTHCHECK")
 
     async def collect_log(self, attempt: Attempt) -> None:
         """Copy new log lines to the attempt's directory, so that they outlast the container."""
@@ -207,9 +225,10 @@ class DockerDriver:
                 new = [parts for line in lines if (parts := line.partition(" "))[0] > last]
                 if new:
                     if not last:  # The checkpoint may have been damaged. Copy no line twice.
-                        for segment in attempt.path.glob("log.*"):
+                        for segment in (*attempt.path.glob("log.*"), *attempt.path.glob("times.*")):
                             segment.unlink()
-                    append_log(str(attempt.path), "".join(text for _, _, text in new).encode())
+                    writes = [(_nanoseconds(stamp), text.encode()) for stamp, _, text in new]
+                    append_log(str(attempt.path), writes)
                     write_atomically(checkpoint, max(stamp for stamp, _, _ in new).encode())
 
     async def measure(self) -> dict[Attempt, Usage]:
@@ -256,6 +275,11 @@ def _explain(attempt: Attempt, launch: LaunchSpec, message: str) -> str:
 
 def _instant(text: str) -> Instant:
     return datetime.fromisoformat(text).timestamp()
+
+
+def _nanoseconds(stamp: str) -> int:
+    """A line with no timestamp, as Docker's own errors are, counts as written now."""
+    return round(_instant(stamp) * 1e6) * 1000 if _TIMESTAMP.fullmatch(stamp) else time.time_ns()
 
 
 def _exit(state: Json) -> Exit:

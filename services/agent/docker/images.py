@@ -5,7 +5,7 @@ import base64
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,10 +36,8 @@ async def ensure(engine: Engine, container: Container, launch: LaunchSpec, pulle
     with ignore_status(404):
         present = await engine.client.images.inspect(image)
     if present:
-        was_pulled = _note(pulled, image, present).exists() or (
-            has_digest_of(image, present) and await engine.digests_only_from_registries()
-        )
-        if not wants_pull(container, was_pulled=was_pulled):
+        from_registry = await was_pulled(engine, image, present, pulled)
+        if not wants_pull(container, was_pulled=from_registry):
             return present
     if policy == "Never":
         problem = f"the host has no image {image}, and imagePullPolicy is Never; build or load it"
@@ -57,14 +55,33 @@ async def ensure(engine: Engine, container: Container, launch: LaunchSpec, pulle
     return present
 
 
+async def was_pulled(engine: Engine, image: str, found: Json, pulled: Path) -> bool:
+    """Whether it came from the registry that `image` names, and is not a local build."""
+    return _note(pulled, image, found).exists() or (
+        has_digest_of(image, found) and await engine.digests_only_from_registries()
+    )
+
+
 def _note(pulled: Path, image: str, found: Json) -> Path:
     return pulled / hashlib.sha256(f"{full_name(image)} {found['Id']}".encode()).hexdigest()
 
 
 def has_digest_of(image: str, found: Json) -> bool:
     """Whether it has a digest in the repository that `image` names. `docker tag` gives it none."""
-    repositories = (digest.partition("@")[0] for digest in found.get("RepoDigests") or ())
-    return full_name(image).removesuffix(":latest") in map(full_name, repositories)
+    return bool(digest_of(image, found))
+
+
+def digest_of(image: str, found: Json) -> str:
+    """`REPOSITORY@sha256:...`, or nothing if it has no digest in that repository."""
+    name = repository(image)
+    known = (each.partition("@") for each in found.get("RepoDigests") or ())
+    return min((f"{name}@{d}" for n, _, d in known if full_name(n) == full_name(name)), default="")
+
+
+def repository(image: str) -> str:
+    """The name without its tag or digest."""
+    folder, slash, name = image.partition("@")[0].rpartition("/")
+    return folder + slash + name.partition(":")[0]
 
 
 def wants_pull(container: Container, *, was_pulled: bool) -> bool:
@@ -87,21 +104,31 @@ def full_name(image: str) -> str:
 
 async def _pull(engine: Engine, image: str, launch: LaunchSpec) -> None:
     """Try each of the credentials in turn. If all fail, report the first error."""
-    logins = [login for secret in launch.pull_secrets for login in _in_secret(secret, image)]
     problems = []
-    for given in (*logins, None):
-        login = given or await _docker_login(image)
+    async for login in logins(launch.pull_secrets, image):
         try:
             async for _ in engine.client.images.pull(image, auth=login, stream=True):
                 pass
         except DockerError as error:
             if error.status == UNREACHABLE:
                 raise
-            password = (login or {}).get("password")
-            problems.append(error.message.replace(password, "***") if password else error.message)
+            problems.append(without_password(error.message, login))
         else:
             return
     raise StartBlocked(f"cannot pull {image}: {launch.redact(problems[0])[:500]}", "ErrImagePull")
+
+
+async def logins(secrets: Iterable[Mapping[str, bytes]], image: str) -> AsyncIterator[Login | None]:
+    """The credentials to try: those of the imagePullSecrets, then the user's, if any."""
+    for secret in secrets:
+        for login in _in_secret(secret, image):
+            yield login
+    yield await _docker_login(image)
+
+
+def without_password(message: str, login: Login | None) -> str:
+    password = (login or {}).get("password")
+    return message.replace(password, "***") if password else message
 
 
 def _in_secret(secret: Mapping[str, bytes], image: str) -> Iterator[Login]:

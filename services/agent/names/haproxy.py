@@ -56,7 +56,10 @@ def configuration(targets: Mapping[int, str]) -> tuple[str, str]:
 
 
 def copy_program(program: Path, folder: Path) -> None:
-    """Copy HAProxy with its libraries. Forwarders mount one copy, and so share its memory."""
+    """Copy HAProxy with its libraries. Forwarders mount one copy, and so share its memory.
+
+    With an image instead, some storage drivers give each container its own 9 MB of program pages.
+    """
     environment = dict(os.environ)
     # An HAProxy that Tidelog fetched is a script, which gives the real one its libraries.
     if (real := Path(f"{program}.real")).exists():

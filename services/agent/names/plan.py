@@ -46,7 +46,8 @@ def pod_names(world: World, pod: Pod) -> tuple[str, ...]:
     """HOSTNAME.SUBDOMAIN, and the name of each Service without ports that selects it."""
     spec = pod.template.spec
     own = [f"{spec.hostname}.{spec.subdomain}"] if spec.hostname and spec.subdomain else []
-    return (*own, *sorted({s.name for s in world.services_selecting(pod) if not s.spec.ports}))
+    headless = (service for service in world.services_selecting(pod) if not service.spec.ports)
+    return (*own, *sorted({name for service in headless for name in service.names}))
 
 
 def forwarders(
@@ -58,7 +59,7 @@ def forwarders(
     for service in world.all(Service):
         if ports := service.spec.ports:
             targets = {each.port: service_socket(service.uid, each.port) for each in ports}
-            yield Forwarder(service.ref, (service.name,), targets)
+            yield Forwarder(service.ref, service.names, targets)
     for pod in world.all(Pod):
         shadowed = pod.host == host and pod.template.spec.driver == "docker"
         if pod.finished or pod.status.stopped or (shadowed and {*networks} == {pod.namespace}):

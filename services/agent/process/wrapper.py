@@ -17,6 +17,7 @@ import sys
 import time
 
 SEGMENT_BYTES = 2 * 2**20
+MARK_BYTES = 16
 KILL_SIGNAL = signal.SIGUSR1
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_LOWER, _CAP_NET_BIND_SERVICE = 47, 3, 10
@@ -28,15 +29,31 @@ def segments(folder: str) -> list[int]:
     return sorted(int(name[4:]) for name in os.listdir(folder) if name.startswith("log."))
 
 
-def append_log(folder: str, data: bytes) -> None:
+def append_log(folder: str, writes: list[tuple[int, bytes]]) -> None:
+    """Each write comes with its time, in nanoseconds.
+
+    That goes first, into `times.OFFSET`, as a mark: the write's offset and time, 8 bytes each.
+    """
     starts = segments(folder) or [0]
-    with open(f"{folder}/log.{starts[-1]}", "ab") as segment:
-        segment.write(data)
-        size = segment.tell()
-    if size >= SEGMENT_BYTES:
-        open(f"{folder}/log.{starts[-1] + size}", "ab").close()
+    with (
+        open(f"{folder}/log.{starts[-1]}", "ab") as segment,
+        open(f"{folder}/times.{starts[-1]}", "ab") as marks,
+    ):
+        if torn := marks.tell() % MARK_BYTES:  # By a full disk.
+            marks.truncate(marks.tell() - torn)
+        offset = starts[-1] + segment.tell()
+        for when, data in writes:
+            marks.write(offset.to_bytes(8, sys.byteorder) + when.to_bytes(8, sys.byteorder))
+            offset += len(data)
+        marks.flush()
+        segment.writelines(data for _, data in writes)
+        size = max(segment.tell(), marks.tell())
+    if size >= SEGMENT_BYTES and offset > starts[-1]:
+        open(f"{folder}/log.{offset}", "ab").close()
         for start in starts[:-1]:
             os.unlink(f"{folder}/log.{start}")
+            if os.path.exists(f"{folder}/times.{start}"):
+                os.unlink(f"{folder}/times.{start}")
 
 
 def drop_port_privilege() -> None:
@@ -169,7 +186,7 @@ class _Tree:
 def _copy(output: int) -> bool:
     data = os.read(output, 2**16)
     try:  # noqa: SIM105 - to avoid importing contextlib
-        append_log(".", data)
+        append_log(".", [(time.time_ns(), data)] if data else [])
     except OSError:
         pass  # A full disk loses lines, and does not stop the process.
     return bool(data)

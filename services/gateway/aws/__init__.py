@@ -1,4 +1,4 @@
-"""The EC2 Auto Scaling and CloudWatch APIs, for AWS's SDKs and CLI.
+"""EC2 Auto Scaling, CloudWatch and EC2's launch templates, for AWS's SDKs and CLI.
 
 `endpoint` checks a request's `signature`, parses it in one of the `protocols`, and calls one of the
 `operations`. An operation is a function of an `Account` and its `Parameters`. It reads the current
@@ -8,6 +8,9 @@ state and sends ordinary commands, so this package has no state of its own.
 from aiohttp import web
 
 from tidelog.services.gateway.http.request import Call
+
+CBOR_PATH = "/service/GraniteServiceVersion20100801/operation/{operation}"
+"""Granite is CloudWatch's name in AWS's models. Every other protocol posts to `/`."""
 
 
 async def serve(call: Call) -> web.Response:

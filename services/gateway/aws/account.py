@@ -6,6 +6,8 @@ from http import HTTPStatus
 from itertools import count
 from typing import TypeVar
 
+from tidelog.services.gateway.access.caller import Caller
+from tidelog.services.gateway.access.commands import send_as
 from tidelog.services.gateway.aws.documents import as_aws_message, aws_name
 from tidelog.services.gateway.aws.errors import AwsError, ValidationError
 from tidelog.services.gateway.http.idempotency import Sender
@@ -18,7 +20,6 @@ from tidelog.shared.model.log.answers import Answer
 from tidelog.shared.model.log.inputs import Apply, Command, Document
 from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.world import World
-from tidelog.shared.runtime.client import send_command
 
 R = TypeVar("R", bound=Resource)
 
@@ -27,10 +28,14 @@ _ATTEMPTS = 20
 
 
 class Account:
-    def __init__(self, state: State, namespace: str, who: str, call_id: str) -> None:
+    def __init__(
+        self, state: State, caller: Caller, namespace: str, region: str, who: str, call_id: str
+    ) -> None:
         """A client's retries share a `call_id`, so that its commands take effect only once."""
         self.state = state
+        self.caller = caller
         self.namespace = namespace
+        self.region = region
         self._who = who
         self._ids = (f"aws-{call_id}-{number}" for number in count())
 
@@ -41,6 +46,11 @@ class Account:
     @property
     def now(self) -> Instant:
         return self.state.backend.clock()
+
+    @property
+    def default_zone(self) -> str:
+        """On AWS every group and instance has a zone. This is shown for one that has none."""
+        return f"{self.region}a"
 
     def all(self, cls: type[R], kind: str, names: Iterable[str] = ()) -> list[R]:
         """List a kind, or only the given names. As on AWS, an unknown name is not an error."""
@@ -78,11 +88,13 @@ class Account:
         return aws_name(found) if found else name
 
     def sender(self) -> Sender:
-        return Sender(id=next(self._ids), who=self._who, after=self.world.position)
+        return Sender(id=next(self._ids), who=self._who, after=self.world.position, claimed=False)
 
     async def attempt(self, command: Command) -> Answer:
         """Send a command, and wait until `world` reflects it. A refusal is returned, not raised."""
-        answer = await send_command(self.state.backend.bus, command)
+        answer = await send_as(self.state, self.caller, command)
+        if answer.failure == "forbidden":
+            raise AwsError("AccessDenied", error_message(answer), HTTPStatus.FORBIDDEN)
         if answer.failure == "fault":
             raise AwsError(
                 "InternalFailure", error_message(answer), HTTPStatus.INTERNAL_SERVER_ERROR
@@ -101,7 +113,9 @@ class Account:
             document = make()
             before = self._version(document)
             # Each attempt is a new command, and repeating a write is harmless.
-            sender = Sender(id=secrets.token_hex(16), who=self._who, after=self.world.position)
+            sender = Sender(
+                id=secrets.token_hex(16), who=self._who, after=self.world.position, claimed=False
+            )
             command = Apply((document,), only_create=not before, amend=bool(before), **sender)
             answer = await self.attempt(command)
             if not answer.errors:

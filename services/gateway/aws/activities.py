@@ -57,7 +57,7 @@ async def _describe(account: Account, reader: Reader, group: Group, note: Note) 
     common = {
         "ActivityId": _activity_id(note),
         "AutoScalingGroupName": name,
-        "AutoScalingGroupARN": arns.of_group(name),
+        "AutoScalingGroupARN": arns.of_group(name, account.region),
         "AutoScalingGroupState": "Deleted" if group.uid in history.gone else None,
         "StartTime": as_time(note.time),
     }

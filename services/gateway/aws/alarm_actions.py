@@ -12,6 +12,7 @@ from msgspec import Meta, field
 from tidelog.services.gateway.aws.account import GROUP, Account
 from tidelog.services.gateway.aws.documents import read_json_annotation
 from tidelog.services.gateway.aws.errors import ValidationError
+from tidelog.services.gateway.aws.metrics import QueryName
 from tidelog.services.gateway.aws.parameters import NameOrArn, Parameters
 from tidelog.services.gateway.aws.policies import KIND as POLICY
 from tidelog.services.gateway.aws.protocols import Data
@@ -30,6 +31,12 @@ class Actions(Parameters, kw_only=True):
     alarm_actions: _Arns = ()
     ok_actions: _Arns = field(default=(), name="OKActions")
     insufficient_data_actions: _Arns = ()
+
+
+class Unused(Actions, kw_only=True):
+    """What an alarm's annotation keeps: actions that never run, and the name of its query."""
+
+    query: QueryName | None = None
 
 
 _LISTS = list(
@@ -70,7 +77,7 @@ def _check_external_arn(arn: str) -> str:
 
 
 def describe_actions(account: Account, alarm: BaseAlarm) -> dict[str, list[str]]:
-    unused = read_json_annotation(alarm.annotations, AWS_UNUSED, Actions)
+    unused = read_json_annotation(alarm.annotations, AWS_UNUSED, Unused)
     described = {}
     for attribute, parameter, _ in _LISTS:
         actions = getattr(alarm.spec, attribute)
@@ -85,5 +92,5 @@ def _arn(account: Account, alarm: BaseAlarm, action: Action) -> str | None:
     if not target or target.kind != GROUP:
         return None
     return arns.of_policy(
-        account.name_of(GROUP, target.name), account.name_of(POLICY, action.policy)
+        account.name_of(GROUP, target.name), account.name_of(POLICY, action.policy), account.region
     )

@@ -11,16 +11,22 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from tidelog.services.gateway.aws.account import Account
-from tidelog.services.gateway.aws.alarm_actions import Actions, describe_actions, parse_actions
+from tidelog.services.gateway.aws.alarm_actions import (
+    Actions,
+    Unused,
+    describe_actions,
+    parse_actions,
+)
 from tidelog.services.gateway.aws.documents import (
     as_document,
     as_fields,
     aws_name,
     build_document,
+    read_json_annotation,
     with_json_annotation,
 )
 from tidelog.services.gateway.aws.errors import AwsError, InvalidParameterValue
-from tidelog.services.gateway.aws.metrics import Metric, check_unit
+from tidelog.services.gateway.aws.metrics import Metric, MetricQuery, QueryName, check_unit
 from tidelog.services.gateway.aws.pagination import Paged, by_name
 from tidelog.services.gateway.aws.parameters import (
     Count,
@@ -31,12 +37,13 @@ from tidelog.services.gateway.aws.parameters import (
     Parameters,
     Text,
     all_fields,
-    as_dimensions,
     as_labels,
     as_time,
+    given_fields,
     truncate,
 )
 from tidelog.services.gateway.aws.protocols import Data
+from tidelog.services.gateway.aws.series import describe_series, parse_series
 from tidelog.services.gateway.aws.tagging import Tag, tags_of, with_tags
 from tidelog.services.replay.records import Reader
 from tidelog.shared.manifests.diagnostics import quote
@@ -82,7 +89,7 @@ class _PutAlarm(Actions, kw_only=True):
     tags: tuple[Tag, ...] = ()
 
 
-async def _put(account: Account, kind: str, given: _PutAlarm, fields: Data) -> None:
+async def _put(account: Account, kind: str, given: _PutAlarm, fields: Data, kept: Data) -> None:
     def make() -> Document:
         old = account.find(BaseAlarm, kind, given.alarm_name)
         actions, unused = parse_actions(account, given, old)
@@ -93,19 +100,20 @@ async def _put(account: Account, kind: str, given: _PutAlarm, fields: Data) -> N
         document = build_document(
             old, kind, account.namespace, given.alarm_name, fields | common | actions
         )
-        return with_tags(with_json_annotation(document, AWS_UNUSED, unused), given.tags)
+        return with_tags(with_json_annotation(document, AWS_UNUSED, unused | kept), given.tags)
 
     await account.write(make)
 
 
 class PutMetricAlarm(_PutAlarm, kw_only=True):
-    metric_name: Name
-    namespace: Name
+    metric_name: Name | None = None
+    namespace: Name | None = None
     dimensions: tuple[Dimension, ...] = ()
     unit: Name | None = None
     statistic: Text | None = None
     extended_statistic: Text | None = None
-    period: Count
+    period: Count | None = None
+    metrics: tuple[MetricQuery, ...] = ()
     evaluation_periods: Count
     datapoints_to_alarm: Count | None = None
     comparison_operator: Text
@@ -115,10 +123,14 @@ class PutMetricAlarm(_PutAlarm, kw_only=True):
 
 
 async def put_metric_alarm(account: Account, given: PutMetricAlarm) -> None:
-    check_unit(given.metric_name, given.unit)  # A misspelt unit would never match any data.
-    await _put(
-        account, "Alarm", given, as_fields(all_fields(given, PutMetricAlarm, excluding=_PutAlarm))
-    )
+    fields = all_fields(given, PutMetricAlarm, excluding=_PutAlarm)
+    if fields.pop("Metrics"):
+        fields |= parse_series(fields, given.metrics)
+    if not (fields["MetricName"] and fields["Namespace"]) or fields["Period"] is None:
+        raise AwsError("MissingParameter", "Give MetricName, Namespace and Period, or Metrics.")
+    check_unit(fields["MetricName"], fields["Unit"])  # A misspelt unit would never match any data.
+    kept = {"Query": given_fields(given.metrics[0], QueryName)} if given.metrics else {}
+    await _put(account, "Alarm", given, as_fields(fields), kept)
 
 
 class PutCompositeAlarm(_PutAlarm, kw_only=True):
@@ -127,7 +139,7 @@ class PutCompositeAlarm(_PutAlarm, kw_only=True):
 
 async def put_composite_alarm(account: Account, given: PutCompositeAlarm) -> None:
     rule = _rename_members(given.alarm_rule, local_name)
-    await _put(account, "CompositeAlarm", given, {"alarmRule": rule})
+    await _put(account, "CompositeAlarm", given, {"alarmRule": rule}, {})
 
 
 def _rename_members(rule: str, rename: Callable[[str], str]) -> str:
@@ -218,7 +230,7 @@ async def _describe(account: Account, alarm: BaseAlarm) -> Data:
         applied = (await Reader(account.state.backend.log).event(alarm.applied)).time
     return {
         "AlarmName": name,
-        "AlarmArn": arns.of_alarm(name),
+        "AlarmArn": arns.of_alarm(name, account.region),
         "AlarmDescription": alarm.spec.alarm_description or None,
         "AlarmConfigurationUpdatedTimestamp": as_time(applied),
         "ActionsEnabled": alarm.spec.actions_enabled,
@@ -243,13 +255,7 @@ def _condition_fields(account: Account, alarm: BaseAlarm) -> Data:
     assert isinstance(alarm, Alarm)
     spec = alarm.spec
     return {
-        "MetricName": spec.metric_name,
-        "Namespace": spec.namespace,
-        "Dimensions": as_dimensions(spec.dimensions),
-        "Unit": spec.unit,
-        "Statistic": spec.statistic,
-        "ExtendedStatistic": spec.extended_statistic,
-        "Period": spec.period,
+        **describe_series(spec, read_json_annotation(alarm.annotations, AWS_UNUSED, Unused).query),
         "EvaluationPeriods": spec.evaluation_periods,
         "DatapointsToAlarm": spec.datapoints_to_alarm,
         "ComparisonOperator": spec.comparison_operator,

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from math import ceil
 from typing import Annotated, Literal, get_args
 
-from msgspec import Meta, field
+from msgspec import Meta, field, to_builtins
 from msgspec.structs import replace
 
 from tidelog.services.gateway.aws import launch_configurations
 from tidelog.services.gateway.aws.account import GROUP, Account, error_message
+from tidelog.services.gateway.aws.defaults import GROUP_DEFAULTS
 from tidelog.services.gateway.aws.documents import (
     as_document,
     as_fields,
@@ -20,6 +21,7 @@ from tidelog.services.gateway.aws.documents import (
 from tidelog.services.gateway.aws.errors import AwsError, ValidationError
 from tidelog.services.gateway.aws.group_tags import describe_group_tags, filtered
 from tidelog.services.gateway.aws.instances import describe_instance, members
+from tidelog.services.gateway.aws.launch_templates import Specification, describe_specification
 from tidelog.services.gateway.aws.pagination import Paged, by_name
 from tidelog.services.gateway.aws.parameters import (
     Count,
@@ -73,9 +75,17 @@ class _Unused(Parameters, kw_only=True):
     deletion_protection: Literal["none"] | None = None
 
 
+def maintenance_policy(group: Group) -> tuple[int, int]:
+    """The healthy percentages of a refresh that gives none."""
+    policy = unused(group, _Unused).get("InstanceMaintenancePolicy", {})
+    least, most = policy.get("MinHealthyPercentage", -1), policy.get("MaxHealthyPercentage", -1)
+    return least if least >= 0 else 90, max(most, 100)
+
+
 class UpdateAutoScalingGroup(_Unused, kw_only=True):
     auto_scaling_group_name: Name
     launch_configuration_name: Name | None = None
+    launch_template: Specification | None = None
     min_size: Count | None = None
     max_size: Count | None = None
     desired_capacity: Count | None = None
@@ -102,7 +112,10 @@ def _document(account: Account, old: Group | None, given: UpdateAutoScalingGroup
     settings = given_fields(given, UpdateAutoScalingGroup)
     fields = as_fields({name: settings[name] for name in settings if name not in left_out})
     if name := given.launch_configuration_name:
-        fields["launchConfigurationName"] = local_name(name)
+        fields |= {"launchConfigurationName": local_name(name), "launchTemplate": None}
+    if template := given.launch_template:
+        wanted = to_builtins(template.as_ref(account))
+        fields |= {"launchTemplate": wanted, "launchConfigurationName": name}
     document = build_document(old, GROUP, account.namespace, given.auto_scaling_group_name, fields)
     return with_json_annotation(
         document, AWS_UNUSED, unused(old, _Unused) | given_fields(given, _Unused)
@@ -169,17 +182,19 @@ def _describe(account: Account, group: Group, *, with_instances: bool) -> Data:
     name, spec, size = aws_name(group), group.spec, group.requested_size
     health = spec.health_check or HealthCheck()
     pods = members(account, group) if with_instances else ()
+    template = group.unsaved_template or spec.launch_template
     configuration = account.name_of(launch_configurations.KIND, spec.launch_configuration or "")
     return {
         "AutoScalingGroupName": name,
-        "AutoScalingGroupARN": arns.of_group(name),
-        "LaunchConfigurationName": configuration,
+        "AutoScalingGroupARN": arns.of_group(name, account.region),
+        "LaunchConfigurationName": None if template else configuration,
+        "LaunchTemplate": describe_specification(account, template),
         "MinSize": size.minimum,
         "MaxSize": size.maximum,
         "DesiredCapacity": size.desired,
         "DefaultCooldown": ceil(spec.default_cooldown),
         "DefaultInstanceWarmup": None if spec.default_warmup is None else ceil(spec.default_warmup),
-        "AvailabilityZones": spec.zones,
+        "AvailabilityZones": spec.zones or [account.default_zone],
         "HealthCheckType": "ELB" if health.readiness else "EC2",
         "HealthCheckGracePeriod": ceil(health.grace),
         "Instances": [describe_instance(account, group, pod) for pod in pods],
@@ -194,6 +209,9 @@ def _describe(account: Account, group: Group, *, with_instances: bool) -> Data:
         "LoadBalancerNames": [],
         "TargetGroupARNs": [],
         "EnabledMetrics": [],
+        "TrafficSources": [],
+        "VPCZoneIdentifier": "",
+        **GROUP_DEFAULTS,
     } | unused(group, _Unused)
 
 

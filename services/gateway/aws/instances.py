@@ -8,15 +8,17 @@ from tidelog.services.gateway.aws import launch_configurations
 from tidelog.services.gateway.aws.account import GROUP, Account
 from tidelog.services.gateway.aws.documents import aws_name
 from tidelog.services.gateway.aws.errors import ValidationError
+from tidelog.services.gateway.aws.launch_templates import describe_specification
 from tidelog.services.gateway.aws.pagination import Paged, by_name
 from tidelog.services.gateway.aws.parameters import Name, Parameters
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.shared.manifests.diagnostics import quote
 from tidelog.shared.model.base import Ref
+from tidelog.shared.model.compute.launch_template import LaunchTemplate, LaunchTemplateRef
 from tidelog.shared.model.compute.machine_image import MachineSpec
-from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.compute.pod import Pod, Source
 from tidelog.shared.model.log.inputs import Protect, SetHealth
-from tidelog.shared.model.workloads.group import Group, LaunchConfiguration
+from tidelog.shared.model.workloads.group import Group
 
 _PREFIX = "i-0"
 
@@ -44,18 +46,34 @@ def describe_instance(account: Account, group: Group, pod: Pod) -> Data:
     unready = check and check.readiness and status.unready and not pod.stop
     failed = pod.unhealthy or unready or (pod.finished and not pod.stop)
     state = "InService" if status.was_ready else "Pending"
-    source = pod.source and account.world.get(LaunchConfiguration, pod.source.ref.uid)
-    machine = source.spec if source and isinstance(source.spec, MachineSpec) else None
+    machine = _machine(account, pod)
     return {
         "InstanceId": instance_id(pod.ref),
         "InstanceType": (machine and machine.instance_type) or None,
-        "AvailabilityZone": pod.zone or "",
+        "AvailabilityZone": pod.zone or account.default_zone,
         "LifecycleState": "Terminating" if pod.stop else state,
         "HealthStatus": "Unhealthy" if failed else "Healthy",
-        "LaunchConfigurationName": pod.source
-        and account.name_of(launch_configurations.KIND, pod.source.ref.name),
         "ProtectedFromScaleIn": pod.protected,
+        **(_launched_from(account, pod.source) if pod.source else {}),
     }
+
+
+def _machine(account: Account, pod: Pod) -> MachineSpec | None:
+    if pod.source is None or not (source := account.world.resources.get(pod.source.ref.uid)):
+        return None
+    data = source.spec
+    if isinstance(source, LaunchTemplate):
+        version = source.spec.find(str(pod.source.version))
+        data = version and version.data
+    return data if isinstance(data, MachineSpec) else None
+
+
+def _launched_from(account: Account, source: Source) -> Data:
+    name = source.ref.name
+    if source.version is None:
+        return {"LaunchConfigurationName": account.name_of(launch_configurations.KIND, name)}
+    wanted = LaunchTemplateRef(name, str(source.version))
+    return {"LaunchTemplate": describe_specification(account, wanted)}
 
 
 class DescribeAutoScalingInstances(Paged, kw_only=True):

@@ -120,22 +120,28 @@ async def describe_launch_configurations(
 ) -> Data:
     found = account.all(LaunchConfiguration, KIND, given.launch_configuration_names)
     page, token = given.page(found, lambda each: by_name(each.name))
-    return {"LaunchConfigurations": list(map(_describe, page)), "NextToken": token}
+    return {"LaunchConfigurations": [_describe(account, each) for each in page], "NextToken": token}
 
 
-def _describe(configuration: LaunchConfiguration) -> Data:
+def _describe(account: Account, configuration: LaunchConfiguration) -> Data:
     name, spec = aws_name(configuration), configuration.spec
     if not isinstance(spec, MachineSpec):
         spec = MachineSpec(spec.template.spec.containers[0].image or "")
     return {
         "LaunchConfigurationName": name,
-        "LaunchConfigurationARN": arns.of_launch_configuration(name),
+        "LaunchConfigurationARN": arns.of_launch_configuration(name, account.region),
         "ImageId": spec.image_id,
         "InstanceType": spec.instance_type,
         "UserData": b64encode(spec.user_data).decode(),
         "CreatedTime": as_time(configuration.created),
         "SecurityGroups": [],
+        "ClassicLinkVPCSecurityGroups": [],
         "BlockDeviceMappings": [],
+        "KeyName": "",
+        "KernelId": "",
+        "RamdiskId": "",
+        "InstanceMonitoring": {"Enabled": True},
+        "EbsOptimized": False,
     } | unused(configuration, _Unused)
 
 

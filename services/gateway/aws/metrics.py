@@ -142,7 +142,9 @@ def _series(account: Account, metric: Metric, unit: str | None) -> SeriesName:
         raise InvalidParameterValue(
             "No metric has a control character in its name, dimensions or unit."
         )
-    return series_in_namespace(account.namespace, series)
+    stored = series_in_namespace(account.namespace, series)
+    account.caller.require_series(account.world, stored)
+    return stored
 
 
 class DimensionFilter(Parameters):
@@ -170,7 +172,10 @@ async def list_metrics(account: Account, given: ListMetrics) -> Data:
     values = {d.name: d.value for d in wanted if d.value and d.name != GROUP_DIMENSION}
     question = q.ListSeries(given.namespace, given.metric_name, values, offset=offset)
     found = await query_metrics(account.state.backend.bus, question, q.SeriesList)
-    visible = (_with_aws_name(account, each.series) for each in found.items)
+    allowed = (
+        each for each in found.items if account.caller.sees_series(account.world, each.series)
+    )
+    visible = (_with_aws_name(account, each.series) for each in allowed)
     # Series that differ only in their unit are listed as one metric.
     metrics = {
         str(series): {
@@ -249,11 +254,14 @@ class MetricStat(Parameters):
     unit: Name | None = None
 
 
-class MetricQuery(Parameters):
+class QueryName(Parameters, kw_only=True):
     id: Name
-    metric_stat: MetricStat
     label: Text | None = None
     return_data: bool = True
+
+
+class MetricQuery(QueryName, kw_only=True):
+    metric_stat: MetricStat
 
 
 class GetMetricData(WithNextToken, kw_only=True):

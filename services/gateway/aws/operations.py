@@ -14,10 +14,14 @@ from tidelog.services.gateway.aws import (
     alarms,
     group_tags,
     groups,
+    images,
     instances,
     launch_configurations,
+    launch_template_versions,
+    launch_templates,
     metrics,
     policies,
+    refreshes,
     schedules,
 )
 from tidelog.services.gateway.aws.account import Account
@@ -72,6 +76,10 @@ SERVICES = {
             groups.resume_processes,
             groups.describe_scaling_process_types,
             groups.describe_termination_policy_types,
+            refreshes.start_instance_refresh,
+            refreshes.describe_instance_refreshes,
+            refreshes.cancel_instance_refresh,
+            refreshes.rollback_instance_refresh,
             group_tags.create_or_update_tags,
             group_tags.delete_tags,
             group_tags.describe_tags,
@@ -116,6 +124,24 @@ SERVICES = {
             alarm_history.describe_alarm_history,
         ),
     ),
+    "ec2": Service(
+        "EC2",
+        "http://ec2.amazonaws.com/doc/2016-11-15/",
+        "MissingParameter",
+        "InvalidParameterValue",
+        (
+            launch_templates.create_launch_template,
+            launch_templates.describe_launch_templates,
+            launch_templates.modify_launch_template,
+            launch_templates.delete_launch_template,
+            launch_templates.create_tags,
+            launch_templates.delete_tags,
+            launch_template_versions.create_launch_template_version,
+            launch_template_versions.describe_launch_template_versions,
+            launch_template_versions.delete_launch_template_versions,
+            images.describe_images,
+        ),
+    ),
 }
 """By the service name in a request's signature."""
 
@@ -125,6 +151,7 @@ def service_named(name: str) -> Service:
         return service
     raise AwsError(
         "InvalidAction",
-        f"This endpoint is Tidelog, which has Auto Scaling and CloudWatch, and not {quote(name)}. "
+        "This endpoint is Tidelog, which has Auto Scaling, CloudWatch and a little of EC2, "
+        f"and not {quote(name)}. "
         "To reach AWS itself, unset AWS_ENDPOINT_URL and Tidelog's credentials.",
     )

@@ -1,17 +1,19 @@
-"""Parses an operation's parameters into a struct. Unknown ones are refused, never ignored."""
+"""Parses an operation's parameters into a struct. Any other is refused, unless at its default."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import cache
+from itertools import count
 from types import NoneType, UnionType
 from typing import Annotated, Any, TypeVar, Union, dataclass_transform, get_args, get_origin
 
 import msgspec
 from msgspec import Meta, Struct, field, structs
 
+from tidelog.services.gateway.aws.defaults import is_default
 from tidelog.services.gateway.aws.errors import AwsError, ValidationError
-from tidelog.services.gateway.aws.protocols import Data
+from tidelog.services.gateway.aws.protocols import MAX_PARAMETERS, Data
 from tidelog.shared.manifests.diagnostics import quote
 from tidelog.shared.model.base import Instant, Labels
 
@@ -27,10 +29,8 @@ _ALTERNATIVES = {
     "ActionsSuppressor": "Add `AND NOT ALARM(name)` to the rule.",
     "Expression": "Tidelog has no metric math. Ask for each series with MetricStat.",
     "InstanceId": "Use a launch configuration with an ImageId.",
-    "LaunchTemplate": "Use a launch configuration.",
     "LifecycleHookSpecificationList": "Only a container's preStop hook is run.",
-    "Metrics": "Tidelog has no metric math. Name one series, with MetricName.",
-    "MixedInstancesPolicy": "Use a launch configuration.",
+    "MixedInstancesPolicy": "Use LaunchTemplate.",
     "PredictiveScalingConfiguration": "Track a target, or add a scheduled action.",
 }
 
@@ -58,7 +58,7 @@ class Filter(Parameters):
 def parse_parameters(kind: type[P], given: Data, *, missing: str, wrong: str) -> P:
     """`missing` and `wrong` are the service's error codes for missing and invalid parameters."""
     try:
-        return msgspec.convert(_with_empty_lists(given, kind), kind, strict=False)
+        return msgspec.convert(_normalized(given, kind, count(1)), kind, strict=False)
     except msgspec.ValidationError as error:
         message = str(error)
     if unknown := _UNKNOWN.fullmatch(message):
@@ -68,14 +68,24 @@ def parse_parameters(kind: type[P], given: Data, *, missing: str, wrong: str) ->
     raise AwsError(code, f"{message.replace('`$.', '`')[:400]}.")
 
 
-def _with_empty_lists(value: Any, kind: Any) -> Any:
-    """The Query protocol encodes an empty list as an empty string, so the type must decide."""
+def _normalized(value: Any, kind: Any, structures: Iterator[int]) -> Any:
+    """Drops nulls and unsupported parameters that have their default, and restores empty lists.
+
+    The Query protocol encodes an empty list as an empty string, so the type must decide.
+    """
     kind = _base_type(kind)
     if get_origin(kind) is tuple and (value == "" or isinstance(value, list)):
-        return [_with_empty_lists(item, get_args(kind)[0]) for item in value]
+        inner = get_args(kind)[0]
+        return [_normalized(x, inner, structures) if isinstance(x, dict) else x for x in value]
+    if isinstance(value, dict) and next(structures) > MAX_PARAMETERS:
+        raise ValidationError(f"The request has over {MAX_PARAMETERS:,} structures.")
     if isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, Struct):
         types = _types(kind)
-        return {name: _with_empty_lists(part, types.get(name)) for name, part in value.items()}
+        return {
+            name: _normalized(part, types[name], structures) if name in types else part
+            for name, part in value.items()
+            if (name in types and part is not None) or not is_default(name, part)
+        }
     return value
 
 

@@ -12,11 +12,12 @@ from tidelog.services.gateway.aws.documents import (
     as_fields,
     aws_name,
     build_document,
-    unused,
+    read_json_annotation,
     with_json_annotation,
 )
 from tidelog.services.gateway.aws.errors import ValidationError
 from tidelog.services.gateway.aws.groups import require_no_cooldown
+from tidelog.services.gateway.aws.metrics import Metric, QueryName
 from tidelog.services.gateway.aws.pagination import Paged, by_name
 from tidelog.services.gateway.aws.parameters import (
     Count,
@@ -27,15 +28,16 @@ from tidelog.services.gateway.aws.parameters import (
     Parameters,
     Text,
     all_fields,
-    as_dimensions,
+    given_fields,
 )
 from tidelog.services.gateway.aws.protocols import Data
+from tidelog.services.gateway.aws.series import NO_METRIC_MATH, describe_metric, describe_query
 from tidelog.shared.model.alarms.alarm import Action, BaseAlarm
 from tidelog.shared.model.base import Seconds
 from tidelog.shared.model.common import arns
 from tidelog.shared.model.common.arns import AWS_UNUSED
 from tidelog.shared.model.log.inputs import Delete, Document, Execute
-from tidelog.shared.model.scaling.policy import Policy, PolicyType, Tracking
+from tidelog.shared.model.scaling.policy import CustomizedMetric, Policy, PolicyType, Tracking
 from tidelog.shared.model.scaling.steps_and_reasons import AdjustmentType
 
 KIND = "ScalingPolicy"
@@ -52,19 +54,32 @@ class PredefinedMetric(Parameters):
     resource_label: Text | None = None
 
 
-class CustomizedMetric(Parameters):
-    metric_name: Name
-    namespace: Name
-    statistic: Text
+class _TrackedStat(Parameters):
+    metric: Metric
+    stat: Name
+    unit: Name | None = None
+    period: Count | None = None
+
+
+class _TrackedQuery(QueryName, kw_only=True):
+    metric_stat: _TrackedStat
+    period: Count | None = None
+
+
+class CustomizedMetricSpecification(Parameters):
+    metric_name: Name | None = None
+    namespace: Name | None = None
+    statistic: Text | None = None
     dimensions: tuple[Dimension, ...] = ()
     unit: Name | None = None
     period: Count | None = None
+    metrics: tuple[_TrackedQuery, ...] = ()
 
 
 class TargetTracking(Parameters):
     target_value: Finite
     predefined_metric_specification: PredefinedMetric | None = None
-    customized_metric_specification: CustomizedMetric | None = None
+    customized_metric_specification: CustomizedMetricSpecification | None = None
     disable_scale_in: bool = False
 
 
@@ -89,6 +104,7 @@ class PutScalingPolicy(_Settings, kw_only=True):
 
 class _Unused(Parameters):
     resource_label: Text | None = None
+    query: QueryName | None = None
 
 
 async def put_scaling_policy(account: Account, given: PutScalingPolicy) -> Data:
@@ -107,14 +123,33 @@ def _document(account: Account, given: PutScalingPolicy) -> Document:
         or given.min_adjustment_step
         or None,
     }
-    label = None
+    kept: Data = {}
     if tracking := given.target_tracking_configuration:
-        metric = tracking.predefined_metric_specification
-        label = metric and metric.resource_label
+        configuration = fields["targetTrackingConfiguration"]
+        if (metric := tracking.predefined_metric_specification) and metric.resource_label:
+            kept["ResourceLabel"] = metric.resource_label
+        if (customized := tracking.customized_metric_specification) and customized.metrics:
+            configuration["customizedMetricSpecification"] = as_fields(_one_series(customized))
+            kept["Query"] = given_fields(customized.metrics[0], QueryName)
         if before := old and old.spec.target_tracking_configuration:
-            fields["targetTrackingConfiguration"]["scaleInCooldown"] = before.scale_in_cooldown
+            configuration["scaleInCooldown"] = before.scale_in_cooldown
     document = build_document(old, KIND, account.namespace, given.policy_name, fields)
-    return with_json_annotation(document, AWS_UNUSED, {"ResourceLabel": label} if label else {})
+    return with_json_annotation(document, AWS_UNUSED, kept)
+
+
+def _one_series(given: CustomizedMetricSpecification) -> Data:
+    """The parameters that `Metrics` stands for."""
+    query, *others = given.metrics
+    if others:
+        raise ValidationError(NO_METRIC_MATH)
+    if twice := sorted(given_fields(given, type(given)).keys() - {"Metrics"}):
+        raise ValidationError(f"Metrics takes the place of {', '.join(twice)}. Remove one.")
+    stat = query.metric_stat
+    return given_fields(stat.metric, Metric) | {
+        "Statistic": stat.stat,
+        "Unit": stat.unit,
+        "Period": stat.period or query.period,
+    }
 
 
 def _policy(account: Account, group: str | None, name: str) -> Policy:
@@ -126,7 +161,9 @@ def _policy(account: Account, group: str | None, name: str) -> Policy:
 
 
 def arn_of(account: Account, policy: Policy) -> str:
-    return arns.of_policy(account.name_of(GROUP, policy.spec.target.name), aws_name(policy))
+    return arns.of_policy(
+        account.name_of(GROUP, policy.spec.target.name), aws_name(policy), account.region
+    )
 
 
 class DescribePolicies(Paged, kw_only=True):
@@ -173,7 +210,9 @@ def _describe(account: Account, policy: Policy) -> Data:
         or ("Average" if spec.step_adjustments else None),
         "EstimatedInstanceWarmup": _whole_seconds(spec.estimated_instance_warmup),
         "TargetTrackingConfiguration": tracking and _describe_tracking(policy, tracking),
-        "Alarms": [{"AlarmName": name, "AlarmARN": arns.of_alarm(name)} for name in alarms],
+        "Alarms": [
+            {"AlarmName": name, "AlarmARN": arns.of_alarm(name, account.region)} for name in alarms
+        ],
         "Enabled": spec.enabled,
     }
 
@@ -183,21 +222,25 @@ def _describe_tracking(policy: Policy, tracking: Tracking) -> Data:
         tracking.predefined_metric_specification,
         tracking.customized_metric_specification,
     )
+    kept = read_json_annotation(policy.annotations, AWS_UNUSED, _Unused)
     return {
         "TargetValue": tracking.target_value,
         "DisableScaleIn": tracking.disable_scale_in,
         "PredefinedMetricSpecification": predefined
-        and {"PredefinedMetricType": predefined.predefined_metric_type, **unused(policy, _Unused)},
-        "CustomizedMetricSpecification": customized
         and {
-            "MetricName": customized.metric_name,
-            "Namespace": customized.namespace,
-            "Dimensions": as_dimensions(customized.dimensions),
-            "Statistic": customized.statistic,
-            "Unit": customized.unit,
-            "Period": customized.period,
+            "PredefinedMetricType": predefined.predefined_metric_type,
+            "ResourceLabel": kept.resource_label,
         },
+        "CustomizedMetricSpecification": customized and _describe_metric(customized, kept.query),
     }
+
+
+def _describe_metric(spec: CustomizedMetric, query: QueryName | None) -> Data:
+    metric = describe_metric(spec.namespace, spec.metric_name, spec.dimensions)
+    sampling = {"Unit": spec.unit, "Period": spec.period}
+    if not query:
+        return metric | sampling | {"Statistic": spec.statistic}
+    return describe_query(query, {"Metric": metric, "Stat": spec.statistic, **sampling})
 
 
 def _whole_seconds(seconds: Seconds | None) -> int | None:

@@ -173,7 +173,7 @@ def _describe(account: Account, schedule: Schedule) -> Data:
     return {
         "AutoScalingGroupName": group,
         "ScheduledActionName": name,
-        "ScheduledActionARN": arns.of_schedule(group, name),
+        "ScheduledActionARN": arns.of_schedule(group, name, account.region),
         "Time": start,
         "StartTime": start,
         "EndTime": spec.ends and as_time(spec.ends),

@@ -1,15 +1,16 @@
 """Signature Version 4, in the Authorization header.
 
-The secret access key is one of Tidelog's two tokens. The access key id only picks a namespace.
+The secret access key is a token. The access key id only picks a namespace.
 """
 
 import hmac
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
 from http import HTTPStatus
-from typing import Self
+from typing import Self, TypeVar
 from urllib.parse import quote
 
 from aiohttp import web
@@ -17,6 +18,8 @@ from aiohttp import web
 from tidelog.services.gateway.aws.errors import AwsError
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.common.formatting import timestamp
+
+T = TypeVar("T")
 
 _ALGORITHM = "AWS4-HMAC-SHA256"
 _HEADER = re.compile(
@@ -55,13 +58,21 @@ class Signature:
         key_id, scope, service, digest = parts.group("key", "scope", "service", "signature")
         return cls(request, key_id, scope, service, headers, digest)
 
-    def verify(self, secret: str, body: bytes) -> bool:
-        key = f"AWS4{secret}".encode()
-        for part in self.scope.split("/"):
-            key = hmac.digest(key, part.encode(), "sha256")
+    @property
+    def region(self) -> str:
+        return self.scope.split("/")[1]
+
+    def signer(self, body: bytes, by_key: Mapping[bytes, T]) -> T | None:
+        """The owner of whichever key made the signature."""
         request = sha256(self._canonical(body).encode(errors="surrogateescape")).hexdigest()
         signed = "\n".join((_ALGORITHM, self.request.headers["X-Amz-Date"], self.scope, request))
-        return hmac.compare_digest(hmac.digest(key, signed.encode(), "sha256").hex(), self.digest)
+        for key, owner in by_key.items():
+            digest = key
+            for part in (*self.scope.split("/"), signed):
+                digest = hmac.digest(digest, part.encode(), "sha256")
+            if hmac.compare_digest(digest.hex(), self.digest):
+                return owner
+        return None
 
     def _canonical(self, body: bytes) -> str:
         request = self.request

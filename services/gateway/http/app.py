@@ -28,7 +28,7 @@ def application(state: State) -> web.Application:
     async def handle_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             if request.match_info.http_exception:
-                authenticate(Call(request, state), Access.TOKEN)
+                await authenticate(Call(request, state), Access.SIGNED_IN)
             return await handler(request)
         except Exception as error:  # noqa: BLE001 - every failure gets a JSON error response
             return _error_response(request, error)
@@ -46,9 +46,8 @@ def application(state: State) -> web.Application:
 
 def _handler(routes: list[Route], state: State) -> Handler:
     async def handle(request: web.Request) -> web.StreamResponse:
-        call = Call(request, state)
         route = next((route for route in routes if route.when(request)), None)
-        authenticate(call, route.access if route else Access.TOKEN)
+        call = await authenticate(Call(request, state), route.access if route else Access.SIGNED_IN)
         if route is None:
             raise web.HTTPNotFound
         return await route.serve(call)

@@ -1,13 +1,20 @@
 """Authentication by token or session cookie, CSRF protection, and security headers."""
 
+from dataclasses import replace
 from http import HTTPStatus
 
 from aiohttp import web
 
-from tidelog.services.gateway.http.errors import ApiError
+from tidelog.services.gateway.access.caller import Caller
+from tidelog.services.gateway.access.routes import Access, require_role
+from tidelog.services.gateway.access.tokens import find_token
+from tidelog.services.gateway.http.errors import ApiError, Unauthorized
 from tidelog.services.gateway.http.request import Call
-from tidelog.services.gateway.http.route import Access
-from tidelog.services.gateway.http.sessions import secrets_equal
+from tidelog.services.gateway.http.sessions import secrets_equal, token_of
+from tidelog.services.gateway.state import State
+from tidelog.shared.access_keys import TOKEN_PREFIX
+from tidelog.shared.model.config.token import Token
+from tidelog.shared.model.world import World
 
 PROOF_HEADER = "Tidelog-Proof"
 SECURITY_HEADERS = {
@@ -25,17 +32,50 @@ SECURITY_HEADERS = {
 """Sent with every response."""
 
 
-def authenticate(call: Call, access: Access) -> None:
+async def authenticate(call: Call, access: Access) -> Call:
+    """The call with its caller, whose role allows this access."""
     if access is Access.ANYONE:
-        return
-    config = call.state.config
-    if (token := bearer_token(call.request)) is None:
-        _authenticate_session(call)
-    elif not secrets_equal(token, config.token):
-        if not secrets_equal(token, config.metrics_token):
-            raise _unauthorized()
-        if access is not Access.PUBLISHER:
-            raise ApiError(HTTPStatus.FORBIDDEN, "this token can only publish metrics.")
+        return call
+    token = bearer_token(call.request)
+    caller = await (_session_caller(call) if token is None else _token_caller(call.state, token))
+    call = replace(call, caller=caller)
+    require_role(call, access)
+    return call
+
+
+async def _token_caller(state: State, token: str) -> Caller:
+    if secrets_equal(token, state.config.token):
+        return Caller("admin")
+    if secrets_equal(token, state.config.metrics_token):
+        return Caller("metrics")
+    if not token.startswith(TOKEN_PREFIX):
+        raise _unauthorized()
+    return _holder(state, find_token(await _latest_world(state), token))
+
+
+async def caller_behind(state: State, verified: str) -> Caller:
+    """Whose ticket or cookie it is."""
+    if not (uid := token_of(verified)):
+        return Caller("admin")
+    return _holder(state, (await _latest_world(state)).get(Token, uid))
+
+
+def _holder(state: State, token: Token | None) -> Caller:
+    if token is None:
+        raise Unauthorized("the token is wrong, or has been revoked. Ask an admin for another.")
+    caller = Caller.holding(token)
+    state.require_valid(caller)
+    return caller
+
+
+async def _latest_world(state: State) -> World:
+    """While NATS is down, the last known tokens still work, so that monitors can report that."""
+    try:
+        return await state.world()
+    except ApiError:
+        if state.not_ready_reason:
+            raise
+        return state.replica.world
 
 
 def bearer_token(request: web.Request) -> str | None:
@@ -56,7 +96,7 @@ def _cookie(call: Call) -> str:
     return call.request.cookies.get(call.state.sessions.cookie_name, "")
 
 
-def _authenticate_session(call: Call) -> None:
+async def _session_caller(call: Call) -> Caller:
     request = call.request
     if not call.state.sessions.is_open(_cookie(call), request.host):
         raise _unauthorized()
@@ -67,6 +107,7 @@ def _authenticate_session(call: Call) -> None:
             f"a session's commands need the header {PROOF_HEADER}, with what signing in left in "
             "localStorage as tidelog-proof. `tidelog dashboard` signs in again.",
         )
+    return await caller_behind(call.state, _cookie(call))
 
 
 def require_same_origin(request: web.Request) -> None:

@@ -35,6 +35,16 @@ class BadRequest(ApiError):
         super().__init__(HTTPStatus.BAD_REQUEST, error)
 
 
+class Unauthorized(ApiError):
+    def __init__(self, error: str) -> None:
+        super().__init__(HTTPStatus.UNAUTHORIZED, error)
+
+
+class Forbidden(ApiError):
+    def __init__(self, error: str) -> None:
+        super().__init__(HTTPStatus.FORBIDDEN, error)
+
+
 class NotFound(ApiError):
     def __init__(self, error: str) -> None:
         super().__init__(HTTPStatus.NOT_FOUND, error)

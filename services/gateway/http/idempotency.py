@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
+from tidelog.services.gateway.access.commands import send_as
 from tidelog.services.gateway.api_types import Outcome, Result
 from tidelog.services.gateway.http.errors import ApiError, BadRequest
 from tidelog.services.gateway.http.request import Call
@@ -16,12 +17,13 @@ from tidelog.shared.model.log.answers import Answer, Remark
 from tidelog.shared.model.log.commit import unseal
 from tidelog.shared.model.log.inputs import Command
 from tidelog.shared.model.world import World
-from tidelog.shared.runtime.client import NoAnswer, send_command
+from tidelog.shared.runtime.client import NoAnswer
 
 KEY_PATTERN = r"[!-~]{1,128}"
 _MAX_USER_LENGTH = 200
 _FAILURES = {
     "refused": HTTPStatus.UNPROCESSABLE_ENTITY,
+    "forbidden": HTTPStatus.FORBIDDEN,
     "gone": HTTPStatus.NOT_FOUND,
     "fault": HTTPStatus.INTERNAL_SERVER_ERROR,
 }
@@ -33,6 +35,7 @@ class Sender(TypedDict):
     id: str
     who: str
     after: int
+    claimed: bool
 
 
 async def forward_command(
@@ -46,21 +49,31 @@ async def forward_command(
     key = headers.get("Idempotency-Key") or secrets.token_hex(16)
     if not re.fullmatch(KEY_PATTERN, key):
         raise BadRequest("an Idempotency-Key is 1 to 128 visible ASCII characters, such as a UUID.")
-    key += part
-    who = "".join(filter(str.isprintable, unquote(headers.get("Tidelog-User", ""))))
+    key = call.caller.command_id(key + part)
     world = await call.state.world()
     # Check for a retry before resolving names, since the first attempt may have deleted them.
     if position := world.answered.get(key):
         first = unseal(position, await backend.log.read(position)).commit.answer
         return replace(first or Answer(), position=position)
-    who = who[:_MAX_USER_LENGTH] or f"an API client at {call.request.remote}"
-    command = make(world, Sender(id=key, who=who, after=world.position))
+    who, claimed = _author(call)
+    command = make(world, Sender(id=key, who=who, after=world.position, claimed=claimed))
     if command is None:
         return Answer(position=world.position)
     try:
-        return await send_command(backend.bus, command)
+        return await send_as(call.state, call.caller, command)
     except NoAnswer as error:
         raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None
+
+
+def _author(call: Call) -> tuple[str, bool]:
+    """A command's `who` and `claimed`."""
+    given = unquote(call.request.headers.get("Tidelog-User", ""))
+    name = "".join(filter(str.isprintable, given))[:_MAX_USER_LENGTH]
+    if not name:
+        return call.caller.log_name(f"an API client at {call.request.remote}"), False
+    if call.caller.token:
+        return f"token {call.caller.token.name}, claiming to be {name}", False
+    return name, True
 
 
 def outcome(

@@ -31,15 +31,14 @@ _COMMAND_HEADERS = {
         "A repeat with the same key gets the first answer.",
         {"type": "string", "pattern": f"^{KEY_PATTERN}$"},
     ),
-    "Tidelog-User": ("Who `why` will name, percent-encoded.", {"type": "string"}),
+    "Tidelog-User": ("A name that `why` shows as claimed, percent-encoded.", {"type": "string"}),
 }
 _SECURITY: dict[Access, list[Json]] = {
-    Access.TOKEN: [{"token": []}],
-    Access.PUBLISHER: [{"token": []}, {"metricsToken": []}],
+    Access.PUBLISH: [{"token": []}, {"metricsToken": []}],
     Access.ANYONE: [],
 }
 _CREDENTIALS = {
-    "token": "TIDELOG_TOKEN, from `tidelog env`.",
+    "token": "TIDELOG_TOKEN, from `tidelog env` or `tidelog token create`.",
     "metricsToken": "The password in TIDELOG_METRICS_URL. It can only publish.",
 }
 _PUBLIC_NAMES = {
@@ -132,7 +131,7 @@ def _operation(route: Route, schemas: _Schemas) -> Json:
         "tags": [group],
         "summary": route.summary,
         "description": inspect.getdoc(route.handler),
-        "security": _SECURITY[route.access],
+        "security": _SECURITY.get(route.access, [{"token": []}]),
         "parameters": list(_parameters(route, schemas, is_command=(JSON, Outcome) in results)),
         "requestBody": _body(route, schemas),
         "responses": {

@@ -11,6 +11,7 @@ from typing import Annotated, Any, TypeVar, cast, get_origin
 import msgspec
 from aiohttp import web
 
+from tidelog.services.gateway.access.caller import Caller
 from tidelog.services.gateway.http.errors import ApiError, BadRequest
 from tidelog.services.gateway.state import State
 from tidelog.shared.model.log import codec
@@ -23,6 +24,7 @@ Timeout = Annotated[float, msgspec.Meta(ge=0, le=86400)]
 JSON = "application/json"
 MAX_JSON_BYTES = 2**20
 _UPLOAD_SECONDS = 60
+_NOBODY = Caller()
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _BAD_ENCODING = "the body is not in the encoding that its headers give."
 
@@ -33,6 +35,7 @@ _decoder: Callable[[type], Callable[[bytes], Any]] = cache(codec.decoder)
 class Call:
     request: web.Request
     state: State
+    caller: Caller = _NOBODY
 
     def query(self, kind: type[Q]) -> Q:
         """The query string as a struct. A field that is a tuple can be given more than once."""

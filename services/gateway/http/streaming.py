@@ -1,7 +1,7 @@
 """Streaming responses: JSON lines, or server-sent events."""
 
 import asyncio
-from contextlib import aclosing, suppress
+from contextlib import AbstractAsyncContextManager, aclosing, suppress
 from typing import Any, TypeVar
 
 from aiohttp import web
@@ -18,8 +18,13 @@ _HEARTBEAT_SECONDS = 5
 _FLUSH_BYTES = 2**16
 
 
-async def stream(request: web.Request, lines: Lines[Any]) -> web.StreamResponse:
-    """Send JSON lines, as fast as the reader takes them. An empty line is a heartbeat."""
+async def stream(
+    request: web.Request, lines: Lines[Any], guard: AbstractAsyncContextManager[None]
+) -> web.StreamResponse:
+    """Send JSON lines, as fast as the reader takes them. An empty line is a heartbeat.
+
+    An error that `guard` raises ends the stream, as its last line.
+    """
     as_events = SERVER_SENT in request.headers.get("Accept", "")
     frame = _server_sent if as_events else _json_line
     response = web.StreamResponse(
@@ -33,7 +38,7 @@ async def stream(request: web.Request, lines: Lines[Any]) -> web.StreamResponse:
     buffer = _WriteBuffer(response)
     sending = asyncio.create_task(buffer.run())
     try:
-        async with aclosing(lines):
+        async with aclosing(lines), guard:
             async for line in lines:
                 await buffer.put(frame(line))
     except EXPECTED_ERRORS as error:

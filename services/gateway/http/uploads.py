@@ -34,12 +34,21 @@ async def read_upload(call: Call, namespace: str | None, stack: str | None = Non
         upload = await call.json(Files, MAX_MESSAGE_BYTES)
     else:
         upload = Files((File("body", await call.body(MAX_MESSAGE_BYTES)),))
+    return await read_files(call, upload, namespace, stack)
+
+
+async def read_files(
+    call: Call, upload: Files, namespace: str | None, stack: str | None
+) -> Manifests:
     world = await call.state.world()
-    stacks = world.ownerless(Stack, "Stack", namespace or "default")
+    default = call.request.headers.get("Tidelog-Namespace") or call.caller.namespace
+    into = namespace or default or "default"
+    stacks = world.ownerless(Stack, "Stack", into) if call.caller.sees(into) else []
     manifests = await asyncio.to_thread(
         read_manifests,
         [ManifestFile(file.name, file.data) for file in upload.files],
         namespace=namespace,
+        default_namespace=default,
         settings=world.settings,
         stack=stack,
         parameters=upload.parameters,
@@ -49,4 +58,8 @@ async def read_upload(call: Call, namespace: str | None, stack: str | None = Non
         raise ApiError(
             HTTPStatus.UNPROCESSABLE_ENTITY, *manifests.errors, warnings=manifests.warnings
         )
+    # Checked here too, so that `delete` does not even say whether they exist.
+    for document in manifests.documents:
+        if document.namespace:
+            call.caller.require_namespace(document.namespace)
     return manifests

@@ -11,6 +11,7 @@ from tidelog.services.gateway.http.errors import BadRequest
 from tidelog.services.gateway.http.idempotency import Sender, forward_command, outcome
 from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.http.uploads import read_upload
+from tidelog.services.gateway.image_pinning import pin_images
 from tidelog.services.gateway.views.selection import (
     Query,
     Selection,
@@ -19,6 +20,7 @@ from tidelog.services.gateway.views.selection import (
     single_term,
     terms,
 )
+from tidelog.shared.dialects.reader import Manifests
 from tidelog.shared.model.alarms.alarm import AlarmState
 from tidelog.shared.model.alarms.composite import ALARM_KINDS
 from tidelog.shared.model.base import Ref
@@ -106,19 +108,26 @@ class HealthQuery(Selection, frozen=True, kw_only=True):
 
 async def apply(call: Call, query: ApplyQuery) -> Outcome:
     manifests = await read_upload(call, query.namespace, query.stack)
-    documents = list(manifests.documents)
-    # Store secrets even in a dry run: only the reference shows whether their values changed.
-    for index, values in manifests.secrets.items():
-        reference = await call.state.backend.vault.put(values)
-        spec = replace(documents[index].spec, reference=reference)
-        documents[index] = replace(documents[index], spec=spec)
+    documents = await with_secrets_stored(call, manifests)
+    bus, world = call.state.backend.bus, await call.state.world()
+    documents, warnings = await pin_images(bus, world, documents, manifests.locate)
     answer = await forward_command(
         call,
         lambda _, sender: Apply(
             tuple(documents), query.dry_run, query.only_create, query.stack, **sender
         ),
     )
-    return outcome(answer, manifests.locate, manifests.warnings)
+    return outcome(answer, manifests.locate, [*manifests.warnings, *warnings])
+
+
+async def with_secrets_stored(call: Call, manifests: Manifests) -> list[Document]:
+    """Store secrets even in a dry run: only the reference shows whether their values changed."""
+    documents = list(manifests.documents)
+    for index, values in manifests.secrets.items():
+        reference = await call.state.backend.vault.put(values)
+        spec = replace(documents[index].spec, reference=reference)
+        documents[index] = replace(documents[index], spec=spec)
+    return documents
 
 
 async def delete(call: Call, query: DeleteQuery) -> Outcome:
@@ -186,7 +195,7 @@ async def execute(call: Call, query: ExecuteQuery) -> Outcome:
     return await command_on_resource(
         call,
         query,
-        ("ScalingPolicy",),
+        ("ScalingPolicy", "Notification"),
         lambda ref, sender: Execute(
             ref, query.honor_cooldown, query.metric_value, query.breach_threshold, **sender
         ),

@@ -7,10 +7,11 @@ from aiohttp import web
 from tidelog.services.gateway.http.errors import ApiError
 from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.prometheus import exposition
+from tidelog.services.gateway.routes.problems import problems_by_health
 from tidelog.services.gateway.status import collect_health
 from tidelog.services.gateway.views.view import Json
 from tidelog.shared.backend import subjects
-from tidelog.shared.config import AGENT
+from tidelog.shared.config import AGENT, ALARMS
 from tidelog.shared.model.compute.host import Host
 from tidelog.shared.runtime.health import Health
 
@@ -49,5 +50,6 @@ async def status(call: Call) -> Annotated[Json, Status]:
 
 async def prometheus(call: Call) -> Annotated[web.Response, "text/plain"]:
     found = msgspec.convert(await status(call), Status)
-    text = exposition(found["log"]["position"], found["services"])
+    end, services = found["log"]["position"], found["services"]
+    text = exposition(end, services, problems_by_health(call.state, end, services[ALARMS]))
     return web.Response(text=text, headers={"Content-Type": "text/plain; version=0.0.4"})

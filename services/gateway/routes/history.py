@@ -6,24 +6,28 @@ from difflib import get_close_matches
 from typing import Annotated, TypedDict, get_args
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from tidelog.services.gateway.api_types import Event, Items, Lines, Place
 from tidelog.services.gateway.autoscaler_queries import with_live_readings
 from tidelog.services.gateway.http.errors import BadRequest, NotFound
 from tidelog.services.gateway.http.request import Call, Timeout
 from tidelog.services.gateway.http.streaming import with_timeout
+from tidelog.services.gateway.metric_queries import poll_findings
 from tidelog.services.gateway.state import State
+from tidelog.services.gateway.views.by_name import find_by_name, is_bare_name
 from tidelog.services.gateway.views.selection import (
     Selection,
     SelectionAt,
     Term,
+    in_namespace,
     pick,
     select,
     single_term,
     terms,
 )
 from tidelog.services.gateway.views.view import Json
-from tidelog.services.gateway.views.why_not import findings, scalers_of
+from tidelog.services.gateway.views.why_not import findings, problem_findings, scalers_of
 from tidelog.services.replay.activities import Activity, activities
 from tidelog.services.replay.past import Moment
 from tidelog.services.replay.records import Reader, Recorded, scan
@@ -73,13 +77,21 @@ class Explanation(Place):
 async def why(call: Call, query: SelectionAt) -> Annotated[Json, Explanation]:
     reader = Reader(call.state.backend.log)
     asked = await call.state.moment(query.at)
+    if is_bare_name(query):
+        anywhere = not call.caller.namespace and "namespace" not in call.request.query
+        ref = find_by_name(asked, query.resource[0], query.namespace, anywhere=anywhere)
+        call.caller.require_namespace(ref.namespace)
+        query = replace(query, resource=(str(ref),), namespace=ref.namespace)
     moment, resource = await _find(call.state, asked, single_term(query))
     gone = resource.uid not in moment.world.resources
     links = await chain(reader, await effect(reader, moment.world, moment.history, resource))
     scalers = scalers_of(moment.world, resource)
     if call.state.is_live(query.at):
         scalers = await with_live_readings(call.state.backend.bus, scalers)
-    found = () if gone else findings(moment, resource, scalers)
+    found = [] if gone else list(findings(moment, resource, scalers))
+    if not gone and call.state.is_live(query.at):
+        found += await poll_findings(call.state.backend.bus, resource)
+    found += problem_findings(asked, resource)
     return {
         "resource": str(resource.ref),
         "gone": gone,
@@ -136,7 +148,7 @@ async def log(call: Call, query: LogQuery) -> Lines[Annotated[Json, Event]]:
             return False
         if not wanted:
             namespace = recorded.event.resource.namespace
-            return query.all_namespaces or namespace in {query.namespace, ""}
+            return in_namespace(query, call.caller, namespace)
         return any(
             term.matches_ref(ref) and (not target_uids or ref.uid in target_uids)
             for ref in recorded.subjects
@@ -198,7 +210,7 @@ async def events(call: Call, query: SelectionAt) -> Annotated[Json, Items[Event]
         subjects = [
             resource
             for resource in (*world.resources.values(), *history.gone.values())
-            if query.all_namespaces or resource.namespace in {query.namespace, ""}
+            if in_namespace(query, call.caller, resource.namespace)
         ]
     notes = {note.id: note for subject in subjects for note in history.events(subject.uid)}
     return {"items": [notes[at].as_json() for at in sorted(notes)], **moment.as_json()}

@@ -121,12 +121,16 @@ async def publish(call: Call) -> Published:
 
 async def list_series(call: Call, query: SeriesQuery) -> Annotated[Json, SeriesList]:
     dimensions = _dimensions(query.dimension)
+    scope = query.scope or call.caller.namespace or None
+    call.caller.require_namespace(scope)
     question = q.ListSeries(
-        query.namespace, query.name, dimensions, query.scope, query.offset, query.limit
+        query.namespace, query.name, dimensions, scope, query.offset, query.limit
     )
     found = await query_metrics(call.state.backend.bus, question, q.SeriesList)
     items = [
-        _series_fields(each.series) | {"lastSeen": timestamp(each.heard)} for each in found.items
+        _series_fields(each.series) | {"lastSeen": timestamp(each.heard)}
+        for each in found.items
+        if call.caller.sees_series(call.state.replica.world, each.series)
     ]
     return {"items": items, "total": found.total, "time": timestamp(call.state.backend.clock())}
 
@@ -135,6 +139,7 @@ async def statistics(call: Call, query: StatisticsQuery) -> Annotated[Json, Stat
     series = SeriesName(query.namespace, query.name, _dimensions(query.dimension), query.unit)
     if not f"{series} {series.unit}".isprintable():
         raise BadRequest("no series has a control character in its name, dimensions or unit.")
+    call.caller.require_series(call.state.replica.world, series)
     starts = _periods(call, query)
     question = q.GetStatistics(series, starts.start, starts.stop, starts.step, _statistics(query))
     found = await query_metrics(call.state.backend.bus, question, q.Statistics)

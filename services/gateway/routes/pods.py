@@ -38,6 +38,9 @@ class LogsQuery(Query, frozen=True, kw_only=True):
     """The cursor of the previous response, to continue from there."""
     wait: Wait = 0
     """How many seconds to wait, if there is nothing new."""
+    since: str = ""
+    """An age or a time. With no cursor, earlier lines are left out."""
+    timestamps: bool = False
 
 
 class ReadQuery(Query, frozen=True, kw_only=True):
@@ -127,10 +130,23 @@ def _containers_of(world: World, pod: Pod) -> PodContainers:
 
 async def read_logs(call: Call, query: LogsQuery) -> Annotated[pod_access.Reply, pod_access.Logs]:
     uid = call.request.match_info["uid"]
+    since = call.state.when(query.since) if query.since else None
+    if isinstance(since, int):
+        raise BadRequest("since is an age, such as 10m, or an RFC 3339 time.")
     request = pod_access.ReadLogs(
-        uid, query.container, query.previous, query.tail, query.cursor, query.wait
+        uid,
+        query.container,
+        query.previous,
+        query.tail,
+        query.cursor,
+        query.wait,
+        since,
+        query.timestamps,
     )
-    return await _ask_agent(call, request, query.wait)
+    reply = await _ask_agent(call, request, query.wait)
+    if request.needs_times and isinstance(reply, pod_access.Logs) and not reply.timed:
+        raise ApiError(HTTPStatus.CONFLICT, "its host keeps no times. Upgrade Tidelog there.")
+    return reply
 
 
 async def start_exec(

@@ -1,6 +1,7 @@
 """`get`, `describe` and watches."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Generic, Literal, TypedDict
@@ -8,6 +9,7 @@ from typing import Annotated, Generic, Literal, TypedDict
 from tidelog.services.gateway import metric_queries
 from tidelog.services.gateway.api_types import Description, Items, Lines, Object, Row, T
 from tidelog.services.gateway.autoscaler_queries import has_live_readings, with_live_readings
+from tidelog.services.gateway.forecast_chart import forecast_lines
 from tidelog.services.gateway.http.errors import BadRequest
 from tidelog.services.gateway.http.request import Call, Timeout
 from tidelog.services.gateway.http.streaming import with_timeout
@@ -31,7 +33,11 @@ from tidelog.shared.model.base import Resource, Uid
 from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.world import World
 
-_FORMATS = {"object": as_object, "row": as_row}
+_FORMATS: dict[str, Callable[[World, Resource, float], Json]] = {
+    "object": as_object,
+    "row": as_row,
+    "both": lambda *shown: as_row(*shown) | {"object": as_object(*shown)},
+}
 _ACTIVITIES_ON_A_PAGE = 10
 _REFRESH_SECONDS = 2
 _MAX_CHARTS = 5
@@ -39,8 +45,11 @@ _MAX_CHARTS = 5
 
 
 class ResourcesQuery(SelectionAt, frozen=True, kw_only=True):
-    view: Literal["object", "row", "page", "detail"] = "object"
-    """As `get -o json`, `get`, `describe` and `describe -o json` show it."""
+    view: Literal["object", "row", "page", "detail", "both"] = "object"
+    """As `get -o json`, `get`, `describe` and `describe -o json` show it.
+
+    `both` is a row that has its `object` too.
+    """
     watch: bool = False
     """Stream the list, and then what changes."""
     timeout: Timeout | None = None
@@ -94,6 +103,7 @@ async def _page(state: State, moment: Moment, resource: Resource, *, charts: boo
         lines += await metric_queries.poll_lines(state.backend.bus, resource)
     if charts:
         lines += await metric_queries.chart_lines(state.backend.bus, resource, moment.now)
+        lines += await forecast_lines(state.backend.bus, resource, moment.now)
     events = event_lines(resource, moment.history.events(resource.uid), moment.now)
     if VIEWS[resource.kind].has_activities:
         lines += activity_lines(await _activities(state, moment, resource))

@@ -11,7 +11,7 @@ from tidelog.services.gateway.http.errors import BadRequest
 from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.routes.resources import affected_by
 from tidelog.services.gateway.views.objects import as_object
-from tidelog.services.gateway.views.selection import Query, Selection, pick, terms
+from tidelog.services.gateway.views.selection import Query, Selection, in_namespace, pick, terms
 from tidelog.services.gateway.views.view import Json
 from tidelog.services.metrics.storage.jetstream import stream_store
 from tidelog.services.replay.changes import changes
@@ -85,7 +85,7 @@ async def diff(call: Call, query: DiffQuery) -> Annotated[Json, Diff]:
     def is_selected(resource: Resource) -> bool:
         if wanted:
             return any(term.matches(resource) for term in wanted)
-        return query.all_namespaces or resource.namespace in {query.namespace, ""}
+        return in_namespace(query, call.caller, resource.namespace)
 
     items = [item for resource, item in _differences(old, new) if is_selected(resource)]
     return {"from": old.as_json(), "to": new.as_json(), "items": items}

@@ -1,16 +1,17 @@
 """Signing a browser in and out."""
 
 from http import HTTPStatus
-from typing import Annotated, TypedDict
+from typing import Annotated, NotRequired, TypedDict
 
 from aiohttp import web
 from msgspec import Struct
 
-from tidelog.services.gateway.http.auth import bearer_token, require_same_origin
+from tidelog.services.gateway.http.auth import bearer_token, caller_behind, require_same_origin
 from tidelog.services.gateway.http.errors import ApiError
 from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.http.route import API
 from tidelog.services.gateway.http.sessions import SESSION_SECONDS, TICKET_SECONDS
+from tidelog.shared.model.config.token import Role
 
 
 class Ticket(TypedDict):
@@ -29,13 +30,18 @@ class Proof(TypedDict):
 
 
 class SignedIn(TypedDict):
+    """`token` is absent for the home's token, and `namespace` for one that is not confined."""
+
     signedIn: bool
+    role: NotRequired[Role]
+    token: NotRequired[str]
+    namespace: NotRequired[str]
 
 
 async def issue_ticket(call: Call) -> Ticket:
     if bearer_token(call.request) is None:
         raise ApiError(HTTPStatus.FORBIDDEN, "a session cannot renew itself. Use the token.")
-    return {"ticket": call.state.sessions.ticket(), "seconds": TICKET_SECONDS}
+    return {"ticket": call.state.sessions.ticket(call.caller.uid), "seconds": TICKET_SECONDS}
 
 
 async def sign_in(call: Call, body: SignInBody) -> Annotated[web.Response, Proof]:
@@ -46,6 +52,7 @@ async def sign_in(call: Call, body: SignInBody) -> Annotated[web.Response, Proof
             HTTPStatus.UNAUTHORIZED,
             "this link has been used, or is too old. `tidelog dashboard` gives a new one.",
         )
+    await caller_behind(call.state, cookie)
     response = web.json_response(Proof(proof=sessions.proof(cookie)))
     response.set_cookie(
         sessions.cookie_name,
@@ -60,8 +67,15 @@ async def sign_in(call: Call, body: SignInBody) -> Annotated[web.Response, Proof
     return response
 
 
-async def check(_: Call) -> SignedIn:
-    return {"signedIn": True}
+async def check(call: Call) -> SignedIn:
+    caller, found = call.caller, SignedIn(signedIn=True)
+    if caller.role:
+        found["role"] = caller.role
+    if caller.token:
+        found["token"] = caller.token.name
+    if caller.namespace:
+        found["namespace"] = caller.namespace
+    return found
 
 
 async def sign_out(call: Call) -> Annotated[web.Response, SignedIn]:

@@ -39,9 +39,13 @@ def signal_path(token: str, policy: Uid) -> str:
 def with_signal_urls(call: Call, world: World, resource: Resource) -> Resource:
     """Fill in the signal URLs in a Stack's outputs, with the host name that the caller used.
 
-    The URLs are credentials, so a read-only caller does not get them.
+    The URLs are credentials that outlast any named token, so only an admin gets them.
     """
-    if not isinstance(resource, Stack) or not can_send_commands(call):
+    if (
+        not isinstance(resource, Stack)
+        or call.caller.role != "admin"
+        or not can_send_commands(call)
+    ):
         return resource
     request, token = call.request, call.state.config.token
     own = {member.name: member.target for member in resource.spec.resources if member.target}

@@ -11,17 +11,38 @@ from msgspec.structs import replace
 
 from tidelog.services.gateway.http.errors import ApiError, BadRequest
 from tidelog.services.gateway.http.request import Call
-from tidelog.services.gateway.http.uploads import read_upload
+from tidelog.services.gateway.http.uploads import (
+    FILES,
+    MANIFESTS,
+    File,
+    Files,
+    read_files,
+    read_upload,
+)
 from tidelog.services.gateway.state import State
 from tidelog.services.gateway.views.selection import Query
 from tidelog.services.replay.simulation.results import Comparison, Update
+from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES
 from tidelog.shared.dialects.reader import Manifests
 from tidelog.shared.model.base import Target
 from tidelog.shared.model.common.formatting import duration
 from tidelog.shared.model.kinds import find_kind
 
 MAX_CONCURRENT = 2
+_MOST_PROPOSALS = 26
 _PROGRESS_SECONDS = 0.25
+
+
+class ProposedFile(File):
+    proposal: str = ""
+    """To compare several proposals, the name of this file's. A file with none is in them all."""
+
+
+class ProposedFiles(Files):
+    files: tuple[ProposedFile, ...]
+
+
+PROPOSALS = MANIFESTS | {FILES: ProposedFiles}
 
 
 class WhatIfQuery(Query, frozen=True, kw_only=True):
@@ -38,12 +59,33 @@ class WhatIfQuery(Query, frozen=True, kw_only=True):
 
 
 async def what_if(call: Call, query: WhatIfQuery) -> Comparison | AsyncGenerator[Update, None]:
-    updates = _updates(call, query, await read_upload(call, query.namespace, query.stack))
+    updates = _updates(call, query, *await _read_proposals(call, query))
     if query.progress:
         return updates
     async with aclosing(updates):
         [result] = [update.result async for update in updates if update.result]
     return result
+
+
+async def _read_proposals(call: Call, query: WhatIfQuery) -> tuple[Manifests, dict[str, range]]:
+    """All the documents, and which of them each named proposal has."""
+    if call.request.content_type != FILES:
+        return await read_upload(call, query.namespace, query.stack), {}
+    upload = await call.json(ProposedFiles, MAX_MESSAGE_BYTES)
+    names = dict.fromkeys(file.proposal for file in upload.files if file.proposal)
+    if not names:
+        return await read_files(call, upload, query.namespace, query.stack), {}
+    if len(names) > _MOST_PROPOSALS:
+        raise BadRequest(f"at most {_MOST_PROPOSALS} proposals can be compared at once.")
+    whole, ranges = Manifests(), {}
+    for name in names:
+        files = tuple(file for file in upload.files if file.proposal in {"", name})
+        own = await read_files(call, replace(upload, files=files), query.namespace, query.stack)
+        ranges[name] = range(len(whole.documents), len(whole.documents) + len(own.documents))
+        whole.documents += own.documents
+        whole.places += own.places
+        whole.warnings += [line for line in own.warnings if line not in whole.warnings]
+    return whole, ranges
 
 
 def _parse_target(word: str, namespace: str) -> tuple[str, Target]:
@@ -58,7 +100,7 @@ def _parse_target(word: str, namespace: str) -> tuple[str, Target]:
 
 
 async def _updates(
-    call: Call, query: WhatIfQuery, manifests: Manifests
+    call: Call, query: WhatIfQuery, manifests: Manifests, proposals: dict[str, range]
 ) -> AsyncGenerator[Update, None]:
     """Runs the simulation as a task, so that it can be cancelled between progress updates."""
     state, loop = call.state, asyncio.get_running_loop()
@@ -68,7 +110,7 @@ async def _updates(
             f"{MAX_CONCURRENT} what-ifs are running already, which is the limit. Try again later.",
         )
     progress_reports: list[float] = []
-    work = loop.create_task(_simulate(state, query, manifests, progress_reports))
+    work = loop.create_task(_simulate(state, query, manifests, proposals, progress_reports))
     deadline = loop.time() + state.what_if_seconds
     state.what_ifs.add(work)
     work.add_done_callback(state.what_ifs.discard)
@@ -90,14 +132,24 @@ async def _updates(
 
 
 async def _simulate(
-    state: State, query: WhatIfQuery, manifests: Manifests, progress_reports: list[float]
+    state: State,
+    query: WhatIfQuery,
+    manifests: Manifests,
+    proposals: dict[str, range],
+    progress_reports: list[float],
 ) -> Comparison:
     from tidelog.services.replay.simulation import input_file, what_if_process  # noqa: PLC0415 - seldom needed
 
     since, until = (state.when(text) if text else None for text in (query.since, query.until))
     without = tuple(_parse_target(word, query.namespace or "default") for word in query.without)
     asked = what_if_process.WhatIfRequest(
-        manifests.documents, since, until, without, query.pod_capacity, live=state.is_live("now")
+        manifests.documents,
+        since,
+        until,
+        without,
+        query.pod_capacity,
+        live=state.is_live("now"),
+        proposals=proposals,
     )
     replies = what_if_process.answer(
         asked, state.backend, state.past, input_file.source_of(state.backend)

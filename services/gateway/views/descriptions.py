@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from tidelog.services.gateway.views.kinds.table import view_of
+from tidelog.services.gateway.views.outdated_config import outdated_messages
 from tidelog.services.gateway.views.page import Page, date, field, optional, pairs, section, table
+from tidelog.services.gateway.views.pins import pinned_lines
 from tidelog.services.replay.activities import Activity
 from tidelog.services.replay.records import Note
 from tidelog.shared.model.base import Instant, Resource
@@ -21,6 +23,8 @@ def as_page(world: World, resource: Resource, now: Instant) -> Page:
         *pairs("Annotations", view.annotations(), ": "),
         *optional("Controlled By", resource.owner),
         *(field("Fault", fault) for fault in resource.faults),
+        *(field("Outdated", f"{each}.") for each in outdated_messages(world, resource)),
+        *pinned_lines(resource),
         *view.page(),
     ]
 

@@ -1,6 +1,8 @@
 """A resource as `{apiVersion, kind, metadata, spec, status}`, in upstream's field names."""
 
 from tidelog.services.gateway.views.kinds.table import view_of
+from tidelog.services.gateway.views.outdated_config import outdated_pods
+from tidelog.services.gateway.views.pins import pinned_status
 from tidelog.services.gateway.views.view import Json, View, without_blanks
 from tidelog.shared.model.base import Instant, Resource
 from tidelog.shared.model.common.formatting import timestamp
@@ -15,7 +17,11 @@ def as_object(world: World, resource: Resource, now: Instant) -> Json:
     manifest["metadata"] = _metadata(view)
     if live := view.live_spec():
         manifest["spec"] |= live
-    manifest["status"] = view.status()
+    manifest["status"] = view.status() | pinned_status(resource)
+    if outdated := outdated_pods(world, resource):
+        manifest["status"]["outdatedPods"] = sorted(
+            pod for pods in outdated.values() for pod in pods
+        )
     if resource.faults:
         manifest["status"]["faults"] = codec.plain(resource.faults)
     return manifest

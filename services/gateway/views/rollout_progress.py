@@ -53,6 +53,8 @@ def _running_phase(rollout: RolloutState) -> RolloutPhase:
 
 def _idle_phase(rollout: RolloutState) -> RolloutPhase | None:
     number = rollout.deployment.revision
+    if rollout.idle == "Stopped" and rollout.needs_trial:
+        return RolloutPhase("Progressing", f"scaled to zero, so revision {number} runs a trial pod")
     if rollout.idle == "Stopped" and (rollout.waits_for_traffic or not rollout.proven):
         return RolloutPhase("Paused", f"scaled to zero, so revision {number} waits to be scaled up")
     if not rollout.proven:
@@ -153,12 +155,21 @@ def rollout_cells(rollout: RolloutState) -> dict[str, object]:
 
 
 def step_rows(rollout: RolloutState) -> list[tuple[int, str, str]]:
+    """An aborted rollout's steps show how far it got, and not that a retry would begin again."""
+    progress = rollout.progress
+
     def state(index: int) -> str:
+        if rollout.stays_aborted:
+            if index < progress.step:
+                return "done"
+            if progress.skip_steps:
+                return "skipped"
+            return "failed" if index == progress.step else "unreached"
         if rollout.aborted or index > rollout.step_index:
             return "waiting"
         if index == rollout.step_index:
             return "current"
-        return "done" if index < rollout.progress.step else "skipped"
+        return "done" if index < progress.step else "skipped"
 
     out_of = rollout.strategy.out_of
     return [(n + 1, state(n), step.words(out_of)) for n, step in enumerate(rollout.steps)]
@@ -202,7 +213,7 @@ def as_progress(rollout: RolloutState) -> Json:
         "strategy": strategy_name(rollout),
         "setWeight": 100 * wanted_weight(rollout) / out_of,
         "actualWeight": 100 * actual_weight(rollout) / out_of,
-        "steps": [{"state": state, "action": words} for _, state, words in step_rows(rollout)],
+        "steps": [_step(state, words) for _, state, words in step_rows(rollout)],
         "analysisRuns": [
             {"name": run.name, "phase": run.phase, "summary": run.summary}
             for key, run in rollout.runs.items()
@@ -210,6 +221,12 @@ def as_progress(rollout: RolloutState) -> Json:
         ],
         "revisions": [_revision(rollout, version) for version in newest_first],
     }
+
+
+def _step(state: str, action: str) -> Json:
+    """Clients of 0.1.0 know four states, so a step that an abort left unfinished is `waiting`."""
+    step: Json = {"state": "waiting" if state in {"failed", "unreached"} else state}
+    return step | {"action": action} | ({"failed": True} if state == "failed" else {})
 
 
 def _revision(rollout: RolloutState, version: Version) -> Json:

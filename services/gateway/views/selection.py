@@ -7,11 +7,13 @@ from http import HTTPStatus
 
 from msgspec import Struct
 
+from tidelog.services.gateway.access.caller import Caller
 from tidelog.services.gateway.http.errors import ApiError, BadRequest, NotFound
 from tidelog.services.gateway.views.kinds.table import VIEWS
 from tidelog.shared.model.alarms.composite import ALARM_KINDS
 from tidelog.shared.model.base import Ref, Resource, Target, Uid
 from tidelog.shared.model.common.selector import Selector, parse_selector
+from tidelog.shared.model.config.release import STACK_LABEL, Release, split_name
 from tidelog.shared.model.kinds import KINDS_IN_ALL, Kind, find_kind
 from tidelog.shared.model.scaling.policy import Policy
 from tidelog.shared.model.world import World
@@ -71,6 +73,12 @@ class Term:
         )
 
 
+def in_namespace(selection: Selection, caller: Caller, namespace: str) -> bool:
+    """With no kind named, a selection also has what is in no namespace, if the caller sees that."""
+    selected = selection.all_namespaces or namespace in {selection.namespace, ""}
+    return selected and caller.sees(namespace)
+
+
 def terms(selection: Selection) -> list[Term]:
     if not selection.resource:
         raise BadRequest("say which resources, with resource=KIND or resource=KIND/NAME.")
@@ -84,9 +92,16 @@ def terms(selection: Selection) -> list[Term]:
         raise BadRequest("a name cannot go with a selector, or with all namespaces.")
     namespace = None if selection.all_namespaces else selection.namespace
     return [
-        Term(kind, name, namespace if kind.namespaced else "", selector, target)
+        _by_stack(Term(kind, name, namespace if kind.namespaced else "", selector, target))
         for kind, name in named
     ]
+
+
+def _by_stack(term: Term) -> Term:
+    """`releases/shop` stands for every release of the stack, and `release/shop.v3` for one."""
+    if term.kind.name == "Release" and term.name and split_name(term.name)[1] is None:
+        return Term(term.kind, None, term.namespace, Selector({STACK_LABEL: term.name}))
+    return term
 
 
 def _kinds_and_name(text: str) -> list[tuple[Kind, str | None]]:
@@ -154,8 +169,14 @@ def _matching(world: World, term: Term) -> list[Resource]:
             candidates = world.named(Resource, kind, term.namespace, term.name)
         else:
             candidates = world.of_kind(Resource, kind)
-        found += sorted(filter(term.matches, candidates), key=lambda r: (r.namespace, r.name))
+        found += sorted(filter(term.matches, candidates), key=_order)
     return found
+
+
+def _order(resource: Resource) -> tuple[str, str, int]:
+    if isinstance(resource, Release):
+        return resource.namespace, resource.spec.stack, resource.number
+    return resource.namespace, resource.name, 0
 
 
 def _not_found(world: World, term: Term) -> NotFound:

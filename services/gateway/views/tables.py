@@ -1,6 +1,7 @@
 """A resource as a row of `get`. The CLI aligns the columns."""
 
 from tidelog.services.gateway.views.kinds.table import view_of
+from tidelog.services.gateway.views.outdated_config import outdated_pods
 from tidelog.services.gateway.views.page import NONE
 from tidelog.services.gateway.views.view import Cells, Json
 from tidelog.shared.model.base import Instant, Resource
@@ -21,6 +22,7 @@ def as_row(world: World, resource: Resource, now: Instant) -> Json:
         "cells": _as_text(cells | {"AGE": age(now - resource.created)}),
         "wide": _as_text(wide),
         "faults": list(map(str, resource.faults)),
+        "outdated": outdated_pods(world, resource),
     }
 
 

@@ -7,6 +7,7 @@ from math import ceil
 from msgspec.structs import replace
 
 from tidelog.services.metrics.analysis import confidence
+from tidelog.services.metrics.analysis.outlook import outlook
 from tidelog.services.metrics.readings.watches import Watches
 from tidelog.services.metrics.storage.buckets import Bucket
 from tidelog.services.metrics.storage.gaps import is_jitter
@@ -29,6 +30,8 @@ class Comparer:
         self._watches = watches
         self._spec = run.spec
         self._rule = rule
+        self._is_replacing = run.owner is not None and run.owner.kind == "Release"
+        """A release watches rolling updates, in which the old version soon has no requests."""
         services = {
             run.spec.latest: rule.canary_service or rule.service,
             run.spec.stable: rule.service,
@@ -65,9 +68,9 @@ class Comparer:
         )
         if gap := max(gaps, key=lambda gap: gap.until, default=None):
             since = gap.until
-        canary = await self._traffic(self._spec.latest, since, until)
+        canary, measured = await self._traffic(self._spec.latest, since, until), until - since
         stable = await self._traffic(self._spec.stable, since, until)
-        if stable.requests * _IDLE_RATIO < canary.requests:
+        if self._is_replacing or stable.requests * _IDLE_RATIO < canary.requests:
             # It is idle, as after a blue/green switch. Use its recent history as the baseline.
             since -= LOOK_BACK_SECONDS
             stable = await self._traffic(self._spec.stable, since, until)
@@ -76,7 +79,8 @@ class Comparer:
             worst = confidence.rate(canary.errors + unfinished, canary.requests + unfinished)
             error_rate = replace(canary.error_rate, high=worst.high)
             canary = replace(canary, error_rate=error_rate, unfinished=unfinished)
-        return Comparison(canary, stable, gap)
+        needs = outlook(self._rule, canary, stable, measured, waited=until - progress.due)
+        return Comparison(canary, stable, gap, needs)
 
     async def _unfinished(self, stable: Traffic, since: Instant, until: Instant) -> int:
         """A request that hangs is not logged until its client gives up, but it is in flight.

@@ -27,10 +27,10 @@ def rate(hits: int, trials: int) -> Estimate:
     seen = hits / trials
 
     def is_below(step: int) -> bool:
-        return step / _GRID < seen and _is_rejected(step / _GRID, hits, trials)
+        return step / _GRID < seen and is_rejected(step / _GRID, hits, trials)
 
     def is_above(step: int) -> bool:
-        return step / _GRID > seen and _is_rejected(step / _GRID, hits, trials)
+        return step / _GRID > seen and is_rejected(step / _GRID, hits, trials)
 
     # Of the rates strictly between 0 and 1, the last that is too low and the first too high.
     steps = range(1, _GRID)
@@ -46,10 +46,10 @@ def percentile(values: Bucket, percent: float) -> Estimate:
         return _estimate(0, nan, inf)
 
     def is_too_few(below: int) -> bool:
-        return below < share * trials and _is_rejected(share, below, trials)
+        return below < share * trials and is_rejected(share, below, trials)
 
     def is_too_many(below: int) -> bool:
-        return below > share * trials and _is_rejected(share, below, trials)
+        return below > share * trials and is_rejected(share, below, trials)
 
     counts = range(trials + 1)
     fewest = _first_index(counts, lambda below: not is_too_few(below))
@@ -61,12 +61,18 @@ def percentile(values: Bucket, percent: float) -> Estimate:
     )
 
 
+def requests_to_bound(percent: float) -> int:
+    """With fewer values than this, a percentile has no upper bound."""
+    return _first_index(range(_GRID), lambda trials: is_rejected(percent / 100, trials, trials))
+
+
 def _first_index(numbers: range, test: Callable[[int], bool]) -> int:
     """The index of the first number that passes the test. All later ones must pass too."""
     return bisect_left(numbers, 1, key=test)
 
 
-def _is_rejected(chance: float, hits: int, trials: int) -> bool:
+def is_rejected(chance: float, hits: float, trials: int) -> bool:
+    """Whether the evidence rules out that chance of a hit, which is between 0 and 1."""
     misses = trials - hits
     mixture = lgamma(hits + 0.5) + lgamma(misses + 0.5) - lgamma(trials + 1) - log(pi)
     return mixture - hits * log(chance) - misses * log1p(-chance) >= -log(RISK)

@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from tidelog.services.metrics.readings.noise_filter import NoiseFilter, Row
 from tidelog.shared.model.base import Instant, Labels, Number, Uid
 from tidelog.shared.model.common.clock_skew import is_ahead
+from tidelog.shared.model.common.selector import Selector
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.scaling.metric_targets import MetricTarget, MetricValue, is_ready
 
@@ -43,22 +46,26 @@ class MetricReader:
         self.noise_filter = NoiseFilter()
         self._shared_by: Hashable = None
         self._newest = 0
+        self._selects_all = metric.selector == Selector()
+        self._is_cpu = metric.is_cpu
         self._started_up: set[tuple[Uid, Instant | None]] = set()
 
     def of_pods(
         self, pods: list[Pod], samples: dict[str, list[Latest]], now: Instant
     ) -> MetricValue:
-        self._started_up &= {(pod.uid, pod.started) for pod in pods}
-        values: dict[Uid, float] = {}
-        newest, unready = 0, []
+        values: dict[Uid, Any] = {}
+        metric, newest, unready = self.metric, 0, []
+        if len(self._started_up) > len(pods):
+            self._started_up &= {(pod.uid, pod.started) for pod in pods}
         for pod in pods:
-            own = self._of_pod(pod, samples.get(pod.name, []))
-            value, second = sum(s.value for s in own), max((s.second for s in own), default=0)
-            applies = self.metric.applies_to(pod, now)
-            if (
-                own
-                and (applies or _has_turned_unready(pod, now))
-                and self._has_started_up(pod, value, second)
+            if not (own := self._of_pod(pod, samples.get(pod.name, []))):
+                continue
+            _, second, value = own[0]
+            if len(own) > 1:
+                value, second = sum(s.value for s in own), max(s.second for s in own)
+            applies = metric.applies_to(pod, now)
+            if (applies or _has_turned_unready(pod, now)) and self._has_started_up(
+                pod, value, second
             ):
                 values[pod.uid], newest = value, max(newest, second)
                 if not applies:
@@ -66,14 +73,10 @@ class MetricReader:
         if not values:
             self.noise_filter, self._shared_by = NoiseFilter(), None
             return MetricValue()
-        row, noise_margin = self._estimate(tuple(values), tuple(values.values()), newest)
-        each = {uid: _rounded(n) for uid, n in zip(values, row, strict=True)}
-        return MetricValue(
-            each,
-            noise_margin=noise_margin,
-            sampled=None if self._built_in else newest,
-            unready=tuple(unready),
-        )
+        estimate = self._estimate(tuple(values), tuple(values.values()), newest)
+        sampled = None if self._built_in else newest
+        measure = MetricValue(values, sampled=sampled, unready=tuple(unready))
+        return with_estimate(measure, *estimate)
 
     def of_series(self, pods: list[Pod], samples: list[Latest], now: Instant) -> MetricValue:
         metric = self.metric
@@ -83,8 +86,8 @@ class MetricReader:
             return MetricValue()
         ready = sum(is_ready(pod, now) for pod in pods) if metric.basis == "Value" else 0
         total, newest = sum(s.value for s in own), max(s.second for s in own)
-        [value], noise_margin = self._estimate(ready, (total,), newest)
-        return MetricValue(value=_rounded(value), sampled=newest, noise_margin=noise_margin)
+        estimate = self._estimate(ready, (total,), newest)
+        return with_estimate(MetricValue(sampled=newest), *estimate)
 
     def _of_pod(self, pod: Pod, samples: list[Latest]) -> list[Latest]:
         metric = self.metric
@@ -92,22 +95,17 @@ class MetricReader:
         if metric.container and len(pod.template.spec.long_running) > 1:
             samples = [s for s in samples if s.dimensions.get("container") == metric.container]
         implied = "default" if self._built_in else pod.namespace
-        own = (
-            sample
-            for sample in samples
-            if sample.dimensions.get("namespace", implied) == pod.namespace
-            and metric.selector.matches(sample.dimensions)
-        )
-        return pick(own, ("pod", *metric.selector.match_labels))
+        namespace, own = pod.namespace, []
+        for sample in samples:
+            if sample.dimensions.get("namespace", implied) == namespace and (
+                self._selects_all or metric.selector.matches(sample.dimensions)
+            ):
+                own += [sample]
+        return pick(own, ("pod", *metric.selector.match_labels)) if len(own) > 1 else own
 
     def _has_started_up(self, pod: Pod, value: float, second: int) -> bool:
         ready, run = pod.status.ready_since, (pod.uid, pod.started)
-        if (
-            not self.metric.is_cpu
-            or ready is None
-            or run in self._started_up
-            or is_ahead(ready, second)
-        ):
+        if not self._is_cpu or ready is None or run in self._started_up or is_ahead(ready, second):
             return True
         # A sample is taken in the middle of its second, and covers the second before that.
         if second - 0.5 >= ready and (
@@ -117,17 +115,25 @@ class MetricReader:
         return run in self._started_up
 
     def _estimate(self, shared_by: Hashable, row: Row, second: int) -> tuple[Row, float]:
-        """Filter the values.
-
-        The filter is reset when the set of pods that share the load changes.
-        """
+        """Filter the values, afresh whenever the pods that share the load change."""
         if shared_by != self._shared_by:
             self.noise_filter, self._shared_by, self._newest = NoiseFilter(), shared_by, 0
         if second != self._newest or not self._built_in:
             self.noise_filter.add(row)
         self._newest = second
-        row, noise_margin = self.noise_filter.estimate()
-        return row, round(noise_margin, 3)
+        return self.noise_filter.estimate()
+
+
+def with_estimate(measure: MetricValue, row: Row, noise_margin: float) -> MetricValue:
+    """The measure, with a noise filter's estimate for its values."""
+    noise_margin = round(noise_margin, 3)
+    if not measure.pods:
+        return replace(measure, value=_rounded(row[0]), noise_margin=noise_margin)
+    if row.count(row[0]) == len(row):
+        each = dict.fromkeys(measure.pods, _rounded(row[0]))
+    else:
+        each = dict(zip(measure.pods, map(_rounded, row), strict=True))
+    return replace(measure, pods=each, noise_margin=noise_margin)
 
 
 def _has_turned_unready(pod: Pod, now: Instant) -> bool:

@@ -24,6 +24,14 @@ _SAMPLES_PER_MESSAGE = 250
 """This many fit in one message even with the most and the longest dimensions."""
 
 
+class Estimated(FetchError):
+    """The poll failed, and these samples stand in for its result."""
+
+    def __init__(self, problem: str, samples: list[Sample]) -> None:
+        super().__init__(problem)
+        self.samples = samples
+
+
 class Source(Protocol):
     async def poll(self) -> list[Sample]:
         """Raises FetchError."""
@@ -50,6 +58,8 @@ class Polling:
     def __init__(self, runtime: Runtime, *planners: Callable[[Resource], Plan | None]) -> None:
         self.states: dict[Uid, SourceState] = {}
         """How each source's latest poll went."""
+        self.failures: dict[Uid, str] = {}
+        """Why the latest poll gave nothing, without the server's words, so it can be logged."""
         self._runtime = runtime
         self._planners = planners
         self._polled: dict[Uid, tuple[object, asyncio.Task[None]]] = {}
@@ -71,6 +81,7 @@ class Polling:
         if old and not (plan and plan.settings == old[0]):
             self._polled.pop(uid)[1].cancel()
             self.states.pop(uid, None)
+            self.failures.pop(uid, None)
         if resource and plan and uid not in self._polled:
             self._polled[uid] = plan.settings, tasks.create_task(self._poll(resource.ref, plan))
 
@@ -85,16 +96,23 @@ class Polling:
         # Spread the polls over the interval, so that they do not all run at once.
         offset = (0.2 + hash(ref.uid) % 600 / 1000) * plan.interval
         while True:
-            samples, trouble = [], ""
+            samples, trouble, failure = [], "", ""
             try:
                 samples = await plan.source.poll()
+            except Estimated as error:
+                samples, trouble = error.samples, str(error)
             except FetchError as error:
-                trouble = str(error)
+                trouble, failure = str(error), error.problem
             except Exception as error:  # One source's failure must not stop the others.
-                trouble = f"an internal error in the metrics service ({type(error).__name__})"
+                failure = f"an internal error in the metrics service ({type(error).__name__})"
+                trouble = failure
                 logger.exception("a source failed", resource=str(ref))
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError  # The NATS client can swallow a cancellation.
             self.states[ref.uid] = SourceState(ref, clock(), len(samples), trouble)
+            if failure:
+                self.failures[ref.uid] = failure
+            else:
+                self.failures.pop(ref.uid, None)
             await publish(self._runtime, samples)
             await asyncio.sleep(plan.interval - (clock() - offset) % plan.interval)

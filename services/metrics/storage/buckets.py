@@ -97,10 +97,11 @@ class Bucket(Struct, array_like=True, gc=False):
         """Such as `Average` or `p99.9`. None if it is empty, or gives no percentiles."""
         if not self.count:
             return None
+        if name == "Average":
+            return self.total / self.count
         if (share := percentile_of(name)) is not None:
             return self._percentile(share)
         return {
-            "Average": self.total / self.count,
             "Sum": self.total,
             "Minimum": self.least,
             "Maximum": self.greatest,

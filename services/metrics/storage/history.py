@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from functools import lru_cache
+from math import inf
 
 import structlog
 
@@ -24,6 +25,7 @@ from tidelog.services.metrics.storage.rollups import PendingRollup
 from tidelog.services.metrics.storage.store import RecordStream, Store
 from tidelog.services.metrics.storage.windows import Window, Windows
 from tidelog.shared.backend.interface import Fenced, TooLarge, Unavailable
+from tidelog.shared.messages.samples import MAX_LEAD
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.common.clock_skew import is_ahead
 from tidelog.shared.runtime.writer import RETRY_SECONDS
@@ -33,6 +35,7 @@ logger = structlog.get_logger()
 _ROLLUP_BYTES = 8 * 2**20
 """A rollup that grows this large is written early, so that it always fits in one message."""
 _PRUNE_SECONDS = 10
+_LATE_SECONDS = 5
 
 
 class History:
@@ -112,21 +115,32 @@ class History:
                 self.windows.remove(window)
             raise
 
-    async def read(self, windows: list[Window]) -> None:
-        """Fill windows with what is stored at the moment of this call."""
+    async def read(self, windows: list[Window], until: Instant = inf) -> None:
+        """Fill windows with what is stored at the moment of this call, oldest first.
+
+        It stops at records that were written well after `until`, so it may miss late samples.
+        """
         fine = [window for window in windows if not window.watch.by_the_minute]
         coarse = [window for window in windows if window.watch.by_the_minute]
         last_batch, last_rollup = self._last_batch, self._last_rollup
         if coarse:
             filled, since = Windows(coarse), min(window.since for window in coarse)
             wanted = lru_cache(maxsize=2**16)(filled.of)
-            filled.take_minutes(self._pending.buckets(wanted))
-            async for rollup in _since(self._store.rollups, since, last_rollup, LazyRollup):
-                filled.take_minutes(rollup.of(wanted))
+            newest = self._pending.buckets(wanted)
+            stored = _since(self._store.rollups, since, last_rollup, LazyRollup)
+            async with aclosing(stored) as rollups:
+                async for rollup in rollups:
+                    filled.take_minutes(rollup.of(wanted))
+                    if rollup.latest > until + MAX_LEAD + _LATE_SECONDS:
+                        break
+            filled.take_minutes(newest)
         if fine:
             filled, since = Windows(fine), min(window.since for window in fine)
-            async for batch in _since(self._store.batches, since, last_batch, Batch):
-                filled.take_points(batch.points)
+            async with aclosing(_since(self._store.batches, since, last_batch, Batch)) as batches:
+                async for batch in batches:
+                    filled.take_points(batch.points)
+                    if batch.points and batch.points[0].arrival > until + _LATE_SECONDS:
+                        break
 
     def _take(self, batch: Batch) -> None:
         self.cursor, self._latest = batch.cursor, max(batch.latest, self._latest)

@@ -220,7 +220,10 @@ class Window:
 
     def _bucket_for(self, series: Series, time: int) -> Bucket:
         buckets = self._buckets.setdefault(without_unit(series), {})
-        return self._at(buckets, time - time % self.watch.width)
+        start = time - time % self.watch.width
+        if (bucket := buckets.get(start)) is None:
+            bucket = buckets[start] = Bucket(sketch={} if self.watch.percentiles else None)
+        return bucket
 
     def _at(self, buckets: Buckets, start: int) -> Bucket:
         return bucket_at(buckets, start, percentiles=self.watch.percentiles)

@@ -10,6 +10,7 @@ from tidelog.services.registry.kinds.base import Deletions, KindRules
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.alarms.alarm import Action, Alarm, AlarmSpec, BaseAlarmSpec
 from tidelog.shared.model.alarms.composite import ALARM_KINDS, Composite, CompositeSpec
+from tidelog.shared.model.alarms.webhook import Webhook
 from tidelog.shared.model.base import Target, Uid
 from tidelog.shared.model.common.arns import AWS_UNUSED
 from tidelog.shared.model.config.resources import SecretSpec
@@ -37,7 +38,9 @@ class AlarmRules(KindRules[Alarm | Composite, S]):
             if not targets:
                 problem = plan.not_found(document.namespace, Target("ScalingPolicy", name))
                 yield field, f"{problem}. Until there is, this action does nothing"
-        yield from _webhook_secret_warnings(plan, document.namespace, spec)
+        for field, action in spec.fields_of_actions():
+            if action.webhook:
+                yield from webhook_secret_warnings(plan, document.namespace, field, action.webhook)
 
     def in_use_errors(
         self,
@@ -83,18 +86,20 @@ def _policy_actions(
             yield f"{field}.policy", action.policy, targets
 
 
-def _webhook_secret_warnings(plan: Plan, namespace: str, spec: BaseAlarmSpec) -> Iterator[Finding]:
-    for field, action in spec.fields_of_actions():
-        if (webhook := action.webhook) and webhook.secret_name:
-            target = Target("Secret", webhook.secret_name)
-            secret = next(plan.specs(namespace, target), None)
-            if not isinstance(secret, SecretSpec):
-                problem = plan.not_found(namespace, target)
-            elif missing := webhook.secret_keys.difference(secret.keys):
-                problem = f"there is no key {min(missing)} in {target}"
-            else:
-                continue
-            yield f"{field}.webhook.secretName", f"{problem}. Until there is, nothing can be sent"
+def webhook_secret_warnings(
+    plan: Plan, namespace: str, field: str, webhook: Webhook
+) -> Iterator[Finding]:
+    if not webhook.secret_name:
+        return
+    target = Target("Secret", webhook.secret_name)
+    secret = next(plan.specs(namespace, target), None)
+    if not isinstance(secret, SecretSpec):
+        problem = plan.not_found(namespace, target)
+    elif missing := webhook.secret_keys.difference(secret.keys):
+        problem = f"there is no key {min(missing)} in {target}"
+    else:
+        return
+    yield f"{field}.webhook.secretName", f"{problem}. Until there is, nothing can be sent"
 
 
 def _spec_without(

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from tidelog.services.registry.kinds.base import UpdateEffects
+from tidelog.services.registry.kinds.root_service import root_service_errors, with_root_service
 from tidelog.services.registry.kinds.workload import WorkloadRules, selector_errors
+from tidelog.services.registry.pinning import with_changed_values
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.analysis.run import TemplateRef
 from tidelog.shared.model.base import Target
@@ -37,14 +39,7 @@ class DeploymentRules(WorkloadRules[Deployment, DeploymentSpec]):
     def resolve_references(
         self, plan: Plan, document: Document, spec: DeploymentSpec
     ) -> DeploymentSpec:
-        """A workloadRef supplies the template, and the selector if the Rollout has none."""
-        if not spec.workload_ref:
-            return spec
-        source = next(plan.specs(document.namespace, spec.workload_ref.target), None)
-        if not isinstance(source, DeploymentSpec):
-            return spec
-        selector = source.selector if spec.selector == Selector() else spec.selector
-        return replace(spec, template=source.template, selector=selector)
+        return with_root_service(plan, document, _with_referenced_template(plan, document, spec))
 
     def immutable_field_errors(self, old: Deployment, spec: DeploymentSpec) -> Iterator[Finding]:
         return selector_errors(old, old.spec.selector, spec.selector)
@@ -55,6 +50,7 @@ class DeploymentRules(WorkloadRules[Deployment, DeploymentSpec]):
             yield "spec.workloadRef", plan.not_found(document.namespace, spec.workload_ref.target)
             return
         yield from _workload_ref_errors(plan, document, spec)
+        yield from root_service_errors(plan, document, spec)
         yield from _service_errors(plan, document, spec)
 
     def warnings(self, plan: Plan, document: Document, spec: DeploymentSpec) -> Iterator[Finding]:
@@ -71,7 +67,7 @@ class DeploymentRules(WorkloadRules[Deployment, DeploymentSpec]):
             remedy = "Remove it" if document.kind == "Deployment" else "Use a Deployment"
             risk = "runs the old pod beside the new one, on the same data, which can corrupt it"
             yield "spec.strategy", f"{risk}. {remedy} to have the old pod stop first"
-        if STICKY in document.annotations and not spec.split_service:
+        if STICKY in document.annotations and not spec.split_services:
             yield (
                 "metadata.annotations",
                 f"{STICKY} has no effect here. It needs a Rollout's canary with trafficRouting",
@@ -96,6 +92,22 @@ class DeploymentRules(WorkloadRules[Deployment, DeploymentSpec]):
         return UpdateEffects(
             [*resized.events, *updates], [*resized.notes, *_why_no_rollout(plan, old, spec)]
         )
+
+
+def _with_referenced_template(
+    plan: Plan, document: Document, spec: DeploymentSpec
+) -> DeploymentSpec:
+    """A workloadRef supplies the template, and the selector if the Rollout has none."""
+    if not spec.workload_ref:
+        return spec
+    source = next(plan.specs(document.namespace, spec.workload_ref.target), None)
+    if not isinstance(source, DeploymentSpec):
+        return spec
+    selector = source.selector if spec.selector == Selector() else spec.selector
+    template = source.template
+    if not any(each.spec is source for each in plan.documents):
+        template = with_changed_values(plan, document.namespace, template)
+    return replace(spec, template=template, selector=selector)
 
 
 def keep_restarted_at(old: PodTemplate, new: PodTemplate) -> PodTemplate:
@@ -157,7 +169,8 @@ def _analysis_templates(spec: DeploymentSpec) -> list[TemplateRef]:
 def _service_fields(spec: DeploymentSpec) -> Iterator[tuple[str, str]]:
     block = "blueGreen" if "activeService" in spec.strategy.services else "canary"
     for field, name in spec.strategy.services.items():
-        yield f"spec.strategy.{block}.{field}", name
+        inside = "trafficRouting." if field == "rootService" else ""
+        yield f"spec.strategy.{block}.{inside}{field}", name
 
 
 def _other_rollouts_using(plan: Plan, document: Document, service: str) -> Iterator[str]:

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from collections.abc import Set as AbstractSet
 
 from tidelog.services.registry.kinds.base import Deletions, KindRules
+from tidelog.services.registry.kinds.launch_source import in_use_by_groups
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.base import Uid
 from tidelog.shared.model.compute.machine_image import MachineSpec
 from tidelog.shared.model.compute.pod_template import PodTemplate, TemplateSpec
 from tidelog.shared.model.log.inputs import Document
-from tidelog.shared.model.workloads.group import Group, LaunchConfiguration
+from tidelog.shared.model.workloads.group import LaunchConfiguration
 from tidelog.shared.model.world import World
 
 
@@ -32,9 +33,4 @@ class LaunchConfigurationRules(KindRules[LaunchConfiguration, TemplateSpec | Mac
         deletions: Deletions,
         updated: AbstractSet[Uid],
     ) -> Iterator[str]:
-        for group in world.referrers(Group, resource):
-            if group.uid not in deletions and group.uid not in updated:
-                yield (
-                    f"{resource.ref} is in use by {group.ref}. First scale the group to 0 and "
-                    "delete it, or give it another launch configuration"
-                )
+        return in_use_by_groups(world, resource, "launch configuration", deletions, updated)

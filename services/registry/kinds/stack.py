@@ -1,4 +1,4 @@
-"""Stacks: the record of which resources came from a CloudFormation or Heat template."""
+"""Stacks: the record of which resources are applied, or released, together."""
 
 from collections.abc import Iterator
 
@@ -6,9 +6,11 @@ from tidelog.services.registry import stack_members
 from tidelog.services.registry.kinds.base import KindRules
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.base import Resource
+from tidelog.shared.model.config.release import Release
 from tidelog.shared.model.config.stack import Stack, StackSpec
 from tidelog.shared.model.log.inputs import Apply, Document
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.releases.history import releases_of
 
 
 class StackRules(KindRules[Stack, StackSpec]):
@@ -25,6 +27,9 @@ class StackRules(KindRules[Stack, StackSpec]):
                 f"Choose another name with --stack, or give --stack {old.name} if that is meant"
             )
             yield "", f"{problem}. {remedy}"
+
+    def contents(self, world: World, resource: Stack) -> list[Release]:
+        return releases_of(world, resource)
 
     def dependents(self, world: World, resource: Stack) -> list[Resource]:
         return stack_members.deleted_with(world, resource)

@@ -13,9 +13,13 @@ from tidelog.services.registry.kinds.host import HostRules
 from tidelog.services.registry.kinds.ingress import IngressRules
 from tidelog.services.registry.kinds.job import CronJobRules, JobRules
 from tidelog.services.registry.kinds.launch_configuration import LaunchConfigurationRules
+from tidelog.services.registry.kinds.launch_template import LaunchTemplateRules
 from tidelog.services.registry.kinds.machine_image import MachineImageRules
+from tidelog.services.registry.kinds.metric_source import MetricSourceRules
 from tidelog.services.registry.kinds.namespace import NamespaceRules
+from tidelog.services.registry.kinds.notification import NotificationRules
 from tidelog.services.registry.kinds.pod import PodRules
+from tidelog.services.registry.kinds.release import ReleaseRules
 from tidelog.services.registry.kinds.scaling_policy import ScalingPolicyRules
 from tidelog.services.registry.kinds.scheduled_action import ScheduledActionRules
 from tidelog.services.registry.kinds.service import ServiceRules
@@ -44,11 +48,14 @@ RULES_BY_KIND: dict[str, KindRules[Any, Any]] = {
     "Ingress": IngressRules(),
     "Job": JobRules(),
     "LaunchConfiguration": LaunchConfigurationRules(),
+    "LaunchTemplate": LaunchTemplateRules(),
     "MachineImage": MachineImageRules(),
-    "MetricSource": KindRules(),
+    "MetricSource": MetricSourceRules(),
     "Namespace": NamespaceRules(),
+    "Notification": NotificationRules(),
     "PersistentVolumeClaim": ClaimRules(),
     "Pod": PodRules(),
+    "Release": ReleaseRules(),
     "ReplicaSet": GroupRules(),
     "Rollout": DeploymentRules(),
     "ScalingPolicy": ScalingPolicyRules(),
@@ -58,4 +65,5 @@ RULES_BY_KIND: dict[str, KindRules[Any, Any]] = {
     "Settings": KindRules(),
     "Stack": StackRules(),
     "StatefulSet": StatefulSetRules(),
+    "Token": KindRules(),
 }

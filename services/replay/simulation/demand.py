@@ -1,14 +1,12 @@
 """A workload's total load, and what its pods would report under it. Pure."""
 
 from collections.abc import Iterator
-from math import inf
 from typing import NamedTuple
 
 from tidelog.services.agent.driver import Usage
 from tidelog.services.agent.usage_metrics import pod_samples
 from tidelog.shared.messages.samples import OWN_NAMESPACE, Sample, with_namespace
 from tidelog.shared.model.base import Instant, Target
-from tidelog.shared.model.common.quantity import parse_quantity
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
@@ -73,15 +71,26 @@ def serving(world: World, workload: Workload) -> list[Pod]:
 def spread(world: World, workload: Workload, load: Load, now: Instant) -> Iterator[Sample]:
     """One second's samples, with the load shared evenly among the pods that are ready."""
     pods = serving(world, workload)
-    each = {m: total / (len(pods) or 1) if m.is_shared else total for m, total in load.items()}
-    cores = each.pop(CPU, None)
-    memory = 0 if cores is None else int(each.pop(MEMORY, 0))
+    share = share_of(load, len(pods))
     for pod in pods:
-        if cores is not None:
-            yield from pod_samples(world, pod, Usage(min(cores, _most_cores(pod)), memory), now)
-        own = with_namespace({"pod": pod.name}, pod.namespace)
-        for metric, value in each.items():
-            yield Sample(metric.name, value, metric.namespace, own | dict(metric.dimensions))
+        yield from reported_by(world, pod, share, now)
+
+
+def share_of(load: Load, pods: int) -> Load:
+    return {m: total / (pods or 1) if m.is_shared else total for m, total in load.items()}
+
+
+def reported_by(world: World, pod: Pod, share: Load, now: Instant) -> list[Sample]:
+    """One second's samples of a pod that bears this share of the load."""
+    samples, others = [], dict(share)
+    if (cores := others.pop(CPU, None)) is not None:
+        used = Usage(min(cores, pod.template.spec.enforced_cpu_limit), int(others.pop(MEMORY, 0)))
+        samples = pod_samples(world, pod, used, now)
+    own = with_namespace({"pod": pod.name}, pod.namespace)
+    return samples + [
+        Sample(metric.name, value, metric.namespace, own | dict(metric.dimensions))
+        for metric, value in others.items()
+    ]
 
 
 def at_services(world: World, workload: Workload, load: Load) -> Iterator[Sample]:
@@ -90,11 +99,3 @@ def at_services(world: World, workload: Workload, load: Load) -> Iterator[Sample
         own = with_namespace({"service": service.name}, service.namespace)
         for metric in (REQUESTS, CONCURRENCY):
             yield Sample(metric.name, load.get(metric, 0), OWN_NAMESPACE, own)
-
-
-def _most_cores(pod: Pod) -> float:
-    """The CPU limit, where it is enforced. A throttled pod reports no more than this."""
-    if pod.template.spec.driver != "docker":
-        return inf
-    limits = [container.resources.limits.get("cpu") for container in pod.template.spec.long_running]
-    return sum(float(parse_quantity(limit)) if limit else inf for limit in limits)

@@ -8,19 +8,19 @@ from collections.abc import Callable, Iterator
 from math import floor, inf
 from typing import NamedTuple
 
+from tidelog.services.metrics.forecasting.forecasts import Forecasts
 from tidelog.services.metrics.readings.watches import Watches
-from tidelog.services.metrics.series import LiveSeries, Series, series_of
+from tidelog.services.metrics.series import LiveSeries, Series
 from tidelog.services.metrics.storage.buckets import Bucket, Measured, Point
 from tidelog.services.metrics.storage.history import History
 from tidelog.services.metrics.storage.records import Cursor
-from tidelog.services.metrics.storage.windows import Window
 from tidelog.services.replay.simulation.demand import (
     Demand,
     WorkloadName,
     at_services,
     serving,
-    spread,
 )
+from tidelog.services.replay.simulation.pod_reports import PodReports, Report, Routes
 from tidelog.shared.messages.samples import OWN_NAMESPACE, Sample, with_namespace
 from tidelog.shared.model.base import Instant, Resource
 from tidelog.shared.model.compute.pod import Pod
@@ -28,6 +28,7 @@ from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 
 _KEPT_LONGER_SECONDS = 2
+_SLIDE_SECONDS = 3
 
 
 class PodSample(NamedTuple):
@@ -65,6 +66,7 @@ class Feed:
     ) -> None:
         self.live = LiveSeries()
         self.watches = Watches(history, self.catch_up, clock)
+        self.forecasts = Forecasts(world, history)
         self.watches.on_change.append(self._invalidate)
         self._arrivals = arrivals
         self._next = next(arrivals, None)
@@ -77,7 +79,13 @@ class Feed:
         self._arrived: list[Point] = []
         self._second = second_after(clock())
         """The first second for which pods have not reported yet."""
-        self._each_second: list[tuple[Series, float, tuple[Window, ...]]] | None = None
+        self._routes = Routes(world, self.watches, history.windows, self.live)
+        self._pods: dict[WorkloadName, PodReports] | None = None
+        """Of the workloads that have diverged."""
+        self._each_second: list[Report] | None = None
+        self._newest: tuple[list[Report], int] = [], 0
+        """The latest second's reports, not yet given to the windows that need only those."""
+        self._slid = -inf
         self._valid_until: Instant = inf
         """When a warm-up ends, which changes the pods' samples without a commit."""
 
@@ -105,12 +113,12 @@ class Feed:
         while (arrival := self._next) and arrival.arrival <= now:
             if isinstance(arrival, Demand):
                 self._report(until=arrival.arrival)
-                self._demands[arrival.workload] = arrival
-                self._invalidate()
+                self._take_demand(arrival)
             elif isinstance(arrival, Point):
                 self._arrived.append(arrival)
             else:
-                self._report(until=arrival.arrival)
+                if arrival.arrival >= self._second + 0.5:
+                    self._report(until=arrival.arrival)
                 if arrival.workload not in self._diverged:
                     self._arrived.append(arrival.point)
             self._next = next(self._arrivals, None)
@@ -118,18 +126,33 @@ class Feed:
 
     async def catch_up(self) -> None:
         self.advance()
+        self._give_newest()
         now, history = self._clock(), self._history
         self.live.expire(now)
         if self._arrived:
             points, self._arrived = self._arrived, []
+            limit = self._world.settings.max_series
             for point in points:
-                self.live.admit(point.series, now, self._world.settings.max_series)
+                self.live.admit(point.series, now, limit)
             await history.roll_up()
             await history.append(points, Cursor())
-        history.windows.slide(now - _KEPT_LONGER_SECONDS)
+        if now >= self._slid + _SLIDE_SECONDS:
+            self._slid = now
+            history.windows.slide(now - _KEPT_LONGER_SECONDS)
+
+    def _take_demand(self, demand: Demand) -> None:
+        old, self._demands[demand.workload] = self._demands.get(demand.workload), demand
+        if old is None or (old.recorded_pods, [*old.load]) != (
+            demand.recorded_pods,
+            [*demand.load],
+        ):
+            self._invalidate()
+        self._each_second = None
 
     def _invalidate(self) -> None:
-        self._each_second = None
+        """Which series are reported, or watched, may have changed."""
+        self._give_newest()
+        self._each_second = self._pods = None
 
     def _is_as_recorded(self, demand: Demand) -> bool:
         workload = demand.workload.find(self._world)
@@ -141,36 +164,52 @@ class Feed:
         end = second_after(until)
         while self._second < end:
             first = self._second
-            if self._each_second is None or first + 0.5 >= self._valid_until:
-                self._each_second = self._current_samples(first + 0.5)
+            if first + 0.5 >= self._valid_until:
+                self._invalidate()
+            if self._each_second is None:
+                self._each_second = self._current_reports(first + 0.5)
             self._second = max(first + 1, second_after(min(until, self._valid_until)))
-            for series, value, windows in self._each_second:
-                for window in windows:
-                    _fill(window, series, value, first, self._second)
+            self._newest = self._each_second, self._second - 1
+            for report in self._each_second:
+                if report[0].window.watch.selector is None:
+                    _fill(report, first, self._second)
 
-    def _current_samples(self, now: Instant) -> list[tuple[Series, float, tuple[Window, ...]]]:
-        found, self._valid_until = [], inf
+    def _give_newest(self) -> None:
+        """Only autoscalers watch by a selector, and they take the newest second."""
+        (reports, second), self._newest = self._newest, ([], 0)
+        for (series, window), value, count in reports:
+            if window.watch.selector is not None:
+                window.take(
+                    Point(series, second, value if count == 1 else [(value, count)], second)
+                )
+
+    def _current_reports(self, now: Instant) -> list[Report]:
+        if self._pods is None:
+            self._pods = self._find_pods(now)
+        reports: list[Report] = []
+        for name, pods in self._pods.items():
+            reports += pods.under(self._demands[name].load, now)
+        for sample in self._of_workloads():
+            reports += [(route, sample.value or 0, 1) for route in self._routes.of(sample)]
+        return reports
+
+    def _find_pods(self, now: Instant) -> dict[WorkloadName, PodReports]:
+        found, self._valid_until = {}, inf
         self._diverged = {n for n, each in self._demands.items() if not self._is_as_recorded(each)}
-        for sample in self._samples(now):
-            is_of_pod = "pod" in sample.dimensions
-            if is_of_pod and not self.watches.is_watched(sample.namespace, sample.name):
-                continue
-            series = series_of(sample.namespace, sample.name, sample.dimensions, sample.unit)
-            if not is_of_pod:
-                self.live.admit(series, inf, self._world.settings.max_series)
-            if windows := self._history.windows.of(series):
-                found.append((series, sample.value or 0, windows))
+        for name, demand in self._demands.items():
+            if name in self._diverged and (workload := name.find(self._world)):
+                warm = (change.warm_at(now) for change in workload.changes if change.finished)
+                self._valid_until = min([self._valid_until, *(time for time in warm if time > now)])
+                found[name] = PodReports(self._world, workload, demand.load, now, self._routes)
         return found
 
-    def _samples(self, now: Instant) -> Iterator[Sample]:
+    def _of_workloads(self) -> Iterator[Sample]:
+        """The samples that the router and the metrics service would make."""
         world = self._world
-        for name, demand in self._demands.items():
-            if name not in self._diverged or (workload := name.find(world)) is None:
-                continue
-            warm = (change.warm_at(now) for change in workload.changes if change.finished)
-            self._valid_until = min([self._valid_until, *(time for time in warm if time > now)])
-            yield from spread(world, workload, demand.load, now)
-            if demand.recorded_pods is None:
+        for name in self._pods or ():
+            if (demand := self._demands[name]).recorded_pods is None and (
+                workload := name.find(world)
+            ):
                 yield from at_services(world, workload, demand.load)
         if self.watches.is_watched(OWN_NAMESPACE, "ready_pods"):
             for workload in world.all(Workload):
@@ -185,13 +224,11 @@ def second_after(time: Instant) -> int:
     return floor(time + 0.5)
 
 
-def _fill(window: Window, series: Series, value: float, first: int, end: int) -> None:
+def _fill(report: Report, first: int, end: int) -> None:
+    (series, window), value, count = report
     width = window.watch.width
-    # Only autoscalers watch by a selector, and they take the newest second.
-    first = (
-        max(first, end - window.watch.span - width) if window.watch.selector is None else end - 1
-    )
+    first = max(first, end - window.watch.span - width)
     while first < end:
         last = min(end, first - first % width + width)
-        window.take(Point(series, first, [(value, last - first)], first))
+        window.take(Point(series, first, [(value, count * (last - first))], first))
         first = last

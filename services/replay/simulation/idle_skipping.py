@@ -1,15 +1,15 @@
-"""Runs the autoscalers' once-a-second passes, skipping those in which nothing can change.
+"""Runs the autoscalers' once-a-second passes, skipping those that cannot scale.
 
-A pass has the same result as the one before, until a sample differs, the world changes, or a time
-comes that the metrics or the policy service names as its `next_change`. Both services are told of
-the skipped passes, so that their averages and stabilization windows stay exact.
+Until a sample differs, the world changes or a deadline comes, only the noise filters move. So the
+metrics service can tell the values of the readings to come, and the policy service the first that
+scales. Both are told of the skipped passes, so that their filters and windows stay exact.
 """
 
 import asyncio
-from contextlib import suppress
 from math import ceil, inf
 
-from tidelog.services.metrics.readings.autoscalers import CADENCE, AutoscalerReadings
+from tidelog.services.metrics.readings.autoscaler_samples import CADENCE
+from tidelog.services.metrics.readings.autoscalers import AutoscalerReadings
 from tidelog.services.policy.service import PolicyService
 from tidelog.services.replay.simulation.feed import Feed
 from tidelog.shared.model.base import Instant, Resource
@@ -32,9 +32,8 @@ class IdleSkipper:
         self._feed = feed
         self._policies = policies
         self._skips_until = skips_until
-        # Simulated pods share their load evenly, so only recorded ones are worth ranking.
         self._metrics = AutoscalerReadings(
-            runtime, feed.watches, feed.live, self._deliver, lambda: feed.has_real_pods
+            runtime, feed.watches, feed.live, feed.forecasts, failures={}, send=self._deliver
         )
         self._last_readings: list[ScalerReading] = []
         self._changed = asyncio.Event()
@@ -50,6 +49,8 @@ class IdleSkipper:
                 await self._feed.catch_up()
                 self._changed.clear()
                 self._last_readings, last = [], second
+                # Simulated pods share their load evenly, so only recorded ones are worth ranking.
+                self._metrics.ranks_pods = self._feed.has_real_pods
                 await self._metrics.make_pass(second)
 
     async def _deliver(self, reading: ScalerReading) -> None:
@@ -64,20 +65,29 @@ class IdleSkipper:
         now, readings = self._runtime.now(), self._last_readings
         if not self._metrics.scalers_to_read():
             return inf
-        if self._feed.has_unreported_change or (due := self._metrics.next_change(readings)) <= now:
+        due = min(self._feed.next_change, self._skips_until)
+        if self._feed.has_unreported_change or self._changed.is_set() or due <= now:
             return now
-        decisions = map(self._policies.next_change, readings)
-        return min(due, *decisions, self._feed.next_change, self._skips_until)
+        due = min(due, self._metrics.next_change(readings))
+        for reading in readings:
+            due = self._policies.next_change(reading, self._metrics.outlook(reading), due)
+        return due
 
     async def _wait_for_pass(self, last: float, due: Instant) -> int:
         """Wait for the first pass at or after `due`, or after the world changes."""
         clock = self._runtime.backend.clock
         if due > last + 1 + _PASS_AT and not self._changed.is_set():
-            timeout = None if due == inf else due - _ROUNDING_SECONDS - clock()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(timeout):
+            planned = (
+                due if due == inf else _pass_after(last, max(clock(), due - _ROUNDING_SECONDS))
+            )
+            try:
+                async with asyncio.timeout(None if due == inf else planned + _PASS_AT - clock()):
                     await self._changed.wait()
-        second = int(max(last + 1, ceil(clock() - _PASS_AT)))
+            except TimeoutError:
+                return int(planned)
+            second = int(min(planned, _pass_after(last, clock())))
+        else:
+            second = _pass_after(last, clock())
         await asyncio.sleep(second + _PASS_AT - clock())
         return second
 
@@ -85,3 +95,8 @@ class IdleSkipper:
         self._metrics.repeat_pass(skipped)
         for reading in self._last_readings:
             self._policies.repeat_until(reading, round(last + _PASS_AT, 3))
+
+
+def _pass_after(last: float, time: Instant) -> int:
+    """The first pass that is due at or after this time, and has not been made."""
+    return int(max(last + 1, ceil(time - _PASS_AT)))

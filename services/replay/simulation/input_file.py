@@ -7,7 +7,8 @@ import asyncio
 import pickle
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from mmap import mmap
 from typing import IO, Any, Literal
 
 from tidelog.services.metrics.series import Series
@@ -51,6 +52,8 @@ class WhatIfJob:
     end: Instant
     without: tuple[tuple[str, Target], ...] = ()
     pod_capacity: float | None = None
+    proposals: dict[str, range] = field(default_factory=dict)
+    """Which of the documents each proposal has, if there are several to compare."""
 
 
 class Reply(Update, frozen=True):
@@ -81,8 +84,8 @@ async def last_arrival(source: Source) -> Instant:
 
 
 class InputFile:
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self, file: IO[bytes] | mmap) -> None:
+        self._file: Any = file
 
     def put(self, kind: Kind, content: object) -> None:
         pickle.dump((kind, content), self._file)
@@ -93,8 +96,8 @@ class InputFile:
                 self.put("commits", [tuple(record) for record in batch])
                 await asyncio.sleep(0)
 
-    async def put_metrics(self, source: Source, since: Instant) -> None:
-        async with aclosing(_metrics(source, since)) as stored:
+    async def put_metrics(self, source: Source, since: Instant, rollups_since: Instant) -> None:
+        async with aclosing(_metrics(source, since, rollups_since)) as stored:
             async for kind, data in stored:
                 self.put(kind, data)
                 await asyncio.sleep(0)
@@ -141,13 +144,15 @@ class InputFile:
                 yield kind, content
 
 
-async def _metrics(source: Source, since: Instant) -> AsyncGenerator[tuple[Kind, bytes], None]:
+async def _metrics(
+    source: Source, since: Instant, rollups_since: Instant
+) -> AsyncGenerator[tuple[Kind, bytes], None]:
     if isinstance(source, ExportLog):
         for lines in source.metric_lines():
             yield "lines", lines
     elif source:
-        for shelf in (source.rollups, source.batches):
-            wanted = await positions_since(shelf, since, (await shelf.positions()).stop - 1)
+        for shelf, first in ((source.rollups, rollups_since), (source.batches, since)):
+            wanted = await positions_since(shelf, first, (await shelf.positions()).stop - 1)
             async with aclosing(shelf.scan(wanted)) as stored:
                 async for data in stored:
                     yield "rollup" if shelf is source.rollups else "batch", data

@@ -8,8 +8,9 @@ from tidelog.services.registry.rules import RULES
 from tidelog.shared.model.base import Instant, Resource, Target
 from tidelog.shared.model.config.stack import StackSpec
 from tidelog.shared.model.log.answers import Refused, Remark
-from tidelog.shared.model.log.inputs import Apply, Command, Delete, Document
+from tidelog.shared.model.log.inputs import Apply, Command, Delete, Deploy, Document
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.pinning import pinned
 
 _WHO = "the proposal"
 _Identity = tuple[str, str, str, Target | None]
@@ -76,6 +77,16 @@ class Proposal:
         if refusals:
             self._refusal = refusals[0]
         return attempt
+
+    def in_release(self, command: Deploy) -> Deploy:
+        """Rewrite a recorded deploy, which would otherwise undo the proposal."""
+        documents = (
+            each
+            if each.kind in {"Secret", "Stack"}
+            else pinned(self._documents.get(_identity(each), each))
+            for each in self._kept(command.documents)
+        )
+        return replace(command, documents=tuple(documents))
 
     def _merged(
         self, recorded: list[Document], more: list[Document], world: World

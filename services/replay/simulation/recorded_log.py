@@ -75,6 +75,7 @@ class Recording:
         self.latency = RecordedLatency()
         self._changed: dict[Uid, Instant] = {}
         self._pods: dict[Uid, _PodHistory] = {}
+        self._job_pods: dict[Uid, PodBehavior] = {}
         self._note(list(world.resources.values()), 0)
         recorder = None
         for entry in entries:
@@ -100,6 +101,8 @@ class Recording:
 
     def pod_behavior(self, workload: WorkloadName | None, pod: Pod, now: Instant) -> PodBehavior:
         """How the same pod behaved in the recording, or else the median of its workload's pods."""
+        if pod.runs_a_job:
+            return self._job_pods.get(pod.uid, PodBehavior())
         usual = PodBehavior() if workload is None else self._usual_behavior(workload)
         history = self._pods.get(pod.uid)
         if history is None or abs(history.created - pod.created) > _SAME_LAUNCH_SECONDS:
@@ -143,6 +146,10 @@ class Recording:
 
     def _note_pod(self, last_seen: Pod, now: Instant) -> None:
         pod, history = self.world.get(Pod, last_seen.uid), self._pods.get(last_seen.uid)
+        if pod and pod.runs_a_job and pod.finished:
+            failed, length = pod.status.phase == "Failed", max(0, now - pod.created)
+            ending = PodBehavior(starts_after=length, crashes=failed, completes=not failed)
+            self._job_pods.setdefault(pod.uid, ending)
         if history is None:
             if not (pod and (workload := WorkloadName.behind(self.world, pod))):
                 return

@@ -21,6 +21,7 @@ from tidelog.services.metrics.storage.gaps import GAP_PREFIX
 from tidelog.services.replay.simulation.demand import (
     CONCURRENCY,
     CPU,
+    MEMORY,
     REQUESTS,
     Demand,
     Load,
@@ -104,9 +105,10 @@ class RecordedMetrics:
         if watchers.metric_targets or "CPUUtilization" in self._names:
             # An autoscaler also reads these to choose which pod goes, and whether to sleep.
             self._names |= {CPU.name, CONCURRENCY.name, REQUESTS.name}
-        self._is_wanted = lru_cache(2**16)(
-            lambda s: s.split("\n", 2)[1] in self._names or s.startswith(GAP_PREFIX)
-        )
+        self._of_workloads = {series.name for series, _ in watchers.alarms} | {
+            metric.name for _, metric in watchers.metric_targets if not metric.is_per_pod
+        }
+        self._is_wanted = lru_cache(2**16)(self._wants)
         self._origin = lru_cache(2**16)(self._find_origin)
         first = next((point.arrival for point in input_file.samples()), inf)
         self._minutes = self._read_minutes(first) if first > self._since else {}
@@ -122,22 +124,36 @@ class RecordedMetrics:
     def arrivals(self) -> Iterator[Arrival]:
         return chain(self._from_minutes(), self._from_samples())
 
+    def _wants(self, series: Series) -> bool:
+        if series.startswith(GAP_PREFIX):
+            return True
+        namespace, name, _ = series.split("\n", 2)
+        # Each of a pod's samples is also sent as its workload's, which few readers need.
+        if (
+            namespace == OWN_NAMESPACE
+            and name in {CPU.name, MEMORY.name}
+            and "\nworkload\t" in series
+        ):
+            return name in self._of_workloads
+        return name in self._names
+
     def _samples(self) -> Iterator[Point]:
         first = max(self._since, self.raw_from)
         last = first if self._minutes else max(self._since, self._start)
+        is_wanted, end = self._is_wanted, self._end
         for point in self._input_file.samples():
-            if point.series.startswith(GAP_PREFIX):
-                if point.time >= first and point.arrival <= self._end:
-                    yield replace(point, arrival=max(point.arrival, first))
-                continue
-            if point.arrival > self._end + _DISORDER_SECONDS:
+            arrival, wanted = point.arrival, is_wanted(point.series)
+            if wanted and point.series.startswith(GAP_PREFIX):
+                if point.time >= first and arrival <= end:
+                    yield replace(point, arrival=max(arrival, first))
+            elif first <= arrival <= end:
+                if arrival > last:
+                    self._note_gap(last, arrival)
+                    last = arrival
+                if wanted:
+                    yield point
+            elif arrival > end + _DISORDER_SECONDS:
                 break
-            if not first <= point.arrival <= self._end:
-                continue
-            self._note_gap(last, point.arrival)
-            last = max(last, point.arrival)
-            if self._is_wanted(point.series):
-                yield point
         self._note_gap(last, self._end)
 
     def _note_gap(self, since: Instant, until: Instant) -> None:

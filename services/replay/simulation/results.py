@@ -1,6 +1,7 @@
 """What `simulate` and `what-if` answer. Every field is always in the JSON, if only as null."""
 
 from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from tidelog.shared.model.alarms.alarm import AlarmState
 from tidelog.shared.model.base import Instant
@@ -69,8 +70,18 @@ class Outcome(_Public, frozen=True):
     """What was assumed or estimated, in sentences."""
 
 
+class NamedOutcome(Outcome, frozen=True):
+    """One of several proposals that are compared."""
+
+    name: str
+
+    @staticmethod
+    def of(name: str, outcome: Outcome) -> "NamedOutcome":
+        return NamedOutcome(**asdict(outcome), name=name)
+
+
 class Comparison(_Public, frozen=True):
-    """Both sides have the same targets, in the same order."""
+    """All sides have the same targets, in the same order."""
 
     actual: Outcome
     proposed: Outcome
@@ -80,6 +91,8 @@ class Comparison(_Public, frozen=True):
     """Of the coarsest metric history that was used, in seconds."""
     warnings: list[str]
     """Warnings about the proposed files."""
+    proposals: list[NamedOutcome]
+    """If several were given, each of them. `proposed` is then the first."""
 
 
 class Update(_Public, frozen=True, omit_defaults=True):

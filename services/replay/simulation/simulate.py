@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from heapq import merge
 from math import inf
+from operator import attrgetter
 from shlex import quote
 
 from msgspec.structs import replace
@@ -33,10 +35,12 @@ from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.services.replay.virtual.harness import ROOMY_HOST
 from tidelog.shared.config import REGISTRY
 from tidelog.shared.messages.samples import is_built_in
+from tidelog.shared.model.alarms.metric_source import CronWindow, MetricSource
 from tidelog.shared.model.base import Instant, Seconds
 from tidelog.shared.model.common.formatting import duration
 from tidelog.shared.model.common.series import SeriesName
 from tidelog.shared.model.compute.host import HostSpec
+from tidelog.shared.model.compute.launch_template import LaunchTemplateSpec
 from tidelog.shared.model.compute.machine_image import DEFAULT_IMAGE, MachineSpec
 from tidelog.shared.model.compute.pod_template import (
     Container,
@@ -77,7 +81,13 @@ def simulate(
     )
     documents = command.documents
     start, watchers = trace.rows[0][0], Watchers.among(documents)
-    arrivals = _arrivals(_preview(command, start), watchers, scenario)
+    world = _preview(command, start)
+    windows = [(each.series, each.spec.cron) for each in world.all(MetricSource) if each.spec.cron]
+    arrivals = merge(
+        _arrivals(world, watchers, scenario),
+        *(_scheduled(series, window, trace, watchers) for series, window in windows),
+        key=attrgetter("arrival"),
+    )
     with Simulator(
         World(), start, arrivals, inf if skips else start, RecordedLatency()
     ) as simulator:
@@ -88,14 +98,18 @@ def simulate(
         simulator.play(_apply(simulator, command), trace.end, progress)
     recorder = simulator.recorder
     needs = dict(_needs(recorder.workloads, watchers, scenario))
-    notes = [*trace.notes, *_notes(watchers, scenario), *simulator.obstacles.values()]
-    notes += job_notes(documents)
+    notes = [*trace.notes, *_notes(watchers, scenario, [series for series, _ in windows])]
+    notes += [*simulator.obstacles.values(), *job_notes(documents)]
     return recorder.close(trace.end, recorder.workloads, needs, notes)
 
 
 def _with_default_images(documents: Sequence[Document]) -> tuple[Document, ...]:
     """Add placeholder machine images, since what a machine runs does not affect scaling."""
-    machines = {each.namespace for each in documents if isinstance(each.spec, MachineSpec)}
+    machines = {
+        each.namespace
+        for each in documents
+        if isinstance(each.spec, MachineSpec | LaunchTemplateSpec)
+    }
     said = {d.namespace for d in documents if (d.kind, d.name) == ("MachineImage", DEFAULT_IMAGE)}
     images = (
         Document("MachineImage", each, DEFAULT_IMAGE, _PLACEHOLDER_TEMPLATE)
@@ -143,45 +157,47 @@ def _arrivals(world: World, watchers: Watchers, scenario: Scenario) -> Iterator[
 
 def _published(trace: Trace, name: SeriesName, watchers: Watchers) -> Iterator[Point]:
     units = [series.unit for series, _ in watchers.alarms if series.name == name.name]
-    units += [
-        metric_target.unit
-        for _, metric_target in watchers.metric_targets
-        if metric_target.name == name.name
-    ]
+    units += [metric.unit for _, metric in watchers.metric_targets if metric.name == name.name]
     series = series_of(name.namespace, name.name, name.dimensions, next(filter(None, units), None))
     every, ends = watchers.publish_interval(name.name), [time for time, _ in trace.rows[1:]]
     for (time, value), end in zip(trace.rows, [*ends, trace.end], strict=True):
         yield from held(series, value, time, end, every)
 
 
+def _scheduled(
+    name: SeriesName, window: CronWindow, trace: Trace, watchers: Watchers
+) -> Iterator[Point]:
+    """A cron MetricSource's samples. Unlike other sources, it needs nothing but the clock."""
+    series = series_of(name.namespace, name.name, name.dimensions, name.unit)
+    time, every = trace.rows[0][0], watchers.publish_interval(name.name)
+    while time < trace.end:
+        value, until = window.value_at(time)
+        yield from held(series, float(value), time, min(until, trace.end), every)
+        time = until
+
+
 def _load_of_one(world: World, watchers: Watchers, name: WorkloadName, capacity: float) -> Load:
     """What one unit of demand adds to each metric. A pod at its capacity is at 100% of CPU."""
     metric_targets = [
-        metric_target
-        for target, metric_target in watchers.metric_targets
-        if target == name and metric_target.is_per_pod
+        metric for target, metric in watchers.metric_targets if target == name and metric.is_per_pod
     ]
     containers = _template_of(world, name).spec.containers
-    cpu_aims = [metric_target.of_limit for metric_target in metric_targets if metric_target.is_cpu]
-    of_limit = all(cpu_aims) if cpu_aims else name.target.kind == "AutoScalingGroup"
+    of_limits = [metric.of_limit for metric in metric_targets if metric.is_cpu]
+    of_limit = all(of_limits) if of_limits else name.target.kind == "AutoScalingGroup"
     requests = {each.name: float(each.resources.request("cpu")) for each in containers}
     cores = allowance(containers, "cpu") if of_limit else sum(requests.values()) or 1
     load = {CPU: cores / capacity, REQUESTS: 1}
     if CONCURRENCY.name in watchers.names:
         load[CONCURRENCY] = 1
-    for metric_target in metric_targets:
-        if metric_target.container and len(containers) > 1:
-            share = (
-                requests.get(metric_target.container, 0) / capacity if metric_target.is_cpu else 0.0
-            )
-            load[
-                Metric(metric_target.name, dimensions=(("container", metric_target.container),))
-            ] = share
-        elif not metric_target.is_resource and Metric(metric_target.name).is_shared:
+    for metric in metric_targets:
+        if metric.container and len(containers) > 1:
+            share = requests.get(metric.container, 0) / capacity if metric.is_cpu else 0.0
+            load[Metric(metric.name, dimensions=(("container", metric.container),))] = share
+        elif not metric.is_resource and Metric(metric.name).is_shared:
             load[
                 Metric(
-                    metric_target.name,
-                    dimensions=tuple(metric_target.selector.match_labels.items()),
+                    metric.name,
+                    dimensions=tuple(metric.selector.match_labels.items()),
                 )
             ] = 1
     return load
@@ -210,15 +226,11 @@ def _needs(
     capacities: dict[WorkloadName, float] = {}
     if isinstance(subject, SeriesName):
         averaged = (
-            (name, metric_target)
-            for name, metric_target in watchers.metric_targets
-            if metric_target.basis == "AverageValue"
+            (name, metric)
+            for name, metric in watchers.metric_targets
+            if metric.basis == "AverageValue"
         )
-        capacities = {
-            name: metric_target.target
-            for name, metric_target in averaged
-            if reads(metric_target, subject)
-        }
+        capacities = {name: metric.target for name, metric in averaged if reads(metric, subject)}
         capacities = dict.fromkeys(capacities or workloads, given) if given else capacities
     elif given:
         capacities = {subject: given}
@@ -229,39 +241,38 @@ def _needs(
         yield name, NeededPods(steps, f"the trace, at {capacity:g} a pod")
 
 
-def _notes(watchers: Watchers, scenario: Scenario) -> Iterator[str]:
+def _notes(watchers: Watchers, scenario: Scenario, scheduled: list[SeriesName]) -> Iterator[str]:
     subject = scenario.subject
     yield f"A new pod is ready after {duration(scenario.start_delay)}, and always finds a host."
     if isinstance(subject, SeriesName):
         yield f"{subject.name} is published as it is, and does not fall as pods are added."
         unfed = [series for series, _ in watchers.alarms if not is_same(series, subject)]
         metric_targets = [
-            (name, metric_target)
-            for name, metric_target in watchers.metric_targets
-            if not reads(metric_target, subject)
+            (name, metric) for name, metric in watchers.metric_targets if not reads(metric, subject)
         ]
     else:
         unfed = [series for series, _ in watchers.alarms if not is_built_in(series.namespace)]
         metric_targets = [
-            (name, metric_target)
-            for name, metric_target in watchers.metric_targets
-            if name != subject
-            or not (metric_target.is_per_pod or is_built_in(metric_target.namespace or ""))
+            (name, metric)
+            for name, metric in watchers.metric_targets
+            if name != subject or not (metric.is_per_pod or is_built_in(metric.namespace or ""))
         ]
         if unmodelled := sorted(name for name in watchers.names if not Metric(name).is_shared):
             yield f"Demand does not drive {' or '.join(unmodelled)}."
+    unfed = [series for series in unfed if not any(is_same(series, each) for each in scheduled)]
     for flags, name in {_flags(series): series.name for series in unfed}.items():
         yield f"An alarm gets no samples of {name}. It would with {flags}."
-    for target, metric_target in metric_targets:
+    for target, metric in metric_targets:
+        if any(reads(metric, each) for each in scheduled):
+            continue
         series = SeriesName(
-            metric_target.namespace or "default",
-            metric_target.name,
-            metric_target.selector.match_labels,
+            metric.namespace or "default",
+            metric.name,
+            metric.selector.match_labels,
         )
-        flags = f"--demand {target.target}" if metric_target.is_per_pod else _flags(series)
+        flags = f"--demand {target.target}" if metric.is_per_pod else _flags(series)
         yield (
-            f"The autoscaler of {target.target} gets no samples of {metric_target}. "
-            f"It would with {flags}."
+            f"The autoscaler of {target.target} gets no samples of {metric}. It would with {flags}."
         )
 
 

@@ -10,7 +10,7 @@ from tidelog.services.metrics.readings.alarms import AlarmReadings
 from tidelog.services.metrics.storage.history import History
 from tidelog.services.policy.rules import RULES as POLICY_RULES
 from tidelog.services.policy.service import PolicyService
-from tidelog.services.registry import service as registry
+from tidelog.services.registry.rules import RULES as REGISTRY_RULES
 from tidelog.services.replay.simulation.demand import WorkloadName
 from tidelog.services.replay.simulation.feed import Arrival, Feed
 from tidelog.services.replay.simulation.idle_skipping import IdleSkipper
@@ -90,8 +90,8 @@ class Simulator(VirtualSystem):
     async def start_services(self, hosts: Mapping[str, HostSpec]) -> None:
         self.recorder = RunRecorder(self.world, round(self.now, 3))
         self.obstacles.clear()
-        self._start_service(registry.build(self.backend))
-        self._start_service(alarms.build(self.backend, accept_webhook))
+        self._start_service(Runtime(config.REGISTRY, REGISTRY_RULES, self.backend))
+        self._start_service(alarms.build(self.backend, accept_webhook, problems=False))
         self._start_service(self._policies)
         # Only the controllers' rules run. No host is ever lost, so heartbeats need no checking.
         for name, rules in _CONTROLLERS.items():
@@ -148,6 +148,7 @@ class Simulator(VirtualSystem):
             await feed.catch_up()
             await run_together(
                 feed.watches.run(),
+                feed.forecasts.run(),
                 AlarmReadings(runtime, feed.watches, feed.live).run(),
                 IdleSkipper(runtime, feed, self._policies, skips_until).run(),
             )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tidelog.services.metrics.readings.autoscalers import HELD_SECONDS, SUMMED
+from tidelog.services.metrics.readings.autoscaler_samples import HELD_SECONDS, SUMMED
 from tidelog.services.replay.simulation.demand import WorkloadName
 from tidelog.shared.messages.samples import series_in_namespace
 from tidelog.shared.model.alarms.alarm import SLOWEST_INTERVAL, AlarmSpec

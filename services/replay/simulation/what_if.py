@@ -2,20 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
 from itertools import zip_longest
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from tidelog.services.replay.simulation.demand import WorkloadName
-from tidelog.services.replay.simulation.feed import Arrival
 from tidelog.services.replay.simulation.input_file import InputFile, WhatIfJob
 from tidelog.services.replay.simulation.needed_pods import NeedEstimator
+from tidelog.services.replay.simulation.parallel import on_all_cores
 from tidelog.services.replay.simulation.proposal import Proposal
+from tidelog.services.replay.simulation.recorded_forecasts import with_recorded_loads
 from tidelog.services.replay.simulation.recorded_latency import LATE_SECONDS
 from tidelog.services.replay.simulation.recorded_log import UNKNOWN_START_SECONDS, Recording
 from tidelog.services.replay.simulation.recorded_metrics import RecordedMetrics
-from tidelog.services.replay.simulation.results import Comparison
-from tidelog.services.replay.simulation.run_recorder import Action, RunRecorder
+from tidelog.services.replay.simulation.results import Comparison, NamedOutcome
+from tidelog.services.replay.simulation.run_recorder import Action, NeededPods, RunRecorder
 from tidelog.services.replay.simulation.simulator import CannotSimulate, Progress, Simulator
 from tidelog.services.replay.simulation.watched_series import Watchers
 from tidelog.services.replay.simulation.without_jobs import job_notes
@@ -24,9 +28,18 @@ from tidelog.shared.config import POLICY, ROLLOUT_CONTROLLER
 from tidelog.shared.model.base import Instant, Resource, Target
 from tidelog.shared.model.common.formatting import count, timestamp
 from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.log.answers import Remark
 from tidelog.shared.model.log.commit import AnyInput
 from tidelog.shared.model.log.host_reports import HostReport
-from tidelog.shared.model.log.inputs import AnalysisReading, Apply, Command, TakeOver, Wake
+from tidelog.shared.model.log.inputs import (
+    AnalysisReading,
+    Apply,
+    Command,
+    Deploy,
+    Document,
+    TakeOver,
+    Wake,
+)
 from tidelog.shared.runtime.client import send_command, send_signal
 
 _ROUTER = subjects.router("")
@@ -37,58 +50,102 @@ _INCIDENTS = {
 }
 
 
-def what_if(input_file: InputFile, progress: Progress) -> Comparison:
-    """Raises CannotSimulate."""
-    job, world = input_file.job()
-    start, end = job.start, job.end
-    recording = Recording(world, input_file.entries(), job.after, start)
-    recorded = list(reversed(recording.specs.values()))
-    _check_known(job, recorded)
-    watchers = Watchers.among([*recorded, *job.documents])
-    metrics = RecordedMetrics(input_file, recording, watchers, job)
-    estimator = NeedEstimator(watchers, recording.examples, job.pod_capacity, start)
-    applies = [each.input for each in recording.external_inputs if isinstance(each.input, Apply)]
+class _Run(NamedTuple):
+    recorder: RunRecorder
+    needs: dict[WorkloadName, NeededPods]
+    caveats: list[str]
+    notes: list[str]
 
-    def run(proposal: Proposal, arrivals: Iterator[Arrival], progress: Progress) -> Simulator:
-        world = input_file.job()[1]
+
+class _Replay:
+    """Recorded history, to run proposals on."""
+
+    def __init__(self, input_file: InputFile) -> None:
+        self._input_file = input_file
+        self.job, world = input_file.job()
+        job = self.job
+        self.recording = Recording(world, input_file.entries(), job.after, job.start)
+        self.recorded = list(reversed(self.recording.specs.values()))
+        _check_known(job, self.recorded)
+        self._watchers = Watchers.among([*self.recorded, *job.documents])
+        self.metrics = RecordedMetrics(input_file, self.recording, self._watchers, job)
+
+    def run(self, own: range | None, progress: Progress) -> _Run:
+        """With these of the job's documents. With None, nothing is changed."""
+        (job, world), recording, metrics = self._input_file.job(), self.recording, self.metrics
+        documents = [job.documents[index] for index in own or ()]
+        applies = [
+            each.input for each in recording.external_inputs if isinstance(each.input, Apply)
+        ]
+        proposal = Proposal(documents, () if own is None else job.without, applies)
+        estimator = NeedEstimator(self._watchers, recording.examples, job.pod_capacity, job.start)
+        arrivals = metrics.arrivals() if own is None else estimator.tap(metrics.arrivals())
+        arrivals = with_recorded_loads(arrivals, self._input_file, [*self.recorded, *job.documents])
         simulator = Simulator(world, job.lead_in, arrivals, metrics.raw_from, recording.latency)
         with simulator:
             simulator.pod_behavior = lambda pod: recording.pod_behavior(
                 WorkloadName.behind(world, pod), pod, simulator.now
             )
-            simulator.play(_replay(simulator, recording, proposal, start), end, progress)
+            simulator.play(_replay(simulator, recording, proposal, job.start), job.end, progress)
         if proposal.errors:
-            raise CannotSimulate(*proposal.errors)
-        return simulator
+            raise CannotSimulate(*(_among_all(error, own) for error in proposal.errors))
+        things: list[Resource | Document] = [*self.recorded, *documents]
+        workloads = recording.recorder.workloads | simulator.recorder.workloads
+        notes = [*_assumptions(recording, metrics, Watchers.among(things), workloads)]
+        notes += [*simulator.obstacles.values(), *job_notes(things)]
+        caveats = list(_caveats(recording, metrics, job.end))
+        return _Run(simulator.recorder, estimator.needs, caveats, notes)
 
-    share = 1 if any(_caveats(recording, metrics, end)) else 0.5
-    simulator = run(
-        Proposal(job.documents, job.without, applies),
-        estimator.tap(metrics.arrivals()),
-        lambda done: progress(done * share),
-    )
-    workloads = recording.recorder.workloads | simulator.recorder.workloads
-    caveats = list(_caveats(recording, metrics, end))
-    if not caveats and _first_difference(recording.recorder, simulator.recorder):
-        # Readings that caused nothing are not recorded, nor how late they were. So only a run
-        # with no change can show that the difference is the proposal's own.
-        control = run(
-            Proposal((), (), applies), metrics.arrivals(), lambda done: progress(0.5 + done / 2)
-        )
-        if first := _first_difference(recording.recorder, control.recorder):
-            caveats.append(
-                f"Estimated: even with nothing changed, {first.workload.target} scales differently "
-                f"than it did, from {timestamp(first.time)}. A service that was down or paused "
-                "can cause that, as can a command that came just as a reading was due."
-            )
-    notes = [*caveats, *_assumptions(recording, metrics, watchers, workloads)]
-    notes += [*simulator.obstacles.values(), *job_notes([*recorded, *job.documents])]
+
+def what_if(input_file: InputFile, progress: Progress) -> Comparison:
+    """Raises CannotSimulate. The runs are forks, so the input must be in memory, or mapped."""
+    replay = _Replay(input_file)
+    job, real = replay.job, replay.recording.recorder
+    proposals = job.proposals or {"": range(len(job.documents))}
+    wanted: list[range | None] = [*proposals.values()]
+    # Readings that caused nothing are not recorded, nor how late they were. So only a run with no
+    # change can show that a difference is the proposal's own. It is ended if there is none.
+    if not any(_caveats(replay.recording, replay.metrics, job.end)):
+        wanted.append(None)
+    with closing(on_all_cores([partial(replay.run, own) for own in wanted], progress)) as results:
+        runs = [_unless_refused(next(results)) for _ in proposals]
+        caveats, needs = runs[0].caveats, runs[0].needs
+        if not caveats and any(_first_difference(real, run.recorder) for run in runs):
+            control = _unless_refused(next(results))
+            if first := _first_difference(real, control.recorder):
+                caveats = [_departs(first)]
+    workloads = real.workloads.union(*(run.recorder.workloads for run in runs))
+    outcomes = [run.recorder.close(job.end, workloads, needs, caveats + run.notes) for run in runs]
     return Comparison(
-        recording.recorder.close(end, workloads, estimator.needs, []),
-        simulator.recorder.close(end, workloads, estimator.needs, notes),
+        real.close(job.end, workloads, needs, []),
+        outcomes[0],
         estimated=bool(caveats),
-        resolution=60 if metrics.is_coarse else 1,
-        warnings=list(_new_stack_warnings(job, recorded)),
+        resolution=60 if replay.metrics.is_coarse else 1,
+        warnings=list(dict.fromkeys(_new_stack_warnings(job, replay.recorded))),
+        proposals=list(map(NamedOutcome.of, job.proposals, outcomes)),
+    )
+
+
+def _departs(first: Action) -> str:
+    return (
+        f"Estimated: even with nothing changed, {first.workload.target} scales differently "
+        f"than it did, from {timestamp(first.time)}. A service that was down or paused "
+        "can cause that, as can a command that came just as a reading was due."
+    )
+
+
+def _unless_refused(result: _Run | CannotSimulate) -> _Run:
+    if isinstance(result, CannotSimulate):
+        raise result
+    return result
+
+
+def _among_all(error: Remark, own: range | None) -> Remark:
+    """The error, pointing to its document's place among those of all the proposals."""
+    return (
+        error
+        if error.document is None or own is None
+        else replace(error, document=own[error.document])
     )
 
 
@@ -143,6 +200,8 @@ async def _replay(
         await simulator.until(time)
         if isinstance(given, Apply):
             await _send_input(simulator, recording, proposal.instead_of(given, world, time))
+        elif isinstance(given, Deploy):
+            await _send_input(simulator, recording, proposal.in_release(given))
         else:
             await _send_input(simulator, recording, given)
 

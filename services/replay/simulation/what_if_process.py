@@ -4,7 +4,7 @@ import asyncio
 import sys
 from collections.abc import AsyncGenerator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import ceil
 from tempfile import TemporaryFile
 from typing import IO
@@ -19,10 +19,11 @@ from tidelog.services.replay.simulation.input_file import (
     WhatIfJob,
     last_arrival,
 )
+from tidelog.services.replay.simulation.recorded_forecasts import rollups_since
 from tidelog.services.replay.simulation.watched_series import Watchers
 from tidelog.services.replay.when import When
 from tidelog.shared.backend.interface import Backend
-from tidelog.shared.model.base import Instant, Target
+from tidelog.shared.model.base import Instant, Resource, Target
 from tidelog.shared.model.common.formatting import timestamp
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.inputs import Document
@@ -48,6 +49,7 @@ class WhatIfRequest:
     pod_capacity: float | None = None
     live: bool = True
     """Whether the log is a running Tidelog's."""
+    proposals: dict[str, range] = field(default_factory=dict)
 
 
 async def answer(
@@ -110,15 +112,24 @@ async def fill(
     if start >= end:
         raise NothingRecorded(f"nothing is recorded in the time that was asked for. {recorded}")
     world = (await past.at(after)).world
-    watchers = Watchers.among([*world.resources.values(), *asked.documents])
+    things: list[Resource | Document] = [*world.resources.values(), *asked.documents]
+    watchers = Watchers.among(things)
     before, lead_in = await place(start - _lead_in_seconds(world))
     since = lead_in - watchers.look_back
     job = WhatIfJob(
-        asked.documents, lead_in, since, after, start, end, asked.without, asked.pod_capacity
+        asked.documents,
+        lead_in,
+        since,
+        after,
+        start,
+        end,
+        asked.without,
+        asked.pod_capacity,
+        asked.proposals,
     )
     input_file.put("job", (job, (await past.at(min(before, after))).world))
     await input_file.put_commits(backend, min(before, after), last)
-    await input_file.put_metrics(source, since)
+    await input_file.put_metrics(source, since, rollups_since(things, since))
 
 
 def _lead_in_seconds(world: World) -> float:

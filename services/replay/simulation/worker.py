@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+from mmap import ACCESS_READ, mmap
 
 from tidelog.services.replay.simulation.input_file import InputFile, Reply
 from tidelog.services.replay.simulation.simulator import CannotSimulate
@@ -25,12 +26,10 @@ def main() -> None:
     os.nice(_NICENESS)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Exit when the parent has gone.
     configure_logging("json", logging.ERROR)
+    # The runs are forks. They would share a file's position, but each has its own in a map.
+    input_file = InputFile(mmap(sys.stdin.fileno(), 0, access=ACCESS_READ))
     try:
-        _write_reply(
-            Reply(
-                result=what_if(InputFile(sys.stdin.buffer), lambda done: _write_reply(Reply(done)))
-            )
-        )
+        _write_reply(Reply(result=what_if(input_file, lambda done: _write_reply(Reply(done)))))
     except CannotSimulate as refusal:
         _write_reply(Reply(errors=refusal.errors))
     except Damaged as damage:

@@ -21,6 +21,8 @@ class FakeRouter:
         self.routes: Sequence[Route] = ()
         """Where requests really go. Like HAProxy's, they outlive the router service."""
         self.longest_request: Seconds = 0
+        self.ports_in_use: set[int] = set()
+        """Those that another program has bound."""
         self.looks_every: Seconds | None = 2
         """How often an idle router checks its proxy. The real one does, as HAProxy can die."""
         self._backend = backend
@@ -51,7 +53,9 @@ class FakeRouter:
         )
         self._last_request_ends = {link: end for link, end in ends.items() if end > now}
         listeners = [
-            replace(route.listener, kept=port, address=f"{self.name}:{port}")
+            replace(route.listener, problem=f"cannot bind {self.name}:{port}")
+            if port in self.ports_in_use
+            else replace(route.listener, kept=port, address=f"{self.name}:{port}")
             for route in routes
             for port in [route.listener.node_port or route.listener.port]
         ]

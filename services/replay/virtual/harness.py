@@ -43,7 +43,14 @@ async def accept_webhook(_: Post) -> int:
 
 
 class Harness(VirtualSystem):
-    def __init__(self, start: Instant, ask: Ask = ask_nobody, send: Send = accept_webhook) -> None:
+    def __init__(
+        self,
+        start: Instant,
+        ask: Ask = ask_nobody,
+        send: Send = accept_webhook,
+        *,
+        problems: bool = False,
+    ) -> None:
         super().__init__(start)
         self.hosts: dict[str, FakeHost] = {}
         self.routers: dict[str, FakeRouter] = {}
@@ -55,7 +62,9 @@ class Harness(VirtualSystem):
         self._builders: dict[str, Callable[[], Runtime]] = {
             config.REGISTRY: partial(registry.build, self.backend),
             config.METRICS: partial(metrics.build_in_memory, self.backend, self.store, ask),
-            config.ALARMS: partial(alarms.build, self.backend, send),
+            config.ALARMS: partial(
+                alarms.build, self.backend, send, problems=problems, other_parts=()
+            ),
             config.POLICY: partial(policy.build, self.backend),
             config.ROLLOUT_CONTROLLER: partial(rollout_controller.build, self.backend),
             config.GROUP_MANAGER: partial(group_manager.build, self.backend),

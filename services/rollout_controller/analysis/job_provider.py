@@ -1,5 +1,7 @@
 """The `job` provider: a measurement runs a pod, and the way that it exits is the result."""
 
+import re
+
 from msgspec.structs import replace
 
 from tidelog.shared.analysis.arguments import fill, mentioned
@@ -9,7 +11,13 @@ from tidelog.shared.model.analysis.run import AnalysisRun
 from tidelog.shared.model.base import Instant, Ref, derive_uid, name_suffix
 from tidelog.shared.model.common.formatting import duration
 from tidelog.shared.model.compute.pod import Pod
-from tidelog.shared.model.compute.pod_template import Container, EnvSource, EnvVar, KeyRef
+from tidelog.shared.model.compute.pod_template import (
+    IMAGE_PATTERN,
+    Container,
+    EnvSource,
+    EnvVar,
+    KeyRef,
+)
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.analysis import JobStarted, Measured
 from tidelog.shared.model.events.groups import PodStopRequested
@@ -17,6 +25,15 @@ from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, earliest
 
 _CANNOT_PULL = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
+
+
+def check_images(job: Job, arguments: dict[str, str]) -> None:
+    """An argument must leave an image, as a container with none would run on the host itself."""
+    pod = job.spec.template.spec
+    for container in (*pod.init_containers, *pod.containers):
+        image = fill(container.image, arguments)
+        if container.image and not re.fullmatch(IMAGE_PATTERN, image, re.ASCII):
+            raise ValueError(f"{image[:80]!r} is not an image. Check the arguments in it")
 
 
 def prepare(job: Job, secrets: dict[str, KeyRef]) -> Job:

@@ -29,8 +29,6 @@ from tidelog.shared.model.network.service import ROLLOUT_HASH_LABEL, Service
 from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.world import World
 
-_DEFAULT_METRIC = Metric("errors-and-latency", Provider(tidelog=Builtin()))
-
 
 class _ComparisonServices(NamedTuple):
     """The Services whose requests the built-in comparison uses, if its provider names none."""
@@ -61,7 +59,8 @@ def start(  # noqa: PLR0913
     uid = derive_uid(rollout.uid, key, world.position)
     name = f"{rollout.name}-{latest}-{name_suffix(uid, 5)}"
     spec, error = AnalysisRunSpec(key, stable, latest), ""
-    default = replace(_DEFAULT_METRIC, interval="10s") if background else _DEFAULT_METRIC
+    builtin = Provider(tidelog=request.tidelog or Builtin())
+    default = Metric("errors-and-latency", builtin, interval="10s" if background else "")
     services = _ComparisonServices(
         [service] if service else _shared_services(world, rollout, latest), preview
     )
@@ -121,6 +120,8 @@ def _build_spec(
     checks: dict[str, Check] = {}
     for metric in (metric for template in templates for metric in template.metrics):
         try:
+            if metric.provider.job:
+                job_provider.check_images(metric.provider.job, values)
             check = _build_check(fill(metric, values), secrets, services)
         except ValueError as error:
             raise ValueError(f"the metric {metric.name}: {error}") from None

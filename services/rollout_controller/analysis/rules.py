@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import get_args
 
 from tidelog.services.rollout_controller.analysis import job_provider
-from tidelog.services.rollout_controller.analysis import verdict as verdicts
+from tidelog.services.rollout_controller.analysis.comparison import by_comparison
+from tidelog.services.rollout_controller.analysis.verdict import by_conditions
 from tidelog.shared.model.analysis.measurements import (
     Comparison,
     Fault,
@@ -77,13 +78,13 @@ def _record_reading(run: AnalysisRun, reading: AnalysisReading, now: Instant) ->
             case Fault(message), _:
                 measurement = Measurement("Error", now, message)
             case Comparison() as seen, Builtin() as rule:
-                measurement = verdicts.by_comparison(rule, seen, now)
+                measurement = by_comparison(rule, seen, now, waited=now - progress.due)
                 if measurement.verdict == "Inconclusive" and now < progress.due + rule.timeout:
                     waiting = Waiting(now, seen.canary.requests, measurement.message)
                     event = AnalysisWaits(check.name, waiting, resource=run.ref, cause=run.applied)
                     return [event] if _should_record_wait(progress, waiting) else []
             case Scalar() | Vector() | Json() as result, None:
-                measurement = verdicts.by_conditions(check, result, now)
+                measurement = by_conditions(check, result, now)
             case _:
                 break
         return [Measured(check.name, measurement, resource=run.ref, cause=run.applied)]
@@ -94,7 +95,9 @@ def _should_record_wait(progress: Progress, waiting: Waiting) -> bool:
     """Record a wait for traffic after a few seconds, and again only as requests arrive."""
     if (last := progress.waiting) is None:
         return waiting.time >= progress.due + _FIRST_WAIT_EVENT_SECONDS
-    is_time = not last.requests or waiting.time >= last.time + _WAIT_EVENT_INTERVAL_SECONDS
+    # Sooner at first, while the estimate of what it still needs is rough.
+    interval = min(max(15, last.time - progress.due), _WAIT_EVENT_INTERVAL_SECONDS)
+    is_time = not last.requests or waiting.time >= last.time + interval
     return is_time and waiting.requests != last.requests
 
 

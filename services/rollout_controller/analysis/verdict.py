@@ -1,26 +1,19 @@
-"""Turning a provider's result into a verdict, with a message that gives the figures."""
+"""Turning a provider's result into a verdict by its conditions, with a message on why."""
 
 import json
-import math
 from typing import Any
-
-from msgspec.structs import replace
 
 from tidelog.shared.analysis.conditions import Evaluation
 from tidelog.shared.analysis.syntax import ConditionError
 from tidelog.shared.model.analysis.measurements import (
     Check,
-    Comparison,
-    Estimate,
     Json,
     Measurement,
     Scalar,
     Vector,
     Verdict,
 )
-from tidelog.shared.model.analysis.providers import Builtin
 from tidelog.shared.model.base import Instant
-from tidelog.shared.model.common.formatting import count
 
 _MAX_TEXT_LENGTH = 200
 
@@ -82,66 +75,3 @@ def _verdict(check: Check, evaluation: Evaluation) -> tuple[Verdict, str]:
     if failure_condition:
         return "Inconclusive", f", so neither {success} nor {failure} holds"
     return "Failed", f", so {success} does not hold"
-
-
-def by_comparison(rule: Builtin, seen: Comparison, now: Instant) -> Measurement:
-    """Compare canary and stable. It is Inconclusive until the confidence intervals decide it."""
-    measurement = _compare(rule, seen, now)
-    if seen.gap is None:
-        return measurement
-    message = f"{seen.gap}, so earlier requests are not judged; since then, {measurement.message}"
-    return replace(measurement, message=message)
-
-
-def _compare(rule: Builtin, seen: Comparison, now: Instant) -> Measurement:
-    canary, stable = seen.canary, seen.stable
-    errors = _within_tolerance(canary.error_rate, stable.error_rate, 1, rule.error_tolerance)
-    latency = _within_tolerance(
-        canary.latency, stable.latency, rule.latency_factor, rule.latency_slack
-    )
-    if not canary.requests:
-        service = rule.canary_service or rule.service
-        message = f"the canary has had no HTTP requests through Service/{service}"
-        return Measurement("Inconclusive", now, message, comparison=seen)
-    error_text = (
-        f"the canary failed {canary.errors} of {count(canary.requests, 'request')} "
-        f"({canary.error_rate.value:.1%}) and the stable version {stable.errors} of "
-        f"{stable.requests} ({stable.error_rate.value:.1%})"
-    )
-    if canary.unfinished:
-        error_text += f", and the canary has not finished {canary.unfinished} more"
-    latency_text = (
-        f"the canary's p{rule.latency_percentile:g} latency is {_millis(canary.latency.value)} "
-        f"and the stable version's {_millis(stable.latency.value)}"
-    )
-    verdict: Verdict
-    if errors is False:
-        verdict = "Failed"
-        message = f"{error_text}: more than {rule.error_tolerance * 100:g}% worse, beyond chance"
-    elif latency is False:
-        verdict = "Failed"
-        message = (
-            f"over {count(canary.requests, 'request')}, {latency_text}: more than "
-            f"{rule.latency_factor:g} times as long plus {_millis(rule.latency_slack)}, "
-            "beyond chance"
-        )
-    elif errors and latency:
-        verdict, message = "Successful", f"{error_text}; {latency_text}"
-    else:
-        verdict, message = "Inconclusive", f"{error_text}; {latency_text}; too few to be sure"
-    return Measurement(verdict, now, message, comparison=seen)
-
-
-def _within_tolerance(
-    canary: Estimate, stable: Estimate, factor: float, slack: float
-) -> bool | None:
-    """None if the confidence intervals allow either answer."""
-    if canary.high <= stable.low * factor + slack:
-        return True
-    if canary.low > stable.high * factor + slack:
-        return False
-    return None
-
-
-def _millis(seconds: float) -> str:
-    return "unknown" if math.isnan(seconds) else f"{round(seconds * 1000, 1):g} ms"

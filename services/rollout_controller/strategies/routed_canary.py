@@ -59,13 +59,15 @@ def next_state(rollout: RolloutState, strategy: Canary, stable: Version) -> Next
 
     steering = point_services(
         rollout,
+        rootService=stable,
         stableService=stable,
         canaryService=canary.canary_service_version(rollout, strategy, stable),
     )
     if second and second.available and (weight or routes):
-        steering[strategy.stable_service] = Steering(
+        split = Steering(
             rollout.deployment.ref, stable.hash, second.hash, weight, strategy.out_of, routes
         )
+        steering |= dict.fromkeys(strategy.split_services, split)
     if new:
         weight_reached = share == wanted or not sizes[new]
         skips_traffic = given_up and not wanted
@@ -102,7 +104,7 @@ def _second_version(
     rollout: RolloutState, strategy: Canary, stable: Version
 ) -> tuple[Version | None, int]:
     """Which version has traffic beside the stable one now, and its weight."""
-    steering = rollout.steering(strategy.stable_service)
+    steering = rollout.steering(strategy.split_services[0])
     if steering is None or not steering.weight:
         return None, 0
     second, weight = rollout.version(steering.canary), steering.weight

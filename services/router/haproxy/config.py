@@ -32,6 +32,9 @@ BAD_GATEWAY_SCRIPT = "bad_gateway.lua"
 STABLE, CANARY = "stable", "canary"
 FROM_INGRESS = "127.255.255.254"
 """The source address of a request whose X-Forwarded headers the Ingress has set."""
+CANARYS_TURN = f"{{ sc0_inc_gpc0,mul(txn.share),mod({FULL_SHARE}),sub(txn.share) lt 0 }}"
+"""The split is deterministic, not random: request n goes to the canary whenever n * share crosses a
+multiple of FULL_SHARE."""
 
 # The agent decides readiness. These health checks only start after a connection has failed, and
 # keep traffic off a dead pod until the router removes it, or while the router is down.
@@ -274,10 +277,7 @@ def _backend_choice(route: Route) -> Iterator[str]:
     if route.sticky:
         yield f"use_backend {name}-{CANARY} if {{ var(txn.bucket),sub(txn.share) -m int lt 0 }}"
     elif route.share is not None:
-        # The split is deterministic, not random: request n goes to the canary whenever n * share
-        # crosses a multiple of FULL_SHARE.
-        turn = f"sc0_inc_gpc0,mul(txn.share),mod({FULL_SHARE}),sub(txn.share)"
-        yield f"use_backend {name}-{CANARY} if {{ {turn} lt 0 }}"
+        yield f"use_backend {name}-{CANARY} if {CANARYS_TURN}"
     yield f"default_backend {name}-{STABLE}"
 
 

@@ -19,7 +19,13 @@ from tidelog.shared.model.base import Resource, Uid
 from tidelog.shared.model.config.resources import Secret
 from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.log.host_reports import RouterReport
-from tidelog.shared.model.network.ingress import ANY_HOST, Ingress, IngressStatus, wildcard_of
+from tidelog.shared.model.network.ingress import (
+    ANY_HOST,
+    CertificateStatus,
+    Ingress,
+    IngressStatus,
+    wildcard_of,
+)
 from tidelog.shared.model.network.service import HeaderMatch, HeaderRoute
 from tidelog.shared.rules.certificate_requests import thumbprints
 from tidelog.shared.runtime.runtime import Runtime
@@ -137,6 +143,8 @@ class IngressController:
                 del patterns[key]
             if not new:
                 self._certificates.serve(old.namespace, host, "")
+        if old and new and old.secret != new.secret:
+            self._unreported.update(ingress.uid for ingress in self._world.ingresses(host))
         if new:
             self._tables[host] = new
             routes |= new.routes
@@ -179,7 +187,7 @@ class IngressController:
         """None while one of its Secrets is being read."""
         spec = ingress.spec
         found = [
-            self._certificates.status(ingress.namespace, tls.secret_name, spec.hosts_of(tls))
+            self._certificate_status(ingress.namespace, tls.secret_name, spec.hosts_of(tls))
             for tls in spec.tls
             if tls.secret_name
         ]
@@ -192,6 +200,20 @@ class IngressController:
         )
         problems = (*self._listening.problems, *left_out)
         return replace(self._listening, problems=problems, certificates=tuple(filter(None, found)))
+
+    def _certificate_status(
+        self, namespace: str, secret: str, hosts: tuple[str, ...]
+    ) -> CertificateStatus | None:
+        """Where several Secrets are named for a host, only the oldest Ingress's is served."""
+        status = self._certificates.status(namespace, secret, hosts)
+        if not status or status.state != "Valid":
+            return status
+        others = [
+            f"{host} is served with Secret {table.secret}, which was named for it first"
+            for host in hosts
+            if (table := self._tables.get(host)) and table.secret not in {"", secret}
+        ]
+        return replace(status, message=", and ".join(filter(None, (status.message, *others))))
 
 
 def _inputs(ingress: Ingress) -> object:

@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 from tidelog.services.router.acme.challenge import challenge_rules
 from tidelog.services.router.haproxy.config import (
+    CANARY,
+    CANARYS_TURN,
     FROM_INGRESS,
+    SHARES,
     STABLE,
     Bind,
     indent,
@@ -70,14 +73,17 @@ def backends(routes: Sequence[Route]) -> dict[str, str]:
 
 
 def _backend(route: Route) -> str:
-    """Weights, header routes and holding are in the Service's frontend, which `successor` leads to.
+    """`BACKEND`, or `BACKEND:KEY` if the Ingress splits by the share that has that key.
 
-    That hop parses a request twice, so a Service that has none of them is spared it.
+    Header routes and cookies are in the Service's frontend, which `successor` leads to. That hop
+    parses a request twice, so it is taken only while one of them applies.
     """
     if route.ingress in _TLS_OPTIONS:
         return f"{route.name}-tls-successor"
-    needs_hop = route.share is not None or route.holds_requests
-    return f"{route.name}-{'successor' if needs_hop else STABLE}"
+    if route.headers or (route.sticky and route.canary is not None):
+        return f"{route.name}-successor"
+    splits_by_weight = route.share is not None and not route.sticky
+    return f"{route.name}-{STABLE}" + (f":{route.name}" if splits_by_weight else "")
 
 
 def _frontend(port: Port, https: Port) -> Iterator[str]:
@@ -87,9 +93,20 @@ def _frontend(port: Port, https: Port) -> Iterator[str]:
     redirect = () if port is https else _redirect(https)
     rules = [*_match(), *challenge_rules(THUMBPRINTS_MAP), *redirect, *_forward(port)]
     yield from (f"http-request {rule}" for rule in rules)
-    backend = f"var(txn.route),field(2,:),map({BACKENDS_MAP})"
-    # After a reload the old worker gets no more server updates, so it always takes the hop.
-    yield f"use_backend %[{backend},regsub({STABLE}$,successor)] if {{ stopping }}"
+    yield from _backend_choice()
+
+
+def _backend_choice() -> Iterator[str]:
+    backend, key = "var(txn.backend),field(1,:)", "var(txn.backend),field(2,:)"
+    yield f"http-request set-var(txn.backend) var(txn.route),field(2,:),map({BACKENDS_MAP})"
+    yield f"http-request set-var(txn.share) {key},map_str_int({SHARES},0)"
+    yield "stick-table type string size 100k store gpc0"
+    yield f"http-request track-sc0 {key} if {{ var(txn.share) -m int gt 0 }}"
+    # After a reload the old worker gets no more server updates, so it always takes the hop. So does
+    # a request that finds no pod, which the Service's frontend may hold.
+    needs_hop = f"{{ stopping }} || {{ {backend},nbsrv eq 0 }}"
+    yield f"use_backend %[{backend},regsub({STABLE}$,successor)] if {needs_hop}"
+    yield f"use_backend %[{backend},regsub({STABLE}$,{CANARY})] if {CANARYS_TURN}"
     yield f"use_backend %[{backend}]"
 
 

@@ -16,6 +16,7 @@ _IGNORED = {
     "Tags": "an alarm's tags are not kept",
     "ActionConfiguration": "Tidelog has no such setting",
 }
+_TRIMMED = re.compile(r"(?:tm|tc|ts|wm|pr)[0-9(]|iqm", re.IGNORECASE)
 _MEMBER = re.compile(r'\b(ALARM|OK|INSUFFICIENT_DATA) ?\( ?("[^"]*"|[^()]*)')
 
 
@@ -45,6 +46,10 @@ class Alarm(_BaseAlarm):
                 "Tidelog has no metric math, so its actions never run. "
                 "Publish the result as a metric, and watch that"
             )
+        queries = (each.within("MetricStat")["Stat"] for each in given.each("Metrics"))
+        for at in (given["ExtendedStatistic"], *queries):
+            if _TRIMMED.match(self.template.resolve_optional(at).text):
+                return "Tidelog has no trimmed statistics, so its actions never run. Use p50"
         return ""
 
     def translate(self) -> None:

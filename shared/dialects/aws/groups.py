@@ -2,12 +2,14 @@
 
 from tidelog.shared.dialects.aws.balancers import Balancer, label_of
 from tidelog.shared.dialects.aws.launch_configurations import NOT_EC2
+from tidelog.shared.dialects.aws.update_policy import update_policy
 from tidelog.shared.dialects.evaluation import Data
 from tidelog.shared.dialects.resource import Properties, Resource
 from tidelog.shared.dialects.stack import Fields
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.model.common import arns
 from tidelog.shared.model.common.selector import check_label
+from tidelog.shared.model.compute.launch_template import DEFAULT, LATEST
 
 _IGNORED = {
     "LifecycleHookSpecificationList": "only a container's preStop hook is run",
@@ -18,10 +20,6 @@ _IGNORED = {
     "CapacityRebalance CapacityReservationSpecification Context InstanceLifecyclePolicy "
     "InstanceMaintenancePolicy PlacementGroup ServiceLinkedRoleARN SkipZonalShiftValidation "
     "VPCZoneIdentifier": NOT_EC2,
-}
-_IGNORED_POLICIES = {
-    "CreationPolicy": "an apply does not wait for pods, or for their signals",
-    "UpdatePolicy": "after an update, only new pods get the new launch configuration",
 }
 
 
@@ -40,9 +38,8 @@ class AutoScalingGroup(Resource):
         spec, labels = self.spec(), self._labels()
         self.add("AutoScalingGroup", spec, metadata={"labels": labels})
         self.properties.report_unused(_IGNORED)
-        for key, why in _IGNORED_POLICIES.items():
-            if (at := self.at[self.template.key(key)]).given:
-                at.warn(f"is ignored: {why}")
+        if (at := self.at[self.template.key("CreationPolicy")]).given:
+            at.warn("is ignored: an apply does not wait for pods, or for their signals")
 
     def spec(self) -> Fields:
         given = self.properties
@@ -56,10 +53,11 @@ class AutoScalingGroup(Resource):
             "terminationPolicies": self._termination_policies(),
             "availabilityZones": self._zones(),
             **self._balancers(),
-            "launchConfigurationName": self._launch_configuration(),
+            **self._launches(),
+            "updatePolicy": update_policy(self),
         }
 
-    def _launch_configuration(self) -> Place | str:
+    def _launches(self) -> Fields:
         given = self.properties
         launch, mixed = given.within("LaunchTemplate"), given.within("MixedInstancesPolicy")
         if mixed.at.given:
@@ -71,12 +69,16 @@ class AutoScalingGroup(Resource):
             launch.resolve("LaunchTemplateName"),
         )
         version = self.template.resolve_optional(launch["Version"])
-        if version.text not in {"", "1", "$Latest", "$Default"}:
-            version.warn("is ignored: a launch template has only its latest version")
+        if version.text not in {"", "1", LATEST, DEFAULT}:
+            version.warn("is taken as $Latest: versions are numbered anew here")
         launch.report_unused()
         if "InstanceId" in given:
             given["InstanceId"].error("is not supported. Give the group a launch template")
-        return with_local_name(next((name for name in names if name.node.value), names[0]))
+        name = next((name for name in names if name.node.value), names[0])
+        if name is names[0]:
+            return {"launchConfigurationName": with_local_name(name)}
+        wanted = version if version.text in {"1", DEFAULT} else LATEST
+        return {"launchTemplate": {"launchTemplateName": with_local_name(name), "version": wanted}}
 
     def _health_check_type(self) -> Place | str:
         at = self.properties.resolve("HealthCheckType")

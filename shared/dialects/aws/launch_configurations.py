@@ -7,6 +7,7 @@ from tidelog.shared.dialects.resource import Properties, Resource
 from tidelog.shared.dialects.stack import Fields
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.values import BOOLEANS
+from tidelog.shared.model.compute.launch_template import DEFAULT, LATEST
 from tidelog.shared.model.compute.machine_image import DEFAULT_IMAGE, as_dns_name
 from tidelog.shared.model.compute.template_lookup import USER_DATA
 
@@ -40,7 +41,7 @@ def _decoded(text: str) -> bytes | None:
 
 
 class _Machine(Resource):
-    def add_machine(self, given: Properties) -> None:
+    def machine(self, given: Properties) -> Fields:
         image = given.resolve("ImageId")
         spec = {
             "imageId": image if image.node.value else DEFAULT_IMAGE,
@@ -52,7 +53,7 @@ class _Machine(Resource):
             init.warn(
                 "is ignored: Tidelog does not run cfn-init. Install it all in the MachineImage"
             )
-        self.add("LaunchConfiguration", spec)
+        return spec
 
     def _check_disks(self, at: Place) -> None:
         expand_optional = self.template.expand_optional
@@ -74,7 +75,7 @@ class LaunchConfiguration(_Machine):
     name_property = "LaunchConfigurationName"
 
     def translate(self) -> None:
-        self.add_machine(self.properties)
+        self.add("LaunchConfiguration", self.machine(self.properties))
         self.properties.report_unused(
             _SECURITY_GROUPS
             | {
@@ -89,12 +90,12 @@ class LaunchTemplate(_Machine):
     name_property = "LaunchTemplateName"
 
     def own_attribute(self, name: str) -> Data:
-        if name in {"LatestVersionNumber", "DefaultVersionNumber"}:
-            return "1"
-        return self.name if name == "LaunchTemplateId" else None
+        """A version gets its number only when it is applied, so the alias stands for it."""
+        aliases = {"LatestVersionNumber": LATEST, "DefaultVersionNumber": DEFAULT}
+        return self.name if name == "LaunchTemplateId" else aliases.get(name)
 
     def translate(self) -> None:
         data = self.properties.within("LaunchTemplateData")
-        self.add_machine(data)
+        self.add("LaunchTemplate", {"launchTemplateData": self.machine(data)})
         data.report_unused(_SECURITY_GROUPS, others=NOT_EC2)
         self.properties.report_unused({"TagSpecifications VersionDescription": NOT_EC2})

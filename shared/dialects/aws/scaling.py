@@ -42,7 +42,7 @@ class ScalingPolicy(GroupResource):
     def skip_reason(self) -> str:
         given, resolve_optional = self.properties, self.template.resolve_optional
         if resolve_optional(given["PolicyType"]).text == "PredictiveScaling":
-            return "Tidelog does not forecast. Track a target, or add a schedule"
+            return "AWS's forecast is not read. Write a ScalingPolicy of the type ForecastScaling"
         tracking = given.within(_TRACKING)
         metric = resolve_optional(
             tracking.within("PredefinedMetricSpecification")["PredefinedMetricType"]

@@ -2,6 +2,6 @@
 
 `loading` makes one tree of the project's files, with the help of `interpolation`, `dotenv` and
 `merging`. `short_syntax` parses the fields that have a grammar of their own, and `support` lists
-those that do not carry over. `pod`, `mounts`, `network` and `extension` each translate a part of a
-service, and `reader` puts them together.
+those that do not carry over. `builds`, `pod`, `mounts`, `network` and `extension` each translate a
+part of a service, and `reader` puts them together.
 """

@@ -1,6 +1,7 @@
 """Reads `.env` and env files as Compose does. No message shows a line, as it may hold a secret.
 
-python-dotenv differs from Compose: it leaves `$NAME` and `$$` alone, and expands single quotes.
+python-dotenv 1.2 gives other values than Compose: it leaves `$NAME`, `$$` and `${NAME:+x}`
+alone, reads `${NAME-x}` as empty, and expands variables inside single quotes.
 """
 
 import re

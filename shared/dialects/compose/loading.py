@@ -85,7 +85,8 @@ class Project:
         documents = [Place(self._report, file.name, node) for node in nodes]
         for at in documents:
             if not isinstance(at.node.value, dict) or at["kind"].given:
-                raise refusal(at, "this is not a Compose file, and the others are. Check it alone")
+                problem = "this is not a Compose file, which is a map with `services`"
+                raise refusal(at, f"{problem}. Correct it, or give it a command of its own")
         return documents
 
     def _name(self, given: str | None, documents: list[Place]) -> str:

@@ -20,7 +20,8 @@ def normalize(service: Place) -> None:
         if at.text:
             at.node.value = [replace(at.node, tag=None)]
     maps = [service[key] for key in ("environment", "labels", "depends_on", "networks")]
-    for at in (*maps, service["build"]["args"]):
+    maps += [service["build"][key] for key in ("args", "labels", "ssh", "additional_contexts")]
+    for at in maps:
         if isinstance(at.node.value, list):
             pairs: dict[str, Node] = {}
             for item in each_item(replace(at, node=replace(at.node, tag=None))):

@@ -2,12 +2,15 @@
 
 from base64 import b64encode
 from collections.abc import Iterator
+from hashlib import sha256
 from posixpath import join, normpath
 
 from tidelog.shared.dialects.compose.nodes import (
+    EXTENSION,
     check_fields,
     each_entry,
     each_item,
+    node_of,
     optional,
     part_of,
     refusal,
@@ -19,17 +22,20 @@ from tidelog.shared.manifests.values import any_text, boolean, choice, read, tex
 _MODES = {"", "ro", "rw", "cached", "delegated", "consistent"}
 _MOUNT_FIELDS = ("type", "source", "target", "read_only", "bind", "volume", "tmpfs", "consistency")
 Mount = tuple[Place, Fields, Fields]
-"""Where it is written, the volume's source, and the volumeMount."""
+"""Where it is written, the volume's source (empty for an anonymous volume), and the volumeMount."""
 
 
-def volumes_and_mounts(service: Place, into: Translation) -> tuple[list[Fields], list[Fields]]:
+def volumes_and_mounts(
+    name: str, service: Place, into: Translation
+) -> tuple[list[Fields], list[Fields]]:
     by_target = {
         normpath(mount["mountPath"]): (at, source, mount)
         for at, source, mount in _mounts(service, into)
     }
     volumes: dict[str, Fields] = {}
     mounts = []
-    for target, (at, source, mount) in by_target.items():
+    for target, (at, named, mount) in by_target.items():
+        source = named or _anonymous_claim(name, service, target, at, into)
         identity = target if "emptyDir" in source else repr(source)
         volume = volumes.setdefault(identity, {"name": f"volume-{len(volumes) + 1}", **source})
         mounts.append({"name": volume["name"], **mount, "mountPath": part_of(at, target)})
@@ -71,26 +77,41 @@ def _long(at: Place, into: Translation) -> Mount:
         readOnly=optional(at["read_only"], boolean),
         subPath=optional(at["volume"]["subpath"], text),
     )
-    create = optional(at["bind"]["create_host_path"], boolean) is not False
-    return at, _source(kind, at["source"], into, create=create), mount
+    if optional(at["bind"]["create_host_path"], boolean) is False:
+        at["bind"]["create_host_path"].warn("is ignored: a missing folder is created")
+    return at, _source(kind, at["source"], into), mount
 
 
-def _source(kind: str, at: Place, into: Translation, *, create: bool = True) -> Fields:
+def _source(kind: str, at: Place, into: Translation) -> Fields:
     if kind == "bind":
-        client = into.project.client
-        into.host_paths.add(path := client.path(at))
-        missing = create and not client.exists(path)
-        return {"hostPath": given(path=path, type="DirectoryOrCreate" if missing else None)}
-    if kind == "volume" and at.given:
-        return {"persistentVolumeClaim": {"claimName": _claim(at, into)}}
-    if kind == "tmpfs":
-        at.warn("becomes an emptyDir, which is on disk and has no size limit")
-    else:
-        at.warn(
-            "has no name, so each pod gets an empty one. "
-            "Name it to keep its data, or to start with what the image has there"
-        )
+        path = into.project.client.path(at)
+        if not at.text.startswith("/") or "PWD" in node_of(at).written:
+            into.client_paths[path] = at
+        # With no type, a missing folder is created, as under Compose.
+        return {"hostPath": {"path": path}}
+    if kind == "volume":
+        return {"persistentVolumeClaim": {"claimName": _claim(at, into)}} if at.given else {}
+    at.warn("becomes an emptyDir, which is on disk and has no size limit")
     return {"emptyDir": {}}
+
+
+def _anonymous_claim(
+    name: str, service: Place, target: str, at: Place, into: Translation
+) -> Fields:
+    """Compose fills such a volume from the image, and hands it on to the container's successor."""
+    counts = {service["scale"].text, service["deploy"]["replicas"].text}
+    if counts - {"", "0", "1"} or any(
+        service[EXTENSION][key].given for key in ("autoscale", "canary")
+    ):
+        raise refusal(
+            at,
+            "has no name, and the service has several pods, which cannot each keep one. "
+            "Name it if they may share it, or else remove it or use `tmpfs`",
+        )
+    at.warn("has no name, so it starts with what the image has there, not with Compose's data")
+    claim = f"{resource_name(name)}-{sha256(target.encode()).hexdigest()[:8]}"
+    into.add("PersistentVolumeClaim", claim, at, spec={})
+    return {"persistentVolumeClaim": {"claimName": claim}}
 
 
 def _definition(section: str, name: Place, into: Translation) -> tuple[Place, bool]:

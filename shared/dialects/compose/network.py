@@ -14,8 +14,10 @@ from tidelog.shared.dialects.compose.short_syntax import (
 from tidelog.shared.dialects.compose.translation import Fields, Translation, given, resource_name
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.values import boolean, read, text
+from tidelog.shared.model.network.service import ALIAS, ALIASES
 
 _ADDRESS = re.compile(r"(?<![-.\w])([-.\w]++):([1-9][0-9]{0,4})(?![-.\w@])")
+_SERVICE_NAME = re.compile(r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?")
 _PORT_COST = 50
 
 
@@ -58,6 +60,9 @@ def tcp_ports(service: Place, called: Iterable[int], into: Translation) -> list[
 def add_services(name: str, at: Place, ports: list[Port], into: Translation) -> str:
     """Returns the name of the Service that takes the first port's requests from outside."""
     own, public = resource_name(name), [port for port in ports if port.public]
+    for alias, place in into.aliases[name].items():
+        if _SERVICE_NAME.fullmatch(alias):
+            add_service(alias, name, place, [*map(private, ports)], into)
     if len(public) in {0, len(ports)}:
         add_service(own, name, at, ports, into)
         return own
@@ -93,13 +98,16 @@ def add_service(name: str, of: str, at: Place, ports: list[Port], into: Translat
         selector=selector(of),
         ports=list(by_number.values()),
     )
-    into.add("Service", name, at, spec=spec)
+    others = [alias for alias in into.aliases[of] if not _SERVICE_NAME.fullmatch(alias)]
+    annotations = {ALIASES: ",".join(others)} if others and name == resource_name(of) else {}
+    into.add("Service", name, at, metadata=given(annotations=annotations), spec=spec)
 
 
 def aliases(services: dict[str, Place]) -> dict[str, dict[str, Place]]:
     """The other names by which each service is called."""
     wanted = []
     for name, at in services.items():
+        wanted.append((name, name, at))
         places = [at["container_name"], at["hostname"]]
         for network in each_entry(at["networks"]).values():
             places += each_item(network["aliases"])
@@ -110,10 +118,10 @@ def aliases(services: dict[str, Place]) -> dict[str, dict[str, Place]]:
     owners = {resource_name(name): name for name in services}
     found: dict[str, dict[str, Place]] = {name: {} for name in services}
     for name, alias, at in wanted:
-        if not alias or name not in services or alias in {name, resource_name(name)}:
+        if not alias or name not in services or alias == resource_name(name):
             continue
-        if not re.fullmatch(r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?", alias):
-            at.warn(f"{quote(alias)} will not resolve. Use lower-case letters, digits and '-'")
+        if not ALIAS.fullmatch(alias):
+            at.warn(f"{quote(alias)} will not resolve. Use letters, digits, '-', '_' and '.'")
         elif owners.setdefault(alias, name) != name:
             at.warn(f"{quote(alias)} leads only to {owners[alias]}, which has that name too")
         else:

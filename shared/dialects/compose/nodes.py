@@ -10,6 +10,7 @@ from tidelog.shared.manifests.values import AlreadyReported, Reader, entries, it
 from tidelog.shared.model.config.resources import SettingsSpec
 
 T = TypeVar("T")
+EXTENSION = "x-tidelog"
 
 
 @dataclass(slots=True)
@@ -87,9 +88,15 @@ def each_entry(at: Place) -> dict[str, Place]:
 
 def check_fields(at: Place, known: Collection[str]) -> None:
     for key, child in each_entry(at).items():
-        if key not in known and not key.startswith("x-"):
+        if key in known:
+            continue
+        if not key.startswith("x-"):
             near = nearest(key, known)
             child.error(f"unknown field. {f'Did you mean {near}?' if near else 'Remove it'}")
+        elif key == EXTENSION:
+            child.warn("is ignored here. Move it directly under its service")
+        elif EXTENSION in known and nearest(key, [EXTENSION], min_similarity=0.85):
+            child.warn(f"is ignored. Did you mean {EXTENSION}?")
 
 
 def refusal(at: Place, message: str) -> AlreadyReported:

@@ -17,6 +17,7 @@ from tidelog.shared.dialects.compose.short_syntax import byte_count, millicores,
 from tidelog.shared.dialects.compose.translation import Fields, Translation, given, resource_name
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.values import INT32, boolean, choice, integer, read, text
+from tidelog.shared.model.compute.pod_template import IMAGE_HEALTHCHECK, USER
 
 _PULL_POLICIES = {"always": "Always", "never": "Never"}
 _HEALTH_FIELDS = ("test", "interval", "timeout", "retries", "start_period", "start_interval")
@@ -35,8 +36,10 @@ def image_of(name: str, at: Place, project_name: str) -> str:
     return optional(at["image"], text) or f"{project_name}-{name}".lower()
 
 
-def pod_spec(name: str, at: Place, environment: Environment, into: Translation) -> Fields:
-    volumes, mounts = volumes_and_mounts(at, into)
+def pod_spec(
+    name: str, at: Place, environment: Environment, into: Translation, *, health_is_awaited: bool
+) -> Fields:
+    volumes, mounts = volumes_and_mounts(name, at, into)
     command, args = (_arguments(at[key], environment) for key in ("entrypoint", "command"))
     if at["entrypoint"].given and not command:
         if not args:
@@ -44,7 +47,7 @@ def pod_spec(name: str, at: Place, environment: Environment, into: Translation) 
         command, args = args, []
     elif at["command"].given and not args and not command:
         at["command"].warn("is empty, which is ignored: the image's own command is used")
-    probes = _probes(at["healthcheck"], environment)
+    probes = _probes(at["healthcheck"], environment, is_awaited=health_is_awaited)
     policy = _PULL_POLICIES.get(at["pull_policy"].text, "IfNotPresent")
     container = given(
         name=resource_name(name),
@@ -84,15 +87,19 @@ def _is_secret(word: str, at: Place) -> bool:
     return node.secret and word not in node.written[:4096]
 
 
-def _probes(at: Place, environment: Environment) -> Fields:
+def _probes(at: Place, environment: Environment, *, is_awaited: bool) -> Fields:
     """A failed health check restarts nothing under Compose, so it is never a liveness probe."""
     check_fields(at, (*_HEALTH_FIELDS, "disable"))
-    if not at.given or optional(at["disable"], boolean):
+    if optional(at["disable"], boolean):
         return {}
-    if not at["test"].node.value:
-        at.warn("is ignored: it has no `test`, and an image's own HEALTHCHECK is not used")
-        return {}
-    if not (command := _health_command(at["test"], environment)):
+    if at["test"].node.value:
+        command = _health_command(at["test"], environment)
+    else:
+        # The image may have none, and under Compose it matters only to a service that waits.
+        command = list(IMAGE_HEALTHCHECK) if is_awaited else []
+        if at.given and not is_awaited:
+            at.warn("is ignored: it has no `test`, and no service waits for `service_healthy`")
+    if not command:
         return {}
     probe = {"exec": {"command": command}, "timeoutSeconds": optional(at["timeout"], seconds) or 30}
     # The startup probe sees the first success sooner than a long interval would. It never gives up.
@@ -148,7 +155,7 @@ def _security_context(at: Place) -> Fields:
         readOnlyRootFilesystem=optional(at["read_only"], boolean),
         privileged=optional(at["privileged"], boolean),
         capabilities=given(add=add, drop=drop),
-        **(optional(at["user"], _user) or {}),
+        **_user_ids(at["user"]),
     )
     for item in each_item(at["security_opt"]):
         if (option := read(item, text).replace("=", ":")) in _SECURITY_OPTIONS:
@@ -158,11 +165,12 @@ def _security_context(at: Place) -> Fields:
     return context
 
 
-def _user(at: Place) -> Fields:
-    ids = re.fullmatch(r"([0-9]*)(?::([0-9]*))?", re.sub(r"\broot\b", "0", text(at)))
-    if not ids:
-        raise ValueError(
-            "is a name, and a pod takes only numbers. "
-            "Write UID:GID, which `docker run --rm --entrypoint id IMAGE NAME` prints"
-        )
-    return {"runAsUser": ids[1], "runAsGroup": ids[2]}
+def _user_ids(at: Place) -> Fields:
+    user = re.sub(r"(?<![^:])root(?![^:])", "0", optional(at, text) or "")
+    ids = re.fullmatch(r"([0-9]*)(?::([0-9]*))?", user)
+    return {"runAsUser": ids[1], "runAsGroup": ids[2]} if ids else {}
+
+
+def user_annotation(service: Place) -> dict[str, str]:
+    """A securityContext takes only numbers. Docker looks a name up in the image."""
+    return {} if _user_ids(service["user"]) else {USER: service["user"].text}

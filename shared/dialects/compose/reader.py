@@ -1,14 +1,16 @@
 """Reads a Compose project into the resources of one apply."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 
 from tidelog.shared.dialects.compose import extension, network, support, workloads
+from tidelog.shared.dialects.compose.builds import Build, read_build
 from tidelog.shared.dialects.compose.environment import Environment
 from tidelog.shared.dialects.compose.loading import Project
 from tidelog.shared.dialects.compose.nodes import (
+    EXTENSION,
     Client,
     TooLarge,
     check_fields,
@@ -18,7 +20,8 @@ from tidelog.shared.dialects.compose.nodes import (
     refusal,
 )
 from tidelog.shared.dialects.compose.pod import image_of, pod_spec
-from tidelog.shared.dialects.compose.short_syntax import variable_text
+from tidelog.shared.dialects.compose.queue import queue_address
+from tidelog.shared.dialects.compose.short_syntax import Port
 from tidelog.shared.dialects.compose.translation import Translation, resource_name
 from tidelog.shared.dialects.reader import ManifestFile
 from tidelog.shared.manifests.diagnostics import Place, TooManyErrors
@@ -27,22 +30,9 @@ from tidelog.shared.manifests.values import AlreadyReported, boolean, choice, re
 from tidelog.shared.model.config.resources import SettingsSpec
 
 _COMPLETED = "service_completed_successfully"
-_condition = choice("service_started", "service_healthy", _COMPLETED)
+_HEALTHY = "service_healthy"
+_condition = choice("service_started", _HEALTHY, _COMPLETED)
 _SERVICE_COST = 500
-
-
-@dataclass(frozen=True)
-class Build:
-    """An image that has to be built before its workload can run."""
-
-    image: str
-    context: str
-    """An absolute path, or a URL."""
-    dockerfile: str
-    target: str
-    args: Mapping[str, str] = field(repr=False)
-    other_fields: tuple[str, ...]
-    """The names of the fields of `build` that are not read here, such as `ssh`."""
 
 
 @dataclass
@@ -55,8 +45,8 @@ class ComposeApp:
     builds: dict[str, Build] = field(default_factory=dict)
     dependencies: dict[str, dict[str, str]] = field(default_factory=dict)
     """The workloads that each one waits for, with Compose's `condition`."""
-    host_paths: set[str] = field(default_factory=set)
-    """The sources of bind mounts, as paths on the client's machine."""
+    client_paths: dict[str, Place] = field(default_factory=dict, repr=False)
+    """The sources of the bind mounts that only the client's machine has, such as ./static."""
 
 
 def read_compose(
@@ -71,7 +61,8 @@ def read_compose(
     app = ComposeApp(result := Manifests())
     with suppress(AlreadyReported, TooLarge, TooManyErrors):
         translation = Translation(Project(files, client, result, settings, name))
-        app.name, app.host_paths = resource_name(translation.project.name), translation.host_paths
+        app.name = resource_name(translation.project.name)
+        app.client_paths = translation.client_paths
         translation.add("Namespace", namespace or app.name, translation.project.root["name"])
         _translate(translation, app)
         reader = ManifestReader(namespace or app.name)
@@ -86,36 +77,42 @@ def read_compose(
 def _translate(into: Translation, app: ComposeApp) -> None:
     project = into.project
     support.check_project(project.root)
-    extension.check_project(project.root[extension.KEY])
+    extension.add_project(project.root[EXTENSION], into)
     services = _enabled_services(project)
-    app.dependencies = _dependencies(services, project.root["services"])
-    awaited = {n for of in app.dependencies.values() for n, how in of.items() if how == _COMPLETED}
+    app.dependencies = into.dependencies = _dependencies(services, project.root["services"])
     network.check_networks(project.root, services)
-    aliases = network.aliases(services)
+    aliases = into.aliases = network.aliases(services)
     environments = {}
     for name, at in services.items():
         with suppress(AlreadyReported):
             support.check_service(at)
             environments[name] = Environment(at, f"{resource_name(name)}-env", project)
     called = network.called_ports(v for each in environments.values() for v in each.values())
+    polled = network.called_ports(
+        queue_address(at[EXTENSION]["autoscale"]) for at in services.values()
+    )
     for name, environment in environments.items():
         own, at = resource_name(name), services[name]
         with suppress(AlreadyReported):
-            is_job = bool(optional(at[extension.KEY]["job"], boolean)) or own in awaited
-            extension.check_service(at[extension.KEY], is_job=is_job)
-            pod = pod_spec(name, at, environment, into)
+            conditions = {needs.get(own) for needs in app.dependencies.values()}
+            is_job = bool(optional(at[EXTENSION]["job"], boolean)) or _COMPLETED in conditions
+            extension.check_service(at[EXTENSION], is_job=is_job)
+            pod = pod_spec(name, at, environment, into, health_is_awaited=_HEALTHY in conditions)
             if at["build"].given:
-                app.builds[own] = _build(at["build"], image_of(name, at, project.name), project)
+                app.builds[own] = read_build(at, image_of(name, at, project.name), project)
             if data := environment.secret_data():
                 into.add("Secret", environment.secret_name, at, data=data)
-            if is_job or at[extension.KEY]["schedule"].given:
+            if is_job or at[EXTENSION]["schedule"].given:
                 workloads.add_job(name, at, pod, into)
                 continue
-            numbers = {n for host in (name, *aliases[name]) for n in called.get(host, ())}
-            ports = network.tcp_ports(at, numbers, into)
+            numbers, queues = (
+                {n for host in (name, *aliases[name]) for n in each.get(host, ())}
+                for each in (called, polled)
+            )
+            ports = network.tcp_ports(at, numbers | queues, into)
+            if queues and not ports:  # A source cannot reach a headless Service.
+                ports = [*map(Port, sorted(numbers | queues))]
             workloads.add_server(name, at, pod, ports, into)
-            for alias, place in aliases[name].items():
-                network.add_service(alias, name, place, [*map(network.private, ports)], into)
 
 
 def _enabled_services(project: Project) -> dict[str, Place]:
@@ -125,14 +122,12 @@ def _enabled_services(project: Project) -> dict[str, Place]:
     for name, at in each_entry(project.root["services"]).items():
         project.budget.spend(_SERVICE_COST, at)
         profiles = {read(profile, text) for profile in each_item(at["profiles"])}
-        runs_itself = at[extension.KEY]["schedule"].given or at[extension.KEY]["job"].text == "true"
+        runs_itself = at[EXTENSION]["schedule"].given or at[EXTENSION]["job"].text == "true"
         if profiles and not (profiles & active or "*" in active or runs_itself):
             at["profiles"].warn("the service is left out. To add it, set COMPOSE_PROFILES")
             continue
         if (first := taken.setdefault(own := resource_name(name), name)) != name:
             raise refusal(at, f"would be named {own}, as {first} is. Rename one")
-        if own != name.lower():
-            at.warn(f"is named {own} here, and other services must call it that")
         services[name] = at
     if not services:
         at = project.root["services"]
@@ -156,21 +151,4 @@ def _dependencies(services: dict[str, Place], all_services: Place) -> dict[str, 
     except CycleError as error:
         cycle = " -> ".join(reversed(error.args[1]))[:200]
         all_services.error(f"`depends_on` has a cycle, {cycle}. Break it")
-    if waiting := [at["depends_on"] for n, at in services.items() if graph[resource_name(n)]]:
-        waiting[0].warn("holds nothing back: `apply` starts all services and jobs at once")
     return graph
-
-
-def _build(at: Place, image: str, project: Project) -> Build:
-    at.warn(f"is not run. Build the image {image} first, with `docker compose build`")
-    context = optional(at["context"], text) or ""
-    if "://" not in context and not context.startswith("git@"):
-        context = project.client.path(at["context"]) if context else project.folder
-    args = {
-        name: read(value, variable_text) if value.given else project.variables[name]
-        for name, value in each_entry(at["args"]).items()
-        if value.given or name in project.variables
-    }
-    dockerfile = optional(at["dockerfile"], text) or "Dockerfile"
-    others = each_entry(at).keys() - {"context", "dockerfile", "target", "args"}
-    return Build(image, context, dockerfile, at["target"].text, args, tuple(sorted(others)))

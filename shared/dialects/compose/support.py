@@ -15,12 +15,13 @@ _SERVICE = """
     privileged cap_add cap_drop security_opt healthcheck depends_on restart stop_grace_period
     ports expose networks network_mode links container_name hostname volumes tmpfs secrets configs
     deploy scale cpus mem_limit mem_reservation labels annotations profiles extends attach
+    x-tidelog
 """
 _IGNORED = (
     _each("tty stdin_open", "a container has no terminal or input")
     | _each("init", "the container's own program is process 1")
-    | _each("stop_signal", "a container is stopped with SIGTERM")
-    | _each("platform", "the host's own platform is used")
+    | _each("stop_signal", "a container is stopped with its image's STOPSIGNAL, or SIGTERM")
+    | _each("platform", "the host's own platform is used, except by `build`")
     | _each("logging", "logs are kept for `tidelog logs`")
     | _each("develop pull_refresh_after label_file", "it is for Compose's own commands")
     | _each("post_start pre_start pre_stop", "it is not run")
@@ -53,7 +54,7 @@ _DEPLOY_IGNORED = _each(
 def check_project(at: Place) -> None:
     refused = _each("include", "Name each file with its own -f")
     refused |= _each("models", "Run the model with Compose")
-    _check(at, "name version services volumes networks secrets configs", {}, refused)
+    _check(at, "name version services volumes networks secrets configs x-tidelog", {}, refused)
 
 
 def check_service(at: Place) -> None:

@@ -25,7 +25,9 @@ class Translation:
         self.manifests: list[tuple[str, Place]] = []
         self.shared: set[tuple[str, str]] = set()
         """The top-level volumes, secrets and configs that have their manifest already."""
-        self.host_paths: set[str] = set()
+        self.client_paths: dict[str, Place] = {}
+        self.aliases: dict[str, dict[str, Place]] = {}
+        self.dependencies: dict[str, dict[str, str]] = {}
 
     def add(self, kind: str, name: str, at: Place, **body: Any) -> None:
         metadata = {"name": name, **body.pop("metadata", {})}

@@ -154,6 +154,8 @@ class GnocchiAlarm(_Alarm):
             list(terms(to_data(query.at.node), settings))
         except UnsupportedQuery:
             return _UNSUPPORTED_QUERY
+        if self.property_text("aggregation_method") == "std":
+            return "Tidelog has no standard deviation, so its actions never run"
         return super().skip_reason()
 
     def translate(self) -> None:

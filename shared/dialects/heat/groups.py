@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 from tidelog.shared.dialects.aws import groups as aws_groups
@@ -54,6 +55,10 @@ class AutoScalingGroup(Group, PoolClient):
         if not at.given:
             at.error("is required. Add it, with the members' type and properties")
             raise AlreadyReported
+        # Unlike a resource's own type, a member's is a property, so a function may give it.
+        if isinstance(fields := at.node.value, dict) and at["type"].given:
+            written = self.template.resolve(at["type"])
+            at = replace(at, node=replace(at.node, value=fields | {"type": written.node}))
         member = self.template.make(f"{self.id}.member", at)
         if isinstance(member, Nested):
             member.child  # noqa: B018 - a URL is refused here, where elsewhere it is skipped
@@ -126,16 +131,30 @@ class AutoScalingGroup(Group, PoolClient):
             "defaultCooldown": cooldown if cooldown.given else 0,
             **_HEAT_DEFAULTS,
             **self._pools(),
+            "updatePolicy": self._update_policy(),
         }
         spec["podLabels"] = self._labels(server) | spec["podLabels"]
         if zone := server.template.resolve_optional(server.properties["availability_zone"]).text:
             spec["availabilityZones"] = [aws_groups.with_local_name(self.at.with_value(zone))]
         self.add("LaunchConfiguration", self._machine(server))
         self.add("AutoScalingGroup", spec)
-        given.report_unused(
-            {"rolling_updates": "after an update, only new pods get the new server"}
-        )
+        given.report_unused()
         self._skip_the_rest(server)
+
+    def _update_policy(self) -> Fields | None:
+        at = self.properties["rolling_updates"]
+        if (found := self.template.expand_optional(at)).caveats:
+            at.warn(f"is left out, as {found.why_unusable}")
+        if found.caveats or not found.at.given:
+            return None
+        rolling = self.properties.within("rolling_updates")
+        fields: Fields = {
+            "minInstancesInService": rolling.resolve_optional("min_in_service"),
+            "maxBatchSize": rolling.resolve_optional("max_batch_size"),
+            "pauseTime": rolling.resolve_optional("pause_time"),
+        }
+        rolling.report_unused(others="a rolling update has no such setting")
+        return fields
 
     def _pools(self) -> Fields:
         joined = dict(self.memberships())

@@ -11,10 +11,11 @@ from tidelog.shared.analysis import jsonpath, range_query
 from tidelog.shared.analysis.arguments import PLACEHOLDER
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.kinds.pod import spec as pods  # noqa: F401 (for its rules)
-from tidelog.shared.manifests.struct_reader import dropped, ignored, refused, rules
+from tidelog.shared.manifests.struct_reader import dropped, ignored, read_struct, refused, rules
 from tidelog.shared.manifests.values import (
     Reader,
     duration,
+    entries,
     integer,
     list_of,
     map_of,
@@ -23,9 +24,11 @@ from tidelog.shared.manifests.values import (
 )
 from tidelog.shared.model.analysis.providers import (
     Authentication,
+    BasicAuth,
     Builtin,
     Job,
     JobSpec,
+    LowTraffic,
     OAuth2,
     Prometheus,
     Provider,
@@ -81,6 +84,11 @@ def _between(minimum: float, maximum: float, reader: Reader[float] = number) -> 
     return read_between
 
 
+def _unless_empty(struct: type[BasicAuth | OAuth2]) -> Reader[BasicAuth | OAuth2 | None]:
+    """Argo writes `{}` for each way to authenticate that is not used."""
+    return lambda at: read_struct(struct, at) if entries(at) else None
+
+
 def _check_provider(provider: Provider, _: Place) -> None:
     if sum(each is not None for each in astuple(provider)) != 1:
         raise ValueError("needs exactly one of prometheus, web, job and tidelog")
@@ -91,6 +99,11 @@ def _check_web(web: Web, at: Place) -> None:
         at["jsonBody"].error("does not go with body. Remove one of them")
     elif web.method == "GET" and (web.body or web.json_body is not None):
         at["method"].error("is GET, which has no body. Write POST or PUT")
+
+
+def _check_low_traffic(rule: Builtin, at: Place) -> None:
+    if rule.low_traffic and rule.low_traffic.after > rule.timeout:
+        at["lowTraffic"].error("would begin after the timeout. Lower its `after`, or raise that")
 
 
 def _check_job(spec: JobSpec, at: Place) -> None:
@@ -110,7 +123,11 @@ rules(
     others=dict.fromkeys(_OTHER_PROVIDERS.split(), _other_provider),
     finish=_check_provider,
 )
-rules(Authentication, others=refused("sigv4", "Put a signing proxy in front, and give its address"))
+rules(
+    Authentication,
+    {"basicAuth": _unless_empty(BasicAuth), "oauth2": _unless_empty(OAuth2)},
+    others=refused("sigv4", "Put a signing proxy in front, and give its address"),
+)
 rules(OAuth2, {"tokenUrl": checked(_check_url)})
 rules(
     RangeQuery,
@@ -127,7 +144,7 @@ rules(
         "url": checked(_check_url),
         "jsonBody": _json,
         "jsonPath": checked(jsonpath.parse),
-        "timeoutSeconds": integer(1, 3600),
+        "timeoutSeconds": lambda at: integer(0, 3600)(at) or Web(url="").timeout_seconds,
     },
     finish=_check_web,
 )
@@ -156,5 +173,13 @@ rules(
         "latencyFactor": _between(1, 1000),
         "latencySlack": duration,
         "timeout": _between(1, _MAX_COMPARISON_SECONDS, duration),
+    },
+    finish=_check_low_traffic,
+)
+rules(
+    LowTraffic,
+    {
+        "after": _between(1, _MAX_COMPARISON_SECONDS, duration),
+        "errorTolerance": _between(0.0001, 0.5),
     },
 )

@@ -79,6 +79,8 @@ def _check_source(source: ArgumentSource, _: Place) -> None:
 
 def _check_request(request: AnalysisRequest, at: Place) -> None:
     unique(at["args"], [argument.name for argument in request.args], "name")
+    if request.tidelog and request.templates:
+        at["tidelog"].error("is for an analysis with no templates. Move it to a metric's provider")
 
 
 def _check_template(spec: AnalysisTemplateSpec, at: Place) -> None:

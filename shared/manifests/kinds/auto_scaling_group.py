@@ -5,8 +5,9 @@ from typing import Literal, Self
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.metadata import Body, labels, tidelog_name
 from tidelog.shared.manifests.struct_reader import dropped, ignored, refused, rules
-from tidelog.shared.manifests.values import choice, duration, list_of
+from tidelog.shared.manifests.values import choice, duration, integer, list_of, matching
 from tidelog.shared.model.base import Labels, Seconds, Value
+from tidelog.shared.model.compute.launch_template import VERSION_PATTERN, LaunchTemplateRef
 from tidelog.shared.model.compute.pod_template import Probe
 from tidelog.shared.model.workloads.group import (
     GroupSpec,
@@ -15,12 +16,14 @@ from tidelog.shared.model.workloads.group import (
     Resize,
     TerminationPolicy,
 )
+from tidelog.shared.model.workloads.refresh import UpdatePolicy
 
 NAMED_BY_METADATA = "the name is metadata.name"
 
 
-class _GroupFields(Value):
-    launch_configuration_name: str
+class _GroupFields(Value, kw_only=True):
+    launch_configuration_name: str = ""
+    launch_template: LaunchTemplateRef | None = None
     min_size: int
     max_size: int
     desired_capacity: int | None = None
@@ -34,6 +37,7 @@ class _GroupFields(Value):
     suspended_processes: tuple[Process, ...] = ()
     pod_labels: Labels = {}
     readiness_probe: Probe | None = None
+    update_policy: UpdatePolicy | None = None
 
 
 class AutoScalingGroup(Body):
@@ -42,7 +46,9 @@ class AutoScalingGroup(Body):
     def to_spec(self) -> GroupSpec:
         spec = self.spec
         return GroupSpec(
-            launch_configuration=spec.launch_configuration_name,
+            launch_configuration=spec.launch_configuration_name or None,
+            launch_template=spec.launch_template,
+            update_policy=spec.update_policy,
             size=Resize(spec.desired_capacity, spec.min_size, spec.max_size),
             zones=tuple(dict.fromkeys(spec.availability_zones)),
             default_cooldown=spec.default_cooldown,
@@ -64,6 +70,8 @@ class AutoScalingGroup(Body):
         return cls(
             _GroupFields(
                 launch_configuration_name=spec.launch_configuration or "",
+                launch_template=spec.launch_template,
+                update_policy=spec.update_policy,
                 min_size=spec.size.minimum or 0,
                 max_size=spec.size.maximum or 0,
                 desired_capacity=spec.size.desired,
@@ -81,7 +89,11 @@ class AutoScalingGroup(Body):
         )
 
 
-def _check_sizes(spec: _GroupFields, at: Place) -> None:
+def _check(spec: _GroupFields, at: Place) -> None:
+    if spec.launch_template and spec.launch_configuration_name:
+        at["launchTemplate"].error("takes the place of launchConfigurationName. Remove one")
+    elif not (spec.launch_template or spec.launch_configuration_name):
+        at["launchConfigurationName"].error("is required. Add it, or launchTemplate")
     minimum, maximum, desired = spec.min_size, spec.max_size, spec.desired_capacity
     if minimum > maximum:
         at["minSize"].error(f"{minimum} is above maxSize ({maximum}). Lower it, or raise maxSize")
@@ -93,6 +105,15 @@ def _check_sizes(spec: _GroupFields, at: Place) -> None:
 
 
 rules(
+    LaunchTemplateRef,
+    {
+        "launchTemplateName": tidelog_name,
+        "version": matching(VERSION_PATTERN, "a version's number, $Latest or $Default"),
+    },
+    others=refused("launchTemplateId", "Use launchTemplateName instead"),
+)
+rules(UpdatePolicy, {"maxBatchSize": integer(1), "pauseTime": duration})
+rules(
     _GroupFields,
     {
         "launchConfigurationName": tidelog_name,
@@ -103,9 +124,7 @@ rules(
         "healthCheckGracePeriod": duration,
         "podLabels": labels,
     },
-    others=refused(
-        "launchTemplate mixedInstancesPolicy instanceId", "Use launchConfigurationName instead"
-    )
+    others=refused("mixedInstancesPolicy instanceId", "Use launchTemplate instead")
     | refused("desiredCapacityType", "Sizes are numbers of pods", unless="units")
     | refused("cooldown", "On a group it is called defaultCooldown")
     | refused("deletionProtection", "Remove it if `delete --force` may work", unless="none")
@@ -125,5 +144,5 @@ rules(
         unless=False,
     )
     | dropped("autoScalingGroupARN createdTime instances"),
-    finish=_check_sizes,
+    finish=_check,
 )

@@ -8,13 +8,27 @@ from msgspec.structs import asdict, replace
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.kinds.alarm import metric_text
 from tidelog.shared.manifests.metadata import Body, dns_label
-from tidelog.shared.manifests.struct_reader import read_struct, refused, rules
-from tidelog.shared.manifests.values import AlreadyReported, choice, entries, integer, text
+from tidelog.shared.manifests.struct_reader import read_struct, rules
+from tidelog.shared.manifests.values import (
+    AlreadyReported,
+    choice,
+    entries,
+    integer,
+    list_of,
+    map_of,
+    number,
+    text,
+)
 from tidelog.shared.model.base import Target, Value
 from tidelog.shared.model.common.quantity import as_quantity, parse_quantity
 from tidelog.shared.model.common.selector import Selector
 from tidelog.shared.model.kinds import KINDS
-from tidelog.shared.model.scaling.autoscaler import DEFAULT_BEHAVIOR, AutoscalerSpec, Bounds
+from tidelog.shared.model.scaling.autoscaler import (
+    DEFAULT_BEHAVIOR,
+    Activation,
+    AutoscalerSpec,
+    Bounds,
+)
 from tidelog.shared.model.scaling.metric_targets import (
     Basis,
     Behavior,
@@ -33,7 +47,11 @@ _TARGET_TYPES: dict[Source, tuple[Basis, ...]] = {
     "External": ("Value", "AverageValue"),
 }
 _V2_FIELDS = ("metrics", "behavior")
-_TARGET_FIELDS = {"Utilization": "averageUtilization", "AverageValue": "averageValue"}
+_TARGET_FIELDS: dict[Basis, str] = {
+    "Utilization": "averageUtilization",
+    "AverageValue": "averageValue",
+    "Value": "value",
+}
 
 
 class _Reference(Value, kw_only=True):
@@ -73,6 +91,15 @@ class _Identifier(Value):
 class _Custom(Value):
     metric: _Identifier
     target: _MetricTarget
+
+
+class _Object(_Custom):
+    described_object: _Reference
+
+
+class _ObjectMetric(Value):
+    type: Literal["Object"]
+    object: _Object
 
 
 class _Metric(Value):
@@ -147,6 +174,7 @@ class _Fields(Value, kw_only=True):
     max_replicas: int
     metrics: tuple[_Metric, ...] = ()
     behavior: _Behavior | None = None
+    activation: Activation | None = None
     cpu_percent: int | None = field(default=None, name="targetCPUUtilizationPercentage")
 
 
@@ -168,6 +196,7 @@ class HorizontalPodAutoscaler(Body):
             Bounds(spec.min_replicas, spec.max_replicas),
             tuple(metric.to_model() for metric in spec.metrics) or (cpu,),
             behavior,
+            spec.activation,
         )
 
     @classmethod
@@ -187,6 +216,7 @@ class HorizontalPodAutoscaler(Body):
                 max_replicas=spec.bounds.maximum,
                 metrics=tuple(map(_Metric.from_model, spec.metrics)),
                 behavior=behavior,
+                activation=spec.activation,
             )
         )
 
@@ -212,11 +242,33 @@ def _selector(at: Place) -> Selector | None:
     return read_struct(Selector, at) if entries(at) else None
 
 
-def _check_target(metric_target: _MetricTarget, at: Place) -> None:
-    if not metric_target.amount:
-        at[_TARGET_FIELDS.get(metric_target.type, "value")].error(
+def _finish_target(metric_target: _MetricTarget, at: Place) -> _MetricTarget:
+    """Kubernetes goes by the amount that is given, whatever the type says."""
+    if metric_target.amount:
+        return metric_target
+    given = [basis for basis, name in _TARGET_FIELDS.items() if at[name].given]
+    if len(given) != 1:
+        at[_TARGET_FIELDS[metric_target.type]].error(
             f"is required with {metric_target.type}. Add it"
         )
+        raise AlreadyReported
+    [basis] = given
+    at["type"].warn(f"is read as {basis}, to suit {_TARGET_FIELDS[basis]}. Write that")
+    return replace(metric_target, type=basis)
+
+
+def _metric(at: Place) -> _Metric:
+    """An Object metric is computed as an External one is, and differs only in who serves it."""
+    if at["type"].text != "Object":
+        return read_struct(_Metric, at)
+    source = read_struct(_ObjectMetric, at).object
+    if source.target.type not in _TARGET_TYPES["External"]:
+        at["object"]["target"]["type"].error("does not suit Object. Write Value or AverageValue")
+    at["object"]["describedObject"].warn(
+        f"is ignored: {quote(source.metric.name)} is read as an External metric. "
+        "Publish it, or poll it with a MetricSource"
+    )
+    return _Metric("External", external=_Custom(source.metric, source.target))
 
 
 def _check_metric(metric: _Metric, at: Place) -> None:
@@ -228,7 +280,7 @@ def _check_metric(metric: _Metric, at: Place) -> None:
         elif not place.given:
             place.error(f"is required with the type {source}. Add it")
             raise AlreadyReported
-        elif place["target"]["type"].text not in target_types:
+        elif metric.to_model().basis not in target_types:
             place["target"]["type"].error(
                 f"does not suit {source}. Write {' or '.join(target_types)}"
             )
@@ -261,21 +313,33 @@ def _check_autoscaler(body: HorizontalPodAutoscaler, at: Place) -> None:
         at["spec"]["minReplicas"].error(
             f"{spec.min_replicas} is above maxReplicas ({spec.max_replicas}). Lower it"
         )
+    if spec.activation:
+        _check_activation(spec, spec.activation, at["spec"]["activation"])
+
+
+def _check_activation(spec: _Fields, activation: Activation, at: Place) -> None:
+    names = {each.external.metric.name for each in spec.metrics if each.external}
+    if spec.min_replicas or not names:
+        at.error("needs minReplicas: 0 and an External metric. Add those, or remove this")
+    if activation.min_replicas > spec.max_replicas:
+        at["minReplicas"].error(f"is above maxReplicas ({spec.max_replicas}). Lower it")
+    for name in sorted(activation.thresholds.keys() - names):
+        at["thresholds"][name].error("is not one of its External metrics. Check the name")
 
 
 rules(
     _MetricTarget,
     {"averageUtilization": integer(1), "averageValue": _positive, "value": _positive},
-    finish=_check_target,
+    finish=_finish_target,
 )
 rules(_ContainerResource, {"container": dns_label})
 rules(_Identifier, {"name": metric_text, "selector": _selector})
 rules(
     _Metric,
-    {"type": choice(*_TARGET_TYPES, unsupported=("Object",))},
-    others=refused("object", "Use an External metric, and pick the series with a selector"),
+    {"type": choice(*_TARGET_TYPES, "Object")},
     finish=_check_metric,
 )
+rules(Activation, {"thresholds": map_of(lambda _, at: number(at)), "minReplicas": integer(1)})
 rules(Rate, {"value": integer(1), "periodSeconds": integer(1, LONGEST_RATE_PERIOD)})
 rules(_ScalingRules, {"stabilizationWindowSeconds": integer(0, 3600), "tolerance": _tolerance})
 rules(
@@ -283,6 +347,7 @@ rules(
     {
         "scaleTargetRef": _reference,
         "maxReplicas": integer(1),
+        "metrics": list_of(_metric),
         "targetCPUUtilizationPercentage": integer(1),
     },
 )

@@ -49,10 +49,15 @@ def _finish_job(spec: JobSpec, at: Place) -> JobSpec:
 rules(
     JobSpec,
     {"activeDeadlineSeconds": integer(1)},
-    others=refused("podFailurePolicy", "Remove it, and every failed pod counts toward backoffLimit")
-    | refused("successPolicy", "Remove it, and the Job needs all its completions")
-    | refused("backoffLimitPerIndex maxFailedIndexes", "Use backoffLimit, for all indexes together")
-    | refused("manualSelector", "Remove it. A Job owns the pods that it creates", unless=False)
+    others=ignored(
+        "podFailurePolicy", "every failed pod counts toward backoffLimit, and is retried"
+    )
+    | ignored("successPolicy", "the Job succeeds only with all its completions")
+    | ignored(
+        "backoffLimitPerIndex maxFailedIndexes", "backoffLimit counts for all indexes together"
+    )
+    | ignored("manualSelector", "a Job owns the pods that it creates", unless=False)
+    | ignored("scheduling", "each pod is placed by itself")
     | refused("managedBy", "Remove it to let Tidelog run it", unless="kubernetes.io/job-controller")
     | ignored("selector", "a Job owns the pods that it creates")
     | ignored("podReplacementPolicy", "a pod is replaced only once it has ended", unless="Failed"),

@@ -27,7 +27,7 @@ class LaunchConfiguration(Body):
         return cls(spec)
 
 
-def _launch_spec(at: Place) -> TemplateSpec | MachineSpec:
+def launch_spec(at: Place) -> TemplateSpec | MachineSpec:
     if at["imageId"].given and not at["template"].given:
         return read_struct(MachineSpec, at)
     return read_struct(TemplateSpec, at)
@@ -73,7 +73,7 @@ _OTHERS = (
 )
 _one_line = matching(r"[^\x00-\x1f\x7f-\x9f]{1,1024}", "one line of at most 1024 characters")
 
-rules(LaunchConfiguration, {"spec": _launch_spec})
+rules(LaunchConfiguration, {"spec": launch_spec})
 rules(
     TemplateSpec,
     others=_OTHERS | ignored("imageId userData", "the template says what runs"),

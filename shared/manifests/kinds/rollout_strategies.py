@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.kinds.deployment import check_limits, pods_or_percent
@@ -50,6 +50,11 @@ class _Route(Value):
     match: tuple[_Match, ...] = ()
 
 
+class _PingPong(Value):
+    ping_service: str
+    pong_service: str
+
+
 def _check_header_value(value: _HeaderValue, at: Place) -> None:
     given = [each for each in astuple(value) if each is not None]
     if len(given) != 1:
@@ -85,12 +90,19 @@ def write_strategy(strategy: Canary | BlueGreen) -> dict[str, Any]:
     return {"canary" if isinstance(strategy, Canary) else "blueGreen": written}
 
 
-def _check_step(step: Step, _: Place) -> None:
-    if sum(action is not None for action in astuple(step)) != 1:
+def _finish_step(step: Step, at: Place) -> Step:
+    if step == Step() and at["setMirrorRoute"].given:
+        # It keeps its place, as startingStep counts the steps.
+        return Step(pause=Wait(0))
+    if step == Step():
         raise ValueError(
-            "needs exactly one of setWeight, pause, setCanaryScale, setHeaderRoute and analysis. "
+            "needs one of setWeight, pause, setCanaryScale, setHeaderRoute and analysis. "
             "To wait until promoted, write `pause: {}`"
         )
+    given = [name for name in ("setWeight", "pause", "analysis") if at[name].given]
+    if len(given) > 1:
+        raise ValueError(f"has {' and '.join(given)}. Make each a step, starting with `- `")
+    return step
 
 
 def _check_scale(scale: CanaryScale, _: Place) -> None:
@@ -104,7 +116,23 @@ def _check_threshold(threshold: Threshold, at: Place) -> None:
 
 
 def _warn_about_router(at: Place) -> None:
-    at.warn("is served by Tidelog's own router, which splits the traffic of the stableService")
+    at.warn("is served by Tidelog's own router, which splits the traffic of the Service")
+
+
+def _finish_routing(routing: TrafficRouting, at: Place) -> TrafficRouting:
+    unique(at["managedRoutes"], [route.name for route in routing.managed_routes], "name")
+    named = (place["rootService"].text for place in (at, at["alb"], at["smi"]))
+    return replace(routing, root_service=next(filter(None, named), ""))
+
+
+def _warn_about_ping_pong(at: Place) -> None:
+    read_struct(_PingPong, at)
+    at.warn("never swaps: ping is the stableService and pong the canaryService, if none is named")
+
+
+def _surge_limit(at: Place) -> int | str:
+    """Unlike Kubernetes, Argo takes a number in quotes."""
+    return integer()(at) if at.text.isdecimal() else pods_or_percent(at)
 
 
 def _check_steps(canary: Canary, at: Place) -> None:
@@ -116,10 +144,23 @@ def _check_steps(canary: Canary, at: Place) -> None:
             here["setWeight"].error(f"is more than all the traffic. Write at most {canary.out_of}")
         if not routing and (route or step.set_canary_scale):
             here["setHeaderRoute" if route else "setCanaryScale"].error(
-                "needs trafficRouting. Add `trafficRouting: {}`, stableService and canaryService"
+                "needs trafficRouting. Add `trafficRouting: {}`"
             )
         elif route and route.name not in managed:
             here["setHeaderRoute"]["name"].error("is not in trafficRouting.managedRoutes. Add it")
+
+
+def _finish_canary(canary: Canary, at: Place) -> Canary:
+    canary = replace(
+        canary,
+        stable_service=canary.stable_service or at["pingPong"]["pingService"].text,
+        canary_service=canary.canary_service or at["pingPong"]["pongService"].text,
+    )
+    routing = canary.traffic_routing
+    if routing and routing.root_service in {canary.stable_service, canary.canary_service}:
+        canary = replace(canary, traffic_routing=replace(routing, root_service=""))
+    _check_canary(canary, at)
+    return canary
 
 
 def _check_canary(canary: Canary, at: Place) -> None:
@@ -127,9 +168,6 @@ def _check_canary(canary: Canary, at: Place) -> None:
     _check_steps(canary, at)
     _check_services_differ(canary, at, "canaryService")
     if canary.traffic_routing:
-        for field in ("stableService", "canaryService"):
-            if field not in canary.services:
-                at[field].error("is required with trafficRouting. Name a Service")
         if canary.dynamic_stable_scale and canary.scale_down_delay_seconds is not None:
             at["scaleDownDelaySeconds"].error("does not go with dynamicStableScale. Remove one")
         return
@@ -149,6 +187,7 @@ _NO_AFFINITY = ignored("antiAffinity", "pods of both versions may share a host")
 rules(_HeaderValue, finish=_check_header_value)
 rules(_Match, {"headerName": matching(r"[-\w.]{1,253}", "letters, digits, '-', '_' or '.'")})
 rules(_Route, {"name": _route_name})
+rules(_PingPong, {"pingService": dns_label, "pongService": dns_label})
 rules(ManagedRoute, {"name": _route_name})
 rules(Wait, {"duration": lambda at: float(int(duration(at)))})
 rules(CanaryScale, {"replicas": integer(0, 5000), "weight": integer(0, 10**6)}, finish=_check_scale)
@@ -157,34 +196,31 @@ rules(
     Step,
     {"setHeaderRoute": _header_route},
     others=refused("experiment", "Try the version with setCanaryScale and an analysis instead")
-    | refused("setMirrorRoute", "The router sends each request to one pod. Use setHeaderRoute")
+    | ignored("setMirrorRoute", "no request is mirrored, so this step tests nothing")
     | refused("plugin", "Tidelog loads no plugins. An analysis with a job can run any program"),
-    finish=_check_step,
+    finish=_finish_step,
 )
 rules(
     TrafficRouting,
     {"maxTrafficWeight": integer(1, 10**6)},
     others=dict.fromkeys(_ROUTERS.split(), _warn_about_router),
-    finish=lambda routing, at: unique(
-        at["managedRoutes"], [route.name for route in routing.managed_routes], "name"
-    ),
+    finish=_finish_routing,
 )
 rules(
     Canary,
     {
-        "maxSurge": pods_or_percent,
-        "maxUnavailable": pods_or_percent,
+        "maxSurge": _surge_limit,
+        "maxUnavailable": _surge_limit,
         "stableService": or_empty(dns_label),
         "canaryService": or_empty(dns_label),
     },
-    others=_NO_AFFINITY
-    | refused("pingPong", "Name a stableService and a canaryService, which drop no request here"),
-    finish=_check_canary,
+    others=_NO_AFFINITY | {"pingPong": _warn_about_ping_pong},
+    finish=_finish_canary,
 )
 rules(
     BlueGreen,
     {
-        "maxUnavailable": pods_or_percent,
+        "maxUnavailable": _surge_limit,
         "activeService": dns_label,
         "previewService": or_empty(dns_label),
     },

@@ -4,11 +4,13 @@ from itertools import pairwise
 from typing import Self, get_args
 
 from tidelog.shared.manifests.diagnostics import Place
+from tidelog.shared.manifests.kinds import forecast_configuration
 from tidelog.shared.manifests.kinds.alarm import dimensions, metric_text, period
 from tidelog.shared.manifests.kinds.auto_scaling_group import NAMED_BY_METADATA
 from tidelog.shared.manifests.metadata import Body
 from tidelog.shared.manifests.struct_reader import dropped, ignored, refused, rules
 from tidelog.shared.manifests.values import INT32, choice, duration, integer, number
+from tidelog.shared.model.scaling.forecast import ForecastConfiguration
 from tidelog.shared.model.scaling.policy import (
     CustomizedMetric,
     PolicySpec,
@@ -34,11 +36,18 @@ _REQUIRED: dict[str, tuple[str, ...]] = {
     "SimpleScaling": ("adjustmentType", "scalingAdjustment"),
     "StepScaling": ("adjustmentType", "stepAdjustments"),
     "TargetTrackingScaling": ("targetTrackingConfiguration",),
+    "ForecastScaling": ("forecastConfiguration",),
 }
 _UNUSED = {
     "SimpleScaling": ("estimatedInstanceWarmup", "metricAggregationType"),
     "StepScaling": ("cooldown",),
     "TargetTrackingScaling": ("cooldown", "metricAggregationType", "minAdjustmentMagnitude"),
+    "ForecastScaling": (
+        "cooldown",
+        "estimatedInstanceWarmup",
+        "metricAggregationType",
+        "minAdjustmentMagnitude",
+    ),
 }
 
 
@@ -141,6 +150,7 @@ rules(
     },
     others=refused("metrics", "Track one series, with metricName and statistic"),
 )
+rules(ForecastConfiguration, forecast_configuration.FIELDS, finish=forecast_configuration.check)
 rules(Tracking, {"targetValue": _target_value, "scaleInCooldown": duration}, finish=_check_tracking)
 
 
@@ -157,7 +167,7 @@ rules(
         "estimatedInstanceWarmup": duration,
     },
     others={"policyType": _policy_type}
-    | refused("predictiveScalingConfiguration", "Track a target, or write a ScheduledAction")
+    | refused("predictiveScalingConfiguration", "Write a forecastConfiguration")
     | refused("autoScalingGroupName", "Write target: {kind: AutoScalingGroup, name: NAME}")
     | refused("minAdjustmentStep", "It is now called minAdjustmentMagnitude")
     | ignored("policyName", NAMED_BY_METADATA)

@@ -29,6 +29,8 @@ from tidelog.shared.model.config.resources import (
 HIDDEN = "<hidden>"
 """Shown in place of each value. It is not valid base64, so no tool can mistake it for one."""
 
+_type = matching(r"[!-~]{0,253}", "a type such as Opaque or kubernetes.io/tls")
+
 
 class Secret(Body):
     type: str = "Opaque"
@@ -74,7 +76,7 @@ def _secret_entries(reader: Reader[bytes]) -> Reader[dict[str, bytes]]:
 rules(
     Secret,
     {
-        "type": matching(r"[!-~]{1,253}", "a type such as Opaque or kubernetes.io/tls"),
+        "type": lambda at: _type(at) or "Opaque",
         "data": _secret_entries(base64_value),
         "stringData": _secret_entries(lambda at: any_text(at).encode()),
     },

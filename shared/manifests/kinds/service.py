@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.kinds.pod.probes import port_number, port_or_name
 from tidelog.shared.manifests.metadata import Body, dns_label, labels
-from tidelog.shared.manifests.struct_reader import dropped, ignored, refused, rules
-from tidelog.shared.manifests.values import choice, integer, or_empty, unique
+from tidelog.shared.manifests.struct_reader import dropped, ignored, rules
+from tidelog.shared.manifests.values import integer, list_of, or_empty, text, unique
 from tidelog.shared.model.base import Labels, Value
 from tidelog.shared.model.network.service import (
     MANAGED_BY_ANNOTATION,
@@ -64,13 +64,10 @@ class Service(Body):
         return cls(_ServiceFields(spec.service_type, cluster_ip, spec.selector, tuple(ports)))
 
 
-def _type(at: Place) -> str:
-    if at.text == "ExternalName":
-        raise ValueError(
-            "ExternalName is not supported, as a Service leads only to pods. "
-            "Remove this Service, and give its clients the external name itself"
-        )
-    return choice("ClusterIP", "NodePort", "LoadBalancer")(at)
+def _check_source_ranges(at: Place) -> None:
+    ranges = {each.strip() for each in list_of(text)(at)}
+    if ranges and "0.0.0.0/0" not in ranges:
+        raise ValueError("is not supported. Limit who can connect with a firewall, and remove it")
 
 
 def _cluster_ip(at: Place) -> str:
@@ -117,14 +114,14 @@ rules(
         "name": or_empty(dns_label),
         "port": port_number,
         # A server writes 0 for these when they are not set.
-        "targetPort": lambda at: None if at.text == "0" else port_or_name(at),
+        "targetPort": lambda at: None if text(at) in {"0", ""} else port_or_name(at),
         "nodePort": lambda at: integer(0, 65535)(at) or None,
     },
     finish=_check_port,
 )
 rules(
     _ServiceFields,
-    {"type": _type, "clusterIP": _cluster_ip, "selector": labels},
+    {"clusterIP": _cluster_ip, "selector": labels},
     others=dropped("clusterIPs externalName healthCheckNodePort allocateLoadBalancerNodePorts")
     | dropped("ipFamilies")
     | ignored("ipFamilyPolicy", "a Service listens on IPv4", unless="SingleStack")
@@ -137,7 +134,7 @@ rules(
     )
     | ignored("externalIPs loadBalancerIP loadBalancerClass", "it listens on the router's host")
     | ignored("publishNotReadyAddresses", "only ready pods get traffic", unless=False)
-    | refused("loadBalancerSourceRanges", "Limit who can connect with a firewall, and remove it"),
+    | {"loadBalancerSourceRanges": _check_source_ranges},
     finish=_check_fields,
 )
 rules(Service, finish=_without_rollout_hash)

@@ -15,9 +15,11 @@ from tidelog.shared.manifests.kinds.horizontal_pod_autoscaler import HorizontalP
 from tidelog.shared.manifests.kinds.ingress import Ingress
 from tidelog.shared.manifests.kinds.job import Job, job_name
 from tidelog.shared.manifests.kinds.launch_configuration import LaunchConfiguration
+from tidelog.shared.manifests.kinds.launch_template import LaunchTemplate
 from tidelog.shared.manifests.kinds.machine_image import MachineImage
 from tidelog.shared.manifests.kinds.metric_source import MetricSource
 from tidelog.shared.manifests.kinds.namespace import Namespace
+from tidelog.shared.manifests.kinds.notification import Notification
 from tidelog.shared.manifests.kinds.persistent_volume_claim import PersistentVolumeClaim
 from tidelog.shared.manifests.kinds.pod.spec import Pod
 from tidelog.shared.manifests.kinds.replica_set import ReplicaSet
@@ -29,6 +31,7 @@ from tidelog.shared.manifests.kinds.service import Service
 from tidelog.shared.manifests.kinds.settings import Settings
 from tidelog.shared.manifests.kinds.stack import Stack
 from tidelog.shared.manifests.kinds.stateful_set import StatefulSet, stateful_set_name
+from tidelog.shared.manifests.kinds.token import Token
 from tidelog.shared.manifests.metadata import Body, Metadata, dns_label
 from tidelog.shared.manifests.struct_reader import write
 from tidelog.shared.manifests.values import Reader, choice
@@ -69,11 +72,14 @@ MANIFESTS: dict[str, KindManifest | None] = {
     "Ingress": KindManifest(Ingress),
     "Job": KindManifest(Job, read_name=job_name),
     "LaunchConfiguration": KindManifest(LaunchConfiguration),
+    "LaunchTemplate": KindManifest(LaunchTemplate),
     "MachineImage": KindManifest(MachineImage),
     "MetricSource": KindManifest(MetricSource),
     "Namespace": KindManifest(Namespace, read_name=dns_label),
+    "Notification": KindManifest(Notification),
     "PersistentVolumeClaim": KindManifest(PersistentVolumeClaim),
     "Pod": KindManifest(Pod),
+    "Release": None,
     "ReplicaSet": KindManifest(ReplicaSet),
     "Rollout": KindManifest(Rollout),
     "ScalingPolicy": KindManifest(ScalingPolicy),
@@ -85,6 +91,7 @@ MANIFESTS: dict[str, KindManifest | None] = {
         Stack, refusal="a Stack cannot be written by hand. Apply its resources with --stack NAME"
     ),
     "StatefulSet": KindManifest(StatefulSet, read_name=stateful_set_name),
+    "Token": KindManifest(Token, refusal="a Token cannot be applied. Use `tidelog token create`"),
 }
 """None is for a read-only kind, which has no manifest."""
 

@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
+from msgspec.structs import asdict
+
 from tidelog.shared.model.base import Value
 
 
@@ -60,19 +62,26 @@ class Webhook(Value):
         names = (name for template in templates for name in placeholders(template))
         return {name.removeprefix(SECRET) for name in names if name.startswith(SECRET)}
 
-    def post(self, facts: WebhookPayload, secrets: Mapping[str, str]) -> Post:
-        payload = {name: getattr(facts, name) for name in WebhookPayload.__struct_fields__}
+    def default_body(self, payload: dict[str, str]) -> Mapping[str, object]:
+        return payload
+
+    def post(self, facts: Value, secrets: Mapping[str, str]) -> Post:
+        """`facts` is a payload: its fields are all text, and one is `key`."""
+        payload = asdict(facts)
         values = payload | {SECRET + key: value for key, value in secrets.items()}
         # A placeholder that begins the URL is the URL itself, and not a piece of text in one.
         start = _PLACEHOLDER.match(self.url)
         base, rest = (values[start[2]], self.url[start.end() :]) if start else ("", self.url)
-        defaults = {"Content-Type": self.content_type, "Idempotency-Key": facts.key}
+        defaults = {"Content-Type": self.content_type, "Idempotency-Key": payload["key"]}
         given = {name.lower() for name in self.headers}
         headers = {name: value for name, value in defaults.items() if name.lower() not in given}
         for name, template in self.headers.items():
             headers[name] = _CONTROL.sub(" ", _fill(template, values, str))
         escape = _escape_for(self.content_type.lower())
-        body = json.dumps(payload) if self.body is None else _fill(self.body, values, escape)
+        if self.body is None:
+            body = json.dumps(self.default_body(payload))
+        else:
+            body = _fill(self.body, values, escape)
         return Post(base + _fill(rest, values, _percent_encoded), headers, body.encode())
 
 

@@ -32,6 +32,14 @@ class Traffic(Value):
     """The canary's requests that may hang: those in flight, beyond the stable version's norm."""
 
 
+class Outlook(Value):
+    """What a comparison still needs for a verdict, at the rates seen so far."""
+
+    requests: int
+    seconds: Seconds | None = None
+    """None if the canary has had no requests."""
+
+
 class _Result(Value, tag=True, tag_field="type"):
     pass
 
@@ -53,6 +61,7 @@ class Comparison(_Result):
     stable: Traffic
     gap: Gap | None = None
     """Samples were lost, so only the requests since then are compared."""
+    outlook: Outlook | None = None
 
 
 class Fault(_Result):

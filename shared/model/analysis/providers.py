@@ -66,6 +66,14 @@ class Job(Value):
     spec: JobSpec
 
 
+class LowTraffic(Value):
+    """A second way to pass, for a site that has too few requests to prove the tolerances."""
+
+    after: Seconds = 120
+    error_tolerance: float = 0.1
+    """What must be ruled out. The figures that were seen must be within the usual tolerances."""
+
+
 class Builtin(Value):
     """Compares the canary with the stable version, by the router's errors and latencies."""
 
@@ -81,6 +89,7 @@ class Builtin(Value):
     """The canary may take the stable version's time, times the factor, plus the slack."""
     timeout: Seconds = 600
     """How long to wait for enough requests."""
+    low_traffic: LowTraffic | None = None
 
 
 class Provider(Value):

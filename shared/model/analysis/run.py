@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from tidelog.shared.model.analysis.measurements import Check, Progress, Verdict
-from tidelog.shared.model.analysis.providers import Provider
+from tidelog.shared.model.analysis.providers import Builtin, Provider
 from tidelog.shared.model.base import Instant, Ref, Resource, Spec, Stamp, Value
 from tidelog.shared.model.compute.pod_template import KeyRef, PodMetadata
 
@@ -72,6 +72,8 @@ class AnalysisRequest(Value):
     dry_run: tuple[DryRun, ...] = ()
     measurement_retention: tuple[Retention, ...] = ()
     analysis_run_metadata: PodMetadata = PodMetadata()
+    tidelog: Builtin | None = None
+    """Settings for the built-in comparison."""
 
 
 class AnalysisTemplateSpec(Spec):

@@ -48,29 +48,29 @@ def uuid_of(*parts: str) -> str:
     return "-".join(digits[start:end] for start, end in pairwise((0, 8, 12, 16, 20, 32)))
 
 
-def _auto_scaling(kind: str, path: str) -> str:
-    return f"arn:{PARTITION}:autoscaling:{REGION}:{ACCOUNT}:{kind}:{uuid_of(kind, path)}:{path}"
+def _auto_scaling(kind: str, path: str, region: str) -> str:
+    return f"arn:{PARTITION}:autoscaling:{region}:{ACCOUNT}:{kind}:{uuid_of(kind, path)}:{path}"
 
 
-def of_group(name: str) -> str:
-    return _auto_scaling("autoScalingGroup", f"autoScalingGroupName/{name}")
+def of_group(name: str, region: str = REGION) -> str:
+    return _auto_scaling("autoScalingGroup", f"autoScalingGroupName/{name}", region)
 
 
-def of_launch_configuration(name: str) -> str:
-    return _auto_scaling("launchConfiguration", f"launchConfigurationName/{name}")
+def of_launch_configuration(name: str, region: str = REGION) -> str:
+    return _auto_scaling("launchConfiguration", f"launchConfigurationName/{name}", region)
 
 
-def of_policy(group: str, name: str) -> str:
-    return _auto_scaling("scalingPolicy", f"autoScalingGroupName/{group}:policyName/{name}")
+def of_policy(group: str, name: str, region: str = REGION) -> str:
+    return _auto_scaling("scalingPolicy", f"autoScalingGroupName/{group}:policyName/{name}", region)
 
 
-def of_schedule(group: str, name: str) -> str:
+def of_schedule(group: str, name: str, region: str = REGION) -> str:
     path = f"autoScalingGroupName/{group}:scheduledActionName/{name}"
-    return _auto_scaling("scheduledUpdateGroupAction", path)
+    return _auto_scaling("scheduledUpdateGroupAction", path, region)
 
 
-def of_alarm(name: str) -> str:
-    return f"arn:{PARTITION}:cloudwatch:{REGION}:{ACCOUNT}:alarm:{name}"
+def of_alarm(name: str, region: str = REGION) -> str:
+    return f"arn:{PARTITION}:cloudwatch:{region}:{ACCOUNT}:alarm:{name}"
 
 
 def policy_in(text: str) -> PolicyName | None:

@@ -1,6 +1,7 @@
 """Formatting and parsing of timestamps, durations, ages and counts."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -38,6 +39,13 @@ def parse_duration(word: str, *, allow_days: bool = False) -> Seconds | None:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def first_few(names: Sequence[str], most: int = 5) -> str:
+    """`a`, `a and b`, or `a, b, c, d and 7 more`."""
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} more"]
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
 def age(length: Seconds) -> str:

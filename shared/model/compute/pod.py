@@ -23,6 +23,7 @@ from tidelog.shared.model.compute.pod_template import (
 )
 
 Phase = Literal["Pending", "Running", "Succeeded", "Failed"]
+LAPSES_KEPT = 3
 
 
 class Exit(Value):
@@ -74,6 +75,8 @@ class ContainerStatus(Value):
     last_exit: Exit | None = None
     exited_by: EventId | None = None
     """The event that recorded `last_exit`, and so the cause of a restart."""
+    started_by: EventId | None = None
+    """The event that recorded `started`. It has its ConfigMaps and Secrets as they were then."""
 
 
 class PodStatus(Value):
@@ -93,6 +96,12 @@ class PodStatus(Value):
     drain_timed_out: bool = False
     stopped: bool = False
     because: EventId | None = None
+    last_run: Seconds = 0
+    """How long the container that exited last had run."""
+    lapses: tuple[Instant, ...] = ()
+    """The last few times at which it lost its readiness."""
+    own_ip: str = ""
+    """A Docker pod's address on its host's bridge. A process has none."""
 
 
 class Source(Value):
@@ -100,6 +109,8 @@ class Source(Value):
 
     ref: Ref
     generation: int
+    version: int | None = None
+    """Of a LaunchTemplate."""
 
     @classmethod
     def of(cls, resource: Resource | None) -> "Source | None":

@@ -2,18 +2,27 @@
 
 from collections.abc import Iterable
 from fractions import Fraction
+from math import inf
 from typing import Literal
 
 from msgspec import field
 
 from tidelog.shared.model.base import Labels, Spec, Value
 from tidelog.shared.model.common.quantity import parse_quantity
+from tidelog.shared.model.compute.pins import Pins
 
 DOCKER_NETWORK = "tidelog.io/docker-network"
 """An annotation that names an existing Docker network for the pod to join."""
 CLAIM = "PersistentVolumeClaim"
 MACHINE_IMAGE = "tidelog.io/image-id"
 """An annotation on a pod that stands in for a virtual machine."""
+USER = "tidelog.io/user"
+"""An annotation with Docker's USER[:GROUP], which may be names, unlike `runAsUser`."""
+RESTART = "tidelog.io/restart"
+"""An annotation, `no` or `on-failure` as in Docker. Unlike `restartPolicy`, it ends no pod."""
+IMAGE_PATTERN = r"\w[-\w.:/@+\[\]]*"
+IMAGE_HEALTHCHECK = ("HEALTHCHECK",)
+"""The command of an exec probe that runs the image's own health check."""
 
 
 class Port(Value):
@@ -282,12 +291,15 @@ class PodSecurityContext(Identity):
     fs_group: int | None = None
 
 
+PullPolicy = Literal["Always", "IfNotPresent", "Never"]
+
+
 class Container(Value):
     """With an image it runs in Docker. With only a command, as a process on the host."""
 
     name: str
     image: str = ""
-    image_pull_policy: Literal["Always", "IfNotPresent", "Never"] | None = None
+    image_pull_policy: PullPolicy | None = None
     command: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
     working_dir: str = ""
@@ -333,6 +345,14 @@ class PodSpec(Value):
     @property
     def sidecars(self) -> tuple[Container, ...]:
         return tuple(container for container in self.init_containers if container.is_sidecar)
+
+    @property
+    def enforced_cpu_limit(self) -> float:
+        """The cores at which the pod is throttled, and which it never reports more than."""
+        if self.driver != "docker":
+            return inf
+        limits = [container.resources.limits.get("cpu") for container in self.long_running]
+        return sum(float(parse_quantity(limit)) if limit else inf for limit in limits)
 
     @property
     def long_running(self) -> tuple[Container, ...]:
@@ -413,6 +433,8 @@ class PodMetadata(Value):
 class PodTemplate(Value):
     spec: PodSpec
     metadata: PodMetadata = PodMetadata()
+    pins: Pins | None = None
+    """Set if its workload is pinned. No manifest can set it."""
 
 
 class TemplateSpec(Spec):

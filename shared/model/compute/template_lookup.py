@@ -1,10 +1,11 @@
-"""Resolving a group's pod template, through its LaunchConfiguration and MachineImage."""
+"""Resolving a group's pod template, through what it launches and a MachineImage."""
 
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tidelog.shared.model.base import Resource, Target
+from tidelog.shared.model.base import EventId, Resource, Target
+from tidelog.shared.model.compute.launch_template import LaunchTemplate, LaunchTemplateRef
 from tidelog.shared.model.compute.machine_image import MachineImage, MachineSpec
 from tidelog.shared.model.compute.pod_template import (
     MACHINE_IMAGE,
@@ -16,6 +17,7 @@ from tidelog.shared.model.compute.pod_template import (
     Port,
     Probe,
     SecretVolume,
+    TemplateSpec,
     Volume,
     VolumeMount,
 )
@@ -27,44 +29,71 @@ _OWN_VOLUME = "tidelog-user-data"
 
 
 class ResolvedTemplate(NamedTuple):
-    source: Group | LaunchConfiguration | None
-    """None if the group names a LaunchConfiguration that is not there."""
+    source: Group | LaunchConfiguration | LaunchTemplate | None
+    """None if the group names one that is not there."""
     template: PodTemplate | None = None
     image: MachineImage | None = None
+    version: int | None = None
+    """Of a LaunchTemplate."""
+    missing: str = ""
+    """Why there is no template."""
+
+    def changed_by(self, group: Group) -> EventId:
+        """The latest event that may have changed what the group launches."""
+        changes = (each.applied for each in (self.source, self.image) if each)
+        own = group.launch_changed_by
+        return max([*changes, *([own] if own else [])], default=group.applied)
 
 
 def resolve_template(world: World, group: Group) -> ResolvedTemplate:
-    if not (name := group.spec.launch_configuration):
+    if wanted := group.launch_template:
+        resolved = resolve_launch_template(world, group.namespace, wanted)
+    elif name := group.spec.launch_configuration:
+        target = Target("LaunchConfiguration", name)
+        if (source := world.find(LaunchConfiguration, group.namespace, target)) is None:
+            return ResolvedTemplate(None, missing=f"there is no {target}")
+        resolved = resolve_launch_data(world, source, source.spec)
+    else:
         return ResolvedTemplate(group, group.spec.template)
-    source = world.find(LaunchConfiguration, group.namespace, Target("LaunchConfiguration", name))
-    if source is None:
-        return ResolvedTemplate(None)
-    _, template, image = resolve_launch_configuration(world, source)
-    if template is not None:
-        template = _with_group_settings(template, group.spec)
-    return ResolvedTemplate(source, template, image)
+    if resolved.template is None:
+        return resolved
+    return resolved._replace(template=_with_group_settings(resolved.template, group.spec))
 
 
 def template_of(world: World, resource: Resource) -> PodTemplate | None:
-    """What a workload, a LaunchConfiguration or a MachineImage runs."""
+    """What a workload, a LaunchConfiguration, a LaunchTemplate or a MachineImage runs."""
     if isinstance(resource, Group):
         return resolve_template(world, resource).template
-    if isinstance(resource, LaunchConfiguration):
-        return resolve_launch_configuration(world, resource).template
+    if isinstance(resource, LaunchConfiguration | LaunchTemplate):
+        return resolve_launch_data(world, resource, latest_data(resource)).template
     template: PodTemplate | None = resource.spec.template
     return template
 
 
-def resolve_launch_configuration(world: World, source: LaunchConfiguration) -> ResolvedTemplate:
-    """What a LaunchConfiguration runs, before a group has added anything."""
-    if not isinstance(machine := source.spec, MachineSpec):
-        return ResolvedTemplate(source, machine.template)
-    for target in machine.images:
+def latest_data(source: LaunchConfiguration | LaunchTemplate) -> TemplateSpec | MachineSpec:
+    return source.spec.latest.data if isinstance(source, LaunchTemplate) else source.spec
+
+
+def resolve_launch_template(
+    world: World, namespace: str, wanted: LaunchTemplateRef
+) -> ResolvedTemplate:
+    source = world.find(LaunchTemplate, namespace, wanted.target)
+    if source is None or (version := source.spec.find(wanted.version)) is None:
+        return ResolvedTemplate(None, missing=f"there is no {wanted if source else wanted.target}")
+    return resolve_launch_data(world, source, version.data)._replace(version=version.number)
+
+
+def resolve_launch_data(
+    world: World, source: LaunchConfiguration | LaunchTemplate, data: TemplateSpec | MachineSpec
+) -> ResolvedTemplate:
+    """What `data`, which is in `source`, runs before a group has added anything."""
+    if not isinstance(data, MachineSpec):
+        return ResolvedTemplate(source, data.template)
+    for target in data.images:
         if image := world.find(MachineImage, source.namespace, target):
-            return ResolvedTemplate(
-                source, _with_machine_settings(image.spec.template, machine), image
-            )
-    return ResolvedTemplate(source)
+            template = _with_machine_settings(image.spec.template, data)
+            return ResolvedTemplate(source, template, image)
+    return ResolvedTemplate(source, missing=data.missing_image_message)
 
 
 def _with_machine_settings(template: PodTemplate, machine: MachineSpec) -> PodTemplate:

@@ -1,1 +1,1 @@
-"""Namespaces, ConfigMaps, Secrets, Settings and Stacks."""
+"""Namespaces, ConfigMaps, Secrets, Settings, Stacks and Tokens."""

@@ -1,6 +1,21 @@
 """Namespaces, ConfigMaps, Secrets and Settings."""
 
-from tidelog.shared.model.base import Instant, Resource, Seconds, Spec, Value
+from collections.abc import Collection
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from tidelog.shared.model.base import (
+    EventId,
+    Instant,
+    Lookup,
+    Resource,
+    Seconds,
+    Spec,
+    Stamp,
+    Value,
+    derive_uid,
+)
 from tidelog.shared.model.common.formatting import timestamp
 
 
@@ -12,13 +27,56 @@ class Namespace(Resource, kw_only=True):
     spec: NamespaceSpec
 
 
+_VERSIONS_KEPT = 50
+
+
+class EarlierValues(Value):
+    applied: EventId
+    digests: dict[str, str]
+    """Of the keys that the next version changed. Empty for one that did not exist."""
+
+
+class Configuration(Resource, kw_only=True):
+    """A ConfigMap or a Secret. It remembers enough to tell whether a pod has its values."""
+
+    earlier: tuple[EarlierValues, ...] = ()
+    """Oldest first."""
+
+    def digests(self) -> dict[str, str]:
+        """By key. One that is equal stands for an equal value."""
+        raise NotImplementedError
+
+    def update(self, spec: Any, changed: tuple[str, ...], at: Stamp, world: Lookup) -> Self:
+        updated = super().update(spec, changed, at, world)
+        old, new = self.digests(), updated.digests()
+        undo = {key: old.get(key, "") for key in old | new if old.get(key) != new.get(key)}
+        earlier = (*self.earlier, EarlierValues(self.applied, undo))
+        return replace(updated, earlier=earlier[-_VERSIONS_KEPT:])
+
+    def differs_from(self, then: EventId, keys: Collection[str] | None) -> bool:
+        """Whether these keys, or with None any, had other values then. True if it cannot tell."""
+        if self.applied < then:
+            return False
+        was: dict[str, str] = {}
+        for version in reversed(self.earlier):
+            was |= version.digests
+            if version.applied < then:
+                now = self.digests()
+                return any(was[k] != now.get(k, "") for k in was if keys is None or k in keys)
+        return True
+
+
 class ConfigMapSpec(Spec):
     data: dict[str, str] = {}
     binary_data: dict[str, bytes] = {}
 
 
-class ConfigMap(Resource, kw_only=True):
+class ConfigMap(Configuration, kw_only=True):
     spec: ConfigMapSpec
+
+    def digests(self) -> dict[str, str]:
+        values = self.spec.data | self.spec.binary_data
+        return {key: derive_uid(value) for key, value in values.items()}
 
 
 class Issued(Value):
@@ -59,8 +117,12 @@ class SecretSpec(Spec):
         return super().update_message(changed_fields)
 
 
-class Secret(Resource, kw_only=True):
+class Secret(Configuration, kw_only=True):
     spec: SecretSpec
+
+    def digests(self) -> dict[str, str]:
+        """The log cannot tell which of its values changed, so a change counts for every key."""
+        return dict.fromkeys(self.spec.keys, self.spec.reference)
 
 
 SETTINGS_NAME = "tidelog"

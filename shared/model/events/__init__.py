@@ -10,8 +10,11 @@ from tidelog.shared.model.events import (
     hosts,
     jobs,
     leadership,
+    problems,
     progress,
+    refreshes,
     registry,
+    releases,
     rollouts,
     routing,
     schedules,
@@ -23,14 +26,17 @@ from tidelog.shared.model.events import (
 AnyEvent = (
     leadership.Events
     | registry.Events
+    | releases.Events
     | sizes.Events
     | schedules.Events
     | alarms.Events
     | webhooks.Events
+    | problems.Events
     | rollouts.Events
     | progress.Events
     | analysis.Events
     | groups.Events
+    | refreshes.Events
     | jobs.Events
     | stateful_sets.Events
     | claims.Events

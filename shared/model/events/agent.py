@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from tidelog.shared.model.base import EventId, Instant, Seconds, Stamp
 from tidelog.shared.model.common.formatting import duration
 from tidelog.shared.model.compute.pod import (
+    LAPSES_KEPT,
     Attachment,
     ContainerStatus,
     Exit,
@@ -45,6 +46,7 @@ class ContainerStarted(PodStatusEvent):
         container = replace(
             before.containers.get(self.container, _NOT_STARTED),
             started=self.started,
+            started_by=because,
             running=True,
             restarts=self.restarts,
             pid=self.pid,
@@ -74,7 +76,8 @@ class ContainerExited(PodStatusEvent):
             exited_by=because,
         )
         containers = {**before.containers, self.container: container}
-        return replace(before, containers=containers, because=because)
+        last_run = round(self.exit.time - (container.started or self.exit.time), 3)
+        return replace(before, containers=containers, because=because, last_run=last_run)
 
     @property
     def is_warning(self) -> bool:
@@ -106,13 +109,19 @@ class PodRunning(PodStatusEvent):
 
     address: str | None = None
     ports: dict[int, int] = {}
+    own_ip: str = ""
 
     def words(self) -> str:
         return f"Running at {self.address}." if self.address else "Running."
 
     def status(self, before: PodStatus, because: EventId, _: Instant) -> PodStatus:
         return replace(
-            before, phase="Running", address=self.address, ports=self.ports, because=because
+            before,
+            phase="Running",
+            address=self.address,
+            ports=self.ports,
+            own_ip=self.own_ip,
+            because=because,
         )
 
 
@@ -131,8 +140,12 @@ class PodUnready(PodStatusEvent):
     def words(self) -> str:
         return f"Not ready: {self.reason or 'it is starting again'}."
 
-    def status(self, before: PodStatus, because: EventId, _: Instant) -> PodStatus:
-        return replace(before, ready_since=None, unready=self.reason, because=because)
+    def status(self, before: PodStatus, because: EventId, now: Instant) -> PodStatus:
+        lapsed = self.reason and before.ready_since is not None
+        lapses = (*before.lapses, now)[-LAPSES_KEPT:] if lapsed else before.lapses
+        return replace(
+            before, ready_since=None, unready=self.reason, because=because, lapses=lapses
+        )
 
     @property
     def is_warning(self) -> bool:

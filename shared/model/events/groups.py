@@ -79,9 +79,10 @@ class PodCreated(OwnedPodEvent):
 
     def _template(self, world: World, group: Group) -> PodTemplate | None:
         """None if it has changed since the decision. The group manager then decides again."""
-        source, template, image = resolve_template(world, group)
+        source, template, image, version, _ = resolve_template(world, group)
         same_image = self.image.is_still(image) if self.image else image is None
-        return template if same_image and self.source.is_still(source) else None
+        same_source = self.source.is_still(source) and self.source.version == version
+        return template if same_image and same_source else None
 
 
 class PodPlaced(Event[Pod]):
@@ -155,6 +156,8 @@ StopReason = Literal[
     "Done",
     "JobFailed",
     "Withdrawn",
+    "Refreshed",
+    "Abandoned",
 ]
 _STOP_WORDS: dict[StopReason, str] = {
     "Surplus": "its group has more pods than desired",
@@ -169,6 +172,8 @@ _STOP_WORDS: dict[StopReason, str] = {
     "Done": "its analysis no longer needs it",
     "JobFailed": "its Job has failed",
     "Withdrawn": "its Job has more pods than it may run",
+    "Refreshed": "its group is being refreshed",
+    "Abandoned": "the replacement that it was launched for is given up",
 }
 
 

@@ -9,7 +9,7 @@ from tidelog.shared.model.common.formatting import timestamp
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.compute.pod_template import TemplateSpec
 from tidelog.shared.model.events.base import Event
-from tidelog.shared.model.workloads.cron_job import SCHEDULED_FOR, CronJob
+from tidelog.shared.model.workloads.cron_job import SCHEDULED_FOR, BadRun, CronJob
 from tidelog.shared.model.workloads.job import Job, Outcome
 from tidelog.shared.model.world import World
 
@@ -147,8 +147,12 @@ class JobFinished(_JobEvent):
         return replace(job, finished=at.time, because=at.id)
 
     def apply_side_effects(self, world: World, job: Job, at: Stamp) -> None:
-        if self.outcome.succeeded and (cron_job := _cron_job_of(world, job)):
-            world.put(replace(cron_job, last_success=at.time))
+        if not (cron_job := _cron_job_of(world, job)):
+            return
+        if self.outcome.succeeded:
+            world.put(replace(cron_job, last_success=at.time, failed=None, skipped=None))
+        else:
+            world.put(replace(cron_job, failed=BadRun(at.id, self.outcome.message, job.ref)))
 
     @property
     def is_warning(self) -> bool:
@@ -239,7 +243,7 @@ class CronJobSkipped(Event[CronJob]):
         return f"Skipped its run of {timestamp(self.due)}: {self.reason}."
 
     def change(self, cron_job: CronJob, at: Stamp) -> CronJob:
-        return _handled(cron_job, self.due, at)
+        return _handled(replace(cron_job, skipped=BadRun(at.id, self.words())), self.due, at)
 
     @property
     def is_warning(self) -> bool:

@@ -64,11 +64,13 @@ class StepFinished(ProgressEvent):
         )
 
 
-Shortcut = Literal["Promoted", "RollbackWindow", "StillRunning"]
+Shortcut = Literal["Promoted", "RollbackWindow", "StillRunning", "GoingBack", "NoTraffic"]
 _SHORTCUT_WORDS: dict[Shortcut, str] = {
     "Promoted": "it was promoted in full",
     "RollbackWindow": "it is within the rollback window",
     "StillRunning": "it was active a moment ago, and still has its pods",
+    "GoingBack": "its stack is going back to a good release",
+    "NoTraffic": "a pod of it has run, and at zero replicas it has no traffic to be judged by",
 }
 
 

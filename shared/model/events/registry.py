@@ -3,9 +3,10 @@
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import Labels, Resource, Stamp, edit_labels
+from tidelog.shared.model.document import AnySpec
 from tidelog.shared.model.events.base import Event
 from tidelog.shared.model.events.groups import inherit_data_hosts
-from tidelog.shared.model.kinds import KINDS, AnySpec
+from tidelog.shared.model.kinds import KINDS
 from tidelog.shared.model.world import World
 
 

@@ -7,6 +7,14 @@ from tidelog.shared.model.alarms.webhook import Webhook
 from tidelog.shared.model.base import Stamp
 from tidelog.shared.model.common.formatting import count
 from tidelog.shared.model.events.base import Event
+from tidelog.shared.model.problems.notification import (
+    LastDelivery,
+    Notice,
+    NoticeDelivery,
+    Notification,
+)
+
+WithWebhooks = BaseAlarm | Notification
 
 
 class WebhookFired(Event[BaseAlarm]):
@@ -24,15 +32,33 @@ class WebhookFired(Event[BaseAlarm]):
         return replace(alarm, deliveries=(*alarm.deliveries, delivery))
 
 
-class _Outcome(Event[BaseAlarm]):
+class NoticeFired(Event[Notification]):
+    """Like WebhookFired, for a Notification."""
+
+    notice: Notice
+
+    def words(self) -> str:
+        problem, state = self.notice.problem, self.notice.state
+        what = "a test" if state == "test" else f"{problem.reason} of {problem.resource}, {state}"
+        return f"Fired for {what}."
+
+    def change(self, notification: Notification, at: Stamp) -> Notification:
+        delivery = NoticeDelivery(at, notification.spec.webhook, self.notice)
+        return replace(notification, deliveries=(*notification.deliveries, delivery))
+
+
+class _Outcome(Event[WithWebhooks]):
     receiver: str
     attempts: int
     """Since the alarms service last started."""
     result: str
 
-    def change(self, alarm: BaseAlarm, _: Stamp) -> BaseAlarm:
-        pending = tuple(each for each in alarm.deliveries if each.fired.id != self.cause)
-        return replace(alarm, deliveries=pending)
+    def change(self, owner: WithWebhooks, at: Stamp) -> WithWebhooks:
+        pending = tuple(each for each in owner.deliveries if each.fired.id != self.cause)
+        if isinstance(owner, Notification):
+            last = LastDelivery(at.time, not self.is_warning, self.result)
+            owner = replace(owner, last_delivery=last, because=at.id)
+        return replace(owner, deliveries=pending)
 
 
 class WebhookDelivered(_Outcome):
@@ -50,4 +76,4 @@ class WebhookFailed(_Outcome):
         return True
 
 
-Events = WebhookFired | WebhookDelivered | WebhookFailed
+Events = WebhookFired | NoticeFired | WebhookDelivered | WebhookFailed

@@ -27,7 +27,7 @@ class Answer(Value):
     warnings: tuple[Remark, ...] = ()
     errors: tuple[Remark, ...] = ()
     """If there are any, nothing was changed."""
-    failure: Literal["refused", "gone", "fault"] | None = None
+    failure: Literal["refused", "gone", "fault", "forbidden"] | None = None
     position: int = 0
     """A reader who has reached this position sees what the command did."""
 

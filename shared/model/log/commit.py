@@ -19,6 +19,7 @@ from tidelog.shared.model.log.inputs import (
     TakeOver,
     WebhookReport,
 )
+from tidelog.shared.model.log.problem_report import ProblemReport
 from tidelog.shared.version import VERSION
 
 FORMAT = 1
@@ -29,7 +30,14 @@ UPGRADE = "Upgrade Tidelog"
 
 _RuntimeInputs = TakeOver | FaultReport | SetAside
 AnyInput = (
-    _RuntimeInputs | Reconcile | HeartbeatReport | WebhookReport | Signals | Commands | Reports
+    _RuntimeInputs
+    | Reconcile
+    | HeartbeatReport
+    | WebhookReport
+    | ProblemReport
+    | Signals
+    | Commands
+    | Reports
 )
 
 

@@ -30,6 +30,7 @@ class ObservedPod(Value):
     drain_waited: Seconds | None = None
     """How long the agent waited for the drain. Set only if that timed out."""
     stopped: bool = False
+    own_ip: str = ""
 
 
 class PodReport(Input):

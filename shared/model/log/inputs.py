@@ -9,13 +9,16 @@ from msgspec import field
 
 from tidelog.shared.model.alarms.alarm import AlarmState, Datapoint
 from tidelog.shared.model.analysis.measurements import Result
-from tidelog.shared.model.base import EventId, Instant, Labels, Ref, RuleFault, Seconds, Uid, Value
+from tidelog.shared.model.base import EventId, Instant, Ref, RuleFault, Seconds, Uid, Value
 from tidelog.shared.model.common.gaps import Gap
 from tidelog.shared.model.common.series import NearMiss
-from tidelog.shared.model.kinds import AnySpec
+from tidelog.shared.model.compute.launch_template import LaunchTemplateRef
+from tidelog.shared.model.document import Document as Document  # noqa: PLC0414 - part of Apply
+from tidelog.shared.model.scaling.forecast import Forecast
 from tidelog.shared.model.scaling.metric_targets import MetricValue
 from tidelog.shared.model.scaling.policy import Trigger
 from tidelog.shared.model.workloads.group import Resize
+from tidelog.shared.model.workloads.refresh import RefreshPreferences
 
 
 class Input(Value, tag=True, tag_field="type"):
@@ -161,6 +164,8 @@ class ScalerReading(Signal):
     """For scale to zero: whether its Services have requests. None if that is unknown."""
     history: RecommendationHistory = field(default=RecommendationHistory(), name="recall")
     """The policy service adds this."""
+    forecast: Forecast | None = None
+    """For ForecastScaling, while the load is known."""
 
 
 class Wake(Signal):
@@ -179,17 +184,17 @@ class Command(Input, kw_only=True):
     who: str
     after: int = 0
     """The log position that the sender had seen. The receiver catches up with it first."""
+    claimed: bool = False
+    """Whether `who` is only what a holder of the home's token said. A named token is in `who`."""
+
+    @property
+    def author(self) -> str:
+        """`who`, for text that is read without the command: a claimed name is marked as one."""
+        return claimed_name(self.who) if self.claimed else self.who
 
 
-class Document(Value):
-    """One resource of a manifest, translated."""
-
-    kind: str
-    namespace: str
-    name: str
-    spec: AnySpec
-    labels: Labels = {}
-    annotations: Labels = {}
+def claimed_name(name: str) -> str:
+    return f"the home's token, claiming to be {name}"
 
 
 class Apply(Command):
@@ -201,6 +206,26 @@ class Apply(Command):
     amend: bool = False
     """The documents are edits of resources as they stood at `after`. One that has changed since is
     refused, so that neither change is lost. Sizes stay, and labels count as set by hand."""
+
+
+class Deploy(Command):
+    """Record a release. One of the documents is the Stack."""
+
+    documents: tuple[Document, ...]
+    dry_run: bool = False
+    timeout: Seconds | None = None
+    changed_keys: dict[str, tuple[str, ...]] = {}
+    """For each Secret, the keys whose values have changed. No rule can read the values."""
+
+
+class Rollback(Command):
+    """Record a release that has the documents of an earlier one of the Stack `resource`."""
+
+    resource: Ref
+    to: int | None = None
+    dry_run: bool = False
+    timeout: Seconds | None = None
+    changed_keys: dict[str, tuple[str, ...]] = {}
 
 
 class Delete(Command):
@@ -254,6 +279,8 @@ class SetImage(Command):
     resource: Ref
     images: dict[str, str]
     """By the container's name, or `*` for all."""
+    pins: dict[str, str] = {}
+    """For a pinned workload, what each of those tags means."""
 
 
 class Execute(Command):
@@ -292,10 +319,24 @@ class SetHealth(Command):
     respect_grace: bool = True
 
 
+class StartRefresh(Command):
+    resource: Ref
+    preferences: RefreshPreferences | None = None
+    """With None, those of `rollout restart`."""
+    launch_template: LaunchTemplateRef | None = None
+
+
+class CancelRefresh(Command):
+    resource: Ref
+    roll_back: bool = False
+
+
 Signals = AlarmReading | AnalysisReading | Repeat | Repeats | ScalerReading | Wake
 _RolloutCommands = Promote | Abort | Retry | Pause | Undo | Restart | SetImage
 Commands = (
     Apply
+    | Deploy
+    | Rollback
     | Delete
     | Label
     | _RolloutCommands
@@ -306,4 +347,6 @@ Commands = (
     | Protect
     | SetHealth
     | Terminate
+    | StartRefresh
+    | CancelRefresh
 )

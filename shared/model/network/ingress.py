@@ -29,7 +29,9 @@ class IngressBackend(Value):
         return f"{self.service}:{self.port}"
 
     def port_in(self, service: ServiceSpec) -> ServicePort | None:
-        return next((each for each in service.ports if self.port in {each.port, each.name}), None)
+        # AWS's load balancer takes this name to mean that a Rollout chooses the backend.
+        first = service.ports[0] if self.port == "use-annotation" and service.ports else None
+        return next((each for each in service.ports if self.port in {each.port, each.name}), first)
 
 
 class IngressPath(Value):

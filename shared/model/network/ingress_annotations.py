@@ -53,7 +53,7 @@ def check(key: str, value: str) -> None:
     if key == _ALLOW_HTTP and value.lower() == "false":
         raise ValueError(f'is not supported. Write {FORCE_SSL_REDIRECT}: "true"')
     name = _controller_option(key)
-    if value.lower() in {"", "false", "none"}:
+    if value.lower() in {"", "false", "none"} or _allows_everyone(name, value):
         return
     if _PROTECTIONS.search(name) or (name.endswith("scheme") and value == "internal"):
         raise ValueError(
@@ -62,6 +62,11 @@ def check(key: str, value: str) -> None:
         )
     if name == "canary":
         raise ValueError("is not supported. Use a Rollout, which splits its Service's traffic")
+
+
+def _allows_everyone(option: str, value: str) -> bool:
+    is_allow_list = re.fullmatch(r"(?:allow|white)list-source-range|inbound-cidrs", option)
+    return bool(is_allow_list) and "0.0.0.0/0" in value.replace(" ", "").split(",")
 
 
 def check_class(name: str) -> None:

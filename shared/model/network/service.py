@@ -1,11 +1,16 @@
 """A Service: one address for whichever pods are ready."""
 
+import re
 from typing import Literal
 
 from tidelog.shared.model.base import EventId, IndexKey, Labels, Ref, Resource, Spec, Value
 
 ROLLOUT_HASH_LABEL = "rollouts-pod-template-hash"
 MANAGED_BY_ANNOTATION = "argo-rollouts.argoproj.io/managed-by-rollouts"
+ALIASES = "tidelog.io/aliases"
+"""An annotation that lists more names, by commas. They need not be DNS labels."""
+ALIAS = re.compile(r"(?=.{1,128}$)[-\w]{1,63}(?:\.[-\w]{1,63})*", re.ASCII)
+_MAX_ALIASES = 20
 
 
 class ServicePort(Value):
@@ -91,6 +96,12 @@ class Service(Resource, kw_only=True):
     steered_by: EventId | None = None
     listeners: dict[str, tuple[Listener, ...]] = {}
     """By router."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What Docker pods call it."""
+        aliases = self.annotations.get(ALIASES, "").replace(",", " ").split()[:_MAX_ALIASES]
+        return self.name, *filter(ALIAS.fullmatch, aliases)
 
     @property
     def selector(self) -> Labels:

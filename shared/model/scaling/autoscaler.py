@@ -17,6 +17,7 @@ from tidelog.shared.model.base import (
     Target,
     Value,
 )
+from tidelog.shared.model.scaling.forecast import ForecastConfiguration
 from tidelog.shared.model.scaling.metric_targets import (
     SYNC_PERIOD_SECONDS,
     Behavior,
@@ -47,6 +48,10 @@ class ScalerSpec(Spec):
     @property
     def scaling_behavior(self) -> Behavior:
         raise NotImplementedError
+
+    @property
+    def forecast(self) -> ForecastConfiguration | None:
+        return None
 
 
 class Assessment(Value):
@@ -122,11 +127,21 @@ _NO_BEHAVIOR = Behavior(
 )
 
 
+class Activation(Value):
+    """As in KEDA, the External metrics alone decide whether a workload sleeps."""
+
+    thresholds: dict[str, float] = {}
+    """By the metric's name. A metric is active while it is above this, by default 0."""
+    min_replicas: int = 1
+    """The least size while any is active."""
+
+
 class AutoscalerSpec(ScalerSpec):
     bounds: Bounds
     """As the file gave them. The live ones are `Autoscaler.bounds`."""
     metrics: tuple[MetricTarget, ...]
     behavior: Behavior | None = None
+    activation: Activation | None = None
 
     @property
     def metric_targets(self) -> tuple[MetricTarget, ...]:

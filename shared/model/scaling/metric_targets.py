@@ -77,10 +77,11 @@ class MetricTarget(Value):
 
     def applies_to(self, pod: Pod, now: Instant) -> bool:
         """Whether to use a pod's samples. A new pod's CPU is used only while it is ready."""
-        if not pod.active or pod.started is None or not _is_known(pod.started, now):
+        if not pod.active or (started := pod.started) is None or not _is_known(started, now):
             return False
-        initialized = pod.status.was_ready and now - pod.started >= _CPU_INITIALIZATION_SECONDS
-        return not self.is_cpu or is_ready(pod, now) or initialized
+        if _is_known(pod.status.ready_since, now) or not self.is_cpu:
+            return True
+        return pod.status.was_ready and now - started >= _CPU_INITIALIZATION_SECONDS
 
     def full_utilization(self, pod: Pod) -> float:
         """What counts as 100% of this pod, or 0 if one of its containers does not say."""

@@ -1,4 +1,4 @@
-"""A ScalingPolicy: simple or step, which an alarm triggers, or target tracking."""
+"""A ScalingPolicy: simple or step, which an alarm triggers, target tracking, or forecast."""
 
 from typing import Literal
 
@@ -6,7 +6,13 @@ from tidelog.shared.model.alarms.alarm import AlarmState, Evidence, Statistic
 from tidelog.shared.model.base import EventId, Instant, Ref, Seconds, Target, Value
 from tidelog.shared.model.common.selector import Selector
 from tidelog.shared.model.common.series import stored_dimensions
-from tidelog.shared.model.scaling.autoscaler import SCALE_IN_WINDOW, Scaler, ScalerSpec
+from tidelog.shared.model.scaling.autoscaler import (
+    DEFAULT_BEHAVIOR,
+    SCALE_IN_WINDOW,
+    Scaler,
+    ScalerSpec,
+)
+from tidelog.shared.model.scaling.forecast import SCALE_IN_SECONDS, ForecastConfiguration
 from tidelog.shared.model.scaling.metric_targets import (
     SYNC_PERIOD_SECONDS,
     Behavior,
@@ -15,9 +21,10 @@ from tidelog.shared.model.scaling.metric_targets import (
 )
 from tidelog.shared.model.scaling.steps_and_reasons import AdjustmentType
 
-PolicyType = Literal["SimpleScaling", "StepScaling", "TargetTrackingScaling"]
+PolicyType = Literal["SimpleScaling", "StepScaling", "TargetTrackingScaling", "ForecastScaling"]
 
 _PERIODS_TO_SCALE_IN = 15
+_FORECAST_BEHAVIOR = Behavior(DEFAULT_BEHAVIOR.scale_up, ScalingRules(SCALE_IN_SECONDS))
 
 
 class StepAdjustment(Value, kw_only=True):
@@ -112,24 +119,35 @@ class PolicySpec(ScalerSpec):
     min_replicas: int | None = None
     max_replicas: int | None = None
     enabled: bool = True
+    forecast_configuration: ForecastConfiguration | None = None
 
     @property
     def name_scope(self) -> Target:
         return self.target
 
     @property
+    def forecast(self) -> ForecastConfiguration | None:
+        return self.forecast_configuration
+
+    @property
     def policy_type(self) -> PolicyType:
+        if self.forecast:
+            return "ForecastScaling"
         if self.target_tracking_configuration:
             return "TargetTrackingScaling"
         return "StepScaling" if self.step_adjustments else "SimpleScaling"
 
     @property
     def metric_targets(self) -> tuple[MetricTarget, ...]:
+        if self.forecast:
+            return (self.forecast.metric_target,)
         tracking = self.target_tracking_configuration
         return (tracking.metric,) if tracking else ()
 
     @property
     def scaling_behavior(self) -> Behavior:
+        if self.forecast:
+            return _FORECAST_BEHAVIOR
         tracking = self.target_tracking_configuration
         assert tracking
         scale_in = ScalingRules(tracking.scale_in_window)

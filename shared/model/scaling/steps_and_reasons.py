@@ -6,6 +6,7 @@ from msgspec import field
 
 from tidelog.shared.model.base import Instant, Number, Ref, Seconds, Value
 from tidelog.shared.model.common.formatting import count, duration, timestamp
+from tidelog.shared.model.scaling.forecast import Forecast
 from tidelog.shared.model.scaling.metric_targets import MetricTarget
 from tidelog.shared.model.workloads.group import Process
 
@@ -132,6 +133,20 @@ def resource_amount(resource: str, value: float) -> str:
     return f"{millis}m" if millis % 1000 else str(millis // 1000)
 
 
+class Forecasted(Step):
+    metric: MetricTarget
+    forecast: Forecast
+    objective: float
+
+    def __str__(self) -> str:
+        words = self.forecast.in_words(self.metric.name, self.objective)
+        if self.size == self.forecast.needed:
+            return f"{words}, which asks for {self.size}"
+        if self.forecast.restoring:
+            return f"{words}, but its history is still being read, which keeps it at {self.size}"
+        return f"{words}, which with room for small changes asks for {self.size}"
+
+
 class Unmeasured(Step):
     """A metric with no value lets the others scale out, but not in."""
 
@@ -158,6 +173,16 @@ class Awake(Step):
             "unwakeable": "having no Service or external metric to wake it",
         }[self.why]
         return f"{why} calls for {self.size}"
+
+
+class Activated(Step):
+    metric: str = ""
+    """One that is above its activation threshold, if any is."""
+
+    def __str__(self) -> str:
+        if self.metric:
+            return f"{self.metric} being active calls for at least {self.size}"
+        return "having no metric above its activation threshold makes it 0"
 
 
 class Woken(Step):
@@ -215,9 +240,11 @@ Steps = tuple[
     | Warming
     | Warmed
     | Tracked
+    | Forecasted
     | Unmeasured
     | Idle
     | Awake
+    | Activated
     | Woken
     | Stabilized
     | RateLimited

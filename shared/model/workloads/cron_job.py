@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from msgspec.structs import replace
 
-from tidelog.shared.model.base import Instant, Lookup, Spec, Stamp, Value
+from tidelog.shared.model.base import EventId, Instant, Lookup, Ref, Spec, Stamp, Value
 from tidelog.shared.model.common import cron
 from tidelog.shared.model.compute.pod_template import PodMetadata
 from tidelog.shared.model.scheduled import Scheduled
@@ -45,10 +45,20 @@ class CronJobSpec(Spec):
         return cron.times_after(cron.from_kubernetes(self.schedule), self.time_zone, time)
 
 
+class BadRun(Value):
+    event: EventId
+    message: str
+    job: Ref | None = None
+
+
 class CronJob(Scheduled, kw_only=True):
     spec: CronJobSpec
     last_success: Instant | None = None
     """When its latest successful Job finished."""
+    failed: BadRun | None = None
+    """Its latest run to finish, if that failed. The Job itself may have been removed."""
+    skipped: BadRun | None = None
+    """Its latest run, if that was skipped."""
     data_host: str | None = None
     """The host on which its Jobs have written data, and on which the next must run."""
     ran: tuple[tuple[Instant, Instant], ...] = ()
@@ -80,7 +90,7 @@ class CronJob(Scheduled, kw_only=True):
             # Closing the shortest gap can lose a run after a clock change, but repeats none.
             at = min(range(_SPANS_KEPT), key=lambda i: ran[i + 1][0] - ran[i][1])
             ran[at : at + 2] = [(ran[at][0], max(ran[at][1], ran[at + 1][1]))]
-        return replace(self, ran=tuple(ran), last_run=due)
+        return replace(self, ran=tuple(ran), last_run=due, skipped=None)
 
     def update(self, spec: CronJobSpec, changed: tuple[str, ...], at: Stamp, world: Lookup) -> Self:
         """An edit made while the clock is behind must not bring back runs that were handled."""

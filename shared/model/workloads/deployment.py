@@ -62,12 +62,8 @@ class DeploymentSpec(WorkloadSpec):
     """Whether a lone writer's manifest spells out RollingUpdate. It is False for any other."""
 
     @property
-    def split_service(self) -> str | None:
-        """The Service whose requests the router splits between two versions, if there is one."""
-        strategy = self.strategy
-        if isinstance(strategy, Canary) and strategy.traffic_routing:
-            return strategy.stable_service
-        return None
+    def split_services(self) -> tuple[str, ...]:
+        return self.strategy.split_services if isinstance(self.strategy, Canary) else ()
 
     @property
     def asks_for_overlap(self) -> bool:

@@ -1,7 +1,7 @@
 """Workloads and their sizes, and the Group: a ReplicaSet or an AutoScalingGroup."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from msgspec import field
 from msgspec.structs import replace
@@ -24,9 +24,12 @@ from tidelog.shared.model.base import (
 from tidelog.shared.model.common.clock_skew import is_ahead
 from tidelog.shared.model.common.formatting import count, parse_duration
 from tidelog.shared.model.common.selector import Selector
+from tidelog.shared.model.compute.launch_template import LaunchTemplateRef
 from tidelog.shared.model.compute.machine_image import MachineSpec
+from tidelog.shared.model.compute.pins import PIN
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.compute.pod_template import PodMetadata, PodTemplate, Probe, TemplateSpec
+from tidelog.shared.model.workloads.refresh import Refresh, UpdatePolicy
 
 DRAIN_TIMEOUT = "tidelog.io/drain-timeout"
 """An annotation that gives a workload its own drainTimeout."""
@@ -210,6 +213,8 @@ class GroupSpec(WorkloadSpec):
     """Added to those of the LaunchConfiguration, which other groups may share."""
     readiness_probe: Probe | None = None
     """A load balancer's health check. It is for pods that have no such probe of their own."""
+    launch_template: LaunchTemplateRef | None = None
+    update_policy: UpdatePolicy | None = None
 
 
 TEMPLATE_HASH_LABEL = "pod-template-hash"
@@ -242,10 +247,36 @@ class Group(Workload, kw_only=True):
     revision: Revision | None = None
     role: PodMetadata = PodMetadata()
     """Argo's ephemeral metadata: what its pods have while it is the canary, for example."""
+    refreshes: tuple[Refresh, ...] = ()
+    """The latest instance refreshes, oldest first."""
+    unsaved_template: LaunchTemplateRef | None = None
+    """What a refresh has moved it to, until the registry has put that in its spec."""
+    launch_changed_by: EventId | None = None
+    """Under an update policy, the latest update that changed what it launches."""
 
     @classmethod
     def initial_status(cls, spec: WorkloadSpec, at: Stamp) -> dict[str, Any]:
         return super().initial_status(spec, at) | {"last_change_cause": at.id}
+
+    @property
+    def refresh(self) -> Refresh | None:
+        """The one in progress."""
+        return self.refreshes[-1] if self.refreshes and self.refreshes[-1].ended is None else None
+
+    @property
+    def launch_template(self) -> LaunchTemplateRef | None:
+        """What it launches now. A refresh's desired configuration comes before its spec."""
+        refresh = self.refresh
+        desired = refresh.launch_template if refresh and not refresh.rollback else None
+        return desired or self.unsaved_template or self.spec.launch_template
+
+    def update(self, spec: Any, changed: tuple[str, ...], at: Stamp, world: Lookup) -> Self:
+        group = super().update(spec, changed, at, world)
+        if moved := not {"launchConfiguration", "launchTemplate"}.isdisjoint(changed):
+            group = replace(group, unsaved_template=None)
+        if spec.update_policy and (moved or "readinessProbe" in changed):
+            group = replace(group, launch_changed_by=at.id)
+        return group
 
     def update_children(self, spec: GroupSpec, world: Lookup) -> Iterator[Pod]:
         """Relabel the running pods, so that they join or leave a load balancer at once."""
@@ -261,7 +292,12 @@ class Group(Workload, kw_only=True):
 
     def uses(self) -> tuple[Target, ...]:
         name = self.spec.launch_configuration
-        return (Target("LaunchConfiguration", name),) if name else ()
+        templates = filter(None, (self.spec.launch_template, self.launch_template))
+        named = [Target("LaunchConfiguration", name)] if name else []
+        return tuple(dict.fromkeys([*named, *(each.target for each in templates)]))
+
+    def index_keys_may_differ(self, old: "Group") -> bool:
+        return super().index_keys_may_differ(old) or self.refreshes is not old.refreshes
 
 
 class LaunchConfiguration(Resource, kw_only=True):
@@ -274,5 +310,7 @@ class LaunchConfiguration(Resource, kw_only=True):
 def check_annotation(key: str, value: str) -> None:
     if key == DRAIN_TIMEOUT and parse_duration(value) is None:
         raise ValueError(f"{value[:80]!r} is not a duration. Write one such as 90s or 5m")
+    if key == PIN and value not in {"true", "false"}:
+        raise ValueError(f'{value[:80]!r} is not supported. Write "true" or "false"')
     if key == STICKY and value != "cookie":
         raise ValueError(f"{value[:80]!r} is not supported. Write cookie, or remove the annotation")

@@ -101,7 +101,9 @@ class Job(Resource, kw_only=True):
                 init_containers=tuple(_with_index(each, index) for each in pod.init_containers),
             )
         labels = metadata.labels | own | older | indexed
-        return PodTemplate(pod, PodMetadata(labels, metadata.annotations | indexed))
+        return PodTemplate(
+            pod, PodMetadata(labels, metadata.annotations | indexed), self.spec.template.pins
+        )
 
 
 def _with_index(container: Container, index: int) -> Container:

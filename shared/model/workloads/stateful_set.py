@@ -147,9 +147,8 @@ class StatefulSet(Group, kw_only=True):
             hostname=name,
             subdomain=self.spec.service_name,
         )
-        return PodTemplate(
-            spec, replace(template.metadata, labels=template.metadata.labels | identity)
-        )
+        metadata = replace(template.metadata, labels=template.metadata.labels | identity)
+        return replace(template, spec=spec, metadata=metadata)
 
 
 def revision_hash(pod: Pod) -> str:

@@ -1,6 +1,7 @@
 """The ways to move from one version to the next, in Kubernetes' and Argo's own field names."""
 
 import math
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -40,7 +41,7 @@ class CanaryScale(Value):
 
 
 class Step(Value):
-    """Exactly one field is given."""
+    """At most one of a weight, a pause and an analysis. A scale and a route go with any."""
 
     set_weight: int | None = None
     set_canary_scale: CanaryScale | None = None
@@ -50,8 +51,11 @@ class Step(Value):
     analysis: AnalysisRequest | None = None
 
     def words(self, out_of: int) -> str:
+        return " and ".join(self._actions(out_of))
+
+    def _actions(self, out_of: int) -> Iterator[str]:
         if self.set_weight is not None:
-            return f"give the new version {percent(self.set_weight, out_of)} of the traffic"
+            yield f"give the new version {percent(self.set_weight, out_of)} of the traffic"
         if scale := self.set_canary_scale:
             if scale.match_traffic_weight:
                 size = "its share of the traffic"
@@ -59,13 +63,14 @@ class Step(Value):
                 size = count(scale.replicas, "pod")
             else:
                 size = f"{percent(scale.weight or 0, out_of)} of the replicas"
-            return f"scale the new version to {size}"
+            yield f"scale the new version to {size}"
         if route := self.set_header_route:
-            return f"{'set' if route.matches else 'remove'} the header route {route.name}"
+            yield f"{'set' if route.matches else 'remove'} the header route {route.name}"
         if self.pause:
             length = self.pause.duration
-            return "pause until promoted" if length is None else f"pause for {duration(length)}"
-        return "run an analysis"
+            yield "pause until promoted" if length is None else f"pause for {duration(length)}"
+        if self.analysis:
+            yield "run an analysis"
 
 
 class Strategy(Value, tag=True, tag_field="type"):
@@ -75,6 +80,11 @@ class Strategy(Value, tag=True, tag_field="type"):
     @property
     def all_steps(self) -> tuple[Step, ...]:
         return ()
+
+    @property
+    def has_checks(self) -> bool:
+        """Whether a new version has to pass steps or an analysis."""
+        return bool(self.all_steps)
 
     @property
     def out_of(self) -> int:
@@ -123,6 +133,8 @@ class ManagedRoute(Value):
 class TrafficRouting(Value):
     managed_routes: tuple[ManagedRoute, ...] = ()
     max_traffic_weight: int = 100
+    root_service: str = ""
+    """The Service that users call, if that is not the stableService."""
 
 
 class Threshold(Value):
@@ -160,13 +172,27 @@ class Canary(Strategy):
         return self.steps
 
     @property
+    def has_checks(self) -> bool:
+        return bool(self.steps or self.analysis)
+
+    @property
     def out_of(self) -> int:
         return self.traffic_routing.max_traffic_weight if self.traffic_routing else 100
 
     @property
     def services(self) -> dict[str, str]:
-        named = {"stableService": self.stable_service, "canaryService": self.canary_service}
+        named = {
+            "rootService": self.traffic_routing.root_service if self.traffic_routing else "",
+            "stableService": self.stable_service,
+            "canaryService": self.canary_service,
+        }
         return {field: name for field, name in named.items() if name}
+
+    @property
+    def split_services(self) -> tuple[str, ...]:
+        """The Services whose requests the router splits between two versions."""
+        routing = self.traffic_routing
+        return tuple(filter(None, (routing.root_service, self.stable_service))) if routing else ()
 
     @property
     def roles(self) -> tuple[PodMetadata, ...]:

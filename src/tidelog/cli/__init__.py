@@ -4,9 +4,12 @@ from importlib import import_module
 
 import click
 
+from tidelog.cli.instead import refuse_if_lacking
+
 _START_HERE = (
     ("tidelog demo", "See it work, in under a minute."),
     ("tidelog up --detach", "Start Tidelog on this machine."),
+    ("tidelog deploy", "Release the app in this folder's Compose file."),
     ("tidelog apply -f app.yaml", "Run what a manifest describes."),
     ("tidelog get pods", "See what is running."),
     ("tidelog why deploy/web", "Find out why something changed, or is stuck."),
@@ -23,6 +26,7 @@ _SECTIONS = {
         "status",
         "dashboard",
         "env",
+        "token",
         "backup",
         "restore",
         "invite",
@@ -34,6 +38,8 @@ _SECTIONS = {
         "completion",
     ),
     "Resources": (
+        "deploy",
+        "rollback",
         "apply",
         "check",
         "get",
@@ -52,6 +58,7 @@ _SECTIONS = {
     "Pods and hosts": (
         "logs",
         "exec",
+        "top",
         "protect",
         "set-health",
         "cordon",
@@ -83,10 +90,12 @@ def load_verb(verb: str) -> click.Command:
 class _Verbs(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Accept -n before the verb, as kubectl does, by moving it after the verb."""
-        if args and args[0].partition("=")[0] in {"-n", "--namespace"}:
-            length = 1 if "=" in args[0] else 2
+        if args and args[0].startswith(("-n", "--namespace")):
+            length = 2 if args[0] in {"-n", "--namespace"} else 1
             end = args.index("--") if "--" in args else len(args)
             args = [*args[length:end], *args[:length], *args[end:]]
+        if not ctx.resilient_parsing:
+            refuse_if_lacking(args)
         return super().parse_args(ctx, args)
 
     def list_commands(self, ctx: click.Context) -> list[str]:

@@ -22,6 +22,8 @@ T = TypeVar("T")
 Json = dict[str, Any]
 Query = Mapping[str, object]
 
+FILES = "application/vnd.tidelog.files+json"
+
 RETRY_SECONDS = 5
 """How long to keep retrying when the gateway cannot be reached."""
 
@@ -32,6 +34,12 @@ _MIN_UPLOAD_BYTES_PER_SECOND = 50_000
 _UNAVAILABLE = 503
 _CONNECTION_ERRORS = (OSError, HTTPException)
 _NOT_SENT_ERRORS = (ConnectionRefusedError, socket.gaierror)
+
+
+class DefaultNamespace(str):
+    """A namespace from TIDELOG_NAMESPACE. Unlike -n, it gives way to one that a manifest names."""
+
+    __slots__ = ()
 
 
 class Refusal(Failure):
@@ -86,6 +94,10 @@ class Client:
             lambda: self._fetch_json(request, timeout or self._timeout), retry_forever=retry_forever
         )
 
+    def own_namespace(self) -> str:
+        """Where the gateway looks if it is given no namespace: the token's, if it is confined."""
+        return str(self.get("session", {}).get("namespace", "default"))
+
     def poll(self, route: str, query: Query, until: float) -> Json:
         """A GET that retries through an outage, until a deadline on the monotonic clock."""
         request = self._request("GET", route, query)
@@ -98,9 +110,7 @@ class Client:
         request = self._request("POST", route, query, body)
         request.add_header("Idempotency-Key", os.urandom(16).hex())
         request.add_header("Tidelog-User", quote(who(), safe="@", errors="replace"))
-        timeout = (
-            _READ_TIMEOUT_SECONDS + len(body.data if body else b"") / _MIN_UPLOAD_BYTES_PER_SECOND
-        )
+        timeout = self._timeout + len(body.data if body else b"") / _MIN_UPLOAD_BYTES_PER_SECOND
         if_sent = " The command may still take effect; check before you repeat it."
         return self._retry(lambda: self._fetch_json(request, timeout), if_sent)
 
@@ -196,9 +206,11 @@ class Client:
         self, method: str, route: str, query: Query, body: Body | None = None
     ) -> urllib.Request:
         given = {key: value for key, value in query.items() if value is not None and value != ""}
+        headers = {"Authorization": f"Bearer {self._access.token}"}
+        if body and body.content_type == FILES and type(given.get("namespace")) is DefaultNamespace:
+            headers["Tidelog-Namespace"] = str(given.pop("namespace"))
         words = {k: str(v).lower() if isinstance(v, bool) else v for k, v in given.items()}
         url = f"{self._access.url}/api/v1/{route}?{urlencode(words, doseq=True, errors='replace')}"
-        headers = {"Authorization": f"Bearer {self._access.token}"}
         if body:
             headers["Content-Type"] = body.content_type
         return urllib.Request(url, body.data if body else None, headers, method=method)  # noqa: S310

@@ -1,5 +1,6 @@
 """Reads the files that `-f` names."""
 
+import os
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -65,17 +66,32 @@ def _referenced_files(files: list[ManifestFile]) -> list[ManifestFile]:
     return list(found.values())
 
 
-def _manifests_in(folder: Path) -> list[Path]:
+def manifests_under(path: str) -> list[str]:
+    """The manifests of a folder and its subfolders, or else the path itself."""
+
+    def refuse(error: OSError) -> None:
+        raise click.ClickException(f"cannot read {error.filename!r}: {error.strerror}")
+
+    if path == "-" or not path or not Path(path).is_dir():
+        return [path]
+    found: list[Path] = []
+    for folder, subfolders, names in os.walk(path, onerror=refuse):
+        subfolders[:] = (name for name in subfolders if not name.startswith("."))
+        found += filter(_is_manifest, (Path(folder, name) for name in names))
+    return [str(each) for each in sorted(found)] or [path]
+
+
+def _is_manifest(path: Path) -> bool:
     # Skip hidden files, such as editors' lock files and other tools' settings.
-    found = sorted(
-        path
-        for path in folder.iterdir()
-        if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and not path.is_dir()
-    )
+    return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and not path.is_dir()
+
+
+def _manifests_in(folder: Path) -> list[Path]:
+    found = sorted(filter(_is_manifest, folder.iterdir()))
     if not found:
         raise click.ClickException(
             f"{str(folder)!r} has no .yaml, .yml, .json or .template file. "
-            "Name each subfolder with its own -f"
+            "-R reads its subfolders too"
         )
     return found
 

@@ -1,12 +1,10 @@
 """Builds `label` and `annotate`, which differ only in the field that they edit."""
 
-from collections.abc import Sequence
-
 import click
 
 from tidelog.cli import options
 from tidelog.cli.api.changes import command_each
-from tidelog.cli.client import Body, Client, Json
+from tidelog.cli.client import Body, Client
 from tidelog.cli.terminal import note
 
 
@@ -34,7 +32,9 @@ def metadata_verb(verb: str, field: str, summary: str) -> click.Command:
         namespace: str | None,
         output: str | None,
     ) -> None:
-        names, changes = _split(words)
+        names, changes = options.names_and_changes(words)
+        if not changes:
+            raise click.UsageError("Give KEY=VALUE to set one, or KEY- to remove one.")
         query = {"namespace": namespace, "target": target}
         if selector or everything:
             picked = query | {"resource": options.terms(names), "selector": selector, "view": "row"}
@@ -48,15 +48,3 @@ def metadata_verb(verb: str, field: str, summary: str) -> click.Command:
         command_each("label", resources, query | {"overwrite": overwrite}, output, body)
 
     return edit
-
-
-def _split(words: Sequence[str]) -> tuple[list[str], Json]:
-    """Separate resource names from changes. A name never contains `=` or ends in `-`."""
-    names = [word for word in words if "=" not in word and not word.endswith("-")]
-    changes = options.pairs([word for word in words if "=" in word], "The command")
-    for key in (word[:-1] for word in words if "=" not in word and word.endswith("-")):
-        if changes.setdefault(key, None) is not None:
-            raise click.UsageError(f"{key!r} cannot be both set and removed.")
-    if not changes:
-        raise click.UsageError("Give KEY=VALUE to set one, or KEY- to remove one.")
-    return names, changes

@@ -1,6 +1,7 @@
 """Options and argument parsing that the verbs share, following kubectl's conventions."""
 
 import math
+import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from tidelog.cli.client import Json
+from tidelog.cli.client import DefaultNamespace, Json
 from tidelog.services.replay.when import parse_when
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -16,6 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 AFTER_DASHES = "tidelog.after-dashes"
 """The key in `Context.meta` of the arguments after `--`, which click mixes with the others."""
 
+_RECURSIVE = "tidelog.recursive"
 _INTERRUPTED = 130
 
 
@@ -25,7 +27,16 @@ class Verb(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)
         ctx.meta[AFTER_DASHES] = args[end + 1 :]
-        return super().parse_args(ctx, [*_normalize_kubectl_flags(args[:end]), *args[end:]])
+        words = [new for word in _normalize_kubectl_flags(args[:end]) for new in self._bare(word)]
+        return super().parse_args(ctx, [*words, *args[end:]])
+
+    def _bare(self, word: str) -> list[str]:
+        """Rewrite `--flag=true` and `--flag=false`, for an option that takes no value."""
+        name, _, value = word.partition("=")
+        for param in self.params if value in {"true", "false"} else ():
+            if isinstance(param, click.Option) and param.is_flag and name in param.opts:
+                return [name] if value == "true" else param.secondary_opts[:1]
+        return [word]
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -85,8 +96,25 @@ def timeout(default: str, summary: str) -> Callable[[F], F]:
     )
 
 
+def _with_subfolders(ctx: click.Context, _: click.Parameter, paths: tuple[str, ...]) -> Any:
+    if not ctx.meta.get(_RECURSIVE):
+        return paths
+    from tidelog.cli.input_files import manifests_under
+
+    return tuple(found for path in paths for found in manifests_under(path))
+
+
 def files(*, required: bool) -> Callable[[F], F]:
-    return click.option(
+    recursive = click.option(
+        "-R",
+        "--recursive",
+        is_flag=True,
+        is_eager=True,
+        expose_value=False,
+        callback=lambda ctx, _, value: ctx.meta.update({_RECURSIVE: value}),
+        help="Also read the subfolders of -f.",
+    )
+    filename = click.option(
         "-f",
         "--filename",
         "paths",
@@ -94,8 +122,15 @@ def files(*, required: bool) -> Callable[[F], F]:
         required=required,
         type=click.Path(allow_dash=True, readable=False),
         metavar="FILE|DIR|-",
+        callback=_with_subfolders,
         help="A manifest file, a directory of them, or - for standard input. May be repeated.",
     )
+    return lambda command: filename(recursive(command))
+
+
+def names_files(args: Sequence[str]) -> bool:
+    """Whether a command line has -f, for a verb that then takes other options."""
+    return any(re.match(r"-R?f|--filename", arg) for arg in args)
 
 
 def _parameters(
@@ -127,9 +162,54 @@ stack = click.option(
     metavar="NAME",
     help="Name of the stack that owns the resources.  [default: a template's file name]",
 )
-namespace = click.option(
-    "-n", "--namespace", help="The namespace.  [default: default]", shell_complete=_complete("ns")
-)
+
+
+def default_namespace() -> str | None:
+    if not (name := os.environ.get("TIDELOG_NAMESPACE")):
+        return None
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+        raise click.UsageError("TIDELOG_NAMESPACE is at most 63 lower-case letters, digits or '-'.")
+    return name
+
+
+def split_namespace(name: str | None) -> tuple[str | None, str | None]:
+    """What -n said, and what TIDELOG_NAMESPACE did. At most one is set."""
+    return (None, str(name)) if isinstance(name, DefaultNamespace) else (name, None)
+
+
+def namespace_or(default: str, mark: type[str] = str) -> Callable[[F], F]:
+    def choose(_ctx: click.Context, _param: click.Parameter, given: str | None) -> str | None:
+        return given or (mark(name) if (name := default_namespace()) else None)
+
+    return click.option(
+        "-n",
+        "--namespace",
+        callback=choose,
+        shell_complete=_complete("ns"),
+        help=f"The namespace.  [default: TIDELOG_NAMESPACE, or {default}]",
+    )
+
+
+def namespace(command: F) -> F:
+    return namespace_or("default")(command)
+
+
+def namespace_unless_named(command: F) -> F:
+    """For a verb that reads manifests, which may name namespaces of their own."""
+    return namespace_or("default", DefaultNamespace)(command)
+
+
+def ignored(*names: str) -> Callable[[F], F]:
+    """Kubectl's flags that ask for what Tidelog does anyway, or for nothing that it has."""
+
+    def add(command: F) -> F:
+        for name in names:
+            command = click.option(name, is_flag=True, hidden=True, expose_value=False)(command)
+        return command
+
+    return add
+
+
 all_namespaces = click.option(
     "-A", "--all-namespaces", is_flag=True, help="Look in all namespaces."
 )
@@ -223,6 +303,16 @@ def pairs(given: Sequence[str], option: str) -> Json:
             raise click.UsageError(f"{option} gives {key!r} twice.")
         found[key] = value
     return found
+
+
+def names_and_changes(words: Sequence[str]) -> tuple[list[str], Json]:
+    """Separate names from `KEY=VALUE` and `KEY-`. A name never contains `=` or ends in `-`."""
+    names = [word for word in words if "=" not in word and not word.endswith("-")]
+    changes = pairs([word for word in words if "=" in word], "The command")
+    for key in (word[:-1] for word in words if "=" not in word and word.endswith("-")):
+        if changes.setdefault(key, None) is not None:
+            raise click.UsageError(f"{key!r} cannot be both set and removed.")
+    return names, changes
 
 
 def is_single(found: Sequence[str]) -> bool:

@@ -3,6 +3,8 @@
 import asyncio
 import json
 import os
+import time
+from datetime import datetime
 
 import pytest
 
@@ -350,6 +352,22 @@ async def test_logs_can_be_tailed_and_followed_to_their_end(bench, kit):
     assert followed == b"4\n5\nlast\n"
     for wrong in ({"previous": True}, {"cursor": "../x"}):
         assert isinstance(await bench.ask(ReadLogs(pod.uid, "app", **wrong)), Declined)
+
+
+async def test_each_line_has_the_time_when_it_was_written(bench, kit):
+    script = "echo early; until test -e data/go; do sleep 0.1; done; echo late"
+    began = time.time()
+    pod = await bench.ready(await bench.run(kit.shell(script), volumes=DATA, restartPolicy="Never"))
+    await bench.logged(pod, "early")
+    between = time.time()
+    await bench.execute(pod, "touch", "data/go")
+    await bench.logged(pod, "late")
+    first, early, second, late = (await bench.logs(pod, timestamps=True)).split()
+    times = [datetime.fromisoformat(each).timestamp() for each in (first, second)]
+    assert (early, late) == ("early", "late")
+    assert began < times[0] < between < times[1] < time.time()
+    assert await bench.logs(pod, since=between) == "late\n"
+    assert await bench.logs(pod, since=time.time()) == ""
 
 
 async def test_a_log_is_bounded_and_keeps_its_newest_lines(bench, kit):

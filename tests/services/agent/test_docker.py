@@ -272,4 +272,7 @@ async def test_a_pod_can_listen_on_its_pod_ip(image, bench):
     env = [{"name": "IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}]
     serve = "trap exit TERM; httpd -f -p $IP:80 -h /www & wait"
     pod = await bench.run(shell(serve, image=image, env=env, ports=[{"containerPort": 80}]))
-    assert await fetch((await bench.ready(pod)).status.address) == "hello\n"
+    status = (await bench.ready(pod)).status
+    assert await fetch(status.address) == "hello\n"
+    container = status.containers["app"].container_id
+    assert docker("exec", container, "sh", "-c", "echo $IP") == status.own_ip != ""

@@ -3,6 +3,7 @@
 from ipaddress import IPv4Network
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.documents import WEB, deployment, document, pod, service, template
 from tests.support.scene import Scene
@@ -11,7 +12,7 @@ from tidelog.services.agent.names.variables import service_variables
 from tidelog.services.gateway.views.kinds.service import service_status
 from tidelog.shared.model.compute.host import NameProblem
 from tidelog.shared.model.log.host_reports import NamesReport
-from tidelog.shared.model.network.service import ServicePort, ServiceSpec
+from tidelog.shared.model.network.service import ALIASES, ServicePort, ServiceSpec
 from tidelog.shared.model.workloads.strategies import Recreate
 from tidelog.shared.runtime.service_names import locate, locate_url, seen_from
 
@@ -55,6 +56,12 @@ def test_a_host_with_no_network_has_no_forwarder(scene):
     assert forwarders(scene, networks=()) == []
     (only,) = forwarders(scene)
     assert only.aliases("default") - only.aliases("other") == {"web"}
+
+
+def test_a_service_answers_to_its_aliases(scene):
+    scene.apply(replace(service(), annotations={ALIASES: "my_web, web.local,not/one"}))
+    (only,) = forwarders(scene)
+    assert only.aliases("default") - only.aliases("other") == {"web", "my_web", "web.local"}
 
 
 def test_a_service_that_is_made_again_keeps_its_forwarder(scene):

@@ -18,8 +18,8 @@ DAMAGE = {
     "cut": lambda data: data[:-2],
     "zeroed": lambda data: bytes(len(data)),
 }
-PROCESS_FILES = ("record.json", "identity", "started", "log.0", "colour")
-DOCKER_FILES = ("record.json", "identity", "collected", "log.0")
+PROCESS_FILES = ("record.json", "identity", "started", "log.0", "times.0", "colour")
+DOCKER_FILES = ("record.json", "identity", "collected", "log.0", "times.0")
 VOLUMES = [*DATA, {"name": "settings", "configMap": {"name": "settings"}}]
 every_damage = pytest.mark.parametrize("how", DAMAGE)
 

@@ -45,7 +45,9 @@ def _aim(case, known, chance):
     for name, values in known.items():
         value = chance.choice(values)
         if name == "body":
-            case.body, case.media_type = value, "application/yaml"
+            if case.method.upper() == "POST":
+                form = "yaml" if "kind" in value else "json"
+                case.body, case.media_type = value, f"application/{form}"
         elif name in (case.path_parameters or ()):
             case.path_parameters[name] = value
         elif name in case.query or (name in takes and name in {"resource", "replicas"}):

@@ -47,6 +47,7 @@ def sealed_off(api):
 async def model_pod(data):
     answers = {
         "ReadLogs": pod_access.Logs(b"hello\n", "1"),
+        "ReadUsage": pod_access.HostUsage(pod_access.Used(1, 1), pod_access.Used(2, 2), {}),
         "StartExec": pod_access.ExecStarted("session"),
     }
     return codec.encode(answers.get(json.loads(data)["type"], pod_access.ExecOutput(b"", b"", 0)))
@@ -81,10 +82,13 @@ async def furnish(api):
         "set-alarm-state": named("Alarm"),
         "cordon": named("Host"),
         "apply": {"body": lists},
+        "diff": {"body": lists},
+        "set-env": named("Rollout") | {"body": [{"env": {"MODE": "fast"}}]},
+        "deploy": {"stack": ["notes"], "body": [resource("ConfigMap", "note", data={})]},
         "what-if": {"body": lists},
         "delete": {"resource": ["cm/spare"]},
         **dict.fromkeys(("rollout", "set-image"), named("Rollout")),
-        **dict.fromkeys(("protect", "set-health"), named("Pod")),
+        **dict.fromkeys(("protect", "set-health", "usage"), named("Pod")),
         **dict.fromkeys(
             ("scale", "activities", "containers", "workload", "policies"), named("AutoScalingGroup")
         ),

@@ -8,6 +8,7 @@ from tests.support import jobs
 from tests.support.analysis import metric, template
 from tests.support.ingress import ingress, rule
 from tests.support.manifests import read
+from tests.support.stack_releases import config, deploy
 from tests.support.storage import stateful_set
 from tidelog.cli.terminal import aligned
 from tidelog.services.gateway.http.errors import ApiError
@@ -26,8 +27,9 @@ from tidelog.shared.model.compute.pod import ContainerStatus, Exit, PodStatus, W
 from tidelog.shared.model.compute.pod_template import Container
 from tidelog.shared.model.config.resources import ConfigMapSpec, SecretSpec
 from tidelog.shared.model.config.stack import StackSpec
+from tidelog.shared.model.config.token import TokenSpec
 from tidelog.shared.model.kinds import KINDS
-from tidelog.shared.model.log.inputs import Cordon
+from tidelog.shared.model.log.inputs import Cordon, Document
 from tidelog.shared.model.network.service import ServicePort, ServiceSpec
 
 
@@ -56,10 +58,12 @@ def test_every_kind_has_a_view(kind):
 
 
 def test_every_kind_has_an_object_a_row_and_a_page(scene):
+    deploy(scene, [config(A="1")], wait=0)
     scene.apply(
         d.deployment(1),
         d.rollout(d.routed(), 1, name="staged"),
         d.launch_configuration(),
+        d.launch_template(),
         d.machine_image(),
         stateful_set(1),
         d.auto_scaling_group(),
@@ -73,9 +77,11 @@ def test_every_kind_has_an_object_a_row_and_a_page(scene):
         jobs.job(),
         jobs.cron_job("@daily"),
         d.document("Stack", "s", StackSpec()),
+        Document("Token", "", "ci", TokenSpec("read", "", "")),
         template(metric()),
         template(metric(), cluster=True),
         d.document("ConfigMap", "c", ConfigMapSpec({"k": "a\nb"}, {"raw": b"\0"})),
+        d.notification(),
         d.document("MetricSource", "m", MetricSourceSpec(PromQuery("http://p", "up"))),
         d.document("Secret", "s", SecretSpec(("k",), "where")),
         d.document("Service", "web", ServiceSpec(d.WEB, (ServicePort(80, node_port=30080),))),
@@ -139,6 +145,22 @@ def test_a_pod_is_available_only_after_min_ready_seconds(scene):
     assert row(scene, "deploy/web") == {"READY": "1/1", "UP-TO-DATE": "1", "AVAILABLE": "0"}
     scene.run_for(10)
     assert row(scene, "deploy/web")["AVAILABLE"] == "1"
+
+
+@pytest.mark.parametrize("image", ["", "nginx"])
+def test_a_pods_ip_is_its_hosts_only_if_it_is_a_process(scene, image):
+    scene.apply(d.pod("one", image=image))
+    address = scene.get("host/a").spec.address
+    status = view(scene, "pod/one")["status"]
+    assert (status["hostIP"], status["hostIPs"]) == (address, [{"ip": address}])
+    assert status.get("podIP") == (None if image else address)
+    if image:
+        pod = scene.get("pod/one")
+        pod = replace(pod, status=replace(pod.status, own_ip="172.17.0.5"))
+        assert as_object(scene.world, pod, scene.now)["status"]["podIP"] == "172.17.0.5"
+    assert {"type": "InternalIP", "address": address} in view(scene, "host/a")["status"][
+        "addresses"
+    ]
 
 
 def test_a_pod_on_a_lost_host_is_unknown_and_not_ready(scene):

@@ -1,12 +1,14 @@
 import asyncio
 import json
 import sys
+from base64 import b64encode
 
 import psutil
 import pytest
 
 from tests.support.manifests import policy, workload
 from tests.support.waiting import eventually
+from tidelog.services.gateway.http.uploads import FILES
 from tidelog.services.gateway.state import State
 from tidelog.services.replay.simulation import what_if_process
 
@@ -73,3 +75,18 @@ async def test_one_that_dies_is_a_fault_that_is_told(api, workers):
     await eventually(lambda: workers)
     workers[0].kill()
     assert "ended with no result" in (await client)["detail"]
+
+
+async def test_named_proposals_are_compared(api):
+    def file(size):
+        data = json.dumps(workload("ReplicaSet", replicas=size)).encode()
+        return {"name": "web.json", "data": b64encode(data).decode(), "proposal": f"{size} pods"}
+
+    def ask(sizes, status=200):
+        body = json.dumps({"files": [file(size) for size in sizes]})
+        return api.post("what-if", status, data=body, headers={"Content-Type": FILES})
+
+    proposals = (await ask([3, 2]))["proposals"]
+    sizes = {each["name"]: each["targets"][0]["desired"][-1][1] for each in proposals}
+    assert sizes == {"3 pods": 3, "2 pods": 2}
+    assert "at most 26" in (await ask(range(27), 400))["detail"]

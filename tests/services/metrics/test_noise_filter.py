@@ -30,3 +30,29 @@ def test_noise_is_not_taken_for_a_rise(seed):
 def test_a_ramp_is_followed_closely():
     *_, last = least_sure_of(1 + second / 10 for second in range(31))
     assert last > 0.7 * 4
+
+
+def test_a_queue_that_has_drained_reads_as_empty_within_ten_seconds():
+    for before in ([9, 14, 6, 11, 5, 3], [50] * 20, []):
+        noise_filter = NoiseFilter()
+        for depth in before + [0] * 10:
+            noise_filter.add((depth,))
+        assert noise_filter.estimate()[0] == (0,)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_repeating_is_adding_and_stays_within_the_bounds(seed):
+    chance, fast, slow, value = random.Random(seed), NoiseFilter(), NoiseFilter(), 10
+    for _ in range(6):
+        value *= chance.choice([0.5, 0.9, 0.97, 1.05, 1.108, 1.12, 2])
+        for each in (fast, slow):
+            each.add((value, value))
+        bounds, seconds = fast.bounds(), chance.choice([0, 1, 2, 7, 59, 80])
+        fast.repeat(seconds)
+        for _ in range(seconds):
+            slow.add((value, value))
+            (estimate, _), noise_margin = slow.estimate()
+            if bounds:
+                assert bounds.lowest[0] - 1e-9 <= estimate <= bounds.highest[0] + 1e-9
+                assert noise_margin <= bounds.noise_margin
+        assert fast.estimate() == slow.estimate()

@@ -7,61 +7,15 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from tests.support.manifests import read, resource
-from tests.support.metrics import running, surroundings
 from tests.support.nats import NatsServer
 from tests.support.prometheus import prometheus
+from tests.support.sources import fill_queue
 from tests.support.waiting import eventually
 from tidelog.local.home.ports import pick_port
-from tidelog.services.gateway.metric_queries import query_metrics
-from tidelog.services.metrics.service import build
 from tidelog.shared.backend.connection import connect
-from tidelog.shared.messages.metric_queries import GetSource, GetStatistics, SourceState, Statistics
 from tidelog.shared.model.alarms.metric_source import ConsumerDepth, MetricSourceSpec, PromQuery
 from tidelog.shared.model.base import Ref
-from tidelog.shared.model.common.series import SeriesName
-from tidelog.shared.model.config.resources import SecretSpec
-from tidelog.shared.model.events.registry import Created, Deleted
-
-
-class Bench:
-    def __init__(self, around, service):
-        self.around, self.service, self.backend = around, service, around.backend
-
-    async def add(self, name, spec, kind="MetricSource"):
-        await self.around.commit(
-            Created(spec, resource=Ref(kind, "default", name, name), cause="t")
-        )
-
-    async def add_secret(self, name, **values):
-        reference = await self.backend.vault.put({k: v.encode() for k, v in values.items()})
-        await self.add(name, SecretSpec(tuple(values), reference), "Secret")
-
-    async def trouble(self, name):
-        """Of its first poll."""
-        await eventually(lambda: name in self.service._polling.states)  # noqa: SLF001
-        return (await query_metrics(self.backend.bus, GetSource(name), SourceState)).trouble
-
-    async def value(self, name, **dimensions):
-        assert await self.trouble(name) == ""
-        start, series = int(self.backend.clock()) - 100, SeriesName("default", name, dimensions)
-        question = GetStatistics(series, start, start + 200, 200, ("Average",))
-        (period,) = (await query_metrics(self.backend.bus, question, Statistics)).periods
-        return period.values["Average"]
-
-
-@pytest.fixture
-async def bench(nats):
-    async with surroundings(nats) as around, running(build(nats)) as service:
-        yield Bench(around, service)
-
-
-async def fill_queue(js):
-    await js.add_stream(name="JOBS", subjects=["jobs"])
-    worker = await js.pull_subscribe("jobs", "workers")
-    for _ in range(7):
-        await js.publish("jobs", b"")
-    done, _in_hand = await worker.fetch(2)
-    await done.ack_sync()
+from tidelog.shared.model.events.registry import Deleted
 
 
 async def test_a_consumers_depth_is_the_work_that_is_not_done(bench, nats):
@@ -134,11 +88,20 @@ QUERY = {"address": "http://p", "query": "up"}
 @pytest.mark.parametrize(
     ("spec", "error"),
     [
-        ({"interval": 5}, "just one of prometheus and jetStream"),
+        ({"interval": 5}, "must have just one of redis, http"),
         ({"prometheus": QUERY | {"address": "http://a:sesame@p"}}, "Use secretName"),
         ({"prometheus": QUERY | {"address": "p:9090"}}, "is not a URL"),
         ({"prometheus": QUERY, "interval": "100ms"}, "from 1s to 10m"),
         ({"prometheus": QUERY, "namespace": "tidelog"}, "Choose another"),
+        ({"redis": {"list": "a"}}, "needs an address"),
+        ({"redis": {"address": "r", "list": "a", "stream": "a"}}, "just one of list and stream"),
+        ({"redis": {"address": "r", "list": "a", "group": "a"}}, "is for a stream"),
+        ({"redis": {"address": "r:x", "list": "a"}}, "Write HOST:PORT"),
+        ({"redis": {"address": ":sesame@r", "list": "a"}}, "holds credentials"),
+        ({"redis": {"address": "r", "list": "a", "password": "sesame"}}, "in a Secret"),
+        ({"http": {"url": "http://p?api_key=sesame", "jsonPath": "{.a}"}}, "holds credentials"),
+        ({"http": {"url": "http://p", "jsonPath": "a"}}, "is not a JSONPath"),
+        ({"prometheus": QUERY, "valueFrom": {"token": {}}}, "just one of secretKeyRef"),
         ({"jetStream": {"stream": "a.>", "consumer": "b"}}, "a name with no space"),
     ],
 )

@@ -18,6 +18,7 @@ from tidelog.services.replay.verify import RULES, verify
 from tidelog.shared.config import GATEWAY, SERVICES
 from tidelog.shared.messages.samples import Sample, StatisticSet
 from tidelog.shared.model.events.sizes import ScaleRequested
+from tidelog.shared.model.log.answers import Answer
 from tidelog.shared.model.log.commit import unseal
 
 
@@ -63,7 +64,25 @@ def test_an_altered_number_is_found_even_with_new_checksums(incident, code):
     first = verdict.mismatches[0]
     assert (verdict.passed, verdict.damage, first.entry.position) == (False, None, entry.position)
     assert (first.entry.commit.events[0].new, first.events[0].new) == (4, 3)
-    assert first.by_other_version == bool(code)
+    assert (first.by_other_version, first.rule_changed) == (bool(code), False)
+
+
+def test_changed_rules_pass_and_however_many_they_are_hide_no_altered_commit(incident, monkeypatch):
+    def otherwise(commit):
+        return replace(commit, answer=Answer(failure="refused"))
+
+    monkeypatch.setattr(verifying, "MISMATCHES_KEPT", 1)
+    asked = asking(incident)
+    older = {e.position: replace(e.commit, code="0.0.1") for e in incident.entries}
+    older = {at: commit for at, commit in older.items() if commit.writer == asked.commit.writer}
+    older[asked.position] = otherwise(older[asked.position])
+    verdict = verify(lambda: resealed(incident.entries, older))
+    assert (verdict.passed, verdict.mismatches[0].entry.position) == (True, asked.position)
+
+    last = next(e for e in reversed(incident.entries) if e.position not in older)
+    altered = older | {last.position: otherwise(last.commit)}
+    verdict = verify(lambda: resealed(incident.entries, altered))
+    assert (verdict.passed, verdict.mismatches[0].entry.position) == (False, last.position)
 
 
 @pytest.mark.parametrize(

@@ -21,8 +21,10 @@ from tests.services.router.ingress_site import running_site
 from tests.support import manifests
 from tests.support.ingress import backend, ingress, key_pair, manifest, rule
 from tests.support.waiting import eventually
+from tidelog.services.router.haproxy.config import HOLD_SOCKET
 from tidelog.services.router.haproxy.proxy import HAProxy
 from tidelog.services.router.haproxy.request_log import RequestLog
+from tidelog.services.router.haproxy.runtime_api import short_socket_path
 from tidelog.services.router.routes import FULL_SHARE
 from tidelog.shared.config import IngressConfig
 from tidelog.shared.model.base import derive_uid
@@ -153,9 +155,16 @@ async def test_patterns_match_in_any_case_and_rewrite_the_path(site, apps):
     assert "is left out" in site.status("odd").problems[0], "RE2 takes it, and PCRE does not"
 
 
-@pytest.mark.parametrize("share", [None, 0], ids=["direct", "hop"])
-async def test_the_pod_sees_the_clients_address_and_scheme_whatever_it_claims(site, apps, share):
-    public = site.service("public", apps[0].address, kind="NodePort", share=share)
+ROUTE_FIELDS = {
+    "direct": {},
+    "split": {"share": 0},
+    "hop": {"share": 0, "canary": {}, "sticky": True},
+}
+
+
+@pytest.mark.parametrize("way", ROUTE_FIELDS)
+async def test_the_pod_sees_the_clients_address_and_scheme_whatever_it_claims(site, apps, way):
+    public = site.service("public", apps[0].address, kind="NodePort", **ROUTE_FIELDS[way])
     await site.apply(public, ingress(rule("x.test", "/", "public")))
     forged = "X-Forwarded-For: 1.2.3.4\r\nX-Forwarded-Proto: ftp\r\nX-Real-IP: 1.2.3.4\r\n"
     for scheme, port in (("http", site.http), ("https", site.https)):
@@ -187,13 +196,60 @@ async def test_weights_header_routes_and_websockets_apply(site, apps, client):
         assert await echo.receive_str() == "hello"
 
 
-@pytest.mark.parametrize("share", [None, 0], ids=["direct", "hop"])
-async def test_a_request_counts_once_in_its_pods_metrics(site, apps, share):
+async def test_each_rollout_keeps_its_own_weight_which_changes_with_no_reload(site, apps):
+    canary = {derive_uid("canary"): apps[1].address}
+    await site.apply(
+        *(site.service(n, apps[0].address, canary=canary, share=FULL_SHARE // 2) for n in "xy"),
+        ingress(rule("x.test", "/", "x"), rule("y.test", "/", "y")),
+    )
+    worker = await site.worker()
+    for percent in (50, 10, 100, 0):
+        site.route_fields["x"]["share"] = FULL_SHARE * percent // 100
+        await site.settle()
+        turns = [(await site.who("x.test"), await site.who("y.test")) for _ in range(10)]
+        x, y = map(Counter, zip(*turns, strict=True))
+        assert (x["b"], x.total(), y) == (percent // 10, x["a"] + x["b"], {"a": 5, "b": 5})
+    assert await site.worker() == worker
+
+
+async def test_a_browser_gets_a_cookie_only_while_there_is_a_canary(site, apps):
+    sticky = site.service("a", apps[0].address, share=0, sticky=True)
+    await site.apply(sticky, ingress(rule("x.test", "/", "a")))
+    assert "set-cookie" not in (await site.get("x.test")).headers
+    site.route_fields["a"] |= {"canary": {derive_uid("b"): apps[1].address}, "share": 500_000}
+    await site.settle()
+    first = await site.get("x.test")
+    cookie = f"Cookie: {first.headers['set-cookie'].partition(';')[0]}\r\n"
+    assert {await site.who("x.test", headers=cookie) for _ in range(6)} == {first.body}
+
+
+async def test_a_request_is_held_until_there_is_a_pod(site, apps):
+    asleep = site.service("a", apps[0].address, stable={}, holds_requests=True)
+    await site.apply(asleep, ingress(rule("x.test", "/", "a")))
+    asked = asyncio.Event()
+
+    def keep_waiting(_, writer):
+        asked.set()
+        writer.write(b"wait\n")
+        writer.close()
+
+    with short_socket_path(site.config.directory / HOLD_SOCKET) as path:
+        server = await asyncio.start_unix_server(keep_waiting, path)
+    async with server:
+        request = asyncio.create_task(site.who("x.test"))
+        await asked.wait()
+        site.route_fields["a"]["stable"] = {derive_uid("a"): apps[0].address}
+        await site.settle()
+        assert await request == "a"
+
+
+@pytest.mark.parametrize("way", ROUTE_FIELDS)
+async def test_a_request_counts_once_in_its_pods_metrics(site, apps, way):
     log = RequestLog(site.config.directory)
     listening = asyncio.create_task(log.listen())
-    name = f"counted-{share}".lower()
+    name = f"counted-{way}"
     await site.apply(
-        site.service(name, apps[0].address, share=share), ingress(rule("x.test", "/", name))
+        site.service(name, apps[0].address, **ROUTE_FIELDS[way]), ingress(rule("x.test", "/", name))
     )
     totals = Counter()
 
@@ -350,6 +406,24 @@ async def test_a_bad_certificate_is_refused_by_name_and_harms_no_site(site, apps
     await site.apply(site.service("causes-a-reload", apps[0].address))
     assert (await site.get("good.test", tls=True)).certificate == certificate(good)
     assert (await site.get("bad.test", tls=True)).certificate == certificate(first)
+
+
+async def test_a_second_secret_for_a_host_says_that_the_first_is_served(site):
+    first, second = key_pair("x.test"), key_pair("x.test")
+    await site.apply(await site.secret("x", first), ingress(rule("x.test", "/", "a"), tls=tls("x")))
+    other = [{"hosts": ["x.test"], "secretName": "other"}]
+    await site.apply(
+        await site.secret("other", second),
+        ingress(rule("x.test", "/b", "b"), name="younger", tls=other),
+    )
+    assert (await site.get("x.test", tls=True)).certificate == certificate(first)
+    assert "x.test is served with Secret x" in site.status("younger").certificates[0].message
+    await site.apply(await site.secret("other", {"tls.crt": second["tls.crt"]}))
+    assert "has no tls.key" in site.status("younger").certificates[0].message
+    await site.apply(await site.secret("other", second))
+    await site.delete("Ingress", "web")
+    assert (await site.get("x.test", tls=True)).certificate == certificate(second)
+    assert site.status("younger").certificates[0].message == ""
 
 
 async def test_a_thousand_hosts_are_added_at_once_with_no_reload(site):

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.documents import WEB, deployment, pod, replica_set, service, settings, template
+from tests.support.ingress import ingress, rule
 from tidelog.services.router.routes import FULL_SHARE, routes_of
 from tidelog.shared.model.base import EventId, Stamp
 from tidelog.shared.model.compute.pod import Attachment
@@ -35,6 +36,18 @@ def test_a_service_sends_to_the_ready_pods_that_it_selects_in_its_namespace(scen
     scene.set_ready(scene.get("pod/a"))
     scene.do(Label, scene.get("pod/b").ref, {"app": None})
     assert routed(scene) == {"a"}
+
+
+def test_a_port_that_an_ingress_stops_naming_is_no_longer_its_backend(scene):
+    def protocols():
+        return {r.service.name: r.listener.protocol for r in scene.routers["edge"].routes}
+
+    port = ServicePort(80)
+    scene.apply(service("old", port=port), service("new", port=port), pod("a"))
+    scene.apply(ingress(rule(service="old")))
+    assert protocols() == {"old": "HTTP", "new": "TCP"}
+    scene.apply(ingress(rule(service="new")))
+    assert protocols() == {"old": "TCP", "new": "HTTP"}
 
 
 def test_a_service_with_no_selector_reaches_no_pod(scene):

@@ -6,6 +6,7 @@ from tests.support import templates as t
 from tests.support.templates import aws, ref
 from tidelog.shared.model.alarms.alarm import Action
 from tidelog.shared.model.base import Target
+from tidelog.shared.model.compute.launch_template import LaunchTemplateRef
 from tidelog.shared.model.compute.pod_template import HttpGet, Probe, TcpSocket
 from tidelog.shared.model.log.answers import Remark
 from tidelog.shared.model.workloads.group import Resize
@@ -52,7 +53,7 @@ def test_a_group_takes_its_sizes_names_and_tags():
     assert "'Name=two words' cannot be a label" in t.warnings(source)
 
 
-def test_a_launch_template_is_a_launch_configuration_also_in_a_mixed_group():
+def test_a_group_follows_its_launch_template_also_if_it_is_mixed():
     named = {
         "LaunchTemplateId": ref("Launch"),
         "Version": {"Fn::GetAtt": "Launch.LatestVersionNumber"},
@@ -65,8 +66,9 @@ def test_a_launch_template_is_a_launch_configuration_also_in_a_mixed_group():
             Mixed=t.group(LaunchConfigurationName=ref("AWS::NoValue"), MixedInstancesPolicy=mixed),
         )
     )
-    assert specs["Group"].launch_configuration == specs["Mixed"].launch_configuration == "s-Launch"
-    assert (specs["Launch"].image_id, specs["Launch"].instance_type) == ("default", "t3.micro")
+    wanted, data = LaunchTemplateRef("s-Launch", "$Latest"), specs["Launch"].latest.data
+    assert specs["Group"].launch_template == specs["Mixed"].launch_template == wanted
+    assert (data.image_id, data.instance_type) == ("default", "t3.micro")
 
 
 def test_a_disk_that_should_outlive_its_instance_is_refused():
@@ -84,7 +86,7 @@ def test_nothing_is_dropped_without_a_word():
         High=t.alarm(Namespace="AWS/SQS", AlarmActions=[ref("Topic")]),
     )
     warnings = t.warnings(source)
-    for word in ("Rules", "Transform", "KeyName", "SecurityGroups", "UpdatePolicy"):
+    for word in ("Rules", "Transform", "KeyName", "SecurityGroups", "UpdatePolicy.A"):
         assert f"{word}: is ignored" in warnings
     assert "LoadBalancerNames[0]: is ignored" in warnings
     assert "AlarmActions[0]: is ignored" in warnings
@@ -275,3 +277,9 @@ def test_a_target_group_is_a_service_on_its_listeners_ports():
 
 def test_a_listener_that_authenticates_is_refused():
     assert "open to all" in t.error(balanced({"Type": "authenticate-oidc"}))
+
+
+def test_an_alarm_on_a_trimmed_statistic_is_skipped():
+    trimmed = t.template(Slow=t.alarm(Statistic=None, ExtendedStatistic="TM(10%:90%)"))
+    assert "is skipped: Tidelog has no trimmed statistics" in t.warnings(trimmed)
+    assert "Slow" not in t.specs(trimmed)

@@ -65,3 +65,9 @@ def test_the_manuals_template_is_valid():
     manual = (ROOT / "docs/analysis.md").read_text()
     [text] = re.findall(r"```yaml\n(apiVersion.*?)```", manual, re.DOTALL)
     assert document(text).kind == "AnalysisTemplate"
+
+
+def test_the_zero_values_that_argo_writes_mean_the_defaults():
+    unused = {"oauth2": {}, "sigv4": {}, "basicAuth": {}}
+    written = manifest(web(authentication=unused, timeoutSeconds=0))
+    assert document(written) == document(manifest(web()))

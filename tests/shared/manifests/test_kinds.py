@@ -127,7 +127,7 @@ def test_settings_have_one_name():
         (group(terminationPolicies=["Oldest"]), "Did you mean OldestInstance?"),
         (group(defaultCooldown="1d"), "not a duration"),
         (group(defaultCooldown=-1), "not a duration"),
-        (group(launchConfigurationName=None, launchTemplate={"version": 1}), "not supported"),
+        (group(launchConfigurationName=None, instanceId="i-1"), "not supported"),
         (alarm(period=90), "whole minutes"),
         (alarm(period=0), "whole minutes"),
         (alarm(period=1.5), "whole minutes"),

@@ -54,7 +54,7 @@ def env(**variable):
             "above the limit",
         ),
         (pod(mounts("/data")), "there is no volume 'data'"),
-        (pod(mounts("data"), volumes=DATA), "Write an absolute path"),
+        (pod(mounts("/"), volumes=DATA), "Write an absolute path"),
         (pod(mounts("/a/../b"), volumes=DATA), "has '..'"),
         (pod(mounts("/a", "/a/"), volumes=DATA), "is used twice"),
         (pod(mounts("/a", subPath="../b"), volumes=DATA), "has '..'"),
@@ -76,7 +76,7 @@ def test_a_pod_that_could_not_run_as_written_is_refused(source, fault):
     "source",
     [
         volume(nfs={"server": "files", "path": "/"}),
-        volume(ephemeral={}),
+        volume(ephemeral={"volumeClaimTemplate": {"spec": {"dataSource": {"name": "a"}}}}),
         pod(mounts("/a", subPathExpr="$(POD)"), volumes=DATA),
         pod(runtimeClassName="gvisor"),
         pod(hostUsers=False),

@@ -81,6 +81,14 @@ SAMPLES = [
     make.launch_configuration(restartPolicy="Always"),
     make.launch_configuration() | {"kind": "MachineImage"},
     make.resource("LaunchConfiguration", spec={"imageId": "ami-1", "userData": "aGk="}),
+    make.resource(
+        "LaunchTemplate", spec={"launchTemplateData": {"imageId": "ami-1"}, "defaultVersion": 1}
+    ),
+    make.group(
+        launchConfigurationName=None,
+        launchTemplate={"launchTemplateName": "web", "version": 2},
+        updatePolicy={"maxBatchSize": 2, "pauseTime": "1m"},
+    ),
     make.workload(
         "Rollout",
         restartAt="2030-01-31T09:00:00Z",
@@ -147,6 +155,14 @@ SAMPLES = [
     make.resource("Service", spec={"selector": {"app": "web"}, "ports": [{"port": 80}]}),
     make.resource("AnalysisTemplate", spec=ANALYSIS),
     make.resource("ClusterAnalysisTemplate", spec={"templates": [{"templateName": "a"}]}),
+    make.resource(
+        "Notification",
+        spec={
+            "webhook": {"url": "http://chat/$(reason)"},
+            "reasons": ["CrashLoop"],
+            "namespaces": ["a"],
+        },
+    ),
     make.resource("MetricSource", spec={"jetStream": {"stream": "A", "consumer": "b"}}),
     make.resource("PersistentVolumeClaim", spec=make.CLAIM | {"volumeName": "shop_data"}),
     make.stateful_set(ordinals={"start": 1}, updateStrategy={"rollingUpdate": {"partition": 1}}),

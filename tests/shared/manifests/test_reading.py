@@ -133,7 +133,7 @@ def test_only_tidelogs_own_kinds_may_have_capitals_and_underscores():
 
 
 def test_a_resource_may_be_given_only_once():
-    assert "Pod/web is also at f.yaml:6" in error([pod(), pod()])
+    assert "Pod/web is also at f.yaml:6" in error([pod(), pod(hostname="other")])
     assert read([pod(), in_namespace("other")]).errors == []
 
 

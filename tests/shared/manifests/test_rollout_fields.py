@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.manifests import document, error, warning, workload
+from tests.support.manifests import document, error, read, warning, workload
 from tidelog.shared.model.network.service import HeaderMatch
 
 ROUTED = {"stableService": "a", "canaryService": "b", "trafficRouting": {}}
@@ -31,6 +31,17 @@ def test_any_provider_is_served_by_the_router_which_says_so():
     assert "served by Tidelog's own router" in warning(canary(**routed))
 
 
+def test_a_mirror_step_is_ignored_and_keeps_its_number():
+    manifest = canary({"setMirrorRoute": {"name": "m"}}, {"setWeight": 5}, **ROUTED)
+    assert "no request is mirrored" in warning(manifest)
+    first, second = read(manifest).documents[0].spec.strategy.steps
+    assert (first.pause.duration, second.set_weight) == (0, 5)
+
+
+def test_argo_takes_a_surge_in_quotes():
+    assert document(canary(maxSurge="2")).spec.strategy.max_surge == 2
+
+
 @pytest.mark.parametrize(
     ("manifest", "words"),
     [
@@ -39,10 +50,10 @@ def test_any_provider_is_served_by_the_router_which_says_so():
         (canary({"pause": {"duration": "1d"}}), "not a duration"),
         (canary({"setWeight": 101}), "at most 100"),
         (canary({"setCanaryScale": {"replicas": 1}}), "needs trafficRouting"),
-        (canary({"setMirrorRoute": {"name": "m"}}), "not supported"),
+        (canary({"plugin": {"name": "m"}}), "not supported"),
+        (canary({"setWeight": 5, "pause": {}}), "has setWeight and pause. Make each a step"),
         (canary(route(exact="a"), **ROUTED), "managedRoutes"),
         (canary(**ROUTED | {"canaryService": "a"}), "the same Service"),
-        (canary(trafficRouting={}, stableService="a"), "canaryService: is required"),
         (canary(canaryMetadata={"labels": {"app": "x"}}), "selected by"),
         (workload("Rollout", strategy={"canary": {}}, workloadRef={"name": "w"}), "Remove one"),
     ],

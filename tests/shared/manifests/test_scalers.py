@@ -85,9 +85,5 @@ def test_what_could_not_scale_is_refused(source, fault):
     assert fault in error(source)
 
 
-def test_an_object_metric_is_refused_with_the_way_forward():
-    assert "Use an External metric" in "".join(read(metric("Object", metric={"name": "a"})).errors)
-
-
 def test_a_field_of_another_type_of_policy_gets_a_warning():
     assert "does not use it" in warning(step_policy((0, None, 1), cooldown=60))

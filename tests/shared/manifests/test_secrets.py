@@ -33,7 +33,7 @@ def test_values_travel_beside_the_document_and_string_data_wins():
         'stringData:\n  password: "hunter2',
         'stringData:\n  password: "\\hunter2"',
         "stringData:\n  password: a: hunter2",
-        "stringData:\n  password: hunter2\n  password: hunter2",
+        "stringData:\n  password: hunter2\n  password: hunter2x",
         "stringData:\n  password: |\n    a\nhunter2: x",
         "stringData:\n  password: \u201chunter2\u201d",
         "strngData: {password: hunter2}",

@@ -64,7 +64,6 @@ def test_a_udp_port_is_left_out_with_a_warning():
 @pytest.mark.parametrize(
     ("spec", "words"),
     [
-        ({"type": "ExternalName", "externalName": "db.example"}, "ExternalName is not supported"),
         ({"loadBalancerSourceRanges": ["10.0.0.0/8"]}, "firewall"),
         ({"ports": None}, "spec.ports: is required"),
         ({"ports": [{"port": 80}, {"port": 80}]}, "spec.ports[1].port: '80' is used twice"),

@@ -59,7 +59,7 @@ def test_a_quoted_number_is_a_number():
     [
         (b"data:\n\ta: b", 5, "indented with a tab"),
         (b"data:\n  a: b\n  a: c", 6, "data.a: is also given on line 5"),
-        (b"kind: ConfigMap", 4, "put --- between resources"),
+        (b"kind: Secret", 4, "put --- between resources"),
         (b"data:\n  a: !Ref b", 5, "data.a: has a YAML tag"),
         (b"data: !!python/object:os.system {}", 4, "has a YAML tag"),
         (b"data:\n  a: caf\xe9", 5, "not UTF-8"),

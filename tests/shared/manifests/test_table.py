@@ -15,7 +15,7 @@ def test_only_read_only_kinds_have_no_manifest():
     assert without == {kind.name for kind in KINDS.values() if kind.read_only}
 
 
-@pytest.mark.parametrize("kind", [*BODIES, "Stack"])
+@pytest.mark.parametrize("kind", [*BODIES, "Stack", "Token"])
 def test_a_kinds_manifest_is_in_a_file_named_after_it(kind):
     body = MANIFESTS[kind].body
     file = body.__module__.removeprefix("tidelog.shared.manifests.kinds.").partition(".")[0]

@@ -8,10 +8,11 @@ import pytest
 
 from tidelog.shared import config, model
 from tidelog.shared.model.base import Resource
+from tidelog.shared.model.document import AnySpec
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.base import Event
 from tidelog.shared.model.events.groups import PodCreated
-from tidelog.shared.model.kinds import KINDS, KINDS_IN_ALL, AnySpec, find_kind
+from tidelog.shared.model.kinds import KINDS, KINDS_IN_ALL, find_kind
 from tidelog.shared.model.log.commit import AnyInput
 from tidelog.shared.model.log.inputs import Input
 from tidelog.shared.model.workloads.group import Group

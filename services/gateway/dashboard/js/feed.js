@@ -8,31 +8,60 @@ import { RANGES, updateUrl, nameOf, urlState, queryFor } from "./url_state.js";
 
 const TICK_MS = 2000; // Metrics and ages change even when the log does not.
 const MIN_INTERVAL_MS = 250;
+const TRAFFIC_SECONDS = 5; // It is read from raw samples, which costs more than a page.
 
 export const feed = {
-  /** The overview or a workload. It is null if there is no such workload, and undefined until read. */
+  /** The overview, a workload or a stack. It is null if there is none, and undefined until read. */
   page: undefined,
   /** The moment that `page` was asked for, or null for the present. */
   at: null,
   timeline: null,
+  /** The requests of each Service at the overview's moment, or null until they are read. */
+  traffic: null,
+  /** The sign-in's `role`, and its token's name and `namespace`. */
+  session: null,
   error: null,
   fetchedAt: null,
 };
 
 let skew = 0;
+let source = null;
 let workloadName = null;
 let timelineRange = null;
 
 /** By Tidelog's clock, since this machine's may be wrong. */
 export const now = () => Date.now() / 1000 + skew;
 
+export const canSteer = () => ["deploy", "admin"].includes(feed.session?.role);
+export const canTryWhatIf = () => feed.session?.role === "admin";
+
+function sourceOf({ page, ref }) {
+  if (!ref) return ["dashboard/overview", {}];
+  if (page !== "releases") return ["dashboard/workload", queryFor(ref)];
+  return ["dashboard/releases", { stack: ref.name, namespace: ref.namespace }];
+}
+
 const readPage = oneAtATime(async () => {
-  const [requested, { ref, at }] = [workloadName, urlState];
-  const route = ref ? "dashboard/workload" : "dashboard/overview";
-  const page = await get(route, { ...(ref && queryFor(ref)), at: at && iso(at) });
-  if (requested !== workloadName) return;
-  Object.assign(feed, { page, at, error: null, fetchedAt: now() });
+  const [requested, { at }, [route, query]] = [source, urlState, sourceOf(urlState)];
+  const [page, session] = await Promise.all([
+    get(route, { ...query, at: at && iso(at) }),
+    feed.session ?? get("session"),
+  ]);
+  if (requested !== source) return;
+  if (at !== feed.at) feed.traffic = null;
+  Object.assign(feed, { page, session, at, error: null, fetchedAt: now() });
   readTimeline();
+  if (page?.network?.length) readTraffic();
+});
+
+// The page is still of use without it, so a failure is shown only in its table.
+const readTraffic = oneAtATime(async () => {
+  const { at, traffic } = feed;
+  if (traffic && Math.abs(now() - traffic.fetchedAt) < TRAFFIC_SECONDS) return;
+  const found = await get("dashboard/traffic", { at: at && iso(at) }).catch((error) => ({
+    errorMessage: error.message,
+  }));
+  if (at === feed.at) feed.traffic = { ...found, fetchedAt: now() };
 });
 
 // When viewing the past, keep the same axis as long as it contains the selected time.
@@ -59,9 +88,12 @@ const readTimeline = oneAtATime(async () => {
     since: seconds(found.since),
     until: seconds(found.until),
     reachesNow: found.until === found.now,
-    decisions: found.decisions.map((each) => ({ ...each, at: seconds(each.time) })),
+    decisions: found.decisions.map(timed),
+    crashes: found.crashes.map(timed),
   };
 });
+
+const timed = (event) => ({ ...event, at: seconds(event.time) });
 
 /** Serialise a task. Calls made while it runs cause one more run, so the last is never lost. */
 function oneAtATime(task) {
@@ -87,11 +119,12 @@ function recordError(error) {
 }
 
 export function followUrl() {
-  const wanted = urlState.ref ? nameOf(urlState.ref) : "";
-  if (wanted !== workloadName) {
-    [workloadName, timelineRange] = [wanted, null];
-    feed.page = undefined;
-    feed.timeline &&= { ...feed.timeline, sizes: {}, decisions: [], activity: [] };
+  const wanted = JSON.stringify(sourceOf(urlState));
+  if (wanted !== source) {
+    [source, timelineRange] = [wanted, null];
+    workloadName = urlState.ref ? nameOf(urlState.ref) : "";
+    [feed.page, feed.traffic] = [undefined, null];
+    feed.timeline &&= { ...feed.timeline, sizes: {}, decisions: [], crashes: [], activity: [] };
   }
   if (feed.page === undefined || feed.at !== urlState.at) readPage();
   else readTimeline();
@@ -125,8 +158,10 @@ async function listen() {
   for (; ; await sleep(MIN_INTERVAL_MS)) {
     if (document.hidden || !feed.timeline || feed.error) continue;
     stream = new AbortController();
-    const query = { follow: true, allNamespaces: true, after: feed.timeline.end };
     try {
+      const { namespace } = feed.session; // A token may be confined to one.
+      const after = feed.timeline.end;
+      const query = { follow: true, namespace, allNamespaces: !namespace, after };
       for await (const events of lines("log", query, stream.signal)) if (events.length) wakeUp();
     } catch {
       // The page request below reports the error.

@@ -16,10 +16,15 @@ let loadFailed = false;
 
 /** Loaded after the overview, so it is not delayed, but early enough to work in an outage. */
 async function fetchOtherPages() {
-  const [{ workloadPage }, { rolloutPage }, { whatIfPage }] = await Promise.all(
-    ["workload", "rollout", "what_if"].map((name) => import(`./pages/${name}.js`)),
+  const [{ workloadPage }, { rolloutPage }, { whatIfPage }, { releasesPage }] = await Promise.all(
+    ["workload", "rollout", "what_if", "releases"].map((name) => import(`./pages/${name}.js`)),
   );
-  Object.assign(pages, { workload: workloadPage, rollout: rolloutPage, "what-if": whatIfPage });
+  Object.assign(pages, {
+    workload: workloadPage,
+    rollout: rolloutPage,
+    "what-if": whatIfPage,
+    releases: releasesPage,
+  });
   redraw();
 }
 

@@ -12,7 +12,7 @@ export const RANGES = {
   "7d": 604_800,
 };
 const DEFAULT_RANGE = "15m";
-const PAGES = ["workload", "rollout", "what-if"];
+const PAGES = ["workload", "rollout", "what-if", "releases"];
 const DEBOUNCE_MS = 150; // Browsers throttle URL changes, which a slider makes quickly.
 
 export const urlState = read();
@@ -60,7 +60,11 @@ export function urlFor(changes) {
 export function updateUrl(changes) {
   Object.assign(urlState, changes);
   clearTimeout(debounceTimer);
-  debounceTimer = setTimeout(() => history.replaceState(null, "", urlFor({})), DEBOUNCE_MS);
+  const { hash } = location;
+  debounceTimer = setTimeout(() => {
+    // A link may have been followed since, with its `hashchange` still to come.
+    if (location.hash === hash) history.replaceState(null, "", urlFor({}));
+  }, DEBOUNCE_MS);
   onChange();
 }
 

@@ -1,4 +1,4 @@
-"""The events that the dashboard lists as decisions: scaling, alarms, rollouts and failures."""
+"""The events that the dashboard lists as decisions: scaling, alarms, releases and failures."""
 
 import asyncio
 from typing import Literal
@@ -12,16 +12,33 @@ from tidelog.shared.model.base import EventId, Ref
 from tidelog.shared.model.common.formatting import timestamp
 from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.config.stack import Stack
 from tidelog.shared.model.events import alarms, analysis, groups, hosts, progress, rollouts, sizes
 from tidelog.shared.model.events.claims import ClaimFailed, ClaimRemoved
 from tidelog.shared.model.events.jobs import JobFinished
+from tidelog.shared.model.events.problems import ProblemEnded, ProblemStarted
+from tidelog.shared.model.events.releases import ReleaseAborted, ReleaseEnded, ReleaseRecorded
 from tidelog.shared.model.events.stateful_sets import StatefulSetRolledOut
+from tidelog.shared.model.log.inputs import claimed_name
+from tidelog.shared.model.network.service import Service
 from tidelog.shared.model.workloads.cron_job import CronJob
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.workloads.job import Job
 from tidelog.shared.model.world import World
 
-Category = Literal["out", "in", "held", "heal", "alarm", "rollout", "host", "trouble", "other"]
+Category = Literal[
+    "out",
+    "in",
+    "held",
+    "heal",
+    "alarm",
+    "rollout",
+    "release",
+    "host",
+    "trouble",
+    "resolved",
+    "other",
+]
 
 _CATEGORIES: dict[str, Category] = {
     sizes.Held.__name__: "held",
@@ -35,6 +52,11 @@ _CATEGORIES: dict[str, Category] = {
     progress.PauseChanged.__name__: "rollout",
     progress.RolledOut.__name__: "rollout",
     StatefulSetRolledOut.__name__: "rollout",
+    ReleaseRecorded.__name__: "release",
+    ReleaseAborted.__name__: "trouble",
+    ReleaseEnded.__name__: "release",
+    ProblemStarted.__name__: "trouble",
+    ProblemEnded.__name__: "resolved",
     ClaimFailed.__name__: "trouble",
     ClaimRemoved.__name__: "other",
     progress.DeadlineExceeded.__name__: "trouble",
@@ -99,17 +121,24 @@ def describe_event(world: World, recorded: Recorded) -> Told:
         resource=recorded.event.resource,
         workload=next((world.top_level(workload).ref for workload in workloads), None),
         message=recorded.event.words(),
-        by=recorded.cause if isinstance(recorded.cause, str) else None,
+        by=_author(recorded),
     )
+
+
+def _author(recorded: Recorded) -> str | None:
+    if recorded.is_claimed:
+        return claimed_name(str(recorded.cause))
+    return recorded.cause if isinstance(recorded.cause, str) else None
 
 
 async def latest(reader: Reader, moment: Moment, limit: int) -> list[Told]:
     """The latest decisions, newest first. They come from the index, however old they are."""
     world = moment.world
     workloads = [workload for workload in world.all(Workload) if not workload.owner]
+    others = (each for kind in (BaseAlarm, Host, Service, Stack) for each in world.all(kind))
     ids = {
         note.id
-        for resource in (*workloads, *world.all(BaseAlarm), *world.all(Host))
+        for resource in (*workloads, *others)
         for note in moment.history.events(resource.uid)
         if note.type in _OVERVIEW_TYPES
     }

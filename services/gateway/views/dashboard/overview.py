@@ -1,5 +1,6 @@
-"""The overview page: a row for each workload, alarm, rollout and host."""
+"""The overview page: its problems, and a row for each workload, alarm, rollout and host."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -8,6 +9,9 @@ from tidelog.services.gateway.views import rollout_progress
 from tidelog.services.gateway.views.dashboard.claims import ClaimRow, claim_rows
 from tidelog.services.gateway.views.dashboard.decisions import Told
 from tidelog.services.gateway.views.dashboard.jobs import JobRow, job_rows
+from tidelog.services.gateway.views.dashboard.network import NetworkRow, network_rows
+from tidelog.services.gateway.views.dashboard.problems import ProblemRow
+from tidelog.services.gateway.views.dashboard.releases import ReleaseRow, release_rows
 from tidelog.services.gateway.views.kinds.pod import explanation, is_lost
 from tidelog.services.gateway.views.kinds.stateful_set import StatefulSetView
 from tidelog.services.gateway.views.kinds.workload import Counts, counts, held_back
@@ -23,6 +27,7 @@ from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.workloads.stateful_set import StatefulSet
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.problems.alarms import of_alarm
 from tidelog.shared.rules.rollout_state import RolloutState
 from tidelog.shared.rules.scale_to_zero import bounds_of, can_wake
 
@@ -48,6 +53,8 @@ class AlarmRow(Struct, rename="camel"):
     reason: str
     since: str
     because: EventId
+    only_scales: bool
+    """Whether it is in ALARM just to run policies or to feed another, which is no problem."""
 
 
 class RolloutStep(Struct):
@@ -66,6 +73,8 @@ class RolloutRow(Struct, rename="camel"):
     """The latest version's percentage of the traffic."""
     under_way: bool
     aborted: bool
+    abort_reason: str
+    aborted_by: EventId | None
 
 
 class HostRow(Struct, rename="camel"):
@@ -81,7 +90,11 @@ class HostRow(Struct, rename="camel"):
 class Overview(Struct, rename="camel"):
     position: int
     time: str
+    problems: Sequence[ProblemRow]
+    """Worst first."""
     workloads: list[WorkloadRow]
+    network: list[NetworkRow]
+    releases: list[ReleaseRow]
     alarms: list[AlarmRow]
     rollouts: list[RolloutRow]
     """Rollouts that are in progress or aborted."""
@@ -91,18 +104,27 @@ class Overview(Struct, rename="camel"):
     decisions: list[Told]
 
 
-def overview(moment: Moment, decisions: list[Told]) -> Overview:
+def overview(
+    moment: Moment, decisions: list[Told], problems: Sequence[ProblemRow] = ()
+) -> Overview:
     world, now = moment.world, moment.now
     top_level = [workload for workload in world.all(Workload) if not workload.owner]
     families = {w.uid: RolloutState(world, w, now) for w in top_level if isinstance(w, Deployment)}
     changing = (
         f for f in families.values() if f.deployment.rolled_out not in {0, f.deployment.revision}
     )
+    worst = {ref: each for each in reversed(problems) for ref in each.workloads}
     return Overview(
         position=world.position,
         time=timestamp(now, "milliseconds"),
-        workloads=[workload_row(world, each, now, families.get(each.uid)) for each in top_level],
-        alarms=[alarm_row(alarm) for alarm in world.all(BaseAlarm)],
+        problems=problems,
+        workloads=[
+            workload_row(world, each, now, families.get(each.uid), worst.get(each.ref))
+            for each in top_level
+        ],
+        network=network_rows(world, now),
+        releases=release_rows(world),
+        alarms=[alarm_row(world, alarm) for alarm in world.all(BaseAlarm)],
         rollouts=[rollout_row(rollout_state) for rollout_state in changing],
         jobs=job_rows(world, now),
         claims=claim_rows(world, now),
@@ -112,7 +134,11 @@ def overview(moment: Moment, decisions: list[Told]) -> Overview:
 
 
 def workload_row(
-    world: World, workload: Workload, now: float, rollout_state: RolloutState | None
+    world: World,
+    workload: Workload,
+    now: float,
+    rollout_state: RolloutState | None,
+    problem: ProblemRow | None,
 ) -> WorkloadRow:
     pods, scalers = counts(world, workload, now), world.referrers(Scaler, workload)
     bounds = [(workload.size.minimum, workload.size.maximum)]
@@ -122,6 +148,9 @@ def workload_row(
     )
     unhealthy = _failure_or_rollout(world, workload, pods, rollout_state, now)
     health, message = unhealthy or _health_by_size(workload, scalers, pods.ready)
+    if problem and health != "Degraded":
+        where = "" if problem.ref == workload.ref else f"{problem.ref}: "
+        health, message = "Degraded", where + problem.message
     return WorkloadRow(
         ref=workload.ref,
         health=health,
@@ -172,7 +201,7 @@ def _health_by_size(workload: Workload, scalers: list[Scaler], ready: int) -> tu
     return "Stopped", "it is scaled to zero"
 
 
-def alarm_row(alarm: BaseAlarm) -> AlarmRow:
+def alarm_row(world: World, alarm: BaseAlarm) -> AlarmRow:
     if isinstance(alarm, Alarm):
         spec = alarm.spec
         rule = f"{spec.metric_name} {SIGNS[spec.comparison_operator]} {spec.threshold:g}"
@@ -180,7 +209,9 @@ def alarm_row(alarm: BaseAlarm) -> AlarmRow:
         assert isinstance(alarm, Composite)
         rule = alarm.spec.alarm_rule
     since = timestamp(alarm.changed_at or alarm.created)
-    return AlarmRow(alarm.ref, alarm.state, rule, alarm.reason, since, alarm.because)
+    is_problem = any(each.reason == "AlarmFiring" for each in of_alarm(world, alarm))
+    only_scales = alarm.state == "ALARM" and not is_problem
+    return AlarmRow(alarm.ref, alarm.state, rule, alarm.reason, since, alarm.because, only_scales)
 
 
 def rollout_row(rollout_state: RolloutState) -> RolloutRow:
@@ -191,13 +222,12 @@ def rollout_row(rollout_state: RolloutState) -> RolloutRow:
         message=message,
         revision=rollout_state.deployment.revision,
         strategy=rollout_progress.strategy_name(rollout_state),
-        steps=[
-            RolloutStep(state, words)
-            for _, state, words in rollout_progress.step_rows(rollout_state)
-        ],
+        steps=[RolloutStep(*row[1:]) for row in rollout_progress.step_rows(rollout_state)],
         weight=100 * rollout_progress.actual_weight(rollout_state) / rollout_state.strategy.out_of,
         under_way=rollout_state.under_way and rollout_state.candidate is not None,
         aborted=rollout_state.stays_aborted,
+        abort_reason=rollout_state.progress.aborted if rollout_state.stays_aborted else "",
+        aborted_by=rollout_state.progress.by if rollout_state.stays_aborted else None,
     )
 
 

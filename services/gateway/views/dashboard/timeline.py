@@ -1,4 +1,4 @@
-"""Workloads' sizes and decisions over a time range.
+"""Workloads' sizes, decisions and crashes over a time range.
 
 Snapshots do not hold these, so that range of the log is replayed on demand. The result is cached
 while a dashboard is open, and extended by later requests.
@@ -10,16 +10,22 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import aclosing
 from operator import itemgetter
+from typing import TypeVar
 
 from msgspec import Struct
 
 from tidelog.services.gateway.views.dashboard.decisions import Told, category_of, describe_event
+from tidelog.services.gateway.views.dashboard.problems import workloads_affected
 from tidelog.services.gateway.views.kinds.pod import is_ready
-from tidelog.services.replay.records import entries, events_of
+from tidelog.services.replay.records import Recorded, entries, events_of
 from tidelog.shared.backend.interface import Backend
 from tidelog.shared.model.base import Instant, Ref, Resource, Target, Uid
 from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.config.release import Release
+from tidelog.shared.model.events.agent import ContainerExited
+from tidelog.shared.model.events.problems import ProblemEnded, ProblemStarted
+from tidelog.shared.model.events.releases import ReleaseEvent
 from tidelog.shared.model.fold import fold
 from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.workloads.group import Workload
@@ -35,6 +41,7 @@ _CACHE_SECONDS = 120
 Point = tuple[Instant, int, int]
 """The time in epoch seconds, the desired pods, and the ready pods."""
 _time = itemgetter(0)
+T = TypeVar("T")
 
 
 class Timeline(Struct, rename="camel"):
@@ -48,6 +55,8 @@ class Timeline(Struct, rename="camel"):
     """By NAMESPACE/Kind/name. Changes too close together to draw are left out."""
     decisions: list[Told]
     """The latest decisions, oldest first."""
+    crashes: list[Told]
+    """One workload's latest, oldest first."""
     activity: list[int]
     """A histogram of decisions over the time range."""
 
@@ -59,7 +68,9 @@ class TimelineWindow:
         self.world = world
         self.first = world.position
         self._sizes: dict[str, list[Point]] = defaultdict(list)
-        self._decisions: list[tuple[Instant, Told]] = []
+        self._decisions: dict[str, list[tuple[Instant, Told]]] = defaultdict(list)
+        """By the name of each workload or stack that they concern, and all under no name."""
+        self._crashes: dict[str, list[tuple[Instant, Told]]] = defaultdict(list)
         self._counted: dict[Uid, Ref] = {}
         """The workload of each pod that is ready."""
         self._ready: Counter[Ref] = Counter()
@@ -69,21 +80,21 @@ class TimelineWindow:
     def record(self, entry: Entry) -> None:
         # Services' clocks differ a little, and time on a chart must not go backward.
         self._now = max(self._now, entry.commit.now)
+        events = list(events_of(entry))
+        for recorded in events:
+            self._note_crash(recorded)
         self._update_sizes(fold(self.world, entry))
-        decisions = filter(category_of, events_of(entry))
-        self._decisions += ((self._now, describe_event(self.world, each)) for each in decisions)
+        for recorded in filter(category_of, events):
+            decision = describe_event(self.world, recorded)
+            for name in {"", *self._concerned(recorded, decision)}:
+                self._decisions[name].append((self._now, decision))
 
     def decisions(self, name: str, since: Instant, until: Instant) -> list[tuple[Instant, Told]]:
-        """The decisions about one workload, or about all if `name` is empty."""
-        every = self._decisions
-        found = every[bisect_left(every, since, key=_time) : bisect_right(every, until, key=_time)]
-        if not name:
-            return found
-        return [
-            (time, decision)
-            for time, decision in found
-            if decision.workload and _name(decision.workload) == name
-        ]
+        """The decisions about one workload or stack, or about all if `name` is empty."""
+        return _between(self._decisions.get(name, []), since, until)
+
+    def crashes(self, name: str, since: Instant, until: Instant) -> list[Told]:
+        return [crash for _, crash in _between(self._crashes.get(name, []), since, until)]
 
     def sizes(self, name: str, since: Instant, until: Instant, parts: int) -> list[Point]:
         """Downsample: the initial size, then the first and last change in each of `parts`."""
@@ -102,6 +113,26 @@ class TimelineWindow:
     @property
     def workloads(self) -> list[str]:
         return [*self._sizes]
+
+    def _note_crash(self, recorded: Recorded) -> None:
+        """A container that exits badly because its pod is being stopped has not crashed."""
+        world, event = self.world, recorded.event
+        if isinstance(event, ContainerExited) and event.is_warning:
+            pod = world.get(Pod, event.resource.uid)
+            if pod and pod.owner and not pod.stop and (group := world.get(Workload, pod.owner.uid)):
+                crash = describe_event(world, recorded)
+                self._crashes[_name(world.top_level(group).ref)].append((self._now, crash))
+
+    def _concerned(self, recorded: Recorded, decision: Told) -> Iterator[str]:
+        event = recorded.event
+        if decision.workload:
+            yield _name(decision.workload)
+        if isinstance(event, ProblemStarted | ProblemEnded):
+            yield from map(_name, workloads_affected(self.world, event.resource))
+        if isinstance(event, ReleaseEvent):
+            yield _name(event.stack)
+            if release := self.world.get(Release, event.resource.uid):
+                yield from (f"{release.namespace}/{each.resource}" for each in release.spec.changes)
 
     def _update_sizes(self, changed: list[Resource]) -> None:
         world = self.world
@@ -133,6 +164,12 @@ class TimelineWindow:
                 yield from (pod.uid for pod in world.pods_on(each.name))
             elif each.owner != world.resources.get(each.uid, each).owner:
                 yield from (pod.uid for pod in world.children(Pod, each.uid))
+
+
+def _between(
+    timed: list[tuple[Instant, T]], since: Instant, until: Instant
+) -> list[tuple[Instant, T]]:
+    return timed[bisect_left(timed, since, key=_time) : bisect_right(timed, until, key=_time)]
 
 
 def _name(ref: Ref) -> str:

@@ -1,9 +1,11 @@
 """The page of one workload: its status, what scales it, and its pods by version."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
 
+from tidelog.services.gateway.views.dashboard.forecasts import ForecastChart, forecast_charts
 from tidelog.services.gateway.views.dashboard.gauges import Gauge, alarms_of
 from tidelog.services.gateway.views.dashboard.overview import (
     AlarmRow,
@@ -13,11 +15,12 @@ from tidelog.services.gateway.views.dashboard.overview import (
     rollout_row,
     workload_row,
 )
+from tidelog.services.gateway.views.dashboard.problems import ProblemRow
 from tidelog.services.gateway.views.kinds.pod import explanation, is_ready, summary
 from tidelog.services.gateway.views.why_not import findings
 from tidelog.services.replay.past import Moment
 from tidelog.shared.messages.samples import with_namespace
-from tidelog.shared.model.base import EventId, Labels, Resource
+from tidelog.shared.model.base import EventId, Labels, Ref, Resource
 from tidelog.shared.model.common.formatting import timestamp
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.compute.pod_template import PodTemplate
@@ -27,6 +30,7 @@ from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.workloads.stateful_set import StatefulSet, revision_hash
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.releases.history import releases_with
 from tidelog.shared.rules.rollout_state import RolloutState
 from tidelog.shared.rules.scale_to_zero import services_of
 
@@ -78,8 +82,12 @@ class WorkloadPage(Struct, rename="camel"):
     position: int
     time: str
     workload: WorkloadRow
+    problems: list[ProblemRow]
+    stack: Ref | None
+    """The stack whose releases it is part of."""
     labels: Labels
     gauges: list[Gauge]
+    forecasts: list[ForecastChart]
     alarms: list[AlarmRow]
     remarks: list[Remark]
     """What `why` says about its current state."""
@@ -89,17 +97,27 @@ class WorkloadPage(Struct, rename="camel"):
 
 
 def workload_page(
-    moment: Moment, workload: Group | Deployment, scalers: list[Resource], gauges: list[Gauge]
+    moment: Moment,
+    workload: Group | Deployment,
+    scalers: list[Resource],
+    gauges: list[Gauge],
+    problems: Sequence[ProblemRow] = (),
 ) -> WorkloadPage:
     world, now = moment.world, moment.now
     state = RolloutState(world, workload, now) if isinstance(workload, Deployment) else None
+    own = [each for each in problems if workload.ref in each.workloads]
     return WorkloadPage(
         position=world.position,
         time=timestamp(now, "milliseconds"),
-        workload=workload_row(world, workload, now, state),
+        workload=workload_row(world, workload, now, state, own[0] if own else None),
+        problems=own,
+        stack=next((each.owner for each in releases_with(world, workload)), None),
         labels=workload.labels,
         gauges=gauges,
-        alarms=list(map(alarm_row, alarms_of(world, world.referrers(Scaler, workload)))),
+        forecasts=forecast_charts(world.referrers(Scaler, workload)),
+        alarms=[
+            alarm_row(world, each) for each in alarms_of(world, world.referrers(Scaler, workload))
+        ],
         remarks=[
             Remark(str(found.about.ref), found.message, found.obstacle)
             for found in findings(moment, workload, scalers)

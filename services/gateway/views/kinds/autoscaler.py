@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 from tidelog.services.gateway.views.page import Page, field, indent, listed, table
 from tidelog.services.gateway.views.view import Cells, Finding, Json, View, without_blanks
 from tidelog.services.replay.history import History
-from tidelog.shared.model.base import Instant
+from tidelog.shared.model.base import Instant, Number
 from tidelog.shared.model.common.formatting import age, timestamp
 from tidelog.shared.model.common.quantity import as_quantity
 from tidelog.shared.model.events.sizes import Held, WouldScale
@@ -21,6 +21,7 @@ from tidelog.shared.model.scaling.metric_targets import (
 from tidelog.shared.model.scaling.policy import Policy, PolicySpec
 from tidelog.shared.model.scaling.steps_and_reasons import (
     Bounded,
+    Forecasted,
     RateLimited,
     Stabilized,
     Tracked,
@@ -137,6 +138,10 @@ class HorizontalPodAutoscalerView(ScalerView[Autoscaler]):
             field("Min replicas", scaler.bounds.minimum),
             field("Max replicas", scaler.bounds.maximum),
         ]
+        if activation := spec.activation:
+            lines.append(field("Min replicas while active", activation.min_replicas))
+            for name, threshold in activation.thresholds.items():
+                lines.append(field("Activation threshold", f"{name} above {threshold:g}"))
         if scaling_behavior := spec.behavior:
             lines.append(["Behavior:"])
             lines += indent(
@@ -183,6 +188,11 @@ def change_text(spec: PolicySpec, by: int) -> str:
 
 def _tracked(scaler: Scaler, metric: MetricTarget) -> Tracked | None:
     steps = scaler.live.steps if scaler.live else ()
+    if scaler.live and steps and isinstance(forecasted := steps[0], Forecasted):
+        pods = max(1, scaler.live.start)
+        value = forecasted.forecast.load * metric.target / pods
+        whole = metric.basis == "Utilization"
+        return Tracked(forecasted.size, metric, Number(round(value) if whole else value), pods)
     return next(
         (step for step in steps if isinstance(step, Tracked) and step.metric == metric), None
     )
@@ -267,7 +277,7 @@ def conditions(world: World, scaler: Scaler, now: Instant) -> Iterator[Condition
     else:
         yield "AbleToScale", True, "ReadyForNewScale", "nothing holds it back"
     if live.recommendation is not None:
-        winner = [str(step) for step in live.steps if isinstance(step, Tracked)]
+        winner = [str(step) for step in live.steps if isinstance(step, Tracked | Forecasted)]
         yield "ScalingActive", True, "ValidMetricFound", winner[-1] if winner else "it is asleep"
         yield _scaling_limited(live.steps[-1] if live.steps else None)
 

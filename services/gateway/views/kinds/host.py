@@ -39,6 +39,10 @@ class HostView(View[Host]):
         return {
             "ready": not host.lost,
             "draining": host.draining,
+            "addresses": [
+                {"type": "InternalIP", "address": host.spec.address},
+                {"type": "Hostname", "address": host.name},
+            ],
             "pods": len(pods),
             "podsToMove": _names(pod for pod in leaving if not pod.runs_a_job),
             "podsToFinish": _names(pod for pod in leaving if pod.runs_a_job),

@@ -17,7 +17,7 @@ from tidelog.services.replay.history import History
 from tidelog.shared.model.base import Resource
 from tidelog.shared.model.common.formatting import age, duration, timestamp
 from tidelog.shared.model.compute.pod import ContainerStatus, Exit, Pod
-from tidelog.shared.model.compute.pod_template import Container
+from tidelog.shared.model.compute.pod_template import RESTART, Container
 from tidelog.shared.model.world import World
 
 _REASONS_SHOWN = 5
@@ -148,8 +148,10 @@ def summary(world: World, pod: Pod) -> str:
     for container in spec.containers if pod.finished else spec.long_running:
         if reason := _failure_reason(status_of(pod, container)):
             return reason
+    is_idle = not any(status.running for status in pod.status.containers.values())
+    completed = RESTART in pod.template.metadata.annotations and pod.ready and is_idle
     by_phase = {"Pending": _creating_reason(pod), "Succeeded": "Completed", "Failed": "Error"}
-    return by_phase.get(pod.status.phase, "Running")
+    return by_phase.get(pod.status.phase, "Completed" if completed else "Running")
 
 
 def _creating_reason(pod: Pod) -> str:
@@ -194,6 +196,7 @@ def pod_status(world: World, pod: Pod) -> Json:
             "message": explanation(world, pod),
             "ready": ready,
             "address": pod.status.address,
+            **_ips(world, pod),
             "ports": {str(inner): outer for inner, outer in pod.status.ports.items()},
             "pid": first.pid,
             "containerID": first.container_id,
@@ -224,6 +227,20 @@ def pod_status(world: World, pod: Pod) -> Json:
             ],
         }
     )
+
+
+def _ips(world: World, pod: Pod) -> Json:
+    """The same as a `fieldRef` gives the pod. A process has its host's address."""
+    if not (host := world.host(pod.host) if pod.host else None):
+        return {}
+    is_process = pod.template.spec.driver == "process"
+    ips = without_blanks(
+        {
+            "hostIP": host.spec.address,
+            "podIP": host.spec.address if is_process else pod.status.own_ip,
+        }
+    )
+    return ips | {f"{name}s": [{"ip": ip}] for name, ip in ips.items()}
 
 
 def _container_status(pod: Pod, container: Container, *, ready: bool) -> Json:

@@ -1,4 +1,4 @@
-"""ScalingPolicy: simple, step and target tracking."""
+"""ScalingPolicy: simple, step, target tracking and forecast."""
 
 from collections.abc import Iterator
 
@@ -15,8 +15,10 @@ from tidelog.services.gateway.views.page import Page, field, listed, optional
 from tidelog.services.gateway.views.view import Cells, Finding, Json
 from tidelog.services.replay.history import History
 from tidelog.shared.model.alarms.alarm import BaseAlarm
-from tidelog.shared.model.common.formatting import duration, timestamp
+from tidelog.shared.model.common.formatting import age, duration, timestamp
+from tidelog.shared.model.scaling.forecast import ForecastConfiguration
 from tidelog.shared.model.scaling.policy import Policy, PolicySpec, StepAdjustment
+from tidelog.shared.model.scaling.steps_and_reasons import Forecasted
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 
@@ -43,7 +45,9 @@ class ScalingPolicyView(ScalerView[Policy]):
             ),
             field("Type", spec.policy_type),
         ]
-        if spec.metric_targets:
+        if spec.forecast:
+            lines += [*metric_lines(policy), *_forecast_lines(policy, spec.forecast)]
+        elif spec.metric_targets:
             pace = spec.scaling_behavior.scale_down
             window = f"after {duration(pace.stabilization_window_seconds)} below the target"
             scale_in = "disabled" if pace.select_policy == "Disabled" else window
@@ -54,6 +58,7 @@ class ScalingPolicyView(ScalerView[Policy]):
             lines += listed("Steps", (_step(spec, step) for step in spec.step_adjustments))
         simple = spec.policy_type == "SimpleScaling"
         wait = spec.cooldown if simple else spec.estimated_instance_warmup
+        waits = "the target's" if wait is None else duration(wait)
         alarms = (
             f"{alarm.name} ({alarm.state})"
             for alarm in world.referrers(BaseAlarm, policy)
@@ -64,10 +69,7 @@ class ScalingPolicyView(ScalerView[Policy]):
             *optional("Min Adjustment Magnitude", spec.min_adjustment_magnitude),
             *optional("Min Replicas", spec.min_replicas is not None and str(spec.min_replicas)),
             *optional("Max Replicas", spec.max_replicas),
-            field(
-                "Cooldown" if simple else "Warm-Up",
-                "the target's" if wait is None else duration(wait),
-            ),
+            *([] if spec.forecast else [field("Cooldown" if simple else "Warm-Up", waits)]),
             field("Enabled", spec.enabled),
             *([] if spec.metric_targets else listed("Alarms", alarms)),
         ]
@@ -85,6 +87,21 @@ class ScalingPolicyView(ScalerView[Policy]):
         else:
             yield from _alarm_findings(self.world, self.resource)
             yield from last_decision_findings(self.resource, history)
+
+
+def _forecast_lines(policy: Policy, configuration: ForecastConfiguration) -> Page:
+    steps = policy.live.steps if policy.live else ()
+    live = next((step.forecast for step in steps if isinstance(step, Forecasted)), None)
+    delay = "learned from its pods"
+    if configuration.start_delay is not None:
+        delay = duration(configuration.start_delay)
+    elif live:
+        delay = f"{duration(live.start_delay)} ({delay})"
+    return [
+        field("Short At Most", configuration.short_at_most),
+        field("Start Delay", delay),
+        *optional("History", live and age(60 * live.minutes)),
+    ]
 
 
 def _step(spec: PolicySpec, step: StepAdjustment) -> str:

@@ -1,15 +1,22 @@
 """Stack."""
 
 import re
+from collections.abc import Iterator
 
+from tidelog.services.gateway.views.kinds.release import ReleaseView, summary
 from tidelog.services.gateway.views.kinds.service import service_status
 from tidelog.services.gateway.views.page import Page, field, optional, pairs, table
-from tidelog.services.gateway.views.view import Cells, Json, View, without_blanks
+from tidelog.services.gateway.views.release_progress import release_message
+from tidelog.services.gateway.views.view import Cells, Finding, Json, View, without_blanks
+from tidelog.services.replay.history import History
 from tidelog.shared.model.base import Resource, Target
+from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.config.release import Release
 from tidelog.shared.model.config.stack import LIVE, Member, Stack
 from tidelog.shared.model.network.service import Service
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.releases.history import last_good, releases_of
 
 _MAX_CELL_WIDTH = 120
 
@@ -18,7 +25,15 @@ class StackView(View[Stack]):
     def status(self) -> Json:
         world, stack = self.world, self.resource
         gone = [f"{m.kind}/{m.name}" for m in stack.spec.resources if not _exists(world, stack, m)]
-        return {"outputs": outputs(world, stack)} | without_blanks({"missingResources": gone})
+        releases = releases_of(world, stack)
+        good = last_good(releases)
+        return {"outputs": outputs(world, stack)} | without_blanks(
+            {
+                "missingResources": gone,
+                "currentRelease": good and good.number,
+                "latestRelease": releases[-1].number if releases else None,
+            }
+        )
 
     def row(self) -> tuple[Cells, Cells]:
         world, stack = self.world, self.resource
@@ -43,6 +58,11 @@ class StackView(View[Stack]):
             (f"{member.kind}/{member.name}", _member_note(world, stack, member))
             for member in spec.resources
         )
+        releases = [
+            (each.number, timestamp(each.created), each.spec.who, each.phase, _story(world, each))
+            for each in releases_of(world, stack)
+        ]
+        titles = ("Number", "Time", "Who", "Outcome", "Message")
         return [
             field("Format", spec.format),
             *optional("Description", " ".join(spec.description.split())),
@@ -50,7 +70,16 @@ class StackView(View[Stack]):
             *table("Outputs", ("Name", "Value", "Export"), shown),
             *table("Resources", ("Name", "Note"), members),
             *table("Skipped", ("Name", "Reason"), spec.skipped.items()),
+            *(table("Releases", titles, releases) if releases else ()),
         ]
+
+    def why_not(self, history: History) -> Iterator[Finding]:
+        for latest in releases_of(self.world, self.resource)[-1:]:
+            yield from ReleaseView(self.world, latest, self.now).why_not(history)
+
+
+def _story(world: World, release: Release) -> str:
+    return summary(release) if release.phase == "Succeeded" else release_message(world, release)
 
 
 def outputs(world: World, stack: Stack) -> dict[str, str]:

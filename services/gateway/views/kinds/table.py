@@ -15,12 +15,15 @@ from tidelog.services.gateway.views.kinds import (
     job,
     machine_image,
     metric_source,
+    notification,
     pod,
+    release,
     scaling_policy,
     scheduled_action,
     service,
     stack,
     stateful_set,
+    token,
 )
 from tidelog.services.gateway.views.view import View
 from tidelog.shared.model.base import Instant, Resource
@@ -41,11 +44,14 @@ VIEWS: dict[str, type[View[Any]]] = {
     "Ingress": ingress.IngressView,
     "Job": job.JobView,
     "LaunchConfiguration": machine_image.LaunchConfigurationView,
+    "LaunchTemplate": machine_image.LaunchTemplateView,
     "MachineImage": machine_image.MachineImageView,
     "MetricSource": metric_source.MetricSourceView,
     "Namespace": config.NamespaceView,
+    "Notification": notification.NotificationView,
     "PersistentVolumeClaim": claim.ClaimView,
     "Pod": pod.PodView,
+    "Release": release.ReleaseView,
     "ReplicaSet": group.ReplicaSetView,
     "Rollout": deployment.RolloutView,
     "ScalingPolicy": scaling_policy.ScalingPolicyView,
@@ -55,6 +61,7 @@ VIEWS: dict[str, type[View[Any]]] = {
     "Settings": config.SettingsView,
     "Stack": stack.StackView,
     "StatefulSet": stateful_set.StatefulSetView,
+    "Token": token.TokenView,
 }
 
 

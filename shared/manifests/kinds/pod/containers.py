@@ -4,15 +4,26 @@ from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
-from tidelog.shared.manifests.diagnostics import Place, nearest
+from tidelog.shared.analysis.arguments import PLACEHOLDER
+from tidelog.shared.manifests.diagnostics import Place, nearest, quote
 from tidelog.shared.manifests.kinds.config_map import data_key
 from tidelog.shared.manifests.kinds.pod.downward_api import counted_resource, field_for_variable
+from tidelog.shared.manifests.kinds.pod.probes import carried_ports
 from tidelog.shared.manifests.kinds.pod.volumes import without_service_account_token
 from tidelog.shared.manifests.metadata import dns_label, dns_name
 from tidelog.shared.manifests.struct_reader import ignored, refused, rules
-from tidelog.shared.manifests.values import choice, list_of, map_of, matching, text, unique
+from tidelog.shared.manifests.values import (
+    choice,
+    list_of,
+    map_of,
+    matching,
+    or_empty,
+    text,
+    unique,
+)
 from tidelog.shared.model.common.quantity import parse_quantity
 from tidelog.shared.model.compute.pod_template import (
+    IMAGE_PATTERN,
     Capabilities,
     Container,
     EnvFrom,
@@ -62,6 +73,8 @@ rules(
 
 def _quantity(resource: str, at: Place) -> str:
     """The quantity as written, or "" for a resource that Tidelog does not count."""
+    if not at.given:
+        return ""
     if resource == "ephemeral-storage" or resource.startswith("hugepages-") or "/" in resource:
         at.warn("is ignored: only cpu and memory are counted. Remove it to silence this")
         return ""
@@ -93,6 +106,15 @@ rules(
     finish=_check_resources,
 )
 
+
+def _check_app_armor(at: Place) -> None:
+    """Docker gives every container its default profile, on a host that has AppArmor."""
+    if at["type"].text == "Unconfined":
+        at.warn("is ignored: Docker's default profile applies. Remove it to silence this")
+    elif at.node.value and at["type"].text != "RuntimeDefault":
+        raise ValueError(f"is not supported, except as RuntimeDefault. {_ONLY_IF_SAFE}")
+
+
 _capabilities = list_of(matching(r"\w+", "a capability, such as NET_ADMIN or ALL"))
 rules(Capabilities, {"add": _capabilities, "drop": _capabilities})
 rules(
@@ -102,7 +124,8 @@ rules(
 )
 rules(
     Identity,
-    others=refused("seLinuxOptions appArmorProfile", _ONLY_IF_SAFE)
+    others=refused("seLinuxOptions", _ONLY_IF_SAFE)
+    | {"appArmorProfile": _check_app_armor}
     | ignored("windowsOptions", "pods do not run on Windows"),
 )
 rules(SecurityContext, others=ignored("procMount", "/proc stays masked", unless="Default"))
@@ -114,11 +137,32 @@ rules(
 )
 
 
+def _image(at: Place) -> str:
+    """That of an analysis's job may have arguments, and is checked once they have values."""
+    if ".provider.job." in at.path and PLACEHOLDER.search(text(at)):
+        return at.text
+    return or_empty(matching(IMAGE_PATTERN, "an image, such as nginx:1.27"))(at)
+
+
+def _with_absolute_mounts(container: Container, at: Place) -> Container:
+    """As in Kubernetes, a relative mountPath starts at the root."""
+    mounts = list(container.volume_mounts)
+    for index, mount in enumerate(mounts):
+        if not mount.mount_path.startswith("/"):
+            mounts[index] = replace(mount, mount_path=str(PurePosixPath("/", mount.mount_path)))
+            at["volumeMounts"][index]["mountPath"].warn(
+                f"is mounted at {quote(mounts[index].mount_path)}. Write that to silence this"
+            )
+    return replace(container, volume_mounts=tuple(mounts))
+
+
 def _finish_container(container: Container, at: Place) -> Container:
     if not container.image and not container.command:
         at.error("has nothing to run. Give it an image for Docker, or a command for a process")
     if container.command and not container.command[0]:
         at["command"][0].error("is empty. Name a program")
+    if container.image:
+        container = _with_absolute_mounts(container, at)
     unique(at["ports"], [port.name for port in container.ports], "name")
     paths = [str(PurePosixPath(mount.mount_path)) for mount in container.volume_mounts]
     unique(at["volumeMounts"], paths, "mountPath")
@@ -141,8 +185,9 @@ rules(
     {
         "name": dns_label,
         "restartPolicy": choice("Always", unsupported=("OnFailure", "Never")),
+        "ports": carried_ports,
         "volumeMounts": without_service_account_token(VolumeMount),
-        "image": matching(r"(?:\w[-\w.:/@+\[\]]*)?", "an image, such as nginx:1.27"),
+        "image": _image,
     },
     others=refused("restartPolicyRules", "Use the pod's restartPolicy")
     | refused("volumeDevices", "Mount a hostPath instead")

@@ -6,8 +6,8 @@ from ipaddress import ip_address
 from msgspec.structs import replace
 
 from tidelog.shared.manifests.diagnostics import Place
-from tidelog.shared.manifests.struct_reader import ignored, rules
-from tidelog.shared.manifests.values import choice, integer, matching, or_empty, text
+from tidelog.shared.manifests.struct_reader import ignored, read_struct, rules
+from tidelog.shared.manifests.values import integer, list_of, matching, or_empty, text
 from tidelog.shared.model.compute.pod_template import (
     Exec,
     Grpc,
@@ -35,6 +35,16 @@ _OWN_HOSTS = {"", "localhost", "127.0.0.1", "::1", "0.0.0.0", "::"}  # noqa: S10
 
 def port_or_name(at: Place) -> int | str:
     return port_number(at) if at.text.lstrip("-").isdecimal() else _port_name(at)
+
+
+def carried_ports(at: Place) -> tuple[Port, ...]:
+    def reader(place: Place) -> Port | None:
+        if place["protocol"].text == "SCTP":
+            place["protocol"].warn("this port is left out: only TCP and UDP are published")
+            return None
+        return read_struct(Port, place)
+
+    return tuple(port for port in list_of(reader)(at) if port)
 
 
 def _host(at: Place) -> str:
@@ -87,7 +97,6 @@ rules(
     {
         "containerPort": port_number,
         "name": or_empty(_port_name),
-        "protocol": choice("TCP", "UDP", unsupported=("SCTP",)),
     },
     others=ignored("hostPort", "Tidelog picks a free port on the host", unless=0)
     | ignored("hostIP", "a pod listens on its host's advertised address"),
@@ -97,9 +106,13 @@ rules(
     Header,
     {"name": matching(r"[-\w!#$%&'*+.^`|~]+", "an HTTP header's name"), "value": _header_value},
 )
-rules(HttpGet, {"port": port_or_name, "path": _url_path, "host": _host})
+rules(
+    HttpGet,
+    {"port": port_or_name, "path": _url_path, "host": _host},
+    others=ignored("protocol", "the request is HTTP/1.1", unless="HTTP1"),
+)
 rules(TcpSocket, {"port": port_or_name, "host": _host})
-rules(Grpc, {"port": port_number})
+rules(Grpc, {"port": port_number}, others=ignored("mode", "it uses no TLS", unless="Plaintext"))
 rules(Probe, finish=_finish_probe)
 rules(
     Hook,

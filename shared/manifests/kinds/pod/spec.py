@@ -15,13 +15,30 @@ from tidelog.shared.manifests.kinds.pod.downward_api import (
 )
 from tidelog.shared.manifests.kinds.pod.volumes import without_service_account_token
 from tidelog.shared.manifests.metadata import Body, dns_label, labels
-from tidelog.shared.manifests.struct_reader import dropped, ignored, refused, rules, write
-from tidelog.shared.manifests.values import AlreadyReported, or_empty, unique
+from tidelog.shared.manifests.struct_reader import (
+    dropped,
+    ignored,
+    read_struct,
+    refused,
+    rules,
+    write,
+)
+from tidelog.shared.manifests.values import (
+    AlreadyReported,
+    entries,
+    list_of,
+    or_empty,
+    text,
+    unique,
+)
 from tidelog.shared.model.compute.pod_template import (
     DOCKER_NETWORK,
+    RESTART,
+    USER,
     Container,
     Hook,
     Identity,
+    NameRef,
     PodSpec,
     PodTemplate,
     Probe,
@@ -148,7 +165,7 @@ def _check_docker_container(container: Container, at: Place) -> None:
         at["workingDir"].error("is relative. In Docker, write the whole path, from /")
     for index, mount in enumerate(container.volume_mounts):
         path = PurePosixPath(mount.mount_path)
-        if not path.is_absolute() or not path.name:
+        if not path.name:
             at["volumeMounts"][index]["mountPath"].error(
                 f"{quote(mount.mount_path)} cannot be mounted in Docker. "
                 "Write an absolute path, such as /data"
@@ -212,25 +229,54 @@ def _check_process_security(context: Identity | None, at: Place) -> None:
             at[field].error(_NEEDS_DOCKER)
 
 
-def _check_network(pod: Pod | PodTemplate, at: Place) -> None:
-    network = at["metadata"]["annotations"][DOCKER_NETWORK]
+def _pull_secrets(at: Place) -> tuple[NameRef, ...]:
+    """Charts leave an entry with no name where there is no secret, and Kubernetes skips it."""
+
+    def reader(place: Place) -> NameRef | None:
+        is_blank = set(entries(place)) <= {"name"} and not place["name"].node.value
+        return None if is_blank else read_struct(NameRef, place)
+
+    return tuple(each for each in list_of(reader)(at) if each)
+
+
+def _check_runtime_class(at: Place) -> None:
+    """Any name but those of the usual runtimes may stand for a sandbox."""
+    if text(at) in {"crun", "nvidia", "runc"}:
+        at.warn("is ignored: pods run in Docker's default runtime. Remove it to silence this")
+    elif at.text:
+        raise ValueError(
+            "is not supported. Remove it only if the pod is safe in Docker's usual runtime"
+        )
+
+
+def _check_annotations(pod: Pod | PodTemplate, at: Place) -> None:
+    annotations = at["metadata"]["annotations"]
+    for key in (USER, RESTART):
+        if annotations[key].given and isinstance(pod, Pod):
+            annotations[key].error("is for the pod template of a workload. Remove it")
+    if annotations[RESTART].given and annotations[RESTART].text not in {"no", "on-failure"}:
+        annotations[RESTART].error('must be "no" or on-failure')
+    if annotations[USER].given and pod.spec.driver == "process":
+        annotations[USER].error(_NEEDS_DOCKER)
+    network = annotations[DOCKER_NETWORK]
     if network.given and pod.spec.driver == "process":
         network.warn("is ignored: a process is on its host's network. Remove it to silence this")
 
 
-rules(Pod, finish=_check_network)
-rules(PodTemplate, finish=_check_network)
+rules(Pod, finish=_check_annotations)
+rules(PodTemplate, finish=_check_annotations, internal=("pins",))
 rules(
     PodSpec,
     {
         "nodeSelector": labels,
         "volumes": without_service_account_token(Volume),
+        "imagePullSecrets": _pull_secrets,
         "hostname": or_empty(dns_label),
         "subdomain": or_empty(dns_label),
     },
     # No host has a taint, so every pod tolerates every host.
     others=dropped("tolerations")
-    | refused("runtimeClassName", "Remove it only if the pod is safe in Docker's usual runtime")
+    | {"runtimeClassName": _check_runtime_class}
     | refused("hostUsers", "Remove it only if the pod is safe with no user namespace", unless=True)
     | dropped("serviceAccount")  # The older name of serviceAccountName.
     | ignored("automountServiceAccountToken", "there are no service accounts", unless=False)
@@ -257,6 +303,7 @@ rules(
     | dropped("enableServiceLinks")
     | ignored("activeDeadlineSeconds", "a pod runs until it ends or is stopped")
     | ignored("readinessGates", "only probes decide whether a pod is ready")
+    | ignored("evictionResponders", "nothing is asked before a pod is stopped")
     | ignored("ephemeralContainers", "they are not run")
     | ignored("os", "a pod runs on any host that its nodeSelector allows"),
     finish=_finish_pod,

@@ -33,7 +33,7 @@ from tidelog.shared.model.compute.pod_template import (
 T = TypeVar("T", Volume, VolumeMount)
 
 _OTHER_SOURCES = """
-    awsElasticBlockStore azureDisk azureFile cephfs cinder csi ephemeral fc flexVolume
+    awsElasticBlockStore azureDisk azureFile cephfs cinder csi fc flexVolume
     flocker gcePersistentDisk gitRepo glusterfs image iscsi nfs
     photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos vsphereVolume
 """
@@ -90,6 +90,14 @@ def _refuse_source(_: Place) -> None:
     )
 
 
+def _check_ephemeral(at: Place) -> None:
+    """Its claim would be deleted with the pod, as an emptyDir is."""
+    claim = at["volumeClaimTemplate"]["spec"]
+    if claim["dataSource"].given or claim["dataSourceRef"].given:
+        raise ValueError("is not supported with a dataSource. Fill it from an init container")
+    at.warn("is an emptyDir here, with no size or class. Write `emptyDir: {}` to silence this")
+
+
 _SOURCES = (
     "emptyDir",
     "configMap",
@@ -99,6 +107,7 @@ _SOURCES = (
     "files",
     "projected",
     "downwardAPI",
+    "ephemeral",
 )
 
 
@@ -147,20 +156,23 @@ def _finish_volume(volume: Volume, at: Place) -> Volume:
     return replace(volume, empty_dir=EmptyDir()) if volume == Volume(volume.name) else volume
 
 
+_OWNER = ignored("user", "a file's owner cannot be chosen")
+_DEFAULT_OWNER = ignored("defaultUser", "a file's owner cannot be chosen")
 rules(
     Volume,
     {"name": dns_label, "files": binary_files},
-    others=dict.fromkeys(_OTHER_SOURCES.split(), _refuse_source),
+    others=dict.fromkeys(_OTHER_SOURCES.split(), _refuse_source) | {"ephemeral": _check_ephemeral},
     finish=_finish_volume,
 )
 rules(
     EmptyDir,
     others=ignored("medium", "an emptyDir is on the host's disk")
-    | ignored("sizeLimit", "an emptyDir's size is not limited"),
+    | ignored("sizeLimit", "an emptyDir's size is not limited")
+    | ignored("mode", "Tidelog sets an emptyDir's mode"),
 )
-rules(KeyToPath, {"key": data_key, "path": _file_path, "mode": _mode})
-rules(ConfigMapVolume, {"name": dns_name, "defaultMode": _mode})
-rules(SecretVolume, {"secretName": dns_name, "defaultMode": _mode})
+rules(KeyToPath, {"key": data_key, "path": _file_path, "mode": _mode}, others=_OWNER)
+rules(ConfigMapVolume, {"name": dns_name, "defaultMode": _mode}, others=_DEFAULT_OWNER)
+rules(SecretVolume, {"secretName": dns_name, "defaultMode": _mode}, others=_DEFAULT_OWNER)
 rules(KeysProjection, {"name": dns_name})
 rules(
     DownwardFile,
@@ -170,22 +182,24 @@ rules(
         "fieldRef": field_for_file,
         "resourceFieldRef": counted_resource,
     },
+    others=_OWNER,
     finish=_check_downward_file,
 )
 rules(DownwardProjection, {"items": _downward_files})
-rules(DownwardVolume, {"defaultMode": _mode})
+rules(DownwardVolume, {"defaultMode": _mode}, others=_DEFAULT_OWNER)
 rules(
     Projection,
     others=dict.fromkeys(_UNISSUED, _warn_unissued),
     finish=_check_projection,
 )
-rules(ProjectedVolume, {"defaultMode": _mode}, finish=_finish_projected)
+rules(ProjectedVolume, {"defaultMode": _mode}, others=_DEFAULT_OWNER, finish=_finish_projected)
 rules(ClaimVolume, {"claimName": dns_name})
 rules(HostPath, {"path": _host_path})
 rules(
     VolumeMount,
     {"mountPath": _path, "subPath": or_empty(_inner_path)},
     others=refused("subPathExpr", "Use subPath")
+    | refused("bindMountOptions", "Remove it only if the pod is safe without them")
     | refused("recursiveReadOnly", "Mount each path with readOnly instead", unless="Disabled")
     | ignored("mountPropagation", "mounts are not propagated", unless="None"),
 )

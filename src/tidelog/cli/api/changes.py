@@ -4,15 +4,13 @@ from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from tidelog.cli.client import Body, Client, Json, Query, Refusal
+from tidelog.cli.client import FILES, Body, Client, Json, Query, Refusal
 from tidelog.cli.terminal import print_data, say, warn
-
-_FILES = "application/vnd.tidelog.files+json"
 
 
 def upload(files: Iterable[tuple[str, bytes]], parameters: dict[str, str] | None = None) -> Body:
     listed = [{"name": name, "data": b64encode(data).decode()} for name, data in files]
-    return Body.of({"files": listed, "parameters": parameters or {}}, _FILES)
+    return Body.of({"files": listed, "parameters": parameters or {}}, FILES)
 
 
 def upload_paths(paths: Iterable[str], parameters: dict[str, str] | None = None) -> Body:
@@ -60,4 +58,4 @@ def command_each(
             total = answer | {key: total[key] + answer[key] for key in ("results", "warnings")}
     finally:
         if total["results"]:
-            print_results(total, output)
+            print_results(total, output, " (dry run)" if query.get("dryRun") else "")

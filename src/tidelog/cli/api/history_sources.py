@@ -5,12 +5,13 @@ For the last two, the CLI starts a gateway in its own process, so verbs always t
 
 from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
+from http import HTTPStatus
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 import click
 
-from tidelog.cli.client import RETRY_SECONDS, Client
+from tidelog.cli.client import RETRY_SECONDS, Client, Refusal
 from tidelog.cli.terminal import Failure, note, warn
 from tidelog.local.home.access import ApiAccess, api_access
 from tidelog.local.home.folder import SUPERVISOR, Home
@@ -84,7 +85,9 @@ def _home_without_gateway() -> Home | None:
     try:
         # Use a cheap request with the normal timeout, to tell a hung gateway from a slow replay.
         Client(0 if home else RETRY_SECONDS).get("resources", {"resource": "settings"})
-    except Failure:
+    except Failure as failure:
+        if isinstance(failure, Refusal) and failure.status < HTTPStatus.INTERNAL_SERVER_ERROR:
+            return None  # It is up, and this token may not read the settings.
         if home is None:
             raise
         return home

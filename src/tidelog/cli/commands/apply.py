@@ -10,7 +10,8 @@ from tidelog.cli.client import Client
 @options.stack
 @options.parameters
 @options.dry_run
-@options.namespace
+@options.ignored("--record", "--validate", "--server-side", "--force-conflicts")
+@options.namespace_unless_named
 @options.results
 def apply(
     *,

@@ -1,13 +1,9 @@
-from base64 import b64encode
-
 import click
 
 from tidelog.cli import options
-from tidelog.cli.compose_files import read_project, with_compose_files
-from tidelog.cli.input_files import read_files
+from tidelog.cli.compose_files import as_manifests, read_paths
 from tidelog.cli.terminal import note, print_data
-from tidelog.shared.dialects.reader import Manifests, is_compose_file, read_manifests
-from tidelog.shared.manifests.kinds.table import to_manifest
+from tidelog.shared.dialects.reader import Manifests, read_manifests
 from tidelog.shared.model.common.formatting import count
 from tidelog.shared.model.config.resources import SettingsSpec
 from tidelog.shared.model.world import World
@@ -18,7 +14,7 @@ from tidelog.shared.rules.scaling_warnings import find_scaling_warnings
 @options.files(required=True)
 @options.stack
 @options.parameters
-@options.namespace
+@options.namespace_unless_named
 @options.output("json", "yaml")
 @click.option(
     "--show-secrets",
@@ -42,18 +38,22 @@ def check(
     \b
     Examples:
       tidelog check -f manifests/
-      tidelog check -f compose.yaml -o yaml --show-secrets | tidelog apply -f -
+      tidelog check -f compose.yaml -o yaml
     """
     if show_secrets and not output:
         raise click.UsageError("--show-secrets needs -o yaml or -o json.")
-    files, settings = read_files(with_compose_files(paths)), SettingsSpec()
-    if any(is_compose_file(file, settings) for file in files):
-        if parameters:
-            raise click.UsageError("-p is for a template. Set a Compose file's variables in .env.")
-        manifests = read_project(files, name=stack, namespace=namespace).manifests
+    given, default = options.split_namespace(namespace)
+    files, app = read_paths(paths, parameters, stack, given or default)
+    if app:
+        manifests = app.manifests
     else:
         manifests = read_manifests(
-            files, namespace=namespace, settings=settings, stack=stack, parameters=parameters
+            files,
+            namespace=given,
+            default_namespace=default,
+            settings=SettingsSpec(),
+            stack=stack,
+            parameters=parameters,
         )
     advice = () if manifests.errors else find_scaling_warnings(manifests.documents, World())
     for warning in (*manifests.warnings, *map(manifests.locate, advice)):
@@ -70,10 +70,7 @@ def check(
 
 
 def _print_manifests(manifests: Manifests, output: str, *, show_secrets: bool) -> None:
-    items = [to_manifest(document) for document in manifests.documents]
-    if show_secrets:
-        for index, values in manifests.secrets.items():
-            items[index]["data"] = {key: b64encode(value).decode() for key, value in values.items()}
-    elif any(manifests.secrets.values()):
+    items = as_manifests(manifests, with_secrets=show_secrets)
+    if not show_secrets and any(manifests.secrets.values()):
         note("The values of Secrets are hidden, so `apply` will refuse this. See --show-secrets.")
     print_data(items[0] if len(items) == 1 else {"items": items}, output)

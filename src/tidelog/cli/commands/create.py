@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from tidelog.cli import options
-from tidelog.cli.api.changes import all_or_nothing, print_results, upload
+from tidelog.cli.api.changes import all_or_nothing, print_results, upload, upload_paths
 from tidelog.cli.client import Client, Json, Refusal
 from tidelog.cli.env_file import read_env_file
 from tidelog.cli.terminal import Failure, print_data, warn
@@ -23,8 +23,35 @@ _DOCKER_HUB = "https://index.docker.io/v1/"
 _DOCKER_KEY = ".dockerconfigjson"
 
 
+@click.command(cls=options.Verb)
+@options.files(required=True)
+@options.dry_run
+@options.ignored("--record", "--validate", "--save-config")
+@options.namespace_unless_named
+@options.results
+def _from_files(
+    *, paths: tuple[str, ...], dry_run: bool, namespace: str | None, output: str | None
+) -> None:
+    """Create resources from manifests. If one of them exists, nothing is created."""
+    query = {"namespace": namespace, "dryRun": dry_run, "onlyCreate": True}
+    with all_or_nothing("Nothing was created."):
+        answer = Client().command("apply", query, upload_paths(paths))
+    print_results(answer, output, " (dry run)" if dry_run else "")
+
+
 class _Kinds(click.Group):
     command_class = options.Verb
+
+    def make_context(
+        self,
+        info_name: str | None,
+        args: list[str],
+        parent: click.Context | None = None,
+        **extra: Any,
+    ) -> click.Context:
+        if options.names_files(args) and args[0].startswith("-"):
+            return _from_files.make_context(info_name, args, parent, **extra)
+        return super().make_context(info_name, args, parent, **extra)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return super().get_command(
@@ -35,6 +62,8 @@ class _Kinds(click.Group):
 @click.group(cls=_Kinds)
 def create() -> None:
     """Create a Secret, a ConfigMap, a Namespace or a Job.
+
+    `create -f FILE` applies manifests, unless one of their resources exists.
 
     With `--dry-run -o yaml` it only prints the manifest, including secret values. Pipe that to
     `tidelog apply -f -` to update an existing resource.
@@ -68,7 +97,7 @@ _output = options.output("json", "yaml", "name")
 @click.option("--cert", type=click.Path(readable=False), help="A certificate chain, in PEM.")
 @click.option("--key", type=click.Path(readable=False), help="Its private key, in PEM.")
 @options.dry_run
-@options.namespace
+@options.namespace_unless_named
 @_output
 def secret(words: tuple[str, ...], secret_type: str | None, **given: Any) -> None:
     """Create a Secret.
@@ -104,7 +133,7 @@ def secret(words: tuple[str, ...], secret_type: str | None, **given: Any) -> Non
 @click.argument("words", nargs=-1, metavar="NAME")
 @_sources
 @options.dry_run
-@options.namespace
+@options.namespace_unless_named
 @_output
 def configmap(words: tuple[str, ...], **given: Any) -> None:
     """Create a ConfigMap.
@@ -143,7 +172,7 @@ def namespace(words: tuple[str, ...], **given: Any) -> None:
 @click.argument("words", nargs=-1, metavar="NAME")
 @click.option("--from", "source", required=True, metavar="cronjob/NAME", help="The CronJob to run.")
 @options.dry_run
-@options.namespace
+@options.namespace_unless_named
 @_output
 def job(words: tuple[str, ...], source: str, **given: Any) -> None:
     """Run a CronJob now, as a Job of its own.
@@ -233,7 +262,8 @@ def _docker_config(server: str, login: Json) -> bytes:
 
 def _create(kind: str, name: str, body: Json, given: Json) -> None:
     where, dry_run, output = given.get("namespace"), given["dry_run"], given["output"]
-    metadata = {"name": name} | ({"namespace": where} if where else {})
+    named, _ = options.split_namespace(where)
+    metadata = {"name": name} | ({"namespace": named} if named else {})
     manifest = {"apiVersion": "v1", "kind": kind, "metadata": {}, **body}
     manifest["metadata"] = metadata | manifest["metadata"]
     if dry_run and output in {"json", "yaml"}:
@@ -242,7 +272,8 @@ def _create(kind: str, name: str, body: Json, given: Json) -> None:
     client, files = Client(), upload([(_SOURCE, json.dumps(manifest).encode())])
     try:
         with all_or_nothing("Nothing was created."):
-            answer = client.command("apply", {"onlyCreate": True, "dryRun": dry_run}, files)
+            query = {"namespace": where, "onlyCreate": True, "dryRun": dry_run}
+            answer = client.command("apply", query, files)
     except Refusal as refusal:
         # The manifest was generated, so remove its line numbers from the errors.
         lines = re.compile(rf"^{_SOURCE}(:\d+)?: | on this line")

@@ -4,6 +4,7 @@ import click
 
 from tidelog.cli import options
 from tidelog.cli.api.changes import all_or_nothing, print_results, upload_paths
+from tidelog.cli.api.field_selectors import FieldSelector, field_selector
 from tidelog.cli.client import Client, Json
 from tidelog.cli.terminal import note
 
@@ -16,6 +17,7 @@ _CLAIM_WAIT_SECONDS = 45
 @options.stack
 @options.parameters
 @options.selector
+@field_selector
 @click.option(
     "--all", "everything", is_flag=True, help="Delete all resources of the kind in the namespace."
 )
@@ -36,8 +38,10 @@ _CLAIM_WAIT_SECONDS = 45
     help="Time that a pod is given to stop.  [default: the pod's own setting]",
 )
 @click.option("--ignore-not-found", is_flag=True, help="Don't fail if a resource does not exist.")
+@click.option("--now", is_flag=True, help="The same as --grace-period 1.")
+@options.ignored("--wait")  # Only as --wait=false. Otherwise `instead` says what to type.
 @options.target
-@options.namespace
+@options.namespace_unless_named
 @options.results
 def delete(
     *,
@@ -46,10 +50,12 @@ def delete(
     stack: str | None,
     parameters: dict[str, str],
     selector: str | None,
+    fields: FieldSelector,
     everything: bool,
     cascade: str,
     force: bool,
     grace_period: int,
+    now: bool,
     ignore_not_found: bool,
     target: str | None,
     namespace: str | None,
@@ -67,7 +73,7 @@ def delete(
     """
     terms = [] if paths and not words else options.terms(words)
     by_name = any("/" in term for term in terms)
-    if sum(map(bool, (by_name, paths, selector, everything))) != 1 or (paths and words):
+    if sum(map(bool, (by_name, paths, selector or fields, everything))) != 1 or (paths and words):
         raise click.UsageError(
             "Specify what to delete with exactly one of: names, -f, -l or --all."
         )
@@ -82,9 +88,17 @@ def delete(
         "all": everything,
         "orphan": cascade == "orphan",
         "force": force,
-        "gracePeriod": None if grace_period < 0 else grace_period,
+        "gracePeriod": 1 if now else None if grace_period < 0 else grace_period,
         "ignoreNotFound": ignore_not_found,
     }
+    if fields:
+        listed = {"resource": terms, "namespace": namespace, "selector": selector}
+        found = filter(fields.matches, Client().get("resources", listed)["items"])
+        names = [f"{item['kind']}/{item['metadata']['name']}" for item in found]
+        if not names:
+            note("No resources found.")
+            return
+        query |= {"resource": names, "selector": None, "ignoreNotFound": True}
     body = upload_paths(paths, parameters) if paths else None
     with all_or_nothing("Nothing was deleted."):
         answer = Client().command("delete", query, body)

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from tidelog.cli import options
+from tidelog.cli.api.file_selections import selections
 from tidelog.cli.api.history_sources import client_for
 from tidelog.cli.output.tables import nothing_found
 from tidelog.cli.subcommands.metrics import VerbWithMetrics
@@ -11,16 +12,18 @@ from tidelog.cli.terminal import print_data, print_rows, say
 
 @click.command(cls=VerbWithMetrics)
 @options.resources("KIND [NAME...]")
+@options.files(required=False)
 @options.selector
 @options.all_namespaces
 @options.at
 @options.export
 @options.target
-@options.namespace
+@options.namespace_unless_named
 @options.output("json")
 def describe(
     *,
     words: tuple[str, ...],
+    paths: tuple[str, ...],
     selector: str | None,
     all_namespaces: bool,
     at: str | None,
@@ -38,23 +41,23 @@ def describe(
       tidelog describe deploy web
       tidelog describe asg/workers --at 10m
     """
-    terms, client = options.terms(words), client_for(at, export)
+    client = client_for(at, export)
     query = {
-        "resource": terms,
         "selector": selector,
         "allNamespaces": all_namespaces,
         "at": at,
         "target": target,
         "namespace": namespace,
     }
+    wanted = selections(client, words, paths, query | {"view": "detail" if output else "page"})
+    items = [item for each in wanted for item in client.get("resources", each)["items"]]
     if output:
-        items = client.get("resources", query | {"view": "detail"})["items"]
-        print_data(items[0] if options.is_single(terms) else {"items": items}, output)
+        single = options.is_single([term for each in wanted for term in each["resource"]])
+        print_data(items[0] if single else {"items": items}, output)
         return
-    pages = client.get("resources", query | {"view": "page"})["items"]
-    if not pages:
-        nothing_found(query)
-    for number, page in enumerate(pages):
+    if not items:
+        nothing_found(client, query)
+    for number, page in enumerate(items):
         if number:
             say()
             say()

@@ -1,22 +1,35 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
 from tidelog.cli import options
 from tidelog.cli.api.history_sources import history_client
 from tidelog.cli.output.diffs import diff_lines
+from tidelog.cli.subcommands.file_diff import file_diff
 from tidelog.cli.terminal import print_data, say
 
 
-@click.command(cls=options.Verb)
+class _Diff(options.Verb):
+    def make_context(
+        self,
+        info_name: str | None,
+        args: list[str],
+        parent: click.Context | None = None,
+        **extra: Any,
+    ) -> click.Context:
+        if options.names_files(args):
+            return file_diff.make_context(info_name, args, parent, **extra)
+        return super().make_context(info_name, args, parent, **extra)
+
+
+@click.command(cls=_Diff)
 @click.argument("since", metavar="WHEN", callback=options.check_when)
 @click.argument("until", metavar="[WHEN]", required=False, callback=options.check_when)
 @options.resources("[KIND[/NAME]...]")
 @options.selector
 @options.export
-@click.option(
-    "-n", "--namespace", help="Namespace.  [default: all, or `default` if resources are named]"
-)
+@options.namespace_or("all, or `default` if resources are named")
 @options.output("json")
 def diff(
     *,
@@ -28,10 +41,12 @@ def diff(
     namespace: str | None,
     output: str | None,
 ) -> None:
-    """Show what changed between two points in time.
+    """Show what has changed, or what an apply would change.
 
     WHEN is a log position (1234), an RFC 3339 time, an age (10m), or `now`. The second WHEN
     defaults to now, but is required before a resource.
+
+    `diff -f FILE` shows what applying the file would change, and exits with 1 if anything.
 
     \b
     Examples:

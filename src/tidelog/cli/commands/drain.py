@@ -14,13 +14,14 @@ _NAMES_SHOWN = 5
 @click.command(cls=options.Verb)
 @options.resources("HOST", "host")
 @options.timeout("5m", "How long to wait for the pods to move or finish.")
+@options.ignored("--ignore-daemonsets", "--delete-emptydir-data")
 @options.results
 def drain(words: tuple[str, ...], timeout: float, output: str | None) -> None:
     """Move a host's pods to other hosts, and wait until done.
 
-    Each pod is stopped once its replacement is ready. Pods with no controller, and pods that write
-    to a hostPath, are not moved. A Job's pods are left to finish, and it waits for that. The host
-    stays cordoned until `tidelog uncordon`.
+    Each pod is stopped once its replacement is ready. Pods with no controller, and pods that mount
+    a claim or write to a hostPath, are not moved. A Job's pods are left to finish, and it waits for
+    that. The host stays cordoned until `tidelog uncordon`.
 
     \b
     Example:

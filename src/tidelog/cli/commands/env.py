@@ -25,7 +25,7 @@ def env(*, aws: bool, namespace: str | None, output: str | None) -> None:
     """
     variables = Home.open().as_first_host().environment()
     if aws:
-        variables |= _for_aws(variables, namespace or "default")
+        variables |= _for_aws(variables, namespace or options.default_namespace() or "default")
     elif namespace:
         raise click.UsageError("--namespace goes with --aws.")
     exports = (f"export {name}={shlex.quote(value)}" for name, value in variables.items())

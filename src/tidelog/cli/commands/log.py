@@ -43,9 +43,7 @@ def _absolute(text: str | None) -> int | str | None:
 @click.option("-f", "--follow", is_flag=True, help="Stream new events.")
 @options.export
 @options.target
-@click.option(
-    "-n", "--namespace", help="Namespace.  [default: all, or `default` if a resource is named]"
-)
+@options.namespace_or("all, or `default` if a resource is named")
 @options.output("json")
 def log(
     *,

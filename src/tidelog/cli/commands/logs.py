@@ -3,6 +3,7 @@ import sys
 import time
 from base64 import b64decode
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +18,13 @@ from tidelog.cli.terminal import Failure, note, safe_output
 _WAIT_SECONDS = 5
 _POLL_SECONDS = 0.5
 _MAX_LINE_BYTES = 2**20
+
+
+def _check_since(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
+    with suppress(click.BadParameter):
+        if not (text or "").isdecimal():
+            return options.check_when(ctx, param, text)
+    raise click.BadParameter("write an age, such as 10m, or a time, such as 2026-01-31T09:00:00Z.")
 
 
 @click.command(cls=options.Verb)
@@ -34,6 +42,14 @@ _MAX_LINE_BYTES = 2**20
     help="Show only the last N lines.",
 )
 @click.option(
+    "--since",
+    "--since-time",
+    callback=_check_since,
+    metavar="TIME",
+    help="Show only lines newer than an age (10m) or an RFC 3339 time.",
+)
+@click.option("--timestamps", is_flag=True, help="Begin each line with its time.")
+@click.option(
     "--prefix/--no-prefix", default=None, help="Prefix each line with its pod and container."
 )
 @options.namespace
@@ -46,6 +62,8 @@ def logs(
     follow: bool,
     previous: bool,
     tail: int,
+    since: str | None,
+    timestamps: bool,
     prefix: bool | None,
     namespace: str | None,
 ) -> None:
@@ -84,6 +102,7 @@ def logs(
         follow=follow and not previous,
         previous=previous,
         tail=None if tail < 0 else tail,
+        times={"since": since, "timestamps": timestamps or None},
         prefix=not (single or one_run) if prefix is None else prefix,
     )
     _print(
@@ -110,6 +129,7 @@ class _Reader:
     follow: bool
     previous: bool
     tail: int | None
+    times: Json
     prefix: bool
 
     def read_sequentially(self, found: Json) -> Iterator[bytes | Failure]:
@@ -154,6 +174,7 @@ class _Reader:
     def _chunks(self, run: _Run, tail: int | None) -> Stream:
         wait = _WAIT_SECONDS if self.follow else 0
         query = {"container": run.container, "previous": self.previous, "tail": tail, "wait": wait}
+        query |= self.times
         while True:
             answer = self.client.get(f"pods/{run.uid}/logs", query, retry_forever=self.follow)
             yield b64decode(answer["data"])

@@ -13,7 +13,7 @@ class _Actions(click.Group):
 
 @click.group(cls=_Actions, commands=[status])
 def rollout() -> None:
-    """Manage the rollout of a Deployment, a Rollout or a StatefulSet.
+    """Manage the rollout of a workload's new version.
 
     \b
     Examples:
@@ -67,7 +67,7 @@ _action(
         ["--to-revision"],
         type=click.IntRange(0, 2**31 - 1),
         metavar="N",
-        help="The revision to roll back to.  [default: the previous one]",
+        help="The revision to roll back to.  [default: the last that was rolled out]",
     ),
 )
 _action("restart", "Replace a workload's pods, a few at a time.")

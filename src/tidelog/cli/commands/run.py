@@ -160,6 +160,7 @@ def run(
             listen,
             local_host=host,
             https=https_options.read(https, tls_certificate, tls_key, kept=None),
+            nats_port=nats_port or profile.nats_port,
         ),
         replace(
             haproxy.router_config(home, host, profile.address, service_ports),

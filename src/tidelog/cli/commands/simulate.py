@@ -1,4 +1,6 @@
+from contextlib import closing
 from datetime import tzinfo
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -6,15 +8,18 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import click
 
 from tidelog.cli import options
-from tidelog.cli.simulation.options import pod_capacity_option, report_option
+from tidelog.cli.client import Json
+from tidelog.cli.simulation.options import pod_capacity_option, proposal_option, report_option
 from tidelog.cli.simulation.progress import progress_bar
-from tidelog.cli.simulation.report import listed, present
+from tidelog.cli.simulation.report import listed, present, present_comparison
 from tidelog.cli.terminal import Failure, warn
 from tidelog.services.replay.when import parse_duration_option
 
 if TYPE_CHECKING:
     from tidelog.services.replay.simulation.demand import WorkloadName
+    from tidelog.services.replay.simulation.simulate import Scenario
     from tidelog.services.replay.simulation.traces import Hints, Trace
+    from tidelog.shared.dialects.reader import Manifests
     from tidelog.shared.model.common.series import SeriesName
 
 
@@ -33,7 +38,8 @@ def _zone(_ctx: click.Context, _param: click.Parameter, name: str) -> tzinfo:
 
 
 @click.command(cls=options.Verb)
-@options.files(required=True)
+@options.files(required=False)
+@proposal_option
 @options.stack
 @options.parameters
 @click.option(
@@ -89,6 +95,7 @@ def _zone(_ctx: click.Context, _param: click.Parameter, name: str) -> tzinfo:
 def simulate(
     *,
     paths: tuple[str, ...],
+    proposals: tuple[str, ...],
     stack: str | None,
     parameters: dict[str, str],
     trace: str,
@@ -116,15 +123,13 @@ def simulate(
     Examples:
       tidelog simulate -f web.yaml --trace day.csv --demand deploy/web --pod-capacity 50
       tidelog simulate -f workers.yaml --trace queue.csv --metric QueueDepth
+      tidelog simulate --proposal a.yaml --proposal b.yaml --trace queue.csv --metric QueueDepth
     """
-    from tidelog.cli.input_files import read_files
-    from tidelog.local.home.logs import log_only_errors
-    from tidelog.services.replay.simulation import simulate as simulation
-    from tidelog.services.replay.simulation.simulator import CannotSimulate
+    from tidelog.cli.simulation.proposals import read_proposals
+    from tidelog.services.replay.simulation.simulate import Scenario
     from tidelog.services.replay.simulation.traces import Hints
     from tidelog.shared.dialects.reader import read_manifests
     from tidelog.shared.model.config.resources import SettingsSpec
-    from tidelog.shared.model.log.codec import plain
 
     if bool(metric) == bool(demand):
         raise click.UsageError("Give either --metric NAME or --demand KIND/NAME.")
@@ -132,31 +137,50 @@ def simulate(
         raise click.UsageError("--demand needs --pod-capacity, and takes no namespace or -d.")
     if trace == "-" and "-" in paths:
         raise click.UsageError("Only one of -f and --trace can be standard input.")
+    files, stack, namespace = read_proposals(paths, proposals, parameters, stack, namespace)
     subject = (
         _workload(demand, namespace)
         if demand
         else _series(metric_namespace or "default", metric or "", dimension)
     )
-    manifests = read_manifests(
-        read_files(paths),
+    read = partial(
+        read_manifests,
         namespace=namespace,
         settings=SettingsSpec(),
         stack=stack,
         parameters=parameters,
     )
-    warn(manifests.warnings)
-    if manifests.errors:
-        raise Failure(*manifests.errors)
+    each = {name: read(own) for name, own in files.items()}
+    warn(list(dict.fromkeys(line for manifests in each.values() for line in manifests.warnings)))
+    if errors := dict.fromkeys(line for manifests in each.values() for line in manifests.errors):
+        raise Failure(*errors)
     rows = _read(trace, Hints(column, date_order, decimal, time_zone))
-    scenario = simulation.Scenario(rows, subject, pod_capacity, start_delay)
+    outcomes = _run(each, Scenario(rows, subject, pod_capacity, start_delay))
+    title = f"Simulation: {listed(*paths, *proposals)} under {listed(trace)}"
+    if proposals:
+        named = [{"name": name, **outcome} for name, outcome in outcomes.items()]
+        present_comparison({"proposals": named}, title, report, output)
+    else:
+        present(outcomes[""], {"simulated": outcomes[""]}, title, report, output)
+
+
+def _run(proposals: dict[str, "Manifests"], scenario: "Scenario") -> dict[str, Json]:
+    from tidelog.local.home.logs import log_only_errors
+    from tidelog.services.replay.simulation import simulate as simulation
+    from tidelog.services.replay.simulation.parallel import on_all_cores
+    from tidelog.services.replay.simulation.simulator import CannotSimulate
+    from tidelog.shared.model.log.codec import plain
+
     log_only_errors()
-    try:
-        with progress_bar() as progress:
-            result = plain(simulation.simulate(manifests.documents, scenario, progress))
-    except CannotSimulate as refusal:
-        raise Failure(*map(manifests.locate, refusal.errors)) from None
-    title = f"Simulation: {listed(*paths)} under {listed(trace)}"
-    present(result, {"simulated": result}, title, report, output)
+    runs = [partial(simulation.simulate, each.documents, scenario) for each in proposals.values()]
+    outcomes = {}
+    with progress_bar() as progress, closing(on_all_cores(runs, progress)) as results:
+        for (name, manifests), result in zip(proposals.items(), results, strict=True):
+            if isinstance(result, CannotSimulate):
+                errors = map(manifests.locate, result.errors)
+                raise Failure(*(f"with {name}: {error}" if name else error for error in errors))
+            outcomes[name] = plain(result)
+    return outcomes
 
 
 def _workload(word: str, namespace: str | None) -> "WorkloadName":

@@ -1,9 +1,10 @@
 import os
+from http import HTTPStatus
 
 import click
 
 from tidelog.cli import options
-from tidelog.cli.client import Client, Json
+from tidelog.cli.client import Client, Json, Refusal
 from tidelog.cli.terminal import Failure, print_data, print_rows, say, warn
 from tidelog.local.home import disk
 from tidelog.local.home.access import api_access, local_home
@@ -91,6 +92,8 @@ def _from_api() -> Json:
     try:
         return with_nats(Client(retry_seconds=0).get("status", {}, timeout=_TIMEOUT_SECONDS))
     except Failure as failure:
+        if isinstance(failure, Refusal) and failure.status == HTTPStatus.FORBIDDEN:
+            raise
         return status_while_down(GATEWAY, failure.message)
 
 

@@ -159,6 +159,7 @@ def _print_next_steps(home: Home, state: str, *, attached: bool) -> None:
         return
     tidelog = program_name()
     steps = {
+        f"{tidelog} deploy": "release this folder's Compose app",
         f"{tidelog} apply -f FILE": "run what a manifest describes",
         f"{tidelog} get pods": "see it running",
         f"{tidelog} why KIND/NAME": "find out why it changed",

@@ -25,7 +25,7 @@ def verify(export: Path | None, output: str | None) -> None:
 
     Each decision is made again by this installation's code, not by the running services, and
     compared with the log. Run it from a newer Tidelog to see what an upgrade would have decided
-    differently.
+    differently. Such a changed rule is listed, and is not a failure.
 
     \b
     Examples:
@@ -44,6 +44,7 @@ def verify(export: Path | None, output: str | None) -> None:
         verdict = verifying.verify(lambda: entries_of(client.lines("export", {"metrics": False})))
     damage = verdict.damage
     report = {
+        "passed": verdict.passed,
         "commits": verdict.world.position,
         "events": verdict.events,
         "versions": verdict.versions,
@@ -84,6 +85,7 @@ def _as_json(mismatch: "Mismatch") -> Json:
         "service": commit.writer,
         "version": commit.code,
         "otherVersion": mismatch.by_other_version,
+        "ruleChanged": mismatch.rule_changed,
         "input": plain(commit.input),
         "recorded": recorded,
         "today": today | {"error": mismatch.error},
@@ -112,11 +114,14 @@ def _lines(report: Json) -> Iterator[str]:
         yield f"Verified {size}: each is intact, and is decided the same way again."
         for version in report["versions"].keys() - {VERSION}:
             yield f"Tidelog {version} decided {report['versions'][version]:,} of them."
+    elif report["passed"]:
+        yield f"Verified {size}: each is intact. Those that differ stand as they were decided."
 
 
 def _mismatch_lines(mismatch: Json) -> Iterator[str]:
+    differs = "a changed rule decides otherwise" if mismatch["ruleChanged"] else "differs"
     yield (
-        f"Commit #{mismatch['position']} is the first that differs. The {mismatch['service']} "
+        f"Commit #{mismatch['position']} is the first that {differs}. The {mismatch['service']} "
         f"service decided it at {mismatch['time']}, on {mismatch['input']['type']}."
     )
     for title, result in (("Recorded:", mismatch["recorded"]), ("Today:", mismatch["today"])):
@@ -132,10 +137,15 @@ def _mismatch_lines(mismatch: Json) -> Iterator[str]:
             *_truncated(list(field_lines(mismatch["differences"]))),
         )
     yield ""
-    if mismatch["otherVersion"]:
+    if mismatch["ruleChanged"]:
         yield (
             f"Tidelog {mismatch['version']} decided it, and this is {VERSION}: "
             "the rules have changed between the two."
+        )
+    elif mismatch["otherVersion"]:
+        yield (
+            f"It names Tidelog {mismatch['version']}, which its writer was not running. "
+            "The commit was altered."
         )
     else:
         yield (

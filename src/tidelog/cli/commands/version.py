@@ -7,6 +7,7 @@ from tidelog.shared.version import VERSION
 
 
 @click.command(cls=options.Verb)
+@options.ignored("--client", "--short")
 @options.output("json")
 def version(output: str | None) -> None:
     """Print Tidelog's version."""

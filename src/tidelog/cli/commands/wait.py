@@ -1,3 +1,4 @@
+import re
 import time
 from contextlib import closing
 from typing import NamedTuple
@@ -6,6 +7,7 @@ import click
 
 from tidelog.cli import options
 from tidelog.cli.client import Client, Json, Query
+from tidelog.cli.output.templates import Path, as_text
 from tidelog.cli.terminal import Failure, say
 
 _LONGEST_WATCH_SECONDS = 3600
@@ -45,13 +47,29 @@ class _Condition(NamedTuple):
         return f"{self.name}={self.status}"
 
 
+class _FieldCondition(_Condition):
+    """`name` is a JSONPath, and `status` the value to wait for. With none, any will do."""
+
+    def is_met_by(self, item: Json) -> bool:
+        try:
+            found = [as_text(value) for value in Path(self.name).find(item)]
+        except Failure:  # A list is still too short.
+            return False
+        return set(found) == {self.status} if self.status else bool(found)
+
+
 def _parse_for(_ctx: click.Context, _param: click.Parameter, text: str) -> _Condition | None:
     if text.lower() == "delete":
         return None
     form, _, condition = text.partition("=")
+    if form == "jsonpath" and (found := re.fullmatch(r"(\{.+\}|[^{=]+)(?:=(.+))?", condition)):
+        try:
+            return _FieldCondition(Path(found[1]).text, found[2] or "")
+        except ValueError as error:
+            raise click.BadParameter(f"{error}.") from None
     name, sign, status = condition.partition("=")
     if form != "condition" or not name or (sign and status.lower() not in _STATUSES):
-        raise click.BadParameter("write condition=NAME, condition=NAME=False, or delete.")
+        raise click.BadParameter("write condition=NAME[=False], jsonpath={PATH}=VALUE, or delete.")
     return _Condition(name, status or "True")
 
 
@@ -63,7 +81,8 @@ def _parse_for(_ctx: click.Context, _param: click.Parameter, text: str) -> _Cond
     required=True,
     callback=_parse_for,
     metavar="condition=NAME|delete",
-    help="What to wait for. Write condition=NAME=False for a condition to be false.",
+    help="What to wait for. Write condition=NAME=False for a condition to be false, "
+    "or jsonpath={PATH}=VALUE for a field.",
 )
 @options.selector
 @options.timeout("30s", "How long to wait.")
@@ -126,6 +145,8 @@ def _check_possible(items: list[Json], wanted: _Condition) -> None:
 
 
 def _why_impossible(item: Json, wanted: _Condition) -> str:
+    if isinstance(wanted, _FieldCondition):
+        return ""
     kind, name = item["kind"], wanted.name.lower()
     while_true = _WHILE_TRUE.get(kind, ())
     names = {*(each["type"] for each in _conditions(item)), *while_true, *_AT_TIMES.get(kind, ())}

@@ -1,19 +1,25 @@
 import json
+from base64 import b64encode
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from tidelog.cli import options
-from tidelog.cli.api.changes import upload_paths
 from tidelog.cli.api.history_sources import history_client
-from tidelog.cli.simulation.options import pod_capacity_option, report_option
+from tidelog.cli.client import FILES, Body
+from tidelog.cli.simulation.options import pod_capacity_option, proposal_option, report_option
 from tidelog.cli.simulation.progress import progress_bar
-from tidelog.cli.simulation.report import listed, present
+from tidelog.cli.simulation.report import listed, present, present_comparison
 from tidelog.cli.terminal import Failure, warn
+
+if TYPE_CHECKING:
+    from tidelog.shared.dialects.reader import ManifestFile
 
 
 @click.command("what-if", cls=options.Verb)
-@options.files(required=True)
+@options.files(required=False)
+@proposal_option
 @options.stack
 @options.parameters
 @click.option(
@@ -42,6 +48,7 @@ from tidelog.cli.terminal import Failure, warn
 def what_if(
     *,
     paths: tuple[str, ...],
+    proposals: tuple[str, ...],
     stack: str | None,
     parameters: dict[str, str],
     since: str | None,
@@ -58,12 +65,16 @@ def what_if(
     Shows how they would have scaled, next to what really happened. Nothing is changed.
 
     \b
-    Example:
+    Examples:
       tidelog what-if -f web.yaml --since 6h --report report.html
+      tidelog what-if --proposal cpu-60.yaml --proposal cpu-80.yaml --since 6h
     """
+    from tidelog.cli.simulation.proposals import read_proposals
+
     if str(export) == "-" and "-" in paths:
         raise click.UsageError("Only one of -f and --from can be standard input.")
-    body, result = upload_paths(paths, parameters), None
+    files, stack, namespace = read_proposals(paths, proposals, parameters, stack, namespace)
+    body, result = _body(files, parameters), None
     query = {"since": since, "until": until, "without": without, "podCapacity": pod_capacity}
     query |= {"namespace": namespace, "stack": stack, "progress": True}
     with progress_bar() as progress:
@@ -73,5 +84,20 @@ def what_if(
     if result is None:
         raise Failure("the gateway's response was cut short. Try again.")
     warn(result["warnings"])
-    outcomes = {"actual": result["actual"], "proposed": result["proposed"]}
-    present(result, outcomes, f"What if: {listed(*paths)}", report, output)
+    title = f"What if: {listed(*paths, *proposals)}"
+    if proposals:
+        present_comparison(result, title, report, output)
+    else:
+        outcomes = {"actual": result["actual"], "proposed": result["proposed"]}
+        present(result, outcomes, title, report, output)
+
+
+def _body(files: dict[str, list["ManifestFile"]], parameters: dict[str, str]) -> Body:
+    """The body of a what-if. Each file says which proposal it is of."""
+    listed = [
+        {"name": file.name, "data": b64encode(file.data).decode()}
+        | ({"proposal": name} if name else {})
+        for name, own in files.items()
+        for file in own
+    ]
+    return Body.of({"files": listed, "parameters": parameters}, FILES)

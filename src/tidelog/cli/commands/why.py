@@ -9,15 +9,16 @@ import click
 from tidelog.cli import options
 from tidelog.cli.api.history_sources import history_client
 from tidelog.cli.client import Json
+from tidelog.cli.subcommands.problem_list import problem_lines, read_problems
 from tidelog.cli.terminal import print_data, safe
 
 
 @click.command(cls=options.Verb)
-@options.resources("KIND/NAME")
+@options.resources("[NAME | KIND/NAME]")
 @options.at
 @options.export
 @options.target
-@options.namespace
+@options.namespace_unless_named
 @options.output("json")
 def why(
     *,
@@ -28,24 +29,33 @@ def why(
     namespace: str | None,
     output: str | None,
 ) -> None:
-    """Explain a resource's latest change, back to its root cause.
+    """List what is wrong, or trace a resource's latest change to its cause.
 
-    Also explains why a resource was deleted, and what blocks a workload from scaling or rolling
-    out.
+    With no argument, it lists the problems in every namespace, worst first, and exits with 1 if
+    there are any. For a resource, it also explains why that was deleted, and what blocks a workload
+    from scaling or rolling out.
 
     \b
     Examples:
-      tidelog why deploy/web
+      tidelog why
+      tidelog why web
       tidelog why asg/workers --at 10m
     """
-    query = {"resource": options.one(words), "namespace": namespace, "target": target}
-    answer = history_client(export).get("why", query | {"at": at})
+    if words:
+        resource = words[0] if len(words) == 1 and "/" not in words[0] else options.one(words)
+        query = {"resource": resource, "namespace": namespace, "target": target, "at": at}
+        answer = history_client(export).get("why", query)
+    else:
+        # Only -n narrows the list, so that TIDELOG_NAMESPACE hides no problem.
+        answer = read_problems(at, export, options.split_namespace(namespace)[0])
     if output:
         print_data(answer, output)
     else:
         # In a pipe, a sentence stays on one line for grep.
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
-        click.echo("\n".join(_lines(answer, width)))
+        click.echo("\n".join((_lines if words else problem_lines)(answer, width)))
+    if answer.get("problems"):
+        sys.exit(1)
 
 
 def _lines(answer: Json, width: int) -> Iterator[str]:
@@ -60,7 +70,8 @@ def _lines(answer: Json, width: int) -> Iterator[str]:
         yield from _wrapped(event["message"], width, f"{indent}  ", f"{indent}  ")
     cause = answer["chain"][-1]["cause"]
     if isinstance(cause, str):
-        yield f"{'by':>7} {click.style(safe(cause), bold=True)}"
+        token = "the home's token, claiming to be " if answer["chain"][-1].get("claimed") else ""
+        yield f"{'by':>7} {token}{click.style(safe(cause), bold=True)}"
     else:
         yield f"because of earlier events, from #{cause['position']} back."
     if answer["standing"]:

@@ -1,5 +1,6 @@
 """Printing changes to resources and their fields."""
 
+import difflib
 import json
 from collections.abc import Iterator
 
@@ -12,11 +13,33 @@ _MARKS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "ye
 _MAX_VALUE_LENGTH = 100
 
 
-def diff_lines(items: list[Json]) -> Iterator[str]:
+def diff_lines(items: list[Json], *, whole: bool = False) -> Iterator[str]:
     for item in items:
         mark, colour = _MARKS[item["change"]]
-        yield click.style(safe(f"{mark} {qualified_name(item)}"), fg=colour)
-        yield from (f"    {line}" for line in field_lines(item["fields"]))
+        note = f": {item['note']}" if "note" in item else ""
+        yield click.style(safe(f"{mark} {qualified_name(item)}{note}"), fg=colour)
+        lines = (_whole_field_lines if whole else field_lines)(item["fields"])
+        yield from (f"    {line}" for line in lines)
+
+
+def _whole_field_lines(fields: list[Json]) -> Iterator[str]:
+    """Like `field_lines`, but a value that it would cut short is compared line by line."""
+    for field in fields:
+        old, new = field["from"], field["to"]
+        if not (_value(old).endswith("...") or _value(new).endswith("...")):
+            yield from field_lines([field])
+            continue
+        yield safe(f"{field['field']}:")
+        lines = list(difflib.unified_diff(_as_lines(old), _as_lines(new), lineterm=""))[2:]
+        yield from (safe(f"  {line}") for line in lines)
+
+
+def _as_lines(value: object) -> list[str]:
+    import yaml
+
+    if isinstance(value, str):
+        return value.split("\n")
+    return [] if value is None else yaml.safe_dump(value, sort_keys=False).splitlines()
 
 
 def field_lines(fields: list[Json]) -> Iterator[str]:

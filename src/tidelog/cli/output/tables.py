@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import groupby
 
-from tidelog.cli.client import Json, Query
+from tidelog.cli.client import Client, Json, Query
 from tidelog.cli.terminal import GrowingTable, note, say, warn
 
 
-def nothing_found(query: Query, what: str = "resources") -> None:
-    namespace = query["namespace"] or "default"
-    where = "" if query["allNamespaces"] else f" in {namespace} namespace"
+def nothing_found(client: Client, query: Query, what: str = "resources") -> None:
+    where = ""
+    if not query["allNamespaces"]:
+        where = f" in {query['namespace'] or client.own_namespace()} namespace"
     note(f"No {what} found{where}.")
 
 
@@ -25,6 +26,7 @@ class Listing:
     headers: bool
     prefixed: bool = False
     """Whether to print names as kind/name, as kubectl does when it lists several kinds."""
+    label_columns: Sequence[str] = ()
     _tables: dict[str, GrowingTable] = field(default_factory=dict)
 
     def add(self, rows: Sequence[Json]) -> None:
@@ -40,6 +42,7 @@ class Listing:
                 self._tables[kind] = GrowingTable(list(lines[0]), headers=self.headers)
             self._tables[kind].add([list(line.values()) for line in lines])
         warn(f"{r['kind']}/{r['name']}: {fault}." for r in rows for fault in r.get("faults", ()))
+        _warn_of_outdated_pods(rows)
 
     def _cells(self, row: Json) -> dict[str, str]:
         cells = {}
@@ -48,10 +51,28 @@ class Listing:
         if "name" in row:
             cells["NAME"] = f"{row['kind'].lower()}/{row['name']}" if self.prefixed else row["name"]
         cells |= row["cells"] | (row.get("wide", {}) if self.output == "wide" else {})
+        for key in self.label_columns:
+            # Trailing spaces keep apart columns with one title, as a label `name` and NAME are.
+            title = key.rpartition("/")[2].upper()
+            while title in cells:
+                title += " "
+            cells[title] = row.get("labels", {}).get(key, "")
         if self.labels and "labels" in row:
             listed = ",".join(f"{key}={value}" for key, value in sorted(row["labels"].items()))
             cells["LABELS"] = listed or "<none>"
         return cells
+
+
+def _warn_of_outdated_pods(rows: Sequence[Json]) -> None:
+    """A pod is named once, though its own row and its workload's both have it."""
+    pods: dict[str, set[str]] = {}
+    for row in rows:
+        for message, names in row.get("outdated", {}).items():
+            pods.setdefault(message, set()).update(names)
+    if pods:
+        from tidelog.shared.model.common.formatting import first_few
+
+        warn(f"{first_few(sorted(names))} {message}." for message, names in pods.items())
 
 
 def event_row(event: Json, now: str) -> Json:

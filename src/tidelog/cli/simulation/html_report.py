@@ -1,11 +1,13 @@
 """The result of `simulate` or `what-if`, as a self-contained HTML page with no scripts."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from html import escape
 from math import ceil
 
 from tidelog.cli.client import Json
+from tidelog.cli.simulation import comparison
 from tidelog.cli.simulation.results import (
     Outcomes,
     averages,
@@ -43,6 +45,8 @@ path { fill: none; stroke: currentColor; stroke-width: 1.75; stroke-linejoin: ro
 path.demand { fill: currentColor; stroke: none; } path.actual { stroke-width: 5; opacity: .55; }
 .demand { color: var(--demand); } .actual { color: var(--actual); }
 .proposed { color: var(--proposed); } .simulated { color: var(--simulated); }
+circle { fill: var(--proposed); } svg text.mark { fill: var(--ink); font-size: 15px; }
+.proposals :is(td, th):nth-child(2) { text-align: left; white-space: normal; }
 i { display: inline-block; width: 1rem; height: .5rem; margin-right: .4rem;
   background: currentColor; } figcaption span { margin-right: 1.25rem; }
 """
@@ -52,14 +56,67 @@ def html_report(title: str, outcomes: Outcomes) -> str:
     return "\n".join(_page(escape(title), outcomes)) + "\n"
 
 
-def _page(title: str, outcomes: Outcomes) -> Iterator[str]:
-    last = list(outcomes.values())[-1]
-    start, end = time_span(last)
+def html_comparison(title: str, entries: list[comparison.Entry]) -> str:
+    titles, *rows = comparison.table(entries)
+    lines = [*_head(escape(title)), f"<p>{comparison.period(entries)}</p>"]
+    lines.append(_table(titles, rows, "figures proposals"))
+    if comparison.is_short_known(entries):
+        lines += _scatter(entries)
+    lines += ["<ul>", *(f"<li>{escape(note)}</li>" for note in comparison.notes(entries)), "</ul>"]
+    for entry in entries:
+        lines.append(f"<h2>{entry.mark}: {escape(entry.name)}</h2>")
+        label = "proposed" if "name" in entry.outcome else "actual"
+        for [timeline] in workload_timelines({label: entry.outcome}):
+            lines.append(f"<p>{escape(workload_name(timeline))}</p>")
+            lines += _chart({label: timeline}, *time_span(entry.outcome))
+        lines.append(_actions("Scaling actions", entry.outcome))
+    return "\n".join([*lines, "</main></html>"]) + "\n"
+
+
+def _scatter(entries: list[comparison.Entry]) -> Iterator[str]:
+    axes, left, width, top = comparison.Axes.of(entries), 2 * _LEFT, _WIDTH - 2 * _LEFT, 2 * _TOP
+    size = f"{_LEFT + _WIDTH + _LEFT} {top + _HEIGHT + 2 * _BOTTOM}"
+    yield f'<figure><svg viewBox="0 0 {size}" role="img" aria-label="{comparison.CHART_TITLE}">'
+    for share in (0, 0.25, 0.5, 0.75, 1):
+        x, y = left + width * share, top + _HEIGHT * (1 - share)
+        short = comparison.percent(axes.most_short * share)
+        yield f'<line x1="{left}" x2="{left + width}" y1="{y}" y2="{y}"/>'
+        yield f'<text x="{left - 20}" y="{y}" dy="4" text-anchor="end">{short}</text>'
+        if not share or axes.dearest > axes.cheapest:
+            cost = comparison.pod_hours(axes.cheapest + (axes.dearest - axes.cheapest) * share)
+            yield f'<text x="{x}" y="{top + _HEIGHT}" dy="32" text-anchor="middle">{cost}</text>'
+    spots: dict[tuple[int, int], list[comparison.Entry]] = defaultdict(list)
+    for entry in entries:
+        across, up = axes.place(entry)
+        spots[round(left + width * across), round(top + _HEIGHT * (1 - up))].append(entry)
+    for (x, y), here in spots.items():
+        names = escape(", ".join(entry.name for entry in here))
+        yield f'<circle cx="{x}" cy="{y}" r="5"><title>{names}</title></circle>'
+        marks = " ".join(entry.mark for entry in here)
+        yield f'<text class="mark" x="{x + 8}" y="{y - 6}">{marks}</text>'
+    yield f"</svg><figcaption>{comparison.CHART_TITLE}.</figcaption></figure>"
+
+
+def _head(title: str) -> Iterator[str]:
     yield '<!doctype html><html lang="en"><meta charset="utf-8">'
     yield '<meta name="viewport" content="width=device-width, initial-scale=1">'
     policy = "default-src 'none'; style-src 'unsafe-inline'"
     yield f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
     yield f"<title>{title}</title><style>{_STYLE}</style><main><h1>{title}</h1>"
+
+
+def _actions(title: str, outcome: Json) -> str:
+    actions = [
+        (to_the_second(a["time"]), workload_name(a), f"{a['from']} → {a['to']}", a["reason"])
+        for a in outcome["activities"]
+    ]
+    return _listing(title, ("Time", "Workload", "Pods", "Why"), actions)
+
+
+def _page(title: str, outcomes: Outcomes) -> Iterator[str]:
+    last = list(outcomes.values())[-1]
+    start, end = time_span(last)
+    yield from _head(title)
     times = " to ".join(to_the_second(last[key]) for key in ("start", "end"))
     yield f"<p>{age(end - start)}, from {times}</p>"
     yield from (f"<p>{escape(line)}</p>" for line in last["notes"] if line.startswith("Estimated"))
@@ -78,14 +135,8 @@ def _page(title: str, outcomes: Outcomes) -> Iterator[str]:
         )
     yield "</ul><h2>What happened</h2>"
     for outcome_name, outcome in outcomes.items():
-        actions = [
-            (to_the_second(a["time"]), workload_name(a), f"{a['from']} → {a['to']}", a["reason"])
-            for a in outcome["activities"]
-        ]
         alarms = [(to_the_second(a["time"]), a["name"], a["state"]) for a in outcome["alarms"]]
-        yield _listing(
-            f"Scaling actions, {outcome_name}", ("Time", "Workload", "Pods", "Why"), actions
-        )
+        yield _actions(f"Scaling actions, {outcome_name}", outcome)
         if alarms:
             yield _listing(f"Alarm changes, {outcome_name}", ("Time", "Alarm", "State"), alarms)
     yield "</main></html>"

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from tidelog.cli.simulation.comparison import MOST_PROPOSALS
+
 
 def _writable(_ctx: click.Context, _param: click.Parameter, path: Path | None) -> Path | None:
     """Check the path now, rather than fail after a long simulation."""
@@ -22,6 +24,23 @@ report_option = click.option(
     callback=_writable,
     metavar="FILE.html",
     help="Also write a self-contained HTML report with charts.",
+)
+
+
+def _few(_ctx: click.Context, _param: click.Parameter, paths: tuple[str, ...]) -> tuple[str, ...]:
+    if len(paths) > MOST_PROPOSALS:
+        raise click.BadParameter(f"at most {MOST_PROPOSALS} can be compared at once")
+    return paths
+
+
+proposal_option = click.option(
+    "--proposal",
+    "proposals",
+    multiple=True,
+    type=click.Path(readable=False),
+    callback=_few,
+    metavar="FILE|DIR",
+    help="One of several alternatives to compare, read along with any -f. Repeat it for each.",
 )
 
 

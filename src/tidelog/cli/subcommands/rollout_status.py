@@ -110,7 +110,8 @@ def _full_view(progress: Json) -> Iterator[str]:
         )
         yield ""
     for number, step in enumerate(progress["steps"], 1):
-        yield f"{_MARKS[step['state']]} {number}. {step['action']}"
+        mark = "✖" if step.get("failed") else _MARKS[step["state"]]
+        yield f"{mark} {number}. {step['action']}"
     for run in progress["analysisRuns"]:
         yield f"  AnalysisRun/{run['name']} {run['phase']}: {run['summary']}"
     yield ""

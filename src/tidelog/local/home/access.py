@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import click
 
 from tidelog.local.home.folder import Home, NoHome
+from tidelog.shared.access_keys import TOKEN_PREFIX
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,10 @@ def api_access() -> ApiAccess:
     token = os.environ.get("TIDELOG_TOKEN", "").strip()
     if not url:
         home = Home.open().as_first_host()
-        return ApiAccess(home.api_url, home.profile.token)
+        if not token.startswith(TOKEN_PREFIX):
+            return ApiAccess(home.api_url, home.profile.token)
+        # Whoever sets a token with a role does not mean to act as the admin.
+        url = home.api_url
     if not url.startswith(("http://", "https://")):
         raise click.ClickException("TIDELOG_API_URL must start with http:// or https://.")
     # Do not fall back to the home's token: it must not be sent to another address.

@@ -40,6 +40,7 @@ def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> No
             profile.metrics_token,
             local_host=profile.host,
             https=profile.https,
+            nats_port=profile.nats_port,
         ),
         router_config(home, profile.host, profile.address, None),
         authority=home.authority,

@@ -6,8 +6,11 @@ from urllib.parse import urlencode
 from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
 
-from tests.support.aws import client
+from tests.support.aws import CLOUDWATCH_PROTOCOLS, client
 from tests.support.tidelog import kept_up
 from tests.support.waiting import wait_for
 
@@ -54,7 +57,13 @@ class Account:
         except HTTPError as error:
             response = error
         with response:
-            return response.status, response.read().decode()
+            return response.status, response.read().decode(errors="replace")
+
+    def sign(self, body, path="/", service="autoscaling", **headers):
+        request = AWSRequest("POST", f"{self.url}{path}", headers, body)
+        credentials = Credentials(self.key_id, self.token, "a session")
+        SigV4Auth(credentials, service, "eu-west-1").add_auth(request)
+        return dict(request.headers)
 
     def api(self, route, data=None, **query):
         # A sample names its own namespace.
@@ -109,9 +118,11 @@ def aws(one_tidelog):
     )
 
 
-@pytest.fixture(params=["json", "query"])
-def watch(aws, request):
-    """CloudWatch, by each of its protocols."""
-    made = aws.client("cloudwatch", protocol=request.param)
-    assert made.meta.service_model.resolved_protocol == request.param
-    return made
+@pytest.fixture(params=CLOUDWATCH_PROTOCOLS)
+def protocol(request):
+    return request.param
+
+
+@pytest.fixture
+def watch(aws, protocol):
+    return aws.client("cloudwatch", protocol=protocol)

@@ -117,7 +117,7 @@ def test_a_refused_update_changes_nothing(aws):
         ({"DefaultCooldown": 7, "DesiredCapacity": 11}, "outside its bounds"),
         ({"MaxSize": 3, "LaunchConfigurationName": "nope"}, "LaunchConfigurationName: there is no"),
         ({"MaxSize": 3, "HealthCheckType": "EBS"}, "HealthCheckType: EBS is not supported"),
-        ({"MaxSize": 3, "LaunchTemplate": {"LaunchTemplateName": "abc"}}, "launch configuration"),
+        ({"MaxSize": 3, "LaunchTemplate": {"LaunchTemplateName": "abc"}}, "no launch template"),
         ({"MaxSize": 3, "DeletionProtection": "prevent-all-deletion"}, "DeletionProtection"),
     ]:
         message = refusal("ValidationError", update, **WEB, **given)
@@ -269,6 +269,9 @@ def test_each_type_of_policy_is_described_as_it_was_put(aws):
         "Dimensions": [],
         "Period": 10,
     }
+    metric = {"Namespace": "shop", "MetricName": "D", "Dimensions": [{"Name": "a", "Value": "b"}]}
+    stat = {"Metric": metric, "Stat": "Sum", "Period": 10}
+    query = {"Id": "m1", "Label": "Depth", "ReturnData": True, "MetricStat": stat}
     requests = {"PredefinedMetricType": "ALBRequestCountPerTarget", "ResourceLabel": "app/x"}
     percent = {"AdjustmentType": "PercentChangeInCapacity", "ScalingAdjustment": -30}
 
@@ -278,6 +281,7 @@ def test_each_type_of_policy_is_described_as_it_was_put(aws):
 
     for given in (
         percent | {"Cooldown": 0, "MinAdjustmentStep": 2, "Enabled": False},
+        tracking(CustomizedMetricSpecification={"Metrics": [query]}),
         tracking(CustomizedMetricSpecification=own),
         tracking(PredefinedMetricSpecification=requests),
         {
@@ -297,6 +301,14 @@ def test_each_type_of_policy_is_described_as_it_was_put(aws):
     assert "overlaps" in refusal(
         "ValidationError", aws.put_policy, **given | {"StepAdjustments": steps * 2}
     )
+    for wrong, words in (
+        ({"Metrics": [query, query]}, "metric math"),
+        ({"Metrics": [query, {"Id": "e", "Expression": "m1 / 2"}]}, "metric math"),
+        ({"Metrics": [query], "Statistic": "Sum"}, "takes the place of Statistic"),
+        ({"Namespace": "shop", "Statistic": "Sum"}, "MetricName"),
+    ):
+        given = tracking(CustomizedMetricSpecification=wrong)
+        assert words in refusal("ValidationError", aws.put_policy, **given)
     assert len(aws.scaling.describe_adjustment_types()["AdjustmentTypes"]) == 3
 
 

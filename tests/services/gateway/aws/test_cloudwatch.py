@@ -96,27 +96,27 @@ def test_statistics_are_by_period_and_by_unit(aws, watch, publish, depth, start)
     assert listed["Metrics"] == [depth | {"Dimensions": QUEUE}]
 
 
-def test_the_last_day_can_be_read_by_the_minute(aws, depth, start):
-    aws.watch.put_metric_data(
+def test_the_last_day_can_be_read_by_the_minute(aws, watch, depth, start):
+    watch.put_metric_data(
         Namespace=aws.namespace,
         MetricData=[{"MetricName": "Depth", "Value": 3, "Timestamp": start}],
     )
     end = start + MINUTE / 2
-    found = aws.watch.get_metric_statistics(
+    found = watch.get_metric_statistics(
         **depth, StartTime=end - timedelta(1), EndTime=end, Period=60, Statistics=["Sum"]
     )
     assert found["Datapoints"] == [{"Timestamp": start, "Sum": 3, "Unit": "None"}]
 
 
-def test_an_alarm_with_a_misspelt_word_is_refused(aws, condition):
+def test_an_alarm_with_a_misspelt_word_is_refused(aws, watch, condition):
     def put(**given):
-        aws.watch.put_metric_alarm(AlarmName="busy", **condition | given)
+        watch.put_metric_alarm(AlarmName="busy", **condition | given)
 
     assert "Percent" in refusal("InvalidParameterValue", put, Unit="percent")
     assert refusal("ValidationError", put, Statistic="avg").endswith("Did you mean Average?")
 
 
-def test_a_groups_cpu_goes_by_the_name_that_aws_clients_know(aws):
+def test_a_groups_cpu_goes_by_the_name_that_aws_clients_know(aws, watch):
     aws.create_group("my web", image=False)
     stored = aws.get("asg")[0]["metadata"]["name"]
     samples = [
@@ -131,12 +131,12 @@ def test_a_groups_cpu_goes_by_the_name_that_aws_clients_know(aws):
     own = [{"Name": "AutoScalingGroupName", "Value": "my web"}]
     cpu = {"Namespace": "AWS/EC2", "MetricName": "CPUUtilization", "Dimensions": own}
     for given in (cpu, {"Namespace": "AWS/EC2"}):
-        assert aws.watch.list_metrics(**given)["Metrics"] == [cpu]
+        assert watch.list_metrics(**given)["Metrics"] == [cpu]
     judging = {"Statistic": "Average", "Period": 1, "EvaluationPeriods": 60, "DatapointsToAlarm": 1}
-    aws.watch.put_metric_alarm(
+    watch.put_metric_alarm(
         AlarmName="busy", **cpu, **judging, ComparisonOperator="GreaterThanThreshold", Threshold=80
     )
-    wait_for(lambda: names(aws.watch, StateValue="ALARM"))
+    wait_for(lambda: names(watch, StateValue="ALARM"))
     tracked = CustomizedMetric(
         "CPUUtilization", "AWS/EC2", dimensions={"AutoScalingGroupName": "my web"}
     )
@@ -250,23 +250,23 @@ def test_an_alarm_is_described_as_it_was_put(aws, watch, condition):
     assert aws.get("alarms")[0]["spec"]["actionsEnabled"]
 
 
-def test_a_deleted_group_takes_only_the_alarms_that_have_no_other_action(aws, condition):
+def test_a_deleted_group_takes_only_the_alarms_that_have_no_other_action(aws, watch, condition):
     aws.create_group(image=False)
     arn = aws.put_policy()
-    aws.watch.put_metric_alarm(AlarmName="scales", AlarmActions=[arn], **condition)
-    aws.watch.put_metric_alarm(AlarmName="pages", AlarmActions=[arn, TOPIC], **condition)
+    watch.put_metric_alarm(AlarmName="scales", AlarmActions=[arn], **condition)
+    watch.put_metric_alarm(AlarmName="pages", AlarmActions=[arn, TOPIC], **condition)
     aws.scaling.delete_auto_scaling_group(AutoScalingGroupName="web")
-    (alarm,) = aws.watch.describe_alarms()["MetricAlarms"]
+    (alarm,) = watch.describe_alarms()["MetricAlarms"]
     assert (alarm["AlarmName"], alarm["AlarmActions"]) == ("pages", [TOPIC])
 
 
-def test_an_alarm_that_is_put_again_keeps_what_only_a_manifest_can_set(aws, condition):
+def test_an_alarm_that_is_put_again_keeps_what_only_a_manifest_can_set(aws, watch, condition):
     aws.create_group(image=False)
     arn = aws.put_policy()
     aws.apply(BY_FILE)
-    assert aws.watch.describe_alarms()["MetricAlarms"][0]["AlarmActions"] == [arn]
+    assert watch.describe_alarms()["MetricAlarms"][0]["AlarmActions"] == [arn]
     before = aws.get("alarm/busy")[0]["spec"]
-    aws.watch.put_metric_alarm(AlarmName="busy", **condition | {"TreatMissingData": "missing"})
+    watch.put_metric_alarm(AlarmName="busy", **condition | {"TreatMissingData": "missing"})
     after = aws.get("alarm/busy")[0]["spec"]
     assert (after["alarmActions"], after["evaluationRule"]) == (before["alarmActions"][1:], "Aodh")
     assert (after["threshold"], after.get("unit")) == (80.5, None)
@@ -317,7 +317,7 @@ def test_a_composite_alarm_follows_its_members_and_holds_them(watch, condition):
     assert len(names(watch, AlarmTypes=["MetricAlarm", "CompositeAlarm"])) == 3
 
 
-def test_a_state_that_is_set_brings_the_datapoints_that_pick_a_step(aws, condition):
+def test_a_state_that_is_set_brings_the_datapoints_that_pick_a_step(aws, watch, condition):
     aws.create_group(image=False)
     steps = [
         {"MetricIntervalUpperBound": 10, "ScalingAdjustment": 1},
@@ -326,9 +326,33 @@ def test_a_state_that_is_set_brings_the_datapoints_that_pick_a_step(aws, conditi
     arn = aws.put_policy(
         PolicyType="StepScaling", AdjustmentType="ExactCapacity", StepAdjustments=steps
     )
-    aws.watch.put_metric_alarm(AlarmName="busy", AlarmActions=[arn], **condition)
+    watch.put_metric_alarm(AlarmName="busy", AlarmActions=[arn], **condition)
     data = json.dumps({"version": "1.0", "recentDatapoints": [85, 99], "threshold": 80})
-    aws.watch.set_alarm_state(
+    watch.set_alarm_state(
         AlarmName="busy", StateValue="ALARM", StateReason="", StateReasonData=data
     )
     wait_for(lambda: aws.group()["DesiredCapacity"] == 4)
+
+
+@pytest.mark.parametrize(("stat", "field"), [("Sum", "statistic"), ("p99", "extendedStatistic")])
+def test_an_alarm_may_give_its_one_series_under_metrics(aws, watch, condition, stat, field):
+    metric = {"Namespace": aws.namespace, "MetricName": "Depth", "Dimensions": QUEUE}
+    query = {"Id": "m1", "Label": "depth", "ReturnData": True}
+    query["MetricStat"] = {"Metric": metric, "Period": 300, "Stat": stat, "Unit": "Count"}
+    given = {"AlarmName": "busy", "AlarmActions": [TOPIC], "EvaluationPeriods": 1}
+    given |= {"ComparisonOperator": "GreaterThanThreshold", "Threshold": 80}
+    put = watch.put_metric_alarm
+    put(**given, Metrics=[query])
+    (alarm,) = watch.describe_alarms()["MetricAlarms"]
+    assert alarm.items() >= (given | {"Metrics": [query]}).items()
+    assert "MetricName" not in alarm
+    spec = aws.get("alarm/busy")[0]["spec"]
+    assert (spec["metricName"], spec["period"], spec[field]) == ("Depth", 300, stat)
+
+    assert "metric math" in refusal("ValidationError", put, **given, Metrics=[query, query])
+    math = [query, {"Id": "e1", "Expression": "m1 * 2"}]
+    assert "metric math" in refusal("InvalidParameterValue", put, **given, Metrics=math)
+    assert "Period" in refusal("ValidationError", put, **given, Metrics=[query], Period=60)
+    refusal("MissingParameter", put, **given)
+    put(AlarmName="busy", **condition)
+    assert "Metrics" not in watch.describe_alarms()["MetricAlarms"][0]

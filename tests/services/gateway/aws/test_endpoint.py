@@ -4,31 +4,19 @@ from datetime import UTC, datetime, timedelta
 from unittest.mock import patch
 from urllib.parse import urlencode, urlsplit
 
-import botocore.session
 import pytest
-from aiohttp.test_utils import make_mocked_request
-from botocore.auth import SigV4Auth
-from botocore.awsrequest import AWSRequest
-from botocore.credentials import Credentials
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import inspect
 
 from tests.support.aws import client, refusal
+from tests.support.aws_models import parameter_name, service_model
 from tidelog.services.gateway.aws.errors import AwsError
 from tidelog.services.gateway.aws.operations import SERVICES
-from tidelog.services.gateway.aws.protocols import protocol_for
+from tidelog.services.gateway.aws.protocols.query import Query
 from tidelog.shared.messages.samples import MAX_BYTES
 
 DESCRIBE = b"Action=DescribePolicies"
-
-
-def signed(aws, body, path="/", service="autoscaling", **headers):
-    request = AWSRequest("POST", f"{aws.url}{path}", headers, body)
-    SigV4Auth(Credentials(aws.key_id, aws.token, "a session"), service, "eu-west-1").add_auth(
-        request
-    )
-    return dict(request.headers)
 
 
 def code(answer):
@@ -52,7 +40,7 @@ def test_only_env_aws_exports_what_aws_clients_read(one_tidelog):
 
 def test_a_call_needs_a_fresh_signature_of_all_that_it_says(aws):
     path = "/?MaxRecords=5&AutoScalingGroupName=a%20b%2B~"
-    headers = signed(aws, DESCRIBE, path)
+    headers = aws.sign(DESCRIBE, path)
     assert "a b+~" in aws.send(path, DESCRIBE, headers)[1]
     for wrong in [("/", DESCRIBE), (path, DESCRIBE + b"&NextToken=")]:
         assert code(aws.send(*wrong, headers)) == (403, "SignatureDoesNotMatch")
@@ -89,6 +77,9 @@ def test_what_tidelog_lacks_says_so(aws, watch):
     )
     assert "does not have Auto Scaling's operation 'DescribeLifecycleHooks'" in message
     assert "ListDashboards" in refusal("InvalidAction", watch.list_dashboards)
+    assert "EC2's operation 'RunInstances'" in refusal(
+        "InvalidAction", aws.client("ec2").run_instances, MinCount=1, MaxCount=1
+    )
     assert "'sts'" in refusal("InvalidAction", aws.client("sts").get_caller_identity)
 
 
@@ -98,9 +89,7 @@ def test_a_body_is_bounded_after_gzip_too(aws):
         (gzip.compress(DESCRIBE)[:-4], (400, "ValidationError")),
         (gzip.compress(b"&" * (MAX_BYTES + 1), 1), (413, "RequestEntityTooLarge")),
     ]:
-        assert (
-            code(aws.send("/", body, signed(aws, body, **{"Content-Encoding": "gzip"}))) == expected
-        )
+        assert code(aws.send("/", body, aws.sign(body, **{"Content-Encoding": "gzip"}))) == expected
 
 
 @pytest.mark.parametrize(
@@ -116,7 +105,7 @@ def test_a_body_is_bounded_after_gzip_too(aws):
     ids=range(6),
 )
 def test_a_malformed_query_is_the_senders_fault(aws, body, expected):
-    assert code(aws.send("/", body, signed(aws, body))) == (400, expected)
+    assert code(aws.send("/", body, aws.sign(body))) == (400, expected)
 
 
 _STEPS = [
@@ -142,21 +131,20 @@ def test_any_query_is_read_or_refused(pairs):
         assert SERVICES["monitoring"].prepare(name, parameters)[1].metric_data
 
 
-_QUERY = protocol_for(make_mocked_request("POST", "/"), "id")
+_QUERY = Query("", "id")
 
 
-@pytest.mark.parametrize(
-    ("name", "scope"), [("autoscaling", "autoscaling"), ("cloudwatch", "monitoring")]
-)
-def test_operations_and_parameters_are_named_as_aws_names_them(name, scope):
-    model = botocore.session.get_session().get_service_model(name)
+@pytest.mark.parametrize("scope", SERVICES)
+def test_operations_and_parameters_are_named_as_aws_names_them(scope):
+    model = service_model(scope)
 
     def unknown(kind, shape):
         match kind:
-            case inspect.StructType():
+            case inspect.StructType() if kind.fields:
+                members = {parameter_name(*each): each[1] for each in shape.members.items()}
                 for field in kind.fields:
-                    if field.encode_name in shape.members:
-                        yield from unknown(field.type, shape.members[field.encode_name])
+                    if field.encode_name in members:
+                        yield from unknown(field.type, members[field.encode_name])
                     else:
                         yield f"{shape.name}.{field.encode_name}"
             case inspect.UnionType():

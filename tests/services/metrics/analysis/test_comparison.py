@@ -1,5 +1,6 @@
 """The built-in provider, on samples like the router's."""
 
+from tests.support import manifests
 from tests.support.analysis import metric, release, service, template, the_run
 from tidelog.services.metrics.storage.store import Epoch
 from tidelog.shared.messages.samples import Sample
@@ -163,3 +164,78 @@ def test_requests_from_before_lost_samples_are_not_judged(scene):
     summary = the_run(scene).summary
     assert "as NATS was down, so earlier requests are not judged" in summary
     assert "(20.0%)" in summary
+
+
+QUIET = {"lowTraffic": {}}
+
+
+def quiet_traffic(scene, seconds, **figures):
+    """Two requests a second, a quarter of them to the canary."""
+    for _ in range(seconds // 2):
+        traffic(scene, 1, canary=1, stable=3, **figures)
+        scene.run_for(1)
+
+
+def test_it_says_how_many_more_requests_it_needs_and_that_is_what_it_takes(scene):
+    release(scene, service())
+    traffic(scene, 30, canary=10, stable=30)
+    assert "failed 0 of 190 requests" in the_run(scene).summary
+    assert the_run(scene).summary.endswith("about 670 more requests, or about 70s at this rate")
+    traffic(scene, 65, canary=10, stable=30)
+    [measured] = scene.events(Measured)
+    assert measured.measurement.verdict == "Successful"
+    assert 190 + 660 <= measured.measurement.comparison.canary.requests <= 190 + 690
+
+
+def test_it_says_so_if_the_timeout_comes_first(scene):
+    release(scene, service())
+    quiet_traffic(scene, 100)
+    assert the_run(scene).summary.endswith("about 27m at this rate, but its timeout is 10m")
+
+
+def test_on_low_traffic_it_passes_with_what_the_evidence_showed(scene):
+    release(scene, service(), tidelog=QUIET)
+    quiet_traffic(scene, 100)
+    assert "it needs about 28 more requests, or about 55s at this rate" in the_run(scene).summary
+    quiet_traffic(scene, 50)
+    assert (the_run(scene).phase, scene.sets) == ("Successful", {"v1": 0, "v2": 2})
+    assert the_run(scene).summary.endswith(
+        "only rules out an error rate above 10% (99% confidence), and does not prove the latency"
+    )
+
+
+def test_with_enough_traffic_low_traffic_lowers_no_bar(scene):
+    release(scene, service(), tidelog=QUIET)
+    traffic(scene, 8)
+    assert the_run(scene).phase == "Running"
+    traffic(scene, 5)
+    assert "that rules out an error rate above 1% " in the_run(scene).summary
+
+
+def test_on_low_traffic_a_broken_canary_fails_within_seconds(scene):
+    release(scene, service(), tidelog=QUIET)
+    quiet_traffic(scene, 20, failing=(1, 0))
+    assert the_run(scene).phase == "Failed"
+
+
+def test_on_low_traffic_a_slow_canary_fails(scene):
+    release(scene, service(), tidelog=QUIET)
+    quiet_traffic(scene, 150, times=(0.4, 0.1))
+    assert the_run(scene).phase == "Failed"
+
+
+def test_on_low_traffic_no_requests_or_a_handful_are_no_pass(scene):
+    release(scene, service(), tidelog=QUIET, wait=300)
+    assert "no HTTP requests through Service/web; it needs about 70 more" in the_run(scene).summary
+    quiet_traffic(scene, 20)
+    scene.run_for(300)
+    assert (the_run(scene).phase, scene.sets) == ("Inconclusive", {"v1": 1, "v2": 1})
+
+
+def test_settings_that_could_have_no_effect_are_refused():
+    def error(**analysis):
+        strategy = {"canary": {"steps": [{"analysis": analysis}]}}
+        return manifests.error(manifests.workload("Rollout", strategy=strategy))
+
+    assert "after the timeout" in error(tidelog=QUIET | {"timeout": "1m"})
+    assert "with no templates" in error(tidelog=QUIET, templates=[{"templateName": "checks"}])

@@ -9,9 +9,9 @@ import pytest
 
 from tidelog.services.metrics.analysis import confidence
 from tidelog.services.metrics.storage.buckets import Bucket
-from tidelog.services.rollout_controller.analysis.verdict import by_comparison
+from tidelog.services.rollout_controller.analysis.comparison import by_comparison
 from tidelog.shared.model.analysis.measurements import Comparison, Traffic
-from tidelog.shared.model.analysis.providers import Builtin
+from tidelog.shared.model.analysis.providers import Builtin, LowTraffic
 
 LOOKS = sorted({round(1.15**power) for power in range(62)})
 """After the first request, and so on up to about 5,000."""
@@ -62,6 +62,44 @@ def test_chance_decides_none_of_200_releases(canary, stable, verdict, requests):
     random = Random(1)
     verdicts, needed = zip(*(release(random, canary, stable) for _ in range(200)), strict=True)
     assert (set(verdicts), median(needed)) == ({verdict}, requests)
+
+
+def quiet_release(random, canary, stable):
+    """The verdict and the seconds by then, at 2 requests a second and a quarter on the canary."""
+    rule, errors = Builtin(low_traffic=LowTraffic()), [0, 0]
+    for seconds in range(2, 601, 2):
+        errors[0] += random.random() < canary
+        errors[1] += sum(random.random() < stable for _ in range(3))
+        both = zip((seconds // 2, 3 * seconds // 2), errors, strict=True)
+        seen = Comparison(*(Traffic(n, e, rate(e, n), steady(n)) for n, e in both))
+        if (verdict := by_comparison(rule, seen, 0, seconds).verdict) != "Inconclusive":
+            break
+    return verdict, seconds
+
+
+@cache
+def steady(requests):
+    return confidence.percentile(Bucket.of([0.001] * requests), 95)
+
+
+@pytest.mark.parametrize(
+    ("canary", "stable", "passed", "failed", "seconds"),
+    [
+        (1, 0, 0, 200, 12),
+        (0.2, 0, 0, 200, 106),
+        (0.1, 0, 0, 199, 270),
+        (0.05, 0, 10, 55, 600),
+        (0.02, 0, 92, 0, 600),
+        (0, 0, 200, 0, 140),
+        (0.01, 0.01, 196, 0, 198),
+    ],
+)
+def test_what_low_traffic_lets_through_of_200_releases(canary, stable, passed, failed, seconds):
+    """The second table in docs/analysis.md."""
+    random = Random(1)
+    verdicts, took = zip(*(quiet_release(random, canary, stable) for _ in range(200)), strict=True)
+    found = verdicts.count("Successful"), verdicts.count("Failed"), median(took)
+    assert found == (passed, failed, seconds)
 
 
 def test_a_range_holds_the_true_rate_at_every_look_where_a_usual_interval_does_not():

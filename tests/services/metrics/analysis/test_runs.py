@@ -281,3 +281,21 @@ def test_apply_warns_of_a_background_analysis_that_no_step_starts(scene):
     assert [each.message for each in warnings(3)] == [
         "3 is past the last of 2 steps, so the analysis never runs"
     ]
+
+
+def release_with_image(scene, image):
+    pod = {"containers": [{"name": "a", "image": "{{args.image}}"}], "restartPolicy": "Never"}
+    check = metric(provider={"job": {"spec": {"template": {"spec": pod}}}})
+    release(scene, template(check, args=[{"name": "image", "value": image}]), wait=5)
+    return the_run(scene)
+
+
+def test_an_argument_may_give_a_jobs_image(scene):
+    [pod] = scene.world.children(Pod, release_with_image(scene, "checks:2").uid)
+    assert pod.template.spec.containers[0].image == "checks:2"
+
+
+@pytest.mark.parametrize("image", ["", "a?b"])
+def test_an_argument_that_leaves_no_image_starts_no_job(scene, image):
+    run = release_with_image(scene, image)
+    assert (run.phase, list(scene.world.children(Pod, run.uid))) == ("Error", [])

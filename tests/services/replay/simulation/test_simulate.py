@@ -17,6 +17,7 @@ from tidelog.services.replay.simulation.demand import CPU, WorkloadName
 from tidelog.services.replay.simulation.simulate import Scenario, simulate
 from tidelog.services.replay.simulation.traces import Trace
 from tidelog.services.replay.virtual.fake_host import PodBehavior
+from tidelog.shared.model.alarms.metric_source import CronWindow, MetricSourceSpec
 from tidelog.shared.model.base import Target
 from tidelog.shared.model.common.series import SeriesName
 from tidelog.shared.model.events.sizes import Scaled
@@ -244,3 +245,14 @@ def test_the_report_loads_nothing_and_keeps_text_as_text(tmp_path):
 )
 def test_a_mistake_is_named(args, status, said):
     assert said in command("-f", EXAMPLES / "busy-web.yaml", *args, status=status).stderr
+
+
+def test_a_cron_source_is_run_beside_the_trace():
+    window = CronWindow("2 * * * *", "4 * * * *", 5)
+    source = d.document("MetricSource", "busy", MetricSourceSpec(cron=window))
+    hpa = d.hpa(REQUESTS, MetricTarget("External", "busy", "AverageValue", 1), behavior=QUICK)
+    outcome = run([DEPLOYMENT, source, hpa], [(0, 1)], 400)
+    [(opened, most), (closed, least)] = moves(outcome)
+    assert (most, least, 120 <= opened < 125, 255 < closed < 280) == (5, 1, True, True)
+    assert not any("no samples" in note for note in outcome.notes)
+    assert outcome == run([DEPLOYMENT, source, hpa], [(0, 1)], 400, skips=False)

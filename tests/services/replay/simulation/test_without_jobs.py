@@ -1,8 +1,9 @@
 from io import BytesIO
 
 from tests.support import documents as d
-from tests.support.jobs import SUCCEEDS, cron_job, job
+from tests.support.jobs import FAILS, SUCCEEDS, cron_job, job
 from tests.support.scene import START
+from tests.support.stack_releases import deploy, fates, hook, workload
 from tidelog.services.replay.past import Past
 from tidelog.services.replay.simulation.demand import WorkloadName
 from tidelog.services.replay.simulation.input_file import InputFile
@@ -38,3 +39,17 @@ def test_what_if_takes_a_history_and_files_with_jobs_even_changed_ones(scene):
     result = what_if(input_file, lambda _: None)
     assert [each.new for each in result.proposed.activities] == [2]
     assert NOTE in result.proposed.notes
+
+
+def test_what_if_follows_recorded_releases_through_their_hooks_and_keeps_the_proposal(scene):
+    def app(version, replicas):
+        return [hook(version), workload("a", version, replicas), workload("b")]
+
+    fates(scene, migrate_v3=FAILS)
+    for version, replicas in (("v1", 1), ("v2", 2), ("v3", 3)):
+        deploy(scene, app(version, replicas), wait=20)
+    input_file = InputFile(BytesIO())
+    asked = WhatIfRequest([workload("b", replicas=4)])
+    scene.run(fill(input_file, asked, scene.backend, Past(scene.backend), scene.store))
+    result = what_if(input_file, lambda _: None)
+    assert [each.new for each in result.proposed.activities] == [2]

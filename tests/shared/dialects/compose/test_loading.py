@@ -64,7 +64,7 @@ def test_an_override_merges_maps_and_replaces_commands():
 def test_an_extended_file_keeps_its_own_folder_and_lines():
     base = "services:\n  base:\n    volumes: [./data:/data]\n    init: true"
     app = read(web("extends: {file: lib/base.yaml, service: base}"), files={"lib/base.yaml": base})
-    assert app.host_paths == {"/home/shop/lib/data"}
+    assert app.client_paths.keys() == {"/home/shop/lib/data"}
     assert app.manifests.warnings[0].startswith("lib/base.yaml:4: services.base.init: ")
 
 

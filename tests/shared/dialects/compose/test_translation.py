@@ -39,11 +39,33 @@ def test_a_claim_keeps_the_name_that_compose_gave_its_volume(shop):
 
 def test_the_result_has_builds_hooks_and_dependencies(shop):
     assert (shop.builds["web"].image, shop.builds["web"].context) == ("shop-web", "/home/shop")
-    assert shop.builds["web"].args == {"VERSION": "1"}
+    assert shop.builds["web"].options == ("--build-arg=VERSION=1",)
     assert shop.dependencies["migrate"] == {"db": "service_healthy"}
-    assert shop.host_paths == {"/home/shop/static"}
+    assert shop.client_paths.keys() == {"/home/shop/static"}
     annotations = manifests(shop)["Job/migrate"]["metadata"]["annotations"]
-    assert annotations == {"argocd.argoproj.io/hook": "PreSync"}
+    assert annotations == {"argocd.argoproj.io/hook": "PreSync", "tidelog.io/depends-on": "db"}
+
+
+def test_a_build_becomes_the_options_of_docker_build():
+    fields = """build:
+      {context: app, dockerfile: x/Dockerfile, target: prod, no_cache: true, pull: false,
+       args: [KEY, UNSET], labels: [a=b], ssh: [default], cache_from: [app:1],
+       additional_contexts: [docs=../docs], secrets: [npm, {source: key, target: api}]}"""
+    secrets = "secrets: {npm: {file: .npmrc}, key: {environment: KEY}}"
+    build = read(web(fields, secrets), files={".env": "KEY=k"}).builds["web"]
+    assert build.options == (
+        *("--no-cache", "--target=prod", "--cache-from=app:1", "--build-arg=KEY=k", "--label=a=b"),
+        *("--ssh=default", "--build-context=docs=/home/docs"),
+        *("--secret=id=npm,src=/home/shop/.npmrc", "--secret=id=api,env=KEY"),
+        "--file=/home/shop/app/x/Dockerfile",
+    )
+    assert build.secrets == {"KEY": "k"}
+
+
+def test_a_bind_mount_is_the_same_before_and_after_its_folder_exists():
+    file = web("volumes: [./data:/data, /etc/ssl:/ssl]")
+    assert manifests(read(file)) == manifests(read(file, files={"data": ""}))
+    assert list(read(file).client_paths) == ["/home/shop/data"]
 
 
 def test_only_ports_that_compose_makes_public_are_public(shop):
@@ -89,6 +111,61 @@ def test_a_port_that_another_service_calls_needs_no_expose():
     assert ports(found["Service/web-public"]) == [(5678, 5678)]
 
 
+def template(app):
+    return manifests(app)["Deployment/web"]["spec"]["template"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "annotations"),
+    [
+        ("", {"tidelog.io/restart": "on-failure"}),
+        ("restart: on-failure", {"tidelog.io/restart": "on-failure"}),
+        ("restart: 'no'", {"tidelog.io/restart": "no"}),
+        ("restart: unless-stopped", None),
+        ("expose: [80]", None),
+        ("expose: [80]\n    user: root:70", None),
+        ("expose: [80]\n    user: unit:root", {"tidelog.io/user": "unit:root"}),
+        ("expose: [80]\n    user: non-root", {"tidelog.io/user": "non-root"}),
+    ],
+)
+def test_what_a_pod_spec_cannot_say_is_in_annotations(fields, annotations):
+    assert template(read(web(fields)))["metadata"].get("annotations") == annotations
+
+
+def test_an_anonymous_volume_keeps_its_claim_whatever_else_changes():
+    def claims(volumes):
+        found = template(read(web(f"volumes: {volumes}")))["spec"]["volumes"]
+        return [volume["persistentVolumeClaim"]["claimName"] for volume in found]
+
+    other, data = claims("[/other, {type: volume, target: /data/}]")
+    assert claims("[/data]") == [data] != [other]
+
+
+def test_the_images_health_check_is_used_only_if_a_service_waits_for_it():
+    def probe(condition):
+        other = f"  b: {{image: app, depends_on: {{web: {{condition: {condition}}}}}}}"
+        return container(read(web("", other))).get("readinessProbe")
+
+    assert probe("service_healthy")["exec"]["command"] == ["HEALTHCHECK"]
+    assert probe("service_started") is None
+
+
+def test_a_web_server_with_no_health_check_starts_only_once_it_listens():
+    def probe(fields):
+        return container(read(web(f"expose: [8000, 9229]\n    {fields}"))).get("startupProbe", {})
+
+    assert probe("x-tidelog: {hosts: a.example}")["tcpSocket"] == {"port": 8000}
+    assert "exec" in probe("x-tidelog: {hosts: a.example}\n    healthcheck: {test: check}")
+    assert probe("") == {}
+
+
+def test_a_name_that_no_service_can_have_is_an_alias():
+    app = read("services: {my_db: {image: a, container_name: db.local, hostname: store}}")
+    annotations = manifests(app)["Service/my-db"]["metadata"]["annotations"]
+    assert annotations == {"tidelog.io/aliases": "my_db,db.local"}
+    assert "Service/store" in manifests(app)
+
+
 def test_a_dollar_is_not_expanded_a_second_time():
     assert container(read(web("command: [echo, $$(HOME)]")))["args"] == ["echo", "$$(HOME)"]
 
@@ -99,7 +176,7 @@ def test_a_dollar_is_not_expanded_a_second_time():
         ("network_mode: host", "", ":4: services.web.network_mode: is not supported"),
         ("devices: [/dev/sda]", "", ":4: services.web.devices: is not supported"),
         ("volumes_from: [a]", "", ":4: services.web.volumes_from: is not supported"),
-        ("user: postgres", "", ":4: services.web.user: is a name"),
+        ("volumes: [/d]\n    scale: 2", "", ":4: services.web.volumes[0]: has no name, and"),
         ("security_opt: [apparmor=x]", "", ":4: services.web.security_opt[0]: is not supported"),
         ("ports: [10.0.0.1:80:80]", "", ":4: services.web.ports[0]: is bound to one address"),
         ("ports: [1-65535]", "", ":4: services.web.ports[0]: makes more than 1,000 ports"),
@@ -110,16 +187,24 @@ def test_a_dollar_is_not_expanded_a_second_time():
         ("enviroment: {}", "", ":4: services.web.enviroment: unknown field. Did you mean env"),
         ("env_file: a.env", "", ":4: services.web.env_file: cannot read 'a.env'"),
         ("x-tidelog: {canary: 5%}", "", ":4: services.web.x-tidelog.canary: needs the service's"),
-        ("", "x-tidelog: {notify: x}", ":5: x-tidelog.notify: is not supported"),
+        ("x_tidelog: {}", "", ":4: services.web.x_tidelog: unknown field. Did you mean x-tidelog?"),
+        ("x-tidelog: {notify: x}", "", ":4: services.web.x-tidelog.notify: is for the whole"),
+        ("", "x-tidelog: {canary: 5%}", ":5: x-tidelog.canary: is for one service"),
+        (
+            "expose: [80]\n    x-tidelog: {hosts: https://a.example}",
+            "",
+            ":5: services.web.x-tidelog.hosts: is a URL",
+        ),
+        ("", "x-tidelog: {notify: x}", ":5: x-tidelog.notify: is not a URL"),
         (
             "x-tidelog: {autoscale: {max: 2, redis: {list: a}, perPod: 2}}",
             "",
-            ":4: services.web.x-tidelog.autoscale.redis: is not supported",
+            ":4: services.web.x-tidelog.autoscale.redis: needs an address",
         ),
         (
-            "x-tidelog: {autoscale: {max: 2, cpu: 5%, forecast: true}}",
+            "x-tidelog: {autoscale: {max: 2, cpu: 5%, forecast: soon}}",
             "",
-            ":4: services.web.x-tidelog.autoscale.forecast: is not supported",
+            ":4: services.web.x-tidelog.autoscale.forecast: 'soon' is neither",
         ),
     ],
 )
@@ -130,7 +215,15 @@ def test_a_refusal_has_its_line(fields, rest, error):
 
 @pytest.mark.parametrize(
     "fields",
-    ["init: true", "ports: [53:53/udp]", "volumes: [/cache]", "restart: 'no'", "command: a && b"],
+    [
+        "init: true",
+        "ports: [53:53/udp]",
+        "volumes: [/cache]",
+        "restart: on-failure:3",
+        "command: a && b",
+        "x-tidlog: {canary: 25%}",
+        "deploy: {x-tidelog: {canary: 25%}}",
+    ],
 )
 def test_what_does_not_carry_over_is_said_with_its_line(fields):
     result = read(web(fields)).manifests
@@ -139,8 +232,29 @@ def test_what_does_not_carry_over_is_said_with_its_line(fields):
     assert warning.startswith(f"compose.yaml:4: services.web.{fields.split(':')[0]}")
 
 
+def test_another_tools_extension_is_passed_over():
+    assert read(web("x-log: {}", "x-tide: 1\nx-logging: {}")).manifests.warnings == []
+
+
 def test_the_registry_accepts_all_of_it_and_a_second_apply_changes_nothing(shop, scene):
     scene.apply(*shop.manifests.documents)
     again = scene.apply(*shop.manifests.documents)
     assert {each.verb for each in again.results} == {"unchanged"}
     assert len(again.results) == len(shop.manifests.documents)
+
+
+@pytest.mark.parametrize(
+    "queue", ["address: 'r:6379', password: sesame", "address: 'redis://:sesame@r:6379'"]
+)
+def test_a_queue_gets_a_source_and_its_password_a_secret(queue):
+    fields = (
+        f"x-tidelog: {{autoscale: {{min: 0, max: 4, redis: {{{queue}, list: a}}, perPod: 20}}}}"
+    )
+    result = read(web(fields)).manifests
+    assert result.errors == []
+    specs = {each.kind: each.spec for each in result.documents}
+    source, (metric,) = specs["MetricSource"], specs["HorizontalPodAutoscaler"].metrics
+    assert (source.redis.list, metric.name, metric.target) == ("a", "web-queue", 20)
+    assert metric.selector.match_labels == source.dimensions != {}
+    assert "sesame" not in repr(result.documents)
+    assert "sesame" in repr(result.secrets)

@@ -190,3 +190,8 @@ def test_a_stack_scales_by_aodhs_rule_with_no_cooldown(scene):
     scene.apply(*read(scaled(high=alarm), {"image.yaml": image}).documents)
     scene.load(95, seconds=20)
     assert (scene.sizes, len(scene.pods)) == ([2, 3, 4], 4)
+
+
+def test_an_alarm_on_a_standard_deviation_is_skipped():
+    manifests = read(scaled(high=gnocchi_alarm(aggregation_method="std")))
+    assert spec_of(manifests, "Stack").skipped["high"].endswith("its actions never run")

@@ -205,3 +205,11 @@ def test_the_cli_sends_the_files_that_a_template_names_and_no_others(tmp_path, g
     assert sent == ["s.yaml", "lib/member.yaml", "lib/boot.sh"]
     result = CliRunner().invoke(check, ["-f", str(tmp_path / given)])
     assert (result.exit_code, result.output.count("stack/")) == (0, 1)
+
+
+def test_a_function_may_give_a_members_type():
+    web = group(server() | {"type": {"get_param": "kind"}})
+    template = hot({"web": web}, parameters={"kind": {"type": "string"}})
+    assert spec_of(read(template, kind="OS::Nova::Server"), "LaunchConfiguration").image_id == "app"
+    [error] = read(template).errors
+    assert "Add -p kind=VALUE" in error

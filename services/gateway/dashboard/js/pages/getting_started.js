@@ -22,6 +22,9 @@ export function gettingStarted() {
       "section.card",
       empty("Nothing was running at this moment.", "Move the slider to a later one."),
     );
+  // Any other role would be refused the steps.
+  if (feed.session?.role !== "admin")
+    return h("section.card", empty("Nothing is running yet", "Workloads will appear here."));
   return h(
     "section.card.start",
     h("h2", "Nothing is running yet"),

@@ -1,78 +1,119 @@
-// The overview page: workloads, rollouts, alarms, hosts and recent decisions.
+// The overview page: what is wrong, and then everything that runs.
 
 import { h, redraw } from "../dom.js";
 import { feed } from "../feed.js";
 import { count, formatValue, capitalise } from "../format.js";
 import { alarmList } from "../parts/alarms.js";
-import { badge, card, list, scrolling, table } from "../parts/basics.js";
-import { claimList } from "../parts/claims.js";
+import {
+  ago,
+  badge,
+  byName,
+  card,
+  kindAndPlace,
+  list,
+  scrolling,
+  sentence,
+  table,
+} from "../parts/basics.js";
 import { decisionList } from "../parts/decisions.js";
 import { icon } from "../parts/icons.js";
-import { jobList } from "../parts/jobs.js";
+import { claimList, jobList } from "../parts/jobs_and_claims.js";
 import { drawing, sizeLines } from "../parts/lines.js";
+import { isFailing, networkTable } from "../parts/network.js";
+import { toneOf, verdict } from "../parts/problems.js";
 import { split } from "../parts/split.js";
 import { bounds } from "../parts/workload_head.js";
 import { urlFor, nameOf, urlState } from "../url_state.js";
 import { gettingStarted } from "./getting_started.js";
 
-const byName = new Intl.Collator(undefined, { numeric: true }).compare;
 const isDegraded = (workload) => workload.health === "Degraded";
 
 let filter = "";
 
-export function overviewPage({ workloads, alarms, rollouts, jobs, claims, hosts, decisions }) {
+export function overviewPage(page) {
+  const { problems, workloads, network, releases, rollouts, jobs, claims, alarms, hosts } = page;
   return [
     h("h1.unseen", "Overview"),
+    verdict(problems, symptoms(page)),
     workloads.length > 0 && totals(workloads, alarms, hosts),
     h(
       "div.columns",
       h(
         "div.stack",
         workloads.length ? workloadTable(workloads) : !jobs.length && gettingStarted(),
+        network.length > 0 && networkTable(network, problems),
+        releases.length > 0 && card("Releases", null, releaseList(releases)),
         rollouts.length > 0 && card("Rollouts", null, list("rollouts", rollouts, rolloutEntry)),
-        jobs.length > 0 && card("Jobs", null, jobList(jobs)),
-        claims.length > 0 && card("Claims", null, claimList(claims)),
+        jobs.length + claims.length > 0 &&
+          h(
+            "div.pair",
+            jobs.length > 0 && card("Jobs", null, jobList(jobs)),
+            claims.length > 0 && card("Claims", null, claimList(claims)),
+          ),
         h(
           "div.pair",
           card("Alarms", null, alarmList(alarms)),
-          card("Hosts", null, hostList(hosts)),
+          card("Hosts", null, hostList(hosts, problems)),
         ),
       ),
-      card("Recent decisions", null, decisionList(decisions)),
+      card("Recent decisions", null, decisionList(page.decisions)),
     ),
   ];
 }
 
+const isFiring = (alarm) => alarm.state === "ALARM" && !alarm.onlyScales;
+const hasFailed = (release) => ["RollingBack", "Failed"].includes(release.phase);
+const isNotListening = (row) => row.message;
+const isLost = (host) => host.state === "Lost";
+
+function symptoms({ workloads, network, releases, alarms, hosts }) {
+  const named = (rows, words) => rows.map(({ ref }) => `${ref.kind}/${ref.name} ${words}`);
+  const failing = (feed.traffic?.services ?? []).filter(isFailing);
+  return [
+    ...failing.map(({ service }) => `Service/${service} is failing requests`),
+    ...named(workloads.filter(isDegraded), "is degraded"),
+    ...named(releases.filter(hasFailed), "has a failed release"),
+    ...named(network.filter(isNotListening), "is not listening"),
+    ...named(alarms.filter(isFiring), "is firing"),
+    ...named(hosts.filter(isLost), "is lost"),
+  ];
+}
+
 function totals(workloads, alarms, hosts) {
-  const sum = (field) => workloads.reduce((total, each) => total + each[field], 0);
-  const degraded = workloads.filter(isDegraded).length;
-  const firing = alarms.filter((alarm) => alarm.state === "ALARM").length;
-  const lost = hosts.filter((host) => host.state === "Lost").length;
-  const lacking = workloads.reduce(
-    (total, each) => total + Math.max(0, each.desired - each.ready),
-    0,
-  );
-  const total = (name, number, failing, word, tone = "bad") =>
-    h(
+  const sum = (value) => workloads.reduce((total, each) => total + value(each), 0);
+  const among = (rows, test) => rows.filter(test).length;
+  // Each note is `[number, words, tone]`. The first also says when there is none of any.
+  const total = (name, number, ...notes) => {
+    const found = notes.filter(([many]) => many);
+    const note = ([many, words, tone]) =>
+      h("span", { class: tone }, icon(tone === "quiet" ? "info" : "warning"), `${many} ${words}`);
+    return h(
       "div",
       h("dt", name),
       h(
         "dd",
         h("strong", number.toLocaleString()),
-        h(
-          "span",
-          { class: failing ? tone : "fine" },
-          icon(failing ? "warning" : "check"),
-          `${failing || "none"} ${word}`,
-        ),
+        found.map(note),
+        !found.length && number > 0 && h("span.fine", icon("check"), `none ${notes[0][1]}`),
       ),
     );
+  };
   return h(
     "dl.card.totals",
-    total("Workloads", workloads.length, degraded, "degraded"),
-    total("Ready pods", sum("ready"), lacking, "lacking", "warn"),
-    total("Alarms", alarms.length, firing, "firing"),
-    total("Hosts", hosts.length, lost, "lost"),
+    total("Workloads", workloads.length, [among(workloads, isDegraded), "degraded", "bad"]),
+    total(
+      "Ready pods",
+      sum((each) => each.ready),
+      [sum((each) => Math.max(0, each.desired - each.ready)), "lacking", "warn"],
+    ),
+    total(
+      "Alarms",
+      alarms.length,
+      [among(alarms, isFiring), "firing", "bad"],
+      [among(alarms, (each) => each.state === "INSUFFICIENT_DATA"), "with no data", "warn"],
+      [among(alarms, (each) => each.onlyScales), "scaling", "quiet"],
+    ),
+    total("Hosts", hosts.length, [among(hosts, isLost), "lost", "bad"]),
   );
 }
 
@@ -106,14 +147,13 @@ function workloadTable(workloads) {
 
 function workloadRow(workload) {
   const { ref, health, message, ready, desired } = workload;
-  const where = ref.namespace === "default" ? ref.kind : `${ref.kind} in ${ref.namespace}`;
   return h(
     "tr",
     { key: ref.uid, title: capitalise(message) || null },
     h(
       "td",
       h("a.whole", { href: urlFor({ page: "workload", ref }) }, ref.name),
-      h("small.clipped", where),
+      h("small.clipped", kindAndPlace(ref)),
       isDegraded(workload) && h("small.trouble", capitalise(message)),
     ),
     h("td", badge(health)),
@@ -144,18 +184,42 @@ const rolloutEntry = ({ ref, phase, message, revision, weight }) =>
       h(
         "span.words",
         h("strong", ref.name, h("span.faint", ` revision ${revision}`)),
-        h("small", capitalise(message)),
+        h("small.brief", capitalise(message)),
       ),
       split(weight, "Stable", "New"),
       badge(phase),
     ),
   );
 
-function hostList(hosts) {
+const releaseList = (releases) =>
+  list(
+    "releases",
+    releases.toSorted((a, b) => b.created.localeCompare(a.created)),
+    ({ ref, number, phase, who, created, changes, message }) =>
+      h(
+        "li",
+        { key: ref.uid },
+        h(
+          "a.row.release",
+          { href: urlFor({ page: "releases", ref }) },
+          h("strong", ref.name, h("span.faint", ` release ${number}`)),
+          badge(phase),
+          h("small", `By ${who} · `, ago(created)),
+          h("small.brief", { title: changes }, capitalise(changes)),
+          phase !== "Succeeded" && h("span.brief", sentence(message)),
+        ),
+      ),
+  );
+
+function hostList(hosts, problems) {
   if (!hosts.length) return h("p.nothing", "No host has joined.");
   const sorted = hosts.toSorted(
     (a, b) => (a.state === "Ready") - (b.state === "Ready") || byName(a.ref.name, b.ref.name),
   );
+  const trouble = (ref) =>
+    problems
+      .filter((each) => each.ref.uid === ref.uid && each.reason !== "HostLost")
+      .map((each) => h("small.trouble", { class: toneOf(each) }, each.reason));
   const entry = ({ ref, state, zone, cpus, memoryBytes, pods }) =>
     h(
       "li.row",
@@ -167,6 +231,7 @@ function hostList(hosts) {
           "small",
           [zone, count(cpus, "CPU"), formatValue(memoryBytes, "Bytes")].filter(Boolean).join(" · "),
         ),
+        trouble(ref),
       ),
       h("span.aside", badge(state), h("small", count(pods, "pod"))),
     );

@@ -3,10 +3,11 @@
 import { h } from "../dom.js";
 import { feed } from "../feed.js";
 import { count, capitalise } from "../format.js";
-import { badge, card, empty } from "../parts/basics.js";
+import { badge, card, empty, richText, sentence } from "../parts/basics.js";
 import { chart } from "../parts/chart.js";
 import { decisionList, latestOf } from "../parts/decisions.js";
 import { icon } from "../parts/icons.js";
+import { problemList } from "../parts/problems.js";
 import { split } from "../parts/split.js";
 import { workloadHead } from "../parts/workload_head.js";
 import { urlState } from "../url_state.js";
@@ -18,9 +19,17 @@ const FIGURES = [
   { title: "Errors", name: "error_rate", statistic: "Average", unit: "Percent", scale: 100 },
   { title: "Latency", note: "95th percentile", name: "latency", statistic: "p95", unit: "Seconds" },
 ];
-const STATES = { done: "Done", current: "Now", waiting: "Waiting", skipped: "Skipped" };
+const STATES = {
+  done: "Done",
+  current: "Now",
+  waiting: "Waiting",
+  skipped: "Skipped",
+  failed: "Failed",
+  unreached: "Not reached",
+};
+const SIGNS = { done: "check", skipped: "dash", failed: "close" };
 
-const isAboutRollout = (decision) => ["rollout", "trouble"].includes(decision.sort);
+const isAboutRollout = (decision) => ["rollout", "release", "trouble"].includes(decision.sort);
 
 export function rolloutPage(page) {
   const { rollout, versions, analyses, workload } = page;
@@ -36,10 +45,11 @@ export function rolloutPage(page) {
     stable ? `Stable, revision ${stable.revision}` : "Stable",
     canary ? `New, revision ${canary.revision}` : "New",
   ];
-  const [, headline, detail] = rollout.message.match(/^(.*?)(?: \((AnalysisRun.*)\))?$/s);
+  const [headline, detail] = headlineOf(rollout);
   const about = [`${rollout.strategy} strategy`, detail].filter(Boolean).join(" · ");
   return [
     workloadHead(page),
+    problemList(page.problems.filter((each) => each.reason !== "RolloutAborted")),
     h(
       "section.card.progress",
       { "aria-label": "Progress" },
@@ -48,8 +58,9 @@ export function rolloutPage(page) {
         h("div", h("h2", capitalise(headline)), h("p.faint", about)),
         controls(page),
       ),
+      rollout.aborted && h("p.outcome.bad", richText(sentence(rollout.abortReason))),
       rollout.steps.length > 0 &&
-        canary &&
+        (canary || rollout.aborted) &&
         h("ol.steps", { "aria-label": "Steps" }, rollout.steps.map(step)),
       split(canary ? rollout.weight : 0, ...names),
     ),
@@ -73,11 +84,18 @@ export function rolloutPage(page) {
   ];
 }
 
+function headlineOf({ revision, message, aborted, steps }) {
+  if (!aborted) return message.match(/^(.*?)(?: \((AnalysisRun.*)\))?$/s).slice(1);
+  const failed = steps.findIndex((each) => each.state === "failed");
+  const where = failed < 0 ? "" : ` at step ${failed + 1} of ${steps.length}`;
+  return [`Revision ${revision} was aborted${where}`];
+}
+
 const step = ({ state, action }, n) =>
   h(
     "li",
     { class: state, "aria-current": state === "current" && "step" },
-    h("span.number", state === "done" ? icon("check") : state === "skipped" ? icon("dash") : n + 1),
+    h("span.number", SIGNS[state] ? icon(SIGNS[state]) : n + 1),
     h("span.words", h("small", STATES[state]), capitalise(action)),
   );
 
@@ -104,10 +122,8 @@ function comparison(stable, canary) {
         lines[0].errorMessage ?? (lines[0].loading ? "Loading…" : "No requests in this time"),
     };
   });
-  return h(
-    "div.compact",
-    chart({ axis, panels, decisions: axis.decisions.filter(isAboutRollout) }),
-  );
+  const decisions = axis.decisions.filter(isAboutRollout);
+  return h("div.compact", chart({ axis, panels, decisions, crashes: axis.crashes }));
 }
 
 const analysis = ({ name, phase, summary }) =>

@@ -1,11 +1,12 @@
 // Promote, abort, retry and undo. Each needs confirming, and is disabled when viewing the past.
+// A sign-in that may not steer is shown none of them.
 
 import { post } from "../api.js";
 import { h, redraw } from "../dom.js";
-import { feed, refresh } from "../feed.js";
+import { canSteer, feed, refresh } from "../feed.js";
 import { capitalise } from "../format.js";
 import { dialog } from "../parts/basics.js";
-import { urlState, queryFor } from "../url_state.js";
+import { idOf, updateUrl, urlState, queryFor } from "../url_state.js";
 
 let pendingAction = null;
 
@@ -13,7 +14,7 @@ let pendingAction = null;
 function actionsFor({ rollout, versions }) {
   const { revision, underWay, aborted, steps } = rollout;
   const stable = versions.find((each) => each.role === "stable")?.revision;
-  const before = versions.find((each) => each.revision < revision)?.revision;
+  const before = aborted ? stable : versions.find((each) => each.revision < revision)?.revision;
   const step = steps.findIndex((each) => each.state === "current");
   const past =
     step < 0 ? "what it waits for" : `step ${step + 1} of ${steps.length} (${steps[step].action})`;
@@ -31,9 +32,8 @@ function actionsFor({ rollout, versions }) {
     },
     aborted && {
       name: "Retry",
-      look: "primary",
       query: { action: "retry" },
-      words: `Revision ${revision} starts again from its first step.`,
+      words: `Revision ${revision} starts again from its first step, unchanged.`,
     },
     underWay &&
       step >= 0 && {
@@ -53,7 +53,8 @@ function actionsFor({ rollout, versions }) {
 }
 
 export function controls(page) {
-  const actions = actionsFor(page);
+  const actions = canSteer() ? actionsFor(page) : [];
+  const { abortedBy } = page.rollout;
   const locked = Boolean(urlState.at || feed.at);
   const isStillValid =
     pendingAction && !locked && actions.some((each) => each.words === pendingAction.words);
@@ -71,10 +72,13 @@ export function controls(page) {
       action.name,
     );
   return [
-    h("div.buttons", actions.map(button)),
+    h("div.buttons", abortedBy && why(abortedBy), actions.map(button)),
     pendingAction && confirmDialog(pendingAction, page.workload.ref),
   ];
 }
+
+const why = (event) =>
+  h("button.primary", { onclick: () => updateUrl({ why: idOf(event) }) }, "Why it was aborted");
 
 function ask(action) {
   pendingAction = action;

@@ -2,7 +2,7 @@
 
 import { get, lines } from "../api.js";
 import { h, redraw } from "../dom.js";
-import { feed } from "../feed.js";
+import { canTryWhatIf, feed } from "../feed.js";
 import { clock, formatValue, iso, seconds, capitalise } from "../format.js";
 import { card, empty, richText, table } from "../parts/basics.js";
 import { chart } from "../parts/chart.js";
@@ -23,6 +23,10 @@ const MEASURES = [
 const drafts = new Map();
 
 export function whatIfPage(page) {
+  if (!canTryWhatIf()) {
+    const refusal = empty("What if needs an admin's token.", "This sign-in has another role.");
+    return [workloadHead(page), h("section.card", refusal)];
+  }
   const { ref } = page.workload;
   if (!drafts.has(nameOf(ref))) drafts.set(nameOf(ref), { text: "", at: undefined });
   const draft = drafts.get(nameOf(ref));

@@ -7,9 +7,11 @@ import { alarmList } from "../parts/alarms.js";
 import { ago, badge, card, richText, scrolling, table } from "../parts/basics.js";
 import { chart } from "../parts/chart.js";
 import { decisionList, latestOf } from "../parts/decisions.js";
+import { forecastPanel } from "../parts/forecast.js";
 import { icon } from "../parts/icons.js";
 import { sizeLines, valueAt } from "../parts/lines.js";
 import { openLogs } from "../parts/logs.js";
+import { problemList } from "../parts/problems.js";
 import { workloadHead } from "../parts/workload_head.js";
 import { idOf, updateUrl, nameOf, urlState } from "../url_state.js";
 import { pointsOf } from "../series.js";
@@ -20,6 +22,7 @@ export function workloadPage(page) {
   const { workload, alarms, remarks, versions } = page;
   return [
     workloadHead(page),
+    problemList(page.problems),
     h(
       "section.card.charted",
       { "aria-label": "Chart" },
@@ -45,7 +48,7 @@ export function workloadPage(page) {
   ];
 }
 
-function scalingChart({ workload, gauges }, axis) {
+function scalingChart({ workload, gauges, forecasts }, axis) {
   const lines = sizeLines(axis.sizes[nameOf(workload.ref)]);
   const peak = Math.max(1, ...lines[1].points.map(([, desired]) => desired));
   // A maximum that is far away would only flatten the lines.
@@ -56,8 +59,13 @@ function scalingChart({ workload, gauges }, axis) {
   const pods = { title: "Pods", unit: "Pods", lines, limits, emptyText: "Loading…" };
   return chart({
     axis,
-    panels: [...gauges.map((gauge) => gaugePanel(gauge, axis, lines[0])), pods],
+    panels: [
+      ...gauges.map((gauge) => gaugePanel(gauge, axis, lines[0])),
+      ...forecasts.map((forecast) => forecastPanel(forecast, axis)),
+      pods,
+    ],
     decisions: axis.decisions,
+    crashes: axis.crashes,
   });
 }
 

@@ -2,16 +2,30 @@
 
 import { h, redraw } from "../dom.js";
 import { feed, now } from "../feed.js";
-import { age, localised, moment, seconds } from "../format.js";
+import { age, capitalise, localised, moment, seconds } from "../format.js";
+import { idOf, updateUrl } from "../url_state.js";
 import { icon } from "./icons.js";
 
 const STATES = {
-  good: ["ok", "Healthy", "OK", "Ready", "Running", "Successful"],
+  good: ["ok", "Healthy", "OK", "Ready", "Running", "Successful", "Succeeded"],
   bad: ["warning", "Degraded", "ALARM", "Lost", "Failed", "Error"],
   busy: ["moving", "Progressing", "Draining", "Starting"],
-  warn: ["paused", "Paused", "Cordoned", "Inconclusive"],
+  warn: ["paused", "Paused", "Cordoned", "Inconclusive", "RollingBack"],
 };
-const QUIET = { Asleep: "moon", Stopped: "stopped", Terminating: "stopped", Completed: "stopped" };
+const QUIET = {
+  Asleep: "moon",
+  Stopped: "stopped",
+  Terminating: "stopped",
+  Completed: "stopped",
+  Superseded: "stopped",
+  Pending: "paused",
+  Waiting: "stopped",
+};
+
+export const byName = new Intl.Collator(undefined, { numeric: true }).compare;
+export const kindAndPlace = ({ kind, namespace }) =>
+  namespace === "default" ? kind : `${kind} in ${namespace}`;
+export const sentence = (words) => capitalise(words).replace(/(?<![.?!])$/, ".");
 
 /** A status badge. `like` is a known state whose icon and colour it takes. */
 export function badge(state, like = state) {
@@ -47,6 +61,23 @@ export const richText = (words) =>
   localised(words)
     .split(/`([^`]+)`/)
     .map((part, n) => (n % 2 ? h("code", part) : part));
+
+/** A list's entry for a resource. A click on it shows why the resource is in its state. */
+export const whyRow = ({ ref, because }, lines, aside, title) =>
+  h(
+    "li",
+    { key: ref.uid },
+    h(
+      "button.row",
+      { title, onclick: () => updateUrl({ why: idOf(because) }) },
+      h(
+        "span.words",
+        h("strong", ref.name),
+        lines.map((line) => line && h("small", richText(line))),
+      ),
+      h("span.aside", aside),
+    ),
+  );
 
 export const table = (name, headings, rows) =>
   h(

@@ -1,4 +1,4 @@
-// Panels stacked on one time axis, with a mark for each decision.
+// Panels stacked on one time axis, with a mark for each decision, release and crash.
 // When viewing the past, the lines end at the selected time.
 //
 // A panel is `{title, note, unit, lines, limits, emptyText}`, a line `{name, look, points, stepped,
@@ -8,32 +8,39 @@ import { h, redraw } from "../dom.js";
 import { clock, formatValue, percent } from "../format.js";
 import { idOf, updateUrl, urlState } from "../url_state.js";
 import { decisionIcon } from "./decisions.js";
+import { icon } from "./icons.js";
 import { drawing, valueAt } from "./lines.js";
 import { fractionOf, timeLabels, valueTicks } from "./scales.js";
 
 const MARK_PIXELS = 26;
+const RELEASE_PIXELS = 52;
 const LABEL_ROOM = 0.12; // Of a panel's height.
 
 const isHeld = (decision) => decision.sort === "held";
+const isOfRelease = (decision) => decision.resource.kind === "Release";
 
 let pointer = null;
 let width = 800;
 let focused = null;
 
-export function chart({ axis, panels, decisions }) {
+export function chart({ axis, panels, decisions, crashes = [] }) {
   const { at } = urlState;
   const end = Math.min(at ?? axis.until, axis.until);
   const pointed = pointer === null ? null : axis.since + pointer * (axis.until - axis.since);
   const time = pointed !== null && pointed <= end ? pointed : null;
   const left = (when) => ({ left: percent(Math.max(0, fractionOf(axis, when))) });
-  const chosen = decisions?.find((each) => idOf(each) === urlState.why);
-  const made = (decisions ?? []).filter((each) => each.at <= end);
+  const chosen = [...(decisions ?? []), ...crashes].find((each) => idOf(each) === urlState.why);
+  const soFar = (events) => events.filter((each) => each.at <= end);
+  const made = soFar(decisions ?? []).filter((each) => !isOfRelease(each));
+  const releases = clustered(releasesIn(soFar(decisions ?? [])), axis, RELEASE_PIXELS);
+  const crashed = clustered(soFar(crashes).map((each) => ({ ...each, sort: "crash" })), axis);
   const clusters = clustered(
     made.filter((each) => !isHeld(each)),
     axis,
   );
   const overlay = () => [
     clusters.map(([first]) => h("div.guide", { style: left(first.at) })),
+    releases.map(([first]) => h("div.guide.of-release", { style: left(first.at) })),
     at && h("div.future", { style: left(end) }),
     chosen && h("div.cursor.chosen", { style: left(chosen.at) }),
     time && h("div.cursor", { style: left(time) }),
@@ -48,6 +55,8 @@ export function chart({ axis, panels, decisions }) {
         { role: "group", "aria-label": "Decision marks" },
         [...clusters, ...clustered(made.filter(isHeld), axis)].map((each) => mark(each, axis)),
       ),
+    lane("Releases", releases.map((each) => releaseMark(each, axis))),
+    lane("Crashes", crashed.map((each) => mark(each, axis))),
     h(
       "div.time-axis",
       timeLabels(axis, width),
@@ -55,6 +64,10 @@ export function chart({ axis, panels, decisions }) {
     ),
   );
 }
+
+const lane = (name, marks) =>
+  marks.length > 0 &&
+  h("div.marks.lane", { key: name, role: "group", "aria-label": name }, h("small", name), marks);
 
 function point(event) {
   const box = event.currentTarget.querySelector(".plot").getBoundingClientRect();
@@ -145,12 +158,12 @@ function panel({ title, note, unit, lines, limits = [], emptyText }, axis, end, 
 }
 
 /** Marks that would overlap become one. */
-function clustered(decisions, axis) {
+function clustered(decisions, axis, pixels = MARK_PIXELS) {
   const clusters = [];
   for (const decision of decisions) {
     const open = clusters.at(-1);
     const near =
-      open && (fractionOf(axis, decision.at) - fractionOf(axis, open[0].at)) * width < MARK_PIXELS;
+      open && (fractionOf(axis, decision.at) - fractionOf(axis, open[0].at)) * width < pixels;
     if (near) open.push(decision);
     else clusters.push([decision]);
   }
@@ -163,7 +176,8 @@ function mark(cluster, axis) {
   const has = (sort) => cluster.some((each) => each.sort === sort);
   const sort = !has("trouble") && has("out") && has("in") ? "both" : shown.sort;
   const more = cluster.length > 1 ? ` And ${cluster.length - 1} more.` : "";
-  const label = `${clock(shown.at)} ${shown.message}${more}`;
+  const pod = sort === "crash" ? `${shown.resource.name}: ` : "";
+  const label = `${clock(shown.at)} ${pod}${shown.message}${more}`;
   const props = {
     key: idOf(cluster[0]),
     style: { left: percent(fractionOf(axis, cluster[0].at)) },
@@ -176,6 +190,31 @@ function mark(cluster, axis) {
   return isHeld(shown)
     ? h("button.held", props)
     : h("button.mark", props, decisionIcon({ sort }), more && h("b", cluster.length));
+}
+
+/** Each release as its latest event, placed where it began. */
+const releasesIn = (decisions) =>
+  [...Map.groupBy(decisions.filter(isOfRelease), (each) => each.resource.uid).values()].map(
+    (events) => ({ ...events.at(-1), at: events[0].at }),
+  );
+
+function releaseMark(cluster, axis) {
+  const numbered = (each) => each.resource.name.split(".").at(-1);
+  const latest = cluster.at(-1);
+  const label = cluster.map((each) => `${each.resource.name}: ${each.message}`).join("\n");
+  return h(
+    "button.mark.of-release",
+    {
+      key: cluster[0].resource.uid,
+      class: latest.sort === "trouble" ? "bad" : "new",
+      style: { left: percent(fractionOf(axis, cluster[0].at)) },
+      title: label,
+      "aria-label": label,
+      onclick: () => updateUrl({ why: idOf(latest) }),
+    },
+    h("span.sign", icon(latest.sort === "trouble" ? "warning" : "tag"), numbered(latest)),
+    cluster.length > 1 && h("b", cluster.length),
+  );
 }
 
 /** Clusters change with time and width. Keep the focus on the one with the same decision. */

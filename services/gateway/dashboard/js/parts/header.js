@@ -41,6 +41,8 @@ export function header() {
       h("a", { href: home, "aria-current": !ref && "page" }, "Overview"),
       ref && h("span", { "aria-current": "page" }, ref.name),
     ),
+    feed.session?.role === "read" &&
+      h("span.tag", { title: `Token ${feed.session.token}` }, "Read-only"),
     iconButton(
       isDark() ? "sun" : "moon",
       `Switch to the ${isDark() ? "light" : "dark"} theme`,

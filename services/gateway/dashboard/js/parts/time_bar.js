@@ -70,7 +70,7 @@ function liveButton() {
   const isOffline = feed.error?.isOutage;
   return h(
     "button.live",
-    { ...props, class: isOffline ? "bad" : "good" },
+    { ...props, class: isOffline ? "bad" : "ready" },
     h("i"),
     isOffline ? "Offline" : "Live",
   );

@@ -1,6 +1,7 @@
 // The header of a workload's pages: its name, its status and the tabs.
 
 import { h } from "../dom.js";
+import { canTryWhatIf } from "../feed.js";
 import { capitalise } from "../format.js";
 import { urlFor, urlState } from "../url_state.js";
 import { badge } from "./basics.js";
@@ -10,10 +11,12 @@ export function bounds({ minimum, maximum }) {
   return minimum ? `${minimum} or more` : null;
 }
 
-export function workloadHead({ workload, labels, rollout }) {
+export function workloadHead({ workload, labels, rollout, stack, problems }) {
   const { ref, health, message, ready, desired } = workload;
-  const tab = (page, words) =>
-    h("a", { href: urlFor({ page }), "aria-current": page === urlState.page && "page" }, words);
+  const tab = (page, words, about = ref) =>
+    h("a", { href: urlFor({ page, ref: about }), "aria-current": page === urlState.page && "page" }, words);
+  const isToldBelow =
+    urlState.page === "rollout" || (urlState.page === "workload" && problems.length > 0);
   const fact = (name, value) => h("div", h("dt", name), h("dd", value));
   return h(
     "div.head",
@@ -25,7 +28,7 @@ export function workloadHead({ workload, labels, rollout }) {
         h("span", `${ref.kind} in ${ref.namespace}`),
         Object.entries(labels).map((pair) => h("code.tag", pair.join("="))),
       ),
-      message && urlState.page !== "rollout" && h("p.faint", capitalise(message)),
+      message && !isToldBelow && h("p.faint", capitalise(message)),
     ),
     h(
       "dl.facts",
@@ -39,7 +42,8 @@ export function workloadHead({ workload, labels, rollout }) {
       { "aria-label": "Views" },
       tab("workload", "Scaling"),
       rollout && tab("rollout", "Rollout"),
-      tab("what-if", "What if"),
+      stack && tab("releases", "Releases", stack),
+      canTryWhatIf() && tab("what-if", "What if"),
     ),
   );
 }

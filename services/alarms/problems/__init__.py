@@ -1,0 +1,1 @@
+"""Finds problems, and records each start and end."""

@@ -1,0 +1,103 @@
+"""An AutoScalingGroup's instance refresh, as `rollout status` and `describe` show it."""
+
+from collections.abc import Sequence
+
+from tidelog.services.gateway.views.kinds.pod import is_ready, summary
+from tidelog.services.gateway.views.rollout_progress import RolloutPhase
+from tidelog.services.gateway.views.view import Json
+from tidelog.services.group_manager.group_state import GroupState
+from tidelog.services.group_manager.refresh import is_due
+from tidelog.services.group_manager.refresh_state import RefreshState, matches
+from tidelog.shared.model.common.formatting import count
+from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.workloads.refresh import Refresh, RefreshStatus
+
+_STATUS_WORDS: dict[RefreshStatus, str] = {
+    "InProgress": "is in progress",
+    "Baking": "is baking",
+    "Successful": "succeeded",
+    "Failed": "failed",
+    "Cancelled": "was cancelled",
+    "RollbackInProgress": "is being rolled back",
+    "RollbackSuccessful": "was rolled back",
+    "RollbackFailed": "failed to roll back",
+}
+
+
+def status_reason(state: GroupState, refresh: Refresh) -> str:
+    """Why it ended, or what it is waiting for."""
+    return refresh.reason or RefreshState(state, refresh).waiting_for
+
+
+def describe_refresh(state: GroupState, refresh: Refresh) -> str:
+    done = (
+        f", {refresh.progress.percentage}% done" if refresh.progress and not refresh.ended else ""
+    )
+    words = f"refresh {refresh.number} {_STATUS_WORDS[refresh.status]}{done}"
+    if refresh.rollback:
+        words += f", as {refresh.rollback.reason}"
+    if refresh.status == "RollbackSuccessful":
+        return words
+    return f"{words}: {status_reason(state, refresh)}"
+
+
+def phase(state: GroupState) -> RolloutPhase:
+    group = state.group
+    if refresh := group.refresh:
+        paused = refresh.progress and refresh.progress.paused
+        return RolloutPhase("Paused" if paused else "Progressing", describe_refresh(state, refresh))
+    if is_due(state):
+        return RolloutPhase("Progressing", "its update policy is about to start a refresh")
+    last = group.refreshes[-1] if group.refreshes else None
+    if last and last.status != "Successful" and last.is_outcome_of(state.template_changed_by):
+        return RolloutPhase("Degraded", describe_refresh(state, last))
+    desired = group.requested_size.desired
+    ready = sum(pod.active and is_ready(state.world, pod) for pod in state.members)
+    if ready < desired:
+        message = group.blocked or f"{ready} of {count(desired, 'pod')} ready"
+        return RolloutPhase("Progressing", message)
+    if old := sum(not matches(state, pod) for pod in state.members):
+        message = f"it keeps {count(old, 'outdated pod')}, which `rollout restart` would replace"
+        return RolloutPhase("Healthy", message)
+    return RolloutPhase("Healthy", f"it has {count(ready, 'pod')} up to date and ready")
+
+
+def refresh_progress(state: GroupState) -> Json:
+    """In the same shape as a Deployment's. The first revision is 1, and each refresh adds one."""
+    group, (name, message) = state.group, phase(state)
+    number = 1 + (group.refreshes[-1].number if group.refreshes else 0)
+    run = RefreshState(state, group.refresh) if group.refresh else None
+    old = [p for p in state.pods if (run.is_outdated(p) if run else not matches(state, p))]
+    new = [pod for pod in state.pods if pod not in old]
+    revisions = [_revision(state, number, "canary" if run else "stable", new)]
+    return {
+        "kind": group.kind,
+        "namespace": group.namespace,
+        "name": group.name,
+        "phase": name,
+        "message": message,
+        "revision": number,
+        "strategy": "InstanceRefresh",
+        "setWeight": 100,
+        "actualWeight": 100 * len(new) / max(1, len(state.pods)),
+        "steps": [],
+        "analysisRuns": [],
+        "revisions": [*revisions, _revision(state, number - 1, "old", old)] if old else revisions,
+    }
+
+
+def _revision(state: GroupState, number: int, role: str, pods: Sequence[Pod]) -> Json:
+    world, template = state.world, pods[0].template if pods else state.template
+    containers = template.spec.containers if template else ()
+    return {
+        "revision": number,
+        "replicaSet": state.group.name,
+        "role": role,
+        "runs": [each.image or " ".join(each.command + each.args) for each in containers],
+        "replicas": len(pods),
+        "availableReplicas": sum(pod.active and is_ready(world, pod) for pod in pods),
+        "pods": [
+            {"name": pod.name, "status": summary(world, pod), "ready": is_ready(world, pod)}
+            for pod in pods
+        ],
+    }

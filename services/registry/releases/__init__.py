@@ -1,0 +1,1 @@
+"""Recording releases, and applying what the rollout controller asks of them."""

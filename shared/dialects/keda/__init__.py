@@ -1,0 +1,1 @@
+"""Translates KEDA's ScaledObject into a HorizontalPodAutoscaler, and its triggers into sources."""

@@ -1,0 +1,29 @@
+"""Notification."""
+
+from typing import Self
+
+from tidelog.shared.manifests.kinds.alarm_actions import webhook_rules
+from tidelog.shared.manifests.metadata import Body, dns_name
+from tidelog.shared.manifests.struct_reader import rules
+from tidelog.shared.manifests.values import choice, list_of
+from tidelog.shared.model.problems.notification import (
+    NoticePayload,
+    NotificationSpec,
+    NotificationWebhook,
+)
+from tidelog.shared.model.problems.problem import REASONS
+
+
+class Notification(Body):
+    spec: NotificationSpec
+
+    def to_spec(self) -> NotificationSpec:
+        return self.spec
+
+    @classmethod
+    def from_spec(cls, spec: NotificationSpec) -> Self:
+        return cls(spec)
+
+
+webhook_rules(NotificationWebhook, NoticePayload)
+rules(NotificationSpec, {"reasons": list_of(choice(*REASONS)), "namespaces": list_of(dns_name)})

@@ -1,0 +1,1 @@
+"""What `deploy` and `rollback` do on the client: build a Compose app, and follow a release."""

@@ -1,0 +1,1 @@
+from tests.support.sources import bench  # noqa: F401 - a fixture

@@ -1,0 +1,69 @@
+"""What a release is running when it is upgraded, and how to see that it is undisturbed."""
+
+import json
+import sys
+
+from tests.support.load import APP
+from tests.support.manifests import resource
+from tests.support.waiting import wait_for
+
+PATIENT = json.dumps(resource("Settings", "tidelog", spec={"hostTimeout": 600}))
+"""So that a host which is slow to restart is not taken for lost."""
+
+
+def canary(version, ports, python=sys.executable):
+    """A Rollout that pauses with half of its Service's requests on the new version."""
+    labels = {"app": "shop"}
+    container = {
+        "name": "app",
+        "command": [python, "-c", APP, version],
+        "ports": [{"name": "http", "containerPort": 8000}],
+        "readinessProbe": {"tcpSocket": {"port": "http"}, "periodSeconds": 1},
+    }
+    steps = [{"setWeight": 50}, {"pause": {}}]
+    routing = {"stableService": "shop", "canaryService": "trial", "trafficRouting": {}}
+    rollout = {
+        "replicas": 1,
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}},
+        "strategy": {"canary": {**routing, "steps": steps, "scaleDownDelaySeconds": 1}},
+    }
+    return with_services(
+        "Rollout", "shop", rollout, dict(zip(("shop", "trial"), ports, strict=True))
+    )
+
+
+def with_services(kind, name, spec, ports):
+    """`ports` has each Service's, by its name."""
+    made = [resource(kind, name, spec=spec)]
+    for service, port in ports.items():
+        body = {"selector": {"app": name}, "ports": [{"port": port, "targetPort": "http"}]}
+        made.append(resource("Service", service, spec=body))
+    return "\n---\n".join(map(json.dumps, made))
+
+
+def pause_a_canary(tidelog, ports, **options):
+    tidelog.apply(canary("stable", ports, **options))
+    tidelog.run("rollout", "status", "rollout/shop")
+    tidelog.apply(canary("canary", ports, **options))
+    wait_for(lambda: phase(tidelog) == "Paused", 90)
+
+
+def phase(tidelog):
+    return tidelog.json("get", "rollout", "shop")["status"]["phase"]
+
+
+def running(tidelog):
+    """Each pod's process or container, and its restarts, once they are all ready."""
+
+    def read():
+        pods = {
+            p["metadata"]["uid"]: p["status"] for p in tidelog.json("get", "pods", "-A")["items"]
+        }
+        assert all(pod["ready"] for pod in pods.values())
+        return {
+            uid: (pod.get("containerID") or pod["pid"], pod["containerStatuses"][0]["restartCount"])
+            for uid, pod in pods.items()
+        }
+
+    return wait_for(read, 90)
