@@ -18,7 +18,8 @@ from tidelog.services.agent.restart_policy import ContainerState
 from tidelog.services.agent.store import Attempt, PodDirectory
 from tidelog.shared.model.base import Instant, Seconds
 from tidelog.shared.model.compute.pod import Exit, Waiting
-from tidelog.shared.model.compute.pod_template import Container, Hook, Probe
+from tidelog.shared.model.compute.pod_template import Container
+from tidelog.shared.model.compute.probes import Hook, Probe
 from tidelog.shared.runtime.tasks import run_together
 
 _BLOCKED_RETRY_SECONDS = 2

@@ -7,9 +7,10 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from tidelog.shared.model.common.quantity import parse_quantity
+from tidelog.shared.model.compute.env_vars import ResourceFieldRef
 from tidelog.shared.model.compute.host import HostSpec
 from tidelog.shared.model.compute.pod import Pod
-from tidelog.shared.model.compute.pod_template import Container, ResourceFieldRef
+from tidelog.shared.model.compute.pod_template import Container
 
 _MAP = re.compile(r"metadata\.(labels|annotations)(?:\['(.*)'\])?")
 

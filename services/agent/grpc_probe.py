@@ -6,7 +6,7 @@ from grpclib.exceptions import GRPCError
 from grpclib.health.v1.health_grpc import HealthStub
 from grpclib.health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 
-from tidelog.shared.model.compute.pod_template import Grpc
+from tidelog.shared.model.compute.probes import Grpc
 
 
 async def check(action: Grpc, address: str, port: int) -> str:

@@ -9,7 +9,7 @@ import aiohttp
 from yarl import URL
 
 from tidelog.services.agent import ports
-from tidelog.shared.model.compute.pod_template import HttpGet, TcpSocket
+from tidelog.shared.model.compute.probes import HttpGet, TcpSocket
 
 _KUBERNETES_VERSION = "1.34"
 """Apps recognize a probe by its User-Agent, to skip a redirect, a login or a log line."""

@@ -10,17 +10,15 @@ from typing import NamedTuple
 from tidelog.services.agent import downward_api
 from tidelog.shared.model.base import Target
 from tidelog.shared.model.compute.config_reads import config_reads
+from tidelog.shared.model.compute.env_vars import EnvSource, EnvVar
 from tidelog.shared.model.compute.host import HostSpec
 from tidelog.shared.model.compute.pod import Pod, Waiting
-from tidelog.shared.model.compute.pod_template import (
+from tidelog.shared.model.compute.pod_template import Container, PodSpec
+from tidelog.shared.model.compute.security_context import Identity
+from tidelog.shared.model.compute.volumes import (
     ClaimVolume,
-    Container,
     DownwardFile,
-    EnvSource,
-    EnvVar,
-    Identity,
     KeysProjection,
-    PodSpec,
     Projection,
     Volume,
 )

@@ -12,7 +12,7 @@ from tidelog.services.agent.http_probe import Inconclusive
 from tidelog.services.agent.launch import LaunchSpec
 from tidelog.services.agent.store import Attempt
 from tidelog.shared.model.base import Seconds, Value
-from tidelog.shared.model.compute.pod_template import Grpc, Hook, HttpGet, Probe, TcpSocket
+from tidelog.shared.model.compute.probes import Grpc, Hook, HttpGet, Probe, TcpSocket
 
 LISTEN_WAIT_SECONDS = 5
 _OUTPUT_BYTES = 200

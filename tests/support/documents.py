@@ -7,15 +7,13 @@ from tidelog.shared.model.common.selector import Selector
 from tidelog.shared.model.compute.launch_template import LaunchTemplateSpec, LaunchTemplateVersion
 from tidelog.shared.model.compute.pod_template import (
     Container,
-    HostPath,
     PodMetadata,
     PodSpec,
     PodTemplate,
     Resources,
     TemplateSpec,
-    Volume,
-    VolumeMount,
 )
+from tidelog.shared.model.compute.volumes import HostPath, Volume, VolumeMount
 from tidelog.shared.model.config.resources import SETTINGS_NAME, SettingsSpec
 from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.network.service import ServicePort, ServiceSpec

@@ -8,7 +8,7 @@ from tidelog.services.gateway.views.release_progress import release_progress
 from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.manifests.reader import stack_member
 from tidelog.shared.model.common.selector import Selector
-from tidelog.shared.model.compute.pod_template import EnvFrom, NameRef
+from tidelog.shared.model.compute.env_vars import EnvFrom, NameRef
 from tidelog.shared.model.config.release import DEPENDS_ON, Release
 from tidelog.shared.model.config.resources import ConfigMapSpec
 from tidelog.shared.model.config.stack import StackSpec

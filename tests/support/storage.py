@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from tests.support.documents import WEB, document, template
 from tidelog.shared.model.common.selector import Selector
-from tidelog.shared.model.compute.pod_template import ClaimVolume, Volume
+from tidelog.shared.model.compute.volumes import ClaimVolume, Volume
 from tidelog.shared.model.storage.claim import ClaimSpec
 from tidelog.shared.model.workloads.group import Resize
 from tidelog.shared.model.workloads.stateful_set import ClaimTemplate, StatefulSetSpec

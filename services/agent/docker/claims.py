@@ -20,7 +20,7 @@ from tidelog.services.agent.docker.names import AGENT_LABEL, Names
 from tidelog.services.agent.docker.pause import archive, entry
 from tidelog.services.agent.launch import StartBlocked, safe_relative_path
 from tidelog.services.agent.store import Attempt
-from tidelog.shared.model.compute.pod_template import VolumeMount
+from tidelog.shared.model.compute.volumes import VolumeMount
 from tidelog.shared.model.storage.claim import Claim
 
 CLAIM_LABEL = "io.tidelog.claim"

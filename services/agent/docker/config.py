@@ -11,8 +11,8 @@ from tidelog.shared.model.compute.pod_template import (
     PodSpec,
     PodTemplate,
     Resources,
-    SecurityContext,
 )
+from tidelog.shared.model.compute.security_context import SecurityContext
 
 _CPU_PERIOD_MICROSECONDS = 100_000
 _LOG = {"Type": "json-file", "Config": {"max-size": "2m", "max-file": "2"}}

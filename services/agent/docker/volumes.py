@@ -9,7 +9,7 @@ from tidelog.services.agent.docker.names import Names
 from tidelog.services.agent.docker.pause import archive, entry
 from tidelog.services.agent.launch import LaunchSpec, StartBlocked, safe_relative_path
 from tidelog.services.agent.store import Attempt, PodDirectory
-from tidelog.shared.model.compute.pod_template import HostPath, Volume, VolumeMount
+from tidelog.shared.model.compute.volumes import HostPath, Volume, VolumeMount
 
 _ROOT = "/volumes"
 """Where the sandbox mounts all of the pod's volumes."""

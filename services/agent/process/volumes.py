@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tidelog.services.agent.launch import File, LaunchSpec, StartBlocked, safe_relative_path
 from tidelog.services.agent.store import Attempt, PodDirectory, write_atomically
-from tidelog.shared.model.compute.pod_template import HostPath
+from tidelog.shared.model.compute.volumes import HostPath
 
 _TYPES = {
     "Directory": stat.S_ISDIR,

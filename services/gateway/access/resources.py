@@ -17,10 +17,10 @@ from tidelog.services.registry.plan import Finding
 from tidelog.shared.model.alarms.metric_source import MetricSource
 from tidelog.shared.model.analysis.run import AnalysisRun, TemplateRef
 from tidelog.shared.model.base import Resource, Target, Uid
-from tidelog.shared.model.compute import pod_template as pod
 from tidelog.shared.model.compute.launch_template import LaunchTemplateRef
 from tidelog.shared.model.compute.machine_image import MachineSpec
 from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.compute.volumes import ClaimVolume
 from tidelog.shared.model.config.release import Release
 from tidelog.shared.model.storage.claim import claim_named
 from tidelog.shared.model.workloads.deployment import WorkloadRef
@@ -137,7 +137,7 @@ def _references(spec: object, path: str) -> Iterator[tuple[str, Target]]:
 
 def _claims(spec: object, path: str = "") -> Iterator[tuple[str, Target]]:
     for at, struct in structs_in(spec, path, allowed_only=False):
-        if isinstance(struct, pod.ClaimVolume):
+        if isinstance(struct, ClaimVolume):
             yield at, claim_named(struct.claim_name)
 
 

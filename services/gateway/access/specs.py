@@ -22,13 +22,8 @@ from tidelog.shared.model.alarms.metric_source import MetricSourceSpec
 from tidelog.shared.model.analysis.providers import Prometheus, Web
 from tidelog.shared.model.base import Resource
 from tidelog.shared.model.common.series import SeriesName
-from tidelog.shared.model.compute.pod_template import (
-    DOCKER_NETWORK,
-    Capabilities,
-    Container,
-    PodMetadata,
-    SeccompProfile,
-)
+from tidelog.shared.model.compute.pod_template import DOCKER_NETWORK, Container, PodMetadata
+from tidelog.shared.model.compute.security_context import Capabilities, SeccompProfile
 from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.network.ingress import IngressRule
 from tidelog.shared.model.network.service import ServicePort, ServiceSpec

@@ -13,13 +13,8 @@ from tidelog.services.gateway.http.request import Call
 from tidelog.services.gateway.views.selection import Selection, pick, single_term
 from tidelog.shared.model.base import Resource
 from tidelog.shared.model.compute.config_reads import config_reads
-from tidelog.shared.model.compute.pod_template import (
-    Container,
-    EnvSource,
-    EnvVar,
-    KeyRef,
-    PodTemplate,
-)
+from tidelog.shared.model.compute.env_vars import EnvSource, EnvVar, KeyRef
+from tidelog.shared.model.compute.pod_template import Container, PodTemplate
 from tidelog.shared.model.config.resources import ConfigMap, Secret
 from tidelog.shared.model.log.inputs import Apply, Document
 from tidelog.shared.model.workloads.group import Group

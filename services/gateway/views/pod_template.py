@@ -5,15 +5,10 @@ from collections.abc import Iterator
 
 from tidelog.services.gateway.views.page import Page, field, indent, optional, pairs, section
 from tidelog.services.gateway.views.view import Cells, Json
-from tidelog.shared.model.compute.pod_template import (
-    Container,
-    EnvVar,
-    PodSpec,
-    PodTemplate,
-    Probe,
-    Projection,
-    Volume,
-)
+from tidelog.shared.model.compute.env_vars import EnvVar
+from tidelog.shared.model.compute.pod_template import Container, PodSpec, PodTemplate
+from tidelog.shared.model.compute.probes import Probe
+from tidelog.shared.model.compute.volumes import Projection, Volume
 
 
 def container_cells(template: PodTemplate | None) -> Cells:

@@ -10,7 +10,8 @@ from tidelog.services.metrics.http_client import FetchError, Server
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.model.alarms.metric_source import EnvRef, MetricSource, ValueFrom
 from tidelog.shared.model.base import Resource, Target
-from tidelog.shared.model.compute.pod_template import Container, EnvSource
+from tidelog.shared.model.compute.env_vars import EnvSource
+from tidelog.shared.model.compute.pod_template import Container
 from tidelog.shared.model.compute.template_lookup import template_of
 from tidelog.shared.model.config.resources import ConfigMap, Secret
 from tidelog.shared.runtime.runtime import Runtime

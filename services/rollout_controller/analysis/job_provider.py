@@ -10,14 +10,9 @@ from tidelog.shared.model.analysis.providers import Job, JobSpec
 from tidelog.shared.model.analysis.run import AnalysisRun
 from tidelog.shared.model.base import Instant, Ref, derive_uid, name_suffix
 from tidelog.shared.model.common.formatting import duration
+from tidelog.shared.model.compute.env_vars import EnvSource, EnvVar, KeyRef
 from tidelog.shared.model.compute.pod import Pod
-from tidelog.shared.model.compute.pod_template import (
-    IMAGE_PATTERN,
-    Container,
-    EnvSource,
-    EnvVar,
-    KeyRef,
-)
+from tidelog.shared.model.compute.pod_template import IMAGE_PATTERN, Container
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.analysis import JobStarted, Measured
 from tidelog.shared.model.events.groups import PodStopRequested

@@ -23,7 +23,7 @@ from tidelog.shared.model.analysis.run import (
     TemplateRef,
 )
 from tidelog.shared.model.base import Cause, Ref, Resource, Target, derive_uid, name_suffix
-from tidelog.shared.model.compute.pod_template import KeyRef
+from tidelog.shared.model.compute.env_vars import KeyRef
 from tidelog.shared.model.events.analysis import AnalysisStarted
 from tidelog.shared.model.network.service import ROLLOUT_HASH_LABEL, Service
 from tidelog.shared.model.workloads.group import Group

@@ -17,7 +17,8 @@ from tidelog.shared.dialects.compose.short_syntax import byte_count, millicores,
 from tidelog.shared.dialects.compose.translation import Fields, Translation, given, resource_name
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.values import INT32, boolean, choice, integer, read, text
-from tidelog.shared.model.compute.pod_template import IMAGE_HEALTHCHECK, USER
+from tidelog.shared.model.compute.pod_template import USER
+from tidelog.shared.model.compute.probes import IMAGE_HEALTHCHECK
 
 _PULL_POLICIES = {"always": "Always", "never": "Never"}
 _HEALTH_FIELDS = ("test", "interval", "timeout", "retries", "start_period", "start_interval")

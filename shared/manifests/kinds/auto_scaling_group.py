@@ -8,7 +8,7 @@ from tidelog.shared.manifests.struct_reader import dropped, ignored, refused, ru
 from tidelog.shared.manifests.values import choice, duration, integer, list_of, matching
 from tidelog.shared.model.base import Labels, Seconds, Value
 from tidelog.shared.model.compute.launch_template import VERSION_PATTERN, LaunchTemplateRef
-from tidelog.shared.model.compute.pod_template import Probe
+from tidelog.shared.model.compute.probes import Probe
 from tidelog.shared.model.workloads.group import (
     GroupSpec,
     HealthCheck,

@@ -5,7 +5,7 @@ from typing import Literal
 from tidelog.shared.model.base import Instant, Labels, Resource, Seconds, Spec, Target, Value
 from tidelog.shared.model.common import cron
 from tidelog.shared.model.common.series import SeriesName
-from tidelog.shared.model.compute.pod_template import KeyRef
+from tidelog.shared.model.compute.env_vars import KeyRef
 
 Count = Literal["all", "waiting", "unacknowledged"]
 """Which of a queue's unfinished messages make up its depth."""

@@ -5,7 +5,8 @@ from typing import Any, Literal
 from tidelog.shared.model.analysis.measurements import Check, Progress, Verdict
 from tidelog.shared.model.analysis.providers import Builtin, Provider
 from tidelog.shared.model.base import Instant, Ref, Resource, Spec, Stamp, Value
-from tidelog.shared.model.compute.pod_template import KeyRef, PodMetadata
+from tidelog.shared.model.compute.env_vars import KeyRef
+from tidelog.shared.model.compute.pod_template import PodMetadata
 
 
 class Metric(Value):

@@ -4,12 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tidelog.shared.model.base import Target
-from tidelog.shared.model.compute.pod_template import (
-    KeyRef,
-    KeysProjection,
-    NameRef,
-    PodSpec,
-)
+from tidelog.shared.model.compute.env_vars import KeyRef, NameRef
+from tidelog.shared.model.compute.pod_template import PodSpec
+from tidelog.shared.model.compute.volumes import KeysProjection
 
 
 class ConfigRead(NamedTuple):

@@ -5,11 +5,26 @@ from fractions import Fraction
 from math import inf
 from typing import Literal
 
-from msgspec import field
-
 from tidelog.shared.model.base import Labels, Spec, Value
 from tidelog.shared.model.common.quantity import parse_quantity
+from tidelog.shared.model.compute.env_vars import (
+    EnvFrom,
+    EnvVar,
+    NameRef,
+)
 from tidelog.shared.model.compute.pins import Pins
+from tidelog.shared.model.compute.probes import (
+    Lifecycle,
+    Probe,
+)
+from tidelog.shared.model.compute.security_context import (
+    PodSecurityContext,
+    SecurityContext,
+)
+from tidelog.shared.model.compute.volumes import (
+    Volume,
+    VolumeMount,
+)
 
 DOCKER_NETWORK = "tidelog.io/docker-network"
 """An annotation that names an existing Docker network for the pod to join."""
@@ -21,120 +36,12 @@ USER = "tidelog.io/user"
 RESTART = "tidelog.io/restart"
 """An annotation, `no` or `on-failure` as in Docker. Unlike `restartPolicy`, it ends no pod."""
 IMAGE_PATTERN = r"\w[-\w.:/@+\[\]]*"
-IMAGE_HEALTHCHECK = ("HEALTHCHECK",)
-"""The command of an exec probe that runs the image's own health check."""
 
 
 class Port(Value):
     container_port: int
     name: str = ""
     protocol: Literal["TCP", "UDP"] = "TCP"
-
-
-class NameRef(Value):
-    name: str
-    optional: bool = False
-
-
-class KeyRef(Value):
-    name: str
-    key: str
-    optional: bool = False
-
-
-class FieldRef(Value):
-    field_path: str
-
-
-class ResourceFieldRef(Value):
-    resource: str
-    """Such as `limits.memory`."""
-    container_name: str = ""
-    divisor: str = "1"
-
-
-class EnvSource(Value):
-    config_map_key_ref: KeyRef | None = None
-    secret_key_ref: KeyRef | None = None
-    field_ref: FieldRef | None = None
-    resource_field_ref: ResourceFieldRef | None = None
-
-
-class EnvVar(Value):
-    name: str
-    value: str = ""
-    value_from: EnvSource | None = None
-
-
-class EnvFrom(Value):
-    prefix: str = ""
-    config_map_ref: NameRef | None = None
-    secret_ref: NameRef | None = None
-
-
-class Exec(Value):
-    command: tuple[str, ...]
-
-
-class Header(Value):
-    name: str
-    value: str
-
-
-class HttpGet(Value):
-    port: int | str
-    path: str = "/"
-    scheme: Literal["HTTP", "HTTPS"] = "HTTP"
-    http_headers: tuple[Header, ...] = ()
-    host: str = ""
-    """Empty for the pod itself."""
-
-
-class TcpSocket(Value):
-    port: int | str
-    host: str = ""
-
-
-class Grpc(Value):
-    port: int
-    service: str = ""
-
-    @property
-    def host(self) -> str:
-        """It always goes to the pod itself."""
-        return ""
-
-
-class Sleep(Value):
-    seconds: int
-
-
-class Probe(Value):
-    exec: Exec | None = None
-    http_get: HttpGet | None = None
-    tcp_socket: TcpSocket | None = None
-    initial_delay_seconds: int = 0
-    period_seconds: int = 10
-    timeout_seconds: int = 1
-    success_threshold: int = 1
-    failure_threshold: int = 3
-    termination_grace_period_seconds: int | None = None
-    grpc: Grpc | None = None
-
-    @property
-    def endpoint(self) -> HttpGet | TcpSocket | Grpc | None:
-        """What it connects to."""
-        return self.http_get or self.tcp_socket or self.grpc
-
-
-class Hook(Value):
-    exec: Exec | None = None
-    http_get: HttpGet | None = None
-    sleep: Sleep | None = None
-
-
-class Lifecycle(Value):
-    pre_stop: Hook | None = None
 
 
 class Resources(Value):
@@ -149,146 +56,6 @@ class Resources(Value):
 
     def request(self, resource: str) -> Fraction:
         return parse_quantity(self.requested(resource))
-
-
-class VolumeMount(Value):
-    name: str
-    mount_path: str
-    sub_path: str = ""
-    read_only: bool = False
-
-
-class KeyToPath(Value):
-    key: str
-    path: str
-    mode: int | None = None
-
-
-class EmptyDir(Value):
-    pass
-
-
-class ConfigMapVolume(Value):
-    name: str
-    items: tuple[KeyToPath, ...] = ()
-    default_mode: int | None = None
-    optional: bool = False
-
-
-class SecretVolume(Value):
-    secret_name: str
-    items: tuple[KeyToPath, ...] = ()
-    default_mode: int | None = None
-    optional: bool = False
-
-
-class DownwardFile(Value):
-    path: str
-    field_ref: FieldRef | None = None
-    resource_field_ref: ResourceFieldRef | None = None
-    mode: int | None = None
-
-
-class DownwardProjection(Value):
-    items: tuple[DownwardFile, ...] = ()
-
-
-class DownwardVolume(DownwardProjection):
-    default_mode: int | None = None
-
-
-class KeysProjection(Value):
-    """Of a ConfigMap or a Secret. With no items, every key is a file."""
-
-    name: str
-    items: tuple[KeyToPath, ...] = ()
-    optional: bool = False
-
-
-class Projection(Value):
-    config_map: KeysProjection | None = None
-    secret: KeysProjection | None = None
-    downward_api: DownwardProjection | None = field(default=None, name="downwardAPI")
-
-
-class ProjectedVolume(Value):
-    sources: tuple[Projection, ...] = ()
-    default_mode: int | None = None
-
-
-class HostPath(Value):
-    path: str
-    type: Literal[
-        "",
-        "Directory",
-        "DirectoryOrCreate",
-        "File",
-        "FileOrCreate",
-        "Socket",
-        "CharDevice",
-        "BlockDevice",
-    ] = ""
-
-
-class ClaimVolume(Value):
-    claim_name: str
-    read_only: bool = False
-
-
-class Volume(Value):
-    name: str
-    empty_dir: EmptyDir | None = None
-    config_map: ConfigMapVolume | None = None
-    secret: SecretVolume | None = None
-    host_path: HostPath | None = None
-    files: dict[str, bytes] = {}
-    """Contents that the template itself holds, by name."""
-    persistent_volume_claim: ClaimVolume | None = None
-    projected: ProjectedVolume | None = None
-    downward_api: DownwardVolume | None = field(default=None, name="downwardAPI")
-
-    @property
-    def projection(self) -> ProjectedVolume | None:
-        """A configMap, secret or downwardAPI volume is a projected volume with one source."""
-        if own := self.config_map:
-            keys = KeysProjection(own.name, own.items, own.optional)
-            return ProjectedVolume((Projection(config_map=keys),), own.default_mode)
-        if secret := self.secret:
-            keys = KeysProjection(secret.secret_name, secret.items, secret.optional)
-            return ProjectedVolume((Projection(secret=keys),), secret.default_mode)
-        if downward := self.downward_api:
-            return ProjectedVolume((Projection(downward_api=downward),), downward.default_mode)
-        return self.projected
-
-
-class Capabilities(Value):
-    add: tuple[str, ...] = ()
-    drop: tuple[str, ...] = ()
-
-
-class SeccompProfile(Value):
-    type: Literal["RuntimeDefault", "Unconfined"]
-
-
-class Identity(Value):
-    """What a pod's and a container's securityContext have in common. The container's wins."""
-
-    run_as_user: int | None = None
-    run_as_group: int | None = None
-    run_as_non_root: bool | None = None
-    seccomp_profile: SeccompProfile | None = None
-
-
-class SecurityContext(Identity):
-    read_only_root_filesystem: bool = False
-    allow_privilege_escalation: bool = True
-    privileged: bool = False
-    capabilities: Capabilities | None = None
-
-
-class PodSecurityContext(Identity):
-    supplemental_groups: tuple[int, ...] = ()
-    fs_group: int | None = None
 
 
 PullPolicy = Literal["Always", "IfNotPresent", "Never"]

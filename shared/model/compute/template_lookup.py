@@ -5,22 +5,19 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tidelog.shared.model.base import EventId, Resource, Target
+from tidelog.shared.model.compute.env_vars import EnvVar
 from tidelog.shared.model.compute.launch_template import LaunchTemplate, LaunchTemplateRef
 from tidelog.shared.model.compute.machine_image import MachineImage, MachineSpec
 from tidelog.shared.model.compute.pod_template import (
     MACHINE_IMAGE,
     Container,
-    EnvVar,
-    KeyToPath,
     PodSpec,
     PodTemplate,
     Port,
-    Probe,
-    SecretVolume,
     TemplateSpec,
-    Volume,
-    VolumeMount,
 )
+from tidelog.shared.model.compute.probes import Probe
+from tidelog.shared.model.compute.volumes import KeyToPath, SecretVolume, Volume, VolumeMount
 from tidelog.shared.model.workloads.group import Group, GroupSpec, LaunchConfiguration
 from tidelog.shared.model.world import World
 

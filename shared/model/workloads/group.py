@@ -28,7 +28,8 @@ from tidelog.shared.model.compute.launch_template import LaunchTemplateRef
 from tidelog.shared.model.compute.machine_image import MachineSpec
 from tidelog.shared.model.compute.pins import PIN
 from tidelog.shared.model.compute.pod import Pod
-from tidelog.shared.model.compute.pod_template import PodMetadata, PodTemplate, Probe, TemplateSpec
+from tidelog.shared.model.compute.pod_template import PodMetadata, PodTemplate, TemplateSpec
+from tidelog.shared.model.compute.probes import Probe
 from tidelog.shared.model.workloads.refresh import Refresh, UpdatePolicy
 
 DRAIN_TIMEOUT = "tidelog.io/drain-timeout"

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from tidelog.shared.model.base import Instant, Labels, Resource, Seconds, Spec, Uid, Value
 from tidelog.shared.model.common.clock_skew import is_ahead
-from tidelog.shared.model.compute.pod_template import Container, EnvVar, PodMetadata, PodTemplate
+from tidelog.shared.model.compute.env_vars import EnvVar
+from tidelog.shared.model.compute.pod_template import Container, PodMetadata, PodTemplate
 
 NAME_LABEL = "batch.kubernetes.io/job-name"
 UID_LABEL = "batch.kubernetes.io/controller-uid"

@@ -15,7 +15,8 @@ from tidelog.shared.model.base import (
 )
 from tidelog.shared.model.common.selector import Selector
 from tidelog.shared.model.compute.pod import Pod
-from tidelog.shared.model.compute.pod_template import ClaimVolume, PodTemplate, Volume
+from tidelog.shared.model.compute.pod_template import PodTemplate
+from tidelog.shared.model.compute.volumes import ClaimVolume, Volume
 from tidelog.shared.model.log.codec import canonical
 from tidelog.shared.model.storage.claim import ClaimSpec
 from tidelog.shared.model.workloads.deployment import CHANGE_CAUSE

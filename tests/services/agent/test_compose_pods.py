@@ -7,13 +7,13 @@ import pytest
 from tests.services.agent.bench import pod_spec, quick, shell
 from tests.support.docker import docker, made_by, require_image
 from tidelog.shared.model.compute.pod_template import (
-    IMAGE_HEALTHCHECK,
     RESTART,
     USER,
     PodMetadata,
     PodTemplate,
     TemplateSpec,
 )
+from tidelog.shared.model.compute.probes import IMAGE_HEALTHCHECK
 
 IMAGE = "tidelog-test-healthcheck:1"
 DOCKERFILE = """

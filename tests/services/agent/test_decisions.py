@@ -16,7 +16,8 @@ from tidelog.services.agent.restart_policy import ContainerState
 from tidelog.services.agent.usage_metrics import pod_samples
 from tidelog.shared.model.base import EventId, Ref, Target
 from tidelog.shared.model.compute.pod import Exit, Pod, PodStatus
-from tidelog.shared.model.compute.pod_template import Container, PodTemplate, Probe, TemplateSpec
+from tidelog.shared.model.compute.pod_template import Container, PodTemplate, TemplateSpec
+from tidelog.shared.model.compute.probes import Probe
 from tidelog.shared.model.world import World
 
 ADDRESSES = Addresses("127.0.0.1", "127.0.0.1")

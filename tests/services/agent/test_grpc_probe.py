@@ -7,7 +7,7 @@ import pytest
 
 from tests.services.agent.bench import quick
 from tidelog.services.agent import grpc_probe
-from tidelog.shared.model.compute.pod_template import Grpc
+from tidelog.shared.model.compute.probes import Grpc
 
 # In a process of its own: both libraries register the same protobuf messages.
 SERVER = """

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tidelog.services.agent import http_probe
-from tidelog.shared.model.compute.pod_template import Header, HttpGet
+from tidelog.shared.model.compute.probes import Header, HttpGet
 
 
 def redirect(to, status=302):

@@ -4,7 +4,7 @@ from tidelog.services.agent.downward_api import Addresses
 from tidelog.services.agent.launch import plan
 from tidelog.shared.model.base import Target
 from tidelog.shared.model.compute.machine_image import MachineSpec
-from tidelog.shared.model.compute.pod_template import HttpGet, Probe
+from tidelog.shared.model.compute.probes import HttpGet, Probe
 
 
 def machine(image_id="ami-1", **spec):

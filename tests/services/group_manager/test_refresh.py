@@ -14,7 +14,7 @@ from tidelog.services.group_manager.group_state import GroupState
 from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.model.compute.launch_template import LaunchTemplateRef
 from tidelog.shared.model.compute.pod import Pod
-from tidelog.shared.model.compute.pod_template import HostPath, Volume, VolumeMount
+from tidelog.shared.model.compute.volumes import HostPath, Volume, VolumeMount
 from tidelog.shared.model.events.refreshes import RefreshStarted
 from tidelog.shared.model.fold import fold
 from tidelog.shared.model.log.inputs import (

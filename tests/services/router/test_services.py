@@ -8,7 +8,8 @@ from tests.support.ingress import ingress, rule
 from tidelog.services.router.routes import FULL_SHARE, routes_of
 from tidelog.shared.model.base import EventId, Stamp
 from tidelog.shared.model.compute.pod import Attachment
-from tidelog.shared.model.compute.pod_template import HttpGet, Port, Probe
+from tidelog.shared.model.compute.pod_template import Port
+from tidelog.shared.model.compute.probes import HttpGet, Probe
 from tidelog.shared.model.events.agent import DrainTimedOut, PodStopped
 from tidelog.shared.model.events.groups import PodStopRequested
 from tidelog.shared.model.events.routing import PodAttached, PodDrained

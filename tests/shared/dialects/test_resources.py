@@ -7,7 +7,7 @@ from tests.support.templates import aws, ref
 from tidelog.shared.model.alarms.alarm import Action
 from tidelog.shared.model.base import Target
 from tidelog.shared.model.compute.launch_template import LaunchTemplateRef
-from tidelog.shared.model.compute.pod_template import HttpGet, Probe, TcpSocket
+from tidelog.shared.model.compute.probes import HttpGet, Probe, TcpSocket
 from tidelog.shared.model.log.answers import Remark
 from tidelog.shared.model.workloads.group import Resize
 

@@ -1,7 +1,8 @@
 import pytest
 
 from tests.support.manifests import document, error, pod, process_pod, read, warning
-from tidelog.shared.model.compute.pod_template import EmptyDir, Grpc, Probe, TcpSocket
+from tidelog.shared.model.compute.probes import Grpc, Probe, TcpSocket
+from tidelog.shared.model.compute.volumes import EmptyDir
 
 DATA = [{"name": "data", "emptyDir": {}}]
 TCP = {"tcpSocket": {"port": 80}}

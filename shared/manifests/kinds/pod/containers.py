@@ -22,22 +22,16 @@ from tidelog.shared.manifests.values import (
     unique,
 )
 from tidelog.shared.model.common.quantity import parse_quantity
-from tidelog.shared.model.compute.pod_template import (
-    IMAGE_PATTERN,
+from tidelog.shared.model.compute.env_vars import EnvFrom, EnvSource, EnvVar, KeyRef, NameRef
+from tidelog.shared.model.compute.pod_template import IMAGE_PATTERN, Container, Resources
+from tidelog.shared.model.compute.security_context import (
     Capabilities,
-    Container,
-    EnvFrom,
-    EnvSource,
-    EnvVar,
     Identity,
-    KeyRef,
-    NameRef,
     PodSecurityContext,
-    Resources,
     SeccompProfile,
     SecurityContext,
-    VolumeMount,
 )
+from tidelog.shared.model.compute.volumes import VolumeMount
 
 _ENV_NAME = "printable ASCII, with no '='"
 _ONLY_IF_SAFE = "Remove it only if the pod is safe without it"

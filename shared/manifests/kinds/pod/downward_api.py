@@ -7,7 +7,8 @@ from tidelog.shared.manifests.diagnostics import Place, nearest, quote
 from tidelog.shared.manifests.metadata import dns_label
 from tidelog.shared.manifests.struct_reader import dropped, read_struct, rules
 from tidelog.shared.manifests.values import choice, or_empty, text
-from tidelog.shared.model.compute.pod_template import FieldRef, PodSpec, ResourceFieldRef
+from tidelog.shared.model.compute.env_vars import FieldRef, ResourceFieldRef
+from tidelog.shared.model.compute.pod_template import PodSpec
 
 ACCOUNT_FIELD = "spec.serviceAccountName"
 _ANYWHERE = (

@@ -8,14 +8,14 @@ from msgspec.structs import replace
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.struct_reader import ignored, read_struct, rules
 from tidelog.shared.manifests.values import integer, list_of, matching, or_empty, text
-from tidelog.shared.model.compute.pod_template import (
+from tidelog.shared.model.compute.pod_template import Port
+from tidelog.shared.model.compute.probes import (
     Exec,
     Grpc,
     Header,
     Hook,
     HttpGet,
     Lifecycle,
-    Port,
     Probe,
     TcpSocket,
 )

@@ -31,20 +31,19 @@ from tidelog.shared.manifests.values import (
     text,
     unique,
 )
+from tidelog.shared.model.compute.env_vars import NameRef
 from tidelog.shared.model.compute.pod_template import (
     DOCKER_NETWORK,
     RESTART,
     USER,
     Container,
-    Hook,
-    Identity,
-    NameRef,
     PodSpec,
     PodTemplate,
-    Probe,
     TemplateSpec,
-    Volume,
 )
+from tidelog.shared.model.compute.probes import Hook, Probe
+from tidelog.shared.model.compute.security_context import Identity
+from tidelog.shared.model.compute.volumes import Volume
 
 _NEEDS_DOCKER = "cannot be honoured for a process. Give the container an image, or remove this"
 

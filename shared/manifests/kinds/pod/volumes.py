@@ -13,7 +13,7 @@ from tidelog.shared.manifests.kinds.pod.downward_api import counted_resource, fi
 from tidelog.shared.manifests.metadata import dns_label, dns_name
 from tidelog.shared.manifests.struct_reader import ignored, read_struct, refused, rules
 from tidelog.shared.manifests.values import Reader, list_of, or_empty, text, unique
-from tidelog.shared.model.compute.pod_template import (
+from tidelog.shared.model.compute.volumes import (
     ClaimVolume,
     ConfigMapVolume,
     DownwardFile,
