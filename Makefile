@@ -28,7 +28,7 @@ test: $(FOR_DEVELOPMENT) ## Run the tests. Those that need Docker are skipped wi
 	@# The slow ones mostly wait, so they gain from more workers than there are cores.
 	$(BIN)/pytest $(IN_PARALLEL) 3 -m 'not long'
 
-test-long: $(FOR_DEVELOPMENT) ## Run the long tests, which start, stop and break real parts
+test-long: $(FOR_DEVELOPMENT) ## Run the slow tests, which fuzz, and stop and break real parts
 	$(BIN)/pytest $(IN_PARALLEL) 2 -m long
 
 soak: $(FOR_DEVELOPMENT) ## Run 10,000 seeds of the fault simulator, or SEEDS=FIRST:END

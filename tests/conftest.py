@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import signal
@@ -29,10 +30,22 @@ os.environ["TIDELOG_ACME_LOOPBACK_ONLY"] = "1"
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What collection makes lasts to the end, so the garbage collector need never scan it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     # The slowest go first, so that no worker is left with one at the end.
-    order = {name: place for place, name in enumerate(("compose", "cluster", "hosts", "e2e"))}
+    slowest = ("compose", "cluster", "hosts", "cli", "e2e", "dashboard", "agent", "local", "router")
+    order = {name: place for place, name in enumerate(slowest)}
     items.sort(key=lambda item: order.get(item.path.parent.name, len(order)))
     need_docker = [item for item in items if item.get_closest_marker("docker")]
     if need_docker and not has_engine():
@@ -41,14 +54,12 @@ def pytest_collection_modifyitems(items):
 
 
 class _ByTidelog(LoadFileScheduling):
-    """The files of the AWS API share a Tidelog, so they go to one worker."""
+    """The files of each of these folders share a Tidelog, so they go to one worker."""
+
+    FOLDERS = ("tests/cli/", "tests/services/gateway/aws/")
 
     def _split_scope(self, nodeid):
-        return (
-            "tests/services/gateway/aws"
-            if nodeid.startswith("tests/services/gateway/aws/")
-            else super()._split_scope(nodeid)
-        )
+        return next(filter(nodeid.startswith, self.FOLDERS), super()._split_scope(nodeid))
 
 
 def pytest_xdist_make_scheduler(config, log):

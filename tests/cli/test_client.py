@@ -100,6 +100,7 @@ def test_a_gateway_that_is_down_or_is_something_else_is_named(monkeypatch):
     assert "may still" not in failure.value.message
 
 
+@pytest.mark.long
 def test_commands_and_a_followed_log_ride_out_a_killed_gateway(cli):
     with cli.following("log", "cm", "-f", "-o", "json") as (process, line):
         for name in "ab":

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.jobs import cron_job_manifest, job_manifest
 
 
@@ -18,6 +20,7 @@ def test_a_cron_job_is_run_by_hand_waited_for_and_read(cli):
     assert cli.json("get", "jobs,pods")["items"] == []
 
 
+@pytest.mark.long
 def test_wait_fails_as_soon_as_a_job_has_and_its_logs_outlive_its_pod(cli):
     cli.apply(job_manifest(pod=running("echo stuck; exec sleep 600"), activeDeadlineSeconds=4))
     failure = cli.error("wait", "job/work", "--for", "condition=Complete", "--timeout", "0")
@@ -26,6 +29,7 @@ def test_wait_fails_as_soon_as_a_job_has_and_its_logs_outlive_its_pod(cli):
     assert (cli.json("get", "pods")["items"], cli.out("logs", "job/work")) == ([], "stuck\n")
 
 
+@pytest.mark.long
 def test_wait_sees_the_end_of_a_job_that_is_deleted_at_once(cli):
     fields = {"pod": running("true"), "ttlSecondsAfterFinished": 0}
     cli.apply(job_manifest(**fields, suspend=True), job_manifest("first", pod=running("true")))
@@ -35,6 +39,7 @@ def test_wait_sees_the_end_of_a_job_that_is_deleted_at_once(cli):
         assert line() == "job/work condition met"
 
 
+@pytest.mark.long
 def test_wait_works_for_other_kinds_and_says_what_it_saw_at_the_timeout(cli):
     cli.start_set()
     [pod] = cli.ready_pods(1)

@@ -42,6 +42,7 @@ def scraped(name, path):
     return resource("Deployment", name, spec=spec)
 
 
+@pytest.mark.long
 def test_an_annotated_pod_is_scraped_and_its_trouble_is_shown(cli):
     cli.apply(scraped("web", "/stats"), scraped("lost", "/metrics"))
 

@@ -4,6 +4,7 @@ import signal
 import subprocess
 
 import psutil
+import pytest
 
 from tests.support.manifests import resource
 from tests.support.tidelog import is_alive
@@ -29,6 +30,7 @@ def test_logs_are_there_for_a_pod_a_workload_and_a_pod_that_is_gone(cli):
     assert cli.out("logs", first) == "one\ntwo\n"
 
 
+@pytest.mark.long
 def test_previous_gives_the_run_before_a_restart(cli):
     cli.start_set("echo pid $$$$; exec sleep 600")
     [pod] = cli.ready_pods(1)
@@ -38,6 +40,7 @@ def test_previous_gives_the_run_before_a_restart(cli):
     assert cli.out("logs", pod, "--previous") == before
 
 
+@pytest.mark.long
 def test_following_a_workload_takes_in_new_pods_and_ends_with_it(cli):
     cli.start_set("echo hello; exec sleep 600")
     with cli.following("logs", "-f", "rs/web") as (process, line):

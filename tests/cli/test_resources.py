@@ -1,6 +1,7 @@
 import json
 import re
 
+import pytest
 import yaml
 
 from tests.support.manifests import resource
@@ -86,6 +87,7 @@ def test_deleting_takes_several_names_a_selector_or_all(cli):
     assert cli.out("delete", "cm", "--all") == "configmap/c deleted\n"
 
 
+@pytest.mark.long
 def test_a_label_releases_a_pod_and_an_orphaning_delete_leaves_the_rest(cli):
     cli.start_set()
     [pod] = cli.ready_pods(1)
@@ -106,6 +108,7 @@ def test_users_text_cannot_drive_the_terminal_or_forge_a_line(cli):
         assert cli.out("get", "cm/a", "-o", form).replace("\n", "").isprintable()
 
 
+@pytest.mark.long
 def test_a_group_explains_each_pod_that_it_launches_and_stops(cli):
     cli.run("apply", "-f", "-", input=GROUP)
     [first] = cli.ready_pods(1)
@@ -168,6 +171,7 @@ def test_a_watch_prints_each_change(cli):
         wait_for(lambda: json.loads(line())["type"] == "Deleted")
 
 
+@pytest.mark.long
 def test_a_drain_warns_waits_and_times_out_with_nowhere_to_go(cli):
     cli.start_set()
     [pod], run = cli.ready_pods(1), cli.tidelog.run

@@ -93,6 +93,7 @@ def test_a_damaged_file_is_refused_and_not_quoted(home, file, damage):
     assert token not in refusal.value.message
 
 
+@pytest.mark.long
 def test_a_node_hears_only_peers_with_a_certificate_of_its_own_authority(
     nats_program, file, tmp_path
 ):

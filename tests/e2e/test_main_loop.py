@@ -74,6 +74,7 @@ def test_samples_take_a_group_up_and_down_and_a_restart_forgets_nothing(tidelog)
     assert back["metadata"]["uid"] == survivor["metadata"]["uid"]
 
 
+@pytest.mark.long
 def test_a_group_scales_on_its_real_cpu(tidelog, tmp_path):
     busy = tmp_path / "busy"
     program = f"import os, time\nwhile True: os.path.exists({str(busy)!r}) or time.sleep(0.1)"

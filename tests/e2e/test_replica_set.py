@@ -22,6 +22,7 @@ spec:
 
 
 @pytest.mark.docker
+@pytest.mark.long
 def test_containers_are_listed_scaled_kept_through_a_restart_and_deleted(stopped_tidelog):
     tidelog, image = stopped_tidelog, require_image()
 

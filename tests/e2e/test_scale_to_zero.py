@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.scaled_app import REQUESTS, deploy, fetch, fetch_together, is_asleep
 from tests.support.waiting import wait_for
 
@@ -8,6 +10,7 @@ SLEEPY = {
 }
 
 
+@pytest.mark.long
 def test_a_sleeping_service_holds_requests_and_wakes(haproxy_program, tidelog):
     web = deploy(tidelog, "web", **SLEEPY)
     raw = deploy(tidelog, "raw", protocol="tcp", replicas=0, **SLEEPY)

@@ -2,12 +2,15 @@
 
 from urllib.request import urlopen
 
+import pytest
+
 from tests.support.paths import ROOT
 from tests.support.waiting import wait_for
 
 EXAMPLES = ROOT / "examples"
 
 
+@pytest.mark.long
 def test_a_stack_serves_its_secret_user_data_which_the_log_never_sees(
     stopped_tidelog, haproxy_program, tmp_path
 ):

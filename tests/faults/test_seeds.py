@@ -11,9 +11,16 @@ from tests.faults.fault_run import QUICK_SEEDS
 from tests.support.paths import ROOT
 
 _AT_A_TIME = 10
+_IN_MAKE_TEST = 40
 
 
-@pytest.mark.parametrize("first", range(0, QUICK_SEEDS, _AT_A_TIME))
+@pytest.mark.parametrize(
+    "first",
+    [
+        pytest.param(first, marks=() if first < _IN_MAKE_TEST else pytest.mark.long)
+        for first in range(0, QUICK_SEEDS, _AT_A_TIME)
+    ],
+)
 def test_every_invariant_holds_through_the_faults_of_a_seed(first):
     if failures := list(filter(None, map(attempt, range(first, first + _AT_A_TIME)))):
         pytest.fail("\n".join(failures), pytrace=False)

@@ -23,6 +23,7 @@ def test_every_command_flag_route_parameter_and_aws_operation_of_a_release_stays
     assert breaks(set(release["declared"]), declared()) == []
 
 
+@pytest.mark.long
 def test_a_releases_commands_give_the_same_exit_status_and_json_fields(release):
     found = [breaks(set(lines), printed(command)) for command, lines in release["printed"].items()]
     assert [line for lines in found for line in lines] == []

@@ -39,6 +39,7 @@ def test_systemd_finds_no_fault_in_the_unit(tmp_path, monkeypatch, user):
     assert b"tidelog.service" not in done.stderr
 
 
+@pytest.mark.long
 def test_what_the_unit_runs_leaves_the_pods_when_it_is_stopped(stopped_tidelog):
     tidelog = stopped_tidelog
     with tidelog.popen("up", "--one-process", "--keep-pods") as up:

@@ -14,6 +14,8 @@ from tidelog.local.home.ports import pick_port
 from tidelog.shared.backend.jetstream import LOG_STREAM
 from tidelog.shared.model.log.commit import LOST
 
+pytestmark = pytest.mark.long
+
 DAMAGE = {
     "empty": lambda _: b"",
     "cut": lambda data: data[: max(len(data) - 100, len(data) // 2)],
@@ -59,7 +61,6 @@ def own_files(home):
     return {name for name in names if not name.startswith(("agent/", "router/"))}
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("how", DAMAGE)
 @pytest.mark.parametrize("which", ["*", "*.blk", "*/meta.*", "*/index.db"])
 def test_every_file_that_can_be_rebuilt_is(copy, which, how):
@@ -79,7 +80,6 @@ def test_every_file_that_can_be_rebuilt_is(copy, which, how):
     copy.run("status")
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("how", DAMAGE)
 @pytest.mark.parametrize("name", NAMED)
 def test_a_file_that_cannot_be_rebuilt_is_named(copy, name, how):
@@ -114,14 +114,7 @@ def cut_before(home, text):
     os.truncate(block, block.read_bytes().index(text))
 
 
-@pytest.mark.parametrize(
-    "stop",
-    [
-        pytest.param("clean stop", marks=pytest.mark.long),
-        pytest.param("NATS alone is killed", marks=pytest.mark.long),
-        "all is killed",
-    ],
-)
+@pytest.mark.parametrize("stop", ["clean stop", "NATS alone is killed", "all is killed"])
 def test_no_pod_is_stopped_for_lost_commits_until_a_user_agrees(
     stopped_tidelog, start_pods, stop, tmp_path
 ):

@@ -204,6 +204,7 @@ print(programs.find(getattr(programs, sys.argv[1])))
 @pytest.mark.parametrize(
     ("which", "banner"), [("NATS_SERVER", "nats-server: v2."), ("HAPROXY", "HAProxy version")]
 )
+@pytest.mark.long
 def test_two_commands_at_once_fetch_a_program_once_and_without_root(which, banner):
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch).chmod(0o777)

@@ -24,6 +24,7 @@ def running(tidelog, *args):
             process.terminate()
 
 
+@pytest.mark.long
 def test_a_further_host_joins_with_its_settings_and_outlasts_its_agent(tidelog, tmp_path):
     other, ready = Tidelog(tmp_path / "home"), tmp_path / "ready"
     other.environ |= {"TIDELOG_NATS_URL": tidelog.env["TIDELOG_NATS_URL"], "TIDELOG_ZONE": "b"}

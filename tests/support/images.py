@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.docker import docker
+from tidelog.local.home.locks import exclusively
 from tidelog.local.programs import apt
 
 OFFICIAL_BASE = "debian:13-slim"
@@ -18,7 +19,12 @@ BOOTSTRAPPED_BASE = "tidelog-test-base:13"
 
 
 def base_image():
-    """One that is made here is kept for next time."""
+    """One that is made here is kept for next time. Other workers wait, and do not make theirs."""
+    with exclusively(Path(__file__).parent):
+        return _find_or_make_base()
+
+
+def _find_or_make_base():
     for image in (OFFICIAL_BASE, BOOTSTRAPPED_BASE):
         if docker("images", "--quiet", image):
             return image

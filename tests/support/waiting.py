@@ -9,13 +9,15 @@ def wait_for(condition, timeout=30):
     """Return the condition's first true value. A failed assertion in it counts as "not yet"."""
     deadline = time.monotonic() + timeout
     while True:
+        began = time.monotonic()
         try:
             value = condition()
             assert value, f"still {value!r} after {timeout} s"
         except AssertionError:
             if time.monotonic() > deadline:
                 raise
-            time.sleep(0.05)
+            # A condition that runs a command would otherwise take a core from what it waits for.
+            time.sleep(min(max(0.05, time.monotonic() - began), 0.3))
         else:
             return value
 

@@ -130,6 +130,7 @@ def seeding_image():
         ("/new", {"subPath": "in/side"}, {"runAsUser": 9, "fsGroup": 5}, "0:5 2777 b"),
     ],
 )
+@pytest.mark.long
 async def test_a_volume_is_seeded_from_the_image_and_writable(
     seeding_image, bench, path, mount, context, expected
 ):
@@ -141,6 +142,7 @@ async def test_a_volume_is_seeded_from_the_image_and_writable(
 
 
 @pytest.mark.docker
+@pytest.mark.long
 async def test_someone_elses_volume_is_used_once_they_stop_and_is_never_removed(bench):
     name, image = f"tidelog-test-{secrets.token_hex(4)}", require_image()
     script = "echo theirs >/data/a; exec sleep 600"

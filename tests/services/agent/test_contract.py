@@ -46,7 +46,9 @@ class Kit:
         return self.shell(f"{before}\n{serve}", ports=[{"containerPort": port}], **fields)
 
 
-@pytest.fixture(params=["process", pytest.param("docker", marks=pytest.mark.docker)])
+@pytest.fixture(
+    params=["process", pytest.param("docker", marks=[pytest.mark.docker, pytest.mark.long])]
+)
 def kit(request):
     return Kit(require_image() if request.param == "docker" else None)
 
@@ -56,6 +58,10 @@ def identity(pod):
     return status.pid or status.container_id
 
 
+# This one runs on Docker in `make test` too.
+@pytest.mark.parametrize(
+    "kit", ["process", pytest.param("docker", marks=pytest.mark.docker)], indirect=True
+)
 async def test_a_ready_pod_answers_and_leaves_only_its_logs_behind(bench, kit):
     server = kit.server("echo hello > data/page; echo born; sleep 0.5")
     pod = await bench.ready(await bench.run(server, volumes=DATA))

@@ -13,6 +13,8 @@ from tests.support.docker import docker, made_by, require_image
 from tests.support.waiting import eventually
 from tidelog.services.agent.service import stop_all_pods
 
+pytestmark = pytest.mark.long
+
 DAMAGE = {
     "empty": lambda _: b"",
     "cut": lambda data: data[:-2],
@@ -63,9 +65,7 @@ async def test_a_process_that_died_runs_again(bench, name, how):
 
 
 @pytest.mark.docker
-@pytest.mark.parametrize(
-    "how", ["zeroed", *(pytest.param(how, marks=pytest.mark.long) for how in ("empty", "cut"))]
-)
+@every_damage
 @pytest.mark.parametrize("name", DOCKER_FILES)
 async def test_a_container_that_died_runs_again(bench, name, how):
     pod = await running_pod(bench, require_image())

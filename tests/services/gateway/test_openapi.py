@@ -109,6 +109,7 @@ def answered(monkeypatch):
     return found
 
 
+@pytest.mark.long
 async def test_generated_requests_meet_no_server_error_and_no_mismatch(tmp_path, answered):
     (tmp_path / "schemathesis.toml").write_text(SETTINGS)
     async with (

@@ -52,6 +52,7 @@ async def test_another_nats_is_asked_with_a_secrets_credentials(bench, nats_prog
         server.kill()
 
 
+@pytest.mark.long
 async def test_a_query_gives_a_series_for_each_of_its_own(bench, tmp_path):
     queries = {"up": "sum by (job) (up) * 3", "nan": "0/0", "range": "up[1m]", "bad": "up{"}
     with prometheus(tmp_path) as url:
@@ -63,6 +64,7 @@ async def test_a_query_gives_a_series_for_each_of_its_own(bench, tmp_path):
         assert "parse error" in await bench.trouble("bad")
 
 
+@pytest.mark.long
 async def test_a_slow_or_huge_source_delays_no_other_and_no_secret_is_shown(bench):
     async def handle(request):
         if request.query["query"] == "slow":

@@ -267,6 +267,7 @@ async def test_a_request_counts_once_in_its_pods_metrics(site, apps, way):
     assert totals == {"requests": 4, "failed": 1}
 
 
+@pytest.mark.long
 async def test_a_reload_loses_no_request(site, apps):
     await site.apply(ingress(rule("x.test", "/", "a")))
     async with under_load(site, "x.test", tls=True) as seen:
@@ -364,6 +365,7 @@ async def test_a_host_with_tls_is_redirected_unless_its_ingress_says_not_to(site
     assert waiting.certificate.subject.rfc4514_string() == "CN=Tidelog default certificate"
 
 
+@pytest.mark.long
 async def test_routes_and_certificates_change_with_no_reload_and_no_lost_request(site):
     await site.apply(await site.secret("x"), ingress(rule("x.test", "/", "a"), tls=tls("x")))
     worker = await site.worker()
@@ -476,6 +478,7 @@ PIECES = [
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.long
 async def test_hosts_paths_patterns_and_rewrites_stay_text(site, apps, seed):
     """Whatever the reader accepts matches just itself, added live, loaded from disk and removed."""
     chance = random.Random(seed)

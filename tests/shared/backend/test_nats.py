@@ -19,6 +19,7 @@ async def follow_into(records, log):
             records += batch
 
 
+@pytest.mark.long
 async def test_a_writer_and_a_follower_stay_exact_through_kills_of_the_server(nats, nats_server):
     records = []
 

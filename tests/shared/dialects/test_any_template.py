@@ -213,6 +213,7 @@ def test_the_samples_are_valid(name):
 
 @pytest.mark.timeout(120 + ROUNDS)
 @pytest.mark.parametrize("name", STACKS)
+@pytest.mark.long
 def test_no_damage_to_a_template_crashes_the_reader(name):
     random, files = Random(name), STACKS[name]
     mutator = Mutator(random, [each for stack in STACKS.values() for each in stack.values()])

@@ -215,6 +215,7 @@ def test_every_kind_comes_back_the_same():
         assert_sound(sample)
 
 
+@pytest.mark.long
 def test_no_field_can_be_given_a_shape_that_crashes_the_reader():
     for sample in deepcopy(SAMPLES):
         for parent, key in slots(sample):
@@ -226,6 +227,7 @@ def test_no_field_can_be_given_a_shape_that_crashes_the_reader():
 
 @settings(max_examples=500)
 @given(st.sampled_from(SAMPLES), st.data())
+@pytest.mark.long
 def test_any_values_are_refused_or_come_back_the_same(sample, data):
     changed = deepcopy(sample)
     for _ in range(data.draw(st.integers(1, 2))):
@@ -236,6 +238,7 @@ def test_any_values_are_refused_or_come_back_the_same(sample, data):
 
 @settings(max_examples=500)
 @given(st.sampled_from(SAMPLES), st.sampled_from([yaml.safe_dump, json.dumps]), st.data())
+@pytest.mark.long
 def test_no_damage_to_a_file_crashes_the_reader(sample, dump, data):
     damaged = bytearray(dump(sample).encode())
     for _ in range(data.draw(st.integers(1, 4))):

@@ -185,6 +185,7 @@ def test_a_scale_out_appears_leads_to_its_cause_and_can_be_rewound(running, page
     expect(page.get_by_role("region", name="The past")).to_have_count(0)
 
 
+@pytest.mark.long
 def test_a_changed_policy_is_drawn_over_the_real_one_and_not_applied(running, page):
     running.apply(WORKERS.replace("maxSize: 5", "maxSize: 2"))
     with publishing(running.env["TIDELOG_METRICS_URL"]) as depth:
@@ -292,6 +293,7 @@ def test_a_forecast_is_drawn_over_the_load_with_the_time_short(running, page):
     expect(page.get_by_text("short for 25% of this time (objective 1%)")).to_be_visible()
 
 
+@pytest.mark.long
 def test_a_read_sign_in_is_offered_nothing_that_it_cannot_use(running, page):
     running.apply((SHOP % (pick_port(), 1)).replace("shop", "till"))
     running.run("rollout", "status", "ro/till")
@@ -316,6 +318,7 @@ def test_a_read_sign_in_is_offered_nothing_that_it_cannot_use(running, page):
         expect(viewer.get_by_text("What if needs an admin's token.")).to_be_visible()
 
 
+@pytest.mark.long
 def test_a_deploy_sign_in_is_told_its_namespace_and_no_steps_that_it_would_be_refused(running, tab):
     deployer = copy(running)
     token = running.json("token", "create", "ci", "--role", "deploy", "-n", "empty")["token"]
@@ -327,6 +330,7 @@ def test_a_deploy_sign_in_is_told_its_namespace_and_no_steps_that_it_would_be_re
         expect(page.locator("main")).not_to_contain_text("tidelog apply")
 
 
+@pytest.mark.long
 def test_a_shared_link_outlasts_signing_in(running, tab):
     link = f"{tab.url.partition('#')[0]}#/?at=2020-01-01T00:00:00Z"
     with tab.context.browser.new_context() as stranger:
@@ -337,6 +341,7 @@ def test_a_shared_link_outlasts_signing_in(running, tab):
         expect(page).to_have_url(link)
 
 
+@pytest.mark.long
 def test_no_page_is_wider_than_a_phone(running, page):
     running.apply(SHOP % (pick_port(), 3))
     page.set_viewport_size({"width": 360, "height": 740})

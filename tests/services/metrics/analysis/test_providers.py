@@ -32,6 +32,7 @@ def address(tmp_path_factory):
         yield url
 
 
+@pytest.mark.long
 async def test_prometheus_gives_a_list_for_a_vector_or_a_range_and_a_number_for_a_scalar(address):
     async def query(promql, **more):
         return await measure("prometheus", address=f"{address}/", query=promql, **more)
@@ -47,6 +48,7 @@ async def test_prometheus_gives_a_list_for_a_vector_or_a_range_and_a_number_for_
     assert "gives text" in (await query('"a"')).message
 
 
+@pytest.mark.long
 async def test_prometheus_does_not_quote_a_secret_back(address):
     fault = await measure("prometheus", {"k": "hunter2"}, address=address, query="up {{args.k}}")
     assert 'unexpected identifier "[secret]"' in fault.message

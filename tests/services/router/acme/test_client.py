@@ -34,6 +34,7 @@ class Site(App):
         return web.Response(text=f"{request.path.rpartition('/')[2]}.{self.name}")
 
 
+@pytest.mark.long
 async def test_pebble_issues_a_certificate_only_to_the_key_that_the_site_names(
     key, tmp_path, monkeypatch
 ):
