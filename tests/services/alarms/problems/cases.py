@@ -1,31 +1,22 @@
-"""Each kind of problem is notified once as it starts, and once as it ends. Nothing else is."""
-
-import re
-from unittest.mock import patch
+"""Ways to bring about each kind of problem, and to repair it."""
 
 import pytest
-from msgspec.structs import replace
 
 from tests.support import acme, analysis, demand, stack_releases, storage
 from tests.support import documents as d
 from tests.support.jobs import FAILS, RUNS, SUCCEEDS, cron_job, job
-from tests.support.problems import OnCall
 from tests.support.rollouts import HOLD, release, tell
-from tidelog.services.alarms.problems import watcher
 from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.services.router.acme.client import AcmeError
 from tidelog.services.router.recent_failures import RecentFailures
 from tidelog.services.router.request_metrics import RequestStats
-from tidelog.shared.backend.interface import Unavailable
-from tidelog.shared.config import ALARMS, GROUP_MANAGER, METRICS, POLICY
+from tidelog.shared.config import GROUP_MANAGER, POLICY
 from tidelog.shared.model.base import RuleFault
 from tidelog.shared.model.compute.host import NameProblem
 from tidelog.shared.model.compute.launch_template import LaunchTemplateRef
-from tidelog.shared.model.compute.pod import ContainerStatus, Exit, Waiting
-from tidelog.shared.model.events.problems import ProblemEnded, ProblemStarted
+from tidelog.shared.model.compute.pod import ContainerStatus, Waiting
 from tidelog.shared.model.log.host_reports import NamesReport, ObservedPod, PodReport
 from tidelog.shared.model.log.inputs import Abort, FaultReport, Promote
-from tidelog.shared.model.problems.problem import REASONS
 from tidelog.shared.model.scaling.metric_targets import MetricTarget
 from tidelog.shared.model.workloads.refresh import UpdatePolicy
 from tidelog.shared.model.workloads.strategies import Step
@@ -33,12 +24,6 @@ from tidelog.shared.model.workloads.strategies import Step
 NEVER_READY = PodBehavior(gets_ready=False)
 CPU = d.template(requests={"cpu": "1"})
 CASES = []
-
-
-@pytest.fixture
-def scene():
-    with OnCall() as scene:
-        yield scene
 
 
 def brings(reason, resource, starts=70, ends=40):
@@ -405,162 +390,3 @@ def a_rule_fails(scene):
     yield
     report(scene, GROUP_MANAGER, FaultReport(GROUP_MANAGER, uid))
     yield
-
-
-@pytest.mark.parametrize(("case", "reason", "resource", "starts", "ends"), CASES)
-def test_a_problem_is_notified_as_it_starts_and_ends(scene, case, reason, resource, starts, ends):
-    steps, started = case(scene), f"{reason} {resource} started"
-    wait = next(steps) or scene.run_for
-    wait(starts)
-    assert scene.told == [started]
-    scene.restart(ALARMS)
-    wait(70)
-    assert scene.told == [started]
-    assert [(each.reason, str(each.resource)) for each in scene.problems] == [(reason, resource)]
-    wait = next(steps) or scene.run_for
-    scene.restart(ALARMS)
-    wait(ends)
-    assert scene.told == [started, f"{reason} {resource} ended"]
-    assert not scene.problems
-
-
-@pytest.mark.parametrize(
-    ("case", "figures"),
-    [
-        (requests_fail, r"When this began, \d+ of \d+ requests failed within a minute\."),
-        (a_disk_fills, r"When this began, it was at 95%, with 5\.0 GiB left\."),
-        (an_autoscaler_is_held_at_its_maximum, r"When this began, that was 2 pods, .* asked for"),
-    ],
-)
-def test_a_readings_figures_are_given_as_those_of_the_start(scene, case, figures):
-    wait = next(case(scene)) or scene.run_for
-    wait(150)
-    [problem] = scene.problems
-    assert re.search(figures, problem.message)
-
-
-def test_failing_requests_suggest_a_command_that_outlasts_any_pod(scene):
-    next(requests_fail(scene))(70)
-    assert [each.command for each in scene.problems] == ["tidelog logs deployment/web"]
-
-
-def test_every_reason_has_a_case():
-    assert {case.values[1] for case in CASES} == REASONS.keys()
-
-
-@pytest.mark.long
-def test_an_hour_of_healthy_scaling_and_releasing_notifies_nothing(scene):
-    scene.set_fate(lambda pod: PodBehavior(starts_after=8, completes=pod.runs_a_job))
-    api = {"app": "api"}
-    scaled = stack_releases.workload("api")
-    scaled = replace(
-        scaled, spec=replace(scaled.spec, template=d.template("v1", api, requests={"cpu": "1"}))
-    )
-    scene.apply(scaled, d.service("api", api), d.hpa(target="Deployment/api"))
-    scene.apply(cron_job("*/5 * * * *"))
-    group = d.launch_configuration(labels={"app": "asg"}), d.auto_scaling_group(maximum=50)
-    scene.apply(*group, d.policy("grow", 1), d.alarm(fires=["grow"], period=10))
-    for number, cores in enumerate([0.4, 3, 6, 1, 0.2, 4]):
-        stack_releases.deploy(scene, stack_releases.shop(f"v{number}"), wait=0)
-        for _ in range(120):
-            scene.load(90 if cores > 2 else 10, 4, every=4)
-            demand.cpu(
-                scene, 1, lambda _, cores=cores: cores / scene.get("deploy/api").size.desired
-            )
-    assert stack_releases.phases(scene) == ["Succeeded"] * 6
-    assert len(set(scene.sizes)) > 5
-    assert scene.now - scene.entries[0].commit.now > 3600
-    assert scene.told == []
-    assert not scene.events(ProblemStarted)
-
-
-def test_a_blip_is_no_problem(scene):
-    scene.apply(d.deployment(1), d.service())
-    run = serve(scene, lambda second: 10 * (30 <= second < 38))
-    run(70)
-    scene.kill_pod(scene.pods[0])
-    scene.set_ready(*scene.pods, ready=False)
-    scene.kill(METRICS)
-    scene.run_for(15)
-    scene.set_ready(*scene.pods)
-    scene.start(METRICS)
-    scene.run_for(120)
-    assert not scene.events(ProblemStarted)
-
-
-def test_a_slow_start_and_a_workload_at_zero_are_no_problem(scene):
-    scene.set_fate(lambda _: PodBehavior(starts_after=200))
-    scene.apply(d.deployment(), d.service(), wait=210)
-    scene.scale("deploy/web", 0, wait=400)
-    assert not scene.events(ProblemStarted)
-
-
-def test_an_idle_tidelog_writes_nothing_and_examines_little(scene):
-    scene.apply(d.deployment(20), d.service(), wait=20)
-    position = scene.world.position
-    with patch.object(watcher, "symptoms", wraps=watcher.symptoms) as examined:
-        scene.run_for(60)
-    assert scene.world.position == position
-    subjects = [call.args[1] for call in examined.call_args_list]
-    assert subjects.count(scene.get("deploy/web").uid) == 1
-
-
-def test_a_start_cites_what_went_wrong_and_an_end_cites_its_start(scene):
-    scene.set_fate(lambda _: FAILS)
-    scene.apply(d.deployment(1), wait=30)
-    [problem] = scene.problems
-    chain = scene.why(replace(scene.pods[0], because=problem.started_by))
-    assert chain == ["ProblemStarted", "ContainerExited", "host a"]
-    scene.kill(ALARMS)
-    scene.delete("deploy/web")
-    scene.start(ALARMS)
-    scene.run_for(6)
-    [ended] = scene.events(ProblemEnded)
-    assert (ended.cause, ended.deleted) == (problem.started_by, True)
-
-
-def test_a_problem_does_not_end_for_lack_of_evidence(scene):
-    scene.apply(d.deployment(), d.hpa(MetricTarget("External", "load", "Value", 10)), wait=90)
-    scene.kill(POLICY)
-    scene.run_for(90)
-    assert [each.reason for each in scene.problems] == ["PartDown", "MetricMissing"]
-
-
-def test_a_crash_loop_lasts_until_a_run_is_well_past_the_last(scene):
-    scene.apply(d.deployment(1), wait=100)
-    [pod], host = scene.pods, scene.hosts["a"]
-    with patch.object(host, "_start"):
-        scene.kill_pod(pod)
-    scene.run_for(30)
-    running = replace(
-        scene.pods[0].status.containers["app"], running=True, restarts=1, started=scene.now
-    )
-    report(
-        scene,
-        "agent.a",
-        PodReport({pod.uid: replace(host.pods[pod.uid], containers={"app": running})}),
-    )
-    scene.run_for(150)
-    assert scene.told == ["CrashLoop Deployment/web started"]
-    scene.run_for(70)
-    assert not scene.problems
-
-
-@pytest.mark.parametrize(("ending", "verb"), [("Error", "logs"), ("StartError", "describe")])
-def test_a_crash_loop_suggests_logs_only_if_the_container_has_run(scene, ending, verb):
-    scene.set_fate(lambda _: PodBehavior(starts_after=10**6))
-    scene.apply(d.deployment(1))
-    down = ContainerStatus(
-        waiting=Waiting("CrashLoopBackOff", ""), last_exit=Exit(ending, scene.now)
-    )
-    report(scene, "agent.a", PodReport({scene.pods[0].uid: ObservedPod(containers={"app": down})}))
-    scene.run_for(30)
-    assert scene.problems[0].command.startswith(f"tidelog {verb} pod/")
-
-
-def test_an_outage_of_nats_is_notified_afterwards_and_blames_no_service(scene):
-    with patch.object(scene.backend.bus, "request", side_effect=Unavailable("NATS is away")):
-        scene.run_for(120)
-    scene.run_for(30)
-    assert scene.told == ["PartDown Tidelog/nats started", "PartDown Tidelog/nats ended"]
-    assert scene.events(ProblemEnded)[0].lasted == pytest.approx(120, abs=5)
