@@ -33,6 +33,7 @@ GRACE_SECONDS = 5.0
 # Files in the router's folder, which is HAProxy's working directory.
 HAPROXY_CONFIGURATION = "haproxy.cfg"
 HAPROXY_MASTER_SOCKET = "master.sock"
+HAPROXY_HANDOVER_SOCKET = "handover.sock"
 SERVICE_SOCKETS = "services"
 """A folder with a socket for each port of each Service, which forwarders mount."""
 

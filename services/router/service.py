@@ -24,12 +24,14 @@ from tidelog.shared.runtime.tasks import run_together
 
 MEASURE_SECONDS = 1.0
 _ACCOUNT_KEY = "acme-account.key"
+_STARTING = "setting up HAProxy"
 _BACKLOG_SECONDS = 2.0
 _SAMPLES_PER_MESSAGE = 200
 
 
 def build(backend: Backend, config: RouterConfig) -> Runtime:
     runtime = Runtime(subjects.router(config.host), RULES, backend, partial(_work, config))
+    runtime.problem = _STARTING  # Until the first pass has opened the ports.
     runtime.leadership_veto = lambda: (
         host.name_conflict(config.machine) if (host := runtime.world.host(config.host)) else ""
     )
@@ -42,6 +44,8 @@ async def _work(config: RouterConfig, runtime: Runtime) -> None:
     router, totals = Router(runtime, config.host, ingresses), Totals(runtime)
     ingresses.wake = router.wake
     await run_together(
+        # An HAProxy in a container of its own may restart in another network namespace.
+        *([proxy.sockets.serve()] if config.start_haproxy else ()),
         log.listen(),
         serve_hold_socket(runtime, config.directory),
         ingresses.run(),
@@ -75,7 +79,8 @@ async def _measure(
         with suppress(ProxyUnavailable):
             status = await proxy.master.status()
             haproxy = status and {"pid": status.pid, "version": status.current.version}
-            runtime.details["haproxy"] = haproxy
+            if haproxy or runtime.problem != _STARTING:
+                runtime.details["haproxy"] = haproxy
         began, last = last, time.monotonic()
         traffic = log.take(status)
         if began < trusted_from:

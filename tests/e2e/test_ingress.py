@@ -12,6 +12,7 @@ from tests.support.ingress import key_pair, manifest, rule
 from tests.support.load import web
 from tests.support.waiting import wait_for
 from tidelog.local.home.ports import pick_port
+from tidelog.shared.ports import listens
 
 
 def post(address, certificate):
@@ -59,4 +60,5 @@ def test_a_site_is_served_over_https_and_outlives_a_restart(stopped_tidelog, tmp
     assert secret_line not in (tidelog.home / "tidelog.log").read_text()
 
     tidelog.up("--one-process", "--ingress-address", "127.0.0.8")
+    assert listens("127.0.0.8", https_port), "`up` returned before the Ingress listened"
     wait_for(lambda: serving()["httpsAddress"] == f"127.0.0.8:{https_port}", 60)

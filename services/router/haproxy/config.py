@@ -81,7 +81,7 @@ _CPUS = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_coun
 THREADS = min(max(_CPUS // 2, 1), 64)
 _PREAMBLE = f"""\
     nbthread {THREADS}
-    stats socket unix@{WORKER_SOCKET} mode 600 level admin
+    stats socket unix@{WORKER_SOCKET} mode 600 level admin expose-fd listeners
     # Otherwise two programs could share a port without a word.
     noreuseport
     fd-hard-limit 131072

@@ -19,6 +19,7 @@ from tidelog.services.router.haproxy import config as haproxy_config
 from tidelog.services.router.haproxy.binary import Binary, BinaryMissing
 from tidelog.services.router.haproxy.config import Bind, Frontend, uid_in
 from tidelog.services.router.haproxy.dns import Resolver
+from tidelog.services.router.haproxy.listening_sockets import ListeningSockets
 from tidelog.services.router.haproxy.ports import PortAllocator
 from tidelog.services.router.haproxy.runtime_api import Master, Status, Worker
 from tidelog.services.router.ingress import frontend as ingress_frontend
@@ -51,6 +52,7 @@ class _ServedIngress(NamedTuple):
 class HAProxy:
     def __init__(self, config: RouterConfig) -> None:
         self.master = Master(config.directory)
+        self.sockets = ListeningSockets(config.directory)
         self._config = config
         self.binary = Binary(config)
         self._resolver = Resolver()
@@ -62,13 +64,7 @@ class HAProxy:
 
     async def apply(self, routes: Sequence[Route], ingress: Plan | None = None) -> Applied:
         """`ingress` is None if there is no Ingress, and then none of its ports is opened."""
-        try:
-            status = await self.master.status()
-        except ProxyUnavailable:
-            # If HAProxy hangs, it takes a supervisor to replace it.
-            with suppress(OSError):
-                await self._start_supervisor()
-            raise
+        status = await self._status()
         was_started = (self._config.directory / HAPROXY_CONFIGURATION).exists
         if not (status or routes or ingress or was_started()):
             return Applied((), set())
@@ -90,6 +86,7 @@ class HAProxy:
             status = await self.master.status()
         if status:
             await self._disconnect(status, frontends)
+            await self.sockets.hold(_ports(status.current))
         if served and (
             problem := await self._update_ingress(status, frontends, served, load_error)
         ):
@@ -102,6 +99,20 @@ class HAProxy:
                 listeners[frontend.route.name] = _not_listening(frontend.route.listener, load_error)
         in_use = set(_in_use(status)) if status else set()
         return Applied(list(listeners.values()), in_use, load_error, listening)
+
+    async def _status(self) -> Status | None:
+        try:
+            status = await self.master.status()
+        except ProxyUnavailable:
+            # If HAProxy hangs, it takes a supervisor to replace it.
+            with suppress(OSError):
+                await self._start_supervisor()
+            raise
+        if status is None and self.sockets.held:
+            status, _ = await self._start()
+            if status is None:
+                self.sockets.release()  # Clients are better refused than kept waiting.
+        return status
 
     async def _frontends(
         self, routes: Sequence[Route], placed: dict[str, tuple[Listener, Bind]]
@@ -203,6 +214,7 @@ class HAProxy:
         if status.current.structure_hash == wanted:
             return status, ""
         logger.info("reloading HAProxy")
+        self.sockets.release()  # The reload may free a port.
         # HAProxy 3 replies after the reload, but 2.6 closes the connection at once.
         with suppress(ProxyUnavailable):
             await self.master.reload()
@@ -335,6 +347,12 @@ def _additions(worker: Worker, wanted: dict[tuple[str, str], str]) -> Iterator[s
         if stats is None or not stats.enabled:
             yield f"enable health {backend}/{name}"
             yield f"enable server {backend}/{name}"
+
+
+def _ports(worker: Worker) -> list[int]:
+    """The Ingress's come first."""
+    names = sorted(worker.frontends, key=lambda name: not name.startswith("ingress-"))
+    return [bind.port for _, bind in map(haproxy_config.read_frontend_name, names) if bind.port]
 
 
 def _in_use(status: Status) -> Iterator[Link]:

@@ -3,13 +3,13 @@
 import asyncio
 import os
 import signal
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, closing, suppress
 
 import aiohttp
 import psutil
 import pytest
 
-from tests.services.router.test_haproxy import fetch, pool, route, serve
+from tests.services.router.test_haproxy import changed, fetch, pool, route, serve
 from tests.support.waiting import eventually
 from tidelog.local.home.folder import HAPROXY, HAPROXY_SUPERVISOR
 from tidelog.local.programs.haproxy_watchdog import MAX_OLD_WORKERS
@@ -19,6 +19,7 @@ from tidelog.services.router.haproxy.proxy import HAProxy
 from tidelog.services.router.router import ProxyUnavailable
 from tidelog.services.router.routes import FULL_SHARE
 from tidelog.shared.config import HAPROXY_CONFIGURATION
+from tidelog.shared.ports import listens
 
 DAMAGE = {
     "empty": lambda data: b"",
@@ -96,6 +97,73 @@ async def test_stopping_leaves_no_hung_worker_behind(home, proxy):
     os.kill(worker, signal.SIGSTOP)
     await asyncio.to_thread(control.stop, home)
     await eventually(lambda: has_ended(worker))
+
+
+@pytest.fixture
+async def holding(proxy):
+    task = asyncio.create_task(proxy.sockets.serve())
+    yield task
+    task.cancel()
+    await asyncio.wait([task])
+
+
+def port_of(url):
+    return int(url.rpartition(":")[2])
+
+
+@pytest.mark.parametrize("killed", ["master", "worker"])
+async def test_a_connection_waits_for_a_haproxy_that_restarts(home, proxy, holding, apps, killed):
+    # Their sockets are too many for one message.
+    routes = [route(apps[0]), *(route() for _ in range(100))]
+    url = await serve(proxy, *routes)
+    status, supervisor = await proxy.master.status(), home.pid(HAPROXY_SUPERVISOR)
+    os.kill(supervisor, signal.SIGSTOP)
+    try:
+        os.kill(status.pid if killed == "master" else status.current.pid, signal.SIGKILL)
+        await eventually(lambda: has_ended(status.pid) and has_ended(status.current.pid))
+        reader, writer = await asyncio.open_connection("127.0.0.1", port_of(url))
+        writer.write(b"GET / HTTP/1.0\r\n\r\n")
+        meanwhile = asyncio.create_task(serve(proxy, *routes))
+    finally:
+        os.kill(supervisor, signal.SIGCONT)
+    with closing(writer):
+        assert (await reader.read()).endswith(b"\r\n\r\na")
+    assert await meanwhile == url
+    # A reload still takes the sockets from the old worker, and frees the others.
+    held = os.fstat(proxy.sockets.held[port_of(url)].fileno())
+    assert await serve(proxy, routes[0]) == url
+    assert os.path.samestat(held, os.fstat(proxy.sockets.held[port_of(url)].fileno()))
+    await eventually(lambda: not listens("127.0.0.1", routes[1].listener.port))
+
+
+async def test_a_port_that_the_router_holds_can_move_to_all_addresses(proxy, holding, apps):
+    web = route(apps[0])
+    url = await serve(proxy, web)
+    assert await serve(proxy, changed(web, public=True)) == url
+    assert proxy.sockets.held[port_of(url)].getsockname()[0] == "0.0.0.0"
+
+
+async def test_a_router_that_ends_holds_no_port(home, proxy, holding):
+    port = port_of(await serve(proxy, route()))
+    await asyncio.to_thread(control.stop, home)
+    assert listens("127.0.0.1", port)
+    holding.cancel()
+    await eventually(lambda: not listens("127.0.0.1", port))
+
+
+@pytest.mark.long
+async def test_ports_are_not_held_for_a_haproxy_that_cannot_start(home, proxy, holding):
+    web = route()
+    port = port_of(await serve(proxy, web))
+    status, supervisor = await proxy.master.status(), home.pid(HAPROXY_SUPERVISOR)
+    os.kill(supervisor, signal.SIGSTOP)
+    try:
+        os.kill(status.pid, signal.SIGKILL)
+        await eventually(lambda: has_ended(status.current.pid))
+        assert (await proxy.apply([web])).problem
+        assert not listens("127.0.0.1", port)
+    finally:
+        os.kill(supervisor, signal.SIGCONT)
 
 
 async def test_a_new_supervisor_adopts_the_running_haproxy(home, proxy, apps):

@@ -23,7 +23,12 @@ from tidelog.local.home.logs import rotate_if_large, start_logging
 from tidelog.local.home.private_files import open_privately
 from tidelog.local.programs import haproxy_watchdog, lookup
 from tidelog.local.supervision.supervisor import Supervisor
-from tidelog.shared.config import HAPROXY_CONFIGURATION, HAPROXY_MASTER_SOCKET, RouterConfig
+from tidelog.shared.config import (
+    HAPROXY_CONFIGURATION,
+    HAPROXY_HANDOVER_SOCKET,
+    HAPROXY_MASTER_SOCKET,
+    RouterConfig,
+)
 
 _LOG_FILE = "haproxy.log"
 _WATCHDOG = "haproxy-watchdog"
@@ -111,7 +116,10 @@ def _exec_haproxy(program: Path, home: Home) -> NoReturn:
     while not Path(HAPROXY_CONFIGURATION).exists():
         time.sleep(0.1)
     master = f"unix@{HAPROXY_MASTER_SOCKET},mode,600"
-    os.execv(program, [str(program), "-W", "-S", master, "-f", HAPROXY_CONFIGURATION])  # noqa: S606
+    command = [str(program), "-W", "-S", master, "-f", HAPROXY_CONFIGURATION]
+    if Path(HAPROXY_HANDOVER_SOCKET).exists():
+        command += ["-x", HAPROXY_HANDOVER_SOCKET]  # The router has kept the ports open.
+    os.execv(program, command)  # noqa: S606
 
 
 if __name__ == "__main__":
