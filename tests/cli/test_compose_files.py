@@ -5,6 +5,7 @@ from click.testing import CliRunner
 
 from tests.support.compose_projects import DOTENV, SHOP
 from tidelog.cli.commands.check import check
+from tidelog.cli.commands.deploy import deploy
 from tidelog.cli.compose_files import read_project
 from tidelog.cli.input_files import read_files
 from tidelog.shared.dialects.reader import ManifestFile, read_manifests
@@ -61,6 +62,21 @@ def test_a_folder_brings_its_override_file_and_a_named_file_does_not():
 def test_a_folders_compose_file_is_never_taken_for_a_manifest(text, error):
     Path("compose.yaml").write_text(text)
     assert error in CliRunner().invoke(check, ["-f", "."]).output
+
+
+@pytest.mark.parametrize("words", [[], ["-f", "compose.yaml"]])
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [
+        ("services: {web: {image: '${UNSET_TAG:?set it in .env}'}}", "set it in .env"),
+        ("services: {web: {imgae: shop}}", "Did you mean image?"),
+    ],
+)
+def test_deploy_reports_a_files_errors_before_it_needs_a_tidelog(words, text, error):
+    Path("compose.yaml").write_text(text)
+    result = CliRunner().invoke(deploy, words, env={"TIDELOG_HOME": "none"}, catch_exceptions=False)
+    assert result.exit_code == 1
+    assert error in result.output
 
 
 def test_a_virtual_environment_named_dotenv_is_passed_over():

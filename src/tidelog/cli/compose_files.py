@@ -69,11 +69,16 @@ def as_manifests(manifests: Manifests, *, with_secrets: bool) -> list[Json]:
     return items
 
 
+def require_valid(app: "ComposeApp") -> None:
+    if app.manifests.errors:
+        warn(app.manifests.warnings)
+        raise Failure(*app.manifests.errors)
+
+
 def translated(app: "ComposeApp") -> list[tuple[Place, Json]]:
     """The app's manifests, each with its place in the Compose file. Fails if that has errors."""
+    require_valid(app)
     warn(app.manifests.warnings)
-    if app.manifests.errors:
-        raise Failure(*app.manifests.errors)
     pairs = zip(app.manifests.places, as_manifests(app.manifests, with_secrets=True), strict=True)
     # An apply creates the namespace, which must not be deleted along with the stack.
     return [(at, manifest) for at, manifest in pairs if manifest["kind"] != "Namespace"]

@@ -48,7 +48,7 @@ def deploy(
       tidelog deploy
       tidelog deploy -f manifests/ --stack shop
     """
-    from tidelog.cli.compose_files import read_paths, with_compose_files
+    from tidelog.cli.compose_files import read_paths, require_valid, with_compose_files
     from tidelog.cli.deploying.compose_app import Destination, prepared
     from tidelog.shared.dialects.reader import ManifestFile
 
@@ -56,6 +56,8 @@ def deploy(
         raise Failure("this folder has no compose.yaml. Name a Compose file or manifests with -f.")
     files, app = read_paths(paths or ["."], parameters, stack, namespace)
     ready: AbstractContextManager[list[ManifestFile]] = nullcontext(files)
+    if app:
+        require_valid(app)  # One with errors may have no name.
     client = Client(timeout=_ANSWER_SECONDS)
     if app:
         stack, namespace = app.name, namespace or app.name
