@@ -29,6 +29,8 @@ BATCH_SECONDS = 0.1
 _BATCH_BYTES = 2**19
 """Once this much is pending, a batch is stored before any more of that buffer is read."""
 _MESSAGE_BYTES = 32
+TRIM_SECONDS = 10.0
+"""How often the buffers drop what is stored, which would otherwise fill NATS's memory."""
 
 OVERFLOW = (
     "messages were lost unread, as the ingest buffer overflowed; "
@@ -135,10 +137,15 @@ class Recorder:
 
     async def _store_regularly(self) -> None:
         loop = asyncio.get_running_loop()
+        next_trim = loop.time() + TRIM_SECONDS
         while True:
             has_messages = any(reader.waiting for reader in self._readers)
             next_batch = loop.time() + (BATCH_SECONDS if has_messages else 0)
             await self._store()
+            if loop.time() >= next_trim:
+                next_trim = loop.time() + TRIM_SECONDS
+                for reader in self._readers:
+                    await reader.buffer.trim(reader.stored)
             deadlines = [due for due in (self._history.rollup_due, self.live.expires) if due]
             await wait(self._wake_up, min(deadlines, default=None), self._clock)
             await asyncio.sleep(next_batch - loop.time())

@@ -10,6 +10,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import msgspec
 from nats.js.api import StorageType, StreamConfig, StreamState
@@ -117,18 +118,34 @@ class JetStreamBuffer(_Stream):
             await asyncio.sleep(RETRY_SECONDS)
 
     async def end(self) -> Cursor:
-        # The client's own stream_info leaves out the last message's time.
-        client, subject = self._connection.client, f"$JS.API.STREAM.INFO.{self._name}"
-        reply = await self._connection.call(lambda: client.request(subject, b"", REQUEST_TIMEOUT))
-        info = msgspec.json.decode(reply.data)
+        info = await self._request("INFO")
         if not (state := info.get("state")):
             raise Unavailable(f"the stream {self._name} is missing")
         created = datetime.fromisoformat(info["created"]).timestamp()
         self.epoch = Epoch(created, info.get("cluster", {}).get("leader", ""))
         if not state["messages"]:
             return Cursor()
-        age = datetime.fromisoformat(state["last_ts"]) - _EPOCH
-        return Cursor(age // timedelta(microseconds=1), state["last_seq"])
+        return _cursor(state["last_ts"], state["last_seq"])
+
+    async def trim(self, before: Cursor) -> None:
+        if before.position <= 1:
+            return  # Some servers take a purge up to position 1 for a purge of everything.
+        at = msgspec.json.encode({"seq": before.position})
+        with suppress(Unavailable):
+            message = (await self._request("MSG.GET", at)).get("message")
+            # In a stream that has started again, that position is another message's.
+            if message and _cursor(message["time"], message["seq"]) == before:
+                await self._request("PURGE", at)
+
+    async def _request(self, verb: str, body: bytes = b"") -> dict[str, Any]:
+        """The client's own methods leave out messages' times."""
+        client, subject = self._connection.client, f"$JS.API.STREAM.{verb}.{self._name}"
+        reply = await self._connection.call(lambda: client.request(subject, body, REQUEST_TIMEOUT))
+        return msgspec.json.decode(reply.data, type=dict[str, Any])
+
+
+def _cursor(time: str, position: int) -> Cursor:
+    return Cursor((datetime.fromisoformat(time) - _EPOCH) // timedelta(microseconds=1), position)
 
 
 class JetStreamRecords(_Stream):

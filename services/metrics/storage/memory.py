@@ -53,6 +53,10 @@ class MemoryBuffer:
     async def end(self) -> Cursor:
         return self._end if self._messages else Cursor()
 
+    async def trim(self, before: Cursor) -> None:
+        for position in range(self._end.position - len(self._messages) + 1, before.position):
+            del self._messages[position]
+
     def drop(self) -> None:
         """Lose what it holds, as in an overflow."""
         self._messages.clear()

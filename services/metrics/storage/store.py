@@ -39,6 +39,9 @@ class IngestBuffer(Protocol):
     async def end(self) -> Cursor:
         """The latest message's cursor, or the zero cursor if the buffer is empty."""
 
+    async def trim(self, before: Cursor) -> None:
+        """Drop the messages before the cursor's own, unless that is gone. It may fail silently."""
+
 
 class RecordStream(Protocol):
     """An append-only stream of records at positions 1, 2, 3... The oldest expire."""

@@ -11,6 +11,7 @@ import pytest
 from tests.support.metrics import SUBJECT, counts, message, running, surroundings, total
 from tests.support.waiting import eventually
 from tidelog.services.gateway.metric_queries import query_metrics, rejected_series
+from tidelog.services.metrics.ingest import recorder
 from tidelog.services.metrics.ingest.recorder import OVERFLOW
 from tidelog.services.metrics.service import build
 from tidelog.services.metrics.storage import jetstream
@@ -82,6 +83,38 @@ async def test_a_plain_client_feeds_an_alarm_and_its_mistakes_are_shown(nats, cl
         assert service.health().details["series"] == 1
 
 
+@pytest.fixture
+def trimming_at_once(monkeypatch):
+    monkeypatch.setattr(recorder, "TRIM_SECONDS", 0)
+
+
+@pytest.mark.usefixtures("trimming_at_once")
+async def test_the_intake_keeps_only_the_last_of_what_is_stored(nats, client):
+    async def is_trimmed():
+        state = (await _make_intake(nats)).state
+        return (state.first_seq, state.last_seq) == (50, 50)
+
+    async with running(build(nats)):
+        await publish(client, 50)
+        await eventually(is_trimmed)
+
+
+async def test_a_cursor_from_before_a_restart_trims_nothing(nats_server, nats, client):
+    buffer = jetstream.stream_store(nats.connection).buffer
+    await _make_intake(nats)
+    await publish(client, 5)
+    await eventually(lambda: _intake_has_reached(nats, 5))
+    old = await buffer.end()
+
+    await restart(nats_server, client, nats.connection.client)
+    await _make_intake(nats)
+    await publish(client, 10)
+    await eventually(lambda: _intake_has_reached(nats, 10))
+    await buffer.trim(old)
+    assert (await _make_intake(nats)).state.messages == 10
+
+
+@pytest.mark.usefixtures("trimming_at_once")
 async def test_killing_the_service_loses_no_sample_and_doubles_none(nats, client, around):
     await around.add_alarm("depth", **LONG)
     for _ in range(4):
@@ -95,6 +128,7 @@ async def test_killing_the_service_loses_no_sample_and_doubles_none(nats, client
         assert await sum_so_far(around) == 5000
 
 
+@pytest.mark.usefixtures("trimming_at_once")
 @pytest.mark.parametrize("afterwards", [3, 10, 30])
 async def test_the_intakes_positions_begin_again_when_nats_restarts(
     nats_server, nats, client, around, afterwards
