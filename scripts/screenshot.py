@@ -34,6 +34,7 @@ def main() -> None:
                 marks.get_by_role("button", name="from 1 to 2").nth(1).click()
                 page.get_by_text("because").first.wait_for()
                 page.mouse.move(0, 0)
+                page.evaluate("window.scrollTo(0, 0)")  # The click may have scrolled.
                 page.screenshot(path=PICTURE, animations="disabled")
             finally:
                 load.terminate()
