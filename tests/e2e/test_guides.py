@@ -6,7 +6,7 @@ from tests.support.guides import Terminal, transcript
 from tests.support.paths import ROOT
 from tests.support.tidelog import Tidelog
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.timeout(300)]
 
 
 def test_the_readme_and_the_short_guides_work_one_after_another(stopped_tidelog, tmp_path):
