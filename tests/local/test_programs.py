@@ -99,6 +99,19 @@ def test_an_old_server_in_the_cache_serves_until_a_daily_try_finds_a_newer(mirro
     assert "2.15.1" in cached.read_text()
 
 
+def test_an_interrupted_fetch_is_tried_again_at_once(machine, mirror, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    install(machine, "2.10.27")
+    mirror.versions["forky"] = "2.15.1"
+    with monkeypatch.context() as patch:
+        patch.setattr(apt, "unpack", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            lookup.find_nats_server()
+    assert "2.15.1" in lookup.find_nats_server().read_text()
+
+
 def test_a_current_build_is_preferred_to_an_old_one_that_is_installed(machine, mirror):
     install(machine, "2.10.27")
     mirror.versions["forky"] = "2.15.1"

@@ -84,7 +84,7 @@ def missing(*programs: Program) -> dict[Program, str]:
 
 
 def find(program: Program) -> Path:
-    """A current build, installed or fetched into the cache. Failing that, one that will do."""
+    """A current build, installed or fetched into the cache. Failing that, an old but usable one."""
     cached = _cached(program)
     found: dict[Path, Version] = {}
     for path in _places(program):
@@ -92,18 +92,18 @@ def find(program: Program) -> Path:
         if program.is_current(found[path]):
             return path
     best = max(found, key=found.__getitem__)
-    will_do = found[best] >= program.min_version
+    is_usable = found[best] >= program.min_version
     problem = f"{program.name} is not installed"
     if found[best]:
-        problem = f"{best} is {dotted(found[best])}, which is {'old' if will_do else 'too old'}"
+        problem = f"{best} is {dotted(found[best])}, which is {'old' if is_usable else 'too old'}"
     try:
-        _refresh(program, problem, optional=will_do)
+        _refresh(program, problem, optional=is_usable)
         reason = "its build does not run on this machine"
     except (apt.FetchFailed, OSError) as error:
         reason = str(error)
     if (fetched := version_of(cached)) >= program.min_version and fetched > found[best]:
         return cached
-    if will_do:
+    if is_usable:
         return best
     if fetched:
         reason = f"the newest build that apt has is {dotted(fetched)}"
@@ -151,27 +151,36 @@ def _places(program: Program) -> list[Path]:
 def _refresh(program: Program, problem: str, *, optional: bool) -> None:
     """Fetch into the cache. An attempt that cannot help is repeated only once a day."""
     unpacked = _unpacked(program)
-    cached, tried = _cached(program), Path(f"{unpacked}.tried")
+    tried = Path(f"{unpacked}.tried")
     unpacked.parent.mkdir(parents=True, exist_ok=True)
     with exclusively(unpacked.parent):
         # Another process may have fetched it while we waited.
-        version = version_of(cached)
-        lately = tried.exists() and abs(time.time() - tried.stat().st_mtime) < _REFETCH_SECONDS
-        if program.is_current(version) or (lately and (version or optional)):
+        version = version_of(_cached(program))
+        tried_today = tried.exists() and abs(time.time() - tried.stat().st_mtime) < _REFETCH_SECONDS
+        if program.is_current(version) or (tried_today and (version or optional)):
             return
-        tried.touch()
-        if program.needs_libraries:
-            apt.require()
-            click.echo(f"{problem}. Fetching this system's build into {unpacked}", err=True)
-            apt.unpack_with_libraries(program.name, unpacked)
-            return
-        release, mirrors = apt.find_mirrors()
-        click.echo(f"{problem}. Fetching a build into {unpacked}", err=True)
-        if release == apt.DEBIAN and program.fixed_in:
-            with suppress(apt.FetchFailed):
-                _replace_if_newer(cached, apt.NEXT_DEBIAN, mirrors)
-        if release != apt.DEBIAN or (not optional and version_of(cached) < program.min_version):
-            _replace_if_newer(cached, release, mirrors)
+        try:
+            _fetch(program, problem, optional=optional)
+        except (apt.FetchFailed, OSError):
+            tried.touch()
+            raise
+        tried.touch()  # Not before: an attempt that was interrupted does not count.
+
+
+def _fetch(program: Program, problem: str, *, optional: bool) -> None:
+    unpacked, cached = _unpacked(program), _cached(program)
+    if program.needs_libraries:
+        apt.require()
+        click.echo(f"{problem}. Fetching this system's build into {unpacked}", err=True)
+        apt.unpack_with_libraries(program.name, unpacked)
+        return
+    release, mirrors = apt.find_mirrors()
+    click.echo(f"{problem}. Fetching a build into {unpacked}", err=True)
+    if release == apt.DEBIAN and program.fixed_in:
+        with suppress(apt.FetchFailed):
+            _replace_if_newer(cached, apt.NEXT_DEBIAN, mirrors)
+    if release != apt.DEBIAN or (not optional and version_of(cached) < program.min_version):
+        _replace_if_newer(cached, release, mirrors)
 
 
 def _replace_if_newer(cached: Path, release: apt.Release, mirrors: list[str]) -> None:
