@@ -20,7 +20,8 @@ SEGMENT_BYTES = 2 * 2**20
 MARK_BYTES = 16
 KILL_SIGNAL = signal.SIGUSR1
 _PR_SET_CHILD_SUBREAPER = 36
-_PR_CAP_AMBIENT, _PR_CAP_AMBIENT_LOWER, _CAP_NET_BIND_SERVICE = 47, 3, 10
+_LINUX_CAPABILITY_VERSION_3 = 0x20080522
+_CAP_NET_BIND_SERVICE = 1 << 10
 _KILL_TIMEOUT_SECONDS = 5
 
 
@@ -61,8 +62,12 @@ def drop_port_privilege() -> None:
     if sys.platform == "linux":
         import ctypes
 
-        arguments = map(ctypes.c_ulong, (_PR_CAP_AMBIENT_LOWER, _CAP_NET_BIND_SERVICE, 0, 0))
-        ctypes.CDLL(None).prctl(_PR_CAP_AMBIENT, *arguments)
+        libc, header = ctypes.CDLL(None), (ctypes.c_uint32 * 2)(_LINUX_CAPABILITY_VERSION_3, 0)
+        sets = (ctypes.c_uint32 * 6)()  # Effective, permitted and inheritable, in two halves.
+        if libc.capget(header, sets) == 0 and sets[2] & _CAP_NET_BIND_SERVICE:
+            # The kernel then takes it out of the ambient set too.
+            sets[2] &= ~_CAP_NET_BIND_SERVICE
+            libc.capset(header, sets)
 
 
 def _write_status(name: str, *fields: object) -> None:

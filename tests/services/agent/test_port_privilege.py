@@ -16,8 +16,8 @@ pytestmark = pytest.mark.skipif(
 )
 
 GRANT = ["setpriv", "--inh-caps=+net_bind_service", "--ambient-caps=+net_bind_service"]
-SHOW = ["grep", "CapAmb", "/proc/self/status"]
-NONE = f"CapAmb:\t{0:016x}\n"
+SHOW = ["grep", "-e", "CapInh", "-e", "CapAmb", "/proc/self/status"]
+NONE = f"CapInh:\t{0:016x}\nCapAmb:\t{0:016x}\n"
 EXEC = f"""
 import asyncio, os, pathlib
 from tidelog.services.agent.process.session import open_session
