@@ -5,7 +5,7 @@ A file is named for its host and its content, and so never changes.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -82,22 +82,32 @@ class Certificates:
             self._served[site] = _file(site, pair.pem)
         return self._served.get(site)
 
-    def status(self, namespace: str, name: str, hosts: tuple[str, ...]) -> CertificateStatus | None:
-        """None until the Secret has been read."""
-        if not (secret := self._secret(namespace, name)):
-            message = "there is no such Secret, so clients get a self-signed certificate"
-            return CertificateStatus(name, hosts, "Pending", message=message)
-        result = self._result(secret)
-        if isinstance(result, str):
-            kept = any(_site(namespace, host) in self._served for host in hosts)
-            instead = "the previous" if kept else "a self-signed"
-            message = f"{result}, so clients get {instead} certificate"
-            return CertificateStatus(name, hosts, "Invalid", message=message)
+    def status(
+        self, namespace: str, name: str, hosts: tuple[str, ...], overruled: Mapping[str, str]
+    ) -> CertificateStatus | None:
+        """None until the Secret has been read.
+
+        `overruled` has those of the hosts that are served with another Secret, and its name.
+        """
+        secret = self._secret(namespace, name)
+        result = self._result(secret) if secret else "there is no such Secret"
         if result is None:
             return None
-        others = ", ".join(host for host in hosts if not result.covers(host))
-        message = f"it is not for {others}" if others else ""
-        return CertificateStatus(name, hosts, "Valid", result.expires, result.issuer, message)
+        notes = [
+            f"{host} is served with Secret {other}, which was named for it first"
+            for host, other in overruled.items()
+        ]
+        if isinstance(result, KeyPair):
+            if uncovered := ", ".join(host for host in hosts if not result.covers(host)):
+                notes.insert(0, f"it is not for {uncovered}")
+            message = ", and ".join(notes)
+            return CertificateStatus(name, hosts, "Valid", result.expires, result.issuer, message)
+        own = [host for host in hosts if host not in overruled]
+        if own or not overruled:
+            kept = secret and any(_site(namespace, host) in self._served for host in own)
+            result += f", so clients get {'the previous' if kept else 'a self-signed'} certificate"
+        message = ", and ".join((result, *notes))
+        return CertificateStatus(name, hosts, "Invalid" if secret else "Pending", message=message)
 
     def _secret(self, namespace: str, name: str) -> Secret | None:
         return self._runtime.world.find(Secret, namespace, Target("Secret", name))

@@ -205,15 +205,12 @@ class IngressController:
         self, namespace: str, secret: str, hosts: tuple[str, ...]
     ) -> CertificateStatus | None:
         """Where several Secrets are named for a host, only the oldest Ingress's is served."""
-        status = self._certificates.status(namespace, secret, hosts)
-        if not status or status.state != "Valid":
-            return status
-        others = [
-            f"{host} is served with Secret {table.secret}, which was named for it first"
+        overruled = {
+            host: table.secret
             for host in hosts
             if (table := self._tables.get(host)) and table.secret not in {"", secret}
-        ]
-        return replace(status, message=", and ".join(filter(None, (status.message, *others))))
+        }
+        return self._certificates.status(namespace, secret, hosts, overruled)
 
 
 def _inputs(ingress: Ingress) -> object:

@@ -421,7 +421,9 @@ async def test_a_second_secret_for_a_host_says_that_the_first_is_served(site):
     assert (await site.get("x.test", tls=True)).certificate == certificate(first)
     assert "x.test is served with Secret x" in site.status("younger").certificates[0].message
     await site.apply(await site.secret("other", {"tls.crt": second["tls.crt"]}))
-    assert "has no tls.key" in site.status("younger").certificates[0].message
+    assert site.status("younger").certificates[0].message == (
+        "it has no tls.key, and x.test is served with Secret x, which was named for it first"
+    )
     await site.apply(await site.secret("other", second))
     await site.delete("Ingress", "web")
     assert (await site.get("x.test", tls=True)).certificate == certificate(second)
