@@ -14,7 +14,7 @@ from tidelog.shared.dialects.parameters import read_parameter
 from tidelog.shared.dialects.resource import Resource
 from tidelog.shared.dialects.stack import Stack
 from tidelog.shared.dialects.template import MAX_RESOURCES, Template, not_found
-from tidelog.shared.manifests.diagnostics import Place, TooManyErrors, nearest
+from tidelog.shared.manifests.diagnostics import Place, TooManyErrors, suggest
 from tidelog.shared.manifests.values import AlreadyReported, any_text, entries, items, read, text
 from tidelog.shared.model.common import arns
 
@@ -127,8 +127,7 @@ class CloudFormation(Template):
             if name in _IGNORED_SECTIONS:
                 at.warn(f"is ignored: {_IGNORED_SECTIONS[name]}")
             elif name not in self.sections:
-                near = nearest(name, self.sections)
-                hint = f"Did you mean {near}?" if near else "Check its indentation, or remove it"
+                hint = suggest(name, self.sections, "Check its indentation, or remove it")
                 at.error(f"unknown section. {hint}")
         macros = self.at["Transform"]
         for at in items(macros) if isinstance(macros.node.value, list) else [macros]:
@@ -140,8 +139,7 @@ class CloudFormation(Template):
     def _check_resource(self, at: Place) -> None:
         for name, place in self.section(at).items():
             if name not in _RESOURCE_KEYS:
-                near = nearest(name, _RESOURCE_KEYS)
-                hint = f"Did you mean {near}?" if near else "Move it under Properties, or remove it"
+                hint = suggest(name, _RESOURCE_KEYS, "Move it under Properties, or remove it")
                 place.error(f"unknown field. {hint}")
 
 

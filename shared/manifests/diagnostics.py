@@ -114,3 +114,9 @@ def nearest(word: str, names: Iterable[str], min_similarity: float = 0.7) -> str
         normalize("NFKC", word[:80]).lower(), by_lower_case, n=1, cutoff=min_similarity
     )
     return by_lower_case[near[0]] if near else None
+
+
+def suggest(word: str, names: Iterable[str], otherwise: str, min_similarity: float = 0.7) -> str:
+    """The advice for an unknown word: the name that was probably meant, if there is one."""
+    near = nearest(word, names, min_similarity)
+    return f"Did you mean {near}?" if near else otherwise

@@ -14,9 +14,6 @@ _OTHER_KINDS = """
     ServiceAccount
 """
 _OLD_INGRESS = ("extensions/v1beta1", "Ingress")
-_OTHER_FORMATS = {
-    "services": "a Compose file",
-}
 
 
 def read_kind(at: Place) -> Kind | None:
@@ -63,9 +60,6 @@ def read_kind(at: Place) -> Kind | None:
 def _check_header(at: Place) -> None:
     keys = entries(at)
     missing = [field for field in ("apiVersion", "kind") if not at[field].given]
-    other = next((name for key, name in _OTHER_FORMATS.items() if key in keys), None)
-    if other and len(missing) == 2:
-        raise ValueError(f"this looks like {other}, which Tidelog cannot read. Write a manifest")
     if "resources" in keys and len(missing) == 2:
         raise ValueError(
             "this is not a manifest. If it is a Heat template, add heat_template_version. "

@@ -128,6 +128,19 @@ class Body(Value):
         return None
 
 
+class SpecBody(Body):
+    """The body of a kind whose `spec` is stored as it is written. A subclass gives its type."""
+
+    spec: AnySpec
+
+    def to_spec(self) -> AnySpec:
+        return self.spec
+
+    @classmethod
+    def from_spec(cls, spec: AnySpec) -> Self:
+        return cls(spec)
+
+
 rules(Body, others=dropped("apiVersion kind metadata status"))
 
 

@@ -9,8 +9,9 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
+from urllib.parse import urlsplit
 
-from tidelog.shared.manifests.diagnostics import Place, nearest, quote
+from tidelog.shared.manifests.diagnostics import Place, quote, suggest
 from tidelog.shared.model.common.formatting import parse_duration
 
 T = TypeVar("T")
@@ -26,6 +27,12 @@ class AlreadyReported(Exception):
     """A value could not be read, and the report already says why."""
 
 
+def refusal(at: Place, message: str) -> AlreadyReported:
+    """Report an error. Raise the result to stop reading."""
+    at.error(message)
+    return AlreadyReported()
+
+
 def read(at: Place, reader: Reader[T]) -> T:
     if at.node.repeats:
         at.error(
@@ -38,6 +45,10 @@ def read(at: Place, reader: Reader[T]) -> T:
     except ValueError as error:
         at.error(str(error))
     raise AlreadyReported
+
+
+def optional(at: Place, reader: Reader[T]) -> T | None:
+    return read(at, reader) if at.given else None
 
 
 def _wrong_shape(at: Place, wanted: str) -> ValueError:
@@ -96,8 +107,7 @@ def choice(*options: str, unsupported: Collection[str] = ()) -> Reader[str]:
             return word
         if word in unsupported:
             raise ValueError(f"{word} is not supported. Tidelog has {named}")
-        near = nearest(word, options, 0.6)
-        hint = f"Did you mean {near}?" if near else f"Write one of {named}"
+        hint = suggest(word, options, f"Write one of {named}", 0.6)
         raise ValueError(f"{quote(word)} is not a known value. {hint}")
 
     return reader
@@ -182,3 +192,11 @@ def unique(at: Place, names: list[str], field: str) -> None:
         if name and name in seen:
             at[index][field].error(f"{quote(name)} is used twice. Give each its own")
         seen.add(name)
+
+
+def is_url(url: str, schemes: Collection[str] = ("http", "https")) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in schemes and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False

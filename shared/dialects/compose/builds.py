@@ -5,16 +5,10 @@ from dataclasses import dataclass, field
 from posixpath import join
 
 from tidelog.shared.dialects.compose.loading import Project
-from tidelog.shared.dialects.compose.nodes import (
-    check_fields,
-    each_entry,
-    each_item,
-    optional,
-    refusal,
-)
+from tidelog.shared.dialects.compose.nodes import check_fields, each_entry, each_item
 from tidelog.shared.dialects.compose.short_syntax import variable_text
 from tidelog.shared.manifests.diagnostics import Place, quote
-from tidelog.shared.manifests.values import any_text, boolean, read, text
+from tidelog.shared.manifests.values import any_text, boolean, optional, read, refusal, text
 
 _SWITCHES = {"no_cache": "--no-cache", "pull": "--pull"}
 _OPTIONS = {"target": "--target", "network": "--network", "cache_from": "--cache-from"}

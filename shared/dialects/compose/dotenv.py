@@ -11,9 +11,10 @@ from dataclasses import replace
 
 from tidelog.shared.decoding import NotUnicode, decode_unicode
 from tidelog.shared.dialects.compose.interpolation import Interpolation
-from tidelog.shared.dialects.compose.nodes import Budget, refusal
+from tidelog.shared.dialects.compose.nodes import Budget
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.syntax import Node
+from tidelog.shared.manifests.values import refusal
 
 _BLANK = re.compile(r"(?:[\s\ufeff]|#.*)*+")
 _KEY = re.compile(r"(?:export[ \t]+)?([-.\w\[\]]+)[ \t\xa0]*(?:([=:])[ \t\xa0]*|(?=\n|\Z))")

@@ -4,18 +4,12 @@ from base64 import b64encode
 from collections import ChainMap
 
 from tidelog.shared.dialects.compose.loading import Project
-from tidelog.shared.dialects.compose.nodes import (
-    check_fields,
-    each_entry,
-    each_item,
-    node_of,
-    optional,
-)
+from tidelog.shared.dialects.compose.nodes import check_fields, each_entry, each_item, node_of
 from tidelog.shared.dialects.compose.short_syntax import variable_text
 from tidelog.shared.dialects.compose.translation import Fields
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.kinds.config_map import KEY_PATTERN
-from tidelog.shared.manifests.values import boolean, choice, read
+from tidelog.shared.manifests.values import boolean, choice, optional, read
 
 
 def literal(text: str) -> str:

@@ -1,18 +1,12 @@
 """`x-tidelog`: what Compose has no words for."""
 
 from tidelog.shared.dialects.compose.forecast import add_forecasts
-from tidelog.shared.dialects.compose.nodes import (
-    check_fields,
-    each_item,
-    optional,
-    part_of,
-    refusal,
-)
+from tidelog.shared.dialects.compose.nodes import check_fields, each_item, part_of
 from tidelog.shared.dialects.compose.notify import add_notification
 from tidelog.shared.dialects.compose.queue import add_queue
 from tidelog.shared.dialects.compose.translation import Fields, Translation, given
 from tidelog.shared.manifests.diagnostics import Place
-from tidelog.shared.manifests.values import boolean, integer, read, text
+from tidelog.shared.manifests.values import boolean, integer, optional, read, refusal, text
 from tidelog.shared.model.network.ingress_annotations import SSL_REDIRECT
 
 _FOR_SERVERS = ("hosts", "canary", "autoscale")

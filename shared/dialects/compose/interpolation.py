@@ -3,8 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from tidelog.shared.dialects.compose.nodes import Budget, refusal
+from tidelog.shared.dialects.compose.nodes import Budget
 from tidelog.shared.manifests.diagnostics import Place
+from tidelog.shared.manifests.values import refusal
 
 _TOKEN = re.compile(
     r"\$(?:\$|(?P<bare>[A-Za-z_]\w*)|\{(?P<name>[A-Za-z_]\w*)(?P<operator>\}|:?[-+?])|\{)|[{}]",

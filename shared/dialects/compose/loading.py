@@ -9,18 +9,11 @@ from posixpath import basename, dirname, join, normpath
 from tidelog.shared.dialects.compose import merging
 from tidelog.shared.dialects.compose.dotenv import read_dotenv
 from tidelog.shared.dialects.compose.interpolation import Interpolation
-from tidelog.shared.dialects.compose.nodes import (
-    Budget,
-    Client,
-    ComposeNode,
-    check_fields,
-    optional,
-    refusal,
-)
+from tidelog.shared.dialects.compose.nodes import Budget, Client, ComposeNode, check_fields
 from tidelog.shared.dialects.reader import ManifestFile
 from tidelog.shared.manifests.diagnostics import Place, Report, quote
 from tidelog.shared.manifests.syntax import Node, Unreadable, parse
-from tidelog.shared.manifests.values import AlreadyReported, read, text
+from tidelog.shared.manifests.values import AlreadyReported, optional, read, refusal, text
 from tidelog.shared.model.config.resources import SettingsSpec
 
 

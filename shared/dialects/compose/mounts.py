@@ -11,13 +11,11 @@ from tidelog.shared.dialects.compose.nodes import (
     each_entry,
     each_item,
     node_of,
-    optional,
     part_of,
-    refusal,
 )
 from tidelog.shared.dialects.compose.translation import Fields, Translation, given, resource_name
 from tidelog.shared.manifests.diagnostics import Place, quote
-from tidelog.shared.manifests.values import any_text, boolean, choice, read, text
+from tidelog.shared.manifests.values import any_text, boolean, choice, optional, read, refusal, text
 
 _MODES = {"", "ro", "rw", "cached", "delegated", "consistent"}
 _MOUNT_FIELDS = ("type", "source", "target", "read_only", "bind", "volume", "tmpfs", "consistency")

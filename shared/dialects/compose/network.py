@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tidelog.shared.dialects.compose.nodes import each_entry, each_item, optional, refusal
+from tidelog.shared.dialects.compose.nodes import each_entry, each_item
 from tidelog.shared.dialects.compose.short_syntax import (
     MAX_PORTS,
     Port,
@@ -13,7 +13,7 @@ from tidelog.shared.dialects.compose.short_syntax import (
 )
 from tidelog.shared.dialects.compose.translation import Fields, Translation, given, resource_name
 from tidelog.shared.manifests.diagnostics import Place, quote
-from tidelog.shared.manifests.values import boolean, read, text
+from tidelog.shared.manifests.values import boolean, optional, read, refusal, text
 from tidelog.shared.model.network.service import ALIAS, ALIASES
 
 _ADDRESS = re.compile(r"(?<![-.\w])([-.\w]++):([1-9][0-9]{0,4})(?![-.\w@])")

@@ -3,13 +3,17 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from posixpath import join, normpath
-from typing import TypeVar
 
-from tidelog.shared.manifests.diagnostics import Place, TemplateNode, nearest
-from tidelog.shared.manifests.values import AlreadyReported, Reader, entries, items, read, text
+from tidelog.shared.manifests.diagnostics import Place, TemplateNode, nearest, suggest
+from tidelog.shared.manifests.values import (
+    entries,
+    items,
+    optional,
+    read,
+    text,
+)
 from tidelog.shared.model.config.resources import SettingsSpec
 
-T = TypeVar("T")
 EXTENSION = "x-tidelog"
 
 
@@ -74,10 +78,6 @@ def part_of(at: Place, value: str | None) -> Place:
     return replace(at, node=replace(node_of(at), value=value, quoted=True))
 
 
-def optional(at: Place, reader: Reader[T]) -> T | None:
-    return read(at, reader) if at.given else None
-
-
 def each_item(at: Place) -> list[Place]:
     return optional(at, items) or []
 
@@ -91,14 +91,8 @@ def check_fields(at: Place, known: Collection[str]) -> None:
         if key in known:
             continue
         if not key.startswith("x-"):
-            near = nearest(key, known)
-            child.error(f"unknown field. {f'Did you mean {near}?' if near else 'Remove it'}")
+            child.error(f"unknown field. {suggest(key, known, 'Remove it')}")
         elif key == EXTENSION:
             child.warn("is ignored here. Move it directly under its service")
         elif EXTENSION in known and nearest(key, [EXTENSION], min_similarity=0.85):
             child.warn(f"is ignored. Did you mean {EXTENSION}?")
-
-
-def refusal(at: Place, message: str) -> AlreadyReported:
-    at.error(message)
-    return AlreadyReported()

@@ -6,17 +6,20 @@ import shlex
 from tidelog.shared.dialects.compose import short_syntax
 from tidelog.shared.dialects.compose.environment import Environment, literal
 from tidelog.shared.dialects.compose.mounts import volumes_and_mounts
-from tidelog.shared.dialects.compose.nodes import (
-    check_fields,
-    each_item,
-    node_of,
-    optional,
-    refusal,
-)
+from tidelog.shared.dialects.compose.nodes import check_fields, each_item, node_of
 from tidelog.shared.dialects.compose.short_syntax import byte_count, millicores, seconds
 from tidelog.shared.dialects.compose.translation import Fields, Translation, given, resource_name
 from tidelog.shared.manifests.diagnostics import Place
-from tidelog.shared.manifests.values import INT32, boolean, choice, integer, read, text
+from tidelog.shared.manifests.values import (
+    INT32,
+    boolean,
+    choice,
+    integer,
+    optional,
+    read,
+    refusal,
+    text,
+)
 from tidelog.shared.model.compute.pod_template import USER
 from tidelog.shared.model.compute.probes import IMAGE_HEALTHCHECK
 

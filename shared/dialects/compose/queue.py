@@ -2,11 +2,11 @@
 
 from base64 import b64encode
 
-from tidelog.shared.dialects.compose.nodes import check_fields, each_entry, node_of, refusal
+from tidelog.shared.dialects.compose.nodes import check_fields, each_entry, node_of
 from tidelog.shared.dialects.compose.translation import Fields, Translation, given
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.kinds.metric_source import has_credentials
-from tidelog.shared.manifests.values import read, text
+from tidelog.shared.manifests.values import read, refusal, text
 
 _PLAIN = ("address", "list", "stream", "group", "count", "database", "tls", "insecure")
 _CREDENTIALS = ("username", "password")
@@ -32,8 +32,7 @@ def add_queue(service: str, autoscale: Place, into: Translation) -> Fields:
         data = {key: b64encode(read(p, text).encode()).decode() for key, p in hidden.items()}
         into.add("Secret", name, at, data=data)
     # Metrics are in no namespace, and another project may have a service of the same name.
-    namespace = next(place for kind, place in into.manifests if kind == "Namespace")
-    dimensions = {"namespace": namespace["metadata"]["name"].text}
+    dimensions = {"namespace": into.namespace}
     spec = given(
         valueFrom={key: {"secretKeyRef": {"name": name, "key": key}} for key in hidden},
         dimensions=dimensions,

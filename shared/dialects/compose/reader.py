@@ -16,8 +16,6 @@ from tidelog.shared.dialects.compose.nodes import (
     check_fields,
     each_entry,
     each_item,
-    optional,
-    refusal,
 )
 from tidelog.shared.dialects.compose.pod import image_of, pod_spec
 from tidelog.shared.dialects.compose.queue import queue_address
@@ -26,7 +24,16 @@ from tidelog.shared.dialects.compose.translation import Translation, resource_na
 from tidelog.shared.dialects.reader import ManifestFile
 from tidelog.shared.manifests.diagnostics import Place, TooManyErrors
 from tidelog.shared.manifests.reader import ManifestReader, Manifests
-from tidelog.shared.manifests.values import AlreadyReported, boolean, choice, read, text
+from tidelog.shared.manifests.values import (
+    BOOLEANS,
+    AlreadyReported,
+    boolean,
+    choice,
+    optional,
+    read,
+    refusal,
+    text,
+)
 from tidelog.shared.model.config.resources import SettingsSpec
 
 _COMPLETED = "service_completed_successfully"
@@ -60,12 +67,13 @@ def read_compose(
     """Later files override earlier ones. Errors are returned in the result, never raised."""
     app = ComposeApp(result := Manifests())
     with suppress(AlreadyReported, TooLarge, TooManyErrors):
-        translation = Translation(Project(files, client, result, settings, name))
-        app.name = resource_name(translation.project.name)
+        project = Project(files, client, result, settings, name)
+        app.name = resource_name(project.name)
+        translation = Translation(project, namespace or app.name)
         app.client_paths = translation.client_paths
-        translation.add("Namespace", namespace or app.name, translation.project.root["name"])
+        translation.add("Namespace", translation.namespace, project.root["name"])
         _translate(translation, app)
-        reader = ManifestReader(namespace or app.name)
+        reader = ManifestReader(translation.namespace)
         reader.result = result
         for kind, at in translation.manifests:
             reader.read_generated(kind, at)
@@ -122,8 +130,8 @@ def _enabled_services(project: Project) -> dict[str, Place]:
     for name, at in each_entry(project.root["services"]).items():
         project.budget.spend(_SERVICE_COST, at)
         profiles = {read(profile, text) for profile in each_item(at["profiles"])}
-        runs_itself = at[EXTENSION]["schedule"].given or at[EXTENSION]["job"].text == "true"
-        if profiles and not (profiles & active or "*" in active or runs_itself):
+        is_job = at[EXTENSION]["schedule"].given or BOOLEANS.get(at[EXTENSION]["job"].text.lower())
+        if profiles and not (profiles & active or "*" in active or is_job):
             at["profiles"].warn("the service is left out. To add it, set COMPOSE_PROFILES")
             continue
         if (first := taken.setdefault(own := resource_name(name), name)) != name:

@@ -6,9 +6,9 @@ from fractions import Fraction
 from ipaddress import ip_address
 from math import ceil
 
-from tidelog.shared.dialects.compose.nodes import check_fields, node_of, optional
+from tidelog.shared.dialects.compose.nodes import check_fields, node_of
 from tidelog.shared.manifests.diagnostics import Place, quote
-from tidelog.shared.manifests.values import text
+from tidelog.shared.manifests.values import optional, text
 
 MAX_PORTS = 1000
 _WORD_PART = re.compile(

@@ -20,8 +20,9 @@ def given(**fields: Any) -> Fields:
 
 
 class Translation:
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, namespace: str) -> None:
         self.project = project
+        self.namespace = namespace
         self.manifests: list[tuple[str, Place]] = []
         self.shared: set[tuple[str, str]] = set()
         """The top-level volumes, secrets and configs that have their manifest already."""

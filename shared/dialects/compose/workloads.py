@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from tidelog.shared.dialects.compose import extension, network
-from tidelog.shared.dialects.compose.nodes import EXTENSION, each_entry, node_of, optional, refusal
+from tidelog.shared.dialects.compose.nodes import EXTENSION, each_entry, node_of
 from tidelog.shared.dialects.compose.pod import user_annotation
 from tidelog.shared.dialects.compose.short_syntax import Port
 from tidelog.shared.dialects.compose.translation import Fields, Translation, given, resource_name
 from tidelog.shared.manifests.diagnostics import Place
-from tidelog.shared.manifests.values import INT32, integer, matching, text
+from tidelog.shared.manifests.values import INT32, integer, matching, optional, refusal, text
 from tidelog.shared.model.common.selector import check_label
 from tidelog.shared.model.compute.pod_template import RESTART
 from tidelog.shared.model.config.release import DEPENDS_ON

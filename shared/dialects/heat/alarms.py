@@ -77,7 +77,7 @@ class _Alarm(HeatResource):
         return {"webhook": {"url": "$(secret.url)", "secretName": secret}}
 
     def tags(self, given: Properties) -> dict[str, str]:
-        """Raises TooRich."""
+        """Raises UnsupportedQuery."""
         query: Data = [
             {"=": to_data(given.resolve("matching_metadata").node) or {}},
             {"=": {"resource_id": given.resolve("resource_id").text or None}},

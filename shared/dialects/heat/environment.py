@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from tidelog.shared.manifests.diagnostics import Place, nearest
+from tidelog.shared.manifests.diagnostics import Place, suggest
 from tidelog.shared.manifests.values import AlreadyReported, entries, items, read, text
 
 _SECTIONS = ("parameters", "parameter_defaults", "resource_registry", "encrypted_param_names")
@@ -59,7 +59,7 @@ def read_environments(documents: Iterable[Place]) -> Environment:
 
 def _read_section(environment: Environment, key: str, at: Place) -> None:
     if key not in {*_SECTIONS, *_IGNORED}:
-        hint = f"Did you mean {near}?" if (near := nearest(key, _SECTIONS)) else "Remove it"
+        hint = suggest(key, _SECTIONS, "Remove it")
         at.error(f"unknown section of an environment file. {hint}")
     elif not at.node.value:
         return

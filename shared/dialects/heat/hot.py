@@ -10,7 +10,7 @@ from tidelog.shared.dialects.heat.parameters import as_declared, check_constrain
 from tidelog.shared.dialects.heat.template import Heat
 from tidelog.shared.dialects.heat.types import TYPES
 from tidelog.shared.dialects.template import Parameter
-from tidelog.shared.manifests.diagnostics import Place, nearest
+from tidelog.shared.manifests.diagnostics import Place, suggest
 from tidelog.shared.manifests.values import BOOLEANS, AlreadyReported, entries, read
 from tidelog.shared.model.common import arns
 
@@ -76,8 +76,7 @@ class Hot(Heat):
     def _check_keys(self, at: Place, known: tuple[str, ...], what: str) -> None:
         for name, place in self.section(at).items():
             if name not in known:
-                near = nearest(name, known)
-                hint = f"Did you mean {near}?" if near else "Check its indentation, or remove it"
+                hint = suggest(name, known, "Check its indentation, or remove it")
                 place.error(f"unknown {what}. {hint}")
 
     def as_declared(self, value: Data, parameter: Parameter) -> Data:

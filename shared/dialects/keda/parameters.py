@@ -4,26 +4,20 @@ from base64 import b64encode
 from collections.abc import Iterable
 
 from tidelog.shared.dialects.stack import Fields
-from tidelog.shared.manifests.diagnostics import Place, nearest, quote
+from tidelog.shared.manifests.diagnostics import Place, quote, suggest
 from tidelog.shared.manifests.kinds.metric_source import has_credentials
-from tidelog.shared.manifests.values import AlreadyReported, entries, items, read, text
+from tidelog.shared.manifests.values import entries, items, read, refusal, text
 
 _OTHER_PROVIDERS = """
     hashiCorpVault azureKeyVault gcpSecretManager awsSecretManager boundServiceAccountToken filePath
 """
 
 
-def refusal(at: Place, message: str) -> AlreadyReported:
-    at.error(message)
-    return AlreadyReported()
-
-
 def check_fields(at: Place, known: Iterable[str]) -> None:
     names = list(known)
     for key in read(at, entries) if at.given else ():
         if key not in names:
-            near = nearest(key, names)
-            at[key].error(f"unknown field. {f'Did you mean {near}?' if near else 'Remove it'}")
+            at[key].error(f"unknown field. {suggest(key, names, 'Remove it')}")
 
 
 def required(at: Place) -> Place:
@@ -121,8 +115,7 @@ class Parameters:
     def report_unread(self) -> None:
         for key in read(self.at, entries):
             if key not in self._known:
-                near = nearest(key, sorted(self._known), 0.8)
-                hint = f"Did you mean {near}?" if near else "Remove it to silence this"
+                hint = suggest(key, sorted(self._known), "Remove it to silence this", 0.8)
                 self.at[key].warn(f"is ignored: it means nothing to this trigger here. {hint}")
         if self.authentication.keys() & {"cert", "key"}:
             self.at.error("uses a client certificate, which is not supported. Use a password")

@@ -8,7 +8,6 @@ from tidelog.shared.dialects.keda.parameters import (
     Parameters,
     check_fields,
     read_authentication,
-    refusal,
     required,
 )
 from tidelog.shared.dialects.keda.triggers import TRIGGERS, Measure
@@ -23,6 +22,7 @@ from tidelog.shared.manifests.values import (
     integer,
     items,
     read,
+    refusal,
 )
 from tidelog.shared.model.common.quantity import as_quantity
 from tidelog.shared.model.scaling.autoscaler import DRY_RUN

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tidelog.shared.dialects.keda.gjson import json_path
-from tidelog.shared.dialects.keda.parameters import Parameters, refusal
+from tidelog.shared.dialects.keda.parameters import Parameters
 from tidelog.shared.dialects.stack import Fields
 from tidelog.shared.manifests.diagnostics import Place
-from tidelog.shared.manifests.values import choice, integer, number, read, text
+from tidelog.shared.manifests.values import choice, integer, number, read, refusal, text
 
 _ANY_BACKLOG = 1e12
 """A target that no queue reaches, so that any backlog asks for one pod."""

@@ -1,10 +1,8 @@
 """Alarm, and what it shares with a ScalingPolicy, in AWS's field names."""
 
-from typing import Self
-
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.kinds import alarm_actions  # noqa: F401 (for its rules)
-from tidelog.shared.manifests.metadata import Body, tidelog_name
+from tidelog.shared.manifests.metadata import SpecBody, tidelog_name
 from tidelog.shared.manifests.struct_reader import dropped, reader_of, refused, rules
 from tidelog.shared.manifests.values import (
     choice,
@@ -27,15 +25,8 @@ _ANOMALY_OPERATORS = (
 )
 
 
-class Alarm(Body):
+class Alarm(SpecBody):
     spec: AlarmSpec
-
-    def to_spec(self) -> AlarmSpec:
-        return self.spec
-
-    @classmethod
-    def from_spec(cls, spec: AlarmSpec) -> Self:
-        return cls(spec)
 
 
 class _Dimension(Value):

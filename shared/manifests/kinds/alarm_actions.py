@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
-from tidelog.shared.manifests.diagnostics import Place, nearest, quote
+from tidelog.shared.manifests.diagnostics import Place, quote, suggest
 from tidelog.shared.manifests.kinds.auto_scaling_group import NAMED_BY_METADATA
 from tidelog.shared.manifests.metadata import dns_name, tidelog_name
 from tidelog.shared.manifests.struct_reader import dropped, ignored, read_struct, rules
-from tidelog.shared.manifests.values import Reader, list_of, map_of, text
+from tidelog.shared.manifests.values import Reader, is_url, list_of, map_of, text
 from tidelog.shared.model.alarms.alarm import Action, BaseAlarmSpec
 from tidelog.shared.model.alarms.webhook import SECRET, Webhook, WebhookPayload, placeholders
 from tidelog.shared.model.base import Value
@@ -27,8 +27,7 @@ def _template(facts: tuple[str, ...], at: Place) -> str:
         raise ValueError(f"is over {_MAX_TEMPLATE_LENGTH:,} characters. Shorten it")
     for name in placeholders(at.text):
         if name not in facts and not re.fullmatch(rf"{re.escape(SECRET)}[-.\w]+", name, re.ASCII):
-            near = nearest(name, facts)
-            hint = f"Did you mean {near}?" if near else f"Use {', '.join(facts)} or secret.KEY"
+            hint = suggest(name, facts, f"Use {', '.join(facts)} or secret.KEY")
             raise ValueError(f"{quote(name)} is not a placeholder. {hint}")
     return at.text
 
@@ -40,14 +39,9 @@ def _url(facts: tuple[str, ...], at: Place) -> str:
         raise ValueError("has a space or a control character. Percent-encode it")
     if _SECRET_URL.fullmatch(url):
         return url
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in {"http", "https"} and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or "$" in parts.netloc:
+    if not is_url(url) or "$" in urlsplit(url).netloc:
         raise ValueError("is not a URL. Begin it with https://HOST, http://HOST or $(secret.KEY)")
-    if "@" in parts.netloc:
+    if "@" in urlsplit(url).netloc:
         raise ValueError(f"has a password, which the log would keep permanently. {_HIDING_ADVICE}")
     return url
 

@@ -1,7 +1,6 @@
 """AnalysisTemplate, and the `analysis` block of a Rollout."""
 
 import re
-from typing import Self
 
 from msgspec.structs import astuple
 
@@ -10,7 +9,7 @@ from tidelog.shared.analysis.arguments import PLACEHOLDER, mentioned
 from tidelog.shared.analysis.checks import numbers_of, to_check
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.kinds.analysis_providers import checked
-from tidelog.shared.manifests.metadata import Body, dns_name
+from tidelog.shared.manifests.metadata import SpecBody, dns_name
 from tidelog.shared.manifests.struct_reader import rules
 from tidelog.shared.manifests.values import duration, integer, matching, text, unique
 from tidelog.shared.model.analysis.run import (
@@ -27,15 +26,8 @@ from tidelog.shared.model.analysis.run import (
 _MAX_RETAINED_MEASUREMENTS = 1000
 
 
-class AnalysisTemplate(Body):
+class AnalysisTemplate(SpecBody):
     spec: AnalysisTemplateSpec
-
-    def to_spec(self) -> AnalysisTemplateSpec:
-        return self.spec
-
-    @classmethod
-    def from_spec(cls, spec: AnalysisTemplateSpec) -> Self:
-        return cls(spec)
 
 
 def _duration(at: Place) -> str:

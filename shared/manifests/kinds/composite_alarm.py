@@ -1,25 +1,16 @@
 """CompositeAlarm, in AWS's field names."""
 
-from typing import Self
-
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.kinds import alarm_actions  # noqa: F401 (for its rules)
-from tidelog.shared.manifests.metadata import Body
+from tidelog.shared.manifests.metadata import SpecBody
 from tidelog.shared.manifests.struct_reader import refused, rules
 from tidelog.shared.manifests.values import text
 from tidelog.shared.model.alarms.composite import CompositeSpec
 from tidelog.shared.model.alarms.composite_rule import parse
 
 
-class CompositeAlarm(Body):
+class CompositeAlarm(SpecBody):
     spec: CompositeSpec
-
-    def to_spec(self) -> CompositeSpec:
-        return self.spec
-
-    @classmethod
-    def from_spec(cls, spec: CompositeSpec) -> Self:
-        return cls(spec)
 
 
 def _alarm_rule(at: Place) -> str:

@@ -1,11 +1,9 @@
 """CronJob, of batch/v1."""
 
-from typing import Self
-
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.kinds.job import name_of_at_most
 from tidelog.shared.manifests.kinds.scheduled_action import checked_cron, time_zone
-from tidelog.shared.manifests.metadata import Body
+from tidelog.shared.manifests.metadata import SpecBody
 from tidelog.shared.manifests.struct_reader import rules
 from tidelog.shared.manifests.values import integer, text
 from tidelog.shared.model.common import cron
@@ -13,15 +11,8 @@ from tidelog.shared.model.common.formatting import parse_duration
 from tidelog.shared.model.workloads.cron_job import CronJobSpec
 
 
-class CronJob(Body):
+class CronJob(SpecBody):
     spec: CronJobSpec
-
-    def to_spec(self) -> CronJobSpec:
-        return self.spec
-
-    @classmethod
-    def from_spec(cls, spec: CronJobSpec) -> Self:
-        return cls(spec)
 
 
 cron_job_name = name_of_at_most(52, "which leaves no room for the time in its Jobs' names")

@@ -120,30 +120,28 @@ class _Metric(Value):
         return MetricTarget(self.type, source.name, basis, target, container)
 
     @classmethod
-    def from_model(cls, tracked_metric: MetricTarget) -> Self:
-        quantity = as_quantity(tracked_metric.target)
+    def from_model(cls, metric: MetricTarget) -> Self:
+        quantity = as_quantity(metric.target)
         metric_target = {
-            "Utilization": _MetricTarget(
-                tracked_metric.basis, average_utilization=int(tracked_metric.target)
-            ),
-            "AverageValue": _MetricTarget(tracked_metric.basis, average_value=quantity),
-            "Value": _MetricTarget(tracked_metric.basis, value=quantity),
-        }[tracked_metric.basis]
-        if tracked_metric.is_resource:
-            name: Literal["cpu", "memory"] = "cpu" if tracked_metric.is_cpu else "memory"
-            if tracked_metric.container:
+            "Utilization": _MetricTarget(metric.basis, average_utilization=int(metric.target)),
+            "AverageValue": _MetricTarget(metric.basis, average_value=quantity),
+            "Value": _MetricTarget(metric.basis, value=quantity),
+        }[metric.basis]
+        if metric.is_resource:
+            name: Literal["cpu", "memory"] = "cpu" if metric.is_cpu else "memory"
+            if metric.container:
                 return cls(
-                    tracked_metric.source,
+                    metric.source,
                     None,
-                    _ContainerResource(name, metric_target, tracked_metric.container),
+                    _ContainerResource(name, metric_target, metric.container),
                 )
-            return cls(tracked_metric.source, _Resource(name, metric_target))
-        selector = None if tracked_metric.selector == Selector() else tracked_metric.selector
-        custom = _Custom(_Identifier(tracked_metric.name, selector), metric_target)
+            return cls(metric.source, _Resource(name, metric_target))
+        selector = None if metric.selector == Selector() else metric.selector
+        custom = _Custom(_Identifier(metric.name, selector), metric_target)
         return (
-            cls(tracked_metric.source, pods=custom)
-            if tracked_metric.is_per_pod
-            else cls(tracked_metric.source, external=custom)
+            cls(metric.source, pods=custom)
+            if metric.is_per_pod
+            else cls(metric.source, external=custom)
         )
 
 
@@ -158,9 +156,9 @@ class _ScalingRules(Value):
         return replace(defaults, **given)
 
     @classmethod
-    def from_model(cls, pace: ScalingRules) -> Self:
-        window = int(pace.stabilization_window_seconds)
-        return cls(window, pace.select_policy, pace.policies, pace.tolerance)
+    def from_model(cls, model: ScalingRules) -> Self:
+        window = int(model.stabilization_window_seconds)
+        return cls(window, model.select_policy, model.policies, model.tolerance)
 
 
 class _Behavior(Value):

@@ -1,25 +1,16 @@
 """Job, of batch/v1."""
 
-from typing import Self
-
 from msgspec.structs import replace
 
 from tidelog.shared.manifests.diagnostics import Place, quote
-from tidelog.shared.manifests.metadata import Body, dns_name
+from tidelog.shared.manifests.metadata import SpecBody, dns_name
 from tidelog.shared.manifests.struct_reader import ignored, refused, rules
 from tidelog.shared.manifests.values import Reader, integer
 from tidelog.shared.model.workloads.job import JobSpec
 
 
-class Job(Body):
+class Job(SpecBody):
     spec: JobSpec
-
-    def to_spec(self) -> JobSpec:
-        return self.spec
-
-    @classmethod
-    def from_spec(cls, spec: JobSpec) -> Self:
-        return cls(spec)
 
 
 def name_of_at_most(length: int, reason: str) -> Reader[str]:

@@ -1,13 +1,11 @@
 """LaunchConfiguration, in AWS's field names."""
 
-from typing import Self
-
 from msgspec.structs import replace
 
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.kinds.auto_scaling_group import NAMED_BY_METADATA
 from tidelog.shared.manifests.kinds.config_map import base64
-from tidelog.shared.manifests.metadata import Body, dns_name
+from tidelog.shared.manifests.metadata import SpecBody, dns_name
 from tidelog.shared.manifests.struct_reader import dropped, ignored, read_struct, refused, rules
 from tidelog.shared.manifests.values import matching
 from tidelog.shared.model.compute.machine_image import MachineSpec
@@ -16,15 +14,8 @@ from tidelog.shared.model.compute.pod_template import TemplateSpec
 MAX_USER_DATA_BYTES = 64 * 2**10
 
 
-class LaunchConfiguration(Body):
+class LaunchConfiguration(SpecBody):
     spec: TemplateSpec | MachineSpec
-
-    def to_spec(self) -> TemplateSpec | MachineSpec:
-        return self.spec
-
-    @classmethod
-    def from_spec(cls, spec: TemplateSpec | MachineSpec) -> Self:
-        return cls(spec)
 
 
 def launch_spec(at: Place) -> TemplateSpec | MachineSpec:

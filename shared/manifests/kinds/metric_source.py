@@ -2,16 +2,22 @@
 
 import re
 from functools import partial
-from typing import Self
-from urllib.parse import urlsplit
 
 from tidelog.shared.analysis import jsonpath
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.kinds.alarm import dimensions, metric_text
 from tidelog.shared.manifests.kinds.scheduled_action import checked_cron, time_zone
-from tidelog.shared.manifests.metadata import Body, dns_name
+from tidelog.shared.manifests.metadata import SpecBody, dns_name
 from tidelog.shared.manifests.struct_reader import read_struct, refused, rules
-from tidelog.shared.manifests.values import Reader, duration, integer, map_of, matching, text
+from tidelog.shared.manifests.values import (
+    Reader,
+    duration,
+    integer,
+    is_url,
+    map_of,
+    matching,
+    text,
+)
 from tidelog.shared.messages.samples import is_built_in
 from tidelog.shared.model.alarms.metric_source import (
     ConsumerDepth,
@@ -36,15 +42,8 @@ _VALUE_NAMES = re.compile(
 _CREDENTIALS_ADVICE = "Put it in a Secret, and give secretName"
 
 
-class MetricSource(Body):
+class MetricSource(SpecBody):
     spec: MetricSourceSpec
-
-    def to_spec(self) -> MetricSourceSpec:
-        return self.spec
-
-    @classmethod
-    def from_spec(cls, spec: MetricSourceSpec) -> Self:
-        return cls(spec)
 
 
 def has_credentials(url: str) -> bool:
@@ -59,12 +58,8 @@ def _url(*schemes: str, default_scheme: str = "") -> Reader[str]:
             raise ValueError(
                 "holds credentials, which the log would keep. Use secretName or valueFrom"
             )
-        try:
-            parts = urlsplit(at.text if "://" in at.text else f"{default_scheme}://{at.text}")
-            is_url = parts.scheme in schemes and parts.hostname and parts.port != 0
-        except ValueError:
-            is_url = False
-        if at.text and not is_url:
+        url = at.text if "://" in at.text else f"{default_scheme}://{at.text}"
+        if at.text and not is_url(url, schemes):
             forms = ["HOST:PORT"] * bool(default_scheme) + [f"{s}://HOST" for s in schemes]
             raise ValueError(f"is not a URL. Write {' or '.join(forms)}")
         return at.text

@@ -1,9 +1,7 @@
 """Notification."""
 
-from typing import Self
-
 from tidelog.shared.manifests.kinds.alarm_actions import webhook_rules
-from tidelog.shared.manifests.metadata import Body, dns_name
+from tidelog.shared.manifests.metadata import SpecBody, dns_name
 from tidelog.shared.manifests.struct_reader import rules
 from tidelog.shared.manifests.values import choice, list_of
 from tidelog.shared.model.problems.notification import (
@@ -14,15 +12,8 @@ from tidelog.shared.model.problems.notification import (
 from tidelog.shared.model.problems.problem import REASONS
 
 
-class Notification(Body):
+class Notification(SpecBody):
     spec: NotificationSpec
-
-    def to_spec(self) -> NotificationSpec:
-        return self.spec
-
-    @classmethod
-    def from_spec(cls, spec: NotificationSpec) -> Self:
-        return cls(spec)
 
 
 webhook_rules(NotificationWebhook, NoticePayload)

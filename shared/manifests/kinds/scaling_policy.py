@@ -1,13 +1,13 @@
 """ScalingPolicy, in AWS's field names."""
 
 from itertools import pairwise
-from typing import Self, get_args
+from typing import get_args
 
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.kinds import forecast_configuration
 from tidelog.shared.manifests.kinds.alarm import dimensions, metric_text, period
 from tidelog.shared.manifests.kinds.auto_scaling_group import NAMED_BY_METADATA
-from tidelog.shared.manifests.metadata import Body
+from tidelog.shared.manifests.metadata import SpecBody
 from tidelog.shared.manifests.struct_reader import dropped, ignored, refused, rules
 from tidelog.shared.manifests.values import INT32, choice, duration, integer, number
 from tidelog.shared.model.scaling.forecast import ForecastConfiguration
@@ -21,15 +21,8 @@ from tidelog.shared.model.scaling.policy import (
 )
 
 
-class ScalingPolicy(Body):
+class ScalingPolicy(SpecBody):
     spec: PolicySpec
-
-    def to_spec(self) -> PolicySpec:
-        return self.spec
-
-    @classmethod
-    def from_spec(cls, spec: PolicySpec) -> Self:
-        return cls(spec)
 
 
 _REQUIRED: dict[str, tuple[str, ...]] = {

@@ -2,11 +2,10 @@
 
 from datetime import UTC, datetime
 from difflib import get_close_matches
-from typing import Self
 
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.kinds.auto_scaling_group import NAMED_BY_METADATA
-from tidelog.shared.manifests.metadata import Body, tidelog_name
+from tidelog.shared.manifests.metadata import SpecBody, tidelog_name
 from tidelog.shared.manifests.struct_reader import dropped, ignored, read_struct, refused, rules
 from tidelog.shared.manifests.values import choice, text
 from tidelog.shared.model.base import Target, Value
@@ -18,15 +17,8 @@ _GROUP, _HPA = "AutoScalingGroup", "HorizontalPodAutoscaler"
 _MAX_RECURRENCE_LENGTH = 255
 
 
-class ScheduledAction(Body):
+class ScheduledAction(SpecBody):
     spec: ScheduleSpec
-
-    def to_spec(self) -> ScheduleSpec:
-        return self.spec
-
-    @classmethod
-    def from_spec(cls, spec: ScheduleSpec) -> Self:
-        return cls(spec)
 
 
 class _Target(Value):

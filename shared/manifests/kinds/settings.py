@@ -1,10 +1,9 @@
 """Settings: Tidelog's own limits and timeouts."""
 
 from ipaddress import IPv4Network
-from typing import Self
 
 from tidelog.shared.manifests.diagnostics import Place
-from tidelog.shared.manifests.metadata import Body
+from tidelog.shared.manifests.metadata import SpecBody
 from tidelog.shared.manifests.struct_reader import rules
 from tidelog.shared.manifests.values import (
     duration,
@@ -20,15 +19,8 @@ LARGEST_FILE_BYTES = 8 * 2**20
 """The upper bound of maxFileBytes. A commit holds an apply twice, and must fit one NATS message."""
 
 
-class Settings(Body):
+class Settings(SpecBody):
     spec: SettingsSpec
-
-    def to_spec(self) -> SettingsSpec:
-        return self.spec
-
-    @classmethod
-    def from_spec(cls, spec: SettingsSpec) -> Self:
-        return cls(spec)
 
 
 def _host_timeout(at: Place) -> float:

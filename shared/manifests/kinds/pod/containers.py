@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 from msgspec.structs import replace
 
 from tidelog.shared.analysis.arguments import PLACEHOLDER
-from tidelog.shared.manifests.diagnostics import Place, nearest, quote
+from tidelog.shared.manifests.diagnostics import Place, quote, suggest
 from tidelog.shared.manifests.kinds.config_map import data_key
 from tidelog.shared.manifests.kinds.pod.downward_api import counted_resource, field_for_variable
 from tidelog.shared.manifests.kinds.pod.probes import carried_ports
@@ -73,8 +73,7 @@ def _quantity(resource: str, at: Place) -> str:
         at.warn("is ignored: only cpu and memory are counted. Remove it to silence this")
         return ""
     if resource not in {"cpu", "memory"}:
-        near = nearest(resource, ("cpu", "memory", "ephemeral-storage"), 0.6)
-        hint = f"Did you mean {near}?" if near else "Write cpu or memory"
+        hint = suggest(resource, ("cpu", "memory", "ephemeral-storage"), "Write cpu or memory", 0.6)
         raise ValueError(f"unknown resource. {hint}")
     # Truncated to keep the error short. No valid quantity is this long.
     if parse_quantity(text(at)[:80]) < 0:

@@ -7,7 +7,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from tidelog.shared.manifests.diagnostics import Place, nearest, quote
+from tidelog.shared.manifests.diagnostics import Place, quote, suggest
 from tidelog.shared.manifests.kinds.pod import containers, probes  # noqa: F401 (for their rules)
 from tidelog.shared.manifests.kinds.pod.downward_api import (
     check_container_names,
@@ -152,8 +152,7 @@ def _check_ports(container: Container, at: Place) -> None:
 def _check_mounts(container: Container, at: Place, by_name: dict[str, Volume]) -> None:
     for index, mount in enumerate(container.volume_mounts):
         if mount.name not in by_name:
-            near = nearest(mount.name, by_name)
-            hint = f"Did you mean {near}?" if near else "Add it to the pod's volumes"
+            hint = suggest(mount.name, by_name, "Add it to the pod's volumes")
             at["volumeMounts"][index]["name"].error(
                 f"there is no volume {quote(mount.name)}. {hint}"
             )

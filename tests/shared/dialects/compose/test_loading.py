@@ -74,6 +74,12 @@ def test_a_profile_is_off_until_it_is_asked_for():
     assert "Deployment/debug" in manifests(read(text, files={".env": "COMPOSE_PROFILES=a,tools"}))
 
 
+@pytest.mark.parametrize("yes", ["true", "True", "yes"])
+def test_a_job_runs_although_its_profile_is_off(yes):
+    text = web("", f"  seed: {{image: app, profiles: [jobs], x-tidelog: {{job: {yes}}}}}")
+    assert "Job/seed" in manifests(read(text))
+
+
 DOUBLING = "A0=xx\n" + "".join(f"A{n + 1}=$A{n}$A{n}\n" for n in range(60))
 CHAIN = "".join(f"  s{n}: {{extends: s{n + 1}}}\n" for n in range(500)) + "  s500: {image: a}"
 COPIES = "".join(f"  s{n}: {{extends: web}}\n" for n in range(500))
