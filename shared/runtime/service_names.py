@@ -45,8 +45,10 @@ def locate_url(url: str, default_port: int) -> str:
 def _through_router(runtime: Runtime, namespace: str, host: str, port: int) -> Address:
     name = host.lower().removesuffix(".")
     for service in runtime.world.all(Service):
-        names = dns_names(service.name, service.namespace, seen_from=namespace)
-        if name in names and any(each.port == port for each in service.spec.ports):
+        if any(each.port == port for each in service.spec.ports) and any(
+            name in dns_names(own.lower(), service.namespace, seen_from=namespace)
+            for own in service.names
+        ):
             address = service.local_address(runtime.details.get("host", ""), port)
             if address is None:
                 raise OSError(errno.ECONNREFUSED, f"{service.ref} does not listen on this host")

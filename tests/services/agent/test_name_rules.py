@@ -129,6 +129,16 @@ def test_tidelogs_own_clients_resolve_a_service_as_a_pod_would(scene):
             locate("web.default", 80)
 
 
+def test_tidelogs_own_clients_resolve_a_services_aliases_too(scene):
+    """A Compose service named Job_Queue is the Service job-queue, and an autoscaler polls it."""
+    scene.apply(replace(service("job-queue"), annotations={ALIASES: "Job_Queue"}))
+    host, _, port = scene.get("svc/job-queue").listeners["a"][0].address.rpartition(":")
+    runtime = scene.runtimes["registry"]
+    runtime.details["host"] = "a"
+    with seen_from(runtime, "default"):
+        assert locate("Job_Queue", 80) == (host, int(port))
+
+
 def test_a_problem_shows_on_the_services_that_it_affects_until_it_ends(scene):
     def problems(name):
         return service_status(scene.world, scene.get(f"svc/{name}")).get("nameProblems")
