@@ -39,8 +39,8 @@ class Admission:
     def forget(self, uid: Uid) -> None:
         self._admitted.discard(uid)
 
-    def notice(self) -> None:
-        """A pod or the world has changed."""
+    def recheck(self) -> None:
+        """Wake the pods that wait, since a pod or the world has changed."""
         self._changed.set()
         self._changed.clear()
 

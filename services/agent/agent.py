@@ -7,34 +7,28 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 
-import structlog
-
-from tidelog.services.agent import usage_metrics
 from tidelog.services.agent.admission import Admission
 from tidelog.services.agent.config_sources import ConfigSources
-from tidelog.services.agent.driver import Driver, Usage
-from tidelog.services.agent.names.plan import only_lost_callers
+from tidelog.services.agent.drain_timers import DrainTimers
+from tidelog.services.agent.driver import Driver
 from tidelog.services.agent.pod_runner import PodRunner
-from tidelog.services.agent.store import Attempt, PodDirectory, PodStore
+from tidelog.services.agent.store import PodDirectory, PodStore
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.model.base import Resource, Seconds, Uid
 from tidelog.shared.model.compute.host import Host, HostSpec
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.config.resources import ConfigMap, Secret
-from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.log.host_reports import HostReport, PodReport
 from tidelog.shared.model.workloads.group import Workload
-from tidelog.shared.rules.one_writer import drain_timeout
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
 
 _PODS_PER_COMMIT = 200
 _BATCH_SECONDS = 0.005
 _RETRY_SECONDS = 1.0
-
-logger = structlog.get_logger()
+_HOUSEKEEPING_SECONDS = 1.0
 
 
 class Agent:
@@ -49,8 +43,6 @@ class Agent:
         host_spec: Callable[[], HostSpec],
     ) -> None:
         self.runners: dict[Uid, PodRunner] = {}
-        self.usage: dict[Attempt, Usage] = {}
-        """The latest measurements."""
         self._runtime = runtime
         self._world = runtime.world
         self._host = host
@@ -60,8 +52,7 @@ class Agent:
         self._sources = ConfigSources(runtime.world, runtime.backend.vault)
         self.admission = Admission(runtime.world, store)
         self._tasks: dict[Uid, asyncio.Task[None]] = {}
-        self._drains: dict[Uid, asyncio.TimerHandle] = {}
-        self._draining_since: dict[Uid, float] = {}
+        self._drains = DrainTimers(runtime.world, self._drain_timed_out)
         self._unreported: dict[Uid, PodRunner] = {}
         self._needs_report = asyncio.Event()
 
@@ -77,7 +68,7 @@ class Agent:
                     if pod_dir.record.ref.uid not in self.runners:
                         self._adopt(pod_dir).terminate()
                 await run_together(
-                    self._report_status(), self._send_heartbeats(), self._publish_usage()
+                    self._report_status(), self._send_heartbeats(), self._do_housekeeping()
                 )
         finally:
             tasks = list(self._tasks.values())
@@ -86,18 +77,16 @@ class Agent:
             await asyncio.gather(*tasks, return_exceptions=True)
 
     def _on_commit(self, _: Entry, changed: list[Resource]) -> None:
-        self.admission.notice()
+        self.admission.recheck()
         for resource in changed:
             if isinstance(resource, Pod) and resource.host == self._host:
                 self._sync_pod(resource)
             elif isinstance(resource, ConfigMap | Secret):
-                self._sources.notice(resource)
+                self._sources.on_change(resource)
             elif isinstance(resource, Host) and resource.name == self._host:
                 self.host_changed()
             elif isinstance(resource, Workload):
-                # A drain's timeout changes if a successor is wanted after all.
-                for pod in filter(None, (self._world.get(Pod, uid) for uid in self._drains)):
-                    self._start_drain_timer(pod)
+                self._drains.update_all()
 
     def _sync_pod(self, last_known: Pod) -> None:
         pod, runner = self._world.get(Pod, last_known.uid), self.runners.get(last_known.uid)
@@ -111,22 +100,7 @@ class Agent:
                 return
             runner = self._adopt(self._store.directory_for(pod))
         runner.update(pod)
-        self._start_drain_timer(pod)
-
-    def _start_drain_timer(self, pod: Pod) -> None:
-        """Start the drain timeout. It counts from now, so that an outage does not use it up."""
-        if pod.draining and only_lost_callers(self._world, pod):
-            self._drain_timed_out(pod.uid, 0)
-        elif pod.draining:
-            loop, timeout = asyncio.get_running_loop(), drain_timeout(self._world, pod)
-            deadline = self._draining_since.setdefault(pod.uid, loop.time()) + timeout
-            timer = self._drains.get(pod.uid)
-            if timer is None or deadline < timer.when():
-                if timer:
-                    timer.cancel()
-                self._drains[pod.uid] = loop.call_at(
-                    deadline, self._drain_timed_out, pod.uid, timeout
-                )
+        self._drains.update(pod)
 
     def _drain_timed_out(self, uid: Uid, waited: Seconds) -> None:
         self.runners[uid].drain_waited = waited
@@ -148,13 +122,11 @@ class Agent:
         del self.runners[uid], self._tasks[uid]
         self.admission.forget(uid)
         self._sources.forget(uid)
-        self._draining_since.pop(uid, None)
-        if timer := self._drains.pop(uid, None):
-            timer.cancel()
+        self._drains.forget(uid)
 
     def _queue_report(self, uid: Uid) -> None:
         self._unreported[uid] = self.runners[uid]
-        self.admission.notice()
+        self.admission.recheck()
         self._needs_report.set()
 
     async def _report_status(self) -> None:
@@ -175,37 +147,18 @@ class Agent:
 
     async def _send_heartbeats(self) -> None:
         while True:
-            await self._publish(subjects.HEARTBEAT, self._host.encode())
+            with suppress(Unavailable):
+                await self._runtime.backend.bus.publish(subjects.HEARTBEAT, self._host.encode())
             await asyncio.sleep(subjects.HEARTBEAT_SECONDS)
 
-    async def _publish_usage(self) -> None:
+    async def _do_housekeeping(self) -> None:
+        """Delete expired logs, and refresh what `tidelog status` shows."""
         while True:
-            # In the middle of each second, so that each one-second period gets just one sample.
-            await asyncio.sleep(1.5 - time.time() % 1)
-            usage: dict[Attempt, Usage] = {}
-            for driver in self._drivers.values():
-                try:
-                    usage |= await driver.measure()
-                except OSError as error:
-                    logger.warning("cannot measure pods", error=str(error))
-            self.usage.clear()
-            self.usage.update(usage)
-            samples = usage_metrics.samples(self._world, usage, self._runtime.now())
-            with suppress(OSError):
-                free = self._store.free_bytes
-                samples.append(usage_metrics.disk_sample(self._host, free, self._runtime.now()))
-            size = min(1000, self._world.settings.max_samples_per_message)
-            for first in range(0, len(samples), size):
-                batch = codec.encode(samples[first : first + size])
-                await self._publish(f"{subjects.OWN_SAMPLES}.agent", batch)
+            await asyncio.sleep(_HOUSEKEEPING_SECONDS)
             self._store.expire(time.time())
             host_errors = {
-                r.pod_dir.record.ref.name: r.host_error
-                for r in self.runners.values()
-                if r.host_error
+                runner.pod_dir.record.ref.name: runner.host_error
+                for runner in self.runners.values()
+                if runner.host_error
             }
             self._runtime.details |= {"pods": len(self.runners), "troubled": host_errors}
-
-    async def _publish(self, subject: str, data: bytes) -> None:
-        with suppress(Unavailable):
-            await self._runtime.backend.bus.publish(subject, data)

@@ -3,7 +3,6 @@
 import asyncio
 import shutil
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -15,6 +14,7 @@ from tidelog.shared.model.log.host_reports import ClaimReport
 from tidelog.shared.model.storage.claim import Claim
 from tidelog.shared.rules.claims import may_be_removed
 from tidelog.shared.runtime.runtime import Runtime
+from tidelog.shared.runtime.tasks import wait_at_most
 
 _RETRY_SECONDS = 1
 
@@ -82,9 +82,7 @@ class ClaimKeeper:
                 for claim in unfinished:
                     if report := await self._reconcile(claim):
                         await self._runtime.submit(report)
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_RETRY_SECONDS if unfinished else None):
-                        await self._changed.wait()
+                await wait_at_most(self._changed, _RETRY_SECONDS if unfinished else None)
 
     def _on_commit(self, _: Entry, changed: list[Resource]) -> None:
         for resource in changed:

@@ -1,7 +1,6 @@
 """The ConfigMaps and Secrets that pods are started with."""
 
 import asyncio
-from contextlib import suppress
 
 from tidelog.services.agent.launch import Contents, StartBlocked, sources
 from tidelog.services.agent.names.variables import ServiceVariables
@@ -12,6 +11,7 @@ from tidelog.shared.model.compute.pins import PinnedConfig
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.config.resources import ConfigMap, ConfigMapSpec, Secret
 from tidelog.shared.model.world import World
+from tidelog.shared.runtime.tasks import wait_at_most
 
 
 class ConfigSources:
@@ -46,16 +46,14 @@ class ConfigSources:
         host = self._world.host(pod.host or "")
         return host.spec if host else None
 
-    def notice(self, source: ConfigMap | Secret) -> None:
+    def on_change(self, source: ConfigMap | Secret) -> None:
         if source.uid not in self._world.resources:
             self._secrets.pop(source.uid, None)
         self._changed.set()
         self._changed.clear()
 
     async def until_changed(self, seconds: Seconds) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._changed.wait()
+        await wait_at_most(self._changed, seconds)
 
     async def _read_secret(self, secret: Secret) -> dict[str, bytes]:
         reference, known = secret.spec.reference, self._secrets.get(secret.uid)

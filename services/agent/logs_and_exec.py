@@ -5,11 +5,11 @@ import secrets
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 
-from tidelog.services.agent.current_usage import current_usage
-from tidelog.services.agent.driver import STDERR, STDOUT, Driver, Session, StartError, Usage
+from tidelog.services.agent.driver import STDERR, STDOUT, Driver, Session, StartError
 from tidelog.services.agent.logs import read_logs
 from tidelog.services.agent.pod_runner import PodRunner
-from tidelog.services.agent.store import Attempt, PodStore
+from tidelog.services.agent.store import PodStore
+from tidelog.services.agent.usage_monitor import UsageMonitor
 from tidelog.shared.backend.interface import Bus
 from tidelog.shared.messages import pod_access
 from tidelog.shared.messages.pod_access import (
@@ -96,7 +96,7 @@ class LogsAndExec:
         store: PodStore,
         drivers: Mapping[str, Driver],
         runners: Mapping[Uid, PodRunner],
-        usage: Mapping[Attempt, Usage],
+        usage: UsageMonitor,
     ) -> None:
         self._usage = usage
         self._store = store
@@ -123,7 +123,7 @@ class LogsAndExec:
 
     async def _answer(self, request: pod_access.Request) -> pod_access.Reply:
         if isinstance(request, ReadUsage):
-            return await current_usage(self._usage)
+            return await self._usage.current()
         if isinstance(request, ReadLogs | StartExec):
             return await self._open(request)
         if (running := self._execs.get(request.session)) is None:

@@ -54,7 +54,7 @@ class Prober:
         if age < LISTEN_WAIT_SECONDS and (target := probe.endpoint) and not target.host:
             # Wait for the port: a first probe that comes just too early would cost a whole period.
             await self.until_listening(target.port, probe.period_seconds)
-        # A writer's clients have no other pod to go to meanwhile.
+        # A pod that writes data has no replica to serve meanwhile, so see its first success early.
         is_awaited = self.attempt.pod_dir.spec.writes_data and age < LISTEN_WAIT_SECONDS
         is_liveness = probe is self.attempt.container.liveness_probe
         check = self._check_until_passing if is_awaited and not is_liveness else self.check

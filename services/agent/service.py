@@ -14,7 +14,6 @@ from aiodocker import DockerError
 
 from tidelog.services.agent.agent import Agent
 from tidelog.services.agent.claims import ClaimKeeper, Folders, Storage
-from tidelog.services.agent.disk_usage import report_disk_usage
 from tidelog.services.agent.docker.claims import DockerVolumes
 from tidelog.services.agent.docker.driver import DockerDriver
 from tidelog.services.agent.docker.engine import Engine
@@ -26,6 +25,7 @@ from tidelog.services.agent.pod_runner import PodRunner
 from tidelog.services.agent.process.driver import ProcessDriver
 from tidelog.services.agent.rules import RULES
 from tidelog.services.agent.store import PodDirectory, PodStore
+from tidelog.services.agent.usage_monitor import UsageMonitor
 from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import Backend
 from tidelog.shared.config import AgentConfig
@@ -91,6 +91,7 @@ async def _work(config: AgentConfig, runtime: Runtime) -> None:
         names = NameKeeper(runtime, engine, store, config) if config.router else None
         drivers = _drivers(engine, store, config, names)
         agent = Agent(runtime, config.host, store, drivers, partial(_host_spec, config, engine))
+        usage = UsageMonitor(runtime, config.host, config.directory, drivers)
         storage: dict[str, Storage] = {
             "process": Folders(config.directory),
             "docker": DockerVolumes(engine),
@@ -99,10 +100,10 @@ async def _work(config: AgentConfig, runtime: Runtime) -> None:
             agent.run(),
             ClaimKeeper(runtime, config.host, storage, agent.admission.running).run(),
             *([names.run()] if names else ()),
-            report_disk_usage(runtime, config.directory),
+            usage.run(),
             engine.watch(agent.host_changed),
             PinnedImages(runtime, engine, store).run(config.host),
-            LogsAndExec(store, drivers, agent.runners, agent.usage).serve(
+            LogsAndExec(store, drivers, agent.runners, usage).serve(
                 runtime.backend.bus, config.host
             ),
         )

@@ -17,7 +17,7 @@ from tidelog.services.metrics.readings.autoscalers import AutoscalerReadings
 from tidelog.services.metrics.readings.watches import Watches
 from tidelog.services.metrics.sources.builtin import BuiltinMetrics
 from tidelog.services.metrics.sources.metric_source import plan_source
-from tidelog.services.metrics.sources.polling import Polling, publish
+from tidelog.services.metrics.sources.polling import Polling
 from tidelog.services.metrics.sources.scraping import plan_scrape
 from tidelog.services.metrics.storage.history import History
 from tidelog.services.metrics.storage.jetstream import stream_store
@@ -28,6 +28,7 @@ from tidelog.shared.backend.jetstream import NatsBackend
 from tidelog.shared.config import METRICS
 from tidelog.shared.rules.decision import NO_RULES
 from tidelog.shared.runtime.health import Health
+from tidelog.shared.runtime.own_samples import publish_samples
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
 from tidelog.shared.runtime.writer import RETRY_SECONDS
@@ -102,7 +103,7 @@ class _Metrics(Runtime):
                 partial(plan_scrape, self, watches.is_watched, asyncio.Lock()),
                 partial(plan_source, self, self.backend.connection),
             )
-        forecasts = Forecasts(self.world, history, partial(publish, self))
+        forecasts = Forecasts(self.world, history, partial(publish_samples, self, "sources"))
         parts = (
             recorder.run,
             watches.run,

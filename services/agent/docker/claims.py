@@ -45,7 +45,9 @@ class DockerVolumes:
             if await self._was_created_for(claim):
                 # Any user may write, unless seeding gives it the owner and mode of the image.
                 await pause.ensure(engine)
-                async with _opened(engine, f"tidelog_claim_{claim.uid}", name, {}) as helper:
+                async with _helper_container(
+                    engine, f"tidelog_claim_{claim.uid}", name, {}
+                ) as helper:
                     await _put(engine, helper, entry(f"{_DATA}/", 0o777))
 
     async def remove(self, claim: Claim) -> bool:
@@ -83,7 +85,7 @@ async def prepare(
         else (attempt.container.image, PurePosixPath(mount.mount_path))
     )
     name = f"{names.container(attempt)}_claim"
-    async with _opened(engine, name, volume, names.labels, image, path) as helper:
+    async with _helper_container(engine, name, volume, names.labels, image, path) as helper:
         if group is not None:
             await _give_to_group(engine, helper, path, group)
         for part in inner.parts:
@@ -119,7 +121,7 @@ async def _give_to_group(engine: Engine, helper: str, path: PurePosixPath, group
 
 
 @asynccontextmanager
-async def _opened(
+async def _helper_container(
     engine: Engine,
     name: str,
     volume: str,

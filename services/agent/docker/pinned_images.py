@@ -41,7 +41,9 @@ async def ensure_pinned(
     pinned = launch.pinned_image
     for name in (_own_tag(store, pinned), pinned):
         with ignore_status(404):
-            return await _keep(engine, store, pinned, await engine.client.images.inspect(name))
+            return await _add_own_tag(
+                engine, store, pinned, await engine.client.images.inspect(name)
+            )
     # With containerd's image store, an image's ID is also its digest in a registry.
     remote = f"{images.repository(container.image)}@{pinned.rpartition('@')[2]}"
     try:
@@ -56,7 +58,7 @@ async def ensure_pinned(
             "load it there, or push it to a registry and apply again",
             blocked.waiting.reason,
         ) from None
-    return await _keep(engine, store, pinned, image)
+    return await _add_own_tag(engine, store, pinned, image)
 
 
 def _own_tag(store: PodStore, pinned: str) -> str:
@@ -67,7 +69,7 @@ def _own_repository(store: PodStore) -> str:
     return f"localhost/tidelog-pinned-{store.identity}"
 
 
-async def _keep(engine: Engine, store: PodStore, pinned: str, image: Json) -> Json:
+async def _add_own_tag(engine: Engine, store: PodStore, pinned: str, image: Json) -> Json:
     if (own := _own_tag(store, pinned)) not in (image.get("RepoTags") or ()):
         name, _, tag = own.rpartition(":")
         await engine.client.images.tag(image["Id"], name, tag=tag)
@@ -117,7 +119,7 @@ class PinnedImages:
         return codec.encode(found)
 
     async def look_up(self, lookup: Lookup) -> Found:
-        """A local build is the host's. Any other tag is its registry's, if the policy allows."""
+        """Resolve a tag: on the host for a local build, or else as imagePullPolicy says."""
         name, policy, engine = lookup.image, lookup.pull_policy, self._engine
         if not _NAME.fullmatch(name):
             return Found(problem="that is not the name of an image")
@@ -129,7 +131,7 @@ class PinnedImages:
             if policy or not pulled:
                 pinned = (pulled and images.digest_of(name, present)) or present["Id"]
                 self._unused.discard(_own_tag(self._store, pinned))
-                await _keep(engine, self._store, pinned, present)
+                await _add_own_tag(engine, self._store, pinned, present)
                 return Found(pinned, on_host=True)
         if policy == "Never":
             return Found(problem="it is not there, and may not be pulled. Build or load it there")

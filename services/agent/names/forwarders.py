@@ -111,10 +111,10 @@ class Forwarders:
         self._slots[key] = slot
         config = await self._container_config(key)
         config["Labels"] = {AGENT_LABEL: self._agent, KEY_LABEL: key, _SLOT_LABEL: str(slot)}
-        # One that leads to a pod stays on the default bridge, by which it reaches other hosts.
+        # A pod's forwarder stays on the default bridge, through which it reaches other hosts.
         if forwarder.ref.kind == "Service":
             namespace, network = min(networks.items())
-            # One that is to refuse connections gets its names only once it does.
+            # HAProxy accepts at first. If it should refuse, its aliases are added once it does.
             aliases = forwarder.aliases(namespace) if accept else set()
             endpoint = endpoint_config(aliases, str(network.subnet[slot]))
             config["HostConfig"]["NetworkMode"] = network.name

@@ -7,7 +7,7 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from aiodocker import DockerError
@@ -28,7 +28,7 @@ from tidelog.shared.model.log.host_reports import NamesReport
 from tidelog.shared.model.network.service import Service
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.runtime.runtime import Runtime
-from tidelog.shared.runtime.tasks import run_together
+from tidelog.shared.runtime.tasks import run_together, wait_at_most
 
 RESYNC_SECONDS = 5.0
 _PASS_BATCH_SECONDS = 0.1
@@ -63,7 +63,7 @@ class NameKeeper:
         self._needs_switch = asyncio.Event()
 
     def hostname(self, pod_dir: PodDirectory, wanted: str) -> str:
-        """A final dot keeps Docker from resolving a hostname that is also a Service's name."""
+        """A trailing dot keeps Docker from resolving a hostname that is also a Service's name."""
         hides = plan.hides_service(self._world, pod_dir.record.ref.namespace, wanted)
         return f"{wanted}." if hides else wanted
 
@@ -71,19 +71,18 @@ class NameKeeper:
         """Wait until every running sandbox has its names, or a failure has been reported."""
         self._starting.append(done := asyncio.Event())
         self._needs_pass.set()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(done.wait(), _START_WAIT_SECONDS)
+        await wait_at_most(done, _START_WAIT_SECONDS)
 
     async def run(self) -> None:
         with self._runtime.replica.listening(self._on_commit):
-            await run_together(self._keep_in_step(), self._keep_switching(), self._report())
+            await run_together(self._reconcile_forever(), self._switch_forever(), self._report())
 
     def _on_commit(self, _: Entry, __: list[Resource]) -> None:
         if self._found or self._problems:
             self._needs_pass.set()
             self._needs_switch.set()
 
-    async def _keep_in_step(self) -> None:
+    async def _reconcile_forever(self) -> None:
         applied, due, reported = None, 0.0, None
         while True:
             self._needs_pass.clear()
@@ -101,13 +100,12 @@ class NameKeeper:
                     self._unreported.put_nowait(reported := problems)
             for done in starting:
                 done.set()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._needs_pass.wait(), due - time.monotonic())
+            await wait_at_most(self._needs_pass, due - time.monotonic())
             if not self._starting:
                 await asyncio.sleep(_PASS_BATCH_SECONDS)
 
-    async def _keep_switching(self) -> None:
-        """Apart from the passes, so that a slow one does not keep a ready Service closed."""
+    async def _switch_forever(self) -> None:
+        """Open and close forwarders' ports. A slow reconcile must not keep a Service closed."""
         while await self._needs_switch.wait():
             self._needs_switch.clear()
             await self._switch_all()
@@ -190,7 +188,7 @@ class NameKeeper:
                 self._found[namespace] = await self._networks.create(namespace, ranges, hosts)
 
     async def _attach_sandboxes(self, containers: list[Json]) -> None:
-        """Also those that were started before there were names. They need no restart."""
+        """A sandbox that 0.1.0 started gets its names too, with no restart."""
         running = {c["Names"][0][1:]: c for c in containers if c["State"] == "running"}
         addresses, hostnames = {}, {}
         for pod_dir in self._docker_pods():
@@ -255,7 +253,7 @@ def _has_ended(pod_dir: PodDirectory) -> bool:
 
 
 def _directory(config: AgentConfig) -> Path:
-    """It exists whenever a network or a forwarder may."""
+    """If it is missing, the agent has no network and no forwarder."""
     return config.directory.absolute() / "names"
 
 

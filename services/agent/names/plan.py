@@ -18,11 +18,11 @@ class Forwarder(NamedTuple):
     ref: Ref
     """The Service or the pod that it leads to."""
     names: tuple[str, ...]
-    """What that is called within its namespace."""
+    """Its DNS names within its own namespace."""
     targets: dict[int, str]
     """For each port: a socket in the router's folder, or a pod's HOST:PORT."""
-    shadowed: bool = False
-    """Whether the pod's own namespace reaches it directly, by aliases on its sandbox."""
+    is_local: bool = False
+    """Whether it leads to a Docker pod of this host, which its own namespace reaches directly."""
 
     @property
     def key(self) -> str:
@@ -33,7 +33,7 @@ class Forwarder(NamedTuple):
 
     def aliases(self, network: str) -> set[str]:
         """Its names on the network of that namespace."""
-        if self.shadowed and network == self.ref.namespace:
+        if self.is_local and network == self.ref.namespace:
             return set()
         return aliases(self.names, self.ref.namespace, network)
 
@@ -61,8 +61,8 @@ def forwarders(
             targets = {each.port: service_socket(service.uid, each.port) for each in ports}
             yield Forwarder(service.ref, service.names, targets)
     for pod in world.all(Pod):
-        shadowed = pod.host == host and pod.template.spec.driver == "docker"
-        if pod.finished or pod.status.stopped or (shadowed and {*networks} == {pod.namespace}):
+        is_local = pod.host == host and pod.template.spec.driver == "docker"
+        if pod.finished or pod.status.stopped or (is_local and {*networks} == {pod.namespace}):
             continue
         if names := pod_names(world, pod):
             targets = {
@@ -70,12 +70,12 @@ def forwarders(
                 for port in _tcp_ports(pod)
                 if (
                     target := _on_network(pod, port, sandboxes)
-                    if shadowed
+                    if is_local
                     else _published(pod, port)
                 )
             }
             if targets:
-                yield Forwarder(pod.ref, names, targets, shadowed)
+                yield Forwarder(pod.ref, names, targets, is_local)
 
 
 def accepts(world: World, forwarder: Forwarder) -> bool:
@@ -84,19 +84,6 @@ def accepts(world: World, forwarder: Forwarder) -> bool:
     if service is None or world.pods_behind(service):
         return True
     return any(wakeable_workloads(world, service)) or awaits_successor(world, service)
-
-
-def only_lost_callers(world: World, pod: Pod) -> bool:
-    """Whether each router that has the pod serves only the pods of a host that is lost or gone.
-
-    Such a router never reports a drain, and has no client to wait for.
-    """
-    for attachment in pod.attachments:
-        host, service = world.host(attachment.router), world.get(Service, attachment.service.uid)
-        listeners = service.listeners.get(attachment.router, ()) if service else ()
-        if (host and not host.lost) or not any(each.is_local_only for each in listeners):
-            return False
-    return True
 
 
 def hides_service(world: World, namespace: str, hostname: str) -> bool:

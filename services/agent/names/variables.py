@@ -21,16 +21,16 @@ class ServiceVariables:
 
     async def of(self, pod: Pod) -> dict[str, str]:
         """A Service that was applied with a process pod has no address yet, so wait for that."""
-        if pod.template.spec.driver == "process" and self._unplaced(pod):
+        if pod.template.spec.driver == "process" and self._not_listening(pod):
             with suppress(TimeoutError):
                 async with asyncio.timeout(_LISTEN_SECONDS):
-                    while self._unplaced(pod):  # noqa: ASYNC110 - brief, and rare
+                    while self._not_listening(pod):  # noqa: ASYNC110 - brief, and rare
                         await asyncio.sleep(_POLL_SECONDS)
             # The router is down, or cannot listen. Do not hold up every pod for that.
-            self._waited_for |= self._unplaced(pod)
+            self._waited_for |= self._not_listening(pod)
         return service_variables(self._world, pod)
 
-    def _unplaced(self, pod: Pod) -> set[Uid]:
+    def _not_listening(self, pod: Pod) -> set[Uid]:
         if subjects.router(pod.host or "") not in self._world.holders:
             return set()
         return {

@@ -5,7 +5,6 @@ from collections import Counter
 from math import floor
 
 from tidelog.services.metrics.readings.watches import Watches
-from tidelog.services.metrics.sources.polling import publish
 from tidelog.services.metrics.waiting import wait
 from tidelog.shared.messages.samples import OWN_NAMESPACE, Sample, with_namespace
 from tidelog.shared.model.base import Labels, Resource, Uid
@@ -13,6 +12,7 @@ from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.workloads.group import Workload
+from tidelog.shared.runtime.own_samples import publish_samples
 from tidelog.shared.runtime.runtime import Runtime
 
 _NAMES = ("ready_pods", "restarts", "hosts_ready")
@@ -46,7 +46,7 @@ class BuiltinMetrics:
                 due = (floor((clock() - 0.5) / every) + 1) * every + 0.5 if every else None
                 await wait(self._wake_up, due, clock)
                 if due and clock() >= due:
-                    await publish(self._runtime, self._count())
+                    await publish_samples(self._runtime, "sources", self._count())
 
     def _interval(self) -> int | None:
         if any(self._watches.is_watched(OWN_NAMESPACE, name) for name in _NAMES):

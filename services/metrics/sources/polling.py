@@ -2,25 +2,21 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
 import structlog
 
 from tidelog.services.metrics.http_client import FetchError
-from tidelog.shared.backend import subjects
-from tidelog.shared.backend.interface import TooLarge, Unavailable
 from tidelog.shared.messages.metric_queries import SourceState
 from tidelog.shared.messages.samples import Sample
 from tidelog.shared.model.base import Ref, Resource, Seconds, Uid
-from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.commit import Entry
+from tidelog.shared.runtime.own_samples import publish_samples
 from tidelog.shared.runtime.runtime import Runtime
 
 logger = structlog.get_logger()
 
-_SAMPLES_PER_MESSAGE = 250
 """This many fit in one message even with the most and the longest dimensions."""
 
 
@@ -44,14 +40,6 @@ class Plan:
     settings: object
     interval: Seconds
     source: Source
-
-
-async def publish(runtime: Runtime, samples: list[Sample]) -> None:
-    size = min(_SAMPLES_PER_MESSAGE, runtime.world.settings.max_samples_per_message)
-    for first in range(0, len(samples), size):
-        with suppress(Unavailable, TooLarge):
-            data = codec.encode(samples[first : first + size])
-            await runtime.backend.bus.publish(f"{subjects.OWN_SAMPLES}.sources", data)
 
 
 class Polling:
@@ -114,5 +102,5 @@ class Polling:
                 self.failures[ref.uid] = failure
             else:
                 self.failures.pop(ref.uid, None)
-            await publish(self._runtime, samples)
+            await publish_samples(self._runtime, "sources", samples)
             await asyncio.sleep(plan.interval - (clock() - offset) % plan.interval)

@@ -21,6 +21,7 @@ from tidelog.shared.model.network.ingress import TLS_CERTIFICATE, TLS_KEY, TLS_S
 from tidelog.shared.rules.certificate_requests import Request, request_for, requested_hosts
 from tidelog.shared.runtime.client import NoAnswer, send_command
 from tidelog.shared.runtime.runtime import Runtime
+from tidelog.shared.runtime.tasks import wait_at_most
 
 _ORDER_SECONDS: Seconds = TAKE_OVER_AFTER - 60
 _SPREAD_SECONDS: Seconds = 2
@@ -58,9 +59,7 @@ class Orderer:
                 if request and due <= self._runtime.now():
                     await self._order(request)
                     continue
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(max(due - self._runtime.now(), 0.01)):
-                        await self._changed.wait()
+                await wait_at_most(self._changed, max(due - self._runtime.now(), 0.01))
 
     def _on_commit(self, _: Entry, changed: list[Resource]) -> None:
         if any(isinstance(each, Ingress | Secret) for each in changed):

@@ -61,11 +61,11 @@ class Watchdog:
             answered = self._probe()
         except Stuck:
             return True
-        activity = Activity(sum(process.cpu_times()[:2]), not answered and _on_disk(process))
+        activity = Activity(sum(process.cpu_times()[:2]), not answered and _waits_for_disk(process))
         return self._liveness.has_hung(activity, answered=answered)
 
 
-def _on_disk(process: psutil.Process) -> bool:
+def _waits_for_disk(process: psutil.Process) -> bool:
     """Whether any thread waits for a disk. Only Linux tells."""
     return sys.platform == "linux" and any(
         psutil.Process(thread.id).status() == psutil.STATUS_DISK_SLEEP
