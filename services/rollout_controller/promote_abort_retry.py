@@ -48,7 +48,8 @@ def abort(world: World, command: Abort, now: Instant) -> Decision:
         raise Refused(f"{ref} has no earlier version to go back to. Apply one that works")
     if rollout.candidate is None:
         raise Refused(f"{ref} has no rollout in progress. To go back, use `rollout undo`")
-    return done(ref, "aborted", abort_events(rollout, f"{command.who} asked for that", command.who))
+    reason = f"{command.author}{',' if command.claimed else ''} asked for that"
+    return done(ref, "aborted", abort_events(rollout, reason, command.who))
 
 
 def retry(world: World, command: Retry, now: Instant) -> Decision:

@@ -162,11 +162,14 @@ def test_a_failure_after_the_canary_takes_everything_back_with_no_hook_and_no_ca
     assert (migrations(live), len(live.events(StepFinished))) == (2, steps)
 
 
-def test_an_aborted_canary_fails_the_release(live):
+@pytest.mark.parametrize(
+    ("claimed", "who"), [(False, "user"), (True, "the home's token, claiming to be user,")]
+)
+def test_an_aborted_canary_fails_the_release(live, claimed, who):
     before = specs(live)
     deploy(live, shop("v2"), wait=5)
-    tell(live, Abort)
-    assert latest(live)["reason"] == "Rollout/web was aborted: user asked for that"
+    tell(live, Abort, claimed=claimed)
+    assert latest(live)["reason"] == f"Rollout/web was aborted: {who} asked for that"
     assert (phases(live)[-1], running(live), specs(live)) == ("Failed", V1, before)
     deploy(live, shop("v2"))
     assert (phases(live)[-1], running(live)) == ("Succeeded", V2)
