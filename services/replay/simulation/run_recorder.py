@@ -36,6 +36,8 @@ class Action(NamedTuple):
 
 @dataclass
 class _Counts:
+    exists: Steps = field(default_factory=list)
+    """1 or 0."""
     desired: Steps = field(default_factory=list)
     ready: Steps = field(default_factory=list)
     running: Steps = field(default_factory=list)
@@ -95,7 +97,9 @@ class RunRecorder:
             if isinstance(resource, Workload) and resource.owner is None:
                 current = world.get(Workload, resource.uid)
                 size = current.size.desired if current else 0
-                elasticity.note(self._counts[WorkloadName.of(resource)].desired, now, size)
+                counts = self._counts[WorkloadName.of(resource)]
+                elasticity.note(counts.desired, now, size)
+                elasticity.note(counts.exists, now, int(current is not None))
             elif isinstance(resource, Pod) and (name := self._owner(resource, now)):
                 counts, pod = self._counts[name], world.get(Pod, resource.uid)
                 for steps, pods, is_counted in (
@@ -116,6 +120,16 @@ class RunRecorder:
             if pod.uid in self._world.resources:
                 self.actions.append(Action(now, name, pod.uid))
         return self._owners.get(pod.uid)
+
+    def limit_to_lifetime(self, name: WorkloadName, need: NeededPods) -> NeededPods:
+        """A metric such as a queue's depth outlives a deleted workload, which needs no pods."""
+        if name not in self._counts or not (exists := self._counts[name].exists):
+            return need
+        steps: Steps = []
+        for time, (pods, is_live) in elasticity.together([need.steps, exists]):
+            if time >= need.steps[0][0]:
+                elasticity.note(steps, time, pods if is_live else 0)
+        return NeededPods(steps, need.basis)
 
     def close(
         self,

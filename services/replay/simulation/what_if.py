@@ -109,11 +109,12 @@ def what_if(input_file: InputFile, progress: Progress) -> Comparison:
         wanted.append(None)
     with closing(on_all_cores([partial(replay.run, own) for own in wanted], progress)) as results:
         runs = [_unless_refused(next(results)) for _ in proposals]
-        caveats, needs = runs[0].caveats, runs[0].needs
+        caveats = runs[0].caveats
         if not caveats and any(_first_difference(real, run.recorder) for run in runs):
             control = _unless_refused(next(results))
             if first := _first_difference(real, control.recorder):
                 caveats = [_departs(first)]
+    needs = {name: real.limit_to_lifetime(name, need) for name, need in runs[0].needs.items()}
     workloads = real.workloads.union(*(run.recorder.workloads for run in runs))
     outcomes = [run.recorder.close(job.end, workloads, needs, caveats + run.notes) for run in runs]
     return Comparison(

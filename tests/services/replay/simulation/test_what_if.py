@@ -131,6 +131,18 @@ def test_demand_ends_with_its_workload(scene, has_samples):
     assert result.actual.summary.under_timeshare < 0.02
 
 
+def test_a_queue_makes_no_demand_on_a_deleted_workload(scene):
+    queue = d.hpa(MetricTarget("External", "load", "AverageValue", 10))
+    scene.apply(WEB, queue)
+    scene.load(10, 20)
+    scene.delete("deploy/web")
+    scene.load(10, 40)
+    result = ask(scene, queue)
+    for outcome in (result.actual, result.proposed):
+        assert [pods for _, pods in outcome.targets[0].demand] == [1, 0]
+        assert outcome.summary.under_timeshare < 0.02
+
+
 def test_an_export_gives_the_same_answer(past):
     async def export():
         lines = write_export(past.backend.log, past.now, metric_lines(past.store))
