@@ -11,7 +11,7 @@ from tidelog.shared.model.events.refreshes import RefreshRollbackStarted, Refres
 from tidelog.shared.model.log.answers import Refused
 from tidelog.shared.model.log.inputs import CancelRefresh, StartRefresh
 from tidelog.shared.model.workloads.group import Group
-from tidelog.shared.model.workloads.refresh import RefreshPreferences
+from tidelog.shared.model.workloads.refresh import ASKED_BY_USER, RefreshPreferences
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, done, subject
 
@@ -61,7 +61,7 @@ def cancel(world: World, command: CancelRefresh, now: Instant) -> Decision:
         return done(group.ref, "unchanged", [], "it is being rolled back already")
     if why := why_irreversible(group, refresh.launch_template):
         raise Refused(f"the refresh of {group.ref} cannot be rolled back: {why}")
-    event = RefreshRollbackStarted("a user asked for it", resource=group.ref, cause=command.who)
+    event = RefreshRollbackStarted(ASKED_BY_USER, resource=group.ref, cause=command.who)
     return done(group.ref, "rolled back", [event])
 
 

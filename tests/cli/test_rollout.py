@@ -1,4 +1,4 @@
-from tests.support.manifests import workload
+from tests.support.manifests import group, launch_configuration, workload
 
 
 def rollout(version):
@@ -36,3 +36,16 @@ def test_status_does_not_wait_for_a_workload_that_is_scaled_to_zero(cli):
     cli.apply(workload("Deployment", replicas=0))
     said = cli.out("rollout", "status", "deploy/web", "--timeout", "20s").splitlines()[-1]
     assert said == "Paused: scaled to zero, so revision 1 waits to be scaled up"
+
+
+def test_a_cancelled_refresh_fails_only_the_status_that_was_waiting_for_it(cli):
+    container = {"image": None, "command": ["sleep", "600"]}
+    cli.apply(launch_configuration(container=container), group(defaultInstanceWarmup=600))
+    cli.run("rollout", "status", "asg/web")
+    cli.run("rollout", "restart", "asg/web")
+    with cli.following("rollout", "status", "asg/web") as (waiting, next_line):
+        assert next_line().startswith("Progressing: refresh 1")
+        cli.run("rollout", "abort", "asg/web")
+        assert waiting.wait() == 1
+        assert "cancelled" in waiting.stderr.read()
+    assert cli.out("rollout", "status", "asg/web").splitlines()[-1].startswith("Healthy")

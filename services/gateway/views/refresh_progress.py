@@ -41,6 +41,12 @@ def describe_refresh(state: GroupState, refresh: Refresh) -> str:
     return f"{words}: {status_reason(state, refresh)}"
 
 
+def _last_outcome(state: GroupState) -> Refresh | None:
+    """The latest refresh, if it has ended and what the group launches has not changed since."""
+    last = state.group.refreshes[-1] if state.group.refreshes else None
+    return last if last and last.is_outcome_of(state.template_changed_by) else None
+
+
 def phase(state: GroupState) -> RolloutPhase:
     group = state.group
     if refresh := group.refresh:
@@ -48,8 +54,8 @@ def phase(state: GroupState) -> RolloutPhase:
         return RolloutPhase("Paused" if paused else "Progressing", describe_refresh(state, refresh))
     if is_due(state):
         return RolloutPhase("Progressing", "its update policy is about to start a refresh")
-    last = group.refreshes[-1] if group.refreshes else None
-    if last and last.status != "Successful" and last.is_outcome_of(state.template_changed_by):
+    last = _last_outcome(state)
+    if last and last.failure:
         return RolloutPhase("Degraded", describe_refresh(state, last))
     desired = group.requested_size.desired
     ready = sum(pod.active and is_ready(state.world, pod) for pod in state.members)
@@ -70,6 +76,7 @@ def refresh_progress(state: GroupState) -> Json:
     old = [p for p in state.pods if (run.is_outdated(p) if run else not matches(state, p))]
     new = [pod for pod in state.pods if pod not in old]
     revisions = [_revision(state, number, "canary" if run else "stable", new)]
+    last = _last_outcome(state)
     return {
         "kind": group.kind,
         "namespace": group.namespace,
@@ -78,6 +85,7 @@ def refresh_progress(state: GroupState) -> Json:
         "message": message,
         "revision": number,
         "strategy": "InstanceRefresh",
+        "cancelled": bool(last and last.status != "Successful" and not last.failure),
         "setWeight": 100,
         "actualWeight": 100 * len(new) / max(1, len(state.pods)),
         "steps": [],

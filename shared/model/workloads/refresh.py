@@ -7,6 +7,8 @@ from tidelog.shared.model.common.formatting import duration
 from tidelog.shared.model.compute.launch_template import LaunchTemplateRef
 
 REFRESHES_KEPT = 20
+ASKED_BY_USER = "a user asked for it"
+"""The reason of a rollback that is not automatic."""
 
 EndStatus = Literal["Successful", "Failed", "Cancelled", "RollbackSuccessful", "RollbackFailed"]
 RefreshStatus = Literal["InProgress", "Baking", "RollbackInProgress", EndStatus]
@@ -103,4 +105,5 @@ class Refresh(Value):
         """Why it failed, if it did. A rollback that a user asked for is no failure."""
         if self.status in {"Failed", "RollbackFailed"}:
             return self.reason
-        return self.rollback.reason if self.rollback and self.preferences.auto_rollback else ""
+        reason = self.rollback.reason if self.rollback else ""
+        return "" if reason == ASKED_BY_USER else reason

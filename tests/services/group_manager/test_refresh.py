@@ -185,11 +185,12 @@ def test_a_bake_ends_in_success(scene):
 )
 def test_a_cancel_undoes_nothing_and_a_rollback_everything(scene, roll_back, ending, left):
     since = running(scene, 3)
-    start(scene, instance_warmup=60, wait=90)
+    start(scene, instance_warmup=60, auto_rollback=True, wait=90)
     ref = scene.get("asg/asg").ref
     assert "already being refreshed" in scene.refusal(StartRefresh, ref)
     scene.do(CancelRefresh, ref, roll_back, wait=120)
     assert (latest(scene).status, versions(scene)) == (ending, left)
+    assert (status(scene).phase, latest(scene).failure) == ("Healthy", "")
     assert extremes(scene, since) == (3, 4)
     assert "no refresh in progress" in scene.refusal(CancelRefresh, ref)
 

@@ -49,7 +49,7 @@ def status(
     """
     client, query = Client(), {"resource": options.one(words), "namespace": namespace}
     deadline, screen = time.monotonic() + timeout, _Screen(print_once=not watch)
-    progress = client.get("rollout", query)
+    progress = first = client.get("rollout", query)
     while True:
         name, phase = f"{progress['kind'].lower()}/{progress['name']}", progress["phase"]
         # As with kubectl, there is nothing to wait for in a workload that a user scaled to zero.
@@ -59,6 +59,8 @@ def status(
             problem = f"{name} is at revision {progress['revision']}, and not {revision}."
         elif phase == "Degraded":
             problem = f"{name}: {progress['message']}"
+        elif progress.get("cancelled") and not first.get("cancelled"):
+            problem = f"{name}: its instance refresh was cancelled or rolled back."
         elif not settled and time.monotonic() >= deadline:
             problem = f"{name} is still {phase} after {timeout:g}s. The rollout continues."
         finished = problem or settled or not watch
