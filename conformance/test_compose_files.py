@@ -12,8 +12,8 @@ from conformance.conftest import REFERENCE
 from tests.support.compose import find_compose
 from tidelog.cli.compose_files import read_project
 from tidelog.cli.input_files import read_files
-from tidelog.services.agent.launch import expand
 from tidelog.shared.manifests.kinds.table import to_manifest
+from tidelog.shared.model.compute.env_vars import expand
 
 FILES = sorted((REFERENCE / "files" / "compose").glob("*.yaml"))
 # Each refusal, and an edit that follows its advice, so that the rest of the file is compared too.

@@ -41,7 +41,7 @@ def field_value(path: str, pod: Pod, addresses: Addresses) -> str | None:
 def resource_value(ref: ResourceFieldRef, pod: Pod, own: Container, host: HostSpec | None) -> str:
     """In units of the divisor, rounded up. With no limit, the limit is all that the host has."""
     spec = pod.template.spec
-    named = (c for c in (*spec.init_containers, *spec.containers) if c.name == ref.container_name)
+    named = (c for c in spec.all_containers if c.name == ref.container_name)
     resources = next(named, own).resources
     bound, _, resource = ref.resource.partition(".")
     if bound == "requests":

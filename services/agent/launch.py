@@ -1,6 +1,5 @@
 """Resolves a container's command, environment variables and volume files. No I/O."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,7 +9,7 @@ from typing import NamedTuple
 from tidelog.services.agent import downward_api
 from tidelog.shared.model.base import Target
 from tidelog.shared.model.compute.config_reads import config_reads
-from tidelog.shared.model.compute.env_vars import EnvSource, EnvVar
+from tidelog.shared.model.compute.env_vars import EnvSource, EnvVar, expand
 from tidelog.shared.model.compute.host import HostSpec
 from tidelog.shared.model.compute.pod import Pod, Waiting
 from tidelog.shared.model.compute.pod_template import Container, PodSpec
@@ -27,7 +26,6 @@ Contents = Mapping[Target, Mapping[str, bytes]]
 """The data of the ConfigMaps and Secrets that a pod refers to. Missing ones are left out."""
 
 _AboutPod = Callable[[EnvSource | DownwardFile], str]
-_REFERENCE = re.compile(r"\$(?:\$|\(([^)]*)\))")
 
 
 class StartBlocked(Exception):
@@ -82,11 +80,6 @@ class LaunchSpec:
 
 UNKNOWN = LaunchSpec((), (), {}, {}, (), (), has_secrets=True)
 """Used to probe and stop a running container whose ConfigMaps or Secrets cannot be read."""
-
-
-def expand(text: str, env: Mapping[str, str]) -> str:
-    """`$(NAME)` gives the variable, an unknown name stays as written, and `$$` gives `$`."""
-    return _REFERENCE.sub(lambda m: "$" if m[1] is None else env.get(m[1], m[0]), text)
 
 
 def sources(spec: PodSpec) -> set[Target]:

@@ -78,7 +78,7 @@ class PodDirectory:
 
     @property
     def containers(self) -> tuple[Container, ...]:
-        return (*self.spec.init_containers, *self.spec.containers)
+        return self.spec.all_containers
 
     def latest_attempt(self, container: Container) -> "Attempt":
         return Attempt(self, container, self.record.states[container.name].attempt)
@@ -157,7 +157,7 @@ class PodStore:
                     pod.status.containers.get(container.name, ContainerStatus()),
                     0 if known else _last_attempt(path, container),
                 )
-                for container in (*spec.init_containers, *spec.containers)
+                for container in spec.all_containers
             }
             record = PodRecord(
                 pod.ref, pod.template, states, pod.annotations.get(DOCKER_NETWORK, "")

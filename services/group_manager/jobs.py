@@ -26,10 +26,7 @@ from tidelog.shared.model.events.jobs import (
 from tidelog.shared.model.workloads.cron_job import FROM_CRON_JOB, CronJob
 from tidelog.shared.model.workloads.job import Job
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.decision import Decision, earliest
-
-_LONGEST_SLEEP = 60
-"""Timers do not follow the wall clock when it jumps, or when the machine has been asleep."""
+from tidelog.shared.rules.decision import LONGEST_SLEEP, Decision, earliest
 
 
 def reconcile(world: World, job: Job, now: Instant) -> Decision:
@@ -42,7 +39,7 @@ def reconcile(world: World, job: Job, now: Instant) -> Decision:
     )
     times = [job.expires] if job.outcome else [job.deadline, job.back_off_until(now)]
     wake_at = earliest(times, now)
-    return Decision(events, wake_at and min(wake_at, now + _LONGEST_SLEEP))
+    return Decision(events, wake_at and min(wake_at, now + LONGEST_SLEEP))
 
 
 def to_reconcile(world: World, resource: Resource) -> Iterator[Uid]:

@@ -13,8 +13,7 @@ from tidelog.services.group_manager.launching import Launcher
 from tidelog.services.group_manager.pod_lifecycle import MAX_PODS_PER_COMMIT, stop
 from tidelog.services.group_manager.refresh_state import STUCK_SECONDS, RefreshState, matches
 from tidelog.services.group_manager.termination_order import termination_order
-from tidelog.shared.model.alarms.alarm import BaseAlarm
-from tidelog.shared.model.base import Cause, Instant, Target
+from tidelog.shared.model.base import Cause, Instant
 from tidelog.shared.model.common.arns import uuid_of
 from tidelog.shared.model.common.clock_skew import is_ahead
 from tidelog.shared.model.common.formatting import count, duration
@@ -27,7 +26,6 @@ from tidelog.shared.model.events.refreshes import (
     RefreshStarted,
 )
 from tidelog.shared.model.workloads.refresh import EndStatus
-from tidelog.shared.model.world import World
 from tidelog.shared.rules.one_writer import is_lone_writer
 
 MAX_FAILED_LAUNCHES = 3
@@ -77,16 +75,10 @@ def _start_by_update_policy(state: GroupState) -> list[AnyEvent]:
     ]
 
 
-def find_alarm(world: World, namespace: str, name: str) -> BaseAlarm | None:
-    kinds = ("Alarm", "CompositeAlarm")
-    found = (world.find(BaseAlarm, namespace, Target(kind, name)) for kind in kinds)
-    return next(filter(None, found), None)
-
-
 def _fail_on_evidence(run: RefreshState) -> list[AnyEvent]:
     state = run.state
     for name in () if run.refresh.rollback else run.preferences.alarms:
-        alarm = find_alarm(state.world, state.group.namespace, name)
+        alarm = state.world.alarm(state.group.namespace, name)
         if alarm is None:
             return _fail(run, f"the alarm {name} was deleted", run.refresh.because)
         if alarm.state == "ALARM":

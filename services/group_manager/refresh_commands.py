@@ -1,7 +1,7 @@
 """Commands that start an instance refresh, cancel it or roll it back."""
 
 from tidelog.services.group_manager.group_state import GroupState
-from tidelog.services.group_manager.refresh import end, find_alarm
+from tidelog.services.group_manager.refresh import end
 from tidelog.services.group_manager.refresh_state import RefreshState
 from tidelog.shared.model.base import Instant, Ref
 from tidelog.shared.model.common.arns import uuid_of
@@ -36,7 +36,7 @@ def start(world: World, command: StartRefresh, now: Instant) -> Decision:
     if preferences.auto_rollback and (why := why_irreversible(group, desired)):
         raise Refused(f"the refresh could not be rolled back: {why}")
     for name in preferences.alarms:
-        if (alarm := find_alarm(world, group.namespace, name)) is None:
+        if (alarm := world.alarm(group.namespace, name)) is None:
             raise Refused(f"there is no alarm {name!r}")
         if alarm.state != "OK":
             raise Refused(f"{alarm.ref} is in {alarm.state}. It must be OK before a refresh")

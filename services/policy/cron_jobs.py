@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tidelog.services.policy.scheduled_actions import LONGEST_SLEEP, LONGEST_WAIT
+from tidelog.services.policy.scheduled_actions import LONGEST_WAIT
 from tidelog.shared.model.base import Instant, Ref, Resource, Target, Uid, derive_uid
 from tidelog.shared.model.common.formatting import age, duration
 from tidelog.shared.model.compute.pod import Pod
@@ -12,7 +12,7 @@ from tidelog.shared.model.events.schedules import ScheduleRewound
 from tidelog.shared.model.workloads.cron_job import FROM_CRON_JOB, CronJob
 from tidelog.shared.model.workloads.job import Job
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.decision import Decision, earliest
+from tidelog.shared.rules.decision import LONGEST_SLEEP, Decision, earliest
 
 
 def reconcile(world: World, cron_job: CronJob, now: Instant) -> Decision:

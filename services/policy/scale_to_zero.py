@@ -18,7 +18,8 @@ from tidelog.shared.model.scaling.steps_and_reasons import (
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision
-from tidelog.shared.rules.scale_to_zero import can_wake, services_of
+from tidelog.shared.rules.scale_to_zero import can_wake
+from tidelog.shared.rules.service_selection import services_of
 
 SHORTEST_WAKE_SECONDS = 3
 """The least time that a woken target keeps its pod. By then, readings show the request."""

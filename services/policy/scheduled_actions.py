@@ -23,10 +23,7 @@ from tidelog.shared.model.scaling.scheduled_action import Schedule
 from tidelog.shared.model.scaling.steps_and_reasons import Managed, Suspended
 from tidelog.shared.model.workloads.group import Group, Resize, Size, Workload
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.decision import Decision, earliest
-
-LONGEST_SLEEP = 60
-"""Timers do not follow the wall clock when it jumps, or when the machine has been asleep."""
+from tidelog.shared.rules.decision import LONGEST_SLEEP, Decision, earliest
 
 LONGEST_WAIT = 86_400
 """If the clock goes back by more than this, the schedule restarts from the new time."""

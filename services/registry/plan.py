@@ -13,14 +13,10 @@ from tidelog.shared.model.network.ingress import Ingress, IngressSpec, index_hos
 from tidelog.shared.model.scaling.autoscaler import Scaler, ScalerSpec, is_dry_run
 from tidelog.shared.model.scaling.scheduled_action import Schedule, ScheduleSpec
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.documents import find_live, key_of
 
 Finding = tuple[str, str]
 """A field, and what is wrong with it."""
-
-
-def find_existing(world: World, document: Document) -> Resource | None:
-    named = world.named(Resource, document.kind, document.namespace, document.name)
-    return next((r for r in named if r.spec.name_scope == document.spec.name_scope), None)
 
 
 class Plan:
@@ -73,12 +69,10 @@ class Plan:
 
     def existing(self, document: Document) -> Resource | None:
         """The resource that this document updates."""
-        return None if self._is_fresh(document) else find_existing(self.world, document)
+        return None if self._is_fresh(document) else find_live(self.world, document)
 
     def stack_of(self, document: Document) -> str | None:
-        return self._stacks.get(
-            (document.namespace, document.kind, document.name, document.spec.name_scope)
-        )
+        return self._stacks.get((document.namespace, *key_of(document)))
 
     def is_duplicate(self, document: Document) -> bool:
         same_name = self._named[document.kind, document.namespace, document.name]

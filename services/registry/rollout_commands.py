@@ -116,7 +116,7 @@ def set_image(world: World, command: SetImage) -> Decision:
     stateful_set, images = world.get(StatefulSet, command.resource.uid), command.images
     deployment = stateful_set or subject(world, Deployment, command.resource)
     ref, template = deployment.ref, deployment.spec.template
-    names = [each.name for each in (*template.spec.init_containers, *template.spec.containers)]
+    names = [each.name for each in template.spec.all_containers]
     if template.spec.driver == "process":
         raise Refused(f"{ref} runs processes, which have no image. Change its file, and apply that")
     for name, image in images.items():

@@ -7,6 +7,7 @@ from tidelog.shared.model.compute.pod_template import CLAIM
 from tidelog.shared.model.config.stack import Stack, StackSpec
 from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.documents import key_of
 
 
 def deleted_with(world: World, stack: Stack) -> list[Resource]:
@@ -30,13 +31,13 @@ def pruned_by(world: World, documents: Sequence[Document]) -> list[Resource]:
     ]
     if not stacks:
         return []
-    applied = {(d.kind, d.namespace, d.name, d.spec.name_scope) for d in documents}
+    applied = {(each.namespace, key_of(each)) for each in documents}
     members = (resource for stack in stacks for resource in deleted_with(world, stack))
-    return [r for r in members if (r.kind, r.namespace, r.name, r.spec.name_scope) not in applied]
+    return [each for each in members if (each.namespace, key_of(each)) not in applied]
 
 
 def stack_of(world: World, resource: Resource) -> Stack | None:
-    key = (resource.kind, resource.name, resource.spec.name_scope)
+    key = key_of(resource)
     return next(
         (stack for stack in world.referrers(Stack, resource) if key in stack.spec.keys), None
     )

@@ -23,7 +23,7 @@ from tidelog.shared.model.network.service import Listener, Service
 from tidelog.shared.model.scaling.autoscaler import Scaler
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.rules.replacements import to_disconnect
-from tidelog.shared.rules.scale_to_zero import services_of
+from tidelog.shared.rules.service_selection import services_of
 from tidelog.shared.runtime.runtime import Runtime
 
 _PER_COMMIT = 500

@@ -10,6 +10,9 @@ from tidelog.shared.model.log.answers import Answer, Refused, Result
 from tidelog.shared.model.log.inputs import FaultReport, Input, Signal, TakeOver
 from tidelog.shared.model.world import Holder, R, World
 
+LONGEST_SLEEP = 60
+"""Timers do not follow the wall clock when it jumps, or when the machine has been asleep."""
+
 
 @dataclass(frozen=True)
 class Decision:

@@ -77,7 +77,7 @@ def with_images(template: PodTemplate, images: Mapping[str, str]) -> PodTemplate
 
 def tagged_containers(template: PodTemplate) -> list[Container]:
     """The containers whose images can move."""
-    containers = (*template.spec.init_containers, *template.spec.containers)
+    containers = template.spec.all_containers
     return [each for each in containers if each.image and not is_exact_image(each.image)]
 
 

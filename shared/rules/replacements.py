@@ -9,7 +9,7 @@ from tidelog.shared.model.network.service import Service
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.one_writer import must_be_disconnected, stops_before_it_starts
-from tidelog.shared.rules.scale_to_zero import selects
+from tidelog.shared.rules.service_selection import selects
 
 
 def workloads_with_gaps(world: World, service: Service) -> Iterator[Workload]:

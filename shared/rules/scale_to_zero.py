@@ -5,13 +5,12 @@ The policy service, the metrics service and the router share these rules.
 
 from collections.abc import Iterator
 
-from tidelog.shared.model.base import Labels, Resource
-from tidelog.shared.model.compute.template_lookup import template_of
 from tidelog.shared.model.network.service import Service
 from tidelog.shared.model.scaling.autoscaler import Autoscaler, Scaler
 from tidelog.shared.model.scaling.policy import Policy
 from tidelog.shared.model.workloads.group import Group, Workload
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.service_selection import selects
 
 
 def bounds_of(scaler: Scaler, target: Workload) -> tuple[int, int | None]:
@@ -40,12 +39,6 @@ def can_wake(scaler: Scaler, target: Workload) -> bool:
     return enabled and launches and has_room and scales_from_zero(scaler, target)
 
 
-def selects(world: World, service: Service, target: Workload) -> bool:
-    """Whether it would send requests to the target's pods, if there were any."""
-    selector = service.spec.selector
-    return bool(selector) and selector.items() <= _pod_labels(world, target).items()
-
-
 def wakeable_workloads(world: World, service: Service) -> Iterator[tuple[Scaler, Workload]]:
     """The workloads behind a Service that a request can wake, each with its autoscaler."""
     for scaler in world.all(Scaler):
@@ -53,16 +46,3 @@ def wakeable_workloads(world: World, service: Service) -> Iterator[tuple[Scaler,
             target = world.find(Workload, scaler.namespace, scaler.spec.target)
             if target and can_wake(scaler, target) and selects(world, service, target):
                 yield scaler, target
-
-
-def services_of(world: World, target: Workload) -> list[Service]:
-    services = world.ownerless(Service, "Service", target.namespace)
-    return [service for service in services if selects(world, service, target)]
-
-
-def _pod_labels(world: World, target: Workload) -> Labels:
-    source: Resource = target
-    if sets := world.children(Group, target.uid):
-        source = max(sets, key=lambda group: group.revision.number if group.revision else 0)
-    template = template_of(world, source)
-    return template.metadata.labels if template else {}

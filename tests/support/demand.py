@@ -7,9 +7,19 @@ from tidelog.services.replay.simulation.demand import (
     CPU,
     REQUESTS,
     at_services,
-    spread,
+    reported_by,
+    serving,
+    share_of,
 )
 from tidelog.shared.model.workloads.group import Workload
+
+
+def spread(world, workload, load, now):
+    """One second's samples, with the load shared evenly among the pods that are ready."""
+    pods = serving(world, workload)
+    share = share_of(load, len(pods))
+    for pod in pods:
+        yield from reported_by(world, pod, share, now)
 
 
 def drive(scene, seconds, samples):

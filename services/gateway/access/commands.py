@@ -10,7 +10,7 @@ from tidelog.services.gateway.access.resources import Privileged
 from tidelog.services.gateway.access.specs import Context, annotation_privileges, structs_in
 from tidelog.services.gateway.state import State
 from tidelog.services.registry import stack_members
-from tidelog.services.registry.plan import Finding, find_existing
+from tidelog.services.registry.plan import Finding
 from tidelog.shared.model.base import Ref, Resource, Target
 from tidelog.shared.model.compute.pod_template import PodTemplate
 from tidelog.shared.model.config.release import Release
@@ -21,6 +21,7 @@ from tidelog.shared.model.log.inputs import Command, Document
 from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.workloads.stateful_set import StatefulSet
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.documents import find_live
 from tidelog.shared.rules.releases.history import last_good, releases_of, rollback_target
 from tidelog.shared.runtime.client import send_command
 
@@ -64,9 +65,7 @@ class _Checker:
     def deploy(self, command: inputs.Deploy) -> Iterator[Remark]:
         yield from self.apply(command)
         for each in command.documents:
-            if each.kind == "Stack" and isinstance(
-                stack := find_existing(self._world, each), Stack
-            ):
+            if each.kind == "Stack" and isinstance(stack := find_live(self._world, each), Stack):
                 yield from self._ways_back(stack)
 
     def rollback(self, command: inputs.Rollback) -> Iterator[Remark]:
@@ -138,7 +137,7 @@ class _Checker:
                 self._outside(Target(document.kind, document.name), document.namespace),
             )
             return
-        old = find_existing(self._world, document)
+        old = find_live(self._world, document)
         if old and _changes_nothing(old, document):
             return
         asked = [

@@ -15,7 +15,6 @@ from tidelog.services.gateway.aws.parameters import Count, Name, Parameters, as_
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.services.gateway.views.refresh_progress import status_reason
 from tidelog.services.group_manager.group_state import GroupState
-from tidelog.services.group_manager.refresh import find_alarm
 from tidelog.services.group_manager.refresh_commands import refresh_id, why_irreversible
 from tidelog.shared.model.common.arns import local_name
 from tidelog.shared.model.log.inputs import CancelRefresh, StartRefresh
@@ -168,7 +167,7 @@ def _describe(account: Account, group: Group, refresh: Refresh) -> Data:
 
 def _describe_preferences(account: Account, preferences: RefreshPreferences) -> Data:
     warmup = preferences.instance_warmup
-    alarms = {x: find_alarm(account.world, account.namespace, x) for x in preferences.alarms}
+    alarms = {x: account.world.alarm(account.namespace, x) for x in preferences.alarms}
     return {
         "MinHealthyPercentage": preferences.min_healthy_percentage,
         "MaxHealthyPercentage": preferences.max_healthy_percentage,

@@ -95,7 +95,7 @@ def _edited(workload: Resource, pattern: str, changes: Changes) -> PodTemplate:
     old = workload.spec.template if isinstance(workload, Group) else own_template(workload.spec)
     if old is None:
         raise BadRequest(f"{workload.ref} has no template of its own. Change the one that it uses.")
-    names = [each.name for each in (*old.spec.init_containers, *old.spec.containers)]
+    names = [each.name for each in old.spec.all_containers]
     if not any(fnmatchcase(name, pattern) for name in names):
         raise BadRequest(f"{workload.ref} has no container {pattern!r}. It has {', '.join(names)}.")
 

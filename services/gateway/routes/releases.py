@@ -26,11 +26,10 @@ from tidelog.shared.model.kinds import KINDS
 from tidelog.shared.model.log.answers import Refused
 from tidelog.shared.model.log.inputs import Deploy, Rollback
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.documents import find_live, key_of
 from tidelog.shared.rules.pinning import pinned
 from tidelog.shared.rules.releases.history import (
     changed_keys,
-    find_live,
-    key_of,
     last_good,
     releases_of,
     rollback_target,

@@ -17,7 +17,8 @@ from tidelog.shared.model.network.service import Service
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.releases.history import find_live, last_good, siblings
+from tidelog.shared.rules.documents import find_live
+from tidelog.shared.rules.releases.history import last_good, siblings
 from tidelog.shared.rules.releases.hooks import has_running_hook
 from tidelog.shared.rules.releases.progress import Part, ReleaseState, why_unready
 from tidelog.shared.rules.rollout_state import RolloutState

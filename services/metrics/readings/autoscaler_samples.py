@@ -30,7 +30,7 @@ from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.scaling.metric_targets import MetricTarget
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.scale_to_zero import services_of
+from tidelog.shared.rules.service_selection import services_of
 
 CADENCE = Cadence(1, 0.5 + GRACE_SECONDS)
 """The agent and the router publish in the middle of each second."""

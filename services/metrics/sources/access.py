@@ -1,6 +1,5 @@
 """A source's address and credentials. They are read at each poll, so a change counts at once."""
 
-import re
 from base64 import b64encode
 from dataclasses import dataclass, field
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -10,15 +9,15 @@ from tidelog.services.metrics.http_client import FetchError, Server
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.model.alarms.metric_source import EnvRef, MetricSource, ValueFrom
 from tidelog.shared.model.base import Resource, Target
-from tidelog.shared.model.compute.env_vars import EnvSource
+from tidelog.shared.model.compute.env_vars import EnvSource, expand
 from tidelog.shared.model.compute.pod_template import Container
 from tidelog.shared.model.compute.template_lookup import template_of
 from tidelog.shared.model.config.resources import ConfigMap, Secret
 from tidelog.shared.runtime.runtime import Runtime
 
 TIMEOUT_SECONDS = 10
-_LONGEST = 8192
-_REFERENCE = re.compile(r"\$(?:\$|\(([^)]+)\))")
+_MAX_VARIABLE_LENGTH = 8192
+"""Or variables that repeat each other could grow without end."""
 
 
 @dataclass(frozen=True)
@@ -152,13 +151,8 @@ class _Reader:
                     found |= {each.prefix + key: value for key, value in data.items()}
         for variable in container.env:
             if not variable.value_from:
-                found[variable.name] = _expand(variable.value, found)
+                expanded = expand(variable.value[:_MAX_VARIABLE_LENGTH], found)
+                found[variable.name] = expanded[:_MAX_VARIABLE_LENGTH]
             elif (value := await self._key(variable.value_from, optional=True)) is not None:
                 found[variable.name] = value
         return found
-
-
-def _expand(text: str, variables: dict[str, str]) -> str:
-    """`$(NAME)` and `$$`, as in a pod. Variables that repeat each other cannot grow without end."""
-    expanded = _REFERENCE.sub(lambda m: variables.get(m[1], m[0]) if m[1] else "$", text[:_LONGEST])
-    return expanded[:_LONGEST]

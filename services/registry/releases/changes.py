@@ -11,8 +11,9 @@ from tidelog.shared.model.compute.pod_template import PodTemplate
 from tidelog.shared.model.config.release import Change
 from tidelog.shared.model.config.resources import ConfigMapSpec, SecretSpec
 from tidelog.shared.model.document import Document
+from tidelog.shared.rules.documents import Key, key_of
 from tidelog.shared.rules.pinning import own_template
-from tidelog.shared.rules.releases.history import Key, changed_keys, key_of
+from tidelog.shared.rules.releases.history import changed_keys
 
 _UNLISTED = {"Namespace", "Stack"}
 _MANIFEST_NAMES = {"size": "replicas"}

@@ -14,9 +14,9 @@ from tidelog.shared.model.log.inputs import Apply
 from tidelog.shared.model.workloads.deployment import DeploymentSpec
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
+from tidelog.shared.rules.documents import find_live
 from tidelog.shared.rules.one_writer import is_lone_writer, paths_overlap
 from tidelog.shared.rules.pinning import own_template
-from tidelog.shared.rules.releases.history import find_live
 from tidelog.shared.rules.releases.hooks import is_hook
 
 

@@ -20,15 +20,9 @@ from tidelog.shared.model.log.answers import Answer, Refused, Remark, Result
 from tidelog.shared.model.log.inputs import Apply, Deploy, Rollback
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, subject
+from tidelog.shared.rules.documents import Key, find_live, key_of
 from tidelog.shared.rules.releases import hooks
-from tidelog.shared.rules.releases.history import (
-    Key,
-    find_live,
-    key_of,
-    last_good,
-    releases_of,
-    rollback_target,
-)
+from tidelog.shared.rules.releases.history import last_good, releases_of, rollback_target
 
 KEPT = 10
 GOOD_KEPT = 5

@@ -10,9 +10,9 @@ from tidelog.shared.model.kinds import KINDS
 from tidelog.shared.model.log.answers import Refused, Remark
 from tidelog.shared.model.network.service import ServiceSpec
 from tidelog.shared.model.workloads.deployment import DeploymentSpec
+from tidelog.shared.rules.documents import Key, key_of
 from tidelog.shared.rules.pinning import own_template
 from tidelog.shared.rules.releases import hooks
-from tidelog.shared.rules.releases.history import Key, key_of
 
 _READ_BY_PODS = {
     "AnalysisTemplate",

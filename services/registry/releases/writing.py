@@ -22,8 +22,9 @@ from tidelog.shared.model.log.inputs import Apply
 from tidelog.shared.model.workloads.job import Job, JobSpec
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision
+from tidelog.shared.rules.documents import find_live, key_of
 from tidelog.shared.rules.releases import hooks
-from tidelog.shared.rules.releases.history import baseline, find_live, has_way_back, key_of
+from tidelog.shared.rules.releases.history import baseline, has_way_back
 
 
 def to_reconcile(_: World, resource: Resource) -> Iterator[Uid]:

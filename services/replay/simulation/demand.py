@@ -10,7 +10,7 @@ from tidelog.shared.model.base import Instant, Target
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.scale_to_zero import services_of
+from tidelog.shared.rules.service_selection import services_of
 
 
 class WorkloadName(NamedTuple):
@@ -66,14 +66,6 @@ class Demand(NamedTuple):
 
 def serving(world: World, workload: Workload) -> list[Pod]:
     return [pod for pod in world.pods_of(workload) if pod.ready and pod.active]
-
-
-def spread(world: World, workload: Workload, load: Load, now: Instant) -> Iterator[Sample]:
-    """One second's samples, with the load shared evenly among the pods that are ready."""
-    pods = serving(world, workload)
-    share = share_of(load, len(pods))
-    for pod in pods:
-        yield from reported_by(world, pod, share, now)
 
 
 def share_of(load: Load, pods: int) -> Load:

@@ -11,7 +11,7 @@ from tidelog.shared.model.analysis.run import AnalysisRun
 from tidelog.shared.model.base import Instant, Ref, derive_uid, name_suffix
 from tidelog.shared.model.common.formatting import duration
 from tidelog.shared.model.compute.env_vars import EnvSource, EnvVar, KeyRef
-from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.compute.pod import CANNOT_PULL, Pod
 from tidelog.shared.model.compute.pod_template import IMAGE_PATTERN, Container
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.analysis import JobStarted, Measured
@@ -19,13 +19,11 @@ from tidelog.shared.model.events.groups import PodStopRequested
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision, earliest
 
-_CANNOT_PULL = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
-
 
 def check_images(job: Job, arguments: dict[str, str]) -> None:
     """An argument must leave an image, as a container with none would run on the host itself."""
     pod = job.spec.template.spec
-    for container in (*pod.init_containers, *pod.containers):
+    for container in pod.all_containers:
         image = fill(container.image, arguments)
         if container.image and not re.fullmatch(IMAGE_PATTERN, image, re.ASCII):
             raise ValueError(f"{image[:80]!r} is not an image. Check the arguments in it")
@@ -103,7 +101,7 @@ def _job_result(spec: JobSpec, pod: Pod | None, now: Instant) -> tuple[Verdict, 
         return "Error", "was stopped before it ended"
     for _, status in sorted(pod.status.containers.items()):
         waits_for = status.waiting and status.waiting.reason
-        if status.waiting and waits_for in _CANNOT_PULL:
+        if status.waiting and waits_for in CANNOT_PULL:
             return "Inconclusive", f"cannot get its image: {status.waiting.message}"
         end, limit = status.last_exit, spec.backoff_limit
         # A restart is counted when it starts, so the last try has failed only once another is due.

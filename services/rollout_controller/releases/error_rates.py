@@ -19,10 +19,10 @@ from tidelog.shared.model.network.ingress import Ingress
 from tidelog.shared.model.network.service import Service
 from tidelog.shared.model.workloads.deployment import Deployment, DeploymentSpec
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.releases.history import find_live, key_of
+from tidelog.shared.rules.documents import find_live, key_of
 from tidelog.shared.rules.releases.progress import ReleaseState
 from tidelog.shared.rules.rollout_state import RolloutState, Version
-from tidelog.shared.rules.scale_to_zero import services_of
+from tidelog.shared.rules.service_selection import services_of
 
 WATCH_SECONDS: Seconds = 10
 _TOLERANCE = 0.05

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tidelog.shared.model.base import Target
 from tidelog.shared.model.config.release import Failure
 from tidelog.shared.model.network.service import Service, ServiceSpec
-from tidelog.shared.rules.releases.history import find_live
+from tidelog.shared.rules.documents import find_live
 from tidelog.shared.rules.releases.progress import ReleaseState
 
 

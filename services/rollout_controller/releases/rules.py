@@ -21,13 +21,8 @@ from tidelog.shared.model.events.releases import (
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision
-from tidelog.shared.rules.releases.history import (
-    find_live,
-    has_way_back,
-    last_good,
-    releases_with,
-    siblings,
-)
+from tidelog.shared.rules.documents import find_live
+from tidelog.shared.rules.releases.history import has_way_back, last_good, releases_with, siblings
 from tidelog.shared.rules.releases.hooks import has_running_hook
 from tidelog.shared.rules.releases.progress import (
     Part,

@@ -35,7 +35,7 @@ def _references(spec: PodSpec) -> Iterator[tuple[_Reference | None, _Reference |
     for volume in spec.volumes:
         if projection := volume.projection:
             yield from ((part.config_map, part.secret) for part in projection.sources)
-    for container in (*spec.init_containers, *spec.containers):
+    for container in spec.all_containers:
         yield from ((each.config_map_ref, each.secret_ref) for each in container.env_from)
         origins = filter(None, (each.value_from for each in container.env))
         yield from ((each.config_map_key_ref, each.secret_key_ref) for each in origins)

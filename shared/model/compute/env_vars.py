@@ -1,6 +1,11 @@
 """A container's environment variables, and where their values come from."""
 
+import re
+from collections.abc import Mapping
+
 from tidelog.shared.model.base import Value
+
+_REFERENCE = re.compile(r"\$(?:\$|\(([^)]*)\))")
 
 
 class NameRef(Value):
@@ -42,3 +47,8 @@ class EnvFrom(Value):
     prefix: str = ""
     config_map_ref: NameRef | None = None
     secret_ref: NameRef | None = None
+
+
+def expand(text: str, env: Mapping[str, str]) -> str:
+    """`$(NAME)` gives the variable, an unknown name stays as written, and `$$` gives `$`."""
+    return _REFERENCE.sub(lambda m: "$" if m[1] is None else env.get(m[1], m[0]), text)

@@ -58,6 +58,7 @@ class Waiting(Value):
         return self.reason not in {WAITING_FOR_VOLUME, CREATING.reason}
 
 
+CANNOT_PULL = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
 WAITING_FOR_VOLUME = "WaitingForVolume"
 """A claim is being provisioned, or another pod still writes to the data."""
 CREATING = Waiting("ContainerCreating", "it is being created")

@@ -110,6 +110,10 @@ class PodSpec(Value):
     """Kept only if a variable asks for it, as it has no other effect."""
 
     @property
+    def all_containers(self) -> tuple[Container, ...]:
+        return (*self.init_containers, *self.containers)
+
+    @property
     def sidecars(self) -> tuple[Container, ...]:
         return tuple(container for container in self.init_containers if container.is_sidecar)
 
@@ -157,8 +161,8 @@ class PodSpec(Value):
 
     @property
     def _writable_volumes(self) -> list[Volume]:
-        containers = (*self.init_containers, *self.containers)
-        names = {m.name for each in containers for m in each.volume_mounts if not m.read_only}
+        mounts = (mount for each in self.all_containers for mount in each.volume_mounts)
+        names = {mount.name for mount in mounts if not mount.read_only}
         return [volume for volume in self.volumes if volume.name in names]
 
     @property

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from tidelog.shared.model.base import EventId, Instant
 from tidelog.shared.model.common.formatting import count, duration
-from tidelog.shared.model.compute.pod import LAPSES_KEPT, Pod
+from tidelog.shared.model.compute.pod import CANNOT_PULL, LAPSES_KEPT, Pod
 from tidelog.shared.model.problems.problem import Symptom, inconclusive
 from tidelog.shared.rules.problems.commands import command
 
-_CANNOT_PULL = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
 _BACK_OFF = "CrashLoopBackOff"
 _SHORTEST_RECOVERY, _LONGEST_RECOVERY = 30, 600
 _REPLACEMENTS_IN_A_LOOP = 3
@@ -57,7 +56,7 @@ def _latest(pod: Pod) -> EventId:
 def _blocked_start(pod: Pod) -> Symptom | None:
     for name, container in pod.status.containers.items():
         if (waiting := container.waiting) and waiting.is_failure and waiting.reason != _BACK_OFF:
-            reason = "ImagePullFailed" if waiting.reason in _CANNOT_PULL else "CannotStart"
+            reason = "ImagePullFailed" if waiting.reason in CANNOT_PULL else "CannotStart"
             message = f"{pod.ref} cannot start its container {name}: {waiting.message}."
             return Symptom(reason, message, command("describe", pod.ref), _latest(pod))
     return None

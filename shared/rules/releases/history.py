@@ -2,20 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-from tidelog.shared.model.base import Resource, Target
+from tidelog.shared.model.base import Resource
 from tidelog.shared.model.config.release import Release
 from tidelog.shared.model.config.stack import Stack
 from tidelog.shared.model.document import Document
 from tidelog.shared.model.kinds import KINDS
 from tidelog.shared.model.log.answers import Refused
 from tidelog.shared.model.world import World
-
-Key = tuple[str, str, Target | None]
-
-
-def key_of(each: Document | Resource) -> Key:
-    """What identifies it within a stack, as in `StackSpec.keys`."""
-    return (each.kind, each.name, each.spec.name_scope)
+from tidelog.shared.rules.documents import Key, key_of
 
 
 def releases_of(world: World, stack: Stack) -> list[Release]:
@@ -68,11 +62,6 @@ def rollback_target(releases: Sequence[Release], to: int | None) -> Release:
     if not earlier:
         raise Refused("there is no earlier good release to go back to. Deploy a version that works")
     return earlier[-1]
-
-
-def find_live(world: World, document: Document) -> Resource | None:
-    named = world.named(Resource, document.kind, document.namespace, document.name)
-    return next((each for each in named if key_of(each) == key_of(document)), None)
 
 
 def changed_keys(old: Mapping[str, object], new: Mapping[str, object]) -> tuple[str, ...]:

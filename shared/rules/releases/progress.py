@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tidelog.shared.model.base import Instant, Target
 from tidelog.shared.model.common.formatting import duration
-from tidelog.shared.model.compute.pod import ContainerStatus, Pod
+from tidelog.shared.model.compute.pod import CANNOT_PULL, ContainerStatus, Pod
 from tidelog.shared.model.compute.pod_template import RESTART
 from tidelog.shared.model.config.release import Failure, Release
 from tidelog.shared.model.document import Document
@@ -16,19 +16,14 @@ from tidelog.shared.model.workloads.group import Workload, WorkloadSpec
 from tidelog.shared.model.workloads.job import Job
 from tidelog.shared.model.workloads.stateful_set import StatefulSet, revision_hash
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.releases.history import baseline, find_live, key_of
+from tidelog.shared.rules.documents import find_live, key_of
+from tidelog.shared.rules.releases.history import baseline
 from tidelog.shared.rules.rollout_state import RolloutState
 from tidelog.shared.rules.stateful_set_state import StatefulSetState
 
 MAX_CRASHES = 3
 """An app may crash once or twice while its database starts. The third comes 10s after those."""
-_CANNOT_START = {
-    "CreateContainerConfigError",
-    "ErrImageNeverPull",
-    "ErrImagePull",
-    "ImagePullBackOff",
-    "InvalidImageName",
-}
+_CANNOT_START = {"CreateContainerConfigError", *CANNOT_PULL}
 
 
 class Part(NamedTuple):
@@ -38,7 +33,7 @@ class Part(NamedTuple):
     ready: bool = False
     failure: Failure | None = None
     pods: tuple[Pod, ...] = ()
-    """Those that the release answers for. A workload that it has not changed has none."""
+    """Those whose failure fails the release. A workload that it has not changed has none."""
     has_own_deadline: bool = False
 
 
@@ -136,17 +131,13 @@ class ReleaseState:
                 )
                 return Failure(message, target, pod.ref, name)
             is_recent = status.exited_by and status.exited_by > self.release.applied
-            is_final = pod.template.metadata.annotations.get(RESTART) == "no" and not status.running
-            if is_recent and is_final and has_crashed(pod, name, status):
-                message = f"{target} failed: container {name} {status.last_exit}"
-                return Failure(message, target, pod.ref, name)
-            if (
-                is_recent
-                and status.restarts + (not status.running) >= MAX_CRASHES
-                and (has_crashed(pod, name, status))
-            ):
-                message = f"{target} keeps crashing: container {name} {status.last_exit}"
-                return Failure(message, target, pod.ref, name)
+            if not (is_recent and has_crashed(pod, name, status)):
+                continue
+            crash = f"container {name} {status.last_exit}"
+            if pod.template.metadata.annotations.get(RESTART) == "no" and not status.running:
+                return Failure(f"{target} failed: {crash}", target, pod.ref, name)
+            if status.restarts + (not status.running) >= MAX_CRASHES:
+                return Failure(f"{target} keeps crashing: {crash}", target, pod.ref, name)
         return None
 
 

@@ -10,11 +10,12 @@ from tidelog.services.agent import restart_policy
 from tidelog.services.agent.docker.images import full_name, logins_for, wants_pull
 from tidelog.services.agent.downward_api import Addresses
 from tidelog.services.agent.driver import Usage
-from tidelog.services.agent.launch import StartBlocked, expand, plan
+from tidelog.services.agent.launch import StartBlocked, plan
 from tidelog.services.agent.probes import ProbeStreak
 from tidelog.services.agent.restart_policy import ContainerState
 from tidelog.services.agent.usage_metrics import pod_samples
 from tidelog.shared.model.base import EventId, Ref, Target
+from tidelog.shared.model.compute.env_vars import expand
 from tidelog.shared.model.compute.pod import Exit, Pod, PodStatus
 from tidelog.shared.model.compute.pod_template import Container, PodTemplate, TemplateSpec
 from tidelog.shared.model.compute.probes import Probe

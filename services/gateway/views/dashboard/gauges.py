@@ -21,7 +21,7 @@ from tidelog.shared.model.scaling.metric_targets import MetricTarget
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.scale_to_zero import services_of
+from tidelog.shared.rules.service_selection import services_of
 
 _MAX_SERIES = 8
 """Each series costs a query of the metric history."""

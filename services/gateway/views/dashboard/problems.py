@@ -10,7 +10,7 @@ from tidelog.shared.model.scaling.autoscaler import Scaler
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Group, Workload
 from tidelog.shared.model.world import World
-from tidelog.shared.rules.scale_to_zero import selects
+from tidelog.shared.rules.service_selection import selects
 
 
 class ProblemRow(Struct, rename="camel"):

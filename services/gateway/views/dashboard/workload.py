@@ -32,7 +32,7 @@ from tidelog.shared.model.workloads.stateful_set import StatefulSet, revision_ha
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.releases.history import releases_with
 from tidelog.shared.rules.rollout_state import RolloutState
-from tidelog.shared.rules.scale_to_zero import services_of
+from tidelog.shared.rules.service_selection import services_of
 
 _MAX_PODS = 200
 """The most pods listed for one version. Those that are not ready come first."""

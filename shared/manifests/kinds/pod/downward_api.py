@@ -78,7 +78,7 @@ rules(
 
 
 def check_container_names(pod: PodSpec, at: Place) -> None:
-    names = [container.name for container in (*pod.init_containers, *pod.containers)]
+    names = [container.name for container in pod.all_containers]
     for place in _resource_refs(at):
         name = place["containerName"]
         if name.text and name.text not in names:
@@ -102,6 +102,6 @@ def _items(at: Place) -> list[Place]:
 def reads_account_name(pod: PodSpec) -> bool:
     return any(
         variable.value_from and variable.value_from.field_ref == FieldRef(ACCOUNT_FIELD)
-        for container in (*pod.init_containers, *pod.containers)
+        for container in pod.all_containers
         for variable in container.env
     )

@@ -12,8 +12,9 @@ import pytest
 
 from tests.services.replay.simulation.test_what_if import ask
 from tests.support import documents as d
+from tests.support.demand import spread
 from tests.support.scene import START, Scene
-from tidelog.services.replay.simulation.demand import CONCURRENCY, CPU, REQUESTS, spread
+from tidelog.services.replay.simulation.demand import CONCURRENCY, CPU, REQUESTS
 from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.backend import subjects
 from tidelog.shared.messages.samples import EC2_NAMESPACE, Sample

@@ -8,14 +8,14 @@ from tempfile import TemporaryFile
 import pytest
 
 from tests.support import documents as d
-from tests.support.demand import cpu, under
+from tests.support.demand import cpu, spread, under
 from tests.support.scene import START, Scene
 from tidelog.services.metrics.storage.memory import MemoryRecords
 from tidelog.services.replay.export_file import ExportLog
 from tidelog.services.replay.exports import write_export
 from tidelog.services.replay.metric_lines import metric_lines
 from tidelog.services.replay.past import Past
-from tidelog.services.replay.simulation.demand import CPU, spread
+from tidelog.services.replay.simulation.demand import CPU
 from tidelog.services.replay.simulation.input_file import InputFile
 from tidelog.services.replay.simulation.simulator import CannotSimulate
 from tidelog.services.replay.simulation.what_if import what_if
