@@ -1,4 +1,4 @@
-"""The group manager's entry point: what handles each input, and which changes wake what."""
+"""The group manager's entry point: what handles each input, and what each change reconciles."""
 
 from collections.abc import Iterable, Iterator
 
@@ -45,7 +45,7 @@ from tidelog.shared.rules.decision import Decision, Rules, subject
 def decide(world: World, given: Input, now: Instant) -> Decision:  # noqa: PLR0911
     match given:
         case Reconcile():
-            return _look(world, given.uid, now)
+            return _reconcile(world, given.uid, now)
         case Scale():
             group = subject(world, Group, given.resource)
             return resize_and_step(world, group, resize.scale(world, given), now)
@@ -66,7 +66,7 @@ def decide(world: World, given: Input, now: Instant) -> Decision:  # noqa: PLR09
     raise Refused(f"the group manager does not take {type(given).__name__}")
 
 
-def _look(world: World, uid: Uid, now: Instant) -> Decision:
+def _reconcile(world: World, uid: Uid, now: Instant) -> Decision:
     resource = world.resources.get(uid)
     if isinstance(resource, Group):
         return reconcile(world, resource, now)
@@ -88,8 +88,8 @@ def _place_and_clean_up(world: World, pods: list[Pod]) -> Decision:
 
 
 def to_reconcile(world: World, resource: Resource) -> Iterator[Uid]:
-    yield from _storage_wakes(world, resource)
-    yield from _template_wakes(world, resource)
+    yield from _to_reconcile_for_storage(world, resource)
+    yield from _to_reconcile_for_launch(world, resource)
     yield from jobs.to_reconcile(world, resource)
     match resource:
         case Group():
@@ -112,20 +112,20 @@ def to_reconcile(world: World, resource: Resource) -> Iterator[Uid]:
                 yield from _waiting_for_capacity(world)
 
 
-def _template_wakes(world: World, resource: Resource) -> Iterator[Uid]:
+def _to_reconcile_for_launch(world: World, resource: Resource) -> Iterator[Uid]:
     """The groups that launch from it, and those whose refresh an alarm could fail."""
     match resource:
         case LaunchConfiguration() | LaunchTemplate():
             yield from (group.uid for group in world.referrers(Group, resource))
         case MachineImage():
             for user in world.referrers(Resource, resource):
-                yield from _template_wakes(world, user)
+                yield from _to_reconcile_for_launch(world, user)
         case BaseAlarm():
             groups = world.ownerless(Group, "AutoScalingGroup", resource.namespace)
             yield from (group.uid for group in groups if group.refresh)
 
 
-def _storage_wakes(world: World, resource: Resource) -> Iterator[Uid]:
+def _to_reconcile_for_storage(world: World, resource: Resource) -> Iterator[Uid]:
     """What a change means for claims, for the pods that wait for one, and for StatefulSets."""
     match resource:
         case Claim():

@@ -98,7 +98,7 @@ def _place(pod: Pod, placer: Placer) -> list[AnyEvent]:
 
 def _create_pods(state: StatefulSetState, placer: Placer) -> Iterator[AnyEvent]:
     world, stateful_set = state.world, state.stateful_set
-    free = (ordinal for ordinal in _due(state) if not _namesake(state, ordinal))
+    free = (ordinal for ordinal in _due(state) if not _pod_named_for(state, ordinal))
     for serial, ordinal in enumerate(free, start=stateful_set.launched + 1):
         name, namespace = stateful_set.pod_name(ordinal), stateful_set.namespace
         spec = stateful_set.pod_template(ordinal, stateful_set.revision_for(ordinal)).spec
@@ -117,7 +117,7 @@ def _create_pods(state: StatefulSetState, placer: Placer) -> Iterator[AnyEvent]:
         )
 
 
-def _namesake(state: StatefulSetState, ordinal: int) -> Pod | None:
+def _pod_named_for(state: StatefulSetState, ordinal: int) -> Pod | None:
     stateful_set = state.stateful_set
     target = Target("Pod", stateful_set.pod_name(ordinal))
     return state.world.find(Pod, stateful_set.namespace, target)
@@ -140,12 +140,12 @@ def _record_blocked_reason(state: StatefulSetState) -> Iterator[AnyEvent]:
 
 def _blocked_reason(state: StatefulSetState) -> str:
     """Waiting for a pod to start or stop is ordinary. Waiting for one that is stuck is not."""
-    namesakes = [pod for ordinal in _due(state) if (pod := _namesake(state, ordinal))]
-    for pod in (*state.pods.values(), *namesakes):
+    name_conflicts = [pod for ordinal in _due(state) if (pod := _pod_named_for(state, ordinal))]
+    for pod in (*state.pods.values(), *name_conflicts):
         host = state.world.host(pod.host or "")
         if pod.stop and host and host.lost:
             return f"{pod.ref} may still be running on {host.name}, which is lost"
-    for pod in namesakes:
+    for pod in name_conflicts:
         if not pod.stop:
             return f"{pod.ref} exists, and is not one of its pods"
     if _is_ordered(state) and any(ordinal not in state.pods for ordinal in state.unavailable):

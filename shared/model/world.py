@@ -109,7 +109,7 @@ class World:
         return self._indexed(cls, "uses", used.kind, used.namespace, used.name)
 
     def referrers_by_name(self, cls: type[R], namespace: str, target: Target) -> list[R]:
-        """Like `users`, for a resource that may not exist yet."""
+        """Like `referrers`, for a resource that may not exist yet."""
         return self._indexed(cls, "uses", target.kind, namespace, target.name)
 
     def host(self, name: str) -> Host | None:

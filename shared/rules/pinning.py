@@ -76,7 +76,7 @@ def with_images(template: PodTemplate, images: Mapping[str, str]) -> PodTemplate
 
 
 def tagged_containers(template: PodTemplate) -> list[Container]:
-    """The containers whose images can move."""
+    """The containers whose images are named by a tag, which can be pushed again."""
     containers = template.spec.all_containers
     return [each for each in containers if each.image and not is_exact_image(each.image)]
 

@@ -130,10 +130,7 @@ class RolloutState:
 
     @property
     def candidate(self) -> Version | None:
-        """The canary or preview version.
-
-        The first revision has no stable version, so is never one.
-        """
+        """The canary or preview version. A first revision is not one, as none is stable yet."""
         has_candidate = self.stable and self.latest is not self.stable and not self.aborted
         return self.latest if has_candidate else None
 

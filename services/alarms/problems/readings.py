@@ -22,8 +22,8 @@ from tidelog.shared.rules.problems.commands import command
 from tidelog.shared.rules.problems.listing import subject_of
 
 _FAILING_SHARE = 0.05
-_FEWEST_FAILURES = 5
-_FEWEST_FAILING_PERIODS = 3
+_MIN_FAILURES = 5
+_MIN_FAILING_PERIODS = 3
 _LOW_SHARE, _LOW_BYTES = 0.1, 20 * 2**30
 _DISK_HYSTERESIS = 1.2
 
@@ -69,8 +69,8 @@ def _failing(world: World, service: Service, periods: Periods) -> Symptom | None
     recent, recently_failed = map(sum, zip(*periods[-2:], strict=True))
     if recent >= 1 / _FAILING_SHARE and recently_failed < recent * _FAILING_SHARE / 2:
         return None
-    lasting = sum(failures > 0 for _, failures in periods) >= _FEWEST_FAILING_PERIODS
-    many = failed >= max(_FEWEST_FAILURES, requests * _FAILING_SHARE)
+    lasting = sum(failures > 0 for _, failures in periods) >= _MIN_FAILING_PERIODS
+    many = failed >= max(_MIN_FAILURES, requests * _FAILING_SHARE)
     is_explained = "NoReadyPods" in world.problems.get(service.uid, {})
     if is_explained or not (lasting and many and recently_failed):
         return inconclusive("RequestsFailing")
@@ -95,7 +95,7 @@ def of_scalers(
         for step in assessment.steps:
             if isinstance(step, Unmeasured):
                 yield scaler.ref, _unmeasured(world, scaler, target, step)
-            elif isinstance(step, Bounded) and _holds_back(step, assessment, scaler):
+            elif isinstance(step, Bounded) and _is_capped(step, assessment, scaler):
                 message = (
                     f"It is at its maximum. When this began, that was {count(step.size, 'pod')}, "
                     f"and {scaler.ref} asked for {assessment.recommendation}."
@@ -104,7 +104,7 @@ def of_scalers(
                 yield target.ref, Symptom("AtMaximum", message, why, target.sized_by)
 
 
-def _holds_back(step: Bounded, assessment: Assessment, scaler: Scaler) -> bool:
+def _is_capped(step: Bounded, assessment: Assessment, scaler: Scaler) -> bool:
     wants_more = step.size == assessment.start < (assessment.recommendation or 0)
     return wants_more and not scaler.is_dry_run
 

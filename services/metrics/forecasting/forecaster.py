@@ -16,10 +16,10 @@ from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.log.inputs import ScalerReading
 from tidelog.shared.model.scaling.forecast import Forecast, ForecastConfiguration, whole_pods
 
-_FEWEST_SECONDS = 15
+_MIN_MEASURED_SECONDS = 15
 """A minute in which fewer seconds were measured is a gap."""
 _UNITS_PER_POD = 10_000
-_MOST_WAITING_MINUTES = 1440
+_MAX_BUFFERED_MINUTES = 1440
 
 
 @dataclass
@@ -32,7 +32,7 @@ class _Tally:
 
 
 class FinishedMinute(NamedTuple):
-    """In pods, but for `short`, which is a share of the minute."""
+    """In pods, except `short`, which is a share of the minute."""
 
     minute: int
     load: float
@@ -52,7 +52,7 @@ class Forecaster:
         self._ready = 0
         self._may_sleep = False
         self._has_requests: bool | None = None
-        self._since_start: deque[FinishedMinute] | None = deque(maxlen=_MOST_WAITING_MINUTES)
+        self._since_start: deque[FinishedMinute] | None = deque(maxlen=_MAX_BUFFERED_MINUTES)
         """Kept for the model that is being restored from history. None once that has come."""
 
     @property
@@ -66,13 +66,13 @@ class Forecaster:
             model.learn(finished.minute, finished.load, self.start_delay)
         self._model, self._since_start = model, None
 
-    def turn_minute(self, now: Instant) -> FinishedMinute | None:
+    def finish_minute(self, now: Instant) -> FinishedMinute | None:
         """Learn from the last minute if it is over. Call this before `read`."""
         tally = self._tally
         if tally.minute == now // MINUTE:
             return None
         self._tally = _Tally(int(now // MINUTE))
-        if tally.seconds < _FEWEST_SECONDS:
+        if tally.seconds < _MIN_MEASURED_SECONDS:
             return None
         load, (factor, _) = round(tally.units / tally.seconds / _UNITS_PER_POD, 4), self._factor()
         due = self._model.learn(tally.minute, load, self.start_delay)

@@ -40,7 +40,7 @@ class Forecasts:
         self._world = world
         self._history = history
         self._record = record
-        self._each: dict[Uid, tuple[Scaler, Forecaster]] = {}
+        self._forecasters: dict[Uid, tuple[Scaler, Forecaster]] = {}
         self._to_restore: asyncio.Queue[tuple[Scaler, Forecaster, Instant]] = asyncio.Queue()
         self._to_record: asyncio.Queue[Sample] = asyncio.Queue()
 
@@ -53,55 +53,57 @@ class Forecasts:
         if not scaler.spec.forecast:
             return reading
         forecaster = self._forecaster_of(scaler, reading.time)
-        if (finished := forecaster.turn_minute(reading.time)) and self._record:
+        if (finished := forecaster.finish_minute(reading.time)) and self._record:
             for sample in _samples(scaler, finished):
                 self._to_record.put_nowait(sample)
         may_sleep = bounds_of(scaler, target)[0] == 0
         return replace(reading, forecast=forecaster.read(reading, pods, may_sleep=may_sleep))
 
     def keep_only(self, scalers: list[Scaler]) -> None:
-        if self._each:
+        if self._forecasters:
             uids = {scaler.uid for scaler in scalers if scaler.spec.forecast}
-            self._each = {uid: each for uid, each in self._each.items() if uid in uids}
+            self._forecasters = {
+                uid: each for uid, each in self._forecasters.items() if uid in uids
+            }
 
     def next_change(self, reading: ScalerReading) -> Instant:
         """When the same samples and world could first lead to another recommendation."""
-        if reading.uid not in self._each:
+        if reading.uid not in self._forecasters:
             return inf
-        scaler, forecaster = self._each[reading.uid]
+        scaler, forecaster = self._forecasters[reading.uid]
         target = self._world.find(Workload, scaler.namespace, scaler.spec.target)
         size = target.requested_size.desired if target else 0
         return forecaster.next_change(reading.forecast, size, reading.time)
 
     def repeat_pass(self, times: int) -> None:
-        for _, forecaster in self._each.values():
+        for _, forecaster in self._forecasters.values():
             forecaster.repeat(times)
 
     def _forecaster_of(self, scaler: Scaler, now: Instant) -> Forecaster:
         """A model outlives an edit that leaves its load the same, such as one of the bounds."""
         assert scaler.spec.forecast
-        before, forecaster = self._each.get(scaler.uid, (scaler, None))
+        before, forecaster = self._forecasters.get(scaler.uid, (scaler, None))
         if forecaster is None or (before is not scaler and _load_of(before) != _load_of(scaler)):
             forecaster = Forecaster(scaler.spec.forecast)
             self._to_restore.put_nowait((scaler, forecaster, now))
         forecaster.configuration = scaler.spec.forecast
-        self._each[scaler.uid] = scaler, forecaster
+        self._forecasters[scaler.uid] = scaler, forecaster
         return forecaster
 
     async def _restore_new(self) -> None:
         while True:
             new = [await self._to_restore.get()]
             new += (self._to_restore.get_nowait() for _ in range(self._to_restore.qsize()))
-            learners = [_Learner(*each) for each in new]
+            loaders = [_HistoryLoader(*each) for each in new]
             try:
-                await self._history.read([*learners])
+                await self._history.read([*loaders])
             except Unavailable:
                 for each in new:
                     self._to_restore.put_nowait(each)
                 await asyncio.sleep(RETRY_SECONDS)
             else:
-                while learners:
-                    learners.pop().hand_over()
+                while loaders:
+                    loaders.pop().restore()
 
     async def _record_minutes(self) -> None:
         while self._record:
@@ -111,7 +113,7 @@ class Forecasts:
         await asyncio.Event().wait()
 
 
-class _Learner(Window):
+class _HistoryLoader(Window):
     """A window that keeps no buckets: it teaches a model each minute as history is read."""
 
     def __init__(self, scaler: Scaler, forecaster: Forecaster, started: Instant) -> None:
@@ -131,7 +133,7 @@ class _Learner(Window):
                 load = round(max(0.0, bucket.total) / bucket.count / self._capacity, 4)
                 self._model.learn(start // MINUTE, load, self._forecaster.start_delay)
 
-    def hand_over(self) -> None:
+    def restore(self) -> None:
         self._forecaster.restore(self._model)
 
 

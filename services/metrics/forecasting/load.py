@@ -14,7 +14,7 @@ _THROTTLED_FACTOR = 1.5
 """Pods at their CPU limit hide the rest of the load. It is taken to be this much more in all."""
 _ROUNDING_SHARE = 0.001
 """Pods round their samples, so the same total differs by this much with the number of pods."""
-_MOST_PODS = 1e6
+_MAX_PODS = 1e6
 
 
 class UnfilteredReader(MetricReader):
@@ -68,6 +68,6 @@ class LoadMeter:
         return total * _THROTTLED_FACTOR if self.is_throttled else total
 
     def _note(self, load: float) -> None:
-        load = round(min(max(0.0, load), _MOST_PODS), 4)
+        load = round(min(max(0.0, load), _MAX_PODS), 4)
         if self.load is None or abs(load - self.load) > _ROUNDING_SHARE * self.load:
             self.load = load

@@ -1,6 +1,6 @@
-"""Chooses the margin, by rehearsing the scaling rule with each of a range of them. Pure.
+"""Chooses the margin, by backtesting the scaling rule with a range of margins. Pure.
 
-A rehearsal depends on the load alone. So it works in shadow mode, and a workload that is held at
+A backtest depends on the load alone. So it works in shadow mode, and a workload that is held at
 its maximum does not widen the margin.
 """
 
@@ -12,8 +12,9 @@ from tidelog.shared.model.base import Seconds
 from tidelog.shared.model.scaling.forecast import SCALE_IN_ERRORS, SCALE_IN_SECONDS, horizon
 
 _FACTORS = (0, 0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24)
-"""The margins that are rehearsed, in typical errors."""
-_KEPT = 1 - 1 / (7 * 1440)
+"""The margins that are backtested, in typical errors."""
+_DECAY = 1 - 1 / (7 * 1440)
+"""Applied each minute, so that the backtest remembers about a week."""
 _PRIOR_MINUTES = 360
 _PRIOR_SHORT = 0.3
 """With no history, a factor of k is taken to be short for this share of the time, over e^k."""
@@ -35,7 +36,7 @@ class Margins:
         self._sizes.clear()
         self._most_kept.clear()
 
-    def rehearse(self, load: float, expected: float, error: float, start_delay: Seconds) -> None:
+    def backtest(self, load: float, expected: float, error: float, start_delay: Seconds) -> None:
         slack, ahead = SCALE_IN_ERRORS * error, horizon(start_delay)
         wanted = [pods if (pods := expected + k * error) > load else load for k in _FACTORS]
         self._most_kept.append([ceil(each + slack) for each in wanted])
@@ -52,8 +53,8 @@ class Margins:
         for age, earlier in enumerate(self._sizes):
             lacking = bisect_left(earlier, load)  # A wider margin never has fewer pods.
             short[:lacking] = [1 if age else first_part] * lacking
-        self._short = [_KEPT * old + new for old, new in zip(self._short, short, strict=True)]
-        self._minutes = _KEPT * self._minutes + 1
+        self._short = [_DECAY * old + new for old, new in zip(self._short, short, strict=True)]
+        self._minutes = _DECAY * self._minutes + 1
         self._sizes.append(sizes)
         self._factors.clear()
 

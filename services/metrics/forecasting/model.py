@@ -18,10 +18,10 @@ from tidelog.shared.model.scaling.forecast import Cause, horizon
 _FAST_MINUTES, _SLOW_MINUTES = 3, 15
 _LONGEST_BRIDGED_MINUTES = 5
 """After a longer gap, the moving averages say nothing about the present."""
-_FIRST_ERROR = 0.2
-_LEAST_ERROR = 0.02
+_INITIAL_ERROR = 0.2
+_MIN_ERROR = 0.02
 _OUTLIER_ERRORS = 4
-"""A miss by more typical errors than this counts for less, so that one spike bends no weight."""
+"""A miss by more typical errors than this counts for less, so that a spike skews no weight."""
 
 
 class Prediction(NamedTuple):
@@ -42,22 +42,22 @@ class Model:
         self._weights = Weights()
         self._last: int | None = None
         self._fast = self._slow = 0.0
-        self._hourly_error = self._daily_error = _FIRST_ERROR
-        self._open: deque[Prediction] = deque()
+        self._hourly_error = self._daily_error = _INITIAL_ERROR
+        self._pending: deque[Prediction] = deque()
         """Those whose minute has not come yet."""
-        self._usual = (0, 0), 0.0
+        self._pattern_cache = (0, 0), 0.0
         """A cache of the daily pattern's answer, for a minute and a horizon."""
 
     def predict(self, minute: int, load: float, start_delay: Seconds) -> Prediction:
-        fast, slow = (self._fast, self._slow) if self._follows_on(minute) else (load, load)
-        if self._usual[0] != (asked := (minute, horizon(start_delay))):
-            self._usual = asked, self._pattern.relative_change(*asked)
-        terms = fast - load, slow - load, self._usual[1] * (slow + 1)
+        fast, slow = (self._fast, self._slow) if self._continues_history(minute) else (load, load)
+        if self._pattern_cache[0] != (asked := (minute, horizon(start_delay))):
+            self._pattern_cache = asked, self._pattern.relative_change(*asked)
+        terms = fast - load, slow - load, self._pattern_cache[1] * (slow + 1)
         first, second, third = self._weights.values
         expected = max(0, load + first * terms[0] + second * terms[1] + third * terms[2])
         # As with a count of arrivals, the error grows with the square root of the load.
         error = sqrt(expected + 1) * (0.3 * self._hourly_error + 0.7 * self._daily_error)
-        return Prediction(minute, load, terms, expected, error + _LEAST_ERROR)
+        return Prediction(minute, load, terms, expected, error + _MIN_ERROR)
 
     def cause_of(self, prediction: Prediction) -> Cause:
         """The term that does most to take the forecast to where it is."""
@@ -77,28 +77,32 @@ class Model:
         """
         if minute == self._last:
             return None
-        if not self._follows_on(minute):
+        if not self._continues_history(minute):
             self._fast = self._slow = load
-            self._open.clear()
+            self._pending.clear()
             self.margins.interrupt()
         made = self.predict(minute, load, start_delay)
-        self.margins.rehearse(load, made.expected, made.error, start_delay)
+        self.margins.backtest(load, made.expected, made.error, start_delay)
         if due := self._take_due(minute - horizon(start_delay)):
             self._learn_from_miss(due, load)
-        self._open.append(made)
+        self._pending.append(made)
         self._fast += (load - self._fast) / _FAST_MINUTES
         self._slow += (load - self._slow) / _SLOW_MINUTES
         self._pattern.learn(minute, load)
         self._last, self.minutes = minute, self.minutes + 1
         return due
 
-    def _follows_on(self, minute: int) -> bool:
+    def _continues_history(self, minute: int) -> bool:
         return self._last is not None and 0 <= minute - self._last <= _LONGEST_BRIDGED_MINUTES
 
     def _take_due(self, made_at: int) -> Prediction | None:
-        while self._open and self._open[0].minute < made_at:
-            self._open.popleft()
-        return self._open.popleft() if self._open and self._open[0].minute == made_at else None
+        while self._pending and self._pending[0].minute < made_at:
+            self._pending.popleft()
+        return (
+            self._pending.popleft()
+            if self._pending and self._pending[0].minute == made_at
+            else None
+        )
 
     def _learn_from_miss(self, due: Prediction, load: float) -> None:
         miss = abs(load - due.expected)

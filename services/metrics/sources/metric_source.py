@@ -27,7 +27,7 @@ class _Poller:
 
     async def poll(self) -> list[Sample]:
         try:
-            samples = await self._poll_privately()
+            samples = await self._poll_and_redact()
         except Estimated:
             self._failures = 0
             raise
@@ -41,7 +41,7 @@ class _Poller:
         self._failures = 0
         return samples
 
-    async def _poll_privately(self) -> list[Sample]:
+    async def _poll_and_redact(self) -> list[Sample]:
         """A server may echo the credentials that it was sent."""
         access = await look_up(self._runtime, self._source)
         try:
@@ -69,7 +69,7 @@ class _Poller:
             case model.JsonNumber():
                 value = await json_page.number(query, access)
             case model.RabbitQueue():
-                value = await rabbitmq.figure(query, access)
+                value = await rabbitmq.measure(query, access)
             case model.CronWindow():
                 value, _ = query.value_at(self._runtime.now())
         return [self._sample(value)]

@@ -29,7 +29,7 @@ class _Queue(Struct):
     messages_ready: int
     message_stats: _Statistics = _Statistics()
 
-    def figure(self, count: str) -> float:
+    def measure(self, count: str) -> float:
         if count == "publishRate":
             return self.message_stats.publish_details.rate
         return self.messages_ready if count == "waiting" else self.messages
@@ -40,19 +40,19 @@ class _Page(Struct):
     page_count: int = 1
 
 
-async def figure(wanted: RabbitQueue, access: Access) -> float:
+async def measure(wanted: RabbitQueue, access: Access) -> float:
     url = access.url("http", "https")
     prefix, _, last = url.path.rpartition("/")
     vhost = access.values.get("vhost") or wanted.vhost or unquote(last) or "/"
     queues = f"{url.scheme}://{url.netloc}{prefix.rstrip('/')}/api/queues/{quote(vhost, safe='')}"
     if not wanted.combine:
         server = access.server(f"{queues}/{quote(wanted.queue, safe='')}", insecure=wanted.insecure)
-        return (await read_page(server, _Queue, "RabbitMQ")).figure(wanted.count)
+        return (await read_page(server, _Queue, "RabbitMQ")).measure(wanted.count)
     server = access.server(queues, insecure=wanted.insecure)
     search = {"name": wanted.queue, "use_regex": "true", "page": "1", "page_size": f"{_MAX_QUEUES}"}
     page = await read_page(server, _Page, "RabbitMQ", **search)
     if page.page_count > 1:
         raise FetchError(f"over {_MAX_QUEUES} queues match {wanted.queue}")
-    if not (figures := [queue.figure(wanted.count) for queue in page.items]):
+    if not (values := [queue.measure(wanted.count) for queue in page.items]):
         raise FetchError(f"no queue matches {wanted.queue}")
-    return {"sum": sum(figures), "max": max(figures), "avg": fmean(figures)}[wanted.combine]
+    return {"sum": sum(values), "max": max(values), "avg": fmean(values)}[wanted.combine]

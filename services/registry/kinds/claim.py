@@ -44,7 +44,7 @@ class ClaimRules(KindRules[Claim, ClaimSpec]):
     ) -> Iterator[str]:
         """Otherwise the data would vanish much later, when the pod next happens to be replaced."""
         for pod in pods_using(world, resource):
-            if pod.active and not _is_going(world, pod, deletions):
+            if pod.active and not _is_being_deleted(world, pod, deletions):
                 user = (workload_of(world, pod) if pod.owner else None) or pod
                 yield f"{resource.ref} is in use by {pod.ref}. First delete {user.ref}"
                 return
@@ -53,10 +53,10 @@ class ClaimRules(KindRules[Claim, ClaimSpec]):
         return ClaimDeleteRequested(resource=resource.ref, cause=command.who)
 
 
-def _is_going(world: World, resource: Resource, deletions: Deletions) -> bool:
+def _is_being_deleted(world: World, resource: Resource, deletions: Deletions) -> bool:
     if resource.uid in deletions:
         return True
     if resource.owner is None:
         return False
     owner = world.resources.get(resource.owner.uid)
-    return owner is None or _is_going(world, owner, deletions)
+    return owner is None or _is_being_deleted(world, owner, deletions)

@@ -21,10 +21,15 @@ from tidelog.shared.rules.releases.hooks import is_hook
 
 
 def checked_plan(
-    world: World, documents: tuple[Document, ...], command: Apply, now: Instant, *, back: bool
+    world: World,
+    documents: tuple[Document, ...],
+    command: Apply,
+    now: Instant,
+    *,
+    is_rollback: bool,
 ) -> Plan:
-    """A hook replaces the Job of its name, and going back leaves every Job as it is."""
-    plan = apply.complete(Plan(world, documents, now, runs_once if back else is_hook))
+    """A hook replaces the Job of its name, and a rollback leaves every Job as it is."""
+    plan = apply.complete(Plan(world, documents, now, runs_once if is_rollback else is_hook))
     apply.refuse_if_invalid(plan, command)
     errors = [
         Remark(message, index, "metadata.name")

@@ -24,8 +24,8 @@ from tidelog.shared.rules.documents import Key, find_live, key_of
 from tidelog.shared.rules.releases import hooks
 from tidelog.shared.rules.releases.history import last_good, releases_of, rollback_target
 
-KEPT = 10
-GOOD_KEPT = 5
+RELEASES_KEPT = 10
+GOOD_RELEASES_KEPT = 5
 """So that a run of failures cannot push out every release that `rollback` could go to."""
 
 
@@ -61,7 +61,7 @@ def _record(
 ) -> Decision:
     own = next(each for each in documents if each.kind == "Stack")
     as_apply = Apply((), stack=own.name, id=command.id, who=command.who)
-    plan = checked_plan(world, documents, as_apply, now, back=bool(rollback_to))
+    plan = checked_plan(world, documents, as_apply, now, is_rollback=bool(rollback_to))
     warnings = apply.warnings(plan) + _skipped_hooks(documents)
     stack = world.find(Stack, own.namespace, Target("Stack", own.name))
     releases = releases_of(world, stack) if stack else []
@@ -85,7 +85,7 @@ def _record(
         latest.number + 1 if latest else 1,
         command.author,
         documents,
-        plan_stages(documents, before.keys(), due, back=bool(rollback_to)),
+        plan_stages(documents, before.keys(), due, is_rollback=bool(rollback_to)),
         differences + tuple(each for each in drift if each.resource not in listed),
         adopted,
         rollback_to,
@@ -172,6 +172,6 @@ def _create_stack(plan: Plan, own: Document, command: Apply) -> tuple[list[AnyEv
 
 
 def _too_old(releases: list[Release]) -> list[Release]:
-    good = [each.number for each in releases if each.phase == "Succeeded"][-GOOD_KEPT:]
-    older = releases[: max(0, len(releases) + 1 - KEPT)]
+    good = [each.number for each in releases if each.phase == "Succeeded"][-GOOD_RELEASES_KEPT:]
+    older = releases[: max(0, len(releases) + 1 - RELEASES_KEPT)]
     return [each for each in older if each.finished and each.number not in good]

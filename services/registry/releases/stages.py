@@ -27,7 +27,7 @@ _READ_BY_PODS = {
     "Settings",
 }
 RUN_ONCE = {"Job", "Pod"}
-"""Kinds that going back never starts."""
+"""Kinds that a rollback never starts."""
 
 Graph = dict[int, list[int]]
 """What each workload and hook starts after, all by their indexes among the documents."""
@@ -38,41 +38,49 @@ def runs_once(document: Document) -> bool:
 
 
 def plan_stages(
-    documents: Sequence[Document], existing: AbstractSet[Key], due: Sequence[int], *, back: bool
+    documents: Sequence[Document],
+    existing: AbstractSet[Key],
+    due: Sequence[int],
+    *,
+    is_rollback: bool,
 ) -> tuple[Stage, ...]:
-    """`due` are the hooks to run. Going `back`, nothing has a canary or is watched."""
-    waves = _waves(documents, existing, due, back=back)
+    """`due` are the hooks to run. A rollback has no canary, and no Watch stage."""
+    waves = _waves(documents, existing, due, is_rollback=is_rollback)
     first = [i for i, each in enumerate(documents) if each.kind in _READ_BY_PODS]
     for index, each in enumerate(documents):
         if isinstance(each.spec, ServiceSpec):
             # A changed Service must not cut off the old version while a hook can still fail.
-            own = (w for w in waves if any(_leads_to(each, documents[i]) for i in w))
+            own = (w for w in waves if any(_selects(each, documents[i]) for i in w))
             (next(own, first) if key_of(each) in existing else first).append(index)
     placed = {*first, *(index for wave in waves for index in wave)}
-    held = {"CronJob", "Stack", *(RUN_ONCE if back else ())}
+    left_for_finish = {"CronJob", "Stack", *(RUN_ONCE if is_rollback else ())}
     rest = [
         index
         for index, each in enumerate(documents)
-        if index not in placed and each.kind not in held and not hooks.is_hook(each)
+        if index not in placed and each.kind not in left_for_finish and not hooks.is_hook(each)
     ]
     stages = [
         Stage("Configure", tuple(first)),
         *(Stage("Hook" if wave[0] in due else "Workloads", tuple(wave)) for wave in waves),
         Stage("Configure", tuple(rest)),
     ]
-    watch = [] if back else [Stage("Watch")]
+    watch = [] if is_rollback else [Stage("Watch")]
     return (*(each for each in stages if each.documents), *watch, Stage("Finish"))
 
 
 def _waves(
-    documents: Sequence[Document], existing: AbstractSet[Key], due: Sequence[int], *, back: bool
+    documents: Sequence[Document],
+    existing: AbstractSet[Key],
+    due: Sequence[int],
+    *,
+    is_rollback: bool,
 ) -> list[list[int]]:
     """Groups of workloads that start together, and hooks, which each run alone."""
     graph = _dependencies(documents, due)
     new = {index for index in graph if key_of(documents[index]) not in existing}
     # As in Compose, depends-on orders only a first start, unless a hook is concerned.
     first_start = {i: [j for j in needs if {i, j} & new] for i, needs in graph.items()}
-    canaries = [] if back else [index for index in graph if _has_canary(documents[index])]
+    canaries = [] if is_rollback else [index for index in graph if _has_canary(documents[index])]
     waves: list[list[int]] = []
 
     def add(goals: Iterable[int], edges: Graph) -> None:
@@ -117,7 +125,9 @@ def _dependencies(documents: Sequence[Document], due: Sequence[int]) -> Graph:
             problem = f"{DEPENDS_ON} names {unknown[0][:80]}, which is not in these files"
             raise Refused(Remark(f"{problem}. Correct it", index, "metadata.annotations"))
         graph[index] = [other for name in names for other in by_name[name]]
-    stores = [i for i in nodes if i not in due and not graph[i] and _is_store(documents, i, due)]
+    stores = [
+        i for i in nodes if i not in due and not graph[i] and _is_data_store(documents, i, due)
+    ]
     graph |= {hook: stores for hook in due if DEPENDS_ON not in documents[hook].annotations}
     try:
         TopologicalSorter(graph).prepare()
@@ -128,7 +138,7 @@ def _dependencies(documents: Sequence[Document], due: Sequence[int]) -> Graph:
     return graph
 
 
-def _is_store(documents: Sequence[Document], index: int, due: Sequence[int]) -> bool:
+def _is_data_store(documents: Sequence[Document], index: int, due: Sequence[int]) -> bool:
     """Whether it keeps data, and is not the app that the hooks migrate, which has their image."""
     template = own_template(documents[index].spec)
     keeps_data = documents[index].kind == "StatefulSet" or (template and template.spec.writes_data)
@@ -145,7 +155,7 @@ def _has_canary(document: Document) -> bool:
     return isinstance(document.spec, DeploymentSpec) and document.spec.strategy.has_checks
 
 
-def _leads_to(service: Document, workload: Document) -> bool:
+def _selects(service: Document, workload: Document) -> bool:
     assert isinstance(service.spec, ServiceSpec)
     template, selector = own_template(workload.spec), service.spec.selector
     selects = template and selector and selector.items() <= template.metadata.labels.items()

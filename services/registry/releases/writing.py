@@ -61,7 +61,7 @@ def _apply_stage(
 ) -> tuple[list[AnyEvent], Ref | None]:
     """The whole release is checked again, as other commands may have come since it was recorded."""
     spec, stage = release.spec, release.spec.stages[release.stage]
-    plan = checked_plan(world, spec.documents, command, now, back=bool(spec.rollback_to))
+    plan = checked_plan(world, spec.documents, command, now, is_rollback=bool(spec.rollback_to))
     if stage.purpose == "Finish":
         lasting = [each for each in plan.documents if not runs_once(each)]
         return [*apply.prune(plan, command)[0], *apply.write(plan, lasting, command)[0]], None
@@ -116,7 +116,7 @@ def _keeping_its_pods(hook: Document) -> Document:
 def _revert(
     world: World, release: Release, stack: Stack, command: Apply, now: Instant
 ) -> list[AnyEvent]:
-    """Nothing is checked: these specs have passed before, and nothing may keep them out now."""
+    """Nothing is checked: these specs have passed before, and a rollback must not be refused."""
     events: list[AnyEvent] = [
         Updated(replace(job.spec, suspend=True), ("suspend",), resource=job.ref, cause="")
         for ref in release.hooks

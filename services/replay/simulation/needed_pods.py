@@ -41,26 +41,28 @@ class NeedEstimator:
             name: next(_candidates(watchers, name, pod, capacity), None)
             for name, pod in examples.items()
         }
-        self._each = {name: basis for name, basis in found.items() if basis}
+        self._bases = {name: basis for name, basis in found.items() if basis}
         self._start = start
-        self._wanting = cache(lambda s: [y for y in self._each.values() if y.wants(parse(s))])
+        self._bases_reading = cache(
+            lambda s: [y for y in self._bases.values() if y.wants(parse(s))]
+        )
 
     @property
     def needs(self) -> dict[WorkloadName, NeededPods]:
         return {
             name: NeededPods(each.steps, f"{each.name}, at {each.capacity:g} a pod")
-            for name, each in self._each.items()
+            for name, each in self._bases.items()
             if each.steps
         }
 
     def tap(self, arrivals: Iterator[Arrival]) -> Iterator[Arrival]:
         for arrival in arrivals:
             if isinstance(arrival, Demand):
-                basis = self._each.get(arrival.workload)
+                basis = self._bases.get(arrival.workload)
                 if basis and basis.metric in arrival.load:
                     self._note(basis, arrival.arrival, arrival.load[basis.metric])
             elif isinstance(arrival, Point):
-                for basis in self._wanting(arrival.series):
+                for basis in self._bases_reading(arrival.series):
                     basis.latest[arrival.series] = mean_of(arrival.value)
                     self._note(basis, arrival.arrival, sum(basis.latest.values()))
             yield arrival

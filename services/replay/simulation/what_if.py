@@ -88,7 +88,7 @@ class _Replay:
             )
             simulator.play(_replay(simulator, recording, proposal, job.start), job.end, progress)
         if proposal.errors:
-            raise CannotSimulate(*(_among_all(error, own) for error in proposal.errors))
+            raise CannotSimulate(*(_with_job_index(error, own) for error in proposal.errors))
         things: list[Resource | Document] = [*self.recorded, *documents]
         workloads = recording.recorder.workloads | simulator.recorder.workloads
         notes = [*_assumptions(recording, metrics, Watchers.among(things), workloads)]
@@ -113,7 +113,7 @@ def what_if(input_file: InputFile, progress: Progress) -> Comparison:
         if not caveats and any(_first_difference(real, run.recorder) for run in runs):
             control = _unless_refused(next(results))
             if first := _first_difference(real, control.recorder):
-                caveats = [_departs(first)]
+                caveats = [_divergence_caveat(first)]
     needs = {name: real.limit_to_lifetime(name, need) for name, need in runs[0].needs.items()}
     workloads = real.workloads.union(*(run.recorder.workloads for run in runs))
     outcomes = [run.recorder.close(job.end, workloads, needs, caveats + run.notes) for run in runs]
@@ -127,7 +127,7 @@ def what_if(input_file: InputFile, progress: Progress) -> Comparison:
     )
 
 
-def _departs(first: Action) -> str:
+def _divergence_caveat(first: Action) -> str:
     return (
         f"Estimated: even with nothing changed, {first.workload.target} scales differently "
         f"than it did, from {timestamp(first.time)}. A service that was down or paused "
@@ -141,7 +141,7 @@ def _unless_refused(result: _Run | CannotSimulate) -> _Run:
     return result
 
 
-def _among_all(error: Remark, own: range | None) -> Remark:
+def _with_job_index(error: Remark, own: range | None) -> Remark:
     """The error, pointing to its document's place among those of all the proposals."""
     return (
         error

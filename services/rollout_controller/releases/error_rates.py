@@ -26,8 +26,8 @@ from tidelog.shared.rules.service_selection import services_of
 
 WATCH_SECONDS: Seconds = 10
 _TOLERANCE = 0.05
-_ANY_LATENCY: Seconds = 86400
-_MOST_REQUESTS = 0.5
+_UNLIMITED_LATENCY: Seconds = 86400
+_MAJORITY = 0.5
 _FINAL = "final"
 
 
@@ -84,7 +84,9 @@ def _counts_errors(world: World, service: Service) -> bool:
 
 def _check(service: str, *, final: bool) -> Check:
     name, timeout = f"errors-of-{service}", WATCH_SECONDS if final else Builtin().timeout
-    rule = Builtin(service, error_tolerance=_TOLERANCE, latency_slack=_ANY_LATENCY, timeout=timeout)
+    rule = Builtin(
+        service, error_tolerance=_TOLERANCE, latency_slack=_UNLIMITED_LATENCY, timeout=timeout
+    )
     if final:
         return Check(name, Provider(tidelog=rule), inconclusive_limit=1)
     return Check(name, Provider(tidelog=rule), interval=5, count=None, keep=1)
@@ -93,7 +95,7 @@ def _check(service: str, *, final: bool) -> Check:
 def failure(state: ReleaseState) -> tuple[Failure, Cause] | None:
     for run in sorted(state.world.children(AnalysisRun, state.release.uid), key=lambda r: r.key):
         for progress in run.progress.values():
-            if seen := next(filter(None, map(_jump, progress.measurements)), None):
+            if seen := next(filter(None, map(_regression, progress.measurements)), None):
                 target, new, old = Target(*run.key.split()[0].split("/")), seen.canary, seen.stable
                 message = (
                     f"{target} failed {new.errors} of {count(new.requests, 'request')}, and the "
@@ -103,10 +105,10 @@ def failure(state: ReleaseState) -> tuple[Failure, Cause] | None:
     return None
 
 
-def _jump(measurement: Measurement) -> Comparison | None:
-    """Failing most requests is plain enough, even if the old version had too few to compare."""
+def _regression(measurement: Measurement) -> Comparison | None:
+    """Failing most requests counts, even if the old version had too few to compare."""
     seen = measurement.comparison
-    fails_most = seen and seen.canary.error_rate.low > _MOST_REQUESTS and not seen.stable.errors
+    fails_most = seen and seen.canary.error_rate.low > _MAJORITY and not seen.stable.errors
     return seen if measurement.verdict == "Failed" or fails_most else None
 
 

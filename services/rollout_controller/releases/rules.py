@@ -36,7 +36,7 @@ from tidelog.shared.rules.releases.progress import (
 STAGE_TIMEOUT: Seconds = 600
 _WATCH_AFTER_CRASH: Seconds = 30
 """Longer than the usual watch, since an app that is slow to start is slow to crash again."""
-_LOOK_AGAIN: Seconds = 1
+_RESYNC_SECONDS: Seconds = 1
 """Timeouts pass, and pods become available, with no change in the log."""
 
 
@@ -68,8 +68,8 @@ def reconcile(world: World, release: Release, now: Instant) -> Decision:
         rewound = ReleaseRewound(stack=release.owner, resource=release.ref, cause=release.because)
         return Decision([rewound])
     state = ReleaseState(world, release, now)
-    events = _go_back(state, newer) if release.failure else _go_on(state, newer)
-    return Decision(events, now + _LOOK_AGAIN)
+    events = _roll_back(state, newer) if release.failure else _advance(state, newer)
+    return Decision(events, now + _RESYNC_SECONDS)
 
 
 def _begin(release: Release, releases: list[Release], newer: Release | None) -> list[AnyEvent]:
@@ -78,7 +78,7 @@ def _begin(release: Release, releases: list[Release], newer: Release | None) -> 
     return [] if any(each.is_active for each in releases) else _next_stage(release)
 
 
-def _go_on(state: ReleaseState, newer: Release | None) -> list[AnyEvent]:  # noqa: PLR0911
+def _advance(state: ReleaseState, newer: Release | None) -> list[AnyEvent]:  # noqa: PLR0911
     release, purpose = state.release, state.release.spec.stages[state.release.stage].purpose
     if release.refusal:
         return _abort(state, Failure(release.refusal), release.because)
@@ -93,7 +93,7 @@ def _go_on(state: ReleaseState, newer: Release | None) -> list[AnyEvent]:  # noq
         return _superseded(release, newer)
     if events := error_rates.start_runs(state):
         return events
-    waiting = [part for part in state.parts if not part.ready or _crashed_lately(state, part)]
+    waiting = [part for part in state.parts if not part.ready or _crashed_recently(state, part)]
     if waiting or (purpose == "Watch" and not _has_watched(state)):
         failure = _timeout(state, waiting)
         return _abort(state, failure, release.because) if failure else []
@@ -102,7 +102,7 @@ def _go_on(state: ReleaseState, newer: Release | None) -> list[AnyEvent]:  # noq
     return _next_stage(release)
 
 
-def _crashed_lately(state: ReleaseState, part: Part) -> bool:
+def _crashed_recently(state: ReleaseState, part: Part) -> bool:
     """Without a readiness probe, a pod is ready between its crashes. So the last stage waits."""
     if state.release.spec.stages[state.release.stage].purpose != "Watch":
         return False
@@ -138,7 +138,7 @@ def _timeout(state: ReleaseState, waiting: list[Part]) -> Failure | None:
     return Failure(f"{late} {part.target}{why_unready(part.pods)}", part.target)
 
 
-def _go_back(state: ReleaseState, newer: Release | None) -> list[AnyEvent]:
+def _roll_back(state: ReleaseState, newer: Release | None) -> list[AnyEvent]:
     release = state.release
     if has_running_hook(state.world, release):
         return []

@@ -40,7 +40,7 @@ class Pins(Value):
 
 
 def is_exact_image(image: str) -> bool:
-    """Whether it is named by its digest or its ID, and so cannot move."""
+    """Whether it is named by its digest or its ID, and so cannot change."""
     return "@" in image or is_local_image(image)
 
 

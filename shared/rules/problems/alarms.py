@@ -18,7 +18,7 @@ _ONLY_WITH_REQUESTS = {"error_rate", "latency"}
 
 
 def of_alarm(world: World, alarm: BaseAlarm) -> Iterator[Symptom]:
-    fires = alarm.state == "ALARM" and _is_for_people(world, alarm)
+    fires = alarm.state == "ALARM" and _needs_attention(world, alarm)
     if fires:
         about = alarm.spec.alarm_description.strip()
         message = f"It is in ALARM: {alarm.reason}. {about}".strip()
@@ -33,7 +33,7 @@ def of_alarm(world: World, alarm: BaseAlarm) -> Iterator[Symptom]:
         yield inconclusive("MetricMissing") if fires else symptom
 
 
-def _is_for_people(world: World, alarm: BaseAlarm) -> bool:
+def _needs_attention(world: World, alarm: BaseAlarm) -> bool:
     """Not if it only scales, or only feeds a composite alarm."""
     if actions := alarm.spec.all_actions:
         return any(action.webhook for action in actions)

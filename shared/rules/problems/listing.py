@@ -49,7 +49,11 @@ def symptoms(
         if symptom.reason not in found or not found[symptom.reason].conclusive:
             found[symptom.reason] = replace(symptom, message=symptom.message[:_MESSAGE_LENGTH])
     for reason, symptom in found.items():
-        if subject and symptom.conclusive and releases.stands_for(world, subject, symptom):
+        if (
+            subject
+            and symptom.conclusive
+            and releases.is_covered_by_release(world, subject, symptom)
+        ):
             found[reason] = inconclusive(reason)
     return found
 

@@ -14,6 +14,8 @@ from tidelog.shared.rules.problems.commands import command
 
 _STARTING_SECONDS = 300
 """Extra time for pods that are still starting, since an image can be slow to pull."""
+_NO_WORKLOAD_SECONDS = 40
+"""Extra time for a Service that is applied before its workload."""
 _EXPIRY_WARNING = 3 * 86400
 """Only the shortest-lived certificates are renewed later than this, and they have an order."""
 _RETRY_SLACK = 600
@@ -40,7 +42,13 @@ def of_service(world: World, service: Service) -> Iterator[Symptom]:
     elif not groups:  # Otherwise its workload is asleep, or was scaled to zero on purpose.
         labels = ",".join(f"{key}={value}" for key, value in service.spec.selector.items())
         message = f"No pod or workload has the labels that it selects: {labels}."
-        yield Symptom("NoReadyPods", message, command("describe", service.ref), service.applied, 40)
+        yield Symptom(
+            "NoReadyPods",
+            message,
+            command("describe", service.ref),
+            service.applied,
+            _NO_WORKLOAD_SECONDS,
+        )
 
 
 def _selects(world: World, service: Service, group: Group) -> bool:
@@ -51,12 +59,14 @@ def _selects(world: World, service: Service, group: Group) -> bool:
 
 def of_ingress(ingress: Ingress, now: Instant) -> Iterator[Symptom]:
     statuses = (each for router in ingress.routers.values() for each in router.certificates)
-    if message := next(filter(None, (_trouble(ingress, each, now) for each in statuses)), ""):
+    if message := next(
+        filter(None, (_certificate_problem(ingress, each, now) for each in statuses)), ""
+    ):
         describe = command("describe", ingress.ref)
         yield Symptom("CertificateNotRenewed", message, describe, ingress.because)
 
 
-def _trouble(ingress: Ingress, status: CertificateStatus, now: Instant) -> str:
+def _certificate_problem(ingress: Ingress, status: CertificateStatus, now: Instant) -> str:
     name, order = f"The certificate in Secret/{status.secret}", ingress.orders.get(status.secret)
     expires = status.expires if status.state == "Valid" else None
     expiry = (

@@ -1,4 +1,4 @@
-"""What is wrong with a stack's latest release. It stands for the troubles of what it changes."""
+"""What is wrong with a stack's latest release. It covers the symptoms of what it changes."""
 
 from collections.abc import Iterator
 
@@ -54,7 +54,7 @@ def _stalled(world: World, release: Release, now: Instant) -> Iterator[Symptom]:
         yield Symptom("ReleaseStalled", message, command("why", release.ref), release.because)
 
 
-def stands_for(world: World, subject: Resource, symptom: Symptom) -> bool:
+def is_covered_by_release(world: World, subject: Resource, symptom: Symptom) -> bool:
     """Whether a release will judge this symptom, or has failed for it."""
     if subject.kind == "Job" and any(subject.ref in each.hooks for each in world.all(Release)):
         return True

@@ -79,7 +79,7 @@ def test_bursts_that_no_margin_covers_put_the_objective_out_of_reach():
     margins = Margins()
     for minute in range(300):
         load = 1 if minute % 10 else 100
-        margins.rehearse(load, load, 1, 120)
+        margins.backtest(load, load, 1, 120)
     assert margins.factor(0.01) == (24, False)
 
 
@@ -88,7 +88,7 @@ def test_a_start_delay_within_a_minute_is_short_for_only_that_part_of_it():
         margins = Margins()
         for minute in range(2000):
             load = 1 if minute % 25 else 100
-            margins.rehearse(load, load, 1, start_delay)
+            margins.backtest(load, load, 1, start_delay)
         return margins.factor(0.01)[1]
 
     assert [is_in_reach(seconds) for seconds in (0, 10, 30)] == [True, True, False]
