@@ -12,7 +12,8 @@ from unittest.mock import patch
 from msgspec.structs import replace
 
 from tests.faults import apps as catalogue
-from tests.faults import storage
+from tests.faults import storage, vault
+from tests.faults.certificates import Certificates
 from tests.faults.convergence import check_log, unconverged
 from tests.faults.evidence import EvidenceChecker, release_while_asleep
 from tests.faults.faulty_harness import FaultyHarness
@@ -26,6 +27,7 @@ from tests.faults.problems import Problems
 from tests.faults.refreshes import RefreshChecker
 from tests.faults.releases import Releases
 from tests.faults.supervision import Supervision
+from tests.faults.tokens import Tokens
 from tests.support.documents import settings, version_of
 from tests.support.snapshots import save
 from tidelog.services.agent.driver import Usage
@@ -93,6 +95,8 @@ class FaultRun:
         self._checker = InvariantChecker(self.harness)
         self._releases = Releases(seed, self._checker)
         self._ingresses, self._pins = Ingresses(seed, self.harness), Pins(seed, self.harness)
+        self._tokens = Tokens(seed, self.harness)
+        self._certificates = Certificates(seed, self._checker)
         self._lost_samples = LostSamples(self.harness, self.faults)
         self._supervision = Supervision(self.harness)
         self._is_injecting, self._broken = False, catalogue.BROKEN_VERSIONS
@@ -109,6 +113,8 @@ class FaultRun:
             self.harness.listening(self._releases),
             self.harness.listening(self._ingresses),
             self.harness.listening(self._pins),
+            self.harness.listening(self._tokens),
+            self.harness.listening(self._certificates),
             self.harness.listening(self._problems),
             self.harness.listening(storage.DataChecker(self.harness)),
             self.harness.listening(EvidenceChecker(self._checker)),
@@ -120,9 +126,13 @@ class FaultRun:
             self._inject_faults()
             self._stop_faults()
             self._await_convergence()
+            if self._certificates.is_on:
+                self._certificates.outwait_back_offs(self._send_with_retries)
+                self._await_convergence()
             self._problems.check_received()
             self._ingresses.check_routes()
             check_log(self.harness, self._answers)
+            vault.check_sweep(self.harness)
 
     def _deploy(self):
         for name in list(HOSTS)[: self.rng.choice([2, 2, 3])]:
@@ -137,7 +147,8 @@ class FaultRun:
             self._send_with_retries(inputs.Apply, app.documents)
         if self._batch.documents:
             self._send_with_retries(inputs.Apply, self._batch.documents)
-        for extra in (self._ingresses, self._pins):
+        self._certificates.start_routers()
+        for extra in (self._ingresses, self._pins, self._certificates):
             if extra.is_on:
                 self._send_with_retries(inputs.Apply, extra.documents)
         if self._releases.is_on:
@@ -151,10 +162,11 @@ class FaultRun:
         harness.routers["edge"].longest_request = rng.choice([0, 0.3, 2])
         harness.network.fault_rates = FaultRates(*(rng.choice([0, 0.03, 0.15]) for _ in range(4)))
         self._note(harness.network.fault_rates)
+        extras = self._releases, self._ingresses, self._pins, self._tokens, self._certificates
         steps = rng.choice([20, 20, 20, 20, 60])
         for _ in range(_SHORT_STEPS if self.seed < QUICK_SEEDS else steps):
             self._batch.move_clocks(self._note, self._ask)
-            for extra in (self._releases, self._ingresses, self._pins):
+            for extra in extras:
                 extra.act(self._ask)
             roll = rng.random()
             if roll < 0.4:
@@ -177,6 +189,7 @@ class FaultRun:
         harness = self.harness
         self._note("the faults stop")
         self._is_injecting, harness.network.fault_rates = False, FaultRates()
+        self._certificates.stop_failing()
         self._repairs = [(0, *repair) for _, *repair in self._repairs]
         for instance in harness.instances:
             instance.steps_until_crash = 0
@@ -223,6 +236,7 @@ class FaultRun:
 
     def _unconverged(self):
         yield from unconverged(self.harness, self.apps, self._load == _BUSY)
+        yield from self._certificates.unconverged()
         yield from self._problems.unconverged(self.harness.world, self.harness.now)
 
     def _advance(self, seconds):

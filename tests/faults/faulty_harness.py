@@ -87,6 +87,10 @@ class FaultyHarness(Harness):
     def instances_of(self, service):
         return [instance for instance in self.instances if instance.service == service]
 
+    def add(self, service, build):
+        self._builders[service] = build
+        self.start(service)
+
     def start(self, service):
         """One more instance, beside any that there are."""
         instance, context = Instance(service), copy_context()

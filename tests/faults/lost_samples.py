@@ -1,5 +1,7 @@
 """A fault that loses samples unread, and the invariant that nothing is decided without them."""
 
+from collections import defaultdict
+
 from tests.faults.invariants import TRUE_FIGURES, require
 from tidelog.shared.messages.samples import Sample
 from tidelog.shared.model.log import codec
@@ -15,7 +17,8 @@ class LostSamples:
         self._harness = harness
         # With a wrong clock, one time can name two moments.
         self._is_checked = not _CLOCK_FAULTS.intersection(faults)
-        self._times = []
+        self._times = defaultdict(list)
+        """By the number of rewinds. After one, a newer sample can have an earlier time."""
 
     async def overflow(self):
         """A sample of the load arrives, and another publisher's pushes it out of the buffer."""
@@ -26,7 +29,7 @@ class LostSamples:
         store.buffer.drop()
         await store.buffer._receive(codec.encode(Sample("noise", 1)))
         if self._is_checked:
-            self._times.append(self._harness.now)
+            self._times[self._harness.clock_rewinds].append(self._harness.now)
 
     def check(self, entry, _):
         reading = entry.commit.input
@@ -37,6 +40,6 @@ class LostSamples:
             spans = [(value.sampled + 1, reading.time) for value in held]
         else:
             return
-        for time in self._times:
+        for time in self._times[self._harness.clock_rewinds]:
             is_covered = any(since <= time < until for since, until in spans)
             require(not is_covered, TRUE_FIGURES, f"#{entry.position} lacks the sample of {time}")

@@ -1,13 +1,14 @@
-"""A pinned Deployment whose ConfigMap changes during a fault run, and what must hold."""
+"""A pinned Deployment whose ConfigMap and Secret change in a fault run, and what must hold."""
 
 import random
 
 from msgspec.structs import replace
 
 from tests.faults.invariants import require
+from tests.faults.vault import reading_both, secret
 from tests.support.stack_releases import config, workload
 from tidelog.shared.model.base import Target
-from tidelog.shared.model.config.resources import ConfigMap
+from tidelog.shared.model.config.resources import ConfigMap, Secret
 from tidelog.shared.model.log.inputs import Apply, Undo
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.rules.pinning import pinned
@@ -22,12 +23,13 @@ class Pins:
 
     def __init__(self, seed, harness):
         self._rng, self._harness = random.Random(f"pins {seed}"), harness
-        self._values = None
+        self._values = {}
         self.is_on = seed % 11 == 1
 
     @property
     def documents(self):
-        return _own(config(WORD="0"), pinned(workload("worker", replicas=2, reads="env")))
+        worker = reading_both(workload("worker", replicas=2))
+        return _own(config(WORD="0"), secret(self._harness, "0"), pinned(worker))
 
     def act(self, ask):
         rng = self._rng
@@ -36,16 +38,19 @@ class Pins:
         if rng.random() < 0.25:
             ask(Undo, self._find(Deployment, "worker").ref)
         else:
-            ask(Apply, _own(config(WORD=str(rng.randint(0, 3)))))
+            word = str(rng.randint(0, 3))
+            changed = config(WORD=word) if rng.random() < 0.5 else secret(self._harness, word)
+            ask(Apply, _own(changed))
 
     def __call__(self, entry, _):
         if not self.is_on or not (source := self._find(ConfigMap, "env")):
             return
-        where = f"at #{entry.position}"
-        if source.spec.data != self._values:
-            self._values = source.spec.data
-            has = _values(self._find(Deployment, "worker").spec.template)
-            require(has == self._values, REPINNED, f"{where}, it has {has}, not {self._values}")
+        values = {"env": source.spec.data, "login": self._find(Secret, "login").spec.reference}
+        has = _values(self._find(Deployment, "worker").spec.template)
+        for name in (name for name in values if values[name] != self._values.get(name)):
+            words = f"at #{entry.position}, it has {has[name]}, not {values[name]}"
+            require(has[name] == values[name], REPINNED, words)
+        self._values = values
 
     def _find(self, cls, name):
         return self._harness.world.find(cls, _NAMESPACE, Target(cls.__name__, name))
@@ -56,4 +61,4 @@ def _own(*documents):
 
 
 def _values(template):
-    return template.pins and template.pins.config[0].data
+    return {each.source.name: each.data or each.secret_reference for each in template.pins.config}

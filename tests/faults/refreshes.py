@@ -1,9 +1,10 @@
-"""What must hold while an AutoScalingGroup's pods are refreshed."""
+"""What must hold while an AutoScalingGroup's pods are refreshed, and of its templates."""
 
 from math import ceil
 
 from tests.faults.invariants import children, is_up, require
 from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.compute.launch_template import LaunchTemplate
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.events.groups import PodStopRequested
 from tidelog.shared.model.events.refreshes import RefreshEnded
@@ -11,15 +12,21 @@ from tidelog.shared.model.events.sizes import Scaled
 
 MIN_HEALTHY = "a refresh keeps the minimum healthy share"
 REFRESHED = "a refresh succeeds only once its pods are new and ready"
+VERSIONED = "a version of a launch template never changes"
 
 
 class RefreshChecker:
     def __init__(self, checker):
         self._past = checker.past
+        self._versions = {}
 
-    def __call__(self, entry, _):
+    def __call__(self, entry, changed):
         seen, events = self._past[entry.commit.seen], entry.commit.events
         where = f"at #{entry.position}"
+        for template in (each for each in changed if isinstance(each, LaunchTemplate)):
+            for version in template.spec.versions:
+                first = self._versions.setdefault((template.uid, version.number), version)
+                require(first == version, VERSIONED, f"{where}, version {version.number} has")
         sizes = {each.resource: each.new.desired for each in events if isinstance(each, Scaled)}
         stops = [e for e in events if isinstance(e, PodStopRequested) and e.reason == "Refreshed"]
         if stops:

@@ -5,9 +5,11 @@ import random
 from msgspec.structs import replace
 
 from tests.faults.invariants import require
+from tests.faults.vault import reading_both, secret
 from tests.support import documents as d
 from tests.support.stack_releases import after, as_stack, config, hook, workload
 from tidelog.shared.model.base import Target
+from tidelog.shared.model.compute.pins import Pins
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.config.release import Release
 from tidelog.shared.model.config.stack import Stack
@@ -15,12 +17,15 @@ from tidelog.shared.model.events.releases import ReleaseEnded
 from tidelog.shared.model.log.inputs import Deploy, Rollback
 from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.workloads.strategies import Step, Wait
+from tidelog.shared.rules.pinning import with_images, with_template
 
 ALL_OR_NOTHING = "a release goes through as a whole, or returns as a whole"
 ONE_HOOK = "a stack runs one hook at a time"
+ONE_RELEASE = "a pod has the values and the image of one release"
 
 _NAMESPACE = "shop"
-_KINDS = {"ConfigMap", "Deployment", "Rollout", "Service"}
+_KINDS = {"ConfigMap", "Deployment", "Rollout", "Secret", "Service"}
+_TAG = "shop:latest"
 
 
 class Releases:
@@ -29,6 +34,8 @@ class Releases:
     def __init__(self, seed, checker):
         self._rng, self._past = random.Random(f"releases {seed}"), checker.past
         self._harness, self._count = checker.harness, 0
+        self._pins = {}
+        """By version, where the vault has its Secret, and what the tag meant."""
         self.is_on = seed % 7 == 3
 
     def first_release(self):
@@ -51,21 +58,27 @@ class Releases:
             app.append(workload("idle", version, replicas=0))
         ask(Deploy, _documents(app), False, rng.choice([4, 30]))
 
-    @staticmethod
-    def _app(version, broken=""):
+    def _app(self, version, broken=""):
         web, worker = ("crashing" if broken == name else version for name in ("web", "worker"))
         canary = d.routed(Step(set_weight=50), Step(pause=Wait(1)))
+        login = secret(self._harness, version)
+        images = {_TAG: f"shop@sha256:{version}"}
+        self._pins[version] = login.spec.reference, images
         return [
             config(VERSION=version),
+            login,
             d.service(),
             d.service("trial"),
-            d.rollout(canary, 2, web),
-            after(workload("worker", worker, reads="env"), "web"),
+            _running(images, d.rollout(canary, 2, web)),
+            after(_running(images, workload("worker", worker)), "web"),
         ]
 
-    def __call__(self, entry, _):
+    def __call__(self, entry, changed):
         if not self.is_on:
             return
+        for pod in (each for each in changed if isinstance(each, Pod)):
+            if pod.namespace == _NAMESPACE and pod.labels.get("app") in {"web", "worker"}:
+                self._check_pins(pod, f"at #{entry.position}")
         jobs = [
             p for p in self._harness.world.all(Pod) if p.namespace == _NAMESPACE and p.runs_a_job
         ]
@@ -76,6 +89,21 @@ class Releases:
                 problem = _difference(self._past[entry.commit.seen], event)
                 where = f"at #{entry.position}, {event.resource} has {event.outcome.lower()}"
                 require(not problem, ALL_OR_NOTHING, f"{where}, but {problem}")
+
+    def _check_pins(self, pod, where):
+        pins = pod.template.pins
+        env, login = pins.config
+        version = env.data["VERSION"]
+        runs_it = d.version_of(pod) in {version, "crashing"}
+        has_it = (login.secret_reference, pins.images) == self._pins[version]
+        require(runs_it and has_it, ONE_RELEASE, f"{where}, {pod.ref} has {pins}")
+
+
+def _running(images, document):
+    """As the gateway does, it says what the tag means now."""
+    template = with_images(reading_both(document).spec.template, {"*": _TAG})
+    template = replace(template, pins=Pins(images=images))
+    return replace(document, spec=with_template(document.spec, template))
 
 
 def _documents(app):

@@ -1,6 +1,7 @@
 """Each invariant can fail: a bug is planted in the real code, and some seed has to find it."""
 
 import asyncio
+import dataclasses
 from contextlib import suppress
 from itertools import count
 
@@ -9,14 +10,17 @@ from msgspec.structs import replace
 
 from tests.faults import invariants, jobs
 from tests.faults.__main__ import attempt
+from tests.faults.certificates import ONE_ORDER, OWN_SECRET
 from tests.faults.fault_run import seeds_of
 from tests.faults.ingresses import ONE_ROUTE, ROUTED
 from tests.faults.pins import REPINNED
 from tests.faults.problems import NOTIFIED
-from tests.faults.refreshes import MIN_HEALTHY, REFRESHED
-from tests.faults.releases import ALL_OR_NOTHING, ONE_HOOK
+from tests.faults.refreshes import MIN_HEALTHY, REFRESHED, VERSIONED
+from tests.faults.releases import ALL_OR_NOTHING, ONE_HOOK, ONE_RELEASE
 from tests.faults.storage import DATA_KEPT, ONE_WRITER
 from tests.faults.supervision import HEALS
+from tests.faults.tokens import REVOKED
+from tests.faults.vault import VALUES_KEPT
 from tidelog.services.agent import claims
 from tidelog.services.alarms.problems import rules as problem_rules
 from tidelog.services.group_manager import jobs as job_rules
@@ -25,13 +29,20 @@ from tidelog.services.group_manager.refresh_state import RefreshState
 from tidelog.services.metrics.readings.autoscaler_samples import LatestSamples
 from tidelog.services.metrics.storage.windows import Window
 from tidelog.services.policy import adjustment, cron_jobs
-from tidelog.services.registry import pinning
+from tidelog.services.registry import checks, pinning
+from tidelog.services.registry import service as registry
 from tidelog.services.registry.kinds import ingress as ingress_rules
 from tidelog.services.registry.releases import writing
 from tidelog.services.rollout_controller.releases import rules as release_rules
+from tidelog.services.router.acme import orderer
+from tidelog.services.router.acme import rules as order_rules
 from tidelog.services.router.router import Router
+from tidelog.shared.model.compute.launch_template import LaunchTemplateSpec
 from tidelog.shared.model.compute.pod import Pod
+from tidelog.shared.model.config.resources import Issued, Secret
+from tidelog.shared.model.events.certificates import CertificateOrdered
 from tidelog.shared.model.network.ingress import Ingress
+from tidelog.shared.model.scaling.forecast import Forecast
 from tidelog.shared.model.workloads.strategies import Limits, RollingUpdate
 from tidelog.shared.model.world import World
 from tidelog.shared.rules import one_writer
@@ -197,6 +208,54 @@ def the_router_overlooks_an_ingress(real, router, resource):
 @planted(pinning, "repin_readers", REPINNED, "auto scaling group")
 def a_changed_value_leaves_its_readers_alone(real, *_):
     return [], []
+
+
+@planted(pinning, "pin", ONE_RELEASE, "recreate")
+def a_tag_that_has_moved_keeps_its_old_image(real, plan, document):
+    old = plan.existing(document)
+    if document.kind == "Rollout" and old and old.spec.template.pins:
+        template = replace(document.spec.template, pins=None)
+        document = replace(document, spec=replace(document.spec, template=template))
+    return real(plan, document)
+
+
+@planted(registry, "secret_references_in_use", VALUES_KEPT, "recreate")
+def the_sweep_overlooks_earlier_releases(real, world):
+    return {each.spec.reference for each in world.all(Secret)}
+
+
+@planted(checks, "already_exists", REVOKED, "replica set")
+def a_new_token_takes_the_place_of_one_with_its_name(real, *_):
+    return ()
+
+
+@planted(CertificateOrdered, "change", ONE_ORDER, "replica set")
+def both_routers_win_the_race_to_order(real, event, ingress, at):
+    return real(replace(event, replaces=ingress.orders.get(event.order.secret)), ingress, at)
+
+
+@planted(order_rules, "_failed", ONE_ORDER, "recreate", "queue hpa")
+def a_failed_order_is_tried_again_at_once(real, order, result, now):
+    return replace(real(order, result, now), retry_at=now)
+
+
+@planted(orderer, "request_for", OWN_SECRET, "rolling", "tracking")
+def a_secret_that_comes_during_an_order_is_taken_for_tidelogs_own(real, *given):
+    request = real(*given)
+    if request and request.is_users_secret:
+        spec = replace(request.secret.spec, issued=Issued("", (), 0, 0))
+        return dataclasses.replace(request, secret=replace(request.secret, spec=spec))
+    return request
+
+
+@planted(LaunchTemplateSpec, "with_version", VERSIONED, "auto scaling group")
+def a_new_version_takes_the_number_of_the_last(real, spec, version, now):
+    return replace(spec, versions=(replace(version, number=spec.latest.number),))
+
+
+@planted(Forecast, "recommend", invariants.SETTLES, "auto scaling group", "forecast")
+def a_forecast_never_adds_a_pod(real, forecast, size):
+    return min(size, real(forecast, size))
 
 
 _serials = count()
