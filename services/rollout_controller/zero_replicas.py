@@ -63,11 +63,12 @@ def adjust(rollout: RolloutState, state: NextState) -> NextState:
 
 
 def _stable_starts_first(rollout: RolloutState) -> bool:
-    """Whether it is scaling up from zero with a new version that has no pod to serve from.
+    """Whether it is scaling up from zero with a new version, and has no trial pod to serve from.
 
     Strategies that split traffic keep the stable version anyway, and Recreate never runs both.
     """
     new, stable, strategy = rollout.candidate, rollout.stable, rollout.strategy
     if not (new and stable) or strategy.splits_traffic or isinstance(strategy, Recreate):
         return False
-    return rollout.replicas > 0 and stable.revision.replicas == 0 and not new.available
+    is_serving = any(version.available for version in rollout.versions)
+    return rollout.replicas > 0 and stable.revision.replicas == 0 and not is_serving

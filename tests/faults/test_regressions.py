@@ -6,6 +6,7 @@ from itertools import product
 from unittest.mock import patch
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support import documents as d
 from tests.support.analysis import metric, template
@@ -22,6 +23,7 @@ from tidelog.shared.model.base import Number
 from tidelog.shared.model.events.groups import PodCreated, PodStopRequested
 from tidelog.shared.model.log.inputs import Abort, Cordon, Delete, Pause, Promote, Restart
 from tidelog.shared.model.scaling.metric_targets import Behavior, MetricTarget, Rate, ScalingRules
+from tidelog.shared.model.workloads.group import Resize
 from tidelog.shared.model.workloads.strategies import Canary, Limits, Recreate, Step, Wait
 
 YEAR = 365 * 86_400
@@ -280,6 +282,26 @@ def test_a_group_grows_and_heals_when_the_clock_has_gone_back(scene):
     scene.start(GROUP_MANAGER)
     scene.scale("asg/asg", 12, wait=5)
     assert sum(pod.ready for pod in scene.pods) == 12
+
+
+def test_a_trial_pod_serves_on_when_its_workload_wakes_as_its_version_is_overtaken(scene):
+    def version(name):
+        made = d.deployment(version=name)
+        return replace(made, spec=replace(made.spec, size=Resize()))
+
+    scene.set_fate(lambda _: PodBehavior(starts_after=3))
+    scene.apply(version("v1"), wait=5)
+    scene.scale("deploy/web", 0, wait=5)
+    scene.apply(d.hpa(MetricTarget("External", "load", "AverageValue", 10), minimum=0))
+    scene.apply(version("v2"), wait=1)
+    scene.kill(ROLLOUT_CONTROLLER)
+    scene.load(5, 5)
+    scene.apply(version("v3"))
+    scene.start(ROLLOUT_CONTROLLER)
+    scene.run_for(1)
+    assert [d.version_of(pod) for pod in scene.pods if pod.ready and pod.active] == ["v2"]
+    scene.load(5, 10)
+    assert [d.version_of(pod) for pod in scene.pods] == ["v3"]
 
 
 def _scaling_at_each_breach(scene):
