@@ -6,6 +6,7 @@ With no router, HAProxy binds its ports itself.
 """
 
 import asyncio
+import os
 import socket
 import struct
 from collections.abc import Collection, Iterator, Sequence
@@ -78,7 +79,8 @@ class ListeningSockets:
         for each in self._workers_sockets():
             with each:
                 if each.family != socket.AF_UNIX and (port := each.getsockname()[1]) in ports:
-                    found[port] = each.dup()
+                    # Not `each.dup()`, which makes the socket blocking, for HAProxy too.
+                    found[port] = socket.socket(fileno=os.dup(each.fileno()))
         return found
 
     def _workers_sockets(self) -> Iterator[socket.socket]:

@@ -136,6 +136,12 @@ async def test_a_connection_waits_for_a_haproxy_that_restarts(home, proxy, holdi
     await eventually(lambda: not listens("127.0.0.1", routes[1].listener.port))
 
 
+async def test_a_socket_that_the_router_holds_stays_non_blocking(proxy, holding, client, apps):
+    url = await serve(proxy, route(apps[0]))
+    assert not os.get_blocking(proxy.sockets.held[port_of(url)].fileno())
+    assert await fetch(client, url) == "a"
+
+
 async def test_a_port_that_the_router_holds_can_move_to_all_addresses(proxy, holding, apps):
     web = route(apps[0])
     url = await serve(proxy, web)
