@@ -6,9 +6,10 @@ from tidelog.shared.backend.memory import memory_backend
 
 
 @pytest.fixture
-async def bench(tmp_path):
+async def bench(request, tmp_path):
     bench = Bench(memory_backend(), tmp_path / "agent")
     await bench.start_agent()
     yield bench
     await bench.close()
-    clean_up_after(bench.config.directory)
+    if request.node.get_closest_marker("docker"):
+        clean_up_after(bench.config.directory)
