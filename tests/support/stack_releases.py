@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from tests.support import documents as d
+from tests.support import manifests
 from tests.support.jobs import cron_job, job
 from tidelog.services.gateway.views.release_progress import release_progress
 from tidelog.services.replay.virtual.fake_host import PodBehavior
@@ -46,6 +47,13 @@ def hook(version="v1", name="migrate", annotations=HOOK, **spec):
 
 def config(**data):
     return d.document("ConfigMap", "env", ConfigMapSpec(data))
+
+
+def http_app(version):
+    service = manifests.resource(
+        "Service", spec={"selector": d.WEB, "ports": [{"name": "http", "port": 80}]}
+    )
+    return [manifests.document(service), workload("web", version)]
 
 
 def shop(version="v1", steps=CANARY, **data):

@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+from collections import Counter
 from contextlib import asynccontextmanager, closing
 from dataclasses import replace
 from itertools import count
@@ -146,3 +147,24 @@ async def running_site(config):
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def tls(*names):
+    return [{"hosts": [f"{name}.test"], "secretName": name} for name in names]
+
+
+@asynccontextmanager
+async def under_load(site, host, **options):
+    seen, stop = Counter(), asyncio.Event()
+
+    async def ask():
+        while not stop.is_set():
+            seen[await site.who(host, **options)] += 1
+
+    async with asyncio.TaskGroup() as group:
+        for _ in range(3):
+            group.create_task(ask())
+        try:
+            yield seen
+        finally:
+            stop.set()
