@@ -2,7 +2,6 @@
 
 import re
 
-from tidelog.shared.manifests.kinds.table import to_manifest
 from tidelog.shared.model.analysis.run import (
     AnalysisRequest,
     AnalysisRunSpec,
@@ -43,6 +42,9 @@ def argument_value(argument: Argument, rollout: Resource, spec: AnalysisRunSpec)
 
 
 def _field_ref_value(rollout: Resource, spec: AnalysisRunSpec, path: str) -> str:
+    # Slow to import, and only a fieldRef needs it.
+    from tidelog.shared.manifests.kinds.table import to_manifest  # noqa: PLC0415
+
     ref = rollout.ref
     found = to_manifest(
         Document(

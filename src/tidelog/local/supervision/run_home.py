@@ -2,7 +2,7 @@
 
 import gc
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -54,16 +54,7 @@ def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> No
             # A cluster has a stricter watchdog of its own.
             probe = None if profile.cluster else NatsProbe(home, LOOPBACK)
             supervisor.start(NATS, partial(_run_with_locks, home, [NATS], nats), probe)
-        # Import before forking, to share memory. The gateway is slow to import, so it is last.
-        for name in services:
-            if name != GATEWAY:
-                load(name)
-        for job, names in jobs.items():
-            if GATEWAY in names:
-                load(GATEWAY)
-            heartbeat = Heartbeat()
-            main = partial(serve, names, setup, heartbeat)
-            supervisor.start(job, partial(_run_with_locks, home, names, main), heartbeat.probe)
+        _start_services(supervisor, home, setup, jobs)
         gc.enable()
         if profile.cluster:
             supervisor.start("nats-watchdog", partial(watch_nats, home))
@@ -83,6 +74,26 @@ def supervise(home: Home, nats_program: Path | None, *, one_process: bool) -> No
                 if home.join_listener and abs(time.time() - checked) > _RENEWAL_CHECK_SECONDS:
                     checked = time.time()
                     keep_certificate_fresh(home)
+
+
+def _start_services(
+    supervisor: Supervisor, home: Home, setup: Setup, jobs: Mapping[str, Sequence[str]]
+) -> None:
+    def start(job: str) -> None:
+        heartbeat = Heartbeat()
+        main = partial(serve, jobs[job], setup, heartbeat)
+        supervisor.start(job, partial(_run_with_locks, home, jobs[job], main), heartbeat.probe)
+
+    # The gateway is slow to import, so it does that itself, on another core. The others are
+    # imported before they fork, to share memory.
+    if GATEWAY in jobs:
+        start(GATEWAY)
+    for name in home.services:
+        if name != GATEWAY:
+            load(name)
+    for job in jobs:
+        if job != GATEWAY:
+            start(job)
 
 
 def _run_with_locks(home: Home, names: Sequence[str], main: Callable[[], object]) -> None:

@@ -72,6 +72,8 @@ def serve(names: Sequence[str], setup: Setup, heartbeat: Heartbeat) -> None:
     start_logging()
     structlog.contextvars.bind_contextvars(service=",".join(names))
     try:
+        for name in names:
+            load(name)
         asyncio.run(_until_signalled(names, setup, heartbeat))
     except (ConnectionEnded, OSError) as error:
         logger.error("failed", error=str(error))  # noqa: TRY400 - not a bug, so no traceback
