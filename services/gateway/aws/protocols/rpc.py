@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from tidelog.services.gateway.aws.errors import AwsError
-from tidelog.services.gateway.aws.protocols import Data
+from tidelog.services.gateway.aws.errors import AwsError, ValidationError
+from tidelog.services.gateway.aws.protocols import MAX_PARAMETERS, Data
 from tidelog.shared.model.log.codec import UNREADABLE
 
 _SHAPES = {
@@ -67,6 +67,7 @@ def unreadable(expected: str, reason: object) -> AwsError:
 
 class Json(Rpc):
     def _decode(self, body: bytes) -> Data:
+        _check_array_count(body)
         try:
             return msgspec.json.decode(body, type=Data)
         except UNREADABLE as error:
@@ -78,3 +79,12 @@ class Json(Rpc):
 
     def _timestamp(self, seconds: float) -> object:
         return seconds
+
+
+def _check_array_count(body: bytes) -> None:
+    """Msgspec has no such limit, and a million empty arrays take seconds to decode."""
+    if body.count(b"[") > MAX_PARAMETERS:
+        unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+        outside_strings = b"".join(unescaped.split(b'"')[::2])
+        if outside_strings.count(b"[") > MAX_PARAMETERS:
+            raise ValidationError(f"The request has over {MAX_PARAMETERS:,} lists.")
