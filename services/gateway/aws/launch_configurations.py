@@ -13,7 +13,7 @@ from tidelog.services.gateway.aws.documents import (
     unused,
     with_json_annotation,
 )
-from tidelog.services.gateway.aws.errors import AwsError, ValidationError
+from tidelog.services.gateway.aws.errors import ValidationError
 from tidelog.services.gateway.aws.pagination import Paged, by_name
 from tidelog.services.gateway.aws.parameters import (
     Count,
@@ -29,7 +29,7 @@ from tidelog.shared.model.common import arns
 from tidelog.shared.model.common.arns import AWS_UNUSED
 from tidelog.shared.model.compute.machine_image import MachineSpec
 from tidelog.shared.model.log.inputs import Delete, Document
-from tidelog.shared.model.workloads.group import Group, LaunchConfiguration
+from tidelog.shared.model.workloads.group import LaunchConfiguration
 
 KIND = "LaunchConfiguration"
 
@@ -150,12 +150,5 @@ class DeleteLaunchConfiguration(Parameters):
 
 
 async def delete_launch_configuration(account: Account, given: DeleteLaunchConfiguration) -> None:
-    name = given.launch_configuration_name
-    configuration = account.get(LaunchConfiguration, KIND, name)
-    if groups := account.world.referrers(Group, configuration):
-        raise AwsError(
-            "ResourceInUse",
-            f"The launch configuration {name} is in use by the group {aws_name(groups[0])}. "
-            "First delete the group, or give it another launch configuration.",
-        )
+    configuration = account.get(LaunchConfiguration, KIND, given.launch_configuration_name)
     await account.send(Delete((configuration.ref,), **account.sender()), "ResourceInUse")

@@ -26,7 +26,6 @@ from tidelog.shared.model.compute.launch_template import (
     LaunchTemplateVersion,
 )
 from tidelog.shared.model.log.inputs import Delete, Document
-from tidelog.shared.model.workloads.group import Group
 
 KIND = "LaunchTemplate"
 _PREFIX = "lt-0"
@@ -171,12 +170,6 @@ async def modify_launch_template(account: Account, given: ModifyLaunchTemplate) 
 
 async def delete_launch_template(account: Account, given: Named) -> Data:
     template = given.find(account)
-    if groups := account.world.referrers(Group, template):
-        raise AwsError(
-            "DependencyViolation",
-            f"The launch template {aws_name(template)} is in use by the group "
-            f"{aws_name(groups[0])}. First delete the group, or give it another launch template.",
-        )
     await account.send(Delete((template.ref,), **account.sender()), "DependencyViolation")
     return {"LaunchTemplate": _describe(template)}
 

@@ -76,7 +76,7 @@ def test_a_launch_configuration_gives_back_what_tidelog_does_not_act_on(aws):
 def test_a_group_is_deleted_once_it_is_empty_and_then_its_launch_configuration(aws):
     aws.create_group(MinSize=1)
     aws.in_service(1)
-    with pytest.raises(aws.scaling.exceptions.ResourceInUseFault, match="group web"):
+    with pytest.raises(aws.scaling.exceptions.ResourceInUseFault, match="AutoScalingGroup/web"):
         aws.scaling.delete_launch_configuration(LaunchConfigurationName="web")
     with pytest.raises(aws.scaling.exceptions.ResourceInUseFault, match="1 instance"):
         aws.scaling.delete_auto_scaling_group(**WEB)
