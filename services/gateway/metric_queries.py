@@ -41,7 +41,7 @@ async def query_metrics(
 
 
 async def rejected_series(bus: Bus, samples: list[Sample]) -> dict[int, str]:
-    """Why, for each sample whose series has no room. Samples wait for a service that is down."""
+    """The reason for each sample that is over a limit on series. Empty if the service is down."""
     series = [SeriesName(s.namespace, s.name, s.dimensions, s.unit) for s in samples]
     try:
         return (await query_metrics(bus, q.Admit(series), q.Admitted, _ADMIT_SECONDS)).rejected

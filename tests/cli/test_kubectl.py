@@ -10,7 +10,7 @@ import pytest
 from tests.support.manifests import resource
 from tests.support.tidelog import TIDELOG
 from tests.support.waiting import wait_for
-from tidelog.cli.instead import INSTEAD
+from tidelog.cli.kubectl_hints import HINTS
 
 WEB = """\
 apiVersion: apps/v1
@@ -72,8 +72,8 @@ def test_everyday_commands_work_or_say_what_to_type(shell):
 def test_what_the_errors_say_to_type_works(shell):
     assert shell("cp app/web.yaml .; k apply -f web.yaml; k rollout status deploy/web")[0] == 0
     # These never end, or need a terminal, kubectl or the name of a host.
-    others = {INSTEAD[verb] for verb in ("attach", "debug", "taint")}
-    for text in sorted(dict.fromkeys(INSTEAD.values()), key=lambda text: "delete d" in text):
+    others = {HINTS[verb] for verb in ("attach", "debug", "taint")}
+    for text in sorted(dict.fromkeys(HINTS.values()), key=lambda text: "delete d" in text):
         if text in others or "kubectl" in text:
             continue
         if manifest := re.search(r"(?s)tidelog apply -f - <<.*", text):

@@ -1,4 +1,4 @@
-"""The one check of every command, whichever API it came by."""
+"""Authorizes commands. The HTTP API and the AWS API both send theirs through here."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -57,10 +57,10 @@ class _Checker:
 
     def apply(self, command: inputs.Apply | inputs.Deploy) -> Iterator[Remark]:
         for index, document in enumerate(command.documents):
-            for field, message in self._document(document):
+            for field, message in self._check_document(document):
                 yield Remark(message, index, field)
         for pruned in stack_members.pruned_by(self._world, command.documents):
-            yield from self._change(pruned.ref)
+            yield from self._check_change(pruned.ref)
 
     def deploy(self, command: inputs.Deploy) -> Iterator[Remark]:
         yield from self.apply(command)
@@ -69,31 +69,33 @@ class _Checker:
                 yield from self._ways_back(stack)
 
     def rollback(self, command: inputs.Rollback) -> Iterator[Remark]:
-        yield from self._change(command.resource)
+        yield from self._check_change(command.resource)
         if stack := self._world.get(Stack, command.resource.uid):
             yield from self._ways_back(stack)
             with suppress(Refused):  # The registry says that there is no such release.
                 target = rollback_target(releases_of(self._world, stack), command.to)
-                yield from self._release(target, target.spec.documents, "go back to")
+                yield from self._check_release(target, target.spec.documents, "go back to")
                 for pruned in stack_members.pruned_by(self._world, target.spec.documents):
-                    yield from self._change(pruned.ref)
+                    yield from self._check_change(pruned.ref)
 
     def _ways_back(self, stack: Stack) -> Iterator[Remark]:
         """A release that fails restores the last good one, and what unfinished ones replaced."""
         releases = releases_of(self._world, stack)
         if good := last_good(releases):
-            yield from self._release(good, good.spec.documents, "start a release that may restore")
+            yield from self._check_release(
+                good, good.spec.documents, "start a release that may restore"
+            )
         for each in releases:
             if not each.finished:
-                yield from self._release(each, each.spec.documents, "interrupt")
-                yield from self._release(each, each.spec.adopted, "interrupt")
+                yield from self._check_release(each, each.spec.documents, "interrupt")
+                yield from self._check_release(each, each.spec.adopted, "interrupt")
 
-    def _release(
+    def _check_release(
         self, release: Release, documents: tuple[Document, ...], action: str
     ) -> Iterator[Remark]:
         checker = _Checker(self._caller, replace(self._context, documents=documents))
         for document in documents:
-            if any(checker._document(document)):
+            if any(checker._check_document(document)):
                 yield Remark(
                     f"{self._caller} may not {action} release {release.number}, as it may not "
                     f"apply its {document.kind}/{document.name}. Ask an admin."
@@ -101,23 +103,25 @@ class _Checker:
 
     def delete(self, command: inputs.Delete) -> Iterator[Remark]:
         for ref in command.resources:
-            yield from self._change(ref)
+            yield from self._check_change(ref)
             if stack := self._world.get(Stack, ref.uid):
                 for member in stack_members.deleted_with(self._world, stack):
-                    yield from self._change(member.ref)
+                    yield from self._check_change(member.ref)
 
     def label(self, command: inputs.Label) -> Iterator[Remark]:
-        yield from self._change(command.resource)
-        yield from (Remark(f"{self._asks(w)}.") for w in annotation_privileges(command.annotations))
+        yield from self._check_change(command.resource)
+        yield from (
+            Remark(f"{self._may_not_ask(w)}.") for w in annotation_privileges(command.annotations)
+        )
 
     def start_refresh(self, command: inputs.StartRefresh) -> Iterator[Remark]:
-        yield from self._change(command.resource)
+        yield from self._check_change(command.resource)
         for _, what in self._privileged.in_spec(command.launch_template):
-            yield Remark(f"{self._asks(what)}.")
+            yield Remark(f"{self._may_not_ask(what)}.")
 
     def undo(self, command: inputs.Undo) -> Iterator[Remark]:
         """With no number, every revision is checked: the registry picks one only later."""
-        yield from self._change(command.resource)
+        yield from self._check_change(command.resource)
         for number, template in self._revisions(command.resource):
             if command.to_revision in {None, 0, number}:
                 for _, what in self._privileged.in_spec(template):
@@ -126,10 +130,10 @@ class _Checker:
                         "Name another with --to-revision."
                     )
 
-    def steer(self, command: Any) -> Iterator[Remark]:
-        return self._change(command.resource)
+    def change_one(self, command: Any) -> Iterator[Remark]:
+        return self._check_change(command.resource)
 
-    def _document(self, document: Document) -> Iterator[Finding]:
+    def _check_document(self, document: Document) -> Iterator[Finding]:
         own = self._caller.namespace
         if (document.kind, document.name) != ("Namespace", own) and document.namespace != own:
             yield (
@@ -147,17 +151,19 @@ class _Checker:
         for field, what in asked:
             # A Pod's manifest has its template at the top.
             at = field.removeprefix("spec.template.") if document.kind == "Pod" else field
-            yield at, self._asks(what)
-        if old and not asked and (why := self._privileged.of(old)):
+            yield at, self._may_not_ask(what)
+        if old and not asked and (why := self._privileged.why_protected(old)):
             yield "metadata.name", self._may_not_change(old, why)
         target = Target(document.kind, document.name)
         if not old and (reader := self._privileged.reader_of(target)):
             yield "metadata.name", f"the privileged {reader.ref} would use it. Ask an admin"
 
-    def _change(self, ref: Ref) -> Iterator[Remark]:
+    def _check_change(self, ref: Ref) -> Iterator[Remark]:
         if ref.namespace != self._caller.namespace:
             yield Remark(f"{self._outside(ref, ref.namespace)}.")
-        elif (found := self._world.resources.get(ref.uid)) and (why := self._privileged.of(found)):
+        elif (found := self._world.resources.get(ref.uid)) and (
+            why := self._privileged.why_protected(found)
+        ):
             yield Remark(f"{self._may_not_change(found, why)}.")
 
     def _revisions(self, ref: Ref) -> Iterator[tuple[int, PodTemplate | None]]:
@@ -170,7 +176,7 @@ class _Checker:
         where = f"is in the namespace {namespace}" if namespace else "belongs to no namespace"
         return f"{what} {where}, and {self._caller} is only for {self._caller.namespace}"
 
-    def _asks(self, what: str) -> str:
+    def _may_not_ask(self, what: str) -> str:
         return f"{self._caller} may not ask for {what}. Remove it, or ask an admin"
 
     def _may_not_change(self, resource: Resource, why: str) -> str:
@@ -178,7 +184,7 @@ class _Checker:
 
 
 def _changes_nothing(old: Resource, document: Document) -> bool:
-    """So files may keep what an admin has applied. Not pods: a release may start those anew."""
+    """Files may repeat what an admin applied, except a pod template: a release may run it."""
     same = (old.spec, old.labels, old.annotations)
     if same != (document.spec, document.labels, document.annotations):
         return False
@@ -186,7 +192,7 @@ def _changes_nothing(old: Resource, document: Document) -> bool:
     return not any(isinstance(part, PodTemplate) for _, part in parts)
 
 
-_STEERING = (
+_CHANGE_ONE = (
     *(inputs.Abort, inputs.Pause, inputs.Promote, inputs.Restart, inputs.Retry, inputs.SetImage),
     *(inputs.Execute, inputs.Scale, inputs.SetAlarmState),
     *(inputs.Protect, inputs.SetHealth, inputs.Terminate, inputs.CancelRefresh),
@@ -199,6 +205,6 @@ _CHECKS: dict[type[Command], Callable[[_Checker, Any], Iterable[Remark]]] = {
     inputs.Label: _Checker.label,
     inputs.Undo: _Checker.undo,
     inputs.StartRefresh: _Checker.start_refresh,
-    **dict.fromkeys(_STEERING, _Checker.steer),
+    **dict.fromkeys(_CHANGE_ONE, _Checker.change_one),
 }
 """The commands that `deploy` may send."""

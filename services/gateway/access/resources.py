@@ -1,4 +1,4 @@
-"""What an admin has put in a `deploy` token's namespace that the token could not have.
+"""Finds the privileged resources that an admin has put in a `deploy` token's namespace.
 
 Whoever can change a privileged pod's image, its configuration or its files has its privileges. So
 the token may not change such a resource or what it reads, nor use it in a spec of its own.
@@ -40,29 +40,29 @@ class Privileged:
         """What a new spec asks for, itself or through the resources that it names."""
         yield from self._asked_for(self._context, spec, path)
         for at, claim in _claims(spec, path):
-            if user := self._inputs.get(claim):
+            if user := self._readers.get(claim):
                 yield at, f"{claim}, which the privileged {user.ref} also mounts"
 
-    def of(self, resource: Resource) -> str:
+    def why_protected(self, resource: Resource) -> str:
         """Why the token may not change it, or "" if it may."""
-        if what := self._of(self._context, resource):
+        if what := self._first_privilege(self._context, resource):
             return f"has {what}"
-        if user := self._inputs.get(Target(resource.kind, resource.name)):
-            return f"is used by {user.ref}, which has {self._of(self._context, user)}"
+        if user := self._readers.get(Target(resource.kind, resource.name)):
+            return f"is used by {user.ref}, which has {self._first_privilege(self._context, user)}"
         return ""
 
     def reader_of(self, target: Target) -> Resource | None:
         """A privileged resource that reads this ConfigMap or Secret, which may not exist yet."""
-        return self._inputs.get(target)
+        return self._readers.get(target)
 
-    def _of(self, context: Context, resource: Resource) -> str:
+    def _first_privilege(self, context: Context, resource: Resource) -> str:
         key = resource.uid, context.trusts_servers
         if key not in self._found:
             self._found[key] = ""  # Analysis templates may refer to each other in a circle.
-            self._found[key] = next(self._all_of(context, resource), "")
+            self._found[key] = next(self._privileges_of(context, resource), "")
         return self._found[key]
 
-    def _all_of(self, context: Context, resource: Resource) -> Iterator[str]:
+    def _privileges_of(self, context: Context, resource: Resource) -> Iterator[str]:
         yield from annotation_privileges(resource.annotations)
         yield from (what for _, what in self._asked_for(context, resource.spec, "spec"))
         # During an update, it still runs what its spec no longer asks for.
@@ -72,7 +72,7 @@ class Privileged:
             ]
             yield from (what for _, what in privileges(context, stable))
         for child in self._world.children(Resource, resource.uid):
-            if self._can_run(child) and (what := self._of(context, child)):
+            if self._can_run(child) and (what := self._first_privilege(context, child)):
                 yield what
 
     def _asked_for(self, context: Context, spec: object, path: str) -> Iterator[Finding]:
@@ -80,7 +80,7 @@ class Privileged:
         for at, target in _references(spec, path):
             namespace = "" if target.kind == "ClusterAnalysisTemplate" else context.namespace
             used = self._world.find(Resource, namespace, target)
-            if used and (what := self._of(context.with_trusted_servers(), used)):
+            if used and (what := self._first_privilege(context.with_trusted_servers(), used)):
                 yield at, f"{what}, through {used.ref}"
 
     def _can_run(self, resource: Resource) -> bool:
@@ -93,19 +93,19 @@ class Privileged:
         return not isinstance(resource, AnalysisRun | Release)
 
     @cached_property
-    def _inputs(self) -> dict[Target, Resource]:
+    def _readers(self) -> dict[Target, Resource]:
         """What privileged resources read, such as Secrets and claims, each with one reader."""
         namespace = self._context.namespace
         return {
-            target: self._top(resource)
+            target: self._root_owner(resource)
             for resource in self._world.resources.values()
             if resource.namespace == namespace
             and self._can_run(resource)
-            and self._of(self._context, resource)
-            for target in self._inputs_of(resource)
+            and self._first_privilege(self._context, resource)
+            for target in self._read_by(resource)
         }
 
-    def _inputs_of(self, resource: Resource) -> Iterator[Target]:
+    def _read_by(self, resource: Resource) -> Iterator[Target]:
         yield from _config_and_claims(resource.spec)
         # A MetricSource may take its address from a workload's variable.
         if isinstance(resource, MetricSource):
@@ -114,9 +114,9 @@ class Privileged:
                 if workload := self._world.find(Resource, resource.namespace, variable.workload):
                     yield from _config_and_claims(workload.spec)
 
-    def _top(self, resource: Resource) -> Resource:
+    def _root_owner(self, resource: Resource) -> Resource:
         owner = resource.owner and self._world.resources.get(resource.owner.uid)
-        return self._top(owner) if owner else resource
+        return self._root_owner(owner) if owner else resource
 
 
 def _references(spec: object, path: str) -> Iterator[tuple[str, Target]]:

@@ -136,7 +136,7 @@ async def delete_launch_template_versions(
 
     def make() -> Document:
         template = given.find(account)
-        errors.update({n: _why_kept(account, template, n) for n in map(int, given.versions)})
+        errors.update({n: _why_undeletable(account, template, n) for n in map(int, given.versions)})
         kept = tuple(each for each in template.spec.versions if errors.get(each.number, True))
         return replace(as_document(template), spec=replace(template.spec, versions=kept))
 
@@ -149,7 +149,7 @@ async def delete_launch_template_versions(
     }
 
 
-def _why_kept(account: Account, template: LaunchTemplate, number: int) -> Data | None:
+def _why_undeletable(account: Account, template: LaunchTemplate, number: int) -> Data | None:
     if template.spec.find(str(number)) is None:
         return {"Code": "launchTemplateVersionDoesNotExist", "Message": "There is no such version."}
     if number == template.spec.default_number:

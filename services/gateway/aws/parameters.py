@@ -1,4 +1,4 @@
-"""Parses an operation's parameters into a struct. Any other is refused, unless at its default."""
+"""Parses an operation's parameters. An unsupported one is refused, unless it has its default."""
 
 import re
 from collections.abc import Iterable, Iterator

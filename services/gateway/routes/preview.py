@@ -89,7 +89,7 @@ def _change(before: World, after: World, result: Result, now: Instant) -> Change
 
 
 def _as_applied(world: World, resource: Resource, now: Instant) -> Json:
-    """As `get -o json` shows it, which is without a Secret's values, less what Tidelog sets."""
+    """As `get -o json` shows it (so with no Secret's values), without the fields Tidelog sets."""
     shown: Json = codec.plain(as_object(world, resource, now))
     metadata = {"labels": resource.labels, "annotations": resource.annotations}
     body = {key: shown[key] for key in shown if key not in {"apiVersion", "kind", "status"}}

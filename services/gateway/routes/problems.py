@@ -17,7 +17,7 @@ from tidelog.shared.runtime.health import Health, ask_health
 
 _SAME_OUTAGE_SECONDS = 120
 _RESTART_SECONDS = 2.0
-"""Long enough for a part to restart, which is only a blip."""
+"""An outage is not reported until it has lasted longer than a restart."""
 
 
 class ProblemsQuery(Query, frozen=True, kw_only=True):
@@ -61,7 +61,7 @@ async def problems(call: Call, query: ProblemsQuery) -> Problems:
 async def visible_problems(call: Call, moment: Moment, at: str) -> list[Problem]:
     """The same list, for a route that has already found the moment that `at` names."""
     outage = await _lasting_outage(call.state) if call.state.is_live(at) else None
-    found = _with(outage, open_problems(moment.world, moment.now))
+    found = _outage_first(outage, open_problems(moment.world, moment.now))
     return [each for each in found if _is_shown(call, each.resource.namespace, each.reason)]
 
 
@@ -77,7 +77,7 @@ async def problems_at(state: State, at: str = "") -> Problems:
     else:
         moment = await state.moment(at)
         world, now = moment.world, moment.now
-    found = _with(outage, open_problems(world, now))
+    found = _outage_first(outage, open_problems(world, now))
     return {
         "position": world.position,
         "time": timestamp(now),
@@ -88,24 +88,24 @@ async def problems_at(state: State, at: str = "") -> Problems:
 def problems_by_health(state: State, end: int | None, alarms: Health) -> list[Problem]:
     """The same list, for a caller that has just asked for the log's end and that health."""
     recorded = open_problems(state.replica.world, state.backend.clock())
-    return _with(_outage(state, nats_is_up=end is not None, alarms=alarms), recorded)
+    return _outage_first(_outage(state, nats_is_up=end is not None, alarms=alarms), recorded)
 
 
-def _with(outage: Problem | None, recorded: list[Problem]) -> list[Problem]:
+def _outage_first(outage: Problem | None, recorded: list[Problem]) -> list[Problem]:
     if outage is None:
         return recorded
     return [outage, *(each for each in recorded if each.resource != outage.resource)]
 
 
 async def _lasting_outage(state: State) -> Problem | None:
-    outage = await _check(state)
+    outage = await _probe_outage(state)
     if outage and (left := outage.since + _RESTART_SECONDS - state.backend.clock()) > 0:
         await asyncio.sleep(min(left, _RESTART_SECONDS))
-        return await _check(state)
+        return await _probe_outage(state)
     return outage
 
 
-async def _check(state: State) -> Problem | None:
+async def _probe_outage(state: State) -> Problem | None:
     try:
         await state.backend.log.end()
         return _outage(state, nats_is_up=True, alarms=await ask_health(state.backend.bus, ALARMS))

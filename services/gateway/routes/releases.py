@@ -140,7 +140,7 @@ def _released(result: Outcome) -> Released:
 async def _changed_keys(
     vault: Vault, world: World, name: str, documents: Iterable[Document]
 ) -> dict[str, tuple[str, ...]]:
-    """How each Secret differs from the last good release's, or else from the live one."""
+    """The keys of each Secret that differ from the last good release, or else the live Secret."""
     changed = {}
     for new in documents:
         if not isinstance(new.spec, SecretSpec):

@@ -4,7 +4,7 @@ from importlib import import_module
 
 import click
 
-from tidelog.cli.instead import refuse_if_lacking
+from tidelog.cli.kubectl_hints import refuse_if_unsupported
 
 _START_HERE = (
     ("tidelog demo", "See it work, in under a minute."),
@@ -95,7 +95,7 @@ class _Verbs(click.Group):
             end = args.index("--") if "--" in args else len(args)
             args = [*args[length:end], *args[:length], *args[end:]]
         if not ctx.resilient_parsing:
-            refuse_if_lacking(args)
+            refuse_if_unsupported(args)
         return super().parse_args(ctx, args)
 
     def list_commands(self, ctx: click.Context) -> list[str]:

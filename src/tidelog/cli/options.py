@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from tidelog.cli.client import DefaultNamespace, Json
-from tidelog.services.replay.when import parse_when
+from tidelog.services.replay.when import parse_duration_option, parse_when
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -77,20 +77,20 @@ def output(*forms: str) -> Callable[[F], F]:
     return click.option("-o", "--output", type=click.Choice(forms), help="Output format.")
 
 
+def duration(_ctx: click.Context, _param: click.Parameter, text: str | None) -> float | None:
+    """An option's callback. It gives seconds, or None for 0."""
+    try:
+        return None if text is None else parse_duration_option(text) or None
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
 def timeout(default: str, summary: str) -> Callable[[F], F]:
-    def seconds(_ctx: click.Context, _param: click.Parameter, text: str) -> float:
-        from tidelog.services.replay.when import parse_duration_option
-
-        try:
-            return parse_duration_option(text) or math.inf
-        except ValueError as error:
-            raise click.BadParameter(str(error)) from None
-
     return click.option(
         "--timeout",
         default=default,
         show_default=True,
-        callback=seconds,
+        callback=lambda ctx, param, text: duration(ctx, param, text) or math.inf,
         metavar="DURATION",
         help=f"{summary} Such as 30s or 5m; 0 waits forever.",
     )
@@ -126,11 +126,6 @@ def files(*, required: bool) -> Callable[[F], F]:
         help="A manifest file, a directory of them, or - for standard input. May be repeated.",
     )
     return lambda command: filename(recursive(command))
-
-
-def names_files(args: Sequence[str]) -> bool:
-    """Whether a command line has -f, for a verb that then takes other options."""
-    return any(re.match(r"-R?f|--filename", arg) for arg in args)
 
 
 def _parameters(
@@ -173,7 +168,7 @@ def default_namespace() -> str | None:
 
 
 def split_namespace(name: str | None) -> tuple[str | None, str | None]:
-    """What -n said, and what TIDELOG_NAMESPACE did. At most one is set."""
+    """The namespace from -n, and the one from TIDELOG_NAMESPACE. At most one is set."""
     return (None, str(name)) if isinstance(name, DefaultNamespace) else (name, None)
 
 
@@ -200,7 +195,7 @@ def namespace_unless_named(command: F) -> F:
 
 
 def ignored(*names: str) -> Callable[[F], F]:
-    """Kubectl's flags that ask for what Tidelog does anyway, or for nothing that it has."""
+    """Flags of kubectl that are accepted and have no effect."""
 
     def add(command: F) -> F:
         for name in names:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import IO, Any
@@ -80,6 +81,18 @@ def print_data(data: object, form: str) -> None:
 
 def print_json_line(data: object) -> None:
     click.echo(json.dumps(data))
+
+
+def wrapped(text: str, width: int, first_indent: str, indent: str) -> list[str]:
+    """Wrap at spaces only, so that a name or a URL stays whole."""
+    return textwrap.wrap(
+        safe(text),
+        max(width, 40),
+        initial_indent=first_indent,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def aligned(rows: Iterable[Sequence[str]], gap: int = 3) -> list[str]:

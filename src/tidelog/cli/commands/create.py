@@ -14,6 +14,7 @@ from tidelog.cli import options
 from tidelog.cli.api.changes import all_or_nothing, print_results, upload, upload_paths
 from tidelog.cli.client import Client, Json, Refusal
 from tidelog.cli.env_file import read_env_file
+from tidelog.cli.overloading import Form, Overloaded, has_filename_option
 from tidelog.cli.terminal import Failure, print_data, warn
 from tidelog.shared.certificates import read_key_pair
 
@@ -39,19 +40,13 @@ def _from_files(
     print_results(answer, output, " (dry run)" if dry_run else "")
 
 
-class _Kinds(click.Group):
+class _Kinds(Overloaded, click.Group):
     command_class = options.Verb
 
-    def make_context(
-        self,
-        info_name: str | None,
-        args: list[str],
-        parent: click.Context | None = None,
-        **extra: Any,
-    ) -> click.Context:
-        if options.names_files(args) and args[0].startswith("-"):
-            return _from_files.make_context(info_name, args, parent, **extra)
-        return super().make_context(info_name, args, parent, **extra)
+    def other_form(self, args: list[str]) -> Form | None:
+        if has_filename_option(args) and args[0].startswith("-"):
+            return Form(_from_files, args)
+        return None
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return super().get_command(

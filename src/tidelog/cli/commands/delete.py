@@ -39,7 +39,7 @@ _CLAIM_WAIT_SECONDS = 45
 )
 @click.option("--ignore-not-found", is_flag=True, help="Don't fail if a resource does not exist.")
 @click.option("--now", is_flag=True, help="The same as --grace-period 1.")
-@options.ignored("--wait")  # Only as --wait=false. Otherwise `instead` says what to type.
+@options.ignored("--wait")  # Only as --wait=false. Otherwise, see `kubectl_hints`.
 @options.target
 @options.namespace_unless_named
 @options.results

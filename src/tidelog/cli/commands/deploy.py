@@ -7,7 +7,7 @@ from tidelog.cli import options
 from tidelog.cli.api.changes import upload
 from tidelog.cli.client import Client
 from tidelog.cli.deploying import options as release_options
-from tidelog.cli.deploying.following import follow
+from tidelog.cli.deploying.progress import follow
 from tidelog.cli.terminal import Failure, note
 from tidelog.local.home.access import api_access, local_home
 

@@ -1,26 +1,18 @@
 from pathlib import Path
-from typing import Any
 
 import click
 
 from tidelog.cli import options
 from tidelog.cli.api.history_sources import history_client
 from tidelog.cli.output.diffs import diff_lines
+from tidelog.cli.overloading import Form, Overloaded, has_filename_option
 from tidelog.cli.subcommands.file_diff import file_diff
 from tidelog.cli.terminal import print_data, say
 
 
-class _Diff(options.Verb):
-    def make_context(
-        self,
-        info_name: str | None,
-        args: list[str],
-        parent: click.Context | None = None,
-        **extra: Any,
-    ) -> click.Context:
-        if options.names_files(args):
-            return file_diff.make_context(info_name, args, parent, **extra)
-        return super().make_context(info_name, args, parent, **extra)
+class _Diff(Overloaded, options.Verb):
+    def other_form(self, args: list[str]) -> Form | None:
+        return Form(file_diff, args) if has_filename_option(args) else None
 
 
 @click.command(cls=_Diff)

@@ -12,7 +12,7 @@ from tidelog.cli.api.field_selectors import FieldSelector, as_kubernetes_event, 
 from tidelog.cli.api.file_selections import selections
 from tidelog.cli.api.history_sources import client_for
 from tidelog.cli.client import Client, Json, Refusal
-from tidelog.cli.output.formats import Columns, Data, Templated, printer_for
+from tidelog.cli.output.formats import ColumnPrinter, JsonPathPrinter, Printer, printer_for
 from tidelog.cli.output.sorting import sorter
 from tidelog.cli.output.tables import Listing, activity_row, event_row, nothing_found
 from tidelog.cli.subcommands.metrics import VerbWithMetrics
@@ -120,7 +120,7 @@ class _View:
     """Which items to show, and how. To be selected or sorted, an item needs its `object`."""
 
     listing: Listing
-    printer: Data | None
+    printer: Printer | None
     fields: FieldSelector
     sort: Callable[[Iterable[Json]], list[Json]]
     needs_objects: bool
@@ -130,9 +130,9 @@ class _View:
         if not self.needs_objects:
             return items
         chosen = self.sort(item for item in items if self.fields.matches(item["object"]))
-        return [self.bare(item) for item in chosen]
+        return [self.for_printing(item) for item in chosen]
 
-    def bare(self, item: Json) -> Json:
+    def for_printing(self, item: Json) -> Json:
         if not self.needs_objects:
             return item
         if self.printer and "cells" in item:
@@ -191,14 +191,14 @@ def _changes(client: Client, query: Json, view: _View) -> Iterator[list[Json]]:
     for batch in client.stream("resources", lambda: query | {"watch": True}, retry_forever=True):
         # A resource that is deleted during the watch must not make a reconnect fail.
         query["ignoreNotFound"] = True
-        sent = {_uid(item): view.bare(item) for item in batch["items"]}
+        sent = {_uid(item): view.for_printing(item) for item in batch["items"]}
         present = {_uid(item): item for item in view.choose(batch["items"])}
         # One that no longer matches the field selector is shown a last time.
         left = {uid: item for uid, item in sent.items() if uid in shown and uid not in present}
         changed = [
             i for uid, i in present.items() if _without_age(i) != _without_age(shown.get(uid, {}))
         ]
-        gone = [view.bare(item) for item in batch["gone"] if _uid(item) in shown]
+        gone = [view.for_printing(item) for item in batch["gone"] if _uid(item) in shown]
         if batch["whole"]:
             gone = [item for uid, item in shown.items() if uid not in sent]
         shown |= present
@@ -228,7 +228,7 @@ def _events(client: Client, words: tuple[str, ...], query: Json, view: _View) ->
     def choose(events: list[Json], now: str) -> list[Json]:
         if view.needs_objects:
             events = view.choose([e | {"object": e | as_kubernetes_event(e)} for e in events])
-        if isinstance(view.printer, Templated | Columns):
+        if isinstance(view.printer, JsonPathPrinter | ColumnPrinter):
             return [as_kubernetes_event(event) | event for event in events]
         return events if view.printer else [event_row(event, now) for event in events]
 

@@ -5,7 +5,7 @@ import click
 from tidelog.cli import options
 from tidelog.cli.client import Client, Refusal
 from tidelog.cli.deploying import options as release_options
-from tidelog.cli.deploying.following import follow
+from tidelog.cli.deploying.progress import follow
 
 
 @click.command(cls=options.Verb)
@@ -63,7 +63,7 @@ def _only_stack(client: Client, namespace: str | None) -> str:
 
 
 def _namespace_of(client: Client, stack: str) -> str:
-    """A Compose project's has its name. A token may be unable to look in all the others."""
+    """Try the likely ones first, since a token may not be allowed to list all namespaces."""
     for query in ({"namespace": stack}, {"namespace": "default"}, {"allNamespaces": True}):
         with suppress(Refusal):
             releases = client.get("releases", {**query, "stack": stack})["items"]

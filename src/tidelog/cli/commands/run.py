@@ -1,14 +1,13 @@
 import os
 import re
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import click
 
 from tidelog.cli.hosting import acme_options, host_options, https_options, ingress_options
-from tidelog.cli.hosting.host_options import PORT
+from tidelog.cli.hosting.host_options import PORT, env_option
 from tidelog.local.home.folder import HAPROXY, NATS, Home
 from tidelog.local.home.ports import LOOPBACK
 from tidelog.shared.config import SERVICES, GatewayConfig
@@ -34,9 +33,6 @@ def _port_range(_: click.Context, __: click.Parameter, given: str | None) -> ran
     return range(int(ends[1]), int(ends[2]) + 1)
 
 
-_option = partial(click.option, show_envvar=True)
-
-
 @click.command()
 @click.argument(
     "services",
@@ -45,14 +41,14 @@ _option = partial(click.option, show_envvar=True)
     required=True,
     type=click.Choice([*SERVICES, NATS, HAPROXY]),
 )
-@_option(
+@env_option(
     "--nats-url",
     envvar="TIDELOG_NATS_URL",
     callback=_nats_url,
     help="The NATS server. If the URL has a password, use the environment variable to hide it "
     "from `ps`. If it has none, the home's password is used.  [default: the home's NATS]",
 )
-@_option(
+@env_option(
     "--host", envvar="TIDELOG_HOST", callback=host_options.check_name, help="This host's name."
 )
 @host_options.address(
@@ -61,24 +57,26 @@ _option = partial(click.option, show_envvar=True)
 @host_options.zone(envvar="TIDELOG_ZONE", show_envvar=True)
 @host_options.labels(envvar="TIDELOG_LABELS", show_envvar=True)
 @host_options.cluster()
-@_option(
+@env_option(
     "--listen",
     envvar="TIDELOG_LISTEN",
     default=LOOPBACK,
     help="Address that the API or NATS listens on.",
 )
-@_option("--api-port", envvar="TIDELOG_API_PORT", type=PORT, help="Port for the API to listen on.")
-@_option(
+@env_option(
+    "--api-port", envvar="TIDELOG_API_PORT", type=PORT, help="Port for the API to listen on."
+)
+@env_option(
     "--nats-port", envvar="TIDELOG_NATS_PORT", type=PORT, help="Port of the home's NATS server."
 )
-@_option(
+@env_option(
     "--service-ports",
     envvar="TIDELOG_SERVICE_PORTS",
     callback=_port_range,
     metavar="FIRST-LAST",
     help="The ports that HAProxy's container publishes, if it runs in a separate one.",
 )
-@_option(
+@env_option(
     "--ready-file",
     envvar="TIDELOG_READY_FILE",
     type=click.Path(dir_okay=False, path_type=Path),

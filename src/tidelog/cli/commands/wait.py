@@ -7,13 +7,13 @@ import click
 
 from tidelog.cli import options
 from tidelog.cli.client import Client, Json, Query
-from tidelog.cli.output.templates import Path, as_text
+from tidelog.cli.output.templates import JsonPath, as_text
 from tidelog.cli.terminal import Failure, say
 
 _LONGEST_WATCH_SECONDS = 3600
 _RETRY_SECONDS = 0.25
 _STATUSES = {"true", "false", "unknown"}
-_WHILE_TRUE = {
+_LISTED_WHILE_TRUE = {
     "Job": ("Suspended", "SuccessCriteriaMet", "Complete", "FailureTarget", "Failed"),
     **dict.fromkeys(
         ("ReplicaSet", "AutoScalingGroup", "StatefulSet", "Deployment", "Rollout"),
@@ -21,18 +21,18 @@ _WHILE_TRUE = {
     ),
 }
 """The conditions that a kind lists only while they are true."""
-_AT_TIMES = {
+_LISTED_LATER = {
     **dict.fromkeys(
         ("HorizontalPodAutoscaler", "ScalingPolicy"),
         ("AbleToScale", "ScalingActive", "ScalingLimited"),
     ),
     **dict.fromkeys(("Service", "Ingress"), ("Listening",)),
 }
-"""Those that it may not list yet. It always lists any other that it has."""
+"""The conditions that a new resource may not list yet. All others are always listed."""
 
 
-class _Unmet(Failure):
-    """The wait is over, and has failed."""
+class _WaitFailed(Failure):
+    """Unlike a lost connection, this is not retried."""
 
 
 class _Condition(NamedTuple):
@@ -52,7 +52,7 @@ class _FieldCondition(_Condition):
 
     def is_met_by(self, item: Json) -> bool:
         try:
-            found = [as_text(value) for value in Path(self.name).find(item)]
+            found = [as_text(value) for value in JsonPath(self.name).find(item)]
         except Failure:  # A list is still too short.
             return False
         return set(found) == {self.status} if self.status else bool(found)
@@ -64,7 +64,7 @@ def _parse_for(_ctx: click.Context, _param: click.Parameter, text: str) -> _Cond
     form, _, condition = text.partition("=")
     if form == "jsonpath" and (found := re.fullmatch(r"(\{.+\}|[^{=]+)(?:=(.+))?", condition)):
         try:
-            return _FieldCondition(Path(found[1]).text, found[2] or "")
+            return _FieldCondition(JsonPath(found[1]).text, found[2] or "")
         except ValueError as error:
             raise click.BadParameter(f"{error}.") from None
     name, sign, status = condition.partition("=")
@@ -128,7 +128,7 @@ def wait(
                 for batch in changes:
                     if not _update(waiting, batch, condition):
                         return
-        except _Unmet:
+        except _WaitFailed:
             raise
         except Failure:
             # Jobs and pods outlive a restart of Tidelog, so wait for it to answer again.
@@ -148,8 +148,12 @@ def _why_impossible(item: Json, wanted: _Condition) -> str:
     if isinstance(wanted, _FieldCondition):
         return ""
     kind, name = item["kind"], wanted.name.lower()
-    while_true = _WHILE_TRUE.get(kind, ())
-    names = {*(each["type"] for each in _conditions(item)), *while_true, *_AT_TIMES.get(kind, ())}
+    while_true = _LISTED_WHILE_TRUE.get(kind, ())
+    names = {
+        *(each["type"] for each in _conditions(item)),
+        *while_true,
+        *_LISTED_LATER.get(kind, ()),
+    }
     if not names:
         return "its kind has no conditions. Only --for delete works"
     if name not in map(str.lower, names):
@@ -169,12 +173,12 @@ def _update(waiting: dict[str, Json], batch: Json, condition: _Condition | None)
         if condition.is_met_by(item) if condition else deleted:
             say(f"{_name(item)} {'condition met' if condition else 'deleted'}")
             del waiting[uid]
-        elif condition and (ending := _ending(item, condition, deleted=deleted)):
-            raise _Unmet(f"{_name(item)} will never have {condition}: {ending}.")
+        elif condition and (reason := _why_too_late(item, condition, deleted=deleted)):
+            raise _WaitFailed(f"{_name(item)} will never have {condition}: {reason}.")
     return len(waiting)
 
 
-def _ending(item: Json, wanted: _Condition, *, deleted: bool) -> str:
+def _why_too_late(item: Json, wanted: _Condition, *, deleted: bool) -> str:
     """Why the resource can no longer get the condition, or "" if it still can."""
     if item["kind"] == "Job":
         true = {each["type"]: each for each in _conditions(item) if each["status"] == "True"}
@@ -195,7 +199,7 @@ def _timed_out(waiting: dict[str, Json], condition: _Condition | None, timeout: 
         has = ", ".join(f"{each['type']}={each['status']}" for each in _conditions(item))
         return f"{_name(item)} does not have {condition}. It has {has or 'no conditions'}"
 
-    return _Unmet(*(f"after {timeout:g}s, {state(item)}." for item in waiting.values()))
+    return _WaitFailed(*(f"after {timeout:g}s, {state(item)}." for item in waiting.values()))
 
 
 def _conditions(item: Json) -> list[Json]:

@@ -1,6 +1,5 @@
 import shutil
 import sys
-import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from tidelog.cli import options
 from tidelog.cli.api.history_sources import history_client
 from tidelog.cli.client import Json
 from tidelog.cli.subcommands.problem_list import problem_lines, read_problems
-from tidelog.cli.terminal import print_data, safe
+from tidelog.cli.terminal import print_data, safe, wrapped
 
 
 @click.command(cls=options.Verb)
@@ -67,7 +66,7 @@ def _lines(answer: Json, width: int) -> Iterator[str]:
         when = click.style(f"{event['time'][:19]}Z  #{event['position']}", dim=True)
         resource = click.style(safe(event["resource"]), bold=True)
         yield f"{'because ' if number else indent}{resource}  {when}"
-        yield from _wrapped(event["message"], width, f"{indent}  ", f"{indent}  ")
+        yield from wrapped(event["message"], width, f"{indent}  ", f"{indent}  ")
     cause = answer["chain"][-1]["cause"]
     if isinstance(cause, str):
         token = "the home's token, claiming to be " if answer["chain"][-1].get("claimed") else ""
@@ -79,16 +78,5 @@ def _lines(answer: Json, width: int) -> Iterator[str]:
     for finding in answer["standing"]:
         about = "" if finding["resource"] == answer["resource"] else f"{finding['resource']}: "
         obstacle = finding["obstacle"]
-        for line in _wrapped(about + finding["message"], width, "! " if obstacle else "- ", "  "):
+        for line in wrapped(about + finding["message"], width, "! " if obstacle else "- ", "  "):
             yield click.style(line, fg="yellow") if obstacle else line
-
-
-def _wrapped(text: str, width: int, first: str, others: str) -> list[str]:
-    return textwrap.wrap(
-        safe(text),
-        max(width, 40),
-        initial_indent=first,
-        subsequent_indent=others,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )

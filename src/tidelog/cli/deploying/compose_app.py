@@ -34,7 +34,7 @@ class _Image:
 
 @contextmanager
 def prepared(app: ComposeApp, to: Destination, *, dry_run: bool) -> Iterator[list[ManifestFile]]:
-    """The files to upload within the block. By its end, the hosts hold on to their images."""
+    """Yield the files to upload. Local images stay tagged until then, when the hosts pin them."""
     manifests = translated(app)
     if not to.this_host and app.client_paths:
         raise Failure(*map(_unreachable_path, app.client_paths.values()))
@@ -46,7 +46,7 @@ def prepared(app: ComposeApp, to: Destination, *, dry_run: bool) -> Iterator[lis
                 container["image"] = image.name
                 container["imagePullPolicy"] = "Never" if image.is_local else "IfNotPresent"
             if workload["kind"] == "Deployment":
-                warn(_unkept_volumes(container, at))
+                warn(_unmounted_volume_warnings(container, at))
         if to.this_host and to.has_other_hosts:
             local_images = {image.name for image in images.values() if image.is_local}
             for pod in _tied_to_this_host(app, [each for _, each in manifests], local_images):
@@ -63,7 +63,7 @@ def prepared(app: ComposeApp, to: Destination, *, dry_run: bool) -> Iterator[lis
 def _build_all(
     app: ComposeApp, to: Destination, tags: ExitStack, *, dry_run: bool
 ) -> dict[str, _Image]:
-    """By the name that the Compose file gives each. Services often share one build."""
+    """The images, by their names in the Compose file. Identical builds run only once."""
     ids: dict[object, str] = {}
     images = {}
     for build in {each.image: each for each in app.builds.values()}.values():
@@ -72,13 +72,13 @@ def _build_all(
             if same not in ids:
                 note(f"Building {build.image}")
                 ids[same] = docker.build(build)
-            images[build.image] = _deliver(build, ids[same], to, tags, dry_run=dry_run)
+            images[build.image] = _tag_and_push(build, ids[same], to, tags, dry_run=dry_run)
         except Failure as failure:
             raise Failure(build.at.format_message(failure.message)) from None
     return images
 
 
-def _deliver(
+def _tag_and_push(
     build: Build, image_id: str, to: Destination, tags: ExitStack, *, dry_run: bool
 ) -> _Image:
     repository = docker.repository(build.image)
@@ -134,8 +134,8 @@ def _tied_to_this_host(app: ComposeApp, manifests: list[Json], images: set[str])
             yield pod
 
 
-def _unkept_volumes(container: Json, at: Place) -> Iterator[str]:
-    """Compose hands an image's own VOLUME on to the next container. A pod does not."""
+def _unmounted_volume_warnings(container: Json, at: Place) -> Iterator[str]:
+    """Compose keeps an image's anonymous VOLUME when it replaces a container. A pod does not."""
     declared = (docker.inspect("image", container["image"]).get("Config") or {}).get("Volumes")
     mounted = {mount["mountPath"] for mount in container.get("volumeMounts", ())}
     for path in sorted(set(map(normpath, declared or ())) - mounted):

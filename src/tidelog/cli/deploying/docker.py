@@ -67,6 +67,6 @@ def repository(image: str) -> str:
 
 
 def names_a_registry(image: str) -> bool:
-    """Not so `team/app`: to Docker that means Docker Hub, where a push could make it public."""
+    """False for `team/app`, which means Docker Hub: a push there could make the image public."""
     first, slash, _ = image.partition("/")
     return bool(slash) and ("." in first or ":" in first or first == "localhost")

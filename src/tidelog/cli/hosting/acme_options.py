@@ -1,30 +1,24 @@
 """The ACME options of `up` and `run`."""
 
 import re
-from collections.abc import Callable
-from functools import partial
-from typing import TypeVar
 
 import click
 
+from tidelog.cli.hosting.host_options import F, env_option
 from tidelog.shared.config import Acme
-
-F = TypeVar("F", bound=Callable[..., None])
 
 LETS_ENCRYPT = "https://acme-v02.api.letsencrypt.org/directory"
 
-_option = partial(click.option, show_envvar=True)
-
 
 def options(verb: F) -> F:
-    directory = _option(
+    directory = env_option(
         "--acme",
         envvar="TIDELOG_ACME",
         metavar="DIRECTORY_URL|letsencrypt",
         help="Order Ingresses' certificates from this authority, and agree to its terms of "
         "service. `off` stops that.",
     )
-    email = _option(
+    email = env_option(
         "--acme-email", envvar="TIDELOG_ACME_EMAIL", help="Contact address for the authority."
     )
     return directory(email(verb))

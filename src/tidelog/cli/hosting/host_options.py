@@ -2,14 +2,19 @@
 
 import ipaddress
 import re
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import click
 
 from tidelog.local.home.profile import HOST_NAME
 
+F = TypeVar("F", bound=Callable[..., None])
+
 PORT = click.IntRange(1, 65535)
+env_option = partial(click.option, show_envvar=True)
 
 _VALUE = r"[A-Za-z0-9_.-]*"
 

@@ -1,31 +1,26 @@
 """The HTTPS options of `up` and `run`."""
 
 import re
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import click
 
+from tidelog.cli.hosting.host_options import F, env_option
 from tidelog.shared.config import Https
 
-F = TypeVar("F", bound=Callable[..., None])
-
-_option = partial(click.option, show_envvar=True)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 def options(verb: F) -> F:
     summary = "Also serve the API and the dashboard over HTTPS on this address. `off` disables it."
-    where = _option("--https", envvar="TIDELOG_HTTPS", metavar="ADDRESS:PORT", help=summary)
-    certificate = _option(
+    where = env_option("--https", envvar="TIDELOG_HTTPS", metavar="ADDRESS:PORT", help=summary)
+    certificate = env_option(
         "--tls-certificate",
         envvar="TIDELOG_TLS_CERTIFICATE",
         type=_FILE,
         help="Certificate chain for HTTPS, in PEM.",
     )
-    key = _option("--tls-key", envvar="TIDELOG_TLS_KEY", type=_FILE, help="Private key, in PEM.")
+    key = env_option("--tls-key", envvar="TIDELOG_TLS_KEY", type=_FILE, help="Private key, in PEM.")
     return where(certificate(key(verb)))
 
 

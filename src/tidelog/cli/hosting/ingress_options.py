@@ -1,18 +1,11 @@
 """The options of `up`, `join` and `run` that say where Ingresses are served."""
 
-from collections.abc import Callable
-from functools import partial
 from ipaddress import IPv4Address
-from typing import TypeVar
 
 import click
 
-from tidelog.cli.hosting.host_options import PORT
+from tidelog.cli.hosting.host_options import PORT, F, env_option
 from tidelog.shared.config import IngressConfig
-
-F = TypeVar("F", bound=Callable[..., None])
-
-_option = partial(click.option, show_envvar=True)
 
 
 def _address(_: click.Context, __: click.Parameter, given: str | None) -> str | None:
@@ -23,7 +16,7 @@ def _address(_: click.Context, __: click.Parameter, given: str | None) -> str | 
 
 
 def options(verb: F) -> F:
-    address = _option(
+    address = env_option(
         "--ingress-address",
         envvar="TIDELOG_INGRESS_ADDRESS",
         callback=_address,
@@ -31,7 +24,7 @@ def options(verb: F) -> F:
         help="Address that Ingresses listen on; 0.0.0.0 for all.  [default: 127.0.0.1]",
     )
     http, https = (
-        _option(
+        env_option(
             f"--{scheme.lower()}-port",
             envvar=f"TIDELOG_{scheme}_PORT",
             type=PORT,

@@ -18,14 +18,14 @@ from tidelog.cli.terminal import (
 )
 
 if TYPE_CHECKING:
-    from tidelog.cli.output.templates import Path
+    from tidelog.cli.output.templates import JsonPath
 
 _TABLES = (None, "wide", "name")
 _FORMS = "wide, yaml, json, name, jsonpath=TEMPLATE or custom-columns=TITLE:PATH,..."
 
 
-class Data:
-    """JSON or YAML."""
+class Printer:
+    """Prints JSON or YAML. The subclasses print the other formats."""
 
     def __init__(self, form: str) -> None:
         self._form = form
@@ -41,7 +41,7 @@ class Data:
             print_data(item, "yaml")
 
 
-class Templated(Data):
+class JsonPathPrinter(Printer):
     def __init__(self, text: str) -> None:
         from tidelog.cli.output.templates import parse_template
 
@@ -59,15 +59,15 @@ class Templated(Data):
         self.print(item, [item])
 
 
-class Columns(Data):
+class ColumnPrinter(Printer):
     def __init__(self, text: str, *, headers: bool) -> None:
-        from tidelog.cli.output.templates import Path
+        from tidelog.cli.output.templates import JsonPath
 
         # A comma inside brackets belongs to the path.
         columns = [each.partition(":") for each in re.split(r",(?![^\[]*\])", text)]
-        if not all(title and path for title, _, path in columns if title or not path):
+        if not all(path for _, _, path in columns):
             raise ValueError("write each column as TITLE:PATH, such as NAME:.metadata.name")
-        self._paths = [Path(path) for _, _, path in columns]
+        self._paths = [JsonPath(path) for _, _, path in columns]
         self._table = GrowingTable([title for title, _, _ in columns], headers=headers)
 
     def print(self, _document: Json, items: Sequence[Json]) -> None:
@@ -77,24 +77,24 @@ class Columns(Data):
         self.print(item, [item])
 
 
-def _cell(path: "Path", item: Any) -> str:
+def _cell(path: "JsonPath", item: Any) -> str:
     from tidelog.cli.output.templates import as_text
 
     return ",".join(map(as_text, found)) if (found := path.find(item)) else "<none>"
 
 
-def printer_for(output: str | None, *, headers: bool) -> Data | None:
+def printer_for(output: str | None, *, headers: bool) -> Printer | None:
     """None for a format that is made from the gateway's rows."""
     if output in _TABLES:
         return None
     form, _, text = (output or "").partition("=")
     try:
         if output in {"json", "yaml"}:
-            return Data(form)
+            return Printer(form)
         if form == "jsonpath" and text:
-            return Templated(text)
+            return JsonPathPrinter(text)
         if form == "custom-columns" and text:
-            return Columns(text, headers=headers)
+            return ColumnPrinter(text, headers=headers)
     except ValueError as error:
         raise click.BadParameter(f"{error}.", param_hint="-o") from None
     instead = " Such as: -o jsonpath='{.items[*].metadata.name}'" if "template" in form else ""

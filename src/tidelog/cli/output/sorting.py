@@ -14,10 +14,10 @@ def sorter(text: str | None) -> Callable[[Iterable[Json]], list[Json]]:
     """Sorts items by a path into the `object` of each. One that lacks the field comes first."""
     if not text:
         return list
-    from tidelog.cli.output.templates import Path
+    from tidelog.cli.output.templates import JsonPath
 
     try:
-        path = Path(text)
+        path = JsonPath(text)
     except ValueError as error:
         raise click.BadParameter(f"{error}.", param_hint="--sort-by") from None
 

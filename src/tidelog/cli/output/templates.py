@@ -26,7 +26,7 @@ _SIGNS = {"==": eq, "!=": ne, "<": lt, "<=": le, ">": gt, ">=": ge}
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", '"': '"', "'": "'"}
 
 
-class Path:
+class JsonPath:
     """A JSONPath, with kubectl's unions and filters. Its braces and first dot are optional."""
 
     def __init__(self, text: str) -> None:
@@ -67,7 +67,7 @@ class Path:
 
 def _filter(found: re.Match[str]) -> jsonpath.Step:
     """Unlike a condition of an analysis, it tests a path, which may have escaped dots."""
-    path, compare, text = Path(found["path"]), _SIGNS.get(found["sign"]), found["value"] or "0"
+    path, compare, text = JsonPath(found["path"]), _SIGNS.get(found["sign"]), found["value"] or "0"
     try:
         wanted = _unquote(text) if re.fullmatch(_QUOTED, text) else json.loads(text)
     except ValueError:
@@ -96,8 +96,8 @@ def _nested(value: Any, names: list[str]) -> list[Any]:
 class Template:
     """Its parts are printed once for each value that `over` finds."""
 
-    over: Path
-    parts: list["str | Path | Template"] = field(default_factory=list)
+    over: JsonPath
+    parts: list["str | JsonPath | Template"] = field(default_factory=list)
 
     def render(self, document: Any) -> str:
         return "".join(self._pieces(document, document))
@@ -107,7 +107,7 @@ class Template:
             for part in self.parts:
                 if isinstance(part, Template):
                     yield from part._pieces(root, value)  # noqa: SLF001
-                elif isinstance(part, Path):
+                elif isinstance(part, JsonPath):
                     yield " ".join(map(as_text, part.find(root if part.from_root else value)))
                 else:
                     yield part
@@ -115,7 +115,7 @@ class Template:
 
 def parse_template(text: str) -> Template:
     """Raises ValueError."""
-    opened, done = [Template(Path("@"))], 0
+    opened, done = [Template(JsonPath("@"))], 0
     while done < len(text):
         if not (found := _PART.match(text, done)):
             raise ValueError(f"a brace or a quote is not closed, from {text[done:][:20]!r} on")
@@ -125,15 +125,16 @@ def parse_template(text: str) -> Template:
         elif re.fullmatch(_QUOTED, action):
             parts.append(_unquote(action))
         elif action == "end":
-            if opened.pop() and not opened:
+            opened.pop()
+            if not opened:
                 raise ValueError("an {end} has no {range}")
         elif re.match(r"range\b", action):
-            opened.append(Template(Path(action.removeprefix("range"))))
+            opened.append(Template(JsonPath(action.removeprefix("range"))))
             parts.append(opened[-1])
             if len(opened) > _MAX_NESTING:
                 raise ValueError("it has too many ranges inside each other")
         else:
-            parts.append(Path(action))
+            parts.append(JsonPath(action))
     return opened[0]  # As in kubectl, the last {end} may be left out.
 
 

@@ -1,29 +1,23 @@
 """`get metrics` and `describe metric`. Metrics are not resources, so the options differ."""
 
 from datetime import datetime
-from typing import Any
 
 import click
 
 from tidelog.cli import options
 from tidelog.cli.client import Client, Json
 from tidelog.cli.output.tables import time_ago
+from tidelog.cli.overloading import Form, Overloaded
 from tidelog.cli.terminal import note, print_data, print_rows, say
 
 _WORDS = {"metric", "metrics"}
 _MAX_CHARTS = 5
 
 
-class VerbWithMetrics(options.Verb):
+class VerbWithMetrics(Overloaded, options.Verb):
     """`get` or `describe`, which hands over to this module when the kind is `metrics`."""
 
-    def make_context(
-        self,
-        info_name: str | None,
-        args: list[str],
-        parent: click.Context | None = None,
-        **extra: Any,
-    ) -> click.Context:
+    def other_form(self, args: list[str]) -> Form | None:
         command = {"get": get, "describe": describe}[self.name or ""]
         given = (param for param in (*self.params, *command.params))
         takes_value = {
@@ -34,9 +28,9 @@ class VerbWithMetrics(options.Verb):
                 word, _, name = arg.partition("/")
                 if word.lower() in _WORDS:
                     rest = [*args[:index], *([name] if name else []), *args[index + 1 :]]
-                    return command.make_context(f"{info_name} {word}", rest, parent, **extra)
+                    return Form(command, rest, word)
                 break
-        return super().make_context(info_name, args, parent, **extra)
+        return None
 
 
 _metric_namespace = click.option(

@@ -85,7 +85,7 @@ spec:
         spec: {restartPolicy: Never, containers: [{name: app, image: busybox, command: [date]}]}""",
 )
 
-INSTEAD = {
+HINTS = {
     "edit": _EDIT,
     "patch": _PATCH,
     "replace": _APPLY,
@@ -129,13 +129,13 @@ INSTEAD = {
         for flag in ("-k", "--kustomize")
     },
 }
-"""By the words that a command starts with, and then a flag that it has anywhere."""
+"""Each key is the first words of a command, and may end with a flag, which matches anywhere."""
 
 
-def refuse_if_lacking(args: Sequence[str]) -> None:
+def refuse_if_unsupported(args: Sequence[str]) -> None:
     own = args[: args.index("--")] if "--" in args else args
     flags = [arg.partition("=")[0] for arg in own if re.fullmatch(r"-.*(?<!=false)", arg)]
     for start in (" ".join(own[:1]), " ".join(own[:2])):
         for command in (start, *(f"{start} {flag}" for flag in flags)):
-            if command in INSTEAD:
-                raise click.UsageError(f"Tidelog has no `{command}`. {INSTEAD[command]}")
+            if command in HINTS:
+                raise click.UsageError(f"Tidelog has no `{command}`. {HINTS[command]}")

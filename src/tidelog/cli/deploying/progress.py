@@ -1,4 +1,4 @@
-"""Follows a release to its end. Tidelog decides it, so nothing here can change the outcome."""
+"""Prints a release's progress until it ends. This only watches, so it is safe to interrupt."""
 
 import math
 import re
@@ -12,13 +12,13 @@ from tidelog.cli.client import Client, Json
 from tidelog.cli.terminal import Failure, note, print_data, say, warn
 
 _POLL_SECONDS = 0.25
-_FIGURES_SECONDS = 5
-"""How often to repeat a line in which only the figures have changed."""
+_REPEAT_SECONDS = 5
+"""How often to repeat a line in which only the numbers have changed."""
 _LAST_LINES = 20
 
 
 def follow(client: Client, stack: str, answer: Json, output: str | None, *, dry_run: bool) -> None:
-    """`answer` is the gateway's to a deploy or a rollback. Fails unless the release succeeds."""
+    """`answer` is the response to a deploy or a rollback. Fails unless the release succeeds."""
     if dry_run:
         print_results(answer, output, " (dry run)")
         return
@@ -41,7 +41,7 @@ def follow(client: Client, stack: str, answer: Json, output: str | None, *, dry_
         raise
     if output:
         print_data(release | {"lastLines": progress.last_lines}, output)
-    _conclude(release, progress)
+    _print_outcome(release, progress)
 
 
 class _Progress:
@@ -50,9 +50,9 @@ class _Progress:
     def __init__(self, client: Client, show: Callable[[str], None], *, is_new: bool) -> None:
         self.show = show
         self.is_new = is_new
-        """Whether the release had yet to end when the command was given."""
+        """False if nothing changed, and the release had already ended."""
         self.last_lines: list[str] = []
-        """Of the pod that made the release fail."""
+        """The end of the log of the pod that made the release fail."""
         self._client = client
         self._shown: dict[str, tuple[str, float]] = {}
 
@@ -61,25 +61,27 @@ class _Progress:
         if not self.is_new:
             return
         if not self._shown:
-            self._change("", f"{_title(release)}:")
+            self._show_if_changed("", f"{_title(release)}:")
             for each in release["changes"]:
                 detail = f" ({each['detail']})" if each["detail"] else ""
                 if release["number"] > 1 or each["change"] != "created":
-                    self.show(f"  {_typed(each['resource'])} {each['change']}{detail}")
-        # Going back deletes a pod that crashed, so its log is read at once.
+                    self.show(f"  {_kind_and_name(each['resource'])} {each['change']}{detail}")
+        # A rollback deletes a pod that crashed, so its log is read at once.
         if release["failedPod"] and not self.last_lines:
             self.last_lines = self._log_of(release["failedPod"])
         if release["phase"] == "RollingBack":
-            self._change("phase", f"Going back: {release['reason']}")
+            self._show_if_changed("phase", f"Going back: {release['reason']}")
         for each in release["workloads"]:
             if each["state"] != "Waiting":
-                name = _typed(each["resource"])
-                self._change(name, f"{name}: {each['state']}: {each['message']}".rstrip(": "))
+                name = _kind_and_name(each["resource"])
+                self._show_if_changed(
+                    name, f"{name}: {each['state']}: {each['message']}".rstrip(": ")
+                )
 
-    def _change(self, subject: str, line: str) -> None:
+    def _show_if_changed(self, subject: str, line: str) -> None:
         before, since = self._shown.get(subject, ("", -math.inf))
-        is_due = time.monotonic() - since >= _FIGURES_SECONDS
-        if line != before and (is_due or _without_figures(line) != _without_figures(before)):
+        is_due = time.monotonic() - since >= _REPEAT_SECONDS
+        if line != before and (is_due or _without_numbers(line) != _without_numbers(before)):
             self._shown[subject] = line, time.monotonic()
             self.show(line)
 
@@ -94,7 +96,7 @@ class _Progress:
         return []
 
 
-def _conclude(release: Json, progress: _Progress) -> None:
+def _print_outcome(release: Json, progress: _Progress) -> None:
     if release["phase"] != "Succeeded":
         if progress.last_lines:
             note(f"The last lines of pod/{release['failedPod']['name']}:")
@@ -104,17 +106,17 @@ def _conclude(release: Json, progress: _Progress) -> None:
         raise Failure(f"{_title(release)} {outcome}: {release['message']}.")
     progress.show(f"{_title(release)} is live{'' if progress.is_new else ', and nothing changed'}.")
     for each in release["addresses"]:
-        progress.show(f"  {_typed(each['resource'])}: {each['url'] or each['problem']}")
+        progress.show(f"  {_kind_and_name(each['resource'])}: {each['url'] or each['problem']}")
 
 
 def _title(release: Json) -> str:
     return f"Release {release['number']} of {release['stack']}"
 
 
-def _typed(resource: str) -> str:
+def _kind_and_name(resource: str) -> str:
     kind, _, name = resource.partition("/")
     return f"{kind.lower()}/{name}"
 
 
-def _without_figures(line: str) -> str:
+def _without_numbers(line: str) -> str:
     return re.sub(r"[0-9][0-9.,]*", "", line)
