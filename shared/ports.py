@@ -1,4 +1,4 @@
-"""Checking that a port is free."""
+"""Writing `host:port`, and checking that a port is free."""
 
 import errno
 import os
@@ -6,6 +6,10 @@ import socket
 from contextlib import suppress
 
 _PROBE_SECONDS = 2.0
+
+
+def endpoint(address: str, port: int) -> str:
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
 
 
 def listens(address: str, port: int) -> bool:

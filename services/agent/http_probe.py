@@ -8,8 +8,8 @@ from urllib.parse import quote
 import aiohttp
 from yarl import URL
 
-from tidelog.services.agent import ports
 from tidelog.shared.model.compute.probes import HttpGet, TcpSocket
+from tidelog.shared.ports import endpoint
 
 _KUBERNETES_VERSION = "1.34"
 """Apps recognize a probe by its User-Agent, to skip a redirect, a login or a log line."""
@@ -41,7 +41,7 @@ async def get(
     escaped = quote(path, safe="%/:?#[]@!$&'()*+,;=")
     response = None
     try:
-        url = URL(f"{action.scheme.lower()}://{ports.join(address, port)}{escaped}", encoded=True)
+        url = URL(f"{action.scheme.lower()}://{endpoint(address, port)}{escaped}", encoded=True)
         headers = _headers(action, purpose)
         async with asyncio.timeout(timeout), _client() as client:
             for _ in range(_MAX_REQUESTS):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tidelog.services.agent.launch import StartBlocked
 from tidelog.services.agent.store import Attempt, PodDirectory, PodStore, main_port
-from tidelog.shared.ports import check_free
+from tidelog.shared.ports import check_free, endpoint
 
 
 @cache
@@ -82,8 +82,4 @@ def pod_address(pod_dir: PodDirectory) -> str | None:
     containers = pod_dir.spec.long_running
     first = next((container for container in containers if container.ports), containers[0])
     port = pod_dir.record.ports.get(main_port(first))
-    return join(pod_dir.record.address, port) if port else None
-
-
-def join(address: str, port: int) -> str:
-    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+    return endpoint(pod_dir.record.address, port) if port else None

@@ -15,10 +15,10 @@ from tidelog.services.router.request_metrics import RequestMetrics
 from tidelog.services.router.router import ProxyUnavailable, Router
 from tidelog.services.router.rules import RULES
 from tidelog.shared.backend import subjects
-from tidelog.shared.backend.interface import Backend, Unavailable
+from tidelog.shared.backend.interface import Backend
 from tidelog.shared.config import Acme, RouterConfig
-from tidelog.shared.model.log import codec
 from tidelog.shared.model.network.service import Service
+from tidelog.shared.runtime.own_samples import publish_samples
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import run_together
 
@@ -26,7 +26,6 @@ MEASURE_SECONDS = 1.0
 _ACCOUNT_KEY = "acme-account.key"
 _STARTING = "setting up HAProxy"
 _BACKLOG_SECONDS = 2.0
-_SAMPLES_PER_MESSAGE = 200
 
 
 def build(backend: Backend, config: RouterConfig) -> Runtime:
@@ -88,9 +87,4 @@ async def _measure(
         failures.add(traffic)
         runtime.details["failures"] = failures.by_service
         samples = metrics.samples(router.routes, traffic, last - began, runtime.now())
-        samples = await totals.share(samples)
-        size = min(_SAMPLES_PER_MESSAGE, runtime.world.settings.max_samples_per_message)
-        for first in range(0, len(samples), size):
-            with suppress(Unavailable):
-                batch = codec.encode(samples[first : first + size])
-                await runtime.backend.bus.publish(f"{subjects.OWN_SAMPLES}.router", batch)
+        await publish_samples(runtime, "router", await totals.share(samples))

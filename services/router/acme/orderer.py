@@ -24,8 +24,8 @@ from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.tasks import wait_at_most
 
 _ORDER_SECONDS: Seconds = TAKE_OVER_AFTER - 60
-_SPREAD_SECONDS: Seconds = 2
-"""For every router to read a new order from the log, and start answering its challenges."""
+_PROPAGATION_SECONDS: Seconds = 2
+"""How long every router gets to read a new order, and to start answering its challenges."""
 _RETRY_SECONDS: Seconds = 5
 _LONGEST_SLEEP: Seconds = 600
 """The wall clock may jump, as when a laptop wakes."""
@@ -84,7 +84,7 @@ class Orderer:
             await asyncio.sleep(_LONGEST_SLEEP)
             return
         await self._runtime.submit(start)
-        await asyncio.sleep(_SPREAD_SECONDS)
+        await asyncio.sleep(_PROPAGATION_SECONDS)
         current = request_for(self._world, request.namespace, request.name)
         order = current.order if current else None
         if not order or order == request.order or order.router != self._router:

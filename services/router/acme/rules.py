@@ -17,7 +17,7 @@ from tidelog.shared.rules.certificate_requests import Request, request_for
 TAKE_OVER_AFTER: Seconds = 300
 """How long an unfinished order is left to the router that started it."""
 
-# Let's Encrypt allows five failed validations of a host in an hour. These make four.
+# Let's Encrypt allows five failed validations of a host in an hour. These waits allow four.
 _AFTER_REFUSAL: tuple[Seconds, ...] = (60, 240, 960, 3600, 4 * 3600)
 _AFTER_NO_ANSWER: tuple[Seconds, ...] = (5, 20, 60, 300, 1200, 3600)
 

@@ -83,11 +83,11 @@ class Certificates:
         return self._served.get(site)
 
     def status(
-        self, namespace: str, name: str, hosts: tuple[str, ...], overruled: Mapping[str, str]
+        self, namespace: str, name: str, hosts: tuple[str, ...], served_by_others: Mapping[str, str]
     ) -> CertificateStatus | None:
         """None until the Secret has been read.
 
-        `overruled` has those of the hosts that are served with another Secret, and its name.
+        `served_by_others` maps each host that is served with another Secret to its name.
         """
         secret = self._secret(namespace, name)
         result = self._result(secret) if secret else "there is no such Secret"
@@ -95,15 +95,15 @@ class Certificates:
             return None
         notes = [
             f"{host} is served with Secret {other}, which was named for it first"
-            for host, other in overruled.items()
+            for host, other in served_by_others.items()
         ]
         if isinstance(result, KeyPair):
             if uncovered := ", ".join(host for host in hosts if not result.covers(host)):
                 notes.insert(0, f"it is not for {uncovered}")
             message = ", and ".join(notes)
             return CertificateStatus(name, hosts, "Valid", result.expires, result.issuer, message)
-        own = [host for host in hosts if host not in overruled]
-        if own or not overruled:
+        own = [host for host in hosts if host not in served_by_others]
+        if own or not served_by_others:
             kept = secret and any(_site(namespace, host) in self._served for host in own)
             result += f", so clients get {'the previous' if kept else 'a self-signed'} certificate"
         message = ", and ".join((result, *notes))

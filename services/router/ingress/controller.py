@@ -46,7 +46,7 @@ class IngressController:
         )
         self._ingresses: dict[Uid, Ingress] = {}
         self._stale: set[Uid] = {ingress.uid for ingress in self._world.all(Ingress)}
-        self._unchecked: set[Uid] = set()
+        self._patterns_unchecked: set[Uid] = set()
         self._unreported: set[Uid] = set()
         self._listening = IngressStatus()
         self._bad_patterns: dict[str, str] = {}
@@ -92,7 +92,7 @@ class IngressController:
             self.wake()
 
     async def _compile(self) -> None:
-        self._stale, self._unchecked = self._stale | self._unchecked, set()
+        self._stale, self._patterns_unchecked = self._stale | self._patterns_unchecked, set()
         # Checking awaits, and a pattern that arrives meanwhile must not reach HAProxy unchecked.
         stale: set[Uid] = set()
         while self._stale:
@@ -114,8 +114,8 @@ class IngressController:
         compiler = Compiler(self._world, self._bad_patterns)
         for host in self._with_dependents(hosts):
             self._replace_table(host, compiler.host_table(host), *plan)
-        answered = (each for own in self._thumbprints.values() for each in own.items())
-        self.plan = Plan(*plan, dict(answered))
+        by_host = {host: key for own in self._thumbprints.values() for host, key in own.items()}
+        self.plan = Plan(*plan, thumbprints=by_host)
         self._unreported |= stale
 
     def _with_dependents(self, hosts: set[str]) -> Iterable[str]:
@@ -160,7 +160,7 @@ class IngressController:
                 error = await self._proxy.binary.validation_error(probe)
             except BinaryMissing as missing:
                 error = str(missing)
-                self._unchecked.add(ingress.uid)
+                self._patterns_unchecked.add(ingress.uid)
             self._bad_patterns.pop(pattern, None)
             if error:
                 self._bad_patterns[pattern] = error
@@ -205,12 +205,12 @@ class IngressController:
         self, namespace: str, secret: str, hosts: tuple[str, ...]
     ) -> CertificateStatus | None:
         """Where several Secrets are named for a host, only the oldest Ingress's is served."""
-        overruled = {
+        served_by_others = {
             host: table.secret
             for host in hosts
             if (table := self._tables.get(host)) and table.secret not in {"", secret}
         }
-        return self._certificates.status(namespace, secret, hosts, overruled)
+        return self._certificates.status(namespace, secret, hosts, served_by_others)
 
 
 def _inputs(ingress: Ingress) -> object:

@@ -17,7 +17,7 @@ _LOOPBACK = "127.0.0.1"
 _ALL_ADDRESSES = "0.0.0.0"  # noqa: S104
 _SPARE_PORTS = {"http": range(18080, 18100), "https": range(18443, 18463)}
 """compose.ingress.yaml publishes the first of each."""
-_HOW_TO_BE_ALLOWED = (
+_LOW_PORT_ADVICE = (
     "Run Tidelog under the unit that `tidelog systemd` prints, "
     "or lower net.ipv4.ip_unprivileged_port_start"
 )
@@ -90,7 +90,7 @@ def _bind_error(bind: Bind, haproxy: int | None) -> str:
         check_free(*bind)
     except OSError as error:
         advice = {
-            errno.EACCES: _HOW_TO_BE_ALLOWED,
+            errno.EACCES: _LOW_PORT_ADVICE,
             errno.EADDRINUSE: "Stop the program that has it",
         }.get(error.errno or 0, "Correct --ingress-address")
         return f"{os.strerror(error.errno or 0).lower()}. {advice}"

@@ -75,13 +75,13 @@ class Compiler:
     def __init__(self, world: World, bad_patterns: Container[str]) -> None:
         self._world = world
         self._bad_patterns = bad_patterns
-        self._naming = cache(self._find_naming)
+        self._ingresses_for = cache(self._find_ingresses)
         self._level = cache(self._merge_level)
         self._levels: dict[Uid, dict[str, _Level]] = {}
 
     def host_table(self, host: str) -> HostTable | None:
         """None if no Ingress names the host."""
-        if not (own := self._naming(host)):
+        if not (own := self._ingresses_for(host)):
             return None
         namespace = own[0].namespace
         # What a host does not route falls to its wildcard, and then to the rules with no host.
@@ -95,13 +95,13 @@ class Compiler:
         secret = next(filter(None, levels[0].secrets), "")
         return HostTable(*_maps(host, entries), namespace, secret)
 
-    def _find_naming(self, host: str) -> list[Ingress]:
+    def _find_ingresses(self, host: str) -> list[Ingress]:
         """The oldest first."""
         return sorted(self._world.ingresses(host), key=lambda each: (each.created, each.name))
 
     def _merge_level(self, host: str, namespace: str | None) -> _Level:
         merged = _Level([], [], [])
-        for ingress in self._naming(host):
+        for ingress in self._ingresses_for(host):
             if namespace in {None, ingress.namespace}:
                 if ingress.uid not in self._levels:
                     self._levels[ingress.uid] = self._by_host(ingress)

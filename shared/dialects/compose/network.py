@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tidelog.shared.dialects.compose.nodes import each_entry, each_item
+from tidelog.shared.dialects.compose.nodes import each_entry, each_item, is_on
 from tidelog.shared.dialects.compose.short_syntax import (
     MAX_PORTS,
     Port,
@@ -152,7 +152,7 @@ def _check_network(at: Place) -> None:
         at["internal"].error(
             "is not supported: every pod can reach the outside. Remove it only if that is safe"
         )
-    if at["external"].given and at["external"].text != "false":
+    if is_on(at["external"]):
         at["external"].warn("is ignored: pods do not join it, or reach its containers by name")
     if at["driver"].text not in {"", "bridge", "overlay"}:
         at["driver"].error("is not supported: pods are on a bridge network. Remove it")

@@ -6,6 +6,7 @@ from posixpath import join, normpath
 
 from tidelog.shared.manifests.diagnostics import Place, TemplateNode, nearest, suggest
 from tidelog.shared.manifests.values import (
+    BOOLEANS,
     entries,
     items,
     optional,
@@ -76,6 +77,11 @@ def node_of(at: Place) -> ComposeNode:
 def part_of(at: Place, value: str | None) -> Place:
     """The same place with another value, such as a part of its text."""
     return replace(at, node=replace(node_of(at), value=value, quoted=True))
+
+
+def is_on(at: Place) -> bool:
+    """Whether a field that may be a boolean, a list or a map is set, and not to false."""
+    return bool(at.node.value) and BOOLEANS.get(at.text.lower(), True)
 
 
 def each_item(at: Place) -> list[Place]:

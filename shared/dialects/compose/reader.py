@@ -16,6 +16,7 @@ from tidelog.shared.dialects.compose.nodes import (
     check_fields,
     each_entry,
     each_item,
+    is_on,
 )
 from tidelog.shared.dialects.compose.pod import image_of, pod_spec
 from tidelog.shared.dialects.compose.queue import queue_address
@@ -25,7 +26,6 @@ from tidelog.shared.dialects.reader import ManifestFile
 from tidelog.shared.manifests.diagnostics import Place, TooManyErrors
 from tidelog.shared.manifests.reader import ManifestReader, Manifests
 from tidelog.shared.manifests.values import (
-    BOOLEANS,
     AlreadyReported,
     boolean,
     choice,
@@ -113,13 +113,14 @@ def _translate(into: Translation, app: ComposeApp) -> None:
             if is_job or at[EXTENSION]["schedule"].given:
                 workloads.add_job(name, at, pod, into)
                 continue
-            numbers, queues = (
-                {n for host in (name, *aliases[name]) for n in each.get(host, ())}
-                for each in (called, polled)
-            )
-            ports = network.tcp_ports(at, numbers | queues, into)
-            if queues and not ports:  # A source cannot reach a headless Service.
-                ports = [*map(Port, sorted(numbers | queues))]
+            hosts = (name, *aliases[name])
+            needed = {
+                port for host in hosts for port in (*called.get(host, ()), *polled.get(host, ()))
+            }
+            ports = network.tcp_ports(at, needed, into)
+            # A MetricSource cannot reach a headless Service.
+            if not ports and any(host in polled for host in hosts):
+                ports = [*map(Port, sorted(needed))]
             workloads.add_server(name, at, pod, ports, into)
 
 
@@ -130,7 +131,7 @@ def _enabled_services(project: Project) -> dict[str, Place]:
     for name, at in each_entry(project.root["services"]).items():
         project.budget.spend(_SERVICE_COST, at)
         profiles = {read(profile, text) for profile in each_item(at["profiles"])}
-        is_job = at[EXTENSION]["schedule"].given or BOOLEANS.get(at[EXTENSION]["job"].text.lower())
+        is_job = at[EXTENSION]["schedule"].given or is_on(at[EXTENSION]["job"])
         if profiles and not (profiles & active or "*" in active or is_job):
             at["profiles"].warn("the service is left out. To add it, set COMPOSE_PROFILES")
             continue

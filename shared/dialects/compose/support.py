@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from tidelog.shared.dialects.compose.nodes import check_fields, each_entry
+from tidelog.shared.dialects.compose.nodes import check_fields, each_entry, is_on
 from tidelog.shared.manifests.diagnostics import Place
 
 
@@ -77,7 +77,7 @@ def check_service(at: Place) -> None:
 def _check(at: Place, known: str, ignored: Mapping[str, str], refused: Mapping[str, str]) -> None:
     check_fields(at, [*known.split(), *ignored, *refused])
     for key, field in each_entry(at).items():
-        if field.node.value and field.text not in {"false", "SIGTERM"}:
+        if is_on(field) and field.text != "SIGTERM":
             if key in refused:
                 field.error(f"is not supported. {refused[key]}")
             elif key in ignored:

@@ -5,7 +5,8 @@ import click
 from tidelog.cli import options
 from tidelog.cli.terminal import Failure, note, print_data, say, warn
 from tidelog.local.home.folder import SUPERVISOR, Home
-from tidelog.local.home.ports import endpoint, is_loopback
+from tidelog.local.home.ports import is_loopback
+from tidelog.shared.ports import endpoint
 
 
 @click.command(cls=options.Verb)

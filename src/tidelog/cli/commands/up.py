@@ -11,9 +11,9 @@ from tidelog.cli.hosting import acme_options, host_options, https_options, ingre
 from tidelog.cli.hosting.host_options import PORT
 from tidelog.cli.hosting.program_name import program_name
 from tidelog.local.home.folder import SUPERVISOR, Home
-from tidelog.local.home.ports import LOOPBACK, endpoint
+from tidelog.local.home.ports import LOOPBACK
 from tidelog.local.supervision import restarts
-from tidelog.shared.ports import listens
+from tidelog.shared.ports import endpoint, listens
 
 _USUAL_START_SECONDS = 3
 

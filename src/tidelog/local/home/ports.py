@@ -16,10 +16,6 @@ _SPARE_PORTS = range(10_000, 20_000)
 _reservations: list[socket.socket] = []
 
 
-def endpoint(address: str, port: int) -> str:
-    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
-
-
 def is_loopback(address: str) -> bool:
     try:
         found = socket.getaddrinfo(address, None)

@@ -9,8 +9,9 @@ import click
 import msgspec
 from msgspec.structs import replace
 
-from tidelog.local.home.ports import LOOPBACK, endpoint, pick_port
+from tidelog.local.home.ports import LOOPBACK, pick_port
 from tidelog.shared.config import Acme, Https, IngressConfig
+from tidelog.shared.ports import endpoint
 
 FORMAT = 1
 DEFAULT_NATS_PORT = 4222

@@ -14,7 +14,6 @@ import click
 from msgspec.structs import replace
 
 from tidelog.local.home.folder import Home, NoHome
-from tidelog.local.home.ports import endpoint
 from tidelog.local.home.profile import FirstHost
 from tidelog.shared.backend.connection import ConnectionEnded, client_tls_context, connect
 from tidelog.shared.backend.interface import Unavailable
@@ -22,6 +21,7 @@ from tidelog.shared.backend.jetstream import nats_backend
 from tidelog.shared.config import GROUP_MANAGER
 from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.log.commit import Damaged
+from tidelog.shared.ports import endpoint
 from tidelog.shared.runtime.health import ask_health
 from tidelog.shared.runtime.replica import Replica
 from tidelog.shared.runtime.snapshots import restore

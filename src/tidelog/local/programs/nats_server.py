@@ -17,7 +17,7 @@ from typing import NoReturn
 import click
 
 from tidelog.local.home.folder import NATS, Home
-from tidelog.local.home.ports import LOOPBACK, endpoint
+from tidelog.local.home.ports import LOOPBACK
 from tidelog.local.home.private_files import write_privately
 from tidelog.local.home.profile import AGENT_USER, METRICS_USER, NATS_USER, Cluster
 from tidelog.local.programs import node_version
@@ -29,6 +29,7 @@ from tidelog.shared.backend.snapshots import SNAPSHOT_STREAM
 from tidelog.shared.backend.subjects import SAMPLES
 from tidelog.shared.config import GROUP_MANAGER, POLICY
 from tidelog.shared.messages import pod_access
+from tidelog.shared.ports import endpoint
 
 _LOG_FILE = "nats.log"
 _PROBE_SECONDS = 0.5

@@ -80,6 +80,11 @@ def test_a_job_runs_although_its_profile_is_off(yes):
     assert "Job/seed" in manifests(read(text))
 
 
+@pytest.mark.parametrize("no", ["false", "False", "no"])
+def test_an_unsupported_feature_that_is_switched_off_is_no_error(no):
+    assert "Deployment/web" in manifests(read(web(f"use_api_socket: {no}")))
+
+
 DOUBLING = "A0=xx\n" + "".join(f"A{n + 1}=$A{n}$A{n}\n" for n in range(60))
 CHAIN = "".join(f"  s{n}: {{extends: s{n + 1}}}\n" for n in range(500)) + "  s500: {image: a}"
 COPIES = "".join(f"  s{n}: {{extends: web}}\n" for n in range(500))
