@@ -10,7 +10,6 @@ Nothing is synced, so a power cut can leave any file empty, cut short or full of
 allows for that.
 """
 
-import os
 import re
 import secrets
 import shutil
@@ -34,6 +33,7 @@ from tidelog.shared.model.compute.pod_template import (
     PodTemplate,
 )
 from tidelog.shared.model.log import codec
+from tidelog.shared.runtime.files import write_atomically
 
 KEEP_LOGS_SECONDS = 3600
 KEEP_LOGS_OF_PODS = 100
@@ -142,10 +142,6 @@ class PodStore:
     def present(self) -> list[PodDirectory]:
         return [pod_dir for pod_dir in self.pod_dirs.values() if pod_dir.record.gone_since is None]
 
-    @property
-    def free_bytes(self) -> int:
-        return shutil.disk_usage(self._pods).free
-
     def directory_for(self, pod: Pod) -> PodDirectory:
         """The pod's directory. A missing record is rebuilt from the pod's status in the log."""
         known = self.pod_dirs.get(pod.uid)
@@ -188,7 +184,7 @@ def _with_ports(record: PodRecord, pod: Pod) -> PodRecord:
 
 
 def main_port(container: Container) -> str:
-    """The key of a container's first port in `Record.ports`."""
+    """The key of a container's first port in `PodRecord.ports`."""
     return str(container.ports[0].container_port) if container.ports else f"of {container.name}"
 
 
@@ -202,14 +198,3 @@ def _state_from(status: ContainerStatus, last_attempt: int) -> ContainerState:
     exited = bool(status.last_exit) and not status.running
     # If the log shows an exit, the last attempt on disk may be the next one, and still be running.
     return ContainerState(status, max(status.restarts, last_attempt - exited), exited=exited)
-
-
-def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
-    """Readers see either the old contents or the new, even if the writer is killed."""
-    draft = path.with_name(f".{secrets.token_hex(4)}.draft")
-    try:
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(data)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -8,7 +8,6 @@ be killed at any moment and resume from the log.
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -25,6 +24,7 @@ from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.rules.replacements import to_disconnect
 from tidelog.shared.rules.service_selection import services_of
 from tidelog.shared.runtime.runtime import Runtime
+from tidelog.shared.runtime.tasks import wait_at_most
 
 _PER_COMMIT = 500
 _FIRST_RETRY: Seconds = 0.01
@@ -83,9 +83,7 @@ class Router:
                 pause = min(2 * pause, _MAX_RETRY) if retry else _FIRST_RETRY
                 # Resync even when idle, since HAProxy can die and a busy port can become free.
                 idle_wait = self._resync if self.routes or self._has_ingress else None
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(pause if retry else idle_wait):
-                        await self._changed.wait()
+                await wait_at_most(self._changed, pause if retry else idle_wait)
 
     def _on_commit(self, _: Entry, changed: list[Resource]) -> None:
         for resource in changed:

@@ -194,6 +194,12 @@ def unique(at: Place, names: list[str], field: str) -> None:
         seen.add(name)
 
 
+def items_if_list(at: Place) -> list[Place]:
+    """For looking ahead. Any other shape is reported when the field is read."""
+    value = at.node.value
+    return [at[index] for index in range(len(value))] if isinstance(value, list) else []
+
+
 def is_url(url: str, schemes: Collection[str] = ("http", "https")) -> bool:
     try:
         parts = urlsplit(url)

@@ -31,11 +31,12 @@ from tidelog.services.agent.driver import (
 )
 from tidelog.services.agent.launch import LaunchSpec, StartBlocked
 from tidelog.services.agent.process.wrapper import append_log
-from tidelog.services.agent.store import Attempt, PodDirectory, PodStore, write_atomically
+from tidelog.services.agent.store import Attempt, PodDirectory, PodStore
 from tidelog.shared.model.base import Instant
 from tidelog.shared.model.compute.pod import Exit
 from tidelog.shared.model.compute.pod_template import RESTART
 from tidelog.shared.model.compute.probes import IMAGE_HEALTHCHECK
+from tidelog.shared.runtime.files import write_atomically
 
 _RETRY_SECONDS = 1
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[-+]\d\d:\d\d)")

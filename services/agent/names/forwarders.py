@@ -16,8 +16,8 @@ from tidelog.services.agent.docker.names import AGENT_LABEL
 from tidelog.services.agent.names import haproxy, subnets
 from tidelog.services.agent.names.networks import NamesError, Network, Networks, endpoint_config
 from tidelog.services.agent.names.plan import Forwarder
-from tidelog.services.agent.store import write_atomically
 from tidelog.shared.config import HAPROXY_CONFIGURATION, SERVICE_SOCKETS, RouterConfig
+from tidelog.shared.runtime.files import write_atomically
 
 KEY_LABEL = "io.tidelog.forwarder"
 _SLOT_LABEL = "io.tidelog.slot"

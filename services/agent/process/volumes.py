@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from tidelog.services.agent.launch import File, LaunchSpec, StartBlocked, safe_relative_path
-from tidelog.services.agent.store import Attempt, PodDirectory, write_atomically
+from tidelog.services.agent.store import Attempt, PodDirectory
 from tidelog.shared.model.compute.volumes import HostPath
+from tidelog.shared.runtime.files import write_atomically
 
 _TYPES = {
     "Directory": stat.S_ISDIR,

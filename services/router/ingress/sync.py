@@ -1,12 +1,10 @@
 """Keeps the Ingress's files, and a running HAProxy's copy of them, equal to a plan."""
 
 import asyncio
-import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +20,7 @@ from tidelog.services.router.ingress.frontend import (
     THUMBPRINTS_MAP,
 )
 from tidelog.services.router.router import ProxyUnavailable
+from tidelog.shared.runtime.files import write_atomically
 
 _DEFAULT_CERTIFICATE = f"{FOLDER}/default.pem"
 _TIMEOUT_SECONDS = 5
@@ -70,7 +69,7 @@ class Sync:
         before, self._files, self._written = self._files, {}, None
         for name, content in files.items():
             if before.get(name) != content:
-                _write_privately(self._directory / name, content)
+                write_atomically(self._directory / name, content)
         for name in before.keys() - files.keys():
             (self._directory / name).unlink(missing_ok=True)
         self._files, self._written = files, (plan, backends)
@@ -177,10 +176,3 @@ def _chunks(entries: Map) -> Iterator[str]:
 def _argument(word: str) -> str:
     """Keys and values are printable ASCII with no space, so only these two need escaping."""
     return re.sub(r"[\\;]", r"\\\g<0>", word)
-
-
-def _write_privately(path: Path, content: bytes) -> None:
-    draft = path.with_name("draft")
-    with open(draft, "wb", opener=partial(os.open, mode=0o600)) as file:
-        file.write(content)
-    draft.replace(path)

@@ -11,7 +11,7 @@ from tidelog.shared.manifests.kinds.replica_set import ReplicaSetFields, check_t
 from tidelog.shared.manifests.metadata import Body, Metadata, dns_label
 from tidelog.shared.manifests.struct_reader import dropped, ignored, read_struct, rules
 from tidelog.shared.manifests.syntax import Node
-from tidelog.shared.manifests.values import matching, or_empty, read, unique
+from tidelog.shared.manifests.values import items_if_list, matching, or_empty, read, unique
 from tidelog.shared.model.base import Value
 from tidelog.shared.model.workloads.group import Resize
 from tidelog.shared.model.workloads.stateful_set import ClaimTemplate, StatefulSetSpec
@@ -105,8 +105,8 @@ class StatefulSet(Body):
 def _read_fields(at: Place) -> _StatefulSetFields:
     """Mounts may name a claim template, so the pod is read with a stand-in volume for each."""
     volumes, templates = at["template"]["spec"]["volumes"], at["volumeClaimTemplates"]
-    given = _items(volumes)
-    names = {each["metadata"]["name"].text: None for each in _items(templates)}
+    given = items_if_list(volumes)
+    names = {each["metadata"]["name"].text: None for each in items_if_list(templates)}
     for volume in given:
         names.pop(volume["name"].text, None)
     if names and (given or not volumes.given):
@@ -120,11 +120,6 @@ def _read_fields(at: Place) -> _StatefulSetFields:
     pod = spec.template.spec
     pod = replace(pod, volumes=tuple(each for each in pod.volumes if each.name not in claims))
     return replace(spec, template=replace(spec.template, spec=pod))
-
-
-def _items(at: Place) -> list[Place]:
-    value = at.node.value
-    return [at[index] for index in range(len(value))] if isinstance(value, list) else []
 
 
 def _is_label(at: Place, name: str) -> bool:

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from tidelog.shared.manifests.diagnostics import Place, nearest, quote
+from tidelog.shared.manifests.diagnostics import Place, quote, suggest
 from tidelog.shared.manifests.metadata import dns_label
 from tidelog.shared.manifests.struct_reader import dropped, read_struct, rules
-from tidelog.shared.manifests.values import choice, or_empty, text
+from tidelog.shared.manifests.values import choice, items_if_list, or_empty, text
 from tidelog.shared.model.compute.env_vars import FieldRef, ResourceFieldRef
 from tidelog.shared.model.compute.pod_template import PodSpec
 
@@ -82,21 +82,20 @@ def check_container_names(pod: PodSpec, at: Place) -> None:
     for place in _resource_refs(at):
         name = place["containerName"]
         if name.text and name.text not in names:
-            near = nearest(name.text, names)
-            hint = f"Did you mean {near}?" if near else f"Write one of {', '.join(names)}"
+            hint = suggest(name.text, names, f"Write one of {', '.join(names)}")
             name.error(f"there is no container {quote(name.text)}. {hint}")
 
 
 def _resource_refs(pod: Place) -> Iterator[Place]:
-    for container in (*_items(pod["initContainers"]), *_items(pod["containers"])):
-        yield from (each["valueFrom"]["resourceFieldRef"] for each in _items(container["env"]))
-    for volume in _items(pod["volumes"]):
-        for source in (volume, *_items(volume["projected"]["sources"])):
-            yield from (each["resourceFieldRef"] for each in _items(source["downwardAPI"]["items"]))
-
-
-def _items(at: Place) -> list[Place]:
-    return [at[i] for i in range(len(at.node.value))] if isinstance(at.node.value, list) else []
+    for container in (*items_if_list(pod["initContainers"]), *items_if_list(pod["containers"])):
+        yield from (
+            each["valueFrom"]["resourceFieldRef"] for each in items_if_list(container["env"])
+        )
+    for volume in items_if_list(pod["volumes"]):
+        for source in (volume, *items_if_list(volume["projected"]["sources"])):
+            yield from (
+                each["resourceFieldRef"] for each in items_if_list(source["downwardAPI"]["items"])
+            )
 
 
 def reads_account_name(pod: PodSpec) -> bool:
