@@ -136,6 +136,8 @@ def _configuration(home: Home, listen: str, *, log_to_file: bool) -> str:
         "host": listen,
         "port": home.profile.nats_port,
         "max_payload": MAX_MESSAGE_BYTES,
+        # It would remember 10,000 in memory, and the liveness probe closes one every second.
+        "max_closed_clients": 10,
         "jetstream": {
             "store_dir": str(home.nats_directory),
             "sync_interval": "always",
