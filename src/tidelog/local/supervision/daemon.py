@@ -2,16 +2,12 @@
 
 import argparse
 import gc
-import sys
 from pathlib import Path
 
 if __name__ == "__main__":
     # Imports make almost no garbage, and collecting during them slows the start by about a tenth.
     # `supervise` enables collection again, here and in each child.
     gc.disable()
-    # structlog imports these if they happen to be installed, which costs 4 MiB and slows the start.
-    # The services' logs use neither, and None makes an import fail.
-    sys.modules.update(dict.fromkeys(("rich", "colorama")))  # type: ignore[arg-type]
     from tidelog.local.home.folder import Home
     from tidelog.local.supervision.run_home import supervise
 
