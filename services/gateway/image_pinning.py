@@ -19,9 +19,9 @@ from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.compute.pins import Pins, is_local_image
 from tidelog.shared.model.compute.pod_template import PodSpec, PodTemplate
 from tidelog.shared.model.config.resources import Secret, SecretSpec
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.answers import Remark
-from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.stateful_set import StatefulSet
 from tidelog.shared.model.world import World

@@ -10,10 +10,11 @@ from tidelog.services.registry.kinds.table import RULES_BY_KIND
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.base import Instant, Labels, Ref, Resource, Target, derive_uid
 from tidelog.shared.model.config.resources import NamespaceSpec
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.registry import Created, Labelled, Updated
 from tidelog.shared.model.log.answers import Answer, Refused, Remark, Result
-from tidelog.shared.model.log.inputs import Apply, Delete, Document
+from tidelog.shared.model.log.inputs import Apply, Delete
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.decision import Decision
 from tidelog.shared.rules.scaling_warnings import find_scaling_warnings

@@ -13,7 +13,8 @@ from tidelog.services.registry.common_checks import (
 )
 from tidelog.services.registry.kinds.table import RULES_BY_KIND
 from tidelog.services.registry.plan import Finding, Plan
-from tidelog.shared.model.log.inputs import Apply, Document
+from tidelog.shared.model.document import Document
+from tidelog.shared.model.log.inputs import Apply
 
 
 def errors(plan: Plan, document: Document) -> Iterator[Finding]:

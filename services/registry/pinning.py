@@ -13,9 +13,9 @@ from tidelog.shared.model.base import Resource, Target
 from tidelog.shared.model.compute.config_reads import config_reads
 from tidelog.shared.model.compute.pins import PinnedConfig, Pins
 from tidelog.shared.model.compute.pod_template import PodTemplate
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.events.registry import Updated
 from tidelog.shared.model.log.answers import Result
-from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.workloads.cron_job import FROM_CRON_JOB, CronJob
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.job import Job

@@ -8,7 +8,7 @@ from tidelog.services.registry import stack_members
 from tidelog.shared.model.base import Instant, Ref, Resource, Target
 from tidelog.shared.model.config.resources import SettingsSpec
 from tidelog.shared.model.config.stack import StackSpec
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.network.ingress import Ingress, IngressSpec, index_hosts
 from tidelog.shared.model.scaling.autoscaler import Scaler, ScalerSpec, is_dry_run
 from tidelog.shared.model.scaling.scheduled_action import Schedule, ScheduleSpec

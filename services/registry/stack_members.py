@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tidelog.shared.model.base import Resource, Target
 from tidelog.shared.model.compute.pod_template import CLAIM
 from tidelog.shared.model.config.stack import Stack, StackSpec
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.documents import key_of
 

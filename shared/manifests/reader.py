@@ -21,9 +21,9 @@ from tidelog.shared.manifests.metadata import (
 from tidelog.shared.manifests.struct_reader import read_struct
 from tidelog.shared.manifests.values import AlreadyReported, list_of, read
 from tidelog.shared.model.config.stack import Member, StackSpec
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.kinds import KINDS, OWN, Kind
 from tidelog.shared.model.log.answers import Remark
-from tidelog.shared.model.log.inputs import Document
 
 _KEDA_KINDS = {"ScaledObject", "TriggerAuthentication", "ClusterTriggerAuthentication"}
 _LISTS = {"List", *(f"{kind}List" for kind in BODIES)}

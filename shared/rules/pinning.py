@@ -10,7 +10,7 @@ from tidelog.shared.model.base import Resource, Spec
 from tidelog.shared.model.compute.pins import PIN, Pins, is_exact_image
 from tidelog.shared.model.compute.pod_template import Container, PodTemplate
 from tidelog.shared.model.config.resources import SecretSpec
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.workloads.cron_job import CronJobSpec
 from tidelog.shared.model.workloads.deployment import DeploymentSpec
 from tidelog.shared.model.workloads.job import JobSpec

@@ -12,8 +12,8 @@ from typing import Generic, NamedTuple, TypeVar
 from tidelog.shared.model.alarms.alarm import SIGNS, AlarmSpec, BaseAlarm, BaseAlarmSpec
 from tidelog.shared.model.base import Resource, Target
 from tidelog.shared.model.common.formatting import count, duration
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.log.answers import Remark
-from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.scaling.autoscaler import is_dry_run
 from tidelog.shared.model.scaling.policy import Policy, PolicySpec, StepAdjustment
 from tidelog.shared.model.workloads.group import Workload, WorkloadSpec

@@ -5,7 +5,8 @@ import random
 from tests.faults.invariants import require
 from tidelog.services.gateway.access.tokens import find_token, new_token
 from tidelog.shared.model.config.token import Token
-from tidelog.shared.model.log.inputs import Apply, Delete, Document
+from tidelog.shared.model.document import Document
+from tidelog.shared.model.log.inputs import Apply, Delete
 
 REVOKED = "a token works until it is revoked, and never after"
 

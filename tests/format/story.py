@@ -30,6 +30,7 @@ from tidelog.shared.model.compute.pod import Waiting
 from tidelog.shared.model.compute.pod_template import PodMetadata
 from tidelog.shared.model.config.resources import SecretSpec
 from tidelog.shared.model.config.token import TokenSpec
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.log import inputs
 from tidelog.shared.model.log.host_reports import NamesReport, PodReport
 from tidelog.shared.model.scaling.autoscaler import DRY_RUN
@@ -220,7 +221,7 @@ def the_rest(scene):
     source = {"prometheus": {"address": "https://prometheus.example", "query": "up"}}
     scene.apply(
         d.document("Secret", "db", SecretSpec(("password",), reference)),
-        inputs.Document("Token", "", "ci", TokenSpec("deploy", "0" * 64, "1" * 64, "shop", 2e9)),
+        Document("Token", "", "ci", TokenSpec("deploy", "0" * 64, "1" * 64, "shop", 2e9)),
         manifests.document(manifests.resource("ConfigMap", data={"greeting": "héllo\n"})),
         manifests.document(manifests.resource("MetricSource", spec=source)),
     )

@@ -15,7 +15,7 @@ from tidelog.shared.model.compute.pod_template import (
 )
 from tidelog.shared.model.compute.volumes import HostPath, Volume, VolumeMount
 from tidelog.shared.model.config.resources import SETTINGS_NAME, SettingsSpec
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.network.service import ServicePort, ServiceSpec
 from tidelog.shared.model.problems.notification import NotificationSpec, NotificationWebhook
 from tidelog.shared.model.scaling.autoscaler import AutoscalerSpec, Bounds

@@ -15,9 +15,10 @@ from tidelog.shared.model.base import Ref, Resource, Target
 from tidelog.shared.model.compute.pod_template import PodTemplate
 from tidelog.shared.model.config.release import Release
 from tidelog.shared.model.config.stack import Stack
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.log import inputs
 from tidelog.shared.model.log.answers import Answer, Refused, Remark
-from tidelog.shared.model.log.inputs import Command, Document
+from tidelog.shared.model.log.inputs import Command
 from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.workloads.stateful_set import StatefulSet
 from tidelog.shared.model.world import World

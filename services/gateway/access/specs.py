@@ -24,7 +24,7 @@ from tidelog.shared.model.base import Resource
 from tidelog.shared.model.common.series import SeriesName
 from tidelog.shared.model.compute.pod_template import DOCKER_NETWORK, Container, PodMetadata
 from tidelog.shared.model.compute.security_context import Capabilities, SeccompProfile
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.network.ingress import IngressRule
 from tidelog.shared.model.network.service import ServicePort, ServiceSpec
 from tidelog.shared.model.scaling.forecast import ForecastConfiguration

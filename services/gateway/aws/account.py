@@ -16,8 +16,9 @@ from tidelog.services.registry.plan import Plan
 from tidelog.shared.manifests.diagnostics import quote
 from tidelog.shared.model.base import Instant, Resource, Target
 from tidelog.shared.model.common.arns import local_name
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.log.answers import Answer
-from tidelog.shared.model.log.inputs import Apply, Command, Document
+from tidelog.shared.model.log.inputs import Apply, Command
 from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.world import World
 

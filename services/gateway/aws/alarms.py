@@ -60,8 +60,9 @@ from tidelog.shared.model.alarms.composite import ALARM_KINDS, Composite
 from tidelog.shared.model.common import arns
 from tidelog.shared.model.common.arns import AWS_UNUSED, local_name
 from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.log import inputs
-from tidelog.shared.model.log.inputs import Delete, Document
+from tidelog.shared.model.log.inputs import Delete
 
 AlarmType = Literal["MetricAlarm", "CompositeAlarm"]
 _Names = Annotated[tuple[Name, ...], Meta(max_length=100)]

@@ -20,9 +20,9 @@ from tidelog.shared.manifests.kinds.table import to_manifest
 from tidelog.shared.model.base import Labels, Resource
 from tidelog.shared.model.common.arns import AWS_NAME, AWS_UNUSED, local_name
 from tidelog.shared.model.config.resources import SettingsSpec
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.kinds import OWN
 from tidelog.shared.model.log.codec import UNREADABLE
-from tidelog.shared.model.log.inputs import Document
 
 P = TypeVar("P", bound=Parameters)
 

@@ -12,7 +12,7 @@ from tidelog.services.gateway.aws.parameters import Filter, Parameters
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.services.gateway.aws.tagging import GroupTag, tags_of, with_tags
 from tidelog.shared.manifests.diagnostics import quote
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.workloads.group import Group
 
 _RESOURCE_TYPE = "auto-scaling-group"

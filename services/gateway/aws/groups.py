@@ -39,8 +39,9 @@ from tidelog.services.policy.cooldown import cooldown_reason
 from tidelog.shared.model.common import arns
 from tidelog.shared.model.common.arns import AWS_UNUSED, local_name
 from tidelog.shared.model.common.formatting import count
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.log.answers import Refused
-from tidelog.shared.model.log.inputs import Delete, Document, Scale
+from tidelog.shared.model.log.inputs import Delete, Scale
 from tidelog.shared.model.workloads.group import (
     Group,
     HealthCheck,

@@ -28,7 +28,8 @@ from tidelog.services.gateway.aws.protocols import Data
 from tidelog.shared.model.common import arns
 from tidelog.shared.model.common.arns import AWS_UNUSED
 from tidelog.shared.model.compute.machine_image import MachineSpec
-from tidelog.shared.model.log.inputs import Delete, Document
+from tidelog.shared.model.document import Document
+from tidelog.shared.model.log.inputs import Delete
 from tidelog.shared.model.workloads.group import LaunchConfiguration
 
 KIND = "LaunchConfiguration"

@@ -25,7 +25,7 @@ from tidelog.shared.model.compute.launch_template import (
     LaunchTemplateVersion,
 )
 from tidelog.shared.model.compute.machine_image import MachineSpec
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.workloads.group import Group
 
 _Found = tuple[LaunchTemplate, LaunchTemplateVersion]

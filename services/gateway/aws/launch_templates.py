@@ -25,7 +25,8 @@ from tidelog.shared.model.compute.launch_template import (
     LaunchTemplateSpec,
     LaunchTemplateVersion,
 )
-from tidelog.shared.model.log.inputs import Delete, Document
+from tidelog.shared.model.document import Document
+from tidelog.shared.model.log.inputs import Delete
 
 KIND = "LaunchTemplate"
 _PREFIX = "lt-0"

@@ -36,7 +36,8 @@ from tidelog.shared.model.alarms.alarm import Action, BaseAlarm
 from tidelog.shared.model.base import Seconds
 from tidelog.shared.model.common import arns
 from tidelog.shared.model.common.arns import AWS_UNUSED
-from tidelog.shared.model.log.inputs import Delete, Document, Execute
+from tidelog.shared.model.document import Document
+from tidelog.shared.model.log.inputs import Delete, Execute
 from tidelog.shared.model.scaling.policy import CustomizedMetric, Policy, PolicyType, Tracking
 from tidelog.shared.model.scaling.steps_and_reasons import AdjustmentType
 

@@ -24,7 +24,8 @@ from tidelog.shared.model.base import Instant
 from tidelog.shared.model.common import arns
 from tidelog.shared.model.common.arns import local_name
 from tidelog.shared.model.common.formatting import timestamp
-from tidelog.shared.model.log.inputs import Delete, Document
+from tidelog.shared.model.document import Document
+from tidelog.shared.model.log.inputs import Delete
 from tidelog.shared.model.scaling.scheduled_action import Schedule
 
 KIND = "ScheduledAction"

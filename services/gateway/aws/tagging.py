@@ -12,7 +12,7 @@ from tidelog.services.gateway.aws.errors import AwsError
 from tidelog.services.gateway.aws.parameters import Parameters
 from tidelog.shared.model.base import Resource
 from tidelog.shared.model.common.selector import check_label
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 
 _ANNOTATION = "tidelog.io/aws-tags"
 _MAX_TAGS = 50

@@ -25,13 +25,13 @@ from tidelog.shared.model.alarms.alarm import AlarmState
 from tidelog.shared.model.alarms.composite import ALARM_KINDS
 from tidelog.shared.model.base import Ref
 from tidelog.shared.model.config.stack import StackSpec
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.kinds import KINDS, SCALABLE_KINDS
 from tidelog.shared.model.log.inputs import (
     Apply,
     Command,
     Cordon,
     Delete,
-    Document,
     Execute,
     Label,
     Protect,

@@ -16,7 +16,8 @@ from tidelog.shared.model.compute.config_reads import config_reads
 from tidelog.shared.model.compute.env_vars import EnvSource, EnvVar, KeyRef
 from tidelog.shared.model.compute.pod_template import Container, PodTemplate
 from tidelog.shared.model.config.resources import ConfigMap, Secret
-from tidelog.shared.model.log.inputs import Apply, Document
+from tidelog.shared.model.document import Document
+from tidelog.shared.model.log.inputs import Apply
 from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.pinning import own_template, with_template

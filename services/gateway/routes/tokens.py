@@ -11,7 +11,8 @@ from tidelog.services.gateway.views.selection import DEFAULT_NAMESPACE, Query
 from tidelog.shared.manifests.diagnostics import quote
 from tidelog.shared.model.common.formatting import parse_duration, timestamp
 from tidelog.shared.model.config.token import Role
-from tidelog.shared.model.log.inputs import Apply, Document
+from tidelog.shared.model.document import Document
+from tidelog.shared.model.log.inputs import Apply
 
 _MAX_DAYS = 36500
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"

@@ -8,7 +8,7 @@ from tidelog.services.gateway.views.page import Page
 from tidelog.services.replay.history import History
 from tidelog.shared.manifests.kinds.table import to_manifest
 from tidelog.shared.model.base import Instant, Labels, Resource
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.scaling.autoscaler import Scaler
 from tidelog.shared.model.world import World
 

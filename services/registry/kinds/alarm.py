@@ -14,8 +14,8 @@ from tidelog.shared.model.alarms.webhook import Webhook
 from tidelog.shared.model.base import Target, Uid
 from tidelog.shared.model.common.arns import AWS_UNUSED
 from tidelog.shared.model.config.resources import SecretSpec
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.events.registry import Updated
-from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.scaling.policy import PolicySpec
 from tidelog.shared.model.world import World
 

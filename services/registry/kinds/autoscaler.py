@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tidelog.services.registry.common_checks import owned_target
 from tidelog.services.registry.kinds.base import KindRules
 from tidelog.services.registry.plan import Finding, Plan
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.scaling.autoscaler import Autoscaler, AutoscalerSpec
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.rules.writer_warnings import scale_out_warning

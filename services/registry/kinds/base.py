@@ -12,9 +12,10 @@ from tidelog.services.registry import stack_members
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.base import Resource, Uid
 from tidelog.shared.model.compute.pod_template import PodTemplate
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.events import AnyEvent
 from tidelog.shared.model.events.registry import Deleted
-from tidelog.shared.model.log.inputs import Apply, Delete, Document
+from tidelog.shared.model.log.inputs import Apply, Delete
 from tidelog.shared.model.world import World
 
 R = TypeVar("R", bound=Resource)

@@ -9,8 +9,9 @@ from tidelog.services.registry.kinds.base import Deletions, KindRules
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.base import Resource, Uid
 from tidelog.shared.model.compute.pod_template import CLAIM
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.events.claims import ClaimDeleteRequested
-from tidelog.shared.model.log.inputs import Delete, Document
+from tidelog.shared.model.log.inputs import Delete
 from tidelog.shared.model.storage.claim import Claim, ClaimSpec, claim_named
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.claims import pods_using

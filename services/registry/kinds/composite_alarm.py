@@ -6,7 +6,7 @@ from tidelog.services.registry.kinds.alarm import AlarmRules
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.alarms.composite import ALARM_KINDS, CompositeSpec
 from tidelog.shared.model.base import Target
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 
 
 class CompositeAlarmRules(AlarmRules[CompositeSpec]):

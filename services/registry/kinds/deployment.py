@@ -14,8 +14,9 @@ from tidelog.shared.model.base import Target
 from tidelog.shared.model.common.formatting import count
 from tidelog.shared.model.common.selector import Selector
 from tidelog.shared.model.compute.pod_template import PodTemplate
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.events.registry import Updated
-from tidelog.shared.model.log.inputs import Apply, Document
+from tidelog.shared.model.log.inputs import Apply
 from tidelog.shared.model.network.service import ServiceSpec
 from tidelog.shared.model.workloads.deployment import RESTARTED_AT, Deployment, DeploymentSpec
 from tidelog.shared.model.workloads.group import STICKY

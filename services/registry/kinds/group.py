@@ -15,8 +15,8 @@ from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.compute.launch_template import LaunchTemplateSpec
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.compute.pod_template import PodTemplate
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.events.registry import Updated
-from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Group, GroupSpec
 from tidelog.shared.model.world import World

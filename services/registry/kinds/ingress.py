@@ -6,7 +6,7 @@ from tidelog.services.registry.kinds.base import KindRules
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.base import Target
 from tidelog.shared.model.compute.host import Host
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.network import ingress_annotations
 from tidelog.shared.model.network.ingress import (
     ANY_HOST,

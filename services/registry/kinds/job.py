@@ -6,7 +6,7 @@ from tidelog.services.registry.common_checks import pod_limit_errors
 from tidelog.services.registry.kinds.base import KindRules
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.compute.pod_template import PodTemplate
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.workloads.cron_job import CronJob, CronJobSpec
 from tidelog.shared.model.workloads.job import Job, JobSpec
 

@@ -9,7 +9,7 @@ from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.base import Uid
 from tidelog.shared.model.compute.machine_image import MachineSpec
 from tidelog.shared.model.compute.pod_template import PodTemplate, TemplateSpec
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.workloads.group import LaunchConfiguration
 from tidelog.shared.model.world import World
 

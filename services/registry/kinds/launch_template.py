@@ -16,7 +16,7 @@ from tidelog.shared.model.compute.launch_template import (
 )
 from tidelog.shared.model.compute.machine_image import MachineSpec
 from tidelog.shared.model.compute.pod_template import PodTemplate, TemplateSpec
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.world import World
 
 

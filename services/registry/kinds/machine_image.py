@@ -7,7 +7,7 @@ from tidelog.services.registry.kinds.base import KindRules
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.compute.machine_image import MachineImage
 from tidelog.shared.model.compute.pod_template import TemplateSpec
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 
 
 class MachineImageRules(KindRules[MachineImage, TemplateSpec]):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tidelog.services.registry.kinds.base import KindRules
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.alarms.metric_source import MetricSource, MetricSourceSpec
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 
 
 class MetricSourceRules(KindRules[MetricSource, MetricSourceSpec]):

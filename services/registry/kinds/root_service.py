@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.base import Target
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.network.service import ServiceSpec
 from tidelog.shared.model.workloads.deployment import Deployment, DeploymentSpec
 from tidelog.shared.model.workloads.strategies import Canary

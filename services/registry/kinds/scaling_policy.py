@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tidelog.services.registry.common_checks import missing_reference, owned_target
 from tidelog.services.registry.kinds.base import KindRules
 from tidelog.services.registry.plan import Finding, Plan
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.scaling.policy import Policy, PolicySpec
 
 

@@ -10,7 +10,7 @@ from tidelog.services.registry.common_checks import (
 from tidelog.services.registry.kinds.base import KindRules
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.common.formatting import timestamp
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.scaling.scheduled_action import Schedule, ScheduleSpec
 
 MAX_SCHEDULED_ACTIONS = 125

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from tidelog.services.registry.kinds.base import KindRules
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.compute.pod_template import PodTemplate
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.network.service import Service, ServiceSpec
 
 

@@ -8,7 +8,8 @@ from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.base import Resource
 from tidelog.shared.model.config.release import Release
 from tidelog.shared.model.config.stack import Stack, StackSpec
-from tidelog.shared.model.log.inputs import Apply, Document
+from tidelog.shared.model.document import Document
+from tidelog.shared.model.log.inputs import Apply
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.releases.history import releases_of
 

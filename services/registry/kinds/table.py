@@ -26,7 +26,7 @@ from tidelog.services.registry.kinds.service import ServiceRules
 from tidelog.services.registry.kinds.stack import StackRules
 from tidelog.services.registry.kinds.stateful_set import StatefulSetRules
 from tidelog.shared.model.compute.pod_template import PodTemplate
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 
 
 def pod_template_of(document: Document) -> PodTemplate | None:

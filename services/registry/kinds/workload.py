@@ -9,8 +9,9 @@ from tidelog.services.registry.common_checks import pod_limit_errors
 from tidelog.services.registry.kinds.base import KindRules, UpdateEffects
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.common.selector import Selector
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.events.sizes import SizeApplied
-from tidelog.shared.model.log.inputs import Apply, Document
+from tidelog.shared.model.log.inputs import Apply
 from tidelog.shared.model.workloads.group import Resize, Workload, WorkloadSpec
 from tidelog.shared.rules.writer_warnings import scale_out_warning
 

@@ -25,9 +25,9 @@ from tidelog.shared.backend.interface import Backend
 from tidelog.shared.backend.jetstream import NatsBackend
 from tidelog.shared.messages.samples import StatisticSet
 from tidelog.shared.model.base import Instant, Target
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.log.answers import Remark
 from tidelog.shared.model.log.commit import Entry, unseal
-from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.world import World
 
 Kind = Literal["job", "commits", "rollup", "batch", "lines"]

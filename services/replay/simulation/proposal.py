@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from tidelog.services.registry.rules import RULES
 from tidelog.shared.model.base import Instant, Resource, Target
 from tidelog.shared.model.config.stack import StackSpec
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.log.answers import Refused, Remark
-from tidelog.shared.model.log.inputs import Apply, Command, Delete, Deploy, Document
+from tidelog.shared.model.log.inputs import Apply, Command, Delete, Deploy
 from tidelog.shared.model.world import World
 from tidelog.shared.rules.pinning import pinned
 

@@ -12,7 +12,7 @@ from tidelog.services.replay.simulation.input_file import InputFile
 from tidelog.shared.messages.forecast_series import LOAD_NAME
 from tidelog.shared.messages.samples import OWN_NAMESPACE
 from tidelog.shared.model.base import Instant, Resource
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.scaling.autoscaler import ScalerSpec
 
 _PREFIX = f"{OWN_NAMESPACE}\n{LOAD_NAME}\n"

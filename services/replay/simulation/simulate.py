@@ -50,8 +50,9 @@ from tidelog.shared.model.compute.pod_template import (
     allowance,
 )
 from tidelog.shared.model.compute.template_lookup import template_of
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.log.answers import Refused
-from tidelog.shared.model.log.inputs import Apply, Document
+from tidelog.shared.model.log.inputs import Apply
 from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 from tidelog.shared.runtime.client import send_command

@@ -12,7 +12,7 @@ from tidelog.shared.messages.samples import series_in_namespace
 from tidelog.shared.model.alarms.alarm import SLOWEST_INTERVAL, AlarmSpec
 from tidelog.shared.model.base import Resource
 from tidelog.shared.model.common.series import SeriesName
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.scaling.autoscaler import ScalerSpec
 from tidelog.shared.model.scaling.metric_targets import MetricTarget
 

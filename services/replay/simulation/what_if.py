@@ -28,18 +28,11 @@ from tidelog.shared.config import POLICY, ROLLOUT_CONTROLLER
 from tidelog.shared.model.base import Instant, Resource, Target
 from tidelog.shared.model.common.formatting import count, timestamp
 from tidelog.shared.model.compute.host import Host
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.log.answers import Remark
 from tidelog.shared.model.log.commit import AnyInput
 from tidelog.shared.model.log.host_reports import HostReport
-from tidelog.shared.model.log.inputs import (
-    AnalysisReading,
-    Apply,
-    Command,
-    Deploy,
-    Document,
-    TakeOver,
-    Wake,
-)
+from tidelog.shared.model.log.inputs import AnalysisReading, Apply, Command, Deploy, TakeOver, Wake
 from tidelog.shared.runtime.client import send_command, send_signal
 
 _ROUTER = subjects.router("")

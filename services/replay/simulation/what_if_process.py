@@ -25,8 +25,8 @@ from tidelog.services.replay.when import When
 from tidelog.shared.backend.interface import Backend
 from tidelog.shared.model.base import Instant, Resource, Target
 from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.log import codec
-from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.scaling.autoscaler import Scaler
 from tidelog.shared.model.world import World
 

@@ -6,7 +6,8 @@ The exception is the hook of a recorded release, which would otherwise never get
 from collections.abc import Iterable
 
 from tidelog.shared.model.base import Instant, Resource
-from tidelog.shared.model.log.inputs import Document, Input, Reconcile
+from tidelog.shared.model.document import Document
+from tidelog.shared.model.log.inputs import Input, Reconcile
 from tidelog.shared.model.workloads.cron_job import CronJob
 from tidelog.shared.model.workloads.job import Job
 from tidelog.shared.model.world import World

@@ -9,7 +9,7 @@ from tidelog.shared.model.analysis.run import (
     Argument,
 )
 from tidelog.shared.model.base import Resource
-from tidelog.shared.model.log.inputs import Document
+from tidelog.shared.model.document import Document
 
 _PATH_STEP = re.compile(r"""\[['"]([^'"]*)['"]\]|([^.\[\]]+)""")
 

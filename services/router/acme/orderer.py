@@ -14,9 +14,10 @@ from tidelog.services.router.acme.rules import TAKE_OVER_AFTER, due_at
 from tidelog.shared.backend.interface import Unavailable
 from tidelog.shared.model.base import Instant, Resource, Seconds
 from tidelog.shared.model.config.resources import Secret, SecretSpec
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.log.commit import Entry
 from tidelog.shared.model.log.host_reports import OrderResult, OrderStart
-from tidelog.shared.model.log.inputs import Apply, Document
+from tidelog.shared.model.log.inputs import Apply
 from tidelog.shared.model.network.ingress import TLS_CERTIFICATE, TLS_KEY, TLS_SECRET_TYPE, Ingress
 from tidelog.shared.rules.certificate_requests import Request, request_for, requested_hosts
 from tidelog.shared.runtime.client import NoAnswer, send_command

@@ -22,7 +22,7 @@ _ALL_ADDRESSES = "0.0.0.0"  # noqa: S104 - for the types of Service that ask for
 _AUTOMATIC_PORTS = range(10_000, 20_000)
 _CAP_NET_BIND_SERVICE = 1 << 10
 STARTED_WITHOUT_THE_RIGHT = (
-    "HAProxy was started without the right to. "
+    "HAProxy was started without CAP_NET_BIND_SERVICE. "
     "Restart it once, with `tidelog down` and `systemctl restart tidelog`"
 )
 _IS_ROOT = os.geteuid() == 0

@@ -36,8 +36,8 @@ from tidelog.shared.manifests.metadata import Body, Metadata, dns_label
 from tidelog.shared.manifests.struct_reader import write
 from tidelog.shared.manifests.values import Reader, choice
 from tidelog.shared.model.config.resources import SETTINGS_NAME
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.kinds import KINDS
-from tidelog.shared.model.log.inputs import Document
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from tidelog.shared.model.base import EventId, Instant, Ref, RuleFault, Seconds,
 from tidelog.shared.model.common.gaps import Gap
 from tidelog.shared.model.common.series import NearMiss
 from tidelog.shared.model.compute.launch_template import LaunchTemplateRef
-from tidelog.shared.model.document import Document as Document  # noqa: PLC0414 - part of Apply
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.scaling.forecast import Forecast
 from tidelog.shared.model.scaling.metric_targets import MetricValue
 from tidelog.shared.model.scaling.policy import Trigger

@@ -20,9 +20,10 @@ from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.compute.pod_template import PodSpec, PodTemplate, TemplateSpec
 from tidelog.shared.model.config.resources import ConfigMapSpec, SecretSpec
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.commit import unseal
-from tidelog.shared.model.log.inputs import Apply, Delete, Document, HeartbeatReport
+from tidelog.shared.model.log.inputs import Apply, Delete, HeartbeatReport
 from tidelog.shared.runtime.client import send_command
 
 HOST = "here"

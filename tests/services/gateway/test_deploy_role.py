@@ -27,8 +27,8 @@ from tidelog.shared.model.base import Spec
 from tidelog.shared.model.compute.launch_template import LaunchTemplateRef
 from tidelog.shared.model.compute.pod_template import DOCKER_NETWORK, TemplateSpec
 from tidelog.shared.model.config.token import Token, TokenSpec
-from tidelog.shared.model.document import AnySpec
-from tidelog.shared.model.log.inputs import Apply, Command, Document, StartRefresh
+from tidelog.shared.model.document import AnySpec, Document
+from tidelog.shared.model.log.inputs import Apply, Command, StartRefresh
 
 HOST_PATH = {"volumes": [{"name": "root", "hostPath": {"path": "/srv"}}]}
 PROCESS = {"container": {"image": None, "command": ["serve"]}}

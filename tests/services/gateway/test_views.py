@@ -28,8 +28,9 @@ from tidelog.shared.model.compute.pod_template import Container
 from tidelog.shared.model.config.resources import ConfigMapSpec, SecretSpec
 from tidelog.shared.model.config.stack import StackSpec
 from tidelog.shared.model.config.token import TokenSpec
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.kinds import KINDS
-from tidelog.shared.model.log.inputs import Cordon, Document
+from tidelog.shared.model.log.inputs import Cordon
 from tidelog.shared.model.network.service import ServicePort, ServiceSpec
 
 

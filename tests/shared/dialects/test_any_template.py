@@ -10,8 +10,8 @@ from tests.support.heat import GROW, STACK_ID, resource
 from tests.support.mutations import ROUNDS, Mutator
 from tests.support.templates import aws, ref
 from tidelog.shared.manifests.kinds.table import to_manifest
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.log import codec
-from tidelog.shared.model.log.inputs import Document
 
 SECRET = "sesame"
 

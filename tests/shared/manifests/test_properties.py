@@ -12,8 +12,8 @@ from tests.support import manifests as make
 from tests.support.manifests import read
 from tests.support.mutations import ROUNDS, Mutator, slots
 from tidelog.shared.manifests.kinds.table import BODIES, to_manifest
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.log import codec
-from tidelog.shared.model.log.inputs import Document
 
 CONTAINER = {
     "command": ["serve", "$(PORT)"],

@@ -16,11 +16,12 @@ from tidelog.shared.backend import subjects
 from tidelog.shared.backend.interface import MAX_MESSAGE_BYTES, Fenced, Unavailable
 from tidelog.shared.backend.memory import MemoryBus, MemoryLog, memory_backend
 from tidelog.shared.model.config.resources import ConfigMapSpec
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.events.groups import GroupBlocked
 from tidelog.shared.model.log import codec
 from tidelog.shared.model.log.answers import Answer
 from tidelog.shared.model.log.commit import Damaged
-from tidelog.shared.model.log.inputs import AlarmReading, Apply, Document, Reconcile
+from tidelog.shared.model.log.inputs import AlarmReading, Apply, Reconcile
 from tidelog.shared.model.workloads.group import Group
 from tidelog.shared.rules.decision import NO_RULES, Decision, Rules
 from tidelog.shared.runtime.client import NoAnswer, send_command, send_signal

@@ -2,8 +2,8 @@
 
 from tidelog.services.gateway.views.dashboard.gauges import alarms_of
 from tidelog.shared.manifests.kinds.table import to_manifest
+from tidelog.shared.model.document import Document
 from tidelog.shared.model.log import codec
-from tidelog.shared.model.log.inputs import Document
 from tidelog.shared.model.scaling.autoscaler import Scaler
 from tidelog.shared.model.scaling.scheduled_action import Schedule
 from tidelog.shared.model.workloads.group import Workload
