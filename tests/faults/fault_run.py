@@ -62,7 +62,7 @@ CONVERGENCE_SECONDS = 120
 """How long the system may take to converge once the faults stop."""
 
 QUICK_SEEDS = 200
-"""Those of `make test`. Their runs are short."""
+"""Those that the tests run. Their runs are short."""
 
 _SHORT_STEPS = 16
 _QUIET = 3
