@@ -57,6 +57,11 @@ class Compose:
         self.env = json.loads(self.tidelog("env", "-o", "json"))
         self.cli.environ |= self.env
 
+    def stop_docker_pods(self):
+        """They are not part of the project, so `down` would leave them."""
+        self.run("stop", "agent")
+        self.run("run", "--rm", "-T", "--no-deps", "agent", "down")
+
 
 def project(command, home):
     """Whatever a test has done to it, its log must verify."""

@@ -235,8 +235,7 @@ def test_with_the_socket_docker_pods_run_and_outlast_the_agents_container(compos
         assert [each["containerID"] for each in ready_pods(cli).values()] == [pod["containerID"]]
     finally:
         identity = compose.run(*agent, "cat", "/var/lib/tidelog/agent/identity")
-        compose.run("stop", "agent")
-        compose.run("run", "--rm", "-T", "--no-deps", "agent", "down")
+        compose.stop_docker_pods()
     its_own = f"--filter=label={AGENT_LABEL}={identity}"
     assert not docker("ps", "--all", "--quiet", its_own)
     assert not docker("volume", "ls", "--quiet", its_own)

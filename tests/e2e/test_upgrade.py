@@ -1,6 +1,5 @@
 """A running release, taken from git, is upgraded in place to the working tree."""
 
-import http.client
 import json
 import os
 import shutil
@@ -11,25 +10,28 @@ import pytest
 
 import tidelog as package
 from tests.format.interface import breaks, fields
-from tests.support.docker import clean_up_after, require_image
+from tests.support.docker import clean_up_after
 from tests.support.load import Requests, web
 from tests.support.manifests import workload
 from tests.support.releases import RELEASES, check_out
 from tests.support.serving import pods, serve, serving_pids, under_load, whole
 from tests.support.tidelog import Tidelog
-from tests.support.upgrading import canary, pause_a_canary, phase, running, with_services
+from tests.support.upgrading import (
+    WORD,
+    canary,
+    in_docker,
+    pause_a_canary,
+    phase,
+    running,
+    samples,
+    to_script,
+)
 from tests.support.waiting import wait_for
 from tidelog.local.home.ports import pick_port
 from tidelog.shared.version import VERSION
 
 pytestmark = [pytest.mark.long, pytest.mark.docker, pytest.mark.timeout(600)]
 
-WORD = [{"secretRef": {"name": "words"}}]
-CGI = (
-    'cat >/dev/null; sleep "$QUERY_STRING"; '
-    'printf "Connection: close\\r\\nContent-Length: ${#WORD}\\r\\n\\r\\n$WORD"'
-)
-"""busybox's httpd closes each connection, and leaves it to the script to say so."""
 ONLY_WHILE_RUNNING = (
     *("env", "get pods,hosts,services -A", "get metrics", "describe metric Depth"),
     *("rollout history rollout/shop", "scale deploy/web --replicas 2", "publish Other 1"),
@@ -41,11 +43,6 @@ def install(source, target):
     """Replace the files under whatever is running, as `git pull` does."""
     shutil.rmtree(target, ignore_errors=True)
     shutil.copytree(source, target)
-
-
-def samples(tidelog):
-    datapoints = tidelog.json("describe", "metric", "Depth", "--since", "30m")["datapoints"]
-    return sum(point["sampleCount"] for point in datapoints)
 
 
 def json_fields(tidelog):
@@ -67,32 +64,6 @@ def lone_writer(runs):
     volumes = [{"name": "runs", "hostPath": {"path": str(runs), "type": "FileOrCreate"}}]
     made = workload("Deployment", {"container": container | {"envFrom": WORD}, "volumes": volumes})
     return json.dumps(made).replace('"web"', '"db"')
-
-
-def in_docker(port):
-    """It answers with the Secret's word."""
-    script = (
-        'mkdir /www/cgi-bin; printf "#!/bin/sh\\n%s" "$CGI" >/www/cgi-bin/word; '
-        "chmod +x /www/cgi-bin/word; trap exit TERM; httpd -f -p 80 -h /www & wait"
-    )
-    labels = {"app": "box"}
-    container = {
-        "name": "app",
-        "image": require_image(),
-        "command": ["sh", "-c", script],
-        "env": [{"name": "CGI", "value": CGI}],
-        "envFrom": WORD,
-        "ports": [{"name": "http", "containerPort": 80}],
-        "readinessProbe": {"httpGet": {"port": "http"}, "periodSeconds": 1, "timeoutSeconds": 5},
-    }
-    template = {"metadata": {"labels": labels}, "spec": {"containers": [container]}}
-    spec = {"selector": {"matchLabels": labels}, "template": template}
-    return with_services("Deployment", "box", spec, {"box": port})
-
-
-class ToScript(http.client.HTTPConnection):
-    def request(self, method, url):
-        super().request(method, f"/cgi-bin/word?{url[1:]}")
 
 
 def assert_restores(empty, backup, export, runs):
@@ -139,7 +110,7 @@ def test_a_running_release_is_upgraded_with_no_pod_restarted_and_no_request_lost
 
     with (
         Requests(f"127.0.0.1:{shop_ports[0]}") as shop,
-        Requests(f"127.0.0.1:{box_port}", connect=lambda at: ToScript(at, timeout=20)) as box,
+        Requests(f"127.0.0.1:{box_port}", connect=to_script) as box,
     ):
         with under_load(tidelog, port) as load:
             install(Path(package.__file__).parent, code)
