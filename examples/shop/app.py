@@ -9,13 +9,18 @@ from uuid import uuid4
 
 from psycopg_pool import ConnectionPool
 from redis import Redis
+from redis.backoff import ConstantBackoff
+from redis.retry import Retry
 
 TITLE = "Shop"
 
 database = ConnectionPool(
     os.environ["DATABASE_URL"], min_size=2, check=ConnectionPool.check_connection, open=False
 )
-queue = Redis.from_url(os.environ["REDIS_URL"], decode_responses=True)
+# Like the pool, it waits out a lost connection. An order that is queued twice is stored once.
+queue = Redis.from_url(
+    os.environ["REDIS_URL"], decode_responses=True, retry=Retry(ConstantBackoff(0.5), retries=60)
+)
 
 
 def summary() -> str:
