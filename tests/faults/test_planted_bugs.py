@@ -271,6 +271,7 @@ def a_rule_raises_for_an_empty_set(real, state):
     return real(state) if state.pods or state.shortfall else state.pods[0]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("owner", "name", "bug", "invariant", "app"), BUGS)
 def test_a_planted_bug_is_found(monkeypatch, owner, name, bug, invariant, app):
     real = getattr(owner, name)
