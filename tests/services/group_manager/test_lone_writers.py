@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from tests.support import documents as d
 from tests.support.storage import claim, most_at_once, stateful_set, writer
 from tidelog.services.replay.virtual.fake_host import PodBehavior
+from tidelog.shared.config import ROLLOUT_CONTROLLER
 from tidelog.shared.model.events.agent import DrainTimedOut
 from tidelog.shared.model.log.inputs import Apply, Cordon, Label, Restart
 from tidelog.shared.model.workloads.group import DRAIN_TIMEOUT
@@ -72,6 +73,15 @@ def test_one_that_is_applied_again_much_later_finds_its_host_path(scene, make):
     scene.apply(d.pod("crowd", {}, node_name=host))
     scene.apply(app)
     assert scene.spread() == {host: 2}
+
+
+def test_the_replica_set_of_a_deleted_deployment_starts_no_pod(scene):
+    scene.apply(d.deployment(1, runs=ON_HOST()))
+    scene.kill(ROLLOUT_CONTROLLER)
+    scene.delete("Deployment/web", wait=0)
+    delete_pod(scene, None)
+    assert most_at_once(scene, 8) == 1
+    assert scene.pods == []
 
 
 def test_a_pod_that_was_released_still_counts(scene):
