@@ -31,6 +31,7 @@ from tidelog.shared.config import HAPROXY_CONFIGURATION, RouterConfig
 from tidelog.shared.model.log.host_reports import Link
 from tidelog.shared.model.network.ingress import IngressStatus
 from tidelog.shared.model.network.service import Listener
+from tidelog.shared.runtime.files import write_atomically
 
 _START_SECONDS = 5.0
 # HAProxy 2.6 can crash if a server is deleted while the end of a response still refers to it.
@@ -207,7 +208,10 @@ class HAProxy:
         if status is None:
             if not frontends and not ingress:
                 return None, ""
-            return await self._start()
+            # One that was already starting has read the old configuration, and needs the reload.
+            status, problem = await self._start()
+            if status is None:
+                return None, problem
         with suppress(OSError):
             await self._start_supervisor()  # It may have died, and left HAProxy running.
         failures = status.failed_reloads
@@ -262,9 +266,7 @@ class HAProxy:
         for name, content in self._files.items():
             path = self._config.directory / name
             if not path.exists() or path.read_bytes() != content:
-                draft = path.with_name(f"{name}.new")
-                draft.write_bytes(content)
-                draft.replace(path)
+                write_atomically(path, content, 0o644)
 
     def _remove_stale_sockets(self, frontends: list[Frontend]) -> None:
         names = {route.name for route, _ in frontends}

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 from contextlib import AsyncExitStack, closing, suppress
+from unittest.mock import patch
 
 import aiohttp
 import psutil
@@ -170,6 +171,13 @@ async def test_ports_are_not_held_for_a_haproxy_that_cannot_start(home, proxy, h
         assert not listens("127.0.0.1", port)
     finally:
         os.kill(supervisor, signal.SIGCONT)
+
+
+async def test_a_haproxy_that_was_starting_with_the_old_routes_is_reloaded(proxy, apps):
+    await serve(proxy, route(apps[0]))
+    with patch.object(proxy, "_status", return_value=None):  # It does not answer yet.
+        [listener] = (await proxy.apply([route(apps[1])])).listeners
+    assert await answer(f"http://{listener.address}") == "b"
 
 
 async def test_a_new_supervisor_adopts_the_running_haproxy(home, proxy, apps):
