@@ -223,8 +223,8 @@ class FaultRun:
 
     def _await_convergence(self):
         harness, quiet = self.harness, 0
-        # A forecast's margin may narrow as its first scale-in window ends, which begins a second.
-        window = 2 * SCALE_IN_SECONDS * any(app.scaler == "forecast" for app in self.apps)
+        # A forecast's margin narrows in steps as its history grows, and each has a scale-in window.
+        window = 3 * SCALE_IN_SECONDS * any(app.scaler == "forecast" for app in self.apps)
         for _ in range(CONVERGENCE_SECONDS + window):
             position = harness.world.position
             self._advance(1)
