@@ -14,9 +14,11 @@ _FIELD = rf'({_KEY})=("(?:\\.|[^"\\])*+"|[^ ,"\r\n]++)'
 _TAG = rf",({_KEY})=((?:\\[ ,=]|[^ ,\n])++)"
 _FIELDS, _TAGS = re.compile(_FIELD, re.DOTALL), re.compile(_TAG)
 # A string field may span lines. A line that does not parse is captured as `bad`.
+# `(?>X*)` stands for `X*+`, which Python before 3.11.5 gets wrong if X fails partway.
 _LINE = re.compile(
-    rf"\s*+(?:#[^\n]*+|(?P<measurement>(?:\\[ ,]|[^ ,\n])++)(?P<tags>(?:{_TAG})*+) ++"
-    rf"(?P<fields>{_FIELD}(?:,{_FIELD})*+)(?: ++(?P<time>-?[0-9]{{1,19}}+))?[ \r]*+(?:\n|\Z)"
+    rf"\s*+(?:#[^\n]*+|(?P<measurement>(?:\\[ ,]|[^ ,\n])++)(?P<tags>(?>(?:{_TAG})*)) ++"
+    rf"(?P<fields>{_FIELD}(?>(?:,{_FIELD})*))"
+    r"(?: ++(?P<time>-?[0-9]{1,19}+))?[ \r]*+(?:\n|\Z)"
     r"|(?P<bad>[^\n]++)|\Z)",
     re.DOTALL,
 )

@@ -13,8 +13,9 @@ from tidelog.shared.model.base import Instant
 
 _LABEL = r'([a-zA-Z_]\w*)\s*=\s*"((?:[^"\\]|\\.)*+)"'
 _LABELS = re.compile(_LABEL, re.ASCII)
+# `(?>X*)` stands for `X*+`, which Python before 3.11.5 gets wrong if X fails partway.
 _LINE = re.compile(
-    rf"(?P<name>[a-zA-Z_:][\w:]*+)\s*+(?:\{{(?P<labels>(?:\s*+{_LABEL}\s*+,?)*+)\s*+\}})?"
+    rf"(?P<name>[a-zA-Z_:][\w:]*+)\s*+(?:\{{(?P<labels>(?>(?:\s*+{_LABEL}\s*+,?)*))\s*+\}})?"
     r"\s*+(?P<value>\S++)(?:\s.*)?",
     re.ASCII,
 )

@@ -18,7 +18,8 @@ from tidelog.shared.manifests.values import refusal
 
 _BLANK = re.compile(r"(?:[\s\ufeff]|#.*)*+")
 _KEY = re.compile(r"(?:export[ \t]+)?([-.\w\[\]]+)[ \t\xa0]*(?:([=:])[ \t\xa0]*|(?=\n|\Z))")
-_VALUE = re.compile(r"""(["'])((?:\\(?s:.)|(?!\1)[^\\])*+)\1|(?!["']).*""")
+# `(?>X*)` stands for `X*+`, which Python before 3.11.5 gets wrong if X fails partway.
+_VALUE = re.compile(r"""(["'])((?>(?:[^\\"']++|\\(?s:.)|(?!\1)["'])*))\1|(?!["']).*""")
 _ESCAPE = re.compile(r'\\(?:[abfnrtv$"\\]|0[0-3][0-7]{2})')
 _ESCAPES = dict(zip('abfnrtv"\\', '\a\b\f\n\r\t\v"\\', strict=True)) | {"$": "$$"}
 

@@ -39,6 +39,8 @@ def test_a_lines_time_may_have_any_precision(zeros):
     [
         ("b,host=a", "not Influx line protocol"),
         ("b value=1 yesterday", "not Influx line protocol"),
+        ("b value=1,", "not Influx line protocol"),
+        ("b,host value=1", "not Influx line protocol"),
         ("b value=NaN", "value: must be a number"),
         ("b value=1 12", "over 14 days old"),
         ("b,t=\x1b value=1", "control character"),
@@ -118,6 +120,7 @@ def test_a_histogram_gives_its_new_observations():
     assert found.histograms == {Metric("t", ()): {0.1: 3, 1: 3}}
 
 
-def test_a_page_in_another_format_is_refused_by_line():
+@pytest.mark.parametrize("line", ["<html>", "b{code} 1"])
+def test_a_page_in_another_format_is_refused_by_line(line):
     with pytest.raises(ValueError, match="line 2 is not"):
-        dict(read_lines("a 1\n<html>"))
+        dict(read_lines(f"a 1\n{line}"))
