@@ -76,9 +76,8 @@ def _group_problem(world, group):
     pods = [pod for pod in world.children(Pod, group.uid) if pod.active]
     kept = len(pods) > group.size.desired and all(pod.protected for pod in pods)
     # A pod that serves stays while the one that is to take its place waits out a back-off.
-    waiting = [
-        p for p in pods if p.replaces and p.failing and is_up(world.get(Pod, p.replaces.uid))
-    ]
+    serving = {pod.uid for pod in pods if is_up(pod)}
+    waiting = [pod for pod in pods if pod.replaces and pod.failing and pod.replaces.uid in serving]
     if len(pods) - len(waiting) != group.size.desired and not kept:
         return f"has {len(pods)} of {group.size.desired} pods"
     return ""
