@@ -224,7 +224,10 @@ class FaultRun:
     def _await_convergence(self):
         harness, quiet = self.harness, 0
         # A forecast's margin narrows in steps as its history grows, and each has a scale-in window.
-        window = 3 * SCALE_IN_SECONDS * any(app.scaler == "forecast" for app in self.apps)
+        # A metrics service that restarts after the clock went back meets the old samples again.
+        behind = max(0, round(max(entry.commit.now for entry in harness.entries) - harness.now))
+        forecasts = any(app.scaler == "forecast" for app in self.apps)
+        window = 3 * SCALE_IN_SECONDS + behind if forecasts else 0
         for _ in range(CONVERGENCE_SECONDS + window):
             position = harness.world.position
             self._advance(1)
