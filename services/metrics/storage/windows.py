@@ -177,7 +177,9 @@ class Window:
             lateness = ceil(min(max(self.lateness, GRACE_SECONDS), MINUTE))
             gap = replace(gap, since=gap.since - lateness)
         for old in [old for old in self._gaps if old.cause == gap.cause]:
-            if old.since <= gap.until and gap.since <= old.until:
+            overlaps = old.since <= gap.until and gap.since <= old.until
+            # One from before the clock went back is ignored, and would hide this one with it.
+            if overlaps and not is_ahead(old.until, gap.until):
                 self._gaps.remove(old)
                 gap = Gap(min(old.since, gap.since), max(old.until, gap.until), gap.cause)
         self._gaps.append(gap)

@@ -24,6 +24,7 @@ from tidelog.services.metrics.storage.windows import Window
 from tidelog.shared.backend.interface import Fenced, Unavailable
 from tidelog.shared.backend.memory import memory_backend
 from tidelog.shared.messages.samples import StatisticSet
+from tidelog.shared.model.common.gaps import Gap
 
 NOW = 1_798_171_200
 DEPTH = series_of("default", "Depth", {}, None)
@@ -226,3 +227,10 @@ def test_a_damaged_record_is_passed_over_and_a_newer_format_is_refused_by_name()
     assert unpack(data[:-1], Rollup) is None
     with pytest.raises(NewerFormat, match="format 2"):
         unpack(b"TLM\x02" + data[4:], Rollup)
+
+
+def test_a_gap_from_before_the_clock_went_back_hides_no_new_one():
+    window = Window(watch_of(alarm()), NOW)
+    window.take_gap(Gap(NOW - 30, NOW + 900, "overflow"))
+    window.take_gap(Gap(NOW - 5, NOW - 4, "overflow"))
+    assert [gap.until for gap in window.gaps(NOW - 10, NOW)] == [NOW - 4]
