@@ -42,6 +42,9 @@ class Client(client.Client):
             await asyncio.gather(closing, return_exceptions=True)
 
     async def _connect_to_server(self, s: client.Srv) -> None:
+        # Python 3.11's wait_for loses a cancellation that comes just as an attempt is refused.
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError
         # nats-py sets no timeout for a WebSocket, and TCP's own retries back off for minutes.
         async with asyncio.timeout(_CONNECT_SECONDS):
             await super()._connect_to_server(s)

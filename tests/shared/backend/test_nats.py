@@ -5,6 +5,7 @@ import signal
 from contextlib import aclosing, suppress
 
 import pytest
+from nats.aio.transport import TcpTransport
 
 from tests.support.waiting import eventually
 from tidelog.local.home.ports import pick_port
@@ -93,6 +94,23 @@ async def test_a_request_in_flight_fails_with_the_connection(nats, nats_server):
     async with nats.bus.serve("doom", kill_the_server):
         with pytest.raises(Unavailable, match="reconnecting"):
             await nats.bus.request("doom", b"", timeout=60)
+
+
+async def test_a_closed_connection_stops_reconnecting(nats_server, monkeypatch):
+    trying = asyncio.Queue()
+
+    async def refuse_as_it_is_cancelled(*_, **__):
+        trying.put_nowait(asyncio.current_task())
+        monkeypatch.undo()
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(60)
+        raise ConnectionRefusedError
+
+    async with connect(nats_server.url, name="test"):
+        monkeypatch.setattr(TcpTransport, "connect", refuse_as_it_is_cancelled)
+        nats_server.kill()
+        reconnecting = await trying.get()
+    await eventually(reconnecting.done, 5)
 
 
 async def test_what_is_sent_into_a_full_socket_arrives_once_and_in_order(nats, nats_server):
