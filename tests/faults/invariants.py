@@ -17,6 +17,7 @@ from tidelog.shared.model.network.service import ROLLOUT_HASH_LABEL, Service
 from tidelog.shared.model.scaling.autoscaler import Autoscaler
 from tidelog.shared.model.workloads.deployment import Deployment
 from tidelog.shared.model.workloads.group import Group, Workload
+from tidelog.shared.model.workloads.stateful_set import StatefulSet
 from tidelog.shared.model.workloads.strategies import Recreate
 
 BOUNDS = "sizes stay in bounds"
@@ -237,6 +238,8 @@ class InvariantChecker:
         had = counted(children(self.seen, Pod, group))
         size = [group.size, *(event.new for event in self._events(sizes.Scaled))][-1]
         fits = not new or had + new <= size.desired
+        if isinstance(group, StatefulSet):  # Its surplus may still be waiting its turn to stop.
+            fits = all(event.ordinal < size.desired for event in created)
         self._require(fits, BOUNDS, f"{group.ref} made {new} pods, with {had} of {size}")
         deployment = group.owner and self.seen.get(group.owner.uid)
         if not isinstance(deployment, Deployment) or not new:
