@@ -47,12 +47,12 @@ def to_reconcile(world: World, resource: Resource) -> Iterator[Uid]:
     owner = resource.owner
     if isinstance(resource, Job):
         yield resource.uid
-    elif owner and owner.kind == "Job" and owner.uid not in world.resources:
+    elif owner and owner.kind == "Job" and world.owner_is_gone(resource):
         yield from (job.uid for job in world.all(Job) if owner.uid in job.replaces)
 
 
 def _remove(world: World, job: Job, now: Instant) -> list[AnyEvent]:
-    if job.owner and job.owner.uid not in world.resources:
+    if world.owner_is_gone(job):
         return [JobRemoved("OwnerGone", resource=job.ref, cause=job.because)]
     if job.expires is not None and job.expires <= now:
         return [JobRemoved("Expired", resource=job.ref, owner=job.owner, cause=job.because)]

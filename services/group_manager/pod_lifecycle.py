@@ -34,7 +34,7 @@ def clean_up(world: World, pods: list[Pod]) -> list[AnyEvent]:
         if pod.stop:
             if pod.status.stopped or pod.stop.force or host is None or _is_given_up(pod, host):
                 events.append(PodRemoved(resource=pod.ref, cause=pod.because))
-        elif pod.owner and pod.owner.uid not in world.resources:
+        elif world.owner_is_gone(pod):
             events.append(stop(pod, "OwnerGone", pod.because))
         elif pod.host and host is None:
             events.append(stop(pod, "HostLost", f"the deletion of Host/{pod.host}"))

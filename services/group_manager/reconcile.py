@@ -58,7 +58,7 @@ def resize_and_step(world: World, group: Group, resizing: Decision, now: Instant
 def _step(state: GroupState, launcher: Launcher) -> list[AnyEvent]:
     if isinstance(state.group, StatefulSet):
         return stateful_sets.step(StatefulSetState(state.world, state.group, state.now))
-    if (owner := state.group.owner) and owner.uid not in state.world.resources:
+    if state.world.owner_is_gone(state.group):
         # It is about to be deleted too, and only its owner knew which hosts have its data.
         return clean_up(state.world, state.pods)
     return (

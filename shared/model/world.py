@@ -101,6 +101,10 @@ class World:
     def children(self, cls: type[R], owner: Uid) -> list[R]:
         return self._indexed(cls, "owner", owner)
 
+    def owner_is_gone(self, resource: Resource) -> bool:
+        """Whether it has an owner that has been deleted."""
+        return resource.owner is not None and resource.owner.uid not in self.resources
+
     def ownerless(self, cls: type[R], kind: str, namespace: str) -> list[R]:
         return self._indexed(cls, "ownerless", kind, namespace)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from collections.abc import Set as AbstractSet
 
 from tidelog.services.registry.kinds.base import Deletions, KindRules
-from tidelog.services.registry.kinds.launch_source import in_use_by_groups
+from tidelog.services.registry.kinds.launch_source import in_use_by_groups, missing_image
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.base import Uid
 from tidelog.shared.model.compute.machine_image import MachineSpec
@@ -21,10 +21,7 @@ class LaunchConfigurationRules(KindRules[LaunchConfiguration, TemplateSpec | Mac
     def warnings(
         self, plan: Plan, document: Document, spec: TemplateSpec | MachineSpec
     ) -> Iterator[Finding]:
-        if isinstance(spec, MachineSpec) and not any(
-            plan.has(document.namespace, image) for image in spec.images
-        ):
-            yield "spec.imageId", spec.missing_image_message
+        return missing_image(plan, document.namespace, spec, "spec.imageId")
 
     def in_use_errors(
         self,

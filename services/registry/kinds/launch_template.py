@@ -6,7 +6,7 @@ from collections.abc import Set as AbstractSet
 from msgspec.structs import replace
 
 from tidelog.services.registry.kinds.base import Deletions, KindRules
-from tidelog.services.registry.kinds.launch_source import in_use_by_groups
+from tidelog.services.registry.kinds.launch_source import in_use_by_groups, missing_image
 from tidelog.services.registry.plan import Finding, Plan
 from tidelog.shared.model.base import Uid
 from tidelog.shared.model.compute.launch_template import (
@@ -14,7 +14,6 @@ from tidelog.shared.model.compute.launch_template import (
     LaunchTemplate,
     LaunchTemplateSpec,
 )
-from tidelog.shared.model.compute.machine_image import MachineSpec
 from tidelog.shared.model.compute.pod_template import PodTemplate, TemplateSpec
 from tidelog.shared.model.document import Document
 from tidelog.shared.model.world import World
@@ -49,11 +48,8 @@ class LaunchTemplateRules(KindRules[LaunchTemplate, LaunchTemplateSpec]):
     def warnings(
         self, plan: Plan, document: Document, spec: LaunchTemplateSpec
     ) -> Iterator[Finding]:
-        data = spec.latest.data
-        if isinstance(data, MachineSpec) and not any(
-            plan.has(document.namespace, image) for image in data.images
-        ):
-            yield "spec.launchTemplateData.imageId", data.missing_image_message
+        field = "spec.launchTemplateData.imageId"
+        return missing_image(plan, document.namespace, spec.latest.data, field)
 
     def in_use_errors(
         self,

@@ -42,7 +42,7 @@ def handles(world: World, given: Input) -> bool:
 def decide(world: World, given: Input, now: Instant) -> Decision:
     match given:
         case Reconcile(uid) if run := world.get(AnalysisRun, uid):
-            if run.owner is None or run.owner.uid not in world.resources:
+            if run.owner is None or world.owner_is_gone(run):
                 return Decision([Deleted(resource=run.ref, cause=run.because)])
             if ended := _end_if_decided(run):
                 return Decision([ended])
