@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from posixpath import normpath
 
-from tidelog.shared.dialects.attachments import attached
-from tidelog.shared.dialects.stack import Stack
+from tidelog.shared.dialects.templates.attachments import attached
+from tidelog.shared.dialects.templates.stack import Stack
 from tidelog.shared.manifests.diagnostics import Place, Report, TooManyErrors
 from tidelog.shared.manifests.kinds.table import BODIES
 from tidelog.shared.manifests.metadata import dns_label, tidelog_name
@@ -86,7 +86,7 @@ def _read_files(
 
     templates = _read_plain_manifests(reader, files, settings)
     if templates:
-        from tidelog.shared.dialects.formats import read_stacks  # noqa: PLC0415
+        from tidelog.shared.dialects.templates.formats import read_stacks  # noqa: PLC0415
 
         for each in read_stacks(templates, stack, parameters, exports, settings, files=by_path):
             _add_stack(reader, each)
@@ -157,7 +157,7 @@ def _is_template(at: Place) -> bool:
     if at["kind"].given or at[0]["kind"].given:
         return False
     # Imported late: the template dialects are slow to load, and most applies do not need them.
-    from tidelog.shared.dialects.formats import is_template  # noqa: PLC0415
+    from tidelog.shared.dialects.templates.formats import is_template  # noqa: PLC0415
 
     return is_template(at)
 

@@ -15,7 +15,7 @@ from tidelog.services.gateway.aws.errors import ValidationError
 from tidelog.services.gateway.aws.parameters import Parameters
 from tidelog.services.gateway.aws.protocols import Data
 from tidelog.shared.dialects.reader import ManifestFile, read_manifests
-from tidelog.shared.dialects.resource import lower_camel
+from tidelog.shared.dialects.templates.resource import lower_camel
 from tidelog.shared.manifests.kinds.table import to_manifest
 from tidelog.shared.model.base import Labels, Resource
 from tidelog.shared.model.common.arns import AWS_NAME, AWS_UNUSED, local_name

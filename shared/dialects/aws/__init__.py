@@ -1,7 +1,7 @@
 """The AWS resource types that Tidelog translates."""
 
 from tidelog.shared.dialects.aws import alarms, balancers, groups, launch_configurations, scaling
-from tidelog.shared.dialects.resource import Resource
+from tidelog.shared.dialects.templates.resource import Resource
 
 TYPES: dict[str, type[Resource]] = {
     "AWS::AutoScaling::AutoScalingGroup": groups.AutoScalingGroup,

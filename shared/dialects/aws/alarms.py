@@ -5,9 +5,9 @@ from math import ceil
 
 from tidelog.shared.dialects.aws.scaling import GroupResource
 from tidelog.shared.dialects.aws.series import dimensions, one_series, warn_if_not_built_in
-from tidelog.shared.dialects.evaluation import Data
-from tidelog.shared.dialects.resource import Resource, lower_camel
-from tidelog.shared.dialects.stack import Fields
+from tidelog.shared.dialects.templates.evaluation import Data
+from tidelog.shared.dialects.templates.resource import Resource, lower_camel
+from tidelog.shared.dialects.templates.stack import Fields
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.values import integer, read
 from tidelog.shared.model.common import arns

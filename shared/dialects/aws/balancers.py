@@ -2,10 +2,10 @@
 
 import re
 
-from tidelog.shared.dialects.evaluation import Caveat, Data
-from tidelog.shared.dialects.resource import Properties, Resource
-from tidelog.shared.dialects.stack import Fields
-from tidelog.shared.dialects.template import DeclaredResource
+from tidelog.shared.dialects.templates.evaluation import Caveat, Data
+from tidelog.shared.dialects.templates.resource import Properties, Resource
+from tidelog.shared.dialects.templates.stack import Fields
+from tidelog.shared.dialects.templates.template import DeclaredResource
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.values import AlreadyReported
 from tidelog.shared.model.base import Target

@@ -3,9 +3,9 @@
 from tidelog.shared.dialects.aws.balancers import Balancer, label_of
 from tidelog.shared.dialects.aws.launch_configurations import NOT_EC2
 from tidelog.shared.dialects.aws.update_policy import update_policy
-from tidelog.shared.dialects.evaluation import Data
-from tidelog.shared.dialects.resource import Properties, Resource
-from tidelog.shared.dialects.stack import Fields
+from tidelog.shared.dialects.templates.evaluation import Data
+from tidelog.shared.dialects.templates.resource import Properties, Resource
+from tidelog.shared.dialects.templates.stack import Fields
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.model.common import arns
 from tidelog.shared.model.common.selector import check_label

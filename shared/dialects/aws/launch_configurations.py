@@ -2,9 +2,9 @@
 
 from base64 import b64decode, b64encode
 
-from tidelog.shared.dialects.evaluation import Data
-from tidelog.shared.dialects.resource import Properties, Resource
-from tidelog.shared.dialects.stack import Fields
+from tidelog.shared.dialects.templates.evaluation import Data
+from tidelog.shared.dialects.templates.resource import Properties, Resource
+from tidelog.shared.dialects.templates.stack import Fields
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.values import BOOLEANS
 from tidelog.shared.model.compute.launch_template import DEFAULT, LATEST

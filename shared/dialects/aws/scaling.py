@@ -2,9 +2,9 @@
 
 from tidelog.shared.dialects.aws.groups import with_local_name
 from tidelog.shared.dialects.aws.series import dimensions, one_series, warn_if_not_built_in
-from tidelog.shared.dialects.evaluation import Data
-from tidelog.shared.dialects.resource import Properties, Resource
-from tidelog.shared.dialects.stack import Fields
+from tidelog.shared.dialects.templates.evaluation import Data
+from tidelog.shared.dialects.templates.resource import Properties, Resource
+from tidelog.shared.dialects.templates.stack import Fields
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.model.common import arns
 

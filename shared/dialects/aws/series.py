@@ -3,8 +3,8 @@
 import shlex
 
 from tidelog.shared.dialects.aws.groups import with_local_name
-from tidelog.shared.dialects.resource import Properties
-from tidelog.shared.dialects.stack import Fields
+from tidelog.shared.dialects.templates.resource import Properties
+from tidelog.shared.dialects.templates.stack import Fields
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.messages.samples import EC2_NAMESPACE
 from tidelog.shared.model.alarms.alarm import percentile_of

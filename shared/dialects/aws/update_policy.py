@@ -2,9 +2,9 @@
 
 import re
 
-from tidelog.shared.dialects.resource import Resource
-from tidelog.shared.dialects.stack import Fields
-from tidelog.shared.dialects.template import Template
+from tidelog.shared.dialects.templates.resource import Resource
+from tidelog.shared.dialects.templates.stack import Fields
+from tidelog.shared.dialects.templates.template import Template
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.values import BOOLEANS
 

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from tidelog.shared.dialects.compose.loading import Project
-from tidelog.shared.dialects.stack import template_node
+from tidelog.shared.dialects.templates.stack import template_node
 from tidelog.shared.manifests.diagnostics import Place
 
 Fields = dict[str, Any]

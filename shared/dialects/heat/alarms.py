@@ -6,12 +6,12 @@ from functools import cached_property
 from itertools import count
 from math import ceil
 
-from tidelog.shared.dialects.evaluation import Data, to_data
 from tidelog.shared.dialects.heat.meters import CPU_TIME, Meter, strip_tag_prefixes, with_series
 from tidelog.shared.dialects.heat.queries import UnsupportedQuery, terms
 from tidelog.shared.dialects.heat.resource import HeatResource
-from tidelog.shared.dialects.resource import Properties
-from tidelog.shared.dialects.stack import Fields
+from tidelog.shared.dialects.templates.evaluation import Data, to_data
+from tidelog.shared.dialects.templates.resource import Properties
+from tidelog.shared.dialects.templates.stack import Fields
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.values import AlreadyReported, choice, integer, read
 from tidelog.shared.model.compute.machine_image import as_dns_name, as_name

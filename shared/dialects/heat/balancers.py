@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from tidelog.shared.dialects.aws import balancers as aws_balancers
 from tidelog.shared.dialects.aws.balancers import NO_ROUTER_SETTING, probe, service_port
-from tidelog.shared.dialects.evaluation import Data
 from tidelog.shared.dialects.heat.resource import HeatResource
-from tidelog.shared.dialects.stack import Fields
+from tidelog.shared.dialects.templates.evaluation import Data
+from tidelog.shared.dialects.templates.stack import Fields
 from tidelog.shared.manifests.diagnostics import Place
 
 _LOOPBACK = "a stack's Service listens only on loopback"

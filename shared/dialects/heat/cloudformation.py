@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 
-from tidelog.shared.dialects.attachments import is_template_file
-from tidelog.shared.dialects.cloudformation import CloudFormation
-from tidelog.shared.dialects.evaluation import Data
 from tidelog.shared.dialects.heat.environment import Environment
 from tidelog.shared.dialects.heat.functions import IN_BOTH_DIALECTS
 from tidelog.shared.dialects.heat.hot import Hot
 from tidelog.shared.dialects.heat.template import Heat, NestingContext
 from tidelog.shared.dialects.heat.types import TYPES
-from tidelog.shared.dialects.stack import Stack
-from tidelog.shared.dialects.template import Parameter, display_text
+from tidelog.shared.dialects.templates.attachments import is_template_file
+from tidelog.shared.dialects.templates.cloudformation import CloudFormation
+from tidelog.shared.dialects.templates.evaluation import Data
+from tidelog.shared.dialects.templates.stack import Stack
+from tidelog.shared.dialects.templates.template import Parameter, display_text
 from tidelog.shared.manifests.syntax import Node
 
 _HEAT_ONLY_KEYS = {"HeatTemplateFormatVersion", "Fn::Replace", "Fn::MemberListToMap"}

@@ -6,7 +6,7 @@ from tidelog.shared.dialects.aws import alarms as aws_alarms
 from tidelog.shared.dialects.aws import series as aws_series
 from tidelog.shared.dialects.heat.meters import Meter, strip_tag_prefixes, with_series
 from tidelog.shared.dialects.heat.resource import HeatResource
-from tidelog.shared.dialects.stack import Fields
+from tidelog.shared.dialects.templates.stack import Fields
 from tidelog.shared.manifests.values import number, read
 
 _BREACHES = {

@@ -9,9 +9,16 @@ from urllib.parse import quote as percent_encode
 from urllib.parse import urlencode
 
 from tidelog.shared.decoding import NotUnicode, decode_unicode
-from tidelog.shared.dialects import functions as cloudformation
-from tidelog.shared.dialects.evaluation import Caveat, Data, Function, arguments, as_list, as_text
 from tidelog.shared.dialects.heat.template import Heat
+from tidelog.shared.dialects.templates import functions as cloudformation
+from tidelog.shared.dialects.templates.evaluation import (
+    Caveat,
+    Data,
+    Function,
+    arguments,
+    as_list,
+    as_text,
+)
 from tidelog.shared.manifests.diagnostics import Place, quote
 
 _DIGESTS = ("md5", "sha1", "sha224", "sha256", "sha384", "sha512")

@@ -8,13 +8,13 @@ from functools import cached_property
 from tidelog.shared.dialects.aws import groups as aws_groups
 from tidelog.shared.dialects.aws.balancers import label_of
 from tidelog.shared.dialects.aws.launch_configurations import NO_FIREWALL, user_data
-from tidelog.shared.dialects.evaluation import Data
 from tidelog.shared.dialects.heat.balancers import Pool, PoolClient, PoolMember
 from tidelog.shared.dialects.heat.resource import HeatResource
 from tidelog.shared.dialects.heat.template import Nested, may_exist
 from tidelog.shared.dialects.heat.values import NoOp
-from tidelog.shared.dialects.resource import Resource
-from tidelog.shared.dialects.stack import Fields
+from tidelog.shared.dialects.templates.evaluation import Data
+from tidelog.shared.dialects.templates.resource import Resource
+from tidelog.shared.dialects.templates.stack import Fields
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.values import BOOLEANS, AlreadyReported, entries, read
 from tidelog.shared.model.common.selector import check_label

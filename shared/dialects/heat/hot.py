@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from tidelog.shared.dialects.evaluation import Data, to_data
 from tidelog.shared.dialects.heat.functions import CONDITIONS, FUNCTIONS
 from tidelog.shared.dialects.heat.parameters import as_declared, check_constraints
 from tidelog.shared.dialects.heat.template import Heat
 from tidelog.shared.dialects.heat.types import TYPES
-from tidelog.shared.dialects.template import Parameter
+from tidelog.shared.dialects.templates.evaluation import Data, to_data
+from tidelog.shared.dialects.templates.template import Parameter
 from tidelog.shared.manifests.diagnostics import Place, suggest
 from tidelog.shared.manifests.values import BOOLEANS, AlreadyReported, entries, read
 from tidelog.shared.model.common import arns

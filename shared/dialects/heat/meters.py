@@ -8,7 +8,7 @@ from tidelog.shared.dialects.aws.series import publish_command
 from tidelog.shared.dialects.heat.groups import Group
 from tidelog.shared.dialects.heat.policies import Policy
 from tidelog.shared.dialects.heat.template import Heat
-from tidelog.shared.dialects.stack import Fields
+from tidelog.shared.dialects.templates.stack import Fields
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.values import number, read
 from tidelog.shared.messages.samples import EC2_NAMESPACE, OWN_NAMESPACE

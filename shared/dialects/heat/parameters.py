@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from tidelog.shared.dialects.evaluation import Budget, Data, to_data
-from tidelog.shared.dialects.patterns import PATTERN_COST, matches
-from tidelog.shared.dialects.template import display_text
+from tidelog.shared.dialects.templates.evaluation import Budget, Data, to_data
+from tidelog.shared.dialects.templates.patterns import PATTERN_COST, matches
+from tidelog.shared.dialects.templates.template import display_text
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.syntax import Unreadable, parse
 from tidelog.shared.manifests.values import BOOLEANS, is_number, number, read

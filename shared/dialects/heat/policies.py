@@ -2,9 +2,9 @@
 
 from tidelog.shared.dialects.aws import scaling as aws_scaling
 from tidelog.shared.dialects.aws.groups import with_local_name
-from tidelog.shared.dialects.evaluation import Data
 from tidelog.shared.dialects.heat.resource import HeatResource
-from tidelog.shared.dialects.stack import Fields
+from tidelog.shared.dialects.templates.evaluation import Data
+from tidelog.shared.dialects.templates.stack import Fields
 from tidelog.shared.manifests.values import choice, read
 
 _ADJUSTMENTS = {

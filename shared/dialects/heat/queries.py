@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from tidelog.shared.dialects.evaluation import Data
 from tidelog.shared.dialects.heat.parameters import decoded
+from tidelog.shared.dialects.templates.evaluation import Data
 from tidelog.shared.model.config.resources import SettingsSpec
 
 _EQUALS = {"=", "==", "eq"}

@@ -2,9 +2,9 @@
 
 from typing import ClassVar
 
-from tidelog.shared.dialects.evaluation import Caveat, Data
 from tidelog.shared.dialects.heat.template import Heat
-from tidelog.shared.dialects.resource import Resource
+from tidelog.shared.dialects.templates.evaluation import Caveat, Data
+from tidelog.shared.dialects.templates.resource import Resource
 from tidelog.shared.model.base import Target
 from tidelog.shared.model.config.stack import live
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, TypeVar
 
-from tidelog.shared.dialects.attachments import is_template_file, path_of
-from tidelog.shared.dialects.evaluation import Caveat, Data, Evaluated, to_data
 from tidelog.shared.dialects.heat.environment import Environment
-from tidelog.shared.dialects.resource import Resource
-from tidelog.shared.dialects.stack import Fields, Stack
-from tidelog.shared.dialects.template import (
+from tidelog.shared.dialects.templates.attachments import is_template_file, path_of
+from tidelog.shared.dialects.templates.evaluation import Caveat, Data, Evaluated, to_data
+from tidelog.shared.dialects.templates.resource import Resource
+from tidelog.shared.dialects.templates.stack import Fields, Stack
+from tidelog.shared.dialects.templates.template import (
     MAX_RESOURCES,
     DeclaredResource,
     Parameter,

@@ -9,7 +9,7 @@ from tidelog.shared.dialects.heat import (
     policies,
     values,
 )
-from tidelog.shared.dialects.resource import Resource
+from tidelog.shared.dialects.templates.resource import Resource
 
 
 def _unsupported(why: str) -> type[Resource]:

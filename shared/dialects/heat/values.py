@@ -4,8 +4,8 @@ import json
 from contextlib import suppress
 from hashlib import sha256
 
-from tidelog.shared.dialects.evaluation import Data, as_list, as_text
 from tidelog.shared.dialects.heat.resource import HeatResource
+from tidelog.shared.dialects.templates.evaluation import Data, as_list, as_text
 from tidelog.shared.manifests.syntax import Node
 
 

@@ -3,7 +3,7 @@
 from base64 import b64encode
 from collections.abc import Iterable
 
-from tidelog.shared.dialects.stack import Fields
+from tidelog.shared.dialects.templates.stack import Fields
 from tidelog.shared.manifests.diagnostics import Place, quote, suggest
 from tidelog.shared.manifests.kinds.metric_source import has_credentials
 from tidelog.shared.manifests.values import entries, items, read, refusal, text

@@ -11,7 +11,7 @@ from tidelog.shared.dialects.keda.parameters import (
     required,
 )
 from tidelog.shared.dialects.keda.triggers import TRIGGERS, Measure
-from tidelog.shared.dialects.stack import Fields, template_node
+from tidelog.shared.dialects.templates.stack import Fields, template_node
 from tidelog.shared.manifests.diagnostics import Place, nearest, quote
 from tidelog.shared.manifests.header import is_skipped
 from tidelog.shared.manifests.values import (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tidelog.shared.dialects.keda.gjson import json_path
 from tidelog.shared.dialects.keda.parameters import Parameters
-from tidelog.shared.dialects.stack import Fields
+from tidelog.shared.dialects.templates.stack import Fields
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.values import choice, integer, number, read, refusal, text
 

@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 import click
 
-from tidelog.shared.dialects.attachments import files_named_by, reachable_files
 from tidelog.shared.dialects.reader import ManifestFile
+from tidelog.shared.dialects.templates.attachments import files_named_by, reachable_files
 from tidelog.shared.manifests.kinds.settings import LARGEST_FILE_BYTES
 from tidelog.shared.model.config.resources import SettingsSpec
 

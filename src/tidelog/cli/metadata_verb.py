@@ -2,7 +2,7 @@
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.api.changes import command_each
 from tidelog.cli.client import Body, Client
 from tidelog.cli.terminal import note
@@ -32,16 +32,20 @@ def metadata_verb(verb: str, field: str, summary: str) -> click.Command:
         namespace: str | None,
         output: str | None,
     ) -> None:
-        names, changes = options.names_and_changes(words)
+        names, changes = arguments.names_and_changes(words)
         if not changes:
             raise click.UsageError("Give KEY=VALUE to set one, or KEY- to remove one.")
         query = {"namespace": namespace, "target": target}
         if selector or everything:
-            picked = query | {"resource": options.terms(names), "selector": selector, "view": "row"}
+            picked = query | {
+                "resource": arguments.terms(names),
+                "selector": selector,
+                "view": "row",
+            }
             rows = Client().get("resources", picked)["items"]
             resources = [f"{row['kind']}/{row['name']}" for row in rows]
         else:
-            resources = options.named(names)
+            resources = arguments.named(names)
         if not resources:
             note("No resources found.")
         body = Body.of({field: changes})

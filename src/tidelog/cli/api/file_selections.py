@@ -5,7 +5,7 @@ from itertools import groupby
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.client import Client, Json
 from tidelog.cli.terminal import Failure
 
@@ -15,7 +15,7 @@ def selections(
 ) -> list[Json]:
     """The queries for what the words or the files name. Files may span namespaces."""
     if not paths:
-        return [query | {"resource": options.terms(words)}]
+        return [query | {"resource": arguments.terms(words)}]
     if words or query["selector"] or query["allNamespaces"]:
         raise click.UsageError("-f names the resources, so it goes with no kind, -l or -A.")
     from tidelog.cli.compose_files import read_paths

@@ -1,6 +1,6 @@
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.api.changes import command_each
 
 
@@ -12,4 +12,4 @@ def cordon(words: tuple[str, ...], output: str | None) -> None:
 
     Its pods keep running, and no new ones are placed on it.
     """
-    command_each("cordon", options.named(words, "host"), {"mode": "cordon"}, output)
+    command_each("cordon", arguments.named(words, "host"), {"mode": "cordon"}, output)

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.api.changes import all_or_nothing, print_results, upload, upload_paths
 from tidelog.cli.client import Client, Json, Refusal
 from tidelog.cli.env_file import read_env_file
@@ -207,7 +207,7 @@ def _values(given: Json) -> dict[str, bytes]:
 
 
 def _entries(given: Json) -> Iterator[tuple[str, bytes]]:
-    for key, text in options.pairs(given["from_literal"], "--from-literal").items():
+    for key, text in arguments.pairs(given["from_literal"], "--from-literal").items():
         yield key, os.fsencode(text)
     for source in given["from_file"]:
         key, _, path = source.partition("=") if "=" in source else ("", "", source)

@@ -2,7 +2,7 @@ import time
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.api.changes import all_or_nothing, print_results, upload_paths
 from tidelog.cli.api.field_selectors import FieldSelector, field_selector
 from tidelog.cli.client import Client, Json
@@ -71,7 +71,7 @@ def delete(
       tidelog delete pods -l app=web
       tidelog delete -f web.yaml
     """
-    terms = [] if paths and not words else options.terms(words)
+    terms = [] if paths and not words else arguments.terms(words)
     by_name = any("/" in term for term in terms)
     if sum(map(bool, (by_name, paths, selector or fields, everything))) != 1 or (paths and words):
         raise click.UsageError(

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.api.file_selections import selections
 from tidelog.cli.api.history_sources import client_for
 from tidelog.cli.output.tables import nothing_found
@@ -52,7 +52,7 @@ def describe(
     wanted = selections(client, words, paths, query | {"view": "detail" if output else "page"})
     items = [item for each in wanted for item in client.get("resources", each)["items"]]
     if output:
-        single = options.is_single([term for each in wanted for term in each["resource"]])
+        single = arguments.is_single([term for each in wanted for term in each["resource"]])
         print_data(items[0] if single else {"items": items}, output)
         return
     if not items:

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.api.history_sources import history_client
 from tidelog.cli.output.diffs import diff_lines
 from tidelog.cli.overloading import Form, Overloaded, has_filename_option
@@ -48,7 +48,7 @@ def diff(
     query = {
         "since": since,
         "until": until,
-        "resource": options.terms(words) if words else None,
+        "resource": arguments.terms(words) if words else None,
         "selector": selector,
         "namespace": namespace,
         "allNamespaces": not words and not namespace,

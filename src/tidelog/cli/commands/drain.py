@@ -2,7 +2,7 @@ import time
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.api.changes import print_result_lines
 from tidelog.cli.client import Client
 from tidelog.cli.terminal import Failure, note, warn
@@ -27,7 +27,7 @@ def drain(words: tuple[str, ...], timeout: float, output: str | None) -> None:
     Example:
       tidelog drain web-2 --timeout 10m
     """
-    client, query = Client(), {"resource": options.one(words, "host")}
+    client, query = Client(), {"resource": arguments.one(words, "host")}
     answer = client.command("cordon", query | {"mode": "drain"})
     warn(answer["warnings"])
     deadline, before = time.monotonic() + timeout, ""

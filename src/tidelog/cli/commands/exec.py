@@ -11,7 +11,7 @@ from contextlib import contextmanager, nullcontext, suppress
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.api.container_choice import choose_container
 from tidelog.cli.client import Body, Client, Json, Refusal
 from tidelog.cli.terminal import Failure, warn
@@ -48,7 +48,7 @@ def exec(  # noqa: A001 - the function is looked up by the verb's name
     command = ctx.meta[options.AFTER_DASHES] or list(words[1:])
     if not command:
         raise click.UsageError("Give the command after --, as in `tidelog exec POD -- ls -l`.")
-    resource, client = options.pod_or_workload(words[: -len(command)]), Client()
+    resource, client = arguments.pod_or_workload(words[: -len(command)]), Client()
     pods = client.get("containers", {"resource": resource, "namespace": namespace})["items"]
     if not pods:
         raise Failure(f"{resource} has no pods.")

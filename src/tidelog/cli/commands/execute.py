@@ -2,7 +2,7 @@ from math import isfinite
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.api.changes import command_each, print_results
 from tidelog.cli.client import Client, Json
 from tidelog.cli.terminal import Failure
@@ -61,7 +61,7 @@ def execute(
         "target": target,
         "namespace": namespace,
     }
-    resource = options.one(words, "policy" if len(words) < 2 else None)
+    resource = arguments.one(words, "policy" if len(words) < 2 else None)
     if resource.lower().startswith(("notification/", "notifications/")):
         _send_test({"resource": resource, "namespace": namespace}, output)
     else:

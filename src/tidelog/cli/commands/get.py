@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.api.event_log import read_log
 from tidelog.cli.api.field_selectors import FieldSelector, as_kubernetes_event, field_selector
 from tidelog.cli.api.file_selections import selections
@@ -174,7 +174,7 @@ def _resources(client: Client, queries: list[Json], view: _View) -> None:
             view.print_updates(items)
         return
     items = view.choose([i for each in queries for i in client.get("resources", each)["items"]])
-    if printer and options.is_single(terms):
+    if printer and arguments.is_single(terms):
         for item in items:
             printer.print(item, [item])
     elif printer:
@@ -232,7 +232,7 @@ def _events(client: Client, words: tuple[str, ...], query: Json, view: _View) ->
             return [as_kubernetes_event(event) | event for event in events]
         return events if view.printer else [event_row(event, now) for event in events]
 
-    query |= {"resource": options.terms(words) if words else None}
+    query |= {"resource": arguments.terms(words) if words else None}
     answer = client.get("events", query)
     items = choose(answer["items"], answer["time"])
     if view.printer and not view.watch:
@@ -251,7 +251,7 @@ def _activities(client: Client, words: tuple[str, ...], query: Json, view: _View
         raise click.UsageError("Activities support neither -o name nor -w. Use `tidelog log -f`.")
     if view.fields:
         raise click.UsageError("Activities have no fields to select by. Name their group.")
-    query |= {"resource": options.named(words, "asg") if words else "asg"}
+    query |= {"resource": arguments.named(words, "asg") if words else "asg"}
     answer = client.get("activities", query)
     items = answer["items"]
     if view.needs_objects:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.api.event_log import read_log
 from tidelog.cli.api.history_sources import client_for, history_client
 from tidelog.cli.output.diffs import qualified_name
@@ -69,7 +69,7 @@ def log(
       tidelog log --type Scaled -f
     """
     query = {
-        "resource": options.terms(words) if words else None,
+        "resource": arguments.terms(words) if words else None,
         "namespace": namespace,
         "allNamespaces": not words and not namespace,
         "target": target,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.api.container_choice import choose_container, container_names
 from tidelog.cli.api.merge_streams import Stream, merged
 from tidelog.cli.client import Client, Json, Query, Refusal
@@ -80,7 +80,7 @@ def logs(
     """
     if bool(words) == bool(selector):
         raise click.UsageError("Name a pod or a workload, or give -l.")
-    resource = options.pod_or_workload(words) if words else "pods"
+    resource = arguments.pod_or_workload(words) if words else "pods"
     client, query = Client(), {"resource": resource, "selector": selector, "namespace": namespace}
     found = client.get("containers", query)
     single = found["kind"] == "Pod" and not selector and not all_containers

@@ -1,6 +1,6 @@
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.api.changes import command_each
 
 
@@ -12,4 +12,4 @@ from tidelog.cli.api.changes import command_each
 def protect(words: tuple[str, ...], off: bool, namespace: str | None, output: str | None) -> None:
     """Protect an AutoScalingGroup's pod from scale-in."""
     query = {"protected": not off, "namespace": namespace}
-    command_each("protect", options.named(words, "pod"), query, output)
+    command_each("protect", arguments.named(words, "pod"), query, output)

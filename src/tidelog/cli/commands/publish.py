@@ -2,7 +2,7 @@ import re
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.client import Body, Client, Refusal
 from tidelog.cli.terminal import print_data, say
 
@@ -46,7 +46,7 @@ def publish(
     """
     if name.startswith("-"):
         raise click.NoSuchOption(name)
-    dimensions = options.pairs(dimension, "-d")
+    dimensions = arguments.pairs(dimension, "-d")
     sample = {"namespace": metric_namespace, "name": name, "dimensions": dimensions}
     try:
         answer = Client().once(

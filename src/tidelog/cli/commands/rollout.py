@@ -1,6 +1,6 @@
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.api.changes import command_each
 from tidelog.cli.client import Client
 from tidelog.cli.subcommands.rollout_status import status
@@ -29,7 +29,7 @@ def rollout() -> None:
 @options.output("json")
 def history(words: tuple[str, ...], namespace: str | None, output: str | None) -> None:
     """List a workload's revisions."""
-    progress = Client().get("rollout", {"resource": options.one(words), "namespace": namespace})
+    progress = Client().get("rollout", {"resource": arguments.one(words), "namespace": namespace})
     revisions = progress["revisions"][::-1]
     if output:
         print_data({"items": revisions}, output)
@@ -48,7 +48,7 @@ def _action(name: str, summary: str, *extra_options: click.Option) -> None:
     @options.results
     def act(words: tuple[str, ...], output: str | None, **given: object) -> None:
         given["toRevision"] = given.pop("to_revision", None)
-        command_each("rollout", options.named(words), {"action": name, **given}, output)
+        command_each("rollout", arguments.named(words), {"action": name, **given}, output)
 
 
 _action("pause", "Pause a rollout. Scaling continues.")

@@ -1,6 +1,6 @@
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.api.changes import command_each
 
 _COUNT = click.IntRange(0, 2**31 - 1)
@@ -41,7 +41,7 @@ def scale(
       tidelog scale deploy web --replicas 3
       tidelog scale asg workers --min 1 --max 10
     """
-    resources, size = options.named(words), {"replicas": replicas, "min": minimum, "max": maximum}
+    resources, size = arguments.named(words), {"replicas": replicas, "min": minimum, "max": maximum}
     if set(size.values()) == {None}:
         raise click.UsageError("Give --replicas, --min or --max.")
     command_each("scale", resources, {**size, "namespace": namespace}, output)

@@ -2,7 +2,7 @@ from fnmatch import fnmatchcase
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.api.changes import command_each
 from tidelog.cli.client import Body, Client, Json
 from tidelog.cli.terminal import Failure, say
@@ -26,8 +26,8 @@ def image(words: tuple[str, ...], namespace: str | None, output: str | None) -> 
       tidelog set image deploy/web app=nginx:1.27
       tidelog set image deploy/web '*=nginx:1.27'    # all containers
     """
-    images = options.pairs([word for word in words if "=" in word], "set image")
-    resources = options.named([word for word in words if "=" not in word])
+    images = arguments.pairs([word for word in words if "=" in word], "set image")
+    resources = arguments.named([word for word in words if "=" not in word])
     if not images:
         raise click.UsageError("Give CONTAINER=IMAGE, such as app=nginx:1.27.")
     body = Body.of({"images": images})
@@ -72,10 +72,10 @@ def env(
       tidelog set env deploy/web MODE=fast DEBUG-
       tidelog set env deploy/web --from secret/db --prefix DB_
     """
-    names, changes = options.names_and_changes([*words, *given])
-    if len(names) > len(options.names_and_changes(words)[0]):
+    names, changes = arguments.names_and_changes([*words, *given])
+    if len(names) > len(arguments.names_and_changes(words)[0]):
         raise click.UsageError("-e takes KEY=VALUE.")
-    resources = options.named(names)
+    resources = arguments.named(names)
     if listing == bool(changes or source) or (keys and not source):
         raise click.UsageError("Give KEY=VALUE, KEY- or --from [--keys], or else --list.")
     if listing:

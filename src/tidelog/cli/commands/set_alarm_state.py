@@ -1,6 +1,6 @@
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.api.changes import command_each
 
 _STATES = ("OK", "ALARM", "INSUFFICIENT_DATA")
@@ -26,4 +26,4 @@ def set_alarm_state(
     if len(words) < 2 or (state := words[-1].upper()) not in _STATES:
         raise click.UsageError("Name an alarm, followed by OK, ALARM or INSUFFICIENT_DATA.")
     query = {"state": state, "reason": reason, "namespace": namespace}
-    command_each("set-alarm-state", options.named(words[:-1], "alarm"), query, output)
+    command_each("set-alarm-state", arguments.named(words[:-1], "alarm"), query, output)

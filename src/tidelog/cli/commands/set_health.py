@@ -1,6 +1,6 @@
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.api.changes import command_each
 
 
@@ -31,4 +31,4 @@ def set_health(
         "respectGracePeriod": not ignore_grace_period,
         "namespace": namespace,
     }
-    command_each("set-health", options.named(words[:-1], "pod"), query, output)
+    command_each("set-health", arguments.named(words[:-1], "pod"), query, output)

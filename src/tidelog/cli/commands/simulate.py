@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.client import Json
 from tidelog.cli.simulation.options import pod_capacity_option, proposal_option, report_option
 from tidelog.cli.simulation.progress import progress_bar
@@ -188,7 +188,7 @@ def _workload(word: str, namespace: str | None) -> "WorkloadName":
     from tidelog.shared.model.base import Target
     from tidelog.shared.model.kinds import find_kind
 
-    kind, _, name = options.one([word]).partition("/")
+    kind, _, name = arguments.one([word]).partition("/")
     try:
         return WorkloadName(namespace or "default", Target(find_kind(kind).name, name))
     except ValueError as error:
@@ -198,7 +198,7 @@ def _workload(word: str, namespace: str | None) -> "WorkloadName":
 def _series(namespace: str, name: str, pairs: tuple[str, ...]) -> "SeriesName":
     from tidelog.shared.model.common.series import SeriesName
 
-    dimensions = options.pairs(pairs, "-d")
+    dimensions = arguments.pairs(pairs, "-d")
     if not "".join([namespace, name, *dimensions, *dimensions.values()]).isprintable():
         raise click.UsageError("A metric's name and dimensions cannot have control characters.")
     return SeriesName(namespace, name, dimensions)

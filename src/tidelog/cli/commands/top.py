@@ -2,7 +2,7 @@ import math
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.client import Client, Json
 from tidelog.cli.output.tables import nothing_found
 from tidelog.cli.terminal import Failure, print_data, print_rows, warn
@@ -41,7 +41,7 @@ def top(
     """
     if not words:
         raise click.UsageError("Write `top pods` or `top hosts`.")
-    client, terms = Client(), options.terms(words)
+    client, terms = Client(), arguments.terms(words)
     query = {"selector": selector, "namespace": namespace, "allNamespaces": all_namespaces}
     answer = client.get("usage", query | {"resource": terms})
     items, field = answer["items"], _FIELDS.get(sort_by or "")
@@ -50,7 +50,7 @@ def top(
     if not items and answer["warnings"]:
         raise Failure(*answer["warnings"])
     warn(answer["warnings"])
-    if not items and options.is_single(terms):
+    if not items and arguments.is_single(terms):
         raise Failure(f"{terms[0]} has no measurements. It is not running, or has only just begun.")
     if len({"capacity" in item for item in items}) > 1:
         raise click.UsageError("Ask for either pods or hosts.")

@@ -1,6 +1,6 @@
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.api.changes import command_each
 
 
@@ -9,4 +9,4 @@ from tidelog.cli.api.changes import command_each
 @options.results
 def uncordon(words: tuple[str, ...], output: str | None) -> None:
     """Mark a host as schedulable again, and cancel its drain."""
-    command_each("cordon", options.named(words, "host"), {"mode": "uncordon"}, output)
+    command_each("cordon", arguments.named(words, "host"), {"mode": "uncordon"}, output)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.client import Client, Json, Query
 from tidelog.cli.output.templates import JsonPath, as_text
 from tidelog.cli.terminal import Failure, say
@@ -107,7 +107,7 @@ def wait(
       tidelog wait pods -l app=web --for delete
     """
     client, deadline = Client(), time.monotonic() + timeout
-    resources = options.terms(words) if selector else options.named(words)
+    resources = arguments.terms(words) if selector else arguments.named(words)
     query: Query = {"resource": resources, "selector": selector, "namespace": namespace}
     found = client.get("resources", {**query, "ignoreNotFound": condition is None})["items"]
     if condition:

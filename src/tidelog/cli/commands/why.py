@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.api.history_sources import history_client
 from tidelog.cli.client import Json
 from tidelog.cli.subcommands.problem_list import problem_lines, read_problems
@@ -41,7 +41,7 @@ def why(
       tidelog why asg/workers --at 10m
     """
     if words:
-        resource = words[0] if len(words) == 1 and "/" not in words[0] else options.one(words)
+        resource = words[0] if len(words) == 1 and "/" not in words[0] else arguments.one(words)
         query = {"resource": resource, "namespace": namespace, "target": target, "at": at}
         answer = history_client(export).get("why", query)
     else:

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.client import Client, Json
 from tidelog.cli.output.tables import time_ago
 from tidelog.cli.overloading import Form, Overloaded
@@ -89,7 +89,7 @@ def get(
 def _filter(
     name: str | None, namespace: str | None, dimensions: tuple[str, ...], scope: str | None
 ) -> Json:
-    options.pairs(dimensions, "-d")
+    arguments.pairs(dimensions, "-d")
     return {"name": name, "namespace": namespace, "dimension": dimensions, "scope": scope}
 
 
@@ -145,7 +145,7 @@ def describe(
     Example:
       tidelog describe metric QueueDepth --since 1h --statistic Maximum
     """
-    client, given = Client(), options.pairs(dimension, "-d")
+    client, given = Client(), arguments.pairs(dimension, "-d")
     found = client.get("metrics", _filter(name, metric_namespace, dimension, namespace))
     exact = [item for item in found["items"] if item["dimensions"] == given]
     # A series with no recent samples is not listed, but may still have history.

@@ -9,7 +9,7 @@ from functools import partial
 
 import click
 
-from tidelog.cli import load_verb, options
+from tidelog.cli import arguments, load_verb
 from tidelog.cli.client import Client, Json
 from tidelog.cli.output.diffs import diff_lines, qualified_name
 from tidelog.cli.terminal import note, print_data, print_json_line, safe, say
@@ -98,7 +98,7 @@ class ReplayShell:
             raise click.UsageError("say what to look for, such as asg/web, pods or Scaled.")
         resources = [word for word in args if "/" in word or _is_kind(word)]
         query = {
-            "resource": options.terms(resources) if resources else None,
+            "resource": arguments.terms(resources) if resources else None,
             "type": [word for word in args if word not in resources],
             "namespace": self._namespace,
             "allNamespaces": not resources and not self._namespace,

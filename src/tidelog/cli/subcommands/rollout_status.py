@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import click
 
-from tidelog.cli import options
+from tidelog.cli import arguments, options
 from tidelog.cli.client import Client, Json
 from tidelog.cli.terminal import Failure, aligned, print_data, safe, say
 
@@ -47,7 +47,7 @@ def status(
     Example:
       tidelog rollout status deploy/web --timeout 5m
     """
-    client, query = Client(), {"resource": options.one(words), "namespace": namespace}
+    client, query = Client(), {"resource": arguments.one(words), "namespace": namespace}
     deadline, screen = time.monotonic() + timeout, _Screen(print_once=not watch)
     progress = first = client.get("rollout", query)
     while True:

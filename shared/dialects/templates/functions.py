@@ -6,8 +6,15 @@ from base64 import b64encode
 from ipaddress import ip_network
 from itertools import islice
 
-from tidelog.shared.dialects.evaluation import Caveat, Data, Function, arguments, as_list, as_text
-from tidelog.shared.dialects.template import Template, not_found
+from tidelog.shared.dialects.templates.evaluation import (
+    Caveat,
+    Data,
+    Function,
+    arguments,
+    as_list,
+    as_text,
+)
+from tidelog.shared.dialects.templates.template import Template, not_found
 from tidelog.shared.manifests.diagnostics import Place, quote
 
 _VARIABLE = re.compile(r"\$\{([^${}]*)\}")

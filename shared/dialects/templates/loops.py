@@ -3,8 +3,8 @@
 import re
 from dataclasses import replace
 
-from tidelog.shared.dialects.evaluation import Budget, arguments
-from tidelog.shared.dialects.template import Template
+from tidelog.shared.dialects.templates.evaluation import Budget, arguments
+from tidelog.shared.dialects.templates.template import Template
 from tidelog.shared.manifests.diagnostics import Place
 from tidelog.shared.manifests.syntax import Node
 from tidelog.shared.manifests.values import AlreadyReported, items, read, text

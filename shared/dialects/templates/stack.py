@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tidelog.shared.dialects.evaluation import Budget, Caveat, Evaluated
+from tidelog.shared.dialects.templates.evaluation import Budget, Caveat, Evaluated
 from tidelog.shared.manifests.diagnostics import Place, TemplateNode
 from tidelog.shared.manifests.values import AlreadyReported
 from tidelog.shared.model.config.resources import SettingsSpec

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import ClassVar
 
-from tidelog.shared.dialects.evaluation import Caveat, Data
-from tidelog.shared.dialects.stack import Fields
-from tidelog.shared.dialects.template import Template
+from tidelog.shared.dialects.templates.evaluation import Caveat, Data
+from tidelog.shared.dialects.templates.stack import Fields
+from tidelog.shared.dialects.templates.template import Template
 from tidelog.shared.manifests.diagnostics import Place, nearest, quote
 from tidelog.shared.model.common.arns import AWS_NAME, local_name
 from tidelog.shared.model.compute.machine_image import as_name

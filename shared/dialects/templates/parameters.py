@@ -3,9 +3,9 @@
 import re
 from contextlib import suppress
 
-from tidelog.shared.dialects.evaluation import Budget, Data, to_data
-from tidelog.shared.dialects.patterns import PATTERN_COST, matches
-from tidelog.shared.dialects.template import Parameter, display_text
+from tidelog.shared.dialects.templates.evaluation import Budget, Data, to_data
+from tidelog.shared.dialects.templates.patterns import PATTERN_COST, matches
+from tidelog.shared.dialects.templates.template import Parameter, display_text
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.syntax import Node
 from tidelog.shared.manifests.values import BOOLEANS, entries, is_number, items, number, read

@@ -5,8 +5,8 @@ import re
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Protocol
 
-from tidelog.shared.dialects.evaluation import Caveat, Data, Evaluated, Evaluator, to_data
-from tidelog.shared.dialects.stack import Fields, Stack
+from tidelog.shared.dialects.templates.evaluation import Caveat, Data, Evaluated, Evaluator, to_data
+from tidelog.shared.dialects.templates.stack import Fields, Stack
 from tidelog.shared.manifests.diagnostics import Place, nearest, quote
 from tidelog.shared.manifests.syntax import Node
 from tidelog.shared.manifests.values import BOOLEANS, AlreadyReported, entries, items, read

@@ -5,11 +5,11 @@ from contextlib import suppress
 from functools import partial
 from pathlib import PurePath
 
-from tidelog.shared.dialects import cloudformation
-from tidelog.shared.dialects.evaluation import TooLarge
 from tidelog.shared.dialects.heat import cloudformation as heat
 from tidelog.shared.dialects.heat.environment import Environment, is_environment, read_environments
-from tidelog.shared.dialects.stack import Stack
+from tidelog.shared.dialects.templates import cloudformation
+from tidelog.shared.dialects.templates.evaluation import TooLarge
+from tidelog.shared.dialects.templates.stack import Stack
 from tidelog.shared.manifests.diagnostics import Place, nearest, quote
 from tidelog.shared.manifests.values import AlreadyReported
 from tidelog.shared.model.compute.machine_image import as_name

@@ -7,13 +7,13 @@ from functools import cached_property
 from typing import ClassVar
 
 from tidelog.shared.dialects.aws import TYPES
-from tidelog.shared.dialects.evaluation import Data
-from tidelog.shared.dialects.functions import FUNCTIONS
-from tidelog.shared.dialects.loops import expand_loops
-from tidelog.shared.dialects.parameters import read_parameter
-from tidelog.shared.dialects.resource import Resource
-from tidelog.shared.dialects.stack import Stack
-from tidelog.shared.dialects.template import MAX_RESOURCES, Template, not_found
+from tidelog.shared.dialects.templates.evaluation import Data
+from tidelog.shared.dialects.templates.functions import FUNCTIONS
+from tidelog.shared.dialects.templates.loops import expand_loops
+from tidelog.shared.dialects.templates.parameters import read_parameter
+from tidelog.shared.dialects.templates.resource import Resource
+from tidelog.shared.dialects.templates.stack import Stack
+from tidelog.shared.dialects.templates.template import MAX_RESOURCES, Template, not_found
 from tidelog.shared.manifests.diagnostics import Place, TooManyErrors, suggest
 from tidelog.shared.manifests.values import AlreadyReported, any_text, entries, items, read, text
 from tidelog.shared.model.common import arns
