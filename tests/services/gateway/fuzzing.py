@@ -7,6 +7,8 @@ import random
 import schemathesis
 
 KNOWN = json.loads(os.environ["KNOWN"])
+PLAIN = bool(os.environ["PLAIN"])
+"""Send only what a route requires, with the first of the known values."""
 _NARROWING = (
     "namespace",
     "allNamespaces",
@@ -32,7 +34,10 @@ def before_call(_, case, __):
     chance = random.Random(ascii(query))
     if not isinstance(query, dict):
         return
-    if valid and (len(query) < 3 or chance.random() < 0.7):
+    if PLAIN:
+        for optional in (each.name for each in case.operation.query if not each.is_required):
+            query.pop(optional, None)
+    if valid and (PLAIN or len(query) < 3 or chance.random() < 0.7):
         _aim(case, KNOWN["*"] | KNOWN.get(case.operation.path.rpartition("/")[2], {}), chance)
     if {"follow", "watch"} & set(query) and _is_timeout(query.get("timeout", 0)):
         query["timeout"] = 0.02
@@ -43,14 +48,16 @@ def _aim(case, known, chance):
     for name in _NARROWING:
         case.query.pop(name, None)
     for name, values in known.items():
-        value = chance.choice(values)
-        if name == "body":
+        value = values[0] if PLAIN else chance.choice(values)
+        if value is None:
+            case.query.pop(name, None)
+        elif name == "body":
             if case.method.upper() == "POST":
                 form = "yaml" if "kind" in value else "json"
                 case.body, case.media_type = value, f"application/{form}"
         elif name in (case.path_parameters or ()):
             case.path_parameters[name] = value
-        elif name in case.query or (name in takes and name in {"resource", "replicas"}):
+        elif name in case.query or (name in takes and name in {"resource", "replicas", "stack"}):
             case.query[name] = [value] if takes[name].get("type") == "array" else value
 
 
