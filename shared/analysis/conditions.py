@@ -95,9 +95,10 @@ class Evaluation:
             case "??", (left, right):
                 value = self.value(left, item)
                 return self.value(right, item) if self._test("no data", value is None) else value
-            # In Argo, these two look at the whole result, whatever they are given.
-            case "isNil", _:
-                return self._test("no data", self._result is None)
+            case "isNil", (argument,):
+                missing = self._result is None or self.value(argument, item) is None
+                return self._test("no data", missing)
+            # As in Argo, it looks at the whole result, whatever it is given.
             case "default", (_, fallback):
                 missing = self._test("no data", self._result is None)
                 return self.value(fallback, item) if missing else self._result
@@ -168,11 +169,11 @@ class Evaluation:
 
     def _compare(self, name: str, left: Any, right: Any) -> bool:
         if name in {"==", "!="}:
-            return self._equal(left, right) == (name == "==")
+            return self._equal(*_comparable(left, right, name)) == (name == "==")
         if name in {"in", "not in"}:
             among = list(right) if isinstance(right, dict) else _expect(list, right, name)
             self._spend(len(among))
-            return any(self._equal(left, each) for each in among) == (name == "in")
+            return any(self._equal(*_comparable(left, e, name)) for e in among) == (name == "in")
         if name in _TEXT_TESTS:
             return _TEXT_TESTS[name](_expect(str, left, name), _expect(str, right, name))
         kind: type[Any] = str if isinstance(left, str) and isinstance(right, str) else float
@@ -205,6 +206,13 @@ def _expect(kind: type[T], value: Any, operation: str) -> T:
         found = _TYPES.get(type(value), "nil")
         raise ConditionError(f"{operation} needs {_TYPES[kind]}, and got {found}{hint}")
     return value
+
+
+def _comparable(left: Any, right: Any, operation: str) -> tuple[Any, Any]:
+    """A list never equals a number, so a forgotten `[0]` could pass any canary."""
+    if {type(left), type(right)} == {list, float}:
+        return _expect(float, left, operation), _expect(float, right, operation)
+    return left, right
 
 
 def _member(whole: Any, key: Any) -> Any:

@@ -40,6 +40,7 @@ def values(*numbers):
         ("isNaN(result) || result >= 0.95", nan, 0.5),
         ("isInf(result)", -inf, 1),
         ("isNil(result) || result > 1", None, 1),
+        ("isNil(result.error)", {"b": 1}, {"error": "x"}),
         ("max(result) < 0.05", [0.01, 0.04], [0.01, 0.05]),
         ("all(result, # < 1000)", [1, 999], [1, 1000]),
         (
@@ -69,6 +70,13 @@ def values(*numbers):
 def test_a_condition_decides_both_ways(condition, meets, misses):
     assert (verdict(meets, condition), verdict(misses, condition)) == ("Successful", "Failed")
     assert verdict(meets, failure=condition) == "Failed"
+
+
+@pytest.mark.parametrize("condition", ["result == 1", "0 != result", "result not in [0, 1]"])
+def test_a_list_compared_with_a_number_is_an_error_and_no_pass(condition):
+    for found in (measure([1], condition), measure([1], failure=condition)):
+        assert found.verdict == "Error"
+        assert "Add [0] for its first" in found.message
 
 
 def test_with_both_conditions_failure_comes_first_and_neither_is_inconclusive():
