@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -10,6 +10,7 @@ from tidelog.services.metrics.readings.noise_filter import NoiseFilter, Row
 from tidelog.shared.model.base import Instant, Labels, Number, Uid
 from tidelog.shared.model.common.clock_skew import is_ahead
 from tidelog.shared.model.common.selector import Selector
+from tidelog.shared.model.common.series import SeriesName
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.scaling.metric_targets import MetricTarget, MetricValue, is_ready
 
@@ -25,6 +26,9 @@ class Latest(NamedTuple):
     value: float
 
 
+S = TypeVar("S", Latest, SeriesName)
+
+
 def by_dimension(samples: Iterable[Latest], name: str) -> dict[str, list[Latest]]:
     grouped: dict[str, list[Latest]] = defaultdict(list)
     for sample in samples:
@@ -32,7 +36,7 @@ def by_dimension(samples: Iterable[Latest], name: str) -> dict[str, list[Latest]
     return grouped
 
 
-def pick(samples: Iterable[Latest], named: Iterable[str]) -> list[Latest]:
+def pick(samples: Iterable[S], named: Iterable[str]) -> list[S]:
     """Prefer the total (the series with no extra dimensions). Without one, use all its parts."""
     samples, known = list(samples), {*named, "namespace"}
     return [sample for sample in samples if sample.dimensions.keys() <= known] or samples

@@ -1,20 +1,27 @@
 """The metrics to chart for a workload, in the same units as its thresholds and targets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tidelog.services.gateway.http.errors import ApiError
 from tidelog.services.gateway.metric_queries import query_metrics
+from tidelog.services.metrics.readings.autoscaler_values import pick
 from tidelog.shared.backend.interface import Bus
 from tidelog.shared.messages import metric_queries as q
-from tidelog.shared.messages.samples import OWN_NAMESPACE, series_in_namespace, with_namespace
+from tidelog.shared.messages.samples import (
+    OWN_NAMESPACE,
+    is_built_in,
+    series_in_namespace,
+    with_namespace,
+)
 from tidelog.shared.model.alarms.alarm import SIGNS, Alarm, BaseAlarm
 from tidelog.shared.model.alarms.composite import Composite
 from tidelog.shared.model.common.series import SeriesName
-from tidelog.shared.model.compute.pod_template import allowance
+from tidelog.shared.model.compute.pod_template import Container, allowance
 from tidelog.shared.model.compute.template_lookup import template_of
 from tidelog.shared.model.scaling.autoscaler import Scaler
 from tidelog.shared.model.scaling.metric_targets import MetricTarget
@@ -77,12 +84,11 @@ async def gauges(bus: Bus, world: World, workload: Group | Deployment) -> list[G
     for scaler in scalers:
         for metric in scaler.spec.metric_targets:
             gauge = await _target_gauge(bus, world, workload, metric)
-            gauge.thresholds.append(Threshold(scaler.name, "=", metric.target))
-            found.append(gauge)
+            found.append(_with_target(gauge, Threshold(scaler.name, "=", metric.target)))
     if found:
         return found
     if series := _service_series(world, workload, "requests_per_second"):
-        return [Gauge("requests_per_second", series)]
+        return [Gauge("requests_per_second", series[:_MAX_SERIES])]
     return [Gauge("cpu", [_workload_series(workload, "cpu")], unit="Cores")]
 
 
@@ -106,28 +112,16 @@ def _alarm_gauges(alarms: list[BaseAlarm]) -> Iterator[Gauge]:
 async def _target_gauge(
     bus: Bus, world: World, workload: Group | Deployment, metric: MetricTarget
 ) -> Gauge:
-    if metric.basis == "Utilization":
-        capacity = _pod_capacity(world, workload, metric)
-        series = [_workload_series(workload, metric.name)] if capacity else []
-        return Gauge(metric.name, series, unit="Percent", scale=100 / (capacity or 1))
     if metric.is_resource:
-        return Gauge(
-            metric.name, [_workload_series(workload, metric.name)], unit=_UNITS[metric.name]
-        )
+        return _resource_gauge(world, workload, metric)
     if metric.is_per_pod and metric.name in _TOTALS:
         return Gauge(metric.name, _service_series(world, workload, metric.name), per_pod=True)
     if metric.is_per_pod:
-        return Gauge(metric.name, await _pod_series(bus, workload, metric.name), combine="Average")
-    if metric.namespace:
-        named = SeriesName(metric.namespace, metric.name, metric.selector.match_labels, metric.unit)
-        series = [series_in_namespace(workload.namespace, named)]
-    else:
-        series = [
-            s for s in await _live_series(bus, metric.name) if metric.selector.matches(s.dimensions)
-        ]
+        series = await _pod_series(bus, world, workload, metric.name)
+        return Gauge(metric.name, series, combine="Average")
     return Gauge(
         metric.name,
-        series[:_MAX_SERIES],
+        await _external_series(bus, workload.namespace, metric),
         metric.statistic,
         unit=metric.unit,
         per_pod=metric.basis == "AverageValue",
@@ -135,35 +129,84 @@ async def _target_gauge(
     )
 
 
-def _pod_capacity(world: World, workload: Group | Deployment, metric: MetricTarget) -> float:
-    """The request or limit that counts as 100% utilization of one pod."""
+def _with_target(gauge: Gauge, target: Threshold) -> Gauge:
+    """Past the limit it says so. Part of a sum cannot be compared with the target."""
+    if (total := len(gauge.series)) <= _MAX_SERIES:
+        return replace(gauge, thresholds=[target])
+    return replace(
+        gauge,
+        name=f"{gauge.name} ({_MAX_SERIES} of {total} series)",
+        series=gauge.series[:_MAX_SERIES],
+        thresholds=[target] if gauge.combine == "Average" else [],
+    )
+
+
+def _resource_gauge(world: World, workload: Group | Deployment, metric: MetricTarget) -> Gauge:
     template = template_of(world, workload)
     containers = template.spec.long_running if template else ()
+    series = [_workload_series(workload, metric.name)]
+    # The agent reports containers apart only where a pod has several.
+    if metric.container and len(containers) > 1:
+        containers = tuple(each for each in containers if each.name == metric.container)
+        series = [
+            _own_series(workload, metric.name, pod=pod.name, container=metric.container)
+            for pod in world.pods_of(workload)
+        ]
+    if metric.basis != "Utilization":
+        return Gauge(metric.name, series, unit=_UNITS[metric.name], combine="Average")
+    full = _full_utilization(containers, metric)
+    scale = 100 / (full or 1)
+    return Gauge(
+        metric.name, series if full else [], unit="Percent", combine="Average", scale=scale
+    )
+
+
+def _full_utilization(containers: Sequence[Container], metric: MetricTarget) -> float:
     if metric.of_limit:
         return allowance(containers, metric.name)
     return float(sum(container.resources.request(metric.name) for container in containers))
 
 
-async def _pod_series(bus: Bus, workload: Group | Deployment, name: str) -> list[SeriesName]:
-    """The workload's series if the metric is scraped, and otherwise some per-pod series."""
+async def _pod_series(
+    bus: Bus, world: World, workload: Group | Deployment, name: str
+) -> list[SeriesName]:
+    """The workload's series if the metric is scraped, and otherwise those of its pods."""
     live, shared = await _live_series(bus, name), _workload_series(workload, name)
-    own = [s for s in live if s.dimensions.get("pod", "").startswith(f"{workload.name}-")]
-    is_shared = any(series.dimensions == shared.dimensions for series in live)
-    return own[:_MAX_SERIES] if own and not is_shared else [shared]
+    if any(series.dimensions == shared.dimensions for series in live):
+        return [shared]
+    pods = {pod.name for pod in world.pods_of(workload)}
+    return pick((s for s in live if s.dimensions.get("pod") in pods), ["pod"]) or [shared]
+
+
+async def _external_series(bus: Bus, namespace: str, metric: MetricTarget) -> list[SeriesName]:
+    """Those that the autoscaler adds up."""
+    labels = metric.selector.match_labels
+    if metric.namespace:
+        named = SeriesName(metric.namespace, metric.name, labels, metric.unit)
+        return [series_in_namespace(namespace, named)]
+    live = await _live_series(bus, metric.name)
+    own = (each for each in live if _is_in_namespace(each, namespace))
+    return pick((each for each in own if metric.selector.matches(each.dimensions)), labels)
+
+
+def _is_in_namespace(series: SeriesName, namespace: str) -> bool:
+    """Only built-in series are kept apart by namespace."""
+    if not is_built_in(series.namespace):
+        return True
+    bare = {key: value for key, value in series.dimensions.items() if key != "namespace"}
+    return series == series_in_namespace(namespace, replace(series, dimensions=bare))
 
 
 def _service_series(world: World, workload: Group | Deployment, name: str) -> list[SeriesName]:
-    return [
-        SeriesName(
-            OWN_NAMESPACE, name, with_namespace({"service": service.name}, workload.namespace)
-        )
-        for service in services_of(world, workload)[:_MAX_SERIES]
-    ]
+    return [_own_series(workload, name, service=s.name) for s in services_of(world, workload)]
 
 
 def _workload_series(workload: Group | Deployment, name: str) -> SeriesName:
-    dimensions = with_namespace({"workload": str(workload.ref)}, workload.namespace)
-    return SeriesName(OWN_NAMESPACE, name, dimensions)
+    return _own_series(workload, name, workload=str(workload.ref))
+
+
+def _own_series(of: Group | Deployment, name: str, **dimensions: str) -> SeriesName:
+    return SeriesName(OWN_NAMESPACE, name, with_namespace(dimensions, of.namespace))
 
 
 async def _live_series(bus: Bus, name: str) -> list[SeriesName]:
