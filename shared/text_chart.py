@@ -5,7 +5,7 @@ from itertools import zip_longest
 from math import ceil
 
 from tidelog.shared.model.base import Instant
-from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.common.formatting import in_full, timestamp
 
 COLUMNS = 60
 _ROWS = 8
@@ -49,8 +49,8 @@ def draw(  # noqa: PLR0913
             _dot(fill) if dot == row else "─" if dash == row and not fill else _BLOCKS[fill]
             for fill, dot, dash in zip_longest(fills, dots, dashes)
         )
-        if row == marked:
-            bars = f"{bars.replace(' ', '╌')} threshold {threshold:g}"
+        if row == marked and threshold is not None:
+            bars = f"{bars.replace(' ', '╌')} threshold {in_full(threshold)}"
         lines.append(f"{labels.get(row, ''):>{margin}} {'┤' if row in labels else '│'}{bars}")
     first, last = timestamp(start), timestamp(end)
     lines.append(f"{'':{margin}} └{'─' * len(columns)}")

@@ -11,7 +11,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from tidelog.shared.model.alarms.alarm import SIGNS, AlarmSpec, BaseAlarm, BaseAlarmSpec
 from tidelog.shared.model.base import Resource, Target
-from tidelog.shared.model.common.formatting import count, duration
+from tidelog.shared.model.common.formatting import count, duration, in_full
 from tidelog.shared.model.document import Document
 from tidelog.shared.model.log.answers import Remark
 from tidelog.shared.model.scaling.autoscaler import is_dry_run
@@ -165,7 +165,7 @@ def _unreachable_steps(calls: list[_Call]) -> Iterator[Remark]:
         callers = [each for each in calls if each.policy is policy]
         if call is not callers[0] or not isinstance(alarm.spec, AlarmSpec):
             continue
-        when = f"{SIGNS[alarm.spec.comparison_operator]} {alarm.spec.threshold:g}"
+        when = f"{SIGNS[alarm.spec.comparison_operator]} {in_full(alarm.spec.threshold)}"
         for n, step in enumerate(policy.spec.step_adjustments):
             if not any(_may_reach(each, step) for each in callers):
                 edge = step.covers(0) and any(map(_calls_at_threshold, callers))

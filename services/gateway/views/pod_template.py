@@ -19,6 +19,12 @@ def container_cells(template: PodTemplate | None) -> Cells:
     }
 
 
+def images_or_commands(template: PodTemplate | None) -> list[str]:
+    """What each container runs."""
+    containers = template.spec.containers if template else ()
+    return [each.image or " ".join(each.command + each.args) for each in containers]
+
+
 def template_lines(template: PodTemplate) -> Page:
     metadata = template.metadata
     return section(

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from tidelog.services.gateway.views.kinds.pod import is_ready, summary
+from tidelog.services.gateway.views.kinds.pod import is_ready, pod_summaries
+from tidelog.services.gateway.views.pod_template import images_or_commands
 from tidelog.services.gateway.views.rollout_progress import RolloutPhase
 from tidelog.services.gateway.views.view import Json
 from tidelog.services.group_manager.group_state import GroupState
@@ -71,11 +72,12 @@ def phase(state: GroupState) -> RolloutPhase:
 def refresh_progress(state: GroupState) -> Json:
     """In the same shape as a Deployment's. The first revision is 1, and each refresh adds one."""
     group, (name, message) = state.group, phase(state)
-    number = 1 + (group.refreshes[-1].number if group.refreshes else 0)
     run = RefreshState(state, group.refresh) if group.refresh else None
     old = [p for p in state.pods if (run.is_outdated(p) if run else not matches(state, p))]
     new = [pod for pod in state.pods if pod not in old]
-    revisions = [_revision(state, number, "canary" if run else "stable", new)]
+    # Outdated pods are a revision before this one, even if no refresh has been started yet.
+    number = 1 + (group.refreshes[-1].number if group.refreshes else bool(old))
+    revisions = [_revision(state, number, "new" if run or old else "stable", new)]
     last = _last_outcome(state)
     return {
         "kind": group.kind,
@@ -95,17 +97,14 @@ def refresh_progress(state: GroupState) -> Json:
 
 
 def _revision(state: GroupState, number: int, role: str, pods: Sequence[Pod]) -> Json:
-    world, template = state.world, pods[0].template if pods else state.template
-    containers = template.spec.containers if template else ()
+    world = state.world
+    templates = [pod.template for pod in pods] if pods else (state.template,)
     return {
         "revision": number,
         "replicaSet": state.group.name,
         "role": role,
-        "runs": [each.image or " ".join(each.command + each.args) for each in containers],
+        "runs": list(dict.fromkeys(run for each in templates for run in images_or_commands(each))),
         "replicas": len(pods),
         "availableReplicas": sum(pod.active and is_ready(world, pod) for pod in pods),
-        "pods": [
-            {"name": pod.name, "status": summary(world, pod), "ready": is_ready(world, pod)}
-            for pod in pods
-        ],
+        "pods": pod_summaries(world, pods),
     }

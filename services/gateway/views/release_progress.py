@@ -158,7 +158,7 @@ def _part(  # noqa: PLR0911
     if failure and release.awaits_registry:
         return "Progressing", "going back"
     if failure and release.returns_to:
-        return "Ready", f"back as in release {release.returns_to}"
+        return "Ready", f"rolled back to release {release.returns_to}"
     if stage == release.stage and release.finished:
         return "Waiting", "not finished"
     return "Ready", _rolled_out(state, document)
@@ -170,7 +170,7 @@ def _rolled_out(state: ReleaseState, document: Document) -> str:
         return f"rolled out ({evidence})"
     if state.release.finished or not isinstance(live, Workload) or live.size.desired:
         return "rolled out"
-    return "rolled out, with no replicas" if isinstance(live, Deployment) else "has no pods to try"
+    return f"{'rolled out' if isinstance(live, Deployment) else 'applied'}, with no replicas"
 
 
 def _evidence(state: ReleaseState, rollout: Resource) -> str:
@@ -215,7 +215,8 @@ def ingress_addresses(world: World, ingress: Ingress, now: Instant) -> Iterator[
         return
     certificates = (each for each in status.get("certificates", ()) if each["state"] == "Valid")
     secure = {host for each in certificates for host in each.get("hosts", ())}
-    for host, path in dict.fromkeys((key.host, key.path or "/") for key, _, _ in ingress.routes):
+    routes = dict.fromkeys((key.host, key.path or "/") for key, _, _ in ingress.routes)
+    for host, path in routes or [("", "/")]:  # It may have only a default backend.
         scheme = "https" if host in secure and "httpsAddress" in status else "http"
         address = status["httpsAddress" if scheme == "https" else "address"]
         own, _, port = address.rpartition(":")

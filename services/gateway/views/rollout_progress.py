@@ -2,9 +2,11 @@
 
 from typing import Literal, NamedTuple
 
-from tidelog.services.gateway.views.kinds.pod import is_ready, summary
+from tidelog.services.gateway.views.kinds.pod import is_ready, pod_summaries
 from tidelog.services.gateway.views.page import Page, field, optional, table
+from tidelog.services.gateway.views.pod_template import images_or_commands
 from tidelog.services.gateway.views.view import Json, without_blanks
+from tidelog.shared.model.analysis.run import AnalysisRun
 from tidelog.shared.model.common.formatting import count, duration
 from tidelog.shared.model.workloads.strategies import BlueGreen, Canary, Recreate, percent
 from tidelog.shared.rules.rollout_state import RolloutState, Version
@@ -194,6 +196,12 @@ def rollout_lines(rollout: RolloutState) -> Page:
     ]
 
 
+def current_runs(rollout: RolloutState) -> list[AnalysisRun]:
+    """The analysis runs of the latest revision."""
+    prefix = f"{rollout.deployment.revision}-"
+    return [run for key, run in rollout.runs.items() if key.startswith(prefix)]
+
+
 def as_progress(rollout: RolloutState) -> Json:
     """All that `rollout status` and `rollout history` show."""
     current, out_of, deployment = (
@@ -216,8 +224,7 @@ def as_progress(rollout: RolloutState) -> Json:
         "steps": [_step(state, words) for _, state, words in step_rows(rollout)],
         "analysisRuns": [
             {"name": run.name, "phase": run.phase, "summary": run.summary}
-            for key, run in rollout.runs.items()
-            if key.startswith(f"{deployment.revision}-")
+            for run in current_runs(rollout)
         ],
         "revisions": [_revision(rollout, version) for version in newest_first],
     }
@@ -241,13 +248,8 @@ def _revision(rollout: RolloutState, version: Version) -> Json:
         "revision": version.revision.number,
         "replicaSet": version.group.name,
         "role": next((role for role, has in roles.items() if has), "old"),
-        "runs": [c.image or " ".join(c.command + c.args) for c in template.spec.containers]
-        if template
-        else [],
+        "runs": images_or_commands(template),
         "replicas": version.size,
         "availableReplicas": version.available,
-        "pods": [
-            {"name": pod.name, "status": summary(world, pod), "ready": is_ready(world, pod)}
-            for pod in pods
-        ],
+        "pods": pod_summaries(world, pods),
     }

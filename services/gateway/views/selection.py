@@ -155,6 +155,8 @@ def pick(
 def single_term(selection: Selection, *kinds: str) -> Term:
     """The selection's only KIND/NAME. If `kinds` are given, it must be one of them."""
     term, *others = terms(selection)
+    if stack := term.kind.name == "Release" and term.selector.match_labels.get(STACK_LABEL):
+        raise BadRequest(f"name one release, as release/{stack}.v1, or say stack/{stack}.")
     if others or not term.name:
         raise BadRequest("name one resource, as KIND/NAME.")
     if kinds and term.kind.name not in kinds:

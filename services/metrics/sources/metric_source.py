@@ -8,6 +8,7 @@ from tidelog.shared.backend.connection import Connection
 from tidelog.shared.messages.samples import Sample
 from tidelog.shared.model.alarms import metric_source as model
 from tidelog.shared.model.base import Labels, Resource
+from tidelog.shared.model.common.formatting import in_full
 from tidelog.shared.runtime.runtime import Runtime
 from tidelog.shared.runtime.service_names import seen_from
 
@@ -35,7 +36,7 @@ class _Poller:
             self._failures += 1
             fallback = self._source.spec.fallback
             if fallback and self._failures > fallback.failure_threshold:
-                problem = f"{error}. Its fallback, {fallback.value:g}, is published instead"
+                problem = f"{error}. Its fallback, {in_full(fallback.value)}, is published instead"
                 raise Estimated(problem, [self._sample(fallback.value)]) from None
             raise
         self._failures = 0

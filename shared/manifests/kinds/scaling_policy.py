@@ -10,6 +10,7 @@ from tidelog.shared.manifests.kinds.auto_scaling_group import NAMED_BY_METADATA
 from tidelog.shared.manifests.metadata import SpecBody
 from tidelog.shared.manifests.struct_reader import dropped, ignored, refused, rules
 from tidelog.shared.manifests.values import INT32, choice, duration, integer, number
+from tidelog.shared.model.common.formatting import in_full
 from tidelog.shared.model.scaling.forecast import ForecastConfiguration
 from tidelog.shared.model.scaling.policy import (
     CustomizedMetric,
@@ -82,7 +83,9 @@ def _check_step(step: StepAdjustment, _: Place) -> None:
     if step.metric_interval_lower_bound is None and step.metric_interval_upper_bound is None:
         raise ValueError("has no bound. Give metricIntervalLowerBound or metricIntervalUpperBound")
     if step.lower >= step.upper:
-        raise ValueError(f"goes from {step.lower:g} to {step.upper:g}. Raise its upper bound")
+        raise ValueError(
+            f"goes from {in_full(step.lower)} to {in_full(step.upper)}. Raise its upper bound"
+        )
 
 
 def _check_steps(steps: tuple[StepAdjustment, ...], at: Place) -> None:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from tidelog.shared.model.alarms.webhook import Webhook, WebhookPayload
 from tidelog.shared.model.base import EventId, Instant, Number, Resource, Spec, Stamp, Target, Value
-from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.common.formatting import in_full, timestamp
 from tidelog.shared.model.common.gaps import Gap
 from tidelog.shared.model.common.series import NearMiss, SeriesName
 
@@ -184,7 +184,7 @@ class Evaluation(_Evidence):
             values = ", ".join(f"{point.value:.6g}" for point in self.datapoints)
             words = (
                 f"{series} was {values}; {self.breaching} of {self.periods} "
-                f"{SIGNS[self.comparison]} {self.threshold:g}, {self.needed} needed"
+                f"{SIGNS[self.comparison]} {in_full(self.threshold)}, {self.needed} needed"
             )
         else:
             words = f"{series} had no data"

@@ -37,6 +37,11 @@ def parse_duration(word: str, *, allow_days: bool = False) -> Seconds | None:
     return round(sum(float(amount) * _UNITS[unit] for amount, unit in parts), 9)
 
 
+def in_full(number: float) -> str:
+    """A number that a user gave, such as a threshold: 1073741824, and not 1.07374e+09."""
+    return f"{number:.15g}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 

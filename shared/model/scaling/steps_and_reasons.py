@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import field
 
 from tidelog.shared.model.base import Instant, Number, Ref, Seconds, Value
-from tidelog.shared.model.common.formatting import count, duration, timestamp
+from tidelog.shared.model.common.formatting import count, duration, in_full, timestamp
 from tidelog.shared.model.scaling.forecast import Forecast
 from tidelog.shared.model.scaling.metric_targets import MetricTarget
 from tidelog.shared.model.workloads.group import Process
@@ -38,7 +38,9 @@ class Matched(Step):
 
 def _offset(value: float, threshold: float) -> str:
     side = "below" if value < threshold else "above"
-    return f"{value:.6g} is {abs(value - threshold):.6g} {side} the threshold of {threshold:g}"
+    return (
+        f"{value:.6g} is {abs(value - threshold):.6g} {side} the threshold of {in_full(threshold)}"
+    )
 
 
 class Adjusted(Step):

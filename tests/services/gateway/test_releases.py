@@ -63,6 +63,8 @@ async def test_a_stacks_story_names_who_and_which_keys_and_never_a_value():
             ("3", ana, "Succeeded (current)", "rollback to 1"),
             ("4", ana, "Failed", "Job/migrate (command)"),
         ]
+        refusal = await api.get("why", 400, resource="release/shop")
+        assert refusal["errors"] == ["name one release, as release/shop.v1, or say stack/shop."]
         for name in ("stack/shop", "release/shop.v4"):
             why = await api.get("why", resource=name)
             assert [link["type"] for link in why["chain"][:2]] == ["ReleaseEnded", "ReleaseAborted"]

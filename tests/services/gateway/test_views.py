@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from tests.support import documents as d
 from tests.support import jobs
 from tests.support.analysis import metric, template
-from tests.support.ingress import ingress, rule
+from tests.support.ingress import backend, ingress, rule
 from tests.support.manifests import read
 from tests.support.stack_releases import config, deploy
 from tests.support.storage import stateful_set
@@ -16,8 +16,11 @@ from tidelog.services.gateway.views.descriptions import as_page
 from tidelog.services.gateway.views.kinds.pod import explanation, summary
 from tidelog.services.gateway.views.kinds.table import VIEWS
 from tidelog.services.gateway.views.objects import as_object
+from tidelog.services.gateway.views.refresh_progress import refresh_progress
+from tidelog.services.gateway.views.release_progress import ingress_addresses
 from tidelog.services.gateway.views.selection import Selection, select
 from tidelog.services.gateway.views.tables import as_row
+from tidelog.services.group_manager.group_state import GroupState
 from tidelog.services.replay.virtual.fake_host import PodBehavior
 from tidelog.shared.config import ROLLOUT_CONTROLLER
 from tidelog.shared.manifests.kinds.table import BODIES
@@ -31,6 +34,7 @@ from tidelog.shared.model.config.token import TokenSpec
 from tidelog.shared.model.document import Document
 from tidelog.shared.model.kinds import KINDS
 from tidelog.shared.model.log.inputs import Cordon
+from tidelog.shared.model.network.ingress import IngressStatus
 from tidelog.shared.model.network.service import ServicePort, ServiceSpec
 
 
@@ -307,3 +311,35 @@ def test_an_ambiguous_policy_is_refused_with_the_way_to_pick_one(scene):
 def test_ages_get_coarser_as_in_kubectl():
     seconds = (-3, 119, 120, 125, 600, 10_799, 11_100, 8 * 3600, 50 * 3600, 9 * 86400)
     assert " ".join(map(age, seconds)) == "0s 119s 2m 2m5s 10m 179m 3h5m 8h 2d2h 9d"
+
+
+def test_thresholds_and_steps_are_shown_as_they_were_given(scene):
+    steps = d.step_policy("steps", (0, 2_000_000, 1), (2_000_000, None, 2))
+    scene.apply(d.launch_configuration(), d.auto_scaling_group(), steps, d.alarm(threshold=2**30))
+    assert ">= 1073741824 for" in str(as_row(scene.world, scene.get("alarm/high"), scene.now))
+    page = str(as_page(scene.world, scene.get("policy/steps"), scene.now))
+    assert "+0 to +2000000 from the threshold" in page
+    assert "+2000000 or more from the threshold" in page
+
+
+def test_a_groups_outdated_pods_are_the_revision_before_with_all_that_they_run(scene):
+    def switch_to(version, size):
+        group = d.auto_scaling_group(size, launch_configuration=version)
+        scene.apply(d.launch_configuration(version, version), group, wait=5)
+
+    switch_to("v1", 1)
+    switch_to("v2", 2)
+    switch_to("v3", 2)
+    progress = refresh_progress(GroupState(scene.world, scene.get("asg/asg"), scene.now))
+    rows = [
+        (r["revision"], r["role"], r["replicas"], len(r["runs"])) for r in progress["revisions"]
+    ]
+    assert rows == [(2, "new", 0, 1), (1, "old", 2, 2)]
+
+
+def test_an_ingress_with_only_a_default_backend_has_an_address(scene):
+    scene.apply(d.deployment(1), d.service(), ingress(defaultBackend=backend()), wait=3)
+    web = scene.get("ingress/web")
+    listening = replace(web, routers={"a": IngressStatus(address="127.0.0.1:8080")})
+    [address] = ingress_addresses(scene.world, listening, scene.now)
+    assert address["url"] == "http://127.0.0.1:8080/"

@@ -19,7 +19,7 @@ from tidelog.services.replay.past import Moment
 from tidelog.shared.model.alarms.alarm import SIGNS, Alarm, AlarmState, BaseAlarm
 from tidelog.shared.model.alarms.composite import Composite
 from tidelog.shared.model.base import EventId, Ref
-from tidelog.shared.model.common.formatting import timestamp
+from tidelog.shared.model.common.formatting import in_full, timestamp
 from tidelog.shared.model.compute.host import Host
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.scaling.autoscaler import Scaler
@@ -109,9 +109,9 @@ def overview(
 ) -> Overview:
     world, now = moment.world, moment.now
     top_level = [workload for workload in world.all(Workload) if not workload.owner]
-    families = {w.uid: RolloutState(world, w, now) for w in top_level if isinstance(w, Deployment)}
+    rollouts = {w.uid: RolloutState(world, w, now) for w in top_level if isinstance(w, Deployment)}
     changing = (
-        f for f in families.values() if f.deployment.rolled_out not in {0, f.deployment.revision}
+        r for r in rollouts.values() if r.deployment.rolled_out not in {0, r.deployment.revision}
     )
     worst = {ref: each for each in reversed(problems) for ref in each.workloads}
     return Overview(
@@ -119,7 +119,7 @@ def overview(
         time=timestamp(now, "milliseconds"),
         problems=problems,
         workloads=[
-            workload_row(world, each, now, families.get(each.uid), worst.get(each.ref))
+            workload_row(world, each, now, rollouts.get(each.uid), worst.get(each.ref))
             for each in top_level
         ],
         network=network_rows(world, now),
@@ -204,7 +204,7 @@ def _health_by_size(workload: Workload, scalers: list[Scaler], ready: int) -> tu
 def alarm_row(world: World, alarm: BaseAlarm) -> AlarmRow:
     if isinstance(alarm, Alarm):
         spec = alarm.spec
-        rule = f"{spec.metric_name} {SIGNS[spec.comparison_operator]} {spec.threshold:g}"
+        rule = f"{spec.metric_name} {SIGNS[spec.comparison_operator]} {in_full(spec.threshold)}"
     else:
         assert isinstance(alarm, Composite)
         rule = alarm.spec.alarm_rule

@@ -17,6 +17,8 @@ from tidelog.services.gateway.views.dashboard.overview import (
 )
 from tidelog.services.gateway.views.dashboard.problems import ProblemRow
 from tidelog.services.gateway.views.kinds.pod import explanation, is_ready, summary
+from tidelog.services.gateway.views.pod_template import images_or_commands
+from tidelog.services.gateway.views.rollout_progress import current_runs
 from tidelog.services.gateway.views.why_not import findings
 from tidelog.services.replay.past import Moment
 from tidelog.shared.messages.samples import with_namespace
@@ -126,8 +128,7 @@ def workload_page(
         rollout=rollout_row(state) if state else None,
         analyses=[
             AnalysisRow(run.name, run.phase, run.summary)
-            for key, run in (state.runs if state else {}).items()
-            if state and key.startswith(f"{state.deployment.revision}-")
+            for run in (current_runs(state) if state else ())
         ],
     )
 
@@ -175,12 +176,11 @@ def _stateful_revisions(world: World, stateful_set: StatefulSet) -> list[Version
 
 
 def _version(world: World, template: PodTemplate | None, role: Role, pods: list[Pod]) -> VersionRow:
-    containers = template.spec.containers if template else ()
     shown = sorted(pods, key=lambda pod: (is_ready(world, pod), -pod.created, pod.name))
     return VersionRow(
         revision=None,
         role=role,
-        runs=[each.image or " ".join(each.command + each.args) for each in containers],
+        runs=images_or_commands(template),
         change_cause="",
         total=len(pods),
         ready=sum(pod.active and is_ready(world, pod) for pod in pods),

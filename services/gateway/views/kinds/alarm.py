@@ -7,7 +7,7 @@ from tidelog.services.gateway.views.page import Page, field, listed, optional
 from tidelog.services.gateway.views.view import Cells, Json, View
 from tidelog.shared.model.alarms.alarm import SIGNS, Action, Alarm, AlarmSpec, BaseAlarm
 from tidelog.shared.model.alarms.composite import Composite
-from tidelog.shared.model.common.formatting import duration, timestamp
+from tidelog.shared.model.common.formatting import duration, in_full, timestamp
 
 A = TypeVar("A", bound=BaseAlarm)
 
@@ -92,8 +92,8 @@ def _condition(spec: AlarmSpec) -> str:
     needed, periods = spec.breaches_needed, spec.evaluation_periods
     return (
         f"{spec.any_statistic}({spec.metric_name}) {SIGNS[spec.comparison_operator]} "
-        f"{spec.threshold:g} for {needed if needed == periods else f'{needed} of {periods}'} "
-        f"x {duration(spec.period)}"
+        f"{in_full(spec.threshold)} "
+        f"for {needed if needed == periods else f'{needed} of {periods}'} x {duration(spec.period)}"
     )
 
 

@@ -8,7 +8,7 @@ from tidelog.services.gateway.views.page import Page, field, indent, listed, tab
 from tidelog.services.gateway.views.view import Cells, Finding, Json, View, without_blanks
 from tidelog.services.replay.history import History
 from tidelog.shared.model.base import Instant, Number
-from tidelog.shared.model.common.formatting import age, timestamp
+from tidelog.shared.model.common.formatting import age, in_full, timestamp
 from tidelog.shared.model.common.quantity import as_quantity
 from tidelog.shared.model.events.sizes import Held, WouldScale
 from tidelog.shared.model.log import codec
@@ -73,7 +73,7 @@ class ScalerView(View[S]):
             lines.append(field("Dry Run", "it records what it would do, and does nothing"))
         if scaler.spec.metric_targets:
             rows = conditions(self.world, scaler, self.now)
-            lines += listed("Working", map(str, scaler.live.steps if scaler.live else ()))
+            lines += listed("Calculation", map(str, scaler.live.steps if scaler.live else ()))
             lines += table("Conditions", ("Type", "Status", "Reason", "Message"), rows)
         return lines
 
@@ -141,7 +141,7 @@ class HorizontalPodAutoscalerView(ScalerView[Autoscaler]):
         if activation := spec.activation:
             lines.append(field("Min replicas while active", activation.min_replicas))
             for name, threshold in activation.thresholds.items():
-                lines.append(field("Activation threshold", f"{name} above {threshold:g}"))
+                lines.append(field("Activation threshold", f"{name} above {in_full(threshold)}"))
         if scaling_behavior := spec.behavior:
             lines.append(["Behavior:"])
             lines += indent(

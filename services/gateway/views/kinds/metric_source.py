@@ -3,7 +3,7 @@
 from tidelog.services.gateway.views.page import Page, field, listed, optional
 from tidelog.services.gateway.views.view import Cells, Json, View
 from tidelog.shared.model.alarms import metric_source as model
-from tidelog.shared.model.common.formatting import count, duration
+from tidelog.shared.model.common.formatting import count, duration, in_full
 
 _TYPES = {
     model.PromQuery: "Prometheus",
@@ -56,7 +56,8 @@ def _origin(where: model.ValueFrom) -> str:
 
 
 def _fallback(fallback: model.Fallback) -> str:
-    return f"{fallback.value:g}, after more than {count(fallback.failure_threshold, 'failed poll')}"
+    failures = count(fallback.failure_threshold, "failed poll")
+    return f"{in_full(fallback.value)}, after more than {failures}"
 
 
 def _query(query: model.Query) -> Page:

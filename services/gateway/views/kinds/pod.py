@@ -1,7 +1,7 @@
 """Pod, with Kubernetes' phases, reasons and conditions."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from tidelog.services.gateway.views.page import Page, condition_table, field, optional
 from tidelog.services.gateway.views.pod_template import container_lines, placement_lines
@@ -111,7 +111,7 @@ def unscheduled(pod: Pod) -> str:
     if pod.unplaced:
         return pod.unplaced
     if pod.owner:
-        return "it waits its turn in a slow start, until the pods before it have started"
+        return "pods start in batches (a slow start), and it waits for the batch before it"
     return "it waits for the group manager to place it"
 
 
@@ -131,6 +131,12 @@ def explanation(world: World, pod: Pod) -> str:
         if status.last_exit and _failure_reason(status)
     )
     return unscheduled(pod) or next(waits, pod.status.unready) or next(crashes, "")
+
+
+def pod_summaries(world: World, pods: Iterable[Pod]) -> list[Json]:
+    return [
+        {"name": p.name, "status": summary(world, p), "ready": is_ready(world, p)} for p in pods
+    ]
 
 
 def summary(world: World, pod: Pod) -> str:

@@ -1,5 +1,6 @@
 """ScalingPolicy: simple, step, target tracking and forecast."""
 
+import math
 from collections.abc import Iterator
 
 from tidelog.services.gateway.views.kinds.autoscaler import (
@@ -58,7 +59,7 @@ class ScalingPolicyView(ScalerView[Policy]):
             lines += listed("Steps", (_step(spec, step) for step in spec.step_adjustments))
         simple = spec.policy_type == "SimpleScaling"
         wait = spec.cooldown if simple else spec.estimated_instance_warmup
-        waits = "the target's" if wait is None else duration(wait)
+        waits = "the target's default" if wait is None else duration(wait)
         alarms = (
             f"{alarm.name} ({alarm.state})"
             for alarm in world.referrers(BaseAlarm, policy)
@@ -106,7 +107,12 @@ def _forecast_lines(policy: Policy, configuration: ForecastConfiguration) -> Pag
 
 def _step(spec: PolicySpec, step: StepAdjustment) -> str:
     change = change_text(spec, step.scaling_adjustment)
-    return f"{step.lower:+g} to {step.upper:+g} from the threshold: {change}"
+    lower, upper = f"{step.lower:+.15g}", f"{step.upper:+.15g}"
+    if math.isinf(step.lower):
+        bounds = "Any distance" if math.isinf(step.upper) else f"{upper} or less"
+    else:
+        bounds = f"{lower} or more" if math.isinf(step.upper) else f"{lower} to {upper}"
+    return f"{bounds} from the threshold: {change}"
 
 
 def _alarm_findings(world: World, policy: Policy) -> Iterator[Finding]:

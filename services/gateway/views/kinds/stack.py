@@ -59,7 +59,7 @@ class StackView(View[Stack]):
             for member in spec.resources
         )
         releases = [
-            (each.number, timestamp(each.created), each.spec.who, each.phase, _story(world, each))
+            (each.number, timestamp(each.created), each.spec.who, each.phase, _message(world, each))
             for each in releases_of(world, stack)
         ]
         titles = ("Number", "Time", "Who", "Outcome", "Message")
@@ -78,7 +78,7 @@ class StackView(View[Stack]):
             yield from ReleaseView(self.world, latest, self.now).why_not(history)
 
 
-def _story(world: World, release: Release) -> str:
+def _message(world: World, release: Release) -> str:
     return summary(release) if release.phase == "Succeeded" else release_message(world, release)
 
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from tidelog.services.gateway.views.kinds.group import GroupView
-from tidelog.services.gateway.views.kinds.pod import explanation, is_ready, summary
+from tidelog.services.gateway.views.kinds.pod import explanation, pod_summaries
 from tidelog.services.gateway.views.page import Page, field, optional, table
+from tidelog.services.gateway.views.pod_template import images_or_commands
 from tidelog.services.gateway.views.rollout_progress import RolloutPhase
 from tidelog.services.gateway.views.view import Cells, Finding, Json, without_blanks
 from tidelog.services.replay.history import History
@@ -114,17 +115,13 @@ class StatefulSetView(GroupView):
 
     def _revision(self, revision: TemplateRevision) -> Json:
         world, stateful_set, pods = self.world, self.resource, self.pods_of(revision)
-        containers = revision.template.spec.containers
         unavailable = set(map(stateful_set.pod_name, self.state.unavailable))
         return without_blanks({"changeCause": stateful_set.change_cause_of(revision)}) | {
             "revision": revision.number,
             "replicaSet": self._name(revision),
             "role": stateful_set.role_of(revision),
-            "runs": [each.image or " ".join(each.command + each.args) for each in containers],
+            "runs": images_or_commands(revision.template),
             "replicas": len(pods),
             "availableReplicas": sum(pod.active and pod.name not in unavailable for pod in pods),
-            "pods": [
-                {"name": pod.name, "status": summary(world, pod), "ready": is_ready(world, pod)}
-                for pod in pods
-            ],
+            "pods": pod_summaries(world, pods),
         }

@@ -144,7 +144,7 @@ def _size_findings(world: World, workload: Workload) -> Iterator[Finding]:
         message = f"Is at its minimum of {size.minimum}."
         yield Finding(workload, "AtMinimum", message, obstacle=False)
     if workload.requests:
-        message = f"A request for {workload.requested_size.desired} is not answered yet. "
+        message = f"A request to scale to {workload.requested_size.desired} is pending. "
         yield Finding(workload, "Unanswered", f"{message}If that lasts, see `tidelog status`.")
 
 
