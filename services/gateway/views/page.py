@@ -7,6 +7,8 @@ from typing import Any
 from tidelog.shared.model.base import Instant
 
 NONE = "<none>"
+RUNS_SHOWN = 5
+"""How many of a schedule's next runs are listed."""
 
 Line = list[str]
 Page = list[Line]

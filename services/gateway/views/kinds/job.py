@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from tidelog.services.gateway.views.kinds.pod import is_ready, unready_pod_findings
 from tidelog.services.gateway.views.page import (
+    RUNS_SHOWN,
     Page,
     condition_table,
     date,
@@ -34,7 +35,6 @@ from tidelog.shared.model.workloads.job import UID_LABEL, Job, JobSpec
 from tidelog.shared.model.world import World
 
 JobState = Literal["Running", "Suspended", "Failing", "Failed", "Complete"]
-_RUNS_SHOWN = 5
 
 
 def state_of(job: Job) -> JobState:
@@ -216,7 +216,7 @@ def pods_of(world: World, resource: Job | CronJob, gone: Iterable[Resource]) -> 
 
 
 def next_runs(cron_job: CronJob, now: Instant) -> list[Instant]:
-    return [] if cron_job.spec.suspend else list(islice(cron_job.next_runs(now), _RUNS_SHOWN))
+    return [] if cron_job.spec.suspend else list(islice(cron_job.next_runs(now), RUNS_SHOWN))
 
 
 def _timestamp(time: Instant | None) -> str | None:

@@ -4,15 +4,13 @@ from datetime import datetime
 from itertools import islice
 from zoneinfo import ZoneInfo
 
-from tidelog.services.gateway.views.page import Page, field, listed, optional
+from tidelog.services.gateway.views.page import RUNS_SHOWN, Page, field, listed, optional
 from tidelog.services.gateway.views.view import Cells, Json, View, without_blanks
 from tidelog.shared.model.base import Instant, Resource
 from tidelog.shared.model.common import cron
 from tidelog.shared.model.common.formatting import age, timestamp
 from tidelog.shared.model.scaling.scheduled_action import Schedule
 from tidelog.shared.model.world import World
-
-_RUNS_SHOWN = 5
 
 
 class ScheduledActionView(View[Schedule]):
@@ -65,4 +63,4 @@ def upcoming_lines(world: World, target: Resource, now: Instant) -> Page:
 
 
 def _next_runs(schedule: Schedule, now: Instant) -> list[Instant]:
-    return list(islice(schedule.next_runs(now), _RUNS_SHOWN))
+    return list(islice(schedule.next_runs(now), RUNS_SHOWN))
