@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
 
+from tidelog.services.metrics.readings.autoscaler_samples import HELD_SECONDS
+from tidelog.services.metrics.readings.autoscaler_values import Latest, pick
 from tidelog.services.metrics.series import Series, parse
 from tidelog.services.metrics.storage.buckets import Point
 from tidelog.services.replay.simulation import elasticity
@@ -12,7 +14,7 @@ from tidelog.services.replay.simulation.feed import Arrival, mean_of
 from tidelog.services.replay.simulation.results import Steps
 from tidelog.services.replay.simulation.run_recorder import NeededPods
 from tidelog.services.replay.simulation.watched_series import Watchers, is_same, pods_for, reads
-from tidelog.shared.model.base import Instant
+from tidelog.shared.model.base import Instant, Labels
 from tidelog.shared.model.common.series import SeriesName
 from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.compute.pod_template import allowance
@@ -23,10 +25,19 @@ class _Basis:
     name: str
     capacity: float
     metric: Metric | None = None
-    """A per-pod metric. If None, the load is the sum of the series that `wants` accepts."""
+    """A per-pod metric. If None, the load comes from the series that `wants` accepts."""
     wants: Callable[[SeriesName], bool] = lambda _: False
-    latest: dict[Series, float] = field(default_factory=dict)
+    match_labels: Labels = field(default_factory=dict)
+    latest: dict[Series, Latest] = field(default_factory=dict)
     steps: Steps = field(default_factory=list)
+
+    def load_with(self, point: Point) -> float:
+        """As an autoscaler reads it: old samples expire, and a total is preferred to its parts."""
+        now = int(point.arrival)
+        self.latest = {s: old for s, old in self.latest.items() if now - old.second <= HELD_SECONDS}
+        dimensions = parse(point.series).dimensions
+        self.latest[point.series] = Latest(dimensions, now, mean_of(point.value))
+        return sum(each.value for each in pick(self.latest.values(), self.match_labels))
 
 
 class NeedEstimator:
@@ -63,8 +74,7 @@ class NeedEstimator:
                     self._note(basis, arrival.arrival, arrival.load[basis.metric])
             elif isinstance(arrival, Point):
                 for basis in self._bases_reading(arrival.series):
-                    basis.latest[arrival.series] = mean_of(arrival.value)
-                    self._note(basis, arrival.arrival, sum(basis.latest.values()))
+                    self._note(basis, arrival.arrival, basis.load_with(arrival))
             yield arrival
 
     def _note(self, basis: _Basis, time: Instant, load: float) -> None:
@@ -85,7 +95,8 @@ def _candidates(
         )
         if not metric_target.is_per_pod:
             if capacity and (given or metric_target.basis == "AverageValue"):
-                yield _Basis(metric_target.name, capacity, wants=partial(reads, metric_target))
+                wants, labels = partial(reads, metric_target), metric_target.selector.match_labels
+                yield _Basis(metric_target.name, capacity, wants=wants, match_labels=labels)
         elif capacity and Metric(metric_target.name).is_shared and not metric_target.container:
             yield _Basis(metric_target.name, capacity, Metric(metric_target.name))
     for series in watchers.series_behind(workload):

@@ -131,6 +131,29 @@ def test_demand_ends_with_its_workload(scene, has_samples):
     assert result.actual.summary.under_timeshare < 0.02
 
 
+@pytest.mark.parametrize(
+    ("other", "seconds_earlier", "pods"),
+    [
+        (Sample("load", 30, "mail"), 1, 5),
+        (Sample("load", 30, "mail"), 130, 2),
+        (Sample("load", 15, "shop", {"shard": "a"}), 1, 2),
+    ],
+    ids=["another series", "an expired series", "a part of the total"],
+)
+def test_demand_counts_the_series_that_the_autoscaler_does(scene, other, seconds_earlier, pods):
+    queue = d.hpa(
+        MetricTarget("External", "load", "AverageValue", 10),
+        behavior=Behavior(ScalingRules(), ScalingRules(0)),
+    )
+    scene.apply(WEB, queue)
+    scene.publish(other)
+    scene.run_for(seconds_earlier)
+    for _ in range(30):
+        scene.publish(Sample("load", 20, "shop"))
+        scene.run_for(1)
+    assert ask(scene, queue).actual.targets[0].demand[-1][1] == len(scene.pods) == pods
+
+
 def test_a_queue_makes_no_demand_on_a_deleted_workload(scene):
     queue = d.hpa(MetricTarget("External", "load", "AverageValue", 10))
     scene.apply(WEB, queue)
