@@ -10,6 +10,7 @@ from tidelog.shared.model.compute.pod import Pod
 from tidelog.shared.model.compute.pod_template import PodSpec
 from tidelog.shared.model.compute.template_lookup import template_of
 from tidelog.shared.model.network.service import (
+    HOST_PORT,
     ROLLOUT_HASH_LABEL,
     HeaderRoute,
     Listener,
@@ -62,6 +63,8 @@ class Route:
     ingress: str = ""
     """The backend protocol, if an Ingress names this port."""
     port_name: str = ""
+    random_port: bool = False
+    """Whether to pick a host port even if the Service's own port number is free."""
 
     @property
     def name(self) -> str:
@@ -100,6 +103,7 @@ def routes_of(world: World, router: str, service: Service, pods: Sequence[Pod]) 
             http2=declared == "HTTP2",
             ingress=ingress,
             port_name=port.name,
+            random_port=service.annotations.get(HOST_PORT) == "random",
             sticky=protocol == "HTTP" and _is_sticky(world, service),
         )
 

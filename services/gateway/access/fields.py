@@ -208,6 +208,6 @@ REFUSED = {
 """What the error says of the kinds and fields that are left out on purpose."""
 
 _ANNOTATIONS = """aliases auto-rollback aws-name aws-tags aws-unused depends-on drain-timeout
-    dry-run from-cronjob image-id pin restart scrape-interval stack sticky user"""
+    dry-run from-cronjob host-port image-id pin restart scrape-interval stack sticky user"""
 ALLOWED_ANNOTATIONS = frozenset(f"tidelog.io/{name}" for name in _ANNOTATIONS.split())
 """Of Tidelog's own annotations. Those of other tools reach nothing outside the namespace."""

@@ -106,7 +106,8 @@ class PortAllocator:
         reserved = preferred in config.ingress.ports.values() and (
             self._ingress or config.ingress != IngressConfig() or not (route.public or _IS_ROOT)
         )
-        if not (config.local_only or reserved) and (not published or preferred in published):
+        picks_another = config.local_only or reserved or route.random_port
+        if not picks_another and (not published or preferred in published):
             yield preferred
         yield from published or random.sample(_AUTOMATIC_PORTS, 200)
 

@@ -14,7 +14,7 @@ from tidelog.shared.dialects.compose.short_syntax import (
 from tidelog.shared.dialects.compose.translation import Fields, Translation, given, resource_name
 from tidelog.shared.manifests.diagnostics import Place, quote
 from tidelog.shared.manifests.values import boolean, optional, read, refusal, text
-from tidelog.shared.model.network.service import ALIAS, ALIASES
+from tidelog.shared.model.network.service import ALIAS, ALIASES, HOST_PORT
 
 _ADDRESS = re.compile(r"(?<![-.\w])([-.\w]++):([1-9][0-9]{0,4})(?![-.\w@])")
 _SERVICE_NAME = re.compile(r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?")
@@ -100,6 +100,9 @@ def add_service(name: str, of: str, at: Place, ports: list[Port], into: Translat
     )
     others = [alias for alias in into.aliases[of] if not _SERVICE_NAME.fullmatch(alias)]
     annotations = {ALIASES: ",".join(others)} if others and name == resource_name(of) else {}
+    if any("nodePort" not in port for port in by_number.values()):
+        # Under Compose, only a published port takes its number on the host.
+        annotations[HOST_PORT] = "random"
     into.add("Service", name, at, metadata=given(annotations=annotations), spec=spec)
 
 

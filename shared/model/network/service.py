@@ -11,6 +11,8 @@ ALIASES = "tidelog.io/aliases"
 """An annotation that lists more names, by commas. They need not be DNS labels."""
 ALIAS = re.compile(r"(?=.{1,128}$)[-\w]{1,63}(?:\.[-\w]{1,63})*", re.ASCII)
 _MAX_ALIASES = 20
+HOST_PORT = "tidelog.io/host-port"
+"""With the value `random`, a port that has no nodePort leaves its number free on the host."""
 
 
 class ServicePort(Value):

@@ -280,6 +280,15 @@ async def test_a_port_that_is_taken_harms_no_other_service(proxy, client, apps):
     assert (needy.kept, kept) == (port, easy)
 
 
+async def test_a_random_host_port_leaves_the_services_number_to_a_later_one(proxy, apps):
+    port = pick_port()
+    private = route(apps[0], port=port, random_port=True)
+    await serve(proxy, private)
+    first, second = (await proxy.apply([private, route(apps[1], node_port=port)])).listeners
+    assert (first.problem, second.problem) == ("", "")
+    assert first.kept != second.kept == port
+
+
 async def test_a_service_keeps_its_port_when_its_type_changes(proxy, client):
     web = route()
     [private] = (await proxy.apply([web])).listeners

@@ -51,6 +51,13 @@ def test_a_port_that_an_ingress_stops_naming_is_no_longer_its_backend(scene):
     assert protocols() == {"old": "TCP", "new": "HTTP"}
 
 
+def test_an_annotation_asks_for_a_random_host_port(scene):
+    annotated = replace(service("db"), annotations={"tidelog.io/host-port": "random"})
+    scene.apply(service(), annotated)
+    routes = scene.routers["edge"].routes
+    assert {r.service.name: r.random_port for r in routes} == {"web": False, "db": True}
+
+
 def test_a_service_with_no_selector_reaches_no_pod(scene):
     scene.apply(service(selector={}), pod("a"))
     assert routed(scene) == set()

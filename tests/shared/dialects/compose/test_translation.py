@@ -111,6 +111,15 @@ def test_a_port_that_another_service_calls_needs_no_expose():
     assert ports(found["Service/web-public"]) == [(5678, 5678)]
 
 
+def test_only_a_published_port_takes_its_number_on_the_host():
+    fields = "ports: [80:8000]\n    hostname: site\n    x-tidelog: {canary: 25%}"
+    found = manifests(read(web(fields, "  db: {image: db, expose: [5432]}")))
+    assert "annotations" not in found["Service/web"]["metadata"]
+    for name in ("web-canary", "site", "db"):
+        annotations = found[f"Service/{name}"]["metadata"]["annotations"]
+        assert annotations == {"tidelog.io/host-port": "random"}
+
+
 def template(app):
     return manifests(app)["Deployment/web"]["spec"]["template"]
 
