@@ -16,6 +16,7 @@ from tidelog.shared.model.common.selector import Selector, parse_selector
 from tidelog.shared.model.config.release import STACK_LABEL, Release, split_name
 from tidelog.shared.model.kinds import KINDS_IN_ALL, Kind, find_kind
 from tidelog.shared.model.scaling.policy import Policy
+from tidelog.shared.model.workloads.group import Workload
 from tidelog.shared.model.world import World
 
 DEFAULT_NAMESPACE = "default"
@@ -194,7 +195,17 @@ def _not_found(world: World, term: Term) -> NotFound:
     here = [each.name for each in others if each.namespace == term.namespace]
     if name in here:
         return NotFound(f"{message}. One of that name has another target.")
+    if namesake := _workload_named(world, term):
+        return NotFound(f"{message}. Did you mean {namesake.kind.lower()}/{name}?")
     names = {each.lower(): each for each in here[:_MAX_SUGGESTION_CANDIDATES]}
     near = get_close_matches(name.lower(), names, n=1)
     near = near or [each for each in names if each.startswith(name.lower())]
     return NotFound(f"{message}. Did you mean {names[near[0]]}?" if near else f"{message}.")
+
+
+def _workload_named(world: World, term: Term) -> Workload | None:
+    """For `logs web` or `deploy/web`, where web is a Rollout."""
+    if term.kind.name not in {"Pod", "Deployment", "Rollout", "StatefulSet"}:
+        return None
+    here = (each for each in world.all(Workload) if each.namespace == term.namespace)
+    return next((each for each in here if each.name == term.name), None)

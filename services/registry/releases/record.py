@@ -102,7 +102,8 @@ def _record(
         )
         for each in spec.changes
     )
-    answer = Answer((Result(ref, "created"), *results), warnings)
+    note = f"goes back to release {rollback_to}" if rollback_to else ""
+    answer = Answer((Result(ref, "created", note), *results), warnings)
     return Decision([] if command.dry_run else events, answer=answer)
 
 

@@ -103,6 +103,8 @@ class Tracked(Step):
     def __str__(self) -> str:
         metric = self.metric
         value, target = amount(metric, self.value), amount(metric, metric.target)
+        if metric.basis == "AverageValue" and not metric.is_per_pod:
+            value += " per pod"
         words = f"{metric} is {value} against a target of {target}"
         words += f" {'with' if metric.basis == 'Value' else 'on'} {count(self.pods, 'pod')}"
         if self.left_out:

@@ -285,12 +285,15 @@ def test_resources_are_picked_by_name_label_and_namespace(scene):
     [
         ("pod/wokrer", 'pod "wokrer" not found in namespace default. Did you mean worker?'),
         ("rs/web", "There is one in another: add -n shop."),
+        ("pod/api", "Did you mean replicaset/api?"),
+        ("deploy/api", "Did you mean replicaset/api?"),
         ("pdos", "Did you mean pods?"),
         ("pod/", "lacks a name"),
     ],
 )
 def test_what_is_not_found_suggests_the_nearest(scene, resource, words):
-    scene.apply(d.pod("worker"), d.replica_set(0, namespace="shop"))
+    scene.apply(d.pod("worker", {"app": "worker"}), d.replica_set(0, name="api"))
+    scene.apply(d.replica_set(0, namespace="shop"))
     with pytest.raises(ApiError) as error:
         picked(scene, resource)
     assert words in str(error.value)

@@ -41,7 +41,7 @@ def test_a_rollback_goes_to_the_good_release_before_the_running_one_at_once(live
     deploy(live, shop("v2"))
     fates(live, migrate_v3=FAILS)
     deploy(live, shop("v3"), wait=5)
-    roll_back(live, wait=2)
+    assert roll_back(live, wait=2).results[0].note == "goes back to release 1"
     assert (latest(live)["phase"], latest(live)["rollbackTo"]) == ("Succeeded", 1)
     assert (running(live), specs(live), migrations(live)) == (V1, before, 3)
     roll_back(live, 2, wait=2)
