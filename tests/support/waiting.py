@@ -4,16 +4,19 @@ import asyncio
 import inspect
 import time
 
+NOT_YET = (AssertionError, LookupError)
+"""What a condition raises while it is false, or while a field or an item is still missing."""
+
 
 def wait_for(condition, timeout=30):
-    """Return the condition's first true value. A failed assertion in it counts as "not yet"."""
+    """Return the condition's first true value."""
     deadline = time.monotonic() + timeout
     while True:
         began = time.monotonic()
         try:
             value = condition()
             assert value, f"still {value!r} after {timeout} s"
-        except AssertionError:
+        except NOT_YET:
             if time.monotonic() > deadline:
                 raise
             # A condition that runs a command would otherwise take a core from what it waits for.
@@ -31,7 +34,7 @@ async def eventually(condition, timeout=30):
             value = condition()
             value = await value if inspect.isawaitable(value) else value
             assert value, f"still {value!r} after {timeout} s"
-        except AssertionError:
+        except NOT_YET:
             if clock() > deadline:
                 raise
             await asyncio.sleep(0.02)
