@@ -29,7 +29,7 @@ def test_a_node_restarts_a_nats_that_runs_and_takes_no_part(network, tmp_path):
     cluster = Cluster(network, tmp_path / "cluster.json", "--one-process")
     cluster.start_all()
     node = cluster.nodes[0]
-    stuck = node.pids()["nats"]
+    stuck = cluster.until_whole()["nats"]["pid"]
     node.output("sh", "-c", f"kill -STOP {stuck}")
     assert cluster.until_whole()["nats"]["pid"] != stuck
     assert "restarting NATS" in (node.home / "tidelog.log").read_text()

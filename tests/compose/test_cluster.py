@@ -47,6 +47,7 @@ def test_the_container_that_leads_is_killed_and_restarted_under_load(
     token = json.loads(on(1, "tidelog", "env", "-o", "json"))["TIDELOG_TOKEN"]
     url = f"https://127.0.0.1:{https[others[0]]}"
     cli.environ |= {"TIDELOG_API_URL": url, "TIDELOG_TOKEN": token, "SSL_CERT_FILE": str(authority)}
+    wait_for(lambda: cli.json("get", "hosts"), 60)
     cli.apply(web("v1", 30080, replicas=3, public=True, python="python3"))
     wait_for(serves_everywhere, 90)
 
@@ -69,6 +70,6 @@ def test_the_container_that_leads_is_killed_and_restarted_under_load(
         requests.carry_on()
 
     cli.environ["TIDELOG_API_URL"] = f"https://127.0.0.1:{https[victim]}"
-    assert acknowledged <= notes(cli)
+    wait_for(lambda: acknowledged <= notes(cli), 60)
     container = compose.run("ps", "-q", f"node-{victim}").strip()
     wait_for(lambda: docker("inspect", "-f", "{{.State.Health.Status}}", container) == "healthy")

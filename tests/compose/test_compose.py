@@ -64,11 +64,14 @@ def fetch(compose, address):
 
 
 def check_containers(compose):
-    containers = json.loads(docker("inspect", *compose.run("ps", "-q").split()))
-    by_name = {c["Config"]["Labels"]["com.docker.compose.service"]: c for c in containers}
-    for name in ("nats", "haproxy", *SERVICES):
-        container = by_name[name]
-        assert container["State"]["Health"]["Status"] == "healthy"
+    def healthy():
+        containers = json.loads(docker("inspect", *compose.run("ps", "-q").split()))
+        by_name = {c["Config"]["Labels"]["com.docker.compose.service"]: c for c in containers}
+        parts = [by_name[name] for name in ("nats", "haproxy", *SERVICES)]
+        assert {part["State"]["Health"]["Status"] for part in parts} == {"healthy"}
+        return parts
+
+    for container in wait_for(healthy, 60):
         assert container["Config"]["User"] == "10001"
         assert container["HostConfig"]["RestartPolicy"]["Name"] == "unless-stopped"
         for bindings in (container["HostConfig"]["PortBindings"] or {}).values():

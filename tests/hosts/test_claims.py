@@ -40,9 +40,9 @@ def test_a_claims_pod_waits_for_its_lost_host_and_comes_back_with_its_data(netwo
     first, second = map(network.add, ("first", "second"))
 
     def ready_pod():
-        [pod] = first.json("get", "pods")["items"]
-        assert (pod["status"]["ready"], pod["spec"]["nodeName"]) == (True, "second")
-        return pod["metadata"]["name"]
+        pods = first.json("get", "pods")["items"]
+        assert [(p["status"]["ready"], p["spec"]["nodeName"]) for p in pods] == [(True, "second")]
+        return pods[0]["metadata"]["name"]
 
     first.up("--one-process", "--address", first.address)
     second.run(*shlex.split(first.json("invite")["command"])[1:])

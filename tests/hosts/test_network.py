@@ -94,7 +94,7 @@ def test_a_group_keeps_its_size_as_hosts_die_are_cut_off_return_and_are_drained(
     network.connect(cut)
     alive = [steady, cut]
     wait_for(lambda: first.json("get", "host", "cut")["status"]["ready"] and settled(steady=SIZE))
-    assert cut.json("status")["services"]["agent"]["restarts"] == 0
+    assert wait_for(lambda: cut.json("status"))["services"]["agent"]["restarts"] == 0
 
     first.run("drain", "steady")
     wait_for(lambda: settled(cut=SIZE))

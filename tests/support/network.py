@@ -9,7 +9,7 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 
 import psutil
@@ -74,7 +74,11 @@ class Machine(Tidelog):
 
     def processes(self):
         """The command line of all that it runs in the background."""
-        return [process.cmdline() for process in self.init.children(recursive=True)]
+        commands = []
+        for process in self.init.children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                commands.append(process.cmdline())
+        return commands
 
     def power_off(self):
         """The kernel kills every process in it."""
