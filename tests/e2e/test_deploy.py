@@ -8,6 +8,7 @@ import pytest
 from tests.support.compose import find_compose
 from tests.support.example_shop import Shop
 from tests.support.guides import transcript
+from tests.support.waiting import wait_for
 from tidelog.shared.config import GATEWAY, ROLLOUT_CONTROLLER
 
 pytestmark = [pytest.mark.long, pytest.mark.docker, pytest.mark.timeout(1200)]
@@ -53,10 +54,12 @@ def test_the_guide_loses_no_request_but_those_that_the_bad_canary_fails(shop, st
 
 def test_an_unchanged_deploy_restarts_nothing(shop):
     def containers():
-        pods = shop.tidelog.json("get", "pods", "-n", shop.name, "-l", "app!=web")["items"]
+        selector = "app!=web,app!=nightly"
+        pods = shop.tidelog.json("get", "pods", "-n", shop.name, "-l", selector)["items"]
+        assert "Terminating" not in {pod["status"].get("reason") for pod in pods}
         return {pod["status"].get("containerID") for pod in pods}, shop.latest()
 
-    before = containers()
+    before = wait_for(containers, 60)
     shop.step("tidelog deploy", "... is live, and nothing changed. ...")
     assert containers() == before
 

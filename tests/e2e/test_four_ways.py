@@ -2,6 +2,7 @@
 
 import json
 import time
+from itertools import count
 
 import pytest
 
@@ -87,9 +88,11 @@ def test_on_a_metric_on_a_schedule_by_hand_and_by_executing_a_policy(tidelog):
     )
     assert len(tidelog.json("get", "alarms")["items"]) == 2
 
+    leads = count(3)
+
     def schedule():
         """On a busy machine, the near future may be past by the time that it is applied."""
-        text = GROUP + SCHEDULE % timestamp(time.time() + 3)
+        text = GROUP + SCHEDULE % timestamp(time.time() + next(leads))
         tidelog.apply(text)
         return text
 

@@ -25,6 +25,7 @@ def shared(nats_program, haproxy_program, tmp_path_factory):
     try:
         with kept_up(home) as tidelog:
             names.deploy(tidelog, app("web"), service("web"), caller())
+            wait_for(lambda: fetch(tidelog, "web") == "web")
             yield tidelog
     finally:
         clean_up_after(home / "agent")

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.support.load import APP, Requests
+from tests.support.scaled_app import fetch
 from tests.support.waiting import wait_for
 from tidelog.local.home.ports import pick_port
 
@@ -51,6 +52,7 @@ def test_no_request_is_lost_to_an_update_a_restart_or_a_version_that_crashes(
     port = pick_port()
     tidelog.apply(web(port, APP, "v1"))
     wait_for(lambda: len(tidelog.json("get", "svc", "web")["status"].get("endpoints", ())) == 2, 60)
+    wait_for(lambda: fetch(f"127.0.0.1:{port}", "/0", "POST")[0] == 200)
 
     with Requests(f"127.0.0.1:{port}", lengths=(0.01, 0.02, 0.5, 0.7)) as requests:
         wait_for(lambda: requests.answers)

@@ -54,9 +54,10 @@ def test_a_hung_part_is_replaced_however_it_was_started(nats_program, tmp_path, 
         nats, healthy_nats = run(alone, "nats"), run(idle, "nats")
         plain, _ = run_agent("plain")
         supervisor, child = run_agent("supervised", "--supervise")
+        wait_for((alone.home / "home.json").exists)
         wait_for(lambda: alone.json("status", check=False)["nats"]["ready"])
 
-        before, single = many.pids(), one.pids()
+        before, single = wait_for(many.pids), wait_for(one.pids)
         hung = [before[NATS], before["policy"], single["agent"], nats.pid, plain.pid, child]
         for pid in hung:
             os.kill(pid, signal.SIGSTOP)
