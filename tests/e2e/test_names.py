@@ -50,7 +50,8 @@ def test_a_newer_service_resolves_and_refuses_connections_until_a_pod_is_ready(s
     wait_for(lambda: fetch(shared, "late:5432") == "late")
 
     shared.run("delete", "svc/late")
-    wait_for(lambda: "bad address" in in_pod(shared, "nc late 5432 </dev/null 2>&1 || true"))
+    # A connection to a forwarder that is just being removed gets no answer, so it needs a timeout.
+    wait_for(lambda: "bad address" in in_pod(shared, "nc -w 2 late 5432 </dev/null 2>&1 || true"))
 
 
 def test_a_new_port_leaves_open_connections_alone(shared):
