@@ -104,7 +104,7 @@ def test_losing_each_node_in_turn_loses_nothing(haproxy_program, network, tmp_pa
             bring_back(cluster, victim, fate)
             requests.carry_on()
         assert requests.failures == []
-        wait_for(lambda node=victim: acknowledged <= notes(node), 60)
+        assert acknowledged <= wait_for(lambda node=victim: notes(node), 60)
 
     victim.apply(READER)
     wait_for(lambda: victim.run("logs", "reader").stdout == "sesame\n")
@@ -119,7 +119,7 @@ def test_losing_each_node_in_turn_loses_nothing(haproxy_program, network, tmp_pa
             wait_for(lambda: lacks(survivor, victim), 90)
             commands.carry_on()
         cluster.until_whole()
-    cluster.until_whole()  # With the last command too.
+    cluster.until_whole()  # The last commands must reach every node before two are lost.
 
     # With two gone, the last decides nothing and serves on. Its copy of the log is whole.
     with Requests(*at(victim, worker), machine=worker) as requests:

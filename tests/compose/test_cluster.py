@@ -70,6 +70,6 @@ def test_the_container_that_leads_is_killed_and_restarted_under_load(
         requests.carry_on()
 
     cli.environ["TIDELOG_API_URL"] = f"https://127.0.0.1:{https[victim]}"
-    wait_for(lambda: acknowledged <= notes(cli), 60)
+    assert acknowledged <= wait_for(lambda: notes(cli), 60)
     container = compose.run("ps", "-q", f"node-{victim}").strip()
     wait_for(lambda: docker("inspect", "-f", "{{.State.Health.Status}}", container) == "healthy")

@@ -10,13 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
 from threading import Event
+from urllib.request import urlopen
 
 import psutil
 import pytest
 
 from tests.support.paths import ROOT
 from tests.support.publisher import publishing
-from tests.support.scaled_app import fetch
 from tests.support.waiting import wait_for
 from tidelog.local.home.folder import NATS, Home
 from tidelog.shared.config import SERVICES
@@ -55,7 +55,8 @@ def test_samples_take_a_group_up_and_down_and_a_restart_forgets_nothing(tidelog)
         queue.value = 95
         pods = wait_for_pods(tidelog, 5)
         for pod in pods:
-            wait_for(lambda pod=pod: fetch(pod["status"]["address"])[0] == 200)
+            with urlopen(f"http://{pod['status']['address']}") as response:
+                assert response.status == 200
         queue.value = 5
         [survivor] = wait_for_pods(tidelog, 1)
     assert sizes(tidelog) == [2, 3, 4, 5, 3, 1]
